@@ -1,0 +1,1 @@
+"""Benchmarks. Run each from the checkout, as `python -m benchmarks.NAME`."""

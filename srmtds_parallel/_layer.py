@@ -1,0 +1,30 @@
+"""The one door to the process layer. Each module loads when a name from it is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from workers.backend import Backend as Backend
+    from workers.forkserver import ForkServer as ForkServer
+    from workers.inline import InlineBackend as InlineBackend
+    from workers.job import Task as Task
+    from workers.job import WorkerError as WorkerError
+    from workers.local import LocalBackend as LocalBackend
+    from workers.pool import Policy as Policy
+    from workers.pool import Pool as Pool
+else:
+    _MODULES = {
+        "Backend": "backend",
+        "ForkServer": "forkserver",
+        "InlineBackend": "inline",
+        "Task": "job",
+        "WorkerError": "job",
+        "LocalBackend": "local",
+        "Policy": "pool",
+        "Pool": "pool",
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f".workers.{_MODULES[name]}", __package__), name)

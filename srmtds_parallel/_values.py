@@ -1,0 +1,103 @@
+"""The kinds of value that a setting can have. Each parses text and Python values alike."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+
+
+class Kind(NamedTuple):
+    metavar: str
+    expected: str  # Completes "--flag must be".
+    parse: Callable[[Any], Any]
+    repeats: bool = False  # The flag may be given several times.
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def whole(least: int, most: int = 2**62) -> Kind:
+    def parse(value: Any) -> int:
+        if isinstance(value, str):
+            value = float(value) if "e" in value.lower() else int(value)
+        _require(not isinstance(value, bool) and value == int(value) and least <= value <= most)
+        return int(value)
+
+    bounds = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
+    return Kind("N", f"a whole number {bounds}", parse)
+
+
+def number(low: float, high: float, ends: str = "[]") -> Kind:
+    """`ends` has a bracket for each bound that is itself allowed."""
+
+    def parse(value: Any) -> float:
+        x = float(value)
+        allowed = low < x < high or (x == low and "[" in ends) or (x == high and "]" in ends)
+        _require(allowed and not isinstance(value, bool))
+        return x
+
+    lower, upper = "at least" if "[" in ends else "over", "at most" if "]" in ends else "under"
+    return Kind("X", f"a number {lower} {low:g} and {upper} {high:g}", parse)
+
+
+def choice(*names: str) -> Kind:
+    by_name = {name: name for name in names}
+    return Kind("|".join(names), "one of " + ", ".join(names), lambda v: by_name[str(v).lower()])
+
+
+def _size(value: Any) -> int:
+    match = re.fullmatch(r"([\d.]+)\s*([KMGT]?)I?B?", str(value).strip().upper())
+    if match is None:
+        raise ValueError
+    n_bytes = int(float(match[1]) * _UNITS[match[2]])
+    _require(0 < n_bytes <= 2**50)
+    return n_bytes
+
+
+def format_size(n_bytes: float) -> str:
+    for unit in ("B", "KB", "MB", "GB"):
+        if n_bytes < 1024 or unit == "GB":
+            break
+        n_bytes /= 1024
+    return f"{n_bytes:.1f}".removesuffix(".0") + " " + unit
+
+
+def _switch(value: Any) -> bool:
+    _require(value in (True, False))
+    return bool(value)
+
+
+def _encoding(value: Any) -> str:
+    "".encode(value)
+    return str(value)
+
+
+def _delimiter(value: Any) -> str:
+    character: str = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value)
+    _require(len(character) == 1 and character.isascii() and character not in '"\r\n')
+    return character
+
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    return tuple(word.strip() for item in _several(value) for word in str(item).split(","))
+
+
+SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
+SWITCH = Kind("", "true or false", _switch)
+EITHER = Kind("", "true or false", lambda value: _switch(value))  # It has a --no- form too.
+ENCODING = Kind("NAME", "an encoding such as utf-8, cp1252 or utf-16", _encoding)
+DELIMITER = Kind("CHAR", "one character, or tab or space", _delimiter)
+COLUMN = Kind("COLUMN", "a column", str)
+# Commas are split later, since a column's name may hold one.
+COLUMNS = Kind("COLUMNS", "columns", lambda value: tuple(map(str, _several(value))), repeats=True)
+WORDS = Kind("WORDS", "words between commas", _words, repeats=True)
+PATH = Kind("FILE", "a path", os.fspath)
+PATHS = Kind("DATA", "paths", lambda value: tuple(map(os.fspath, _several(value))), repeats=True)

@@ -1,0 +1,127 @@
+"""The commands and their flags. Flags that are settings derive from `settings.DECLARATIONS`."""
+
+import argparse
+import difflib
+from typing import Any, NoReturn
+
+from .. import __version__
+from .. import _values as values
+from ..errors import InputError
+from ..settings import DECLARATIONS, Declaration, read_config
+
+_DATA = "files, read in order; - for standard input; or a generator: gen:waveform40,rows=100000"
+_EXAMPLES = """examples:
+  srmtds --trees 5 --workers 5 data.csv
+  srmtds gen:waveform40,rows=1000000
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
+        )
+
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: "):
+            flag = message.split()[2].partition("=")[0]
+            close = difflib.get_close_matches(flag, self._option_string_actions, 1)
+            message += f". Did you mean {close[0]}?" if close else ""
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def add_settings(self, *groups: str, but: tuple[str, ...] = ()) -> None:
+        """Flags for the settings of some groups, or of all."""
+        sections: dict[str, Any] = {}
+        for setting in DECLARATIONS.values():
+            wanted = not groups or setting.group in groups or setting.name in groups
+            if wanted and setting.name not in but:
+                if setting.group not in sections:
+                    sections[setting.group] = self.add_argument_group(setting.group)
+                _add_setting(sections[setting.group], setting)
+        self.add_argument("--config", metavar="FILE", help="settings from a TOML file; flags win")
+
+    def add_output(self, json: bool = True) -> None:
+        if json:
+            self.add_argument("--json", action="store_true", help="print the report as JSON")
+        self.add_argument("-q", "--quiet", action="store_true", help="no progress and no warnings")
+        self.add_argument("-v", "--verbose", action="store_true", help="show the workers' logs too")
+
+
+def _add_setting(section: Any, setting: Declaration) -> None:
+    kind, default = setting.kind, setting.default
+    options: dict[str, Any] = {
+        "metavar": kind.metavar,
+        "action": "append" if kind.repeats else None,
+    }
+    if kind in (values.SWITCH, values.EITHER):
+        options = {
+            "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
+        }
+    shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
+    suffix = f" ({shown})" * (default is not None and default is not False and default != ())
+    options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
+    section.add_argument(setting.flag, help=setting.help + suffix, **options)
+
+
+def _counts(text: str) -> list[int]:
+    try:
+        return [values.whole(0).parse(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be numbers such as 1,2,4, not {text!r}") from None
+
+
+def _run(parser: _Parser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    parser.add_settings()
+    parser.add_output()
+
+
+def _generate(parser: _Parser) -> None:
+    parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
+    parser.add_argument(
+        "-o", "--output", default="-", metavar="FILE", help=".csv, .arff or .parquet"
+    )
+
+
+def _scale(parser: _Parser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    parser.add_argument("--workers", type=_counts, default=[1, 2], metavar="N,N", help="(1,2)")
+    parser.add_settings(but=("workers",))
+    parser.add_output()
+
+
+_COMMANDS = {
+    "run": (_run, "train and evaluate (the default command)"),
+    "generate": (_generate, "write a generator's rows to a file"),
+    "scale": (_scale, "time worker counts beside the single-process baseline"),
+}
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """The options of one command. `settings` has those given by flag or in a config file."""
+    first = arguments[0] if arguments else "--help"
+    if first in ("-h", "--help", "--version"):
+        commands = "\n".join(f"  {name:10} {about}" for name, (_, about) in _COMMANDS.items())
+        parser = _Parser(
+            prog="srmtds",
+            usage="srmtds [COMMAND] [FLAGS] DATA...",
+            description=f"A stream classifier on worker processes.\n\ncommands:\n{commands}",
+            epilog=_EXAMPLES,
+        )
+        parser.add_argument("--version", action="version", version=f"srmtds {__version__}")
+        parser.add_settings()
+        parser.add_output()
+        if not arguments:
+            parser.error("name some data, such as data.csv or gen:waveform40")
+        parser.parse_args([first])
+    command, rest = (first, arguments[1:]) if first in _COMMANDS else ("run", arguments)
+    build, about = _COMMANDS[command]
+    parser = _Parser(prog=f"srmtds {command}", description=about)
+    build(parser)
+    positionals = " ".join(str(a.metavar) for a in parser._actions if not a.option_strings)
+    parser.usage = f"{parser.prog} [FLAGS] {positionals}"
+    options = parser.parse_intermixed_args(rest)
+    flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
+    options.settings = (read_config(options.config) if vars(options).get("config") else {}) | flags
+    options.command = command
+    return options

@@ -1,0 +1,36 @@
+"""Holding rows out for testing, by a seeded hash of their numbers.
+
+That is fair on a sorted file, and needs neither a row count nor a second read.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..settings import Settings
+from ..streams.block import Block
+from ..streams.hashing import row_hashes
+from ..streams.spool import Spool
+
+
+class HoldOut:
+    def __init__(self, settings: Settings, spool: Spool) -> None:
+        self._seed, self._most, self.spool = settings.seed, settings.max_test_rows, spool
+        self._fraction = 0 if settings.test else settings.test_fraction
+        self.n_held = 0
+
+    def training_rows(self, block: Block, position: int) -> Block:
+        """Put aside the test rows of a block that starts at row `position`; return the others."""
+        if not self._fraction or self.n_held >= self._most:
+            return block
+        chosen = row_hashes(self._seed, position, len(block)) < np.uint64(self._fraction * 2**64)
+        held = np.flatnonzero(chosen)[: self._most - self.n_held]
+        if not held.size:
+            return block
+        self.spool.write(block[held])
+        self.n_held += held.size
+        chosen[held[-1] + 1 :] = False
+        return block.where(~chosen)
+
+    def blocks(self) -> Iterator[Block]:
+        return self.spool.blocks()

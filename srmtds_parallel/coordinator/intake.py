@@ -1,0 +1,74 @@
+"""Which rows of a source are used, and an account of those that are not."""
+
+import collections
+import logging
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..streams.block import NO_LABEL, Block
+
+log = logging.getLogger("srmtds")
+
+
+@dataclass
+class Intake:
+    n_used: int = 0
+    n_bad: int = 0
+    n_unlabelled: int = 0
+    n_weightless: int = 0
+    first_fault: str = ""
+    n_present: dict[str, int] = field(default_factory=dict)  # Values in each column.
+    n_label_changes: int = 0
+    last_label: str = ""
+
+    @property
+    def n_skipped(self) -> int:
+        return self.n_bad + self.n_unlabelled + self.n_weightless
+
+    def usable(self, block: Block) -> Block:
+        """The rows that are whole and labelled, and that weigh something."""
+        keep = np.ones(len(block), np.bool_)
+        if block.bad is not None and block.bad.any():
+            keep &= ~block.bad
+            self.n_bad += int(block.bad.sum())
+            self.first_fault = self.first_fault or block.fault.removesuffix(". Correct it")
+        unlabelled = keep & (block.labels == NO_LABEL)
+        self.n_unlabelled += int(unlabelled.sum())
+        keep &= ~unlabelled
+        if block.weights is not None:
+            self.n_weightless += int((keep & ~(block.weights > 0)).sum())
+            keep &= block.weights > 0
+        return block.where(keep)
+
+    def count(self, block: Block) -> None:
+        """Take note of usable rows."""
+        self.n_used += len(block)
+        missing = np.isnan(block.values)
+        n_missing = missing.sum(axis=1).tolist() if missing.any() else [0] * len(block.names)
+        if block.absent != 0:
+            present = collections.Counter(self.n_present)
+            present.update(
+                {name: len(block) - n for name, n in zip(block.names, n_missing, strict=True)}
+            )
+            self.n_present = dict(present)
+        self.n_label_changes += int(np.count_nonzero(np.diff(block.labels)))
+        self.n_label_changes += block.classes[block.labels[0]] != self.last_label
+        self.last_label = block.classes[block.labels[-1]]
+
+    def missing(self) -> dict[str, int]:
+        """Missing cells in each column that has any."""
+        present: collections.Counter[str] = collections.Counter()
+        names: dict[str, str] = {}
+        for name, n in self.n_present.items():
+            present[names.setdefault(name.casefold(), name)] += n
+        return {name: self.n_used - n for name, n in present.items() if n < self.n_used}
+
+    def warn(self, source: str) -> None:
+        for n, why in (
+            (self.n_bad, f"that could not be read; the first: {self.first_fault}"),
+            (self.n_unlabelled, "without a label"),
+            (self.n_weightless, "with no weight, or a weight of 0"),
+        ):
+            if n:
+                log.warning("%s: skipped %s row%s %s", source, f"{n:,}", "s" * (n > 1), why)

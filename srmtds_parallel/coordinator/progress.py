@@ -1,0 +1,14 @@
+"""What a run tells whoever is watching."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Progress(NamedTuple):
+    stage: str
+    n_rows: int
+    share: float | None = None  # Of the stage, if its length is known.
+    accuracy: float | None = None  # On recent rows.
+
+
+OnProgress = Callable[[Progress], None]

@@ -1,0 +1,41 @@
+"""Signals. The first asks a run to finish with what it has; a second ends it at once."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_GRACE = 3.0  # Seconds of testing that a stopped run may still take.
+
+
+class Stop:
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self.has_work_to_keep = False  # Until then, the first signal ends the run at once too.
+        self._time = 0.0
+
+    def request(self, number: int) -> None:
+        self.signal, self._time = number, time.monotonic()
+
+    def is_overdue(self, since: float) -> bool:
+        """Whether work that began at `since` has had its grace."""
+        return self.signal is not None and time.monotonic() > max(since, self._time) + _GRACE
+
+    @contextlib.contextmanager
+    def on(self, numbers: list[int], abort: Callable[[int], Any]) -> Iterator["Stop"]:
+        """Catch these signals, where Python allows that. `abort` must not return."""
+
+        def handle(number: int, _: Any) -> None:
+            if self.signal is not None or not self.has_work_to_keep:
+                abort(number)
+            self.request(number)
+
+        is_main = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, handle) for number in numbers if is_main}
+        try:
+            yield self
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

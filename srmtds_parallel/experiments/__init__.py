@@ -1,0 +1,1 @@
+"""Experiments: several runs, measured side by side."""

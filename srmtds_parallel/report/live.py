@@ -1,0 +1,83 @@
+"""Standard error while a command runs: messages, and on a terminal a progress bar."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ..coordinator.progress import OnProgress, Progress
+
+_PATIENCE = 0.25  # Seconds. A stage that is over sooner never shows a bar.
+
+
+class _Messages(logging.Handler):
+    """Looks up `sys.stderr` each time, since the bar redirects it to keep itself in place."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno == logging.WARNING else ""
+        with contextlib.suppress(OSError):
+            print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def show_messages(quiet: bool, verbose: bool) -> None:
+    log = logging.getLogger("srmtds")
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log.handlers = [_Messages(logging.ERROR if quiet else logging.NOTSET)]
+
+
+class _Bar:
+    def __init__(self) -> None:
+        self._display: Any = None
+        self._stage, self._started, self._first = "", 0.0, 0
+
+    def update(self, progress: Progress) -> None:
+        if progress.stage != self._stage:
+            self.close()
+            self._stage, self._started, self._first = (
+                progress.stage,
+                time.monotonic(),
+                progress.n_rows,
+            )
+        elapsed = time.monotonic() - self._started
+        if elapsed < _PATIENCE:
+            return
+        if self._display is None:
+            self._open(progress)
+        figures = (
+            f"{progress.n_rows:,} rows  {(progress.n_rows - self._first) / elapsed:,.0f} rows/s"
+        )
+        if progress.accuracy is not None:
+            figures += f"  {progress.accuracy:.1%} right lately"
+        total = None if progress.share is None else 1
+        self._display.update(self._task, total=total, completed=progress.share, figures=figures)
+
+    def _open(self, progress: Progress) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+
+        console = Console(stderr=True)
+        self._display = bars.Progress(
+            bars.TextColumn(progress.stage, markup=False),
+            bars.BarColumn(20),
+            bars.TaskProgressColumn(),
+            bars.TextColumn("{task.fields[figures]}"),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._display.add_task("", total=None, figures="")
+        self._display.start()
+        console.show_cursor()  # A kill would otherwise leave it hidden.
+
+    def close(self) -> None:
+        if self._display is not None:
+            self._display.stop()
+            self._display = None
+
+
+@contextlib.contextmanager
+def progress_bar(quiet: bool) -> Iterator[OnProgress]:
+    with contextlib.closing(_Bar()) as bar:
+        yield bar.update if sys.stderr.isatty() and not quiet else lambda _: None

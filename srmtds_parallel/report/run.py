@@ -1,0 +1,76 @@
+"""The report of a run, as terminal text."""
+
+from typing import Any
+
+from .._values import format_size
+from .text import count, percent, plural, printable, seconds, table
+
+Report = dict[str, Any]
+_MOST_TREES = 20
+
+
+def describe_data(report: Report) -> str:
+    schema, rows = report["schema"], report["rows"]
+    n_numeric = sum(attribute["kind"] == "numeric" for attribute in schema["attributes"])
+    parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
+    lines = [
+        f"Target {printable(schema['target'])}: {plural(len(schema['classes']), 'class')}. "
+        f"Attributes: {n_numeric:,} numeric, {len(schema['attributes']) - n_numeric:,} nominal"
+        + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
+        "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
+    ]
+    if missing := report.get("missing"):
+        most = sorted(missing, key=missing.get, reverse=True)[:6]
+        rest = f", and in {plural(len(missing) - 6, 'more column')}" * (len(missing) > 6)
+        cells = ", ".join(f"{missing[name]:,} in {printable(name)}" for name in most)
+        lines.append(f"Missing cells: {cells}{rest}.")
+    return "\n".join(lines)
+
+
+def tree_table(report: Report) -> tuple[list[str], list[list[object]]]:
+    header = ["tree", "worker", "errors", "error", "train", "test", "nodes", "height", "memory"]
+    return header, [
+        [
+            *(tree["tree"], tree["worker"], count(tree["errors"]), percent(tree["error_rate"])),
+            *(seconds(tree["train_seconds"]), seconds(tree["test_seconds"])),
+            *(count(tree["nodes"]), tree["height"], format_size(tree["model_bytes"])),
+        ]
+        for tree in report["trees"]
+    ]
+
+
+def headlines(report: Report) -> list[tuple[str, str, str]]:
+    """The main figures: what each is, its value, and a remark."""
+    settings, metrics, lines = report["settings"], report["metrics"], []
+    if report["best_tree"] is not None:
+        remark = f"tree {report['best_tree']}; picked by the test labels, so it flatters"
+        lines.append(("Minimum error", percent(report["min_error_rate"]), remark))
+    if report["rows"].get("train"):
+        remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
+        lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
+    if report["best_tree"] is not None:
+        remark = f"all {plural(settings['trees'], 'tree')}; predictions use this"
+        lines.append(("Error of the vote", percent(report["vote"]["error_rate"]), remark))
+        kappa = "-" if metrics["kappa"] is None else f"{metrics['kappa']:.3f}"
+        remark = (
+            f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {metrics['log_loss']:.3f}"
+        )
+        lines.append(("Balanced accuracy", percent(metrics["balanced_accuracy"]), remark))
+    if report["confidence"] is not None:
+        remark = f"equation 9, with h0 = {settings['height']}"
+        lines.append(("Confidence", percent(report["confidence"]), remark))
+    n_rows = report["rows"].get("train") or report["rows"]["test"]
+    where = plural(settings["workers"], "worker") if settings["workers"] else "one process"
+    remark = f"{where}, {count(n_rows / report['wall_seconds'])} rows/s"
+    return [*lines, ("Wall time", seconds(report["wall_seconds"]), remark)]
+
+
+def render(report: Report) -> str:
+    header, rows = tree_table(report)
+    trees = table(header, rows[:_MOST_TREES])
+    if len(rows) > _MOST_TREES:
+        trees += f"\n... and {plural(len(rows) - _MOST_TREES, 'more tree')}; --json has them all"
+    parts = [describe_data(report), trees, table(None, headlines(report), left=3)]
+    if report["interrupted"]:
+        parts.append("Interrupted: these figures cover the rows read so far.")
+    return "\n\n".join(parts)

@@ -1,0 +1,51 @@
+"""Figures and tables as terminal text."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{100 * rate:.2f}%"
+
+
+def seconds(value: float) -> str:
+    return f"{value:.3f} s" if value < 10 else f"{value:,.1f} s"
+
+
+def count(n: float | None) -> str:
+    return "-" if n is None else f"{n:,.0f}"
+
+
+def plural(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
+
+
+def printable(text: str) -> str:
+    """Users' text without line breaks or escape sequences."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def bold(text: str) -> str:
+    return f"\x1b[1m{text}\x1b[0m" if sys.stdout.isatty() else text
+
+
+def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], left: int = 0) -> str:
+    """Aligned columns, never cut to fit. The first `left` are flush left, the rest right."""
+    lines = [
+        [printable(str(cell)) for cell in row] for row in [*([header] if header else []), *rows]
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def aligned(line: list[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (
+            c + g if i < left else g + c for i, (c, g) in enumerate(zip(line, gaps, strict=True))
+        )
+        return "  ".join(cells).rstrip()
+
+    texts = list(map(aligned, lines))
+    if header:
+        texts[:1] = [bold(texts[0]), "  ".join("-" * width for width in widths)]
+    return "\n".join(texts)

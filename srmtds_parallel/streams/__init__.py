@@ -1,0 +1,4 @@
+"""From files, pipes and generators to batches of numbers.
+
+format reader --> Cells --(Plan: each column's role)--> Block --(Schema: codes)--> Batch
+"""

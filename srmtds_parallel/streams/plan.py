@@ -1,0 +1,155 @@
+"""The plan: what each column of an input is for, and the conversion of cells that follows."""
+
+import difflib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..errors import InputError
+from .block import NO_LABEL, Array, Block
+from .cells import (
+    IGNORED,
+    NOMINAL,
+    NUMERIC,
+    Cells,
+    Column,
+    Notation,
+    has_value,
+    is_text,
+    read_categories,
+    read_numbers,
+    read_text,
+)
+from .names import key, listing, quoted
+
+
+def find_columns(wanted: tuple[str, ...], names: list[str], flag: str) -> list[str]:
+    """The columns that a flag means: by name, else as a list with commas, else by 0-based index."""
+    by_key, found = {key(name): name for name in names}, []
+    for item in wanted:
+        for word in [item] if key(item) in by_key else item.split(","):
+            if key(word) in by_key:
+                found.append(by_key[key(word)])
+            elif word.strip().removeprefix("-").isdecimal() and -len(names) <= int(word) < len(
+                names
+            ):
+                found.append(names[int(word)])
+            else:
+                close = difflib.get_close_matches(key(word), by_key, 1)
+                hint = f"Did you mean {quoted(by_key[close[0]])}? " if close else ""
+                raise InputError(
+                    f"{flag}: there is no column {quoted(word)}. {hint}"
+                    f"The columns, numbered from 0, are {listing(names, 15)}"
+                )
+    return found
+
+
+@dataclass
+class Plan:
+    """A column that is not in `kinds` has had no value yet."""
+
+    columns: list[str]
+    target: str
+    notation: Notation
+    kinds: dict[str, str] = field(default_factory=dict)  # By key.
+    weight: str = ""
+    keep: list[str] = field(default_factory=list)
+    is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
+
+    def kind_of(self, name: str) -> str | None:
+        return self.kinds.get(key(name), IGNORED if self.is_closed else None)
+
+    def parse_as(self, name: str) -> str:
+        """The form in which a parser had best deliver a column."""
+        if name in self.keep:
+            return IGNORED
+        if key(name) == key(self.target):
+            return NOMINAL
+        return self.kind_of(name) or IGNORED
+
+    def unsettled(self, cells: Cells) -> list[tuple[str, Column]]:
+        """The columns that may have their first value in `cells`."""
+        pairs = zip(cells.names, cells.columns, strict=True)
+        return [(n, c) for n, c in pairs if self.kind_of(n) is None and c.null_count < len(c)]
+
+    def convert(self, cells: Cells) -> Block:
+        columns = dict(zip(map(key, cells.names), cells.columns, strict=True))
+        names = [name for name in cells.names if self.kind_of(name) in (NUMERIC, NOMINAL)]
+        faults = _Faults(cells)
+        values = np.empty((len(names), cells.n_rows))
+        categories: list[list[str] | None] = []
+        for out, name in zip(values, names, strict=True):
+            if self.kind_of(name) == NUMERIC:
+                out[:] = self._numbers(name, columns[key(name)], faults)
+                categories.append(None)
+            else:
+                codes, found = read_categories(columns[key(name)], self.notation)
+                out[:] = codes
+                out[codes == NO_LABEL] = np.nan
+                categories.append(found)
+        labels, classes = np.full(cells.n_rows, NO_LABEL, np.int32), list[str]()
+        if key(self.target) in columns:
+            labels, classes = read_categories(columns[key(self.target)], self.notation)
+        weights = self._weights(columns.get(key(self.weight)), faults) if self.weight else None
+        nothing = np.full(cells.n_rows, "", dtype=object)
+        kept = {n: read_text(columns[key(n)]) if key(n) in columns else nothing for n in self.keep}
+        block = Block(
+            names, categories, values, classes, labels, weights, cells.absent, *faults.found(), kept
+        )
+        if cells.blanks_are_rows or labels.min(initial=0) != NO_LABEL:
+            return block
+        return block.where(_has_text(cells, block))
+
+    def _numbers(self, name: str, column: Column, faults: "_Faults") -> Array:
+        try:
+            numbers, bad = read_numbers(column, self.notation)
+        except NotImplementedError:
+            raise InputError(f"column {quoted(name)} holds {column.type}, not numbers") from None
+        if bad is not None:
+            value = str(column[int(bad.argmax())].as_py()).strip()
+            faults.add(
+                bad,
+                f"column {quoted(name)} holds numbers, but here has {quoted(value)}. "
+                + ("Correct it" if self.is_closed else "Correct it, use --nominal or --ignore")
+                + ", list it in --missing",
+            )
+        return numbers
+
+    def _weights(self, column: Column | None, faults: "_Faults") -> Array:
+        weights = np.full(faults.bad.size, np.nan)
+        if column is not None:
+            weights = self._numbers(self.weight, column, faults)
+        if (bad := (weights < 0) | np.isinf(weights)).any():
+            faults.add(bad, f"the weight {weights[bad.argmax()]:g} is not usable. Correct it")
+        return weights
+
+
+class _Faults:
+    """The bad rows of some cells, and what is wrong with the first."""
+
+    def __init__(self, cells: Cells) -> None:
+        self._locate = cells.locate
+        self._causes = {row: f"{cause}. Correct it" for row, cause in cells.faults.items()}
+        self.bad = np.zeros(cells.n_rows, np.bool_)
+        self.bad[list(cells.faults)] = True
+
+    def add(self, rows: Array, cause: str) -> None:
+        self.bad |= rows
+        self._causes.setdefault(int(rows.argmax()), cause)
+
+    def found(self) -> tuple[Array | None, str]:
+        if not self._causes:
+            return None, ""
+        first = min(self._causes)
+        return self.bad, f"{self._locate(first)}: {self._causes[first]}"
+
+
+def _has_text(cells: Cells, block: Block) -> Array:
+    """Which rows are more than bare separators."""
+    filled: Array = (block.labels != NO_LABEL) | ~np.isnan(block.values).all(axis=0)
+    if block.bad is not None:
+        filled |= block.bad
+    for column in cells.columns if not filled.all() else []:
+        if is_text(column) and (has_value(column) & ~filled).any():
+            filled |= read_text(column) != ""
+    return filled

@@ -1,0 +1,158 @@
+"""Making a plan: from the first rows of training input, or from a schema for any later input."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import InputError
+from ..settings import Settings
+from .block import NO_LABEL
+from .cells import IGNORED, NOMINAL, NUMERIC, Cells, Column, Notation, read_categories, read_numbers
+from .kinds import guess_decimal, kind_of_first_value, settle
+from .names import key, listing, quoted
+from .opening import Opening, is_numbered
+from .plan import Plan, find_columns
+from .schema import Schema
+
+log = logging.getLogger("srmtds")
+
+_TARGET_NAMES = {"class", "label", "target"}
+
+
+def _sample(head: list[Cells], n_rows: int) -> dict[str, Column]:
+    """The first `n_rows` of every column that appears in them, by name."""
+    names: dict[str, str] = {}
+    parts: dict[str, list[Column]] = {}
+    for cells in head:
+        for name, column in zip(cells.names, cells.columns, strict=True):
+            parts.setdefault(names.setdefault(key(name), name), []).append(column[:n_rows])
+        n_rows = max(0, n_rows - cells.n_rows)
+    sample = {}
+    for name, columns in parts.items():
+        columns = [column for column in columns if column.type != pa.null()] or columns
+        if len({column.type for column in columns}) > 1:
+            columns = [column.cast(pa.string()) for column in columns]
+        sample[name] = pa.concat_arrays(columns) if len(columns) > 1 else columns[0]
+    return sample
+
+
+def _notation(settings: Settings, columns: list[Column], delimiter: str) -> Notation:
+    mark = {"point": ".", "comma": ",", None: None if delimiter else "."}[settings.decimal]
+    return Notation(settings.missing, mark or guess_decimal(columns, delimiter))
+
+
+def plan_training(head: list[Cells], opening: Opening, source: str) -> Plan:
+    """Settle every column's role."""
+    settings = opening.settings
+    sample = _sample(head, settings.infer_rows)
+    names = list(sample)
+    notation = _notation(settings, list(sample.values()), opening.delimiter)
+    plan = Plan(names, "", notation)
+    for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
+        for name in find_columns(getattr(settings, flag), names, f"--{flag}"):
+            if plan.kinds.setdefault(key(name), kind) != kind:
+                raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
+    plan.target = _choose_target(sample, plan, settings, head[0])
+    plan.kinds[key(plan.target)] = IGNORED
+
+    verdicts = {
+        name: settle(name, column, head[0].declared.get(name), notation)
+        for name, column in sample.items()
+        if plan.kind_of(name) is None
+    }
+    for name, verdict in verdicts.items():
+        if verdict.kind:
+            plan.kinds[key(name)] = verdict.kind
+        if verdict.notice:
+            log.warning("column %s %s", quoted(name), verdict.notice)
+    if not head[0].keyed and all(plan.kind_of(name) == IGNORED for name in names):
+        hint = "; if it has several columns, name the --delimiter" * (len(names) == 1)
+        raise InputError(f"{source} has no column to learn from besides the target{hint}")
+    _check_target(sample, plan, is_default=settings.target is None and head[0].absent != 0)
+    return plan
+
+
+def _choose_target(sample: dict[str, Column], plan: Plan, settings: Settings, first: Cells) -> str:
+    if settings.target is not None:
+        found = find_columns((settings.target,), plan.columns, "--target")
+        if len(found) != 1 or plan.kind_of(found[0]) == IGNORED:
+            raise InputError("--target must be one column, and not one that has another use")
+        return found[0]
+    candidates = [name for name in plan.columns if plan.kind_of(name) != IGNORED]
+    if first.default_target in candidates:
+        return first.default_target
+    for name in reversed(candidates):  # Passes over the empty column after a final delimiter.
+        if not is_numbered(name) or read_categories(sample[name], plan.notation)[1]:
+            return name
+    raise InputError("no column is left to be the target")
+
+
+def _check_target(sample: dict[str, Column], plan: Plan, is_default: bool) -> None:
+    column, target = sample[plan.target], quoted(plan.target)
+    if pa.types.is_nested(column.type):
+        raise InputError(f"the target {target} holds nested values. Name another with --target")
+    codes, _ = read_categories(column, plan.notation)
+    codes = codes[codes != NO_LABEL]
+    n_distinct = np.count_nonzero(np.bincount(codes))
+    numbers, bad = np.empty(0), None
+    if not pa.types.is_temporal(column.type):
+        numbers, bad = read_numbers(column, plan.notation)
+    numbers = numbers[np.isfinite(numbers)]
+    is_numeric = 2 * numbers.size > codes.size
+    fault = ""
+    if is_numeric and (numbers % 1 != 0).any() and n_distinct > min(20, max(4, codes.size / 2)):
+        fault = "is continuous, and this is a classifier"
+    elif codes.size >= 20 and 10 * n_distinct >= 9 * codes.size:
+        fault = "has a different value in nearly every row"
+
+    others = [name for name in plan.columns if name != plan.target]
+    likelier = [name for name in others if key(name) in _TARGET_NAMES]
+    if not likelier and is_numeric and bad is None:
+        likelier = [name for name in others if plan.kind_of(name) == NOMINAL]
+    hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
+    if fault:
+        raise InputError(f"the target {target} {fault}. Name the class column with --target{hint}")
+    if is_default and hint and key(plan.target) not in _TARGET_NAMES:
+        log.warning("the target is the last column, %s; --target names another%s", target, hint)
+    elif is_numeric and n_distinct > 50:
+        log.warning("the target %s has many different numbers, and each is a class", target)
+
+
+def settle_late_columns(plan: Plan, cells: Cells) -> None:
+    """A column that was empty or absent in the first rows takes the kind of its first value."""
+    for name, column in plan.unsettled(cells):
+        if kind := cells.declared.get(name) or kind_of_first_value(column, plan.notation):
+            plan.kinds[key(name)] = kind
+            if kind == IGNORED:
+                log.warning("column %s is a date or a nested value, and is left out", quoted(name))
+            if key(name) not in map(key, plan.columns):
+                plan.columns.append(name)
+
+
+def plan_from(schema: Schema, head: list[Cells], opening: Opening) -> Plan:
+    """A plan that reads a model's attributes and nothing else."""
+    kinds = {key(attribute.name): attribute.kind for attribute in schema.attributes}
+    sample = _sample(head, opening.settings.infer_rows)
+    numeric = [column for name, column in sample.items() if kinds.get(key(name)) == NUMERIC]
+    notation = _notation(opening.settings, numeric, opening.delimiter)
+    return Plan(list(schema.columns), schema.target, notation, kinds, is_closed=True)
+
+
+def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> None:
+    """Refuse a table that lacks columns, which would otherwise read as missing values."""
+    present = set(map(key, cells.names))
+    needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
+    lacking = [name for name in needed if key(name) not in present]
+    if cells.keyed:
+        if cells.absent == 0 or not cells.n_rows or len(lacking) < len(needed) or not needed:
+            return
+        if not plan.is_closed or cells.n_rows < 20:
+            return
+    if needs_target and key(plan.target) not in present:
+        lacking.insert(0, plan.target)
+    if lacking:
+        raise InputError(
+            f"{source} lacks the column{'s' * (len(lacking) > 1)} {listing(lacking)}. "
+            f"It has {listing(cells.names)}"
+        )

@@ -1,0 +1,160 @@
+"""The schema: a model's attributes, categories and classes, numbered as training first meets them.
+
+An attribute exists from the first training row that has a value for it. Those that begin on the
+same row are numbered by name, so the order of a file's columns never matters.
+"""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from .block import NO_LABEL, Array, Block, first_rows, recode
+from .limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from .names import key, loosely, quoted
+
+log = logging.getLogger("srmtds")
+
+
+class Batch(NamedTuple):
+    """Rows in a schema's codes."""
+
+    values: Array  # float64 (attributes, rows); NaN is missing
+    labels: Array  # int32 (rows,)
+    weights: Array | None = None  # float64 (rows,)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        weights = None if self.weights is None else self.weights[start:stop]
+        return Batch(self.values[:, start:stop], self.labels[start:stop], weights)
+
+
+class Codes:
+    """Names, numbered in order of arrival."""
+
+    def __init__(self, names: list[str] | None = None) -> None:
+        self.names: list[str] = []
+        self.numbers: dict[str, int] = {}
+        self.spellings: dict[str, list[str]] = {}
+        self.is_full = False
+        for name in names or []:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self.numbers[name] = len(self.names)
+        self.names.append(name)
+        self.spellings.setdefault(loosely(name), []).append(name)
+
+    def learn(self, names: list[str], codes: Array, most: int, column: str) -> bool:
+        """Add the `names` that `codes` uses. False if they do not all fit."""
+        new = [code for code, name in enumerate(names) if name not in self.numbers]
+        for _, code in first_rows(codes, new, len(names)) if new else []:
+            if len(self.names) >= most:
+                return False
+            if names[code] not in self.numbers:
+                self.add(names[code])
+                alike = self.spellings[loosely(names[code])]
+                if len(alike) == 2 and len(self.names) - len(self.spellings) <= 3:
+                    log.warning(
+                        "column %s has both %s and %s, which count as different values",
+                        *map(quoted, [column, *alike]),
+                    )
+        return True
+
+
+@dataclass
+class Attribute:
+    name: str
+    categories: Codes | None  # None if it is numeric.
+
+    @property
+    def kind(self) -> str:
+        return "numeric" if self.categories is None else "nominal"
+
+
+@dataclass
+class Schema:
+    target: str = ""
+    columns: list[str] = field(default_factory=list)  # All of the training table's, in its order.
+    ignored: list[str] = field(default_factory=list)
+    attributes: list[Attribute] = field(default_factory=list)
+    classes: Codes = field(default_factory=Codes)
+    label_type: str = "str"  # What Python callers get back: str, int, float or bool.
+
+    def learn(self, block: Block) -> Batch:
+        """Encode labelled training rows, and take in whatever is new in them."""
+        if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target):
+            raise InputError(
+                f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes. "
+                "Name the class column with --target"
+            )
+        births = self._add_attributes(block)
+        for attribute, column in zip(self.attributes, self._columns_in(block), strict=True):
+            names = None if column is None else block.categories[column]
+            if attribute.categories is None or names is None:
+                continue
+            codes = attribute.categories
+            if not codes.is_full and not codes.learn(
+                names, block.values[column], MAX_CATEGORIES, attribute.name
+            ):
+                codes.is_full = True
+                log.warning(
+                    "column %s has more than %s categories; the later ones count as missing",
+                    quoted(attribute.name),
+                    f"{MAX_CATEGORIES:,}",
+                )
+        values = self.encode(block)
+        if block.absent == 0:  # Zeros before an attribute's first row are not yet its values.
+            values = values.copy() if births and values is block.values else values
+            for row, at in zip(births, range(len(values) - len(births), len(values)), strict=True):
+                values[at, :row] = np.nan
+        table = [self.classes.numbers.get(name, NO_LABEL) for name in block.classes]
+        return Batch(values, np.array(table, np.int32)[block.labels], block.weights)
+
+    def encode(self, block: Block) -> Array:
+        """A block's values, (attributes, rows). An unknown category gets the next free code."""
+        columns = self._columns_in(block)
+        if columns == list(range(len(block.names))) and not any(block.categories):
+            return block.values
+        values = np.empty((len(columns), len(block)))
+        for out, attribute, column in zip(values, self.attributes, columns, strict=True):
+            if column is None:
+                out[:] = block.absent
+            elif attribute.categories is None or (names := block.categories[column]) is None:
+                out[:] = block.values[column]
+            else:
+                known = attribute.categories.numbers
+                unknown = len(known) if len(known) < MAX_CATEGORIES else np.nan
+                out[:] = recode(block.values[column], [known.get(name, unknown) for name in names])
+        return values
+
+    def _columns_in(self, block: Block) -> list[int | None]:
+        places = {key(name): column for column, name in enumerate(block.names)}
+        return [places.get(key(attribute.name)) for attribute in self.attributes]
+
+    def _add_attributes(self, block: Block) -> list[int]:
+        """Add the columns that have their first value in `block`, and return the rows of those."""
+        known, born = {key(attribute.name) for attribute in self.attributes}, []
+        for column, name in enumerate(block.names):
+            if key(name) not in known:
+                present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
+                if present.any():
+                    born.append((int(present.argmax()), key(name), column))
+        if len(known) + len(born) > MAX_COLUMNS:
+            raise InputError(f"the input has more than {MAX_COLUMNS:,} columns, which is the limit")
+        for _, _, column in sorted(born):
+            codes = None if block.categories[column] is None else Codes()
+            self.attributes.append(Attribute(block.names[column], codes))
+        return [row for row, _, _ in sorted(born)]
+
+    def summary(self) -> dict[str, Any]:
+        """For reports: attributes in the table's order."""
+        places = {key(name): place for place, name in enumerate(self.columns)}
+        ordered = sorted(self.attributes, key=lambda a: places.get(key(a.name), len(places)))
+        return {
+            "target": self.target,
+            "classes": list(self.classes.names),
+            "attributes": [{"name": a.name, "kind": a.kind} for a in ordered],
+            "ignored": list(self.ignored),
+        }

@@ -1,0 +1,103 @@
+"""The cut point of a value list: information gain (equations 2 to 5) and the Hoeffding bound."""
+
+import math
+
+import numpy as np
+
+from .._compile import inline, step
+from .intervals import between
+from .layout import Array
+from .storage import NONE, Tree
+
+_TABLE_SIZE = 8192
+_X_LOG_X = np.arange(_TABLE_SIZE) * np.log2(np.maximum(np.arange(_TABLE_SIZE), 1))
+
+
+@inline
+def x_log_x(units: float) -> float:
+    """For a whole number. A list of the default length stays within the table."""
+    return float(_X_LOG_X[np.uint32(units)] if units < _TABLE_SIZE else units * math.log2(units))
+
+
+@inline
+def hoeffding_bound(n_classes: int, delta: float, n_rows: float) -> float:
+    """Equation 1, with the range of information gain, R = log2(classes)."""
+    return math.log2(n_classes) * math.sqrt(math.log(1 / delta) / (2 * n_rows))
+
+
+@step
+def gather(tree: Tree, at: int, column: int, points: Array) -> int:
+    """Copy a node's list into `points[0]`, less its missing values, and return its length."""
+    n, entry = 0, tree.nodes[at].entries
+    while entry != NONE:
+        link, point = tree.entries[entry], points[0, n]
+        point.value, point.label = tree.entry_values[entry, column], link.label
+        point.units = link.units
+        n += point.value == point.value
+        entry = link.next
+    return n
+
+
+@step
+def sort_points(points: Array, n: int) -> int:
+    """Merge-sort `points[0, :n]` by value, and return whichever row ends up with them."""
+    side, width = 0, 1
+    while width < n:
+        source, target = points[side], points[1 - side]
+        for start in range(0, n, 2 * width):
+            middle, stop = min(start + width, n), min(start + 2 * width, n)
+            i, j, k = start, middle, start
+            while i < middle and j < stop:
+                right = source[np.uint64(j)].value < source[np.uint64(i)].value
+                target[np.uint64(k)] = source[np.uint64(i + (j - i) * right)]
+                i, j, k = i + 1 - right, j + right, k + 1
+            rest = i if i < middle else j
+            for offset in range(stop - k):
+                target[np.uint64(k + offset)] = source[np.uint64(rest + offset)]
+        side, width = 1 - side, 2 * width
+    return side
+
+
+@step
+def best_cut(points: Array, n: int, by_class: Array) -> tuple[float, float, float]:
+    """The best cut of sorted `points[:n]`, its gain in bits, and the runner-up's gain.
+
+    Only class boundaries are tried: not the gap between two values that both have one and the same
+    class. The cut is NaN if there is no boundary.
+    """
+    below, above = by_class[0], by_class[1]
+    for label in range(below.size):
+        below[label] = above[label] = 0
+    total = 0.0
+    for i in range(n):
+        above[points[i].label] += points[i].units
+        total += points[i].units
+    # n * entropy = x_log_x(n) - the sum of x_log_x over classes, so a point moves in constant time.
+    class_terms = 0.0
+    for label in range(above.size):
+        class_terms += x_log_x(above[label])
+    info = x_log_x(total) - class_terms
+
+    cut, best, second = np.nan, 0.0, 0.0
+    n_below, previous_class, i = 0.0, NONE, 0
+    while i < n:
+        end, only_class = i + 1, np.int64(points[i].label)
+        while end < n and points[end].value == points[i].value:
+            only_class = only_class if points[end].label == only_class else NONE
+            end += 1
+        if i > 0 and (only_class == NONE or only_class != previous_class):
+            remaining = x_log_x(n_below) + x_log_x(total - n_below) - class_terms
+            gain = (info - remaining) / max(total, 1.0)
+            if math.isnan(cut) or gain > best + 1e-12:
+                cut, best, second = between(points[i - 1].value, points[i].value), gain, best
+            else:
+                second = max(second, gain)
+        for k in range(i, end):
+            label, units = points[k].label, points[k].units
+            class_terms -= x_log_x(below[label]) + x_log_x(above[label])
+            below[label] += units
+            above[label] -= units
+            class_terms += x_log_x(below[label]) + x_log_x(above[label])
+            n_below += units
+        previous_class, i = only_class, end
+    return cut, best, second

@@ -1,0 +1,134 @@
+"""Giving a counting node children that answer well from their first row.
+
+No rows are kept to be handed down. A child instead inherits its share of each class's counts,
+spread over the cells as in its parent. So a split starts out answering as the parent did, and the
+child's own rows take it from there.
+"""
+
+import numpy as np
+
+from .._compile import step
+from .bayes import add_scaled
+from .intervals import interval_of
+from .layout import NUMERIC_WIDTH, UNIT, Array, Layout
+from .routing import branch_of
+from .storage import (
+    BLOCKS,
+    BRANCHES,
+    DISCRETE,
+    NEVER,
+    NODES,
+    NONE,
+    Tree,
+    add_block,
+    add_node,
+    count_blocks,
+    drop_blocks,
+    has_room,
+    split_in_two,
+    take,
+)
+from .workspace import Workspace
+
+_PRIOR_ROWS = 4.0  # A child's class counts start with so many rows, spread like its parent's.
+_MOST_INHERITED = 2000 * UNIT
+
+
+@step
+def _inherit(tree: Tree, layout: Layout, child: int, low: int, high: int, shares: Array) -> None:
+    """Give a child `shares` of its parent's statistics, class by class.
+
+    Its values of the parent's attribute lie in that attribute's cells from `low` up to `high`.
+    """
+    at = tree.nodes[child].parent
+    attribute, total = tree.nodes[at].attribute, 0.0
+    for label in range(layout.n_classes):
+        total += tree.counts[at, label]
+    for label in range(layout.n_classes):
+        tree.counts[child, label] += _PRIOR_ROWS * tree.counts[at, label] / max(total, 1.0)
+        if tree.block_of[at, label] == NONE:
+            continue
+        source = tree.blocks[tree.block_of[at, label]]
+        units = int(min(source[0] * shares[label], _MOST_INHERITED))
+        if units < UNIT:
+            continue
+        target = tree.blocks[add_block(tree, child, label)]
+        target[0] = units
+        for a in range(layout.nominal.size):
+            start, stop = layout.offsets[a], layout.offsets[a + 1]
+            if a != attribute:
+                add_scaled(source, target, start, stop, units)
+            elif not add_scaled(source, target, start + low, start + high, units):
+                target[start] = units
+
+
+@step
+def can_cut(tree: Tree, layout: Layout, at: int) -> bool:
+    """Whether there is room for two children of `at`."""
+    n_blocks = 2 * count_blocks(tree, at)
+    return has_room(tree, NODES, 2) and has_room(tree, BLOCKS, n_blocks)
+
+
+@step
+def cut_node(tree: Tree, layout: Layout, at: int, cut: float, work: Workspace) -> None:
+    """Split a node at `cut`. `work.by_class[:2]` has each class's rows seen below and above it."""
+    node, sides = tree.nodes[at], work.by_class
+    first = split_in_two(tree, at, node.attribute, cut, np.inf)
+    n_below = n_above = 0.0
+    for label in range(layout.n_classes):
+        n_below += sides[0, label]
+        n_above += sides[1, label]
+    node.if_missing = first + (n_above > n_below)
+    shared = 1 + interval_of(layout.edges, node.attribute, cut)  # Both sides have values in it.
+    for side in range(2):
+        overall = (n_above if side else n_below) / max(n_below + n_above, 1e-9)
+        for label in range(layout.n_classes):
+            tree.counts[first + side, label] = sides[side, label]
+            sides[2, label] = (sides[side, label] + overall) / (
+                sides[0, label] + sides[1, label] + 1
+            )
+        low, high = (shared, NUMERIC_WIDTH) if side else (1, shared + 1)
+        _inherit(tree, layout, first + side, low, high, sides[2])
+    drop_blocks(tree, at)
+
+
+@step
+def open_branches(tree: Tree, layout: Layout, at: int) -> bool:
+    """Make a node discrete, or widen its table for categories that came later; false if no room."""
+    node = tree.nodes[at]
+    width = int(layout.offsets[node.attribute + 1] - layout.offsets[node.attribute])
+    width = max(width, 2 * node.n_branches)
+    if not has_room(tree, BRANCHES, width):
+        return False
+    start = take(tree, BRANCHES, width)
+    for i in range(width):
+        tree.branches[start + i] = tree.branches[node.branches + i] if i < node.n_branches else 0
+    node.kind, node.branches, node.n_branches, node.countdown = DISCRETE, start, width, NEVER
+    return True
+
+
+@step
+def promote(tree: Tree, layout: Layout, at: int, value: float, work: Workspace) -> None:
+    """Give `value` its own branch at a discrete node, or take the next step towards that."""
+    node = tree.nodes[at]
+    if value >= node.n_branches - 1:
+        open_branches(tree, layout, at)
+        return
+    if not (has_room(tree, NODES, 1) and has_room(tree, BLOCKS, count_blocks(tree, at))):
+        return
+    branch, child = branch_of(value, node.n_branches), add_node(tree, at)
+    tree.branches[node.branches + branch] = child
+    cell = layout.offsets[node.attribute] + branch
+    if cell >= layout.offsets[node.attribute + 1]:  # The category has no cell of its own yet.
+        branch, cell = 0, layout.offsets[node.attribute]
+    n_rows = 0.0
+    for label in range(layout.n_classes):
+        block, share = tree.block_of[at, label], 0.0
+        if block != NONE:
+            share = tree.blocks[block, cell] / max(tree.blocks[block, 0], 1)
+        work.by_class[2, label] = share
+        n_rows += share * tree.counts[at, label]
+    scale = min(1.0, work.rules[0].n_min / max(n_rows, 1.0))
+    for label in range(layout.n_classes):
+        tree.counts[child, label] = scale * work.by_class[2, label] * tree.counts[at, label]
+    _inherit(tree, layout, child, branch, branch + 1, work.by_class[2])

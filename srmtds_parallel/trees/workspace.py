@@ -1,0 +1,58 @@
+"""What kernels need besides a tree: the learner's parameters, and scratch arrays.
+
+A workspace holds nothing between calls, so all trees on one thread share it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .layout import Array, Layout
+
+WINDOW = 8192  # Rows routed together.
+
+RULES = np.dtype(
+    [
+        ("height", "i8"),
+        ("n_min", "i8"),
+        ("delta", "f8"),
+        ("tau", "f8"),
+        ("max_split_rows", "i8"),
+        ("max_scan_period", "i8"),
+        ("bayes", "i8"),
+    ]
+)
+CURSOR = np.dtype(
+    [
+        ("n_answered", "i8"),
+        ("routed_start", "i8"),
+        ("routed_stop", "i8"),
+        ("node", "i8"),  # The node that needs the learner's attention.
+    ]
+)
+GROUP = np.dtype([("node", "i4"), ("side", "i4"), ("start", "i4"), ("stop", "i4")])
+POINT = np.dtype([("value", "f8"), ("label", "u4"), ("units", "u4")])
+
+
+class Workspace(NamedTuple):
+    rules: Array  # RULES (1,)
+    cursor: Array  # CURSOR (1,): how far one tree has got in a batch
+    reached: Array  # uint32 (WINDOW,): the node at which each routed row ends
+    order: Array  # uint16 (3, WINDOW): rows grouped by node, twice over; and where groups end
+    groups: Array  # GROUP (WINDOW + 1,): a stack of stretches of `order` that are still descending
+    points: Array  # POINT (2, list length): a value list, and room to sort it
+    by_class: Array  # float64 (3, classes)
+    by_attribute: Array  # float64 (classes + 2, 2, d)
+
+
+def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
+    return Workspace(
+        rules=rules,
+        cursor=np.zeros(1, CURSOR),
+        reached=np.empty(WINDOW, np.uint32),
+        order=np.empty((3, WINDOW), np.uint16),
+        groups=np.empty(WINDOW + 1, GROUP),
+        points=np.empty((2, list_length), POINT),
+        by_class=np.empty((3, layout.n_classes)),
+        by_attribute=np.empty((layout.n_classes + 2, 2, layout.nominal.size)),
+    )

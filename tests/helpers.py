@@ -1,0 +1,138 @@
+"""Ways to make data, and to run the product in this process or as a command."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from srmtds_parallel._layer import InlineBackend
+from srmtds_parallel.coordinator import launch
+from srmtds_parallel.coordinator.stopping import Stop
+from srmtds_parallel.model.ensemble import Ensemble
+from srmtds_parallel.settings import Settings
+from srmtds_parallel.streams.schema import Batch, Schema
+from srmtds_parallel.streams.source import Source
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, str(ROOT / "run.py")]
+
+
+def run(data, **settings):
+    return launch.run([str(data)], Settings.of({"workers": 0} | settings), Stop())
+
+
+def errors(report):
+    return [tree["errors"] for tree in report["trees"]], report["vote"]["errors"]
+
+
+def command(*arguments, **options):
+    arguments = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=180, **options)
+
+
+def command_json(*arguments, **options):
+    done = command(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def busy_workers(process, n):
+    """The command's `n` worker processes, once each has done some work."""
+
+    def found():
+        servers = psutil.Process(process.pid).children()
+        workers = [worker for server in servers for worker in server.children()]
+        return len(workers) == n and all(w.cpu_times().user > 0.03 for w in workers) and workers
+
+    return wait_until(found)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def write(name, text, encoding="utf-8"):
+    Path(name).write_bytes(text.encode(encoding))
+    return name
+
+
+def write_table(name, columns):
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    return write(name, "".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+def mixed_table(n, seed=0):
+    """Numbers, categories and gaps, with a class and a category that first appear halfway."""
+    random = np.random.default_rng(seed)
+    size, weight = random.normal(size=(2, n)).round(3)
+    colour = random.choice(["red", "blue", "", "grey"], n).astype(object)
+    late = np.arange(n) > n // 2
+    colour[late & (random.random(n) < 0.2)] = "green"
+    label = np.where(size + (colour == "red") + 0.3 * random.normal(size=n) > 0.4, "yes", "no")
+    label = np.where(late & (weight > 1), "maybe", label)
+    weight = np.where(random.random(n) < 0.1, "", weight.astype(str))
+    return {"size": size, "colour": colour, "weight": weight, "label": label}
+
+
+def read(*paths, schema=None, **settings):
+    """The rows of some inputs as dicts, with the label under `None`."""
+    rows = []
+    for block in Source(list(map(str, paths)), Settings.of(settings), schema=schema).blocks():
+        for row in range(len(block)):
+            cells = {None: block.classes[block.labels[row]] if block.labels[row] >= 0 else None}
+            for name, names, x in zip(block.names, block.categories, block.values, strict=True):
+                if not np.isnan(x[row]):
+                    cells[name] = x[row] if names is None else names[int(x[row])]
+            rows.append(None if block.bad is not None and block.bad[row] else cells)
+    return rows
+
+
+class Trained:
+    """An ensemble in this process, with its insides on show."""
+
+    def __init__(self, data, after_batch=lambda _: None, **settings):
+        self.schema, settings = Schema(), Settings.of(settings)
+        self.ensemble = Ensemble(settings, self.schema, InlineBackend())
+        self.grove = self.ensemble.pool.backend._workers[0]._job
+        self.batches = [self.schema.learn(b) for b in Source([str(data)], settings).blocks()]
+        for batch in self.batches:
+            for start in range(0, batch.labels.size, settings.batch_size):
+                self.ensemble.learn(batch.part(start, start + settings.batch_size))
+                after_batch(self)
+
+    @property
+    def trees(self):
+        return self.grove.trees
+
+    @property
+    def layout(self):
+        return self.ensemble.binner.layout
+
+    def tree_bytes(self):
+        return [b"".join(array.tobytes() for array in tree) for tree in self.trees]
+
+    def answers(self, values):
+        """Each tree's probabilities, (trees, rows, classes)."""
+        parts, labels = [], np.zeros(values.shape[1], np.int32)
+        self.ensemble.predict(Batch(values, labels), lambda a: parts.append(a.trees.copy()))
+        return np.concatenate(parts, axis=1)

@@ -1,0 +1,40 @@
+"""A job that knows nothing of trees: each unit keeps a running sum."""
+
+import logging
+import struct
+
+import numpy as np
+
+
+def warm_up(_):
+    pass
+
+
+class Sums:
+    allowance = 2**20
+
+    def __init__(self, spec, units):
+        self.units, self.sums, self.ballast = units, [0.0] * len(units), []
+
+    def handle(self, task, answers):
+        if task.mode == "leak":
+            self.ballast.append(np.ones(task.details, np.uint8))
+        elif task.mode == "log":
+            logging.getLogger("srmtds").warning("100%s of %s", "%", list(self.units))
+        elif task.mode == "fail":
+            raise KeyError("the job's own fault")
+        elif task.mode == "add":
+            for at, unit in enumerate(self.units):
+                self.sums[at] += unit * task.arrays["x"].sum()
+                if answers is not None:
+                    answers[at] = self.sums[at]
+        return len(self.ballast)
+
+    def shed(self):
+        self.ballast.clear()
+
+    def snapshot(self):
+        return [struct.pack("d", total) for total in self.sums]
+
+    def restore(self, states):
+        self.sums = [struct.unpack("d", state)[0] for state in states]

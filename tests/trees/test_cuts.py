@@ -1,0 +1,55 @@
+import math
+
+import numba
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+
+from srmtds_parallel.trees.cuts import best_cut, hoeffding_bound, sort_points
+from srmtds_parallel.trees.workspace import POINT
+
+
+@numba.njit
+def _search(points, by_class):
+    n = points.shape[1]
+    return best_cut(points[sort_points(points, n)], n, by_class)
+
+
+def search(points):
+    return _search(np.array([points, points], POINT), np.empty((3, 4)))
+
+
+VALUES = st.one_of(st.integers(0, 6).map(float), st.floats(allow_nan=False, allow_infinity=False))
+
+
+@given(
+    st.lists(st.tuples(VALUES, st.integers(0, 3), st.integers(1, 4096)), min_size=1, max_size=40)
+)
+def test_the_cut_has_the_highest_gain_among_class_boundaries(points):
+    cut, best, second = search(points)
+    gains = sorted((reference.gain(points, b) for b in reference.boundaries(points)), reverse=True)
+    if not gains:
+        assert math.isnan(cut)
+        return
+    assert best == pytest.approx(gains[0], abs=1e-9)
+    assert second == pytest.approx([*gains, 0][1], abs=1e-9)
+    assert reference.gain(points, cut) == pytest.approx(best, abs=1e-9)
+    assert best >= max(reference.gain(points, p[0]) for p in points) - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [(1.7e9, 1.7e9 + 1), (1.0, math.nextafter(1, 2)), (-math.inf, 0.0), (1e308, math.inf)],
+)
+def test_a_cut_keeps_different_numbers_apart(low, high):
+    cut, best, _ = search([(low, 0, 16), (high, 1, 16)])
+    assert low < cut <= high
+    assert best == 1
+
+
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 3224), (26, 71_224)])
+def test_the_bound_falls_under_tau_when_equation_1_says(n_classes, n_rows):
+    bound = numba.njit(lambda k, n: hoeffding_bound(k, 1e-7, n))
+    assert bound(n_classes, n_rows) < 0.05 < bound(n_classes, n_rows - 2)

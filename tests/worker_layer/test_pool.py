@@ -1,0 +1,108 @@
+import contextlib
+import os
+import signal
+
+import numpy as np
+import pytest
+from helpers import wait_until
+
+from srmtds_parallel._layer import (
+    ForkServer,
+    InlineBackend,
+    LocalBackend,
+    Policy,
+    Pool,
+    Task,
+    WorkerError,
+)
+from srmtds_parallel.model import grove
+from srmtds_parallel.model.ensemble import Ensemble
+from srmtds_parallel.settings import Settings
+from srmtds_parallel.streams.schema import Schema
+from srmtds_parallel.streams.source import Source
+
+
+@contextlib.contextmanager
+def toy_pool(n_workers, **policy):
+    backend = InlineBackend()
+    if n_workers:
+        backend = LocalBackend(ForkServer("toy_job:warm_up", ""), n_workers, 4096)
+    with contextlib.closing(backend):
+        yield Pool(backend, "toy_job:Sums", None, 5, policy=Policy(**policy))
+
+
+def sums(pool, before_task=lambda _: None):
+    seen = []
+    for n in range(200):
+        before_task(n)
+        task = Task("add", {"x": np.arange(n, dtype=float)}, None, (1, 2), changes_state=True)
+        pool.submit(task, lambda answers, _: seen.append(answers[:, 0, 0].tolist()))
+    pool.drain()
+    return seen
+
+
+EXPECTED = np.outer(np.cumsum([n * (n - 1) / 2 for n in range(200)]), range(5)).tolist()
+
+
+@pytest.mark.parametrize("n_workers", [0, 1, 2, 5])
+def test_answers_come_in_order_from_every_unit(n_workers):
+    with toy_pool(n_workers) as pool:
+        assert sums(pool) == EXPECTED
+
+
+def test_killed_workers_are_replaced_without_changing_an_answer():
+    with toy_pool(3, max_restarts=2, journal_bytes=40_000) as pool:
+        pids = [worker["pid"] for worker in pool.health()]
+        kills = {3: pids[0], 90: pids[1], 91: pids[2]}
+        assert sums(pool, lambda n: n in kills and os.kill(kills[n], signal.SIGKILL)) == EXPECTED
+        assert not {worker["pid"] for worker in pool.health()} & set(pids)
+        assert len(pool._journal) < 30
+
+
+def test_a_stopped_worker_ends_the_run_with_that_cause():
+    with toy_pool(2, timeout=0.5) as pool:
+        os.kill(pool.health()[1]["pid"], signal.SIGSTOP)
+        with pytest.raises(WorkerError, match="worker 1 hangs"):
+            sums(pool)
+
+
+def test_a_jobs_exception_arrives_with_its_traceback():
+    with toy_pool(2) as pool, pytest.raises(WorkerError, match=r"(?s)toy_job.*job's own fault"):
+        pool.ask("fail")
+
+
+def test_logs_reach_the_coordinator_tagged_by_worker(caplog):
+    with toy_pool(2) as pool:
+        pool.ask("log")
+    assert sorted(caplog.messages) == ["worker 0: 100% of [0, 1]", "worker 1: 100% of [2, 3, 4]"]
+
+
+@pytest.mark.parametrize(("n_workers", "n_left"), [(1, 0), (0, 1)], ids=["own", "shared"])
+def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds(n_workers, n_left, caplog):
+    with toy_pool(n_workers, margin=2**20) as pool:
+        assert not pool.health()[0]["memory_pressure"]
+        pool.submit(Task("leak", details=64 * 2**20))
+        assert pool.ask("count") == [n_left]
+        assert pool.health()[0]["memory_pressure"]
+        wait_until(lambda: "has grown by" in caplog.text)
+
+
+def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
+    def sizes(margin):
+        monkeypatch.setattr(
+            "srmtds_parallel.model.ensemble.Policy", lambda *_: Policy(margin=margin)
+        )
+        server = ForkServer(f"{grove.__name__}:warm_up", "srmtds")
+        with contextlib.closing(LocalBackend(server, 1, 2**22)) as backend:
+            schema = Schema()
+            ensemble = Ensemble(Settings(trees=20), schema, backend)
+            for block in Source(["gen:waveform40,rows=200000"], Settings()).blocks():
+                ensemble.learn(schema.learn(block))
+            total = sum(tree["model_bytes"] for tree in ensemble.describe_trees())
+            return total, ensemble.pool.health()[0]["memory_pressure"]
+
+    free, pressure = sizes(0)
+    assert not pressure
+    squeezed, pressure = sizes(6 * 2**20 - 2 * 20 * Settings().max_memory)
+    assert pressure
+    assert squeezed < free / 2

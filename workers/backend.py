@@ -1,0 +1,35 @@
+"""What a pool needs from the place where its workers live."""
+
+from typing import Protocol
+
+from .job import Array, Task
+from .messages import Message
+
+UNNUMBERED = -1  # The sequence number of a task whose reply nobody waits for.
+
+
+class Backend(Protocol):
+    n_workers: int
+    depth: int  # How many tasks may be under way.
+    batch_bytes: int  # The size to aim at for a task and its answers together.
+    can_lose_workers: bool
+
+    def start(self, worker: int, units: range) -> None:
+        """Begin a worker, in place of any that had this number."""
+
+    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
+        """Make a task ready for `send`, once for all workers. Returns where answers will be."""
+
+    def send(self, worker: int, sequence: int) -> None:
+        """Give a worker a staged task."""
+
+    def replay(self, worker: int, task: Task) -> None:
+        """Give one worker a task that is not staged. It writes no answers."""
+
+    def wait(self, timeout: float) -> list[tuple[int, Message]]:
+        """News from workers: a `sequence` with its `reply`, an `error`, or a cause of `death`."""
+
+    def finish(self, sequence: int) -> None:
+        """Forget a staged task."""
+
+    def close(self) -> None: ...

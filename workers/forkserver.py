@@ -1,0 +1,135 @@
+"""A small process that loads the job's code once, then forks a worker on each request.
+
+Unlike multiprocessing's own, it never reruns the user's script and leaves no files. This module
+imports nothing heavy, so the server can start before the coordinator loads its own libraries.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+
+_PR_SET_PDEATHSIG = 1
+_START = """
+import json, sys
+sys.path[:], module, *arguments = json.loads(sys.argv[1])
+__import__("importlib").import_module(module).serve(*arguments)
+"""
+
+
+class ForkServer:
+    """The coordinator's handle. The server calls `preload`, a `module:function`, on `argument`."""
+
+    def __init__(self, preload: str, argument: str) -> None:
+        self._preload = [preload, argument]
+        self._launch()
+
+    def _launch(self) -> None:
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._ready = False
+        arguments = [list(map(str, sys.path)), __name__, theirs.fileno(), os.getpid()]
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, json.dumps(arguments + self._preload)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                process_group=0,  # Ctrl-C is for the coordinator alone.
+            )
+
+    def is_ready(self, timeout: float = 0) -> bool:
+        """Whether the server has finished loading, or has died."""
+        if not self._ready and select.select([self._socket], [], [], timeout)[0]:
+            with contextlib.suppress(ConnectionError):
+                self._socket.recv(16)
+            self._ready = True
+        return self._ready
+
+    def fork(self, worker: int, descriptors: list[int], log_level: int) -> None:
+        """Ask for a worker. If none comes, its socket ends, as for any other death."""
+        if self._process.poll() is not None:
+            self._socket.close()
+            self._launch()
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(self._socket, [json.dumps([worker, log_level]).encode()], descriptors)
+
+    def reap(self, worker: int) -> int:
+        """End a worker if it still lives, and return its exit code: minus the signal, if one."""
+        self.is_ready(5)
+        with contextlib.suppress(ConnectionError):
+            self._socket.send(json.dumps([worker, None]).encode())
+            if code := self._socket.recv(16):
+                return int(code)
+        return self._process.wait()
+
+    def close(self) -> None:
+        if self._socket.fileno() < 0:
+            return
+        patience = 2 if self.is_ready() else 0
+        self._socket.close()
+        try:
+            self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+def _die_with(parent: int) -> None:
+    """Have Linux kill this process when its parent ends, even in the middle of a compilation."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _end(pid: int) -> int:
+    os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _die_with(coordinator)
+    gc.disable()
+    from .worker import work
+
+    module, function = preload.split(":")
+    getattr(importlib.import_module(module), function)(argument)
+    gc.freeze()  # Collections in the workers then leave these pages shared.
+    gc.enable()
+
+    control, server = socket.socket(fileno=descriptor), os.getpid()
+    pids: dict[int, int] = {}
+    with contextlib.suppress(ConnectionError):
+        control.send(b"ready")
+        while (received := socket.recv_fds(control, 64, 2))[0]:
+            (worker, log_level), descriptors = json.loads(received[0]), received[1]
+            if not descriptors:
+                control.send(str(_end(pids.pop(worker))).encode())
+            elif pid := os.fork():
+                pids[worker] = pid
+                for passed in descriptors:
+                    os.close(passed)
+            else:
+                try:
+                    control.close()
+                    _die_with(server)
+                    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                    work(descriptors[0], descriptors[1], log_level)
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(1)
+                os._exit(0)
+    for pid in pids.values():
+        _end(pid)
+    os._exit(0)

@@ -1,0 +1,51 @@
+"""What a pool runs. The work is divided into numbered *units*, and each worker owns a range."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+class WorkerError(RuntimeError):
+    """A worker failed, and cannot or may not be replaced."""
+
+
+class Task(NamedTuple):
+    """One piece of work, which every worker gets."""
+
+    mode: str
+    arrays: Mapping[str, Array] = {}
+    details: Any = None  # Anything that msgpack can carry.
+    answer_shape: tuple[int, int] | None = None  # Each unit answers with such a float32 array.
+    changes_state: bool = False
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+
+class Job(Protocol):
+    allowance: int  # The bytes that its units may take together.
+
+    def __init__(self, spec: Any, units: range) -> None: ...
+
+    def handle(self, task: Task, answers: Array | None) -> Any:
+        """Do a task, fill `answers` (units, *answer_shape) if given, and return a small reply."""
+
+    def shed(self) -> None:
+        """Give up memory."""
+
+    def snapshot(self) -> list[bytes]:
+        """The whole state of each unit."""
+
+    def restore(self, states: list[bytes]) -> None: ...
+
+
+def find_job(entry: str) -> type[Job]:
+    """The class that `module:name` refers to."""
+    module, name = entry.split(":")
+    job: type[Job] = getattr(importlib.import_module(module), name)
+    return job

@@ -1,0 +1,97 @@
+"""The back end of processes on this machine.
+
+coordinator --batch--> ring slot --> every worker
+     ^                    |              |
+     `------answers-------'<-------------'        and one socket each for "go" and "done"
+"""
+
+import logging
+import math
+import select
+import signal
+import socket
+
+from .backend import UNNUMBERED
+from .forkserver import ForkServer
+from .job import Array, Task
+from .logs import Receiver
+from .messages import Channel, Message, array_at, describe, message_for
+from .ring import N_SLOTS, Ring
+
+
+class LocalBackend:
+    depth = N_SLOTS
+    can_lose_workers = True
+
+    def __init__(self, server: ForkServer, n_workers: int, slot_bytes: int) -> None:
+        self.n_workers, self.batch_bytes = n_workers, slot_bytes
+        self._server, self._ring, self._logs = server, Ring(slot_bytes), Receiver()
+        self._channels: dict[int, Channel] = {}
+        self._staged: dict[int, Message] = {}
+
+    def start(self, worker: int, units: range) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            level = logging.getLogger("srmtds").getEffectiveLevel()
+            self._server.fork(worker, [theirs.fileno(), self._ring.descriptor], level)
+        ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.
+        self._channels[worker] = Channel(ours)
+
+    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
+        shape = (n_units, *task.answer_shape) if task.answer_shape else None
+        sizes = [array.nbytes for array in task.arrays.values()]
+        in_ring = self._ring.fits([*sizes, 4 * math.prod(shape or [0])])
+        if shape and not in_ring:
+            raise ValueError("a batch and its answers must fit one slot of the ring")
+        *offsets, free = self._ring.write(sequence, task.arrays.values() if in_ring else [])
+        answers = ["<f4", shape, free] if shape else None
+        arrays = describe(task.arrays, offsets if in_ring else None)
+        self._staged[sequence] = message_for(sequence, task, arrays, answers)
+        return array_at(answers, self._ring.memory) if answers else None
+
+    def send(self, worker: int, sequence: int) -> None:
+        self._channels[worker].send(self._staged[sequence])
+
+    def replay(self, worker: int, task: Task) -> None:
+        self._channels[worker].send(message_for(UNNUMBERED, task, describe(task.arrays), None))
+
+    def wait(self, timeout: float) -> list[tuple[int, Message]]:
+        poll, workers = select.poll(), {}
+        for worker, channel in self._channels.items():
+            poll.register(channel.socket, select.POLLIN | (select.POLLOUT if channel.unsent else 0))
+            workers[channel.socket.fileno()] = worker
+        news = []
+        for descriptor, events in poll.poll(1000 * timeout):
+            worker = workers[descriptor]
+            self._channels[worker].flush()
+            if events != select.POLLOUT:
+                news += [(worker, message) for message in self._receive(worker)]
+        return news
+
+    def _receive(self, worker: int) -> list[Message]:
+        messages = self._channels[worker].receive()
+        if messages is None:
+            self._channels.pop(worker).socket.close()
+            return [{"death": _cause(self._server.reap(worker))}]
+        for message in messages:
+            if "log" in message:
+                self._logs.receive(worker, message)
+        return [message for message in messages if "log" not in message]
+
+    def finish(self, sequence: int) -> None:
+        del self._staged[sequence]
+
+    def close(self) -> None:
+        for channel in self._channels.values():
+            channel.socket.close()
+        self._server.close()
+        self._ring.close()
+        self._logs.close()
+
+
+def _cause(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with code {exit_code}"
+    hint = " (by someone, or by the system for want of memory)" * (-exit_code == signal.SIGKILL)
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}{hint}"

@@ -1,0 +1,183 @@
+"""A pool: gives every task to every worker, in order, and outlives the workers that die.
+
+For recovery it keeps each unit's last snapshot and a journal of the tasks since. A new worker gets
+the snapshot, replays the journal without answering, and then takes up the tasks under way.
+"""
+
+import itertools
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .backend import UNNUMBERED, Backend
+from .job import Array, Task, WorkerError
+from .memory import MARGIN
+from .messages import Message
+from .worker import HEALTH, OPEN, SNAPSHOT
+
+log = logging.getLogger("srmtds")
+
+OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
+
+_JOURNAL_PER_SNAPSHOT = 16  # Keeps the bytes of snapshots small beside those of the batches.
+_TASK_OVERHEAD = 2048  # Bytes of Python objects, which bound the journal of a slow stream.
+
+
+class Policy(NamedTuple):
+    max_restarts: int = 0  # For each worker.
+    timeout: float = 300  # Seconds that a worker with work to do may stay silent.
+    journal_bytes: int = 64 * 2**20
+    margin: int = MARGIN
+
+
+@dataclass
+class _Flight:
+    task: Task
+    answers: Array | None
+    on_done: OnDone | None
+    replies: dict[int, Any] = field(default_factory=dict)
+
+
+class Pool:
+    """Runs the job class at `entry`, a `module:name`, made from `spec` and restored to `states`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        entry: str,
+        spec: Any,
+        n_units: int,
+        states: list[Any] | None = None,
+        policy: Policy = Policy(),  # noqa: B008
+    ) -> None:
+        self.backend, self._policy, self._n_units = backend, policy, n_units
+        bounds = [n_units * i // backend.n_workers for i in range(backend.n_workers + 1)]
+        self.shares = [range(*pair) for pair in itertools.pairwise(bounds)]
+        self.seconds_waited = 0.0
+        self._opening = {"entry": entry, "spec": spec, "margin": policy.margin}
+        self._recovers = backend.can_lose_workers and policy.max_restarts > 0
+        self._states, self._sequence = states, 0
+        self._flights: dict[int, _Flight] = {}
+        self._journal: dict[int, Task] = {}
+        self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
+        self._n_restarts = [0] * backend.n_workers
+        self._silence: dict[int, float] = {}  # Only workers that have come up are timed.
+        for worker in range(backend.n_workers):
+            self._start(worker)
+        if not self._recovers:
+            self._states = None
+
+    def submit(self, task: Task, on_done: OnDone | None = None) -> None:
+        """Start a task, once there is room. `on_done` is called in order, from a later call."""
+        while len(self._flights) >= self.backend.depth:
+            self.poll(0.1)
+        sequence, self._sequence = self._sequence, self._sequence + 1
+        answers = self.backend.stage(sequence, task, self._n_units)
+        self._flights[sequence] = _Flight(task, answers, on_done)
+        for worker in range(len(self.shares)):
+            self.backend.send(worker, sequence)
+        if self._recovers and task.changes_state:
+            self._journal[sequence] = task
+            self._journal_bytes += task.n_bytes + _TASK_OVERHEAD
+            if self._journal_bytes > self._journal_limit:
+                self._request_snapshot(lambda states: None)
+        self.poll()
+
+    def drain(self) -> None:
+        """Wait for every task."""
+        while self._flights:
+            self.poll(0.1)
+
+    def ask(self, mode: str) -> list[Any]:
+        """Each worker's reply to a task without data."""
+        result: list[Any] = []
+        self.submit(Task(mode), lambda _, replies: result.extend(replies))
+        self.drain()
+        return result
+
+    def health(self) -> list[dict[str, Any]]:
+        return [{"worker": worker} | reply for worker, reply in enumerate(self.ask(HEALTH))]
+
+    def snapshot(self) -> list[Any]:
+        """Each unit's state after all tasks so far."""
+        result: list[Any] = []
+        self._request_snapshot(result.extend)
+        self.drain()
+        return result
+
+    def poll(self, timeout: float = 0) -> None:
+        """Take in what the workers have to say, and finish the tasks that all have done."""
+        before = time.monotonic()
+        news = self.backend.wait(timeout)
+        waited = time.monotonic() - before
+        self.seconds_waited += waited
+        # Only time spent listening counts, so a coordinator that was itself stopped blames nobody.
+        for worker in self._silence:
+            if any(worker not in flight.replies for flight in self._flights.values()):
+                self._silence[worker] += min(waited, timeout)
+        for worker, message in news:
+            self._hear(worker, message)
+        for worker, silence in self._silence.items():
+            if silence > self._policy.timeout:
+                raise WorkerError(
+                    f"worker {worker} hangs: it has not answered for {silence:.0f} s. "
+                    "If it is only slow, raise --worker-timeout"
+                )
+        while self._flights:
+            sequence, flight = next(iter(self._flights.items()))
+            if len(flight.replies) < len(self.shares):
+                break
+            del self._flights[sequence]
+            if flight.on_done:
+                flight.on_done(flight.answers, [flight.replies[w] for w in sorted(flight.replies)])
+            self.backend.finish(sequence)
+
+    def _request_snapshot(self, deliver: Callable[[list[Any]], None]) -> None:
+        covered, self._journal_bytes = self._sequence, 0
+
+        def keep(_: Array | None, replies: list[Any]) -> None:
+            states = list(itertools.chain.from_iterable(replies))
+            deliver(states)
+            if self._recovers:
+                self._states = states
+                self._journal = {n: task for n, task in self._journal.items() if n >= covered}
+                in_proportion = _JOURNAL_PER_SNAPSHOT * sum(map(len, states))
+                least = self._policy.journal_bytes
+                self._journal_limit = min(max(least, in_proportion), 8 * least)
+
+        self.submit(Task(SNAPSHOT), keep)
+
+    def _hear(self, worker: int, message: Message) -> None:
+        if "error" in message:
+            raise WorkerError(f"worker {worker} failed:\n{message['error'].rstrip()}")
+        if "death" in message:
+            self._replace(worker, message["death"])
+            return
+        self._silence[worker] = 0.0
+        if message["sequence"] != UNNUMBERED:
+            self._flights[message["sequence"]].replies[worker] = message["reply"]
+
+    def _start(self, worker: int) -> None:
+        units = self.shares[worker]
+        states = self._states and self._states[units.start : units.stop]
+        self.backend.start(worker, units)
+        opening = self._opening | {"units": [units.start, units.stop], "states": states}
+        self.backend.replay(worker, Task(OPEN, details=opening))
+
+    def _replace(self, worker: int, cause: str) -> None:
+        n_restarts = self._n_restarts[worker]
+        if n_restarts >= self._policy.max_restarts:
+            history = f", after {n_restarts} restart{'s' * (n_restarts > 1)}" * (n_restarts > 0)
+            raise WorkerError(f"worker {worker} {cause}{history}; --max-restarts allows no more")
+        self._n_restarts[worker] += 1
+        self._silence.pop(worker, None)
+        log.warning("worker %d %s; a new one carries on from its last snapshot", worker, cause)
+        self._start(worker)
+        owed = [n for n, flight in self._flights.items() if worker not in flight.replies]
+        for sequence, task in self._journal.items():
+            if not owed or sequence < owed[0]:
+                self.backend.replay(worker, task)
+        for sequence in owed:
+            self.backend.send(worker, sequence)
