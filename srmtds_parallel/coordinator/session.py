@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..model.ensemble import Ensemble
 from ..model.scoring import Scorer
 from ..streams.block import Block
+from ..streams.formats import same_rows
 from ..streams.schema import Schema
 from ..streams.source import Source
 from ..streams.spool import Spool
@@ -42,6 +43,8 @@ class Session:
         if settings.test:
             whole = dataclasses.replace(settings, max_rows=None)
             self._test_source = Source(settings.test, whole, n_threads, self._schema)
+        if set(map(same_rows, data)) & set(map(same_rows, settings.test)):
+            log.warning("the test rows are also training rows, which flatters every error")
         self._intake, self._test_intake = Intake(), Intake()
         self._holdout = HoldOut(settings, crew.enter_context(contextlib.closing(Spool())))
 

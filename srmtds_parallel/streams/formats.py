@@ -49,3 +49,11 @@ def read_pieces(path: str, opening: Opening) -> Iterator[Piece]:
     module = importlib.import_module(f".{name}", __package__)  # Only this format's libraries.
     pieces: Iterator[Piece] = getattr(module, f"read_{name}")(path, opening)
     return pieces
+
+
+def same_rows(path: str) -> str:
+    """Equal for two inputs if one starts with the rows of the other."""
+    if not path.startswith(generators.PREFIX):
+        return os.path.realpath(path)
+    name, options = generators.parse(path)
+    return f"{name} {options | {'rows': 0}}"

@@ -81,7 +81,7 @@ def best_cut(points: Array, n: int, by_class: Array) -> tuple[float, float, floa
     cut, best, second = np.nan, 0.0, 0.0
     n_below, previous_class, i = 0.0, NONE, 0
     while i < n:
-        end, only_class = i + 1, np.int64(points[i].label)
+        end, only_class = i + 1, 0 + points[i].label  # Signed, to hold NONE too.
         while end < n and points[end].value == points[i].value:
             only_class = only_class if points[end].label == only_class else NONE
             end += 1
