@@ -101,8 +101,8 @@ def _release_deepest_nodes(tree: Tree, excess: int) -> None:
     order = inner[np.argsort(-nodes["level"][inner].astype(np.int64), kind="stable")]
     chosen = _first_to_cover(order, sizes, excess)
     _make_leaves(tree, chosen)
-    for child in np.flatnonzero(np.isin(parents, chosen))[::-1]:
-        tree.counts[parents[child]] += tree.counts[child]
+    for at in chosen:  # Deepest first. A node's own counts stop where its children's begin.
+        np.maximum(tree.counts[at], tree.counts[parents == at].sum(axis=0), out=tree.counts[at])
 
 
 def _make_leaves(tree: Tree, chosen: Array) -> None:

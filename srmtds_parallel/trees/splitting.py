@@ -30,7 +30,7 @@ from .storage import (
 )
 from .workspace import Workspace
 
-_PRIOR_ROWS = 4.0  # A child's class counts start with so many rows, spread like its parent's.
+_PRIOR_ROWS = 4.0  # A child gets so many rows more, of classes spread like its parent's.
 _MOST_INHERITED = 2000 * UNIT
 
 
@@ -45,7 +45,8 @@ def _inherit(tree: Tree, layout: Layout, child: int, low: int, high: int, shares
     for label in range(layout.n_classes):
         total += tree.counts[at, label]
     for label in range(layout.n_classes):
-        tree.counts[child, label] += _PRIOR_ROWS * tree.counts[at, label] / max(total, 1.0)
+        share = shares[label] + _PRIOR_ROWS / max(total, _PRIOR_ROWS)
+        tree.counts[child, label] = share * tree.counts[at, label]
         if tree.block_of[at, label] == NONE:
             continue
         source = tree.blocks[tree.block_of[at, label]]
@@ -60,6 +61,21 @@ def _inherit(tree: Tree, layout: Layout, child: int, low: int, high: int, shares
                 add_scaled(source, target, start, stop, units)
             elif not add_scaled(source, target, start + low, start + high, units):
                 target[start] = units
+
+
+@step
+def _share_by_intervals(
+    tree: Tree, layout: Layout, at: int, label: int, shared: int, side: int, default: float
+) -> float:
+    """The share of a class on one side of a cut, for a class that the value list says little of."""
+    if tree.block_of[at, label] == NONE:
+        return default
+    counts = tree.blocks[tree.block_of[at, label], layout.offsets[tree.nodes[at].attribute] :]
+    own, total = default * (counts[shared] + 1), 1.0
+    for cell in range(1, NUMERIC_WIDTH):
+        own += counts[cell] * (cell > shared if side else cell < shared)
+        total += counts[cell]
+    return float(own / total)
 
 
 @step
@@ -83,10 +99,9 @@ def cut_node(tree: Tree, layout: Layout, at: int, cut: float, work: Workspace) -
     for side in range(2):
         overall = (n_above if side else n_below) / max(n_below + n_above, 1e-9)
         for label in range(layout.n_classes):
-            tree.counts[first + side, label] = sides[side, label]
-            sides[2, label] = (sides[side, label] + overall) / (
-                sides[0, label] + sides[1, label] + 1
-            )
+            expected = _share_by_intervals(tree, layout, at, label, shared, side, overall)
+            n_listed = sides[0, label] + sides[1, label]
+            sides[2, label] = (sides[side, label] + expected) / (n_listed + 1)
         low, high = (shared, NUMERIC_WIDTH) if side else (1, shared + 1)
         _inherit(tree, layout, first + side, low, high, sides[2])
     drop_blocks(tree, at)
@@ -121,14 +136,9 @@ def promote(tree: Tree, layout: Layout, at: int, value: float, work: Workspace) 
     cell = layout.offsets[node.attribute] + branch
     if cell >= layout.offsets[node.attribute + 1]:  # The category has no cell of its own yet.
         branch, cell = 0, layout.offsets[node.attribute]
-    n_rows = 0.0
     for label in range(layout.n_classes):
         block, share = tree.block_of[at, label], 0.0
         if block != NONE:
             share = tree.blocks[block, cell] / max(tree.blocks[block, 0], 1)
         work.by_class[2, label] = share
-        n_rows += share * tree.counts[at, label]
-    scale = min(1.0, work.rules[0].n_min / max(n_rows, 1.0))
-    for label in range(layout.n_classes):
-        tree.counts[child, label] = scale * work.by_class[2, label] * tree.counts[at, label]
     _inherit(tree, layout, child, branch, branch + 1, work.by_class[2])

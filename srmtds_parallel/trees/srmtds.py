@@ -34,12 +34,12 @@ _GROWTH_BAR = 0.06
 
 @inline
 def _minority(tree: Tree, at: int) -> float:
-    """How many of a node's rows its majority class gets wrong."""
+    """About how many of the rows that came to a leaf its majority class gets wrong."""
     total = most = 0.0
     for label in range(tree.counts.shape[1]):
         total += tree.counts[at, label]
         most = max(most, tree.counts[at, label])
-    return total - most
+    return float((NEVER - tree.nodes[at].countdown) * (1 - most / total)) if total else 0.0
 
 
 @step
