@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from ..errors import InputError
@@ -17,6 +17,7 @@ from ..model.scoring import Scorer
 from ..streams.block import Block
 from ..streams.formats import same_rows
 from ..streams.schema import Schema
+from ..streams.shuffling import Shuffler
 from ..streams.source import Source
 from ..streams.spool import Spool
 from . import results
@@ -50,7 +51,7 @@ class Session:
 
     def run(self, started: float) -> dict[str, Any]:
         """`started` is when the run began, by `time.perf_counter`."""
-        blocks = self._crew.enter_context(contextlib.closing(self._source.blocks()))
+        blocks = self._crew.enter_context(contextlib.closing(self._usable_blocks()))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
         self._ensemble = Ensemble(self._settings, self._schema, self._crew.backend())
         ready = time.perf_counter()
@@ -71,9 +72,16 @@ class Session:
         }
         return self._report(scorer) | {"phase_seconds": phases}
 
+    def _usable_blocks(self) -> Generator[Block, None, None]:
+        with contextlib.closing(self._source.blocks()) as blocks:
+            usable = map(self._intake.usable, blocks)
+            if self._settings.shuffle:
+                yield from Shuffler(self._settings.seed).shuffled(usable)
+            else:
+                yield from usable
+
     def _take(self, block: Block) -> None:
         ensemble, intake = self._ensemble, self._intake
-        block = intake.usable(block)
         if len(block):
             if not self._schema.target:
                 self._source.describe(self._schema)

@@ -49,7 +49,7 @@ class Block:
         start = 0
         while start < len(self):
             stop = start + period - (position + start) % period if period else len(self)
-            yield self if stop - start >= len(self) else self[start:stop]
+            yield self if start == 0 and stop >= len(self) else self[start:stop]
             start = stop
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..errors import InputError
 from .cells import Notation, Piece
-from .limits import MAX_COLUMNS
+from .limits import check_width
 from .names import clean, key
 from .opening import Opening, unique_names
 from .records import Dialect, RecordParser
@@ -74,8 +74,7 @@ def _read_names(text: Text, rows: list[Record], opening: Opening) -> list[str]:
     """Name the columns, and leave `text` at the first row of data."""
     first, header = rows[0], opening.settings.header
     width = len(first.cells)
-    if width > MAX_COLUMNS + 1:
-        raise InputError(f"{text.name} has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    check_width(text.name, width)
     if header is None:
         table = [row.cells for row in rows if len(row.cells) == width]
         header = has_header(table, set(map(key, opening.columns)))

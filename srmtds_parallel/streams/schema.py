@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from .block import NO_LABEL, Array, Block, first_rows, recode
-from .limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
 from .names import key, loosely, quoted
 
 log = logging.getLogger("srmtds")
@@ -141,8 +141,7 @@ class Schema:
                 present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
                 if present.any():
                     born.append((int(present.argmax()), key(name), column))
-        if len(known) + len(born) > MAX_COLUMNS:
-            raise InputError(f"the input has more than {MAX_COLUMNS:,} columns, which is the limit")
+        check_width("the input", len(known) + len(born) + 1)
         for _, _, column in sorted(born):
             codes = None if block.categories[column] is None else Codes()
             self.attributes.append(Attribute(block.names[column], codes))

@@ -31,6 +31,17 @@ class Chunk(NamedTuple):
     data: bytes
     first_line: int
 
+    def locate(self, source: str, row: int) -> str:
+        """Where a row is, if each line that is not blank is one."""
+        lines = enumerate(self.data.split(b"\n"), self.first_line)
+        return f"{source}, line {[number for number, line in lines if line.strip()][row]}"
+
+    def limited_to(self, width: int) -> Iterator["Chunk"]:
+        """Parts that stay small when each line becomes `width` cells."""
+        lines, size = self.data.split(b"\n")[:-1], max(1, CHUNK_BYTES // width)
+        for start in range(0, len(lines), size):
+            yield Chunk(b"\n".join([*lines[start : start + size], b""]), self.first_line + start)
+
 
 def display_name(path: str) -> str:
     return "standard input" if path == "-" else path
@@ -150,11 +161,13 @@ class Text:
             "--encoding (such as cp1252 or utf-16), or its format with --input-format"
         )
 
-    def peek(self, n_lines: int) -> list[str]:
+    def peek(self, n_lines: int, or_more: bool = False) -> list[str]:
         """The next lines, which stay to be read. Fewer only at the end of the input."""
         while not self.ended and count_lines(self._buffer) < n_lines:
             self._read(max(CHUNK_BYTES // 8, len(self._buffer)))
-        return [line.decode() for line in self._buffer.split(b"\n", n_lines)[:-1]]
+        return [
+            line.decode() for line in self._buffer.split(b"\n", -1 if or_more else n_lines)[:-1]
+        ]
 
     def skip(self, n_lines: int) -> None:
         n_lines = len(self.peek(n_lines))

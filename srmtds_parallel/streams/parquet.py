@@ -1,0 +1,49 @@
+"""Parquet."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+# `pyarrow.parquet` would import its file systems and, given the chance, pandas.
+from pyarrow._parquet import ParquetReader
+
+from ..errors import InputError
+from .cells import Cells, Piece
+from .limits import check_width
+from .opening import Opening
+from .text import display_name, is_live
+from .typed import typed_cells
+
+_CELLS_PER_PIECE = 400_000
+
+
+def read_parquet(path: str, opening: Opening) -> Iterator[Piece]:
+    if is_live(path):
+        raise InputError(
+            f"{display_name(path)}: Parquet must be a file, since its index is at the end"
+        )
+    try:
+        with pa.OSFile(path) as file:
+            yield from _pieces(path, file, opening)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {str(error).strip()}") from None
+
+
+def _pieces(path: str, file: Any, opening: Opening) -> Iterator[Piece]:
+    reader = ParquetReader()
+    reader.open(file, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
+    width, n_rows, start = len(reader.schema_arrow), reader.metadata.num_rows, 0
+    check_width(path, width)
+    size = max(1000, min(16_000, _CELLS_PER_PIECE // max(width, 1)))
+    # One row group at a time: the reader holds on to the buffers of all that it is given.
+    for group in range(reader.num_row_groups):
+        for batch in reader.iter_batches(size, [group], use_threads=False):
+            opening.share_read = start / max(n_rows, 1)
+            yield functools.partial(_cells, path, batch, start)
+            start += batch.num_rows
+
+
+def _cells(path: str, batch: Any, start: int, _: object) -> Cells:
+    return typed_cells(path, batch.schema.names, batch.columns, start)
