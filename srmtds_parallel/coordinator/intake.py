@@ -32,7 +32,7 @@ class Intake:
         if block.bad is not None and block.bad.any():
             keep &= ~block.bad
             self.n_bad += int(block.bad.sum())
-            self.first_fault = self.first_fault or block.fault.removesuffix(". Correct it")
+            self.first_fault = self.first_fault or block.fault.rpartition(". Correct it")[0]
         unlabelled = keep & (block.labels == NO_LABEL)
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled

@@ -8,8 +8,8 @@ _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?)?")
 
 
 def clean(text: str) -> str:
-    """Without outer spaces, and with accents composed."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Without outer spaces, with plain inner ones, and with accents composed."""
+    return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 
 @functools.lru_cache(maxsize=2**14)

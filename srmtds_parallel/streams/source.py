@@ -138,6 +138,9 @@ class Source:
 
     def _start(self, head: list[tuple[str, Cells]]) -> list[functools.partial[_Parsed]]:
         parts = [cells for _, cells in head]
+        if parts[0].faults and not any(cells.names for cells in parts):
+            row, cause = min(parts[0].faults.items())
+            raise InputError(f"{parts[0].locate(row)}: {cause}")
         if self._schema is None:
             plan = plan_training(parts, self._opening, self.name)
             self._opening.target = plan.target

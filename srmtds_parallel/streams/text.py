@@ -132,7 +132,7 @@ class Text:
         if self._at_start and data:
             data, self._at_start = data.removeprefix(codecs.BOM_UTF8), False
             if b"\0" in data[:4096]:
-                raise self._not_text(1)
+                raise self._not_text(1 + count_lines(data.partition(b"\0")[0]), "has a NUL, so it ")
         if data:
             skip, self._after_return = self._after_return and data[:1] == b"\n", data[-1:] == b"\r"
             data = data[1:] if skip else data
@@ -155,10 +155,10 @@ class Text:
             before = raw[: getattr(error, "start", 0)].count(b"\n")
             raise self._not_text(self.line + count_lines(self._buffer) + before) from None
 
-    def _not_text(self, line: int) -> InputError:
+    def _not_text(self, line: int, sign: str = "") -> InputError:
         return InputError(
-            f"{self.name}, line {line}: this is not {self._encoding} text. Name its encoding with "
-            "--encoding (such as cp1252 or utf-16), or its format with --input-format"
+            f"{self.name}, line {line}: this {sign}is not {self._encoding} text. Name its encoding "
+            "with --encoding (such as cp1252 or utf-16), or its format with --input-format"
         )
 
     def peek(self, n_lines: int, or_more: bool = False) -> list[str]:

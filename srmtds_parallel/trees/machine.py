@@ -28,7 +28,19 @@ def _prefetch(_: Any, array: Any, byte: Any) -> Any:
     return types.none(array, types.int64), emit
 
 
-prefetch = intrinsic(_prefetch)
+def _unlikely(_: Any, condition: Any) -> Any:
+    """The condition, with a hint to keep its branch out of the way."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = ir.IntType(1)
+        shape = ir.FunctionType(bit, [bit, bit])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.expect.i1")
+        return builder.call(function, [arguments[0], bit(0)])
+
+    return types.boolean(types.boolean), emit
+
+
+prefetch, unlikely = intrinsic(_prefetch), intrinsic(_unlikely)
 
 
 @inline

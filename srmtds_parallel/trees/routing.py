@@ -10,7 +10,7 @@ import numpy as np
 from .._compile import inline, step
 from .intervals import grade_of, grading
 from .layout import Array, Layout, Rows
-from .machine import fetch_ahead
+from .machine import fetch_ahead, unlikely
 from .storage import BINARY, BLOCKS, DISCRETE, NODES, Tree
 from .workspace import Workspace
 
@@ -47,30 +47,26 @@ def _divide_at_cut(
     `tie` is the cut's grade. A `shift` of 1 wraps the grade of a missing value round to the top.
     Each row is written to both ends, and only one end moves on.
     """
-    low, high = np.uint64(0), np.uint64(source.size - 1)
-    border = np.uint16(tie - shift)
+    n_below, last, border = 0, source.size - 1, np.uint16(tie - shift)
     for k in range(source.size):
         row = source[k]
         grade = np.uint16(grades[row] - shift)
-        target[low] = target[high] = row
-        below = grade < border
-        if grade == border:
-            below = values[row] < cut
-        low += np.uint64(below)
-        high += np.uint64(below) - np.uint64(1)
-    return int(np.int64(low))
+        target[np.uint64(n_below)] = target[np.uint64(last - k + n_below)] = row
+        n_below += int(grade < border)
+        if unlikely(grade == border):
+            n_below += values[row] < cut
+    return n_below
 
 
 @step
 def _divide_at_category(grades: Array, source: Array, target: Array, grade: int) -> int:
     """Likewise, with one category's rows at the back."""
-    low, high = np.uint64(0), np.uint64(source.size - 1)
+    n_others, last = 0, source.size - 1
     for k in range(source.size):
         row = source[k]
-        target[low] = target[high] = row
-        low += np.uint64(grades[row] != grade)
-        high -= np.uint64(grades[row] == grade)
-    return int(np.int64(low))
+        target[np.uint64(n_others)] = target[np.uint64(last - k + n_others)] = row
+        n_others += grades[row] != grade
+    return n_others
 
 
 @step
@@ -156,7 +152,7 @@ def route_ahead(tree: Tree, layout: Layout, rows: Rows, row: int, work: Workspac
     cursor = work.cursor[0]
     if row >= cursor.routed_stop:
         # A young tree changes too fast for much routing ahead to last.
-        n = min(rows.labels.size - row, work.reached.size, 64 + tree.state[0].n_rows)
+        n = min(rows.labels.size - row, work.reached.size, 64 + tree.state[0].n_rows // 16)
         route(tree, layout, rows, row, n, work)
         n_bytes = tree.pools[BLOCKS].used * tree.blocks.strides[0]
         if n_bytes < 256 * n:  # These rows will touch nearly all of the statistics.

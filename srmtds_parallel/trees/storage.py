@@ -11,6 +11,7 @@ import numpy as np
 from .._compile import inline, step
 from .chance import first_state
 from .layout import Array, Layout
+from .machine import prefetch
 
 NONE = -1
 NEVER = 2**62
@@ -213,6 +214,8 @@ def add_entry(tree: Tree, at: int, label: int, units: int) -> int:
     else:
         state.free_entry = tree.entries[entry].next
         tree.pools[ENTRIES].free -= 1
+        prefetch(tree.entries, state.free_entry * tree.entries.itemsize)
+        prefetch(tree.entry_values, state.free_entry * tree.entry_values.strides[0])
     link = tree.entries[entry]
     link.next, link.label, link.units = node.entries, label, units
     node.entries = entry
