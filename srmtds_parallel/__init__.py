@@ -1,3 +1,53 @@
 """A stream classifier: semi-random decision trees on worker processes."""
 
+import os
+import signal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from .model.api import Model
+
+__all__ = ["InputError", "Model", "RunError", "run"]
 __version__ = "0.1.0"
+
+_Path = str | os.PathLike[str]
+
+
+def run(
+    data: _Path | Sequence[_Path], *, config: _Path | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Train and evaluate as the command line does, and return what its `--json` prints.
+
+    `data` is one or more paths or generators, and `settings` are the flags with underscores. After
+    Ctrl-C the run saves and reports what there is, with `interrupted` set.
+
+    >>> run("gen:led24,rows=5000", height=2, workers=2)["min_error_rate"]
+    0.0
+    """
+    from ._values import PATHS
+    from .coordinator import launch
+    from .coordinator.stopping import Stop
+    from .settings import Settings, read_config
+
+    def abort(_: int) -> None:
+        raise KeyboardInterrupt
+
+    try:
+        paths = PATHS.parse(data)
+    except TypeError:
+        raise InputError("run() reads files and generators; for rows in memory use Model") from None
+    checked = Settings.of((read_config(config) if config else {}) | settings)
+    with Stop().on([signal.SIGINT], abort) as stop:
+        return launch.run(paths, checked, stop)
+
+
+def __getattr__(name: str) -> Any:
+    """`Model` loads numba, which the command line's help should not wait for."""
+    if name != "Model":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .model.api import Model
+
+    return Model

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from . import _values as values
 from .errors import InputError
 
-LEARNER, EVALUATION, COLUMNS, READING, RUNNING = (
+LEARNER, EVALUATION, COLUMNS, READING, SAVING, RUNNING = (
     "learner",
     "evaluation",
     "columns",
     "reading",
+    "saving",
     "running",
 )
 
@@ -105,6 +106,15 @@ class Settings:
     shuffle: bool = _setting(False, READING, values.SWITCH, "mix the rows, by way of the disk")
     max_rows: int | None = _setting(None, READING, values.whole(1), "read only so many rows (all)")
 
+    save: str | None = _setting(None, SAVING, values.PATH, "write the model here")
+    checkpoint_every: int | None = _setting(
+        None, SAVING, values.whole(1), "also write it each time so many more rows are read"
+    )
+    resume: bool = _setting(
+        False, SAVING, values.SWITCH, "carry this run on from --save's file, if there is one"
+    )
+    from_model: str | None = _setting(None, SAVING, values.PATH, "train this model further")
+
     workers: int | None = _setting(
         None, RUNNING, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
     )
@@ -140,8 +150,10 @@ class Settings:
         return Settings(**parsed)
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
-        """The settings of some groups, or of all, as JSON or msgpack can hold them."""
-        chosen = (d.name for d in DECLARATIONS.values() if not groups or d.group in groups)
+        """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
+        chosen = (
+            d.name for d in DECLARATIONS.values() if not groups or {d.group, d.name} & {*groups}
+        )
         pairs = ((name, getattr(self, name)) for name in chosen)
         return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 

@@ -19,6 +19,7 @@ from srmtds_parallel.streams.source import Source
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
+LEARNERS = {"srmtds": {}}
 
 
 def run(data, **settings):

@@ -7,12 +7,14 @@ from typing import Any, NoReturn
 from .. import __version__
 from .. import _values as values
 from ..errors import InputError
-from ..settings import DECLARATIONS, Declaration, read_config
+from ..settings import DECLARATIONS, READING, Declaration, read_config
 
 _DATA = "files, read in order; - for standard input; or a generator: gen:waveform40,rows=100000"
 _EXAMPLES = """examples:
   srmtds --trees 5 --workers 5 data.csv
   srmtds gen:waveform40,rows=1000000
+  srmtds data.csv --save model.srmtds
+  srmtds predict model.srmtds new.csv --proba
 """
 
 
@@ -76,6 +78,36 @@ def _run(parser: _Parser) -> None:
     parser.add_output()
 
 
+def _model_and_data(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by --save")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    parser.add_settings(READING, "workers", "read_threads", "batch_size", but=("shuffle",))
+
+
+def _predict(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", default="-", metavar="FILE", help="the CSV file (standard output)")
+    add("--proba", action="store_true", help="add each class's probability")
+    add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
+    add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
+    add("--raw", action="store_true", help="do not guard text that looks like a formula")
+    _model_and_data(parser)
+    parser.add_output(json=False)
+
+
+def _evaluate(parser: _Parser) -> None:
+    _model_and_data(parser)
+    parser.add_output()
+
+
+def _inspect(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file written by --save")
+    add("--tree", type=int, metavar="N", help="show this tree (dot: tree 0)")
+    add("--format", choices=["text", "dot", "json"], default="text", help="(text)")
+    add("--json", action="store_true", help="the same as --format json")
+
+
 def _generate(parser: _Parser) -> None:
     parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
     parser.add_argument(
@@ -92,6 +124,9 @@ def _scale(parser: _Parser) -> None:
 
 _COMMANDS = {
     "run": (_run, "train and evaluate (the default command)"),
+    "predict": (_predict, "write a saved model's prediction for each row"),
+    "evaluate": (_evaluate, "score a saved model on labelled rows"),
+    "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
     "generate": (_generate, "write a generator's rows to a file"),
     "scale": (_scale, "time worker counts beside the single-process baseline"),
 }

@@ -24,6 +24,36 @@ def _run(options: Namespace, stop: Stop) -> None:
     _show(options, report, render)
 
 
+def _predict(options: Namespace, stop: Stop) -> None:
+    from ..coordinator.serving import predict
+    from ..streams.predictions import Output
+
+    output = Output(options.output, options.proba, tuple(options.keep), options.tree, options.raw)
+    settings = Settings.of(options.settings)
+    with progress_bar(options.quiet or options.output == "-") as on_progress:
+        predict(options.model, options.data, settings, output, stop, on_progress)
+
+
+def _evaluate(options: Namespace, stop: Stop) -> None:
+    from ..coordinator.serving import evaluate
+    from ..report.run import render
+
+    settings = Settings.of(options.settings)
+    with progress_bar(options.quiet) as on_progress:
+        report = evaluate(options.model, options.data, settings, stop, on_progress)
+    _show(options, report, render)
+
+
+def _inspect(options: Namespace, stop: Stop) -> None:
+    from ..model import inspection, saved
+    from ..report.model import render, render_dot
+
+    options.json, is_dot = options.json or options.format == "json", options.format == "dot"
+    tree = 0 if is_dot and options.tree is None else options.tree
+    description = inspection.describe(saved.load(options.model), tree)
+    _show(options, description, render_dot if is_dot else render)
+
+
 def _generate(options: Namespace, stop: Stop) -> None:
     from ..streams.writing import generate
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..settings import Settings
-from ..streams.block import Block
+from ..streams.block import IDLE, Block
 from ..streams.hashing import row_hashes
 from ..streams.spool import Spool
 
@@ -19,18 +19,19 @@ class HoldOut:
         self._fraction = 0 if settings.test else settings.test_fraction
         self.n_held = 0
 
-    def training_rows(self, block: Block, position: int) -> Block:
-        """Put aside the test rows of a block that starts at row `position`; return the others."""
+    def divide(self, block: Block, position: int) -> tuple[Block, Block]:
+        """The training rows and the test rows of a block that starts at row `position`."""
         if not self._fraction or self.n_held >= self._most:
-            return block
+            return block, IDLE
         chosen = row_hashes(self._seed, position, len(block)) < np.uint64(self._fraction * 2**64)
         held = np.flatnonzero(chosen)[: self._most - self.n_held]
-        if not held.size:
-            return block
-        self.spool.write(block[held])
-        self.n_held += held.size
-        chosen[held[-1] + 1 :] = False
-        return block.where(~chosen)
+        chosen[held.max(initial=-1) + 1 :] = False
+        return block.where(~chosen), block[held]
+
+    def keep(self, block: Block) -> None:
+        if len(block):
+            self.spool.write(block)
+            self.n_held += len(block)
 
     def blocks(self) -> Iterator[Block]:
         return self.spool.blocks()

@@ -26,13 +26,15 @@ class Intake:
     def n_skipped(self) -> int:
         return self.n_bad + self.n_unlabelled + self.n_weightless
 
-    def usable(self, block: Block) -> Block:
-        """The rows that are whole and labelled, and that weigh something."""
-        keep = np.ones(len(block), np.bool_)
+    def note_bad(self, block: Block) -> None:
         if block.bad is not None and block.bad.any():
-            keep &= ~block.bad
             self.n_bad += int(block.bad.sum())
             self.first_fault = self.first_fault or block.fault.rpartition(". Correct it")[0]
+
+    def usable(self, block: Block) -> Block:
+        """The rows that are whole and labelled, and that weigh something."""
+        self.note_bad(block)
+        keep = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
         unlabelled = keep & (block.labels == NO_LABEL)
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled

@@ -11,6 +11,7 @@ from ..errors import RunError
 from ..settings import Settings
 from .machine import fit_to_machine
 from .notices import collect_warnings, warn_of_idle_settings
+from .origin import find_origin
 from .progress import OnProgress
 from .stopping import Stop
 
@@ -29,7 +30,7 @@ class Crew(contextlib.ExitStack):
             self._server = _layer.ForkServer(_WARM_UP, "srmtds")
             self.callback(self._server.close)
 
-    def backend(self) -> "_layer.Backend":
+    def backend(self, n_threads: int = 1) -> "_layer.Backend":
         """A back end with its kernels loaded."""
         from .._compile import is_cached
         from ..model import ensemble, grove, learners
@@ -41,7 +42,7 @@ class Crew(contextlib.ExitStack):
         backend: _layer.Backend
         if self._server is None:
             grove.warm_up("srmtds")
-            backend = _layer.InlineBackend()
+            backend = _layer.InlineBackend(n_threads)
         else:
             self._server.is_ready(timeout=3600)
             slot_bytes = max(4 * 2**20, 2**18 + 8 * MAX_CLASSES * self.settings.trees)
@@ -66,8 +67,9 @@ def run(
     started = time.perf_counter()
     with collect_warnings() as warnings:
         warn_of_idle_settings(settings)
-        with crew_for(settings) as crew:
+        origin = find_origin(data, settings)
+        with crew_for(origin.settings) as crew:
             from .session import Session
 
-            report = Session(data, crew, stop, on_progress).run(started)
+            report = Session(data, origin, crew, stop, on_progress).run(started)
     return report | {"warnings": warnings, "wall_seconds": time.perf_counter() - started}

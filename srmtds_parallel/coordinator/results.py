@@ -51,9 +51,9 @@ def _warn_of_cap(trees: list[dict[str, Any]], settings: Settings) -> None:
         )
 
 
-def warn_of_data(schema: Schema, intake: Intake, empty: list[str]) -> None:
+def warn_of_data(schema: Schema, intake: Intake) -> None:
     n_classes = len(schema.classes.names)
-    if empty:
+    if empty := schema.empty:
         log.warning("columns without a value in any training row are left out: %s", listing(empty))
     if n_classes == 1:
         log.warning("every training row has the same class, %s", quoted(schema.classes.names[0]))

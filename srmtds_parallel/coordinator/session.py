@@ -7,11 +7,14 @@ source --> intake --> hold-out --> schema --> ensemble --> trees
 import contextlib
 import dataclasses
 import logging
+import os
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from ..errors import InputError
+from ..model import file, saved
 from ..model.ensemble import Ensemble
 from ..model.scoring import Scorer
 from ..streams.block import Block
@@ -21,9 +24,11 @@ from ..streams.shuffling import Shuffler
 from ..streams.source import Source
 from ..streams.spool import Spool
 from . import results
+from .checkpoint import Checkpoints
 from .holdout import HoldOut
 from .intake import Intake
 from .launch import Crew
+from .origin import Origin
 from .progress import OnProgress, Progress
 from .stopping import Stop
 from .testing import labelled_blocks, score
@@ -33,36 +38,42 @@ log = logging.getLogger("srmtds")
 
 class Session:
     def __init__(
-        self, data: Sequence[str], crew: Crew, stop: Stop, on_progress: OnProgress
+        self, data: Sequence[str], origin: Origin, crew: Crew, stop: Stop, on_progress: OnProgress
     ) -> None:
-        self._crew, self._stop, self._on_progress = crew, stop, on_progress
+        self._origin, self._crew, self._stop, self._on_progress = origin, crew, stop, on_progress
         self._settings = settings = crew.settings
-        self._schema, n_threads = Schema(), settings.read_threads or 1
+        self._start = saved.decode(origin.body, origin.path) if origin.body else None
+        self._schema = self._start.schema if self._start else Schema()
+        self._open_sources(data)
+        self._holdout = HoldOut(settings, crew.enter_context(contextlib.closing(Spool())))
+        self._checkpoints = Checkpoints(data, settings, self._source.live, self._holdout)
+        self._intake = self._checkpoints.resume(origin) if origin.run else Intake()
+        self._test_intake = Intake()
+
+    def _open_sources(self, data: Sequence[str]) -> None:
+        settings, n_threads = self._settings, self._settings.read_threads or 1
         if [*data, *settings.test].count("-") > 1:
             raise InputError("standard input can be read only once")
         self._source, self._test_source = Source(data, settings, n_threads), None
+        if settings.from_model or (self._start and self._source.live):
+            self._source.carry_on(self._schema)
         if settings.test:
             whole = dataclasses.replace(settings, max_rows=None)
             self._test_source = Source(settings.test, whole, n_threads, self._schema)
         if set(map(same_rows, data)) & set(map(same_rows, settings.test)):
             log.warning("the test rows are also training rows, which flatters every error")
-        self._intake, self._test_intake = Intake(), Intake()
-        self._holdout = HoldOut(settings, crew.enter_context(contextlib.closing(Spool())))
 
     def run(self, started: float) -> dict[str, Any]:
         """`started` is when the run began, by `time.perf_counter`."""
         blocks = self._crew.enter_context(contextlib.closing(self._usable_blocks()))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
-        self._ensemble = Ensemble(self._settings, self._schema, self._crew.backend())
+        with file.blamed_on(self._origin.path):
+            seconds = [float(s) for s in (self._origin.run or {}).get("seconds") or []]
+        backend = self._crew.backend()
+        self._ensemble = Ensemble(self._settings, self._schema, backend, self._start, seconds)
         ready = time.perf_counter()
-        self._take(first)
-        for block in blocks:
-            if self._stop.signal:
-                break
-            self._take(block)
+        self._train(chain([first], blocks))
         blocks.close()
-        self._ensemble.pool.drain()
-        self._close_training()
         trained = time.perf_counter()
         scorer = self._test()
         phases = {
@@ -80,29 +91,79 @@ class Session:
             else:
                 yield from usable
 
-    def _take(self, block: Block) -> None:
-        ensemble, intake = self._ensemble, self._intake
-        if len(block):
-            if not self._schema.target:
-                self._source.describe(self._schema)
-            training = self._holdout.training_rows(block, intake.n_used)
-            intake.count(block)
-            if len(training):
-                self._stop.has_work_to_keep = True
-                ensemble.learn(self._schema.learn(training))
-        ensemble.pool.poll()
-        self._on_progress(Progress("training", intake.n_used, self._source.share_read))
+    @property
+    def _is_replaying(self) -> bool:
+        return self._intake.n_used < self._checkpoints.replay_until
 
-    def _close_training(self) -> None:
+    def _train(self, blocks: Iterable[Block]) -> None:
+        try:
+            for block in blocks:
+                for part in self._parts(block):
+                    self._take(part)
+                self._ensemble.pool.poll()
+                stage = "catching up" if self._is_replaying else "training"
+                self._on_progress(Progress(stage, self._intake.n_used, self._source.share_read))
+                if self._stop.signal:
+                    break
+        except InputError as error:
+            raise InputError(f"{error}{self._rescue()}") from None
+        self._ensemble.pool.drain()
+        self._check_training()
+        if self._settings.save:
+            self._save(finished=not self._stop.signal)
+
+    def _parts(self, block: Block) -> Iterator[Block]:
+        """Parts that end where the replay does and where a checkpoint is due."""
+        if self._is_replaying and len(block):
+            n_replayed = self._checkpoints.replay_until - self._intake.n_used
+            yield block[:n_replayed]
+            block = block[n_replayed:]
+        yield from block.split_at_multiples(self._settings.checkpoint_every, self._intake.n_used)
+
+    def _take(self, block: Block) -> None:
+        position, is_new = self._intake.n_used, not self._is_replaying
+        if not self._schema.target:
+            self._source.describe(self._schema)
+        training, held = self._holdout.divide(block, position)
+        if is_new and len(training):
+            self._stop.has_work_to_keep = True
+            self._ensemble.learn(self._schema.learn(training))
+        self._checkpoints.follow(block, position)
+        self._holdout.keep(held)
+        self._intake.count(block)
+        period = self._settings.checkpoint_every
+        if is_new and period and self._intake.n_used % period == 0 and self._ensemble.n_rows:
+            self._save()
+
+    def _save(self, finished: bool = False) -> None:
+        self._source.describe(self._schema)
+        self._checkpoints.save(self._ensemble, self._intake, finished)
+
+    def _rescue(self) -> str:
+        """After bad input, save what was learned, and say so."""
+        path, n_rows = self._settings.save, self._intake.n_used
+        if not path or not self._stop.has_work_to_keep or not self._ensemble.is_whole:
+            return ""
+        # A run that fails in its first rows has nothing worth an earlier model's place.
+        if os.path.exists(path) and n_rows < self._settings.infer_rows:
+            return f". {path} is unchanged"
+        self._save()
+        return f". The {n_rows:,} rows before are saved in {path}; --resume carries on from there"
+
+    def _check_training(self) -> None:
         schema, source = self._schema, self._source
+        if self._is_replaying:
+            raise self._checkpoints.other_input("it has fewer rows than those")
         source.describe(schema)
         self._intake.warn(source.name)
         if not self._ensemble.n_rows:
-            remedy = "; all were held out, so lower --test-fraction" * (self._holdout.n_held > 0)
+            remedy = f"; the target {schema.target!r} is empty, so name another with --target"
+            if self._holdout.n_held:
+                remedy = "; all were held out, so lower --test-fraction"
             raise InputError(f"{source.name} has no labelled rows to train on{remedy}")
         if not schema.attributes:
             raise InputError(f"{source.name} has no values to learn from besides the target")
-        results.warn_of_data(schema, self._intake, source.empty_columns(schema))
+        results.warn_of_data(schema, self._intake)
 
     def _test(self) -> Scorer:
         source = self._test_source
@@ -117,10 +178,11 @@ class Session:
         return scorer
 
     def _report(self, scorer: Scorer) -> dict[str, Any]:
+        n_trained = self._intake.n_used - self._holdout.n_held
         n_skipped = self._intake.n_skipped + self._test_intake.n_skipped
         sources = filter(None, [self._source, self._test_source])
         return results.report(self._ensemble, scorer) | {
-            "rows": {"train": self._ensemble.n_rows, "test": scorer.n_rows, "skipped": n_skipped},
+            "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
             "missing": self._intake.missing(),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_GRACE = 3.0  # Seconds of testing that a stopped run may still take.
-
 
 class Stop:
     def __init__(self) -> None:
@@ -19,9 +17,9 @@ class Stop:
     def request(self, number: int) -> None:
         self.signal, self._time = number, time.monotonic()
 
-    def is_overdue(self, since: float) -> bool:
-        """Whether work that began at `since` has had its grace."""
-        return self.signal is not None and time.monotonic() > max(since, self._time) + _GRACE
+    def is_overdue(self, since: float, grace: float) -> bool:
+        """Whether work that began at `since` has had `grace` seconds since the signal."""
+        return self.signal is not None and time.monotonic() > max(since, self._time) + grace
 
     @contextlib.contextmanager
     def on(self, numbers: list[int], abort: Callable[[int], Any]) -> Iterator["Stop"]:

@@ -22,11 +22,16 @@ def labelled_blocks(source: Source, intake: Intake) -> Iterator[Block]:
 
 
 def score(
-    ensemble: Ensemble, blocks: Iterable[Block], stop: Stop, on_progress: OnProgress
+    ensemble: Ensemble,
+    blocks: Iterable[Block],
+    stop: Stop,
+    on_progress: OnProgress,
+    grace: float = 3,
 ) -> Scorer:
+    """After a signal, testing may take `grace` seconds more."""
     scorer, started = Scorer(ensemble.schema, ensemble.settings.trees), time.monotonic()
     for block in blocks:
-        if stop.is_overdue(started):
+        if stop.is_overdue(started, grace):
             log.warning("testing was cut short by the signal")
             break
         if len(block):

@@ -1,7 +1,7 @@
 """The ensemble: the part of a model that stays with the coordinator, and drives the trees."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..trees.binning import Binner
 from ..trees.layout import UNIT, Array, Change, Rows
 from . import grove
 from .learners import plant
+from .saved import Saved
 
 
 class Answers(NamedTuple):
@@ -41,25 +42,48 @@ def warm_up() -> None:
 class Ensemble:
     """Work is under way when a method returns. Answers come in order, during later calls."""
 
-    def __init__(self, settings: Settings, schema: Schema, backend: Backend) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        schema: Schema,
+        backend: Backend,
+        start: Saved | None = None,
+        seconds: Sequence[float] = (),
+    ) -> None:
+        """`seconds` are those of `snapshot`, if the times are to carry on too."""
         self.settings, self.schema, self.binner = settings, schema, Binner()
-        self.weights = np.ones(settings.trees)
-        self.shared_seconds = 0.0  # CPU time of learning work done once for all trees.
+        self.weights, self.is_whole = np.ones(settings.trees), True
+        # The CPU time of learning work that is done once for all trees, then that of each tree.
+        self.shared_seconds, *own = [*seconds, *[0.0] * (settings.trees + 1)]
+        states = None
+        if start is not None:
+            self.binner.layout, self.binner.watch = start.layout, start.watch
+            pairs = zip(start.trees, own, strict=False)
+            states = [grove.pack_state(tree, start.layout, taken) for tree, taken in pairs]
         policy = Policy(settings.max_restarts, settings.worker_timeout)
         spec = settings.as_dict(LEARNER)
-        self.pool = Pool(backend, grove.ENTRY, spec, settings.trees, None, policy)
+        self.pool = Pool(backend, grove.ENTRY, spec, settings.trees, states, policy)
+
+    def snapshot(self) -> tuple[Saved, list[float]]:
+        """The model after all rows so far, and the CPU seconds that it has taken."""
+        states = [grove.unpack_state(state, self.settings) for state in self.pool.snapshot()]
+        trees, seconds = [state[0] for state in states], [state[2] for state in states]
+        model = Saved(self.settings, self.schema, self.binner.layout, self.binner.watch, trees)
+        return model, [self.shared_seconds, *seconds]
 
     @property
     def n_rows(self) -> int:
         return int(self.binner.watch.clock["n_rows"][0])
 
     def learn(self, batch: Batch) -> None:
+        self.is_whole = False  # A batch that fails halfway leaves nothing fit to be saved.
         for part in self._parts(batch, answered=False):
             started = time.thread_time()
             tasks = list(self._lessons(part))
             self.shared_seconds += time.thread_time() - started
             for task in tasks:
                 self.pool.submit(task)
+        self.is_whole = True
 
     def predict(self, batch: Batch, deliver: OnAnswers) -> None:
         for part in self._parts(batch, answered=True):

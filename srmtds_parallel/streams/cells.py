@@ -5,7 +5,7 @@ which takes longer than most runs.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Column = Any  # A pyarrow.Array.
 NUMERIC, NOMINAL, IGNORED = "numeric", "nominal", "ignored"
 
-_NOT_A_NUMBER = (
+NOT_A_NUMBER = (
     *("?", "NA", "N/A", "NaN", "null", "None", "<NA>", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
@@ -38,7 +38,7 @@ class Cells:
     declared: dict[str, str] = field(default_factory=dict)  # Kinds that the format itself gives.
     absent: float = np.nan
     keyed: bool = False  # Columns may come and go.
-    blanks_are_rows: bool = True  # Otherwise a row without any value is a blank line.
+    find_blanks: Callable[[], Array] | None = None  # Marks the rows of bare separators.
     default_target: str | None = None
 
 
@@ -51,6 +51,7 @@ class Notation(NamedTuple):
 
     missing: tuple[str, ...] | None = None  # None for the usual words.
     decimal: str | None = "."  # None allows both marks.
+    keeps_question_mark: bool = True  # A `?` that reaches us as text was quoted, so it is a value.
 
     @property
     def missing_anywhere(self) -> tuple[str, ...]:
@@ -104,6 +105,13 @@ def from_numpy(array: Array, valid: Array | None = None) -> Column:
     return pa.Array.from_buffers(kind, array.size, [bits, pa.py_buffer(array)])
 
 
+def from_texts(texts: Sequence[str]) -> Column:
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
 def read_numbers(column: Column, notation: Notation) -> tuple[Array, Array | None]:
     """A column as float64 with NaN for missing, and a mask of the cells that are not numbers."""
     bad = None
@@ -130,7 +138,7 @@ def _parse_numbers(column: Column, notation: Notation) -> tuple[Array, Array | N
     numbers[good] = view(digits.cast(pa.float64()), np.float64)
     bad = ~good & has_value(column)
     if bad.any():
-        words = _NOT_A_NUMBER if notation.missing is None else notation.missing
+        words = NOT_A_NUMBER if notation.missing is None else notation.missing
         pattern = "(?i)^(|" + "|".join(rf"\Q{word}\E" for word in words) + ")$"
         bad &= ~truths(pc.match_substring_regex(column, pattern))
     return numbers, bad if bad.any() else None
@@ -156,8 +164,7 @@ def _category_name(value: Any, notation: Notation) -> str:
     if value is None or value != value:
         return ""
     name = category(str(value))
-    # The parser has dropped every bare `?`, so one that is left was quoted, unless it is padded.
-    if name == "?" == value and notation.missing is None:
+    if name == "?" == value and notation.missing is None and notation.keeps_question_mark:
         return name
     return "" if name in notation.missing_anywhere else name
 

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import logging
+import re
 from collections.abc import Iterator
 
 from ..errors import InputError
 from .cells import Notation, Piece
 from .limits import check_width
 from .names import clean, key
-from .opening import Opening, unique_names
+from .opening import Opening, numbered, unique_names
 from .records import Dialect, RecordParser
 from .sniffing import Record, count_titles, guess_delimiter, has_header, records, table_width
 from .text import CHUNK_BYTES, Text
@@ -17,6 +18,11 @@ from .text import CHUNK_BYTES, Text
 log = logging.getLogger("srmtds")
 
 _MOST_TITLES = 20
+_OTHER_FORMATS = {
+    "jsonl": r'\s*\{\s*"[^"]*"\s*:',
+    "arff": r"(?i)\s*@relation\s",
+    "libsvm": r"[^\s,;]+( +\d+:[\d.eE+-]+){2,}\s*$",
+}
 
 
 def read_delimited(path: str, opening: Opening) -> Iterator[Piece]:
@@ -37,6 +43,15 @@ def _top_of_table(text: Text, opening: Opening) -> tuple[Dialect, list[Record]]:
     settings, delimiter = opening.settings, opening.settings.delimiter
     known = set(map(key, opening.columns))
     first = "".join(text.peek(1)).strip('"')
+    for name, sign in _OTHER_FORMATS.items():
+        if settings.input_format is None and re.match(sign, first):
+            raise InputError(f"{text.name} looks like {name}; say so with --input-format {name}")
+    # The last comment line may be the header, and a value such as #ff0000 is no comment.
+    while (
+        settings.skip_lines is None and first[:2] == "# " and "".join(text.peek(2)[1:])[:1] == "#"
+    ):
+        log.warning("%s: the comment lines at the top were skipped (see --skip-lines)", text.name)
+        text.skip(1)
     if first.lower().startswith("sep=") and len(first) > 4:
         delimiter = delimiter or first[4]
         text.skip(1)
@@ -67,7 +82,8 @@ def _fits(row: Record, opening: Opening) -> bool:
     if not opening.columns:
         return len(row.cells) > 1
     known = set(map(key, opening.columns)).intersection(map(key, row.cells))
-    return bool(known) or len(opening.columns) - len(row.cells) in (0, 1)
+    is_title = len(row.cells) > 2 and not any(row.cells[1:]) and not row.cells[0][:1].isdigit()
+    return bool(known) or (len(opening.columns) - len(row.cells) in (0, 1) and not is_title)
 
 
 def _read_names(text: Text, rows: list[Record], opening: Opening) -> list[str]:
@@ -86,7 +102,8 @@ def _read_names(text: Text, rows: list[Record], opening: Opening) -> list[str]:
     text.skip(first.line + first.n_lines * header)
     usual = table_width(rows)
     if not header:
-        return opening.names_by_position(text.name, usual)
+        extra = usual - len(opening.columns) == 1 and not any(row.cells[-1] for row in rows)
+        return opening.names_by_position(text.name, usual - extra) + [numbered(usual - 1)] * extra
     names = [clean(cell) for cell in first.cells]
     # Some programs end only the header, or only the rows, with a delimiter.
     while len(names) > usual and not names[-1]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from .. import _values as values
 from ..errors import InputError
 from .block import Array
-from .cells import NOMINAL, NUMERIC, Cells, Piece, from_numpy
+from .cells import NOMINAL, NUMERIC, Cells, Piece, from_numpy, from_texts
 from .opening import Opening
 
 PREFIX = "gen:"
@@ -84,13 +84,6 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     return name, options
 
 
-@functools.cache
-def _dictionary(names: tuple[str, ...]) -> Any:
-    ends = np.cumsum([0, *map(len, names)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer("".join(names).encode())]
-    return pa.Array.from_buffers(pa.string(), len(names), buffers)
-
-
 def read_generator(spec: str, opening: Opening) -> Iterator[Piece]:
     name, options = parse(spec)
     n_rows, seed = options.pop("rows"), options.pop("seed")
@@ -99,9 +92,7 @@ def read_generator(spec: str, opening: Opening) -> Iterator[Piece]:
         random, n = np.random.default_rng([seed, start]), min(_STRETCH, n_rows - start)
         variables = GENERATORS[name][0](random, np.arange(start, start + _STRETCH), **options)
         columns = [
-            pa.DictionaryArray.from_arrays(
-                from_numpy(data[:n].astype(np.int32)), _dictionary(names)
-            )
+            pa.DictionaryArray.from_arrays(from_numpy(data[:n].astype(np.int32)), from_texts(names))
             if names
             else from_numpy(np.ascontiguousarray(data[:n], np.float64))
             for _, data, names in variables

@@ -1,5 +1,6 @@
 """Settling a column's kind from its first rows: numbers, categories, or nothing to learn from."""
 
+import collections
 import re
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ _TIMESTAMP = re.compile(rf"(?:{_DATE})(,?[ t]{_TIME})?|{_TIME}", re.IGNORECASE)
 # A number with grouped digits, a currency, a unit, brackets or a typeset minus.
 _DRESSED = re.compile(
     r"['(+\-\u2212]?[$€£¥]? ?[+\-\u2212]?(\d{1,3}([,.' \u00a0\u202f\u2019]\d{3})+|\d+)([.,]\d+)?"
-    r"(\s?[%$€£¥°)-]|\s°?[^\W\d]{1,3})?"
+    r"(\s?[%$€£¥°)-]|\s?(?P<unit>°?[^\W\d][\w/]{0,11}))?"
 )
 
 
@@ -91,7 +92,7 @@ def settle(name: str, column: Column, declared: str | None, notation: Notation) 
     """A column's kind from a sample of it. A bad cell in a numeric one is reported on reading."""
     declared = declared or kind_of_type(column)
     if declared == IGNORED:
-        return _left_out("is a date, a time or a nested value")
+        return _left_out("holds dates, times, bytes or nested values")
     if declared != NOMINAL:
         numbers, bad = read_numbers(column, notation)
         numbers = numbers[~np.isnan(numbers)]
@@ -108,11 +109,10 @@ def settle(name: str, column: Column, declared: str | None, notation: Notation) 
         return _left_out("holds dates or times", "--nominal")
     notice = ""
     if declared is None and bad is not None:
-        n_dressed = sum(count for text, count in tally.items() if _DRESSED.fullmatch(text))
-        share = max(numbers.size, n_dressed) / (numbers.size + int(bad.sum()))
-        if share > 0.5:
+        share = max(numbers.size, _count_dressed(tally)) / (numbers.size + int(bad.sum()))
+        if share > 0.5 or len(set(numbers.tolist())) > _FEW:
             is_few = len(tally) <= _FEW and 2 * len(tally) <= n
-            if not is_few and (share >= 0.8 or n < _ENOUGH_ROWS):
+            if not is_few and (share >= 0.8 or (share > 0.5 and n < _ENOUGH_ROWS)):
                 return Verdict(NUMERIC)
             others = sorted({str(column[int(i)].as_py()).strip() for i in np.flatnonzero(bad)})
             notice = (
@@ -125,6 +125,15 @@ def settle(name: str, column: Column, declared: str | None, notation: Notation) 
         if 10 * len(tally) >= 9 * n:
             return _left_out(f"looks like IDs or names, such as {quoted(names[0])}", "--nominal")
     return Verdict(NOMINAL, notice)
+
+
+def _count_dressed(tally: dict[str, int]) -> int:
+    """Cells that are numbers in all but form. Only one unit counts, or `12A` would be one."""
+    units: collections.Counter[str | None] = collections.Counter()
+    for text, count in tally.items():
+        if match := _DRESSED.fullmatch(text):
+            units[match["unit"]] += count
+    return units.pop(None, 0) + max(units.values(), default=0)
 
 
 def _left_out(cause: str, flag: str = "") -> Verdict:

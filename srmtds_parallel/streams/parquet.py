@@ -46,4 +46,7 @@ def _pieces(path: str, file: Any, opening: Opening) -> Iterator[Piece]:
 
 
 def _cells(path: str, batch: Any, start: int, _: object) -> Cells:
-    return typed_cells(path, batch.schema.names, batch.columns, start)
+    cells = typed_cells(path, batch.schema.names, batch.columns, start)
+    index = (batch.schema.pandas_metadata or {}).get("index_columns", []) if not start else []
+    cells.default_target = next((n for n in reversed(cells.names) if n not in index), None)
+    return cells

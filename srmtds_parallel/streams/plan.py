@@ -1,26 +1,28 @@
 """The plan: what each column of an input is for, and the conversion of cells that follows."""
 
 import difflib
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import InputError
 from .block import NO_LABEL, Array, Block
 from .cells import (
     IGNORED,
     NOMINAL,
+    NOT_A_NUMBER,
     NUMERIC,
     Cells,
     Column,
     Notation,
-    has_value,
-    is_text,
     read_categories,
     read_numbers,
     read_text,
 )
 from .names import key, listing, quoted
+from .schema import Schema
 
 
 def find_columns(wanted: tuple[str, ...], names: list[str], flag: str) -> list[str]:
@@ -54,6 +56,7 @@ class Plan:
     kinds: dict[str, str] = field(default_factory=dict)  # By key.
     weight: str = ""
     keep: list[str] = field(default_factory=list)
+    has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
 
     def kind_of(self, name: str) -> str | None:
@@ -66,6 +69,14 @@ class Plan:
         if key(name) == key(self.target):
             return NOMINAL
         return self.kind_of(name) or IGNORED
+
+    def describe(self, schema: Schema) -> None:
+        """Write into a training schema what the columns were and which were not used."""
+        names = {key(name): name for name in [*self.columns, *(a.name for a in schema.attributes)]}
+        used = {key(attribute.name) for attribute in schema.attributes} | {key(self.target)}
+        schema.target, schema.columns = self.target, list(names.values())
+        schema.ignored = [name for name in schema.columns if key(name) not in used]
+        schema.empty = [name for name in schema.ignored if self.kind_of(name) != IGNORED]
 
     def unsettled(self, cells: Cells) -> list[tuple[str, Column]]:
         """The columns that may have their first value in `cells`."""
@@ -83,36 +94,51 @@ class Plan:
                 out[:] = self._numbers(name, columns[key(name)], faults)
                 categories.append(None)
             else:
-                codes, found = read_categories(columns[key(name)], self.notation)
+                codes, found = _categories(name, columns[key(name)], self.notation)
                 out[:] = codes
                 out[codes == NO_LABEL] = np.nan
                 categories.append(found)
         labels, classes = np.full(cells.n_rows, NO_LABEL, np.int32), list[str]()
         if key(self.target) in columns:
-            labels, classes = read_categories(columns[key(self.target)], self.notation)
+            labels, classes = self._labels(columns[key(self.target)])
+        if self.target in classes:
+            repeats = labels == classes.index(self.target)
+            for name, known, row in zip(names, categories, values, strict=True):
+                repeats &= row == known.index(name) if known and name in known else known is None
+            if repeats.any():
+                faults.add(repeats, "the row repeats the header. Correct it", first=True)
         weights = self._weights(columns.get(key(self.weight)), faults) if self.weight else None
         nothing = np.full(cells.n_rows, "", dtype=object)
         kept = {n: read_text(columns[key(n)]) if key(n) in columns else nothing for n in self.keep}
         block = Block(
             names, categories, values, classes, labels, weights, cells.absent, *faults.found(), kept
         )
-        if cells.blanks_are_rows or labels.min(initial=0) != NO_LABEL:
+        if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
             return block
-        return block.where(_has_text(cells, block))
+        if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
+            return block
+        return block.where(~cells.find_blanks())
+
+    def _labels(self, column: Column) -> tuple[Array, list[str]]:
+        labels, classes = _categories(self.target, column, self.notation)
+        if self.has_numeric_labels and self.notation.missing is None:
+            words = set(map(str.casefold, NOT_A_NUMBER))
+            if absent := [code for code, name in enumerate(classes) if name.casefold() in words]:
+                labels[np.isin(labels, absent)] = NO_LABEL
+        return labels, classes
 
     def _numbers(self, name: str, column: Column, faults: "_Faults") -> Array:
         try:
             numbers, bad = read_numbers(column, self.notation)
-        except NotImplementedError:
+        except pa.ArrowException:
             raise InputError(f"column {quoted(name)} holds {column.type}, not numbers") from None
         if bad is not None:
             value = str(column[int(bad.argmax())].as_py()).strip()
-            faults.add(
-                bad,
-                f"column {quoted(name)} holds numbers, but here has {quoted(value)}. "
-                + ("Correct it" if self.is_closed else "Correct it, use --nominal or --ignore")
-                + ", list it in --missing",
-            )
+            remedies = ["Correct it", "list it in --missing"]
+            remedies += ["use --nominal or --ignore"] * (not self.is_closed)
+            remedies += ["name the --decimal mark"] * bool(re.fullmatch(r"-?\d+[.,]\d+", value))
+            cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
+            faults.add(bad, f"{cause}. {', '.join(remedies)}")
         return numbers
 
     def _weights(self, column: Column | None, faults: "_Faults") -> Array:
@@ -124,6 +150,12 @@ class Plan:
         return weights
 
 
+def _categories(name: str, column: Column, notation: Notation) -> tuple[Array, list[str]]:
+    if pa.types.is_nested(column.type):
+        raise InputError(f"column {quoted(name)} holds {column.type}, not categories")
+    return read_categories(column, notation)
+
+
 class _Faults:
     """The bad rows of some cells, and what is wrong with the first."""
 
@@ -133,23 +165,14 @@ class _Faults:
         self.bad = np.zeros(cells.n_rows, np.bool_)
         self.bad[list(cells.faults)] = True
 
-    def add(self, rows: Array, cause: str) -> None:
+    def add(self, rows: Array, cause: str, first: bool = False) -> None:
+        """Of two causes for one row, the earlier stands unless this one comes `first`."""
         self.bad |= rows
-        self._causes.setdefault(int(rows.argmax()), cause)
+        if first or rows.argmax() not in self._causes:
+            self._causes[int(rows.argmax())] = cause
 
     def found(self) -> tuple[Array | None, str]:
         if not self._causes:
             return None, ""
         first = min(self._causes)
         return self.bad, f"{self._locate(first)}: {self._causes[first]}"
-
-
-def _has_text(cells: Cells, block: Block) -> Array:
-    """Which rows are more than bare separators."""
-    filled: Array = (block.labels != NO_LABEL) | ~np.isnan(block.values).all(axis=0)
-    if block.bad is not None:
-        filled |= block.bad
-    for column in cells.columns if not filled.all() else []:
-        if is_text(column) and (has_value(column) & ~filled).any():
-            filled |= read_text(column) != ""
-    return filled

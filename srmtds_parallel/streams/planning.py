@@ -8,8 +8,19 @@ import pyarrow as pa
 from ..errors import InputError
 from ..settings import Settings
 from .block import NO_LABEL
-from .cells import IGNORED, NOMINAL, NUMERIC, Cells, Column, Notation, read_categories, read_numbers
-from .kinds import guess_decimal, kind_of_first_value, settle
+from .cells import (
+    IGNORED,
+    NOMINAL,
+    NUMERIC,
+    Cells,
+    Column,
+    Notation,
+    from_texts,
+    is_text,
+    read_categories,
+    read_numbers,
+)
+from .kinds import guess_decimal, kind_of_first_value, kind_of_type, settle
 from .names import key, listing, quoted
 from .opening import Opening, is_numbered
 from .plan import Plan, find_columns
@@ -42,18 +53,21 @@ def _notation(settings: Settings, columns: list[Column], delimiter: str) -> Nota
     return Notation(settings.missing, mark or guess_decimal(columns, delimiter))
 
 
-def plan_training(head: list[Cells], opening: Opening, source: str) -> Plan:
-    """Settle every column's role."""
+def plan_training(head: list[Cells], opening: Opening, source: str, known: Schema | None) -> Plan:
+    """Settle the role of every column that is not `known` to a model already."""
     settings = opening.settings
     sample = _sample(head, settings.infer_rows)
-    names = list(sample)
+    names = list(sample) if head[0].keyed else head[0].names  # Later files may have more.
     notation = _notation(settings, list(sample.values()), opening.delimiter)
     plan = Plan(names, "", notation)
     for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
         for name in find_columns(getattr(settings, flag), names, f"--{flag}"):
             if plan.kinds.setdefault(key(name), kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
-    plan.target = _choose_target(sample, plan, settings, head[0])
+    if known is None:
+        plan.target = _choose_target(sample, plan, settings, head[0])
+    else:
+        _adopt(known, plan, settings)
     plan.kinds[key(plan.target)] = IGNORED
 
     verdicts = {
@@ -69,8 +83,30 @@ def plan_training(head: list[Cells], opening: Opening, source: str) -> Plan:
     if not head[0].keyed and all(plan.kind_of(name) == IGNORED for name in names):
         hint = "; if it has several columns, name the --delimiter" * (len(names) == 1)
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
-    _check_target(sample, plan, is_default=settings.target is None and head[0].absent != 0)
+    plan.has_numeric_labels = _are_numbers(sample.get(plan.target), notation)
+    if known is None:
+        _check_target(sample, plan, is_default=settings.target is None and head[0].absent != 0)
     return plan
+
+
+def _are_numbers(column: Column | None, notation: Notation) -> bool:
+    if column is None or not is_text(column):
+        return False
+    numbers, bad = read_numbers(column, notation)
+    return bad is None and not np.isnan(numbers).all()
+
+
+def _adopt(known: Schema, plan: Plan, settings: Settings) -> None:
+    if settings.target is not None:
+        [target, *_] = find_columns((settings.target,), plan.columns, "--target")
+        if key(target) != key(known.target):
+            raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")
+    for attribute in known.attributes:
+        if (plan.kind_of(attribute.name) or attribute.kind) != attribute.kind:
+            raise InputError(f"the model has {quoted(attribute.name)} as a {attribute.kind} column")
+    old = set(map(key, known.columns))
+    plan.columns = known.columns + [name for name in plan.columns if key(name) not in old]
+    plan.target, plan.kinds = known.target, known.kinds() | plan.kinds
 
 
 def _choose_target(sample: dict[str, Column], plan: Plan, settings: Settings, first: Cells) -> str:
@@ -90,14 +126,14 @@ def _choose_target(sample: dict[str, Column], plan: Plan, settings: Settings, fi
 
 def _check_target(sample: dict[str, Column], plan: Plan, is_default: bool) -> None:
     column, target = sample[plan.target], quoted(plan.target)
-    if pa.types.is_nested(column.type):
-        raise InputError(f"the target {target} holds nested values. Name another with --target")
+    if kind_of_type(column) == IGNORED:
+        raise InputError(
+            f"the target {target} holds values of type {column.type}. Name another with --target"
+        )
     codes, _ = read_categories(column, plan.notation)
     codes = codes[codes != NO_LABEL]
     n_distinct = np.count_nonzero(np.bincount(codes))
-    numbers, bad = np.empty(0), None
-    if not pa.types.is_temporal(column.type):
-        numbers, bad = read_numbers(column, plan.notation)
+    numbers, bad = read_numbers(column, plan.notation)
     numbers = numbers[np.isfinite(numbers)]
     is_numeric = 2 * numbers.size > codes.size
     fault = ""
@@ -122,12 +158,12 @@ def _check_target(sample: dict[str, Column], plan: Plan, is_default: bool) -> No
 def settle_late_columns(plan: Plan, cells: Cells) -> None:
     """A column that was empty or absent in the first rows takes the kind of its first value."""
     for name, column in plan.unsettled(cells):
-        if kind := cells.declared.get(name) or kind_of_first_value(column, plan.notation):
+        kind = kind_of_first_value(column, plan.notation)
+        if kind := kind and cells.declared.get(name, kind):
             plan.kinds[key(name)] = kind
             if kind == IGNORED:
                 log.warning("column %s is a date or a nested value, and is left out", quoted(name))
-            if key(name) not in map(key, plan.columns):
-                plan.columns.append(name)
+                plan.columns += [name] * (key(name) not in map(key, plan.columns))
 
 
 def plan_from(schema: Schema, head: list[Cells], opening: Opening) -> Plan:
@@ -136,7 +172,9 @@ def plan_from(schema: Schema, head: list[Cells], opening: Opening) -> Plan:
     sample = _sample(head, opening.settings.infer_rows)
     numeric = [column for name, column in sample.items() if kinds.get(key(name)) == NUMERIC]
     notation = _notation(opening.settings, numeric, opening.delimiter)
-    return Plan(list(schema.columns), schema.target, notation, kinds, is_closed=True)
+    plan = Plan(list(schema.columns), schema.target, notation, kinds, is_closed=True)
+    plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
+    return plan
 
 
 def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> None:

@@ -1,6 +1,7 @@
 """Delimited records: where they end, and how Arrow's parser turns a chunk of them into cells."""
 
 import functools
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from .block import Array
 from .cells import NOMINAL, NUMERIC, Cells, Column, Notation, from_numpy
 from .names import quoted
 from .plan import Plan
-from .text import Chunk
+from .text import Chunk, count_lines
+
+log = logging.getLogger("srmtds")
 
 _DICTIONARY = pa.dictionary(pa.int32(), pa.string())
 
@@ -153,16 +157,33 @@ class RecordParser:
         return columns, table.num_rows
 
     def _cells(self, chunk: Chunk, columns: list[Column], n: int, faults: dict[int, str]) -> Cells:
-        locate = functools.partial(self._locate, chunk)
-        blanks = bool(self.declared)
-        return Cells(self.names, columns, n, locate, faults, self.declared, blanks_are_rows=blanks)
+        def locate(row: int) -> str:
+            return f"{self.source}, line {self._records(chunk)[row][0]}"
 
-    def _locate(self, chunk: Chunk, row: int) -> str:
-        """Arrow's row numbers skip empty lines and count a quoted line break as nothing."""
-        line = chunk.first_line
+        def find_blanks() -> Array:
+            # A table of one column has no separator, and writes a missing value as two quotes.
+            filler = " \t\n" + self.dialect.delimiter + self.dialect.quote * (len(self.names) > 1)
+            return np.array([not text.strip(filler.encode()) for _, text in self._records(chunk)])
+
+        if self.dialect.quote.encode() in chunk.data and count_lines(chunk.data) > n:
+            self._warn_of_stray_quotes(chunk)
+        return Cells(self.names, columns, n, locate, faults, self.declared, find_blanks=find_blanks)
+
+    def _warn_of_stray_quotes(self, chunk: Chunk) -> None:
+        """Two stray quotes make one cell of all the rows between them."""
+        delimiter, n_delimiters = self.dialect.delimiter.encode(), len(self.names) - 1
+        for line, record in self._records(chunk):
+            lines = record.splitlines()
+            if len(lines) > 1 and all(text.count(delimiter) == n_delimiters > 0 for text in lines):
+                message = "%s, lines %d to %d look like rows, but quotes join them into one"
+                log.warning(message, self.source, line, line + len(lines) - 1)
+                return
+
+    def _records(self, chunk: Chunk) -> list[tuple[int, bytes]]:
+        """The line and text of each of Arrow's rows, which leave out empty lines."""
+        line, found = chunk.first_line, []
         for record in self.dialect.record.findall(chunk.data):
-            row -= self.dialect.tidy(record) != b"\n"
-            if row < 0:
-                break
+            if record.strip() or self.dialect.tidy(record) != b"\n":
+                found.append((line, record))
             line += record.count(b"\n")
-        return f"{self.source}, line {line}"
+        return found

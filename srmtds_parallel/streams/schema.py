@@ -37,7 +37,7 @@ class Codes:
         self.names: list[str] = []
         self.numbers: dict[str, int] = {}
         self.spellings: dict[str, list[str]] = {}
-        self.is_full = False
+        self.is_full, self._warned_of = False, set[str]()
         for name in names or []:
             self.add(name)
 
@@ -54,13 +54,24 @@ class Codes:
                 return False
             if names[code] not in self.numbers:
                 self.add(names[code])
-                alike = self.spellings[loosely(names[code])]
-                if len(alike) == 2 and len(self.names) - len(self.spellings) <= 3:
-                    log.warning(
-                        "column %s has both %s and %s, which count as different values",
-                        *map(quoted, [column, *alike]),
-                    )
+                self._warn_if_alike(names[code], column)
         return True
+
+    def code(self, name: str, column: str) -> float:
+        """An unknown category gets the next free code, which no tree has seen."""
+        if name in self.numbers:
+            return self.numbers[name]
+        if name.lower() in ("true", "false") and name.lower() in self.spellings:  # Formats differ.
+            return self.numbers[self.spellings[name.lower()][0]]
+        self._warn_if_alike(name, column)
+        return len(self.names) if len(self.names) < MAX_CATEGORIES else np.nan
+
+    def _warn_if_alike(self, name: str, column: str) -> None:
+        first = self.spellings.get(loosely(name), [name])[0]
+        if first != name and name not in self._warned_of and len(self._warned_of) < 3:
+            self._warned_of.add(name)
+            message = "column %s has both %s and %s, which count as different values"
+            log.warning(message, quoted(column), quoted(first), quoted(name))
 
 
 @dataclass
@@ -78,13 +89,16 @@ class Schema:
     target: str = ""
     columns: list[str] = field(default_factory=list)  # All of the training table's, in its order.
     ignored: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)  # Those of `ignored` that await a value.
     attributes: list[Attribute] = field(default_factory=list)
     classes: Codes = field(default_factory=Codes)
-    label_type: str = "str"  # What Python callers get back: str, int, float or bool.
+    label_type: str = ""  # What Python callers gave: str, int, float or bool.
 
     def learn(self, block: Block) -> Batch:
         """Encode labelled training rows, and take in whatever is new in them."""
+        known = list(self.classes.names)
         if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target):
+            self.classes = Codes(known)  # The model stays fit to be saved.
             raise InputError(
                 f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes. "
                 "Name the class column with --target"
@@ -113,7 +127,7 @@ class Schema:
         return Batch(values, np.array(table, np.int32)[block.labels], block.weights)
 
     def encode(self, block: Block) -> Array:
-        """A block's values, (attributes, rows). An unknown category gets the next free code."""
+        """A block's values, (attributes, rows)."""
         columns = self._columns_in(block)
         if columns == list(range(len(block.names))) and not any(block.categories):
             return block.values
@@ -124,9 +138,8 @@ class Schema:
             elif attribute.categories is None or (names := block.categories[column]) is None:
                 out[:] = block.values[column]
             else:
-                known = attribute.categories.numbers
-                unknown = len(known) if len(known) < MAX_CATEGORIES else np.nan
-                out[:] = recode(block.values[column], [known.get(name, unknown) for name in names])
+                table = [attribute.categories.code(name, attribute.name) for name in names]
+                out[:] = recode(block.values[column], table)
         return values
 
     def _columns_in(self, block: Block) -> list[int | None]:
@@ -146,6 +159,12 @@ class Schema:
             codes = None if block.categories[column] is None else Codes()
             self.attributes.append(Attribute(block.names[column], codes))
         return [row for row, _, _ in sorted(born)]
+
+    def kinds(self) -> dict[str, str]:
+        """The settled role of each column, by key."""
+        unused = [self.target, *(name for name in self.ignored if name not in self.empty)]
+        kinds = {key(name): "ignored" for name in unused if name}
+        return kinds | {key(attribute.name): attribute.kind for attribute in self.attributes}
 
     def summary(self) -> dict[str, Any]:
         """For reports: attributes in the table's order."""

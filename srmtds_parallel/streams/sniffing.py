@@ -4,12 +4,13 @@ import collections
 import re
 from typing import NamedTuple
 
+from .cells import NOT_A_NUMBER
 from .names import key
 from .records import Dialect
 
 _DELIMITERS = ",;\t| "
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
-_NO_VALUE = {"", "?", "na", "n/a", "nan", "null"}
+_NO_VALUE = {"", *map(str.casefold, NOT_A_NUMBER)}
 _ENOUGH_BYTES, _ENOUGH_RECORDS = 200_000, 30
 
 
@@ -50,9 +51,9 @@ def guess_delimiter(lines: list[str], known: set[str]) -> str:
         evenness = len(even) / len(rows)
         # The wrong delimiter leaves the right one inside cells, except as a decimal comma.
         cells = [cell for row in even for cell in row]
-        others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]")
+        others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
-        return (n_known, evenness - mixed / 2 - 0.3 * (delimiter == " "))
+        return (n_known, evenness - mixed / 2 - 0.2 * (delimiter == " "))
 
     return max(_DELIMITERS, key=merit)
 
@@ -80,7 +81,10 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
     if len(rows) > 1 and len(first) > 2 and first[:-1] == list(map(str, range(len(first) - 1))):
         return rows[1][:-1] != first[:-1]  # The names that pandas gives by default.
     words_over_numbers = numbers_over_numbers = strangers = members = 0
-    for name, *below in zip(*rows, strict=True):
+    others = [row for row in rows if row != first]  # Files that were joined repeat their header.
+    for name, *below in zip(
+        first, *(others if 2 * len(others) > len(rows) else rows[1:]), strict=True
+    ):
         if name.casefold() in _NO_VALUE:
             continue
         values = [value for value in below if value.casefold() not in _NO_VALUE]
@@ -98,5 +102,6 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
     if words_over_numbers:
         return not members or words_over_numbers + strangers >= members + numbers_over_numbers
     if numbers_over_numbers:  # Names such as years are believed only beside a clear stranger.
-        return strangers > 0 and not members and len(rows) >= 30 and len(set(first)) == len(first)
+        are_names = len(set(first)) == len(first) and not any("." in name for name in first)
+        return strangers > 0 and not members and len(rows) >= 30 and are_names
     return strangers > members or not members

@@ -10,9 +10,9 @@ from ..errors import InputError
 from ..settings import Settings
 from .ahead import run_ahead
 from .block import IDLE, Block
-from .cells import IGNORED, Cells, Piece
+from .cells import Cells, Piece
 from .formats import check_input, read_pieces
-from .names import key
+from .names import key, listing
 from .opening import Opening
 from .plan import Plan, find_columns
 from .planning import check_columns, plan_from, plan_training, settle_late_columns
@@ -47,7 +47,8 @@ class Source:
         self._opening = Opening(settings, n_threads)
         self.name = ", ".join(map(display_name, paths))
         self.live = any(map(is_live, paths))
-        self._n_finished = 0
+        self._n_finished, self._is_training = 0, schema is None
+        self._keys_seen: set[str] = set()
         self.needs_target = True
         self.keep: tuple[str, ...] = ()  # Columns to carry along as text.
         self.seconds = 0.0  # CPU time of all reading threads.
@@ -73,23 +74,24 @@ class Source:
                     raise InputError(f"{block.fault}, or pass --on-bad-rows skip")
                 yield block
                 if left == 0:
-                    return
+                    break
+        if self._schema is not None and self._keys_seen:
+            unseen = [a.name for a in self._schema.attributes if key(a.name) not in self._keys_seen]
+            if unseen:
+                log.warning("%s never has %s, which counts as missing", self.name, listing(unseen))
 
     @property
     def share_read(self) -> float | None:
         share = self._opening.share_read
         return None if share is None or self.live else (self._n_finished + share) / len(self._paths)
 
-    def describe(self, schema: Schema) -> None:
-        """Write into a training schema what the columns were and which were not used."""
-        if plan := self.plan:
-            used = {key(attribute.name) for attribute in schema.attributes} | {key(plan.target)}
-            schema.target, schema.columns = plan.target, list(plan.columns)
-            schema.ignored = [name for name in plan.columns if key(name) not in used]
+    def carry_on(self, schema: Schema) -> None:
+        """Read further training rows for a model: its columns keep their roles."""
+        self._schema, self._is_training = schema, True
 
-    def empty_columns(self, schema: Schema) -> list[str]:
-        plan = self.plan
-        return [name for name in schema.ignored if plan and plan.kind_of(name) != IGNORED]
+    def describe(self, schema: Schema) -> None:
+        if self.plan:
+            self.plan.describe(schema)
 
     def _parsed(self) -> Generator[_Parsed | None, None, None]:
         if self.live or self._opening.n_threads > 1:
@@ -100,6 +102,8 @@ class Source:
     def _finish(self, cells: Cells, block: Block | None) -> Block:
         """Kinds are settled here, in row order, whichever thread parsed the cells."""
         assert self.plan is not None
+        if cells.keyed and cells.absent != 0:
+            self._keys_seen.update(map(key, cells.names))
         if block is None:
             settle_late_columns(self.plan, cells)
             block = self.plan.convert(cells)
@@ -132,7 +136,7 @@ class Source:
     def _is_enough(self, head: list[tuple[str, Cells]]) -> bool:
         n_rows, first = sum(cells.n_rows for _, cells in head), head[0][1]
         is_typed = len(first.declared) == len(first.names)
-        if self._schema is not None or (self.live and is_typed):
+        if not self._is_training or (self.live and (is_typed or self._schema is not None)):
             return n_rows > 0
         return n_rows >= min(self._settings.infer_rows, self._settings.max_rows or 2**62)
 
@@ -141,8 +145,8 @@ class Source:
         if parts[0].faults and not any(cells.names for cells in parts):
             row, cause = min(parts[0].faults.items())
             raise InputError(f"{parts[0].locate(row)}: {cause}")
-        if self._schema is None:
-            plan = plan_training(parts, self._opening, self.name)
+        if self._schema is None or self._is_training:
+            plan = plan_training(parts, self._opening, self.name, self._schema)
             self._opening.target = plan.target
         else:
             plan = plan_from(self._schema, parts, self._opening)

@@ -93,6 +93,28 @@ class _Pipe:
         return b"".join(parts)
 
 
+class _Xz:
+    """`lzma.LZMAFile` takes a damaged second stream for the end of the file."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file, self._stream = file, lzma.LZMADecompressor()
+
+    def read(self, size: int) -> bytes:
+        while True:
+            data = b""
+            if self._stream.eof:
+                data = self._stream.unused_data.lstrip(b"\0") or self._file.read(2**16).lstrip(
+                    b"\0"
+                )
+                if not data:
+                    return b""
+                self._stream = lzma.LZMADecompressor()
+            elif self._stream.needs_input and not (data := self._file.read(2**16)):
+                raise EOFError("it ends too soon")
+            if text := self._stream.decompress(data, size):
+                return text
+
+
 class Text:
     """An open text input. `line` is the number of the next line to come."""
 
@@ -103,7 +125,7 @@ class Text:
         self._stream: Any = self._file
         self._compression = COMPRESSIONS.get(os.path.splitext(path)[1].lower())
         if self._compression == "xz":
-            self._stream = lzma.LZMAFile(self._file)  # noqa: SIM115
+            self._stream = _Xz(self._file)
         elif self._compression:
             self._stream = pa.CompressedInputStream(self._file, self._compression)
         elif self.live:

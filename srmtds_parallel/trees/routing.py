@@ -18,7 +18,7 @@ from .workspace import Workspace
 @inline
 def branch_of(value: float, n_branches: int) -> int:
     """A category's place in a discrete node's table. Place 0 is for missing values."""
-    return int(value) + 1 if value < n_branches - 1 else 0
+    return int(value) + 1 if 0 <= value < n_branches - 1 else 0
 
 
 @inline

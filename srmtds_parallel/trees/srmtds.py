@@ -96,7 +96,6 @@ def _try_cut(tree: Tree, layout: Layout, at: int, n: int, work: Workspace) -> No
         for i in range(n):
             work.by_class[int(points[i].value >= cut), points[i].label] += points[i].units / UNIT
         cut_node(tree, layout, at, cut, work)
-        node.gain = best
         drop_entries(tree, at)
 
 

@@ -40,7 +40,7 @@ NODE = np.dtype(
         ("level", "u2"),  # The root is on level 1.
         ("kind", "u1"),
         ("has_statistics", "u1"),
-        ("gain", "f4"),  # Bits, on the rows that the split was made from.
+        ("trust", "f4"),
     ]
 )
 LINK = np.dtype([("next", "i4"), ("label", "u2"), ("units", "u2")])
@@ -145,7 +145,7 @@ def take(tree: Tree, pool: int, n: int) -> int:
 def add_node(tree: Tree, parent: int) -> int:
     at = take(tree, NODES, 1)
     node = tree.nodes[at]
-    node.cut = node.top = node.gain = 0.0
+    node.cut = node.top = node.trust = 0.0
     node.countdown = node.attribute = node.branches = node.n_branches = node.n_entries = 0
     node.first = node.if_missing = at
     node.entries = NONE

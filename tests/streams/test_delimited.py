@@ -55,6 +55,7 @@ FORMS = {
     "title": "Towns of the survey\n\n" + CLEAN,
     "padded title": "Towns,,\n,,\n" + CLEAN,
     "title with a comma": "Towns, 2024\n" + CLEAN,
+    "comments": "# Towns, by size\n" * 40 + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     **{
@@ -141,8 +142,10 @@ def test_a_point_among_decimal_commas_is_not_guessed():
         ("x,X,label\n1,2,a\n", "columns 0 and 1 are both called 'X'"),
         ("x,label\n" + "1" * (17 * 2**20), "line 2: longer than 16 MB"),
         (",".join(["1"] * 5002) + "\n", "more than 5,000 columns"),
+        ("a,y\np,q\nr,s\na,y\np,s\nr,q\n", "line 4: the row repeats the header"),
+        ('{"a": 1, "y": 2}\n', "--input-format jsonl"),
     ],
-    ids=["ragged", "open quote", "same name", "long line", "too wide"],
+    ids=["ragged", "open quote", "same name", "long line", "too wide", "joined", "json"],
 )
 def test_a_broken_table_is_refused_with_its_line(text, message):
     with pytest.raises(InputError, match=message):
@@ -163,7 +166,12 @@ def test_compressed_text_reads_whole_or_not_at_all(extension):
     path.write_bytes(compress(CLEAN.encode()) + compress(b"9,Bern,no\n"))
     assert read(path)[:-1] == ROWS
     whole = compress(CLEAN.encode() + b"".join(b"%d,Bern,no\n" % (i * i) for i in range(50_000)))
-    for damaged in (whole[: len(whole) // 2], whole[:-3], b"not compressed at all"):
+    for damaged in (
+        whole[: len(whole) // 2],
+        whole[:-3],
+        whole + b"?" + whole[1:],
+        b"not compressed at all",
+    ):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="damaged or cut short"):
             read(path)
@@ -200,3 +208,8 @@ def test_random_tables_in_random_dialects_read_back(
         {k: v for k, v in zip([*names, None], r, strict=True) if v is not None} for r in rows
     ]
     assert read(path) == expected
+
+
+def test_rows_joined_by_stray_quotes_get_a_warning(caplog):
+    read(write("t.csv", 'size,label\nbig,a\n"big,b\nsmall,a\n"big,b\nsmall,b\n'))
+    assert "lines 3 to 5 look like rows" in caplog.text

@@ -34,7 +34,9 @@ def test_a_word_among_numbers_is_an_error_or_a_counted_skip(odd, row, infer_rows
     assert (report["rows"]["skipped"], kinds(report)["mass"]) == (1, "numeric")
 
 
-@pytest.mark.parametrize("form", ["${:.2f}", "{:.1f}%", "{:.2f} kg", '"{:,.2f}"'])
+@pytest.mark.parametrize(
+    "form", ["${:.2f}", "{:.1f}%", "{:.2f} kg", "{:.0f}kg", "{:.0f} months", '"{:,.2f}"']
+)
 def test_a_column_of_dressed_numbers_does_not_become_categories(form):
     with pytest.raises(InputError, match="line 2: column 'price'"):
         run(table(price=[form.format(5000 + 900 * x) for x in X]))
@@ -124,3 +126,21 @@ def test_too_many_classes_are_refused_and_too_many_categories_are_not():
     report = run(write_table("t.csv", {"zip": [f"z{i // 3}" for i in n], "x": n % 2, "y": n % 2}))
     assert says(report, "'zip' has more than 4,096 categories")
     assert report["vote"]["errors"] == 0
+
+
+def test_nan_among_numeric_labels_is_no_class():
+    report = run(write("t.csv", "x,label\n" + "5,0\n6,1\n7,NaN\n" * 20))
+    assert (sorted(report["schema"]["classes"]), report["rows"]["skipped"]) == (["0", "1"], 20)
+
+
+def test_test_rows_that_differ_from_training_get_a_warning():
+    train = write("t.csv", "ok,town,x,y\n" + "true,Bern,1,p\nfalse,Bern,1,q\n" * 40)
+    report = run(train, test=write("u.jsonl", '{"ok": false, "town": "BERN", "y": "q"}\n'))
+    assert report["vote"]["errors"] == 0
+    assert says(report, "both 'Bern' and 'BERN'")
+    assert says(report, "u.jsonl never has 'x'")
+
+
+def test_the_first_file_gives_the_target():
+    later = write_table("u.csv", {"x": X, "z": X, "label": LABELS})
+    assert read(table(), later)[-1] == {"x": X[-1], "z": X[-1], None: LABELS[-1]}

@@ -1,0 +1,130 @@
+"""Saving a run so that it can carry on, and catching up with one that was saved.
+
+A file is read again: rows up to the checkpoint are fingerprinted and held out as before, but not
+learned. A pipe cannot be, so its held-out rows and its counts are kept with the checkpoint.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import zlib
+from collections.abc import Sequence
+from typing import IO, Any
+
+from ..errors import InputError, RunError
+from ..model import file, saved
+from ..model.ensemble import Ensemble
+from ..settings import Settings
+from ..streams.block import Block
+from . import fingerprint
+from .holdout import HoldOut
+from .intake import Intake
+from .origin import Origin, identity
+
+log = logging.getLogger("srmtds")
+
+
+class Checkpoints:
+    def __init__(
+        self, data: Sequence[str], settings: Settings, live: bool, holdout: HoldOut
+    ) -> None:
+        self._settings, self._live, self._holdout = settings, live, holdout
+        self._sizes = [] if live else [os.path.getsize(p) for p in data if os.path.isfile(p)]
+        self._fingerprint = self._expected = 0
+        self._held_path, self._held_bytes, self._held_crc = f"{settings.save}.held", 0, 0
+        self.replay_until = 0  # Rows before this one have been learned already.
+
+    def resume(self, origin: Origin) -> Intake:
+        """The counts to go on from."""
+        assert origin.run is not None
+        run = origin.run
+        if run.get("live") != self._live:
+            kinds = ("a file", "a pipe") if self._live else ("a pipe", "a file")
+            raise InputError(
+                "cannot resume {}: it was learned from {}, not {}. Train it further with "
+                "--from-model".format(origin.path, *kinds)
+            )
+        with file.blamed_on(origin.path):
+            position, sizes = int(run["position"]), run["sizes"]
+            if self._live:
+                intake, held = Intake(**run["intake"]), tuple(map(int, run["held"]))
+            else:
+                self.replay_until, self._expected = position, int(run["fingerprint"])
+        log.info("resuming %s after row %s", origin.path, f"{position:,}")
+        if not self._live:
+            self._has_resized = sizes != self._sizes
+            return Intake()
+        self._restore_held(*held)
+        return intake
+
+    def follow(self, block: Block, position: int) -> None:
+        """Take note of usable rows from `position` on, whether or not they are learned."""
+        if self._settings.save is None or self._live:
+            return
+        self._fingerprint = fingerprint.advance(self._fingerprint, block, position)
+        if position + len(block) == self.replay_until:
+            if self._fingerprint != self._expected:
+                raise self.other_input("its rows differ from those")
+            if self._has_resized:
+                log.warning(
+                    "the input has changed since the checkpoint, but not in the rows learned"
+                )
+
+    def other_input(self, how: str) -> InputError:
+        return InputError(
+            f"cannot resume {self._settings.save}: this is not the same input, since {how} that "
+            "were learned. Leave out --resume to start afresh, or use --from-model"
+        )
+
+    def save(self, ensemble: Ensemble, intake: Intake, finished: bool = False) -> None:
+        """A finished run's file has no times in it, so the same run always gives the same bytes."""
+        settings = self._settings
+        assert settings.save is not None
+        model, seconds = ensemble.snapshot()
+        run: dict[str, Any] = {
+            "settings": identity(settings),
+            "live": self._live,
+            "position": intake.n_used,
+            "fingerprint": self._fingerprint,
+            "sizes": self._sizes,
+            "seconds": None if finished else seconds,
+        }
+        if self._live:
+            may_resume = not finished or settings.resume or settings.checkpoint_every
+            run["held"] = self._keep_held() if may_resume else [0, 0, 0]
+            run["intake"] = dataclasses.asdict(intake)
+        file.write(settings.save, saved.encode(model, run))
+
+    def _keep_held(self) -> list[int]:
+        """Add the newly held rows to the file beside the checkpoint."""
+        spool = self._holdout.spool.file
+        if size := spool.seek(0, os.SEEK_END):
+            try:
+                with open(self._held_path, "ab") as held:
+                    held.truncate(self._held_bytes)
+                    spool.seek(self._held_bytes)
+                    self._held_crc = _copy(spool, held, size - self._held_bytes, self._held_crc)
+                    held.flush()
+                    os.fsync(held.fileno())
+            except OSError as error:
+                raise RunError(f"cannot write {self._held_path}: {error.strerror}") from None
+            self._held_bytes = size
+        return [self._holdout.n_held, self._held_bytes, self._held_crc]
+
+    def _restore_held(self, n_held: int, n_bytes: int, crc: int) -> None:
+        with contextlib.suppress(FileNotFoundError), open(self._held_path, "rb") as held:
+            self._held_crc = _copy(held, self._holdout.spool.file, n_bytes, 0)
+        if self._held_crc != crc:
+            raise InputError(
+                f"cannot resume: {self._held_path}, which has the held-out rows, is missing or "
+                "damaged. Train the model further with --from-model"
+            )
+        self._holdout.n_held, self._held_bytes = n_held, n_bytes
+
+
+def _copy(source: IO[bytes], target: IO[bytes], n_bytes: int, crc: int) -> int:
+    while n_bytes > 0 and (data := source.read(min(n_bytes, 2**20))):
+        target.write(data)
+        n_bytes, crc = n_bytes - len(data), zlib.crc32(data, crc)
+    return crc

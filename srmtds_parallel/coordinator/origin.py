@@ -1,0 +1,79 @@
+"""Where a run starts from: nothing, a finished model, or its own checkpoint."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from ..model import file
+from ..settings import COLUMNS, DECLARATIONS, LEARNER, Settings
+
+log = logging.getLogger("srmtds")
+
+
+class Origin(NamedTuple):
+    settings: Settings
+    path: str = ""
+    body: file.Body | None = None
+    run: dict[str, Any] | None = None  # How far the run had got, if this resumes one.
+
+
+def identity(settings: Settings) -> dict[str, Any]:
+    """The settings that a resumed run must share with the first."""
+    names = ("test_fraction", "max_test_rows", "missing", "shuffle")
+    return settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
+
+
+def refuse_overwriting(output: str | None, others: Sequence[str | None]) -> None:
+    for other in others:
+        if output and other and "-" not in (output, other) and _same_file(output, other):
+            raise InputError(f"writing {output} would destroy {other}; choose another name")
+
+
+def _same_file(one: str, other: str) -> bool:
+    if os.path.isfile(one) and os.path.isfile(other):
+        return os.path.samefile(one, other)
+    return not os.path.exists(one) and os.path.realpath(one) == os.path.realpath(other)
+
+
+def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
+    """A model keeps its learner's settings, and by default its words for missing values."""
+    with file.blamed_on(path):
+        own = Settings.of(body["settings"])
+    for name in own.as_dict(LEARNER):
+        if settings.is_changed(name) and getattr(settings, name) != getattr(own, name):
+            flag, value = DECLARATIONS[name].flag, getattr(own, name)
+            raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
+    missing = own.missing if settings.missing is None else settings.missing
+    return dataclasses.replace(settings, missing=missing, **own.as_dict(LEARNER))
+
+
+def find_origin(data: Sequence[str], settings: Settings) -> Origin:
+    """Also refuses, before any training, a `--save` that could not work."""
+    if settings.save is None and (settings.resume or settings.checkpoint_every):
+        raise InputError("--resume and --checkpoint-every need --save FILE")
+    if settings.save is not None:
+        start = settings.from_model if settings.resume else None
+        refuse_overwriting(settings.save, [*data, *settings.test, start])
+        file.check_writable(settings.save)
+    origin = Origin(settings)
+    if path := settings.from_model:
+        body = file.read(path)
+        origin = Origin(with_models_settings(settings, body, path), path, body)
+    if (path := settings.save) and settings.resume and os.path.exists(path):
+        body = file.read(path)
+        if not body.get("run"):
+            raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
+        with file.blamed_on(path):
+            then = dict(body["run"]["settings"])
+        for name, now in identity(origin.settings).items():
+            if then.get(name, now) != now:
+                raise InputError(
+                    f"cannot resume {path}: {DECLARATIONS[name].flag} was {then[name]} and is now "
+                    f"{now}. Repeat the first command, or leave out --resume to start afresh"
+                )
+        with_models_settings(origin.settings, body, path)
+        return Origin(origin.settings, path, body, body["run"])
+    return origin

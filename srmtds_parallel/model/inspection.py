@@ -1,0 +1,104 @@
+"""A saved model described in its user's own names."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..settings import LEARNER
+from ..streams.schema import Schema
+from ..trees.layout import Array, Layout
+from ..trees.storage import BINARY, DISCRETE, Tree
+from .grove import describe_tree
+from .importance import importance, subtree_counts
+from .learners import height_of
+from .saved import Saved
+
+
+def check_tree_number(model: Saved, number: int | None) -> None:
+    if number is not None and not 0 <= number < len(model.trees):
+        raise InputError(f"--tree must be from 0 to {len(model.trees) - 1}, not {number}")
+
+
+def importance_by_name(schema: Schema, layout: Layout, trees: list[Tree]) -> dict[str, float]:
+    """Most important first."""
+    shares = [*importance(trees, layout).tolist(), *[0.0] * len(schema.attributes)]
+    pairs = zip((attribute.name for attribute in schema.attributes), shares, strict=False)
+    return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+
+def describe(model: Saved, tree: int | None = None) -> dict[str, Any]:
+    check_tree_number(model, tree)
+    settings = model.settings.as_dict(LEARNER) | {"max_split_rows": model.settings.list_length}
+    description = {
+        "settings": settings | {"height": height_of(model.settings, model.layout)},
+        "rows": {"train": model.n_rows},
+        "schema": model.schema.summary(),
+        "importance": importance_by_name(model.schema, model.layout, model.trees),
+        "trees": [{"tree": n} | describe_tree(each) for n, each in enumerate(model.trees)],
+    }
+    if tree is not None:
+        description["tree"] = {
+            "tree": tree,
+            "nodes": describe_nodes(model.trees[tree], model.schema),
+        }
+    return description
+
+
+def _number(x: float) -> str:
+    """Short, unless that would name another threshold."""
+    short = f"{x:.12g}"
+    return short if abs(float(short) - x) <= 4 * np.spacing(abs(x)) else repr(x)
+
+
+def _branches(tree: Tree, node: Any, schema: Schema) -> dict[int, str]:
+    """The test that leads to each child."""
+    attribute = schema.attributes[node["attribute"]]
+    names = attribute.categories.names if attribute.categories else []
+
+    def category(code: int) -> str:
+        return names[code] if code < len(names) else f"#{code}"
+
+    if node["kind"] == DISCRETE:
+        table = tree.branches[node["branches"] :][: node["n_branches"]].tolist()
+        return {
+            child: f"= {category(place - 1)}" if place else "is missing"
+            for place, child in enumerate(table)
+            if child > 0
+        }
+    cut, first = float(node["cut"]), int(node["first"])
+    if attribute.categories:
+        return {first + 1: f"= {category(int(cut))}", first: f"is not {category(int(cut))}"}
+    tests = {first: f"< {_number(cut)}", first + 1: f">= {_number(cut)}"}
+    tests[int(node["if_missing"])] += " or missing"
+    return tests
+
+
+def _answer(counts: Array, schema: Schema) -> dict[str, Any]:
+    total = float(counts.sum())
+    if not total:
+        return {"class": None, "share": None, "rows": 0}
+    best = int(counts.argmax())
+    return {
+        "class": schema.classes.names[best],
+        "share": counts[best] / total,
+        "rows": round(total),
+    }
+
+
+def describe_nodes(tree: Tree, schema: Schema) -> list[dict[str, Any]]:
+    """Depth first. `test` is on the parent's attribute; `class` is the majority class."""
+    totals, described = subtree_counts(tree), list[dict[str, Any]]()
+    pending: list[tuple[int | None, int | None, str | None, Array]] = [(0, None, None, totals[0])]
+    while pending:
+        at, parent, test, counts = pending.pop()
+        number, level = len(described), 1 if parent is None else described[parent]["level"] + 1
+        entry = {"node": number, "parent": parent, "level": level, "test": test, "attribute": None}
+        if at is not None and (node := tree.nodes[at])["kind"] >= BINARY:
+            entry["attribute"] = schema.attributes[node["attribute"]].name
+            if node["kind"] == DISCRETE:  # The spare branch, which the node itself answers for.
+                pending.append((None, number, "is anything else", tree.counts[at]))
+            for child, text in reversed(_branches(tree, node, schema).items()):
+                pending.append((child, number, text, totals[child]))
+        described.append(entry | _answer(counts, schema))
+    return described

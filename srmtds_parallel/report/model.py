@@ -1,0 +1,63 @@
+"""A model's description, as terminal text or as a Graphviz drawing."""
+
+from typing import Any
+
+from .._values import format_size
+from .run import describe_data
+from .text import count, percent, printable, table
+
+Node = dict[str, Any]
+
+
+def _answer(node: Node) -> str:
+    if node["class"] is None:
+        return "no rows"
+    return f"{printable(node['class'])} ({node['share']:.0%} of {node['rows']:,})"
+
+
+def tree_text(nodes: list[Node], deepest: int = 1000) -> str:
+    lines = [f"all rows: {_answer(nodes[0])}"]
+    for node in nodes[1:]:
+        if node["level"] <= deepest:
+            test = printable(f"{nodes[node['parent']]['attribute']} {node['test']}")
+            lines.append("|  " * (node["level"] - 2) + f"{test}: {_answer(node)}")
+    return "\n".join(lines)
+
+
+def render(model: dict[str, Any]) -> str:
+    if "tree" in model:
+        return tree_text(model["tree"]["nodes"])
+    settings = model["settings"] | {"max_memory": format_size(model["settings"]["max_memory"])}
+    kinds = {attribute["name"]: attribute["kind"] for attribute in model["schema"]["attributes"]}
+    attributes = [[name, kinds[name], percent(x)] for name, x in model["importance"].items()]
+    trees = [
+        [tree["tree"], count(tree["nodes"]), tree["height"], format_size(tree["model_bytes"])]
+        for tree in model["trees"]
+    ]
+    parts = [
+        describe_data(model) + "\nClasses: " + printable(", ".join(model["schema"]["classes"])),
+        table(
+            ["setting", "value"], [[k.replace("_", "-"), v] for k, v in settings.items()], left=2
+        ),
+        table(["attribute", "kind", "importance"], attributes, left=2),
+        table(["tree", "nodes", "height", "memory"], trees),
+    ]
+    return "\n\n".join(parts)
+
+
+def _label(*lines: str) -> str:
+    """A DOT string. Graphviz reads backslashes and character entities even inside quotes."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(printable(line).translate(escapes) for line in lines) + '"'
+
+
+def render_dot(model: dict[str, Any]) -> str:
+    lines = ["digraph tree {", "  rankdir=LR;", '  node [shape=box, fontname="Helvetica"];']
+    for node in model["tree"]["nodes"]:
+        if node["attribute"] is None:
+            lines.append(f"  {node['node']} [label={_label(_answer(node))}, style=rounded];")
+        else:
+            lines.append(f"  {node['node']} [label={_label(node['attribute'])}];")
+        if node["parent"] is not None:
+            lines.append(f"  {node['parent']} -> {node['node']} [label={_label(node['test'])}];")
+    return "\n".join([*lines, "}"])

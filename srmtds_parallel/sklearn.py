@@ -1,0 +1,115 @@
+"""The scikit-learn adapter."""
+
+from typing import Any
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import assert_all_finite, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets, unique_labels
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
+
+from ._adapters import constructor, settings_of
+from .coordinator.machine import usable_cpus
+from .model.api import Model
+from .streams.block import Array
+from .streams.names import key
+
+__all__ = ["SRMTDSClassifier"]
+
+
+class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
+
+    Takes the learner's settings, `nominal` columns, `n_jobs` threads, and `random_state` as another
+    way to give `seed`. Text columns and missing values need no preparation.
+
+    >>> X, y = [["sun", 20], ["rain", None]] * 9, ["out", "in"] * 9
+    >>> SRMTDSClassifier(trees=3).fit(X, y).predict([["rain", 20]]).tolist()
+    ['in']
+    """
+
+    __init__ = constructor(n_jobs=None, random_state=None)
+    classes_: Array
+    _model: Model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any, reset: bool) -> Any:
+        """Checked as scikit-learn does, but with a frame's own types kept."""
+        if hasattr(X, "columns"):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        is_list = isinstance(X, list | tuple)
+        checks = {"dtype": object if is_list else None, "ensure_all_finite": False}
+        return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
+
+    def fit(self, X: Any, y: Any) -> "SRMTDSClassifier":
+        """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted."""
+        if hasattr(self, "_model"):
+            del self._model
+        X, y = self._prepare(X, y, None)
+        order = np.random.default_rng(self._seed).permutation(y.size)
+        self._model.learn(
+            X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order], y[order]
+        )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> "SRMTDSClassifier":
+        """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
+        X, y = self._prepare(X, y, classes)
+        self._model.learn(X, y)
+        return self
+
+    def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
+        """The rows, and the labels as places in `_labels`, so that any kind of label will do."""
+        if y is None:
+            raise ValueError("this classifier requires y to be passed, but the target y is None")
+        is_first = not hasattr(self, "_model")
+        X, y = self._rows(X, reset=is_first), column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        if X.shape[0] != y.size or not y.size:
+            raise ValueError(f"X has {X.shape[0]} rows and y has {y.size} labels")
+        if is_first:
+            self._begin()
+        earlier = [] if is_first else [self.classes_]
+        self.classes_ = unique_labels(y, *earlier, *([] if classes is None else [classes]))
+        distinct, inverse = np.unique(y, return_inverse=True)
+        codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
+        return X, np.array(codes)[inverse]
+
+    def _begin(self) -> None:
+        settings, state, n_jobs = settings_of(self), self.random_state, self.n_jobs or 1
+        if state is not None:
+            is_number = isinstance(state, int | np.integer)
+            settings["seed"] = state if is_number else check_random_state(state).randint(2**31)
+        threads = n_jobs if n_jobs > 0 else max(1, usable_cpus() + 1 + n_jobs)
+        self._model, self._seed = Model(threads=threads, **settings), settings["seed"]
+        self._labels: dict[Any, int] = {}
+
+    def predict_proba(self, X: Any) -> Array:
+        check_is_fitted(self, "_model")
+        known = self._model.predict_proba(self._rows(X, reset=False))
+        labels = list(self._labels)
+        columns = np.searchsorted(self.classes_, [labels[code] for code in self._model.classes])
+        probabilities = np.zeros((len(known), self.classes_.size))
+        probabilities[:, columns] = known
+        return probabilities
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        labels: Array = self.classes_[best]
+        return labels
+
+    @property
+    def feature_importances_(self) -> Array:
+        check_is_fitted(self, "_model")
+        shares = {key(name): share for name, share in self._model.importance.items()}
+        names = self._model._schema.columns[: self.n_features_in_]
+        return np.array([shares.get(key(name), 0.0) for name in names])

@@ -1,0 +1,52 @@
+"""The examples in the docs and docstrings run. Blocks marked `console` take too long to."""
+
+import doctest
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import COMMAND, ROOT, mixed_table, write_table
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples(page):
+    write_table("data.csv", mixed_table(2000))
+    for block in blocks(page, "python"):
+        exec(block, {})
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
+def test_shell_examples(page):
+    write_table("data.csv", mixed_table(2000))
+    for name in ("run.py", "configs"):
+        Path(name).symlink_to(ROOT / name)
+    script = f'set -e\nsrmtds() {{ "{COMMAND[0]}" "{COMMAND[1]}" "$@"; }}\n' + "".join(
+        blocks(page, "sh")
+    )
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("name", ["", ".model.api", ".sklearn", ".river"])
+def test_docstring_examples(name):
+    result = doctest.testmod(importlib.import_module("srmtds_parallel" + name))
+    assert result.attempted > 0 == result.failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
