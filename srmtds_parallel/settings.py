@@ -37,11 +37,17 @@ def _setting(default: Any, group: str, kind: values.Kind, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"": (group, kind, help)})
 
 
+DEFAULT_TREES = {"srmtds": 5, "adaptive": 10}
+
+
 @dataclass(frozen=True)
 class Settings:
     """None stands for a default that depends on the data, the machine or another setting."""
 
-    trees: int = _setting(5, LEARNER, values.whole(1, 10_000), "number of trees, N")
+    learner: str = _setting("srmtds", LEARNER, values.choice(*DEFAULT_TREES), "kind of tree")
+    trees: int = _setting(
+        None, LEARNER, values.whole(1, 10_000), "number of trees (5; adaptive: 10)"
+    )
     seed: int = _setting(0, LEARNER, values.whole(0), "seed of every random choice")
     leaf: str = _setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves answer")
     height: int | None = _setting(
@@ -61,6 +67,10 @@ class Settings:
         1000, LEARNER, values.whole(1), "rows between two rescans for leaves to grow"
     )
     max_memory: int = _setting(64 * 2**20, LEARNER, values.SIZE, "cap on each tree's size")
+    drift: bool = _setting(True, LEARNER, values.EITHER, "adaptive trees restart when errors jump")
+    class_weight: str | None = _setting(
+        None, LEARNER, values.choice("balanced"), "let every class weigh the same"
+    )
 
     test: tuple[str, ...] = _setting((), EVALUATION, values.PATHS, "separate test rows")
     test_fraction: float = _setting(
@@ -69,6 +79,14 @@ class Settings:
     max_test_rows: int = _setting(
         1_000_000, EVALUATION, values.whole(1), "once so many are held out, all later rows train"
     )
+    prequential: bool = _setting(False, EVALUATION, values.SWITCH, "test, then train, on every row")
+    label_delay: int = _setting(
+        0, EVALUATION, values.whole(0, 10**7), "rows by which --prequential holds labels back"
+    )
+    curve: str | None = _setting(
+        None, EVALUATION, values.PATH, "write --prequential's learning curve: .csv or .jsonl"
+    )
+    curve_every: int = _setting(1000, EVALUATION, values.whole(1), "rows in a window of the curve")
 
     target: str | None = _setting(
         None, COLUMNS, values.COLUMN, "the class column, by name or 0-based index (the last)"
@@ -76,6 +94,7 @@ class Settings:
     ignore: tuple[str, ...] = _setting((), COLUMNS, values.COLUMNS, "columns to leave out")
     nominal: tuple[str, ...] = _setting((), COLUMNS, values.COLUMNS, "columns of categories")
     numeric: tuple[str, ...] = _setting((), COLUMNS, values.COLUMNS, "columns of numbers")
+    weight: str | None = _setting(None, COLUMNS, values.COLUMN, "a column of row weights")
 
     input_format: str | None = _setting(
         None,
@@ -129,11 +148,18 @@ class Settings:
         120.0, RUNNING, values.number(0, 1e9, ends="]"), "seconds before a silent worker hangs"
     )
 
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "trees", self.trees or DEFAULT_TREES[self.learner])
+
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Settings":
         """Checked settings from text or Python values. None means the default."""
         parsed = {}
         for name, value in given.items():
+            if name in ("no_header", "no_drift") and value in (True, False):
+                name, value = name.removeprefix("no_"), not value
             if name not in DECLARATIONS:
                 close = difflib.get_close_matches(name, DECLARATIONS, 1)
                 hint = f"; did you mean {close[0]!r}?" if close else ""
@@ -147,7 +173,7 @@ class Settings:
                     raise InputError(
                         f"{declaration.flag} must be {expected}, not {value!r}"
                     ) from None
-        return Settings(**parsed)
+        return Settings(**parsed, given=frozenset(parsed))
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
@@ -158,16 +184,19 @@ class Settings:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
     def is_changed(self, name: str) -> bool:
-        return bool(getattr(self, name) != DECLARATIONS[name].default)
+        return name in self.given and bool(getattr(self, name) != DECLARATIONS[name].default)
 
     @property
     def list_length(self) -> int:
+        if self.learner == "adaptive":
+            return max(2, self.n_min // 2)
         return self.max_split_rows or self.n_min
 
 
 DECLARATIONS = {
     field.name: Declaration(field.name, field.default, *field.metadata[""])
     for field in dataclasses.fields(Settings)
+    if field.metadata
 }
 
 
@@ -176,9 +205,9 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             given = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}
-        Settings.of(given)
+        settings = Settings.of(given)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return given
+    return {name: value for name, value in settings.as_dict().items() if name in settings.given}

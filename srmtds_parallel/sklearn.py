@@ -8,7 +8,12 @@ try:
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import assert_all_finite, check_random_state
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
-    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+    from sklearn.utils.validation import (
+        _check_sample_weight,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
 except ImportError as error:
     raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
 
@@ -49,21 +54,24 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         checks = {"dtype": object if is_list else None, "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
 
-    def fit(self, X: Any, y: Any) -> "SRMTDSClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SRMTDSClassifier":
         """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted."""
         if hasattr(self, "_model"):
             del self._model
         X, y = self._prepare(X, y, None)
         order = np.random.default_rng(self._seed).permutation(y.size)
-        self._model.learn(
-            X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order], y[order]
-        )
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, y)[order]
+        X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
+        self._model.learn(X, y[order], sample_weight)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> "SRMTDSClassifier":
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> "SRMTDSClassifier":
         """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
         X, y = self._prepare(X, y, classes)
-        self._model.learn(X, y)
+        self._model.learn(X, y, sample_weight)
         return self
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:

@@ -19,7 +19,7 @@ from srmtds_parallel.streams.source import Source
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
-LEARNERS = {"srmtds": {}}
+LEARNERS = {"srmtds": {}, "adaptive": {"learner": "adaptive"}}
 
 
 def run(data, **settings):

@@ -21,6 +21,7 @@ from . import fingerprint
 from .holdout import HoldOut
 from .intake import Intake
 from .origin import Origin, identity
+from .prequential import Prequential
 
 log = logging.getLogger("srmtds")
 
@@ -77,7 +78,9 @@ class Checkpoints:
             "were learned. Leave out --resume to start afresh, or use --from-model"
         )
 
-    def save(self, ensemble: Ensemble, intake: Intake, finished: bool = False) -> None:
+    def save(
+        self, ensemble: Ensemble, intake: Intake, tests: Prequential | None, finished: bool
+    ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
         assert settings.save is not None
@@ -89,6 +92,7 @@ class Checkpoints:
             "fingerprint": self._fingerprint,
             "sizes": self._sizes,
             "seconds": None if finished else seconds,
+            "prequential": tests and tests.state(),
         }
         if self._live:
             may_resume = not finished or settings.resume or settings.checkpoint_every

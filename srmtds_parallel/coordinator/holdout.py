@@ -16,7 +16,7 @@ from ..streams.spool import Spool
 class HoldOut:
     def __init__(self, settings: Settings, spool: Spool) -> None:
         self._seed, self._most, self.spool = settings.seed, settings.max_test_rows, spool
-        self._fraction = 0 if settings.test else settings.test_fraction
+        self._fraction = 0 if settings.test or settings.prequential else settings.test_fraction
         self.n_held = 0
 
     def divide(self, block: Block, position: int) -> tuple[Block, Block]:

@@ -27,7 +27,7 @@ class Crew(contextlib.ExitStack):
         super().__init__()
         self.settings, self._server = fit_to_machine(settings), None
         if self.settings.workers:
-            self._server = _layer.ForkServer(_WARM_UP, "srmtds")
+            self._server = _layer.ForkServer(_WARM_UP, settings.learner)
             self.callback(self._server.close)
 
     def backend(self, n_threads: int = 1) -> "_layer.Backend":
@@ -36,12 +36,12 @@ class Crew(contextlib.ExitStack):
         from ..model import ensemble, grove, learners
         from ..streams.limits import MAX_CLASSES
 
-        if not is_cached(learners.learner_of(self.settings).learn):
+        if not is_cached(learners.learner_named(self.settings.learner).learn):
             log.info("compiling the kernels for this machine; later runs start at once")
         ensemble.warm_up()
         backend: _layer.Backend
         if self._server is None:
-            grove.warm_up("srmtds")
+            grove.warm_up(self.settings.learner)
             backend = _layer.InlineBackend(n_threads)
         else:
             self._server.is_ready(timeout=3600)
@@ -66,8 +66,8 @@ def run(
     """Train on `data`, evaluate, and return the report."""
     started = time.perf_counter()
     with collect_warnings() as warnings:
-        warn_of_idle_settings(settings)
         origin = find_origin(data, settings)
+        warn_of_idle_settings(origin.settings)
         with crew_for(origin.settings) as crew:
             from .session import Session
 

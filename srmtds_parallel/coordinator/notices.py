@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
+from ..errors import InputError
 from ..settings import Settings
 
 log = logging.getLogger("srmtds")
@@ -28,13 +29,28 @@ def collect_warnings() -> Iterator[list[str]]:
 
 
 def warn_of_idle_settings(settings: Settings) -> None:
-    """Say which settings cannot act beside the others."""
+    """Warn of settings that cannot act beside the others, and refuse those that conflict."""
 
     def idle(names: str, reason: str) -> None:
         for name in filter(settings.is_changed, names.split()):
-            log.warning("--%s has no effect %s", name.replace("_", "-"), reason)
+            flag = name.replace("_", "-").replace("drift", "no-drift")
+            log.warning("--%s has no effect %s", flag, reason)
 
-    if settings.list_length <= settings.n_min:
+    if settings.learner == "adaptive":
+        idle("leaf height delta tau max_split_rows max_scan_period", "on the adaptive learner")
+    else:
+        idle("drift", "except on the adaptive learner")
+    if settings.prequential and settings.test:
+        raise InputError(
+            "--prequential tests on the training rows, so it cannot be used with --test"
+        )
+    if settings.prequential:
+        idle("test_fraction max_test_rows", "beside --prequential")
+    elif settings.curve or settings.label_delay:
+        raise InputError("--curve and --label-delay need --prequential")
+    else:
+        idle("curve_every", "without --prequential")
+    if settings.learner == "srmtds" and settings.list_length <= settings.n_min:
         idle("delta tau", "while every node is cut at its first check; raise --max-split-rows")
     if settings.test:
         idle("test_fraction max_test_rows", "beside --test")

@@ -22,7 +22,7 @@ class Origin(NamedTuple):
 
 def identity(settings: Settings) -> dict[str, Any]:
     """The settings that a resumed run must share with the first."""
-    names = ("test_fraction", "max_test_rows", "missing", "shuffle")
+    names = ("test_fraction", "max_test_rows", "missing", "shuffle", "prequential", "label_delay")
     return settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
 
 
@@ -43,7 +43,7 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     with file.blamed_on(path):
         own = Settings.of(body["settings"])
     for name in own.as_dict(LEARNER):
-        if settings.is_changed(name) and getattr(settings, name) != getattr(own, name):
+        if name in settings.given and getattr(settings, name) != getattr(own, name):
             flag, value = DECLARATIONS[name].flag, getattr(own, name)
             raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
     missing = own.missing if settings.missing is None else settings.missing
@@ -58,6 +58,7 @@ def find_origin(data: Sequence[str], settings: Settings) -> Origin:
         start = settings.from_model if settings.resume else None
         refuse_overwriting(settings.save, [*data, *settings.test, start])
         file.check_writable(settings.save)
+    refuse_overwriting(settings.curve, [*data, *settings.test, settings.save, settings.from_model])
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)

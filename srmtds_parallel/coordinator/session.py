@@ -29,6 +29,7 @@ from .holdout import HoldOut
 from .intake import Intake
 from .launch import Crew
 from .origin import Origin
+from .prequential import Prequential
 from .progress import OnProgress, Progress
 from .stopping import Stop
 from .testing import labelled_blocks, score
@@ -71,6 +72,11 @@ class Session:
             seconds = [float(s) for s in (self._origin.run or {}).get("seconds") or []]
         backend = self._crew.backend()
         self._ensemble = Ensemble(self._settings, self._schema, backend, self._start, seconds)
+        self._prequential = None
+        if self._settings.prequential:
+            state = (self._origin.run or {}).get("prequential")
+            self._prequential = Prequential(self._ensemble, state)
+            self._crew.callback(self._prequential.curve.close)
         ready = time.perf_counter()
         self._train(chain([first], blocks))
         blocks.close()
@@ -102,11 +108,15 @@ class Session:
                     self._take(part)
                 self._ensemble.pool.poll()
                 stage = "catching up" if self._is_replaying else "training"
-                self._on_progress(Progress(stage, self._intake.n_used, self._source.share_read))
+                accuracy = self._prequential.curve.recent_accuracy if self._prequential else None
+                n_rows, share = self._intake.n_used, self._source.share_read
+                self._on_progress(Progress(stage, n_rows, share, accuracy))
                 if self._stop.signal:
                     break
         except InputError as error:
             raise InputError(f"{error}{self._rescue()}") from None
+        if self._prequential and not (self._stop.signal and self._ensemble.n_rows):
+            self._prequential.learn_the_rest()
         self._ensemble.pool.drain()
         self._check_training()
         if self._settings.save:
@@ -127,7 +137,8 @@ class Session:
         training, held = self._holdout.divide(block, position)
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            self._ensemble.learn(self._schema.learn(training))
+            batch = self._schema.learn(training)
+            (self._prequential.take if self._prequential else self._ensemble.learn)(batch)
         self._checkpoints.follow(block, position)
         self._holdout.keep(held)
         self._intake.count(block)
@@ -137,7 +148,7 @@ class Session:
 
     def _save(self, finished: bool = False) -> None:
         self._source.describe(self._schema)
-        self._checkpoints.save(self._ensemble, self._intake, finished)
+        self._checkpoints.save(self._ensemble, self._intake, self._prequential, finished)
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
@@ -166,6 +177,8 @@ class Session:
         results.warn_of_data(schema, self._intake)
 
     def _test(self) -> Scorer:
+        if self._prequential:
+            return self._prequential.scorer
         source = self._test_source
         blocks = labelled_blocks(source, self._test_intake) if source else self._holdout.blocks()
         scorer = score(self._ensemble, blocks, self._stop, self._on_progress)
@@ -186,4 +199,5 @@ class Session:
             "missing": self._intake.missing(),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),
+            "curve": self._prequential.curve.finish() if self._prequential else [],
         }

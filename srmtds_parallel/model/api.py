@@ -1,5 +1,6 @@
 """`Model`: a classifier that learns batch by batch, in the caller's own process."""
 
+import dataclasses
 import logging
 import os
 import threading
@@ -21,6 +22,13 @@ from .inspection import importance_by_name
 log = logging.getLogger("srmtds")
 
 _COLUMN_SETTINGS = ("target", "ignore", "nominal", "numeric", "missing")
+
+
+def _checked_weights(given: Any, n_rows: int) -> Array:
+    weights = np.asarray(given, np.float64)
+    if weights.shape not in ((), (n_rows,)) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
+    return np.broadcast_to(weights, n_rows)
 
 
 class Model:
@@ -51,7 +59,7 @@ class Model:
         self._ensemble = Ensemble(settings, self._schema, backend, start)
         self._frames, self._lock = Frames(self._schema, settings), threading.RLock()
 
-    def learn(self, X: Any, y: Any = None) -> "Model":
+    def learn(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Model":
         """Learn rows in order. Without `y`, the labels are X's target column, or its last."""
         with self._lock:
             labels = [y] if y is not None and is_one_row(X) else y
@@ -59,6 +67,9 @@ class Model:
             labelled = block.where(block.labels != NO_LABEL)
             if len(labelled) < len(block):
                 log.warning("skipped %d rows without a label", len(block) - len(labelled))
+            if sample_weight is not None:
+                weights = _checked_weights(sample_weight, len(block))[block.labels != NO_LABEL]
+                labelled = dataclasses.replace(labelled, weights=weights).where(weights > 0)
             if len(labelled):
                 self._ensemble.learn(self._schema.learn(labelled))
                 self._ensemble.pool.drain()

@@ -9,8 +9,11 @@ from ..streams.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..streams.schema import Schema
 from ..trees import storage
 from ..trees.binning import SAMPLE_SIZE, Watch
+from ..trees.features import CELLS, FAR, n_sheets
+from ..trees.lanes import WIDTH
 from ..trees.layout import MAX_CELLS, MAX_UNITS, N_INTERVALS, NUMERIC_WIDTH, Array, Layout
 from ..trees.storage import BINARY, BLOCKS, BRANCHES, DISCRETE, ENTRIES, NEVER, NONE, Tree
+from ..trees.tally import Tally
 
 
 def require(condition: Any, what: str) -> None:
@@ -58,6 +61,17 @@ def check_shared(schema: Schema, layout: Layout, watch: Watch) -> None:
     require(within(columns["n_categories"], 0, MAX_CATEGORIES), "the categories")
 
 
+def check_weights(weights: Array, totals: Array, n_trees: int, n_classes: int) -> None:
+    require(weights.shape == (n_trees,) and within(weights, 1e-12, 2), "the vote")
+    require(totals.shape == (2 + n_classes,) and within(totals, 0, 1e300), "the rows' weights")
+
+
+def check_tally(tally: Tally, n_trees: int, n_classes: int) -> None:
+    n = tally.support.size
+    require([array.shape for array in tally] == [(1,), (n_trees,), (n,), (n, n)], "the errors")
+    require(n <= n_classes and within(tally.totals["majority"], NONE, n - 1), "the errors")
+
+
 def check_tree(tree: Tree, like: Tree, layout: Layout, settings: Settings) -> None:
     """`like` is a new tree in the same layout."""
     require(
@@ -76,7 +90,14 @@ def check_tree(tree: Tree, like: Tree, layout: Layout, settings: Settings) -> No
     nodes = tree.nodes[: tree.n_nodes]
     _check_nodes(nodes, layout)
     _check_branches(tree, nodes)
-    _check_blocks(tree, layout)
+    _, used, free, _ = tree.pools[BLOCKS].item()
+    block_of = tree.block_of[: tree.n_nodes]
+    owned = block_of[block_of != NONE]
+    require(_is_permutation(np.append(owned, tree.free_blocks[:free]), used), "leaf statistics")
+    if settings.learner == "adaptive":
+        _check_adaptive(tree, nodes, layout)
+    else:
+        _check_counts(tree.blocks[owned], layout)
     _check_lists(tree, nodes, layout, settings.list_length)
 
 
@@ -118,12 +139,26 @@ def _check_branches(tree: Tree, nodes: Array) -> None:
     require(n_children == np.isin(nodes["parent"], discrete).sum(), "a node's branches")
 
 
-def _check_blocks(tree: Tree, layout: Layout) -> None:
-    _, used, free, _ = tree.pools[BLOCKS].item()
-    block_of = tree.block_of[: tree.n_nodes]
-    owned = block_of[block_of != NONE]
-    require(_is_permutation(np.append(owned, tree.free_blocks[:free]), used), "leaf statistics")
-    blocks = tree.blocks[owned]
+def _check_adaptive(tree: Tree, nodes: Array, layout: Layout) -> None:
+    state, kinds, modelled = tree.state[0], nodes["kind"], nodes["has_statistics"] != 0
+    numbers = ("step", "patience", "alarm", "recent_error", "long_error")
+    require([0 <= state[name] <= 100 for name in numbers], "a tree's temper")
+    require(2 <= state["window"] <= 1e9 and 0 <= state["age"] <= NEVER, "a tree's temper")
+    require((kinds != DISCRETE) & ((kinds != storage.NEW) | (nodes.size == 1)), "a node's kind")
+    require(modelled | ((nodes.size == 1) & (kinds < storage.WAITING)), "a leaf's model")
+    is_leaf = (kinds == storage.LEAF) | (kinds == storage.WAITING)
+    require((tree.block_of[: nodes.size, 0] != NONE) == (is_leaf & modelled), "a leaf's model")
+    require(within(nodes["cut"][kinds == storage.WAITING], 0, 2**50), "a leaf's candidates")
+    if len(blocks := tree.blocks[tree.block_of[: nodes.size, 0][is_leaf & modelled]]):
+        rows = blocks.reshape(len(blocks), n_sheets(layout), -1, WIDTH).swapaxes(1, 2)
+        rows = rows.reshape(len(blocks), -1, WIDTH * n_sheets(layout))
+        require(within(rows[:, FAR // WIDTH], 1e-7, 2e15), "a leaf's model")
+        require(rows[:, CELLS // WIDTH, layout.n_classes :] < -1e8, "a leaf's model")
+        rows[:, FAR // WIDTH] = rows[:, CELLS // WIDTH, layout.n_classes :] = 0
+        require(within(rows, -1e5, 1e5), "a leaf's model")
+
+
+def _check_counts(blocks: Array, layout: Layout) -> None:
     if layout.nominal.size:
         sums = np.add.reduceat(blocks, layout.offsets[:-1].astype(np.int64), axis=1, dtype=np.int64)
         require(sums == blocks[:, :1], "leaf statistics")
@@ -145,4 +180,5 @@ def _check_lists(tree: Tree, nodes: Array, layout: Layout, longest: int) -> None
     require(lengths == np.append(nodes["n_entries"], free), "a value list")
     waiting = nodes["kind"] == storage.WAITING
     require(nodes["n_entries"][~waiting] == 0, "a value list")
-    require(nodes["n_entries"][waiting] + nodes["countdown"][waiting].clip(0) <= longest, "a list")
+    n_to_come = nodes["countdown"][waiting].clip(0) * (tree.blocks.dtype.kind == "u")
+    require(nodes["n_entries"][waiting] + n_to_come <= longest, "a value list")

@@ -1,5 +1,6 @@
 """The ensemble: the part of a model that stays with the coordinator, and drives the trees."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,12 +11,13 @@ from .._layer import Backend, Policy, Pool, Task
 from .._values import format_size
 from ..errors import InputError
 from ..settings import LEARNER, Settings
+from ..streams.block import NO_LABEL
 from ..streams.schema import Batch, Schema
-from ..trees import vote
+from ..trees import vote, weighing
 from ..trees.binning import Binner
-from ..trees.layout import UNIT, Array, Change, Rows
+from ..trees.layout import UNIT, Array, Change
 from . import grove
-from .learners import plant
+from .learners import learner_named, plant
 from .saved import Saved
 
 
@@ -24,19 +26,22 @@ class Answers(NamedTuple):
 
     trees: Array  # float32 (trees, n, classes)
     vote: Array  # float64 (n, classes)
-    labels: Array  # int32 (n,): as they were given
+    labels: Array  # int32 (n,): the true classes; negative for rows that were not asked about
+    restarts: list[tuple[int, int]]  # The row after which a tree started again, and that tree.
 
 
-OnAnswers = Callable[[Answers], None]
+OnAnswers = Callable[[Answers], object]
+_Order = tuple[Task, Any]  # A task, and what to call when it is done.
 
 
 def warm_up() -> None:
     """Load the kernels that run once for all trees, so that no measured time includes that."""
-    binner, values = Binner(), np.zeros((1, 1))
+    binner, values, labels = Binner(), np.zeros((1, 1)), np.zeros(1, np.int32)
     binner.add_attributes([False])
-    for _, change in binner.reviews(values, np.zeros(1, np.int32)):
+    for _, change in binner.reviews(values, labels):
         binner.layout = change.layout
-    binner.rows(values, np.zeros(1, np.int32), np.zeros(1, np.uint16))
+    binner.rows(values, labels, np.zeros(1, np.uint16))
+    vote.combine(np.ones((1, 1, 1), np.float32), np.ones(1), labels, 0.0, values)
 
 
 class Ensemble:
@@ -52,50 +57,34 @@ class Ensemble:
     ) -> None:
         """`seconds` are those of `snapshot`, if the times are to carry on too."""
         self.settings, self.schema, self.binner = settings, schema, Binner()
-        self.weights, self.is_whole = np.ones(settings.trees), True
+        self.weights, self._totals = np.full(settings.trees, 1 / settings.trees), np.zeros(2)
+        self.vote_rate, self.is_whole = learner_named(settings.learner).vote_rate, True
         # The CPU time of learning work that is done once for all trees, then that of each tree.
         self.shared_seconds, *own = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
         if start is not None:
             self.binner.layout, self.binner.watch = start.layout, start.watch
+            self.weights, self._totals = start.weights, start.totals
             pairs = zip(start.trees, own, strict=False)
             states = [grove.pack_state(tree, start.layout, taken) for tree, taken in pairs]
         policy = Policy(settings.max_restarts, settings.worker_timeout)
         spec = settings.as_dict(LEARNER)
         self.pool = Pool(backend, grove.ENTRY, spec, settings.trees, states, policy)
 
-    def snapshot(self) -> tuple[Saved, list[float]]:
-        """The model after all rows so far, and the CPU seconds that it has taken."""
-        states = [grove.unpack_state(state, self.settings) for state in self.pool.snapshot()]
-        trees, seconds = [state[0] for state in states], [state[2] for state in states]
-        model = Saved(self.settings, self.schema, self.binner.layout, self.binner.watch, trees)
-        return model, [self.shared_seconds, *seconds]
-
     @property
     def n_rows(self) -> int:
         return int(self.binner.watch.clock["n_rows"][0])
 
-    def learn(self, batch: Batch) -> None:
-        self.is_whole = False  # A batch that fails halfway leaves nothing fit to be saved.
-        for part in self._parts(batch, answered=False):
-            started = time.thread_time()
-            tasks = list(self._lessons(part))
-            self.shared_seconds += time.thread_time() - started
-            for task in tasks:
-                self.pool.submit(task)
-        self.is_whole = True
-
-    def predict(self, batch: Batch, deliver: OnAnswers) -> None:
-        for part in self._parts(batch, answered=True):
-            shape = (part.labels.size, self.binner.layout.n_classes)
-
-            def done(answers: Array | None, _: Any, labels: Array = part.labels) -> None:
-                assert answers is not None
-                probabilities = np.empty(answers.shape[1:])
-                vote.average(answers, self.weights, probabilities)
-                deliver(Answers(answers, probabilities, labels))
-
-            self.pool.submit(Task(grove.PREDICT, self._rows(part)._asdict(), None, shape), done)
+    def snapshot(self) -> tuple[Saved, list[float]]:
+        """The model after all rows learned so far, and the CPU seconds that it has taken."""
+        states = [grove.unpack_state(state, self.settings) for state in self.pool.snapshot()]
+        trees, seconds = [state[0] for state in states], [state[2] for state in states]
+        layout, watch = self.binner.layout, self.binner.watched()
+        # The schema runs ahead of the trees while labels are held back.
+        schema = self.schema.limited_to(watch.columns["n_categories"].tolist(), layout.n_classes)
+        totals = np.append(self._totals, np.zeros(layout.n_classes))[: 2 + layout.n_classes]
+        model = Saved(self.settings, schema, layout, watch, self.weights, totals, trees)
+        return model, [self.shared_seconds, *seconds]
 
     def describe_trees(self) -> list[dict[str, Any]]:
         replies = zip(self.pool.shares, self.pool.ask(grove.DESCRIBE), strict=True)
@@ -105,35 +94,102 @@ class Ensemble:
             for number, description in zip(numbers, descriptions, strict=True)
         ]
 
-    def _parts(self, batch: Batch, answered: bool) -> Iterator[Batch]:
+    def predict(self, batch: Batch, deliver: OnAnswers) -> None:
+        for start, stop in self._spans(batch, answered=True):
+            self.pool.submit(*self._question(batch.part(start, stop), deliver))
+
+    def learn(
+        self, batch: Batch, deliver: OnAnswers | None = None, ask: Batch | None = None
+    ) -> None:
+        """With `deliver`, each row is predicted first; or in its place the same row of `ask`."""
+        self.is_whole = False  # A batch that fails halfway leaves nothing fit to be saved.
+        answered = bool(deliver or self.vote_rate)
+        for start, stop in self._spans(batch, answered, copies=1 if ask is None else 2):
+            started, asked = time.thread_time(), ask and ask.part(start, stop)
+            orders = list(self._lessons(batch.part(start, stop), deliver, asked))
+            self.shared_seconds += time.thread_time() - started
+            for order in orders:
+                self.pool.submit(*order)
+        self.is_whole = True
+
+    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[tuple[int, int]]:
         """Even parts of a batch, each small enough to travel with its answers."""
         n_answers = self.settings.trees * len(self.schema.classes.names) * answered
-        row_bytes = 12 * len(batch.values) + 6 + 4 * n_answers
+        row_bytes = copies * (12 * len(self.schema.attributes) + 6 + 4 * n_answers)
         most = max(1, min(self.settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
         n = batch.labels.size
         size = -(-n // -(-n // most)) if n else 1
-        for start in range(0, n, size):
-            part = batch.part(start, start + size)
-            yield part._replace(values=np.ascontiguousarray(part.values))
+        return ((start, start + size) for start in range(0, n, size))
 
-    def _lessons(self, batch: Batch) -> Iterator[Task]:
+    def _lessons(
+        self, batch: Batch, deliver: OnAnswers | None, ask: Batch | None
+    ) -> Iterator[_Order]:
         """The tasks that teach a batch: its rows, and between them the changes of layout."""
         self.binner.add_attributes([a.categories is not None for a in self.schema.attributes])
+        values, units = np.ascontiguousarray(batch.values), self._units(batch)
+        lesson = Batch(values, batch.labels, units)
+        truths = (ask or batch).labels.copy()
         start = 0
-        for row, change in self.binner.reviews(batch.values, batch.labels):
+        for row, change in self.binner.reviews(values, batch.labels):
             if row > start:
-                yield self._lesson(batch.part(start, row))
+                yield self._lesson(lesson, ask, truths, slice(start, row), deliver)
+            if deliver:  # The change may come from this row's label, so ask before it.
+                yield self._question((ask or batch).part(row, row + 1), deliver)
+                truths[row] = NO_LABEL
             self._check_cap(change)
             self.binner.layout, start = change.layout, row
-            yield grove.relayout_task(change)
-        yield self._lesson(batch.part(start, batch.labels.size))
+            yield grove.relayout_task(change), None
+        yield self._lesson(lesson, ask, truths, slice(start, None), deliver)
 
-    def _lesson(self, batch: Batch) -> Task:
-        return Task(grove.LEARN, self._rows(batch)._asdict(), changes_state=True)
+    def _lesson(
+        self, batch: Batch, ask: Batch | None, truths: Array, span: slice, deliver: OnAnswers | None
+    ) -> _Order:
+        assert batch.weights is not None
+        values, labels, units = batch.values[:, span], batch.labels[span], batch.weights[span]
+        truths = truths[span]
+        if ask is not None:  # Rows to predict and rows to learn take turns.
+            values, units = _alternate(ask.values[:, span], values), _alternate(units, units)
+            nothing = np.full_like(labels, NO_LABEL)
+            labels, truths = _alternate(nothing, labels), _alternate(truths, nothing)
+        arrays = self.binner.rows(values, labels, units)._asdict()
+        if not (deliver or self.vote_rate):
+            return Task(grove.LEARN, arrays, changes_state=True), None
+        shape = (labels.size, self.binner.layout.n_classes)
+        done = functools.partial(self._vote, labels, self.vote_rate, truths, deliver)
+        return Task(grove.PREDICT_THEN_LEARN, arrays, None, shape, changes_state=True), done
 
-    def _rows(self, batch: Batch) -> Rows:
+    def _question(self, batch: Batch, deliver: OnAnswers) -> _Order:
+        labels = batch.labels
+        arrays = self.binner.rows(batch.values, labels, np.empty(labels.size, np.uint16))._asdict()
+        shape = (labels.size, self.binner.layout.n_classes)
+        done = functools.partial(self._vote, labels, 0.0, labels, deliver)
+        return Task(grove.PREDICT, arrays, None, shape), done
+
+    def _vote(
+        self,
+        labels: Array,
+        rate: float,
+        truths: Array,
+        deliver: OnAnswers | None,
+        answers: Array,
+        replies: list[Any],
+    ) -> None:
+        started, probabilities = time.thread_time(), np.empty(answers.shape[1:])
+        vote.combine(answers, self.weights, labels, rate, probabilities)
+        self.shared_seconds += (time.thread_time() - started) * (rate > 0)
+        if deliver:
+            restarts = sorted((row, tree) for reply in replies for row, tree in reply)
+            deliver(Answers(answers, probabilities, truths, restarts))
+
+    def _units(self, batch: Batch) -> Array:
         units = np.full(batch.labels.size, UNIT, np.uint16)
-        return self.binner.rows(batch.values, batch.labels, units)
+        balanced = self.settings.class_weight == "balanced"
+        if balanced or batch.weights is not None:
+            n_more = 2 + len(self.schema.classes.names) - self._totals.size
+            self._totals = np.append(self._totals, np.zeros(n_more))
+            weights = np.ones(units.size) if batch.weights is None else batch.weights.copy()
+            weighing.weigh(weights, batch.labels, self._totals, self.n_rows, balanced, units)
+        return units
 
     def _check_cap(self, change: Change) -> None:
         if change.layout.n_classes > self.binner.layout.n_classes:
@@ -144,3 +200,8 @@ class Ensemble:
                     f"--max-memory {format_size(cap)} cannot hold even a root; "
                     f"the minimum for this data is {least} bytes"
                 )
+
+
+def _alternate(first: Array, second: Array) -> Array:
+    """One of each in turn, along the last axis."""
+    return np.stack([first, second], axis=-1).reshape(*first.shape[:-1], 2 * first.shape[-1])

@@ -11,7 +11,7 @@ from ..settings import Settings
 from ..trees.layout import Array, Change, Layout, Rows
 from ..trees.storage import BINARY, Tree
 from . import codec
-from .learners import learner_of, plant, workspace_for
+from .learners import learner_named, plant, workspace_for
 
 ENTRY = f"{__name__}:Grove"
 LEARN, PREDICT, PREDICT_THEN_LEARN = "learn", "predict", "predict then learn"
@@ -41,7 +41,8 @@ def unpack_state(state: bytes, settings: Settings) -> tuple[Tree, Layout, float]
 class Grove:
     def __init__(self, spec: dict[str, Any], units: range) -> None:
         self._settings = settings = Settings.of(spec)
-        self._learner = learner_of(settings)
+        self._learner = learner_named(settings.learner)
+        self._units = units
         self.allowance = len(units) * settings.max_memory
         self._use(Layout.empty())
         self.trees = [plant(settings, number, self._layout) for number in units]
@@ -49,6 +50,7 @@ class Grove:
 
     def _use(self, layout: Layout) -> None:
         self._layout, self._work = layout, workspace_for(self._settings, layout)
+        self._prepare = self._learner.preparer(layout)
 
     def handle(self, task: Task, answers: Array | None) -> Any:
         if task.mode == DESCRIBE:
@@ -56,28 +58,35 @@ class Grove:
         if task.mode == RELAYOUT:
             self._relayout(task)
             return None
-        rows, start = Rows(**task.arrays), time.thread_time()
-        for at, tree in enumerate(self.trees):
-            out = _NO_ANSWERS if answers is None else answers[at]
+        start, restarts = time.thread_time(), list[tuple[int, int]]()
+        rows = self._prepare(Rows(**task.arrays))
+        seconds = self._test_seconds if task.mode == PREDICT else self._train_seconds
+        each = (time.thread_time() - start) / len(self.trees)
+        for at, number in enumerate(self._units):
+            start, out = time.thread_time(), _NO_ANSWERS if answers is None else answers[at]
             if task.mode == PREDICT:
-                self._learner.predict(tree, self._layout, rows, self._work, out)
+                self._learner.predict(self.trees[at], self._layout, rows, self._work, out)
             else:
-                self._learn(at, rows, out)
-            seconds = self._test_seconds if task.mode == PREDICT else self._train_seconds
-            previous, start = start, time.thread_time()
-            seconds[at] += start - previous
-        return None
+                n = task.arrays["labels"].size
+                restarts += [(row, number) for row in self.learn(at, rows, n, out)]
+            seconds[at] += time.thread_time() - start + each
+        return restarts
 
-    def _learn(self, at: int, rows: Rows, answers: Array) -> None:
-        learner, row = self._learner, 0
-        self._work.cursor[0] = (0, 0, 0, 0)
-        while True:
-            row = learner.learn(self.trees[at], self._layout, rows, self._work, answers, row)
-            if row == rows.labels.size:
-                return
-            self.trees[at] = learner.make_room(self.trees[at], self._settings.max_memory)
-            if not self.trees[at].state["growing"][0]:  # A release may renumber the nodes.
-                self._work.cursor["routed_stop"] = 0
+    def learn(self, at: int, rows: Any, n: int, answers: Array) -> list[int]:
+        """Teach one tree `n` prepared rows. Returns the rows after which it restarted."""
+        learner, tree, row, restarts = self._learner, self.trees[at], 0, []
+        self._work.cursor[0] = 0
+        while row < n:
+            row = learner.learn(tree, self._layout, rows, self._work, answers, row)
+            if row < n and tree.pools["wanted"].any():
+                tree = self.trees[at] = learner.make_room(tree, self._settings.max_memory)
+                if tree.state["growing"][0]:
+                    continue
+            elif self._work.cursor["restarted"][0]:
+                restarts.append(row - 1)
+            # A release or a restart has renumbered the nodes.
+            self._work.cursor["routed_stop"] = self._work.cursor["restarted"] = 0
+        return restarts
 
     def _relayout(self, task: Task) -> None:
         nominal, offsets, edges, moved, overlaps = (a.copy() for a in task.arrays.values())
@@ -116,6 +125,7 @@ def describe_tree(tree: Tree) -> dict[str, Any]:
         "cuts": {
             cause: int(state[f"n_cuts_by_{cause}"]) for cause in ("bound", "tie", "full_list")
         },
+        "restarts": int(state["n_restarts"]),
         "at_memory_cap": not state["growing"],
         "leaves": leaves.size,
         "majority_leaves": int(np.count_nonzero(leaves["has_statistics"] == 0)),
@@ -124,11 +134,11 @@ def describe_tree(tree: Tree) -> dict[str, Any]:
 
 def warm_up(learner: str) -> None:
     """Load every kernel that a worker needs, so that no tree's time includes that."""
-    grove = Grove({}, range(1))
+    grove = Grove({"learner": learner}, range(1))
     layout = Layout(np.zeros(1, np.bool_), np.array([1, 12], np.uint32), np.zeros((1, 9)), 1)
     for moved in (np.arange(0), np.arange(1)):
         grove.handle(relayout_task(Change(layout, moved, np.ones((moved.size, 10, 10)))), None)
     one = np.ones((1, 1), np.uint16)
     rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0])
-    for mode in (LEARN, PREDICT):
+    for mode in (PREDICT_THEN_LEARN, PREDICT):
         grove.handle(Task(mode, rows._asdict()), np.empty((1, 1, 1), np.float32))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..trees.features import CELLS, n_sheets
+from ..trees.lanes import WIDTH
 from ..trees.layout import UNIT, Array, Layout
 from ..trees.storage import BINARY, NONE, Tree
 
@@ -55,9 +57,30 @@ def _in_bayes_leaves(tree: Tree, layout: Layout) -> Array:
     return found
 
 
+def _in_softmax_leaves(tree: Tree, layout: Layout) -> Array:
+    """How far each attribute moves the scores of the classes that a leaf has. For small moves, the
+    information is half the variance of the score."""
+    found, starts, head = (
+        np.zeros(layout.nominal.size),
+        layout.offsets[:-1].astype(int),
+        CELLS // WIDTH,
+    )
+    for (block,), counts in zip(tree.block_of[: tree.n_nodes], tree.counts, strict=False):
+        if block != NONE and counts.any():
+            rows = np.hstack(list(tree.blocks[block].reshape(n_sheets(layout), -1, WIDTH)))
+            squares = rows[head:, : layout.n_classes] ** 2 @ (counts * (1 - counts / counts.sum()))
+            cells = squares[: layout.n_cells]
+            n_used = np.add.reduceat(cells > 0, starts, dtype=np.int64).clip(1)
+            moves = np.add.reduceat(cells, starts) / n_used
+            moves[~layout.nominal] += squares[layout.n_cells :: 2]
+            found += moves / max(2, moves.sum() / max(float(_impurity(counts)), 1e-9))
+    return found
+
+
 def importance(trees: list[Tree], layout: Layout) -> Array:
     """Shares that sum to one, in the layout's order; all zero if nothing has been learned."""
     total = np.zeros(layout.nominal.size)
     for tree in trees if total.size else []:
-        total += _in_splits(tree, layout) + _in_bayes_leaves(tree, layout)
+        in_leaves = _in_bayes_leaves if tree.blocks.dtype.kind == "u" else _in_softmax_leaves
+        total += _in_splits(tree, layout) + in_leaves(tree, layout)
     return total / (total.sum() or 1)

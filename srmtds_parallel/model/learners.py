@@ -1,7 +1,8 @@
 """The learners: for each, its kernels and how its trees are kept."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,24 +12,59 @@ from ..trees.layout import Array, Change, Layout, Rows
 from ..trees.storage import Tree, new_tree
 from ..trees.workspace import RULES, Workspace, new_workspace
 
+# How fast an adaptive leaf learns to trust recent shares and nearness, and how fast the vote does.
+ADAPTIVE_RATES = {"recent_step": 0.05, "nearness_step": 0.2, "nearness_start": 2.0}
+VOTE_RATE = 0.02
+
+Prepare = Callable[[Rows], Any]  # Turns rows into what a learner's kernels take.
+
 
 class Learner(NamedTuple):
-    learn: Callable[[Tree, Layout, Rows, Workspace, Array, int], int]
-    predict: Callable[[Tree, Layout, Rows, Workspace, Array], None] = bayes.predict
+    learn: Callable[[Tree, Layout, Any, Workspace, Array, int], int]
+    predict: Callable[[Tree, Layout, Any, Workspace, Array], None] = bayes.predict
     relayout: Callable[[Tree, Layout, Change, int], Tree] = relayout.relayout
     make_room: Callable[[Tree, int], Tree] = memory.make_room
     release: Callable[[Tree, int], Tree] = memory.release
+    preparer: Callable[[Layout], Prepare] = lambda _: lambda rows: rows
+    vote_rate: float = 0.0  # If the vote learns, trees answer every row that they learn.
 
 
-def learner_of(settings: Settings) -> Learner:
+def _feature_maker(layout: Layout) -> Prepare:
+    from ..trees.features import Scaling, describe, empty_features
+
+    scaling = Scaling.of(layout)
+
+    def prepare(rows: Rows) -> Any:
+        features = empty_features(scaling, rows)
+        describe(scaling, features)
+        return features
+
+    return prepare
+
+
+@functools.cache
+def learner_named(name: str) -> Learner:
+    if name == "adaptive":
+        from ..trees import adaptive
+        from ..trees import adaptive_memory as arrays
+
+        care = (arrays.relayout, arrays.make_room, arrays.release)
+        return Learner(adaptive.learn, adaptive.predict, *care, _feature_maker, VOTE_RATE)
     return Learner(srmtds.learn)
 
 
 def plant(settings: Settings, number: int, layout: Layout) -> Tree:
+    if settings.learner == "adaptive":
+        from ..trees import adaptive_memory
+
+        return adaptive_memory.plant(settings.seed, number, layout, settings.drift)
     return new_tree(settings.seed, number, layout, settings.leaf == "bayes")
 
 
-def height_of(settings: Settings, layout: Layout) -> int:
+def height_of(settings: Settings, layout: Layout) -> int | None:
+    """The height of the random framework, for a learner that has one."""
+    if settings.learner == "adaptive":
+        return None
     return settings.height or framework.default_height(layout, settings.leaf == "bayes")
 
 
@@ -36,6 +72,11 @@ def workspace_for(settings: Settings, layout: Layout) -> Workspace:
     rules = np.zeros(1, RULES)
     for name in ("n_min", "delta", "tau", "max_scan_period"):
         rules[name] = getattr(settings, name)
-    rules["height"], rules["max_split_rows"] = height_of(settings, layout), settings.list_length
+    for name, rate in ADAPTIVE_RATES.items():
+        rules[name] = rate
+    rules["height"], rules["max_split_rows"] = (
+        height_of(settings, layout) or 0,
+        settings.list_length,
+    )
     rules["bayes"] = settings.leaf == "bayes"
     return new_workspace(rules, layout, settings.list_length)

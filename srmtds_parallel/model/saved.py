@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..settings import LEARNER, Settings
 from ..streams.schema import Attribute, Codes, Schema
 from ..trees.binning import Binner, Watch
-from ..trees.layout import Layout
+from ..trees.layout import Array, Layout
 from ..trees.storage import Tree
 from . import checks, codec, file
 from .learners import plant
@@ -16,6 +18,8 @@ class Saved(NamedTuple):
     schema: Schema
     layout: Layout
     watch: Watch
+    weights: Array  # float64 (trees,): the vote's
+    totals: Array  # float64 (2 + classes,): see `weighing.weigh`
     trees: list[Tree]
 
     @property
@@ -41,6 +45,8 @@ def encode(model: Saved, run: dict[str, Any] | None = None) -> file.Body:
         },
         "layout": codec.encode(model.layout),
         "watch": codec.encode(model.watch),
+        "weights": codec.encode_array(model.weights),
+        "totals": codec.encode_array(model.totals),
         "trees": [codec.encode(tree) for tree in model.trees],
         "run": run,
     }
@@ -75,10 +81,13 @@ def decode(body: file.Body, name: str) -> Saved:
             schema=_decode_schema(body["schema"]),
             layout=layout,
             watch=codec.decode(body["watch"], Binner().watch),
+            weights=codec.decode_array(body["weights"], np.empty(0)),
+            totals=codec.decode_array(body["totals"], np.empty(0)),
             trees=[codec.decode(tree, like) for tree in body["trees"]],
         )
         checks.check_shared(model.schema, layout, model.watch)
         checks.require(len(model.trees) == settings.trees, "the number of trees")
+        checks.check_weights(model.weights, model.totals, settings.trees, layout.n_classes)
         like = plant(settings, 0, layout)
         for tree in model.trees:
             checks.check_tree(tree, like, layout, settings)

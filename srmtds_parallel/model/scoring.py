@@ -58,11 +58,14 @@ class Scorer:
             self.strangers.add(name)
         return len(known.names) + self.strangers.numbers[name]
 
-    def add(self, answers: Answers) -> None:
-        self._widen()
-        count_errors(self.tally, *answers)
+    def add(self, answers: Answers) -> Array:
+        """Returns which rows the vote got right."""
+        self.widen()
+        hits = np.zeros(answers.labels.size, np.bool_)
+        count_errors(self.tally, answers.trees, answers.vote, answers.labels, hits)
+        return hits
 
-    def _widen(self) -> None:
+    def widen(self) -> None:
         if more := len(self.classes) - self.tally.support.size:
             support, confusion = (np.pad(array, (0, more)) for array in self.tally[2:])
             self.tally = self.tally._replace(support=support, confusion=confusion)
@@ -76,7 +79,7 @@ class Scorer:
 
     def metrics(self) -> dict[str, Any]:
         """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""
-        self._widen()
+        self.widen()
         totals, _, support, confusion = self.tally
         n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)
         recall, precision = _ratio(hits, support), _ratio(hits, predicted)
@@ -99,6 +102,16 @@ class Scorer:
                 {"class": name} | {key: column[code].item() for key, column in columns.items()}
                 for code, name in enumerate(self.classes)
             ],
+        }
+
+    def stream_metrics(self) -> dict[str, Any]:
+        """The accuracy of repeating the previous label and of the majority class so far."""
+        totals, n = self.tally.totals[0], self.n_rows
+        previous, accuracy = int(totals["n_repeats"]) / n, 1 - int(totals["n_errors"]) / n
+        return {
+            "temporal_kappa": kappa(accuracy, previous),
+            "previous_label_accuracy": previous,
+            "majority_accuracy": int(totals["n_majority"]) / n,
         }
 
 

@@ -13,6 +13,8 @@ def describe_data(report: Report) -> str:
     schema, rows = report["schema"], report["rows"]
     n_numeric = sum(attribute["kind"] == "numeric" for attribute in schema["attributes"])
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
+    if report["settings"].get("prequential"):
+        parts = {"test": "predicted and then learned", "skipped": "skipped"}
     lines = [
         f"Target {printable(schema['target'])}: {plural(len(schema['classes']), 'class')}. "
         f"Attributes: {n_numeric:,} numeric, {len(schema['attributes']) - n_numeric:,} nominal"
@@ -56,6 +58,16 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
             f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {metrics['log_loss']:.3f}"
         )
         lines.append(("Balanced accuracy", percent(metrics["balanced_accuracy"]), remark))
+    if "temporal_kappa" in metrics:
+        kappa = "-" if metrics["temporal_kappa"] is None else f"{metrics['temporal_kappa']:.3f}"
+        remark = (
+            f"previous label {percent(metrics['previous_label_accuracy'])}, majority class "
+            f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"
+        )
+        lines.append(("Accuracy", percent(metrics["accuracy"]), remark))
+    if settings["learner"] == "adaptive":
+        n_restarts = sum(tree["restarts"] for tree in report["trees"])
+        lines.append(("Restarts on drift", count(n_restarts), "of all trees together"))
     if report["confidence"] is not None:
         remark = f"equation 9, with h0 = {settings['height']}"
         lines.append(("Confidence", percent(report["confidence"]), remark))

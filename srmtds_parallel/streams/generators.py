@@ -1,71 +1,57 @@
 """Generated streams, written `gen:NAME,option=value,...`.
 
-Waveform and LED follow Breiman, Friedman, Olshen and Stone, Classification and Regression Trees
-(1984), section 2.6. Each stretch of rows has its own random state, so threads can make stretches
-side by side and a longer stream starts with the shorter one.
+Each stretch of rows has its own random state, so threads can make stretches side by side and a
+longer stream starts with the shorter one.
 """
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from .. import _values as values
 from ..errors import InputError
+from . import concepts
 from .block import Array
 from .cells import NOMINAL, NUMERIC, Cells, Piece, from_numpy, from_texts
 from .opening import Opening
+from .variables import Stretch, Variable
 
 PREFIX = "gen:"
 _STRETCH = 8000
-_OPTIONS = {"rows": values.whole(1), "seed": values.whole(0), "noise": values.number(0, 1)}
-_OFF_ON = ("off", "on")
-
-
-class Variable(NamedTuple):
-    name: str
-    data: Array
-    categories: tuple[str, ...] = ()
-
-
-def numbered_variables(data: Array, categories: tuple[str, ...] = ()) -> list[Variable]:
-    return [Variable(f"x{i:02}", column, categories) for i, column in enumerate(data, 1)]
-
-
-def class_variable(labels: Array, n_classes: int) -> Variable:
-    return Variable("class", labels, tuple(map(str, range(n_classes))))
-
-
-def _waveform(n_attributes: int, random: np.random.Generator, rows: Array) -> list[Variable]:
-    """Each class mixes two of three triangular waves; every attribute has unit Gaussian noise."""
-    waves = np.maximum(6 - np.abs(np.arange(1, 22)[:, None] - [11, 15, 7]), 0.0)
-    labels, mix = random.integers(3, size=rows.size), random.random(rows.size)
-    data = random.standard_normal((n_attributes, rows.size))
-    first, second = np.array([0, 0, 1])[labels], np.array([1, 2, 2])[labels]
-    for column, heights in zip(data, waves, strict=False):
-        column += mix * heights[first] + (1 - mix) * heights[second]
-    return [*numbered_variables(data.round(6, out=data)), class_variable(labels, 3)]
-
-
-_SEGMENTS = "1110111 0010010 1011101 1011011 0111010 1101011 1101111 1010010 1111111 1111011"
-
-
-def _led24(random: np.random.Generator, rows: Array, noise: float) -> list[Variable]:
-    """Seven segments that show a digit, each flipped with chance `noise`, and 17 coin tosses."""
-    lit = np.array([[int(bit) for bit in digit] for digit in _SEGMENTS.split()], np.int32).T
-    labels = random.integers(10, size=rows.size)
-    data = random.integers(2, size=(24, rows.size), dtype=np.int32)
-    data[:7] = lit[:, labels] ^ (random.random((7, rows.size)) < noise)
-    return [*numbered_variables(data, _OFF_ON), class_variable(labels, 10)]
-
+_OPTIONS = {
+    "rows": values.whole(1),
+    "seed": values.whole(0),
+    "noise": values.number(0, 1),
+    "every": values.whole(0),
+    "width": values.whole(0),
+    "speed": values.number(0, 1),
+    "function": values.whole(1, 10),
+    "attributes": values.whole(1, 1000),
+    "classes": values.whole(2, 1000),
+    "centroids": values.whole(1, 10_000),
+}
+_DRIFT = {"every": 0, "width": 0}
 
 GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
-    "waveform21": (functools.partial(_waveform, 21), {}),
-    "waveform40": (functools.partial(_waveform, 40), {}),
-    "led24": (_led24, {"noise": 0.0}),
+    "waveform21": (functools.partial(concepts.waveform, 21), {}),
+    "waveform40": (functools.partial(concepts.waveform, 40), {}),
+    "led24": (concepts.led24, _DRIFT | {"noise": 0.0}),
+    "sea": (concepts.sea, _DRIFT | {"noise": 0.1}),
+    "agrawal": (concepts.agrawal, _DRIFT | {"noise": 0.05, "function": 1}),
+    "hyperplane": (concepts.hyperplane, _DRIFT | {"noise": 0.05, "speed": 0.0, "attributes": 10}),
+    "rbf": (concepts.rbf, _DRIFT | {"speed": 0.0, "attributes": 10, "classes": 5, "centroids": 50}),
 }
+
+
+def _concepts(random: np.random.Generator, rows: Array, every: int, width: int) -> Array:
+    """A new concept starts every so many rows. Over `width` rows its chance rises on a sigmoid."""
+    if not every:
+        return np.zeros_like(rows)
+    blur = np.round(random.logistic(scale=width / 4, size=rows.size)).astype(np.int64)
+    return np.maximum(rows + blur, 0) // every
 
 
 def parse(spec: str) -> tuple[str, dict[str, Any]]:
@@ -81,16 +67,21 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
             options[option] = _OPTIONS[option].parse(text)
         except (ValueError, LookupError, OverflowError):
             raise InputError(f"{spec}: {option} must be {_OPTIONS[option].expected}") from None
+    if options.get("width") and not options["every"]:
+        raise InputError(f"{spec}: width needs every=ROWS, the rows between two changes")
     return name, options
 
 
 def read_generator(spec: str, opening: Opening) -> Iterator[Piece]:
     name, options = parse(spec)
     n_rows, seed = options.pop("rows"), options.pop("seed")
+    every, width = options.pop("every", 0), options.pop("width", 0)
 
     def stretch(start: int, _: object) -> Cells:
         random, n = np.random.default_rng([seed, start]), min(_STRETCH, n_rows - start)
-        variables = GENERATORS[name][0](random, np.arange(start, start + _STRETCH), **options)
+        rows = np.arange(start, start + _STRETCH)
+        rows_concepts = _concepts(random, rows, every, width)
+        variables = GENERATORS[name][0](Stretch(random, rows, rows_concepts, seed), **options)
         columns = [
             pa.DictionaryArray.from_arrays(from_numpy(data[:n].astype(np.int32)), from_texts(names))
             if names

@@ -64,6 +64,9 @@ def plan_training(head: list[Cells], opening: Opening, source: str, known: Schem
         for name in find_columns(getattr(settings, flag), names, f"--{flag}"):
             if plan.kinds.setdefault(key(name), kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
+    if settings.weight is not None:
+        [plan.weight, *_] = find_columns((settings.weight,), names, "--weight")
+        plan.kinds[key(plan.weight)] = IGNORED
     if known is None:
         plan.target = _choose_target(sample, plan, settings, head[0])
     else:
@@ -181,6 +184,7 @@ def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> 
     """Refuse a table that lacks columns, which would otherwise read as missing values."""
     present = set(map(key, cells.names))
     needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
+    needed += [plan.weight] * bool(plan.weight)
     lacking = [name for name in needed if key(name) not in present]
     if cells.keyed:
         if cells.absent == 0 or not cells.n_rows or len(lacking) < len(needed) or not needed:

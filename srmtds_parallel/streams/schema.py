@@ -5,7 +5,7 @@ same row are numbered by name, so the order of a file's columns never matters.
 """
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,17 @@ class Batch(NamedTuple):
     def part(self, start: int, stop: int) -> "Batch":
         weights = None if self.weights is None else self.weights[start:stop]
         return Batch(self.values[:, start:stop], self.labels[start:stop], weights)
+
+    @staticmethod
+    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
+        """Attributes that came after a part are missing in it."""
+        labels = np.concatenate([part.labels for part in parts])
+        values, start = np.full((n_attributes, labels.size), np.nan), 0
+        for part in parts:
+            values[: len(part.values), start : start + part.labels.size] = part.values
+            start += part.labels.size
+        weights = [part.weights for part in parts if part.weights is not None]
+        return Batch(values, labels, np.concatenate(weights) if weights else None)
 
 
 class Codes:
@@ -141,6 +152,19 @@ class Schema:
                 table = [attribute.categories.code(name, attribute.name) for name in names]
                 out[:] = recode(block.values[column], table)
         return values
+
+    def decode(self, batch: Batch) -> Block:
+        names = [attribute.name for attribute in self.attributes]
+        categories = [a.categories.names if a.categories else None for a in self.attributes]
+        return Block(names, categories, batch.values, self.classes.names, *batch[1:])
+
+    def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
+        """The schema as it was with so many classes, attributes and categories of each."""
+        attributes = [
+            Attribute(a.name, a.categories and Codes(a.categories.names[:n]))
+            for a, n in zip(self.attributes, n_categories, strict=False)
+        ]
+        return replace(self, attributes=attributes, classes=Codes(self.classes.names[:n_classes]))
 
     def _columns_in(self, block: Block) -> list[int | None]:
         places = {key(name): column for column, name in enumerate(block.names)}

@@ -20,22 +20,23 @@ class Spool:
         self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
 
     def write(self, block: Block) -> None:
-        head = msgpack.packb(
-            [len(block), block.names, block.categories, block.classes, block.absent]
-        )
+        arrays = [block.values, block.labels, *([] if block.weights is None else [block.weights])]
+        names = [block.names, block.categories, block.classes]
+        head = msgpack.packb([len(block), len(arrays), block.absent, *names])
         self.file.write(_LENGTH.pack(len(head)) + head)
-        self.file.write(np.ascontiguousarray(block.values).data if block.values.size else b"")
-        self.file.write(np.ascontiguousarray(block.labels).data)
+        for array in arrays:
+            self.file.write(np.ascontiguousarray(array).reshape(-1).data)
 
     def blocks(self) -> Iterator[Block]:
         self.file.seek(0)
         while length := self.file.read(_LENGTH.size):
             head = self.file.read(*_LENGTH.unpack(length))
-            n, names, categories, classes, absent = msgpack.unpackb(head)
-            values, labels = np.empty((len(names), n)), np.empty(n, np.int32)
-            for array in (values, labels):
+            n, n_arrays, absent, names, categories, classes = msgpack.unpackb(head)
+            values, labels, weights = np.empty((len(names), n)), np.empty(n, np.int32), np.empty(n)
+            for array in (values, labels, weights)[:n_arrays]:
                 self.file.readinto(array.reshape(-1).data)  # type: ignore[attr-defined]
-            yield Block(names, categories, values, classes, labels, absent=absent)
+            found = weights if n_arrays == 3 else None
+            yield Block(names, categories, values, classes, labels, found, absent)
 
     def close(self) -> None:
         self.file.close()

@@ -60,6 +60,12 @@ class Binner:
             unfilled = np.full((added.size, SAMPLE_SIZE), np.nan)
             self.watch = Watch(clock, np.append(columns, added), np.vstack([sample, unfilled]))
 
+    def watched(self) -> Watch:
+        """The watch, less any attributes that have yet to have a value."""
+        clock, columns, sample = self.watch
+        d = np.count_nonzero(columns["born"] < NEVER)
+        return Watch(clock, columns[:d], sample[:d])
+
     def reviews(self, values: Array, labels: Array) -> Iterator[tuple[int, Change]]:
         """Yield each row of a batch at which the layout changes. The caller sets `layout`."""
         row = -1

@@ -101,3 +101,28 @@ def best_cut(points: Array, n: int, by_class: Array) -> tuple[float, float, floa
             n_below += units
         previous_class, i = only_class, end
     return cut, best, second
+
+
+@step
+def best_category(points: Array, n: int, by_class: Array) -> tuple[float, float]:
+    """The category of sorted `points[:n]` that is best set against the rest, and its gain."""
+    own, whole, total = by_class[0], by_class[1], 0.0
+    for label in range(own.size):
+        own[label] = whole[label] = 0
+    for i in range(n):
+        whole[points[i].label] += points[i].units
+        total += points[i].units
+    category, best, n_own = np.nan, 0.0, 0.0
+    for i in range(n):
+        own[points[i].label] += points[i].units
+        n_own += points[i].units
+        if i + 1 == n or points[i + 1].value != points[i].value:
+            gain = x_log_x(total) - x_log_x(n_own) - x_log_x(total - n_own)
+            for label in range(own.size):
+                rest = whole[label] - own[label]
+                gain -= x_log_x(whole[label]) - x_log_x(own[label]) - x_log_x(rest)
+                own[label] = 0
+            if gain > best + 1e-6:
+                category, best = points[i].value, gain
+            n_own = 0.0
+    return category, best / max(total, 1.0)

@@ -42,22 +42,29 @@ def resize(tree: Tree, pool: int, size: int) -> Tree:
     return tree._replace(**changed)
 
 
-def make_room(tree: Tree, cap: int) -> Tree:
-    """Give the tree what it has asked for or, if that would pass `cap`, stop its growth."""
+def enlarge(tree: Tree, cap: int) -> Tree | None:
+    """The tree with what it has asked for, unless that would pass `cap`."""
     pool = int(tree.pools["wanted"].argmax())
     size, _, _, wanted = tree.pools[pool].item()
     tree.pools["wanted"] = 0
     each = place_bytes(tree, pool)
     affordable = (cap - tree.n_bytes) // each
-    if wanted - size <= affordable:
-        ample = max(size // 4, _LEAST_STEP // each)
-        # Half of what is left at most, so that one pool's spare places do not starve the others.
-        return resize(tree, pool, max(wanted, size + min(ample, affordable // 2)))
+    if wanted - size > affordable:
+        return None
+    ample = max(size // 4, _LEAST_STEP // each)
+    # Half of what is left at most, so that one pool's spare places do not starve the others.
+    return resize(tree, pool, max(wanted, size + min(ample, affordable // 2)))
+
+
+def make_room(tree: Tree, cap: int) -> Tree:
+    """Give a counting tree what it has asked for, or else stop its growth."""
+    if larger := enlarge(tree, cap):
+        return larger
     if tree.state["growing"][0]:
         return release(tree, cap)
     # Growth had stopped, so this is a leaf that has met a new class. Others make way for it.
-    _release_statistics(tree, max(each, cap // 32))
-    return _compact(tree)
+    _release_statistics(tree, max(place_bytes(tree, BLOCKS), cap // 32))
+    return compact(tree)
 
 
 def release(tree: Tree, limit: int) -> Tree:
@@ -67,11 +74,11 @@ def release(tree: Tree, limit: int) -> Tree:
     leaves, least used first; the lists of waiting nodes; and the deepest nodes.
     """
     tree.state["growing"] = 0
-    tree = _compact(tree)
+    tree = compact(tree)
     for give_up in (_release_statistics, _release_lists, _release_deepest_nodes):
         if tree.n_bytes > limit:
             give_up(tree, tree.n_bytes - limit)
-            tree = _compact(tree)
+            tree = compact(tree)
     return tree
 
 
@@ -90,7 +97,7 @@ def _release_statistics(tree: Tree, excess: int) -> None:
 def _release_lists(tree: Tree, excess: int) -> None:
     waiting = np.flatnonzero(tree.nodes["kind"] == WAITING)
     sizes = tree.nodes["n_entries"].astype(np.int64) * place_bytes(tree, ENTRIES)
-    _make_leaves(tree, _first_to_cover(waiting, sizes, excess))
+    make_leaves(tree, _first_to_cover(waiting, sizes, excess))
 
 
 def _release_deepest_nodes(tree: Tree, excess: int) -> None:
@@ -100,12 +107,12 @@ def _release_deepest_nodes(tree: Tree, excess: int) -> None:
     inner = np.flatnonzero(nodes["kind"] >= BINARY)
     order = inner[np.argsort(-nodes["level"][inner].astype(np.int64), kind="stable")]
     chosen = _first_to_cover(order, sizes, excess)
-    _make_leaves(tree, chosen)
+    make_leaves(tree, chosen)
     for at in chosen:  # Deepest first. A node's own counts stop where its children's begin.
         np.maximum(tree.counts[at], tree.counts[parents == at].sum(axis=0), out=tree.counts[at])
 
 
-def _make_leaves(tree: Tree, chosen: Array) -> None:
+def make_leaves(tree: Tree, chosen: Array) -> None:
     fields: dict[str, Any] = {"kind": LEAF, "countdown": NEVER, "entries": NONE, "n_entries": 0}
     fields |= {"first": chosen, "if_missing": chosen, "branches": 0, "n_branches": 0}
     for name, value in fields.items():
@@ -126,7 +133,7 @@ def _listed(tree: Tree, heads: Array) -> Array:
     return listed
 
 
-def _compact(tree: Tree) -> Tree:
+def compact(tree: Tree) -> Tree:
     """A copy without spare places, and without what is no longer attached to the root."""
     nodes = tree.nodes[: tree.n_nodes]
     alive = np.append(True, nodes["kind"][nodes["parent"][1:]] >= BINARY)

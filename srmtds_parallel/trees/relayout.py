@@ -1,5 +1,7 @@
 """Carrying a tree over to a new layout: more classes, more cells, or intervals that have moved."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .bayes import move_intervals
@@ -8,7 +10,7 @@ from .memory import release
 from .storage import BLOCKS, NONE, Tree
 
 
-def _widened(array: Array, width: int, fill: int) -> Array:
+def widened(array: Array, width: int, fill: float) -> Array:
     if width == array.shape[1]:
         return array
     wider = np.full((len(array), width), fill, array.dtype)
@@ -16,25 +18,26 @@ def _widened(array: Array, width: int, fill: int) -> Array:
     return wider
 
 
-def _bytes_in(tree: Tree, layout: Layout) -> int:
-    """The size that a tree would have in another layout."""
-    widths = (
-        (tree.counts, layout.n_classes),
-        (tree.block_of, layout.n_classes),
-        (tree.blocks, layout.n_cells),
-    )
-    return tree.n_bytes + sum(len(a) * (width - a.shape[1]) * a.itemsize for a, width in widths)
+def fit_before_widening(
+    tree: Tree, widths: dict[str, int], cap: int, release: Callable[[Tree, int], Tree]
+) -> Tree:
+    """Release until the tree will be within `cap` once the named arrays have these `widths`."""
+    while True:
+        before, arrays = tree.n_bytes, [(getattr(tree, name), n) for name, n in widths.items()]
+        after = before + sum(len(a) * (width - a.shape[1]) * a.itemsize for a, width in arrays)
+        if after <= cap:
+            return tree
+        # A little at a time near the end, so that the last block is not given up needlessly.
+        tree = release(tree, min(max(before * cap // after, before * 3 // 4), before - 1))
+        if tree.n_bytes == before:
+            return tree
 
 
 def relayout(tree: Tree, old: Layout, change: Change, cap: int) -> Tree:
-    """The tree in `change.layout`. It is never over `cap`, unless a lone root is."""
+    """A counting tree in `change.layout`. It is never over `cap`, unless a lone root is."""
     new = change.layout
-    while (size := _bytes_in(tree, new)) > cap:
-        before = tree.n_bytes
-        tree = release(tree, min(before * cap // size, before - 1))
-        if tree.n_bytes == before:
-            break
-
+    widths = {"counts": new.n_classes, "block_of": new.n_classes, "blocks": new.n_cells}
+    tree = fit_before_widening(tree, widths, cap, release)
     blocks = tree.blocks
     if new.n_cells > old.n_cells:
         blocks = np.zeros((len(blocks), new.n_cells), blocks.dtype)
@@ -42,8 +45,8 @@ def relayout(tree: Tree, old: Layout, change: Change, cap: int) -> Tree:
         # Every row so far was missing the new attributes.
         blocks[:, new.offsets[old.nominal.size : -1]] = blocks[:, :1]
     tree = tree._replace(
-        counts=_widened(tree.counts, new.n_classes, 0),
-        block_of=_widened(tree.block_of, new.n_classes, NONE),
+        counts=widened(tree.counts, new.n_classes, 0),
+        block_of=widened(tree.block_of, new.n_classes, NONE),
         blocks=blocks,
     )
     if change.moved.size:

@@ -40,7 +40,7 @@ NODE = np.dtype(
         ("level", "u2"),  # The root is on level 1.
         ("kind", "u1"),
         ("has_statistics", "u1"),
-        ("trust", "f4"),
+        ("errors", "f4"),  # Of an adaptive leaf.
     ]
 )
 LINK = np.dtype([("next", "i4"), ("label", "u2"), ("units", "u2")])
@@ -54,6 +54,12 @@ STATE = np.dtype(
         ("n_cuts_by_bound", "i8"),
         ("n_cuts_by_tie", "i8"),
         ("n_cuts_by_full_list", "i8"),
+        # The rest is an adaptive tree's: its temper, and its errors since it last started.
+        *((name, "f8") for name in ("step", "patience", "window", "alarm")),
+        ("recent_error", "f8"),
+        ("long_error", "f8"),
+        ("age", "i8"),
+        ("n_restarts", "i8"),
     ]
 )
 
@@ -78,6 +84,7 @@ class Tree(NamedTuple):
     free_blocks: Array  # int32 (blocks,): a stack
     entries: Array  # LINK (entries,): the value lists of waiting nodes
     entry_values: Array  # float64 (entries, 1)
+    # An adaptive leaf has one block, of float32 weights, and lists several attributes at once.
 
     @property
     def n_bytes(self) -> int:
@@ -145,7 +152,7 @@ def take(tree: Tree, pool: int, n: int) -> int:
 def add_node(tree: Tree, parent: int) -> int:
     at = take(tree, NODES, 1)
     node = tree.nodes[at]
-    node.cut = node.top = node.trust = 0.0
+    node.cut = node.top = node.errors = 0.0
     node.countdown = node.attribute = node.branches = node.n_branches = node.n_entries = 0
     node.first = node.if_missing = at
     node.entries = NONE

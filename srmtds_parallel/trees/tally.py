@@ -42,16 +42,22 @@ def _most_likely(probabilities: Array) -> int:
 
 
 @kernel
-def count_errors(tally: Tally, answers: Array, vote: Array, labels: Array) -> None:
-    """Add `n` rows: `answers` is (trees, n, classes), `vote` (n, classes)."""
+def count_errors(tally: Tally, answers: Array, vote: Array, labels: Array, hits: Array) -> None:
+    """Add the rows that have a label, and mark in `hits` those that the vote got right.
+
+    `answers` is (trees, n, classes) and `vote` is (n, classes).
+    """
     totals = tally.totals[0]
     for tree in range(answers.shape[0]):
         n_errors = 0
         for row in range(labels.size):
-            n_errors += _most_likely(answers[tree, row]) != labels[row]
+            n_errors += (_most_likely(answers[tree, row]) != labels[row]) & (labels[row] >= 0)
         tally.tree_errors[tree] += n_errors
     for row in range(labels.size):
         label, predicted = labels[row], _most_likely(vote[row])
+        if label < 0:
+            continue
+        hits[row] = predicted == label
         if predicted != NONE:
             tally.confusion[label, predicted] += 1
         probability = vote[row, label] if label < vote.shape[1] else 0.0
@@ -63,4 +69,4 @@ def count_errors(tally: Tally, answers: Array, vote: Array, labels: Array) -> No
         if totals.majority == NONE or tally.support[label] > tally.support[totals.majority]:
             totals.majority = label
         totals.previous = label
-    totals.n_rows += labels.size
+        totals.n_rows += 1

@@ -1,12 +1,21 @@
-"""The vote: the trees' class probabilities, averaged in tree order."""
+"""The vote: a weighted mean of the trees' class probabilities, summed in tree order."""
 
 from .._compile import kernel
 from .layout import Array
 
+_SHARED = (
+    0.002  # So much of all weight is shared out again after each row, so a tree can come back.
+)
+_SOFTENING = 0.01  # Keeps one lucky guess at an unlikely class from taking all the weight.
+
 
 @kernel
-def average(answers: Array, weights: Array, vote: Array) -> None:
-    """Fill `vote`, (n, classes), from `answers`, (trees, n, classes)."""
+def combine(answers: Array, weights: Array, labels: Array, rate: float, vote: Array) -> None:
+    """Fill `vote`, (n, classes), from `answers`, (trees, n, classes).
+
+    With a `rate`, each row that has a label then moves weight to the trees that gave that label
+    more probability than the vote did: a multiplicative step on the vote's log loss.
+    """
     n_trees, n, n_classes = answers.shape
     for row in range(n):
         total = 0.0
@@ -18,3 +27,9 @@ def average(answers: Array, weights: Array, vote: Array) -> None:
             total += share
         for label in range(n_classes):
             vote[row, label] /= total
+        if rate > 0 and labels[row] >= 0:
+            right, kept = answers[:, row, labels[row]], (1 - _SHARED) / total
+            gain = rate * kept / (vote[row, labels[row]] + _SOFTENING)
+            base, floor = kept * (1 - rate) + gain * _SOFTENING, _SHARED / n_trees
+            for tree in range(n_trees):
+                weights[tree] = weights[tree] * (base + gain * right[tree]) + floor

@@ -20,6 +20,9 @@ RULES = np.dtype(
         ("max_split_rows", "i8"),
         ("max_scan_period", "i8"),
         ("bayes", "i8"),
+        ("recent_step", "f4"),
+        ("nearness_step", "f4"),
+        ("nearness_start", "f4"),
     ]
 )
 CURSOR = np.dtype(
@@ -28,6 +31,7 @@ CURSOR = np.dtype(
         ("routed_start", "i8"),
         ("routed_stop", "i8"),
         ("node", "i8"),  # The node that needs the learner's attention.
+        ("restarted", "i8"),
     ]
 )
 GROUP = np.dtype([("node", "i4"), ("side", "i4"), ("start", "i4"), ("stop", "i4")])
@@ -43,6 +47,7 @@ class Workspace(NamedTuple):
     points: Array  # POINT (2, list length): a value list, and room to sort it
     by_class: Array  # float64 (3, classes)
     by_attribute: Array  # float64 (classes + 2, 2, d)
+    sheets: Array  # float32 (2, classes rounded up to a multiple of 4)
 
 
 def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
@@ -55,4 +60,5 @@ def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
         points=np.empty((2, list_length), POINT),
         by_class=np.empty((3, layout.n_classes)),
         by_attribute=np.empty((layout.n_classes + 2, 2, layout.nominal.size)),
+        sheets=np.empty((2, -(-layout.n_classes // 4) * 4), np.float32),
     )

@@ -1,0 +1,100 @@
+"""The adaptive learner's accuracy, mean of three seeds: `python -m benchmarks.accuracy [parts]`."""
+
+import logging
+import sys
+from statistics import mean
+from typing import Any
+from unittest import mock
+
+import srmtds_parallel
+from srmtds_parallel.model import learners
+from srmtds_parallel.report.text import table
+from srmtds_parallel.trees import adaptive
+
+from . import product, streams
+
+SEEDS = range(3)
+
+
+def accuracy(rows: product.Loaded, metric: str = "accuracy", **settings: Any) -> float:
+    runs = (product.test_then_train(rows, learner="adaptive", seed=s, **settings) for s in SEEDS)
+    return 100 * mean(float(metrics[metric]) for metrics, _ in runs)
+
+
+def _show(header: list[str], rows: dict[str, list[float]]) -> None:
+    lines = [[name, *(f"{x:.2f}" for x in figures)] for name, figures in rows.items()]
+    print(table(header, lines, left=1), end="\n\n", flush=True)
+
+
+def beside_moa(loaded: dict[str, product.Loaded]) -> None:
+    rows = {}
+    for name, data in loaded.items():
+        baseline = accuracy(data, "previous_label_accuracy", trees=1)
+        rows[name] = [baseline, *streams.MOA_ACCURACY[name], accuracy(data)]
+    rows["mean"] = [mean(column) for column in zip(*rows.values(), strict=True)]
+    _show(["stream", "previous label", "MOA's forest", "best of MOA", "adaptive"], rows)
+
+
+def other_figures(loaded: dict[str, product.Loaded]) -> None:
+    def error(train: object, test: object) -> float:
+        runs = (
+            srmtds_parallel.run(str(train), test=str(test), learner="adaptive", seed=s)
+            for s in SEEDS
+        )
+        return 100 * mean(float(report["vote"]["error_rate"]) for report in runs)
+
+    rows = {
+        f"{name}, --label-delay 100": [accuracy(loaded[name], label_delay=100)]
+        for name in ("elec", "covtype")
+    }
+    rows["Waveform-40, hold-out error"] = [
+        error("gen:waveform40", "gen:waveform40,rows=250000,seed=1")
+    ]
+    rows["Adult, hold-out error"] = [
+        error(*map(streams.public, ["uci/adult.data", "uci/adult.test"]))
+    ]
+    for name in ("waveform40", "rbf", "agrawal,function=3"):
+        steady = product.load(f"gen:{name},rows=1000000")
+        rows[f"steady {name}"] = [accuracy(steady)]
+        rows[f"steady {name}, --no-drift"] = [accuracy(steady, drift=False)]
+    _show(["", "%"], rows)
+
+
+def parts(loaded: dict[str, product.Loaded]) -> None:
+    """What is lost when each part is taken away."""
+    tempers, rates = adaptive.TEMPERS, learners.ADAPTIVE_RATES
+
+    def with_tempers(changed: list[Any]) -> Any:
+        return mock.patch("srmtds_parallel.trees.adaptive_memory.TEMPERS", changed)
+
+    without = {
+        "gradient steps": with_tempers([(0, *rest) for _, *rest in tempers]),
+        "splits": with_tempers([(step, 100, *rest) for step, _, *rest in tempers]),
+        "best of a few": mock.patch(
+            "srmtds_parallel.trees.adaptive_memory.n_candidates", lambda d: min(d, 1)
+        ),
+        "restarts": with_tempers([(*rest, 0) for *rest, _ in tempers]),
+        "nearness": mock.patch.dict(rates, nearness_step=0, nearness_start=0),
+        "recent shares": mock.patch.dict(rates, recent_step=0),
+        "tempers": with_tempers(tempers[:1]),
+        "weighted vote": mock.patch.object(learners, "VOTE_RATE", 1e-12),
+    }
+    whole, rows = {name: accuracy(data) for name, data in loaded.items()}, {}
+    for part, patch in without.items():
+        with patch:
+            learners.learner_named.cache_clear()
+            losses = {name: whole[name] - accuracy(data) for name, data in loaded.items()}
+        most = max(losses, key=losses.__getitem__)
+        rows[f"{part} (most on {most})"] = [mean(losses.values()), losses[most]]
+    _show(["without", "mean loss", "largest loss"], rows)
+
+
+def main(*what: str) -> None:
+    logging.disable(logging.WARNING)
+    loaded = {name: product.load(streams.path_of(name)) for name in streams.MOA_ACCURACY}
+    for measure in [parts] if "parts" in what else [beside_moa, other_figures]:
+        measure(loaded)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,91 @@
+"""Rows as a leaf's softmax model takes them, and where that model's weights lie in a block.
+
+A block has one *sheet* for every four classes. A sheet is rows of four float32, one per class:
+
+    FAR | RECENT | TRUST | a weight for each cell (cell 0: the bias) | for each numeric attribute,
+                                                                       a slope and a centroid
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._compile import kernel
+from .lanes import WIDTH
+from .layout import Array, Layout, Rows
+
+FAR = 0 * WIDTH  # Added to the distance from a class's centroid: huge until the class has one.
+RECENT = 1 * WIDTH  # Each class's share of the leaf's last few rows.
+TRUST = 2 * WIDTH  # In the first sheet: the weights of the recent shares and of nearness.
+CELLS = 3 * WIDTH
+
+_LIMIT = 4.0  # Standard deviations, so that a wild value cannot throw the weights.
+
+
+def n_sheets(layout: Layout) -> int:
+    return -(-layout.n_classes // WIDTH)
+
+
+def sheet_size(layout: Layout) -> int:
+    return CELLS + WIDTH * (layout.n_cells + 2 * int(np.count_nonzero(~layout.nominal)))
+
+
+class Scaling(NamedTuple):
+    """What a layout implies for features. A numeric attribute with two values is only a flag."""
+
+    scaled: Array  # int64 (m,): the attributes that get a slope
+    slopes: Array  # uint32 (m,): where in a sheet
+    centres: Array  # float64 (m,)
+    factors: Array  # float64 (m,)
+    silent: Array  # int64 (d,): a flag's "off" cell, which has no weight; otherwise -1
+
+    @staticmethod
+    def of(layout: Layout) -> "Scaling":
+        edges, numeric = layout.edges, ~layout.nominal
+        is_finite = np.abs(edges) < 1e150
+        n_edges = is_finite.sum(axis=1)
+        scaled = np.flatnonzero(numeric & (n_edges > 3))
+        # The edges are deciles. Those of a normal variable lie 0.66 deviations from the mean.
+        edges, is_finite = np.where(is_finite, edges, 0)[scaled], is_finite[scaled]
+        centres = edges.sum(axis=1) / n_edges[scaled]
+        spreads = np.abs(edges - centres[:, None]) * is_finite
+        factors = 0.66 * n_edges[scaled] / np.maximum(spreads.sum(axis=1), 1e-300)
+        slopes = CELLS + WIDTH * (layout.n_cells + 2 * (np.cumsum(numeric)[scaled] - 1))
+        is_flag = numeric & (np.count_nonzero(~np.isnan(layout.edges), axis=1) <= 3)
+        silent = np.where(is_flag, layout.offsets[:-1].astype(np.int64) + 2, -1)
+        return Scaling(scaled, slopes.astype(np.uint32), centres, factors, silent)
+
+
+class Features(NamedTuple):
+    rows: Rows
+    slopes: Array  # As in `Scaling`.
+    places: Array  # uint32 (n, d + 1): the bias and each of the row's cells, as places in a sheet
+    n_places: Array  # uint32 (n,)
+    scores: Array  # float32 (n, m): standardised values; 0 if missing
+    norms: Array  # float32 (n,): the squared length of all of a row's features
+
+
+def empty_features(scaling: Scaling, rows: Rows) -> Features:
+    n, d = rows.cells.shape
+    places, scores = np.empty((n, d + 1), np.uint32), np.empty((n, scaling.scaled.size), np.float32)
+    return Features(rows, scaling.slopes, places, np.empty(n, np.uint32), scores, np.empty(n, "f4"))
+
+
+@kernel
+def describe(scaling: Scaling, features: Features) -> None:
+    """Fill `features` from its rows."""
+    values, cells = features.rows.values, features.rows.cells
+    for row in range(cells.shape[0]):
+        features.places[row, 0], n_places = CELLS, 1
+        for a in range(cells.shape[1]):
+            features.places[row, np.uint64(n_places)] = CELLS + WIDTH * cells[row, a]
+            n_places += cells[row, a] != scaling.silent[a]
+        features.n_places[row] = features.norms[row] = n_places
+    for j in range(scaling.scaled.size):
+        column, centre, factor = values[scaling.scaled[j]], scaling.centres[j], scaling.factors[j]
+        for row in range(cells.shape[0]):
+            score = (column[row] - centre) * factor
+            # The offset flushes tiny scores to zero: their squares would be slow denormals.
+            score = min(max(score, -_LIMIT), _LIMIT) + 2.0**30 - 2.0**30 if score == score else 0.0
+            features.scores[row, j] = score
+            features.norms[row] += np.float32(score * score)
