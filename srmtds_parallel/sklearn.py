@@ -60,10 +60,9 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             del self._model
         X, y = self._prepare(X, y, None)
         order = np.random.default_rng(self._seed).permutation(y.size)
-        if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, y)[order]
+        weights = self._weights(y, sample_weight)
         X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
-        self._model.learn(X, y[order], sample_weight)
+        self._model.learn(X, y[order], None if weights is None else weights[order])
         return self
 
     def partial_fit(
@@ -71,7 +70,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> "SRMTDSClassifier":
         """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
         X, y = self._prepare(X, y, classes)
-        self._model.learn(X, y, sample_weight)
+        self._model.learn(X, y, self._weights(y, sample_weight))
         return self
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
@@ -92,11 +91,20 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
         return X, np.array(codes)[inverse]
 
+    def _weights(self, codes: Array, given: Any) -> Array | None:
+        weights = None if given is None else _check_sample_weight(given, codes)
+        if isinstance(self.class_weight, dict):
+            by_code = np.array([self.class_weight.get(label, 1.0) for label in self._labels])
+            weights = by_code[codes] * (1 if weights is None else weights)
+        return weights
+
     def _begin(self) -> None:
         settings, state, n_jobs = settings_of(self), self.random_state, self.n_jobs or 1
         if state is not None:
             is_number = isinstance(state, int | np.integer)
             settings["seed"] = state if is_number else check_random_state(state).randint(2**31)
+        if isinstance(self.class_weight, dict):
+            settings["class_weight"] = None
         threads = n_jobs if n_jobs > 0 else max(1, usable_cpus() + 1 + n_jobs)
         self._model, self._seed = Model(threads=threads, **settings), settings["seed"]
         self._labels: dict[Any, int] = {}

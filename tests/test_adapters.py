@@ -14,7 +14,17 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from srmtds_parallel import river, sklearn
 
 
-@parametrize_with_checks([sklearn.SRMTDSClassifier()])
+def cannot_apply(_):
+    reason = "a stream learner meets a repeated row twice, and so learns more than from its weight"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@parametrize_with_checks(
+    [sklearn.SRMTDSClassifier(), sklearn.SRMTDSClassifier(learner="adaptive")],
+    expected_failed_checks=cannot_apply,
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -46,8 +56,9 @@ def test_rivers_own_checks(check):
     check(river.SRMTDSClassifier(trees=2))
 
 
-def test_progressive_validation_in_river():
-    model = river.SRMTDSClassifier()
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
+def test_progressive_validation_in_river(learner):
+    model = river.SRMTDSClassifier(learner=learner)
     assert (
         evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
     )

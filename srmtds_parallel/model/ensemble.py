@@ -41,7 +41,7 @@ def warm_up() -> None:
     for _, change in binner.reviews(values, labels):
         binner.layout = change.layout
     binner.rows(values, labels, np.zeros(1, np.uint16))
-    vote.combine(np.ones((1, 1, 1), np.float32), np.ones(1), labels, 0.0, values)
+    vote.combine(np.ones((1, 1, 1), np.float32), np.ones(1), labels, np.ones(1, "u2"), 0.0, values)
 
 
 class Ensemble:
@@ -155,19 +155,19 @@ class Ensemble:
         if not (deliver or self.vote_rate):
             return Task(grove.LEARN, arrays, changes_state=True), None
         shape = (labels.size, self.binner.layout.n_classes)
-        done = functools.partial(self._vote, labels, self.vote_rate, truths, deliver)
+        done = functools.partial(self._vote, arrays, self.vote_rate, truths, deliver)
         return Task(grove.PREDICT_THEN_LEARN, arrays, None, shape, changes_state=True), done
 
     def _question(self, batch: Batch, deliver: OnAnswers) -> _Order:
         labels = batch.labels
         arrays = self.binner.rows(batch.values, labels, np.empty(labels.size, np.uint16))._asdict()
         shape = (labels.size, self.binner.layout.n_classes)
-        done = functools.partial(self._vote, labels, 0.0, labels, deliver)
+        done = functools.partial(self._vote, arrays, 0.0, labels, deliver)
         return Task(grove.PREDICT, arrays, None, shape), done
 
     def _vote(
         self,
-        labels: Array,
+        rows: dict[str, Array],
         rate: float,
         truths: Array,
         deliver: OnAnswers | None,
@@ -175,7 +175,7 @@ class Ensemble:
         replies: list[Any],
     ) -> None:
         started, probabilities = time.thread_time(), np.empty(answers.shape[1:])
-        vote.combine(answers, self.weights, labels, rate, probabilities)
+        vote.combine(answers, self.weights, rows["labels"], rows["units"], rate, probabilities)
         self.shared_seconds += (time.thread_time() - started) * (rate > 0)
         if deliver:
             restarts = sorted((row, tree) for reply in replies for row, tree in reply)

@@ -52,7 +52,6 @@ TEMPERS = [
     (1.0, 0.003, 150, 0),
 ]
 _LONG_RUN = 20_000  # Rows.
-_LARGEST_STEP = 8.0  # Heavy rows would otherwise overshoot.
 
 
 def n_candidates(n_attributes: int) -> int:
@@ -210,13 +209,11 @@ def learn(
         row += 1
         if label < 0:
             continue
-        weight = rows.units[row - 1] / UNIT
-        tree.counts[at, label] += weight
+        tree.counts[at, label] += rows.units[row - 1] / UNIT
         state.n_rows += 1
         if node.has_statistics:
             wrong = is_wrong(work.sheets, label)
-            rate = min(state.step * weight, _LARGEST_STEP)
-            backward(tree.blocks[tree.block_of[at, 0]], size, features, row - 1, work, rate)
+            backward(tree.blocks[tree.block_of[at, 0]], size, features, row - 1, work, state.step)
             if state.growing:
                 _note(tree, layout, features, row - 1, at, wrong)
         else:

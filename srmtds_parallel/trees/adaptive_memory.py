@@ -9,7 +9,7 @@ from .lanes import WIDTH
 from .layout import N_INTERVALS, Array, Change, Layout
 from .relayout import fit_before_widening, widened
 from .softmax import ABSENT, UNSEEN
-from .storage import BINARY, BLOCKS, NEW, NONE, WAITING, Tree, new_tree
+from .storage import BINARY, BLOCKS, NEVER, NEW, NONE, WAITING, Tree, new_tree
 
 
 def plant(seed: int, number: int, layout: Layout, drift: bool) -> Tree:
@@ -17,6 +17,7 @@ def plant(seed: int, number: int, layout: Layout, drift: bool) -> Tree:
     for name, value in zip(TEMPER, TEMPERS[number % len(TEMPERS)], strict=True):
         tree.state[name] = value
     tree.state["alarm"] *= drift
+    tree.state["next_scan"] = NEVER
     return tree._replace(
         block_of=np.full((1, 1), NONE, np.int32),
         blocks=np.zeros((0, n_sheets(layout) * sheet_size(layout)), np.float32),

@@ -23,7 +23,7 @@ from .lanes import (
     store,
     total,
 )
-from .layout import Array
+from .layout import UNIT, Array
 from .workspace import Workspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
@@ -31,6 +31,7 @@ ABSENT = -1e9  # The bias of a lane without a class.
 _RECENT_RATE, _CENTROID_RATE = 0.6, 0.15
 _SETTLED = 0.98  # A row whose class is already so likely is not worth a step.
 _MOST_TRUST = 50.0
+_LARGEST_STEP = 12.0  # Heavy rows would otherwise overshoot.
 
 
 @step
@@ -97,11 +98,13 @@ def is_wrong(sheets: Array, label: int) -> bool:
 
 @inline
 def backward(
-    block: Array, size: int, features: Features, row: int, work: Workspace, rate: float
+    block: Array, size: int, features: Features, row: int, work: Workspace, pace: float
 ) -> None:
     """Learn the row that `forward` has just answered."""
     shares, nearness, rules = work.sheets[0], work.sheets[1], work.rules[0]
     places, scores, label = features.places[row], features.scores[row], features.rows.labels[row]
+    weight = features.rows.units[row] / UNIT
+    rate, weight = min(pace * weight, _LARGEST_STEP), min(weight, _LARGEST_STEP)
     is_news = shares[np.uint32(label)] < _SETTLED
     stride, for_recent, for_nearness = splat(rate / features.norms[row]), splat(0.0), splat(0.0)
     for sheet in range(shares.size // WIDTH):
@@ -118,9 +121,9 @@ def backward(
             for j in range(scores.size):
                 slope = start + features.slopes[j]
                 store(block, slope, load(block, slope) + change * splat(scores[j]))
-    trust = block[TRUST] + rules.recent_step * first(total(for_recent))
+    trust = block[TRUST] + rules.recent_step * weight * first(total(for_recent))
     block[TRUST] = min(max(trust, -_MOST_TRUST), _MOST_TRUST)
-    trust = block[TRUST + 1] + rules.nearness_step * first(total(for_nearness))
+    trust = block[TRUST + 1] + rules.nearness_step * weight * first(total(for_nearness))
     block[TRUST + 1] = min(max(trust, 0.0), _MOST_TRUST)
 
     start, own = label // WIDTH * size, one_at(label % WIDTH)

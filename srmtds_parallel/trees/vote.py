@@ -1,7 +1,7 @@
 """The vote: a weighted mean of the trees' class probabilities, summed in tree order."""
 
 from .._compile import kernel
-from .layout import Array
+from .layout import UNIT, Array
 
 _SHARED = (
     0.002  # So much of all weight is shared out again after each row, so a tree can come back.
@@ -10,7 +10,9 @@ _SOFTENING = 0.01  # Keeps one lucky guess at an unlikely class from taking all 
 
 
 @kernel
-def combine(answers: Array, weights: Array, labels: Array, rate: float, vote: Array) -> None:
+def combine(
+    answers: Array, weights: Array, labels: Array, units: Array, rate: float, vote: Array
+) -> None:
     """Fill `vote`, (n, classes), from `answers`, (trees, n, classes).
 
     With a `rate`, each row that has a label then moves weight to the trees that gave that label
@@ -29,7 +31,8 @@ def combine(answers: Array, weights: Array, labels: Array, rate: float, vote: Ar
             vote[row, label] /= total
         if rate > 0 and labels[row] >= 0:
             right, kept = answers[:, row, labels[row]], (1 - _SHARED) / total
-            gain = rate * kept / (vote[row, labels[row]] + _SOFTENING)
-            base, floor = kept * (1 - rate) + gain * _SOFTENING, _SHARED / n_trees
+            step = min(rate * units[row] / UNIT, 0.5)
+            gain = step * kept / (vote[row, labels[row]] + _SOFTENING)
+            base, floor = kept * (1 - step) + gain * _SOFTENING, _SHARED / n_trees
             for tree in range(n_trees):
                 weights[tree] = weights[tree] * (base + gain * right[tree]) + floor

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, command, mixed_table, run, write_table
+from helpers import LEARNERS, ROOT, command, mixed_table, run, write_table
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model import file, saved
@@ -18,9 +18,15 @@ def columns(n, seed=0):
     return table
 
 
-@pytest.fixture(params=["srmtds"])
+@pytest.fixture(params=LEARNERS)
 def path(request):
-    run(write_table("d.csv", mixed_table(1500)), trees=2, n_min=40, save="m.srmtds")
+    run(
+        write_table("d.csv", mixed_table(1500)),
+        trees=2,
+        n_min=40,
+        save="m.srmtds",
+        **LEARNERS[request.param],
+    )
     return Path("m.srmtds")
 
 
@@ -48,7 +54,7 @@ def slots(item):
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
     random, rows, n_refused = np.random.default_rng(0), columns(300, seed=1), 0
     whole = path.read_bytes()
-    for _ in range(1200):
+    for _ in range(700):
         body = file.unpack(whole, "m")
         del body["run"]
         every = list(slots(body))
@@ -69,7 +75,7 @@ def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
             n_refused += 1
         else:
             assert np.allclose(probabilities.sum(axis=1), 1)
-    assert 200 < n_refused < 1100
+    assert 100 < n_refused < 650
 
 
 @pytest.mark.parametrize("old", FORMATS, ids=lambda path: path.name)

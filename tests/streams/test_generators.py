@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from helpers import read
 
+from srmtds_parallel import Model
+
 
 def test_waveform_classes_are_midway_between_two_waves():
     rows = read("gen:waveform40,rows=9000")
@@ -34,3 +36,48 @@ def test_led_shows_ten_digits_and_noise_flips_its_share_of_segments():
 def test_a_longer_stream_starts_with_the_shorter_one():
     assert read("gen:waveform21,rows=8100")[:50] == read("gen:waveform21,rows=50")
     assert read("gen:waveform21,rows=5,seed=1") != read("gen:waveform21,rows=5")
+
+
+def test_sea_changes_its_threshold_abruptly_or_gradually():
+    def first_concept(width):
+        rows = read(f"gen:sea,rows=16000,every=10000,noise=0,width={width}")
+        between = [(at, row) for at, row in enumerate(rows) if 8.001 < row["x01"] + row["x02"] < 9]
+        return [at for at, row in between if row[None] == "0"], [at for at, _ in between]
+
+    old, every = first_concept(0)
+    assert old == [at for at in every if at < 10_000]
+    old, every = first_concept(4000)
+    assert max(old) > 11_000
+    assert 1000 < min(set(every) - set(old)) < 9000
+
+
+@pytest.mark.parametrize(
+    ("function", "rule"),
+    [
+        (1, lambda r: not 40 <= r["age"] < 60),
+        (7, lambda r: 0.67 * (r["salary"] + r["commission"]) - 0.2 * r["loan"] > 20_000),
+    ],
+)
+def test_agrawal_follows_its_functions(function, rule):
+    rows = read(f"gen:agrawal,rows=3000,noise=0,function={function}")
+    assert sum((row[None] == "A") != rule(row) for row in rows) <= 2  # Numbers are rounded.
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [
+        "hyperplane,speed=0.0001",
+        "hyperplane,every=8000",
+        "rbf,speed=0.0002",
+        "rbf,every=8000",
+        "led24,every=8000",
+    ],
+)
+def test_drift_makes_an_old_model_stale(drift):
+    def change_in_accuracy(name):
+        rows = read(f"gen:{name},rows=16000")
+        labels = np.array([row.pop(None) for row in rows])
+        right = Model(learner="adaptive").learn(rows[:2000], labels[:2000]).predict(rows) == labels
+        return right[-1000:].mean() - right[2000:3000].mean()
+
+    assert change_in_accuracy(drift) < -0.06 < change_in_accuracy(drift.split(",")[0])
