@@ -14,7 +14,7 @@ from ..trees.workspace import RULES, Workspace, new_workspace
 
 # How fast an adaptive leaf learns to trust recent shares and nearness, and how fast the vote does.
 ADAPTIVE_RATES = {"recent_step": 0.05, "nearness_step": 0.2, "nearness_start": 2.0}
-VOTE_RATE = 0.02
+VOTE_RATE = 0.05
 
 Prepare = Callable[[Rows], Any]  # Turns rows into what a learner's kernels take.
 

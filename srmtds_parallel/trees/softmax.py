@@ -104,7 +104,8 @@ def backward(
     shares, nearness, rules = work.sheets[0], work.sheets[1], work.rules[0]
     places, scores, label = features.places[row], features.scores[row], features.rows.labels[row]
     weight = features.rows.units[row] / UNIT
-    rate, weight = min(pace * weight, _LARGEST_STEP), min(weight, _LARGEST_STEP)
+    # A calm tree is as slow to trust as it is to learn.
+    rate, weight = min(pace * weight, _LARGEST_STEP), min(weight * min(pace, 1.0), _LARGEST_STEP)
     is_news = shares[np.uint32(label)] < _SETTLED
     stride, for_recent, for_nearness = splat(rate / features.norms[row]), splat(0.0), splat(0.0)
     for sheet in range(shares.size // WIDTH):
