@@ -41,7 +41,12 @@ def run(
         raise InputError("run() reads files and generators; for rows in memory use Model") from None
     checked = Settings.of((read_config(config) if config else {}) | settings)
     with Stop().on([signal.SIGINT], abort) as stop:
-        return launch.run(paths, checked, stop)
+        report = launch.run(paths, checked, stop)
+    if checked.report:
+        from .report import run_page
+
+        run_page.write(report, report.pop("model"), paths, checked)
+    return report
 
 
 def __getattr__(name: str) -> Any:

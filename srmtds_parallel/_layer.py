@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workers.backend import Backend as Backend
     from workers.forkserver import ForkServer as ForkServer
+    from workers.forkserver import die_with as die_with
     from workers.inline import InlineBackend as InlineBackend
     from workers.job import Task as Task
     from workers.job import WorkerError as WorkerError
@@ -16,6 +17,7 @@ else:
     _MODULES = {
         "Backend": "backend",
         "ForkServer": "forkserver",
+        "die_with": "forkserver",
         "InlineBackend": "inline",
         "Task": "job",
         "WorkerError": "job",

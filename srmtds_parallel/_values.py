@@ -90,6 +90,18 @@ def _words(value: Any) -> tuple[str, ...]:
     return tuple(word.strip() for item in _several(value) for word in str(item).split(","))
 
 
+def parse_range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, ends = text.rpartition("=")
+    low, high = map(float, ends.split(":"))
+    _require(-1e300 < low < high < 1e300)
+    return name or "*", (low, high)
+
+
+def _ranges(value: Any) -> tuple[str, ...]:
+    return tuple(word for word in _words(value) if parse_range(word))
+
+
+RANGES = Kind("COLUMN=LOW:HIGH", "like age=0:100, or 0:1 for all columns", _ranges, repeats=True)
 SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
 SWITCH = Kind("", "true or false", _switch)
 EITHER = Kind("", "true or false", lambda value: _switch(value))  # It has a --no- form too.

@@ -37,7 +37,7 @@ def _setting(default: Any, group: str, kind: values.Kind, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"": (group, kind, help)})
 
 
-DEFAULT_TREES = {"srmtds": 5, "adaptive": 10}
+DEFAULT_TREES = {"srmtds": 5, "adaptive": 10, "vfdt": 1, "vfdtc": 1, "rdt": 10}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Settings:
 
     learner: str = _setting("srmtds", LEARNER, values.choice(*DEFAULT_TREES), "kind of tree")
     trees: int = _setting(
-        None, LEARNER, values.whole(1, 10_000), "number of trees (5; adaptive: 10)"
+        None, LEARNER, values.whole(1, 10_000), "number of trees (5; adaptive, rdt: 10; vfdt: 1)"
     )
     seed: int = _setting(0, LEARNER, values.whole(0), "seed of every random choice")
     leaf: str = _setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves answer")
@@ -68,6 +68,9 @@ class Settings:
     )
     max_memory: int = _setting(64 * 2**20, LEARNER, values.SIZE, "cap on each tree's size")
     drift: bool = _setting(True, LEARNER, values.EITHER, "adaptive trees restart when errors jump")
+    ranges: tuple[str, ...] = _setting(
+        (), LEARNER, values.RANGES, "rdt's value ranges (from the first rows)"
+    )
     class_weight: str | None = _setting(
         None, LEARNER, values.choice("balanced"), "let every class weigh the same"
     )
@@ -133,6 +136,7 @@ class Settings:
         False, SAVING, values.SWITCH, "carry this run on from --save's file, if there is one"
     )
     from_model: str | None = _setting(None, SAVING, values.PATH, "train this model further")
+    report: str | None = _setting(None, SAVING, values.PATH, "write the report as an HTML page")
 
     workers: int | None = _setting(
         None, RUNNING, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
@@ -186,6 +190,13 @@ class Settings:
     def is_changed(self, name: str) -> bool:
         return name in self.given and bool(getattr(self, name) != DECLARATIONS[name].default)
 
+    def as_given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_dict().items() if name in self.given}
+
+    @property
+    def has_bayes_leaves(self) -> bool:
+        return self.leaf == "bayes" and self.learner in ("srmtds", "vfdtc")
+
     @property
     def list_length(self) -> int:
         if self.learner == "adaptive":
@@ -210,4 +221,4 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return {name: value for name, value in settings.as_dict().items() if name in settings.given}
+    return settings.as_given()

@@ -13,13 +13,13 @@ from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator import launch
 from srmtds_parallel.coordinator.stopping import Stop
 from srmtds_parallel.model.ensemble import Ensemble
-from srmtds_parallel.settings import Settings
+from srmtds_parallel.settings import DEFAULT_TREES, Settings
 from srmtds_parallel.streams.schema import Batch, Schema
 from srmtds_parallel.streams.source import Source
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
-LEARNERS = {"srmtds": {}, "adaptive": {"learner": "adaptive"}}
+LEARNERS = {name: {"learner": name} for name in DEFAULT_TREES}
 
 
 def run(data, **settings):

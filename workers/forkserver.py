@@ -82,7 +82,7 @@ class ForkServer:
             self._process.wait()
 
 
-def _die_with(parent: int) -> None:
+def die_with(parent: int) -> None:
     """Have Linux kill this process when its parent ends, even in the middle of a compilation."""
     import ctypes
 
@@ -99,7 +99,7 @@ def _end(pid: int) -> int:
 def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    _die_with(coordinator)
+    die_with(coordinator)
     gc.disable()
     from .worker import work
 
@@ -123,7 +123,7 @@ def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> Non
             else:
                 try:
                     control.close()
-                    _die_with(server)
+                    die_with(server)
                     signal.signal(signal.SIGTERM, signal.SIG_DFL)
                     work(descriptors[0], descriptors[1], log_level)
                 except BaseException:

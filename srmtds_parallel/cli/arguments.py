@@ -115,10 +115,46 @@ def _generate(parser: _Parser) -> None:
     )
 
 
+_ONE_RUN_ONLY = ("save", "checkpoint_every", "resume", "from_model", "curve", "curve_every")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1, not {text!r}")
+    return int(text)
+
+
 def _scale(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", metavar="DATA", help=_DATA)
+    add("--workers", type=_counts, default=[], metavar="N,N", help="worker counts (1, 2, 4, ...)")
+    add("--cpus", type=_counts, default=[], metavar="N,N", help="CPU counts to pin runs to (all)")
+    add("--repeats", type=_positive, default=3, metavar="N", help="runs of each kind (3)")
+    add("--csv", metavar="FILE", help="write the table as CSV")
+    add("--plot", metavar="FILE", help="write a plot: .png, .svg or .pdf")
+    parser.add_settings(but=("workers", *_ONE_RUN_ONLY))
+    parser.add_output()
+
+
+def _compare(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
-    parser.add_argument("--workers", type=_counts, default=[1, 2], metavar="N,N", help="(1,2)")
-    parser.add_settings(but=("workers",))
+    parser.add_argument(
+        "--learners",
+        default="srmtds,srmtds:majority,vfdtc,vfdtc:majority,rdt,adaptive",
+        metavar="NAME,NAME:LEAF",
+        help="(%(default)s)",
+    )
+    parser.add_settings(but=("learner", *_ONE_RUN_ONLY))
+    parser.add_output()
+
+
+def _reproduce(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="table1 to table9, figure1 to figure3 (all)")
+    add("--data", metavar="DIR", help="the folder with UCI's files (this one)")
+    add("--quick", action="store_true", help="one seed and fewer rows: about a minute")
+    add("--seeds", type=_positive, metavar="N", help="seeds to take the median of (5)")
+    add("--report", metavar="FILE", help="write the report as an HTML page")
     parser.add_output()
 
 
@@ -129,6 +165,8 @@ _COMMANDS = {
     "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
     "generate": (_generate, "write a generator's rows to a file"),
     "scale": (_scale, "time worker counts beside the single-process baseline"),
+    "compare": (_compare, "run several learners on one reading of the rows"),
+    "reproduce": (_reproduce, "run the paper's experiments, with its figures beside ours"),
 }
 
 
@@ -158,5 +196,5 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     options = parser.parse_intermixed_args(rest)
     flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
     options.settings = (read_config(options.config) if vars(options).get("config") else {}) | flags
-    options.command = command
+    options.command, options.words = command, ["srmtds", *arguments]
     return options

@@ -1,11 +1,15 @@
 """One function for each command. Each imports what it needs, so that the others start quickly."""
 
 import json
+import shlex
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from ..coordinator.origin import check_output
 from ..coordinator.stopping import Stop
+from ..errors import InputError
 from ..report.live import progress_bar, show_messages
 from ..settings import Settings
 
@@ -16,11 +20,15 @@ def _show(options: Namespace, report: dict[str, Any], render: Callable[[Any], st
 
 def _run(options: Namespace, stop: Stop) -> None:
     from ..coordinator.launch import run
-
-    with progress_bar(options.quiet) as on_progress:
-        report = run(options.data, Settings.of(options.settings), stop, on_progress)
     from ..report.run import render
 
+    settings = Settings.of(options.settings)
+    with progress_bar(options.quiet) as on_progress:
+        report = run(options.data, settings, stop, on_progress)
+    if settings.report:
+        from ..report import run_page
+
+        run_page.write(report, report.pop("model"), options.data, settings)
     _show(options, report, render)
 
 
@@ -62,9 +70,49 @@ def _generate(options: Namespace, stop: Stop) -> None:
 
 def _scale(options: Namespace, stop: Stop) -> None:
     from ..experiments.scale import scale
-    from ..report.scale import render
+    from ..report import scale as show
 
-    _show(options, scale(options.data, Settings.of(options.settings), options.workers), render)
+    page = options.settings.get("report")
+    for path in (page, options.csv, options.plot):
+        check_output(path, options.data)
+    if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
+        raise InputError("--plot must end in .png, .svg or .pdf")
+    with progress_bar(options.quiet) as on_progress:
+        counts = (options.workers, options.cpus, options.repeats)
+        report = scale(options.data, options.settings, *counts, on_progress)
+    if options.csv:
+        Path(options.csv).write_text(show.as_csv(report))
+    if options.plot:
+        show.save_plot(report, options.plot)
+    _finish(options, report, show, page)
+
+
+def _compare(options: Namespace, stop: Stop) -> None:
+    from ..experiments.compare import compare
+    from ..report import compare as show
+
+    check_output(page := options.settings.get("report"), options.data)
+    with progress_bar(options.quiet) as on_progress:
+        names = options.learners.split(",")
+        report = compare(options.data, names, options.settings, stop, on_progress)
+    _finish(options, report, show, page)
+
+
+def _reproduce(options: Namespace, stop: Stop) -> None:
+    from ..experiments.reproduce import reproduce
+    from ..report import reproduce as show
+
+    check_output(options.report, [])
+    seeds = options.seeds or (1 if options.quick else 5)
+    with progress_bar(options.quiet) as on_progress:
+        report = reproduce(options.names, options.data, seeds, options.quick, on_progress)
+    _finish(options, report, show, options.report)
+
+
+def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | None) -> None:
+    if page:
+        show.write(report, page, shlex.join(options.words))
+    _show(options, report, show.render)
 
 
 def dispatch(options: Namespace, stop: Stop) -> None:

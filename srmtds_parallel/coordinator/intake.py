@@ -1,12 +1,17 @@
 """Which rows of a source are used, and an account of those that are not."""
 
 import collections
+import contextlib
 import logging
+from collections.abc import Generator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..settings import Settings
 from ..streams.block import NO_LABEL, Block
+from ..streams.shuffling import Shuffler
+from ..streams.source import Source
 
 log = logging.getLogger("srmtds")
 
@@ -42,6 +47,12 @@ class Intake:
             self.n_weightless += int((keep & ~(block.weights > 0)).sum())
             keep &= block.weights > 0
         return block.where(keep)
+
+    def blocks_of(self, source: Source, settings: Settings) -> Generator[Block, None, None]:
+        """The usable rows of a source, mixed if the settings say so."""
+        with contextlib.closing(source.blocks()) as blocks:
+            usable = map(self.usable, blocks)
+            yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
 
     def count(self, block: Block) -> None:
         """Take note of usable rows."""

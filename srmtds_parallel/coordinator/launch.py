@@ -37,7 +37,7 @@ class Crew(contextlib.ExitStack):
         from ..streams.limits import MAX_CLASSES
 
         if not is_cached(learners.learner_named(self.settings.learner).learn):
-            log.info("compiling the kernels for this machine; later runs start at once")
+            log.info("compiling the %s kernels; later runs start at once", self.settings.learner)
         ensemble.warm_up()
         backend: _layer.Backend
         if self._server is None:
@@ -63,7 +63,7 @@ def crew_for(settings: Settings) -> Iterator[Crew]:
 def run(
     data: Sequence[str], settings: Settings, stop: Stop, on_progress: OnProgress = lambda _: None
 ) -> dict[str, Any]:
-    """Train on `data`, evaluate, and return the report."""
+    """Train on `data`, evaluate, and return the report; with `--report` also the `model`."""
     started = time.perf_counter()
     with collect_warnings() as warnings:
         origin = find_origin(data, settings)
@@ -71,5 +71,8 @@ def run(
         with crew_for(origin.settings) as crew:
             from .session import Session
 
-            report = Session(data, origin, crew, stop, on_progress).run(started)
+            session = Session(data, origin, crew, stop, on_progress)
+            report = session.run(started)
+            if settings.report:
+                report["model"] = session.describe_model(report["best_tree"])
     return report | {"warnings": warnings, "wall_seconds": time.perf_counter() - started}

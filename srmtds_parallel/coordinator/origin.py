@@ -32,6 +32,13 @@ def refuse_overwriting(output: str | None, others: Sequence[str | None]) -> None
             raise InputError(f"writing {output} would destroy {other}; choose another name")
 
 
+def check_output(path: str | None, inputs: Sequence[str | None]) -> None:
+    """Refuse, before any work, a file that could not or should not be written."""
+    if path is not None:
+        refuse_overwriting(path, inputs)
+        file.check_writable(path)
+
+
 def _same_file(one: str, other: str) -> bool:
     if os.path.isfile(one) and os.path.isfile(other):
         return os.path.samefile(one, other)
@@ -54,11 +61,10 @@ def find_origin(data: Sequence[str], settings: Settings) -> Origin:
     """Also refuses, before any training, a `--save` that could not work."""
     if settings.save is None and (settings.resume or settings.checkpoint_every):
         raise InputError("--resume and --checkpoint-every need --save FILE")
-    if settings.save is not None:
-        start = settings.from_model if settings.resume else None
-        refuse_overwriting(settings.save, [*data, *settings.test, start])
-        file.check_writable(settings.save)
+    start = settings.from_model if settings.resume else None
+    check_output(settings.save, [*data, *settings.test, start])
     refuse_overwriting(settings.curve, [*data, *settings.test, settings.save, settings.from_model])
+    check_output(settings.report, [*data, *settings.test, settings.save, settings.from_model])
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)

@@ -9,18 +9,17 @@ import dataclasses
 import logging
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from ..errors import InputError
-from ..model import file, saved
+from ..model import file, inspection, saved
 from ..model.ensemble import Ensemble
 from ..model.scoring import Scorer
 from ..streams.block import Block
 from ..streams.formats import same_rows
 from ..streams.schema import Schema
-from ..streams.shuffling import Shuffler
 from ..streams.source import Source
 from ..streams.spool import Spool
 from . import results
@@ -49,7 +48,7 @@ class Session:
         self._holdout = HoldOut(settings, crew.enter_context(contextlib.closing(Spool())))
         self._checkpoints = Checkpoints(data, settings, self._source.live, self._holdout)
         self._intake = self._checkpoints.resume(origin) if origin.run else Intake()
-        self._test_intake = Intake()
+        self._test_intake, self._seconds_reading, self._cpu_reading = Intake(), 0.0, 0.0
 
     def _open_sources(self, data: Sequence[str]) -> None:
         settings, n_threads = self._settings, self._settings.read_threads or 1
@@ -66,36 +65,50 @@ class Session:
 
     def run(self, started: float) -> dict[str, Any]:
         """`started` is when the run began, by `time.perf_counter`."""
-        blocks = self._crew.enter_context(contextlib.closing(self._usable_blocks()))
+        usable = self._intake.blocks_of(self._source, self._settings)
+        blocks = self._crew.enter_context(contextlib.closing(usable))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
-        with file.blamed_on(self._origin.path):
-            seconds = [float(s) for s in (self._origin.run or {}).get("seconds") or []]
-        backend = self._crew.backend()
-        self._ensemble = Ensemble(self._settings, self._schema, backend, self._start, seconds)
-        self._prequential = None
-        if self._settings.prequential:
-            state = (self._origin.run or {}).get("prequential")
-            self._prequential = Prequential(self._ensemble, state)
-            self._crew.callback(self._prequential.curve.close)
-        ready = time.perf_counter()
-        self._train(chain([first], blocks))
+        self._begin()
+        pool, ready, cpu = self._ensemble.pool, time.perf_counter(), time.thread_time()
+        self._train(chain([first], self._timed(blocks)))
         blocks.close()
         trained = time.perf_counter()
+        # Without worker processes, the wait for the trees is their training.
+        waited = pool.seconds_waited * pool.backend.can_lose_workers
         scorer = self._test()
         phases = {
             "startup": ready - started,
-            "training": trained - ready,
+            "reading": self._seconds_reading,
+            "training": trained - ready - self._seconds_reading - waited,
+            "waiting": waited,
             "testing": time.perf_counter() - trained,
         }
-        return self._report(scorer) | {"phase_seconds": phases}
+        cpu = time.thread_time() - cpu - self._cpu_reading
+        return self._report(scorer) | {"phase_seconds": phases, "coordinator_seconds": cpu}
 
-    def _usable_blocks(self) -> Generator[Block, None, None]:
-        with contextlib.closing(self._source.blocks()) as blocks:
-            usable = map(self._intake.usable, blocks)
-            if self._settings.shuffle:
-                yield from Shuffler(self._settings.seed).shuffled(usable)
-            else:
-                yield from usable
+    def describe_model(self, tree: int | None) -> dict[str, Any]:
+        return inspection.describe(self._ensemble.snapshot()[0], tree or 0)
+
+    def _begin(self) -> None:
+        run = self._origin.run or {}
+        with file.blamed_on(self._origin.path):
+            seconds = [float(s) for s in run.get("seconds") or []]
+        backend = self._crew.backend()
+        self._ensemble = Ensemble(self._settings, self._schema, backend, self._start, seconds)
+        self._prequential: Prequential | None = None
+        if self._settings.prequential:
+            self._prequential = Prequential(self._ensemble, run.get("prequential"))
+            self._crew.callback(self._prequential.curve.close)
+
+    def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        while True:
+            wall, cpu = time.perf_counter(), time.thread_time()
+            block = next(blocks, None)
+            self._seconds_reading += time.perf_counter() - wall
+            self._cpu_reading += time.thread_time() - cpu
+            if block is None:
+                return
+            yield block
 
     @property
     def _is_replaying(self) -> bool:
@@ -166,15 +179,7 @@ class Session:
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
         source.describe(schema)
-        self._intake.warn(source.name)
-        if not self._ensemble.n_rows:
-            remedy = f"; the target {schema.target!r} is empty, so name another with --target"
-            if self._holdout.n_held:
-                remedy = "; all were held out, so lower --test-fraction"
-            raise InputError(f"{source.name} has no labelled rows to train on{remedy}")
-        if not schema.attributes:
-            raise InputError(f"{source.name} has no values to learn from besides the target")
-        results.warn_of_data(schema, self._intake)
+        results.check_trained(self._ensemble, self._intake, source.name, self._holdout.n_held)
 
     def _test(self) -> Scorer:
         if self._prequential:

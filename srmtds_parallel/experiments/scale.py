@@ -1,27 +1,173 @@
-"""The same job on several worker counts, beside the single-process baseline."""
+"""The same job over worker counts and CPU counts, beside the single-process baseline."""
 
-import dataclasses
-from collections.abc import Sequence
+import logging
+import math
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Any
 
-from ..coordinator.launch import run
-from ..coordinator.stopping import Stop
+from ..coordinator.progress import OnProgress, Progress
+from ..errors import InputError, RunError
 from ..settings import Settings
+from ..streams.formats import format_of
+from ..streams.text import is_live
+from .trial import measure
+
+log = logging.getLogger("srmtds")
+
+Report = dict[str, Any]
 
 
-def scale(data: Sequence[str], settings: Settings, workers: Sequence[int]) -> dict[str, Any]:
-    run(data, dataclasses.replace(settings, workers=0), Stop())  # Warms the caches.
-    counts = sorted({0, *workers})
-    reports = [run(data, dataclasses.replace(settings, workers=n), Stop()) for n in counts]
+def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: int) -> None:
+    if any(map(is_live, [*data, *settings.test])):
+        raise InputError("scale reads its input many times, so it cannot be a pipe")
+    if settings.save or settings.from_model or settings.curve:
+        raise InputError("scale neither saves nor loads models, and writes no curve")
+    if not all(1 <= n <= n_usable for n in cpus):
+        raise InputError(f"--cpus must be from 1 to {n_usable}, the CPUs that this process may use")
+
+
+def scale(
+    data: Sequence[str],
+    given: Mapping[str, Any],
+    workers: list[int],
+    cpus: list[int],
+    repeats: int,
+    on_progress: OnProgress,
+) -> Report:
+    """Without `workers` or `cpus`: powers of two up to the usable CPUs, on all of those."""
+    if sys.platform != "linux":
+        raise InputError("scale needs Linux")
+    settings, usable = Settings.of(given), sorted(os.sched_getaffinity(0))
+    cpus = sorted(set(cpus or [len(usable)]))
+    _check(data, settings, cpus, len(usable))
+    workers = workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())]
+    if max(workers) > settings.trees:
+        log.warning("there are only %d trees, so no run has more workers", settings.trees)
+    counts = sorted({min(n, settings.trees) for n in workers} - {0})
+    cases = [(0, 1), *((n, c) for c in cpus for n in counts)]
+
+    plain = settings.as_given()
+    plain.pop("report", None)
+
+    def run(mode: str, case: tuple[int, int]) -> Report:
+        own = plain | {"workers": case[0]} | ({} if case[0] else {"read_threads": 1})
+        return measure(mode, list(data), own, usable[: case[1]])
+
+    first = run("whole", cases[-1])  # Warms the kernel cache and the page cache.
+    for warning in first["warnings"]:
+        log.warning("%s", warning)
+    whole: dict[tuple[int, int], list[Report]] = {case: [] for case in cases}
+    alone: dict[tuple[int, int], list[float]] = {case: [] for case in cases}
+    n_rows = first["rows"]["train"]
+    for at, case in enumerate(cases * repeats):  # Interleaved, so that a busy spell hits all alike.
+        on_progress(Progress("measuring", 2 * at * n_rows, at / (len(cases) * repeats)))
+        whole[case].append(run("whole", case))
+        alone[case].append(run("training", case)["seconds"])
+        if _errors(whole[case][-1]) != _errors(first):
+            raise RunError(
+                f"{case[0]} workers gave other errors than the first run. Has the input changed?"
+            )
+    runs = [_summary(case, whole, alone) for case in cases]
+    parts = _parts(whole[cases[-1]] if counts else whole[0, 1])
     return {
-        "runs": [
-            {
-                "workers": n,
-                "wall_seconds": report["wall_seconds"],
-                "speedup": reports[0]["wall_seconds"] / report["wall_seconds"],
-                "max_train_seconds": report["max_train_seconds"],
-                "min_error_rate": report["min_error_rate"],
-            }
-            for n, report in zip(counts, reports, strict=True)
-        ]
+        "runs": runs,
+        "same_errors": True,
+        "min_error_rate": first["min_error_rate"],
+        "vote": first["vote"],
+        "rows": first["rows"],
+        "repeats": repeats,
+        "parts": parts,
+        "limit": _limit(parts, data, settings),
+        "projection": _project(parts, runs[0]["wall_seconds"], cpus[-1], settings.trees),
+        "settings": first["settings"],
+        "warnings": first["warnings"],
     }
+
+
+def _errors(report: Report) -> list[Any]:
+    return [report["vote"]["errors"], *(tree["errors"] for tree in report["trees"])]
+
+
+def _summary(
+    case: tuple[int, int], whole: dict[Any, list[Report]], alone: dict[Any, list[float]]
+) -> Report:
+    (workers, cpus), reports = case, sorted(whole[case], key=lambda r: r["process_seconds"])
+    walls, middle = [r["process_seconds"] for r in reports], reports[len(reports) // 2]
+    speedup = median(r["process_seconds"] for r in whole[0, 1]) / median(walls)
+    training_speedup, n_used = median(alone[0, 1]) / median(alone[case]), max(1, min(workers, cpus))
+    phases = dict(middle["phase_seconds"])
+    phases["startup"] += middle["process_seconds"] - sum(phases.values())
+    return {
+        "workers": workers,
+        "cpus": cpus,
+        "oversubscribed": workers > cpus,
+        "wall_seconds": median(walls),
+        "min_wall_seconds": walls[0],
+        "max_wall_seconds": walls[-1],
+        "speedup": speedup,
+        "efficiency": speedup / cpus,
+        "training_seconds": median(alone[case]),
+        "training_speedup": training_speedup,
+        "training_efficiency": training_speedup / n_used,
+        "rows_per_second": middle["rows"]["train"] / median(walls),
+        "max_train_seconds": median(r["max_train_seconds"] for r in reports),
+        "phase_seconds": phases,
+    }
+
+
+def _parts(reports: list[Report]) -> dict[str, float]:
+    """Seconds of start-up and CPU seconds of the rest, by how each can be spread over CPUs."""
+
+    def of(report: Report) -> dict[str, float]:
+        running = sum(report["phase_seconds"].values()) - report["phase_seconds"]["startup"]
+        return {
+            "startup": report["process_seconds"] - running,
+            "reading": report["read_seconds"],
+            "trees": sum(tree["train_seconds"] + tree["test_seconds"] for tree in report["trees"]),
+            "coordinator": report["coordinator_seconds"],
+        }
+
+    each = list(map(of, reports))
+    return {name: median(parts[name] for parts in each) for name in each[0]}
+
+
+def _limit(parts: dict[str, float], data: Sequence[str], settings: Settings) -> str:
+    largest = max(parts, key=parts.__getitem__)
+    is_text = (
+        not data[0].startswith("gen:") and format_of(data[0], settings.input_format) != "parquet"
+    )
+    subject, advice = {
+        "startup": ("Start-up takes", "a longer stream would show more of a speed-up"),
+        "reading": (
+            "Reading takes",
+            "Parquet would help" if is_text else "more CPUs to read with would help",
+        ),
+        "trees": (
+            "The trees take",
+            f"more CPUs would help, up to one for each of the {settings.trees} trees",
+        ),
+        "coordinator": ("The coordinator's own work takes", "more CPUs would not help"),
+    }[largest]
+    return f"{subject} {parts[largest] / sum(parts.values()):.0%} of the time; {advice}."
+
+
+def _project(
+    parts: dict[str, float], baseline: float, most_cpus: int, n_trees: int
+) -> list[Report]:
+    """After start-up, a run lasts as long as the slowest of its three overlapping bounds."""
+    projected = []
+    for cpus in (n for n in (2**k for k in range(1, 12)) if most_cpus < n <= 16 * most_cpus):
+        bounds = {
+            "all CPUs busy": (parts["reading"] + parts["trees"] + parts["coordinator"]) / cpus,
+            "the busiest worker": parts["trees"] * math.ceil(n_trees / cpus) / n_trees,
+            "the coordinator": parts["coordinator"],
+        }
+        bound = max(bounds, key=bounds.__getitem__)
+        seconds = parts["startup"] + bounds[bound]
+        projected.append(
+            {"cpus": cpus, "wall_seconds": seconds, "speedup": baseline / seconds, "bound": bound}
+        )
+    return projected

@@ -87,7 +87,14 @@ def check_tree(tree: Tree, like: Tree, layout: Layout, settings: Settings) -> No
         require(0 <= free <= used <= size and wanted == 0, "a tree's pools")
         require(free == 0 or pool in (BLOCKS, ENTRIES), "a tree's pools")
     require(tree.n_nodes >= 1 and within(tree.counts[: tree.n_nodes], 0, 1e30), "class counts")
+    require(tree.ranges.size == layout.nominal.size * (settings.learner == "rdt"), "value ranges")
+    require([~(np.abs(tree.ranges[end]) > 1e300) for end in ("low", "high")], "value ranges")
     nodes = tree.nodes[: tree.n_nodes]
+    if settings.learner not in ("srmtds", "adaptive"):
+        require(nodes["kind"] != storage.WAITING, "a node's kind")
+    if settings.learner == "rdt":
+        require(nodes["has_statistics"] == 0, "leaf statistics")
+        require(tree.pools["used"][BLOCKS] == 0, "leaf statistics")
     _check_nodes(nodes, layout)
     _check_branches(tree, nodes)
     _, used, free, _ = tree.pools[BLOCKS].item()

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._layer import Backend, Policy, Pool, Task
-from .._values import format_size
+from .._values import format_size, parse_range
 from ..errors import InputError
 from ..settings import LEARNER, Settings
 from ..streams.block import NO_LABEL
+from ..streams.names import key
 from ..streams.schema import Batch, Schema
 from ..trees import vote, weighing
 from ..trees.binning import Binner
@@ -137,6 +138,7 @@ class Ensemble:
                 yield self._question((ask or batch).part(row, row + 1), deliver)
                 truths[row] = NO_LABEL
             self._check_cap(change)
+            self._fill_ranges(change.ranges)
             self.binner.layout, start = change.layout, row
             yield grove.relayout_task(change), None
         yield self._lesson(lesson, ask, truths, slice(start, None), deliver)
@@ -191,8 +193,15 @@ class Ensemble:
             weighing.weigh(weights, batch.labels, self._totals, self.n_rows, balanced, units)
         return units
 
+    def _fill_ranges(self, ranges: Array) -> None:
+        if given := dict(map(parse_range, self.settings.ranges)):
+            by_key = {key(name): span for name, span in given.items()}
+            for span, attribute in zip(ranges, self.schema.attributes, strict=False):
+                span[:] = by_key.get(key(attribute.name), by_key.get("*", np.nan))
+
     def _check_cap(self, change: Change) -> None:
-        if change.layout.n_classes > self.binner.layout.n_classes:
+        old, new = self.binner.layout, change.layout
+        if new.n_classes > old.n_classes or new.nominal.size > old.nominal.size:
             cap, n_classes = self.settings.max_memory, len(self.schema.classes.names)
             if plant(self.settings, 0, change.layout).n_bytes > cap:
                 least = plant(self.settings, 0, change.layout._replace(n_classes=n_classes)).n_bytes

@@ -23,7 +23,7 @@ _NO_ANSWERS = np.empty((0, 0), np.float32)
 def relayout_task(change: Change) -> Task:
     *arrays, n_classes = change.layout
     named = dict(zip(Layout._fields, arrays, strict=False))
-    named |= {"moved": change.moved, "overlaps": change.overlaps}
+    named |= {"moved": change.moved, "overlaps": change.overlaps, "ranges": change.ranges}
     return Task(RELAYOUT, named, n_classes, changes_state=True)
 
 
@@ -89,8 +89,8 @@ class Grove:
         return restarts
 
     def _relayout(self, task: Task) -> None:
-        nominal, offsets, edges, moved, overlaps = (a.copy() for a in task.arrays.values())
-        change = Change(Layout(nominal, offsets, edges, task.details), moved, overlaps)
+        nominal, offsets, edges, *moves = (a.copy() for a in task.arrays.values())
+        change = Change(Layout(nominal, offsets, edges, task.details), *moves)
         for at, tree in enumerate(self.trees):
             start = time.thread_time()
             cap = self._settings.max_memory
@@ -137,7 +137,10 @@ def warm_up(learner: str) -> None:
     grove = Grove({"learner": learner}, range(1))
     layout = Layout(np.zeros(1, np.bool_), np.array([1, 12], np.uint32), np.zeros((1, 9)), 1)
     for moved in (np.arange(0), np.arange(1)):
-        grove.handle(relayout_task(Change(layout, moved, np.ones((moved.size, 10, 10)))), None)
+        grove.handle(
+            relayout_task(Change(layout, moved, np.ones((moved.size, 10, 10)), np.ones((1, 2)))),
+            None,
+        )
     one = np.ones((1, 1), np.uint16)
     rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0])
     for mode in (PREDICT_THEN_LEARN, PREDICT):

@@ -9,7 +9,7 @@ import numpy as np
 from ..settings import Settings
 from ..trees import bayes, framework, memory, relayout, srmtds
 from ..trees.layout import Array, Change, Layout, Rows
-from ..trees.storage import Tree, new_tree
+from ..trees.storage import MAX_HEIGHT, RANGE, Tree, new_tree
 from ..trees.workspace import RULES, Workspace, new_workspace
 
 # How fast an adaptive leaf learns to trust recent shares and nearness, and how fast the vote does.
@@ -50,6 +50,14 @@ def learner_named(name: str) -> Learner:
 
         care = (arrays.relayout, arrays.make_room, arrays.release)
         return Learner(adaptive.learn, adaptive.predict, *care, _feature_maker, VOTE_RATE)
+    if name == "rdt":
+        from ..trees import rdt
+
+        return Learner(rdt.learn, relayout=rdt.relayout)
+    if name.startswith("vfdt"):
+        from ..trees import hoeffding
+
+        return Learner(hoeffding.learn)
     return Learner(srmtds.learn)
 
 
@@ -58,12 +66,15 @@ def plant(settings: Settings, number: int, layout: Layout) -> Tree:
         from ..trees import adaptive_memory
 
         return adaptive_memory.plant(settings.seed, number, layout, settings.drift)
-    return new_tree(settings.seed, number, layout, settings.leaf == "bayes")
+    tree = new_tree(settings.seed, number, layout, settings.has_bayes_leaves)
+    return tree._replace(ranges=np.zeros(layout.nominal.size * (settings.learner == "rdt"), RANGE))
 
 
 def height_of(settings: Settings, layout: Layout) -> int | None:
     """The height of the random framework, for a learner that has one."""
-    if settings.learner == "adaptive":
+    if settings.learner == "rdt":  # Section 2.2: half the number of attributes.
+        return settings.height or min(max(2, layout.nominal.size // 2), MAX_HEIGHT)
+    if settings.learner != "srmtds":
         return None
     return settings.height or framework.default_height(layout, settings.leaf == "bayes")
 
@@ -78,5 +89,5 @@ def workspace_for(settings: Settings, layout: Layout) -> Workspace:
         height_of(settings, layout) or 0,
         settings.list_length,
     )
-    rules["bayes"] = settings.leaf == "bayes"
+    rules["bayes"], rules["splits_numbers"] = settings.has_bayes_leaves, settings.learner != "vfdt"
     return new_workspace(rules, layout, settings.list_length)

@@ -48,6 +48,7 @@ class _Bar:
         figures = (
             f"{progress.n_rows:,} rows  {(progress.n_rows - self._first) / elapsed:,.0f} rows/s"
         )
+        figures *= progress.n_rows > 0
         if progress.accuracy is not None:
             figures += f"  {progress.accuracy:.1%} right lately"
         total = None if progress.share is None else 1

@@ -1,19 +1,146 @@
-"""A scaling experiment, as terminal text."""
+"""A scaling experiment, as terminal text, CSV, a plot and a page."""
 
+import csv
+import io
 from typing import Any
 
-from .text import percent, seconds, table
+from .page import Section, write_page
+from .plots import GREY, Plot, plot
+from .text import count, percent, seconds, table
+
+Report = dict[str, Any]
+Table = tuple[list[str], list[list[object]]]
+_PHASES = ("startup", "reading", "training", "waiting", "testing")
+_KEY = (
+    "Wall time is the whole command's. Training alone starts from rows in memory, so it owes\n"
+    "nothing to parsing threads. Efficiency is speed-up for each CPU. * More workers than CPUs."
+)
 
 
-def render(report: dict[str, Any]) -> str:
-    rows = [
+def _name(run: Report) -> str:
+    return f"{run['workers']}{'*' * run['oversubscribed']}" if run["workers"] else "baseline"
+
+
+def _times(report: Report) -> Table:
+    header = ["workers", "CPUs", "wall", "spread", "speed-up", "eff.", "alone", "speed-up", "eff."]
+    return [*header, "rows/s", "max/tree"], [
         [
-            run["workers"] or "baseline",
-            seconds(run["wall_seconds"]),
-            f"{run['speedup']:.2f}x",
-            seconds(run["max_train_seconds"]),
-            percent(run["min_error_rate"]),
+            *(_name(run), run["cpus"], seconds(run["wall_seconds"])),
+            f"{run['min_wall_seconds']:.2f}-{run['max_wall_seconds']:.2f}",
+            *(
+                f"{run['speedup']:.2f}x",
+                f"{run['efficiency']:.0%}",
+                seconds(run["training_seconds"]),
+            ),
+            *(f"{run['training_speedup']:.2f}x", f"{run['training_efficiency']:.0%}"),
+            *(count(run["rows_per_second"]), seconds(run["max_train_seconds"])),
         ]
         for run in report["runs"]
     ]
-    return table(["workers", "wall", "speed-up", "max per tree", "min error"], rows)
+
+
+def _phases(report: Report) -> Table:
+    rows = [
+        [_name(r), r["cpus"], *(seconds(r["phase_seconds"][p]) for p in _PHASES)]
+        for r in report["runs"]
+    ]
+    return ["workers", "CPUs", "start-up", *_PHASES[1:]], rows
+
+
+def _projection(report: Report) -> Table:
+    rows = [
+        [p["cpus"], seconds(p["wall_seconds"]), f"{p['speedup']:.2f}x", p["bound"]]
+        for p in report["projection"]
+    ]
+    return ["CPUs", "wall", "speed-up", "bound by"], rows
+
+
+def _lead(report: Report) -> str:
+    return (
+        f"{report['settings']['trees']} {report['settings']['learner']} trees, "
+        f"{report['rows']['train']:,} training rows, "
+        f"median of {report['repeats']}. All runs gave the same errors "
+        f"(vote: {percent(report['vote']['error_rate'])})."
+    )
+
+
+def render(report: Report) -> str:
+    parts = [
+        _lead(report),
+        table(*_times(report), left=1) + "\n\n" + _KEY,
+        "Where the coordinator's time went:\n" + table(*_phases(report), left=1),
+        report["limit"],
+        "A projection from these parts, not a measurement:\n" + table(*_projection(report)),
+    ]
+    return "\n\n".join(parts)
+
+
+def as_csv(report: Report) -> str:
+    rows = [
+        {name: x for name, x in run.items() if name != "phase_seconds"}
+        | {f"{phase}_phase_seconds": x for phase, x in run["phase_seconds"].items()}
+        for run in report["runs"]
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _draw(report: Report, drawn: Plot) -> Plot:
+    (speeds, phases), runs = drawn.axes, report["runs"]
+    for at, cpus in enumerate(sorted({run["cpus"] for run in runs[1:]})):
+        own, on = [run for run in runs[1:] if run["cpus"] == cpus], f"{cpus} CPU{'s' * (cpus > 1)}"
+        workers = [run["workers"] for run in own]
+        speeds.plot(
+            workers, [r["speedup"] for r in own], "o-", color=f"C{at}", label=f"end to end, {on}"
+        )
+        alone = [run["training_speedup"] for run in own]
+        speeds.plot(workers, alone, "s--", color=f"C{at}", label=f"training alone, {on}")
+    speeds.axhline(1, color=GREY, linewidth=0.8, label="baseline")
+    speeds.set(title="speed-up over one process", xlabel="workers", ylim=(0, None))
+    speeds.set_xticks(sorted({run["workers"] for run in runs[1:]}))
+    speeds.legend(loc="lower right", ncols=2, fontsize=8)
+    names = [f"{_name(r)} on {r['cpus']}" if r["workers"] else "baseline" for r in runs]
+    for at, phase in enumerate(_PHASES):
+        starts = [sum(run["phase_seconds"][p] for p in _PHASES[:at]) for run in runs]
+        phases.barh(names, [run["phase_seconds"][phase] for run in runs], left=starts, label=phase)
+    phases.invert_yaxis()
+    phases.set(title="where the time went", xlabel="seconds", ylabel="workers on CPUs")
+    phases.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return drawn
+
+
+def save_plot(report: Report, path: str) -> None:
+    with plot(2, 3.3) as drawn:
+        _draw(report, drawn).save(path)
+
+
+def write(report: Report, path: str, command: str) -> None:
+    baseline, best = report["runs"][0], max(report["runs"], key=lambda run: run["speedup"])
+    cards = [
+        ("Baseline", seconds(baseline["wall_seconds"]), "one process, one thread"),
+        (
+            "Best speed-up",
+            f"{best['speedup']:.2f}x",
+            f"workers: {_name(best)}; CPUs: {best['cpus']}",
+        ),
+        ("Training alone", f"{best['training_speedup']:.2f}x", "the same run, from rows in memory"),
+        ("Rows a second", count(best["rows_per_second"]), "end to end"),
+    ]
+    with plot(2, 3.3) as drawn:
+        sections = [
+            Section(
+                "Speed-up", _KEY.replace("\n", " "), _draw(report, drawn).url(), *_times(report)
+            ),
+            Section("Where the coordinator's time went", report["limit"], "", *_phases(report)),
+            Section(
+                "Projection",
+                "Calculated from the parts above, not measured.",
+                "",
+                *_projection(report),
+            ),
+            Section("To repeat this", text=command),
+        ]
+    write_page(path, "Scaling", _lead(report), cards, sections, report["warnings"])

@@ -4,11 +4,9 @@ A *block* holds the counts of one class at one node, cell by cell. Cell 0 has th
 every attribute's cells add up to exactly.
 """
 
-import math
-
 import numpy as np
 
-from .._compile import kernel, step
+from .._compile import inline, kernel, step
 from .layout import N_INTERVALS, UNIT, Array, Layout, Rows
 from .routing import route
 from .storage import NONE, Tree
@@ -16,7 +14,8 @@ from .workspace import WINDOW, Workspace
 
 FULL = 2**16 - 1
 SMOOTHING = UNIT / 4  # Each class gets this much more, spread like the leaf's rows of any class.
-_SAFE_FACTORS = 32  # So many likelihood ratios can be multiplied within the range of float64.
+_STRIDE = 2.0**256
+_SAFE_FACTORS = 24  # So many more ratios keep a product within the range of float64.
 
 
 @step
@@ -74,73 +73,90 @@ def move_intervals(blocks: Array, firsts: Array, overlaps: Array, shares: Array)
                 given = int(running + 0.5)
 
 
+@inline
+def _weigh_cell(tree: Tree, at: int, cell: int, missing: int, ratios: Array) -> None:
+    """Fill `ratios` with P(cell | class) / P(cell) at a node. `missing` is the attribute's own."""
+    n_hits = n_known = 0
+    for label in range(ratios.size):
+        if tree.block_of[at, label] != NONE:
+            counts = tree.blocks[np.uint32(tree.block_of[at, label])]
+            n_hits += counts[np.uint32(cell)]
+            n_known += counts[0] - counts[np.uint32(missing)]
+    rarity = n_known / n_hits if n_hits and cell != missing else 0.0
+    for label in range(ratios.size):
+        ratios[label] = 1.0  # A missing value, or one that is new here, is no evidence.
+        if tree.block_of[at, label] != NONE and rarity:
+            counts = tree.blocks[np.uint32(tree.block_of[at, label])]
+            known = np.int32(counts[0] - counts[np.uint32(missing)])
+            ratios[label] = (counts[np.uint32(cell)] * rarity + SMOOTHING) / (known + SMOOTHING)
+
+
 @step
-def _add_evidence(tree: Tree, layout: Layout, cells: Array, at: int, work: Workspace) -> None:
-    """Add to each class's score the logarithm of P(row | class) / P(row)."""
-    n_classes, d = layout.n_classes, cells.size
-    scores, table = work.by_class[0], work.by_attribute
-    pooled_hits, pooled_known, factors = table[n_classes, 0], table[n_classes, 1], table[-1, 0]
-    for a in range(d):
-        pooled_hits[a] = pooled_known[a] = 0
-    for label in range(n_classes):
+def _multiply(tree: Tree, at: int, cells: Array, work: Workspace, out: Array) -> None:
+    """Naive Bayes from `work.ratios` of a row's cells.
+
+    Each product is kept as a float and a count of factors of 2^256, so it cannot underflow.
+    """
+    scores, powers, top = work.by_class[0], work.by_class[1], -np.inf
+    for label in range(out.size):
+        score, power = tree.counts[at, label], 0.0
         if tree.block_of[at, label] != NONE:
-            block, hits, known = (
-                tree.blocks[tree.block_of[at, label]],
-                table[label, 0],
-                table[label, 1],
-            )
-            total = block[0]
-            for a in range(d):
-                hits[a], known[a] = block[cells[a]], np.int32(total - block[layout.offsets[a]])
-            for a in range(d):
-                pooled_hits[a] += hits[a]
-                pooled_known[a] += known[a]
-    for a in range(d):  # A missing value, or one that is new here, is no evidence.
-        usable = (cells[a] != layout.offsets[a]) & (pooled_hits[a] > 0)
-        pooled_known[a] = pooled_known[a] / pooled_hits[a] if usable else 0.0
-    for label in range(n_classes):
-        if tree.block_of[at, label] != NONE:
-            hits, known = table[label, 0], table[label, 1]
-            for a in range(d):
-                ratio = (hits[a] * pooled_known[a] + SMOOTHING) / (known[a] + SMOOTHING)
-                factors[a] = ratio if pooled_known[a] > 0 else 1.0
-            for start in range(0, d, _SAFE_FACTORS):
-                product = 1.0
-                for a in range(start, min(start + _SAFE_FACTORS, d)):
-                    product *= factors[np.uint64(a)]
-                scores[label] += math.log(product)
+            for start in range(0, cells.size, _SAFE_FACTORS):
+                for a in range(start, min(start + _SAFE_FACTORS, cells.size)):
+                    score *= work.ratios[cells[np.uint64(a)], label]
+                while score > _STRIDE:
+                    score, power = score / _STRIDE, power + 1
+                while 0 < score < 1 / _STRIDE:
+                    score, power = score * _STRIDE, power - 1
+        scores[label], powers[label] = score, power
+        top = max(top, power) if score > 0 else top
+    for label in range(out.size):
+        if powers[label] < top:
+            scores[label] *= _STRIDE ** max(powers[label] - top, -3.0)
+    _normalise(scores, out)
+
+
+@inline
+def _normalise(scores: Array, out: Array) -> None:
+    total = 0.0
+    for label in range(out.size):
+        total += scores[label]
+    for label in range(out.size):
+        out[label] = scores[label] / total if total > 0 else 1 / out.size
 
 
 @step
 def answer(tree: Tree, layout: Layout, cells: Array, at: int, work: Workspace, out: Array) -> None:
     """Write to `out` the class probabilities of a row that ends at node `at`."""
-    scores, n_classes = work.by_class[0], layout.n_classes
     if work.rules[0].bayes and tree.nodes[at].has_statistics:
-        for label in range(n_classes):
-            scores[label] = 0
-        _add_evidence(tree, layout, cells, at, work)
-        top = -np.inf
-        for label in range(n_classes):
-            top = max(top, scores[label]) if tree.counts[at, label] > 0 else top
-        for label in range(n_classes):
-            count = tree.counts[at, label]
-            scores[label] = count * math.exp(scores[label] - top) if count > 0 else 0.0
+        for a in range(cells.size):
+            _weigh_cell(tree, at, cells[a], layout.offsets[a], work.ratios[cells[a]])
+        _multiply(tree, at, cells, work, out)
     else:
-        for label in range(n_classes):
-            scores[label] = tree.counts[at, label]
-    total = 0.0
-    for label in range(n_classes):
-        total += scores[label]
-    for label in range(n_classes):
-        out[label] = scores[label] / total if total > 0 else 1 / n_classes
+        _normalise(tree.counts[at], out)
 
 
 @kernel
 def predict(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Array) -> None:
     """Fill `answers`, (n, classes). The tree is only read."""
-    n = answers.shape[0]
-    for start in range(0, n, WINDOW):
-        stop = min(start + WINDOW, n)
-        route(tree, layout, rows, start, stop - start, work)
-        for row in range(start, stop):
-            answer(tree, layout, rows.cells[row], work.reached[row - start], work, answers[row])
+    d, is_bayes = layout.nominal.size, work.rules[0].bayes != 0
+    for first in range(0, answers.shape[0], WINDOW):
+        n, start = min(WINDOW, answers.shape[0] - first), 0
+        route(tree, layout, rows, first, n, work)
+        while start < n:
+            at, stop = work.reached[work.grouped[start]], start + 1
+            while stop < n and work.reached[work.grouped[stop]] == at:
+                stop += 1
+            # For a leaf with many rows, weighing each cell once is less work for the same result.
+            is_tabled = is_bayes and tree.nodes[at].has_statistics != 0
+            is_tabled &= (stop - start) * d > layout.offsets[d]
+            for a in range(d if is_tabled else 0):
+                for cell in range(layout.offsets[a], layout.offsets[a + 1]):
+                    _weigh_cell(tree, at, cell, layout.offsets[a], work.ratios[cell])
+            for k in range(start, stop):
+                row = first + work.grouped[k]
+                if is_tabled:
+                    _multiply(tree, at, rows.cells[row], work, answers[row])
+                else:
+                    answer(tree, layout, rows.cells[row], at, work, answers[row])
+            start = stop

@@ -105,7 +105,11 @@ class Binner:
         if n_classes == old.n_classes and offsets[-1] == old.n_cells and not better.any():
             return None
         moved = better & (due < old.nominal.size)
-        return Change(Layout(nominal, offsets, edges, n_classes), due[moved], overlaps[moved])
+        layout, ranges = (
+            Layout(nominal, offsets, edges, n_classes),
+            np.full((nominal.size, 2), np.nan),
+        )
+        return Change(layout, due[moved], overlaps[moved], ranges)
 
 
 def _next_review(now: int, born: Array) -> Array:

@@ -53,6 +53,7 @@ class Change(NamedTuple):
     layout: Layout
     moved: Array  # int64 (m,): the attributes whose intervals moved
     overlaps: Array  # float64 (m, 10, 10): how many sampled values lie in (old, new) interval
+    ranges: Array  # float64 (d, 2): the least and greatest values, where the user gave them, or NaN
 
 
 class Rows(NamedTuple):

@@ -110,10 +110,11 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, work: Work
         target = work.order[1 - side, start:stop]
         if node.kind < BINARY:
             for k in range(source.size):
-                work.reached[source[k]] = at
+                work.reached[source[k]], work.grouped[np.uint64(start + k)] = at, source[k]
         elif source.size < 4 + node.n_branches:
             for k in range(source.size):
                 work.reached[source[k]] = descend(tree, rows.values, first + source[k], at)
+                work.grouped[start + k] = source[k]
         elif node.kind == DISCRETE:
             ends, done = work.order[2, : node.n_branches + 1], 0
             _divide_by_value(rows.grades[node.attribute, first:], source, target, ends)
@@ -124,7 +125,7 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, work: Work
                     n_pending = _push(work, n_pending, child, 1 - side, start + done, end)
                 else:
                     for k in range(done, ends[branch]):
-                        work.reached[target[k]] = at
+                        work.reached[target[k]], work.grouped[start + k] = at, target[k]
                 done = ends[branch]
         else:
             grades, values = (

@@ -44,6 +44,7 @@ NODE = np.dtype(
     ]
 )
 LINK = np.dtype([("next", "i4"), ("label", "u2"), ("units", "u2")])
+RANGE = np.dtype([("low", "f8"), ("high", "f8"), ("n_seen", "i8")])
 STATE = np.dtype(
     [
         ("random", "u8"),
@@ -76,6 +77,7 @@ POOL_ARRAYS = {
 class Tree(NamedTuple):
     state: Array  # STATE (1,)
     pools: Array  # POOL (4,): `free` of the first `used` places have been given back
+    ranges: Array  # RANGE (d,) in a random decision tree; otherwise empty
     nodes: Array  # NODE (nodes,): the root first, and every child after its parent
     counts: Array  # float64 (nodes, classes): rows of each class
     block_of: Array  # int32 (nodes, classes): the block with that class's statistics, or NONE
@@ -104,6 +106,7 @@ def new_tree(seed: int, number: int, layout: Layout, has_statistics: bool) -> Tr
     tree = Tree(
         state=np.zeros(1, STATE),
         pools=np.zeros(len(POOL_ARRAYS), POOL),
+        ranges=np.zeros(0, RANGE),
         nodes=np.zeros(1, NODE),
         counts=np.zeros((1, layout.n_classes)),
         block_of=np.full((1, layout.n_classes), NONE, np.int32),

@@ -20,6 +20,7 @@ RULES = np.dtype(
         ("max_split_rows", "i8"),
         ("max_scan_period", "i8"),
         ("bayes", "i8"),
+        ("splits_numbers", "i8"),
         ("recent_step", "f4"),
         ("nearness_step", "f4"),
         ("nearness_start", "f4"),
@@ -42,11 +43,13 @@ class Workspace(NamedTuple):
     rules: Array  # RULES (1,)
     cursor: Array  # CURSOR (1,): how far one tree has got in a batch
     reached: Array  # uint32 (WINDOW,): the node at which each routed row ends
+    grouped: Array  # uint16 (WINDOW,): the routed rows, mostly with those of one node together
     order: Array  # uint16 (3, WINDOW): rows grouped by node, twice over; and where groups end
     groups: Array  # GROUP (WINDOW + 1,): a stack of stretches of `order` that are still descending
     points: Array  # POINT (2, list length): a value list, and room to sort it
     by_class: Array  # float64 (3, classes)
-    by_attribute: Array  # float64 (classes + 2, 2, d)
+    by_attribute: Array  # float64 (d,)
+    ratios: Array  # float64 (cells, classes): likelihood ratios at one leaf
     sheets: Array  # float32 (2, classes rounded up to a multiple of 4)
 
 
@@ -55,10 +58,12 @@ def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
         rules=rules,
         cursor=np.zeros(1, CURSOR),
         reached=np.empty(WINDOW, np.uint32),
+        grouped=np.empty(WINDOW, np.uint16),
         order=np.empty((3, WINDOW), np.uint16),
         groups=np.empty(WINDOW + 1, GROUP),
         points=np.empty((2, list_length), POINT),
         by_class=np.empty((3, layout.n_classes)),
-        by_attribute=np.empty((layout.n_classes + 2, 2, layout.nominal.size)),
+        by_attribute=np.empty(layout.nominal.size),
+        ratios=np.empty((layout.n_cells, layout.n_classes)),
         sheets=np.empty((2, -(-layout.n_classes // 4) * 4), np.float32),
     )

@@ -1,0 +1,140 @@
+"""The paper's tables and figures, run again from the files in configs/paper.
+
+A file lists `arms` (learners), `cases` (data sets) and at most one variable `x` with its `values`.
+A case's `paper` table has the published figures: for each measure and arm, one for each value.
+"""
+
+import logging
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ..coordinator.progress import OnProgress, Progress
+from ..errors import InputError
+from .cases import Case, Recipe, find_file
+from .compare import entrant
+
+log = logging.getLogger("srmtds")
+
+Report = dict[str, Any]
+_QUICK_ROWS, _QUICK_TESTS = 100_000, 5000
+
+
+def experiments() -> dict[str, Report]:
+    here = Path(__file__).parent
+    folder = here / "paper" if (here / "paper").is_dir() else here.parents[1] / "configs" / "paper"
+    paths = sorted(folder.glob("*.toml"), key=lambda path: (path.stem.startswith("f"), path.stem))
+    return {path.stem: tomllib.loads(path.read_text("utf-8")) for path in paths}
+
+
+def _recipe(case: Report, **variables: Any) -> Recipe:
+    recipe = Recipe(**{name: case[name] for name in Recipe._fields if name in case})
+    return recipe._replace(train=recipe.train.format(**variables))
+
+
+class _Bench:
+    """Measures each thing once, however many tables show it."""
+
+    def __init__(self, folder: Path, seeds: int, quick: bool) -> None:
+        self._folder, self._seeds, self._quick = folder, seeds, quick
+        self._known: dict[Any, list[dict[str, float]]] = {}
+        self._loaded: tuple[Recipe, Case] | None = None
+        self.n_rows = 0
+
+    def figures(
+        self, recipe: Recipe, arm: str, height: int | None, sizes: list[int]
+    ) -> list[Report]:
+        """Medians over the seeds. A Hoeffding tree draws nothing, so it runs once."""
+        given = {} if arm.startswith("vfdt") else {"height": height}
+        key = (recipe, entrant(arm, given), *sizes)
+        if key not in self._known:
+            if self._loaded is None or self._loaded[0] != recipe:
+                limits = (_QUICK_ROWS, _QUICK_TESTS) if self._quick else (2**62, 2**62)
+                self._loaded = None  # Frees the last case's rows first.
+                self._loaded = recipe, Case(recipe, self._folder, *limits)
+            seeds = range(self._seeds if given else 1)
+            runs = [
+                self._loaded[1].measure(entrant(arm, given | {"seed": s}), sizes) for s in seeds
+            ]
+            self._known[key] = [
+                {name: median(run[at][name] for run in runs) for name in runs[0][at]}
+                for at in range(len(sizes))
+            ]
+        return self._known[key]
+
+    def cells(self, experiment: Report, case: Report) -> Iterator[Report]:
+        x = experiment.get("x")
+        values: list[Any] = case.get("values") or experiment.get("values") or [None]
+        if self._quick:
+            values = [v for v in values if x != "rows" or v <= 4 * _QUICK_ROWS]
+        for arm in experiment["arms"]:
+            if x == "rows":
+                sizes = [size // 4 for size in values] if self._quick else values
+                found = self.figures(_recipe(case), arm, case.get("height"), sizes)
+                pairs = list(zip(sizes, found, strict=True))
+            else:
+                pairs = []
+                for value in values:
+                    height = value if x == "height" else case.get("height")
+                    pairs.append(
+                        (value, self.figures(_recipe(case, x=value), arm, height, [2**62])[0])
+                    )
+            for value, figures in pairs:
+                published = {
+                    measure: by_arm[arm][values.index(value)]
+                    for measure, by_arm in case.get("paper", {}).items()
+                    if arm in by_arm and value in values
+                }
+                yield {"case": case["name"], "arm": arm, "x": value, "paper": published} | figures
+
+
+def _as_ratios(cells: list[Report], base: int) -> list[Report]:
+    """Tables 1 to 3 give each figure over that at one height."""
+    bases = {(cell["case"], cell["arm"]): cell for cell in cells if cell["x"] == base}
+    measures = ("error", "seconds", "kilobytes")
+    return [
+        cell
+        | {f"{m}_ratio": cell[m] / (bases[cell["case"], cell["arm"]][m] or 1) for m in measures}
+        for cell in cells
+    ]
+
+
+def reproduce(
+    names: Sequence[str], folder: str | None, seeds: int, quick: bool, on_progress: OnProgress
+) -> Report:
+    known = experiments()
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"there is no experiment {unknown[0]!r}; choose from {', '.join(known)}")
+    if folder is not None and not Path(folder).is_dir():
+        raise InputError(f"--data {folder} is not a folder")
+    chosen, place = {name: known[name] for name in names or known}, Path(folder or ".")
+    bench, results, missing = _Bench(place, seeds, quick), [], dict[str, str]()
+    n_cases, n_done = sum(len(experiment["cases"]) for experiment in chosen.values()), 0
+    for name, experiment in chosen.items():
+        cells: list[Report] = []
+        for case in experiment["cases"]:
+            on_progress(Progress("reproducing", 0, n_done / n_cases))
+            absent = [file for file in _recipe(case, x=0).files() if not find_file(place, file)]
+            missing |= dict.fromkeys(absent, case.get("source", ""))
+            cells += [] if absent else bench.cells(experiment, case)
+            n_done += 1
+        for cell in cells:
+            cell["seconds"] = cell["train_seconds"] + cell["test_seconds"]
+        if "relative_to" in experiment:
+            cells = _as_ratios(cells, experiment["relative_to"])
+        shown = {key: experiment.get(key) for key in ("title", "x", "measures", "arms")}
+        results.append({"name": name, **shown, "cells": cells})
+    warnings = [
+        f"{file} is not in {place}/ (--data); get it from {url}" for file, url in missing.items()
+    ]
+    for warning in warnings:
+        log.warning("%s", warning)
+    return {
+        "experiments": results,
+        "seeds": seeds,
+        "quick": quick,
+        "missing": list(missing),
+        "warnings": warnings,
+    }

@@ -1,0 +1,87 @@
+"""One measurement for `scale`, in a fresh process that is pinned to some CPUs."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..coordinator import launch
+from ..coordinator.stopping import Stop
+from ..errors import InputError, RunError
+from ..settings import Settings
+
+_MOST_BYTES = 2**30  # Of rows held in memory.
+_START = """
+import json, sys
+sys.path[:], module, *arguments = json.load(sys.stdin)
+__import__("importlib").import_module(module).serve(*arguments)
+"""
+
+
+def measure(
+    mode: str, data: Sequence[str], given: dict[str, Any], cpus: list[int]
+) -> dict[str, Any]:
+    """The result of a `whole` run or of `training` alone, with the process's own wall time."""
+    request = json.dumps([list(map(str, sys.path)), __name__, os.getpid(), mode, data, given, cpus])
+    environment, start = os.environ | {"OPENBLAS_NUM_THREADS": "1"}, time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _START],
+        input=request,
+        capture_output=True,
+        text=True,
+        env=environment,
+        process_group=0,
+    )
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        raise (InputError if done.returncode == 2 else RunError)(done.stdout or done.stderr)
+    return dict(json.loads(done.stdout), process_seconds=seconds)
+
+
+def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any]:
+    from ..coordinator.intake import Intake
+    from ..coordinator.prequential import Prequential
+    from ..model.ensemble import Ensemble
+    from ..streams.schema import Schema
+    from ..streams.source import Source
+
+    with launch.crew_for(settings) as crew:
+        schema, batches, n_bytes = Schema(), [], 0
+        for block in Intake().blocks_of(
+            Source(data, settings, crew.settings.read_threads or 1), settings
+        ):
+            if len(block):
+                batches.append(schema.learn(block))
+                if (n_bytes := n_bytes + block.values.nbytes) > _MOST_BYTES:
+                    break
+        batches = [batch.joined([batch], len(schema.attributes)) for batch in batches]
+        ensemble = Ensemble(crew.settings, schema, crew.backend())
+        take = Prequential(ensemble).take if settings.prequential else ensemble.learn
+        ensemble.pool.health()  # Every worker is up.
+        start = time.perf_counter()
+        for batch in batches:
+            take(batch)
+        ensemble.pool.drain()
+        return {"seconds": time.perf_counter() - start}
+
+
+def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: list[int]) -> None:
+    from .._layer import die_with
+
+    die_with(parent)
+    os.sched_setaffinity(0, cpus)
+    settings, code = Settings.of(given), 0
+    try:
+        result = (
+            launch.run(data, settings, Stop())
+            if mode == "whole"
+            else _train_from_memory(data, settings)
+        )
+        print(json.dumps(result), end="", flush=True)
+    except (InputError, RunError) as error:
+        print(error, end="", flush=True)
+        code = 2 if isinstance(error, InputError) else 1
+    os._exit(code)

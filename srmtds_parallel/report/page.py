@@ -1,0 +1,58 @@
+"""A report as one HTML page that needs no other file. Users' text is escaped by the template."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import RunError
+from ..settings import DECLARATIONS
+from .text import printable
+
+
+class Section(NamedTuple):
+    title: str
+    note: str = ""
+    image: str = ""  # A data URL.
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+    shades: Sequence[Sequence[float]] = ()  # From 0 to 1, for each cell after a row's first.
+    text: str = ""
+
+
+def command_line(command: str, words: Sequence[str], settings: dict[str, Any]) -> str:
+    """The command that repeats a run."""
+    flags = []
+    for name, value in settings.items():
+        setting = DECLARATIONS[name]
+        if isinstance(value, bool):
+            flags += [setting.flag if value else "--no-" + setting.flag[2:]] * (
+                value != setting.default
+            )
+        elif value is not None and name != "report":
+            flags += [
+                f"{setting.flag}={item}" for item in (value if isinstance(value, list) else [value])
+            ]
+    return shlex.join(["srmtds", command, *words, *flags])
+
+
+def write_page(
+    path: str,
+    title: str,
+    lead: str,
+    cards: Sequence[tuple[str, str, str]],
+    sections: Sequence[Section],
+    warnings: Sequence[str],
+) -> None:
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["printable"] = lambda value: printable(str(value))
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    page = template.render(
+        title=title, lead=lead, cards=cards, sections=sections, warnings=warnings
+    )
+    try:
+        Path(path).write_text(page, "utf-8", errors="replace")
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None
