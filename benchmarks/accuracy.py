@@ -6,10 +6,12 @@ from statistics import mean
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 import srmtds_parallel
 from srmtds_parallel.model import learners
 from srmtds_parallel.report.text import table
-from srmtds_parallel.trees import adaptive
+from srmtds_parallel.trees import adaptive, features
 
 from . import product, streams
 
@@ -67,8 +69,14 @@ def parts(loaded: dict[str, product.Loaded]) -> None:
     def with_tempers(changed: list[Any]) -> Any:
         return mock.patch("srmtds_parallel.trees.adaptive_memory.TEMPERS", changed)
 
+    describe = features.describe
+
+    def without_steps(scaling: Any, described: Any) -> None:
+        describe(scaling, described)
+        described.norms[:] = np.inf
+
     without = {
-        "gradient steps": with_tempers([(0, *rest) for _, *rest in tempers]),
+        "gradient steps": mock.patch("srmtds_parallel.trees.features.describe", without_steps),
         "splits": with_tempers([(step, 100, *rest) for step, _, *rest in tempers]),
         "best of a few": mock.patch(
             "srmtds_parallel.trees.adaptive_memory.n_candidates", lambda d: min(d, 1)
@@ -84,6 +92,7 @@ def parts(loaded: dict[str, product.Loaded]) -> None:
         with patch:
             learners.learner_named.cache_clear()
             losses = {name: whole[name] - accuracy(data) for name, data in loaded.items()}
+        learners.learner_named.cache_clear()
         most = max(losses, key=losses.__getitem__)
         rows[f"{part} (most on {most})"] = [mean(losses.values()), losses[most]]
     _show(["without", "mean loss", "largest loss"], rows)

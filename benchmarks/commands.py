@@ -44,6 +44,6 @@ def timed(command: Sequence[object], watch_memory: bool = False) -> Finished:
         return Finished(seconds, peak, out.read())
 
 
-def report_of(*arguments: object) -> tuple[dict[str, Any], Finished]:
-    finished = timed([*SRMTDS, *arguments, "--json"], watch_memory=True)
+def report_of(*arguments: object, watch_memory: bool = False) -> tuple[dict[str, Any], Finished]:
+    finished = timed([*SRMTDS, *arguments, "--json"], watch_memory)
     return json.loads(finished.output), finished

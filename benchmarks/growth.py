@@ -43,7 +43,9 @@ def main(scale: float = 1) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for what, n, arguments in _cases(Path(folder), scale):
-            report, finished = report_of(*arguments, "--workers", 2, "--max-test-rows", 1000)
+            report, finished = report_of(
+                *arguments, "--workers", 2, "--max-test-rows", 1000, watch_memory=True
+            )
             learning = sum(tree["train_seconds"] for tree in report["trees"])
             times = (finished.seconds, report["read_seconds"], learning + report["shared_seconds"])
             worker = max(worker["peak_memory_bytes"] for worker in report["workers"])

@@ -40,7 +40,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # The public method would first import all of numba's compiler, and with it scipy.
+            return self._load_overload(sig, target_context)
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(OSError):
                 self.flush()

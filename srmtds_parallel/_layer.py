@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workers.backend import Backend as Backend
+    from workers.cluster import ClusterBackend as ClusterBackend
+    from workers.cluster import ClusterError as ClusterError
     from workers.forkserver import ForkServer as ForkServer
     from workers.forkserver import die_with as die_with
     from workers.inline import InlineBackend as InlineBackend
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "Backend": "backend",
+        "ClusterBackend": "cluster",
+        "ClusterError": "cluster",
         "ForkServer": "forkserver",
         "die_with": "forkserver",
         "InlineBackend": "inline",

@@ -111,5 +111,6 @@ COLUMN = Kind("COLUMN", "a column", str)
 # Commas are split later, since a column's name may hold one.
 COLUMNS = Kind("COLUMNS", "columns", lambda value: tuple(map(str, _several(value))), repeats=True)
 WORDS = Kind("WORDS", "words between commas", _words, repeats=True)
+ADDRESS = Kind("ADDRESS", "an address such as tcp://host:8786", str.strip)
 PATH = Kind("FILE", "a path", os.fspath)
 PATHS = Kind("DATA", "paths", lambda value: tuple(map(os.fspath, _several(value))), repeats=True)

@@ -9,6 +9,7 @@ except ImportError as error:
 
 from ._adapters import constructor, settings_of
 from .model.api import Model
+from .model.single import RowByRow, is_possible
 
 __all__ = ["SRMTDSClassifier"]
 
@@ -28,6 +29,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
 
     __init__ = constructor()
     _model: Model | None = None
+    _quick: RowByRow | None = None
     _labels: dict[Any, int]  # The model sees their places here, so any kind of label will do.
 
     @property
@@ -40,20 +42,41 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         self._model._frames.needs_every_column = False
         return self._model
 
-    def _code(self, label: Any) -> int:
-        return self._labels.setdefault(label, len(self._labels))
+    def _learn(self, rows: Any, labels: Any) -> None:
+        model, known = self._started(), self._labels
+        codes = {
+            label: len(known) + at
+            for at, label in enumerate(dict.fromkeys(y for y in labels if y not in known))
+        }
+        self._quick = None
+        model.learn(rows, [known.get(label, codes.get(label)) for label in labels])
+        known |= codes
+
+    def _quickly(self) -> RowByRow | None:
+        if self._quick is None and self._model and is_possible(self._model._ensemble):
+            self._quick = RowByRow(self._model._ensemble)
+        return self._quick
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        self._started().learn([x], [self._code(y)])
+        quick = self._quick or self._quickly()
+        if not (quick and y in self._labels and quick.learn(x, self._labels[y])):
+            self._learn([x], [y])
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """Empty before any learning."""
         if self._model is None:
             return {}
-        return dict(zip(self._labels, self._model.predict_proba([x])[0].tolist(), strict=False))
+        quick = self._quick or self._quickly()
+        shares = (quick and quick.predict(x)) or self._started().predict_proba([x])[0].tolist()
+        return dict(zip(self._labels, shares, strict=False))
+
+    def predict_one(self, x: dict[Any, Any], **options: Any) -> Any:
+        if self._quick and (shares := self._quick.predict(x)):
+            return [*self._labels][shares.index(max(shares))]
+        return super().predict_one(x, **options)
 
     def learn_many(self, X: Any, y: Any) -> None:
-        self._started().learn(X, [self._code(label) for label in y])
+        self._learn(X, list(y))
 
     def predict_proba_many(self, X: Any) -> Any:
         import pandas
@@ -62,3 +85,6 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         if self._model is None:
             return pandas.DataFrame(index=index)
         return pandas.DataFrame(self._started().predict_proba(X), index, list(self._labels))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_quick"}

@@ -145,6 +145,9 @@ class Settings:
         None, RUNNING, values.whole(1, 256), "parsing threads (the usable CPUs; 1 with --workers 0)"
     )
     batch_size: int = _setting(16_000, RUNNING, values.whole(1), "most rows in a batch")
+    scheduler: str | None = _setting(
+        None, RUNNING, values.ADDRESS, "run the trees on the Dask cluster at this address"
+    )
     max_restarts: int = _setting(
         3, RUNNING, values.whole(0), "how often each worker may die and be replaced"
     )

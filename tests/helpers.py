@@ -114,7 +114,7 @@ class Trained:
     def __init__(self, data, after_batch=lambda _: None, **settings):
         self.schema, settings = Schema(), Settings.of(settings)
         self.ensemble = Ensemble(settings, self.schema, InlineBackend())
-        self.grove = self.ensemble.pool.backend._workers[0]._job
+        self.grove = self.ensemble.pool.backend.job
         self.batches = [self.schema.learn(b) for b in Source([str(data)], settings).blocks()]
         for batch in self.batches:
             for start in range(0, batch.labels.size, settings.batch_size):

@@ -64,11 +64,15 @@ def test_progressive_validation_in_river(learner):
     )
 
 
-def test_learn_many_is_learn_one_many_times():
-    X = pd.read_csv(write_table("d.csv", mixed_table(700)))
-    y, one, many = X.pop("label"), river.SRMTDSClassifier(), river.SRMTDSClassifier()
+@pytest.mark.parametrize("max_memory", ["64MB", "9KB"])
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive", "vfdtc"])
+def test_learn_many_is_learn_one_many_times(learner, max_memory):
+    X = pd.read_csv(write_table("d.csv", mixed_table(700 if learner == "vfdtc" else 6000)))
+    y, one = X.pop("label"), river.SRMTDSClassifier(learner=learner, max_memory=max_memory)
+    many = one.clone()
     rows = X.to_dict("records")
     for row, label in zip(rows, y, strict=True):
+        one.predict_one(row)
         one.learn_one(row, label)
     many.learn_many(X, y)
     expected = pd.DataFrame(map(one.predict_proba_one, rows))

@@ -1,6 +1,8 @@
 """The process layer. It runs a `Job` on batches of arrays and knows nothing of trees.
 
-Pool (order, recovery) --> back end --> Worker (memory watch) --> Job
-                           inline: this process
-                           local:  processes from a fork server, fed through a shared ring
+A pool (order, recovery) drives workers (a job and its memory watch) through one of three back ends:
+
+    inline    in this process
+    local     processes from a fork server, fed through a shared-memory ring
+    cluster   actors on a Dask cluster
 """

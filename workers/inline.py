@@ -1,6 +1,7 @@
 """The back end without processes: workers run in the caller's thread, or in a thread each."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class InlineBackend:
         self._threads = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
         self._due: list[tuple[int, int, Task, Array | None]] = []
         self._staged: tuple[Task, Array | None] | None = None
+
+    @property
+    def job(self) -> Any:
+        """The first worker's, for a caller that would drive it directly."""
+        return self._workers[0].job
 
     def start(self, worker: int, units: range) -> None:
         self._workers[worker] = Worker(owns_process=False)

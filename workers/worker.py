@@ -19,7 +19,7 @@ log = logging.getLogger("srmtds")
 
 
 class Worker:
-    _job: Job
+    job: Job
     _watch: MemoryWatch
     units: range
 
@@ -31,20 +31,20 @@ class Worker:
         if task.mode == OPEN:
             return self._open(**task.details)
         if task.mode == SNAPSHOT:
-            return self._job.snapshot()
+            return self.job.snapshot()
         if task.mode == HEALTH:
             peak, pressure = self._watch.peak, self._watch.pressure
             return {"pid": os.getpid(), "peak_memory_bytes": peak, "memory_pressure": pressure}
-        reply = self._job.handle(task, answers)
+        reply = self.job.handle(task, answers)
         self._watch.check()
         return reply
 
     def _open(self, entry: str, spec: Any, units: list[int], states: Any, margin: int) -> int:
         self.units = range(*units)
-        self._job = find_job(entry)(spec, self.units)
-        self._watch = MemoryWatch(self._job, margin, may_shed=self._owns_process)
+        self.job = find_job(entry)(spec, self.units)
+        self._watch = MemoryWatch(self.job, margin, may_shed=self._owns_process)
         if states is not None:
-            self._job.restore(states)
+            self.job.restore(states)
         log.debug("process %d has started on %s", os.getpid(), list(self.units))
         return os.getpid()
 

@@ -1,6 +1,7 @@
 """The command line: arguments in, calls out, and every failure turned into one message."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -45,6 +46,7 @@ def exit_code(arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads are slow to start, and unused.
+    gc.set_threshold(100_000)  # Collecting among freshly imported modules finds nothing.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = exit_code(sys.argv[1:])
     with contextlib.suppress(OSError):

@@ -26,7 +26,11 @@ def usable_cpus() -> int:
 def fit_to_machine(settings: Settings) -> Settings:
     """The settings with `workers` and `read_threads` decided."""
     workers = settings.workers
-    if sys.platform != "linux":
+    if settings.scheduler:  # Without a number, the cluster's size decides.
+        if workers == 0:
+            raise InputError("--workers 0 is one process, so it cannot go with --scheduler")
+        workers = workers and min(workers, settings.trees)
+    elif sys.platform != "linux":
         if workers:
             raise InputError("worker processes need Linux; use --workers 0")
         workers = 0

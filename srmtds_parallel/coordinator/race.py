@@ -42,9 +42,12 @@ def race(
         for settings in entrants:
             # Threads by default: a server of worker processes for each learner is slow to start.
             threads = min(usable_cpus(), settings.trees) if settings.workers is None else 1
-            workers = min(settings.workers or 0, settings.trees)
+            workers = min(settings.workers or 0, settings.trees) or (
+                None if shared.scheduler else 0
+            )
             crew = stack.enter_context(crew_for(dataclasses.replace(settings, workers=workers)))
-            ensembles.append(Ensemble(crew.settings, schema, crew.backend(threads)))
+            backend = crew.backend(threads)
+            ensembles.append(Ensemble(crew.settings, schema, backend))
         testers = [Prequential(ensemble) for ensemble in ensembles if shared.prequential]
 
         for block in stack.enter_context(contextlib.closing(intake.blocks_of(source, shared))):

@@ -94,7 +94,7 @@ class Session:
         with file.blamed_on(self._origin.path):
             seconds = [float(s) for s in run.get("seconds") or []]
         backend = self._crew.backend()
-        self._ensemble = Ensemble(self._settings, self._schema, backend, self._start, seconds)
+        self._ensemble = Ensemble(self._crew.settings, self._schema, backend, self._start, seconds)
         self._prequential: Prequential | None = None
         if self._settings.prequential:
             self._prequential = Prequential(self._ensemble, run.get("prequential"))

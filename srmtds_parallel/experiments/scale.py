@@ -53,7 +53,11 @@ def scale(
     plain.pop("report", None)
 
     def run(mode: str, case: tuple[int, int]) -> Report:
-        own = plain | {"workers": case[0]} | ({} if case[0] else {"read_threads": 1})
+        own = (
+            plain
+            | {"workers": case[0]}
+            | ({} if case[0] else {"read_threads": 1, "scheduler": None})
+        )
         return measure(mode, list(data), own, usable[: case[1]])
 
     first = run("whole", cases[-1])  # Warms the kernel cache and the page cache.
@@ -71,6 +75,8 @@ def scale(
                 f"{case[0]} workers gave other errors than the first run. Has the input changed?"
             )
     runs = [_summary(case, whole, alone) for case in cases]
+    for each in runs if settings.scheduler else []:  # The CPUs here are only the coordinator's.
+        each["oversubscribed"] = False
     parts = _parts(whole[cases[-1]] if counts else whole[0, 1])
     return {
         "runs": runs,

@@ -49,7 +49,7 @@ class Grove:
         self._train_seconds, self._test_seconds = [0.0] * len(units), [0.0] * len(units)
 
     def _use(self, layout: Layout) -> None:
-        self._layout, self._work = layout, workspace_for(self._settings, layout)
+        self._layout, self.work = layout, workspace_for(self._settings, layout)
         self._prepare = self._learner.preparer(layout)
 
     def handle(self, task: Task, answers: Array | None) -> Any:
@@ -65,7 +65,7 @@ class Grove:
         for at, number in enumerate(self._units):
             start, out = time.thread_time(), _NO_ANSWERS if answers is None else answers[at]
             if task.mode == PREDICT:
-                self._learner.predict(self.trees[at], self._layout, rows, self._work, out)
+                self._learner.predict(self.trees[at], self._layout, rows, self.work, out)
             else:
                 n = task.arrays["labels"].size
                 restarts += [(row, number) for row in self.learn(at, rows, n, out)]
@@ -75,17 +75,17 @@ class Grove:
     def learn(self, at: int, rows: Any, n: int, answers: Array) -> list[int]:
         """Teach one tree `n` prepared rows. Returns the rows after which it restarted."""
         learner, tree, row, restarts = self._learner, self.trees[at], 0, []
-        self._work.cursor[0] = 0
+        self.work.cursor[0] = 0
         while row < n:
-            row = learner.learn(tree, self._layout, rows, self._work, answers, row)
+            row = learner.learn(tree, self._layout, rows, self.work, answers, row)
             if row < n and tree.pools["wanted"].any():
                 tree = self.trees[at] = learner.make_room(tree, self._settings.max_memory)
                 if tree.state["growing"][0]:
                     continue
-            elif self._work.cursor["restarted"][0]:
+            elif self.work.cursor["restarted"][0]:
                 restarts.append(row - 1)
             # A release or a restart has renumbered the nodes.
-            self._work.cursor["routed_stop"] = self._work.cursor["restarted"] = 0
+            self.work.cursor["routed_stop"] = self.work.cursor["restarted"] = 0
         return restarts
 
     def _relayout(self, task: Task) -> None:

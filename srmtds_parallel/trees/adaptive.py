@@ -187,8 +187,8 @@ def _note(tree: Tree, layout: Layout, features: Features, row: int, at: int, wro
         node.cut = math.floor(uniform(state) * 2.0**50)
 
 
-@kernel
-def learn(
+@inline
+def learn_rows(
     tree: Tree, layout: Layout, features: Features, work: Workspace, answers: Array, row: int
 ) -> int:
     """Answer and learn from `row` on. Returns early for want of room, or just after a restart."""
@@ -223,6 +223,13 @@ def learn(
             cursor.restarted = True
             break
     return row
+
+
+@kernel
+def learn(
+    tree: Tree, layout: Layout, features: Features, work: Workspace, answers: Array, row: int
+) -> int:
+    return learn_rows(tree, layout, features, work, answers, row)
 
 
 @kernel

@@ -69,19 +69,23 @@ class Binner:
     def reviews(self, values: Array, labels: Array) -> Iterator[tuple[int, Change]]:
         """Yield each row of a batch at which the layout changes. The caller sets `layout`."""
         row = -1
-        while (row := _observe(self.watch, self.layout, values, labels, row + 1)) < labels.size:
+        while (row := observe(self.watch, self.layout, values, labels, row + 1)) < labels.size:
             if change := self._review(max(self.layout.n_classes, int(labels[row]) + 1)):
                 yield row, change
 
+    def empty_rows(self, values: Array, labels: Array, units: Array) -> Rows:
+        d, n = self.layout.nominal.size, labels.size
+        grades, cells = np.empty((d, n), np.uint16), np.empty((n, d), CELL)
+        return Rows(np.ascontiguousarray(values[:d]), grades, cells, labels, units)
+
     def rows(self, values: Array, labels: Array, units: Array) -> Rows:
         """A batch as trees take it, in the layout now in force."""
-        d, n = self.layout.nominal.size, labels.size
-        values = np.ascontiguousarray(values[:d])
-        grades, cells = np.empty((d, n), np.uint16), np.empty((n, d), CELL)
-        if self._scratch.size < d * n:
-            self._scratch = np.empty(d * n, CELL)
-        _encode(self.layout, values, grades, self._scratch[: d * n].reshape(d, n), cells)
-        return Rows(values, grades, cells, labels, units)
+        rows = self.empty_rows(values, labels, units)
+        if self._scratch.size < rows.cells.size:
+            self._scratch = np.empty(rows.cells.size, CELL)
+        bins = self._scratch[: rows.cells.size].reshape(rows.grades.shape)
+        encode(self.layout, rows.values, rows.grades, bins, rows.cells)
+        return rows
 
     def _review(self, n_classes: int) -> Change | None:
         clock, columns, sample = self.watch
@@ -145,7 +149,7 @@ def _soon(row: int) -> int:
 
 
 @kernel
-def _observe(watch: Watch, layout: Layout, values: Array, labels: Array, start: int) -> int:
+def observe(watch: Watch, layout: Layout, values: Array, labels: Array, start: int) -> int:
     """Take in rows from `start` up to the next review. Returns its row, or else the row count."""
     clock, n = watch.clock[0], labels.size
     zero = clock.n_rows - start  # The place in the stream of this batch's first row.
@@ -205,7 +209,7 @@ def _observe_column(watch: Watch, a: int, values: Array, zero: int, start: int, 
 
 
 @kernel
-def _encode(layout: Layout, values: Array, grades: Array, bins: Array, cells: Array) -> None:
+def encode(layout: Layout, values: Array, grades: Array, bins: Array, cells: Array) -> None:
     """Fill `grades` and `cells`. `bins` is scratch for the cells before they are turned to rows."""
     n, d = cells.shape
     for a in range(d):

@@ -81,7 +81,7 @@ def test_workers_batches_and_resuming_do_not_change_the_result(settings, delay):
 
     path = write_table("d.csv", mixed_table(6000))
     expected, lines = result("whole"), Path(path).read_text().splitlines(keepends=True)
-    assert expected[1]["accuracy"] == 1 - expected[0][1] / 6000
+    assert expected[1]["accuracy"] == (6000 - expected[0][1]) / 6000
     assert result("workers", workers=2, batch_size=77) == expected
     write(path, "".join([*lines[:3100], "a bad row\n"]))
     with pytest.raises(InputError, match="--resume carries on"):

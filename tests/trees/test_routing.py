@@ -25,8 +25,8 @@ def test_routing_and_cells_agree_with_the_reference(tmp_path_factory, seed, heig
             values[node["attribute"], 4 * row : 4 * row + 4] = near
     values[layout.nominal, -20:] = 99
     rows = model.ensemble.binner.rows(values, np.zeros(900, "i4"), np.ones(900, "u2"))
-    compiled_route(tree, layout, rows, model.grove._work)
+    compiled_route(tree, layout, rows, model.grove.work)
     assert tree.n_nodes > 10
-    assert model.grove._work.reached[:900].tolist() == [reference.route(tree, r) for r in values.T]
+    assert model.grove.work.reached[:900].tolist() == [reference.route(tree, r) for r in values.T]
     cells = [[reference.cell(layout, a, x) for a, x in enumerate(row)] for row in values.T]
     assert rows.cells.tolist() == cells

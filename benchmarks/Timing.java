@@ -1,0 +1,57 @@
+import com.yahoo.labs.samoa.instances.Instance;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.List;
+import moa.classifiers.Classifier;
+import moa.core.Utils;
+import moa.options.ClassOption;
+import moa.streams.ArffFileStream;
+
+/**
+ * Times MOA on rows in memory, in one JVM that stays warm. Each line of input is, between tabs: a
+ * learner, an ARFF file to learn, and one to test on or "-" to test each row before it is learned.
+ * Each answer is the CPU seconds of training and of testing, and the accuracy.
+ */
+public class Timing {
+    static double now() {
+        return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() / 1e9;
+    }
+
+    static List<Instance> load(String path) {
+        ArffFileStream stream = new ArffFileStream(path, -1);
+        List<Instance> rows = new ArrayList<>();
+        while (stream.hasMoreInstances()) rows.add(stream.nextInstance().getData());
+        return rows;
+    }
+
+    static int isRight(Classifier learner, Instance row) {
+        return Utils.maxIndex(learner.getVotesForInstance(row)) == (int) row.classValue() ? 1 : 0;
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        String loaded = "";
+        List<Instance> rows = null;
+        for (String line; (line = input.readLine()) != null; ) {
+            String[] parts = line.split("\t");
+            if (!parts[1].equals(loaded)) rows = load(loaded = parts[1]);
+            boolean interleaved = parts[2].equals("-");
+            List<Instance> tests = interleaved ? List.of() : load(parts[2]);
+            Classifier learner =
+                    (Classifier) ClassOption.cliStringToObject(parts[0], Classifier.class, null);
+            learner.setModelContext(new ArffFileStream(parts[1], -1).getHeader());
+            learner.prepareForUse();
+            double right = 0, start = now();
+            for (Instance row : rows) {
+                if (interleaved) right += isRight(learner, row);
+                learner.trainOnInstance(row);
+            }
+            double trained = now();
+            for (Instance row : tests) right += isRight(learner, row);
+            double accuracy = right / (interleaved ? rows : tests).size();
+            System.out.println((trained - start) + " " + (now() - trained) + " " + accuracy);
+        }
+    }
+}

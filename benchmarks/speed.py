@@ -1,0 +1,277 @@
+"""This project beside MOA, River and Vowpal Wabbit, on the same rows in the same run.
+
+python -m benchmarks.speed [SECTION...] [--scale 1] [--rounds 3]
+"""
+
+import argparse
+import logging
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from srmtds_parallel.coordinator.stopping import Stop
+from srmtds_parallel.coordinator.testing import score
+from srmtds_parallel.experiments.scale import scale
+from srmtds_parallel.report.text import table
+from srmtds_parallel.settings import Settings
+from srmtds_parallel.streams.source import Source
+from srmtds_parallel.streams.writing import generate
+
+from . import moa, product, streams
+from .cluster import local_cluster
+from .commands import SRMTDS, report_of, timed
+from .ratios import Line, Measure, beside, pinned
+
+TREE, FOREST = "trees.HoeffdingTree", "meta.AdaptiveRandomForest -s 10"
+
+
+class Bench:
+    """Each public method is a section."""
+
+    def __init__(self, folder: Path, size: float, n_rounds: int) -> None:
+        self._folder, self._size, self._n_rounds = folder, size, n_rounds
+        self._n = int(1_000_000 * size)
+        self._wave = f"gen:waveform40,rows={self._n}"
+
+    def _file(self, spec: str, extension: str) -> Path:
+        if not (path := self._folder / f"{spec.removeprefix('gen:')}.{extension}").exists():
+            generate(spec, str(path))
+        return path
+
+    def _beside(self, what: str, ours: Measure, theirs: Measure) -> Line:
+        return beside(what, ours, theirs, self._n_rounds)
+
+    def _command(self, *arguments: object, running: bool = False) -> Measure:
+        """The whole command's time, or its time after start-up."""
+
+        def measure() -> tuple[float, float | None]:
+            report, finished = report_of(*arguments)
+            phases = report["phase_seconds"]
+            seconds = sum(phases.values()) - phases["startup"] if running else finished.seconds
+            return seconds, report["metrics"]["accuracy"]
+
+        return measure
+
+    def tree(self) -> Iterator[Line]:
+        for spec, learners in (
+            (self._wave, "srmtds vfdtc"),
+            (f"gen:led24,rows={self._n},noise=0.1", "vfdtc"),
+        ):
+            test = spec.replace(f"rows={self._n}", f"rows={self._n // 10},seed=1")
+            rows, files = product.load(spec), [self._file(each, "arff") for each in (spec, test)]
+            blocks = list(Source([test], Settings(), schema=rows.schema).blocks())
+            ours: dict[str, list[moa.Timed]] = {name: [] for name in learners.split()}
+            theirs = []
+            with pinned(1), moa.warm_jvm() as measure:
+                measure(TREE, files[1], files[1])
+                for _ in range(self._n_rounds):
+                    theirs.append(measure(TREE, *files))
+                    for name, rounds in ours.items():
+                        model, seconds = product.train(rows, learner=name)
+                        start = time.process_time()
+                        accuracy = score(model, blocks, Stop(), lambda _: None).metrics()[
+                            "accuracy"
+                        ]
+                        rounds.append(moa.Timed(seconds, time.process_time() - start, accuracy))
+            for name, rounds in ours.items():
+                for at, phase in enumerate(("training", "predicting")[: 1 + (name == "srmtds")]):
+                    sides = (
+                        iter([(t[at], t.accuracy) for t in side]).__next__
+                        for side in (rounds, theirs)
+                    )
+                    yield self._beside(
+                        f"{name} {phase}, {spec[4:].split(',')[0]}: MOA's tree", *sides
+                    )
+
+    def forest(self) -> Iterator[Line]:
+        """MOA's forest is slow, so both get at most the first 50,000 rows of each stream."""
+        lines: list[Line] = []
+        with pinned(1), moa.warm_jvm() as measure:
+            for name in streams.MOA_ACCURACY:
+                rows = product.load(
+                    streams.path_of(name), max_rows=max(200, int(50_000 * self._size))
+                )
+                path = moa.write_arff(rows, self._folder / f"{name}.arff")
+
+                def ours(rows: product.Loaded = rows) -> tuple[float, float]:
+                    metrics, seconds = product.test_then_train(rows, learner="adaptive")
+                    return seconds, metrics["accuracy"]
+
+                def theirs(path: Path = path) -> tuple[float, float]:
+                    timing = measure(FOREST, path, "-")
+                    return timing.train_seconds, timing.accuracy
+
+                if not lines:  # Warms both.
+                    ours()
+                    theirs()
+                lines.append(beside(f"  {name}", ours, theirs, 1))
+        mean = statistics.geometric_mean(line.figures[0] for line in lines)
+        yield Line("adaptive, test then train: MOA's forest", [mean], "x", "geometric mean of:")
+        yield from lines
+
+    def files(self) -> Iterator[Line]:
+        arff, csv = self._file(self._wave, "arff"), self._file(self._wave, "csv")
+        task = f"EvaluatePeriodicHeldOutTest -l {TREE} -s (ArffFileStream -f {arff})"
+        task += f" -n {self._n // 5} -i {self._n * 4 // 5 - 1} -f {self._n * 4 // 5 - 1}"
+
+        def their_command() -> tuple[float, float]:
+            finished = timed(moa.task(task))
+            names, *_, values = (
+                line.split(",") for line in finished.output.split("\n") if "," in line
+            )
+            return finished.seconds, float(
+                values[names.index("classifications correct (percent)")]
+            ) / 100
+
+        def parse() -> tuple[float, None]:
+            start = time.perf_counter()
+            pyarrow.csv.read_csv(csv)
+            return time.perf_counter() - start, None
+
+        with pinned(2):
+            pa.set_cpu_count(2)
+            yield self._beside("ARFF to report: MOA's command", self._command(arff), their_command)
+            running = self._command(csv, running=True)
+            yield self._beside("CSV to report, after start-up: pyarrow parsing", running, parse)
+            five = self._command(csv, "--workers", 5)
+            yield self._beside(
+                "--workers 5: the baseline", five, self._command(csv, "--workers", 0)
+            )
+            unguarded = self._command(csv, "--max-restarts", 0, running=True)
+            yield self._beside("with worker recovery: without", running, unguarded)
+
+    def vowpal(self) -> Iterator[Line]:
+        csv, text = (
+            self._file(f"gen:waveform40,rows={self._n // 5}", "csv"),
+            self._folder / "rows.vw",
+        )
+        with open(csv) as lines, open(text, "w") as out:
+            for *values, label in (line.rstrip().split(",") for line in list(lines)[1:]):
+                print(int(label) + 1, "|", *(f"{at}:{x}" for at, x in enumerate(values)), file=out)
+        script = f"import vowpalwabbit as v; w = v.Workspace('--oaa 3 --quiet -d {text}')"
+        script += "; print(w.get_sum_loss() / w.get_weighted_examples())"
+
+        def theirs() -> tuple[float, float]:
+            finished = timed([sys.executable, "-c", script])
+            return finished.seconds, 1 - float(finished.output)
+
+        ours = self._command(csv, "--learner", "adaptive", "--prequential")
+        with pinned(2):
+            yield self._beside(
+                "adaptive, file to report: Vowpal Wabbit's linear model", ours, theirs
+            )
+
+    def river(self) -> Iterator[Line]:
+        from river import forest
+
+        from srmtds_parallel.river import SRMTDSClassifier
+
+        rows = pyarrow.csv.read_csv(streams.path_of("elec")).to_pylist()[: int(50_000 * self._size)]
+        labels = [row.pop("class") for row in rows]
+
+        def progressively(model: Any) -> tuple[float, float]:
+            start, n_right = time.process_time(), 0
+            for row, label in zip(rows, labels, strict=True):
+                n_right += model.predict_one(row) == label
+                model.learn_one(row, label)
+            return time.process_time() - start, n_right / len(rows)
+
+        def ours() -> tuple[float, float]:
+            return progressively(SRMTDSClassifier(learner="adaptive"))
+
+        ours()
+        theirs: Measure = lambda: progressively(forest.ARFClassifier(n_models=10, seed=0))  # noqa: E731
+        yield self._beside("River adapter on elec: River's forest", ours, theirs)
+
+    def workers(self) -> Iterator[Line]:
+        jobs: dict[str, tuple[str, dict[str, Any]]] = {
+            "100 SRMTDS trees": (self._wave, {"trees": 100, "max_test_rows": 1000}),
+            "adaptive on Covertype": (
+                str(streams.path_of("covtype")),
+                {"learner": "adaptive", "prequential": True, "max_rows": self._n},
+            ),
+        }
+        for name, (data, settings) in jobs.items():
+            report = scale([data], settings, [2], [2], self._n_rounds, lambda _: None)
+            baseline, two = report["runs"]
+            remark = f"{two['wall_seconds']:.3g} s against {baseline['wall_seconds']:.3g} s"
+            yield Line(f"two workers, {name}: the baseline", [two["speedup"]], "x", remark)
+            yield Line("  training alone", [two["training_speedup"]], "x", "")
+        for data in (str(self._file(self._wave, "parquet")), self._wave):
+            reports = [
+                report_of(data, "--learner", "adaptive", "--prequential")[0]
+                for _ in range(self._n_rounds)
+            ]
+            others = [
+                r["read_seconds"] + sum(t["train_seconds"] for t in r["trees"]) for r in reports
+            ]
+            shares = [
+                100 / (1 + x / r["coordinator_seconds"])
+                for r, x in zip(reports, others, strict=True)
+            ]
+            source = "generated rows" if data == self._wave else "Parquet"
+            yield Line(f"coordinator's serial share, adaptive, {source}", shares, "%", "")
+
+    def cluster(self) -> Iterator[Line]:
+        job = [
+            f"gen:waveform21,rows={self._n // 2}",
+            "--learner",
+            "adaptive",
+            "--trees",
+            100,
+            "--prequential",
+        ]
+        with local_cluster(2) as (address, _):
+            remote = self._command(*job, "--scheduler", address)
+            remote()
+            yield self._beside(
+                "two Dask workers, 100 adaptive trees: local workers",
+                remote,
+                self._command(*job, "--workers", 2),
+            )
+
+    def start(self) -> Iterator[Line]:
+        adult = [streams.public("clean/adult-train.csv.gz"), "--trees", 5, "--workers", 5]
+        for what, arguments in (("the whole command on Adult", adult), ("--help", ["--help"])):
+            yield Line(
+                what,
+                [timed([*SRMTDS, *arguments]).seconds for _ in range(3 * self._n_rounds)],
+                " s",
+                "",
+            )
+
+    def first(self) -> Iterator[Line]:
+        cold = ["env", f"XDG_CACHE_HOME={self._folder}", *SRMTDS, "gen:waveform40,rows=10000"]
+        yield Line("the first run, compilation included", [timed(cold).seconds], " s", "")
+
+
+SECTIONS = [name for name in vars(Bench) if not name.startswith("_")]
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args(arguments)
+    logging.getLogger("srmtds").setLevel(logging.ERROR)
+    print(f"{len(os.sched_getaffinity(0))} CPUs. Median, range, and the times and accuracies.")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.scale, options.rounds)
+        for section in options.sections or SECTIONS:
+            print(
+                table(None, [line.cells() for line in getattr(bench, section)()], left=4),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

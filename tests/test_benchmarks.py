@@ -1,0 +1,29 @@
+"""The benchmarks' own code, at a tiny size, so that it keeps working. No time is judged."""
+
+import shutil
+
+import pytest
+
+from benchmarks import accuracy, growth, product, speed
+
+
+@pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
+def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
+    if not shutil.which("javac"):
+        pytest.skip("MOA's timing harness needs a JDK")
+    speed.main([section, "--scale", "0.004", "--rounds", "1"])
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert lines
+    assert all(" to " in line for line in lines)
+
+
+def test_the_growth_benchmark_runs(capsys):
+    growth.main(0.002)
+    assert "CSV columns" in capsys.readouterr().out
+
+
+def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):
+    accuracy.parts({"rbf": product.load("gen:rbf,rows=6000,every=3000")})
+    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[2:-1]]
+    assert len(losses) == 8
+    assert all(losses)

@@ -1,0 +1,160 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import dask
+import distributed
+import pytest
+from helpers import (
+    LEARNERS,
+    ROOT,
+    command,
+    command_json,
+    errors,
+    mixed_table,
+    run,
+    start,
+    wait_until,
+    write,
+    write_table,
+)
+
+import srmtds_parallel
+from benchmarks.cluster import local_cluster
+from srmtds_parallel import InputError
+
+
+@pytest.fixture(scope="module")
+def address():
+    with local_cluster(2) as (address, _):
+        yield address
+
+
+def leftovers(address):
+    def on_worker(dask_worker):
+        names = [thread.name for thread in threading.enumerate() if "srmtds" in thread.name]
+        return [*names, *dask_worker.state.actors]
+
+    with distributed.Client(address, set_as_default=False) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+        return tasks + [item for items in client.run(on_worker).values() for item in items]
+
+
+@pytest.mark.parametrize("prequential", [False, True])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_result_is_the_local_runs(address, learner, prequential):
+    path = write_table("d.csv", mixed_table(9000))
+    settings = {"learner": learner, "prequential": prequential, "max_memory": "40KB", "trees": 3}
+    local = run(path, save="local.srmtds", **settings)
+    run(path, workers=None, scheduler=address, save="far.srmtds", max_rows=4000, **settings)
+    far = run(path, workers=None, scheduler=address, save="far.srmtds", resume=True, **settings)
+    assert (errors(far), far["metrics"]) == (errors(local), local["metrics"])
+    assert Path("far.srmtds").read_bytes() == Path("local.srmtds").read_bytes()
+    assert len({worker["pid"] for worker in far["workers"]} - {os.getpid()}) == 2
+    assert all(worker["peak_memory_bytes"] > 0 for worker in far["workers"])
+
+
+def test_a_client_may_be_passed_and_stays_open(address):
+    with distributed.Client(address, set_as_default=False) as client:
+        report = srmtds_parallel.run("gen:sea,rows=5000", scheduler=client, workers=3)
+        assert (errors(report), len(report["workers"])) == (errors(run("gen:sea,rows=5000")), 3)
+        wait_until(lambda: not leftovers(address), 10)
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_scale_and_compare_work_there(address):
+    flags = ["gen:sea,rows=5000", "--scheduler", address]
+    assert command_json("scale", *flags, "--workers", 2, "--repeats", 1)["same_errors"]
+    [row] = command_json("compare", *flags, "--learners", "srmtds")["learners"]
+    assert row["metrics"] == run("gen:sea,rows=5000")["metrics"]
+
+
+def test_logs_arrive_and_a_killed_coordinator_leaves_nothing(address):
+    with start("gen:sea,rows=1e12", "--scheduler", address, "-v") as process:
+        while "worker 1: process" not in process.stderr.readline():
+            assert process.poll() is None
+        assert leftovers(address)
+        process.kill()
+    wait_until(lambda: not leftovers(address), 20)
+
+
+def test_a_lost_workers_trees_move_to_another():
+    assert command("generate", "gen:waveform21,rows=60000", "-o", "d.csv").returncode == 0
+    lines = Path("d.csv").read_text().splitlines(keepends=True)
+    with local_cluster(2) as (address, workers):
+        flags = ["--scheduler", address, "--prequential", "--curve", "c.csv", "--json"]
+        with start("-", *flags, stdin=subprocess.PIPE) as process:
+            process.stdin.write("".join(lines[:30_001]))
+            process.stdin.flush()
+            wait_until(lambda: os.path.exists("c.csv") and "\n20000," in Path("c.csv").read_text())
+            workers[0].kill()
+            report = json.loads(process.communicate("".join(lines[30_001:]), timeout=90)[0])
+        assert errors(report) == errors(run("d.csv", prequential=True))
+        assert "was lost" in report["warnings"][0]
+        assert {worker["pid"] for worker in report["workers"]} == {workers[1].pid}
+
+
+def test_tls_settings_are_honoured(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -days 1"
+    subprocess.run(
+        [*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    flags = [
+        "--tls-ca-file",
+        certificate,
+        "--tls-cert",
+        certificate,
+        "--tls-key",
+        key,
+        "--protocol",
+        "tls",
+    ]
+    tls = {"ca-file": str(certificate), "client": {"cert": str(certificate), "key": str(key)}}
+    with (
+        dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}),
+        local_cluster(1, flags=list(map(str, flags))) as (address, _),
+    ):
+        assert address.startswith("tls://")
+        assert errors(run("gen:sea,rows=999", workers=1, scheduler=address)) == errors(
+            run("gen:sea,rows=999")
+        )
+        assert command("gen:sea,rows=999", "--scheduler", address).returncode == 2
+
+
+def test_an_unreachable_scheduler_is_named():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        done = command("gen:sea", "--scheduler", f"tcp://127.0.0.1:{unheard.getsockname()[1]}")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "cannot reach a Dask scheduler" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("n_workers", "package", "message"),
+    [
+        (0, "", "has no workers"),
+        (1, "raise ImportError", "cannot import srmtds_parallel"),
+        (1, "__version__ = '0.0.1'", "has version 0.0.1 of srmtds_parallel"),
+    ],
+)
+def test_an_unfit_cluster_is_refused(tmp_path, n_workers, package, message):
+    write("srmtds_parallel.py", package)
+    with (
+        local_cluster(n_workers, tmp_path) as (address, _),
+        pytest.raises(InputError, match=message),
+    ):
+        run("gen:sea", workers=None, scheduler=address)
+
+
+def test_without_dask_the_extra_is_named():
+    script = "import sys; sys.modules['distributed'] = None\n"
+    script += "from srmtds_parallel.cli import main; main()"
+    arguments = [sys.executable, "-c", script, "gen:sea", "--scheduler", "tcp://127.0.0.1:8786"]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "`dask` extra" in done.stderr

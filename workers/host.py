@@ -1,0 +1,68 @@
+"""The actor that holds a worker inside a Dask worker's process."""
+
+import contextlib
+import importlib
+import logging
+import queue
+import threading
+import weakref
+
+import msgpack
+import numpy as np
+
+from .logs import Sender
+from .worker import Worker
+
+_PATIENCE = 0.02  # Seconds that an exchange waits for a reply before it fetches more messages.
+
+
+class Host:
+    """The work has its own thread, so that the next batch travels while this one is learned."""
+
+    def __init__(self, preload: str, argument: str, log_level: int) -> None:
+        module, function = preload.split(":")
+        getattr(importlib.import_module(module), function)(argument)
+        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        deleted, boxes = threading.Event(), (self._inbox, self._outbox)
+        threading.Thread(
+            target=_work, args=(*boxes, deleted, log_level), name="srmtds-host", daemon=True
+        ).start()
+        # However a run ends, Dask deletes the actor, and then the thread goes with the trees.
+        weakref.finalize(self, deleted.set)
+
+    def exchange(self, messages: list[bytes]) -> list[bytes]:
+        """Take messages, and return the replies that are ready."""
+        for message in messages:
+            self._inbox.put(message)
+        replies: list[bytes] = []
+        with contextlib.suppress(queue.Empty):
+            while True:
+                replies.append(self._outbox.get(block=not replies, timeout=_PATIENCE))
+        return replies
+
+
+def _work(
+    inbox: "queue.SimpleQueue[bytes]",
+    outbox: "queue.SimpleQueue[bytes]",
+    deleted: threading.Event,
+    log_level: int,
+) -> None:
+    log, own_thread = logging.getLogger("srmtds"), threading.get_ident()
+    sender = Sender(lambda message: outbox.put(msgpack.packb(message)))
+    sender.addFilter(lambda record: record.thread == own_thread and record.levelno >= log_level)
+    log.addHandler(sender)
+    log.setLevel(min(log_level, log.getEffectiveLevel()))
+    worker = Worker(owns_process=False)
+    while not deleted.is_set():
+        try:
+            message = msgpack.unpackb(inbox.get(timeout=0.2))
+        except queue.Empty:
+            continue
+        shape = message["answers"]
+        answers = np.empty((len(worker.units), *shape), np.float32) if shape else None
+        reply = worker.answer(message, None, answers)
+        outbox.put(
+            msgpack.packb(reply | {"answers": None if answers is None else answers.tobytes()})
+        )
+    log.removeHandler(sender)
