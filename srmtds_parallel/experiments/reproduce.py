@@ -44,17 +44,17 @@ class _Bench:
         self.n_rows = 0
 
     def figures(
-        self, recipe: Recipe, arm: str, height: int | None, sizes: list[int]
+        self, recipe: Recipe, arm: str, height: int | None, sizes: list[int], n_seeds: int
     ) -> list[Report]:
         """Medians over the seeds. A Hoeffding tree draws nothing, so it runs once."""
         given = {} if arm.startswith("vfdt") else {"height": height}
-        key = (recipe, entrant(arm, given), *sizes)
+        key = (recipe, entrant(arm, given), n_seeds, *sizes)
         if key not in self._known:
             if self._loaded is None or self._loaded[0] != recipe:
                 limits = (_QUICK_ROWS, _QUICK_TESTS) if self._quick else (2**62, 2**62)
                 self._loaded = None  # Frees the last case's rows first.
                 self._loaded = recipe, Case(recipe, self._folder, *limits)
-            seeds = range(self._seeds if given else 1)
+            seeds = range(n_seeds if given else 1)
             runs = [
                 self._loaded[1].measure(entrant(arm, given | {"seed": s}), sizes) for s in seeds
             ]
@@ -65,21 +65,24 @@ class _Bench:
         return self._known[key]
 
     def cells(self, experiment: Report, case: Report) -> Iterator[Report]:
-        x = experiment.get("x")
+        x, n_seeds = experiment.get("x"), min(self._seeds, experiment.get("seeds", self._seeds))
         values: list[Any] = case.get("values") or experiment.get("values") or [None]
         if self._quick:
             values = [v for v in values if x != "rows" or v <= 4 * _QUICK_ROWS]
         for arm in experiment["arms"]:
             if x == "rows":
                 sizes = [size // 4 for size in values] if self._quick else values
-                found = self.figures(_recipe(case), arm, case.get("height"), sizes)
+                found = self.figures(_recipe(case), arm, case.get("height"), sizes, n_seeds)
                 pairs = list(zip(sizes, found, strict=True))
             else:
                 pairs = []
                 for value in values:
                     height = value if x == "height" else case.get("height")
                     pairs.append(
-                        (value, self.figures(_recipe(case, x=value), arm, height, [2**62])[0])
+                        (
+                            value,
+                            self.figures(_recipe(case, x=value), arm, height, [2**62], n_seeds)[0],
+                        )
                     )
             for value, figures in pairs:
                 published = {
