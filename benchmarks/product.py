@@ -22,8 +22,9 @@ class Loaded(NamedTuple):
 
 def load(data: object, **settings: Any) -> Loaded:
     schema = Schema()
-    blocks = Source([str(data)], Settings.of(settings)).blocks()
-    batches = [schema.learn(block) for block in blocks]
+    source = Source([str(data)], Settings.of(settings))
+    batches = [schema.learn(block) for block in source.blocks()]
+    source.describe(schema)
     return Loaded(schema, [Batch.joined([batch], len(schema.attributes)) for batch in batches])
 
 

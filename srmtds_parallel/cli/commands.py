@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..coordinator.machine import keep_freed_memory
 from ..coordinator.origin import check_output
 from ..coordinator.stopping import Stop
 from ..errors import InputError
@@ -116,5 +117,6 @@ def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | N
 
 
 def dispatch(options: Namespace, stop: Stop) -> None:
+    keep_freed_memory()
     show_messages(vars(options).get("quiet", False), vars(options).get("verbose", False))
     globals()[f"_{options.command}"](options, stop)

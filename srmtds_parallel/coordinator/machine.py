@@ -41,3 +41,13 @@ def fit_to_machine(settings: Settings) -> Settings:
         workers = settings.trees
     threads = settings.read_threads or (1 if settings.workers == 0 else min(usable_cpus(), 16))
     return dataclasses.replace(settings, workers=workers, read_threads=threads)
+
+
+def keep_freed_memory() -> None:
+    """For a process of our own: let glibc reuse batches' memory instead of faulting in new pages."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 128 * 2**20)
+        mallopt(mmap_threshold, 16 * 2**20)

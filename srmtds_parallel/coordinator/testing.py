@@ -8,12 +8,15 @@ from ..model.ensemble import Ensemble
 from ..model.scoring import Scorer
 from ..streams.block import Block
 from ..streams.names import listing, quoted
+from ..streams.schema import Batch
 from ..streams.source import Source
 from .intake import Intake
 from .progress import OnProgress, Progress
 from .stopping import Stop
 
 log = logging.getLogger("srmtds")
+
+_BATCH_VALUES = 250_000  # Held-out rows come in small blocks, and leaves answer many rows faster.
 
 
 def labelled_blocks(source: Source, intake: Intake) -> Iterator[Block]:
@@ -40,15 +43,25 @@ def score_all(
     grace: float = 3,
 ) -> list[Scorer]:
     scorers, started = [Scorer(e.schema, e.settings.trees) for e in ensembles], time.monotonic()
+    waiting: list[list[Batch]] = [[] for _ in ensembles]
+
+    def ask() -> None:
+        for ensemble, scorer, batches in zip(ensembles, scorers, waiting, strict=True):
+            if batches:
+                ensemble.predict(Batch.joined(batches, len(ensemble.schema.attributes)), scorer.add)
+            batches.clear()
+            ensemble.pool.poll()
+
     for block in blocks:
         if stop.is_overdue(started, grace):
             log.warning("testing was cut short by the signal")
             break
-        for ensemble, scorer in zip(ensembles, scorers, strict=True):
-            if len(block):
-                ensemble.predict(scorer.encode(block), scorer.add)
-            ensemble.pool.poll()
+        for scorer, batches in zip(scorers, waiting, strict=True) if len(block) else []:
+            batches.append(scorer.encode(block))
+        if not len(block) or sum(batch.values.size for batch in waiting[0]) >= _BATCH_VALUES:
+            ask()
         on_progress(Progress("testing", scorers[0].n_rows))
+    ask()
     for ensemble in ensembles:
         ensemble.pool.drain()
     _warn_of_labels(scorers[0])

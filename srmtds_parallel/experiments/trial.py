@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..coordinator import launch
+from ..coordinator.machine import keep_freed_memory
 from ..coordinator.stopping import Stop
 from ..errors import InputError, RunError
 from ..settings import Settings
@@ -72,6 +73,7 @@ def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: 
     from .._layer import die_with
 
     die_with(parent)
+    keep_freed_memory()
     os.sched_setaffinity(0, cpus)
     settings, code = Settings.of(given), 0
     try:

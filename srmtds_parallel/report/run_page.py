@@ -58,7 +58,8 @@ def _confusion(metrics: dict[str, Any]) -> Section:
         [
             classes[true]["class"],
             *(count(matrix[true][guess]) if matrix[true][guess] else "" for guess in shown),
-            *(percent(classes[true][name]) for name in ("recall", "precision")),
+            percent(classes[true]["recall"] if classes[true]["rows"] else None),
+            percent(classes[true]["precision"] if any(row[true] for row in matrix) else None),
         ]
         for true in shown
     ]
@@ -77,7 +78,9 @@ def _memory(report: Report) -> Section:
         numbered_bars(trees, [sum(sizes) / 2**20 for sizes in owned], "trees, MB", "worker")
         places, caps = range(len(owned)), [len(sizes) * cap / 2**20 for sizes in owned]
         trees.bar(places, caps, fill=False, edgecolor=GREY, linestyle="--", label="cap")
-        trees.margins(y=0.22)
+        trees.set(yscale="log", ylim=(min(map(sum, owned)) / 2**20 / 10, 8 * max(caps)))
+        trees.yaxis.set_major_formatter("{x:g}")
+        trees.minorticks_off()
         trees.legend(loc="upper right")
         peaks = [worker["peak_memory_bytes"] / 2**20 for worker in workers]
         numbered_bars(processes, peaks, "whole process at its peak, MB", "worker")

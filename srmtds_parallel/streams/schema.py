@@ -32,10 +32,13 @@ class Batch(NamedTuple):
     @staticmethod
     def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
         """Attributes that came after a part are missing in it."""
+        if len(parts) == 1 and len(parts[0].values) == n_attributes:
+            return parts[0]
         labels = np.concatenate([part.labels for part in parts])
-        values, start = np.full((n_attributes, labels.size), np.nan), 0
+        values, start = np.empty((n_attributes, labels.size)), 0
         for part in parts:
-            values[: len(part.values), start : start + part.labels.size] = part.values
+            own = values[:, start : start + part.labels.size]
+            own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
             start += part.labels.size
         weights = [part.weights for part in parts if part.weights is not None]
         return Batch(values, labels, np.concatenate(weights) if weights else None)
