@@ -38,7 +38,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
 
     def _started(self) -> Model:
         if self._model is None:
-            self._model, self._labels = Model(**settings_of(self)), {}
+            self._model, self._labels = Model(target="(y)", **settings_of(self)), {}
         self._model._frames.needs_every_column = False
         return self._model
 

@@ -75,7 +75,7 @@ def _scale(options: Namespace, stop: Stop) -> None:
 
     page = options.settings.get("report")
     for path in (page, options.csv, options.plot):
-        check_output(path, options.data)
+        check_output(path, _inputs(options))
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("--plot must end in .png, .svg or .pdf")
     with progress_bar(options.quiet) as on_progress:
@@ -92,7 +92,7 @@ def _compare(options: Namespace, stop: Stop) -> None:
     from ..experiments.compare import compare
     from ..report import compare as show
 
-    check_output(page := options.settings.get("report"), options.data)
+    check_output(page := options.settings.get("report"), _inputs(options))
     with progress_bar(options.quiet) as on_progress:
         names = options.learners.split(",")
         report = compare(options.data, names, options.settings, stop, on_progress)
@@ -108,6 +108,10 @@ def _reproduce(options: Namespace, stop: Stop) -> None:
     with progress_bar(options.quiet) as on_progress:
         report = reproduce(options.names, options.data, seeds, options.quick, on_progress)
     _finish(options, report, show, options.report)
+
+
+def _inputs(options: Namespace) -> list[str]:
+    return [*options.data, *Settings.of(options.settings).test]
 
 
 def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | None) -> None:

@@ -33,8 +33,12 @@ class Checkpoints:
         self._settings, self._live, self._holdout = settings, live, holdout
         self._sizes = [] if live else [os.path.getsize(p) for p in data if os.path.isfile(p)]
         self._fingerprint = self._expected = 0
-        self._held_path, self._held_bytes, self._held_crc = f"{settings.save}.held", 0, 0
+        self.path, self._held_bytes, self._held_crc = str(settings.save), 0, 0
         self.replay_until = 0  # Rows before this one have been learned already.
+
+    @property
+    def _held_path(self) -> str:
+        return f"{self.path}.held"
 
     def resume(self, origin: Origin) -> Intake:
         """The counts to go on from."""
@@ -53,6 +57,8 @@ class Checkpoints:
             else:
                 self.replay_until, self._expected = position, int(run["fingerprint"])
         log.info("resuming %s after row %s", origin.path, f"{position:,}")
+        if self._settings.label_delay and run.get("seconds") is None:
+            log.warning("the run had finished, so the labels that it held back are already learned")
         if not self._live:
             self._has_resized = sizes != self._sizes
             return Intake()
@@ -83,7 +89,6 @@ class Checkpoints:
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
-        assert settings.save is not None
         model, seconds = ensemble.snapshot()
         run: dict[str, Any] = {
             "settings": identity(settings),
@@ -98,7 +103,7 @@ class Checkpoints:
             may_resume = not finished or settings.resume or settings.checkpoint_every
             run["held"] = self._keep_held() if may_resume else [0, 0, 0]
             run["intake"] = dataclasses.asdict(intake)
-        file.write(settings.save, saved.encode(model, run))
+        file.write(self.path, saved.encode(model, run))
 
     def _keep_held(self) -> list[int]:
         """Add the newly held rows to the file beside the checkpoint."""

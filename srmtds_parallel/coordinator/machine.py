@@ -44,7 +44,7 @@ def fit_to_machine(settings: Settings) -> Settings:
 
 
 def keep_freed_memory() -> None:
-    """For a process of our own: let glibc reuse batches' memory instead of faulting in new pages."""
+    """For a process of our own: let glibc reuse batches' memory, not fault in new pages."""
     import ctypes
 
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

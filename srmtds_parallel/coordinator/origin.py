@@ -22,13 +22,21 @@ class Origin(NamedTuple):
 
 def identity(settings: Settings) -> dict[str, Any]:
     """The settings that a resumed run must share with the first."""
-    names = ("test_fraction", "max_test_rows", "missing", "shuffle", "prequential", "label_delay")
+    names = (
+        "test_fraction",
+        "max_test_rows",
+        "missing",
+        "shuffle",
+        "prequential",
+        "label_delay",
+        "curve_every",
+    )
     return settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
 
 
 def refuse_overwriting(output: str | None, others: Sequence[str | None]) -> None:
     for other in others:
-        if output and other and "-" not in (output, other) and _same_file(output, other):
+        if output and other and "-" not in (output, other) and same_file(output, other):
             raise InputError(f"writing {output} would destroy {other}; choose another name")
 
 
@@ -39,14 +47,14 @@ def check_output(path: str | None, inputs: Sequence[str | None]) -> None:
         file.check_writable(path)
 
 
-def _same_file(one: str, other: str) -> bool:
+def same_file(one: str, other: str) -> bool:
     if os.path.isfile(one) and os.path.isfile(other):
         return os.path.samefile(one, other)
     return not os.path.exists(one) and os.path.realpath(one) == os.path.realpath(other)
 
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
-    """A model keeps its learner's settings, and by default its words for missing values."""
+    """A model keeps its learner's settings, and by default its `missing` and `weight`."""
     with file.blamed_on(path):
         own = Settings.of(body["settings"])
     for name in own.as_dict(LEARNER):
@@ -54,7 +62,9 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
             flag, value = DECLARATIONS[name].flag, getattr(own, name)
             raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
     missing = own.missing if settings.missing is None else settings.missing
-    return dataclasses.replace(settings, missing=missing, **own.as_dict(LEARNER))
+    return dataclasses.replace(
+        settings, missing=missing, weight=settings.weight or own.weight, **own.as_dict(LEARNER)
+    )
 
 
 def find_origin(data: Sequence[str], settings: Settings) -> Origin:

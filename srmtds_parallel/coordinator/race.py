@@ -69,15 +69,20 @@ def race(
             ensemble.pool.drain()
         source.describe(schema)
         results.check_trained(ensembles[0], intake, source.name, holdout.n_held)
-        blocks = labelled_blocks(tests, intake) if tests else holdout.blocks()
+        tested = Intake()
+        blocks = labelled_blocks(tests, tested) if tests else holdout.blocks()
         scorers = [t.scorer for t in testers] or score_all(ensembles, blocks, stop, on_progress)
         if not scorers[0].n_rows:
             raise InputError("there are no test rows to compare on; see --test and --test-fraction")
-        intake.warn(source.name)
+        tested.warn(tests.name if tests else "")
         n_trained = intake.n_used - holdout.n_held
         return {
             "reports": [results.report(*pair) for pair in zip(ensembles, scorers, strict=True)],
-            "rows": {"train": n_trained, "test": scorers[0].n_rows, "skipped": intake.n_skipped},
+            "rows": {
+                "train": n_trained,
+                "test": scorers[0].n_rows,
+                "skipped": intake.n_skipped + tested.n_skipped,
+            },
             "warnings": warnings,
             "interrupted": stop.signal is not None,
             "wall_seconds": time.perf_counter() - started,

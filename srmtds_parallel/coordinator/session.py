@@ -27,7 +27,7 @@ from .checkpoint import Checkpoints
 from .holdout import HoldOut
 from .intake import Intake
 from .launch import Crew
-from .origin import Origin
+from .origin import Origin, same_file
 from .prequential import Prequential
 from .progress import OnProgress, Progress
 from .stopping import Stop
@@ -171,8 +171,12 @@ class Session:
         # A run that fails in its first rows has nothing worth an earlier model's place.
         if os.path.exists(path) and n_rows < self._settings.infer_rows:
             return f". {path} is unchanged"
+        remedy = "--resume"
+        if self._settings.from_model and same_file(self._settings.from_model, path):
+            self._checkpoints.path = path = f"{path}.rescued"  # Resuming needs the first model too.
+            remedy = f"--save {path} --resume"
         self._save()
-        return f". The {n_rows:,} rows before are saved in {path}; --resume carries on from there"
+        return f". The {n_rows:,} rows before are saved in {path}; {remedy} carries on from there"
 
     def _check_training(self) -> None:
         schema, source = self._schema, self._source

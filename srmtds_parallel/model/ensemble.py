@@ -186,7 +186,8 @@ class Ensemble:
     def _units(self, batch: Batch) -> Array:
         units = np.full(batch.labels.size, UNIT, np.uint16)
         balanced = self.settings.class_weight == "balanced"
-        if balanced or batch.weights is not None:
+        if balanced or batch.weights is not None or self._totals[0]:
+            self._totals[:2] += self.n_rows - self._totals[0]  # Earlier rows each weighed 1.
             n_more = 2 + len(self.schema.classes.names) - self._totals.size
             self._totals = np.append(self._totals, np.zeros(n_more))
             weights = np.ones(units.size) if batch.weights is None else batch.weights.copy()

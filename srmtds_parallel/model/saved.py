@@ -14,7 +14,7 @@ from .learners import plant
 
 
 class Saved(NamedTuple):
-    settings: Settings  # Those of the learner, and the words for missing values.
+    settings: Settings  # Those of the learner, the words for missing values, the weight column.
     schema: Schema
     layout: Layout
     watch: Watch
@@ -31,7 +31,7 @@ def encode(model: Saved, run: dict[str, Any] | None = None) -> file.Body:
     """`run` says how far the run that made the model had got."""
     schema = model.schema
     return {
-        "settings": model.settings.as_dict(LEARNER, "missing"),
+        "settings": model.settings.as_dict(LEARNER, "missing", "weight"),
         "schema": {
             "target": schema.target,
             "columns": schema.columns,

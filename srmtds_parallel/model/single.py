@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..streams.frames import column_name
 from ..streams.names import category, key
 from ..trees import single
 from ..trees.layout import UNIT
@@ -80,7 +81,7 @@ class RowByRow:
     def _load_carefully(self, row: Mapping[Any, Any]) -> bool:
         values, keys = [math.nan] * len(self._codes), {}
         for name, value in row.items():
-            at = self._places.get(key(str(name)))
+            at = self._places.get(key(column_name(name)))
             if at is None or not isinstance(value, str | float | int | None):
                 return False
             keys[at], codes = name, self._codes[at]

@@ -38,7 +38,7 @@ class Cells:
     declared: dict[str, str] = field(default_factory=dict)  # Kinds that the format itself gives.
     absent: float = np.nan
     keyed: bool = False  # Columns may come and go.
-    find_blanks: Callable[[], Array] | None = None  # Marks the rows of bare separators.
+    find_blanks: Callable[[bool], Array] | None = None  # If true, rows of bare separators too.
     default_target: str | None = None
 
 

@@ -1,5 +1,6 @@
 """Rows that a Python caller holds: arrays, data frames, Arrow tables, dicts and lists."""
 
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from .planning import settle_late_columns
 from .schema import Schema
 from .typed import typed_cells
 
+log = logging.getLogger("srmtds")
+
 _SOURCE = "X"
 
 
@@ -30,17 +33,30 @@ def as_column(values: Any) -> Column:
         try:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            values = pa.array([None if _is_missing(value) else str(value) for value in values])
+            values = [None if _is_missing(value) else value for value in values]
+            try:
+                values = pa.array(values)
+            except (pa.ArrowException, OverflowError):
+                values = pa.array([None if value is None else str(value) for value in values])
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def _is_missing(value: Any) -> bool:
     pandas = sys.modules.get("pandas")
+    if isinstance(value, str):
+        return value.strip() in ("", "?")
     return value is None or (pandas and value is pandas.NA) or value != value
 
 
+def column_name(name: Any) -> str:
+    """A whole number names the same column as that place in an array."""
+    return numbered(int(name)) if isinstance(name, int | np.integer) else str(name)
+
+
 def is_one_row(rows: Any) -> bool:
-    """A dict of single values, rather than of columns."""
+    """A dict of single values, rather than of columns; or a pandas series."""
+    if hasattr(rows, "items") and getattr(rows, "ndim", 0) == 1:
+        return True
     return isinstance(rows, Mapping) and not any(
         hasattr(value, "__len__") and not isinstance(value, str | bytes) for value in rows.values()
     )
@@ -66,7 +82,7 @@ class Frames:
         found = self._cells(rows, has_target=learning and labels is None)
         names = found[0] if isinstance(found, tuple) else found.names
         if learning:
-            self._choose_roles(names, has_target=labels is None)
+            self._choose_roles(names, labels)
         if isinstance(found, tuple) and self._are_plain(names):
             values = np.ascontiguousarray(found[1].T, np.float64)
             nothing = np.full(values.shape[1], NO_LABEL, np.int32)
@@ -97,12 +113,18 @@ class Frames:
             if before or not self._schema.classes.names:
                 self._schema.label_type = now if before in ("", now) else mixed
 
-    def _choose_roles(self, names: list[str], has_target: bool) -> None:
-        plan, settings = self.plan, self._settings
+    def _choose_roles(self, names: list[str], labels: Any) -> None:
+        plan, settings, has_target = self.plan, self._settings, labels is None
         if not plan.target:
-            target = settings.target or "class"
+            # A column with the labels' own name is the target, never an attribute.
+            own_name = getattr(labels, "name", None)
+            target = settings.target or (own_name if isinstance(own_name, str) else "")
+            has_target |= bool(target) and key(target) in map(key, names)
+            target = target or "class"
             if has_target:
-                target = find_columns((settings.target or "-1",), names, "target")[0]
+                target = find_columns(
+                    (settings.target or "-1" if labels is None else target,), names, "target"
+                )[0]
             while not has_target and key(target) in map(key, names):
                 target += "_"
             for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
@@ -125,7 +147,7 @@ class Frames:
 
     def _cells(self, rows: Any, has_target: bool) -> Cells | tuple[list[str], Array]:
         """Cells, or else the names and values of a matrix of numbers."""
-        rows = [rows] if is_one_row(rows) else rows
+        rows = [dict(rows.items())] if is_one_row(rows) else rows
         if hasattr(rows, "to_arrow"):
             rows = rows.to_arrow()
         if isinstance(rows, pa.Table | pa.RecordBatch):
@@ -136,7 +158,17 @@ class Frames:
         if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
             names = list({name: None for row in rows for name in row})
             columns = [as_column([row.get(name) for row in rows]) for name in names]
-            cells = typed_cells(_SOURCE, list(map(str, names)), columns)
+            cells = typed_cells(_SOURCE, list(map(column_name, names)), columns)
+            known = [attribute.name for attribute in self._schema.attributes]
+            if (
+                self.needs_every_column
+                and known
+                and names
+                and not {*map(key, known)} & {*map(key, cells.names)}
+            ):
+                log.warning(
+                    "the rows have none of the model's attributes, such as %s", listing(known, 3)
+                )
             cells.n_rows = len(rows)
             return cells
         matrix = rows.toarray() if hasattr(rows, "toarray") else rows
@@ -155,19 +187,19 @@ class Frames:
 
     def _named(self, names: list[Any], columns: list[Any], has_target: bool) -> Cells:
         check_width(_SOURCE, len(names))
-        present, schema = {key(str(name)) for name in names}, self._schema
+        present, schema = {key(column_name(name)) for name in names}, self._schema
         lacking = [a.name for a in schema.attributes if key(a.name) not in present]
         is_unnamed = (
             bool(lacking) and all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
         )
-        if is_unnamed or names == list(range(len(names))):
+        if is_unnamed or (lacking and names == list(range(len(names)))):
             names = self._names_by_position(len(names), has_target)
         elif lacking and self.needs_every_column:
             raise InputError(f"X lacks {listing(lacking)}. It has {listing(list(map(str, names)))}")
         columns = [as_column(column) for column in columns]
         if len(set(map(len, columns))) > 1:
             raise InputError("the columns of X differ in length")
-        return typed_cells(_SOURCE, list(map(str, names)), columns)
+        return typed_cells(_SOURCE, list(map(column_name, names)), columns)
 
     def _names_by_position(self, width: int, has_target: bool) -> list[str]:
         plan = self.plan

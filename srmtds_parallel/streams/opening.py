@@ -56,6 +56,8 @@ def unique_names(source: str, names: list[str]) -> list[str]:
         if (other := seen.setdefault(key(name), place)) != place:
             raise InputError(
                 f"{source}: columns {other} and {place} are both called {quoted(name)}. "
-                "Rename one or, if the first row is data, pass --no-header"
+                "Case is ignored. Rename one"
+                + ", or if they are data pass --no-header"
+                * (source != "X")
             )
     return names

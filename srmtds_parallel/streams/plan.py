@@ -57,6 +57,7 @@ class Plan:
     weight: str = ""
     keep: list[str] = field(default_factory=list)
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
+    keeps_empty_rows: bool = False  # Each needs a prediction, or all later ones would shift.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
 
     def kind_of(self, name: str) -> str | None:
@@ -117,7 +118,7 @@ class Plan:
             return block
         if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
             return block
-        return block.where(~cells.find_blanks())
+        return block.where(~cells.find_blanks(not self.keeps_empty_rows))
 
     def _labels(self, column: Column) -> tuple[Array, list[str]]:
         labels, classes = _categories(self.target, column, self.notation)

@@ -160,9 +160,10 @@ class RecordParser:
         def locate(row: int) -> str:
             return f"{self.source}, line {self._records(chunk)[row][0]}"
 
-        def find_blanks() -> Array:
+        def find_blanks(separators_too: bool) -> Array:
             # A table of one column has no separator, and writes a missing value as two quotes.
-            filler = " \t\n" + self.dialect.delimiter + self.dialect.quote * (len(self.names) > 1)
+            filler = self.dialect.delimiter + self.dialect.quote * (len(self.names) > 1)
+            filler = filler * separators_too + " \t\n".replace(self.dialect.delimiter, "")
             return np.array([not text.strip(filler.encode()) for _, text in self._records(chunk)])
 
         if self.dialect.quote.encode() in chunk.data and count_lines(chunk.data) > n:

@@ -151,7 +151,7 @@ class Source:
         else:
             plan = plan_from(self._schema, parts, self._opening)
         plan.keep = find_columns(self.keep, parts[0].names, "--keep")
-        self.plan = plan
+        self.plan, plan.keeps_empty_rows = plan, not self.needs_target
         return [functools.partial(self._parse, path, cells) for path, cells in head]
 
     def _parse(self, path: str, piece: Piece | Cells) -> _Parsed:

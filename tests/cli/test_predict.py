@@ -21,9 +21,9 @@ def predict(model, text, *flags):
 
 
 def test_each_input_row_gets_one_row_and_a_skipped_one_gets_nothing(model):
-    text = "Sky,more,X\nrain,a,9\nsun,b,big\n?,?,?\nragged\n\nsun,c,1\n"
+    text = "Sky,more,X\nrain,a,9\nsun,b,big\n?,?,?\nragged\n\n  \n,,\nsun,c,1\n"
     rows = predict(model, text, "--on-bad-rows", "skip")
-    assert rows == [["prediction"], ["in"], [""], ["out"], [""], ["out"]]
+    assert rows == [["prediction"], ["in"], [""], ["out"], [""], ["out"], ["out"]]
 
 
 def test_probabilities_kept_columns_and_one_tree(model):

@@ -143,3 +143,18 @@ def test_a_worker_that_keeps_dying_ends_the_run():
         _, err = process.communicate(timeout=20)
     assert process.returncode == 1
     assert "after 2 restarts" in err
+
+
+def test_a_bad_row_never_replaces_the_model_that_is_trained_further(lines):
+    run(write("a.csv", "".join(lines[:500])), save="m.srmtds", weight="weight", on_bad_rows="skip")
+    bad = write("e.csv", "".join([*lines, "oops\n"]))
+    flags = {"from_model": "m.srmtds"}
+    with pytest.raises(InputError, match=r"the weight -"):  # The model remembers its weight column.
+        run("d.csv", **flags)
+    run(write("a.csv", "".join(lines[:500])), save="m.srmtds")
+    before = Path("m.srmtds").read_bytes()
+    with pytest.raises(InputError, match=r"--save m.srmtds.rescued --resume"):
+        run(bad, save="m.srmtds", **flags)
+    assert Path("m.srmtds").read_bytes() == before
+    resumed = run("d.csv", save="m.srmtds.rescued", resume=True, **flags)
+    assert errors(resumed) == errors(run("d.csv", **flags))

@@ -113,3 +113,35 @@ print(json.dumps([report["rows"]["test"] > 0, heavy]))
     for arguments in ([write("script.py", script)], ["-c", script]):
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
         assert done.stdout.split("\n") == ["started", json.dumps([True, []]), ""], done.stderr
+
+
+X3 = np.random.default_rng(0).normal(size=(1500, 3))
+Y3 = (X3[:, 0] > 0).astype(int)
+
+
+def test_numbered_columns_match_in_any_order_and_form():
+    frame = pd.DataFrame(X3)
+    model = Model().learn(frame, Y3)
+    expected = model.predict(X3).tolist()
+    assert model.predict(frame[[2, 1, 0]]).tolist() == expected
+    assert model.predict(frame.to_dict("records")).tolist() == expected
+    assert model.predict(frame.iloc[0]).tolist() == expected[:1]
+
+
+def test_a_question_mark_among_numbers_is_missing():
+    column = ["?" if row == 700 else x for row, x in enumerate(X3[:, 0])]
+    assert Model().learn({"a": column}, Y3).predict({"a": [-2.0, 2.0]}).tolist() == [0, 1]
+
+
+def test_the_target_is_never_an_attribute():
+    frame = pd.DataFrame({"a": X3[:, 0], "label": Y3})
+    assert list(Model().learn(frame, frame["label"]).importance) == ["a"]
+    assert list(Model(target="label").learn(frame, Y3).importance) == ["a"]
+
+
+def test_no_weights_are_weights_of_one():
+    def probabilities(ones):
+        model = Model().learn(X3[:750], Y3[:750], ones).learn(X3[750:], 1 - Y3[750:], 100.0)
+        return model.learn(X3[:750], Y3[:750], ones).predict_proba(X3)
+
+    assert (probabilities(None) == probabilities(1.0)).all()
