@@ -56,7 +56,7 @@ def warm_jvm() -> Iterator[Callable[[str, object, object], Timed]]:
     """Yields a function of a learner, a training file, and a test file or "-"; see Timing.java."""
     command = ["java", "-Xmx6g", "-cp", str(jar()), str(Path(__file__).with_name("Timing.java"))]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as java:
 
         def measure(learner: str, train: object, test: object) -> Timed:

@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
+from srmtds_parallel.coordinator.machine import keep_freed_memory
 from srmtds_parallel.coordinator.stopping import Stop
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.experiments.scale import scale
@@ -262,6 +263,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args(arguments)
+    keep_freed_memory()  # As the command line does.
     logging.getLogger("srmtds").setLevel(logging.ERROR)
     print(f"{len(os.sched_getaffinity(0))} CPUs. Median, range, and the times and accuracies.")
     with tempfile.TemporaryDirectory() as folder:

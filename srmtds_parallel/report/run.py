@@ -51,7 +51,7 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
         remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
         lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
     if report["best_tree"] is not None:
-        remark = f"all {plural(settings['trees'], 'tree')}; predictions use this"
+        remark = f"{plural(settings['trees'], 'tree')} together; predictions use this"
         lines.append(("Error of the vote", percent(report["vote"]["error_rate"]), remark))
         kappa = "-" if metrics["kappa"] is None else f"{metrics['kappa']:.3f}"
         remark = (

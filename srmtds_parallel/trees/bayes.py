@@ -8,14 +8,14 @@ import numpy as np
 
 from .._compile import inline, kernel, step
 from .layout import N_INTERVALS, UNIT, Array, Layout, Rows
+from .machine import fetch_ahead, unlikely
 from .routing import route
 from .storage import NONE, Tree
 from .workspace import WINDOW, Workspace
 
 FULL = 2**16 - 1
 SMOOTHING = UNIT / 4  # Each class gets this much more, spread like the leaf's rows of any class.
-_STRIDE = 2.0**256
-_SAFE_FACTORS = 24  # So many more ratios keep a product within the range of float64.
+_STRIDE = 2.0**256  # More than any eight ratios can move a product.
 
 
 @step
@@ -74,24 +74,61 @@ def move_intervals(blocks: Array, firsts: Array, overlaps: Array, shares: Array)
 
 
 @inline
+def _ratio(hits: float, rarity: float, share: float) -> float:
+    """P(cell | class) / P(cell). A missing value, or one that is new here, is no evidence."""
+    return (hits * rarity + SMOOTHING) * share if rarity > 0 else 1.0
+
+
+@step
 def _weigh_cell(tree: Tree, at: int, cell: int, missing: int, ratios: Array) -> None:
-    """Fill `ratios` with P(cell | class) / P(cell) at a node. `missing` is the attribute's own."""
+    """Fill one column of `ratios` for a node. `missing` is the cell's attribute's."""
     n_hits = n_known = 0
-    for label in range(ratios.size):
+    for label in range(ratios.shape[0]):
         if tree.block_of[at, label] != NONE:
             counts = tree.blocks[np.uint32(tree.block_of[at, label])]
             n_hits += counts[np.uint32(cell)]
             n_known += counts[0] - counts[np.uint32(missing)]
     rarity = n_known / n_hits if n_hits and cell != missing else 0.0
-    for label in range(ratios.size):
-        ratios[label] = 1.0  # A missing value, or one that is new here, is no evidence.
-        if tree.block_of[at, label] != NONE and rarity:
+    for label in range(ratios.shape[0]):
+        if tree.block_of[at, label] != NONE:
             counts = tree.blocks[np.uint32(tree.block_of[at, label])]
-            known = np.int32(counts[0] - counts[np.uint32(missing)])
-            ratios[label] = (counts[np.uint32(cell)] * rarity + SMOOTHING) / (known + SMOOTHING)
+            share = 1 / (np.int32(counts[0] - counts[np.uint32(missing)]) + SMOOTHING)
+            ratios[label, np.uint32(cell)] = _ratio(counts[np.uint32(cell)], rarity, share)
 
 
 @step
+def _weigh_all_cells(tree: Tree, layout: Layout, at: int, work: Workspace) -> None:
+    """The same for every cell, in vector loops that suppose that no value was missing here."""
+    rarities = work.by_cell
+    for cell in range(rarities.size):
+        rarities[cell] = 0
+    for label in range(layout.n_classes):
+        if tree.block_of[at, label] != NONE:
+            counts = tree.blocks[tree.block_of[at, label]]
+            for cell in range(rarities.size):
+                rarities[cell] += counts[cell]
+    n_known = rarities[0]
+    for cell in range(rarities.size):
+        rarities[cell] = n_known / rarities[cell] if rarities[cell] > 0 else 0.0
+    for label in range(layout.n_classes):
+        if tree.block_of[at, label] != NONE:
+            counts, ratios = tree.blocks[tree.block_of[at, label]], work.ratios[label]
+            share = 1 / (counts[0] + SMOOTHING)
+            for cell in range(rarities.size):
+                ratios[cell] = _ratio(counts[cell], rarities[cell], share)
+
+
+@inline
+def _weigh_row(
+    tree: Tree, layout: Layout, cells: Array, at: int, work: Workspace, whole: bool
+) -> None:
+    """Weigh a row's cells; after `_weigh_all_cells`, only those of attributes with gaps."""
+    for a in range(cells.size):
+        if not whole or work.by_cell[layout.offsets[a]] > 0:
+            _weigh_cell(tree, at, cells[a], layout.offsets[a], work.ratios)
+
+
+@inline
 def _multiply(tree: Tree, at: int, cells: Array, work: Workspace, out: Array) -> None:
     """Naive Bayes from `work.ratios` of a row's cells.
 
@@ -99,19 +136,23 @@ def _multiply(tree: Tree, at: int, cells: Array, work: Workspace, out: Array) ->
     """
     scores, powers, top = work.by_class[0], work.by_class[1], -np.inf
     for label in range(out.size):
-        score, power = tree.counts[at, label], 0.0
+        score, power, ratios = tree.counts[at, label], 0.0, work.ratios[label]
         if tree.block_of[at, label] != NONE:
-            for start in range(0, cells.size, _SAFE_FACTORS):
-                for a in range(start, min(start + _SAFE_FACTORS, cells.size)):
-                    score *= work.ratios[cells[np.uint64(a)], label]
-                while score > _STRIDE:
+            for a in range(cells.size % 8):
+                score *= ratios[cells[a]]
+            for start in range(cells.size % 8, cells.size, 8):
+                eight = 1.0
+                for a in range(8):
+                    eight *= ratios[cells[np.uint64(start + a)]]
+                score *= eight
+                if unlikely(score > _STRIDE):
                     score, power = score / _STRIDE, power + 1
-                while 0 < score < 1 / _STRIDE:
+                elif unlikely(score < 1 / _STRIDE):
                     score, power = score * _STRIDE, power - 1
         scores[label], powers[label] = score, power
         top = max(top, power) if score > 0 else top
     for label in range(out.size):
-        if powers[label] < top:
+        if unlikely(powers[label] < top):
             scores[label] *= _STRIDE ** max(powers[label] - top, -3.0)
     _normalise(scores, out)
 
@@ -126,37 +167,46 @@ def _normalise(scores: Array, out: Array) -> None:
 
 
 @step
-def answer(tree: Tree, layout: Layout, cells: Array, at: int, work: Workspace, out: Array) -> None:
-    """Write to `out` the class probabilities of a row that ends at node `at`."""
-    if work.rules[0].bayes and tree.nodes[at].has_statistics:
-        for a in range(cells.size):
-            _weigh_cell(tree, at, cells[a], layout.offsets[a], work.ratios[cells[a]])
-        _multiply(tree, at, cells, work, out)
-    else:
-        _normalise(tree.counts[at], out)
+def _answer_group(
+    tree: Tree, layout: Layout, cells: Array, group: Array, at: int, work: Workspace, answers: Array
+) -> None:
+    """Answer the rows in `group`, which all end at node `at`."""
+    if not (work.rules[0].bayes and tree.nodes[at].has_statistics):
+        for k in range(group.size):
+            _normalise(tree.counts[at], answers[group[k]])
+        return
+    # Either way gives the same result. The first is less work unless categories are many.
+    whole, has_gaps = 16 * group.size * cells.shape[1] > work.by_cell.size, False
+    if whole:
+        _weigh_all_cells(tree, layout, at, work)
+        for a in range(cells.shape[1]):
+            has_gaps |= work.by_cell[layout.offsets[a]] > 0
+    for k in range(group.size):
+        if has_gaps or not whole:
+            _weigh_row(tree, layout, cells[group[k]], at, work, whole)
+        _multiply(tree, at, cells[group[k]], work, answers[group[k]])
+
+
+@inline
+def answer(
+    tree: Tree, layout: Layout, rows: Rows, row: int, at: int, work: Workspace, answers: Array
+) -> None:
+    """Write the class probabilities of one row, which ends at node `at`."""
+    work.grouped[0] = 0
+    _answer_group(tree, layout, rows.cells[row:], work.grouped[:1], at, work, answers[row:])
 
 
 @kernel
 def predict(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Array) -> None:
     """Fill `answers`, (n, classes). The tree is only read."""
-    d, is_bayes = layout.nominal.size, work.rules[0].bayes != 0
     for first in range(0, answers.shape[0], WINDOW):
         n, start = min(WINDOW, answers.shape[0] - first), 0
         route(tree, layout, rows, first, n, work)
+        fetch_ahead(rows.cells, first * rows.cells.strides[0], (first + n) * rows.cells.strides[0])
         while start < n:
             at, stop = work.reached[work.grouped[start]], start + 1
             while stop < n and work.reached[work.grouped[stop]] == at:
                 stop += 1
-            # For a leaf with many rows, weighing each cell once is less work for the same result.
-            is_tabled = is_bayes and tree.nodes[at].has_statistics != 0
-            is_tabled &= (stop - start) * d > layout.offsets[d]
-            for a in range(d if is_tabled else 0):
-                for cell in range(layout.offsets[a], layout.offsets[a + 1]):
-                    _weigh_cell(tree, at, cell, layout.offsets[a], work.ratios[cell])
-            for k in range(start, stop):
-                row = first + work.grouped[k]
-                if is_tabled:
-                    _multiply(tree, at, rows.cells[row], work, answers[row])
-                else:
-                    answer(tree, layout, rows.cells[row], at, work, answers[row])
+            group = work.grouped[start:stop]
+            _answer_group(tree, layout, rows.cells[first:], group, at, work, answers[first:])
             start = stop

@@ -111,7 +111,7 @@ def count_rows(
                 continue
         at = descend(tree, rows.values, row, reached[0])
         if answers.shape[0] and row >= cursor.n_answered:
-            answer(tree, layout, rows.cells[row], at, work, answers[row])
+            answer(tree, layout, rows, row, at, work, answers)
             cursor.n_answered = row + 1
         if rows.labels[row] >= 0 and not _count(tree, layout, rows, row, at):
             cursor.node = at

@@ -49,7 +49,8 @@ class Workspace(NamedTuple):
     points: Array  # POINT (2, list length): a value list, and room to sort it
     by_class: Array  # float64 (3, classes)
     by_attribute: Array  # float64 (d,)
-    ratios: Array  # float64 (cells, classes): likelihood ratios at one leaf
+    by_cell: Array  # float64 (cells,)
+    ratios: Array  # float64 (classes, cells): likelihood ratios at one leaf
     sheets: Array  # float32 (2, classes rounded up to a multiple of 4)
 
 
@@ -64,6 +65,7 @@ def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
         points=np.empty((2, list_length), POINT),
         by_class=np.empty((3, layout.n_classes)),
         by_attribute=np.empty(layout.nominal.size),
-        ratios=np.empty((layout.n_cells, layout.n_classes)),
+        by_cell=np.empty(layout.n_cells),
+        ratios=np.empty((layout.n_classes, layout.n_cells)),
         sheets=np.empty((2, -(-layout.n_classes // 4) * 4), np.float32),
     )
