@@ -17,7 +17,12 @@ class Line(NamedTuple):
 
     def cells(self) -> list[str]:
         middle, low, high = statistics.median(self.figures), min(self.figures), max(self.figures)
-        return [self.what, f"{middle:,.2f}{self.unit}", f"{low:,.2f} to {high:,.2f}", self.remark]
+        return [
+            self.what,
+            f"{middle:,.2f}{self.unit}",
+            f"{low:,.2f} to {high:,.2f}" if len(self.figures) > 1 else "",
+            self.remark,
+        ]
 
 
 def describe(rounds: list[tuple[float, float | None]]) -> str:

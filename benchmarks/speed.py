@@ -93,13 +93,11 @@ class Bench:
                     )
 
     def forest(self) -> Iterator[Line]:
-        """MOA's forest is slow, so both get at most the first 50,000 rows of each stream."""
+        """MOA's forest is slow, so both get at most the first 200,000 rows of each stream."""
         lines: list[Line] = []
         with pinned(1), moa.warm_jvm() as measure:
             for name in streams.MOA_ACCURACY:
-                rows = product.load(
-                    streams.path_of(name), max_rows=max(200, int(50_000 * self._size))
-                )
+                rows = product.load(streams.path_of(name), max_rows=int(200_000 * self._size))
                 path = moa.write_arff(rows, self._folder / f"{name}.arff")
 
                 def ours(rows: product.Loaded = rows) -> tuple[float, float]:

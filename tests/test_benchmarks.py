@@ -1,5 +1,6 @@
 """The benchmarks' own code, at a tiny size, so that it keeps working. No time is judged."""
 
+import re
 import shutil
 
 import pytest
@@ -14,7 +15,7 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     speed.main([section, "--scale", "0.004", "--rounds", "1"])
     lines = capsys.readouterr().out.splitlines()[1:]
     assert lines
-    assert all(" to " in line for line in lines)
+    assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
 
 
 def test_the_growth_benchmark_runs(capsys):

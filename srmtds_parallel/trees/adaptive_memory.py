@@ -8,7 +8,7 @@ from .features import CELLS, FAR, n_sheets, sheet_size
 from .lanes import WIDTH
 from .layout import N_INTERVALS, Array, Change, Layout
 from .relayout import fit_before_widening, widened
-from .softmax import ABSENT, UNSEEN
+from .softmax import ABSENT, UNSEEN, move_weights
 from .storage import BINARY, BLOCKS, NEVER, NEW, NONE, WAITING, Tree, new_tree
 
 
@@ -67,11 +67,11 @@ def relayout(tree: Tree, old: Layout, change: Change, cap: int) -> Tree:
     if widths["blocks"] != tree.blocks.shape[1] or new.n_classes > old.n_classes:
         rows = _with_new_cells_and_classes(rows, old, new)
     if change.moved.size:
-        # A new interval's weight is the mean of those of the old intervals that it overlaps.
-        cells = CELLS // WIDTH + new.offsets[change.moved, None] + 1 + np.arange(N_INTERVALS)
-        shares = change.overlaps / change.overlaps.sum(axis=1, keepdims=True)
-        used = rows[: tree.pools["used"][BLOCKS]]
-        used[:, :, cells] = np.einsum("bsmoc,mon->bsmnc", used[:, :, cells], shares)
+        firsts = CELLS // WIDTH + 1 + new.offsets[change.moved].astype(np.int64)
+        sheets = rows[: tree.pools["used"][BLOCKS]].reshape(-1, *rows.shape[2:])
+        move_weights(
+            sheets, firsts, change.overlaps, np.empty((2 * N_INTERVALS, N_INTERVALS), "f4")
+        )
     if n_columns > tree.entry_values.shape[1]:  # The lists are of other candidates now.
         tree.entry_values[:] = np.nan
     return tree._replace(

@@ -9,6 +9,7 @@ from .intervals import between
 from .layout import Array
 from .storage import NONE, Tree
 
+_SHORT = 400
 _TABLE_SIZE = 8192
 _X_LOG_X = np.arange(_TABLE_SIZE) * np.log2(np.maximum(np.arange(_TABLE_SIZE), 1))
 
@@ -39,8 +40,43 @@ def gather(tree: Tree, at: int, column: int, points: Array) -> int:
 
 
 @step
+def _sort_short(points: Array, n: int, low: float, high: float) -> None:
+    """Deal `points[0, :n]` into `n` buckets by value, in `points[1]`, and put each in order."""
+    source, target, starts, scale = points[0], points[1], points[2], (n - 1) / (high - low)
+    for i in range(n):
+        starts[i].units = 0
+    for i in range(n):
+        starts[np.uint64((source[i].value - low) * scale)].units += 1
+    total = 0
+    for i in range(n):
+        starts[i].units, total = total, total + starts[i].units
+    for i in range(n):
+        start = starts[np.uint64((source[i].value - low) * scale)]
+        target[start.units] = source[i]
+        start.units += 1
+    for i in range(1, n):
+        if target[i].value < target[i - 1].value:
+            source[0], j = target[i], i
+            while j > 0 and source[0].value < target[np.uint64(j - 1)].value:
+                target[np.uint64(j)] = target[np.uint64(j - 1)]
+                j -= 1
+            target[np.uint64(j)] = source[0]
+
+
+@step
 def sort_points(points: Array, n: int) -> int:
-    """Merge-sort `points[0, :n]` by value, and return whichever row ends up with them."""
+    """Sort `points[0, :n]` by value, and return whichever row ends up with them.
+
+    Buckets are several times faster than merging, but slow on a long list of skewed values.
+    """
+    low, high = np.inf, -np.inf
+    for i in range(n):
+        low, high = min(low, points[0, i].value), max(high, points[0, i].value)
+    if not low < high:
+        return 0
+    if n <= _SHORT and 1e-290 < high - low < np.inf:
+        _sort_short(points, n, low, high)
+        return 1
     side, width = 0, 1
     while width < n:
         source, target = points[side], points[1 - side]

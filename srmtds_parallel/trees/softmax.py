@@ -7,7 +7,7 @@ moving centroid. The leaf learns how far to trust each.
 
 import numpy as np
 
-from .._compile import inline, step
+from .._compile import inline, kernel, step
 from .features import CELLS, FAR, RECENT, TRUST, Features
 from .lanes import (
     WIDTH,
@@ -23,7 +23,7 @@ from .lanes import (
     store,
     total,
 )
-from .layout import UNIT, Array
+from .layout import N_INTERVALS, UNIT, Array
 from .workspace import Workspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
@@ -135,3 +135,29 @@ def backward(
         at = start + features.slopes[j] + WIDTH
         centroid = load(block, at)
         store(block, at, centroid + pull * (splat(scores[j] + np.float32(1e-9)) - centroid))
+
+
+@kernel
+def move_weights(sheets: Array, firsts: Array, overlaps: Array, scratch: Array) -> None:
+    """Give each new interval the mean weight of the old ones that it overlaps.
+
+    `sheets` is (sheets, rows, 4), and the ten intervals of an attribute start at each of `firsts`.
+    """
+    for m in range(firsts.size):
+        for new in range(N_INTERVALS):
+            whole = 0.0
+            for old in range(N_INTERVALS):
+                whole += overlaps[m, old, new]
+            for old in range(N_INTERVALS):
+                scratch[new, old] = overlaps[m, old, new] / whole
+        for sheet in range(sheets.shape[0]):
+            weights = sheets[sheet, firsts[m] :]
+            for new in range(N_INTERVALS):
+                mean = splat(0.0)
+                for old in range(N_INTERVALS):
+                    mean += splat(scratch[new, old]) * load(weights, WIDTH * old)
+                store(
+                    scratch[N_INTERVALS + new], 0, mean + splat(1e-9) - splat(1e-9)
+                )  # No denormals.
+            for new in range(N_INTERVALS):
+                store(weights, WIDTH * new, load(scratch[N_INTERVALS + new], 0))

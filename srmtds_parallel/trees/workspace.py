@@ -46,7 +46,7 @@ class Workspace(NamedTuple):
     grouped: Array  # uint16 (WINDOW,): the routed rows, mostly with those of one node together
     order: Array  # uint16 (3, WINDOW): rows grouped by node, twice over; and where groups end
     groups: Array  # GROUP (WINDOW + 1,): a stack of stretches of `order` that are still descending
-    points: Array  # POINT (2, list length): a value list, and room to sort it
+    points: Array  # POINT (3, list length): a value list, and room to sort it
     by_class: Array  # float64 (3, classes)
     by_attribute: Array  # float64 (d,)
     by_cell: Array  # float64 (cells,)
@@ -62,7 +62,7 @@ def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
         grouped=np.empty(WINDOW, np.uint16),
         order=np.empty((3, WINDOW), np.uint16),
         groups=np.empty(WINDOW + 1, GROUP),
-        points=np.empty((2, list_length), POINT),
+        points=np.empty((3, list_length), POINT),
         by_class=np.empty((3, layout.n_classes)),
         by_attribute=np.empty(layout.nominal.size),
         by_cell=np.empty(layout.n_cells),

@@ -18,7 +18,7 @@ def _search(points, by_class):
 
 
 def search(points):
-    return _search(np.array([points, points], POINT), np.empty((3, 4)))
+    return _search(np.array([points] * 3, POINT), np.empty((3, 4)))
 
 
 VALUES = st.one_of(st.integers(0, 6).map(float), st.floats(allow_nan=False, allow_infinity=False))
