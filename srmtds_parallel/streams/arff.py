@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import InputError
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells, Notation, Piece
 from .limits import check_width
@@ -90,10 +92,12 @@ def _parse(parser: RecordParser, defaults: list[bytes], chunk: Chunk, plan: Plan
         data = b"\n".join(_as_dense(line, defaults) for line in data.split(b"\n"))
     if b'"' in data:
         data = _DOUBLE_QUOTED.sub(_as_single_quoted, data)
-    if b" \n" in data or b"\t\n" in data:
-        data = re.sub(rb"[ \t]+\n", b"\n", data)
-    # MOA ends each row with a comma.
-    return parser.parse(chunk._replace(data=data.replace(b",\n", b"\n")), plan)
+    # MOA ends each row with a comma. Searching for two bytes is slow, so look before line ends.
+    text = np.frombuffer(data, np.uint8)
+    if np.isin(text[np.flatnonzero(text == ord("\n")) - 1], list(b", \t")).any():
+        data = re.sub(rb"[ \t]+\n", b"\n", data) if b" " in data or b"\t" in data else data
+        data = data.replace(b",\n", b"\n")
+    return parser.parse(chunk._replace(data=data), plan)
 
 
 def _as_single_quoted(match: re.Match[bytes]) -> bytes:
