@@ -7,7 +7,7 @@ from typing import Any
 from .settings import DECLARATIONS, LEARNER
 
 SETTINGS = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
-SETTINGS["nominal"] = None
+SETTINGS["nominal"] = SETTINGS["ranges"] = None  # River cannot inspect an empty tuple.
 
 
 def constructor(**more: Any) -> Callable[..., None]:

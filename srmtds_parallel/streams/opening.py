@@ -56,8 +56,6 @@ def unique_names(source: str, names: list[str]) -> list[str]:
         if (other := seen.setdefault(key(name), place)) != place:
             raise InputError(
                 f"{source}: columns {other} and {place} are both called {quoted(name)}. "
-                "Case is ignored. Rename one"
-                + ", or if they are data pass --no-header"
-                * (source != "X")
+                "Case is ignored. Rename one, or if they are data pass --no-header"
             )
     return names

@@ -13,6 +13,7 @@ from .cuts import best_category, best_cut, gather, sort_points
 from .features import Features
 from .lanes import WIDTH
 from .layout import UNIT, Array, Layout
+from .machine import fetch_ahead
 from .routing import descend, route, route_ahead
 from .softmax import backward, forward, is_wrong, start_block
 from .storage import (
@@ -195,7 +196,11 @@ def learn_rows(
     state, cursor, rows = tree.state[0], work.cursor[0], features.rows
     size, longest = tree.blocks.shape[1] // (work.sheets.shape[1] // WIDTH), work.points.shape[1]
     while row < rows.labels.size:
-        route_ahead(tree, layout, rows, row, work)
+        if row >= cursor.routed_stop:
+            route_ahead(tree, layout, rows, row, work)
+            n_bytes = tree.pools[BLOCKS].used * tree.blocks.strides[0]
+            if n_bytes < 256 * (cursor.routed_stop - row):  # Nearly all weights will be touched.
+                fetch_ahead(tree.blocks, 0, n_bytes)
         at = descend(tree, rows.values, row, work.reached[np.uint64(row - cursor.routed_start)])
         node, label = tree.nodes[at], rows.labels[row]
         if label >= 0 and node.kind != LEAF:

@@ -49,6 +49,15 @@ def halve(block: Array, offsets: Array) -> None:
     block[0] >>= 1
 
 
+@inline
+def add_row(block: Array, layout: Layout, cells: Array, units: int) -> None:
+    if unlikely(block[0] + units > FULL):
+        halve(block, layout.offsets)
+    block[0] += units
+    for a in range(cells.size):
+        block[cells[a]] += units
+
+
 @kernel
 def move_intervals(blocks: Array, firsts: Array, overlaps: Array, shares: Array) -> None:
     """Share out the counts of the ten cells from each of `firsts` as the intervals overlap."""

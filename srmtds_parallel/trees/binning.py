@@ -12,7 +12,8 @@ import numpy as np
 from .._compile import inline, kernel
 from ..errors import InputError
 from .chance import uniform_at
-from .intervals import grade_of, grading, interval_of, refit
+from .eights import transpose
+from .intervals import grade_of, grading, refit
 from .layout import CELL, MAX_CELLS, N_INTERVALS, NUMERIC_WIDTH, Array, Change, Layout, Rows
 from .storage import NEVER
 
@@ -20,7 +21,6 @@ SAMPLE_SIZE = 512
 _HORIZON = 2**20  # The sample favours the last so many rows, and so follows a range that moves.
 _LONGEST_GAP = 2**16  # Rows between two reviews of an attribute's intervals.
 _RESERVED_CELLS = 500 * NUMERIC_WIDTH  # For columns that may yet appear.
-_TILE = 128  # Rows turned from columns together, within the fastest cache.
 
 COLUMN = np.dtype(
     [
@@ -223,12 +223,9 @@ def encode(layout: Layout, values: Array, grades: Array, bins: Array, cells: Arr
             origin, scale = grading(layout.edges, a)
             for i in range(n):
                 value = column[i]
-                binned[i] = missing + (value == value) + interval_of(layout.edges, a, value)
-            for i in range(n):
-                graded[i] = grade_of(column[i], origin, scale)
-    for start in range(0, n, _TILE):
-        tile = cells[start : start + _TILE]
-        for a in range(d):
-            binned = bins[a, start:]
-            for i in range(tile.shape[0]):
-                tile[i, a] = binned[i]
+                cell = 1.0 if value == value else 0.0  # As a float, it stays in the value's lane.
+                for edge in range(N_INTERVALS - 1):
+                    cell = edge + 2.0 if value >= layout.edges[a, edge] else cell
+                binned[i] = np.int32(cell + missing)
+                graded[i] = grade_of(value, origin, scale)
+    transpose(bins, cells)

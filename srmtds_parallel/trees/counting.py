@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._compile import inline, step
-from .bayes import FULL, answer, halve
+from .backlog import put_off, settle, settle_all
+from .bayes import add_row, answer
 from .layout import UNIT, Array, Layout, Rows
 from .routing import branch_of, descend, route_ahead
 from .storage import (
@@ -24,25 +25,20 @@ PROMOTION = 3  # A value's third row at a discrete node opens a branch for it.
 
 
 @step
-def _count_at_leaves(tree: Tree, rows: Rows, reached: Array, start: int, stop: int) -> int:
+def _count_at_leaves(tree: Tree, rows: Rows, work: Workspace, start: int, stop: int) -> int:
     """Count rows for as long as that is all they need. Returns the first row that needs more.
 
     Nearly all rows pass here, so it is kept apart, where its variables fit the registers.
     """
-    cells, blocks = rows.cells, tree.blocks
-    for i in range(stop - start):
-        row, at = np.uint64(start + i), reached[i]
+    zero = work.cursor[0].routed_start
+    for k in range(start, stop):
+        row, at = np.uint64(k), work.reached[np.uint64(k - zero)]
         node, label, units = tree.nodes[at], rows.labels[row], rows.units[row]
         if node.kind != LEAF or label < 0 or node.countdown <= 0:
-            return start + i
-        if node.has_statistics:
-            block = tree.block_of[at, np.uint32(label)]
-            if block == NONE or blocks[np.uint32(block), 0] + units > FULL:
-                return start + i
-            counts = blocks[np.uint32(block)]
-            counts[0] += units
-            for a in range(cells.shape[1]):
-                counts[cells[row, a]] += units
+            return k
+        work.owed[np.uint64(k - zero + 1)] = block = tree.block_of[at, np.uint32(label)]
+        if block == NONE and node.has_statistics:
+            return k
         tree.counts[at, np.uint32(label)] += units / UNIT
         node.countdown -= 1
     return stop
@@ -75,13 +71,7 @@ def _count(tree: Tree, layout: Layout, rows: Rows, row: int, at: int) -> bool:
     if lacks_block:
         add_block(tree, at, label)
     if node.has_statistics:
-        counts = tree.blocks[tree.block_of[at, label]]
-        if counts[0] + units > FULL:
-            halve(counts, layout.offsets)
-        counts[0] += units
-        cells = rows.cells[row]
-        for a in range(cells.size):
-            counts[cells[a]] += units
+        add_row(tree.blocks[tree.block_of[at, label]], layout, rows.cells[row], units)
     tree.counts[at, label] += units / UNIT
     node.countdown -= 1
     state.n_rows += 1
@@ -95,21 +85,25 @@ def count_rows(
     """Learn from `row` on, answering each row first unless `answers` is empty.
 
     Returns the first row not learned. Short of the batch's end, the tree needs room, a rescan is
-    due, or the learner must see to `work.cursor.node`.
+    due, or the learner must see to `work.cursor.node`, whose blocks alone are up to date.
     """
     state, cursor = tree.state[0], work.cursor[0]
     while row < rows.labels.size:
-        route_ahead(tree, layout, rows, row, work)
+        if row >= cursor.routed_stop:
+            settle_all(tree, layout, rows, work)
+            route_ahead(tree, layout, rows, row, work)
         reached = work.reached[row - cursor.routed_start :]
         if not answers.shape[0] and tree.nodes[reached[0]].kind == LEAF:
             stop = cursor.routed_stop
             if state.growing:
                 stop = min(stop, row + state.next_scan - state.n_rows)
-            start, row = row, _count_at_leaves(tree, rows, reached, row, stop)
+            start, row = row, _count_at_leaves(tree, rows, work, row, stop)
+            put_off(work, start - cursor.routed_start + 1, row - cursor.routed_start + 1)
             state.n_rows += row - start
             if row > start:
                 continue
         at = descend(tree, rows.values, row, reached[0])
+        settle(tree, layout, rows, work, at)
         if answers.shape[0] and row >= cursor.n_answered:
             answer(tree, layout, rows, row, at, work, answers)
             cursor.n_answered = row + 1

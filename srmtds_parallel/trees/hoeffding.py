@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from .._compile import inline, kernel, step
+from .backlog import settle_all
 from .counting import count_rows
 from .cuts import hoeffding_bound
 from .layout import N_INTERVALS, Array, Layout, Rows
@@ -137,4 +138,5 @@ def learn(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Arra
             node.countdown = work.rules[0].n_min if node.level < MAX_HEIGHT else NEVER
         else:
             _check(tree, layout, at, work)
+    settle_all(tree, layout, rows, work)
     return row

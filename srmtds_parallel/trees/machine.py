@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from .._compile import inline
 from .layout import Array
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def _prefetch(_: Any, array: Any, byte: Any) -> Any:
@@ -46,5 +46,5 @@ prefetch, unlikely = intrinsic(_prefetch), intrinsic(_unlikely)
 @inline
 def fetch_ahead(array: Array, start: int, stop: int) -> None:
     """Load a range of bytes in order, which is several times faster than meeting them at random."""
-    for byte in range(start, stop, _CACHE_LINE):
+    for byte in range(start, stop, CACHE_LINE):
         prefetch(array, byte)

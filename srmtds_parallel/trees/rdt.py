@@ -7,6 +7,7 @@ n_min values. A node splits once a few rows have reached it, so no empty subtree
 import numpy as np
 
 from .._compile import kernel, step
+from .backlog import settle_all
 from .chance import uniform
 from .counting import count_rows
 from .framework import draw_attribute
@@ -113,4 +114,5 @@ def learn(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Arra
             for a in range(layout.nominal.size if at == 0 else 0):  # The root waits for the ranges.
                 if not layout.nominal[a] and tree.ranges[a].n_seen < rules.n_min:
                     node.countdown = max(node.countdown, rules.n_min)
+    settle_all(tree, layout, rows, work)
     return row

@@ -8,10 +8,11 @@ the data.
 import numpy as np
 
 from .._compile import inline, step
+from .eights import compare, deal
 from .intervals import grade_of, grading
 from .layout import Array, Layout, Rows
-from .machine import fetch_ahead, unlikely
-from .storage import BINARY, BLOCKS, DISCRETE, NODES, Tree
+from .machine import fetch_ahead, prefetch, unlikely
+from .storage import BINARY, DISCRETE, NODES, WAITING, Tree
 from .workspace import Workspace
 
 
@@ -48,13 +49,19 @@ def _divide_at_cut(
     Each row is written to both ends, and only one end moves on.
     """
     n_below, last, border = 0, source.size - 1, np.uint16(tie - shift)
-    for k in range(source.size):
+    for k in range(source.size % 8):
         row = source[k]
         grade = np.uint16(grades[row] - shift)
         target[np.uint64(n_below)] = target[np.uint64(last - k + n_below)] = row
         n_below += int(grade < border)
         if unlikely(grade == border):
             n_below += values[row] < cut
+    for k in range(source.size % 8, source.size, 8):
+        below, tied = compare(grades, source, k, shift, border)
+        if unlikely(tied != 0):
+            for lane in range(8):
+                below |= tied & (values[source[k + lane]] < cut) << lane
+        n_below = deal(source, k, below, target, n_below)
     return n_below
 
 
@@ -62,10 +69,12 @@ def _divide_at_cut(
 def _divide_at_category(grades: Array, source: Array, target: Array, grade: int) -> int:
     """Likewise, with one category's rows at the back."""
     n_others, last = 0, source.size - 1
-    for k in range(source.size):
+    for k in range(source.size % 8):
         row = source[k]
         target[np.uint64(n_others)] = target[np.uint64(last - k + n_others)] = row
         n_others += grades[row] != grade
+    for k in range(source.size % 8, source.size, 8):
+        n_others = deal(source, k, ~compare(grades, source, k, 0, grade)[1], target, n_others)
     return n_others
 
 
@@ -111,6 +120,8 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, work: Work
         if node.kind < BINARY:
             for k in range(source.size):
                 work.reached[source[k]], work.grouped[np.uint64(start + k)] = at, source[k]
+            for k in range(source.size if node.kind == WAITING else 0):  # It will list these.
+                prefetch(rows.values[node.attribute], 8 * (first + source[k]))
         elif source.size < 4 + node.n_branches:
             for k in range(source.size):
                 work.reached[source[k]] = descend(tree, rows.values, first + source[k], at)
@@ -146,16 +157,11 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, work: Work
 
 @inline
 def route_ahead(tree: Tree, layout: Layout, rows: Rows, row: int, work: Workspace) -> None:
-    """See that `row` is among the rows that the cursor says are routed.
+    """Route the next rows from `row` on, and say in the cursor which they are.
 
-    A node may have been split since, so a learner still calls `descend` from where a row ended.
+    A node may be split meanwhile, so a learner still calls `descend` from where a row ended.
     """
-    cursor = work.cursor[0]
-    if row >= cursor.routed_stop:
-        # A young tree changes too fast for much routing ahead to last.
-        n = min(rows.labels.size - row, work.reached.size, 64 + tree.state[0].n_rows // 16)
-        route(tree, layout, rows, row, n, work)
-        n_bytes = tree.pools[BLOCKS].used * tree.blocks.strides[0]
-        if n_bytes < 256 * n:  # These rows will touch nearly all of the statistics.
-            fetch_ahead(tree.blocks, 0, n_bytes)
-        cursor.routed_start, cursor.routed_stop = row, row + n
+    # A young tree changes too fast for much routing ahead to last.
+    n = min(rows.labels.size - row, work.reached.size, 64 + tree.state[0].n_rows // 16)
+    route(tree, layout, rows, row, n, work)
+    work.cursor[0].routed_start, work.cursor[0].routed_stop = row, row + n

@@ -6,6 +6,7 @@ NEW --(within the framework)--> WAITING --(cut point)--> BINARY
 """
 
 from .._compile import inline, kernel, step
+from .backlog import settle_all
 from .counting import count_rows
 from .cuts import best_cut, gather, hoeffding_bound, sort_points
 from .framework import draw_attribute
@@ -145,4 +146,5 @@ def learn(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Arra
             _wait(tree, layout, at, NONE, work)
         else:
             node.kind, node.countdown = LEAF, NEVER
+    settle_all(tree, layout, rows, work)
     return row

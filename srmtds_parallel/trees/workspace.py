@@ -33,6 +33,7 @@ CURSOR = np.dtype(
         ("routed_stop", "i8"),
         ("node", "i8"),  # The node that needs the learner's attention.
         ("restarted", "i8"),
+        ("n_chains", "i8"),
     ]
 )
 GROUP = np.dtype([("node", "i4"), ("side", "i4"), ("start", "i4"), ("stop", "i4")])
@@ -46,6 +47,9 @@ class Workspace(NamedTuple):
     grouped: Array  # uint16 (WINDOW,): the routed rows, mostly with those of one node together
     order: Array  # uint16 (3, WINDOW): rows grouped by node, twice over; and where groups end
     groups: Array  # GROUP (WINDOW + 1,): a stack of stretches of `order` that are still descending
+    owed: Array  # int32 (WINDOW + 1,): the block of each link in the `backlog`
+    links: Array  # uint16 (2 WINDOW + 1,): the next link
+    chains: Array  # uint16 (2, WINDOW + 1): each chain's last link, or 0; the chains in use
     points: Array  # POINT (3, list length): a value list, and room to sort it
     by_class: Array  # float64 (3, classes)
     by_attribute: Array  # float64 (d,)
@@ -62,6 +66,9 @@ def new_workspace(rules: Array, layout: Layout, list_length: int) -> Workspace:
         grouped=np.empty(WINDOW, np.uint16),
         order=np.empty((3, WINDOW), np.uint16),
         groups=np.empty(WINDOW + 1, GROUP),
+        owed=np.empty(WINDOW + 1, np.int32),
+        links=np.empty(2 * WINDOW + 1, np.uint16),
+        chains=np.zeros((2, WINDOW + 1), np.uint16),
         points=np.empty((3, list_length), POINT),
         by_class=np.empty((3, layout.n_classes)),
         by_attribute=np.empty(layout.nominal.size),
