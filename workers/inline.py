@@ -33,6 +33,8 @@ class InlineBackend:
 
     def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
         shape = task.answer_shape
+        arrays = {name: np.ascontiguousarray(array) for name, array in task.arrays.items()}
+        task = task._replace(arrays=arrays)
         self._staged = task, None if shape is None else np.empty((n_units, *shape), np.float32)
         return self._staged[1]
 

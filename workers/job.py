@@ -17,7 +17,7 @@ class Task(NamedTuple):
     """One piece of work, which every worker gets."""
 
     mode: str
-    arrays: Mapping[str, Array] = {}
+    arrays: Mapping[str, Array] = {}  # Views will do: they arrive contiguous.
     details: Any = None  # Anything that msgpack can carry.
     answer_shape: tuple[int, int] | None = None  # Each unit answers with such a float32 array.
     changes_state: bool = False

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..settings import Settings
 from ..streams.block import NO_LABEL, Block
+from ..streams.names import key
 from ..streams.shuffling import Shuffler
 from ..streams.source import Source
 
@@ -57,24 +58,23 @@ class Intake:
     def count(self, block: Block) -> None:
         """Take note of usable rows."""
         self.n_used += len(block)
-        missing = np.isnan(block.values)
-        n_missing = missing.sum(axis=1).tolist() if missing.any() else [0] * len(block.names)
         if block.absent != 0:
-            present = collections.Counter(self.n_present)
-            present.update(
-                {name: len(block) - n for name, n in zip(block.names, n_missing, strict=True)}
-            )
-            self.n_present = dict(present)
+            counts = np.full(len(block.names), len(block))
+            if not block.is_complete:
+                counts -= np.isnan(block.values).sum(axis=1)
+            for name, n in zip(block.names, counts.tolist(), strict=True):
+                self.n_present[name] = self.n_present.get(name, 0) + n
         self.n_label_changes += int(np.count_nonzero(np.diff(block.labels)))
         self.n_label_changes += block.classes[block.labels[0]] != self.last_label
         self.last_label = block.classes[block.labels[-1]]
 
-    def missing(self) -> dict[str, int]:
-        """Missing cells in each column that has any."""
+    def missing(self, columns: list[str]) -> dict[str, int]:
+        """Missing cells in each column that has any, in the order of `columns`."""
         present: collections.Counter[str] = collections.Counter()
         names: dict[str, str] = {}
-        for name, n in self.n_present.items():
-            present[names.setdefault(name.casefold(), name)] += n
+        places = {key(name): place for place, name in enumerate(columns)}
+        for name in sorted(self.n_present, key=lambda name: places.get(key(name), len(places))):
+            present[names.setdefault(key(name), name)] += self.n_present[name]
         return {name: self.n_used - n for name, n in present.items() if n < self.n_used}
 
     def warn(self, source: str) -> None:

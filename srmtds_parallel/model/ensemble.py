@@ -96,75 +96,76 @@ class Ensemble:
         ]
 
     def predict(self, batch: Batch, deliver: OnAnswers) -> None:
-        for start, stop in self._spans(batch, answered=True):
-            self.pool.submit(*self._question(batch.part(start, stop), deliver))
+        batch = batch._replace(values=np.ascontiguousarray(batch.values))
+        for span in self._spans(batch, answered=True):
+            self.pool.submit(*self._question(batch, span, deliver))
 
     def learn(
         self, batch: Batch, deliver: OnAnswers | None = None, ask: Batch | None = None
     ) -> None:
         """With `deliver`, each row is predicted first; or in its place the same row of `ask`."""
         self.is_whole = False  # A batch that fails halfway leaves nothing fit to be saved.
-        answered = bool(deliver or self.vote_rate)
-        for start, stop in self._spans(batch, answered, copies=1 if ask is None else 2):
-            started, asked = time.thread_time(), ask and ask.part(start, stop)
-            orders = list(self._lessons(batch.part(start, stop), deliver, asked))
+        started, answered = time.thread_time(), bool(deliver or self.vote_rate)
+        self.binner.add_attributes([a.categories is not None for a in self.schema.attributes])
+        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, self._units(batch))
+        ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
+        truths = (ask or batch).labels.copy()
+        for span in self._spans(batch, answered, copies=1 if ask is None else 2):
+            orders = list(self._lessons(batch, ask, truths, span, deliver))
             self.shared_seconds += time.thread_time() - started
             for order in orders:
                 self.pool.submit(*order)
+            started = time.thread_time()
         self.is_whole = True
 
-    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[tuple[int, int]]:
+    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[slice]:
         """Even parts of a batch, each small enough to travel with its answers."""
         n_answers = self.settings.trees * len(self.schema.classes.names) * answered
         row_bytes = copies * (12 * len(self.schema.attributes) + 6 + 4 * n_answers)
         most = max(1, min(self.settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
         n = batch.labels.size
         size = -(-n // -(-n // most)) if n else 1
-        return ((start, start + size) for start in range(0, n, size))
+        return (slice(start, start + size) for start in range(0, n, size))
 
     def _lessons(
-        self, batch: Batch, deliver: OnAnswers | None, ask: Batch | None
+        self, batch: Batch, ask: Batch | None, truths: Array, span: slice, deliver: OnAnswers | None
     ) -> Iterator[_Order]:
-        """The tasks that teach a batch: its rows, and between them the changes of layout."""
-        self.binner.add_attributes([a.categories is not None for a in self.schema.attributes])
-        values, units = np.ascontiguousarray(batch.values), self._units(batch)
-        lesson = Batch(values, batch.labels, units)
-        truths = (ask or batch).labels.copy()
-        start = 0
-        for row, change in self.binner.reviews(values, batch.labels):
+        """The tasks that teach a span: its rows, and between them the changes of layout."""
+        start = span.start
+        for row, change in self.binner.reviews(batch.values, batch.labels[: span.stop], start):
             if row > start:
-                yield self._lesson(lesson, ask, truths, slice(start, row), deliver)
+                yield self._lesson(batch, ask, truths, slice(start, row), deliver)
             if deliver:  # The change may come from this row's label, so ask before it.
-                yield self._question((ask or batch).part(row, row + 1), deliver)
+                yield self._question(ask or batch, slice(row, row + 1), deliver)
                 truths[row] = NO_LABEL
             self._check_cap(change)
             self._fill_ranges(change.ranges)
             self.binner.layout, start = change.layout, row
             yield grove.relayout_task(change), None
-        yield self._lesson(lesson, ask, truths, slice(start, None), deliver)
+        yield self._lesson(batch, ask, truths, slice(start, span.stop), deliver)
 
     def _lesson(
         self, batch: Batch, ask: Batch | None, truths: Array, span: slice, deliver: OnAnswers | None
     ) -> _Order:
         assert batch.weights is not None
-        values, labels, units = batch.values[:, span], batch.labels[span], batch.weights[span]
-        truths = truths[span]
+        values, labels, units, truths = batch.values, batch.labels, batch.weights, truths[span]
         if ask is not None:  # Rows to predict and rows to learn take turns.
-            values, units = _alternate(ask.values[:, span], values), _alternate(units, units)
-            nothing = np.full_like(labels, NO_LABEL)
-            labels, truths = _alternate(nothing, labels), _alternate(truths, nothing)
-        arrays = self.binner.rows(values, labels, units)._asdict()
+            values = _alternate(ask.values[:, span], values[:, span])
+            nothing = np.full_like(truths, NO_LABEL)
+            labels, truths = _alternate(nothing, labels[span]), _alternate(truths, nothing)
+            units, span = units[span].repeat(2), slice(None)
+        arrays = self.binner.rows(values, labels, units, span)._asdict()
         if not (deliver or self.vote_rate):
             return Task(grove.LEARN, arrays, changes_state=True), None
-        shape = (labels.size, self.binner.layout.n_classes)
+        shape = (truths.size, self.binner.layout.n_classes)
         done = functools.partial(self._vote, arrays, self.vote_rate, truths, deliver)
         return Task(grove.PREDICT_THEN_LEARN, arrays, None, shape, changes_state=True), done
 
-    def _question(self, batch: Batch, deliver: OnAnswers) -> _Order:
-        labels = batch.labels
-        arrays = self.binner.rows(batch.values, labels, np.empty(labels.size, np.uint16))._asdict()
-        shape = (labels.size, self.binner.layout.n_classes)
-        done = functools.partial(self._vote, arrays, 0.0, labels, deliver)
+    def _question(self, batch: Batch, span: slice, deliver: OnAnswers) -> _Order:
+        units = np.empty(batch.labels.size, np.uint16)
+        rows = self.binner.rows(batch.values, batch.labels, units, span)
+        shape, arrays = (rows.labels.size, self.binner.layout.n_classes), rows._asdict()
+        done = functools.partial(self._vote, arrays, 0.0, rows.labels, deliver)
         return Task(grove.PREDICT, arrays, None, shape), done
 
     def _vote(

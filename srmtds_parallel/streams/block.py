@@ -24,6 +24,7 @@ class Block:
     bad: Array | None = None  # bool (rows,): rows that could not be read
     fault: str = ""  # What is wrong with the first of them.
     kept: dict[str, Array] = field(default_factory=dict)  # Columns to copy to the output, as text.
+    is_complete: bool = False  # It is known that no value is missing.
 
     def __len__(self) -> int:
         return self.labels.size

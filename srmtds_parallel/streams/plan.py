@@ -88,17 +88,7 @@ class Plan:
         columns = dict(zip(map(key, cells.names), cells.columns, strict=True))
         names = [name for name in cells.names if self.kind_of(name) in (NUMERIC, NOMINAL)]
         faults = _Faults(cells)
-        values = np.empty((len(names), cells.n_rows))
-        categories: list[list[str] | None] = []
-        for out, name in zip(values, names, strict=True):
-            if self.kind_of(name) == NUMERIC:
-                out[:] = self._numbers(name, columns[key(name)], faults)
-                categories.append(None)
-            else:
-                codes, found = _categories(name, columns[key(name)], self.notation)
-                out[:] = codes
-                out[codes == NO_LABEL] = np.nan
-                categories.append(found)
+        names, categories, values = self._attributes(names, columns, faults)
         labels, classes = np.full(cells.n_rows, NO_LABEL, np.int32), list[str]()
         if key(self.target) in columns:
             labels, classes = self._labels(columns[key(self.target)])
@@ -111,14 +101,29 @@ class Plan:
         weights = self._weights(columns.get(key(self.weight)), faults) if self.weight else None
         nothing = np.full(cells.n_rows, "", dtype=object)
         kept = {n: read_text(columns[key(n)]) if key(n) in columns else nothing for n in self.keep}
-        block = Block(
-            names, categories, values, classes, labels, weights, cells.absent, *faults.found(), kept
-        )
+        is_complete = not np.isnan(values.min(initial=0))
+        notes = (*faults.found(), kept, is_complete)
+        block = Block(names, categories, values, classes, labels, weights, cells.absent, *notes)
         if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
             return block
         if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
             return block
         return block.where(~cells.find_blanks(not self.keeps_empty_rows))
+
+    def _attributes(
+        self, names: list[str], columns: dict[str, Column], faults: "_Faults"
+    ) -> tuple[list[str], list[list[str] | None], Array]:
+        """Read in the table's order, but laid out in a schema's, which then need not copy them."""
+        ordered, values = sorted(names, key=key), np.empty((len(names), faults.bad.size))
+        outs, categories = dict(zip(ordered, values, strict=True)), dict[str, list[str]]()
+        for name in names:
+            if self.kind_of(name) == NUMERIC:
+                outs[name][:] = self._numbers(name, columns[key(name)], faults)
+            else:
+                codes, categories[name] = _categories(name, columns[key(name)], self.notation)
+                outs[name][:] = codes
+                outs[name][codes == NO_LABEL] = np.nan
+        return ordered, list(map(categories.get, ordered)), values
 
     def _labels(self, column: Column) -> tuple[Array, list[str]]:
         labels, classes = _categories(self.target, column, self.notation)

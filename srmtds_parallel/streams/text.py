@@ -93,6 +93,20 @@ class _Pipe:
         return b"".join(parts)
 
 
+class _WholeLines:
+    """Reads a file on to the end of a line, so that chunks need no cutting and joining."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+
+    def read(self, size: int) -> bytes:
+        start = self._file.tell()
+        self._file.seek(start + size)
+        size += self._file.read(4096).find(b"\n") + 1
+        self._file.seek(start)
+        return self._file.read(size)
+
+
 class _Xz:
     """`lzma.LZMAFile` takes a damaged second stream for the end of the file."""
 
@@ -122,7 +136,7 @@ class Text:
         self._opening, encoding = opening, opening.settings.encoding
         self.name, self.live, self.line = display_name(path), is_live(path), 1
         self._file = open_file(path)
-        self._stream: Any = self._file
+        self._stream: Any = _WholeLines(self._file)
         self._compression = COMPRESSIONS.get(os.path.splitext(path)[1].lower())
         if self._compression == "xz":
             self._stream = _Xz(self._file)

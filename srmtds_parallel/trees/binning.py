@@ -66,9 +66,9 @@ class Binner:
         d = np.count_nonzero(columns["born"] < NEVER)
         return Watch(clock, columns[:d], sample[:d])
 
-    def reviews(self, values: Array, labels: Array) -> Iterator[tuple[int, Change]]:
-        """Yield each row of a batch at which the layout changes. The caller sets `layout`."""
-        row = -1
+    def reviews(self, values: Array, labels: Array, first: int = 0) -> Iterator[tuple[int, Change]]:
+        """Yield each row from `first` on at which the layout changes. The caller sets `layout`."""
+        row = first - 1
         while (row := observe(self.watch, self.layout, values, labels, row + 1)) < labels.size:
             if change := self._review(max(self.layout.n_classes, int(labels[row]) + 1)):
                 yield row, change
@@ -76,15 +76,15 @@ class Binner:
     def empty_rows(self, values: Array, labels: Array, units: Array) -> Rows:
         d, n = self.layout.nominal.size, labels.size
         grades, cells = np.empty((d, n), np.uint16), np.empty((n, d), CELL)
-        return Rows(np.ascontiguousarray(values[:d]), grades, cells, labels, units)
+        return Rows(values[:d], grades, cells, labels, units)
 
-    def rows(self, values: Array, labels: Array, units: Array) -> Rows:
-        """A batch as trees take it, in the layout now in force."""
-        rows = self.empty_rows(values, labels, units)
+    def rows(self, values: Array, labels: Array, units: Array, span: slice = slice(None)) -> Rows:
+        """Some rows as trees take them, in the layout now in force. Their values stay a view."""
+        rows = self.empty_rows(values[:, span], labels[span], units[span])
         if self._scratch.size < rows.cells.size:
             self._scratch = np.empty(rows.cells.size, CELL)
         bins = self._scratch[: rows.cells.size].reshape(rows.grades.shape)
-        encode(self.layout, rows.values, rows.grades, bins, rows.cells)
+        encode(self.layout, values, span.start or 0, rows.grades, bins, rows.cells)
         return rows
 
     def _review(self, n_classes: int) -> Change | None:
@@ -209,11 +209,13 @@ def _observe_column(watch: Watch, a: int, values: Array, zero: int, start: int, 
 
 
 @kernel
-def encode(layout: Layout, values: Array, grades: Array, bins: Array, cells: Array) -> None:
-    """Fill `grades` and `cells`. `bins` is scratch for the cells before they are turned to rows."""
+def encode(
+    layout: Layout, values: Array, first: int, grades: Array, bins: Array, cells: Array
+) -> None:
+    """Fill `grades` and `cells` from row `first` on. `bins` is scratch for cells by column."""
     n, d = cells.shape
     for a in range(d):
-        column, graded, binned, missing = values[a], grades[a], bins[a], layout.offsets[a]
+        column, graded, binned, missing = values[a][first:], grades[a], bins[a], layout.offsets[a]
         if layout.nominal[a]:
             width = np.int32(layout.offsets[a + 1] - missing)
             for i in range(n):

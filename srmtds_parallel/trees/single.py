@@ -94,7 +94,7 @@ def _begin(desk: Desk, label: int) -> bool:
         if clock.n_rows >= clock.next_review:
             return False
         observe(desk.watch, desk.layout, rows.values, rows.labels, 0)
-    encode(desk.layout, rows.values, rows.grades, desk.bins, rows.cells)
+    encode(desk.layout, rows.values, 0, rows.grades, desk.bins, rows.cells)
     return True
 
 
