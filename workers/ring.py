@@ -4,6 +4,7 @@ It is a mapped memfd. That has no name, so nothing outlives a kill, and it does 
 size of /dev/shm.
 """
 
+import ctypes
 import mmap
 import os
 from collections.abc import Iterable
@@ -14,12 +15,13 @@ from .job import Array
 
 N_SLOTS = 6
 _ALIGNMENT = 64
+_MFD_CLOEXEC = 1
 
 
 class Ring:
     def __init__(self, slot_bytes: int) -> None:
         self._slot_bytes = _aligned(slot_bytes) + 16 * _ALIGNMENT
-        self.descriptor = os.memfd_create("srmtds-ring")
+        self.descriptor = _memfd()
         os.ftruncate(self.descriptor, N_SLOTS * self._slot_bytes)
         self.memory = mmap.mmap(self.descriptor, 0)
 
@@ -38,6 +40,16 @@ class Ring:
     def close(self) -> None:
         os.close(self.descriptor)
         del self.memory  # It is unmapped when the last array that views it goes.
+
+
+def _memfd() -> int:
+    # Pythons built for an old glibc, such as conda-forge's, have no `os.memfd_create`.
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor: int = libc.memfd_create(b"srmtds-ring", _MFD_CLOEXEC)
+    if descriptor < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"cannot make the workers' shared memory: {os.strerror(number)}")
+    return descriptor
 
 
 def _aligned(n_bytes: int) -> int:

@@ -106,3 +106,9 @@ def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
     squeezed, pressure = sizes(6 * 2**20 - 2 * 20 * Settings().max_memory)
     assert pressure
     assert squeezed < free / 2
+
+
+def test_workers_run_on_a_python_built_without_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with toy_pool(2) as pool:
+        assert sums(pool) == EXPECTED
