@@ -153,4 +153,5 @@ def rbf(
 
 def _unit_vectors(random: np.random.Generator, n: int, d: int) -> Array:
     vectors = random.standard_normal((n, d))
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)  # type: ignore[no-any-return]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
