@@ -11,6 +11,7 @@ import numpy as np
 from ..settings import Settings
 from ..streams.block import NO_LABEL, Block
 from ..streams.names import key
+from ..streams.schema import Schema
 from ..streams.shuffling import Shuffler
 from ..streams.source import Source
 
@@ -68,12 +69,11 @@ class Intake:
         self.n_label_changes += block.classes[block.labels[0]] != self.last_label
         self.last_label = block.classes[block.labels[-1]]
 
-    def missing(self, columns: list[str]) -> dict[str, int]:
-        """Missing cells in each column that has any, in the order of `columns`."""
+    def missing(self, schema: Schema) -> dict[str, int]:
+        """Missing cells in each column that has any, in the table's order."""
         present: collections.Counter[str] = collections.Counter()
         names: dict[str, str] = {}
-        places = {key(name): place for place, name in enumerate(columns)}
-        for name in sorted(self.n_present, key=lambda name: places.get(key(name), len(places))):
+        for name in schema.in_table_order(self.n_present):
             present[names.setdefault(key(name), name)] += self.n_present[name]
         return {name: self.n_used - n for name, n in present.items() if n < self.n_used}
 

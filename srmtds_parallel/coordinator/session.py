@@ -205,7 +205,7 @@ class Session:
         sources = filter(None, [self._source, self._test_source])
         return results.report(self._ensemble, scorer) | {
             "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
-            "missing": self._intake.missing(self._schema.columns),
+            "missing": self._intake.missing(self._schema),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),
             "curve": self._prequential.curve.finish() if self._prequential else [],

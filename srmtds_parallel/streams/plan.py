@@ -101,9 +101,20 @@ class Plan:
         weights = self._weights(columns.get(key(self.weight)), faults) if self.weight else None
         nothing = np.full(cells.n_rows, "", dtype=object)
         kept = {n: read_text(columns[key(n)]) if key(n) in columns else nothing for n in self.keep}
-        is_complete = not np.isnan(values.min(initial=0))
-        notes = (*faults.found(), kept, is_complete)
-        block = Block(names, categories, values, classes, labels, weights, cells.absent, *notes)
+        bad, fault = faults.found()
+        block = Block(
+            names,
+            categories,
+            values,
+            classes,
+            labels,
+            weights,
+            absent=cells.absent,
+            bad=bad,
+            fault=fault,
+            kept=kept,
+            is_complete=not np.isnan(values.min(initial=0)),
+        )
         if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
             return block
         if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():

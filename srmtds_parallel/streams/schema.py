@@ -5,6 +5,7 @@ same row are numbered by name, so the order of a file's columns never matters.
 """
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -193,13 +194,17 @@ class Schema:
         kinds = {key(name): "ignored" for name in unused if name}
         return kinds | {key(attribute.name): attribute.kind for attribute in self.attributes}
 
+    def in_table_order(self, names: Iterable[str]) -> list[str]:
+        """Columns that the training table lacks come last."""
+        places = {key(name): place for place, name in enumerate(self.columns)}
+        return sorted(names, key=lambda name: places.get(key(name), len(places)))
+
     def summary(self) -> dict[str, Any]:
         """For reports: attributes in the table's order."""
-        places = {key(name): place for place, name in enumerate(self.columns)}
-        ordered = sorted(self.attributes, key=lambda a: places.get(key(a.name), len(places)))
+        kinds = {attribute.name: attribute.kind for attribute in self.attributes}
         return {
             "target": self.target,
             "classes": list(self.classes.names),
-            "attributes": [{"name": a.name, "kind": a.kind} for a in ordered],
+            "attributes": [{"name": n, "kind": kinds[n]} for n in self.in_table_order(kinds)],
             "ignored": list(self.ignored),
         }
