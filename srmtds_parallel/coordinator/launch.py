@@ -38,11 +38,11 @@ class Crew(contextlib.ExitStack):
 
     def backend(self, n_threads: int = 1) -> "_layer.Backend":
         """A back end with its kernels loaded."""
-        from .._compile import is_cached
+        from .._compile import is_compiled
         from ..model import ensemble, grove, learners
         from ..streams.limits import MAX_CLASSES
 
-        if not self.settings.scheduler and not is_cached(
+        if not self.settings.scheduler and not is_compiled(
             learners.learner_named(self.settings.learner).learn
         ):
             log.info("compiling the %s kernels; later runs start at once", self.settings.learner)
