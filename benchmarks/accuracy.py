@@ -1,5 +1,6 @@
 """The adaptive learner's accuracy, mean of three seeds: `python -m benchmarks.accuracy [parts]`."""
 
+import contextlib
 import logging
 import sys
 from statistics import mean
@@ -9,9 +10,8 @@ from unittest import mock
 import numpy as np
 
 import srmtds_parallel
-from srmtds_parallel.model import learners
+from srmtds_parallel.learners.adaptive import features, learner, memory, state
 from srmtds_parallel.report.text import table
-from srmtds_parallel.trees import adaptive, features
 
 from . import product, streams
 
@@ -64,35 +64,40 @@ def other_figures(loaded: dict[str, product.Loaded]) -> None:
 
 def parts(loaded: dict[str, product.Loaded]) -> None:
     """What is lost when each part is taken away."""
-    tempers, rates = adaptive.TEMPERS, learners.ADAPTIVE_RATES
 
-    def with_tempers(changed: list[Any]) -> Any:
-        return mock.patch("srmtds_parallel.trees.adaptive_memory.TEMPERS", changed)
+    def with_trees(**changes: float) -> Any:
+        changed = [tree._replace(**changes) for tree in state.TREE_HYPERPARAMETERS]
+        return mock.patch.object(state, "TREE_HYPERPARAMETERS", changed)
 
-    describe = features.describe
+    def without_rates(*names: str) -> Any:
+        changed = state.LEAF_RATES._replace(**dict.fromkeys(names, np.float32(0)))
+        return mock.patch.object(state, "LEAF_RATES", changed)
 
-    def without_steps(scaling: Any, described: Any) -> None:
-        describe(scaling, described)
-        described.norms[:] = np.inf
+    def without_steps(scaling: Any, filled: Any) -> None:
+        features.fill_features(scaling, filled)
+        filled.norms[:] = np.inf
+
+    def one_candidate(n_attributes: int) -> int:
+        return min(n_attributes, 1)
 
     without = {
-        "gradient steps": mock.patch("srmtds_parallel.trees.features.describe", without_steps),
-        "splits": with_tempers([(step, 100, *rest) for step, _, *rest in tempers]),
-        "best of a few": mock.patch(
-            "srmtds_parallel.trees.adaptive_memory.n_candidates", lambda d: min(d, 1)
-        ),
-        "restarts": with_tempers([(*rest, 0) for *rest, _ in tempers]),
-        "nearness": mock.patch.dict(rates, nearness_step=0, nearness_start=0),
-        "recent shares": mock.patch.dict(rates, recent_step=0),
-        "tempers": with_tempers(tempers[:1]),
-        "weighted vote": mock.patch.object(learners, "VOTE_RATE", 1e-12),
+        "gradient steps": [mock.patch.object(learner, "fill_features", without_steps)],
+        "splits": [with_trees(split_threshold=100)],
+        "several candidates": [
+            mock.patch.object(module, "n_candidates", one_candidate) for module in (state, memory)
+        ],
+        "restarts": [with_trees(drift_threshold=0)],
+        "nearness": [without_rates("nearness", "nearness_start")],
+        "recent shares": [without_rates("recent")],
+        "varied hyperparameters": [with_trees(**state.TREE_HYPERPARAMETERS[0]._asdict())],
+        "weighted vote": [mock.patch.object(learner, "VOTE_RATE", 1e-12)],
     }
     whole, rows = {name: accuracy(data) for name, data in loaded.items()}, {}
-    for part, patch in without.items():
-        with patch:
-            learners.learner_named.cache_clear()
+    for part, patches in without.items():
+        with contextlib.ExitStack() as stack:
+            for patch in patches:
+                stack.enter_context(patch)
             losses = {name: whole[name] - accuracy(data) for name, data in loaded.items()}
-        learners.learner_named.cache_clear()
         most = max(losses, key=losses.__getitem__)
         rows[f"{part} (most on {most})"] = [mean(losses.values()), losses[most]]
     _show(["without", "mean loss", "largest loss"], rows)

@@ -4,10 +4,11 @@ import time
 from typing import Any, NamedTuple
 
 from srmtds_parallel._layer import InlineBackend
-from srmtds_parallel.coordinator.prequential import Prequential
-from srmtds_parallel.model import ensemble, grove
+from srmtds_parallel.evaluation.prequential import Prequential
+from srmtds_parallel.model import ensemble, members
+from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.schema import Batch, Schema
+from srmtds_parallel.streams.rows.schema import Batch, Schema
 from srmtds_parallel.streams.source import Source
 
 
@@ -22,18 +23,18 @@ class Loaded(NamedTuple):
 
 def load(data: object, **settings: Any) -> Loaded:
     schema = Schema()
-    source = Source([str(data)], Settings.of(settings))
-    batches = [schema.learn(block) for block in source.blocks()]
-    source.describe(schema)
+    source = Source([str(data)], Settings.of(settings), Notices())
+    batches = [schema.learn(block, Notices()) for block in source.blocks()]
     return Loaded(schema, [Batch.joined([batch], len(schema.attributes)) for batch in batches])
 
 
 def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
     """A trained ensemble, and the CPU seconds of all its learning, shared work included."""
-    ensemble.warm_up()
-    grove.warm_up(settings.get("learner", "srmtds"))
+    checked = Settings.of(settings)
+    ensemble.warm_up(checked.learner)
+    members.warm_up(checked.description.reference)
     start = time.process_time()
-    trained = ensemble.Ensemble(Settings.of(settings), rows.schema, InlineBackend())
+    trained = ensemble.Ensemble(checked, rows.schema, InlineBackend(), Notices())
     for batch in rows.batches:
         trained.learn(batch)
     return trained, time.process_time() - start
@@ -42,7 +43,7 @@ def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
 def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], float]:
     """The vote's metrics, and the CPU seconds of predicting, scoring and learning every row."""
     empty, _ = train(Loaded(rows.schema, []), **settings)
-    start, tests = time.process_time(), Prequential(empty)
+    start, tests = time.process_time(), Prequential(empty, Notices())
     for batch in rows.batches:
         tests.take(batch)
     seconds = time.process_time() - start

@@ -17,14 +17,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
+from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.machine import keep_freed_memory
-from srmtds_parallel.coordinator.stopping import Stop
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.experiments.scale import scale
+from srmtds_parallel.notices import Notices
 from srmtds_parallel.report.text import table
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.source import Source
-from srmtds_parallel.streams.writing import generate
+from srmtds_parallel.streams.output.writing import generate
+from srmtds_parallel.streams.source import Purpose, Source
 
 from . import moa, product, streams
 from .cluster import local_cluster
@@ -68,7 +69,8 @@ class Bench:
         ):
             test = spec.replace(f"rows={self._n}", f"rows={self._n // 10},seed=1")
             rows, files = product.load(spec), [self._file(each, "arff") for each in (spec, test)]
-            blocks = list(Source([test], Settings(), schema=rows.schema).blocks())
+            source = Source([test], Settings(), Notices(), 1, Purpose.TEST, rows.schema)
+            blocks = list(source.blocks())
             ours: dict[str, list[moa.Timed]] = {name: [] for name in learners.split()}
             theirs = []
             with pinned(1), moa.warm_jvm() as measure:
@@ -78,9 +80,7 @@ class Bench:
                     for name, rounds in ours.items():
                         model, seconds = product.train(rows, learner=name)
                         start = time.process_time()
-                        accuracy = score(model, blocks, Stop(), lambda _: None).metrics()[
-                            "accuracy"
-                        ]
+                        accuracy = score([model], blocks, JobControl())[0].metrics()["accuracy"]
                         rounds.append(moa.Timed(seconds, time.process_time() - start, accuracy))
             for name, rounds in ours.items():
                 for at, phase in enumerate(("training", "predicting")[: 1 + (name == "srmtds")]):
@@ -199,7 +199,7 @@ class Bench:
             ),
         }
         for name, (data, settings) in jobs.items():
-            report = scale([data], settings, [2], [2], self._n_rounds, lambda _: None)
+            report = scale([data], settings, [2], [2], self._n_rounds, JobControl())
             baseline, two = report["runs"]
             remark = f"{two['wall_seconds']:.3g} s against {baseline['wall_seconds']:.3g} s"
             yield Line(f"two workers, {name}: the baseline", [two["speedup"]], "x", remark)

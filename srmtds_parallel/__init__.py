@@ -5,13 +5,13 @@ import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._version import __version__ as __version__
 from .errors import InputError, RunError
 
 if TYPE_CHECKING:
     from .model.api import Model
 
 __all__ = ["InputError", "Model", "RunError", "run"]
-__version__ = "0.1.0"
 
 _Path = str | os.PathLike[str]
 
@@ -30,7 +30,9 @@ def run(
     """
     from ._values import PATHS
     from .coordinator import launch
+    from .coordinator.job_control import JobControl
     from .coordinator.stopping import Stop
+    from .notices import Notices, to_log
     from .settings import Settings, read_config
 
     def abort(_: int) -> None:
@@ -44,7 +46,7 @@ def run(
     settings |= {"scheduler": client.scheduler.address} if client else {}
     checked = Settings.of((read_config(config) if config else {}) | settings)
     with Stop().on([signal.SIGINT], abort) as stop:
-        report = launch.run(paths, checked, stop, client=client)
+        report = launch.run(paths, checked, JobControl(stop, Notices(to_log)), client)
     if checked.report:
         from .report import run_page
 

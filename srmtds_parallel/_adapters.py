@@ -1,10 +1,14 @@
-"""What the two adapters share: constructor arguments that derive from the settings."""
+"""What the two adapters share: constructor arguments that derive from the settings, and pickles."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .settings import DECLARATIONS, LEARNER
+from ._declarations import LEARNER
+from ._locks import lock_of
+from .model.api import Model
+from .model.local import LocalModel
+from .settings import DECLARATIONS
 
 SETTINGS = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
 SETTINGS["nominal"] = SETTINGS["ranges"] = None  # River cannot inspect an empty tuple.
@@ -28,3 +32,20 @@ def constructor(**more: Any) -> Callable[..., None]:
 
 def settings_of(adapter: Any) -> dict[str, Any]:
     return {name: getattr(adapter, name) for name in SETTINGS}
+
+
+def get_state(adapter: Any) -> dict[str, Any]:
+    """The adapter at one moment, in plain types, so that no pickle names a private class."""
+    with lock_of(adapter):
+        state = dict(vars(adapter))
+        if "_model" in state:
+            state["_model"] = state["_model"].pickled()
+        return state
+
+
+def set_state(adapter: Any, state: dict[str, Any]) -> None:
+    """An older pickle may hold a whole `Model`, and may lack some settings."""
+    vars(adapter).update(SETTINGS | state)
+    if (model := state.get("_model")) is not None:
+        pickled = model.__getstate__() if isinstance(model, Model) else model
+        adapter._model = LocalModel.unpickled(pickled)

@@ -1,4 +1,8 @@
-"""The one door to the process layer. Each module loads when a name from it is first used."""
+"""The names that this package takes from the process layer.
+
+Each module loads when a name from it is first used. The layer is `workers` in a checkout and to
+mypy, but `srmtds_parallel.workers` in a wheel.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workers.backend import Backend as Backend
     from workers.cluster import ClusterBackend as ClusterBackend
-    from workers.cluster import ClusterError as ClusterError
+    from workers.discovery import ClusterError as ClusterError
     from workers.forkserver import ForkServer as ForkServer
     from workers.forkserver import die_with as die_with
     from workers.inline import InlineBackend as InlineBackend
@@ -19,7 +23,7 @@ else:
     _MODULES = {
         "Backend": "backend",
         "ClusterBackend": "cluster",
-        "ClusterError": "cluster",
+        "ClusterError": "discovery",
         "ForkServer": "forkserver",
         "die_with": "forkserver",
         "InlineBackend": "inline",

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_MULTIPLES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 class Kind(NamedTuple):
@@ -44,16 +44,25 @@ def number(low: float, high: float, ends: str = "[]") -> Kind:
     return Kind("X", f"a number {lower} {low:g} and {upper} {high:g}", parse)
 
 
+def key_of(names: Collection[str]) -> Kind:
+    """`names` may still grow."""
+
+    def parse(value: Any) -> str:
+        _require(str(value).lower() in names)
+        return str(value).lower()
+
+    return Kind("|".join(names), "one of " + ", ".join(names), parse)
+
+
 def choice(*names: str) -> Kind:
-    by_name = {name: name for name in names}
-    return Kind("|".join(names), "one of " + ", ".join(names), lambda v: by_name[str(v).lower()])
+    return key_of(names)
 
 
 def _size(value: Any) -> int:
     match = re.fullmatch(r"([\d.]+)\s*([KMGT]?)I?B?", str(value).strip().upper())
     if match is None:
         raise ValueError
-    n_bytes = int(float(match[1]) * _UNITS[match[2]])
+    n_bytes = int(float(match[1]) * _MULTIPLES[match[2]])
     _require(0 < n_bytes <= 2**50)
     return n_bytes
 

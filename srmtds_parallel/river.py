@@ -1,5 +1,8 @@
 """The River adapter."""
 
+from collections.abc import Mapping
+from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 try:
@@ -7,9 +10,9 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs River: install the `river` extra") from error
 
-from ._adapters import constructor, settings_of
-from .model.api import Model
-from .model.single import RowByRow, is_possible
+from ._adapters import constructor, get_state, set_state, settings_of
+from ._locks import lock_of
+from .model.local import LocalModel
 
 __all__ = ["SRMTDSClassifier"]
 
@@ -18,7 +21,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
     Takes the learner's settings and `nominal` keys. Text values are categories, and a key that is
-    absent is missing.
+    absent is missing. Threads may share it.
 
     >>> model = SRMTDSClassifier(trees=3)
     >>> for sky, plan in [("sun", "out"), ("rain", "in")] * 9:
@@ -28,63 +31,67 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     """
 
     __init__ = constructor()
-    _model: Model | None = None
-    _quick: RowByRow | None = None
-    _labels: dict[Any, int]  # The model sees their places here, so any kind of label will do.
+    __getstate__, __setstate__ = get_state, set_state
+    _model: LocalModel | None = None
+    # The model sees each label's code, so any kind of label will do. Codes from the model's
+    # `n_classes` on are left over from a call that was refused or interrupted.
+    _labels: Mapping[Any, int] = MappingProxyType({})
 
     @property
     def _multiclass(self) -> bool:
         return True
 
-    def _started(self) -> Model:
-        if self._model is None:
-            self._model, self._labels = Model(target="(y)", **settings_of(self)), {}
-        self._model._frames.needs_every_column = False
-        return self._model
-
-    def _learn(self, rows: Any, labels: Any) -> None:
-        model, known = self._started(), self._labels
-        codes = {
-            label: len(known) + at
-            for at, label in enumerate(dict.fromkeys(y for y in labels if y not in known))
-        }
-        self._quick = None
-        model.learn(rows, [known.get(label, codes.get(label)) for label in labels])
-        known |= codes
-
-    def _quickly(self) -> RowByRow | None:
-        if self._quick is None and self._model and is_possible(self._model._ensemble):
-            self._quick = RowByRow(self._model._ensemble)
-        return self._quick
+    def _learn(self, rows: Any, labels: list[Any]) -> None:
+        model = self._model
+        if model is None or not model.n_classes:
+            model = LocalModel.new(1, settings_of(self) | {"target": "(y)"})
+        codes = dict(islice(self._labels.items(), model.n_classes))
+        coded = [codes.setdefault(label, len(codes)) for label in labels]
+        self.__dict__.update(_model=model, _labels=codes)
+        model.learn(rows, coded, needs_every_column=False)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        quick = self._quick or self._quickly()
-        if not (quick and y in self._labels and quick.learn(x, self._labels[y])):
+        with lock_of(self):
+            model, code = self._model, self._labels.get(y)
+            if model is not None and code is not None:
+                fast = model.dict_rows or model.new_dict_rows()
+                if fast and fast.learn(x, code):
+                    return
             self._learn([x], [y])
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """Empty before any learning."""
-        if self._model is None:
-            return {}
-        quick = self._quick or self._quickly()
-        shares = (quick and quick.predict(x)) or self._started().predict_proba([x])[0].tolist()
-        return dict(zip(self._labels, shares, strict=False))
+        with lock_of(self):
+            if (model := self._model) is None:
+                return {}
+            fast = model.dict_rows or model.new_dict_rows()
+            if fast and fast.predict(x) is not None:
+                probabilities = fast.probabilities
+            else:
+                [probabilities] = model.predict_proba([x], needs_every_column=False)
+            return dict(zip(self._labels, probabilities.tolist(), strict=False))
 
     def predict_one(self, x: dict[Any, Any], **options: Any) -> Any:
-        if self._quick and (shares := self._quick.predict(x)):
-            return [*self._labels][shares.index(max(shares))]
-        return super().predict_one(x, **options)
+        with lock_of(self):
+            fast = self._model and self._model.dict_rows
+            if fast and (code := fast.predict(x)) is not None:
+                return [*self._labels][code]
+            return super().predict_one(x, **options)
 
     def learn_many(self, X: Any, y: Any) -> None:
-        self._learn(X, list(y))
+        with lock_of(self):
+            self._learn(X, list(y))
 
     def predict_proba_many(self, X: Any) -> Any:
         import pandas
 
         index = getattr(X, "index", None)
-        if self._model is None:
-            return pandas.DataFrame(index=index)
-        return pandas.DataFrame(self._started().predict_proba(X), index, list(self._labels))
+        with lock_of(self):
+            if (model := self._model) is None or not model.n_classes:
+                return pandas.DataFrame(index=index)
+            probabilities = model.predict_proba(X, needs_every_column=False)
+            return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_quick"}
+    def clone(self, *arguments: Any, **options: Any) -> Any:
+        with lock_of(self):
+            return super().clone(*arguments, **options)

@@ -17,11 +17,12 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
 
-from ._adapters import constructor, settings_of
-from .coordinator.machine import usable_cpus
-from .model.api import Model
-from .streams.block import Array
-from .streams.names import key
+from ._adapters import constructor, get_state, set_state, settings_of
+from ._cpus import usable_cpus
+from ._locks import lock_of
+from ._names import key
+from ._types import Array
+from .model.local import LocalModel
 
 __all__ = ["SRMTDSClassifier"]
 
@@ -30,7 +31,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
     Takes the learner's settings, `nominal` columns, `n_jobs` threads, and `random_state` as another
-    way to give `seed`. Text columns and missing values need no preparation.
+    way to give `seed`. Text columns and missing values need no preparation. Threads may share it.
 
     >>> X, y = [["sun", 20], ["rain", None]] * 9, ["out", "in"] * 9
     >>> SRMTDSClassifier(trees=3).fit(X, y).predict([["rain", 20]]).tolist()
@@ -38,8 +39,10 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     __init__ = constructor(n_jobs=None, random_state=None)
+    __getstate__, __setstate__ = get_state, set_state
     classes_: Array
-    _model: Model
+    _model: LocalModel
+    _labels: dict[Any, int]  # The model sees each label's code, so any kind of label will do.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -56,25 +59,45 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SRMTDSClassifier":
         """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted."""
-        if hasattr(self, "_model"):
-            del self._model
-        X, y = self._prepare(X, y, None)
-        order = np.random.default_rng(self._seed).permutation(y.size)
-        weights = self._weights(y, sample_weight)
-        X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
-        self._model.learn(X, y[order], None if weights is None else weights[order])
+        with lock_of(self):
+            draft = self._draft()
+            draft.__dict__.pop("_model", None)
+            X, y = draft._prepare(X, y, None)
+            order = np.random.default_rng(draft._seed).permutation(y.size)
+            weights = draft._weights(y, sample_weight)
+            X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
+            self._learn_as(draft, X, y[order], None if weights is None else weights[order])
         return self
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> "SRMTDSClassifier":
         """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
-        X, y = self._prepare(X, y, classes)
-        self._model.learn(X, y, self._weights(y, sample_weight))
+        with lock_of(self):
+            draft = self._draft()
+            X, y = draft._prepare(X, y, classes)
+            self._learn_as(draft, X, y, draft._weights(y, sample_weight))
         return self
 
+    def _draft(self) -> "SRMTDSClassifier":
+        """A copy that shares the model. Checking input sets attributes, and may then refuse it."""
+        draft = object.__new__(type(self))
+        draft.__dict__.update(self.__dict__)
+        return draft
+
+    def _learn_as(self, draft: "SRMTDSClassifier", X: Any, y: Array, weights: Array | None) -> None:
+        """Take on the draft's attributes, unless the call fails before it has learned a row."""
+        before, n_rows = self.__dict__, draft._model.n_rows
+        try:
+            self.__dict__ = draft.__dict__
+            draft._model.learn(X, y, weights)
+        except BaseException:
+            if draft._model.n_rows == n_rows:
+                self.__dict__ = before
+            raise
+
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
-        """The rows, and the labels as places in `_labels`, so that any kind of label will do."""
+        """The rows, and the labels' codes."""
         if y is None:
             raise ValueError("this classifier requires y to be passed, but the target y is None")
         is_first = not hasattr(self, "_model")
@@ -88,6 +111,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         earlier = [] if is_first else [self.classes_]
         self.classes_ = unique_labels(y, *earlier, *([] if classes is None else [classes]))
         distinct, inverse = np.unique(y, return_inverse=True)
+        self._labels = {} if is_first else dict(self._labels)
         codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
         return X, np.array(codes)[inverse]
 
@@ -106,26 +130,27 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.class_weight, dict):
             settings["class_weight"] = None
         threads = n_jobs if n_jobs > 0 else max(1, usable_cpus() + 1 + n_jobs)
-        self._model, self._seed = Model(threads=threads, **settings), settings["seed"]
-        self._labels: dict[Any, int] = {}
+        self._model, self._seed = LocalModel.new(threads, settings), settings["seed"]
 
     def predict_proba(self, X: Any) -> Array:
-        check_is_fitted(self, "_model")
-        known = self._model.predict_proba(self._rows(X, reset=False))
-        labels = list(self._labels)
-        columns = np.searchsorted(self.classes_, [labels[code] for code in self._model.classes])
-        probabilities = np.zeros((len(known), self.classes_.size))
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            known, labels = self._model.predict_proba(self._rows(X, reset=False)), [*self._labels]
+            columns = np.searchsorted(self.classes_, [labels[code] for code in self._model.classes])
+            probabilities = np.zeros((len(known), self.classes_.size))
         probabilities[:, columns] = known
         return probabilities
 
     def predict(self, X: Any) -> Array:
-        best = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[best]
+        with lock_of(self):
+            best = self.predict_proba(X).argmax(axis=1)
+            labels: Array = self.classes_[best]
         return labels
 
     @property
     def feature_importances_(self) -> Array:
-        check_is_fitted(self, "_model")
-        shares = {key(name): share for name, share in self._model.importance.items()}
-        names = self._model._schema.columns[: self.n_features_in_]
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            shares = {key(name): share for name, share in self._model.importance().items()}
+            names = self._model.columns[: self.n_features_in_]
         return np.array([shares.get(key(name), 0.0) for name in names])

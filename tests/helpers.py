@@ -11,19 +11,23 @@ import psutil
 
 from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator import launch
-from srmtds_parallel.coordinator.stopping import Stop
+from srmtds_parallel.coordinator.job_control import JobControl
+from srmtds_parallel.learners import REGISTRY
 from srmtds_parallel.model.ensemble import Ensemble
-from srmtds_parallel.settings import DEFAULT_TREES, Settings
-from srmtds_parallel.streams.schema import Batch, Schema
-from srmtds_parallel.streams.source import Source
+from srmtds_parallel.model.file import codec
+from srmtds_parallel.notices import Notices, to_log
+from srmtds_parallel.settings import Settings
+from srmtds_parallel.streams.rows.schema import Batch, Schema
+from srmtds_parallel.streams.source import Purpose, Source
+from srmtds_parallel.trees.binning.encoding import Encoder
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
-LEARNERS = {name: {"learner": name} for name in DEFAULT_TREES}
+LEARNERS = {name: {"learner": name} for name in REGISTRY}
 
 
 def run(data, **settings):
-    return launch.run([str(data)], Settings.of({"workers": 0} | settings), Stop())
+    return launch.run([str(data)], Settings.of({"workers": 0} | settings), JobControl())
 
 
 def errors(report):
@@ -98,7 +102,11 @@ def mixed_table(n, seed=0):
 def read(*paths, schema=None, **settings):
     """The rows of some inputs as dicts, with the label under `None`."""
     rows = []
-    for block in Source(list(map(str, paths)), Settings.of(settings), schema=schema).blocks():
+    purpose = Purpose.TEST if schema else Purpose.TRAIN
+    source = Source(
+        list(map(str, paths)), Settings.of(settings), Notices(to_log), 1, purpose, schema
+    )
+    for block in source.blocks():
         for row in range(len(block)):
             cells = {None: block.classes[block.labels[row]] if block.labels[row] >= 0 else None}
             for name, names, x in zip(block.names, block.categories, block.values, strict=True):
@@ -113,9 +121,10 @@ class Trained:
 
     def __init__(self, data, after_batch=lambda _: None, **settings):
         self.schema, settings = Schema(), Settings.of(settings)
-        self.ensemble = Ensemble(settings, self.schema, InlineBackend())
-        self.grove = self.ensemble.pool.backend.job
-        self.batches = [self.schema.learn(b) for b in Source([str(data)], settings).blocks()]
+        backend, notices = InlineBackend(), Notices()
+        self.ensemble, self.job = Ensemble(settings, self.schema, backend, notices), backend.job
+        blocks = Source([str(data)], settings, notices).blocks()
+        self.batches = [self.schema.learn(block, notices) for block in blocks]
         for batch in self.batches:
             for start in range(0, batch.labels.size, settings.batch_size):
                 self.ensemble.learn(batch.part(start, start + settings.batch_size))
@@ -123,17 +132,21 @@ class Trained:
 
     @property
     def trees(self):
-        return self.grove.trees
+        return self.job.members
 
     @property
     def layout(self):
-        return self.ensemble.binner.layout
+        return self.ensemble.layout
+
+    def rows(self, values, labels):
+        weights = np.full(labels.size, 16, np.uint16)
+        return Encoder().rows(self.layout, values, labels, weights, slice(None))
 
     def tree_bytes(self):
-        return [b"".join(array.tobytes() for array in tree) for tree in self.trees]
+        return [codec.encode(tree) for tree in self.trees]
 
     def answers(self, values):
         """Each tree's probabilities, (trees, rows, classes)."""
         parts, labels = [], np.zeros(values.shape[1], np.int32)
-        self.ensemble.predict(Batch(values, labels), lambda a: parts.append(a.trees.copy()))
+        self.ensemble.predict(Batch(values, labels), lambda a: parts.append(a.members.copy()))
         return np.concatenate(parts, axis=1)

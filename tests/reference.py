@@ -5,7 +5,8 @@ import itertools
 import math
 from fractions import Fraction
 
-from srmtds_parallel.trees import bayes, storage
+from srmtds_parallel.trees.core import storage
+from srmtds_parallel.trees.counting import bayes
 
 
 def entropy(points):
@@ -48,7 +49,7 @@ def route(tree, row):
             return at
 
 
-def cell(layout, attribute, value):
+def bin_of(layout, attribute, value):
     missing, end = map(int, layout.offsets[attribute : attribute + 2])
     if math.isnan(value):
         return missing
@@ -60,14 +61,18 @@ def cell(layout, attribute, value):
 def bayes_probabilities(tree, layout, row):
     """In exact arithmetic: P(class) times the product of the smoothed P(value | class)."""
     at, smoothing = route(tree, row), Fraction(bayes.SMOOTHING)
-    blocks = [
-        tree.blocks[b].tolist() if b >= 0 else [0] * layout.n_cells for b in tree.block_of[at]
+    histograms = [
+        tree.statistics[b].tolist() if b >= 0 else [0] * layout.n_bins
+        for b in tree.statistics_of[at]
     ]
     scores = [Fraction(count) for count in tree.counts[at]]
     for attribute, value in enumerate(row):
         missing, end = layout.offsets[attribute : attribute + 2]
-        place = cell(layout, attribute, value)
-        hits, known = [b[place] for b in blocks], [sum(b[missing + 1 : end]) for b in blocks]
+        place = bin_of(layout, attribute, value)
+        hits, known = (
+            [b[place] for b in histograms],
+            [sum(b[missing + 1 : end]) for b in histograms],
+        )
         if place != missing and sum(hits):
             pooled = Fraction(sum(hits), sum(known))
             for label in range(len(scores)):

@@ -1,4 +1,4 @@
-"""A job that knows nothing of trees: each unit keeps a running sum."""
+"""A job that knows nothing of trees: each member keeps a running sum."""
 
 import logging
 import struct
@@ -13,19 +13,19 @@ def warm_up(_):
 class Sums:
     allowance = 2**20
 
-    def __init__(self, spec, units):
-        self.units, self.sums, self.ballast = units, [0.0] * len(units), []
+    def __init__(self, spec, members):
+        self.members, self.sums, self.ballast = members, [0.0] * len(members), []
 
     def handle(self, task, answers):
         if task.mode == "leak":
             self.ballast.append(np.ones(task.details, np.uint8))
         elif task.mode == "log":
-            logging.getLogger("srmtds").warning("100%s of %s", "%", list(self.units))
+            logging.getLogger("srmtds.workers").warning("100%s of %s", "%", list(self.members))
         elif task.mode == "fail":
             raise KeyError("the job's own fault")
         elif task.mode == "add":
-            for at, unit in enumerate(self.units):
-                self.sums[at] += unit * task.arrays["x"].sum()
+            for at, member in enumerate(self.members):
+                self.sums[at] += member * task.arrays["x"].sum()
                 if answers is not None:
                     answers[at] = self.sums[at]
         return len(self.ballast)

@@ -14,10 +14,10 @@ class Backend(Protocol):
     batch_bytes: int  # The size to aim at for a task and its answers together.
     can_lose_workers: bool
 
-    def start(self, worker: int, units: range) -> None:
+    def start(self, worker: int, members: range) -> None:
         """Begin a worker, in place of any that had this number."""
 
-    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
+    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
         """Make a task ready for `send`, once for all workers. Returns where answers will be."""
 
     def send(self, worker: int, sequence: int) -> None:
@@ -27,7 +27,10 @@ class Backend(Protocol):
         """Give one worker a task that is not staged. It writes no answers."""
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
-        """News from workers: a `sequence` with its `reply`, an `error`, or a cause of `death`."""
+        """What workers have sent: a `sequence` with its `reply`, an `error` or a cause of `death`.
+
+        A message may also have a `warning` for the user, or only that.
+        """
 
     def finish(self, sequence: int) -> None:
         """Forget a staged task."""

@@ -5,10 +5,10 @@ coordinator --> a thread for each link --(exchange)--> Host actor --> its own th
 
 import collections
 import contextlib
-import logging
 import queue
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import distributed
@@ -16,88 +16,69 @@ import msgpack
 import numpy as np
 
 from .backend import UNNUMBERED
+from .discovery import QUIET_SECONDS, ClusterError, Discovery
 from .host import Host
 from .job import Array, Task, WorkerError
-from .logs import Receiver
+from .logs import log, log_received
 from .messages import Message, describe, message_for
 
 _CONNECT_SECONDS = 5
-_SECONDS_FOR_A_WORKER = 5  # A cluster may be starting, or restarting a worker.
-
-
-class ClusterError(ValueError):
-    """The cluster cannot be used as it is."""
-
-
-def _addresses(client: Any) -> list[str]:
-    return sorted(client.nthreads())
-
-
-def _await_addresses(client: Any, but: set[str]) -> list[str]:
-    deadline = time.monotonic() + _SECONDS_FOR_A_WORKER
-    while (
-        not (found := [a for a in _addresses(client) if a not in but])
-        and time.monotonic() < deadline
-    ):
-        time.sleep(0.1)
-    return found
-
-
-def _check_versions(client: Any, addresses: list[str], package: str, version: str) -> None:
-    def probe() -> str | None:  # Nested, so that it travels whole to a worker without this package.
-        import importlib
-
-        try:
-            return str(importlib.import_module(package).__version__)
-        except ImportError:
-            return None
-
-    for address, found in client.run(probe, workers=addresses).items():
-        if found != version:
-            has = f"has version {found} of" if found else "cannot import"
-            raise ClusterError(
-                f"the Dask worker {address} {has} {package}; install {version} there"
-            )
 
 
 class _Link(threading.Thread):
     """Carries one worker's messages, in order, until it is told to stop or the worker is lost."""
 
-    def __init__(self, client: Any, address: str, worker: int, setup: Any, news: Any) -> None:
-        super().__init__(name=f"srmtds-link-{worker}", daemon=True)
+    def __init__(
+        self,
+        discovery: Discovery,
+        address: str,
+        setup: list[Any],
+        deliver: Callable[[Message], None],
+    ) -> None:
+        super().__init__(name="srmtds-link", daemon=True)
         self.address, self.outbox, self.stopped = address, queue.SimpleQueue[bytes](), False
-        self._client, self._worker, self._news = client, worker, news
-        self.future = client.submit(Host, *setup, actor=True, workers=[address], pure=False)
+        self._discovery, self._client, self._deliver = discovery, discovery.client, deliver
+        self.instance = discovery.instance_at(address)
+        self._is_up = False  # From its first reply on, the pool times the worker.
+        self.future = self._client.submit(Host, *setup, actor=True, workers=[address], pure=False)
         self.start()
 
     def _result(self, pending: Any) -> Any:
+        started, has_warned = time.monotonic(), False
         while not self.stopped:
             with contextlib.suppress(TimeoutError):
                 return pending.result(timeout=0.5)
-            if self.address not in _addresses(self._client):
+            if self.address not in self._client.nthreads():
                 break
+            waited = 0 if self._is_up else time.monotonic() - started
+            if waited > self._discovery.timeout:
+                raise TimeoutError(f"it was busy with other work for {waited:.0f} s")
+            if waited > QUIET_SECONDS and not has_warned:
+                self._deliver({"warning": self._discovery.waiting_for(self.address)})
+                has_warned = True
         raise ConnectionError("it has left the cluster")
 
     def run(self) -> None:
         with self._client.as_current():  # An actor's handle talks through the current client.
-            self._carry()
+            try:
+                self._carry(self._result(self.future))
+            except Exception as error:
+                if not self.stopped:
+                    self._deliver({"death": f"was lost at {self.address} ({error})"})
 
-    def _carry(self) -> None:
-        try:
-            host, n_owed = self._result(self.future), 0
-            while not self.stopped:
-                messages = []
-                with contextlib.suppress(queue.Empty):
-                    messages.append(self.outbox.get(block=not n_owed, timeout=0.2))
-                    while True:
-                        messages.append(self.outbox.get_nowait())
-                if n_owed := n_owed + len(messages):
-                    for reply in map(msgpack.unpackb, self._result(host.exchange(messages))):
-                        n_owed -= "log" not in reply
-                        self._news.put((self._worker, reply))
-        except Exception as error:
-            if not self.stopped:
-                self._news.put((self._worker, {"death": f"was lost at {self.address} ({error})"}))
+    def _carry(self, host: Any) -> None:
+        n_unanswered = 0
+        while not self.stopped:
+            messages = []
+            with contextlib.suppress(queue.Empty):
+                messages.append(self.outbox.get(block=not n_unanswered, timeout=0.2))
+                while True:
+                    messages.append(self.outbox.get_nowait())
+            if n_unanswered := n_unanswered + len(messages):
+                for reply in map(msgpack.unpackb, self._result(host.exchange(messages))):
+                    n_unanswered -= "log" not in reply
+                    self._is_up = True
+                    self._deliver(reply)
 
 
 class ClusterBackend:
@@ -106,17 +87,25 @@ class ClusterBackend:
     can_lose_workers = True
 
     def __init__(
-        self, scheduler: Any, n_workers: int | None, n_units: int, preload: list[str], version: str
+        self,
+        scheduler: Any,
+        n_workers: int | None,
+        n_members: int,
+        preload: list[str],
+        version: str,
+        timeout: float,
+        warn: Callable[[str], None],
     ) -> None:
-        """`scheduler` is an address or a client. `preload` is `module:function`, then its input."""
+        """`scheduler` is an address or a client. `preload` is `module:function`, then its input.
+
+        No wait for a Dask worker lasts over `timeout` seconds, and `warn` is told of long ones.
+        """
         self._links: dict[int, _Link] = {}
         self._client, self._owns_client = scheduler, isinstance(scheduler, str)
-        self._setup = [*preload, logging.getLogger("srmtds").getEffectiveLevel()]
-        self._news: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
+        self._setup = [*preload, log.getEffectiveLevel()]
+        self._messages: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
         self._staged: dict[int, tuple[bytes, Array | None]] = {}
-        self._units: dict[int, range] = {}
-        self._lost: set[str] = set()
-        self._logs, self._version = Receiver(), (preload[0].partition(".")[0], version)
+        self._members: dict[int, range] = {}
         try:
             if self._owns_client:
                 self._client = distributed.Client(
@@ -127,31 +116,37 @@ class ClusterBackend:
                 )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+        package = preload[0].partition(".")[0]
+        self._discovery = Discovery(self._client, package, version, timeout, warn)
         try:
-            if not (addresses := _await_addresses(self._client, set())):
-                raise ClusterError("the Dask cluster has no workers; start some with `dask worker`")
-            _check_versions(self._client, addresses, *self._version)
+            addresses = self._discovery.addresses()
         except BaseException:
             self.close()
             raise
-        self.n_workers = n_workers or min(len(addresses), n_units)
+        self.n_workers = n_workers or min(len(addresses), n_members)
 
-    def start(self, worker: int, units: range) -> None:
+    def start(self, worker: int, members: range) -> None:
         try:
             if old := self._links.pop(worker, None):
-                self._lost.add(old.address)
+                self._discovery.give_up(old.instance)
                 old.future.cancel()
-            if not (addresses := _await_addresses(self._client, self._lost)):
-                raise WorkerError(f"no Dask worker is left to take the place of worker {worker}")
             load = collections.Counter(link.address for link in self._links.values())
-            address, self._units[worker] = min(addresses, key=load.__getitem__), units
-            self._links[worker] = _Link(self._client, address, worker, self._setup, self._news)
+            address = min(self._discovery.addresses(), key=load.__getitem__)
+            self._members[worker] = members
+            self._links[worker] = _Link(
+                self._discovery,
+                address,
+                self._setup,
+                lambda message: self._messages.put((worker, message)),
+            )
+        except ClusterError as error:
+            raise WorkerError(f"worker {worker} cannot start: {error}") from None
         except (OSError, distributed.client.ClosedClientError) as error:
             raise WorkerError(f"the Dask scheduler has gone: {error}") from None
 
-    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
+    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
         shape = task.answer_shape
-        answers = None if shape is None else np.empty((n_units, *shape), np.float32)
+        answers = None if shape is None else np.empty((n_members, *shape), np.float32)
         message = message_for(sequence, task, describe(task.arrays), shape and list(shape))
         self._staged[sequence] = msgpack.packb(message), answers
         return answers
@@ -164,21 +159,23 @@ class ClusterBackend:
         self._links[worker].outbox.put(msgpack.packb(message))
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
-        news: list[tuple[int, Message]] = []
+        messages: list[tuple[int, Message]] = []
         with contextlib.suppress(queue.Empty):
             while True:
-                worker, message = self._news.get(block=timeout > 0 and not news, timeout=timeout)
+                worker, message = self._messages.get(
+                    block=timeout > 0 and not messages, timeout=timeout
+                )
                 if "log" in message:
-                    self._logs.receive(worker, message)
+                    log_received(worker, message)
                     continue
                 if (
                     message.get("answers")
                     and (answers := self._staged[message["sequence"]][1]) is not None
                 ):
-                    own = answers[self._units[worker].start : self._units[worker].stop]
+                    own = answers[self._members[worker].start : self._members[worker].stop]
                     own[...] = np.frombuffer(message["answers"], np.float32).reshape(own.shape)
-                news.append((worker, message))
-        return news
+                messages.append((worker, message))
+        return messages
 
     def finish(self, sequence: int) -> None:
         del self._staged[sequence]
@@ -192,6 +189,5 @@ class ClusterBackend:
             with contextlib.suppress(OSError, distributed.client.ClosedClientError):
                 link.future.cancel()
         self._links.clear()
-        self._logs.close()
         if self._owns_client:
             self._client.close(timeout=_CONNECT_SECONDS)

@@ -6,7 +6,6 @@ imports nothing heavy, so the server can start before the coordinator loads its 
 
 import contextlib
 import gc
-import importlib
 import json
 import os
 import select
@@ -16,6 +15,7 @@ import subprocess
 import sys
 import traceback
 
+_LOADING_SECONDS = 3600  # Loading may be a compilation, on a machine of any speed.
 _PR_SET_PDEATHSIG = 1
 _START = """
 import json, sys
@@ -29,6 +29,7 @@ class ForkServer:
 
     def __init__(self, preload: str, argument: str) -> None:
         self._preload = [preload, argument]
+        self._parents: dict[int, subprocess.Popen[bytes]] = {}  # The server of each worker.
         self._launch()
 
     def _launch(self) -> None:
@@ -45,38 +46,57 @@ class ForkServer:
                 process_group=0,  # Ctrl-C is for the coordinator alone.
             )
 
+    def wait_until_ready(self) -> None:
+        self.is_ready(_LOADING_SECONDS)
+
     def is_ready(self, timeout: float = 0) -> bool:
         """Whether the server has finished loading, or has died."""
-        if not self._ready and select.select([self._socket], [], [], timeout)[0]:
-            with contextlib.suppress(ConnectionError):
-                self._socket.recv(16)
-            self._ready = True
+        if not self._ready:
+            poll = select.poll()  # `select` refuses descriptors from 1,024 on.
+            poll.register(self._socket, select.POLLIN)
+            if poll.poll(1000 * timeout):
+                self._receive()
+                self._ready = True
         return self._ready
+
+    def _receive(self) -> bytes:
+        """The server's next message. Without one, the server has ended when this returns."""
+        with contextlib.suppress(ConnectionError):
+            if message := self._socket.recv(16):
+                return message
+        self._process.wait()
+        return b""
 
     def fork(self, worker: int, descriptors: list[int], log_level: int) -> None:
         """Ask for a worker. If none comes, its socket ends, as for any other death."""
         if self._process.poll() is not None:
             self._socket.close()
             self._launch()
+        self._parents[worker] = self._process
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._socket, [json.dumps([worker, log_level]).encode()], descriptors)
 
     def reap(self, worker: int) -> int:
-        """End a worker if it still lives, and return its exit code: minus the signal, if one."""
-        self.is_ready(5)
-        with contextlib.suppress(ConnectionError):
-            self._socket.send(json.dumps([worker, None]).encode())
-            if code := self._socket.recv(16):
+        """End a worker if it still lives, and return its exit code: minus the signal, if one.
+
+        Workers die with their server, and then get its exit code.
+        """
+        parent = self._parents.pop(worker)
+        if parent is self._process:
+            self.wait_until_ready()
+            with contextlib.suppress(ConnectionError):
+                self._socket.send(json.dumps([worker, None]).encode())
+            if code := self._receive():
                 return int(code)
-        return self._process.wait()
+        return parent.wait()
 
     def close(self) -> None:
         if self._socket.fileno() < 0:
             return
-        patience = 2 if self.is_ready() else 0
+        seconds = 2 if self.is_ready() else 0
         self._socket.close()
         try:
-            self._process.wait(patience)
+            self._process.wait(seconds)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
@@ -101,10 +121,10 @@ def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> Non
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     die_with(coordinator)
     gc.disable()
+    from .job import resolve
     from .worker import work
 
-    module, function = preload.split(":")
-    getattr(importlib.import_module(module), function)(argument)
+    resolve(preload)(argument)
     gc.freeze()  # Collections in the workers then leave these pages shared.
     gc.enable()
 

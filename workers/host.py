@@ -1,32 +1,34 @@
 """The actor that holds a worker inside a Dask worker's process."""
 
 import contextlib
-import importlib
-import logging
 import queue
 import threading
+import traceback
 import weakref
 
 import msgpack
 import numpy as np
 
-from .logs import Sender
+from .job import resolve
+from .logs import Sender, log
 from .worker import Worker
 
-_PATIENCE = 0.02  # Seconds that an exchange waits for a reply before it fetches more messages.
+_REPLY_WAIT = 0.02  # Seconds that an exchange waits for a reply before it fetches more messages.
 
 
 class Host:
     """The work has its own thread, so that the next batch travels while this one is learned."""
 
     def __init__(self, preload: str, argument: str, log_level: int) -> None:
-        module, function = preload.split(":")
-        getattr(importlib.import_module(module), function)(argument)
+        """This returns at once, so a long wait for it means that the Dask worker is busy."""
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         deleted, boxes = threading.Event(), (self._inbox, self._outbox)
         threading.Thread(
-            target=_work, args=(*boxes, deleted, log_level), name="srmtds-host", daemon=True
+            target=_work,
+            args=(preload, argument, *boxes, deleted, log_level),
+            name="srmtds-host",
+            daemon=True,
         ).start()
         # However a run ends, Dask deletes the actor, and then the thread goes with the trees.
         weakref.finalize(self, deleted.set)
@@ -38,17 +40,24 @@ class Host:
         replies: list[bytes] = []
         with contextlib.suppress(queue.Empty):
             while True:
-                replies.append(self._outbox.get(block=not replies, timeout=_PATIENCE))
+                replies.append(self._outbox.get(block=not replies, timeout=_REPLY_WAIT))
         return replies
 
 
 def _work(
+    preload: str,
+    argument: str,
     inbox: "queue.SimpleQueue[bytes]",
     outbox: "queue.SimpleQueue[bytes]",
     deleted: threading.Event,
     log_level: int,
 ) -> None:
-    log, own_thread = logging.getLogger("srmtds"), threading.get_ident()
+    try:
+        resolve(preload)(argument)
+    except Exception:
+        outbox.put(msgpack.packb({"error": traceback.format_exc()}))
+        return
+    own_thread = threading.get_ident()
     sender = Sender(lambda message: outbox.put(msgpack.packb(message)))
     sender.addFilter(lambda record: record.thread == own_thread and record.levelno >= log_level)
     log.addHandler(sender)
@@ -60,7 +69,7 @@ def _work(
         except queue.Empty:
             continue
         shape = message["answers"]
-        answers = np.empty((len(worker.units), *shape), np.float32) if shape else None
+        answers = np.empty((len(worker.members), *shape), np.float32) if shape else None
         reply = worker.answer(message, None, answers)
         outbox.put(
             msgpack.packb(reply | {"answers": None if answers is None else answers.tobytes()})

@@ -1,5 +1,8 @@
 """The back end without processes: workers run in the caller's thread, or in a thread each."""
 
+import os
+import threading
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,6 +13,8 @@ from .job import Array, Task
 from .messages import Message
 from .worker import Worker
 
+_Call = tuple[int, int, Task, Array | None]  # A worker, a sequence number, a task, its answers.
+
 
 class InlineBackend:
     depth = 1
@@ -19,8 +24,8 @@ class InlineBackend:
     def __init__(self, n_threads: int = 1) -> None:
         self.n_workers = n_threads
         self._workers: dict[int, Worker] = {}
-        self._threads = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
-        self._due: list[tuple[int, int, Task, Array | None]] = []
+        self._executors: dict[int, ThreadPoolExecutor] = {}  # By process: threads do not fork.
+        self._due: list[_Call] = []
         self._staged: tuple[Task, Array | None] | None = None
 
     @property
@@ -28,14 +33,14 @@ class InlineBackend:
         """The first worker's, for a caller that would drive it directly."""
         return self._workers[0].job
 
-    def start(self, worker: int, units: range) -> None:
+    def start(self, worker: int, members: range) -> None:
         self._workers[worker] = Worker(owns_process=False)
 
-    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
+    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
         shape = task.answer_shape
         arrays = {name: np.ascontiguousarray(array) for name, array in task.arrays.items()}
         task = task._replace(arrays=arrays)
-        self._staged = task, None if shape is None else np.empty((n_units, *shape), np.float32)
+        self._staged = task, None if shape is None else np.empty((n_members, *shape), np.float32)
         return self._staged[1]
 
     def send(self, worker: int, sequence: int) -> None:
@@ -45,19 +50,34 @@ class InlineBackend:
     def replay(self, worker: int, task: Task) -> None:
         self._serve((worker, UNNUMBERED, task, None))
 
-    def _serve(self, order: tuple[int, int, Task, Array | None]) -> tuple[int, Message]:
-        number, sequence, task, answers = order
+    def _serve(self, call: _Call) -> tuple[int, Message]:
+        number, sequence, task, answers = call
         worker = self._workers[number]
-        own = None if answers is None else answers[worker.units.start : worker.units.stop]
-        return number, {"sequence": sequence, "reply": worker.serve(task, own)}
+        own = None if answers is None else answers[worker.members.start : worker.members.stop]
+        return number, {"sequence": sequence} | worker.serve(task, own)
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
         due, self._due = self._due, []
-        return list(self._threads.map(self._serve, due) if self._threads else map(self._serve, due))
+        if len(due) < 2:
+            return list(map(self._serve, due))
+        if os.getpid() not in self._executors:
+            self._executors = {os.getpid(): ThreadPoolExecutor(self.n_workers, "srmtds-worker")}
+        started, own = [], []
+        try:
+            for call in due:
+                try:
+                    started.append(self._executors[os.getpid()].submit(self._serve, call))
+                except RuntimeError:
+                    if threading.main_thread().is_alive():
+                        raise
+                    own.append(self._serve(call))  # Executors refuse work once Python is exiting.
+        finally:
+            futures.wait(started)
+        return own + [future.result() for future in started]
 
     def finish(self, sequence: int) -> None:
         self._staged = None
 
     def close(self) -> None:
-        if self._threads:
-            self._threads.shutdown()
+        if executor := self._executors.pop(os.getpid(), None):
+            executor.shutdown()

@@ -1,4 +1,4 @@
-"""What a pool runs. The work is divided into numbered *units*, and each worker owns a range."""
+"""What a pool runs. The work is divided into numbered *members*, and each worker owns a range."""
 
 import importlib
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Task(NamedTuple):
     mode: str
     arrays: Mapping[str, Array] = {}  # Views will do: they arrive contiguous.
     details: Any = None  # Anything that msgpack can carry.
-    answer_shape: tuple[int, int] | None = None  # Each unit answers with such a float32 array.
+    answer_shape: tuple[int, int] | None = None  # Each member answers with such a float32 array.
     changes_state: bool = False
 
     @property
@@ -28,24 +28,23 @@ class Task(NamedTuple):
 
 
 class Job(Protocol):
-    allowance: int  # The bytes that its units may take together.
+    allowance: int  # The bytes that its members may take together.
 
-    def __init__(self, spec: Any, units: range) -> None: ...
+    def __init__(self, spec: Any, members: range) -> None: ...
 
     def handle(self, task: Task, answers: Array | None) -> Any:
-        """Do a task, fill `answers` (units, *answer_shape) if given, and return a small reply."""
+        """Do a task, fill `answers` (members, *answer_shape) if given, and return a small reply."""
 
     def shed(self) -> None:
         """Give up memory."""
 
-    def snapshot(self) -> list[bytes]:
-        """The whole state of each unit."""
+    def snapshot(self) -> list[Any]:
+        """A copy of the whole state of each member, in types that msgpack can carry."""
 
-    def restore(self, states: list[bytes]) -> None: ...
+    def restore(self, states: list[Any]) -> None: ...
 
 
-def find_job(entry: str) -> type[Job]:
-    """The class that `module:name` refers to."""
-    module, name = entry.split(":")
-    job: type[Job] = getattr(importlib.import_module(module), name)
-    return job
+def resolve(reference: str) -> Any:
+    """The class or function that `module:name` refers to. This is how one crosses processes."""
+    module, name = reference.split(":")
+    return getattr(importlib.import_module(module), name)

@@ -5,7 +5,6 @@ coordinator --batch--> ring slot --> every worker
      `------answers-------'<-------------'        and one socket each for "go" and "done"
 """
 
-import logging
 import math
 import select
 import signal
@@ -14,7 +13,7 @@ import socket
 from .backend import UNNUMBERED
 from .forkserver import ForkServer
 from .job import Array, Task
-from .logs import Receiver
+from .logs import log, log_received
 from .messages import Channel, Message, array_at, describe, message_for
 from .ring import N_SLOTS, Ring
 
@@ -25,20 +24,20 @@ class LocalBackend:
 
     def __init__(self, server: ForkServer, n_workers: int, slot_bytes: int) -> None:
         self.n_workers, self.batch_bytes = n_workers, slot_bytes
-        self._server, self._ring, self._logs = server, Ring(slot_bytes), Receiver()
+        self._server, self._ring = server, Ring(slot_bytes)
         self._channels: dict[int, Channel] = {}
         self._staged: dict[int, Message] = {}
 
-    def start(self, worker: int, units: range) -> None:
+    def start(self, worker: int, members: range) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            level = logging.getLogger("srmtds").getEffectiveLevel()
+            level = log.getEffectiveLevel()
             self._server.fork(worker, [theirs.fileno(), self._ring.descriptor], level)
         ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.
         self._channels[worker] = Channel(ours)
 
-    def stage(self, sequence: int, task: Task, n_units: int) -> Array | None:
-        shape = (n_units, *task.answer_shape) if task.answer_shape else None
+    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
+        shape = (n_members, *task.answer_shape) if task.answer_shape else None
         sizes = [array.nbytes for array in task.arrays.values()]
         in_ring = self._ring.fits([*sizes, 4 * math.prod(shape or [0])])
         if shape and not in_ring:
@@ -60,13 +59,13 @@ class LocalBackend:
         for worker, channel in self._channels.items():
             poll.register(channel.socket, select.POLLIN | (select.POLLOUT if channel.unsent else 0))
             workers[channel.socket.fileno()] = worker
-        news = []
+        messages = []
         for descriptor, events in poll.poll(1000 * timeout):
             worker = workers[descriptor]
             self._channels[worker].flush()
             if events != select.POLLOUT:
-                news += [(worker, message) for message in self._receive(worker)]
-        return news
+                messages += [(worker, message) for message in self._receive(worker)]
+        return messages
 
     def _receive(self, worker: int) -> list[Message]:
         messages = self._channels[worker].receive()
@@ -75,7 +74,7 @@ class LocalBackend:
             return [{"death": _cause(self._server.reap(worker))}]
         for message in messages:
             if "log" in message:
-                self._logs.receive(worker, message)
+                log_received(worker, message)
         return [message for message in messages if "log" not in message]
 
     def finish(self, sequence: int) -> None:
@@ -86,7 +85,6 @@ class LocalBackend:
             channel.socket.close()
         self._server.close()
         self._ring.close()
-        self._logs.close()
 
 
 def _cause(exit_code: int) -> str:

@@ -1,6 +1,6 @@
 """The psutil backstop: a worker's own measure of its memory, whatever its job believes."""
 
-import logging
+import os
 
 import psutil
 
@@ -9,10 +9,8 @@ from .job import Job
 MARGIN = 64 * 2**20  # For message buffers, scratch arrays and the allocator's slack.
 _FURTHER = 8 * 2**20  # Freed memory seldom leaves the process, so only new growth counts again.
 
-log = logging.getLogger("srmtds")
 
-
-class MemoryWatch:
+class MemoryMonitor:
     """The limit on growth is twice the allowance, since a snapshot is a copy, plus `margin`."""
 
     def __init__(self, job: Job, margin: int, may_shed: bool) -> None:
@@ -22,21 +20,22 @@ class MemoryWatch:
         self.pressure = False
 
     def _measure(self) -> int:
+        if self._process.pid != os.getpid():  # The caller has forked.
+            self._process = psutil.Process()
         info = self._process.memory_info()
         return int(info.rss - getattr(info, "shared", 0))  # Leaves out the ring and libraries.
 
-    def check(self) -> None:
+    def check(self) -> str | None:
+        """Returns a warning if the process has passed its limit."""
         now = self._measure()
         self.peak = max(self.peak, now)
         growth = now - self._start
         if growth <= self._limit or (self.pressure and not self._may_shed):
-            return
+            return None
         if self._may_shed:
             self._job.shed()
             outcome = "it has shed memory, so this run's results may not repeat"
         else:
             outcome = "nothing was shed, since the process does other work too"
-        log.warning(
-            "the process has grown by %d MB, more than its limit; %s", growth >> 20, outcome
-        )
         self.pressure, self._limit = True, growth + _FURTHER
+        return f"the process has grown by {growth >> 20} MB, more than its limit; {outcome}"

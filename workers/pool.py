@@ -1,11 +1,10 @@
 """A pool: gives every task to every worker, in order, and outlives the workers that die.
 
-For recovery it keeps each unit's last snapshot and a journal of the tasks since. A new worker gets
-the snapshot, replays the journal without answering, and then takes up the tasks under way.
+For recovery it keeps each member's last snapshot and a journal of the tasks since. A new worker
+gets the snapshot, replays the journal without answering, and then takes up the tasks under way.
 """
 
 import itertools
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,8 +15,6 @@ from .job import Array, Task, WorkerError
 from .memory import MARGIN
 from .messages import Message
 from .worker import HEALTH, OPEN, SNAPSHOT
-
-log = logging.getLogger("srmtds")
 
 OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
 
@@ -33,7 +30,7 @@ class Policy(NamedTuple):
 
 
 @dataclass
-class _Flight:
+class _Pending:
     task: Task
     answers: Array | None
     on_done: OnDone | None
@@ -41,25 +38,29 @@ class _Flight:
 
 
 class Pool:
-    """Runs the job class at `entry`, a `module:name`, made from `spec` and restored to `states`."""
+    """Runs the job class at `entry`, a `module:name`, made from `spec` and restored to `states`.
+
+    `warn` gets what the user should know, such as that a worker was replaced.
+    """
 
     def __init__(
         self,
         backend: Backend,
         entry: str,
         spec: Any,
-        n_units: int,
+        n_members: int,
         states: list[Any] | None = None,
         policy: Policy = Policy(),  # noqa: B008
+        warn: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.backend, self._policy, self._n_units = backend, policy, n_units
-        bounds = [n_units * i // backend.n_workers for i in range(backend.n_workers + 1)]
-        self.shares = [range(*pair) for pair in itertools.pairwise(bounds)]
-        self.seconds_waited = 0.0
-        self._opening = {"entry": entry, "spec": spec, "margin": policy.margin}
+        self.backend, self._policy, self._n_members = backend, policy, n_members
+        bounds = [n_members * i // backend.n_workers for i in range(backend.n_workers + 1)]
+        self.assignments = [range(*pair) for pair in itertools.pairwise(bounds)]
+        self.seconds_waited, self._warn = 0.0, warn
+        self._open_details = {"entry": entry, "spec": spec, "margin": policy.margin}
         self._recovers = backend.can_lose_workers and policy.max_restarts > 0
         self._states, self._sequence = states, 0
-        self._flights: dict[int, _Flight] = {}
+        self._pending: dict[int, _Pending] = {}
         self._journal: dict[int, Task] = {}
         self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
         self._n_restarts = [0] * backend.n_workers
@@ -71,12 +72,12 @@ class Pool:
 
     def submit(self, task: Task, on_done: OnDone | None = None) -> None:
         """Start a task, once there is room. `on_done` is called in order, from a later call."""
-        while len(self._flights) >= self.backend.depth:
+        while len(self._pending) >= self.backend.depth:
             self.poll(0.1)
         sequence, self._sequence = self._sequence, self._sequence + 1
-        answers = self.backend.stage(sequence, task, self._n_units)
-        self._flights[sequence] = _Flight(task, answers, on_done)
-        for worker in range(len(self.shares)):
+        answers = self.backend.stage(sequence, task, self._n_members)
+        self._pending[sequence] = _Pending(task, answers, on_done)
+        for worker in range(len(self.assignments)):
             self.backend.send(worker, sequence)
         if self._recovers and task.changes_state:
             self._journal[sequence] = task
@@ -87,7 +88,7 @@ class Pool:
 
     def drain(self) -> None:
         """Wait for every task."""
-        while self._flights:
+        while self._pending:
             self.poll(0.1)
 
     def ask(self, mode: str) -> list[Any]:
@@ -101,7 +102,7 @@ class Pool:
         return [{"worker": worker} | reply for worker, reply in enumerate(self.ask(HEALTH))]
 
     def snapshot(self) -> list[Any]:
-        """Each unit's state after all tasks so far."""
+        """Each member's state after all tasks so far."""
         result: list[Any] = []
         self._request_snapshot(result.extend)
         self.drain()
@@ -110,28 +111,34 @@ class Pool:
     def poll(self, timeout: float = 0) -> None:
         """Take in what the workers have to say, and finish the tasks that all have done."""
         before = time.monotonic()
-        news = self.backend.wait(timeout)
+        try:
+            messages = self.backend.wait(timeout)
+        except BaseException:
+            self._pending.clear()  # Their replies are lost, so a later call must not wait for them.
+            raise
         waited = time.monotonic() - before
         self.seconds_waited += waited
         # Only time spent listening counts, so a coordinator that was itself stopped blames nobody.
         for worker in self._silence:
-            if any(worker not in flight.replies for flight in self._flights.values()):
+            if any(worker not in pending.replies for pending in self._pending.values()):
                 self._silence[worker] += min(waited, timeout)
-        for worker, message in news:
-            self._hear(worker, message)
+        for worker, message in messages:
+            self._take_message(worker, message)
         for worker, silence in self._silence.items():
             if silence > self._policy.timeout:
                 raise WorkerError(
                     f"worker {worker} hangs: it has not answered for {silence:.0f} s. "
                     "If it is only slow, raise --worker-timeout"
                 )
-        while self._flights:
-            sequence, flight = next(iter(self._flights.items()))
-            if len(flight.replies) < len(self.shares):
+        while self._pending:
+            sequence, pending = next(iter(self._pending.items()))
+            if len(pending.replies) < len(self.assignments):
                 break
-            del self._flights[sequence]
-            if flight.on_done:
-                flight.on_done(flight.answers, [flight.replies[w] for w in sorted(flight.replies)])
+            del self._pending[sequence]
+            if pending.on_done:
+                pending.on_done(
+                    pending.answers, [pending.replies[w] for w in sorted(pending.replies)]
+                )
             self.backend.finish(sequence)
 
     def _request_snapshot(self, deliver: Callable[[list[Any]], None]) -> None:
@@ -143,28 +150,32 @@ class Pool:
             if self._recovers:
                 self._states = states
                 self._journal = {n: task for n, task in self._journal.items() if n >= covered}
-                in_proportion = _JOURNAL_PER_SNAPSHOT * sum(map(len, states))
+                in_proportion = _JOURNAL_PER_SNAPSHOT * _n_bytes(states)
                 least = self._policy.journal_bytes
                 self._journal_limit = min(max(least, in_proportion), 8 * least)
 
         self.submit(Task(SNAPSHOT), keep)
 
-    def _hear(self, worker: int, message: Message) -> None:
+    def _take_message(self, worker: int, message: Message) -> None:
         if "error" in message:
             raise WorkerError(f"worker {worker} failed:\n{message['error'].rstrip()}")
         if "death" in message:
             self._replace(worker, message["death"])
             return
+        if warning := message.get("warning"):
+            self._warn(f"worker {worker}: {warning}" if self.backend.can_lose_workers else warning)
+        if "sequence" not in message:
+            return
         self._silence[worker] = 0.0
         if message["sequence"] != UNNUMBERED:
-            self._flights[message["sequence"]].replies[worker] = message["reply"]
+            self._pending[message["sequence"]].replies[worker] = message["reply"]
 
     def _start(self, worker: int) -> None:
-        units = self.shares[worker]
-        states = self._states and self._states[units.start : units.stop]
-        self.backend.start(worker, units)
-        opening = self._opening | {"units": [units.start, units.stop], "states": states}
-        self.backend.replay(worker, Task(OPEN, details=opening))
+        members = self.assignments[worker]
+        states = self._states and self._states[members.start : members.stop]
+        self.backend.start(worker, members)
+        details = self._open_details | {"members": [members.start, members.stop], "states": states}
+        self.backend.replay(worker, Task(OPEN, details=details))
 
     def _replace(self, worker: int, cause: str) -> None:
         n_restarts = self._n_restarts[worker]
@@ -173,11 +184,20 @@ class Pool:
             raise WorkerError(f"worker {worker} {cause}{history}; --max-restarts allows no more")
         self._n_restarts[worker] += 1
         self._silence.pop(worker, None)
-        log.warning("worker %d %s; a new one carries on from its last snapshot", worker, cause)
+        self._warn(f"worker {worker} {cause}; a new one carries on from its last snapshot")
         self._start(worker)
-        owed = [n for n, flight in self._flights.items() if worker not in flight.replies]
+        unanswered = [n for n, pending in self._pending.items() if worker not in pending.replies]
         for sequence, task in self._journal.items():
-            if not owed or sequence < owed[0]:
+            if not unanswered or sequence < unanswered[0]:
                 self.backend.replay(worker, task)
-        for sequence in owed:
+        for sequence in unanswered:
             self.backend.send(worker, sequence)
+
+
+def _n_bytes(item: Any) -> int:
+    """Of the binary data in a snapshot."""
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, list):
+        return sum(map(_n_bytes, item))
+    return len(item) if isinstance(item, bytes) else 0

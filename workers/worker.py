@@ -1,51 +1,47 @@
-"""A worker: one job and its memory watch. Every back end runs this same class."""
+"""A worker: one job and its memory monitor. Every back end runs this same class."""
 
-import logging
 import mmap
 import os
 import socket
 import traceback
 from typing import Any
 
-from .job import Array, Job, Task, find_job
-from .logs import Sender
-from .memory import MemoryWatch
+from .job import Array, Job, Task, resolve
+from .logs import Sender, log
+from .memory import MemoryMonitor
 from .messages import Channel, Message, array_at
 
 # The modes that a worker handles itself.
 OPEN, SNAPSHOT, HEALTH = "open", "snapshot", "health"
 
-log = logging.getLogger("srmtds")
-
 
 class Worker:
     job: Job
-    _watch: MemoryWatch
-    units: range
+    _monitor: MemoryMonitor
+    members: range
 
     def __init__(self, owns_process: bool) -> None:
         self._owns_process = owns_process
 
-    def serve(self, task: Task, answers: Array | None) -> Any:
-        """Do a task. `answers` has room for this worker's units."""
+    def serve(self, task: Task, answers: Array | None) -> Message:
+        """Do a task, and return its `reply`. `answers` has room for this worker's members."""
         if task.mode == OPEN:
-            return self._open(**task.details)
+            return {"reply": self._open(**task.details)}
         if task.mode == SNAPSHOT:
-            return self.job.snapshot()
+            return {"reply": self.job.snapshot()}
         if task.mode == HEALTH:
-            peak, pressure = self._watch.peak, self._watch.pressure
-            return {"pid": os.getpid(), "peak_memory_bytes": peak, "memory_pressure": pressure}
-        reply = self.job.handle(task, answers)
-        self._watch.check()
-        return reply
+            peak, pressure = self._monitor.peak, self._monitor.pressure
+            health = {"pid": os.getpid(), "peak_memory_bytes": peak, "memory_pressure": pressure}
+            return {"reply": health}
+        return {"reply": self.job.handle(task, answers), "warning": self._monitor.check()}
 
-    def _open(self, entry: str, spec: Any, units: list[int], states: Any, margin: int) -> int:
-        self.units = range(*units)
-        self.job = find_job(entry)(spec, self.units)
-        self._watch = MemoryWatch(self.job, margin, may_shed=self._owns_process)
+    def _open(self, entry: str, spec: Any, members: list[int], states: Any, margin: int) -> int:
+        self.members = range(*members)
+        self.job = resolve(entry)(spec, self.members)
+        self._monitor = MemoryMonitor(self.job, margin, may_shed=self._owns_process)
         if states is not None:
             self.job.restore(states)
-        log.debug("process %d has started on %s", os.getpid(), list(self.units))
+        log.debug("process %d has started on %s", os.getpid(), list(self.members))
         return os.getpid()
 
     def answer(self, message: Message, ring: Any, answers: Array | None) -> Message:
@@ -53,7 +49,7 @@ class Worker:
         try:
             arrays = {name: array_at(place, ring) for name, place in message["arrays"].items()}
             task = Task(message["mode"], arrays, message["details"])
-            return {"sequence": message["sequence"], "reply": self.serve(task, answers)}
+            return {"sequence": message["sequence"]} | self.serve(task, answers)
         except Exception:
             return {"error": traceback.format_exc()}
 
@@ -70,5 +66,7 @@ def work(socket_descriptor: int, ring_descriptor: int, log_level: int) -> None:
         for message in messages:
             answers = None
             if message["answers"] is not None:
-                answers = array_at(message["answers"], ring)[worker.units.start : worker.units.stop]
+                answers = array_at(message["answers"], ring)[
+                    worker.members.start : worker.members.stop
+                ]
             channel.send(worker.answer(message, ring, answers))

@@ -4,10 +4,11 @@ import argparse
 import difflib
 from typing import Any, NoReturn
 
-from .. import __version__
 from .. import _values as values
+from .._declarations import READING, Declaration
+from .._version import __version__
 from ..errors import InputError
-from ..settings import DECLARATIONS, READING, Declaration, read_config
+from ..settings import DECLARATIONS, read_config
 
 _DATA = "files, read in order; - for standard input; or a generator: gen:waveform40,rows=100000"
 _EXAMPLES = """examples:
@@ -25,11 +26,17 @@ class _Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: "):
-            flag = message.split()[2].partition("=")[0]
-            close = difflib.get_close_matches(flag, self._option_string_actions, 1)
-            message += f". Did you mean {close[0]}?" if close else ""
         raise InputError(f"{message} (see {self.prog} --help)")
+
+    def parse_all(self, arguments: list[str]) -> argparse.Namespace:
+        """Flags and other arguments may come in any order."""
+        options, unknown = self.parse_known_intermixed_args(arguments)
+        if unknown:
+            flag = unknown[0].partition("=")[0]
+            close = difflib.get_close_matches(flag, self._option_string_actions, 1)
+            hint = f". Did you mean {close[0]}?" if close else ""
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return options
 
     def add_settings(self, *groups: str, but: tuple[str, ...] = ()) -> None:
         """Flags for the settings of some groups, or of all."""
@@ -60,7 +67,7 @@ def _add_setting(section: Any, setting: Declaration) -> None:
             "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
         }
     shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
-    suffix = f" ({shown})" * (default is not None and default is not False and default != ())
+    suffix = "" if default is None or default is False or default == () else f" ({shown})"
     options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
     section.add_argument(setting.flag, help=setting.help + suffix, **options)
 
@@ -193,7 +200,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     build(parser)
     positionals = " ".join(str(a.metavar) for a in parser._actions if not a.option_strings)
     parser.usage = f"{parser.prog} [FLAGS] {positionals}"
-    options = parser.parse_intermixed_args(rest)
+    options = parser.parse_all(rest)
     flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
     options.settings = (read_config(options.config) if vars(options).get("config") else {}) | flags
     options.command, options.words = command, ["srmtds", *arguments]

@@ -1,17 +1,21 @@
 """One function for each command. Each imports what it needs, so that the others start quickly."""
 
+import contextlib
+import dataclasses
 import json
 import shlex
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..coordinator.job_control import JobControl
 from ..coordinator.machine import keep_freed_memory
 from ..coordinator.origin import check_output
 from ..coordinator.stopping import Stop
 from ..errors import InputError
-from ..report.live import progress_bar, show_messages
+from ..notices import Notices, to_log
+from ..report.live import messages_shown, progress_bar
 from ..settings import Settings
 
 
@@ -19,13 +23,19 @@ def _show(options: Namespace, report: dict[str, Any], render: Callable[[Any], st
     print(json.dumps(report, indent=2, allow_nan=False) if options.json else render(report))
 
 
-def _run(options: Namespace, stop: Stop) -> None:
+@contextlib.contextmanager
+def _with_progress_bar(control: JobControl, quiet: bool) -> Iterator[JobControl]:
+    with progress_bar(quiet) as on_progress:
+        yield dataclasses.replace(control, on_progress=on_progress)
+
+
+def _run(options: Namespace, control: JobControl) -> None:
     from ..coordinator.launch import run
     from ..report.run import render
 
     settings = Settings.of(options.settings)
-    with progress_bar(options.quiet) as on_progress:
-        report = run(options.data, settings, stop, on_progress)
+    with _with_progress_bar(control, options.quiet) as control:
+        report = run(options.data, settings, control)
     if settings.report:
         from ..report import run_page
 
@@ -33,43 +43,45 @@ def _run(options: Namespace, stop: Stop) -> None:
     _show(options, report, render)
 
 
-def _predict(options: Namespace, stop: Stop) -> None:
-    from ..coordinator.serving import predict
-    from ..streams.predictions import Output
+def _predict(options: Namespace, control: JobControl) -> None:
+    from ..coordinator.predicting import predict
+    from ..streams.output.predictions import Output
 
     output = Output(options.output, options.proba, tuple(options.keep), options.tree, options.raw)
     settings = Settings.of(options.settings)
-    with progress_bar(options.quiet or options.output == "-") as on_progress:
-        predict(options.model, options.data, settings, output, stop, on_progress)
+    with _with_progress_bar(control, options.quiet or options.output == "-") as control:
+        predict(options.model, options.data, settings, output, control)
 
 
-def _evaluate(options: Namespace, stop: Stop) -> None:
-    from ..coordinator.serving import evaluate
+def _evaluate(options: Namespace, control: JobControl) -> None:
+    from ..coordinator.predicting import evaluate
     from ..report.run import render
 
     settings = Settings.of(options.settings)
-    with progress_bar(options.quiet) as on_progress:
-        report = evaluate(options.model, options.data, settings, stop, on_progress)
+    with _with_progress_bar(control, options.quiet) as control:
+        report = evaluate(options.model, options.data, settings, control)
     _show(options, report, render)
 
 
-def _inspect(options: Namespace, stop: Stop) -> None:
-    from ..model import inspection, saved
+def _inspect(options: Namespace, control: JobControl) -> None:
+    from ..model import inspection, state
     from ..report.model import render, render_dot
 
     options.json, is_dot = options.json or options.format == "json", options.format == "dot"
     tree = 0 if is_dot and options.tree is None else options.tree
-    description = inspection.describe(saved.load(options.model), tree)
+    description = inspection.describe(state.load(options.model), tree)
+    if tree is not None and "tree" not in description:
+        raise InputError(f"the learner {description['settings']['learner']} has no tree to show")
     _show(options, description, render_dot if is_dot else render)
 
 
-def _generate(options: Namespace, stop: Stop) -> None:
-    from ..streams.writing import generate
+def _generate(options: Namespace, control: JobControl) -> None:
+    from ..streams.output.writing import generate
 
     generate(options.generator, options.output)
 
 
-def _scale(options: Namespace, stop: Stop) -> None:
+def _scale(options: Namespace, control: JobControl) -> None:
     from ..experiments.scale import scale
     from ..report import scale as show
 
@@ -78,9 +90,9 @@ def _scale(options: Namespace, stop: Stop) -> None:
         check_output(path, _inputs(options))
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("--plot must end in .png, .svg or .pdf")
-    with progress_bar(options.quiet) as on_progress:
+    with _with_progress_bar(control, options.quiet) as control:
         counts = (options.workers, options.cpus, options.repeats)
-        report = scale(options.data, options.settings, *counts, on_progress)
+        report = scale(options.data, options.settings, *counts, control)
     if options.csv:
         Path(options.csv).write_text(show.as_csv(report))
     if options.plot:
@@ -88,25 +100,25 @@ def _scale(options: Namespace, stop: Stop) -> None:
     _finish(options, report, show, page)
 
 
-def _compare(options: Namespace, stop: Stop) -> None:
+def _compare(options: Namespace, control: JobControl) -> None:
     from ..experiments.compare import compare
     from ..report import compare as show
 
     check_output(page := options.settings.get("report"), _inputs(options))
-    with progress_bar(options.quiet) as on_progress:
+    with _with_progress_bar(control, options.quiet) as control:
         names = options.learners.split(",")
-        report = compare(options.data, names, options.settings, stop, on_progress)
+        report = compare(options.data, names, options.settings, control)
     _finish(options, report, show, page)
 
 
-def _reproduce(options: Namespace, stop: Stop) -> None:
+def _reproduce(options: Namespace, control: JobControl) -> None:
     from ..experiments.reproduce import reproduce
     from ..report import reproduce as show
 
     check_output(options.report, [])
     seeds = options.seeds or (1 if options.quick else 5)
-    with progress_bar(options.quiet) as on_progress:
-        report = reproduce(options.names, options.data, seeds, options.quick, on_progress)
+    with _with_progress_bar(control, options.quiet) as control:
+        report = reproduce(options.names, options.data, seeds, options.quick, control)
     _finish(options, report, show, options.report)
 
 
@@ -120,7 +132,19 @@ def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | N
     _show(options, report, show.render)
 
 
+_COMMANDS = {
+    "run": _run,
+    "predict": _predict,
+    "evaluate": _evaluate,
+    "inspect": _inspect,
+    "generate": _generate,
+    "scale": _scale,
+    "compare": _compare,
+    "reproduce": _reproduce,
+}
+
+
 def dispatch(options: Namespace, stop: Stop) -> None:
     keep_freed_memory()
-    show_messages(vars(options).get("quiet", False), vars(options).get("verbose", False))
-    globals()[f"_{options.command}"](options, stop)
+    with messages_shown(vars(options).get("quiet", False), vars(options).get("verbose", False)):
+        _COMMANDS[options.command](options, JobControl(stop, Notices(to_log)))

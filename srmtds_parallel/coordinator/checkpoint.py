@@ -6,31 +6,35 @@ learned. A pipe cannot be, so its held-out rows and its counts are kept with the
 
 import contextlib
 import dataclasses
-import logging
 import os
 import zlib
 from collections.abc import Sequence
 from typing import IO, Any
 
 from ..errors import InputError, RunError
-from ..model import file, saved
+from ..evaluation.holdout import HoldOut
+from ..evaluation.prequential import Prequential
+from ..model import file, state
 from ..model.ensemble import Ensemble
+from ..notices import Notices
 from ..settings import Settings
-from ..streams.block import Block
+from ..streams.rows.block import Block
 from . import fingerprint
-from .holdout import HoldOut
-from .intake import Intake
 from .origin import Origin, identity
-from .prequential import Prequential
-
-log = logging.getLogger("srmtds")
+from .row_counts import RowCounts
 
 
 class Checkpoints:
     def __init__(
-        self, data: Sequence[str], settings: Settings, live: bool, holdout: HoldOut
+        self,
+        data: Sequence[str],
+        settings: Settings,
+        live: bool,
+        holdout: HoldOut,
+        notices: Notices,
     ) -> None:
         self._settings, self._live, self._holdout = settings, live, holdout
+        self._notices, self._has_resized = notices, False
         self._sizes = [] if live else [os.path.getsize(p) for p in data if os.path.isfile(p)]
         self._fingerprint = self._expected = 0
         self.path, self._held_bytes, self._held_crc = str(settings.save), 0, 0
@@ -40,7 +44,7 @@ class Checkpoints:
     def _held_path(self) -> str:
         return f"{self.path}.held"
 
-    def resume(self, origin: Origin) -> Intake:
+    def resume(self, origin: Origin) -> RowCounts:
         """The counts to go on from."""
         assert origin.run is not None
         run = origin.run
@@ -53,17 +57,19 @@ class Checkpoints:
         with file.blamed_on(origin.path):
             position, sizes = int(run["position"]), run["sizes"]
             if self._live:
-                intake, held = Intake(**run["intake"]), tuple(map(int, run["held"]))
+                counts, held = RowCounts(**run["row_counts"]), tuple(map(int, run["held"]))
             else:
                 self.replay_until, self._expected = position, int(run["fingerprint"])
-        log.info("resuming %s after row %s", origin.path, f"{position:,}")
+        self._notices.inform(f"resuming {origin.path} after row {position:,}")
         if self._settings.label_delay and run.get("seconds") is None:
-            log.warning("the run had finished, so the labels that it held back are already learned")
+            self._notices.warn(
+                "the run had finished, so the labels that it held back are already learned"
+            )
         if not self._live:
             self._has_resized = sizes != self._sizes
-            return Intake()
+            return RowCounts()
         self._restore_held(*held)
-        return intake
+        return counts
 
     def follow(self, block: Block, position: int) -> None:
         """Take note of usable rows from `position` on, whether or not they are learned."""
@@ -74,7 +80,7 @@ class Checkpoints:
             if self._fingerprint != self._expected:
                 raise self.other_input("its rows differ from those")
             if self._has_resized:
-                log.warning(
+                self._notices.warn(
                     "the input has changed since the checkpoint, but not in the rows learned"
                 )
 
@@ -85,7 +91,7 @@ class Checkpoints:
         )
 
     def save(
-        self, ensemble: Ensemble, intake: Intake, tests: Prequential | None, finished: bool
+        self, ensemble: Ensemble, counts: RowCounts, prequential: Prequential | None, finished: bool
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
@@ -93,17 +99,18 @@ class Checkpoints:
         run: dict[str, Any] = {
             "settings": identity(settings),
             "live": self._live,
-            "position": intake.n_used,
+            "position": counts.n_used,
             "fingerprint": self._fingerprint,
             "sizes": self._sizes,
             "seconds": None if finished else seconds,
-            "prequential": tests and tests.state(),
+            "prequential": prequential and prequential.state(),
         }
         if self._live:
             may_resume = not finished or settings.resume or settings.checkpoint_every
             run["held"] = self._keep_held() if may_resume else [0, 0, 0]
-            run["intake"] = dataclasses.asdict(intake)
-        file.write(self.path, saved.encode(model, run))
+            run["row_counts"] = dataclasses.asdict(counts)
+        with file.replacing(self.path) as out:
+            file.write(out, state.encode(model, run))
 
     def _keep_held(self) -> list[int]:
         """Add the newly held rows to the file beside the checkpoint."""

@@ -1,13 +1,17 @@
-"""A running fingerprint of the rows read, by which `--resume` knows the same input again."""
+"""A running fingerprint of the rows read, by which `--resume` knows the same input again.
+
+It depends neither on where blocks end nor on the order of columns.
+"""
 
 import zlib
 
 import numpy as np
 
-from ..streams.block import Array, Block, recode
-from ..streams.hashing import mix, row_hashes
-from ..streams.names import key
-from ..trees.digest import add_columns
+from .._compile import kernel
+from .._names import key
+from .._types import Array
+from ..streams.rows.block import Block, recode
+from ..streams.rows.hashing import mix, row_hashes
 
 
 def _hashes(names: list[str]) -> Array:
@@ -24,5 +28,15 @@ def advance(fingerprint: int, block: Block, position: int) -> int:
     if block.weights is not None:
         sums += mix(block.weights.view(np.uint64))
     keys = mix(_hashes([key(name) for name in block.names])) | np.uint64(1)
-    add_columns(values, values.view(np.uint64), keys, block.absent, sums)
+    _add_columns(values, values.view(np.uint64), keys, block.absent, sums)
     return (fingerprint + int(mix(sums).sum())) % 2**64
+
+
+@kernel
+def _add_columns(values: Array, bits: Array, keys: Array, absent: float, sums: Array) -> None:
+    """Add to each row's sum a hash of its `values`, (d, n). `bits` views them as uint64."""
+    for a in range(keys.size):
+        for row in range(sums.size):
+            mixed = (bits[a, row] ^ (bits[a, row] >> np.uint64(31)) ^ keys[a]) * keys[a]
+            present = (values[a, row] == values[a, row]) & (values[a, row] != absent)
+            sums[row] += mixed ^ (mixed >> np.uint64(29)) if present else np.uint64(0)

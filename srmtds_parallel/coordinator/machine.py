@@ -1,29 +1,15 @@
-"""How many CPUs this process may use, and how a run shares them out."""
+"""How a run fits itself to the machine."""
 
 import dataclasses
-import logging
-import math
-import os
 import sys
 
+from .._cpus import usable_cpus
 from ..errors import InputError
+from ..notices import Notices
 from ..settings import Settings
 
-log = logging.getLogger("srmtds")
 
-
-def usable_cpus() -> int:
-    """By affinity and by a container's quota, not by what the machine has."""
-    n = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    try:
-        with open("/sys/fs/cgroup/cpu.max") as file:
-            quota, period = file.read().split()
-        return max(1, min(n, math.ceil(int(quota) / int(period))))
-    except (OSError, ValueError):  # No cgroup, or a quota of "max".
-        return n
-
-
-def fit_to_machine(settings: Settings) -> Settings:
+def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
     """The settings with `workers` and `read_threads` decided."""
     workers = settings.workers
     if settings.scheduler:  # Without a number, the cluster's size decides.
@@ -37,7 +23,7 @@ def fit_to_machine(settings: Settings) -> Settings:
     elif workers is None:
         workers = min(usable_cpus(), settings.trees)
     elif workers > settings.trees:
-        log.warning("--workers %d is more than one a tree; using %d", workers, settings.trees)
+        notices.warn(f"--workers {workers} is more than one a tree; using {settings.trees}")
         workers = settings.trees
     threads = settings.read_threads or (1 if settings.workers == 0 else min(usable_cpus(), 16))
     return dataclasses.replace(settings, workers=workers, read_threads=threads)

@@ -1,16 +1,15 @@
 """Where a run starts from: nothing, a finished model, or its own checkpoint."""
 
 import dataclasses
-import logging
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._declarations import COLUMNS, LEARNER
 from ..errors import InputError
 from ..model import file
-from ..settings import COLUMNS, DECLARATIONS, LEARNER, Settings
-
-log = logging.getLogger("srmtds")
+from ..model.stored_settings import settings_in
+from ..settings import DECLARATIONS, Settings
 
 
 class Origin(NamedTuple):
@@ -55,8 +54,7 @@ def same_file(one: str, other: str) -> bool:
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
     """A model keeps its learner's settings, and by default its `missing` and `weight`."""
-    with file.blamed_on(path):
-        own = Settings.of(body["settings"])
+    own = settings_in(body, path)
     for name in own.as_dict(LEARNER):
         if name in settings.given and getattr(settings, name) != getattr(own, name):
             flag, value = DECLARATIONS[name].flag, getattr(own, name)

@@ -1,12 +1,11 @@
-"""A run, from the first row to the report.
+"""A run, from the first row to the report. Several ensembles may share its rows.
 
-source --> intake --> hold-out --> schema --> ensemble --> trees
-                          `--> spool --(after training)--> scorer
+source --> usable rows --> hold-out --> schema --> ensembles --> members
+                               `--> spool --(after training)--> scorers
 """
 
 import contextlib
 import dataclasses
-import logging
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,68 +13,85 @@ from itertools import chain
 from typing import Any
 
 from ..errors import InputError
-from ..model import file, inspection, saved
+from ..evaluation.holdout import HoldOut
+from ..evaluation.metrics import Scorer
+from ..evaluation.prequential import Prequential
+from ..model import file, inspection, state
 from ..model.ensemble import Ensemble
-from ..model.scoring import Scorer
-from ..streams.block import Block
-from ..streams.formats import same_rows
-from ..streams.schema import Schema
-from ..streams.source import Source
-from ..streams.spool import Spool
+from ..streams.formats.text import is_live
+from ..streams.inputs import same_rows
+from ..streams.rows.block import Block
+from ..streams.rows.schema import Schema
+from ..streams.rows.spool import Spool
+from ..streams.source import Purpose, Source
 from . import results
 from .checkpoint import Checkpoints
-from .holdout import HoldOut
-from .intake import Intake
-from .launch import Crew
+from .job_control import JobControl
+from .launcher import WorkerLauncher
 from .origin import Origin, same_file
-from .prequential import Prequential
-from .progress import OnProgress, Progress
-from .stopping import Stop
-from .testing import labelled_blocks, score
-
-log = logging.getLogger("srmtds")
+from .progress import Progress
+from .row_counts import RowCounts
+from .testing import labelled_blocks, pipelined, score
 
 
 class Session:
-    def __init__(
-        self, data: Sequence[str], origin: Origin, crew: Crew, stop: Stop, on_progress: OnProgress
-    ) -> None:
-        self._origin, self._crew, self._stop, self._on_progress = origin, crew, stop, on_progress
-        self._settings = settings = crew.settings
-        self._start = saved.decode(origin.body, origin.path) if origin.body else None
-        self._schema = self._start.schema if self._start else Schema()
-        self._open_sources(data)
-        self._holdout = HoldOut(settings, crew.enter_context(contextlib.closing(Spool())))
-        self._checkpoints = Checkpoints(data, settings, self._source.live, self._holdout)
-        self._intake = self._checkpoints.resume(origin) if origin.run else Intake()
-        self._test_intake, self._seconds_reading, self._cpu_reading = Intake(), 0.0, 0.0
+    """Each launcher has the settings of one ensemble. Only a lone ensemble is loaded or saved."""
 
-    def _open_sources(self, data: Sequence[str]) -> None:
-        settings, n_threads = self._settings, self._settings.read_threads or 1
+    def __init__(
+        self,
+        data: Sequence[str],
+        origin: Origin,
+        launchers: list[WorkerLauncher],
+        control: JobControl,
+        resources: contextlib.ExitStack,
+    ) -> None:
+        self._origin, self._launchers, self._resources = origin, launchers, resources
+        self._control, self._stop, self._notices = control, control.stop, control.notices
+        self._settings = settings = launchers[0].settings
+        self._start = state.decode(origin.body, origin.path) if origin.body else None
+        self._schema = self._start.schema if self._start else Schema()
+        self._source, self._test_source = self._open_sources(data)
+        self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
+        live = self._source.live
+        self._checkpoints = Checkpoints(data, settings, live, self._holdout, self._notices)
+        self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
+        self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
+        self._ensembles: list[Ensemble] = []
+        self._prequentials: list[Prequential] = []
+        self._is_between_blocks = True
+
+    def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
+        settings, notices, n_threads = (
+            self._settings,
+            self._notices,
+            self._settings.read_threads or 1,
+        )
         if [*data, *settings.test].count("-") > 1:
             raise InputError("standard input can be read only once")
-        self._source, self._test_source = Source(data, settings, n_threads), None
-        if settings.from_model or (self._start and self._source.live):
-            self._source.carry_on(self._schema)
-        if settings.test:
-            whole = dataclasses.replace(settings, max_rows=None)
-            self._test_source = Source(settings.test, whole, n_threads, self._schema)
+        # A resumed file is read from its start, and gives the same columns again.
+        goes_on = settings.from_model or (self._start and any(map(is_live, data)))
+        known = self._schema if goes_on else None
+        source = Source(data, settings, notices, n_threads, Purpose.TRAIN, known)
+        if not settings.test:
+            return source, None
+        whole = dataclasses.replace(settings, max_rows=None)
+        tests = Source(settings.test, whole, notices, n_threads, Purpose.TEST, self._schema)
         if set(map(same_rows, data)) & set(map(same_rows, settings.test)):
-            log.warning("the test rows are also training rows, which flatters every error")
+            notices.warn("the test rows are also training rows, which flatters every error")
+        return source, tests
 
-    def run(self, started: float) -> dict[str, Any]:
-        """`started` is when the run began, by `time.perf_counter`."""
-        usable = self._intake.blocks_of(self._source, self._settings)
-        blocks = self._crew.enter_context(contextlib.closing(usable))
+    def run(self, started: float) -> list[dict[str, Any]]:
+        """A report for each ensemble. `started` is when the run began, by `time.perf_counter`."""
+        usable = self._counts.blocks_of(self._source, self._settings)
+        blocks = self._resources.enter_context(contextlib.closing(usable))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
-        self._begin()
-        pool, ready, cpu = self._ensemble.pool, time.perf_counter(), time.thread_time()
+        self._start_ensembles()
+        ready, cpu = time.perf_counter(), time.thread_time()
         self._train(chain([first], self._timed(blocks)))
         blocks.close()
         trained = time.perf_counter()
-        # Without worker processes, the wait for the trees is their training.
-        waited = pool.seconds_waited * pool.backend.can_lose_workers
-        scorer = self._test()
+        waited = sum(ensemble.seconds_waited for ensemble in self._ensembles)
+        scorers = self._test()
         phases = {
             "startup": ready - started,
             "reading": self._seconds_reading,
@@ -84,21 +100,23 @@ class Session:
             "testing": time.perf_counter() - trained,
         }
         cpu = time.thread_time() - cpu - self._cpu_reading
-        return self._report(scorer) | {"phase_seconds": phases, "coordinator_seconds": cpu}
+        times = {"phase_seconds": phases, "coordinator_seconds": cpu}
+        return [self._report(at, scorer) | times for at, scorer in enumerate(scorers)]
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
-        return inspection.describe(self._ensemble.snapshot()[0], tree or 0)
+        return inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)
 
-    def _begin(self) -> None:
-        run = self._origin.run or {}
+    def _start_ensembles(self) -> None:
+        run, notices = self._origin.run or {}, self._notices
         with file.blamed_on(self._origin.path):
             seconds = [float(s) for s in run.get("seconds") or []]
-        backend = self._crew.backend()
-        self._ensemble = Ensemble(self._crew.settings, self._schema, backend, self._start, seconds)
-        self._prequential: Prequential | None = None
-        if self._settings.prequential:
-            self._prequential = Prequential(self._ensemble, run.get("prequential"))
-            self._crew.callback(self._prequential.curve.close)
+        for launcher in self._launchers:
+            backend, settings = launcher.backend(), launcher.settings
+            ensemble = Ensemble(settings, self._schema, backend, notices, self._start, seconds)
+            self._ensembles.append(ensemble)
+            if settings.prequential:
+                self._prequentials.append(Prequential(ensemble, notices, run.get("prequential")))
+                self._resources.callback(self._prequentials[-1].curve.close)
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         while True:
@@ -112,61 +130,80 @@ class Session:
 
     @property
     def _is_replaying(self) -> bool:
-        return self._intake.n_used < self._checkpoints.replay_until
+        return self._counts.n_used < self._checkpoints.replay_until
+
+    @property
+    def _has_learned(self) -> bool:
+        return self._ensembles[0].n_rows > 0
 
     def _train(self, blocks: Iterable[Block]) -> None:
-        try:
-            for block in blocks:
-                for part in self._parts(block):
-                    self._take(part)
-                self._ensemble.pool.poll()
-                stage = "catching up" if self._is_replaying else "training"
-                accuracy = self._prequential.curve.recent_accuracy if self._prequential else None
-                n_rows, share = self._intake.n_used, self._source.share_read
-                self._on_progress(Progress(stage, n_rows, share, accuracy))
-                if self._stop.signal:
-                    break
-        except InputError as error:
-            raise InputError(f"{error}{self._rescue()}") from None
-        if self._prequential and not (self._stop.signal and self._ensemble.n_rows):
-            self._prequential.learn_the_rest()
-        self._ensemble.pool.drain()
-        self._check_training()
+        with pipelined(self._ensembles):
+            try:
+                for block in blocks:
+                    for part in self._parts(block):
+                        self._take(part)
+                    for ensemble in self._ensembles:
+                        ensemble.poll()
+                    self._show_progress()
+                    if self._stop.signal:
+                        break
+            except InputError as error:
+                raise InputError(f"{error}{self._rescue()}") from None
+            if not (self._stop.signal and self._has_learned):
+                for prequential in self._prequentials:
+                    prequential.learn_the_rest()
+        if self._is_replaying:
+            raise self._checkpoints.other_input("it has fewer rows than those")
+        trained, n_held = self._ensembles[0], self._holdout.n_held
+        results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._settings.save:
             self._save(finished=not self._stop.signal)
+
+    def _show_progress(self) -> None:
+        stage = "catching up" if self._is_replaying else "training"
+        accuracy = None
+        if len(self._prequentials) == 1:
+            accuracy = self._prequentials[0].curve.recent_accuracy
+        n_rows, share = self._counts.n_used, self._source.share_read
+        self._control.on_progress(Progress(stage, n_rows, share, accuracy))
 
     def _parts(self, block: Block) -> Iterator[Block]:
         """Parts that end where the replay does and where a checkpoint is due."""
         if self._is_replaying and len(block):
-            n_replayed = self._checkpoints.replay_until - self._intake.n_used
+            n_replayed = self._checkpoints.replay_until - self._counts.n_used
             yield block[:n_replayed]
             block = block[n_replayed:]
-        yield from block.split_at_multiples(self._settings.checkpoint_every, self._intake.n_used)
+        yield from block.split_at_multiples(self._settings.checkpoint_every, self._counts.n_used)
 
     def _take(self, block: Block) -> None:
-        position, is_new = self._intake.n_used, not self._is_replaying
-        if not self._schema.target:
-            self._source.describe(self._schema)
+        position, is_new = self._counts.n_used, not self._is_replaying
         training, held = self._holdout.divide(block, position)
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            batch = self._schema.learn(training)
-            (self._prequential.take if self._prequential else self._ensemble.learn)(batch)
+            batch = self._schema.learn(training, self._notices)
+            self._is_between_blocks = False
+            if self._prequentials:
+                for prequential in self._prequentials:
+                    prequential.take(batch)
+            else:
+                for ensemble in self._ensembles:
+                    ensemble.learn(batch)
+            self._is_between_blocks = True
         self._checkpoints.follow(block, position)
         self._holdout.keep(held)
-        self._intake.count(block)
+        self._counts.count(block)
         period = self._settings.checkpoint_every
-        if is_new and period and self._intake.n_used % period == 0 and self._ensemble.n_rows:
+        if is_new and period and self._counts.n_used % period == 0 and self._has_learned:
             self._save()
 
     def _save(self, finished: bool = False) -> None:
-        self._source.describe(self._schema)
-        self._checkpoints.save(self._ensemble, self._intake, self._prequential, finished)
+        prequential = next(iter(self._prequentials), None)
+        self._checkpoints.save(self._ensembles[0], self._counts, prequential, finished)
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
-        path, n_rows = self._settings.save, self._intake.n_used
-        if not path or not self._stop.has_work_to_keep or not self._ensemble.is_whole:
+        path, n_rows = self._settings.save, self._counts.n_used
+        if not path or not self._stop.has_work_to_keep or not self._is_between_blocks:
             return ""
         # A run that fails in its first rows has nothing worth an earlier model's place.
         if os.path.exists(path) and n_rows < self._settings.infer_rows:
@@ -178,35 +215,28 @@ class Session:
         self._save()
         return f". The {n_rows:,} rows before are saved in {path}; {remedy} carries on from there"
 
-    def _check_training(self) -> None:
-        schema, source = self._schema, self._source
-        if self._is_replaying:
-            raise self._checkpoints.other_input("it has fewer rows than those")
-        source.describe(schema)
-        results.check_trained(self._ensemble, self._intake, source.name, self._holdout.n_held)
-
-    def _test(self) -> Scorer:
-        if self._prequential:
-            return self._prequential.scorer
+    def _test(self) -> list[Scorer]:
+        if self._prequentials:
+            return [prequential.scorer for prequential in self._prequentials]
         source = self._test_source
-        blocks = labelled_blocks(source, self._test_intake) if source else self._holdout.blocks()
-        scorer = score(self._ensemble, blocks, self._stop, self._on_progress)
+        blocks = labelled_blocks(source, self._test_counts) if source else self._holdout.blocks()
+        scorers = score(self._ensembles, blocks, self._control)
         if source:
-            self._test_intake.warn(source.name)
-            if not scorer.n_rows and not self._stop.signal:
+            self._test_counts.warn(source.name, self._notices)
+            if not scorers[0].n_rows and not self._stop.signal:
                 raise InputError(f"{source.name} has no labelled rows to test on")
-        elif not scorer.n_rows and self._settings.test_fraction:
-            log.warning("there are too few rows to hold any out, so no error was measured")
-        return scorer
+        elif not scorers[0].n_rows and self._settings.test_fraction:
+            self._notices.warn("there are too few rows to hold any out, so no error was measured")
+        return scorers
 
-    def _report(self, scorer: Scorer) -> dict[str, Any]:
-        n_trained = self._intake.n_used - self._holdout.n_held
-        n_skipped = self._intake.n_skipped + self._test_intake.n_skipped
+    def _report(self, at: int, scorer: Scorer) -> dict[str, Any]:
+        n_trained = self._counts.n_used - self._holdout.n_held
+        n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
-        return results.report(self._ensemble, scorer) | {
+        return results.report(self._ensembles[at], scorer, self._notices) | {
             "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
-            "missing": self._intake.missing(self._schema),
+            "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),
-            "curve": self._prequential.curve.finish() if self._prequential else [],
+            "curve": self._prequentials[at].curve.finish() if self._prequentials else [],
         }

@@ -31,7 +31,9 @@ class Stop:
             self.request(number)
 
         is_main = threading.current_thread() is threading.main_thread()
-        previous = {number: signal.signal(number, handle) for number in numbers if is_main}
+        # A handler that was not set from Python shows as None, and could not be put back.
+        numbers = [n for n in numbers if is_main and signal.getsignal(n) is not None]
+        previous = {number: signal.signal(number, handle) for number in numbers}
         try:
             yield self
         finally:

@@ -2,21 +2,20 @@
 
 import contextlib
 import dataclasses
-import logging
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._cpus import usable_cpus
 from .._layer import InlineBackend
-from ..coordinator.intake import Intake
-from ..coordinator.machine import usable_cpus
-from ..coordinator.stopping import Stop
+from ..coordinator.job_control import JobControl
+from ..coordinator.row_counts import RowCounts
 from ..coordinator.testing import score
-from ..model import ensemble, grove
+from ..model import ensemble, members
+from ..notices import Notices
 from ..settings import Settings
-from ..streams.block import Block
-from ..streams.schema import Batch, Schema
-from ..streams.source import Source
+from ..streams.rows.block import Block
+from ..streams.rows.schema import Batch, Schema
+from ..streams.source import Purpose, Source
 
 
 class Recipe(NamedTuple):
@@ -41,20 +40,6 @@ def find_file(folder: Path, name: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-@contextlib.contextmanager
-def _without_notices() -> Iterator[None]:
-    """The paper's files are known to lack headers, and to be tested on their training rows."""
-
-    def is_grave(record: logging.LogRecord) -> bool:
-        return record.levelno != logging.WARNING
-
-    logging.getLogger("srmtds").addFilter(is_grave)
-    try:
-        yield
-    finally:
-        logging.getLogger("srmtds").removeFilter(is_grave)
-
-
 def _divide(blocks: list[Block], n: int) -> tuple[list[Block], list[Block]]:
     first, rest = list[Block](), list[Block]()
     for block in blocks:
@@ -67,49 +52,48 @@ class Case:
     """A recipe's rows, in memory: at most `most_rows` to train on and `most_tests` to test on."""
 
     def __init__(self, recipe: Recipe, folder: Path, most_rows: int, most_tests: int) -> None:
-        def read(name: str, settings: Settings, schema: Schema | None) -> list[Block]:
-            source = Source([str(find_file(folder, name) or name)], settings, usable_cpus(), schema)
-            blocks = list(filter(len, Intake().blocks_of(source, settings)))
-            if schema is None:
-                source.describe(self._schema)
-            return blocks
+        # Nobody listens: the paper's files are known to lack headers.
+        self._schema, self._notices = Schema(), Notices()
 
-        self._schema = Schema()
-        settings = Settings.of({"target": recipe.target, "shuffle": bool(recipe.sample)})
-        with _without_notices():
-            whole = dataclasses.replace(settings, max_rows=None if recipe.sample else most_rows)
-            train, rest = _divide(
-                read(recipe.train, whole, None), min(recipe.sample or 2**62, most_rows)
+        def read(name: str, settings: Settings, schema: Schema | None) -> list[Block]:
+            path, purpose = (
+                find_file(folder, name) or name,
+                Purpose.TEST if schema else Purpose.TRAIN,
             )
-            batches = [self._schema.learn(block) for block in train]
-            tests = _divide(rest, recipe.test_rows)[0] if recipe.test_rows else train
-            if recipe.test:
-                tests = read(recipe.test, Settings(max_rows=most_tests), self._schema)
+            source = Source([str(path)], settings, self._notices, usable_cpus(), purpose, schema)
+            return list(filter(len, RowCounts().blocks_of(source, settings)))
+
+        settings = Settings.of({"target": recipe.target, "shuffle": bool(recipe.sample)})
+        whole = dataclasses.replace(settings, max_rows=None if recipe.sample else most_rows)
+        n_train = min(recipe.sample or 2**62, most_rows)
+        train, rest = _divide(read(recipe.train, whole, None), n_train)
+        batches = [self._schema.learn(block, self._notices) for block in train]
+        tests = _divide(rest, recipe.test_rows)[0] if recipe.test_rows else train
+        if recipe.test:
+            tests = read(recipe.test, Settings(max_rows=most_tests), self._schema)
         self._batches = [Batch.joined([batch], len(self._schema.attributes)) for batch in batches]
         self._tests = _divide(tests, most_tests)[0]
 
     def measure(self, settings: Settings, sizes: list[int]) -> list[dict[str, float]]:
         """The paper's figures after each of `sizes` rows: the minimum error, the longest time of
         one tree with the shared work, and the largest tree."""
-        ensemble.warm_up()
-        grove.warm_up(settings.learner)
+        ensemble.warm_up(settings.learner)
+        members.warm_up(settings.description.reference)
         batches, figures, tested = list(self._batches), [], 0.0
         with contextlib.closing(InlineBackend(min(usable_cpus(), settings.trees))) as backend:
-            model = ensemble.Ensemble(settings, self._schema, backend)
+            model = ensemble.Ensemble(settings, self._schema, backend, self._notices)
             for size in sizes:
                 while batches and (n_left := size - model.n_rows):
                     batch = batches.pop(0)
-                    batches[:0] = [batch.part(n_left, batch.labels.size)] * (
-                        batch.labels.size > n_left
-                    )
+                    if batch.labels.size > n_left:
+                        batches.insert(0, batch.part(n_left, batch.labels.size))
                     model.learn(batch.part(0, n_left))
-                with _without_notices():
-                    scorer = score(model, self._tests, Stop(), lambda _: None)
-                trees: list[dict[str, Any]] = model.describe_trees()
+                [scorer] = score([model], self._tests, JobControl())
+                trees = model.describe_members()
                 before, tested = tested, max(tree["test_seconds"] for tree in trees)
                 figures.append(
                     {
-                        "error": 100 * int(scorer.tally.tree_errors.min()) / scorer.n_rows,
+                        "error": 100 * int(scorer.counts.member_errors.min()) / scorer.n_rows,
                         "train_seconds": max(t["train_seconds"] for t in trees)
                         + model.shared_seconds,
                         "test_seconds": tested - before,

@@ -1,25 +1,26 @@
 """Learners side by side on the same rows."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..coordinator.progress import OnProgress
-from ..coordinator.race import race
-from ..coordinator.stopping import Stop
+from ..coordinator.job_control import JobControl
+from ..coordinator.launch import run_together
 from ..errors import InputError
 from ..settings import Settings
 
 
-def entrant(name: str, given: Mapping[str, Any]) -> Settings:
+def settings_for(name: str, given: Mapping[str, Any]) -> Settings:
     """`name` is `learner`, `learner:leaf` or `learner:leaf:height`."""
+    Settings.of(given)  # Raises by itself if the fault is not in the name.
     parts = dict(zip(("learner", "leaf", "height"), name.strip().split(":", 2), strict=False))
-    if parts["learner"].startswith("vfdt"):  # Its trees would all be the same.
-        given = {**given, "trees": 1}
     try:
-        return Settings.of({**given, **parts})
+        settings = Settings.of({**given, **parts})
     except InputError as error:
-        Settings.of(given)  # Raises by itself if the fault is not in the name.
         raise InputError(f"--learners {name}: {error}") from None
+    trees = settings.trees if settings.description.is_random else 1  # All would be the same.
+    workers = settings.workers and min(settings.workers, trees)
+    return dataclasses.replace(settings, trees=trees, workers=workers)
 
 
 def summary(report: dict[str, Any]) -> dict[str, Any]:
@@ -41,20 +42,15 @@ def summary(report: dict[str, Any]) -> dict[str, Any]:
 
 
 def compare(
-    data: Sequence[str],
-    names: list[str],
-    given: Mapping[str, Any],
-    stop: Stop,
-    on_progress: OnProgress,
+    data: Sequence[str], names: list[str], given: Mapping[str, Any], control: JobControl
 ) -> dict[str, Any]:
-    entrants = [entrant(name, given) for name in names]
-    if entrants[0].save or entrants[0].from_model or entrants[0].curve:
+    learners = [settings_for(name, given) for name in names]
+    shared = learners[0]
+    if shared.save or shared.from_model or shared.curve:
         raise InputError("compare neither saves nor loads models, and writes no curve")
-    result = race(data, entrants, stop, on_progress)
-    reports = result.pop("reports")
-    learners = [{"name": n} | summary(r) for n, r in zip(names, reports, strict=True)]
-    return result | {
-        "learners": learners,
-        "schema": reports[0]["schema"],
-        "settings": reports[0]["settings"],
-    }
+    reports = run_together(data, learners, control)
+    if not reports[0]["rows"]["test"]:
+        raise InputError("there are no test rows to compare on; see --test and --test-fraction")
+    keys = ("rows", "warnings", "interrupted", "wall_seconds", "schema", "settings")
+    summaries = [{"name": n} | summary(r) for n, r in zip(names, reports, strict=True)]
+    return {key: reports[0][key] for key in keys} | {"learners": summaries}

@@ -4,19 +4,17 @@ A file lists `arms` (learners), `cases` (data sets) and at most one variable `x`
 A case's `paper` table has the published figures: for each measure and arm, one for each value.
 """
 
-import logging
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..coordinator.progress import OnProgress, Progress
+from ..coordinator.job_control import JobControl
+from ..coordinator.progress import Progress
 from ..errors import InputError
 from .cases import Case, Recipe, find_file
-from .compare import entrant
-
-log = logging.getLogger("srmtds")
+from .compare import settings_for
 
 Report = dict[str, Any]
 _QUICK_ROWS, _QUICK_TESTS = 100_000, 5000
@@ -46,17 +44,19 @@ class _Bench:
     def figures(
         self, recipe: Recipe, arm: str, height: int | None, sizes: list[int], n_seeds: int
     ) -> list[Report]:
-        """Medians over the seeds. A Hoeffding tree draws nothing, so it runs once."""
-        given = {} if arm.startswith("vfdt") else {"height": height}
-        key = (recipe, entrant(arm, given), n_seeds, *sizes)
+        """Medians over the seeds. A learner that draws nothing runs once."""
+        description = settings_for(arm, {}).description
+        given = {"height": height} if "height" in description.uses else {}
+        key = (recipe, settings_for(arm, given), n_seeds, *sizes)
         if key not in self._known:
             if self._loaded is None or self._loaded[0] != recipe:
                 limits = (_QUICK_ROWS, _QUICK_TESTS) if self._quick else (2**62, 2**62)
                 self._loaded = None  # Frees the last case's rows first.
                 self._loaded = recipe, Case(recipe, self._folder, *limits)
-            seeds = range(n_seeds if given else 1)
+            seeds = range(n_seeds if description.is_random else 1)
             runs = [
-                self._loaded[1].measure(entrant(arm, given | {"seed": s}), sizes) for s in seeds
+                self._loaded[1].measure(settings_for(arm, given | {"seed": s}), sizes)
+                for s in seeds
             ]
             self._known[key] = [
                 {name: median(run[at][name] for run in runs) for name in runs[0][at]}
@@ -105,7 +105,7 @@ def _as_ratios(cells: list[Report], base: int) -> list[Report]:
 
 
 def reproduce(
-    names: Sequence[str], folder: str | None, seeds: int, quick: bool, on_progress: OnProgress
+    names: Sequence[str], folder: str | None, seeds: int, quick: bool, control: JobControl
 ) -> Report:
     known = experiments()
     if unknown := [name for name in names if name not in known]:
@@ -118,7 +118,7 @@ def reproduce(
     for name, experiment in chosen.items():
         cells: list[Report] = []
         for case in experiment["cases"]:
-            on_progress(Progress("reproducing", 0, n_done / n_cases))
+            control.on_progress(Progress("reproducing", 0, n_done / n_cases))
             absent = [file for file in _recipe(case, x=0).files() if not find_file(place, file)]
             missing |= dict.fromkeys(absent, case.get("source", ""))
             cells += [] if absent else bench.cells(experiment, case)
@@ -133,7 +133,7 @@ def reproduce(
         f"{file} is not in {place}/ (--data); get it from {url}" for file, url in missing.items()
     ]
     for warning in warnings:
-        log.warning("%s", warning)
+        control.notices.warn(warning)
     return {
         "experiments": results,
         "seeds": seeds,

@@ -1,6 +1,5 @@
 """The same job over worker counts and CPU counts, beside the single-process baseline."""
 
-import logging
 import math
 import os
 import sys
@@ -8,14 +7,13 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from ..coordinator.progress import OnProgress, Progress
+from ..coordinator.job_control import JobControl
+from ..coordinator.progress import Progress
 from ..errors import InputError, RunError
 from ..settings import Settings
 from ..streams.formats import format_of
-from ..streams.text import is_live
+from ..streams.formats.text import is_live
 from .trial import measure
-
-log = logging.getLogger("srmtds")
 
 Report = dict[str, Any]
 
@@ -35,7 +33,7 @@ def scale(
     workers: list[int],
     cpus: list[int],
     repeats: int,
-    on_progress: OnProgress,
+    control: JobControl,
 ) -> Report:
     """Without `workers` or `cpus`: powers of two up to the usable CPUs, on all of those."""
     if sys.platform != "linux":
@@ -45,7 +43,7 @@ def scale(
     _check(data, settings, cpus, len(usable))
     workers = workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())]
     if max(workers) > settings.trees:
-        log.warning("there are only %d trees, so no run has more workers", settings.trees)
+        control.notices.warn(f"there are only {settings.trees} trees, so no run has more workers")
     counts = sorted({min(n, settings.trees) for n in workers} - {0})
     cases = [(0, 1), *((n, c) for c in cpus for n in counts)]
 
@@ -62,12 +60,13 @@ def scale(
 
     first = run("whole", cases[-1])  # Warms the kernel cache and the page cache.
     for warning in first["warnings"]:
-        log.warning("%s", warning)
+        control.notices.warn(warning)
     whole: dict[tuple[int, int], list[Report]] = {case: [] for case in cases}
     alone: dict[tuple[int, int], list[float]] = {case: [] for case in cases}
     n_rows = first["rows"]["train"]
     for at, case in enumerate(cases * repeats):  # Interleaved, so that a busy spell hits all alike.
-        on_progress(Progress("measuring", 2 * at * n_rows, at / (len(cases) * repeats)))
+        share = at / (len(cases) * repeats)
+        control.on_progress(Progress("measuring", 2 * at * n_rows, share))
         whole[case].append(run("whole", case))
         alone[case].append(run("training", case)["seconds"])
         if _errors(whole[case][-1]) != _errors(first):

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..coordinator import launch
+from ..coordinator.job_control import JobControl
+from ..coordinator.launcher import WorkerLauncher
 from ..coordinator.machine import keep_freed_memory
-from ..coordinator.stopping import Stop
 from ..errors import InputError, RunError
+from ..notices import Notices
 from ..settings import Settings
 
 _MOST_BYTES = 2**30  # Of rows held in memory.
@@ -43,29 +45,29 @@ def measure(
 
 
 def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any]:
-    from ..coordinator.intake import Intake
-    from ..coordinator.prequential import Prequential
+    from ..coordinator.row_counts import RowCounts
+    from ..evaluation.prequential import Prequential
     from ..model.ensemble import Ensemble
-    from ..streams.schema import Schema
+    from ..streams.rows.schema import Schema
     from ..streams.source import Source
 
-    with launch.crew_for(settings) as crew:
-        schema, batches, n_bytes = Schema(), [], 0
-        for block in Intake().blocks_of(
-            Source(data, settings, crew.settings.read_threads or 1), settings
-        ):
+    notices, schema, batches, n_bytes = Notices(), Schema(), [], 0
+    with WorkerLauncher(settings, notices) as launcher:
+        source = Source(data, settings, notices, launcher.settings.read_threads or 1)
+        for block in RowCounts().blocks_of(source, settings):
             if len(block):
-                batches.append(schema.learn(block))
+                batches.append(schema.learn(block, notices))
                 if (n_bytes := n_bytes + block.values.nbytes) > _MOST_BYTES:
                     break
         batches = [batch.joined([batch], len(schema.attributes)) for batch in batches]
-        ensemble = Ensemble(crew.settings, schema, crew.backend())
-        take = Prequential(ensemble).take if settings.prequential else ensemble.learn
-        ensemble.pool.health()  # Every worker is up.
+        backend = launcher.backend()
+        ensemble = Ensemble(launcher.settings, schema, backend, notices)
+        take = Prequential(ensemble, notices).take if settings.prequential else ensemble.learn
+        ensemble.describe_workers()  # Every worker is up.
         start = time.perf_counter()
-        for batch in batches:
-            take(batch)
-        ensemble.pool.drain()
+        with ensemble.pipelined():
+            for batch in batches:
+                take(batch)
         return {"seconds": time.perf_counter() - start}
 
 
@@ -78,7 +80,7 @@ def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: 
     settings, code = Settings.of(given), 0
     try:
         result = (
-            launch.run(data, settings, Stop())
+            launch.run(data, settings, JobControl())
             if mode == "whole"
             else _train_from_memory(data, settings)
         )

@@ -1,1 +1,1 @@
-"""Trees, vote and schema as one thing that learns, predicts and can be stored."""
+"""Members, combiner and schema as one thing that learns, predicts and can be stored."""

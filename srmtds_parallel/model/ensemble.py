@@ -1,6 +1,8 @@
-"""The ensemble: the part of a model that stays with the coordinator, and drives the trees."""
+"""The ensemble: the part of a model that stays with the coordinator, and drives the members."""
 
+import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,209 +10,322 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._layer import Backend, Policy, Pool, Task
-from .._values import format_size, parse_range
-from ..errors import InputError
-from ..settings import LEARNER, Settings
-from ..streams.block import NO_LABEL
-from ..streams.names import key
-from ..streams.schema import Batch, Schema
-from ..trees import vote, weighing
-from ..trees.binning import Binner
-from ..trees.layout import UNIT, Array, Change
-from . import grove
-from .learners import learner_named, plant
-from .saved import Saved
+from .._types import Array
+from .._values import format_size
+from ..errors import InputError, RunError
+from ..learners.base import Learner, n_bytes
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows.block import NO_LABEL
+from ..streams.rows.schema import Batch, Schema
+from ..trees.binning.binner import Binner, blank_layout
+from ..trees.binning.encoding import Encoder
+from ..trees.binning.summary import StreamSummary
+from ..trees.binning.weights import WeightScaler
+from ..trees.core.layout import Layout, Rows
+from . import members
+from .file import codec
+from .state import ModelState
+
+_JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 
 
 class Answers(NamedTuple):
-    """Class probabilities for `n` rows. `trees` is valid only during the call that delivers it."""
+    """For `n` rows. `members` is valid only during the call that delivers it."""
 
-    trees: Array  # float32 (trees, n, classes)
+    members: Array  # float32 (members, n, the learner's answer width)
     vote: Array  # float64 (n, classes)
     labels: Array  # int32 (n,): the true classes; negative for rows that were not asked about
-    restarts: list[tuple[int, int]]  # The row after which a tree started again, and that tree.
+    restarts: list[tuple[int, int]]  # The row after which a member started again, and that member.
 
 
 OnAnswers = Callable[[Answers], object]
-_Order = tuple[Task, Any]  # A task, and what to call when it is done.
+_Submission = tuple[Task, Any]  # A task, and what to call when it is done.
 
 
-def warm_up() -> None:
-    """Load the kernels that run once for all trees, so that no measured time includes that."""
+class _Training(NamedTuple):
+    """One call of `learn`."""
+
+    batch: Batch  # With weights in fixed point.
+    ask: Batch | None
+    asked_labels: Array  # NO_LABEL for a row that has been asked about on its own.
+    deliver: OnAnswers | None
+
+
+def _go_on() -> None:
+    pass
+
+
+@functools.cache
+def warm_up(learner_name: str) -> None:
+    """Load the kernels that run once for all members, so that no measured time includes that."""
     binner, values, labels = Binner(), np.zeros((1, 1)), np.zeros(1, np.int32)
     binner.add_attributes([False])
-    for _, change in binner.reviews(values, labels):
-        binner.layout = change.layout
-    binner.rows(values, labels, np.zeros(1, np.uint16))
-    vote.combine(np.ones((1, 1, 1), np.float32), np.ones(1), labels, np.ones(1, "u2"), 0.0, values)
+    binner.advance(values, labels, slice(0, 1))
+    Encoder().rows(binner.layout, values, labels, np.zeros(1, np.uint16), slice(0, 1))
+    settings = Settings(learner=learner_name, trees=1)
+    learner = settings.description.learner()(settings, binner.layout)
+    learner.new_combiner().combine(np.ones((1, 1, learner.answer_width), np.float32))
 
 
 class Ensemble:
-    """Work is under way when a method returns. Answers come in order, during later calls."""
+    """A method returns when its work is done and its answers are delivered, unless `pipelined`."""
 
     def __init__(
         self,
         settings: Settings,
         schema: Schema,
         backend: Backend,
-        start: Saved | None = None,
+        notices: Notices,
+        start: ModelState | None = None,
         seconds: Sequence[float] = (),
     ) -> None:
         """`seconds` are those of `snapshot`, if the times are to carry on too."""
-        self.settings, self.schema, self.binner = settings, schema, Binner()
-        self.weights, self._totals = np.full(settings.trees, 1 / settings.trees), np.zeros(2)
-        self.vote_rate, self.is_whole = learner_named(settings.learner).vote_rate, True
-        # The CPU time of learning work that is done once for all trees, then that of each tree.
-        self.shared_seconds, *own = [*seconds, *[0.0] * (settings.trees + 1)]
+        self.settings, self.schema = settings, schema
+        self._binner = Binner(start.layout, start.summary) if start else Binner()
+        self._encoder, balanced = Encoder(), settings.class_weight == "balanced"
+        self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
+        self.learner = self._learner_for(self._binner.layout)
+        self.combiner = self.learner.new_combiner()
+        self._is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
+        # The CPU time of learning work that is done once for all members, then that of each.
+        self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
         if start is not None:
-            self.binner.layout, self.binner.watch = start.layout, start.watch
-            self.weights, self._totals = start.weights, start.totals
-            pairs = zip(start.trees, own, strict=False)
-            states = [grove.pack_state(tree, start.layout, taken) for tree, taken in pairs]
+            self.combiner.state, layout = start.combiner, codec.encode(start.layout)
+            pairs = zip(start.members, own_seconds, strict=False)
+            states = [members.encode_snapshot(member, layout, taken) for member, taken in pairs]
         policy = Policy(settings.max_restarts, settings.worker_timeout)
-        spec = settings.as_dict(LEARNER)
-        self.pool = Pool(backend, grove.ENTRY, spec, settings.trees, states, policy)
+        spec = members.job_spec(settings)
+        self._pool = Pool(backend, _JOB, spec, settings.trees, states, policy, notices.warn)
+
+    def _learner_for(self, layout: Layout) -> Learner[Any]:
+        return self.settings.description.learner()(self.settings, layout)
 
     @property
     def n_rows(self) -> int:
-        return int(self.binner.watch.clock["n_rows"][0])
+        return self._binner.summary.n_rows
 
-    def snapshot(self) -> tuple[Saved, list[float]]:
-        """The model after all rows learned so far, and the CPU seconds that it has taken."""
-        states = [grove.unpack_state(state, self.settings) for state in self.pool.snapshot()]
-        trees, seconds = [state[0] for state in states], [state[2] for state in states]
-        layout, watch = self.binner.layout, self.binner.watched()
-        # The schema runs ahead of the trees while labels are held back.
-        schema = self.schema.limited_to(watch.columns["n_categories"].tolist(), layout.n_classes)
-        totals = np.append(self._totals, np.zeros(layout.n_classes))[: 2 + layout.n_classes]
-        model = Saved(self.settings, schema, layout, watch, self.weights, totals, trees)
-        return model, [self.shared_seconds, *seconds]
+    @property
+    def layout(self) -> Layout:
+        return self._binner.layout
 
-    def describe_trees(self) -> list[dict[str, Any]]:
-        replies = zip(self.pool.shares, self.pool.ask(grove.DESCRIBE), strict=True)
+    @property
+    def summary(self) -> StreamSummary:
+        return self._binner.summary
+
+    @property
+    def seconds_waited(self) -> float:
+        """For other processes. Without those, the wait for the members is their training."""
+        return self._pool.seconds_waited if self._pool.backend.can_lose_workers else 0.0
+
+    @contextlib.contextmanager
+    def pipelined(self) -> Iterator[None]:
+        """Let `learn` and `predict` return while workers are busy. Leaving this waits for them.
+
+        Answers are then delivered in order, during later calls.
+        """
+        was_pipelined, self._is_pipelined = self._is_pipelined, True
+        try:
+            yield
+        finally:
+            self._is_pipelined = was_pipelined
+        self.wait()
+
+    def wait(self) -> None:
+        self._pool.drain()
+
+    def poll(self) -> None:
+        """Deliver the answers that are ready, and notice a worker's death."""
+        self._pool.poll()
+
+    def snapshot(self) -> tuple[ModelState, list[float]]:
+        """The model after all rows learned so far, and the CPU seconds that it has taken.
+
+        It shares arrays with the ensemble, and so is valid until more rows are learned.
+        """
+        self._require_whole()
+        states, layout = self._pool.snapshot(), self.layout
+        model = ModelState(
+            settings=self.settings,
+            schema=self._learned_schema(),
+            layout=layout,
+            summary=self.summary.without_unseen(),
+            weight_totals=self._scaler.totals.with_classes(layout.n_classes),
+            combiner=self.combiner.state,
+            members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
+        )
+        return model, [self.shared_seconds, *(state["train_seconds"] for state in states)]
+
+    def _learned_schema(self) -> Schema:
+        """The schema runs ahead of the members, by the rows that have yet to be learned."""
+        n_categories = self.summary.without_unseen().attributes["n_categories"].tolist()
+        return self.schema.limited_to(n_categories, self.layout.n_classes)
+
+    def forget_unlearned(self) -> None:
+        """Remove the classes, attributes and categories of rows that will now not be learned."""
+        self.schema = self._learned_schema()
+        self._binner.drop_unseen_attributes()
+
+    def describe_members(self) -> list[dict[str, Any]]:
+        replies = zip(self._pool.assignments, self._pool.ask(members.DESCRIBE), strict=True)
         return [
             {"tree": number, "worker": worker} | description
             for worker, (numbers, descriptions) in enumerate(replies)
             for number, description in zip(numbers, descriptions, strict=True)
         ]
 
-    def predict(self, batch: Batch, deliver: OnAnswers) -> None:
+    def describe_workers(self) -> list[dict[str, Any]]:
+        return self._pool.health()
+
+    def probabilities(
+        self, batch: Batch, member: int | None = None, pause: Callable[[], None] = _go_on
+    ) -> Array:
+        """The vote for at least one row, or one member's own answers."""
+        parts: list[Array] = []
+
+        def keep(answers: Answers) -> None:
+            parts.append(answers.vote if member is None else answers.members[member].copy())
+
+        self.predict(batch, keep, pause)
+        self.wait()
+        return np.concatenate(parts)
+
+    def predict(self, batch: Batch, deliver: OnAnswers, pause: Callable[[], None] = _go_on) -> None:
+        """`pause` is called between spans of the batch, and may raise."""
+        self._require_whole()
         batch = batch._replace(values=np.ascontiguousarray(batch.values))
         for span in self._spans(batch, answered=True):
-            self.pool.submit(*self._question(batch, span, deliver))
+            if span.start:
+                pause()
+            self._pool.submit(*self._predict_task(batch, span, deliver))
+        if not self._is_pipelined:
+            self.wait()
+
+    def check(self, batch: Batch) -> None:
+        """Refuse, with nothing changed, a batch that `learn` would refuse after some rows."""
+        self._check_cap()
+        self._binner.check_room(batch.values, batch.labels, self.schema.n_categories)
 
     def learn(
-        self, batch: Batch, deliver: OnAnswers | None = None, ask: Batch | None = None
-    ) -> None:
-        """With `deliver`, each row is predicted first; or in its place the same row of `ask`."""
-        self.is_whole = False  # A batch that fails halfway leaves nothing fit to be saved.
-        started, answered = time.thread_time(), bool(deliver or self.vote_rate)
-        self.binner.add_attributes([a.categories is not None for a in self.schema.attributes])
-        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, self._units(batch))
-        ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
-        truths = (ask or batch).labels.copy()
-        for span in self._spans(batch, answered, copies=1 if ask is None else 2):
-            orders = list(self._lessons(batch, ask, truths, span, deliver))
-            self.shared_seconds += time.thread_time() - started
-            for order in orders:
-                self.pool.submit(*order)
-            started = time.thread_time()
-        self.is_whole = True
-
-    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[slice]:
-        """Even parts of a batch, each small enough to travel with its answers."""
-        n_answers = self.settings.trees * len(self.schema.classes.names) * answered
-        row_bytes = copies * (12 * len(self.schema.attributes) + 6 + 4 * n_answers)
-        most = max(1, min(self.settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
-        n = batch.labels.size
-        size = -(-n // -(-n // most)) if n else 1
-        return (slice(start, start + size) for start in range(0, n, size))
-
-    def _lessons(
-        self, batch: Batch, ask: Batch | None, truths: Array, span: slice, deliver: OnAnswers | None
-    ) -> Iterator[_Order]:
-        """The tasks that teach a span: its rows, and between them the changes of layout."""
-        start = span.start
-        for row, change in self.binner.reviews(batch.values, batch.labels[: span.stop], start):
-            if row > start:
-                yield self._lesson(batch, ask, truths, slice(start, row), deliver)
-            if deliver:  # The change may come from this row's label, so ask before it.
-                yield self._question(ask or batch, slice(row, row + 1), deliver)
-                truths[row] = NO_LABEL
-            self._check_cap(change)
-            self._fill_ranges(change.ranges)
-            self.binner.layout, start = change.layout, row
-            yield grove.relayout_task(change), None
-        yield self._lesson(batch, ask, truths, slice(start, span.stop), deliver)
-
-    def _lesson(
-        self, batch: Batch, ask: Batch | None, truths: Array, span: slice, deliver: OnAnswers | None
-    ) -> _Order:
-        assert batch.weights is not None
-        values, labels, units, truths = batch.values, batch.labels, batch.weights, truths[span]
-        if ask is not None:  # Rows to predict and rows to learn take turns.
-            values = _alternate(ask.values[:, span], values[:, span])
-            nothing = np.full_like(truths, NO_LABEL)
-            labels, truths = _alternate(nothing, labels[span]), _alternate(truths, nothing)
-            units, span = units[span].repeat(2), slice(None)
-        arrays = self.binner.rows(values, labels, units, span)._asdict()
-        if not (deliver or self.vote_rate):
-            return Task(grove.LEARN, arrays, changes_state=True), None
-        shape = (truths.size, self.binner.layout.n_classes)
-        done = functools.partial(self._vote, arrays, self.vote_rate, truths, deliver)
-        return Task(grove.PREDICT_THEN_LEARN, arrays, None, shape, changes_state=True), done
-
-    def _question(self, batch: Batch, span: slice, deliver: OnAnswers) -> _Order:
-        units = np.empty(batch.labels.size, np.uint16)
-        rows = self.binner.rows(batch.values, batch.labels, units, span)
-        shape, arrays = (rows.labels.size, self.binner.layout.n_classes), rows._asdict()
-        done = functools.partial(self._vote, arrays, 0.0, rows.labels, deliver)
-        return Task(grove.PREDICT, arrays, None, shape), done
-
-    def _vote(
         self,
-        rows: dict[str, Array],
-        rate: float,
-        truths: Array,
-        deliver: OnAnswers | None,
-        answers: Array,
-        replies: list[Any],
+        batch: Batch,
+        deliver: OnAnswers | None = None,
+        ask: Batch | None = None,
+        pause: Callable[[], None] = _go_on,
     ) -> None:
-        started, probabilities = time.thread_time(), np.empty(answers.shape[1:])
-        vote.combine(answers, self.weights, rows["labels"], rows["units"], rate, probabilities)
-        self.shared_seconds += (time.thread_time() - started) * (rate > 0)
-        if deliver:
-            restarts = sorted((row, tree) for reply in replies for row, tree in reply)
-            deliver(Answers(answers, probabilities, truths, restarts))
+        """With `deliver`, each row is predicted first; or in its place the same row of `ask`.
 
-    def _units(self, batch: Batch) -> Array:
-        units = np.full(batch.labels.size, UNIT, np.uint16)
-        balanced = self.settings.class_weight == "balanced"
-        if balanced or batch.weights is not None or self._totals[0]:
-            self._totals[:2] += self.n_rows - self._totals[0]  # Earlier rows each weighed 1.
-            n_more = 2 + len(self.schema.classes.names) - self._totals.size
-            self._totals = np.append(self._totals, np.zeros(n_more))
-            weights = np.ones(units.size) if batch.weights is None else batch.weights.copy()
-            weighing.weigh(weights, batch.labels, self._totals, self.n_rows, balanced, units)
-        return units
+        `pause` is called between spans of the batch. If it raises, the earlier spans stay learned.
+        """
+        self._require_whole()
+        self._check_cap()
+        started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
+        self._binner.add_attributes(self.schema.nominal)
+        weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
+        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, weights)
+        ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
+        training = _Training(batch, ask, (ask or batch).labels.copy(), deliver)
+        for span in self._spans(batch, answered, copies=1 if ask is None else 2):
+            if span.start:
+                pause()
+            self._is_whole = False
+            own = None if given is None else given[span]
+            self._scaler.scale(own, batch.labels[span], self.n_rows, weights[span])
+            submissions = self._training_tasks(training, span)
+            self.shared_seconds += time.thread_time() - started
+            for submission in submissions:
+                self._pool.submit(*submission)
+            self._is_whole, started = True, time.thread_time()
+        if not self._is_pipelined:
+            self.wait()
 
-    def _fill_ranges(self, ranges: Array) -> None:
-        if given := dict(map(parse_range, self.settings.ranges)):
-            by_key = {key(name): span for name, span in given.items()}
-            for span, attribute in zip(ranges, self.schema.attributes, strict=False):
-                span[:] = by_key.get(key(attribute.name), by_key.get("*", np.nan))
+    def _require_whole(self) -> None:
+        if not self._is_whole:
+            raise RunError(
+                "an earlier call failed halfway through some rows, so this model cannot be used. "
+                "Load the last saved one"
+            )
 
-    def _check_cap(self, change: Change) -> None:
-        old, new = self.binner.layout, change.layout
-        if new.n_classes > old.n_classes or new.nominal.size > old.nominal.size:
-            cap, n_classes = self.settings.max_memory, len(self.schema.classes.names)
-            if plant(self.settings, 0, change.layout).n_bytes > cap:
-                least = plant(self.settings, 0, change.layout._replace(n_classes=n_classes)).n_bytes
+    def _check_cap(self) -> None:
+        n_classes, cap = len(self.schema.classes.names), self.settings.max_memory
+        if (sizes := (n_classes, len(self.schema.attributes))) != self._checked_sizes:
+            least = n_bytes(self._learner_for(blank_layout(self.schema.nominal, n_classes)).new(0))
+            if least > cap:
                 raise InputError(
                     f"--max-memory {format_size(cap)} cannot hold even a root; "
                     f"the minimum for this data is {least} bytes"
                 )
+            self._checked_sizes = sizes
+
+    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[slice]:
+        """Even parts of a batch, each small enough to travel with its answers."""
+        layout, n_classes = self.layout, len(self.schema.classes.names)
+        learner = self.learner
+        if n_classes != layout.n_classes:
+            learner = self._learner_for(layout._replace(n_classes=n_classes))
+        n_answers = self.settings.trees * learner.answer_width if answered else 0
+        row_bytes = copies * (12 * len(self.schema.attributes) + 6 + 4 * n_answers)
+        most = max(1, min(self.settings.batch_size, self._pool.backend.batch_bytes // row_bytes))
+        n = batch.labels.size
+        size = math.ceil(n / math.ceil(n / most)) if n else 1
+        return (slice(start, start + size) for start in range(0, n, size))
+
+    def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:
+        """The tasks that teach a span: its rows, and between them the changes of layout."""
+        batch, ask, asked_labels, deliver = training
+        submissions, start = [], span.start
+        for row, change in self._binner.advance(batch.values, batch.labels, span):
+            if row > start:
+                submissions.append(self._learn_task(training, slice(start, row)))
+            if deliver:  # The change may come from this row's label, so ask before it.
+                submissions.append(self._predict_task(ask or batch, slice(row, row + 1), deliver))
+                asked_labels[row] = NO_LABEL
+            added = self.schema.attributes[change.old.n_attributes : change.new.n_attributes]
+            submissions.append((members.relayout_task(change, [a.name for a in added]), None))
+            self.learner, start = self._learner_for(change.new), row
+        return [*submissions, self._learn_task(training, slice(start, span.stop))]
+
+    def _learn_task(self, training: _Training, span: slice) -> _Submission:
+        (values, labels, weights), ask, asked_labels, deliver = training
+        assert weights is not None
+        asked_labels = asked_labels[span]
+        if ask is not None:  # Rows to predict and rows to learn take turns.
+            values = _alternate(ask.values[:, span], values[:, span])
+            none = np.full_like(asked_labels, NO_LABEL)
+            labels, asked_labels = _alternate(none, labels[span]), _alternate(asked_labels, none)
+            weights, span = weights[span].repeat(2), slice(None)
+        rows = self._encoder.rows(self.learner.layout, values, labels, weights, span)
+        if not (deliver or self.combiner.learns):
+            return Task(members.LEARN, rows._asdict(), changes_state=True), None
+        shape = (rows.labels.size, self.learner.answer_width)
+        done = functools.partial(self._combine, rows, asked_labels, deliver)
+        return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
+
+    def _predict_task(self, batch: Batch, span: slice, deliver: OnAnswers) -> _Submission:
+        weights = np.empty(batch.labels.size, np.uint16)
+        rows = self._encoder.rows(self.learner.layout, batch.values, batch.labels, weights, span)
+        shape = (rows.labels.size, self.learner.answer_width)
+        done = functools.partial(self._combine, None, rows.labels, deliver)
+        return Task(members.PREDICT, rows._asdict(), None, shape), done
+
+    def _combine(
+        self,
+        learned: Rows | None,
+        asked_labels: Array,
+        deliver: OnAnswers | None,
+        answers: Array,
+        replies: list[Any],
+    ) -> None:
+        if learned is not None and self.combiner.learns:
+            started = time.thread_time()
+            vote = self.combiner.update(answers, learned.labels, learned.weights)
+            self.shared_seconds += time.thread_time() - started
+        else:
+            vote = self.combiner.combine(answers)
+        if deliver:
+            restarts = sorted((row, member) for reply in replies for row, member in reply)
+            deliver(Answers(answers, vote, asked_labels, restarts))
 
 
 def _alternate(first: Array, second: Array) -> Array:

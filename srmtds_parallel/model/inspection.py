@@ -4,44 +4,43 @@ from typing import Any
 
 import numpy as np
 
+from .._declarations import LEARNER
+from .._types import Array
 from ..errors import InputError
-from ..settings import LEARNER
-from ..streams.schema import Schema
-from ..trees.layout import Array, Layout
-from ..trees.storage import BINARY, DISCRETE, Tree
-from .grove import describe_tree
-from .importance import importance, subtree_counts
-from .learners import height_of
-from .saved import Saved
+from ..streams.rows.schema import Schema
+from ..trees.core.importance import subtree_counts
+from ..trees.core.storage import BINARY, DISCRETE, Tree
+from .state import ModelState
 
 
-def check_tree_number(model: Saved, number: int | None) -> None:
-    if number is not None and not 0 <= number < len(model.trees):
-        raise InputError(f"--tree must be from 0 to {len(model.trees) - 1}, not {number}")
+def check_tree_number(model: ModelState, number: int | None) -> None:
+    if number is not None and not 0 <= number < len(model.members):
+        raise InputError(f"--tree must be from 0 to {len(model.members) - 1}, not {number}")
 
 
-def importance_by_name(schema: Schema, layout: Layout, trees: list[Tree]) -> dict[str, float]:
-    """Most important first."""
-    shares = [*importance(trees, layout).tolist(), *[0.0] * len(schema.attributes)]
-    pairs = zip((attribute.name for attribute in schema.attributes), shares, strict=False)
+def importance(model: ModelState) -> dict[str, float]:
+    """Shares that sum to one, largest first; all zero if nothing has been learned."""
+    learner, totals = model.learner, np.zeros(len(model.schema.attributes))
+    for member in model.members if model.layout.n_attributes else []:
+        totals[: model.layout.n_attributes] += learner.importance(member)
+    names = (attribute.name for attribute in model.schema.attributes)
+    pairs = zip(names, (totals / (totals.sum() or 1)).tolist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
 
-def describe(model: Saved, tree: int | None = None) -> dict[str, Any]:
+def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
+    """With a member's number as `tree`, also the nodes of its first tree, if it has one."""
     check_tree_number(model, tree)
-    settings = model.settings.as_dict(LEARNER) | {"max_split_rows": model.settings.list_length}
+    learner = model.learner
     description = {
-        "settings": settings | {"height": height_of(model.settings, model.layout)},
+        "settings": model.settings.as_dict(LEARNER) | learner.settings_in_force(),
         "rows": {"train": model.n_rows},
         "schema": model.schema.summary(),
-        "importance": importance_by_name(model.schema, model.layout, model.trees),
-        "trees": [{"tree": n} | describe_tree(each) for n, each in enumerate(model.trees)],
+        "importance": importance(model),
+        "trees": [{"tree": n} | learner.describe(each) for n, each in enumerate(model.members)],
     }
-    if tree is not None:
-        description["tree"] = {
-            "tree": tree,
-            "nodes": describe_nodes(model.trees[tree], model.schema),
-        }
+    if tree is not None and (trees := learner.trees(model.members[tree])):
+        description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model.schema)}
     return description
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..coordinator.progress import OnProgress, Progress
 
-_PATIENCE = 0.25  # Seconds. A stage that is over sooner never shows a bar.
+_SECONDS_BEFORE_BAR = 0.25  # Seconds. A stage that is over sooner never shows a bar.
 
 
 class _Messages(logging.Handler):
@@ -21,10 +21,34 @@ class _Messages(logging.Handler):
             print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
-def show_messages(quiet: bool, verbose: bool) -> None:
-    log = logging.getLogger("srmtds")
+@contextlib.contextmanager
+def messages_shown(quiet: bool, verbose: bool) -> Iterator[None]:
+    """For the command line, whose process is our own."""
+    log, level = logging.getLogger("srmtds"), logging.ERROR if quiet else logging.NOTSET
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
-    log.handlers = [_Messages(logging.ERROR if quiet else logging.NOTSET)]
+    log.handlers = [_Messages(level)]
+    with _workers_logs_queued() if verbose and not quiet else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def _workers_logs_queued() -> Iterator[None]:
+    """Print workers' records through multiprocessing-logging, from a thread of its own.
+
+    Its queue fixes the process's start method, so a library call must not come here. Without POSIX
+    semaphores there is no queue, and the records are printed like all others.
+    """
+    from multiprocessing_logging import MultiProcessingHandler
+
+    try:
+        handler = MultiProcessingHandler("srmtds-workers", sub_handler=_Messages())
+    except (OSError, ImportError):
+        yield
+        return
+    log = logging.getLogger("srmtds.workers")
+    log.handlers, log.propagate = [handler], False
+    with contextlib.closing(handler):
+        yield
 
 
 class _Bar:
@@ -41,7 +65,7 @@ class _Bar:
                 progress.n_rows,
             )
         elapsed = time.monotonic() - self._started
-        if elapsed < _PATIENCE:
+        if elapsed < _SECONDS_BEFORE_BAR:
             return
         if self._display is None:
             self._open(progress)

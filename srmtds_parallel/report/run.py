@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .. import learners
 from .._values import format_size
 from .text import count, percent, plural, printable, seconds, table
 
@@ -65,11 +66,11 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
             f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"
         )
         lines.append(("Accuracy", percent(metrics["accuracy"]), remark))
-    if settings["learner"] == "adaptive":
+    if learners.REGISTRY[settings["learner"]].restarts_on_drift:
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
         lines.append(("Restarts on drift", count(n_restarts), "of all trees together"))
     if report["confidence"] is not None:
-        remark = f"equation 9, with h0 = {settings['height']}"
+        remark = f"that some tree draws a given attribute in its top {settings['height']} levels"
         lines.append(("Confidence", percent(report["confidence"]), remark))
     n_rows = report["rows"].get("train") or report["rows"]["test"]
     where = plural(settings["workers"], "worker") if settings["workers"] else "one process"

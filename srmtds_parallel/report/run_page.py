@@ -102,13 +102,15 @@ def _importance(model: dict[str, Any]) -> Section:
 
 def write(report: Report, model: dict[str, Any], data: Sequence[str], settings: Settings) -> None:
     """`model` is the description of the trained model, with its best tree."""
-    tree, metrics = model["tree"], report["metrics"]
+    metrics = report["metrics"]
     sections = [_trees(report)]
     sections += [_curve(report)] if report["curve"] else []
     sections += [_confusion(metrics)] if report["rows"]["test"] else []
+    sections.append(_importance(model))
+    if tree := model.get("tree"):
+        top = tree_text(tree["nodes"], deepest=4)
+        sections.append(Section(f"The top of tree {tree['tree']}", text=top))
     sections += [
-        _importance(model),
-        Section(f"The top of tree {tree['tree']}", text=tree_text(tree["nodes"], deepest=4)),
         _memory(report),
         Section("To repeat this run", text=command_line("run", data, settings.as_given())),
     ]

@@ -1,26 +1,26 @@
 """Rows that a Python caller holds: arrays, data frames, Arrow tables, dicts and lists."""
 
-import logging
+import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from .._names import key, listing, quoted
+from .._types import Array
 from ..errors import InputError
+from ..notices import Notices
 from ..settings import Settings
-from .block import NO_LABEL, Array, Block
-from .cells import IGNORED, NOMINAL, NUMERIC, Cells, Column, Notation, read_categories
-from .limits import check_width
-from .names import key, listing, quoted
-from .opening import is_numbered, numbered
-from .plan import Plan, find_columns
-from .planning import settle_late_columns
-from .schema import Schema
-from .typed import typed_cells
-
-log = logging.getLogger("srmtds")
+from .columns.cells import IGNORED, NOMINAL, NUMERIC, Cells, Column, Notation, read_categories
+from .columns.naming import is_numbered, numbered
+from .columns.plan import Plan, find_columns
+from .columns.planning import with_late_columns
+from .columns.typed import typed_cells
+from .rows.block import NO_LABEL, Block
+from .rows.limits import check_width
+from .rows.schema import Schema
 
 _SOURCE = "X"
 
@@ -62,91 +62,109 @@ def is_one_row(rows: Any) -> bool:
     )
 
 
-def label_type(labels: Column) -> str:
+def _label_type(labels: Column) -> str:
+    """Empty if there is no label to tell by."""
+    if labels.null_count == len(labels):
+        return ""
     kind = labels.type.value_type if pa.types.is_dictionary(labels.type) else labels.type
     tests = {"bool": pa.types.is_boolean, "int": pa.types.is_integer, "float": pa.types.is_floating}
     return next((name for name, test in tests.items() if test(kind)), "str")
 
 
-class Frames:
-    """Turns a caller's rows into blocks. A column's type at its first value gives its kind."""
+class _Matrix(NamedTuple):
+    names: list[str]
+    values: Array  # (rows, columns)
 
-    def __init__(self, schema: Schema, settings: Settings) -> None:
-        self._schema, self._settings, self.needs_every_column = schema, settings, True
-        has_question = any(a.categories and "?" in a.categories.numbers for a in schema.attributes)
-        notation = Notation(settings.missing, ".", keeps_question_mark=has_question)
-        self.plan = Plan(list(schema.columns), schema.target, notation, schema.kinds())
+    def cells(self) -> Cells:
+        return typed_cells(_SOURCE, self.names, [as_column(column) for column in self.values.T])
 
-    def block(self, rows: Any, labels: Any = None, learning: bool = False) -> Block:
-        """Without `labels`, rows to learn from must hold the target."""
-        found = self._cells(rows, has_target=learning and labels is None)
-        names = found[0] if isinstance(found, tuple) else found.names
-        if learning:
-            self._choose_roles(names, labels)
-        if isinstance(found, tuple) and self._are_plain(names):
-            values = np.ascontiguousarray(found[1].T, np.float64)
-            nothing = np.full(values.shape[1], NO_LABEL, np.int32)
-            block = Block(names, [None] * len(names), values, [], nothing)
+
+def plan_for_frames(schema: Schema, settings: Settings) -> Plan:
+    """The plan with which a new or loaded model starts."""
+    has_question = any(a.categories and "?" in a.categories.numbers for a in schema.attributes)
+    notation = Notation(settings.missing, ".", keeps_question_mark=has_question)
+    return Plan(schema.columns, schema.target, notation, schema.kinds())
+
+
+@dataclasses.dataclass(frozen=True)
+class FrameReader:
+    """Turns a caller's rows into a block, and changes nothing.
+
+    A column's type at its first value gives its kind.
+    """
+
+    schema: Schema
+    plan: Plan
+    settings: Settings
+    notices: Notices
+    needs_every_column: bool
+
+    def to_predict(self, rows: Any) -> Block:
+        return self._convert(self._cells(rows, has_target=False), self.plan)
+
+    def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
+        """Also returns the plan after these rows. Without `labels`, they must hold the target."""
+        found = self._cells(rows, has_target=labels is None)
+        plan = self._with_roles(found.names, labels)
+        if isinstance(found, _Matrix) and self._are_plain(found.names, plan):
+            if kinds := {key(name): NUMERIC for name in found.names if not plan.kind_of(name)}:
+                plan = dataclasses.replace(plan, kinds=plan.kinds | kinds)
         else:
-            cells = self._from_matrix(*found) if isinstance(found, tuple) else found
-            if learning:
-                settle_late_columns(self.plan, cells)
-            block = self.plan.convert(cells)
-            if block.fault:
-                raise InputError(block.fault.rpartition(". Correct it")[0])
-            if learning and labels is None and self.plan.target in cells.names:
-                self._note_type(cells.columns[cells.names.index(self.plan.target)])
-        return block if labels is None else self._labelled(block, labels)
-
-    def _labelled(self, block: Block, labels: Any) -> Block:
-        if getattr(labels, "ndim", 1) != 1 or len(labels) != len(block):
+            found = found.cells() if isinstance(found, _Matrix) else found
+            plan = with_late_columns(plan, found, self.notices)
+        block = self._convert(found, plan)
+        if labels is None:
+            assert isinstance(found, Cells)  # The target is not a plain column.
+            column = found.columns[list(map(key, found.names)).index(key(plan.target))]
+            codes, classes = block.labels, block.classes
+        elif getattr(labels, "ndim", 1) != 1 or len(labels) != len(block):
             raise InputError(f"y must have one label for each of the {len(block):,} rows of X")
-        column = as_column(labels)
-        self._note_type(column)
-        codes, classes = read_categories(column, self.plan.notation)
-        return Block(block.names, block.categories, block.values, classes, codes)
+        else:
+            column = as_column(labels)
+            codes, classes = read_categories(column, plan.notation)
+        columns, label_type = (block.names, block.categories, block.values), _label_type(column)
+        return Block(*columns, classes, codes, header=plan.header, label_type=label_type), plan
 
-    def _note_type(self, labels: Column) -> None:
-        if labels.null_count < len(labels):
-            before, now = self._schema.label_type, label_type(labels)
-            mixed = "float" if {before, now} == {"int", "float"} else "str"
-            if before or not self._schema.classes.names:
-                self._schema.label_type = now if before in ("", now) else mixed
+    def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
+        if isinstance(found, _Matrix) and self._are_plain(found.names, plan):
+            values = np.ascontiguousarray(found.values.T, np.float64)
+            no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
+            return Block(found.names, [None] * len(found.names), values, [], no_labels)
+        block = plan.convert(found.cells() if isinstance(found, _Matrix) else found)
+        if block.fault:
+            raise InputError(block.fault.cause)
+        return block
 
-    def _choose_roles(self, names: list[str], labels: Any) -> None:
-        plan, settings, has_target = self.plan, self._settings, labels is None
-        if not plan.target:
-            # A column with the labels' own name is the target, never an attribute.
-            own_name = getattr(labels, "name", None)
-            target = settings.target or (own_name if isinstance(own_name, str) else "")
-            has_target |= bool(target) and key(target) in map(key, names)
-            target = target or "class"
-            if has_target:
-                target = find_columns(
-                    (settings.target or "-1" if labels is None else target,), names, "target"
-                )[0]
-            while not has_target and key(target) in map(key, names):
-                target += "_"
-            for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
-                for name in find_columns(getattr(settings, flag), names, flag):
-                    plan.kinds[key(name)] = kind
-            plan.columns = names + [target] * (not has_target)
-            plan.target, plan.kinds[key(target)] = target, IGNORED
-            self._schema.target = target
-        elif has_target and key(plan.target) not in map(key, names):
-            raise InputError(f"give y, or rows that have the target {quoted(plan.target)}")
+    def _with_roles(self, names: list[str], labels: Any) -> Plan:
+        plan, settings, has_target = self.plan, self.settings, labels is None
+        if plan.target:
+            if has_target and key(plan.target) not in map(key, names):
+                raise InputError(f"give y, or rows that have the target {quoted(plan.target)}")
+            return plan
+        # A column with the labels' own name is the target, never an attribute.
+        own_name = getattr(labels, "name", None)
+        target = settings.target or (own_name if isinstance(own_name, str) else "")
+        has_target |= bool(target) and key(target) in map(key, names)
+        target = target or "class"
+        if has_target:
+            wanted = settings.target or "-1" if labels is None else target
+            [target, *_] = find_columns((wanted,), names, "target")
+        while not has_target and key(target) in map(key, names):
+            target += "_"
+        kinds = dict(plan.kinds)
+        for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
+            for name in find_columns(getattr(settings, flag), names, flag):
+                kinds[key(name)] = kind
+        kinds[key(target)] = IGNORED
+        columns = names if has_target else [*names, target]
+        return dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
 
-    def _are_plain(self, names: list[str]) -> bool:
+    def _are_plain(self, names: list[str], plan: Plan) -> bool:
         """Whether a matrix of numbers can skip the conversion of each column."""
-        if self._settings.missing or any(
-            self.plan.kind_of(n) not in (NUMERIC, None) for n in names
-        ):
-            return False
-        self.plan.kinds.update(dict.fromkeys(map(key, names), NUMERIC))
-        return True
+        return not self.settings.missing and all(plan.kind_of(n) in (NUMERIC, None) for n in names)
 
-    def _cells(self, rows: Any, has_target: bool) -> Cells | tuple[list[str], Array]:
-        """Cells, or else the names and values of a matrix of numbers."""
+    def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
+        """A matrix only if it holds numbers."""
         rows = [dict(rows.items())] if is_one_row(rows) else rows
         if hasattr(rows, "to_arrow"):
             rows = rows.to_arrow()
@@ -159,15 +177,15 @@ class Frames:
             names = list({name: None for row in rows for name in row})
             columns = [as_column([row.get(name) for row in rows]) for name in names]
             cells = typed_cells(_SOURCE, list(map(column_name, names)), columns)
-            known = [attribute.name for attribute in self._schema.attributes]
+            known = [attribute.name for attribute in self.schema.attributes]
             if (
                 self.needs_every_column
                 and known
                 and names
                 and not {*map(key, known)} & {*map(key, cells.names)}
             ):
-                log.warning(
-                    "the rows have none of the model's attributes, such as %s", listing(known, 3)
+                self.notices.warn(
+                    f"the rows have none of the model's attributes, such as {listing(known, 3)}"
                 )
             cells.n_rows = len(rows)
             return cells
@@ -179,15 +197,12 @@ class Frames:
             raise InputError(
                 f"X must be a table of rows and columns, not {matrix.ndim}-dimensional"
             )
-        names = self._names_by_position(matrix.shape[1], has_target)
-        return (names, matrix) if matrix.dtype.kind in "iuf" else self._from_matrix(names, matrix)
-
-    def _from_matrix(self, names: list[str], matrix: Array) -> Cells:
-        return typed_cells(_SOURCE, names, [as_column(column) for column in matrix.T])
+        found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
+        return found if matrix.dtype.kind in "iuf" else found.cells()
 
     def _named(self, names: list[Any], columns: list[Any], has_target: bool) -> Cells:
         check_width(_SOURCE, len(names))
-        present, schema = {key(column_name(name)) for name in names}, self._schema
+        present, schema = {key(column_name(name)) for name in names}, self.schema
         lacking = [a.name for a in schema.attributes if key(a.name) not in present]
         is_unnamed = (
             bool(lacking) and all(map(is_numbered, lacking)) and not any(map(is_numbered, present))

@@ -1,1 +1,4 @@
-"""Trees as flat arrays, and the kernels that fill them. No files, processes or clocks."""
+"""Parts that learners build their trees from: flat arrays, and kernels that fill them.
+
+Nothing here touches a file, a process or a clock.
+"""

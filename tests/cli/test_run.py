@@ -1,11 +1,10 @@
 import os
 import pty
 import subprocess
+import tomllib
 
 import pytest
 from helpers import COMMAND, ROOT, command, command_json, errors, mixed_table, write, write_table
-
-from srmtds_parallel.settings import Settings, read_config
 
 
 def test_the_main_job_prints_the_papers_results_then_the_vote():
@@ -55,7 +54,10 @@ def test_flags_win_over_the_config_file():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
 def test_shipped_configs_are_valid_and_used(path):
-    assert read_config(path).keys() <= Settings().as_dict().keys()
+    written = {k.replace("-", "_"): v for k, v in tomllib.loads(path.read_text()).items()}
+    settings = command_json("gen:led24,rows=500", "--config", path)["settings"]
+    assert written
+    assert {name: settings[name] for name in written} == written
 
 
 @pytest.mark.parametrize(

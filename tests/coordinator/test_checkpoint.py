@@ -21,7 +21,7 @@ from helpers import (
 )
 
 from srmtds_parallel import InputError
-from srmtds_parallel.model import saved
+from srmtds_parallel.model import state
 
 
 def figures(report):
@@ -119,7 +119,7 @@ def test_sigterm_on_an_endless_stream_saves_what_there_is():
         busy_workers(process, 2)
         process.terminate()
         report = json.loads(process.communicate(timeout=20)[0])
-    assert saved.load("m.srmtds").n_rows == report["rows"]["train"] > 0
+    assert state.load("m.srmtds").n_rows == report["rows"]["train"] > 0
 
 
 def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():

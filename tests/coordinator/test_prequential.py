@@ -21,7 +21,7 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.model.scoring import Scorer
+from srmtds_parallel.evaluation.metrics import Scorer
 
 
 @pytest.fixture(params=LEARNERS)

@@ -51,6 +51,13 @@ def test_compare_reads_a_pipe_once_and_gives_each_learner_its_own_result(flags):
         assert row["metrics"] == run(path, prequential=bool(flags), **settings)["metrics"]
 
 
+def test_compare_warns_and_refuses_as_run_does():
+    path = write_table("d.csv", mixed_table(900))
+    compared = command_json("compare", path, "--test", path, "--learners", "srmtds,adaptive")
+    assert compared["warnings"] == run(path, test=path)["warnings"] != []
+    assert "only once" in command("compare", "-", "--test", "-", input="").stderr
+
+
 def test_every_published_figure_has_its_place():
     for experiment in experiments().values():
         for case in experiment["cases"]:
@@ -78,7 +85,8 @@ def test_table_7_holds(data):
 
 
 def root(model):
-    return model._ensemble.snapshot()[0].trees[0].nodes[0]
+    snapshot = model._model.snapshot()
+    return snapshot.learner.trees(snapshot.members[0])[0].nodes[0]
 
 
 def test_a_hoeffding_tree_waits_for_the_bound_and_then_takes_the_best_attribute():

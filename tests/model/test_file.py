@@ -1,13 +1,16 @@
+import hashlib
 import os
 import resource
 from pathlib import Path
 
+import msgpack
 import numpy as np
 import pytest
 from helpers import LEARNERS, ROOT, command, mixed_table, run, write_table
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.model import file, saved
+from srmtds_parallel.model import file, state
+from srmtds_parallel.model.file import container, parts
 
 FORMATS = sorted(ROOT.glob("tests/model/formats/*.srmtds"))
 
@@ -38,56 +41,115 @@ def test_a_cut_flipped_foreign_or_newer_file_gets_a_clear_error(path):
         path.write_bytes(data)
         with pytest.raises(InputError, match=r"damaged or cut short|not a model|Upgrade"):
             Model.load(path)
-    path.write_bytes(whole.replace(b"version\x01", b"version\x02"))
-    with pytest.raises(InputError, match=r"format version 2, .* Upgrade"):
+    path.write_bytes(whole.replace(b"version\x02", b"version\x03") + b"and a layout of its own")
+    with pytest.raises(InputError, match=r"format version 3, .* Upgrade"):
         Model.load(path)
 
 
 def slots(item):
-    """Every (container, key) in a body."""
+    """Every (dict or list, key) in a body."""
     keys = item if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else []
     for key in keys:
         yield item, key
         yield from slots(item[key])
 
 
-def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
+def count_refusals(new_body, pack, n_trials):
+    """Change one thing in a body at a time. Each file must be refused or work."""
     random, rows, n_refused = np.random.default_rng(0), columns(300, seed=1), 0
-    whole = path.read_bytes()
-    for _ in range(700):
-        body = file.unpack(whole, "m")
+    for _ in range(n_trials):
+        body = new_body()
         del body["run"]
         every = list(slots(body))
         arrays = [(c, k) for c, k in every if isinstance(c[k], bytes) and c[k]]
         if random.random() < 0.8:
-            container, key = arrays[random.integers(len(arrays))]
-            data = bytearray(container[key])
+            holder, key = arrays[random.integers(len(arrays))]
+            data = bytearray(holder[key])
             data[random.integers(min(len(data), 3000))] = random.choice([0, 1, 2, 5, 64, 128, 255])
-            container[key] = bytes(data)
+            holder[key] = bytes(data)
         else:
-            container, key = every[random.integers(len(every))]
-            container[key] = [None, -1, 0, 1, 3, 2**40, "x", [], [1, 2], {}][random.integers(10)]
-        path.write_bytes(file.pack(body))
+            holder, key = every[random.integers(len(every))]
+            holder[key] = [None, -1, 0, 1, 3, 2**40, "x", [], [1, 2], {}][random.integers(10)]
+        Path("changed.srmtds").write_bytes(pack(body))
         try:
-            model = Model.load(path)
+            model = Model.load("changed.srmtds")
             probabilities = model.learn(rows).predict_proba(rows)
         except InputError:
             n_refused += 1
         else:
             assert np.allclose(probabilities.sum(axis=1), 1)
-    assert 100 < n_refused < 650
+    return n_refused
+
+
+def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
+    whole = path.read_bytes()
+    assert 100 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 700) < 650
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_changed_file_of_version_1_is_refused_or_works(learner):
+    outer = msgpack.unpackb((ROOT / f"tests/model/formats/v1-{learner}.srmtds").read_bytes())
+
+    def pack(body):
+        packed = msgpack.packb(body)
+        return msgpack.packb(outer | {"sha256": hashlib.sha256(packed).digest(), "body": packed})
+
+    assert 30 < count_refusals(lambda: msgpack.unpackb(outer["body"]), pack, 250) < 230
+
+
+def test_a_field_that_a_file_lacks_gets_its_value_in_a_new_tree():
+    model = Model(learner="adaptive").learn(columns(900))
+    model.save("m.srmtds")
+    body = file.read("m.srmtds")
+    for member in body["members"]:
+        del member["state"]["fields"]["learning_rate"]
+    Path("older.srmtds").write_bytes(file.pack(body))
+    Model.load("older.srmtds").save("again.srmtds")
+    assert Path("again.srmtds").read_bytes() == Path("m.srmtds").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "value", "named"),
+    [
+        (lambda body: body, "encoders", {}, "the part 'encoders'"),
+        (lambda body: body["schema"], "task", "", "the field 'task'"),
+        (lambda body: body["settings"], "boldness", 1, "the setting 'boldness'"),
+        (lambda body: body["settings"], "learner", "oracle", "the learner 'oracle'"),
+        (lambda body: body["members"][0], "sample", {}, "the field 'sample'"),
+        (lambda body: body["members"][0]["nodes"]["fields"], "age", {}, "the field 'age'"),
+    ],
+)
+def test_what_only_a_later_release_knows_is_named_and_not_dropped(where, name, value, named):
+    Model().learn(columns(50)).save("m.srmtds")
+    body = file.read("m.srmtds")
+    where(body)[name] = value
+    Path("m.srmtds").write_bytes(file.pack(body))
+    with pytest.raises(InputError, match=f"has {named}, .* Upgrade"):
+        Model.load("m.srmtds")
+
+
+def test_no_binary_in_a_file_passes_the_limit(monkeypatch):
+    monkeypatch.setattr(parts, "MAX_BINARY", 1000)
+    rows = columns(900)
+    model = Model().learn(rows)
+    model.save("m.srmtds")
+    outer = msgpack.unpackb(Path("m.srmtds").read_bytes(), max_bin_len=1000)
+    assert len(outer["body"]) > 50
+    assert msgpack.unpackb(b"".join(outer["body"]), max_bin_len=1000)["members"]
+    assert (Model.load("m.srmtds").predict_proba(rows) == model.predict_proba(rows)).all()
 
 
 @pytest.mark.parametrize("old", FORMATS, ids=lambda path: path.name)
 def test_a_file_of_every_format_version_opens_whole(old):
-    rows, expected = columns(40, seed=5), np.loadtxt(old.with_suffix(".txt"))
+    learner = old.stem.partition("-")[2]
+    rows, expected = columns(40, seed=5), np.loadtxt(old.with_name(f"{learner}.txt"))
     model = Model.load(old)
     np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
     assert model.learn(rows).classes == Model.load(old).classes
 
 
 def test_the_current_format_version_has_a_kept_file():
-    assert any(path.name.startswith(f"v{file.VERSION}-") for path in FORMATS)
+    assert any(path.name.startswith(f"v{container.VERSION}-") for path in FORMATS)
 
 
 @pytest.mark.parametrize("destination", ["absent/m.srmtds", ".", "d.csv", os.devnull])
@@ -106,5 +168,5 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole():
     done = command("gen:waveform40,rows=1e9", *flags, preexec_fn=limit)
     assert done.returncode == 1
     assert "the file that was there is unchanged" in done.stderr
-    assert saved.load("m.srmtds").n_rows >= 2000
+    assert state.load("m.srmtds").n_rows >= 2000
     assert os.listdir() == ["m.srmtds"]

@@ -7,6 +7,7 @@ import pytest
 from helpers import LEARNERS, run, write_table
 
 import srmtds_parallel
+from srmtds_parallel.model import inspection
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(6000, 2))
@@ -21,6 +22,10 @@ def settings(request):
 @pytest.fixture
 def new(settings):
     return functools.partial(srmtds_parallel.Model, **settings)
+
+
+def described(model):
+    return inspection.describe(model._model.snapshot())["trees"]
 
 
 def signs(x):
@@ -107,7 +112,7 @@ def test_depth_and_memory_level_off_with_a_clock_as_a_column(new):
     for start in range(0, 4 * n, n):
         clock = 1.7e9 + np.arange(start, start + n)
         model.learn({"clock": clock, "flag": clock % 2 == 0}, RANDOM.integers(2, size=n))
-        sizes.append(model._ensemble.describe_trees()[0])
+        sizes.append(described(model)[0])
     assert sizes[-1]["height"] <= 40
     assert sizes[-1]["model_bytes"] <= 2 * sizes[1]["model_bytes"]
 
@@ -131,7 +136,7 @@ def test_a_small_cap_holds_from_the_first_row(new):
     for start in [*range(20), *range(20, 3000, 20)]:
         stop = start + (1 if start < 20 else 20)
         model.learn(signs(X[start:stop]), Y[start:stop])
-        assert max(tree["model_bytes"] for tree in model._ensemble.describe_trees()) <= 3072
+        assert max(tree["model_bytes"] for tree in described(model)) <= 3072
     assert_sound(model, signs(X))
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 from helpers import errors, run, write_table
 
-from srmtds_parallel.streams import shuffling
-from srmtds_parallel.streams.block import Block
+from srmtds_parallel.streams.rows import shuffling
+from srmtds_parallel.streams.rows.block import Block
 
 
 def order(block_size):

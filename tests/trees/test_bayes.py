@@ -30,21 +30,25 @@ def test_hundreds_of_columns_do_not_underflow():
 def test_a_root_counts_each_row_once():
     model = Trained("gen:led24,rows=900,noise=0.1", trees=1, height=1)
     tree, (values, labels, _) = model.trees[0], model.batches[0]
-    expected = np.zeros((10, model.layout.n_cells), int)
+    expected = np.zeros((10, model.layout.n_bins), int)
     for row, label in zip(values.T, labels, strict=True):
-        expected[label, [0, *(reference.cell(model.layout, *pair) for pair in enumerate(row))]] += (
-            16
-        )
+        expected[
+            label, [0, *(reference.bin_of(model.layout, *pair) for pair in enumerate(row))]
+        ] += 16
     assert tree.counts[0].tolist() == np.bincount(labels).tolist()
-    assert tree.blocks[tree.block_of[0]].tolist() == expected.tolist()
+    assert tree.statistics[tree.statistics_of[0]].tolist() == expected.tolist()
 
 
-def test_every_attribute_adds_up_to_its_block_through_splits_halving_and_new_layouts():
+def test_every_attribute_adds_up_to_its_total_through_splits_halving_and_new_layouts():
     model = Trained(write_table("d.csv", mixed_table(60_000)), trees=3, max_scan_period=20_000)
     for tree in model.trees:
-        blocks = tree.blocks[tree.block_of[: tree.n_nodes][tree.block_of[: tree.n_nodes] >= 0]]
-        sums = np.add.reduceat(blocks.astype(int), model.layout.offsets[:-1].astype(int), axis=1)
-        assert (sums == blocks[:, :1]).all()
+        histograms = tree.statistics[
+            tree.statistics_of[: tree.n_nodes][tree.statistics_of[: tree.n_nodes] >= 0]
+        ]
+        sums = np.add.reduceat(
+            histograms.astype(int), model.layout.offsets[:-1].astype(int), axis=1
+        )
+        assert (sums == histograms[:, :1]).all()
 
 
 @pytest.mark.parametrize("leaf", ["bayes", "majority"])

@@ -7,18 +7,19 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
-from srmtds_parallel.trees.cuts import best_cut, hoeffding_bound, sort_points
-from srmtds_parallel.trees.workspace import POINT
+from srmtds_parallel.trees.core.cuts import best_cut, hoeffding_bound, new_sort_space, sort_points
 
 
 @numba.njit
-def _search(points, by_class):
-    n = points.shape[1]
-    return best_cut(points[sort_points(points, n)], n, by_class)
+def _search(space, by_class):
+    n = space.points.shape[1]
+    return best_cut(space.points[sort_points(space, n)], n, by_class)
 
 
 def search(points):
-    return _search(np.array([points] * 3, POINT), np.empty((3, 4)))
+    space = new_sort_space(len(points))
+    space.points[0] = points
+    return _search(space, np.empty((3, 4)))
 
 
 VALUES = st.one_of(st.integers(0, 6).map(float), st.floats(allow_nan=False, allow_infinity=False))

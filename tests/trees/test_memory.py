@@ -3,7 +3,8 @@ import pytest
 from helpers import Trained, command_json, mixed_table, run, write_table
 
 from srmtds_parallel.errors import InputError
-from srmtds_parallel.trees import memory, storage
+from srmtds_parallel.trees.core import storage
+from srmtds_parallel.trees.counting import memory
 
 
 @pytest.mark.parametrize("cap", [400, 3000, 20_000, 256 * 1024])
@@ -19,14 +20,14 @@ def test_no_tree_is_ever_over_the_cap(cap):
 def test_release_takes_statistics_then_lists_then_the_deepest_nodes():
     model = Trained("gen:waveform21,rows=20000", trees=1, height=8)
     tree, stages = memory.release(model.trees[0], 2**30), []
-    whole = tree.pools["used"].copy()
+    whole = tree.buffers["used"].copy()
     while tree.n_nodes > 1:
         height, tree = tree.height, memory.release(tree, tree.n_bytes - 3000)
-        used = tree.pools["used"]
+        used = tree.buffers["used"]
         stages.append(
-            [used[p] < whole[p] for p in (storage.BLOCKS, storage.ENTRIES, storage.NODES)]
+            [used[p] < whole[p] for p in (storage.STATISTICS, storage.ENTRIES, storage.NODES)]
         )
-        assert used[storage.BLOCKS] == 0 or not stages[-1][1]
+        assert used[storage.STATISTICS] == 0 or not stages[-1][1]
         assert used[storage.ENTRIES] == 0 or not stages[-1][2]
         assert tree.height <= height
         model.trees[0] = tree

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from helpers import (
 )
 
 import srmtds_parallel
-from benchmarks.cluster import local_cluster
+from benchmarks.cluster import WORKER_FLAGS, dask_process, local_cluster
 from srmtds_parallel import InputError
 
 
@@ -68,7 +69,9 @@ def test_a_client_may_be_passed_and_stays_open(address):
 
 def test_scale_and_compare_work_there(address):
     flags = ["gen:sea,rows=5000", "--scheduler", address]
-    assert command_json("scale", *flags, "--workers", 2, "--repeats", 1)["same_errors"]
+    scaled = command_json("scale", *flags, "--workers", 2, "--repeats", 1)
+    assert scaled["vote"] == run("gen:sea,rows=5000")["vote"]
+    assert (scaled["settings"]["scheduler"], scaled["settings"]["workers"]) == (address, 2)
     [row] = command_json("compare", *flags, "--learners", "srmtds")["learners"]
     assert row["metrics"] == run("gen:sea,rows=5000")["metrics"]
 
@@ -96,6 +99,62 @@ def test_a_lost_workers_trees_move_to_another():
         assert errors(report) == errors(run("d.csv", prequential=True))
         assert "was lost" in report["warnings"][0]
         assert {worker["pid"] for worker in report["workers"]} == {workers[1].pid}
+
+
+def test_a_worker_that_returns_on_the_same_port_is_used():
+    assert command("generate", "gen:sea,rows=9000", "-o", "d.csv").returncode == 0
+    lines = Path("d.csv").read_text().splitlines(keepends=True)
+    with local_cluster(1) as (address, [first]):
+        with distributed.Client(address, set_as_default=False) as client:
+            port = next(iter(client.nthreads())).rpartition(":")[2]
+        flags = ["--scheduler", address, "--prequential", "--curve", "c.csv", "--json"]
+        with start("-", *flags, stdin=subprocess.PIPE) as process:
+            process.stdin.write("".join(lines[:3001]))
+            process.stdin.flush()
+            wait_until(lambda: os.path.exists("c.csv") and "\n3000," in Path("c.csv").read_text())
+            first.kill()
+            first.wait()
+            with dask_process("worker", address, *WORKER_FLAGS, "--worker-port", port) as second:
+                out, err = process.communicate("".join(lines[3001:]), timeout=90)
+    assert process.returncode == 0, err
+    assert errors(json.loads(out)) == errors(run("d.csv", prequential=True))
+    assert [worker["pid"] for worker in json.loads(out)["workers"]] == [second.pid]
+
+
+def test_the_wait_for_a_busy_worker_is_announced_and_bounded():
+    with (
+        local_cluster(2) as (address, _),
+        distributed.Client(address, set_as_default=False) as client,
+    ):
+        workers, release = sorted(client.nthreads()), distributed.Event("release", client)
+
+        def occupy(worker):
+            task = client.submit(release.wait, workers=[worker], pure=False)
+            wait_until(lambda: client.processing()[worker])
+            return task
+
+        flags = ["gen:sea,rows=2000", "--scheduler", address, "--worker-timeout", 4]
+        tasks = [occupy(workers[0])]
+        moved = command_json(*flags)
+        assert errors(moved) == errors(run("gen:sea,rows=2000"))
+        assert f"{workers[0]} is busy; waiting up to 4 s" in moved["warnings"][0]
+        tasks.append(occupy(workers[1]))
+        done = command(*flags)
+        assert done.returncode == 1
+        assert "it was busy with other work" in done.stderr
+        assert "no Dask worker is left" in done.stderr
+        release.set()
+        assert client.gather(tasks) == [True, True]
+        wait_until(lambda: len(leftovers(address)) == len(tasks), 10)
+
+
+def test_a_stopped_worker_is_named_at_the_start():
+    with local_cluster(1) as (address, [worker]):
+        worker.send_signal(signal.SIGSTOP)
+        done = command("gen:sea", "--scheduler", address, "--worker-timeout", 1)
+    assert done.returncode == 2
+    assert "is busy; waiting up to 1 s" in done.stderr
+    assert "has not answered for 1 s" in done.stderr
 
 
 def test_tls_settings_are_honoured(tmp_path):

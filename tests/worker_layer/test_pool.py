@@ -3,8 +3,8 @@ import os
 import signal
 
 import numpy as np
+import psutil
 import pytest
-from helpers import wait_until
 
 from srmtds_parallel._layer import (
     ForkServer,
@@ -15,20 +15,21 @@ from srmtds_parallel._layer import (
     Task,
     WorkerError,
 )
-from srmtds_parallel.model import grove
+from srmtds_parallel.model import members
 from srmtds_parallel.model.ensemble import Ensemble
+from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.schema import Schema
+from srmtds_parallel.streams.rows.schema import Schema
 from srmtds_parallel.streams.source import Source
 
 
 @contextlib.contextmanager
-def toy_pool(n_workers, **policy):
+def toy_pool(n_workers, warn=print, **policy):
     backend = InlineBackend()
     if n_workers:
         backend = LocalBackend(ForkServer("toy_job:warm_up", ""), n_workers, 4096)
     with contextlib.closing(backend):
-        yield Pool(backend, "toy_job:Sums", None, 5, policy=Policy(**policy))
+        yield Pool(backend, "toy_job:Sums", None, 5, policy=Policy(**policy), warn=warn)
 
 
 def sums(pool, before_task=lambda _: None):
@@ -45,7 +46,7 @@ EXPECTED = np.outer(np.cumsum([n * (n - 1) / 2 for n in range(200)]), range(5)).
 
 
 @pytest.mark.parametrize("n_workers", [0, 1, 2, 5])
-def test_answers_come_in_order_from_every_unit(n_workers):
+def test_answers_come_in_order_from_every_member(n_workers):
     with toy_pool(n_workers) as pool:
         assert sums(pool) == EXPECTED
 
@@ -78,13 +79,14 @@ def test_logs_reach_the_coordinator_tagged_by_worker(caplog):
 
 
 @pytest.mark.parametrize(("n_workers", "n_left"), [(1, 0), (0, 1)], ids=["own", "shared"])
-def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds(n_workers, n_left, caplog):
-    with toy_pool(n_workers, margin=2**20) as pool:
+def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds(n_workers, n_left):
+    warnings = []
+    with toy_pool(n_workers, warnings.append, margin=2**20) as pool:
         assert not pool.health()[0]["memory_pressure"]
         pool.submit(Task("leak", details=64 * 2**20))
         assert pool.ask("count") == [n_left]
         assert pool.health()[0]["memory_pressure"]
-        wait_until(lambda: "has grown by" in caplog.text)
+        assert "has grown by" in warnings[0]
 
 
 def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
@@ -92,14 +94,14 @@ def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
         monkeypatch.setattr(
             "srmtds_parallel.model.ensemble.Policy", lambda *_: Policy(margin=margin)
         )
-        server = ForkServer(f"{grove.__name__}:warm_up", "srmtds")
+        server = ForkServer(f"{members.__name__}:warm_up", Settings().description.reference)
         with contextlib.closing(LocalBackend(server, 1, 2**22)) as backend:
             schema = Schema()
-            ensemble = Ensemble(Settings(trees=20), schema, backend)
-            for block in Source(["gen:waveform40,rows=200000"], Settings()).blocks():
-                ensemble.learn(schema.learn(block))
-            total = sum(tree["model_bytes"] for tree in ensemble.describe_trees())
-            return total, ensemble.pool.health()[0]["memory_pressure"]
+            ensemble = Ensemble(Settings(trees=20), schema, backend, Notices())
+            for block in Source(["gen:waveform40,rows=200000"], Settings(), Notices()).blocks():
+                ensemble.learn(schema.learn(block, Notices()))
+            total = sum(tree["model_bytes"] for tree in ensemble.describe_members())
+            return total, ensemble.describe_workers()[0]["memory_pressure"]
 
     free, pressure = sizes(0)
     assert not pressure
@@ -112,3 +114,20 @@ def test_workers_run_on_a_python_built_without_memfd_create(monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     with toy_pool(2) as pool:
         assert sums(pool) == EXPECTED
+
+
+@pytest.mark.parametrize("moment", [0, 1, 50, 199])
+def test_a_killed_fork_server_is_replaced_like_a_worker(moment):
+    warnings = []
+    with toy_pool(3, warnings.append, max_restarts=1) as pool:
+        server = psutil.Process(pool.health()[0]["pid"]).parent()
+        assert sums(pool, lambda n: n == moment and server.kill()) == EXPECTED
+        wait_until(lambda: pool.health() and len(warnings) == 3, 10)
+        assert all("was killed by SIGKILL" in warning for warning in warnings)
+
+
+def test_a_fork_server_that_is_killed_while_it_loads_is_replaced():
+    server = ForkServer("toy_job:warm_up", "")
+    server._process.kill()
+    with contextlib.closing(LocalBackend(server, 2, 4096)) as backend:
+        assert sums(Pool(backend, "toy_job:Sums", None, 5, policy=Policy(1))) == EXPECTED

@@ -1,0 +1,1 @@
+"""Combiners: the members' answers in, the ensemble's answer out."""

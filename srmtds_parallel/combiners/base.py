@@ -1,0 +1,31 @@
+"""The interface of a combiner."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from .._types import Array
+
+
+class NoState(NamedTuple):
+    pass
+
+
+class Combiner(ABC):
+    """It runs in the coordinator, and meets the rows in order.
+
+    `answers` is float32 (members, rows, width), and a result is float64 (rows, outputs).
+    """
+
+    learns = False  # If so, members answer every row just before they learn it.
+    state: Any = NoState()  # A named tuple of arrays. It is saved, and set again on loading.
+
+    @abstractmethod
+    def combine(self, answers: Array) -> Array:
+        """This changes nothing."""
+
+    def update(self, answers: Array, labels: Array, weights: Array) -> Array:
+        """Combine each row's answers, and then learn from the row unless its label is negative."""
+        return self.combine(answers)
+
+    def validate(self) -> None:  # noqa: B027
+        """Raise ValueError if a loaded `state` is unsound."""

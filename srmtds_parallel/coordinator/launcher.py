@@ -1,0 +1,91 @@
+"""Starting an ensemble's workers. Nothing heavy is imported until their server loads beside us."""
+
+import contextlib
+import dataclasses
+import importlib.util
+from types import TracebackType
+from typing import Any
+
+from .. import _layer
+from .._cpus import usable_cpus
+from .._version import __version__
+from ..errors import InputError, RunError
+from ..notices import Notices
+from ..settings import Settings
+from .machine import fit_to_machine
+
+_WARM_UP = "srmtds_parallel.model.members:warm_up"
+
+
+class WorkerLauncher:
+    """A context. Everything that it starts ends with it."""
+
+    def __init__(
+        self, settings: Settings, notices: Notices, client: Any = None, prefer_threads: bool = False
+    ) -> None:
+        """`client` is the caller's own connection to the cluster that the settings name.
+
+        `prefer_threads` spares a short job the start of processes, unless it asks for --workers.
+        """
+        self._notices, self._client, self._started = notices, client, contextlib.ExitStack()
+        self.settings, self._server, self._n_threads = fit_to_machine(settings, notices), None, 1
+        if settings.scheduler:
+            if not importlib.util.find_spec("distributed"):
+                raise InputError("--scheduler needs Dask: install this package's `dask` extra")
+        elif prefer_threads and settings.workers is None:
+            self.settings = dataclasses.replace(self.settings, workers=0)
+            self._n_threads = min(usable_cpus(), settings.trees)
+        elif self.settings.workers:
+            self._server = _layer.ForkServer(_WARM_UP, settings.description.reference)
+            self._started.callback(self._server.close)
+
+    def __enter__(self) -> "WorkerLauncher":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        self._started.close()
+        if error is not None and isinstance(error, _layer.WorkerError):
+            raise RunError(str(error)) from None
+
+    def backend(self) -> "_layer.Backend":
+        """A back end with its kernels loaded."""
+        from ..model import ensemble, members
+        from ..streams.rows.limits import MAX_CLASSES
+        from ..trees.core.layout import Layout
+
+        settings, description = self.settings, self.settings.description
+        learner = description.learner()(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
+        if not settings.scheduler and not learner.is_compiled():
+            self._notices.inform(
+                f"compiling the {settings.learner} kernels; later runs start at once"
+            )
+        ensemble.warm_up(settings.learner)
+        backend: _layer.Backend
+        if settings.scheduler:
+            backend = self._join_cluster()
+        elif self._server is None:
+            members.warm_up(description.reference)
+            backend = _layer.InlineBackend(self._n_threads)
+        else:
+            self._server.wait_until_ready()
+            slot_bytes = max(4 * 2**20, 2**18 + 8 * learner.answer_width * settings.trees)
+            backend = _layer.LocalBackend(self._server, settings.workers or 1, slot_bytes)
+        self._started.callback(backend.close)
+        return backend
+
+    def _join_cluster(self) -> "_layer.Backend":
+        settings = self.settings
+        try:
+            backend = _layer.ClusterBackend(
+                scheduler=self._client or settings.scheduler,
+                n_workers=settings.workers,
+                n_members=settings.trees,
+                preload=[_WARM_UP, settings.description.reference],
+                version=__version__,
+                timeout=settings.worker_timeout,
+                warn=self._notices.warn,
+            )
+        except _layer.ClusterError as error:
+            raise InputError(str(error)) from None
+        self.settings = dataclasses.replace(settings, workers=backend.n_workers)
+        return backend

@@ -1,0 +1,89 @@
+"""Using a saved model on new rows: `predict` and `evaluate`."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..errors import InputError
+from ..model import file, state
+from ..model.ensemble import Ensemble
+from ..model.inspection import check_tree_number
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.output.predictions import Output, PredictionWriter
+from ..streams.output.writing import open_output
+from ..streams.rows.schema import Batch
+from ..streams.source import Purpose, Source
+from . import results
+from .job_control import JobControl
+from .launcher import WorkerLauncher
+from .origin import refuse_overwriting, with_models_settings
+from .progress import Progress
+from .row_counts import RowCounts
+from .testing import labelled_blocks, score
+
+
+@contextlib.contextmanager
+def _opened(
+    path: str, data: Sequence[str], settings: Settings, notices: Notices, output: Output | None
+) -> Iterator[tuple[Ensemble, Source]]:
+    """The model, and its rows: to predict if there is an `output`, and otherwise to test on."""
+    body = file.read(path)
+    settings, model = with_models_settings(settings, body, path), state.decode(body, path)
+    check_tree_number(model, output.tree if output else None)
+    if not model.layout.n_classes:
+        raise InputError(f"{path} has not learned any rows")
+    purpose, keep = (Purpose.PREDICT, output.keep) if output else (Purpose.TEST, ())
+    with WorkerLauncher(settings, notices, prefer_threads=True) as launcher:
+        n_threads = launcher.settings.read_threads or 1
+        source = Source(data, settings, notices, n_threads, purpose, model.schema, keep)
+        backend = launcher.backend()
+        yield Ensemble(launcher.settings, model.schema, backend, notices, model), source
+
+
+def evaluate(
+    path: str, data: Sequence[str], settings: Settings, control: JobControl
+) -> dict[str, Any]:
+    started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
+    with _opened(path, data, settings, notices, None) as (ensemble, source):
+        stop.has_work_to_keep = True
+        [scorer] = score([ensemble], labelled_blocks(source, counts), control, grace=0)
+        counts.warn(source.name, notices)
+        if not scorer.n_rows and not stop.signal:
+            raise InputError(f"{source.name} has no labelled rows to test on")
+        return results.report(ensemble, scorer, notices) | {
+            "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
+            "interrupted": stop.signal is not None,
+            "read_seconds": source.seconds,
+            "warnings": notices.warnings,
+            "wall_seconds": time.perf_counter() - started,
+        }
+
+
+def predict(
+    path: str, data: Sequence[str], settings: Settings, output: Output, control: JobControl
+) -> None:
+    """Write one row for each input row, in order."""
+    refuse_overwriting(output.path, [path, *data])
+    counts, notices = RowCounts(), control.notices
+    with (
+        _opened(path, data, settings, notices, output) as (ensemble, source),
+        contextlib.ExitStack() as stack,
+    ):
+        writer = PredictionWriter(output, ensemble.schema.classes.names)
+        for block in stack.enter_context(contextlib.closing(source.blocks())):
+            if len(block):
+                if not writer.is_open:  # Only now, so that bad input leaves an older file alone.
+                    writer.open(stack.enter_context(open_output(output.path)), list(block.kept))
+                control.stop.has_work_to_keep = True
+                counts.note_bad(block)
+                batch = Batch(ensemble.schema.encode(block, notices), block.labels)
+                writer.write(block, ensemble.probabilities(batch, output.tree))
+                counts.n_used += len(block)
+            control.on_progress(Progress("predicting", counts.n_used, source.share_read))
+            if control.stop.signal:
+                break
+        if not writer.is_open:
+            writer.open(stack.enter_context(open_output(output.path)), list(output.keep))
+        counts.warn(source.name, notices)

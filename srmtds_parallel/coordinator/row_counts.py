@@ -1,0 +1,85 @@
+"""Which rows of a source are used, and an account of those that are not."""
+
+import collections
+import contextlib
+from collections.abc import Generator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._names import key
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows.block import NO_LABEL, Block
+from ..streams.rows.schema import Schema
+from ..streams.rows.shuffling import Shuffler
+from ..streams.source import Source
+
+
+@dataclass
+class RowCounts:
+    n_used: int = 0
+    n_bad: int = 0
+    n_unlabelled: int = 0
+    n_weightless: int = 0
+    first_fault: str = ""
+    n_present: dict[str, int] = field(default_factory=dict)  # Values in each column.
+    n_label_changes: int = 0
+    last_label: str = ""
+
+    @property
+    def n_skipped(self) -> int:
+        return self.n_bad + self.n_unlabelled + self.n_weightless
+
+    def note_bad(self, block: Block) -> None:
+        if block.fault and block.bad is not None and block.bad.any():
+            self.n_bad += int(block.bad.sum())
+            self.first_fault = self.first_fault or block.fault.cause
+
+    def usable(self, block: Block) -> Block:
+        """The rows that are whole and labelled, and that weigh something."""
+        self.note_bad(block)
+        keep = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
+        unlabelled = keep & (block.labels == NO_LABEL)
+        self.n_unlabelled += int(unlabelled.sum())
+        keep &= ~unlabelled
+        if block.weights is not None:
+            self.n_weightless += int((keep & ~(block.weights > 0)).sum())
+            keep &= block.weights > 0
+        return block.where(keep)
+
+    def blocks_of(self, source: Source, settings: Settings) -> Generator[Block, None, None]:
+        """The usable rows of a source, mixed if the settings say so."""
+        with contextlib.closing(source.blocks()) as blocks:
+            usable = map(self.usable, blocks)
+            yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
+
+    def count(self, block: Block) -> None:
+        """Take note of usable rows."""
+        self.n_used += len(block)
+        if block.absent != 0:
+            counts = np.full(len(block.names), len(block))
+            if not block.is_complete:
+                counts -= np.isnan(block.values).sum(axis=1)
+            for name, n in zip(block.names, counts.tolist(), strict=True):
+                self.n_present[name] = self.n_present.get(name, 0) + n
+        self.n_label_changes += int(np.count_nonzero(np.diff(block.labels)))
+        self.n_label_changes += block.classes[block.labels[0]] != self.last_label
+        self.last_label = block.classes[block.labels[-1]]
+
+    def missing(self, schema: Schema) -> dict[str, int]:
+        """Missing cells in each column that has any, in the table's order."""
+        present: collections.Counter[str] = collections.Counter()
+        names: dict[str, str] = {}
+        for name in schema.in_table_order(self.n_present):
+            present[names.setdefault(key(name), name)] += self.n_present[name]
+        return {name: self.n_used - n for name, n in present.items() if n < self.n_used}
+
+    def warn(self, source: str, notices: Notices) -> None:
+        for n, why in (
+            (self.n_bad, f"that could not be read; the first: {self.first_fault}"),
+            (self.n_unlabelled, "without a label"),
+            (self.n_weightless, "with no weight, or a weight of 0"),
+        ):
+            if n:
+                notices.warn(f"{source}: skipped {n:,} {'rows' if n > 1 else 'row'} {why}")

@@ -1,0 +1,1 @@
+"""Measuring a model: which rows test it, how its answers are counted, and the figures."""

@@ -1,0 +1,130 @@
+"""Scoring answers against labels: each member's errors, and the metrics of the vote."""
+
+from typing import Any
+
+import numpy as np
+
+from .._names import listing, loosely, quoted
+from .._types import Array
+from ..errors import InputError
+from ..model.ensemble import Answers
+from ..notices import Notices
+from ..streams.rows.block import Block, first_rows
+from ..streams.rows.limits import MAX_CLASSES
+from ..streams.rows.schema import Batch, Codes, Schema
+from .error_counts import ErrorCounts, count_errors
+
+
+class Scorer:
+    def __init__(self, schema: Schema, n_members: int, notices: Notices) -> None:
+        self._schema, self._notices, self.counts = schema, notices, ErrorCounts.empty(n_members)
+        self._unknown = Codes()  # Test labels that training never had; they follow its classes.
+        self._taken_as: dict[str, str] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.totals["n_rows"][0])
+
+    @property
+    def classes(self) -> list[str]:
+        return self._schema.classes.names + self._unknown.names
+
+    def encode(self, block: Block) -> Batch:
+        """Labelled test rows in the schema's codes. The schema learns nothing from them."""
+        codes = np.zeros(len(block.classes), np.int32)
+        for _, code in first_rows(block.labels, list(range(codes.size)), codes.size):
+            codes[code] = self._code(block.classes[code])
+        return Batch(self._schema.encode(block, self._notices), codes[block.labels])
+
+    def _code(self, name: str) -> int:
+        known = self._schema.classes
+        alike = known.spellings.get(loosely(name), [])
+        if name not in known.numbers and len(alike) == 1:
+            name = self._taken_as.setdefault(name, alike[0])
+        if name in known.numbers:
+            return known.numbers[name]
+        if name not in self._unknown.numbers:
+            if len(self._unknown.names) == MAX_CLASSES:
+                target = quoted(self._schema.target)
+                raise InputError(
+                    f"the test rows have over {MAX_CLASSES:,} unknown labels in {target}"
+                )
+            self._unknown.add(name)
+        return len(known.names) + self._unknown.numbers[name]
+
+    def warn_of_labels(self) -> None:
+        if self._taken_as:
+            pairs = [f"{quoted(name)} as {quoted(known)}" for name, known in self._taken_as.items()]
+            message = "test labels are taken as the training labels they resemble: "
+            self._notices.warn(message + ", ".join(pairs[:5]))
+        if unknown := self._unknown.names:
+            self._notices.warn(
+                f"test labels that training never had count as errors: {listing(unknown)}"
+            )
+
+    def add(self, answers: Answers) -> Array:
+        """Returns which rows the vote got right."""
+        self.widen()
+        hits = np.zeros(answers.labels.size, np.bool_)
+        count_errors(self.counts, answers.members, answers.vote, answers.labels, hits)
+        return hits
+
+    def widen(self) -> None:
+        if more := len(self.classes) - self.counts.support.size:
+            support, confusion = (np.pad(array, (0, more)) for array in self.counts[2:])
+            self.counts = self.counts._replace(support=support, confusion=confusion)
+
+    def errors(self, member: int | None = None) -> dict[str, Any]:
+        """Of one member or of the vote; null without test rows."""
+        counts = self.counts
+        n = int(counts.totals["n_errors"][0] if member is None else counts.member_errors[member])
+        if not self.n_rows:
+            return {"errors": None, "error_rate": None}
+        return {"errors": n, "error_rate": n / self.n_rows}
+
+    def metrics(self) -> dict[str, Any]:
+        """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""
+        self.widen()
+        totals, _, support, confusion = self.counts
+        n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)
+        recall, precision = _ratio(hits, support), _ratio(hits, predicted)
+        f1 = _ratio(2 * hits, support + predicted)
+        metrics: dict[str, Any] = dict.fromkeys(
+            ["accuracy", "balanced_accuracy", "macro_f1", "kappa", "log_loss"]
+        )
+        if n:
+            accuracy = int(hits.sum()) / n
+            metrics["accuracy"] = accuracy
+            metrics["balanced_accuracy"] = float(recall[support > 0].mean())
+            metrics["macro_f1"] = float(f1[support + predicted > 0].mean())
+            metrics["kappa"] = kappa(accuracy, float(((support / n) * (predicted / n)).sum()))
+            metrics["log_loss"] = float(totals["log_loss"][0]) / n
+        columns = {"rows": support, "precision": precision, "recall": recall, "f1": f1}
+        return metrics | {
+            "classes": self.classes,
+            "confusion": confusion.tolist(),
+            "per_class": [
+                {"class": name} | {key: column[code].item() for key, column in columns.items()}
+                for code, name in enumerate(self.classes)
+            ],
+        }
+
+    def stream_metrics(self) -> dict[str, Any]:
+        """The accuracy of repeating the previous label and of the majority class so far."""
+        totals, n = self.counts.totals[0], self.n_rows
+        previous, accuracy = int(totals["n_repeats"]) / n, 1 - int(totals["n_errors"]) / n
+        return {
+            "temporal_kappa": kappa(accuracy, previous),
+            "previous_label_accuracy": previous,
+            "majority_accuracy": int(totals["n_majority"]) / n,
+        }
+
+
+def kappa(accuracy: float, baseline: float) -> float | None:
+    """The share of the baseline's errors that is avoided."""
+    return (accuracy - baseline) / (1 - baseline) if baseline < 1 else None
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    result: Array = above / np.maximum(below, 1)
+    return result

@@ -1,0 +1,87 @@
+"""Test, then train: every row is predicted before its label is learned."""
+
+import collections
+import io
+from typing import Any
+
+import numpy as np
+
+from ..model import file
+from ..model.ensemble import Answers, Ensemble
+from ..model.file import codec
+from ..notices import Notices
+from ..streams.rows.schema import Batch
+from ..streams.rows.spool import Spool
+from .curve import Curve
+from .metrics import Scorer
+
+
+class Prequential:
+    """With a delay of N, row i is predicted just before row i - N is learned."""
+
+    def __init__(
+        self, ensemble: Ensemble, notices: Notices, state: dict[str, Any] | None = None
+    ) -> None:
+        """`state` is that of a checkpoint."""
+        self._ensemble, settings = ensemble, ensemble.settings
+        self.scorer = Scorer(ensemble.schema, settings.trees, notices)
+        self._waiting: collections.deque[Batch] = collections.deque()
+        self._n_waiting = 0
+        if state:
+            with file.blamed_on(str(settings.save)):
+                for block in Spool(io.BytesIO(state["waiting"])).blocks():
+                    self._wait(ensemble.schema.learn(block, notices))
+                self.scorer.counts = codec.decode(state["error_counts"], self.scorer.counts)
+                self.scorer.counts.validate(settings.trees, len(self.scorer.classes))
+        self.curve = Curve(settings.curve_every, settings.curve, state and state["curve"])
+
+    def take(self, batch: Batch) -> None:
+        ensemble, delay = self._ensemble, self._ensemble.settings.label_delay
+        if not delay:
+            ensemble.learn(batch, self._score)
+            return
+        n_early = min(batch.labels.size, delay - self._n_waiting)
+        ensemble.predict(batch.part(0, n_early), self._score)
+        self._wait(batch)
+        if n_due := batch.labels.size - n_early:
+            ensemble.learn(self._due(n_due), self._score, batch.part(n_early, n_early + n_due))
+
+    def learn_the_rest(self) -> None:
+        """At the end of the stream the last labels arrive."""
+        if self._n_waiting:
+            self._ensemble.learn(self._due(self._n_waiting))
+
+    def _wait(self, batch: Batch) -> None:
+        self._waiting.append(batch)
+        self._n_waiting += batch.labels.size
+
+    def _due(self, n: int) -> Batch:
+        """Take the `n` rows that have waited longest."""
+        self._n_waiting -= n
+        parts = []
+        while n:
+            oldest = self._waiting.popleft()
+            if oldest.labels.size > n:
+                self._waiting.appendleft(oldest.part(n, oldest.labels.size))
+            parts.append(oldest.part(0, n))
+            n -= parts[-1].labels.size
+        return Batch.joined(parts, len(self._ensemble.schema.attributes))
+
+    def _score(self, answers: Answers) -> None:
+        hits, asked = self.scorer.add(answers), answers.labels >= 0
+        # A restart belongs to the window of the next row asked about, the first that it affects.
+        restarts = [
+            (int(np.count_nonzero(asked[: row + 1])), tree) for row, tree in answers.restarts
+        ]
+        self.curve.add(hits[asked], restarts)
+
+    def state(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        self._ensemble.wait()
+        waiting, schema = io.BytesIO(), self._ensemble.schema
+        if self._waiting:
+            rows = Batch.joined(list(self._waiting), len(schema.attributes))
+            Spool(waiting).write(schema.decode(rows))
+        self.scorer.widen()
+        counts = codec.encode(self.scorer.counts)
+        return {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}

@@ -1,0 +1,125 @@
+"""Adaptive trees behind the interface of a learner."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from ..._checks import require, within
+from ..._compile import is_compiled
+from ..._types import Array
+from ...combiners.base import Combiner
+from ...combiners.vote import MeanVote, WeightedVote
+from ...trees.binning.summary import StreamSummary
+from ...trees.core.importance import information_in_splits
+from ...trees.core.layout import LayoutChange, Rows
+from ...trees.core.storage import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, Tree
+from ...trees.core.validation import check_tree
+from ..base import Learner
+from ..single_row import SingleRow, new_context
+from . import growth, memory
+from .features import Features, Scaling, empty_features, fill_features
+from .leaf_models import check_leaf_models, information_in_leaves
+from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
+
+VOTE_RATE = 0.05
+
+
+class AdaptiveLearner(Learner[Tree]):
+    @property
+    def _list_length(self) -> int:
+        return max(2, self.hyperparameters.n_min // 2)
+
+    @functools.cached_property
+    def _work(self) -> AdaptiveWorkspace:
+        return new_workspace(self.layout, self._list_length)
+
+    @functools.cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling.of(self.layout)
+
+    def new(self, number: int) -> Tree:
+        given = self.hyperparameters
+        return new_adaptive_tree(given.seed, number, self.layout, given.drift)
+
+    def prepare(self, rows: Rows) -> Features:
+        features = empty_features(self._scaling, rows)
+        fill_features(self._scaling, features)
+        return features
+
+    def learn(self, member: Tree, rows: Features, answers: Array) -> tuple[Tree, Sequence[int]]:
+        tree, work, row, restarts = member, self._work, 0, []
+        work.routes.forget()
+        while row < len(answers):
+            n_restarts = tree.state["n_restarts"][0]
+            row = growth.learn(tree, self.layout, rows, work, answers, row)
+            if tree.state["n_restarts"][0] > n_restarts:
+                restarts.append(row - 1)
+                work.routes.forget()
+            elif row < len(answers):
+                tree = memory.make_room(tree, self.hyperparameters.max_memory)
+                if not tree.state["growing"][0]:  # A release has renumbered the nodes.
+                    work.routes.forget()
+        return tree, restarts
+
+    def predict(self, member: Tree, rows: Features, answers: Array) -> None:
+        growth.predict(member, self.layout, rows, self._work, answers)
+
+    def relayout(self, member: Tree, change: LayoutChange) -> Tree:
+        return memory.relayout(member, change, self.hyperparameters.max_memory)
+
+    def release(self, member: Tree, limit: int) -> Tree:
+        return memory.release(member, limit)
+
+    def validate(self, member: Tree) -> None:
+        check_tree(member, self.new(0), self.layout, self._list_length)
+        state, nodes = member.state[0], member.nodes[: member.n_nodes]
+        rates = ("learning_rate", "split_threshold", "drift_threshold")
+        require([0 <= state[name] <= 100 for name in rates], "a tree's hyperparameters")
+        require(2 <= state["drift_window"] <= 1e9, "a tree's hyperparameters")
+        require([0 <= state[name] <= 100 for name in ("recent_error", "long_error")], "an error")
+        require([0 <= state[name] <= NEVER for name in ("age", "n_restarts")], "a tree's age")
+        kinds, has_model, is_root = nodes["kind"], nodes["has_statistics"] != 0, nodes.size == 1
+        require((kinds != DISCRETE) & ((kinds != NEW) | is_root), "a node's kind")
+        require(has_model | (is_root & (kinds < WAITING)), "a leaf's model")
+        is_leaf = (kinds == LEAF) | (kinds == WAITING)
+        has_place = member.statistics_of[: nodes.size, 0] != NONE
+        require(has_place == (is_leaf & has_model), "a leaf's model")
+        waiting = nodes[kinds == WAITING]
+        require(within(waiting["candidate_seed"], 0, 2**50), "a leaf's candidates")
+        require(waiting["last_attribute"] < self.layout.n_attributes, "a leaf's candidates")
+        check_leaf_models(member, self.layout)
+
+    def new_combiner(self) -> Combiner:
+        return WeightedVote(self.hyperparameters.trees, VOTE_RATE)
+
+    def single_row(
+        self, members: list[Tree], summary: StreamSummary, combiner: Combiner
+    ) -> SingleRow:
+        from .single_row import take_row
+
+        assert isinstance(combiner, MeanVote)
+        context = new_context(self.layout, summary, combiner)
+        scratch = (self._work, self._scaling, empty_features(self._scaling, context.rows))
+        within_cap = functools.partial(memory.make_room, cap=self.hyperparameters.max_memory)
+        return SingleRow(take_row, context, scratch, members, within_cap)
+
+    def is_compiled(self) -> bool:
+        return is_compiled(growth.learn)
+
+    @property
+    def has_leaf_models(self) -> bool:
+        return True
+
+    def trees(self, member: Tree) -> list[Tree]:
+        return [member]
+
+    def importance(self, member: Tree) -> Array:
+        in_splits = information_in_splits(member, self.layout)
+        total: Array = in_splits + information_in_leaves(member, self.layout)
+        return total
+
+    def describe(self, member: Tree) -> dict[str, Any]:
+        return super().describe(member) | {"restarts": int(member.state["n_restarts"][0])}
+
+    def settings_in_force(self) -> dict[str, Any]:
+        return super().settings_in_force() | {"max_split_rows": self._list_length}

@@ -1,0 +1,124 @@
+"""The interface of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .._types import Array
+from ..combiners.base import Combiner
+from ..combiners.vote import MeanVote
+from ..trees.binning.summary import StreamSummary
+from ..trees.core.layout import Layout, LayoutChange, Rows
+from ..trees.core.storage import BINARY, Tree
+from .hyperparameters import Hyperparameters
+from .single_row import SingleRow
+
+Member = TypeVar("Member", bound=tuple[Any, ...])
+
+
+class Learner(ABC, Generic[Member]):
+    """Makes, teaches and asks the members of an ensemble, in one layout and on one thread.
+
+    A *member* is what a worker owns and the combiner combines: a named tuple of arrays, or of such
+    tuples. It holds all that was learned, and is saved field by field. A field that a file lacks
+    gets its value in `new`. The learner itself holds only scratch arrays.
+
+    Methods that return a member may change the one that they were given, or replace its arrays.
+    """
+
+    def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
+        """This must be quick: the coordinator makes one for each change of layout."""
+        self.hyperparameters, self.layout = hyperparameters, layout
+
+    @abstractmethod
+    def new(self, number: int) -> Member:
+        """Its random draws must depend only on the seed and `number`."""
+
+    def prepare(self, rows: Rows) -> Any:
+        """Work that all members on a worker share. `learn` and `predict` get the result."""
+        return rows
+
+    @abstractmethod
+    def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
+        """Learn in order the rows whose label is not negative, within `max_memory`.
+
+        Unless `answers` is empty, fill it with each row's answer from just before the row is
+        learned. Also returns the rows after which the member restarted.
+        """
+
+    @abstractmethod
+    def predict(self, member: Member, rows: Any, answers: Array) -> None:
+        """Fill `answers`, float32 (rows, `answer_width`), and leave the member unchanged."""
+
+    @abstractmethod
+    def relayout(self, member: Member, change: LayoutChange) -> Member:
+        """Carry a member over to this learner's layout, which is `change.new`."""
+
+    @abstractmethod
+    def release(self, member: Member, limit: int) -> Member:
+        """Shrink a member to `limit` bytes, or as near as is possible."""
+
+    @abstractmethod
+    def validate(self, member: Member) -> None:
+        """Raise ValueError unless kernels can trust every shape and index of a loaded member."""
+
+    @property
+    def answer_width(self) -> int:
+        """The numbers in a member's answer for one row. The combiner gives them their meaning."""
+        return self.layout.n_classes
+
+    def new_combiner(self) -> Combiner:
+        return MeanVote(self.hyperparameters.trees)
+
+    def single_row(
+        self, members: list[Member], summary: StreamSummary, combiner: Combiner
+    ) -> SingleRow | None:
+        """A faster way for one row at a time, if the learner has one. It updates `members`."""
+        return None
+
+    def is_compiled(self) -> bool:
+        """Whether the first call of `learn` will be quick."""
+        return True
+
+    @property
+    def has_leaf_models(self) -> bool:
+        """Whether a leaf that answers by majority has lost something."""
+        return False
+
+    def trees(self, member: Member) -> list[Tree]:
+        return []
+
+    def importance(self, member: Member) -> Array:
+        """How much each attribute tells the member, on any scale that all members share."""
+        return np.zeros(self.layout.n_attributes)
+
+    def describe(self, member: Member) -> dict[str, Any]:
+        """The member's entry under `trees` in a report."""
+        trees = self.trees(member)
+        nodes = [tree.nodes[: tree.n_nodes] for tree in trees]
+        has_statistics = [each["has_statistics"][each["kind"] != BINARY] for each in nodes]
+        return {
+            "nodes": sum(tree.n_nodes for tree in trees),
+            "height": max((tree.height for tree in trees), default=0),
+            "model_bytes": n_bytes(member),
+            "cuts": {"bound": 0, "tie": 0, "full_list": 0},
+            "restarts": 0,
+            "at_memory_cap": not all(tree.state["growing"][0] for tree in trees),
+            "leaves": sum(each.size for each in has_statistics),
+            "majority_leaves": sum(int(np.count_nonzero(each == 0)) for each in has_statistics),
+        }
+
+    def settings_in_force(self) -> dict[str, Any]:
+        """For reports: the values of hyperparameters whose defaults depend on something else."""
+        given = self.hyperparameters
+        return {"height": None, "max_split_rows": given.max_split_rows or given.n_min}
+
+    def confidence(self, n_attributes: int) -> float | None:
+        """Equation 9 of the paper, for a learner with a random framework."""
+        return None
+
+
+def n_bytes(member: tuple[Any, ...]) -> int:
+    return sum(part.nbytes if isinstance(part, np.ndarray) else n_bytes(part) for part in member)

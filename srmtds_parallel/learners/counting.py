@@ -1,0 +1,48 @@
+"""What the learners share whose member is one counting tree."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from .._types import Array
+from ..trees.core.layout import LayoutChange, Rows
+from ..trees.core.storage import Tree
+from ..trees.counting import bayes, memory
+from ..trees.counting.relayout import relayout
+from ..trees.counting.tree import information, learn_batch
+from ..trees.counting.workspace import Workspace, new_workspace
+from .base import Learner
+
+
+class CountingLearner(Learner[Tree]):
+    @property
+    def has_leaf_models(self) -> bool:
+        return self.hyperparameters.leaf == "bayes"
+
+    @functools.cached_property
+    def work(self) -> Workspace:
+        return new_workspace(self.layout, self.has_leaf_models)
+
+    @abstractmethod
+    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+        """Call the kernel. Returns the batch's length, or the row at which room ran out."""
+
+    def learn(self, member: Tree, rows: Rows, answers: Array) -> tuple[Tree, Sequence[int]]:
+        kernel = functools.partial(self.learn_from, rows, answers)
+        cap = self.hyperparameters.max_memory
+        return learn_batch(member, kernel, rows.labels.size, self.work, cap), ()
+
+    def predict(self, member: Tree, rows: Rows, answers: Array) -> None:
+        bayes.predict(member, self.layout, rows, self.work, answers)
+
+    def relayout(self, member: Tree, change: LayoutChange) -> Tree:
+        return relayout(member, change, self.hyperparameters.max_memory)
+
+    def release(self, member: Tree, limit: int) -> Tree:
+        return memory.release(member, limit)
+
+    def trees(self, member: Tree) -> list[Tree]:
+        return [member]
+
+    def importance(self, member: Tree) -> Array:
+        return information(member, self.layout)

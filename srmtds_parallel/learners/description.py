@@ -1,0 +1,35 @@
+"""What is known of a learner before its kernels are loaded."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .hyperparameters import Hyperparameters
+
+if TYPE_CHECKING:
+    from .base import Learner
+
+
+class Description(ABC):
+    name: str
+    default_members: int
+    uses: tuple[str, ...] = ()  # Its hyperparameters, besides those that all learners use.
+    is_random = True  # Otherwise neither the seed nor a member's number changes anything.
+    restarts_on_drift = False
+
+    @abstractmethod
+    def learner(self) -> "type[Learner[Any]]":
+        """Import the learner here, so that --help does not wait for numba."""
+
+    @property
+    def reference(self) -> str:
+        """NAME@MODULE, by which another process finds the learner. No model file holds it."""
+        return f"{self.name}@{type(self).__module__}"
+
+    def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:
+        """`changed` names the settings that the user gave another value than the default."""
+        return ()
+
+    def data_warnings(self, given: Hyperparameters, kinds: Mapping[str, str]) -> Iterable[str]:
+        """`kinds` has each attribute's kind by its name, once training is over."""
+        return ()

@@ -1,0 +1,41 @@
+"""The Hoeffding trees that the paper compares itself with: VFDT and VFDTc."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from ..._names import listing
+from ..description import Description
+from ..hyperparameters import Hyperparameters
+
+if TYPE_CHECKING:
+    from .learner import VfdtcLearner
+
+
+class _Hoeffding(Description):
+    default_members, is_random = 1, False
+
+    def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterator[str]:
+        if given.trees > 1:
+            yield f"a Hoeffding tree draws nothing at random, so all {given.trees} are the same"
+
+
+class Vfdtc(_Hoeffding):
+    name, uses = "vfdtc", ("leaf", "n_min", "delta", "tau")
+
+    def learner(self) -> "type[VfdtcLearner]":
+        from .learner import VfdtcLearner
+
+        return VfdtcLearner
+
+
+class Vfdt(_Hoeffding):
+    name, uses = "vfdt", ("n_min", "delta", "tau")
+
+    def learner(self) -> "type[VfdtcLearner]":
+        from .learner import VfdtLearner
+
+        return VfdtLearner
+
+    def data_warnings(self, given: Hyperparameters, kinds: Mapping[str, str]) -> Iterator[str]:
+        if numeric := [name for name, kind in kinds.items() if kind == "numeric"]:
+            yield f"vfdt cannot split on numbers, unlike vfdtc, and leaves out {listing(numeric)}"

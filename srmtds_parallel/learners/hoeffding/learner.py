@@ -1,0 +1,46 @@
+"""VFDTc and VFDT behind the interface of a learner."""
+
+from typing import Any
+
+from ..._compile import is_compiled
+from ..._types import Array
+from ...trees.core.layout import Rows
+from ...trees.core.storage import Tree
+from ...trees.counting.tree import check_counting_tree, new_counting_tree
+from ..counting import CountingLearner
+from . import growth
+
+
+class VfdtcLearner(CountingLearner):
+    splits_numbers = True
+
+    def new(self, number: int) -> Tree:
+        seed = self.hyperparameters.seed
+        return new_counting_tree(seed, number, growth.STATE, self.layout, self.has_leaf_models)
+
+    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+        given, splits_numbers = self.hyperparameters, self.splits_numbers
+        parameters = growth.HoeffdingParameters(given.n_min, given.delta, given.tau, splits_numbers)
+        return growth.learn(tree, self.layout, rows, self.work, parameters, answers, row)
+
+    def validate(self, member: Tree) -> None:
+        check_counting_tree(member, self.new(0), self.layout)
+
+    def is_compiled(self) -> bool:
+        return is_compiled(growth.learn)
+
+    def describe(self, member: Tree) -> dict[str, Any]:
+        description, state = super().describe(member), member.state[0]
+        description["cuts"] |= {
+            "bound": int(state["n_cuts_by_bound"]),
+            "tie": int(state["n_cuts_by_tie"]),
+        }
+        return description
+
+
+class VfdtLearner(VfdtcLearner):
+    splits_numbers = False
+
+    @property
+    def has_leaf_models(self) -> bool:
+        return False

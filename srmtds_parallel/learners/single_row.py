@@ -1,0 +1,160 @@
+"""One row through all members and the vote, in one compiled call.
+
+Handing a kernel the arrays of ten trees costs thirty times the work on one row. So their addresses
+are written once into a *pointer table*, and each call passes only that. The table has a line for
+the `RowContext`, one for the learner's scratch arrays, and one for each tree.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from .._compile import inline, kernel
+from .._types import Array
+from ..combiners.vote import MeanVote, mix
+from ..trees.binning.encoding import encode
+from ..trees.binning.summary import StreamSummary, observe
+from ..trees.core.layout import BIN, ONE_ROW, Layout, Rows
+from ..trees.core.routing import Routes
+from ..trees.core.storage import NONE, Tree
+
+CONTEXT, SCRATCH, FIRST_TREE = 0, 1, 2  # Lines of the table.
+DONE, NEEDS_ROOM, NEEDS_REVIEW = -1, -2, -3  # What a kernel returns for a row to learn.
+PREDICT = -1  # In place of a label. The kernel then returns the most likely class.
+
+_LINE_BYTES = 4096
+
+
+class RowContext(NamedTuple):
+    summary: StreamSummary
+    layout: Layout
+    rows: Rows  # Just one.
+    by_attribute: Array  # Scratch for `encode`.
+    stalled: Array  # int64 (1,): the tree that needs room before the row can go on, or NONE
+    answers: Array  # float32 (trees, 1, classes)
+    shares: Array
+    vote_rate: float
+    vote: Array  # float64 (1, classes)
+
+
+def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowContext:
+    d, shape = layout.n_attributes, (1, layout.n_classes)
+    return RowContext(
+        summary=summary,
+        layout=layout,
+        rows=Rows.unbinned(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16)),
+        by_attribute=np.zeros((d, 1), BIN),
+        stalled=np.full(1, NONE),
+        answers=np.zeros((vote.shares.size, *shape), np.float32),
+        shares=vote.shares,
+        vote_rate=vote.learning_rate,
+        vote=np.zeros(shape),
+    )
+
+
+class SingleRow:
+    """Valid until the members learn in any other way.
+
+    Write a row into `context.rows.values`, and call `kernel(table, label)`.
+    """
+
+    def __init__(
+        self,
+        kernel: Callable[[Array, int], int],
+        context: RowContext,
+        scratch: tuple[Any, ...],
+        trees: list[Tree],
+        make_room: Callable[[Tree], Tree],
+    ) -> None:
+        self.kernel, self.context = kernel, context
+        self._scratch, self._trees, self._make_room = scratch, trees, make_room  # Kept alive.
+        self.table = np.zeros((FIRST_TREE + len(trees), _LINE_BYTES // 8), np.uint64)
+        for line, item in zip(self.table, [context, scratch, *trees], strict=True):
+            _write_line(line, item)
+
+    def finish(self, label: int) -> None:
+        """Make room until all trees have learned the row. Without a stalled tree, do nothing."""
+        while (number := int(self.context.stalled[0])) != NONE:
+            self._trees[number] = self._make_room(self._trees[number])
+            _write_line(self.table[FIRST_TREE + number], self._trees[number])
+            self.kernel(self.table, label)
+
+
+def _address(context: Any, builder: Any, line_type: Any, line: Any, kind: Any) -> Any:
+    data = context.make_array(line_type)(context, builder, line).data
+    return builder.bitcast(data, context.get_value_type(kind).as_pointer())
+
+
+def _store(_: Any, line: Any, item: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        assert context.get_abi_sizeof(context.get_value_type(item)) <= _LINE_BYTES
+        builder.store(arguments[1], _address(context, builder, line, arguments[0], item))
+        return context.get_dummy_value()
+
+    return numba.types.none(line, item), emit
+
+
+_store_in_line = intrinsic(_store)
+
+
+@kernel
+def _write_line(line: Array, item: tuple[Any, ...]) -> None:
+    _store_in_line(line, item)
+
+
+def line_reader(example: tuple[Any, ...]) -> Any:
+    """A function with which kernels read from a line something of the same type as `example`."""
+    kind = numba.typeof(example)
+
+    def read(_: Any, line: Any) -> Any:
+        def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            value = builder.load(_address(context, builder, line, arguments[0], kind))
+            if context.enable_nrt:  # The caller will release a reference.
+                context.nrt.incref(builder, kind, value)
+            return value
+
+        return kind(line), emit
+
+    return intrinsic(read)
+
+
+read_context = line_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote(1)))
+
+
+@inline
+def begin_row(context: RowContext, label: int) -> int:
+    """Bin the row, and return the first tree that has yet to see it.
+
+    Returns NEEDS_REVIEW, with nothing changed, if the layout is due for one.
+    """
+    if context.stalled[0] != NONE:
+        return int(context.stalled[0])
+    rows, clock = context.rows, context.summary.clock[0]
+    rows.labels[0] = label
+    if label != PREDICT:
+        if clock.n_rows >= clock.next_review:
+            return NEEDS_REVIEW
+        observe(context.summary, context.layout, rows.values, rows.labels, 0)
+    encode(context.layout, rows.values, 0, rows.quantised, context.by_attribute, rows.bins)
+    return 0
+
+
+@inline
+def start_at_root(routes: Routes) -> None:
+    """Mark the row as routed to the root, so that no tree routes it ahead."""
+    routes.window[0].start = routes.reached[0] = 0
+    routes.window[0].stop = 1
+
+
+@inline
+def end_row(context: RowContext, label: int) -> int:
+    """Take the vote, if it is asked for or learns."""
+    context.stalled[0], rows, vote, best = NONE, context.rows, context.vote, 0
+    if label == PREDICT or context.vote_rate > 0:
+        mix(context.answers, context.shares, rows.labels, rows.weights, context.vote_rate, vote)
+    for other in range(vote.shape[1]):
+        best = other if vote[0, other] > vote[0, best] else best
+    return best if label == PREDICT else DONE

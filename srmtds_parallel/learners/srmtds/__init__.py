@@ -1,0 +1,28 @@
+"""The semi-random decision trees of Hu, Li, Wu and Wu (2007)."""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from ..description import Description
+from ..hyperparameters import Hyperparameters
+
+if TYPE_CHECKING:
+    from .learner import SrmtdsLearner
+
+
+class Srmtds(Description):
+    name, default_members = "srmtds", 5
+    uses = ("leaf", "height", "n_min", "delta", "tau", "max_split_rows", "max_scan_period")
+
+    def learner(self) -> "type[SrmtdsLearner]":
+        from .learner import SrmtdsLearner
+
+        return SrmtdsLearner
+
+    def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterator[str]:
+        for name in ("delta", "tau"):
+            if name in changed and (given.max_split_rows or 0) <= given.n_min:
+                yield (
+                    f"--{name} has no effect while every node is cut at its first check; "
+                    "raise --max-split-rows"
+                )

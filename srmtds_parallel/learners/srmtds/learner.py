@@ -1,0 +1,89 @@
+"""SRMTDS behind the interface of a learner."""
+
+import functools
+from typing import Any
+
+from ..._checks import require, within
+from ..._compile import is_compiled
+from ..._types import Array
+from ...combiners.base import Combiner
+from ...combiners.vote import MeanVote
+from ...trees.binning.summary import StreamSummary
+from ...trees.core.cuts import SortSpace, new_sort_space
+from ...trees.core.layout import Layout, Rows
+from ...trees.core.storage import NEVER, Tree
+from ...trees.counting.framework import confidence
+from ...trees.counting.memory import make_room
+from ...trees.counting.tree import check_counting_tree, new_counting_tree
+from ..counting import CountingLearner
+from ..single_row import SingleRow, new_context
+from . import growth
+from .state import STATE, SrmtdsParameters
+
+
+def default_height(layout: Layout, naive_bayes: bool) -> int:
+    """The initial height h0 of section 5.1."""
+    half = layout.n_attributes // 2
+    if half < 10:
+        return max(2, half)
+    return min(half, 12) if not naive_bayes and layout.nominal.all() else 5
+
+
+class SrmtdsLearner(CountingLearner):
+    @functools.cached_property
+    def _parameters(self) -> SrmtdsParameters:
+        given = self.hyperparameters
+        return SrmtdsParameters(
+            height=given.height or default_height(self.layout, self.has_leaf_models),
+            n_min=given.n_min,
+            delta=given.delta,
+            tau=given.tau,
+            max_split_rows=given.max_split_rows or given.n_min,
+            max_scan_period=given.max_scan_period,
+        )
+
+    @functools.cached_property
+    def _space(self) -> SortSpace:
+        return new_sort_space(self._parameters.max_split_rows)
+
+    def new(self, number: int) -> Tree:
+        seed = self.hyperparameters.seed
+        return new_counting_tree(seed, number, STATE, self.layout, self.has_leaf_models)
+
+    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+        work, space, parameters = self.work, self._space, self._parameters
+        return growth.learn(tree, self.layout, rows, work, space, parameters, answers, row)
+
+    def validate(self, member: Tree) -> None:
+        check_counting_tree(member, self.new(0), self.layout, self._parameters.max_split_rows)
+        earliest = member.state["n_rows"][0] if member.state["growing"][0] else 0
+        require(within(member.state["next_scan"], earliest, NEVER + 2**61), "a tree's next rescan")
+
+    def single_row(
+        self, members: list[Tree], summary: StreamSummary, combiner: Combiner
+    ) -> SingleRow:
+        from .single_row import take_row
+
+        assert isinstance(combiner, MeanVote)
+        context = new_context(self.layout, summary, combiner)
+        scratch = (self.work, self._space, self._parameters)
+        within_cap = functools.partial(make_room, cap=self.hyperparameters.max_memory)
+        return SingleRow(take_row, context, scratch, members, within_cap)
+
+    def is_compiled(self) -> bool:
+        return is_compiled(growth.learn)
+
+    def describe(self, member: Tree) -> dict[str, Any]:
+        state = member.state[0]
+        cuts = {
+            "bound": int(state["n_cuts_by_bound"]),
+            "tie": int(state["n_cuts_by_tie"]),
+            "full_list": int(state["n_cuts_by_full_list"]),
+        }
+        return super().describe(member) | {"cuts": cuts}
+
+    def settings_in_force(self) -> dict[str, Any]:
+        return super().settings_in_force() | {"height": self._parameters.height}
+
+    def confidence(self, n_attributes: int) -> float:
+        return confidence(n_attributes, self.hyperparameters.trees, self._parameters.height)

@@ -1,0 +1,46 @@
+"""One row through all SRMTDS trees."""
+
+from ..._compile import kernel
+from ..._types import Array
+from ...trees.core.cuts import new_sort_space
+from ...trees.core.layout import Layout
+from ...trees.counting.tree import new_counting_tree
+from ...trees.counting.workspace import new_workspace
+from ..single_row import (
+    CONTEXT,
+    FIRST_TREE,
+    NEEDS_REVIEW,
+    NEEDS_ROOM,
+    PREDICT,
+    SCRATCH,
+    begin_row,
+    end_row,
+    line_reader,
+    read_context,
+    start_at_root,
+)
+from .growth import learn
+from .state import STATE, SrmtdsParameters
+
+_read_tree = line_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
+_read_scratch = line_reader(
+    (new_workspace(Layout.empty(), True), new_sort_space(1), SrmtdsParameters(1, 1, 1.0, 1.0, 1, 1))
+)
+
+
+@kernel
+def take_row(table: Array, label: int) -> int:
+    context = read_context(table[CONTEXT])
+    work, space, parameters = _read_scratch(table[SCRATCH])
+    first = begin_row(context, label)
+    if first == NEEDS_REVIEW:
+        return first
+    for number in range(first, context.shares.size):
+        start_at_root(work.routes)
+        work.cursor[0].n_answered = 0
+        tree = _read_tree(table[FIRST_TREE + number])
+        answers = context.answers[number, : int(label == PREDICT)]
+        if learn(tree, context.layout, context.rows, work, space, parameters, answers, 0) == 0:
+            context.stalled[0] = number
+            return NEEDS_ROOM
+    return end_row(context, label)

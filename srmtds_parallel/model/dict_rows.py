@@ -1,0 +1,82 @@
+"""A fast way for dict rows that bring nothing new, with exactly the usual way's results."""
+
+import math
+import operator
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from .._names import category, key
+from .._signals import DeferredSignals
+from ..learners.single_row import DONE, NEEDS_REVIEW, PREDICT, SingleRow
+from ..streams.frames import column_name
+from ..streams.rows.schema import Schema
+
+
+class DictRows:
+    """Valid until the model next learns in any other way."""
+
+    def __init__(self, single: SingleRow, schema: Schema) -> None:
+        self._single, self._kernel, self._table = single, single.kernel, single.table
+        self._n_classes, attributes = single.context.layout.n_classes, schema.attributes
+        self._places = {key(attribute.name): at for at, attribute in enumerate(attributes)}
+        self._codes = [attribute.categories for attribute in attributes]
+        self._nominal = [(at, codes.numbers) for at, codes in enumerate(self._codes) if codes]
+        self._pack = struct.Struct(f"{len(attributes)}d").pack_into
+        self._values = single.context.rows.values.data
+        self._take: Any = None  # Fetches a full row's values, in the attributes' order.
+        self.probabilities = single.context.vote[0]  # Of the row that was last predicted.
+
+    def learn(self, row: Mapping[Any, Any], label: int) -> bool:
+        """False if the row must go the usual way. `label` is the code of a class."""
+        if label >= self._n_classes or not self._load(row):
+            return False
+        try:
+            outcome = self._kernel(self._table, label)
+            if outcome == DONE:
+                return True
+            self._finish(label)
+        except BaseException:  # A signal may come just as the kernel asks for room.
+            self._finish(label)
+            raise
+        return outcome != NEEDS_REVIEW
+
+    def _finish(self, label: int) -> None:
+        with DeferredSignals():
+            self._single.finish(label)
+
+    def predict(self, row: Mapping[Any, Any]) -> int | None:
+        """The code of the most likely class, or None if the row must go the usual way."""
+        return self._kernel(self._table, PREDICT) if self._load(row) else None
+
+    def _load(self, row: Mapping[Any, Any]) -> bool:
+        try:
+            values = self._take(row)
+            if self._nominal:
+                values = list(values)
+                for at, numbers in self._nominal:
+                    values[at] = numbers[values[at]]
+            if len(row) == len(values):
+                self._pack(self._values, 0, *values)
+                return True
+        except (KeyError, TypeError, struct.error):
+            pass
+        return self._load_carefully(row)
+
+    def _load_carefully(self, row: Mapping[Any, Any]) -> bool:
+        values, keys = [math.nan] * len(self._codes), {}
+        for name, value in row.items():
+            at = self._places.get(key(column_name(name)))
+            if at is None or not isinstance(value, str | float | int | None):
+                return False
+            keys[at], codes = name, self._codes[at]
+            if value is None or value != value:
+                continue
+            code = value if codes is None else codes.numbers.get(category(str(value)))
+            if code is None or isinstance(code, str):
+                return False
+            values[at] = code
+        if len(keys) == len(values) > 1:
+            self._take = operator.itemgetter(*(keys[at] for at in range(len(keys))))
+        self._pack(self._values, 0, *values)
+        return True

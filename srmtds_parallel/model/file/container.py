@@ -1,0 +1,91 @@
+"""The outside of a model file: one msgpack map with a format, a version, a checksum and a body.
+
+Every version starts with the same two entries, so any release can name a newer file's version.
+"""
+
+import contextlib
+import hashlib
+import io
+from collections.abc import Iterator
+from typing import IO, Any
+
+import msgpack
+
+from ...errors import InputError
+from .parts import NewerFileError, split
+
+FORMAT, VERSION = "srmtds-model", 2
+Body = dict[str, Any]
+
+_START = msgpack.packb("format") + msgpack.packb(FORMAT)  # After the map's own first byte.
+_UPGRADE = "Upgrade srmtds-parallel"
+
+
+def write(file: IO[bytes], body: Body) -> None:
+    packed, packer = msgpack.packb(body), msgpack.Packer()
+    head = {"format": FORMAT, "version": VERSION, "sha256": hashlib.sha256(packed).digest()}
+    file.write(packer.pack_map_header(len(head) + 1))
+    for name, value in head.items():
+        file.write(packer.pack(name) + packer.pack(value))
+    parts = split(packed)
+    file.write(packer.pack("body") + packer.pack_array_header(len(parts)))
+    for part in parts:
+        file.write(packer.pack(part))
+
+
+def pack(body: Body) -> bytes:
+    write(file := io.BytesIO(), body)
+    return file.getvalue()
+
+
+@contextlib.contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Whatever goes wrong while a model is taken apart means that it is damaged, or too new."""
+    try:
+        yield
+    except NewerFileError as error:
+        raise InputError(f"{name} has {error}. {_UPGRADE}") from None
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        msgpack.UnpackException,
+    ) as error:
+        raise InputError(f"{name} is damaged or cut short: {error}") from None
+
+
+def _version(data: bytes) -> int:
+    entries = msgpack.Unpacker(io.BytesIO(data[1 + len(_START) : 64]))
+    if entries.unpack() != "version" or (version := entries.unpack()) < 1:
+        raise ValueError("it has no version")
+    if version > VERSION:
+        raise NewerFileError(f"format version {version}, and this release reads up to {VERSION}")
+    return int(version)
+
+
+def unpack(data: bytes, name: str) -> Body:
+    """The body, migrated to the current version."""
+    if not data.startswith(_START, 1):
+        raise InputError(f"{name} is not a model saved by srmtds")
+    with blamed_on(name):
+        version, outer = _version(data), msgpack.unpackb(data)
+        packed = outer.pop("body") if version == 1 else b"".join(outer.pop("body"))
+        if hashlib.sha256(packed).digest() != outer["sha256"]:
+            raise ValueError("its checksum does not match")
+        body = dict(msgpack.unpackb(packed))
+        if version == 1:
+            from .version1 import migrate
+
+            body = migrate(body)
+        return body
+
+
+def read(path: str) -> Body:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(1 + len(_START))  # A large file of another kind is not read in.
+            return unpack(start + file.read() if start[1:] == _START else start, path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None

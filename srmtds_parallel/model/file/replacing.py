@@ -1,0 +1,78 @@
+"""Replacing a file so that, whatever happens, it is the old one or the new one, whole.
+
+The new one is written to FILE.partial and renamed. That name is fixed, so that the next save reuses
+what a kill has left. Threads and processes that save at once take turns at it.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import IO
+
+from ...errors import InputError, RunError
+
+if sys.platform != "win32":
+    import fcntl
+
+
+def _lock(file: IO[bytes], held: bool) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(file, fcntl.LOCK_EX if held else fcntl.LOCK_UN)
+
+
+def _is_named(file: IO[bytes], path: str) -> bool:
+    try:
+        return not file.closed and os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+@contextlib.contextmanager
+def _partial_file(path: str) -> Iterator[IO[bytes]]:
+    """Empty and ours alone. Unless it has been renamed by the end, it is removed."""
+    partial = os.path.realpath(path) + ".partial"
+    while True:
+        with open(partial, "ab") as file:
+            is_ours = False
+            try:
+                _lock(file, True)
+                # Whoever had the lock before may have renamed this very file.
+                if is_ours := _is_named(file, partial):
+                    file.truncate(0)
+                    yield file
+                    return
+            finally:
+                with contextlib.suppress(OSError):
+                    if is_ours and _is_named(file, partial):
+                        os.remove(partial)
+                if not file.closed:
+                    _lock(file, False)  # Closing would not do it while a forked child has the file.
+
+
+def check_writable(path: str) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    try:
+        with _partial_file(path):
+            pass
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    try:
+        with _partial_file(path) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            with contextlib.suppress(FileNotFoundError):
+                os.chmod(file.name, os.stat(path).st_mode)
+            if sys.platform == "win32":  # It cannot rename an open file.
+                file.close()
+            os.replace(file.name, os.path.realpath(path))
+    except OSError as error:
+        kept = "; the file that was there is unchanged" if os.path.exists(path) else ""
+        raise RunError(f"cannot write {path}: {error.strerror}{kept}") from None

@@ -1,0 +1,198 @@
+"""A model in the caller's own process: what `Model` and the adapters are built on.
+
+No call breaks it. A refused one changes nothing, and an interrupted one keeps the first part of its
+rows. It has no lock: each public object takes its own around every call.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from .._declarations import LEARNER
+from .._layer import InlineBackend
+from .._signals import DeferredSignals
+from .._types import Array
+from .._values import whole
+from ..errors import InputError
+from ..notices import UnkeptNotices, to_log
+from ..settings import DECLARATIONS, Settings
+from ..streams.columns.plan import Plan
+from ..streams.frames import FrameReader, is_one_row, plan_for_frames
+from ..streams.rows.block import NO_LABEL, Block
+from ..streams.rows.schema import Batch, Schema
+from . import ensemble, file, inspection, members, state
+from .dict_rows import DictRows
+
+# The model file's bytes, the threads, the settings of columns, and each column's kind.
+Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
+
+_COLUMN_SETTINGS = ("target", "ignore", "nominal", "numeric", "missing")
+_LABEL_PARSERS: dict[str, Any] = {"": int, "int": int, "float": float, "bool": "True".__eq__}
+_NOTICES = UnkeptNotices(to_log)
+
+
+def _checked_weights(given: Any, n_rows: int) -> Array:
+    with contextlib.suppress(TypeError, ValueError):
+        weights = np.asarray(given, np.float64)
+        if weights.shape in ((), (n_rows,)) and (np.isfinite(weights) & (weights >= 0)).all():
+            return np.broadcast_to(weights, n_rows)
+    raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
+
+
+class LocalModel:
+    def __init__(
+        self,
+        settings: Settings,
+        threads: int,
+        start: state.ModelState | None = None,
+        kinds: Mapping[str, str] = {},
+    ) -> None:
+        try:
+            self._threads = whole(1).parse(threads)
+        except (ValueError, TypeError):
+            raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
+        self._settings, schema = settings, start.schema if start else Schema()
+        self._backend = InlineBackend(min(self._threads, settings.trees))
+        self._ensemble = ensemble.Ensemble(settings, schema, self._backend, _NOTICES, start)
+        plan = plan_for_frames(schema, settings)
+        self._plan = dataclasses.replace(plan, kinds=plan.kinds | dict(kinds))
+        self._kernels_loaded: set[bool] = set()
+        self.dict_rows: DictRows | None = None  # If it is there, it is up to date.
+
+    @classmethod
+    def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
+        checked = Settings.of(settings)
+        for name in checked.given | settings.keys() & DECLARATIONS.keys():
+            if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
+                raise InputError(f"{name} is a setting of run(), not of Model")
+        return cls(checked, threads)
+
+    def pickled(self) -> Pickled:
+        columns = self._settings.as_dict(*_COLUMN_SETTINGS)
+        return file.pack(self.body()), self._threads, columns, dict(self._plan.kinds)
+
+    @classmethod
+    def unpickled(cls, pickled: Pickled) -> Self:
+        data, threads, columns, kinds = pickled
+        start = state.decode(file.unpack(data, "the pickle"), "the pickle")
+        return cls(Settings.of(start.settings.as_dict(LEARNER) | columns), threads, start, kinds)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.unpickled(self.pickled())
+
+    @property
+    def n_rows(self) -> int:
+        return self._ensemble.n_rows
+
+    @property
+    def n_classes(self) -> int:
+        return self._ensemble.layout.n_classes
+
+    @property
+    def columns(self) -> list[str]:
+        return self._ensemble.schema.columns
+
+    @property
+    def classes(self) -> list[Any]:
+        """In order of first appearance. A file's labels are integers if all look like it."""
+        schema = self._ensemble.schema
+        names, kind = schema.classes.names[: self.n_classes], schema.label_type
+        try:
+            labels = [_LABEL_PARSERS.get(kind, str)(name) for name in names]
+        except ValueError:
+            return names
+        return labels if kind or list(map(str, labels)) == names else names
+
+    def snapshot(self) -> state.ModelState:
+        with DeferredSignals():
+            return self._ensemble.snapshot()[0]
+
+    def body(self) -> file.Body:
+        return state.encode(self.snapshot())
+
+    def importance(self) -> dict[str, float]:
+        return inspection.importance(self.snapshot())
+
+    def predict_proba(self, X: Any, needs_every_column: bool = True) -> Array:
+        block = self._reader(needs_every_column).to_predict(X)
+        if not len(block) or not self.n_classes:
+            return np.zeros((len(block), self.n_classes))
+        batch = Batch(self._ensemble.schema.encode(block, _NOTICES), block.labels)
+        self._load_kernels(learns=False)
+        with DeferredSignals() as signals:
+            return self._ensemble.probabilities(batch, pause=signals.deliver)
+
+    def learn(
+        self, X: Any, y: Any, sample_weight: Any = None, needs_every_column: bool = True
+    ) -> None:
+        labels = [y] if y is not None and is_one_row(X) else y
+        block, plan = self._reader(needs_every_column).to_learn(X, labels)
+        is_usable = block.labels != NO_LABEL
+        n_unlabelled = len(block) - int(np.count_nonzero(is_usable))
+        if sample_weight is not None:
+            weights = _checked_weights(sample_weight, len(block))
+            block, is_usable = (
+                dataclasses.replace(block, weights=weights),
+                is_usable & (weights > 0),
+            )
+        if n_unlabelled:
+            _NOTICES.warn(f"skipped {n_unlabelled} rows without a label")
+        n_before = self.n_rows
+        try:
+            self._learn(block.where(is_usable), plan)
+        except BaseException as error:
+            if n_learned := self.n_rows - n_before:
+                n_first = np.flatnonzero(is_usable)[n_learned - 1] + 1
+                error.add_note(f"The model has learned the first {n_first:,} rows of this call.")
+            raise
+
+    def _learn(self, block: Block, plan: Plan) -> None:
+        if len(block):
+            self._load_kernels(learns=True)
+        with DeferredSignals() as signals:
+            schema, self.dict_rows = self._ensemble.schema, None
+            if not len(block):
+                self._plan, schema.header = plan, plan.header
+                return
+            header, label_type = schema.header, schema.label_type
+            try:
+                batch = schema.learn(block, _NOTICES)
+                self._ensemble.check(batch)
+            except BaseException:
+                schema.header, schema.label_type = header, label_type
+                self._ensemble.forget_unlearned()
+                raise
+            self._plan = plan
+            try:
+                self._ensemble.learn(batch, pause=signals.deliver)
+            except BaseException:
+                self._ensemble.forget_unlearned()
+                raise
+
+    def _reader(self, needs_every_column: bool) -> FrameReader:
+        schema = self._ensemble.schema
+        return FrameReader(schema, self._plan, self._settings, _NOTICES, needs_every_column)
+
+    def _load_kernels(self, learns: bool) -> None:
+        """Before signals are held back, since a compilation is too long to wait for."""
+        if learns not in self._kernels_loaded:
+            is_quick = self._ensemble.learner.is_compiled()
+            with DeferredSignals() if is_quick else contextlib.nullcontext():
+                ensemble.warm_up(self._settings.learner)
+                members.warm_up(self._settings.description.reference, learns)
+            self._kernels_loaded.add(learns)
+
+    def new_dict_rows(self) -> DictRows | None:
+        """The fast way for one dict at a time, where the learner and the settings allow it."""
+        settings, schema, trained = self._settings, self._ensemble.schema, self._ensemble
+        if settings.class_weight or settings.missing or self._backend.n_workers > 1:
+            return None
+        if not 0 < trained.layout.n_attributes == len(schema.attributes):
+            return None
+        job = self._backend.job
+        if single := job.learner.single_row(job.members, trained.summary, trained.combiner):
+            self.dict_rows = DictRows(single, schema)
+        return self.dict_rows

@@ -1,0 +1,130 @@
+"""The members that one worker owns. This is the job that the process layer runs."""
+
+import functools
+import importlib
+import time
+from typing import Any
+
+import numpy as np
+
+from .._declarations import LEARNER
+from .._layer import Task
+from .._types import Array
+from ..learners.base import n_bytes
+from ..settings import Settings
+from ..trees.binning.binner import blank_layout
+from ..trees.core.layout import N_INTERVALS, Layout, LayoutChange, Rows
+from .file import codec
+
+LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"
+
+_NO_ANSWERS = np.empty((0, 0), np.float32)
+
+
+def job_spec(settings: Settings) -> dict[str, Any]:
+    return {"learner": settings.description.reference, "settings": settings.as_dict(LEARNER)}
+
+
+def _import_learner(reference: str) -> str:
+    """Returns its name. Importing its module registers a learner that is not one of ours."""
+    name, module = reference.split("@")
+    importlib.import_module(module)
+    return name
+
+
+def relayout_task(change: LayoutChange, added_names: list[str]) -> Task:
+    nominal, offsets, edges, n_classes = change.new
+    arrays = {"nominal": nominal, "offsets": offsets, "edges": edges}
+    arrays |= {"moved": change.moved, "overlaps": change.overlaps}
+    return Task(RELAYOUT, arrays, [n_classes, added_names], changes_state=True)
+
+
+def encode_snapshot(member: Any, layout: Any, train_seconds: float) -> dict[str, Any]:
+    """One member as it travels to or from a worker. `layout` is encoded already."""
+    return {"member": codec.encode(member), "layout": layout, "train_seconds": train_seconds}
+
+
+class MemberJob:
+    def __init__(self, spec: dict[str, Any], numbers: range) -> None:
+        _import_learner(spec["learner"])
+        self._settings, self._numbers = Settings.of(spec["settings"]), numbers
+        self.allowance = len(numbers) * self._settings.max_memory
+        self._use(Layout.empty())
+        self.members = [self.learner.new(number) for number in numbers]
+        self._train_seconds, self._test_seconds = [0.0] * len(numbers), [0.0] * len(numbers)
+
+    def _use(self, layout: Layout) -> None:
+        self.learner = self._settings.description.learner()(self._settings, layout)
+
+    def handle(self, task: Task, answers: Array | None) -> Any:
+        if task.mode == DESCRIBE:
+            return [self._describe(at) for at in range(len(self.members))]
+        if task.mode == RELAYOUT:
+            return self._relayout(task)
+        return self._take_rows(Rows(**task.arrays), answers, learns=task.mode == LEARN)
+
+    def _take_rows(self, rows: Rows, answers: Array | None, learns: bool) -> list[tuple[int, int]]:
+        """Returns each restart as its row and its member."""
+        start, restarts = time.thread_time(), list[tuple[int, int]]()
+        prepared = self.learner.prepare(rows)
+        seconds = self._train_seconds if learns else self._test_seconds
+        seconds_each = (time.thread_time() - start) / len(self.members)
+        for at, number in enumerate(self._numbers):
+            start, out = time.thread_time(), _NO_ANSWERS if answers is None else answers[at]
+            if learns:
+                self.members[at], restart_rows = self.learner.learn(self.members[at], prepared, out)
+                restarts += [(row, number) for row in restart_rows]
+            else:
+                self.learner.predict(self.members[at], prepared, out)
+            seconds[at] += time.thread_time() - start + seconds_each
+        return restarts
+
+    def _relayout(self, task: Task) -> None:
+        arrays = {name: array.copy() for name, array in task.arrays.items()}  # Out of the ring.
+        n_classes, added_names = task.details
+        new = Layout(arrays["nominal"], arrays["offsets"], arrays["edges"], n_classes)
+        moves = (arrays["moved"], arrays["overlaps"])
+        change = LayoutChange(self.learner.layout, new, *moves, added_names)
+        self._use(new)
+        for at, member in enumerate(self.members):
+            start = time.thread_time()
+            self.members[at] = self.learner.relayout(member, change)
+            self._train_seconds[at] += time.thread_time() - start
+
+    def _describe(self, at: int) -> dict[str, Any]:
+        seconds = {"train_seconds": self._train_seconds[at], "test_seconds": self._test_seconds[at]}
+        return seconds | self.learner.describe(self.members[at])
+
+    def shed(self) -> None:
+        self.members[:] = [self.learner.release(each, n_bytes(each) // 2) for each in self.members]
+
+    def snapshot(self) -> list[dict[str, Any]]:
+        layout = codec.encode(self.learner.layout)
+        pairs = zip(self.members, self._train_seconds, strict=True)
+        return [encode_snapshot(member, layout, seconds) for member, seconds in pairs]
+
+    def restore(self, states: list[dict[str, Any]]) -> None:
+        self._use(codec.decode(states[0]["layout"], Layout.empty()))
+        for at, state in enumerate(states):
+            self.members[at] = codec.decode(state["member"], self.members[at])
+            self._train_seconds[at] = state["train_seconds"]
+
+
+@functools.cache
+def warm_up(learner: str, learns: bool = True) -> None:
+    """Load the kernels that a worker needs, so that no member's time includes that.
+
+    `learner` is the `reference` of its description.
+    """
+    job = MemberJob(job_spec(Settings.of({"learner": _import_learner(learner)})), range(1))
+    layout = blank_layout([False], n_classes=1)
+    no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
+    job.handle(relayout_task(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
+    one = np.ones((1, 1), np.uint16)
+    rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0])
+    answers = np.empty((1, 1, job.learner.answer_width), np.float32)
+    if learns:
+        moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
+        job.handle(relayout_task(LayoutChange(layout, layout, *moves), []), None)
+        job.handle(Task(LEARN, rows._asdict()), answers)
+    job.handle(Task(PREDICT, rows._asdict()), answers)

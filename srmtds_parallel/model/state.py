@@ -1,0 +1,113 @@
+"""A model as plain data: what a model file holds, and what an ensemble can start from."""
+
+from typing import Any, NamedTuple
+
+from .._checks import require
+from .._names import key
+from ..learners.base import Learner
+from ..settings import Settings
+from ..streams.rows.block import Header
+from ..streams.rows.schema import Attribute, Codes, Schema
+from ..trees.binning.summary import StreamSummary
+from ..trees.binning.weights import WeightTotals
+from ..trees.core.layout import Layout
+from . import file, validation
+from .file import codec
+from .file.parts import refuse_unknown
+from .stored_settings import STORED_SETTINGS, settings_in
+
+_PARTS = ("settings", "schema", "layout", "summary", "weight_totals", "combiner", "members", "run")
+
+
+class ModelState(NamedTuple):
+    settings: Settings
+    schema: Schema
+    layout: Layout
+    summary: StreamSummary
+    weight_totals: WeightTotals
+    combiner: Any  # Its `state`.
+    members: list[Any]
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.n_rows
+
+    @property
+    def learner(self) -> Learner[Any]:
+        return self.settings.description.learner()(self.settings, self.layout)
+
+
+def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
+    """A copy. `run` says how far the run that made the model had got."""
+    return {
+        "settings": model.settings.as_dict(*STORED_SETTINGS),
+        "schema": _encode_schema(model.schema),
+        "layout": codec.encode(model.layout),
+        "summary": codec.encode(model.summary),
+        "weight_totals": codec.encode(model.weight_totals),
+        "combiner": codec.encode(model.combiner),
+        "members": [codec.encode(member) for member in model.members],
+        "run": run,
+    }
+
+
+def decode(body: file.Body, name: str) -> ModelState:
+    """A model whose every shape and index has been checked."""
+    settings = settings_in(body, name)
+    with file.blamed_on(name):
+        refuse_unknown(body, _PARTS, "part")
+        schema, layout = (
+            _decode_schema(body["schema"]),
+            codec.decode(body["layout"], Layout.empty()),
+        )
+        summary = codec.decode(body["summary"], StreamSummary.empty())
+        totals = codec.decode(body["weight_totals"], WeightTotals.empty())
+        validation.check_layout(layout, schema)
+        validation.check_summary(summary, schema)
+        validation.check_weight_totals(totals, layout.n_classes)
+
+        learner = settings.description.learner()(settings, layout)
+        combiner = learner.new_combiner()
+        combiner.state = codec.decode(body["combiner"], combiner.state)
+        combiner.validate()
+        require(len(body["members"]) == settings.trees, "the number of trees")
+        members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
+        for member in members:
+            learner.validate(member)
+    return ModelState(settings, schema, layout, summary, totals, combiner.state, members)
+
+
+def load(path: str) -> ModelState:
+    return decode(file.read(path), path)
+
+
+def _encode_schema(schema: Schema) -> dict[str, Any]:
+    return {
+        "target": schema.target,
+        "columns": schema.columns,
+        "ignored": schema.ignored,
+        "empty": schema.empty,
+        "attributes": [
+            [a.name, a.categories and list(a.categories.names)] for a in schema.attributes
+        ],
+        "classes": list(schema.classes.names),
+        "label_type": schema.label_type,
+    }
+
+
+def _texts(items: Any) -> list[str]:
+    require(isinstance(items, list) and all(isinstance(item, str) for item in items), "names")
+    return list(items)
+
+
+def _decode_schema(data: dict[str, Any]) -> Schema:
+    refuse_unknown(data, _encode_schema(Schema()), "field")
+    target, label_type = _texts([data["target"], data["label_type"]])
+    attributes = [
+        Attribute(_texts([name])[0], None if categories is None else Codes(_texts(categories)))
+        for name, categories in data["attributes"]
+    ]
+    columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
+    left_out = {target, *ignored} - {"", *empty}
+    header = Header(target, tuple(columns), frozenset(map(key, left_out)))
+    return Schema(header, attributes, Codes(_texts(data["classes"])), label_type)

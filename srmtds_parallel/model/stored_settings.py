@@ -1,0 +1,16 @@
+"""The settings in a model file. Reading them loads no kernel."""
+
+from .. import learners
+from .._declarations import LEARNER
+from ..settings import DECLARATIONS, Settings
+from . import file
+from .file.parts import refuse_unknown
+
+STORED_SETTINGS = (LEARNER, "missing", "weight")
+
+
+def settings_in(body: file.Body, name: str) -> Settings:
+    with file.blamed_on(name):
+        refuse_unknown(body["settings"], DECLARATIONS, "setting")
+        refuse_unknown([body["settings"]["learner"]], learners.REGISTRY, "learner")
+        return Settings.of(body["settings"])

@@ -1,0 +1,49 @@
+"""Checks on the parts of a loaded model that all learners have."""
+
+import numpy as np
+
+from .._checks import require, within
+from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from ..streams.rows.schema import Schema
+from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
+from ..trees.binning.weights import WeightTotals
+from ..trees.core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout
+from ..trees.core.storage import NEVER
+
+
+def check_layout(layout: Layout, schema: Schema) -> None:
+    nominal, d = np.array(schema.nominal, np.bool_), layout.n_attributes
+    require(d <= nominal.size <= MAX_COLUMNS, "the attributes")
+    require(layout.nominal.view(np.uint8) == nominal[:d], "the attributes' kinds")
+    require(layout.n_classes == len(schema.classes.numbers) <= MAX_CLASSES, "the classes")
+    require(layout.n_classes == len(schema.classes.names), "the classes")
+    require(schema.label_type in ("", "str", "int", "float", "bool"), "the labels' type")
+    require(layout.offsets.shape == (d + 1,), "the bins")
+    require(layout.edges.shape == (d, N_INTERVALS - 1), "the bins")
+    widths = np.diff(layout.offsets.astype(np.int64))
+    require(layout.offsets[0] == 1 and layout.n_bins <= MAX_BINS, "the bins")
+    require(np.where(layout.nominal, widths >= 2, widths == NUMERIC_WIDTH), "the bins")
+
+
+def check_summary(summary: StreamSummary, schema: Schema) -> None:
+    nominal, (clock, attributes, sample) = np.array(schema.nominal, np.bool_), summary
+    require(clock.shape == (1,) and attributes.shape == nominal.shape, "the sample")
+    require(sample.shape == (nominal.size, SAMPLE_SIZE), "the sample")
+    n_rows, next_review = clock[0].item()
+    require(0 <= n_rows <= min(next_review, NEVER // 2) and next_review <= NEVER, "the row count")
+    require(within(attributes["first_row"], 0, n_rows - 1), "the attributes' first rows")
+    require(within(attributes["next_review"], n_rows, NEVER), "the reviews")
+    require(within(attributes["next_sample"], 0, n_rows + HORIZON), "the sample")
+    require(attributes["nominal"] == nominal, "the attributes' kinds")
+    require(within(attributes["n_sampled"][~nominal], 1, SAMPLE_SIZE), "the sample")
+    is_unfilled = np.arange(SAMPLE_SIZE) >= attributes["n_sampled"][:, None]
+    require(np.isnan(sample) == is_unfilled, "the sample")
+    require(attributes["n_categories"] == [n or 0 for n in schema.n_categories], "the categories")
+    require(within(attributes["n_categories"], 0, MAX_CATEGORIES), "the categories")
+
+
+def check_weight_totals(totals: WeightTotals, n_classes: int) -> None:
+    overall, by_class = totals
+    require(overall.shape == (1,) and by_class.shape == (n_classes,), "the rows' weights")
+    sums = (overall["n_rows"], overall["weight"], by_class)
+    require([within(each, 0, 1e300) for each in sums], "the rows' weights")

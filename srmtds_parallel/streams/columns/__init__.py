@@ -1,0 +1,1 @@
+"""Columns as they were read: their kinds, their roles, and their conversion to numbers."""

@@ -1,0 +1,155 @@
+"""Inferring a column's kind from its first rows: numbers, categories, or nothing to learn from."""
+
+import collections
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..._names import listing, quoted
+from ..rows.block import NO_LABEL
+from .cells import (
+    IGNORED,
+    NOMINAL,
+    NUMERIC,
+    Column,
+    Notation,
+    compute,
+    is_text,
+    read_categories,
+    read_numbers,
+    truths,
+)
+from .naming import is_numbered
+
+_FEW = 12  # So many distinct values can be categories, even if most are numbers.
+_ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid|key)|index|idx|row|row.?(id|num|number|no)|unnamed: \d+)|.*[a-z]I[dD]"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?(\d\d)?))?"
+_DATE = (
+    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d(\d\d)?"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+)
+_TIMESTAMP = re.compile(rf"(?:{_DATE})(,?[ t]{_TIME})?|{_TIME}", re.IGNORECASE)
+# A number with grouped digits, a currency, a suffix such as kg, brackets or a typeset minus.
+_FORMATTED_NUMBER = re.compile(
+    r"['(+\-\u2212]?[$€£¥]? ?[+\-\u2212]?(\d{1,3}([,.' \u00a0\u202f\u2019]\d{3})+|\d+)([.,]\d+)?"
+    r"(\s?[%$€£¥°)-]|\s?(?P<suffix>°?[^\W\d][\w/]{0,11}))?"
+)
+
+
+class Inference(NamedTuple):
+    kind: str | None  # None while the column has no value.
+    notice: str = ""
+
+
+def guess_decimal(columns: list[Column], delimiter: str) -> str | None:
+    """The decimal mark of some columns of text; None if either may yet turn up."""
+    texts = [column.cast(pa.string()) for column in columns if is_text(column)]
+    if not texts:
+        return "."
+    cells = pa.concat_arrays(texts)
+
+    def count(pattern: str) -> int:
+        return int(truths(compute().match_substring_regex(cells, rf"^\s*[+-]?{pattern}\s*$")).sum())
+
+    # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.
+    comma = r"\d*,\d+" if delimiter == ";" else r"(0,\d+|\d*,(\d\d?|\d{4,}))"
+    n_commas = count(comma + "([eE][+-]?[0-9]+)?")
+    if not n_commas and delimiter != ";":
+        return "."
+    n_points = count(r"\d*\.\d+")
+    if delimiter != ";" and n_commas < 10 and 20 * n_commas < len(texts[0]):
+        return "."
+    return "," if n_commas > n_points else "." if n_points else None
+
+
+def kind_of_type(column: Column) -> str | None:
+    """The kind that a column's type gives away; None for text."""
+    kind, types = column.type, pa.types
+    if is_text(column) or types.is_null(kind):
+        return None
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return NUMERIC
+    return NOMINAL if types.is_boolean(kind) or types.is_dictionary(kind) else IGNORED
+
+
+def kind_of_first_value(column: Column, notation: Notation) -> str | None:
+    if not is_text(column):
+        return kind_of_type(column)
+    numbers, bad = read_numbers(column, notation)
+    present = ~np.isnan(numbers) if bad is None else ~np.isnan(numbers) | bad
+    if not present.any():
+        return None
+    return NOMINAL if bad is not None and bad[present.argmax()] else NUMERIC
+
+
+def infer_kind(name: str, column: Column, declared: str | None, notation: Notation) -> Inference:
+    """A column's kind from a sample of it. A bad cell in a numeric one is reported on reading."""
+    declared = declared or kind_of_type(column)
+    if declared == IGNORED:
+        return _left_out("holds dates, times, bytes or nested values")
+    if declared != NOMINAL:
+        numbers, bad = read_numbers(column, notation)
+        numbers = numbers[~np.isnan(numbers)]
+        if bad is None or declared == NUMERIC:
+            if _is_row_number(name, numbers):
+                return _left_out("looks like a row number or an ID", "--numeric")
+            return Inference(NUMERIC if numbers.size else declared)
+
+    codes, names = read_categories(column, notation)
+    counts = np.bincount(codes[codes != NO_LABEL], minlength=len(names))
+    counts_by_text = {names[code]: int(count) for code, count in enumerate(counts) if count}
+    n = sum(counts_by_text.values())
+    if (
+        10 * sum(count for text, count in counts_by_text.items() if _TIMESTAMP.fullmatch(text))
+        > 9 * n
+    ):
+        return _left_out("holds dates or times", "--nominal")
+    notice = ""
+    if declared is None and bad is not None:
+        share = max(numbers.size, _count_formatted_numbers(counts_by_text)) / (
+            numbers.size + int(bad.sum())
+        )
+        if share > 0.5 or len(set(numbers.tolist())) > _FEW:
+            is_few = len(counts_by_text) <= _FEW and 2 * len(counts_by_text) <= n
+            if not is_few and (share >= 0.8 or (share > 0.5 and n < _ENOUGH_ROWS)):
+                return Inference(NUMERIC)
+            others = sorted({str(column[int(i)].as_py()).strip() for i in np.flatnonzero(bad)})
+            notice = (
+                f"has numbers beside {listing(others, 3)}, and is read as categories "
+                "(see --numeric and --missing)"
+            )
+    if n >= _ENOUGH_ROWS and 2 * len(counts_by_text) > n:
+        if sum(text.count(" ") for text in counts_by_text) >= 3 * len(counts_by_text):
+            return _left_out("looks like free text", "--nominal")
+        if 10 * len(counts_by_text) >= 9 * n:
+            return _left_out(f"looks like IDs or names, such as {quoted(names[0])}", "--nominal")
+    return Inference(NOMINAL, notice)
+
+
+def _count_formatted_numbers(counts_by_text: dict[str, int]) -> int:
+    """Cells that are numbers in all but form. Only one suffix counts, or `12A` would be one."""
+    suffixes: collections.Counter[str | None] = collections.Counter()
+    for text, count in counts_by_text.items():
+        if match := _FORMATTED_NUMBER.fullmatch(text):
+            suffixes[match["suffix"]] += count
+    return suffixes.pop(None, 0) + max(suffixes.values(), default=0)
+
+
+def _left_out(cause: str, flag: str = "") -> Inference:
+    return Inference(IGNORED, f"{cause}, and is left out" + f" ({flag} keeps it)" * bool(flag))
+
+
+def _is_row_number(name: str, numbers: np.ndarray) -> bool:
+    if numbers.size < 3 or not np.isfinite(numbers).all():
+        return False
+    is_named_so = bool(_ID_NAME.fullmatch(name))
+    if (np.diff(numbers) == 1).all():
+        return is_named_so or numbers.size >= (10 if is_numbered(name) else 100)
+    is_whole = is_named_so and numbers.size >= _ENOUGH_ROWS and bool((numbers % 1 == 0).all())
+    return is_whole and 10 * len(set(numbers.tolist())) >= 9 * numbers.size

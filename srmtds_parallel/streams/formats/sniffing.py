@@ -1,0 +1,109 @@
+"""Guessing how a delimited file is laid out: its delimiter, its title lines and its header."""
+
+import collections
+import re
+from typing import NamedTuple
+
+from ..._names import key
+from ..columns.cells import NOT_A_NUMBER
+from .records import Dialect
+
+_DELIMITERS = ",;\t| "
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_NO_VALUE = {"", *map(str.casefold, NOT_A_NUMBER)}
+_ENOUGH_BYTES, _ENOUGH_RECORDS = 200_000, 30
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    line: int  # Counted from 0.
+    n_lines: int
+
+
+def records(lines: list[str], dialect: Dialect, most: int) -> list[Record]:
+    """The first records that have any text."""
+    data, found, at, line = "\n".join([*lines, ""]).encode(), list[Record](), 0, 0
+    while len(found) < most and (at < _ENOUGH_BYTES or len(found) < _ENOUGH_RECORDS):
+        if not (match := dialect.record.match(data, at)):
+            break
+        cells, n_lines = dialect.split(match[0][:-1].decode()), match[0].count(b"\n")
+        if any(cells):
+            found.append(Record(cells, line, n_lines))
+        at, line = match.end(), line + n_lines
+    return found
+
+
+def table_width(rows: list[Record]) -> int:
+    """The usual number of cells; of two as usual, the larger."""
+    widths = collections.Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def guess_delimiter(lines: list[str], known: set[str]) -> str:
+    """The delimiter that finds `known` names, or else makes the most even table."""
+
+    def score(delimiter: str) -> tuple[float, ...]:
+        rows = records(lines, Dialect(delimiter), _ENOUGH_RECORDS)
+        if not rows or (width := table_width(rows)) == 1:
+            return (0, 0.4)  # Better than a delimiter that splits only the odd line.
+        n_known = max(len(known.intersection(map(key, row.cells))) for row in rows)
+        even = [row.cells for row in rows if len(row.cells) == width]
+        evenness = len(even) / len(rows)
+        # The wrong delimiter leaves the right one inside cells, except as a decimal comma.
+        cells = [cell for row in even for cell in row]
+        others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
+        mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
+        return (n_known, evenness - mixed / 2 - 0.2 * (delimiter == " "))
+
+    return max(_DELIMITERS, key=score)
+
+
+def count_titles(rows: list[Record], known: set[str]) -> int:
+    """How many records stand above the table."""
+    width = table_width(rows)
+    at = 0
+    while at < len(rows) - 1 and len(rows[at].cells) == 1 < width:
+        at += 1
+    # A line with several cells may be a row of data, unless a header follows it.
+    for below in range(at, len(rows)):
+        cells = rows[below].cells
+        if len(cells) == width and 2 * sum(map(bool, cells)) > width:
+            table = [row.cells for row in rows[below:] if len(row.cells) == width]
+            return below if below > at and has_header(table, known) else at
+    return at
+
+
+def has_header(rows: list[list[str]], known: set[str]) -> bool:
+    """Whether the first row is unlike the others, or has `known` names."""
+    first = rows[0]
+    if 2 * len(known.intersection(map(key, first))) > min(len(known), len(first)) > 0:
+        return True
+    if len(rows) > 1 and len(first) > 2 and first[:-1] == list(map(str, range(len(first) - 1))):
+        return rows[1][:-1] != first[:-1]  # The names that pandas gives by default.
+    words_over_numbers = numbers_over_numbers = unlike = alike = 0
+    others = [row for row in rows if row != first]  # Files that were joined repeat their header.
+    for name, *below in zip(
+        first, *(others if 2 * len(others) > len(rows) else rows[1:]), strict=True
+    ):
+        if name.casefold() in _NO_VALUE:
+            continue
+        values = [value for value in below if value.casefold() not in _NO_VALUE]
+        head = values[:_ENOUGH_RECORDS]
+        if _NUMBER.fullmatch(name) or 2 * sum(bool(_NUMBER.fullmatch(v)) for v in head) > len(head):
+            is_word = not _NUMBER.fullmatch(name) and name not in values
+            words_over_numbers += is_word
+            numbers_over_numbers += not is_word
+        elif name in values:
+            alike += 1
+        elif len(rows) < 10 or 4 * len(set(values)) <= len(values):
+            unlike += 1
+    if known and not words_over_numbers and (numbers_over_numbers or len(rows) < 10):
+        return False  # A few rows to predict on are not enough to take a word for a name.
+    if words_over_numbers:
+        return not alike or words_over_numbers + unlike >= alike + numbers_over_numbers
+    if (
+        numbers_over_numbers
+    ):  # Names such as years are believed only beside a word unlike its column.
+        are_names = len(set(first)) == len(first) and not any("." in name for name in first)
+        return unlike > 0 and not alike and len(rows) >= 30 and are_names
+    return unlike > alike or not alike

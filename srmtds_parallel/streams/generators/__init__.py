@@ -1,0 +1,96 @@
+"""Generated streams, written `gen:NAME,option=value,...`.
+
+Each range of rows has its own random state, so threads can make ranges side by side and a
+longer stream starts with the shorter one.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ... import _values as values
+from ..._types import Array
+from ...errors import InputError
+from ..columns.cells import NOMINAL, NUMERIC, Cells, from_numpy, from_texts
+from ..formats.context import ParseJob, ReadContext
+from . import concepts
+from .variables import RowRange, Variable
+
+PREFIX = "gen:"
+_RANGE_ROWS = 8000
+_OPTIONS = {
+    "rows": values.whole(1),
+    "seed": values.whole(0),
+    "noise": values.number(0, 1),
+    "every": values.whole(0),
+    "width": values.whole(0),
+    "speed": values.number(0, 1),
+    "function": values.whole(1, 10),
+    "attributes": values.whole(1, 1000),
+    "classes": values.whole(2, 1000),
+    "centroids": values.whole(1, 10_000),
+}
+_DRIFT = {"every": 0, "width": 0}
+
+GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
+    "waveform21": (functools.partial(concepts.waveform, 21), {}),
+    "waveform40": (functools.partial(concepts.waveform, 40), {}),
+    "led24": (concepts.led24, _DRIFT | {"noise": 0.0}),
+    "sea": (concepts.sea, _DRIFT | {"noise": 0.1}),
+    "agrawal": (concepts.agrawal, _DRIFT | {"noise": 0.05, "function": 1}),
+    "hyperplane": (concepts.hyperplane, _DRIFT | {"noise": 0.05, "speed": 0.0, "attributes": 10}),
+    "rbf": (concepts.rbf, _DRIFT | {"speed": 0.0, "attributes": 10, "classes": 5, "centroids": 50}),
+}
+
+
+def _concepts(random: np.random.Generator, rows: Array, every: int, width: int) -> Array:
+    """A new concept starts every so many rows. Over `width` rows its chance rises on a sigmoid."""
+    if not every:
+        return np.zeros_like(rows)
+    blur = np.round(random.logistic(scale=width / 4, size=rows.size)).astype(np.int64)
+    return np.maximum(rows + blur, 0) // every
+
+
+def parse(spec: str) -> tuple[str, dict[str, Any]]:
+    """A generator's name and all its options."""
+    name, *given = (part.strip() for part in spec.removeprefix(PREFIX).split(","))
+    if name not in GENERATORS:
+        raise InputError(f"there is no generator {name!r}; choose from {', '.join(GENERATORS)}")
+    options = {"rows": 100_000, "seed": 0} | GENERATORS[name][1]
+    for option, _, text in (part.partition("=") for part in given):
+        if option not in options:
+            raise InputError(f"{spec}: {name} has no option {option!r}, only {', '.join(options)}")
+        try:
+            options[option] = _OPTIONS[option].parse(text)
+        except (ValueError, LookupError, OverflowError):
+            raise InputError(f"{spec}: {option} must be {_OPTIONS[option].expected}") from None
+    if options.get("width") and not options["every"]:
+        raise InputError(f"{spec}: width needs every=ROWS, the rows between two changes")
+    return name, options
+
+
+def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
+    name, options = parse(spec)
+    n_rows, seed = options.pop("rows"), options.pop("seed")
+    every, width = options.pop("every", 0), options.pop("width", 0)
+
+    def generate(start: int, _: object) -> Cells:
+        random, n = np.random.default_rng([seed, start]), min(_RANGE_ROWS, n_rows - start)
+        rows = np.arange(start, start + _RANGE_ROWS)
+        rows_concepts = _concepts(random, rows, every, width)
+        variables = GENERATORS[name][0](RowRange(random, rows, rows_concepts, seed), **options)
+        columns = [
+            pa.DictionaryArray.from_arrays(from_numpy(data[:n].astype(np.int32)), from_texts(names))
+            if names
+            else from_numpy(np.ascontiguousarray(data[:n], np.float64))
+            for _, data, names in variables
+        ]
+        declared = {v.name: NOMINAL if v.categories else NUMERIC for v in variables}
+        return Cells(list(declared), columns, n, lambda row: spec, declared=declared)
+
+    for start in range(0, n_rows, _RANGE_ROWS):
+        context.share_read = start / n_rows
+        yield functools.partial(generate, start)

@@ -1,0 +1,32 @@
+"""What a generator is given and what it returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Array
+
+
+class RowRange(NamedTuple):
+    """Some rows to be generated."""
+
+    random: np.random.Generator
+    rows: Array  # Their numbers in the stream.
+    concepts: Array  # The concept of each, counted from 0.
+    seed: int  # The stream's, for what all its ranges share.
+
+
+class Variable(NamedTuple):
+    name: str
+    data: Array
+    categories: tuple[str, ...] = ()
+
+
+def numbered_variables(data: Array, categories: tuple[str, ...] = ()) -> list[Variable]:
+    """Numbers are rounded to six places, which keeps files short."""
+    data = data if categories else data.round(6, out=data)
+    return [Variable(f"x{i:02}", column, categories) for i, column in enumerate(data, 1)]
+
+
+def class_variable(labels: Array, n_classes: int) -> Variable:
+    return Variable("class", labels, tuple(map(str, range(n_classes))))

@@ -1,0 +1,86 @@
+"""A block: some rows as they were read, with their own dictionaries of categories and classes."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Array
+
+NO_LABEL = -1
+
+
+class Header(NamedTuple):
+    """The columns of a training table, as far as it has been read."""
+
+    target: str = ""
+    columns: tuple[str, ...] = ()  # In the table's order.
+    left_out: frozenset[str] = frozenset()  # The keys of those that will never be attributes.
+
+
+class Fault(NamedTuple):
+    """Why a row cannot be read."""
+
+    cause: str
+    remedies: tuple[str, ...] = ()  # Besides correcting the row.
+
+
+@dataclass(frozen=True)
+class Block:
+    names: list[str]
+    categories: list[list[str] | None]  # For each column; None if it is numeric.
+    values: Array  # float64 (columns, rows): numbers, or places in `categories`; NaN is missing
+    classes: list[str]
+    labels: Array  # int32 (rows,): places in `classes`, or NO_LABEL
+    weights: Array | None = None  # float64 (rows,)
+    absent: float = np.nan  # The value of a column that the block lacks: 0 in sparse input.
+    bad: Array | None = None  # bool (rows,): rows that could not be read
+    fault: Fault | None = None  # Of the first of them.
+    kept: dict[str, Array] = field(default_factory=dict)  # Columns to copy to the output, as text.
+    is_complete: bool = False  # It is known that no value is missing.
+    header: Header | None = None
+    label_type: str = ""  # What a Python caller gave: str, int, float or bool.
+
+    def __len__(self) -> int:
+        return self.labels.size
+
+    def __getitem__(self, rows: slice | Array) -> "Block":
+        """The rows of a slice, or at some indexes."""
+        # `take` keeps each column's values adjacent, which indexing with an array does not.
+        values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
+        return dataclasses.replace(
+            self,
+            values=values,
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            bad=None if self.bad is None else self.bad[rows],
+            kept={name: column[rows] for name, column in self.kept.items()},
+        )
+
+    def where(self, mask: Array) -> "Block":
+        return self if mask.all() else self[np.flatnonzero(mask)]
+
+    def split_at_multiples(self, period: int | None, position: int) -> Iterator["Block"]:
+        """Parts that end wherever the row count, `position` so far, is a multiple of `period`."""
+        start = 0
+        while start < len(self):
+            stop = start + period - (position + start) % period if period else len(self)
+            yield self if start == 0 and stop >= len(self) else self[start:stop]
+            start = stop
+
+
+IDLE = Block([], [], np.empty((0, 0)), [], np.empty(0, np.int32))  # A live source has no rows yet.
+
+
+def recode(codes: Array, table: list[float] | Array) -> Array:
+    """`table[codes]` for float codes. NaN stays NaN."""
+    return np.append(table, np.nan)[np.fmin(codes, len(table)).astype(np.intp)]
+
+
+def first_rows(codes: Array, wanted: list[int], n_codes: int) -> list[tuple[int, int]]:
+    """The first row with each of the `wanted` codes that occurs, as sorted (row, code) pairs."""
+    first = np.full(n_codes + 1, codes.size)
+    np.minimum.at(first, np.fmin(codes, n_codes).astype(np.intp), np.arange(codes.size))
+    return sorted((int(first[code]), code) for code in wanted if first[code] < codes.size)

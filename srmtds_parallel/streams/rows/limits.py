@@ -1,0 +1,13 @@
+"""The most that an input may have. Each is far above ordinary use."""
+
+from ...errors import InputError
+
+MAX_COLUMNS = 5000  # Besides the target.
+MAX_CLASSES = 1000
+MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as missing.
+MAX_LINE_BYTES = 16 * 2**20
+
+
+def check_width(source: str, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS + 1:
+        raise InputError(f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit")

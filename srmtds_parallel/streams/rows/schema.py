@@ -1,0 +1,258 @@
+"""The schema: a model's attributes, categories and classes, numbered as training first meets them.
+
+An attribute exists from the first training row that has a value for it. Those that begin on the
+same row are numbered by name, so the order of a file's columns never matters.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._names import key, loosely, quoted
+from ..._types import Array
+from ...errors import InputError
+from ...notices import Notices
+from .block import NO_LABEL, Block, Header, first_rows, recode
+from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
+
+
+class Batch(NamedTuple):
+    """Rows in a schema's codes."""
+
+    values: Array  # float64 (attributes, rows); NaN is missing
+    labels: Array  # int32 (rows,)
+    weights: Array | None = None  # float64 (rows,)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        weights = None if self.weights is None else self.weights[start:stop]
+        return Batch(self.values[:, start:stop], self.labels[start:stop], weights)
+
+    @staticmethod
+    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
+        """Attributes that came after a part are missing in it."""
+        if len(parts) == 1 and len(parts[0].values) == n_attributes:
+            return parts[0]
+        labels = np.concatenate([part.labels for part in parts])
+        values, start = np.empty((n_attributes, labels.size)), 0
+        for part in parts:
+            own = values[:, start : start + part.labels.size]
+            own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
+            start += part.labels.size
+        weights = [part.weights for part in parts if part.weights is not None]
+        return Batch(values, labels, np.concatenate(weights) if weights else None)
+
+
+class Codes:
+    """Names, numbered in order of arrival."""
+
+    def __init__(self, names: list[str] | None = None) -> None:
+        self.names: list[str] = []
+        self.numbers: dict[str, int] = {}
+        self.spellings: dict[str, list[str]] = {}
+        self.is_full, self._warned_of = False, set[str]()
+        for name in names or []:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self.numbers[name] = len(self.names)
+        self.names.append(name)
+        self.spellings.setdefault(loosely(name), []).append(name)
+
+    def learn(
+        self, names: list[str], codes: Array, most: int, column: str, notices: Notices
+    ) -> bool:
+        """Add the `names` that `codes` uses. False if they do not all fit."""
+        new = [code for code, name in enumerate(names) if name not in self.numbers]
+        for _, code in first_rows(codes, new, len(names)) if new else []:
+            if len(self.names) >= most:
+                return False
+            if names[code] not in self.numbers:
+                self.add(names[code])
+                self._warn_if_alike(names[code], column, notices)
+        return True
+
+    def code(self, name: str, column: str, notices: Notices) -> float:
+        """An unknown category gets the next free code, which no tree has seen."""
+        if name in self.numbers:
+            return self.numbers[name]
+        if name.lower() in ("true", "false") and name.lower() in self.spellings:  # Formats differ.
+            return self.numbers[self.spellings[name.lower()][0]]
+        self._warn_if_alike(name, column, notices)
+        return len(self.names) if len(self.names) < MAX_CATEGORIES else np.nan
+
+    def _warn_if_alike(self, name: str, column: str, notices: Notices) -> None:
+        first = self.spellings.get(loosely(name), [name])[0]
+        if first != name and name not in self._warned_of and len(self._warned_of) < 3:
+            self._warned_of.add(name)
+            notices.warn(
+                f"column {quoted(column)} has both {quoted(first)} and {quoted(name)}, "
+                "which count as different values"
+            )
+
+
+@dataclass
+class Attribute:
+    name: str
+    categories: Codes | None  # None if it is numeric.
+
+    @property
+    def kind(self) -> str:
+        return "numeric" if self.categories is None else "nominal"
+
+
+@dataclass
+class Schema:
+    header: Header = field(default_factory=Header)
+    attributes: list[Attribute] = field(default_factory=list)
+    classes: Codes = field(default_factory=Codes)
+    label_type: str = ""  # What Python callers gave: str, int, float or bool.
+
+    @property
+    def target(self) -> str:
+        return self.header.target
+
+    @property
+    def columns(self) -> list[str]:
+        """All of the training table's, in its order, and then the attributes that came later."""
+        names = [*self.header.columns, *(attribute.name for attribute in self.attributes)]
+        return list({key(name): name for name in names}.values())
+
+    @property
+    def ignored(self) -> list[str]:
+        """The columns that are neither an attribute nor the target."""
+        used = {key(attribute.name) for attribute in self.attributes} | {key(self.target)}
+        return [name for name in self.columns if key(name) not in used]
+
+    @property
+    def empty(self) -> list[str]:
+        """Those of `ignored` that only await a value."""
+        return [name for name in self.ignored if key(name) not in self.header.left_out]
+
+    @property
+    def nominal(self) -> list[bool]:
+        return [attribute.categories is not None for attribute in self.attributes]
+
+    @property
+    def n_categories(self) -> list[int | None]:
+        """None for a numeric attribute."""
+        return [len(a.categories.names) if a.categories else None for a in self.attributes]
+
+    def learn(self, block: Block, notices: Notices) -> Batch:
+        """Encode labelled training rows, and take in whatever is new in them.
+
+        A block that is refused adds no class, attribute or category.
+        """
+        self.header = block.header or self.header
+        added = self._new_columns(block)
+        self._learn_classes(block, notices)
+        for _, column in added:
+            codes = None if block.categories[column] is None else Codes()
+            self.attributes.append(Attribute(block.names[column], codes))
+        self._learn_categories(block, notices)
+        values, first_value_rows = self.encode(block, notices), [row for row, _ in added]
+        if block.absent == 0:  # Zeros before an attribute's first row are not yet its values.
+            values = values.copy() if first_value_rows and values is block.values else values
+            for row, at in zip(
+                first_value_rows,
+                range(len(values) - len(first_value_rows), len(values)),
+                strict=True,
+            ):
+                values[at, :row] = np.nan
+        table = [self.classes.numbers.get(name, NO_LABEL) for name in block.classes]
+        return Batch(values, np.array(table, np.int32)[block.labels], block.weights)
+
+    def _learn_classes(self, block: Block, notices: Notices) -> None:
+        n_known = len(self.classes.names)
+        if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target, notices):
+            self.classes = Codes(self.classes.names[:n_known])
+            raise InputError(
+                f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes. "
+                "Name the class column with --target"
+            )
+        before, now = self.label_type, block.label_type
+        if now and (before or not n_known):
+            mixed = "float" if {before, now} == {"int", "float"} else "str"
+            self.label_type = now if before in ("", now) else mixed
+
+    def _learn_categories(self, block: Block, notices: Notices) -> None:
+        for attribute, column in zip(self.attributes, self._columns_in(block), strict=True):
+            codes, names = (
+                attribute.categories,
+                None if column is None else block.categories[column],
+            )
+            if codes is None or names is None or codes.is_full:
+                continue
+            if not codes.learn(
+                names, block.values[column], MAX_CATEGORIES, attribute.name, notices
+            ):
+                codes.is_full = True
+                notices.warn(
+                    f"column {quoted(attribute.name)} has more than {MAX_CATEGORIES:,} "
+                    "categories; the later ones count as missing"
+                )
+
+    def encode(self, block: Block, notices: Notices) -> Array:
+        """A block's values, (attributes, rows)."""
+        columns = self._columns_in(block)
+        if columns == list(range(len(block.names))) and not any(block.categories):
+            return block.values
+        values = np.empty((len(columns), len(block)))
+        for out, attribute, column in zip(values, self.attributes, columns, strict=True):
+            if column is None:
+                out[:] = block.absent
+            elif attribute.categories is None or (names := block.categories[column]) is None:
+                out[:] = block.values[column]
+            else:
+                table = [attribute.categories.code(name, attribute.name, notices) for name in names]
+                out[:] = recode(block.values[column], table)
+        return values
+
+    def decode(self, batch: Batch) -> Block:
+        names = [attribute.name for attribute in self.attributes]
+        categories = [a.categories.names if a.categories else None for a in self.attributes]
+        return Block(names, categories, batch.values, self.classes.names, *batch[1:])
+
+    def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
+        """The schema as it was with so many classes, attributes and categories of each."""
+        attributes = [
+            Attribute(a.name, a.categories and Codes(a.categories.names[:n]))
+            for a, n in zip(self.attributes, n_categories, strict=False)
+        ]
+        return replace(self, attributes=attributes, classes=Codes(self.classes.names[:n_classes]))
+
+    def _columns_in(self, block: Block) -> list[int | None]:
+        places = {key(name): column for column, name in enumerate(block.names)}
+        return [places.get(key(attribute.name)) for attribute in self.attributes]
+
+    def _new_columns(self, block: Block) -> list[tuple[int, int]]:
+        """The row and column of each first value in `block`, in the order of new attributes."""
+        known, found = {key(attribute.name) for attribute in self.attributes}, []
+        for column, name in enumerate(block.names):
+            if key(name) not in known:
+                present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
+                if present.any():
+                    found.append((int(present.argmax()), key(name), column))
+        check_width("the input", len(known) + len(found) + 1)
+        return [(row, column) for row, _, column in sorted(found)]
+
+    def kinds(self) -> dict[str, str]:
+        """The settled role of each column, by key."""
+        kinds = dict.fromkeys(self.header.left_out, "ignored")
+        return kinds | {key(attribute.name): attribute.kind for attribute in self.attributes}
+
+    def in_table_order(self, names: Iterable[str]) -> list[str]:
+        """Columns that the training table lacks come last."""
+        places = {key(name): place for place, name in enumerate(self.columns)}
+        return sorted(names, key=lambda name: places.get(key(name), len(places)))
+
+    def summary(self) -> dict[str, Any]:
+        """For reports: attributes in the table's order."""
+        kinds = {attribute.name: attribute.kind for attribute in self.attributes}
+        return {
+            "target": self.target,
+            "classes": list(self.classes.names),
+            "attributes": [{"name": n, "kind": kinds[n]} for n in self.in_table_order(kinds)],
+            "ignored": self.ignored,
+        }

@@ -1,0 +1,116 @@
+"""Shuffling in bounded memory: an external sort by a hash of each row's number.
+
+Sorted runs go to a file without a name. They are read back one range of hashes at a time.
+"""
+
+import os
+import tempfile
+from collections.abc import Generator, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._names import key
+from ..._types import Array
+from .block import IDLE, Block, Header, recode
+from .hashing import row_hashes
+
+WINDOW = 20_000_000  # Rows. A longer stream is mixed in parts, so that the disk is bounded too.
+_RUN_BYTES = 32 * 2**20
+_N_BUCKETS = 2**12
+_HASH, _LABEL, _WEIGHT, _N_EXTRA = 0, 1, 2, 3  # A record is these, then the values.
+
+
+class _Run(NamedTuple):
+    offset: int
+    width: int
+    starts: Array  # The first record of each bucket, then the number of records.
+
+
+class Shuffler:
+    def __init__(self, seed: int) -> None:
+        self._seed, self._position = ~seed & (2**62 - 1), 0  # Unrelated to the hold-out's hashes.
+        self._places: dict[str, int] = {}
+        self._names: list[str] = []
+        self._categories: list[dict[str, int] | None] = []
+        self._classes: dict[str, int] = {}
+        self._absent, self._weighted = np.nan, False
+        self._header: Header | None = None
+        self._waiting: list[Array] = []
+        self._runs: list[_Run] = []
+
+    def shuffled(self, blocks: Iterable[Block]) -> Generator[Block, None, None]:
+        """The rows of labelled blocks in a new order, with empty blocks while it takes them in."""
+        with tempfile.TemporaryFile() as self._file:
+            for whole in blocks:
+                for block in whole.split_at_multiples(WINDOW, self._position):
+                    self._waiting.append(self._records(block))
+                    self._position += len(block)
+                    if sum(records.nbytes for records in self._waiting) > _RUN_BYTES:
+                        self._write_run()
+                    if self._position % WINDOW == 0:
+                        yield from self._read_back()
+                yield IDLE
+            yield from self._read_back()
+
+    def _records(self, block: Block) -> Array:
+        """A block's rows, in codes that hold for all blocks."""
+        self._absent, self._weighted = block.absent, block.weights is not None
+        self._header = block.header
+        for name, categories in zip(block.names, block.categories, strict=True):
+            if self._places.setdefault(key(name), len(self._names)) == len(self._names):
+                self._names.append(name)
+                self._categories.append(None if categories is None else {})
+        records = np.full((len(block), _N_EXTRA + len(self._names)), block.absent)
+        records[:, _HASH] = row_hashes(self._seed, self._position, len(block)).view(np.float64)
+        records[:, _LABEL] = _in_codes(block.labels, block.classes, self._classes)
+        records[:, _WEIGHT] = 1 if block.weights is None else block.weights
+        for name, names, values in zip(block.names, block.categories, block.values, strict=True):
+            place = self._places[key(name)]
+            if names is not None and (codes := self._categories[place]) is not None:
+                values = _in_codes(values, names, codes)
+            records[:, _N_EXTRA + place] = values
+        return records
+
+    def _sorted(self, parts: list[Array]) -> Array:
+        records = np.full((sum(map(len, parts)), _N_EXTRA + len(self._names)), self._absent)
+        start = 0
+        for part in parts:
+            records[start : start + len(part), : part.shape[1]] = part
+            start += len(part)
+        return records[np.argsort(records[:, _HASH].view(np.uint64))]
+
+    def _write_run(self) -> None:
+        records, self._waiting = self._sorted(self._waiting), []
+        buckets = records[:, _HASH].view(np.uint64) // np.uint64(2**64 // _N_BUCKETS)
+        starts = np.searchsorted(buckets, np.arange(_N_BUCKETS + 1, dtype=np.uint64))
+        self._runs.append(_Run(self._file.seek(0, os.SEEK_END), records.shape[1], starts))
+        self._file.write(records.tobytes())
+
+    def _read_back(self) -> Iterator[Block]:
+        self._write_run()
+        step = max(1, _N_BUCKETS // (4 * len(self._runs)))
+        for low in range(0, _N_BUCKETS, step):
+            parts = []
+            for offset, width, starts in self._runs:
+                start, stop = starts[low], starts[min(low + step, _N_BUCKETS)]
+                self._file.seek(offset + 8 * width * start)
+                data = self._file.read(8 * width * (stop - start))
+                parts.append(np.frombuffer(data).reshape(-1, width))
+            records = self._sorted(parts)
+            yield Block(
+                names=list(self._names),
+                categories=[None if codes is None else list(codes) for codes in self._categories],
+                values=np.ascontiguousarray(records[:, _N_EXTRA:].T),
+                classes=list(self._classes),
+                labels=records[:, _LABEL].astype(np.int32),
+                weights=records[:, _WEIGHT].copy() if self._weighted else None,
+                absent=self._absent,
+                header=self._header,
+            )
+        self._runs = []
+        self._file.truncate(0)
+
+
+def _in_codes(local: Array, names: list[str], codes: dict[str, int]) -> Array:
+    return recode(local, [codes.setdefault(name, len(codes)) for name in names])

@@ -1,0 +1,129 @@
+"""What has been seen of each attribute: its first row, and its categories or a sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._compile import inline, kernel
+from ..._types import Array
+from ..core.layout import Layout
+from ..core.random import uniform_at
+from ..core.storage import NEVER
+
+SAMPLE_SIZE = 512
+HORIZON = 2**20  # The sample favours the last so many rows, and so follows a range that moves.
+
+_ATTRIBUTE = np.dtype(
+    [
+        ("first_row", "i8"),  # NEVER until it has had a value.
+        ("n_sampled", "i8"),
+        ("next_sample", "i8"),
+        ("next_review", "i8"),
+        ("n_categories", "i8"),
+        ("nominal", "i8"),
+    ]
+)
+_CLOCK = np.dtype([("n_rows", "i8"), ("next_review", "i8")])
+
+
+class StreamSummary(NamedTuple):
+    clock: Array  # _CLOCK (1,)
+    attributes: Array  # _ATTRIBUTE (d,)
+    sample: Array  # float64 (d, SAMPLE_SIZE), NaN where unfilled
+
+    @staticmethod
+    def empty() -> "StreamSummary":
+        sample = np.empty((0, SAMPLE_SIZE))
+        return StreamSummary(np.zeros(1, _CLOCK), np.zeros(0, _ATTRIBUTE), sample)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.clock["n_rows"][0])
+
+    def with_attributes(self, nominal: list[bool]) -> "StreamSummary":
+        """With room for the attributes of `nominal` that are new."""
+        if len(nominal) <= self.attributes.size:
+            return self
+        added = np.zeros(len(nominal) - self.attributes.size, _ATTRIBUTE)
+        added["first_row"] = added["next_review"] = NEVER
+        added["nominal"] = nominal[self.attributes.size :]
+        sample = np.vstack([self.sample, np.full((added.size, SAMPLE_SIZE), np.nan)])
+        return StreamSummary(self.clock, np.append(self.attributes, added), sample)
+
+    def without_unseen(self) -> "StreamSummary":
+        """Less the attributes that have yet to have a value."""
+        d = np.count_nonzero(self.attributes["first_row"] < NEVER)
+        return StreamSummary(self.clock, self.attributes[:d], self.sample[:d])
+
+
+@inline
+def _rounded_up(row: int) -> int:
+    """`row`, rounded up by under 2%, so that a run of new columns or categories shares a review."""
+    grid = 1
+    while grid * 128 <= row and grid < 1024:
+        grid *= 2
+    return (row + grid - 1) // grid * grid
+
+
+@kernel
+def observe(
+    summary: StreamSummary, layout: Layout, values: Array, labels: Array, start: int
+) -> int:
+    """Take in rows from `start` up to the next review. Returns its row, or else the row count."""
+    clock, n = summary.clock[0], labels.size
+    zero = clock.n_rows - start  # The place in the stream of this batch's first row.
+    review = clock.next_review - zero
+    for row in range(start, min(review, n)):
+        if labels[row] >= layout.n_classes:
+            review = row
+            break
+    for a in range(values.shape[0]):
+        attribute = summary.attributes[a]
+        if a >= layout.nominal.size:
+            limit = -np.inf
+        elif attribute.nominal:
+            limit = max(layout.offsets[a + 1] - layout.offsets[a] - 1.0, attribute.n_categories)
+        else:
+            continue
+        for row in range(start, min(review, n)):
+            if values[a, np.uint64(row)] >= limit:
+                review = min(review, _rounded_up(zero + row) - zero)
+                break
+    stop = min(review + 1, n)
+    for a in range(values.shape[0]):
+        _observe_attribute(summary, a, values[a], zero, start, stop)
+    clock.n_rows, clock.next_review = zero + stop, zero + review
+    return int(min(review, n))
+
+
+@inline
+def _observe_attribute(
+    summary: StreamSummary, a: int, values: Array, zero: int, start: int, stop: int
+) -> None:
+    attribute = summary.attributes[a]
+    while attribute.first_row == NEVER and start < stop:
+        if np.isnan(values[start]):
+            start += 1
+        else:
+            attribute.first_row = zero + start
+    if attribute.nominal:
+        n_categories = float(attribute.n_categories)
+        for row in range(start, stop):
+            if values[np.uint64(row)] >= n_categories:
+                n_categories = values[np.uint64(row)] + 1
+        attribute.n_categories = int(n_categories)
+        return
+    row = max(start, attribute.next_sample - zero)
+    while row < stop:
+        if np.isnan(values[row]):
+            row += 1
+        elif attribute.n_sampled < SAMPLE_SIZE:
+            summary.sample[a, attribute.n_sampled] = values[row]
+            attribute.n_sampled += 1
+            row += 1
+        else:  # A reservoir that jumps to the next row it takes.
+            now = zero + row
+            summary.sample[a, int(uniform_at(2 * now) * SAMPLE_SIZE)] = values[row]
+            mean_jump = min(now - attribute.first_row, HORIZON) / SAMPLE_SIZE
+            row += 1 + int(uniform_at(2 * now + 1) * (2 * mean_jump - 1))
+    attribute.next_sample = zero + row

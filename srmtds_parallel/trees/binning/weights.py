@@ -1,0 +1,67 @@
+"""Row weights in fixed point, scaled so that the mean row so far weighs ONE_ROW."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._compile import kernel
+from ..._types import Array
+from ..core.layout import MAX_WEIGHT, ONE_ROW
+from ..core.random import uniform_at
+
+_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8")])
+
+
+class WeightTotals(NamedTuple):
+    """The weights given so far. All zero until the first is."""
+
+    overall: Array  # _OVERALL (1,)
+    by_class: Array  # float64 (classes,)
+
+    @staticmethod
+    def empty() -> "WeightTotals":
+        return WeightTotals(np.zeros(1, _OVERALL), np.zeros(0))
+
+    def with_classes(self, n_classes: int) -> "WeightTotals":
+        by_class = np.append(self.by_class, np.zeros(n_classes))[:n_classes]
+        return WeightTotals(self.overall, by_class)
+
+
+class WeightScaler:
+    """With `balanced`, every class weighs as much as each other has so far."""
+
+    def __init__(self, balanced: bool, totals: WeightTotals | None = None) -> None:
+        self._balanced, self.totals = balanced, totals or WeightTotals.empty()
+
+    def scale(self, given: Array | None, labels: Array, position: int, out: Array) -> None:
+        """Fill `out` for the rows from `position` on in the stream."""
+        overall = self.totals.overall
+        if given is None and not self._balanced and not overall["n_rows"][0]:
+            out[:] = ONE_ROW
+            return
+        n_unweighted = position - overall["n_rows"][0]  # Those rows each weighed 1.
+        overall["n_rows"] += n_unweighted
+        overall["weight"] += n_unweighted
+        if labels.max() >= self.totals.by_class.size:
+            self.totals = self.totals.with_classes(int(labels.max()) + 1)
+        weights = np.ones(labels.size) if given is None else given.copy()
+        _scale(weights, labels, self.totals, position, self._balanced, out)
+
+
+@kernel
+def _scale(
+    weights: Array, labels: Array, totals: WeightTotals, position: int, balanced: bool, out: Array
+) -> None:
+    overall, by_class, n_classes = totals.overall[0], totals.by_class, 0
+    for label in range(by_class.size):
+        n_classes += by_class[label] > 0
+    for row in range(labels.size):
+        weight, label = min(weights[row], 1e200), labels[row]
+        n_classes += by_class[label] == 0
+        overall.n_rows += 1
+        overall.weight += weight
+        by_class[label] += weight
+        share = weight / by_class[label] / n_classes if balanced else weight / overall.weight
+        # Rounding at random keeps even the lightest rows' total right.
+        scaled = ONE_ROW * share * overall.n_rows + uniform_at(position + row)
+        out[row] = int(min(scaled, MAX_WEIGHT))

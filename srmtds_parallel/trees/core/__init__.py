@@ -1,0 +1,1 @@
+"""What every tree has: storage, routing, cut points, random numbers and validation."""

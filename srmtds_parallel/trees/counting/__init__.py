@@ -1,0 +1,1 @@
+"""Trees whose nodes count rows, and answer by majority or by Naive Bayes."""

@@ -1,0 +1,116 @@
+"""The loop in which a counting tree spends its time: route a row, then add it to its node."""
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..core.layout import ONE_ROW, Layout, Rows
+from ..core.routing import branch_of, descend, route_ahead
+from ..core.storage import (
+    DISCRETE,
+    ENTRIES,
+    LEAF,
+    NONE,
+    STATISTICS,
+    WAITING,
+    Tree,
+    add_entry,
+    add_statistics,
+    has_room,
+)
+from .bayes import add_row, answer
+from .deferred import defer, flush, flush_all
+from .workspace import Workspace
+
+PROMOTION = 3  # A value's third row at a discrete node opens a branch for it.
+
+
+@step
+def _count_at_leaves(tree: Tree, rows: Rows, work: Workspace, start: int, stop: int) -> int:
+    """Count rows for as long as that is all they need. Returns the first row that needs more.
+
+    Nearly all rows pass here, so it is kept apart, where its variables fit the registers.
+    """
+    zero = work.routes.window[0].start
+    for k in range(start, stop):
+        row, at = np.uint64(k), work.routes.reached[np.uint64(k - zero)]
+        node, label, weight = tree.nodes[at], rows.labels[row], rows.weights[row]
+        if node.kind != LEAF or label < 0 or node.countdown <= 0:
+            return k
+        work.targets[np.uint64(k - zero + 1)] = histogram = tree.statistics_of[at, np.uint32(label)]
+        if histogram == NONE and node.has_statistics:
+            return k
+        tree.counts[at, np.uint32(label)] += weight / ONE_ROW
+        node.countdown -= 1
+    return stop
+
+
+@inline
+def _count(tree: Tree, layout: Layout, rows: Rows, row: int, at: int, pause: int) -> bool:
+    """Add a row to any node, unless the learner must look at the tree or make room first."""
+    state, node = tree.state[0], tree.nodes[at]
+    label, weight = rows.labels[row], rows.weights[row]
+    if state.growing and (node.countdown <= 0 or state.n_rows >= pause):
+        return False
+    branch = NONE
+    if state.growing and node.kind == DISCRETE:
+        value = rows.values[node.attribute, row]
+        branch = node.branches + branch_of(value, node.n_branches)
+        if value >= node.n_branches - 1 or tree.branches[branch] <= 1 - PROMOTION:
+            return False
+    listing = state.growing and node.kind == WAITING
+    lacks_histogram = node.has_statistics and tree.statistics_of[at, label] == NONE
+    if (listing and not has_room(tree, ENTRIES, 1)) or (
+        lacks_histogram and not has_room(tree, STATISTICS, 1)
+    ):
+        return False
+
+    if branch != NONE:
+        tree.branches[branch] -= 1
+    if listing:
+        tree.entry_values[add_entry(tree, at, label, weight), 0] = rows.values[node.attribute, row]
+    if lacks_histogram:
+        add_statistics(tree, at, label)
+    if node.has_statistics:
+        add_row(tree.statistics[tree.statistics_of[at, label]], layout, rows.bins[row], weight)
+    tree.counts[at, label] += weight / ONE_ROW
+    node.countdown -= 1
+    state.n_rows += 1
+    return True
+
+
+@step
+def count_rows(
+    tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Array, row: int, pause: int
+) -> int:
+    """Learn from `row` on, answering each row first unless `answers` is empty.
+
+    Returns the first row not learned. Short of the batch's end, the tree needs room, or it has
+    learned `pause` rows in all, or the learner must look at `work.cursor.node`. Only that node's
+    histograms are then up to date.
+    """
+    state, cursor, window = tree.state[0], work.cursor[0], work.routes.window[0]
+    while row < rows.labels.size:
+        if row >= window.stop:
+            flush_all(tree, layout, rows, work)
+            route_ahead(tree, layout, rows, row, work.routes)
+        reached = work.routes.reached[row - window.start :]
+        if not answers.shape[0] and tree.nodes[reached[0]].kind == LEAF:
+            stop = window.stop
+            if state.growing:
+                stop = min(stop, row + pause - state.n_rows)
+            start, row = row, _count_at_leaves(tree, rows, work, row, stop)
+            defer(work, start - window.start + 1, row - window.start + 1)
+            state.n_rows += row - start
+            if row > start:
+                continue
+        at = descend(tree, rows.values, row, reached[0])
+        flush(tree, layout, rows, work, at)
+        if answers.shape[0] and row >= cursor.n_answered:
+            answer(tree, layout, rows, row, at, work, answers)
+            cursor.n_answered = row + 1
+        if rows.labels[row] >= 0 and not _count(tree, layout, rows, row, at, pause):
+            cursor.node = at
+            break
+        row += 1
+    return row

@@ -1,0 +1,34 @@
+"""Carrying a counting tree over to more classes, more bins, or intervals that have moved."""
+
+import numpy as np
+
+from ..core.layout import N_INTERVALS, LayoutChange
+from ..core.memory import fit_before_widening, widened
+from ..core.storage import NONE, STATISTICS, Tree
+from .bayes import move_intervals
+from .memory import release
+
+
+def relayout(tree: Tree, change: LayoutChange, cap: int, reserved: int = 0) -> Tree:
+    """With `reserved` bytes beside it, the tree is never over `cap`, unless a lone root is."""
+    old, new = change.old, change.new
+    widths = {"counts": new.n_classes, "statistics_of": new.n_classes, "statistics": new.n_bins}
+    tree = fit_before_widening(tree, widths, cap, release, reserved)
+    histograms = tree.statistics
+    if new.n_bins > old.n_bins:
+        histograms = np.zeros((len(histograms), new.n_bins), histograms.dtype)
+        histograms[:, old.bins_in(new)] = tree.statistics
+        # Every row so far was missing the new attributes.
+        histograms[:, new.offsets[old.n_attributes : -1]] = histograms[:, :1]
+    tree = tree._replace(
+        counts=widened(tree.counts, new.n_classes, 0),
+        statistics_of=widened(tree.statistics_of, new.n_classes, NONE),
+        statistics=histograms,
+    )
+    if change.moved.size:
+        firsts = new.offsets[change.moved].astype(np.int64) + 1
+        scratch = np.empty((N_INTERVALS + 1, N_INTERVALS))
+        move_intervals(
+            histograms[: tree.buffers["used"][STATISTICS]], firsts, change.overlaps, scratch
+        )
+    return tree

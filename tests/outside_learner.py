@@ -1,0 +1,95 @@
+"""A learner from outside the package: each member keeps the classes' means of one attribute.
+
+Its members are no trees, and answer with distances. Its combiner makes probabilities of those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from srmtds_parallel import learners
+from srmtds_parallel.combiners.base import Combiner
+from srmtds_parallel.learners.base import Learner
+from srmtds_parallel.learners.description import Description
+
+STATE = np.dtype([("choice", "f8"), ("n_gaps", "i8")])
+
+
+class Means(NamedTuple):
+    state: np.ndarray
+    sums: np.ndarray
+    counts: np.ndarray
+
+
+class Labels(NamedTuple):
+    n_seen: np.ndarray
+
+
+class Softmin(Combiner):
+    """It grows surer with the labels that it has seen."""
+
+    learns = True
+
+    def __init__(self):
+        self.state = Labels(np.zeros(1, np.int64))
+
+    def combine(self, answers):
+        return self.update(answers, np.full(answers.shape[1], -1), None)
+
+    def update(self, answers, labels, weights):
+        n_seen = self.state.n_seen + np.cumsum(labels >= 0) - (labels >= 0)
+        self.state.n_seen[0] += np.count_nonzero(labels >= 0)
+        scores = 1 / (1 - answers.astype(float).sum(axis=0) * np.sqrt(n_seen)[:, None])
+        return scores / scores.sum(axis=1, keepdims=True)
+
+
+class MeansLearner(Learner):
+    def new(self, number):
+        state, n_classes = np.zeros(1, STATE), self.layout.n_classes
+        state["choice"] = np.random.default_rng([self.hyperparameters.seed, number]).random()
+        return Means(state, np.zeros(n_classes), np.zeros(n_classes))
+
+    def learn(self, member, rows, answers):
+        values = rows.values[int(member.state["choice"][0] * len(rows.values))]
+        for value, label, answer in zip(values, rows.labels, answers, strict=True):
+            answer[:] = -np.nan_to_num(abs(value - member.sums / np.maximum(member.counts, 1)))
+            if label >= 0 and np.isnan(value):
+                member.state["n_gaps"] += 1
+            elif label >= 0:
+                member.sums[label] += value
+                member.counts[label] += 1
+        return member, ()
+
+    def predict(self, member, rows, answers):
+        self.learn(member, rows._replace(labels=np.full(len(answers), -1)), answers)
+
+    def relayout(self, member, change):
+        more = (0, change.new.n_classes - change.old.n_classes)
+        return Means(member.state, np.pad(member.sums, more), np.pad(member.counts, more))
+
+    def release(self, member, limit):
+        return member
+
+    def validate(self, member):
+        if not member.sums.size == member.counts.size == self.layout.n_classes:
+            raise ValueError("the means do not fit the classes")
+
+    def new_combiner(self):
+        return Softmin()
+
+    def describe(self, member):
+        return super().describe(member) | {"gaps": int(member.state["n_gaps"][0])}
+
+
+class NearestMean(Description):
+    name, default_members = "nearest-mean", 6
+
+    def learner(self):
+        return MeansLearner
+
+    def data_warnings(self, given, kinds):
+        if "nominal" in kinds.values():
+            yield "nearest-mean takes categories for numbers"
+
+
+learners.register(NearestMean())

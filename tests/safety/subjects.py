@@ -1,0 +1,88 @@
+"""The three public objects behind one set of calls."""
+
+import itertools
+import os
+import pickle
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from srmtds_parallel import Model, river, sklearn
+
+KINDS = ["model", "sklearn", "river"]
+every_subject = pytest.mark.parametrize(
+    ("kind", "learner"), list(itertools.product(KINDS, ["srmtds", "adaptive"]))
+)
+
+
+def rows(n, seed=0):
+    """New categories keep coming, and so do new classes for a while."""
+    random, age = np.random.default_rng(seed), np.arange(n) / n
+    X = pd.DataFrame(random.normal(size=(n, 4)), columns=list("abcd"))
+    X["shop"] = [f"s{i}" for i in (random.random(n) * (3 + 300 * age)).astype(int)]
+    y = (X["a"] > 0) + 2 * (X["b"] > 1) * (age * 4).astype(int)
+    return X, y.to_numpy()
+
+
+class Subject:
+    def __init__(self, kind, learner, threads=2, **settings):
+        self.kind, settings = kind, {"learner": learner, "trees": 4} | settings
+        if kind == "model":
+            self.object = Model(threads=threads, **settings)
+        elif kind == "sklearn":
+            self.object = sklearn.SRMTDSClassifier(n_jobs=threads, **settings)
+        else:
+            self.object = river.SRMTDSClassifier(**settings)
+
+    def learn(self, X, y):
+        """River takes a few rows one by one."""
+        if self.kind == "model":
+            self.object.learn(X, y)
+        elif self.kind == "sklearn":
+            self.object.partial_fit(X, y)
+        elif len(y) > 2000:
+            self.object.learn_many(X, y)
+        else:
+            for row, label in zip(X.to_dict("records"), y, strict=True):
+                self.object.learn_one(row, label)
+        return self
+
+    def answers(self, X):
+        """For each row, the probabilities of the classes that have any, by class."""
+        if self.kind == "river":
+            return [self.object.predict_proba_one(row) for row in X.to_dict("records")]
+        probabilities = self.object.predict_proba(X)
+        return [sorted(filter(None, row)) for row in probabilities.tolist()]
+
+    def labels(self, X):
+        if self.kind == "river":
+            return [self.object.predict_one(row) for row in X.to_dict("records")]
+        return self.object.predict(X).tolist()
+
+    def stored(self):
+        if self.kind != "model":
+            return pickle.dumps(self.object)
+        self.object.save(path := Path(f"{os.getpid()}-{threading.get_ident()}.srmtds"))
+        return path.read_bytes()
+
+    def reloaded(self):
+        copy, stored = Subject(self.kind, "srmtds"), self.stored()
+        if self.kind == "model":
+            (path := Path(f"{os.getpid()}-{threading.get_ident()}.copy")).write_bytes(stored)
+            copy.object = Model.load(path)
+        else:
+            copy.object = pickle.loads(stored)
+        return copy
+
+    @property
+    def n_rows(self):
+        return self.object.rows_learned if self.kind == "model" else self.object._model.n_rows
+
+    def assert_works(self):
+        """It predicts, learns, saves and loads."""
+        X, y = rows(60, seed=99)
+        assert self.reloaded().answers(X) == self.answers(X)
+        assert self.reloaded().learn(X, y).answers(X) == self.learn(X, y).answers(X)

@@ -1,0 +1,65 @@
+"""The rules of docs/architecture.md that a program can check."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT
+
+from srmtds_parallel import learners
+from srmtds_parallel.settings import DECLARATIONS
+from srmtds_parallel.streams.formats import FORMATS
+
+SOURCES = {
+    path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text())
+    for folder in ("srmtds_parallel", "workers")
+    for path in (ROOT / folder).rglob("*.py")
+}
+
+
+def imports(module):
+    """The project's modules that one imports: also inside functions, and only for typing."""
+    for node in ast.walk(SOURCES[module]):
+        if isinstance(node, ast.ImportFrom):
+            base = module[: -node.level] if node.level else ()
+            base += tuple(node.module.split(".")) if node.module else ()
+            for name in (alias.name for alias in node.names):
+                options = [(*base, name), (*base, name, "__init__"), base, (*base, "__init__")]
+                yield from [option for option in options if option in SOURCES][:1]
+
+
+@pytest.mark.parametrize("depth", [2, 3, 9], ids=["packages", "subpackages", "modules"])
+def test_imports_point_one_way(depth):
+    graph = {}
+    for module in SOURCES:
+        found = {other[:depth] for other in imports(module)} - {module[:depth]}
+        graph.setdefault(module[:depth], set()).update(found)
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 20
+
+
+def test_workers_know_nothing_of_the_package():
+    imported = {
+        other[0] for module in SOURCES if module[0] == "workers" for other in imports(module)
+    }
+    assert imported == {"workers"}
+
+
+def test_no_code_outside_the_learners_names_one():
+    names = learners.REGISTRY.keys() - {"srmtds"}  # That is also the program and its logger.
+    for module, tree in SOURCES.items():
+        if module[1] != "learners" and module[-1] != "version1":
+            texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+            assert not texts & names, module
+            compared = [node for node in ast.walk(tree) if isinstance(node, ast.Compare)]
+            assert not any("'srmtds'" in ast.unparse(node) for node in compared), module
+
+
+def test_descriptions_load_neither_numba_nor_numpy():
+    script = "import sys, srmtds_parallel.settings; print({'numba', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT) == b"set()\n"
+
+
+def test_the_flag_offers_every_format():
+    assert DECLARATIONS["input_format"].kind.metavar.split("|") == list(FORMATS)
