@@ -1,15 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo setup test lint
+.PHONY: demo setup test test-oldest lint
 
 demo: setup
 	$(BIN)/python run.py --trees 5 --workers 5 gen:waveform40,rows=1000000
 
 setup: .venv/.installed
 
+# Without bounds checks, a bad index that validation lets through may go unseen.
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python $(PYTEST)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST) tests/model/test_file.py
+
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(PYTHON) tests/oldest_versions.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/constraints.txt --editable '.[dev]'
+	.venv-oldest/bin/python $(PYTEST)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -30,6 +30,21 @@ def run(data, **settings):
     return launch.run([str(data)], Settings.of({"workers": 0} | settings), JobControl())
 
 
+def run_with_a_kill(data, **settings):
+    """On one worker, which is killed after the first rows."""
+
+    def kill_once(progress):
+        if progress.n_rows and not killed:
+            children = set(psutil.Process().children()) - others
+            killed.extend(worker.kill() for server in children for worker in server.children())
+
+    killed, others = [], set(psutil.Process().children())
+    checked = Settings.of(settings | {"workers": 1, "batch_size": 100})
+    report = launch.run([str(data)], checked, JobControl(on_progress=kill_once))
+    assert "carries on from its last snapshot" in report["warnings"][0]
+    return report
+
+
 def errors(report):
     return [tree["errors"] for tree in report["trees"]], report["vote"]["errors"]
 

@@ -50,7 +50,10 @@ class MeansLearner(Learner):
         return Means(state, np.zeros(n_classes), np.zeros(n_classes))
 
     def learn(self, member, rows, answers):
-        values = rows.values[int(member.state["choice"][0] * len(rows.values))]
+        columns = rows.values if len(rows.values) else [np.full(rows.labels.size, np.nan)]
+        values = columns[int(member.state["choice"][0] * len(columns))]
+        if not len(answers):
+            answers = np.empty((values.size, self.answer_width))
         for value, label, answer in zip(values, rows.labels, answers, strict=True):
             answer[:] = -np.nan_to_num(abs(value - member.sums / np.maximum(member.counts, 1)))
             if label >= 0 and np.isnan(value):

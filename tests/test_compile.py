@@ -93,8 +93,9 @@ except IndexError:
 def test_a_numba_with_other_internals_gives_the_same_answers():
     script = """
 import json, numba.core.caching
-del numba.core.caching.NullCache
+moved = vars(numba.core.caching).pop("NullCache")
 import srmtds_parallel, srmtds_parallel._compile
+numba.core.caching.NullCache = moved
 assert not srmtds_parallel._compile._HAS_INTERNALS
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """

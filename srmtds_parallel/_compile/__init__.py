@@ -20,6 +20,9 @@ except (ImportError, AttributeError):
 else:
     _HAS_INTERNALS = True
 
+# For `numba.extending.overload`, so that an operator's implementation is built like a step.
+OVERLOAD_OPTIONS = {"forceinline": True, "_nrt": False} if _HAS_INTERNALS else {}
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

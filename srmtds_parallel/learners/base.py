@@ -25,6 +25,8 @@ class Learner(ABC, Generic[Member]):
     tuples. It holds all that was learned, and is saved field by field. A field that a file lacks
     gets its value in `new`. The learner itself holds only scratch arrays.
 
+    The first layout has no attributes and no classes, and rows may be predicted in it.
+
     Methods that return a member may change the one that they were given, or replace its arrays.
     """
 
@@ -45,7 +47,8 @@ class Learner(ABC, Generic[Member]):
         """Learn in order the rows whose label is not negative, within `max_memory`.
 
         Unless `answers` is empty, fill it with each row's answer from just before the row is
-        learned. Also returns the rows after which the member restarted.
+        learned. It may be empty whatever the combiner, as when a new worker catches up. Also
+        returns the rows after which the member restarted.
         """
 
     @abstractmethod

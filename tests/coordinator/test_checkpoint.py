@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import (
+    LEARNERS,
     busy_workers,
     command,
     command_json,
     errors,
     mixed_table,
     run,
+    run_with_a_kill,
     start,
     wait_until,
     write,
@@ -132,6 +134,15 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
         report = json.loads(process.communicate(text[len(text) * 9 // 10 :], timeout=60)[0])
     assert errors(report) == errors(run("d.csv"))
     assert "carries on from its last snapshot" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("max_memory", ["64MB", "2KB"])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner_catches_up_on_a_new_worker(learner, max_memory):
+    data, settings = "gen:agrawal,rows=12000,every=3000", {"max_memory": max_memory}
+    run(data, learner=learner, save="whole.srmtds", **settings)
+    run_with_a_kill(data, learner=learner, save="m.srmtds", **settings)
+    assert Path("m.srmtds").read_bytes() == Path("whole.srmtds").read_bytes()
 
 
 def test_a_worker_that_keeps_dying_ends_the_run():

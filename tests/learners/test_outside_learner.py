@@ -2,22 +2,18 @@
 
 import os
 import pickle
-import signal
 from pathlib import Path
 
 import numpy as np
 import outside_learner
 import pandas as pd
-import psutil
 import pytest
-from helpers import command, errors, mixed_table, run, write, write_table
+from helpers import command, errors, mixed_table, run, run_with_a_kill, write, write_table
 
 import srmtds_parallel
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.coordinator import launch
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.experiments.compare import compare
-from srmtds_parallel.settings import Settings
 
 NAME = outside_learner.NearestMean.name
 
@@ -45,15 +41,7 @@ def test_it_runs_on_workers_saves_and_resumes(lines, prequential):
 
 
 def test_its_killed_worker_is_replaced(lines):
-    def kill_once(progress):
-        if progress.n_rows and not killed:
-            [server] = [p for p in psutil.Process().children() if NAME in str(p.cmdline())]
-            killed.append(server.children()[0].send_signal(signal.SIGKILL))
-
-    killed, settings = [], Settings.of({"learner": NAME, "workers": 1, "batch_size": 100})
-    report = launch.run(["d.csv"], settings, JobControl(on_progress=kill_once))
-    assert "carries on from its last snapshot" in report["warnings"][0]
-    assert errors(report) == errors(run("d.csv", learner=NAME))
+    assert errors(run_with_a_kill("d.csv", learner=NAME)) == errors(run("d.csv", learner=NAME))
 
 
 def test_it_works_in_python_in_compare_and_on_a_page(lines):

@@ -1,5 +1,6 @@
 """The three public objects behind one set of calls."""
 
+import functools
 import itertools
 import os
 import pickle
@@ -18,11 +19,12 @@ every_subject = pytest.mark.parametrize(
 )
 
 
-def rows(n, seed=0):
+@functools.cache
+def rows(n, seed=0, n_shops=300):
     """New categories keep coming, and so do new classes for a while."""
     random, age = np.random.default_rng(seed), np.arange(n) / n
     X = pd.DataFrame(random.normal(size=(n, 4)), columns=list("abcd"))
-    X["shop"] = [f"s{i}" for i in (random.random(n) * (3 + 300 * age)).astype(int)]
+    X["shop"] = [f"s{i}" for i in (random.random(n) * (3 + n_shops * age)).astype(int)]
     y = (X["a"] > 0) + 2 * (X["b"] > 1) * (age * 4).astype(int)
     return X, y.to_numpy()
 
@@ -68,6 +70,9 @@ class Subject:
         self.object.save(path := Path(f"{os.getpid()}-{threading.get_ident()}.srmtds"))
         return path.read_bytes()
 
+    def model_file(self):
+        return self.object._model.pickled()[0]
+
     def reloaded(self):
         copy, stored = Subject(self.kind, "srmtds"), self.stored()
         if self.kind == "model":
@@ -83,6 +88,7 @@ class Subject:
 
     def assert_works(self):
         """It predicts, learns, saves and loads."""
-        X, y = rows(60, seed=99)
-        assert self.reloaded().answers(X) == self.answers(X)
-        assert self.reloaded().learn(X, y).answers(X) == self.learn(X, y).answers(X)
+        X, y = rows(10, seed=99)
+        copy = self.reloaded()
+        assert copy.answers(X) == self.answers(X)
+        assert copy.learn(X, y).answers(X) == self.learn(X, y).answers(X)

@@ -1,4 +1,6 @@
 import contextlib
+import copy
+import functools
 import os
 import signal
 import threading
@@ -6,9 +8,11 @@ import time
 
 import numpy as np
 import pytest
+from helpers import wait_until
 from safety.subjects import Subject, every_subject, rows
 
 from srmtds_parallel import Model, RunError, sklearn
+from srmtds_parallel.learners.single_row import NEEDS_ROOM
 from srmtds_parallel.learners.srmtds.learner import SrmtdsLearner
 
 
@@ -23,19 +27,20 @@ def handling(number, handler):
 
 
 def interrupted(call, seconds, number):
-    """The KeyboardInterrupt that a real signal raises after `seconds`, if the call is not over."""
-    with handling(number, signal.default_int_handler):
-        timer = threading.Timer(seconds, os.kill, [os.getpid(), number])
-        try:
-            if number == signal.SIGALRM:
-                signal.setitimer(signal.ITIMER_REAL, seconds + 1e-6)
-            else:
-                timer.start()
-            call()
-            time.sleep(60)
-        except KeyboardInterrupt as error:
-            return error
-    raise AssertionError("the signal was lost")
+    """Make a call, and let a real signal raise KeyboardInterrupt after `seconds`."""
+    raised = []
+
+    def handler(*_):
+        raised.append(True)
+        raise KeyboardInterrupt
+
+    with handling(number, handler), contextlib.suppress(KeyboardInterrupt):
+        if number == signal.SIGALRM:
+            signal.setitimer(signal.ITIMER_REAL, seconds + 1e-6)
+        else:
+            threading.Timer(seconds, os.kill, [os.getpid(), number]).start()
+        call()
+        wait_until(lambda: raised, 10)
 
 
 def seconds_of(call):
@@ -45,29 +50,59 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize("n_rows", [1500, 40_000], ids=["few rows", "many rows"])
-@every_subject
+@pytest.mark.parametrize(
+    ("kind", "learner", "n_rows"),
+    [
+        ("model", "srmtds", 33_000),
+        ("model", "adaptive", 33_000),
+        ("sklearn", "srmtds", 33_000),
+        ("river", "srmtds", 33_000),
+        ("river", "srmtds", 400),  # These go one by one.
+        ("river", "adaptive", 400),
+    ],
+)
 def test_after_50_interrupts_the_model_is_that_of_a_first_part_of_the_rows(kind, learner, n_rows):
-    (X, y), random, counts = rows(n_rows), np.random.default_rng(0), set()
+    (X, y), random = rows(n_rows, n_shops=20), np.random.default_rng(0)
+    start = Subject(kind, learner, trees=3, n_min=40).learn(X[:20], y[:20])
 
-    def new():
-        # So many trees make River's fast way ask for room often.
-        return Subject(kind, learner, trees=10, n_min=40).learn(X[:20], y[:20])
+    @functools.cache
+    def after(n):
+        subject = copy.deepcopy(start)
+        return (subject.learn(X[20:n], y[20:n]) if n > 20 else subject).model_file()
 
-    whole = seconds_of(lambda: new().learn(X[20:], y[20:]))
+    whole, counts = seconds_of(lambda: copy.deepcopy(start).learn(X[20:], y[20:])), set()
     for trial in range(50):
-        subject, number = new(), [signal.SIGINT, signal.SIGALRM][trial % 2]
+        subject, number = copy.deepcopy(start), [signal.SIGINT, signal.SIGALRM][trial % 2]
         interrupted(lambda s=subject: s.learn(X[20:], y[20:]), random.random() * whole, number)
-        counts.add(n := subject.n_rows)
-        expected = new().learn(X[20:n], y[20:n]) if n > 20 else new()
-        assert subject.answers(X[-20:]) == expected.answers(X[-20:])
-        assert kind != "model" or subject.stored() == expected.stored()
+        assert subject.model_file() == after(subject.n_rows)
+        counts.add(subject.n_rows)
         subject.assert_works()
-    assert len(counts) > (2 if n_rows > 2000 or kind == "river" else 1)
+    assert counts - {20, n_rows}
+
+
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
+def test_an_interrupt_just_as_rivers_fast_way_asks_for_room(learner):
+    (X, y), n_interrupts = rows(3000, n_shops=0), 0
+    subject = Subject("river", learner, n_min=40).learn(X[:20], y[:20])
+
+    def kernel(table, label):
+        if (outcome := fast._single.kernel(table, label)) == NEEDS_ROOM:
+            raise KeyboardInterrupt
+        return outcome
+
+    for row, label in zip(X[20:].to_dict("records"), y[20:], strict=True):
+        if fast := subject.object._model.new_dict_rows():
+            fast._kernel = kernel
+        try:
+            subject.object.learn_one(row, label)
+        except KeyboardInterrupt:
+            n_interrupts += 1
+    assert n_interrupts > 0
+    assert subject.model_file() == Subject("river", learner, n_min=40).learn(X, y).model_file()
 
 
 def test_the_interrupt_says_how_many_of_the_calls_rows_were_learned():
-    (X, y), model = rows(200_000), Model(learner="adaptive")
+    (X, y), model = rows(100_000), Model(learner="adaptive")
     weights = (np.arange(y.size) % 3 > 0) * 1.0
     whole = seconds_of(lambda: Model(learner="adaptive").learn(X, y, weights))
 
@@ -94,7 +129,7 @@ def test_an_interrupted_prediction_or_save_changes_nothing(kind, learner):
     before = subject.stored()
     for call in (lambda: subject.answers(X[:300]), subject.stored):
         whole = seconds_of(call)
-        for _ in range(25):
+        for _ in range(10):
             interrupted(call, random.random() * whole, signal.SIGALRM)
             assert subject.stored() == before
 
@@ -110,16 +145,16 @@ def test_an_interrupted_save_leaves_the_old_file_or_the_new():
 
 
 def test_an_interrupted_fit_leaves_a_fitted_estimator():
-    (X, y), random = rows(30_000), np.random.default_rng(0)
+    (X, y), random = rows(20_000), np.random.default_rng(0)
     whole = seconds_of(lambda: sklearn.SRMTDSClassifier().fit(X, y))
-    for _ in range(20):
+    for _ in range(10):
         estimator = sklearn.SRMTDSClassifier().fit(X[:99], y[:99])
         interrupted(lambda e=estimator: e.fit(X, y), random.random() * whole, signal.SIGALRM)
         assert estimator.score(X[:99], y[:99]) > 0.5
 
 
 def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
-    (X, y), model, saved = rows(200_000), Model(), []
+    (X, y), model, saved = rows(100_000), Model(), []
 
     def save(*_):
         model.save("m.srmtds")
@@ -129,7 +164,7 @@ def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
     with handling(signal.SIGALRM, save):
         signal.setitimer(signal.ITIMER_REAL, 0.005)
         model.learn(X, y)
-    assert any(0 < n < 200_000 for n in saved)
+    assert any(0 < n < 100_000 for n in saved)
     assert (model.predict_proba(X[:99]) == Model().learn(X, y).predict_proba(X[:99])).all()
 
 

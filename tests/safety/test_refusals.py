@@ -10,6 +10,8 @@ from safety.subjects import KINDS, Subject, rows
 
 from srmtds_parallel import InputError, Model, sklearn
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # scikit-learn's, of odd input.
+
 X, Y = rows(2100)
 WIDE = pd.DataFrame(np.ones((2100, 5001)), columns=[f"w{i}" for i in range(5001)])
 OTHER = X.assign(shop=X["shop"] + " new", extra=1.5, when=pd.Timestamp("2020-01-01"))

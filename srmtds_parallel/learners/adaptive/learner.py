@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._checks import require, within
 from ..._compile import is_compiled
 from ..._types import Array
@@ -48,6 +50,8 @@ class AdaptiveLearner(Learner[Tree]):
 
     def learn(self, member: Tree, rows: Features, answers: Array) -> tuple[Tree, Sequence[int]]:
         tree, work, row, restarts = member, self._work, 0, []
+        if not len(answers):  # The kernel needs each answer, to tell whether the tree erred.
+            answers = np.empty((rows.norms.size, self.answer_width), np.float32)
         work.routes.forget()
         while row < len(answers):
             n_restarts = tree.state["n_restarts"][0]

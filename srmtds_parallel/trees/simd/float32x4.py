@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from ..._compile import inline
+from ..._compile import OVERLOAD_OPTIONS, inline
 
 WIDTH = 4
 Lanes = Any
@@ -123,7 +123,7 @@ def _pick(comparison: str) -> Callable[[Any, Any, Any], Any]:
 def _overload(symbols: list[Any], instruction: str) -> None:
     operation = _each(getattr(ir.IRBuilder, instruction))
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True, "_nrt": False})(
+        overload(symbol, jit_options=OVERLOAD_OPTIONS)(
             lambda a, b: (lambda a, b: operation(a, b)) if a == b == _LANES else None
         )
 
