@@ -66,10 +66,10 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return {}
             fast = model.dict_rows or model.new_dict_rows()
             if fast and fast.predict(x) is not None:
-                probabilities = fast.probabilities
-            else:
-                [probabilities] = model.predict_proba([x], needs_every_column=False)
-            return dict(zip(self._labels, probabilities.tolist(), strict=False))
+                # Passing `strict` is slow, and this runs for every row.
+                return dict(zip(self._labels, fast.probabilities))  # noqa: B905
+            [probabilities] = model.predict_proba([x], needs_every_column=False).tolist()
+            return dict(zip(self._labels, probabilities, strict=False))
 
     def predict_one(self, x: dict[Any, Any], **options: Any) -> Any:
         with lock_of(self):

@@ -1,6 +1,7 @@
 """The psutil backstop: a worker's own measure of its memory, whatever its job believes."""
 
 import os
+import time
 
 import psutil
 
@@ -8,6 +9,7 @@ from .job import Job
 
 MARGIN = 64 * 2**20  # For message buffers, scratch arrays and the allocator's slack.
 _FURTHER = 8 * 2**20  # Freed memory seldom leaves the process, so only new growth counts again.
+_SECONDS_APART = 0.02  # Where the check can only warn. It costs as much as a few rows do.
 
 
 class MemoryMonitor:
@@ -17,7 +19,7 @@ class MemoryMonitor:
         self._job, self._may_shed, self._process = job, may_shed, psutil.Process()
         self.peak = self._start = self._measure()
         self._limit = 2 * job.allowance + margin
-        self.pressure = False
+        self.pressure, self._next_check = False, 0.0
 
     def _measure(self) -> int:
         if self._process.pid != os.getpid():  # The caller has forked.
@@ -25,8 +27,12 @@ class MemoryMonitor:
         info = self._process.memory_info()
         return int(info.rss - getattr(info, "shared", 0))  # Leaves out the ring and libraries.
 
-    def check(self) -> str | None:
+    def check(self, surely: bool = False) -> str | None:
         """Returns a warning if the process has passed its limit."""
+        if not (self._may_shed or surely):
+            if time.monotonic() < self._next_check:
+                return None
+            self._next_check = time.monotonic() + _SECONDS_APART
         now = self._measure()
         self.peak = max(self.peak, now)
         growth = now - self._start

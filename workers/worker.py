@@ -30,9 +30,10 @@ class Worker:
         if task.mode == SNAPSHOT:
             return {"reply": self.job.snapshot()}
         if task.mode == HEALTH:
+            warning = None if self._owns_process else self._monitor.check(surely=True)
             peak, pressure = self._monitor.peak, self._monitor.pressure
             health = {"pid": os.getpid(), "peak_memory_bytes": peak, "memory_pressure": pressure}
-            return {"reply": health}
+            return {"reply": health, "warning": warning}
         return {"reply": self.job.handle(task, answers), "warning": self._monitor.check()}
 
     def _open(self, entry: str, spec: Any, members: list[int], states: Any, margin: int) -> int:

@@ -1,5 +1,6 @@
 """A fast way for dict rows that bring nothing new, with exactly the usual way's results."""
 
+import functools
 import math
 import operator
 import struct
@@ -22,10 +23,10 @@ class DictRows:
         self._places = {key(attribute.name): at for at, attribute in enumerate(attributes)}
         self._codes = [attribute.categories for attribute in attributes]
         self._nominal = [(at, codes.numbers) for at, codes in enumerate(self._codes) if codes]
-        self._pack = struct.Struct(f"{len(attributes)}d").pack_into
-        self._values = single.context.rows.values.data
+        pack_into = struct.Struct(f"{len(attributes)}d").pack_into
+        self._write = functools.partial(pack_into, single.context.rows.values.data, 0)
         self._take: Any = None  # Fetches a full row's values, in the attributes' order.
-        self.probabilities = single.context.vote[0]  # Of the row that was last predicted.
+        self.probabilities = single.context.vote[0].data  # Of the row that was last predicted.
 
     def learn(self, row: Mapping[Any, Any], label: int) -> bool:
         """False if the row must go the usual way. `label` is the code of a class."""
@@ -57,7 +58,7 @@ class DictRows:
                 for at, numbers in self._nominal:
                     values[at] = numbers[values[at]]
             if len(row) == len(values):
-                self._pack(self._values, 0, *values)
+                self._write(*values)
                 return True
         except (KeyError, TypeError, struct.error):
             pass
@@ -78,5 +79,5 @@ class DictRows:
             values[at] = code
         if len(keys) == len(values) > 1:
             self._take = operator.itemgetter(*(keys[at] for at in range(len(keys))))
-        self._pack(self._values, 0, *values)
+        self._write(*values)
         return True

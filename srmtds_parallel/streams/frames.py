@@ -100,17 +100,18 @@ class FrameReader:
     needs_every_column: bool
 
     def to_predict(self, rows: Any) -> Block:
-        return self._convert(self._cells(rows, has_target=False), self.plan)
+        found = self._cells(rows, has_target=False)
+        return self._convert(self._plain_or_cells(found, self.plan), self.plan)
 
     def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
         """Also returns the plan after these rows. Without `labels`, they must hold the target."""
         found = self._cells(rows, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
-        if isinstance(found, _Matrix) and self._are_plain(found.names, plan):
-            if kinds := {key(name): NUMERIC for name in found.names if not plan.kind_of(name)}:
+        found = self._plain_or_cells(found, plan)
+        if isinstance(found, _Matrix):
+            if kinds := {k: NUMERIC for k in map(key, found.names) if k not in plan.kinds}:
                 plan = dataclasses.replace(plan, kinds=plan.kinds | kinds)
         else:
-            found = found.cells() if isinstance(found, _Matrix) else found
             plan = with_late_columns(plan, found, self.notices)
         block = self._convert(found, plan)
         if labels is None:
@@ -126,11 +127,11 @@ class FrameReader:
         return Block(*columns, classes, codes, header=plan.header, label_type=label_type), plan
 
     def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
-        if isinstance(found, _Matrix) and self._are_plain(found.names, plan):
+        if isinstance(found, _Matrix):
             values = np.ascontiguousarray(found.values.T, np.float64)
             no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
             return Block(found.names, [None] * len(found.names), values, [], no_labels)
-        block = plan.convert(found.cells() if isinstance(found, _Matrix) else found)
+        block = plan.convert(found)
         if block.fault:
             raise InputError(block.fault.cause)
         return block
@@ -159,9 +160,12 @@ class FrameReader:
         columns = names if has_target else [*names, target]
         return dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
 
-    def _are_plain(self, names: list[str], plan: Plan) -> bool:
-        """Whether a matrix of numbers can skip the conversion of each column."""
-        return not self.settings.missing and all(plan.kind_of(n) in (NUMERIC, None) for n in names)
+    def _plain_or_cells(self, found: Cells | _Matrix, plan: Plan) -> Cells | _Matrix:
+        """A matrix stays one if it can skip the conversion of each column."""
+        if isinstance(found, Cells):
+            return found
+        is_numeric = set(map(plan.kinds.get, map(key, found.names))) <= {NUMERIC, None}
+        return found if is_numeric and not self.settings.missing else found.cells()
 
     def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
         """A matrix only if it holds numbers."""

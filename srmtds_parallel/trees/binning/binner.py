@@ -57,9 +57,9 @@ class Binner:
 
         `n_categories` has each attribute's count after the batch, or None if it is numeric.
         """
-        widths = np.diff(self._layout.offsets).tolist()
-        if len(n_categories) == len(widths):
+        if len(n_categories) == self._layout.n_attributes:
             return
+        widths = np.diff(self._layout.offsets).tolist()
         widths += [NUMERIC_WIDTH] * (len(n_categories) - len(widths))
         pairs = zip(widths, n_categories, strict=True)
         if sum(max(width, _ample(n or 0)) for width, n in pairs) < MAX_BINS:
