@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
+from helpers import ROOT
 
-from benchmarks import accuracy, growth, product, speed
+from benchmarks import accuracy, growth, product, release, speed
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
@@ -21,6 +23,13 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
 def test_the_growth_benchmark_runs(capsys):
     growth.main(0.002)
     assert "CSV columns" in capsys.readouterr().out
+
+
+def test_the_comparison_with_a_release_runs(capsys):
+    if subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).returncode:
+        pytest.skip("this is not a git checkout")
+    release.main(["HEAD", "--learners", "vfdt", "--rounds", "1"])
+    assert re.fullmatch(r"vfdt( +\d+\.\d{3}){6}", capsys.readouterr().out.splitlines()[-1])
 
 
 def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):

@@ -1,0 +1,76 @@
+"""The jobs that `release.py` times. They use only the public interface."""
+
+import functools
+import gc
+import logging
+import os
+import sys
+import time
+
+import numpy as np
+
+from srmtds_parallel import Model, river, run
+
+RANDOM = np.random.default_rng(0)
+Y = RANDOM.integers(3, size=100_000)
+X = np.asfortranarray(RANDOM.normal(size=(Y.size, 40)) + Y[:, None] * RANDOM.random(40) / 2)
+DICTS = [dict(zip("abcdefgh", row, strict=True)) for row in X[:5000, :8].tolist()]
+
+
+def learn(learner: str) -> Model:
+    return Model(learner=learner).learn(X, Y)
+
+
+trained = functools.cache(learn)
+
+
+def predict(learner: str) -> None:
+    trained(learner).predict_proba(X[:30_000])
+
+
+def nominal(learner: str) -> None:
+    run("gen:led24,rows=50000,noise=0.1", learner=learner, workers=0)
+
+
+def test_then_train(learner: str) -> None:
+    run("gen:waveform21,rows=20000", learner=learner, workers=0, prequential=True)
+
+
+def small_batches(learner: str) -> None:
+    model = Model(learner=learner)
+    for start in range(0, 3000, 50):
+        model.predict_proba(X[start : start + 50, :8])
+        model.learn(X[start : start + 50, :8], Y[start : start + 50])
+
+
+def _n_river_rows(learner: str) -> int:
+    """Only these two learners have a fast path for single rows."""
+    return 5000 if learner in ("srmtds", "adaptive") else 50
+
+
+def row_by_row(learner: str) -> None:
+    model = river.SRMTDSClassifier(learner=learner)
+    for row, label in zip(DICTS[: _n_river_rows(learner)], Y[:5000].tolist(), strict=False):
+        model.predict_one(row)
+        model.learn_one(row, label)
+
+
+JOBS = {
+    "learn": learn,
+    "predict": predict,
+    "nominal": nominal,
+    "test then train": test_then_train,
+    "small batches": small_batches,
+    "river": row_by_row,
+}
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    gc.freeze()
+    for line in sys.stdin:
+        job, name = line.strip().split(",")
+        gc.collect()
+        started = time.process_time()
+        JOBS[job](name)
+        print(time.process_time() - started, flush=True)
