@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ._declarations import LEARNER
-from ._locks import lock_of
 from .model.api import Model
 from .model.local import LocalModel
 from .settings import DECLARATIONS
@@ -34,13 +33,11 @@ def settings_of(adapter: Any) -> dict[str, Any]:
     return {name: getattr(adapter, name) for name in SETTINGS}
 
 
-def get_state(adapter: Any) -> dict[str, Any]:
-    """The adapter at one moment, in plain types, so that no pickle names a private class."""
-    with lock_of(adapter):
-        state = dict(vars(adapter))
-        if "_model" in state:
-            state["_model"] = state["_model"].pickled()
-        return state
+def plain_state(attributes: dict[str, Any]) -> dict[str, Any]:
+    """An adapter's attributes with the model in plain types, so no pickle names a private class."""
+    if "_model" not in attributes:
+        return dict(attributes)
+    return attributes | {"_model": attributes["_model"].pickled()}
 
 
 def set_state(adapter: Any, state: dict[str, Any]) -> None:

@@ -13,9 +13,12 @@ import threading
 import weakref
 from typing import Any
 
+from ._signals import DeferredSignals
+
 _locks: dict[int, Any] = {}  # By the owner's id.
 _adding, _forking = threading.RLock(), threading.RLock()
 _held_for_fork: list[Any] = []
+_signals_during_wait: list[int] = []
 
 
 def lock_of(owner: object) -> Any:
@@ -30,31 +33,46 @@ def lock_of(owner: object) -> Any:
             return _locks[id(owner)]
 
 
-def _hold(lock: Any) -> None:
-    lock.acquire()
-    _held_for_fork.append(lock)
-
-
 def _before_fork() -> None:
-    """Wait for the calls that are under way. A child has no thread that could finish them."""
-    _hold(_forking)
-    while True:
-        _adding.acquire()
-        held = set(_held_for_fork)
-        if not (others := [lock for lock in list(_locks.values()) if lock not in held]):
-            _held_for_fork.append(_adding)
-            return
-        _adding.release()  # The thread that we wait for may need it.
-        for lock in others:
-            _hold(lock)
+    """Wait for the calls that are under way. A child has no thread that could finish them.
+
+    A call may hold one lock and need another. So when a wait runs out, all are released, and the
+    next attempt starts with the lock that was busy.
+    """
+    with DeferredSignals() as signals:
+        _forking.acquire()
+        _held_for_fork.append(_forking)
+        first, seconds = list[Any](), 0.02
+        while (busy := _take_all(first, seconds)) is not None:
+            _release(keep=1)
+            first, seconds = [busy], seconds * 1.5
+        _signals_during_wait[:] = signals.take()
 
 
-def _after_fork() -> None:
-    for lock in [_held_for_fork.pop() for _ in range(len(_held_for_fork))]:
+def _after_fork_in_parent() -> None:
+    """Python ignores what a fork hook raises, so signals are sent again once the hooks are over."""
+    numbers = list(_signals_during_wait)
+    _release()
+    for number in numbers:
+        threading.Timer(0.02, os.kill, [os.getpid(), number]).start()
+
+
+def _take_all(first: list[Any], seconds: float) -> Any:
+    """Returns the lock that stayed busy, if one did."""
+    for _ in range(2):  # The second round finds those that were added during the first.
+        for lock in [*first, *list(_locks.values()), _adding]:
+            if not lock.acquire(timeout=seconds):
+                return lock
+            _held_for_fork.append(lock)
+    return None
+
+
+def _release(keep: int = 0) -> None:
+    for lock in [_held_for_fork.pop() for _ in range(len(_held_for_fork) - keep)]:
         lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_release
     )

@@ -1,23 +1,44 @@
-"""Holding signals back while a model is being changed.
+"""Replacing signal handlers for a while, and holding signals back while a model is being changed.
 
 A signal handler that raises, as Ctrl-C's does, can do so between any two bytecodes. So handlers are
 replaced by one that only takes a note, and are called later, where the model is whole.
 """
 
-import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at 50 times the cost.
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which is slow.
+import ctypes
+import sys
 import threading
-from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
 _NUMBERS = sorted(_signal.valid_signals())
+_Action = ctypes.c_uint64 * 32  # Room for any system's `struct sigaction`.
+_sigaction: Any = (lambda *_: 0) if sys.platform == "win32" else ctypes.PyDLL(None).sigaction
+
+
+class SavedHandler:
+    """A signal's handler as Python knows it, and as the system does.
+
+    The two differ once a library such as polars or faulthandler has put its own in front, and
+    `signal.signal` alone would remove that for good.
+    """
+
+    def __init__(self, number: int) -> None:
+        self.number, self.handler, self._action = number, _signal.getsignal(number), _Action()
+        _sigaction(number, None, self._action)
+
+    def restore(self) -> None:
+        try:
+            _signal.signal(self.number, self.handler)
+        finally:
+            _sigaction(self.number, self._action, None)
 
 
 class DeferredSignals:
     """A context. In any thread but the main one, where no handler runs, it does nothing."""
 
     def __init__(self) -> None:
-        self._handlers: dict[int, Callable[[int, FrameType | None], Any]] = {}
+        self._saved: dict[int, SavedHandler] = {}
         self._arrived: dict[int, FrameType | None] = {}
         self._is_over = False
 
@@ -26,7 +47,7 @@ class DeferredSignals:
             try:
                 for number, handler in zip(_NUMBERS, map(_signal.getsignal, _NUMBERS), strict=True):
                     if callable(handler):
-                        self._handlers[number] = handler
+                        self._saved[number] = SavedHandler(number)
                         _signal.signal(number, self._take_note)
             except BaseException:
                 self.__exit__()
@@ -36,7 +57,7 @@ class DeferredSignals:
     def __exit__(self, *_: object) -> None:
         self._is_over = True
         try:
-            for number in self._handlers:
+            for number in self._saved:
                 self._restore(number)
         finally:
             self._deliver_all()
@@ -44,7 +65,12 @@ class DeferredSignals:
     def deliver(self) -> None:
         """Call the handlers of the signals that have arrived. Later ones are still held back."""
         for number in list(self._arrived):
-            self._handlers[number](number, self._arrived.pop(number))
+            self._saved[number].handler(number, self._arrived.pop(number))
+
+    def take(self) -> list[int]:
+        """The signals that have arrived, for a caller that will send them again."""
+        arrived, self._arrived = self._arrived, {}
+        return list(arrived)
 
     def _deliver_all(self) -> None:
         """Even after a handler that raises."""
@@ -57,10 +83,10 @@ class DeferredSignals:
     def _take_note(self, number: int, frame: FrameType | None) -> None:
         if self._is_over:  # Another signal has cut `__exit__` short.
             self._restore(number)
-            self._handlers[number](number, frame)
+            self._saved[number].handler(number, frame)
         else:
             self._arrived[number] = frame
 
     def _restore(self, number: int) -> None:
         if _signal.getsignal(number) == self._take_note:  # A handler may have set another.
-            _signal.signal(number, self._handlers[number])
+            self._saved[number].restore()

@@ -10,7 +10,7 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs River: install the `river` extra") from error
 
-from ._adapters import constructor, get_state, set_state, settings_of
+from ._adapters import constructor, plain_state, set_state, settings_of
 from ._locks import lock_of
 from .model.local import LocalModel
 
@@ -31,7 +31,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     """
 
     __init__ = constructor()
-    __getstate__, __setstate__ = get_state, set_state
+    __setstate__ = set_state
     _model: LocalModel | None = None
     # The model sees each label's code, so any kind of label will do. Codes from the model's
     # `n_classes` on are left over from a call that was refused or interrupted.
@@ -42,7 +42,8 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         return True
 
     def _learn(self, rows: Any, labels: list[Any]) -> None:
-        model = self._model
+        if (model := self._model) is not None:
+            model.refuse_if_busy()
         if model is None or not model.n_classes:
             model = LocalModel.new(1, settings_of(self) | {"target": "(y)"})
         codes = dict(islice(self._labels.items(), model.n_classes))
@@ -65,11 +66,10 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
             if (model := self._model) is None:
                 return {}
             fast = model.dict_rows or model.new_dict_rows()
-            if fast and fast.predict(x) is not None:
-                # Passing `strict` is slow, and this runs for every row.
-                return dict(zip(self._labels, fast.probabilities))  # noqa: B905
-            [probabilities] = model.predict_proba([x], needs_every_column=False).tolist()
-            return dict(zip(self._labels, probabilities, strict=False))
+            if not (probabilities := fast and fast.predict(x, True)):
+                [probabilities] = model.predict_proba([x], needs_every_column=False).tolist()
+            # Passing `strict` is slow, and this runs for every row.
+            return dict(zip(self._labels, probabilities))  # noqa: B905
 
     def predict_one(self, x: dict[Any, Any], **options: Any) -> Any:
         with lock_of(self):
@@ -91,6 +91,10 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return pandas.DataFrame(index=index)
             probabilities = model.predict_proba(X, needs_every_column=False)
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
+
+    def __getstate__(self) -> dict[str, Any]:
+        with lock_of(self):
+            return plain_state(self.__dict__)
 
     def clone(self, *arguments: Any, **options: Any) -> Any:
         with lock_of(self):

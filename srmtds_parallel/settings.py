@@ -24,8 +24,6 @@ from .errors import InputError
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
 
-_DEFAULT_TREES = ", ".join(f"{d.name} {d.default_members}" for d in learners.REGISTRY.values())
-
 
 @dataclass(frozen=True)
 class Settings(Hyperparameters):
@@ -35,7 +33,7 @@ class Settings(Hyperparameters):
         learners.DEFAULT,
         LEARNER,
         values.key_of(learners.REGISTRY),
-        f"kind of tree; their default numbers are {_DEFAULT_TREES}",
+        "kind of tree",
     )
 
     test: tuple[str, ...] = setting((), EVALUATION, values.PATHS, "separate test rows")
@@ -167,6 +165,8 @@ class Settings(Hyperparameters):
 
 # In help and reports, the learner comes before its hyperparameters.
 DECLARATIONS = dict(sorted(declarations_of(Settings).items(), key=lambda d: d[0] != "learner"))
+_DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in learners.REGISTRY.values())
+DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -17,14 +17,17 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
 
-from ._adapters import constructor, get_state, set_state, settings_of
+from ._adapters import constructor, plain_state, set_state, settings_of
 from ._cpus import usable_cpus
 from ._locks import lock_of
 from ._names import key
+from ._signals import DeferredSignals
 from ._types import Array
 from .model.local import LocalModel
 
 __all__ = ["SRMTDSClassifier"]
+
+_FITTED = ("classes_", "n_features_in_", "feature_names_in_", "_labels", "_seed", "_model")
 
 
 class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,7 +42,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     __init__ = constructor(n_jobs=None, random_state=None)
-    __getstate__, __setstate__ = get_state, set_state
+    __setstate__ = set_state
     classes_: Array
     _model: LocalModel
     _labels: dict[Any, int]  # The model sees each label's code, so any kind of label will do.
@@ -48,6 +51,10 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        with lock_of(self):
+            return plain_state(super().__getstate__())
 
     def _rows(self, X: Any, reset: bool) -> Any:
         """Checked as scikit-learn does, but with a frame's own types kept."""
@@ -58,7 +65,10 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SRMTDSClassifier":
-        """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted."""
+        """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted.
+
+        A call that is refused or interrupted keeps the earlier fit.
+        """
         with lock_of(self):
             draft = self._draft()
             draft.__dict__.pop("_model", None)
@@ -66,7 +76,9 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             order = np.random.default_rng(draft._seed).permutation(y.size)
             weights = draft._weights(y, sample_weight)
             X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
-            self._learn_as(draft, X, y[order], None if weights is None else weights[order])
+            weights = None if weights is None else weights[order]
+            draft._model.learn(X, y[order], weights, adds_note=False)
+            self._adopt(draft)
         return self
 
     def partial_fit(
@@ -74,9 +86,16 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> "SRMTDSClassifier":
         """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
         with lock_of(self):
-            draft = self._draft()
+            before, draft = self._draft(), self._draft()
             X, y = draft._prepare(X, y, classes)
-            self._learn_as(draft, X, y, draft._weights(y, sample_weight))
+            weights, n_rows = draft._weights(y, sample_weight), draft._model.n_rows
+            try:
+                self._adopt(draft)
+                draft._model.learn(X, y, weights)
+            except BaseException:
+                if draft._model.n_rows == n_rows:
+                    self._adopt(before)
+                raise
         return self
 
     def _draft(self) -> "SRMTDSClassifier":
@@ -85,16 +104,13 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         draft.__dict__.update(self.__dict__)
         return draft
 
-    def _learn_as(self, draft: "SRMTDSClassifier", X: Any, y: Array, weights: Array | None) -> None:
-        """Take on the draft's attributes, unless the call fails before it has learned a row."""
-        before, n_rows = self.__dict__, draft._model.n_rows
-        try:
-            self.__dict__ = draft.__dict__
-            draft._model.learn(X, y, weights)
-        except BaseException:
-            if draft._model.n_rows == n_rows:
-                self.__dict__ = before
-            raise
+    def _adopt(self, draft: "SRMTDSClassifier") -> None:
+        with DeferredSignals():
+            for name in _FITTED:
+                if name in draft.__dict__:
+                    setattr(self, name, getattr(draft, name))
+                else:
+                    self.__dict__.pop(name, None)
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
         """The rows, and the labels' codes."""

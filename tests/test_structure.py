@@ -47,13 +47,15 @@ def test_workers_know_nothing_of_the_package():
 
 
 def test_no_code_outside_the_learners_names_one():
-    names = learners.REGISTRY.keys() - {"srmtds"}  # That is also the program and its logger.
+    # `srmtds` is also the program and its logger, so it may stand as a value, but in no test.
+    names = learners.REGISTRY.keys() - {"srmtds"}
     for module, tree in SOURCES.items():
         if module[1] != "learners" and module[-1] != "version1":
             texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
             assert not texts & names, module
-            compared = [node for node in ast.walk(tree) if isinstance(node, ast.Compare)]
-            assert not any("'srmtds'" in ast.unparse(node) for node in compared), module
+            tests = [n for n in ast.walk(tree) if isinstance(n, ast.Compare | ast.MatchValue)]
+            assert not any("'srmtds'" in ast.unparse(node) for node in tests), module
+            assert "with('srmtds" not in ast.unparse(tree), module
 
 
 def test_descriptions_load_neither_numba_nor_numpy():

@@ -90,6 +90,8 @@ class LocalBackend:
 def _cause(exit_code: int) -> str:
     if exit_code >= 0:
         return f"exited with code {exit_code}"
-    hint = " (by someone, or by the system for want of memory)" * (-exit_code == signal.SIGKILL)
+    hint = (
+        " (by someone, or by the system for want of memory)" if -exit_code == signal.SIGKILL else ""
+    )
     names = {number.value: number.name for number in signal.Signals}
     return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}{hint}"

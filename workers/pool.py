@@ -118,7 +118,7 @@ class Pool:
             raise
         waited = time.monotonic() - before
         self.seconds_waited += waited
-        # Only time spent listening counts, so a coordinator that was itself stopped blames nobody.
+        # Only time spent listening counts, or pausing the coordinator would look like a hang.
         for worker in self._silence:
             if any(worker not in pending.replies for pending in self._pending.values()):
                 self._silence[worker] += min(waited, timeout)
@@ -180,7 +180,8 @@ class Pool:
     def _replace(self, worker: int, cause: str) -> None:
         n_restarts = self._n_restarts[worker]
         if n_restarts >= self._policy.max_restarts:
-            history = f", after {n_restarts} restart{'s' * (n_restarts > 1)}" * (n_restarts > 0)
+            noun = "restarts" if n_restarts > 1 else "restart"
+            history = f", after {n_restarts} {noun}" if n_restarts else ""
             raise WorkerError(f"worker {worker} {cause}{history}; --max-restarts allows no more")
         self._n_restarts[worker] += 1
         self._silence.pop(worker, None)

@@ -78,6 +78,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def _path(self, sig: Any) -> Path:
         return cache_folder() / f"{self._prefix}-{digest_of(sig)}.code"
 
+    def has(self, sig: Any) -> bool:
+        with contextlib.suppress(OSError):
+            return self._path(sig).exists()
+        return False
+
     def has_files(self) -> bool:
         with contextlib.suppress(OSError):
             return any(cache_folder().glob(f"{self._prefix}-*.code"))

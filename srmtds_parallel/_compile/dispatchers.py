@@ -1,5 +1,6 @@
 """numba's dispatchers, adapted for kernels. Importing this fails if its internals have changed."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUTargetOptions
 from numba.core.registry import CPUDispatcher
 
+from .._signals import DeferredSignals
 from .cache import BOUNDS_CHECKS, KernelCache, digest_of
 
 _OPTIONS = {
@@ -45,6 +47,14 @@ class Kernel(_Dispatcher):
         dispatcher = cls(function, targetoptions=_OPTIONS | {"nogil": True})
         dispatcher._cache = KernelCache(function)
         return dispatcher
+
+    def compile(self, sig: Any) -> Any:
+        """Cached code that is half loaded, and then loaded again, crashes the process.
+
+        So signals wait for a load. A compilation is too long for that, and is safe to repeat.
+        """
+        with DeferredSignals() if self._cache.has(sig) else contextlib.nullcontext():
+            return super().compile(sig)
 
     def is_cached(self) -> bool:
         return bool(self._cache.has_files())

@@ -17,59 +17,59 @@ _NO_LABELS, _NO_WEIGHTS = np.empty(0, np.int32), np.empty(0, np.uint16)
 
 
 class MeanVote(Combiner):
-    """Every member has the same share."""
+    """Every member has the same proportion of the vote."""
 
     learning_rate = 0.0
 
     def __init__(self, n_members: int) -> None:
-        self._equal_shares = np.full(n_members, 1 / n_members)
+        self._equal_proportions = np.full(n_members, 1 / n_members)
 
     @property
-    def shares(self) -> Array:
-        return self._equal_shares
+    def proportions(self) -> Array:
+        return self._equal_proportions
 
     def combine(self, answers: Array) -> Array:
         vote = np.empty(answers.shape[1:])
-        mix(answers, self.shares, _NO_LABELS, _NO_WEIGHTS, 0.0, vote)
+        weighted_mean(answers, self.proportions, _NO_LABELS, _NO_WEIGHTS, 0.0, vote)
         return vote
 
 
 class VoteState(NamedTuple):
-    shares: Array  # float64 (members,)
+    proportions: Array  # float64 (members,)
 
 
 class WeightedVote(MeanVote):
-    """The members that have lately given the true class more probability have larger shares."""
+    """Members that have lately given the true class more probability get more of the vote."""
 
     learns = True
     state: VoteState
 
     def __init__(self, n_members: int, learning_rate: float) -> None:
         super().__init__(n_members)
-        self.learning_rate, self.state = learning_rate, VoteState(self._equal_shares.copy())
+        self.learning_rate, self.state = learning_rate, VoteState(self._equal_proportions.copy())
 
     @property
-    def shares(self) -> Array:
-        return self.state.shares
+    def proportions(self) -> Array:
+        return self.state.proportions
 
     def update(self, answers: Array, labels: Array, weights: Array) -> Array:
         vote = np.empty(answers.shape[1:])
-        mix(answers, self.shares, labels, weights, self.learning_rate, vote)
+        weighted_mean(answers, self.proportions, labels, weights, self.learning_rate, vote)
         return vote
 
     def validate(self) -> None:
-        is_whole = self.shares.shape == self._equal_shares.shape
-        require(is_whole and within(self.shares, 1e-12, 2), "the vote")
+        is_whole = self.proportions.shape == self._equal_proportions.shape
+        require(is_whole and within(self.proportions, 1e-12, 2), "the vote")
 
 
 @kernel
-def mix(
-    answers: Array, shares: Array, labels: Array, weights: Array, rate: float, vote: Array
+def weighted_mean(
+    answers: Array, proportions: Array, labels: Array, weights: Array, rate: float, vote: Array
 ) -> None:
     """Fill `vote`, (n, classes), from `answers`, (members, n, classes).
 
-    With a `rate`, each row that has a label then raises the shares of the members that gave that
-    label more probability than the vote did: a multiplicative step on the vote's log loss.
+    With a `rate`, each row that has a label then raises the proportions of the members that gave
+    that label more probability than the vote did: a multiplicative step on the vote's log loss.
     """
     n_members, n, n_classes = answers.shape
     for row in range(n):
@@ -77,7 +77,7 @@ def mix(
         for label in range(n_classes):
             mean = 0.0
             for member in range(n_members):
-                mean += shares[member] * answers[member, row, label]
+                mean += proportions[member] * answers[member, row, label]
             vote[row, label] = mean
             total += mean
         for label in range(n_classes):
@@ -88,4 +88,4 @@ def mix(
             gain = step * kept / (vote[row, labels[row]] + _SOFTENING)
             base, floor = kept * (1 - step) + gain * _SOFTENING, _SHARED / n_members
             for member in range(n_members):
-                shares[member] = shares[member] * (base + gain * right[member]) + floor
+                proportions[member] = proportions[member] * (base + gain * right[member]) + floor

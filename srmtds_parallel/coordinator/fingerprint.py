@@ -11,7 +11,7 @@ from .._compile import kernel
 from .._names import key
 from .._types import Array
 from ..streams.rows.block import Block, recode
-from ..streams.rows.hashing import mix, row_hashes
+from ..streams.rows.hashing import row_hashes, scramble
 
 
 def _hashes(names: list[str]) -> Array:
@@ -26,10 +26,10 @@ def advance(fingerprint: int, block: Block, position: int) -> int:
             row[:] = recode(row, _hashes(names))
     sums = row_hashes(0, position, len(block)) + _hashes(block.classes)[block.labels]
     if block.weights is not None:
-        sums += mix(block.weights.view(np.uint64))
-    keys = mix(_hashes([key(name) for name in block.names])) | np.uint64(1)
+        sums += scramble(block.weights.view(np.uint64))
+    keys = scramble(_hashes([key(name) for name in block.names])) | np.uint64(1)
     _add_columns(values, values.view(np.uint64), keys, block.absent, sums)
-    return (fingerprint + int(mix(sums).sum())) % 2**64
+    return (fingerprint + int(scramble(sums).sum())) % 2**64
 
 
 @kernel

@@ -30,7 +30,7 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
         "metrics": scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {}),
         "trees": trees,
         "workers": ensemble.describe_workers(),
-        "schema": schema.summary(),
+        "schema": schema.for_report(),
         "settings": settings.as_dict() | learner.settings_in_force(),
         "shared_seconds": ensemble.shared_seconds,
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._names import key
+from .._names import key, plural
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.block import NO_LABEL, Block
@@ -82,4 +82,4 @@ class RowCounts:
             (self.n_weightless, "with no weight, or a weight of 0"),
         ):
             if n:
-                notices.warn(f"{source}: skipped {n:,} {'rows' if n > 1 else 'row'} {why}")
+                notices.warn(f"{source}: skipped {plural(n, 'row')} {why}")

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._signals import SavedHandler
+
 
 class Stop:
     def __init__(self) -> None:
@@ -33,9 +35,11 @@ class Stop:
         is_main = threading.current_thread() is threading.main_thread()
         # A handler that was not set from Python shows as None, and could not be put back.
         numbers = [n for n in numbers if is_main and signal.getsignal(n) is not None]
-        previous = {number: signal.signal(number, handle) for number in numbers}
+        previous = [SavedHandler(number) for number in numbers]
         try:
+            for number in numbers:
+                signal.signal(number, handle)
             yield self
         finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+            for saved in previous:
+                saved.restore()

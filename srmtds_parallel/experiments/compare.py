@@ -20,10 +20,11 @@ def settings_for(name: str, given: Mapping[str, Any]) -> Settings:
         raise InputError(f"--learners {name}: {error}") from None
     trees = settings.trees if settings.description.is_random else 1  # All would be the same.
     workers = settings.workers and min(settings.workers, trees)
-    return dataclasses.replace(settings, trees=trees, workers=workers)
+    # A config file that is shared with `run` may ask for checkpoints.
+    return dataclasses.replace(settings, trees=trees, workers=workers, checkpoint_every=None)
 
 
-def summary(report: dict[str, Any]) -> dict[str, Any]:
+def _totals(report: dict[str, Any]) -> dict[str, Any]:
     """Times are CPU seconds of all trees together, shared work included."""
     trees, settings = report["trees"], report["settings"]
     return {
@@ -52,5 +53,5 @@ def compare(
     if not reports[0]["rows"]["test"]:
         raise InputError("there are no test rows to compare on; see --test and --test-fraction")
     keys = ("rows", "warnings", "interrupted", "wall_seconds", "schema", "settings")
-    summaries = [{"name": n} | summary(r) for n, r in zip(names, reports, strict=True)]
-    return {key: reports[0][key] for key in keys} | {"learners": summaries}
+    totals = [{"name": n} | _totals(r) for n, r in zip(names, reports, strict=True)]
+    return {key: reports[0][key] for key in keys} | {"learners": totals}

@@ -64,7 +64,7 @@ class _Bench:
             ]
         return self._known[key]
 
-    def cells(self, experiment: Report, case: Report) -> Iterator[Report]:
+    def results(self, experiment: Report, case: Report) -> Iterator[Report]:
         x, n_seeds = experiment.get("x"), min(self._seeds, experiment.get("seeds", self._seeds))
         values: list[Any] = case.get("values") or experiment.get("values") or [None]
         if self._quick:
@@ -90,17 +90,21 @@ class _Bench:
                     for measure, by_arm in case.get("paper", {}).items()
                     if arm in by_arm and value in values
                 }
-                yield {"case": case["name"], "arm": arm, "x": value, "paper": published} | figures
+                result = {"case": case["name"], "arm": arm, "x": value, "paper": published}
+                yield result | {"baseline": settings_for(arm, {}).description.is_baseline} | figures
 
 
-def _as_ratios(cells: list[Report], base: int) -> list[Report]:
+def _as_ratios(results: list[Report], base: int) -> list[Report]:
     """Tables 1 to 3 give each figure over that at one height."""
-    bases = {(cell["case"], cell["arm"]): cell for cell in cells if cell["x"] == base}
+    bases = {(result["case"], result["arm"]): result for result in results if result["x"] == base}
     measures = ("error", "seconds", "kilobytes")
     return [
-        cell
-        | {f"{m}_ratio": cell[m] / (bases[cell["case"], cell["arm"]][m] or 1) for m in measures}
-        for cell in cells
+        result
+        | {
+            f"{m}_ratio": result[m] / (bases[result["case"], result["arm"]][m] or 1)
+            for m in measures
+        }
+        for result in results
     ]
 
 
@@ -113,29 +117,29 @@ def reproduce(
     if folder is not None and not Path(folder).is_dir():
         raise InputError(f"--data {folder} is not a folder")
     chosen, place = {name: known[name] for name in names or known}, Path(folder or ".")
-    bench, results, missing = _Bench(place, seeds, quick), [], dict[str, str]()
+    bench, outcomes, missing = _Bench(place, seeds, quick), [], dict[str, str]()
     n_cases, n_done = sum(len(experiment["cases"]) for experiment in chosen.values()), 0
     for name, experiment in chosen.items():
-        cells: list[Report] = []
+        results: list[Report] = []
         for case in experiment["cases"]:
             control.on_progress(Progress("reproducing", 0, n_done / n_cases))
             absent = [file for file in _recipe(case, x=0).files() if not find_file(place, file)]
             missing |= dict.fromkeys(absent, case.get("source", ""))
-            cells += [] if absent else bench.cells(experiment, case)
+            results += [] if absent else bench.results(experiment, case)
             n_done += 1
-        for cell in cells:
-            cell["seconds"] = cell["train_seconds"] + cell["test_seconds"]
+        for result in results:
+            result["seconds"] = result["train_seconds"] + result["test_seconds"]
         if "relative_to" in experiment:
-            cells = _as_ratios(cells, experiment["relative_to"])
+            results = _as_ratios(results, experiment["relative_to"])
         shown = {key: experiment.get(key) for key in ("title", "x", "measures", "arms")}
-        results.append({"name": name, **shown, "cells": cells})
+        outcomes.append({"name": name, **shown, "cells": results})
     warnings = [
         f"{file} is not in {place}/ (--data); get it from {url}" for file, url in missing.items()
     ]
     for warning in warnings:
         control.notices.warn(warning)
     return {
-        "experiments": results,
+        "experiments": outcomes,
         "seeds": seeds,
         "quick": quick,
         "missing": list(missing),

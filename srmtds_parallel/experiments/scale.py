@@ -73,7 +73,7 @@ def scale(
             raise RunError(
                 f"{case[0]} workers gave other errors than the first run. Has the input changed?"
             )
-    runs = [_summary(case, whole, alone) for case in cases]
+    runs = [_medians(case, whole, alone) for case in cases]
     for each in runs if settings.scheduler else []:  # The CPUs here are only the coordinator's.
         each["oversubscribed"] = False
     parts = _parts(whole[cases[-1]] if counts else whole[0, 1])
@@ -96,7 +96,7 @@ def _errors(report: Report) -> list[Any]:
     return [report["vote"]["errors"], *(tree["errors"] for tree in report["trees"])]
 
 
-def _summary(
+def _medians(
     case: tuple[int, int], whole: dict[Any, list[Report]], alone: dict[Any, list[float]]
 ) -> Report:
     (workers, cpus), reports = case, sorted(whole[case], key=lambda r: r["process_seconds"])

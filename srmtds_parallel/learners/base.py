@@ -19,7 +19,7 @@ Member = TypeVar("Member", bound=tuple[Any, ...])
 
 
 class Learner(ABC, Generic[Member]):
-    """Makes, teaches and asks the members of an ensemble, in one layout and on one thread.
+    """Creates, trains and predicts with an ensemble's members, in one layout and on one thread.
 
     A *member* is what a worker owns and the combiner combines: a named tuple of arrays, or of such
     tuples. It holds all that was learned, and is saved field by field. A field that a file lacks
@@ -119,7 +119,7 @@ class Learner(ABC, Generic[Member]):
         return {"height": None, "max_split_rows": given.max_split_rows or given.n_min}
 
     def confidence(self, n_attributes: int) -> float | None:
-        """Equation 9 of the paper, for a learner with a random framework."""
+        """For trees that draw attributes at random: the chance that any draws a given one."""
         return None
 
 

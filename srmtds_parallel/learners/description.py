@@ -16,6 +16,7 @@ class Description(ABC):
     uses: tuple[str, ...] = ()  # Its hyperparameters, besides those that all learners use.
     is_random = True  # Otherwise neither the seed nor a member's number changes anything.
     restarts_on_drift = False
+    is_baseline = False  # Whether the paper has it only to compare its own learner with.
 
     @abstractmethod
     def learner(self) -> "type[Learner[Any]]":

@@ -12,7 +12,7 @@ USED_BY_ALL = ("trees", "seed", "max_memory", "class_weight")
 class Hyperparameters:
     """None stands for a default that depends on the data or on another setting."""
 
-    trees: int = setting(None, LEARNER, values.whole(1, 10_000), "number of trees (see --learner)")
+    trees: int = setting(None, LEARNER, values.whole(1, 10_000), "number of trees")
     seed: int = setting(0, LEARNER, values.whole(0), "seed of every random choice")
     leaf: str = setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves answer")
     height: int | None = setting(

@@ -1,7 +1,7 @@
 """One row through all members and the vote, in one compiled call.
 
 Handing a kernel the arrays of ten trees costs thirty times the work on one row. So their addresses
-are written once into a *pointer table*, and each call passes only that. The table has a line for
+are written once into a *pointer table*, and each call passes only that. The table has an entry for
 the `RowContext`, one for the learner's scratch arrays, and one for each tree.
 """
 
@@ -14,18 +14,18 @@ from numba.extending import intrinsic
 
 from .._compile import inline, kernel
 from .._types import Array
-from ..combiners.vote import MeanVote, mix
+from ..combiners.vote import MeanVote, weighted_mean
 from ..trees.binning.encoding import encode
 from ..trees.binning.summary import StreamSummary, observe
 from ..trees.core.layout import BIN, ONE_ROW, Layout, Rows
 from ..trees.core.routing import Routes
 from ..trees.core.storage import NONE, Tree
 
-CONTEXT, SCRATCH, FIRST_TREE = 0, 1, 2  # Lines of the table.
+CONTEXT, SCRATCH, FIRST_TREE = 0, 1, 2  # Entries of the table.
 DONE, NEEDS_ROOM, NEEDS_REVIEW = -1, -2, -3  # What a kernel returns for a row to learn.
 PREDICT = -1  # In place of a label. The kernel then returns the most likely class.
 
-_LINE_BYTES = 4096
+_ENTRY_BYTES = 4096
 
 
 class RowContext(NamedTuple):
@@ -35,7 +35,7 @@ class RowContext(NamedTuple):
     by_attribute: Array  # Scratch for `encode`.
     stalled: Array  # int64 (1,): the tree that needs room before the row can go on, or NONE
     answers: Array  # float32 (trees, 1, classes)
-    shares: Array
+    proportions: Array
     vote_rate: float
     vote: Array  # float64 (1, classes)
 
@@ -48,8 +48,8 @@ def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowCo
         rows=Rows.unbinned(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16)),
         by_attribute=np.zeros((d, 1), BIN),
         stalled=np.full(1, NONE),
-        answers=np.zeros((vote.shares.size, *shape), np.float32),
-        shares=vote.shares,
+        answers=np.zeros((vote.proportions.size, *shape), np.float32),
+        proportions=vote.proportions,
         vote_rate=vote.learning_rate,
         vote=np.zeros(shape),
     )
@@ -71,57 +71,57 @@ class SingleRow:
     ) -> None:
         self.kernel, self.context = kernel, context
         self._scratch, self._trees, self._make_room = scratch, trees, make_room  # Kept alive.
-        self.table = np.zeros((FIRST_TREE + len(trees), _LINE_BYTES // 8), np.uint64)
-        for line, item in zip(self.table, [context, scratch, *trees], strict=True):
-            _write_line(line, item)
+        self.table = np.zeros((FIRST_TREE + len(trees), _ENTRY_BYTES // 8), np.uint64)
+        for entry, item in zip(self.table, [context, scratch, *trees], strict=True):
+            _write_entry(entry, item)
 
-    def finish(self, label: int) -> None:
+    def finish(self) -> None:
         """Make room until all trees have learned the row. Without a stalled tree, do nothing."""
         while (number := int(self.context.stalled[0])) != NONE:
             self._trees[number] = self._make_room(self._trees[number])
-            _write_line(self.table[FIRST_TREE + number], self._trees[number])
-            self.kernel(self.table, label)
+            _write_entry(self.table[FIRST_TREE + number], self._trees[number])
+            self.kernel(self.table, int(self.context.rows.labels[0]))
 
 
-def _address(context: Any, builder: Any, line_type: Any, line: Any, kind: Any) -> Any:
-    data = context.make_array(line_type)(context, builder, line).data
+def _address(context: Any, builder: Any, entry_type: Any, entry: Any, kind: Any) -> Any:
+    data = context.make_array(entry_type)(context, builder, entry).data
     return builder.bitcast(data, context.get_value_type(kind).as_pointer())
 
 
-def _store(_: Any, line: Any, item: Any) -> Any:
+def _store(_: Any, entry: Any, item: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        assert context.get_abi_sizeof(context.get_value_type(item)) <= _LINE_BYTES
-        builder.store(arguments[1], _address(context, builder, line, arguments[0], item))
+        assert context.get_abi_sizeof(context.get_value_type(item)) <= _ENTRY_BYTES
+        builder.store(arguments[1], _address(context, builder, entry, arguments[0], item))
         return context.get_dummy_value()
 
-    return numba.types.none(line, item), emit
+    return numba.types.none(entry, item), emit
 
 
-_store_in_line = intrinsic(_store)
+_store_in_entry = intrinsic(_store)
 
 
 @kernel
-def _write_line(line: Array, item: tuple[Any, ...]) -> None:
-    _store_in_line(line, item)
+def _write_entry(entry: Array, item: tuple[Any, ...]) -> None:
+    _store_in_entry(entry, item)
 
 
-def line_reader(example: tuple[Any, ...]) -> Any:
-    """A function with which kernels read from a line something of the same type as `example`."""
+def entry_reader(example: tuple[Any, ...]) -> Any:
+    """A function with which kernels read from an entry something of the same type as `example`."""
     kind = numba.typeof(example)
 
-    def read(_: Any, line: Any) -> Any:
+    def read(_: Any, entry: Any) -> Any:
         def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            value = builder.load(_address(context, builder, line, arguments[0], kind))
+            value = builder.load(_address(context, builder, entry, arguments[0], kind))
             if context.enable_nrt:  # The caller will release a reference.
                 context.nrt.incref(builder, kind, value)
             return value
 
-        return kind(line), emit
+        return kind(entry), emit
 
     return intrinsic(read)
 
 
-read_context = line_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote(1)))
+read_context = entry_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote(1)))
 
 
 @inline
@@ -154,7 +154,9 @@ def end_row(context: RowContext, label: int) -> int:
     """Take the vote, if it is asked for or learns."""
     context.stalled[0], rows, vote, best = NONE, context.rows, context.vote, 0
     if label == PREDICT or context.vote_rate > 0:
-        mix(context.answers, context.shares, rows.labels, rows.weights, context.vote_rate, vote)
+        weighted_mean(
+            context.answers, context.proportions, rows.labels, rows.weights, context.vote_rate, vote
+        )
     for other in range(vote.shape[1]):
         best = other if vote[0, other] > vote[0, best] else best
     return best if label == PREDICT else DONE

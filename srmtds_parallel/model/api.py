@@ -69,12 +69,11 @@ class Model:
             return self._model.importance()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file, atomically. Other threads wait only while the model is copied."""
-        file.check_writable(os.fspath(path))
-        with file.replacing(os.fspath(path)) as out:
-            with lock_of(self):
-                body = self._model.body()
-            file.write(out, body)
+        """Write a model file, atomically."""
+        with lock_of(self):  # Also while writing, or an older state could replace a newer one.
+            file.check_writable(os.fspath(path))
+            with file.replacing(os.fspath(path)) as out:
+                file.write(out, self._model.body())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int = 1) -> "Model":

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._names import category, key
 from .._signals import DeferredSignals
-from ..learners.single_row import DONE, NEEDS_REVIEW, PREDICT, SingleRow
+from ..learners.single_row import NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SingleRow
 from ..streams.frames import column_name
 from ..streams.rows.schema import Schema
 
@@ -26,29 +26,47 @@ class DictRows:
         pack_into = struct.Struct(f"{len(attributes)}d").pack_into
         self._write = functools.partial(pack_into, single.context.rows.values.data, 0)
         self._take: Any = None  # Fetches a full row's values, in the attributes' order.
-        self.probabilities = single.context.vote[0].data  # Of the row that was last predicted.
+        self._vote = single.context.vote[0].data
+        self.is_in_use = False  # Then a signal handler that calls the model must go the usual way.
 
     def learn(self, row: Mapping[Any, Any], label: int) -> bool:
         """False if the row must go the usual way. `label` is the code of a class."""
-        if label >= self._n_classes or not self._load(row):
+        if label >= self._n_classes or self.is_in_use:
             return False
         try:
-            outcome = self._kernel(self._table, label)
-            if outcome == DONE:
-                return True
-            self._finish(label)
+            self.is_in_use = True
+            if not self._load(row):
+                return False
+            if (outcome := self._kernel(self._table, label)) == NEEDS_ROOM:
+                self.finish()
+            return outcome != NEEDS_REVIEW
         except BaseException:  # A signal may come just as the kernel asks for room.
-            self._finish(label)
+            self.finish()
             raise
-        return outcome != NEEDS_REVIEW
+        finally:
+            self.is_in_use = False
 
-    def _finish(self, label: int) -> None:
+    def retire(self) -> None:
+        """Send every later row the usual way, even from a caller that still holds this object."""
+        self.is_in_use = True
+
+    def finish(self) -> None:
+        """See that all trees have learned the last row."""
         with DeferredSignals():
-            self._single.finish(label)
+            self._single.finish()
 
-    def predict(self, row: Mapping[Any, Any]) -> int | None:
-        """The code of the most likely class, or None if the row must go the usual way."""
-        return self._kernel(self._table, PREDICT) if self._load(row) else None
+    def predict(self, row: Mapping[Any, Any], as_probabilities: bool = False) -> Any:
+        """The most likely class's code, or a list of probabilities; or None, for the usual way."""
+        if self.is_in_use:
+            return None
+        try:
+            self.is_in_use = True
+            if not self._load(row):
+                return None
+            code = self._kernel(self._table, PREDICT)
+            return self._vote.tolist() if as_probabilities else code
+        finally:
+            self.is_in_use = False
 
     def _load(self, row: Mapping[Any, Any]) -> bool:
         try:

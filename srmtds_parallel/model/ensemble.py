@@ -87,7 +87,7 @@ class Ensemble:
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
-        self._is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
+        self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
         self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
@@ -229,19 +229,19 @@ class Ensemble:
         for span in self._spans(batch, answered, copies=1 if ask is None else 2):
             if span.start:
                 pause()
-            self._is_whole = False
+            self.is_whole = False
             own = None if given is None else given[span]
             self._scaler.scale(own, batch.labels[span], self.n_rows, weights[span])
             submissions = self._training_tasks(training, span)
             self.shared_seconds += time.thread_time() - started
             for submission in submissions:
                 self._pool.submit(*submission)
-            self._is_whole, started = True, time.thread_time()
+            self.is_whole, started = True, time.thread_time()
         if not self._is_pipelined:
             self.wait()
 
     def _require_whole(self) -> None:
-        if not self._is_whole:
+        if not self.is_whole:
             raise RunError(
                 "an earlier call failed halfway through some rows, so this model cannot be used. "
                 "Load the last saved one"
@@ -272,7 +272,7 @@ class Ensemble:
         return (slice(start, start + size) for start in range(0, n, size))
 
     def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:
-        """The tasks that teach a span: its rows, and between them the changes of layout."""
+        """The tasks for a span: its rows, and between them the changes of layout."""
         batch, ask, asked_labels, deliver = training
         submissions, start = [], span.start
         for row, change in self._binner.advance(batch.values, batch.labels, span):

@@ -35,7 +35,7 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
     description = {
         "settings": model.settings.as_dict(LEARNER) | learner.settings_in_force(),
         "rows": {"train": model.n_rows},
-        "schema": model.schema.summary(),
+        "schema": model.schema.for_report(),
         "importance": importance(model),
         "trees": [{"tree": n} | learner.describe(each) for n, each in enumerate(model.members)],
     }

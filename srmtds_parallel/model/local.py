@@ -16,7 +16,7 @@ from .._layer import InlineBackend
 from .._signals import DeferredSignals
 from .._types import Array
 from .._values import whole
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
 from ..settings import DECLARATIONS, Settings
 from ..streams.columns.plan import Plan
@@ -59,6 +59,7 @@ class LocalModel:
         self._ensemble = ensemble.Ensemble(settings, schema, self._backend, _NOTICES, start)
         plan = plan_for_frames(schema, settings)
         self._plan = dataclasses.replace(plan, kinds=plan.kinds | dict(kinds))
+        self._is_busy = False
         self._kernels_loaded: set[bool] = set()
         self.dict_rows: DictRows | None = None  # If it is there, it is up to date.
 
@@ -81,6 +82,7 @@ class LocalModel:
         return cls(Settings.of(start.settings.as_dict(LEARNER) | columns), threads, start, kinds)
 
     def __deepcopy__(self, memo: Any) -> Self:
+        """River's `clone` copies an adapter's attributes one by one."""
         return self.unpickled(self.pickled())
 
     @property
@@ -108,13 +110,21 @@ class LocalModel:
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
+            if self.dict_rows:  # A signal handler may be saving in the middle of a row.
+                self.dict_rows.finish()
             return self._ensemble.snapshot()[0]
 
     def body(self) -> file.Body:
-        return state.encode(self.snapshot())
+        with DeferredSignals():
+            return state.encode(self.snapshot())
 
     def importance(self) -> dict[str, float]:
         return inspection.importance(self.snapshot())
+
+    def refuse_if_busy(self) -> None:
+        """Locks keep other threads out, but a signal handler runs in the middle of a call."""
+        if self._is_busy or (self.dict_rows and self.dict_rows.is_in_use):
+            raise RunError("a model cannot learn from within another of its calls")
 
     def predict_proba(self, X: Any, needs_every_column: bool = True) -> Array:
         block = self._reader(needs_every_column).to_predict(X)
@@ -123,10 +133,30 @@ class LocalModel:
         batch = Batch(self._ensemble.schema.encode(block, _NOTICES), block.labels)
         self._load_kernels(learns=False)
         with DeferredSignals() as signals:
-            return self._ensemble.probabilities(batch, pause=signals.deliver)
+            was_busy, self._is_busy = self._is_busy, True
+            try:
+                return self._ensemble.probabilities(batch, pause=signals.deliver)
+            finally:
+                self._is_busy = was_busy
 
     def learn(
-        self, X: Any, y: Any, sample_weight: Any = None, needs_every_column: bool = True
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        needs_every_column: bool = True,
+        adds_note: bool = True,
+    ) -> None:
+        """With `adds_note`, an exception says how many of the rows were learned before it."""
+        self.refuse_if_busy()
+        try:
+            self._is_busy = True
+            self._learn_table(X, y, sample_weight, needs_every_column, adds_note)
+        finally:
+            self._is_busy = False
+
+    def _learn_table(
+        self, X: Any, y: Any, sample_weight: Any, needs_every_column: bool, adds_note: bool
     ) -> None:
         labels = [y] if y is not None and is_one_row(X) else y
         block, plan = self._reader(needs_every_column).to_learn(X, labels)
@@ -142,17 +172,19 @@ class LocalModel:
             _NOTICES.warn(f"skipped {n_unlabelled} rows without a label")
         n_before = self.n_rows
         try:
-            self._learn(block.where(is_usable), plan)
+            self._learn_block(block.where(is_usable), plan)
         except BaseException as error:
-            if n_learned := self.n_rows - n_before:
+            if adds_note and (n_learned := self.n_rows - n_before):
                 n_first = np.flatnonzero(is_usable)[n_learned - 1] + 1
                 error.add_note(f"The model has learned the first {n_first:,} rows of this call.")
             raise
 
-    def _learn(self, block: Block, plan: Plan) -> None:
+    def _learn_block(self, block: Block, plan: Plan) -> None:
         if len(block):
             self._load_kernels(learns=True)
         with DeferredSignals() as signals:
+            if self.dict_rows:
+                self.dict_rows.retire()
             schema, self.dict_rows = self._ensemble.schema, None
             if not len(block):
                 self._plan, schema.header = plan, plan.header
@@ -190,9 +222,14 @@ class LocalModel:
         settings, schema, trained = self._settings, self._ensemble.schema, self._ensemble
         if settings.class_weight or settings.missing or self._backend.n_workers > 1:
             return None
+        if self._is_busy or not trained.is_whole:
+            return None
         if not 0 < trained.layout.n_attributes == len(schema.attributes):
             return None
-        job = self._backend.job
-        if single := job.learner.single_row(job.members, trained.summary, trained.combiner):
-            self.dict_rows = DictRows(single, schema)
+        try:
+            self._is_busy, job = True, self._backend.job
+            single = job.learner.single_row(job.members, trained.summary, trained.combiner)
+            self.dict_rows = single and DictRows(single, schema)
+        finally:
+            self._is_busy = False
         return self.dict_rows

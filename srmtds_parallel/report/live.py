@@ -69,10 +69,8 @@ class _Bar:
             return
         if self._display is None:
             self._open(progress)
-        figures = (
-            f"{progress.n_rows:,} rows  {(progress.n_rows - self._first) / elapsed:,.0f} rows/s"
-        )
-        figures *= progress.n_rows > 0
+        rate = (progress.n_rows - self._first) / elapsed
+        figures = f"{progress.n_rows:,} rows  {rate:,.0f} rows/s" if progress.n_rows else ""
         if progress.accuracy is not None:
             figures += f"  {progress.accuracy:.1%} right lately"
         total = None if progress.share is None else 1

@@ -26,9 +26,8 @@ def command_line(command: str, words: Sequence[str], settings: dict[str, Any]) -
     for name, value in settings.items():
         setting = DECLARATIONS[name]
         if isinstance(value, bool):
-            flags += [setting.flag if value else "--no-" + setting.flag[2:]] * (
-                value != setting.default
-            )
+            if value != setting.default:
+                flags.append(setting.flag if value else "--no-" + setting.flag[2:])
         elif value is not None and name != "report":
             flags += [
                 f"{setting.flag}={item}" for item in (value if isinstance(value, list) else [value])

@@ -20,61 +20,65 @@ _MEASURES = {
 }
 
 
-def _distinct(cells: list[Report], *keys: str) -> list[tuple[Any, ...]]:
-    return list(dict.fromkeys(tuple(cell[key] for key in keys) for cell in cells))
+def _distinct(results: list[Report], *keys: str) -> list[tuple[Any, ...]]:
+    return list(dict.fromkeys(tuple(result[key] for key in keys) for result in results))
 
 
-def _entry(cell: Report, measure: str) -> str:
-    form, published = _MEASURES[measure][1], cell["paper"].get(measure)
-    return f"{cell[measure]:{form}}" + ("" if published is None else f" ({published:,g})")
+def _entry(result: Report, measure: str) -> str:
+    form, published = _MEASURES[measure][1], result["paper"].get(measure)
+    return f"{result[measure]:{form}}" + ("" if published is None else f" ({published:,g})")
 
 
 def _tables(experiment: Report) -> Iterator[tuple[str, list[str], list[list[object]]]]:
     """For each measure, a row for each case and value; with one arm, a column for each value."""
-    cells, x = experiment["cells"], experiment["x"]
+    results, x = experiment["cells"], experiment["x"]
     down, across = (("case",), "x") if len(experiment["arms"]) == 1 else (("case", "x"), "arm")
-    columns = [column for (column,) in _distinct(cells, across)]
-    at = {(*(cell[key] for key in down), cell[across]): cell for cell in cells}
-    for measure in experiment["measures"] if cells else []:
+    columns = [column for (column,) in _distinct(results, across)]
+    at = {(*(result[key] for key in down), result[across]): result for result in results}
+    for measure in experiment["measures"] if results else []:
         rows: list[list[object]] = [
             [
                 " ".join(
                     f"{part:,}" if n else part for n, part in enumerate(row) if part is not None
                 ),
-                *(_entry(at[*row, c], measure) if (*row, c) in at else "" for c in columns),
+                *(
+                    _entry(at[*row, each], measure) if (*row, each) in at else ""
+                    for each in columns
+                ),
             ]
-            for row in _distinct(cells, *down)
+            for row in _distinct(results, *down)
         ]
         yield _MEASURES[measure][0], [x or "", *map(str, columns)], rows
 
 
 def _score(experiment: Report, measure: str) -> tuple[int, int]:
-    """How many of SRMTDS's cells are at or under the paper's, of how many."""
-    cells = [
-        c for c in experiment["cells"] if c["arm"].startswith("srmtds") and measure in c["paper"]
+    """How many of SRMTDS's results are at or under the paper's, of how many."""
+    results = [
+        each for each in experiment["cells"] if not each["baseline"] and measure in each["paper"]
     ]
-    return sum(round(cell[measure], 2) <= cell["paper"][measure] for cell in cells), len(cells)
+    return sum(round(result[measure], 2) <= result["paper"][measure] for result in results), len(
+        results
+    )
 
 
 def _verdict(experiment: Report) -> str:
     scores = {
         word: _score(experiment, m) for word, m in (("error", "error"), ("memory", "kilobytes"))
     }
-    counts = [f"{word} in {good} of {n} cells" for word, (good, n) in scores.items() if n]
+    counts = [f"{word} in {good} of {n} results" for word, (good, n) in scores.items() if n]
     return f"SRMTDS is at or under the paper's {', and '.join(counts)}." if counts else ""
 
 
 def _lead(report: Report) -> str:
-    quick = " --quick trains and tests on fewer rows than the paper." * report["quick"]
+    quick = " --quick trains and tests on fewer rows than the paper." if report["quick"] else ""
     return f"Ours is the median of {report['seeds']} seed(s); the paper's is in brackets.{quick}"
 
 
 def render(report: Report) -> str:
     parts = [_lead(report)]
     for experiment in report["experiments"]:
-        parts.append(
-            f"== {experiment['title']}" + "\nIts data is missing." * (not experiment["cells"])
-        )
+        remark = "" if experiment["cells"] else "\nIts data is missing."
+        parts.append(f"== {experiment['title']}{remark}")
         parts += [
             f"{title}\n{table(top, rows, left=1)}" for title, top, rows in _tables(experiment)
         ]
@@ -83,34 +87,39 @@ def render(report: Report) -> str:
 
 
 def _picture(experiment: Report) -> str:
-    cells, measures = experiment["cells"], experiment["measures"]
-    series = _distinct(cells, "case", "arm") if experiment["x"] else _distinct(cells, "arm")
+    results, measures = experiment["cells"], experiment["measures"]
+    series = _distinct(results, "case", "arm") if experiment["x"] else _distinct(results, "arm")
     with plot(len(measures), 3.2) as drawn:
         for axes, measure in zip(drawn.axes, measures, strict=False):
             for at, names in enumerate(series):
                 own = [
-                    cell for cell in cells if names in ((cell["arm"],), (cell["case"], cell["arm"]))
+                    result
+                    for result in results
+                    if names in ((result["arm"],), (result["case"], result["arm"]))
                 ]
-                xs = [cell["x"] if experiment["x"] else cell["case"] for cell in own]
+                xs = [result["x"] if experiment["x"] else result["case"] for result in own]
                 style = {
                     "color": f"C{at}",
                     "markersize": 4,
                     "linestyle": "-" if experiment["x"] else "",
                 }
                 axes.plot(
-                    xs, [cell[measure] for cell in own], marker="o", label=", ".join(names), **style
+                    xs,
+                    [result[measure] for result in own],
+                    marker="o",
+                    label=", ".join(names),
+                    **style,
                 )
                 if measure in ("error", "error_ratio"):
-                    published = [cell["paper"].get(measure, float("nan")) for cell in own]
+                    published = [result["paper"].get(measure, float("nan")) for result in own]
                     axes.plot(
                         xs,
                         published,
                         marker="x",
-                        **style | {"linestyle": ":" * bool(experiment["x"])},
+                        **style | {"linestyle": ":" if experiment["x"] else ""},
                     )
-            note = (
-                "; x: the paper" * any(measure in c["paper"] for c in cells) * ("error" in measure)
-            )
+            is_published = "error" in measure and any(measure in each["paper"] for each in results)
+            note = "; x: the paper" if is_published else ""
             axes.set(
                 title=_MEASURES[measure][0] + note, xlabel=experiment["x"] or "", ylim=(0, None)
             )
@@ -131,6 +140,7 @@ def write(report: Report, path: str, command: str) -> None:
             for title, top, rows in _tables(experiment)
         ]
         good, n = _score(experiment, "error")
-        cards += [(name, f"{good} of {n}", "cells at or under the paper's error")] * (n > 0)
+        if n:
+            cards.append((name, f"{good} of {n}", "results at or under the paper's error"))
     sections.append(Section("To repeat this", text=command))
     write_page(path, "The paper, run again", _lead(report), cards, sections, report["warnings"])

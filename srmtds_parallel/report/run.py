@@ -3,8 +3,9 @@
 from typing import Any
 
 from .. import learners
+from .._names import plural
 from .._values import format_size
-from .text import count, percent, plural, printable, seconds, table
+from .text import count, percent, printable, seconds, table
 
 Report = dict[str, Any]
 _MOST_TREES = 20
@@ -24,7 +25,7 @@ def describe_data(report: Report) -> str:
     ]
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
-        rest = f", and in {plural(len(missing) - 6, 'more column')}" * (len(missing) > 6)
+        rest = f", and in {plural(len(missing) - 6, 'more column')}" if len(missing) > 6 else ""
         cells = ", ".join(f"{missing[name]:,} in {printable(name)}" for name in most)
         lines.append(f"Missing cells: {cells}{rest}.")
     return "\n".join(lines)

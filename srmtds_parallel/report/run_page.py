@@ -36,7 +36,9 @@ def _curve(report: Report) -> Section:
     with plot() as drawn:
         axes = drawn.axes[0]
         rows, accuracies = [p["rows"] for p in points], [100 * p["accuracy"] for p in points]
-        axes.plot(rows, accuracies, color=BLUE, marker="." * (len(points) < 30), label="accuracy")
+        axes.plot(
+            rows, accuracies, color=BLUE, marker="." if len(points) < 30 else "", label="accuracy"
+        )
         if drifts := [point for point in points if point["drifts"]]:
             most = max(point["drifts"] for point in drifts)
             heights = [0.03 + 0.17 * point["drifts"] / most for point in drifts]
@@ -96,7 +98,9 @@ def _importance(model: dict[str, Any]) -> Section:
         named_bars(
             drawn.axes[0], [name for name, _ in shares], [100 * x for _, x in shares], "", "%.1f%%"
         )
-        note = f"The {len(shares)} most important." * (len(shares) < len(model["importance"]))
+        note = (
+            f"The {len(shares)} most important." if len(shares) < len(model["importance"]) else ""
+        )
         return Section("Attribute importance", note, drawn.url())
 
 
@@ -115,8 +119,7 @@ def write(report: Report, model: dict[str, Any], data: Sequence[str], settings: 
         Section("To repeat this run", text=command_line("run", data, settings.as_given())),
     ]
     title = f"{report['settings']['learner']} on {', '.join(data)}"
-    lead = (
-        describe_data(report)
-        + "\nInterrupted: these are the rows read so far." * report["interrupted"]
-    )
+    lead = describe_data(report)
+    if report["interrupted"]:
+        lead += "\nInterrupted: these are the rows read so far."
     write_page(str(settings.report), title, lead, headlines(report), sections, report["warnings"])

@@ -4,6 +4,7 @@ import csv
 import io
 from typing import Any
 
+from .._names import plural
 from .page import Section, write_page
 from .plots import GREY, Plot, plot
 from .text import count, percent, seconds, table
@@ -18,7 +19,8 @@ _KEY = (
 
 
 def _name(run: Report) -> str:
-    return f"{run['workers']}{'*' * run['oversubscribed']}" if run["workers"] else "baseline"
+    mark = "*" if run["oversubscribed"] else ""
+    return f"{run['workers']}{mark}" if run["workers"] else "baseline"
 
 
 def _times(report: Report) -> Table:
@@ -91,7 +93,7 @@ def as_csv(report: Report) -> str:
 def _draw(report: Report, drawn: Plot) -> Plot:
     (speeds, phases), runs = drawn.axes, report["runs"]
     for at, cpus in enumerate(sorted({run["cpus"] for run in runs[1:]})):
-        own, on = [run for run in runs[1:] if run["cpus"] == cpus], f"{cpus} CPU{'s' * (cpus > 1)}"
+        own, on = [run for run in runs[1:] if run["cpus"] == cpus], plural(cpus, "CPU")
         workers = [run["workers"] for run in own]
         speeds.plot(
             workers, [r["speedup"] for r in own], "o-", color=f"C{at}", label=f"end to end, {on}"

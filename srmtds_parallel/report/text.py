@@ -18,10 +18,6 @@ def count(n: float | None) -> str:
     return "-" if n is None else f"{n:,.0f}"
 
 
-def plural(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
-
-
 def printable(text: str) -> str:
     """Users' text without line breaks or escape sequences."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

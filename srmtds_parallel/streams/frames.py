@@ -150,6 +150,11 @@ class FrameReader:
         if has_target:
             wanted = settings.target or "-1" if labels is None else target
             [target, *_] = find_columns((wanted,), names, "target")
+            if labels is not None and not settings.target:
+                self.notices.warn(
+                    f"column {quoted(target)} has the same name as y, and is left out. "
+                    "To learn from it, rename y"
+                )
         while not has_target and key(target) in map(key, names):
             target += "_"
         kinds = dict(plan.kinds)
@@ -225,9 +230,10 @@ class FrameReader:
         check_width(_SOURCE, width)
         if not plan.columns:
             return [numbered(place) for place in range(width)]
-        others = [name for name in plan.columns if name != plan.target]
-        used = [name for name in others if plan.kind_of(name) != IGNORED]
-        for names in [plan.columns] if has_target else [others, used]:
-            if len(names) == width:
-                return names
+        for columns in (plan.columns, self.schema.columns):  # The second has the late ones too.
+            others = [name for name in columns if name != plan.target]
+            used = [name for name in others if plan.kind_of(name) != IGNORED]
+            for names in [columns] if has_target else [others, used]:
+                if len(names) == width:
+                    return names
         raise InputError(f"X has {width} columns, but the model has {len(others)} and a target")

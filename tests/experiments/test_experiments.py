@@ -58,6 +58,12 @@ def test_compare_warns_and_refuses_as_run_does():
     assert "only once" in command("compare", "-", "--test", "-", input="").stderr
 
 
+def test_compare_writes_no_checkpoint():
+    Path("c.toml").write_text("checkpoint_every = 100")
+    assert command_json("compare", "gen:sea,rows=900", "--learners", "vfdtc", "--config", "c.toml")
+    assert os.listdir() == ["c.toml"]
+
+
 def test_every_published_figure_has_its_place():
     for experiment in experiments().values():
         for case in experiment["cases"]:

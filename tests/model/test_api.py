@@ -133,10 +133,17 @@ def test_a_question_mark_among_numbers_is_missing():
     assert Model().learn({"a": column}, Y3).predict({"a": [-2.0, 2.0]}).tolist() == [0, 1]
 
 
-def test_the_target_is_never_an_attribute():
+def test_the_target_is_never_an_attribute(caplog):
     frame = pd.DataFrame({"a": X3[:, 0], "label": Y3})
     assert list(Model().learn(frame, frame["label"]).importance) == ["a"]
+    assert "'label' has the same name as y, and is left out" in caplog.text
     assert list(Model(target="label").learn(frame, Y3).importance) == ["a"]
+
+
+def test_an_array_may_have_a_late_column_before_and_after_a_save():
+    model = Model().learn({"a": X3[:, 0]}, Y3).learn({"a": X3[:, 0], "b": X3[:, 1]}, Y3)
+    expected = pickle.loads(pickle.dumps(model)).predict_proba(X3[:, :2])
+    assert (model.predict_proba(X3[:, :2]) == expected).all()
 
 
 def test_no_weights_are_weights_of_one():

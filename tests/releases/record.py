@@ -3,8 +3,8 @@
     git archive COMMIT | tar -x -C /tmp/release
     PYTHONPATH=/tmp/release python tests/releases/record.py tests/releases/COMMIT
 
-It writes COMMIT.json and COMMIT.tar.xz. Only the public interface is used, so that any release
-can run this file.
+It writes COMMIT.json and COMMIT.tar.xz; add COMMIT to `RELEASES` in the tests. Only the public
+interface is used, so that any release can run this file.
 """
 
 import contextlib

@@ -16,6 +16,7 @@ from releases import record
 from srmtds_parallel import Model
 
 FOLDER = Path(__file__).parent
+RELEASES = ["67f2c2c"]
 
 pytestmark = pytest.mark.parametrize("learner", record.LEARNERS)
 
@@ -32,7 +33,7 @@ class Release:
         return Path(shutil.copy(self._stored / name, to))
 
 
-@pytest.fixture(scope="module", params=[path.stem for path in FOLDER.glob("*.json")])
+@pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
     return Release(request.param, tmp_path_factory.mktemp("stored"))
 

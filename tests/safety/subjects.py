@@ -53,11 +53,10 @@ class Subject:
         return self
 
     def answers(self, X):
-        """For each row, the probabilities of the classes that have any, by class."""
+        """Each row's probabilities, in the order of the classes or by class."""
         if self.kind == "river":
             return [self.object.predict_proba_one(row) for row in X.to_dict("records")]
-        probabilities = self.object.predict_proba(X)
-        return [sorted(filter(None, row)) for row in probabilities.tolist()]
+        return self.object.predict_proba(X).tolist()
 
     def labels(self, X):
         if self.kind == "river":

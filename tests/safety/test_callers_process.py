@@ -66,6 +66,19 @@ multiprocessing.set_start_method("spawn")
     assert "worker 1: process" in python(script).stderr
 
 
+def test_another_librarys_signal_handler_stays():
+    script = """
+import faulthandler, os, signal, srmtds_parallel
+signal.signal(signal.SIGINT, lambda *_: print("ours"))
+faulthandler.register(signal.SIGINT, chain=True)
+srmtds_parallel.run("gen:sea,rows=2000", workers=0, save="m.srmtds")
+srmtds_parallel.Model().learn([[0], [1]], [0, 1]).predict([[0]])
+signal.raise_signal(signal.SIGINT)
+"""
+    done = python(script)
+    assert (done.stdout, "most recent call first" in done.stderr) == ("ours\n", True)
+
+
 def test_runs_need_no_semaphores():
     script = "import logging, srmtds_parallel; logging.basicConfig(level='DEBUG')\n"
     script += "srmtds_parallel.run('gen:sea,rows=2000', workers=2)"

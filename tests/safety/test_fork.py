@@ -2,11 +2,14 @@ import os
 import subprocess
 import sys
 import threading
+import time
 import traceback
 
 import pytest
 from helpers import ROOT, wait_until
 from safety.subjects import Subject, every_subject, rows
+
+from srmtds_parallel import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 
@@ -63,6 +66,33 @@ def test_a_fork_beside_a_learning_thread_gets_a_whole_model(kind, learner):
     subject.assert_works()
 
 
+def test_a_fork_beside_a_call_that_uses_two_models():
+    class Asking(Model):
+        def predict_proba(self, X):
+            time.sleep(0.002)
+            return (inner.predict_proba(X) + super().predict_proba(X)) / 2
+
+    (X, y), done = rows(50), threading.Event()
+    inner = Model().learn(X, y)
+    outer = Asking().learn(X, y)
+    expected = outer.predict(X).tolist()
+
+    def predict():
+        while not done.is_set():
+            outer.predict(X)
+
+    def check():
+        assert outer.predict(X).tolist() == expected
+
+    (thread := threading.Thread(target=predict)).start()
+    try:
+        for _ in range(10):
+            in_a_child(check)
+    finally:
+        done.set()
+        thread.join()
+
+
 def script(text):
     start = "import atexit, os, time\nfrom srmtds_parallel import Model\n"
     start += "X, y = [[0], [1]] * 50, [0, 1] * 50\nmodel = Model(threads=2).learn(X, y)\n"
@@ -81,6 +111,32 @@ if not os.fork():
     print(model.learn(X, y).predict([[1]]), model.rows_learned)
 """
     assert script(text) == "[1] 200\n"
+
+
+def test_ctrl_c_while_a_fork_waits_reaches_the_parent_and_spares_the_child():
+    text = """
+import signal, threading
+class Slow:
+    def __array__(self, **_):
+        inside.set()
+        time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.2)
+        return numpy.zeros((1, 1))
+import numpy
+inside = threading.Event()
+threading.Thread(target=model.predict, args=[Slow()]).start()
+inside.wait()
+try:
+    if not os.fork():
+        print(model.predict([[1]]), flush=True)
+        os._exit(0)
+    time.sleep(30)
+except KeyboardInterrupt:
+    os.wait()
+    print("interrupted")
+"""
+    assert script(text) == "[1]\ninterrupted\n"
 
 
 def test_a_model_on_threads_saves_while_python_exits():

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 from helpers import wait_until
-from safety.subjects import Subject, every_subject, rows
+from safety.subjects import KINDS, Subject, every_subject, rows
 
 from srmtds_parallel import Model, RunError, sklearn
 from srmtds_parallel.learners.single_row import NEEDS_ROOM
@@ -43,6 +43,15 @@ def interrupted(call, seconds, number):
         wait_until(lambda: raised, 10)
 
 
+def trials(n, until):
+    """At least `n`. A busy machine may need more before an interrupt falls where it should."""
+    for trial in range(10 * n):
+        if trial >= n and until():
+            return
+        yield trial
+    raise AssertionError("no interrupt fell in the right place")
+
+
 def seconds_of(call):
     call()
     start = time.perf_counter()
@@ -71,13 +80,12 @@ def test_after_50_interrupts_the_model_is_that_of_a_first_part_of_the_rows(kind,
         return (subject.learn(X[20:n], y[20:n]) if n > 20 else subject).model_file()
 
     whole, counts = seconds_of(lambda: copy.deepcopy(start).learn(X[20:], y[20:])), set()
-    for trial in range(50):
+    for trial in trials(50, until=lambda: counts - {20, n_rows}):
         subject, number = copy.deepcopy(start), [signal.SIGINT, signal.SIGALRM][trial % 2]
         interrupted(lambda s=subject: s.learn(X[20:], y[20:]), random.random() * whole, number)
         assert subject.model_file() == after(subject.n_rows)
         counts.add(subject.n_rows)
         subject.assert_works()
-    assert counts - {20, n_rows}
 
 
 @pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
@@ -137,19 +145,21 @@ def test_an_interrupted_prediction_or_save_changes_nothing(kind, learner):
 def test_an_interrupted_save_leaves_the_old_file_or_the_new():
     old, new = (Model().learn(*rows(n)) for n in (500, 20_000))
     whole, found = seconds_of(lambda: new.save("m.srmtds")), set()
-    for share in np.linspace(0, 2, 50):
+    for trial in trials(30, until=lambda: len(found) == 2):
+        share = trial % 30 / 15 * (1 + trial // 30)
         old.save("m.srmtds")
         interrupted(lambda: new.save("m.srmtds"), share * whole, signal.SIGALRM)
         found.add(Model.load("m.srmtds").rows_learned)
     assert found == {500, 20_000}
 
 
-def test_an_interrupted_fit_leaves_a_fitted_estimator():
+def test_an_interrupted_fit_leaves_the_earlier_fit_or_the_whole_new_one():
     (X, y), random = rows(20_000), np.random.default_rng(0)
     whole = seconds_of(lambda: sklearn.SRMTDSClassifier().fit(X, y))
     for _ in range(10):
         estimator = sklearn.SRMTDSClassifier().fit(X[:99], y[:99])
         interrupted(lambda e=estimator: e.fit(X, y), random.random() * whole, signal.SIGALRM)
+        assert estimator._model.n_rows in (99, 20_000)
         assert estimator.score(X[:99], y[:99]) > 0.5
 
 
@@ -166,6 +176,82 @@ def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
         model.learn(X, y)
     assert any(0 < n < 100_000 for n in saved)
     assert (model.predict_proba(X[:99]) == Model().learn(X, y).predict_proba(X[:99])).all()
+
+
+@contextlib.contextmanager
+def every_millisecond(call):
+    def handler(*_):
+        call()
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+
+    with handling(signal.SIGALRM, handler):
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        yield
+
+
+@pytest.mark.parametrize("n_rows", [2000, 60_000], ids=["one by one", "many"])
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
+def test_a_handler_that_predicts_and_saves_changes_nothing_in_river(learner, n_rows):
+    (X, y), subject, copies = rows(n_rows, n_shops=0), Subject("river", learner, n_min=40), []
+
+    def predict_and_save():
+        subject.labels(X[:1])
+        copies.append(subject.reloaded().n_rows)
+
+    subject.learn(X[:1], y[:1])
+    with every_millisecond(predict_and_save):
+        subject.learn(X[1:], y[1:])
+    expected = Subject("river", learner, n_min=40).learn(X, y)
+    assert len(set(copies)) > 2
+    assert (subject.answers(X[:9]), subject.stored()) == (
+        expected.answers(X[:9]),
+        expected.stored(),
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_handler_cannot_learn_in_the_middle_of_a_call(kind):
+    (X, y), refusals = rows(60_000), []
+    subject = Subject(kind, "srmtds").learn(X[:20], y[:20])
+
+    def learn_more():
+        if 20 < subject.n_rows < 60_000:
+            with pytest.raises(RunError, match="from within another of its calls") as caught:
+                subject.learn(X[:1], y[:1] + 70)
+            refusals.append(caught)
+
+    with every_millisecond(learn_more):
+        subject.learn(X[20:], y[20:])
+    assert refusals
+    assert subject.answers(X[:9]) == Subject(kind, "srmtds").learn(X, y).answers(X[:9])
+
+
+def test_a_handler_may_save_beside_other_saves_of_the_same_file():
+    (X, y), model, done = rows(20_000), Model(), threading.Event()
+
+    def keep_saving():
+        while not done.wait(0.001):
+            model.save("m.srmtds")
+
+    (thread := threading.Thread(target=keep_saving)).start()
+    try:
+        with every_millisecond(lambda: model.save("m.srmtds")):
+            for _ in range(5):
+                model.learn(X, y).save("m.srmtds")
+    finally:
+        done.set()
+        thread.join()
+    assert Model.load("m.srmtds").rows_learned == 100_000
+
+
+def test_rivers_fast_way_refuses_a_model_that_failed_halfway(monkeypatch):
+    subject = Subject("river", "srmtds").learn(*rows(500))
+    with monkeypatch.context() as patch:
+        patch.setattr(SrmtdsLearner, "learn", lambda *_: [0] * 2**60)
+        with pytest.raises(MemoryError):
+            subject.learn(*rows(3000, n_shops=0))
+    with pytest.raises(RunError, match="Load the last saved one"):
+        subject.labels(rows(1)[0])
 
 
 def test_a_failure_in_the_middle_of_learning_never_reaches_a_file(monkeypatch):

@@ -17,46 +17,58 @@ WIDE = pd.DataFrame(np.ones((2100, 5001)), columns=[f"w{i}" for i in range(5001)
 OTHER = X.assign(shop=X["shop"] + " new", extra=1.5, when=pd.Timestamp("2020-01-01"))
 
 
-def learn(subject, X, y, **options):
+def learn(subject, X, y, weights=None):
     method = {"model": "learn", "sklearn": "partial_fit", "river": "learn_many"}[subject.kind]
-    getattr(subject.object, method)(X, y, **options)
+    getattr(subject.object, method)(X, y, **({} if weights is None else {"sample_weight": weights}))
 
 
-# Each of these brings new classes, categories or columns before the part that is refused.
+NEW_SHOPS, NEW_CLASSES = X.assign(shop=X["shop"] + " new"), Y + 50
+ANY, FRAMES, WEIGHED = KINDS, ["model", "river"], ["model", "sklearn"]
+
+# Who takes the call, what the refusal says, and the call. Most bring new classes or categories.
 REFUSED = {
-    "too many classes": lambda s: learn(s, X.assign(shop="x"), np.arange(2100) + 50),
-    "too many columns": lambda s: learn(s, pd.concat([OTHER, WIDE], axis=1), Y + 50),
-    "too few labels": lambda s: learn(s, OTHER, Y[:-1] + 50),
-    "labels of another type, too few": lambda s: learn(s, X, ["a", "b"]),
-    "one dimension": lambda s: learn(s, np.arange(2100.0), Y + 50),
-    "negative weights": lambda s: learn(s, X, Y + 50, sample_weight=-np.ones(2100)),
-    "too few weights": lambda s: learn(s, OTHER, Y.astype(str), sample_weight=[1, 2]),
-    "words for weights": lambda s: learn(s, X, Y + 50, sample_weight=["heavy"] * 2100),
-    "no y": lambda s: learn(s, X[["shop", "a", "b", "c", "d"]], None),
-    "a cap too small for so many classes": lambda s: learn(s, X, np.arange(2100) // 3 + 50),
-    "names that collide": lambda s: learn(s, X.assign(A=1.0), Y + 50),
+    "too many classes": (ANY, "more than 1,000 classes", (NEW_SHOPS, np.arange(2100) // 2 + 50)),
+    "too many columns": (FRAMES, "more than 5,000", (pd.concat([OTHER, WIDE], axis=1), Y + 50)),
+    "too few labels": (ANY, "one label for each|2099 labels", (NEW_SHOPS, NEW_CLASSES[1:])),
+    "text labels, too few": (ANY, "one label for each|2 labels", (NEW_SHOPS, ["a", "b"])),
+    "new columns, too few labels": (FRAMES, "one label for each", (OTHER, NEW_CLASSES[1:])),
+    "one dimension": (ANY, "1-dimensional|1D array", (np.arange(2100.0), NEW_CLASSES)),
+    "negative weights": (WEIGHED, "none negative", (NEW_SHOPS, NEW_CLASSES, -np.ones(2100))),
+    "too few weights": (WEIGHED, "2,100 finite|shape", (NEW_SHOPS, NEW_CLASSES, [1, 2])),
+    "words for weights": (WEIGHED, "finite|convert", (NEW_SHOPS, NEW_CLASSES, ["a"] * 2100)),
+    "text labels, bad weights": (["model"], "finite", (OTHER, Y.astype(str), [1, 2])),
+    "no y": (WEIGHED, "1,000 classes|give y|requires y", (X[["shop", *"abcd"]], None)),
+    "a cap too small": (ANY, "even a root", (NEW_SHOPS, np.arange(2100) // 3 + 50)),
+    "names that collide": (FRAMES, "both called", (NEW_SHOPS.assign(A=1.0), NEW_CLASSES)),
 }
-REFUSED_ONCE_TRAINED = {
-    "text among numbers": lambda s: learn(s, X.assign(a=[*X["a"][1:], "big"]), Y + 50),
-    "predicting on text among numbers": lambda s: s.answers(X[:3].assign(a="big")),
-}
+CASES = [(kind, name) for name, (kinds, _, _) in REFUSED.items() for kind in kinds]
+
+
+def assert_refused_without_a_trace(kind, is_trained, message, call):
+    subject, twin = (Subject(kind, "srmtds", max_memory="8KB") for _ in range(2))
+    for each in (subject, twin) if is_trained else ():
+        each.learn(X[:300], Y[:300])
+    with pytest.raises(ValueError, match=message):
+        call(subject)
+    if kind != "river":  # It may keep the refused labels' codes until its next call.
+        assert subject.stored() == twin.stored()
+    assert subject.learn(X, Y).stored() == twin.learn(X, Y).stored()
+    assert subject.labels(X[:50]) == twin.labels(X[:50])
+    subject.assert_works()
 
 
 @pytest.mark.parametrize("is_trained", [False, True], ids=["new", "trained"])
-@pytest.mark.parametrize("call", REFUSED | REFUSED_ONCE_TRAINED)
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_a_good_call_after_a_refused_one(kind, name, is_trained):
+    _, message, arguments = REFUSED[name]
+    assert_refused_without_a_trace(kind, is_trained, message, lambda s: learn(s, *arguments))
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_good_call_after_a_refused_one(kind, call, is_trained):
-    subject, twin = (Subject(kind, "srmtds", max_memory="8KB") for _ in range(2))
-    for each in (subject, twin) if is_trained or call in REFUSED_ONCE_TRAINED else ():
-        each.learn(X[:300], Y[:300])
-    with pytest.raises((ValueError, TypeError)):
-        (REFUSED | REFUSED_ONCE_TRAINED)[call](subject)
-    assert kind == "river" or subject.stored() == twin.stored()
-    for each in (subject, twin):
-        each.learn(X, Y)
-    assert subject.stored() == twin.stored()
-    assert subject.labels(X[:50]) == twin.labels(X[:50])
-    subject.assert_works()
+def test_a_good_call_after_text_among_numbers(kind):
+    bad, message = NEW_SHOPS.assign(a=[*X["a"][1:], "big"]), "holds numbers, but here has 'big'"
+    assert_refused_without_a_trace(kind, True, message, lambda s: learn(s, bad, NEW_CLASSES))
+    assert_refused_without_a_trace(kind, True, message, lambda s: s.answers(bad[-2:]))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from helpers import wait_until
 from safety.subjects import Subject, every_subject, rows
 
 from srmtds_parallel import Model
@@ -46,8 +47,10 @@ def test_answers_and_saves_beside_a_learning_thread_are_those_of_some_moment(kin
 
     def learn():
         try:
-            for part in parts[1:]:
+            for at, part in enumerate(parts[1:]):
                 subject.learn(*part)
+                if at % (len(parts) // 4) == 0:  # However busy the machine, saves fall in between.
+                    wait_until(lambda: subject.n_rows in saved_at, 20)
         finally:
             done.set()
 
@@ -56,14 +59,14 @@ def test_answers_and_saves_beside_a_learning_thread_are_those_of_some_moment(kin
             assert subject.answers(question) in moments.values()
 
     def save():
-        seen = set()
         while not done.is_set():
             saved = subject.reloaded()
             assert saved.answers(question) == moments[saved.n_rows]
-            seen.add(saved.n_rows)
-        return seen
+            saved_at.add(saved.n_rows)
 
-    assert len(side_by_side(learn, predict, predict, save)[-1]) > 1
+    saved_at = set()
+    side_by_side(learn, predict, predict, save)
+    assert len(saved_at) >= 4
     assert subject.answers(X[:50]) == alone.answers(X[:50])
     subject.assert_works()
 

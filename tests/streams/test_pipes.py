@@ -39,7 +39,7 @@ def test_a_signal_ends_the_wait_for_an_idle_pipe():
         run.stdin.write("x,label\n" + "1,a\n2,b\n" * 50)
         run.stdin.flush()
         while "has started" not in run.stderr.readline():
-            pass
+            assert run.poll() is None
         time.sleep(0.5)
         run.terminate()
         assert run.wait(10) == 143

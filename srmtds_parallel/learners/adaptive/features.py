@@ -1,7 +1,7 @@
 """Rows as a leaf's softmax model takes them, and where that model's coefficients lie.
 
 Classes are handled in *groups* of four, one in each lane of a register. A leaf's model has the
-same lines for each group, each of four float32:
+same vectors for each group, each of four float32:
 
     FAR | RECENT | COEFFICIENTS | one for each bin (bin 0: the bias) | for each numeric attribute,
                                                                        a slope and a centroid
@@ -61,9 +61,7 @@ class Scaling(NamedTuple):
 class Features(NamedTuple):
     rows: Rows
     slopes: Array  # As in `Scaling`.
-    places: (
-        Array  # uint32 (n, d + 1): the bias and each of the row's bins, as places in a class group
-    )
+    places: Array  # uint32 (n, d + 1): where in a class group the bias and the row's bins are
     n_places: Array  # uint32 (n,)
     scores: Array  # float32 (n, m): standardised values; 0 if missing
     norms: Array  # float32 (n,): the squared length of all of a row's features

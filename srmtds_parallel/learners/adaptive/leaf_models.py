@@ -13,18 +13,18 @@ from .features import BINS, FAR, n_class_groups
 
 
 def _by_class(models: Array, layout: Layout) -> Array:
-    """Models as (models, lines, classes in whole groups)."""
-    lines = models.reshape(len(models), n_class_groups(layout), -1, WIDTH).swapaxes(1, 2)
-    return lines.reshape(len(models), -1, WIDTH * n_class_groups(layout))
+    """Models as (models, vectors, classes in whole groups)."""
+    vectors = models.reshape(len(models), n_class_groups(layout), -1, WIDTH).swapaxes(1, 2)
+    return vectors.reshape(len(models), -1, WIDTH * n_class_groups(layout))
 
 
 def check_leaf_models(tree: Tree, layout: Layout) -> None:
     if (models := tree.statistics[owned_statistics(tree)]).size:
-        lines = _by_class(models, layout)
-        require(within(lines[:, FAR // WIDTH], 1e-7, 2e15), "a leaf's model")
-        require(lines[:, BINS // WIDTH, layout.n_classes :] < -1e8, "a leaf's model")
-        lines[:, FAR // WIDTH] = lines[:, BINS // WIDTH, layout.n_classes :] = 0
-        require(within(lines, -1e5, 1e5), "a leaf's model")
+        vectors = _by_class(models, layout)
+        require(within(vectors[:, FAR // WIDTH], 1e-7, 2e15), "a leaf's model")
+        require(vectors[:, BINS // WIDTH, layout.n_classes :] < -1e8, "a leaf's model")
+        vectors[:, FAR // WIDTH] = vectors[:, BINS // WIDTH, layout.n_classes :] = 0
+        require(within(vectors, -1e5, 1e5), "a leaf's model")
 
 
 def information_in_leaves(tree: Tree, layout: Layout) -> Array:
@@ -35,9 +35,9 @@ def information_in_leaves(tree: Tree, layout: Layout) -> Array:
     found, starts = np.zeros(layout.n_attributes), layout.offsets[:-1].astype(int)
     for (place,), counts in zip(tree.statistics_of[: tree.n_nodes], tree.counts, strict=False):
         if place != NONE and counts.any():
-            [lines] = _by_class(tree.statistics[[place]], layout)
+            [vectors] = _by_class(tree.statistics[[place]], layout)
             variances = counts * (1 - counts / counts.sum())
-            squares = lines[BINS // WIDTH :, : layout.n_classes] ** 2 @ variances
+            squares = vectors[BINS // WIDTH :, : layout.n_classes] ** 2 @ variances
             of_bins = squares[: layout.n_bins]
             n_used = np.add.reduceat(of_bins > 0, starts, dtype=np.int64).clip(1)
             moves = np.add.reduceat(of_bins, starts) / n_used

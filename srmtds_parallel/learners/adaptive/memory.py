@@ -56,14 +56,14 @@ def relayout(tree: Tree, change: LayoutChange, cap: int) -> Tree:
     n_columns = n_candidates(new.nominal.size)
     widths = {"statistics": n_class_groups(new) * group_size(new), "entry_values": n_columns}
     tree = fit_before_widening(tree, widths | {"counts": new.n_classes}, cap, release)
-    lines = tree.statistics.reshape(
+    vectors = tree.statistics.reshape(
         len(tree.statistics), n_class_groups(old), group_size(old) // WIDTH, WIDTH
     )
     if widths["statistics"] != tree.statistics.shape[1] or new.n_classes > old.n_classes:
-        lines = _with_new_bins_and_classes(lines, old, new)
+        vectors = _with_new_bins_and_classes(vectors, old, new)
     if change.moved.size:
         firsts = BINS // WIDTH + 1 + new.offsets[change.moved].astype(np.int64)
-        groups = lines[: tree.buffers["used"][STATISTICS]].reshape(-1, *lines.shape[2:])
+        groups = vectors[: tree.buffers["used"][STATISTICS]].reshape(-1, *vectors.shape[2:])
         move_coefficients(
             groups, firsts, change.overlaps, np.empty((2 * N_INTERVALS, N_INTERVALS), "f4")
         )
@@ -71,17 +71,19 @@ def relayout(tree: Tree, change: LayoutChange, cap: int) -> Tree:
         tree.entry_values[:] = np.nan
     return tree._replace(
         counts=widened(tree.counts, new.n_classes, 0),
-        statistics=lines.reshape(len(lines), widths["statistics"]),
+        statistics=vectors.reshape(len(vectors), widths["statistics"]),
         entry_values=widened(tree.entry_values, n_columns, np.nan),
     )
 
 
-def _with_new_bins_and_classes(lines: Array, old: Layout, new: Layout) -> Array:
+def _with_new_bins_and_classes(vectors: Array, old: Layout, new: Layout) -> Array:
     head = BINS // WIDTH
-    n_slope_lines = lines.shape[2] - head - old.n_bins
-    places = np.r_[:head, head + old.bins_in(new), head + new.n_bins + np.arange(n_slope_lines)]
-    wider = np.zeros((len(lines), n_class_groups(new), group_size(new) // WIDTH, WIDTH), np.float32)
-    wider[:, : lines.shape[1], places] = lines
+    n_slope_vectors = vectors.shape[2] - head - old.n_bins
+    places = np.r_[:head, head + old.bins_in(new), head + new.n_bins + np.arange(n_slope_vectors)]
+    wider = np.zeros(
+        (len(vectors), n_class_groups(new), group_size(new) // WIDTH, WIDTH), np.float32
+    )
+    wider[:, : vectors.shape[1], places] = vectors
     for label in range(old.n_classes, WIDTH * n_class_groups(new)):
         lane = wider[:, label // WIDTH, :, label % WIDTH]
         lane[:, head:] = 0

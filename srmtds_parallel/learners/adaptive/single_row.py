@@ -14,7 +14,7 @@ from ..single_row import (
     SCRATCH,
     begin_row,
     end_row,
-    line_reader,
+    entry_reader,
     read_context,
     start_at_root,
 )
@@ -24,8 +24,8 @@ from .state import new_adaptive_tree, new_workspace
 
 _SCALING = Scaling.of(Layout.empty())
 _NO_ROWS = Rows.unbinned(np.zeros((0, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
-_read_tree = line_reader(new_adaptive_tree(0, 0, Layout.empty(), True))
-_read_scratch = line_reader(
+_read_tree = entry_reader(new_adaptive_tree(0, 0, Layout.empty(), True))
+_read_scratch = entry_reader(
     (new_workspace(Layout.empty(), 1), _SCALING, empty_features(_SCALING, _NO_ROWS))
 )
 
@@ -38,7 +38,7 @@ def take_row(table: Array, label: int) -> int:
     if first == NEEDS_REVIEW:
         return first
     fill_features(scaling, features)
-    for number in range(first, context.shares.size):
+    for number in range(first, context.proportions.size):
         start_at_root(work.routes)
         tree = _read_tree(table[FIRST_TREE + number])
         learn_rows(tree, context.layout, features, work, context.answers[number], 0)

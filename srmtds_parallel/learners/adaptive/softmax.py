@@ -144,7 +144,7 @@ def backward(
 def move_coefficients(groups: Array, firsts: Array, overlaps: Array, scratch: Array) -> None:
     """Give each new interval the mean coefficient of the old ones that it overlaps.
 
-    `groups` is (groups, lines, 4), and the ten intervals of an attribute start at each of `firsts`.
+    `groups` is (groups, vectors, 4), and an attribute's ten intervals start at each of `firsts`.
     """
     for m in range(firsts.size):
         for new in range(N_INTERVALS):
@@ -154,12 +154,12 @@ def move_coefficients(groups: Array, firsts: Array, overlaps: Array, scratch: Ar
             for old in range(N_INTERVALS):
                 scratch[new, old] = overlaps[m, old, new] / whole
         for group in range(groups.shape[0]):
-            lines = groups[group, firsts[m] :]
+            vectors = groups[group, firsts[m] :]
             for new in range(N_INTERVALS):
                 mean = splat(0.0)
                 for old in range(N_INTERVALS):
-                    mean += splat(scratch[new, old]) * load(lines, WIDTH * old)
+                    mean += splat(scratch[new, old]) * load(vectors, WIDTH * old)
                 mean = mean + splat(1e-9) - splat(1e-9)  # Flushes what would be denormal.
                 store(scratch[N_INTERVALS + new], 0, mean)
             for new in range(N_INTERVALS):
-                store(lines, WIDTH * new, load(scratch[N_INTERVALS + new], 0))
+                store(vectors, WIDTH * new, load(scratch[N_INTERVALS + new], 0))

@@ -21,7 +21,7 @@ class TreeHyperparameters(NamedTuple):
     drift_threshold: float  # Standard errors above the long-run error; with 0, no restarts.
 
 
-# Tree i has line i modulo 10. On any stream some of them learn at a good rate, and get the vote.
+# Tree i has entry i modulo 10. On any stream some of them learn at a good rate, and get the vote.
 TREE_HYPERPARAMETERS = [
     TreeHyperparameters(1.0, 0.003, 150, 4),
     TreeHyperparameters(0.3, 0.003, 1000, 5),

@@ -15,15 +15,15 @@ from ..single_row import (
     SCRATCH,
     begin_row,
     end_row,
-    line_reader,
+    entry_reader,
     read_context,
     start_at_root,
 )
 from .growth import learn
 from .state import STATE, SrmtdsParameters
 
-_read_tree = line_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
-_read_scratch = line_reader(
+_read_tree = entry_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
+_read_scratch = entry_reader(
     (new_workspace(Layout.empty(), True), new_sort_space(1), SrmtdsParameters(1, 1, 1.0, 1.0, 1, 1))
 )
 
@@ -35,7 +35,7 @@ def take_row(table: Array, label: int) -> int:
     first = begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first
-    for number in range(first, context.shares.size):
+    for number in range(first, context.proportions.size):
         start_at_root(work.routes)
         work.cursor[0].n_answered = 0
         tree = _read_tree(table[FIRST_TREE + number])

@@ -7,19 +7,36 @@ what a kill has left. Threads and processes that save at once take turns at it.
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import IO
 
+from ..._signals import DeferredSignals
 from ...errors import InputError, RunError
 
 if sys.platform != "win32":
     import fcntl
 
 
-def _lock(file: IO[bytes], held: bool) -> None:
+def _lock(file: IO[bytes], signals: DeferredSignals) -> None:
+    """The wait can be interrupted."""
+    while sys.platform != "win32":
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            signals.deliver()
+            time.sleep(0.002)
+        except OSError:  # Some network file systems have no locks.
+            return
+        else:
+            return
+
+
+def _unlock(file: IO[bytes]) -> None:
+    """Closing the file would not do it while a forked child has it open too."""
     if sys.platform != "win32":
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(file, fcntl.LOCK_EX if held else fcntl.LOCK_UN)
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _is_named(file: IO[bytes], path: str) -> bool:
@@ -31,13 +48,16 @@ def _is_named(file: IO[bytes], path: str) -> bool:
 
 @contextlib.contextmanager
 def _partial_file(path: str) -> Iterator[IO[bytes]]:
-    """Empty and ours alone. Unless it has been renamed by the end, it is removed."""
+    """Empty and ours alone. Unless it has been renamed by the end, it is removed.
+
+    Signals are held back meanwhile: a handler that saved would wait for its own thread's lock.
+    """
     partial = os.path.realpath(path) + ".partial"
     while True:
-        with open(partial, "ab") as file:
+        with DeferredSignals() as signals, open(partial, "ab") as file:
             is_ours = False
             try:
-                _lock(file, True)
+                _lock(file, signals)
                 # Whoever had the lock before may have renamed this very file.
                 if is_ours := _is_named(file, partial):
                     file.truncate(0)
@@ -47,8 +67,7 @@ def _partial_file(path: str) -> Iterator[IO[bytes]]:
                 with contextlib.suppress(OSError):
                     if is_ours and _is_named(file, partial):
                         os.remove(partial)
-                if not file.closed:
-                    _lock(file, False)  # Closing would not do it while a forked child has the file.
+                _unlock(file)
 
 
 def check_writable(path: str) -> None:

@@ -88,7 +88,7 @@ def migrate(body: dict[str, Any]) -> dict[str, Any]:
             "overall": encode_records({"n_rows": totals[:1], "weight": totals[1:2]}),
             "by_class": encode(totals[2:]),
         },
-        "combiner": _renamed(body, shares=("weights", "f8")) if learner.is_adaptive else {},
+        "combiner": _renamed(body, proportions=("weights", "f8")) if learner.is_adaptive else {},
         "members": [_member(tree, learner) for tree in body["trees"]],
         "run": body.get("run") and _run(dict(body["run"])),
     }

@@ -142,7 +142,8 @@ def _count_formatted_numbers(counts_by_text: dict[str, int]) -> int:
 
 
 def _left_out(cause: str, flag: str = "") -> Inference:
-    return Inference(IGNORED, f"{cause}, and is left out" + f" ({flag} keeps it)" * bool(flag))
+    remedy = f" ({flag} keeps it)" if flag else ""
+    return Inference(IGNORED, f"{cause}, and is left out{remedy}")
 
 
 def _is_row_number(name: str, numbers: np.ndarray) -> bool:

@@ -85,7 +85,7 @@ def plan_training(
         if inference.notice:
             notices.warn(f"column {quoted(name)} {inference.notice}")
     if not head[0].keyed and all(plan.kind_of(name) == IGNORED for name in names):
-        hint = "; if it has several columns, name the --delimiter" * (len(names) == 1)
+        hint = "; if it has several columns, name the --delimiter" if len(names) == 1 else ""
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
     plan.has_numeric_labels = _are_numbers(sample.get(plan.target), notation)
     if known is None:
@@ -193,7 +193,7 @@ def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> 
     """Refuse a table that lacks columns, which would otherwise read as missing values."""
     present = set(map(key, cells.names))
     needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
-    needed += [plan.weight] * bool(plan.weight)
+    needed += [plan.weight] if plan.weight else []
     lacking = [name for name in needed if key(name) not in present]
     if cells.keyed:
         if cells.absent == 0 or not cells.n_rows or len(lacking) < len(needed) or not needed:
@@ -204,6 +204,6 @@ def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> 
         lacking.insert(0, plan.target)
     if lacking:
         raise InputError(
-            f"{source} lacks the column{'s' * (len(lacking) > 1)} {listing(lacking)}. "
+            f"{source} lacks the {'columns' if len(lacking) > 1 else 'column'} {listing(lacking)}. "
             f"It has {listing(cells.names)}"
         )

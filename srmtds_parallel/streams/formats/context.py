@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from ..._names import plural
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
@@ -35,8 +36,8 @@ class ReadContext:
             names = [name for name in names if name != self.target]
         elif width != len(names):
             raise InputError(
-                f"{source} has no header with known names, and has {width} column"
-                f"{'s' * (width != 1)} where training had {len(names)}"
+                f"{source} has no header with known names, and has {plural(width, 'column')} "
+                f"where training had {len(names)}"
             )
         if not all(map(is_numbered, names)):
             message = "has no header, so its columns are taken in training's order"

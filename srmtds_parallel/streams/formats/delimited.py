@@ -110,7 +110,9 @@ def _read_names(text: Text, rows: list[Record], context: ReadContext) -> list[st
     usual = table_width(rows)
     if not header:
         extra = usual - len(context.columns) == 1 and not any(row.cells[-1] for row in rows)
-        return context.names_by_position(text.name, usual - extra) + [numbered(usual - 1)] * extra
+        if extra:
+            return [*context.names_by_position(text.name, usual - 1), numbered(usual - 1)]
+        return context.names_by_position(text.name, usual)
     names = [clean(cell) for cell in first.cells]
     # Some programs end only the header, or only the rows, with a delimiter.
     while len(names) > usual and not names[-1]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ..._names import quoted
+from ..._names import plural, quoted
 from ..._types import Array
 from ...notices import Notices
 from ..columns.cells import NOMINAL, NUMERIC, Cells, Column, Notation, from_numpy
@@ -124,7 +124,7 @@ class RecordParser:
             for row in ragged:
                 if row.text.strip(" \t" + self.dialect.delimiter + self.dialect.quote):
                     faults[row.number - 1] = (
-                        f"the row has {row.actual_columns} cell{'s' * (row.actual_columns != 1)} "
+                        f"the row has {plural(row.actual_columns, 'cell')} "
                         f"where the table has {row.expected_columns}: {quoted(row.text)}"
                     )
         return self._cells(chunk, columns, n_rows, faults)
@@ -163,8 +163,11 @@ class RecordParser:
 
         def find_blanks(separators_too: bool) -> Array:
             # A table of one column has no separator, and writes a missing value as two quotes.
-            filler = self.dialect.delimiter + self.dialect.quote * (len(self.names) > 1)
-            filler = filler * separators_too + " \t\n".replace(self.dialect.delimiter, "")
+            filler = " \t\n".replace(self.dialect.delimiter, "")
+            if separators_too:
+                filler += self.dialect.delimiter + (
+                    self.dialect.quote if len(self.names) > 1 else ""
+                )
             return np.array([not text.strip(filler.encode()) for _, text in self._records(chunk)])
 
         if self.dialect.quote.encode() in chunk.data and count_lines(chunk.data) > n:

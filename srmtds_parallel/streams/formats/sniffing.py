@@ -53,7 +53,7 @@ def guess_delimiter(lines: list[str], known: set[str]) -> str:
         cells = [cell for row in even for cell in row]
         others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
-        return (n_known, evenness - mixed / 2 - 0.2 * (delimiter == " "))
+        return (n_known, evenness - mixed / 2 - (0.2 if delimiter == " " else 0))
 
     return max(_DELIMITERS, key=score)
 

@@ -179,7 +179,8 @@ class Text:
         self._buffer += data
         if not raw:
             self.ended = True
-            self._buffer += b"\n" * (self._buffer[-1:] not in (b"", b"\n"))
+            if self._buffer[-1:] not in (b"", b"\n"):
+                self._buffer += b"\n"
         if len(self._buffer) - self._buffer.rfind(b"\n") > MAX_LINE_BYTES:
             line = self.line + count_lines(self._buffer)
             raise InputError(f"{self.name}, line {line}: longer than {MAX_LINE_BYTES >> 20} MB")

@@ -1,7 +1,7 @@
 """Generated streams, written `gen:NAME,option=value,...`.
 
-Each range of rows has its own random state, so threads can make ranges side by side and a
-longer stream starts with the shorter one.
+Rows are made 8,000 at a time, each time from a new random state. So threads can share the work, and
+a longer stream starts with the shorter one.
 """
 
 import functools
@@ -17,10 +17,10 @@ from ...errors import InputError
 from ..columns.cells import NOMINAL, NUMERIC, Cells, from_numpy, from_texts
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
-from .variables import RowRange, Variable
+from .variables import RowSpan, Variable
 
 PREFIX = "gen:"
-_RANGE_ROWS = 8000
+_SPAN_ROWS = 8000
 _OPTIONS = {
     "rows": values.whole(1),
     "seed": values.whole(0),
@@ -78,10 +78,10 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
     every, width = options.pop("every", 0), options.pop("width", 0)
 
     def generate(start: int, _: object) -> Cells:
-        random, n = np.random.default_rng([seed, start]), min(_RANGE_ROWS, n_rows - start)
-        rows = np.arange(start, start + _RANGE_ROWS)
+        random, n = np.random.default_rng([seed, start]), min(_SPAN_ROWS, n_rows - start)
+        rows = np.arange(start, start + _SPAN_ROWS)
         rows_concepts = _concepts(random, rows, every, width)
-        variables = GENERATORS[name][0](RowRange(random, rows, rows_concepts, seed), **options)
+        variables = GENERATORS[name][0](RowSpan(random, rows, rows_concepts, seed), **options)
         columns = [
             pa.DictionaryArray.from_arrays(from_numpy(data[:n].astype(np.int32)), from_texts(names))
             if names
@@ -91,6 +91,6 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
         declared = {v.name: NOMINAL if v.categories else NUMERIC for v in variables}
         return Cells(list(declared), columns, n, lambda row: spec, declared=declared)
 
-    for start in range(0, n_rows, _RANGE_ROWS):
+    for start in range(0, n_rows, _SPAN_ROWS):
         context.share_read = start / n_rows
         yield functools.partial(generate, start)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._types import Array
-from .variables import RowRange, Variable, class_variable, numbered_variables
+from .variables import RowSpan, Variable, class_variable, numbered_variables
 
 _DIGITS = "1110111 0010010 1011101 1011011 0111010 1101011 1101111 1010010 1111111 1111011"
 _EPOCH, _EPOCHS_PER_ERA = 1000, 1024
 
 
-def waveform(n_attributes: int, span: RowRange) -> list[Variable]:
+def waveform(n_attributes: int, span: RowSpan) -> list[Variable]:
     """Breiman, Friedman, Olshen and Stone (1984): a class mixes two of three triangular waves."""
     random, n = span.random, span.rows.size
     waves = np.maximum(6 - np.abs(np.arange(1, 22)[:, None] - [11, 15, 7]), 0.0)
@@ -24,7 +24,7 @@ def waveform(n_attributes: int, span: RowRange) -> list[Variable]:
     return [*numbered_variables(data), class_variable(labels, 3)]
 
 
-def led24(span: RowRange, noise: float) -> list[Variable]:
+def led24(span: RowSpan, noise: float) -> list[Variable]:
     """The same book: seven segments show a digit, beside 17 coin tosses. Drift moves them."""
     random, n = span.random, span.rows.size
     lit = np.array([[int(bit) for bit in digit] for digit in _DIGITS.split()], np.int32).T
@@ -36,18 +36,18 @@ def led24(span: RowRange, noise: float) -> list[Variable]:
     return [*numbered_variables(data, ("off", "on")), class_variable(labels, 10)]
 
 
-def _two_classes(truth: Array, span: RowRange, noise: float) -> Variable:
+def _two_classes(truth: Array, span: RowSpan, noise: float) -> Variable:
     return class_variable(truth ^ (span.random.random(truth.size) < noise), 2)
 
 
-def sea(span: RowRange, noise: float) -> list[Variable]:
+def sea(span: RowSpan, noise: float) -> list[Variable]:
     """Street and Kim (2001): is the sum of two of three numbers at most 8, 9, 7 or 9.5?"""
     data = 10 * span.random.random((3, span.rows.size))
     truth = data[0] + data[1] <= np.array([8, 9, 7, 9.5])[span.concepts % 4]
     return [*numbered_variables(data), _two_classes(truth, span, noise)]
 
 
-def agrawal(span: RowRange, noise: float, function: int) -> list[Variable]:
+def agrawal(span: RowSpan, noise: float, function: int) -> list[Variable]:
     """Agrawal, Imielinski and Swami (1993): ten rules for a loan. `noise` perturbs the numbers."""
     random, n = span.random, span.rows.size
     level, car, zone = (random.integers(size, size=n) for size in (5, 20, 9))
@@ -111,7 +111,7 @@ def _era(seed: int, d: int, era: int) -> tuple[Array, Array]:
     return directions, distances + _EPOCH * (np.cumsum(directions, axis=0) - directions)
 
 
-def hyperplane(span: RowRange, noise: float, speed: float, attributes: int) -> list[Variable]:
+def hyperplane(span: RowSpan, noise: float, speed: float, attributes: int) -> list[Variable]:
     """Hulten, Spencer and Domingos (2001). Each weight moves by `speed` a row, and after every
     1,000 rows turns round with chance 0.1."""
     data = span.random.random((attributes, span.rows.size))
@@ -129,7 +129,7 @@ def hyperplane(span: RowRange, noise: float, speed: float, attributes: int) -> l
 
 
 def rbf(
-    span: RowRange, speed: float, attributes: int, classes: int, centroids: int
+    span: RowSpan, speed: float, attributes: int, classes: int, centroids: int
 ) -> list[Variable]:
     """Bifet, Holmes, Pfahringer, Kirkby and Gavalda (2009): rows lie around weighted centroids,
     which move by `speed` a row and bounce in the unit cube. Each concept deals the classes anew."""

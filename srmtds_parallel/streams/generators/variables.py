@@ -7,13 +7,13 @@ import numpy as np
 from ..._types import Array
 
 
-class RowRange(NamedTuple):
+class RowSpan(NamedTuple):
     """Some rows to be generated."""
 
     random: np.random.Generator
     rows: Array  # Their numbers in the stream.
     concepts: Array  # The concept of each, counted from 0.
-    seed: int  # The stream's, for what all its ranges share.
+    seed: int  # Of the whole stream, for what must be the same in every span.
 
 
 class Variable(NamedTuple):

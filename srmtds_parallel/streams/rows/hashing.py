@@ -5,7 +5,7 @@ import numpy as np
 from ..._types import Array
 
 
-def mix(bits: Array) -> Array:
+def scramble(bits: Array) -> Array:
     """Scramble uint64 values one to one (the finaliser of SplitMix64)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -16,4 +16,6 @@ def mix(bits: Array) -> Array:
 def row_hashes(seed: int, start: int, n: int) -> Array:
     """A different uint64 for each of `n` rows from `start`."""
     rows = np.arange(start + 1, start + n + 1, dtype=np.uint64)
-    return mix(rows * np.uint64(0x9E3779B97F4A7C15) + mix(np.array([seed + 1], np.uint64)))
+    return scramble(
+        rows * np.uint64(0x9E3779B97F4A7C15) + scramble(np.array([seed + 1], np.uint64))
+    )

@@ -247,8 +247,8 @@ class Schema:
         places = {key(name): place for place, name in enumerate(self.columns)}
         return sorted(names, key=lambda name: places.get(key(name), len(places)))
 
-    def summary(self) -> dict[str, Any]:
-        """For reports: attributes in the table's order."""
+    def for_report(self) -> dict[str, Any]:
+        """Attributes are in the table's order."""
         kinds = {attribute.name: attribute.kind for attribute in self.attributes}
         return {
             "target": self.target,

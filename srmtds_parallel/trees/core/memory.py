@@ -41,7 +41,7 @@ def enlarge(tree: Tree, cap: int) -> Tree | None:
     if wanted - size > affordable:
         return None
     ample = max(size // 4, _LEAST_STEP // each)
-    # Half of what is left at most, so that one buffer's spare places do not starve the others.
+    # Half of what is left at most, so that the other buffers can still grow.
     return resize(tree, buffer, max(wanted, size + min(ample, affordable // 2)))
 
 

@@ -16,7 +16,7 @@ from .workspace import Workspace
 
 FULL = 2**16 - 1
 SMOOTHING = ONE_ROW / 4  # A prior of a quarter row, spread like the leaf's rows of all classes.
-_STRIDE = 2.0**256  # More than any product ratios can move a product.
+_STRIDE = 2.0**256  # More than any eight ratios can move a product.
 
 
 @step

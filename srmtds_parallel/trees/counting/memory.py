@@ -14,7 +14,7 @@ def make_room(tree: Tree, cap: int) -> Tree:
         return larger
     if tree.state["growing"][0]:
         return release(tree, cap)
-    # Growth had stopped, so this is a leaf that has met a new class. Others make way for it.
+    # Growth had stopped, so this is a leaf that has met a new class. Others lose statistics.
     _release_statistics(tree, max(place_bytes(tree, STATISTICS), cap // 32))
     return compact(tree)
 

@@ -1,4 +1,4 @@
-"""A counting tree as its learner handles it: made, taught a batch, validated and ranked."""
+"""A counting tree as its learner handles it: created, trained on a batch, validated and ranked."""
 
 from collections.abc import Callable
 from typing import Any
