@@ -9,10 +9,8 @@ demo: setup
 
 setup: .venv/.installed
 
-# Without bounds checks, a bad index that validation lets through may go unseen.
 test: .venv/.installed-dev
 	$(BIN)/python $(PYTEST)
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST) tests/model/test_file.py
 
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest

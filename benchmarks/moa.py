@@ -81,10 +81,10 @@ def write_arff(rows: Loaded, path: Path) -> Path:
         file.write(f"@relation rows\n{header}@data\n".encode())
         for batch in rows.batches:
             columns = [
-                pa.array(column, from_pandas=True) for column in [*batch.values, batch.labels]
+                pa.array(column, from_pandas=True).cast(pa.string()).fill_null("?")
+                for column in [*batch.values, batch.labels]
             ]
-            options = pyarrow.csv.WriteOptions(include_header=False, null_string="?")
-            pyarrow.csv.write_csv(
-                pa.table(columns, list(map(str, range(len(kinds))))), file, options
-            )
+            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+            table = pa.table(columns, list(map(str, range(len(kinds)))))
+            pyarrow.csv.write_csv(table, file, options)
     return path

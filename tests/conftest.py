@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -8,12 +9,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the other process does the rest meanwhile."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets."""
     if not os.environ.get("SRMTDS_DATA"):
         pytest.skip("SRMTDS_DATA does not name a folder of public data sets")
     return Path(os.environ["SRMTDS_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _with_default_logging():
+    """The benchmarks' own `main` functions turn warnings down."""
+    logging.getLogger("srmtds").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,7 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
@@ -51,7 +52,7 @@ def _target() -> tuple[object, ...]:
     except RuntimeError:  # LLVM cannot list them on every processor.
         features = ""
     return (
-        (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag),
+        (numba.__version__, llvmlite.__version__, np.__version__, sys.implementation.cache_tag),
         (config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX, int(config.OPT), BOUNDS_CHECKS),
         (llvm.get_process_triple(), llvm.get_host_cpu_name(), features),
     )

@@ -20,7 +20,7 @@ def _hashes(names: list[str]) -> Array:
 
 def advance(fingerprint: int, block: Block, position: int) -> int:
     """The fingerprint after a block that starts at row `position`."""
-    values = np.array(block.values, order="C", copy=any(block.categories) or None)
+    values = block.values.copy() if any(block.categories) else np.ascontiguousarray(block.values)
     for row, names in zip(values, block.categories, strict=True):
         if names:
             row[:] = recode(row, _hashes(names))

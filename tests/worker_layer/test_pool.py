@@ -74,7 +74,6 @@ def test_a_jobs_exception_arrives_with_its_traceback():
 
 
 def test_logs_reach_the_coordinator_tagged_by_worker(caplog):
-    caplog.set_level("WARNING", "srmtds")
     with toy_pool(2) as pool:
         pool.ask("log")
     assert sorted(caplog.messages) == ["worker 0: 100% of [0, 1]", "worker 1: 100% of [2, 3, 4]"]

@@ -1,0 +1,17 @@
+"""Without bounds checks, a bad index that validation lets through may go unseen."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT
+
+
+@pytest.mark.timeout(800)  # It compiles every learner again.
+def test_the_model_files_tests_pass_with_bounds_checks(tmp_path):
+    tests = ["tests/model/test_file.py", "--basetemp", tmp_path / "inner"]
+    arguments = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    done = subprocess.run(arguments, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
