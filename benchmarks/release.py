@@ -5,16 +5,14 @@ Each side is one warm process on the same core, and they take turns at short job
 
 import argparse
 import contextlib
-import functools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-
-from srmtds_parallel.report.text import table
 
 _ROOT = Path(__file__).parent.parent
 _JOBS = ("learn", "predict", "nominal", "test then train", "small batches", "river")
@@ -45,24 +43,28 @@ def _ratio(ours: Callable[[], float], theirs: Callable[[], float], n_rounds: int
     return statistics.median(ratios)
 
 
+def show_ratios(other_code: Path, learners: list[str], n_rounds: int) -> None:
+    """A row for each learner, as soon as it is measured."""
+    print(f"{'learner':10}", *(f"{job:>16}" for job in _JOBS))
+    with _timer(_ROOT) as ours, _timer(other_code) as theirs:
+        for learner in learners:
+            ratios = (
+                _ratio(partial(ours, job, learner), partial(theirs, job, learner), n_rounds)
+                for job in _JOBS
+            )
+            print(f"{learner:10}", *(f"{ratio:16.3f}" for ratio in ratios), flush=True)
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--learners", default=_LEARNERS)
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args(arguments)
     archive = subprocess.check_output(["git", "archive", options.commit], cwd=_ROOT)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        with _timer(_ROOT) as ours, _timer(Path(folder)) as theirs:
-
-            def cell(job: str, learner: str) -> str:
-                sides = (functools.partial(side, job, learner) for side in (ours, theirs))
-                return f"{_ratio(next(sides), next(sides), options.rounds):.3f}"
-
-            learners = options.learners.split(",")
-            rows = [[learner, *(cell(job, learner) for job in _JOBS)] for learner in learners]
-    print(table(["learner", *_JOBS], rows, left=1))
+        show_ratios(Path(folder), options.learners.split(","), options.rounds)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ NOT_A_NUMBER = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
 _NUMBER = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_FEW_CELLS = 64  # For so few, a call of Arrow's takes longer than a loop.
 
 
 @dataclass
@@ -143,15 +144,26 @@ def read_categories(column: Column, notation: Notation) -> tuple[Array, list[str
     """A column as int32 codes, NO_LABEL where missing, and the names that they stand for."""
     if column.null_count == len(column):
         return np.full(len(column), NO_LABEL, np.int32), []
-    if not pa.types.is_dictionary(column.type):
-        column = column.dictionary_encode()
-    indexes = column.indices if column.type.index_type == pa.int32() else column.indices.cast("i4")
+    indexes, values = _distinct(column)
     numbers: dict[str, int] = {}
     table = []
-    for value in column.dictionary.to_pylist():
+    for value in values:
         name = _category_name(value, notation)
         table.append(numbers.setdefault(name, len(numbers)) if name else NO_LABEL)
-    return np.array([*table, NO_LABEL], np.int32)[view(indexes, np.int32, -1)], list(numbers)
+    return np.array([*table, NO_LABEL], np.int32)[indexes], list(numbers)
+
+
+def _distinct(column: Column) -> tuple[Array, list[Any]]:
+    """Each cell's place among the distinct values, and those values. A null may have place -1."""
+    kind = column.type
+    if len(column) <= _FEW_CELLS and (pa.types.is_integer(kind) or pa.types.is_string(kind)):
+        places: dict[Any, int] = {}
+        indexes = [places.setdefault(value, len(places)) for value in column.to_pylist()]
+        return np.array(indexes), list(places)
+    if not pa.types.is_dictionary(kind):
+        column = column.dictionary_encode()
+    indexes = column.indices if column.type.index_type == pa.int32() else column.indices.cast("i4")
+    return view(indexes, np.int32, -1), column.dictionary.to_pylist()
 
 
 def _category_name(value: Any, notation: Notation) -> str:

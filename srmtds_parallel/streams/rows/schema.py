@@ -150,7 +150,8 @@ class Schema:
         for _, column in added:
             codes = None if block.categories[column] is None else Codes()
             self.attributes.append(Attribute(block.names[column], codes))
-        self._learn_categories(block, notices)
+        if any(block.categories):
+            self._learn_categories(block, notices)
         values, first_value_rows = self.encode(block, notices), [row for row, _ in added]
         if block.absent == 0:  # Zeros before an attribute's first row are not yet its values.
             values = values.copy() if first_value_rows and values is block.values else values
