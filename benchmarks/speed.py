@@ -24,7 +24,7 @@ from srmtds_parallel.experiments.scale import scale
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.report.text import table
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.output.writing import generate
+from srmtds_parallel.streams.output.generating import generate
 from srmtds_parallel.streams.source import Purpose, Source
 
 from . import moa, product, streams

@@ -21,9 +21,9 @@ def run(
 ) -> dict[str, Any]:
     """Train and evaluate as the command line does, and return what its `--json` prints.
 
-    `data` is one or more paths or generators, and `settings` are the flags with underscores. After
-    Ctrl-C the run saves and reports what there is, with `interrupted` set. `scheduler` may be a
-    Dask client.
+    `data` is one or more files, folders, patterns or generators, and `settings` are the flags with
+    underscores. After Ctrl-C the run saves and reports what there is, with `interrupted` set.
+    `scheduler` may be a Dask client.
 
     >>> run("gen:led24,rows=5000", height=2, workers=2)["min_error_rate"]
     0.0
@@ -40,13 +40,16 @@ def run(
 
     try:
         paths = PATHS.parse(data)
-    except TypeError:
+    except (TypeError, ValueError):
         raise InputError("run() reads files and generators; for rows in memory use Model") from None
     client = None if isinstance(settings.get("scheduler"), str) else settings.get("scheduler")
     settings |= {"scheduler": client.scheduler.address} if client else {}
     checked = Settings.of((read_config(config) if config else {}) | settings)
     with Stop().on([signal.SIGINT], abort) as stop:
-        report = launch.run(paths, checked, JobControl(stop, Notices(to_log)), client)
+        control = JobControl(stop, Notices(to_log))
+        report = launch.run(
+            paths, checked, control, client, os.fsdecode(config) if config else None
+        )
     if checked.report:
         from .report import run_page
 

@@ -1,10 +1,8 @@
-"""When two spellings are the same name, category or label."""
+"""When two spellings name the same column, and how messages show names."""
 
 import functools
-import re
 import unicodedata
-
-_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?)?")
+from collections.abc import Iterable
 
 
 def clean(text: str) -> str:
@@ -14,25 +12,55 @@ def clean(text: str) -> str:
 
 @functools.lru_cache(maxsize=2**14)
 def key(name: str) -> str:
-    """What identifies a column."""
+    """Equal for names that differ only by case, outer spaces or the encoding of accents."""
     return clean(name).casefold()
 
 
-@functools.lru_cache(maxsize=2**14)
-def category(text: str) -> str:
-    """A category or label in its one spelling: `1.0` and `+1` are `1`, but `01` stays."""
-    text = clean(text)
-    if match := _WHOLE_NUMBER.fullmatch(text):
-        if not match[1]:
-            return text.removeprefix("+")
-        if float(text).is_integer() and abs(float(text)) < 2**53:
-            return str(int(float(text)))
-    return text
+class KnownNames:
+    """Columns' names, to match a table's against. An exact match wins; then case is ignored."""
 
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names = dict.fromkeys(names)
 
-def loosely(text: str) -> str:
-    """Equal for categories that differ only by case or a final period."""
-    return text.casefold().removesuffix(".")
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def as_list(self) -> list[str]:
+        return list(self._names)
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for name in self._names:
+            alike.setdefault(key(name), []).append(name)
+        return alike
+
+    def find(self, name: str) -> str | None:
+        [found] = self.match([name])
+        return found if found in self._names else None
+
+    def match(self, given: list[str]) -> list[str]:
+        """The known name for each of some different names, or else a new one. None stands twice."""
+        inexact = [name for name in given if name not in self._names]
+        if not inexact:
+            return given
+        taken, found = set(given), dict[str, str]()
+        # A name that only needs cleaning has the first choice.
+        for name in sorted(inexact, key=lambda name: clean(name) not in self._names):
+            alike = [] if clean(name) not in self._names else [clean(name)]
+            choices = [*alike, *self._by_key.get(key(name), []), clean(name) or name]
+            found[name] = next((choice for choice in choices if choice not in taken), name)
+            taken.add(found[name])
+        return [found.get(name, name) for name in given]
+
+    def learn(self, given: list[str]) -> list[str]:
+        """Match, and know the new names from now on."""
+        names = self.match(given)
+        for name in names:
+            if name not in self._names:
+                self._by_key.setdefault(key(name), []).append(name)
+                self._names[name] = None
+        return names
 
 
 def listing(names: list[str], most: int = 8) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import string
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -91,6 +92,18 @@ def _delimiter(value: Any) -> str:
     return character
 
 
+def _escape(value: Any) -> str:
+    character: str = {"backslash": "\\", "\\\\": "\\"}.get(value, value)
+    _require(len(character) == 1 and character in string.punctuation and character != '"')
+    return character
+
+
+def _path(value: Any) -> str:
+    path = os.fsdecode(value)
+    _require("\0" not in path)
+    return path
+
+
 def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set) else [value]
 
@@ -116,10 +129,12 @@ SWITCH = Kind("", "true or false", _switch)
 EITHER = Kind("", "true or false", lambda value: _switch(value))  # It has a --no- form too.
 ENCODING = Kind("NAME", "an encoding such as utf-8, cp1252 or utf-16", _encoding)
 DELIMITER = Kind("CHAR", "one character, or tab or space", _delimiter)
+ESCAPE = Kind("CHAR", "one punctuation mark other than a quote, or backslash", _escape)
+SHEET = Kind("NAME", "a sheet", str)
 COLUMN = Kind("COLUMN", "a column", str)
 # Commas are split later, since a column's name may hold one.
 COLUMNS = Kind("COLUMNS", "columns", lambda value: tuple(map(str, _several(value))), repeats=True)
 WORDS = Kind("WORDS", "words between commas", _words, repeats=True)
 ADDRESS = Kind("ADDRESS", "an address such as tcp://host:8786", str.strip)
-PATH = Kind("FILE", "a path", os.fspath)
-PATHS = Kind("DATA", "paths", lambda value: tuple(map(os.fspath, _several(value))), repeats=True)
+PATH = Kind("FILE", "a path", _path)
+PATHS = Kind("DATA", "paths", lambda value: tuple(map(_path, _several(value))), repeats=True)

@@ -1,5 +1,6 @@
 """The River adapter."""
 
+import logging
 from collections.abc import Mapping
 from itertools import islice
 from types import MappingProxyType
@@ -12,9 +13,19 @@ except ImportError as error:
 
 from ._adapters import constructor, plain_state, set_state, settings_of
 from ._locks import lock_of
+from .errors import InputError
 from .model.local import LocalModel
+from .notices import to_log
+from .streams.columns.objects import is_missing
+from .streams.frames import Matching
+from .streams.rows.schema import LOOKS_CONTINUOUS
+from .streams.values import looks_continuous
 
 __all__ = ["SRMTDSClassifier"]
+
+
+def _is_no_label(label: Any) -> bool:
+    return not isinstance(label, str) and is_missing(label)
 
 
 class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
@@ -47,13 +58,23 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         if model is None or not model.n_classes:
             model = LocalModel.new(1, settings_of(self) | {"target": "(y)"})
         codes = dict(islice(self._labels.items(), model.n_classes))
-        coded = [codes.setdefault(label, len(codes)) for label in labels]
+        try:
+            coded = [None if _is_no_label(y) else codes.setdefault(y, len(codes)) for y in labels]
+        except TypeError as error:
+            raise InputError(f"a label must be a value that can be a dict's key: {error}") from None
+        if len(codes) > model.n_classes:
+            names = list(map(str, codes))
+            if looks_continuous(names) and not looks_continuous(names[: model.n_classes]):
+                to_log(logging.WARNING, f"the target {LOOKS_CONTINUOUS}")
         self.__dict__.update(_model=model, _labels=codes)
-        model.learn(rows, coded, needs_every_column=False)
+        model.learn(rows, coded, matching=Matching.ANY_NAMES)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         with lock_of(self):
-            model, code = self._model, self._labels.get(y)
+            try:
+                model, code = self._model, self._labels.get(y)
+            except TypeError:  # The usual way says why.
+                model = code = None
             if model is not None and code is not None:
                 fast = model.dict_rows or model.new_dict_rows()
                 if fast and fast.learn(x, code):
@@ -67,7 +88,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return {}
             fast = model.dict_rows or model.new_dict_rows()
             if not (probabilities := fast and fast.predict(x, True)):
-                [probabilities] = model.predict_proba([x], needs_every_column=False).tolist()
+                [probabilities] = model.predict_proba([x], Matching.ANY_NAMES).tolist()
             # Passing `strict` is slow, and this runs for every row.
             return dict(zip(self._labels, probabilities))  # noqa: B905
 
@@ -89,7 +110,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)
-            probabilities = model.predict_proba(X, needs_every_column=False)
+            probabilities = model.predict_proba(X, Matching.ANY_NAMES)
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,7 +20,8 @@ from ._declarations import (
     declarations_of,
     setting,
 )
-from .errors import InputError
+from ._extensions import EXTENSIONS
+from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
 
@@ -63,12 +64,18 @@ class Settings(Hyperparameters):
     input_format: str | None = setting(
         None,
         READING,
-        values.choice("csv", "arff", "parquet", "jsonl", "libsvm"),
+        values.key_of(EXTENSIONS),
         "format of the input (from its extension, else csv)",
+    )
+    sheet: str | None = setting(
+        None, READING, values.SHEET, "a workbook's sheet, by name or 0-based index (the first)"
     )
     encoding: str = setting("utf-8", READING, values.ENCODING, "encoding of text input")
     delimiter: str | None = setting(
         None, READING, values.DELIMITER, "one character, tab or space (from the first rows)"
+    )
+    escape_char: str | None = setting(
+        None, READING, values.ESCAPE, "what escapes a quote in CSV, such as Spark's backslash"
     )
     decimal: str | None = setting(
         None, READING, values.choice("point", "comma"), "decimal mark (from the first rows)"
@@ -176,7 +183,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             given = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}
         settings = Settings.of(given)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {explain(error)}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     return settings.as_given()

@@ -20,10 +20,10 @@ except ImportError as error:
 from ._adapters import constructor, plain_state, set_state, settings_of
 from ._cpus import usable_cpus
 from ._locks import lock_of
-from ._names import key
 from ._signals import DeferredSignals
 from ._types import Array
 from .model.local import LocalModel
+from .streams.frames import Matching, without_mask
 
 __all__ = ["SRMTDSClassifier"]
 
@@ -60,6 +60,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Checked as scikit-learn does, but with a frame's own types kept."""
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        X = without_mask(X) if np.ma.isMaskedArray(X) else X
         is_list = isinstance(X, list | tuple)
         checks = {"dtype": object if is_list else None, "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
@@ -77,7 +78,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             weights = draft._weights(y, sample_weight)
             X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
             weights = None if weights is None else weights[order]
-            draft._model.learn(X, y[order], weights, adds_note=False)
+            draft._model.learn(X, y[order], weights, Matching.POSITION, adds_note=False)
             self._adopt(draft)
         return self
 
@@ -88,10 +89,13 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with lock_of(self):
             before, draft = self._draft(), self._draft()
             X, y = draft._prepare(X, y, classes)
-            weights, n_rows = draft._weights(y, sample_weight), draft._model.n_rows
+            weights, n_rows = (
+                draft._weights(y, sample_weight, may_skip_all=True),
+                draft._model.n_rows,
+            )
             try:
                 self._adopt(draft)
-                draft._model.learn(X, y, weights)
+                draft._model.learn(X, y, weights, Matching.POSITION)
             except BaseException:
                 if draft._model.n_rows == n_rows:
                     self._adopt(before)
@@ -131,7 +135,9 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
         return X, np.array(codes)[inverse]
 
-    def _weights(self, codes: Array, given: Any) -> Array | None:
+    def _weights(self, codes: Array, given: Any, may_skip_all: bool = False) -> Array | None:
+        if may_skip_all and given is not None and np.all(np.asarray(given) == 0):
+            return np.zeros(np.shape(given))
         weights = None if given is None else _check_sample_weight(given, codes)
         if isinstance(self.class_weight, dict):
             by_code = np.array([self.class_weight.get(label, 1.0) for label in self._labels])
@@ -151,7 +157,10 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         with lock_of(self):
             check_is_fitted(self, "_model")
-            known, labels = self._model.predict_proba(self._rows(X, reset=False)), [*self._labels]
+            known = self._model.predict_proba(self._rows(X, reset=False), Matching.POSITION)
+            if not self._model.n_classes:  # No row has weighed anything yet.
+                return np.full((len(known), self.classes_.size), 1 / self.classes_.size)
+            labels = [*self._labels]
             columns = np.searchsorted(self.classes_, [labels[code] for code in self._model.classes])
             probabilities = np.zeros((len(known), self.classes_.size))
         probabilities[:, columns] = known
@@ -167,6 +176,6 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> Array:
         with lock_of(self):
             check_is_fitted(self, "_model")
-            shares = {key(name): share for name, share in self._model.importance().items()}
+            shares = self._model.importance()
             names = self._model.columns[: self.n_features_in_]
-        return np.array([shares.get(key(name), 0.0) for name in names])
+        return np.array([shares.get(name, 0.0) for name in names])

@@ -10,7 +10,7 @@ from helpers import ROOT
 
 from srmtds_parallel import learners
 from srmtds_parallel.settings import DECLARATIONS
-from srmtds_parallel.streams.formats import FORMATS
+from srmtds_parallel.streams.formats import READERS
 
 SOURCES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text())
@@ -64,4 +64,4 @@ def test_descriptions_load_neither_numba_nor_numpy():
 
 
 def test_the_flag_offers_every_format():
-    assert DECLARATIONS["input_format"].kind.metavar.split("|") == list(FORMATS)
+    assert DECLARATIONS["input_format"].kind.metavar.split("|") == list(READERS)

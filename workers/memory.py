@@ -9,7 +9,7 @@ from .job import Job
 
 MARGIN = 64 * 2**20  # For message buffers, scratch arrays and the allocator's slack.
 _FURTHER = 8 * 2**20  # Freed memory seldom leaves the process, so only new growth counts again.
-_SECONDS_APART = 0.02  # Where the check can only warn. It costs as much as a few rows do.
+_SECONDS_APART = 0.02  # Where the check only notes the peak. It costs as much as a few rows do.
 
 
 class MemoryMonitor:
@@ -36,12 +36,12 @@ class MemoryMonitor:
         now = self._measure()
         self.peak = max(self.peak, now)
         growth = now - self._start
-        if growth <= self._limit or (self.pressure and not self._may_shed):
+        # In a process that does other work too, growth says nothing about the job.
+        if growth <= self._limit or not self._may_shed:
             return None
-        if self._may_shed:
-            self._job.shed()
-            outcome = "it has shed memory, so this run's results may not repeat"
-        else:
-            outcome = "nothing was shed, since the process does other work too"
+        self._job.shed()
         self.pressure, self._limit = True, growth + _FURTHER
-        return f"the process has grown by {growth >> 20} MB, more than its limit; {outcome}"
+        return (
+            f"the process has grown by {growth >> 20} MB, more than its limit; it has shed memory, "
+            "so this run's results may not repeat"
+        )

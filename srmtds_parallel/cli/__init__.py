@@ -1,18 +1,16 @@
 """The command line: arguments in, calls out, and every failure turned into one message."""
 
 import contextlib
+import errno
 import gc
 import os
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
-from ..errors import InputError, RunError
-
-
-def _say(message: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"srmtds: {message}", file=sys.stderr, flush=True)
+from ..errors import InputError, OutputClosedError, RunError, explain
+from .standard_streams import replace_closed_streams, say
 
 
 def _abort(number: int) -> NoReturn:
@@ -23,30 +21,44 @@ def _abort(number: int) -> NoReturn:
 
 
 def exit_code(arguments: list[str]) -> int:
-    from ..coordinator.stopping import Stop
-    from .arguments import parse
-
     try:
+        from ..coordinator.stopping import Stop
+        from .arguments import parse
+
         options = parse(arguments)
         with Stop().on([signal.SIGINT, signal.SIGTERM], _abort) as stop:
             from . import commands
 
             commands.dispatch(options, stop)
-            sys.stdout.flush()
-    except BrokenPipeError:  # The reader of our output has seen enough.
+    except OutputClosedError:
         return 0
+    except SystemExit as error:  # After --help.
+        return int(error.code or 0)
     except InputError as error:
-        _say(f"error: {error}")
+        say(f"error: {error}")
         return 2
-    except (RunError, OSError, MemoryError) as error:
-        _say(f"error: {str(error) or 'out of memory'}")
+    except Exception as error:
+        if {"-v", "--verbose"} & set(arguments):
+            say(traceback.format_exc())
+        say(f"error: {_cause(error)}")
         return 1
     return 128 + stop.signal if stop.signal else 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RunError | MemoryError):
+        return str(error) or "out of memory"
+    if isinstance(error, OSError):
+        return f"{error.filename}: {explain(error)}" if error.filename else explain(error)
+    if os.strerror(errno.EMFILE) in str(error):  # As when a library cannot be loaded.
+        return explain(OSError(errno.EMFILE, os.strerror(errno.EMFILE)))
+    return f"an unexpected {type(error).__name__}: {error}. --verbose shows where it arose"
 
 
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads are slow to start, and unused.
     gc.set_threshold(100_000)  # Collecting among freshly imported modules finds nothing.
+    replace_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = exit_code(sys.argv[1:])
     with contextlib.suppress(OSError):

@@ -2,6 +2,8 @@
 
 import argparse
 import difflib
+import os
+import re
 from typing import Any, NoReturn
 
 from .. import _values as values
@@ -10,7 +12,11 @@ from .._version import __version__
 from ..errors import InputError
 from ..settings import DECLARATIONS, read_config
 
-_DATA = "files, read in order; - for standard input; or a generator: gen:waveform40,rows=100000"
+_DATA = (
+    "files, folders or quoted patterns, read in order; - for standard input; "
+    "or a generator: gen:waveform40,rows=100000"
+)
+_TABLES = ".csv, .tsv, .parquet, .jsonl or .json, perhaps with .gz"
 _EXAMPLES = """examples:
   srmtds --trees 5 --workers 5 data.csv
   srmtds gen:waveform40,rows=1000000
@@ -93,7 +99,7 @@ def _model_and_data(parser: _Parser) -> None:
 
 def _predict(parser: _Parser) -> None:
     add = parser.add_argument
-    add("-o", "--output", default="-", metavar="FILE", help="the CSV file (standard output)")
+    add("-o", "--output", default="-", metavar="FILE", help=f"{_TABLES} (standard output, as CSV)")
     add("--proba", action="store_true", help="add each class's probability")
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
@@ -118,7 +124,7 @@ def _inspect(parser: _Parser) -> None:
 def _generate(parser: _Parser) -> None:
     parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
     parser.add_argument(
-        "-o", "--output", default="-", metavar="FILE", help=".csv, .arff or .parquet"
+        "-o", "--output", default="-", metavar="FILE", help=f".arff, {_TABLES} (standard output)"
     )
 
 
@@ -137,7 +143,7 @@ def _scale(parser: _Parser) -> None:
     add("--workers", type=_counts, default=[], metavar="N,N", help="worker counts (1, 2, 4, ...)")
     add("--cpus", type=_counts, default=[], metavar="N,N", help="CPU counts to pin runs to (all)")
     add("--repeats", type=_positive, default=3, metavar="N", help="runs of each kind (3)")
-    add("--csv", metavar="FILE", help="write the table as CSV")
+    add("--csv", metavar="FILE", help=f"write the table: {_TABLES}")
     add("--plot", metavar="FILE", help="write a plot: .png, .svg or .pdf")
     parser.add_settings(but=("workers", *_ONE_RUN_ONLY))
     parser.add_output()
@@ -177,6 +183,15 @@ _COMMANDS = {
 }
 
 
+def _refuse_misspelt_command(word: str) -> None:
+    """A bare word that is no command would be taken for data."""
+    if word in _COMMANDS or not re.fullmatch(r"[^\W_][\w-]*", word) or os.path.lexists(word):
+        return
+    close = difflib.get_close_matches(word.lower(), _COMMANDS, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The commands are {', '.join(_COMMANDS)}"
+    raise InputError(f"there is no command, file or folder {word!r}. {hint}")
+
+
 def parse(arguments: list[str]) -> argparse.Namespace:
     """The options of one command. `settings` has those given by flag or in a config file."""
     first = arguments[0] if arguments else "--help"
@@ -194,6 +209,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         if not arguments:
             parser.error("name some data, such as data.csv or gen:waveform40")
         parser.parse_args([first])
+    _refuse_misspelt_command(first)
     command, rest = (first, arguments[1:]) if first in _COMMANDS else ("run", arguments)
     build, about = _COMMANDS[command]
     parser = _Parser(prog=f"srmtds {command}", description=about)

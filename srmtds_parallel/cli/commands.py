@@ -6,21 +6,21 @@ import json
 import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from ..coordinator.job_control import JobControl
 from ..coordinator.machine import keep_freed_memory
-from ..coordinator.origin import check_output
+from ..coordinator.outputs import as_file, check_outputs, files_read
 from ..coordinator.stopping import Stop
 from ..errors import InputError
 from ..notices import Notices, to_log
 from ..report.live import messages_shown, progress_bar
 from ..settings import Settings
+from .standard_streams import print_result
 
 
 def _show(options: Namespace, report: dict[str, Any], render: Callable[[Any], str]) -> None:
-    print(json.dumps(report, indent=2, allow_nan=False) if options.json else render(report))
+    print_result(json.dumps(report, indent=2, allow_nan=False) if options.json else render(report))
 
 
 @contextlib.contextmanager
@@ -35,12 +35,15 @@ def _run(options: Namespace, control: JobControl) -> None:
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
-        report = run(options.data, settings, control)
-    if settings.report:
-        from ..report import run_page
+        report = run(options.data, settings, control, config=options.config)
+    model = report.pop("model", None)
+    try:
+        if settings.report:
+            from ..report import run_page
 
-        run_page.write(report, report.pop("model"), options.data, settings)
-    _show(options, report, render)
+            run_page.write(report, model, options.data, settings)
+    finally:  # The figures outlive a page that cannot be written.
+        _show(options, report, render)
 
 
 def _predict(options: Namespace, control: JobControl) -> None:
@@ -50,7 +53,7 @@ def _predict(options: Namespace, control: JobControl) -> None:
     output = Output(options.output, options.proba, tuple(options.keep), options.tree, options.raw)
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet or options.output == "-") as control:
-        predict(options.model, options.data, settings, output, control)
+        predict(options.model, options.data, settings, output, control, options.config)
 
 
 def _evaluate(options: Namespace, control: JobControl) -> None:
@@ -76,25 +79,30 @@ def _inspect(options: Namespace, control: JobControl) -> None:
 
 
 def _generate(options: Namespace, control: JobControl) -> None:
-    from ..streams.output.writing import generate
+    from ..streams.output.generating import generate
 
+    check_outputs({"--output": options.output}, [])
     generate(options.generator, options.output)
 
 
 def _scale(options: Namespace, control: JobControl) -> None:
     from ..experiments.scale import scale
     from ..report import scale as show
+    from ..streams.output.tables import check_table_name
 
     page = options.settings.get("report")
-    for path in (page, options.csv, options.plot):
-        check_output(path, _inputs(options))
+    check_outputs(
+        {"--report": page, "--csv": options.csv, "--plot": options.plot}, _inputs(options)
+    )
+    if options.csv:
+        check_table_name(options.csv)
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("--plot must end in .png, .svg or .pdf")
     with _with_progress_bar(control, options.quiet) as control:
         counts = (options.workers, options.cpus, options.repeats)
         report = scale(options.data, options.settings, *counts, control)
     if options.csv:
-        Path(options.csv).write_text(show.as_csv(report))
+        show.write_table(report, as_file(options.csv))
     if options.plot:
         show.save_plot(report, options.plot)
     _finish(options, report, show, page)
@@ -104,7 +112,8 @@ def _compare(options: Namespace, control: JobControl) -> None:
     from ..experiments.compare import compare
     from ..report import compare as show
 
-    check_output(page := options.settings.get("report"), _inputs(options))
+    page = options.settings.get("report")
+    check_outputs({"--report": page}, _inputs(options))
     with _with_progress_bar(control, options.quiet) as control:
         names = options.learners.split(",")
         report = compare(options.data, names, options.settings, control)
@@ -115,7 +124,7 @@ def _reproduce(options: Namespace, control: JobControl) -> None:
     from ..experiments.reproduce import reproduce
     from ..report import reproduce as show
 
-    check_output(options.report, [])
+    check_outputs({"--report": options.report}, [])
     seeds = options.seeds or (1 if options.quick else 5)
     with _with_progress_bar(control, options.quiet) as control:
         report = reproduce(options.names, options.data, seeds, options.quick, control)
@@ -123,13 +132,15 @@ def _reproduce(options: Namespace, control: JobControl) -> None:
 
 
 def _inputs(options: Namespace) -> list[str]:
-    return [*options.data, *Settings.of(options.settings).test]
+    return files_read(options.data, Settings.of(options.settings), options.config)
 
 
 def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | None) -> None:
-    if page:
-        show.write(report, page, shlex.join(options.words))
-    _show(options, report, show.render)
+    try:
+        if page:
+            show.write(report, page, shlex.join(options.words))
+    finally:
+        _show(options, report, show.render)
 
 
 _COMMANDS = {

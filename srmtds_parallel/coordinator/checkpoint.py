@@ -8,17 +8,18 @@ import contextlib
 import dataclasses
 import os
 import zlib
-from collections.abc import Sequence
 from typing import IO, Any
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, explain
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
 from ..model import file, state
 from ..model.ensemble import Ensemble
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.inputs import size_of
 from ..streams.rows.block import Block
+from ..streams.source import Source
 from . import fingerprint
 from .origin import Origin, identity
 from .row_counts import RowCounts
@@ -26,16 +27,12 @@ from .row_counts import RowCounts
 
 class Checkpoints:
     def __init__(
-        self,
-        data: Sequence[str],
-        settings: Settings,
-        live: bool,
-        holdout: HoldOut,
-        notices: Notices,
+        self, source: Source, settings: Settings, holdout: HoldOut, notices: Notices
     ) -> None:
-        self._settings, self._live, self._holdout = settings, live, holdout
-        self._notices, self._has_resized = notices, False
-        self._sizes = [] if live else [os.path.getsize(p) for p in data if os.path.isfile(p)]
+        self._settings, self._live, self._holdout = settings, source.live, holdout
+        self._notices, self._has_resized, self._is_first_release = notices, False, False
+        sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
+        self._sizes = [size for size in sizes if size is not None]
         self._fingerprint = self._expected = 0
         self.path, self._held_bytes, self._held_crc = str(settings.save), 0, 0
         self.replay_until = 0  # Rows before this one have been learned already.
@@ -58,9 +55,18 @@ class Checkpoints:
             position, sizes = int(run["position"]), run["sizes"]
             if self._live:
                 counts, held = RowCounts(**run["row_counts"]), tuple(map(int, run["held"]))
+                position = counts.n_read
+                for warning in run.get("warnings", []):  # The pipe's first rows do not come again.
+                    self._notices.warn(str(warning))
             else:
                 self.replay_until, self._expected = position, int(run["fingerprint"])
-        self._notices.inform(f"resuming {origin.path} after row {position:,}")
+        of_what = " of the input" if self._live else ""
+        self._notices.inform(f"resuming {origin.path} after row {position:,}{of_what}")
+        self._is_first_release = bool(run.get("is_first_release"))
+        if self._live and self._settings.shuffle and run.get("seconds") is not None:
+            self._notices.warn(
+                "the pipe was shuffled, so the rows that were learned are not its first ones"
+            )
         if self._settings.label_delay and run.get("seconds") is None:
             self._notices.warn(
                 "the run had finished, so the labels that it held back are already learned"
@@ -75,7 +81,9 @@ class Checkpoints:
         """Take note of usable rows from `position` on, whether or not they are learned."""
         if self._settings.save is None or self._live:
             return
-        self._fingerprint = fingerprint.advance(self._fingerprint, block, position)
+        self._fingerprint = fingerprint.advance(
+            self._fingerprint, block, position, self._settings.weight is not None
+        )
         if position + len(block) == self.replay_until:
             if self._fingerprint != self._expected:
                 raise self.other_input("its rows differ from those")
@@ -105,7 +113,12 @@ class Checkpoints:
             "seconds": None if finished else seconds,
             "prequential": prequential and prequential.state(),
         }
+        if self._is_first_release:
+            run["is_first_release"] = True
         if self._live:
+            run["warnings"] = [
+                text for text in self._notices.warnings if text.startswith("column ")
+            ]
             may_resume = not finished or settings.resume or settings.checkpoint_every
             run["held"] = self._keep_held() if may_resume else [0, 0, 0]
             run["row_counts"] = dataclasses.asdict(counts)
@@ -124,7 +137,7 @@ class Checkpoints:
                     held.flush()
                     os.fsync(held.fileno())
             except OSError as error:
-                raise RunError(f"cannot write {self._held_path}: {error.strerror}") from None
+                raise RunError(f"cannot write {self._held_path}: {explain(error)}") from None
             self._held_bytes = size
         return [self._holdout.n_held, self._held_bytes, self._held_crc]
 

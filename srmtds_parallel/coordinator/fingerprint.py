@@ -18,15 +18,19 @@ def _hashes(names: list[str]) -> Array:
     return np.array([zlib.crc32(name.encode()) + 1 for name in names], np.uint64)
 
 
-def advance(fingerprint: int, block: Block, position: int) -> int:
-    """The fingerprint after a block that starts at row `position`."""
+def advance(fingerprint: int, block: Block, position: int, is_weighted: bool) -> int:
+    """The fingerprint after a block that starts at row `position`.
+
+    Unless the run `is_weighted` by a column, a weight of 1 is the same as none.
+    """
     values = block.values.copy() if any(block.categories) else np.ascontiguousarray(block.values)
     for row, names in zip(values, block.categories, strict=True):
         if names:
             row[:] = recode(row, _hashes(names))
     sums = row_hashes(0, position, len(block)) + _hashes(block.classes)[block.labels]
     if block.weights is not None:
-        sums += scramble(block.weights.view(np.uint64))
+        counts = is_weighted | (block.weights != 1)
+        sums += np.where(counts, scramble(block.weights.view(np.uint64)), np.uint64(0))
     keys = scramble(_hashes([key(name) for name in block.names])) | np.uint64(1)
     _add_columns(values, values.view(np.uint64), keys, block.absent, sums)
     return (fingerprint + int(scramble(sums).sum())) % 2**64

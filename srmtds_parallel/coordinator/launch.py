@@ -10,16 +10,28 @@ from .conflicts import check_evaluation, check_settings
 from .job_control import JobControl
 from .launcher import WorkerLauncher
 from .origin import Origin, find_origin
+from .outputs import outputs_of_run
 
 Report = dict[str, Any]
 
 
-def run(data: Sequence[str], settings: Settings, control: JobControl, client: Any = None) -> Report:
-    """Train on `data`, evaluate, and return the report; with `--report` also the `model`."""
-    started, origin = time.perf_counter(), find_origin(data, settings)
-    check_settings(origin.settings, control.notices)
-    with WorkerLauncher(origin.settings, control.notices, client) as launcher:
-        [report] = _run(data, origin, [launcher], control, started, bool(settings.report))
+def run(
+    data: Sequence[str],
+    settings: Settings,
+    control: JobControl,
+    client: Any = None,
+    config: str | None = None,
+) -> Report:
+    """Train on `data`, evaluate, and return the report; with `--report` also the `model`.
+
+    `config` is the file that the settings came from, which no output may replace.
+    """
+    started = time.perf_counter()
+    with outputs_of_run(data, settings, config):
+        origin = find_origin(settings)
+        check_settings(origin.settings, control.notices)
+        with WorkerLauncher(origin.settings, control.notices, client) as launcher:
+            [report] = _run(data, origin, [launcher], control, started, bool(settings.report))
     return _completed(report, control, started)
 
 

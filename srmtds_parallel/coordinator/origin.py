@@ -1,8 +1,6 @@
 """Where a run starts from: nothing, a finished model, or its own checkpoint."""
 
 import dataclasses
-import os
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._declarations import COLUMNS, LEARNER
@@ -33,25 +31,6 @@ def identity(settings: Settings) -> dict[str, Any]:
     return settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
 
 
-def refuse_overwriting(output: str | None, others: Sequence[str | None]) -> None:
-    for other in others:
-        if output and other and "-" not in (output, other) and same_file(output, other):
-            raise InputError(f"writing {output} would destroy {other}; choose another name")
-
-
-def check_output(path: str | None, inputs: Sequence[str | None]) -> None:
-    """Refuse, before any work, a file that could not or should not be written."""
-    if path is not None:
-        refuse_overwriting(path, inputs)
-        file.check_writable(path)
-
-
-def same_file(one: str, other: str) -> bool:
-    if os.path.isfile(one) and os.path.isfile(other):
-        return os.path.samefile(one, other)
-    return not os.path.exists(one) and os.path.realpath(one) == os.path.realpath(other)
-
-
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
     """A model keeps its learner's settings, and by default its `missing` and `weight`."""
     own = settings_in(body, path)
@@ -65,19 +44,14 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     )
 
 
-def find_origin(data: Sequence[str], settings: Settings) -> Origin:
-    """Also refuses, before any training, a `--save` that could not work."""
+def find_origin(settings: Settings) -> Origin:
     if settings.save is None and (settings.resume or settings.checkpoint_every):
         raise InputError("--resume and --checkpoint-every need --save FILE")
-    start = settings.from_model if settings.resume else None
-    check_output(settings.save, [*data, *settings.test, start])
-    refuse_overwriting(settings.curve, [*data, *settings.test, settings.save, settings.from_model])
-    check_output(settings.report, [*data, *settings.test, settings.save, settings.from_model])
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)
         origin = Origin(with_models_settings(settings, body, path), path, body)
-    if (path := settings.save) and settings.resume and os.path.exists(path):
+    if (path := settings.save) and settings.resume and file.start_of(path):
         body = file.read(path)
         if not body.get("run"):
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")

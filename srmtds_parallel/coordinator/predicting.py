@@ -11,14 +11,15 @@ from ..model.ensemble import Ensemble
 from ..model.inspection import check_tree_number
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.output.predictions import Output, PredictionWriter
-from ..streams.output.writing import open_output
+from ..streams.output.predictions import Output, open_predictions
+from ..streams.output.tables import check_table_name
 from ..streams.rows.schema import Batch
 from ..streams.source import Purpose, Source
 from . import results
 from .job_control import JobControl
 from .launcher import WorkerLauncher
-from .origin import refuse_overwriting, with_models_settings
+from .origin import with_models_settings
+from .outputs import check_outputs, files_read
 from .progress import Progress
 from .row_counts import RowCounts
 from .testing import labelled_blocks, score
@@ -62,28 +63,34 @@ def evaluate(
 
 
 def predict(
-    path: str, data: Sequence[str], settings: Settings, output: Output, control: JobControl
+    path: str,
+    data: Sequence[str],
+    settings: Settings,
+    output: Output,
+    control: JobControl,
+    config: str | None = None,
 ) -> None:
-    """Write one row for each input row, in order."""
-    refuse_overwriting(output.path, [path, *data])
+    """Write one row for each input row, in order. `config` is the file of the settings."""
+    check_table_name(output.path)
+    check_outputs({"--output": output.path}, files_read(data, settings, path, config))
     counts, notices = RowCounts(), control.notices
     with (
         _opened(path, data, settings, notices, output) as (ensemble, source),
         contextlib.ExitStack() as stack,
     ):
-        writer = PredictionWriter(output, ensemble.schema.classes.names)
+        schema, writer = ensemble.schema, None
         for block in stack.enter_context(contextlib.closing(source.blocks())):
             if len(block):
-                if not writer.is_open:  # Only now, so that bad input leaves an older file alone.
-                    writer.open(stack.enter_context(open_output(output.path)), list(block.kept))
+                if writer is None:  # Only now, so that bad input leaves an older file alone.
+                    writer = stack.enter_context(open_predictions(output, schema, list(block.kept)))
                 control.stop.has_work_to_keep = True
                 counts.note_bad(block)
-                batch = Batch(ensemble.schema.encode(block, notices), block.labels)
+                batch = Batch(schema.encode(block, notices), block.labels)
                 writer.write(block, ensemble.probabilities(batch, output.tree))
                 counts.n_used += len(block)
             control.on_progress(Progress("predicting", counts.n_used, source.share_read))
             if control.stop.signal:
                 break
-        if not writer.is_open:
-            writer.open(stack.enter_context(open_output(output.path)), list(output.keep))
+        if writer is None:
+            stack.enter_context(open_predictions(output, schema, list(output.keep)))
         counts.warn(source.name, notices)

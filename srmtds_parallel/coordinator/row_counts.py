@@ -1,13 +1,13 @@
 """Which rows of a source are used, and an account of those that are not."""
 
-import collections
 import contextlib
+import itertools
 from collections.abc import Generator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._names import key, plural
+from .._names import plural
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.block import NO_LABEL, Block
@@ -31,6 +31,10 @@ class RowCounts:
     def n_skipped(self) -> int:
         return self.n_bad + self.n_unlabelled + self.n_weightless
 
+    @property
+    def n_read(self) -> int:
+        return self.n_used + self.n_skipped
+
     def note_bad(self, block: Block) -> None:
         if block.fault and block.bad is not None and block.bad.any():
             self.n_bad += int(block.bad.sum())
@@ -51,8 +55,19 @@ class RowCounts:
     def blocks_of(self, source: Source, settings: Settings) -> Generator[Block, None, None]:
         """The usable rows of a source, mixed if the settings say so."""
         with contextlib.closing(source.blocks()) as blocks:
-            usable = map(self.usable, blocks)
+            period = None if settings.shuffle else settings.checkpoint_every
+            usable = (self.usable(part) for block in blocks for part in self._parts(block, period))
             yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
+
+    def _parts(self, block: Block, period: int | None) -> list[Block]:
+        """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
+        if period is None or not len(block):
+            return [block]
+        is_usable = block.labels != NO_LABEL
+        is_usable &= True if block.bad is None else ~block.bad
+        is_usable &= True if block.weights is None else block.weights > 0
+        ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
+        return [block[start:stop] for start, stop in itertools.pairwise([0, *ends, len(block)])]
 
     def count(self, block: Block) -> None:
         """Take note of usable rows."""
@@ -69,10 +84,7 @@ class RowCounts:
 
     def missing(self, schema: Schema) -> dict[str, int]:
         """Missing cells in each column that has any, in the table's order."""
-        present: collections.Counter[str] = collections.Counter()
-        names: dict[str, str] = {}
-        for name in schema.in_table_order(self.n_present):
-            present[names.setdefault(key(name), name)] += self.n_present[name]
+        present = {name: self.n_present[name] for name in schema.in_table_order(self.n_present)}
         return {name: self.n_used - n for name, n in present.items() if n < self.n_used}
 
     def warn(self, source: str, notices: Notices) -> None:

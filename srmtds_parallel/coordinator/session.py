@@ -10,9 +10,9 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
-from ..errors import InputError
+from ..errors import InputError, OutputClosedError, RunError
 from ..evaluation.holdout import HoldOut
 from ..evaluation.metrics import Scorer
 from ..evaluation.prequential import Prequential
@@ -28,7 +28,8 @@ from . import results
 from .checkpoint import Checkpoints
 from .job_control import JobControl
 from .launcher import WorkerLauncher
-from .origin import Origin, same_file
+from .origin import Origin
+from .outputs import same_file
 from .progress import Progress
 from .row_counts import RowCounts
 from .testing import labelled_blocks, pipelined, score
@@ -52,8 +53,7 @@ class Session:
         self._schema = self._start.schema if self._start else Schema()
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
-        live = self._source.live
-        self._checkpoints = Checkpoints(data, settings, live, self._holdout, self._notices)
+        self._checkpoints = Checkpoints(self._source, settings, self._holdout, self._notices)
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._ensembles: list[Ensemble] = []
@@ -69,14 +69,18 @@ class Session:
         if [*data, *settings.test].count("-") > 1:
             raise InputError("standard input can be read only once")
         # A resumed file is read from its start, and gives the same columns again.
-        goes_on = settings.from_model or (self._start and any(map(is_live, data)))
+        is_old = bool((self._origin.run or {}).get("is_first_release"))
+        goes_on = settings.from_model or is_old or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
-        source = Source(data, settings, notices, n_threads, Purpose.TRAIN, known)
+        source = Source(data, settings, notices, n_threads, Purpose.TRAIN, known, (), is_old)
         if not settings.test:
             return source, None
         whole = dataclasses.replace(settings, max_rows=None)
         tests = Source(settings.test, whole, notices, n_threads, Purpose.TEST, self._schema)
-        if set(map(same_rows, data)) & set(map(same_rows, settings.test)):
+        trained_on, tested_on = (
+            {same_rows(file.path) for file in s.files} for s in (source, tests)
+        )
+        if trained_on & tested_on:
             notices.warn("the test rows are also training rows, which flatters every error")
         return source, tests
 
@@ -145,19 +149,49 @@ class Session:
                     for ensemble in self._ensembles:
                         ensemble.poll()
                     self._show_progress()
-                    if self._stop.signal:
+                    if self._is_cut_short:
                         break
             except InputError as error:
                 raise InputError(f"{error}{self._rescue()}") from None
-            if not (self._stop.signal and self._has_learned):
+            if not (self._is_cut_short and self._has_learned):
                 for prequential in self._prequentials:
                     prequential.learn_the_rest()
+        if failure := self._curve_failure:
+            self._end_for(failure)
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
         trained, n_held = self._ensembles[0], self._holdout.n_held
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._settings.save:
             self._save(finished=not self._stop.signal)
+            if self._stop.signal and self._source.live:
+                self._notices.inform(self._saved_so_far())
+
+    @property
+    def _curve_failure(self) -> Exception | None:
+        return self._prequentials[0].curve.failure if self._prequentials else None
+
+    @property
+    def _is_cut_short(self) -> bool:
+        return bool(self._stop.signal or self._curve_failure)
+
+    def _end_for(self, failure: Exception) -> NoReturn:
+        """The curve cannot be written. What was learned is still worth keeping."""
+        if not self._settings.save or not self._has_learned or self._is_replaying:
+            raise failure
+        self._save()
+        if isinstance(failure, OutputClosedError):
+            self._notices.warn(f"standard output was closed. {self._saved_so_far()}")
+            raise failure
+        raise RunError(f"{failure}. {self._saved_so_far()}")
+
+    def _saved_so_far(self, remedy: str = "--resume") -> str:
+        """The sender of a pipe counts its rows, whether or not they were usable."""
+        n_rows, then = self._counts.n_used, "carries on from there"
+        if self._source.live:
+            n_rows = self._counts.n_read
+            then = f"takes the rows after row {n_rows:,} of the input"
+        return f"The {n_rows:,} rows before are saved in {self._checkpoints.path}; {remedy} {then}"
 
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
@@ -213,7 +247,7 @@ class Session:
             self._checkpoints.path = path = f"{path}.rescued"  # Resuming needs the first model too.
             remedy = f"--save {path} --resume"
         self._save()
-        return f". The {n_rows:,} rows before are saved in {path}; {remedy} carries on from there"
+        return f". {self._saved_so_far(remedy)}"
 
     def _test(self) -> list[Scorer]:
         if self._prequentials:

@@ -6,9 +6,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from .._extensions import format_of
 from .._types import Array
-from ..errors import InputError
-from ..streams.formats import format_of
+from ..errors import InputError, explain
+from ..streams.output.files import failure_to_write
 
 _COLUMNS = ("rows", "accuracy", "cumulative_accuracy", "drifts", "drifted_trees")
 _MOST_POINTS = 400  # For the report. Beyond that, neighbours are merged.
@@ -20,20 +21,36 @@ class Curve:
         self._window, self._file, self._is_json = window, None, format_of(path or "") == "jsonl"
         start = {"rows": 0, "hits": 0, "open": [0, 0], "trees": [], "points": [], "span": window}
         self._state: dict[str, Any] = start | {"bytes": 0} | (state or {})
+        self._path, self._unwritten = path or "", bytearray((state or {}).get("unwritten", b""))
+        self._state.pop("unwritten", None)
+        self.failure: Exception | None = None  # The run saves its model before it raises this.
         if path:
             self._file = self._open(path)
 
     def _open(self, path: str) -> IO[bytes]:
         try:
-            file = open(path, "ab")  # noqa: SIM115
+            file = open(path, "ab", 0)  # noqa: SIM115
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+            raise InputError(f"cannot write {path}: {explain(error)}") from None
         if os.path.isfile(path):
             self._state["bytes"] = min(self._state["bytes"], os.path.getsize(path))
             file.truncate(self._state["bytes"])
-        if not self._is_json and not self._state["bytes"]:
-            self._state["bytes"] += file.write(",".join(_COLUMNS).encode() + b"\n")
+        if (
+            not self._is_json
+            and not self._state["bytes"]
+            and not self._unwritten.startswith(b"rows")
+        ):
+            self._unwritten[:0] = ",".join(_COLUMNS).encode() + b"\n"
         return file
+
+    def _flush(self) -> None:
+        try:
+            while self._file and self._unwritten and not self.failure:
+                n_bytes = self._file.write(self._unwritten) or 0
+                self._state["bytes"] += n_bytes
+                del self._unwritten[:n_bytes]
+        except OSError as error:
+            self.failure = failure_to_write(self._file, self._path, error)
 
     def add(self, hits: Array, restarts: list[tuple[int, int]]) -> None:
         """`restarts` pairs a count of `hits` with a tree that restarted after so many."""
@@ -50,8 +67,7 @@ class Curve:
                 state["trees"] += [tree for _, tree in restarts]
                 break
             start = stop
-        if self._file:
-            self._file.flush()
+        self._flush()
 
     def _close_window(self) -> None:
         state = self._state
@@ -64,7 +80,7 @@ class Curve:
             line = ",".join([*map(str, figures), " ".join(map(str, trees))])
             if self._is_json:
                 line = json.dumps(dict(zip(_COLUMNS, [*figures, trees], strict=True)))
-            state["bytes"] += self._file.write(line.encode() + b"\n")
+            self._unwritten += line.encode() + b"\n"
         points = state["points"]
         if not points or points[-1][0] >= state["span"]:
             points.append([0, 0, 0])
@@ -79,13 +95,18 @@ class Curve:
         return self._state.get("recent")
 
     def state(self) -> dict[str, Any]:
-        return self._state
+        """With whatever could not be written, so that a resumed run leaves no gap."""
+        self._flush()
+        return self._state | ({"unwritten": bytes(self._unwritten)} if self._unwritten else {})
 
     def finish(self) -> list[dict[str, Any]]:
         """Count the last rows too, and return the curve for the report."""
         if self._state["open"][0]:
             self._close_window()
+        self._flush()
         self.close()
+        if self.failure:
+            raise self.failure
         ends = np.cumsum([point[0] for point in self._state["points"]]).tolist()
         return [
             {"rows": end, "accuracy": n_hits / n_rows, "drifts": n_drifts}

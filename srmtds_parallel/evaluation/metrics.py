@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .._names import listing, loosely, quoted
+from .._names import listing, quoted
 from .._types import Array
 from ..errors import InputError
 from ..model.ensemble import Answers
 from ..notices import Notices
 from ..streams.rows.block import Block, first_rows
+from ..streams.rows.codes import Codes
 from ..streams.rows.limits import MAX_CLASSES
-from ..streams.rows.schema import Batch, Codes, Schema
+from ..streams.rows.schema import Batch, Schema
+from ..streams.values import loosely
 from .error_counts import ErrorCounts, count_errors
 
 
@@ -38,19 +40,19 @@ class Scorer:
 
     def _code(self, name: str) -> int:
         known = self._schema.classes
-        alike = known.spellings.get(loosely(name), [])
-        if name not in known.numbers and len(alike) == 1:
-            name = self._taken_as.setdefault(name, alike[0])
-        if name in known.numbers:
-            return known.numbers[name]
-        if name not in self._unknown.numbers:
+        if (code := known.recognise(name)) is not None:
+            return code
+        if len(alike := known.spellings.get(loosely(name), [])) == 1:
+            return known.numbers[self._taken_as.setdefault(name, alike[0])]
+        if (code := self._unknown.find(name)) is None:
+            code = len(self._unknown.names)
             if len(self._unknown.names) == MAX_CLASSES:
                 target = quoted(self._schema.target)
                 raise InputError(
                     f"the test rows have over {MAX_CLASSES:,} unknown labels in {target}"
                 )
             self._unknown.add(name)
-        return len(known.names) + self._unknown.numbers[name]
+        return len(known.names) + code
 
     def warn_of_labels(self) -> None:
         if self._taken_as:

@@ -4,14 +4,15 @@ import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
+from .._extensions import format_of
 from ..coordinator.job_control import JobControl
 from ..coordinator.progress import Progress
 from ..errors import InputError, RunError
 from ..settings import Settings
-from ..streams.formats import format_of
+from ..streams.folders import list_inputs
 from ..streams.formats.text import is_live
 from .trial import measure
 
@@ -19,7 +20,9 @@ Report = dict[str, Any]
 
 
 def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: int) -> None:
-    if any(map(is_live, [*data, *settings.test])):
+    if any(
+        is_live(file.path) for file in list_inputs([*data, *settings.test], settings.input_format)
+    ):
         raise InputError("scale reads its input many times, so it cannot be a pipe")
     if settings.save or settings.from_model or settings.curve:
         raise InputError("scale neither saves nor loads models, and writes no curve")
@@ -100,11 +103,12 @@ def _medians(
     case: tuple[int, int], whole: dict[Any, list[Report]], alone: dict[Any, list[float]]
 ) -> Report:
     (workers, cpus), reports = case, sorted(whole[case], key=lambda r: r["process_seconds"])
-    walls, middle = [r["process_seconds"] for r in reports], reports[len(reports) // 2]
+    walls = [report["process_seconds"] for report in reports]
+    middle = reports[(len(reports) - 1) // 2 : len(reports) // 2 + 1]  # One run, or two.
     speedup = median(r["process_seconds"] for r in whole[0, 1]) / median(walls)
-    training_speedup, n_used = median(alone[0, 1]) / median(alone[case]), max(1, min(workers, cpus))
-    phases = dict(middle["phase_seconds"])
-    phases["startup"] += middle["process_seconds"] - sum(phases.values())
+    training_speedup = median(alone[0, 1]) / median(alone[case])
+    phases = {p: mean(r["phase_seconds"][p] for r in middle) for p in reports[0]["phase_seconds"]}
+    phases["startup"] += median(walls) - sum(phases.values())
     return {
         "workers": workers,
         "cpus": cpus,
@@ -116,8 +120,8 @@ def _medians(
         "efficiency": speedup / cpus,
         "training_seconds": median(alone[case]),
         "training_speedup": training_speedup,
-        "training_efficiency": training_speedup / n_used,
-        "rows_per_second": middle["rows"]["train"] / median(walls),
+        "training_efficiency": training_speedup / cpus,
+        "rows_per_second": reports[0]["rows"]["train"] / median(walls),
         "max_train_seconds": median(r["max_train_seconds"] for r in reports),
         "phase_seconds": phases,
     }
@@ -141,9 +145,8 @@ def _parts(reports: list[Report]) -> dict[str, float]:
 
 def _limit(parts: dict[str, float], data: Sequence[str], settings: Settings) -> str:
     largest = max(parts, key=parts.__getitem__)
-    is_text = (
-        not data[0].startswith("gen:") and format_of(data[0], settings.input_format) != "parquet"
-    )
+    first = list_inputs(data, settings.input_format)[0].path
+    is_text = not first.startswith("gen:") and format_of(first, settings.input_format) != "parquet"
     subject, advice = {
         "startup": ("Start-up takes", "a longer stream would show more of a speed-up"),
         "reading": (

@@ -47,12 +47,17 @@ class Model:
             probabilities, classes = self.predict_proba(X), self.classes
         if not classes:
             return np.full(len(probabilities), None)
-        labels: Array = np.array(classes)[probabilities.argmax(axis=1)]
+        kinds = set(map(type, classes))
+        is_mixed = len(kinds) > 1 and kinds != {int, float}
+        array = np.array(classes, object if is_mixed else None)
+        if array.tolist() != classes:  # numpy has rounded a long integer.
+            array = np.array(classes, object)
+        labels: Array = array[probabilities.argmax(axis=1)]
         return labels
 
     @property
     def classes(self) -> list[Any]:
-        """In order of first appearance. A file's labels are integers if all look like it."""
+        """In order of first appearance. Labels from CSV are integers if all look like it."""
         with lock_of(self):
             return self._model.classes
 
@@ -69,16 +74,16 @@ class Model:
             return self._model.importance()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file, atomically."""
+        """Write a model file, atomically. Any file of that name must be a model, or empty."""
         with lock_of(self):  # Also while writing, or an older state could replace a newer one.
-            file.check_writable(os.fspath(path))
-            with file.replacing(os.fspath(path)) as out:
+            file.check_writable(os.fsdecode(path))
+            with file.replacing(os.fsdecode(path)) as out:
                 file.write(out, self._model.body())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, threads: int = 1) -> "Model":
         """Read a model file, from `save` or from the command line's `--save`."""
-        start, model = state.load(os.fspath(path)), cls.__new__(cls)
+        start, model = state.load(os.fsdecode(path)), cls.__new__(cls)
         model._model = LocalModel(start.settings, threads, start)
         return model
 

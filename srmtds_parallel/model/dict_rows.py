@@ -7,11 +7,11 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from .._names import category, key
 from .._signals import DeferredSignals
 from ..learners.single_row import NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SingleRow
-from ..streams.frames import column_name
+from ..streams.columns.naming import column_name
 from ..streams.rows.schema import Schema
+from ..streams.values import category
 
 
 class DictRows:
@@ -20,7 +20,7 @@ class DictRows:
     def __init__(self, single: SingleRow, schema: Schema) -> None:
         self._single, self._kernel, self._table = single, single.kernel, single.table
         self._n_classes, attributes = single.context.layout.n_classes, schema.attributes
-        self._places = {key(attribute.name): at for at, attribute in enumerate(attributes)}
+        self._places = {attribute.name: at for at, attribute in enumerate(attributes)}
         self._codes = [attribute.categories for attribute in attributes]
         self._nominal = [(at, codes.numbers) for at, codes in enumerate(self._codes) if codes]
         pack_into = struct.Struct(f"{len(attributes)}d").pack_into
@@ -78,21 +78,21 @@ class DictRows:
             if len(row) == len(values):
                 self._write(*values)
                 return True
-        except (KeyError, TypeError, struct.error):
+        except (KeyError, TypeError, OverflowError, struct.error):
             pass
         return self._load_carefully(row)
 
     def _load_carefully(self, row: Mapping[Any, Any]) -> bool:
         values, keys = [math.nan] * len(self._codes), {}
         for name, value in row.items():
-            at = self._places.get(key(column_name(name)))
-            if at is None or not isinstance(value, str | float | int | None):
+            at = self._places.get(name if type(name) is str else column_name(name))
+            if at is None or at in keys or not isinstance(value, str | float | int | None):
                 return False
             keys[at], codes = name, self._codes[at]
             if value is None or value != value:
                 continue
-            code = value if codes is None else codes.numbers.get(category(str(value)))
-            if code is None or isinstance(code, str):
+            code = value if codes is None else codes.find(category(str(value)))
+            if code is None or isinstance(code, str) or (type(code) is int and abs(code) > 2**53):
                 return False
             values[at] = code
         if len(keys) == len(values) > 1:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._declarations import LEARNER
 from .._layer import InlineBackend
+from .._names import plural
 from .._signals import DeferredSignals
 from .._types import Array
 from .._values import whole
@@ -20,7 +21,7 @@ from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
 from ..settings import DECLARATIONS, Settings
 from ..streams.columns.plan import Plan
-from ..streams.frames import FrameReader, is_one_row, plan_for_frames
+from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Batch, Schema
 from . import ensemble, file, inspection, members, state
@@ -30,13 +31,13 @@ from .dict_rows import DictRows
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", "ignore", "nominal", "numeric", "missing")
-_LABEL_PARSERS: dict[str, Any] = {"": int, "int": int, "float": float, "bool": "True".__eq__}
 _NOTICES = UnkeptNotices(to_log)
 
 
 def _checked_weights(given: Any, n_rows: int) -> Array:
-    with contextlib.suppress(TypeError, ValueError):
-        weights = np.asarray(given, np.float64)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        weights = np.ma.filled(given, 0) if np.ma.isMaskedArray(given) else given
+        weights = np.asarray(weights, np.float64)
         if weights.shape in ((), (n_rows,)) and (np.isfinite(weights) & (weights >= 0)).all():
             return np.broadcast_to(weights, n_rows)
     raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
@@ -57,8 +58,7 @@ class LocalModel:
         self._settings, schema = settings, start.schema if start else Schema()
         self._backend = InlineBackend(min(self._threads, settings.trees))
         self._ensemble = ensemble.Ensemble(settings, schema, self._backend, _NOTICES, start)
-        plan = plan_for_frames(schema, settings)
-        self._plan = dataclasses.replace(plan, kinds=plan.kinds | dict(kinds))
+        self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()
         self.dict_rows: DictRows | None = None  # If it is there, it is up to date.
@@ -99,14 +99,8 @@ class LocalModel:
 
     @property
     def classes(self) -> list[Any]:
-        """In order of first appearance. A file's labels are integers if all look like it."""
-        schema = self._ensemble.schema
-        names, kind = schema.classes.names[: self.n_classes], schema.label_type
-        try:
-            labels = [_LABEL_PARSERS.get(kind, str)(name) for name in names]
-        except ValueError:
-            return names
-        return labels if kind or list(map(str, labels)) == names else names
+        """In order of first appearance, each as it was first given."""
+        return self._ensemble.schema.labels[: self.n_classes]
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
@@ -126,8 +120,8 @@ class LocalModel:
         if self._is_busy or (self.dict_rows and self.dict_rows.is_in_use):
             raise RunError("a model cannot learn from within another of its calls")
 
-    def predict_proba(self, X: Any, needs_every_column: bool = True) -> Array:
-        block = self._reader(needs_every_column).to_predict(X)
+    def predict_proba(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
+        block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.zeros((len(block), self.n_classes))
         batch = Batch(self._ensemble.schema.encode(block, _NOTICES), block.labels)
@@ -144,22 +138,21 @@ class LocalModel:
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        needs_every_column: bool = True,
+        matching: Matching = Matching.ALL_NAMES,
         adds_note: bool = True,
     ) -> None:
         """With `adds_note`, an exception says how many of the rows were learned before it."""
         self.refuse_if_busy()
         try:
             self._is_busy = True
-            self._learn_table(X, y, sample_weight, needs_every_column, adds_note)
+            self._learn_table(X, y, sample_weight, matching, adds_note)
         finally:
             self._is_busy = False
 
     def _learn_table(
-        self, X: Any, y: Any, sample_weight: Any, needs_every_column: bool, adds_note: bool
+        self, X: Any, y: Any, sample_weight: Any, matching: Matching, adds_note: bool
     ) -> None:
-        labels = [y] if y is not None and is_one_row(X) else y
-        block, plan = self._reader(needs_every_column).to_learn(X, labels)
+        block, plan = self._reader(matching).to_learn(X, y)
         is_usable = block.labels != NO_LABEL
         n_unlabelled = len(block) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
@@ -169,7 +162,7 @@ class LocalModel:
                 is_usable & (weights > 0),
             )
         if n_unlabelled:
-            _NOTICES.warn(f"skipped {n_unlabelled} rows without a label")
+            _NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before = self.n_rows
         try:
             self._learn_block(block.where(is_usable), plan)
@@ -189,12 +182,12 @@ class LocalModel:
             if not len(block):
                 self._plan, schema.header = plan, plan.header
                 return
-            header, label_type = schema.header, schema.label_type
+            header = schema.header
             try:
                 batch = schema.learn(block, _NOTICES)
                 self._ensemble.check(batch)
             except BaseException:
-                schema.header, schema.label_type = header, label_type
+                schema.header = header
                 self._ensemble.forget_unlearned()
                 raise
             self._plan = plan
@@ -204,9 +197,9 @@ class LocalModel:
                 self._ensemble.forget_unlearned()
                 raise
 
-    def _reader(self, needs_every_column: bool) -> FrameReader:
+    def _reader(self, matching: Matching) -> FrameReader:
         schema = self._ensemble.schema
-        return FrameReader(schema, self._plan, self._settings, _NOTICES, needs_every_column)
+        return FrameReader(schema, self._plan, self._settings, _NOTICES, matching)
 
     def _load_kernels(self, learns: bool) -> None:
         """Before signals are held back, since a compilation is too long to wait for."""

@@ -1,13 +1,15 @@
 """A model as plain data: what a model file holds, and what an ensemble can start from."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._checks import require
-from .._names import key
 from ..learners.base import Learner
 from ..settings import Settings
 from ..streams.rows.block import Header
-from ..streams.rows.schema import Attribute, Codes, Schema
+from ..streams.rows.codes import Codes
+from ..streams.rows.schema import Attribute, Schema
+from ..streams.values import Label
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightTotals
 from ..trees.core.layout import Layout
@@ -17,6 +19,13 @@ from .file.parts import refuse_unknown
 from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = ("settings", "schema", "layout", "summary", "weight_totals", "combiner", "members", "run")
+_LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
+    "bool": lambda text: text == "True",
+    "int": int,
+    "float": float,
+    "str": str,
+    "bytes": bytes.fromhex,
+}
 
 
 class ModelState(NamedTuple):
@@ -91,7 +100,8 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
             [a.name, a.categories and list(a.categories.names)] for a in schema.attributes
         ],
         "classes": list(schema.classes.names),
-        "label_type": schema.label_type,
+        "labels": {name: _encode_label(label) for name, label in schema.given_labels.items()},
+        "is_first_release": schema.is_first_release,
     }
 
 
@@ -101,13 +111,33 @@ def _texts(items: Any) -> list[str]:
 
 
 def _decode_schema(data: dict[str, Any]) -> Schema:
-    refuse_unknown(data, _encode_schema(Schema()), "field")
-    target, label_type = _texts([data["target"], data["label_type"]])
+    refuse_unknown(data, [*_encode_schema(Schema()), "label_type"], "field")
+    [target], classes = _texts([data["target"]]), _texts(data["classes"])
     attributes = [
         Attribute(_texts([name])[0], None if categories is None else Codes(_texts(categories)))
         for name, categories in data["attributes"]
     ]
     columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
     left_out = {target, *ignored} - {"", *empty}
-    header = Header(target, tuple(columns), frozenset(map(key, left_out)))
-    return Schema(header, attributes, Codes(_texts(data["classes"])), label_type)
+    header = Header(target, tuple(columns), frozenset(left_out))
+    labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
+    if kind := data.get("label_type"):  # Older files have one type for all labels.
+        labels = _labels_of_one_type(kind, classes)
+    is_first_release = bool(data.get("is_first_release"))
+    return Schema(header, attributes, Codes(classes), labels, is_first_release)
+
+
+def _encode_label(label: Label) -> list[str]:
+    """Its type and its text. msgpack's own integers end at 64 bits."""
+    return [type(label).__name__, label.hex() if isinstance(label, bytes) else str(label)]
+
+
+def _decode_label(kind: str, text: str) -> Label:
+    return _LABEL_PARSERS[kind](text)
+
+
+def _labels_of_one_type(kind: str, classes: list[str]) -> dict[str, Label]:
+    try:
+        return {name: _decode_label(kind, name) for name in classes}
+    except ValueError:
+        return {name: name for name in classes}

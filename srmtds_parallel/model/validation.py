@@ -17,7 +17,7 @@ def check_layout(layout: Layout, schema: Schema) -> None:
     require(layout.nominal.view(np.uint8) == nominal[:d], "the attributes' kinds")
     require(layout.n_classes == len(schema.classes.numbers) <= MAX_CLASSES, "the classes")
     require(layout.n_classes == len(schema.classes.names), "the classes")
-    require(schema.label_type in ("", "str", "int", "float", "bool"), "the labels' type")
+    require(schema.given_labels.keys() <= schema.classes.numbers.keys(), "the labels")
     require(layout.offsets.shape == (d + 1,), "the bins")
     require(layout.edges.shape == (d, N_INTERVALS - 1), "the bins")
     widths = np.diff(layout.offsets.astype(np.int64))

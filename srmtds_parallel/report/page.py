@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import RunError
+from ..errors import RunError, explain
 from ..settings import DECLARATIONS
 from .text import printable
 
@@ -54,4 +54,4 @@ def write_page(
     try:
         Path(path).write_text(page, "utf-8", errors="replace")
     except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
+        raise RunError(f"cannot write {path}: {explain(error)}") from None

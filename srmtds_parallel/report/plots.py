@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, RunError, explain
 from .text import printable
 
 BLUE, ORANGE, GREY = "#2f74b5", "#d9822b", "#7b8794"
@@ -40,7 +40,9 @@ class Plot:
     def save(self, path: str) -> None:
         try:
             self.figure.savefig(path, dpi=130)
-        except (OSError, ValueError) as error:
+        except OSError as error:
+            raise RunError(f"cannot write {path}: {explain(error)}") from None
+        except ValueError as error:
             raise InputError(f"cannot write {path}: {error}") from None
 
 

@@ -1,10 +1,10 @@
 """A scaling experiment, as terminal text, CSV, a plot and a page."""
 
-import csv
-import io
 from typing import Any
 
 from .._names import plural
+from ..streams.columns.objects import values_of
+from ..streams.output.tables import open_table
 from .page import Section, write_page
 from .plots import GREY, Plot, plot
 from .text import count, percent, seconds, table
@@ -14,7 +14,8 @@ Table = tuple[list[str], list[list[object]]]
 _PHASES = ("startup", "reading", "training", "waiting", "testing")
 _KEY = (
     "Wall time is the whole command's. Training alone starts from rows in memory, so it owes\n"
-    "nothing to parsing threads. Efficiency is speed-up for each CPU. * More workers than CPUs."
+    "nothing to parsing threads. A speed-up is the baseline's time divided by this one, and each\n"
+    "efficiency (eff.) is the speed-up before it divided by the CPUs. * More workers than CPUs."
 )
 
 
@@ -70,24 +71,21 @@ def render(report: Report) -> str:
     parts = [
         _lead(report),
         table(*_times(report), left=1) + "\n\n" + _KEY,
-        "Where the coordinator's time went:\n" + table(*_phases(report), left=1),
+        "Where the coordinator's time went, in the median run:\n" + table(*_phases(report), left=1),
         report["limit"],
         "A projection from these parts, not a measurement:\n" + table(*_projection(report)),
     ]
     return "\n\n".join(parts)
 
 
-def as_csv(report: Report) -> str:
+def write_table(report: Report, path: str) -> None:
     rows = [
         {name: x for name, x in run.items() if name != "phase_seconds"}
         | {f"{phase}_phase_seconds": x for phase, x in run["phase_seconds"].items()}
         for run in report["runs"]
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    with open_table(path, list(rows[0])) as written:
+        written.write([values_of([row[name] for row in rows]).column for name in rows[0]])
 
 
 def _draw(report: Report, drawn: Plot) -> Plot:

@@ -1,23 +1,26 @@
 """Rows that a Python caller holds: arrays, data frames, Arrow tables, dicts and lists."""
 
 import dataclasses
-import sys
-from collections.abc import Mapping, Sequence
+import enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .._names import key, listing, quoted
+from .._names import KnownNames, listing, quoted
 from .._types import Array
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.cells import IGNORED, NOMINAL, NUMERIC, Cells, Column, Notation, read_categories
-from .columns.naming import is_numbered, numbered
-from .columns.plan import Plan, find_columns
-from .columns.planning import with_late_columns
-from .columns.typed import typed_cells
+from .columns.categories import read_labels
+from .columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
+from .columns.converting import convert
+from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
+from .columns.nesting import Nesting
+from .columns.objects import Values, cells_of_values, columns_of_rows, is_nested, opened, values_of
+from .columns.plan import Plan
+from .columns.planning import plain_notation, with_late_columns
 from .rows.block import NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
@@ -25,50 +28,27 @@ from .rows.schema import Schema
 _SOURCE = "X"
 
 
-def as_column(values: Any) -> Column:
-    """A column of mixed types becomes text."""
-    if hasattr(values, "to_arrow"):
-        values = values.to_arrow()
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
-        try:
-            values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            values = [None if _is_missing(value) else value for value in values]
-            try:
-                values = pa.array(values)
-            except (pa.ArrowException, OverflowError):
-                values = pa.array([None if value is None else str(value) for value in values])
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+class Matching(enum.Enum):
+    """How a frame's columns are found, once the model has some."""
+
+    ALL_NAMES = enum.auto()
+    ANY_NAMES = enum.auto()  # A column that is not there is missing.
+    POSITION = enum.auto()
 
 
-def _is_missing(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    if isinstance(value, str):
-        return value.strip() in ("", "?")
-    return value is None or (pandas and value is pandas.NA) or value != value
-
-
-def column_name(name: Any) -> str:
-    """A whole number names the same column as that place in an array."""
-    return numbered(int(name)) if isinstance(name, int | np.integer) else str(name)
-
-
-def is_one_row(rows: Any) -> bool:
-    """A dict of single values, rather than of columns; or a pandas series."""
+def _is_one_row(rows: Any) -> bool:
+    """A pandas series, or a dict that is not one of columns."""
     if hasattr(rows, "items") and getattr(rows, "ndim", 0) == 1:
         return True
-    return isinstance(rows, Mapping) and not any(
-        hasattr(value, "__len__") and not isinstance(value, str | bytes) for value in rows.values()
-    )
+    return isinstance(rows, Mapping) and not (rows and all(map(_is_column, rows.values())))
 
 
-def _label_type(labels: Column) -> str:
-    """Empty if there is no label to tell by."""
-    if labels.null_count == len(labels):
-        return ""
-    kind = labels.type.value_type if pa.types.is_dictionary(labels.type) else labels.type
-    tests = {"bool": pa.types.is_boolean, "int": pa.types.is_integer, "float": pa.types.is_floating}
-    return next((name for name, test in tests.items() if test(kind)), "str")
+def _is_column(values: Any) -> bool:
+    return is_nested(values) and not isinstance(values, Mapping)
+
+
+def _locate(row: int) -> str:
+    return f"{_SOURCE}, row {row + 1}"
 
 
 class _Matrix(NamedTuple):
@@ -76,28 +56,50 @@ class _Matrix(NamedTuple):
     values: Array  # (rows, columns)
 
     def cells(self) -> Cells:
-        return typed_cells(_SOURCE, self.names, [as_column(column) for column in self.values.T])
+        columns = dict(zip(self.names, map(values_of, self.values.T), strict=True))
+        return cells_of_values(columns, len(self.values), _locate, declares=True)
 
 
-def plan_for_frames(schema: Schema, settings: Settings) -> Plan:
-    """The plan with which a new or loaded model starts."""
-    has_question = any(a.categories and "?" in a.categories.numbers for a in schema.attributes)
-    notation = Notation(settings.missing, ".", keeps_question_mark=has_question)
-    return Plan(schema.columns, schema.target, notation, schema.kinds())
+def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
+    """The plan with which a model starts. `kinds` are a pickle's; version 0.1 folded their case."""
+    known, notation = KnownNames(schema.columns), plain_notation(settings, schema, False)
+    more = {known.find(name) or name: kind for name, kind in kinds.items()}
+    return Plan(schema.columns, schema.target, notation, more | schema.kinds())
+
+
+def _labels_in(given: Any, n_rows: int) -> Values:
+    """One label may stand alone, and a table of one column will do for a list."""
+    if hasattr(given, "to_arrow"):
+        given = given.to_arrow()
+    if tuple(getattr(given, "shape", ()))[1:] == (1,):
+        is_table = isinstance(given, pa.Table)
+        given = given.column(0) if is_table else np.asanyarray(given).reshape(-1)
+    if not is_nested(given):
+        given = [given.item() if isinstance(given, np.ndarray) else given]
+    given = list(given) if isinstance(given, Iterator) else given
+    if isinstance(given, Mapping | set | frozenset):
+        raise InputError(f"y must be a list of labels, not a {type(given).__name__}")
+    if getattr(given, "ndim", 1) != 1 or len(given) != n_rows:
+        raise InputError(f"y must have one label for each of the {n_rows:,} rows of X")
+    values = values_of(given)
+    if pa.types.is_nested(values.column.type) or any(map(is_nested, values.mixed or ())):
+        raise InputError("each label in y must be a single value, such as text or a number")
+    return values
 
 
 @dataclasses.dataclass(frozen=True)
 class FrameReader:
     """Turns a caller's rows into a block, and changes nothing.
 
-    A column's type at its first value gives its kind.
+    A column's first value gives its kind. A later word among numbers is a missing value, since the
+    rows before it may have been learned already.
     """
 
     schema: Schema
     plan: Plan
     settings: Settings
     notices: Notices
-    needs_every_column: bool
+    matching: Matching
 
     def to_predict(self, rows: Any) -> Block:
         found = self._cells(rows, has_target=False)
@@ -108,44 +110,37 @@ class FrameReader:
         found = self._cells(rows, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
         found = self._plain_or_cells(found, plan)
-        if isinstance(found, _Matrix):
-            if kinds := {k: NUMERIC for k in map(key, found.names) if k not in plan.kinds}:
-                plan = dataclasses.replace(plan, kinds=plan.kinds | kinds)
-        else:
+        if isinstance(found, Cells):
             plan = with_late_columns(plan, found, self.notices)
+        elif new := [at for at, name in enumerate(found.names) if name not in plan.kinds]:
+            present = [at for at in new if not np.isnan(found.values[:, at]).all()]
+            kinds = {found.names[at]: NUMERIC for at in present}
+            plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
         block = self._convert(found, plan)
-        if labels is None:
-            assert isinstance(found, Cells)  # The target is not a plain column.
-            column = found.columns[list(map(key, found.names)).index(key(plan.target))]
-            codes, classes = block.labels, block.classes
-        elif getattr(labels, "ndim", 1) != 1 or len(labels) != len(block):
-            raise InputError(f"y must have one label for each of the {len(block):,} rows of X")
-        else:
-            column = as_column(labels)
-            codes, classes = read_categories(column, plan.notation)
-        columns, label_type = (block.names, block.categories, block.values), _label_type(column)
-        return Block(*columns, classes, codes, header=plan.header, label_type=label_type), plan
+        codes, classes, given = block.labels, block.classes, block.given_labels
+        if labels is not None:
+            column, mixed, _ = _labels_in(labels, len(block))
+            codes, classes, given = read_labels(column, plan.notation, mixed)
+        columns = block.names, block.categories, block.values
+        return Block(*columns, classes, codes, header=plan.header, given_labels=given), plan
 
     def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
-        if isinstance(found, _Matrix):
-            values = np.ascontiguousarray(found.values.T, np.float64)
-            no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
-            return Block(found.names, [None] * len(found.names), values, [], no_labels)
-        block = plan.convert(found)
-        if block.fault:
-            raise InputError(block.fault.cause)
-        return block
+        if isinstance(found, Cells):
+            return convert(found, plan, self.notices, words_are_missing=True)
+        values = np.ascontiguousarray(found.values.T, np.float64)
+        no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
+        return Block(found.names, [None] * len(found.names), values, [], no_labels)
 
     def _with_roles(self, names: list[str], labels: Any) -> Plan:
         plan, settings, has_target = self.plan, self.settings, labels is None
         if plan.target:
-            if has_target and key(plan.target) not in map(key, names):
+            if has_target and plan.target not in names:
                 raise InputError(f"give y, or rows that have the target {quoted(plan.target)}")
             return plan
         # A column with the labels' own name is the target, never an attribute.
-        own_name = getattr(labels, "name", None)
-        target = settings.target or (own_name if isinstance(own_name, str) else "")
-        has_target |= bool(target) and key(target) in map(key, names)
+        own_name, known = getattr(labels, "name", None), KnownNames(names)
+        target = settings.target or (column_name(own_name) if isinstance(own_name, str) else "")
+        has_target |= bool(target) and known.find(target) is not None
         target = target or "class"
         if has_target:
             wanted = settings.target or "-1" if labels is None else target
@@ -155,13 +150,12 @@ class FrameReader:
                     f"column {quoted(target)} has the same name as y, and is left out. "
                     "To learn from it, rename y"
                 )
-        while not has_target and key(target) in map(key, names):
+        while not has_target and known.find(target):
             target += "_"
         kinds = dict(plan.kinds)
         for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
-            for name in find_columns(getattr(settings, flag), names, flag):
-                kinds[key(name)] = kind
-        kinds[key(target)] = IGNORED
+            kinds |= dict.fromkeys(find_columns(getattr(settings, flag), names, flag), kind)
+        kinds[target] = IGNORED
         columns = names if has_target else [*names, target]
         return dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
 
@@ -169,61 +163,72 @@ class FrameReader:
         """A matrix stays one if it can skip the conversion of each column."""
         if isinstance(found, Cells):
             return found
-        is_numeric = set(map(plan.kinds.get, map(key, found.names))) <= {NUMERIC, None}
+        is_numeric = set(map(plan.kinds.get, found.names)) <= {NUMERIC, None}
         return found if is_numeric and not self.settings.missing else found.cells()
 
+    @property
+    def _nesting(self) -> Nesting:
+        return Nesting.of(self.settings.ignore, self.schema)
+
     def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
-        """A matrix only if it holds numbers."""
-        rows = [dict(rows.items())] if is_one_row(rows) else rows
-        if hasattr(rows, "to_arrow"):
+        """With the plan's names. A matrix only if it holds numbers."""
+        if _is_one_row(rows):
+            rows = [dict(rows.items())]
+        elif hasattr(rows, "to_arrow"):
             rows = rows.to_arrow()
         if isinstance(rows, pa.Table | pa.RecordBatch):
-            return self._named(rows.schema.names, rows.columns, has_target)
+            return self._of_columns(rows.schema.names, rows.columns, has_target)
         if hasattr(rows, "items"):
             pairs = list(rows.items())
-            return self._named([name for name, _ in pairs], [c for _, c in pairs], has_target)
-        if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
-            names = list({name: None for row in rows for name in row})
-            columns = [as_column([row.get(name) for row in rows]) for name in names]
-            cells = typed_cells(_SOURCE, list(map(column_name, names)), columns)
-            known = [attribute.name for attribute in self.schema.attributes]
-            if (
-                self.needs_every_column
-                and known
-                and names
-                and not {*map(key, known)} & {*map(key, cells.names)}
-            ):
-                self.notices.warn(
-                    f"the rows have none of the model's attributes, such as {listing(known, 3)}"
-                )
-            cells.n_rows = len(rows)
-            return cells
-        matrix = rows.toarray() if hasattr(rows, "toarray") else rows
-        matrix = (
-            np.array(matrix, dtype=object) if isinstance(matrix, Sequence) else np.asarray(matrix)
-        )
-        if matrix.ndim != 2:
-            raise InputError(
-                f"X must be a table of rows and columns, not {matrix.ndim}-dimensional"
-            )
+            return self._of_columns([name for name, _ in pairs], [c for _, c in pairs], has_target)
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+            return self._of_dicts(rows)
+        matrix = _as_matrix(rows)
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
         return found if matrix.dtype.kind in "iuf" else found.cells()
 
-    def _named(self, names: list[Any], columns: list[Any], has_target: bool) -> Cells:
-        check_width(_SOURCE, len(names))
-        present, schema = {key(column_name(name)) for name in names}, self.schema
-        lacking = [a.name for a in schema.attributes if key(a.name) not in present]
-        is_unnamed = (
-            bool(lacking) and all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
-        )
-        if is_unnamed or (lacking and names == list(range(len(names)))):
-            names = self._names_by_position(len(names), has_target)
-        elif lacking and self.needs_every_column:
-            raise InputError(f"X lacks {listing(lacking)}. It has {listing(list(map(str, names)))}")
-        columns = [as_column(column) for column in columns]
-        if len(set(map(len, columns))) > 1:
+    def _of_dicts(self, rows: Sequence[Any]) -> Cells:
+        for at, row in enumerate(rows):
+            if not isinstance(row, Mapping):
+                raise InputError(f"{_locate(at)} is not a dict, as the first row is")
+        columns, _ = columns_of_rows(_SOURCE, rows, self._nesting, self.plan.known.as_list())
+        cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, declares=True))
+        known = [attribute.name for attribute in self.schema.attributes]
+        is_strict = self.matching is not Matching.ANY_NAMES
+        if is_strict and known and columns and set(known).isdisjoint(cells.names):
+            message = f"the rows have none of the model's attributes, such as {listing(known, 3)}"
+            self.notices.warn(message)
+        return cells
+
+    def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> Cells:
+        check_width(_SOURCE, len(labels))
+        names = unique_names(_SOURCE, list(map(column_name, labels)))
+        values = list(map(values_of, given))
+        if len({len(each.column) for each in values}) > 1:
             raise InputError("the columns of X differ in length")
-        return typed_cells(_SOURCE, list(map(column_name, names)), columns)
+        n_rows = len(values[0].column) if values else 0
+        pairs = zip(names, values, strict=True)
+        # pandas stores its index as a last column of an Arrow table.
+        columns = {name: each for name, each in pairs if not name.startswith("__index_level_")}
+        flat = opened(columns, self._nesting)
+        present = set(self.plan.known.match(list(flat)))
+        lacking = [a.name for a in self.schema.attributes if a.name not in present]
+        is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
+        is_positional = (
+            self.matching is Matching.POSITION
+            and self.plan.columns
+            and flat.keys() == columns.keys()
+        )
+        if is_positional or (lacking and (is_unnamed or labels == list(range(len(labels))))):
+            by_place = self._names_by_position(len(columns), has_target)
+            flat = dict(zip(by_place, columns.values(), strict=True))
+        elif lacking and self.matching is not Matching.ANY_NAMES:
+            raise InputError(
+                f"X lacks {listing(lacking)}. It has {listing(list(map(str, labels)))}"
+            )
+        check_width(_SOURCE, len(flat))
+        return self.plan.matched(cells_of_values(flat, n_rows, _locate, declares=True))
 
     def _names_by_position(self, width: int, has_target: bool) -> list[str]:
         plan = self.plan
@@ -237,3 +242,26 @@ class FrameReader:
                 if len(names) == width:
                     return names
         raise InputError(f"X has {width} columns, but the model has {len(others)} and a target")
+
+
+def _as_matrix(rows: Any) -> Array:
+    rows = rows.toarray() if hasattr(rows, "toarray") else rows
+    if isinstance(rows, np.ma.MaskedArray):
+        rows = without_mask(rows)
+    elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], np.ma.MaskedArray):
+        rows = [without_mask(np.ma.asarray(row)) for row in rows]
+    try:
+        matrix = np.array(rows, dtype=object) if isinstance(rows, Sequence) else np.asarray(rows)
+    except ValueError:
+        raise InputError("the rows of X differ in length") from None
+    if matrix.ndim != 2:
+        raise InputError(f"X must be a table of rows and columns, not {matrix.ndim}-dimensional")
+    return matrix
+
+
+def without_mask(array: Any) -> Array:
+    """Masked cells are missing."""
+    is_number, data = array.dtype.kind in "iuf", np.asarray(array)
+    cells = data.astype(np.float64 if is_number else object)
+    cells[np.ma.getmaskarray(array)] = np.nan if is_number else None
+    return cells

@@ -1,40 +1,98 @@
-"""An input: a file, a pipe or a generator, as it is named on the command line."""
+"""One input: a file, a pipe or a generator."""
 
+import dataclasses
+import functools
 import os
 from collections.abc import Iterator
 
+import pyarrow as pa
+
+from .._extensions import extension, format_of
+from .._names import listing
 from ..errors import InputError
 from . import generators
-from .formats import FORMATS, extension, format_of
-from .formats.context import ParseJob, ReadContext
-from .formats.text import check_readable
+from .columns.cells import NOMINAL, NUMERIC, Cells
+from .columns.plan import Plan
+from .folders import GENERATOR_PREFIX, InputFile
+from .formats import READERS
+from .formats.context import EmptyInputError, ParseJob, ReadContext
+from .formats.text import display_name, is_live, open_file
+from .partitions import Partition, with_partition
 
-_UNREADABLE = {
-    **dict.fromkeys([".xlsx", ".xls", ".ods"], "is a spreadsheet. Save it as CSV"),
-    **dict.fromkeys([".zip", ".7z", ".tar", ".tgz"], "is an archive. Unpack the table from it"),
-}
+_ARCHIVES = (".zip", ".7z", ".tar", ".tgz")
+_OTHER_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".pickle", ".h5", ".db", ".sqlite")
 
 
 def check_input(path: str, given: str | None) -> None:
-    """Refuse at once what could never be read."""
-    if path.startswith(generators.PREFIX):
+    """Refuse at once what could never be read, without taking anything from a pipe."""
+    if path.startswith(GENERATOR_PREFIX):
         generators.parse(path)
         return
-    check_readable(path)
-    if given is None and extension(path) in _UNREADABLE:
-        raise InputError(f"{path} {_UNREADABLE[extension(path)]}")
+    if not is_live(path):
+        open_file(path).close()
+    if given is None and extension(path) in _ARCHIVES:
+        raise InputError(f"{path} is an archive. Unpack it, and name the table or the folder")
+    if given is None and extension(path) in _OTHER_TABLES:
+        raise InputError(f"{path} is in a format that is not read. Write it as Parquet or CSV")
 
 
-def read_input(path: str, context: ReadContext) -> Iterator[ParseJob]:
-    if path.startswith(generators.PREFIX):
-        return generators.read_generator(path, context)
-    read = FORMATS[format_of(path, context.settings.input_format)].reader()
-    return read(path, context)
+def size_of(path: str) -> int | None:
+    """In bytes, if the input is a file."""
+    return os.path.getsize(path) if path != "-" and os.path.isfile(path) else None
+
+
+def read_input(file: InputFile, partition: Partition, context: ReadContext) -> Iterator[ParseJob]:
+    path, is_part = file.path, file.root is not None
+    if path.startswith(GENERATOR_PREFIX):
+        yield from generators.read_generator(path, context)
+        return
+    if is_part and size_of(path) == 0:
+        return
+    name = format_of(path, context.settings.input_format)
+    # Parquet's writers fill a folder from frames whose columns come and go.
+    may_lack = is_part or (name == "parquet" and context.has_several_inputs)
+    try:
+        for job in READERS[name]()(path, context):
+            yield functools.partial(_parse, job, display_name(path), partition, may_lack)
+    except EmptyInputError:
+        if not is_part:
+            raise
+
+
+def _parse(
+    job: ParseJob, source: str, partition: Partition, may_lack: bool, plan: Plan | None
+) -> Cells:
+    try:
+        cells = job(plan)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{source} cannot be read: {error}") from None
+    cells = with_partition(cells, partition) if partition.values else cells
+    return dataclasses.replace(cells, source=source, may_lack_columns=may_lack)
+
+
+def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadContext) -> None:
+    """Refuse a table that lacks columns, which would otherwise read as missing values."""
+    present = set(cells.names)
+    needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
+    needed += [plan.weight] if plan.weight else []
+    lacking = [name for name in needed if name not in present]
+    has_some = len(lacking) < len(needed) or not needed
+    is_excused = has_some or cells.absent == 0 or not plan.is_closed or cells.n_rows < 20
+    if cells.keyed and is_excused:
+        return
+    if needs_target and plan.target not in present:
+        lacking.insert(0, plan.target)
+    if not lacking:
+        return
+    fault = f"{cells.source} lacks the column{'s' if lacking[1:] else ''} {listing(lacking)}"
+    if not (cells.may_lack_columns and has_some):
+        raise InputError(f"{fault}. It has {listing(cells.names)}")
+    context.warn_of_file("lacking", f"{fault}, so those cells count as missing")
 
 
 def same_rows(path: str) -> str:
     """Equal for two inputs if one starts with the rows of the other."""
-    if not path.startswith(generators.PREFIX):
+    if not path.startswith(GENERATOR_PREFIX):
         return os.path.realpath(path)
     name, options = generators.parse(path)
     return f"{name} {options | {'rows': 0}}"

@@ -5,29 +5,47 @@ import dataclasses
 import enum
 import functools
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from .._names import key, listing
+from .._extensions import format_of
+from .._names import KnownNames, key, listing
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.cells import Cells
-from .columns.plan import Plan, find_columns
-from .columns.planning import check_columns, plan_from, plan_training, with_late_columns
+from .columns.cells import Cells, joined
+from .columns.converting import convert
+from .columns.naming import find_columns, words_in
+from .columns.nesting import Nesting
+from .columns.plan import Plan
+from .columns.planning import plain_notation, plan_from, plan_training, with_late_columns
+from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
-from .inputs import check_input, read_input
+from .inputs import check_columns, check_input, read_input, size_of
+from .legacy import Legacy
+from .partitions import Partition, find_partitions
 from .prefetch import prefetch
 from .rows.block import IDLE, Block, Header
 from .rows.schema import Schema
 
-_Parsed = tuple[Cells, Block | None]
+# Small files are parsed together, up to so many bytes and files.
+_GROUP_BYTES, _GROUP_FILES = 2 * 2**20, 100
 
 
 class Purpose(enum.Enum):
     TRAIN = enum.auto()
     TEST = enum.auto()
     PREDICT = enum.auto()
+
+
+class _Parsed(NamedTuple):
+    """What a thread made of some rows, under the plan of the time."""
+
+    plan: Plan
+    cells: Cells  # With the input's own names.
+    again: ParseJob
+    block: Block | None  # None if a column has its first value.
 
 
 class Source:
@@ -46,38 +64,36 @@ class Source:
         purpose: Purpose = Purpose.TRAIN,
         schema: Schema | None = None,
         keep: tuple[str, ...] = (),
+        resumes_first_release: bool = False,
     ) -> None:
-        """`keep` names columns to carry along as text."""
+        """`keep` names columns to carry along as they are."""
         if not paths:
             raise InputError("no input was named")
-        for path in paths:
-            check_input(path, settings.input_format)
-        self._paths, self._settings, self._notices = paths, settings, notices
-        self._schema, self._keep = schema, keep
+        self.files = list_inputs(paths, settings.input_format, notices)
+        for file in self.files:
+            check_input(file.path, settings.input_format)
+        formats = {format_of(file.path, settings.input_format) for file in self.files}
+        if settings.sheet is not None and "excel" not in formats and purpose is Purpose.TRAIN:
+            notices.warn("--sheet has no effect on input that is not a workbook")
+        self._settings, self._notices, self._schema, self._keep = settings, notices, schema, keep
         self._is_training = purpose is Purpose.TRAIN
         self._needs_target = purpose is not Purpose.PREDICT
-        self._context = ReadContext(settings, notices, n_threads)
+        self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
+        self._context.legacy = Legacy.of(schema, resumes_first_release)
         self._plan: Plan | None = None
-        self._n_finished, self._keys_seen = 0, set[str]()
-        self.name = ", ".join(map(display_name, paths))
-        self.live = any(map(is_live, paths))
+        self._n_finished, self._names_seen = 0, set[str]()
+        names = list(map(display_name, paths))
+        self.name = (
+            ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1:,} more"
+        )
+        self.live = any(is_live(file.path) for file in self.files)
         self.seconds = 0.0  # CPU time of all reading threads.
 
     def blocks(self) -> Generator[Block, None, None]:
         """The rows, up to --max-rows. A block is empty whenever the input keeps us waiting."""
-        left, started = self._settings.max_rows, time.monotonic()
-        has_said = self._schema is not None or not self.live
-        with contextlib.closing(self._parsed()) as results:
-            for parsed in results:
-                if parsed is None:
-                    if not has_said and self._plan is None and time.monotonic() > started + 1:
-                        has_said, n = True, self._settings.infer_rows
-                        self._notices.inform(
-                            f"waiting for the first {n:,} rows of {self.name} (--infer-rows)"
-                        )
-                    yield IDLE
-                    continue
-                block = self._finish(*parsed)
+        left = self._settings.max_rows
+        with contextlib.closing(self._all_blocks()) as blocks:
+            for block in blocks:
                 if left is not None:
                     block, left = block[:left], left - min(left, len(block))
                 strict = self._settings.on_bad_rows == "error"
@@ -88,12 +104,9 @@ class Source:
                 yield block
                 if left == 0:
                     break
-        if self._schema is not None and self._keys_seen:
-            unseen = [a.name for a in self._schema.attributes if key(a.name) not in self._keys_seen]
-            if unseen:
-                self._notices.warn(
-                    f"{self.name} never has {listing(unseen)}, which counts as missing"
-                )
+        attributes = self._schema.attributes if self._schema and self._names_seen else []
+        if unseen := [a.name for a in attributes if a.name not in self._names_seen]:
+            self._notices.warn(f"{self.name} never has {listing(unseen)}, which counts as missing")
 
     @property
     def header(self) -> Header:
@@ -102,75 +115,151 @@ class Source:
     @property
     def share_read(self) -> float | None:
         share = self._context.share_read
-        return None if share is None or self.live else (self._n_finished + share) / len(self._paths)
+        return None if share is None or self.live else (self._n_finished + share) / len(self.files)
 
-    def _parsed(self) -> Generator[_Parsed | None, None, None]:
+    def _all_blocks(self) -> Generator[Block, None, None]:
+        started, has_said = time.monotonic(), self._schema is not None or not self.live
+        results: Generator[list[_Parsed | InputError] | None, None, None]
         if self.live or self._context.n_threads > 1:
-            yield from prefetch(self._jobs(), self._context.n_threads, self._context.closed)
+            results = prefetch(self._jobs(), self._context.n_threads, self._context.closed)
         else:
-            yield from (job() for job in self._jobs())
+            results = (job() for job in self._jobs())
+        with contextlib.closing(results):
+            for result in results:
+                if result is not None:
+                    yield from map(self._finish, result)
+                    continue
+                if not has_said and self._plan is None and time.monotonic() > started + 1:
+                    has_said, n = True, self._settings.infer_rows
+                    message = f"waiting for the first {n:,} rows of {self.name} (--infer-rows)"
+                    self._notices.inform(message)
+                yield IDLE
 
-    def _finish(self, cells: Cells, block: Block | None) -> Block:
-        """Late columns get their kinds here, in row order, whichever thread parsed the cells."""
+    def _finish(self, parsed: _Parsed | InputError) -> Block:
+        """Late columns get their names and kinds here, in row order, whatever the threads did."""
+        if isinstance(parsed, InputError):
+            raise parsed
         assert self._plan is not None
-        if cells.keyed and cells.absent != 0:
-            self._keys_seen.update(map(key, cells.names))
-        if block is None:
-            self._plan = with_late_columns(self._plan, cells, self._notices)
-            block = self._plan.convert(cells)
-        return dataclasses.replace(block, header=self._plan.header)
+        plan, block, is_stale = self._plan, parsed.block, parsed.plan is not self._plan
+        cells = plan.matched(
+            parsed.again(plan) if is_stale and parsed.cells.is_respelled else parsed.cells
+        )
+        if cells.absent != 0:
+            self._names_seen.update(cells.names)
+        if block is None or is_stale:
+            plan = self._plan = with_late_columns(plan, cells, self._notices)
+            block = convert(cells, plan, self._notices)
+        return dataclasses.replace(block, header=plan.header)
 
-    def _jobs(self) -> Iterator[Callable[[], _Parsed]]:
-        """The first rows are parsed here, to make the plan."""
-        context, head = self._context, list[tuple[str, Cells]]()
-        if self._schema is not None:
-            context.columns, context.target = self._schema.columns, self._schema.target
-        for number, path in enumerate(self._paths):
+    def _prepare(self) -> list[Partition]:
+        """Tell the readers what is known by now. A test source's schema has just been learned."""
+        context, settings, schema = self._context, self._settings, self._schema
+        named = (*settings.nominal, *settings.numeric, *settings.ignore, *self._keep)
+        wanted = [
+            *words_in((settings.target, settings.weight, *named)),
+            *(schema.columns if schema else ()),
+        ]
+        partitions = find_partitions(self.files, wanted)
+        context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
+        if context.legacy.all_rules:
+            context.nesting = Nesting(opens_any=False)
+            partitions = [Partition({}, frozenset())] * len(self.files)
+        if schema is not None:
+            in_folders = set(map(key, partitions[0].values))
+            context.columns = [name for name in schema.columns if key(name) not in in_folders]
+            context.target = schema.target
+        return partitions
+
+    def _parse_jobs(self) -> Generator[tuple[ParseJob, int], None, None]:
+        """Each with its file's size, if it may be all of a small file."""
+        for number, (file, partition) in enumerate(zip(self.files, self._prepare(), strict=True)):
             self._n_finished, clock = number, time.thread_time()
-            for parse in read_input(path, context):
-                if self._plan is not None:
-                    jobs = [functools.partial(self._parse, path, parse)]
-                else:
-                    head.append((path, parse(None)))
-                    context.columns = context.columns or head[0][1].names
-                    jobs = self._start(head) if self._is_enough(head) else []
+            size = None if self.live else size_of(file.path)
+            for job in read_input(file, partition, self._context):
                 self.seconds += time.thread_time() - clock
-                yield from jobs
-                clock = time.thread_time()
-        if self._plan is None:
-            if not any(cells.n_rows for _, cells in head):
-                if self._needs_target:
-                    raise InputError(f"{self.name} has no rows")
+                yield job, size or _GROUP_BYTES
+                size, clock = None, time.thread_time()
+
+    def _jobs(self) -> Iterator[Callable[[], list[_Parsed | InputError]]]:
+        """The first rows are parsed here, to make the plan."""
+        with contextlib.closing(self._parse_jobs()) as jobs:
+            if not (head := self._read_head(jobs)):
                 return
-            yield from self._start(head)
+            self._plan = self._make_plan([cells for _, cells in head])
+            yield functools.partial(self._convert, head)
+            group, n_bytes = list[ParseJob](), 0
+            try:
+                for job, size in jobs:
+                    group, n_bytes = [*group, job], n_bytes + size
+                    if n_bytes >= _GROUP_BYTES or len(group) == _GROUP_FILES:
+                        yield functools.partial(self._parse, group)
+                        group, n_bytes = [], 0
+            except InputError:
+                yield functools.partial(self._parse, group)  # The files before the fault count.
+                raise
+            yield functools.partial(self._parse, group)
 
-    def _is_enough(self, head: list[tuple[str, Cells]]) -> bool:
-        n_rows, first = sum(cells.n_rows for _, cells in head), head[0][1]
-        is_typed = len(first.declared) == len(first.names)
-        if not self._is_training or (self.live and (is_typed or self._schema is not None)):
-            return n_rows > 0
-        return n_rows >= min(self._settings.infer_rows, self._settings.max_rows or 2**62)
+    def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, Cells]]:
+        head, n_rows, settings, context = [], 0, self._settings, self._context
+        for job, _ in jobs:
+            clock = time.thread_time()
+            head.append((job, cells := job(None)))
+            self.seconds += time.thread_time() - clock
+            n_rows, first = n_rows + cells.n_rows, head[0][1]
+            context.columns = context.columns or [
+                n for n in first.names if n not in first.from_folders
+            ]
+            is_settled = len(first.declared) == len(first.names) or self._schema is not None
+            needs_sample = self._is_training and not (self.live and is_settled)
+            if n_rows >= (
+                min(settings.infer_rows, settings.max_rows or 2**62) if needs_sample else 1
+            ):
+                break
+        if not n_rows and self._needs_target:
+            raise InputError(f"{self.name} has no rows")
+        return head if n_rows else []
 
-    def _start(self, head: list[tuple[str, Cells]]) -> list[functools.partial[_Parsed]]:
-        parts = [cells for _, cells in head]
-        if parts[0].faults and not any(cells.names for cells in parts):
-            row, cause = min(parts[0].faults.items())
-            raise InputError(f"{parts[0].locate(row)}: {cause}")
+    def _make_plan(self, head: list[Cells]) -> Plan:
+        settings, schema, first = self._settings, self._schema, head[0]
+        if first.faults and not any(cells.names for cells in head):
+            row, cause = min(first.faults.items())
+            raise InputError(f"{first.locate(row)}: {cause}")
+        plain = plain_notation(settings, schema, self._context.legacy.all_rules)
         if self._is_training:
-            plan = plan_training(parts, self._settings, self.name, self._schema, self._notices)
+            plan = plan_training(head, settings, self.name, schema, plain, self._notices)
             self._context.target = plan.target
         else:
-            assert self._schema is not None
-            plan = plan_from(self._schema, parts, self._settings)
-        keep = find_columns(self._keep, parts[0].names, "--keep")
-        self._plan = dataclasses.replace(plan, keep=keep, keeps_empty_rows=not self._needs_target)
-        return [functools.partial(self._parse, path, cells) for path, cells in head]
+            assert schema is not None
+            plan = plan_from(schema, head, settings, plain)
+        names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
+        keep = {
+            names[shown]: shown.strip() for shown in find_columns(self._keep, first.names, "--keep")
+        }
+        return dataclasses.replace(plan, keep=keep, keeps_empty_rows=not self._needs_target)
 
-    def _parse(self, path: str, rows: ParseJob | Cells) -> _Parsed:
+    def _parse(self, jobs: list[ParseJob]) -> list[_Parsed | InputError]:
+        return self._convert((job, job(self._plan)) for job in jobs)
+
+    def _convert(self, parts: Iterable[tuple[ParseJob, Cells]]) -> list[_Parsed | InputError]:
+        """A fault comes last in the list, so that the rows before it still count."""
         clock, plan = time.thread_time(), self._plan
         assert plan is not None
-        cells = rows if isinstance(rows, Cells) else rows(plan)
-        check_columns(plan, cells, display_name(path), self._needs_target)
-        block = None if plan.unsettled(cells) else plan.convert(cells)
+        runs: list[tuple[ParseJob, list[Cells]]] = []
+        faults: list[InputError] = []
+        try:
+            for job, cells in parts:
+                if runs and runs[-1][1][-1].can_precede(cells):
+                    runs[-1][1].append(cells)
+                else:
+                    check_columns(plan, plan.matched(cells), self._needs_target, self._context)
+                    runs.append((job, [cells]))
+        except InputError as error:
+            faults.append(error)
+        results = []
+        for job, run in runs:
+            cells = plan.matched(whole := joined(run))
+            is_settled = not plan.unsettled(cells) and not plan.new_twins(cells)
+            block = convert(cells, plan, self._notices) if is_settled else None
+            results.append(_Parsed(plan, whole, job, block))
         self.seconds += time.thread_time() - clock
-        return cells, block
+        return [*results, *faults]

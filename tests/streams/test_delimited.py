@@ -71,7 +71,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(form):
 
 def test_later_files_are_matched_by_name_whatever_the_case_or_order():
     other = write("b.csv", "LABEL,Town, Size \nno,Bern,7\n")
-    assert read(write("a.csv", CLEAN), other)[-1] == {"Size": 7, "Town": "Bern", None: "no"}
+    assert read(write("a.csv", CLEAN), other)[-1] == {"size": 7, "town": "Bern", None: "no"}
 
 
 def test_quotes_hold_delimiters_line_breaks_and_a_real_question_mark():
@@ -139,7 +139,7 @@ def test_a_point_among_decimal_commas_is_not_guessed():
     [
         ('x,label\n1,a\n\n"2\n",b\n3\n', "line 6: the row has 1 cell where the table has 2"),
         ('x,label\n1,a\n2,"b\n3,a\n', "line 3: a quote is never closed"),
-        ("x,X,label\n1,2,a\n", "columns 0 and 1 are both called 'X'"),
+        ("x,x,label\n1,2,a\n", "columns 0 and 1 are both called 'x'"),
         ("x,label\n" + "1" * (17 * 2**20), "line 2: longer than 16 MB"),
         (",".join(["1"] * 5002) + "\n", "more than 5,000 columns"),
         ("a,y\np,q\nr,s\na,y\np,s\nr,q\n", "line 4: the row repeats the header"),
@@ -211,5 +211,5 @@ def test_random_tables_in_random_dialects_read_back(
 
 
 def test_rows_joined_by_stray_quotes_get_a_warning(caplog):
-    read(write("t.csv", 'size,label\nbig,a\n"big,b\nsmall,a\n"big,b\nsmall,b\n'))
+    read(write("t.csv", 'size,label\nbig,a\n"big,b\nsmall,a\nbig",b\nsmall,b\n'))
     assert "lines 3 to 5 look like rows" in caplog.text

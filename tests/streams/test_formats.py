@@ -113,8 +113,8 @@ def test_an_index_that_libsvm_leaves_out_is_zero():
         ("t.jsonl", '{"a": 1, "y": 1}\n\n{"a": \n', "t.jsonl, line 3: .* is not one JSON object"),
         ("t.svm", "1 1:2\n\n0 1:x\n", "t.svm, line 3: '1:x' is neither"),
         ("t.parquet", "x,y\n1,2\n", "cannot be read as Parquet"),
-        ("t.json", '[{"a": 1, "y": 1}]', "t.json, line 1: .* is not one JSON object"),
-        ("t.xlsx", "PK", "is a spreadsheet"),
+        ("t.json", '[{"a": 1, "y": 1}, 5]', "t.json, item 2: '5' is not one JSON object"),
+        ("t.xlsx", "PK", "cannot be read as a workbook"),
     ],
 )
 def test_bad_input_is_named_in_every_format(name, text, message):

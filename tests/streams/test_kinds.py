@@ -21,7 +21,7 @@ def says(report, text):
     return any(text in warning for warning in report["warnings"])
 
 
-@pytest.mark.parametrize("odd", ["12 kg", '"1,234.5"', "(3)"])
+@pytest.mark.parametrize("odd", ["12 kg", '"1,234"', "(3)"])
 @pytest.mark.parametrize("row", [0, 250])
 @pytest.mark.parametrize("infer_rows", [100, 1000])
 def test_a_word_among_numbers_is_an_error_or_a_counted_skip(odd, row, infer_rows):
@@ -35,7 +35,7 @@ def test_a_word_among_numbers_is_an_error_or_a_counted_skip(odd, row, infer_rows
 
 
 @pytest.mark.parametrize(
-    "form", ["${:.2f}", "{:.1f}%", "{:.2f} kg", "{:.0f}kg", "{:.0f} months", '"{:,.2f}"']
+    "form", ["${:.2f}", "{:.1f}%", "{:.2f} kg", "{:.0f}kg", "{:.0f} months", '"{:,.0f}"']
 )
 def test_a_column_of_dressed_numbers_does_not_become_categories(form):
     with pytest.raises(InputError, match="line 2: column 'price'"):

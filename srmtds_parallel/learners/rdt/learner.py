@@ -73,8 +73,9 @@ class RdtLearner(Learner[RandomTree]):
 
     def _given_ranges(self, names: Sequence[str]) -> Array:
         """A range that the user gave counts as complete, so that no value widens it."""
-        given = {key(name): ends for name, ends in map(parse_range, self.hyperparameters.ranges)}
-        found = (given.get(key(name), given.get("*")) for name in names)
+        exact = dict(map(parse_range, self.hyperparameters.ranges))
+        given = {key(name): ends for name, ends in exact.items()}
+        found = (exact.get(name) or given.get(key(name), given.get("*")) for name in names)
         records = [(*ends, NEVER) if ends else (np.nan, np.nan, 0) for ends in found]
         return np.array(records, growth.RANGE)
 

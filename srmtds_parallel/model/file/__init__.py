@@ -1,15 +1,18 @@
 """The model file. Importing this loads nothing heavy, so a run can read its settings early."""
 
-from .container import Body, blamed_on, pack, read, unpack, write
-from .replacing import check_writable, replacing
+from .container import Body, blamed_on, is_model, pack, read, unpack, write
+from .replacing import check_writable, partial_path, replacing, start_of
 
 __all__ = [
     "Body",
     "blamed_on",
     "check_writable",
+    "is_model",
     "pack",
+    "partial_path",
     "read",
     "replacing",
+    "start_of",
     "unpack",
     "write",
 ]

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import msgpack
 
-from ...errors import InputError
+from ...errors import InputError, explain
 from .parts import NewerFileError, split
 
 FORMAT, VERSION = "srmtds-model", 2
@@ -65,9 +65,19 @@ def _version(data: bytes) -> int:
     return int(version)
 
 
+def is_model(start: bytes) -> bool:
+    """By a file's first bytes."""
+    return start.startswith(_START, 1)
+
+
+def is_cut_model(start: bytes) -> bool:
+    """What a kill or a power cut may leave of one."""
+    return is_model(start) or _START.startswith(start[1:]) or not start.strip(b"\0")
+
+
 def unpack(data: bytes, name: str) -> Body:
     """The body, migrated to the current version."""
-    if not data.startswith(_START, 1):
+    if not is_model(data):
         raise InputError(f"{name} is not a model saved by srmtds")
     with blamed_on(name):
         version, outer = _version(data), msgpack.unpackb(data)
@@ -88,4 +98,4 @@ def read(path: str) -> Body:
             start = file.read(1 + len(_START))  # A large file of another kind is not read in.
             return unpack(start + file.read() if start[1:] == _START else start, path)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {explain(error)}") from None

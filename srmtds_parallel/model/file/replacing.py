@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from ..._signals import DeferredSignals
-from ...errors import InputError, RunError
+from ...errors import InputError, RunError, explain
+from .container import is_cut_model, is_model
 
 if sys.platform != "win32":
     import fcntl
@@ -39,6 +40,19 @@ def _unlock(file: IO[bytes]) -> None:
             fcntl.flock(file, fcntl.LOCK_UN)
 
 
+def partial_path(path: str) -> str:
+    return os.path.realpath(path) + ".partial"
+
+
+def start_of(path: str) -> bytes:
+    """The first bytes of a regular file; else none."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(512)
+    return b""
+
+
 def _is_named(file: IO[bytes], path: str) -> bool:
     try:
         return not file.closed and os.path.samestat(os.fstat(file.fileno()), os.stat(path))
@@ -52,7 +66,7 @@ def _partial_file(path: str) -> Iterator[IO[bytes]]:
 
     Signals are held back meanwhile: a handler that saved would wait for its own thread's lock.
     """
-    partial = os.path.realpath(path) + ".partial"
+    partial = partial_path(path)
     while True:
         with DeferredSignals() as signals, open(partial, "ab") as file:
             is_ours = False
@@ -71,13 +85,20 @@ def _partial_file(path: str) -> Iterator[IO[bytes]]:
 
 
 def check_writable(path: str) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"cannot write {path}: it is not a regular file")
+    """Also refuses to replace anything but a model."""
+    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        raise InputError(f"cannot write {path or repr(path)}: it is not a regular file")
+    if (start := start_of(path)) and not is_model(start):
+        raise InputError(
+            f"{path} is not a model, so it is not replaced; choose another name, or delete it"
+        )
+    if not is_cut_model(start_of(partial := partial_path(path))):
+        raise InputError(f"saving {path} would destroy {partial}; choose another name")
     try:
         with _partial_file(path):
             pass
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {path}: {explain(error)}") from None
 
 
 @contextlib.contextmanager
@@ -93,5 +114,5 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
                 file.close()
             os.replace(file.name, os.path.realpath(path))
     except OSError as error:
-        kept = "; the file that was there is unchanged" if os.path.exists(path) else ""
-        raise RunError(f"cannot write {path}: {error.strerror}{kept}") from None
+        kept = ". The file that was there is unchanged" if os.path.exists(path) else ""
+        raise RunError(f"cannot write {path}: {explain(error)}{kept}") from None

@@ -9,19 +9,14 @@ import pyarrow as pa
 
 from ..._names import listing, quoted
 from ..rows.block import NO_LABEL
-from .cells import (
-    IGNORED,
-    NOMINAL,
-    NUMERIC,
-    Column,
-    Notation,
-    compute,
-    is_text,
-    read_categories,
-    read_numbers,
-    truths,
-)
+from ..values import Notation
+from .arrays import Column, is_bytes, is_text, to_text
+from .categories import read_categories
+from .cells import IGNORED, NOMINAL, NUMERIC
 from .naming import is_numbered
+from .numbers import holds_numbers, read_numbers
+
+LEFT_OUT_BY_TYPE = "holds dates, times, lists or raw bytes, and is left out"
 
 _FEW = 12  # So many distinct values can be categories, even if most are numbers.
 _ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
@@ -47,52 +42,54 @@ class Inference(NamedTuple):
     notice: str = ""
 
 
-def guess_decimal(columns: list[Column], delimiter: str) -> str | None:
-    """The decimal mark of some columns of text; None if either may yet turn up."""
-    texts = [column.cast(pa.string()) for column in columns if is_text(column)]
-    if not texts:
-        return "."
-    cells = pa.concat_arrays(texts)
-
-    def count(pattern: str) -> int:
-        return int(truths(compute().match_substring_regex(cells, rf"^\s*[+-]?{pattern}\s*$")).sum())
-
-    # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.
-    comma = r"\d*,\d+" if delimiter == ";" else r"(0,\d+|\d*,(\d\d?|\d{4,}))"
-    n_commas = count(comma + "([eE][+-]?[0-9]+)?")
-    if not n_commas and delimiter != ";":
-        return "."
-    n_points = count(r"\d*\.\d+")
-    if delimiter != ";" and n_commas < 10 and 20 * n_commas < len(texts[0]):
-        return "."
-    return "," if n_commas > n_points else "." if n_points else None
-
-
 def kind_of_type(column: Column) -> str | None:
     """The kind that a column's type gives away; None for text."""
     kind, types = column.type, pa.types
+    if holds_numbers(column):
+        return NUMERIC
     if is_text(column) or types.is_null(kind):
         return None
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
-        return NUMERIC
+    if is_bytes(column):
+        return None if _is_utf8(column) else IGNORED
     return NOMINAL if types.is_boolean(kind) or types.is_dictionary(kind) else IGNORED
 
 
-def kind_of_first_value(column: Column, notation: Notation) -> str | None:
-    if not is_text(column):
-        return kind_of_type(column)
+def _is_utf8(column: Column) -> bool:
+    try:
+        column.cast(pa.string())
+    except pa.ArrowException:
+        return False
+    return True
+
+
+def has_any_value(column: Column) -> bool:
+    """pandas writes a column without values as floats, whatever it holds elsewhere."""
+    if column.null_count < len(column) and pa.types.is_floating(column.type):
+        return not np.isnan(read_numbers(column, Notation())[0]).all()
+    return bool(column.null_count < len(column))
+
+
+def kind_of_first_value(column: Column, declared: str | None, notation: Notation) -> str | None:
+    """None if the column has no value."""
+    kind = declared or kind_of_type(column)
+    if kind == IGNORED:
+        return kind
+    if kind == NOMINAL:
+        return kind if (read_categories(column, notation)[0] != NO_LABEL).any() else None
     numbers, bad = read_numbers(column, notation)
     present = ~np.isnan(numbers) if bad is None else ~np.isnan(numbers) | bad
     if not present.any():
         return None
-    return NOMINAL if bad is not None and bad[present.argmax()] else NUMERIC
+    return kind or (NOMINAL if bad is not None and bad[present.argmax()] else NUMERIC)
 
 
 def infer_kind(name: str, column: Column, declared: str | None, notation: Notation) -> Inference:
     """A column's kind from a sample of it. A bad cell in a numeric one is reported on reading."""
     declared = declared or kind_of_type(column)
     if declared == IGNORED:
-        return _left_out("holds dates, times, bytes or nested values")
+        return Inference(IGNORED, LEFT_OUT_BY_TYPE)
+    if not has_any_value(column):
+        return Inference(None)
     if declared != NOMINAL:
         numbers, bad = read_numbers(column, notation)
         numbers = numbers[~np.isnan(numbers)]
@@ -119,7 +116,8 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
             is_few = len(counts_by_text) <= _FEW and 2 * len(counts_by_text) <= n
             if not is_few and (share >= 0.8 or (share > 0.5 and n < _ENOUGH_ROWS)):
                 return Inference(NUMERIC)
-            others = sorted({str(column[int(i)].as_py()).strip() for i in np.flatnonzero(bad)})
+            texts = to_text(column).to_pylist()
+            others = sorted({texts[row].strip() for row in np.flatnonzero(bad)})
             notice = (
                 f"has numbers beside {listing(others, 3)}, and is read as categories "
                 "(see --numeric and --missing)"
@@ -141,9 +139,8 @@ def _count_formatted_numbers(counts_by_text: dict[str, int]) -> int:
     return suffixes.pop(None, 0) + max(suffixes.values(), default=0)
 
 
-def _left_out(cause: str, flag: str = "") -> Inference:
-    remedy = f" ({flag} keeps it)" if flag else ""
-    return Inference(IGNORED, f"{cause}, and is left out{remedy}")
+def _left_out(cause: str, flag: str) -> Inference:
+    return Inference(IGNORED, f"{cause}, and is left out ({flag} keeps it)")
 
 
 def _is_row_number(name: str, numbers: np.ndarray) -> bool:

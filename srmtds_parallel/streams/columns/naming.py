@@ -1,9 +1,14 @@
-"""Names for columns that have none, and the refusal of names that stand twice."""
+"""Names for columns that have none, and finding the columns that a setting names."""
 
+import difflib
 import re
+from typing import Any
 
-from ..._names import key, quoted
+import numpy as np
+
+from ..._names import KnownNames, key, listing, quoted
 from ...errors import InputError
+from ..values import as_text
 
 
 def numbered(place: int) -> str:
@@ -14,14 +19,44 @@ def is_numbered(name: str) -> bool:
     return bool(re.fullmatch(r"column_\d+", name))
 
 
-def unique_names(source: str, names: list[str]) -> list[str]:
+def column_name(name: Any) -> str:
+    """For a Python object. A whole number names the same column as that place in an array."""
+    return numbered(int(name)) if isinstance(name, int | np.integer) else as_text(name)
+
+
+def unique_names(source: str, names: list[str], remedy: str = "") -> list[str]:
     """Number the columns that have no name, and refuse a name that stands twice."""
-    names = [name or numbered(place) for place, name in enumerate(names)]
+    names = [name if name.strip() else numbered(place) for place, name in enumerate(names)]
     seen: dict[str, int] = {}
-    for place, name in enumerate(names):
-        if (other := seen.setdefault(key(name), place)) != place:
+    for place, name in enumerate(names if len(set(names)) < len(names) else []):
+        if (other := seen.setdefault(name, place)) != place:
             raise InputError(
                 f"{source}: columns {other} and {place} are both called {quoted(name)}. "
-                "Case is ignored. Rename one, or if they are data pass --no-header"
+                f"Rename one{remedy}"
             )
     return names
+
+
+def words_in(wanted: tuple[str | None, ...]) -> list[str]:
+    """All that some settings may mean as names, before the columns are known."""
+    return [word for item in wanted if item for word in (item, *item.split(","))]
+
+
+def find_columns(wanted: tuple[str, ...], names: list[str], flag: str) -> list[str]:
+    """The columns that a flag means: by name, else as a list with commas, else by 0-based index."""
+    known, found = KnownNames(names), []
+    for item in wanted:
+        for word in [item] if known.find(item) else item.split(","):
+            if name := known.find(word):
+                found.append(name)
+            elif re.fullmatch(r"\s*-?\d{1,9}\s*", word) and -len(names) <= int(word) < len(names):
+                found.append(names[int(word)])
+            else:
+                by_key = {key(name): name for name in names}
+                close = difflib.get_close_matches(key(word), by_key, 1)
+                hint = f"Did you mean {quoted(by_key[close[0]])}? " if close else ""
+                raise InputError(
+                    f"{flag}: there is no column {quoted(word)}. {hint}"
+                    f"The columns, numbered from 0, are {listing(names, 15)}"
+                )
+    return found

@@ -1,96 +1,118 @@
 """Making a plan: from the first rows of training input, or from a schema for any later input."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..._names import key, listing, quoted
+from ..._names import KnownNames, key, quoted
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
 from ..rows.block import NO_LABEL
 from ..rows.schema import Schema
-from .cells import (
-    IGNORED,
-    NOMINAL,
-    NUMERIC,
-    Cells,
-    Column,
-    Notation,
-    from_texts,
-    is_text,
-    read_categories,
-    read_numbers,
-)
-from .kinds import guess_decimal, infer_kind, kind_of_first_value, kind_of_type
-from .naming import is_numbered
-from .plan import Plan, find_columns
+from ..values import Notation
+from .arrays import Column, concatenated, from_texts, is_text, to_text
+from .categories import read_categories
+from .cells import IGNORED, NOMINAL, NUMERIC, Cells
+from .kinds import LEFT_OUT_BY_TYPE, has_any_value, infer_kind, kind_of_first_value, kind_of_type
+from .naming import find_columns, is_numbered
+from .nesting import parents
+from .numbers import guess_decimal, read_numbers
+from .plan import Plan
 
 _TARGET_NAMES = {"class", "label", "target"}
 
 
-def _sample(head: list[Cells], n_rows: int) -> dict[str, Column]:
-    """The first `n_rows` of every column that appears in them, by name."""
-    names: dict[str, str] = {}
-    parts: dict[str, list[Column]] = {}
+class _Sample(NamedTuple):
+    """The first rows of every column that appears in them."""
+
+    columns: dict[str, Column]
+    declared: dict[str, str]
+    first: Cells
+    delimiter: str
+
+
+def _sample(head: list[Cells], n_rows: int, known: Schema | None) -> _Sample:
+    names = KnownNames(known.columns if known else ())
+    head = [cells.renamed(names.learn(cells.names)) for cells in head]
+    parts: dict[str, list[tuple[Column, str | None]]] = {}
     for cells in head:
         for name, column in zip(cells.names, cells.columns, strict=True):
-            parts.setdefault(names.setdefault(key(name), name), []).append(column[:n_rows])
+            parts.setdefault(name, []).append((column[:n_rows], cells.declared.get(name)))
         n_rows = max(0, n_rows - cells.n_rows)
-    sample = {}
-    for name, columns in parts.items():
-        columns = [column for column in columns if column.type != pa.null()] or columns
-        if len({column.type for column in columns}) > 1:
-            columns = [column.cast(pa.string()) for column in columns]
-        sample[name] = pa.concat_arrays(columns) if len(columns) > 1 else columns[0]
-    return sample
-
-
-def _notation(settings: Settings, columns: list[Column], head: list[Cells]) -> Notation:
+    columns, declared = {}, {}
+    with_children = {parent for name in parts for parent in parents(name)}
+    for name, pieces in parts.items():
+        # A part gives a column without values whatever type its writer happened to choose.
+        pieces = [piece for piece in pieces if has_any_value(piece[0])] or pieces[:1]
+        if name in with_children and pieces[0][0].type == pa.null():
+            continue
+        arrays, kinds = [piece[0] for piece in pieces], [piece[1] for piece in pieces]
+        if kinds[0] and (kinds[0] == IGNORED or len({*kinds} - {IGNORED}) == 1):
+            declared[name] = kinds[0]
+        arrays = [array for array in arrays if not pa.types.is_nested(array.type)] or arrays[:1]
+        is_uniform = all(array.type == arrays[0].type for array in arrays)
+        columns[name] = concatenated(arrays if is_uniform else list(map(to_text, arrays)))
     delimiter = next((cells.delimiter for cells in reversed(head) if cells.delimiter), "")
-    mark = {"point": ".", "comma": ",", None: None if delimiter else "."}[settings.decimal]
-    return Notation(settings.missing, mark or guess_decimal(columns, delimiter))
+    return _Sample(columns, declared, head[0], delimiter)
+
+
+def plain_notation(settings: Settings, known: Schema | None, is_first_release: bool) -> Notation:
+    """Before any text is seen. A `?` is missing, unless a model has learned it as a value."""
+    has_question_mark = is_first_release or bool(known and known.has_question_mark)
+    mark = "," if settings.decimal == "comma" else "."
+    is_sure = settings.decimal is not None
+    return Notation(settings.missing, mark, is_sure, has_question_mark, is_first_release)
+
+
+def _notation(plain: Notation, columns: list[Column], sample: _Sample) -> Notation:
+    return plain if plain.is_decimal_sure else guess_decimal(columns, sample.delimiter, plain)
 
 
 def plan_training(
-    head: list[Cells], settings: Settings, source: str, known: Schema | None, notices: Notices
+    head: list[Cells],
+    settings: Settings,
+    source: str,
+    known: Schema | None,
+    plain: Notation,
+    notices: Notices,
 ) -> Plan:
     """Settle the role of every column that is not `known` to a model already."""
-    sample = _sample(head, settings.infer_rows)
-    names = list(sample) if head[0].keyed else head[0].names  # Later files may have more.
-    notation = _notation(settings, list(sample.values()), head)
-    plan = Plan(names, "", notation)
+    sample = _sample(head, settings.infer_rows, known)
+    names, first = list(sample.columns), sample.first
+    notation = _notation(plain, list(sample.columns.values()), sample)
+    plan = Plan(names if first.keyed else [n for n in first.names if n in names], "", notation)
     for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
         for name in find_columns(getattr(settings, flag), names, f"--{flag}"):
-            if plan.kinds.setdefault(key(name), kind) != kind:
+            if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
     if settings.weight is not None:
         [plan.weight, *_] = find_columns((settings.weight,), names, "--weight")
-        plan.kinds[key(plan.weight)] = IGNORED
+        plan.kinds[plan.weight] = IGNORED
     if known is None:
-        plan.target = _choose_target(sample, plan, settings, head[0])
+        plan.target = _choose_target(sample, plan, settings)
     else:
         _adopt(known, plan, settings)
-    plan.kinds[key(plan.target)] = IGNORED
+    plan.kinds[plan.target] = IGNORED
 
-    inferences = {
-        name: infer_kind(name, column, head[0].declared.get(name), notation)
-        for name, column in sample.items()
-        if plan.kind_of(name) is None
-    }
-    for name, inference in inferences.items():
-        if inference.kind:
-            plan.kinds[key(name)] = inference.kind
-        if inference.notice:
-            notices.warn(f"column {quoted(name)} {inference.notice}")
-    if not head[0].keyed and all(plan.kind_of(name) == IGNORED for name in names):
-        hint = "; if it has several columns, name the --delimiter" if len(names) == 1 else ""
+    if first.has_quotes:
+        notation = notation._replace(keeps_question_mark=True)
+    for name, column in sample.columns.items():
+        if name not in plan.kinds:
+            inference = infer_kind(name, column, sample.declared.get(name), notation)
+            if inference.kind:
+                plan.kinds[name] = inference.kind
+            if inference.notice:
+                notices.warn(f"column {quoted(name)} {inference.notice}")
+    if not first.keyed and all(plan.kind_of(name) == IGNORED for name in names):
+        is_one = len(names) == 1 and first.delimiter
+        hint = "; if it has several columns, name the --delimiter" if is_one else ""
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
-    plan.has_numeric_labels = _are_numbers(sample.get(plan.target), notation)
+    plan.has_numeric_labels = _are_numbers(sample.columns.get(plan.target), notation)
     if known is None:
-        is_default = settings.target is None and head[0].absent != 0
-        _check_target(sample, plan, is_default, notices)
+        _check_target(sample, plan, settings.target is None and first.absent != 0, notices)
     return plan
 
 
@@ -104,35 +126,38 @@ def _are_numbers(column: Column | None, notation: Notation) -> bool:
 def _adopt(known: Schema, plan: Plan, settings: Settings) -> None:
     if settings.target is not None:
         [target, *_] = find_columns((settings.target,), plan.columns, "--target")
-        if key(target) != key(known.target):
+        if target != known.target:
             raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")
     for attribute in known.attributes:
         if (plan.kind_of(attribute.name) or attribute.kind) != attribute.kind:
             raise InputError(f"the model has {quoted(attribute.name)} as a {attribute.kind} column")
-    old = set(map(key, known.columns))
-    plan.columns = known.columns + [name for name in plan.columns if key(name) not in old]
+    plan.columns = list(dict.fromkeys([*known.columns, *plan.columns]))
     plan.target, plan.kinds = known.target, known.kinds() | plan.kinds
 
 
-def _choose_target(sample: dict[str, Column], plan: Plan, settings: Settings, first: Cells) -> str:
+def _choose_target(sample: _Sample, plan: Plan, settings: Settings) -> str:
     if settings.target is not None:
-        found = find_columns((settings.target,), plan.columns, "--target")
+        # An index counts in the first file's columns.
+        is_later = KnownNames(sample.columns).find(settings.target)
+        names = list(sample.columns) if is_later else plan.columns
+        found = find_columns((settings.target,), names, "--target")
         if len(found) != 1 or plan.kind_of(found[0]) == IGNORED:
             raise InputError("--target must be one column, and not one that has another use")
         return found[0]
     candidates = [name for name in plan.columns if plan.kind_of(name) != IGNORED]
-    if first.default_target in candidates:
-        return first.default_target
+    if sample.first.default_target in candidates:
+        return sample.first.default_target
     for name in reversed(candidates):  # Passes over the empty column after a final delimiter.
-        if not is_numbered(name) or read_categories(sample[name], plan.notation)[1]:
+        column = sample.columns[name]
+        if pa.types.is_nested(column.type) or name in sample.first.not_targets:
+            continue
+        if not is_numbered(name) or read_categories(column, plan.notation)[1]:
             return name
     raise InputError("no column is left to be the target")
 
 
-def _check_target(
-    sample: dict[str, Column], plan: Plan, is_default: bool, notices: Notices
-) -> None:
-    column, target = sample[plan.target], quoted(plan.target)
+def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notices) -> None:
+    column, target = sample.columns[plan.target], quoted(plan.target)
     if kind_of_type(column) == IGNORED:
         raise InputError(
             f"the target {target} holds values of type {column.type}. Name another with --target"
@@ -164,46 +189,25 @@ def _check_target(
 
 def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
     """A column that was empty or absent in the first rows takes the kind of its first value."""
-    kinds, added = {}, []
+    kinds, added = {}, plan.new_twins(cells)
     for name, column in plan.unsettled(cells):
-        kind = kind_of_first_value(column, plan.notation)
-        if kind := kind and cells.declared.get(name, kind):
-            kinds[key(name)] = kind
+        if kind := kind_of_first_value(column, cells.declared.get(name), plan.notation):
+            kinds[name] = kind
             if kind == IGNORED:
-                notices.warn(f"column {quoted(name)} is a date or a nested value, and is left out")
-                if key(name) not in map(key, plan.columns):
-                    added.append(name)
-    if not kinds:
+                notices.warn(f"column {quoted(name)} {LEFT_OUT_BY_TYPE}")
+                added.append(name)
+    if not kinds and not added:
         return plan
-    return dataclasses.replace(plan, columns=plan.columns + added, kinds=plan.kinds | kinds)
+    columns = list(dict.fromkeys([*plan.columns, *added]))
+    return dataclasses.replace(plan, columns=columns, kinds=plan.kinds | kinds)
 
 
-def plan_from(schema: Schema, head: list[Cells], settings: Settings) -> Plan:
+def plan_from(schema: Schema, head: list[Cells], settings: Settings, plain: Notation) -> Plan:
     """A plan that reads a model's attributes and nothing else."""
-    kinds = {key(attribute.name): attribute.kind for attribute in schema.attributes}
-    sample = _sample(head, settings.infer_rows)
-    numeric = [column for name, column in sample.items() if kinds.get(key(name)) == NUMERIC]
-    notation = _notation(settings, numeric, head)
+    kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
+    sample = _sample(head, settings.infer_rows, schema)
+    numeric = [column for name, column in sample.columns.items() if kinds.get(name) == NUMERIC]
+    notation = _notation(plain, numeric, sample)
     plan = Plan(schema.columns, schema.target, notation, kinds, is_closed=True)
     plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan
-
-
-def check_columns(plan: Plan, cells: Cells, source: str, needs_target: bool) -> None:
-    """Refuse a table that lacks columns, which would otherwise read as missing values."""
-    present = set(map(key, cells.names))
-    needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
-    needed += [plan.weight] if plan.weight else []
-    lacking = [name for name in needed if key(name) not in present]
-    if cells.keyed:
-        if cells.absent == 0 or not cells.n_rows or len(lacking) < len(needed) or not needed:
-            return
-        if not plan.is_closed or cells.n_rows < 20:
-            return
-    if needs_target and key(plan.target) not in present:
-        lacking.insert(0, plan.target)
-    if lacking:
-        raise InputError(
-            f"{source} lacks the {'columns' if len(lacking) > 1 else 'column'} {listing(lacking)}. "
-            f"It has {listing(cells.names)}"
-        )

@@ -1,16 +1,8 @@
 """The file formats. A reader is imported only when it is used, since each needs other libraries."""
 
-import os
 from collections.abc import Callable
-from typing import NamedTuple
 
 from .context import Reader
-from .text import COMPRESSIONS
-
-
-class Format(NamedTuple):
-    extensions: tuple[str, ...]
-    reader: Callable[[], Reader]
 
 
 def _csv() -> Reader:
@@ -43,21 +35,18 @@ def _libsvm() -> Reader:
     return read_libsvm
 
 
-FORMATS = {
-    "csv": Format((), _csv),  # Any other extension.
-    "arff": Format((".arff",), _arff),
-    "parquet": Format((".parquet", ".pq", ".parq"), _parquet),
-    "jsonl": Format((".jsonl", ".ndjson", ".json"), _jsonl),
-    "libsvm": Format((".libsvm", ".svm", ".svmlight"), _libsvm),
+def _excel() -> Reader:
+    from .workbook import read_workbook
+
+    return read_workbook
+
+
+# `_extensions.py` has the same names.
+READERS: dict[str, Callable[[], Reader]] = {
+    "csv": _csv,
+    "arff": _arff,
+    "parquet": _parquet,
+    "jsonl": _jsonl,
+    "libsvm": _libsvm,
+    "excel": _excel,
 }
-
-
-def extension(path: str) -> str:
-    """In lower case, and inside any compression."""
-    stem, last = os.path.splitext(path.lower())
-    return os.path.splitext(stem)[1] if last in COMPRESSIONS else last
-
-
-def format_of(path: str, given: str | None = None) -> str:
-    names = (name for name, each in FORMATS.items() if extension(path) in each.extensions)
-    return given or next(names, "csv")

@@ -1,6 +1,7 @@
 """ARFF, dense and sparse, as Weka, MOA and OpenML write it.
 
-Rows are rewritten as plain comma-separated records, and then parsed like any others.
+Rows are rewritten as plain comma-separated records, and then parsed like any others. No step adds
+or removes a line, so that messages name the right one.
 """
 
 import contextlib
@@ -10,24 +11,24 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from ..._names import clean, quoted
+from ..._names import quoted
 from ...errors import InputError
-from ..columns.cells import IGNORED, NOMINAL, NUMERIC, Cells, Notation
+from ..columns.arrays import Column, compute, is_text, to_text
+from ..columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
 from ..columns.naming import unique_names
 from ..columns.plan import Plan
 from ..rows.limits import check_width
-from .context import ParseJob, ReadContext
-from .records import Dialect, RecordParser
+from . import arff_rows
+from .context import EmptyInputError, ParseJob, ReadContext
+from .dialect import Dialect
+from .records import RecordParser
 from .text import CHUNK_BYTES, Chunk, Text
 
-_STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+_STRING = arff_rows.STRING
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_STRING}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _FIRST_VALUE = re.compile(rf"\{{\s*({_STRING}|[^,}}]*)")
-_COMMENT = re.compile(rf"((?:{_STRING}))|(?<![^\s,}}'\"])%[^\n]*".encode())
-_DOUBLE_QUOTED = re.compile(rb"""('(?:[^'\\\n]|\\.)*+')|"((?:[^"\\\n]|\\.)*+)\"""")
-_ESCAPE_OR_QUOTE = re.compile(rb"(\\.)|'")
-_PAIR = re.compile(rf"\s*(\d+)\s+((?:{_STRING})|[^,}}]*?)\s*[,}}]".encode())
 _KINDS = {
     "numeric": NUMERIC,
     "real": NUMERIC,
@@ -41,79 +42,97 @@ class _Attribute(NamedTuple):
     name: str
     kind: str
     default: bytes  # Its value in a sparse row that leaves it out.
+    has_percent: bool = False  # In a value without quotes, where Weka would see a comment.
+
+
+class _Table(NamedTuple):
+    header: list[str]  # Its lines.
+    parser: RecordParser
+    rewriter: arff_rows.Rewriter
 
 
 def read_arff(path: str, context: ReadContext) -> Iterator[ParseJob]:
     with contextlib.closing(Text(path, context)) as text:
-        attributes = _read_header(text)
-        check_width(text.name, len(attributes))
-        names = unique_names(text.name, [attribute.name for attribute in attributes])
-        kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
-        notation = Notation(context.settings.missing)
-        parser = RecordParser(
-            text.name, Dialect(",", "'", "\\"), names, notation, context.notices, kinds
-        )
-        defaults = [attribute.default for attribute in attributes]
-        for chunk in text.chunks(max(CHUNK_BYTES, 8192 * len(names))):
-            for part in chunk.limited_to(len(names)) if b"{" in chunk.data else [chunk]:
-                yield functools.partial(_parse, parser, defaults, part)
+        table = context.previous.get("arff")
+        if table is None or text.live or text.peek(len(table.header)) != table.header:
+            table = context.previous["arff"] = _read_table(text, context)
+        text.skip(len(table.header))
+        width = len(table.parser.names)
+        for chunk in text.chunks(max(CHUNK_BYTES, 8192 * width)):
+            for part in chunk.limited_to(width) if b"{" in chunk.data else [chunk]:
+                yield functools.partial(_parse, table, part)
 
 
-def _read_header(text: Text) -> list[_Attribute]:
+def _read_table(text: Text, context: ReadContext) -> _Table:
+    header, attributes = _read_header(text, context)
+    check_width(text.name, len(attributes))
+    names = unique_names(text.name, [attribute.name for attribute in attributes])
+    kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
+    defaults = [attribute.default for attribute in attributes]
+    has_percent = any(attribute.has_percent for attribute in attributes)
+    parser = RecordParser(Dialect(",", "'", "\\"), names, context, kinds)
+    return _Table(header, parser, arff_rows.Rewriter(defaults, has_percent, context.legacy))
+
+
+def _read_header(text: Text, context: ReadContext) -> tuple[list[str], list[_Attribute]]:
     attributes: list[_Attribute] = []
     n_read = 0
     while len(lines := text.peek(n_read + 1, or_more=True)) > n_read:
         for number, line in enumerate(map(str.strip, lines[n_read:]), n_read + 1):
             where = f"{text.name}, line {number}"
             if line.lower().startswith("@data") and attributes:
-                text.skip(number)
-                return attributes
+                return lines[:number], attributes
             if match := _ATTRIBUTE.match(line):
-                attributes.append(_attribute(match[1], match[2], where))
+                name = match[1]
+                if name[0] in "'\"":
+                    name = arff_rows.unescaped(name[1:-1], context.legacy)
+                attributes.append(_attribute(name, match[2], where))
             elif line and not line.lower().startswith(("%", "@relation", "@input", "@output")):
                 raise InputError(f"{where}: {quoted(line)} does not belong in an ARFF header")
         n_read = len(lines)
-    raise InputError(f"{text.name} " + ("has no @data line" if n_read else "is empty"))
+    if not n_read:
+        raise EmptyInputError(f"{text.name} is empty")
+    raise InputError(f"{text.name} has no @data line")
 
 
 def _attribute(name: str, kind: str, where: str) -> _Attribute:
-    name = clean(re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] in "'\"" else name)
     if first := _FIRST_VALUE.match(kind):
-        return _Attribute(name, NOMINAL, first[1].strip().encode())
+        unquoted = re.sub(_STRING, "", kind).partition("}")[0]
+        default = first[1].strip()
+        if "," not in unquoted and default[:1] not in "'\"":  # Blanks may part the values too.
+            default = default.split()[0]
+        return _Attribute(name, NOMINAL, default.encode(), "%" in unquoted)
     word = re.split(r"[^a-z]", kind.lower())[0]
     if word not in _KINDS:
         raise InputError(f"{where}: attributes of type {quoted(kind)} are not supported")
     return _Attribute(name, _KINDS[word], b"0" if _KINDS[word] == NUMERIC else b"?")
 
 
-def _parse(parser: RecordParser, defaults: list[bytes], chunk: Chunk, plan: Plan | None) -> Cells:
-    """No step adds or removes a line, so that messages name the right one."""
-    data = chunk.data
-    if b"%" in data:
-        data = _COMMENT.sub(rb"\1", data)
-    if b"{" in data:
-        data = b"\n".join(_as_dense(line, defaults) for line in data.split(b"\n"))
-    if b'"' in data:
-        data = _DOUBLE_QUOTED.sub(_as_single_quoted, data)
-    # MOA ends each row with a comma. Searching for two bytes is slow, so look before line ends.
-    text = np.frombuffer(data, np.uint8)
-    if np.isin(text[np.flatnonzero(text == ord("\n")) - 1], list(b", \t")).any():
-        data = re.sub(rb"[ \t]+\n", b"\n", data) if b" " in data or b"\t" in data else data
-        data = data.replace(b",\n", b"\n")
-    return parser.parse(chunk._replace(data=data), plan)
+def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:
+    """Most files take the quick way. The other is for chunks that it finds fault with."""
+    cells, weights = None, list[float]()
+    with contextlib.suppress(pa.ArrowInvalid):
+        data, weights = table.rewriter.quickly(chunk.data)
+        cells = table.parser.parse(chunk._replace(data=data), plan)
+    if cells is None or cells.faults or _has_joined_lines(data, cells.n_rows):
+        data, weights = table.rewriter.line_by_line(chunk.data)
+        cells = table.parser.parse(chunk._replace(data=data), plan)
+    if weights:
+        cells.weights = np.array(weights)
+    if b"\\" in chunk.data and arff_rows.LINE_BREAK.encode() in data:
+        cells.columns = list(map(_with_line_breaks, cells.columns))
+    return cells
 
 
-def _as_single_quoted(match: re.Match[bytes]) -> bytes:
-    return match[1] or b"'" + _ESCAPE_OR_QUOTE.sub(lambda m: m[1] or b"\\'", match[2]) + b"'"
+def _has_joined_lines(data: bytes, n_rows: int) -> bool:
+    """As a stray quote does."""
+    if b"'" not in data:
+        return False
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return bool(np.count_nonzero(np.diff(ends, prepend=-1) > 1) != n_rows)
 
 
-def _as_dense(line: bytes, defaults: list[bytes]) -> bytes:
-    """A sparse row in full. One that makes no sense is left to be reported as ragged."""
-    sparse = line.strip()
-    if not sparse.startswith(b"{"):
-        return line
-    row, at = defaults.copy(), 1
-    while (pair := _PAIR.match(sparse, at)) and int(pair[1]) < len(row):
-        row[int(pair[1])], at = pair[2], pair.end()
-    is_whole = sparse.endswith(b"}") and sparse[at:].strip() in (b"", b"}")
-    return b",".join(row) if is_whole else sparse.replace(b",", b";")
+def _with_line_breaks(column: Column) -> Column:
+    if not is_text(column):
+        return column
+    return compute().replace_substring(to_text(column), arff_rows.LINE_BREAK, "\n")

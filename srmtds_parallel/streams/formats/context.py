@@ -3,18 +3,27 @@
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..._names import plural
+from ..._names import key, plural
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
 from ..columns.cells import Cells
 from ..columns.naming import is_numbered, numbered
+from ..columns.nesting import Nesting
 from ..columns.plan import Plan
+from ..legacy import Legacy
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
 ParseJob = Callable[[Plan | None], Cells]
 Reader = Callable[[str, "ReadContext"], Iterator[ParseJob]]
+
+_MOST_ALIKE = 3  # Warnings of one kind. A folder may have thousands of files.
+
+
+class EmptyInputError(InputError):
+    """Among the parts of a folder that is no fault."""
 
 
 @dataclass
@@ -22,10 +31,25 @@ class ReadContext:
     settings: Settings
     notices: Notices
     n_threads: int = 1
+    has_several_inputs: bool = False
     columns: list[str] = field(default_factory=list)  # Those of the training table, once known.
     target: str = ""
     closed: threading.Event = field(default_factory=threading.Event)
     share_read: float | None = None  # Of the current input. A reader that knows its size sets it.
+    nesting: Nesting = field(default_factory=Nesting)
+    legacy: Legacy = field(default_factory=Legacy)
+    previous: dict[str, Any] = field(default_factory=dict)  # What a format keeps for its next file.
+    _warned: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def column_keys(self) -> set[str]:
+        return set(map(key, self.columns))
+
+    def warn_of_file(self, kind: str, message: str) -> None:
+        if len(alike := self._warned.setdefault(kind, set())) < _MOST_ALIKE:
+            alike.add(message)
+            rest = "; later ones like it are not named" if len(alike) == _MOST_ALIKE else ""
+            self.notices.warn(message + rest)
 
     def names_by_position(self, source: str, width: int) -> list[str]:
         """Names for a table without a header."""
@@ -41,5 +65,5 @@ class ReadContext:
             )
         if not all(map(is_numbered, names)):
             message = "has no header, so its columns are taken in training's order"
-            self.notices.warn(f"{source} {message}")
+            self.warn_of_file("by position", f"{source} {message}")
         return names

@@ -1,4 +1,4 @@
-"""JSON Lines: one object on each line. A key that is absent is a missing value."""
+"""JSON: one object on each line, or one array of objects. An absent key is a missing value."""
 
 import contextlib
 import functools
@@ -6,84 +6,140 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from ..._names import clean, key, quoted
-from ..columns.cells import NOMINAL, Cells, Column
+from ..._names import KnownNames, key, quoted
+from ...errors import InputError
+from ..columns.arrays import whole
+from ..columns.cells import NOMINAL, Cells
+from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
 from ..rows.limits import check_width
 from .context import ParseJob, ReadContext
+from .json_arrays import items_as_lines
 from .text import Chunk, Text
+
+_AS_ROWS = "Write an object on each line, or one array of objects (in pandas, orient='records')"
 
 
 def read_jsonl(path: str, context: ReadContext) -> Iterator[ParseJob]:
     with contextlib.closing(Text(path, context)) as text:
         text.skip(context.settings.skip_lines or 0)
-        for chunk in text.chunks():
+        is_array = text.first_byte() == b"["
+        if not is_array:
+            _refuse_one_document(text, context)
+        for chunk in items_as_lines(text) if is_array else text.chunks():
             if not chunk.data.isspace():
-                yield functools.partial(_parse, text.name, chunk)
+                yield functools.partial(_parse, chunk, context)
 
 
-def _parse(source: str, chunk: Chunk, plan: Plan | None) -> Cells:
-    locate = functools.partial(chunk.locate, source)
+def _refuse_one_document(text: Text, context: ReadContext) -> None:
+    if "".join(text.peek(1)).strip() == "{":
+        raise InputError(f"{text.name} has a JSON object of many lines, not rows. {_AS_ROWS}")
+    if not text.live and not context.columns and len(lines := text.peek(2)) == 1:
+        row = _object(lines[0].encode())
+        if row and any(isinstance(value, dict | list) and len(value) > 1 for value in row.values()):
+            raise InputError(f"{text.name} is a single JSON object, not rows. {_AS_ROWS}")
+
+
+def _parse(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     try:
-        columns, n_rows = _parse_with_arrow(chunk.data, plan)
-        faults: dict[int, str] = {}
-    except ValueError:
-        columns, n_rows, faults = _parse_line_by_line(source, chunk.data)
-    check_width(source, len(columns))
-    cells = Cells(list(columns), list(columns.values()), n_rows, locate, faults, keyed=True)
+        cells = _parse_with_arrow(chunk, context, plan)
+    except (ValueError, pa.ArrowException):
+        cells = _parse_line_by_line(chunk, context, plan)
+    cells.keyed = True
     if plan is None:  # Later keys may come and go, so the target is the last of the first row.
-        first = _object(chunk.data.lstrip().partition(b"\n")[0])
-        cells.default_target = clean(list(first)[-1]) if first else None
+        with contextlib.suppress(InputError):
+            first = context.nesting.flat_row(_object(chunk.data.lstrip().partition(b"\n")[0]) or {})
+            names = [name for name, value in first.items() if not is_nested(value)]
+            cells.default_target = KnownNames(cells.names).find(names[-1]) if names else None
     return cells
 
 
-def _parse_with_arrow(data: bytes, plan: Plan | None) -> tuple[dict[str, Column], int]:
+def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     """Fast, but only for keys that keep one type and one spelling."""
-    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    table = pyarrow.json.read_json(pa.BufferReader(data), options)
-    names = table.column_names
-    if dates := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-        as_text = pyarrow.json.ParseOptions(pa.schema([(name, pa.string()) for name in dates]))
-        table = pyarrow.json.read_json(pa.BufferReader(data), options, as_text)
+    table = _read(chunk.data, None)
+    if (as_text := _without_dates(pa.struct(table.schema))) != pa.struct(table.schema):
+        names = table.column_names
+        table = _read(chunk.data, pa.schema(as_text)).select(names)
+    line_ends = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == ord("\n"))
+    if table.num_rows != line_ends.size and table.num_rows != len(chunk.lines()):
+        raise ValueError("objects and lines do not pair up")
+    pairs = zip(table.column_names, map(whole, table.columns), strict=True)
+    columns = list(context.nesting.flat_columns(pairs))
+    names = [name for name, _ in columns]
     if len(set(map(key, names))) < len(names):
         raise ValueError("a key has several spellings")
-    for field in table.schema:
-        # Beside a fraction, a long code would have lost digits.
-        if plan and field.type == pa.float64() and plan.kind_of(field.name) == NOMINAL:
-            raise ValueError("categories must keep their spelling")
-    return {clean(name): table[name].combine_chunks() for name in names}, table.num_rows
+    for name, (_, column) in zip(plan.known.match(names) if plan else [], columns, strict=False):
+        if plan and plan.kind_of(name) == NOMINAL:
+            # Beside a fraction, a long code would have lost digits.
+            is_text_now = context.legacy.nested_as_text and pa.types.is_nested(column.type)
+            if column.type == pa.float64() or is_text_now:
+                raise ValueError("categories must keep their spelling")
+    check_width(chunk.source, len(names))
+    values = {name: Values(column) for name, column in columns}
+    return cells_of_values(values, table.num_rows, chunk.locate, declares=False)
 
 
-def _object(line: bytes) -> dict[str, Any] | None:
+def _read(data: bytes, schema: Any) -> Any:
+    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    if not data.lstrip().startswith(b"{"):  # Some versions of Arrow crash on a leading null.
+        raise ValueError("the first row is no object")
+    return pyarrow.json.read_json(pa.BufferReader(data), options, pyarrow.json.ParseOptions(schema))
+
+
+def _without_dates(kind: Any) -> Any:
+    """Arrow takes text for a date only if all of a chunk's looks like one."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _without_dates(field.type)) for field in kind])
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _object(line: bytes, **options: Any) -> dict[str, Any] | None:
     try:
-        row = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
+        row = json.loads(line.decode(), **options)
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
 
 
-def _parse_line_by_line(source: str, data: bytes) -> tuple[dict[str, Column], int, dict[int, str]]:
-    """Every value as text, to be judged like the cells of a CSV file."""
-    lines = [line for line in data.split(b"\n") if line.strip()]
-    names: dict[str, str] = {}
-    texts: dict[str, list[str | None]] = {}
-    faults = {}
-    for row, line in enumerate(lines):
-        if (values := _object(line)) is None:
-            faults[row] = f"{quoted(line.decode())} is not one JSON object on one line"
-        for spelling, value in (values or {}).items():
-            name = names.setdefault(key(spelling), clean(spelling))
-            if name not in texts:
-                check_width(source, len(names))
-                texts[name] = [None] * len(lines)
-            if value is not None:
-                text = value if isinstance(value, str) else json.dumps(value).title()
-                texts[name][row] = text.encode(errors="replace").decode()
-    return (
-        {name: pa.array(column, pa.string()) for name, column in texts.items()},
-        len(lines),
-        faults,
-    )
+def _object_of_texts(line: bytes) -> dict[str, Any] | None:
+    """As version 0.1 read it."""
+    row = _object(line, parse_int=str, parse_float=str, parse_constant=str)
+    return row and {
+        name: value if isinstance(value, str | None) else json.dumps(value).title()
+        for name, value in row.items()
+    }
+
+
+def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
+    rows, faults = [], {}
+    load = _object_of_texts if context.legacy.nested_as_text else _object
+    for line in chunk.lines():
+        try:
+            if (row := load(line)) is None:
+                on_a_line = " on one line" if chunk.unit == "line" else ""
+                raise InputError(
+                    f"{quoted(line.decode().strip())} is not one JSON object{on_a_line}"
+                )
+            rows.append(context.nesting.flat_row(row))
+        except InputError as error:
+            faults[len(rows)] = str(error)
+            rows.append({})
+    known = plan.known.as_list() if plan else [*context.columns, *_twins(rows)]
+    columns, is_respelled = columns_of_rows(chunk.source, rows, context.nesting, known)
+    cells = cells_of_values(columns, len(rows), chunk.locate, declares=False)
+    cells.faults, cells.is_respelled = faults, is_respelled
+    return cells
+
+
+def _twins(rows: list[dict[str, Any]]) -> list[str]:
+    """Keys that differ only by case and share one of the first rows are apart from the start."""
+    twins: dict[str, None] = {}
+    for names in dict.fromkeys(map(tuple, rows[:1000])):
+        keys = list(map(key, names))
+        if len(set(keys)) < len(keys):
+            twins |= {name: None for name in names if keys.count(key(name)) > 1}
+    return list(twins)

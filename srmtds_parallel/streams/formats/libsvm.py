@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..._names import quoted
-from ..columns.cells import NOMINAL, NUMERIC, Cells, Column, compute, from_numpy, truths, view
+from ..._types import Array
+from ..columns.arrays import Column, compute, from_numpy, truths, view
+from ..columns.cells import NOMINAL, NUMERIC, Cells
 from ..rows.limits import check_width
+from ..values import TRUE_MINUS
 from .context import ParseJob, ReadContext
 from .text import Chunk, Text
 
@@ -22,14 +25,35 @@ _CELLS_PER_JOB = 2_000_000
 def read_libsvm(path: str, context: ReadContext) -> Iterator[ParseJob]:
     with contextlib.closing(Text(path, context)) as text:
         text.skip(context.settings.skip_lines or 0)
+        is_first = True
         for chunk in text.chunks():
+            if not chunk.data.isascii() and not context.legacy.all_rules:
+                chunk = chunk._replace(data=chunk.data.replace(TRUE_MINUS.encode(), b"-"))
             if b"#" in chunk.data or b"qid:" in chunk.data:
                 chunk = chunk._replace(data=re.sub(rb"#[^\n]*|qid:\d+", b"", chunk.data))
             if not chunk.data.isspace():
-                rows = _SparseRows(text.name, chunk)
+                rows = _SparseRows(chunk)
+                if is_first and rows.indexes.size:
+                    is_first = False
+                    _warn_if_shifted(text.name, rows.indexes, context)
                 size = max(1, _CELLS_PER_JOB // (rows.indexes.size + 1))
                 for start in range(0, rows.n_rows, size):
                     yield functools.partial(rows.cells, start, min(start + size, rows.n_rows))
+
+
+def _warn_if_shifted(source: str, indexes: Array, context: ReadContext) -> None:
+    """LIBSVM counts columns from 1 and scikit-learn from 0, and a file does not say which."""
+    known = [int(name) for name in context.columns if re.fullmatch(r"[0-9]{1,15}", name)]
+    if not known or (min(known) == 0) == (indexes[0] == 0):
+        return
+    # A short file may lack the index 0 by chance, but then it has none past the highest.
+    if indexes[0] == 0 or indexes[-1] == max(known) + 1:
+        here, there = (0, 1) if indexes[0] == 0 else (1, 0)
+        context.warn_of_file(
+            "shifted",
+            f"{source} seems to count its indexes from {here}, and the training rows from {there}. "
+            "If so, each value is taken for its neighbour's; write both the same way",
+        )
 
 
 def _words(data: bytes) -> Column:
@@ -42,9 +66,9 @@ def _words(data: bytes) -> Column:
 
 
 class _SparseRows:
-    def __init__(self, source: str, chunk: Chunk) -> None:
+    def __init__(self, chunk: Chunk) -> None:
         pc, lines = compute(), _words(chunk.data)
-        self._locate, self.n_rows = functools.partial(chunk.locate, source), len(lines)
+        self._locate, self.n_rows = chunk.locate, len(lines)
         words, starts = lines.flatten(), view(lines.offsets, np.int32)
         rows = np.repeat(np.arange(self.n_rows), np.diff(starts))
         is_pair = truths(pc.match_substring_regex(words, _PAIR))
@@ -60,7 +84,7 @@ class _SparseRows:
         halves = pc.split_pattern(words.take(from_numpy(np.flatnonzero(is_pair))), ":").flatten()
         numbers = view(halves.cast(pa.float64()), np.float64)
         self.indexes, self._columns = np.unique(numbers[0::2].astype(np.int64), return_inverse=True)
-        check_width(source, self.indexes.size + 1)
+        check_width(chunk.source, self.indexes.size + 1)
         self._rows, self._values = rows[is_pair], numbers[1::2]
 
     def cells(self, start: int, stop: int, _: object) -> Cells:

@@ -1,8 +1,13 @@
 """Parquet."""
 
+import base64
+import contextlib
+import dataclasses
 import functools
+import json
+import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -10,43 +15,97 @@ import pyarrow as pa
 from pyarrow._parquet import ParquetReader
 
 from ...errors import InputError
-from ..columns.cells import Cells
-from ..columns.typed import typed_cells
+from ..columns.arrays import is_bytes, to_text, whole
+from ..columns.cells import IGNORED, NOMINAL, Cells
+from ..columns.kinds import kind_of_type
+from ..columns.naming import unique_names
+from ..columns.objects import Values, cells_of_values, opened
 from ..rows.limits import check_width
 from .context import ParseJob, ReadContext
 from .text import display_name, is_live
 
 _CELLS_PER_JOB = 400_000
+_SMALL_BYTES = 2**20  # Such a file is read in one call, not one for each column.
+
+
+class _Frame(NamedTuple):
+    """What the writer has recorded beside Parquet's own types."""
+
+    types: dict[str, str]  # pandas' names for them, in the frame's order.
+    index_columns: list[str]
+    categorical: frozenset[str]  # Parquet itself keeps that only of text.
 
 
 def read_parquet(path: str, context: ReadContext) -> Iterator[ParseJob]:
+    name = display_name(path)
     if is_live(path):
-        raise InputError(
-            f"{display_name(path)}: Parquet must be a file, since its index is at the end"
-        )
+        raise InputError(f"{name}: Parquet must be a file, since its index is at the end")
     try:
-        with pa.OSFile(path) as file:
-            yield from _jobs(path, file, context)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {str(error).strip()}") from None
+        with pa.OSFile(os.fsencode(path)) as file:
+            is_small = file.size() < _SMALL_BYTES
+            yield from _jobs(name, pa.BufferReader(file.read()) if is_small else file, context)
+    except (OSError, pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{name} cannot be read as Parquet: {str(error).strip()}") from None
 
 
-def _jobs(path: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
-    reader = ParquetReader()
-    reader.open(file, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
-    width, n_rows, start = len(reader.schema_arrow), reader.metadata.num_rows, 0
-    check_width(path, width)
+def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
+    reader, buffer_size = ParquetReader(), 0 if isinstance(file, pa.BufferReader) else 2**16
+    reader.open(file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)
+    metadata, start = reader.metadata, 0
+    width, n_rows, frame = metadata.num_columns, metadata.num_rows, _frame(metadata.metadata or {})
+    check_width(source, width)
     size = max(1000, min(16_000, _CELLS_PER_JOB // max(width, 1)))
+    groups = list(range(reader.num_row_groups))
     # One row group at a time: the reader holds on to the buffers of all that it is given.
-    for group in range(reader.num_row_groups):
-        for batch in reader.iter_batches(size, [group], use_threads=False):
+    for some in [groups] if n_rows <= size else [[group] for group in groups]:
+        for batch in reader.iter_batches(size, some, use_threads=False):
             context.share_read = start / max(n_rows, 1)
-            yield functools.partial(_cells, path, batch, start)
+            yield functools.partial(_cells, source, batch, start, frame, context)
             start += batch.num_rows
 
 
-def _cells(path: str, batch: Any, start: int, _: object) -> Cells:
-    cells = typed_cells(path, batch.schema.names, batch.columns, start)
-    index = (batch.schema.pandas_metadata or {}).get("index_columns", []) if not start else []
-    cells.default_target = next((n for n in reversed(cells.names) if n not in index), None)
+def _frame(metadata: dict[bytes, bytes]) -> _Frame:
+    types, index = {}, []
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+        pandas = json.loads(metadata[b"pandas"])
+        index = [name for name in pandas["index_columns"] if isinstance(name, str)]
+        types = {str(c.get("field_name", c["name"])): c["pandas_type"] for c in pandas["columns"]}
+    if types:
+        categorical = frozenset(name for name, kind in types.items() if kind == "categorical")
+        return _Frame(types, index, categorical)
+    return _Frame({}, [], _dictionaries(metadata.get(b"ARROW:schema", b"")))
+
+
+@functools.lru_cache(maxsize=1)
+def _dictionaries(encoded: bytes) -> frozenset[str]:
+    with contextlib.suppress(ValueError, OSError, pa.ArrowException):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded)))
+        return frozenset(field.name for field in schema if pa.types.is_dictionary(field.type))
+    return frozenset()
+
+
+def _cells(
+    source: str, batch: Any, start: int, frame: _Frame, context: ReadContext, _: object
+) -> Cells:
+    def locate(row: int) -> str:
+        return f"{source}, row {start + row + 1}"
+
+    schema, columns, n_rows = batch.schema, batch.columns, batch.num_rows
+    # Looking at each column's type takes longer than reading a small file does.
+    last: tuple[_Frame, Any, Cells] | None = context.previous.get("parquet")
+    if last and last[0] == frame and schema.equals(last[1]):
+        return dataclasses.replace(last[2], columns=columns, n_rows=n_rows, locate=locate)
+    values = {}
+    for name, column in zip(unique_names(source, schema.names), map(whole, columns), strict=True):
+        if is_bytes(column) and not context.legacy.all_rules and kind_of_type(column) != IGNORED:
+            column = to_text(column)
+        if not name.startswith("__index_level_"):  # pandas stores its index as a last column.
+            values[name] = Values(column)
+    cells = cells_of_values(opened(values, context.nesting), n_rows, locate, declares=True)
+    check_width(source, len(cells.names))
+    cells.declared |= dict.fromkeys(frame.categorical & cells.declared.keys(), NOMINAL)
+    cells.frame_types, cells.not_targets = frame.types, frame.index_columns
+    is_plain = list(map(id, cells.columns)) == list(map(id, columns))
+    if is_plain and not any(map(is_bytes, columns)):
+        context.previous["parquet"] = frame, schema, dataclasses.replace(cells, columns=[])
     return cells

@@ -5,11 +5,15 @@ import re
 from typing import NamedTuple
 
 from ..._names import key
-from ..columns.cells import NOT_A_NUMBER
-from .records import Dialect
+from ..values import NOT_A_NUMBER
+from .dialect import Dialect
 
 _DELIMITERS = ",;\t| "
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[+\-\u2212]?((\d+|\d{1,3}([,.\u00a0\u202f]\d{3})+)([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
+    r"|[+-]?inf(inity)?",
+    re.IGNORECASE,
+)
 _NO_VALUE = {"", *map(str.casefold, NOT_A_NUMBER)}
 _ENOUGH_BYTES, _ENOUGH_RECORDS = 200_000, 30
 
@@ -33,17 +37,21 @@ def records(lines: list[str], dialect: Dialect, most: int) -> list[Record]:
     return found
 
 
+def is_word(cell: str) -> bool:
+    return cell.casefold() not in _NO_VALUE and not _NUMBER.fullmatch(cell)
+
+
 def table_width(rows: list[Record]) -> int:
     """The usual number of cells; of two as usual, the larger."""
     widths = collections.Counter(len(row.cells) for row in rows)
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def guess_delimiter(lines: list[str], known: set[str]) -> str:
+def guess_delimiter(lines: list[str], known: set[str], escape: str | None) -> str:
     """The delimiter that finds `known` names, or else makes the most even table."""
 
     def score(delimiter: str) -> tuple[float, ...]:
-        rows = records(lines, Dialect(delimiter), _ENOUGH_RECORDS)
+        rows = records(lines, Dialect(delimiter, '"', escape), _ENOUGH_RECORDS)
         if not rows or (width := table_width(rows)) == 1:
             return (0, 0.4)  # Better than a delimiter that splits only the odd line.
         n_known = max(len(known.intersection(map(key, row.cells))) for row in rows)
@@ -55,7 +63,7 @@ def guess_delimiter(lines: list[str], known: set[str]) -> str:
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
         return (n_known, evenness - mixed / 2 - (0.2 if delimiter == " " else 0))
 
-    return max(_DELIMITERS, key=score)
+    return max(_DELIMITERS.replace(escape or "\n", ""), key=score)
 
 
 def count_titles(rows: list[Record], known: set[str]) -> int:
@@ -90,9 +98,9 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
         values = [value for value in below if value.casefold() not in _NO_VALUE]
         head = values[:_ENOUGH_RECORDS]
         if _NUMBER.fullmatch(name) or 2 * sum(bool(_NUMBER.fullmatch(v)) for v in head) > len(head):
-            is_word = not _NUMBER.fullmatch(name) and name not in values
-            words_over_numbers += is_word
-            numbers_over_numbers += not is_word
+            is_name = is_word(name) and name not in values
+            words_over_numbers += is_name
+            numbers_over_numbers += not is_name
         elif name in values:
             alike += 1
         elif len(rows) < 10 or 4 * len(set(values)) <= len(values):
@@ -106,4 +114,5 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
     ):  # Names such as years are believed only beside a word unlike its column.
         are_names = len(set(first)) == len(first) and not any("." in name for name in first)
         return unlike > 0 and not alike and len(rows) >= 30 and are_names
-    return unlike > alike or not alike
+    # One name may also be a value of its column, as `spam` is.
+    return unlike > alike or not alike or (unlike == alike == 1 and len(rows) >= 30 and not known)

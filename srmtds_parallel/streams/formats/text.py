@@ -3,24 +3,29 @@
 import codecs
 import contextlib
 import io
-import lzma
 import os
 import select
 import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pyarrow as pa
 
-from ...errors import InputError
+from ..._extensions import compression_of
+from ...errors import InputError, explain
 from ..rows.limits import MAX_LINE_BYTES
+from ..values import as_text
+from . import compression
 from .context import ReadContext
+from .quotes import Wait
 
 CHUNK_BYTES = 2 * 2**20
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+_SILENCE_MILLISECONDS = 2000  # A pipe that stops so long inside quotes is not going to close them.
+
+# From some text and what is known of the rest: its whole records, and how much of it they were.
+Splitter = Callable[[bytes, Wait], tuple[bytes, int]]
 
 
 class Closed(Exception):
@@ -30,21 +35,28 @@ class Closed(Exception):
 class Chunk(NamedTuple):
     data: bytes
     first_line: int
+    source: str
+    unit: str = "line"  # What a line of `data` is in the source.
 
-    def locate(self, source: str, row: int) -> str:
+    def lines(self) -> list[bytes]:
+        """Those that are not blank."""
+        return [line for line in self.data.split(b"\n") if line.strip()]
+
+    def locate(self, row: int) -> str:
         """Where a row is, if each line that is not blank is one."""
         lines = enumerate(self.data.split(b"\n"), self.first_line)
-        return f"{source}, line {[number for number, line in lines if line.strip()][row]}"
+        return f"{self.source}, {self.unit} {[number for number, x in lines if x.strip()][row]}"
 
     def limited_to(self, width: int) -> Iterator["Chunk"]:
         """Parts that stay small when each line becomes `width` cells."""
         lines, size = self.data.split(b"\n")[:-1], max(1, CHUNK_BYTES // width)
         for start in range(0, len(lines), size):
-            yield Chunk(b"\n".join([*lines[start : start + size], b""]), self.first_line + start)
+            data = b"\n".join([*lines[start : start + size], b""])
+            yield self._replace(data=data, first_line=self.first_line + start)
 
 
 def display_name(path: str) -> str:
-    return "standard input" if path == "-" else path
+    return "standard input" if path == "-" else as_text(path)
 
 
 def is_live(path: str) -> bool:
@@ -55,17 +67,21 @@ def is_live(path: str) -> bool:
         return False
 
 
-def check_readable(path: str) -> None:
-    """Fail before any work is done, without taking anything from a pipe."""
-    if path != "-" and (os.path.isdir(path) or not is_live(path)):
-        open_file(path).close()
-
-
 def open_file(path: str) -> io.FileIO:
     try:
         return io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
     except OSError as error:
-        raise InputError(f"cannot read {display_name(path)}: {error.strerror}") from None
+        raise InputError(f"cannot read {display_name(path)}: {explain(error)}") from None
+
+
+def read_whole(path: str, most_bytes: int, context: ReadContext) -> bytes:
+    """Decompressed, and cut short at `most_bytes`."""
+    parts = []
+    with contextlib.closing(_Bytes(path, context)) as file:
+        while most_bytes > 0 and (data := file.read(min(most_bytes, CHUNK_BYTES))):
+            parts.append(data)
+            most_bytes -= len(data)
+    return b"".join(parts)
 
 
 def count_lines(data: bytes) -> int:
@@ -79,6 +95,9 @@ class _Pipe:
         self._file, self._closed = file, closed
         self._poll = select.poll()  # `select` refuses descriptors from 1,024 on.
         self._poll.register(file, select.POLLIN)
+
+    def is_silent(self) -> bool:
+        return not self._poll.poll(_SILENCE_MILLISECONDS)
 
     def read(self, size: int) -> bytes:
         while not self._poll.poll(200):
@@ -99,73 +118,66 @@ class _WholeLines:
     """Reads a file on to the end of a line, so that chunks need no cutting and joining."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self._file = file
+        self._file, self._size = file, os.fstat(file.fileno()).st_size
 
     def read(self, size: int) -> bytes:
         start = self._file.tell()
+        if start + size >= self._size:  # Asking for far more than there is costs an allocation.
+            return self._file.read(max(self._size - start, 4096))
         self._file.seek(start + size)
         size += self._file.read(4096).find(b"\n") + 1
         self._file.seek(start)
         return self._file.read(size)
 
 
-class _Xz:
-    """`lzma.LZMAFile` takes a damaged second stream for the end of the file."""
+class _Bytes:
+    """An open file or pipe, decompressed."""
 
-    def __init__(self, file: io.FileIO) -> None:
-        self._file, self._stream = file, lzma.LZMADecompressor()
+    def __init__(self, path: str, context: ReadContext) -> None:
+        self._context, self._name, self.live = context, display_name(path), is_live(path)
+        self._file, self._compression = open_file(path), compression_of(path)
+        self._size, self._stream = os.fstat(self._file.fileno()).st_size, cast(Any, None)
+        if self._compression:
+            self._stream = compression.decompressed(self._file, self._compression)
+        else:
+            self._stream = (
+                _Pipe(self._file, context.closed) if self.live else _WholeLines(self._file)
+            )
+
+    def is_silent(self) -> bool:
+        return isinstance(self._stream, _Pipe) and self._stream.is_silent()
 
     def read(self, size: int) -> bytes:
-        while True:
-            data = b""
-            if self._stream.eof:
-                data = self._stream.unused_data.lstrip(b"\0") or self._file.read(2**16).lstrip(
-                    b"\0"
-                )
-                if not data:
-                    return b""
-                self._stream = lzma.LZMADecompressor()
-            elif self._stream.needs_input and not (data := self._file.read(2**16)):
-                raise EOFError("it ends too soon")
-            if text := self._stream.decompress(data, size):
-                return text
+        try:
+            raw: bytes = self._stream.read(size)
+        except compression.ERRORS as error:
+            fault = f"is damaged or cut short as {self._compression}" if self._compression else ""
+            raise InputError(f"{self._name} {fault or 'cannot be read'}: {error}") from None
+        if not self.live and raw:
+            self._context.share_read = min(1, self._file.tell() / (self._size or 1))
+        return raw
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
 
 
 class Text:
     """An open text input. `line` is the number of the next line to come."""
 
     def __init__(self, path: str, context: ReadContext) -> None:
-        self._opening, encoding = context, context.settings.encoding
-        self.name, self.live, self.line = display_name(path), is_live(path), 1
-        self._file = open_file(path)
-        self._stream: Any = _WholeLines(self._file)
-        self._compression = COMPRESSIONS.get(os.path.splitext(path)[1].lower())
-        if self._compression == "xz":
-            self._stream = _Xz(self._file)
-        elif self._compression:
-            self._stream = pa.CompressedInputStream(self._file, self._compression)
-        elif self.live:
-            self._stream = _Pipe(self._file, context.closed)
-        self._encoding = encoding
-        self._decoder = codecs.getincrementaldecoder(encoding)()
-        self._is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        self._bytes, self._encoding = _Bytes(path, context), context.settings.encoding
+        self.name, self.live, self.line = display_name(path), self._bytes.live, 1
+        self._decoder = codecs.getincrementaldecoder(self._encoding)()
+        self._is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
         self._buffer, self._at_start, self._after_return, self.ended = b"", True, False, False
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._file.close()
+        self._bytes.close()
 
     def _read(self, size: int) -> None:
         """Add to the buffer. At the end of the input, see that the last line has its end."""
-        try:
-            raw = self._stream.read(size)
-        except (OSError, EOFError, lzma.LZMAError) as error:
-            fault = f"is damaged or cut short as {self._compression}" if self._compression else ""
-            raise InputError(f"{self.name} {fault or 'cannot be read'}: {error}") from None
-        if not self.live and raw:
-            self._opening.share_read = self._file.tell() / (
-                os.fstat(self._file.fileno()).st_size or 1
-            )
+        raw = self._bytes.read(size)
         data = self._as_utf8(raw)
         if self._at_start and data:
             data, self._at_start = data.removeprefix(codecs.BOM_UTF8), False
@@ -200,6 +212,20 @@ class Text:
             "with --encoding (such as cp1252 or utf-16), or its format with --input-format"
         )
 
+    def first_byte(self) -> bytes:
+        """That is not a blank. It stays to be read."""
+        while not self.ended and not self._buffer.strip():
+            self._read(CHUNK_BYTES // 8)
+        return self._buffer.lstrip()[:1]
+
+    def take(self) -> bytes:
+        """Some more text, wherever it ends. Empty only at the end of the input."""
+        while not self.ended and not self._buffer:
+            self._read(CHUNK_BYTES)
+        data, self._buffer = self._buffer, b""
+        self.line += count_lines(data)
+        return data
+
     def peek(self, n_lines: int, or_more: bool = False) -> list[str]:
         """The next lines, which stay to be read. Fewer only at the end of the input."""
         while not self.ended and count_lines(self._buffer) < n_lines:
@@ -209,22 +235,25 @@ class Text:
         ]
 
     def skip(self, n_lines: int) -> None:
-        n_lines = len(self.peek(n_lines))
-        self._buffer = self._buffer.split(b"\n", n_lines)[-1]
-        self.line += n_lines
+        if n_lines := n_lines and len(self.peek(n_lines)):
+            self._buffer = self._buffer.split(b"\n", n_lines)[-1]
+            self.line += n_lines
 
-    def chunks(
-        self, size: int = CHUNK_BYTES, whole: Callable[[bytes], int] | None = None
-    ) -> Iterator[Chunk]:
-        """The rest of the text. `whole` gives the length of the whole records that start some."""
+    def chunks(self, size: int = CHUNK_BYTES, split: Splitter | None = None) -> Iterator[Chunk]:
+        """The rest of the text, in whole lines or in the whole records that `split` finds."""
+        wait = Wait.MORE
         while self._buffer or not self.ended:
-            end = whole(self._buffer) if whole else self._buffer.rfind(b"\n") + 1
+            data, end = (split or _whole_lines)(self._buffer, Wait.END if self.ended else wait)
             if end:
-                chunk = Chunk(self._buffer[:end], self.line)
-                self._buffer = self._buffer[end:]
-                self.line += count_lines(chunk.data)
+                chunk, self._buffer = Chunk(data, self.line, self.name), self._buffer[end:]
+                self.line += count_lines(data)
                 yield chunk
-            if self._buffer and (self.ended or len(self._buffer) > MAX_LINE_BYTES):
-                raise InputError(f"{self.name}, line {self.line}: a quote is never closed")
-            if not self.ended:
+            is_open = wait is Wait.MORE and self._buffer.endswith(b"\n") and not self.ended
+            wait = Wait.SILENCE if is_open and self._bytes.is_silent() else Wait.MORE
+            if not self.ended and wait is Wait.MORE:
                 self._read(size)
+
+
+def _whole_lines(data: bytes, _: Wait) -> tuple[bytes, int]:
+    end = data.rfind(b"\n") + 1
+    return data[:end], end

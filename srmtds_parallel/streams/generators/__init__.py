@@ -14,12 +14,13 @@ import pyarrow as pa
 from ... import _values as values
 from ..._types import Array
 from ...errors import InputError
-from ..columns.cells import NOMINAL, NUMERIC, Cells, from_numpy, from_texts
+from ..columns.arrays import from_numpy, from_texts
+from ..columns.cells import NOMINAL, NUMERIC, Cells
+from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
 from .variables import RowSpan, Variable
 
-PREFIX = "gen:"
 _SPAN_ROWS = 8000
 _OPTIONS = {
     "rows": values.whole(1),
@@ -56,7 +57,7 @@ def _concepts(random: np.random.Generator, rows: Array, every: int, width: int) 
 
 def parse(spec: str) -> tuple[str, dict[str, Any]]:
     """A generator's name and all its options."""
-    name, *given = (part.strip() for part in spec.removeprefix(PREFIX).split(","))
+    name, *given = (part.strip() for part in spec.removeprefix(GENERATOR_PREFIX).split(","))
     if name not in GENERATORS:
         raise InputError(f"there is no generator {name!r}; choose from {', '.join(GENERATORS)}")
     options = {"rows": 100_000, "seed": 0} | GENERATORS[name][1]

@@ -1,19 +1,19 @@
-"""Predictions as CSV that is safe to open in a spreadsheet."""
+"""The table that `predict` writes."""
 
-import re
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ..._extensions import format_of
 from ..._types import Array
-from ..columns.cells import Column, compute, from_numpy, from_texts, view
+from ..columns.arrays import Column, from_numpy, from_texts, is_text
 from ..rows.block import Block
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_HARMLESS = re.compile(r"[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)?")
-# A semicolon or tab would start a new cell where the spreadsheet splits on those.
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+from ..rows.schema import Schema
+from ..values import as_text
+from .tables import TableWriter, open_table
 
 
 class Output(NamedTuple):
@@ -24,45 +24,60 @@ class Output(NamedTuple):
     raw: bool = False
 
 
-def cell(text: str, raw: bool = False) -> str:
-    """One CSV cell. Unless `raw`, what a spreadsheet would run as a formula gets an apostrophe."""
-    if not raw and _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
 class PredictionWriter:
-    def __init__(self, output: Output, classes: list[str]) -> None:
-        self._output, self._classes, self.is_open = output, classes, False
-
-    def open(self, file: Any, kept: list[str]) -> None:
-        """Write the header."""
-        self._file, self.is_open, raw = file, True, self._output.raw
-        names = [
-            *kept,
-            "prediction",
-            *(f"p_{name}" for name in self._classes if self._output.proba),
-        ]
-        # An empty line would be read back as no row at all.
-        nothing = '""' if len(names) == 1 else ""
-        self._cells = from_texts([*(cell(name, raw) for name in self._classes), nothing])
-        file.write(",".join(cell(name, raw) for name in names).encode() + b"\n")
+    def __init__(self, table: TableWriter, output: Output, labels: Column) -> None:
+        self._table, self._output, self._labels = table, output, labels
+        self._is_csv = format_of(output.path) == "csv"
 
     def write(self, block: Block, probabilities: Array) -> None:
+        """A bad row gets nulls."""
         good = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
-        codes = np.where(good, probabilities.argmax(axis=1), len(self._classes))
-        columns = [self._kept(texts) for texts in block.kept.values()]
-        columns.append(self._cells.take(from_numpy(codes)))
+        codes = from_numpy(probabilities.argmax(axis=1).astype(np.int32), good)
+        if self._is_csv:
+            columns = list(map(_as_written, block.kept.values()))
+            columns.append(pa.DictionaryArray.from_arrays(codes, self._labels))
+        else:
+            columns = [*block.kept.values(), self._labels.take(codes)]
         for shares in probabilities.T if self._output.proba else []:
-            columns.append(from_numpy(shares.copy(), good).cast(pa.string()))
-        comma, nothing, line_end = from_texts([",", "", "\n"])
-        join = compute().binary_join_element_wise
-        lines = join(join(*columns, comma, null_handling="replace"), nothing, line_end)
-        end = view(
-            pa.Array.from_buffers(pa.int32(), len(lines) + 1, [None, lines.buffers()[1]]), "i4"
-        )
-        self._file.write(lines.buffers()[2][: end[-1]])
-        self._file.flush()
+            columns.append(from_numpy(shares.copy(), good))
+        self._table.write(columns)
 
-    def _kept(self, texts: Array) -> Column:
-        return from_texts([cell(text, self._output.raw) for text in texts])
+
+@contextlib.contextmanager
+def open_predictions(output: Output, schema: Schema, kept: list[str]) -> Iterator[PredictionWriter]:
+    labels, is_csv = schema.labels, format_of(output.path) == "csv"
+    pairs = zip(schema.classes.names, labels, strict=True)
+    texts = [label if isinstance(label, str) else name for name, label in pairs]
+    own = ["prediction", *(f"p_{text}" for text in texts if output.proba)]
+    names = kept if is_csv else _apart_from(own, kept)
+    with open_table(output.path, [*names, *own], output.raw) as table:
+        yield PredictionWriter(
+            table, output, from_texts(texts) if is_csv else _typed(labels, texts)
+        )
+
+
+def _apart_from(own: list[str], kept: list[str]) -> list[str]:
+    """Only CSV can have one name twice."""
+    names: list[str] = []
+    for name in kept:
+        while name in own or name in names:
+            name += "_input"
+        names.append(name)
+    return names
+
+
+def _typed(labels: list[Any], texts: list[str]) -> Column:
+    """Labels of mixed types are text."""
+    kinds = set(map(type, labels))
+    if kinds == {bool}:
+        return from_numpy(np.array(labels, np.int8)).cast(pa.bool_())
+    if kinds <= {int, float} and (numbers := np.array(labels)).tolist() == labels:
+        return from_texts(texts) if numbers.dtype == object else from_numpy(numbers)
+    return from_texts(texts)
+
+
+def _as_written(column: Column) -> Column:
+    """For CSV: text loses its outer spaces, and a whole float keeps its `.0`."""
+    if not is_text(column) and not pa.types.is_floating(column.type):
+        return column
+    return from_texts([None if x is None else as_text(x).strip() for x in column.to_pylist()])

@@ -3,11 +3,13 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._names import key
 from ..._types import Array
+from ..values import Label
 
 NO_LABEL = -1
 
@@ -17,7 +19,7 @@ class Header(NamedTuple):
 
     target: str = ""
     columns: tuple[str, ...] = ()  # In the table's order.
-    left_out: frozenset[str] = frozenset()  # The keys of those that will never be attributes.
+    left_out: frozenset[str] = frozenset()  # Those that will never be attributes.
 
 
 class Fault(NamedTuple):
@@ -38,10 +40,10 @@ class Block:
     absent: float = np.nan  # The value of a column that the block lacks: 0 in sparse input.
     bad: Array | None = None  # bool (rows,): rows that could not be read
     fault: Fault | None = None  # Of the first of them.
-    kept: dict[str, Array] = field(default_factory=dict)  # Columns to copy to the output, as text.
+    kept: dict[str, Any] = field(default_factory=dict)  # Arrow columns to copy to the output.
     is_complete: bool = False  # It is known that no value is missing.
     header: Header | None = None
-    label_type: str = ""  # What a Python caller gave: str, int, float or bool.
+    given_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
 
     def __len__(self) -> int:
         return self.labels.size
@@ -56,7 +58,7 @@ class Block:
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
             bad=None if self.bad is None else self.bad[rows],
-            kept={name: column[rows] for name, column in self.kept.items()},
+            kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
         )
 
     def where(self, mask: Array) -> "Block":
@@ -69,6 +71,15 @@ class Block:
             stop = start + period - (position + start) % period if period else len(self)
             yield self if start == 0 and stop >= len(self) else self[start:stop]
             start = stop
+
+
+def _rows_of(column: Any, rows: slice | Array) -> Any:
+    return column[rows] if isinstance(rows, slice) else column.take(rows)
+
+
+def attribute_order(name: str) -> tuple[str, str]:
+    """Sorts attributes that begin on the same row."""
+    return key(name), name
 
 
 IDLE = Block([], [], np.empty((0, 0)), [], np.empty(0, np.int32))  # A live source has no rows yet.

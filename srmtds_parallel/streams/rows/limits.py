@@ -6,6 +6,9 @@ MAX_COLUMNS = 5000  # Besides the target.
 MAX_CLASSES = 1000
 MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as missing.
 MAX_LINE_BYTES = 16 * 2**20
+MAX_DEPTH = 32  # Of objects within a row.
+MAX_WORKBOOK_BYTES = 50 * 2**20  # A workbook is read whole.
+MAX_UNPACKED_BYTES = 500 * 2**20
 
 
 def check_width(source: str, n_columns: int) -> None:

@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._names import key, loosely, quoted
+from ..._names import quoted
 from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from .block import NO_LABEL, Block, Header, first_rows, recode
+from ..values import Label, labels_for, looks_continuous
+from .block import NO_LABEL, Block, Header, attribute_order, recode
+from .codes import Codes
 from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
+
+LOOKS_CONTINUOUS = "looks continuous, but this is a classifier, so each value is a class"
 
 
 class Batch(NamedTuple):
@@ -40,56 +44,10 @@ class Batch(NamedTuple):
             own = values[:, start : start + part.labels.size]
             own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
             start += part.labels.size
-        weights = [part.weights for part in parts if part.weights is not None]
-        return Batch(values, labels, np.concatenate(weights) if weights else None)
-
-
-class Codes:
-    """Names, numbered in order of arrival."""
-
-    def __init__(self, names: list[str] | None = None) -> None:
-        self.names: list[str] = []
-        self.numbers: dict[str, int] = {}
-        self.spellings: dict[str, list[str]] = {}
-        self.is_full, self._warned_of = False, set[str]()
-        for name in names or []:
-            self.add(name)
-
-    def add(self, name: str) -> None:
-        self.numbers[name] = len(self.names)
-        self.names.append(name)
-        self.spellings.setdefault(loosely(name), []).append(name)
-
-    def learn(
-        self, names: list[str], codes: Array, most: int, column: str, notices: Notices
-    ) -> bool:
-        """Add the `names` that `codes` uses. False if they do not all fit."""
-        new = [code for code, name in enumerate(names) if name not in self.numbers]
-        for _, code in first_rows(codes, new, len(names)) if new else []:
-            if len(self.names) >= most:
-                return False
-            if names[code] not in self.numbers:
-                self.add(names[code])
-                self._warn_if_alike(names[code], column, notices)
-        return True
-
-    def code(self, name: str, column: str, notices: Notices) -> float:
-        """An unknown category gets the next free code, which no tree has seen."""
-        if name in self.numbers:
-            return self.numbers[name]
-        if name.lower() in ("true", "false") and name.lower() in self.spellings:  # Formats differ.
-            return self.numbers[self.spellings[name.lower()][0]]
-        self._warn_if_alike(name, column, notices)
-        return len(self.names) if len(self.names) < MAX_CATEGORIES else np.nan
-
-    def _warn_if_alike(self, name: str, column: str, notices: Notices) -> None:
-        first = self.spellings.get(loosely(name), [name])[0]
-        if first != name and name not in self._warned_of and len(self._warned_of) < 3:
-            self._warned_of.add(name)
-            notices.warn(
-                f"column {quoted(column)} has both {quoted(first)} and {quoted(name)}, "
-                "which count as different values"
-            )
+        if all(part.weights is None for part in parts):
+            return Batch(values, labels)
+        weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
+        return Batch(values, labels, np.concatenate(weights))
 
 
 @dataclass
@@ -107,7 +65,8 @@ class Schema:
     header: Header = field(default_factory=Header)
     attributes: list[Attribute] = field(default_factory=list)
     classes: Codes = field(default_factory=Codes)
-    label_type: str = ""  # What Python callers gave: str, int, float or bool.
+    given_labels: dict[str, Label] = field(default_factory=dict)  # Of classes that came typed.
+    is_first_release: bool = False  # Version 0.1 began the model; see `streams/legacy.py`.
 
     @property
     def target(self) -> str:
@@ -117,18 +76,29 @@ class Schema:
     def columns(self) -> list[str]:
         """All of the training table's, in its order, and then the attributes that came later."""
         names = [*self.header.columns, *(attribute.name for attribute in self.attributes)]
-        return list({key(name): name for name in names}.values())
+        return list(dict.fromkeys(names))
 
     @property
     def ignored(self) -> list[str]:
         """The columns that are neither an attribute nor the target."""
-        used = {key(attribute.name) for attribute in self.attributes} | {key(self.target)}
-        return [name for name in self.columns if key(name) not in used]
+        used = {attribute.name for attribute in self.attributes} | {self.target}
+        return [name for name in self.columns if name not in used]
 
     @property
     def empty(self) -> list[str]:
         """Those of `ignored` that only await a value."""
-        return [name for name in self.ignored if key(name) not in self.header.left_out]
+        return [name for name in self.ignored if name not in self.header.left_out]
+
+    @property
+    def labels(self) -> list[Label]:
+        """The classes as they were given."""
+        return labels_for(self.classes.names, self.given_labels)
+
+    @property
+    def has_question_mark(self) -> bool:
+        """As a category or a class."""
+        every = [self.classes, *(attribute.categories for attribute in self.attributes)]
+        return any(codes and "?" in codes.numbers for codes in every)
 
     @property
     def nominal(self) -> list[bool]:
@@ -161,7 +131,9 @@ class Schema:
                 strict=True,
             ):
                 values[at, :row] = np.nan
-        table = [self.classes.numbers.get(name, NO_LABEL) for name in block.classes]
+        table = [
+            NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
+        ]
         return Batch(values, np.array(table, np.int32)[block.labels], block.weights)
 
     def _learn_classes(self, block: Block, notices: Notices) -> None:
@@ -169,13 +141,13 @@ class Schema:
         if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target, notices):
             self.classes = Codes(self.classes.names[:n_known])
             raise InputError(
-                f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes. "
-                "Name the class column with --target"
+                f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes, "
+                "which is the limit. Is it the right column?"
             )
-        before, now = self.label_type, block.label_type
-        if now and (before or not n_known):
-            mixed = "float" if {before, now} == {"int", "float"} else "str"
-            self.label_type = now if before in ("", now) else mixed
+        names, given = self.classes.names, block.given_labels
+        self.given_labels |= {name: given[name] for name in names[n_known:] if name in given}
+        if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
+            notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
 
     def _learn_categories(self, block: Block, notices: Notices) -> None:
         for attribute, column in zip(self.attributes, self._columns_in(block), strict=True):
@@ -221,32 +193,34 @@ class Schema:
             Attribute(a.name, a.categories and Codes(a.categories.names[:n]))
             for a, n in zip(self.attributes, n_categories, strict=False)
         ]
-        return replace(self, attributes=attributes, classes=Codes(self.classes.names[:n_classes]))
+        classes = Codes(self.classes.names[:n_classes])
+        given = {name: x for name, x in self.given_labels.items() if name in classes.numbers}
+        return replace(self, attributes=attributes, classes=classes, given_labels=given)
 
     def _columns_in(self, block: Block) -> list[int | None]:
-        places = {key(name): column for column, name in enumerate(block.names)}
-        return [places.get(key(attribute.name)) for attribute in self.attributes]
+        places = {name: column for column, name in enumerate(block.names)}
+        return [places.get(attribute.name) for attribute in self.attributes]
 
     def _new_columns(self, block: Block) -> list[tuple[int, int]]:
         """The row and column of each first value in `block`, in the order of new attributes."""
-        known, found = {key(attribute.name) for attribute in self.attributes}, []
+        known, found = {attribute.name for attribute in self.attributes}, []
         for column, name in enumerate(block.names):
-            if key(name) not in known:
+            if name not in known:
                 present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
                 if present.any():
-                    found.append((int(present.argmax()), key(name), column))
+                    found.append((int(present.argmax()), attribute_order(name), column))
         check_width("the input", len(known) + len(found) + 1)
         return [(row, column) for row, _, column in sorted(found)]
 
     def kinds(self) -> dict[str, str]:
-        """The settled role of each column, by key."""
+        """The settled role of each column."""
         kinds = dict.fromkeys(self.header.left_out, "ignored")
-        return kinds | {key(attribute.name): attribute.kind for attribute in self.attributes}
+        return kinds | {attribute.name: attribute.kind for attribute in self.attributes}
 
     def in_table_order(self, names: Iterable[str]) -> list[str]:
         """Columns that the training table lacks come last."""
-        places = {key(name): place for place, name in enumerate(self.columns)}
-        return sorted(names, key=lambda name: places.get(key(name), len(places)))
+        places = {name: place for place, name in enumerate(self.columns)}
+        return sorted(names, key=lambda name: places.get(name, len(places)))
 
     def for_report(self) -> dict[str, Any]:
         """Attributes are in the table's order."""

@@ -3,17 +3,18 @@
 Sorted runs go to a file without a name. They are read back one range of hashes at a time.
 """
 
+import contextlib
 import os
-import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._names import key
 from ..._types import Array
+from ..values import Label
 from .block import IDLE, Block, Header, recode
 from .hashing import row_hashes
+from .spool import Spool, writing_temporarily
 
 WINDOW = 20_000_000  # Rows. A longer stream is mixed in parts, so that the disk is bounded too.
 _RUN_BYTES = 32 * 2**20
@@ -34,6 +35,7 @@ class Shuffler:
         self._names: list[str] = []
         self._categories: list[dict[str, int] | None] = []
         self._classes: dict[str, int] = {}
+        self._given_labels: dict[str, Label] = {}
         self._absent, self._weighted = np.nan, False
         self._header: Header | None = None
         self._waiting: list[Array] = []
@@ -41,7 +43,8 @@ class Shuffler:
 
     def shuffled(self, blocks: Iterable[Block]) -> Generator[Block, None, None]:
         """The rows of labelled blocks in a new order, with empty blocks while it takes them in."""
-        with tempfile.TemporaryFile() as self._file:
+        with contextlib.closing(Spool()) as spool:
+            self._file = spool.file
             for whole in blocks:
                 for block in whole.split_at_multiples(WINDOW, self._position):
                     self._waiting.append(self._records(block))
@@ -55,10 +58,11 @@ class Shuffler:
 
     def _records(self, block: Block) -> Array:
         """A block's rows, in codes that hold for all blocks."""
-        self._absent, self._weighted = block.absent, block.weights is not None
+        self._absent, self._weighted = block.absent, self._weighted or block.weights is not None
+        self._given_labels = block.given_labels | self._given_labels
         self._header = block.header
         for name, categories in zip(block.names, block.categories, strict=True):
-            if self._places.setdefault(key(name), len(self._names)) == len(self._names):
+            if self._places.setdefault(name, len(self._names)) == len(self._names):
                 self._names.append(name)
                 self._categories.append(None if categories is None else {})
         records = np.full((len(block), _N_EXTRA + len(self._names)), block.absent)
@@ -66,7 +70,7 @@ class Shuffler:
         records[:, _LABEL] = _in_codes(block.labels, block.classes, self._classes)
         records[:, _WEIGHT] = 1 if block.weights is None else block.weights
         for name, names, values in zip(block.names, block.categories, block.values, strict=True):
-            place = self._places[key(name)]
+            place = self._places[name]
             if names is not None and (codes := self._categories[place]) is not None:
                 values = _in_codes(values, names, codes)
             records[:, _N_EXTRA + place] = values
@@ -85,7 +89,9 @@ class Shuffler:
         buckets = records[:, _HASH].view(np.uint64) // np.uint64(2**64 // _N_BUCKETS)
         starts = np.searchsorted(buckets, np.arange(_N_BUCKETS + 1, dtype=np.uint64))
         self._runs.append(_Run(self._file.seek(0, os.SEEK_END), records.shape[1], starts))
-        self._file.write(records.tobytes())
+        with writing_temporarily("the rows to shuffle"):
+            self._file.write(records.tobytes())
+            self._file.flush()
 
     def _read_back(self) -> Iterator[Block]:
         self._write_run()
@@ -107,6 +113,7 @@ class Shuffler:
                 weights=records[:, _WEIGHT].copy() if self._weighted else None,
                 absent=self._absent,
                 header=self._header,
+                given_labels=self._given_labels,
             )
         self._runs = []
         self._file.truncate(0)

@@ -1,5 +1,6 @@
 """Blocks put aside in a file, to be read back later."""
 
+import contextlib
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -8,9 +9,21 @@ from typing import IO
 import msgpack
 import numpy as np
 
+from ...errors import RunError, explain
 from .block import Block
 
 _LENGTH = struct.Struct("<Q")
+
+
+@contextlib.contextmanager
+def writing_temporarily(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"cannot write {what} to a temporary file in {tempfile.gettempdir()}: {explain(error)} "
+            "(TMPDIR names the folder)"
+        ) from None
 
 
 class Spool:
@@ -23,9 +36,11 @@ class Spool:
         arrays = [block.values, block.labels, *([] if block.weights is None else [block.weights])]
         names = [block.names, block.categories, block.classes]
         head = msgpack.packb([len(block), len(arrays), block.absent, *names])
-        self.file.write(_LENGTH.pack(len(head)) + head)
-        for array in arrays:
-            self.file.write(np.ascontiguousarray(array).reshape(-1).data)
+        with writing_temporarily("the held-out rows"):
+            self.file.write(_LENGTH.pack(len(head)) + head)
+            for array in arrays:
+                self.file.write(np.ascontiguousarray(array).reshape(-1).data)
+            self.file.flush()
 
     def blocks(self) -> Iterator[Block]:
         self.file.seek(0)
@@ -39,4 +54,5 @@ class Spool:
             yield Block(names, categories, values, classes, labels, found, absent)
 
     def close(self) -> None:
-        self.file.close()
+        with contextlib.suppress(OSError):  # What a full disk has refused is of no use now.
+            self.file.close()

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout, LayoutChange
 from ..core.storage import NEVER
 from .intervals import refit
-from .summary import StreamSummary, observe
+from .summary import StreamSummary, least_gap, observe
 
 _LONGEST_GAP = 2**16  # Rows between two reviews of an attribute's intervals.
 _RESERVED_BINS = 500 * NUMERIC_WIDTH  # For attributes that may yet appear.
@@ -86,7 +86,8 @@ class Binner:
         ordered = np.sort(sample[due, : n_sampled.max(initial=0)])
         refit(ordered, n_sampled, edges[due], proposed, overlaps, better)
         edges[due[better]] = proposed[better]
-        attributes["next_review"][due] = _next_review(now, attributes["first_row"][due])
+        first_rows = attributes["first_row"][due]
+        attributes["next_review"][due] = _next_review(now, first_rows, least_gap(attributes))
         clock["next_review"] = attributes["next_review"].min(initial=NEVER)
 
         if n_classes == old.n_classes and offsets[-1] == old.n_bins and not better.any():
@@ -103,10 +104,10 @@ def blank_layout(nominal: list[bool], n_classes: int) -> Layout:
     return Layout(flags, offsets, np.full((flags.size, N_INTERVALS - 1), np.nan), n_classes)
 
 
-def _next_review(now: int, first_rows: Array) -> Array:
+def _next_review(now: int, first_rows: Array, least: int) -> Array:
     """Reviews thin out as an attribute ages, on a grid that makes many fall on one row."""
     age = now + 1 - first_rows
-    gap = np.clip(np.where(age < 512, age // 2, age), 2, _LONGEST_GAP)
+    gap = np.clip(np.where(age < 512, age // 2, age), max(least, 2), _LONGEST_GAP)
     gap = 1 << (np.frexp(gap)[1].astype(np.int64) - 1)
     rows: Array = (now // gap + 1) * gap
     return rows

@@ -13,6 +13,9 @@ from ..core.storage import NEVER
 SAMPLE_SIZE = 512
 HORIZON = 2**20  # The sample favours the last so many rows, and so follows a range that moves.
 
+_MANY_LATE = 256  # From so many late attributes on, reviews are spaced by their number.
+_WIDEST_GRID = 1024
+
 _ATTRIBUTE = np.dtype(
     [
         ("first_row", "i8"),  # NEVER until it has had a value.
@@ -56,11 +59,29 @@ class StreamSummary(NamedTuple):
         return StreamSummary(self.clock, self.attributes[:d], self.sample[:d])
 
 
+@kernel
+def least_gap(attributes: Array) -> int:
+    """The fewest rows between reviews, a power of two.
+
+    A review may copy every tree. Where columns keep appearing, as in sparse text, a review for each
+    would take far longer than learning does.
+    """
+    n_late = 0
+    for a in range(attributes.size):
+        n_late += attributes[a].first_row > 0
+    gap = 1
+    while n_late >= _MANY_LATE and 2 * gap <= min(n_late, _WIDEST_GRID):
+        gap *= 2
+    return gap
+
+
 @inline
-def _rounded_up(row: int) -> int:
-    """`row`, rounded up by under 2%, so that a run of new columns or categories shares a review."""
-    grid = 1
-    while grid * 128 <= row and grid < 1024:
+def _rounded_up(row: int, grid: int) -> int:
+    """`row`, rounded up so that a run of new columns or categories shares a review.
+
+    That is by under 2%, or to a multiple of `grid`.
+    """
+    while grid * 128 <= row and grid < _WIDEST_GRID:
         grid *= 2
     return (row + grid - 1) // grid * grid
 
@@ -72,7 +93,7 @@ def observe(
     """Take in rows from `start` up to the next review. Returns its row, or else the row count."""
     clock, n = summary.clock[0], labels.size
     zero = clock.n_rows - start  # The place in the stream of this batch's first row.
-    review = clock.next_review - zero
+    review, gap = clock.next_review - zero, least_gap(summary.attributes[: layout.nominal.size])
     for row in range(start, min(review, n)):
         if labels[row] >= layout.n_classes:
             review = row
@@ -87,7 +108,7 @@ def observe(
             continue
         for row in range(start, min(review, n)):
             if values[a, np.uint64(row)] >= limit:
-                review = min(review, _rounded_up(zero + row) - zero)
+                review = min(review, _rounded_up(zero + row, gap) - zero)
                 break
     stop = min(review + 1, n)
     for a in range(values.shape[0]):

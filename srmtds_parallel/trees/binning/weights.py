@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compile import kernel
+from ..._compile import inline, kernel
 from ..._types import Array
 from ..core.layout import MAX_WEIGHT, ONE_ROW
 from ..core.random import uniform_at
 
-_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8")])
+_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8"), ("first_weight", "f8")])
+_MOST_ROWS = MAX_WEIGHT // ONE_ROW  # A weight of more than so many mean rows is an outlier.
 
 
 class WeightTotals(NamedTuple):
@@ -48,6 +49,26 @@ class WeightScaler:
         _scale(weights, labels, self.totals, position, self._balanced, out)
 
 
+@inline
+def _counted_weight(weight: float, totals: WeightTotals) -> float:
+    """What a row adds to the totals. An outlier in full would make all later rows weigh nothing."""
+    overall, by_class = totals.overall[0], totals.by_class
+    if overall.n_rows == 0:
+        overall.first_weight = weight
+        return weight
+    if overall.n_rows == 2:  # Only now can the first row be seen to be an outlier.
+        usual = max(overall.weight - overall.first_weight, weight)
+        if overall.first_weight > _MOST_ROWS * usual:
+            overall.weight = 2 * usual
+            for label in range(by_class.size):
+                by_class[label] = min(by_class[label], usual)
+    mean = overall.weight / overall.n_rows
+    counted: float = (
+        min(overall.n_rows, _MOST_ROWS) * mean if weight > _MOST_ROWS * mean else weight
+    )
+    return counted
+
+
 @kernel
 def _scale(
     weights: Array, labels: Array, totals: WeightTotals, position: int, balanced: bool, out: Array
@@ -57,10 +78,12 @@ def _scale(
         n_classes += by_class[label] > 0
     for row in range(labels.size):
         weight, label = min(weights[row], 1e200), labels[row]
+        counted = _counted_weight(weight, totals)
         n_classes += by_class[label] == 0
         overall.n_rows += 1
-        overall.weight += weight
-        by_class[label] += weight
+        overall.weight += counted
+        by_class[label] += counted
+        weight = min(weight, overall.weight)
         share = weight / by_class[label] / n_classes if balanced else weight / overall.weight
         # Rounding at random keeps even the lightest rows' total right.
         scaled = ONE_ROW * share * overall.n_rows + uniform_at(position + row)

@@ -1,0 +1,39 @@
+"""What a file's name says about it. Importing this loads nothing heavy."""
+
+import os
+
+COMPRESSIONS = {
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".bz2": "bz2",
+    ".xz": "xz",
+    ".zst": "zstd",
+    ".zstd": "zstd",
+}
+EXTENSIONS = {
+    "csv": (".csv", ".tsv", ".tab", ".psv"),  # And any that no other format has.
+    "arff": (".arff",),
+    "parquet": (".parquet", ".pq", ".parq"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "libsvm": (".libsvm", ".svm", ".svmlight"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+}
+_FORMATS = {extension: name for name, each in EXTENSIONS.items() for extension in each}
+
+
+def compression_of(path: str) -> str | None:
+    return COMPRESSIONS.get(os.path.splitext(path)[1].lower())
+
+
+def extension(path: str) -> str:
+    """In lower case, and inside any compression."""
+    stem, last = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if last in COMPRESSIONS else last
+
+
+def named_format(path: str) -> str | None:
+    return _FORMATS.get(extension(path))
+
+
+def format_of(path: str, given: str | None = None) -> str:
+    return given or named_format(path) or "csv"

@@ -1,0 +1,169 @@
+"""Refusing, before any work, an output that would destroy a file or could not be written."""
+
+import contextlib
+import os
+import stat
+import struct
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from .._extensions import named_format
+from ..errors import InputError, explain
+from ..model import file
+from ..settings import Settings
+from ..streams.folders import GENERATOR_PREFIX, list_inputs
+
+_CURVE_STARTS = (b"rows,accuracy,", b'{"rows": ')
+
+
+def _identity(path: str, descriptor: int) -> object:
+    """Equal for names of one file; None for a terminal and the like. `-` is the `descriptor`."""
+    try:
+        status = os.stat(descriptor if path == "-" else path)
+    except OSError:
+        return None if path == "-" else os.path.realpath(path)
+    is_file = stat.S_ISREG(status.st_mode) or (stat.S_ISFIFO(status.st_mode) and path != "-")
+    return (status.st_dev, status.st_ino) if is_file else None
+
+
+def same_file(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other) or (
+        os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)
+    )
+
+
+def files_read(data: Sequence[str], settings: Settings, *more: str | None) -> list[str]:
+    """`more` are such as a model and a config file."""
+    inputs = list_inputs([*data, *settings.test], settings.input_format)
+    paths = [each.path for each in inputs if not each.path.startswith(GENERATOR_PREFIX)]
+    return [*paths, *map(as_file, filter(None, more))]
+
+
+def as_file(path: str) -> str:
+    """For a flag that does not take `-` for a standard stream."""
+    return os.path.join(os.curdir, path) if path == "-" else path
+
+
+def refuse_overwriting(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
+    """No output may be an input or another output. The keys name them in messages."""
+    read = {_identity(path, 0): "standard input" if path == "-" else path for path in inputs}
+    written: dict[object, str] = {}
+    for flag, path in outputs.items():
+        if path is None or (identity := _identity(path, 1)) is None:
+            continue
+        name = "standard output" if path == "-" else path
+        if identity in read:
+            raise InputError(f"writing {name} would destroy {read[identity]}; choose another name")
+        if identity in written:
+            raise InputError(
+                f"{written[identity]} and {flag} both write {name}; choose another name"
+            )
+        written[identity] = flag
+
+
+def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
+    """For all but a model. Only `--output` takes `-`."""
+    paths = {f: p if f == "--output" else as_file(p) for f, p in outputs.items() if p is not None}
+    refuse_overwriting(paths, inputs)
+    for flag, path in paths.items():
+        if path != "-":
+            _check_writable(path, may_be_pipe=flag in ("--output", "--curve"))
+            _refuse_other_content(flag, path)
+
+
+def _check_writable(path: str, may_be_pipe: bool) -> None:
+    try:
+        if not os.path.exists(path):
+            if not os.path.basename(path):
+                raise InputError(f"cannot write {path!r}: it is not the name of a file")
+            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+        elif os.path.isfile(path):
+            open(path, "ab").close()
+        elif os.path.isdir(path) or not may_be_pipe:
+            raise InputError(f"cannot write {path}: it is not a regular file")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {explain(error)}") from None
+
+
+def _refuse_other_content(flag: str, path: str) -> None:
+    """A flag whose own file name was forgotten takes that of the data after it."""
+    start = file.start_of(path)
+    first_line, is_named_as_page = (
+        start.partition(b"\n")[0],
+        path.lower().endswith((".html", ".htm")),
+    )
+    is_table = any(sign in first_line for sign in b",;\t|{@:\0") or named_format(path) not in (
+        None,
+        "csv",
+        "jsonl",
+    )
+    if file.is_model(start):
+        raise InputError(f"{flag}: {path} is a saved model; choose another name, or delete it")
+    if (
+        start
+        and flag == "--report"
+        and not is_named_as_page
+        and not start.lstrip().startswith(b"<")
+    ):
+        raise InputError(f"--report: {path} is not a page; choose another name, or delete it")
+    if start and flag == "--curve" and is_table and not start.startswith(_CURVE_STARTS):
+        raise InputError(f"--curve: {path} is not a curve; choose another name, or delete it")
+
+
+@contextlib.contextmanager
+def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) -> Iterator[None]:
+    """Check a run's outputs, and keep other runs from its model and its curve."""
+    save, start = settings.save and as_file(settings.save), settings.from_model
+    inputs = files_read(data, settings, start, config)
+    others = {"--curve": settings.curve, "--report": settings.report}
+    saved: dict[str, str] = {}
+    if save is not None:
+        goes_on_in_place = bool(start and not settings.resume and same_file(save, start))
+        for path in [save, f"{save}.rescued"] if goes_on_in_place else [save]:
+            names = [path, file.partial_path(path), f"{path}.held"]
+            saved |= {"--save" if name == save else f"--save, for {name},": name for name in names}
+        written = saved | {flag: path and as_file(path) for flag, path in others.items()}
+        refuse_overwriting(
+            written, files_read(data, settings, config) if goes_on_in_place else inputs
+        )
+    check_outputs(others, inputs)
+    with contextlib.ExitStack() as claims:
+        for path in filter(None, [save, settings.curve]):
+            claims.enter_context(claimed(path))
+        if save is not None:
+            file.check_writable(save)
+        yield
+
+
+@contextlib.contextmanager
+def claimed(path: str) -> Iterator[None]:
+    """Refuse a file that another run is writing.
+
+    A save replaces the file, so it cannot carry the lock. Its folder does, on a byte that the
+    file's name picks. That leaves nothing behind, however the process ends.
+    """
+    folder, name = os.path.split(os.path.realpath(path))
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "linux" and (os.path.isfile(path) or not os.path.exists(path)):
+            with contextlib.suppress(OSError):  # Some file systems have no locks.
+                descriptor, byte = os.open(folder, os.O_RDONLY), zlib.crc32(os.fsencode(name))
+                stack.callback(os.close, descriptor)
+                if not _lock(descriptor, byte):
+                    raise InputError(f"another run is writing {path}; choose another name, or wait")
+        yield
+
+
+def _lock(descriptor: int, byte: int) -> bool:
+    """A folder takes only shared locks, so take one and then look for anyone else's."""
+    import fcntl
+
+    def call(command: int, kind: int) -> int:
+        request = struct.pack("hhqqi4x", kind, os.SEEK_SET, byte, 1, 0)  # A `struct flock`.
+        return int(struct.unpack_from("h", fcntl.fcntl(descriptor, command, request))[0])
+
+    if call(fcntl.F_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK:
+        return False
+    call(fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
+    return call(fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK

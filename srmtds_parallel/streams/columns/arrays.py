@@ -1,0 +1,111 @@
+"""Arrow columns to numpy and back.
+
+Nothing here converts through `to_numpy` or from Python objects. Arrow imports pandas for those,
+which takes longer than most runs.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..._types import Array
+from ..values import as_text
+
+Column = Any  # A pyarrow.Array.
+
+_PLAINER_TYPES = {
+    pa.string_view().id: pa.large_string(),
+    pa.binary_view().id: pa.large_binary(),
+    pa.float16().id: pa.float64(),
+}
+
+
+def compute() -> Any:
+    """Arrow's compute functions, which take a while to import."""
+    import pyarrow.compute
+
+    return pyarrow.compute
+
+
+def value_type(column: Column) -> Any:
+    kind = column.type
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def is_text(column: Column) -> bool:
+    return bool(value_type(column) in (pa.string(), pa.large_string(), pa.string_view()))
+
+
+def is_bytes(column: Column) -> bool:
+    return bool(value_type(column) in (pa.binary(), pa.large_binary(), pa.binary_view()))
+
+
+def _bits(buffer: Any, column: Column) -> Array:
+    count = column.offset + len(column)
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), count=count, bitorder="little")
+    return bits[column.offset :].view(np.bool_)
+
+
+def has_value(column: Column) -> Array:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count == 0)
+    return _bits(column.buffers()[0], column)
+
+
+def truths(column: Column) -> Array:
+    """A boolean column, with null as false."""
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.bool_)
+    result: Array = _bits(column.buffers()[1], column) & has_value(column)
+    return result
+
+
+def view(column: Column, dtype: Any, if_null: float = 0) -> Array:
+    """A column of fixed-width numbers."""
+    if column.null_count == len(column):
+        return np.full(len(column), if_null, dtype)
+    offset = column.offset * np.dtype(dtype).itemsize
+    data = np.frombuffer(column.buffers()[1], dtype, len(column), offset)
+    return np.where(has_value(column), data, if_null) if column.null_count else data
+
+
+def from_numpy(array: Array, valid: Array | None = None) -> Column:
+    bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    kind = pa.from_numpy_dtype(array.dtype)
+    return pa.Array.from_buffers(kind, array.size, [bits, pa.py_buffer(array)])
+
+
+def from_texts(texts: Sequence[str | None]) -> Column:
+    encoded = [(text or "").encode() for text in texts]
+    valid = np.packbits(np.array([text is not None for text in texts], np.bool_), bitorder="little")
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(valid), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def to_text(column: Column) -> Column:
+    """Any column as plain strings."""
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        return from_texts([None if x is None else as_text(x) for x in column.to_pylist()])
+
+
+def concatenated(columns: list[Column]) -> Column:
+    """Columns of one type. Categories come apart if their codes are too narrow for all of them."""
+    if len(columns) == 1:
+        return columns[0]
+    with contextlib.suppress(pa.ArrowException):
+        return pa.concat_arrays(columns)
+    return pa.concat_arrays([column.dictionary_decode() for column in columns])
+
+
+def whole(column: Any) -> Column:
+    """In one piece, and in a type that all of Arrow's functions take."""
+    if isinstance(column, pa.ChunkedArray):
+        column = concatenated(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+    plainer = _PLAINER_TYPES.get(column.type.id)
+    return column if plainer is None else column.cast(plainer)

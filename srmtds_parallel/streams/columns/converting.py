@@ -1,0 +1,172 @@
+"""From cells to a block, as a plan says."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from ..._names import key, quoted
+from ..._types import Array
+from ...errors import InputError
+from ...notices import Notices
+from ..rows.block import NO_LABEL, Block, Fault, attribute_order
+from ..values import NOT_A_NUMBER, Label, as_text
+from .arrays import Column, from_numpy, to_text
+from .categories import read_categories, read_labels
+from .cells import NOMINAL, NUMERIC, Cells
+from .numbers import read_numbers
+from .objects import is_nested
+from .plan import Plan
+
+
+def convert(cells: Cells, plan: Plan, notices: Notices, words_are_missing: bool = False) -> Block:
+    """The cells have the plan's names. A word among numbers makes its row bad, or is missing."""
+    try:
+        return _Conversion(cells, plan, notices, words_are_missing).block()
+    except (pa.ArrowException, UnicodeError, OverflowError) as error:
+        raise InputError(f"{cells.locate(0)}, or a row after it, cannot be read: {error}") from None
+
+
+class _Conversion:
+    def __init__(self, cells: Cells, plan: Plan, notices: Notices, words_are_missing: bool) -> None:
+        self._cells, self._plan, self._notices = cells, plan, notices
+        self._words_are_missing = words_are_missing
+        self._columns = dict(zip(cells.names, cells.columns, strict=True))
+        self._notation = plan.notation
+        if cells.has_quotes:
+            self._notation = plan.notation._replace(keeps_question_mark=True)
+        self._causes = {row: Fault(cause) for row, cause in cells.faults.items()}
+        self._bad = np.zeros(cells.n_rows, np.bool_)
+        self._bad[list(cells.faults)] = True
+
+    def block(self) -> Block:
+        cells, plan = self._cells, self._plan
+        names, categories, values = self._attributes()
+        labels, classes, given = self._labels()
+        if cells.find_blanks or plan.notation.is_first_release:
+            self._find_headers(Block(names, categories, values, classes, labels))
+        weights, nothing = self._weights(), pa.nulls(cells.n_rows)
+        block = Block(
+            names,
+            categories,
+            values,
+            classes,
+            labels,
+            weights,
+            absent=cells.absent,
+            bad=self._bad if self._causes else None,
+            fault=self._first_fault(),
+            kept={shown: self._columns.get(name, nothing) for name, shown in plan.keep.items()},
+            is_complete=not np.isnan(values.min(initial=0)),
+            given_labels=given,
+        )
+        if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
+            return block
+        if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
+            return block
+        return block.where(~cells.find_blanks(not plan.keeps_empty_rows))
+
+    def _attributes(self) -> tuple[list[str], list[list[str] | None], Array]:
+        """Read in the table's order, but laid out in a schema's, which then need not copy them."""
+        kinds = self._plan.kinds
+        names = [name for name in self._cells.names if kinds.get(name) in (NUMERIC, NOMINAL)]
+        ordered, values = sorted(names, key=attribute_order), np.empty((len(names), self._bad.size))
+        outs, categories = dict(zip(ordered, values, strict=True)), dict[str, list[str]]()
+        for name in names:
+            if kinds[name] == NUMERIC:
+                outs[name][:] = self._numbers(name)
+            else:
+                codes, categories[name] = read_categories(self._single(name), self._notation)
+                outs[name][:] = codes
+                outs[name][codes == NO_LABEL] = np.nan
+        return ordered, list(map(categories.get, ordered)), values
+
+    def _single(self, name: str) -> Column:
+        """A column in which lists are missing values."""
+        column, mixed = self._columns[name], self._cells.mixed.get(name, ())
+        is_all_nested = pa.types.is_nested(column.type)
+        if (is_all_nested and column.null_count < len(column)) or any(map(is_nested, mixed)):
+            self._notices.warn(f"column {quoted(name)} has lists, which count as missing")
+        return pa.nulls(len(column)) if is_all_nested else column
+
+    def _labels(self) -> tuple[Array, list[str], dict[str, Label]]:
+        cells, target = self._cells, self._plan.target
+        if target not in self._columns:
+            return np.full(cells.n_rows, NO_LABEL, np.int32), [], {}
+        column, mixed = self._single(target), cells.mixed.get(target)
+        labels, classes, given = read_labels(column, self._notation, mixed)
+        if self._plan.has_numeric_labels and self._notation.missing is None:
+            words = set(map(str.casefold, NOT_A_NUMBER))
+            if absent := [code for code, name in enumerate(classes) if name.casefold() in words]:
+                labels[np.isin(labels, absent)] = NO_LABEL
+        return labels, classes, given if target in cells.typed else {}
+
+    def _find_headers(self, block: Block) -> None:
+        """Files that were joined repeat their header. A label alone does not make a row one."""
+        target, is_loose = self._plan.target, self._notation.is_first_release
+        if target not in block.classes:
+            return
+        repeats = block.labels == block.classes.index(target)
+        for name, known, row in zip(block.names, block.categories, block.values, strict=True):
+            if name in self._cells.from_folders or not repeats.any():
+                continue
+            if known is not None:
+                repeats &= row == (known.index(name) if name in known else -1)
+            elif not is_loose:
+                repeats &= np.isnan(row) | (row == _number_or_nan(name))
+                rows = np.flatnonzero(repeats)
+                texts = to_text(self._columns[name].take(from_numpy(rows))).to_pylist()
+                repeats[rows] = [key(text or "") == key(name) for text in texts]
+        if repeats.any() and block.names:
+            self._add_fault(repeats, "the row repeats the header", first=True)
+
+    def _numbers(self, name: str) -> Array:
+        column = self._single(name)
+        numbers, bad = read_numbers(column, self._notation, with_truths=True)
+        if bad is None:
+            return numbers
+        value = as_text(column[int(bad.argmax())].as_py()).strip()
+        if self._words_are_missing:
+            self._notices.warn(
+                f"column {quoted(name)} holds numbers, so {quoted(value)} counts as missing. "
+                "To learn the column as categories, start with it in `nominal`"
+            )
+            return numbers
+        remedies = ["list it in --missing"]
+        if not self._plan.is_closed:
+            remedies.append("use --nominal or --ignore")
+        if re.fullmatch(r"[^\w.,]?\d[\d.,\s]*[.,]\d+", value):
+            remedies.append("name the --decimal mark")
+        cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
+        self._add_fault(bad, cause, *remedies)
+        return numbers
+
+    def _weights(self) -> Array | None:
+        name, weights = self._plan.weight, None if self._plan.is_closed else self._cells.weights
+        if name:
+            own = self._numbers(name) if name in self._columns else np.full(self._bad.size, np.nan)
+            with np.errstate(all="ignore"):
+                weights = own if weights is None else own * weights
+        if weights is not None and (bad := (weights < 0) | np.isinf(weights)).any():
+            self._add_fault(bad, f"the weight {weights[bad.argmax()]:g} is not usable")
+        return weights
+
+    def _add_fault(self, rows: Array, cause: str, *remedies: str, first: bool = False) -> None:
+        """Of two causes for one row, the earlier stands unless this one comes `first`."""
+        self._bad |= rows
+        if first or rows.argmax() not in self._causes:
+            self._causes[int(rows.argmax())] = Fault(cause, remedies)
+
+    def _first_fault(self) -> Fault | None:
+        if not self._causes:
+            return None
+        first = min(self._causes)
+        cause, remedies = self._causes[first]
+        return Fault(f"{self._cells.locate(first)}: {cause}", remedies)
+
+
+def _number_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan

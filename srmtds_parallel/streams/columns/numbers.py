@@ -1,0 +1,133 @@
+"""Reading a column as numbers, however they are spelled."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from ..._types import Array
+from ..values import NOT_A_NUMBER, TRUE_MINUS, TRUTHS, Notation, as_number
+from .arrays import Column, compute, from_numpy, has_value, is_bytes, is_text, to_text, truths, view
+
+_PLAIN = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_SPACES = "[ \u00a0\u2009\u202f'\u2019]"  # Between groups of digits.
+_SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_SPACES}\d{{3}})+([.,]\d+)?$"
+# Grouped in a way that leaves no doubt about the decimal mark. India groups by twos at first.
+_SURELY_GROUPED = {
+    ".": r"[1-9]\d{0,2}((,\d\d\d?)*,\d{3}\.\d*|(,\d\d\d?)+,\d{3})",
+    ",": r"[1-9]\d{0,2}(\.\d{3})+,\d*",
+}
+_PERHAPS_GROUPED = {".": r"[1-9]\d{0,2},\d{3}", ",": r"[1-9]\d{0,2}(\.\d{3})+"}
+
+
+def holds_numbers(column: Column) -> bool:
+    """By its type."""
+    kind, types = column.type, pa.types
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def read_numbers(
+    column: Column, notation: Notation, with_truths: bool = False
+) -> tuple[Array, Array | None]:
+    """A column as float64 with NaN for missing, and a mask of the cells that are not numbers.
+
+    `with_truths` reads the words true and false as 1 and 0.
+    """
+    bad = None
+    if column.type == pa.float64():
+        numbers = view(column, np.float64, np.nan)
+    elif holds_numbers(column) or column.type in (pa.bool_(), pa.null()):
+        numbers = view(column.cast(pa.float64(), safe=False), np.float64, np.nan)
+    else:
+        numbers, bad = _parse(to_text(column), notation, with_truths)
+    for word in notation.missing or ():
+        if as_number(word) is not None or re.fullmatch(r"(?i)[+-]?inf(inity)?", word):
+            numbers = np.where(numbers == float(word), np.nan, numbers)
+    return numbers, bad
+
+
+def _matches(texts: Column, pattern: str) -> Array:
+    return truths(compute().match_substring_regex(texts, pattern))
+
+
+def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array, Array | None]:
+    texts = compute().utf8_trim_whitespace(texts)
+    numbers, good = _parse_plain(texts, notation.decimal)
+    bad = ~good & has_value(texts)
+    if bad.any():
+        words = NOT_A_NUMBER if notation.missing is None else notation.missing
+        escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word) for word in words)
+        bad &= ~_matches(texts, "(?i)^(|" + "|".join(escaped) + ")$")
+    if bad.any() and not notation.is_first_release:
+        rows = np.flatnonzero(bad)
+        plainer = _undressed(texts.take(from_numpy(rows)), notation, with_truths)
+        numbers[rows], good = _parse_plain(plainer, notation.decimal)
+        bad[rows] = ~good
+    return numbers, bad if bad.any() else None
+
+
+def _parse_plain(texts: Column, decimal: str | None) -> tuple[Array, Array]:
+    """The numbers, and which cells had one."""
+    pc, mark = compute(), {".": r"\.", ",": ",", None: "[.,]"}[decimal]
+    matches = pc.match_substring_regex(texts, _PLAIN.format(mark))
+    good, digits = truths(matches), texts.filter(matches)
+    if decimal != ".":
+        digits = pc.replace_substring(digits, ",", ".")
+    numbers = np.full(len(texts), np.nan)
+    numbers[good] = view(digits.cast(pa.float64()), np.float64)
+    return numbers, good
+
+
+def _without(texts: Column, pattern: str, unwanted: str) -> Column:
+    """Remove `unwanted` from the cells that match."""
+    pc = compute()
+    matches = pc.match_substring_regex(texts, pattern)
+    if not truths(matches).any():
+        return texts
+    return pc.if_else(matches, pc.replace_substring_regex(texts, unwanted, ""), texts)
+
+
+def _unspaced(texts: Column) -> Column:
+    return _without(compute().replace_substring(texts, TRUE_MINUS, "-"), _SPACED, _SPACES)
+
+
+def _undressed(texts: Column, notation: Notation, with_truths: bool) -> Column:
+    """With a plain minus sign, and without the marks that group digits."""
+    texts = _unspaced(texts)
+    for mark in notation.decimal or ".,":
+        perhaps = f"|{_PERHAPS_GROUPED[mark]}" if notation.is_decimal_sure else ""
+        pattern = f"^[+-]?({_SURELY_GROUPED[mark]}{perhaps})$"
+        texts = _without(texts, pattern, "," if mark == "." else r"\.")
+    for word, digit in TRUTHS.items() if with_truths else ():
+        texts = compute().replace_substring_regex(texts, f"(?i)^{word}$", digit)
+    return texts
+
+
+def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> Notation:
+    """With the decimal mark of some columns. It is None if either may yet turn up.
+
+    Only delimited text may have decimal commas.
+    """
+    texts = [to_text(column) for column in columns if is_text(column) or is_bytes(column)]
+    if not texts:
+        return notation
+    cells = compute().utf8_trim_whitespace(pa.concat_arrays(texts))
+    n_grouped = dict.fromkeys(".,", 0)
+
+    def count(pattern: str) -> int:
+        return int(_matches(cells, f"^[+-]?({pattern})$").sum())
+
+    if delimiter != ";" and not truths(compute().match_substring(cells, ",")).any():
+        return notation
+    if not notation.is_first_release:
+        cells = _unspaced(cells)
+        n_grouped = {mark: count(pattern) for mark, pattern in _SURELY_GROUPED.items()}
+    # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.
+    comma = r"\d*,\d+" if delimiter == ";" and not n_grouped["."] else r"0,\d+|\d*,(\d\d?|\d{4,})"
+    n_commas = count(f"({comma})([eE][+-]?[0-9]+)?") + n_grouped[","]
+    n_points = count(r"\d*\.\d+") + n_grouped["."]
+    is_rare = delimiter != ";" and n_commas < 10 and 20 * n_commas < len(texts[0])
+    mark = "," if n_commas > n_points else "." if n_points else None
+    mark = "." if is_rare or not delimiter else mark
+    is_sure = any(n > 0 and mark == grouped for grouped, n in n_grouped.items())
+    return notation._replace(decimal=mark, is_decimal_sure=is_sure)

@@ -1,0 +1,112 @@
+"""The files that folders and patterns stand for. Importing this loads nothing heavy."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._extensions import extension, named_format
+from .._names import listing
+from ..errors import InputError
+from ..notices import Notices
+
+GENERATOR_PREFIX = "gen:"
+
+_WILDCARD = re.compile(r"[*?\[]")
+_PERHAPS_TABLES = ("", ".txt", ".data", ".dat", ".log", ".c000")
+_LOGGED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+class InputFile(NamedTuple):
+    path: str  # Or `-`, or a generator.
+    root: str | None = None  # For a *part*: the folder it was found in, or a pattern's fixed start.
+
+
+def list_inputs(
+    paths: Sequence[str], input_format: str | None, notices: Notices | None = None
+) -> list[InputFile]:
+    """Everything else than a folder or a pattern stands for itself."""
+    files = []
+    for path in paths:
+        if not path or "\0" in path:
+            raise InputError(f"{path!r} is not the name of a file")
+        if path == "-" or path.startswith(GENERATOR_PREFIX):
+            files.append(InputFile(path))
+        elif os.path.isdir(path) or (is_pattern(path) and not os.path.lexists(path)):
+            files += _parts(path, input_format, notices or Notices())
+        else:
+            files.append(InputFile(path))
+    return files
+
+
+def is_pattern(path: str) -> bool:
+    return bool(_WILDCARD.search(path))
+
+
+def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputFile]:
+    is_folder, root, tops = os.path.isdir(path), path, [path]
+    if not is_folder:
+        pattern = os.path.expanduser(path)
+        root = os.path.dirname(_WILDCARD.split(pattern)[0])
+        tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
+    found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
+    if not found:
+        raise InputError(f"{path} has no files" if is_folder else f"no file matches {path}")
+    chosen = _tables_among(found, input_format, is_folder)
+    if not chosen:
+        raise InputError(
+            f"{path} has no file with the extension of a table, only {listing(found, 3)}. "
+            "To read those, name their --input-format"
+        )
+    if others := sorted(set(found).difference(chosen)):
+        notices.warn(f"{path}: files of other kinds are left out: {listing(others, 3)}")
+    return [InputFile(file, root) for file in chosen]
+
+
+def _is_hidden(name: str) -> bool:
+    """Such as `.part-0.crc`, `_SUCCESS` and Excel's `~$book.xlsx`; but not `_year=2024`."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _is_shown(path: str, root: str, pattern: str) -> bool:
+    """A pattern finds hidden names only if it spells such a name out."""
+    found, asked = (text[len(root) :].split(os.sep) for text in (path, pattern))
+    return any(map(_is_hidden, asked)) or not any(map(_is_hidden, found))
+
+
+def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
+    """Links are followed, but not back to a folder `above`."""
+    if not os.path.isdir(path):
+        yield path
+        return
+    if (real := os.path.realpath(path)) in above:
+        return
+    try:
+        names = os.listdir(path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    for log in _LOGGED_TABLES.keys() & names:
+        raise InputError(
+            f"{path} is a {_LOGGED_TABLES[log]} table, whose files may hold deleted rows. Export "
+            f"it, or read every file with the pattern {os.path.join(path, '**', '*.parquet')!r}"
+        )
+    for name in names:
+        if not _is_hidden(name):
+            yield from _files_in(os.path.join(path, name), (*above, real))
+
+
+def _natural_order(path: str) -> tuple[list[list[str | int]], str]:
+    """Folder by folder, with runs of digits as numbers: `day=9` is before `day=10`."""
+    names = (re.split(r"([0-9]+)", name.casefold()) for name in path.split(os.sep))
+    return [[int(x) if at % 2 else x for at, x in enumerate(pieces)] for pieces in names], path
+
+
+def _tables_among(files: list[str], input_format: str | None, is_folder: bool) -> list[str]:
+    """The first of these that there are: named tables, likely ones, and whatever was asked for."""
+    formats = {file: named_format(file) for file in files}
+    named = [file for file, name in formats.items() if name and input_format in (None, name)]
+    likely = [file for file in files if extension(file) in _PERHAPS_TABLES]
+    if not is_folder:
+        return named or files
+    return named or likely or (files if input_format else [])

@@ -1,0 +1,124 @@
+r"""Rewriting ARFF's rows with commas between values, single quotes, and `\` only before a quote.
+
+In Weka's grammar, any run of commas and blanks parts two values, and `%` starts a comment anywhere
+outside quotes. Inside them, escapes are C's. A row may end in its weight, as `{5}`.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..legacy import Legacy
+from .quotes import as_stray
+
+STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+LINE_BREAK = (
+    "\ufdd0"  # Stands for one until the rows are parsed. Unicode reserves it for such uses.
+)
+
+_QUOTED = rf"(?<![^\s,{{])(?:{STRING})"  # The apostrophe in o'clock opens nothing.
+_COMMENT = re.compile(rf"({_QUOTED})|%[^\n]*".encode())
+_COMMENT_AFTER_BLANK = re.compile(rf"({_QUOTED})|(?<![^\s,}}'\"])%[^\n]*".encode())
+_STRING_OR_BACKSLASH = re.compile(rf"({_QUOTED})|\\".encode())
+_ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[0-7]{1,2}|.)")
+_UNUSUAL_ESCAPE = re.compile(rb"""\\(?![\\'"%])""")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_PAIR = re.compile(rf"\s*(\d+)\s+({STRING}|[^,}}]*?)\s*[,}}]".encode())
+_WEIGHT = re.compile(rb"(?<=[\s,}])\{\s*([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)\s*\}[\s,]*$")
+_BETWEEN_BLANKS = re.compile(rf"{STRING}|[^\s,]+".encode())
+_BETWEEN_COMMAS = re.compile(rf"(?:^|,)\s*((?:{STRING})?[^,]*)".encode())
+
+
+def unescaped(inside: str, legacy: Legacy) -> str:
+    def meant(match: re.Match[str]) -> str:
+        if legacy.spellings:
+            return match[1]
+        return (
+            chr(int(match[1], 8))
+            if match[1][0] in "01234567"
+            else _CONTROLS.get(match[1], match[1])
+        )
+
+    return _ESCAPE.sub(meant, inside)
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    """Both ways return the text, and a weight for each line that is not empty if any has one."""
+
+    defaults: list[bytes]  # Of the attributes that a sparse row leaves out.
+    has_percent: bool  # The header has values such as 10%, so there it starts no comment.
+    legacy: Legacy
+
+    def quickly(self, data: bytes) -> tuple[bytes, list[float]]:
+        """For rows with commas between their values."""
+        data, weights = self._without_comments(data), list[float]()
+        if b"{" in data:
+            lines, weights = self._dense_lines(data.split(b"\n"))
+            data = b"\n".join(lines)
+        # MOA ends each row with a comma. Searching for two bytes is slow, so look before line ends.
+        text = np.frombuffer(data, np.uint8)
+        if np.isin(text[np.flatnonzero(text == ord("\n")) - 1], list(b", \t")).any():
+            data = re.sub(rb"[ \t]+\n", b"\n", data) if b" " in data or b"\t" in data else data
+            data = data.replace(b",\n", b"\n")
+        return self._requoted(data), weights
+
+    def line_by_line(self, data: bytes) -> tuple[bytes, list[float]]:
+        lines, weights = self._dense_lines([self._best_cut(line) for line in data.split(b"\n")])
+        return self._requoted(b"\n".join(map(self._with_commas, lines))), weights
+
+    def _without_comments(self, data: bytes, only_after_blanks: bool = False) -> bytes:
+        if b"%" not in data:
+            return data
+        is_careful = only_after_blanks or self.has_percent or self.legacy.spellings
+        return (_COMMENT_AFTER_BLANK if is_careful else _COMMENT).sub(rb"\1", data)
+
+    def _best_cut(self, line: bytes) -> bytes:
+        """Where Weka's reading leaves too few values, a `%` was part of one."""
+        cut = self._without_comments(line)
+        is_short = len(cut) < len(line) and len(_BETWEEN_BLANKS.findall(cut)) < len(self.defaults)
+        return self._without_comments(line, only_after_blanks=True) if is_short else cut
+
+    def _dense_lines(self, lines: list[bytes]) -> tuple[list[bytes], list[float]]:
+        dense, weights, has_weights = [], [], False
+        for line in map(bytes.strip, lines):
+            weight = 1.0
+            if b"{" in line[1:] and not self.legacy.all_rules and (match := _WEIGHT.search(line)):
+                line, weight, has_weights = line[: match.start()], float(match[1]), True
+            line = line.rstrip(b", \t") if has_weights else line.removesuffix(b",")
+            dense.append(self._as_dense(line) if line.startswith(b"{") else line)
+            weights += [weight] if dense[-1] else []
+        return dense, weights if has_weights else []
+
+    def _as_dense(self, sparse: bytes) -> bytes:
+        """A sparse row in full. One that makes no sense is left to be reported as ragged."""
+        row, at = self.defaults.copy(), 1
+        while (pair := _PAIR.match(sparse, at)) and len(pair[1]) < 9 and int(pair[1]) < len(row):
+            row[int(pair[1])], at = pair[2], pair.end()
+        is_whole = sparse.endswith(b"}") and sparse[at:].strip() in (b"", b"}")
+        return b",".join(row) if is_whole else sparse.replace(b",", b";")
+
+    def _with_commas(self, line: bytes) -> bytes:
+        """A row that commas alone part rightly may have blanks in its values."""
+        values, width = _BETWEEN_COMMAS.findall(line), len(self.defaults)
+        if len(values) != width and not self.legacy.all_rules and not line.startswith(b"{"):
+            tokens = _BETWEEN_BLANKS.findall(line)
+            values = tokens if len(tokens) == width else values
+        if any(
+            value[:1] in (b"'", b'"') and not re.match(STRING.encode(), value) for value in values
+        ):
+            return as_stray(line, ",", width)
+        return b",".join(values)
+
+    def _requoted(self, data: bytes) -> bytes:
+        if b'"' in data or (b"\\" in data and _UNUSUAL_ESCAPE.search(data)):
+            return _STRING_OR_BACKSLASH.sub(self._requote, data)
+        return data
+
+    def _requote(self, match: re.Match[bytes]) -> bytes:
+        if not match[1]:  # Outside quotes a backslash is itself.
+            return b"" if self.legacy.spellings else b"\\\\"
+        text = unescaped(match[1][1:-1].decode(), self.legacy)
+        text = text.replace("\\", "\\\\").replace("'", "\\'")
+        return ("'" + re.sub(r"\r\n?|\n", LINE_BREAK, text) + "'").encode()

@@ -1,0 +1,114 @@
+"""A dialect of delimited text: where its cells and records end."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A delimiter of " " stands for any run of spaces and tabs.
+
+    The patterns are put together from the parts below. A quote opens a string only at the start of
+    a cell.
+    """
+
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None
+
+    @property
+    def _delimiters(self) -> str:
+        return r" \t" if self.delimiter == " " else re.escape(self.delimiter)
+
+    @property
+    def _padding(self) -> str:
+        return {" ": "", "\t": "[ ]*+"}.get(self.delimiter, r"[ \t]*+")
+
+    def _run_without(self, characters: str, also: str = "") -> str:
+        """Any text up to one of `characters` that is not escaped."""
+        if not self.escape:
+            return f"(?:[^{characters}]++{also})*+" if also else f"[^{characters}]*+"
+        escape = re.escape(self.escape)
+        return f"(?:[^{characters}{escape}]++|{escape}(?s:.){also})*+"
+
+    def _string(self, most_lines: int | None = None) -> str:
+        quote = self.quote
+        if most_lines is None:
+            return quote + self._run_without(quote, f"|{quote}{quote}") + quote
+        line = self._run_without(quote + r"\n", f"|{quote}{quote}")
+        more = rf"(?:\n{line}){{0,{most_lines - 1}}}+" if most_lines > 1 else ""
+        return quote + line + more + quote
+
+    @property
+    def _rest_of_cell(self) -> str:
+        return self._run_without(self._delimiters + r"\n")
+
+    def _record(self, most_lines: int | None) -> str:
+        cell = f"{self._padding}(?:{self._string(most_lines)}|(?!{self.quote})){self._rest_of_cell}"
+        return rf"{cell}(?:[{self._delimiters}]{cell})*+\n"
+
+    def _well_formed(self, width: int | None, most_lines: int | None) -> str:
+        string = self._string(most_lines) + self._padding
+        cell = f"{self._padding}(?:{string}|(?!{self.quote}){self._rest_of_cell})"
+        repeats = "*+" if width is None else f"{{{width - 1}}}+"
+        return rf"{cell}(?:[{self._delimiters}]{cell}){repeats}\n"
+
+    @functools.cached_property
+    def record(self) -> re.Pattern[bytes]:
+        """One record with its line end."""
+        return re.compile(self._record(None).encode())
+
+    @functools.cached_property
+    def well_formed_record(self) -> re.Pattern[bytes]:
+        """One in which no cell goes on after its closing quote."""
+        return re.compile(self._well_formed(None, None).encode())
+
+    def ordinary_records(self, width: int, most_lines: int) -> re.Pattern[bytes]:
+        """Any number, each on one line, or else well-formed, of this width and not too long."""
+        return re.compile(
+            f"(?:{self._record(1)}|{self._well_formed(width, most_lines)})*+".encode()
+        )
+
+    def may_span_lines(self, data: bytes) -> bool:
+        return self.quote.encode() in data or bool(self.escape and self.escape.encode() in data)
+
+    def tidy(self, data: bytes) -> bytes:
+        """Remove what Arrow does not expect: runs of blanks as delimiters, blanks before quotes.
+
+        Arrow would also drop an escape character before an ordinary one, as in `C:\\new`.
+        """
+        quote, ends = self.quote.encode(), self._delimiters + r"\n"
+        if self.delimiter == " ":
+            if quote in data:
+                blanks = r"(?<![^\n])[ \t]++|[ \t]++(?=\n)|[ \t]*([ \t])"
+                pattern = f"(?<![^{ends}])({self._string()})|{blanks}".encode()
+                data = re.sub(pattern, lambda m: m[1] or (b" " if m[2] else b""), data)
+            else:
+                data = data.replace(b"\t", b" ")
+                while b"  " in data:
+                    data = data.replace(b"  ", b" ")
+                data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+        elif quote in data and (b" " + quote in data or b"\t" + quote in data):
+            data = re.sub(f"(?<![^{ends}]){self._padding}({self._string()})".encode(), rb"\1", data)
+        if self.quote == '"' and self.escape and self.escape.encode() in data:
+            escape = re.escape(self.escape)
+            data = re.sub(f'({escape}["{ends}{escape}])|({escape})'.encode(), rb"\1\2\2", data)
+        return data
+
+    def split(self, record: str) -> list[str]:
+        """The cells of one record, for looking at a few lines."""
+        data = self.tidy(record.encode() + b"\n")[:-1]
+        if not self.may_span_lines(data):
+            return [cell.strip() for cell in data.decode().split(self.delimiter)]
+        cell = f"((?:{self._string()})?)({self._run_without(self._delimiters)})"
+        pattern, at, texts = re.compile(cell.encode()), 0, []
+        while at <= len(data) and (match := pattern.match(data, at)):
+            inside = match[1][1:-1].decode()
+            unescaped = f"{re.escape(self.escape)}(.)|" if self.escape else "()(?!)|"
+            text = re.sub(
+                f"{unescaped}({self.quote}){self.quote}", r"\1\2", inside + match[2].decode()
+            )
+            texts.append(text.strip())
+            at = match.end() + 1
+        return texts

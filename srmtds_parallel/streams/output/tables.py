@@ -1,0 +1,49 @@
+"""Writing a table in the format that its file's name asks for."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol
+
+from ..._extensions import compression_of, extension, format_of
+from ...errors import InputError
+from ..columns.arrays import Column
+from .files import open_output
+from .text_tables import CsvWriter, JsonWriter
+
+_DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_UNWRITTEN = (".zip", ".7z", ".tar", ".tgz", ".orc", ".avro", ".feather", ".arrow")
+
+
+class TableWriter(Protocol):
+    def write(self, columns: list[Column]) -> None:
+        """At least one row."""
+
+    def close(self) -> None: ...
+
+
+def check_table_name(path: str, also: tuple[str, ...] = ()) -> None:
+    """Refuse, before any work, a name that promises a format that is not written."""
+    name = format_of(path)
+    if name not in ("csv", "parquet", "jsonl", *also) or extension(path) in _UNWRITTEN:
+        endings = ", ".join(f".{ending}" for ending in ("csv", "tsv", *also, "parquet", "jsonl"))
+        raise InputError(f"cannot write {path}: name a file that ends in {endings} or .json")
+    if name == "parquet" and compression_of(path) not in (None, "gzip", "zstd"):
+        raise InputError(f"cannot write {path}: Parquet takes .gz or .zst, or neither")
+
+
+@contextlib.contextmanager
+def open_table(path: str, names: list[str], raw: bool = False) -> Iterator[TableWriter]:
+    """Whatever ends the writing, the rows so far make a whole file. `raw` is for CSV."""
+    name, compression = format_of(path), compression_of(path)
+    writer: TableWriter
+    with open_output(path, None if name == "parquet" else compression) as file:
+        if name == "parquet":
+            from .parquet_tables import ParquetWriter
+
+            writer = ParquetWriter(file, names, compression)
+        elif name == "jsonl":
+            writer = JsonWriter(file, names, is_array=extension(path) == ".json")
+        else:
+            writer = CsvWriter(file, names, _DELIMITERS.get(extension(path), ","), raw)
+        with contextlib.closing(writer):
+            yield writer

@@ -1,0 +1,78 @@
+"""The categories of an attribute, or the classes, and which spellings stand for each."""
+
+import decimal
+
+import numpy as np
+
+from ..._names import quoted
+from ..._types import Array
+from ...notices import Notices
+from ..values import as_number, loosely, meaning
+from .block import first_rows
+from .limits import MAX_CATEGORIES
+
+
+class Codes:
+    """Names, numbered in order of arrival. A value keeps the first name that it came under."""
+
+    def __init__(self, names: list[str] | None = None) -> None:
+        self.names: list[str] = []
+        self.numbers: dict[str, int] = {}
+        self.spellings: dict[str, list[str]] = {}
+        self._by_meaning: dict[str, int] = {}
+        self._by_number: dict[decimal.Decimal, list[int]] = {}
+        self.is_full, self._warned_of = False, set[str]()
+        for name in names or []:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        code = self.numbers[name] = len(self.names)
+        self.names.append(name)
+        self.spellings.setdefault(loosely(name), []).append(name)
+        self._by_meaning.setdefault(meaning(name), code)
+        if (number := as_number(name)) is not None:
+            self._by_number.setdefault(number, []).append(code)
+
+    def find(self, name: str) -> int | None:
+        code = self.numbers.get(name)
+        return self._by_meaning.get(meaning(name)) if code is None else code
+
+    def recognise(self, name: str) -> int | None:
+        """For rows that are not learned: an unknown `7` or `0.5` is a known `007` or `0.50`.
+
+        A format with types has lost such spellings. Learning keeps them apart, as codes may differ
+        by nothing else.
+        """
+        if (code := self.find(name)) is not None or (number := as_number(name)) is None:
+            return code
+        equal = self._by_number.get(number, [])
+        return equal[0] if len(equal) == 1 else None
+
+    def learn(
+        self, names: list[str], codes: Array, most: int, column: str, notices: Notices
+    ) -> bool:
+        """Add the `names` that `codes` uses. False if they do not all fit."""
+        new = [code for code, name in enumerate(names) if self.find(name) is None]
+        for _, code in first_rows(codes, new, len(names)) if new else []:
+            if self.find(names[code]) is None:
+                if len(self.names) >= most:
+                    return False
+                self.add(names[code])
+                self._warn_if_alike(names[code], column, notices)
+        return True
+
+    def code(self, name: str, column: str, notices: Notices) -> float:
+        """An unknown category gets the next free code, which no tree has seen."""
+        if (code := self.recognise(name)) is not None:
+            return code
+        self._warn_if_alike(name, column, notices)
+        return len(self.names) if len(self.names) < MAX_CATEGORIES and name != "?" else np.nan
+
+    def _warn_if_alike(self, name: str, column: str, notices: Notices) -> None:
+        first = self.spellings.get(loosely(name), [name])[0]
+        if first != name and name not in self._warned_of and len(self._warned_of) < 3:
+            self._warned_of.add(name)
+            notices.warn(
+                f"column {quoted(column)} has both {quoted(first)} and {quoted(name)}, "
+                "which count as different values"
+            )
