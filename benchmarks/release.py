@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 _ROOT = Path(__file__).parent.parent
-_JOBS = ("learn", "predict", "nominal", "test then train", "small batches", "river")
+_JOBS = "learn,predict,nominal,test then train,small batches,river,csv,quoted csv,parquet"
 _LEARNERS = "srmtds,adaptive,vfdt,vfdtc,rdt"
 
 
@@ -43,14 +43,14 @@ def _ratio(ours: Callable[[], float], theirs: Callable[[], float], n_rounds: int
     return statistics.median(ratios)
 
 
-def show_ratios(other_code: Path, learners: list[str], n_rounds: int) -> None:
+def show_ratios(other_code: Path, learners: list[str], jobs: list[str], n_rounds: int) -> None:
     """A row for each learner, as soon as it is measured."""
-    print(f"{'learner':10}", *(f"{job:>16}" for job in _JOBS))
+    print(f"{'learner':10}", *(f"{job:>16}" for job in jobs))
     with _timer(_ROOT) as ours, _timer(other_code) as theirs:
         for learner in learners:
             ratios = (
                 _ratio(partial(ours, job, learner), partial(theirs, job, learner), n_rounds)
-                for job in _JOBS
+                for job in jobs
             )
             print(f"{learner:10}", *(f"{ratio:16.3f}" for ratio in ratios), flush=True)
 
@@ -59,12 +59,15 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--learners", default=_LEARNERS)
+    parser.add_argument("--jobs", default=_JOBS)
     parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args(arguments)
     archive = subprocess.check_output(["git", "archive", options.commit], cwd=_ROOT)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        show_ratios(Path(folder), options.learners.split(","), options.rounds)
+        show_ratios(
+            Path(folder), options.learners.split(","), options.jobs.split(","), options.rounds
+        )
 
 
 if __name__ == "__main__":

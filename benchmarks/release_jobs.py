@@ -5,12 +5,18 @@ import gc
 import logging
 import os
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from srmtds_parallel import Model, river, run
 
+_FOLDER = tempfile.TemporaryDirectory()
 RANDOM = np.random.default_rng(0)
 Y = RANDOM.integers(3, size=100_000)
 X = np.asfortranarray(RANDOM.normal(size=(Y.size, 40)) + Y[:, None] * RANDOM.random(40) / 2)
@@ -55,13 +61,36 @@ def row_by_row(learner: str) -> None:
         model.learn_one(row, label)
 
 
-JOBS = {
+@functools.cache
+def _file(name: str) -> str:
+    """The same 50,000 rows in each format. `quoted.csv` has a text column, as R writes one."""
+    table, path = (
+        pa.table({f"x{i}": X[:50_000, i].round(3) for i in range(40)}),
+        f"{_FOLDER.name}/{name}",
+    )
+    table = table.append_column(
+        "class", pa.array(Y[:50_000].astype(str) if "quoted" in name else Y[:50_000])
+    )
+    write = pyarrow.parquet.write_table if name.endswith(".parquet") else pyarrow.csv.write_csv
+    write(table, path)
+    return path
+
+
+def reading(name: str, learner: str) -> float:
+    """Only the CPU time of reading counts."""
+    return float(run(_file(name), learner=learner, trees=1, workers=0)["read_seconds"])
+
+
+JOBS: dict[str, Callable[[str], object]] = {
     "learn": learn,
     "predict": predict,
     "nominal": nominal,
     "test then train": test_then_train,
     "small batches": small_batches,
     "river": row_by_row,
+    "csv": functools.partial(reading, "plain.csv"),
+    "quoted csv": functools.partial(reading, "quoted.csv"),
+    "parquet": functools.partial(reading, "plain.parquet"),
 }
 
 if __name__ == "__main__":
@@ -72,5 +101,5 @@ if __name__ == "__main__":
         job, name = line.strip().split(",")
         gc.collect()
         started = time.process_time()
-        JOBS[job](name)
-        print(time.process_time() - started, flush=True)
+        own = JOBS[job](name)
+        print(own if isinstance(own, float) else time.process_time() - started, flush=True)

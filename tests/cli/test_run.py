@@ -20,7 +20,12 @@ def test_the_main_job_prints_the_papers_results_then_the_vote():
     [
         (["absent.csv"], "cannot read absent.csv: No such file"),
         (["good.csv", "--test", "absent.csv"], "cannot read absent.csv"),
-        (["."], "Is a directory"),
+        (["*.arff"], "no file matches *.arff"),
+        (
+            ["prdeict", "m", "good.csv"],
+            "no command, file or folder 'prdeict'. Did you mean predict?",
+        ),
+        (["sevre", "x"], "no command, file or folder 'sevre'"),
         (["empty.csv"], "empty.csv is empty"),
         (["header.csv"], "header.csv has no rows"),
         (["good.csv", "--target", "lable"], "no column 'lable'. Did you mean 'label'?"),

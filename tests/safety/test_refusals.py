@@ -39,7 +39,7 @@ REFUSED = {
     "text labels, bad weights": (["model"], "finite", (OTHER, Y.astype(str), [1, 2])),
     "no y": (WEIGHED, "1,000 classes|give y|requires y", (X[["shop", *"abcd"]], None)),
     "a cap too small": (ANY, "even a root", (NEW_SHOPS, np.arange(2100) // 3 + 50)),
-    "names that collide": (FRAMES, "both called", (NEW_SHOPS.assign(A=1.0), NEW_CLASSES)),
+    "one name twice": (FRAMES, "both called", (NEW_SHOPS[["a", *X]], NEW_CLASSES)),
 }
 CASES = [(kind, name) for name, (kinds, _, _) in REFUSED.items() for kind in kinds]
 
@@ -62,13 +62,6 @@ def assert_refused_without_a_trace(kind, is_trained, message, call):
 def test_a_good_call_after_a_refused_one(kind, name, is_trained):
     _, message, arguments = REFUSED[name]
     assert_refused_without_a_trace(kind, is_trained, message, lambda s: learn(s, *arguments))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_good_call_after_text_among_numbers(kind):
-    bad, message = NEW_SHOPS.assign(a=[*X["a"][1:], "big"]), "holds numbers, but here has 'big'"
-    assert_refused_without_a_trace(kind, True, message, lambda s: learn(s, bad, NEW_CLASSES))
-    assert_refused_without_a_trace(kind, True, message, lambda s: s.answers(bad[-2:]))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

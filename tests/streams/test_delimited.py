@@ -213,3 +213,11 @@ def test_random_tables_in_random_dialects_read_back(
 def test_rows_joined_by_stray_quotes_get_a_warning(caplog):
     read(write("t.csv", 'size,label\nbig,a\n"big,b\nsmall,a\nbig",b\nsmall,b\n'))
     assert "lines 3 to 5 look like rows" in caplog.text
+
+
+@pytest.mark.parametrize("extension", ["GZ", "bz2", "xz"])
+def test_zeros_after_compressed_text_are_padding(extension):
+    path, packed = Path(f"t.csv.{extension}"), COMPRESSORS[extension](CLEAN.encode())
+    path.write_bytes(packed + bytes(600_000) + COMPRESSORS[extension](b"9,Bern,no\n") + bytes(9))
+    assert read(path)[:-1] == ROWS
+    assert read(path)[-1]["size"] == 9

@@ -80,14 +80,14 @@ def test_logs_reach_the_coordinator_tagged_by_worker(caplog):
 
 
 @pytest.mark.parametrize(("n_workers", "n_left"), [(1, 0), (0, 1)], ids=["own", "shared"])
-def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds(n_workers, n_left):
+def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds_or_warns(n_workers, n_left):
     warnings = []
     with toy_pool(n_workers, warnings.append, margin=2**20) as pool:
         assert not pool.health()[0]["memory_pressure"]
         pool.submit(Task("leak", details=64 * 2**20))
         assert pool.ask("count") == [n_left]
-        assert pool.health()[0]["memory_pressure"]
-        assert "has grown by" in warnings[0]
+        assert pool.health()[0]["memory_pressure"] == bool(n_workers)
+        assert ["has grown by" in warning for warning in warnings] == [True] * n_workers
 
 
 def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):

@@ -114,5 +114,5 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
                 file.close()
             os.replace(file.name, os.path.realpath(path))
     except OSError as error:
-        kept = ". The file that was there is unchanged" if os.path.exists(path) else ""
+        kept = "; the file that was there is unchanged" if os.path.exists(path) else ""
         raise RunError(f"cannot write {path}: {explain(error)}{kept}") from None

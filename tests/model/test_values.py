@@ -1,0 +1,193 @@
+"""What a caller's values mean does not depend on their form, or on where a batch ends."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import run, write
+
+from srmtds_parallel import InputError, Model, river, sklearn
+from srmtds_parallel.model import members
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(600, 3))
+Y = (X[:, 0] > 0).astype(int)
+
+
+def in_batches(rows, labels, size, **settings):
+    model = Model(n_min=30, **settings)
+    for start in range(0, len(labels), size):
+        model.learn(rows[start : start + size], labels[start : start + size])
+    return model
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["1.0", "+2", " a"], [1, "a", 2.5], [True, 2], [b"a", b"\xff"], [2**70, 1], [2**60 + 1, 0.5]],
+    ids=str,
+)
+@pytest.mark.parametrize("size", [1, 100])
+def test_labels_come_back_as_they_went_in(labels, size):
+    rows = [{"c": f"c{at}"} for at in range(len(labels))]
+    model = pickle.loads(pickle.dumps(in_batches(rows * 9, labels * 9, size)))
+    assert list(map(repr, model.predict(rows).tolist())) == list(map(repr, labels))
+
+
+def test_booleans_and_then_digits_are_the_same_values():
+    flags = X[:, 0] > 0
+    model = Model().learn({"b": flags}, flags).learn({"b": flags * 1}, flags * 1.0)
+    assert set(map(repr, model.classes)) == {"True", "False"}
+    for column in (flags * 1, flags * 1.0, np.where(flags, "true", "false")):
+        assert (model.predict({"b": column}) == flags).all()
+    assert (model.predict(flags[:, None] * 1) == flags).all()
+
+
+def test_masked_cells_are_missing():
+    mask = RANDOM.random(X.shape) < 0.3
+    masked, with_nan = np.ma.array(X * np.where(mask, 99, 1), mask=mask), np.where(mask, np.nan, X)
+    for new in (Model().learn, sklearn.SRMTDSClassifier().fit):
+        expected = pickle.loads(pickle.dumps(new))(with_nan, Y).predict_proba(with_nan)
+        assert (new(masked, Y).predict_proba(masked) == expected).all()
+    model = Model().learn(with_nan, Y)
+    for form in (list(masked), dict(enumerate(masked.T))):
+        assert (model.predict_proba(form) == model.predict_proba(with_nan)).all()
+    assert Model().learn(X, np.ma.array(Y, mask=mask[:, 0])).rows_learned == (~mask[:, 0]).sum()
+
+
+COLUMNS = {
+    "a late word": [*(Y[:400] + 1).tolist(), "more", *(Y[401:] + 1).tolist()],
+    "a first word": ["more", *Y[1:].tolist()],
+    "a first NA": ["NA", *np.where(Y[1:], "EU", "NA").tolist()],
+    "empty at first": [np.nan] * 50 + np.where(Y[50:], "p", "q").tolist(),
+    "booleans, then numbers": [*(Y[:50] > 0).tolist(), *Y[50:].tolist()],
+    "a list and a date": [*Y[:50].tolist(), [1], pd.Timestamp(0), *Y[52:].tolist()],
+}
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+def test_a_column_of_mixed_objects_gives_one_model_in_any_batches(column, caplog):
+    frame = pd.DataFrame({"n": pd.Series(COLUMNS[column], dtype=object), "noise": X[:, 1]})
+    expected = in_batches(frame, Y, 600).predict_proba(frame)
+    assert ("'more' counts as missing" in caplog.text) == (column == "a late word")
+    assert (in_batches(frame, Y, 25).predict_proba(frame) == expected).all()
+    one_by_one = river.SRMTDSClassifier(n_min=30)
+    for row, label in zip(frame.to_dict("records"), Y.tolist(), strict=True):
+        one_by_one.learn_one(row, label)
+    assert (one_by_one.predict_proba_many(frame).to_numpy() == expected).all()
+
+
+def test_a_column_of_nan_has_no_kind_yet():
+    for first in (np.full((2, 1), np.nan), pl.DataFrame({"column_0": [np.nan] * 2})):
+        model = Model().learn(first, [0, 1]).learn([["p"], ["q"]] * 9, [0, 1] * 9)
+        assert model.predict([["q"], ["p"]]).tolist() == [1, 0]
+
+
+def test_dummies_whose_names_collide_stay_apart():
+    colours = RANDOM.choice(["Red", "red", "red "], 300)
+    frame = pd.get_dummies(colours)
+    for rows in (frame, frame.to_dict("records")):
+        model = pickle.loads(
+            pickle.dumps(in_batches(rows, np.unique(colours, return_inverse=True)[1], 50))
+        )
+        assert model.importance.keys() == set(colours)
+        assert (frame.columns[model.predict(frame[frame.columns[::-1]])] == colours).all()
+    assert (
+        sklearn.SRMTDSClassifier().fit(frame, colours == "red").feature_importances_.argmax() == 1
+    )
+
+
+def test_keys_that_differ_by_case_part_on_the_same_row_in_any_batches():
+    rows = [{"A": x} if at % 2 else {"a": x} for at, x in enumerate(X[:, 0])]
+    rows[300] = {"a": 1.0, "A": None}
+    models = [in_batches(rows, Y, size) for size in (1, 7, 600)]
+    assert len({model.predict_proba(rows).tobytes() for model in models}) == 1
+    assert models[0].importance.keys() == {"a", "A"}
+
+
+@pytest.mark.parametrize(
+    "labels", ["x", ["x"], np.array([["x"]]), iter("x"), pd.Series(["x"])], ids=type
+)
+def test_one_row_takes_its_label_in_any_form(labels):
+    assert Model().learn({"a": 1.0}, labels).classes == ["x"]
+
+
+def test_text_that_is_not_unicode_and_a_huge_integer_are_learned():
+    rows = [{"\udc80": "a\udc80", "n": 1}, {"\udc80": "b", "n": 10**400}]
+    Model().learn(rows, ["p\udc80", "q"]).save(b"m.srmtds")
+    assert Model.load("m.srmtds").predict(rows).tolist() == ["p?", "q"]
+    adapter = river.SRMTDSClassifier()
+    for row in rows * 3:
+        adapter.learn_one(row, row["n"] > 1)
+    assert adapter.predict_one(rows[1]) is True
+
+
+def test_river_skips_a_row_without_a_label():
+    adapter = river.SRMTDSClassifier()
+    for label in (None, "a", float("nan"), pd.NA, "b"):
+        adapter.learn_one({"x": 1}, label)
+    assert list(adapter.predict_proba_one({"x": 1})) == ["a", "b"]
+
+
+def test_scikit_learn_takes_a_frame_without_text_names_by_position():
+    relabelled = pd.DataFrame(X, columns=[2, 0, 1])
+    for first in (X, pd.DataFrame(X)):
+        fitted = sklearn.SRMTDSClassifier().fit(first, Y)
+        assert (fitted.predict_proba(relabelled) == fitted.predict_proba(X)).all()
+
+
+def test_a_batch_whose_weights_are_all_zero_is_skipped():
+    adapter = sklearn.SRMTDSClassifier().partial_fit(X, 1 - Y, sample_weight=np.zeros(600))
+    assert (adapter.predict_proba(X) == 0.5).all()
+    adapter.partial_fit(X, Y).partial_fit(X, 1 - Y, sample_weight=[0] * 600)
+    expected = sklearn.SRMTDSClassifier().partial_fit(X, Y).predict_proba(X)
+    assert (adapter.predict_proba(X) == expected).all()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("rows", [[0], [1], [2], [10], [5, 6, 7, 100]], ids=str)
+@pytest.mark.parametrize("weight", [1e9, 1e308])
+def test_an_outlier_among_the_weights_does_not_mute_later_rows(rows, weight, class_weight):
+    x = np.random.default_rng(1).normal(size=(4000, 2))
+    y, weights = x[:, 0] > 0, np.ones(4000)
+    weights[rows] = weight
+    assert (Model(class_weight=class_weight).learn(x, y, weights).predict(x) == y).mean() > 0.9
+
+
+def test_labels_that_look_continuous_get_one_warning(caplog):
+    in_batches(X[:500], X[:500, 0], 10)
+    assert caplog.text.count("looks continuous") == 1
+    river.SRMTDSClassifier().learn_many(pd.DataFrame(X[:50]), X[:50, 0])
+    Model().learn(X, np.arange(600) % 100)
+    assert caplog.text.count("looks continuous") == 2
+
+
+def test_columns_that_keep_appearing_share_their_relayouts(monkeypatch):
+    changes, task = [], members.relayout_task
+    monkeypatch.setattr(members, "relayout_task", lambda *given: changes.append(1) or task(*given))
+    lines = [f"{row % 2} 1:{row % 2} {2 + row // 2}:{1 + row % 5}\n" for row in range(3000)]
+    report = run(write("t.svm", "".join(lines)), trees=1, test_fraction=0)
+    assert len(report["schema"]["attributes"]) == 1501
+    assert len(changes) < 350
+
+
+def test_rows_told_apart_by_their_keys_alone_need_a_value_for_the_absent_ones():
+    rows = [{"a": 1}, {"b": 1}] * 100
+    filled = [{"a": 0, "b": 0} | row for row in rows]
+    assert Model().learn(filled, [0, 1] * 100).predict_proba(filled[:1]).max() > 0.9
+
+
+def test_a_model_does_not_replace_a_file_of_another_kind():
+    with pytest.raises(InputError, match="not a model"):
+        Model().save(write("data.csv", "x,y\n"))
+    assert Path("data.csv").read_text() == "x,y\n"
+
+
+def test_memory_that_the_caller_takes_gets_no_warning(caplog):
+    model = Model(trees=1, max_memory="1MB").learn(X, Y)
+    taken = np.ones(30_000_000)
+    for _ in range(200):
+        model.predict(X[:1])
+    assert (caplog.text, taken.size) == ("", 30_000_000)
