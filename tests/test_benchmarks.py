@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from helpers import ROOT
 
-from benchmarks import accuracy, growth, product, release, speed
+from benchmarks import accuracy, growth, parts, product, release, speed
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
@@ -25,11 +25,16 @@ def test_the_growth_benchmark_runs(capsys):
     assert "CSV columns" in capsys.readouterr().out
 
 
+def test_the_benchmark_of_small_files_runs(capsys):
+    parts.main(["--files", "3", "--rounds", "1"])
+    assert len(re.findall(r"\d s +-?\d+\.\d\d ms", capsys.readouterr().out)) == 4
+
+
 def test_the_comparison_with_a_release_runs(capsys):
     if subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).returncode:
         pytest.skip("this is not a git checkout")
     release.main(["HEAD", "--learners", "vfdt", "--rounds", "1"])
-    assert re.fullmatch(r"vfdt( +\d+\.\d{3}){6}", capsys.readouterr().out.splitlines()[-1])
+    assert re.fullmatch(r"vfdt( +\d+\.\d{3}){9}", capsys.readouterr().out.splitlines()[-1])
 
 
 def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):

@@ -1,6 +1,5 @@
 """One input: a file, a pipe or a generator."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -67,7 +66,8 @@ def _parse(
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{source} cannot be read: {error}") from None
     cells = with_partition(cells, partition) if partition.values else cells
-    return dataclasses.replace(cells, source=source, may_lack_columns=may_lack)
+    cells.source, cells.may_lack_columns = source, may_lack
+    return cells
 
 
 def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadContext) -> None:

@@ -81,11 +81,18 @@ def with_partition(cells: Cells, partition: Partition) -> Cells:
             typed.add(name)
     columns |= dict(zip(cells.names, cells.columns, strict=True))
     order = list(columns)
+    is_all_text = all(columns[name].type == pa.string() for name in names)
     if cells.frame_types.keys() >= columns.keys():
         order = [name for name in cells.frame_types if name in columns]
     ordered = [columns[name] for name in order]
     return dataclasses.replace(
-        cells, names=order, columns=ordered, declared=declared, typed=typed, from_folders=names
+        cells,
+        names=order,
+        columns=ordered,
+        declared=declared,
+        typed=typed,
+        from_folders=names,
+        form=cells.form if is_all_text else None,
     )
 
 

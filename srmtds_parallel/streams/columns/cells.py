@@ -36,6 +36,7 @@ class Cells:
     find_blanks: Callable[[bool], Array] | None = None
     default_target: str | None = None
     not_targets: Collection[str] = ()  # A frame's index.
+    form: object = None  # Cells that share this object are known to have the same types.
     source: str = ""  # The file.
     may_lack_columns: bool = False  # It is one part of a table, whose columns may have changed.
     delimiter: str = ""  # Of delimited text. It is a hint for the decimal mark.
@@ -73,7 +74,8 @@ class Cells:
         if any(c.mixed or c.is_respelled or c.weights is not None for c in (self, other)):
             return False
         pairs = zip(self.columns, other.columns, strict=False)
-        return forms[0] == forms[1] and all(one.type == two.type for one, two in pairs)
+        is_same_form = self.form is not None and self.form is other.form
+        return forms[0] == forms[1] and (is_same_form or all(a.type == b.type for a, b in pairs))
 
 
 def joined(parts: list[Cells]) -> Cells:

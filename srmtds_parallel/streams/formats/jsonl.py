@@ -1,25 +1,24 @@
 """JSON: one object on each line, or one array of objects. An absent key is a missing value."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from ..._names import KnownNames, key, quoted
 from ...errors import InputError
-from ..columns.arrays import whole
 from ..columns.cells import NOMINAL, Cells
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
 from ..rows.limits import check_width
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines
-from .text import Chunk, Text
+from .text import Chunk, Text, count_lines
 
 _AS_ROWS = "Write an object on each line, or one array of objects (in pandas, orient='records')"
 
@@ -61,14 +60,19 @@ def _parse(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
 def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     """Fast, but only for keys that keep one type and one spelling."""
     table = _read(chunk.data, None)
-    if (as_text := _without_dates(pa.struct(table.schema))) != pa.struct(table.schema):
-        names = table.column_names
-        table = _read(chunk.data, pa.schema(as_text)).select(names)
-    line_ends = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == ord("\n"))
-    if table.num_rows != line_ends.size and table.num_rows != len(chunk.lines()):
+    if table.num_rows != count_lines(chunk.data) and table.num_rows != len(chunk.lines()):
         raise ValueError("objects and lines do not pair up")
-    pairs = zip(table.column_names, map(whole, table.columns), strict=True)
-    columns = list(context.nesting.flat_columns(pairs))
+    schema, [batch] = table.schema, table.to_batches()
+    # Looking at each column's type takes longer than parsing a small file does.
+    last: tuple[Plan | None, Cells] | None = context.previous.get("jsonl")
+    if last and last[0] is plan and schema.equals(last[1].form):
+        return dataclasses.replace(
+            last[1], columns=batch.columns, n_rows=len(batch), locate=chunk.locate
+        )
+    has_dates = (as_text := _without_dates(pa.struct(schema))) != pa.struct(schema)
+    if has_dates:
+        [batch] = _read(chunk.data, pa.schema(as_text)).select(schema.names).to_batches()
+    columns = list(context.nesting.flat_columns(zip(schema.names, batch.columns, strict=True)))
     names = [name for name, _ in columns]
     if len(set(map(key, names))) < len(names):
         raise ValueError("a key has several spellings")
@@ -80,7 +84,11 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
                 raise ValueError("categories must keep their spelling")
     check_width(chunk.source, len(names))
     values = {name: Values(column) for name, column in columns}
-    return cells_of_values(values, table.num_rows, chunk.locate, declares=False)
+    cells = cells_of_values(values, len(batch), chunk.locate, declares=False)
+    if names == schema.names and not has_dates:
+        cells.form = schema
+        context.previous["jsonl"] = plan, dataclasses.replace(cells, columns=[])
+    return cells
 
 
 def _read(data: bytes, schema: Any) -> Any:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 # `pyarrow.parquet` would import its file systems and, given the chance, pandas.
 from pyarrow._parquet import ParquetReader
 
-from ...errors import InputError
+from ...errors import InputError, explain
 from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.cells import IGNORED, NOMINAL, Cells
 from ..columns.kinds import kind_of_type
@@ -45,7 +46,12 @@ def read_parquet(path: str, context: ReadContext) -> Iterator[ParseJob]:
             is_small = file.size() < _SMALL_BYTES
             yield from _jobs(name, pa.BufferReader(file.read()) if is_small else file, context)
     except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"{name} cannot be read as Parquet: {str(error).strip()}") from None
+        raise _unreadable(name, error) from None
+
+
+def _unreadable(source: str, error: Exception) -> InputError:
+    cause = explain(error) if isinstance(error, OSError) and error.errno else str(error).strip()
+    return InputError(f"{source} cannot be read as Parquet: {cause}")
 
 
 def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
@@ -55,25 +61,45 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
     width, n_rows, frame = metadata.num_columns, metadata.num_rows, _frame(metadata.metadata or {})
     check_width(source, width)
     size = max(1000, min(16_000, _CELLS_PER_JOB // max(width, 1)))
-    groups = list(range(reader.num_row_groups))
+    if isinstance(file, pa.BufferReader) and 0 < n_rows <= size:
+        context.share_read = 1
+        yield functools.partial(_all_cells, source, reader, frame, context)
+        return
     # One row group at a time: the reader holds on to the buffers of all that it is given.
-    for some in [groups] if n_rows <= size else [[group] for group in groups]:
-        for batch in reader.iter_batches(size, some, use_threads=False):
+    for group in range(reader.num_row_groups):
+        for batch in reader.iter_batches(size, [group], use_threads=False):
             context.share_read = start / max(n_rows, 1)
             yield functools.partial(_cells, source, batch, start, frame, context)
             start += batch.num_rows
 
 
+def _all_cells(source: str, reader: Any, frame: _Frame, context: ReadContext, _: object) -> Cells:
+    """Of a small file. Decoding is most of the work, so it is left to the job's thread."""
+    try:
+        table = reader.read_all(use_threads=False)
+    except OSError as error:
+        raise _unreadable(source, error) from None
+    if len(batches := table.to_batches()) != 1:
+        batches = [pa.RecordBatch.from_arrays(list(map(whole, table.columns)), table.column_names)]
+    return _cells(source, batches[0], 0, frame, context, None)
+
+
 def _frame(metadata: dict[bytes, bytes]) -> _Frame:
-    types, index = {}, []
-    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-        pandas = json.loads(metadata[b"pandas"])
+    # The parts of one table differ only in the rows that their index covers.
+    frame = _pandas_frame(
+        re.sub(rb'"start": ?\d+, ?"stop": ?\d+,', b"", metadata.get(b"pandas", b""))
+    )
+    return frame or _Frame({}, [], _dictionaries(metadata.get(b"ARROW:schema", b"")))
+
+
+@functools.lru_cache(maxsize=1)
+def _pandas_frame(encoded: bytes) -> _Frame | None:
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pandas = json.loads(encoded)
         index = [name for name in pandas["index_columns"] if isinstance(name, str)]
         types = {str(c.get("field_name", c["name"])): c["pandas_type"] for c in pandas["columns"]}
-    if types:
-        categorical = frozenset(name for name, kind in types.items() if kind == "categorical")
-        return _Frame(types, index, categorical)
-    return _Frame({}, [], _dictionaries(metadata.get(b"ARROW:schema", b"")))
+        return _Frame(types, index, frozenset(n for n in types if types[n] == "categorical"))
+    return None
 
 
 @functools.lru_cache(maxsize=1)
@@ -107,5 +133,6 @@ def _cells(
     cells.frame_types, cells.not_targets = frame.types, frame.index_columns
     is_plain = list(map(id, cells.columns)) == list(map(id, columns))
     if is_plain and not any(map(is_bytes, columns)):
+        cells.form = schema
         context.previous["parquet"] = frame, schema, dataclasses.replace(cells, columns=[])
     return cells

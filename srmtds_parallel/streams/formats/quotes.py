@@ -8,6 +8,8 @@ import contextlib
 import enum
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..rows.limits import MAX_LINE_BYTES
 from .dialect import Dialect
 
@@ -45,7 +47,7 @@ class RecordSplitter:
     def whole_records(self, data: bytes, wait: Wait) -> tuple[bytes, int]:
         """The whole records that `data` starts with, and how much of it they were."""
         dialect, parts, at = self._dialect, [], 0
-        if not dialect.may_span_lines(data):
+        if not dialect.may_span_lines(data) or self._has_only_simple_quotes(data):
             at = data.rfind(b"\n") + 1
             return data[:at], at
         ordinary = dialect.ordinary_records(self._width, _ENOUGH_LINES)
@@ -64,6 +66,21 @@ class RecordSplitter:
             else:
                 break
         return b"".join(parts), at
+
+    def _has_only_simple_quotes(self, data: bytes) -> bool:
+        """Whether each line's quotes pair up, with every opening one at the start of a cell.
+
+        Most quoted files are so, and this is several times as fast as a pattern.
+        """
+        if self._dialect.escape:
+            return False
+        text = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
+        quotes = np.flatnonzero(text == ord('"'))
+        # The first byte's neighbour is the last, a line end.
+        before_openers, delimiter = text[quotes[::2] - 1], ord(self._dialect.delimiter)
+        if not np.isin(before_openers, [delimiter, ord("\n"), ord('"')]).all():
+            return False
+        return not (np.searchsorted(quotes, np.flatnonzero(text == ord("\n"))) % 2).any()
 
     def _is_stray(self, data: bytes, at: int, record: bytes | None, wait: Wait) -> bool:
         """Of a quote that is open at the end of the line at `at`."""

@@ -128,6 +128,32 @@ def _fill_all_ratios(tree: Tree, layout: Layout, at: int, work: Workspace) -> No
                 ratios[bin_id] = _ratio(counts[bin_id], rarities[bin_id], share)
 
 
+@step
+def _mend_gaps(tree: Tree, layout: Layout, at: int, work: Workspace) -> None:
+    """After `_fill_all_ratios`, fill in again the attributes that had missing values here."""
+    rarities = work.by_bin
+    for a in range(layout.offsets.size - 1):
+        missing, stop, n_known = layout.offsets[a], layout.offsets[a + 1], 0
+        if rarities[missing] == 0:
+            continue
+        for bin_id in range(missing, stop):
+            rarities[bin_id] = 0
+        for label in range(layout.n_classes):
+            if tree.statistics_of[at, label] != NONE:
+                counts = tree.statistics[np.uint32(tree.statistics_of[at, label])]
+                n_known += counts[0] - counts[missing]
+                for bin_id in range(missing + 1, stop):
+                    rarities[np.uint32(bin_id)] += counts[np.uint32(bin_id)]
+        for bin_id in range(missing, stop):
+            rarities[bin_id] = n_known / rarities[bin_id] if rarities[bin_id] > 0 else 0.0
+        for label in range(layout.n_classes):
+            if tree.statistics_of[at, label] != NONE:
+                counts = tree.statistics[np.uint32(tree.statistics_of[at, label])]
+                share = 1 / (np.int32(counts[0] - counts[missing]) + SMOOTHING)
+                for bin_id in range(missing, stop):
+                    work.ratios[label, bin_id] = _ratio(counts[bin_id], rarities[bin_id], share)
+
+
 @inline
 def _fill_row_ratios(
     tree: Tree, layout: Layout, bins: Array, at: int, work: Workspace, whole: bool
@@ -191,6 +217,9 @@ def _answer_group(
         _fill_all_ratios(tree, layout, at, work)
         for a in range(bins.shape[1]):
             has_gaps |= work.by_bin[layout.offsets[a]] > 0
+    if has_gaps and 4 * group.size * bins.shape[1] > work.by_bin.size:
+        _mend_gaps(tree, layout, at, work)
+        has_gaps = False
     for k in range(group.size):
         if has_gaps or not whole:
             _fill_row_ratios(tree, layout, bins[group[k]], at, work, whole)
