@@ -24,10 +24,6 @@ from .streams.values import looks_continuous
 __all__ = ["SRMTDSClassifier"]
 
 
-def _is_no_label(label: Any) -> bool:
-    return not isinstance(label, str) and is_missing(label)
-
-
 class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
@@ -59,7 +55,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
             model = LocalModel.new(1, settings_of(self) | {"target": "(y)"})
         codes = dict(islice(self._labels.items(), model.n_classes))
         try:
-            coded = [None if _is_no_label(y) else codes.setdefault(y, len(codes)) for y in labels]
+            coded = [None if is_missing(y) else codes.setdefault(y, len(codes)) for y in labels]
         except TypeError as error:
             raise InputError(f"a label must be a value that can be a dict's key: {error}") from None
         if len(codes) > model.n_classes:

@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import json
+import os
 import shlex
+import stat
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..coordinator.job_control import JobControl
 from ..coordinator.machine import keep_freed_memory
-from ..coordinator.outputs import as_file, check_outputs, files_read
+from ..coordinator.outputs import as_file, check_outputs, files_read, refuse_overwriting
 from ..coordinator.stopping import Stop
 from ..errors import InputError
 from ..notices import Notices, to_log
@@ -155,7 +157,18 @@ _COMMANDS = {
 }
 
 
+def _check_redirection(options: Namespace) -> None:
+    """Standard output may be a file that is also read, or written under a flag."""
+    if "data" in options and options.command != "reproduce" and stat.S_ISREG(os.fstat(1).st_mode):
+        settings = Settings.of(options.settings)
+        inputs = files_read(options.data, settings, options.config, vars(options).get("model"))
+        refuse_overwriting(
+            {"standard output": "-", "--save": settings.save and as_file(settings.save)}, inputs
+        )
+
+
 def dispatch(options: Namespace, stop: Stop) -> None:
+    _check_redirection(options)
     keep_freed_memory()
     with messages_shown(vars(options).get("quiet", False), vars(options).get("verbose", False)):
         _COMMANDS[options.command](options, JobControl(stop, Notices(to_log)))

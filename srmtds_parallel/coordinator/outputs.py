@@ -2,20 +2,29 @@
 
 import contextlib
 import os
+import re
 import stat
 import struct
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-from .._extensions import named_format
 from ..errors import InputError, explain
 from ..model import file
+from ..notices import Notices
 from ..settings import Settings
 from ..streams.folders import GENERATOR_PREFIX, list_inputs
 
-_CURVE_STARTS = (b"rows,accuracy,", b'{"rows": ')
+# For a flag: what it writes, and how that is recognised.
+_OWN_CONTENT = {
+    "--report": ("a page", rb"\A\s*<"),
+    "--curve": ("a curve", rb'\Arows,accuracy,|\A{"rows": '),
+    "--csv": ("a table of scale's", rb"oversubscribed"),
+}
+_NO_TABLE = re.compile(rb"[\w .]*\n?")  # Nothing, or a word or two.
+_SMALL_BYTES = 2**15
 
 
 def _identity(path: str, descriptor: int) -> object:
@@ -87,29 +96,29 @@ def _check_writable(path: str, may_be_pipe: bool) -> None:
         raise InputError(f"cannot write {path}: {explain(error)}") from None
 
 
+def _unpacked(path: str) -> bytes:
+    """The start of a small file, which may be Parquet or compressed."""
+    from ..streams.formats.context import ReadContext
+    from ..streams.formats.text import read_whole
+
+    try:
+        return read_whole(path, _SMALL_BYTES, ReadContext(Settings(), Notices()))
+    except InputError:  # Parquet's `.gz` is inside it.
+        return Path(path).read_bytes()
+
+
 def _refuse_other_content(flag: str, path: str) -> None:
     """A flag whose own file name was forgotten takes that of the data after it."""
-    start = file.start_of(path)
-    first_line, is_named_as_page = (
-        start.partition(b"\n")[0],
-        path.lower().endswith((".html", ".htm")),
-    )
-    is_table = any(sign in first_line for sign in b",;\t|{@:\0") or named_format(path) not in (
-        None,
-        "csv",
-        "jsonl",
-    )
+    start, is_page = file.start_of(path), path.lower().endswith((".html", ".htm"))
     if file.is_model(start):
         raise InputError(f"{flag}: {path} is a saved model; choose another name, or delete it")
-    if (
-        start
-        and flag == "--report"
-        and not is_named_as_page
-        and not start.lstrip().startswith(b"<")
-    ):
-        raise InputError(f"--report: {path} is not a page; choose another name, or delete it")
-    if start and flag == "--curve" and is_table and not start.startswith(_CURVE_STARTS):
-        raise InputError(f"--curve: {path} is not a curve; choose another name, or delete it")
+    if flag not in _OWN_CONTENT or _NO_TABLE.fullmatch(start) or (flag == "--report" and is_page):
+        return
+    what, sign = _OWN_CONTENT[flag]
+    if flag == "--csv" and os.path.getsize(path) < _SMALL_BYTES:  # Parquet names its columns last.
+        start = _unpacked(path)
+    if not re.search(sign, start):
+        raise InputError(f"{flag}: {path} is not {what}; choose another name, or delete it")
 
 
 @contextlib.contextmanager

@@ -1,19 +1,23 @@
 """Using a saved model on new rows: `predict` and `evaluate`."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from .._names import KnownNames, plural
 from ..errors import InputError
 from ..model import file, state
 from ..model.ensemble import Ensemble
 from ..model.inspection import check_tree_number
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.inputs import columns_of
 from ..streams.output.predictions import Output, open_predictions
 from ..streams.output.tables import check_table_name
-from ..streams.rows.schema import Batch
+from ..streams.rows.schema import Batch, Schema
 from ..streams.source import Purpose, Source
 from . import results
 from .job_control import JobControl
@@ -38,7 +42,7 @@ def _opened(
     purpose, keep = (Purpose.PREDICT, output.keep) if output else (Purpose.TEST, ())
     with WorkerLauncher(settings, notices, prefer_threads=True) as launcher:
         n_threads = launcher.settings.read_threads or 1
-        source = Source(data, settings, notices, n_threads, purpose, model.schema, keep)
+        source = Source(data, settings, notices, n_threads, purpose, model.schema, keep=keep)
         backend = launcher.backend()
         yield Ensemble(launcher.settings, model.schema, backend, notices, model), source
 
@@ -78,19 +82,43 @@ def predict(
         _opened(path, data, settings, notices, output) as (ensemble, source),
         contextlib.ExitStack() as stack,
     ):
+        _check_place(output.path, data, ensemble.schema, notices)
         schema, writer = ensemble.schema, None
-        for block in stack.enter_context(contextlib.closing(source.blocks())):
-            if len(block):
-                if writer is None:  # Only now, so that bad input leaves an older file alone.
-                    writer = stack.enter_context(open_predictions(output, schema, list(block.kept)))
-                control.stop.has_work_to_keep = True
-                counts.note_bad(block)
-                batch = Batch(schema.encode(block, notices), block.labels)
-                writer.write(block, ensemble.probabilities(batch, output.tree))
-                counts.n_used += len(block)
-            control.on_progress(Progress("predicting", counts.n_used, source.share_read))
-            if control.stop.signal:
-                break
+        try:
+            for block in stack.enter_context(contextlib.closing(source.blocks())):
+                if len(block):
+                    if writer is None:  # Only now, so that bad input leaves an older file alone.
+                        writer = stack.enter_context(
+                            open_predictions(output, schema, [*block.kept])
+                        )
+                    control.stop.has_work_to_keep = True
+                    counts.note_bad(block)
+                    batch = Batch(schema.encode(block, notices), block.labels)
+                    writer.write(block, ensemble.probabilities(batch, output.tree))
+                    counts.n_used += len(block)
+                control.on_progress(Progress("predicting", counts.n_used, source.share_read))
+                if control.stop.signal:
+                    break
+        except InputError as error:
+            if not counts.n_used or output.path == "-":
+                raise
+            rows = plural(counts.n_used, "row")
+            raise InputError(f"{error}. {output.path} has only the {rows} before") from None
         if writer is None:
             stack.enter_context(open_predictions(output, schema, list(output.keep)))
         counts.warn(source.name, notices)
+
+
+def _check_place(path: str, data: Sequence[str], schema: Schema, notices: Notices) -> None:
+    """After `-o` without its own name comes that of some data, which has the model's columns."""
+    if path == "-":
+        return
+    names = KnownNames(columns_of(path) if os.path.isfile(path) else [])
+    n_found = sum(names.find(attribute.name) is not None for attribute in schema.attributes)
+    if 2 * n_found > len(schema.attributes) and "prediction" not in names:
+        raise InputError(
+            f"--output: {path} is data, not predictions; choose another name, or delete it"
+        )
+    for folder in filter(os.path.isdir, data):
+        if Path(path).resolve().is_relative_to(Path(folder).resolve()):
+            notices.warn(f"{path} is inside {folder}, so the next run will read it as data")

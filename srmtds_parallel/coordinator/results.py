@@ -64,6 +64,8 @@ def check_trained(
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
     if len(classes) == 1:
-        notices.warn(f"every training row has the same class, {quoted(classes[0])}")
+        notices.warn(
+            f"every training row has the same class, {quoted(classes[0])}, in the target {target}"
+        )
     elif counts.n_label_changes < 2 * len(classes) and counts.n_used >= 10 * len(classes):
         notices.warn("the rows are sorted by class, which hurts a stream learner; use --shuffle")

@@ -72,7 +72,9 @@ class Session:
         is_old = bool((self._origin.run or {}).get("is_first_release"))
         goes_on = settings.from_model or is_old or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
-        source = Source(data, settings, notices, n_threads, Purpose.TRAIN, known, (), is_old)
+        source = Source(
+            data, settings, notices, n_threads, Purpose.TRAIN, known, resumes_first_release=is_old
+        )
         if not settings.test:
             return source, None
         whole = dataclasses.replace(settings, max_rows=None)

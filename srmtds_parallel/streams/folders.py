@@ -51,6 +51,7 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         root = os.path.dirname(_WILDCARD.split(pattern)[0])
         tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
     found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
+    found = _each_once(found)
     if not found:
         raise InputError(f"{path} has no files" if is_folder else f"no file matches {path}")
     chosen = _tables_among(found, input_format, is_folder)
@@ -61,7 +62,28 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         )
     if others := sorted(set(found).difference(chosen)):
         notices.warn(f"{path}: files of other kinds are left out: {listing(others, 3)}")
+    examples = {named_format(file): file for file in reversed(chosen)}
+    if len(examples) > 1 and input_format is None:
+        notices.warn(
+            f"{path} has files of several formats, such as {listing(sorted(examples.values()))}, "
+            "and all are read as data; --input-format takes only one"
+        )
     return [InputFile(file, root) for file in chosen]
+
+
+def _each_once(files: list[str]) -> list[str]:
+    """Less the other names that links give a file."""
+    folders = {folder: os.path.realpath(folder) for folder in map(os.path.dirname, files)}
+    chosen: dict[str, str] = {}
+    for file in files:
+        folder, name = os.path.split(file)
+        real = (
+            os.path.realpath(file) if os.path.islink(file) else os.path.join(folders[folder], name)
+        )
+        if real not in chosen or real.endswith(os.path.normpath(file)):
+            chosen[real] = file
+    kept = set(chosen.values())
+    return [file for file in files if file in kept]
 
 
 def _is_hidden(name: str) -> bool:

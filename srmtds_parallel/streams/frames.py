@@ -18,12 +18,22 @@ from .columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
 from .columns.converting import convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
 from .columns.nesting import Nesting
-from .columns.objects import Values, cells_of_values, columns_of_rows, is_nested, opened, values_of
+from .columns.objects import (
+    Values,
+    cells_of_values,
+    columns_of_rows,
+    has_nested,
+    is_nested,
+    opened,
+    values_of,
+)
 from .columns.plan import Plan
 from .columns.planning import plain_notation, with_late_columns
+from .legacy import nested_as_text
 from .rows.block import NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
+from .values import Notation
 
 _SOURCE = "X"
 
@@ -55,22 +65,35 @@ class _Matrix(NamedTuple):
     names: list[str]
     values: Array  # (rows, columns)
 
-    def cells(self) -> Cells:
+    def cells(self, notation: Notation) -> Cells:
         columns = dict(zip(self.names, map(values_of, self.values.T), strict=True))
-        return cells_of_values(columns, len(self.values), _locate, declares=True)
+        return cells_of_values(columns, len(self.values), _locate, notation)
 
 
 def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
     """The plan with which a model starts. `kinds` are a pickle's; version 0.1 folded their case."""
     known, notation = KnownNames(schema.columns), plain_notation(settings, schema, False)
     more = {known.find(name) or name: kind for name, kind in kinds.items()}
-    return Plan(schema.columns, schema.target, notation, more | schema.kinds())
+    as_text = nested_as_text(schema)
+    return Plan(
+        schema.columns, schema.target, notation, more | schema.kinds(), nested_as_text=as_text
+    )
+
+
+def _in_arrow(given: Any, name: str) -> Any:
+    """What polars, DuckDB and the like hold, as Arrow does. All else stays as it is."""
+    try:
+        if hasattr(type(given), "to_arrow"):
+            return given.to_arrow()
+        is_stream = hasattr(type(given), "__arrow_c_stream__") and not hasattr(given, "__array__")
+        return pa.table(given) if is_stream else given
+    except pa.ArrowException as error:
+        raise InputError(f"{name} cannot be read through Arrow: {error}") from None
 
 
 def _labels_in(given: Any, n_rows: int) -> Values:
     """One label may stand alone, and a table of one column will do for a list."""
-    if hasattr(given, "to_arrow"):
-        given = given.to_arrow()
+    given = _in_arrow(given, "y")
     if tuple(getattr(given, "shape", ()))[1:] == (1,):
         is_table = isinstance(given, pa.Table)
         given = given.column(0) if is_table else np.asanyarray(given).reshape(-1)
@@ -82,7 +105,7 @@ def _labels_in(given: Any, n_rows: int) -> Values:
     if getattr(given, "ndim", 1) != 1 or len(given) != n_rows:
         raise InputError(f"y must have one label for each of the {n_rows:,} rows of X")
     values = values_of(given)
-    if pa.types.is_nested(values.column.type) or any(map(is_nested, values.mixed or ())):
+    if pa.types.is_nested(values.column.type) or has_nested(values.mixed or []):
         raise InputError("each label in y must be a single value, such as text or a number")
     return values
 
@@ -119,7 +142,7 @@ class FrameReader:
         block = self._convert(found, plan)
         codes, classes, given = block.labels, block.classes, block.given_labels
         if labels is not None:
-            column, mixed, _ = _labels_in(labels, len(block))
+            column, mixed = _labels_in(labels, len(block))
             codes, classes, given = read_labels(column, plan.notation, mixed)
         columns = block.names, block.categories, block.values
         return Block(*columns, classes, codes, header=plan.header, given_labels=given), plan
@@ -164,7 +187,9 @@ class FrameReader:
         if isinstance(found, Cells):
             return found
         is_numeric = set(map(plan.kinds.get, found.names)) <= {NUMERIC, None}
-        return found if is_numeric and not self.settings.missing else found.cells()
+        return (
+            found if is_numeric and not self.settings.missing else found.cells(self.plan.notation)
+        )
 
     @property
     def _nesting(self) -> Nesting:
@@ -172,10 +197,7 @@ class FrameReader:
 
     def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
         """With the plan's names. A matrix only if it holds numbers."""
-        if _is_one_row(rows):
-            rows = [dict(rows.items())]
-        elif hasattr(rows, "to_arrow"):
-            rows = rows.to_arrow()
+        rows = [dict(rows.items())] if _is_one_row(rows) else _in_arrow(rows, _SOURCE)
         if isinstance(rows, pa.Table | pa.RecordBatch):
             return self._of_columns(rows.schema.names, rows.columns, has_target)
         if hasattr(rows, "items"):
@@ -186,14 +208,26 @@ class FrameReader:
             return self._of_dicts(rows)
         matrix = _as_matrix(rows)
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
-        return found if matrix.dtype.kind in "iuf" else found.cells()
+        if self.plan.nested_as_text and matrix.dtype == object:
+            return self._of_columns(found.names, matrix.T, has_target)
+        return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
+
+    def _as_learned(self, name: Any, values: Any) -> Any:
+        """A model of version 0.1 may know tuples or dicts as categories, by their text."""
+        if column_name(name) not in self.plan.nested_as_text:
+            return values
+        return [str(value) if is_nested(value) else value for value in values]
 
     def _of_dicts(self, rows: Sequence[Any]) -> Cells:
         for at, row in enumerate(rows):
             if not isinstance(row, Mapping):
                 raise InputError(f"{_locate(at)} is not a dict, as the first row is")
+        if self.plan.nested_as_text:
+            rows = [
+                {name: self._as_learned(name, [x])[0] for name, x in row.items()} for row in rows
+            ]
         columns, _ = columns_of_rows(_SOURCE, rows, self._nesting, self.plan.known.as_list())
-        cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, declares=True))
+        cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, self.plan.notation))
         known = [attribute.name for attribute in self.schema.attributes]
         is_strict = self.matching is not Matching.ANY_NAMES
         if is_strict and known and columns and set(known).isdisjoint(cells.names):
@@ -204,7 +238,7 @@ class FrameReader:
     def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> Cells:
         check_width(_SOURCE, len(labels))
         names = unique_names(_SOURCE, list(map(column_name, labels)))
-        values = list(map(values_of, given))
+        values = list(map(values_of, map(self._as_learned, names, given)))
         if len({len(each.column) for each in values}) > 1:
             raise InputError("the columns of X differ in length")
         n_rows = len(values[0].column) if values else 0
@@ -228,7 +262,7 @@ class FrameReader:
                 f"X lacks {listing(lacking)}. It has {listing(list(map(str, labels)))}"
             )
         check_width(_SOURCE, len(flat))
-        return self.plan.matched(cells_of_values(flat, n_rows, _locate, declares=True))
+        return self.plan.matched(cells_of_values(flat, n_rows, _locate, self.plan.notation))
 
     def _names_by_position(self, width: int, has_target: bool) -> list[str]:
         plan = self.plan
@@ -254,6 +288,11 @@ def _as_matrix(rows: Any) -> Array:
         matrix = np.array(rows, dtype=object) if isinstance(rows, Sequence) else np.asarray(rows)
     except ValueError:
         raise InputError("the rows of X differ in length") from None
+    if matrix.ndim == 0:
+        raise InputError(
+            f"X must be a table in memory, not a {type(rows).__name__}. Collect a lazy frame "
+            "first; run() reads files"
+        )
     if matrix.ndim != 2:
         raise InputError(f"X must be a table of rows and columns, not {matrix.ndim}-dimensional")
     return matrix

@@ -1,5 +1,6 @@
 """One input: a file, a pipe or a generator."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ import pyarrow as pa
 from .._extensions import extension, format_of
 from .._names import listing
 from ..errors import InputError
+from ..notices import Notices
+from ..settings import Settings
 from . import generators
 from .columns.cells import NOMINAL, NUMERIC, Cells
 from .columns.plan import Plan
@@ -88,6 +91,15 @@ def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadCon
     if not (cells.may_lack_columns and has_some):
         raise InputError(f"{fault}. It has {listing(cells.names)}")
     context.warn_of_file("lacking", f"{fault}, so those cells count as missing")
+
+
+def columns_of(path: str) -> list[str]:
+    """Those in a file's first rows; none if it cannot be read."""
+    context = ReadContext(Settings(), Notices())
+    with contextlib.suppress(InputError):
+        for job in read_input(InputFile(path), Partition({}, frozenset()), context):
+            return job(None).names
+    return []
 
 
 def same_rows(path: str) -> str:

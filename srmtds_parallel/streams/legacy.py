@@ -4,9 +4,12 @@ Such a model knows its categories as that version spelled them. And its checkpoi
 only if the same rows and columns come again, so a resumed run keeps all of that version's rules.
 """
 
+import re
 from typing import NamedTuple
 
 from .rows.schema import Schema
+
+_NESTED = re.compile(r"\[.*\]|\(.*,.*\)|\{.*\}")
 
 
 class Legacy(NamedTuple):
@@ -19,6 +22,13 @@ class Legacy(NamedTuple):
     def of(schema: Schema | None, resumes_its_run: bool) -> "Legacy":
         if schema is None or not schema.is_first_release:
             return Legacy()
-        names = (n for a in schema.attributes if a.categories for n in a.categories.names)
-        is_nested = any(name.startswith(('{"', '["', "[{")) for name in names)
-        return Legacy(True, is_nested or resumes_its_run, resumes_its_run)
+        return Legacy(True, bool(nested_as_text(schema)) or resumes_its_run, resumes_its_run)
+
+
+def nested_as_text(schema: Schema) -> frozenset[str]:
+    """The attributes whose categories are the text of lists, tuples or objects."""
+    return frozenset(
+        attribute.name
+        for attribute in (schema.attributes if schema.is_first_release else [])
+        if attribute.categories and any(map(_NESTED.fullmatch, attribute.categories.names))
+    )

@@ -63,6 +63,7 @@ class Source:
         n_threads: int = 1,
         purpose: Purpose = Purpose.TRAIN,
         schema: Schema | None = None,
+        *,
         keep: tuple[str, ...] = (),
         resumes_first_release: bool = False,
     ) -> None:
@@ -144,6 +145,8 @@ class Source:
         cells = plan.matched(
             parsed.again(plan) if is_stale and parsed.cells.is_respelled else parsed.cells
         )
+        if is_stale:
+            check_columns(plan, cells, self._needs_target, self._context)
         if cells.absent != 0:
             self._names_seen.update(cells.names)
         if block is None or is_stale:
@@ -230,10 +233,11 @@ class Source:
             self._context.target = plan.target
         else:
             assert schema is not None
-            plan = plan_from(schema, head, settings, plain)
+            plan = plan_from(schema, head, settings, plain, self._notices)
         names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
         keep = {
-            names[shown]: shown.strip() for shown in find_columns(self._keep, first.names, "--keep")
+            names[shown]: shown.strip()
+            for shown in find_columns(self._keep, first.names, "--keep", first.from_folders)
         }
         return dataclasses.replace(plan, keep=keep, keeps_empty_rows=not self._needs_target)
 

@@ -3,7 +3,7 @@
 A category or a class has three forms:
 
     name     its text without accidents of spelling: `+1`, `1.0` and the float 1.0 are `1`
-    meaning  equal for names of one value: `True`, `true` and `1`
+    meaning  equal for names of one value: `True`, `true` and `1`; a day, and its midnight
     label    a class as it was first given, type and all, if the input had types
 """
 
@@ -14,6 +14,8 @@ import functools
 import re
 from collections.abc import Collection
 from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from .._names import clean
 
@@ -29,6 +31,10 @@ TRUE_MINUS = "\u2212"
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?)?")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _BYTES = re.compile(r"""b('([ -&(-\[\]-~]|\\(x[0-9a-f]{2}|[nrt\\']))*'|"[ !#-\[\]-~]*")""")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
+# As pandas shows one of its bins, and as version 0.1 named it.
+_INTERVALS = (r"\((\S+), ?(\S+)\]", r"\[(\S+), ?(\S+)\)", r"\{'left': (\S+), 'right': (\S+)\}")
+_LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}(e-?\d+)?")
 _FEW_CLASSES = 20
 
 
@@ -81,6 +87,14 @@ def meaning(name: str) -> str:
     if _BYTES.fullmatch(name):  # As pandas writes bytes to CSV.
         name = as_text(ast.literal_eval(name))
     name = category(name.replace("\r\n", "\n").replace(TRUE_MINUS, "-"))
+    if match := _MOMENT.fullmatch(name):
+        return f"{match[1]} {match[2]}".removesuffix(" 00:00:00")
+    for pattern in _INTERVALS if name[:1] in "([{" else ():
+        if match := re.fullmatch(pattern, name):
+            return f"({category(match[1])}, {category(match[2])}]"
+    if _LONG_FRACTION.fullmatch(name) and abs(number := float(name)) < 1e38:
+        narrow = np.float32(number)  # A float32's 0.1 has been widened to 0.10000000149011612.
+        return str(narrow) if float(narrow) == number else name
     return TRUTHS.get(name.lower(), name)
 
 

@@ -34,6 +34,7 @@ def files():
     for name in ("a.csv", "b.csv", "n.partial", "n.held", "d/part.csv"):
         write_table(name, mixed_table(100))
     write("c", "trees = 2")
+    write("titled", "Towns\nx y\n1 a\n")
     run("a.csv", save="m")
     os.link("b.csv", "link")
     return contents()
@@ -54,6 +55,11 @@ def shell(line, **options):
         "--save b.csv a.csv",
         "--report b.csv a.csv",
         "--prequential --curve b.csv a.csv",
+        "--prequential --curve titled a.csv",
+        "scale --csv b.csv a.csv",
+        "predict m -o b.csv a.csv",
+        "b.csv --json >> b.csv",
+        "a.csv --save m >> m",
         "- --save b.csv < b.csv",
         "- --prequential --curve link < b.csv",
         "predict m - -o b.csv < b.csv",
@@ -86,6 +92,12 @@ def test_a_model_replaces_a_model_or_an_empty_file_and_a_page_leaves_its_neighbo
     run("a.csv", save=write("empty", ""), resume=True)
     assert Model.load("m").rows_learned == 2 * Model.load("empty").rows_learned
     assert Path("n.partial").read_bytes() == files[Path("n.partial")]
+
+
+def test_predictions_replace_older_ones_and_a_warning_says_if_they_join_their_input(files):
+    for _ in range(2):
+        assert command("predict", "m", "a.csv", "--keep", "0,1,2", "-o", "p.csv").returncode == 0
+    assert "will read it as data" in command("predict", "m", "d", "-o", "d/p.csv").stderr
 
 
 def test_a_second_run_that_saves_to_the_same_file_is_refused_at_the_start(files):
@@ -215,6 +227,7 @@ def test_a_table_without_rows_or_with_a_bad_one_is_still_a_whole_file(files):
     done = command(
         "predict", "m", write("bad.csv", "size,colour,weight\n9,red,0\n1\n"), "-o", "p.json"
     )
+    assert "p.json has only the 1 row before" in done.stderr
     assert (done.returncode, len(json.loads(Path("p.json").read_text()))) == (2, 1)
 
 

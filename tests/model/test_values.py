@@ -26,14 +26,26 @@ def in_batches(rows, labels, size, **settings):
 
 @pytest.mark.parametrize(
     "labels",
-    [["1.0", "+2", " a"], [1, "a", 2.5], [True, 2], [b"a", b"\xff"], [2**70, 1], [2**60 + 1, 0.5]],
+    [
+        ["1.0", "+2", " a"],
+        [1, "a", 2.5],
+        [True, 2],
+        [1, 2.5],
+        ["a", b"b"],
+        [b"a", b"\xff"],
+        [2**70, 1],
+        [2**60 + 1, 0.5],
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("size", [1, 100])
 def test_labels_come_back_as_they_went_in(labels, size):
     rows = [{"c": f"c{at}"} for at in range(len(labels))]
     model = pickle.loads(pickle.dumps(in_batches(rows * 9, labels * 9, size)))
-    assert list(map(repr, model.predict(rows).tolist())) == list(map(repr, labels))
+    assert repr(model.classes) == repr(labels)
+    predicted = model.predict(rows).tolist()
+    # An array of numbers has one type.
+    assert repr(predicted) == repr([1.0, 2.5] if labels == [1, 2.5] else labels)
 
 
 def test_booleans_and_then_digits_are_the_same_values():
@@ -63,6 +75,8 @@ COLUMNS = {
     "a first NA": ["NA", *np.where(Y[1:], "EU", "NA").tolist()],
     "empty at first": [np.nan] * 50 + np.where(Y[50:], "p", "q").tolist(),
     "booleans, then numbers": [*(Y[:50] > 0).tolist(), *Y[50:].tolist()],
+    "numpy's booleans, then numbers": [*(Y[:50] > 0), *(Y[50:] * 2).tolist()],
+    "a question mark, then numbers": ["?", *X[1:, 0].tolist()],
     "a list and a date": [*Y[:50].tolist(), [1], pd.Timestamp(0), *Y[52:].tolist()],
 }
 
@@ -77,6 +91,53 @@ def test_a_column_of_mixed_objects_gives_one_model_in_any_batches(column, caplog
     for row, label in zip(frame.to_dict("records"), Y.tolist(), strict=True):
         one_by_one.learn_one(row, label)
     assert (one_by_one.predict_proba_many(frame).to_numpy() == expected).all()
+
+
+@pytest.mark.parametrize("first", ["NA", "?"])
+def test_the_first_value_is_the_first_that_the_settings_do_not_call_missing(first):
+    rows = [{"n": n} for n in [first, *X[1:, 0].round(1).tolist()]]
+    whole, parts = (in_batches(rows, Y, size, missing="NA") for size in (600, 1))
+    assert (whole.predict_proba(rows) == parts.predict_proba(rows)).all()
+
+
+CODED = {
+    "intervals": pd.cut([5, 40, 70], [0, 30, 60, 90]),
+    "left-closed intervals": pd.cut([5, 40, 70], [0, 30.5, 60, 90], right=False),
+    "days": pd.date_range("2024-01-01", periods=3),
+    "float32": np.array([0.1, 0.2, 0.3], np.float32),
+}
+
+
+@pytest.mark.parametrize("kind", CODED)
+def test_categories_of_other_types_are_the_same_in_a_frame_its_rows_and_its_csv(kind):
+    frame = pd.concat([pd.DataFrame({"c": CODED[kind], "y": list("pqr")})] * 20)
+    frame.to_csv("t.csv", index=False)
+    run("t.csv", nominal="c", save="file.srmtds")
+    Model(nominal="c").learn(frame).save("frame.srmtds")
+    for path in ("file.srmtds", "frame.srmtds"):
+        for rows in (frame, frame.to_dict("records"), pd.read_csv("t.csv", dtype=str)):
+            assert Model.load(path).predict(rows).tolist() == list("pqr") * 20
+
+
+def test_intervals_as_labels_come_back_as_their_text():
+    assert Model().learn(X[:3], CODED["intervals"]).classes == ["(0, 30]", "(30, 60]", "(60, 90]"]
+
+
+def test_a_column_whose_values_are_all_unknown_gets_a_warning(caplog):
+    Model().learn({"b": Y > 0}, Y).predict({"b": np.where(Y, "Y", "N")})
+    assert "column 'b' has values such as" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["t.csv", pl.LazyFrame({"a": [1]}), pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128)})],
+    ids=type,
+)
+def test_what_is_no_table_in_memory_is_refused_with_the_cause(rows):
+    with pytest.raises(
+        InputError, match=r"X (must be a table.*not a (str|LazyFrame)|cannot be read)"
+    ):
+        Model().learn(rows, [1])
 
 
 def test_a_column_of_nan_has_no_kind_yet():
@@ -147,7 +208,7 @@ def test_a_batch_whose_weights_are_all_zero_is_skipped():
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("rows", [[0], [1], [2], [10], [5, 6, 7, 100]], ids=str)
+@pytest.mark.parametrize("rows", [[0], [1], [2], [0, 1], [0, 2], [5, 6, 7, 100]], ids=str)
 @pytest.mark.parametrize("weight", [1e9, 1e308])
 def test_an_outlier_among_the_weights_does_not_mute_later_rows(rows, weight, class_weight):
     x = np.random.default_rng(1).normal(size=(4000, 2))

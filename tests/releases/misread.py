@@ -8,6 +8,7 @@ It writes misread.tar.xz: for each case a checkpoint, and the results of an unbr
 
 import contextlib
 import json
+import pickle
 import shutil
 import tempfile
 from pathlib import Path
@@ -111,6 +112,12 @@ def answers(model, data):
     return {"predictions": Path("p.csv").read_text().splitlines(), "errors": errors}
 
 
+def nested_rows():
+    """Python objects that Arrow could not convert were categories."""
+    frame = rows()
+    return [{"pair": (1, c), "object": {"k": 1 if c == "p" else c}} for c in frame["c"]], frame["y"]
+
+
 if __name__ == "__main__":
     stem = Path(__file__).resolve().with_suffix("")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
@@ -121,4 +128,8 @@ if __name__ == "__main__":
             run(data, max_rows=N_BEFORE_CHECKPOINT, **settings)
             shutil.copy("m.srmtds", stored / f"{case}.srmtds")
             (stored / f"{case}.json").write_text(json.dumps(expected | answers("m.srmtds", data)))
+        model = Model(trees=2).learn(*nested_rows())
+        (stored / "objects.pickle").write_bytes(
+            pickle.dumps((model, model.predict_proba(nested_rows()[0]).tolist()))
+        )
         shutil.make_archive(str(stem), "xztar", stored)

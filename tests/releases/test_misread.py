@@ -2,9 +2,11 @@
 
 import json
 import logging
+import pickle
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from releases import misread
 
@@ -46,3 +48,11 @@ def test_it_predicts_and_evaluates_as_it_did(case):
     lines = iter(found["predictions"])
     assert sum(line in lines for line in answered[:45]) == 45
     assert len(found["predictions"]) == 1 + misread.N_ROWS
+
+
+def test_tuples_and_dicts_that_it_learned_as_categories_stay_so(stored):
+    model, expected = pickle.loads((stored / "objects.pickle").read_bytes())
+    rows, _ = misread.nested_rows()
+    assert len(set(map(tuple, expected))) == 3
+    for form in (rows, pd.DataFrame(rows), pd.DataFrame(rows).to_numpy()):
+        assert model.predict_proba(form).tolist() == expected

@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 from helpers import command, command_json, errors, mixed_table, read, run, write, write_table
 
+import srmtds_parallel
 from srmtds_parallel import InputError, Model
 
 
@@ -31,16 +32,38 @@ def test_parts_are_read_in_natural_order_past_all_that_is_no_data(data, caplog):
     for name in ("_SUCCESS", ".hidden.csv", "_temporary/0.csv", "~$open.csv", "README.md"):
         put(f"d/{name}", "x,y\n99,b\n")
     put("d/9/empty.csv", "")
+    put("d/9/no columns.csv", '""\n')
     put("d/9/header.csv", "x,y\n")
     Path("d/9/empty.csv.gz").write_bytes(gzip.compress(b""))
     assert [row["x"] for row in read(data)] == [0.5, 1.5, 2.5, 3.5]
     assert ("README.md" in caplog.text) == (not data.endswith(".csv"))
 
 
-def test_a_link_back_up_is_not_followed():
+def test_a_file_that_links_lead_to_is_read_once():
     put("d/a.csv", "x,y\n1,a\n")
     os.symlink("..", Path(put("d/e/_SUCCESS", "")).with_name("up"))
+    os.symlink("a.csv", "d/latest.csv")
     assert len(read("d")) == 1
+
+
+def test_a_folder_of_several_formats_gets_a_warning_whose_remedy_works(caplog):
+    put("d/a.csv", "x,y\n1,a\n")
+    put("d/manifest.json", '{"x": 5, "y": "b"}')
+    assert (len(read("d")), len(read("d", input_format="csv"))) == (2, 1)
+    assert "several formats, such as 'd/a.csv', 'd/manifest.json'" in caplog.text
+
+
+def test_an_index_counts_a_files_own_columns():
+    paths = [put(f"day={day}/t.csv", "y,x,z\na,1,2\n") for day in (1, 2)]
+    assert read(*paths, target=0, ignore=-1)[0] == {"day": 1, "x": 1, None: "a"}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_column_that_settles_late_is_then_required_on_any_threads(threads):
+    texts = ["x,c,y\n1,,a\n", "x,c,y\n1,p,a\n", "x,y\n1,a\n"]
+    paths = [put(f"{at}.csv", text) for at, text in enumerate(texts)]
+    with pytest.raises(InputError, match="lacks the column 'c'"):
+        srmtds_parallel.run(paths, infer_rows=1, read_threads=threads, workers=0)
 
 
 def test_a_file_whose_name_looks_like_a_pattern_is_that_file():

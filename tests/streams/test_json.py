@@ -34,7 +34,7 @@ FLAT = [
 @pytest.mark.parametrize("last_x", [3, "3"], ids=["one type", "a key changes type"])
 def test_nested_objects_are_dotted_columns_and_lists_are_left_out(last_x, caplog):
     assert read(lines("t.jsonl", [*NESTED[:2], NESTED[2] | {"x": last_x}])) == FLAT
-    assert "column 'tags' holds dates, times, lists" in caplog.text
+    assert "column 'tags' holds lists" in caplog.text
 
 
 def test_parquet_frames_and_dicts_open_their_objects_too():
@@ -62,13 +62,20 @@ def test_a_list_among_values_is_missing_wherever_a_chunk_ends(apart, caplog):
     assert "'v' has lists" in caplog.text
 
 
-def test_an_object_with_endless_keys_can_be_ignored_whole():
-    path = lines(
-        "t.jsonl", [{"seen": {str(i): 1, f"{i}a": 1}, "x": 1, "y": i % 2} for i in range(2600)]
-    )
-    with pytest.raises(InputError, match="more than 5,000 columns"):
-        read(path)
-    assert run(path, ignore="seen")["schema"]["ignored"] == ["seen"]
+def test_an_object_with_endless_keys_is_left_out_or_named():
+    rows = [{"m": {"seen": {str(i): 1, f"{i}a": 1}, "x": 1}, "y": i % 2} for i in range(2600)]
+    path = lines("t.jsonl", rows)
+    report = run(path)
+    assert report["schema"]["ignored"] == ["m.seen"]
+    assert "'m.seen' has keys that seldom repeat" in report["warnings"][0]
+    with pytest.raises(InputError, match=r"5,000 columns.*keys of 'm.seen', so ignore"):
+        run(path, infer_rows=9)
+    assert run(path, infer_rows=9, ignore="m.seen")["schema"]["ignored"] == ["m.seen"]
+
+
+def test_a_default_target_inside_an_object_gets_a_warning(caplog):
+    read(lines("t.jsonl", [{"x": 1, "y": 1, "meta": {"host": "p"}}]))
+    assert "the target is the last column, 'meta.host'" in caplog.text
 
 
 def test_keys_that_differ_by_case_are_one_column_unless_a_row_has_both():

@@ -42,8 +42,8 @@ def test_a_stray_quote_spoils_its_own_row_only(strays, cell):
     assert run(path, on_bad_rows="skip")["rows"]["skipped"] == len(strays)
 
 
-def test_a_cell_of_many_lines_is_no_stray_though_some_look_like_rows():
-    note = "Hello, you\nwell, then\n" + "and so on\n" * 40 + "bye"
+def test_a_cell_of_many_lines_is_no_stray_though_they_look_like_rows():
+    note = "Hello, you\n" * 40 + "bye"
     assert [row["note"] for row in read(write("t.csv", "note,y\n" + f'"{note}",a\n' * 3))] == [
         note
     ] * 3

@@ -36,6 +36,16 @@ def test_typeset_and_grouped_numbers_are_numbers(cells, delimiter, expected):
     assert numbers(cells, delimiter) == expected
 
 
+def test_digits_and_commas_in_other_columns_say_nothing_of_the_decimal_mark():
+    text = "x;note;rgb;y\n" + "8,600;101,102,103;255,255,255;a\n7,500;fine;128,128,128;b\n" * 9
+    assert read(write("t.csv", text))[0] == {
+        "x": 8.6,
+        "note": "101,102,103",
+        "rgb": "255,255,255",
+        None: "a",
+    }
+
+
 def test_they_are_numbers_after_the_first_rows_too():
     assert numbers(["1", "2", "\u22123", "1,065.5"], infer_rows=1) == [1, 2, -3, 1065.5]
 

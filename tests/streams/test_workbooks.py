@@ -47,7 +47,7 @@ def test_all_three_formats_give_the_result_of_csv_from_a_pipe_too():
     frame.to_excel("t.xlsx", index=False)
     frame.to_excel("t.ods", index=False, engine="odf")
     sheet = (old := xlwt.Workbook()).add_sheet("data")
-    for row, values in enumerate([frame.columns, *frame.fillna("").to_numpy()]):
+    for row, values in enumerate([frame.columns, *frame.astype(object).fillna("").to_numpy()]):
         for column, value in enumerate(values):
             sheet.write(row, column, value)
     old.save("t.xls")
@@ -96,3 +96,18 @@ def test_a_workbook_past_a_limit_or_damaged_is_refused():
     }.items():
         with pytest.raises(InputError, match=message):
             read(name)
+
+
+def test_a_cell_merged_down_over_rows_is_in_each():
+    frame = pd.DataFrame({"region": list("nnnss"), "plan": list("aabbb"), "y": [1, 0, 1, 0, 1]})
+    frame.set_index(["region", "plan"]).to_excel("t.xlsx", startrow=2, startcol=1)
+    frame.to_csv("t.csv", index=False)
+    assert read("t.xlsx") == read("t.csv")
+
+
+def test_a_row_of_totals_gets_a_warning_as_it_does_in_csv(caplog):
+    rows = [["plan", "spend", "churn"], *[["a", 1.5, 0], ["b", 2, 1]] * 3, ["Total", 10.5, 3]]
+    read(book(data=rows))
+    read(write("t.csv", "".join(",".join(map(str, row)) + "\n" for row in rows)))
+    assert "row 8 looks like totals" in caplog.text
+    assert "line 8 looks like totals" in caplog.text

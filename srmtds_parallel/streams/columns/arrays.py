@@ -86,6 +86,14 @@ def from_texts(texts: Sequence[str | None]) -> Column:
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
+def to_objects(column: Column) -> list[Any]:
+    """Dates that Python cannot hold, such as those after the year 9999, come as text."""
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        return list(column.cast(pa.string()).to_pylist())
+
+
 def to_text(column: Column) -> Column:
     """Any column as plain strings."""
     try:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..._types import Array
 from ..rows.block import NO_LABEL
 from ..values import Label, Notation, label_of, name_of
-from .arrays import Column, from_texts, view
+from .arrays import Column, from_texts, to_objects, view
 
 _FEW_CELLS = 64  # For so few, a call of Arrow's takes longer than a loop.
 
@@ -56,8 +56,17 @@ def _distinct(column: Column) -> tuple[Array, list[Any]]:
         indexes = [places.setdefault(value, len(places)) for value in column.to_pylist()]
         return np.array(indexes), list(places)
     if isinstance(kind, pa.BaseExtensionType):
-        column = from_texts([None if x is None else str(x) for x in column.to_pylist()])
+        column = from_texts([None if x is None else str(x) for x in _objects(column)])
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     indexes = column.indices if column.type.index_type == pa.int32() else column.indices.cast("i4")
-    return view(indexes, np.int32, -1), column.dictionary.to_pylist()
+    return view(indexes, np.int32, -1), _objects(column.dictionary)
+
+
+def _objects(column: Column) -> list[Any]:
+    """pandas' intervals come as pandas shows them."""
+    values = to_objects(column)
+    if getattr(column.type, "extension_name", "") != "pandas.interval":
+        return values
+    brackets = {"right": "(]", "left": "[)", "both": "[]"}.get(column.type.closed, "()")
+    return [x and f"{brackets[0]}{x['left']}, {x['right']}{brackets[1]}" for x in values]

@@ -11,12 +11,14 @@ from ...errors import InputError
 from ...notices import Notices
 from ..rows.block import NO_LABEL, Block, Fault, attribute_order
 from ..values import NOT_A_NUMBER, Label, as_text
-from .arrays import Column, from_numpy, to_text
+from .arrays import Column, from_numpy, is_text, to_text
 from .categories import read_categories, read_labels
 from .cells import NOMINAL, NUMERIC, Cells
 from .numbers import read_numbers
-from .objects import is_nested
+from .objects import has_nested
 from .plan import Plan
+
+_TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def convert(cells: Cells, plan: Plan, notices: Notices, words_are_missing: bool = False) -> Block:
@@ -45,6 +47,8 @@ class _Conversion:
         labels, classes, given = self._labels()
         if cells.find_blanks or plan.notation.is_first_release:
             self._find_headers(Block(names, categories, values, classes, labels))
+        if cells.find_blanks and not plan.keeps_empty_rows:
+            self._warn_of_totals(labels)
         weights, nothing = self._weights(), pa.nulls(cells.n_rows)
         block = Block(
             names,
@@ -83,9 +87,9 @@ class _Conversion:
 
     def _single(self, name: str) -> Column:
         """A column in which lists are missing values."""
-        column, mixed = self._columns[name], self._cells.mixed.get(name, ())
+        column, mixed = self._columns[name], self._cells.mixed.get(name, [])
         is_all_nested = pa.types.is_nested(column.type)
-        if (is_all_nested and column.null_count < len(column)) or any(map(is_nested, mixed)):
+        if (is_all_nested and column.null_count < len(column)) or has_nested(mixed):
             self._notices.warn(f"column {quoted(name)} has lists, which count as missing")
         return pa.nulls(len(column)) if is_all_nested else column
 
@@ -120,6 +124,22 @@ class _Conversion:
         if repeats.any() and block.names:
             self._add_fault(repeats, "the row repeats the header", first=True)
 
+    def _warn_of_totals(self, labels: Array) -> None:
+        """A last row that alone has such a word in its first cell."""
+        own = [name for name in self._cells.names if name not in self._cells.from_folders]
+        column, labelled = self._columns[own[0]], np.flatnonzero(labels[-5:] != NO_LABEL)
+        if not is_text(column) or not labelled.size:
+            return
+        row = max(0, labels.size - 5) + int(labelled[-1])
+        word = column[row].as_py()
+        if (
+            _TOTALS.fullmatch(word or "")
+            and row > 0
+            and to_text(column).to_pylist().count(word) == 1
+        ):
+            where = self._cells.locate(row)
+            self._notices.warn(f"{where} looks like totals, but is taken as a row; delete it")
+
     def _numbers(self, name: str) -> Array:
         column = self._single(name)
         numbers, bad = read_numbers(column, self._notation, with_truths=True)
@@ -135,7 +155,7 @@ class _Conversion:
         remedies = ["list it in --missing"]
         if not self._plan.is_closed:
             remedies.append("use --nominal or --ignore")
-        if re.fullmatch(r"[^\w.,]?\d[\d.,\s]*[.,]\d+", value):
+        if re.fullmatch(r"[-+\u2212]?\d[\d.,\s]*[.,]\d+", value):
             remedies.append("name the --decimal mark")
         cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
         self._add_fault(bad, cause, *remedies)

@@ -14,11 +14,8 @@ from .arrays import Column, is_bytes, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC
 from .naming import is_numbered
-from .numbers import holds_numbers, read_numbers
+from .numbers import FEW_VALUES, holds_numbers, may_be_codes, read_numbers
 
-LEFT_OUT_BY_TYPE = "holds dates, times, lists or raw bytes, and is left out"
-
-_FEW = 12  # So many distinct values can be categories, even if most are numbers.
 _ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|key)|index|idx|row|row.?(id|num|number|no)|unnamed: \d+)|.*[a-z]I[dD]"
@@ -54,6 +51,18 @@ def kind_of_type(column: Column) -> str | None:
     return NOMINAL if types.is_boolean(kind) or types.is_dictionary(kind) else IGNORED
 
 
+def left_out_by_type(column: Column) -> str:
+    """Completes "column X"."""
+    kind, what = column.type, "lists or objects"
+    if pa.types.is_temporal(kind):
+        what = "dates or times"
+    elif is_bytes(column):
+        what = "bytes that are not UTF-8 text"
+    elif not pa.types.is_nested(kind):
+        what = "values that are neither numbers nor text"
+    return f"holds {what}, and is left out"
+
+
 def _is_utf8(column: Column) -> bool:
     try:
         column.cast(pa.string())
@@ -87,9 +96,11 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
     """A column's kind from a sample of it. A bad cell in a numeric one is reported on reading."""
     declared = declared or kind_of_type(column)
     if declared == IGNORED:
-        return Inference(IGNORED, LEFT_OUT_BY_TYPE)
+        return Inference(IGNORED, left_out_by_type(column))
     if not has_any_value(column):
         return Inference(None)
+    if declared is None and not notation.is_decimal_sure and may_be_codes(column):
+        declared = NOMINAL
     if declared != NOMINAL:
         numbers, bad = read_numbers(column, notation)
         numbers = numbers[~np.isnan(numbers)]
@@ -112,8 +123,8 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         share = max(numbers.size, _count_formatted_numbers(counts_by_text)) / (
             numbers.size + int(bad.sum())
         )
-        if share > 0.5 or len(set(numbers.tolist())) > _FEW:
-            is_few = len(counts_by_text) <= _FEW and 2 * len(counts_by_text) <= n
+        if share > 0.5 or len(set(numbers.tolist())) > FEW_VALUES:
+            is_few = len(counts_by_text) <= FEW_VALUES and 2 * len(counts_by_text) <= n
             if not is_few and (share >= 0.8 or (share > 0.5 and n < _ENOUGH_ROWS)):
                 return Inference(NUMERIC)
             texts = to_text(column).to_pylist()

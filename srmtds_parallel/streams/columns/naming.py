@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -42,21 +43,27 @@ def words_in(wanted: tuple[str | None, ...]) -> list[str]:
     return [word for item in wanted if item for word in (item, *item.split(","))]
 
 
-def find_columns(wanted: tuple[str, ...], names: list[str], flag: str) -> list[str]:
-    """The columns that a flag means: by name, else as a list with commas, else by 0-based index."""
-    known, found = KnownNames(names), []
+def find_columns(
+    wanted: tuple[str, ...], names: list[str], flag: str, unnumbered: Collection[str] = ()
+) -> list[str]:
+    """The columns that a flag means: by name, else as a list with commas, else by 0-based index.
+
+    Partition columns are `unnumbered`, so that an index means the same as in one of the files.
+    """
+    known, own, found = KnownNames(names), [name for name in names if name not in unnumbered], []
     for item in wanted:
         for word in [item] if known.find(item) else item.split(","):
             if name := known.find(word):
                 found.append(name)
-            elif re.fullmatch(r"\s*-?\d{1,9}\s*", word) and -len(names) <= int(word) < len(names):
-                found.append(names[int(word)])
+            elif re.fullmatch(r"\s*-?\d{1,9}\s*", word) and -len(own) <= int(word) < len(own):
+                found.append(own[int(word)])
             else:
                 by_key = {key(name): name for name in names}
                 close = difflib.get_close_matches(key(word), by_key, 1)
                 hint = f"Did you mean {quoted(by_key[close[0]])}? " if close else ""
+                more = f"; and from folders, {listing(list(unnumbered))}" if unnumbered else ""
                 raise InputError(
                     f"{flag}: there is no column {quoted(word)}. {hint}"
-                    f"The columns, numbered from 0, are {listing(names, 15)}"
+                    f"The columns, numbered from 0, are {listing(own, 15)}{more}"
                 )
     return found

@@ -1,16 +1,19 @@
 """Nested objects as dotted columns: `{"user": {"age": 30}}` has the column `user.age`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import collections
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ..._names import key, quoted
 from ...errors import InputError
-from ..rows.limits import MAX_DEPTH
+from ..rows.limits import MAX_COLUMNS, MAX_DEPTH, check_width
 from ..rows.schema import Schema
 from .arrays import Column
 from .naming import column_name, words_in
+
+_MANY_KEYS = 300
 
 
 class Nesting(NamedTuple):
@@ -57,6 +60,29 @@ class Nesting(NamedTuple):
 def parents(name: str) -> list[str]:
     """`a` and `a.b` for `a.b.c`."""
     return [name[:at] for at, character in enumerate(name) if character == "."]
+
+
+def check_names(source: str, names: Collection[str]) -> None:
+    """Refuse too many columns, and name the object that brings most of them."""
+    if len(names) <= MAX_COLUMNS + 1:
+        return
+    counts = collections.Counter(parent for name in names for parent in parents(name))
+    large = [parent for parent, n in counts.items() if 2 * n > len(names)]
+    hint = f". Most are keys of {quoted(large[-1])}, so ignore that column" if large else ""
+    check_width(source, len(names), hint)
+
+
+def maps_among(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The objects in some flat rows whose keys are many and seldom repeat, as IDs do."""
+    n_keys: collections.Counter[str] = collections.Counter()
+    n_values: collections.Counter[str] = collections.Counter()
+    for name, n in collections.Counter(name for row in rows for name in row).items():
+        for parent in parents(name):
+            n_keys[parent] += 1
+            n_values[parent] += n
+    maps = [name for name, n in n_keys.items() if n >= _MANY_KEYS and 2 * n > n_values[name]]
+    # Of an object and the map inside it, only the map.
+    return [name for name in maps if not any(name in parents(other) for other in maps)]
 
 
 def _check_depth(name: str, depth: int) -> None:

@@ -1,5 +1,6 @@
 """Reading a column as numbers, however they are spelled."""
 
+import collections
 import re
 
 import numpy as np
@@ -9,12 +10,15 @@ from ..._types import Array
 from ..values import NOT_A_NUMBER, TRUE_MINUS, TRUTHS, Notation, as_number
 from .arrays import Column, compute, from_numpy, has_value, is_bytes, is_text, to_text, truths, view
 
+FEW_VALUES = 12  # So many distinct values can be categories, even if most are numbers.
+
 _PLAIN = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _SPACES = "[ \u00a0\u2009\u202f'\u2019]"  # Between groups of digits.
 _SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_SPACES}\d{{3}})+([.,]\d+)?$"
 # Grouped in a way that leaves no doubt about the decimal mark. India groups by twos at first.
+_GROUPED_FRACTION = r"[1-9]\d{0,2}(,\d\d\d?)*,\d{3}\.\d*"
 _SURELY_GROUPED = {
-    ".": r"[1-9]\d{0,2}((,\d\d\d?)*,\d{3}\.\d*|(,\d\d\d?)+,\d{3})",
+    ".": _GROUPED_FRACTION + r"|[1-9]\d{0,2}(,\d\d\d?)+,\d{3}",
     ",": r"[1-9]\d{0,2}(\.\d{3})+,\d*",
 }
 _PERHAPS_GROUPED = {".": r"[1-9]\d{0,2},\d{3}", ",": r"[1-9]\d{0,2}(\.\d{3})+"}
@@ -103,31 +107,50 @@ def _undressed(texts: Column, notation: Notation, with_truths: bool) -> Column:
     return texts
 
 
+def _count(cells: Column, pattern: str) -> int:
+    return int(_matches(cells, f"^[+-]?({pattern})$").sum())
+
+
+def may_be_codes(column: Column) -> bool:
+    """A few values such as `255,255,255` are more likely names than millions."""
+    texts = compute().utf8_trim_whitespace(to_text(column))
+    is_few = len(texts.unique().drop_null()) <= min(FEW_VALUES, len(texts) / 2)
+    return is_few and _count(texts, r"\d+(,\d+){2,}") > 0
+
+
+def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
+    """For each decimal mark, the cells of a column of numbers whose grouping proves it."""
+    if 5 * _count(cells, r"[\d.,]*\d[\d.,]*") < 4 * (len(cells) - cells.null_count):
+        return dict.fromkeys(".,", 0)
+    counts = {mark: _count(cells, pattern) for mark, pattern in _SURELY_GROUPED.items()}
+    if counts["."] and (delimiter == ";" or may_be_codes(cells)):  # Then only a fraction is proof.
+        counts["."] = _count(cells, _GROUPED_FRACTION)
+    return counts
+
+
 def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> Notation:
     """With the decimal mark of some columns. It is None if either may yet turn up.
 
     Only delimited text may have decimal commas.
     """
-    texts = [to_text(column) for column in columns if is_text(column) or is_bytes(column)]
-    if not texts:
+    pc = compute()
+    texts = [pc.utf8_trim_whitespace(to_text(c)) for c in columns if is_text(c) or is_bytes(c)]
+    has_commas = [truths(pc.match_substring(each, ",")).any() for each in texts]
+    if not texts or (delimiter != ";" and not any(has_commas)):
         return notation
-    cells = compute().utf8_trim_whitespace(pa.concat_arrays(texts))
-    n_grouped = dict.fromkeys(".,", 0)
-
-    def count(pattern: str) -> int:
-        return int(_matches(cells, f"^[+-]?({pattern})$").sum())
-
-    if delimiter != ";" and not truths(compute().match_substring(cells, ",")).any():
-        return notation
-    if not notation.is_first_release:
-        cells = _unspaced(cells)
-        n_grouped = {mark: count(pattern) for mark, pattern in _SURELY_GROUPED.items()}
+    n_grouped: collections.Counter[str] = collections.Counter()
+    for at in [] if notation.is_first_release else np.flatnonzero(has_commas):
+        texts[at] = _unspaced(texts[at])
+        n_grouped.update(_count_grouped(texts[at], delimiter))
+    cells = pa.concat_arrays(texts)
     # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.
     comma = r"\d*,\d+" if delimiter == ";" and not n_grouped["."] else r"0,\d+|\d*,(\d\d?|\d{4,})"
-    n_commas = count(f"({comma})([eE][+-]?[0-9]+)?") + n_grouped[","]
-    n_points = count(r"\d*\.\d+") + n_grouped["."]
+    n_commas = _count(cells, f"({comma})([eE][+-]?[0-9]+)?") + n_grouped[","]
+    n_points = _count(cells, r"\d*\.\d+") + n_grouped["."]
+    n_points -= _count(cells, _PERHAPS_GROUPED[","]) if n_grouped[","] else 0
     is_rare = delimiter != ";" and n_commas < 10 and 20 * n_commas < len(texts[0])
     mark = "," if n_commas > n_points else "." if n_points else None
     mark = "." if is_rare or not delimiter else mark
-    is_sure = any(n > 0 and mark == grouped for grouped, n in n_grouped.items())
+    # A file that has numbers with each mark settles nothing.
+    is_sure = n_grouped[mark or ""] > 0 and min(n_commas, n_points) == 0
     return notation._replace(decimal=mark, is_decimal_sure=is_sure)

@@ -3,88 +3,115 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..._names import KnownNames, key
-from ..rows.limits import check_width
-from ..values import as_text
+from ..values import Notation, as_text, name_of
 from .arrays import Column, from_texts, whole
 from .cells import IGNORED, NOMINAL, Cells
 from .kinds import kind_of_type
 from .naming import column_name
-from .nesting import Nesting
+from .nesting import Nesting, check_names
 
+_MASKED = "MaskedConstant"  # The class of `numpy.ma.masked`, whose module is slow to import.
 _CANNOT_CONVERT = (pa.ArrowException, OverflowError, UnicodeError, TypeError, ValueError)
 
 
 class Values(NamedTuple):
-    """One column. If its values differ in type it is text, and `mixed` has them as they were."""
-
     column: Column
-    mixed: list[Any] | None = None
-    kind: str | None = None  # Then, the kind of the first.
+    mixed: list[Any] | None = None  # The values as they were, if they differ in type.
+
+    def kind(self, notation: Notation) -> str | None:
+        """That of the first value, so that it is the same in any batches."""
+        if self.mixed is None:
+            return None if self.column.type == pa.null() else kind_of_type(self.column) or NOMINAL
+        for value in self.mixed:
+            if is_nested(value):
+                return IGNORED
+            if name_of(value, notation):
+                return _kind_of(value)
+        return None
+
+    @property
+    def has_objects(self) -> bool:
+        is_mixed_in = any(issubclass(kind, Mapping) for kind in set(map(type, self.mixed or ())))
+        return is_mixed_in or bool(pa.types.is_struct(self.column.type))
 
 
 def values_of(given: Any) -> Values:
+    """Values of several types become text. Arrow would convert them, each batch in its own way."""
     if hasattr(given, "to_arrow"):
         given = given.to_arrow()
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return Values(whole(given))
+    if getattr(given, "dtype", np.dtype(object)) != np.dtype(object):
+        with contextlib.suppress(*_CANNOT_CONVERT):
+            return Values(whole(pa.array(given, from_pandas=True)))
+    values = given if isinstance(given, list) else list(given)
+    if len(kinds := _types_in(values)) > 1:
+        values = [None if is_missing(value) else value for value in values]
+        kinds = _types_in(values)
+    is_all_nested = kinds and all(map(_is_nested_type, kinds))
     with contextlib.suppress(*_CANNOT_CONVERT):
-        if (column := _in_one_type(given)) is not None:
-            return Values(column)
-    values = [None if is_missing(value) else value for value in given]
-    with contextlib.suppress(*_CANNOT_CONVERT):
-        if (column := _in_one_type(values)) is not None:
-            return Values(column)
-    first = next((value for value in values if value is not None), None)
-    texts = [None if value is None or is_nested(value) else as_text(value) for value in values]
-    return Values(from_texts(texts), values, _kind_of(first))
+        if is_all_nested or kinds == {int, float}:
+            return Values(whole(pa.array(values, from_pandas=True)), values)
+        if len(kinds) <= 1 and Decimal not in kinds:
+            return Values(whole(pa.array(values, from_pandas=True)))
+    if is_all_nested:
+        return Values(pa.array([None if x is None else [as_text(x)] for x in values]), values)
+    texts = [None if is_missing(x) or is_nested(x) else as_text(x) for x in values]
+    return Values(from_texts(texts), values)
 
 
-def _in_one_type(values: Any) -> Column | None:
-    """Arrow takes a number among dates for a date, so only a typed array may hold dates."""
-    column = whole(pa.array(values, from_pandas=True))
-    if pa.types.is_temporal(column.type) and getattr(values, "dtype", object) == np.dtype(object):
-        return column if len({type(x) for x in values if not is_missing(x)}) == 1 else None
-    return column
+def _types_in(values: list[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
+def _is_nested_type(kind: type) -> bool:
+    return (
+        issubclass(kind, Iterable)
+        and not issubclass(kind, str | bytes)
+        and kind.__name__ != _MASKED
+    )
+
+
+def has_nested(values: list[Any]) -> bool:
+    return any(map(_is_nested_type, _types_in(values)))
 
 
 def _kind_of(value: Any) -> str:
     with contextlib.suppress(*_CANNOT_CONVERT):
-        return kind_of_type(pa.array([float(value) if type(value) is int else value])) or NOMINAL
-    return IGNORED if is_nested(value) else NOMINAL
+        return kind_of_type(pa.array([0 if type(value) is int else value])) or NOMINAL
+    return NOMINAL
 
 
 def is_nested(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes) and _has_axes(value)
-
-
-def _has_axes(value: Any) -> bool:
-    return bool(getattr(value, "ndim", 1))
+    return _is_nested_type(type(value)) and bool(getattr(value, "ndim", 1))
 
 
 def is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return value.strip() in ("", "?")
+    """By its type. Which words are missing is the notation's affair."""
     pandas = sys.modules.get("pandas")
-    if value is None or value is np.ma.masked or (pandas and value is pandas.NA):
+    if value is None or type(value).__name__ == _MASKED or (pandas and value is pandas.NA):
         return True
     return not is_nested(value) and bool(value != value)
 
 
 def cells_of_values(
-    columns: Mapping[str, Values], n_rows: int, locate: Callable[[int], str], declares: bool
+    columns: Mapping[str, Values],
+    n_rows: int,
+    locate: Callable[[int], str],
+    notation: Notation | None,
 ) -> Cells:
-    """With `declares`, text is categories even if it looks like numbers."""
-    declared = {}
-    for name, (column, _, first_kind) in columns.items():
-        kind = first_kind or kind_of_type(column) or NOMINAL
-        if column.type != pa.null() and (declares or kind == IGNORED):
-            declared[name] = kind
+    """With a `notation`, types settle all kinds. Without, text may still turn out to be numbers."""
+    kinds = {name: values.kind(notation or Notation()) for name, values in columns.items()}
+    declared = {
+        name: kind for name, kind in kinds.items() if kind and (notation or kind == IGNORED)
+    }
     mixed = {name: values.mixed for name, values in columns.items() if values.mixed is not None}
     arrays = [values.column for values in columns.values()]
     return Cells(list(columns), arrays, n_rows, locate, {}, declared, set(columns), mixed)
@@ -99,11 +126,11 @@ def columns_of_rows(
     `red` are one column until a row has both, however the rows are batched.
     """
     names = list({name: None for row in rows for name in row})
-    check_width(source, len(set(map(key, map(column_name, names)))))
-    is_plain = len(set(map(key, map(column_name, names)))) == len(names)
-    if is_plain:
+    keys = set(map(key, map(column_name, names)))
+    check_names(source, keys)
+    if len(keys) == len(names):
         columns = {column_name(name): values_of([row.get(name) for row in rows]) for name in names}
-        if not any(_has_objects(values) and nesting.opens(n) for n, values in columns.items()):
+        if not any(values.has_objects and nesting.opens(n) for n, values in columns.items()):
             return columns, False
     flat = [nesting.flat_row(row) for row in rows]
     names = list({name: None for row in flat for name in row})
@@ -111,20 +138,15 @@ def columns_of_rows(
         spellings = KnownNames(known)
         flat = [dict(zip(spellings.learn(list(row)), row.values(), strict=True)) for row in flat]
         names = list({name: None for row in flat for name in row})
-    check_width(source, len(names))
+    check_names(source, names)
     return {name: values_of([row.get(name) for row in flat]) for name in names}, is_respelled
-
-
-def _has_objects(values: Values) -> bool:
-    is_mixed_in = any(isinstance(value, Mapping) for value in values.mixed or ())
-    return is_mixed_in or bool(pa.types.is_struct(values.column.type))
 
 
 def opened(columns: Mapping[str, Values], nesting: Nesting) -> dict[str, Values]:
     """With a dotted column for each key of a column of objects."""
     flat: dict[str, Values] = {}
     for name, values in columns.items():
-        if not (_has_objects(values) and nesting.opens(name)):
+        if not (values.has_objects and nesting.opens(name)):
             flat[name] = values
         elif values.mixed is None:
             flat |= {n: Values(whole(c)) for n, c in nesting.flat_columns([(name, values.column)])}

@@ -27,6 +27,7 @@ class Plan:
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
     keeps_empty_rows: bool = False  # Each needs a prediction, or all later ones would shift.
+    nested_as_text: frozenset[str] = frozenset()  # See `legacy.py`.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
 
     @functools.cached_property
@@ -52,7 +53,8 @@ class Plan:
     def unsettled(self, cells: Cells) -> list[tuple[str, Column]]:
         """The columns that may have their first value in `cells`."""
         pairs = zip(cells.names, cells.columns, strict=True)
-        return [(n, c) for n, c in pairs if self.kind_of(n) is None and c.null_count < len(c)]
+        unknown = [(name, column) for name, column in pairs if self.kind_of(name) is None]
+        return [(n, c) for n, c in unknown if c.null_count < len(c) or n in cells.mixed]
 
     def new_twins(self, cells: Cells) -> list[str]:
         """New columns whose names differ from another's only by case. They must be remembered."""

@@ -16,7 +16,7 @@ from ..values import Notation
 from .arrays import Column, concatenated, from_texts, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells
-from .kinds import LEFT_OUT_BY_TYPE, has_any_value, infer_kind, kind_of_first_value, kind_of_type
+from .kinds import has_any_value, infer_kind, kind_of_first_value, kind_of_type, left_out_by_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
 from .numbers import guess_decimal, read_numbers
@@ -67,8 +67,18 @@ def plain_notation(settings: Settings, known: Schema | None, is_first_release: b
     return Notation(settings.missing, mark, is_sure, has_question_mark, is_first_release)
 
 
-def _notation(plain: Notation, columns: list[Column], sample: _Sample) -> Notation:
-    return plain if plain.is_decimal_sure else guess_decimal(columns, sample.delimiter, plain)
+def _notation(
+    plain: Notation, columns: list[Column], sample: _Sample, notices: Notices
+) -> Notation:
+    if plain.is_decimal_sure:
+        return plain
+    notation = guess_decimal(columns, sample.delimiter, plain)
+    if notation.is_decimal_sure and notation.decimal == "." and sample.delimiter == ";":
+        notices.warn(
+            f"{sample.first.source} has numbers such as 1,065.5, so a comma is taken to group "
+            "digits (see --decimal)"
+        )
+    return notation
 
 
 def plan_training(
@@ -82,19 +92,21 @@ def plan_training(
     """Settle the role of every column that is not `known` to a model already."""
     sample = _sample(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
-    notation = _notation(plain, list(sample.columns.values()), sample)
-    plan = Plan(names if first.keyed else [n for n in first.names if n in names], "", notation)
+    plan = Plan(names if first.keyed else [n for n in first.names if n in names], "", plain)
     for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
-        for name in find_columns(getattr(settings, flag), names, f"--{flag}"):
+        for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
+    unused = {name for name, kind in plan.kinds.items() if kind != NUMERIC}
+    evidence = [c for n, c in sample.columns.items() if n not in unused or plain.is_first_release]
+    notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
-        [plan.weight, *_] = find_columns((settings.weight,), names, "--weight")
+        [plan.weight, *_] = find_columns((settings.weight,), names, "--weight", first.from_folders)
         plan.kinds[plan.weight] = IGNORED
     if known is None:
         plan.target = _choose_target(sample, plan, settings)
     else:
-        _adopt(known, plan, settings)
+        _adopt(known, plan, settings, first)
     plan.kinds[plan.target] = IGNORED
 
     if first.has_quotes:
@@ -123,9 +135,11 @@ def _are_numbers(column: Column | None, notation: Notation) -> bool:
     return bad is None and not np.isnan(numbers).all()
 
 
-def _adopt(known: Schema, plan: Plan, settings: Settings) -> None:
+def _adopt(known: Schema, plan: Plan, settings: Settings, first: Cells) -> None:
     if settings.target is not None:
-        [target, *_] = find_columns((settings.target,), plan.columns, "--target")
+        [target, *_] = find_columns(
+            (settings.target,), plan.columns, "--target", first.from_folders
+        )
         if target != known.target:
             raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")
     for attribute in known.attributes:
@@ -140,7 +154,7 @@ def _choose_target(sample: _Sample, plan: Plan, settings: Settings) -> str:
         # An index counts in the first file's columns.
         is_later = KnownNames(sample.columns).find(settings.target)
         names = list(sample.columns) if is_later else plan.columns
-        found = find_columns((settings.target,), names, "--target")
+        found = find_columns((settings.target,), names, "--target", sample.first.from_folders)
         if len(found) != 1 or plan.kind_of(found[0]) == IGNORED:
             raise InputError("--target must be one column, and not one that has another use")
         return found[0]
@@ -181,7 +195,9 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
     hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
     if fault:
         raise InputError(f"the target {target} {fault}. Name the class column with --target{hint}")
-    if is_default and hint and key(plan.target) not in _TARGET_NAMES:
+    is_nested = "." in plan.target and plan.target in sample.first.typed
+    is_named_so = key(plan.target).rpartition(".")[2] in _TARGET_NAMES
+    if is_default and (hint or is_nested) and not is_named_so:
         notices.warn(f"the target is the last column, {target}; --target names another{hint}")
     elif is_numeric and n_distinct > 50:
         notices.warn(f"the target {target} has many different numbers, and each is a class")
@@ -194,7 +210,7 @@ def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
         if kind := kind_of_first_value(column, cells.declared.get(name), plan.notation):
             kinds[name] = kind
             if kind == IGNORED:
-                notices.warn(f"column {quoted(name)} {LEFT_OUT_BY_TYPE}")
+                notices.warn(f"column {quoted(name)} {left_out_by_type(column)}")
                 added.append(name)
     if not kinds and not added:
         return plan
@@ -202,12 +218,14 @@ def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
     return dataclasses.replace(plan, columns=columns, kinds=plan.kinds | kinds)
 
 
-def plan_from(schema: Schema, head: list[Cells], settings: Settings, plain: Notation) -> Plan:
+def plan_from(
+    schema: Schema, head: list[Cells], settings: Settings, plain: Notation, notices: Notices
+) -> Plan:
     """A plan that reads a model's attributes and nothing else."""
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     sample = _sample(head, settings.infer_rows, schema)
     numeric = [column for name, column in sample.columns.items() if kinds.get(name) == NUMERIC]
-    notation = _notation(plain, numeric, sample)
+    notation = _notation(plain, numeric, sample, notices)
     plan = Plan(schema.columns, schema.target, notation, kinds, is_closed=True)
     plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan

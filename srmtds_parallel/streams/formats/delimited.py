@@ -103,7 +103,7 @@ def _first_records(text: Text, context: ReadContext) -> tuple[Dialect, list[Reco
         n_lines += 1 if n_lines <= _MOST_TITLES else n_lines
     if dialect.delimiter == escape:
         raise InputError("--escape-char must not be the delimiter")
-    if not rows and '"' in "".join(lines):
+    if not rows and "".join(lines).count('"') % 2:
         raise InputError(f"{text.name} starts with a quote that is never closed")
     if not rows:
         raise EmptyInputError(f"{text.name} is empty")

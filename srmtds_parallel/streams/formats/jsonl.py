@@ -13,9 +13,9 @@ import pyarrow.json
 from ..._names import KnownNames, key, quoted
 from ...errors import InputError
 from ..columns.cells import NOMINAL, Cells
+from ..columns.nesting import check_names, maps_among
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
-from ..rows.limits import check_width
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines
 from .text import Chunk, Text, count_lines
@@ -29,8 +29,11 @@ def read_jsonl(path: str, context: ReadContext) -> Iterator[ParseJob]:
         is_array = text.first_byte() == b"["
         if not is_array:
             _refuse_one_document(text, context)
+            text.peek(0 if context.columns else context.settings.infer_rows)  # For the first chunk.
         for chunk in items_as_lines(text) if is_array else text.chunks():
             if not chunk.data.isspace():
+                if not context.columns:
+                    _leave_out_maps(chunk, context)
                 yield functools.partial(_parse, chunk, context)
 
 
@@ -41,6 +44,19 @@ def _refuse_one_document(text: Text, context: ReadContext) -> None:
         row = _object(lines[0].encode())
         if row and any(isinstance(value, dict | list) and len(value) > 1 for value in row.values()):
             raise InputError(f"{text.name} is a single JSON object, not rows. {_AS_ROWS}")
+
+
+def _leave_out_maps(first: Chunk, context: ReadContext) -> None:
+    """An object with a key for each product or user would soon pass the limit on columns."""
+    lines = first.lines()[: context.settings.infer_rows]
+    if sum(line.count(b"{") for line in lines) <= len(lines):
+        return
+    with contextlib.suppress(InputError):
+        for name in maps_among(context.nesting.flat_row(_object(line) or {}) for line in lines):
+            context.nesting = context.nesting._replace(whole=context.nesting.whole | {key(name)})
+            context.notices.warn(
+                f"column {quoted(name)} has keys that seldom repeat, and is not opened"
+            )
 
 
 def _parse(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
@@ -82,9 +98,9 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
             is_text_now = context.legacy.nested_as_text and pa.types.is_nested(column.type)
             if column.type == pa.float64() or is_text_now:
                 raise ValueError("categories must keep their spelling")
-    check_width(chunk.source, len(names))
+    check_names(chunk.source, names)
     values = {name: Values(column) for name, column in columns}
-    cells = cells_of_values(values, len(batch), chunk.locate, declares=False)
+    cells = cells_of_values(values, len(batch), chunk.locate, notation=None)
     if names == schema.names and not has_dates:
         cells.form = schema
         context.previous["jsonl"] = plan, dataclasses.replace(cells, columns=[])
@@ -138,7 +154,7 @@ def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -
             rows.append({})
     known = plan.known.as_list() if plan else [*context.columns, *_twins(rows)]
     columns, is_respelled = columns_of_rows(chunk.source, rows, context.nesting, known)
-    cells = cells_of_values(columns, len(rows), chunk.locate, declares=False)
+    cells = cells_of_values(columns, len(rows), chunk.locate, notation=None)
     cells.faults, cells.is_respelled = faults, is_respelled
     return cells
 

@@ -22,6 +22,7 @@ from ..columns.kinds import kind_of_type
 from ..columns.naming import unique_names
 from ..columns.objects import Values, cells_of_values, opened
 from ..rows.limits import check_width
+from ..values import Notation
 from .context import ParseJob, ReadContext
 from .text import display_name, is_live
 
@@ -127,7 +128,7 @@ def _cells(
             column = to_text(column)
         if not name.startswith("__index_level_"):  # pandas stores its index as a last column.
             values[name] = Values(column)
-    cells = cells_of_values(opened(values, context.nesting), n_rows, locate, declares=True)
+    cells = cells_of_values(opened(values, context.nesting), n_rows, locate, Notation())
     check_width(source, len(cells.names))
     cells.declared |= dict.fromkeys(frame.categorical & cells.declared.keys(), NOMINAL)
     cells.frame_types, cells.not_targets = frame.types, frame.index_columns

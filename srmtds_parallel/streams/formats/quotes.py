@@ -13,7 +13,7 @@ import numpy as np
 from ..rows.limits import MAX_LINE_BYTES
 from .dialect import Dialect
 
-_ENOUGH_LINES = 20  # A quote that is still open after so many lines that look like rows is stray.
+_ENOUGH_LINES = 20  # To see whether the lines inside a quote look like rows.
 _MARK = "\x01stray:"
 
 
@@ -21,7 +21,7 @@ class Wait(enum.Enum):
     """What is known of the text that is still to come."""
 
     MORE = enum.auto()
-    SILENCE = enum.auto()  # A pipe has stopped at the end of a line.
+    TOO_LONG = enum.auto()  # A pipe has kept us waiting for a closing quote.
     END = enum.auto()
 
 
@@ -50,7 +50,7 @@ class RecordSplitter:
         if not dialect.may_span_lines(data) or self._has_only_simple_quotes(data):
             at = data.rfind(b"\n") + 1
             return data[:at], at
-        ordinary = dialect.ordinary_records(self._width, _ENOUGH_LINES)
+        ordinary = dialect.ordinary_records(self._width)
         while match := ordinary.match(data, at):
             parts.append(match[0])
             at = match.end()
@@ -86,14 +86,12 @@ class RecordSplitter:
         """Of a quote that is open at the end of the line at `at`."""
         if record is None and (wait is Wait.END or len(data) - at > MAX_LINE_BYTES):
             return True
-        if not self._finds_strays:
+        if not self._finds_strays or (record is None and wait is Wait.MORE):
             return False
         first, *below = _lines(data, at, len(data) if record is None else at + len(record))
-        like_rows = list(map(self._is_like_a_row, below))
-        if len(below) == _ENOUGH_LINES and all(like_rows):
-            return True
+        like_rows = list(map(self._is_like_a_row, below or [first]))
         if record is None:
-            return wait is Wait.SILENCE and all(like_rows or [self._is_like_a_row(first)])
+            return all(like_rows)
         is_whole = self._dialect.well_formed_record.fullmatch(record)
         if is_whole and len(self._dialect.split(record[:-1].decode())) == self._width:
             return False

@@ -8,6 +8,7 @@ import select
 import stat
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -22,7 +23,7 @@ from .context import ReadContext
 from .quotes import Wait
 
 CHUNK_BYTES = 2 * 2**20
-_SILENCE_MILLISECONDS = 2000  # A pipe that stops so long inside quotes is not going to close them.
+_PATIENCE_SECONDS = 2.0  # A pipe that takes so long to close a quote is not going to.
 
 # From some text and what is known of the rest: its whole records, and how much of it they were.
 Splitter = Callable[[bytes, Wait], tuple[bytes, int]]
@@ -96,8 +97,10 @@ class _Pipe:
         self._poll = select.poll()  # `select` refuses descriptors from 1,024 on.
         self._poll.register(file, select.POLLIN)
 
-    def is_silent(self) -> bool:
-        return not self._poll.poll(_SILENCE_MILLISECONDS)
+    def wait(self, seconds: float) -> float:
+        """For something to read. Returns the time that is left."""
+        deadline = time.monotonic() + seconds
+        return deadline - time.monotonic() if self._poll.poll(1000 * seconds) else 0
 
     def read(self, size: int) -> bytes:
         while not self._poll.poll(200):
@@ -144,8 +147,8 @@ class _Bytes:
                 _Pipe(self._file, context.closed) if self.live else _WholeLines(self._file)
             )
 
-    def is_silent(self) -> bool:
-        return isinstance(self._stream, _Pipe) and self._stream.is_silent()
+    def wait(self, seconds: float) -> float:
+        return self._stream.wait(seconds) if isinstance(self._stream, _Pipe) else seconds
 
     def read(self, size: int) -> bytes:
         try:
@@ -241,16 +244,19 @@ class Text:
 
     def chunks(self, size: int = CHUNK_BYTES, split: Splitter | None = None) -> Iterator[Chunk]:
         """The rest of the text, in whole lines or in the whole records that `split` finds."""
-        wait = Wait.MORE
+        patience = _PATIENCE_SECONDS
         while self._buffer or not self.ended:
-            data, end = (split or _whole_lines)(self._buffer, Wait.END if self.ended else wait)
+            wait = Wait.END if self.ended else Wait.MORE if patience > 0 else Wait.TOO_LONG
+            data, end = (split or _whole_lines)(self._buffer, wait)
             if end:
                 chunk, self._buffer = Chunk(data, self.line, self.name), self._buffer[end:]
                 self.line += count_lines(data)
                 yield chunk
-            is_open = wait is Wait.MORE and self._buffer.endswith(b"\n") and not self.ended
-            wait = Wait.SILENCE if is_open and self._bytes.is_silent() else Wait.MORE
-            if not self.ended and wait is Wait.MORE:
+            if end or patience <= 0:
+                patience = _PATIENCE_SECONDS
+            if b"\n" in self._buffer:  # A quote is open.
+                patience = self._bytes.wait(patience)
+            if not self.ended and patience > 0:
                 self._read(size)
 
 

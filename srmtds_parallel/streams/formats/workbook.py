@@ -43,10 +43,25 @@ def read_workbook(path: str, context: ReadContext) -> Iterator[ParseJob]:
         raise EmptyInputError(f"{source} is empty")
     top = read_top(source, records, 1 + n_skipped, "row", context)
     rows, number = itertools.chain(first_rows[top.n_lines :], rows), 1 + n_skipped + top.n_lines
+    rows = _with_merged_cells(rows, number - 1, sheet)
     while some := list(itertools.islice(rows, max(1, _CELLS_PER_JOB // sheet.width))):
         context.share_read = number / (sheet.total_height + 1)
         yield functools.partial(_cells, source, top.names, some, number, context)
         number += len(some)
+
+
+def _with_merged_cells(rows: Iterator[list[Any]], start: int, sheet: Any) -> Iterator[list[Any]]:
+    """A cell that is merged down over several rows is in each of them. `start` counts from 0."""
+    last_rows: dict[int, dict[int, int]] = {}  # By first row and column.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        if bottom > top and 0 <= (column := left - sheet.start[1]) < sheet.width:
+            last_rows.setdefault(top, {})[column] = bottom
+    merged: dict[int, tuple[int, Any]] = {}
+    for at, row in enumerate(rows, start):
+        merged |= {column: (last, row[column]) for column, last in last_rows.get(at, {}).items()}
+        for column, (last, value) in merged.items():
+            row[column] = value if at <= last else row[column]
+        yield row
 
 
 def _open_sheet(path: str, context: ReadContext) -> tuple[str, Any]:
@@ -132,6 +147,6 @@ def _cells(
         if context.settings.decimal == "comma" and str in set(map(type, values)):
             values = [str(x).replace(".", ",") if type(x) is float else x for x in values]
         columns[name] = values_of(values)
-    cells = cells_of_values(columns, len(rows), locate, declares=False)
+    cells = cells_of_values(columns, len(rows), locate, notation=None)
     cells.find_blanks = find_blanks
     return cells

@@ -58,7 +58,8 @@ def _common_type(parts: list[Column]) -> Any:
     with contextlib.suppress(pa.ArrowException):
         if kinds:
             schemas = [pa.schema([("", kind)]) for kind in kinds]
-            return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+            wider = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+            return pa.chunked_array([part.cast(wider) for part in parts]).type  # If all values fit.
     return pa.string()
 
 

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import Column, compute, from_numpy, from_texts, has_value, is_text, view
+from ..columns.arrays import (
+    Column,
+    compute,
+    from_numpy,
+    from_texts,
+    has_value,
+    is_text,
+    to_objects,
+    view,
+)
 from ..values import as_text
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -30,7 +39,7 @@ def _spelled(column: Column, spell: Callable[[Any], str]) -> Column:
 
 
 def _spelled_each(column: Column, spell: Callable[[Any], str]) -> Column:
-    return from_texts([None if value is None else spell(value) for value in column.to_pylist()])
+    return from_texts([None if value is None else spell(value) for value in to_objects(column)])
 
 
 def _lines(pieces: list[Column | str], for_null: str) -> Any:

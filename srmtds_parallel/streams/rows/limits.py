@@ -11,6 +11,8 @@ MAX_WORKBOOK_BYTES = 50 * 2**20  # A workbook is read whole.
 MAX_UNPACKED_BYTES = 500 * 2**20
 
 
-def check_width(source: str, n_columns: int) -> None:
+def check_width(source: str, n_columns: int, hint: str = "") -> None:
     if n_columns > MAX_COLUMNS + 1:
-        raise InputError(f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit")
+        raise InputError(
+            f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit{hint}"
+        )

@@ -19,6 +19,7 @@ from .block import NO_LABEL, Block, Header, attribute_order, recode
 from .codes import Codes
 from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
 
+_ENOUGH_ROWS = 20
 LOOKS_CONTINUOUS = "looks continuous, but this is a classifier, so each value is a class"
 
 
@@ -58,6 +59,21 @@ class Attribute:
     @property
     def kind(self) -> str:
         return "numeric" if self.categories is None else "nominal"
+
+
+def _warn_if_all_unknown(
+    attribute: Attribute, table: list[float], codes: Array, names: list[str], notices: Notices
+) -> None:
+    """Then the column is most likely spelled otherwise than in training."""
+    known = attribute.categories.names if attribute.categories else []
+    if (
+        not any(code < len(known) for code in table)
+        and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS
+    ):
+        notices.warn(
+            f"column {quoted(attribute.name)} has values such as {quoted(min(names))}, and none of "
+            f"those in training, such as {quoted(known[0])}"
+        )
 
 
 @dataclass
@@ -180,6 +196,7 @@ class Schema:
             else:
                 table = [attribute.categories.code(name, attribute.name, notices) for name in names]
                 out[:] = recode(block.values[column], table)
+                _warn_if_all_unknown(attribute, table, out, names, notices)
         return values
 
     def decode(self, batch: Batch) -> Block:
@@ -209,7 +226,7 @@ class Schema:
                 present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
                 if present.any():
                     found.append((int(present.argmax()), attribute_order(name), column))
-        check_width("the input", len(known) + len(found) + 1)
+        check_width("the input", len(known) + len(found) + 1, "; ignore some")
         return [(row, column) for row, _, column in sorted(found)]
 
     def kinds(self) -> dict[str, str]:

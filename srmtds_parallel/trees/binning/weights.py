@@ -9,7 +9,7 @@ from ..._types import Array
 from ..core.layout import MAX_WEIGHT, ONE_ROW
 from ..core.random import uniform_at
 
-_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8"), ("first_weight", "f8")])
+_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8"), ("least_weight", "f8")])
 _MOST_ROWS = MAX_WEIGHT // ONE_ROW  # A weight of more than so many mean rows is an outlier.
 
 
@@ -50,23 +50,23 @@ class WeightScaler:
 
 
 @inline
-def _counted_weight(weight: float, totals: WeightTotals) -> float:
-    """What a row adds to the totals. An outlier in full would make all later rows weigh nothing."""
+def _discount_first_outliers(weight: float, totals: WeightTotals) -> None:
+    """The first two rows have no mean to be judged by, until the third brings its `weight`."""
     overall, by_class = totals.overall[0], totals.by_class
-    if overall.n_rows == 0:
-        overall.first_weight = weight
+    least = weight if overall.n_rows == 0 else min(weight, overall.least_weight)
+    overall.least_weight = least
+    if overall.n_rows == 2 and overall.weight > 2 * _MOST_ROWS * least > 0:
+        overall.weight = 2 * least
+        for label in range(by_class.size):
+            by_class[label] = min(by_class[label], least)
+
+
+@inline
+def _counted_weight(weight: float, total: float, n_rows: float) -> float:
+    """What a row adds to the totals. An outlier in full would make all later rows weigh nothing."""
+    if n_rows == 0 or weight <= _MOST_ROWS * total / n_rows:
         return weight
-    if overall.n_rows == 2:  # Only now can the first row be seen to be an outlier.
-        usual = max(overall.weight - overall.first_weight, weight)
-        if overall.first_weight > _MOST_ROWS * usual:
-            overall.weight = 2 * usual
-            for label in range(by_class.size):
-                by_class[label] = min(by_class[label], usual)
-    mean = overall.weight / overall.n_rows
-    counted: float = (
-        min(overall.n_rows, _MOST_ROWS) * mean if weight > _MOST_ROWS * mean else weight
-    )
-    return counted
+    return min(n_rows, _MOST_ROWS) * total / n_rows
 
 
 @kernel
@@ -78,7 +78,9 @@ def _scale(
         n_classes += by_class[label] > 0
     for row in range(labels.size):
         weight, label = min(weights[row], 1e200), labels[row]
-        counted = _counted_weight(weight, totals)
+        if overall.n_rows < 3:
+            _discount_first_outliers(weight, totals)
+        counted = _counted_weight(weight, overall.weight, overall.n_rows)
         n_classes += by_class[label] == 0
         overall.n_rows += 1
         overall.weight += counted
