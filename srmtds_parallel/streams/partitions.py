@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import urllib.parse
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -28,11 +29,12 @@ class Partition(NamedTuple):
 def _pairs(folder: str) -> dict[str, str]:
     if "=" not in folder:
         return {}
-    halves = (as_text(name).partition("=") for name in folder.split(os.sep))
+    matches = (re.fullmatch(r"(.[^=]*)=(.*)", as_text(name)) for name in folder.split(os.sep))
     return {
-        urllib.parse.unquote(name): "" if value == _NO_VALUE else urllib.parse.unquote(value)
-        for name, sign, value in halves
-        if name and sign
+        urllib.parse.unquote(match[1]): ""
+        if match[2] == _NO_VALUE
+        else urllib.parse.unquote(match[2])
+        for match in filter(None, matches)
     }
 
 

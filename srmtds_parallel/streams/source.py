@@ -203,24 +203,25 @@ class Source:
             yield functools.partial(self._parse, group)
 
     def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, Cells]]:
-        head, n_rows, settings, context = [], 0, self._settings, self._context
+        head, n_rows, context = [], 0, self._context
         for job, _ in jobs:
             clock = time.thread_time()
             head.append((job, cells := job(None)))
             self.seconds += time.thread_time() - clock
-            n_rows, first = n_rows + cells.n_rows, head[0][1]
-            context.columns = context.columns or [
-                n for n in first.names if n not in first.from_folders
-            ]
-            is_settled = len(first.declared) == len(first.names) or self._schema is not None
-            needs_sample = self._is_training and not (self.live and is_settled)
-            if n_rows >= (
-                min(settings.infer_rows, settings.max_rows or 2**62) if needs_sample else 1
-            ):
+            own_names = [name for name in cells.names if name not in cells.from_folders]
+            context.columns, n_rows = context.columns or own_names, n_rows + cells.n_rows
+            if n_rows >= self._n_rows_to_plan(head[0][1]):
                 break
         if not n_rows and self._needs_target:
             raise InputError(f"{self.name} has no rows")
         return head if n_rows else []
+
+    def _n_rows_to_plan(self, first: Cells) -> int:
+        """A pipe is not waited for if its columns' kinds are known."""
+        are_known = len(first.declared) == len(first.names) or self._schema is not None
+        if not self._is_training or (self.live and are_known):
+            return 1
+        return min(self._settings.infer_rows, self._settings.max_rows or 2**62)
 
     def _make_plan(self, head: list[Cells]) -> Plan:
         settings, schema, first = self._settings, self._schema, head[0]
