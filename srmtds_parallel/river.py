@@ -102,7 +102,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     def predict_proba_many(self, X: Any) -> Any:
         import pandas
 
-        index = getattr(X, "index", None)
+        index = None if isinstance(X, list | tuple) else getattr(X, "index", None)
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)

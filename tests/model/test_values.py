@@ -1,6 +1,7 @@
 """What a caller's values mean does not depend on their form, or on where a batch ends."""
 
 import pickle
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -183,6 +184,20 @@ def test_text_that_is_not_unicode_and_a_huge_integer_are_learned():
     for row in rows * 3:
         adapter.learn_one(row, row["n"] > 1)
     assert adapter.predict_one(rows[1]) is True
+
+
+@pytest.mark.parametrize("form", [Fraction, np.array], ids=["fraction", "array of no dimensions"])
+def test_other_kinds_of_number_are_numbers(form):
+    rows, plain = [{"x": form(x)} for x in X[:, 0].tolist()], [{"x": x} for x in X[:, 0].tolist()]
+    assert (
+        Model().learn(rows, Y).predict_proba(rows) == Model().learn(plain, Y).predict_proba(plain)
+    ).all()
+
+
+def test_river_predicts_a_list_of_dicts():
+    adapter, rows = river.SRMTDSClassifier(), [{"c": "p"}, {"c": "q"}]
+    adapter.learn_many(rows * 9, [0, 1] * 9)
+    assert adapter.predict_proba_many(rows).idxmax(axis=1).tolist() == [0, 1]
 
 
 def test_river_skips_a_row_without_a_label():

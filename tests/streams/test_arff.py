@@ -65,3 +65,13 @@ def test_a_stray_quote_spoils_one_row():
     with pytest.raises(InputError, match="line 7: a quote is never closed"):
         read(path)
     assert read(path, on_bad_rows="skip") == [ROWS[0], None, ROWS[1]]
+
+
+def test_blanks_part_values_only_where_that_gives_declared_ones():
+    header = HEADER.replace("{p,'q r'}", "string")
+    rows = read(write("t.arff", header + "5,sale 10%,yes\n5,New York\n"), on_bad_rows="skip")
+    assert rows == [{"x": 5, "c": "sale 10%", None: "yes"}, None]
+
+
+def test_bare_commas_before_a_weighted_row_are_passed_over():
+    assert read(write("t.arff", HEADER + "1,p,yes\n,,\n2,'q r',no,{2}\n,,\n")) == ROWS

@@ -42,6 +42,12 @@ def test_a_stray_quote_spoils_its_own_row_only(strays, cell):
     assert run(path, on_bad_rows="skip")["rows"]["skipped"] == len(strays)
 
 
+def test_a_stray_quote_that_an_inch_mark_closes_much_later_spoils_its_own_row_only():
+    text = 'x,c,y\n1,"p,a\n' + "2,p,a\n" * 50 + "\n" + "2,p,a\n" * 50 + '3,5",a\n'
+    rows = read(write("t.csv", text), on_bad_rows="skip")
+    assert (len(rows), rows[0], rows[-1]["c"]) == (102, None, '5"')
+
+
 def test_a_cell_of_many_lines_is_no_stray_though_they_look_like_rows():
     note = "Hello, you\n" * 40 + "bye"
     assert [row["note"] for row in read(write("t.csv", "note,y\n" + f'"{note}",a\n' * 3))] == [
@@ -57,9 +63,9 @@ def test_a_stray_quote_does_not_stall_a_live_pipe():
         for lines, answers in [
             ("x,c\n1,p\n", ["prediction", "low"]),
             ('9,"p\n' + "9,p\n" * 30, ['""', *["high"] * 30]),
-            ('9,"p\n1,p\n', ['""', "low"]),
+            ('9,"p\n3\n1,p\n1,p\n', ['""', '""', "low", "low"]),
         ]:
             process.stdin.write(lines)
             process.stdin.flush()
             assert [process.stdout.readline().strip() for _ in answers] == answers
-        assert "skipped 2 rows" in process.communicate("")[1]
+        assert "skipped 3 rows" in process.communicate("")[1]

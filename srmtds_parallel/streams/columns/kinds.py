@@ -56,6 +56,8 @@ def left_out_by_type(column: Column) -> str:
     kind, what = column.type, "lists or objects"
     if pa.types.is_temporal(kind):
         what = "dates or times"
+    elif is_text(column):  # As ARFF declares, or by its first value.
+        what = "dates, times or lists"
     elif is_bytes(column):
         what = "bytes that are not UTF-8 text"
     elif not pa.types.is_nested(kind):

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,9 +52,10 @@ def values_of(given: Any) -> Values:
     if getattr(given, "dtype", np.dtype(object)) != np.dtype(object):
         with contextlib.suppress(*_CANNOT_CONVERT):
             return Values(whole(pa.array(given, from_pandas=True)))
-    values = given if isinstance(given, list) else list(given)
-    if len(kinds := _types_in(values)) > 1:
-        values = [None if is_missing(value) else value for value in values]
+    values = given.tolist() if hasattr(given, "tolist") else list(given)
+    kinds = _types_in(values)
+    if kinds & {np.ndarray, Fraction} or (len(kinds) > 1 and kinds != {int, float}):
+        values = list(map(_plain, values))
         kinds = _types_in(values)
     is_all_nested = kinds and all(map(_is_nested_type, kinds))
     with contextlib.suppress(*_CANNOT_CONVERT):
@@ -65,6 +67,14 @@ def values_of(given: Any) -> Values:
         return Values(pa.array([None if x is None else [as_text(x)] for x in values]), values)
     texts = [None if is_missing(x) or is_nested(x) else as_text(x) for x in values]
     return Values(from_texts(texts), values)
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is str:
+        return value
+    if type(value) is np.ndarray and not value.ndim:
+        value = value.item()
+    return None if is_missing(value) else float(value) if type(value) is Fraction else value
 
 
 def _types_in(values: list[Any]) -> set[type]:

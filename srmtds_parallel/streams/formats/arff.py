@@ -42,6 +42,7 @@ class _Attribute(NamedTuple):
     name: str
     kind: str
     default: bytes  # Its value in a sparse row that leaves it out.
+    pattern: re.Pattern[bytes] | frozenset[bytes]  # Its values.
     has_percent: bool = False  # In a value without quotes, where Weka would see a comment.
 
 
@@ -71,7 +72,13 @@ def _read_table(text: Text, context: ReadContext) -> _Table:
     defaults = [attribute.default for attribute in attributes]
     has_percent = any(attribute.has_percent for attribute in attributes)
     parser = RecordParser(Dialect(",", "'", "\\"), names, context, kinds)
-    return _Table(header, parser, arff_rows.Rewriter(defaults, has_percent, context.legacy))
+    return _Table(
+        header,
+        parser,
+        arff_rows.Rewriter(
+            defaults, [each.pattern for each in attributes], has_percent, context.legacy
+        ),
+    )
 
 
 def _read_header(text: Text, context: ReadContext) -> tuple[list[str], list[_Attribute]]:
@@ -101,11 +108,14 @@ def _attribute(name: str, kind: str, where: str) -> _Attribute:
         default = first[1].strip()
         if "," not in unquoted and default[:1] not in "'\"":  # Blanks may part the values too.
             default = default.split()[0]
-        return _Attribute(name, NOMINAL, default.encode(), "%" in unquoted)
+        values = arff_rows.declared_values(kind[1:].rpartition("}")[0])
+        return _Attribute(name, NOMINAL, default.encode(), values, "%" in unquoted)
     word = re.split(r"[^a-z]", kind.lower())[0]
     if word not in _KINDS:
         raise InputError(f"{where}: attributes of type {quoted(kind)} are not supported")
-    return _Attribute(name, _KINDS[word], b"0" if _KINDS[word] == NUMERIC else b"?")
+    if _KINDS[word] == NUMERIC:
+        return _Attribute(name, NUMERIC, b"0", arff_rows.NUMBER)
+    return _Attribute(name, _KINDS[word], b"?", arff_rows.ANYTHING)
 
 
 def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:

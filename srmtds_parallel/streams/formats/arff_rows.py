@@ -17,6 +17,8 @@ LINE_BREAK = (
     "\ufdd0"  # Stands for one until the rows are parsed. Unicode reserves it for such uses.
 )
 
+NUMBER, ANYTHING = re.compile(rb"['\"]?[-+.\d][-+.\deE]*['\"]?|(?i:nan)"), re.compile(rb".*")
+
 _QUOTED = rf"(?<![^\s,{{])(?:{STRING})"  # The apostrophe in o'clock opens nothing.
 _COMMENT = re.compile(rf"({_QUOTED})|%[^\n]*".encode())
 _COMMENT_AFTER_BLANK = re.compile(rf"({_QUOTED})|(?<![^\s,}}'\"])%[^\n]*".encode())
@@ -43,11 +45,20 @@ def unescaped(inside: str, legacy: Legacy) -> str:
     return _ESCAPE.sub(meant, inside)
 
 
+def _bare(value: bytes) -> bytes:
+    return value.strip(b"'\"").replace(b"\\", b"")
+
+
+def declared_values(inside_braces: str) -> frozenset[bytes]:
+    return frozenset(map(_bare, _BETWEEN_BLANKS.findall(inside_braces.encode())))
+
+
 @dataclass(frozen=True)
 class Rewriter:
     """Both ways return the text, and a weight for each line that is not empty if any has one."""
 
     defaults: list[bytes]  # Of the attributes that a sparse row leaves out.
+    patterns: list[re.Pattern[bytes] | frozenset[bytes]]  # What each attribute's values may be.
     has_percent: bool  # The header has values such as 10%, so there it starts no comment.
     legacy: Legacy
 
@@ -77,16 +88,32 @@ class Rewriter:
     def _best_cut(self, line: bytes) -> bytes:
         """Where Weka's reading leaves too few values, a `%` was part of one."""
         cut = self._without_comments(line)
-        is_short = len(cut) < len(line) and len(_BETWEEN_BLANKS.findall(cut)) < len(self.defaults)
-        return self._without_comments(line, only_after_blanks=True) if is_short else cut
+        width = len(self.defaults)
+        if len(cut) == len(line) or len(_BETWEEN_COMMAS.findall(cut)) >= width:
+            return cut
+        is_row = self._is_row(_BETWEEN_BLANKS.findall(cut)[:width]) or cut.lstrip()[:1] == b"{"
+        return cut if is_row else self._without_comments(line, only_after_blanks=True)
+
+    def _is_row(self, values: list[bytes]) -> bool:
+        """Whether Weka would take them. Any short row with a blank in it has enough values."""
+        return len(values) == len(self.patterns) and all(
+            value == b"?"
+            or (
+                allowed.fullmatch(value)
+                if isinstance(allowed, re.Pattern)
+                else _bare(value) in allowed
+            )
+            for value, allowed in zip(values, self.patterns, strict=True)
+        )
 
     def _dense_lines(self, lines: list[bytes]) -> tuple[list[bytes], list[float]]:
         dense, weights, has_weights = [], [], False
         for line in map(bytes.strip, lines):
             weight = 1.0
             if b"{" in line[1:] and not self.legacy.all_rules and (match := _WEIGHT.search(line)):
-                line, weight, has_weights = line[: match.start()], float(match[1]), True
-            line = line.rstrip(b", \t") if has_weights else line.removesuffix(b",")
+                line, weight = line[: match.start()].rstrip(b", \t"), float(match[1])
+                has_weights = True
+            line = line.removesuffix(b",") if line.strip(b", \t") else b""
             dense.append(self._as_dense(line) if line.startswith(b"{") else line)
             weights += [weight] if dense[-1] else []
         return dense, weights if has_weights else []
@@ -104,7 +131,7 @@ class Rewriter:
         values, width = _BETWEEN_COMMAS.findall(line), len(self.defaults)
         if len(values) != width and not self.legacy.all_rules and not line.startswith(b"{"):
             tokens = _BETWEEN_BLANKS.findall(line)
-            values = tokens if len(tokens) == width else values
+            values = tokens if self._is_row(tokens) else values
         if any(
             value[:1] in (b"'", b'"') and not re.match(STRING.encode(), value) for value in values
         ):

@@ -152,7 +152,8 @@ class RecordParser:
         # Two stray quotes make one cell of all the rows between them.
         for line, record in self._records(chunk) if count_lines(chunk.data) > n_rows else []:
             lines = record.splitlines()
-            if len(lines) > 1 and all(text.count(delimiter) == n_delimiters > 0 for text in lines):
+            n_like_rows = sum(text.count(delimiter) == n_delimiters > 0 for text in lines)
+            if len(lines) > 1 and 4 * n_like_rows > 3 * len(lines):
                 self.context.warn_of_file(
                     "joined",
                     f"{chunk.source}, lines {line} to {line + len(lines) - 1} look like rows, "
