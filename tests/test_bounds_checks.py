@@ -12,6 +12,6 @@ from helpers import ROOT
 def test_the_model_files_tests_pass_with_bounds_checks(tmp_path):
     tests = ["tests/model/test_file.py", "--basetemp", tmp_path / "inner"]
     arguments = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
-    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}  # Compiles sooner.
     done = subprocess.run(arguments, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -99,4 +99,5 @@ numba.core.caching.NullCache = moved
 assert not srmtds_parallel._compile._HAS_INTERNALS
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """
-    assert errors(json.loads(python(script))) == errors(run("gen:agrawal,rows=9000"))
+    report = json.loads(python(script, NUMBA_OPT="1"))  # Compiles sooner.
+    assert errors(report) == errors(run("gen:agrawal,rows=9000"))

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from helpers import command, command_json, mixed_table, run, write_table
 
@@ -23,6 +24,19 @@ def test_scale_times_every_count_beside_the_baseline():
     assert len(list(csv.DictReader(Path("s.csv").read_text().splitlines()))) == 3
     assert Path("s.png").read_bytes().startswith(b"\x89PNG")
     assert report["limit"].replace("'", "&#39;") in Path("s.html").read_text()
+
+
+def test_the_columns_of_scale_agree_with_each_other():
+    flags = ["--workers", 1, "--repeats", 2, "--csv", "s.parquet"]
+    runs = command_json("scale", "gen:sea,rows=2000", *flags)["runs"]
+    assert [each["cpus"] for each in runs] == [1, len(os.sched_getaffinity(0))]
+    for each in runs:
+        assert each["efficiency"] == each["speedup"] / each["cpus"]
+        assert each["training_efficiency"] == each["training_speedup"] / each["cpus"]
+        assert each["min_wall_seconds"] < each["wall_seconds"] < each["max_wall_seconds"]
+        assert sum(each["phase_seconds"].values()) == pytest.approx(each["wall_seconds"])
+    written = pyarrow.parquet.read_table("s.parquet")
+    assert written["speedup"].to_pylist() == [each["speedup"] for each in runs]
 
 
 @pytest.mark.parametrize(
