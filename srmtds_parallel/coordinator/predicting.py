@@ -82,7 +82,7 @@ def predict(
         _opened(path, data, settings, notices, output) as (ensemble, source),
         contextlib.ExitStack() as stack,
     ):
-        _check_place(output.path, data, ensemble.schema, notices)
+        _check_place(output.path, data, ensemble.schema, settings, notices)
         schema, writer = ensemble.schema, None
         try:
             for block in stack.enter_context(contextlib.closing(source.blocks())):
@@ -109,13 +109,27 @@ def predict(
         counts.warn(source.name, notices)
 
 
-def _check_place(path: str, data: Sequence[str], schema: Schema, notices: Notices) -> None:
+def _holds_data(path: str, schema: Schema, settings: Settings) -> bool:
+    """Whether it has most of the model's attributes, read plainly or as this run's input is."""
+    plain = KnownNames(columns_of(path, Settings(header=True)))
+    if "prediction" in plain:
+        return False
+    as_input = columns_of(path, settings, schema)
+    # Any line of text would pass for one column without a header.
+    for names in (plain, KnownNames(as_input if len(as_input) > 1 else [])):
+        n_found = sum(names.find(attribute.name) is not None for attribute in schema.attributes)
+        if 2 * n_found > len(schema.attributes):
+            return True
+    return False
+
+
+def _check_place(
+    path: str, data: Sequence[str], schema: Schema, settings: Settings, notices: Notices
+) -> None:
     """After `-o` without its own name comes that of some data, which has the model's columns."""
     if path == "-":
         return
-    names = KnownNames(columns_of(path) if os.path.isfile(path) else [])
-    n_found = sum(names.find(attribute.name) is not None for attribute in schema.attributes)
-    if 2 * n_found > len(schema.attributes) and "prediction" not in names:
+    if os.path.isfile(path) and _holds_data(path, schema, settings):
         raise InputError(
             f"--output: {path} is data, not predictions; choose another name, or delete it"
         )

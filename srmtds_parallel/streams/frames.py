@@ -142,8 +142,8 @@ class FrameReader:
         block = self._convert(found, plan)
         codes, classes, given = block.labels, block.classes, block.given_labels
         if labels is not None:
-            column, mixed = _labels_in(labels, len(block))
-            codes, classes, given = read_labels(column, plan.notation, mixed)
+            values = _labels_in(labels, len(block))
+            codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
         columns = block.names, block.categories, block.values
         return Block(*columns, classes, codes, header=plan.header, given_labels=given), plan
 

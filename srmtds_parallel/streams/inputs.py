@@ -20,6 +20,7 @@ from .formats import READERS
 from .formats.context import EmptyInputError, ParseJob, ReadContext
 from .formats.text import display_name, is_live, open_file
 from .partitions import Partition, with_partition
+from .rows.schema import Schema
 
 _ARCHIVES = (".zip", ".7z", ".tar", ".tgz")
 _OTHER_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".pickle", ".h5", ".db", ".sqlite")
@@ -93,9 +94,14 @@ def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadCon
     context.warn_of_file("lacking", f"{fault}, so those cells count as missing")
 
 
-def columns_of(path: str) -> list[str]:
-    """Those in a file's first rows; none if it cannot be read."""
-    context = ReadContext(Settings(), Notices())
+def columns_of(path: str, settings: Settings, schema: Schema | None = None) -> list[str]:
+    """Those in a file's first rows; none if it cannot be read.
+
+    A table without a header has the names of the `schema`, if it is as wide.
+    """
+    context = ReadContext(settings, Notices())
+    if schema is not None:
+        context.columns, context.target = schema.columns, schema.target
     with contextlib.suppress(InputError):
         for job in read_input(InputFile(path), Partition({}, frozenset()), context):
             return job(None).names

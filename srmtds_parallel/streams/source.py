@@ -131,7 +131,7 @@ class Source:
                     yield from map(self._finish, result)
                     continue
                 if not has_said and self._plan is None and time.monotonic() > started + 1:
-                    has_said, n = True, self._settings.infer_rows
+                    has_said, n = True, self._context.n_first_rows
                     message = f"waiting for the first {n:,} rows of {self.name} (--infer-rows)"
                     self._notices.inform(message)
                 yield IDLE
@@ -221,7 +221,7 @@ class Source:
         are_known = len(first.declared) == len(first.names) or self._schema is not None
         if not self._is_training or (self.live and are_known):
             return 1
-        return min(self._settings.infer_rows, self._settings.max_rows or 2**62)
+        return self._context.n_first_rows
 
     def _make_plan(self, head: list[Cells]) -> Plan:
         settings, schema, first = self._settings, self._schema, head[0]

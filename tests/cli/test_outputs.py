@@ -245,3 +245,19 @@ def test_a_format_that_is_not_written_is_refused(files, name):
         False,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("top", "flags"),
+    [("x,z,y\n", ["--encoding", "latin1"]), ("", ["--encoding", "latin1", "--no-header"])],
+)
+def test_predict_knows_data_that_only_its_flags_can_read(top, flags):
+    run(write("t.csv", "x,z,y\n" + "1,é,a\n2,p,b\n" * 9), save="m")
+    data = (top + "1,é,a\n2,p,b\n" * 9).encode("latin1")
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_bytes(data)
+    done = command("predict", "m", *flags, "-o", "b.csv", "a.csv")
+    assert (done.returncode, Path("b.csv").read_bytes()) == (2, data)
+    assert "b.csv is data" in done.stderr
+    for _ in range(2):  # Its own output is as wide as the data.
+        assert command("predict", "m", "a.csv", *flags, "--proba", "-o", "p.csv").returncode == 0

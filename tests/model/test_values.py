@@ -120,6 +120,11 @@ def test_categories_of_other_types_are_the_same_in_a_frame_its_rows_and_its_csv(
             assert Model.load(path).predict(rows).tolist() == list("pqr") * 20
 
 
+def test_a_categorical_of_mixed_types_is_nominal():
+    frame = pd.DataFrame({"doors": pd.Categorical([2, 4, "5more", "more"] * 50)})
+    assert Model().learn(frame, list("aabc") * 50).predict(frame[:4]).tolist() == list("aabc")
+
+
 def test_intervals_as_labels_come_back_as_their_text():
     assert Model().learn(X[:3], CODED["intervals"]).classes == ["(0, 30]", "(30, 60]", "(60, 90]"]
 

@@ -102,11 +102,12 @@ def command(*arguments):
     from srmtds_parallel.cli import exit_code
 
     with open("printed", "w") as printed, contextlib.redirect_stdout(printed):
-        assert exit_code([*arguments, "--workers", "0", "--on-bad-rows", "skip"]) == 0
+        assert exit_code([*arguments, "--workers", "0"]) == 0
     return Path("printed").read_text()
 
 
-def answers(model, data):
+def answers(model, data, on_bad_rows="skip"):
+    data = [*data, "--on-bad-rows", on_bad_rows]
     command("predict", model, *data, "--proba", "-o", "p.csv")
     errors = json.loads(command("evaluate", model, *data, "--json"))["vote"]["errors"]
     return {"predictions": Path("p.csv").read_text().splitlines(), "errors": errors}

@@ -50,6 +50,13 @@ def test_it_predicts_and_evaluates_as_it_did(case):
     assert len(found["predictions"]) == 1 + misread.N_ROWS
 
 
+@pytest.mark.parametrize("case", ["stray quotes"], indirect=True)
+def test_it_does_not_refuse_rows_that_quotes_joined_when_it_learned_them(case):
+    _, data, _, expected = case
+    found = misread.answers("m.srmtds", data, on_bad_rows="error")
+    assert found == {key: expected[key] for key in found}
+
+
 def test_tuples_and_dicts_that_it_learned_as_categories_stay_so(stored):
     model, expected = pickle.loads((stored / "objects.pickle").read_bytes())
     rows, _ = misread.nested_rows()

@@ -75,3 +75,13 @@ def test_blanks_part_values_only_where_that_gives_declared_ones():
 
 def test_bare_commas_before_a_weighted_row_are_passed_over():
     assert read(write("t.arff", HEADER + "1,p,yes\n,,\n2,'q r',no,{2}\n,,\n")) == ROWS
+
+
+def test_rows_parted_by_blanks_may_hold_what_rows_parted_by_commas_may():
+    header = HEADER.replace("'q r'}", "'q r'} % {colour}")
+    data = "1,p,yes\n2,'q r',no\nInfinity,p,no\n3,green,no\n"
+    assert read(write("t.arff", header + data.replace(",", " "))) == read(
+        write("commas.arff", HEADER + data)
+    )
+    with pytest.raises(InputError, match="'many'"):
+        read(write("t.arff", header + "many p yes\n"))

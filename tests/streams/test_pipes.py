@@ -2,6 +2,7 @@ import os
 import subprocess
 import time
 
+import pytest
 from helpers import start
 
 from srmtds_parallel.notices import Notices, to_log
@@ -32,6 +33,18 @@ def test_an_endless_pipe_ends_at_max_rows():
             producer.stdout.close()
             assert "30,000 trained on" in run.communicate(timeout=120)[0]
         assert producer.wait(10) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "row"), [("csv", "x,y\n", "1,a\n"), ("jsonl", "", '{"x": 1, "y": "a"}\n')]
+)
+def test_a_pipe_is_not_waited_for_past_max_rows(name, top, row):
+    flags = ["--input-format", name, "--max-rows", 50, "--test-fraction", 0, "--workers", 0]
+    with start("-", *flags, stdin=subprocess.PIPE) as run:
+        run.stdin.write(top + row * 50)
+        run.stdin.flush()
+        assert run.wait(120) == 0
+        assert "50 trained on" in run.stdout.read()
 
 
 def test_a_signal_ends_the_wait_for_an_idle_pipe():

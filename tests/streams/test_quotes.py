@@ -42,17 +42,12 @@ def test_a_stray_quote_spoils_its_own_row_only(strays, cell):
     assert run(path, on_bad_rows="skip")["rows"]["skipped"] == len(strays)
 
 
-def test_a_stray_quote_that_an_inch_mark_closes_much_later_spoils_its_own_row_only():
-    text = 'x,c,y\n1,"p,a\n' + "2,p,a\n" * 50 + "\n" + "2,p,a\n" * 50 + '3,5",a\n'
-    rows = read(write("t.csv", text), on_bad_rows="skip")
-    assert (len(rows), rows[0], rows[-1]["c"]) == (102, None, '5"')
-
-
-def test_a_cell_of_many_lines_is_no_stray_though_they_look_like_rows():
-    note = "Hello, you\n" * 40 + "bye"
-    assert [row["note"] for row in read(write("t.csv", "note,y\n" + f'"{note}",a\n' * 3))] == [
-        note
-    ] * 3
+@pytest.mark.parametrize("n_lines", [2, 25, 400])
+def test_a_cell_of_many_lines_is_no_stray_though_they_look_like_rows(n_lines, caplog):
+    note = "Addresses:" + "\n1 Main St, Springfield, IL" * n_lines
+    path = write("t.csv", "x,y,note\n" + "1,a,ok\n" * 5 + f'2,b,"{note}"\n1,a,ok\n')
+    assert [row["note"] for row in read(path, target="y")] == [*["ok"] * 5, note, "ok"]
+    assert f"lines 7 to {7 + n_lines} look like rows" in caplog.text
 
 
 def test_a_stray_quote_does_not_stall_a_live_pipe():

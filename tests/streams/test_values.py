@@ -46,6 +46,20 @@ def test_digits_and_commas_in_other_columns_say_nothing_of_the_decimal_mark():
     }
 
 
+def test_a_few_round_amounts_are_numbers():
+    assert numbers(["250,000", "1,000,000"] * 20) == [250e3, 1e6] * 20
+
+
+def test_a_few_values_of_digits_and_commas_are_numbers_if_a_flag_or_the_model_says_so(caplog):
+    cells, amounts = ["250,125", "1,234,567"] * 20, [250_125, 1_234_567] * 20
+    assert numbers(cells) == cells
+    assert "is read as categories (see --numeric)" in caplog.text
+    assert numbers(cells, numeric="x") == amounts
+    run(write_table("plain.csv", {"x": amounts, "y": ["a"] * 40}), save="m.srmtds")
+    assert run("plain.csv", test="t.csv")["rows"]["test"] == 40
+    assert run("t.csv", from_model="m.srmtds", test_fraction=0)["rows"]["train"] == 40
+
+
 def test_they_are_numbers_after_the_first_rows_too():
     assert numbers(["1", "2", "\u22123", "1,065.5"], infer_rows=1) == [1, 2, -3, 1065.5]
 

@@ -101,8 +101,10 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         return Inference(IGNORED, left_out_by_type(column))
     if not has_any_value(column):
         return Inference(None)
+    notice = ""
     if declared is None and not notation.is_decimal_sure and may_be_codes(column):
         declared = NOMINAL
+        notice = "has a few values of digits and commas, and is read as categories (see --numeric)"
     if declared != NOMINAL:
         numbers, bad = read_numbers(column, notation)
         numbers = numbers[~np.isnan(numbers)]
@@ -120,7 +122,6 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         > 9 * n
     ):
         return _left_out("holds dates or times", "--nominal")
-    notice = ""
     if declared is None and bad is not None:
         share = max(numbers.size, _count_formatted_numbers(counts_by_text)) / (
             numbers.size + int(bad.sum())

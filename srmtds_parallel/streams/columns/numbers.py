@@ -112,10 +112,16 @@ def _count(cells: Column, pattern: str) -> int:
 
 
 def may_be_codes(column: Column) -> bool:
-    """A few values such as `255,255,255` are more likely names than millions."""
-    texts = compute().utf8_trim_whitespace(to_text(column))
-    is_few = len(texts.unique().drop_null()) <= min(FEW_VALUES, len(texts) / 2)
-    return is_few and _count(texts, r"\d+(,\d+){2,}") > 0
+    """A few values such as `255,255,255` are more likely names than millions.
+
+    One with a fraction, or a group such as `000`, shows that they are amounts.
+    """
+    if not is_text(column) and not is_bytes(column):
+        return False
+    texts = compute().utf8_trim_whitespace(to_text(column)).unique().drop_null()
+    if len(texts) > min(FEW_VALUES, len(column) / 2) or not _count(texts, r"\d+(,\d+){2,}"):
+        return False
+    return not _count(texts, rf"{_GROUPED_FRACTION}|[1-9][\d,]*,0\d\d(,\d{{3}})*")
 
 
 def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
@@ -123,7 +129,7 @@ def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
     if 5 * _count(cells, r"[\d.,]*\d[\d.,]*") < 4 * (len(cells) - cells.null_count):
         return dict.fromkeys(".,", 0)
     counts = {mark: _count(cells, pattern) for mark, pattern in _SURELY_GROUPED.items()}
-    if counts["."] and (delimiter == ";" or may_be_codes(cells)):  # Then only a fraction is proof.
+    if counts["."] and delimiter == ";":  # Then only a fraction is proof.
         counts["."] = _count(cells, _GROUPED_FRACTION)
     return counts
 

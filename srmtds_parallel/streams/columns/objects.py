@@ -25,9 +25,12 @@ _CANNOT_CONVERT = (pa.ArrowException, OverflowError, UnicodeError, TypeError, Va
 class Values(NamedTuple):
     column: Column
     mixed: list[Any] | None = None  # The values as they were, if they differ in type.
+    is_categorical: bool = False  # pandas says so, though Arrow has no type for its values.
 
     def kind(self, notation: Notation) -> str | None:
         """That of the first value, so that it is the same in any batches."""
+        if self.is_categorical:
+            return NOMINAL
         if self.mixed is None:
             return None if self.column.type == pa.null() else kind_of_type(self.column) or NOMINAL
         for value in self.mixed:
@@ -52,7 +55,14 @@ def values_of(given: Any) -> Values:
     if getattr(given, "dtype", np.dtype(object)) != np.dtype(object):
         with contextlib.suppress(*_CANNOT_CONVERT):
             return Values(whole(pa.array(given, from_pandas=True)))
-    values = given.tolist() if hasattr(given, "tolist") else list(given)
+    found = _of_objects(given.tolist() if hasattr(given, "tolist") else list(given))
+    is_categorical = getattr(getattr(given, "dtype", None), "name", "") == "category"
+    if is_categorical and not pa.types.is_nested(found.column.type):
+        return found._replace(is_categorical=True)
+    return found
+
+
+def _of_objects(values: list[Any]) -> Values:
     kinds = _types_in(values)
     if kinds & {np.ndarray, Fraction} or (len(kinds) > 1 and kinds != {int, float}):
         values = list(map(_plain, values))

@@ -19,7 +19,7 @@ from .cells import IGNORED, NOMINAL, NUMERIC, Cells
 from .kinds import has_any_value, infer_kind, kind_of_first_value, kind_of_type, left_out_by_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
-from .numbers import guess_decimal, read_numbers
+from .numbers import guess_decimal, may_be_codes, read_numbers
 from .plan import Plan
 
 _TARGET_NAMES = {"class", "label", "target"}
@@ -97,8 +97,11 @@ def plan_training(
         for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
-    unused = {name for name, kind in plan.kinds.items() if kind != NUMERIC}
-    evidence = [c for n, c in sample.columns.items() if n not in unused or plain.is_first_release]
+    evidence = [
+        column
+        for name, column in sample.columns.items()
+        if plain.is_first_release or _may_be_numeric(name, column, plan, known)
+    ]
     notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
         [plan.weight, *_] = find_columns((settings.weight,), names, "--weight", first.from_folders)
@@ -126,6 +129,12 @@ def plan_training(
     if known is None:
         _check_target(sample, plan, settings.target is None and first.absent != 0, notices)
     return plan
+
+
+def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None) -> bool:
+    if name in plan.kinds:
+        return plan.kinds[name] == NUMERIC
+    return not may_be_codes(column) or bool(known and known.kinds().get(name) == NUMERIC)
 
 
 def _are_numbers(column: Column | None, notation: Notation) -> bool:

@@ -28,7 +28,7 @@ from .text import CHUNK_BYTES, Chunk, Text
 
 _STRING = arff_rows.STRING
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_STRING}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
-_FIRST_VALUE = re.compile(rf"\{{\s*({_STRING}|[^,}}]*)")
+_VALUES = re.compile(rf"\{{(?=(?P<all>(?:{_STRING}|[^}}])*))\s*(?P<first>{_STRING}|[^,}}]*)")
 _KINDS = {
     "numeric": NUMERIC,
     "real": NUMERIC,
@@ -103,12 +103,12 @@ def _read_header(text: Text, context: ReadContext) -> tuple[list[str], list[_Att
 
 
 def _attribute(name: str, kind: str, where: str) -> _Attribute:
-    if first := _FIRST_VALUE.match(kind):
+    if listed := _VALUES.match(kind):
         unquoted = re.sub(_STRING, "", kind).partition("}")[0]
-        default = first[1].strip()
+        default = listed["first"].strip()
         if "," not in unquoted and default[:1] not in "'\"":  # Blanks may part the values too.
             default = default.split()[0]
-        values = arff_rows.declared_values(kind[1:].rpartition("}")[0])
+        values = arff_rows.declared_values(listed["all"])
         return _Attribute(name, NOMINAL, default.encode(), values, "%" in unquoted)
     word = re.split(r"[^a-z]", kind.lower())[0]
     if word not in _KINDS:

@@ -17,7 +17,8 @@ LINE_BREAK = (
     "\ufdd0"  # Stands for one until the rows are parsed. Unicode reserves it for such uses.
 )
 
-NUMBER, ANYTHING = re.compile(rb"['\"]?[-+.\d][-+.\deE]*['\"]?|(?i:nan)"), re.compile(rb".*")
+NUMBER = re.compile(rb"['\"]?([-+.\d][-+.\deE]*|(?i:nan|[-+]?inf(inity)?))['\"]?")
+ANYTHING = re.compile(rb".*")
 
 _QUOTED = rf"(?<![^\s,{{])(?:{STRING})"  # The apostrophe in o'clock opens nothing.
 _COMMENT = re.compile(rf"({_QUOTED})|%[^\n]*".encode())
@@ -96,10 +97,16 @@ class Rewriter:
 
     def _is_row(self, values: list[bytes]) -> bool:
         """Whether Weka would take them. Any short row with a blank in it has enough values."""
-        return len(values) == len(self.patterns) and all(
+        return self._n_fitting(values) == len(self.patterns)
+
+    def _n_fitting(self, values: list[bytes]) -> int:
+        """How many are as their attributes declare; none if there are too few or too many."""
+        if len(values) != len(self.patterns):
+            return 0
+        return sum(
             value == b"?"
             or (
-                allowed.fullmatch(value)
+                bool(allowed.fullmatch(value))
                 if isinstance(allowed, re.Pattern)
                 else _bare(value) in allowed
             )
@@ -131,7 +138,8 @@ class Rewriter:
         values, width = _BETWEEN_COMMAS.findall(line), len(self.defaults)
         if len(values) != width and not self.legacy.all_rules and not line.startswith(b"{"):
             tokens = _BETWEEN_BLANKS.findall(line)
-            values = tokens if self._is_row(tokens) else values
+            n_needed = width if b"," in line else width // 2 + 1
+            values = tokens if self._n_fitting(tokens) >= n_needed else values
         if any(
             value[:1] in (b"'", b'"') and not re.match(STRING.encode(), value) for value in values
         ):

@@ -45,6 +45,11 @@ class ReadContext:
     def column_keys(self) -> set[str]:
         return set(map(key, self.columns))
 
+    @property
+    def n_first_rows(self) -> int:
+        """How many rows the columns' kinds are inferred from."""
+        return min(self.settings.infer_rows, self.settings.max_rows or self.settings.infer_rows)
+
     def warn_of_file(self, kind: str, message: str) -> None:
         if len(alike := self._warned.setdefault(kind, set())) < _MOST_ALIKE:
             alike.add(message)

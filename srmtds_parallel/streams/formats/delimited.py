@@ -41,10 +41,16 @@ def read_delimited(path: str, context: ReadContext) -> Iterator[ParseJob]:
             form = context.previous["csv"] = _guess_form(text, context)
         text.skip(form.top.n_lines)
         parser, width = form.parser, len(form.top.names)
-        splitter = RecordSplitter(parser.dialect, width, not context.legacy.all_rules)
+        splitter = RecordSplitter(parser.dialect, width, _finds_strays(context))
         # Each column costs something in each chunk, so wide tables get larger chunks.
         for chunk in text.chunks(max(CHUNK_BYTES, 8192 * width), splitter.whole_records):
             yield functools.partial(_parse, parser, chunk)
+
+
+def _finds_strays(context: ReadContext) -> bool:
+    """A model of version 0.1 may have learned rows that quotes joined, and must not refuse them."""
+    legacy, is_strict = context.legacy, context.settings.on_bad_rows == "error"
+    return not (legacy.all_rules or (legacy.spellings and is_strict))
 
 
 def _parse(parser: RecordParser, chunk: Chunk, plan: Plan | None) -> Cells:
@@ -93,7 +99,7 @@ def _first_records(text: Text, context: ReadContext) -> tuple[Dialect, list[Reco
         delimiter = delimiter or first[4]
         text.skip(1)
     # A pipe with known columns is answered from its first row, so it is not read ahead.
-    n_lines = 1 if text.live and known else max(settings.infer_rows, 2 if text.live else 1000)
+    n_lines = 1 if text.live and known else max(context.n_first_rows, 2 if text.live else 1000)
     while True:
         lines, escape = text.peek(n_lines), settings.escape_char
         dialect = Dialect(delimiter or guess_delimiter(lines, known, escape), '"', escape)

@@ -32,24 +32,22 @@ class Dialect:
         escape = re.escape(self.escape)
         return f"(?:[^{characters}{escape}]++|{escape}(?s:.){also})*+"
 
-    def _string(self, most_lines: int | None = None) -> str:
+    def _string(self, on_one_line: bool = False) -> str:
         quote = self.quote
-        if most_lines is None:
-            return quote + self._run_without(quote, f"|{quote}{quote}") + quote
-        line = self._run_without(quote + r"\n", f"|{quote}{quote}")
-        more = rf"(?:\n{line}){{0,{most_lines - 1}}}+" if most_lines > 1 else ""
-        return quote + line + more + quote
+        ends = quote + r"\n" if on_one_line else quote
+        return quote + self._run_without(ends, f"|{quote}{quote}") + quote
 
     @property
     def _rest_of_cell(self) -> str:
         return self._run_without(self._delimiters + r"\n")
 
-    def _record(self, most_lines: int | None = None) -> str:
-        cell = f"{self._padding}(?:{self._string(most_lines)}|(?!{self.quote})){self._rest_of_cell}"
+    def _record(self, on_one_line: bool = False) -> str:
+        string = self._string(on_one_line)
+        cell = f"{self._padding}(?:{string}|(?!{self.quote})){self._rest_of_cell}"
         return rf"{cell}(?:[{self._delimiters}]{cell})*+\n"
 
-    def _well_formed(self, width: int | None, most_lines: int | None = None) -> str:
-        string = self._string(most_lines) + self._padding
+    def _well_formed(self, width: int | None) -> str:
+        string = self._string() + self._padding
         cell = f"{self._padding}(?:{string}|(?!{self.quote}){self._rest_of_cell})"
         repeats = "*+" if width is None else f"{{{width - 1}}}+"
         return rf"{cell}(?:[{self._delimiters}]{cell}){repeats}\n"
@@ -64,11 +62,10 @@ class Dialect:
         """One in which no cell goes on after its closing quote."""
         return re.compile(self._well_formed(None).encode())
 
-    def ordinary_records(self, width: int, most_lines: int) -> re.Pattern[bytes]:
-        """Any number, each on one line, or else well-formed, of this width and short."""
-        return re.compile(
-            f"(?:{self._record(1)}|{self._well_formed(width, most_lines)})*+".encode()
-        )
+    def ordinary_records(self, width: int) -> re.Pattern[bytes]:
+        """Any number, each on one line, or else well-formed and of this width."""
+        short = self._record(on_one_line=True)
+        return re.compile(f"(?:{short}|{self._well_formed(width)})*+".encode())
 
     def may_span_lines(self, data: bytes) -> bool:
         return self.quote.encode() in data or bool(self.escape and self.escape.encode() in data)

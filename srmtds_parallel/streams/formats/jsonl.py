@@ -29,7 +29,7 @@ def read_jsonl(path: str, context: ReadContext) -> Iterator[ParseJob]:
         is_array = text.first_byte() == b"["
         if not is_array:
             _refuse_one_document(text, context)
-            text.peek(0 if context.columns else context.settings.infer_rows)  # For the first chunk.
+            text.peek(0 if context.columns else context.n_first_rows)  # For the first chunk.
         for chunk in items_as_lines(text) if is_array else text.chunks():
             if not chunk.data.isspace():
                 if not context.columns:

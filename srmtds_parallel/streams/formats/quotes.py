@@ -50,7 +50,7 @@ class RecordSplitter:
         if not dialect.may_span_lines(data) or self._has_only_simple_quotes(data):
             at = data.rfind(b"\n") + 1
             return data[:at], at
-        ordinary = dialect.ordinary_records(self._width, _ENOUGH_LINES)
+        ordinary = dialect.ordinary_records(self._width)
         while match := ordinary.match(data, at):
             parts.append(match[0])
             at = match.end()
@@ -88,13 +88,11 @@ class RecordSplitter:
             return True
         if not self._finds_strays or (record is None and wait is Wait.MORE):
             return False
-        first, *below = _lines(data, at, len(data) if record is None else at + len(record))
-        like_rows = list(map(self._is_like_a_row, below or [first]))
         is_whole = record and self._dialect.well_formed_record.fullmatch(record)
         if record and is_whole and len(self._dialect.split(record[:-1].decode())) == self._width:
-            # A later inch mark may close it neatly. But prose often has one comma on each line.
-            is_long = len(below) == _ENOUGH_LINES and self._width > 2
-            return is_long and self._is_like_a_row(first) and sum(like_rows) >= 0.9 * len(below)
+            return False  # Valid CSV is read as it stands, whatever its cells look like.
+        first, *below = _lines(data, at, len(data) if record is None else at + len(record))
+        like_rows = list(map(self._is_like_a_row, below or [first]))
         return 2 * sum(like_rows) > len(like_rows)
 
     def _is_like_a_row(self, line: bytes) -> bool:
