@@ -50,6 +50,12 @@ def test_a_cell_of_many_lines_is_no_stray_though_they_look_like_rows(n_lines, ca
     assert f"lines 7 to {7 + n_lines} look like rows" in caplog.text
 
 
+def test_prose_with_a_comma_on_each_line_is_one_cell_of_a_table_with_two_columns():
+    note = "Hello, you\n" * 40 + "bye"
+    rows = read(write("t.csv", "note,y\n" + f'"{note}",a\n' * 3))
+    assert [row["note"] for row in rows] == [note] * 3
+
+
 def test_a_stray_quote_does_not_stall_a_live_pipe():
     run(write("t.csv", "x,c,y\n" + "1,p,low\n9,p,high\n" * 20), save="m.srmtds")
     with start(

@@ -104,7 +104,7 @@ def _read_header(text: Text, context: ReadContext) -> tuple[list[str], list[_Att
 
 def _attribute(name: str, kind: str, where: str) -> _Attribute:
     if listed := _VALUES.match(kind):
-        unquoted = re.sub(_STRING, "", kind).partition("}")[0]
+        unquoted = re.sub(_STRING, "", listed["all"])
         default = listed["first"].strip()
         if "," not in unquoted and default[:1] not in "'\"":  # Blanks may part the values too.
             default = default.split()[0]

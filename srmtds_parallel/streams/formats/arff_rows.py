@@ -92,15 +92,15 @@ class Rewriter:
         width = len(self.defaults)
         if len(cut) == len(line) or len(_BETWEEN_COMMAS.findall(cut)) >= width:
             return cut
-        is_row = self._is_row(_BETWEEN_BLANKS.findall(cut)[:width]) or cut.lstrip()[:1] == b"{"
+        n_fitting = self._n_fitting(_BETWEEN_BLANKS.findall(cut)[:width])
+        is_row = n_fitting == width or cut.lstrip()[:1] == b"{"
         return cut if is_row else self._without_comments(line, only_after_blanks=True)
 
-    def _is_row(self, values: list[bytes]) -> bool:
-        """Whether Weka would take them. Any short row with a blank in it has enough values."""
-        return self._n_fitting(values) == len(self.patterns)
-
     def _n_fitting(self, values: list[bytes]) -> int:
-        """How many are as their attributes declare; none if there are too few or too many."""
+        """How many are as their attributes declare; none if there are too few or too many.
+
+        Counting them would not do, since a short row with a blank in it may have enough.
+        """
         if len(values) != len(self.patterns):
             return 0
         return sum(
