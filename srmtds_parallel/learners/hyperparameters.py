@@ -39,3 +39,13 @@ class Hyperparameters:
     class_weight: str | None = setting(
         None, LEARNER, values.choice("balanced"), "let every class weigh the same"
     )
+    effort: float = setting(
+        1.0, LEARNER, values.number(0.1, 100), "work of the boosted members, relative to the usual"
+    )
+    vote: str | None = setting(
+        None,
+        LEARNER,
+        values.choice("live", "settled"),
+        "weigh members by the latest labels, or ask those that remember the whole stream "
+        "(live in test-then-train, else settled)",
+    )

@@ -1,0 +1,166 @@
+"""A chain's own bins: up to 255 for an attribute, which follow the stream.
+
+While an attribute has bins to spare, each new value gets one. After that, a bin that has gathered
+too many rows is split, and the two lightest neighbours are merged. A split keeps every old edge, so
+it changes no answer. A category's bin is its code plus one, and the last bin takes all later codes.
+"""
+
+import numpy as np
+
+from ..._compile import inline, kernel, step
+from ..._types import Array
+from .chain import N_BYTE_VALUES, TILE, Chain
+
+_CROWDED = 3.0  # Times the mean bin's rows.
+
+
+@step
+def find_bins(edges: Array, n_bins: int, values: Array, start: int, n: int, out: Array) -> None:
+    """A binary search for `n` values side by side. NaN passes no edge, and so stays in bin 0."""
+    stride = 1
+    while 2 * stride <= n_bins:
+        stride *= 2
+    for i in range(n):
+        out[i] = stride * (values[np.uint64(start + i)] >= edges[np.uint64(stride)])
+    while stride > 1:
+        stride //= 2
+        for i in range(n):
+            is_past = values[np.uint64(start + i)] >= edges[np.uint64(out[i] + stride)]
+            out[i] += stride * is_past
+
+
+@step
+def bin_rows(chain: Chain, nominal: Array, values: Array, start: int, n: int, tile: Array) -> None:
+    for a in range(nominal.size):
+        column, out = values[a], tile[a]
+        if nominal[a]:
+            for i in range(n):
+                code = column[np.uint64(start + i)]
+                out[i] = np.int32(min(code + 1, N_BYTE_VALUES - 1.0) if code == code else 0.0)
+        else:
+            find_bins(chain.edges[a], chain.attributes[a].n_bins, column, start, n, out)
+
+
+@step
+def _renumber(chain: Chain, a: int, first_row_bin: int, first_top_bin: int, shift: int) -> None:
+    """Shift stored bins from `first_row_bin` on, and splits that end at `first_top_bin` or later."""
+    state, forest = chain.state[0], chain.forest
+    first, change = np.uint8(first_row_bin), np.uint8(shift)
+    for t in range((state.n_stored + TILE - 1) // TILE):
+        column = chain.store.tiles[t, a]
+        for i in range(min(TILE, state.n_stored - t * TILE)):
+            column[i] += change if column[i] >= first else np.uint8(0)
+    for t in range(state.n_trees):
+        tree = forest.trees[t]
+        for at in range(1, tree.n_leaves):
+            split = forest.splits[np.uint64(tree.first + at)]
+            if split.attribute == a and split.low + split.span >= first_top_bin:
+                split.span += change
+
+
+@step
+def _split_bin(chain: Chain, a: int, b: int, value: float) -> None:
+    """Cut bin `b` between its anchor and `value`, which becomes the other part's anchor."""
+    edges, bins, attribute = chain.edges[a], chain.bins[a], chain.attributes[a]
+    anchor, n_rows, n_moved = bins[b].anchor, bins[b].n_rows, bins[b].n_others / 2
+    for at in range(attribute.n_bins, b - 1, -1):
+        edges[at + 1], bins[at + 1] = edges[at], bins[at]
+    attribute.n_bins += 1
+    low, high = min(anchor, value), max(anchor, value)
+    middle = low / 2 + high / 2
+    edges[b + 1] = middle if low < middle <= high else high
+    old, new = (bins[b], bins[b + 1]) if anchor < value else (bins[b + 1], bins[b])
+    old.latest, old.n_rows, old.n_others = anchor, max(n_rows - n_moved, 0.0), n_moved
+    new.anchor, new.latest, new.n_rows, new.n_others = value, value, n_moved, n_moved
+    _renumber(chain, a, b + (anchor < value), b, 1)
+
+
+@step
+def _merge_lightest(chain: Chain, a: int) -> int:
+    """Merge the two neighbours with the fewest rows, and return the first of them."""
+    edges, bins, attribute = chain.edges[a], chain.bins[a], chain.attributes[a]
+    b = 1
+    for at in range(2, attribute.n_bins):
+        if bins[at].n_rows + bins[at + 1].n_rows < bins[b].n_rows + bins[b + 1].n_rows:
+            b = at
+    heavy, light = bins[b], bins[b + 1]
+    if light.n_rows > heavy.n_rows:
+        heavy, light = light, heavy
+    heavy.latest, heavy.n_others = light.anchor, heavy.n_others + light.n_rows
+    heavy.n_rows += light.n_rows
+    bins[b] = heavy
+    for at in range(b + 1, attribute.n_bins):
+        edges[at], bins[at] = edges[at + 1], bins[at + 1]
+    edges[attribute.n_bins] = np.nan
+    attribute.n_bins -= 1
+    _renumber(chain, a, b + 1, b + 1, -1)
+    return b
+
+
+@inline
+def _count(bin: np.void, value: float) -> None:
+    is_other = value != bin["anchor"]
+    bin["latest"] = value if is_other else bin["latest"]
+    bin["n_rows"] += np.float32(1)
+    bin["n_others"] += np.float32(is_other)
+
+
+@step
+def count_rows(
+    chain: Chain, nominal: Array, values: Array, labels: Array, start: int, n: int, tile: Array
+) -> None:
+    """Let the bins take in the labelled rows of a tile, and write their bins after the store's."""
+    state, tiles, width = chain.state[0], chain.store.tiles, chain.bins.shape[1]
+    n_before = state.n_stored
+    for a in range(nominal.size):
+        column, own, bins, attribute = values[a], tile[a], chain.bins[a], chain.attributes[a]
+        place = np.uint64(n_before)
+        for i in range(n):
+            if labels[np.uint64(start + i)] < 0:
+                continue
+            value, b = column[np.uint64(start + i)], own[i]
+            if nominal[a]:
+                attribute.n_bins = max(attribute.n_bins, b)
+                bins[np.uint64(min(b, width - 1))].n_rows += np.float32(1)
+            else:
+                if attribute.n_bins < width - 1 and b > 0 and value != bins[b].anchor:
+                    if bins[b].anchor != bins[b].anchor:
+                        bins[b].anchor = bins[b].latest = value
+                    else:
+                        state.n_stored = place
+                        _split_bin(chain, a, b, value)
+                        find_bins(chain.edges[a], attribute.n_bins, column, start, n, own)
+                        b = own[i]
+                _count(bins[b], value if b else 0.0)
+            tiles[place // np.uint64(TILE), a, place % np.uint64(TILE)] = b
+            place += np.uint64(1)
+    state.n_stored = n_before
+
+
+@step
+def rebalance(chain: Chain, nominal: Array, kept: float) -> None:
+    """Once a round: scale the counts by `kept`, and split each attribute's most crowded bin."""
+    width = chain.bins.shape[1]
+    for a in range(nominal.size):
+        bins, n_bins = chain.bins[a], min(chain.attributes[a].n_bins, width - 1)
+        if kept < 1:
+            for b in range(n_bins + 1):  # The offset flushes what would be denormal.
+                bins[b].n_rows = bins[b].n_rows * kept + 1e-9
+                bins[b].n_others = bins[b].n_others * kept + 1e-9
+        if nominal[a] or n_bins < width - 1:
+            continue
+        total, most, crowded = 0.0, np.float32(0), 0
+        for b in range(1, width):
+            total += bins[b].n_rows
+            if bins[b].n_others > most and bins[b].latest != bins[b].anchor:
+                most, crowded = bins[b].n_others, b
+        if most * n_bins > _CROWDED * total:
+            crowded -= _merge_lightest(chain, a) < crowded
+            _split_bin(chain, a, crowded, bins[crowded].latest)
+
+
+@kernel
+def merge_down_to(chain: Chain, nominal: Array, n_bins: int) -> None:
+    for a in range(nominal.size):
+        while not nominal[a] and chain.attributes[a].n_bins > n_bins:
+            _merge_lightest(chain, a)

@@ -1,0 +1,108 @@
+"""The splits that one tree may choose from. This is where the trees are semi-random.
+
+A tree gets a random subset of the attributes, in which those that have lately helped are more
+likely. It groups a numeric attribute's bins into *cells*, at a random offset, and puts missing
+values at a random end. Each cell stands for one split: all cells up to it against the rest, or one
+category against the rest.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..core.random import uniform
+from ..simd.float32x4 import WIDTH
+from .chain import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
+
+_MEAN_CHANCE, _LEAST_CHANCE = 0.75, 0.1
+_GAIN_RATE = 0.05
+
+
+@inline
+def _chance(chain: Chain, a: int, whole: float) -> float:
+    if chain.attributes[a].n_bins + (chain.bins[a, 0].n_rows > 0.5) < 2:
+        return 0.0
+    share = chain.attributes[a].share_of_gain / whole
+    return float(min(max(_MEAN_CHANCE * chain.attributes.size * share, _LEAST_CHANCE), 1.0))
+
+
+@step
+def _add_cells(chain: Chain, plan: Any, growing: Growing, at: int) -> None:
+    """Give candidate `at` its cells, from its `start` on."""
+    candidate, state = growing.candidates[at], chain.state[0]
+    bins, n_bins = chain.bins[candidate.attribute], chain.attributes[candidate.attribute].n_bins
+    cell_of, cell = growing.cell_of[at], np.int64(candidate.start)
+    size = 1 if candidate.is_nominal else (n_bins + plan.n_cells - 1) // plan.n_cells
+    low = 0 if candidate.is_nominal or uniform(state) < 0.5 else 1
+    n_left = 1 + int(uniform(state) * size) if low else 1
+    total, most, usual = bins[0].n_rows * low, np.float32(0), 0
+    for b in range(low, n_bins + 1):
+        cell_of[b], n_left = WIDTH * cell, n_left - 1
+        if b < bins.size - 1:
+            total += bins[b].n_rows
+            if bins[b].n_rows > most:
+                most, usual = bins[b].n_rows, cell
+        if n_left == 0 or b == n_bins:
+            own = growing.cells[cell]
+            own.candidate, own.low = at, b if candidate.is_nominal else low
+            own.span = b - own.low
+            cell, n_left = cell + 1, size if b else 1 + int(uniform(state) * size)
+    if low:  # Missing values are in a last cell, whose split leaves nothing outside.
+        own = growing.cells[cell]
+        cell_of[0], own.candidate, own.low, own.span = WIDTH * cell, at, 0, n_bins
+        cell += 1
+    candidate.stop, candidate.usual = cell, usual if 2 * most > total else -1
+
+
+@step
+def choose_candidates(chain: Chain, plan: Any, nominal: Array, growing: Growing) -> int:
+    """Returns how many attributes were chosen."""
+    state, d, whole = chain.state[0], nominal.size, 1e-30
+    for a in range(d):
+        whole += chain.attributes[a].share_of_gain
+    n_expected, n_cells = 1e-30, 1e-30
+    for a in range(d):
+        n_bins = chain.attributes[a].n_bins
+        n_expected += _chance(chain, a, whole)
+        n_cells += _chance(chain, a, whole) * (n_bins if nominal[a] else min(n_bins, plan.n_cells))
+    room = min(1.0, 0.8 * MAX_CANDIDATES / n_expected, 0.8 * MAX_CELLS / n_cells)
+    n, start, offset, position = 0, 0, int(uniform(state) * d), 0.0
+    for turn in range(d):
+        a = (offset + turn) % d
+        chance = _chance(chain, a, whole)
+        position += chance
+        is_last_chance = n == 0 and chance > 0 and position > n_expected - 1e-6
+        if uniform(state) < room * chance or is_last_chance:
+            if n == growing.candidates.size or start + chain.attributes[a].n_bins >= MAX_CELLS:
+                break
+            candidate = growing.candidates[n]
+            candidate.attribute, candidate.start, candidate.is_nominal = a, start, nominal[a]
+            _add_cells(chain, plan, growing, n)
+            n, start = n + 1, candidate.stop
+    return n
+
+
+@step
+def find_cells(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int) -> None:
+    """List each drawn row's cells, but for the usual ones."""
+    draw, candidates, cell_of = work.draw, work.growing.candidates, work.growing.cell_of
+    for i in range(n_drawn):
+        tile, row = chain.store.tiles[draw.rows[i] // np.uint32(TILE)], draw.rows[i] % np.uint32(TILE)
+        cells, n = draw.cells[i], np.uint64(0)
+        for at in range(n_candidates):
+            cell = cell_of[at, tile[candidates[at].attribute, row]]
+            cells[n] = cell
+            n += np.uint64(cell != WIDTH * candidates[at].usual)
+        draw.n_cells[i] = n
+
+
+@step
+def note_gains(chain: Chain, gains: Array) -> None:
+    whole = 0.0
+    for a in range(gains.size):
+        whole += gains[a]
+    for a in range(gains.size if whole > 0 else 0):
+        attribute = chain.attributes[a]
+        attribute.share_of_gain += _GAIN_RATE * (gains[a] / whole + 1e-9 - attribute.share_of_gain)

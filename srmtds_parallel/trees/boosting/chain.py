@@ -1,0 +1,238 @@
+"""A chain's state, its plan and its scratch arrays.
+
+Scores have a *lane* for each class, rounded up to whole groups of four. Rows are binned and stored
+in *tiles* of 128, column by column, so that a split is tested on a whole tile at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Array
+from ..simd import uint8x128
+from ..simd.float32x4 import WIDTH
+
+TILE = uint8x128.WIDTH
+N_BYTE_VALUES = 256  # A bin is a byte, and so is a leaf's number.
+MAX_LEAVES, MIN_LEAVES = 255, 4
+MAX_CELLS = 2**13  # In the histogram of one node. A cell's number shares 32 bits with its gain.
+MAX_CANDIDATES = 256  # The attributes that one tree may split on.
+ABSENT = -1e9  # The log prior of a lane without a class.
+
+# What a chain is to do. It follows from the settings and the layout, and so is not saved.
+PLAN = np.dtype(
+    [
+        ("max_rows", "i8"),  # In the store.
+        ("max_trees", "i8"),
+        ("max_leaves", "i8"),  # In one tree.
+        ("max_draw", "i8"),  # Rows that one tree's splits are chosen on.
+        ("max_gap", "i8"),  # Rows between two rounds.
+        ("gap_scale", "f8"),  # Multiplies the usual gap.
+        ("draw_share", "f8"),
+        ("n_cells", "i8"),  # A tree groups a numeric attribute's bins into about so many cells.
+        ("rate", "f8"),
+        ("fade", "f8"),  # The part of each tree's weight that is lost in a round.
+        ("forgetting", "f8"),  # The part of a row's weight that is lost with each later row.
+        ("n_held", "f8"),  # About so many rows are held out. With 0, the chain does not tune itself.
+        ("target", "f8"),  # Trees grow while the held-out rows scale them by more than this.
+        ("linear_rate", "f8"),  # With 0 there is no linear model.
+        ("ridge", "f8"),
+    ]
+)
+
+STATE = np.dtype(
+    [
+        ("random", "u8"),
+        ("memory_limit", "i8"),  # Below --max-memory, once the chain has had to release memory.
+        ("n_rows", "i8"),  # Learned so far.
+        ("last_round", "i8"),  # `n_rows` at the latest round.
+        ("next_round", "i8"),
+        ("n_rounds", "i8"),
+        ("n_stored", "i8"),
+        ("n_trees", "i8"),
+        ("tree_size", "f8"),  # The leaves that the next tree may have.
+        ("tree_scale", "f8"),  # Multiplies the trees' scores in an answer, to calibrate it.
+        ("linear_scale", "f8"),
+    ]
+)
+
+CLASS = np.dtype([("n_rows", "f8"), ("weight", "f8")])
+
+ATTRIBUTE = np.dtype(
+    [
+        ("n_bins", "i8"),  # They are numbered from 1. Bin 0 is for missing values.
+        ("share_of_gain", "f8"),  # In recent trees.
+        ("low", "f8"),  # The linear model takes (the value clipped to these, less `centre`)...
+        ("high", "f8"),
+        ("centre", "f8"),
+        ("factor", "f8"),  # ...times this. It is 0 for an attribute that the model leaves out.
+    ]
+)
+
+BIN = np.dtype(
+    [
+        ("anchor", "f8"),  # One of its values. When it is split, its stored rows go with this.
+        ("latest", "f8"),  # The latest other value.
+        ("n_rows", "f4"),
+        ("n_others", "f4"),  # Rows whose value was not the anchor.
+    ]
+)
+
+TREE = np.dtype([("first", "u4"), ("n_leaves", "u4"), ("weight", "f4")])
+
+# A tree starts as leaf 0, and split i makes leaf i: it takes those rows of leaf `parent` whose bin
+# is not from `low` to `low + span`. `next_inside` and `next_outside` are the next splits on each
+# side, or 0. A tree's entry 0 is no split.
+SPLIT = np.dtype(
+    [
+        ("attribute", "u2"),
+        *((name, "u1") for name in ("low", "span", "parent", "next_inside", "next_outside")),
+    ],
+    align=True,
+)
+
+ROW = np.dtype(
+    [
+        ("label", "u4"),
+        ("weight", "f4"),  # It also stands for the rows that were thinned out.
+        ("lottery", "f4"),  # The row is held out while this is under its class's held share.
+    ]
+)
+
+
+class Store(NamedTuple):
+    """A weighted sample of the rows so far, with their current scores."""
+
+    tiles: Array  # uint8 (tiles, d, TILE): bins
+    rows: Array  # ROW (tiles * TILE,)
+    tree_scores: Array  # float32 (tiles * TILE, lanes)
+    linear_scores: Array  # float32 (tiles * TILE, lanes)
+
+
+class Forest(NamedTuple):
+    trees: Array  # TREE (places,): the oldest first
+    splits: Array  # SPLIT (leaves of all trees,)
+    values: Array  # float32 (leaves of all trees, lanes)
+
+
+class Chain(NamedTuple):
+    state: Array  # STATE (1,)
+    classes: Array  # CLASS (classes,)
+    log_prior: Array  # float32 (lanes,)
+    attributes: Array  # ATTRIBUTE (d,)
+    edges: Array  # float64 (d, a power of two): each numeric bin's least value; NaN if unused
+    bins: Array  # BIN, shaped like `edges`
+    slopes: Array  # float32 (d + 1, lanes): the linear model in force, with its bias last
+    next_slopes: Array  # The same, as it is being learned.
+    forest: Forest
+    store: Store
+
+
+CANDIDATE = np.dtype(
+    [
+        ("attribute", "u4"),
+        ("start", "u4"),  # Of its cells.
+        ("stop", "u4"),
+        ("usual", "i4"),  # A cell with most of the rows, which is found by subtraction; or -1.
+        ("is_nominal", "u4"),
+    ]
+)
+CELL = np.dtype([("candidate", "u2"), ("low", "u1"), ("span", "u1")])
+LEAF = np.dtype(
+    [
+        ("start", "u4"),  # Of its rows in `Growing.order`.
+        ("stop", "u4"),
+        ("histogram", "u4"),
+        ("cell", "u4"),  # Its best split.
+        ("gain", "f4"),
+        ("split", "u4"),  # The last split on the way to it.
+    ]
+)
+
+
+class Draw(NamedTuple):
+    """The rows that one tree is grown on."""
+
+    rows: Array  # uint32 (n,): in the store
+    weights: Array  # float32 (n,)
+    sketches: Array  # float32 (n, 4): the Hessian, and three signed sums of the gradients
+    cells: Array  # uint16 (n, candidates): four times each cell that the row is in
+    n_cells: Array  # uint16 (n,)
+    signs: Array  # float32 (lanes, 4): what each class's gradient adds to the sketch
+
+
+class Growing(NamedTuple):
+    candidates: Array  # CANDIDATE (candidates,)
+    cells: Array  # CELL (cells,)
+    cell_of: Array  # uint16 (candidates, 256): four times each bin's cell
+    histograms: Array  # float32, flat
+    totals: Array  # float32 (MAX_LEAVES, 4): the sum of each leaf's sketches
+    leaves: Array  # LEAF (MAX_LEAVES,)
+    order: Array  # uint32 (2, n): drawn rows leaf by leaf, and room to partition them
+    gains: Array  # float64 (d,)
+
+
+class Workspace(NamedTuple):
+    tile: Array  # uint8 (d, TILE): new rows' bins
+    tree_scores: Array  # float32 (TILE, lanes)
+    linear_scores: Array  # float32 (TILE, lanes)
+    features: Array  # float32 (TILE,)
+    leaf_of: Array  # uint8 (stored rows,)
+    probabilities: Array  # float32 (stored rows, lanes)
+    importance: Array  # float32 (stored rows,): 0 for a row that is held out
+    held_shares: Array  # float32 (classes,)
+    sums: Array  # float32 (2, the most of MAX_LEAVES and d + 1, lanes): gradients and Hessians
+    standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
+    linear_rows: Array  # float32 (n, d + 1)
+    linear_hessians: Array  # float32 (n, lanes)
+    lanes: Array  # float32 (2, lanes)
+    draw: Draw
+    growing: Growing
+
+
+def n_lanes(n_classes: int) -> int:
+    return max(1, -(-n_classes // WIDTH)) * WIDTH
+
+
+def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Workspace:
+    """For stores with room for up to `n_stored` rows."""
+    lanes, n_candidates = n_lanes(n_classes), min(d, MAX_CANDIDATES)
+    n_drawn, n_cells = min(n_stored, max_draw + 1), min(MAX_CELLS, N_BYTE_VALUES * d)
+    n_linear = min(n_drawn, 2048, 2**19 // (d + 1))
+
+    def floats(*shape: int) -> Array:
+        return np.empty(shape, np.float32)
+
+    return Workspace(
+        tile=np.zeros((d, TILE), np.uint8),
+        tree_scores=floats(TILE, lanes),
+        linear_scores=floats(TILE, lanes),
+        features=floats(TILE),
+        leaf_of=np.empty(max(n_stored, TILE), np.uint8),
+        probabilities=floats(n_stored, lanes),
+        importance=floats(n_stored),
+        held_shares=floats(n_classes),
+        sums=floats(2, max(MAX_LEAVES, d + 1), lanes),
+        standardised=floats(d, N_BYTE_VALUES),
+        linear_rows=floats(n_linear, d + 1),
+        linear_hessians=floats(n_linear, lanes),
+        lanes=floats(2, lanes),
+        draw=Draw(
+            rows=np.empty(n_drawn, np.uint32),
+            weights=floats(n_drawn),
+            sketches=floats(n_drawn, WIDTH),
+            cells=np.empty((n_drawn, n_candidates), np.uint16),
+            n_cells=np.empty(n_drawn, np.uint16),
+            signs=floats(lanes, WIDTH),
+        ),
+        growing=Growing(
+            candidates=np.empty(n_candidates, CANDIDATE),
+            cells=np.empty(n_cells, CELL),
+            cell_of=np.empty((n_candidates, N_BYTE_VALUES), np.uint16),
+            histograms=floats(MAX_LEAVES * n_cells * WIDTH),
+            totals=floats(MAX_LEAVES, WIDTH),
+            leaves=np.empty(MAX_LEAVES, LEAF),
+            order=np.empty((2, n_drawn), np.uint32),
+            gains=np.empty(d),
+        ),
+    )

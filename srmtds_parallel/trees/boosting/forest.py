@@ -1,0 +1,87 @@
+"""A chain's trees: scoring rows with them, and making way for a new one."""
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..simd import uint8x128
+from ..simd.float32x4 import WIDTH, load, splat, store
+from .chain import TILE, Chain, Forest
+
+_WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
+
+
+@inline
+def route_tile(splits: Array, first: int, n_leaves: int, tile: Array, out: Array, at: int) -> None:
+    """Write the leaf of each row of a tile into `out`, from place `at`."""
+    leaves = uint8x128.zeros()
+    for leaf in range(1, n_leaves):
+        split = splits[np.uint64(first + leaf)]
+        bins = uint8x128.load(tile, split.attribute * TILE)
+        leaves = uint8x128.replace_outside(leaves, split.parent, leaf, bins, split.low, split.span)
+    uint8x128.store(out, at, leaves)
+
+
+@inline
+def _walk(splits: Array, first: int, tile: Array, row: int) -> int:
+    """One row's leaf, in a tree with at least one split."""
+    leaf, at = 0, 1
+    while at:
+        split = splits[np.uint64(first + at)]
+        is_outside = np.uint8(tile[split.attribute, row] - split.low) > split.span
+        leaf = at if is_outside else leaf
+        at = split.next_outside if is_outside else split.next_inside
+    return leaf
+
+
+@step
+def score_with_trees(
+    forest: Forest, n_trees: int, tile: Array, n: int, leaf_of: Array, scores: Array
+) -> None:
+    """Fill the first `n` rows of `scores`."""
+    lanes, values = scores.shape[1], forest.values
+    for at in range(0, n * lanes, WIDTH):
+        store(scores, at, splat(0.0))
+    for t in range(n_trees):
+        tree = forest.trees[t]
+        first, weight = np.int64(tree.first), splat(tree.weight)
+        if n * _WALKED_LEAVES < tree.n_leaves:
+            for row in range(n):
+                leaf_of[row] = _walk(forest.splits, first, tile, row)
+        else:
+            route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, 0)
+        for lane in range(0, lanes, WIDTH):
+            for row in range(n):
+                value = load(values, (first + leaf_of[row]) * lanes + lane)
+                store(scores, row * lanes + lane, load(scores, row * lanes + lane) + weight * value)
+
+
+@inline
+def end_of_trees(chain: Chain) -> int:
+    """The first place after the newest tree."""
+    if chain.state[0].n_trees == 0:
+        return 0
+    newest = chain.forest.trees[chain.state[0].n_trees - 1]
+    return int(newest.first + newest.n_leaves)
+
+
+@step
+def make_way(chain: Chain, max_trees: int, n_leaves: int) -> bool:
+    """Drop the oldest trees, so that one more fits. False if the arrays must grow first.
+
+    The stored scores keep what little those trees still added, and it fades away there.
+    """
+    state, (trees, splits, values) = chain.state[0], chain.forest
+    n_dropped = max(0, state.n_trees + 1 - max_trees)
+    state.n_trees -= n_dropped
+    for t in range(state.n_trees):
+        trees[t] = trees[t + n_dropped]
+    if state.n_trees and end_of_trees(chain) + n_leaves > splits.size:
+        shift = np.int64(trees[0].first)
+        for at in range(end_of_trees(chain) - shift):
+            splits[at] = splits[at + shift]
+            for lane in range(values.shape[1]):
+                values[at, lane] = values[at + shift, lane]
+        for t in range(state.n_trees):
+            trees[t].first -= shift
+    return bool(state.n_trees < trees.size and end_of_trees(chain) + n_leaves <= splits.size)

@@ -1,0 +1,174 @@
+"""A chain's linear model: a multinomial logistic regression on the numeric attributes.
+
+The trees start from its scores, and so need not build a slope out of steps. It takes one gradient
+step in each round, on the draw, and comes into force every few rounds.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
+from .chain import TILE, Chain, Workspace
+from .scores import softmax
+
+_TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
+_HUGE = 1e150
+LARGEST_SLOPE = 30.0
+
+
+@inline
+def _standardised(attribute: Any, value: float) -> float:
+    clipped = min(max(value, attribute.low), attribute.high)
+    # The offset flushes tiny values to zero: their products would be slow denormals.
+    flushed = (clipped - attribute.centre) * attribute.factor + 2.0**30 - 2.0**30
+    return float(flushed if value == value else 0.0)
+
+
+@step
+def _rescale(attribute: Any, bins: Array) -> None:
+    """Centre and scale an attribute by its bins."""
+    n_bins, whole = attribute.n_bins, 1e-30
+    for b in range(1, n_bins + 1):
+        whole += bins[b].n_rows
+    below, low, high = 0.0, bins[1].anchor, bins[1].anchor
+    for b in range(1, n_bins + 1):
+        low = bins[b].anchor if below <= _TAIL * whole else low
+        high = bins[b].anchor if below <= (1 - _TAIL) * whole else high
+        below += bins[b].n_rows
+    if low == high:
+        low, high = bins[1].anchor, bins[n_bins].anchor
+    low, high = min(max(low, -_HUGE), _HUGE), min(max(high, -_HUGE), _HUGE)
+    width = high - low
+    if not width > 1 / _HUGE:
+        attribute.factor = 0
+        return
+    attribute.low, attribute.high = low - width / 2, high + width / 2
+    mean, square = 0.0, 0.0
+    for b in range(1, n_bins + 1):
+        x = (min(max(bins[b].anchor, attribute.low), attribute.high) - low) / width
+        mean, square = mean + x * bins[b].n_rows / whole, square + x * x * bins[b].n_rows / whole
+    attribute.centre = low + mean * width
+    attribute.factor = 1 / (width * math.sqrt(max(square - mean * mean, 0.01)))
+
+
+@step
+def standardise_bins(chain: Chain, out: Array) -> None:
+    for a in range(chain.attributes.size):
+        attribute = chain.attributes[a]
+        out[a, 0] = 0
+        for b in range(1, attribute.n_bins + 1 if attribute.factor else 0):
+            out[a, b] = _standardised(attribute, chain.bins[a, b].anchor)
+
+
+@inline
+def _add_term(slopes: Array, a: int, features: Array, n: int, scores: Array, at: int) -> None:
+    """Add `features` times attribute `a`'s slopes to `n` rows of scores, from row `at`."""
+    lanes = slopes.shape[1]
+    for lane in range(0, lanes, WIDTH):
+        slope = load(slopes, a * lanes + lane)
+        for row in range(n):
+            place = (at + row) * lanes + lane
+            store(scores, place, load(scores, place) + splat(features[row]) * slope)
+
+
+@inline
+def _start_at_bias(slopes: Array, n: int, scores: Array, at: int) -> None:
+    lanes = slopes.shape[1]
+    for lane in range(0, lanes, WIDTH):
+        for row in range(at, at + n):
+            store(scores, row * lanes + lane, load(slopes, slopes.size - lanes + lane))
+
+
+@step
+def score_linearly(chain: Chain, values: Array, start: int, n: int, work: Workspace) -> None:
+    """Fill the workspace's `linear_scores` for `n` new rows."""
+    _start_at_bias(chain.slopes, n, work.linear_scores, 0)
+    for a in range(chain.attributes.size):
+        if chain.attributes[a].factor:
+            for i in range(n):
+                work.features[i] = _standardised(chain.attributes[a], values[a, np.uint64(start + i)])
+            _add_term(chain.slopes, a, work.features, n, work.linear_scores, 0)
+
+
+@step
+def bring_into_force(chain: Chain, nominal: Array, work: Workspace) -> None:
+    """Adopt `next_slopes`, and score the stored rows again."""
+    slopes, scores, n_stored = chain.slopes, chain.store.linear_scores, chain.state[0].n_stored
+    for a in range(nominal.size):
+        if not nominal[a]:
+            _rescale(chain.attributes[a], chain.bins[a])
+    standardise_bins(chain, work.standardised)
+    for at in range(0, slopes.size, WIDTH):
+        store(slopes, at, load(chain.next_slopes, at))
+    for start in range(0, n_stored, TILE):
+        tile, n = chain.store.tiles[start // TILE], min(TILE, n_stored - start)
+        _start_at_bias(slopes, n, scores, start)
+        for a in range(nominal.size):
+            if chain.attributes[a].factor:
+                for i in range(n):
+                    work.features[i] = work.standardised[a, tile[a, i]]
+                _add_term(slopes, a, work.features, n, scores, start)
+
+
+@inline
+def _dot(features: Array, slopes: Array, lane: int) -> Any:
+    score = splat(0.0)
+    for a in range(features.size):
+        score += splat(features[a]) * load(slopes, a * slopes.shape[1] + lane)
+    return score
+
+
+@step
+def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
+    """Move `next_slopes` along the gradient, scaled by the Hessian's diagonal.
+
+    The length comes from the curvature along that direction, so that correlated attributes cannot
+    make it overshoot.
+    """
+    slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
+    d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
+    n = min(n_drawn, work.linear_rows.shape[0])
+    ridge = splat(plan.ridge * n / n_drawn)
+    standardise_bins(chain, work.standardised)
+    for at in range(0, slopes.size, WIDTH):
+        penalty = ridge if at < d * lanes else splat(0.0)
+        store(gradients, at, splat(0.0) - penalty * load(slopes, at))
+        store(hessians, at, ridge)
+    for i in range(n):
+        drawn, features = (i * n_drawn + chain.state[0].n_rounds % n) // n, work.linear_rows[i]
+        row, weight = draw.rows[drawn], splat(draw.weights[drawn])
+        tile, label = chain.store.tiles[row // np.uint32(TILE)], chain.store.rows[row].label
+        for a in range(d):
+            b = tile[a, row % np.uint32(TILE)] if chain.attributes[a].factor else 0
+            features[a] = work.standardised[a, np.uint64(b)]
+        features[d] = 1
+        for lane in range(0, lanes, WIDTH):
+            store(shares, lane, load(chain.log_prior, lane) + _dot(features, slopes, lane))
+        softmax(shares, 0, lanes)
+        for lane in range(0, lanes, WIDTH):
+            p = load(shares, lane) + splat(1.0) - splat(1.0)  # Flushes what would turn denormal.
+            gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)
+            store(work.linear_hessians, i * lanes + lane, hessian)
+            for a in range(d + 1):
+                x, at = splat(features[a]), a * lanes + lane
+                store(gradients, at, load(gradients, at) + x * gradient)
+                store(hessians, at, load(hessians, at) + x * x * hessian)
+    directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
+    for at in range(0, slopes.size, WIDTH):
+        direction = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
+        store(directions, at, direction)
+        rise += direction * load(gradients, at)
+        curvature += ridge * direction * direction
+    for i in range(n):
+        for lane in range(0, lanes, WIDTH):
+            change = _dot(work.linear_rows[i], directions, lane)
+            curvature += load(work.linear_hessians, i * lanes + lane) * change * change
+    length = plan.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
+    for a in range(d + 1):
+        for lane in range(lanes):
+            moved = slopes[a, lane] + min(max(length * directions[a, lane], -0.5), 0.5)
+            slopes[a, lane] = min(max(moved, -LARGEST_SLOPE), LARGEST_SLOPE)

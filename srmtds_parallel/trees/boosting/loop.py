@@ -1,0 +1,171 @@
+"""A chain's main loop: answer and store the rows up to the next round, and then fit a tree."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, kernel, step
+from ..._types import Array
+from ..core.layout import ONE_ROW
+from ..core.random import uniform
+from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
+from . import bins, linear
+from .candidates import choose_candidates, find_cells, note_gains
+from .chain import TILE, Chain, Workspace
+from .forest import end_of_trees, make_way, route_tile, score_with_trees
+from .grower import L2_PENALTY, grow_tree
+from .sampling import draw_rows, hessian_share, weigh_rows
+from .scores import calibrated, tune, update_prior
+
+LARGEST_NEWTON_STEP = 4.0
+_ROUNDS_PER_LINEAR_MODEL = 8
+
+
+@step
+def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight: float) -> None:
+    """Give each leaf a Newton step on all stored training rows, and add it to their scores."""
+    rows, scores, values = chain.store.rows, chain.store.tree_scores, chain.forest.values
+    n, lanes, first = chain.state[0].n_stored, values.shape[1], np.int64(tree.first)
+    gradients, hessians, leaf_of = work.sums[0], work.sums[1], work.leaf_of
+    for start in range(0, n, TILE):
+        tile = chain.store.tiles[start // TILE]
+        route_tile(chain.forest.splits, first, tree.n_leaves, tile, leaf_of, start)
+    for at in range(0, tree.n_leaves * lanes, WIDTH):
+        store(gradients, at, splat(0.0))
+        store(hessians, at, splat(L2_PENALTY * row_weight))
+    for lane in range(0, lanes, WIDTH):
+        for row in range(n):
+            weight = splat(rows[row].weight if work.importance[row] >= 0 else np.float32(0))
+            p, at = load(work.probabilities, row * lanes + lane), leaf_of[row] * lanes + lane
+            store(gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p))
+            store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
+    rate, limit = splat(plan.rate * hessian_share(chain.classes.size)), LARGEST_NEWTON_STEP
+    for at in range(0, tree.n_leaves * lanes, WIDTH):
+        newton = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
+        store(values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit)))
+    kept = splat(1 - plan.fade)
+    for lane in range(0, lanes, WIDTH):
+        for row in range(n):
+            at, value = row * lanes + lane, load(values, (first + leaf_of[row]) * lanes + lane)
+            store(scores, at, kept * load(scores, at) + value + splat(1.0) - splat(1.0))
+
+
+@step
+def _forget(chain: Chain, kept: float) -> None:
+    for row in range(chain.state[0].n_stored):
+        chain.store.rows[row].weight = chain.store.rows[row].weight * kept + 1e-9
+    for label in range(chain.classes.size):
+        chain.classes[label].weight = chain.classes[label].weight * kept + 1e-9
+
+
+@inline
+def _gap(plan: Any, n_rows: int) -> int:
+    """The rows until the next round: a hundredth of the stream, and more than that at first."""
+    usual = max(0.5 * math.sqrt(n_rows), 0.01 * n_rows)
+    return int(max(1, min(int(plan.gap_scale * usual), plan.max_gap)))
+
+
+@step
+def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: int) -> None:
+    state, trees = chain.state[0], chain.forest.trees
+    kept = 1 / (1 + plan.forgetting * (state.n_rows - state.last_round))
+    if kept < 1:
+        _forget(chain, kept)
+    bins.rebalance(chain, nominal, kept)
+    update_prior(chain, plan, work.held_shares)
+    if plan.linear_rate and state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0:
+        linear.bring_into_force(chain, nominal, work)
+    weights, mean_importance, row_weight = weigh_rows(chain, work)
+    n_drawn = draw_rows(chain, plan, work, weights, mean_importance)
+    if plan.linear_rate and n_drawn:
+        linear.take_step(chain, plan, work, n_drawn)
+    n_candidates = choose_candidates(chain, plan, nominal, work.growing)
+    find_cells(chain, work, n_drawn, n_candidates)
+    first, tree = end_of_trees(chain), trees[state.n_trees]
+    splits = chain.forest.splits[first : first + size]
+    tree.first, tree.n_leaves = first, grow_tree(chain, work, n_drawn, n_candidates, splits)
+    note_gains(chain, work.growing.gains)
+    _fit_leaves(chain, plan, work, tree, row_weight)
+    for t in range(state.n_trees):
+        trees[t].weight *= 1 - plan.fade
+    tree.weight = 1
+    state.n_trees += 1
+    if plan.n_held:
+        tune(chain, plan, work)
+    state.n_rounds += 1
+    state.last_round, state.next_round = state.n_rows, state.n_rows + _gap(plan, state.n_rows)
+
+
+@step
+def _answer(
+    chain: Chain, nominal: Array, values: Array, start: int, n: int, work: Workspace, answers: Array
+) -> None:
+    """Bin and score `n` rows in the workspace, and answer them unless `answers` is empty."""
+    bins.bin_rows(chain, nominal, values, start, n, work.tile)
+    n_trees, shares = chain.state[0].n_trees, work.lanes[0]
+    score_with_trees(chain.forest, n_trees, work.tile, n, work.leaf_of, work.tree_scores)
+    linear.score_linearly(chain, values, start, n, work)
+    for i in range(n if answers.size else 0):
+        calibrated(chain, work.tree_scores, work.linear_scores, i, shares)
+        for label in range(answers.shape[1]):
+            answers[np.uint64(start + i), label] = shares[label]
+
+
+@inline
+def _store_row(chain: Chain, work: Workspace, i: int, label: int, weight: float) -> None:
+    state, lanes = chain.state[0], chain.log_prior.size
+    row = chain.store.rows[state.n_stored]
+    row.label, row.weight, row.lottery = label, weight, uniform(state)
+    for lane in range(0, lanes, WIDTH):
+        at = state.n_stored * lanes + lane
+        store(chain.store.tree_scores, at, load(work.tree_scores, i * lanes + lane))
+        store(chain.store.linear_scores, at, load(work.linear_scores, i * lanes + lane))
+    chain.classes[label].n_rows += 1
+    chain.classes[label].weight += weight
+    state.n_stored += 1
+    state.n_rows += 1
+
+
+@kernel
+def learn(
+    chain: Chain,
+    plans: Array,
+    nominal: Array,
+    values: Array,
+    labels: Array,
+    weights: Array,
+    work: Workspace,
+    answers: Array,
+    row: int,
+) -> int:
+    """Answer from `row` on, and learn the rows that have a label.
+
+    Returns where it stopped. That is early if the store is full, or the next tree has no room.
+    """
+    state, plan = chain.state[0], plans[0]
+    while True:
+        if state.n_rows == state.next_round:
+            size = min(int(state.tree_size), plan.max_leaves)
+            if not make_way(chain, plan.max_trees, size):
+                return row
+            _play_round(chain, plan, nominal, work, size)
+        room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
+        n, n_labelled = 0, 0
+        while n < TILE and row + n < labels.size and n_labelled < room:
+            n_labelled += labels[row + n] >= 0
+            n += 1
+        if n == 0:
+            return row
+        _answer(chain, nominal, values, row, n, work, answers)
+        bins.count_rows(chain, nominal, values, labels, row, n, work.tile)
+        for i in range(n):
+            if labels[row + i] >= 0:
+                _store_row(chain, work, i, labels[row + i], weights[row + i] / ONE_ROW)
+        row += n
+
+
+@kernel
+def predict(chain: Chain, nominal: Array, values: Array, work: Workspace, answers: Array) -> None:
+    for start in range(0, answers.shape[0], TILE):
+        _answer(chain, nominal, values, start, min(TILE, answers.shape[0] - start), work, answers)

@@ -1,0 +1,149 @@
+"""Samples of the stored rows: the draw that a tree is grown on, and the thinning of a full store.
+
+Both favour the rows that the chain finds hard, and weigh each chosen row by one over its chance,
+so that sums stay unbiased (minimal variance sampling: Ibragimov and Gusev, 2019).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, kernel, step
+from ..core.random import uniform
+from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
+from .chain import TILE, Chain, Workspace
+from .scores import softmax, update_prior
+
+_LEAST_DRAW = 256
+_EASY_IN_DRAW, _EASY_IN_STORE = 0.1, 0.3  # A floor for easy rows, as a part of the mean importance.
+_HESSIAN_IN_IMPORTANCE = np.float32(0.3)
+KEPT_BY_THINNING = 0.75
+
+
+@step
+def weigh_rows(chain: Chain, work: Workspace) -> tuple[float, float, float]:
+    """Fill `probabilities` and `importance`, which is negative for a row that is held out.
+
+    Returns the training rows' weight, their mean importance, and the weight that counts as one
+    independent row when a leaf is regularised.
+    """
+    rows, lanes, out = chain.store.rows, chain.log_prior.size, work.probabilities
+    tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
+    n = chain.state[0].n_stored
+    for lane in range(0, lanes, WIDTH):
+        prior = load(chain.log_prior, lane)
+        for row in range(n):
+            at = row * lanes + lane
+            store(out, at, prior + load(linear_scores, at) + load(tree_scores, at))
+    for row in range(n):
+        softmax(out, row * lanes, lanes)
+    weights, weighted, squared = 1e-30, 1e-30, 1e-30
+    for row in range(n):
+        label, squares = rows[row].label, splat(0.0)
+        for lane in range(0, lanes, WIDTH):
+            shares = load(out, row * lanes + lane) + splat(1e-9)  # Its square must not be denormal.
+            squares += shares * shares
+        sum_of_squares, one = first(total(squares)), np.float32(1)
+        gradient = sum_of_squares + one - np.float32(2) * out[row, label]
+        importance = math.sqrt(abs(gradient + _HESSIAN_IN_IMPORTANCE * (one - sum_of_squares)))
+        if rows[row].lottery < work.held_shares[label]:
+            work.importance[row] = -1
+            continue
+        work.importance[row], weight = importance, np.float64(rows[row].weight)
+        weights += weight
+        weighted += weight * importance
+        squared += weight * weight * importance
+    return weights, weighted / weights + 1e-9, squared / weighted
+
+
+@inline
+def hessian_share(n_classes: int) -> float:
+    """With two classes, both scores take the step that one alone would need."""
+    return 0.5 if n_classes == 2 else 1.0
+
+
+@step
+def _deal_signs(state: Any, n_classes: int, signs: Any) -> None:
+    """Deal the classes at random to the sketch's three sums. Up to three have one each."""
+    for label in range(signs.shape[0]):
+        size = 1.0 if n_classes <= 3 else math.sqrt(0.5)
+        sign = 0.0 if label >= n_classes else size if label // 3 % 2 == 0 else -size
+        store(signs, WIDTH * label, splat(sign) * one_at(1 + label % 3))
+    for label in range(1, n_classes):
+        other = int(uniform(state) * (label + 1))
+        own = load(signs, WIDTH * label)
+        store(signs, WIDTH * label, load(signs, WIDTH * other))
+        store(signs, WIDTH * other, own)
+
+
+@step
+def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
+    """Fill the draw's rows, weights and sketches, and return how many there are."""
+    state, rows, draw, n_classes = chain.state[0], chain.store.rows, work.draw, chain.classes.size
+    n_wanted = min(plan.max_draw, max(_LEAST_DRAW, plan.draw_share * state.n_stored))
+    floor = _EASY_IN_DRAW * mean
+    scale, position, n = n_wanted / (weights * (mean + floor)), uniform(state), 0
+    for row in range(state.n_stored):  # Systematic sampling, without a branch.
+        importance = work.importance[row]
+        chance = min(1.0, scale * rows[row].weight * (importance + floor)) * (importance >= 0)
+        position += chance
+        draw.rows[np.uint64(n)], draw.weights[np.uint64(n)] = row, chance
+        n = min(np.int64(position), draw.rows.size - 1)
+
+    _deal_signs(state, n_classes, draw.signs)
+    weighted, squared = 1e-30, 1e-30
+    for i in range(n):
+        row = draw.rows[i]
+        shares, weight = work.probabilities[row], rows[row].weight / draw.weights[i]
+        sketch, hessian = load(draw.signs, WIDTH * rows[row].label), np.float32(1)
+        for label in range(n_classes):
+            sketch = sketch - splat(shares[label]) * load(draw.signs, WIDTH * label)
+            hessian -= (shares[label] + np.float32(1e-9)) ** 2
+        sketch += splat(max(hessian, 0.0) * hessian_share(n_classes)) * one_at(0)
+        store(draw.sketches, WIDTH * i, sketch)
+        draw.weights[i] = weight
+        spread = np.float64(weight) * work.importance[row] ** 2
+        weighted, squared = weighted + spread, squared + spread * weight
+    # Heavy rows say less than as many light ones would: Kish's design effect.
+    for i in range(n):
+        draw.weights[i] *= weighted / squared
+        store(draw.sketches, WIDTH * i, splat(draw.weights[i]) * load(draw.sketches, WIDTH * i))
+    return n
+
+
+@kernel
+def thin(chain: Chain, plan: Any, work: Workspace, n_kept: int) -> None:
+    """Leave at most `n_kept` rows in the store. Held-out rows stay, up to a quarter of that."""
+    state, (tiles, rows, tree_scores, linear_scores) = chain.state[0], chain.store
+    update_prior(chain, plan[0], work.held_shares)
+    _, mean, _ = weigh_rows(chain, work)
+    chances, n, n_held = work.importance, state.n_stored, 0
+    for row in range(n):
+        if chances[row] < 0:
+            n_held += 1
+        else:
+            chances[row] = rows[row].weight * (chances[row] + _EASY_IN_STORE * mean)
+    held_chance, scale = min(1.0, n_kept / 4 / max(n_held, 1)), 0.0
+    for _ in range(4):  # What the certain rows cannot use goes to the others.
+        n_left, whole = n_kept - held_chance * n_held, 1e-30
+        for row in range(n):
+            if scale * chances[row] >= 1:
+                n_left -= 1
+            elif chances[row] > 0:
+                whole += chances[row]
+        scale = max(scale, n_left / whole)
+    position, at = uniform(state), 0
+    for row in range(n):
+        chance = held_chance if chances[row] < 0 else min(1.0, scale * chances[row])
+        position += chance
+        if position >= at + 1 and at < n_kept:
+            rows[at] = rows[row]
+            rows[at].weight /= chance
+            for a in range(tiles.shape[1]):
+                tiles[at // TILE, a, at % TILE] = tiles[row // TILE, a, row % TILE]
+            for lane in range(tree_scores.shape[1]):
+                tree_scores[at, lane] = tree_scores[row, lane]
+                linear_scores[at, lane] = linear_scores[row, lane]
+            at += 1
+    state.n_stored = at

@@ -1,0 +1,110 @@
+"""From scores to probabilities, and the tuning of a chain on its held-out rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..simd.float32x4 import WIDTH, exp, first, larger, largest, load, splat, store, total
+from .chain import ABSENT, MIN_LEAVES, Chain, Workspace
+
+_MOST_HELD = 0.1  # Of any class's rows.
+_PRIOR_ROWS = 0.5  # Added to each class.
+_SCALE_PRIOR = 10.0  # The curvature of a penalty that draws each scale to 1.
+_LARGEST_SCALE_STEP, LARGEST_SCALE = 0.1, 3.0
+_SIZE_RATE = 0.2
+
+
+@inline
+def softmax(out: Array, at: int, lanes: int) -> None:
+    """Turn the scores from place `at` of `out` into probabilities."""
+    if lanes == WIDTH:
+        scores = load(out, at)
+        shares = exp(scores - largest(scores))
+        store(out, at, shares / total(shares))
+        return
+    top, whole = splat(ABSENT), splat(0.0)
+    for lane in range(0, lanes, WIDTH):
+        top = larger(top, load(out, at + lane))
+    top = largest(top)
+    for lane in range(0, lanes, WIDTH):
+        shares = exp(load(out, at + lane) - top)
+        store(out, at + lane, shares)
+        whole += shares
+    whole = splat(1.0) / total(whole)
+    for lane in range(0, lanes, WIDTH):
+        store(out, at + lane, load(out, at + lane) * whole)
+
+
+@inline
+def calibrated(chain: Chain, tree_scores: Array, linear_scores: Array, row: int, out: Array) -> None:
+    """A row's probabilities, as the chain answers them."""
+    state, lanes = chain.state[0], chain.log_prior.size
+    for lane in range(0, lanes, WIDTH):
+        of_trees = splat(state.tree_scale) * load(tree_scores, row * lanes + lane)
+        of_linear = splat(state.linear_scale) * load(linear_scores, row * lanes + lane)
+        store(out, lane, load(chain.log_prior, lane) + of_linear + of_trees)
+    softmax(out, 0, lanes)
+
+
+@step
+def update_prior(chain: Chain, plan: Any, held_shares: Array) -> None:
+    """Also work out the share of each class that is held out. A rare class has a larger one."""
+    classes, whole = chain.classes, 0.0
+    for label in range(classes.size):
+        whole += classes[label].weight + _PRIOR_ROWS
+    for label in range(classes.size):
+        chain.log_prior[label] = math.log((classes[label].weight + _PRIOR_ROWS) / whole)
+        of_class = 1 / (classes.size * classes[label].n_rows + 1)
+        held_shares[label] = min(_MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2)
+
+
+@step
+def tune(chain: Chain, plan: Any, work: Workspace) -> None:
+    """Take a Newton step for the two scales on the held-out rows, and resize the trees by them.
+
+    A scale under 1 says that the trees are too sure of themselves, so the next ones are smaller.
+    """
+    state, rows, shares = chain.state[0], chain.store.rows, work.lanes[0]
+    tree_scores, linear_scores, lanes = chain.store.tree_scores, chain.store.linear_scores, shares.size
+    n_held, weights, for_trees, for_linear = 0, 1e-30, 0.0, 0.0
+    of_trees, of_linear, of_both = 0.0, 0.0, 0.0
+    for row in range(state.n_stored):
+        label = rows[row].label
+        if rows[row].lottery >= work.held_shares[label]:
+            continue
+        calibrated(chain, tree_scores, linear_scores, row, shares)
+        x, y, xx, yy, xy = splat(0.0), splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+        for lane in range(0, lanes, WIDTH):  # Moments of the scores, less those of the true class.
+            p = load(shares, lane)
+            trees = load(tree_scores, row * lanes + lane) - splat(tree_scores[row, label])
+            linear = load(linear_scores, row * lanes + lane) - splat(linear_scores[row, label])
+            x, y = x + p * trees, y + p * linear
+            xx, yy, xy = xx + p * trees * trees, yy + p * linear * linear, xy + p * trees * linear
+        weight = np.float64(rows[row].weight) / work.held_shares[label]
+        mean_x, mean_y = first(total(x)), first(total(y))
+        n_held, weights = n_held + 1, weights + weight
+        for_trees, for_linear = for_trees - weight * mean_x, for_linear - weight * mean_y
+        of_trees += weight * max(first(total(xx)) - mean_x * mean_x, 0.0)
+        of_linear += weight * max(first(total(yy)) - mean_y * mean_y, 0.0)
+        of_both += weight * (first(total(xy)) - mean_x * mean_y)
+    unit = n_held / weights
+    for_trees = unit * for_trees + _SCALE_PRIOR * (1 - state.tree_scale)
+    for_linear = unit * for_linear + _SCALE_PRIOR * (1 - state.linear_scale)
+    of_trees, of_linear = unit * of_trees + _SCALE_PRIOR, unit * of_linear + _SCALE_PRIOR
+    of_both *= unit
+    determinant = max(of_trees * of_linear - of_both * of_both, _SCALE_PRIOR**2)
+    change = (for_trees * of_linear - for_linear * of_both) / determinant
+    state.tree_scale = _moved(state.tree_scale, change)
+    change = (for_linear * of_trees - for_trees * of_both) / determinant
+    state.linear_scale = _moved(state.linear_scale, change)
+    growth = 1 + _SIZE_RATE * (state.tree_scale - plan.target)
+    state.tree_size = min(max(state.tree_size * growth, MIN_LEAVES), plan.max_leaves)
+
+
+@inline
+def _moved(scale: float, change: float) -> float:
+    change = min(max(change, -_LARGEST_SCALE_STEP), _LARGEST_SCALE_STEP)
+    return min(max(scale + change, 0.0), LARGEST_SCALE)
