@@ -84,7 +84,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return {}
             fast = model.dict_rows or model.new_dict_rows()
             if not (probabilities := fast and fast.predict(x, True)):
-                [probabilities] = model.predict_proba([x], Matching.ANY_NAMES).tolist()
+                [probabilities] = model.predict_proba([x], Matching.ANY_NAMES, True).tolist()
             # Passing `strict` is slow, and this runs for every row.
             return dict(zip(self._labels, probabilities))  # noqa: B905
 
@@ -106,7 +106,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)
-            probabilities = model.predict_proba(X, Matching.ANY_NAMES)
+            probabilities = model.predict_proba(X, Matching.ANY_NAMES, is_live=True)
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -91,10 +91,11 @@ def _run(parser: _Parser) -> None:
     parser.add_output()
 
 
-def _model_and_data(parser: _Parser) -> None:
+def _model_and_data(parser: _Parser, *settings: str) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
-    parser.add_settings(READING, "workers", "read_threads", "batch_size", but=("shuffle",))
+    running = ("workers", "read_threads", "batch_size")
+    parser.add_settings(READING, "vote", *running, *settings, but=("shuffle",))
 
 
 def _predict(parser: _Parser) -> None:
@@ -119,6 +120,12 @@ def _inspect(parser: _Parser) -> None:
     add("--tree", type=int, metavar="N", help="show this tree (dot: tree 0)")
     add("--format", choices=["text", "dot", "json"], default="text", help="(text)")
     add("--json", action="store_true", help="the same as --format json")
+
+
+def _export(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by --save")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the smaller model")
+    parser.add_output(json=False)
 
 
 def _generate(parser: _Parser) -> None:
@@ -176,6 +183,7 @@ _COMMANDS = {
     "predict": (_predict, "write a saved model's prediction for each row"),
     "evaluate": (_evaluate, "score a saved model on labelled rows"),
     "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
+    "export": (_export, "write a small model that only predicts, and holds no training rows"),
     "generate": (_generate, "write a generator's rows to a file"),
     "scale": (_scale, "time worker counts beside the single-process baseline"),
     "compare": (_compare, "run several learners on one reading of the rows"),

@@ -80,6 +80,12 @@ def _inspect(options: Namespace, control: JobControl) -> None:
     _show(options, description, render_dot if is_dot else render)
 
 
+def _export(options: Namespace, control: JobControl) -> None:
+    from ..coordinator.exporting import export
+
+    export(options.model, as_file(options.output), control.notices)
+
+
 def _generate(options: Namespace, control: JobControl) -> None:
     from ..streams.output.generating import generate
 
@@ -150,6 +156,7 @@ _COMMANDS = {
     "predict": _predict,
     "evaluate": _evaluate,
     "inspect": _inspect,
+    "export": _export,
     "generate": _generate,
     "scale": _scale,
     "compare": _compare,

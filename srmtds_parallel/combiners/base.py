@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from .._types import Array
+from .given import Delay
 
 
 class NoState(NamedTuple):
@@ -26,6 +27,17 @@ class Combiner(ABC):
     def update(self, answers: Array, labels: Array, weights: Array) -> Array:
         """Combine each row's answers, and then learn from the row unless its label is negative."""
         return self.combine(answers)
+
+    def update_late(self, answers: Array, labels: Array, weights: Array, delay: Delay) -> Array:
+        """The same, for a combiner that would learn from the answers that it gave earlier."""
+        return self.update(answers, labels, weights)
+
+    def settled(self, answers: Array) -> Array:
+        """The combination for rows that no fresh labels have come before. This changes nothing."""
+        return self.combine(answers)
+
+    def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:  # noqa: B027
+        """Raise ValueError unless these loaded answers can be those of the waiting rows."""
 
     def validate(self) -> None:  # noqa: B027
         """Raise ValueError if a loaded `state` is unsound."""

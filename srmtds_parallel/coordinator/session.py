@@ -50,6 +50,8 @@ class Session:
         self._control, self._stop, self._notices = control, control.stop, control.notices
         self._settings = settings = launchers[0].settings
         self._start = state.decode(origin.body, origin.path) if origin.body else None
+        if self._start and self._start.is_export:
+            raise InputError(f"{origin.path} {state.ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))

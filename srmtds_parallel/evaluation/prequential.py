@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..combiners.given import GivenAnswers
 from ..model import file
 from ..model.ensemble import Answers, Ensemble
 from ..model.file import codec
@@ -14,6 +15,8 @@ from ..streams.rows.schema import Batch
 from ..streams.rows.spool import Spool
 from .curve import Curve
 from .metrics import Scorer
+
+_NO_ANSWERS = np.zeros((0, 0, 0), np.float32)
 
 
 class Prequential:
@@ -27,12 +30,18 @@ class Prequential:
         self.scorer = Scorer(ensemble.schema, settings.trees, notices)
         self._waiting: collections.deque[Batch] = collections.deque()
         self._n_waiting = 0
+        given = _NO_ANSWERS
         if state:
             with file.blamed_on(str(settings.save)):
                 for block in Spool(io.BytesIO(state["waiting"])).blocks():
                     self._wait(ensemble.schema.learn(block, notices))
                 self.scorer.counts = codec.decode(state["error_counts"], self.scorer.counts)
                 self.scorer.counts.validate(settings.trees, len(self.scorer.classes))
+                if "given" in state:
+                    given = codec.decode(state["given"], given)
+                ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)
+        if settings.label_delay:
+            ensemble.given = GivenAnswers(given)
         self.curve = Curve(settings.curve_every, settings.curve, state and state["curve"])
 
     def take(self, batch: Batch) -> None:
@@ -41,7 +50,7 @@ class Prequential:
             ensemble.learn(batch, self._score)
             return
         n_early = min(batch.labels.size, delay - self._n_waiting)
-        ensemble.predict(batch.part(0, n_early), self._score)
+        ensemble.predict(batch.part(0, n_early), self._score, is_live=True)
         self._wait(batch)
         if n_due := batch.labels.size - n_early:
             ensemble.learn(self._due(n_due), self._score, batch.part(n_early, n_early + n_due))
@@ -84,4 +93,7 @@ class Prequential:
             Spool(waiting).write(schema.decode(rows))
         self.scorer.widen()
         counts = codec.encode(self.scorer.counts)
-        return {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}
+        state = {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}
+        if given := self._ensemble.given:
+            state["given"] = codec.encode(given.all())
+        return state

@@ -4,8 +4,10 @@ Each is a package with a `Description` and a `Learner`. No other code tests a le
 """
 
 from .adaptive import Adaptive
+from .boosted import Boosted
 from .description import Description
 from .hoeffding import Vfdt, Vfdtc
+from .hybrid import Hybrid
 from .rdt import Rdt
 from .srmtds import Srmtds
 
@@ -19,5 +21,5 @@ def register(description: Description) -> None:
         raise ValueError(f"there is a learner named {description.name!r} already")
 
 
-for _description in (Srmtds(), Adaptive(), Vfdt(), Vfdtc(), Rdt()):
+for _description in (Srmtds(), Hybrid(), Adaptive(), Boosted(), Vfdt(), Vfdtc(), Rdt()):
     register(_description)

@@ -67,6 +67,14 @@ class Learner(ABC, Generic[Member]):
     def validate(self, member: Member) -> None:
         """Raise ValueError unless kernels can trust every shape and index of a loaded member."""
 
+    def without_rows(self, member: Member) -> Member:
+        """For `export`: a member that gives the same answers, and holds no training rows."""
+        return member
+
+    def can_learn(self, member: Member) -> bool:
+        """False if `without_rows` has taken what `learn` needs."""
+        return True
+
     @property
     def answer_width(self) -> int:
         """The numbers in a member's answer for one row. The combiner gives them their meaning."""

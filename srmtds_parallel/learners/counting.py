@@ -41,6 +41,9 @@ class CountingLearner(Learner[Tree]):
     def release(self, member: Tree, limit: int) -> Tree:
         return memory.release(member, limit)
 
+    def without_rows(self, member: Tree) -> Tree:
+        return memory.without_lists(member)
+
     def trees(self, member: Tree) -> list[Tree]:
         return [member]
 

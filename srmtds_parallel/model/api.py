@@ -1,5 +1,6 @@
 """`Model`: a classifier that learns batch by batch, in the caller's own process."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .._locks import lock_of
 from .._types import Array
+from ..settings import Settings
 from . import file, state
 from .local import LocalModel, Pickled
 
@@ -81,10 +83,13 @@ class Model:
                 file.write(out, self._model.body())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, threads: int = 1) -> "Model":
-        """Read a model file, from `save` or from the command line's `--save`."""
+    def load(
+        cls, path: str | os.PathLike[str], *, threads: int = 1, vote: str | None = None
+    ) -> "Model":
+        """Read a model file, from `save` or the command line. `vote` replaces its own setting."""
         start, model = state.load(os.fsdecode(path)), cls.__new__(cls)
-        model._model = LocalModel(start.settings, threads, start)
+        vote = Settings.of({"vote": vote}).vote or start.settings.vote
+        model._model = LocalModel(dataclasses.replace(start.settings, vote=vote), threads, start)
         return model
 
     def __getstate__(self) -> Pickled:

@@ -12,6 +12,7 @@ import numpy as np
 from .._layer import Backend, Policy, Pool, Task
 from .._types import Array
 from .._values import format_size
+from ..combiners.given import Delay, GivenAnswers
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
@@ -25,7 +26,7 @@ from ..trees.binning.weights import WeightScaler
 from ..trees.core.layout import Layout, Rows
 from . import members
 from .file import codec
-from .state import ModelState
+from .state import ONLY_PREDICTS, ModelState
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 
@@ -63,9 +64,12 @@ def warm_up(learner_name: str) -> None:
     binner.add_attributes([False])
     binner.advance(values, labels, slice(0, 1))
     Encoder().rows(binner.layout, values, labels, np.zeros(1, np.uint16), slice(0, 1))
-    settings = Settings(learner=learner_name, trees=1)
+    settings = Settings(learner=learner_name)
     learner = settings.description.learner()(settings, binner.layout)
-    learner.new_combiner().combine(np.ones((1, 1, learner.answer_width), np.float32))
+    combiner = learner.new_combiner()
+    answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
+    combiner.combine(answers)
+    combiner.settled(answers)
 
 
 class Ensemble:
@@ -87,6 +91,8 @@ class Ensemble:
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
+        self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
+        self.is_export = bool(start and start.is_export)
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
         self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
@@ -154,6 +160,7 @@ class Ensemble:
             weight_totals=self._scaler.totals.with_classes(layout.n_classes),
             combiner=self.combiner.state,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
+            is_export=self.is_export,
         )
         return model, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
@@ -179,7 +186,11 @@ class Ensemble:
         return self._pool.health()
 
     def probabilities(
-        self, batch: Batch, member: int | None = None, pause: Callable[[], None] = _go_on
+        self,
+        batch: Batch,
+        member: int | None = None,
+        pause: Callable[[], None] = _go_on,
+        is_live: bool = False,
     ) -> Array:
         """The vote for at least one row, or one member's own answers."""
         parts: list[Array] = []
@@ -187,24 +198,33 @@ class Ensemble:
         def keep(answers: Answers) -> None:
             parts.append(answers.vote if member is None else answers.members[member].copy())
 
-        self.predict(batch, keep, pause)
+        self.predict(batch, keep, pause, is_live)
         self.wait()
         return np.concatenate(parts)
 
-    def predict(self, batch: Batch, deliver: OnAnswers, pause: Callable[[], None] = _go_on) -> None:
-        """`pause` is called between spans of the batch, and may raise."""
+    def predict(
+        self,
+        batch: Batch,
+        deliver: OnAnswers,
+        pause: Callable[[], None] = _go_on,
+        is_live: bool = False,
+    ) -> None:
+        """`pause` is called between spans of the batch, and may raise.
+
+        `is_live` says that fresh labels keep coming. It picks the vote, unless a setting does.
+        """
         self._require_whole()
         batch = batch._replace(values=np.ascontiguousarray(batch.values))
         for span in self._spans(batch, answered=True):
             if span.start:
                 pause()
-            self._pool.submit(*self._predict_task(batch, span, deliver))
+            self._pool.submit(*self._predict_task(batch, span, deliver, is_live))
         if not self._is_pipelined:
             self.wait()
 
     def check(self, batch: Batch) -> None:
         """Refuse, with nothing changed, a batch that `learn` would refuse after some rows."""
-        self._check_cap()
+        self._check_can_learn()
         self._binner.check_room(batch.values, batch.labels, self.schema.n_categories)
 
     def learn(
@@ -219,7 +239,7 @@ class Ensemble:
         `pause` is called between spans of the batch. If it raises, the earlier spans stay learned.
         """
         self._require_whole()
-        self._check_cap()
+        self._check_can_learn()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
         self._binner.add_attributes(self.schema.nominal)
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
@@ -247,7 +267,9 @@ class Ensemble:
                 "Load the last saved one"
             )
 
-    def _check_cap(self) -> None:
+    def _check_can_learn(self) -> None:
+        if self.is_export:
+            raise InputError(f"this model {ONLY_PREDICTS}")
         n_classes, cap = len(self.schema.classes.names), self.settings.max_memory
         if (sizes := (n_classes, len(self.schema.attributes))) != self._checked_sizes:
             least = n_bytes(self._learner_for(blank_layout(self.schema.nominal, n_classes)).new(0))
@@ -279,7 +301,8 @@ class Ensemble:
             if row > start:
                 submissions.append(self._learn_task(training, slice(start, row)))
             if deliver:  # The change may come from this row's label, so ask before it.
-                submissions.append(self._predict_task(ask or batch, slice(row, row + 1), deliver))
+                one = slice(row, row + 1)
+                submissions.append(self._predict_task(ask or batch, one, deliver, is_live=True))
                 asked_labels[row] = NO_LABEL
             added = self.schema.attributes[change.old.n_attributes : change.new.n_attributes]
             submissions.append((members.relayout_task(change, [a.name for a in added]), None))
@@ -290,6 +313,8 @@ class Ensemble:
         (values, labels, weights), ask, asked_labels, deliver = training
         assert weights is not None
         asked_labels = asked_labels[span]
+        if not deliver:
+            asked_labels = np.full_like(asked_labels, NO_LABEL)
         if ask is not None:  # Rows to predict and rows to learn take turns.
             values = _alternate(ask.values[:, span], values[:, span])
             none = np.full_like(asked_labels, NO_LABEL)
@@ -299,14 +324,16 @@ class Ensemble:
         if not (deliver or self.combiner.learns):
             return Task(members.LEARN, rows._asdict(), changes_state=True), None
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, rows, asked_labels, deliver)
+        done = functools.partial(self._combine, rows, asked_labels, deliver, True)
         return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
 
-    def _predict_task(self, batch: Batch, span: slice, deliver: OnAnswers) -> _Submission:
+    def _predict_task(
+        self, batch: Batch, span: slice, deliver: OnAnswers, is_live: bool
+    ) -> _Submission:
         weights = np.empty(batch.labels.size, np.uint16)
         rows = self._encoder.rows(self.learner.layout, batch.values, batch.labels, weights, span)
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, None, rows.labels, deliver)
+        done = functools.partial(self._combine, None, rows.labels, deliver, is_live)
         return Task(members.PREDICT, rows._asdict(), None, shape), done
 
     def _combine(
@@ -314,18 +341,32 @@ class Ensemble:
         learned: Rows | None,
         asked_labels: Array,
         deliver: OnAnswers | None,
+        is_live: bool,
         answers: Array,
         replies: list[Any],
     ) -> None:
-        if learned is not None and self.combiner.learns:
-            started = time.thread_time()
-            vote = self.combiner.update(answers, learned.labels, learned.weights)
+        started, vote = time.thread_time(), self._update_combiner(answers, learned, asked_labels)
+        if learned is not None:
             self.shared_seconds += time.thread_time() - started
-        else:
+        if not deliver:
+            return
+        if self.settings.vote == "settled" or not (is_live or self.settings.vote):
+            vote = self.combiner.settled(answers)
+        elif vote is None:
             vote = self.combiner.combine(answers)
-        if deliver:
-            restarts = sorted((row, member) for reply in replies for row, member in reply)
-            deliver(Answers(answers, vote, asked_labels, restarts))
+        restarts = sorted((row, member) for reply in replies for row, member in reply)
+        deliver(Answers(answers, vote, asked_labels, restarts))
+
+    def _update_combiner(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
+        """Returns the live vote, if there was anything for the combiner to take in."""
+        if not self.combiner.learns or (learned is None and self.given is None):
+            return None
+        labels, weights = np.full_like(asked, NO_LABEL), np.zeros(asked.size, np.uint16)
+        if learned is not None:
+            labels, weights = learned.labels, learned.weights
+        if self.given is None:
+            return self.combiner.update(answers, labels, weights)
+        return self.combiner.update_late(answers, labels, weights, Delay(self.given, asked >= 0))
 
 
 def _alternate(first: Array, second: Array) -> Array:

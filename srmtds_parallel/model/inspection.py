@@ -66,6 +66,8 @@ def _branches(tree: Tree, node: Any, schema: Schema) -> dict[int, str]:
             if child > 0
         }
     cut, first = float(node["cut"]), int(node["first"])
+    if attribute.categories and cut < 0:
+        return {first + 1: "is missing", first: "is not missing"}
     if attribute.categories:
         return {first + 1: f"= {category(int(cut))}", first: f"is not {category(int(cut))}"}
     tests = {first: f"< {_number(cut)}", first + 1: f">= {_number(cut)}"}

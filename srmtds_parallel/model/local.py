@@ -120,7 +120,9 @@ class LocalModel:
         if self._is_busy or (self.dict_rows and self.dict_rows.is_in_use):
             raise RunError("a model cannot learn from within another of its calls")
 
-    def predict_proba(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
+    def predict_proba(
+        self, X: Any, matching: Matching = Matching.ALL_NAMES, is_live: bool = False
+    ) -> Array:
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.zeros((len(block), self.n_classes))
@@ -129,7 +131,7 @@ class LocalModel:
         with DeferredSignals() as signals:
             was_busy, self._is_busy = self._is_busy, True
             try:
-                return self._ensemble.probabilities(batch, pause=signals.deliver)
+                return self._ensemble.probabilities(batch, pause=signals.deliver, is_live=is_live)
             finally:
                 self._is_busy = was_busy
 
@@ -215,7 +217,7 @@ class LocalModel:
         settings, schema, trained = self._settings, self._ensemble.schema, self._ensemble
         if settings.class_weight or settings.missing or self._backend.n_workers > 1:
             return None
-        if self._is_busy or not trained.is_whole:
+        if self._is_busy or trained.is_export or not trained.is_whole:
             return None
         if not 0 < trained.layout.n_attributes == len(schema.attributes):
             return None

@@ -114,15 +114,15 @@ class MemberJob:
 def warm_up(learner: str, learns: bool = True) -> None:
     """Load the kernels that a worker needs, so that no member's time includes that.
 
-    `learner` is the `reference` of its description.
+    `learner` is the `reference` of its description. Its first two members may be of two kinds.
     """
-    job = MemberJob(job_spec(Settings.of({"learner": _import_learner(learner)})), range(1))
+    job = MemberJob(job_spec(Settings.of({"learner": _import_learner(learner)})), range(2))
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_task(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
     one = np.ones((1, 1), np.uint16)
     rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0])
-    answers = np.empty((1, 1, job.learner.answer_width), np.float32)
+    answers = np.empty((2, 1, job.learner.answer_width), np.float32)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         job.handle(relayout_task(LayoutChange(layout, layout, *moves), []), None)

@@ -19,6 +19,7 @@ from .file.parts import refuse_unknown
 from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = ("settings", "schema", "layout", "summary", "weight_totals", "combiner", "members", "run")
+ONLY_PREDICTS = "was written by export, and only predicts. Train the model that it came from"
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
     "int": int,
@@ -36,6 +37,7 @@ class ModelState(NamedTuple):
     weight_totals: WeightTotals
     combiner: Any  # Its `state`.
     members: list[Any]
+    is_export: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -57,14 +59,14 @@ def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
         "combiner": codec.encode(model.combiner),
         "members": [codec.encode(member) for member in model.members],
         "run": run,
-    }
+    } | ({"is_export": True} if model.is_export else {})
 
 
 def decode(body: file.Body, name: str) -> ModelState:
     """A model whose every shape and index has been checked."""
     settings = settings_in(body, name)
     with file.blamed_on(name):
-        refuse_unknown(body, _PARTS, "part")
+        refuse_unknown(body, (*_PARTS, "is_export"), "part")
         schema, layout = (
             _decode_schema(body["schema"]),
             codec.decode(body["layout"], Layout.empty()),
@@ -81,9 +83,18 @@ def decode(body: file.Body, name: str) -> ModelState:
         combiner.validate()
         require(len(body["members"]) == settings.trees, "the number of trees")
         members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
+        is_export = bool(body.get("is_export"))
         for member in members:
             learner.validate(member)
-    return ModelState(settings, schema, layout, summary, totals, combiner.state, members)
+            require(is_export or learner.can_learn(member), "a member's rows")
+    return ModelState(settings, schema, layout, summary, totals, combiner.state, members, is_export)
+
+
+def exported(model: ModelState) -> ModelState:
+    """The same answers from less, and no training rows. `model` is used up."""
+    learner = model.learner
+    members = [learner.without_rows(member) for member in model.members]
+    return model._replace(summary=model.summary.without_sample(), members=members, is_export=True)
 
 
 def load(path: str) -> ModelState:

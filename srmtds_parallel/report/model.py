@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._values import format_size
-from .run import describe_data
+from .run import describe_data, with_kinds
 from .text import count, percent, printable, table
 
 Node = dict[str, Any]
@@ -40,7 +40,7 @@ def render(model: dict[str, Any]) -> str:
             ["setting", "value"], [[k.replace("_", "-"), v] for k, v in settings.items()], left=2
         ),
         table(["attribute", "kind", "importance"], attributes, left=2),
-        table(["tree", "nodes", "height", "memory"], trees),
+        table(*with_kinds(["tree", "nodes", "height", "memory"], trees, model["trees"])),
     ]
     return "\n\n".join(parts)
 

@@ -33,7 +33,7 @@ def describe_data(report: Report) -> str:
 
 def tree_table(report: Report) -> tuple[list[str], list[list[object]]]:
     header = ["tree", "worker", "errors", "error", "train", "test", "nodes", "height", "memory"]
-    return header, [
+    rows = [
         [
             *(tree["tree"], tree["worker"], count(tree["errors"]), percent(tree["error_rate"])),
             *(seconds(tree["train_seconds"]), seconds(tree["test_seconds"])),
@@ -41,6 +41,16 @@ def tree_table(report: Report) -> tuple[list[str], list[list[object]]]:
         ]
         for tree in report["trees"]
     ]
+    return with_kinds(header, rows, report["trees"])
+
+
+def with_kinds(
+    header: list[str], rows: list[list[object]], members: list[dict[str, Any]]
+) -> tuple[list[str], list[list[object]]]:
+    """A table of members, with a last column for their kinds if they have any."""
+    if "kind" not in members[0]:
+        return header, rows
+    return [*header, "kind"], [[*row, m["kind"]] for row, m in zip(rows, members, strict=True)]
 
 
 def headlines(report: Report) -> list[tuple[str, str, str]]:

@@ -74,6 +74,9 @@ class AdaptiveLearner(Learner[Tree]):
     def release(self, member: Tree, limit: int) -> Tree:
         return memory.release(member, limit)
 
+    def without_rows(self, member: Tree) -> Tree:
+        return memory.release(member, member.n_bytes)
+
     def validate(self, member: Tree) -> None:
         check_tree(member, self.new(0), self.layout, self._list_length)
         state, nodes = member.state[0], member.nodes[: member.n_nodes]

@@ -8,8 +8,9 @@ from ...trees.core.layout import N_INTERVALS, Layout, LayoutChange
 from ...trees.core.memory import fit_before_widening, widened
 from ...trees.core.storage import BINARY, NEW, NONE, STATISTICS, WAITING, Tree
 from ...trees.simd.float32x4 import WIDTH
+from ...trees.simd.softmax import ABSENT
 from .features import BINS, FAR, group_size, n_class_groups
-from .softmax import ABSENT, UNSEEN, move_coefficients
+from .softmax import UNSEEN, move_coefficients
 from .state import n_candidates
 
 

@@ -24,11 +24,11 @@ from ...trees.simd.float32x4 import (
     store,
     total,
 )
+from ...trees.simd.softmax import ABSENT
 from .features import BINS, COEFFICIENTS, FAR, RECENT, Features
 from .state import AdaptiveWorkspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
-ABSENT = -1e9  # The bias of a lane without a class.
 _RECENT_RATE, _CENTROID_RATE = 0.6, 0.15
 _SURE = 0.98  # A row whose class is already so likely is not worth a step.
 _LARGEST_COEFFICIENT = 50.0

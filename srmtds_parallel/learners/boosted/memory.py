@@ -1,19 +1,15 @@
-"""A chain's arrays: planned to fit the cap, grown on demand, and carried over to a new layout."""
+"""A chain's arrays: grown on demand, cut to a budget, and carried over to a new layout."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._types import Array
 from ...trees.boosting.chain import (
-    ABSENT,
     ATTRIBUTE,
     BIN,
     CLASS,
-    MIN_LEAVES,
-    N_BYTE_VALUES,
-    PLAN,
     ROW,
     SPLIT,
     STATE,
@@ -22,64 +18,11 @@ from ...trees.boosting.chain import (
     Chain,
     Forest,
     Store,
-    n_lanes,
 )
 from ...trees.core.layout import Layout
 from ...trees.core.random import first_state
-from .recipes import Recipe
-
-LEAST_WIDTH, _LEAST_ROWS, _LEAST_TREES = 16, 2 * TILE, 16
-_FIRST_TREE_SIZE = 16
-_LIFETIME = 4  # A tree is dropped after so many times 1 / fade rounds, with 2% of its weight left.
-_SPARE_TREES = 1.125  # With room for more trees than are kept, they seldom have to be moved.
-
-
-class Budget(NamedTuple):
-    plan: Array  # PLAN (1,)
-    width: int  # Of the arrays of bins.
-    n_places: int  # For the leaves of all trees.
-    is_capped: bool  # Whether the cap leaves room for fewer rows than the recipe asks for.
-
-
-def budget(recipe: Recipe, effort: float, layout: Layout, cap: int) -> Budget:
-    """Past the least of each, bins get up to a quarter of the cap and trees a third of the rest."""
-    d, lanes = layout.n_attributes, n_lanes(layout.n_classes)
-    row_bytes, leaf_bytes = d + ROW.itemsize + 8 * lanes, SPLIT.itemsize + 4 * lanes
-    bin_bytes = d * (8 + BIN.itemsize)
-
-    def forest_bytes(n_trees: int, n_leaves: int) -> int:
-        return n_trees * TREE.itemsize + int(_SPARE_TREES * n_trees) * n_leaves * leaf_bytes
-
-    spare = cap - STATE.itemsize - layout.n_classes * CLASS.itemsize - d * ATTRIBUTE.itemsize
-    spare -= 4 * lanes * (2 * d + 3) + LEAST_WIDTH * bin_bytes + _LEAST_ROWS * row_bytes
-    spare = max(0, spare - forest_bytes(_LEAST_TREES, MIN_LEAVES))
-    width = N_BYTE_VALUES
-    while (width - LEAST_WIDTH) * bin_bytes > spare / 4:
-        width //= 2
-    spare -= (width - LEAST_WIDTH) * bin_bytes
-
-    fade = recipe.fade / math.sqrt(effort)
-    n_trees, n_leaves = max(_LEAST_TREES, int(_LIFETIME / fade)), recipe.max_leaves
-    spare += forest_bytes(_LEAST_TREES, MIN_LEAVES)
-    while forest_bytes(n_trees, n_leaves) > max(spare / 3, forest_bytes(_LEAST_TREES, MIN_LEAVES)):
-        if n_leaves > MIN_LEAVES and (8 * n_leaves > n_trees or n_trees == _LEAST_TREES):
-            n_leaves = max(MIN_LEAVES, n_leaves * 7 // 8)
-        else:
-            n_trees = max(_LEAST_TREES, n_trees * 7 // 8)
-    spare -= forest_bytes(n_trees, n_leaves)
-
-    n_wanted = recipe.max_rows if recipe.forgetting else int(recipe.max_rows * effort)
-    n_rows = max(_LEAST_ROWS, min(n_wanted, _LEAST_ROWS + spare // row_bytes) // TILE * TILE)
-    plan = np.zeros(1, PLAN)
-    for name in set(Recipe._fields) & set(PLAN.names or ()):
-        plan[name] = getattr(recipe, name)
-    plan["max_rows"], plan["max_trees"], plan["max_leaves"] = n_rows, n_trees, n_leaves
-    plan["fade"] = max(fade, _LIFETIME / n_trees)
-    plan["gap_scale"] /= effort
-    plan["max_gap"] = max(1, min(recipe.max_gap / math.sqrt(effort), n_rows // 8))
-    plan["max_draw"] = max(_LEAST_ROWS, recipe.max_draw * math.sqrt(effort))
-    plan["n_held"] = min(recipe.n_held, n_rows / 10)
-    return Budget(plan, width, int(_SPARE_TREES * n_trees) * n_leaves, n_rows + TILE < n_wanted)
+from ...trees.simd.softmax import ABSENT, n_lanes
+from .budget import LEAST_PLACES, LEAST_ROWS, LEAST_TREES, Budget
 
 
 def resized(array: Array, shape: tuple[int, ...], fill: Any = 0) -> Array:
@@ -94,13 +37,12 @@ def resized(array: Array, shape: tuple[int, ...], fill: Any = 0) -> Array:
     return new
 
 
-def new_chain(seed: int, number: int, recipe: Recipe, layout: Layout, limits: Budget) -> Chain:
+def new_chain(seed: int, number: int, layout: Layout, width: int) -> Chain:
     """With the least room that a chain can work in."""
     state = np.zeros(1, STATE)
     state["random"], state["memory_limit"], state["next_round"] = first_state(seed, number), -1, 1
-    state["tree_size"] = _FIRST_TREE_SIZE if recipe.is_settled else recipe.max_leaves
     state["tree_scale"] = state["linear_scale"] = 1
-    none, n_places = np.zeros((0, 0), np.float32), int(_SPARE_TREES * _LEAST_TREES) * MIN_LEAVES
+    none = np.zeros((0, 0), np.float32)
     chain = Chain(
         state=state,
         classes=np.zeros(0, CLASS),
@@ -110,10 +52,11 @@ def new_chain(seed: int, number: int, recipe: Recipe, layout: Layout, limits: Bu
         bins=np.zeros((0, 0), BIN),
         slopes=none,
         next_slopes=none,
-        forest=Forest(np.zeros(_LEAST_TREES, TREE), np.zeros(n_places, SPLIT), none),
-        store=Store(np.zeros((0, 0, TILE), np.uint8), np.zeros(_LEAST_ROWS, ROW), none, none),
+        forest=Forest(np.zeros(LEAST_TREES, TREE), np.zeros(LEAST_PLACES, SPLIT), none),
+        store=Store(np.zeros((0, 0, TILE), np.uint8), np.zeros(LEAST_ROWS, ROW), none, none),
+        importance=np.zeros(0),
     )
-    return in_layout(chain, layout, limits.width)
+    return in_layout(chain, layout, width)
 
 
 def in_layout(chain: Chain, layout: Layout, width: int) -> Chain:
@@ -131,8 +74,7 @@ def in_layout(chain: Chain, layout: Layout, width: int) -> Chain:
         return np.vstack([resized(slopes[:-1], (d, lanes)), resized(slopes[-1:], (1, lanes))])
 
     trees, splits, values = chain.forest
-    return Chain(
-        state=chain.state,
+    return chain._replace(
         classes=resized(chain.classes, (layout.n_classes,)),
         log_prior=log_prior,
         attributes=attributes,
@@ -174,3 +116,27 @@ def with_trees(chain: Chain, n_trees: int, n_places: int) -> Chain:
         resized(chain.forest.values[start:end], (n_places, chain.log_prior.size)),
     )
     return chain._replace(forest=forest)
+
+
+def with_room_for_a_tree(chain: Chain, limits: Budget) -> Chain:
+    n_trees, n_places = chain.forest.trees.size, chain.forest.splits.size
+    if chain.state["n_trees"][0] == n_trees:
+        return with_trees(chain, min(2 * n_trees + 1, limits.max_trees), n_places)
+    if n_places >= limits.n_places:  # Its trees are larger than the budget now allows.
+        chain = with_trees(chain, n_trees, limits.n_places - int(limits.plan["max_leaves"][0]))
+    return with_trees(chain, n_trees, min(2 * n_places + 1, limits.n_places))
+
+
+def within(chain: Chain, limits: Budget) -> Chain:
+    """With no more room than the budget allows. The store must have been thinned to fit."""
+    chain = with_rows(chain, min(chain.store.rows.size, limits.max_rows))
+    n_trees, n_places = chain.forest.trees.size, chain.forest.splits.size
+    return with_trees(chain, min(n_trees, limits.max_trees), min(n_places, limits.n_places))
+
+
+def without_rows(chain: Chain) -> Chain:
+    """Only what answers need. The bins' anchors go too: each is a value from some row."""
+    chain.state["n_stored"] = 0
+    trees = chain.forest.trees[: chain.state["n_trees"][0]]
+    chain = with_trees(with_rows(chain, 0), trees.size, int(trees["n_leaves"].sum()))
+    return chain._replace(bins=resized(chain.bins, (chain.attributes.size, 0)))

@@ -82,6 +82,9 @@ class RdtLearner(Learner[RandomTree]):
     def release(self, member: RandomTree, limit: int) -> RandomTree:
         return member._replace(tree=memory.release(member.tree, limit - member.ranges.nbytes))
 
+    def without_rows(self, member: RandomTree) -> RandomTree:
+        return member._replace(tree=memory.without_lists(member.tree))
+
     def validate(self, member: RandomTree) -> None:
         tree, ranges = member
         check_counting_tree(tree, self.new(0).tree, self.layout)

@@ -53,6 +53,13 @@ class StreamSummary(NamedTuple):
         sample = np.vstack([self.sample, np.full((added.size, SAMPLE_SIZE), np.nan)])
         return StreamSummary(self.clock, np.append(self.attributes, added), sample)
 
+    def without_sample(self) -> "StreamSummary":
+        """With a zero in place of each attribute's sampled values."""
+        attributes, sample = self.attributes.copy(), np.full_like(self.sample, np.nan)
+        attributes["n_sampled"] = attributes["n_sampled"].clip(max=1)
+        sample[attributes["n_sampled"] > 0, 0] = 0
+        return StreamSummary(self.clock, attributes, sample)
+
     def without_unseen(self) -> "StreamSummary":
         """Less the attributes that have yet to have a value."""
         d = np.count_nonzero(self.attributes["first_row"] < NEVER)

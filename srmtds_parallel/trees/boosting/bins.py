@@ -43,7 +43,7 @@ def bin_rows(chain: Chain, nominal: Array, values: Array, start: int, n: int, ti
 
 @step
 def _renumber(chain: Chain, a: int, first_row_bin: int, first_top_bin: int, shift: int) -> None:
-    """Shift stored bins from `first_row_bin` on, and splits that end at `first_top_bin` or later."""
+    """Shift stored bins from `first_row_bin` on, and splits that end from `first_top_bin` on."""
     state, forest = chain.state[0], chain.forest
     first, change = np.uint8(first_row_bin), np.uint8(shift)
     for t in range((state.n_stored + TILE - 1) // TILE):

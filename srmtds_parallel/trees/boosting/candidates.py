@@ -33,7 +33,7 @@ def _add_cells(chain: Chain, plan: Any, growing: Growing, at: int) -> None:
     """Give candidate `at` its cells, from its `start` on."""
     candidate, state = growing.candidates[at], chain.state[0]
     bins, n_bins = chain.bins[candidate.attribute], chain.attributes[candidate.attribute].n_bins
-    cell_of, cell = growing.cell_of[at], np.int64(candidate.start)
+    cell_of, cell = growing.cell_of[at], int(np.int64(candidate.start))
     size = 1 if candidate.is_nominal else (n_bins + plan.n_cells - 1) // plan.n_cells
     low = 0 if candidate.is_nominal or uniform(state) < 0.5 else 1
     n_left = 1 + int(uniform(state) * size) if low else 1
@@ -89,7 +89,10 @@ def find_cells(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int) -
     """List each drawn row's cells, but for the usual ones."""
     draw, candidates, cell_of = work.draw, work.growing.candidates, work.growing.cell_of
     for i in range(n_drawn):
-        tile, row = chain.store.tiles[draw.rows[i] // np.uint32(TILE)], draw.rows[i] % np.uint32(TILE)
+        tile, row = (
+            chain.store.tiles[draw.rows[i] // np.uint32(TILE)],
+            draw.rows[i] % np.uint32(TILE),
+        )
         cells, n = draw.cells[i], np.uint64(0)
         for at in range(n_candidates):
             cell = cell_of[at, tile[candidates[at].attribute, row]]

@@ -1,7 +1,7 @@
 """A chain's state, its plan and its scratch arrays.
 
-Scores have a *lane* for each class, rounded up to whole groups of four. Rows are binned and stored
-in *tiles* of 128, column by column, so that a split is tested on a whole tile at once.
+Rows are binned and stored in *tiles* of 128, column by column, so that a split is tested on a whole
+tile at once.
 """
 
 from typing import NamedTuple
@@ -11,13 +11,13 @@ import numpy as np
 from ..._types import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH
+from ..simd.softmax import n_lanes
 
 TILE = uint8x128.WIDTH
 N_BYTE_VALUES = 256  # A bin is a byte, and so is a leaf's number.
 MAX_LEAVES, MIN_LEAVES = 255, 4
 MAX_CELLS = 2**13  # In the histogram of one node. A cell's number shares 32 bits with its gain.
 MAX_CANDIDATES = 256  # The attributes that one tree may split on.
-ABSENT = -1e9  # The log prior of a lane without a class.
 
 # What a chain is to do. It follows from the settings and the layout, and so is not saved.
 PLAN = np.dtype(
@@ -31,26 +31,33 @@ PLAN = np.dtype(
         ("draw_share", "f8"),
         ("n_cells", "i8"),  # A tree groups a numeric attribute's bins into about so many cells.
         ("rate", "f8"),
+        ("max_rate", "f8"),
         ("fade", "f8"),  # The part of each tree's weight that is lost in a round.
         ("forgetting", "f8"),  # The part of a row's weight that is lost with each later row.
-        ("n_held", "f8"),  # About so many rows are held out. With 0, the chain does not tune itself.
+        (
+            "n_held",
+            "f8",
+        ),  # About so many rows are held out. With 0, the chain does not tune itself.
         ("target", "f8"),  # Trees grow while the held-out rows scale them by more than this.
         ("linear_rate", "f8"),  # With 0 there is no linear model.
         ("ridge", "f8"),
+        ("linear_period", "i8"),  # Rounds between two steps of the linear model.
     ]
 )
 
 STATE = np.dtype(
     [
         ("random", "u8"),
-        ("memory_limit", "i8"),  # Below --max-memory, once the chain has had to release memory.
+        ("recipe", "i8"),
+        ("memory_limit", "i8"),  # -1 until the chain has had to release memory.
         ("n_rows", "i8"),  # Learned so far.
         ("last_round", "i8"),  # `n_rows` at the latest round.
         ("next_round", "i8"),
         ("n_rounds", "i8"),
         ("n_stored", "i8"),
         ("n_trees", "i8"),
-        ("tree_size", "f8"),  # The leaves that the next tree may have.
+        # The leaves that the next tree may have. Past `max_leaves`, it raises the rate instead.
+        ("tree_size", "f8"),
         ("tree_scale", "f8"),  # Multiplies the trees' scores in an answer, to calibrate it.
         ("linear_scale", "f8"),
     ]
@@ -125,7 +132,8 @@ class Chain(NamedTuple):
     slopes: Array  # float32 (d + 1, lanes): the linear model in force, with its bias last
     next_slopes: Array  # The same, as it is being learned.
     forest: Forest
-    store: Store
+    store: Store  # An exported chain has no room for rows, and no `bins`.
+    importance: Array  # float64: (d,) in an exported chain, and otherwise empty
 
 
 CANDIDATE = np.dtype(
@@ -179,19 +187,17 @@ class Workspace(NamedTuple):
     features: Array  # float32 (TILE,)
     leaf_of: Array  # uint8 (stored rows,)
     probabilities: Array  # float32 (stored rows, lanes)
-    importance: Array  # float32 (stored rows,): 0 for a row that is held out
+    flat_probabilities: Array  # A view of those.
+    importance: Array  # float32 (stored rows,): negative for a row that is held out
     held_shares: Array  # float32 (classes,)
     sums: Array  # float32 (2, the most of MAX_LEAVES and d + 1, lanes): gradients and Hessians
     standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
+    linear_attributes: Array  # uint32 (d + 1,): those that the model takes, and then d
     linear_rows: Array  # float32 (n, d + 1)
     linear_hessians: Array  # float32 (n, lanes)
     lanes: Array  # float32 (2, lanes)
     draw: Draw
     growing: Growing
-
-
-def n_lanes(n_classes: int) -> int:
-    return max(1, -(-n_classes // WIDTH)) * WIDTH
 
 
 def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Workspace:
@@ -203,17 +209,20 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
     def floats(*shape: int) -> Array:
         return np.empty(shape, np.float32)
 
+    probabilities = floats(n_stored, lanes)
     return Workspace(
         tile=np.zeros((d, TILE), np.uint8),
         tree_scores=floats(TILE, lanes),
         linear_scores=floats(TILE, lanes),
         features=floats(TILE),
         leaf_of=np.empty(max(n_stored, TILE), np.uint8),
-        probabilities=floats(n_stored, lanes),
+        probabilities=probabilities,
+        flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),
         held_shares=floats(n_classes),
         sums=floats(2, max(MAX_LEAVES, d + 1), lanes),
         standardised=floats(d, N_BYTE_VALUES),
+        linear_attributes=np.empty(d + 1, np.uint32),
         linear_rows=floats(n_linear, d + 1),
         linear_hessians=floats(n_linear, lanes),
         lanes=floats(2, lanes),

@@ -6,6 +6,7 @@ from ..._compile import inline, step
 from ..._types import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH, load, splat, store
+from ..simd.hints import fetch_ahead
 from .chain import TILE, Chain, Forest
 
 _WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
@@ -44,11 +45,12 @@ def score_with_trees(
         store(scores, at, splat(0.0))
     for t in range(n_trees):
         tree = forest.trees[t]
-        first, weight = np.int64(tree.first), splat(tree.weight)
+        first, weight = int(np.int64(tree.first)), splat(tree.weight)
         if n * _WALKED_LEAVES < tree.n_leaves:
             for row in range(n):
                 leaf_of[row] = _walk(forest.splits, first, tile, row)
         else:
+            fetch_ahead(values, first * lanes * 4, (first + tree.n_leaves) * lanes * 4)
             route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, 0)
         for lane in range(0, lanes, WIDTH):
             for row in range(n):

@@ -112,7 +112,7 @@ def grow_tree(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int, sp
         else:
             splits[leaves[old].split].next_inside = new
 
-        start, stop = np.int64(leaves[old].start), np.int64(leaves[old].stop)
+        start, stop = leaves[old].start, leaves[old].stop
         middle = _partition(chain.store.tiles, work, split, start, stop)
         is_inside_smaller = middle - start < stop - middle
         if not candidate.is_nominal and chain.bins[split.attribute, 0].n_rows < 0.5:

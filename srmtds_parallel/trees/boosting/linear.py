@@ -1,7 +1,7 @@
 """A chain's linear model: a multinomial logistic regression on the numeric attributes.
 
 The trees start from its scores, and so need not build a slope out of steps. It takes one gradient
-step in each round, on the draw, and comes into force every few rounds.
+step every other round, on the draw, and comes into force every few steps.
 """
 
 import math
@@ -11,9 +11,10 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..._types import Array
+from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
+from ..simd.softmax import softmax
 from .chain import TILE, Chain, Workspace
-from .scores import softmax
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
 _HUGE = 1e150
@@ -90,7 +91,9 @@ def score_linearly(chain: Chain, values: Array, start: int, n: int, work: Worksp
     for a in range(chain.attributes.size):
         if chain.attributes[a].factor:
             for i in range(n):
-                work.features[i] = _standardised(chain.attributes[a], values[a, np.uint64(start + i)])
+                work.features[i] = _standardised(
+                    chain.attributes[a], values[a, np.uint64(start + i)]
+                )
             _add_term(chain.slopes, a, work.features, n, work.linear_scores, 0)
 
 
@@ -115,10 +118,10 @@ def bring_into_force(chain: Chain, nominal: Array, work: Workspace) -> None:
 
 
 @inline
-def _dot(features: Array, slopes: Array, lane: int) -> Any:
+def _dot(features: Array, attributes: Array, slopes: Array, lane: int) -> Any:
     score = splat(0.0)
-    for a in range(features.size):
-        score += splat(features[a]) * load(slopes, a * slopes.shape[1] + lane)
+    for k in range(attributes.size):
+        score += splat(features[k]) * load(slopes, attributes[k] * slopes.shape[1] + lane)
     return score
 
 
@@ -132,29 +135,37 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
     n = min(n_drawn, work.linear_rows.shape[0])
-    ridge = splat(plan.ridge * n / n_drawn)
+    ridge, stride, offset = splat(plan.ridge * n / n_drawn), n_drawn / n, uniform(chain.state[0])
     standardise_bins(chain, work.standardised)
+    m = 0
+    for a in range(d + 1):
+        work.linear_attributes[m] = a
+        m += a == d or chain.attributes[a].factor != 0
+    attributes = work.linear_attributes[:m]
     for at in range(0, slopes.size, WIDTH):
         penalty = ridge if at < d * lanes else splat(0.0)
         store(gradients, at, splat(0.0) - penalty * load(slopes, at))
         store(hessians, at, ridge)
     for i in range(n):
-        drawn, features = (i * n_drawn + chain.state[0].n_rounds % n) // n, work.linear_rows[i]
+        drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
         row, weight = draw.rows[drawn], splat(draw.weights[drawn])
         tile, label = chain.store.tiles[row // np.uint32(TILE)], chain.store.rows[row].label
-        for a in range(d):
-            b = tile[a, row % np.uint32(TILE)] if chain.attributes[a].factor else 0
-            features[a] = work.standardised[a, np.uint64(b)]
-        features[d] = 1
+        for k in range(m - 1):
+            features[k] = work.standardised[
+                attributes[k], tile[attributes[k], row % np.uint32(TILE)]
+            ]
+        features[m - 1] = 1
         for lane in range(0, lanes, WIDTH):
-            store(shares, lane, load(chain.log_prior, lane) + _dot(features, slopes, lane))
+            store(
+                shares, lane, load(chain.log_prior, lane) + _dot(features, attributes, slopes, lane)
+            )
         softmax(shares, 0, lanes)
         for lane in range(0, lanes, WIDTH):
             p = load(shares, lane) + splat(1.0) - splat(1.0)  # Flushes what would turn denormal.
             gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)
             store(work.linear_hessians, i * lanes + lane, hessian)
-            for a in range(d + 1):
-                x, at = splat(features[a]), a * lanes + lane
+            for k in range(m):
+                x, at = splat(features[k]), attributes[k] * lanes + lane
                 store(gradients, at, load(gradients, at) + x * gradient)
                 store(hessians, at, load(hessians, at) + x * x * hessian)
     directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
@@ -165,7 +176,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         curvature += ridge * direction * direction
     for i in range(n):
         for lane in range(0, lanes, WIDTH):
-            change = _dot(work.linear_rows[i], directions, lane)
+            change = _dot(work.linear_rows[i], attributes, directions, lane)
             curvature += load(work.linear_hessians, i * lanes + lane) * change * change
     length = plan.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
     for a in range(d + 1):

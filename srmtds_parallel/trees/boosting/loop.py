@@ -15,18 +15,18 @@ from .candidates import choose_candidates, find_cells, note_gains
 from .chain import TILE, Chain, Workspace
 from .forest import end_of_trees, make_way, route_tile, score_with_trees
 from .grower import L2_PENALTY, grow_tree
-from .sampling import draw_rows, hessian_share, weigh_rows
+from .sampling import draw_rows, hessian_share, thin, weigh_rows
 from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
-_ROUNDS_PER_LINEAR_MODEL = 8
+_STEPS_PER_LINEAR_MODEL = 4
 
 
 @step
 def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight: float) -> None:
     """Give each leaf a Newton step on all stored training rows, and add it to their scores."""
     rows, scores, values = chain.store.rows, chain.store.tree_scores, chain.forest.values
-    n, lanes, first = chain.state[0].n_stored, values.shape[1], np.int64(tree.first)
+    n, lanes, first = chain.state[0].n_stored, values.shape[1], int(np.int64(tree.first))
     gradients, hessians, leaf_of = work.sums[0], work.sums[1], work.leaf_of
     for start in range(0, n, TILE):
         tile = chain.store.tiles[start // TILE]
@@ -38,12 +38,18 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
         for row in range(n):
             weight = splat(rows[row].weight if work.importance[row] >= 0 else np.float32(0))
             p, at = load(work.probabilities, row * lanes + lane), leaf_of[row] * lanes + lane
-            store(gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p))
+            store(
+                gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p)
+            )
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
-    rate, limit = splat(plan.rate * hessian_share(chain.classes.size)), LARGEST_NEWTON_STEP
+    raised = min(plan.rate * chain.state[0].tree_size / plan.max_leaves, plan.max_rate)
+    rate = splat(max(plan.rate, raised) * hessian_share(chain.classes.size))
+    limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
         newton = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
-        store(values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit)))
+        store(
+            values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit))
+        )
     kept = splat(1 - plan.fade)
     for lane in range(0, lanes, WIDTH):
         for row in range(n):
@@ -74,11 +80,11 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
         _forget(chain, kept)
     bins.rebalance(chain, nominal, kept)
     update_prior(chain, plan, work.held_shares)
-    if plan.linear_rate and state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0:
+    if plan.linear_rate and state.n_rounds % (_STEPS_PER_LINEAR_MODEL * plan.linear_period) == 0:
         linear.bring_into_force(chain, nominal, work)
     weights, mean_importance, row_weight = weigh_rows(chain, work)
     n_drawn = draw_rows(chain, plan, work, weights, mean_importance)
-    if plan.linear_rate and n_drawn:
+    if plan.linear_rate and n_drawn and state.n_rounds % plan.linear_period == 0:
         linear.take_step(chain, plan, work, n_drawn)
     n_candidates = choose_candidates(chain, plan, nominal, work.growing)
     find_cells(chain, work, n_drawn, n_candidates)
@@ -141,7 +147,7 @@ def learn(
 ) -> int:
     """Answer from `row` on, and learn the rows that have a label.
 
-    Returns where it stopped. That is early if the store is full, or the next tree has no room.
+    Returns where it stopped. That is early if the arrays must grow for a row or a tree.
     """
     state, plan = chain.state[0], plans[0]
     while True:
@@ -150,22 +156,21 @@ def learn(
             if not make_way(chain, plan.max_trees, size):
                 return row
             _play_round(chain, plan, nominal, work, size)
+        if state.n_stored >= plan.max_rows:
+            thin(chain, plan, work)
         room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
         n, n_labelled = 0, 0
-        while n < TILE and row + n < labels.size and n_labelled < room:
+        while n < TILE and row + n < labels.size:
+            if n_labelled == room and (room or labels[row + n] >= 0):
+                break
             n_labelled += labels[row + n] >= 0
             n += 1
         if n == 0:
             return row
         _answer(chain, nominal, values, row, n, work, answers)
-        bins.count_rows(chain, nominal, values, labels, row, n, work.tile)
+        if n_labelled:
+            bins.count_rows(chain, nominal, values, labels, row, n, work.tile)
         for i in range(n):
             if labels[row + i] >= 0:
                 _store_row(chain, work, i, labels[row + i], weights[row + i] / ONE_ROW)
         row += n
-
-
-@kernel
-def predict(chain: Chain, nominal: Array, values: Array, work: Workspace, answers: Array) -> None:
-    for start in range(0, answers.shape[0], TILE):
-        _answer(chain, nominal, values, start, min(TILE, answers.shape[0] - start), work, answers)

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile import inline, kernel, step
+from ..._compile import inline, step
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
+from ..simd.hints import unlikely
+from ..simd.softmax import exp_in_place
 from .chain import TILE, Chain, Workspace
-from .scores import softmax, update_prior
+from .scores import update_prior
 
 _LEAST_DRAW = 256
 _EASY_IN_DRAW, _EASY_IN_STORE = 0.1, 0.3  # A floor for easy rows, as a part of the mean importance.
-_HESSIAN_IN_IMPORTANCE = np.float32(0.3)
-KEPT_BY_THINNING = 0.75
+_OF_HESSIAN = np.float32(0.3)
+_KEPT_BY_THINNING = 0.75
 
 
 @step
@@ -30,30 +32,42 @@ def weigh_rows(chain: Chain, work: Workspace) -> tuple[float, float, float]:
     """
     rows, lanes, out = chain.store.rows, chain.log_prior.size, work.probabilities
     tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
-    n = chain.state[0].n_stored
-    for lane in range(0, lanes, WIDTH):
-        prior = load(chain.log_prior, lane)
-        for row in range(n):
-            at = row * lanes + lane
-            store(out, at, prior + load(linear_scores, at) + load(tree_scores, at))
-    for row in range(n):
-        softmax(out, row * lanes, lanes)
-    weights, weighted, squared = 1e-30, 1e-30, 1e-30
-    for row in range(n):
-        label, squares = rows[row].label, splat(0.0)
+    weights, weighted, squared, n = 1e-30, 1e-30, 1e-30, chain.state[0].n_stored
+    for start in range(0, n, TILE):
+        stop = min(start + TILE, n)
+        # Odds against the true class need no maximum, so all of a tile's powers are one long loop.
+        for row in range(start, stop):
+            label, at = rows[row].label, np.uint64(row)
+            own = chain.log_prior[label] + linear_scores[at, label] + tree_scores[at, label]
+            work.importance[at] = own
         for lane in range(0, lanes, WIDTH):
-            shares = load(out, row * lanes + lane) + splat(1e-9)  # Its square must not be denormal.
-            squares += shares * shares
-        sum_of_squares, one = first(total(squares)), np.float32(1)
-        gradient = sum_of_squares + one - np.float32(2) * out[row, label]
-        importance = math.sqrt(abs(gradient + _HESSIAN_IN_IMPORTANCE * (one - sum_of_squares)))
-        if rows[row].lottery < work.held_shares[label]:
-            work.importance[row] = -1
-            continue
-        work.importance[row], weight = importance, np.float64(rows[row].weight)
-        weights += weight
-        weighted += weight * importance
-        squared += weight * weight * importance
+            prior = load(chain.log_prior, lane)
+            for row in range(start, stop):
+                place, own = row * lanes + lane, work.importance[np.uint64(row)]
+                score = prior + load(linear_scores, place) + load(tree_scores, place)
+                store(out, place, score - splat(own))
+        exp_in_place(work.flat_probabilities[start * lanes : stop * lanes])
+        for row in range(start, stop):
+            odds, at = load(out, row * lanes), np.uint64(row)
+            for lane in range(WIDTH, lanes, WIDTH):
+                odds += load(out, row * lanes + lane)
+            own = np.float32(1) / first(total(odds))
+            for lane in range(0, lanes, WIDTH):
+                store(out, row * lanes + lane, load(out, row * lanes + lane) * splat(own))
+            work.importance[at] = own
+        for row in range(start, stop):  # The gradient's size, and a part of the Hessian.
+            own = work.importance[np.uint64(row)]
+            error = abs(np.float32(1) - own)
+            work.importance[np.uint64(row)] = math.sqrt(error * (error + _OF_HESSIAN * own))
+        for row in range(start, stop):
+            at = np.uint64(row)
+            if unlikely(rows[at].lottery < work.held_shares[rows[at].label]):
+                work.importance[at] = -1
+                continue
+            weight = np.float64(rows[at].weight)
+            weights += weight
+            weighted += weight * work.importance[at]
+            squared += weight * weight * work.importance[at]
     return weights, weighted / weights + 1e-9, squared / weighted
 
 
@@ -89,7 +103,7 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
         chance = min(1.0, scale * rows[row].weight * (importance + floor)) * (importance >= 0)
         position += chance
         draw.rows[np.uint64(n)], draw.weights[np.uint64(n)] = row, chance
-        n = min(np.int64(position), draw.rows.size - 1)
+        n = min(int(position), draw.rows.size - 1)
 
     _deal_signs(state, n_classes, draw.signs)
     weighted, squared = 1e-30, 1e-30
@@ -99,11 +113,12 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
         sketch, hessian = load(draw.signs, WIDTH * rows[row].label), np.float32(1)
         for label in range(n_classes):
             sketch = sketch - splat(shares[label]) * load(draw.signs, WIDTH * label)
-            hessian -= (shares[label] + np.float32(1e-9)) ** 2
-        sketch += splat(max(hessian, 0.0) * hessian_share(n_classes)) * one_at(0)
+            share = shares[label] + np.float32(1e-9)  # Its square must not be denormal.
+            hessian -= share * share
+        sketch += splat(max(float(hessian), 0.0) * hessian_share(n_classes)) * one_at(0)
         store(draw.sketches, WIDTH * i, sketch)
         draw.weights[i] = weight
-        spread = np.float64(weight) * work.importance[row] ** 2
+        spread = np.float64(weight) * work.importance[row] * work.importance[row]
         weighted, squared = weighted + spread, squared + spread * weight
     # Heavy rows say less than as many light ones would: Kish's design effect.
     for i in range(n):
@@ -112,11 +127,12 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
     return n
 
 
-@kernel
-def thin(chain: Chain, plan: Any, work: Workspace, n_kept: int) -> None:
-    """Leave at most `n_kept` rows in the store. Held-out rows stay, up to a quarter of that."""
+@step
+def thin(chain: Chain, plan: Any, work: Workspace) -> None:
+    """Cut the store to a part of `max_rows`. Held-out rows stay, up to a quarter of that."""
+    n_kept = int(_KEPT_BY_THINNING * plan.max_rows)
     state, (tiles, rows, tree_scores, linear_scores) = chain.state[0], chain.store
-    update_prior(chain, plan[0], work.held_shares)
+    update_prior(chain, plan, work.held_shares)
     _, mean, _ = weigh_rows(chain, work)
     chances, n, n_held = work.importance, state.n_stored, 0
     for row in range(n):

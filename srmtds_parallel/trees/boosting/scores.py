@@ -1,4 +1,4 @@
-"""From scores to probabilities, and the tuning of a chain on its held-out rows."""
+"""A chain's prior, and its calibration on held-out rows, which also sizes its trees."""
 
 import math
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..._types import Array
-from ..simd.float32x4 import WIDTH, exp, first, larger, largest, load, splat, store, total
-from .chain import ABSENT, MIN_LEAVES, Chain, Workspace
+from ..simd.float32x4 import WIDTH, first, load, splat, store, total
+from ..simd.softmax import softmax
+from .chain import MIN_LEAVES, Chain, Workspace
 
 _MOST_HELD = 0.1  # Of any class's rows.
 _PRIOR_ROWS = 0.5  # Added to each class.
@@ -18,28 +19,9 @@ _SIZE_RATE = 0.2
 
 
 @inline
-def softmax(out: Array, at: int, lanes: int) -> None:
-    """Turn the scores from place `at` of `out` into probabilities."""
-    if lanes == WIDTH:
-        scores = load(out, at)
-        shares = exp(scores - largest(scores))
-        store(out, at, shares / total(shares))
-        return
-    top, whole = splat(ABSENT), splat(0.0)
-    for lane in range(0, lanes, WIDTH):
-        top = larger(top, load(out, at + lane))
-    top = largest(top)
-    for lane in range(0, lanes, WIDTH):
-        shares = exp(load(out, at + lane) - top)
-        store(out, at + lane, shares)
-        whole += shares
-    whole = splat(1.0) / total(whole)
-    for lane in range(0, lanes, WIDTH):
-        store(out, at + lane, load(out, at + lane) * whole)
-
-
-@inline
-def calibrated(chain: Chain, tree_scores: Array, linear_scores: Array, row: int, out: Array) -> None:
+def calibrated(
+    chain: Chain, tree_scores: Array, linear_scores: Array, row: int, out: Array
+) -> None:
     """A row's probabilities, as the chain answers them."""
     state, lanes = chain.state[0], chain.log_prior.size
     for lane in range(0, lanes, WIDTH):
@@ -58,7 +40,9 @@ def update_prior(chain: Chain, plan: Any, held_shares: Array) -> None:
     for label in range(classes.size):
         chain.log_prior[label] = math.log((classes[label].weight + _PRIOR_ROWS) / whole)
         of_class = 1 / (classes.size * classes[label].n_rows + 1)
-        held_shares[label] = min(_MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2)
+        held_shares[label] = min(
+            _MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2
+        )
 
 
 @step
@@ -68,13 +52,17 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     A scale under 1 says that the trees are too sure of themselves, so the next ones are smaller.
     """
     state, rows, shares = chain.state[0], chain.store.rows, work.lanes[0]
-    tree_scores, linear_scores, lanes = chain.store.tree_scores, chain.store.linear_scores, shares.size
+    tree_scores, linear_scores, lanes = (
+        chain.store.tree_scores,
+        chain.store.linear_scores,
+        shares.size,
+    )
     n_held, weights, for_trees, for_linear = 0, 1e-30, 0.0, 0.0
     of_trees, of_linear, of_both = 0.0, 0.0, 0.0
     for row in range(state.n_stored):
-        label = rows[row].label
-        if rows[row].lottery >= work.held_shares[label]:
+        if work.importance[row] >= 0:
             continue
+        label = rows[row].label
         calibrated(chain, tree_scores, linear_scores, row, shares)
         x, y, xx, yy, xy = splat(0.0), splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         for lane in range(0, lanes, WIDTH):  # Moments of the scores, less those of the true class.
@@ -101,7 +89,8 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     change = (for_linear * of_trees - for_trees * of_both) / determinant
     state.linear_scale = _moved(state.linear_scale, change)
     growth = 1 + _SIZE_RATE * (state.tree_scale - plan.target)
-    state.tree_size = min(max(state.tree_size * growth, MIN_LEAVES), plan.max_leaves)
+    largest_size = plan.max_leaves * plan.max_rate / plan.rate
+    state.tree_size = min(max(state.tree_size * growth, MIN_LEAVES), largest_size)
 
 
 @inline

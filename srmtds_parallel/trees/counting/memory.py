@@ -34,6 +34,12 @@ def release(tree: Tree, limit: int) -> Tree:
     return tree
 
 
+def without_lists(tree: Tree) -> Tree:
+    """Waiting nodes answer as leaves do, so this changes no answer."""
+    _make_leaves(tree, np.flatnonzero(tree.nodes["kind"][: tree.n_nodes] == WAITING))
+    return compact(tree)
+
+
 def _first_to_cover(order: Array, sizes: Array, excess: int) -> Array:
     """The shortest start of `order` whose `sizes` add up to `excess`, or all of it."""
     return order[: np.searchsorted(np.cumsum(sizes[order]), excess) + 1]

@@ -1,0 +1,87 @@
+"""Reading a chain from Python: its height, its newest tree, and what its answers depend on."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._types import Array
+from ...trees.boosting.chain import TILE, Chain
+from ...trees.core.layout import Layout
+from ...trees.core.storage import BINARY, LEAF, NODES, Tree, new_tree, node_dtype, state_dtype
+
+_MOST_ROWS, _LEAST_ROWS = 2048, 64  # That importance is measured on.
+_MOST_CELLS = 10**8  # Rows times attributes squared: its cost.
+
+
+def height(chain: Chain) -> int:
+    """The levels of the highest tree."""
+    trees = chain.forest.trees[: chain.state["n_trees"][0]]
+    levels = np.ones((trees.size, trees["n_leaves"].max(initial=0)), np.int64)
+    for leaf in range(1, levels.shape[1]):
+        own = np.flatnonzero(trees["n_leaves"] > leaf)
+        parents = chain.forest.splits["parent"][trees["first"][own] + leaf]
+        levels[own, leaf] = levels[own, parents] = levels[own, parents] + 1
+    return int(levels.max(initial=0))
+
+
+def _stored_bins(chain: Chain, a: int) -> Array:
+    return chain.store.tiles[:, a].reshape(-1)[: chain.state["n_stored"][0]]
+
+
+def newest_tree(chain: Chain, layout: Layout) -> Tree:
+    """In the form of the other learners' trees, with the stored rows' classes as its counts."""
+    first, n_leaves, _ = chain.forest.trees[chain.state["n_trees"][0] - 1].item()
+    nodes, places = np.zeros(2 * n_leaves - 1, node_dtype()), [0]
+    nodes["kind"], nodes["level"], nodes["parent"] = LEAF, 1, -1
+    rows = chain.store.rows[: chain.state["n_stored"][0]]
+    reached = np.zeros(rows.size, np.int64)
+    for split in chain.forest.splits[first + 1 : first + n_leaves]:
+        a, low, span, parent = split.item()[:4]
+        at, children = places[parent], 2 * len(places) - 1
+        inside, outside = (
+            (children + 1, children) if layout.nominal[a] else (children, children + 1)
+        )
+        node = nodes[at]
+        node["kind"], node["attribute"], node["first"] = BINARY, a, children
+        node["cut"] = (
+            low - 1 if layout.nominal[a] else chain.edges[a].take(low + span + 1, mode="clip")
+        )
+        node["cut"] = np.inf if np.isnan(node["cut"]) else node["cut"]
+        node["if_missing"] = outside if low else inside
+        nodes["parent"][[inside, outside]], nodes["level"][[inside, outside]] = (
+            at,
+            node["level"] + 1,
+        )
+        sides = np.where(_stored_bins(chain, a) - np.uint8(low) > span, outside, inside)
+        reached = np.where(reached == at, sides, reached)
+        places[parent] = inside
+        places.append(outside)
+    counts = np.zeros((nodes.size, layout.n_classes))
+    np.add.at(counts, (reached, rows["label"]), rows["weight"])
+    blank = {"statistics": np.zeros((0, 0)), "statistics_per_node": 0, "n_listed_attributes": 0}
+    tree = new_tree(0, 0, state_dtype(), node_dtype(), layout.n_classes, **blank)  # type: ignore[arg-type]
+    tree.buffers["used"][NODES] = nodes.size
+    return tree._replace(nodes=nodes, counts=counts)
+
+
+def importance(chain: Chain, layout: Layout, answer: Callable[[Array, Array], None]) -> Array:
+    """How far the probabilities of stored rows move when one attribute's values are shuffled."""
+    d, rows = layout.n_attributes, chain.store.rows[: chain.state["n_stored"][0]]
+    found, random = np.zeros(d), np.random.RandomState(0)  # Its numbers never change.
+    if not rows["weight"].sum() > 0 or not d:
+        return found
+    n = min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // d**2))
+    weights = rows["weight"].astype(np.float64)
+    chosen = random.choice(rows.size, n, p=weights / weights.sum())
+    bins = chain.store.tiles[chosen // TILE, :, chosen % TILE].T.astype(np.int64)
+    anchors = np.take_along_axis(chain.bins["anchor"], bins.clip(max=chain.bins.shape[1] - 1), 1)
+    values = np.where(bins == 0, np.nan, np.where(layout.nominal[:, None], bins - 1, anchors))
+    values = np.ascontiguousarray(values)
+    usual, changed = np.empty((2, n, layout.n_classes), np.float32)
+    answer(values, usual)
+    for a in np.flatnonzero(np.ptp(bins, axis=1)):
+        column = values[a].copy()
+        values[a] = np.roll(column, 1)
+        answer(values, changed)
+        values[a], found[a] = column, np.abs(changed - usual).sum(dtype=np.float64) / n
+    return found

@@ -1,0 +1,153 @@
+"""Boosted chains behind the interface of a learner."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._checks import require
+from ..._compile import is_compiled
+from ..._types import Array
+from ...combiners.base import Combiner
+from ...combiners.stacker import Stacker
+from ...trees.boosting import bins, loop
+from ...trees.boosting.chain import TILE, Chain, Workspace, new_workspace
+from ...trees.core.layout import Layout, LayoutChange, Rows
+from ...trees.core.storage import Tree
+from ..base import Learner, n_bytes
+from ..hyperparameters import Hyperparameters
+from . import inspection, memory
+from .budget import Budget, budget
+from .recipes import RECIPES, Recipe, recipe_of
+from .validation import check_chain
+
+
+def _recipe(chain: Chain) -> Recipe:
+    return recipe_of(int(chain.state["recipe"][0]))
+
+
+class BoostedLearner(Learner[Chain]):
+    def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
+        super().__init__(hyperparameters, layout)
+        self._budgets: dict[tuple[Recipe, int], Budget] = {}
+        self._work: Workspace | None = None
+        self._room = (0, 0)
+
+    def _budget(self, recipe: Recipe, memory_limit: int = -1) -> Budget:
+        cap = self.hyperparameters.max_memory
+        key = (recipe, cap if memory_limit < 0 else min(cap, memory_limit))
+        if key not in self._budgets:
+            self._budgets[key] = budget(recipe, self.hyperparameters.effort, self.layout, key[1])
+        return self._budgets[key]
+
+    def _budget_of(self, chain: Chain) -> Budget:
+        return self._budget(_recipe(chain), int(chain.state["memory_limit"][0]))
+
+    def _workspace(self, n_stored: int = 0, max_draw: int = 0) -> Workspace:
+        """All chains on a thread share one, which grows with the largest."""
+        room = (max(n_stored, self._room[0]), max(max_draw, self._room[1]))
+        if self._work is None or room != self._room:
+            self._work = new_workspace(self.layout.n_attributes, self.layout.n_classes, *room)
+            self._room = room
+        return self._work
+
+    def new(self, number: int) -> Chain:
+        width = self._budget(recipe_of(number)).width
+        chain = memory.new_chain(self.hyperparameters.seed, number, self.layout, width)
+        chain.state["recipe"] = number % len(RECIPES)
+        chain.state["tree_size"] = recipe_of(number).first_tree_size
+        return chain
+
+    def prepare(self, rows: Rows) -> Rows:
+        return rows._replace(values=np.ascontiguousarray(rows.values))
+
+    def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
+        chain, limits, row = member, self._budget_of(member), 0
+        batch = (self.layout.nominal, rows.values, rows.labels, rows.weights)
+        while True:
+            work = self._workspace(chain.store.rows.size, limits.max_draw)
+            row = loop.learn(chain, limits.plan, *batch, work, answers, row)
+            state, n_places = chain.state[0], chain.store.rows.size
+            if state["n_rows"] == state["next_round"]:
+                chain = memory.with_room_for_a_tree(chain, limits)
+            elif state["n_stored"] < n_places:
+                return chain, ()
+            else:
+                n_places = min(n_places * 3 // 2 // TILE * TILE, limits.max_rows)
+                chain = memory.with_rows(chain, n_places)
+
+    def predict(self, member: Chain, rows: Rows, answers: Array) -> None:
+        self._answer(member, self._budget_of(member), rows.values, answers)
+
+    def _answer(self, chain: Chain, limits: Budget, values: Array, answers: Array) -> None:
+        """Learn rows without labels. That changes nothing, unless the store is over `limits`."""
+        n, n_stored = values.shape[1], int(chain.state["n_stored"][0])
+        work = self._workspace(chain.store.rows.size if n_stored >= limits.max_rows else 0)
+        batch = (self.layout.nominal, values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
+        loop.learn(chain, limits.plan, *batch, work, answers, 0)
+
+    def relayout(self, member: Chain, change: LayoutChange) -> Chain:
+        """A chain has bins of its own, so only new classes and attributes matter to it."""
+        old, new = change.old, change.new
+        if (old.n_attributes, old.n_classes) == (new.n_attributes, new.n_classes):
+            return member
+        return self._fitted(member, BoostedLearner(self.hyperparameters, old))
+
+    def release(self, member: Chain, limit: int) -> Chain:
+        member.state["memory_limit"] = limit
+        return self._fitted(member, self) if self.can_learn(member) else member
+
+    def _fitted(self, chain: Chain, old: "BoostedLearner") -> Chain:
+        """A chain of `old`'s, in this layout and within its budget. It shrinks before it widens."""
+        limits = self._budget_of(chain)
+        if chain.state["n_stored"][0] >= limits.max_rows:
+            old._answer(chain, limits, np.zeros((chain.attributes.size, 0)), np.zeros((0, 0), "f4"))
+        chain = memory.within(chain, limits)
+        if limits.width < chain.edges.shape[1] and chain.attributes.size:
+            bins.merge_down_to(chain, old.layout.nominal, limits.width - 1)
+        return memory.in_layout(chain, self.layout, limits.width)
+
+    def without_rows(self, member: Chain) -> Chain:
+        return memory.without_rows(member._replace(importance=self.importance(member)))
+
+    def can_learn(self, member: Chain) -> bool:
+        return member.store.rows.size > 0
+
+    def validate(self, member: Chain) -> None:
+        check_chain(member, self.layout)
+        require(member.state["n_stored"] < self._budget_of(member).max_rows, "stored rows")
+
+    def new_combiner(self) -> Combiner:
+        numbers = range(self.hyperparameters.trees)
+        return Stacker(len(numbers), numbers, [n for n in numbers if recipe_of(n).is_settled], 0)
+
+    def is_compiled(self) -> bool:
+        return is_compiled(loop.learn)
+
+    def trees(self, member: Chain) -> list[Tree]:
+        """Only the newest, to be shown."""
+        return [inspection.newest_tree(member, self.layout)] if member.state["n_trees"][0] else []
+
+    def importance(self, member: Chain) -> Array:
+        if not self.can_learn(member):
+            return member.importance
+        if not _recipe(member).is_settled:
+            return np.zeros(self.layout.n_attributes)
+        answer = functools.partial(self._answer, member, self._budget_of(member))
+        return inspection.importance(member, self.layout, answer)
+
+    def describe(self, member: Chain) -> dict[str, Any]:
+        limits, state = self._budget_of(member), member.state[0]
+        n_leaves = int(member.forest.trees["n_leaves"][: state["n_trees"]].sum())
+        return {
+            "kind": f"{_recipe(member).kind} chain",
+            "nodes": 2 * n_leaves - int(state["n_trees"]),
+            "height": inspection.height(member),
+            "model_bytes": n_bytes(member),
+            "cuts": {"bound": 0, "tie": 0, "full_list": 0},
+            "restarts": 0,
+            "at_memory_cap": bool(limits.is_capped and state["n_rows"] > limits.max_rows),
+            "leaves": n_leaves,
+            "majority_leaves": 0,
+        }

@@ -1,0 +1,108 @@
+"""Checks on a loaded chain: every shape and index that its kernels trust."""
+
+import numpy as np
+
+from ..._checks import require, within
+from ..._types import Array
+from ...trees.boosting.chain import MAX_LEAVES, MIN_LEAVES, N_BYTE_VALUES, TILE, Chain, Forest
+from ...trees.boosting.linear import LARGEST_SLOPE
+from ...trees.boosting.scores import LARGEST_SCALE
+from ...trees.core.layout import Layout
+from ...trees.core.storage import NEVER
+from ...trees.simd.softmax import ABSENT, n_lanes
+from .budget import LEAST_ROWS, LEAST_WIDTH
+from .recipes import RECIPES
+
+_LARGEST_SCORE = 1e8
+
+
+def check_chain(chain: Chain, layout: Layout) -> None:
+    d, n_classes, lanes = layout.n_attributes, layout.n_classes, n_lanes(layout.n_classes)
+    shapes = [
+        array.shape for array in (chain.state, chain.classes, chain.log_prior, chain.attributes)
+    ]
+    require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a chain")
+    _check_state(chain.state[0])
+    require([within(chain.classes[name], 0, 1e30) for name in ("n_rows", "weight")], "the classes")
+    require(within(chain.log_prior[:n_classes], -100, 0), "the prior")
+    require(chain.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
+    for slopes in (chain.slopes, chain.next_slopes):
+        is_sound = slopes.shape == (d + 1, lanes) and within(slopes, -LARGEST_SLOPE, LARGEST_SLOPE)
+        require(is_sound, "a linear model")
+    _check_attributes(chain, layout)
+    _check_forest(chain.forest, int(chain.state["n_trees"][0]), d, lanes)
+    _check_store(chain, d, lanes)
+    n_importances = 0 if chain.store.rows.size else d
+    require(chain.importance.size == n_importances and within(chain.importance, 0, 3), "importance")
+
+
+def _check_state(state: np.void) -> None:
+    require(0 <= state["recipe"] < len(RECIPES), "a chain's kind")
+    rows = [0, *(int(state[name]) for name in ("last_round", "n_rows", "next_round")), NEVER]
+    require(rows == sorted(rows) and rows[2] < rows[3], "a chain's row counts")
+    require(0 <= state["n_rounds"] <= state["n_rows"], "a chain's row counts")
+    require(0 <= state["n_stored"] <= state["n_rows"], "a chain's row counts")
+    require(MIN_LEAVES <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
+    scales = [state[name] for name in ("tree_scale", "linear_scale")]
+    require(within(np.array(scales), 0, LARGEST_SCALE), "a chain's calibration")
+
+
+def _check_attributes(chain: Chain, layout: Layout) -> None:
+    attributes, (d, width) = chain.attributes, chain.edges.shape
+    is_power_of_two = width & (width - 1) == 0
+    require(d == attributes.size and LEAST_WIDTH <= width <= N_BYTE_VALUES, "a chain's bins")
+    require(
+        is_power_of_two and within(attributes["n_bins"], 1, N_BYTE_VALUES - 1), "a chain's bins"
+    )
+    require(attributes["n_bins"][~layout.nominal] < width, "a chain's bins")
+    is_unused = np.arange(1, width) > attributes["n_bins"][:, None]
+    require((np.isnan(chain.edges[:, 1:]) == is_unused)[~layout.nominal], "a chain's bins")
+    require(within(attributes["share_of_gain"], 0, 2), "a chain's attributes")
+    require(attributes["factor"][layout.nominal] == 0, "a linear model")
+    for name in ("low", "high", "centre", "factor"):
+        require(within(attributes[name], -1e152, 1e152), "a linear model")
+    for end in ("low", "high"):
+        farthest = (attributes[end] - attributes["centre"]) * attributes["factor"]
+        require(within(farthest, -100, 100), "a linear model")
+    require(chain.bins.shape == (d, width if chain.store.rows.size else 0), "a chain's bins")
+    require(
+        [within(chain.bins[name], 0, 1e12) for name in ("n_rows", "n_others")], "a chain's bins"
+    )
+    if chain.bins.size:  # Only an attribute's first bin can be waiting for a value.
+        is_used = ~is_unused & (attributes["n_bins"] > 1)[:, None] & ~layout.nominal[:, None]
+        values = [chain.bins[name][:, 1:][is_used] for name in ("anchor", "latest")]
+        require(~np.isnan(values), "a chain's bins")
+
+
+def _check_forest(forest: Forest, n_trees: int, d: int, lanes: int) -> None:
+    trees, splits, values = forest
+    require(0 <= n_trees <= trees.size and values.shape == (splits.size, lanes), "a chain's trees")
+    require(within(values, -100, 100) and within(trees["weight"], 0, 1), "a chain's trees")
+    firsts, n_leaves = (trees[name][:n_trees].astype(np.int64) for name in ("first", "n_leaves"))
+    require(within(n_leaves, 1, MAX_LEAVES) and within(firsts + n_leaves, 0, splits.size), "a tree")
+    require(firsts[1:] == (firsts + n_leaves)[:-1], "a chain's trees")
+    if n_trees:
+        own = splits[firsts[0] : firsts[-1] + n_leaves[-1]]
+        numbers = firsts[0] + np.arange(own.size) - firsts.repeat(n_leaves)
+        _check_splits(own[numbers > 0], numbers[numbers > 0], n_leaves.repeat(n_leaves - 1), d)
+
+
+def _check_splits(splits: Array, numbers: Array, n_leaves: Array, d: int) -> None:
+    require((splits["attribute"] < d) & (splits["parent"] < numbers), "a split")
+    for following in (splits["next_inside"], splits["next_outside"]):
+        require((following == 0) | ((following > numbers) & (following < n_leaves)), "a split")
+
+
+def _check_store(chain: Chain, d: int, lanes: int) -> None:
+    (tiles, rows, *scores), n = chain.store, int(chain.state["n_stored"][0])
+    require(tiles.shape == (rows.size // TILE, d, TILE) and rows.size % TILE == 0, "stored rows")
+    require(n < rows.size >= LEAST_ROWS or n == rows.size == 0, "stored rows")
+    for each in scores:
+        is_sound = each.shape == (rows.size, lanes) and within(
+            each, -_LARGEST_SCORE, _LARGEST_SCORE
+        )
+        require(is_sound, "stored rows")
+    require(rows["label"][:n] < chain.classes.size, "stored rows")
+    require(within(rows["weight"], 0, 1e20) and within(rows["lottery"], 0, 1), "stored rows")
+    bins = tiles.swapaxes(0, 1).reshape(d, rows.size)[:, :n]
+    require(bins.max(axis=1, initial=0) <= chain.attributes["n_bins"], "stored rows")

@@ -1,0 +1,19 @@
+"""Boosted chains and adaptive trees, under one stacker."""
+
+from typing import TYPE_CHECKING
+
+from ..description import Description
+
+if TYPE_CHECKING:
+    from .learner import HybridLearner
+
+
+class Hybrid(Description):
+    name, default_members = "hybrid", 10
+    uses = ("effort", "vote", "n_min", "drift")
+    restarts_on_drift = True
+
+    def learner(self) -> "type[HybridLearner]":
+        from .learner import HybridLearner
+
+        return HybridLearner

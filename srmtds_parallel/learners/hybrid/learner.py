@@ -1,0 +1,107 @@
+"""Each member is a boosted chain or an adaptive tree, and is handed to that learner."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._types import Array
+from ...combiners.base import Combiner
+from ...combiners.stacker import Stacker
+from ...trees.boosting.chain import Chain
+from ...trees.core.layout import Layout, LayoutChange, Rows
+from ...trees.core.storage import Tree
+from ..adaptive.learner import VOTE_RATE, AdaptiveLearner
+from ..adaptive.state import TREE_HYPERPARAMETERS
+from ..base import Learner
+from ..boosted.learner import BoostedLearner
+from ..boosted.recipes import recipe_of
+from ..hyperparameters import Hyperparameters
+
+Member = Chain | Tree
+
+# Whether member i modulo 10 is a chain. The two halves cost about the same, for two workers.
+IS_CHAIN = [True, False, True, False, False] * 2
+# The entries of TREE_HYPERPARAMETERS that the adaptive trees have, in turn.
+ADAPTIVE_TREES = [0, 1, 2, 7, 8, 4]
+
+
+def _number_among_its_kind(number: int) -> int:
+    n_rounds, place = divmod(number, len(IS_CHAIN))
+    return n_rounds * IS_CHAIN.count(IS_CHAIN[place]) + IS_CHAIN[:place].count(IS_CHAIN[place])
+
+
+class HybridLearner(Learner[Member]):
+    def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
+        super().__init__(hyperparameters, layout)
+        self._boosted = BoostedLearner(hyperparameters, layout)
+        self._adaptive = AdaptiveLearner(hyperparameters, layout)
+
+    def _owner(self, member: Member) -> Learner[Any]:
+        return self._boosted if isinstance(member, Chain) else self._adaptive
+
+    def new(self, number: int) -> Member:
+        own = _number_among_its_kind(number)
+        if IS_CHAIN[number % len(IS_CHAIN)]:
+            return self._boosted.new(own)
+        n_rounds, place = divmod(own, len(ADAPTIVE_TREES))
+        return self._adaptive.new(n_rounds * len(TREE_HYPERPARAMETERS) + ADAPTIVE_TREES[place])
+
+    def prepare(self, rows: Rows) -> Any:
+        """Each learner's own, made when one of its members first asks."""
+        return functools.cache(lambda owner: owner.prepare(rows))
+
+    def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
+        owner = self._owner(member)
+        return owner.learn(member, rows(owner), answers)
+
+    def predict(self, member: Member, rows: Any, answers: Array) -> None:
+        owner = self._owner(member)
+        owner.predict(member, rows(owner), answers)
+
+    def relayout(self, member: Member, change: LayoutChange) -> Member:
+        moved: Member = self._owner(member).relayout(member, change)
+        return moved
+
+    def release(self, member: Member, limit: int) -> Member:
+        released: Member = self._owner(member).release(member, limit)
+        return released
+
+    def without_rows(self, member: Member) -> Member:
+        exported: Member = self._owner(member).without_rows(member)
+        return exported
+
+    def validate(self, member: Member) -> None:
+        self._owner(member).validate(member)
+
+    def can_learn(self, member: Member) -> bool:
+        return self._owner(member).can_learn(member)
+
+    def new_combiner(self) -> Combiner:
+        n_members = self.hyperparameters.trees
+        chains = [number for number in range(n_members) if IS_CHAIN[number % len(IS_CHAIN)]]
+        settled = [number for own, number in enumerate(chains) if recipe_of(own).is_settled]
+        return Stacker(n_members, chains, settled, VOTE_RATE)
+
+    def is_compiled(self) -> bool:
+        return self._boosted.is_compiled() and self._adaptive.is_compiled()
+
+    @property
+    def has_leaf_models(self) -> bool:
+        return True
+
+    def trees(self, member: Member) -> list[Tree]:
+        return self._owner(member).trees(member)
+
+    def importance(self, member: Member) -> Array:
+        """That of the settled vote."""
+        if isinstance(member, Chain):
+            return self._boosted.importance(member)
+        return np.zeros(self.layout.n_attributes)
+
+    def describe(self, member: Member) -> dict[str, Any]:
+        return {"kind": "adaptive tree"} | self._owner(member).describe(member)
+
+    def settings_in_force(self) -> dict[str, Any]:
+        return self._adaptive.settings_in_force()

@@ -1,0 +1,46 @@
+"""Turning scores into probabilities. Scores have a *lane* for each class, in groups of four."""
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from .float32x4 import WIDTH, exp, larger, largest, load, splat, store, total
+
+ABSENT = -1e9  # The score of a lane without a class.
+
+
+def n_lanes(n_classes: int) -> int:
+    return max(1, -(-n_classes // WIDTH)) * WIDTH
+
+
+@step
+def exp_in_place(values: Array) -> None:
+    """Within 1e-4, for values from -25 to 25; others are clipped. The compiler vectorises this."""
+    f = np.float32
+    for at in range(values.size):
+        power = min(max(values[at], f(-25)), f(25)) * f(1.4426950409)
+        whole = (power + f(12582912)) - f(12582912)  # 1.5 * 2^23 rounds it.
+        r = (power - whole) * f(0.6931471806)
+        series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * f(1 / 24))))
+        values[at] = series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inline
+def softmax(out: Array, at: int, lanes: int) -> None:
+    """Turn the scores from place `at` of `out` into probabilities."""
+    if lanes == WIDTH:
+        scores = load(out, at)
+        shares = exp(scores - largest(scores))
+        store(out, at, shares / total(shares))
+        return
+    top, whole = splat(ABSENT), splat(0.0)
+    for lane in range(0, lanes, WIDTH):
+        top = larger(top, load(out, at + lane))
+    top = largest(top)
+    for lane in range(0, lanes, WIDTH):
+        shares = exp(load(out, at + lane) - top)
+        store(out, at + lane, shares)
+        whole += shares
+    whole = splat(1.0) / total(whole)
+    for lane in range(0, lanes, WIDTH):
+        store(out, at + lane, load(out, at + lane) * whole)
