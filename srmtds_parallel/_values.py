@@ -131,6 +131,7 @@ ENCODING = Kind("NAME", "an encoding such as utf-8, cp1252 or utf-16", _encoding
 DELIMITER = Kind("CHAR", "one character, or tab or space", _delimiter)
 ESCAPE = Kind("CHAR", "one punctuation mark other than a quote, or backslash", _escape)
 SHEET = Kind("NAME", "a sheet", str)
+CLASS = Kind("CLASS", "a class", lambda value: str(value).strip())
 COLUMN = Kind("COLUMN", "a column", str)
 # Commas are split later, since a column's name may hold one.
 COLUMNS = Kind("COLUMNS", "columns", lambda value: tuple(map(str, _several(value))), repeats=True)

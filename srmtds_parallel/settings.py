@@ -53,6 +53,16 @@ class Settings(Hyperparameters):
     )
     curve_every: int = setting(1000, EVALUATION, values.whole(1), "rows in a window of the curve")
 
+    positive: str | None = setting(
+        None,
+        EVALUATION,
+        values.CLASS,
+        "the class that AUC and the like are about (of two, the rarer)",
+    )
+    predictions: str | None = setting(
+        None, EVALUATION, values.PATH, "write each tested row's label, prediction and probabilities"
+    )
+
     target: str | None = setting(
         None, COLUMNS, values.COLUMN, "the class column, by name or 0-based index (the last)"
     )

@@ -110,7 +110,7 @@ def _predict(parser: _Parser) -> None:
 
 
 def _evaluate(parser: _Parser) -> None:
-    _model_and_data(parser)
+    _model_and_data(parser, "positive", "predictions")
     parser.add_output()
 
 
@@ -135,7 +135,15 @@ def _generate(parser: _Parser) -> None:
     )
 
 
-_ONE_RUN_ONLY = ("save", "checkpoint_every", "resume", "from_model", "curve", "curve_every")
+_ONE_RUN_ONLY = (
+    "save",
+    "checkpoint_every",
+    "resume",
+    "from_model",
+    "curve",
+    "curve_every",
+    "predictions",
+)
 
 
 def _positive(text: str) -> int:

@@ -64,7 +64,7 @@ def _evaluate(options: Namespace, control: JobControl) -> None:
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
-        report = evaluate(options.model, options.data, settings, control)
+        report = evaluate(options.model, options.data, settings, control, options.config)
     _show(options, report, render)
 
 

@@ -4,15 +4,13 @@ A file is read again: rows up to the checkpoint are fingerprinted and held out a
 learned. A pipe cannot be, so its held-out rows and its counts are kept with the checkpoint.
 """
 
-import contextlib
 import dataclasses
-import os
-import zlib
-from typing import IO, Any
+from typing import Any
 
-from ..errors import InputError, RunError, explain
+from ..errors import InputError
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
+from ..evaluation.tested_rows import TestedRows
 from ..model import file, state
 from ..model.ensemble import Ensemble
 from ..notices import Notices
@@ -23,23 +21,34 @@ from ..streams.source import Source
 from . import fingerprint
 from .origin import Origin, identity
 from .row_counts import RowCounts
+from .side_file import SideFile
 
 
 class Checkpoints:
     def __init__(
-        self, source: Source, settings: Settings, holdout: HoldOut, notices: Notices
+        self,
+        source: Source,
+        settings: Settings,
+        holdout: HoldOut,
+        tested: TestedRows | None,
+        notices: Notices,
     ) -> None:
         self._settings, self._live, self._holdout = settings, source.live, holdout
         self._notices, self._has_resized, self._is_first_release = notices, False, False
         sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
         self._sizes = [size for size in sizes if size is not None]
         self._fingerprint = self._expected = 0
-        self.path, self._held_bytes, self._held_crc = str(settings.save), 0, 0
+        self.path, self._held = str(settings.save), SideFile(holdout.spool.file)
+        self._tested = SideFile(tested.file) if tested and settings.prequential else None
         self.replay_until = 0  # Rows before this one have been learned already.
 
     @property
     def _held_path(self) -> str:
         return f"{self.path}.held"
+
+    @property
+    def _tested_path(self) -> str:
+        return f"{self.path}.tested"
 
     def resume(self, origin: Origin) -> RowCounts:
         """The counts to go on from."""
@@ -53,6 +62,7 @@ class Checkpoints:
             )
         with file.blamed_on(origin.path):
             position, sizes = int(run["position"]), run["sizes"]
+            tested = [int(run["tested"][at]) for at in (0, 1)] if "tested" in run else None
             if self._live:
                 counts, held = RowCounts(**run["row_counts"]), tuple(map(int, run["held"]))
                 position = counts.n_read
@@ -71,6 +81,8 @@ class Checkpoints:
             self._notices.warn(
                 "the run had finished, so the labels that it held back are already learned"
             )
+        if self._tested:
+            self._restore_tested(self._tested, tested)
         if not self._live:
             self._has_resized = sizes != self._sizes
             return RowCounts()
@@ -115,45 +127,33 @@ class Checkpoints:
         }
         if self._is_first_release:
             run["is_first_release"] = True
+        may_resume = not finished or settings.resume or settings.checkpoint_every
+        if self._tested and may_resume:
+            run["tested"] = self._tested.keep(self._tested_path)
         if self._live:
             run["warnings"] = [
                 text for text in self._notices.warnings if text.startswith("column ")
             ]
-            may_resume = not finished or settings.resume or settings.checkpoint_every
-            run["held"] = self._keep_held() if may_resume else [0, 0, 0]
+            run["held"] = [0, 0, 0]
+            if may_resume:
+                run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]
             run["row_counts"] = dataclasses.asdict(counts)
         with file.replacing(self.path) as out:
             file.write(out, state.encode(model, run))
 
-    def _keep_held(self) -> list[int]:
-        """Add the newly held rows to the file beside the checkpoint."""
-        spool = self._holdout.spool.file
-        if size := spool.seek(0, os.SEEK_END):
-            try:
-                with open(self._held_path, "ab") as held:
-                    held.truncate(self._held_bytes)
-                    spool.seek(self._held_bytes)
-                    self._held_crc = _copy(spool, held, size - self._held_bytes, self._held_crc)
-                    held.flush()
-                    os.fsync(held.fileno())
-            except OSError as error:
-                raise RunError(f"cannot write {self._held_path}: {explain(error)}") from None
-            self._held_bytes = size
-        return [self._holdout.n_held, self._held_bytes, self._held_crc]
-
     def _restore_held(self, n_held: int, n_bytes: int, crc: int) -> None:
-        with contextlib.suppress(FileNotFoundError), open(self._held_path, "rb") as held:
-            self._held_crc = _copy(held, self._holdout.spool.file, n_bytes, 0)
-        if self._held_crc != crc:
+        if not self._held.restore(self._held_path, n_bytes, crc):
             raise InputError(
                 f"cannot resume: {self._held_path}, which has the held-out rows, is missing or "
                 "damaged. Train the model further with --from-model"
             )
-        self._holdout.n_held, self._held_bytes = n_held, n_bytes
+        self._holdout.n_held = n_held
 
-
-def _copy(source: IO[bytes], target: IO[bytes], n_bytes: int, crc: int) -> int:
-    while n_bytes > 0 and (data := source.read(min(n_bytes, 2**20))):
-        target.write(data)
-        n_bytes, crc = n_bytes - len(data), zlib.crc32(data, crc)
-    return crc
+    def _restore_tested(self, tested: SideFile, kept: list[int] | None) -> None:
+        if kept is None:
+            self._notices.warn("--predictions will have only the rows after the checkpoint")
+        elif not tested.restore(self._tested_path, *kept):
+            raise InputError(
+                f"cannot resume: {self._tested_path}, which has the predictions so far, is "
+                "missing or damaged. Leave out --predictions to do without them"
+            )

@@ -22,6 +22,10 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
     if settings.prequential or settings.test:
         names = ("test_fraction", "max_test_rows")
         _warn_of_unused(settings, names, "beside --test or --prequential", notices)
+    if settings.predictions and not (
+        settings.prequential or settings.test or settings.test_fraction
+    ):
+        raise InputError("--predictions needs test rows, and --test-fraction 0 holds none out")
     if not settings.prequential:
         if settings.curve or settings.label_delay:
             raise InputError("--curve and --label-delay need --prequential")

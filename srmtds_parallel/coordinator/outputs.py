@@ -78,7 +78,7 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> N
     refuse_overwriting(paths, inputs)
     for flag, path in paths.items():
         if path != "-":
-            _check_writable(path, may_be_pipe=flag in ("--output", "--curve"))
+            _check_writable(path, may_be_pipe=flag in ("--output", "--curve", "--predictions"))
             _refuse_other_content(flag, path)
 
 
@@ -107,11 +107,26 @@ def _unpacked(path: str) -> bytes:
         return Path(path).read_bytes()
 
 
+def _check_predictions(path: str, start: bytes) -> None:
+    from ..streams.inputs import columns_of
+    from ..streams.output.tables import check_table_name
+
+    check_table_name(path)
+    if not _NO_TABLE.fullmatch(start) and "prediction" not in columns_of(
+        path, Settings(header=True)
+    ):
+        raise InputError(
+            f"--predictions: {path} is data, not predictions; choose another name, or delete it"
+        )
+
+
 def _refuse_other_content(flag: str, path: str) -> None:
     """A flag whose own file name was forgotten takes that of the data after it."""
     start, is_page = file.start_of(path), path.lower().endswith((".html", ".htm"))
     if file.is_model(start):
         raise InputError(f"{flag}: {path} is a saved model; choose another name, or delete it")
+    if flag == "--predictions":
+        _check_predictions(path, start)
     if flag not in _OWN_CONTENT or _NO_TABLE.fullmatch(start) or (flag == "--report" and is_page):
         return
     what, sign = _OWN_CONTENT[flag]
@@ -126,12 +141,16 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     """Check a run's outputs, and keep other runs from its model and its curve."""
     save, start = settings.save and as_file(settings.save), settings.from_model
     inputs = files_read(data, settings, start, config)
-    others = {"--curve": settings.curve, "--report": settings.report}
+    others = {
+        "--curve": settings.curve,
+        "--report": settings.report,
+        "--predictions": settings.predictions,
+    }
     saved: dict[str, str] = {}
     if save is not None:
         goes_on_in_place = bool(start and not settings.resume and same_file(save, start))
         for path in [save, f"{save}.rescued"] if goes_on_in_place else [save]:
-            names = [path, file.partial_path(path), f"{path}.held"]
+            names = [path, file.partial_path(path), f"{path}.held", f"{path}.tested"]
             saved |= {"--save" if name == save else f"--save, for {name},": name for name in names}
         written = saved | {flag: path and as_file(path) for flag, path in others.items()}
         refuse_overwriting(
@@ -139,7 +158,7 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
         )
     check_outputs(others, inputs)
     with contextlib.ExitStack() as claims:
-        for path in filter(None, [save, settings.curve]):
+        for path in filter(None, [save, settings.curve, settings.predictions]):
             claims.enter_context(claimed(path))
         if save is not None:
             file.check_writable(save)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._names import KnownNames, plural
 from ..errors import InputError
+from ..evaluation.metrics import Scorer
 from ..model import file, state
 from ..model.ensemble import Ensemble
 from ..model.inspection import check_tree_number
@@ -26,7 +27,7 @@ from .origin import with_models_settings
 from .outputs import check_outputs, files_read
 from .progress import Progress
 from .row_counts import RowCounts
-from .testing import labelled_blocks, score
+from .testing import labelled_blocks, score, tested_rows, write_tested
 
 
 @contextlib.contextmanager
@@ -48,15 +49,28 @@ def _opened(
 
 
 def evaluate(
-    path: str, data: Sequence[str], settings: Settings, control: JobControl
+    path: str,
+    data: Sequence[str],
+    settings: Settings,
+    control: JobControl,
+    config: str | None = None,
 ) -> dict[str, Any]:
     started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
-    with _opened(path, data, settings, notices, None) as (ensemble, source):
+    if settings.predictions is not None:
+        check_outputs(
+            {"--predictions": settings.predictions}, files_read(data, settings, path, config)
+        )
+    with (
+        _opened(path, data, settings, notices, None) as (ensemble, source),
+        tested_rows(settings) as tested,
+    ):
+        Scorer(ensemble.schema, ensemble.settings, notices).check_positive()
         stop.has_work_to_keep = True
-        [scorer] = score([ensemble], labelled_blocks(source, counts), control, grace=0)
+        [scorer] = score([ensemble], labelled_blocks(source, counts), control, tested, grace=0)
         counts.warn(source.name, notices)
         if not scorer.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
+        write_tested(tested, scorer, ensemble)
         return results.report(ensemble, scorer, notices) | {
             "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
             "interrupted": stop.signal is not None,

@@ -32,7 +32,7 @@ from .origin import Origin
 from .outputs import same_file
 from .progress import Progress
 from .row_counts import RowCounts
-from .testing import labelled_blocks, pipelined, score
+from .testing import labelled_blocks, pipelined, score, tested_rows, write_tested
 
 
 class Session:
@@ -55,7 +55,10 @@ class Session:
         self._schema = self._start.schema if self._start else Schema()
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
-        self._checkpoints = Checkpoints(self._source, settings, self._holdout, self._notices)
+        self._tested = resources.enter_context(tested_rows(settings))
+        self._checkpoints = Checkpoints(
+            self._source, settings, self._holdout, self._tested, self._notices
+        )
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._ensembles: list[Ensemble] = []
@@ -100,6 +103,10 @@ class Session:
         trained = time.perf_counter()
         waited = sum(ensemble.seconds_waited for ensemble in self._ensembles)
         scorers = self._test()
+        write_tested(self._tested, scorers[0], self._ensembles[0])
+        if not self._stop.signal:
+            save = self._settings.save
+            scorers[0].check_positive(f". The model is saved in {save}" if save else "")
         phases = {
             "startup": ready - started,
             "reading": self._seconds_reading,
@@ -123,7 +130,8 @@ class Session:
             ensemble = Ensemble(settings, self._schema, backend, notices, self._start, seconds)
             self._ensembles.append(ensemble)
             if settings.prequential:
-                self._prequentials.append(Prequential(ensemble, notices, run.get("prequential")))
+                earlier = run.get("prequential")
+                self._prequentials.append(Prequential(ensemble, notices, earlier, self._tested))
                 self._resources.callback(self._prequentials[-1].curve.close)
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
@@ -258,7 +266,7 @@ class Session:
             return [prequential.scorer for prequential in self._prequentials]
         source = self._test_source
         blocks = labelled_blocks(source, self._test_counts) if source else self._holdout.blocks()
-        scorers = score(self._ensembles, blocks, self._control)
+        scorers = score(self._ensembles, blocks, self._control, self._tested)
         if source:
             self._test_counts.warn(source.name, self._notices)
             if not scorers[0].n_rows and not self._stop.signal:

@@ -5,15 +5,33 @@ import time
 from collections.abc import Iterable, Iterator
 
 from ..evaluation.metrics import Scorer
+from ..evaluation.tested_rows import TestedRows
 from ..model.ensemble import Ensemble
+from ..settings import Settings
+from ..streams.output.predictions import write_tested_rows
 from ..streams.rows.block import Block
 from ..streams.rows.schema import Batch
 from ..streams.source import Source
 from .job_control import JobControl
+from .outputs import as_file
 from .progress import Progress
 from .row_counts import RowCounts
 
 _BATCH_VALUES = 250_000  # Held-out rows come in small blocks, and leaves answer many rows faster.
+
+
+@contextlib.contextmanager
+def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
+    """None unless --predictions wants them."""
+    with contextlib.ExitStack() as stack:
+        yield (
+            stack.enter_context(contextlib.closing(TestedRows())) if settings.predictions else None
+        )
+
+
+def write_tested(tested: TestedRows | None, scorer: Scorer, ensemble: Ensemble) -> None:
+    if tested and (path := ensemble.settings.predictions):
+        write_tested_rows(as_file(path), ensemble.schema, scorer.classes, tested.parts())
 
 
 def labelled_blocks(source: Source, counts: RowCounts) -> Iterator[Block]:
@@ -22,11 +40,15 @@ def labelled_blocks(source: Source, counts: RowCounts) -> Iterator[Block]:
 
 
 def score(
-    ensembles: list[Ensemble], blocks: Iterable[Block], control: JobControl, grace: float = 3
+    ensembles: list[Ensemble],
+    blocks: Iterable[Block],
+    control: JobControl,
+    tested: TestedRows | None = None,
+    grace: float = 3,
 ) -> list[Scorer]:
     """The ensembles share a schema. After a signal, testing may take `grace` seconds more."""
     started, schema = time.monotonic(), ensembles[0].schema
-    scorers = [Scorer(schema, each.settings.trees, control.notices) for each in ensembles]
+    scorers = [Scorer(schema, each.settings, control.notices, tested) for each in ensembles]
     waiting: list[list[Batch]] = [[] for _ in ensembles]
 
     def ask() -> None:

@@ -9,17 +9,25 @@ from .._types import Array
 from ..errors import InputError
 from ..model.ensemble import Answers
 from ..notices import Notices
+from ..settings import Settings
 from ..streams.rows.block import Block, first_rows
 from ..streams.rows.codes import Codes
 from ..streams.rows.limits import MAX_CLASSES
 from ..streams.rows.schema import Batch, Schema
 from ..streams.values import loosely
 from .error_counts import ErrorCounts, count_errors
+from .probabilities import ProbabilityScorer
+from .tested_rows import TestedRows
 
 
 class Scorer:
-    def __init__(self, schema: Schema, n_members: int, notices: Notices) -> None:
-        self._schema, self._notices, self.counts = schema, notices, ErrorCounts.empty(n_members)
+    def __init__(
+        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
+    ) -> None:
+        """`tested` gets every row that is scored."""
+        self._schema, self._notices, self._positive = schema, notices, settings.positive
+        self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityScorer()
+        self._tested = tested
         self._unknown = Codes()  # Test labels that training never had; they follow its classes.
         self._taken_as: dict[str, str] = {}
 
@@ -69,6 +77,11 @@ class Scorer:
         self.widen()
         hits = np.zeros(answers.labels.size, np.bool_)
         count_errors(self.counts, answers.members, answers.vote, answers.labels, hits)
+        asked = answers.labels >= 0
+        votes, labels = answers.vote.compress(asked, axis=0), answers.labels[asked]
+        self.probabilities.add(votes, labels, hits[asked])
+        if self._tested:
+            self._tested.add(votes, labels)
         return hits
 
     def widen(self) -> None:
@@ -84,6 +97,28 @@ class Scorer:
             return {"errors": None, "error_rate": None}
         return {"errors": n, "error_rate": n / self.n_rows}
 
+    def _named_positive(self, name: str) -> int | None:
+        known = self._schema.classes
+        if (code := known.recognise(name)) is not None:
+            return code
+        alike = [code for code, each in enumerate(self.classes) if loosely(each) == loosely(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def check_positive(self, then: str = "") -> None:
+        if self._positive is not None and self._named_positive(self._positive) is None:
+            raise InputError(
+                f"--positive {quoted(self._positive)} is no class of "
+                f"{quoted(self._schema.target)}, which has {listing(self.classes)}{then}"
+            )
+
+    def _positive_code(self) -> int | None:
+        """Of two classes with as many rows, the one whose name sorts last."""
+        if self._positive is not None:
+            return self._named_positive(self._positive)
+        if len(self.classes) != 2:
+            return None
+        return max((0, 1), key=lambda code: (-self.counts.support[code], self.classes[code]))
+
     def metrics(self) -> dict[str, Any]:
         """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""
         self.widen()
@@ -92,7 +127,7 @@ class Scorer:
         recall, precision = _ratio(hits, support), _ratio(hits, predicted)
         f1 = _ratio(2 * hits, support + predicted)
         metrics: dict[str, Any] = dict.fromkeys(
-            ["accuracy", "balanced_accuracy", "macro_f1", "kappa", "log_loss"]
+            ["accuracy", "balanced_accuracy", "macro_f1", "kappa", "log_loss", "majority_accuracy"]
         )
         if n:
             accuracy = int(hits.sum()) / n
@@ -101,15 +136,25 @@ class Scorer:
             metrics["macro_f1"] = float(f1[support + predicted > 0].mean())
             metrics["kappa"] = kappa(accuracy, float(((support / n) * (predicted / n)).sum()))
             metrics["log_loss"] = float(totals["log_loss"][0]) / n
+            metrics["majority_accuracy"] = int(support.max()) / n
+        positive = self._positive_code()
+        overall, by_class = self.probabilities.metrics(support, positive)
         columns = {"rows": support, "precision": precision, "recall": recall, "f1": f1}
-        return metrics | {
-            "classes": self.classes,
-            "confusion": confusion.tolist(),
-            "per_class": [
-                {"class": name} | {key: column[code].item() for key, column in columns.items()}
-                for code, name in enumerate(self.classes)
-            ],
-        }
+        return (
+            metrics
+            | overall
+            | {
+                "positive": None if positive is None else self.classes[positive],
+                "classes": self.classes,
+                "confusion": confusion.tolist(),
+                "per_class": [
+                    {"class": name}
+                    | {key: column[code].item() for key, column in columns.items()}
+                    | by_class[code]
+                    for code, name in enumerate(self.classes)
+                ],
+            }
+        )
 
     def stream_metrics(self) -> dict[str, Any]:
         """The accuracy of repeating the previous label and of the majority class so far."""

@@ -15,6 +15,8 @@ from ..streams.rows.schema import Batch
 from ..streams.rows.spool import Spool
 from .curve import Curve
 from .metrics import Scorer
+from .probabilities import ProbabilityScorer, ProbabilityState
+from .tested_rows import TestedRows
 
 _NO_ANSWERS = np.zeros((0, 0, 0), np.float32)
 
@@ -23,11 +25,15 @@ class Prequential:
     """With a delay of N, row i is predicted just before row i - N is learned."""
 
     def __init__(
-        self, ensemble: Ensemble, notices: Notices, state: dict[str, Any] | None = None
+        self,
+        ensemble: Ensemble,
+        notices: Notices,
+        state: dict[str, Any] | None = None,
+        tested: TestedRows | None = None,
     ) -> None:
         """`state` is that of a checkpoint."""
         self._ensemble, settings = ensemble, ensemble.settings
-        self.scorer = Scorer(ensemble.schema, settings.trees, notices)
+        self.scorer = Scorer(ensemble.schema, settings, notices, tested)
         self._waiting: collections.deque[Batch] = collections.deque()
         self._n_waiting = 0
         given = _NO_ANSWERS
@@ -37,6 +43,8 @@ class Prequential:
                     self._wait(ensemble.schema.learn(block, notices))
                 self.scorer.counts = codec.decode(state["error_counts"], self.scorer.counts)
                 self.scorer.counts.validate(settings.trees, len(self.scorer.classes))
+                sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
+                self.scorer.probabilities = ProbabilityScorer(sums)
                 if "given" in state:
                     given = codec.decode(state["given"], given)
                 ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)
@@ -94,6 +102,7 @@ class Prequential:
         self.scorer.widen()
         counts = codec.encode(self.scorer.counts)
         state = {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}
+        state["probabilities"] = codec.encode(self.scorer.probabilities.state())
         if given := self._ensemble.given:
             state["given"] = codec.encode(given.all())
         return state

@@ -47,8 +47,10 @@ def compare(
 ) -> dict[str, Any]:
     learners = [settings_for(name, given) for name in names]
     shared = learners[0]
-    if shared.save or shared.from_model or shared.curve:
-        raise InputError("compare neither saves nor loads models, and writes no curve")
+    if shared.save or shared.from_model or shared.curve or shared.predictions:
+        raise InputError(
+            "compare neither saves nor loads models, and writes no curve and no predictions"
+        )
     reports = run_together(data, learners, control)
     if not reports[0]["rows"]["test"]:
         raise InputError("there are no test rows to compare on; see --test and --test-fraction")

@@ -24,8 +24,10 @@ def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: i
         is_live(file.path) for file in list_inputs([*data, *settings.test], settings.input_format)
     ):
         raise InputError("scale reads its input many times, so it cannot be a pipe")
-    if settings.save or settings.from_model or settings.curve:
-        raise InputError("scale neither saves nor loads models, and writes no curve")
+    if settings.save or settings.from_model or settings.curve or settings.predictions:
+        raise InputError(
+            "scale neither saves nor loads models, and writes no curve and no predictions"
+        )
     if not all(1 <= n <= n_usable for n in cpus):
         raise InputError(f"--cpus must be from 1 to {n_usable}, the CPUs that this process may use")
 

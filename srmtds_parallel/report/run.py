@@ -53,6 +53,12 @@ def with_kinds(
     return [*header, "kind"], [[*row, m["kind"]] for row, m in zip(rows, members, strict=True)]
 
 
+def _ranking_remark(metrics: dict[str, Any]) -> str:
+    positive = metrics["positive"]
+    about = "means over the classes" if positive is None else f"for the class {printable(positive)}"
+    return f"average precision {metrics['average_precision']:.4f}; {about}"
+
+
 def headlines(report: Report) -> list[tuple[str, str, str]]:
     """The main figures: what each is, its value, and a remark."""
     settings, metrics, lines = report["settings"], report["metrics"], []
@@ -64,12 +70,19 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
         lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
     if report["best_tree"] is not None:
         remark = f"{plural(settings['trees'], 'tree')} together; predictions use this"
+        if "temporal_kappa" not in metrics:
+            remark += f". The majority class has {percent(1 - metrics['majority_accuracy'])}"
         lines.append(("Error of the vote", percent(report["vote"]["error_rate"]), remark))
         kappa = "-" if metrics["kappa"] is None else f"{metrics['kappa']:.3f}"
         remark = (
             f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {metrics['log_loss']:.3f}"
         )
         lines.append(("Balanced accuracy", percent(metrics["balanced_accuracy"]), remark))
+        if metrics["auc"] is not None:
+            lines.append(("AUC", f"{metrics['auc']:.4f}", _ranking_remark(metrics)))
+        if metrics["brier"] is not None:
+            remark = f"Brier score {metrics['brier']:.4f}"
+            lines.append(("Calibration error", f"{metrics['calibration_error']:.4f}", remark))
     if "temporal_kappa" in metrics:
         kappa = "-" if metrics["temporal_kappa"] is None else f"{metrics['temporal_kappa']:.3f}"
         remark = (
@@ -95,6 +108,8 @@ def render(report: Report) -> str:
     if len(rows) > _MOST_TREES:
         trees += f"\n... and {plural(len(rows) - _MOST_TREES, 'more tree')}; --json has them all"
     parts = [describe_data(report), trees, table(None, headlines(report), left=3)]
+    if report["rows"].get("train"):
+        parts += learners.REGISTRY[report["settings"]["learner"]].advice
     if report["interrupted"]:
         parts.append("Interrupted: these figures cover the rows read so far.")
     return "\n\n".join(parts)

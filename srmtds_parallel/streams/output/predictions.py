@@ -1,7 +1,7 @@
-"""The table that `predict` writes."""
+"""The tables that `predict` and --predictions write."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,14 +46,36 @@ class PredictionWriter:
 @contextlib.contextmanager
 def open_predictions(output: Output, schema: Schema, kept: list[str]) -> Iterator[PredictionWriter]:
     labels, is_csv = schema.labels, format_of(output.path) == "csv"
-    pairs = zip(schema.classes.names, labels, strict=True)
-    texts = [label if isinstance(label, str) else name for name, label in pairs]
+    texts = _class_texts(schema)
     own = ["prediction", *(f"p_{text}" for text in texts if output.proba)]
     names = kept if is_csv else _apart_from(own, kept)
     with open_table(output.path, [*names, *own], output.raw) as table:
         yield PredictionWriter(
             table, output, from_texts(texts) if is_csv else _typed(labels, texts)
         )
+
+
+def write_tested_rows(
+    path: str, schema: Schema, classes: list[str], parts: Iterable[tuple[Array, Array]]
+) -> None:
+    """`parts` has probabilities and labels. `classes` ends with any that training never had."""
+    texts, unknown = _class_texts(schema), classes[len(schema.labels) :]
+    names = ["label", "prediction", *(f"p_{text}" for text in texts)]
+    labels = _typed(schema.labels + unknown, texts + unknown)
+    labels = from_texts(texts + unknown) if format_of(path) == "csv" else labels
+    with open_table(path, names) as table:
+        for votes, true in parts:
+            shares = np.zeros((len(texts), true.size))
+            shares[: votes.shape[1]] = votes.T
+            is_answered = np.full(true.size, votes.size > 0)  # Not before the first label.
+            predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), is_answered)
+            chosen = [labels.take(codes) for codes in (from_numpy(true.copy()), predicted)]
+            table.write([*chosen, *map(from_numpy, shares)])
+
+
+def _class_texts(schema: Schema) -> list[str]:
+    pairs = zip(schema.classes.names, schema.labels, strict=True)
+    return [label if isinstance(label, str) else name for name, label in pairs]
 
 
 def _apart_from(own: list[str], kept: list[str]) -> list[str]:

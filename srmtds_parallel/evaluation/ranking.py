@@ -1,0 +1,137 @@
+"""AUC and average precision of each class against the rest, in bounded memory.
+
+A class's probabilities are kept as *points*: a score, with the positive and the negative rows that
+had it. Now and then neighbours are merged into groups that are small beside their rank, so the top
+of the ranking stays exact, and the number of points grows only with the logarithm of the rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import require, within
+from .._compile import kernel
+from .._types import Array
+
+POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])
+
+
+class RankingState(NamedTuple):
+    points: Array  # POINT: class after class, the highest score first
+    n_points: Array  # int64 (classes,)
+    votes: Array  # float64 (rows, classes): those that are not among the points yet
+    labels: Array  # int32 (rows,)
+
+    @staticmethod
+    def empty() -> "RankingState":
+        none = np.zeros(0, np.int64)
+        return RankingState(np.zeros(0, POINT), none, np.zeros((0, 0)), none.astype(np.int32))
+
+
+def _rows_per_merge(n_classes: int) -> int:
+    return 2**14 if n_classes <= 32 else 2**11 if n_classes <= 256 else 2**10
+
+
+def _group_share(n_classes: int) -> float:
+    """The most rows in a group, as a part of the rows above it."""
+    return 1 / 1024 if n_classes <= 32 else 1 / 256 if n_classes <= 256 else 1 / 64
+
+
+class Ranking:
+    """Merges fall on row counts, so that batch sizes do not show in a result."""
+
+    def __init__(self, state: RankingState | None = None) -> None:
+        points, n_points, votes, labels = state or RankingState.empty()
+        require(within(n_points, 0, points.size) and n_points.sum() == points.size, "the ranking")
+        require(labels.shape == votes.shape[:1] and n_points.size <= votes.shape[1], "the ranking")
+        self._points = np.split(points, np.cumsum(n_points))[:-1]
+        self._parts, self._n_unmerged = [(votes, labels)], labels.size
+
+    def add(self, votes: Array, labels: Array) -> None:
+        """Keeps the arrays."""
+        while labels.size:
+            n = max(1, _rows_per_merge(votes.shape[1]) - self._n_unmerged)
+            self._parts.append((votes[:n], labels[:n]))
+            self._n_unmerged += min(n, labels.size)
+            if labels.size >= n:
+                self._points = self._merged(_group_share(votes.shape[1]))
+                self._parts, self._n_unmerged = [(votes[:0], labels[:0])], 0
+            votes, labels = votes[n:], labels[n:]
+
+    def _unmerged(self) -> tuple[Array, Array]:
+        """A class that was not yet known had a probability of 0."""
+        width = max(votes.shape[1] for votes, _ in self._parts)
+        joined, at = np.zeros((self._n_unmerged, width), order="F"), 0
+        for votes, _ in self._parts:
+            joined[at : at + len(votes), : votes.shape[1]] = votes
+            at += len(votes)
+        return joined, np.concatenate([labels for _, labels in self._parts])
+
+    def _merged(self, share: float) -> list[Array]:
+        (votes, labels), merged = self._unmerged(), []
+        for code, scores in enumerate(votes.T):
+            old = self._points[code] if code < len(self._points) else np.zeros(0, POINT)
+            positives, negatives = scores[labels == code], scores[labels != code]
+            out = np.empty(old.size + labels.size, POINT)
+            merged.append(
+                out[: _merge(old, np.sort(positives), np.sort(negatives), share, out)].copy()
+            )
+        return merged
+
+    def state(self) -> RankingState:
+        n_points = np.array([points.size for points in self._points], np.int64)
+        return RankingState(
+            np.concatenate([np.zeros(0, POINT), *self._points]), n_points, *self._unmerged()
+        )
+
+    def figures(self, support: Array) -> list[tuple[float, float] | None]:
+        """Each class's AUC and average precision; None unless it has some rows and lacks some."""
+        merged, n_rows = self._merged(0.0), int(support.sum())
+        merged += [np.zeros(0, POINT)] * (support.size - len(merged))
+        return [
+            _figures(points, n, n_rows - n) if 0 < n < n_rows else None
+            for points, n in zip(merged, support.tolist(), strict=True)
+        ]
+
+
+def _figures(points: Array, n_positive: int, n_negative: int) -> tuple[float, float]:
+    """Rows that are not among the points came before the class was known, and score 0."""
+    points = points[points["score"] > 0]
+    true = np.r_[0, np.cumsum(points["n_positive"]), n_positive].astype(np.float64)
+    false = np.r_[0, np.cumsum(points["n_negative"]), n_negative].astype(np.float64)
+    area = (np.diff(false) * (true[1:] + true[:-1])).sum() / 2
+    precisions = true[1:] / (true + false)[1:]
+    return area / n_positive / n_negative, (np.diff(true) * precisions).sum() / n_positive
+
+
+@kernel
+def _merge(old: Array, positives: Array, negatives: Array, share: float, out: Array) -> int:
+    """Merge ascending scores into the points. Returns how many of `out` are filled.
+
+    A group takes the score of its heaviest point, so a score that many rows share stays as it is.
+    """
+    i, j, k = 0, positives.size - 1, negatives.size - 1
+    n, n_above, n_in_group, heaviest = 0, 0, 0, 0
+    while i < old.size or j >= 0 or k >= 0:
+        score = max(positives[j] if j >= 0 else -1.0, negatives[k] if k >= 0 else -1.0)
+        n_positive, n_negative = 0, 0
+        if i < old.size and not old[i].score < score:
+            score, n_positive, n_negative = old[i].score, old[i].n_positive, old[i].n_negative
+            i += 1
+        while j >= 0 and not positives[j] < score:
+            j, n_positive = j - 1, n_positive + 1
+        while k >= 0 and not negatives[k] < score:
+            k, n_negative = k - 1, n_negative + 1
+        n_rows = n_positive + n_negative
+        if n == 0 or n_in_group + n_rows > share * n_above or score == 0:
+            n_above, n_in_group, heaviest = n_above + n_in_group, 0, -1
+            out[n].n_positive = out[n].n_negative = 0
+            n += 1
+        group = out[n - 1]
+        # Of equal points the middle one stands for the group, as far as its end can be foreseen.
+        if n_rows > heaviest or (n_rows == heaviest and 2 * n_in_group < share * n_above):
+            group.score, heaviest = score, n_rows
+        group.n_positive += n_positive
+        group.n_negative += n_negative
+        n_in_group += n_rows
+    return n
