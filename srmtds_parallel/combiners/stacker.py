@@ -1,12 +1,12 @@
 """The stacker: a vote whose weights are learned from the answers as they were given.
 
-Its *inputs* are the logarithms of some members' probabilities, and of the other members' weighted
-vote. The live answer is the softmax of their weighted sum. The weights take online Newton steps on
-the log loss (Hazan, Agarwal and Kale, 2007), and stay at or above 0.
+Its *inputs* are log probabilities: the mean of each group of members, and the weighted vote of the
+members in no group. A *pool* is the softmax of the inputs' weighted sum. Its weights take online
+Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), and stay at or above 0. The live
+answer is the mean of two pools, one with a short memory and one with a long one.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,47 +21,53 @@ from .base import Combiner
 from .given import Delay
 from .vote import WeightedVote
 
-_FLOOR = 1e-4  # Added to each probability, so that no member can rule a class out.
+_FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
 _SETTLED_FLOOR = 1e-9
 _ROWS_PER_STEP, _SWEEPS = 16, 4
-_MEMORY = 2000.0  # Rows over which the curvature is summed. The more, the smaller the steps.
-_RIDGE = 20.0
+# Rows over which each pool sums its curvature. The more, the smaller its steps.
+_MEMORIES = (600.0, 20_000.0)
+_N_POOLS = len(_MEMORIES)
+_RIDGE = 50.0
 _LARGEST_WEIGHT = 4.0
 
 
 class StackerState(NamedTuple):
     proportions: Array  # float64 (voters,): see `WeightedVote`
-    weights: Array  # float64 (inputs,)
-    gradient: Array  # float64 (inputs,): summed since the last step
-    curvature: Array  # float64 (inputs, inputs): the faded sum of the gradients' outer products
+    weights: Array  # float64 (pools, inputs)
+    gradient: Array  # float64 (pools, inputs): summed since the last step
+    curvature: Array  # float64 (pools, inputs, inputs): the gradients' outer products, faded
     n_rows: Array  # int64 (1,)
 
 
 class Stacker(Combiner):
-    """`stacked` members are inputs of their own. `settled` ones give the settled answer."""
+    """The first of the `groups` also gives the settled answer."""
 
     learns = True
     state: StackerState
 
-    def __init__(
-        self, n_members: int, stacked: Sequence[int], settled: Sequence[int], vote_rate: float
-    ) -> None:
-        self._stacked, self._settled = list(stacked), list(settled)
-        self._voters = sorted(set(range(n_members)) - set(stacked))
+    def __init__(self, n_members: int, groups: list[list[int]], vote_rate: float) -> None:
+        self._groups = groups
+        self._voters = sorted(set(range(n_members)).difference(*groups))
         self._vote = WeightedVote(max(len(self._voters), 1), vote_rate)
-        m = len(stacked) + bool(self._voters)
-        sums = (np.zeros(m), np.zeros((m, m)), np.zeros(1, np.int64))
-        self.state = StackerState(self._vote.proportions, np.full(m, 1 / m), *sums)
+        self._n_inputs = m = len(groups) + bool(self._voters)
+        self.state = StackerState(
+            proportions=self._vote.proportions,
+            weights=np.full((_N_POOLS, m), 1 / m),
+            gradient=np.zeros((_N_POOLS, m)),
+            curvature=np.zeros((_N_POOLS, m, m)),
+            n_rows=np.zeros(1, np.int64),
+        )
 
     def _inputs(self, answers: Array, labels: Array, weights: Array) -> Array:
         """(rows, inputs, lanes). The voters' vote learns from the labelled rows on the way."""
         _, n, n_classes = answers.shape
-        inputs = np.zeros((n, self.state.weights.size, n_lanes(n_classes)), np.float32)
-        inputs[:, : len(self._stacked), :n_classes] = answers[self._stacked].swapaxes(0, 1)
+        inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
+        for at, group in enumerate(self._groups):
+            _put_mean_logarithm(answers[group], _FLOOR, inputs, at)
         if self._voters:
             self._vote.state = self._vote.state._replace(proportions=self.state.proportions)
-            inputs[:, -1, :n_classes] = self._vote.update(answers[self._voters], labels, weights)
-        take_logarithms(inputs.reshape(-1), _FLOOR)
+            vote = self._vote.update(answers[self._voters], labels, weights)
+            _put_mean_logarithm(vote.astype(np.float32)[None], _FLOOR, inputs, len(self._groups))
         return inputs
 
     def combine(self, answers: Array) -> Array:
@@ -70,10 +76,10 @@ class Stacker(Combiner):
 
     def settled(self, answers: Array) -> Array:
         """The geometric mean of the settled members, each of which has calibrated itself."""
-        logarithms = answers[self._settled]
-        take_logarithms(logarithms.reshape(-1), _SETTLED_FLOOR)
+        logarithms = np.empty((answers.shape[1], 1, answers.shape[2]), np.float32)
+        _put_mean_logarithm(answers[self._groups[0]], _SETTLED_FLOOR, logarithms, 0)
         vote = np.empty(answers.shape[1:])
-        _geometric_mean(logarithms, vote)
+        _normalised_powers(logarithms[:, 0].copy(), vote)
         return vote
 
     def update(self, answers: Array, labels: Array, weights: Array) -> Array:
@@ -90,27 +96,27 @@ class Stacker(Combiner):
     def _stack(
         self, inputs: Array, given: Array, labels: Array, weights: Array, n_classes: int
     ) -> Array:
-        vote, lanes = np.empty((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
+        vote, lanes = np.zeros((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
         lanes[1, n_classes:] = ABSENT
         stack(self.state, inputs, given, labels, weights, lanes, np.empty(inputs.shape[1]), vote)
         return vote
 
     def validate(self) -> None:
-        state, m = self.state, len(self._stacked) + bool(self._voters)
-        shapes = [(max(len(self._voters), 1),), (m,), (m,), (m, m), (1,)]
+        state, pooled = self.state, (_N_POOLS, self._n_inputs)
+        shapes = [(max(len(self._voters), 1),), pooled, pooled, (*pooled, self._n_inputs), (1,)]
         require([array.shape for array in state] == shapes, "the stacker")
         require(within(state.proportions, 1e-12, 2) and state.n_rows[0] >= 0, "the stacker")
         require(within(state.weights, 0, _LARGEST_WEIGHT), "the stacker")
         require([within(sums, -1e15, 1e15) for sums in state[2:4]], "the stacker")
-        require(state.curvature.diagonal() >= 0, "the stacker")
+        require(state.curvature.diagonal(axis1=1, axis2=2) >= 0, "the stacker")
 
     def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:
         n, m, lanes = given.shape
-        fits = not n or (m == self.state.weights.size and lanes <= n_lanes(n_classes))
+        fits = not n or (m == self._n_inputs and lanes <= n_lanes(n_classes))
         require(n == n_waiting and fits and within(given, -30, 1), "the answers that were given")
 
 
-@kernel
+@step
 def take_logarithms(values: Array, floor: float) -> None:
     """Of each value plus `floor`, within 1e-6. The compiler vectorises this; it is never 0."""
     f = np.float32
@@ -119,21 +125,35 @@ def take_logarithms(values: Array, floor: float) -> None:
         mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
         r = (mantissa - f(1)) / (mantissa + f(1))
         series = f(2) + r * r * (f(2 / 3) + r * r * (f(2 / 5) + r * r * f(2 / 7)))
-        values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series + f(1e-20)
+        values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
+
+
+def _put_mean_logarithm(answers: Array, floor: float, inputs: Array, at: int) -> None:
+    """Of `answers`, which are overwritten."""
+    _put_mean_of_logarithms(answers, answers.reshape(-1), floor, inputs, at)
 
 
 @kernel
-def _geometric_mean(logarithms: Array, vote: Array) -> None:
-    n_members, n, n_classes = logarithms.shape
+def _put_mean_of_logarithms(answers: Array, flat: Array, floor: float, inputs: Array, at: int) -> None:
+    take_logarithms(flat, floor)
+    n_members, n, n_classes = answers.shape
     for row in range(n):
-        whole = 0.0
         for label in range(n_classes):
-            mean = 0.0
+            whole = np.float32(0)
             for member in range(n_members):
-                mean += logarithms[member, row, label]
-            vote[row, label] = math.exp(mean / n_members)
+                whole += answers[member, row, label]
+            # The offset keeps it from 0, which marks a class that was not known.
+            inputs[row, at, label] = whole / np.float32(n_members) + np.float32(1e-20)
+
+
+@kernel
+def _normalised_powers(logarithms: Array, vote: Array) -> None:
+    for row in range(vote.shape[0]):
+        whole = 0.0
+        for label in range(vote.shape[1]):
+            vote[row, label] = math.exp(logarithms[row, label])
             whole += vote[row, label]
-        for label in range(n_classes):
+        for label in range(vote.shape[1]):
             vote[row, label] /= whole
 
 
@@ -150,22 +170,22 @@ def _pool(weights: Array, inputs: Array, lanes: Array) -> None:
 
 
 @step
-def _take_step(state: StackerState, change: Array) -> None:
+def _take_step(weights: Array, gradient: Array, curvature: Array, memory: float, change: Array) -> None:
     """Solve for the Newton step one weight at a time, which lets each stop at its bounds."""
-    weights, m = state.weights, state.weights.size
+    m = weights.size
     for i in range(m):
         change[i] = 0
     for _ in range(_SWEEPS):
         for i in range(m):
-            left = state.gradient[i] - _RIDGE * change[i]
+            left = gradient[i] - _RIDGE * change[i]
             for j in range(m):
-                left -= state.curvature[i, j] * change[j]
-            moved = weights[i] + change[i] + left / (state.curvature[i, i] + _RIDGE)
+                left -= curvature[i, j] * change[j]
+            moved = weights[i] + change[i] + left / (curvature[i, i] + _RIDGE)
             change[i] = min(max(moved, 0.0), _LARGEST_WEIGHT) - weights[i]
     for i in range(m):
-        weights[i], state.gradient[i] = min(max(weights[i] + change[i], 0.0), _LARGEST_WEIGHT), 0
+        weights[i], gradient[i] = min(max(weights[i] + change[i], 0.0), _LARGEST_WEIGHT), 0
         for j in range(m):
-            state.curvature[i, j] = state.curvature[i, j] * (1 - _ROWS_PER_STEP / _MEMORY) + 1e-30
+            curvature[i, j] = curvature[i, j] * (1 - _ROWS_PER_STEP / memory) + 1e-30
 
 
 @kernel
@@ -182,26 +202,29 @@ def stack(
     """Answer each row from its `inputs`. If it has a label, then learn from the next of `given`."""
     n_learned, width = 0, lanes.shape[1]
     for row in range(labels.size):
-        _pool(state.weights, inputs[row], lanes)
-        whole = 0.0
-        for label in range(vote.shape[1]):
-            whole += lanes[0, label]
-        for label in range(vote.shape[1]):
-            vote[row, label] = lanes[0, label] / whole
+        for pool in range(_N_POOLS):
+            _pool(state.weights[pool], inputs[row], lanes)
+            whole = 0.0
+            for label in range(vote.shape[1]):
+                whole += lanes[0, label]
+            for label in range(vote.shape[1]):
+                vote[row, label] += lanes[0, label] / (_N_POOLS * whole)
         if labels[row] < 0:
             continue
         then, weight = given[n_learned], weights[row] / ONE_ROW
-        _pool(state.weights, then, lanes)
-        for i in range(slopes.size):
-            mean = splat(0.0)
-            for lane in range(0, width, WIDTH):
-                mean += load(lanes, lane) * load(then, i * width + lane)
-            slopes[i] = weight * (then[i, labels[row]] - first(total(mean)))
-            state.gradient[i] += slopes[i]
-        for i in range(slopes.size):
-            for j in range(slopes.size):
-                state.curvature[i, j] += slopes[i] * slopes[j]
         n_learned += 1
         state.n_rows[0] += 1
-        if state.n_rows[0] % _ROWS_PER_STEP == 0:
-            _take_step(state, slopes)
+        for pool in range(_N_POOLS):
+            gradient, curvature = state.gradient[pool], state.curvature[pool]
+            _pool(state.weights[pool], then, lanes)
+            for i in range(slopes.size):
+                mean = splat(0.0)
+                for lane in range(0, width, WIDTH):
+                    mean += load(lanes, lane) * load(then, i * width + lane)
+                slopes[i] = weight * (then[i, labels[row]] - first(total(mean)))
+                gradient[i] += slopes[i]
+            for i in range(slopes.size):
+                for j in range(slopes.size):
+                    curvature[i, j] += slopes[i] * slopes[j]
+            if state.n_rows[0] % _ROWS_PER_STEP == 0:
+                _take_step(state.weights[pool], gradient, curvature, _MEMORIES[pool], slopes)

@@ -19,7 +19,7 @@ from ..base import Learner, n_bytes
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
-from .recipes import RECIPES, Recipe, recipe_of
+from .recipes import RECIPES, Recipe, recipe_of, stacker_groups
 from .validation import check_chain
 
 
@@ -119,8 +119,8 @@ class BoostedLearner(Learner[Chain]):
         require(member.state["n_stored"] < self._budget_of(member).max_rows, "stored rows")
 
     def new_combiner(self) -> Combiner:
-        numbers = range(self.hyperparameters.trees)
-        return Stacker(len(numbers), numbers, [n for n in numbers if recipe_of(n).is_settled], 0)
+        n_members = self.hyperparameters.trees
+        return Stacker(n_members, stacker_groups(range(n_members)), 0)
 
     def is_compiled(self) -> bool:
         return is_compiled(loop.learn)

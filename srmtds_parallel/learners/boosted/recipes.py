@@ -1,5 +1,6 @@
 """The kinds of chain. They differ in how long they remember, and in the size of their trees."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -15,14 +16,9 @@ class Recipe(NamedTuple):
     rate: float
     fade: float
     max_rate: float = 0
-    draw_share: float = 0.5
-    n_cells: int = 64
     forgetting: float = 0
     n_held: float = 0
-    target: float = 1
     linear_rate: float = 0
-    linear_period: int = 2
-    ridge: float = 10
 
     @property
     def is_settled(self) -> bool:
@@ -35,21 +31,41 @@ class Recipe(NamedTuple):
 
 
 LONG = Recipe(
-    "long",
-    131_072,
-    255,
-    16_384,
-    2000,
-    1,
-    0.2,
-    0.01,
+    kind="long",
+    max_rows=131_072,
+    max_leaves=255,
+    max_draw=16_384,
+    max_gap=4000,
+    gap_scale=2,
+    rate=0.2,
+    fade=0.01,
     max_rate=0.5,
     n_held=2000,
-    target=1.02,
-    linear_rate=0.3,
+    linear_rate=0.5,
 )
-RECENT = Recipe("recent", 4096, 32, 2048, 100, 1, 0.3, 0.03, forgetting=1 / 2200)
-SHALLOW = Recipe("shallow", 32_768, 6, 8192, 2000, 1, 0.1, 0.01)
+RECENT = Recipe(
+    kind="recent",
+    max_rows=4096,
+    max_leaves=32,
+    max_draw=2048,
+    max_gap=200,
+    gap_scale=1,
+    rate=0.4,
+    fade=0.05,
+    forgetting=1 / 2200,
+    linear_rate=0.5,
+)
+SHALLOW = Recipe(
+    kind="shallow",
+    max_rows=16_384,
+    max_leaves=6,
+    max_draw=4096,
+    max_gap=500,
+    gap_scale=1,
+    rate=0.15,
+    fade=0.02,
+    forgetting=1 / 30_000,
+)
 
 # Each half has a long chain, so that two workers have even shares. Files hold places in this list.
 RECIPES = [LONG, RECENT, LONG, SHALLOW]
@@ -57,3 +73,11 @@ RECIPES = [LONG, RECENT, LONG, SHALLOW]
 
 def recipe_of(number: int) -> Recipe:
     return RECIPES[number % len(RECIPES)]
+
+
+def stacker_groups(members: Sequence[int]) -> list[list[int]]:
+    """The member numbers of the chains, kind by kind. The long chains come first."""
+    groups: dict[str, list[int]] = {}
+    for number, member in enumerate(members):
+        groups.setdefault(recipe_of(number).kind, []).append(member)
+    return list(groups.values())

@@ -13,18 +13,15 @@ from ...trees.boosting.chain import Chain
 from ...trees.core.layout import Layout, LayoutChange, Rows
 from ...trees.core.storage import Tree
 from ..adaptive.learner import VOTE_RATE, AdaptiveLearner
-from ..adaptive.state import TREE_HYPERPARAMETERS
 from ..base import Learner
 from ..boosted.learner import BoostedLearner
-from ..boosted.recipes import recipe_of
+from ..boosted.recipes import stacker_groups
 from ..hyperparameters import Hyperparameters
 
 Member = Chain | Tree
 
-# Whether member i modulo 10 is a chain. The two halves cost about the same, for two workers.
-IS_CHAIN = [True, False, True, False, False] * 2
-# The entries of TREE_HYPERPARAMETERS that the adaptive trees have, in turn.
-ADAPTIVE_TREES = [0, 1, 2, 7, 8, 4]
+# Whether member i modulo 14 is a chain. The two halves cost about the same, for two workers.
+IS_CHAIN = [True, False, True, False, False, False, False] * 2
 
 
 def _number_among_its_kind(number: int) -> int:
@@ -42,11 +39,8 @@ class HybridLearner(Learner[Member]):
         return self._boosted if isinstance(member, Chain) else self._adaptive
 
     def new(self, number: int) -> Member:
-        own = _number_among_its_kind(number)
-        if IS_CHAIN[number % len(IS_CHAIN)]:
-            return self._boosted.new(own)
-        n_rounds, place = divmod(own, len(ADAPTIVE_TREES))
-        return self._adaptive.new(n_rounds * len(TREE_HYPERPARAMETERS) + ADAPTIVE_TREES[place])
+        owner = self._boosted if IS_CHAIN[number % len(IS_CHAIN)] else self._adaptive
+        return owner.new(_number_among_its_kind(number))
 
     def prepare(self, rows: Rows) -> Any:
         """Each learner's own, made when one of its members first asks."""
@@ -81,8 +75,7 @@ class HybridLearner(Learner[Member]):
     def new_combiner(self) -> Combiner:
         n_members = self.hyperparameters.trees
         chains = [number for number in range(n_members) if IS_CHAIN[number % len(IS_CHAIN)]]
-        settled = [number for own, number in enumerate(chains) if recipe_of(own).is_settled]
-        return Stacker(n_members, chains, settled, VOTE_RATE)
+        return Stacker(n_members, stacker_groups(chains), VOTE_RATE)
 
     def is_compiled(self) -> bool:
         return self._boosted.is_compiled() and self._adaptive.is_compiled()

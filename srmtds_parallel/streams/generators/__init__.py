@@ -33,6 +33,8 @@ _OPTIONS = {
     "attributes": values.whole(1, 1000),
     "classes": values.whole(2, 1000),
     "centroids": values.whole(1, 10_000),
+    "concepts": values.whole(2, 1000),
+    "blur": values.number(0, 1000),
 }
 _DRIFT = {"every": 0, "width": 0}
 
@@ -44,6 +46,10 @@ GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
     "agrawal": (concepts.agrawal, _DRIFT | {"noise": 0.05, "function": 1}),
     "hyperplane": (concepts.hyperplane, _DRIFT | {"noise": 0.05, "speed": 0.0, "attributes": 10}),
     "rbf": (concepts.rbf, _DRIFT | {"speed": 0.0, "attributes": 10, "classes": 5, "centroids": 50}),
+    "recurring": (
+        concepts.recurring,
+        _DRIFT | {"every": 500, "noise": 0.05, "attributes": 10, "concepts": 4, "blur": 0.25},
+    ),
 }
 
 

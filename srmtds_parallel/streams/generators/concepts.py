@@ -1,4 +1,4 @@
-"""The generated problems, each from its published definition."""
+"""The generated problems. One that names its authors follows their definition."""
 
 import functools
 from typing import Any
@@ -126,6 +126,18 @@ def hyperplane(span: RowSpan, noise: float, speed: float, attributes: int) -> li
         weights[own] += speed * (distances + directions * (span.rows[own, None] % _EPOCH))
     truth = (weights * (data.T - 0.5)).sum(axis=1) >= 0
     return [*numbered_variables(data), _two_classes(truth, span, noise)]
+
+
+def recurring(
+    span: RowSpan, noise: float, attributes: int, concepts: int, blur: float
+) -> list[Variable]:
+    """A few hyperplanes take turns. `season` is the number of the one in force, plus noise."""
+    current, n = span.concepts % concepts, span.rows.size
+    weights = np.random.default_rng([span.seed, 6]).standard_normal((concepts, attributes))
+    data = span.random.random((attributes, n))
+    truth = (weights[current] * (data.T - 0.5)).sum(axis=1) >= 0
+    season = Variable("season", (current + blur * span.random.standard_normal(n)).round(6))
+    return [*numbered_variables(data), season, _two_classes(truth, span, noise)]
 
 
 def rbf(

@@ -6,8 +6,6 @@ values at a random end. Each cell stands for one split: all cells up to it again
 category against the rest.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._compile import inline, step
@@ -18,6 +16,7 @@ from .chain import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
 
 _MEAN_CHANCE, _LEAST_CHANCE = 0.75, 0.1
 _GAIN_RATE = 0.05
+_N_CELLS = 64  # A tree groups a numeric attribute's bins into at most about so many.
 
 
 @inline
@@ -29,12 +28,12 @@ def _chance(chain: Chain, a: int, whole: float) -> float:
 
 
 @step
-def _add_cells(chain: Chain, plan: Any, growing: Growing, at: int) -> None:
+def _add_cells(chain: Chain, growing: Growing, at: int) -> None:
     """Give candidate `at` its cells, from its `start` on."""
     candidate, state = growing.candidates[at], chain.state[0]
     bins, n_bins = chain.bins[candidate.attribute], chain.attributes[candidate.attribute].n_bins
     cell_of, cell = growing.cell_of[at], int(np.int64(candidate.start))
-    size = 1 if candidate.is_nominal else (n_bins + plan.n_cells - 1) // plan.n_cells
+    size = 1 if candidate.is_nominal else (n_bins + _N_CELLS - 1) // _N_CELLS
     low = 0 if candidate.is_nominal or uniform(state) < 0.5 else 1
     n_left = 1 + int(uniform(state) * size) if low else 1
     total, most, usual = bins[0].n_rows * low, np.float32(0), 0
@@ -57,7 +56,7 @@ def _add_cells(chain: Chain, plan: Any, growing: Growing, at: int) -> None:
 
 
 @step
-def choose_candidates(chain: Chain, plan: Any, nominal: Array, growing: Growing) -> int:
+def choose_candidates(chain: Chain, nominal: Array, growing: Growing) -> int:
     """Returns how many attributes were chosen."""
     state, d, whole = chain.state[0], nominal.size, 1e-30
     for a in range(d):
@@ -66,7 +65,7 @@ def choose_candidates(chain: Chain, plan: Any, nominal: Array, growing: Growing)
     for a in range(d):
         n_bins = chain.attributes[a].n_bins
         n_expected += _chance(chain, a, whole)
-        n_cells += _chance(chain, a, whole) * (n_bins if nominal[a] else min(n_bins, plan.n_cells))
+        n_cells += _chance(chain, a, whole) * (n_bins if nominal[a] else min(n_bins, _N_CELLS))
     room = min(1.0, 0.8 * MAX_CANDIDATES / n_expected, 0.8 * MAX_CELLS / n_cells)
     n, start, offset, position = 0, 0, int(uniform(state) * d), 0.0
     for turn in range(d):
@@ -79,7 +78,7 @@ def choose_candidates(chain: Chain, plan: Any, nominal: Array, growing: Growing)
                 break
             candidate = growing.candidates[n]
             candidate.attribute, candidate.start, candidate.is_nominal = a, start, nominal[a]
-            _add_cells(chain, plan, growing, n)
+            _add_cells(chain, growing, n)
             n, start = n + 1, candidate.stop
     return n
 

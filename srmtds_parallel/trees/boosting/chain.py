@@ -28,20 +28,12 @@ PLAN = np.dtype(
         ("max_draw", "i8"),  # Rows that one tree's splits are chosen on.
         ("max_gap", "i8"),  # Rows between two rounds.
         ("gap_scale", "f8"),  # Multiplies the usual gap.
-        ("draw_share", "f8"),
-        ("n_cells", "i8"),  # A tree groups a numeric attribute's bins into about so many cells.
         ("rate", "f8"),
         ("max_rate", "f8"),
         ("fade", "f8"),  # The part of each tree's weight that is lost in a round.
         ("forgetting", "f8"),  # The part of a row's weight that is lost with each later row.
-        (
-            "n_held",
-            "f8",
-        ),  # About so many rows are held out. With 0, the chain does not tune itself.
-        ("target", "f8"),  # Trees grow while the held-out rows scale them by more than this.
+        ("n_held", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
         ("linear_rate", "f8"),  # With 0 there is no linear model.
-        ("ridge", "f8"),
-        ("linear_period", "i8"),  # Rounds between two steps of the linear model.
     ]
 )
 

@@ -1,7 +1,7 @@
 """A chain's linear model: a multinomial logistic regression on the numeric attributes.
 
 The trees start from its scores, and so need not build a slope out of steps. It takes one gradient
-step every other round, on the draw, and comes into force every few steps.
+step every few rounds, on the draw, and comes into force every few steps.
 """
 
 import math
@@ -18,6 +18,7 @@ from .chain import TILE, Chain, Workspace
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
 _HUGE = 1e150
+_RIDGE = 10.0
 LARGEST_SLOPE = 30.0
 
 
@@ -135,7 +136,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
     n = min(n_drawn, work.linear_rows.shape[0])
-    ridge, stride, offset = splat(plan.ridge * n / n_drawn), n_drawn / n, uniform(chain.state[0])
+    ridge, stride, offset = splat(_RIDGE * n / n_drawn), n_drawn / n, uniform(chain.state[0])
     standardise_bins(chain, work.standardised)
     m = 0
     for a in range(d + 1):

@@ -19,7 +19,7 @@ from .sampling import draw_rows, hessian_share, thin, weigh_rows
 from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
-_STEPS_PER_LINEAR_MODEL = 4
+_ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
 
 
 @step
@@ -80,13 +80,13 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
         _forget(chain, kept)
     bins.rebalance(chain, nominal, kept)
     update_prior(chain, plan, work.held_shares)
-    if plan.linear_rate and state.n_rounds % (_STEPS_PER_LINEAR_MODEL * plan.linear_period) == 0:
+    if plan.linear_rate and state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0:
         linear.bring_into_force(chain, nominal, work)
     weights, mean_importance, row_weight = weigh_rows(chain, work)
     n_drawn = draw_rows(chain, plan, work, weights, mean_importance)
-    if plan.linear_rate and n_drawn and state.n_rounds % plan.linear_period == 0:
+    if plan.linear_rate and n_drawn and state.n_rounds % _ROUNDS_PER_LINEAR_STEP == 0:
         linear.take_step(chain, plan, work, n_drawn)
-    n_candidates = choose_candidates(chain, plan, nominal, work.growing)
+    n_candidates = choose_candidates(chain, nominal, work.growing)
     find_cells(chain, work, n_drawn, n_candidates)
     first, tree = end_of_trees(chain), trees[state.n_trees]
     splits = chain.forest.splits[first : first + size]

@@ -17,7 +17,7 @@ from ..simd.softmax import exp_in_place
 from .chain import TILE, Chain, Workspace
 from .scores import update_prior
 
-_LEAST_DRAW = 256
+_LEAST_DRAW, _DRAW_SHARE = 256, 0.5  # Of the stored rows.
 _EASY_IN_DRAW, _EASY_IN_STORE = 0.1, 0.3  # A floor for easy rows, as a part of the mean importance.
 _OF_HESSIAN = np.float32(0.3)
 _KEPT_BY_THINNING = 0.75
@@ -95,7 +95,7 @@ def _deal_signs(state: Any, n_classes: int, signs: Any) -> None:
 def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
     """Fill the draw's rows, weights and sketches, and return how many there are."""
     state, rows, draw, n_classes = chain.state[0], chain.store.rows, work.draw, chain.classes.size
-    n_wanted = min(plan.max_draw, max(_LEAST_DRAW, plan.draw_share * state.n_stored))
+    n_wanted = min(plan.max_draw, max(_LEAST_DRAW, _DRAW_SHARE * state.n_stored))
     floor = _EASY_IN_DRAW * mean
     scale, position, n = n_wanted / (weights * (mean + floor)), uniform(state), 0
     for row in range(state.n_stored):  # Systematic sampling, without a branch.

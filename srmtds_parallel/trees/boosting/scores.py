@@ -16,6 +16,7 @@ _PRIOR_ROWS = 0.5  # Added to each class.
 _SCALE_PRIOR = 10.0  # The curvature of a penalty that draws each scale to 1.
 _LARGEST_SCALE_STEP, LARGEST_SCALE = 0.1, 3.0
 _SIZE_RATE = 0.2
+_TARGET_SCALE = 1.02  # Trees grow while the held-out rows scale them by more than this.
 
 
 @inline
@@ -88,7 +89,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     state.tree_scale = _moved(state.tree_scale, change)
     change = (for_linear * of_trees - for_trees * of_both) / determinant
     state.linear_scale = _moved(state.linear_scale, change)
-    growth = 1 + _SIZE_RATE * (state.tree_scale - plan.target)
+    growth = 1 + _SIZE_RATE * (state.tree_scale - _TARGET_SCALE)
     largest_size = plan.max_leaves * plan.max_rate / plan.rate
     state.tree_size = min(max(state.tree_size * growth, MIN_LEAVES), largest_size)
 
