@@ -4,12 +4,14 @@ import time
 from typing import Any, NamedTuple
 
 from srmtds_parallel._layer import InlineBackend
+from srmtds_parallel.coordinator.job_control import JobControl
+from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.evaluation.prequential import Prequential
 from srmtds_parallel.model import ensemble, members
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.schema import Batch, Schema
-from srmtds_parallel.streams.source import Source
+from srmtds_parallel.streams.source import Purpose, Source
 
 
 class Loaded(NamedTuple):
@@ -38,6 +40,13 @@ def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
     for batch in rows.batches:
         trained.learn(batch)
     return trained, time.process_time() - start
+
+
+def hold_out(rows: Loaded, test: object, **settings: Any) -> tuple[dict[str, Any], float]:
+    """The vote's metrics on the `test` file, and the CPU seconds of learning `rows`."""
+    trained, seconds = train(rows, **settings)
+    source = Source([str(test)], Settings(), Notices(), 1, Purpose.TEST, rows.schema)
+    return score([trained], source.blocks(), JobControl())[0].metrics(), seconds
 
 
 def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], float]:

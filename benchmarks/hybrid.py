@@ -1,0 +1,253 @@
+"""The hybrid learner beside LightGBM and MOA, against the figures that it must reach.
+
+python -m benchmarks.hybrid [SECTION...] [--scale 1] [--seeds 3]
+"""
+
+import argparse
+import logging
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean, mean
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+
+import srmtds_parallel
+from srmtds_parallel.coordinator.machine import keep_freed_memory
+from srmtds_parallel.report.text import table
+
+from . import moa, product, streams
+from .commands import report_of
+from .ratios import pinned
+from .speed import FOREST
+from .tables import LATE_ACCURACY, NINE, Split, Tables
+
+DELAY = 1000
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    beside: str = ""
+    least: float = -np.inf
+    most: float = np.inf
+
+    @property
+    def is_met(self) -> bool:
+        return self.least <= self.value <= self.most
+
+    def cells(self) -> list[str]:
+        bounds = (("at least", self.least), ("at most", self.most))
+        required = "".join(f"{word} {x:.4g}" for word, x in bounds if np.isfinite(x))
+        verdict = required and ("met" if self.is_met else "SHORT")
+        return [self.what, f"{self.value:.4g}", self.beside, required, verdict]
+
+
+def _lightgbm(split: Split) -> tuple[float, float]:
+    """Error and CPU seconds at its defaults, on one thread, with text columns as categories."""
+    train, test = map(pd.read_csv, split)
+    rows = pd.concat([train, test])
+    labels = rows.pop(rows.columns[-1]).astype(str)
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
+    start, n = time.process_time(), len(train)
+    model = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(rows[:n], labels[:n])
+    seconds = time.process_time() - start
+    return 100 * float(np.mean(model.predict(rows[n:]) != labels[n:])), seconds
+
+
+def late_accuracy(rows: product.Loaded, **settings: Any) -> tuple[float, float]:
+    """Scored as MOA does, and as the report does.
+
+    Until a label has come, MOA guesses the stream's first class. The report counts an error.
+    """
+    metrics, _ = product.test_then_train(rows, label_delay=DELAY, **settings)
+    labels = np.concatenate([batch.labels for batch in rows.batches])
+    guessed = np.count_nonzero(labels[: DELAY + 1] == labels[0]) / labels.size
+    return 100 * (metrics["accuracy"] + guessed), 100 * metrics["accuracy"]
+
+
+class Bench:
+    """Each public method is a section."""
+
+    def __init__(self, folder: Path, size: float, n_seeds: int) -> None:
+        self._folder, self._size, self._seeds = folder, size, range(n_seeds)
+        self._tables = Tables(folder, size)
+
+    def _held_out(self, split: Split, **settings: Any) -> dict[str, float]:
+        """Means over the seeds."""
+        rows, runs = product.load(split.train), []
+        for seed in self._seeds:
+            metrics, seconds = product.hold_out(
+                rows, split.test, learner="hybrid", seed=seed, **settings
+            )
+            runs.append(metrics | {"error": 100 * (1 - metrics["accuracy"]), "seconds": seconds})
+        names = ("error", "seconds", "calibration_error", "average_precision")
+        return {name: mean(run[name] or 0 for run in runs) for name in names}
+
+    def tables(self) -> Iterator[Figure]:
+        ours, theirs = {}, {}
+        for name in NINE:
+            split = self._tables.split(name)
+            with pinned(1):
+                ours[name], theirs[name] = self._held_out(split), _lightgbm(split)
+        errors, seconds = zip(*theirs.values(), strict=True)
+        error = mean(run["error"] for run in ours.values())
+        yield Figure("error on the nine tables, %", error, f"LightGBM {mean(errors):.2f}", most=12.6)
+        for name, (error, own_seconds) in theirs.items():
+            beside = f"LightGBM {error:.2f}; {ours[name]['seconds']:.1f} s to {own_seconds:.1f} s"
+            yield Figure(f"  {name}", ours[name]["error"], beside, most=error + 1)
+        for name, run in ours.items():
+            yield Figure(f"calibration error, {name}", run["calibration_error"], most=0.03)
+        whole = sum(run["seconds"] for run in ours.values())
+        beside = f"{whole:.1f} s to {sum(seconds):.1f} s"
+        yield Figure("learning time over LightGBM's", whole / sum(seconds), beside, most=2)
+
+    def late(self) -> Iterator[Figure]:
+        figures, reported = [], []
+        for name, (majority, peer) in LATE_ACCURACY.items():
+            rows = product.load(self._tables.late_stream(name))
+            runs = [late_accuracy(rows, learner="hybrid", seed=seed) for seed in self._seeds]
+            accuracy, as_reported = map(mean, zip(*runs, strict=True))
+            beside = f"best peer {peer}; majority {majority}"
+            figures.append(Figure(f"  {name}", accuracy, beside, least=max(majority, peer) - 0.5))
+            reported.append(as_reported)
+        beside = f"{mean(reported):.2f} as the report counts"
+        accuracy = mean(figure.value for figure in figures)
+        yield Figure("accuracy on the seven late streams, %", accuracy, beside, least=76.8)
+        yield from figures
+
+    def _accuracy(self, rows: product.Loaded, learner: str, **settings: Any) -> float:
+        runs = (
+            product.test_then_train(rows, learner=learner, seed=seed, **settings)
+            for seed in self._seeds
+        )
+        return 100 * mean(float(metrics["accuracy"]) for metrics, _ in runs)
+
+    def prompt(self) -> Iterator[Figure]:
+        figures = []
+        for name, (_, best) in streams.MOA_ACCURACY.items():
+            rows = product.load(streams.path_of(name), max_rows=int(600_000 * self._size))
+            figures.append(Figure(f"  {name}", self._accuracy(rows, "hybrid"), f"MOA's best {best}"))
+        accuracy = mean(figure.value for figure in figures)
+        yield Figure("accuracy on the twelve streams, %", accuracy, least=87.3)
+        yield from figures
+
+    def recurring(self) -> Iterator[Figure]:
+        for options in ("every=500", "every=1000,concepts=2", "every=5000,blur=1000"):
+            rows = product.load(f"gen:recurring,rows={int(100_000 * self._size)},{options}")
+            hybrid, adaptive, boosted = (
+                self._accuracy(rows, learner, label_delay=DELAY)
+                for learner in ("hybrid", "adaptive", "boosted")
+            )
+            beside = f"adaptive {adaptive:.2f}; boosted {boosted:.2f}"
+            least = max(adaptive, boosted) - 2
+            yield Figure(f"late accuracy, recurring,{options}", hybrid, beside, least=least)
+
+    def order(self) -> Iterator[Figure]:
+        def measured(path: Path, **settings: Any) -> tuple[float, float]:
+            runs = [
+                srmtds_parallel.run(path, learner="hybrid", seed=seed, **settings)["metrics"]
+                for seed in self._seeds
+            ]
+            error = 100 * (1 - mean(run["accuracy"] for run in runs))
+            return error, mean(run["calibration_error"] for run in runs)
+
+        for name in ("covtype", "bank"):
+            path = self._tables.in_file_order(name)
+            (error, calibration), (shuffled, _) = measured(path), measured(path, shuffle=True)
+            beside = f"shuffled {shuffled:.2f}"
+            yield Figure(f"error in file order, {name}, %", error, beside, most=shuffled + 1.5)
+            yield Figure("  calibration error", calibration, most=0.03)
+
+    def kdd(self) -> Iterator[Figure]:
+        error = self._held_out(self._tables.split("kdd"))["error"]
+        yield Figure("error on KDD Cup 99, %", error, most=8.5)
+
+    def rare(self) -> Iterator[Figure]:
+        splits, theirs = [self._tables.rare_positives(seed) for seed in self._seeds], []
+        for train, test in (map(pd.read_csv, split) for split in splits):
+            model = LogisticRegression().fit(train.iloc[:, :-1], train["class"])
+            scores = model.decision_function(test.iloc[:, :-1])
+            theirs.append(average_precision_score(test["class"], scores))
+        for settings in ({}, {"class_weight": "balanced"}):
+            ours = mean(self._held_out(each, **settings)["average_precision"] for each in splits)
+            what = f"average precision, 0.2% positives{', balanced' if settings else ''}"
+            beside = f"logistic regression {mean(theirs):.4f}"
+            yield Figure(what, ours, beside, least=mean(theirs) - 0.05)
+
+    def effort(self) -> Iterator[Figure]:
+        split = self._tables.split("covtype")
+        for effort in (0.25, 1, 4):
+            run, most = self._held_out(split, effort=effort), 8 if effort >= 1 else np.inf
+            beside = f"{run['seconds']:.1f} s"
+            yield Figure(f"error on covtype, --effort {effort}, %", run["error"], beside, most=most)
+
+    def forest(self) -> Iterator[Figure]:
+        """MOA's forest is slow, so both get at most the first 200,000 rows of each stream."""
+        figures: list[Figure] = []
+        with pinned(1), moa.warm_jvm() as measure:
+            for name in streams.MOA_ACCURACY:
+                rows = product.load(streams.path_of(name), max_rows=int(200_000 * self._size))
+                path = moa.write_arff(rows, self._folder / f"{name}.arff")
+                for _ in range(1 if figures else 2):  # The first turn warms both.
+                    _, ours = product.test_then_train(rows, learner="hybrid")
+                    theirs = measure(FOREST, path, "-").train_seconds
+                figures.append(Figure(f"  {name}", theirs / ours, f"{ours:.2f} s to {theirs:.1f} s"))
+        ratio = geometric_mean(figure.value for figure in figures)
+        yield Figure("test then train, times as fast as MOA's forest", ratio, least=10)
+        yield from figures
+
+    def growth(self) -> Iterator[Figure]:
+        def measured(n_rows: int) -> tuple[float, float]:
+            stream = f"gen:waveform21,rows={n_rows}"
+            report, _ = report_of(stream, "--learner=hybrid", "--workers=2", "--max-test-rows=1000")
+            seconds = sum(member["train_seconds"] for member in report["trees"])
+            peak = max(worker["peak_memory_bytes"] for worker in report["workers"])
+            return 1e6 * seconds / n_rows, peak / 2**20
+
+        few, many = (measured(int(n * self._size)) for n in (1e6, 1e7))
+        for what, unit, a, b in zip(("time a row", "memory"), ("µs", "MB"), few, many, strict=True):
+            beside = f"{b:.1f} {unit} to {a:.1f} {unit}"
+            yield Figure(f"{what}, 10 million rows over 1 million", b / a, beside, most=1.15)
+
+    def workers(self) -> Iterator[Figure]:
+        def seconds(n_workers: int) -> float:
+            report, _ = report_of(path, "--learner=hybrid", f"--workers={n_workers}")
+            return float(report["phase_seconds"]["training"])
+
+        path = self._tables.split("covtype").train
+        two, one = (min(seconds(n) for _ in self._seeds) for n in (2, 0))
+        beside = f"{two:.1f} s to {one:.1f} s"
+        yield Figure("two workers, times as fast as none, covtype", one / two, beside, least=1)
+
+
+SECTIONS = [name for name in vars(Bench) if not name.startswith("_")]
+
+
+def main(arguments: list[str]) -> bool:
+    """Returns whether every required figure was met."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
+    options, is_met = parser.parse_args(arguments), True
+    keep_freed_memory()  # As the command line does.
+    logging.getLogger("srmtds").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.scale, options.seeds)
+        for section in options.sections or SECTIONS:
+            figures = list(getattr(bench, section)())
+            print(table(None, [figure.cells() for figure in figures], left=5), flush=True)
+            is_met &= all(figure.is_met for figure in figures)
+    return is_met
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:]))
