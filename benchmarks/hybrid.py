@@ -99,7 +99,9 @@ class Bench:
                 ours[name], theirs[name] = self._held_out(split), _lightgbm(split)
         errors, seconds = zip(*theirs.values(), strict=True)
         error = mean(run["error"] for run in ours.values())
-        yield Figure("error on the nine tables, %", error, f"LightGBM {mean(errors):.2f}", most=12.6)
+        yield Figure(
+            "error on the nine tables, %", error, f"LightGBM {mean(errors):.2f}", most=12.6
+        )
         for name, (error, own_seconds) in theirs.items():
             beside = f"LightGBM {error:.2f}; {ours[name]['seconds']:.1f} s to {own_seconds:.1f} s"
             yield Figure(f"  {name}", ours[name]["error"], beside, most=error + 1)
@@ -134,7 +136,9 @@ class Bench:
         figures = []
         for name, (_, best) in streams.MOA_ACCURACY.items():
             rows = product.load(streams.path_of(name), max_rows=int(600_000 * self._size))
-            figures.append(Figure(f"  {name}", self._accuracy(rows, "hybrid"), f"MOA's best {best}"))
+            figures.append(
+                Figure(f"  {name}", self._accuracy(rows, "hybrid"), f"MOA's best {best}")
+            )
         accuracy = mean(figure.value for figure in figures)
         yield Figure("accuracy on the twelve streams, %", accuracy, least=87.3)
         yield from figures
@@ -199,7 +203,9 @@ class Bench:
                 for _ in range(1 if figures else 2):  # The first turn warms both.
                     _, ours = product.test_then_train(rows, learner="hybrid")
                     theirs = measure(FOREST, path, "-").train_seconds
-                figures.append(Figure(f"  {name}", theirs / ours, f"{ours:.2f} s to {theirs:.1f} s"))
+                figures.append(
+                    Figure(f"  {name}", theirs / ours, f"{ours:.2f} s to {theirs:.1f} s")
+                )
         ratio = geometric_mean(figure.value for figure in figures)
         yield Figure("test then train, times as fast as MOA's forest", ratio, least=10)
         yield from figures

@@ -134,7 +134,9 @@ def _put_mean_logarithm(answers: Array, floor: float, inputs: Array, at: int) ->
 
 
 @kernel
-def _put_mean_of_logarithms(answers: Array, flat: Array, floor: float, inputs: Array, at: int) -> None:
+def _put_mean_of_logarithms(
+    answers: Array, flat: Array, floor: float, inputs: Array, at: int
+) -> None:
     take_logarithms(flat, floor)
     n_members, n, n_classes = answers.shape
     for row in range(n):
@@ -170,7 +172,9 @@ def _pool(weights: Array, inputs: Array, lanes: Array) -> None:
 
 
 @step
-def _take_step(weights: Array, gradient: Array, curvature: Array, memory: float, change: Array) -> None:
+def _take_step(
+    weights: Array, gradient: Array, curvature: Array, memory: float, change: Array
+) -> None:
     """Solve for the Newton step one weight at a time, which lets each stop at its bounds."""
     m = weights.size
     for i in range(m):

@@ -33,6 +33,9 @@ from .softmax import backward, forward, is_wrong, start_model
 from .state import AdaptiveWorkspace
 
 _LONG_RUN = 20_000  # Rows.
+# Rare errors come in clusters by chance, more often than their variance suggests.
+_LEAST_VARIANCE = 0.06
+_HEAVY = 16  # A row is heavy if it weighs more than so many mean rows.
 
 
 @inline
@@ -102,8 +105,11 @@ def _restart(tree: Tree) -> None:
 
 
 @inline
-def _has_drifted(tree: Tree, wrong: bool) -> bool:
-    """Take in one outcome, and say whether recent error stands far above the long-run error."""
+def _has_drifted(tree: Tree, wrong: bool, weight: float) -> bool:
+    """Take in one outcome, and say whether recent error stands far above the long-run error.
+
+    The step on a heavy row causes a run of errors, so such rows widen what counts as chance.
+    """
     state = tree.state[0]
     state.age += 1
     recent_rate, long_rate = 2 / state.drift_window, 1 / _LONG_RUN
@@ -111,11 +117,11 @@ def _has_drifted(tree: Tree, wrong: bool) -> bool:
         recent_rate, long_rate = max(recent_rate, 1 / state.age), 1 / state.age
     state.recent_error += (wrong + 1e-9 - state.recent_error) * recent_rate
     state.long_error += (wrong + 1e-9 - state.long_error) * long_rate
-    rise, variance = (
-        state.recent_error - state.long_error,
-        state.long_error * (1 - state.long_error),
-    )
-    is_far = rise * abs(rise) * state.drift_window > state.drift_threshold**2 * (variance + 0.01)
+    state.heaviness += (max(weight - _HEAVY, 0.0) ** 2 + 1e-30 - state.heaviness) * long_rate
+    rise = state.recent_error - state.long_error
+    variance = max(state.long_error * (1 - state.long_error) + 0.01, _LEAST_VARIANCE)
+    variance *= 1 + state.heaviness
+    is_far = rise * abs(rise) * state.drift_window > state.drift_threshold**2 * variance
     return bool(is_far and state.drift_threshold > 0 and state.age > 2 * state.drift_window)
 
 
@@ -154,20 +160,26 @@ def _start_or_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace
 def _collect(
     tree: Tree, layout: Layout, features: Features, row: int, at: int, wrong: bool
 ) -> None:
-    """Add the row to a waiting leaf's list, or start a list once the leaf has erred enough."""
+    """Add the row to a waiting leaf's list, or start a list once the leaf has erred enough.
+
+    A heavy row's error counts by its weight, and a list that it starts begins with it: the list
+    may be full before another row of so rare a class comes.
+    """
     state, node, rows = tree.state[0], tree.nodes[at], features.rows
-    node.errors += wrong
-    if node.kind == WAITING:
-        entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
-        for k in range(tree.entry_values.shape[1]):
-            tree.entry_values[entry, k] = rows.values[_candidate(tree, at, k), row]
-    elif (
-        node.errors > state.split_threshold * state.age
-        and node.level < MAX_HEIGHT
-        and layout.nominal.size
-    ):
+    weight = rows.weights[row] / ONE_ROW
+    is_heavy_error = wrong and weight > _HEAVY
+    node.errors += weight if is_heavy_error else wrong
+    if node.kind != WAITING:
+        has_erred_enough = node.errors > state.split_threshold * state.age
+        if not (has_erred_enough and node.level < MAX_HEIGHT and layout.nominal.size):
+            return
         node.kind, node.last_attribute = WAITING, layout.nominal.size - 1
         node.candidate_seed = math.floor(uniform(state) * 2.0**50)
+        if not is_heavy_error:
+            return
+    entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
+    for k in range(tree.entry_values.shape[1]):
+        tree.entry_values[entry, k] = rows.values[_candidate(tree, at, k), row]
 
 
 @inline
@@ -198,6 +210,9 @@ def learn_rows(
                 continue
             if not has_room(tree, ENTRIES, 1):
                 break
+        elif label >= 0 and rows.weights[row] > _HEAVY * ONE_ROW and state.growing:
+            if not has_room(tree, ENTRIES, 1):
+                break
         _answer(tree, features, row, at, work, answers[row])
         row += 1
         if label < 0:
@@ -218,7 +233,7 @@ def learn_rows(
                 _collect(tree, layout, features, row - 1, at, wrong)
         else:
             wrong = answers[row - 1, label] < 0.5
-        if _has_drifted(tree, wrong):
+        if _has_drifted(tree, wrong, rows.weights[row - 1] / ONE_ROW):
             _restart(tree)
             break
     return row

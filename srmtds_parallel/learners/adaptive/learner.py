@@ -84,6 +84,7 @@ class AdaptiveLearner(Learner[Tree]):
         require([0 <= state[name] <= 100 for name in rates], "a tree's hyperparameters")
         require(2 <= state["drift_window"] <= 1e9, "a tree's hyperparameters")
         require([0 <= state[name] <= 100 for name in ("recent_error", "long_error")], "an error")
+        require(0 <= state["heaviness"] <= 1e6, "a tree's weights")
         require([0 <= state[name] <= NEVER for name in ("age", "n_restarts")], "a tree's age")
         kinds, has_model, is_root = nodes["kind"], nodes["has_statistics"] != 0, nodes.size == 1
         require((kinds != DISCRETE) & ((kinds != NEW) | is_root), "a node's kind")

@@ -41,6 +41,7 @@ STATE = state_dtype(
     ("long_error", "f8"),
     ("age", "i8"),  # Rows since the last restart.
     ("n_restarts", "i8"),
+    ("heaviness", "f8"),  # The long-run mean square of the excess weight of heavy rows.
 )
 NODE = node_dtype(
     ("last_attribute", "u2"),  # The highest that a waiting leaf's split candidates can be.
