@@ -210,9 +210,9 @@ def learn_rows(
                 continue
             if not has_room(tree, ENTRIES, 1):
                 break
-        elif label >= 0 and rows.weights[row] > _HEAVY * ONE_ROW and state.growing:
-            if not has_room(tree, ENTRIES, 1):
-                break
+        may_start_a_list = rows.weights[row] > _HEAVY * ONE_ROW and label >= 0 and state.growing
+        if may_start_a_list and not has_room(tree, ENTRIES, 1):
+            break
         _answer(tree, features, row, at, work, answers[row])
         row += 1
         if label < 0:
