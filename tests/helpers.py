@@ -24,6 +24,7 @@ from srmtds_parallel.trees.binning.encoding import Encoder
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
 LEARNERS = {name: {"learner": name} for name in REGISTRY}
+WITH_CHAINS = ("hybrid", "boosted")  # The least memory for a chain is far above that for a tree.
 
 
 def run(data, **settings):

@@ -2,8 +2,8 @@
 
 Its *inputs* are log probabilities: the mean of each group of members, and the weighted vote of the
 members in no group. A *pool* is the softmax of the inputs' weighted sum. Its weights take online
-Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), and stay at or above 0. The live
-answer is the mean of two pools, one with a short memory and one with a long one.
+Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), within bounds. The live answer is
+the mean of two pools, one with a short memory and one with a long one.
 """
 
 import math
@@ -27,7 +27,9 @@ _ROWS_PER_STEP, _SWEEPS = 16, 4
 # Rows over which each pool sums its curvature. The more, the smaller its steps.
 _MEMORIES = (600.0, 20_000.0)
 _N_POOLS = len(_MEMORIES)
-_RIDGE = 50.0
+_RIDGE = 120.0
+# A weight under 0 cancels an error that inputs share. It takes many rows to learn that safely.
+_LEAST_WEIGHTS = (0.0, -0.5)
 _LARGEST_WEIGHT = 4.0
 
 
@@ -106,7 +108,7 @@ class Stacker(Combiner):
         shapes = [(max(len(self._voters), 1),), pooled, pooled, (*pooled, self._n_inputs), (1,)]
         require([array.shape for array in state] == shapes, "the stacker")
         require(within(state.proportions, 1e-12, 2) and state.n_rows[0] >= 0, "the stacker")
-        require(within(state.weights, 0, _LARGEST_WEIGHT), "the stacker")
+        require(within(state.weights, min(_LEAST_WEIGHTS), _LARGEST_WEIGHT), "the stacker")
         require([within(sums, -1e15, 1e15) for sums in state[2:4]], "the stacker")
         require(state.curvature.diagonal(axis1=1, axis2=2) >= 0, "the stacker")
 
@@ -172,11 +174,10 @@ def _pool(weights: Array, inputs: Array, lanes: Array) -> None:
 
 
 @step
-def _take_step(
-    weights: Array, gradient: Array, curvature: Array, memory: float, change: Array
-) -> None:
+def _take_step(state: StackerState, pool: int, change: Array) -> None:
     """Solve for the Newton step one weight at a time, which lets each stop at its bounds."""
-    m = weights.size
+    weights, gradient, curvature = state.weights[pool], state.gradient[pool], state.curvature[pool]
+    m, least, kept = weights.size, _LEAST_WEIGHTS[pool], 1 - _ROWS_PER_STEP / _MEMORIES[pool]
     for i in range(m):
         change[i] = 0
     for _ in range(_SWEEPS):
@@ -185,11 +186,11 @@ def _take_step(
             for j in range(m):
                 left -= curvature[i, j] * change[j]
             moved = weights[i] + change[i] + left / (curvature[i, i] + _RIDGE)
-            change[i] = min(max(moved, 0.0), _LARGEST_WEIGHT) - weights[i]
+            change[i] = min(max(moved, least), _LARGEST_WEIGHT) - weights[i]
     for i in range(m):
-        weights[i], gradient[i] = min(max(weights[i] + change[i], 0.0), _LARGEST_WEIGHT), 0
+        weights[i], gradient[i] = min(max(weights[i] + change[i], least), _LARGEST_WEIGHT), 0
         for j in range(m):
-            curvature[i, j] = curvature[i, j] * (1 - _ROWS_PER_STEP / memory) + 1e-30
+            curvature[i, j] = curvature[i, j] * kept + 1e-30
 
 
 @kernel
@@ -231,4 +232,4 @@ def stack(
                 for j in range(slopes.size):
                     curvature[i, j] += slopes[i] * slopes[j]
             if state.n_rows[0] % _ROWS_PER_STEP == 0:
-                _take_step(state.weights[pool], gradient, curvature, _MEMORIES[pool], slopes)
+                _take_step(state, pool, slopes)

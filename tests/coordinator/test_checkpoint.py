@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import (
     LEARNERS,
+    WITH_CHAINS,
     busy_workers,
     command,
     command_json,
@@ -136,9 +137,10 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
     assert "carries on from its last snapshot" in report["warnings"][0]
 
 
-@pytest.mark.parametrize("max_memory", ["64MB", "2KB"])
+@pytest.mark.parametrize("is_capped", [False, True])
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_every_learner_catches_up_on_a_new_worker(learner, max_memory):
+def test_every_learner_catches_up_on_a_new_worker(learner, is_capped):
+    max_memory = ("40KB" if learner in WITH_CHAINS else "2KB") if is_capped else "64MB"
     data, settings = "gen:agrawal,rows=12000,every=3000", {"max_memory": max_memory}
     run(data, learner=learner, save="whole.srmtds", **settings)
     run_with_a_kill(data, learner=learner, save="m.srmtds", **settings)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import Trained, mixed_table, run, write_table
 
@@ -54,6 +55,25 @@ def test_restarts_follow_drift_and_pay():
     assert not any(tree["restarts"] for tree in fixed["trees"])
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_steady_stream_with_rare_positives_causes_no_restart(class_weight):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200_000, 5))
+    scores = X.sum(axis=1) + random.logistic(size=200_000)
+    pd.DataFrame(X).assign(y=scores > np.quantile(scores, 0.995)).rename(columns=str).to_parquet("d.parquet")
+    report = run("d.parquet", learner="adaptive", prequential=True, class_weight=class_weight)
+    assert sum(tree["restarts"] for tree in report["trees"]) == 0
+
+
+@pytest.mark.parametrize("d", [1, 10])
+def test_balanced_weights_find_one_far_row_in_ten_thousand(d):
+    X = np.random.default_rng(0).normal(size=(200_000, d))
+    y, far = np.arange(200_000) % 10_000 == 5000, 8 * np.eye(d)[0]
+    model = Model(learner="adaptive", class_weight="balanced").learn(X + y[:, None] * far, y)
+    assert model.predict(X[:1000] + far).mean() > 0.95
+    assert model.predict(X[:10_000]).mean() < 0.002
+
+
 @pytest.mark.parametrize("cap", [1000, 6000, 30_000])
 def test_it_goes_on_adapting_within_the_cap(cap):
     def check(model):
@@ -72,7 +92,7 @@ def test_testing_leaves_a_trees_bytes_unchanged():
     assert model.tree_bytes() == before
 
 
-@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive", "hybrid"])
 def test_weights_shift_the_answers(learner):
     random = np.random.default_rng(0)
     y = (random.random(20_000) < 0.05).astype(int)

@@ -86,9 +86,9 @@ def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
     assert 100 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 700) < 650
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_a_changed_file_of_version_1_is_refused_or_works(learner):
-    outer = msgpack.unpackb((ROOT / f"tests/model/formats/v1-{learner}.srmtds").read_bytes())
+@pytest.mark.parametrize("old", [p for p in FORMATS if p.name < "v2"], ids=lambda path: path.name)
+def test_a_changed_file_of_version_1_is_refused_or_works(old):
+    outer = msgpack.unpackb(old.read_bytes())
 
     def pack(body):
         packed = msgpack.packb(body)

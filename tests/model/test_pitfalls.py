@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import LEARNERS, run, write_table
+from helpers import LEARNERS, WITH_CHAINS, run, write_table
 
 import srmtds_parallel
 from srmtds_parallel.model import inspection
@@ -131,12 +131,13 @@ def test_the_order_of_categories_in_later_rows_does_not_matter(new):
     assert (model.predict_proba(signs(X[::-1]))[::-1] == model.predict_proba(signs(X))).all()
 
 
-def test_a_small_cap_holds_from_the_first_row(new):
-    model = new(max_memory="3KB", trees=2)
+def test_a_small_cap_holds_from_the_first_row(settings, new):
+    cap = 20_000 if settings["learner"] in WITH_CHAINS else 3072
+    model = new(max_memory=cap, trees=2)
     for start in [*range(20), *range(20, 3000, 20)]:
         stop = start + (1 if start < 20 else 20)
         model.learn(signs(X[start:stop]), Y[start:stop])
-        assert max(tree["model_bytes"] for tree in described(model)) <= 3072
+        assert max(tree["model_bytes"] for tree in described(model)) <= cap
     assert_sound(model, signs(X))
 
 

@@ -51,6 +51,15 @@ def test_sea_changes_its_threshold_abruptly_or_gradually():
     assert 1000 < min(set(every) - set(old)) < 9000
 
 
+def test_recurring_concepts_come_back_in_their_season():
+    rows = read("gen:recurring,rows=6000,every=1500,concepts=2,noise=0,blur=0")
+    assert [row.pop("season") for row in rows] == ([0] * 1500 + [1] * 1500) * 2
+    labels = np.array([row.pop(None) for row in rows])
+    right = Model(learner="adaptive").learn(rows[:1500], labels[:1500]).predict(rows) == labels
+    _, other, same, other_again = right.reshape(4, -1).mean(axis=1)
+    assert same > 0.9 > 0.8 > max(other, other_again)
+
+
 @pytest.mark.parametrize(
     ("function", "rule"),
     [

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Boosted(Description):
-    name, default_members = "boosted", 4
+    name, default_members = "boosted", 3
     uses = ("effort", "vote")
 
     def learner(self) -> "type[BoostedLearner]":

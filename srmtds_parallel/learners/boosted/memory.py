@@ -41,7 +41,7 @@ def new_chain(seed: int, number: int, layout: Layout, width: int) -> Chain:
     """With the least room that a chain can work in."""
     state = np.zeros(1, STATE)
     state["random"], state["memory_limit"], state["next_round"] = first_state(seed, number), -1, 1
-    state["tree_scale"] = state["linear_scale"] = 1
+    state["tree_scale"] = state["linear_scale"] = state["usual_importance"] = 1
     none = np.zeros((0, 0), np.float32)
     chain = Chain(
         state=state,

@@ -46,10 +46,10 @@ LONG = Recipe(
 RECENT = Recipe(
     kind="recent",
     max_rows=4096,
-    max_leaves=32,
+    max_leaves=48,
     max_draw=2048,
     max_gap=200,
-    gap_scale=1,
+    gap_scale=2,
     rate=0.4,
     fade=0.05,
     forgetting=1 / 2200,
@@ -61,14 +61,13 @@ SHALLOW = Recipe(
     max_leaves=6,
     max_draw=4096,
     max_gap=500,
-    gap_scale=1,
+    gap_scale=3,
     rate=0.15,
     fade=0.02,
     forgetting=1 / 30_000,
 )
 
-# Each half has a long chain, so that two workers have even shares. Files hold places in this list.
-RECIPES = [LONG, RECENT, LONG, SHALLOW]
+RECIPES = [LONG, RECENT, SHALLOW]  # Files hold places in this list.
 
 
 def recipe_of(number: int) -> Recipe:

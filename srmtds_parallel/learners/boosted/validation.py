@@ -45,6 +45,7 @@ def _check_state(state: np.void) -> None:
     require(MIN_LEAVES <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
     scales = [state[name] for name in ("tree_scale", "linear_scale")]
     require(within(np.array(scales), 0, LARGEST_SCALE), "a chain's calibration")
+    require(1e-3 <= state["usual_importance"] <= 2, "a chain's pace")
 
 
 def _check_attributes(chain: Chain, layout: Layout) -> None:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Hybrid(Description):
-    name, default_members = "hybrid", 14
+    name, default_members = "hybrid", 13
     uses = ("effort", "vote", "n_min", "drift")
     restarts_on_drift = True
 

@@ -20,8 +20,8 @@ from ..hyperparameters import Hyperparameters
 
 Member = Chain | Tree
 
-# Whether member i modulo 14 is a chain. The two halves cost about the same, for two workers.
-IS_CHAIN = [True, False, True, False, False, False, False] * 2
+# Whether member i modulo 13 is a chain. Two or three workers get shares of about the same cost.
+IS_CHAIN = [place in (0, 6, 10) for place in range(13)]
 
 
 def _number_among_its_kind(number: int) -> int:

@@ -52,6 +52,7 @@ STATE = np.dtype(
         ("tree_size", "f8"),
         ("tree_scale", "f8"),  # Multiplies the trees' scores in an answer, to calibrate it.
         ("linear_scale", "f8"),
+        ("usual_importance", "f8"),  # A moving geometric mean, over rounds, of the rows' mean.
     ]
 )
 

@@ -19,6 +19,7 @@ from .chain import TILE, Chain, Workspace
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
 _HUGE = 1e150
 _RIDGE = 10.0
+_SMALL_TREE = 32  # Leaves.
 LARGEST_SLOPE = 30.0
 
 
@@ -180,6 +181,8 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
             change = _dot(work.linear_rows[i], attributes, directions, lane)
             curvature += load(work.linear_hessians, i * lanes + lane) * change * change
     length = plan.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
+    if plan.n_held:  # Large trees have fitted the old model's errors, and a new one upsets them.
+        length *= min(1.0, _SMALL_TREE / chain.state[0].tree_size) ** 2
     for a in range(d + 1):
         for lane in range(lanes):
             moved = slopes[a, lane] + min(max(length * directions[a, lane], -0.5), 0.5)

@@ -20,6 +20,7 @@ from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
+_USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
 
 
 @step
@@ -66,10 +67,17 @@ def _forget(chain: Chain, kept: float) -> None:
 
 
 @inline
-def _gap(plan: Any, n_rows: int) -> int:
-    """The rows until the next round: a hundredth of the stream, and more than that at first."""
-    usual = max(0.5 * math.sqrt(n_rows), 0.01 * n_rows)
-    return int(max(1, min(int(plan.gap_scale * usual), plan.max_gap)))
+def _gap(state: Any, plan: Any, mean_importance: float) -> int:
+    """The rows until the next round: a hundredth of the stream, and more than that at first.
+
+    A chain that forgets nothing has its rounds sooner while its rows are much harder than usual,
+    as after a burst of a new kind.
+    """
+    usual = max(0.5 * math.sqrt(state.n_rows), 0.01 * state.n_rows)
+    rise = (mean_importance + _NEGLIGIBLE_IMPORTANCE) / state.usual_importance
+    state.usual_importance *= rise**_USUAL_IMPORTANCE_RATE
+    speed_up = 1.0 if plan.forgetting else min(max(rise * rise / 2, 1.0), _MOST_SPEED_UP)
+    return max(1, int(min(plan.gap_scale * usual, plan.max_gap) / speed_up))
 
 
 @step
@@ -100,7 +108,8 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     if plan.n_held:
         tune(chain, plan, work)
     state.n_rounds += 1
-    state.last_round, state.next_round = state.n_rows, state.n_rows + _gap(plan, state.n_rows)
+    state.last_round = state.n_rows
+    state.next_round = state.n_rows + _gap(state, plan, mean_importance)
 
 
 @step

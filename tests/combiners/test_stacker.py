@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from srmtds_parallel.combiners.given import Delay, GivenAnswers
+from srmtds_parallel.combiners.stacker import Stacker
+
+GROUPS = [[0, 2], [1], [3]]
+
+
+def answers_and_labels(n, n_classes):
+    """Member 1 knows the label in the first half, and member 3 in the second."""
+    random = np.random.default_rng(0)
+    labels = random.integers(n_classes, size=n).astype(np.int32)
+    scores = random.normal(size=(4, n, n_classes))
+    scores[np.where(np.arange(n) < n // 2, 1, 3), np.arange(n), labels] += 3
+    return (np.exp(scores) / np.exp(scores).sum(axis=2, keepdims=True)).astype("f4"), labels
+
+
+class ObviousPool:
+    def __init__(self, memory, least):
+        self.weights, self.kept, self.gradients = np.full(3, 1 / 3), 1 - 16 / memory, []
+        self.curvature, self.least = np.zeros((3, 3)), least
+
+    def answer(self, inputs):
+        powers = np.exp(self.weights @ inputs)
+        return powers / powers.sum()
+
+    def learn(self, inputs, label):
+        self.gradients.append(inputs[:, label] - inputs @ self.answer(inputs))
+        self.curvature += np.outer(self.gradients[-1], self.gradients[-1])
+        if len(self.gradients) == 16:
+            matrix, moved = self.curvature + 120 * np.eye(3), self.weights.copy()
+            for i in [0, 1, 2] * 4:
+                left = sum(self.gradients)[i] - matrix[i] @ (moved - self.weights)
+                moved[i] = np.clip(moved[i] + left / matrix[i, i], self.least, 4)
+            self.weights, self.gradients, self.curvature = moved, [], self.kept * self.curvature
+
+
+def obvious_votes(answers, labels, delay):
+    inputs = np.stack([np.log(answers[group] + 1e-3).mean(axis=0) for group in GROUPS], axis=1)
+    pools = [ObviousPool(600, 0), ObviousPool(20_000, -0.5)]
+    for row in range(labels.size):
+        yield np.mean([pool.answer(inputs[row]) for pool in pools], axis=0)
+        for pool in pools if row >= delay else ():
+            pool.learn(inputs[row - delay], labels[row - delay])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4, 9])
+def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_classes):
+    (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
+    votes = stacker.update(answers, labels, np.full(3000, 16, np.uint16))
+    np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
+    assert stacker.state.weights[0, 2] > 5 * stacker.state.weights[0, :2].max()
+
+
+def test_a_late_label_is_scored_on_the_answers_that_were_given():
+    """When the label comes, the members have other answers for its row. Those must not count."""
+    (answers, labels), stacker = answers_and_labels(600, 3), Stacker(4, GROUPS, 0)
+    given, votes = GivenAnswers(np.zeros((0, 0, 0), "f4")), []
+    for row in range(600):
+        turn = np.stack([answers[:, row], np.full((4, 3), 1 / 3, "f4")], axis=1)
+        due = np.array([-1, labels[row - 50] if row >= 50 else -1], np.int32)
+        delay = Delay(given, np.array([True, False]))
+        votes.append(stacker.update_late(turn, due, np.full(2, 16, np.uint16), delay)[0])
+    np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 50)), atol=1e-3)
+
+
+def test_the_settled_vote_is_the_geometric_mean_of_the_first_group():
+    answers, _ = answers_and_labels(100, 5)
+    roots = np.sqrt(answers[0] * answers[2])
+    expected = roots / roots.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(Stacker(4, GROUPS, 0).settled(answers), expected, atol=1e-5)

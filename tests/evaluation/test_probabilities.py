@@ -1,0 +1,121 @@
+"""AUC, average precision, Brier score and calibration error, and the rows that they come from."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import command, command_json, mixed_table, run, write, write_table
+from sklearn import metrics
+
+from srmtds_parallel import InputError
+from srmtds_parallel.evaluation.probabilities import ProbabilityScorer
+
+
+def scikit_learns(truth, shares):
+    return {
+        "auc": metrics.roc_auc_score(truth, shares),
+        "average_precision": metrics.average_precision_score(truth, shares),
+        "brier": metrics.brier_score_loss(truth, shares),
+    }
+
+
+def calibration_error(votes, labels):
+    confidence, hits = votes.max(axis=1), votes.argmax(axis=1) == labels
+    bins = np.minimum((confidence * 15).astype(int), 14)
+    return sum(
+        np.mean(bins == b) * abs(hits[bins == b].mean() - confidence[bins == b].mean())
+        for b in set(bins)
+    )
+
+
+def votes_and_labels(case, n=150_000):
+    random, n_classes = np.random.default_rng(0), 40 if case == "many" else 2
+    scores = random.normal(size=(n, n_classes))
+    labels = random.random(n) < 0.001 if case == "rare" else random.integers(n_classes, size=n)
+    labels = labels.astype(np.int32)
+    scores[np.arange(n), labels] += 2
+    scores = {"tied": scores.round(), "sure": 25 * scores, "unsure": scores / 1e6}.get(case, scores)
+    votes = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+    order = {"rising": votes[:, 1].argsort(), "falling": votes[:, 0].argsort()}.get(case, ...)
+    return votes[order], labels[order]
+
+
+@pytest.mark.parametrize("case", ["rare", "many", "tied", "sure", "unsure", "rising", "falling"])
+def test_they_agree_with_scikit_learn_in_bounded_memory(case):
+    (votes, labels), scorer = votes_and_labels(case), ProbabilityScorer()
+    for part in np.array_split(np.arange(labels.size), 13):
+        scorer.add(votes[part], labels[part], votes[part].argmax(axis=1) == labels[part])
+    overall, by_class = scorer.metrics(np.bincount(labels), None)
+    for code in (0, 1):
+        expected = scikit_learns(labels == code, votes[:, code])
+        assert by_class[code] == pytest.approx(expected, abs=0.002)
+    assert overall["calibration_error"] == pytest.approx(calibration_error(votes, labels))
+    assert scorer.state().ranking.n_points.max() < 12_000
+
+
+@pytest.mark.parametrize("how", [{}, {"prequential": True, "label_delay": 20}], ids=str)
+def test_the_predictions_file_gives_the_reports_figures(how):
+    path = write_table("d.csv", mixed_table(4000))
+    report = run(path, learner="adaptive", predictions="p.csv", positive="maybe", **how)
+    found, table = report["metrics"], pd.read_csv("p.csv")
+    assert len(table) == report["rows"]["test"]
+    assert np.mean(table["label"] == table["prediction"]) == found["accuracy"]
+    for row in found["per_class"]:
+        expected = scikit_learns(table["label"] == row["class"], table[f"p_{row['class']}"])
+        assert {name: row[name] for name in expected} == pytest.approx(expected, abs=0.002)
+        assert (row["auc"] == found["auc"]) == (row["class"] == found["positive"])
+
+
+def test_without_the_flag_the_rarer_of_two_classes_is_positive_and_many_are_averaged():
+    assert run("gen:agrawal,rows=2000")["metrics"]["positive"] == "B"
+    found = run("gen:waveform21,rows=2000")["metrics"]
+    assert found["positive"] is None
+    assert found["auc"] == pytest.approx(np.mean([row["auc"] for row in found["per_class"]]))
+    assert found["brier"] == pytest.approx(sum(row["brier"] for row in found["per_class"]))
+
+
+def test_a_positive_that_is_no_class_is_named_and_the_model_is_kept():
+    with pytest.raises(InputError, match=r"'C' is no class .* saved in m.srmtds"):
+        run("gen:agrawal,rows=500", positive="C", save="m.srmtds")
+    report = command_json("evaluate", "m.srmtds", "gen:agrawal,rows=500", "--positive", "A")
+    assert report["metrics"]["positive"] == "A"
+
+
+def test_evaluate_writes_a_label_that_training_never_had():
+    run(write("a.csv", "x,y\n" + "1,a\n2,=b\n" * 50), save="m.srmtds")
+    test = write("b.csv", "x,y\n1,a\n2,c\n")
+    assert command("evaluate", "m.srmtds", test, "--predictions", "p.csv").returncode == 0
+    table = pd.read_csv("p.csv")
+    assert table.iloc[:, :2].to_numpy().tolist() == [["a", "a"], ["c", "'=b"]]
+
+
+def test_a_resumed_run_writes_every_prediction():
+    path = write_table("d.csv", mixed_table(5000))
+    settings, lines = {"prequential": True, "resume": True}, Path(path).read_text().splitlines(True)
+    run(path, predictions="whole.csv", save="whole.srmtds", **settings)
+    write(path, "".join([*lines[:3100], "a bad row\n"]))
+    with pytest.raises(InputError, match="--resume carries on"):
+        run(path, predictions="p.csv", save="m.srmtds", **settings)
+    write(path, "".join(lines))
+    run(path, predictions="p.csv", save="m.srmtds", **settings)
+    assert Path("p.csv").read_text() == Path("whole.csv").read_text()
+    os.remove("m.srmtds.tested")
+    with pytest.raises(InputError, match=r"m\.srmtds\.tested, .* missing"):
+        run(path, predictions="p.csv", save="m.srmtds", **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"predictions": "d.csv"}, "d.csv"),
+        ({"predictions": "other.csv"}, "is data, not predictions"),
+        ({"predictions": "p.csv", "test_fraction": 0}, "needs test rows"),
+    ],
+)
+def test_predictions_that_would_lose_data_or_be_empty_are_refused(settings, cause):
+    paths = [write_table(name, mixed_table(50)) for name in ("d.csv", "other.csv")]
+    with pytest.raises(InputError, match=cause):
+        run("d.csv", **settings)
+    assert [len(pd.read_csv(path)) for path in paths] == [50, 50]
