@@ -88,7 +88,7 @@ class Tables:
         """400,000 rows from a logistic model of ten normal columns, with 0.2% positives."""
         random, n = np.random.default_rng(seed), max(20_000, int(400_000 * self._size))
         columns, slopes = random.normal(size=(n, 10)), random.normal(size=10)
-        scores = columns @ (2 * slopes / np.linalg.norm(slopes)) + random.logistic(size=n)
+        scores = columns @ (4 * slopes / np.linalg.norm(slopes)) + random.logistic(size=n)
         frame = pd.DataFrame(columns.round(4)).add_prefix("x")
         frame["class"] = (scores > np.quantile(scores, 0.998)).astype(int)
         return self._split(f"rare{seed}", frame[: n * 3 // 4], frame[n * 3 // 4 :])

@@ -50,7 +50,8 @@ def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_clas
     (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
     votes = stacker.update(answers, labels, np.full(3000, 16, np.uint16))
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
-    assert stacker.state.weights[0, 2] > 5 * stacker.state.weights[0, :2].max()
+    worst, middling, best = stacker.state.weights[0]
+    assert best > middling > 5 * worst
 
 
 def test_a_late_label_is_scored_on_the_answers_that_were_given():

@@ -50,7 +50,9 @@ def test_it_is_exactly_as_if_rows_came_one_at_a_time(settings, delay, monkeypatc
     table["colour"][:4] = ["red", "blue", "grey", "green"]
     frame = pd.read_csv(write_table("d.csv", table))
     # `Model` is not told which answer a late label belongs to, so its stacker learns otherwise.
-    settings |= {"vote": "settled" if delay else "live"} if settings["learner"] in WITH_CHAINS else {}
+    settings |= (
+        {"vote": "settled" if delay else "live"} if settings["learner"] in WITH_CHAINS else {}
+    )
     model, expected = Model(**settings), []
     for row in range(400):
         expected.append(model.predict_proba(frame[row : row + 1])[0].tolist())

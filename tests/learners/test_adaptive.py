@@ -60,7 +60,9 @@ def test_a_steady_stream_with_rare_positives_causes_no_restart(class_weight):
     random = np.random.default_rng(0)
     X = random.normal(size=(200_000, 5))
     scores = X.sum(axis=1) + random.logistic(size=200_000)
-    pd.DataFrame(X).assign(y=scores > np.quantile(scores, 0.995)).rename(columns=str).to_parquet("d.parquet")
+    pd.DataFrame(X).assign(y=scores > np.quantile(scores, 0.995)).rename(columns=str).to_parquet(
+        "d.parquet"
+    )
     report = run("d.parquet", learner="adaptive", prequential=True, class_weight=class_weight)
     assert sum(tree["restarts"] for tree in report["trees"]) == 0
 

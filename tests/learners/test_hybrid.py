@@ -141,7 +141,7 @@ def test_model_gives_the_settled_vote_and_river_the_live_one():
 def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
     table = mixed_table(6000)
     table["size"] = table["size"].round(1) + 0.012345678
-    frame = pd.read_csv(write_table("d.csv", table), float_precision="round_trip")
+    frame = pd.read_csv(write_table("d.csv", table))
     run("d.csv", learner="hybrid", save="m.srmtds")
     assert command("export", "m.srmtds", "-o", "small.srmtds").returncode == 0
     assert os.path.getsize("small.srmtds") < os.path.getsize("m.srmtds") / 2

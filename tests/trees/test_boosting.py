@@ -60,6 +60,7 @@ class Round:
         chain.state["next_round"], chain.state["n_rounds"] = chain.state["n_rows"], 16
         self.before, (values, labels, _) = copy.deepcopy(chain), model.batches[0]
         no_rows = learner.prepare(model.rows(values[:, :0], labels[:0]))
+        learner._workspace().growing.candidates[:] = 0  # To tell this round's from older ones.
         self.after, _ = learner.learn(chain, no_rows, np.zeros((0, 0), np.float32))
         self.work, self.n_classes = learner._workspace(), model.layout.n_classes
 
@@ -123,12 +124,9 @@ def test_each_split_is_the_best_that_any_leaf_has(played):
         return score(rows & outside) + score(rows & ~outside) - max(score(rows), 0)
 
     splits = played.after.forest.splits[played.tree["first"] :][1 : played.tree["n_leaves"]]
-    last = 0  # The candidates' cells follow one another, and the workspace has older ones after.
-    while last + 1 < growing.candidates.size and is_chosen(growing.candidates, last + 1):
-        last += 1
     options = [
         is_outside(bins, growing.candidates["attribute"][number], low, span)
-        for number, low, span in growing.cells[: growing.candidates["stop"][last]]
+        for number, low, span in growing.cells[: growing.candidates["stop"].max()]
     ]
     leaves, best = np.zeros(len(bins), int), {}
     assert splits.size >= 3
@@ -142,11 +140,6 @@ def test_each_split_is_the_best_that_any_leaf_has(played):
         del best[split["parent"]]
 
 
-def is_chosen(candidates, at):
-    is_next = candidates["start"][at] == candidates["stop"][at - 1]
-    return is_next and candidates["attribute"][at] not in candidates["attribute"][:at]
-
-
 def test_each_leaf_takes_a_newton_step_on_all_training_rows(played):
     recipe, shares, leaves = (
         played.recipe,
@@ -156,11 +149,13 @@ def test_each_leaf_takes_a_newton_step_on_all_training_rows(played):
     weights, own = played.rows["weight"] * ~played.is_held, (shares * played.truth).sum(axis=1)
     importance = np.sqrt((1 - own) * (1 - 0.7 * own))
     penalty = (weights**2 @ importance) / (weights @ importance)
+    size = played.before.state["tree_size"][0]
+    rate = recipe.rate * size / np.clip(size, 4, recipe.max_leaves)
     values = np.zeros((played.tree["n_leaves"], played.n_classes))
     for leaf in range(len(values)):
         inside = weights * (leaves == leaf)
         newton = inside @ (played.truth - shares) / (inside @ (shares * (1 - shares)) + penalty)
-        values[leaf] = recipe.rate * played.hessian_share * np.clip(newton, -4, 4)
+        values[leaf] = rate * played.hessian_share * np.clip(newton, -4, 4)
     found = played.after.forest.values[played.tree["first"] :][: len(values), : played.n_classes]
     np.testing.assert_allclose(found, values, atol=1e-3)
     scores = played.after.store.tree_scores[: len(leaves), : played.n_classes]
@@ -178,11 +173,15 @@ def test_the_linear_model_takes_a_scaled_gradient_step(stream):
     np.testing.assert_allclose(played.linear, features @ slopes, atol=1e-4)
 
     features, penalised = features[played.drawn], np.r_[slopes[:-1], np.zeros((1, k))]
-    shares = softmax(played.prior + features @ slopes)
-    gradient = features.T @ (weights * (played.truth[played.drawn] - shares)) - 10 * penalised
+    shares, ridge = softmax(played.prior + features @ slopes), played.recipe.ridge
+    gradient = features.T @ (weights * (played.truth[played.drawn] - shares)) - ridge * penalised
     hessians = weights * shares * (1 - shares)
-    direction = gradient / (features.T**2 @ hessians + 10)
-    curvature = (hessians * (features @ direction) ** 2).sum() + 10 * (direction**2).sum()
+    whole = hessians.sum(axis=0) + ridge
+    centres = features[:, :-1].T @ hessians / whole
+    spreads = features[:, :-1].T ** 2 @ hessians + ridge - whole * centres**2
+    direction = (gradient[:-1] - centres * gradient[-1]) / spreads
+    direction = np.r_[direction, [gradient[-1] / whole - (centres * direction).sum(axis=0)]]
+    curvature = (hessians * (features @ direction) ** 2).sum() + ridge * (direction**2).sum()
     length = played.recipe.linear_rate * min((direction * gradient).sum() / curvature, 1)
     length *= min(1, 32 / played.before.state["tree_size"][0]) ** 2
     np.testing.assert_allclose(chain.next_slopes[:, :k], slopes + length * direction, atol=2e-4)
@@ -218,7 +217,7 @@ def test_a_thinned_store_still_stands_for_every_row():
 
 
 def test_bins_follow_a_value_that_keeps_rising():
-    table = {"time": np.arange(40_000), "label": np.arange(40_000) // 500 % 2}
+    table = {"time": np.arange(40_000) + 0.5, "label": np.arange(40_000) // 500 % 2}
     chain = Trained(write_table("d.csv", table), learner="boosted", trees=1).trees[0]
     n_rows = np.histogram(table["time"], np.r_[0, chain.edges[0, 2:], 40_000])[0]
     assert n_rows.size == 255

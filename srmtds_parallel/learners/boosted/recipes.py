@@ -19,6 +19,7 @@ class Recipe(NamedTuple):
     forgetting: float = 0
     n_held: float = 0
     linear_rate: float = 0
+    ridge: float = 0
 
     @property
     def is_settled(self) -> bool:
@@ -34,14 +35,15 @@ LONG = Recipe(
     kind="long",
     max_rows=131_072,
     max_leaves=255,
-    max_draw=16_384,
+    max_draw=32_768,
     max_gap=4000,
     gap_scale=2,
     rate=0.2,
     fade=0.01,
     max_rate=0.5,
     n_held=2000,
-    linear_rate=0.5,
+    linear_rate=0.25,
+    ridge=2,
 )
 RECENT = Recipe(
     kind="recent",
@@ -54,6 +56,7 @@ RECENT = Recipe(
     fade=0.05,
     forgetting=1 / 2200,
     linear_rate=0.5,
+    ridge=10,
 )
 SHALLOW = Recipe(
     kind="shallow",

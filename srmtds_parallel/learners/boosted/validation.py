@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._checks import require, within
 from ..._types import Array
-from ...trees.boosting.chain import MAX_LEAVES, MIN_LEAVES, N_BYTE_VALUES, TILE, Chain, Forest
+from ...trees.boosting.chain import LEAST_TREE_SIZE, MAX_LEAVES, N_BYTE_VALUES, TILE, Chain, Forest
 from ...trees.boosting.linear import LARGEST_SLOPE
 from ...trees.boosting.scores import LARGEST_SCALE
 from ...trees.core.layout import Layout
@@ -42,7 +42,7 @@ def _check_state(state: np.void) -> None:
     require(rows == sorted(rows) and rows[2] < rows[3], "a chain's row counts")
     require(0 <= state["n_rounds"] <= state["n_rows"], "a chain's row counts")
     require(0 <= state["n_stored"] <= state["n_rows"], "a chain's row counts")
-    require(MIN_LEAVES <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
+    require(LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
     scales = [state[name] for name in ("tree_scale", "linear_scale")]
     require(within(np.array(scales), 0, LARGEST_SCALE), "a chain's calibration")
     require(1e-3 <= state["usual_importance"] <= 2, "a chain's pace")

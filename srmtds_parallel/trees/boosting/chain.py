@@ -16,6 +16,7 @@ from ..simd.softmax import n_lanes
 TILE = uint8x128.WIDTH
 N_BYTE_VALUES = 256  # A bin is a byte, and so is a leaf's number.
 MAX_LEAVES, MIN_LEAVES = 255, 4
+LEAST_TREE_SIZE = 0.5  # A tree of `MIN_LEAVES`, at an eighth of the rate.
 MAX_CELLS = 2**13  # In the histogram of one node. A cell's number shares 32 bits with its gain.
 MAX_CANDIDATES = 256  # The attributes that one tree may split on.
 
@@ -34,6 +35,7 @@ PLAN = np.dtype(
         ("forgetting", "f8"),  # The part of a row's weight that is lost with each later row.
         ("n_held", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
         ("linear_rate", "f8"),  # With 0 there is no linear model.
+        ("ridge", "f8"),  # The penalty on its slopes.
     ]
 )
 
@@ -48,7 +50,7 @@ STATE = np.dtype(
         ("n_rounds", "i8"),
         ("n_stored", "i8"),
         ("n_trees", "i8"),
-        # The leaves that the next tree may have. Past `max_leaves`, it raises the rate instead.
+        # The leaves that the next tree may have. Past either limit, it scales the rate instead.
         ("tree_size", "f8"),
         ("tree_scale", "f8"),  # Multiplies the trees' scores in an answer, to calibrate it.
         ("linear_scale", "f8"),
@@ -183,7 +185,7 @@ class Workspace(NamedTuple):
     flat_probabilities: Array  # A view of those.
     importance: Array  # float32 (stored rows,): negative for a row that is held out
     held_shares: Array  # float32 (classes,)
-    sums: Array  # float32 (2, the most of MAX_LEAVES and d + 1, lanes): gradients and Hessians
+    sums: Array  # float32 (3, the most of MAX_LEAVES and d + 1, lanes): of gradients, and so on
     standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
     linear_attributes: Array  # uint32 (d + 1,): those that the model takes, and then d
     linear_rows: Array  # float32 (n, d + 1)
@@ -197,7 +199,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
     """For stores with room for up to `n_stored` rows."""
     lanes, n_candidates = n_lanes(n_classes), min(d, MAX_CANDIDATES)
     n_drawn, n_cells = min(n_stored, max_draw + 1), min(MAX_CELLS, N_BYTE_VALUES * d)
-    n_linear = min(n_drawn, 2048, 2**19 // (d + 1))
+    n_linear = min(n_drawn, 8192, 2**19 // (d + 1))
 
     def floats(*shape: int) -> Array:
         return np.empty(shape, np.float32)
@@ -213,7 +215,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
         flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),
         held_shares=floats(n_classes),
-        sums=floats(2, max(MAX_LEAVES, d + 1), lanes),
+        sums=floats(3, max(MAX_LEAVES, d + 1), lanes),
         standardised=floats(d, N_BYTE_VALUES),
         linear_attributes=np.empty(d + 1, np.uint32),
         linear_rows=floats(n_linear, d + 1),

@@ -12,13 +12,12 @@ import numpy as np
 from ..._compile import inline, step
 from ..._types import Array
 from ..core.random import uniform
-from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
+from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
 from .chain import TILE, Chain, Workspace
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
 _HUGE = 1e150
-_RIDGE = 10.0
 _SMALL_TREE = 32  # Leaves.
 LARGEST_SLOPE = 30.0
 
@@ -127,6 +126,26 @@ def _dot(features: Array, attributes: Array, slopes: Array, lane: int) -> Any:
     return score
 
 
+@inline
+def _find_direction(gradients: Array, hessians: Array, moments: Array, d: int, ridge: Any) -> None:
+    """Overwrite `hessians` with a Newton step that takes the features to be uncorrelated.
+
+    They are centred where the Hessian has its weight. For a rare class that is far from their
+    mean, and without it the slopes and the bias would hold each other back.
+    """
+    lanes = gradients.shape[1]
+    for lane in range(0, lanes, WIDTH):
+        of_bias, whole = load(gradients, d * lanes + lane), load(hessians, d * lanes + lane)
+        bias = of_bias / whole
+        for at in range(lane, d * lanes, lanes):
+            centre = load(moments, at) / whole
+            spread = larger(load(hessians, at) - centre * load(moments, at), ridge)
+            direction = (load(gradients, at) - centre * of_bias) / spread + splat(1.0) - splat(1.0)
+            store(hessians, at, direction)
+            bias = bias - centre * direction
+        store(hessians, d * lanes + lane, bias + splat(1.0) - splat(1.0))
+
+
 @step
 def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     """Move `next_slopes` along the gradient, scaled by the Hessian's diagonal.
@@ -136,8 +155,9 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     """
     slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
+    moments = work.sums[2]
     n = min(n_drawn, work.linear_rows.shape[0])
-    ridge, stride, offset = splat(_RIDGE * n / n_drawn), n_drawn / n, uniform(chain.state[0])
+    ridge, stride, offset = splat(plan.ridge * n / n_drawn), n_drawn / n, uniform(chain.state[0])
     standardise_bins(chain, work.standardised)
     m = 0
     for a in range(d + 1):
@@ -148,6 +168,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         penalty = ridge if at < d * lanes else splat(0.0)
         store(gradients, at, splat(0.0) - penalty * load(slopes, at))
         store(hessians, at, ridge)
+        store(moments, at, splat(0.0))
     for i in range(n):
         drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
         row, weight = draw.rows[drawn], splat(draw.weights[drawn])
@@ -170,10 +191,11 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
                 x, at = splat(features[k]), attributes[k] * lanes + lane
                 store(gradients, at, load(gradients, at) + x * gradient)
                 store(hessians, at, load(hessians, at) + x * x * hessian)
+                store(moments, at, load(moments, at) + x * hessian)
     directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
+    _find_direction(gradients, hessians, moments, d, ridge)
     for at in range(0, slopes.size, WIDTH):
-        direction = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
-        store(directions, at, direction)
+        direction = load(directions, at)
         rise += direction * load(gradients, at)
         curvature += ridge * direction * direction
     for i in range(n):

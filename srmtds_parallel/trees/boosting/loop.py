@@ -12,7 +12,7 @@ from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
 from . import bins, linear
 from .candidates import choose_candidates, find_cells, note_gains
-from .chain import TILE, Chain, Workspace
+from .chain import MIN_LEAVES, TILE, Chain, Workspace
 from .forest import end_of_trees, make_way, route_tile, score_with_trees
 from .grower import L2_PENALTY, grow_tree
 from .sampling import draw_rows, hessian_share, thin, weigh_rows
@@ -21,6 +21,13 @@ from .scores import calibrated, tune, update_prior
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
 _USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
+
+
+@inline
+def _rate(tree_size: float, plan: Any) -> float:
+    """A size that no tree can have is made up for by the rate."""
+    raised = min(plan.rate * tree_size / plan.max_leaves, plan.max_rate)
+    return float(raised if raised > plan.rate else plan.rate * min(tree_size / MIN_LEAVES, 1.0))
 
 
 @step
@@ -43,8 +50,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
                 gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p)
             )
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
-    raised = min(plan.rate * chain.state[0].tree_size / plan.max_leaves, plan.max_rate)
-    rate = splat(max(plan.rate, raised) * hessian_share(chain.classes.size))
+    rate = splat(_rate(chain.state[0].tree_size, plan) * hessian_share(chain.classes.size))
     limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
         newton = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
@@ -161,7 +167,7 @@ def learn(
     state, plan = chain.state[0], plans[0]
     while True:
         if state.n_rows == state.next_round:
-            size = min(int(state.tree_size), plan.max_leaves)
+            size = min(max(int(state.tree_size), MIN_LEAVES), plan.max_leaves)
             if not make_way(chain, plan.max_trees, size):
                 return row
             _play_round(chain, plan, nominal, work, size)

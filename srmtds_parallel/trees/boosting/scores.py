@@ -9,7 +9,7 @@ from ..._compile import inline, step
 from ..._types import Array
 from ..simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..simd.softmax import softmax
-from .chain import MIN_LEAVES, Chain, Workspace
+from .chain import LEAST_TREE_SIZE, Chain, Workspace
 
 _MOST_HELD = 0.1  # Of any class's rows.
 _PRIOR_ROWS = 0.5  # Added to each class.
@@ -91,7 +91,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     state.linear_scale = _moved(state.linear_scale, change)
     growth = 1 + _SIZE_RATE * (state.tree_scale - _TARGET_SCALE)
     largest_size = plan.max_leaves * plan.max_rate / plan.rate
-    state.tree_size = min(max(state.tree_size * growth, MIN_LEAVES), largest_size)
+    state.tree_size = min(max(state.tree_size * growth, LEAST_TREE_SIZE), largest_size)
 
 
 @inline
