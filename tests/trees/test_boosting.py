@@ -1,4 +1,4 @@
-"""The boosting kernels beside slow, obvious twins. One round is played, and each step is checked."""
+"""The boosting kernels beside slow, obvious twins, on each step of one round."""
 
 import copy
 
@@ -218,7 +218,7 @@ def test_a_thinned_store_still_stands_for_every_row():
 
 def test_bins_follow_a_value_that_keeps_rising():
     table = {"time": np.arange(40_000) + 0.5, "label": np.arange(40_000) // 500 % 2}
-    chain = Trained(write_table("d.csv", table), learner="boosted", trees=1).trees[0]
+    chain = Trained(write_table("d.csv", table), learner="boosted", numeric="time").trees[0]
     n_rows = np.histogram(table["time"], np.r_[0, chain.edges[0, 2:], 40_000])[0]
     assert n_rows.size == 255
     assert n_rows.max() < 2000

@@ -1,0 +1,86 @@
+"""What each part of the hybrid learner is worth: `python -m benchmarks.hybrid_parts [SCALE]`.
+
+Each line gives the points lost without that part, with one seed.
+"""
+
+import contextlib
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from statistics import mean
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from srmtds_parallel.combiners.vote import WeightedVote
+from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
+from srmtds_parallel.learners.boosted import recipes
+from srmtds_parallel.learners.hybrid import learner as hybrid
+from srmtds_parallel.report.text import table
+
+from . import product, streams
+from .hybrid import late_accuracy
+from .tables import LATE_ACCURACY, NINE, Tables
+
+
+def _with_chains(kind: str | None = None, **changes: Any) -> Any:
+    """Change the recipe of one kind of chain, or of all."""
+    changed = [r._replace(**changes) if kind in (None, r.kind) else r for r in recipes.RECIPES]
+    return mock.patch.object(recipes, "RECIPES", changed)
+
+
+def _without_chain(kind: str) -> list[Any]:
+    kept = [recipe for recipe in recipes.RECIPES if recipe.kind != kind]
+    return [
+        mock.patch.object(recipes, "RECIPES", kept),
+        mock.patch.object(hybrid, "IS_CHAIN", [place < len(kept) for place in range(12)]),
+    ]
+
+
+def _weighted_vote(learner: hybrid.HybridLearner) -> WeightedVote:
+    return WeightedVote(learner.hyperparameters.trees, VOTE_RATE)
+
+
+def _variants() -> dict[str, tuple[list[Any], dict[str, Any]]]:
+    """The patches and the settings that take each part away."""
+    return {
+        "all chains": ([], {"learner": "adaptive"}),
+        "adaptive trees": ([], {"learner": "boosted"}),
+        "recent chain": (_without_chain("recent"), {"trees": 12}),
+        "shallow chain": (_without_chain("shallow"), {"trees": 12}),
+        "stacker": ([mock.patch.object(hybrid.HybridLearner, "new_combiner", _weighted_vote)], {}),
+        "linear models": ([_with_chains(linear_rate=0)], {}),
+        "self-tuning": ([_with_chains("long", n_held=0)], {}),
+        "settled vote": ([], {"vote": "live"}),
+    }
+
+
+def main(size: float = 1) -> None:
+    logging.getLogger("srmtds").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        tables, n_rows = Tables(Path(folder), size), int(600_000 * size)
+        splits = [(product.load(train), test) for train, test in map(tables.split, NINE)]
+        late = [product.load(tables.late_stream(name)) for name in LATE_ACCURACY]
+        prompt = [product.load(streams.path_of(n), max_rows=n_rows) for n in streams.MOA_ACCURACY]
+
+        def accuracies(**settings: Any) -> Any:
+            settings = {"learner": "hybrid"} | settings
+            held = (product.hold_out(*split, **settings) for split in splits)
+            tested = (product.test_then_train(rows, **settings) for rows in prompt)
+            on_tables = 100 * mean(metrics["accuracy"] for metrics, _ in held)
+            when_late = mean(late_accuracy(rows, **settings)[0] for rows in late)
+            return np.array([on_tables, when_late, 100 * mean(m["accuracy"] for m, _ in tested)])
+
+        whole, lines = accuracies(), []
+        for part, (patches, settings) in _variants().items():
+            with contextlib.ExitStack() as stack:
+                for patch in patches:
+                    stack.enter_context(patch)
+                lines.append([part, *(f"{x:.2f}" for x in whole - accuracies(**settings))])
+    print(table(["without", "tables", "late labels", "prompt labels"], lines, left=1))
+
+
+if __name__ == "__main__":
+    main(*map(float, sys.argv[1:]))
