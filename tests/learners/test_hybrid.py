@@ -50,6 +50,11 @@ def test_rows_sorted_by_class_give_a_model_of_the_whole_table():
     assert accuracy("d.csv", vote="live") < report["metrics"]["accuracy"]
 
 
+def test_a_change_after_a_long_easy_start_is_learned(data):
+    bank, settings = data / "uci/bank-additional-full.csv.gz", {"learner": "boosted", "trees": 1}
+    assert accuracy(bank, **settings) > accuracy(bank, shuffle=True, **settings) - 0.015
+
+
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_rare_positives_are_ranked_as_by_logistic_regression(class_weight):
     random = np.random.default_rng(0)

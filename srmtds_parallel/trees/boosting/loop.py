@@ -21,6 +21,7 @@ from .scores import calibrated, tune, update_prior
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
 _USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
+_REGROWN_TREE_SIZE = 8.0
 
 
 @inline
@@ -73,16 +74,23 @@ def _forget(chain: Chain, kept: float) -> None:
 
 
 @inline
-def _gap(state: Any, plan: Any, mean_importance: float) -> int:
-    """The rows until the next round: a hundredth of the stream, and more than that at first.
+def _catch_up(state: Any, mean_importance: float) -> float:
+    """How many times sooner the next round is due, because the rows are harder than usual.
 
-    A chain that forgets nothing has its rounds sooner while its rows are much harder than usual,
-    as after a burst of a new kind.
+    The stream has changed then, so trees that were cut down while it was easy also grow back.
     """
-    usual = max(0.5 * math.sqrt(state.n_rows), 0.01 * state.n_rows)
     rise = (mean_importance + _NEGLIGIBLE_IMPORTANCE) / state.usual_importance
     state.usual_importance *= rise**_USUAL_IMPORTANCE_RATE
-    speed_up = 1.0 if plan.forgetting else min(max(rise * rise / 2, 1.0), _MOST_SPEED_UP)
+    speed_up = min(max(rise * rise * rise, 1.0), _MOST_SPEED_UP)
+    regrown = min(state.tree_size * speed_up * speed_up, _REGROWN_TREE_SIZE)
+    state.tree_size = max(state.tree_size, regrown)
+    return float(speed_up)
+
+
+@inline
+def _gap(state: Any, plan: Any, speed_up: float) -> int:
+    """The rows until the next round: a hundredth of the stream, and more than that at first."""
+    usual = max(0.5 * math.sqrt(state.n_rows), 0.01 * state.n_rows)
     return max(1, int(min(plan.gap_scale * usual, plan.max_gap) / speed_up))
 
 
@@ -115,7 +123,8 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
         tune(chain, plan, work)
     state.n_rounds += 1
     state.last_round = state.n_rows
-    state.next_round = state.n_rows + _gap(state, plan, mean_importance)
+    speed_up = 1.0 if plan.forgetting else _catch_up(state, mean_importance)
+    state.next_round = state.n_rows + _gap(state, plan, speed_up)
 
 
 @step
