@@ -226,7 +226,7 @@ class Bench:
     def workers(self) -> Iterator[Figure]:
         def seconds(n_workers: int) -> float:
             report, _ = report_of(path, "--learner=hybrid", f"--workers={n_workers}")
-            return float(report["phase_seconds"]["training"])
+            return float(report["phase_seconds"]["training"] + report["phase_seconds"]["waiting"])
 
         path = self._tables.split("covtype").train
         two, one = (min(seconds(n) for _ in self._seeds) for n in (2, 0))

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from helpers import ROOT
 
-from benchmarks import accuracy, growth, parts, product, release, speed
+from benchmarks import accuracy, growth, hybrid, hybrid_parts, parts, product, release, speed
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
@@ -42,3 +42,20 @@ def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[2:-1]]
     assert len(losses) == 8
     assert all(losses)
+
+
+@pytest.mark.parametrize("section", hybrid.SECTIONS)
+def test_each_section_of_the_hybrid_benchmark_runs(section, data, capsys):
+    if not shutil.which("javac"):
+        pytest.skip("MOA's timing harness needs a JDK")
+    is_met = hybrid.main([section, "--scale", "0.004", "--seeds", "1"])
+    printed = capsys.readouterr().out
+    assert re.search(r"at (least|most) \S+ +(met|SHORT)", printed)
+    assert is_met == ("SHORT" not in printed)
+
+
+def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
+    hybrid_parts.main(0.01)
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert len(lines) == 8
+    assert all(any(map(float, line.split()[-3:])) for line in lines)
