@@ -15,7 +15,7 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     if not shutil.which("javac"):
         pytest.skip("MOA's timing harness needs a JDK")
     speed.main([section, "--scale", "0.004", "--rounds", "1"])
-    lines = capsys.readouterr().out.splitlines()[1:]
+    lines = capsys.readouterr().out.splitlines()[2:]
     assert lines
     assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
 
@@ -56,6 +56,6 @@ def test_each_section_of_the_hybrid_benchmark_runs(section, data, capsys):
 
 def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     hybrid_parts.main(0.01)
-    lines = capsys.readouterr().out.splitlines()[1:]
+    lines = capsys.readouterr().out.splitlines()[2:]
     assert len(lines) == 8
     assert all(any(map(float, line.split()[-3:])) for line in lines)
