@@ -97,6 +97,16 @@ def test_a_changed_file_of_version_1_is_refused_or_works(old):
     assert 30 < count_refusals(lambda: msgpack.unpackb(outer["body"]), pack, 250) < 230
 
 
+def test_an_adaptive_leaf_with_an_attribute_that_does_not_exist_is_refused():
+    Model(learner="adaptive", trees=1).learn(columns(20)).save("m.srmtds")
+    body = file.unpack(Path("m.srmtds").read_bytes(), "m")
+    pieces = body["members"][0]["nodes"]["fields"]["attribute"]["data"]
+    pieces[0] = b"\xff" + pieces[0][1:]
+    Path("m.srmtds").write_bytes(file.pack(body))
+    with pytest.raises(InputError, match="attribute"):
+        Model.load("m.srmtds")
+
+
 def test_a_field_that_a_file_lacks_gets_its_value_in_a_new_tree():
     model = Model(learner="adaptive").learn(columns(900))
     model.save("m.srmtds")

@@ -95,6 +95,8 @@ class AdaptiveLearner(Learner[Tree]):
         waiting = nodes[kinds == WAITING]
         require(within(waiting["candidate_seed"], 0, 2**50), "a leaf's candidates")
         require(waiting["last_attribute"] < self.layout.n_attributes, "a leaf's candidates")
+        # A leaf keeps this field when it starts to wait, and routing then reads it.
+        require(nodes["attribute"] < max(self.layout.n_attributes, 1), "a node's attribute")
         check_leaf_models(member, self.layout)
 
     def new_combiner(self) -> Combiner:
