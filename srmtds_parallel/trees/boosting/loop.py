@@ -22,6 +22,7 @@ LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
 _USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
 _REGROWN_TREE_SIZE = 8.0
+_CHANCE_RISE = 1.5  # In standard errors of a count of hard rows. So much is not acted on.
 
 
 @inline
@@ -81,6 +82,7 @@ def _catch_up(state: Any, mean_importance: float) -> float:
     """
     rise = (mean_importance + _NEGLIGIBLE_IMPORTANCE) / state.usual_importance
     state.usual_importance *= rise**_USUAL_IMPORTANCE_RATE
+    rise /= 1 + _CHANCE_RISE / math.sqrt(state.n_rows * state.usual_importance)
     speed_up = min(max(rise * rise * rise, 1.0), _MOST_SPEED_UP)
     regrown = min(state.tree_size * speed_up * speed_up, _REGROWN_TREE_SIZE)
     state.tree_size = max(state.tree_size, regrown)

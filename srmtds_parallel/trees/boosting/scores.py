@@ -17,6 +17,8 @@ _SCALE_PRIOR = 10.0  # The curvature of a penalty that draws each scale to 1.
 _LARGEST_SCALE_STEP, LARGEST_SCALE = 0.1, 3.0
 _SIZE_RATE = 0.2
 _TARGET_SCALE = 1.02  # Trees grow while the held-out rows scale them by more than this.
+# The first few held-out rows may cut the trees down by chance, so small ones grow back faster.
+_SMALL_TREE, _UNDERFIT_SCALE, _RECOVERY_RATE = 16.0, 1.06, 0.8
 
 
 @inline
@@ -90,6 +92,8 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     change = (for_linear * of_trees - for_trees * of_both) / determinant
     state.linear_scale = _moved(state.linear_scale, change)
     growth = 1 + _SIZE_RATE * (state.tree_scale - _TARGET_SCALE)
+    if state.tree_size < _SMALL_TREE:
+        growth += _RECOVERY_RATE * max(state.tree_scale - _UNDERFIT_SCALE, 0.0)
     largest_size = plan.max_leaves * plan.max_rate / plan.rate
     state.tree_size = min(max(state.tree_size * growth, LEAST_TREE_SIZE), largest_size)
 
