@@ -15,7 +15,7 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     if not shutil.which("javac"):
         pytest.skip("MOA's timing harness needs a JDK")
     speed.main([section, "--scale", "0.004", "--rounds", "1"])
-    lines = capsys.readouterr().out.splitlines()[2:]
+    lines = capsys.readouterr().out.splitlines()[1:]
     assert lines
     assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
 
