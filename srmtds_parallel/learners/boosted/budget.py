@@ -25,6 +25,7 @@ from .recipes import Recipe
 
 LEAST_WIDTH, LEAST_ROWS, LEAST_TREES = 16, 2 * TILE, 16
 _LIFETIME = 4  # A tree is dropped after so many times 1 / fade rounds, with 2% of its weight left.
+_FEW_ATTRIBUTES = 8  # So few slopes cannot fit much by chance.
 _SPARE_TREES = 1.125  # With room for more trees than are kept, they seldom have to be moved.
 LEAST_PLACES = int(_SPARE_TREES * LEAST_TREES) * MIN_LEAVES
 
@@ -83,6 +84,8 @@ def budget(recipe: Recipe, effort: float, layout: Layout, cap: int) -> Budget:
     plan["max_rows"], plan["max_trees"], plan["max_leaves"] = n_rows, n_trees, n_leaves
     plan["fade"] = max(fade, _LIFETIME / n_trees)
     plan["gap_scale"] /= effort
+    plan["sparsity"] *= math.log(max(d / _FEW_ATTRIBUTES, 1))
+    plan["young_rows"] *= d
     plan["max_gap"] = max(1, min(recipe.max_gap / math.sqrt(effort), n_rows // 8))
     plan["max_draw"] = max(LEAST_ROWS, recipe.max_draw * math.sqrt(effort))
     plan["n_held"] = min(recipe.n_held, n_rows / 10)

@@ -20,6 +20,8 @@ class Recipe(NamedTuple):
     n_held: float = 0
     linear_rate: float = 0
     ridge: float = 0
+    sparsity: float = 0
+    young_rows: float = 0  # For each attribute.
 
     @property
     def is_settled(self) -> bool:
@@ -44,6 +46,8 @@ LONG = Recipe(
     n_held=2000,
     linear_rate=0.25,
     ridge=2,
+    sparsity=8,
+    young_rows=100,
 )
 RECENT = Recipe(
     kind="recent",

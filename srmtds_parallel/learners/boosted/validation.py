@@ -23,7 +23,8 @@ def check_chain(chain: Chain, layout: Layout) -> None:
     ]
     require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a chain")
     _check_state(chain.state[0])
-    require([within(chain.classes[name], 0, 1e30) for name in ("n_rows", "weight")], "the classes")
+    counts = [chain.classes[name] for name in ("n_rows", "weight", "n_before", "n_new")]
+    require([within(each, 0, 1e30) for each in counts], "the classes")
     require(within(chain.log_prior[:n_classes], -100, 0), "the prior")
     require(chain.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
     for slopes in (chain.slopes, chain.next_slopes):

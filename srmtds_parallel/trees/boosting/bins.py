@@ -159,6 +159,22 @@ def rebalance(chain: Chain, nominal: Array, kept: float) -> None:
             _split_bin(chain, a, crowded, bins[crowded].latest)
 
 
+@step
+def split_far_ends(chain: Chain, nominal: Array) -> None:
+    """Give a bin to values far past an attribute's usual ones, however few they are."""
+    width = chain.bins.shape[1]
+    for a in range(nominal.size):
+        bins, n_bins = chain.bins[a], chain.attributes[a].n_bins
+        if nominal[a] or n_bins < width - 1:
+            continue
+        spread = bins[n_bins - n_bins // 8].anchor - bins[1 + n_bins // 8].anchor
+        is_high = bins[n_bins].latest - bins[n_bins].anchor > spread
+        if is_high or bins[1].anchor - bins[1].latest > spread:
+            value = bins[n_bins if is_high else 1].latest
+            _merge_lightest(chain, a)
+            _split_bin(chain, a, n_bins - 1 if is_high else 1, value)
+
+
 @kernel
 def merge_down_to(chain: Chain, nominal: Array, n_bins: int) -> None:
     for a in range(nominal.size):

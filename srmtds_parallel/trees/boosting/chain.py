@@ -36,6 +36,8 @@ PLAN = np.dtype(
         ("n_held", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
         ("linear_rate", "f8"),  # With 0 there is no linear model.
         ("ridge", "f8"),  # The penalty on its slopes.
+        ("sparsity", "f8"),  # A further one on slopes that may be chance, while the model overfits.
+        ("young_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
     ]
 )
 
@@ -58,7 +60,14 @@ STATE = np.dtype(
     ]
 )
 
-CLASS = np.dtype([("n_rows", "f8"), ("weight", "f8")])
+CLASS = np.dtype(
+    [
+        ("n_rows", "f8"),
+        ("weight", "f8"),
+        ("n_before", "f8"),  # `n_rows` at the latest round.
+        ("n_new", "f8"),  # Since then, in a chain that forgets nothing. It runs ahead of `n_rows`.
+    ]
+)
 
 ATTRIBUTE = np.dtype(
     [
@@ -185,7 +194,7 @@ class Workspace(NamedTuple):
     flat_probabilities: Array  # A view of those.
     importance: Array  # float32 (stored rows,): negative for a row that is held out
     held_shares: Array  # float32 (classes,)
-    sums: Array  # float32 (3, the most of MAX_LEAVES and d + 1, lanes): of gradients, and so on
+    sums: Array  # float32 (4, the most of MAX_LEAVES and d + 1, lanes): of gradients, and so on
     standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
     linear_attributes: Array  # uint32 (d + 1,): those that the model takes, and then d
     linear_rows: Array  # float32 (n, d + 1)
@@ -215,7 +224,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
         flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),
         held_shares=floats(n_classes),
-        sums=floats(3, max(MAX_LEAVES, d + 1), lanes),
+        sums=floats(4, max(MAX_LEAVES, d + 1), lanes),
         standardised=floats(d, N_BYTE_VALUES),
         linear_attributes=np.empty(d + 1, np.uint32),
         linear_rows=floats(n_linear, d + 1),

@@ -15,6 +15,7 @@ from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
 from .chain import TILE, Chain, Workspace
+from .sampling import hessian_share
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
 _HUGE = 1e150
@@ -146,6 +147,25 @@ def _find_direction(gradients: Array, hessians: Array, moments: Array, d: int, r
         store(hessians, d * lanes + lane, bias + splat(1.0) - splat(1.0))
 
 
+@inline
+def _penalise_chance(chain: Chain, plan: Any, work: Workspace, stride: float) -> None:
+    """Add a ridge that is large on slopes within a few standard errors of 0, and small on others.
+
+    It grows as the held-out rows scale the model down, so a model that fits them is left alone.
+    """
+    slopes, share = chain.next_slopes, hessian_share(chain.classes.size)
+    gradients, hessians, penalties = work.sums[0], work.sums[1], work.sums[3]
+    strength = plan.sparsity * max(0.0, 1 - chain.state[0].linear_scale) / share
+    for at in range(0, slopes.size, WIDTH):
+        slope, hessian = load(slopes, at), load(hessians, at)
+        z_squared = splat(stride / share**2) * slope * slope * hessian
+        is_bias = at >= slopes.size - slopes.shape[1]
+        penalty = splat(0.0 if is_bias else strength) * hessian / (z_squared + splat(0.25))
+        store(gradients, at, load(gradients, at) - penalty * slope)
+        store(hessians, at, hessian + penalty)
+        store(penalties, at, penalty)
+
+
 @step
 def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     """Move `next_slopes` along the gradient, scaled by the Hessian's diagonal.
@@ -155,7 +175,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     """
     slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
-    moments = work.sums[2]
+    moments, penalties = work.sums[2], work.sums[3]
     n = min(n_drawn, work.linear_rows.shape[0])
     ridge, stride, offset = splat(plan.ridge * n / n_drawn), n_drawn / n, uniform(chain.state[0])
     standardise_bins(chain, work.standardised)
@@ -193,11 +213,12 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
                 store(hessians, at, load(hessians, at) + x * x * hessian)
                 store(moments, at, load(moments, at) + x * hessian)
     directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
+    _penalise_chance(chain, plan, work, n_drawn / n)
     _find_direction(gradients, hessians, moments, d, ridge)
     for at in range(0, slopes.size, WIDTH):
         direction = load(directions, at)
         rise += direction * load(gradients, at)
-        curvature += ridge * direction * direction
+        curvature += (ridge + load(penalties, at)) * direction * direction
     for i in range(n):
         for lane in range(0, lanes, WIDTH):
             change = _dot(work.linear_rows[i], attributes, directions, lane)

@@ -1,6 +1,5 @@
 """A chain's main loop: answer and store the rows up to the next round, and then fit a tree."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..._types import Array
 from ..core.layout import ONE_ROW
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
-from . import bins, linear
+from . import bins, linear, pace
 from .candidates import choose_candidates, find_cells, note_gains
 from .chain import MIN_LEAVES, TILE, Chain, Workspace
 from .forest import end_of_trees, make_way, route_tile, score_with_trees
@@ -20,9 +19,6 @@ from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
-_USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
-_REGROWN_TREE_SIZE = 8.0
-_CHANCE_RISE = 1.5  # In standard errors of a count of hard rows. So much is not acted on.
 
 
 @inline
@@ -59,7 +55,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
         store(
             values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit))
         )
-    kept = splat(1 - plan.fade)
+    kept = splat(1 - pace.fade_of(chain.state[0], plan))
     for lane in range(0, lanes, WIDTH):
         for row in range(n):
             at, value = row * lanes + lane, load(values, (first + leaf_of[row]) * lanes + lane)
@@ -74,28 +70,6 @@ def _forget(chain: Chain, kept: float) -> None:
         chain.classes[label].weight = chain.classes[label].weight * kept + 1e-9
 
 
-@inline
-def _catch_up(state: Any, mean_importance: float) -> float:
-    """How many times sooner the next round is due, because the rows are harder than usual.
-
-    The stream has changed then, so trees that were cut down while it was easy also grow back.
-    """
-    rise = (mean_importance + _NEGLIGIBLE_IMPORTANCE) / state.usual_importance
-    state.usual_importance *= rise**_USUAL_IMPORTANCE_RATE
-    rise /= 1 + _CHANCE_RISE / math.sqrt(state.n_rows * state.usual_importance)
-    speed_up = min(max(rise * rise * rise, 1.0), _MOST_SPEED_UP)
-    regrown = min(state.tree_size * speed_up * speed_up, _REGROWN_TREE_SIZE)
-    state.tree_size = max(state.tree_size, regrown)
-    return float(speed_up)
-
-
-@inline
-def _gap(state: Any, plan: Any, speed_up: float) -> int:
-    """The rows until the next round: a hundredth of the stream, and more than that at first."""
-    usual = max(0.5 * math.sqrt(state.n_rows), 0.01 * state.n_rows)
-    return max(1, int(min(plan.gap_scale * usual, plan.max_gap) / speed_up))
-
-
 @step
 def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: int) -> None:
     state, trees = chain.state[0], chain.forest.trees
@@ -103,6 +77,8 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     if kept < 1:
         _forget(chain, kept)
     bins.rebalance(chain, nominal, kept)
+    if pace.has_burst(chain):
+        bins.split_far_ends(chain, nominal)
     update_prior(chain, plan, work.held_shares)
     if plan.linear_rate and state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0:
         linear.bring_into_force(chain, nominal, work)
@@ -118,15 +94,13 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     note_gains(chain, work.growing.gains)
     _fit_leaves(chain, plan, work, tree, row_weight)
     for t in range(state.n_trees):
-        trees[t].weight *= 1 - plan.fade
+        trees[t].weight *= 1 - pace.fade_of(state, plan)
     tree.weight = 1
     state.n_trees += 1
     if plan.n_held:
         tune(chain, plan, work)
     state.n_rounds += 1
-    state.last_round = state.n_rows
-    speed_up = 1.0 if plan.forgetting else _catch_up(state, mean_importance)
-    state.next_round = state.n_rows + _gap(state, plan, speed_up)
+    pace.schedule_round(chain, plan, mean_importance)
 
 
 @step
@@ -159,6 +133,25 @@ def _store_row(chain: Chain, work: Workspace, i: int, label: int, weight: float)
     state.n_rows += 1
 
 
+@inline
+def _next_tile(chain: Chain, plan: Any, labels: Array, row: int) -> tuple[int, int]:
+    """How many rows from `row` on fit before a round or a full store, and how many have labels."""
+    state, n, n_labelled = chain.state[0], 0, 0
+    room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
+    while n < TILE and row + n < labels.size:
+        label = labels[row + n]
+        if n_labelled == room and (room or label >= 0):
+            break
+        n, n_labelled = n + 1, n_labelled + (label >= 0)
+        if label < 0 or plan.forgetting:
+            continue
+        chain.classes[label].n_new += 1
+        if pace.is_burst(state, chain.classes[label], n_labelled):
+            pace.play_early(state, n_labelled)
+            break
+    return n, n_labelled
+
+
 @kernel
 def learn(
     chain: Chain,
@@ -184,13 +177,7 @@ def learn(
             _play_round(chain, plan, nominal, work, size)
         if state.n_stored >= plan.max_rows:
             thin(chain, plan, work)
-        room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
-        n, n_labelled = 0, 0
-        while n < TILE and row + n < labels.size:
-            if n_labelled == room and (room or labels[row + n] >= 0):
-                break
-            n_labelled += labels[row + n] >= 0
-            n += 1
+        n, n_labelled = _next_tile(chain, plan, labels, row)
         if n == 0:
             return row
         _answer(chain, nominal, values, row, n, work, answers)
