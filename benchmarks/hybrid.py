@@ -89,7 +89,9 @@ class Bench:
             )
             runs.append(metrics | {"error": 100 * (1 - metrics["accuracy"]), "seconds": seconds})
         names = ("error", "seconds", "calibration_error", "average_precision")
-        return {name: mean(run[name] or 0 for run in runs) for name in names}
+        return {
+            name: mean(np.nan if run[name] is None else run[name] for run in runs) for name in names
+        }
 
     def tables(self) -> Iterator[Figure]:
         ours, theirs = {}, {}
@@ -211,15 +213,19 @@ class Bench:
         yield from figures
 
     def growth(self) -> Iterator[Figure]:
-        def measured(n_rows: int) -> tuple[float, float]:
-            stream = f"gen:waveform21,rows={n_rows}"
-            report, _ = report_of(stream, "--learner=hybrid", "--workers=2", "--max-test-rows=1000")
+        """Test then train, so that the stacker and the metrics see every row too."""
+
+        def measured(n_rows: int) -> tuple[float, float, float]:
+            flags = ("--learner=hybrid", "--workers=2", "--prequential")
+            report, finished = report_of(f"gen:waveform21,rows={n_rows}", *flags, watch_memory=True)
             seconds = sum(member["train_seconds"] for member in report["trees"])
+            seconds += report["coordinator_seconds"]
             peak = max(worker["peak_memory_bytes"] for worker in report["workers"])
-            return 1e6 * seconds / n_rows, peak / 2**20
+            return 1e6 * seconds / n_rows, peak / 2**20, finished.peak_bytes / 2**20
 
         few, many = (measured(int(n * self._size)) for n in (1e6, 1e7))
-        for what, unit, a, b in zip(("time a row", "memory"), ("µs", "MB"), few, many, strict=True):
+        units = {"time a row": "µs", "a worker's memory": "MB", "the coordinator's memory": "MB"}
+        for (what, unit), a, b in zip(units.items(), few, many, strict=True):
             beside = f"{b:.1f} {unit} to {a:.1f} {unit}"
             yield Figure(f"{what}, 10 million rows over 1 million", b / a, beside, most=1.15)
 

@@ -17,4 +17,4 @@ def export(path: str, output: str, notices: Notices) -> None:
         with file.replacing(output) as out:
             file.write(out, body)
     before, after = (format_size(os.path.getsize(each)) for each in (path, output))
-    notices.inform(f"{output} has {after}; {path} has {before}")
+    notices.inform(f"{output} is {after}; {path} is {before}")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from .._declarations import COLUMNS, LEARNER
 from ..errors import InputError
 from ..model import file
+from ..model.state import ONLY_PREDICTS
 from ..model.stored_settings import settings_in
 from ..settings import DECLARATIONS, Settings
 
@@ -54,6 +55,8 @@ def find_origin(settings: Settings) -> Origin:
         origin = Origin(with_models_settings(settings, body, path), path, body)
     if (path := settings.save) and settings.resume and file.start_of(path):
         body = file.read(path)
+        if body.get("is_export"):
+            raise InputError(f"{path} {ONLY_PREDICTS}")
         if not body.get("run"):
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
         with file.blamed_on(path):

@@ -112,9 +112,9 @@ def _check_predictions(path: str, start: bytes) -> None:
     from ..streams.output.tables import check_table_name
 
     check_table_name(path)
-    if not _NO_TABLE.fullmatch(start) and "prediction" not in columns_of(
-        path, Settings(header=True)
-    ):
+    if _NO_TABLE.fullmatch(start):
+        return
+    if columns_of(path, Settings(header=True))[:2] != ["label", "prediction"]:
         raise InputError(
             f"--predictions: {path} is data, not predictions; choose another name, or delete it"
         )

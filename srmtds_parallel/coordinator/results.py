@@ -20,6 +20,9 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
     for warning in settings.description.data_warnings(settings, kinds):
         notices.warn(warning)
     best = min(trees, key=lambda tree: tree["errors"]) if scorer.n_rows else {}
+    in_force = learner.settings_in_force()
+    if "vote" in settings.description.uses:
+        in_force["vote"] = settings.vote or ("live" if settings.prequential else "settled")
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
@@ -31,7 +34,7 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
         "trees": trees,
         "workers": ensemble.describe_workers(),
         "schema": schema.for_report(),
-        "settings": settings.as_dict() | learner.settings_in_force(),
+        "settings": settings.as_dict() | in_force,
         "shared_seconds": ensemble.shared_seconds,
     }
 

@@ -104,9 +104,7 @@ class Session:
         waited = sum(ensemble.seconds_waited for ensemble in self._ensembles)
         scorers = self._test()
         write_tested(self._tested, scorers[0], self._ensembles[0])
-        if not self._stop.signal:
-            save = self._settings.save
-            scorers[0].check_positive(f". The model is saved in {save}" if save else "")
+        self._check_positive(scorers[0])
         phases = {
             "startup": ready - started,
             "reading": self._seconds_reading,
@@ -117,6 +115,16 @@ class Session:
         cpu = time.thread_time() - cpu - self._cpu_reading
         times = {"phase_seconds": phases, "coordinator_seconds": cpu}
         return [self._report(at, scorer) | times for at, scorer in enumerate(scorers)]
+
+    def _check_positive(self, scorer: Scorer) -> None:
+        """A run that cannot be repeated still gives its report."""
+        save = self._settings.save
+        try:
+            scorer.check_positive(f". The model is saved in {save}" if save else "")
+        except InputError as error:
+            if not (self._stop.signal or self._source.live):
+                raise
+            self._notices.warn(str(error))
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
         return inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)

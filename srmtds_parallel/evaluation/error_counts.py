@@ -37,6 +37,12 @@ class ErrorCounts(NamedTuple):
         totals["previous"] = totals["majority"] = NONE
         return ErrorCounts(totals, member_errors, np.zeros(0, np.int64), np.zeros((0, 0), np.int64))
 
+    def log_loss(self) -> float | None:
+        """The mean over the rows that had a prediction. The total charges the others the most."""
+        totals, n_answered = self.totals[0], int(self.confusion.sum())
+        unanswered = -math.log(_LEAST_PROBABILITY) * (int(totals["n_rows"]) - n_answered)
+        return max(0.0, float(totals["log_loss"]) - unanswered) / n_answered if n_answered else None
+
     def validate(self, n_members: int, n_classes: int) -> None:
         n = self.support.size
         require([array.shape for array in self] == [(1,), (n_members,), (n,), (n, n)], "the errors")

@@ -79,7 +79,8 @@ class Scorer:
         count_errors(self.counts, answers.members, answers.vote, answers.labels, hits)
         asked = answers.labels >= 0
         votes, labels = answers.vote.compress(asked, axis=0), answers.labels[asked]
-        self.probabilities.add(votes, labels, hits[asked])
+        if votes.shape[1]:  # Before the first label there are no probabilities to judge.
+            self.probabilities.add(votes, labels, hits[asked])
         if self._tested:
             self._tested.add(votes, labels)
         return hits
@@ -122,7 +123,7 @@ class Scorer:
     def metrics(self) -> dict[str, Any]:
         """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""
         self.widen()
-        totals, _, support, confusion = self.counts
+        _, _, support, confusion = self.counts
         n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)
         recall, precision = _ratio(hits, support), _ratio(hits, predicted)
         f1 = _ratio(2 * hits, support + predicted)
@@ -135,10 +136,10 @@ class Scorer:
             metrics["balanced_accuracy"] = float(recall[support > 0].mean())
             metrics["macro_f1"] = float(f1[support + predicted > 0].mean())
             metrics["kappa"] = kappa(accuracy, float(((support / n) * (predicted / n)).sum()))
-            metrics["log_loss"] = float(totals["log_loss"][0]) / n
+            metrics["log_loss"] = self.counts.log_loss()
             metrics["majority_accuracy"] = int(support.max()) / n
         positive = self._positive_code()
-        overall, by_class = self.probabilities.metrics(support, positive)
+        overall, by_class = self.probabilities.metrics(confusion.sum(axis=1), positive)
         columns = {"rows": support, "precision": precision, "recall": recall, "f1": f1}
         return (
             metrics

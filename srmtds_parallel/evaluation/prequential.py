@@ -45,6 +45,11 @@ class Prequential:
                 self.scorer.counts.validate(settings.trees, len(self.scorer.classes))
                 sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
                 self.scorer.probabilities = ProbabilityScorer(sums)
+                if "probabilities" not in state:
+                    notices.warn(
+                        "this checkpoint has no sums for AUC, average precision, the Brier score "
+                        "and calibration, so the report lacks them"
+                    )
                 if "given" in state:
                     given = codec.decode(state["given"], given)
                 ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)

@@ -2,7 +2,8 @@
 
 A class's probabilities are kept as *points*: a score, with the positive and the negative rows that
 had it. Now and then neighbours are merged into groups that are small beside their rank, so the top
-of the ranking stays exact, and the number of points grows only with the logarithm of the rows.
+of the ranking stays exact, and the number of points grows only with the logarithm of the rows. A
+group is also narrow in odds, since the scores of later rows may drift to where it lies.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from .._compile import kernel
 from .._types import Array
 
 POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])
+_WIDTH_PER_SHARE = 50.0  # The odds within a group differ by at most so many times its share.
+_LEAST_ODDS = 1e-12  # Past these, and their inverse, groups may be of any width.
 
 
 class RankingState(NamedTuple):
@@ -29,12 +32,12 @@ class RankingState(NamedTuple):
 
 
 def _rows_per_merge(n_classes: int) -> int:
-    return 2**14 if n_classes <= 32 else 2**11 if n_classes <= 256 else 2**10
+    return 2**14 if n_classes <= 32 else 2**11
 
 
 def _group_share(n_classes: int) -> float:
     """The most rows in a group, as a part of the rows above it."""
-    return 1 / 1024 if n_classes <= 32 else 1 / 256 if n_classes <= 256 else 1 / 64
+    return 1 / 1024 if n_classes <= 32 else 1 / 256
 
 
 class Ranking:
@@ -111,7 +114,7 @@ def _merge(old: Array, positives: Array, negatives: Array, share: float, out: Ar
     A group takes the score of its heaviest point, so a score that many rows share stays as it is.
     """
     i, j, k = 0, positives.size - 1, negatives.size - 1
-    n, n_above, n_in_group, heaviest = 0, 0, 0, 0
+    n, n_above, n_in_group, heaviest, least_odds = 0, 0, 0, 0, 0.0
     while i < old.size or j >= 0 or k >= 0:
         score = max(positives[j] if j >= 0 else -1.0, negatives[k] if k >= 0 else -1.0)
         n_positive, n_negative = 0, 0
@@ -123,7 +126,9 @@ def _merge(old: Array, positives: Array, negatives: Array, share: float, out: Ar
         while k >= 0 and not negatives[k] < score:
             k, n_negative = k - 1, n_negative + 1
         n_rows = n_positive + n_negative
-        if n == 0 or n_in_group + n_rows > share * n_above or score == 0:
+        odds = (score + _LEAST_ODDS) / (1 - score + _LEAST_ODDS)
+        if n == 0 or n_in_group + n_rows > share * n_above or odds < least_odds or score == 0:
+            least_odds = odds / (1 + _WIDTH_PER_SHARE * share)
             n_above, n_in_group, heaviest = n_above + n_in_group, 0, -1
             out[n].n_positive = out[n].n_negative = 0
             n += 1

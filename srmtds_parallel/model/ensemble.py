@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._layer import Backend, Policy, Pool, Task
+from .._names import quoted
 from .._types import Array
 from .._values import format_size
 from ..combiners.given import Delay, GivenAnswers
@@ -85,7 +86,8 @@ class Ensemble:
         seconds: Sequence[float] = (),
     ) -> None:
         """`seconds` are those of `snapshot`, if the times are to carry on too."""
-        self.settings, self.schema = settings, schema
+        self.settings, self.schema, self._notices = settings, schema, notices
+        self._crowded_columns: set[str] = set()
         self._binner = Binner(start.layout, start.summary) if start else Binner()
         self._encoder, balanced = Encoder(), settings.class_weight == "balanced"
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
@@ -240,6 +242,7 @@ class Ensemble:
         """
         self._require_whole()
         self._check_can_learn()
+        self._warn_of_categories()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
         self._binner.add_attributes(self.schema.nominal)
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
@@ -279,6 +282,17 @@ class Ensemble:
                     f"the minimum for this data is {least} bytes"
                 )
             self._checked_sizes = sizes
+
+    def _warn_of_categories(self) -> None:
+        if (most := self.settings.description.most_categories) is None:
+            return
+        for attribute, n in zip(self.schema.attributes, self.schema.n_categories, strict=True):
+            if (n or 0) > most and attribute.name not in self._crowded_columns:
+                self._crowded_columns.add(attribute.name)
+                self._notices.warn(
+                    f"column {quoted(attribute.name)} has more than {most} categories, and boosted "
+                    "chains take the later ones as one; --learner adaptive tells them apart"
+                )
 
     def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[slice]:
         """Even parts of a batch, each small enough to travel with its answers."""

@@ -16,11 +16,15 @@ def _answer(node: Node) -> str:
 
 
 def tree_text(nodes: list[Node], deepest: int = 1000) -> str:
-    lines = [f"all rows: {_answer(nodes[0])}"]
+    def line(test: str, node: Node) -> str:
+        """An exported chain has no rows to count."""
+        return test if nodes[0]["class"] is None and nodes[1:] else f"{test}: {_answer(node)}"
+
+    lines = [line("all rows", nodes[0])]
     for node in nodes[1:]:
         if node["level"] <= deepest:
             test = printable(f"{nodes[node['parent']]['attribute']} {node['test']}")
-            lines.append("|  " * (node["level"] - 2) + f"{test}: {_answer(node)}")
+            lines.append("|  " * (node["level"] - 2) + line(test, node))
     return "\n".join(lines)
 
 

@@ -23,6 +23,11 @@ def describe_data(report: Report) -> str:
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
+    if delay := report["settings"].get("label_delay"):
+        lines.append(
+            f"Labels came {plural(delay, 'row')} late. The first "
+            f"{min(delay + 1, rows['test']):,} rows had no prediction, and count as errors."
+        )
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
         rest = f", and in {plural(len(missing) - 6, 'more column')}" if len(missing) > 6 else ""
@@ -59,6 +64,14 @@ def _ranking_remark(metrics: dict[str, Any]) -> str:
     return f"average precision {metrics['average_precision']:.4f}; {about}"
 
 
+def _vote_remark(settings: dict[str, Any]) -> str:
+    if "vote" not in learners.REGISTRY[settings["learner"]].uses:
+        return f"{plural(settings['trees'], 'tree')} together; predictions use this"
+    if settings["vote"] == "settled":
+        return "the settled vote, which is the long chain's"
+    return "the live vote, of all members; --vote settled is for rows like any seen"
+
+
 def headlines(report: Report) -> list[tuple[str, str, str]]:
     """The main figures: what each is, its value, and a remark."""
     settings, metrics, lines = report["settings"], report["metrics"], []
@@ -69,14 +82,13 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
         remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
         lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
     if report["best_tree"] is not None:
-        remark = f"{plural(settings['trees'], 'tree')} together; predictions use this"
+        remark = _vote_remark(settings)
         if "temporal_kappa" not in metrics:
-            remark += f". The majority class has {percent(1 - metrics['majority_accuracy'])}"
+            remark += f". Guessing the majority gives {percent(1 - metrics['majority_accuracy'])}"
         lines.append(("Error of the vote", percent(report["vote"]["error_rate"]), remark))
         kappa = "-" if metrics["kappa"] is None else f"{metrics['kappa']:.3f}"
-        remark = (
-            f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {metrics['log_loss']:.3f}"
-        )
+        log_loss = "-" if metrics["log_loss"] is None else f"{metrics['log_loss']:.3f}"
+        remark = f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {log_loss}"
         lines.append(("Balanced accuracy", percent(metrics["balanced_accuracy"]), remark))
         if metrics["auc"] is not None:
             lines.append(("AUC", f"{metrics['auc']:.4f}", _ranking_remark(metrics)))
@@ -85,8 +97,9 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
             lines.append(("Calibration error", f"{metrics['calibration_error']:.4f}", remark))
     if "temporal_kappa" in metrics:
         kappa = "-" if metrics["temporal_kappa"] is None else f"{metrics['temporal_kappa']:.3f}"
+        prompt = "with prompt labels, " if settings["label_delay"] else ""
         remark = (
-            f"previous label {percent(metrics['previous_label_accuracy'])}, majority class "
+            f"{prompt}previous label {percent(metrics['previous_label_accuracy'])}, majority class "
             f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"
         )
         lines.append(("Accuracy", percent(metrics["accuracy"]), remark))

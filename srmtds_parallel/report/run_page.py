@@ -88,7 +88,7 @@ def _memory(report: Report) -> Section:
         numbered_bars(processes, peaks, "whole process at its peak, MB", "worker")
         largest = format_size(max(map(max, owned)))
         return Section(
-            "Memory", f"The largest tree has {largest} of {format_size(cap)}.", drawn.url()
+            "Memory", f"The largest member has {largest} of {format_size(cap)}.", drawn.url()
         )
 
 
@@ -113,7 +113,9 @@ def write(report: Report, model: dict[str, Any], data: Sequence[str], settings: 
     sections.append(_importance(model))
     if tree := model.get("tree"):
         top = tree_text(tree["nodes"], deepest=4)
-        sections.append(Section(f"The top of tree {tree['tree']}", text=top))
+        is_chain = "chain" in report["trees"][tree["tree"]].get("kind", "")
+        what = "the newest of many trees in chain" if is_chain else "tree"
+        sections.append(Section(f"The top of {what} {tree['tree']}", text=top))
     sections += [
         _memory(report),
         Section("To repeat this run", text=command_line("run", data, settings.as_given())),

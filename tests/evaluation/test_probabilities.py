@@ -55,6 +55,29 @@ def test_they_agree_with_scikit_learn_in_bounded_memory(case):
     assert scorer.state().ranking.n_points.max() < 12_000
 
 
+def test_scores_that_drift_through_a_long_stream_keep_their_auc():
+    random, n, scorer = np.random.default_rng(0), 2_000_000, ProbabilityScorer()
+    labels = (random.random(n) < 0.3).astype(np.int32)
+    shares = 1 / (1 + np.exp(np.linspace(-8, 8, n) - random.normal(size=n) - 3 * labels))
+    scorer.add(np.c_[1 - shares, shares], labels, (shares > 0.5) == labels)
+    overall, _ = scorer.metrics(np.bincount(labels), 1)
+    assert overall["auc"] == pytest.approx(metrics.roc_auc_score(labels, shares), abs=0.001)
+
+
+def test_a_delay_longer_than_the_stream_is_said_and_gives_no_figures_for_probabilities():
+    flags = ["gen:sea,rows=200", "--prequential", "--label-delay", 500]
+    found = command_json(*flags)["metrics"]
+    assert [found[name] for name in ("log_loss", "auc", "calibration_error")] == [None] * 3
+    assert "The first 200 rows had no prediction" in command(*flags).stdout
+
+
+def test_a_positive_that_is_no_class_does_not_cost_a_pipe_its_report():
+    done = command("-", "--positive", "c", input="x,y\n" + "1,a\n2,b\n" * 50)
+    assert done.returncode == 0
+    assert "'c' is no class" in done.stderr
+    assert "Error of the vote" in done.stdout
+
+
 @pytest.mark.parametrize("how", [{}, {"prequential": True, "label_delay": 20}], ids=str)
 def test_the_predictions_file_gives_the_reports_figures(how):
     path = write_table("d.csv", mixed_table(4000))
@@ -62,6 +85,10 @@ def test_the_predictions_file_gives_the_reports_figures(how):
     found, table = report["metrics"], pd.read_csv("p.csv")
     assert len(table) == report["rows"]["test"]
     assert np.mean(table["label"] == table["prediction"]) == found["accuracy"]
+    assert table.isna().sum().iloc[1:].eq(21 if how else 0).all()
+    table = table.dropna()
+    given = [row[f"p_{row['label']}"] for _, row in table.iterrows()]
+    assert found["log_loss"] == pytest.approx(-np.log(np.maximum(given, 2.0**-52)).mean(), abs=1e-3)
     for row in found["per_class"]:
         expected = scikit_learns(table["label"] == row["class"], table[f"p_{row['class']}"])
         assert {name: row[name] for name in expected} == pytest.approx(expected, abs=0.002)
@@ -89,6 +116,12 @@ def test_evaluate_writes_a_label_that_training_never_had():
     assert command("evaluate", "m.srmtds", test, "--predictions", "p.csv").returncode == 0
     table = pd.read_csv("p.csv")
     assert table.iloc[:, :2].to_numpy().tolist() == [["a", "a"], ["c", "'=b"]]
+
+
+def test_a_users_table_with_a_column_named_prediction_is_not_overwritten():
+    own = write("own.csv", "x,prediction,y\n1,2,3\n")
+    with pytest.raises(InputError, match="is data, not predictions"):
+        run("gen:sea,rows=200", predictions=own)
 
 
 def test_a_resumed_run_writes_every_prediction():

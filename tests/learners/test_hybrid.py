@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import Trained, command, command_json, errors, mixed_table, run, write_table
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
@@ -82,6 +83,47 @@ def test_a_column_and_a_class_that_come_late_are_learned():
     model.learn({"x": x[2000:], "late": late[2000:]}, labels[2000:])
     assert np.mean(model.predict({"x": x[:2000], "late": late[:2000]}) == labels[:2000]) > 0.97
     assert min(model.importance.values()) > 0.2
+
+
+def test_a_class_in_only_the_last_few_rows_is_learned_in_any_batches():
+    X = np.random.default_rng(0).normal(size=(60_600, 5))
+    y = (X[:, 0] > 0).astype(int)
+    X[60_000:, 3], y[60_000:] = X[60_000:, 3] + 10, 2
+    whole = Model(learner="boosted", trees=1).learn(X[:60_300], y[:60_300])
+    assert np.mean(whole.predict(X[60_300:]) == 2) > 0.9
+    parts = Model(learner="boosted", trees=1)
+    for rows in np.split(np.arange(60_300), range(59_990, 60_300, 7)):
+        parts.learn(X[rows], y[rows])
+    assert (parts.predict_proba(X) == whole.predict_proba(X)).all()
+
+
+def test_a_wide_table_with_few_useful_columns_is_learned():
+    """LightGBM at its defaults has 8.8% error here."""
+    X, y = make_classification(5000, 100, n_informative=15, random_state=0)
+    model = Model(learner="boosted", trees=1).learn(X[:3000], y[:3000])
+    assert np.mean(model.predict(X[3000:]) != y[3000:]) < 0.125
+
+
+@pytest.mark.parametrize(("n_shops", "n_warnings"), [(255, 0), (256, 1)])
+def test_more_categories_than_a_chain_tells_apart_get_a_warning(n_shops, n_warnings):
+    shops = np.random.default_rng(0).integers(n_shops, size=6000)
+    path = write_table("d.csv", {"shop": [f"s{shop}" for shop in shops], "y": shops % 2})
+    warnings = run(path, learner="hybrid", batch_size=500)["warnings"]
+    assert sum("'shop' has more than 255 categories" in each for each in warnings) == n_warnings
+
+
+@pytest.mark.parametrize(
+    ("flags", "vote"),
+    [
+        ([], "settled"),
+        (["--prequential"], "live"),
+        (["--prequential", "--vote=settled"], "settled"),
+    ],
+)
+def test_the_report_names_its_vote(flags, vote):
+    flags = ["gen:sea,rows=500", "--learner=hybrid", *flags]
+    assert f"the {vote} vote" in command(*flags).stdout
+    assert command_json(*flags)["settings"]["vote"] == vote
 
 
 def test_that_a_value_is_missing_can_be_the_evidence():
@@ -162,6 +204,9 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
         small.learn(frame)
     with pytest.raises(InputError, match="only predicts"):
         run("d.csv", from_model="small.srmtds")
+    with pytest.raises(InputError, match="only predicts"):
+        run("d.csv", learner="hybrid", save="small.srmtds", resume=True)
+    assert "no rows" not in command("inspect", "small.srmtds", "--tree", 0).stdout
     assert command("export", "m.srmtds", "-o", "m.srmtds").returncode == 2
 
 

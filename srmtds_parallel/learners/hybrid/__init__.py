@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..boosted import Boosted
 from ..description import Description
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ class Hybrid(Description):
     name, default_members = "hybrid", 13
     uses = ("effort", "vote", "n_min", "drift")
     restarts_on_drift = True
+    most_categories = Boosted.most_categories
 
     def learner(self) -> "type[HybridLearner]":
         from .learner import HybridLearner

@@ -70,7 +70,7 @@ def write_tested_rows(
             is_answered = np.full(true.size, votes.size > 0)  # Not before the first label.
             predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), is_answered)
             chosen = [labels.take(codes) for codes in (from_numpy(true.copy()), predicted)]
-            table.write([*chosen, *map(from_numpy, shares)])
+            table.write([*chosen, *(from_numpy(each, is_answered) for each in shares)])
 
 
 def _class_texts(schema: Schema) -> list[str]:

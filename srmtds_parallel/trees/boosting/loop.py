@@ -19,6 +19,7 @@ from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
+_ROWS_PER_HALVING = 2**22  # Of the bins' counts, which are float32 and would stop at 2**24.
 
 
 @inline
@@ -76,7 +77,8 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     kept = 1 / (1 + plan.forgetting * (state.n_rows - state.last_round))
     if kept < 1:
         _forget(chain, kept)
-    bins.rebalance(chain, nominal, kept)
+    is_halved = state.n_rows // _ROWS_PER_HALVING > state.last_round // _ROWS_PER_HALVING
+    bins.rebalance(chain, nominal, kept / 2 if is_halved else kept)
     if pace.has_burst(chain):
         bins.split_far_ends(chain, nominal)
     update_prior(chain, plan, work.held_shares)

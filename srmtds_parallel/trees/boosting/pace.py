@@ -15,7 +15,7 @@ _LEAST_BURST, _BURST_SHARE = 5.0, 0.08
 
 @inline
 def _youth(state: Any, plan: Any) -> float:
-    """How many times faster trees are replaced. With few rows for each attribute they fit chance."""
+    """How much faster trees are replaced. With few rows for each attribute they fit chance."""
     return float(min(1 + plan.young_rows / state.n_rows, _MOST_YOUTH))
 
 
