@@ -61,10 +61,24 @@ def test_rare_positives_are_ranked_as_by_logistic_regression(class_weight):
     random = np.random.default_rng(0)
     X = random.normal(size=(100_000, 6))
     y = X.sum(axis=1) * 1.5 + random.logistic(size=100_000) > 11
-    model = Model(learner="boosted", trees=1, class_weight=class_weight).learn(X[::2], y[::2])
-    ours = model.predict_proba(X[1::2])[:, model.classes.index(True)]
+
+    def precision(seed):
+        model = Model(learner="boosted", trees=1, class_weight=class_weight, seed=seed)
+        shares = model.learn(X[::2], y[::2]).predict_proba(X[1::2])
+        return average_precision_score(y[1::2], shares[:, model.classes.index(True)])
+
     theirs = LogisticRegression().fit(X[::2], y[::2]).decision_function(X[1::2])
-    assert average_precision_score(y[1::2], ours) > average_precision_score(y[1::2], theirs) - 0.05
+    ours = np.mean([precision(seed) for seed in range(3)])
+    assert ours > average_precision_score(y[1::2], theirs) - 0.05
+
+
+def test_weights_between_and_within_classes_give_the_weighted_shares():
+    random = np.random.default_rng(0)
+    x, y = random.integers(2, size=(2, 20_000))
+    weights = np.where(y == 0, 1, np.where(x == 0, 3, 9))
+    model = Model(learner="boosted", trees=1).learn(x[:, None], y, weights)
+    shares = model.predict_proba([[0], [1]])[:, model.classes.index(1)]
+    assert shares == pytest.approx([0.75, 0.9], abs=0.03)
 
 
 def test_effort_buys_accuracy():

@@ -43,6 +43,7 @@ def obvious_answers(chain, nominal, values):
         found = column[known] + 1 if nominal[a] else np.searchsorted(edges, column[known], "right")
         bins[known, a] = found
     state, scores = chain.state[0], chain.log_prior.astype(float)
+    scores[: chain.classes.size] += chain.classes["shift"]
     scores = scores + state["linear_scale"] * standardised(chain, values) @ chain.slopes
     for tree in chain.forest.trees[: state["n_trees"]]:
         own = chain.forest.values[tree["first"] + leaves_of(chain, tree, bins)]
@@ -53,11 +54,13 @@ def obvious_answers(chain, nominal, values):
 class Round:
     """A chain `before` and `after` a round in which the linear model takes a step."""
 
-    def __init__(self, stream, member):
+    def __init__(self, stream, member, **state):
         path = write_table("d.csv", mixed_table(3000)) if stream == "mixed" else stream
         self.model = model = Trained(path, learner="boosted", trees=member + 1)
         learner, chain, self.recipe = model.job.learner, model.trees[member], RECIPES[member]
         chain.state["next_round"], chain.state["n_rounds"] = chain.state["n_rows"], 16
+        for name, value in state.items():
+            chain.state[name] = value
         self.before, (values, labels, _) = copy.deepcopy(chain), model.batches[0]
         no_rows = learner.prepare(model.rows(values[:, :0], labels[:0]))
         learner._workspace().growing.candidates[:] = 0  # To tell this round's from older ones.
@@ -159,13 +162,15 @@ def test_each_leaf_takes_a_newton_step_on_all_training_rows(played):
     found = played.after.forest.values[played.tree["first"] :][: len(values), : played.n_classes]
     np.testing.assert_allclose(found, values, atol=1e-3)
     scores = played.after.store.tree_scores[: len(leaves), : played.n_classes]
-    expected = (1 - recipe.fade) * played.old_scores + values[leaves]
+    youth = min(1 + recipe.young_rows * played.bins.shape[1] / len(leaves), 4)
+    expected = (1 - recipe.fade * youth) * played.old_scores + values[leaves]
     np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("stream", STREAMS)
-def test_the_linear_model_takes_a_scaled_gradient_step(stream):
-    played = Round(stream, 0)
+@pytest.mark.parametrize("scale", [0.5, 1.1])
+def test_the_linear_model_takes_a_scaled_gradient_step(stream, scale):
+    played = Round(stream, 0, linear_scale=scale, tree_size=40)
     chain, k, weights = played.after, played.n_classes, played.draw_weights[:, None]
     anchors = np.take_along_axis(chain.bins["anchor"].T, played.bins.astype(int), axis=0)
     features = standardised(chain, np.where(played.bins > 0, anchors, np.nan))
@@ -178,10 +183,15 @@ def test_the_linear_model_takes_a_scaled_gradient_step(stream):
     hessians = weights * shares * (1 - shares)
     whole = hessians.sum(axis=0) + ridge
     centres = features[:, :-1].T @ hessians / whole
-    spreads = features[:, :-1].T ** 2 @ hessians + ridge - whole * centres**2
+    diagonal, share = features[:, :-1].T ** 2 @ hessians + ridge, played.hessian_share
+    strength = played.recipe.sparsity * np.log(max(len(diagonal) / 8, 1)) * max(0, 1 - scale)
+    on_chance = strength / share * diagonal / (diagonal * (slopes[:-1] / share) ** 2 + 0.25)
+    gradient[:-1] -= on_chance * slopes[:-1]
+    spreads = diagonal + on_chance - whole * centres**2
     direction = (gradient[:-1] - centres * gradient[-1]) / spreads
     direction = np.r_[direction, [gradient[-1] / whole - (centres * direction).sum(axis=0)]]
     curvature = (hessians * (features @ direction) ** 2).sum() + ridge * (direction**2).sum()
+    curvature += (on_chance * direction[:-1] ** 2).sum()
     length = played.recipe.linear_rate * min((direction * gradient).sum() / curvature, 1)
     length *= min(1, 32 / played.before.state["tree_size"][0]) ** 2
     np.testing.assert_allclose(chain.next_slopes[:, :k], slopes + length * direction, atol=2e-4)

@@ -23,8 +23,9 @@ def check_chain(chain: Chain, layout: Layout) -> None:
     ]
     require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a chain")
     _check_state(chain.state[0])
-    counts = [chain.classes[name] for name in ("n_rows", "weight", "n_before", "n_new")]
-    require([within(each, 0, 1e30) for each in counts], "the classes")
+    counts = ("n_rows", "weight", "given_weight", "n_before", "n_new")
+    require([within(chain.classes[name], 0, 1e30) for name in counts], "the classes")
+    require(within(chain.classes["shift"], -200, 200), "the classes")
     require(within(chain.log_prior[:n_classes], -100, 0), "the prior")
     require(chain.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
     for slopes in (chain.slopes, chain.next_slopes):

@@ -108,3 +108,11 @@ def note_gains(chain: Chain, gains: Array) -> None:
     for a in range(gains.size if whole > 0 else 0):
         attribute = chain.attributes[a]
         attribute.share_of_gain += _GAIN_RATE * (gains[a] / whole + 1e-9 - attribute.share_of_gain)
+
+
+@step
+def reconsider_attributes(chain: Chain) -> None:
+    """Give each at least an even share, since what was of no use so far may tell a new class."""
+    for a in range(chain.attributes.size):
+        attribute = chain.attributes[a]
+        attribute.share_of_gain = max(attribute.share_of_gain, 1 / chain.attributes.size)

@@ -63,7 +63,9 @@ STATE = np.dtype(
 CLASS = np.dtype(
     [
         ("n_rows", "f8"),
-        ("weight", "f8"),
+        ("weight", "f8"),  # Of its rows as they are stored.
+        ("given_weight", "f8"),  # As they came, in a chain that forgets nothing.
+        ("shift", "f8"),  # Added to its score in an answer, to make up the difference.
         ("n_before", "f8"),  # `n_rows` at the latest round.
         ("n_new", "f8"),  # Since then, in a chain that forgets nothing. It runs ahead of `n_rows`.
     ]

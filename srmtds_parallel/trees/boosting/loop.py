@@ -10,7 +10,7 @@ from ..core.layout import ONE_ROW
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
 from . import bins, linear, pace
-from .candidates import choose_candidates, find_cells, note_gains
+from .candidates import choose_candidates, find_cells, note_gains, reconsider_attributes
 from .chain import MIN_LEAVES, TILE, Chain, Workspace
 from .forest import end_of_trees, make_way, route_tile, score_with_trees
 from .grower import L2_PENALTY, grow_tree
@@ -81,6 +81,7 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     bins.rebalance(chain, nominal, kept / 2 if is_halved else kept)
     if pace.has_burst(chain):
         bins.split_far_ends(chain, nominal)
+        reconsider_attributes(chain)
     update_prior(chain, plan, work.held_shares)
     if plan.linear_rate and state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0:
         linear.bring_into_force(chain, nominal, work)
@@ -111,18 +112,33 @@ def _answer(
 ) -> None:
     """Bin and score `n` rows in the workspace, and answer them unless `answers` is empty."""
     bins.bin_rows(chain, nominal, values, start, n, work.tile)
-    n_trees, shares = chain.state[0].n_trees, work.lanes[0]
+    n_trees, shares, prior = chain.state[0].n_trees, work.lanes[0], work.lanes[1]
+    for lane in range(prior.size):
+        shift = chain.classes[lane].shift if lane < chain.classes.size else 0.0
+        prior[lane] = chain.log_prior[lane] + shift
     score_with_trees(chain.forest, n_trees, work.tile, n, work.leaf_of, work.tree_scores)
     linear.score_linearly(chain, values, start, n, work)
     for i in range(n if answers.size else 0):
-        calibrated(chain, work.tree_scores, work.linear_scores, i, shares)
+        calibrated(chain, prior, work.tree_scores, work.linear_scores, i, shares)
         for label in range(answers.shape[1]):
             answers[np.uint64(start + i), label] = shares[label]
 
 
 @inline
-def _store_row(chain: Chain, work: Workspace, i: int, label: int, weight: float) -> None:
+def _within_class(of_class: Any, weight: float) -> float:
+    """A new row's weight over its class's mean.
+
+    A few heavy rows are easily overfitted. So the classes are fitted at their own frequencies, and
+    what one weighs more than another is a shift of its score.
+    """
+    of_class.given_weight += weight
+    return float(weight * (of_class.n_rows + 1) / max(of_class.given_weight, 1e-30))
+
+
+@inline
+def _store_row(chain: Chain, plan: Any, work: Workspace, i: int, label: int, given: float) -> None:
     state, lanes = chain.state[0], chain.log_prior.size
+    weight = given if plan.forgetting else _within_class(chain.classes[label], given)
     row = chain.store.rows[state.n_stored]
     row.label, row.weight, row.lottery = label, weight, uniform(state)
     for lane in range(0, lanes, WIDTH):
@@ -187,5 +203,5 @@ def learn(
             bins.count_rows(chain, nominal, values, labels, row, n, work.tile)
         for i in range(n):
             if labels[row + i] >= 0:
-                _store_row(chain, work, i, labels[row + i], weights[row + i] / ONE_ROW)
+                _store_row(chain, plan, work, i, labels[row + i], weights[row + i] / ONE_ROW)
         row += n

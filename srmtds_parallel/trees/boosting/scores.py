@@ -23,14 +23,14 @@ _SMALL_TREE, _UNDERFIT_SCALE, _RECOVERY_RATE = 16.0, 1.06, 0.8
 
 @inline
 def calibrated(
-    chain: Chain, tree_scores: Array, linear_scores: Array, row: int, out: Array
+    chain: Chain, prior: Array, tree_scores: Array, linear_scores: Array, row: int, out: Array
 ) -> None:
-    """A row's probabilities, as the chain answers them."""
+    """A row's probabilities, from a log `prior` and its scaled scores."""
     state, lanes = chain.state[0], chain.log_prior.size
     for lane in range(0, lanes, WIDTH):
         of_trees = splat(state.tree_scale) * load(tree_scores, row * lanes + lane)
         of_linear = splat(state.linear_scale) * load(linear_scores, row * lanes + lane)
-        store(out, lane, load(chain.log_prior, lane) + of_linear + of_trees)
+        store(out, lane, load(prior, lane) + of_linear + of_trees)
     softmax(out, 0, lanes)
 
 
@@ -42,6 +42,8 @@ def update_prior(chain: Chain, plan: Any, held_shares: Array) -> None:
         whole += classes[label].weight + _PRIOR_ROWS
     for label in range(classes.size):
         chain.log_prior[label] = math.log((classes[label].weight + _PRIOR_ROWS) / whole)
+        given, stored = classes[label].given_weight, classes[label].weight
+        classes[label].shift = math.log((given + 1e-9) / (stored + 1e-9)) if given else 0.0
         of_class = 1 / (classes.size * classes[label].n_rows + 1)
         held_shares[label] = min(
             _MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2
@@ -66,7 +68,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
         if work.importance[row] >= 0:
             continue
         label = rows[row].label
-        calibrated(chain, tree_scores, linear_scores, row, shares)
+        calibrated(chain, chain.log_prior, tree_scores, linear_scores, row, shares)
         x, y, xx, yy, xy = splat(0.0), splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         for lane in range(0, lanes, WIDTH):  # Moments of the scores, less those of the true class.
             p = load(shares, lane)
