@@ -100,13 +100,13 @@ def test_a_column_and_a_class_that_come_late_are_learned():
 
 
 def test_a_class_in_only_the_last_few_rows_is_learned_in_any_batches():
-    X = np.random.default_rng(0).normal(size=(60_600, 5))
+    X = np.random.default_rng(0).normal(size=(60_900, 5))
     y = (X[:, 0] > 0).astype(int)
     X[60_000:, 3], y[60_000:] = X[60_000:, 3] + 10, 2
-    whole = Model(learner="boosted", trees=1).learn(X[:60_300], y[:60_300])
-    assert np.mean(whole.predict(X[60_300:]) == 2) > 0.9
+    whole = Model(learner="boosted", trees=1).learn(X[:60_600], y[:60_600])
+    assert np.mean(whole.predict(X[60_600:]) == 2) > 0.9
     parts = Model(learner="boosted", trees=1)
-    for rows in np.split(np.arange(60_300), range(59_990, 60_300, 7)):
+    for rows in np.split(np.arange(60_600), range(59_990, 60_600, 7)):
         parts.learn(X[rows], y[rows])
     assert (parts.predict_proba(X) == whole.predict_proba(X)).all()
 
