@@ -19,6 +19,7 @@ from .worker import HEALTH, OPEN, SNAPSHOT
 OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
 
 _JOURNAL_PER_SNAPSHOT = 16  # Keeps the bytes of snapshots small beside those of the batches.
+_SNAPSHOT_BYTES_PER_SECOND = 10 * 2**20  # Or their time small beside that of slow members.
 _TASK_OVERHEAD = 2048  # Bytes of Python objects, which bound the journal of a slow stream.
 
 
@@ -63,6 +64,7 @@ class Pool:
         self._pending: dict[int, _Pending] = {}
         self._journal: dict[int, Task] = {}
         self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
+        self._snapshot_is_cheap_at = 0.0  # By `time.monotonic`.
         self._n_restarts = [0] * backend.n_workers
         self._silence: dict[int, float] = {}  # Only workers that have come up are timed.
         for worker in range(backend.n_workers):
@@ -82,7 +84,9 @@ class Pool:
         if self._recovers and task.changes_state:
             self._journal[sequence] = task
             self._journal_bytes += task.n_bytes + _TASK_OVERHEAD
-            if self._journal_bytes > self._journal_limit:
+            is_cheap = time.monotonic() > self._snapshot_is_cheap_at
+            limit = self._policy.journal_bytes if is_cheap else self._journal_limit
+            if self._journal_bytes > limit:
                 self._request_snapshot(lambda states: None)
         self.poll()
 
@@ -150,9 +154,9 @@ class Pool:
             if self._recovers:
                 self._states = states
                 self._journal = {n: task for n, task in self._journal.items() if n >= covered}
-                in_proportion = _JOURNAL_PER_SNAPSHOT * _n_bytes(states)
-                least = self._policy.journal_bytes
-                self._journal_limit = min(max(least, in_proportion), 8 * least)
+                n_bytes, least = _n_bytes(states), self._policy.journal_bytes
+                self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
+                self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 
         self.submit(Task(SNAPSHOT), keep)
 

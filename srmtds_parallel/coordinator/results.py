@@ -15,7 +15,8 @@ from .row_counts import RowCounts
 def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, Any]:
     settings, schema, learner = ensemble.settings, ensemble.schema, ensemble.learner
     trees = [tree | scorer.errors(tree["tree"]) for tree in ensemble.describe_members()]
-    _warn_of_cap(trees, ensemble, notices)
+    if not ensemble.is_export:  # Exporting releases memory as the cap would.
+        _warn_of_cap(trees, ensemble, notices)
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     for warning in settings.description.data_warnings(settings, kinds):
         notices.warn(warning)

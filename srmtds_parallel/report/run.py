@@ -24,10 +24,9 @@ def describe_data(report: Report) -> str:
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
     if delay := report["settings"].get("label_delay"):
-        lines.append(
-            f"Labels came {plural(delay, 'row')} late. The first "
-            f"{min(delay + 1, rows['test']):,} rows had no prediction, and count as errors."
-        )
+        lines.append(f"Labels came {plural(delay, 'row')} late.")
+        if n := rows["test"] - sum(map(sum, report["metrics"]["confusion"])):
+            lines[-1] += f" The first {plural(n, 'row')} had no prediction, and count as errors."
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
         rest = f", and in {plural(len(missing) - 6, 'more column')}" if len(missing) > 6 else ""
@@ -69,7 +68,7 @@ def _vote_remark(settings: dict[str, Any]) -> str:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
     if settings["vote"] == "settled":
         return "the settled vote, which is the long chain's"
-    return "the live vote, of all members; --vote settled is for rows like any seen"
+    return "the live vote, which favours the members that did best lately"
 
 
 def headlines(report: Report) -> list[tuple[str, str, str]]:
@@ -97,7 +96,7 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
             lines.append(("Calibration error", f"{metrics['calibration_error']:.4f}", remark))
     if "temporal_kappa" in metrics:
         kappa = "-" if metrics["temporal_kappa"] is None else f"{metrics['temporal_kappa']:.3f}"
-        prompt = "with prompt labels, " if settings["label_delay"] else ""
+        prompt = "baselines, given prompt labels: " if settings["label_delay"] else ""
         remark = (
             f"{prompt}previous label {percent(metrics['previous_label_accuracy'])}, majority class "
             f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"

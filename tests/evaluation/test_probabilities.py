@@ -71,6 +71,12 @@ def test_a_delay_longer_than_the_stream_is_said_and_gives_no_figures_for_probabi
     assert "The first 200 rows had no prediction" in command(*flags).stdout
 
 
+def test_a_trained_model_answers_the_rows_before_its_first_late_label():
+    run("gen:sea,rows=200", save="m.srmtds")
+    flags = ["--from-model", "m.srmtds", "--prequential", "--label-delay", 50]
+    assert "Labels came 50 rows late.\n" in command("gen:sea,rows=200", *flags).stdout
+
+
 def test_a_positive_that_is_no_class_does_not_cost_a_pipe_its_report():
     done = command("-", "--positive", "c", input="x,y\n" + "1,a\n2,b\n" * 50)
     assert done.returncode == 0

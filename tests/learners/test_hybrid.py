@@ -111,6 +111,12 @@ def test_a_class_in_only_the_last_few_rows_is_learned_in_any_batches():
     assert (parts.predict_proba(X) == whole.predict_proba(X)).all()
 
 
+def test_many_classes_in_turn_at_most_triple_the_rounds():
+    table = {"x": np.random.default_rng(0).random(6000), "y": [f"c{i // 100}" for i in range(6000)]}
+    state = Trained(write_table("d.csv", table), learner="boosted", trees=1).trees[0].state[0]
+    assert 100 < state["n_early_rounds"] <= 101 + 2 * (state["n_rounds"] - state["n_early_rounds"])
+
+
 def test_a_wide_table_with_few_useful_columns_is_learned():
     """LightGBM at its defaults has 8.8% error here."""
     X, y = make_classification(5000, 100, n_informative=15, random_state=0)
@@ -220,6 +226,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
         run("d.csv", from_model="small.srmtds")
     with pytest.raises(InputError, match="only predicts"):
         run("d.csv", learner="hybrid", save="small.srmtds", resume=True)
+    assert command_json("evaluate", "small.srmtds", "d.csv")["warnings"] == []
     assert "no rows" not in command("inspect", "small.srmtds", "--tree", 0).stdout
     assert command("export", "m.srmtds", "-o", "m.srmtds").returncode == 2
 

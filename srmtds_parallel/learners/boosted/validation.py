@@ -42,7 +42,8 @@ def _check_state(state: np.void) -> None:
     require(0 <= state["recipe"] < len(RECIPES), "a chain's kind")
     rows = [0, *(int(state[name]) for name in ("last_round", "n_rows", "next_round")), NEVER]
     require(rows == sorted(rows) and rows[2] < rows[3], "a chain's row counts")
-    require(0 <= state["n_rounds"] <= state["n_rows"], "a chain's row counts")
+    for name in ("n_rounds", "n_early_rounds"):
+        require(0 <= state[name] <= state["n_rows"], "a chain's row counts")
     require(0 <= state["n_stored"] <= state["n_rows"], "a chain's row counts")
     require(LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
     scales = [state[name] for name in ("tree_scale", "linear_scale")]

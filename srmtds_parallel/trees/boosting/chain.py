@@ -50,6 +50,7 @@ STATE = np.dtype(
         ("last_round", "i8"),  # `n_rows` at the latest round.
         ("next_round", "i8"),
         ("n_rounds", "i8"),
+        ("n_early_rounds", "i8"),  # Those that a burst brought forward.
         ("n_stored", "i8"),
         ("n_trees", "i8"),
         # The leaves that the next tree may have. Past either limit, it scales the rate instead.

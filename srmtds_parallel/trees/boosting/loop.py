@@ -164,7 +164,7 @@ def _next_tile(chain: Chain, plan: Any, labels: Array, row: int) -> tuple[int, i
         if label < 0 or plan.forgetting:
             continue
         chain.classes[label].n_new += 1
-        if pace.is_burst(state, chain.classes[label], n_labelled):
+        if pace.is_burst(state, chain.classes[label], n_labelled) and pace.may_play_early(state):
             pace.play_early(state, n_labelled)
             break
     return n, n_labelled

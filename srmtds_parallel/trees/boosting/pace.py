@@ -11,6 +11,7 @@ _CHANCE_RISE = 1.5  # In standard errors of a count of hard rows. So much is not
 _REGROWN_TREE_SIZE = 8.0
 _MOST_YOUTH, _MOST_FADE = 4.0, 0.5
 _LEAST_BURST, _BURST_SHARE = 5.0, 0.08
+_SPARE_EARLY_ROUNDS, _EARLY_PER_USUAL_ROUND = 100, 2
 
 
 @inline
@@ -62,9 +63,17 @@ def _catch_up(state: Any, mean_importance: float) -> float:
 
 
 @inline
+def may_play_early(state: Any) -> bool:
+    """Without a budget, a table sorted into many classes would take ten times as long."""
+    n_usual = state.n_rounds - state.n_early_rounds
+    return bool(state.n_early_rounds < _SPARE_EARLY_ROUNDS + _EARLY_PER_USUAL_ROUND * n_usual)
+
+
+@inline
 def play_early(state: Any, n_ahead: int) -> None:
     """Bring the next round forward, to follow the next `n_ahead` labelled rows."""
     state.next_round = state.n_rows + n_ahead
+    state.n_early_rounds += 1
     _regrow(state, _MOST_SPEED_UP)
 
 
