@@ -19,6 +19,8 @@ class Sums:
     def handle(self, task, answers):
         if task.mode == "leak":
             self.ballast.append(np.ones(task.details, np.uint8))
+        elif task.mode == "litter":  # The last piece lives on, which pins the others in the heap.
+            self.ballast.append([np.ones(2**16, np.uint8) for _ in range(task.details >> 16)][-1])
         elif task.mode == "log":
             logging.getLogger("srmtds.workers").warning("100%s of %s", "%", list(self.members))
         elif task.mode == "fail":

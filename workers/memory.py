@@ -1,5 +1,6 @@
 """The psutil backstop: a worker's own measure of its memory, whatever its job believes."""
 
+import ctypes
 import os
 import time
 
@@ -10,6 +11,12 @@ from .job import Job
 MARGIN = 64 * 2**20  # For message buffers, scratch arrays and the allocator's slack.
 _FURTHER = 8 * 2**20  # Freed memory seldom leaves the process, so only new growth counts again.
 _SECONDS_APART = 0.02  # Where the check only notes the peak. It costs as much as a few rows do.
+
+
+def return_freed_memory() -> None:
+    """Give the system the pages that glibc would keep, such as those of a snapshot's copies."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class MemoryMonitor:

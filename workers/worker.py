@@ -8,7 +8,7 @@ from typing import Any
 
 from .job import Array, Job, Task, resolve
 from .logs import Sender, log
-from .memory import MemoryMonitor
+from .memory import MemoryMonitor, return_freed_memory
 from .messages import Channel, Message, array_at
 
 # The modes that a worker handles itself.
@@ -71,3 +71,5 @@ def work(socket_descriptor: int, ring_descriptor: int, log_level: int) -> None:
                     worker.members.start : worker.members.stop
                 ]
             channel.send(worker.answer(message, ring, answers))
+            if message["mode"] == SNAPSHOT:
+                return_freed_memory()

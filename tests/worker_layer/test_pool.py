@@ -90,6 +90,16 @@ def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds_or_warns(n_worke
         assert ["has grown by" in warning for warning in warnings] == [True] * n_workers
 
 
+def test_a_worker_gives_freed_memory_back_after_a_snapshot():
+    with toy_pool(1) as pool:
+        process = psutil.Process(pool.health()[0]["pid"])
+        before = process.memory_info().rss
+        pool.submit(Task("litter", details=32 * 2**20))
+        pool.snapshot()
+        pool.health()
+        assert process.memory_info().rss < before + 8 * 2**20
+
+
 def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
     def sizes(margin):
         monkeypatch.setattr(
