@@ -174,6 +174,10 @@ class Settings(Hyperparameters):
     def as_given(self) -> dict[str, Any]:
         return {name: value for name, value in self.as_dict().items() if name in self.given}
 
+    def vote_in_force(self, is_live: bool) -> str:
+        """The chosen vote, or else the one that suits: `is_live` while learning goes on."""
+        return self.vote or ("live" if is_live else "settled")
+
     @property
     def description(self) -> Description:
         """Of the learner."""

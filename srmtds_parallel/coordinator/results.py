@@ -23,7 +23,7 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
     best = min(trees, key=lambda tree: tree["errors"]) if scorer.n_rows else {}
     in_force = learner.settings_in_force()
     if "vote" in settings.description.uses:
-        in_force["vote"] = settings.vote or ("live" if settings.prequential else "settled")
+        in_force["vote"] = settings.vote_in_force(is_live=settings.prequential)
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),

@@ -364,7 +364,7 @@ class Ensemble:
             self.shared_seconds += time.thread_time() - started
         if not deliver:
             return
-        if self.settings.vote == "settled" or not (is_live or self.settings.vote):
+        if self.settings.vote_in_force(is_live) == "settled":
             vote = self.combiner.settled(answers)
         elif vote is None:
             vote = self.combiner.combine(answers)

@@ -32,17 +32,16 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
     """With a member's number as `tree`, also the nodes of its first tree, if it has one."""
     check_tree_number(model, tree)
     learner = model.learner
-    description: dict[str, Any] = {
-        "settings": model.settings.as_dict(LEARNER) | learner.settings_in_force(),
+    in_force = learner.settings_in_force()
+    if "vote" in model.settings.description.uses:
+        in_force["vote"] = model.settings.vote_in_force(is_live=False)
+    description = {
+        "settings": model.settings.as_dict(LEARNER) | in_force,
         "rows": {"train": model.n_rows},
         "schema": model.schema.for_report(),
         "importance": importance(model),
         "trees": [{"tree": n} | learner.describe(each) for n, each in enumerate(model.members)],
     }
-    if "vote" in model.settings.description.uses:
-        description["settings"] = description["settings"] | {
-            "vote": model.settings.vote or "settled"
-        }
     if tree is not None and (trees := learner.trees(model.members[tree])):
         description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model.schema)}
     return description

@@ -213,7 +213,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
                 store(hessians, at, load(hessians, at) + x * x * hessian)
                 store(moments, at, load(moments, at) + x * hessian)
     directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
-    _penalise_chance(chain, plan, work, n_drawn / n)
+    _penalise_chance(chain, plan, work, stride)
     _find_direction(gradients, hessians, moments, d, ridge)
     for at in range(0, slopes.size, WIDTH):
         direction = load(directions, at)

@@ -96,8 +96,9 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     tree.first, tree.n_leaves = first, grow_tree(chain, work, n_drawn, n_candidates, splits)
     note_gains(chain, work.growing.gains)
     _fit_leaves(chain, plan, work, tree, row_weight)
+    fade = pace.fade_of(state, plan)
     for t in range(state.n_trees):
-        trees[t].weight *= 1 - pace.fade_of(state, plan)
+        trees[t].weight *= 1 - fade
     tree.weight = 1
     state.n_trees += 1
     if plan.n_held:
