@@ -10,7 +10,8 @@ from srmtds_parallel.evaluation.prequential import Prequential
 from srmtds_parallel.model import ensemble, members
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.schema import Batch, Schema
+from srmtds_parallel.streams.rows.batch import Batch
+from srmtds_parallel.streams.rows.schema import Schema
 from srmtds_parallel.streams.source import Purpose, Source
 
 

@@ -10,7 +10,8 @@ from .model.local import LocalModel
 from .settings import DECLARATIONS
 
 SETTINGS = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
-SETTINGS["nominal"] = SETTINGS["ranges"] = None  # River cannot inspect an empty tuple.
+# River cannot inspect an empty tuple.
+SETTINGS |= dict.fromkeys(["ranges", "nominal", "datetime", "text", "hashed", "date_order"])
 
 
 def constructor(**more: Any) -> Callable[..., None]:

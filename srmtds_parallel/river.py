@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from types import MappingProxyType
 from typing import Any
 
@@ -16,6 +16,7 @@ from ._locks import lock_of
 from .errors import InputError
 from .model.local import LocalModel
 from .notices import to_log
+from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
 from .streams.rows.schema import LOOKS_CONTINUOUS
@@ -95,9 +96,18 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return [*self._labels][code]
             return super().predict_one(x, **options)
 
+    def _as_rows(self, X: Any) -> Any:
+        """A sparse frame of tokens as dicts, which may have any number of keys."""
+        if not hasattr(X, "sparse") or not Settings.of(settings_of(self)).description.reads_events:
+            return X
+        matrix, names = X.sparse.to_coo().tocsr(), X.columns.to_numpy()
+        spans = (slice(*ends) for ends in pairwise(matrix.indptr))
+        pairs = ((names[matrix.indices[span]], matrix.data[span].tolist()) for span in spans)
+        return [dict(zip(*pair, strict=True)) for pair in pairs] or X
+
     def learn_many(self, X: Any, y: Any) -> None:
         with lock_of(self):
-            self._learn(X, list(y))
+            self._learn(self._as_rows(X), list(y))
 
     def predict_proba_many(self, X: Any) -> Any:
         import pandas
@@ -106,7 +116,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)
-            probabilities = model.predict_proba(X, Matching.ANY_NAMES, is_live=True)
+            probabilities = model.predict_proba(self._as_rows(X), Matching.ANY_NAMES, is_live=True)
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -69,6 +69,11 @@ class Settings(Hyperparameters):
     ignore: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns to leave out")
     nominal: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of categories")
     numeric: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of numbers")
+    datetime: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of dates and times")
+    text: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of free text")
+    hashed: tuple[str, ...] = setting(
+        (), COLUMNS, values.COLUMNS, "columns of identifiers, or of categories without limit"
+    )
     weight: str | None = setting(None, COLUMNS, values.COLUMN, "a column of row weights")
 
     input_format: str | None = setting(
@@ -89,6 +94,12 @@ class Settings(Hyperparameters):
     )
     decimal: str | None = setting(
         None, READING, values.choice("point", "comma"), "decimal mark (from the first rows)"
+    )
+    date_order: str | None = setting(
+        None,
+        READING,
+        values.choice("day-first", "month-first", "year-first"),
+        "how to read dates such as 01/02/03 (from the first date that shows it)",
     )
     header: bool | None = setting(
         None, READING, values.EITHER, "whether the first row has names (from the first rows)"

@@ -17,7 +17,8 @@ from srmtds_parallel.model.ensemble import Ensemble
 from srmtds_parallel.model.file import codec
 from srmtds_parallel.notices import Notices, to_log
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.schema import Batch, Schema
+from srmtds_parallel.streams.rows.batch import Batch
+from srmtds_parallel.streams.rows.schema import Schema
 from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.trees.binning.encoding import Encoder
 

@@ -24,6 +24,7 @@ def identity(settings: Settings) -> dict[str, Any]:
         "test_fraction",
         "max_test_rows",
         "missing",
+        "date_order",
         "shuffle",
         "prequential",
         "label_delay",

@@ -18,7 +18,7 @@ from ..settings import Settings
 from ..streams.inputs import columns_of
 from ..streams.output.predictions import Output, open_predictions
 from ..streams.output.tables import check_table_name
-from ..streams.rows.schema import Batch, Schema
+from ..streams.rows.schema import Schema
 from ..streams.source import Purpose, Source
 from . import results
 from .job_control import JobControl
@@ -107,7 +107,7 @@ def predict(
                         )
                     control.stop.has_work_to_keep = True
                     counts.note_bad(block)
-                    batch = Batch(schema.encode(block, notices), block.labels)
+                    batch = schema.encode(block, notices)
                     writer.write(block, ensemble.probabilities(batch, output.tree))
                     counts.n_used += len(block)
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))

@@ -9,8 +9,8 @@ from ..evaluation.tested_rows import TestedRows
 from ..model.ensemble import Ensemble
 from ..settings import Settings
 from ..streams.output.predictions import write_tested_rows
+from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
-from ..streams.rows.schema import Batch
 from ..streams.source import Source
 from .job_control import JobControl
 from .outputs import as_file

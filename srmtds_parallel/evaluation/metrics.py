@@ -10,10 +10,11 @@ from ..errors import InputError
 from ..model.ensemble import Answers
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block, first_rows
 from ..streams.rows.codes import Codes
 from ..streams.rows.limits import MAX_CLASSES
-from ..streams.rows.schema import Batch, Schema
+from ..streams.rows.schema import Schema
 from ..streams.values import loosely
 from .error_counts import ErrorCounts, count_errors
 from .probabilities import ProbabilityScorer
@@ -44,7 +45,7 @@ class Scorer:
         codes = np.zeros(len(block.classes), np.int32)
         for _, code in first_rows(block.labels, list(range(codes.size)), codes.size):
             codes[code] = self._code(block.classes[code])
-        return Batch(self._schema.encode(block, self._notices), codes[block.labels])
+        return self._schema.encode(block, self._notices)._replace(labels=codes[block.labels])
 
     def _code(self, name: str) -> int:
         known = self._schema.classes

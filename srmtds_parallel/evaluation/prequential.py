@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..combiners.given import GivenAnswers
+from ..encoders.given_scores import GivenScores, ScoresState
 from ..model import file
 from ..model.ensemble import Answers, Ensemble
 from ..model.file import codec
 from ..notices import Notices
-from ..streams.rows.schema import Batch
+from ..streams.rows.batch import Batch
 from ..streams.rows.spool import Spool
 from .curve import Curve
 from .metrics import Scorer
@@ -36,7 +37,7 @@ class Prequential:
         self.scorer = Scorer(ensemble.schema, settings, notices, tested)
         self._waiting: collections.deque[Batch] = collections.deque()
         self._n_waiting = 0
-        given = _NO_ANSWERS
+        given, scores = _NO_ANSWERS, ScoresState.none(0)
         if state:
             with file.blamed_on(str(settings.save)):
                 for block in Spool(io.BytesIO(state["waiting"])).blocks():
@@ -53,8 +54,10 @@ class Prequential:
                 if "given" in state:
                     given = codec.decode(state["given"], given)
                 ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)
+                scores = codec.decode(state.get("scores", {}), ScoresState.none(self._n_waiting))
+                scores.validate(self._n_waiting, ensemble.schema)
         if settings.label_delay:
-            ensemble.given = GivenAnswers(given)
+            ensemble.given, ensemble.encoder.given = GivenAnswers(given), GivenScores(scores)
         self.curve = Curve(settings.curve_every, settings.curve, state and state["curve"])
 
     def take(self, batch: Batch) -> None:
@@ -110,4 +113,6 @@ class Prequential:
         state["probabilities"] = codec.encode(self.scorer.probabilities.state())
         if given := self._ensemble.given:
             state["given"] = codec.encode(given.all())
+        if scores := self._ensemble.encoder.given:
+            state["scores"] = codec.encode(scores.state())
         return state

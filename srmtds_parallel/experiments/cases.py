@@ -13,8 +13,9 @@ from ..coordinator.testing import score
 from ..model import ensemble, members
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
-from ..streams.rows.schema import Batch, Schema
+from ..streams.rows.schema import Schema
 from ..streams.source import Purpose, Source
 
 

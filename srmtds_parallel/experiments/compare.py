@@ -42,6 +42,35 @@ def _totals(report: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _reports(
+    data: Sequence[str], learners: list[Settings], control: JobControl
+) -> list[dict[str, Any]]:
+    """Each learner gets the columns that it would get alone, unless only one reading is possible.
+
+    The first report has the schema of the learners that use the most columns.
+    """
+    from ..streams.formats.text import is_live
+
+    eager, others = (
+        [s for s in learners if s.description.reads_events is x] for x in (True, False)
+    )
+    groups = [group for group in (eager, others) if group]
+    if groups[1:] and any(map(is_live, [*data, *learners[0].test])):
+        groups = [eager + others]
+        control.notices.warn(
+            f"a pipe is read only once, so every learner gets the columns as {eager[0].learner} "
+            "reads them"
+        )
+    done = [report for group in groups for report in run_together(data, group, control)]
+    whole = {key: done[-1][key] for key in ("warnings", "interrupted")}
+    whole |= {"schema": done[0]["schema"]}
+    whole["wall_seconds"] = done[0]["wall_seconds"] + (
+        done[-1]["wall_seconds"] if groups[1:] else 0
+    )
+    by_learner = dict(zip(map(id, eager + others), done, strict=True))
+    return [by_learner[id(settings)] | whole for settings in learners]
+
+
 def compare(
     data: Sequence[str], names: list[str], given: Mapping[str, Any], control: JobControl
 ) -> dict[str, Any]:
@@ -51,7 +80,7 @@ def compare(
         raise InputError(
             "compare neither saves nor loads models, and writes no curve and no predictions"
         )
-    reports = run_together(data, learners, control)
+    reports = _reports(data, learners, control)
     if not reports[0]["rows"]["test"]:
         raise InputError("there are no test rows to compare on; see --test and --test-fraction")
     keys = ("rows", "warnings", "interrupted", "wall_seconds", "schema", "settings")

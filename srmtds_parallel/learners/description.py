@@ -17,7 +17,7 @@ class Description(ABC):
     is_random = True  # Otherwise neither the seed nor a member's number changes anything.
     restarts_on_drift = False
     is_baseline = False  # Whether the paper has it only to compare its own learner with.
-    most_categories: int | None = None  # That it tells apart in a column, if fewer than are read.
+    reads_events = False  # Whether times, identifiers and text are used without a flag.
     advice: tuple[str, ...] = ()  # Paragraphs that end the text of a run's report.
 
     @abstractmethod

@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._layer import Backend, Policy, Pool, Task
-from .._names import quoted
 from .._types import Array
 from .._values import format_size
 from ..combiners.given import Delay, GivenAnswers
+from ..encoders import encoder
+from ..encoders.encoder import FeatureEncoder, Position
+from ..encoders.features import AS_IT_IS, Feature
+from ..encoders.identifier_watch import Watch
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL
-from ..streams.rows.schema import Batch, Schema
+from ..streams.rows.schema import Schema
 from ..trees.binning.binner import Binner, blank_layout
 from ..trees.binning.encoding import Encoder
 from ..trees.binning.summary import StreamSummary
@@ -71,6 +75,8 @@ def warm_up(learner_name: str) -> None:
     answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
     combiner.combine(answers)
     combiner.settled(answers)
+    if settings.description.reads_events:
+        Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
 
 
 class Ensemble:
@@ -87,9 +93,9 @@ class Ensemble:
     ) -> None:
         """`seconds` are those of `snapshot`, if the times are to carry on too."""
         self.settings, self.schema, self._notices = settings, schema, notices
-        self._crowded_columns: set[str] = set()
+        self.encoder = FeatureEncoder(settings, start.encoder if start else None)
         self._binner = Binner(start.layout, start.summary) if start else Binner()
-        self._encoder, balanced = Encoder(), settings.class_weight == "balanced"
+        self._bin_encoder, balanced = Encoder(), settings.class_weight == "balanced"
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
@@ -157,8 +163,9 @@ class Ensemble:
         model = ModelState(
             settings=self.settings,
             schema=self._learned_schema(),
+            encoder=self.encoder.state(),
             layout=layout,
-            summary=self.summary.without_unseen(),
+            summary=self.summary,
             weight_totals=self._scaler.totals.with_classes(layout.n_classes),
             combiner=self.combiner.state,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
@@ -168,13 +175,16 @@ class Ensemble:
 
     def _learned_schema(self) -> Schema:
         """The schema runs ahead of the members, by the rows that have yet to be learned."""
-        n_categories = self.summary.without_unseen().attributes["n_categories"].tolist()
+        n_categories = [0] * self.encoder.n_attributes
+        counts = self.summary.attributes["n_categories"].tolist()
+        for (at, part), n in zip(self.encoder.features, counts, strict=True):
+            n_categories[at] += n if part == AS_IT_IS else 0
         return self.schema.limited_to(n_categories, self.layout.n_classes)
 
     def forget_unlearned(self) -> None:
         """Remove the classes, attributes and categories of rows that will now not be learned."""
         self.schema = self._learned_schema()
-        self._binner.drop_unseen_attributes()
+        self.encoder.forget_unlearned()
 
     def describe_members(self) -> list[dict[str, Any]]:
         replies = zip(self._pool.assignments, self._pool.ask(members.DESCRIBE), strict=True)
@@ -217,17 +227,22 @@ class Ensemble:
         """
         self._require_whole()
         batch = batch._replace(values=np.ascontiguousarray(batch.values))
-        for span in self._spans(batch, answered=True):
+        for span in self._spans(batch, len(self.encoder.features), answered=True):
             if span.start:
                 pause()
-            self._pool.submit(*self._predict_task(batch, span, deliver, is_live))
+            part = batch.part(span.start, span.stop)
+            encoded = self.encoder.encode(self.schema, part, self._position, awaits=is_live)
+            rows = (encoded, slice(None)) if encoded else (batch, span)
+            self._pool.submit(*self._predict_task(*rows, deliver, is_live))
         if not self._is_pipelined:
             self.wait()
 
     def check(self, batch: Batch) -> None:
         """Refuse, with nothing changed, a batch that `learn` would refuse after some rows."""
         self._check_can_learn()
-        self._binner.check_room(batch.values, batch.labels, self.schema.n_categories)
+        if not self._binner.surely_has_room(self.encoder.n_categories_to_come(self.schema, True)):
+            values, features = self.encoder.tried(self.schema, batch, self._position)
+            self._binner.check_room(values, batch.labels, self._nominal(features))
 
     def learn(
         self,
@@ -241,21 +256,21 @@ class Ensemble:
         `pause` is called between spans of the batch. If it raises, the earlier spans stay learned.
         """
         self._require_whole()
-        self._check_can_learn()
-        self._warn_of_categories()
+        n_features = self._check_can_learn()
+        if not self.encoder.is_plain(self.schema):
+            encoder.warm_up()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
-        self._binner.add_attributes(self.schema.nominal)
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
-        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, weights)
+        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, weights, batch.tokens)
         ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
         training = _Training(batch, ask, (ask or batch).labels.copy(), deliver)
-        for span in self._spans(batch, answered, copies=1 if ask is None else 2):
+        for span in self._spans(batch, n_features, answered, copies=1 if ask is None else 2):
             if span.start:
                 pause()
             self.is_whole = False
             own = None if given is None else given[span]
             self._scaler.scale(own, batch.labels[span], self.n_rows, weights[span])
-            submissions = self._training_tasks(training, span)
+            submissions = self._training_tasks(*self._in_features(training, span))
             self.shared_seconds += time.thread_time() - started
             for submission in submissions:
                 self._pool.submit(*submission)
@@ -270,42 +285,58 @@ class Ensemble:
                 "Load the last saved one"
             )
 
-    def _check_can_learn(self) -> None:
+    def _check_can_learn(self) -> int:
+        """Returns the number of features that the schema's rows are likely to have."""
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
         n_classes, cap = len(self.schema.classes.names), self.settings.max_memory
-        if (sizes := (n_classes, len(self.schema.attributes))) != self._checked_sizes:
-            least = n_bytes(self._learner_for(blank_layout(self.schema.nominal, n_classes)).new(0))
-            if least > cap:
+        n_categories = self.encoder.n_categories_to_come(self.schema, at_most=False)
+        if (sizes := (n_classes, len(n_categories))) != self._checked_sizes:
+            layout = blank_layout([n is not None for n in n_categories], n_classes)
+            if (least := n_bytes(self._learner_for(layout).new(0))) > cap:
                 raise InputError(
                     f"--max-memory {format_size(cap)} cannot hold even a root; "
                     f"the minimum for this data is {least} bytes"
                 )
             self._checked_sizes = sizes
+        return len(n_categories)
 
-    def _warn_of_categories(self) -> None:
-        if (most := self.settings.description.most_categories) is None:
-            return
-        for attribute, n in zip(self.schema.attributes, self.schema.n_categories, strict=True):
-            if (n or 0) > most and attribute.name not in self._crowded_columns:
-                self._crowded_columns.add(attribute.name)
-                self._notices.warn(
-                    f"column {quoted(attribute.name)} has more than {most} categories, and boosted "
-                    "chains take the later ones as one; --learner adaptive tells them apart"
-                )
+    def _nominal(self, features: list[Feature]) -> list[bool]:
+        return [feature.categories(self.schema) is not None for feature in features]
 
-    def _spans(self, batch: Batch, answered: bool, copies: int = 1) -> Iterator[slice]:
+    @property
+    def _position(self) -> Position:
+        return Position(self.n_rows, self.layout.n_classes)
+
+    def _spans(
+        self, batch: Batch, n_features: int, answered: bool, copies: int = 1
+    ) -> Iterator[slice]:
         """Even parts of a batch, each small enough to travel with its answers."""
         layout, n_classes = self.layout, len(self.schema.classes.names)
         learner = self.learner
         if n_classes != layout.n_classes:
             learner = self._learner_for(layout._replace(n_classes=n_classes))
         n_answers = self.settings.trees * learner.answer_width if answered else 0
-        row_bytes = copies * (12 * len(self.schema.attributes) + 6 + 4 * n_answers)
+        row_bytes = copies * (12 * n_features + 6 + 4 * n_answers)
         most = max(1, min(self.settings.batch_size, self._pool.backend.batch_bytes // row_bytes))
         n = batch.labels.size
         size = math.ceil(n / math.ceil(n / most)) if n else 1
         return (slice(start, start + size) for start in range(0, n, size))
+
+    def _in_features(self, training: _Training, span: slice) -> tuple[_Training, slice]:
+        """The same rows as members take them, after the encoder has learned them."""
+        batch, ask, asked_labels, deliver = training
+        encoded = self.encoder.learn(self.schema, batch, ask, span, self._position)
+        features = self.encoder.features
+        if len(features) > self.summary.attributes.size:
+            self._binner.add_attributes(self._nominal(features))
+        if encoded:
+            return _Training(*encoded, asked_labels[span], deliver), slice(
+                0, asked_labels[span].size
+            )
+        if len(features) < len(batch.values):  # The others have yet to have a value.
+            training = training._replace(batch=batch._replace(values=batch.values[: len(features)]))
+        return training, span
 
     def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:
         """The tasks for a span: its rows, and between them the changes of layout."""
@@ -318,13 +349,14 @@ class Ensemble:
                 one = slice(row, row + 1)
                 submissions.append(self._predict_task(ask or batch, one, deliver, is_live=True))
                 asked_labels[row] = NO_LABEL
-            added = self.schema.attributes[change.old.n_attributes : change.new.n_attributes]
-            submissions.append((members.relayout_task(change, [a.name for a in added]), None))
+            added = self.encoder.features[change.old.n_attributes : change.new.n_attributes]
+            names = [feature.name(self.schema) for feature in added]
+            submissions.append((members.relayout_task(change, names), None))
             self.learner, start = self._learner_for(change.new), row
         return [*submissions, self._learn_task(training, slice(start, span.stop))]
 
     def _learn_task(self, training: _Training, span: slice) -> _Submission:
-        (values, labels, weights), ask, asked_labels, deliver = training
+        (values, labels, weights, _), ask, asked_labels, deliver = training
         assert weights is not None
         asked_labels = asked_labels[span]
         if not deliver:
@@ -334,7 +366,7 @@ class Ensemble:
             none = np.full_like(asked_labels, NO_LABEL)
             labels, asked_labels = _alternate(none, labels[span]), _alternate(asked_labels, none)
             weights, span = weights[span].repeat(2), slice(None)
-        rows = self._encoder.rows(self.learner.layout, values, labels, weights, span)
+        rows = self._bin_encoder.rows(self.learner.layout, values, labels, weights, span)
         if not (deliver or self.combiner.learns):
             return Task(members.LEARN, rows._asdict(), changes_state=True), None
         shape = (rows.labels.size, self.learner.answer_width)
@@ -345,7 +377,9 @@ class Ensemble:
         self, batch: Batch, span: slice, deliver: OnAnswers, is_live: bool
     ) -> _Submission:
         weights = np.empty(batch.labels.size, np.uint16)
-        rows = self._encoder.rows(self.learner.layout, batch.values, batch.labels, weights, span)
+        rows = self._bin_encoder.rows(
+            self.learner.layout, batch.values, batch.labels, weights, span
+        )
         shape = (rows.labels.size, self.learner.answer_width)
         done = functools.partial(self._combine, None, rows.labels, deliver, is_live)
         return Task(members.PREDICT, rows._asdict(), None, shape), done

@@ -21,8 +21,9 @@ def check_tree_number(model: ModelState, number: int | None) -> None:
 def importance(model: ModelState) -> dict[str, float]:
     """Shares that sum to one, largest first; all zero if nothing has been learned."""
     learner, totals = model.learner, np.zeros(len(model.schema.attributes))
+    attributes = model.encoder.features["attribute"][: model.layout.n_attributes]
     for member in model.members if model.layout.n_attributes else []:
-        totals[: model.layout.n_attributes] += learner.importance(member)
+        np.add.at(totals, attributes, learner.importance(member))
     names = (attribute.name for attribute in model.schema.attributes)
     pairs = zip(names, (totals / (totals.sum() or 1)).tolist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
@@ -38,12 +39,12 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
     description = {
         "settings": model.settings.as_dict(LEARNER) | in_force,
         "rows": {"train": model.n_rows},
-        "schema": model.schema.for_report(),
+        "schema": model.schema.for_report(model.encoder.hashed_numbers(model.schema)),
         "importance": importance(model),
         "trees": [{"tree": n} | learner.describe(each) for n, each in enumerate(model.members)],
     }
     if tree is not None and (trees := learner.trees(model.members[tree])):
-        description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model.schema)}
+        description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model)}
     return description
 
 
@@ -53,10 +54,9 @@ def _number(x: float) -> str:
     return short if abs(float(short) - x) <= 4 * np.spacing(abs(x)) else repr(x)
 
 
-def _branches(tree: Tree, node: Any, schema: Schema) -> dict[int, str]:
+def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, str]:
     """The test that leads to each child."""
-    attribute = schema.attributes[node["attribute"]]
-    names = attribute.categories.names if attribute.categories else []
+    names = categories or []
 
     def category(code: int) -> str:
         return names[code] if code < len(names) else f"#{code}"
@@ -69,9 +69,9 @@ def _branches(tree: Tree, node: Any, schema: Schema) -> dict[int, str]:
             if child > 0
         }
     cut, first = float(node["cut"]), int(node["first"])
-    if attribute.categories and cut < 0:
+    if categories is not None and cut < 0:
         return {first + 1: "is missing", first: "is not missing"}
-    if attribute.categories:
+    if categories is not None:
         return {first + 1: f"= {category(int(cut))}", first: f"is not {category(int(cut))}"}
     tests = {first: f"< {_number(cut)}", first + 1: f">= {_number(cut)}"}
     tests[int(node["if_missing"])] += " or missing"
@@ -90,8 +90,9 @@ def _answer(counts: Array, schema: Schema) -> dict[str, Any]:
     }
 
 
-def describe_nodes(tree: Tree, schema: Schema) -> list[dict[str, Any]]:
+def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
     """Depth first. `test` is on the parent's attribute; `class` is the majority class."""
+    schema, features = model.schema, model.features
     totals, described = subtree_counts(tree), list[dict[str, Any]]()
     pending: list[tuple[int | None, int | None, str | None, Array]] = [(0, None, None, totals[0])]
     while pending:
@@ -99,10 +100,12 @@ def describe_nodes(tree: Tree, schema: Schema) -> list[dict[str, Any]]:
         number, level = len(described), 1 if parent is None else described[parent]["level"] + 1
         entry = {"node": number, "parent": parent, "level": level, "test": test, "attribute": None}
         if at is not None and (node := tree.nodes[at])["kind"] >= BINARY:
-            entry["attribute"] = schema.attributes[node["attribute"]].name
+            feature = features[node["attribute"]]
+            entry["attribute"] = schema.attributes[feature.attribute].name
+            part = f"{feature.part_name(schema)} " if feature.part else ""
             if node["kind"] == DISCRETE:  # The spare branch, which the node itself answers for.
-                pending.append((None, number, "is anything else", tree.counts[at]))
-            for child, text in reversed(_branches(tree, node, schema).items()):
-                pending.append((child, number, text, totals[child]))
+                pending.append((None, number, f"{part}is anything else", tree.counts[at]))
+            for child, text in reversed(_branches(tree, node, feature.categories(schema)).items()):
+                pending.append((child, number, part + text, totals[child]))
         described.append(entry | _answer(counts, schema))
     return described

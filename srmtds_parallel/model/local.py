@@ -17,20 +17,22 @@ from .._names import plural
 from .._signals import DeferredSignals
 from .._types import Array
 from .._values import whole
+from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
 from ..settings import DECLARATIONS, Settings
 from ..streams.columns.plan import Plan
+from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.rows.block import NO_LABEL, Block
-from ..streams.rows.schema import Batch, Schema
+from ..streams.rows.schema import Schema
 from . import ensemble, file, inspection, members, state
 from .dict_rows import DictRows
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
-_COLUMN_SETTINGS = ("target", "ignore", "nominal", "numeric", "missing")
+_COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order")
 _NOTICES = UnkeptNotices(to_log)
 
 
@@ -126,8 +128,8 @@ class LocalModel:
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.zeros((len(block), self.n_classes))
-        batch = Batch(self._ensemble.schema.encode(block, _NOTICES), block.labels)
-        self._load_kernels(learns=False)
+        batch = self._ensemble.schema.encode(block, _NOTICES)
+        self._load_kernels(self._plan, learns=False)
         with DeferredSignals() as signals:
             was_busy, self._is_busy = self._is_busy, True
             try:
@@ -176,7 +178,7 @@ class LocalModel:
 
     def _learn_block(self, block: Block, plan: Plan) -> None:
         if len(block):
-            self._load_kernels(learns=True)
+            self._load_kernels(plan, learns=True)
         with DeferredSignals() as signals:
             if self.dict_rows:
                 self.dict_rows.retire()
@@ -203,7 +205,7 @@ class LocalModel:
         schema = self._ensemble.schema
         return FrameReader(schema, self._plan, self._settings, _NOTICES, matching)
 
-    def _load_kernels(self, learns: bool) -> None:
+    def _load_kernels(self, plan: Plan, learns: bool) -> None:
         """Before signals are held back, since a compilation is too long to wait for."""
         if learns not in self._kernels_loaded:
             is_quick = self._ensemble.learner.is_compiled()
@@ -211,6 +213,8 @@ class LocalModel:
                 ensemble.warm_up(self._settings.learner)
                 members.warm_up(self._settings.description.reference, learns)
             self._kernels_loaded.add(learns)
+        if plan.header.event_kinds:
+            encoder.warm_up()
 
     def new_dict_rows(self) -> DictRows | None:
         """The fast way for one dict at a time, where the learner and the settings allow it."""
@@ -220,6 +224,8 @@ class LocalModel:
         if self._is_busy or trained.is_export or not trained.is_whole:
             return None
         if not 0 < trained.layout.n_attributes == len(schema.attributes):
+            return None
+        if not trained.encoder.is_plain(schema):
             return None
         try:
             self._is_busy, job = True, self._backend.job

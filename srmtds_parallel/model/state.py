@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._checks import require
+from ..encoders.encoder import EncoderState
+from ..encoders.features import Feature, as_features
 from ..learners.base import Learner
 from ..settings import Settings
-from ..streams.rows.block import Header
+from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from ..streams.rows.block import EVENT_KINDS, Header
 from ..streams.rows.codes import Codes
 from ..streams.rows.schema import Attribute, Schema
 from ..streams.values import Label
@@ -18,7 +21,10 @@ from .file import codec
 from .file.parts import refuse_unknown
 from .stored_settings import STORED_SETTINGS, settings_in
 
-_PARTS = ("settings", "schema", "layout", "summary", "weight_totals", "combiner", "members", "run")
+_PARTS = (
+    *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
+    *("run", "is_export"),
+)
 ONLY_PREDICTS = "was written by export, and only predicts. Train the model that it came from"
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
@@ -32,6 +38,7 @@ _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
 class ModelState(NamedTuple):
     settings: Settings
     schema: Schema
+    encoder: EncoderState
     layout: Layout
     summary: StreamSummary
     weight_totals: WeightTotals
@@ -44,6 +51,10 @@ class ModelState(NamedTuple):
         return self.summary.n_rows
 
     @property
+    def features(self) -> list[Feature]:
+        return as_features(self.encoder.features)
+
+    @property
     def learner(self) -> Learner[Any]:
         return self.settings.description.learner()(self.settings, self.layout)
 
@@ -53,6 +64,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
     return {
         "settings": model.settings.as_dict(*STORED_SETTINGS),
         "schema": _encode_schema(model.schema),
+        "encoder": codec.encode(model.encoder),
         "layout": codec.encode(model.layout),
         "summary": codec.encode(model.summary),
         "weight_totals": codec.encode(model.weight_totals),
@@ -66,15 +78,18 @@ def decode(body: file.Body, name: str) -> ModelState:
     """A model whose every shape and index has been checked."""
     settings = settings_in(body, name)
     with file.blamed_on(name):
-        refuse_unknown(body, (*_PARTS, "is_export"), "part")
+        refuse_unknown(body, _PARTS, "part")
         schema, layout = (
             _decode_schema(body["schema"]),
             codec.decode(body["layout"], Layout.empty()),
         )
         summary = codec.decode(body["summary"], StreamSummary.empty())
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
-        validation.check_layout(layout, schema)
-        validation.check_summary(summary, schema)
+        encoder = codec.decode(body.get("encoder", {}), EncoderState.plain(len(schema.attributes)))
+        encoder.validate(schema)
+        features = as_features(encoder.features)
+        validation.check_layout(layout, schema, features)
+        validation.check_summary(summary, schema, features)
         validation.check_weight_totals(totals, layout.n_classes)
 
         learner = settings.description.learner()(settings, layout)
@@ -87,14 +102,17 @@ def decode(body: file.Body, name: str) -> ModelState:
         for member in members:
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
-    return ModelState(settings, schema, layout, summary, totals, combiner.state, members, is_export)
+    shared = settings, schema, encoder, layout, summary, totals
+    return ModelState(*shared, combiner.state, members, is_export)
 
 
 def exported(model: ModelState) -> ModelState:
     """The same answers from less, and no training rows. `model` is used up."""
     learner = model.learner
     members = [learner.without_rows(member) for member in model.members]
-    return model._replace(summary=model.summary.without_sample(), members=members, is_export=True)
+    encoder = model.encoder._replace(watch=model.encoder.watch.without_rows())
+    summary = model.summary.without_sample()
+    return model._replace(encoder=encoder, summary=summary, members=members, is_export=True)
 
 
 def load(path: str) -> ModelState:
@@ -102,6 +120,7 @@ def load(path: str) -> ModelState:
 
 
 def _encode_schema(schema: Schema) -> dict[str, Any]:
+    header = schema.header
     return {
         "target": schema.target,
         "columns": schema.columns,
@@ -113,6 +132,10 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
         "classes": list(schema.classes.names),
         "labels": {name: _encode_label(label) for name, label in schema.given_labels.items()},
         "is_first_release": schema.is_first_release,
+        "event_kinds": dict(sorted(header.event_kinds.items())),
+        "date_orders": dict(sorted(header.date_orders.items())),
+        "quantities": sorted(header.quantities),
+        "hashes_categories": header.hashes_categories,
     }
 
 
@@ -121,16 +144,31 @@ def _texts(items: Any) -> list[str]:
     return list(items)
 
 
+def _choices(by_column: Any, known: tuple[str, ...]) -> dict[str, str]:
+    names, chosen = _texts(list(dict(by_column))), _texts(list(dict(by_column).values()))
+    refuse_unknown(chosen, known, "way to read a column")
+    return dict(zip(names, chosen, strict=True))
+
+
 def _decode_schema(data: dict[str, Any]) -> Schema:
     refuse_unknown(data, [*_encode_schema(Schema()), "label_type"], "field")
     [target], classes = _texts([data["target"]]), _texts(data["classes"])
-    attributes = [
-        Attribute(_texts([name])[0], None if categories is None else Codes(_texts(categories)))
-        for name, categories in data["attributes"]
-    ]
+    kinds = _choices(data.get("event_kinds", {}), EVENT_KINDS)
+    orders = _choices(data.get("date_orders", {}), (DAY_FIRST, MONTH_FIRST, YEAR_FIRST))
+    attributes = []
+    for name, categories in data["attributes"]:
+        codes = None if categories is None else Codes(_texts(categories))
+        attributes.append(Attribute(_texts([name])[0], codes, kinds.get(name, "")))
+        require(codes is None or name not in kinds, "the attributes' kinds")
     columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
     left_out = {target, *ignored} - {"", *empty}
-    header = Header(target, tuple(columns), frozenset(left_out))
+    quantities, hashes = (
+        frozenset(_texts(data.get("quantities", []))),
+        data.get("hashes_categories"),
+    )
+    header = Header(
+        target, tuple(columns), frozenset(left_out), kinds, orders, quantities, bool(hashes)
+    )
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     if kind := data.get("label_type"):  # Older files have one type for all labels.
         labels = _labels_of_one_type(kind, classes)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from .._checks import require, within
+from .._types import Array
+from ..encoders.features import AS_IT_IS, Feature
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..streams.rows.schema import Schema
 from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
@@ -11,9 +13,13 @@ from ..trees.core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout
 from ..trees.core.storage import NEVER
 
 
-def check_layout(layout: Layout, schema: Schema) -> None:
-    nominal, d = np.array(schema.nominal, np.bool_), layout.n_attributes
-    require(d <= nominal.size <= MAX_COLUMNS, "the attributes")
+def _nominal(schema: Schema, features: list[Feature]) -> Array:
+    return np.array([feature.categories(schema) is not None for feature in features], np.bool_)
+
+
+def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> None:
+    nominal, d = _nominal(schema, features), layout.n_attributes
+    require(d <= nominal.size and len(schema.attributes) <= MAX_COLUMNS, "the attributes")
     require(layout.nominal.view(np.uint8) == nominal[:d], "the attributes' kinds")
     require(layout.n_classes == len(schema.classes.numbers) <= MAX_CLASSES, "the classes")
     require(layout.n_classes == len(schema.classes.names), "the classes")
@@ -25,8 +31,8 @@ def check_layout(layout: Layout, schema: Schema) -> None:
     require(np.where(layout.nominal, widths >= 2, widths == NUMERIC_WIDTH), "the bins")
 
 
-def check_summary(summary: StreamSummary, schema: Schema) -> None:
-    nominal, (clock, attributes, sample) = np.array(schema.nominal, np.bool_), summary
+def check_summary(summary: StreamSummary, schema: Schema, features: list[Feature]) -> None:
+    nominal, (clock, attributes, sample) = _nominal(schema, features), summary
     require(clock.shape == (1,) and attributes.shape == nominal.shape, "the sample")
     require(sample.shape == (nominal.size, SAMPLE_SIZE), "the sample")
     n_rows, next_review = clock[0].item()
@@ -38,7 +44,10 @@ def check_summary(summary: StreamSummary, schema: Schema) -> None:
     require(within(attributes["n_sampled"][~nominal], 1, SAMPLE_SIZE), "the sample")
     is_unfilled = np.arange(SAMPLE_SIZE) >= attributes["n_sampled"][:, None]
     require(np.isnan(sample) == is_unfilled, "the sample")
-    require(attributes["n_categories"] == [n or 0 for n in schema.n_categories], "the categories")
+    for feature, n_seen in zip(features, attributes["n_categories"], strict=True):
+        n_named = len(feature.categories(schema) or [])
+        is_sound = n_seen == n_named if feature.part == AS_IT_IS else n_seen <= n_named
+        require(is_sound, "the categories")
     require(within(attributes["n_categories"], 0, MAX_CATEGORIES), "the categories")
 
 

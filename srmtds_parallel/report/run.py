@@ -8,19 +8,43 @@ from .._values import format_size
 from .text import count, percent, printable, seconds, table
 
 Report = dict[str, Any]
-_MOST_TREES = 20
+_MOST_TREES, _MOST_NAMES = 20, 12
+
+
+def _readings(attributes: list[dict[str, Any]]) -> list[str]:
+    """How the columns were read that are more than a number or a category."""
+    lines = []
+    for heading, chosen in (
+        ("Read as times", [a for a in attributes if a["kind"] == "datetime"]),
+        ("Read as text", [a for a in attributes if a["kind"] == "text"]),
+        ("Hashed as identifiers", [a for a in attributes if a["kind"] == "hashed"]),
+        ("Hashed too, for their many values", [a for a in attributes if a.get("also_hashed")]),
+    ):
+        names = [
+            printable(a["name"]) + (f" ({a['date_order']})" if "date_order" in a else "")
+            for a in chosen[:_MOST_NAMES]
+        ]
+        rest = f", and {len(chosen) - _MOST_NAMES:,} more" if len(chosen) > _MOST_NAMES else ""
+        lines += [f"{heading}: {', '.join(names)}{rest}."] if names else []
+    return lines
 
 
 def describe_data(report: Report) -> str:
     schema, rows = report["schema"], report["rows"]
-    n_numeric = sum(attribute["kind"] == "numeric" for attribute in schema["attributes"])
+    n_numeric, n_nominal = (
+        sum(attribute["kind"] == kind for attribute in schema["attributes"])
+        for kind in ("numeric", "nominal")
+    )
+    n_others = len(schema["attributes"]) - n_numeric - n_nominal
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
     if report["settings"].get("prequential"):
         parts = {"test": "predicted and then learned", "skipped": "skipped"}
     lines = [
         f"Target {printable(schema['target'])}: {plural(len(schema['classes']), 'class')}. "
-        f"Attributes: {n_numeric:,} numeric, {len(schema['attributes']) - n_numeric:,} nominal"
+        f"Attributes: {n_numeric:,} numeric, {n_nominal:,} nominal"
+        + (f", {n_others:,} of other kinds" if n_others else "")
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
+        *_readings(schema["attributes"]),
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
     if delay := report["settings"].get("label_delay"):

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from .columns.categories import read_labels
-from .columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
+from .columns.cells import IGNORED, NUMERIC, Cells
 from .columns.converting import convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
 from .columns.nesting import Nesting
@@ -28,9 +28,10 @@ from .columns.objects import (
     values_of,
 )
 from .columns.plan import Plan
-from .columns.planning import plain_notation, with_late_columns
+from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
+from .columns.sparse_keys import SPARSE_KEYS, with_sparse_keys_as_text
 from .legacy import nested_as_text
-from .rows.block import NO_LABEL, Block
+from .rows.block import DATETIME, NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
 from .values import Notation
@@ -74,10 +75,9 @@ def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]
     """The plan with which a model starts. `kinds` are a pickle's; version 0.1 folded their case."""
     known, notation = KnownNames(schema.columns), plain_notation(settings, schema, False)
     more = {known.find(name) or name: kind for name, kind in kinds.items()}
-    as_text = nested_as_text(schema)
-    return Plan(
-        schema.columns, schema.target, notation, more | schema.kinds(), nested_as_text=as_text
-    )
+    plan = new_plan(schema.columns, schema.target, notation, settings, schema)
+    plan.kinds, plan.nested_as_text = more | schema.kinds(), nested_as_text(schema)
+    return plan
 
 
 def _in_arrow(given: Any, name: str) -> Any:
@@ -89,6 +89,20 @@ def _in_arrow(given: Any, name: str) -> Any:
         return pa.table(given) if is_stream else given
     except pa.ArrowException as error:
         raise InputError(f"{name} cannot be read through Arrow: {error}") from None
+
+
+def _are_dicts(rows: Any) -> bool:
+    return isinstance(rows, list | tuple) and bool(rows) and isinstance(rows[0], Mapping)
+
+
+def _listed(rows: Any) -> Any:
+    """One row and an iterator as a list, and any library's table as Arrow's."""
+    rows = [dict(rows.items())] if _is_one_row(rows) else _in_arrow(rows, _SOURCE)
+    rows = list(rows) if isinstance(rows, Iterator) else rows
+    for at, row in enumerate(rows if _are_dicts(rows) else ()):
+        if not isinstance(row, Mapping):
+            raise InputError(f"{_locate(at)} is not a dict, as the first row is")
+    return rows
 
 
 def _labels_in(given: Any, n_rows: int) -> Values:
@@ -125,12 +139,23 @@ class FrameReader:
     matching: Matching
 
     def to_predict(self, rows: Any) -> Block:
-        found = self._cells(rows, has_target=False)
-        return self._convert(self._plain_or_cells(found, self.plan), self.plan)
+        rows, plan = _listed(rows), self.plan
+        found = self._cells(self._without_sparse_keys(rows, learns=False), has_target=False)
+        if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
+            plan = dataclasses.replace(plan, settles_dates=False)
+        return self._convert(self._plain_or_cells(found, plan), plan)
 
     def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
         """Also returns the plan after these rows. Without `labels`, they must hold the target."""
-        found = self._cells(rows, has_target=labels is None)
+        rows = _listed(rows)
+        dense = self._without_sparse_keys(rows, learns=True)
+        if not self.plan.target and dense is not rows:
+            # The roles come first, or the target and the ignored keys would be among the words.
+            pairs = zip(rows, dense, strict=True)
+            if n := next((at for at, (row, same) in enumerate(pairs) if row is not same), 0):
+                plan = self._with_roles(self._of_dicts(rows[:n]).names, labels)
+                return dataclasses.replace(self, plan=plan).to_learn(rows, labels)
+        found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
         found = self._plain_or_cells(found, plan)
         if isinstance(found, Cells):
@@ -144,8 +169,16 @@ class FrameReader:
         if labels is not None:
             values = _labels_in(labels, len(block))
             codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
-        columns = block.names, block.categories, block.values
-        return Block(*columns, classes, codes, header=plan.header, given_labels=given), plan
+        plan, columns = plan.after(block), (block.names, block.categories, block.values)
+        more = {"header": plan.header, "given_labels": given, "tokens": block.tokens}
+        return Block(*columns, classes, codes, **more), plan  # type: ignore[arg-type]
+
+    def _without_sparse_keys(self, rows: Any, learns: bool) -> Any:
+        if not self.plan.reads_events or not _are_dicts(rows):
+            return rows
+        unused = self.plan.header.left_out
+        used = self.plan.kinds.keys() - unused - {SPARSE_KEYS}
+        return with_sparse_keys_as_text(rows, used, unused, learns)
 
     def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
         if isinstance(found, Cells):
@@ -176,11 +209,13 @@ class FrameReader:
         while not has_target and known.find(target):
             target += "_"
         kinds = dict(plan.kinds)
-        for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
+        for flag, kind in KIND_SETTINGS.items():
             kinds |= dict.fromkeys(find_columns(getattr(settings, flag), names, flag), kind)
         kinds[target] = IGNORED
         columns = names if has_target else [*names, target]
-        return dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
+        plan = dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
+        plan.quantities = frozenset(find_columns(settings.numeric, names, "numeric"))
+        return plan
 
     def _plain_or_cells(self, found: Cells | _Matrix, plan: Plan) -> Cells | _Matrix:
         """A matrix stays one if it can skip the conversion of each column."""
@@ -197,14 +232,12 @@ class FrameReader:
 
     def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
         """With the plan's names. A matrix only if it holds numbers."""
-        rows = [dict(rows.items())] if _is_one_row(rows) else _in_arrow(rows, _SOURCE)
         if isinstance(rows, pa.Table | pa.RecordBatch):
             return self._of_columns(rows.schema.names, rows.columns, has_target)
         if hasattr(rows, "items"):
             pairs = list(rows.items())
             return self._of_columns([name for name, _ in pairs], [c for _, c in pairs], has_target)
-        rows = list(rows) if isinstance(rows, Iterator) else rows
-        if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+        if _are_dicts(rows):
             return self._of_dicts(rows)
         matrix = _as_matrix(rows)
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
@@ -219,9 +252,6 @@ class FrameReader:
         return [str(value) if is_nested(value) else value for value in values]
 
     def _of_dicts(self, rows: Sequence[Any]) -> Cells:
-        for at, row in enumerate(rows):
-            if not isinstance(row, Mapping):
-                raise InputError(f"{_locate(at)} is not a dict, as the first row is")
         if self.plan.nested_as_text:
             rows = [
                 {name: self._as_learned(name, [x])[0] for name, x in row.items()} for row in rows
@@ -248,6 +278,7 @@ class FrameReader:
         flat = opened(columns, self._nesting)
         present = set(self.plan.known.match(list(flat)))
         lacking = [a.name for a in self.schema.attributes if a.name not in present]
+        lacking = [name for name in lacking if name != SPARSE_KEYS]
         is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
         is_positional = (
             self.matching is Matching.POSITION

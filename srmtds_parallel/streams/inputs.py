@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from . import generators
-from .columns.cells import NOMINAL, NUMERIC, Cells
+from .columns.cells import IGNORED, Cells
 from .columns.plan import Plan
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import READERS
@@ -77,7 +77,7 @@ def _parse(
 def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadContext) -> None:
     """Refuse a table that lacks columns, which would otherwise read as missing values."""
     present = set(cells.names)
-    needed = [name for name in plan.columns if plan.kind_of(name) in (NUMERIC, NOMINAL)]
+    needed = [name for name in plan.columns if plan.kind_of(name) not in (None, IGNORED)]
     needed += [plan.weight] if plan.weight else []
     lacking = [name for name in needed if name not in present]
     has_some = len(lacking) < len(needed) or not needed

@@ -18,7 +18,13 @@ from .columns.converting import convert
 from .columns.naming import find_columns, words_in
 from .columns.nesting import Nesting
 from .columns.plan import Plan
-from .columns.planning import plain_notation, plan_from, plan_training, with_late_columns
+from .columns.planning import (
+    KIND_SETTINGS,
+    plain_notation,
+    plan_from,
+    plan_training,
+    with_late_columns,
+)
 from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
@@ -152,12 +158,13 @@ class Source:
         if block is None or is_stale:
             plan = self._plan = with_late_columns(plan, cells, self._notices)
             block = convert(cells, plan, self._notices)
-        return dataclasses.replace(block, header=plan.header)
+        self._plan = plan.after(block)
+        return dataclasses.replace(block, header=self._plan.header)
 
     def _prepare(self) -> list[Partition]:
         """Tell the readers what is known by now. A test source's schema has just been learned."""
         context, settings, schema = self._context, self._settings, self._schema
-        named = (*settings.nominal, *settings.numeric, *settings.ignore, *self._keep)
+        named = (*(name for flag in KIND_SETTINGS for name in getattr(settings, flag)), *self._keep)
         wanted = [
             *words_in((settings.target, settings.weight, *named)),
             *(schema.columns if schema else ()),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 class Boosted(Description):
     name, default_members = "boosted", 3
     uses = ("effort", "vote")
-    most_categories = 255  # A bin is a byte, and one is for missing values.
+    reads_events = True
 
     def learner(self) -> "type[BoostedLearner]":
         from .learner import BoostedLearner

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ..boosted import Boosted
 from ..description import Description
 
 if TYPE_CHECKING:
@@ -13,7 +12,7 @@ class Hybrid(Description):
     name, default_members = "hybrid", 13
     uses = ("effort", "vote", "n_min", "drift")
     restarts_on_drift = True
-    most_categories = Boosted.most_categories
+    reads_events = True
 
     def learner(self) -> "type[HybridLearner]":
         from .learner import HybridLearner

@@ -37,6 +37,7 @@ class Cells:
     default_target: str | None = None
     not_targets: Collection[str] = ()  # A frame's index.
     form: object = None  # Cells that share this object are known to have the same types.
+    date_orders: dict[str, str] = field(default_factory=dict)  # That the format itself gives.
     source: str = ""  # The file.
     may_lack_columns: bool = False  # It is one part of a table, whose columns may have changed.
     delimiter: str = ""  # Of delimited text. It is a hint for the decimal mark.
@@ -51,6 +52,7 @@ class Cells:
             declared={new[name]: kind for name, kind in self.declared.items() if name in new},
             typed={new[name] for name in self.typed if name in new},
             mixed={new[name]: values for name, values in self.mixed.items()},
+            date_orders={new[name]: order for name, order in self.date_orders.items()},
             default_target=new.get(self.default_target or ""),
             from_folders=[new[name] for name in self.from_folders],
             not_targets=[new[name] for name in self.not_targets if name in new],
@@ -62,6 +64,7 @@ class Cells:
             (
                 c.names,
                 c.declared,
+                c.date_orders,
                 c.typed,
                 c.keyed,
                 c.has_quotes,

@@ -9,14 +9,17 @@ from ..._names import key, quoted
 from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from ..rows.block import NO_LABEL, Block, Fault, attribute_order
+from ..rows.block import DATETIME, HASHED, NO_LABEL, TEXT, Block, Fault, attribute_order
+from ..rows.tokens import Tokens
 from ..values import NOT_A_NUMBER, Label, as_text
-from .arrays import Column, from_numpy, is_text, to_text
+from .arrays import Column, compute, from_numpy, from_texts, is_text, to_text
 from .categories import read_categories, read_labels
-from .cells import NOMINAL, NUMERIC, Cells
+from .cells import IGNORED, NUMERIC, Cells
 from .numbers import read_numbers
 from .objects import has_nested
 from .plan import Plan
+from .texts import read_identifiers, read_text
+from .times import read_times
 
 _TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
@@ -40,6 +43,7 @@ class _Conversion:
         self._causes = {row: Fault(cause) for row, cause in cells.faults.items()}
         self._bad = np.zeros(cells.n_rows, np.bool_)
         self._bad[list(cells.faults)] = True
+        self._tokens, self._date_orders = dict[str, Tokens](), dict[str, str]()
 
     def block(self) -> Block:
         cells, plan = self._cells, self._plan
@@ -63,6 +67,8 @@ class _Conversion:
             kept={shown: self._columns.get(name, nothing) for name, shown in plan.keep.items()},
             is_complete=not np.isnan(values.min(initial=0)),
             given_labels=given,
+            tokens=self._tokens,
+            date_orders=self._date_orders,
         )
         if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
             return block
@@ -73,12 +79,18 @@ class _Conversion:
     def _attributes(self) -> tuple[list[str], list[list[str] | None], Array]:
         """Read in the table's order, but laid out in a schema's, which then need not copy them."""
         kinds = self._plan.kinds
-        names = [name for name in self._cells.names if kinds.get(name) in (NUMERIC, NOMINAL)]
+        names = [name for name in self._cells.names if kinds.get(name, IGNORED) != IGNORED]
         ordered, values = sorted(names, key=attribute_order), np.empty((len(names), self._bad.size))
         outs, categories = dict(zip(ordered, values, strict=True)), dict[str, list[str]]()
         for name in names:
             if kinds[name] == NUMERIC:
                 outs[name][:] = self._numbers(name)
+            elif kinds[name] == DATETIME:
+                outs[name][:] = self._times(name)
+            elif kinds[name] == HASHED:
+                outs[name][:] = read_identifiers(self._single(name), self._notation)
+            elif kinds[name] == TEXT:
+                outs[name][:], self._tokens[name] = read_text(self._words(name), self._notation)
             else:
                 codes, categories[name] = read_categories(self._single(name), self._notation)
                 outs[name][:] = codes
@@ -92,6 +104,14 @@ class _Conversion:
         if (is_all_nested and column.null_count < len(column)) or has_nested(mixed):
             self._notices.warn(f"column {quoted(name)} has lists, which count as missing")
         return pa.nulls(len(column)) if is_all_nested else column
+
+    def _words(self, name: str) -> Column:
+        """A list, such as one of tags, is the text of its items."""
+        column = self._columns[name]
+        is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+        if not is_list or pa.types.is_nested(column.type.value_type):
+            return self._single(name)
+        return compute().binary_join(column.cast(pa.list_(pa.string())), from_texts([" "])[0])
 
     def _labels(self) -> tuple[Array, list[str], dict[str, Label]]:
         cells, target = self._cells, self._plan.target
@@ -117,7 +137,8 @@ class _Conversion:
             if known is not None:
                 repeats &= row == (known.index(name) if name in known else -1)
             elif not is_loose:
-                repeats &= np.isnan(row) | (row == _number_or_nan(name))
+                if self._plan.kinds[name] == NUMERIC:
+                    repeats &= np.isnan(row) | (row == _number_or_nan(name))
                 rows = np.flatnonzero(repeats)
                 texts = to_text(self._columns[name].take(from_numpy(rows))).to_pylist()
                 repeats[rows] = [key(text or "") == key(name) for text in texts]
@@ -160,6 +181,29 @@ class _Conversion:
         cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
         self._add_fault(bad, cause, *remedies)
         return numbers
+
+    def _times(self, name: str) -> Array:
+        column, plan = self._single(name), self._plan
+        order = plan.date_order(name, self._cells)
+        times = read_times(column, self._notation, order, plan.settles_dates)
+        if times.order:
+            self._date_orders[name] = times.order
+        if times.is_ambiguous:
+            self._notices.warn(
+                f"column {quoted(name)} has dates that may be day-first or month-first. Until a "
+                "date shows which, only their time of day is used; --date-order says which"
+            )
+        if times.bad is None:
+            return times.minutes
+        value = quoted(to_text(column)[int(times.bad.argmax())].as_py().strip())
+        what = f"column {quoted(name)} holds {f'{times.order} dates' if times.order else 'times'}"
+        if self._words_are_missing:
+            self._notices.warn(f"{what}, so {value} counts as missing")
+            return times.minutes
+        remedies = ["list it in --missing", *(["name the --date-order"] if times.order else [])]
+        remedies += [] if plan.is_closed else ["use --nominal or --ignore"]
+        self._add_fault(times.bad, f"{what}, but here has {value}", *remedies)
+        return times.minutes
 
     def _weights(self) -> Array | None:
         name, weights = self._plan.weight, None if self._plan.is_closed else self._cells.weights

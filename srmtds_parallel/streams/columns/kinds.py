@@ -10,14 +10,15 @@ import pyarrow as pa
 from ..._names import listing, quoted
 from ..rows.block import NO_LABEL
 from ..values import Notation
-from .arrays import Column, is_bytes, is_text, to_text
+from .arrays import Column, has_value, is_bytes, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC
 from .naming import is_numbered
 from .numbers import FEW_VALUES, holds_numbers, may_be_codes, read_numbers
+from .times import holds_times
 
-_ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
-_ID_NAME = re.compile(
+ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
+ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|key)|index|idx|row|row.?(id|num|number|no)|unnamed: \d+)|.*[a-z]I[dD]"
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -37,6 +38,7 @@ _FORMATTED_NUMBER = re.compile(
 class Inference(NamedTuple):
     kind: str | None  # None while the column has no value.
     notice: str = ""
+    is_of_values: bool = False  # If it is left out, then for its values and not for its type.
 
 
 def kind_of_type(column: Column) -> str | None:
@@ -54,11 +56,11 @@ def kind_of_type(column: Column) -> str | None:
 def left_out_by_type(column: Column) -> str:
     """Completes "column X"."""
     kind, what = column.type, "lists or objects"
-    if pa.types.is_temporal(kind):
-        what = "dates or times"
-    elif is_text(column):  # As ARFF declares, or by its first value.
-        what = "dates, times or lists"
-    elif is_bytes(column):
+    if holds_times(column):
+        return "holds dates or times, and is left out (--datetime uses it)"
+    if is_text(column):  # As ARFF declares, or by its first value.
+        return "holds dates, times or lists, and is left out (--datetime uses times)"
+    if is_bytes(column):
         what = "bytes that are not UTF-8 text"
     elif not pa.types.is_nested(kind):
         what = "values that are neither numbers nor text"
@@ -80,18 +82,20 @@ def has_any_value(column: Column) -> bool:
     return bool(column.null_count < len(column))
 
 
-def kind_of_first_value(column: Column, declared: str | None, notation: Notation) -> str | None:
-    """None if the column has no value."""
+def first_value(column: Column, declared: str | None, notation: Notation) -> tuple[int, str] | None:
+    """Its row, and the kind that it gives the column. None if the column has no value."""
     kind = declared or kind_of_type(column)
     if kind == IGNORED:
-        return kind
+        return int(has_value(column).argmax()), kind
     if kind == NOMINAL:
-        return kind if (read_categories(column, notation)[0] != NO_LABEL).any() else None
-    numbers, bad = read_numbers(column, notation)
-    present = ~np.isnan(numbers) if bad is None else ~np.isnan(numbers) | bad
+        present, bad = read_categories(column, notation)[0] != NO_LABEL, None
+    else:
+        numbers, bad = read_numbers(column, notation)
+        present = ~np.isnan(numbers) if bad is None else ~np.isnan(numbers) | bad
     if not present.any():
         return None
-    return kind or (NOMINAL if bad is not None and bad[present.argmax()] else NUMERIC)
+    row = int(present.argmax())
+    return row, kind or (NOMINAL if bad is not None and bad[row] else NUMERIC)
 
 
 def infer_kind(name: str, column: Column, declared: str | None, notation: Notation) -> Inference:
@@ -109,8 +113,12 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         numbers, bad = read_numbers(column, notation)
         numbers = numbers[~np.isnan(numbers)]
         if bad is None or declared == NUMERIC:
-            if _is_row_number(name, numbers):
-                return _left_out("looks like a row number or an ID", "--numeric")
+            if is_counter(name, numbers):
+                return _left_out("looks like a row number or an ID", "--numeric keeps it")
+            if _is_id_number(name, numbers):
+                return _left_out(
+                    "looks like a row number or an ID", "--hashed or --numeric uses it"
+                )
             return Inference(NUMERIC if numbers.size else declared)
 
     codes, names = read_categories(column, notation)
@@ -121,14 +129,14 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         10 * sum(count for text, count in counts_by_text.items() if _TIMESTAMP.fullmatch(text))
         > 9 * n
     ):
-        return _left_out("holds dates or times", "--nominal")
+        return _left_out("holds dates or times", "--datetime uses it")
     if declared is None and bad is not None:
         share = max(numbers.size, _count_formatted_numbers(counts_by_text)) / (
             numbers.size + int(bad.sum())
         )
         if share > 0.5 or len(set(numbers.tolist())) > FEW_VALUES:
             is_few = len(counts_by_text) <= FEW_VALUES and 2 * len(counts_by_text) <= n
-            if not is_few and (share >= 0.8 or (share > 0.5 and n < _ENOUGH_ROWS)):
+            if not is_few and (share >= 0.8 or (share > 0.5 and n < ENOUGH_ROWS)):
                 return Inference(NUMERIC)
             texts = to_text(column).to_pylist()
             others = sorted({texts[row].strip() for row in np.flatnonzero(bad)})
@@ -136,11 +144,12 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
                 f"has numbers beside {listing(others, 3)}, and is read as categories "
                 "(see --numeric and --missing)"
             )
-    if n >= _ENOUGH_ROWS and 2 * len(counts_by_text) > n:
+    if n >= ENOUGH_ROWS and 2 * len(counts_by_text) > n:
         if sum(text.count(" ") for text in counts_by_text) >= 3 * len(counts_by_text):
-            return _left_out("looks like free text", "--nominal")
+            return _left_out("looks like free text", "--text uses it")
         if 10 * len(counts_by_text) >= 9 * n:
-            return _left_out(f"looks like IDs or names, such as {quoted(names[0])}", "--nominal")
+            cause = f"looks like IDs or names, such as {quoted(names[0])}"
+            return _left_out(cause, "--hashed uses it")
     return Inference(NOMINAL, notice)
 
 
@@ -153,15 +162,18 @@ def _count_formatted_numbers(counts_by_text: dict[str, int]) -> int:
     return suffixes.pop(None, 0) + max(suffixes.values(), default=0)
 
 
-def _left_out(cause: str, flag: str) -> Inference:
-    return Inference(IGNORED, f"{cause}, and is left out ({flag} keeps it)")
+def _left_out(cause: str, remedy: str) -> Inference:
+    return Inference(IGNORED, f"{cause}, and is left out ({remedy})", is_of_values=True)
 
 
-def _is_row_number(name: str, numbers: np.ndarray) -> bool:
-    if numbers.size < 3 or not np.isfinite(numbers).all():
+def is_counter(name: str, numbers: np.ndarray) -> bool:
+    least = 3 if ID_NAME.fullmatch(name) else 10 if is_numbered(name) else 100
+    return bool(
+        numbers.size >= least and np.isfinite(numbers).all() and (np.diff(numbers) == 1).all()
+    )
+
+
+def _is_id_number(name: str, numbers: np.ndarray) -> bool:
+    if numbers.size < ENOUGH_ROWS or not ID_NAME.fullmatch(name) or not np.isfinite(numbers).all():
         return False
-    is_named_so = bool(_ID_NAME.fullmatch(name))
-    if (np.diff(numbers) == 1).all():
-        return is_named_so or numbers.size >= (10 if is_numbered(name) else 100)
-    is_whole = is_named_so and numbers.size >= _ENOUGH_ROWS and bool((numbers % 1 == 0).all())
-    return is_whole and 10 * len(set(numbers.tolist())) >= 9 * numbers.size
+    return bool((numbers % 1 == 0).all()) and 10 * len(set(numbers.tolist())) >= 9 * numbers.size

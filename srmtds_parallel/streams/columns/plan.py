@@ -2,10 +2,10 @@
 
 import collections
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._names import KnownNames, key
-from ..rows.block import Header
+from ..rows.block import EVENT_KINDS, Block, Header
 from ..values import Notation
 from .arrays import Column
 from .cells import IGNORED, NOMINAL, Cells
@@ -29,6 +29,11 @@ class Plan:
     keeps_empty_rows: bool = False  # Each needs a prediction, or all later ones would shift.
     nested_as_text: frozenset[str] = frozenset()  # See `legacy.py`.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
+    reads_events: bool = False  # Times, identifiers and text are used unasked.
+    quantities: frozenset[str] = frozenset()  # The columns that were named as numeric.
+    stated_date_order: str | None = None
+    date_orders: dict[str, str] = field(default_factory=dict)  # As far as the rows have shown.
+    settles_dates: bool = True  # Whether a row can show the order of later rows' dates.
 
     @functools.cached_property
     def known(self) -> KnownNames:
@@ -37,7 +42,18 @@ class Plan:
     @functools.cached_property
     def header(self) -> Header:
         left_out = frozenset(name for name, kind in self.kinds.items() if kind == IGNORED)
-        return Header(self.target, tuple(self.columns), left_out)
+        events = {name: kind for name, kind in self.kinds.items() if kind in EVENT_KINDS}
+        reading = events, self.date_orders, self.quantities, self.reads_events
+        return Header(self.target, tuple(self.columns), left_out, *reading)
+
+    def date_order(self, name: str, cells: Cells) -> str | None:
+        return self.stated_date_order or cells.date_orders.get(name) or self.date_orders.get(name)
+
+    def after(self, block: Block) -> "Plan":
+        """With the orders that a block's dates were read in."""
+        if block.date_orders.items() <= self.date_orders.items():
+            return self
+        return replace(self, date_orders=self.date_orders | block.date_orders)
 
     def matched(self, cells: Cells) -> Cells:
         return cells.renamed(self.known.match(cells.names))

@@ -10,19 +10,26 @@ from ..._names import KnownNames, key, quoted
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
-from ..rows.block import NO_LABEL
+from ..rows.block import DATETIME, EVENT_KINDS, NO_LABEL, TEXT
 from ..rows.schema import Schema
 from ..values import Notation
 from .arrays import Column, concatenated, from_texts, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells
-from .kinds import has_any_value, infer_kind, kind_of_first_value, kind_of_type, left_out_by_type
+from .event_kinds import event_kind, event_kind_of_first_value
+from .kinds import first_value, has_any_value, infer_kind, kind_of_type, left_out_by_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
 from .numbers import guess_decimal, may_be_codes, read_numbers
+from .objects import values_of
 from .plan import Plan
+from .sparse_keys import SPARSE_KEYS
+from .times import holds_times, read_times
 
 _TARGET_NAMES = {"class", "label", "target"}
+# The settings that name columns, and the kind that each gives them.
+KIND_SETTINGS = {"numeric": NUMERIC, "nominal": NOMINAL, "ignore": IGNORED}
+KIND_SETTINGS |= {kind: kind for kind in EVENT_KINDS}
 
 
 class _Sample(NamedTuple):
@@ -81,6 +88,17 @@ def _notation(
     return notation
 
 
+def new_plan(
+    columns: list[str], target: str, notation: Notation, settings: Settings, known: Schema | None
+) -> Plan:
+    """Without kinds, but with what the settings and a model say of the reading of events."""
+    plan = Plan(columns, target, notation, reads_events=settings.description.reads_events)
+    plan.stated_date_order = settings.date_order
+    if known is not None:
+        plan.quantities, plan.date_orders = known.header.quantities, dict(known.header.date_orders)
+    return plan
+
+
 def plan_training(
     head: list[Cells],
     settings: Settings,
@@ -92,11 +110,13 @@ def plan_training(
     """Settle the role of every column that is not `known` to a model already."""
     sample = _sample(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
-    plan = Plan(names if first.keyed else [n for n in first.names if n in names], "", plain)
-    for flag, kind in (("numeric", NUMERIC), ("nominal", NOMINAL), ("ignore", IGNORED)):
+    columns = names if first.keyed else [name for name in first.names if name in names]
+    plan = new_plan(columns, "", plain, settings, known)
+    for flag, kind in KIND_SETTINGS.items():
         for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
+    plan.quantities |= {name for name, kind in plan.kinds.items() if kind == NUMERIC}
     evidence = [
         column
         for name, column in sample.columns.items()
@@ -117,6 +137,8 @@ def plan_training(
     for name, column in sample.columns.items():
         if name not in plan.kinds:
             inference = infer_kind(name, column, sample.declared.get(name), notation)
+            if plan.reads_events:
+                inference = event_kind(name, column, inference, notation)
             if inference.kind:
                 plan.kinds[name] = inference.kind
             if inference.notice:
@@ -124,11 +146,34 @@ def plan_training(
     if not first.keyed and all(plan.kind_of(name) == IGNORED for name in names):
         is_one = len(names) == 1 and first.delimiter
         hint = "; if it has several columns, name the --delimiter" if is_one else ""
+        if not plan.reads_events and len(names) > 1:
+            hint = ". --text, --hashed and --datetime make use of columns that are left out"
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
+    _study_times(plan, sample, notices)
     plan.has_numeric_labels = _are_numbers(sample.columns.get(plan.target), notation)
     if known is None:
         _check_target(sample, plan, settings.target is None and first.absent != 0, notices)
     return plan
+
+
+def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
+    """Any of the first rows may show the order of all their dates."""
+    for name, column in sample.columns.items():
+        if plan.kind_of(name) != DATETIME or pa.types.is_nested(column.type):
+            continue
+        times = read_times(column, plan.notation, plan.date_order(name, sample.first))
+        if times.order:
+            plan.date_orders[name] = times.order
+        if not plan.is_closed and not holds_times(column) and _are_small_numbers(column, plan):
+            notices.warn(
+                f"column {quoted(name)} has small numbers, which are taken as seconds since 1970"
+            )
+
+
+def _are_small_numbers(column: Column, plan: Plan) -> bool:
+    """Such as a spreadsheet's days."""
+    numbers, bad = read_numbers(column, plan.notation)
+    return bad is None and 0 < np.abs(numbers[~np.isnan(numbers)]).max(initial=0) < 1e6
 
 
 def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None) -> bool:
@@ -216,7 +261,14 @@ def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
     """A column that was empty or absent in the first rows takes the kind of its first value."""
     kinds, added = {}, plan.new_twins(cells)
     for name, column in plan.unsettled(cells):
-        if kind := kind_of_first_value(column, cells.declared.get(name), plan.notation):
+        if found := first_value(column, cells.declared.get(name), plan.notation):
+            row, kind = found
+            if plan.reads_events and name == SPARSE_KEYS:
+                kind = TEXT
+            elif plan.reads_events and row < len(column):
+                first = values_of(cells.mixed[name][row : row + 1]) if name in cells.mixed else None
+                value = first.column if first else column[row : row + 1]
+                kind = event_kind_of_first_value(name, value, kind, plan.notation)
             kinds[name] = kind
             if kind == IGNORED:
                 notices.warn(f"column {quoted(name)} {left_out_by_type(column)}")
@@ -235,6 +287,8 @@ def plan_from(
     sample = _sample(head, settings.infer_rows, schema)
     numeric = [column for name, column in sample.columns.items() if kinds.get(name) == NUMERIC]
     notation = _notation(plain, numeric, sample, notices)
-    plan = Plan(schema.columns, schema.target, notation, kinds, is_closed=True)
+    plan = new_plan(schema.columns, schema.target, notation, settings, schema)
+    plan.kinds, plan.is_closed = kinds, True
+    _study_times(plan, sample, notices)
     plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan

@@ -19,6 +19,7 @@ from ..columns.arrays import Column, compute, is_text, to_text
 from ..columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
 from ..columns.naming import unique_names
 from ..columns.plan import Plan
+from ..columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..rows.limits import check_width
 from . import arff_rows
 from .context import EmptyInputError, ParseJob, ReadContext
@@ -36,6 +37,7 @@ _KINDS = {
     "string": NOMINAL,
     "date": IGNORED,
 }
+_DATE_ORDERS = {"d": DAY_FIRST, "M": MONTH_FIRST, "y": YEAR_FIRST}  # By a pattern's first part.
 
 
 class _Attribute(NamedTuple):
@@ -44,12 +46,14 @@ class _Attribute(NamedTuple):
     default: bytes  # Its value in a sparse row that leaves it out.
     pattern: re.Pattern[bytes] | frozenset[bytes]  # Its values.
     has_percent: bool = False  # In a value without quotes, where Weka would see a comment.
+    date_order: str | None = None
 
 
 class _Table(NamedTuple):
     header: list[str]  # Its lines.
     parser: RecordParser
     rewriter: arff_rows.Rewriter
+    date_orders: dict[str, str]
 
 
 def read_arff(path: str, context: ReadContext) -> Iterator[ParseJob]:
@@ -78,6 +82,7 @@ def _read_table(text: Text, context: ReadContext) -> _Table:
         arff_rows.Rewriter(
             defaults, [each.pattern for each in attributes], has_percent, context.legacy
         ),
+        {name: a.date_order for name, a in zip(names, attributes, strict=True) if a.date_order},
     )
 
 
@@ -115,7 +120,9 @@ def _attribute(name: str, kind: str, where: str) -> _Attribute:
         raise InputError(f"{where}: attributes of type {quoted(kind)} are not supported")
     if _KINDS[word] == NUMERIC:
         return _Attribute(name, NUMERIC, b"0", arff_rows.NUMBER)
-    return _Attribute(name, _KINDS[word], b"?", arff_rows.ANYTHING)
+    letter = re.search("[dMy]", kind[len(word) :].partition("%")[0]) if word == "date" else None
+    order = letter and _DATE_ORDERS[letter[0]]
+    return _Attribute(name, _KINDS[word], b"?", arff_rows.ANYTHING, date_order=order)
 
 
 def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:
@@ -127,6 +134,7 @@ def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:
     if cells is None or cells.faults or _has_joined_lines(data, cells.n_rows):
         data, weights = table.rewriter.line_by_line(chunk.data)
         cells = table.parser.parse(chunk._replace(data=data), plan)
+    cells.date_orders = table.date_orders
     if weights:
         cells.weights = np.array(weights)
     if b"\\" in chunk.data and arff_rows.LINE_BREAK.encode() in data:

@@ -7,15 +7,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from ..._names import KnownNames, key, quoted
 from ...errors import InputError
+from ..columns.arrays import Column, view
 from ..columns.cells import NOMINAL, Cells
 from ..columns.nesting import check_names, maps_among
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
+from ..rows.block import HASHED
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines
 from .text import Chunk, Text, count_lines
@@ -93,11 +96,16 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
     if len(set(map(key, names))) < len(names):
         raise ValueError("a key has several spellings")
     for name, (_, column) in zip(plan.known.match(names) if plan else [], columns, strict=False):
-        if plan and plan.kind_of(name) == NOMINAL:
+        if plan and plan.kind_of(name) in (NOMINAL, HASHED):
             # Beside a fraction, a long code would have lost digits.
             is_text_now = context.legacy.nested_as_text and pa.types.is_nested(column.type)
             if column.type == pa.float64() or is_text_now:
                 raise ValueError("categories must keep their spelling")
+    may_hash = plan is None and (
+        context.settings.hashed or context.settings.description.reads_events
+    )
+    if may_hash and any(_has_lost_digits(column) for _, column in columns):
+        raise ValueError("identifiers must keep their digits")
     check_names(chunk.source, names)
     values = {name: Values(column) for name, column in columns}
     cells = cells_of_values(values, len(batch), chunk.locate, notation=None)
@@ -105,6 +113,10 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
         cells.form = schema
         context.previous["jsonl"] = plan, dataclasses.replace(cells, columns=[])
     return cells
+
+
+def _has_lost_digits(column: Column) -> bool:
+    return column.type == pa.float64() and bool((np.abs(view(column, np.float64)) > 2**53).any())
 
 
 def _read(data: bytes, schema: Any) -> Any:

@@ -14,11 +14,12 @@ import pyarrow as pa
 from ... import _values as values
 from ..._types import Array
 from ...errors import InputError
-from ..columns.arrays import from_numpy, from_texts
+from ..columns.arrays import Column, from_numpy, from_texts, is_text
 from ..columns.cells import NOMINAL, NUMERIC, Cells
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
+from .transactions import transactions
 from .variables import RowSpan, Variable
 
 _SPAN_ROWS = 8000
@@ -35,6 +36,8 @@ _OPTIONS = {
     "centroids": values.whole(1, 10_000),
     "concepts": values.whole(2, 1000),
     "blur": values.number(0, 1000),
+    "merchants": values.whole(1, 10**8),
+    "fraud": values.number(0, 1),
 }
 _DRIFT = {"every": 0, "width": 0}
 
@@ -50,6 +53,7 @@ GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
         concepts.recurring,
         _DRIFT | {"every": 500, "noise": 0.05, "attributes": 10, "concepts": 4, "blur": 0.25},
     ),
+    "transactions": (transactions, _DRIFT | {"merchants": 50_000, "fraud": 0.005}),
 }
 
 
@@ -79,6 +83,15 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     return name, options
 
 
+def _column(variable: Variable, n_rows: int) -> Column:
+    data = variable.data[:n_rows]
+    if variable.categories:
+        codes = from_numpy(data.astype(np.int32))
+        return pa.DictionaryArray.from_arrays(codes, from_texts(variable.categories))
+    is_numeric = isinstance(data, np.ndarray)
+    return from_numpy(np.ascontiguousarray(data, np.float64)) if is_numeric else data
+
+
 def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
     name, options = parse(spec)
     n_rows, seed = options.pop("rows"), options.pop("seed")
@@ -89,13 +102,9 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
         rows = np.arange(start, start + _SPAN_ROWS)
         rows_concepts = _concepts(random, rows, every, width)
         variables = GENERATORS[name][0](RowSpan(random, rows, rows_concepts, seed), **options)
-        columns = [
-            pa.DictionaryArray.from_arrays(from_numpy(data[:n].astype(np.int32)), from_texts(names))
-            if names
-            else from_numpy(np.ascontiguousarray(data[:n], np.float64))
-            for _, data, names in variables
-        ]
-        declared = {v.name: NOMINAL if v.categories else NUMERIC for v in variables}
+        columns = [_column(variable, n) for variable in variables]
+        kinds = (NOMINAL if is_text(column) else NUMERIC for column in columns)
+        declared = dict(zip((variable.name for variable in variables), kinds, strict=True))
         return Cells(list(declared), columns, n, lambda row: spec, declared=declared)
 
     for start in range(0, n_rows, _SPAN_ROWS):

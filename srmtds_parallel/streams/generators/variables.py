@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._types import Array
+from ..columns.arrays import Column
 
 
 class RowSpan(NamedTuple):
@@ -18,7 +19,7 @@ class RowSpan(NamedTuple):
 
 class Variable(NamedTuple):
     name: str
-    data: Array
+    data: Array | Column  # Numbers, places in `categories`, or an Arrow column of text.
     categories: tuple[str, ...] = ()
 
 

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
 from .. import generators
+from ..columns.arrays import Column, compute, from_texts
 from ..columns.cells import Cells
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ReadContext
@@ -23,13 +24,21 @@ from .text_tables import CsvWriter
 def _open_arff(path: str, first: Cells) -> Iterator[TableWriter]:
     lines = ["@relation generated"]
     for name, column in zip(first.names, first.columns, strict=True):
-        kind = "numeric"
+        kind = "string" if column.type == pa.string() else "numeric"
         if pa.types.is_dictionary(column.type):
             kind = "{" + ",".join(column.dictionary.to_pylist()) + "}"
         lines.append(f"@attribute {name} {kind}")
     with open_output(path, compression_of(path)) as file:
         file.write("\n".join([*lines, "@data\n"]).encode())
         yield CsvWriter(file, [], ",", raw=True)
+
+
+def _in_quotes(column: Column) -> Column:
+    """ARFF needs them around text with blanks. Generated text has none of its own."""
+    if column.type != pa.string():
+        return column
+    quote, nothing = from_texts(["'", ""])
+    return compute().binary_join_element_wise(quote, column, quote, nothing)
 
 
 def generate(spec: str, path: str) -> None:
@@ -41,4 +50,4 @@ def generate(spec: str, path: str) -> None:
     first, is_arff = next(parts), format_of(path) == "arff"
     with _open_arff(path, first) if is_arff else open_table(path, first.names, raw=True) as table:
         for cells in itertools.chain([first], parts):
-            table.write(cells.columns)
+            table.write(list(map(_in_quotes, cells.columns)) if is_arff else cells.columns)

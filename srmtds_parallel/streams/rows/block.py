@@ -1,7 +1,7 @@
 """A block: some rows as they were read, with their own dictionaries of categories and classes."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,8 +10,14 @@ import numpy as np
 from ..._names import key
 from ..._types import Array
 from ..values import Label
+from .tokens import Tokens
 
 NO_LABEL = -1
+
+# The kinds of column that logged events have. A block's value for a time is in minutes since 1970,
+# and for the others it is a hash.
+DATETIME, TEXT, HASHED = EVENT_KINDS = "datetime", "text", "hashed"
+UNDATED = -1440.0 * 2**31  # The midnight of a time of day that has no date. No date is as early.
 
 
 class Header(NamedTuple):
@@ -20,6 +26,10 @@ class Header(NamedTuple):
     target: str = ""
     columns: tuple[str, ...] = ()  # In the table's order.
     left_out: frozenset[str] = frozenset()  # Those that will never be attributes.
+    event_kinds: Mapping[str, str] = {}
+    date_orders: Mapping[str, str] = {}  # Of the columns with dates such as 01/02/2024, once known.
+    quantities: frozenset[str] = frozenset()  # Named as numeric, and so never hashed.
+    hashes_categories: bool = False  # Whether a nominal column is hashed too, once it has many.
 
 
 class Fault(NamedTuple):
@@ -32,7 +42,7 @@ class Fault(NamedTuple):
 @dataclass(frozen=True)
 class Block:
     names: list[str]
-    categories: list[list[str] | None]  # For each column; None if it is numeric.
+    categories: list[list[str] | None]  # For each column; None unless it is nominal.
     values: Array  # float64 (columns, rows): numbers, or places in `categories`; NaN is missing
     classes: list[str]
     labels: Array  # int32 (rows,): places in `classes`, or NO_LABEL
@@ -44,6 +54,8 @@ class Block:
     is_complete: bool = False  # It is known that no value is missing.
     header: Header | None = None
     given_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
+    tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
+    date_orders: dict[str, str] = field(default_factory=dict)  # Those that its dates were read in.
 
     def __len__(self) -> int:
         return self.labels.size
@@ -59,6 +71,7 @@ class Block:
             weights=None if self.weights is None else self.weights[rows],
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
+            tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},
         )
 
     def where(self, mask: Array) -> "Block":

@@ -9,7 +9,6 @@ from ..._types import Array
 from ...notices import Notices
 from ..values import as_number, loosely, meaning
 from .block import first_rows
-from .limits import MAX_CATEGORIES
 
 
 class Codes:
@@ -61,12 +60,12 @@ class Codes:
                 self._warn_if_alike(names[code], column, notices)
         return True
 
-    def code(self, name: str, column: str, notices: Notices) -> float:
+    def code(self, name: str, most: int, column: str, notices: Notices) -> float:
         """An unknown category gets the next free code, which no tree has seen."""
         if (code := self.recognise(name)) is not None:
             return code
         self._warn_if_alike(name, column, notices)
-        return len(self.names) if len(self.names) < MAX_CATEGORIES and name != "?" else np.nan
+        return len(self.names) if len(self.names) < most and name != "?" else np.nan
 
     def _warn_if_alike(self, name: str, column: str, notices: Notices) -> None:
         first = self.spellings.get(loosely(name), [name])[0]

@@ -5,6 +5,10 @@ from ...errors import InputError
 MAX_COLUMNS = 5000  # Besides the target.
 MAX_CLASSES = 1000
 MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as missing.
+# A learner that reads events hashes a nominal column as well once it has more than so many
+# categories. Its trees go on to tell them apart, up to the number of a boosted chain's bins.
+UNHASHED_CATEGORIES, MAX_CATEGORIES_BESIDE_HASHING = 128, 255
+MAX_TOKENS = 2048  # Of one text. Later ones are passed over.
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DEPTH = 32  # Of objects within a row.
 MAX_WORKBOOK_BYTES = 50 * 2**20  # A workbook is read whole.

@@ -4,9 +4,9 @@ An attribute exists from the first training row that has a value for it. Those t
 same row are numbered by name, so the order of a file's columns never matters.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,50 +15,32 @@ from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
 from ..values import Label, labels_for, looks_continuous
+from .batch import Batch
 from .block import NO_LABEL, Block, Header, attribute_order, recode
 from .codes import Codes
-from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
+from .limits import (
+    MAX_CATEGORIES,
+    MAX_CATEGORIES_BESIDE_HASHING,
+    MAX_CLASSES,
+    UNHASHED_CATEGORIES,
+    check_width,
+)
+from .tokens import Tokens
+from .words import tokens_of_categories
 
 _ENOUGH_ROWS = 20
 LOOKS_CONTINUOUS = "looks continuous, but this is a classifier, so each value is a class"
 
 
-class Batch(NamedTuple):
-    """Rows in a schema's codes."""
-
-    values: Array  # float64 (attributes, rows); NaN is missing
-    labels: Array  # int32 (rows,)
-    weights: Array | None = None  # float64 (rows,)
-
-    def part(self, start: int, stop: int) -> "Batch":
-        weights = None if self.weights is None else self.weights[start:stop]
-        return Batch(self.values[:, start:stop], self.labels[start:stop], weights)
-
-    @staticmethod
-    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
-        """Attributes that came after a part are missing in it."""
-        if len(parts) == 1 and len(parts[0].values) == n_attributes:
-            return parts[0]
-        labels = np.concatenate([part.labels for part in parts])
-        values, start = np.empty((n_attributes, labels.size)), 0
-        for part in parts:
-            own = values[:, start : start + part.labels.size]
-            own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
-            start += part.labels.size
-        if all(part.weights is None for part in parts):
-            return Batch(values, labels)
-        weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
-        return Batch(values, labels, np.concatenate(weights))
-
-
 @dataclass
 class Attribute:
     name: str
-    categories: Codes | None  # None if it is numeric.
+    categories: Codes | None  # None unless it is nominal.
+    event_kind: str = ""
 
     @property
     def kind(self) -> str:
-        return "numeric" if self.categories is None else "nominal"
+        return self.event_kind or ("numeric" if self.categories is None else "nominal")
 
 
 def _warn_if_all_unknown(
@@ -122,8 +104,16 @@ class Schema:
 
     @property
     def n_categories(self) -> list[int | None]:
-        """None for a numeric attribute."""
+        """None for an attribute that is not nominal."""
         return [len(a.categories.names) if a.categories else None for a in self.attributes]
+
+    @property
+    def _most_categories(self) -> int:
+        return MAX_CATEGORIES_BESIDE_HASHING if self.header.hashes_categories else MAX_CATEGORIES
+
+    def has_hashed_categories(self, attribute: Attribute) -> bool:
+        n_categories = len(attribute.categories.names) if attribute.categories else 0
+        return self.header.hashes_categories and n_categories > UNHASHED_CATEGORIES
 
     def learn(self, block: Block, notices: Notices) -> Batch:
         """Encode labelled training rows, and take in whatever is new in them.
@@ -134,11 +124,14 @@ class Schema:
         added = self._new_columns(block)
         self._learn_classes(block, notices)
         for _, column in added:
-            codes = None if block.categories[column] is None else Codes()
-            self.attributes.append(Attribute(block.names[column], codes))
-        if any(block.categories):
-            self._learn_categories(block, notices)
-        values, first_value_rows = self.encode(block, notices), [row for row, _ in added]
+            name, codes = block.names[column], None if block.categories[column] is None else Codes()
+            self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
+        newly_hashed = self._learn_categories(block, notices) if any(block.categories) else []
+        values, _, _, tokens = self.encode(block, notices)
+        for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
+            first = int((values[at] >= UNHASHED_CATEGORIES).argmax())
+            tokens = {**tokens, at: tokens[at].from_row(first)}
+        first_value_rows = [row for row, _ in added]
         if block.absent == 0:  # Zeros before an attribute's first row are not yet its values.
             values = values.copy() if first_value_rows and values is block.values else values
             for row, at in zip(
@@ -150,7 +143,7 @@ class Schema:
         table = [
             NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
         ]
-        return Batch(values, np.array(table, np.int32)[block.labels], block.weights)
+        return Batch(values, np.array(table, np.int32)[block.labels], block.weights, tokens)
 
     def _learn_classes(self, block: Block, notices: Notices) -> None:
         n_known = len(self.classes.names)
@@ -165,49 +158,67 @@ class Schema:
         if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
             notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
 
-    def _learn_categories(self, block: Block, notices: Notices) -> None:
-        for attribute, column in zip(self.attributes, self._columns_in(block), strict=True):
+    def _learn_categories(self, block: Block, notices: Notices) -> list[int]:
+        """Returns the attributes that now have so many that they are hashed."""
+        newly_hashed, most = [], self._most_categories
+        for at, column in enumerate(self._columns_in(block)):
+            attribute = self.attributes[at]
             codes, names = (
                 attribute.categories,
                 None if column is None else block.categories[column],
             )
             if codes is None or names is None or codes.is_full:
                 continue
-            if not codes.learn(
-                names, block.values[column], MAX_CATEGORIES, attribute.name, notices
-            ):
-                codes.is_full = True
+            was_hashed = self.has_hashed_categories(attribute)
+            codes.is_full = not codes.learn(
+                names, block.values[column], most, attribute.name, notices
+            )
+            if self.has_hashed_categories(attribute):
+                newly_hashed += [] if was_hashed else [at]
+            elif codes.is_full:
                 notices.warn(
                     f"column {quoted(attribute.name)} has more than {MAX_CATEGORIES:,} "
-                    "categories; the later ones count as missing"
+                    "categories; the later ones count as missing (--hashed has no limit)"
                 )
+        return newly_hashed
 
-    def encode(self, block: Block, notices: Notices) -> Array:
-        """A block's values, (attributes, rows)."""
+    def encode(self, block: Block, notices: Notices) -> Batch:
+        """With the block's own labels, and no weights."""
         columns = self._columns_in(block)
-        if columns == list(range(len(block.names))) and not any(block.categories):
-            return block.values
-        values = np.empty((len(columns), len(block)))
-        for out, attribute, column in zip(values, self.attributes, columns, strict=True):
+        is_as_it_is = not any(block.categories) and not block.tokens
+        if is_as_it_is and columns == list(range(len(block.names))):
+            return Batch(block.values, block.labels)
+        values, tokens = np.empty((len(columns), len(block))), dict[int, Tokens]()
+        for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
             if column is None:
-                out[:] = block.absent
-            elif attribute.categories is None or (names := block.categories[column]) is None:
-                out[:] = block.values[column]
-            else:
-                table = [attribute.categories.code(name, attribute.name, notices) for name in names]
-                out[:] = recode(block.values[column], table)
-                _warn_if_all_unknown(attribute, table, out, names, notices)
-        return values
+                values[at] = np.nan if attribute.event_kind else block.absent
+                continue
+            if attribute.name in block.tokens:
+                tokens[at] = block.tokens[attribute.name]
+            own, codes, names = block.values[column], attribute.categories, block.categories[column]
+            if codes is None or names is None:
+                values[at] = own
+                continue
+            most = self._most_categories
+            table = [codes.code(name, most, attribute.name, notices) for name in names]
+            values[at] = recode(own, table)
+            if not self.has_hashed_categories(attribute):
+                _warn_if_all_unknown(attribute, table, values[at], names, notices)
+            elif at not in tokens:
+                tokens[at] = tokens_of_categories(names, own)
+        return Batch(values, block.labels, None, tokens)
 
     def decode(self, batch: Batch) -> Block:
         names = [attribute.name for attribute in self.attributes]
         categories = [a.categories.names if a.categories else None for a in self.attributes]
-        return Block(names, categories, batch.values, self.classes.names, *batch[1:])
+        tokens = {names[at]: each for at, each in batch.tokens.items()}
+        columns = names, categories, batch.values
+        return Block(*columns, self.classes.names, batch.labels, batch.weights, tokens=tokens)
 
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
         attributes = [
-            Attribute(a.name, a.categories and Codes(a.categories.names[:n]))
+            replace(a, categories=a.categories and Codes(a.categories.names[:n]))
             for a, n in zip(self.attributes, n_categories, strict=False)
         ]
         classes = Codes(self.classes.names[:n_classes])
@@ -231,7 +242,7 @@ class Schema:
 
     def kinds(self) -> dict[str, str]:
         """The settled role of each column."""
-        kinds = dict.fromkeys(self.header.left_out, "ignored")
+        kinds = dict.fromkeys(self.header.left_out, "ignored") | dict(self.header.event_kinds)
         return kinds | {attribute.name: attribute.kind for attribute in self.attributes}
 
     def in_table_order(self, names: Iterable[str]) -> list[str]:
@@ -239,12 +250,18 @@ class Schema:
         places = {name: place for place, name in enumerate(self.columns)}
         return sorted(names, key=lambda name: places.get(name, len(places)))
 
-    def for_report(self) -> dict[str, Any]:
-        """Attributes are in the table's order."""
-        kinds = {attribute.name: attribute.kind for attribute in self.attributes}
+    def for_report(self, hashed_numbers: Collection[str] = ()) -> dict[str, Any]:
+        """Attributes are in the table's order. Some numeric ones may have been hashed as well."""
+        entries: dict[str, dict[str, Any]] = {}
+        for attribute in self.attributes:
+            entry = entries[attribute.name] = {"name": attribute.name, "kind": attribute.kind}
+            if attribute.name in self.header.date_orders:
+                entry["date_order"] = self.header.date_orders[attribute.name]
+            if attribute.name in hashed_numbers or self.has_hashed_categories(attribute):
+                entry["also_hashed"] = True
         return {
             "target": self.target,
             "classes": list(self.classes.names),
-            "attributes": [{"name": n, "kind": kinds[n]} for n in self.in_table_order(kinds)],
+            "attributes": [entries[name] for name in self.in_table_order(entries)],
             "ignored": self.ignored,
         }

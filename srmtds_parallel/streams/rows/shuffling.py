@@ -6,7 +6,7 @@ Sorted runs go to a file without a name. They are read back one range of hashes 
 import contextlib
 import os
 from collections.abc import Generator, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..values import Label
 from .block import IDLE, Block, Header, recode
 from .hashing import row_hashes
 from .spool import Spool, writing_temporarily
+from .tokens import Tokens
 
 WINDOW = 20_000_000  # Rows. A longer stream is mixed in parts, so that the disk is bounded too.
 _RUN_BYTES = 32 * 2**20
@@ -22,10 +23,26 @@ _N_BUCKETS = 2**12
 _HASH, _LABEL, _WEIGHT, _N_EXTRA = 0, 1, 2, 3  # A record is these, then the values.
 
 
+class _Rows(NamedTuple):
+    records: Array
+    tokens: dict[str, Tokens]
+
+    @property
+    def n_bytes(self) -> int:
+        return self.records.nbytes + sum(tokens.used.nbytes for tokens in self.tokens.values())
+
+
+class _Section(NamedTuple):
+    """An array in the file, bucket by bucket."""
+
+    offsets: Array  # In bytes: where each bucket starts, and where the last ends.
+    dtype: np.dtype[Any]
+
+
 class _Run(NamedTuple):
-    offset: int
     width: int
-    starts: Array  # The first record of each bucket, then the number of records.
+    records: _Section
+    tokens: dict[str, tuple[_Section, _Section]]  # Their counts and their hashes.
 
 
 class Shuffler:
@@ -38,7 +55,7 @@ class Shuffler:
         self._given_labels: dict[str, Label] = {}
         self._absent, self._weighted = np.nan, False
         self._header: Header | None = None
-        self._waiting: list[Array] = []
+        self._waiting: list[_Rows] = []
         self._runs: list[_Run] = []
 
     def shuffled(self, blocks: Iterable[Block]) -> Generator[Block, None, None]:
@@ -47,9 +64,9 @@ class Shuffler:
             self._file = spool.file
             for whole in blocks:
                 for block in whole.split_at_multiples(WINDOW, self._position):
-                    self._waiting.append(self._records(block))
+                    self._waiting.append(_Rows(self._records(block), block.tokens))
                     self._position += len(block)
-                    if sum(records.nbytes for records in self._waiting) > _RUN_BYTES:
+                    if sum(rows.n_bytes for rows in self._waiting) > _RUN_BYTES:
                         self._write_run()
                     if self._position % WINDOW == 0:
                         yield from self._read_back()
@@ -76,34 +93,53 @@ class Shuffler:
             records[:, _N_EXTRA + place] = values
         return records
 
-    def _sorted(self, parts: list[Array]) -> Array:
-        records = np.full((sum(map(len, parts)), _N_EXTRA + len(self._names)), self._absent)
-        start = 0
-        for part in parts:
-            records[start : start + len(part), : part.shape[1]] = part
-            start += len(part)
-        return records[np.argsort(records[:, _HASH].view(np.uint64))]
+    def _sorted(self, parts: list[_Rows]) -> _Rows:
+        n_rows, start = sum(len(part.records) for part in parts), 0
+        records = np.full((n_rows, _N_EXTRA + len(self._names)), self._absent)
+        for own, _ in parts:
+            records[start : start + len(own), : own.shape[1]] = own
+            start += len(own)
+        order, tokens = np.argsort(records[:, _HASH].view(np.uint64)), {}
+        for name in {name: None for part in parts for name in part.tokens}:
+            each = [part.tokens.get(name) or Tokens.none(len(part.records)) for part in parts]
+            tokens[name] = Tokens.joined(each).take(order)
+        return _Rows(records[order], tokens)
 
     def _write_run(self) -> None:
-        records, self._waiting = self._sorted(self._waiting), []
+        (records, tokens), self._waiting = self._sorted(self._waiting), []
         buckets = records[:, _HASH].view(np.uint64) // np.uint64(2**64 // _N_BUCKETS)
         starts = np.searchsorted(buckets, np.arange(_N_BUCKETS + 1, dtype=np.uint64))
-        self._runs.append(_Run(self._file.seek(0, os.SEEK_END), records.shape[1], starts))
+        sections = {
+            name: (self._write(own.counts, starts), self._write(own.hashes, own.starts[starts]))
+            for name, own in tokens.items()
+        }
+        width = records.shape[1]
+        self._runs.append(_Run(width, self._write(records, width * starts), sections))
+
+    def _write(self, array: Array, starts: Array) -> _Section:
+        offset = self._file.seek(0, os.SEEK_END)
         with writing_temporarily("the rows to shuffle"):
-            self._file.write(records.tobytes())
+            self._file.write(array.tobytes())
             self._file.flush()
+        return _Section(offset + array.itemsize * starts, array.dtype)
+
+    def _read(self, run: _Run, low: int, high: int) -> _Rows:
+        """The rows of some buckets."""
+
+        def read(section: _Section) -> Array:
+            self._file.seek(section.offsets[low])
+            data = self._file.read(section.offsets[high] - section.offsets[low])
+            return np.frombuffer(data, section.dtype)
+
+        tokens = {name: Tokens.of(*map(read, sections)) for name, sections in run.tokens.items()}
+        return _Rows(read(run.records).reshape(-1, run.width), tokens)
 
     def _read_back(self) -> Iterator[Block]:
         self._write_run()
         step = max(1, _N_BUCKETS // (4 * len(self._runs)))
         for low in range(0, _N_BUCKETS, step):
-            parts = []
-            for offset, width, starts in self._runs:
-                start, stop = starts[low], starts[min(low + step, _N_BUCKETS)]
-                self._file.seek(offset + 8 * width * start)
-                data = self._file.read(8 * width * (stop - start))
-                parts.append(np.frombuffer(data).reshape(-1, width))
-            records = self._sorted(parts)
+            high = min(low + step, _N_BUCKETS)
+            records, tokens = self._sorted([self._read(run, low, high) for run in self._runs])
             yield Block(
                 names=list(self._names),
                 categories=[None if codes is None else list(codes) for codes in self._categories],
@@ -114,6 +150,7 @@ class Shuffler:
                 absent=self._absent,
                 header=self._header,
                 given_labels=self._given_labels,
+                tokens=tokens,
             )
         self._runs = []
         self._file.truncate(0)

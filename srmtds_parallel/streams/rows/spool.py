@@ -9,8 +9,11 @@ from typing import IO
 import msgpack
 import numpy as np
 
+from ..._checks import require, within
 from ...errors import RunError, explain
 from .block import Block
+from .limits import MAX_TOKENS
+from .tokens import Tokens
 
 _LENGTH = struct.Struct("<Q")
 
@@ -35,7 +38,8 @@ class Spool:
     def write(self, block: Block) -> None:
         arrays = [block.values, block.labels, *([] if block.weights is None else [block.weights])]
         names = [block.names, block.categories, block.classes]
-        head = msgpack.packb([len(block), len(arrays), block.absent, *names])
+        head = msgpack.packb([len(block), len(arrays), block.absent, *names, *block.tokens])
+        arrays += [array for each in block.tokens.values() for array in (each.counts, each.used)]
         with writing_temporarily("the held-out rows"):
             self.file.write(_LENGTH.pack(len(head)) + head)
             for array in arrays:
@@ -46,12 +50,20 @@ class Spool:
         self.file.seek(0)
         while length := self.file.read(_LENGTH.size):
             head = self.file.read(*_LENGTH.unpack(length))
-            n, n_arrays, absent, names, categories, classes = msgpack.unpackb(head)
+            n, n_arrays, absent, names, categories, classes, *with_tokens = msgpack.unpackb(head)
             values, labels, weights = np.empty((len(names), n)), np.empty(n, np.int32), np.empty(n)
             for array in (values, labels, weights)[:n_arrays]:
                 self.file.readinto(array.reshape(-1).data)  # type: ignore[attr-defined]
             found = weights if n_arrays == 3 else None
-            yield Block(names, categories, values, classes, labels, found, absent)
+            tokens = {name: self._read_tokens(n) for name in with_tokens}
+            yield Block(names, categories, values, classes, labels, found, absent, tokens=tokens)
+
+    def _read_tokens(self, n_rows: int) -> Tokens:
+        counts = np.frombuffer(self.file.read(8 * n_rows), np.int64)
+        require(counts.size == n_rows and within(counts, 0, MAX_TOKENS), "some rows' tokens")
+        hashes = np.frombuffer(self.file.read(8 * int(counts.sum())), np.uint64)
+        require(hashes.size == counts.sum(), "some rows' tokens")
+        return Tokens.of(counts, hashes)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # What a full disk has refused is of no use now.

@@ -40,9 +40,6 @@ class Binner:
         """Make room for the attributes of `nominal` that are new."""
         self._summary = self._summary.with_attributes(nominal)
 
-    def drop_unseen_attributes(self) -> None:
-        self._summary = self._summary.without_unseen()
-
     def advance(self, values: Array, labels: Array, span: slice) -> list[tuple[int, LayoutChange]]:
         """Take in a span of a batch. Returns each change of layout, with its row in the batch."""
         labels, row, changes = labels[: span.stop], span.start - 1, []
@@ -52,20 +49,19 @@ class Binner:
                 self._layout = change.new
         return changes
 
-    def check_room(self, values: Array, labels: Array, n_categories: list[int | None]) -> None:
-        """Refuse, with nothing changed, a batch whose new attributes would find no bins left.
-
-        `n_categories` has each attribute's count after the batch, or None if it is numeric.
-        """
+    def surely_has_room(self, n_categories: list[int | None]) -> bool:
+        """For attributes with so many categories each. None stands for a numeric one."""
         if len(n_categories) == self._layout.n_attributes:
-            return
+            return True
         widths = np.diff(self._layout.offsets).tolist()
         widths += [NUMERIC_WIDTH] * (len(n_categories) - len(widths))
         pairs = zip(widths, n_categories, strict=True)
-        if sum(max(width, _ample(n or 0)) for width, n in pairs) < MAX_BINS:
-            return
+        return bool(sum(max(width, _ample(n or 0)) for width, n in pairs) < MAX_BINS)
+
+    def check_room(self, values: Array, labels: Array, nominal: list[bool]) -> None:
+        """Refuse, with nothing changed, a batch whose new attributes would find no bins left."""
         trial = copy.deepcopy(self)
-        trial.add_attributes([n is not None for n in n_categories])
+        trial.add_attributes(nominal)
         trial.advance(np.ascontiguousarray(values), labels, slice(0, labels.size))
         trial._review(trial.layout.n_classes)  # New attributes may be waiting for the next one.
 

@@ -60,11 +60,6 @@ class StreamSummary(NamedTuple):
         sample[attributes["n_sampled"] > 0, 0] = 0
         return StreamSummary(self.clock, attributes, sample)
 
-    def without_unseen(self) -> "StreamSummary":
-        """Less the attributes that have yet to have a value."""
-        d = np.count_nonzero(self.attributes["first_row"] < NEVER)
-        return StreamSummary(self.clock, self.attributes[:d], self.sample[:d])
-
 
 @kernel
 def least_gap(attributes: Array) -> int:

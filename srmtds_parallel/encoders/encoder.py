@@ -1,0 +1,254 @@
+"""The feature encoder: batches of attributes in, batches of features out."""
+
+import copy
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from ..settings import Settings
+from ..streams.rows.batch import Batch
+from ..streams.rows.block import DATETIME, HASHED
+from ..streams.rows.schema import Attribute, Schema
+from ..streams.rows.tokens import Tokens
+from ..trees.core.layout import ONE_ROW
+from . import row_tokens, token_model, token_table
+from .features import (
+    AS_IT_IS,
+    FEATURE,
+    FIRST_OUTPUT,
+    FIRST_SCORE,
+    Columns,
+    Feature,
+    as_features,
+    check_features,
+    parts_of,
+    plain_columns,
+)
+from .given_scores import GivenScores
+from .identifier_watch import MAX_HASHED, Watch
+from .row_tokens import SOURCE, TokenRows
+from .token_table import TokenTable
+
+_MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
+_NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
+
+
+class EncoderState(NamedTuple):
+    features: Array  # FEATURE, in the order in which members number them
+    table: TokenTable
+    watch: Watch
+
+    @staticmethod
+    def plain(n_attributes: int = 0) -> "EncoderState":
+        """Each attribute is a feature as it is."""
+        features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
+        return EncoderState(features, TokenTable.empty(), Watch.empty())
+
+    def hashed_numbers(self, schema: Schema) -> list[str]:
+        return [schema.attributes[at].name for at in self.watch.hashed]
+
+    def validate(self, schema: Schema) -> None:
+        check_features(as_features(self.features), schema)
+        self.table.validate()
+        self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
+
+
+class Position(NamedTuple):
+    """How many rows and classes have been learned."""
+
+    n_rows: int
+    n_classes: int
+
+
+class FeatureEncoder:
+    """Methods return None where the rows' own values are the features, as on most tables."""
+
+    def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
+        features, self._table, self._watch = state or EncoderState.plain()
+        self.features: list[Feature] = []
+        self._is_in_order = True  # Feature i is attribute i, as it is.
+        self._add(as_features(features))
+        self._watches, self._max_bytes = settings.description.reads_events, settings.max_memory // 2
+        self.given: GivenScores | None = None  # Set by a caller whose labels come late.
+
+    @property
+    def n_attributes(self) -> int:
+        """Those that learned rows have had."""
+        return 1 + max((feature.attribute for feature in self.features), default=-1)
+
+    def state(self) -> EncoderState:
+        """It shares arrays with the encoder."""
+        watch = self._watch.limited_to(self.n_attributes)
+        return EncoderState(np.array(self.features, FEATURE), self._table, watch)
+
+    def forget_unlearned(self) -> None:
+        self._watch = self._watch.limited_to(self.n_attributes)
+
+    def is_plain(self, schema: Schema) -> bool:
+        header = schema.header
+        if not self._is_in_order or (self._watch.columns.size and self._watch.hashed):
+            return False
+        if not header.event_kinds and not header.hashes_categories:
+            return True
+        return not any(a.event_kind or schema.has_hashed_categories(a) for a in schema.attributes)
+
+    def n_categories_to_come(self, schema: Schema, at_most: bool) -> list[int | None]:
+        """For each feature that the schema's rows may bring; None for a numeric one.
+
+        `at_most` allows for numbers that turn out to be identifiers.
+        """
+        n_classes = len(schema.classes.names)
+        if self.is_plain(schema):
+            counts = schema.n_categories
+        else:
+            scored = self._scored(schema, len(schema.attributes))
+            possible = (
+                Feature(at, part)
+                for at, attribute in enumerate(schema.attributes)
+                for part in parts_of(attribute, at in scored, n_classes)
+            )
+            every = (f.categories(schema) for f in dict.fromkeys([*self.features, *possible]))
+            counts = [None if names is None else len(names) for names in every]
+        if at_most and self._watches:
+            n_scores = min(n_classes, token_model.MAX_SCORED_CLASSES)
+            counts += [n_classes, *[None] * (1 + n_scores)] * MAX_HASHED
+        return counts
+
+    def tried(self, schema: Schema, batch: Batch, at: Position) -> tuple[Array, list[Feature]]:
+        """The values and the features that learning a batch would give. This changes nothing."""
+        trial, n = copy.deepcopy(self), batch.labels.size
+        rows = Batch(np.ascontiguousarray(batch.values), batch.labels, None, batch.tokens)
+        weights = np.full(n, ONE_ROW, np.uint16)
+        found = trial.learn(schema, rows._replace(weights=weights), None, slice(0, n), at)
+        return (found[0] if found else rows).values[: len(trial.features)], trial.features
+
+    def encode(self, schema: Schema, batch: Batch, at: Position, awaits: bool) -> Batch | None:
+        """Rows to predict. If they `await` their labels, their scores are kept."""
+        is_plain = self.is_plain(schema)
+        scores = {} if is_plain else self._scores(schema, batch, None, at)
+        if awaits and self.given is not None:
+            self.given.put(batch.labels.size, scores)
+        return None if is_plain else self._assembled(plain_columns(schema, batch) | scores, batch)
+
+    def learn(
+        self, schema: Schema, batch: Batch, ask: Batch | None, span: slice, at: Position
+    ) -> tuple[Batch, Batch | None] | None:
+        """The features of a span of rows to learn, and of those to `ask` about in their place.
+
+        `batch` has contiguous values, and weights in fixed point.
+        """
+        if self._watches:
+            self._watch_for_identifiers(schema, batch, span, at.n_rows)
+        n_rows, is_plain = batch.labels[span].size, self.is_plain(schema)
+        if is_plain and self.given is None and len(self.features) == len(batch.values):
+            return None
+        batch, ask = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
+        scores = asked_scores = {} if is_plain else self._scores(schema, ask or batch, batch, at)
+        if self.given is not None:
+            self.given.put(n_rows if ask else 0, asked_scores)
+            scores = self.given.take(n_rows)
+        if is_plain:
+            new = enumerate(batch.values[len(self.features) :], len(self.features))
+            self._add_those_with_values({Feature(at, AS_IT_IS): column for at, column in new})
+            if self._is_in_order:
+                return None
+        columns = plain_columns(schema, batch) | scores
+        self._add_those_with_values(columns)
+        asked = ask and self._assembled(plain_columns(schema, ask) | asked_scores, ask)
+        return self._assembled(columns, batch), asked
+
+    def _add(self, features: list[Feature]) -> None:
+        places = enumerate(features, len(self.features))
+        self._is_in_order &= all(feature == (at, AS_IT_IS) for at, feature in places)
+        self.features += features
+
+    def _add_those_with_values(self, columns: Columns) -> None:
+        new = columns.keys() - set(self.features) if columns else ()
+        has_value = {feature: ~np.isnan(columns[feature]) for feature in new}
+        found = sorted((int(rows.argmax()), key) for key, rows in has_value.items() if rows.any())
+        self._add([feature for _, feature in found])
+
+    def _assembled(self, columns: Columns, batch: Batch) -> Batch:
+        values = np.empty((len(self.features), batch.labels.size))
+        for out, feature in zip(values, self.features, strict=True):
+            out[:] = columns.get(feature, np.nan)
+        return Batch(values, batch.labels, batch.weights)
+
+    def _watch_for_identifiers(self, schema: Schema, batch: Batch, span: slice, now: int) -> None:
+        if new := schema.attributes[self._watch.columns.size :]:
+            stated = schema.header.quantities
+            are_watched = [a.kind == "numeric" and a.name not in stated for a in new]
+            self._watch = self._watch.with_columns(are_watched)
+        self._watch.observe(batch.values, batch.labels, span, now)
+
+    def _scored(self, schema: Schema, n_attributes: int) -> dict[int, int]:
+        """The role of each attribute that has scores."""
+        roles = dict.fromkeys(self._watch.hashed, row_tokens.ONE_VALUE)
+        by_kind = {HASHED: row_tokens.ONE_VALUE, DATETIME: row_tokens.TIME}
+        for at, attribute in enumerate(schema.attributes):
+            if attribute.event_kind or schema.has_hashed_categories(attribute):
+                roles[at] = by_kind.get(attribute.event_kind, row_tokens.MANY_TOKENS)
+        return {at: roles[at] for at in sorted(roles) if at < n_attributes}
+
+    def _sources(self, schema: Schema, n_attributes: int) -> Array:
+        """Those with scores come first."""
+        roles, hashed = self._scored(schema, n_attributes), self._watch.hashed
+        nominal = [at for at, a in enumerate(schema.attributes[:n_attributes]) if a.categories]
+        sources = np.zeros(len(roles) + len(nominal[:_MOST_CONTEXTS]), SOURCE)
+        sources["role"], sources["role"][: len(roles)] = row_tokens.CONTEXT, list(roles.values())
+        sources["attribute"] = [*roles, *nominal[:_MOST_CONTEXTS]]
+        sources["score"] = np.arange(sources.size)
+        sources["line"] = np.cumsum(sources["role"] == row_tokens.MANY_TOKENS) - 1
+        sources["first_row"][np.isin(sources["attribute"], hashed)] = self._watch.columns[hashed][
+            "first_row"
+        ]
+        return sources
+
+    def _scores(self, schema: Schema, asked: Batch, learned: Batch | None, at: Position) -> Columns:
+        """Of the `asked` rows. The token model takes in each `learned` row just after."""
+        sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
+        scored = sources["attribute"][sources["role"] != row_tokens.CONTEXT].tolist()
+        first = _token_rows(asked, sources)
+        is_alone = learned is None or learned is asked
+        second = first if learned is None or is_alone else _token_rows(learned, sources)
+        labels, weights = (
+            (learned.labels, learned.weights) if learned else (_NO_LABELS, _NO_WEIGHTS)
+        )
+        assert weights is not None
+        n_classes = max(at.n_classes, int(labels.max(initial=0)) + 1)
+        n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
+        work = token_model.new_workspace(n_tokens, len(scored), n_classes, at.n_classes)
+        n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
+        outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
+        while row < n_rows:
+            table = self._table
+            can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
+            rows = first, second, is_alone, labels, weights, at.n_rows
+            row = token_model.score_and_learn(table, can_grow, sources, *rows, work, outputs, row)
+            if row < n_rows:
+                n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
+                now = at.n_rows + row
+                self._table = token_table.with_room(table, n_needed, self._max_bytes, now)
+        parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
+        return {
+            Feature(attribute, part): own[part - FIRST_OUTPUT]
+            for attribute, own in zip(scored, outputs, strict=True)
+            for part in parts
+        }
+
+
+def _token_rows(batch: Batch, sources: Array) -> TokenRows:
+    with_many = sources["attribute"][sources["role"] == row_tokens.MANY_TOKENS].tolist()
+    n, every = batch.labels.size, Tokens.joined([Tokens.none(0), *map(batch.tokens_of, with_many)])
+    starts = every.starts[n * np.arange(len(with_many))[:, None] + np.arange(n + 1)]
+    return TokenRows(np.array(batch.values, order="C"), starts, every.hashes)
+
+
+@functools.cache
+def warm_up() -> None:
+    """Load the token model's kernels. Most tables have no tokens, and need not wait for those."""
+    schema = Schema(attributes=[Attribute("x", None, HASHED)])
+    batch = Batch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
+    FeatureEncoder(Settings()).learn(schema, batch, None, slice(0, 1), Position(0, 0))

@@ -1,0 +1,107 @@
+"""Features: which there are, what they are called, and those that need nothing learned.
+
+A feature is one *part* of an attribute. It exists from the first learned row with a value for it,
+and those that begin on one row are numbered by attribute and part.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import require
+from .._types import Array
+from ..streams.rows.batch import Batch
+from ..streams.rows.block import DATETIME, TEXT, UNDATED
+from ..streams.rows.schema import Attribute, Schema
+from . import token_model
+
+# Files hold these numbers. The token model's outputs follow the others.
+AS_IT_IS, HOUR, WEEKDAY, DAY, MONTH, LENGTH, FIRST_OUTPUT = range(7)
+LIKELIEST, TOP_SCORE, FIRST_SCORE = (
+    FIRST_OUTPUT + output
+    for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
+)
+_NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
+_NAMES |= {AS_IT_IS: "", LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
+_PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
+
+FEATURE = np.dtype([("attribute", "i8"), ("part", "i8")])
+
+
+class Feature(NamedTuple):
+    attribute: int
+    part: int
+
+    def categories(self, schema: Schema) -> list[str] | None:
+        """None if it is numeric."""
+        if self.part == LIKELIEST:
+            return schema.classes.names
+        codes = schema.attributes[self.attribute].categories
+        return codes.names if codes and self.part == AS_IT_IS else None
+
+    def part_name(self, schema: Schema) -> str:
+        if self.part in _NAMES:
+            return _NAMES[self.part]
+        return f"score for {schema.classes.names[self.part - FIRST_SCORE]}"
+
+    def name(self, schema: Schema) -> str:
+        attribute = schema.attributes[self.attribute].name
+        return f"{attribute} {self.part_name(schema)}" if self.part else attribute
+
+
+Columns = dict[Feature, Array]  # float64 (rows,) each
+
+
+def as_features(records: Array) -> list[Feature]:
+    return [Feature(*record) for record in records.tolist()]
+
+
+def parts_of(attribute: Attribute, is_scored: bool, n_classes: int) -> list[int]:
+    """All that it may have."""
+    plain = _PLAIN_PARTS.get(attribute.event_kind, [])
+    if not is_scored:
+        return plain
+    n_scored = min(n_classes, token_model.MAX_SCORED_CLASSES)
+    return plain + ([*range(LIKELIEST, FIRST_SCORE + n_scored)] if n_classes > 2 else [FIRST_SCORE])
+
+
+def check_parts(features: list[Feature], schema: Schema) -> None:
+    attributes, n_classes = schema.attributes, len(schema.classes.names)
+    require(len(set(features)) == len(features), "the features")
+    for at, part in features:
+        is_known = 0 <= at < len(attributes) and part in parts_of(attributes[at], True, n_classes)
+        require(is_known, "the features")
+
+
+def check_features(features: list[Feature], schema: Schema) -> None:
+    check_parts(features, schema)
+    require(len({at for at, _ in features}) == len(schema.attributes), "the features")
+
+
+def plain_columns(schema: Schema, batch: Batch) -> Columns:
+    columns: Columns = {}
+    for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
+        if attribute.event_kind == DATETIME:
+            columns |= {Feature(at, part): column for part, column in _calendar(values)}
+        elif attribute.event_kind == TEXT:
+            n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
+            columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)
+        elif not attribute.event_kind:
+            columns[Feature(at, AS_IT_IS)] = values
+    return columns
+
+
+def _calendar(minutes: Array) -> Iterator[tuple[int, Array]]:
+    """The hour has a fraction. Monday, the first of a month and January are 1."""
+    days = np.floor(minutes / 1440)
+    yield HOUR, (minutes - 1440 * days) / 60
+    is_dated = minutes > UNDATED / 2
+    dates = np.where(is_dated, days, 0).astype(np.int64).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    for part, numbers in (
+        (WEEKDAY, (dates.astype(np.int64) + 3) % 7),  # 1970 began on a Thursday.
+        (DAY, (dates - months).astype(np.int64)),
+        (MONTH, months.astype(np.int64) % 12),
+    ):
+        yield part, np.where(is_dated, numbers + 1.0, np.nan)

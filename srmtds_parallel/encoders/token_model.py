@@ -1,0 +1,179 @@
+"""The token model: a multinomial logistic regression on tokens, learned one row at a time.
+
+Each weight has a precision, as in a Kalman filter with a diagonal covariance. So a new token moves
+far at its first label, and a common one moves little. A token that is not in the table weighs 0.
+An attribute's *score* for a class is the sum of its tokens' weights, less that of the mean class.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._compile import inline, kernel, step
+from .._types import Array
+from ..trees.core.layout import ONE_ROW
+from .row_tokens import LISTED, TokenRows, list_tokens
+from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, note_use
+
+# An attribute's outputs for a row are these, and then its score for each class up to the last.
+LIKELIEST, TOP_SCORE, FIRST_SCORE = 0, 1, 2
+MAX_SCORED_CLASSES = 32
+
+_PRIOR_PRECISION = 4.0
+_MOST_PRECISION = 300.0  # So every weight can still follow a change.
+_LEAST_CURVATURE = 0.2  # Times the error. Without it a confident mistake would be overcorrected.
+_FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.
+_LARGEST_WEIGHT = 30.0
+
+
+class Workspace(NamedTuple):
+    listed: Array  # LISTED
+    sums: Array  # float64 (scores, classes)
+    by_class: Array  # float64 (3, classes)
+    n_classes: Array  # int64 (1,): those that have been learned
+
+
+def new_workspace(n_tokens: int, n_scores: int, most_classes: int, n_classes: int) -> Workspace:
+    """`n_scores` is without that of no attribute."""
+    width = max(most_classes, 1)
+    sums, by_class = np.zeros((n_scores + 1, width)), np.zeros((3, width))
+    return Workspace(np.zeros(n_tokens, LISTED), sums, by_class, np.full(1, n_classes))
+
+
+@inline
+def _kept(table: TokenTable, slot: int, now: int) -> float:
+    return _FADING_ROWS / (_FADING_ROWS + age_of(table, slot, now))
+
+
+@step
+def _look_up(table: TokenTable, work: Workspace, n: int, now: int) -> None:
+    """Find the slots of the listed tokens, and fill `sums`."""
+    listed, sums = work.listed, work.sums
+    n_classes = min(work.n_classes[0], (table.entries.shape[1] - WEIGHTS) // 2)
+    for score in range(sums.shape[0]):
+        for label in range(sums.shape[1]):
+            sums[score, label] = 0
+    for at in range(n):
+        listed[at].slot = find(table, listed[at].key)
+    for at in range(n):
+        slot, score = listed[at].slot, listed[at].score
+        if slot != NO_SLOT:
+            amount = listed[at].amount * _kept(table, slot, now)
+            for label in range(n_classes):
+                sums[score, label] += amount * table.entries[slot, WEIGHTS + 2 * label]
+
+
+@step
+def _write_outputs(work: Workspace, n: int, outputs: Array, row: int) -> None:
+    """With two classes, one score says it all. An attribute without tokens has no outputs."""
+    n_classes, previous = work.n_classes[0], -1
+    for at in range(n):
+        score = work.listed[at].score
+        if score in (previous, outputs.shape[0]):
+            continue
+        sums, previous, mean, best = work.sums[score], score, 0.0, 0
+        for label in range(n_classes):
+            mean += sums[label] / n_classes
+            best = label if sums[label] > sums[best] else best
+        for label in range(min(n_classes, MAX_SCORED_CLASSES) if n_classes > 2 else 1):
+            outputs[score, FIRST_SCORE + label, row] = np.float32(sums[label] - mean)
+        if n_classes > 2 and sums[best] > mean:
+            outputs[score, LIKELIEST, row] = best
+            outputs[score, TOP_SCORE, row] = np.float32(sums[best] - mean)
+
+
+@inline
+def _probabilities(sums: Array, n_classes: int, out: Array) -> None:
+    top, whole = -np.inf, 0.0
+    for label in range(n_classes):
+        out[label] = 0
+        for score in range(sums.shape[0]):
+            out[label] += sums[score, label]
+        top = max(top, out[label])
+    for label in range(n_classes):
+        out[label] = math.exp(max(out[label] - top, -30.0))
+        whole += out[label]
+    for label in range(n_classes):
+        out[label] /= whole
+
+
+@step
+def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float, now: int) -> None:
+    listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
+    curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]
+    _probabilities(work.sums, n_classes, curvatures)
+    for label in range(n_classes):
+        variances[label] = 0
+    for at in range(n):
+        if listed[at].slot == NO_SLOT:
+            listed[at].slot = insert(table, listed[at].key, now)
+        slot, squared = listed[at].slot, listed[at].amount ** 2
+        kept = _kept(table, slot, now)
+        note_use(table, slot, now)
+        for label in range(n_classes):
+            place = WEIGHTS + 2 * label
+            entries[slot, place] *= kept
+            entries[slot, place + 1] *= kept
+            variances[label] += squared / (_PRIOR_PRECISION + entries[slot, place + 1])
+    n_moving = 2.0 if n_classes == 2 else 1.0  # Two classes' weights both move the same odds.
+    for label in range(n_classes):
+        p = curvatures[label]
+        error, curvature = weight * ((label == truth) - p), weight * p * (1 - p)
+        damping = n_moving * max(curvature, _LEAST_CURVATURE * abs(error))
+        steps[label] = error / (1 + damping * variances[label])
+        curvatures[label] = n_moving * curvature
+    for at in range(n):
+        slot, amount = listed[at].slot, listed[at].amount
+        for label in range(n_classes):
+            place, curvature = WEIGHTS + 2 * label, curvatures[label]
+            variance = 1 / (_PRIOR_PRECISION + entries[slot, place + 1])
+            moved = entries[slot, place] + variance * amount * steps[label]
+            entries[slot, place] = min(max(moved, -_LARGEST_WEIGHT), _LARGEST_WEIGHT)
+            # The row says less of one token while the others are unsure.
+            of_others = max(variances[label] - amount * amount * variance, 0.0)
+            gained = amount * amount * curvature / (1 + curvature * of_others)
+            entries[slot, place + 1] = min(entries[slot, place + 1] + gained, _MOST_PRECISION)
+
+
+@kernel
+def score_and_learn(
+    table: TokenTable,
+    can_grow: bool,
+    sources: Array,
+    asked: TokenRows,
+    learned: TokenRows,
+    are_the_same: bool,
+    labels: Array,
+    weights: Array,
+    n_before: int,
+    work: Workspace,
+    outputs: Array,
+    start: int,
+) -> int:
+    """From `start` on, score a row of `asked`, and with `labels` then learn one of `learned`.
+
+    `outputs` is (scores, outputs, rows). Returns the row count; or a row that has been scored, but
+    needs a larger table to be learned.
+    """
+    unscored = outputs.shape[0]
+    for row in range(start, outputs.shape[2]):
+        now = n_before + (row if labels.size else 0)
+        n = list_tokens(sources, asked, row, now, unscored, work.listed)
+        _look_up(table, work, n, now)
+        _write_outputs(work, n, outputs, row)
+        if not labels.size:
+            continue
+        n_classes = max(work.n_classes[0], labels[row] + 1)
+        if not are_the_same:
+            n = list_tokens(sources, learned, row, now, unscored, work.listed)
+        is_crowded = can_grow and 2 * table.n_used[0] > table.keys.size
+        if n and (is_crowded or WEIGHTS + 2 * n_classes > table.entries.shape[1]):
+            return row
+        work.n_classes[0] = n_classes
+        if n:
+            if not are_the_same:
+                _look_up(table, work, n, now)
+            # A heavy row is still one row's evidence about its tokens.
+            _learn(table, work, n, labels[row], min(weights[row] / ONE_ROW, 1.0), now)
+    return int(outputs.shape[2])

@@ -1,0 +1,130 @@
+"""The token table: what has been learned of each token, in bounded memory.
+
+A token's hash picks a *bucket* of eight slots. Each slot keeps its token's whole hash, so a new
+token never inherits another's weights. It takes the slot that has been used least and longest ago.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import require, within
+from .._compile import inline, kernel
+from .._types import Array
+
+BUCKET, NO_SLOT = 8, -1
+# An entry has these, and then a weight and a precision for each class.
+N_USES, LAST_ROW, WEIGHTS = 0, 1, 2
+_FIRST_SLOTS = 2**10
+_MOST_USES = 8.0  # More do not protect a token for longer, so that those no longer in use give way.
+
+
+class TokenTable(NamedTuple):
+    keys: Array  # uint64 (slots,), a power of two of them; 0 where empty
+    entries: Array  # float32 (slots, 2 + 2 * classes that there is room for)
+    n_used: Array  # int64 (1,): slots
+
+    @staticmethod
+    def empty(n_slots: int = 0, n_classes: int = 0) -> "TokenTable":
+        entries = np.zeros((n_slots, WEIGHTS + 2 * n_classes), np.float32)
+        return TokenTable(np.zeros(n_slots, np.uint64), entries, np.zeros(1, np.int64))
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.entries.shape[1] - WEIGHTS) // 2
+
+    def validate(self) -> None:
+        n_slots, width = self.entries.shape
+        is_sound = n_slots & (n_slots - 1) == 0 == n_slots % BUCKET and self.keys.size == n_slots
+        require(is_sound and width >= WEIGHTS and width % 2 == 0, "the token table")
+        require(self.n_used.tolist() == [np.count_nonzero(self.keys)], "the token table")
+        require(within(self.entries[:, :WEIGHTS], 0, 1e19), "the token table")
+        require(within(self.entries[:, WEIGHTS::2], -1e6, 1e6), "the tokens' weights")
+        require(within(self.entries[:, WEIGHTS + 1 :: 2], 0, 1e6), "the tokens' weights")
+
+
+def most_slots(n_classes: int, max_bytes: int) -> int:
+    n_slots = max_bytes // (8 + 4 * (WEIGHTS + 2 * n_classes))
+    return 1 << (max(n_slots, BUCKET).bit_length() - 1)
+
+
+def with_room(table: TokenTable, n_classes: int, max_bytes: int, now: int) -> TokenTable:
+    """For `n_classes`, and for more tokens if it is half full. `now` is the number of the row."""
+    room = max(table.n_classes, 2)
+    while room < n_classes:
+        room = room * 3 // 2
+    is_crowded = 2 * table.n_used[0] > table.keys.size
+    n_slots = max(table.keys.size * (2 if is_crowded else 1), _FIRST_SLOTS)
+    new = TokenTable.empty(min(n_slots, most_slots(room, max_bytes)), room)
+    _move_tokens(table, new, now)
+    return new
+
+
+@inline
+def _first_slot(table: TokenTable, key: int) -> int:
+    return int(np.int64(key) & (table.keys.size - BUCKET))
+
+
+@inline
+def find(table: TokenTable, key: int) -> int:
+    first = _first_slot(table, key)
+    for slot in range(first, first + BUCKET if table.keys.size else first):
+        if table.keys[slot] == np.uint64(key):
+            return slot
+    return NO_SLOT
+
+
+@inline
+def age_of(table: TokenTable, slot: int, now: int) -> float:
+    """In rows since the slot's token was last learned."""
+    return float(max(np.float32(now) - table.entries[slot, LAST_ROW], np.float32(0)))
+
+
+@inline
+def _worth(table: TokenTable, slot: int, now: int) -> float:
+    return float(table.entries[slot, N_USES] / (1 + age_of(table, slot, now)))
+
+
+@inline
+def _least_worth(table: TokenTable, key: int, now: int) -> int:
+    """The slot of the key's bucket that is to give way. Buckets fill from their start."""
+    first = weakest = _first_slot(table, key)
+    for slot in range(first, first + BUCKET):
+        if table.keys[slot] == 0:
+            return slot
+    for slot in range(first + 1, first + BUCKET):
+        weakest = slot if _worth(table, slot, now) < _worth(table, weakest, now) else weakest
+    return weakest
+
+
+@inline
+def _clear_for(table: TokenTable, slot: int, key: int) -> None:
+    table.n_used[0] += table.keys[slot] == 0
+    table.keys[slot] = key
+    for at in range(table.entries.shape[1]):
+        table.entries[slot, at] = 0
+
+
+@inline
+def insert(table: TokenTable, key: int, now: int) -> int:
+    slot = _least_worth(table, key, now)
+    _clear_for(table, slot, key)
+    return slot
+
+
+@inline
+def note_use(table: TokenTable, slot: int, now: int) -> None:
+    table.entries[slot, N_USES] = min(table.entries[slot, N_USES] + 1, _MOST_USES)
+    table.entries[slot, LAST_ROW] = now
+
+
+@kernel
+def _move_tokens(old: TokenTable, new: TokenTable, now: int) -> None:
+    for slot in range(old.keys.size):
+        if old.keys[slot] == 0:
+            continue
+        place = _least_worth(new, old.keys[slot], now)
+        if _worth(new, place, now) < _worth(old, slot, now):
+            _clear_for(new, place, old.keys[slot])
+            for at in range(old.entries.shape[1]):
+                new.entries[place, at] = old.entries[slot, at]

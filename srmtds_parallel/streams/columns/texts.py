@@ -1,0 +1,108 @@
+"""Reading a column as identifiers or as free text. A cell's value is a hash of it."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..._compile import inline, kernel
+from ..._types import Array
+from ..rows.hashing import scramble
+from ..rows.tokens import Tokens
+from ..rows.words import END, FNV_START, extended, tokenise
+from ..values import Notation
+from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view
+
+_ROWS_AT_ONCE = 16_384  # Tokenising takes about 30 bytes for each character.
+_PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
+
+
+def read_identifiers(column: Column, notation: Notation) -> Array:
+    """Whole numbers under 2**53 as float64, with NaN for missing."""
+    return _as_values(_hashes(_cleaned(column, notation)))
+
+
+def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
+    """Each cell as an identifier, and its tokens."""
+    texts, parts = _cleaned(column, notation), [Tokens.none(0)]
+    hashes = _hashes(texts)
+    for start in range(0, len(texts), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        starts, data = _buffers(texts[rows])
+        data = np.where(data == ord(END), np.uint8(ord(" ")), data)
+        joined = np.insert(data, starts[1:], ord(END)).tobytes().decode()
+        parts.append(tokenise(joined, hashes[rows]))
+    return _as_values(hashes), Tokens.joined(parts)
+
+
+def _spelled(column: Column) -> Column:
+    """As a text file would have the cells."""
+    if pa.types.is_dictionary(column.type):
+        return _spelled(column.dictionary).take(column.indices)
+    if isinstance(column.type, pa.BaseExtensionType):  # Such as a UUID.
+        return from_texts([None if value is None else str(value) for value in column.to_pylist()])
+    if not pa.types.is_floating(column.type):
+        return to_text(column)
+    # Integers turn into floats beside a missing value, and Arrow spells large ones with an e.
+    numbers = view(column.cast(pa.float64()), np.float64, np.nan)
+    is_whole = (np.abs(numbers) < 2**63) & (numbers == np.floor(numbers))
+    wholes = from_numpy(np.where(is_whole, numbers, 0).astype(np.int64), is_whole)
+    others = column.take(from_numpy(np.arange(numbers.size), ~is_whole & ~np.isnan(numbers)))
+    return compute().coalesce(to_text(wholes), to_text(others))
+
+
+def _cleaned(column: Column, notation: Notation) -> Column:
+    """Without outer spaces, with one encoding of accents and blanks, and empty where missing."""
+    pc, texts = compute(), _spelled(column)
+    if _buffers(texts)[1].max(initial=0) > 127:
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFD"), "\u00a0", " ")
+    texts = pc.utf8_trim_whitespace(texts)
+    is_missing = truths(pc.is_in(texts, from_texts(notation.missing_anywhere)))
+    if not is_missing.any() and not texts.null_count:
+        return texts
+    return texts.take(from_numpy(np.arange(len(texts)), has_value(texts) & ~is_missing))
+
+
+def _buffers(texts: Column) -> tuple[Array, Array]:
+    """Where each cell starts and the last ends, and the bytes."""
+    if texts.null_count == len(texts):
+        return np.zeros(len(texts) + 1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
+    return starts - starts[0], np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]].copy()
+
+
+def _hashes(texts: Column) -> Array:
+    """uint64, and 0 for an empty cell."""
+    hashes = np.zeros(len(texts), np.uint64)
+    _hash_cells(*_buffers(texts), hashes)
+    return scramble(hashes)
+
+
+def _as_values(hashes: Array) -> Array:
+    return np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
+
+
+@inline
+def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
+    """The part of a cell that counts: `+12` and `12.0` are `12`, as they are among categories."""
+    first = at = start + (data[start] in (_PLUS, _MINUS))
+    while at < stop and _ZERO <= data[at] <= _NINE:
+        at += 1
+    end = at
+    if at < stop and data[at] == _POINT:
+        at += 1
+        while at < stop and data[at] == _ZERO:
+            at += 1
+    if at < stop or end == first:
+        return start, stop
+    return start + (data[start] == _PLUS), end
+
+
+@kernel
+def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
+    for row in range(hashes.size):
+        if starts[row] < starts[row + 1]:
+            start, stop = _plain_number(data, starts[row], starts[row + 1])
+            bits = FNV_START
+            for at in range(start, stop):
+                bits = extended(bits, data[at])
+            hashes[row] = bits

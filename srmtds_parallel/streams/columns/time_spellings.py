@@ -1,0 +1,85 @@
+"""The spellings of a date and time: a pattern that finds their parts, and the meaning of each."""
+
+import contextlib
+import functools
+import re
+from datetime import date, datetime, timedelta
+
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day-first", "month-first", "year-first"
+ANY_ORDER = ""  # The key of a date that can be read in only one way.
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"\d\d(?:\d\d)?"
+_DATE = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}|\d{{8}}|\d{{4}}-w\d\d-\d"
+    rf"|{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
+)
+
+# For Arrow, on text in lower case. Seconds are passed over, and so is a zone's abbreviation, which
+# may stand for several offsets.
+PARTS = (
+    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(?P<date>{_DATE})?"
+    r"(?:(?:^|,? +(?:at )?|[t:_])(?P<clock>\d\d?(?::\d\d)?|\d{4})(?::?[0-6]\d(?:[.,:]\d+)?)?"
+    r"[ \x{202f}]?(?P<half>[ap]\.?m\.?)?)?"
+    r" ?(?:z|[a-z]{1,3}t|utc)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?(?:\[[a-z_/-]+\])?$"
+)
+
+_EPOCH = date(1970, 1, 1)
+
+
+def _parsed(text: str, *formats: str) -> datetime | None:
+    for each in formats:
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(text, each)
+    return None
+
+
+def _formats(text: str) -> dict[str, str]:
+    """By order, for a date whose parts have become numbers with blanks between them."""
+    parts = re.findall(r"\d+|[a-z]{3}", re.sub(r"(?<=\d)(st|nd|rd|th)", "", text))
+    year = "%Y" if len(parts[-1]) == 4 else "%y"
+    if "-w" in text:
+        return {ANY_ORDER: "%G %V %u"}
+    if len(parts[0]) >= 4:
+        return {ANY_ORDER: "%Y %m %d" if parts[1:] else "%Y%m%d"}
+    if parts[0].isalpha() or parts[1].isalpha():
+        return {ANY_ORDER: f"%m %d {year}" if parts[0].isalpha() else f"%d %m {year}"}
+    formats = {DAY_FIRST: f"%d %m {year}", MONTH_FIRST: f"%m %d {year}"}
+    return formats | ({YEAR_FIRST: "%y %m %d"} if year == "%y" else {})
+
+
+@functools.lru_cache(maxsize=2**16)
+def days_of(text: str) -> dict[str, int]:
+    """The days since 1970 of a `date`, in each order that makes it one."""
+    # `strptime` would take the names of months in the language of the caller's locale.
+    numbered = re.sub(_MONTH, lambda name: f" {_MONTHS.index(name[0][:3]) + 1} ", text)
+    numbers = " ".join(re.findall(r"\d+", numbered))
+    found = {order: _parsed(numbers, each) for order, each in _formats(text).items()}
+    return {order: (day.date() - _EPOCH).days for order, day in found.items() if day}
+
+
+def usual_readings(text: str) -> dict[str, int]:
+    """Unless it is stated, a year of two digits comes first only between hyphens."""
+    return {
+        order: day for order, day in days_of(text).items() if order != YEAR_FIRST or "-" in text
+    }
+
+
+@functools.lru_cache(maxsize=2**13)
+def minutes_of(text: str) -> int | None:
+    """Since midnight, of a `clock` that is followed by its `half`."""
+    clock, half = text.rstrip("apm."), text.lstrip("0123456789:")[:1]
+    if clock in ("24:00", "2400") and not half:
+        return 24 * 60
+    if not (found := _parsed(clock, "%H:%M", "%H", "%H%M")) or (half and found.hour > 12):
+        return None
+    return 60 * (found.hour % 12 + 12 * (half == "p") if half else found.hour) + found.minute
+
+
+@functools.lru_cache(maxsize=2**8)
+def offset_of(text: str) -> int | None:
+    """The minutes by which a `zone` is ahead of UTC."""
+    found = _parsed(text.ljust(5, "0"), "%z")
+    return None if found is None else (found.utcoffset() or timedelta()) // timedelta(minutes=1)

@@ -1,0 +1,45 @@
+"""A batch: rows in a schema's codes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Array
+from .tokens import Tokens
+
+
+class Batch(NamedTuple):
+    values: Array  # float64 (attributes, rows); NaN is missing
+    labels: Array  # int32 (rows,)
+    weights: Array | None = None  # float64 (rows,)
+    tokens: Mapping[int, Tokens] = {}  # By attribute: of text, and of categories that are hashed.
+
+    def part(self, start: int, stop: int) -> "Batch":
+        rows = slice(start, stop)
+        weights = None if self.weights is None else self.weights[rows]
+        tokens = {at: each.take(rows) for at, each in self.tokens.items()}
+        return Batch(self.values[:, rows], self.labels[rows], weights, tokens)
+
+    def tokens_of(self, attribute: int) -> Tokens:
+        return self.tokens.get(attribute) or Tokens.none(self.labels.size)
+
+    @staticmethod
+    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
+        """Attributes that came after a part are missing in it."""
+        if len(parts) == 1 and len(parts[0].values) == n_attributes:
+            return parts[0]
+        labels = np.concatenate([part.labels for part in parts])
+        values, start = np.empty((n_attributes, labels.size)), 0
+        for part in parts:
+            own = values[:, start : start + part.labels.size]
+            own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
+            start += part.labels.size
+        tokens = {
+            at: Tokens.joined([part.tokens_of(at) for part in parts])
+            for at in sorted({at for part in parts for at in part.tokens})
+        }
+        if all(part.weights is None for part in parts):
+            return Batch(values, labels, None, tokens)
+        weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
+        return Batch(values, labels, np.concatenate(weights), tokens)
