@@ -3,15 +3,12 @@
 python -m benchmarks.hybrid [SECTION...] [--scale 1] [--seeds 3]
 """
 
-import argparse
-import logging
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, mean
-from typing import Any, NamedTuple
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -20,11 +17,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import srmtds_parallel
-from srmtds_parallel.coordinator.machine import keep_freed_memory
-from srmtds_parallel.report.text import table
 
 from . import moa, product, streams
 from .commands import report_of
+from .figures import Figure, run_sections, sections_of
 from .ratios import pinned
 from .speed import FOREST
 from .tables import LATE_ACCURACY, NINE, Split, Tables
@@ -32,22 +28,8 @@ from .tables import LATE_ACCURACY, NINE, Split, Tables
 DELAY = 1000
 
 
-class Figure(NamedTuple):
-    what: str
-    value: float
-    beside: str = ""
-    least: float = -np.inf
-    most: float = np.inf
-
-    @property
-    def is_met(self) -> bool:
-        return self.least <= self.value <= self.most
-
-    def cells(self) -> list[str]:
-        bounds = (("at least", self.least), ("at most", self.most))
-        required = "".join(f"{word} {x:.4g}" for word, x in bounds if np.isfinite(x))
-        verdict = required and ("met" if self.is_met else "SHORT")
-        return [self.what, f"{self.value:.4g}", self.beside, required, verdict]
+def _load(data: object, **settings: Any) -> product.Loaded:
+    return product.load(data, learner="hybrid", **settings)
 
 
 def _lightgbm(split: Split) -> tuple[float, float]:
@@ -74,15 +56,13 @@ def late_accuracy(rows: product.Loaded, **settings: Any) -> tuple[float, float]:
 
 
 class Bench:
-    """Each public method is a section."""
-
     def __init__(self, folder: Path, size: float, n_seeds: int) -> None:
         self._folder, self._size, self._seeds = folder, size, range(n_seeds)
         self._tables = Tables(folder, size)
 
     def _held_out(self, split: Split, **settings: Any) -> dict[str, float]:
         """Means over the seeds."""
-        rows, runs = product.load(split.train), []
+        rows, runs = _load(split.train), []
         for seed in self._seeds:
             metrics, seconds = product.hold_out(
                 rows, split.test, learner="hybrid", seed=seed, **settings
@@ -116,7 +96,7 @@ class Bench:
     def late(self) -> Iterator[Figure]:
         figures, reported = [], []
         for name, (majority, peer) in LATE_ACCURACY.items():
-            rows = product.load(self._tables.late_stream(name))
+            rows = _load(self._tables.late_stream(name))
             runs = [late_accuracy(rows, learner="hybrid", seed=seed) for seed in self._seeds]
             accuracy, as_reported = map(mean, zip(*runs, strict=True))
             beside = f"best peer {peer}; majority {majority}"
@@ -137,7 +117,7 @@ class Bench:
     def prompt(self) -> Iterator[Figure]:
         figures = []
         for name, (_, best) in streams.MOA_ACCURACY.items():
-            rows = product.load(streams.path_of(name), max_rows=int(600_000 * self._size))
+            rows = _load(streams.path_of(name), max_rows=int(600_000 * self._size))
             figures.append(
                 Figure(f"  {name}", self._accuracy(rows, "hybrid"), f"MOA's best {best}")
             )
@@ -147,7 +127,7 @@ class Bench:
 
     def recurring(self) -> Iterator[Figure]:
         for options in ("every=500", "every=1000,concepts=2", "every=5000,blur=1000"):
-            rows = product.load(f"gen:recurring,rows={int(100_000 * self._size)},{options}")
+            rows = _load(f"gen:recurring,rows={int(100_000 * self._size)},{options}")
             hybrid, adaptive, boosted = (
                 self._accuracy(rows, learner, label_delay=DELAY)
                 for learner in ("hybrid", "adaptive", "boosted")
@@ -200,7 +180,7 @@ class Bench:
         figures: list[Figure] = []
         with pinned(1), moa.warm_jvm() as measure:
             for name in streams.MOA_ACCURACY:
-                rows = product.load(streams.path_of(name), max_rows=int(200_000 * self._size))
+                rows = _load(streams.path_of(name), max_rows=int(200_000 * self._size))
                 path = moa.write_arff(rows, self._folder / f"{name}.arff")
                 for _ in range(1 if figures else 2):  # The first turn warms both.
                     _, ours = product.test_then_train(rows, learner="hybrid")
@@ -240,25 +220,11 @@ class Bench:
         yield Figure("two workers, times as fast as none, covtype", one / two, beside, least=1)
 
 
-SECTIONS = [name for name in vars(Bench) if not name.startswith("_")]
+SECTIONS = sections_of(Bench)
 
 
 def main(arguments: list[str]) -> bool:
-    """Returns whether every required figure was met."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--seeds", type=int, default=3)
-    options, is_met = parser.parse_args(arguments), True
-    keep_freed_memory()  # As the command line does.
-    logging.getLogger("srmtds").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.scale, options.seeds)
-        for section in options.sections or SECTIONS:
-            figures = list(getattr(bench, section)())
-            print(table(None, [figure.cells() for figure in figures], left=5), flush=True)
-            is_met &= all(figure.is_met for figure in figures)
-    return is_met
+    return run_sections(Bench, arguments, __doc__)
 
 
 if __name__ == "__main__":

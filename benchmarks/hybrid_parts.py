@@ -4,6 +4,7 @@ Each line gives the points lost without that part, with one seed.
 """
 
 import contextlib
+import functools
 import logging
 import sys
 import tempfile
@@ -61,9 +62,10 @@ def main(size: float = 1) -> None:
     logging.getLogger("srmtds").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         tables, n_rows = Tables(Path(folder), size), int(600_000 * size)
-        splits = [(product.load(train), test) for train, test in map(tables.split, NINE)]
-        late = [product.load(tables.late_stream(name)) for name in LATE_ACCURACY]
-        prompt = [product.load(streams.path_of(n), max_rows=n_rows) for n in streams.MOA_ACCURACY]
+        load = functools.partial(product.load, learner="hybrid")
+        splits = [(load(train), test) for train, test in map(tables.split, NINE)]
+        late = [load(tables.late_stream(name)) for name in LATE_ACCURACY]
+        prompt = [load(streams.path_of(n), max_rows=n_rows) for n in streams.MOA_ACCURACY]
 
         def accuracies(**settings: Any) -> Any:
             settings = {"learner": "hybrid"} | settings

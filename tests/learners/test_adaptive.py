@@ -36,7 +36,7 @@ def obvious_leaf(rows, labels, n_classes, step):
 @pytest.mark.parametrize("n_classes", [2, 4, 9])
 def test_a_leaf_agrees_with_the_obvious_softmax(n_classes):
     model = Trained(f"gen:rbf,rows=400,classes={n_classes}", learner="adaptive", trees=1)
-    learner, (values, labels, _) = model.job.learner, model.batches[0]
+    learner, (values, labels, *_) = model.job.learner, model.batches[0]
     tree, features = learner.new(0), learner.prepare(model.rows(values, labels))
     tree.state["split_threshold"] = 100
     answers = np.empty((400, n_classes), np.float32)

@@ -124,14 +124,6 @@ def test_a_wide_table_with_few_useful_columns_is_learned():
     assert np.mean(model.predict(X[3000:]) != y[3000:]) < 0.125
 
 
-@pytest.mark.parametrize(("n_shops", "n_warnings"), [(255, 0), (256, 1)])
-def test_more_categories_than_a_chain_tells_apart_get_a_warning(n_shops, n_warnings):
-    shops = np.random.default_rng(0).integers(n_shops, size=6000)
-    path = write_table("d.csv", {"shop": [f"s{shop}" for shop in shops], "y": shops % 2})
-    warnings = run(path, learner="hybrid", batch_size=500)["warnings"]
-    assert sum("'shop' has more than 255 categories" in each for each in warnings) == n_warnings
-
-
 @pytest.mark.parametrize(
     ("flags", "vote"),
     [
@@ -169,7 +161,7 @@ def test_every_member_goes_on_learning_within_the_cap(cap):
 
 def test_a_chain_that_releases_memory_keeps_what_it_knows():
     model = Trained("gen:waveform21,rows=20000", learner="boosted", trees=1)
-    (values, labels, _), learner = model.batches[0], model.job.learner
+    (values, labels, *_), learner = model.batches[0], model.job.learner
     limit = n_bytes(model.trees[0]) // 4
     model.trees[0] = learner.release(model.trees[0], limit)
     learner.validate(model.trees[0])

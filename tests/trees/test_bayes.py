@@ -29,7 +29,7 @@ def test_hundreds_of_columns_do_not_underflow():
 
 def test_a_root_counts_each_row_once():
     model = Trained("gen:led24,rows=900,noise=0.1", trees=1, height=1)
-    tree, (values, labels, _) = model.trees[0], model.batches[0]
+    tree, (values, labels, *_) = model.trees[0], model.batches[0]
     expected = np.zeros((10, model.layout.n_bins), int)
     for row, label in zip(values.T, labels, strict=True):
         expected[

@@ -61,7 +61,7 @@ class Round:
         chain.state["next_round"], chain.state["n_rounds"] = chain.state["n_rows"], 16
         for name, value in state.items():
             chain.state[name] = value
-        self.before, (values, labels, _) = copy.deepcopy(chain), model.batches[0]
+        self.before, (values, labels, *_) = copy.deepcopy(chain), model.batches[0]
         no_rows = learner.prepare(model.rows(values[:, :0], labels[:0]))
         learner._workspace().growing.candidates[:] = 0  # To tell this round's from older ones.
         self.after, _ = learner.learn(chain, no_rows, np.zeros((0, 0), np.float32))

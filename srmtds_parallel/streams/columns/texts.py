@@ -3,27 +3,24 @@
 import numpy as np
 import pyarrow as pa
 
-from ..._compile import inline, kernel
 from ..._types import Array
-from ..rows.hashing import scramble
 from ..rows.tokens import Tokens
-from ..rows.words import END, FNV_START, extended, tokenise
+from ..rows.words import END, hash_texts, tokenise
 from ..values import Notation
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view
 
 _ROWS_AT_ONCE = 16_384  # Tokenising takes about 30 bytes for each character.
-_PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
 
 
 def read_identifiers(column: Column, notation: Notation) -> Array:
     """Whole numbers under 2**53 as float64, with NaN for missing."""
-    return _as_values(_hashes(_cleaned(column, notation)))
+    return _as_values(hash_texts(*_buffers(_cleaned(column, notation))))
 
 
 def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
     """Each cell as an identifier, and its tokens."""
     texts, parts = _cleaned(column, notation), [Tokens.none(0)]
-    hashes = _hashes(texts)
+    hashes = hash_texts(*_buffers(texts))
     for start in range(0, len(texts), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         starts, data = _buffers(texts[rows])
@@ -70,39 +67,5 @@ def _buffers(texts: Column) -> tuple[Array, Array]:
     return starts - starts[0], np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]].copy()
 
 
-def _hashes(texts: Column) -> Array:
-    """uint64, and 0 for an empty cell."""
-    hashes = np.zeros(len(texts), np.uint64)
-    _hash_cells(*_buffers(texts), hashes)
-    return scramble(hashes)
-
-
 def _as_values(hashes: Array) -> Array:
     return np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
-
-
-@inline
-def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
-    """The part of a cell that counts: `+12` and `12.0` are `12`, as they are among categories."""
-    first = at = start + (data[start] in (_PLUS, _MINUS))
-    while at < stop and _ZERO <= data[at] <= _NINE:
-        at += 1
-    end = at
-    if at < stop and data[at] == _POINT:
-        at += 1
-        while at < stop and data[at] == _ZERO:
-            at += 1
-    if at < stop or end == first:
-        return start, stop
-    return start + (data[start] == _PLUS), end
-
-
-@kernel
-def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
-    for row in range(hashes.size):
-        if starts[row] < starts[row + 1]:
-            start, stop = _plain_number(data, starts[row], starts[row + 1])
-            bits = FNV_START
-            for at in range(start, stop):
-                bits = extended(bits, data[at])
-            hashes[row] = bits

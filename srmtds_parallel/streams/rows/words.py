@@ -1,4 +1,4 @@
-"""From texts to tokens. Hashes depend on nothing but the characters, so models can be moved.
+"""From texts to hashes and tokens. They depend only on the characters, so models can be moved.
 
 A text's tokens are its distinct words and signs, after Unicode's compatibility and case folding.
 A long number also gives its length. Scripts without spaces give character n-grams instead of words.
@@ -13,6 +13,7 @@ import numpy as np
 from ..._compile import inline, kernel
 from ..._types import Array
 from ..values import meaning
+from .hashing import scramble
 from .limits import MAX_TOKENS
 from .tokens import Tokens
 
@@ -27,7 +28,8 @@ _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. It is filled as charac
 
 _SEPARATOR = re.compile(r"[\s|,;]")
 _LONG_NUMBER = 3  # Digits.
-FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
 _SEEN_SLOTS = 2 * MAX_TOKENS
 
 
@@ -68,6 +70,13 @@ def count_words(text: str) -> int:
     return max(n_parted, int(n_unspaced + 2) // 3)
 
 
+def hash_texts(starts: Array, data: Array) -> Array:
+    """A uint64 for each whole text in some bytes, and 0 for an empty one."""
+    hashes = np.zeros(starts.size - 1, np.uint64)
+    _hash_cells(starts, data, hashes)
+    return scramble(hashes)
+
+
 def tokenise(texts: str, wholes: Array) -> Tokens:
     """Each text ends with END. Its first token is its hash in `wholes`: 0 for a missing text."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", texts).casefold())
@@ -90,7 +99,7 @@ def tokens_of_categories(names: list[str], codes: Array) -> Tokens:
 
 
 @inline
-def extended(bits: np.uint64, code: int) -> np.uint64:
+def _extended(bits: np.uint64, code: int) -> np.uint64:
     """One step of the FNV-1a hash (Fowler, Noll and Vo)."""
     return (np.uint64(bits) ^ np.uint64(code)) * _FNV_PRIME
 
@@ -119,8 +128,8 @@ def _tokenise(
     at, n = 0, 0
     for row in range(wholes.size):
         first, kind = n, np.int64(_BLANK)
-        word, n_characters, n_digits = FNV_START, 0, 0
-        last, last_two, n_in_run = FNV_START, FNV_START, 0
+        word, n_characters, n_digits = _FNV_START, 0, 0
+        last, last_two, n_in_run = _FNV_START, _FNV_START, 0
         if wholes[row]:
             n = _add(wholes[row], first, n, seen, hashes)
         while kind != _END:
@@ -129,21 +138,48 @@ def _tokenise(
             if kind == _UNSEEN:
                 continue
             if kind in (_DIGIT, _LETTER):
-                word, n_in_run = extended(word, code), 0
+                word, n_in_run = _extended(word, code), 0
                 n_characters, n_digits = n_characters + 1, n_digits + (kind == _DIGIT)
                 continue
             if n_characters:
                 n = _add(word, first, n, seen, hashes)
                 if n_digits == n_characters >= _LONG_NUMBER:
                     n = _add(np.uint64(n_digits), first, n, seen, hashes)
-                word, n_characters, n_digits = FNV_START, 0, 0
+                word, n_characters, n_digits = _FNV_START, 0, 0
             n_in_run = n_in_run + 1 if kind in (_IDEOGRAPH, _UNSPACED_LETTER) else 0
-            one, two = extended(FNV_START, code), extended(last, code)
+            one, two = _extended(_FNV_START, code), _extended(last, code)
             if kind in (_SIGN, _IDEOGRAPH):
                 n = _add(one, first, n, seen, hashes)
             if n_in_run >= 2:
                 n = _add(two, first, n, seen, hashes)
             if n_in_run >= 3 and kind == _UNSPACED_LETTER:
-                n = _add(extended(last_two, code), first, n, seen, hashes)
+                n = _add(_extended(last_two, code), first, n, seen, hashes)
             last, last_two = one, two
         starts[row + 1] = n
+
+
+@inline
+def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
+    """The part of a cell that counts: `+12` and `12.0` are `12`, as they are among categories."""
+    first = at = start + (data[start] in (_PLUS, _MINUS))
+    while at < stop and _ZERO <= data[at] <= _NINE:
+        at += 1
+    end = at
+    if at < stop and data[at] == _POINT:
+        at += 1
+        while at < stop and data[at] == _ZERO:
+            at += 1
+    if at < stop or end == first:
+        return start, stop
+    return start + (data[start] == _PLUS), end
+
+
+@kernel
+def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
+    for row in range(hashes.size):
+        if starts[row] < starts[row + 1]:
+            start, stop = _plain_number(data, starts[row], starts[row + 1])
+            bits = _FNV_START
+            for at in range(start, stop):
+                bits = _extended(bits, data[at])
+            hashes[row] = bits
