@@ -58,8 +58,9 @@ def test_no_code_outside_the_learners_names_one():
             assert "with('srmtds" not in ast.unparse(tree), module
 
 
-def test_descriptions_load_neither_numba_nor_numpy():
-    script = "import sys, srmtds_parallel.settings; print({'numba', 'numpy'} & set(sys.modules))"
+@pytest.mark.parametrize("module", ["settings", "coordinator.launch"])
+def test_help_and_the_start_of_workers_wait_for_neither_numba_nor_numpy(module):
+    script = f"import sys, srmtds_parallel.{module}; print({{'numba', 'numpy'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT) == b"set()\n"
 
 

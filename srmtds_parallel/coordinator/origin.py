@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from .._declarations import COLUMNS, LEARNER
 from ..errors import InputError
 from ..model import file
-from ..model.state import ONLY_PREDICTS
-from ..model.stored_settings import settings_in
+from ..model.stored_settings import ONLY_PREDICTS, settings_in
 from ..settings import DECLARATIONS, Settings
 
 

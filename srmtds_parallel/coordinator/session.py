@@ -18,6 +18,7 @@ from ..evaluation.metrics import Scorer
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.ensemble import Ensemble
+from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.formats.text import is_live
 from ..streams.inputs import same_rows
 from ..streams.rows.block import Block
@@ -51,7 +52,7 @@ class Session:
         self._settings = settings = launchers[0].settings
         self._start = state.decode(origin.body, origin.path) if origin.body else None
         if self._start and self._start.is_export:
-            raise InputError(f"{origin.path} {state.ONLY_PREDICTS}")
+            raise InputError(f"{origin.path} {ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))

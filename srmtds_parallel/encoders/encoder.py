@@ -14,6 +14,7 @@ from ..streams.rows.schema import Attribute, Schema
 from ..streams.rows.tokens import Tokens
 from ..trees.core.layout import ONE_ROW
 from . import row_tokens, token_model, token_table
+from .evidence import Evidence
 from .features import (
     AS_IT_IS,
     FEATURE,
@@ -38,13 +39,14 @@ _NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
 class EncoderState(NamedTuple):
     features: Array  # FEATURE, in the order in which members number them
     table: TokenTable
+    evidence: Evidence
     watch: Watch
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """Each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
-        return EncoderState(features, TokenTable.empty(), Watch.empty())
+        return EncoderState(features, TokenTable.empty(), Evidence.empty(), Watch.empty())
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
@@ -52,6 +54,7 @@ class EncoderState(NamedTuple):
     def validate(self, schema: Schema) -> None:
         check_features(as_features(self.features), schema)
         self.table.validate()
+        self.evidence.validate()
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
 
@@ -66,7 +69,7 @@ class FeatureEncoder:
     """Methods return None where the rows' own values are the features, as on most tables."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
-        features, self._table, self._watch = state or EncoderState.plain()
+        features, self._table, self._evidence, self._watch = state or EncoderState.plain()
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         self._add(as_features(features))
@@ -81,7 +84,8 @@ class FeatureEncoder:
     def state(self) -> EncoderState:
         """It shares arrays with the encoder."""
         watch = self._watch.limited_to(self.n_attributes)
-        return EncoderState(np.array(self.features, FEATURE), self._table, watch)
+        evidence = self._evidence.without_unused()
+        return EncoderState(np.array(self.features, FEATURE), self._table, evidence, watch)
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -222,11 +226,14 @@ class FeatureEncoder:
         work = token_model.new_workspace(n_tokens, len(scored), n_classes, at.n_classes)
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
+        self._evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
         while row < n_rows:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
             rows = first, second, is_alone, labels, weights, at.n_rows
-            row = token_model.score_and_learn(table, can_grow, sources, *rows, work, outputs, row)
+            row = token_model.score_and_learn(
+                table, self._evidence, can_grow, sources, *rows, work, outputs, row
+            )
             if row < n_rows:
                 n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
                 now = at.n_rows + row

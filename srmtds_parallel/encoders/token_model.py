@@ -13,6 +13,7 @@ import numpy as np
 from .._compile import inline, kernel, step
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
+from .evidence import Evidence, has_evidence, weigh
 from .row_tokens import LISTED, TokenRows, list_tokens
 from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, note_use
 
@@ -30,6 +31,7 @@ _LARGEST_WEIGHT = 30.0
 class Workspace(NamedTuple):
     listed: Array  # LISTED
     sums: Array  # float64 (scores, classes)
+    has_tokens: Array  # bool (scores,)
     by_class: Array  # float64 (3, classes)
     n_classes: Array  # int64 (1,): those that have been learned
 
@@ -38,7 +40,8 @@ def new_workspace(n_tokens: int, n_scores: int, most_classes: int, n_classes: in
     """`n_scores` is without that of no attribute."""
     width = max(most_classes, 1)
     sums, by_class = np.zeros((n_scores + 1, width)), np.zeros((3, width))
-    return Workspace(np.zeros(n_tokens, LISTED), sums, by_class, np.full(1, n_classes))
+    listed, has_tokens = np.zeros(n_tokens, LISTED), np.zeros(n_scores + 1, np.bool_)
+    return Workspace(listed, sums, has_tokens, by_class, np.full(1, n_classes))
 
 
 @inline
@@ -52,12 +55,14 @@ def _look_up(table: TokenTable, work: Workspace, n: int, now: int) -> None:
     listed, sums = work.listed, work.sums
     n_classes = min(work.n_classes[0], (table.entries.shape[1] - WEIGHTS) // 2)
     for score in range(sums.shape[0]):
+        work.has_tokens[score] = False
         for label in range(sums.shape[1]):
             sums[score, label] = 0
     for at in range(n):
         listed[at].slot = find(table, listed[at].key)
     for at in range(n):
         slot, score = listed[at].slot, listed[at].score
+        work.has_tokens[score] = True
         if slot != NO_SLOT:
             amount = listed[at].amount * _kept(table, slot, now)
             for label in range(n_classes):
@@ -65,20 +70,23 @@ def _look_up(table: TokenTable, work: Workspace, n: int, now: int) -> None:
 
 
 @step
-def _write_outputs(work: Workspace, n: int, outputs: Array, row: int) -> None:
+def _write_outputs(
+    evidence: Evidence, sources: Array, work: Workspace, outputs: Array, row: int
+) -> None:
     """With two classes, one score says it all. An attribute without tokens has no outputs."""
-    n_classes, previous = work.n_classes[0], -1
-    for at in range(n):
-        score = work.listed[at].score
-        if score in (previous, outputs.shape[0]):
+    n_classes = work.n_classes[0]
+    for score in range(outputs.shape[0]):
+        if not work.has_tokens[score]:
             continue
-        sums, previous, mean, best = work.sums[score], score, 0.0, 0
+        sums, mean, best = work.sums[score], 0.0, 0
+        is_given = has_evidence(evidence, sources[score].attribute)
         for label in range(n_classes):
             mean += sums[label] / n_classes
             best = label if sums[label] > sums[best] else best
         for label in range(min(n_classes, MAX_SCORED_CLASSES) if n_classes > 2 else 1):
-            outputs[score, FIRST_SCORE + label, row] = np.float32(sums[label] - mean)
-        if n_classes > 2 and sums[best] > mean:
+            own = sums[label] - mean if is_given else 0.0
+            outputs[score, FIRST_SCORE + label, row] = np.float32(own)
+        if n_classes > 2 and is_given and sums[best] > mean:
             outputs[score, LIKELIEST, row] = best
             outputs[score, TOP_SCORE, row] = np.float32(sums[best] - mean)
 
@@ -139,6 +147,7 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
 @kernel
 def score_and_learn(
     table: TokenTable,
+    evidence: Evidence,
     can_grow: bool,
     sources: Array,
     asked: TokenRows,
@@ -161,7 +170,7 @@ def score_and_learn(
         now = n_before + (row if labels.size else 0)
         n = list_tokens(sources, asked, row, now, unscored, work.listed)
         _look_up(table, work, n, now)
-        _write_outputs(work, n, outputs, row)
+        _write_outputs(evidence, sources, work, outputs, row)
         if not labels.size:
             continue
         n_classes = max(work.n_classes[0], labels[row] + 1)
@@ -174,6 +183,11 @@ def score_and_learn(
         if n:
             if not are_the_same:
                 _look_up(table, work, n, now)
+            for score in range(unscored):
+                if work.has_tokens[score]:
+                    weigh(
+                        evidence, sources[score].attribute, work.sums[score], n_classes, labels[row]
+                    )
             # A heavy row is still one row's evidence about its tokens.
             _learn(table, work, n, labels[row], min(weights[row] / ONE_ROW, 1.0), now)
     return int(outputs.shape[2])

@@ -31,7 +31,8 @@ from ..trees.binning.weights import WeightScaler
 from ..trees.core.layout import Layout, Rows
 from . import members
 from .file import codec
-from .state import ONLY_PREDICTS, ModelState
+from .state import ModelState
+from .stored_settings import ONLY_PREDICTS
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 

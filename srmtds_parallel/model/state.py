@@ -25,7 +25,6 @@ _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
     *("run", "is_export"),
 )
-ONLY_PREDICTS = "was written by export, and only predicts. Train the model that it came from"
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
     "int": int,
