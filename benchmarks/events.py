@@ -119,7 +119,8 @@ class Bench:
             ("test then train", whole, None, {"prequential": True}),
             ("hold-out", train, n, {"test": test}),
         ]
-        for way, path, n_trained, how in ways:
+        # Where the keys turn over, no frozen table knows the last rows' keys.
+        for way, path, n_trained, how in ways[: 2 if keys[n:].min() < keys[:n].mean() else 1]:
             ours = 100 * mean(self._metrics(path, seed, **how)["accuracy"] for seed in self._seeds)
             theirs = _lookup_accuracy(keys, labels, n_trained)
             beside = f"lookup table {theirs:.2f}"

@@ -28,7 +28,7 @@ __all__ = ["SRMTDSClassifier"]
 class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
-    Takes the learner's settings and `nominal` keys. Text values are categories, and a key that is
+    Takes the learner's settings and `nominal`, `datetime`, `text` and `hashed` keys. A key that is
     absent is missing. Threads may share it.
 
     >>> model = SRMTDSClassifier(trees=3)

@@ -33,8 +33,9 @@ _FITTED = ("classes_", "n_features_in_", "feature_names_in_", "_labels", "_seed"
 class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
-    Takes the learner's settings, `nominal` columns, `n_jobs` threads, and `random_state` as another
-    way to give `seed`. Text columns and missing values need no preparation. Threads may share it.
+    Takes the learner's settings, `nominal`, `datetime`, `text` and `hashed` columns, `n_jobs`
+    threads, and `random_state` as another way to give `seed`. Text columns and missing values need
+    no preparation. Threads may share it.
 
     >>> X, y = [["sun", 20], ["rain", None]] * 9, ["out", "in"] * 9
     >>> SRMTDSClassifier(trees=3).fit(X, y).predict([["rain", 20]]).tolist()

@@ -116,6 +116,27 @@ def mixed_table(n, seed=0):
     return {"size": size, "colour": colour, "weight": weight, "label": label}
 
 
+def logged_events(n, seed=0):
+    """A time, identifiers, text and gaps, with a class that first appears halfway.
+
+    `shop` starts with a few values, and comes to have hundreds.
+    """
+    random, rows = np.random.default_rng(seed), np.arange(n)
+    users, shops = random.integers(n // 5, size=n), random.integers(rows // 4 + 1)
+    words = random.integers(40, size=(n, 5))
+    times = np.datetime64("2024-01-30T00:00") + 7 * rows.astype("timedelta64[m]")
+    score = users % 2 + shops % 2 + (words < 3).any(axis=1) + (rows * 7 // 60 % 24 < 6)
+    labels = np.where(score > 1, "high", "low")
+    return {
+        "at": [str(time) for time in times],
+        "user_id": [None if row % 11 == 5 else int(user) for row, user in enumerate(users)],
+        "shop": [f"s{shop}" for shop in shops],
+        "note": [None if r % 7 == 3 else " ".join(f"w{w}" for w in words[r]) for r in rows],
+        "size": random.normal(size=n).round(3).tolist(),
+        "label": np.where((score > 2) & (rows > n // 2), "top", labels).tolist(),
+    }
+
+
 def read(*paths, schema=None, **settings):
     """The rows of some inputs as dicts, with the label under `None`."""
     rows = []

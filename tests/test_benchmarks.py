@@ -7,7 +7,17 @@ import subprocess
 import pytest
 from helpers import ROOT
 
-from benchmarks import accuracy, growth, hybrid, hybrid_parts, parts, product, release, speed
+from benchmarks import (
+    accuracy,
+    events,
+    growth,
+    hybrid,
+    hybrid_parts,
+    parts,
+    product,
+    release,
+    speed,
+)
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
@@ -59,3 +69,11 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     lines = capsys.readouterr().out.splitlines()[2:]
     assert len(lines) == 8
     assert all(any(map(float, line.split()[-3:])) for line in lines)
+
+
+@pytest.mark.parametrize("section", events.SECTIONS)
+def test_each_section_of_the_events_benchmark_runs(section, data, capsys):
+    is_met = events.main([section, "--scale", "0.004", "--seeds", "1"])
+    printed = capsys.readouterr().out
+    assert re.search(r"at (least|most) \S+ +(met|SHORT)", printed)
+    assert is_met == ("SHORT" not in printed)

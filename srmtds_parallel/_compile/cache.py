@@ -28,7 +28,7 @@ from numba.core.serialize import dumps
 BOUNDS_CHECKS = bool(numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT)
 
 # A step that is called from another file must be in one of these folders.
-HASHED_FOLDERS = ("_compile", "trees", "combiners", "learners")
+HASHED_FOLDERS = ("_compile", "trees", "combiners", "learners", "encoders")
 
 
 def digest_of(*parts: object) -> str:

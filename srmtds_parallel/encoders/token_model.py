@@ -21,7 +21,7 @@ from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, not
 LIKELIEST, TOP_SCORE, FIRST_SCORE = 0, 1, 2
 MAX_SCORED_CLASSES = 32
 
-_PRIOR_PRECISION = 4.0
+_PRIOR_PRECISION = 2.0
 _MOST_PRECISION = 300.0  # So every weight can still follow a change.
 _LEAST_CURVATURE = 0.2  # Times the error. Without it a confident mistake would be overcorrected.
 _FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.

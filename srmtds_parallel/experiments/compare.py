@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ..coordinator.job_control import JobControl
@@ -45,30 +46,35 @@ def _totals(report: dict[str, Any]) -> dict[str, Any]:
 def _reports(
     data: Sequence[str], learners: list[Settings], control: JobControl
 ) -> list[dict[str, Any]]:
-    """Each learner gets the columns that it would get alone, unless only one reading is possible.
+    """Learners that read events unasked take the columns otherwise, and get their own reading.
 
-    The first report has the schema of the learners that use the most columns.
+    Every report has their schema.
     """
     from ..streams.formats.text import is_live
 
-    eager, others = (
-        [s for s in learners if s.description.reads_events is x] for x in (True, False)
+    eager = [settings for settings in learners if settings.description.reads_events]
+    others = [settings for settings in learners if not settings.description.reads_events]
+    must_share = any(map(is_live, [*data, *learners[0].test]))
+    groups = [eager + others] if must_share else [group for group in (eager, others) if group]
+    runs = [run_together(data, group, control) for group in groups]
+    schema = runs[0][0]["schema"]
+    has_events = any(
+        attribute["kind"] not in ("numeric", "nominal") or "also_hashed" in attribute
+        for attribute in schema["attributes"]
     )
-    groups = [group for group in (eager, others) if group]
-    if groups[1:] and any(map(is_live, [*data, *learners[0].test])):
-        groups = [eager + others]
+    if must_share and eager and others and has_events:
         control.notices.warn(
-            f"a pipe is read only once, so every learner gets the columns as {eager[0].learner} "
+            f"a pipe is read only once, so every learner got the columns as {eager[0].learner} "
             "reads them"
         )
-    done = [report for group in groups for report in run_together(data, group, control)]
-    whole = {key: done[-1][key] for key in ("warnings", "interrupted")}
-    whole |= {"schema": done[0]["schema"]}
-    whole["wall_seconds"] = done[0]["wall_seconds"] + (
-        done[-1]["wall_seconds"] if groups[1:] else 0
-    )
-    by_learner = dict(zip(map(id, eager + others), done, strict=True))
-    return [by_learner[id(settings)] | whole for settings in learners]
+    whole = {
+        "schema": schema,
+        "warnings": control.notices.warnings,
+        "interrupted": runs[-1][0]["interrupted"],
+        "wall_seconds": sum(reports[0]["wall_seconds"] for reports in runs),
+    }
+    reports = dict(zip(map(id, eager + others), chain(*runs), strict=True))
+    return [reports[id(settings)] | whole for settings in learners]
 
 
 def compare(

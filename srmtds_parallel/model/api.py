@@ -17,7 +17,8 @@ class Model:
     """Takes the learner's settings of the command line, and `threads` to share the trees among.
 
     Rows may be a numpy array, a pandas or polars frame, an Arrow table, a dict of columns, a list
-    of dicts, or one dict. Text columns are categories; None, NaN, "" and "?" are missing.
+    of dicts, or one dict. None, NaN, "" and "?" are missing. Text columns are categories, unless
+    `datetime`, `text` or `hashed` names them, or the learner is one that recognises such columns.
 
     Threads may share a model. A call that is refused changes nothing.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
-from helpers import LEARNERS, ROOT, command, mixed_table, run, write_table
+from helpers import LEARNERS, ROOT, command, logged_events, mixed_table, run, write_table
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model import file, state
@@ -54,9 +54,9 @@ def slots(item):
         yield from slots(item[key])
 
 
-def count_refusals(new_body, pack, n_trials):
+def count_refusals(new_body, pack, n_trials, rows=None):
     """Change one thing in a body at a time. Each file must be refused or work."""
-    random, rows, n_refused = np.random.default_rng(0), columns(300, seed=1), 0
+    random, rows, n_refused = np.random.default_rng(0), rows or columns(300, seed=1), 0
     for _ in range(n_trials):
         body = new_body()
         del body["run"]
@@ -84,6 +84,28 @@ def count_refusals(new_body, pack, n_trials):
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
     whole = path.read_bytes()
     assert 100 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 700) < 650
+
+
+def test_a_changed_encoder_is_refused_or_works():
+    Model(learner="boosted", trees=1).learn(logged_events(1500)).save("m.srmtds")
+    whole = file.read("m.srmtds")
+    changed = {name: msgpack.packb(whole[name]) for name in ("encoder", "schema")}
+
+    def new_body():
+        return {name: msgpack.unpackb(part) for name, part in changed.items()} | {"run": None}
+
+    def pack(body):
+        return file.pack(whole | body)
+
+    assert 30 < count_refusals(new_body, pack, 250, logged_events(100, seed=1)) < 230
+
+
+def test_a_kept_model_of_events_gives_its_answers_on_any_machine():
+    kept = ROOT / "tests/model/formats/events"
+    model, rows = Model.load(kept / "v2.srmtds"), logged_events(1200)
+    expected = np.loadtxt(kept / "answers.txt")
+    np.testing.assert_allclose(model.predict_proba(rows)[-40:], expected, atol=1e-5)
+    assert model.learn(rows).rows_learned == 2400
 
 
 @pytest.mark.parametrize("old", [p for p in FORMATS if p.name < "v2"], ids=lambda path: path.name)

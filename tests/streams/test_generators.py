@@ -1,10 +1,12 @@
 import collections
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import read
 
 from srmtds_parallel import Model
+from srmtds_parallel.streams.output.generating import generate
 
 
 def test_waveform_classes_are_midway_between_two_waves():
@@ -90,3 +92,20 @@ def test_drift_makes_an_old_model_stale(drift):
         return right[-1000:].mean() - right[2000:3000].mean()
 
     assert change_in_accuracy(drift) < -0.06 < change_in_accuracy(drift.split(",")[0])
+
+
+def test_transactions_have_their_share_of_fraud_and_drift():
+    generate("gen:transactions,rows=20000,fraud=0.2,every=10000", "d.csv")
+    rows = pd.read_csv("d.csv", parse_dates=["time"])
+    assert rows["id"].is_unique
+    assert np.mean(rows["fraud"] == "yes") == pytest.approx(0.2, abs=0.01)
+    fraud = rows[rows["fraud"] == "yes"]
+    for concept, risky in enumerate([(1, 4), (8, 11)]):
+        hours = fraud[fraud.index // 10_000 == concept]["time"].dt.hour
+        assert hours.between(*risky).mean() > 0.4
+
+
+@pytest.mark.parametrize("path", ["d.csv", "d.arff", "d.parquet", "d.jsonl"])
+def test_transactions_read_back_as_the_same_rows(path):
+    generate("gen:transactions,rows=300", path)
+    assert read(path, learner="hybrid") == read("gen:transactions,rows=300", learner="hybrid")

@@ -1,0 +1,152 @@
+import itertools
+import re
+import uuid
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from helpers import read, run, write_table
+from hypothesis import given
+from hypothesis import strategies as st
+
+from srmtds_parallel import Model
+from srmtds_parallel.streams.columns.texts import read_identifiers, read_text
+from srmtds_parallel.streams.rows.limits import MAX_TOKENS
+from srmtds_parallel.streams.rows.tokens import Tokens
+from srmtds_parallel.streams.values import Notation
+
+
+def lists(tokens):
+    return [tokens.hashes[a:b].tolist() for a, b in itertools.pairwise(tokens.starts)]
+
+
+def words(text):
+    """Without the token of the whole text."""
+    return set(lists(read_text(pa.array([text]), Notation())[1])[0][1:])
+
+
+def fnv(word):
+    bits = 0xCBF29CE484222325
+    for character in word:
+        bits = (bits ^ ord(character)) * 0x100000001B3 % 2**64
+    return bits
+
+
+@given(st.lists(st.none() | st.text("abZé 12,\n\0", max_size=20), max_size=8), st.integers(0, 3))
+def test_tokens_agree_with_the_obvious_ones(texts, start):
+    _, tokens = read_text(pa.array(texts, pa.string())[start:], Notation())
+    for text, found in zip(texts[start:], lists(tokens), strict=True):
+        expected = []
+        for word in re.findall(r"\w+|,", (text or "").lower()):
+            expected += [fnv(word), *([len(word)] if word.isdigit() and len(word) > 2 else [])]
+        assert found[1:] == list(dict.fromkeys(expected))
+        assert bool(found) == bool((text or "").strip())
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Straße", "STRASSE"),
+        ("ΟΔΌΣ", "οδόσ"),
+        ("Привет МИР", "мир привет"),
+        ("caf\u00e9", "CAFE\u0301"),
+        ("\uff21\uff22\uff23 \ufb01n", "abc fin"),
+        ("hy\u00adphen", "hyphen"),
+    ],
+)
+def test_case_and_form_make_no_difference(one, other):
+    assert words(one) == words(other) != set()
+
+
+def test_scripts_without_spaces_give_n_grams_and_others_keep_their_marks():
+    assert words("免费领取") == set(map(fnv, ["免", "费", "领", "取", "免费", "费领", "领取"]))
+    assert words("ขอบใจ") == set(map(fnv, ["ขอ", "อบ", "บใ", "ใจ", "ขอบ", "อบใ", "บใจ"]))
+    assert words("नमस्ते 🙂") == {fnv("नमस्ते"), fnv("🙂")}
+
+
+def test_a_long_text_keeps_its_first_tokens():
+    assert words(" ".join(f"w{n}" for n in range(9000))) == {
+        fnv(f"w{n}") for n in range(MAX_TOKENS - 1)
+    }
+
+
+def identifiers(values, kind=None):
+    return read_identifiers(pa.array(values, kind), Notation())
+
+
+def test_an_identifier_is_the_same_in_every_type_and_spelling():
+    expected = identifiers(["12", "3000000000000000", None])
+    for column in (
+        identifiers([12, 3 * 10**15, None]),
+        identifiers([12.0, 3e15, np.nan]),
+        identifiers([" +12 ", "3000000000000000.0", "?"]),
+        identifiers([b"12", b"3000000000000000", b""]),
+        identifiers(["12", "3000000000000000", None], pa.dictionary(pa.int8(), pa.string())),
+    ):
+        np.testing.assert_array_equal(column, expected)
+    assert np.isnan(expected[2])
+    assert identifiers(["Jos\u00e9"]) == identifiers(["Jose\u0301"])
+    assert (
+        len(set(identifiers(["012", "12", "-12", "12.5", "aB", "ab", str(2**63 + 1), str(2**63)])))
+        == 8
+    )
+
+
+def test_uuids_are_identifiers():
+    keys = [uuid.UUID(int=n * 2**70 + 200) for n in range(4)] * 100
+    model = Model(learner="boosted", hashed="key").learn({"key": keys}, [0, 1] * 200)
+    assert model.predict({"key": list(map(str, keys[:4]))}).tolist() == [0, 1, 0, 1]
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=3), min_size=1, max_size=6), st.data())
+def test_rows_of_tokens_are_taken_as_those_of_a_list(rows, data):
+    hashes = np.array([token for row in rows for token in row], np.uint64)
+    tokens = Tokens.of(np.array(list(map(len, rows))), hashes)
+    start = data.draw(st.integers(0, len(rows) - 1))
+    chosen = data.draw(st.lists(st.integers(0, len(rows) - start - 1)))
+    part = tokens.take(slice(start, None))
+    assert lists(part.take(np.array(chosen, np.int64))) == [rows[start + at] for at in chosen]
+    assert lists(Tokens.joined([part, tokens])) == rows[start:] + rows
+    assert lists(tokens.from_row(start)) == [[]] * start + rows[start:]
+
+
+RANDOM = np.random.default_rng(0)
+MANY = RANDOM.integers(10**6, size=600)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind", "flag"),
+    [
+        ("when", [f"2024-01-01 {n % 24:02}:00" for n in MANY], "datetime", "--datetime"),
+        ("created_at", 1_700_000_000 + MANY, "datetime", None),
+        ("income", 1_700_000_000 + MANY, "numeric", None),
+        ("wait_time", MANY, "numeric", None),
+        ("note", [f"one two three {n}" for n in MANY], "text", "--text"),
+        ("note", [f"今日は第{n}回の会議があります" for n in MANY], "text", "--hashed"),
+        ("ref", [f"x{n}" for n in MANY], "hashed", "--hashed"),
+        ("ref", [f"x{n % 400}" for n in MANY], "hashed", None),
+        ("ref", [2**60 + int(n) for n in MANY], "hashed", None),
+        ("order_id", MANY, "hashed", "--hashed"),
+        ("userId", MANY % 50, "hashed", None),
+        ("merchant", MANY, "hashed", None),
+        ("store_id", MANY % 5, "nominal", None),
+        ("colour", [f"c{n % 100}" for n in MANY], "nominal", None),
+        ("id", np.arange(600), None, "--numeric"),
+    ],
+)
+def test_a_column_is_recognised_or_else_left_out_with_the_flag_that_helps(name, values, kind, flag):
+    path = write_table("d.csv", {name: values, "x": MANY / 7, "y": MANY % 2})
+    kinds = {
+        a["name"]: a["kind"] for a in run(path, learner="boosted", trees=1)["schema"]["attributes"]
+    }
+    assert kinds.get(name) == kind
+    released = run(path, trees=1)
+    assert released["schema"]["ignored"] == ([name] if flag else [])
+    notices = [warning for warning in released["warnings"] if "left out" in warning]
+    assert [flag in notice for notice in notices] == ([True] if flag else [])
+
+
+def test_long_identifiers_in_json_keep_their_digits():
+    with open("d.jsonl", "w") as file:
+        file.writelines(f'{{"key": {2**64 + n}, "y": "a"}}\n' for n in range(0, 90, 3))
+    assert len({row["key"] for row in read("d.jsonl", hashed="key")}) == 30
