@@ -17,6 +17,9 @@ _MEANS = np.dtype([("score", "f8"), ("share", "f8")])
 
 _TRUSTED_ROWS = 200  # So few cannot show much, and their scores are given as they are.
 _STANDARD_ERRORS = 2.5
+# Scores that a change has reversed still tell the class. But that must not count for so much that
+# they are held back for long once they are right again.
+_MOST_AGAINST = 4.0
 _MEAN_ROWS = 5000.0
 _MOST_VARIANCE = 5000.0  # Past this the totals fade, so that the evidence can come and go.
 
@@ -56,7 +59,7 @@ class Evidence(NamedTuple):
 def has_evidence(evidence: Evidence, attribute: int) -> bool:
     totals = evidence.totals[attribute]
     least = _STANDARD_ERRORS * abs(totals.variance) ** 0.5
-    return bool(totals.n_rows < _TRUSTED_ROWS or totals.covariance > least)
+    return bool(totals.n_rows < _TRUSTED_ROWS or abs(totals.covariance) > least)
 
 
 @inline
@@ -75,6 +78,7 @@ def weigh(evidence: Evidence, attribute: int, scores: Array, n_classes: int, tru
         mean.share += rate * ((label == truth) - mean.share + 1e-30)  # It is never denormal or 0.
     totals.covariance += own - expected
     totals.variance += squared - expected * expected
+    totals.covariance = max(totals.covariance, -_MOST_AGAINST * abs(totals.variance) ** 0.5)
     if totals.variance > _MOST_VARIANCE:
         totals.covariance *= _MOST_VARIANCE / totals.variance
         totals.variance = _MOST_VARIANCE

@@ -21,9 +21,12 @@ from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, not
 LIKELIEST, TOP_SCORE, FIRST_SCORE = 0, 1, 2
 MAX_SCORED_CLASSES = 32
 
-_PRIOR_PRECISION = 2.0
+_PRIOR_PRECISION = 3.0
 _MOST_PRECISION = 300.0  # So every weight can still follow a change.
 _LEAST_CURVATURE = 0.2  # Times the error. Without it a confident mistake would be overcorrected.
+# A weight that has pointed the wrong way loses precision, and one that was right gains as much. That
+# evens out in a steady stream, and lets a firm weight give way soon after a change.
+_DOUBT_RATE, _MOST_DOUBT = 0.25, 0.5
 _FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.
 _LARGEST_WEIGHT = 30.0
 
@@ -32,14 +35,14 @@ class Workspace(NamedTuple):
     listed: Array  # LISTED
     sums: Array  # float64 (scores, classes)
     has_tokens: Array  # bool (scores,)
-    by_class: Array  # float64 (3, classes)
+    by_class: Array  # float64 (4, classes)
     n_classes: Array  # int64 (1,): those that have been learned
 
 
 def new_workspace(n_tokens: int, n_scores: int, most_classes: int, n_classes: int) -> Workspace:
     """`n_scores` is without that of no attribute."""
     width = max(most_classes, 1)
-    sums, by_class = np.zeros((n_scores + 1, width)), np.zeros((3, width))
+    sums, by_class = np.zeros((n_scores + 1, width)), np.zeros((4, width))
     listed, has_tokens = np.zeros(n_tokens, LISTED), np.zeros(n_scores + 1, np.bool_)
     return Workspace(listed, sums, has_tokens, by_class, np.full(1, n_classes))
 
@@ -110,6 +113,7 @@ def _probabilities(sums: Array, n_classes: int, out: Array) -> None:
 def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float, now: int) -> None:
     listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
     curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]
+    errors, unscored = work.by_class[3], work.sums.shape[0] - 1
     _probabilities(work.sums, n_classes, curvatures)
     for label in range(n_classes):
         variances[label] = 0
@@ -130,18 +134,22 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
         error, curvature = weight * ((label == truth) - p), weight * p * (1 - p)
         damping = n_moving * max(curvature, _LEAST_CURVATURE * abs(error))
         steps[label] = error / (1 + damping * variances[label])
-        curvatures[label] = n_moving * curvature
+        errors[label], curvatures[label] = error, n_moving * curvature
     for at in range(n):
         slot, amount = listed[at].slot, listed[at].amount
+        doubt_rate = 0.0 if listed[at].score == unscored else _DOUBT_RATE * amount
         for label in range(n_classes):
             place, curvature = WEIGHTS + 2 * label, curvatures[label]
             variance = 1 / (_PRIOR_PRECISION + entries[slot, place + 1])
+            doubt = -doubt_rate * errors[label] * entries[slot, place]
+            retained = 1 - min(max(doubt, -_MOST_DOUBT), _MOST_DOUBT)
             moved = entries[slot, place] + variance * amount * steps[label]
             entries[slot, place] = min(max(moved, -_LARGEST_WEIGHT), _LARGEST_WEIGHT)
             # The row says less of one token while the others are unsure.
             of_others = max(variances[label] - amount * amount * variance, 0.0)
             gained = amount * amount * curvature / (1 + curvature * of_others)
-            entries[slot, place + 1] = min(entries[slot, place + 1] + gained, _MOST_PRECISION)
+            precision = retained * entries[slot, place + 1] + gained
+            entries[slot, place + 1] = min(precision, _MOST_PRECISION)
 
 
 @kernel

@@ -39,7 +39,7 @@ class Encoding:
 
 def obvious_scores(keys, labels):
     weights = collections.defaultdict(lambda: np.zeros(labels.max() + 1))
-    precisions = collections.defaultdict(lambda: np.full(labels.max() + 1, 2.0))
+    precisions = collections.defaultdict(lambda: np.zeros(labels.max() + 1))
     k = 0
     for key, label in zip(keys, labels, strict=True):
         yield weights[key][0] - weights[key][: max(k, 1)].mean()
@@ -47,10 +47,12 @@ def obvious_scores(keys, labels):
         odds = np.exp((weights[key] + weights["bias"])[:k])
         p, n_moving = odds / odds.sum(), 2 if k == 2 else 1
         errors, curvatures = np.eye(k)[label] - p, n_moving * p * (1 - p)
-        variances = {token: 1 / precisions[token][:k] for token in (key, "bias")}
+        variances = {token: 1 / (3 + precisions[token][:k]) for token in (key, "bias")}
         whole = sum(variances.values())
         steps = errors / (1 + np.maximum(curvatures, n_moving * 0.2 * abs(errors)) * whole)
         for token, own in variances.items():
+            if token == key:
+                precisions[key][:k] *= 1 + np.clip(0.25 * errors * weights[key][:k], -0.5, 0.5)
             weights[token][:k] += own * steps
             precisions[token][:k] += curvatures / (1 + curvatures * (whole - own))
 
@@ -90,7 +92,7 @@ def test_keys_that_never_repeat_score_nothing_and_leave_room_for_those_that_do()
 def test_an_identifier_whose_class_changes_is_followed():
     encoding, keys = Encoding(), np.arange(20_000) % 20
     encoding.learn(keys, keys % 2)
-    encoding.learn(keys[:4000], 1 - keys[:4000] % 2)
+    encoding.learn(keys[:1000], 1 - keys[:1000] % 2)
     assert ((encoding.scores(np.arange(20)) > 0) == np.arange(20) % 2).all()
 
 
