@@ -24,8 +24,8 @@ MAX_SCORED_CLASSES = 32
 _PRIOR_PRECISION = 3.0
 _MOST_PRECISION = 300.0  # So every weight can still follow a change.
 _LEAST_CURVATURE = 0.2  # Times the error. Without it a confident mistake would be overcorrected.
-# A weight that has pointed the wrong way loses precision, and one that was right gains as much. That
-# evens out in a steady stream, and lets a firm weight give way soon after a change.
+# A weight that has pointed the wrong way loses precision, and one that was right gains as much.
+# That evens out in a steady stream, and lets a firm weight give way soon after a change.
 _DOUBT_RATE, _MOST_DOUBT = 0.25, 0.5
 _FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.
 _LARGEST_WEIGHT = 30.0
