@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from itertools import islice, pairwise
+from itertools import islice
 from types import MappingProxyType
 from typing import Any
 
@@ -100,10 +100,13 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         """A sparse frame of tokens as dicts, which may have any number of keys."""
         if not hasattr(X, "sparse") or not Settings.of(settings_of(self)).description.reads_events:
             return X
-        matrix, names = X.sparse.to_coo().tocsr(), X.columns.to_numpy()
-        spans = (slice(*ends) for ends in pairwise(matrix.indptr))
-        pairs = ((names[matrix.indices[span]], matrix.data[span].tolist()) for span in spans)
-        return [dict(zip(*pair, strict=True)) for pair in pairs] or X
+        rows: list[dict[Any, Any]] = [{} for _ in range(len(X))]
+        for name, column in X.items():
+            for row, value in zip(
+                column.array.sp_index.indices, column.array.sp_values, strict=True
+            ):
+                rows[row][name] = value.item()
+        return rows or X
 
     def learn_many(self, X: Any, y: Any) -> None:
         with lock_of(self):

@@ -24,6 +24,10 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
     in_force = learner.settings_in_force()
     if "vote" in settings.description.uses:
         in_force["vote"] = settings.vote_in_force(is_live=settings.prequential)
+    shown = schema.for_report(ensemble.encoder.state().hashed_numbers(schema))
+    for attribute in shown["attributes"]:
+        if "date_order" in attribute:  # A flag overrules the model's own.
+            attribute["date_order"] = settings.date_order or attribute["date_order"]
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
@@ -34,7 +38,7 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
         "metrics": scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {}),
         "trees": trees,
         "workers": ensemble.describe_workers(),
-        "schema": schema.for_report(ensemble.encoder.state().hashed_numbers(schema)),
+        "schema": shown,
         "settings": settings.as_dict() | in_force,
         "shared_seconds": ensemble.shared_seconds,
     }

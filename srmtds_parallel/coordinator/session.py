@@ -233,6 +233,8 @@ class Session:
     def _take(self, block: Block) -> None:
         position, is_new = self._counts.n_used, not self._is_replaying
         training, held = self._holdout.divide(block, position)
+        if is_new:  # Rows that are held out can settle how later ones are read.
+            self._schema.header = block.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
             batch = self._schema.learn(training, self._notices)

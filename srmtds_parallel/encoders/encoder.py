@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array
 from ..settings import Settings
 from ..streams.rows.batch import Batch
-from ..streams.rows.block import DATETIME, HASHED
+from ..streams.rows.block import DATETIME, HASHED, Header
 from ..streams.rows.schema import Attribute, Schema
 from ..streams.rows.tokens import Tokens
 from ..trees.core.layout import ONE_ROW
@@ -227,6 +227,7 @@ class FeatureEncoder:
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
         self._evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
+        first_outputs: dict[int, Array] = {}
         while row < n_rows:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
@@ -235,9 +236,13 @@ class FeatureEncoder:
                 table, self._evidence, can_grow, sources, *rows, work, outputs, row
             )
             if row < n_rows:
+                # The row is scored again, but its own label may have shrunk the table by then.
+                first_outputs.setdefault(row, outputs[:, :, row].copy())
                 n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
                 now = at.n_rows + row
                 self._table = token_table.with_room(table, n_needed, self._max_bytes, now)
+        for row, own in first_outputs.items():
+            outputs[:, :, row] = own
         parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
         return {
             Feature(attribute, part): own[part - FIRST_OUTPUT]
@@ -256,6 +261,6 @@ def _token_rows(batch: Batch, sources: Array) -> TokenRows:
 @functools.cache
 def warm_up() -> None:
     """Load the token model's kernels. Most tables have no tokens, and need not wait for those."""
-    schema = Schema(attributes=[Attribute("x", None, HASHED)])
+    schema = Schema(Header(event_kinds={"x": HASHED}), [Attribute("x", None, HASHED)])
     batch = Batch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
     FeatureEncoder(Settings()).learn(schema, batch, None, slice(0, 1), Position(0, 0))

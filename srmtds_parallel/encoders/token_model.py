@@ -21,12 +21,15 @@ from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, not
 LIKELIEST, TOP_SCORE, FIRST_SCORE = 0, 1, 2
 MAX_SCORED_CLASSES = 32
 
-_PRIOR_PRECISION = 3.0
+_PRIOR_PRECISION = 1.5  # Of a class's log odds.
 _MOST_PRECISION = 300.0  # So every weight can still follow a change.
 _LEAST_CURVATURE = 0.2  # Times the error. Without it a confident mistake would be overcorrected.
-# A weight that has pointed the wrong way loses precision, and one that was right gains as much.
-# That evens out in a steady stream, and lets a firm weight give way soon after a change.
-_DOUBT_RATE, _MOST_DOUBT = 0.25, 0.5
+# A weight loses precision when it has pointed the wrong way, and regains what it is expected to
+# lose. That evens out in a steady stream, and lets a firm weight give way soon after a change.
+_DOUBT_RATE, _MOST_DOUBT = 0.4, 0.5
+# With many classes, the chance weights of common tokens would drown those of rare and telling ones.
+# So each use of a token also counts as so much evidence that its weights are 0.
+_RIDGE_PER_USE = 0.05
 _FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.
 _LARGEST_WEIGHT = 30.0
 
@@ -114,6 +117,9 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
     listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
     curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]
     errors, unscored = work.by_class[3], work.sums.shape[0] - 1
+    n_moving = 2.0 if n_classes == 2 else 1.0  # Two classes' weights both move the same odds.
+    prior = n_moving * _PRIOR_PRECISION
+    ridge = _RIDGE_PER_USE * max(1 - MAX_SCORED_CLASSES / n_classes, 0.0)
     _probabilities(work.sums, n_classes, curvatures)
     for label in range(n_classes):
         variances[label] = 0
@@ -127,8 +133,7 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
             place = WEIGHTS + 2 * label
             entries[slot, place] *= kept
             entries[slot, place + 1] *= kept
-            variances[label] += squared / (_PRIOR_PRECISION + entries[slot, place + 1])
-    n_moving = 2.0 if n_classes == 2 else 1.0  # Two classes' weights both move the same odds.
+            variances[label] += squared / (prior + entries[slot, place + 1])
     for label in range(n_classes):
         p = curvatures[label]
         error, curvature = weight * ((label == truth) - p), weight * p * (1 - p)
@@ -137,18 +142,20 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
         errors[label], curvatures[label] = error, n_moving * curvature
     for at in range(n):
         slot, amount = listed[at].slot, listed[at].amount
-        doubt_rate = 0.0 if listed[at].score == unscored else _DOUBT_RATE * amount
+        is_scored = listed[at].score != unscored
+        doubt_rate, own_ridge = (_DOUBT_RATE * amount, ridge) if is_scored else (0.0, 0.0)
         for label in range(n_classes):
             place, curvature = WEIGHTS + 2 * label, curvatures[label]
-            variance = 1 / (_PRIOR_PRECISION + entries[slot, place + 1])
-            doubt = -doubt_rate * errors[label] * entries[slot, place]
+            variance = 1 / (prior + entries[slot, place + 1])
+            own = entries[slot, place]
+            doubt = doubt_rate * (max(-errors[label] * own, 0.0) - curvature / n_moving * abs(own))
             retained = 1 - min(max(doubt, -_MOST_DOUBT), _MOST_DOUBT)
-            moved = entries[slot, place] + variance * amount * steps[label]
+            moved = own + variance * (amount * steps[label] - own_ridge * own)
             entries[slot, place] = min(max(moved, -_LARGEST_WEIGHT), _LARGEST_WEIGHT)
             # The row says less of one token while the others are unsure.
             of_others = max(variances[label] - amount * amount * variance, 0.0)
             gained = amount * amount * curvature / (1 + curvature * of_others)
-            precision = retained * entries[slot, place + 1] + gained
+            precision = retained * entries[slot, place + 1] + gained + own_ridge
             entries[slot, place + 1] = min(precision, _MOST_PRECISION)
 
 

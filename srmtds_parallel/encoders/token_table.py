@@ -37,6 +37,7 @@ class TokenTable(NamedTuple):
         n_slots, width = self.entries.shape
         is_sound = n_slots & (n_slots - 1) == 0 == n_slots % BUCKET and self.keys.size == n_slots
         require(is_sound and width >= WEIGHTS and width % 2 == 0, "the token table")
+        require(n_slots > 0 or width == WEIGHTS, "the token table")
         require(self.n_used.tolist() == [np.count_nonzero(self.keys)], "the token table")
         require(within(self.entries[:, :WEIGHTS], 0, 1e19), "the token table")
         require(within(self.entries[:, WEIGHTS::2], -1e6, 1e6), "the tokens' weights")

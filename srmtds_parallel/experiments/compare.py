@@ -62,10 +62,13 @@ def _reports(
         attribute["kind"] not in ("numeric", "nominal") or "also_hashed" in attribute
         for attribute in schema["attributes"]
     )
-    if must_share and eager and others and has_events:
+    if eager and others and has_events:
+        name = eager[0].learner
         control.notices.warn(
-            f"a pipe is read only once, so every learner got the columns as {eager[0].learner} "
-            "reads them"
+            f"a pipe is read only once, so every learner got the columns as {name} reads them"
+            if must_share
+            else f"the columns are shown as {name} reads them. {others[0].learner} uses times, "
+            "text and identifiers only if --datetime, --text and --hashed name them"
         )
     whole = {
         "schema": schema,

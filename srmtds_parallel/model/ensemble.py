@@ -14,6 +14,7 @@ from .._types import Array
 from .._values import format_size
 from ..combiners.given import Delay, GivenAnswers
 from ..encoders import encoder
+from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
 from ..encoders.features import AS_IT_IS, Feature
 from ..encoders.identifier_watch import Watch
@@ -100,6 +101,7 @@ class Ensemble:
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
+        self._boost = ClassBoost(start.boosts if start else None)
         self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
         self.is_export = bool(start and start.is_export)
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
@@ -169,6 +171,7 @@ class Ensemble:
             summary=self.summary,
             weight_totals=self._scaler.totals.with_classes(layout.n_classes),
             combiner=self.combiner.state,
+            boosts=self._boost.boosts,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
             is_export=self.is_export,
         )
@@ -371,7 +374,7 @@ class Ensemble:
         if not (deliver or self.combiner.learns):
             return Task(members.LEARN, rows._asdict(), changes_state=True), None
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, rows, asked_labels, deliver, True)
+        done = functools.partial(self._combine, rows, True, asked_labels, deliver, True)
         return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
 
     def _predict_task(
@@ -382,29 +385,38 @@ class Ensemble:
             self.learner.layout, batch.values, batch.labels, weights, span
         )
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, None, rows.labels, deliver, is_live)
+        done = functools.partial(self._combine, rows, False, rows.labels, deliver, is_live)
         return Task(members.PREDICT, rows._asdict(), None, shape), done
 
     def _combine(
         self,
-        learned: Rows | None,
+        rows: Rows,
+        learns: bool,
         asked_labels: Array,
         deliver: OnAnswers | None,
         is_live: bool,
         answers: Array,
         replies: list[Any],
     ) -> None:
-        started, vote = time.thread_time(), self._update_combiner(answers, learned, asked_labels)
-        if learned is not None:
+        started, votes = time.thread_time(), dict[int, Array]()
+        updated = self._update_combiner(answers, rows if learns else None, asked_labels)
+        places = self._boost.places(self.encoder.features[: len(rows.values)], answers.shape[2])
+        in_force = SETTLED if self.settings.vote_in_force(is_live) == "settled" else LIVE
+        trains_boost = bool(places) and learns and self.combiner.learns
+        for which in (LIVE, SETTLED) if trains_boost else [in_force] if deliver else []:
+            if which == SETTLED:
+                votes[which] = self.combiner.settled(answers)
+            else:
+                votes[which] = self.combiner.combine(answers) if updated is None else updated
+            if places and self.combiner.learns:
+                labels = rows.labels if learns else np.full_like(rows.labels, NO_LABEL)
+                self._boost.apply(which, places, rows.values, labels, votes[which])
+        if learns:
             self.shared_seconds += time.thread_time() - started
         if not deliver:
             return
-        if self.settings.vote_in_force(is_live) == "settled":
-            vote = self.combiner.settled(answers)
-        elif vote is None:
-            vote = self.combiner.combine(answers)
         restarts = sorted((row, member) for reply in replies for row, member in reply)
-        deliver(Answers(answers, vote, asked_labels, restarts))
+        deliver(Answers(answers, votes[in_force], asked_labels, restarts))
 
     def _update_combiner(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
         """Returns the live vote, if there was anything for the combiner to take in."""

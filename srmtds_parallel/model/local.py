@@ -167,13 +167,19 @@ class LocalModel:
             )
         if n_unlabelled:
             _NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
-        n_before = self.n_rows
+        n_before, plan_after = self.n_rows, plan.after(block.date_orders, len(block))
+        usable = dataclasses.replace(block.where(is_usable), header=plan_after.header)
         try:
-            self._learn_block(block.where(is_usable), plan)
+            self._learn_block(usable, plan_after)
         except BaseException as error:
-            if adds_note and (n_learned := self.n_rows - n_before):
-                n_first = np.flatnonzero(is_usable)[n_learned - 1] + 1
-                error.add_note(f"The model has learned the first {n_first:,} rows of this call.")
+            if n_learned := self.n_rows - n_before:
+                n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
+                self._plan = plan.after(block.date_orders, n_first)
+                self._ensemble.schema.header = self._plan.header
+                if adds_note:
+                    error.add_note(
+                        f"The model has learned the first {n_first:,} rows of this call."
+                    )
             raise
 
     def _learn_block(self, block: Block, plan: Plan) -> None:
@@ -213,7 +219,7 @@ class LocalModel:
                 ensemble.warm_up(self._settings.learner)
                 members.warm_up(self._settings.description.reference, learns)
             self._kernels_loaded.add(learns)
-        if plan.header.event_kinds:
+        if plan.header.event_kinds or not self._ensemble.encoder.is_plain(self._ensemble.schema):
             encoder.warm_up()
 
     def new_dict_rows(self) -> DictRows | None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._checks import require
+from .._types import Array
+from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState
 from ..encoders.features import Feature, as_features
 from ..learners.base import Learner
@@ -23,7 +25,7 @@ from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
-    *("run", "is_export"),
+    *("boosts", "run", "is_export"),
 )
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
@@ -42,6 +44,7 @@ class ModelState(NamedTuple):
     summary: StreamSummary
     weight_totals: WeightTotals
     combiner: Any  # Its `state`.
+    boosts: Array  # See `ClassBoost`.
     members: list[Any]
     is_export: bool = False
 
@@ -68,6 +71,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
         "summary": codec.encode(model.summary),
         "weight_totals": codec.encode(model.weight_totals),
         "combiner": codec.encode(model.combiner),
+        "boosts": codec.encode(model.boosts),
         "members": [codec.encode(member) for member in model.members],
         "run": run,
     } | ({"is_export": True} if model.is_export else {})
@@ -95,6 +99,8 @@ def decode(body: file.Body, name: str) -> ModelState:
         combiner = learner.new_combiner()
         combiner.state = codec.decode(body["combiner"], combiner.state)
         combiner.validate()
+        boosts = ClassBoost().boosts
+        check_boosts(boosts := codec.decode(body["boosts"], boosts) if "boosts" in body else boosts)
         require(len(body["members"]) == settings.trees, "the number of trees")
         members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
         is_export = bool(body.get("is_export"))
@@ -102,7 +108,7 @@ def decode(body: file.Body, name: str) -> ModelState:
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
     shared = settings, schema, encoder, layout, summary, totals
-    return ModelState(*shared, combiner.state, members, is_export)
+    return ModelState(*shared, combiner.state, boosts, members, is_export)
 
 
 def exported(model: ModelState) -> ModelState:

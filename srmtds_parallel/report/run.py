@@ -18,7 +18,7 @@ def _readings(attributes: list[dict[str, Any]]) -> list[str]:
         ("Read as times", [a for a in attributes if a["kind"] == "datetime"]),
         ("Read as text", [a for a in attributes if a["kind"] == "text"]),
         ("Hashed as identifiers", [a for a in attributes if a["kind"] == "hashed"]),
-        ("Hashed too, for their many values", [a for a in attributes if a.get("also_hashed")]),
+        ("Many-valued, and so hashed too", [a for a in attributes if a.get("also_hashed")]),
     ):
         names = [
             printable(a["name"]) + (f" ({a['date_order']})" if "date_order" in a else "")

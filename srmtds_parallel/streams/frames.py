@@ -29,9 +29,9 @@ from .columns.objects import (
 )
 from .columns.plan import Plan
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
-from .columns.sparse_keys import SPARSE_KEYS, with_sparse_keys_as_text
+from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
 from .legacy import nested_as_text
-from .rows.block import DATETIME, NO_LABEL, Block
+from .rows.block import DATETIME, EVENT_KINDS, NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
 from .values import Notation
@@ -47,9 +47,13 @@ class Matching(enum.Enum):
     POSITION = enum.auto()
 
 
+def _is_series(rows: Any) -> bool:
+    return hasattr(rows, "items") and getattr(rows, "ndim", 0) == 1
+
+
 def _is_one_row(rows: Any) -> bool:
     """A pandas series, or a dict that is not one of columns."""
-    if hasattr(rows, "items") and getattr(rows, "ndim", 0) == 1:
+    if _is_series(rows):
         return True
     return isinstance(rows, Mapping) and not (rows and all(map(_is_column, rows.values())))
 
@@ -140,21 +144,26 @@ class FrameReader:
 
     def to_predict(self, rows: Any) -> Block:
         rows, plan = _listed(rows), self.plan
-        found = self._cells(self._without_sparse_keys(rows, learns=False), has_target=False)
+        found = self._cells(self._without_sparse_keys(rows, learns=False)[0], has_target=False)
         if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
             plan = dataclasses.replace(plan, settles_dates=False)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
     def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
-        """Also returns the plan after these rows. Without `labels`, they must hold the target."""
+        """Also returns the plan for these rows. Without `labels`, they must hold the target."""
+        if (
+            _is_series(rows)
+            and hasattr(labels, "__len__")
+            and is_nested(labels)
+            and len(labels) > 1
+        ):
+            raise InputError("a series is one row. To learn from it as a column, pass X.to_frame()")
         rows = _listed(rows)
-        dense = self._without_sparse_keys(rows, learns=True)
-        if not self.plan.target and dense is not rows:
+        dense, n_before_sparse = self._without_sparse_keys(rows, learns=True)
+        if n_before_sparse and not self.plan.target:
             # The roles come first, or the target and the ignored keys would be among the words.
-            pairs = zip(rows, dense, strict=True)
-            if n := next((at for at, (row, same) in enumerate(pairs) if row is not same), 0):
-                plan = self._with_roles(self._of_dicts(rows[:n]).names, labels)
-                return dataclasses.replace(self, plan=plan).to_learn(rows, labels)
+            plan = self._with_roles(self._of_dicts(rows[:n_before_sparse]).names, labels)
+            return dataclasses.replace(self, plan=plan).to_learn(rows, labels)
         found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
         found = self._plain_or_cells(found, plan)
@@ -169,16 +178,18 @@ class FrameReader:
         if labels is not None:
             values = _labels_in(labels, len(block))
             codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
-        plan, columns = plan.after(block), (block.names, block.categories, block.values)
-        more = {"header": plan.header, "given_labels": given, "tokens": block.tokens}
-        return Block(*columns, classes, codes, **more), plan  # type: ignore[arg-type]
+        labelled = dataclasses.replace(block, classes=classes, labels=codes, given_labels=given)
+        return labelled, plan
 
-    def _without_sparse_keys(self, rows: Any, learns: bool) -> Any:
-        if not self.plan.reads_events or not _are_dicts(rows):
-            return rows
-        unused = self.plan.header.left_out
-        used = self.plan.kinds.keys() - unused - {SPARSE_KEYS}
-        return with_sparse_keys_as_text(rows, used, unused, learns)
+    def _without_sparse_keys(self, rows: Any, learns: bool) -> tuple[Any, int | None]:
+        """Also returns the first sparse row, if there is one."""
+        if not self.plan.reads_events:
+            return rows, None
+        if not _are_dicts(rows):
+            refuse_if_sparse(self.schema)
+            return rows, None
+        dense, n_before = with_sparse_keys_as_text(rows, self.plan, self._nesting, learns)
+        return dense, n_before if n_before < len(rows) else None
 
     def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
         if isinstance(found, Cells):
@@ -208,9 +219,13 @@ class FrameReader:
                 )
         while not has_target and known.find(target):
             target += "_"
-        kinds = dict(plan.kinds)
+        named: dict[str, str] = {}
         for flag, kind in KIND_SETTINGS.items():
-            kinds |= dict.fromkeys(find_columns(getattr(settings, flag), names, flag), kind)
+            for name in find_columns(getattr(settings, flag), names, flag):
+                if kind in EVENT_KINDS and named.get(name, kind) != kind:
+                    raise InputError(f"column {quoted(name)} is both {named[name]} and {kind}")
+                named[name] = kind
+        kinds = plan.kinds | named
         kinds[target] = IGNORED
         columns = names if has_target else [*names, target]
         plan = dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
@@ -278,7 +293,6 @@ class FrameReader:
         flat = opened(columns, self._nesting)
         present = set(self.plan.known.match(list(flat)))
         lacking = [a.name for a in self.schema.attributes if a.name not in present]
-        lacking = [name for name in lacking if name != SPARSE_KEYS]
         is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
         is_positional = (
             self.matching is Matching.POSITION

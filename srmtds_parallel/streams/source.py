@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from .columns.planning import (
     plan_training,
     with_late_columns,
 )
+from .columns.sparse_keys import refuse_if_sparse
 from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
@@ -134,7 +136,8 @@ class Source:
         with contextlib.closing(results):
             for result in results:
                 if result is not None:
-                    yield from map(self._finish, result)
+                    for parsed in result:
+                        yield from self._with_headers(self._finish(parsed))
                     continue
                 if not has_said and self._plan is None and time.monotonic() > started + 1:
                     has_said, n = True, self._context.n_first_rows
@@ -158,8 +161,16 @@ class Source:
         if block is None or is_stale:
             plan = self._plan = with_late_columns(plan, cells, self._notices)
             block = convert(cells, plan, self._notices)
-        self._plan = plan.after(block)
-        return dataclasses.replace(block, header=self._plan.header)
+        return block
+
+    def _with_headers(self, block: Block) -> Iterator[Block]:
+        """A row that settles the order of dates starts a block, as a run may stop before it."""
+        assert self._plan is not None
+        starts = sorted({0, *(row for _, row in block.date_orders.values())})
+        for start, stop in itertools.pairwise([*starts, len(block)]):
+            self._plan = self._plan.after(block.date_orders, stop)
+            part = block[start:stop] if starts[1:] else block
+            yield dataclasses.replace(part, header=self._plan.header)
 
     def _prepare(self) -> list[Partition]:
         """Tell the readers what is known by now. A test source's schema has just been learned."""
@@ -225,7 +236,10 @@ class Source:
 
     def _n_rows_to_plan(self, first: Cells) -> int:
         """A pipe is not waited for if its columns' kinds are known."""
-        are_known = len(first.declared) == len(first.names) or self._schema is not None
+        settings = self._settings
+        needs_values = settings.description.reads_events or bool(settings.datetime)
+        are_declared = len(first.declared) == len(first.names) and not needs_values
+        are_known = are_declared or self._schema is not None
         if not self._is_training or (self.live and are_known):
             return 1
         return self._context.n_first_rows
@@ -235,6 +249,8 @@ class Source:
         if first.faults and not any(cells.names for cells in head):
             row, cause = min(first.faults.items())
             raise InputError(f"{first.locate(row)}: {cause}")
+        if schema is not None:
+            refuse_if_sparse(schema)
         plain = plain_notation(settings, schema, self._context.legacy.all_rules)
         if self._is_training:
             plan = plan_training(head, settings, self.name, schema, plain, self._notices)

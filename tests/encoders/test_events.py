@@ -1,16 +1,19 @@
 """Logged events from the file or the frame to the answer."""
 
+import json
 import pickle
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LEARNERS, command, command_json, errors, logged_events, run, write_table
+from helpers import LEARNERS, command, command_json, errors, logged_events, run, start, write_table
 from river.feature_extraction import TFIDF, BagOfWords
 
 from srmtds_parallel import InputError, Model, river, sklearn
 from srmtds_parallel.model import file
+from srmtds_parallel.streams.output.generating import generate
 from srmtds_parallel.streams.rows import shuffling
 
 NAMED = {"datetime": "at", "hashed": "user_id", "text": "note"}
@@ -71,8 +74,8 @@ def test_one_answer_whatever_the_format_order_batches_and_workers(how, frame):
     frame.astype({"at": "datetime64[s]"}).iloc[:, ::-1].to_parquet("d.parquet")
     frame.to_json("d.jsonl", orient="records", lines=True)
     Path("parts").mkdir()
-    for start in range(0, 3000, 700):
-        frame[start : start + 700].to_csv(f"parts/{start:04}.csv", index=False)
+    for first in range(0, 3000, 700):
+        frame[first : first + 700].to_csv(f"parts/{first:04}.csv", index=False)
     how = how | {"learner": "hybrid", "target": "label", "infer_rows": 300}
     expected = run("d.csv", **how)
     assert {"name": "shop", "kind": "nominal", "also_hashed": True} in expected["schema"][
@@ -91,9 +94,9 @@ def test_shuffled_text_stays_with_its_row(monkeypatch):
     monkeypatch.setattr(shuffling, "_RUN_BYTES", 20_000)
     texts, labels = messages(6000)
     Path("parts").mkdir()
-    for start in range(0, 6000, 2000):  # Each is a block, and so a run of the sort.
-        rows = {"message": texts[start : start + 2000], "label": labels[start : start + 2000]}
-        write_table(f"parts/{start}.csv", dict(reversed(rows.items())) if start == 2000 else rows)
+    for first in range(0, 6000, 2000):  # Each is a block, and so a run of the sort.
+        rows = {"message": texts[first : first + 2000], "label": labels[first : first + 2000]}
+        write_table(f"parts/{first}.csv", dict(reversed(rows.items())) if first == 2000 else rows)
     assert run("parts", learner="boosted", shuffle=True)["metrics"]["accuracy"] > 0.99
 
 
@@ -115,8 +118,8 @@ def test_a_model_learns_as_the_command_does_in_any_batches(frame):
     expected, model = Model.load("m.srmtds").predict_proba(frame), Model(learner="hybrid")
     for row in frame[:20].to_dict("records"):
         model.learn(row)
-    for start in range(20, 3000, 333):
-        model = pickle.loads(pickle.dumps(model.learn(frame[start : start + 333])))
+    for first in range(20, 3000, 333):
+        model = pickle.loads(pickle.dumps(model.learn(frame[first : first + 333])))
         model.predict(frame[-50:])
     np.testing.assert_array_equal(model.predict_proba(frame), expected)
     np.testing.assert_array_equal(model.predict_proba(frame.iloc[7]), expected[7:8])
@@ -125,7 +128,7 @@ def test_a_model_learns_as_the_command_does_in_any_batches(frame):
 def test_inspect_and_an_export_speak_of_the_users_columns(frame):
     printed = command("d.csv", "--learner=boosted", "--save=m.srmtds", "--infer-rows=300").stdout
     assert "Read as times: at.\nRead as text: note.\nHashed as identifiers: user_id.\n" in printed
-    assert "Hashed too, for their many values: shop." in printed
+    assert "Many-valued, and so hashed too: shop." in printed
     command("export", "m.srmtds", "-o", "small.srmtds")
     for path in ("m.srmtds", "small.srmtds"):
         model = command_json("inspect", path, "--tree", 1)
@@ -205,6 +208,7 @@ def test_sparse_rows_give_one_answer_as_dicts_and_as_a_frame():
     rows = [dict.fromkeys(text.split(), 1) for text in texts]
     many, singly = (river.SRMTDSClassifier(learner="boosted") for _ in range(2))
     many.learn_many(frame, pd.Series(labels))
+    frame = frame.sparse.to_dense().replace(0, np.nan).astype(pd.SparseDtype(float))
     for row, label in zip(rows[:60], labels, strict=False):
         singly.learn_one(row, label)
     singly.learn_many(rows[60:], labels[60:])
@@ -238,3 +242,58 @@ def test_too_many_derived_features_are_refused_with_nothing_changed():
     with pytest.raises(InputError, match="too many columns"):
         model.learn(rows, np.arange(80) % 40)
     np.testing.assert_array_equal(model.predict_proba(rows), before)
+
+
+def test_a_model_of_sparse_rows_is_the_same_in_any_batches_and_refuses_tables():
+    texts, labels = messages(60)
+    rows = [dict.fromkeys(text.split(), 1) for text in texts]
+    rows[1] |= {"user": {f"k{n}": n for n in range(30)}, "tags": ["a"], "empty": ""}
+    whole, singly = Model(learner="boosted").learn(rows, labels), Model(learner="boosted")
+    for row, label in zip(rows, labels, strict=True):
+        singly.learn(row, label)
+    np.testing.assert_array_equal(whole.predict_proba(rows), singly.predict_proba(rows))
+    with pytest.raises(InputError, match="only dict rows"):
+        whole.predict(pd.DataFrame(rows))
+    whole.save("m.srmtds")
+    assert "only dict rows" in command("predict", "m.srmtds", "gen:sea,rows=5").stderr
+
+
+def test_an_ignored_column_cannot_also_be_hashed():
+    with pytest.raises(InputError, match="both ignored and hashed"):
+        Model(ignore="leak", hashed="leak").learn({"leak": [1, 2], "x": [1, 2]}, [0, 1])
+
+
+def test_an_amount_whose_first_value_is_whole_stays_a_number():
+    amounts = np.append(20.0, np.random.default_rng(0).random(2000) * 40)
+    model = Model(learner="boosted").learn({"account": amounts}, amounts > 20)
+    assert model.predict({"account": [3.3, 33.3]}).tolist() == [False, True]
+
+
+def test_a_slow_pipe_of_arff_is_read_as_its_file_is():
+    generate("gen:transactions,rows=1500,fraud=0.3", "d.arff")
+    lines = Path("d.arff").read_text().splitlines(keepends=True)
+    flags = ["--learner=boosted", "--input-format=arff", "--json", "--workers=0"]
+    with start("-", *flags, stdin=subprocess.PIPE) as process:
+        process.stdin.write("".join(lines[:14]))
+        process.stdin.flush()
+        assert "waiting for the first" in process.stderr.readline()
+        piped = json.loads(process.communicate("".join(lines[14:]))[0])
+    assert piped["metrics"] == run("d.arff", learner="boosted")["metrics"]
+
+
+def test_a_word_can_tell_one_of_hundreds_of_classes():
+    random = np.random.default_rng(0)
+    labels = random.integers(300, size=4000)
+    texts = [f"k{label} a{random.integers(50)} b{random.integers(50)} c" for label in labels]
+    whole = Model(learner="boosted", trees=1).learn({"x": texts[:3000]}, labels[:3000])
+    assert np.mean(whole.predict({"x": texts[3000:]}) == labels[3000:]) > 0.9
+    parts = Model(learner="boosted", trees=1).learn({"x": texts[:777]}, labels[:777])
+    parts = pickle.loads(pickle.dumps(parts)).learn({"x": texts[777:3000]}, labels[777:3000])
+    asked = {"x": texts[-20:]}
+    np.testing.assert_array_equal(whole.predict_proba(asked), parts.predict_proba(asked))
+
+
+def test_a_series_of_messages_gets_advice():
+    texts, labels = messages(30)
+    with pytest.raises(InputError, match="to_frame"):
+        Model(learner="boosted").learn(pd.Series(texts), labels)

@@ -1,13 +1,17 @@
 """The encoder's parts on their own, and beside their slow and obvious twins."""
 
 import collections
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from helpers import ROOT
 
 from srmtds_parallel.encoders import features
 from srmtds_parallel.encoders.encoder import FeatureEncoder, Position
 from srmtds_parallel.encoders.identifier_watch import Watch
+from srmtds_parallel.encoders.token_table import TokenTable
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
 from srmtds_parallel.streams.rows.block import Header
@@ -47,12 +51,14 @@ def obvious_scores(keys, labels):
         odds = np.exp((weights[key] + weights["bias"])[:k])
         p, n_moving = odds / odds.sum(), 2 if k == 2 else 1
         errors, curvatures = np.eye(k)[label] - p, n_moving * p * (1 - p)
-        variances = {token: 1 / (3 + precisions[token][:k]) for token in (key, "bias")}
+        variances = {token: 1 / (1.5 * n_moving + precisions[token][:k]) for token in (key, "bias")}
         whole = sum(variances.values())
         steps = errors / (1 + np.maximum(curvatures, n_moving * 0.2 * abs(errors)) * whole)
         for token, own in variances.items():
             if token == key:
-                precisions[key][:k] *= 1 + np.clip(0.25 * errors * weights[key][:k], -0.5, 0.5)
+                own_weights = weights[key][:k]
+                doubts = np.maximum(-errors * own_weights, 0) - p * (1 - p) * abs(own_weights)
+                precisions[key][:k] *= 1 - np.clip(0.4 * doubts, -0.5, 0.5)
             weights[token][:k] += own * steps
             precisions[token][:k] += curvatures / (1 + curvatures * (whole - own))
 
@@ -120,3 +126,25 @@ def test_whole_numbers_are_hashed_only_if_they_act_as_identifiers():
     watch.observe(values, is_high.astype(np.int32), slice(0, n), 0)
     assert watch.hashed == [1]
     assert watch.columns["first_row"][1] < 3000
+
+
+def test_a_new_class_that_shrinks_the_table_leaves_its_own_rows_score_alone():
+    keys = np.arange(4000) % 900
+    for key in range(8):
+        encodings = [Encoding(max_memory="64KB") for _ in range(2)]
+        scores = [
+            each.learn([*keys, key], [*keys % 2, label])[features.FIRST_SCORE][-1]
+            for each, label in zip(encodings, (0, 2), strict=True)
+        ]
+        assert scores[0] == scores[1]
+
+
+def test_warming_up_loads_the_kernel():
+    script = "from srmtds_parallel.encoders import encoder, token_model as m; encoder.warm_up()"
+    script += "; print(len(m.score_and_learn.signatures))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT) == b"1\n"
+
+
+def test_a_table_with_classes_but_no_slots_is_refused():
+    with pytest.raises(ValueError, match="token table"):
+        TokenTable.empty(0, 2).validate()

@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srmtds_parallel import InputError, Model
+from srmtds_parallel._signals import DeferredSignals
+from srmtds_parallel.model import state
 from srmtds_parallel.streams.columns.times import read_times
 from srmtds_parallel.streams.rows.block import UNDATED
 from srmtds_parallel.streams.values import Notation
 
-AMBIGUOUS = "may be day-first or month-first"
+AMBIGUOUS = "has ambiguous dates"
 
 
 def minutes(*parts):
@@ -39,6 +41,12 @@ def times(*values, order=None):
         *("March 25th, 2024 at 2:05pm", "25 MARCH 2024 14:05", "Mon, 25 Mar 2024 14:05:09 GMT"),
         *("25/Mar/2024:07:05:09 -0700", "25MAR2024:14:05:09", "1711375509", "1711375509000"),
         *(1711375509, 1711375509.5, 1711375509 * 10**3, 1711375509 * 10**6, 1711375509 * 10**9),
+        *("20240325T1405", "2024-03-25 1405", "Mon Mar 25 14:05:09 2024", "25 Mar 24 14:05"),
+        *("Mon Mar 25 14:05:09 UTC 2024", "Mon Mar 25 15:05:09 +0100 2024"),
+        *("[25/Mar/2024:14:05:09 +0000]", "2024-03-25 15:05:09 +0100 CET", "14:05 25/03/2024"),
+        *("Mon Mar 25 2024 15:05:09 GMT+0100 (Central European Time)", "2024年3月25日 14:05"),
+        *("2024-03-25 14:05:09 Europe/London", "25-Mar-24 02.05.09.000000 PM"),
+        "2024-03-25-14.05.09",
         *(202403251405, 20240325140509, dt.datetime(2024, 3, 25, 14, 5, 9)),
         dt.datetime(2024, 3, 25, 15, 5, tzinfo=dt.timezone(dt.timedelta(hours=1))),
     ],
@@ -64,7 +72,19 @@ def test_a_cell_is_read_alike_whatever_the_other_cells_are(moment, zone, length)
 
 
 @pytest.mark.parametrize(
-    "value", ["2023-02-29", "31/04/2024", "2024-01-01 25:00", "13:00 PM", "12:60", "soon", "mon"]
+    "value",
+    [
+        "2023-02-29",
+        "31/04/2024",
+        "2024-01-01 25:00",
+        "13:00 PM",
+        "12:60",
+        "soon",
+        "mon",
+        "20240230",
+        "09:00-10:00",
+        "20240301-0007",
+    ],
 )
 def test_what_is_no_time_is_a_bad_row_with_its_line(value):
     path = write("d.csv", f"at,y\n2024-01-01,a\nNaT,b\n{value},a\n")
@@ -148,3 +168,54 @@ def test_typed_columns_of_every_format_give_the_same_times():
 def test_a_spreadsheets_day_numbers_get_a_warning():
     path = write_table("d.csv", {"at": np.arange(45_000, 45_050), "y": ["a", "b"] * 25})
     assert "taken as seconds since 1970" in run(path, datetime="at")["warnings"][0]
+
+
+def test_a_system_logs_dates_without_a_year_give_their_time_of_day_and_a_warning():
+    assert times("Mar 25 14:05:09", "Mar  5 16:15", "25 Mar 00:07") == [
+        UNDATED + minute for minute in (845, 975, 7)
+    ]
+    path = write_table("d.csv", weekend_rows("%b %d %H:%M:%S"))
+    assert "without a year" in run(path, learner="boosted", trees=1)["warnings"][0]
+
+
+def test_an_order_is_saved_only_once_its_row_has_been_reached():
+    path = write_table("d.csv", weekend_rows("%d/%m/%Y %H:%M"))  # The 13th starts on row 289.
+    for n_rows, orders in ((288, {}), (289, {"at": "day-first"})):
+        run(path, datetime="at", infer_rows=50, max_rows=n_rows, save="m.srmtds")
+        assert state.load("m.srmtds").schema.header.date_orders == orders
+
+
+def test_an_interrupted_model_forgets_an_order_that_it_did_not_reach(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    rows = pd.DataFrame({"at": ["01/02/2024 05:00"] * 20_000 + ["13/02/2024 05:00"]})
+    model = Model(datetime="at")
+    with monkeypatch.context() as patch:
+        patch.setattr(DeferredSignals, "deliver", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.learn(rows, np.arange(20_001) % 2)
+    model.save("m.srmtds")
+    assert 0 < model.rows_learned < 20_000
+    assert state.load("m.srmtds").schema.header.date_orders == {}
+
+
+def test_dates_with_hours_are_read_as_such_only_when_that_is_stated():
+    path = write_table("d.csv", weekend_rows("%Y%m%d%H"))
+    assert "--date-order year-first" in run(path, datetime="at")["warnings"][0]
+    assert read(path, datetime="at", date_order="year-first")[5]["at"] == minutes(2024, 1, 1, 5)
+    assert times(2024010105, order="year-first") == [minutes(2024, 1, 1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("spell", "notice"),
+    [
+        (lambda at: "unknown" if at.hour < 4 else str(at), "most of its cells are times"),
+        (lambda at: f"{at.day} de enero de 2024 {at:%H:%M}", "a spelling that is not known"),
+        (lambda at: int(at.timestamp()), "its numbers may be times"),
+    ],
+)
+def test_a_column_that_may_hold_times_gets_a_notice(spell, notice):
+    moments = pd.date_range("2024-01-01", periods=200, freq="h")
+    path = write_table("d.csv", {"x": list(map(spell, moments)), "y": moments.hour % 2})
+    assert notice in run(path, learner="boosted", trees=1)["warnings"][0]

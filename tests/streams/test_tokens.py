@@ -79,7 +79,7 @@ def test_an_identifier_is_the_same_in_every_type_and_spelling():
     for column in (
         identifiers([12, 3 * 10**15, None]),
         identifiers([12.0, 3e15, np.nan]),
-        identifiers([" +12 ", "3000000000000000.0", "?"]),
+        identifiers([" +012 ", "3000000000000000.0", "?"]),
         identifiers([b"12", b"3000000000000000", b""]),
         identifiers(["12", "3000000000000000", None], pa.dictionary(pa.int8(), pa.string())),
     ):
@@ -87,7 +87,7 @@ def test_an_identifier_is_the_same_in_every_type_and_spelling():
     assert np.isnan(expected[2])
     assert identifiers(["Jos\u00e9"]) == identifiers(["Jose\u0301"])
     assert (
-        len(set(identifiers(["012", "12", "-12", "12.5", "aB", "ab", str(2**63 + 1), str(2**63)])))
+        len(set(identifiers(["0", "12", "-12", "12.5", "aB", "ab", str(2**63 + 1), str(2**63)])))
         == 8
     )
 
@@ -121,8 +121,22 @@ MANY = RANDOM.integers(10**6, size=600)
         ("created_at", 1_700_000_000 + MANY, "datetime", None),
         ("income", 1_700_000_000 + MANY, "numeric", None),
         ("wait_time", MANY, "numeric", None),
+        ("wait_time_ns", 10**9 + MANY, "numeric", None),
+        ("timestamp", 1_700_000_000 + np.arange(600), "datetime", "--numeric"),
+        ("date", 2024032500 + MANY % 24, "numeric", None),
+        ("shift", [f"0{n % 3}:00-18:00" for n in MANY], "nominal", "--datetime"),
+        ("version", [f"1.{n % 3 + 1}.10" for n in MANY], "nominal", "--datetime"),
+        ("lap", [f"{n % 26}:30" for n in MANY], "nominal", "--datetime"),
+        ("index", MANY % 50, "numeric", None),
         ("note", [f"one two three {n}" for n in MANY], "text", "--text"),
         ("note", [f"今日は第{n}回の会議があります" for n in MANY], "text", "--hashed"),
+        ("page", [f"/shop/{n % 9}/{n}" for n in MANY], "text", "--hashed"),
+        (
+            "mood",
+            ["".join(chr(0x1F600 + int(d)) for d in str(n)) for n in MANY],
+            "text",
+            "--hashed",
+        ),
         ("ref", [f"x{n}" for n in MANY], "hashed", "--hashed"),
         ("ref", [f"x{n % 400}" for n in MANY], "hashed", None),
         ("ref", [2**60 + int(n) for n in MANY], "hashed", None),
@@ -150,3 +164,8 @@ def test_long_identifiers_in_json_keep_their_digits():
     with open("d.jsonl", "w") as file:
         file.writelines(f'{{"key": {2**64 + n}, "y": "a"}}\n' for n in range(0, 90, 3))
     assert len({row["key"] for row in read("d.jsonl", hashed="key")}) == 30
+
+
+def test_tags_between_pipes_are_one_cell():
+    path = write_table("d.csv", {"tags": [f"a{n}|b|c|d{n % 2}" for n in MANY], "y": MANY % 2})
+    assert run(path, learner="boosted", trees=1)["metrics"]["accuracy"] > 0.98

@@ -40,3 +40,5 @@ class Vfdt(_Hoeffding):
     def data_warnings(self, given: Hyperparameters, kinds: Mapping[str, str]) -> Iterator[str]:
         if numeric := [name for name, kind in kinds.items() if kind == "numeric"]:
             yield f"vfdt cannot split on numbers, unlike vfdtc, and leaves out {listing(numeric)}"
+        if others := [name for name, kind in kinds.items() if kind not in ("numeric", "nominal")]:
+            yield f"vfdt cannot split on scores, and gains little from {listing(others)}"

@@ -1,5 +1,6 @@
 """From cells to a block, as a plan says."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -43,7 +44,7 @@ class _Conversion:
         self._causes = {row: Fault(cause) for row, cause in cells.faults.items()}
         self._bad = np.zeros(cells.n_rows, np.bool_)
         self._bad[list(cells.faults)] = True
-        self._tokens, self._date_orders = dict[str, Tokens](), dict[str, str]()
+        self._tokens, self._date_orders = dict[str, Tokens](), dict[str, tuple[str, int]]()
 
     def block(self) -> Block:
         cells, plan = self._cells, self._plan
@@ -74,7 +75,12 @@ class _Conversion:
             return block
         if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
             return block
-        return block.where(~cells.find_blanks(not plan.keeps_empty_rows))
+        is_kept = ~cells.find_blanks(not plan.keeps_empty_rows)
+        orders = {
+            name: (order, int(np.count_nonzero(is_kept[:row])))
+            for name, (order, row) in block.date_orders.items()
+        }
+        return dataclasses.replace(block.where(is_kept), date_orders=orders)
 
     def _attributes(self) -> tuple[list[str], list[list[str] | None], Array]:
         """Read in the table's order, but laid out in a schema's, which then need not copy them."""
@@ -175,7 +181,7 @@ class _Conversion:
             return numbers
         remedies = ["list it in --missing"]
         if not self._plan.is_closed:
-            remedies.append("use --nominal or --ignore")
+            remedies.append("use --nominal, --hashed or --ignore")
         if re.fullmatch(r"[-+\u2212]?\d[\d.,\s]*[.,]\d+", value):
             remedies.append("name the --decimal mark")
         cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
@@ -187,12 +193,17 @@ class _Conversion:
         order = plan.date_order(name, self._cells)
         times = read_times(column, self._notation, order, plan.settles_dates)
         if times.order:
-            self._date_orders[name] = times.order
-        if times.is_ambiguous:
-            self._notices.warn(
-                f"column {quoted(name)} has dates that may be day-first or month-first. Until a "
-                "date shows which, only their time of day is used; --date-order says which"
-            )
+            self._date_orders[name] = times.order, times.first_in_order
+        only_time = "so only their time of day is used"
+        until = " until a date settles it" if plan.settles_dates else ""
+        advice = "Pass --date-order day-first, month-first or year-first"
+        for is_so, what in (
+            (times.is_ambiguous, f"ambiguous dates, {only_time}{until}. {advice}"),
+            (times.lacks_years, f"dates without a year, {only_time}"),
+            (times.has_small_numbers, "small numbers, which are taken as seconds since 1970"),
+        ):
+            if is_so:
+                self._notices.warn(f"column {quoted(name)} has {what}")
         if times.bad is None:
             return times.minutes
         value = quoted(to_text(column)[int(times.bad.argmax())].as_py().strip())
@@ -200,7 +211,8 @@ class _Conversion:
         if self._words_are_missing:
             self._notices.warn(f"{what}, so {value} counts as missing")
             return times.minutes
-        remedies = ["list it in --missing", *(["name the --date-order"] if times.order else [])]
+        remedies = ["name the --date-order" if times.order else "write it in ISO 8601"]
+        remedies += ["list it in --missing"]
         remedies += [] if plan.is_closed else ["use --nominal or --ignore"]
         self._add_fault(times.bad, f"{what}, but here has {value}", *remedies)
         return times.minutes

@@ -5,7 +5,7 @@ import functools
 from dataclasses import dataclass, field, replace
 
 from ..._names import KnownNames, key
-from ..rows.block import EVENT_KINDS, Block, Header
+from ..rows.block import EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
 from .cells import IGNORED, NOMINAL, Cells
@@ -49,11 +49,12 @@ class Plan:
     def date_order(self, name: str, cells: Cells) -> str | None:
         return self.stated_date_order or cells.date_orders.get(name) or self.date_orders.get(name)
 
-    def after(self, block: Block) -> "Plan":
-        """With the orders that a block's dates were read in."""
-        if block.date_orders.items() <= self.date_orders.items():
+    def after(self, date_orders: dict[str, tuple[str, int]], n_rows: int) -> "Plan":
+        """With those of a block's orders that hold within its first rows."""
+        orders = {name: order for name, (order, row) in date_orders.items() if row < n_rows}
+        if orders.items() <= self.date_orders.items():
             return self
-        return replace(self, date_orders=self.date_orders | block.date_orders)
+        return replace(self, date_orders=self.date_orders | orders)
 
     def matched(self, cells: Cells) -> Cells:
         return cells.renamed(self.known.match(cells.names))

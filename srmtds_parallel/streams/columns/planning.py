@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ..._names import KnownNames, key, quoted
 from ...errors import InputError
+from ...learners import REGISTRY
 from ...notices import Notices
 from ...settings import Settings
 from ..rows.block import DATETIME, EVENT_KINDS, NO_LABEL, TEXT
@@ -24,7 +25,7 @@ from .numbers import guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .sparse_keys import SPARSE_KEYS
-from .times import holds_times, read_times
+from .times import holds_times, may_be_hours, read_times
 
 _TARGET_NAMES = {"class", "label", "target"}
 # The settings that name columns, and the kind that each gives them.
@@ -147,33 +148,31 @@ def plan_training(
         is_one = len(names) == 1 and first.delimiter
         hint = "; if it has several columns, name the --delimiter" if is_one else ""
         if not plan.reads_events and len(names) > 1:
-            hint = ". --text, --hashed and --datetime make use of columns that are left out"
+            eager = next(name for name, each in REGISTRY.items() if each.reads_events)
+            hint = (
+                f". To use those left out, pass --text, --hashed, --datetime or --learner {eager}"
+            )
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
-    _study_times(plan, sample, notices)
     plan.has_numeric_labels = _are_numbers(sample.columns.get(plan.target), notation)
     if known is None:
+        _study_times(plan, sample, notices)
         _check_target(sample, plan, settings.target is None and first.absent != 0, notices)
     return plan
 
 
 def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
-    """Any of the first rows may show the order of all their dates."""
+    """Any of a new model's first rows may show the order of all their dates."""
     for name, column in sample.columns.items():
-        if plan.kind_of(name) != DATETIME or pa.types.is_nested(column.type):
+        if plan.kind_of(name) != DATETIME or holds_times(column) or pa.types.is_nested(column.type):
             continue
-        times = read_times(column, plan.notation, plan.date_order(name, sample.first))
-        if times.order:
-            plan.date_orders[name] = times.order
-        if not plan.is_closed and not holds_times(column) and _are_small_numbers(column, plan):
+        if order := read_times(column, plan.notation, plan.date_order(name, sample.first)).order:
+            plan.date_orders[name] = order
+        numbers = read_numbers(column, plan.notation)[0]
+        if not order and may_be_hours(numbers := numbers[~np.isnan(numbers)]):
             notices.warn(
-                f"column {quoted(name)} has small numbers, which are taken as seconds since 1970"
+                f"column {quoted(name)} has numbers such as {numbers[0]:.0f}, which are taken as "
+                "seconds since 1970. If they are dates and hours, pass --date-order year-first"
             )
-
-
-def _are_small_numbers(column: Column, plan: Plan) -> bool:
-    """Such as a spreadsheet's days."""
-    numbers, bad = read_numbers(column, plan.notation)
-    return bad is None and 0 < np.abs(numbers[~np.isnan(numbers)]).max(initial=0) < 1e6
 
 
 def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None) -> bool:
@@ -289,6 +288,5 @@ def plan_from(
     notation = _notation(plain, numeric, sample, notices)
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)
     plan.kinds, plan.is_closed = kinds, True
-    _study_times(plan, sample, notices)
     plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan

@@ -6,13 +6,18 @@ column of text, and those that are new get no column of their own.
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 from ..._names import key
-from .naming import column_name
-from .objects import is_missing
+from ...errors import InputError
+from ..rows.schema import Schema
+from ..values import Notation, name_of
+from .cells import IGNORED
+from .nesting import Nesting
+from .objects import is_missing, is_nested
+from .plan import Plan
 
 SPARSE_KEYS = "(sparse keys)"  # That column's name.
 _LEAST_LACKING, _SHARE_LACKING = 128, 0.75
@@ -31,28 +36,47 @@ def _words(name: str, value: float) -> Iterator[str]:
         yield _word(f"{name} {value > 0} {math.frexp(min(abs(value), 1e300))[1]}")
 
 
-def with_sparse_keys_as_text(
-    rows: Sequence[Mapping[Any, Any]], columns: Collection[str], others: Iterable[str], learns: bool
-) -> list[Mapping[Any, Any]]:
-    """`columns` have had a value so far, and `others` are the target and those left out.
+def refuse_if_sparse(schema: Schema) -> None:
+    """For input with fixed columns, in which those keys would be lost."""
+    if SPARSE_KEYS in schema.header.event_kinds:
+        raise InputError(
+            "this model has learned sparse dicts of tokens, so it takes only dict rows, in Python"
+        )
 
-    A row that is not sparse stays the same object.
-    """
-    if len(columns) + (len(set().union(*rows)) if learns else 0) <= _LEAST_LACKING:
-        return list(rows)
-    known, unused, found = set(map(key, columns)), set(map(key, others)), []
-    for row in rows:
-        names = {name: key(column_name(name)) for name, x in row.items() if not is_missing(x)}
+
+def with_sparse_keys_as_text(
+    rows: Sequence[Mapping[Any, Any]], plan: Plan, nesting: Nesting, learns: bool
+) -> tuple[Sequence[Mapping[Any, Any]], int]:
+    """Also returns how many rows come before the first sparse one."""
+    known = {key(name) for name, kind in plan.kinds.items() if kind != IGNORED} - {SPARSE_KEYS}
+    is_narrow = len(known) + (len(set().union(*rows)) if learns else 0) <= _LEAST_LACKING
+    if is_narrow and not (learns and _has_objects(rows)):
+        return rows, len(rows)
+    unused, n_dense = set(map(key, plan.header.left_out)), len(rows)
+    found: list[Mapping[Any, Any]] = []
+    for row in map(nesting.flat_row, rows):
+        names = {name: key(name) for name, x in row.items() if _is_value(x, plan.notation)}
         names = {name: plain for name, plain in names.items() if plain not in unused}
         n_lacking = len(known) - len(known.intersection(names.values()))
         if n_lacking > max(_LEAST_LACKING, _SHARE_LACKING * len(known)):
             numeric = {name: plain for name, plain in names.items() if isinstance(row[name], Real)}
             words = sorted(word for name in numeric for word in _words(numeric[name], row[name]))
-            new = {name for name, plain in numeric.items() if plain not in known}
-            names = {name: plain for name, plain in names.items() if name not in new}
-            kept = {name: x for name, x in row.items() if name not in new}
-            row = (kept | {SPARSE_KEYS: " ".join(words)}) if words else kept
+            for name in (name for name, plain in numeric.items() if plain not in known):
+                del names[name], row[name]
+            row |= {SPARSE_KEYS: " ".join(words)} if words else {}
+            n_dense = min(n_dense, len(found))
         if learns:
             known.update(names.values())
         found.append(row)
-    return found
+    return found, n_dense
+
+
+def _has_objects(rows: Sequence[Mapping[Any, Any]]) -> bool:
+    return any(
+        issubclass(kind, Mapping) for kind in {type(x) for row in rows for x in row.values()}
+    )
+
+
+def _is_value(value: Any, notation: Notation) -> bool:
+    """Whether it would give a new column a kind."""
+    return not is_missing(value) and not is_nested(value) and bool(name_of(value, notation))

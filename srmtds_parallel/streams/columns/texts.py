@@ -30,12 +30,25 @@ def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
     return _as_values(hashes), Tokens.joined(parts)
 
 
+def holds_uuids(column: Column) -> bool:
+    is_typed = getattr(column.type, "extension_name", "") == "arrow.uuid"
+    return bool(is_typed or column.type == pa.binary(16))
+
+
+def _uuid_texts(column: Column) -> Column:
+    data = memoryview(column.buffers()[1] or b"")[16 * column.offset :][: 16 * len(column)]
+    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
+    cells = pa.py_buffer(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
+    texts = pa.Array.from_buffers(pa.binary(36), len(column), [None, cells]).cast(pa.string())
+    return texts.take(from_numpy(np.arange(len(column)), has_value(column)))
+
+
 def _spelled(column: Column) -> Column:
     """As a text file would have the cells."""
     if pa.types.is_dictionary(column.type):
         return _spelled(column.dictionary).take(column.indices)
-    if isinstance(column.type, pa.BaseExtensionType):  # Such as a UUID.
-        return from_texts([None if value is None else str(value) for value in column.to_pylist()])
+    if holds_uuids(column):
+        return _uuid_texts(getattr(column, "storage", column))
     if not pa.types.is_floating(column.type):
         return to_text(column)
     # Integers turn into floats beside a missing value, and Arrow spells large ones with an e.

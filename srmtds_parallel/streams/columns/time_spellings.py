@@ -13,17 +13,31 @@ _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"\d\d(?:\d\d)?"
 _DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}|\d{{8}}|\d{{4}}-w\d\d-\d"
-    rf"|{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}"
+    rf"|{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[- ]+{_DAY}[-, ]+{_YEAR}"
     rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
 )
 
-# For Arrow, on text in lower case. Seconds are passed over, and so is a zone's abbreviation, which
-# may stand for several offsets.
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_ZONE_NAME = "(?:z|[a-z]{1,3}t|utc)"
+
+# These are for Arrow, on text in lower case. A zone's name is passed over, since an
+# abbreviation may stand for several offsets.
 PARTS = (
-    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(?P<date>{_DATE})?"
-    r"(?:(?:^|,? +(?:at )?|[t:_])(?P<clock>\d\d?(?::\d\d)?|\d{4})(?::?[0-6]\d(?:[.,:]\d+)?)?"
-    r"[ \x{202f}]?(?P<half>[ap]\.?m\.?)?)?"
-    r" ?(?:z|[a-z]{1,3}t|utc)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?(?:\[[a-z_/-]+\])?$"
+    rf"^{_WEEKDAY}(?P<date>{_DATE})?(?:(?:^|,? +(?:at )?|[t:_])"
+    r"(?P<clock>\d{4}|\d\d?(?::\d\d)?)(?P<seconds>:?[0-6]\d(?:[.,:]\d+)?)?"
+    rf"[ \x{{202f}}]?(?P<half>[ap]\.?m\.?)? ?{_ZONE_NAME}? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?"
+    rf"(?: {_ZONE_NAME}| ?[\[(][a-z_/ -]+[\])]| [a-z]+/[a-z_/-]+)?)?$"
+)
+_DAY_THEN_TIME = rf"^{_WEEKDAY}({_MONTH} +\d\d?|\d\d? {_MONTH}),? +(\d\d?:\d\d"
+NO_YEAR = rf"{_DAY_THEN_TIME})", r"\2"  # As in a system log.
+# Patterns and their replacements, for what PARTS does not find as it stands.
+REWRITES = (
+    (r"^\[(.*)\]$", r"\1"),  # Apache.
+    (rf"{_DAY_THEN_TIME}.*) (\d{{4}})$", r"\1 \3 \2"),  # C's ctime, with the year last.
+    (r"(\d)[- ](\d\d)\.(\d\d)\.(\d\d(?:\.\d+)?(?: [ap]m)?)$", r"\1 \2:\3:\4"),  # Oracle and DB2.
+    (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] *(\d|$)", r"\1-\2-\3 \4"),
+    (rf"^(\d\d?:[\d:]+(?: ?[ap]m)?),? +({_DATE})$", r"\2 \1"),  # The time first.
+    (" $", ""),
 )
 
 _EPOCH = date(1970, 1, 1)

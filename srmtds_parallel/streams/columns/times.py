@@ -19,13 +19,18 @@ _EARLIEST, _LATEST = -719_162.0 * _DAY, 2_932_897.0 * _DAY  # The years 1 to 999
 _PER_MINUTE = {"s": 60, "ms": 60 * 10**3, "us": 60 * 10**6, "ns": 60 * 10**9}
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
+_VERSION = r"^\s*(\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d\s*$"  # Or an article's number.
+_DURATION = r"^\s*[\d:.]+\s*$"  # If some of them are past 24:00.
 
 
 class Times(NamedTuple):
     minutes: Array  # float64; NaN is missing. See `UNDATED`.
     bad: Array | None = None  # The cells that are no time.
-    order: str | None = None  # That dates such as 01/02/2024 were read in.
-    is_ambiguous: bool = False  # Some had no known order, and gave only their time of day.
+    order: str | None = None  # That dates such as 01/02/2024 were read in...
+    first_in_order: int = 0  # ...from this row on.
+    is_ambiguous: bool = False  # Some dates had no known order, and gave only their time of day.
+    lacks_years: bool = False  # So did some that had no year.
+    has_small_numbers: bool = False  # Such as a spreadsheet's days, which were taken as seconds.
 
 
 def holds_times(column: Column) -> bool:
@@ -37,13 +42,20 @@ def _is_span(kind: pa.DataType) -> bool:
     return bool(pa.types.is_duration(kind) or pa.types.is_interval(kind))
 
 
-def spells_times(texts: Column, notation: Notation) -> bool:
-    """Whether nearly all cells of a column of text are times, and not as bare numbers."""
-    minutes, bad, _, _ = read_times(texts, notation, settles=False)
-    is_time = ~np.isnan(minutes)
-    n_present = np.count_nonzero(is_time if bad is None else is_time | bad)
-    is_time &= ~truths(compute().match_substring_regex(to_text(texts), _NUMBER))
-    return bool(10 * np.count_nonzero(is_time) > 9 * n_present)
+def share_of_times(texts: Column, notation: Notation) -> float:
+    """Of the cells of a column of text. Those that may well be something else do not count."""
+    times, texts = read_times(texts, notation, settles=False), to_text(texts)
+    is_time = ~np.isnan(times.minutes)
+    n_present = np.count_nonzero(is_time if times.bad is None else is_time | times.bad)
+    for pattern in (_NUMBER, _VERSION, *([] if times.bad is None else [_DURATION])):
+        is_time &= ~truths(compute().match_substring_regex(texts, pattern))
+    return int(np.count_nonzero(is_time)) / max(int(n_present), 1)
+
+
+def may_be_hours(numbers: Array) -> bool:
+    """Whether they all read as 2024013123 does. Those are also seconds since 1970."""
+    is_in_range = numbers.size and ((numbers >= 19e8) & (numbers < 21e8)).all()
+    return bool(is_in_range and not np.isnan(_of_numbers(100 * numbers)).any())
 
 
 def read_times(
@@ -55,8 +67,7 @@ def read_times(
     if holds_times(column):
         return _checked(_of_type(column), has_value(column))
     if holds_numbers(column):
-        numbers, _ = read_numbers(column, notation)
-        return _checked(_of_numbers(numbers), ~np.isnan(numbers))
+        return _times_of_numbers(read_numbers(column, notation)[0], order)
     texts = compute().utf8_trim_whitespace(to_text(column))
     for zone in (None, "UTC") if notation.missing is None else ():
         with contextlib.suppress(pa.ArrowInvalid):  # Most logs are in ISO 8601, and all alike.
@@ -79,6 +90,14 @@ def _of_type(column: Column) -> Array:
     return minutes + (UNDATED if pa.types.is_time(kind) else 0.0)
 
 
+def _times_of_numbers(numbers: Array, order: str | None) -> Times:
+    """2024013123 is a date and an hour only if the year is said to come first."""
+    has_hours = order == spellings.YEAR_FIRST and (numbers >= 19e8) & (numbers < 21e8)
+    times = _checked(_of_numbers(numbers * np.where(has_hours, 100, 1)), ~np.isnan(numbers))
+    is_small = bool((np.abs(numbers) < 1e6).any())
+    return times._replace(order=order if np.any(has_hours) else None, has_small_numbers=is_small)
+
+
 def _of_numbers(numbers: Array) -> Array:
     """Dates such as 20240131 and 20240131235959; or else time since 1970, in a unit by its size."""
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
@@ -91,7 +110,7 @@ def _of_numbers(numbers: Array) -> Array:
             hours, clock = np.divmod(rest * 10**4 // scale, 100)
             days = _each(to_text(from_numpy(dates)), lambda text: spellings.days_of(text).get(""))
             is_date = ~np.isnan(days) & (hours < 24) & (clock < 60)
-            minutes[rows[is_date]] = (_DAY * days + 60 * hours + clock)[is_date]
+            minutes[rows] = np.where(is_date, _DAY * days + 60 * hours + clock, np.nan)
     return minutes
 
 
@@ -111,28 +130,43 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     is_missing = truths(pc.is_in(texts, from_texts(["", *map(str.lower, words)])))
     is_present, minutes = has_value(texts) & ~is_missing, np.full(len(texts), np.nan)
     is_number = is_present & truths(pc.match_substring_regex(texts, _NUMBER))
+    numeric = Times(minutes)
     if (rows := np.flatnonzero(is_number)).size:
         numbers, _ = read_numbers(texts.take(from_numpy(rows)), notation._replace(decimal=None))
-        minutes[rows] = _of_numbers(numbers)
+        numeric = _times_of_numbers(numbers, order)
+        minutes[rows] = numeric.minutes
     rows = np.flatnonzero(is_present & ~is_number)
-    parts = pc.extract_regex(texts.take(from_numpy(rows)), spellings.PARTS)
+    texts = texts.take(from_numpy(rows))
+    for rewrite in spellings.REWRITES:
+        texts = pc.replace_substring_regex(texts, *rewrite)
+    with_years = pc.replace_substring_regex(texts, *spellings.NO_YEAR)
+    parts = pc.extract_regex(with_years, spellings.PARTS)
     rows, parts = rows[has_value(parts)], parts.drop_null()
     if not rows.size:
-        return _checked(minutes, is_present)
-    dates, clocks, halves, zones = parts.flatten()
-    days, order, is_ambiguous = _days(dates, order, settles)
+        minutes, bad = _checked(minutes, is_present)[:2]
+        return numeric._replace(minutes=minutes, bad=bad)
+    dates, clocks, seconds, halves, zones = parts.flatten()
+    found = _days(dates, order, settles)
     clocks = pc.binary_join_element_wise(clocks, halves, from_texts([""])[0])
-    is_undated = days == UNDATED / _DAY
     clock = _each(clocks, spellings.minutes_of) - _each(zones, spellings.offset_of)
-    minutes[rows] = _DAY * days + np.where(is_undated, clock % _DAY, clock)
-    # The pattern's parts are all optional, but a time has a date, or else more than an hour.
+    minutes[rows] = found.minutes + np.where(found.minutes == UNDATED, clock % _DAY, clock)
+    # Without a date, neither a bare hour nor a range such as 09:00-17:00 is a time.
     is_bare = ~truths(pc.match_substring_regex(clocks, "[:m]"))
-    minutes[rows[is_bare & (view(pc.binary_length(dates), np.int32) == 0)]] = np.nan
-    return _checked(minutes, is_present)._replace(order=order, is_ambiguous=is_ambiguous)
+    is_range = _is_empty(seconds) & ~_is_empty(zones)
+    minutes[rows[_is_empty(dates) & (is_bare | is_range)]] = np.nan
+    minutes, bad = _checked(minutes, is_present)[:2]
+    first, lacks_years = int(rows[found.first_in_order]), not with_years.equals(texts)
+    doubts = found.is_ambiguous, lacks_years, numeric.has_small_numbers
+    return Times(minutes, bad, found.order or numeric.order, first, *doubts)
 
 
-def _days(dates: Column, order: str | None, settles: bool) -> tuple[Array, str | None, bool]:
-    """Days since 1970; the order, if one was used; and whether some dates had to be passed over."""
+def _is_empty(texts: Column) -> Array:
+    is_empty: Array = view(compute().binary_length(texts), np.int32) == 0
+    return is_empty
+
+
+def _days(dates: Column, order: str | None, settles: bool) -> Times:
+    """Their midnights."""
     places, distinct = _distinct(dates)
     undated = {spellings.ANY_ORDER: int(UNDATED / _DAY)}
     readings = [spellings.usual_readings(text) if text else undated for text in distinct]
@@ -147,10 +181,10 @@ def _days(dates: Column, order: str | None, settles: bool) -> tuple[Array, str |
     days = np.array([next(iter(each.values()), None) for each in readings], np.float64)[places]
     days[:first][is_open] = UNDATED / _DAY
     if order is None or not any(needs_order):
-        return days, None, bool(is_open.any())
+        return Times(_DAY * days, is_ambiguous=bool(is_open.any()))
     in_order = [
         spellings.days_of(text).get(order) if needs else each[spellings.ANY_ORDER]
         for text, each, needs in zip(distinct, readings, needs_order, strict=True)
     ]
     days[first:] = np.array(in_order, np.float64)[places[first:]]
-    return days, order, bool(is_open.any())
+    return Times(_DAY * days, None, order, first, bool(is_open.any()))

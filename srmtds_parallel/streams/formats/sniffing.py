@@ -61,7 +61,9 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None) -> st
         cells = [cell for row in even for cell in row]
         others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
-        return (n_known, evenness - mixed / 2 - (0.2 if delimiter == " " else 0))
+        # Pipes that the first line lacks more likely part the tags within one cell.
+        is_doubtful = delimiter == " " or (delimiter == "|" and len(rows[0].cells) == 1)
+        return (n_known, evenness - mixed / 2 - (0.2 if is_doubtful else 0))
 
     return max(_DELIMITERS.replace(escape or "\n", ""), key=score)
 

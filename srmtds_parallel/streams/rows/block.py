@@ -55,7 +55,8 @@ class Block:
     header: Header | None = None
     given_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
-    date_orders: dict[str, str] = field(default_factory=dict)  # Those that its dates were read in.
+    # The order that a column's dates were read in, and from which row. A part has none of these.
+    date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.labels.size
@@ -72,6 +73,7 @@ class Block:
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},
+            date_orders={},
         )
 
     def where(self, mask: Array) -> "Block":

@@ -99,10 +99,6 @@ class Schema:
         return any(codes and "?" in codes.numbers for codes in every)
 
     @property
-    def nominal(self) -> list[bool]:
-        return [attribute.categories is not None for attribute in self.attributes]
-
-    @property
     def n_categories(self) -> list[int | None]:
         """None for an attribute that is not nominal."""
         return [len(a.categories.names) if a.categories else None for a in self.attributes]

@@ -26,7 +26,7 @@ _IDEOGRAPHS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HANGUL", "YI ", "B
 _UNSPACED_LETTERS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. It is filled as characters turn up.
 
-_SEPARATOR = re.compile(r"[\s|,;]")
+_SEPARATOR = re.compile(r"[\s|,;/]")
 _LONG_NUMBER = 3  # Digits.
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
@@ -62,12 +62,17 @@ def _code_points(text: str) -> Array:
 
 
 def count_words(text: str) -> int:
-    """Roughly: blanks and the marks that part a list, or else three characters, end a word."""
+    """Roughly. Blanks and the marks of a list or a path part words.
+
+    An emoji is one, and so are three characters of a script without spaces.
+    """
     n_parted = len([part for part in _SEPARATOR.split(text) if part])
     if text.isascii():
         return n_parted
-    n_unspaced = np.isin(_classes_of(_code_points(text)), (_IDEOGRAPH, _UNSPACED_LETTER)).sum()
-    return max(n_parted, int(n_unspaced + 2) // 3)
+    characters = _code_points(text)
+    classes = _classes_of(characters[characters > 127])
+    n_unspaced = np.isin(classes, (_IDEOGRAPH, _UNSPACED_LETTER)).sum()
+    return max(n_parted, int((n_unspaced + 2) // 3 + (classes == _SIGN).sum()))
 
 
 def hash_texts(starts: Array, data: Array) -> Array:
@@ -92,6 +97,7 @@ def tokens_of_categories(names: list[str], codes: Array) -> Tokens:
     """For rows with these places in `names`, or NaN. Only a name of several words is split."""
     used, places = np.unique(np.fmin(codes, len(names)).astype(np.int64), return_inverse=True)
     values = [meaning(names[code]) if code < len(names) else "" for code in used.tolist()]
+    values = [value.lstrip("0") if value.isdigit() else value for value in values]
     digests = (hashlib.blake2b(value.encode(), digest_size=8).digest() for value in values)
     wholes = np.frombuffer(b"".join(digests), "<u8") * (used < len(names))
     texts = (value.replace(END, " ") if count_words(value) > 1 else "" for value in values)
@@ -160,7 +166,7 @@ def _tokenise(
 
 @inline
 def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
-    """The part of a cell that counts: `+12` and `12.0` are `12`, as they are among categories."""
+    """The part of a cell that counts. `+12`, `012` and `12.0` are `12`, as in a typed table."""
     first = at = start + (data[start] in (_PLUS, _MINUS))
     while at < stop and _ZERO <= data[at] <= _NINE:
         at += 1
@@ -171,7 +177,9 @@ def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
             at += 1
     if at < stop or end == first:
         return start, stop
-    return start + (data[start] == _PLUS), end
+    while first < end - 1 and data[first] == _ZERO:
+        first += 1
+    return start if data[start] == _MINUS else first, end
 
 
 @kernel
