@@ -33,7 +33,7 @@ _MEMORY_SLOTS = 2**16
 _LABEL_BITS = 2**10 - 1  # A slot has a label in these, and part of a value's hash in the others.
 _SMALLEST = 128.0  # Trees have a bin for each of fewer values.
 _NEARBY_BITS = 47  # Of a float64, in which values that are nearby may differ: about 2%.
-_STANDARD_ERRORS, _LEAST_SHARE = 5.0, 0.25
+_STANDARD_ERRORS, _LEAST_SHARE = 5.0, 0.5
 
 
 class Watch(NamedTuple):
