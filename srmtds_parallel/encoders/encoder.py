@@ -98,27 +98,26 @@ class FeatureEncoder:
             return True
         return not any(a.event_kind or schema.has_hashed_categories(a) for a in schema.attributes)
 
-    def n_categories_to_come(self, schema: Schema, at_most: bool) -> list[int | None]:
-        """For each feature that the schema's rows may bring; None for a numeric one.
-
-        `at_most` allows for numbers that turn out to be identifiers.
-        """
-        n_classes = len(schema.classes.names)
+    def n_categories_to_come(self, schema: Schema) -> list[int | None]:
+        """For each feature that the schema's rows may bring; None for a numeric one."""
         if self.is_plain(schema):
-            counts = schema.n_categories
-        else:
-            scored = self._scored(schema, len(schema.attributes))
-            possible = (
-                Feature(at, part)
-                for at, attribute in enumerate(schema.attributes)
-                for part in parts_of(attribute, at in scored, n_classes)
-            )
-            every = (f.categories(schema) for f in dict.fromkeys([*self.features, *possible]))
-            counts = [None if names is None else len(names) for names in every]
-        if at_most and self._watches:
-            n_scores = min(n_classes, token_model.MAX_SCORED_CLASSES)
-            counts += [n_classes, *[None] * (1 + n_scores)] * MAX_HASHED
-        return counts
+            return schema.n_categories
+        scored, n_classes = self._scored(schema, len(schema.attributes)), len(schema.classes.names)
+        possible = (
+            Feature(at, part)
+            for at, attribute in enumerate(schema.attributes)
+            for part in parts_of(attribute, at in scored, n_classes)
+        )
+        every = (each.categories(schema) for each in dict.fromkeys([*self.features, *possible]))
+        return [None if names is None else len(names) for names in every]
+
+    def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
+        """The same for the most features that numbers can add by turning out to be identifiers."""
+        if not self._watches:
+            return []
+        n_classes = len(schema.classes.names)
+        n_scores = min(n_classes, token_model.MAX_SCORED_CLASSES)
+        return [n_classes, *[None] * (1 + n_scores)] * MAX_HASHED
 
     def tried(self, schema: Schema, batch: Batch, at: Position) -> tuple[Array, list[Feature]]:
         """The values and the features that learning a batch would give. This changes nothing."""

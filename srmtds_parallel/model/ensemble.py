@@ -243,8 +243,8 @@ class Ensemble:
 
     def check(self, batch: Batch) -> None:
         """Refuse, with nothing changed, a batch that `learn` would refuse after some rows."""
-        self._check_can_learn()
-        if not self._binner.surely_has_room(self.encoder.n_categories_to_come(self.schema, True)):
+        n_categories = self._check_can_learn() + self.encoder.n_categories_of_watch(self.schema)
+        if not self._binner.surely_has_room(n_categories):
             values, features = self.encoder.tried(self.schema, batch, self._position)
             self._binner.check_room(values, batch.labels, self._nominal(features))
 
@@ -260,7 +260,7 @@ class Ensemble:
         `pause` is called between spans of the batch. If it raises, the earlier spans stay learned.
         """
         self._require_whole()
-        n_features = self._check_can_learn()
+        n_features = len(self._check_can_learn())
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
@@ -289,12 +289,12 @@ class Ensemble:
                 "Load the last saved one"
             )
 
-    def _check_can_learn(self) -> int:
-        """Returns the number of features that the schema's rows are likely to have."""
+    def _check_can_learn(self) -> list[int | None]:
+        """Returns the encoder's `n_categories_to_come`."""
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
         n_classes, cap = len(self.schema.classes.names), self.settings.max_memory
-        n_categories = self.encoder.n_categories_to_come(self.schema, at_most=False)
+        n_categories = self.encoder.n_categories_to_come(self.schema)
         if (sizes := (n_classes, len(n_categories))) != self._checked_sizes:
             layout = blank_layout([n is not None for n in n_categories], n_classes)
             if (least := n_bytes(self._learner_for(layout).new(0))) > cap:
@@ -303,7 +303,7 @@ class Ensemble:
                     f"the minimum for this data is {least} bytes"
                 )
             self._checked_sizes = sizes
-        return len(n_categories)
+        return n_categories
 
     def _nominal(self, features: list[Feature]) -> list[bool]:
         return [feature.categories(self.schema) is not None for feature in features]

@@ -167,10 +167,9 @@ class LocalModel:
             )
         if n_unlabelled:
             _NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
-        n_before, plan_after = self.n_rows, plan.after(block.date_orders, len(block))
-        usable = dataclasses.replace(block.where(is_usable), header=plan_after.header)
+        n_before = self.n_rows
         try:
-            self._learn_block(usable, plan_after)
+            self._learn_block(block.where(is_usable), plan.after(block.date_orders, len(block)))
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1

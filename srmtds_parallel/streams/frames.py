@@ -178,7 +178,13 @@ class FrameReader:
         if labels is not None:
             values = _labels_in(labels, len(block))
             codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
-        labelled = dataclasses.replace(block, classes=classes, labels=codes, given_labels=given)
+        labelled = Block(
+            *(block.names, block.categories, block.values, classes, codes),
+            header=plan.after(block.date_orders, len(block)).header,
+            given_labels=given,
+            tokens=block.tokens,
+            date_orders=block.date_orders,
+        )
         return labelled, plan
 
     def _without_sparse_keys(self, rows: Any, learns: bool) -> tuple[Any, int | None]:
