@@ -57,7 +57,7 @@ class Prequential:
                 scores = codec.decode(state.get("scores", {}), ScoresState.none(self._n_waiting))
                 scores.validate(self._n_waiting, ensemble.schema)
         if settings.label_delay:
-            ensemble.given, ensemble.encoder.given = GivenAnswers(given), GivenScores(scores)
+            ensemble.voting.given, ensemble.encoder.given = GivenAnswers(given), GivenScores(scores)
         self.curve = Curve(settings.curve_every, settings.curve, state and state["curve"])
 
     def take(self, batch: Batch) -> None:
@@ -111,7 +111,7 @@ class Prequential:
         counts = codec.encode(self.scorer.counts)
         state = {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}
         state["probabilities"] = codec.encode(self.scorer.probabilities.state())
-        if given := self._ensemble.given:
+        if given := self._ensemble.voting.given:
             state["given"] = codec.encode(given.all())
         if scores := self._ensemble.encoder.given:
             state["scores"] = codec.encode(scores.state())

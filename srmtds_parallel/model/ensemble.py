@@ -12,7 +12,6 @@ import numpy as np
 from .._layer import Backend, Policy, Pool, Task
 from .._types import Array
 from .._values import format_size
-from ..combiners.given import Delay, GivenAnswers
 from ..encoders import encoder
 from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
@@ -34,6 +33,7 @@ from . import members
 from .file import codec
 from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
+from .voting import Voting
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 
@@ -101,8 +101,7 @@ class Ensemble:
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
-        self._boost = ClassBoost(start.boosts if start else None)
-        self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
+        self.voting = Voting(self.combiner, ClassBoost(start.boosts if start else None))
         self.is_export = bool(start and start.is_export)
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
@@ -171,7 +170,7 @@ class Ensemble:
             summary=self.summary,
             weight_totals=self._scaler.totals.with_classes(layout.n_classes),
             combiner=self.combiner.state,
-            boosts=self._boost.boosts,
+            boosts=self.voting.boost.boosts,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
             is_export=self.is_export,
         )
@@ -398,36 +397,15 @@ class Ensemble:
         answers: Array,
         replies: list[Any],
     ) -> None:
-        started, votes = time.thread_time(), dict[int, Array]()
-        updated = self._update_combiner(answers, rows if learns else None, asked_labels)
-        places = self._boost.places(self.encoder.features[: len(rows.values)], answers.shape[2])
+        started, features = time.thread_time(), self.encoder.features[: len(rows.values)]
         in_force = SETTLED if self.settings.vote_in_force(is_live) == "settled" else LIVE
-        trains_boost = bool(places) and learns and self.combiner.learns
-        for which in (LIVE, SETTLED) if trains_boost else [in_force] if deliver else []:
-            if which == SETTLED:
-                votes[which] = self.combiner.settled(answers)
-            else:
-                votes[which] = self.combiner.combine(answers) if updated is None else updated
-            if places and self.combiner.learns:
-                labels = rows.labels if learns else np.full_like(rows.labels, NO_LABEL)
-                self._boost.apply(which, places, rows.values, labels, votes[which])
+        wanted = [in_force] if deliver else []
+        votes = self.voting.votes(answers, rows, features, asked_labels, learns, wanted)
         if learns:
             self.shared_seconds += time.thread_time() - started
-        if not deliver:
-            return
-        restarts = sorted((row, member) for reply in replies for row, member in reply)
-        deliver(Answers(answers, votes[in_force], asked_labels, restarts))
-
-    def _update_combiner(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
-        """Returns the live vote, if there was anything for the combiner to take in."""
-        if not self.combiner.learns or (learned is None and self.given is None):
-            return None
-        labels, weights = np.full_like(asked, NO_LABEL), np.zeros(asked.size, np.uint16)
-        if learned is not None:
-            labels, weights = learned.labels, learned.weights
-        if self.given is None:
-            return self.combiner.update(answers, labels, weights)
-        return self.combiner.update_late(answers, labels, weights, Delay(self.given, asked >= 0))
+        if deliver:
+            restarts = sorted((row, member) for reply in replies for row, member in reply)
+            deliver(Answers(answers, votes[in_force], asked_labels, restarts))
 
 
 def _alternate(first: Array, second: Array) -> Array:

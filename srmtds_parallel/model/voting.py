@@ -1,0 +1,53 @@
+"""From the members' answers to the vote: the combiner, and then the boost of likeliest classes."""
+
+import numpy as np
+
+from .._types import Array
+from ..combiners.base import Combiner
+from ..combiners.given import Delay, GivenAnswers
+from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
+from ..encoders.features import Feature
+from ..streams.rows.block import NO_LABEL
+from ..trees.core.layout import Rows
+
+
+class Voting:
+    """It meets the rows in order."""
+
+    def __init__(self, combiner: Combiner, boost: ClassBoost) -> None:
+        self.combiner, self.boost = combiner, boost
+        self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
+
+    def votes(
+        self,
+        answers: Array,
+        rows: Rows,
+        features: list[Feature],
+        asked: Array,
+        learns: bool,
+        wanted: list[int],
+    ) -> dict[int, Array]:
+        """At least the `wanted` of LIVE and SETTLED. `asked` is negative for unasked rows."""
+        combiner, votes = self.combiner, {}
+        updated = self._update(answers, rows if learns else None, asked)
+        places = self.boost.places(features, answers.shape[2]) if combiner.learns else []
+        for which in (LIVE, SETTLED) if places and learns else wanted:
+            if which == SETTLED:
+                votes[which] = combiner.settled(answers)
+            else:
+                votes[which] = combiner.combine(answers) if updated is None else updated
+            if places:
+                labels = rows.labels if learns else np.full_like(rows.labels, NO_LABEL)
+                self.boost.apply(which, places, rows.values, labels, votes[which])
+        return votes
+
+    def _update(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
+        """Returns the live vote, if there was anything for the combiner to take in."""
+        if not self.combiner.learns or (learned is None and self.given is None):
+            return None
+        labels, weights = np.full_like(asked, NO_LABEL), np.zeros(asked.size, np.uint16)
+        if learned is not None:
+            labels, weights = learned.labels, learned.weights
+        if self.given is None:
+            return self.combiner.update(answers, labels, weights)
+        return self.combiner.update_late(answers, labels, weights, Delay(self.given, asked >= 0))
