@@ -43,7 +43,7 @@ def write_examples(frame: Any, is_positive: Array, delay: int, path: Path) -> Ar
 
 
 def command(examples: Path, predictions: Path | None = None) -> list[str]:
-    """It prints its test-then-train loss. Writing predictions takes it about as long again."""
+    """It prints its test-then-train loss. Writing predictions adds much to its time."""
     options = f"--quiet --loss_function logistic -b 22 -d {examples}"
     options += f" -p {predictions}" if predictions else ""
     script = f"import vowpalwabbit as v; w = v.Workspace({options!r}); print(w.get_sum_loss())"

@@ -57,6 +57,10 @@ def as_features(records: Array) -> list[Feature]:
     return [Feature(*record) for record in records.tolist()]
 
 
+def are_nominal(features: list[Feature], schema: Schema) -> list[bool]:
+    return [feature.categories(schema) is not None for feature in features]
+
+
 def parts_of(attribute: Attribute, is_scored: bool, n_classes: int) -> list[int]:
     """All that it may have."""
     plain = _PLAIN_PARTS.get(attribute.event_kind, [])

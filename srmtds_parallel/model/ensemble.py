@@ -15,7 +15,7 @@ from .._values import format_size
 from ..encoders import encoder
 from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
-from ..encoders.features import AS_IT_IS, Feature
+from ..encoders.features import AS_IT_IS, are_nominal
 from ..encoders.identifier_watch import Watch
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
@@ -245,7 +245,7 @@ class Ensemble:
         n_categories = self._check_can_learn() + self.encoder.n_categories_of_watch(self.schema)
         if not self._binner.surely_has_room(n_categories):
             values, features = self.encoder.tried(self.schema, batch, self._position)
-            self._binner.check_room(values, batch.labels, self._nominal(features))
+            self._binner.check_room(values, batch.labels, are_nominal(features, self.schema))
 
     def learn(
         self,
@@ -304,9 +304,6 @@ class Ensemble:
             self._checked_sizes = sizes
         return n_categories
 
-    def _nominal(self, features: list[Feature]) -> list[bool]:
-        return [feature.categories(self.schema) is not None for feature in features]
-
     @property
     def _position(self) -> Position:
         return Position(self.n_rows, self.layout.n_classes)
@@ -332,7 +329,7 @@ class Ensemble:
         encoded = self.encoder.learn(self.schema, batch, ask, span, self._position)
         features = self.encoder.features
         if len(features) > self.summary.attributes.size:
-            self._binner.add_attributes(self._nominal(features))
+            self._binner.add_attributes(are_nominal(features, self.schema))
         if encoded:
             return _Training(*encoded, asked_labels[span], deliver), slice(
                 0, asked_labels[span].size

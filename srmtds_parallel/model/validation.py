@@ -4,7 +4,7 @@ import numpy as np
 
 from .._checks import require, within
 from .._types import Array
-from ..encoders.features import AS_IT_IS, Feature
+from ..encoders.features import AS_IT_IS, Feature, are_nominal
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..streams.rows.schema import Schema
 from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
@@ -14,7 +14,7 @@ from ..trees.core.storage import NEVER
 
 
 def _nominal(schema: Schema, features: list[Feature]) -> Array:
-    return np.array([feature.categories(schema) is not None for feature in features], np.bool_)
+    return np.array(are_nominal(features, schema), np.bool_)
 
 
 def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> None:

@@ -16,7 +16,7 @@ from .cells import IGNORED, NOMINAL, NUMERIC
 from .kinds import ENOUGH_ROWS, ID_NAME, Inference, is_counter
 from .numbers import FEW_VALUES, read_numbers
 from .texts import holds_uuids
-from .times import holds_times, may_be_hours, read_times, share_of_times
+from .times import holds_times, may_be_hours, read_times, share_of_times, ticks_per_second
 
 # A whole number under one of these names stands for a thing, and is no quantity.
 _THING_NAME = re.compile(
@@ -74,7 +74,7 @@ def _why_it_may_hold_times(column: Column, usual: Inference, notation: Notation)
         numbers = numbers[np.isfinite(numbers)]
         if numbers.size < ENOUGH_ROWS or numbers.min() < 1e9:
             return ""
-        seconds = numbers / 1000.0 ** np.digitize(numbers, [1e11, 1e14, 1e17])
+        seconds = numbers / ticks_per_second(numbers)
         is_so = ((seconds > 1e9) & (seconds < 21e8)).all()
         return "its numbers may be times (see --datetime)" if is_so else ""
     if not is_text(column):
@@ -144,7 +144,7 @@ def event_kind_of_first_value(name: str, first: Column, usual: str, notation: No
         if _are_named_times(name, first, notation):
             return DATETIME
         is_whole = float(read_numbers(first, notation)[0][0]).is_integer()
-        # Integers turn into floats beside a missing value, but so does an amount of 20.0 begin.
+        # 20.0 may be an amount, or an integer that a missing value turned into a float.
         is_sure = ID_NAME.fullmatch(name) or not _is_float(first)
         return HASHED if is_whole and is_sure and _is_named_as_id(name) else usual
     if not is_text(first) or pa.types.is_dictionary(first.type):

@@ -98,17 +98,23 @@ def _times_of_numbers(numbers: Array, order: str | None) -> Times:
     return times._replace(order=order if np.any(has_hours) else None, has_small_numbers=is_small)
 
 
+def ticks_per_second(numbers: Array) -> Array:
+    """Time since 1970 is in seconds, milliseconds, microseconds or nanoseconds by its size."""
+    ticks: Array = 1000.0 ** np.digitize(np.abs(numbers), [1e11, 1e14, 1e17])
+    return ticks
+
+
 def _of_numbers(numbers: Array) -> Array:
-    """Dates such as 20240131 and 20240131235959; or else time since 1970, in a unit by its size."""
+    """Dates such as 20240131 and 20240131235959; or else time since 1970."""
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    unit = 1000.0 ** np.digitize(np.abs(numbers), [1e11, 1e14, 1e17])
-    minutes: Array = numbers // (60 * unit)
+    minutes: Array = numbers // (60 * ticks_per_second(numbers))
     for scale in (1, 10**4, 10**6):
         rows = np.flatnonzero((numbers >= 19e6 * scale) & (numbers < 21e6 * scale))
         if rows.size:
             dates, rest = np.divmod(numbers[rows].astype(np.int64), scale)
             hours, clock = np.divmod(rest * 10**4 // scale, 100)
-            days = _each(to_text(from_numpy(dates)), lambda text: spellings.days_of(text).get(""))
+            texts = to_text(from_numpy(dates))
+            days = _each(texts, lambda text: spellings.days_of(text).get(spellings.ANY_ORDER))
             is_date = ~np.isnan(days) & (hours < 24) & (clock < 60)
             minutes[rows] = np.where(is_date, _DAY * days + 60 * hours + clock, np.nan)
     return minutes
@@ -119,10 +125,10 @@ def _distinct(texts: Column) -> tuple[Array, list[str]]:
     return view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
 
 
-def _each(texts: Column, parse: Callable[[str], int | None], if_empty: float = 0) -> Array:
-    """Parses each different text once. NaN where that fails."""
+def _each(texts: Column, parse: Callable[[str], int | None]) -> Array:
+    """Parses each different text once. NaN where that fails, and 0 for an empty text."""
     places, distinct = _distinct(texts)
-    return np.array([parse(text) if text else if_empty for text in distinct], np.float64)[places]
+    return np.array([parse(text) if text else 0 for text in distinct], np.float64)[places]
 
 
 def _of_texts(texts: Column, notation: Notation, order: str | None, settles: bool) -> Times:

@@ -1,7 +1,7 @@
 """Card payments as an application logs them, a few of them fraud.
 
 The class is drawn first. Given that, the hour, the merchant, the amount and each word are
-independent, so a logistic regression on them is the best model that there is.
+independent, so a logistic regression on them is a strong baseline.
 """
 
 import functools
