@@ -15,7 +15,7 @@ from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from .evidence import Evidence, has_evidence, weigh
 from .row_tokens import LISTED, TokenRows, list_tokens
-from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, find, insert, note_use
+from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, fetch_bucket, find, insert, note_use
 
 # An attribute's outputs for a row are these, and then its score for each class up to the last.
 LIKELIEST, TOP_SCORE, FIRST_SCORE = 0, 1, 2
@@ -65,6 +65,8 @@ def _look_up(table: TokenTable, work: Workspace, n: int, now: int) -> None:
         for label in range(sums.shape[1]):
             sums[score, label] = 0
     for at in range(n):
+        fetch_bucket(table, listed[at].key)
+    for at in range(n):
         listed[at].slot = find(table, listed[at].key)
     for at in range(n):
         slot, score = listed[at].slot, listed[at].score
@@ -112,9 +114,11 @@ def _probabilities(sums: Array, n_classes: int, out: Array) -> None:
         out[label] /= whole
 
 
-@step
-def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float, now: int) -> None:
-    listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
+@inline
+def _learn(
+    table: TokenTable, work: Workspace, n: int, n_classes: int, truth: int, weight: float, now: int
+) -> None:
+    listed, entries = work.listed, table.entries
     curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]
     errors, unscored = work.by_class[3], work.sums.shape[0] - 1
     n_moving = 2.0 if n_classes == 2 else 1.0  # Two classes' weights both move the same odds.
@@ -204,5 +208,9 @@ def score_and_learn(
                         evidence, sources[score].attribute, work.sums[score], n_classes, labels[row]
                     )
             # A heavy row is still one row's evidence about its tokens.
-            _learn(table, work, n, labels[row], min(weights[row] / ONE_ROW, 1.0), now)
+            weight = min(weights[row] / ONE_ROW, 1.0)
+            if n_classes == 2:  # With a constant, the compiler treats both classes at once.
+                _learn(table, work, n, 2, labels[row], weight, now)
+            else:
+                _learn(table, work, n, n_classes, labels[row], weight, now)
     return int(outputs.shape[2])

@@ -11,6 +11,7 @@ import numpy as np
 from .._checks import require, within
 from .._compile import inline, kernel
 from .._types import Array
+from ..trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 
 BUCKET, NO_SLOT = 8, -1
 # An entry has these, and then a weight and a precision for each class.
@@ -68,11 +69,23 @@ def _first_slot(table: TokenTable, key: int) -> int:
 
 @inline
 def find(table: TokenTable, key: int) -> int:
+    """It reads the whole bucket, since a branch that waits for memory would hold up other keys."""
+    if table.keys.size == 0:
+        return NO_SLOT
+    first, found = _first_slot(table, key), 0
+    for at in range(BUCKET):
+        found += (at + 1) * (table.keys[np.uint64(first + at)] == np.uint64(key))
+    return first + found - 1 if found else NO_SLOT
+
+
+@inline
+def fetch_bucket(table: TokenTable, key: int) -> None:
+    """Start loading the keys of a key's bucket, and its first entries."""
     first = _first_slot(table, key)
-    for slot in range(first, first + BUCKET if table.keys.size else first):
-        if table.keys[slot] == np.uint64(key):
-            return slot
-    return NO_SLOT
+    prefetch(table.keys, first * table.keys.itemsize)
+    prefetch(table.keys, (first + BUCKET - 1) * table.keys.itemsize)
+    start = first * table.entries.strides[0]
+    fetch_ahead(table.entries, start, start + 2 * CACHE_LINE)
 
 
 @inline

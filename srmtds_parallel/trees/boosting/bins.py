@@ -16,17 +16,20 @@ _CROWDED = 3.0  # Times the mean bin's rows.
 
 @step
 def find_bins(edges: Array, n_bins: int, values: Array, start: int, n: int, out: Array) -> None:
-    """A binary search for `n` values side by side. NaN passes no edge, and so stays in bin 0."""
-    stride = 1
-    while 2 * stride <= n_bins:
-        stride *= 2
+    """A binary search for `n` values side by side. NaN passes no edge, and so stays in bin 0.
+
+    Each pass appends a bit to the bin. Adding a stride instead would be compiled to a branch.
+    """
+    n_bits, one = 1, np.uint64(1)
+    while n_bins >> n_bits:
+        n_bits += 1
     for i in range(n):
-        out[i] = stride * (values[np.uint64(start + i)] >= edges[np.uint64(stride)])
-    while stride > 1:
-        stride //= 2
+        out[i] = 0
+    for bit in range(n_bits - 1, -1, -1):
         for i in range(n):
-            is_past = values[np.uint64(start + i)] >= edges[np.uint64(out[i] + stride)]
-            out[i] += stride * is_past
+            doubled = np.uint64(out[i]) << one
+            edge = edges[(doubled + one) << np.uint64(bit)]
+            out[i] = doubled + np.uint64(values[np.uint64(start + i)] >= edge)
 
 
 @step

@@ -83,20 +83,42 @@ def choose_candidates(chain: Chain, nominal: Array, growing: Growing) -> int:
     return n
 
 
+@inline
+def _put_dense_first(growing: Growing, n_candidates: int) -> int:
+    """Fill `dense_first`, and return how many candidates are *dense*: without a usual cell."""
+    n_dense, last = 0, n_candidates - 1
+    for at in range(n_candidates):
+        if growing.candidates[at].usual < 0:
+            growing.dense_first[n_dense], n_dense = at, n_dense + 1
+        else:
+            growing.dense_first[last], last = at, last - 1
+    return n_dense
+
+
 @step
 def find_cells(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int) -> None:
-    """List each drawn row's cells, but for the usual ones."""
+    """List each drawn row's cells, but for the usual ones.
+
+    Those of dense candidates come first, since a place that depends on no data is written sooner.
+    """
     draw, candidates, cell_of = work.draw, work.growing.candidates, work.growing.cell_of
+    n_dense = _put_dense_first(work.growing, n_candidates)
+    dense, sparse = (
+        work.growing.dense_first[:n_dense],
+        work.growing.dense_first[n_dense:n_candidates],
+    )
     for i in range(n_drawn):
         tile, row = (
             chain.store.tiles[draw.rows[i] // np.uint32(TILE)],
             draw.rows[i] % np.uint32(TILE),
         )
-        cells, n = draw.cells[i], np.uint64(0)
-        for at in range(n_candidates):
-            cell = cell_of[at, tile[candidates[at].attribute, row]]
+        cells, n = draw.cells[i], np.uint64(n_dense)
+        for k in range(dense.size):
+            cells[k] = cell_of[dense[k], tile[candidates[dense[k]].attribute, row]]
+        for k in range(sparse.size):
+            cell = cell_of[sparse[k], tile[candidates[sparse[k]].attribute, row]]
             cells[n] = cell
-            n += np.uint64(cell != WIDTH * candidates[at].usual)
+            n += np.uint64(cell != WIDTH * candidates[sparse[k]].usual)
         draw.n_cells[i] = n
 
 

@@ -19,6 +19,7 @@ MAX_LEAVES, MIN_LEAVES = 255, 4
 LEAST_TREE_SIZE = 0.5  # A tree of `MIN_LEAVES`, at an eighth of the rate.
 MAX_CELLS = 2**13  # In the histogram of one node. A cell's number shares 32 bits with its gain.
 MAX_CANDIDATES = 256  # The attributes that one tree may split on.
+TREES_AT_ONCE = 4  # So many are added to a row's scores while those are in a register.
 
 # What a chain is to do. It follows from the settings and the layout, and so is not saved.
 PLAN = np.dtype(
@@ -178,6 +179,7 @@ class Draw(NamedTuple):
 
 class Growing(NamedTuple):
     candidates: Array  # CANDIDATE (candidates,)
+    dense_first: Array  # uint32 (candidates,): their numbers, from those without a usual cell on
     cells: Array  # CELL (cells,)
     cell_of: Array  # uint16 (candidates, 256): four times each bin's cell
     histograms: Array  # float32, flat
@@ -222,7 +224,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
         tree_scores=floats(TILE, lanes),
         linear_scores=floats(TILE, lanes),
         features=floats(TILE),
-        leaf_of=np.empty(max(n_stored, TILE), np.uint8),
+        leaf_of=np.empty(max(n_stored, TREES_AT_ONCE * TILE), np.uint8),
         probabilities=probabilities,
         flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),
@@ -243,6 +245,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
         ),
         growing=Growing(
             candidates=np.empty(n_candidates, CANDIDATE),
+            dense_first=np.empty(n_candidates, np.uint32),
             cells=np.empty(n_cells, CELL),
             cell_of=np.empty((n_candidates, N_BYTE_VALUES), np.uint16),
             histograms=floats(MAX_LEAVES * n_cells * WIDTH),

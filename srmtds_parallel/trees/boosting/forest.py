@@ -5,9 +5,9 @@ import numpy as np
 from ..._compile import inline, step
 from ..._types import Array
 from ..simd import uint8x128
-from ..simd.float32x4 import WIDTH, load, splat, store
+from ..simd.float32x4 import WIDTH, Lanes, load, splat, store
 from ..simd.hints import fetch_ahead
-from .chain import TILE, Chain, Forest
+from .chain import TILE, TREES_AT_ONCE, Chain, Forest
 
 _WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
 
@@ -35,27 +35,72 @@ def _walk(splits: Array, first: int, tile: Array, row: int) -> int:
     return leaf
 
 
+@inline
+def _find_leaves(forest: Forest, t: int, tile: Array, n: int, leaf_of: Array, at: int) -> None:
+    """Write the leaves of a tile's first `n` rows in tree `t`, from place `at`."""
+    tree, n_bytes = forest.trees[t], 4 * forest.values.shape[1]
+    first = int(np.int64(tree.first))
+    if n * _WALKED_LEAVES < tree.n_leaves:
+        for row in range(n):
+            leaf_of[np.uint64(at + row)] = _walk(forest.splits, first, tile, row)
+    else:
+        fetch_ahead(forest.values, first * n_bytes, (first + tree.n_leaves) * n_bytes)
+        route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, at)
+
+
+@inline
+def _values_and_weight(forest: Forest, t: int, lane: int) -> tuple[Array, Lanes]:
+    """The values start at the lane's for leaf 0."""
+    tree = forest.trees[t]
+    return forest.values[tree.first, lane:], splat(tree.weight)
+
+
+@inline
+def _add_one_tree(forest: Forest, t: int, n: int, leaf_of: Array, at: int, scores: Array) -> None:
+    lanes = scores.shape[1]
+    for lane in range(0, lanes, WIDTH):
+        values, weight = _values_and_weight(forest, t, lane)
+        for row in range(n):
+            value = load(values, leaf_of[np.uint64(at + row)] * lanes)
+            store(scores, row * lanes + lane, load(scores, row * lanes + lane) + weight * value)
+
+
+@inline
+def _add_four_trees(
+    forest: Forest, t: int, n: int, leaf_of: Array, scores: Array, lanes: int
+) -> None:
+    for lane in range(0, lanes, WIDTH):
+        a, of_a = _values_and_weight(forest, t, lane)
+        b, of_b = _values_and_weight(forest, t + 1, lane)
+        c, of_c = _values_and_weight(forest, t + 2, lane)
+        d, of_d = _values_and_weight(forest, t + 3, lane)
+        for row in range(n):
+            score = load(scores, row * lanes + lane) + of_a * load(a, leaf_of[row] * lanes)
+            score += of_b * load(b, leaf_of[np.uint64(TILE + row)] * lanes)
+            score += of_c * load(c, leaf_of[np.uint64(2 * TILE + row)] * lanes)
+            score += of_d * load(d, leaf_of[np.uint64(3 * TILE + row)] * lanes)
+            store(scores, row * lanes + lane, score)
+
+
 @step
 def score_with_trees(
     forest: Forest, n_trees: int, tile: Array, n: int, leaf_of: Array, scores: Array
 ) -> None:
     """Fill the first `n` rows of `scores`."""
-    lanes, values = scores.shape[1], forest.values
+    lanes = scores.shape[1]
     for at in range(0, n * lanes, WIDTH):
         store(scores, at, splat(0.0))
-    for t in range(n_trees):
-        tree = forest.trees[t]
-        first, weight = int(np.int64(tree.first)), splat(tree.weight)
-        if n * _WALKED_LEAVES < tree.n_leaves:
-            for row in range(n):
-                leaf_of[row] = _walk(forest.splits, first, tile, row)
+    for t in range(0, n_trees, TREES_AT_ONCE):
+        n_at_once = min(TREES_AT_ONCE, n_trees - t)
+        for k in range(n_at_once):
+            _find_leaves(forest, t + k, tile, n, leaf_of, k * TILE)
+        if n_at_once < TREES_AT_ONCE:
+            for k in range(n_at_once):
+                _add_one_tree(forest, t + k, n, leaf_of, k * TILE, scores)
+        elif lanes == WIDTH:  # With a constant, the compiler shifts where it would multiply.
+            _add_four_trees(forest, t, n, leaf_of, scores, WIDTH)
         else:
-            fetch_ahead(values, first * lanes * 4, (first + tree.n_leaves) * lanes * 4)
-            route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, 0)
-        for lane in range(0, lanes, WIDTH):
-            for row in range(n):
-                value = load(values, (first + leaf_of[row]) * lanes + lane)
-                store(scores, row * lanes + lane, load(scores, row * lanes + lane) + weight * value)
+            _add_four_trees(forest, t, n, leaf_of, scores, lanes)
 
 
 @inline

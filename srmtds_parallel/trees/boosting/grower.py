@@ -121,6 +121,8 @@ def grow_tree(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int, sp
             split.span = top - split.low
         leaves[old].stop, leaves[new].start, leaves[new].stop = middle, middle, stop
         leaves[old].split = leaves[new].split = new
+        if new == splits.size - 1:
+            break
 
         small, large = (old, new) if is_inside_smaller else (new, old)
         leaves[large].histogram, whole = leaves[old].histogram, load(growing.totals, WIDTH * old)

@@ -21,6 +21,53 @@ _LEAST_DRAW, _DRAW_SHARE = 256, 0.5  # Of the stored rows.
 _EASY_IN_DRAW, _EASY_IN_STORE = 0.1, 0.3  # A floor for easy rows, as a part of the mean importance.
 _OF_HESSIAN = np.float32(0.3)
 _KEPT_BY_THINNING = 0.75
+_TILE = np.uint64(TILE)
+
+
+@inline
+def _find_probabilities(chain: Chain, work: Workspace, start: int, stop: int) -> None:
+    """Also put that of each row's own class into `importance`.
+
+    Odds against that class need no maximum, so all of the rows' powers are one long loop.
+    """
+    rows, lanes, out = chain.store.rows, chain.log_prior.size, work.probabilities
+    tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
+    for row in range(start, stop):
+        label, at = rows[row].label, np.uint64(row)
+        own = chain.log_prior[label] + linear_scores[at, label] + tree_scores[at, label]
+        work.importance[at] = own
+    for lane in range(0, lanes, WIDTH):
+        prior = load(chain.log_prior, lane)
+        for row in range(start, stop):
+            place, own = row * lanes + lane, work.importance[np.uint64(row)]
+            score = prior + load(linear_scores, place) + load(tree_scores, place)
+            store(out, place, score - splat(own))
+    exp_in_place(work.flat_probabilities[start * lanes : stop * lanes])
+    for row in range(start, stop):
+        odds, at = load(out, row * lanes), np.uint64(row)
+        for lane in range(WIDTH, lanes, WIDTH):
+            odds += load(out, row * lanes + lane)
+        own = np.float32(1) / first(total(odds))
+        for lane in range(0, lanes, WIDTH):
+            store(out, row * lanes + lane, load(out, row * lanes + lane) * splat(own))
+        work.importance[at] = own
+
+
+@inline
+def _find_two_probabilities(chain: Chain, work: Workspace, start: int, stop: int) -> None:
+    """The same for two classes, with one power for each row."""
+    rows, odds = chain.store.rows[start:stop], work.importance[start:stop]
+    prior, signs = load(chain.log_prior, 0), one_at(1) - one_at(0)
+    for i in range(odds.size):
+        at = (start + i) * WIDTH
+        scores = prior + load(chain.store.linear_scores, at) + load(chain.store.tree_scores, at)
+        odds[i] = first(total(signs * scores)) * np.float32(1 - 2 * np.int32(rows[i].label))
+    exp_in_place(odds)
+    for i in range(odds.size):
+        own, label = np.float32(1) / (np.float32(1) + odds[i]), rows[i].label
+        shares = splat(own) * (one_at(label) + splat(odds[i]) * one_at(1 - label))
+        store(work.probabilities, (start + i) * WIDTH, shares)
+        odds[i] = own
 
 
 @step
@@ -30,31 +77,14 @@ def weigh_rows(chain: Chain, work: Workspace) -> tuple[float, float, float]:
     Returns the training rows' weight, their mean importance, and the weight that counts as one
     independent row when a leaf is regularised.
     """
-    rows, lanes, out = chain.store.rows, chain.log_prior.size, work.probabilities
-    tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
+    rows = chain.store.rows
     weights, weighted, squared, n = 1e-30, 1e-30, 1e-30, chain.state[0].n_stored
     for start in range(0, n, TILE):
         stop = min(start + TILE, n)
-        # Odds against the true class need no maximum, so all of a tile's powers are one long loop.
-        for row in range(start, stop):
-            label, at = rows[row].label, np.uint64(row)
-            own = chain.log_prior[label] + linear_scores[at, label] + tree_scores[at, label]
-            work.importance[at] = own
-        for lane in range(0, lanes, WIDTH):
-            prior = load(chain.log_prior, lane)
-            for row in range(start, stop):
-                place, own = row * lanes + lane, work.importance[np.uint64(row)]
-                score = prior + load(linear_scores, place) + load(tree_scores, place)
-                store(out, place, score - splat(own))
-        exp_in_place(work.flat_probabilities[start * lanes : stop * lanes])
-        for row in range(start, stop):
-            odds, at = load(out, row * lanes), np.uint64(row)
-            for lane in range(WIDTH, lanes, WIDTH):
-                odds += load(out, row * lanes + lane)
-            own = np.float32(1) / first(total(odds))
-            for lane in range(0, lanes, WIDTH):
-                store(out, row * lanes + lane, load(out, row * lanes + lane) * splat(own))
-            work.importance[at] = own
+        if chain.classes.size == 2:
+            _find_two_probabilities(chain, work, start, stop)
+        else:
+            _find_probabilities(chain, work, start, stop)
         for row in range(start, stop):  # The gradient's size, and a part of the Hessian.
             own = work.importance[np.uint64(row)]
             error = abs(np.float32(1) - own)
@@ -149,17 +179,18 @@ def thin(chain: Chain, plan: Any, work: Workspace) -> None:
             elif chances[row] > 0:
                 whole += chances[row]
         scale = max(scale, n_left / whole)
-    position, at = uniform(state), 0
+    position, at, lanes = uniform(state), 0, chain.log_prior.size
     for row in range(n):
         chance = held_chance if chances[row] < 0 else min(1.0, scale * chances[row])
         position += chance
         if position >= at + 1 and at < n_kept:
             rows[at] = rows[row]
             rows[at].weight /= chance
+            to, source = np.uint64(at), np.uint64(row)
             for a in range(tiles.shape[1]):
-                tiles[at // TILE, a, at % TILE] = tiles[row // TILE, a, row % TILE]
-            for lane in range(tree_scores.shape[1]):
-                tree_scores[at, lane] = tree_scores[row, lane]
-                linear_scores[at, lane] = linear_scores[row, lane]
+                tiles[to // _TILE, a, to % _TILE] = tiles[source // _TILE, a, source % _TILE]
+            for lane in range(0, lanes, WIDTH):
+                store(tree_scores, at * lanes + lane, load(tree_scores, row * lanes + lane))
+                store(linear_scores, at * lanes + lane, load(linear_scores, row * lanes + lane))
             at += 1
     state.n_stored = at
