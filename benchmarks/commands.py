@@ -1,5 +1,6 @@
 """Timing whole commands, and reading how much memory they took."""
 
+import compileall
 import contextlib
 import json
 import subprocess
@@ -12,13 +13,20 @@ from typing import Any, NamedTuple
 
 import psutil
 
-SRMTDS = [sys.executable, str(Path(__file__).parent.parent / "run.py")]
+_ROOT = Path(__file__).parent.parent
+SRMTDS = [sys.executable, str(_ROOT / "run.py")]
 
 
 class Finished(NamedTuple):
     seconds: float
     peak_bytes: int  # Of the first process, if it was watched.
     output: str
+
+
+def write_bytecode() -> None:
+    """As pip does on installing. With PYTHONDONTWRITEBYTECODE set, a checkout never gets any."""
+    for folder in ("srmtds_parallel", "workers"):
+        compileall.compile_dir(_ROOT / folder, quiet=1)
 
 
 def _watch_memory(process: "subprocess.Popen[bytes]") -> int:

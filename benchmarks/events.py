@@ -20,7 +20,7 @@ from srmtds_parallel._types import Array
 from srmtds_parallel.streams.output.generating import generate
 
 from . import vowpal
-from .commands import SRMTDS, report_of, timed
+from .commands import SRMTDS, report_of, timed, write_bytecode
 from .figures import Figure, run_sections, sections_of
 from .ratios import pinned
 from .streams import public
@@ -163,6 +163,7 @@ class Bench:
             vowpal.command(examples),
             vowpal.command(examples, self._folder / "scores.txt"),
         )
+        write_bytecode()
         with pinned(2):
             turns = [
                 [timed(each).seconds for each in commands] for _ in range(2 * len(self._seeds) + 1)

@@ -65,6 +65,11 @@ def value_key(attribute: int, value: float) -> int:
 
 
 @inline
+def _hour(minutes: float) -> int:
+    return int(minutes) // 60  # They are whole, and dividing a float this way is far slower.
+
+
+@inline
 def _add(listed: Array, n: int, key: int, score: int, amount: float) -> int:
     listed[n].key, listed[n].score, listed[n].amount = key, score, amount
     return n + 1
@@ -73,7 +78,7 @@ def _add(listed: Array, n: int, key: int, score: int, amount: float) -> int:
 @inline
 def _add_time(sources: Array, at: int, values: Array, row: int, listed: Array, n: int) -> int:
     attribute, score = sources[at].attribute, sources[at].score
-    hour = int(values[attribute, row] // 60)
+    hour = _hour(values[attribute, row])
     n = _add(listed, n, mixed(mixed(attribute, _HOUR), hour), score, 1.0)
     day = mixed(mixed(attribute, _DAY), hour // 24)
     three_hours = mixed(mixed(attribute, _THREE_HOURS), hour // 3)
@@ -113,6 +118,6 @@ def list_tokens(
         if sources[at].role == CONTEXT and value == value:
             n = _add(listed, n, mixed(0, value_key(attribute, value)), unscored, 1.0)
         elif sources[at].role == TIME and value == value:
-            key = mixed(mixed(attribute, _HOUR_OF_DAY), int(value // 60) % 24)
+            key = mixed(mixed(attribute, _HOUR_OF_DAY), _hour(value) % 24)
             n = _add(listed, n, key, unscored, 1.0)
     return _add(listed, n, mixed(0, 0), unscored, 1.0)

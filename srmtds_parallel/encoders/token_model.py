@@ -114,18 +114,18 @@ def _probabilities(sums: Array, n_classes: int, out: Array) -> None:
         out[label] /= whole
 
 
-@inline
-def _learn(
-    table: TokenTable, work: Workspace, n: int, n_classes: int, truth: int, weight: float, now: int
-) -> None:
-    listed, entries = work.listed, table.entries
+@step
+def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float, now: int) -> None:
+    """Of two classes, the second has the first one's weights with the other sign."""
+    listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
+    n_fitted = 1 if n_classes == 2 else n_classes
     curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]
     errors, unscored = work.by_class[3], work.sums.shape[0] - 1
     n_moving = 2.0 if n_classes == 2 else 1.0  # Two classes' weights both move the same odds.
     prior = n_moving * _PRIOR_PRECISION
     ridge = _RIDGE_PER_USE * max(1 - MAX_SCORED_CLASSES / n_classes, 0.0)
     _probabilities(work.sums, n_classes, curvatures)
-    for label in range(n_classes):
+    for label in range(n_fitted):
         variances[label] = 0
     for at in range(n):
         if listed[at].slot == NO_SLOT:
@@ -133,12 +133,12 @@ def _learn(
         slot, squared = listed[at].slot, listed[at].amount ** 2
         kept = _kept(table, slot, now)
         note_use(table, slot, now)
-        for label in range(n_classes):
+        for label in range(n_fitted):
             place = WEIGHTS + 2 * label
             entries[slot, place] *= kept
             entries[slot, place + 1] *= kept
             variances[label] += squared / (prior + entries[slot, place + 1])
-    for label in range(n_classes):
+    for label in range(n_fitted):
         p = curvatures[label]
         error, curvature = weight * ((label == truth) - p), weight * p * (1 - p)
         damping = n_moving * max(curvature, _LEAST_CURVATURE * abs(error))
@@ -148,7 +148,7 @@ def _learn(
         slot, amount = listed[at].slot, listed[at].amount
         is_scored = listed[at].score != unscored
         doubt_rate, own_ridge = (_DOUBT_RATE * amount, ridge) if is_scored else (0.0, 0.0)
-        for label in range(n_classes):
+        for label in range(n_fitted):
             place, curvature = WEIGHTS + 2 * label, curvatures[label]
             variance = 1 / (prior + entries[slot, place + 1])
             own = entries[slot, place]
@@ -161,6 +161,9 @@ def _learn(
             gained = amount * amount * curvature / (1 + curvature * of_others)
             precision = retained * entries[slot, place + 1] + gained + own_ridge
             entries[slot, place + 1] = min(precision, _MOST_PRECISION)
+        if n_classes == 2:
+            entries[slot, WEIGHTS + 2] = -entries[slot, WEIGHTS]
+            entries[slot, WEIGHTS + 3] = entries[slot, WEIGHTS + 1]
 
 
 @kernel
@@ -208,9 +211,5 @@ def score_and_learn(
                         evidence, sources[score].attribute, work.sums[score], n_classes, labels[row]
                     )
             # A heavy row is still one row's evidence about its tokens.
-            weight = min(weights[row] / ONE_ROW, 1.0)
-            if n_classes == 2:  # With a constant, the compiler treats both classes at once.
-                _learn(table, work, n, 2, labels[row], weight, now)
-            else:
-                _learn(table, work, n, n_classes, labels[row], weight, now)
+            _learn(table, work, n, labels[row], min(weights[row] / ONE_ROW, 1.0), now)
     return int(outputs.shape[2])
