@@ -85,12 +85,23 @@ class Model:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, threads: int = 1, vote: str | None = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        threads: int = 1,
+        vote: str | None = None,
+        date_order: str | None = None,
     ) -> "Model":
-        """Read a model file, from `save` or the command line. `vote` replaces its own setting."""
+        """Read a model file, from `save` or the command line.
+
+        `vote` replaces its own setting, and `date_order` the order that it has found.
+        """
         start, model = state.load(os.fsdecode(path)), cls.__new__(cls)
-        vote = Settings.of({"vote": vote}).vote or start.settings.vote
-        model._model = LocalModel(dataclasses.replace(start.settings, vote=vote), threads, start)
+        given = Settings.of({"vote": vote, "date_order": date_order})
+        settings = dataclasses.replace(
+            start.settings, vote=given.vote or start.settings.vote, date_order=given.date_order
+        )
+        model._model = LocalModel(settings, threads, start)
         return model
 
     def __getstate__(self) -> Pickled:

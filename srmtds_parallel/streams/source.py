@@ -34,7 +34,7 @@ from .inputs import check_columns, check_input, read_input, size_of
 from .legacy import Legacy
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
-from .rows.block import IDLE, Block, Header
+from .rows.block import IDLE, TEXT, Block, Header
 from .rows.schema import Schema
 
 # Small files are parsed together, up to so many bytes and files.
@@ -189,6 +189,7 @@ class Source:
             in_folders = set(map(key, partitions[0].values))
             context.columns = [name for name in schema.columns if key(name) not in in_folders]
             context.target = schema.target
+            context.has_text = TEXT in schema.header.event_kinds.values()
         return partitions
 
     def _parse_jobs(self) -> Generator[tuple[ParseJob, int], None, None]:

@@ -46,7 +46,8 @@ def times(*values, order=None):
         *("[25/Mar/2024:14:05:09 +0000]", "2024-03-25 15:05:09 +0100 CET", "14:05 25/03/2024"),
         *("Mon Mar 25 2024 15:05:09 GMT+0100 (Central European Time)", "2024年3月25日 14:05"),
         *("2024-03-25 14:05:09 Europe/London", "25-Mar-24 02.05.09.000000 PM"),
-        "2024-03-25-14.05.09",
+        *("2024-03-25-14.05.09", "25.03.2024 14.05", "2024/03/25 3:05:09 PM GMT+1"),
+        "2024-03-25 19:35 UTC+5:30",
         *(202403251405, 20240325140509, dt.datetime(2024, 3, 25, 14, 5, 9)),
         dt.datetime(2024, 3, 25, 15, 5, tzinfo=dt.timezone(dt.timedelta(hours=1))),
     ],
@@ -59,6 +60,7 @@ def test_every_spelling_of_a_moment_is_that_moment(value):
 def test_days_and_times_of_day_are_read_alone():
     for day in ("1965-03-25", "25/3/1965", "19650325", 19650325, dt.date(1965, 3, 25)):
         assert times(day) == [minutes(1965, 3, 25)]
+    assert times("1965-03") == [minutes(1965, 3, 1)]
     for time in ("00:05", "0:05:09", "12:05 AM", dt.time(0, 5, 9)):
         assert times(time) == [UNDATED + 5]
 
@@ -219,3 +221,41 @@ def test_a_column_that_may_hold_times_gets_a_notice(spell, notice):
     moments = pd.date_range("2024-01-01", periods=200, freq="h")
     path = write_table("d.csv", {"x": list(map(spell, moments)), "y": moments.hour % 2})
     assert notice in run(path, learner="boosted", trees=1)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "order"), [("%d%m%Y", "day-first"), ("%m%d%Y", "month-first")]
+)
+def test_dates_of_digits_alone_are_read_in_a_stated_order(spelling, order):
+    path = write_table("d.csv", weekend_rows(spelling, n_days=18))
+    assert "--date-order" in run(path, datetime="at")["warnings"][0]
+    path = write_table("d.csv", weekend_rows(spelling))
+    found = [row["at"] for row in read(path, datetime="at", date_order=order)]
+    assert found[::24] == [minutes(2024, 1, 1) + 1440 * day for day in range(60)]
+    assert times(20121012, 1711375509, order=order) == times(20121012, 1711375509)
+
+
+def test_short_dates_with_hours_get_a_warning():
+    path = write_table("d.csv", weekend_rows("%y%m%d%H"))
+    assert "taken as seconds since 1970" in run(path, datetime="at")["warnings"][0]
+
+
+def test_a_short_year_is_taken_to_come_last_only_if_the_rows_bear_that_out():
+    def warnings(spelling, n_days, **settings):
+        path = write_table("d.csv", weekend_rows(f"{spelling} %H:%M", n_days))
+        return run(path, datetime="at", **settings)["warnings"]
+
+    assert not warnings("%d/%m/%y", 60)
+    assert not warnings("%m/%d/%y", 60)
+    assert not warnings("%y/%m/%d", 60, date_order="year-first")
+    assert "may come first or last" in warnings("%y/%m/%d", 1)[0]
+    with pytest.raises(InputError, match="Pass --date-order year-first or day-first"):
+        warnings("%y/%m/%d", 60)
+
+
+def test_a_loaded_model_can_be_told_the_order():
+    iso, other = (weekend_rows(f"{each} %H:%M")["at"] for each in ("%Y-%m-%d", "%d/%m/%Y"))
+    path = write_table("d.csv", weekend_rows("%Y-%m-%d %H:%M"))
+    run(path, learner="boosted", trees=1, save="m.srmtds")
+    model = Model.load("m.srmtds", date_order="day-first")
+    np.testing.assert_array_equal(*(model.predict_proba({"at": each}) for each in (iso, other)))

@@ -5,14 +5,18 @@ import uuid
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import read, run, write_table
+from helpers import read, run, write, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 
 from srmtds_parallel import Model
+from srmtds_parallel.model import state
+from srmtds_parallel.notices import Notices
+from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.columns.texts import read_identifiers, read_text
 from srmtds_parallel.streams.rows.limits import MAX_TOKENS
 from srmtds_parallel.streams.rows.tokens import Tokens
+from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.streams.values import Notation
 
 
@@ -38,6 +42,7 @@ def test_tokens_agree_with_the_obvious_ones(texts, start):
     for text, found in zip(texts[start:], lists(tokens), strict=True):
         expected = []
         for word in re.findall(r"\w+|,", (text or "").lower()):
+            expected += map(fnv, re.findall(r"^[^\d]{3,}(?=\d)", word))
             expected += [fnv(word), *([len(word)] if word.isdigit() and len(word) > 2 else [])]
         assert found[1:] == list(dict.fromkeys(expected))
         assert bool(found) == bool((text or "").strip())
@@ -52,6 +57,7 @@ def test_tokens_agree_with_the_obvious_ones(texts, start):
         ("caf\u00e9", "CAFE\u0301"),
         ("\uff21\uff22\uff23 \ufb01n", "abc fin"),
         ("hy\u00adphen", "hyphen"),
+        ("İSTANBUL", "istanbul"),
     ],
 )
 def test_case_and_form_make_no_difference(one, other):
@@ -62,6 +68,10 @@ def test_scripts_without_spaces_give_n_grams_and_others_keep_their_marks():
     assert words("免费领取") == set(map(fnv, ["免", "费", "领", "取", "免费", "费领", "领取"]))
     assert words("ขอบใจ") == set(map(fnv, ["ขอ", "อบ", "บใ", "ใจ", "ขอบ", "อบใ", "บใจ"]))
     assert words("नमस्ते 🙂") == {fnv("नमस्ते"), fnv("🙂")}
+
+
+def test_a_name_with_a_number_attached_also_gives_the_name():
+    assert words("Shop4791x2 a1") == set(map(fnv, ["shop", "shop4791x2", "a1"]))
 
 
 def test_a_long_text_keeps_its_first_tokens():
@@ -137,6 +147,7 @@ MANY = RANDOM.integers(10**6, size=600)
             "text",
             "--hashed",
         ),
+        ("payee", [f"SHOP{n % 9}*{n}" for n in MANY], "text", "--hashed"),
         ("ref", [f"x{n}" for n in MANY], "hashed", "--hashed"),
         ("ref", [f"x{n % 400}" for n in MANY], "hashed", None),
         ("ref", [2**60 + int(n) for n in MANY], "hashed", None),
@@ -146,6 +157,7 @@ MANY = RANDOM.integers(10**6, size=600)
         ("store_id", MANY % 5, "nominal", None),
         ("colour", [f"c{n % 100}" for n in MANY], "nominal", None),
         ("id", np.arange(600), None, "--numeric"),
+        ("user_id", np.arange(600), None, "--hashed"),
     ],
 )
 def test_a_column_is_recognised_or_else_left_out_with_the_flag_that_helps(name, values, kind, flag):
@@ -169,3 +181,28 @@ def test_long_identifiers_in_json_keep_their_digits():
 def test_tags_between_pipes_are_one_cell():
     path = write_table("d.csv", {"tags": [f"a{n}|b|c|d{n % 2}" for n in MANY], "y": MANY % 2})
     assert run(path, learner="boosted", trees=1)["metrics"]["accuracy"] > 0.98
+
+
+def test_text_and_lists_that_are_not_used_as_such_get_a_notice_that_names_the_flag(caplog):
+    Model(trees=1).learn({"note": [f"one two three {n}" for n in MANY], "x": MANY}, MANY % 2)
+    [notice] = caplog.messages
+    assert "'note' looks like free text" in notice
+    assert "--text" in notice
+    path = write("d.jsonl", '{"tags": ["a", "b"], "x": 1, "y": "a"}\n' * 30)
+    assert "--text" in run(path, trees=1)["warnings"][0]
+
+
+@pytest.mark.parametrize("header", ["message\n", ""])
+@pytest.mark.parametrize(
+    "messages", [["see you at home"], ["free entry", "call me"], ["a message for you", "hi"]]
+)
+def test_a_few_messages_to_predict_on_are_one_column(header, messages):
+    table = {"message": [f"one two three {n}" for n in MANY], "y": MANY % 2}
+    run(write_table("d.csv", table), learner="boosted", trees=1, save="m.srmtds")
+    messages = [*messages, "ok; see you, or not"] if header else messages
+    path = write("q.csv", header + "\n".join(messages))
+    source = Source(
+        [str(path)], Settings(), Notices(), 1, Purpose.PREDICT, state.load("m.srmtds").schema
+    )
+    found = np.concatenate([block.values[0] for block in source.blocks()])
+    np.testing.assert_array_equal(found, read_text(pa.array(messages), Notation())[0])

@@ -39,6 +39,11 @@ def is_text(column: Column) -> bool:
     return bool(value_type(column) in (pa.string(), pa.large_string(), pa.string_view()))
 
 
+def is_flat_list(column: Column) -> bool:
+    is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+    return bool(is_list and not pa.types.is_nested(column.type.value_type))
+
+
 def is_bytes(column: Column) -> bool:
     return bool(value_type(column) in (pa.binary(), pa.large_binary(), pa.binary_view()))
 

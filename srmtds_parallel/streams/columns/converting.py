@@ -13,7 +13,7 @@ from ...notices import Notices
 from ..rows.block import DATETIME, HASHED, NO_LABEL, TEXT, Block, Fault, attribute_order
 from ..rows.tokens import Tokens
 from ..values import NOT_A_NUMBER, Label, as_text
-from .arrays import Column, compute, from_numpy, from_texts, is_text, to_text
+from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
 from .categories import read_categories, read_labels
 from .cells import IGNORED, NUMERIC, Cells
 from .numbers import read_numbers
@@ -114,8 +114,7 @@ class _Conversion:
     def _words(self, name: str) -> Column:
         """A list, such as one of tags, is the text of its items."""
         column = self._columns[name]
-        is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
-        if not is_list or pa.types.is_nested(column.type.value_type):
+        if not is_flat_list(column):
             return self._single(name)
         return compute().binary_join(column.cast(pa.list_(pa.string())), from_texts([" "])[0])
 
@@ -197,10 +196,14 @@ class _Conversion:
         only_time = "so only their time of day is used"
         until = " until a date settles it" if plan.settles_dates else ""
         advice = "Pass --date-order day-first, month-first or year-first"
+        compact = "If they are dates, write them in ISO 8601, or for 25032024 pass --date-order"
         for is_so, what in (
             (times.is_ambiguous, f"ambiguous dates, {only_time}{until}. {advice}"),
             (times.lacks_years, f"dates without a year, {only_time}"),
-            (times.has_small_numbers, "small numbers, which are taken as seconds since 1970"),
+            (
+                times.has_small_numbers,
+                f"small numbers, which are taken as seconds since 1970. {compact}",
+            ),
         ):
             if is_so:
                 self._notices.warn(f"column {quoted(name)} has {what}")
@@ -211,7 +214,9 @@ class _Conversion:
         if self._words_are_missing:
             self._notices.warn(f"{what}, so {value} counts as missing")
             return times.minutes
-        remedies = ["name the --date-order" if times.order else "write it in ISO 8601"]
+        remedies = ["write it in ISO 8601"]
+        if times.order:
+            remedies = [f"{'change' if plan.stated_date_order else 'name'} the --date-order"]
         remedies += ["list it in --missing"]
         remedies += [] if plan.is_closed else ["use --nominal or --ignore"]
         self._add_fault(times.bad, f"{what}, but here has {value}", *remedies)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..._names import key
 from ..rows.block import DATETIME, HASHED, NO_LABEL, TEXT
 from ..rows.limits import MAX_CATEGORIES_BESIDE_HASHING, UNHASHED_CATEGORIES
-from ..rows.words import count_words
+from ..rows.words import WORDS_OF_A_SENTENCE, count_words
 from ..values import Notation
 from .arrays import Column, compute, is_text, to_text, truths
 from .categories import read_categories
@@ -33,7 +33,6 @@ _LIKE_A_TIME = r"^.{0,24}((19|20)\d\d.{0,12}\d:\d\d|\d:\d\d.{0,16}(19|20)\d\d).{
 _LONG_CODE = re.compile(r"(?=.*\d.*\d)[!-~]{12,}")
 _EPOCH_YEARS = 10, 130  # Since 1970. Then seconds and each finer unit have ranges of their own.
 _MINUTES_A_YEAR = 525_960
-_WORDS_OF_A_SENTENCE = 4
 
 
 def _is_named_as_id(name: str) -> bool:
@@ -113,7 +112,7 @@ def _event_kind(name: str, column: Column, usual: Inference, notation: Notation)
     n_words = sum(map(count_words, values)) / max(len(values), 1)
     are_mostly_new = 2 * len(values) > codes.size
     if codes.size < ENOUGH_ROWS:
-        is_text_enough = are_mostly_new and n_words >= _WORDS_OF_A_SENTENCE
+        is_text_enough = are_mostly_new and n_words >= WORDS_OF_A_SENTENCE
         return Inference(TEXT) if is_text_enough else usual
     if n_words >= 1.5 and (are_mostly_new or len(values) > UNHASHED_CATEGORIES):
         return Inference(TEXT)
@@ -150,6 +149,6 @@ def event_kind_of_first_value(name: str, first: Column, usual: str, notation: No
     if not is_text(first) or pa.types.is_dictionary(first.type):
         return usual
     text = to_text(first)[0].as_py()
-    if count_words(text) >= _WORDS_OF_A_SENTENCE:
+    if count_words(text) >= WORDS_OF_A_SENTENCE:
         return TEXT
     return HASHED if ID_NAME.fullmatch(name) or _LONG_CODE.fullmatch(text) else usual

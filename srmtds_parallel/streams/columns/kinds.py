@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..._names import listing, quoted
 from ..rows.block import NO_LABEL
 from ..values import Notation
-from .arrays import Column, has_value, is_bytes, is_text, to_text
+from .arrays import Column, has_value, is_bytes, is_flat_list, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC
 from .naming import is_numbered
@@ -60,6 +60,8 @@ def left_out_by_type(column: Column) -> str:
         return "holds dates or times, and is left out (--datetime uses it)"
     if is_text(column):  # As ARFF declares, or by its first value.
         return "holds dates, times or lists, and is left out (--datetime uses times)"
+    if is_flat_list(column):
+        return "holds lists, and is left out (--text uses their items)"
     if is_bytes(column):
         what = "bytes that are not UTF-8 text"
     elif not pa.types.is_nested(kind):
@@ -114,7 +116,10 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         numbers = numbers[~np.isnan(numbers)]
         if bad is None or declared == NUMERIC:
             if is_counter(name, numbers):
-                return _left_out("looks like a row number or an ID", "--numeric keeps it")
+                return _left_out(
+                    "looks like a row number or an ID",
+                    "--numeric keeps it, or --hashed if its values come again",
+                )
             if _is_id_number(name, numbers):
                 return _left_out(
                     "looks like a row number or an ID", "--hashed or --numeric uses it"

@@ -25,7 +25,7 @@ from .numbers import guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .sparse_keys import SPARSE_KEYS
-from .times import holds_times, may_be_hours, read_times
+from .times import holds_times, may_be_hours, read_times, spans_by_order
 
 _TARGET_NAMES = {"class", "label", "target"}
 # The settings that name columns, and the kind that each gives them.
@@ -165,14 +165,28 @@ def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
     for name, column in sample.columns.items():
         if plan.kind_of(name) != DATETIME or holds_times(column) or pa.types.is_nested(column.type):
             continue
-        if order := read_times(column, plan.notation, plan.date_order(name, sample.first)).order:
+        stated = plan.date_order(name, sample.first)
+        if order := read_times(column, plan.notation, stated).order:
             plan.date_orders[name] = order
+            if not stated and (spans := spans_by_order(column, plan.notation, order)):
+                _check_year_is_last(name, order, *spans, notices)
         numbers = read_numbers(column, plan.notation)[0]
         if not order and may_be_hours(numbers := numbers[~np.isnan(numbers)]):
             notices.warn(
                 f"column {quoted(name)} has numbers such as {numbers[0]:.0f}, which are taken as "
                 "seconds since 1970. If they are dates and hours, pass --date-order year-first"
             )
+
+
+def _check_year_is_last(
+    name: str, order: str, span: float, span_if_first: float, notices: Notices
+) -> None:
+    """A year of two digits is taken to come last, which is borne out if dates then lie closer."""
+    what = f"column {quoted(name)} has dates whose year may come first or last"
+    if span_if_first < span:
+        raise InputError(f"{what}. Pass --date-order year-first or {order}")
+    if span_if_first == span:
+        notices.warn(f"{what}. They are read {order} (see --date-order)")
 
 
 def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None) -> bool:

@@ -17,6 +17,7 @@ from .numbers import holds_numbers, read_numbers
 _DAY = 1440
 _EARLIEST, _LATEST = -719_162.0 * _DAY, 2_932_897.0 * _DAY  # The years 1 to 9999.
 _PER_MINUTE = {"s": 60, "ms": 60 * 10**3, "us": 60 * 10**6, "ns": 60 * 10**9}
+_SMALL_NUMBER = 10**8  # Of seconds, which then end in March 1973.
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
 _VERSION = r"^\s*(\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d\s*$"  # Or an article's number.
@@ -54,8 +55,20 @@ def share_of_times(texts: Column, notation: Notation) -> float:
 
 def may_be_hours(numbers: Array) -> bool:
     """Whether they all read as 2024013123 does. Those are also seconds since 1970."""
-    is_in_range = numbers.size and ((numbers >= 19e8) & (numbers < 21e8)).all()
+    is_in_range = numbers.size and _starts_with_a_year(numbers, 10**6).all()
     return bool(is_in_range and not np.isnan(_of_numbers(100 * numbers)).any())
+
+
+def spans_by_order(column: Column, notation: Notation, order: str) -> tuple[float, float] | None:
+    """The minutes that dates such as 24/03/25 cover in `order`, and if their year comes first.
+
+    None unless they can be read in both ways.
+    """
+    own, other = (read_times(column, notation, each) for each in (order, spellings.YEAR_FIRST))
+    is_dated = own.minutes > UNDATED / 2
+    if order == spellings.YEAR_FIRST or not other.order or np.isnan(other.minutes[is_dated]).any():
+        return None
+    return float(np.ptp(own.minutes[is_dated])), float(np.ptp(other.minutes[is_dated]))
 
 
 def read_times(
@@ -91,11 +104,28 @@ def _of_type(column: Column) -> Array:
 
 
 def _times_of_numbers(numbers: Array, order: str | None) -> Times:
-    """2024013123 is a date and an hour only if the year is said to come first."""
-    has_hours = order == spellings.YEAR_FIRST and (numbers >= 19e8) & (numbers < 21e8)
-    times = _checked(_of_numbers(numbers * np.where(has_hours, 100, 1)), ~np.isnan(numbers))
-    is_small = bool((np.abs(numbers) < 1e6).any())
-    return times._replace(order=order if np.any(has_hours) else None, has_small_numbers=is_small)
+    full = _with_the_year_first(numbers, order)
+    times = _checked(_of_numbers(full), ~np.isnan(numbers))
+    is_small = (np.abs(full) < _SMALL_NUMBER) & ~_starts_with_a_year(full, 10**4)
+    has_order = (full != numbers)[~np.isnan(numbers)].any()
+    return times._replace(order=order if has_order else None, has_small_numbers=bool(is_small.any()))
+
+
+def _starts_with_a_year(numbers: Array, scale: int) -> Array:
+    """One from 1900 to 2099, times `scale`."""
+    return (numbers >= 1900 * scale) & (numbers < 2100 * scale)
+
+
+def _with_the_year_first(numbers: Array, order: str | None) -> Array:
+    """2024013123 and 31012024 become 202401312300 and 20240131, but only in a known order."""
+    if order is None:
+        return numbers
+    if order == spellings.YEAR_FIRST:
+        return np.where(_starts_with_a_year(numbers, 10**6), 100 * numbers, numbers)
+    is_short = (numbers >= 10**6) & (numbers < _SMALL_NUMBER)
+    rest, years = np.divmod(np.where(is_short, numbers, 0), 10**4)
+    days, months = np.divmod(rest, 100)[:: 1 if order == spellings.DAY_FIRST else -1]
+    return np.where(_starts_with_a_year(years, 1), 10**4 * years + 100 * months + days, numbers)
 
 
 def ticks_per_second(numbers: Array) -> Array:
@@ -109,7 +139,7 @@ def _of_numbers(numbers: Array) -> Array:
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     minutes: Array = numbers // (60 * ticks_per_second(numbers))
     for scale in (1, 10**4, 10**6):
-        rows = np.flatnonzero((numbers >= 19e6 * scale) & (numbers < 21e6 * scale))
+        rows = np.flatnonzero(_starts_with_a_year(numbers, 10**4 * scale))
         if rows.size:
             dates, rest = np.divmod(numbers[rows].astype(np.int64), scale)
             hours, clock = np.divmod(rest * 10**4 // scale, 100)

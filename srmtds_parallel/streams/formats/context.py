@@ -34,6 +34,7 @@ class ReadContext:
     has_several_inputs: bool = False
     columns: list[str] = field(default_factory=list)  # Those of the training table, once known.
     target: str = ""
+    has_text: bool = False  # The model has a column of free text.
     closed: threading.Event = field(default_factory=threading.Event)
     share_read: float | None = None  # Of the current input. A reader that knows its size sets it.
     nesting: Nesting = field(default_factory=Nesting)

@@ -102,7 +102,8 @@ def _first_records(text: Text, context: ReadContext) -> tuple[Dialect, list[Reco
     n_lines = 1 if text.live and known else max(context.n_first_rows, 2 if text.live else 1000)
     while True:
         lines, escape = text.peek(n_lines), settings.escape_char
-        dialect = Dialect(delimiter or guess_delimiter(lines, known, escape), '"', escape)
+        found = delimiter or guess_delimiter(lines, known, escape, context.has_text)
+        dialect = Dialect(found, '"', escape)
         rows = records(lines, dialect, n_lines)
         if len(lines) < n_lines or (rows and (n_lines > _MOST_TITLES or _fits(rows[-1], context))):
             break

@@ -47,15 +47,24 @@ def table_width(rows: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def guess_delimiter(lines: list[str], known: set[str], escape: str | None) -> str:
-    """The delimiter that finds `known` names, or else makes the most even table."""
+def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_text: bool) -> str:
+    """The delimiter that finds `known` names, or else makes the most even table.
+
+    In a table that `has_text`, blanks part words unless they part such names.
+    """
 
     def score(delimiter: str) -> tuple[float, ...]:
         rows = records(lines, Dialect(delimiter, '"', escape), _ENOUGH_RECORDS)
-        if not rows or (width := table_width(rows)) == 1:
-            return (0, 0.4)  # Better than a delimiter that splits only the odd line.
-        n_known = max(len(known.intersection(map(key, row.cells))) for row in rows)
+        width = table_width(rows) if rows else 1
         even = [row.cells for row in rows if len(row.cells) == width]
+        if width == 1:
+            is_named = bool(rows) and even[0] is rows[0].cells and key(even[0][0]) in known
+            # Even without a name, it is better than a delimiter that splits only the odd line.
+            return (1, len(even) / len(rows)) if is_named else (0, 0.4)
+        split = (row.cells for row in rows if len(row.cells) > 1)
+        n_known = max(len(known.intersection(map(key, cells))) for cells in split)
+        if has_text and delimiter == " " and n_known < 2:
+            return (0, 0)
         evenness = len(even) / len(rows)
         # The wrong delimiter leaves the right one inside cells, except as a decimal comma.
         cells = [cell for row in even for cell in row]

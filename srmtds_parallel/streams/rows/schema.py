@@ -26,7 +26,7 @@ from .limits import (
     check_width,
 )
 from .tokens import Tokens
-from .words import tokens_of_categories
+from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
 _ENOUGH_ROWS = 20
 LOOKS_CONTINUOUS = "looks continuous, but this is a classifier, so each value is a class"
@@ -55,6 +55,14 @@ def _warn_if_all_unknown(
         notices.warn(
             f"column {quoted(attribute.name)} has values such as {quoted(min(names))}, and none of "
             f"those in training, such as {quoted(known[0])}"
+        )
+
+
+def _warn_if_text(name: str, categories: list[str], notices: Notices) -> None:
+    if sum(map(count_words, categories)) >= WORDS_OF_A_SENTENCE * len(categories):
+        notices.warn(
+            f"column {quoted(name)} looks like free text, but is read as categories "
+            "(--text uses its words)"
         )
 
 
@@ -165,16 +173,19 @@ class Schema:
             )
             if codes is None or names is None or codes.is_full:
                 continue
-            was_hashed = self.has_hashed_categories(attribute)
+            was_hashed, n_before = self.has_hashed_categories(attribute), len(codes.names)
             codes.is_full = not codes.learn(
                 names, block.values[column], most, attribute.name, notices
             )
             if self.has_hashed_categories(attribute):
                 newly_hashed += [] if was_hashed else [at]
-            elif codes.is_full:
+                continue
+            if n_before <= UNHASHED_CATEGORIES < len(codes.names):
+                _warn_if_text(attribute.name, codes.names[:UNHASHED_CATEGORIES], notices)
+            if codes.is_full:
                 notices.warn(
-                    f"column {quoted(attribute.name)} has more than {MAX_CATEGORIES:,} "
-                    "categories; the later ones count as missing (--hashed has no limit)"
+                    f"column {quoted(attribute.name)} has more than {MAX_CATEGORIES:,} categories; "
+                    "the later ones count as missing (--hashed and --text have no limit)"
                 )
         return newly_hashed
 

@@ -1,7 +1,8 @@
 """From texts to hashes and tokens. They depend only on the characters, so models can be moved.
 
 A text's tokens are its distinct words and signs, after Unicode's compatibility and case folding.
-A long number also gives its length. Scripts without spaces give character n-grams instead of words.
+A long number also gives its length, and a word such as `shop123` its first letters. Scripts without
+spaces give character n-grams instead of words.
 """
 
 import hashlib
@@ -18,6 +19,7 @@ from .limits import MAX_TOKENS
 from .tokens import Tokens
 
 END = "\0"  # Follows each text.
+WORDS_OF_A_SENTENCE = 4  # At least, for a cell to count as text.
 
 # What a character is to the tokeniser. An ideograph says more than a letter, so its n-grams are
 # shorter.
@@ -26,8 +28,8 @@ _IDEOGRAPHS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HANGUL", "YI ", "B
 _UNSPACED_LETTERS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE", "BALINESE")
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. It is filled as characters turn up.
 
-_SEPARATOR = re.compile(r"[\s|,;/]")
-_LONG_NUMBER = 3  # Digits.
+_SEPARATOR = re.compile(r"[\s|,;/*]")
+_LONG_NUMBER, _LONG_PREFIX = 3, 3  # Digits; and letters before a digit.
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
 _SEEN_SLOTS = 2 * MAX_TOKENS
@@ -39,6 +41,8 @@ def _class_of(character: str) -> int:
         return _END
     if name.startswith("VARIATION") or (category == "Cf" and name != "ZERO WIDTH SPACE"):
         return _UNSEEN  # Soft hyphens, joiners and marks of direction.
+    if name == "COMBINING DOT ABOVE":
+        return _UNSEEN  # Case folding leaves one on the i of a Turkish capital.
     if category[0] in "LM":
         if name.startswith(_IDEOGRAPHS):
             return _IDEOGRAPH
@@ -62,7 +66,7 @@ def _code_points(text: str) -> Array:
 
 
 def count_words(text: str) -> int:
-    """Roughly. Blanks and the marks of a list or a path part words.
+    """Roughly. Blanks and the marks of a list, a path or a card statement part words.
 
     An emoji is one, and so are three characters of a script without spaces.
     """
@@ -143,6 +147,8 @@ def _tokenise(
             at += 1
             if kind == _UNSEEN:
                 continue
+            if kind == _DIGIT and n_digits == 0 and n_characters >= _LONG_PREFIX:
+                n = _add(word, first, n, seen, hashes)
             if kind in (_DIGIT, _LETTER):
                 word, n_in_run = _extended(word, code), 0
                 n_characters, n_digits = n_characters + 1, n_digits + (kind == _DIGIT)
