@@ -108,7 +108,9 @@ def _times_of_numbers(numbers: Array, order: str | None) -> Times:
     times = _checked(_of_numbers(full), ~np.isnan(numbers))
     is_small = (np.abs(full) < _SMALL_NUMBER) & ~_starts_with_a_year(full, 10**4)
     has_order = (full != numbers)[~np.isnan(numbers)].any()
-    return times._replace(order=order if has_order else None, has_small_numbers=bool(is_small.any()))
+    return times._replace(
+        order=order if has_order else None, has_small_numbers=bool(is_small.any())
+    )
 
 
 def _starts_with_a_year(numbers: Array, scale: int) -> Array:

@@ -173,7 +173,8 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
     The length comes from the curvature along that direction, so that correlated attributes cannot
     make it overshoot.
     """
-    slopes, draw, shares = chain.next_slopes, work.draw, work.lanes[0]
+    slopes, draw = chain.next_slopes, work.draw
+    shares = work.linear_hessians  # Each row's Hessian takes the place of its probabilities.
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
     moments, penalties = work.sums[2], work.sums[3]
     n = min(n_drawn, work.linear_rows.shape[0])
@@ -190,21 +191,24 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         store(hessians, at, ridge)
         store(moments, at, splat(0.0))
     for i in range(n):
-        drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
-        row, weight = draw.rows[drawn], splat(draw.weights[drawn])
-        tile, label = chain.store.tiles[row // np.uint32(TILE)], chain.store.rows[row].label
+        row = draw.rows[min(int((i + offset) * stride), n_drawn - 1)]
+        tile, features = chain.store.tiles[row // np.uint32(TILE)], work.linear_rows[i]
         for k in range(m - 1):
             features[k] = work.standardised[
                 attributes[k], tile[attributes[k], row % np.uint32(TILE)]
             ]
         features[m - 1] = 1
         for lane in range(0, lanes, WIDTH):
-            store(
-                shares, lane, load(chain.log_prior, lane) + _dot(features, attributes, slopes, lane)
-            )
-        softmax(shares, 0, lanes)
+            score = load(chain.log_prior, lane) + _dot(features, attributes, slopes, lane)
+            store(shares, i * lanes + lane, score)
+    for i in range(n):  # In a loop of its own, the processor overlaps many rows.
+        softmax(shares, i * lanes, lanes)
+    for i in range(n):
+        drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
+        weight, label = splat(draw.weights[drawn]), chain.store.rows[draw.rows[drawn]].label
         for lane in range(0, lanes, WIDTH):
-            p = load(shares, lane) + splat(1.0) - splat(1.0)  # Flushes what would turn denormal.
+            # The offset flushes what would turn denormal.
+            p = load(shares, i * lanes + lane) + splat(1.0) - splat(1.0)
             gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)
             store(work.linear_hessians, i * lanes + lane, hessian)
             for k in range(m):
