@@ -90,6 +90,7 @@ def test_an_identifier_is_the_same_in_every_type_and_spelling():
         identifiers([12, 3 * 10**15, None]),
         identifiers([12.0, 3e15, np.nan]),
         identifiers([" +012 ", "3000000000000000.0", "?"]),
+        read_identifiers(pa.array(["12,0", "3000000000000000,0", ""]), Notation(decimal=",")),
         identifiers([b"12", b"3000000000000000", b""]),
         identifiers(["12", "3000000000000000", None], pa.dictionary(pa.int8(), pa.string())),
     ):
@@ -192,17 +193,23 @@ def test_text_and_lists_that_are_not_used_as_such_get_a_notice_that_names_the_fl
     assert "--text" in run(path, trees=1)["warnings"][0]
 
 
+def messages_read_from(text):
+    table = {"message": [f"one two three {n}" for n in MANY], "y": MANY % 2}
+    run(write_table("d.csv", table), learner="boosted", trees=1, save="m.srmtds")
+    path, schema = str(write("q.csv", text)), state.load("m.srmtds").schema
+    source = Source([path], Settings(), Notices(), 1, Purpose.PREDICT, schema)
+    return np.concatenate([block.values[0] for block in source.blocks()]).tolist()
+
+
+@pytest.mark.parametrize("text", ["message,note\ncall me,x\n", "message,\ncall me,\n"])
+def test_the_name_of_a_models_only_attribute_makes_a_header(text):
+    assert messages_read_from(text) == identifiers(["call me"]).tolist()
+
+
 @pytest.mark.parametrize("header", ["message\n", ""])
 @pytest.mark.parametrize(
     "messages", [["see you at home"], ["free entry", "call me"], ["a message for you", "hi"]]
 )
 def test_a_few_messages_to_predict_on_are_one_column(header, messages):
-    table = {"message": [f"one two three {n}" for n in MANY], "y": MANY % 2}
-    run(write_table("d.csv", table), learner="boosted", trees=1, save="m.srmtds")
     messages = [*messages, "ok; see you, or not"] if header else messages
-    path = write("q.csv", header + "\n".join(messages))
-    source = Source(
-        [str(path)], Settings(), Notices(), 1, Purpose.PREDICT, state.load("m.srmtds").schema
-    )
-    found = np.concatenate([block.values[0] for block in source.blocks()])
-    np.testing.assert_array_equal(found, read_text(pa.array(messages), Notation())[0])
+    assert messages_read_from(header + "\n".join(messages)) == identifiers(messages).tolist()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..._names import key
 from ..columns.naming import numbered, unique_names
 from ..rows.limits import check_width
 from .context import ReadContext
@@ -33,7 +34,9 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
     check_width(source, len(first.cells))
     if header is None:
         table = [row.cells for row in rows if len(row.cells) == len(first.cells)]
-        header = has_header(table, known)
+        attributes = known - {key(context.target)}
+        names_them_all = bool(attributes) and attributes <= set(map(key, first.cells))
+        header = names_them_all or has_header(table, known)
         if not header and not context.columns:
             context.warn_of_file(
                 "no header",
