@@ -98,14 +98,18 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
 
     def _as_rows(self, X: Any) -> Any:
         """A sparse frame of tokens as dicts, which may have any number of keys."""
-        if not hasattr(X, "sparse") or not Settings.of(settings_of(self)).description.reads_events:
+        is_sparse_frame = hasattr(X, "sparse") and X.ndim == 2
+        if not is_sparse_frame or not Settings.of(settings_of(self)).description.reads_events:
+            return X
+        import pandas
+
+        if any(not pandas.isna(kind.fill_value) and kind.fill_value != 0 for kind in X.dtypes):
             return X
         rows: list[dict[Any, Any]] = [{} for _ in range(len(X))]
         for name, column in X.items():
-            for row, value in zip(
-                column.array.sp_index.indices, column.array.sp_values, strict=True
-            ):
-                rows[row][name] = value.item()
+            places, values = column.array.sp_index.indices, column.array.sp_values.tolist()
+            for row, value in zip(places, values, strict=True):
+                rows[row][name] = value
         return rows or X
 
     def learn_many(self, X: Any, y: Any) -> None:

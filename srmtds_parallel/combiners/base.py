@@ -18,6 +18,7 @@ class Combiner(ABC):
     """
 
     learns = False  # If so, members answer every row just before they learn it.
+    has_settled_vote = False  # Whether `settled` differs from `combine`, and ignores `update`.
     state: Any = NoState()  # A named tuple of arrays. It is saved, and set again on loading.
 
     @abstractmethod

@@ -44,7 +44,7 @@ class StackerState(NamedTuple):
 class Stacker(Combiner):
     """The first of the `groups` also gives the settled answer."""
 
-    learns = True
+    learns = has_settled_vote = True
     state: StackerState
 
     def __init__(self, n_members: int, groups: list[list[int]], vote_rate: float) -> None:

@@ -74,7 +74,7 @@ def find(table: TokenTable, key: int) -> int:
         return NO_SLOT
     first, found = _first_slot(table, key), 0
     for at in range(BUCKET):
-        found += (at + 1) * (table.keys[np.uint64(first + at)] == np.uint64(key))
+        found = max(found, (at + 1) * (table.keys[np.uint64(first + at)] == np.uint64(key)))
     return first + found - 1 if found else NO_SLOT
 
 

@@ -101,6 +101,7 @@ class Model:
         settings = dataclasses.replace(
             start.settings, vote=given.vote or start.settings.vote, date_order=given.date_order
         )
+        start.schema.header = start.schema.header.with_date_order(given.date_order)
         model._model = LocalModel(settings, threads, start)
         return model
 

@@ -13,7 +13,7 @@ from .._layer import Backend, Policy, Pool, Task
 from .._types import Array
 from .._values import format_size
 from ..encoders import encoder
-from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
+from ..encoders.class_boost import ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
 from ..encoders.features import AS_IT_IS, are_nominal
 from ..encoders.identifier_watch import Watch
@@ -395,14 +395,13 @@ class Ensemble:
         replies: list[Any],
     ) -> None:
         started, features = time.thread_time(), self.encoder.features[: len(rows.values)]
-        in_force = SETTLED if self.settings.vote_in_force(is_live) == "settled" else LIVE
-        wanted = [in_force] if deliver else []
-        votes = self.voting.votes(answers, rows, features, asked_labels, learns, wanted)
+        wanted = self.settings.vote_in_force(is_live) if deliver else None
+        vote = self.voting.vote(answers, rows, features, asked_labels, learns, wanted)
         if learns:
             self.shared_seconds += time.thread_time() - started
-        if deliver:
+        if deliver and vote is not None:
             restarts = sorted((row, member) for reply in replies for row, member in reply)
-            deliver(Answers(answers, votes[in_force], asked_labels, restarts))
+            deliver(Answers(answers, vote, asked_labels, restarts))
 
 
 def _alternate(first: Array, second: Array) -> Array:

@@ -18,20 +18,22 @@ class Voting:
         self.combiner, self.boost = combiner, boost
         self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
 
-    def votes(
+    def vote(
         self,
         answers: Array,
         rows: Rows,
         features: list[Feature],
         asked: Array,
         learns: bool,
-        wanted: list[int],
-    ) -> dict[int, Array]:
-        """At least the `wanted` of LIVE and SETTLED. `asked` is negative for unasked rows."""
+        wanted: str | None,
+    ) -> Array | None:
+        """The `wanted` vote, "live" or "settled". `asked` is negative for unasked rows."""
         combiner, votes = self.combiner, {}
+        kinds = [LIVE, SETTLED] if combiner.has_settled_vote else [LIVE]
+        in_force = [kinds[-1] if wanted == "settled" else LIVE] if wanted else []
         updated = self._update(answers, rows if learns else None, asked)
         places = self.boost.places(features, answers.shape[2]) if combiner.learns else []
-        for which in (LIVE, SETTLED) if places and learns else wanted:
+        for which in kinds if places and learns else in_force:
             if which == SETTLED:
                 votes[which] = combiner.settled(answers)
             else:
@@ -39,7 +41,7 @@ class Voting:
             if places:
                 labels = rows.labels if learns else np.full_like(rows.labels, NO_LABEL)
                 self.boost.apply(which, places, rows.values, labels, votes[which])
-        return votes
+        return votes[in_force[0]] if in_force else None
 
     def _update(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
         """Returns the live vote, if there was anything for the combiner to take in."""

@@ -293,6 +293,33 @@ def test_a_word_can_tell_one_of_hundreds_of_classes():
     np.testing.assert_array_equal(whole.predict_proba(asked), parts.predict_proba(asked))
 
 
+@pytest.mark.parametrize("learner", ["adaptive", "hybrid"])
+def test_the_vote_among_many_classes_is_the_same_in_any_batches(learner):
+    labels = np.random.default_rng(0).integers(50, size=600)
+    rows = pd.DataFrame({"x": [f"about w{label}" for label in labels]})
+    whole, parts = (Model(learner=learner, trees=3, text="x") for _ in range(2))
+    whole.learn(rows, labels)
+    for at in range(0, 600, 37):
+        parts.learn(rows[at : at + 37], labels[at : at + 37])
+    np.testing.assert_array_equal(whole.predict_proba(rows), parts.predict_proba(rows))
+
+
+def test_asking_for_a_settled_vote_that_the_learner_lacks_changes_nothing():
+    how = {"learner": "adaptive", "prequential": True}
+    usual, asked = (run("gen:rbf,rows=3000", vote=vote, **how) for vote in (None, "settled"))
+    assert asked["metrics"] == usual["metrics"]
+
+
+@pytest.mark.parametrize(("cells", "fill"), [([1.0, 0.0], 1.0), (["red", "blue"], np.nan)])
+def test_a_sparse_frame_of_other_things_than_tokens_is_the_dense_one(cells, fill):
+    dense, labels = pd.DataFrame({"a": cells * 100}), pd.Series([0, 1] * 100)
+    sparse = pd.DataFrame({"a": pd.arrays.SparseArray(cells * 100, fill_value=fill)})
+    one, other = (river.SRMTDSClassifier(learner="boosted", trees=1) for _ in range(2))
+    one.learn_many(dense, labels)
+    other.learn_many(sparse, labels)
+    np.testing.assert_array_equal(one.predict_proba_many(dense), other.predict_proba_many(sparse))
+
+
 def test_a_series_of_messages_gets_advice():
     texts, labels = messages(30)
     with pytest.raises(InputError, match="to_frame"):

@@ -11,7 +11,7 @@ from helpers import ROOT
 from srmtds_parallel.encoders import features
 from srmtds_parallel.encoders.encoder import FeatureEncoder, Position
 from srmtds_parallel.encoders.identifier_watch import Watch
-from srmtds_parallel.encoders.token_table import TokenTable
+from srmtds_parallel.encoders.token_table import TokenTable, find
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
 from srmtds_parallel.streams.rows.block import Header
@@ -93,6 +93,12 @@ def test_keys_that_never_repeat_score_nothing_and_leave_room_for_those_that_do()
         assert np.mean((encoding.scores(known) < 0) == known % 2) > 0.98
         assert sum(array.nbytes for array in encoding.encoder.state().table[:2]) == 128 * 1024
     assert np.mean(encoding.scores(np.arange(300)) == 0) > 0.98
+
+
+def test_a_key_that_a_damaged_table_repeats_is_found_within_it():
+    table = TokenTable.empty(8, 2)
+    table.keys[:] = 5
+    assert 0 <= find(table, 5) < 8
 
 
 def test_an_identifier_whose_class_changes_is_followed():

@@ -60,6 +60,9 @@ def test_every_spelling_of_a_moment_is_that_moment(value):
 def test_days_and_times_of_day_are_read_alone():
     for day in ("1965-03-25", "25/3/1965", "19650325", 19650325, dt.date(1965, 3, 25)):
         assert times(day) == [minutes(1965, 3, 25)]
+    assert times("1965-03-25 905", "1965-03-25 130") == [
+        minutes(1965, 3, 25, *at) for at in ((9, 5), (1, 30))
+    ]
     assert times("1965-03") == [minutes(1965, 3, 1)]
     for time in ("00:05", "0:05:09", "12:05 AM", dt.time(0, 5, 9)):
         assert times(time) == [UNDATED + 5]
@@ -253,9 +256,17 @@ def test_a_short_year_is_taken_to_come_last_only_if_the_rows_bear_that_out():
         warnings("%y/%m/%d", 60)
 
 
-def test_a_loaded_model_can_be_told_the_order():
+def test_a_model_keeps_an_order_that_was_stated_in_training_or_on_loading():
     iso, other = (weekend_rows(f"{each} %H:%M")["at"] for each in ("%Y-%m-%d", "%d/%m/%Y"))
     path = write_table("d.csv", weekend_rows("%Y-%m-%d %H:%M"))
     run(path, learner="boosted", trees=1, save="m.srmtds")
     model = Model.load("m.srmtds", date_order="day-first")
-    np.testing.assert_array_equal(*(model.predict_proba({"at": each}) for each in (iso, other)))
+    model.save("m.srmtds")
+    run(path, learner="boosted", trees=1, save="stated.srmtds", date_order="day-first")
+    for each in (model, Model.load("m.srmtds"), Model.load("stated.srmtds")):
+        np.testing.assert_array_equal(*(each.predict_proba({"at": at}) for at in (iso, other)))
+
+
+def test_dates_whose_times_are_all_bad_are_bad_rows():
+    with pytest.raises(InputError, match="line 2"):
+        run(write("d.csv", "at,y\n25/03/24 13:05 PM,a\n26/03/24 14:05 PM,b\n"), datetime="at")

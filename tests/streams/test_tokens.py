@@ -137,6 +137,7 @@ MANY = RANDOM.integers(10**6, size=600)
         ("date", 2024032500 + MANY % 24, "numeric", None),
         ("shift", [f"0{n % 3}:00-18:00" for n in MANY], "nominal", "--datetime"),
         ("version", [f"1.{n % 3 + 1}.10" for n in MANY], "nominal", "--datetime"),
+        ("season", [f"{2006 + n % 3}-0{7 + n % 3}" for n in MANY], "nominal", None),
         ("lap", [f"{n % 26}:30" for n in MANY], "nominal", "--datetime"),
         ("index", MANY % 50, "numeric", None),
         ("note", [f"one two three {n}" for n in MANY], "text", "--text"),
@@ -182,6 +183,13 @@ def test_long_identifiers_in_json_keep_their_digits():
 def test_tags_between_pipes_are_one_cell():
     path = write_table("d.csv", {"tags": [f"a{n}|b|c|d{n % 2}" for n in MANY], "y": MANY % 2})
     assert run(path, learner="boosted", trees=1)["metrics"]["accuracy"] > 0.98
+
+
+@pytest.mark.parametrize("title", ["Customer export", "# Customers"])
+def test_pipes_under_a_title_are_the_delimiter_even_if_cells_have_commas(title):
+    rows = "".join(f"Name{n % 9}, A|Town{n % 7}, B|{n}|{n % 2}\n" for n in MANY)
+    report = run(write("d.txt", f"{title}\ndoctor|city|age|y\n{rows}"), trees=1)
+    assert [a["name"] for a in report["schema"]["attributes"]] == ["doctor", "city", "age"]
 
 
 def test_text_and_lists_that_are_not_used_as_such_get_a_notice_that_names_the_flag(caplog):

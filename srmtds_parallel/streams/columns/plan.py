@@ -44,7 +44,8 @@ class Plan:
         left_out = frozenset(name for name, kind in self.kinds.items() if kind == IGNORED)
         events = {name: kind for name, kind in self.kinds.items() if kind in EVENT_KINDS}
         reading = events, self.date_orders, self.quantities, self.reads_events
-        return Header(self.target, tuple(self.columns), left_out, *reading)
+        header = Header(self.target, tuple(self.columns), left_out, *reading)
+        return header.with_date_order(self.stated_date_order)
 
     def date_order(self, name: str, cells: Cells) -> str | None:
         return self.stated_date_order or cells.date_orders.get(name) or self.date_orders.get(name)

@@ -24,7 +24,7 @@ _ZONE_NAME = "(?:z|[a-z]{1,3}t|utc)"
 # abbreviation may stand for several offsets.
 PARTS = (
     rf"^{_WEEKDAY}(?P<date>{_DATE})?(?:(?:^|,? +(?:at )?|[t:_])"
-    r"(?P<clock>\d{4}|\d\d?(?::\d\d)?)(?P<seconds>:?[0-6]\d(?:[.,:]\d+)?)?"
+    r"(?P<clock>\d{3,4}|\d\d?(?::\d\d)?)(?P<seconds>:?[0-6]\d(?:[.,:]\d+)?)?"
     rf"[ \x{{202f}}]?(?P<half>[ap]\.?m\.?)? ?{_ZONE_NAME}? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?"
     rf"(?: {_ZONE_NAME}| ?[\[(][a-z_/ -]+[\])]| [a-z]+/[a-z_/-]+)?)?$"
 )
@@ -88,6 +88,7 @@ def usual_readings(text: str) -> dict[str, int]:
 def minutes_of(text: str) -> int | None:
     """Since midnight, of a `clock` that is followed by its `half`."""
     clock, half = text.rstrip("apm."), text.lstrip("0123456789:")[:1]
+    clock = clock.zfill(4) if len(clock) == 3 else clock  # 130 is 01:30.
     if clock in ("24:00", "2400") and not half:
         return 24 * 60
     if not (found := _parsed(clock, "%H:%M", "%H", "%H%M")) or (half and found.hour > 12):

@@ -21,6 +21,7 @@ _SMALL_NUMBER = 10**8  # Of seconds, which then end in March 1973.
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
 _VERSION = r"^\s*(\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d\s*$"  # Or an article's number.
+_SEASON = rf"^\s*({'|'.join(f'{2000 + n}-{n + 1:02}' for n in range(12))})\s*$"  # Such as 2008-09.
 _DURATION = r"^\s*[\d:.]+\s*$"  # If some of them are past 24:00.
 
 
@@ -48,7 +49,7 @@ def share_of_times(texts: Column, notation: Notation) -> float:
     times, texts = read_times(texts, notation, settles=False), to_text(texts)
     is_time = ~np.isnan(times.minutes)
     n_present = np.count_nonzero(is_time if times.bad is None else is_time | times.bad)
-    for pattern in (_NUMBER, _VERSION, *([] if times.bad is None else [_DURATION])):
+    for pattern in (_NUMBER, _VERSION, _SEASON, *([] if times.bad is None else [_DURATION])):
         is_time &= ~truths(compute().match_substring_regex(texts, pattern))
     return int(np.count_nonzero(is_time)) / max(int(n_present), 1)
 
@@ -66,7 +67,8 @@ def spans_by_order(column: Column, notation: Notation, order: str) -> tuple[floa
     """
     own, other = (read_times(column, notation, each) for each in (order, spellings.YEAR_FIRST))
     is_dated = own.minutes > UNDATED / 2
-    if order == spellings.YEAR_FIRST or not other.order or np.isnan(other.minutes[is_dated]).any():
+    has_both = other.order and is_dated.any() and not np.isnan(other.minutes[is_dated]).any()
+    if order == spellings.YEAR_FIRST or not has_both:
         return None
     return float(np.ptp(own.minutes[is_dated])), float(np.ptp(other.minutes[is_dated]))
 

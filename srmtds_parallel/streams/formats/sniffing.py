@@ -52,13 +52,21 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_t
 
     In a table that `has_text`, blanks part words unless they part such names.
     """
+    may_be_one_column = has_text or len(known) <= 2
+    found = {
+        each: records(lines, Dialect(each, '"', escape), _ENOUGH_RECORDS)
+        for each in _DELIMITERS.replace(escape or "\n", "")
+    }
+    widths = ({len(row.cells) for row in found.get(each, [])} for each in ",;\t")
+    has_table_without_pipes = any(len(own) == 1 and own != {1} for own in widths)
 
     def score(delimiter: str) -> tuple[float, ...]:
-        rows = records(lines, Dialect(delimiter, '"', escape), _ENOUGH_RECORDS)
+        rows = found[delimiter]
         width = table_width(rows) if rows else 1
         even = [row.cells for row in rows if len(row.cells) == width]
         if width == 1:
-            is_named = bool(rows) and even[0] is rows[0].cells and key(even[0][0]) in known
+            first = rows[0].cells if rows and may_be_one_column else []
+            is_named = len(first) == 1 and key(first[0]) in known
             # Even without a name, it is better than a delimiter that splits only the odd line.
             return (1, len(even) / len(rows)) if is_named else (0, 0.4)
         split = (row.cells for row in rows if len(row.cells) > 1)
@@ -70,11 +78,12 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_t
         cells = [cell for row in even for cell in row]
         others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
-        # Pipes that the first line lacks more likely part the tags within one cell.
-        is_doubtful = delimiter == " " or (delimiter == "|" and len(rows[0].cells) == 1)
+        # Pipes that the header of such a table lacks part the tags within one cell.
+        are_tags = delimiter == "|" and len(rows[0].cells) == 1 and has_table_without_pipes
+        is_doubtful = delimiter == " " or are_tags
         return (n_known, evenness - mixed / 2 - (0.2 if is_doubtful else 0))
 
-    return max(_DELIMITERS.replace(escape or "\n", ""), key=score)
+    return max(found, key=score)
 
 
 def count_titles(rows: list[Record], known: set[str]) -> int:

@@ -31,6 +31,13 @@ class Header(NamedTuple):
     quantities: frozenset[str] = frozenset()  # Named as numeric, and so never hashed.
     hashes_categories: bool = False  # Whether a nominal column is hashed too, once it has many.
 
+    def with_date_order(self, order: str | None) -> "Header":
+        """A stated order holds for every column of times, whether or not a date has needed it."""
+        if order is None:
+            return self
+        times = (name for name, kind in self.event_kinds.items() if kind == DATETIME)
+        return self._replace(date_orders=dict.fromkeys(times, order))
+
 
 class Fault(NamedTuple):
     """Why a row cannot be read."""
