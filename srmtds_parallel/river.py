@@ -103,7 +103,11 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
             return X
         import pandas
 
-        if any(not pandas.isna(kind.fill_value) and kind.fill_value != 0 for kind in X.dtypes):
+        are_counts = (
+            kind.kind in "iuf" and (pandas.isna(kind.fill_value) or kind.fill_value == 0)
+            for kind in X.dtypes
+        )
+        if not all(are_counts):
             return X
         rows: list[dict[Any, Any]] = [{} for _ in range(len(X))]
         for name, column in X.items():

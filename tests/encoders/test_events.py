@@ -310,7 +310,9 @@ def test_asking_for_a_settled_vote_that_the_learner_lacks_changes_nothing():
     assert asked["metrics"] == usual["metrics"]
 
 
-@pytest.mark.parametrize(("cells", "fill"), [([1.0, 0.0], 1.0), (["red", "blue"], np.nan)])
+@pytest.mark.parametrize(
+    ("cells", "fill"), [([1.0, 0.0], 1.0), (["red", "blue"], np.nan), ([True, False], False)]
+)
 def test_a_sparse_frame_of_other_things_than_tokens_is_the_dense_one(cells, fill):
     dense, labels = pd.DataFrame({"a": cells * 100}), pd.Series([0, 1] * 100)
     sparse = pd.DataFrame({"a": pd.arrays.SparseArray(cells * 100, fill_value=fill)})

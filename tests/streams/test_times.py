@@ -84,6 +84,7 @@ def test_a_cell_is_read_alike_whatever_the_other_cells_are(moment, zone, length)
         "2024-01-01 25:00",
         "13:00 PM",
         "12:60",
+        "2024-03-25 45",
         "soon",
         "mon",
         "20240230",

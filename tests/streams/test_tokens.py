@@ -90,7 +90,7 @@ def test_an_identifier_is_the_same_in_every_type_and_spelling():
         identifiers([12, 3 * 10**15, None]),
         identifiers([12.0, 3e15, np.nan]),
         identifiers([" +012 ", "3000000000000000.0", "?"]),
-        read_identifiers(pa.array(["12,0", "3000000000000000,0", ""]), Notation(decimal=",")),
+        identifiers(["12,0", "3000000000000000,0", ""]),
         identifiers([b"12", b"3000000000000000", b""]),
         identifiers(["12", "3000000000000000", None], pa.dictionary(pa.int8(), pa.string())),
     ):
@@ -138,6 +138,7 @@ MANY = RANDOM.integers(10**6, size=600)
         ("shift", [f"0{n % 3}:00-18:00" for n in MANY], "nominal", "--datetime"),
         ("version", [f"1.{n % 3 + 1}.10" for n in MANY], "nominal", "--datetime"),
         ("season", [f"{2006 + n % 3}-0{7 + n % 3}" for n in MANY], "nominal", None),
+        ("month", [f"2008-{8 + n % 4:02}" for n in MANY], "datetime", None),
         ("lap", [f"{n % 26}:30" for n in MANY], "nominal", "--datetime"),
         ("index", MANY % 50, "numeric", None),
         ("note", [f"one two three {n}" for n in MANY], "text", "--text"),
@@ -180,16 +181,19 @@ def test_long_identifiers_in_json_keep_their_digits():
     assert len({row["key"] for row in read("d.jsonl", hashed="key")}) == 30
 
 
-def test_tags_between_pipes_are_one_cell():
-    path = write_table("d.csv", {"tags": [f"a{n}|b|c|d{n % 2}" for n in MANY], "y": MANY % 2})
+@pytest.mark.parametrize("title", ["", "Export\n"])
+def test_tags_between_pipes_are_one_cell(title):
+    rows = "".join(f"a{n}|b|c|d{n % 2},{n % 2}\n" for n in MANY)
+    path = write("d.csv", f"{title}tags,y\n{rows}")
     assert run(path, learner="boosted", trees=1)["metrics"]["accuracy"] > 0.98
 
 
-@pytest.mark.parametrize("title", ["Customer export", "# Customers"])
+@pytest.mark.parametrize("title", ["Customer export", "# Customers", "Export, March, 2024"])
 def test_pipes_under_a_title_are_the_delimiter_even_if_cells_have_commas(title):
     rows = "".join(f"Name{n % 9}, A|Town{n % 7}, B|{n}|{n % 2}\n" for n in MANY)
-    report = run(write("d.txt", f"{title}\ndoctor|city|age|y\n{rows}"), trees=1)
-    assert [a["name"] for a in report["schema"]["attributes"]] == ["doctor", "city", "age"]
+    report = run(write("d.txt", f"{title}\nname, first|city, state|age|y\n{rows}"), trees=1)
+    names = [attribute["name"] for attribute in report["schema"]["attributes"]]
+    assert names == ["name, first", "city, state", "age"]
 
 
 def test_text_and_lists_that_are_not_used_as_such_get_a_notice_that_names_the_flag(caplog):
@@ -210,7 +214,7 @@ def messages_read_from(text):
 
 
 @pytest.mark.parametrize("text", ["message,note\ncall me,x\n", "message,\ncall me,\n"])
-def test_the_name_of_a_models_only_attribute_makes_a_header(text):
+def test_the_name_of_a_models_only_text_column_makes_a_header(text):
     assert messages_read_from(text) == identifiers(["call me"]).tolist()
 
 
@@ -221,3 +225,8 @@ def test_the_name_of_a_models_only_attribute_makes_a_header(text):
 def test_a_few_messages_to_predict_on_are_one_column(header, messages):
     messages = [*messages, "ok; see you, or not"] if header else messages
     assert messages_read_from(header + "\n".join(messages)) == identifiers(messages).tolist()
+
+
+def test_a_category_that_is_spelt_like_its_column_makes_no_header():
+    run(write("d.csv", "rain,y\n" + "rain,a\ndry,b\n" * 20), header=True, save="m.srmtds")
+    assert len(read(write("q.csv", "rain,a\ndry,b\n"), schema=state.load("m.srmtds").schema)) == 2

@@ -14,10 +14,7 @@ _ROWS_AT_ONCE = 16_384  # Tokenising takes about 30 bytes for each character.
 
 def read_identifiers(column: Column, notation: Notation) -> Array:
     """Whole numbers under 2**53 as float64, with NaN for missing."""
-    texts = _cleaned(column, notation)
-    if notation.decimal == ",":  # Integers that a missing value turned into floats.
-        texts = compute().replace_substring_regex(texts, r"^(-?\d+),0$", r"\1")
-    return _as_values(hash_texts(*_buffers(texts)))
+    return _as_values(hash_texts(*_buffers(_cleaned(column, notation))))
 
 
 def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:

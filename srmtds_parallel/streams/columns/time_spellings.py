@@ -91,7 +91,8 @@ def minutes_of(text: str) -> int | None:
     clock = clock.zfill(4) if len(clock) == 3 else clock  # 130 is 01:30.
     if clock in ("24:00", "2400") and not half:
         return 24 * 60
-    if not (found := _parsed(clock, "%H:%M", "%H", "%H%M")) or (half and found.hour > 12):
+    found = _parsed(clock, "%H:%M", "%H%M" if len(clock) == 4 else "%H")
+    if not found or (half and found.hour > 12):
         return None
     return 60 * (found.hour % 12 + 12 * (half == "p") if half else found.hour) + found.minute
 

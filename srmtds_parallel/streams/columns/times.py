@@ -49,8 +49,10 @@ def share_of_times(texts: Column, notation: Notation) -> float:
     times, texts = read_times(texts, notation, settles=False), to_text(texts)
     is_time = ~np.isnan(times.minutes)
     n_present = np.count_nonzero(is_time if times.bad is None else is_time | times.bad)
-    for pattern in (_NUMBER, _VERSION, _SEASON, *([] if times.bad is None else [_DURATION])):
+    for pattern in (_NUMBER, _VERSION, *([] if times.bad is None else [_DURATION])):
         is_time &= ~truths(compute().match_substring_regex(texts, pattern))
+    if truths(compute().match_substring_regex(texts, _SEASON))[is_time].all():
+        return 0.0
     return int(np.count_nonzero(is_time)) / max(int(n_present), 1)
 
 

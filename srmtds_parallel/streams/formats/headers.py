@@ -35,7 +35,7 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
     if header is None:
         table = [row.cells for row in rows if len(row.cells) == len(first.cells)]
         attributes = known - {key(context.target)}
-        names_them_all = bool(attributes) and attributes <= set(map(key, first.cells))
+        names_them_all = context.has_text and attributes <= set(map(key, first.cells))
         header = names_them_all or has_header(table, known)
         if not header and not context.columns:
             context.warn_of_file(

@@ -1,6 +1,7 @@
 """Guessing how a delimited file is laid out: its delimiter, its title lines and its header."""
 
 import collections
+import itertools
 import re
 from typing import NamedTuple
 
@@ -47,6 +48,20 @@ def table_width(rows: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
+def _pipes_part_tags(found: dict[str, list[Record]]) -> bool:
+    """Whether the line above the first pipe heads a table with another of these delimiters.
+
+    In a title, a comma has a blank after it.
+    """
+    above = [row.cells[0] for row in itertools.takewhile(lambda r: len(r.cells) == 1, found["|"])]
+    line = "".join(above[-1:])
+    return any(
+        0 < line.count(other) == table_width(found[other]) - 1 and f"{other} " not in line
+        for other in ",;\t"
+        if found.get(other)
+    )
+
+
 def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_text: bool) -> str:
     """The delimiter that finds `known` names, or else makes the most even table.
 
@@ -57,8 +72,6 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_t
         each: records(lines, Dialect(each, '"', escape), _ENOUGH_RECORDS)
         for each in _DELIMITERS.replace(escape or "\n", "")
     }
-    widths = ({len(row.cells) for row in found.get(each, [])} for each in ",;\t")
-    has_table_without_pipes = any(len(own) == 1 and own != {1} for own in widths)
 
     def score(delimiter: str) -> tuple[float, ...]:
         rows = found[delimiter]
@@ -78,9 +91,7 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_t
         cells = [cell for row in even for cell in row]
         others = re.compile(f"[{_DELIMITERS[:-1].replace(delimiter, '')}]|^[\\d.-]+ [\\d.-]+$")
         mixed = sum(bool(others.search(c)) and not _NUMBER.fullmatch(c) for c in cells) / len(cells)
-        # Pipes that the header of such a table lacks part the tags within one cell.
-        are_tags = delimiter == "|" and len(rows[0].cells) == 1 and has_table_without_pipes
-        is_doubtful = delimiter == " " or are_tags
+        is_doubtful = delimiter == " " or (delimiter == "|" and _pipes_part_tags(found))
         return (n_known, evenness - mixed / 2 - (0.2 if is_doubtful else 0))
 
     return max(found, key=score)

@@ -31,7 +31,7 @@ _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. It is filled as charac
 _SEPARATOR = re.compile(r"[\s|,;/*]")
 _LONG_NUMBER, _LONG_PREFIX = 3, 3  # Digits; and letters before a digit.
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_PLUS, _MINUS, _POINT, _ZERO, _NINE = b"+-.09"
+_PLUS, _MINUS, _POINT, _COMMA, _ZERO, _NINE = b"+-.,09"
 _SEEN_SLOTS = 2 * MAX_TOKENS
 
 
@@ -172,12 +172,12 @@ def _tokenise(
 
 @inline
 def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
-    """The part of a cell that counts. `+12`, `012` and `12.0` are `12`, as in a typed table."""
+    """The part of a cell that counts. `+12`, `012`, `12.0` and `12,0` are `12`."""
     first = at = start + (data[start] in (_PLUS, _MINUS))
     while at < stop and _ZERO <= data[at] <= _NINE:
         at += 1
     end = at
-    if at < stop and data[at] == _POINT:
+    if at < stop and (data[at] == _POINT or (data[at] == _COMMA and at + 2 == stop)):
         at += 1
         while at < stop and data[at] == _ZERO:
             at += 1
