@@ -100,7 +100,9 @@ def decode(body: file.Body, name: str) -> ModelState:
         combiner.state = codec.decode(body["combiner"], combiner.state)
         combiner.validate()
         boosts = ClassBoost().boosts
-        check_boosts(boosts := codec.decode(body["boosts"], boosts) if "boosts" in body else boosts)
+        if "boosts" in body:
+            boosts = codec.decode(body["boosts"], boosts)
+            check_boosts(boosts)
         require(len(body["members"]) == settings.trees, "the number of trees")
         members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
         is_export = bool(body.get("is_export"))

@@ -67,10 +67,11 @@ def spans_by_order(column: Column, notation: Notation, order: str) -> tuple[floa
 
     None unless they can be read in both ways.
     """
+    if order == spellings.YEAR_FIRST:
+        return None
     own, other = (read_times(column, notation, each) for each in (order, spellings.YEAR_FIRST))
     is_dated = own.minutes > UNDATED / 2
-    has_both = other.order and is_dated.any() and not np.isnan(other.minutes[is_dated]).any()
-    if order == spellings.YEAR_FIRST or not has_both:
+    if not other.order or not is_dated.any() or np.isnan(other.minutes[is_dated]).any():
         return None
     return float(np.ptp(own.minutes[is_dated])), float(np.ptp(other.minutes[is_dated]))
 
@@ -180,8 +181,8 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     rows = np.flatnonzero(is_present & ~is_number)
     texts = texts.take(from_numpy(rows))
     for rewrite in spellings.REWRITES:
-        texts = pc.replace_substring_regex(texts, *rewrite)
-    with_years = pc.replace_substring_regex(texts, *spellings.NO_YEAR)
+        texts = _rewritten(texts, *rewrite)
+    with_years = _rewritten(texts, *spellings.NO_YEAR)
     parts = pc.extract_regex(with_years, spellings.PARTS)
     rows, parts = rows[has_value(parts)], parts.drop_null()
     if not rows.size:
@@ -200,6 +201,13 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     first, lacks_years = int(rows[found.first_in_order]), not with_years.equals(texts)
     doubts = found.is_ambiguous, lacks_years, numeric.has_small_numbers
     return Times(minutes, bad, found.order or numeric.order, first, *doubts)
+
+
+def _rewritten(texts: Column, pattern: str, replacement: str) -> Column:
+    """Most patterns fit no cell, and matching takes less time than replacing."""
+    if not truths(compute().match_substring_regex(texts, pattern)).any():
+        return texts
+    return compute().replace_substring_regex(texts, pattern, replacement)
 
 
 def _is_empty(texts: Column) -> Array:

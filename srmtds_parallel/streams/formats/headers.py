@@ -34,6 +34,7 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
     check_width(source, len(first.cells))
     if header is None:
         table = [row.cells for row in rows if len(row.cells) == len(first.cells)]
+        # Free text is unlike its column on every row, so there only the names tell a header.
         attributes = known - {key(context.target)}
         names_them_all = context.has_text and attributes <= set(map(key, first.cells))
         header = names_them_all or has_header(table, known)
