@@ -7,7 +7,7 @@ from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.evaluation.prequential import Prequential
-from srmtds_parallel.model import ensemble, members
+from srmtds_parallel.model import ensemble, members, warming
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
@@ -34,7 +34,7 @@ def load(data: object, **settings: Any) -> Loaded:
 def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
     """A trained ensemble, and the CPU seconds of all its learning, shared work included."""
     checked = Settings.of(settings)
-    ensemble.warm_up(checked.learner)
+    warming.warm_up_coordinator(checked.description.reference)
     members.warm_up(checked.description.reference)
     start = time.process_time()
     trained = ensemble.Ensemble(checked, rows.schema, InlineBackend(), Notices())
@@ -46,7 +46,7 @@ def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
 def hold_out(rows: Loaded, test: object, **settings: Any) -> tuple[dict[str, Any], float]:
     """The vote's metrics on the `test` file, and the CPU seconds of learning `rows`."""
     trained, seconds = train(rows, **settings)
-    source = Source([str(test)], Settings(), Notices(), 1, Purpose.TEST, rows.schema)
+    source = Source([str(test)], trained.settings, Notices(), 1, Purpose.TEST, rows.schema)
     return score([trained], source.blocks(), JobControl())[0].metrics(), seconds
 
 

@@ -1,4 +1,4 @@
-"""A stream classifier: semi-random decision trees on worker processes."""
+"""Classification and regression on streams: semi-random decision trees on worker processes."""
 
 import os
 import signal

@@ -10,6 +10,7 @@ from .model.local import LocalModel
 from .settings import DECLARATIONS
 
 SETTINGS = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
+del SETTINGS["task"]  # It goes with the adapter's class.
 # River cannot inspect an empty tuple.
 SETTINGS |= dict.fromkeys(["ranges", "nominal", "datetime", "text", "hashed", "date_order"])
 

@@ -21,6 +21,7 @@ from ._declarations import (
     setting,
 )
 from ._extensions import EXTENSIONS
+from ._tasks import CLASSIFICATION, REGRESSION, TASKS
 from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
@@ -31,10 +32,16 @@ class Settings(Hyperparameters):
     """None stands for a default that depends on the data, the machine or another setting."""
 
     learner: str = setting(
-        learners.DEFAULT,
+        learners.DEFAULTS[CLASSIFICATION],
         LEARNER,
         values.key_of(learners.REGISTRY),
-        "kind of tree",
+        f"kind of tree; {learners.DEFAULTS[REGRESSION]} for regression",
+    )
+    task: str = setting(
+        CLASSIFICATION,
+        LEARNER,
+        values.choice(*TASKS),
+        "predict a class or a number; a continuous target is a number unless --learner is given",
     )
 
     test: tuple[str, ...] = setting((), EVALUATION, values.PATHS, "separate test rows")
@@ -62,9 +69,15 @@ class Settings(Hyperparameters):
     predictions: str | None = setting(
         None, EVALUATION, values.PATH, "write each tested row's label, prediction and probabilities"
     )
+    interval: float | None = setting(
+        None,
+        EVALUATION,
+        values.number(0, 0.999, ends="]"),
+        "for regression: add bounds that hold this share of the targets, such as 0.9",
+    )
 
     target: str | None = setting(
-        None, COLUMNS, values.COLUMN, "the class column, by name or 0-based index (the last)"
+        None, COLUMNS, values.COLUMN, "the column to predict, by name or 0-based index (the last)"
     )
     ignore: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns to leave out")
     nominal: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of categories")
@@ -147,7 +160,10 @@ class Settings(Hyperparameters):
     given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "trees", self.trees or self.description.default_members)
+        description = self.description
+        object.__setattr__(self, "trees", self.trees or description.default_members)
+        if self.is_regression and self.class_weight:
+            raise InputError("--class-weight needs classes, and regression has none; use --weight")
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Settings":
@@ -169,7 +185,21 @@ class Settings(Hyperparameters):
                     raise InputError(
                         f"{declaration.flag} must be {expected}, not {value!r}"
                     ) from None
-        return Settings(**parsed, given=frozenset(parsed))
+        names = frozenset(parsed)
+        parsed.setdefault("learner", learners.DEFAULTS[parsed.get("task", CLASSIFICATION)])
+        return Settings(**parsed, given=names)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task == REGRESSION
+
+    @property
+    def leaves_task_open(self) -> bool:
+        """Whether a run may take the task from its target."""
+        return not {"task", "learner"} & self.given
+
+    def for_regression(self) -> "Settings":
+        return Settings.of(self.as_given() | {"task": REGRESSION})
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
@@ -191,12 +221,17 @@ class Settings(Hyperparameters):
 
     @property
     def description(self) -> Description:
-        """Of the learner."""
-        return learners.REGISTRY[self.learner]
+        """Of the learner, for the task."""
+        if description := learners.REGISTRY[self.learner].for_task(self.task):
+            return description
+        able = " or ".join(learners.able_to_do(self.task))
+        raise InputError(f"the learner {self.learner} cannot do {self.task}; use --learner {able}")
 
 
-# In help and reports, the learner comes before its hyperparameters.
-DECLARATIONS = dict(sorted(declarations_of(Settings).items(), key=lambda d: d[0] != "learner"))
+# In help and reports, the learner and the task come before the hyperparameters.
+DECLARATIONS = dict(
+    sorted(declarations_of(Settings).items(), key=lambda d: d[0] not in ("learner", "task"))
+)
 _DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in learners.REGISTRY.values())
 DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")
 

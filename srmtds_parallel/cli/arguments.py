@@ -7,6 +7,7 @@ import re
 from typing import Any, NoReturn
 
 from .. import _values as values
+from .. import learners
 from .._declarations import READING, Declaration
 from .._version import __version__
 from ..errors import InputError
@@ -22,6 +23,7 @@ _EXAMPLES = """examples:
   srmtds gen:waveform40,rows=1000000
   srmtds data.csv --save model.srmtds
   srmtds predict model.srmtds new.csv --proba
+  srmtds prices.csv --task regression --interval 0.9 --predictions tested.csv
 """
 
 
@@ -105,12 +107,12 @@ def _predict(parser: _Parser) -> None:
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
-    _model_and_data(parser)
+    _model_and_data(parser, "interval")
     parser.add_output(json=False)
 
 
 def _evaluate(parser: _Parser) -> None:
-    _model_and_data(parser, "positive", "predictions")
+    _model_and_data(parser, "positive", "predictions", "interval")
     parser.add_output()
 
 
@@ -168,9 +170,8 @@ def _compare(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     parser.add_argument(
         "--learners",
-        default="srmtds,srmtds:majority,vfdtc,vfdtc:majority,rdt,adaptive",
         metavar="NAME,NAME:LEAF",
-        help="(%(default)s)",
+        help="(" + "; for regression: ".join(map(",".join, learners.COMPARED.values())) + ")",
     )
     parser.add_settings(but=("learner", *_ONE_RUN_ONLY))
     parser.add_output()
@@ -216,7 +217,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         parser = _Parser(
             prog="srmtds",
             usage="srmtds [COMMAND] [FLAGS] DATA...",
-            description=f"A stream classifier on worker processes.\n\ncommands:\n{commands}",
+            description=f"Classification and regression on streams.\n\ncommands:\n{commands}",
             epilog=_EXAMPLES,
         )
         parser.add_argument("--version", action="version", version=f"srmtds {__version__}")

@@ -10,6 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import learners
 from ..coordinator.job_control import JobControl
 from ..coordinator.machine import keep_freed_memory
 from ..coordinator.outputs import as_file, check_outputs, files_read, refuse_overwriting
@@ -123,7 +124,8 @@ def _compare(options: Namespace, control: JobControl) -> None:
     page = options.settings.get("report")
     check_outputs({"--report": page}, _inputs(options))
     with _with_progress_bar(control, options.quiet) as control:
-        names = options.learners.split(",")
+        names = learners.COMPARED[Settings.of(options.settings).task]
+        names = names if options.learners is None else options.learners.split(",")
         report = compare(options.data, names, options.settings, control)
     _finish(options, report, show, page)
 

@@ -117,7 +117,7 @@ class Checkpoints:
         settings = self._settings
         model, seconds = ensemble.snapshot()
         run: dict[str, Any] = {
-            "settings": identity(settings),
+            "settings": identity(ensemble.settings),
             "live": self._live,
             "position": counts.n_used,
             "fingerprint": self._fingerprint,

@@ -32,8 +32,18 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
         _warn_of_unused(settings, ["curve_every"], "without --prequential", notices)
 
 
-def check_settings(settings: Settings, notices: Notices) -> None:
-    check_evaluation(settings, notices)
+def check_task(settings: Settings) -> None:
+    if settings.is_regression and settings.positive is not None:
+        raise InputError("--positive names a class, and regression has none")
+    if settings.interval is not None and not settings.is_regression:
+        raise InputError(
+            "--interval needs a model that predicts a number, trained with --task regression"
+        )
+
+
+def check_learner(settings: Settings, notices: Notices) -> None:
+    """Once the task and the learner are known."""
+    check_task(settings)
     description, hyperparameters = settings.description, declarations_of(Hyperparameters)
     unused = [name for name in hyperparameters if name not in (*USED_BY_ALL, *description.uses)]
     _warn_of_unused(settings, unused, f"on the learner {description.name}", notices)

@@ -28,6 +28,8 @@ def advance(fingerprint: int, block: Block, position: int, is_weighted: bool) ->
         if names:
             row[:] = recode(row, _hashes(names))
     sums = row_hashes(0, position, len(block)) + _hashes(block.classes)[block.labels]
+    if block.targets is not None:
+        sums ^= scramble(block.targets.view(np.uint64))
     if block.weights is not None:
         counts = is_weighted | (block.weights != 1)
         sums += np.where(counts, scramble(block.weights.view(np.uint64)), np.uint64(0))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..settings import Settings
-from .conflicts import check_evaluation, check_settings
+from .conflicts import check_evaluation, check_learner, check_task
 from .job_control import JobControl
 from .launcher import WorkerLauncher
 from .origin import Origin, find_origin
@@ -29,7 +29,9 @@ def run(
     started = time.perf_counter()
     with outputs_of_run(data, settings, config):
         origin = find_origin(settings)
-        check_settings(origin.settings, control.notices)
+        check_evaluation(origin.settings, control.notices)
+        if not origin.is_task_open:  # Otherwise the session does this.
+            check_learner(origin.settings, control.notices)
         with WorkerLauncher(origin.settings, control.notices, client) as launcher:
             [report] = _run(data, origin, [launcher], control, started, bool(settings.report))
     return _completed(report, control, started)
@@ -41,6 +43,7 @@ def run_together(
     """`learners` differ only in the learner's settings. Nothing is loaded or saved."""
     started, notices = time.perf_counter(), control.notices
     check_evaluation(learners[0], notices)
+    check_task(learners[0])
     with contextlib.ExitStack() as stack:
         launchers = [
             stack.enter_context(WorkerLauncher(settings, notices, prefer_threads=True))

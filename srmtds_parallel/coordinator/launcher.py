@@ -28,11 +28,18 @@ class WorkerLauncher:
         `prefer_threads` spares a short job the start of processes, unless it asks for --workers.
         """
         self._notices, self._client, self._started = notices, client, contextlib.ExitStack()
-        self.settings, self._server, self._n_threads = fit_to_machine(settings, notices), None, 1
+        self._prefer_threads = prefer_threads
+        self.start_with(settings)
+
+    def start_with(self, settings: Settings) -> None:
+        """In place of any earlier ones. There must be no back end yet."""
+        self._started.close()
+        self.settings, self._n_threads = fit_to_machine(settings, self._notices), 1
+        self._server: _layer.ForkServer | None = None
         if settings.scheduler:
             if not importlib.util.find_spec("distributed"):
                 raise InputError("--scheduler needs Dask: install this package's `dask` extra")
-        elif prefer_threads and settings.workers is None:
+        elif self._prefer_threads and settings.workers is None:
             self.settings = dataclasses.replace(self.settings, workers=0)
             self._n_threads = min(usable_cpus(), settings.trees)
         elif self.settings.workers:
@@ -49,7 +56,7 @@ class WorkerLauncher:
 
     def backend(self) -> "_layer.Backend":
         """A back end with its kernels loaded."""
-        from ..model import ensemble, members
+        from ..model import members, warming
         from ..streams.rows.limits import MAX_CLASSES
         from ..trees.core.layout import Layout
 
@@ -59,7 +66,7 @@ class WorkerLauncher:
             self._notices.inform(
                 f"compiling the {settings.learner} kernels; later runs start at once"
             )
-        ensemble.warm_up(settings.learner)
+        warming.warm_up_coordinator(description.reference)
         backend: _layer.Backend
         if settings.scheduler:
             backend = self._join_cluster()

@@ -16,6 +16,10 @@ class Origin(NamedTuple):
     body: file.Body | None = None
     run: dict[str, Any] | None = None  # How far the run had got, if this resumes one.
 
+    @property
+    def is_task_open(self) -> bool:
+        return self.body is None and self.settings.leaves_task_open
+
 
 def identity(settings: Settings) -> dict[str, Any]:
     """The settings that a resumed run must share with the first."""
@@ -29,7 +33,10 @@ def identity(settings: Settings) -> dict[str, Any]:
         "label_delay",
         "curve_every",
     )
-    return settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
+    own = settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
+    return own | (
+        {"interval": settings.interval} if settings.is_regression and settings.prequential else {}
+    )
 
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
@@ -61,6 +68,8 @@ def find_origin(settings: Settings) -> Origin:
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
         with file.blamed_on(path):
             then = dict(body["run"]["settings"])
+        if origin.is_task_open and settings_in(body, path).is_regression:
+            origin = Origin(settings.for_regression())
         for name, now in identity(origin.settings).items():
             if then.get(name, now) != now:
                 raise InputError(

@@ -20,7 +20,7 @@ from ..streams.folders import GENERATOR_PREFIX, list_inputs
 # For a flag: what it writes, and how that is recognised.
 _OWN_CONTENT = {
     "--report": ("a page", rb"\A\s*<"),
-    "--curve": ("a curve", rb'\Arows,accuracy,|\A{"rows": '),
+    "--curve": ("a curve", rb'\Arows,(accuracy|rmse),|\A{"rows": '),
     "--csv": ("a table of scale's", rb"oversubscribed"),
 }
 _NO_TABLE = re.compile(rb"[\w .]*\n?")  # Nothing, or a word or two.

@@ -8,19 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from .._names import KnownNames, plural
+from .._types import Array
+from ..combiners.number_stacker import as_numbers
 from ..errors import InputError
-from ..evaluation.metrics import Scorer
+from ..evaluation.tasks import new_scorer
 from ..model import file, state
 from ..model.ensemble import Ensemble
 from ..model.inspection import check_tree_number
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.inputs import columns_of
-from ..streams.output.predictions import Output, open_predictions
+from ..streams.output.number_predictions import NumberWriter, open_numbers
+from ..streams.output.predictions import Output, PredictionWriter, open_predictions
 from ..streams.output.tables import check_table_name
+from ..streams.rows.batch import Batch
 from ..streams.rows.schema import Schema
 from ..streams.source import Purpose, Source
 from . import results
+from .conflicts import check_task
 from .job_control import JobControl
 from .launcher import WorkerLauncher
 from .origin import with_models_settings
@@ -38,6 +43,9 @@ def _opened(
     body = file.read(path)
     settings, model = with_models_settings(settings, body, path), state.decode(body, path)
     check_tree_number(model, output.tree if output else None)
+    check_task(settings)
+    if output and settings.is_regression:
+        _check_output_of_numbers(output, settings)
     if not model.layout.n_classes:
         raise InputError(f"{path} has not learned any rows")
     purpose, keep = (Purpose.PREDICT, output.keep) if output else (Purpose.TEST, ())
@@ -46,6 +54,27 @@ def _opened(
         source = Source(data, settings, notices, n_threads, purpose, model.schema, keep=keep)
         backend = launcher.backend()
         yield Ensemble(launcher.settings, model.schema, backend, notices, model), source
+
+
+def _check_output_of_numbers(output: Output, settings: Settings) -> None:
+    if output.proba:
+        raise InputError("a model for regression has no probabilities; --interval 0.9 gives bounds")
+    if output.tree is not None and settings.interval is not None:
+        raise InputError("--interval is that of the vote, so it cannot go with --tree")
+
+
+def _open_writer(
+    output: Output, ensemble: Ensemble, kept: list[str]
+) -> contextlib.AbstractContextManager[PredictionWriter | NumberWriter]:
+    if ensemble.settings.is_regression:
+        return open_numbers(output, ensemble.settings.interval is not None, kept)
+    return open_predictions(output, ensemble.schema, kept)
+
+
+def _answers(ensemble: Ensemble, batch: Batch, member: int | None) -> Array:
+    answers = ensemble.votes(batch, member)
+    is_members_number = member is not None and ensemble.settings.is_regression
+    return as_numbers(answers)[:, None] if is_members_number else answers
 
 
 def evaluate(
@@ -64,13 +93,13 @@ def evaluate(
         _opened(path, data, settings, notices, None) as (ensemble, source),
         tested_rows(settings) as tested,
     ):
-        Scorer(ensemble.schema, ensemble.settings, notices).check_positive()
+        new_scorer(ensemble.schema, ensemble.settings, notices).check_positive()
         stop.has_work_to_keep = True
         [scorer] = score([ensemble], labelled_blocks(source, counts), control, tested, grace=0)
         counts.warn(source.name, notices)
         if not scorer.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
-        write_tested(tested, scorer, ensemble)
+        write_tested(scorer, settings)
         return results.report(ensemble, scorer, notices) | {
             "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
             "interrupted": stop.signal is not None,
@@ -97,18 +126,18 @@ def predict(
         contextlib.ExitStack() as stack,
     ):
         _check_place(output.path, data, ensemble.schema, settings, notices)
+        if warning := ensemble.interval_warning(is_live=False):
+            notices.warn(warning)
         schema, writer = ensemble.schema, None
         try:
             for block in stack.enter_context(contextlib.closing(source.blocks())):
                 if len(block):
                     if writer is None:  # Only now, so that bad input leaves an older file alone.
-                        writer = stack.enter_context(
-                            open_predictions(output, schema, [*block.kept])
-                        )
+                        writer = stack.enter_context(_open_writer(output, ensemble, [*block.kept]))
                     control.stop.has_work_to_keep = True
                     counts.note_bad(block)
                     batch = schema.encode(block, notices)
-                    writer.write(block, ensemble.probabilities(batch, output.tree))
+                    writer.write(block, _answers(ensemble, batch, output.tree))
                     counts.n_used += len(block)
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))
                 if control.stop.signal:
@@ -119,7 +148,7 @@ def predict(
             rows = plural(counts.n_used, "row")
             raise InputError(f"{error}. {output.path} has only the {rows} before") from None
         if writer is None:
-            stack.enter_context(open_predictions(output, schema, list(output.keep)))
+            stack.enter_context(_open_writer(output, ensemble, list(output.keep)))
         counts.warn(source.name, notices)
 
 

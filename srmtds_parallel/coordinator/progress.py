@@ -9,6 +9,7 @@ class Progress(NamedTuple):
     n_rows: int
     share: float | None = None  # Of the stage, if its length is known.
     accuracy: float | None = None  # On recent rows.
+    rmse: float | None = None
 
 
 OnProgress = Callable[[Progress], None]

@@ -5,7 +5,7 @@ from typing import Any
 from .._names import listing, quoted
 from .._values import format_size
 from ..errors import InputError
-from ..evaluation.metrics import Scorer
+from ..evaluation.scorer import Scorer
 from ..model.ensemble import Ensemble
 from ..notices import Notices
 from ..streams.source import Source
@@ -20,7 +20,8 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     for warning in settings.description.data_warnings(settings, kinds):
         notices.warn(warning)
-    best = min(trees, key=lambda tree: tree["errors"]) if scorer.n_rows else {}
+    is_tested = scorer.errors()["error_rate"] is not None
+    best = min(trees, key=lambda tree: tree["error_rate"]) if is_tested else {}
     in_force = learner.settings_in_force()
     if "vote" in settings.description.uses:
         in_force["vote"] = settings.vote_in_force(is_live=settings.prequential)
@@ -71,7 +72,10 @@ def check_trained(
     classes = schema.classes.names
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
-    if len(classes) == 1:
+    if ensemble.settings.is_regression:
+        if warning := ensemble.encoder.screen.warning():
+            notices.warn(warning)
+    elif len(classes) == 1:
         notices.warn(
             f"every training row has the same class, {quoted(classes[0])}, in the target {target}"
         )

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 from ..errors import InputError, OutputClosedError, RunError
 from ..evaluation.holdout import HoldOut
-from ..evaluation.metrics import Scorer
 from ..evaluation.prequential import Prequential
+from ..evaluation.scorer import Scorer
 from ..model import file, inspection, state
 from ..model.ensemble import Ensemble
 from ..model.stored_settings import ONLY_PREDICTS
@@ -27,6 +27,7 @@ from ..streams.rows.spool import Spool
 from ..streams.source import Purpose, Source
 from . import results
 from .checkpoint import Checkpoints
+from .conflicts import check_learner
 from .job_control import JobControl
 from .launcher import WorkerLauncher
 from .origin import Origin
@@ -65,6 +66,7 @@ class Session:
         self._ensembles: list[Ensemble] = []
         self._prequentials: list[Prequential] = []
         self._is_between_blocks = True
+        self._scorers: list[Scorer] = []
 
     def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
         settings, notices, n_threads = (
@@ -79,7 +81,14 @@ class Session:
         goes_on = settings.from_model or is_old or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
         source = Source(
-            data, settings, notices, n_threads, Purpose.TRAIN, known, resumes_first_release=is_old
+            data,
+            settings,
+            notices,
+            n_threads,
+            Purpose.TRAIN,
+            known,
+            resumes_first_release=is_old,
+            is_task_open=self._origin.is_task_open,
         )
         if not settings.test:
             return source, None
@@ -97,14 +106,18 @@ class Session:
         usable = self._counts.blocks_of(self._source, self._settings)
         blocks = self._resources.enter_context(contextlib.closing(usable))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
+        while self._source.is_task_open:  # The blocks are empty until the first rows have come.
+            first = next(blocks)
+        if self._origin.is_task_open:
+            self._settle_task()
         self._start_ensembles()
         ready, cpu = time.perf_counter(), time.thread_time()
         self._train(chain([first], self._timed(blocks)))
         blocks.close()
         trained = time.perf_counter()
         waited = sum(ensemble.seconds_waited for ensemble in self._ensembles)
-        scorers = self._test()
-        write_tested(self._tested, scorers[0], self._ensembles[0])
+        scorers = self._scorers = self._test()
+        write_tested(scorers[0], self._settings)
         self._check_positive(scorers[0])
         phases = {
             "startup": ready - started,
@@ -117,6 +130,14 @@ class Session:
         times = {"phase_seconds": phases, "coordinator_seconds": cpu}
         return [self._report(at, scorer) | times for at, scorer in enumerate(scorers)]
 
+    def _settle_task(self) -> None:
+        if self._source.settings.is_regression:
+            self._launchers[0].start_with(self._origin.settings.for_regression())
+            self._settings = self._launchers[0].settings
+            if self._test_source:
+                self._test_source.settings = dataclasses.replace(self._settings, max_rows=None)
+        check_learner(self._settings, self._notices)
+
     def _check_positive(self, scorer: Scorer) -> None:
         """A run that cannot be repeated still gives its report."""
         save = self._settings.save
@@ -128,7 +149,9 @@ class Session:
             self._notices.warn(str(error))
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
-        return inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)
+        """For a page, and so with a sample of the tested rows."""
+        description = inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)
+        return description | {"sample": self._scorers[0].sample()}
 
     def _start_ensembles(self) -> None:
         run, notices = self._origin.run or {}, self._notices
@@ -216,11 +239,10 @@ class Session:
 
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
-        accuracy = None
-        if len(self._prequentials) == 1:
-            accuracy = self._prequentials[0].curve.recent_accuracy
+        recent = self._prequentials[0].curve.recent if len(self._prequentials) == 1 else None
+        accuracy, rmse = (None, recent) if self._settings.is_regression else (recent, None)
         n_rows, share = self._counts.n_used, self._source.share_read
-        self._control.on_progress(Progress(stage, n_rows, share, accuracy))
+        self._control.on_progress(Progress(stage, n_rows, share, accuracy, rmse))
 
     def _parts(self, block: Block) -> Iterator[Block]:
         """Parts that end where the replay does and where a checkpoint is due."""

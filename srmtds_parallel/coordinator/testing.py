@@ -4,11 +4,11 @@ import contextlib
 import time
 from collections.abc import Iterable, Iterator
 
-from ..evaluation.metrics import Scorer
+from ..evaluation.scorer import Scorer
+from ..evaluation.tasks import new_scorer
 from ..evaluation.tested_rows import TestedRows
 from ..model.ensemble import Ensemble
 from ..settings import Settings
-from ..streams.output.predictions import write_tested_rows
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
 from ..streams.source import Source
@@ -29,9 +29,9 @@ def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
         )
 
 
-def write_tested(tested: TestedRows | None, scorer: Scorer, ensemble: Ensemble) -> None:
-    if tested and (path := ensemble.settings.predictions):
-        write_tested_rows(as_file(path), ensemble.schema, scorer.classes, tested.parts())
+def write_tested(scorer: Scorer, settings: Settings) -> None:
+    if settings.predictions:
+        scorer.write_tested(as_file(settings.predictions))
 
 
 def labelled_blocks(source: Source, counts: RowCounts) -> Iterator[Block]:
@@ -48,7 +48,7 @@ def score(
 ) -> list[Scorer]:
     """The ensembles share a schema. After a signal, testing may take `grace` seconds more."""
     started, schema = time.monotonic(), ensembles[0].schema
-    scorers = [Scorer(schema, each.settings, control.notices, tested) for each in ensembles]
+    scorers = [new_scorer(schema, each.settings, control.notices, tested) for each in ensembles]
     waiting: list[list[Batch]] = [[] for _ in ensembles]
 
     def ask() -> None:
@@ -70,6 +70,8 @@ def score(
             control.on_progress(Progress("testing", scorers[0].n_rows))
         ask()
     scorers[0].warn_of_labels()
+    if warning := ensembles[0].interval_warning(is_live=False):
+        control.notices.warn(warning)
     return scorers
 
 

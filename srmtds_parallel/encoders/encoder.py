@@ -12,7 +12,7 @@ from ..streams.rows.batch import Batch
 from ..streams.rows.block import DATETIME, HASHED, Header
 from ..streams.rows.schema import Attribute, Schema
 from ..streams.rows.tokens import Tokens
-from ..trees.core.layout import ONE_ROW
+from ..trees.core.layout import NO_TARGETS, ONE_ROW
 from . import row_tokens, token_model, token_table
 from .evidence import Evidence
 from .features import (
@@ -30,6 +30,7 @@ from .features import (
 from .given_scores import GivenScores
 from .identifier_watch import MAX_HASHED, Watch
 from .row_tokens import SOURCE, TokenRows
+from .target_screen import TargetScreen
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
@@ -41,12 +42,14 @@ class EncoderState(NamedTuple):
     table: TokenTable
     evidence: Evidence
     watch: Watch
+    screen: TargetScreen
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """Each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
-        return EncoderState(features, TokenTable.empty(), Evidence.empty(), Watch.empty())
+        learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), TargetScreen.empty()
+        return EncoderState(features, *learned)
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
@@ -55,6 +58,7 @@ class EncoderState(NamedTuple):
         check_features(as_features(self.features), schema)
         self.table.validate()
         self.evidence.validate()
+        self.screen.validate()
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
 
@@ -69,7 +73,9 @@ class FeatureEncoder:
     """Methods return None where the rows' own values are the features, as on most tables."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
-        features, self._table, self._evidence, self._watch = state or EncoderState.plain()
+        features, self._table, self._evidence, self._watch, screen = state or EncoderState.plain()
+        self._is_regression = settings.is_regression
+        self.screen = screen if screen.totals.size else TargetScreen.empty(int(self._is_regression))
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         self._add(as_features(features))
@@ -85,7 +91,8 @@ class FeatureEncoder:
         """It shares arrays with the encoder."""
         watch = self._watch.limited_to(self.n_attributes)
         evidence = self._evidence.without_unused()
-        return EncoderState(np.array(self.features, FEATURE), self._table, evidence, watch)
+        features = np.array(self.features, FEATURE)
+        return EncoderState(features, self._table, evidence, watch, self.screen)
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -122,9 +129,8 @@ class FeatureEncoder:
     def tried(self, schema: Schema, batch: Batch, at: Position) -> tuple[Array, list[Feature]]:
         """The values and the features that learning a batch would give. This changes nothing."""
         trial, n = copy.deepcopy(self), batch.labels.size
-        rows = Batch(np.ascontiguousarray(batch.values), batch.labels, None, batch.tokens)
-        weights = np.full(n, ONE_ROW, np.uint16)
-        found = trial.learn(schema, rows._replace(weights=weights), None, slice(0, n), at)
+        rows = batch.to_learn(np.full(n, ONE_ROW, np.uint16))
+        found = trial.learn(schema, rows, None, slice(0, n), at)
         return (found[0] if found else rows).values[: len(trial.features)], trial.features
 
     def encode(self, schema: Schema, batch: Batch, at: Position, awaits: bool) -> Batch | None:
@@ -140,15 +146,23 @@ class FeatureEncoder:
     ) -> tuple[Batch, Batch | None] | None:
         """The features of a span of rows to learn, and of those to `ask` about in their place.
 
-        `batch` has contiguous values, and weights in fixed point.
+        `batch` is from `to_learn`. The screen changes its wild targets and their weights.
         """
+        labels, standardised = batch.labels, NO_TARGETS
+        if batch.targets is not None and batch.weights is not None:
+            standardised = self.screen.screen(batch.targets[span], batch.weights[span])
+            labels = np.empty_like(labels)  # Identifiers show in which side of the mean a row is.
+            labels[span] = standardised < 0
         if self._watches:
-            self._watch_for_identifiers(schema, batch, span, at.n_rows)
+            self._watch_for_identifiers(schema, batch.values, labels, span, at.n_rows)
         n_rows, is_plain = batch.labels[span].size, self.is_plain(schema)
         if is_plain and self.given is None and len(self.features) == len(batch.values):
             return None
         batch, ask = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
-        scores = asked_scores = {} if is_plain else self._scores(schema, ask or batch, batch, at)
+        asked_scores = (
+            {} if is_plain else self._scores(schema, ask or batch, batch, at, standardised)
+        )
+        scores = asked_scores
         if self.given is not None:
             self.given.put(n_rows if ask else 0, asked_scores)
             scores = self.given.take(n_rows)
@@ -177,14 +191,16 @@ class FeatureEncoder:
         values = np.empty((len(self.features), batch.labels.size))
         for out, feature in zip(values, self.features, strict=True):
             out[:] = columns.get(feature, np.nan)
-        return Batch(values, batch.labels, batch.weights)
+        return Batch(values, batch.labels, batch.weights, targets=batch.targets)
 
-    def _watch_for_identifiers(self, schema: Schema, batch: Batch, span: slice, now: int) -> None:
+    def _watch_for_identifiers(
+        self, schema: Schema, values: Array, labels: Array, span: slice, now: int
+    ) -> None:
         if new := schema.attributes[self._watch.columns.size :]:
             stated = schema.header.quantities
             are_watched = [a.kind == "numeric" and a.name not in stated for a in new]
             self._watch = self._watch.with_columns(are_watched)
-        self._watch.observe(batch.values, batch.labels, span, now)
+        self._watch.observe(values, labels, span, now)
 
     def _scored(self, schema: Schema, n_attributes: int) -> dict[int, int]:
         """The role of each attribute that has scores."""
@@ -209,7 +225,14 @@ class FeatureEncoder:
         ]
         return sources
 
-    def _scores(self, schema: Schema, asked: Batch, learned: Batch | None, at: Position) -> Columns:
+    def _scores(
+        self,
+        schema: Schema,
+        asked: Batch,
+        learned: Batch | None,
+        at: Position,
+        standardised: Array = NO_TARGETS,
+    ) -> Columns:
         """Of the `asked` rows. The token model takes in each `learned` row just after."""
         sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
         scored = sources["attribute"][sources["role"] != row_tokens.CONTEXT].tolist()
@@ -220,9 +243,10 @@ class FeatureEncoder:
             (learned.labels, learned.weights) if learned else (_NO_LABELS, _NO_WEIGHTS)
         )
         assert weights is not None
-        n_classes = max(at.n_classes, int(labels.max(initial=0)) + 1)
+        n_known = 2 if self._is_regression else at.n_classes
+        n_classes = max(n_known, int(labels.max(initial=0)) + 1)
         n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
-        work = token_model.new_workspace(n_tokens, len(scored), n_classes, at.n_classes)
+        work = token_model.new_workspace(n_tokens, len(scored), n_classes, n_known)
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
         self._evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
@@ -230,7 +254,7 @@ class FeatureEncoder:
         while row < n_rows:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
-            rows = first, second, is_alone, labels, weights, at.n_rows
+            rows = first, second, is_alone, labels, standardised, weights, at.n_rows
             row = token_model.score_and_learn(
                 table, self._evidence, can_grow, sources, *rows, work, outputs, row
             )

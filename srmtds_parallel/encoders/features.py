@@ -43,6 +43,8 @@ class Feature(NamedTuple):
     def part_name(self, schema: Schema) -> str:
         if self.part in _NAMES:
             return _NAMES[self.part]
+        if schema.has_numeric_target:
+            return "score"
         return f"score for {schema.classes.names[self.part - FIRST_SCORE]}"
 
     def name(self, schema: Schema) -> str:

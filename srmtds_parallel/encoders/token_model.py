@@ -3,6 +3,9 @@
 Each weight has a precision, as in a Kalman filter with a diagonal covariance. So a new token moves
 far at its first label, and a common one moves little. A token that is not in the table weighs 0.
 An attribute's *score* for a class is the sum of its tokens' weights, less that of the mean class.
+
+For regression it is a linear model of the standardised target. Its weights are kept as those of the
+first of two classes, "above the mean" and "below".
 """
 
 import math
@@ -32,6 +35,8 @@ _DOUBT_RATE, _MOST_DOUBT = 0.4, 0.5
 _RIDGE_PER_USE = 0.05
 _FADING_ROWS = 2.0**22  # A token that is not seen for so many loses half of its weight.
 _LARGEST_WEIGHT = 30.0
+# For regression, where a row has a precision of 1.
+_PRIOR_ROWS, _MOST_ROWS = 2.0, 300.0
 
 
 class Workspace(NamedTuple):
@@ -166,6 +171,33 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
             entries[slot, WEIGHTS + 3] = entries[slot, WEIGHTS + 1]
 
 
+@step
+def _learn_number(
+    table: TokenTable, work: Workspace, n: int, target: float, weight: float, now: int
+) -> None:
+    listed, entries, error, variance = work.listed, table.entries, target, 0.0
+    for score in range(work.sums.shape[0]):
+        error -= work.sums[score, 0]
+    for at in range(n):
+        if listed[at].slot == NO_SLOT:
+            listed[at].slot = insert(table, listed[at].key, now)
+        slot, kept = listed[at].slot, _kept(table, listed[at].slot, now)
+        note_use(table, slot, now)
+        entries[slot, WEIGHTS] *= kept
+        entries[slot, WEIGHTS + 1] *= kept
+        variance += listed[at].amount ** 2 / (_PRIOR_ROWS + entries[slot, WEIGHTS + 1])
+    change = weight * error / (1 + weight * variance)
+    for at in range(n):
+        entry, amount = entries[listed[at].slot], listed[at].amount
+        own = 1 / (_PRIOR_ROWS + entry[WEIGHTS + 1])
+        moved = entry[WEIGHTS] + own * amount * change
+        entry[WEIGHTS] = min(max(moved, -_LARGEST_WEIGHT), _LARGEST_WEIGHT)
+        entry[WEIGHTS + 2] = -entry[WEIGHTS]
+        of_others = max(variance - amount * amount * own, 0.0)
+        gained = amount * amount * weight / (1 + weight * of_others)
+        entry[WEIGHTS + 1] = min(entry[WEIGHTS + 1] + gained, _MOST_ROWS)
+
+
 @kernel
 def score_and_learn(
     table: TokenTable,
@@ -176,6 +208,7 @@ def score_and_learn(
     learned: TokenRows,
     are_the_same: bool,
     labels: Array,
+    targets: Array,
     weights: Array,
     n_before: int,
     work: Workspace,
@@ -184,8 +217,9 @@ def score_and_learn(
 ) -> int:
     """From `start` on, score a row of `asked`, and with `labels` then learn one of `learned`.
 
-    `outputs` is (scores, outputs, rows). Returns the row count; or a row that has been scored, but
-    needs a larger table to be learned.
+    `targets` are standardised, and empty unless this is regression. `outputs` is (scores, outputs,
+    rows). Returns the row count; or a row that has been scored, but needs a larger table to be
+    learned.
     """
     unscored = outputs.shape[0]
     for row in range(start, outputs.shape[2]):
@@ -205,11 +239,14 @@ def score_and_learn(
         if n:
             if not are_the_same:
                 _look_up(table, work, n, now)
+            truth = int(targets[row] < 0) if targets.size else int(labels[row])
             for score in range(unscored):
                 if work.has_tokens[score]:
-                    weigh(
-                        evidence, sources[score].attribute, work.sums[score], n_classes, labels[row]
-                    )
+                    weigh(evidence, sources[score].attribute, work.sums[score], n_classes, truth)
             # A heavy row is still one row's evidence about its tokens.
-            _learn(table, work, n, labels[row], min(weights[row] / ONE_ROW, 1.0), now)
+            weight = min(weights[row] / ONE_ROW, 1.0)
+            if targets.size:
+                _learn_number(table, work, n, targets[row], weight, now)
+            else:
+                _learn(table, work, n, truth, weight, now)
     return int(outputs.shape[2])

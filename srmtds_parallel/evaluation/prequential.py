@@ -15,8 +15,7 @@ from ..notices import Notices
 from ..streams.rows.batch import Batch
 from ..streams.rows.spool import Spool
 from .curve import Curve
-from .metrics import Scorer
-from .probabilities import ProbabilityScorer, ProbabilityState
+from .tasks import measure_of, new_scorer
 from .tested_rows import TestedRows
 
 _NO_ANSWERS = np.zeros((0, 0, 0), np.float32)
@@ -34,7 +33,7 @@ class Prequential:
     ) -> None:
         """`state` is that of a checkpoint."""
         self._ensemble, settings = ensemble, ensemble.settings
-        self.scorer = Scorer(ensemble.schema, settings, notices, tested)
+        self.scorer = new_scorer(ensemble.schema, settings, notices, tested)
         self._waiting: collections.deque[Batch] = collections.deque()
         self._n_waiting = 0
         given, scores = _NO_ANSWERS, ScoresState.none(0)
@@ -42,15 +41,7 @@ class Prequential:
             with file.blamed_on(str(settings.save)):
                 for block in Spool(io.BytesIO(state["waiting"])).blocks():
                     self._wait(ensemble.schema.learn(block, notices))
-                self.scorer.counts = codec.decode(state["error_counts"], self.scorer.counts)
-                self.scorer.counts.validate(settings.trees, len(self.scorer.classes))
-                sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
-                self.scorer.probabilities = ProbabilityScorer(sums)
-                if "probabilities" not in state:
-                    notices.warn(
-                        "this checkpoint has no sums for AUC, average precision, the Brier score "
-                        "and calibration, so the report lacks them"
-                    )
+                self.scorer.restore(state)
                 if "given" in state:
                     given = codec.decode(state["given"], given)
                 ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)
@@ -58,7 +49,8 @@ class Prequential:
                 scores.validate(self._n_waiting, ensemble.schema)
         if settings.label_delay:
             ensemble.voting.given, ensemble.encoder.given = GivenAnswers(given), GivenScores(scores)
-        self.curve = Curve(settings.curve_every, settings.curve, state and state["curve"])
+        earlier = state and state["curve"]
+        self.curve = Curve(measure_of(settings), settings.curve_every, settings.curve, earlier)
 
     def take(self, batch: Batch) -> None:
         ensemble, delay = self._ensemble, self._ensemble.settings.label_delay
@@ -93,12 +85,12 @@ class Prequential:
         return Batch.joined(parts, len(self._ensemble.schema.attributes))
 
     def _score(self, answers: Answers) -> None:
-        hits, asked = self.scorer.add(answers), answers.labels >= 0
+        outcomes, asked = self.scorer.add(answers), answers.labels >= 0
         # A restart belongs to the window of the next row asked about, the first that it affects.
         restarts = [
             (int(np.count_nonzero(asked[: row + 1])), tree) for row, tree in answers.restarts
         ]
-        self.curve.add(hits[asked], restarts)
+        self.curve.add(outcomes, restarts)
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint."""
@@ -107,10 +99,7 @@ class Prequential:
         if self._waiting:
             rows = Batch.joined(list(self._waiting), len(schema.attributes))
             Spool(waiting).write(schema.decode(rows))
-        self.scorer.widen()
-        counts = codec.encode(self.scorer.counts)
-        state = {"error_counts": counts, "curve": self.curve.state(), "waiting": waiting.getvalue()}
-        state["probabilities"] = codec.encode(self.scorer.probabilities.state())
+        state = self.scorer.state() | {"curve": self.curve.state(), "waiting": waiting.getvalue()}
         if given := self._ensemble.voting.given:
             state["given"] = codec.encode(given.all())
         if scores := self._ensemble.encoder.given:

@@ -28,7 +28,7 @@ class TestedRows:
                 self.file.flush()
 
     def parts(self) -> Iterator[tuple[Array, Array]]:
-        """Probabilities of the classes that were known at the time, and labels."""
+        """What was added. A classifier's votes have the classes that were known at the time."""
         self.file.seek(0)
         while shape := self.file.read(_SHAPE.size):
             n, width = _SHAPE.unpack(shape)

@@ -90,7 +90,7 @@ def compare(
             "compare neither saves nor loads models, and writes no curve and no predictions"
         )
     reports = _reports(data, learners, control)
-    if not reports[0]["rows"]["test"]:
+    if reports[0]["best_tree"] is None:
         raise InputError("there are no test rows to compare on; see --test and --test-fraction")
     keys = ("rows", "warnings", "interrupted", "wall_seconds", "schema", "settings")
     totals = [{"name": n} | _totals(r) for n, r in zip(names, reports, strict=True)]

@@ -46,7 +46,10 @@ def scale(
     settings, usable = Settings.of(given), sorted(os.sched_getaffinity(0))
     cpus = sorted(set(cpus or [len(usable)]))
     _check(data, settings, cpus, len(usable))
-    workers = workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())]
+    asked, workers = (
+        workers,
+        workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())],
+    )
     if max(workers) > settings.trees:
         control.notices.warn(f"there are only {settings.trees} trees, so no run has more workers")
     counts = sorted({min(n, settings.trees) for n in workers} - {0})
@@ -64,6 +67,13 @@ def scale(
         return measure(mode, list(data), own, usable[: case[1]])
 
     first = run("whole", cases[-1])  # Warms the kernel cache and the page cache.
+    if first["settings"]["task"] != settings.task:  # The run took it from the target.
+        again = scale(
+            data, {**given, "task": first["settings"]["task"]}, asked, cpus, repeats, control
+        )
+        for warning in first["warnings"]:
+            control.notices.warn(warning)
+        return again | {"warnings": first["warnings"]}
     for warning in first["warnings"]:
         control.notices.warn(warning)
     whole: dict[tuple[int, int], list[Report]] = {case: [] for case in cases}
@@ -98,7 +108,7 @@ def scale(
 
 
 def _errors(report: Report) -> list[Any]:
-    return [report["vote"]["errors"], *(tree["errors"] for tree in report["trees"])]
+    return [report["vote"]["error_rate"], *(tree["error_rate"] for tree in report["trees"])]
 
 
 def _medians(

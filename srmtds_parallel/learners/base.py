@@ -30,6 +30,9 @@ class Learner(ABC, Generic[Member]):
     Methods that return a member may change the one that they were given, or replace its arrays.
     """
 
+    # Names for what a member's trees may split on besides the layout's attributes, after those.
+    own_attributes: Sequence[str] = ()
+
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         """This must be quick: the coordinator makes one for each change of layout."""
         self.hyperparameters, self.layout = hyperparameters, layout

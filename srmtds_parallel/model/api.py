@@ -1,4 +1,4 @@
-"""`Model`: a classifier that learns batch by batch, in the caller's own process."""
+"""`Model`: a classifier or regressor that learns batch by batch, in the caller's own process."""
 
 import dataclasses
 import os
@@ -19,6 +19,8 @@ class Model:
     Rows may be a numpy array, a pandas or polars frame, an Arrow table, a dict of columns, a list
     of dicts, or one dict. None, NaN, "" and "?" are missing. Text columns are categories, unless
     `datetime`, `text` or `hashed` names them, or the learner is one that recognises such columns.
+
+    With `task="regression"` the labels are numbers.
 
     Threads may share a model. A call that is refused changes nothing.
 
@@ -45,8 +47,10 @@ class Model:
             return self._model.predict_proba(X)
 
     def predict(self, X: Any) -> Array:
-        """The most likely class of each row; None before any learning."""
+        """The most likely class of each row, or its number. Before any learning: None, or NaN."""
         with lock_of(self):
+            if self._model.is_regression:
+                return self._model.predict_numbers(X)[:, 0]
             probabilities, classes = self.predict_proba(X), self.classes
         if not classes:
             return np.full(len(probabilities), None)
@@ -57,6 +61,11 @@ class Model:
             array = np.array(classes, object)
         labels: Array = array[probabilities.argmax(axis=1)]
         return labels
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """For regression: an array (rows, 2) of bounds that hold about `level` of the targets."""
+        with lock_of(self):
+            return self._model.predict_numbers(X, level=level)[:, 1:]
 
     @property
     def classes(self) -> list[Any]:

@@ -16,7 +16,6 @@ from ..encoders import encoder
 from ..encoders.class_boost import ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
 from ..encoders.features import AS_IT_IS, are_nominal
-from ..encoders.identifier_watch import Watch
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
@@ -28,12 +27,12 @@ from ..trees.binning.binner import Binner, blank_layout
 from ..trees.binning.encoding import Encoder
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler
-from ..trees.core.layout import Layout, Rows
+from ..trees.core.layout import NO_TARGETS, Layout, Rows
 from . import members
 from .file import codec
 from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
-from .voting import Voting
+from .voting import new_voting
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 
@@ -42,9 +41,10 @@ class Answers(NamedTuple):
     """For `n` rows. `members` is valid only during the call that delivers it."""
 
     members: Array  # float32 (members, n, the learner's answer width)
-    vote: Array  # float64 (n, classes)
+    vote: Array  # float64 (n, classes); in regression the prediction, and perhaps two bounds
     labels: Array  # int32 (n,): the true classes; negative for rows that were not asked about
     restarts: list[tuple[int, int]]  # The row after which a member started again, and that member.
+    targets: Array  # float64 (n,): the true ones, in regression
 
 
 OnAnswers = Callable[[Answers], object]
@@ -57,28 +57,12 @@ class _Training(NamedTuple):
     batch: Batch  # With weights in fixed point.
     ask: Batch | None
     asked_labels: Array  # NO_LABEL for a row that has been asked about on its own.
+    asked_targets: Array  # As they came, unscreened. Empty in classification.
     deliver: OnAnswers | None
 
 
 def _go_on() -> None:
     pass
-
-
-@functools.cache
-def warm_up(learner_name: str) -> None:
-    """Load the kernels that run once for all members, so that no measured time includes that."""
-    binner, values, labels = Binner(), np.zeros((1, 1)), np.zeros(1, np.int32)
-    binner.add_attributes([False])
-    binner.advance(values, labels, slice(0, 1))
-    Encoder().rows(binner.layout, values, labels, np.zeros(1, np.uint16), slice(0, 1))
-    settings = Settings(learner=learner_name)
-    learner = settings.description.learner()(settings, binner.layout)
-    combiner = learner.new_combiner()
-    answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
-    combiner.combine(answers)
-    combiner.settled(answers)
-    if settings.description.reads_events:
-        Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
 
 
 class Ensemble:
@@ -101,7 +85,8 @@ class Ensemble:
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
         self.learner = self._learner_for(self._binner.layout)
         self.combiner = self.learner.new_combiner()
-        self.voting = Voting(self.combiner, ClassBoost(start.boosts if start else None))
+        boost = ClassBoost(start.boosts if start else None)
+        self.voting = new_voting(self.combiner, boost, settings.interval)
         self.is_export = bool(start and start.is_export)
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
@@ -200,7 +185,10 @@ class Ensemble:
     def describe_workers(self) -> list[dict[str, Any]]:
         return self._pool.health()
 
-    def probabilities(
+    def interval_warning(self, is_live: bool) -> str | None:
+        return self.voting.interval_warning(self.settings.vote_in_force(is_live))
+
+    def votes(
         self,
         batch: Batch,
         member: int | None = None,
@@ -264,9 +252,9 @@ class Ensemble:
             encoder.warm_up()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
-        batch = Batch(np.ascontiguousarray(batch.values), batch.labels, weights, batch.tokens)
+        asked_targets, batch = _targets_of(ask or batch), batch.to_learn(weights)
         ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
-        training = _Training(batch, ask, (ask or batch).labels.copy(), deliver)
+        training = _Training(batch, ask, (ask or batch).labels.copy(), asked_targets, deliver)
         for span in self._spans(batch, n_features, answered, copies=1 if ask is None else 2):
             if span.start:
                 pause()
@@ -317,7 +305,8 @@ class Ensemble:
         if n_classes != layout.n_classes:
             learner = self._learner_for(layout._replace(n_classes=n_classes))
         n_answers = self.settings.trees * learner.answer_width if answered else 0
-        row_bytes = copies * (12 * n_features + 6 + 4 * n_answers)
+        target_bytes = 6 if batch.targets is None else 14
+        row_bytes = copies * (12 * n_features + target_bytes + 4 * n_answers)
         most = max(1, min(self.settings.batch_size, self._pool.backend.batch_bytes // row_bytes))
         n = batch.labels.size
         size = math.ceil(n / math.ceil(n / most)) if n else 1
@@ -325,29 +314,29 @@ class Ensemble:
 
     def _in_features(self, training: _Training, span: slice) -> tuple[_Training, slice]:
         """The same rows as members take them, after the encoder has learned them."""
-        batch, ask, asked_labels, deliver = training
+        batch, ask, asked_labels, asked_targets, deliver = training
         encoded = self.encoder.learn(self.schema, batch, ask, span, self._position)
         features = self.encoder.features
         if len(features) > self.summary.attributes.size:
             self._binner.add_attributes(are_nominal(features, self.schema))
         if encoded:
-            return _Training(*encoded, asked_labels[span], deliver), slice(
-                0, asked_labels[span].size
-            )
+            training = _Training(*encoded, asked_labels[span], asked_targets[span], deliver)
+            return training, slice(0, training.asked_labels.size)
         if len(features) < len(batch.values):  # The others have yet to have a value.
             training = training._replace(batch=batch._replace(values=batch.values[: len(features)]))
         return training, span
 
     def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:
         """The tasks for a span: its rows, and between them the changes of layout."""
-        batch, ask, asked_labels, deliver = training
+        batch, ask, asked_labels, asked_targets, deliver = training
         submissions, start = [], span.start
         for row, change in self._binner.advance(batch.values, batch.labels, span):
             if row > start:
                 submissions.append(self._learn_task(training, slice(start, row)))
             if deliver:  # The change may come from this row's label, so ask before it.
-                one = slice(row, row + 1)
-                submissions.append(self._predict_task(ask or batch, one, deliver, is_live=True))
+                one, asked = slice(row, row + 1), ask or batch
+                asked = asked if asked.targets is None else asked._replace(targets=asked_targets)
+                submissions.append(self._predict_task(asked, one, deliver, is_live=True))
                 asked_labels[row] = NO_LABEL
             added = self.encoder.features[change.old.n_attributes : change.new.n_attributes]
             names = [feature.name(self.schema) for feature in added]
@@ -356,21 +345,28 @@ class Ensemble:
         return [*submissions, self._learn_task(training, slice(start, span.stop))]
 
     def _learn_task(self, training: _Training, span: slice) -> _Submission:
-        (values, labels, weights, _), ask, asked_labels, deliver = training
+        (values, labels, weights, _, targets), ask, asked_labels, asked_targets, deliver = training
         assert weights is not None
-        asked_labels = asked_labels[span]
+        asked_labels, asked_targets = asked_labels[span], asked_targets[span]
         if not deliver:
             asked_labels = np.full_like(asked_labels, NO_LABEL)
         if ask is not None:  # Rows to predict and rows to learn take turns.
             values = _alternate(ask.values[:, span], values[:, span])
             none = np.full_like(asked_labels, NO_LABEL)
             labels, asked_labels = _alternate(none, labels[span]), _alternate(asked_labels, none)
-            weights, span = weights[span].repeat(2), slice(None)
-        rows = self._bin_encoder.rows(self.learner.layout, values, labels, weights, span)
+            targets = None if targets is None else targets[span].repeat(2)
+            weights, asked_targets, span = (
+                weights[span].repeat(2),
+                asked_targets.repeat(2),
+                slice(None),
+            )
+        rows = self._bin_encoder.rows(self.learner.layout, values, labels, weights, span, targets)
         if not (deliver or self.combiner.learns):
             return Task(members.LEARN, rows._asdict(), changes_state=True), None
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, rows, True, asked_labels, deliver, True)
+        done = functools.partial(
+            self._combine, rows, True, asked_labels, asked_targets, deliver, True
+        )
         return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
 
     def _predict_task(
@@ -378,10 +374,12 @@ class Ensemble:
     ) -> _Submission:
         weights = np.empty(batch.labels.size, np.uint16)
         rows = self._bin_encoder.rows(
-            self.learner.layout, batch.values, batch.labels, weights, span
+            self.learner.layout, batch.values, batch.labels, weights, span, batch.targets
         )
         shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(self._combine, rows, False, rows.labels, deliver, is_live)
+        done = functools.partial(
+            self._combine, rows, False, rows.labels, rows.targets, deliver, is_live
+        )
         return Task(members.PREDICT, rows._asdict(), None, shape), done
 
     def _combine(
@@ -389,6 +387,7 @@ class Ensemble:
         rows: Rows,
         learns: bool,
         asked_labels: Array,
+        asked_targets: Array,
         deliver: OnAnswers | None,
         is_live: bool,
         answers: Array,
@@ -401,7 +400,11 @@ class Ensemble:
             self.shared_seconds += time.thread_time() - started
         if deliver and vote is not None:
             restarts = sorted((row, member) for reply in replies for row, member in reply)
-            deliver(Answers(answers, vote, asked_labels, restarts))
+            deliver(Answers(answers, vote, asked_labels, restarts, asked_targets))
+
+
+def _targets_of(batch: Batch) -> Array:
+    return NO_TARGETS if batch.targets is None else batch.targets
 
 
 def _alternate(first: Array, second: Array) -> Array:

@@ -1,11 +1,13 @@
 """A saved model described in its user's own names."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._declarations import LEARNER
 from .._types import Array
+from ..encoders.features import Feature
 from ..errors import InputError
 from ..streams.rows.schema import Schema
 from ..trees.core.importance import subtree_counts
@@ -79,6 +81,10 @@ def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, 
 
 
 def _answer(counts: Array, schema: Schema) -> dict[str, Any]:
+    if schema.has_numeric_target:
+        weight, total = counts.tolist()
+        mean = total / weight if weight and math.isfinite(total) else None
+        return {"class": None, "share": None, "rows": round(weight), "mean": mean}
     total = float(counts.sum())
     if not total:
         return {"class": None, "share": None, "rows": 0}
@@ -88,6 +94,17 @@ def _answer(counts: Array, schema: Schema) -> dict[str, Any]:
         "share": counts[best] / total,
         "rows": round(total),
     }
+
+
+def _attribute(
+    model: ModelState, features: list[Feature], at: int
+) -> tuple[str, str, list[str] | None]:
+    """The name of what a node tests, the part of that, and its categories."""
+    if at >= model.layout.n_attributes:
+        return model.learner.own_attributes[at - model.layout.n_attributes], "", None
+    feature, schema = features[at], model.schema
+    part = f"{feature.part_name(schema)} " if feature.part else ""
+    return schema.attributes[feature.attribute].name, part, feature.categories(schema)
 
 
 def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
@@ -100,12 +117,12 @@ def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
         number, level = len(described), 1 if parent is None else described[parent]["level"] + 1
         entry = {"node": number, "parent": parent, "level": level, "test": test, "attribute": None}
         if at is not None and (node := tree.nodes[at])["kind"] >= BINARY:
-            feature = features[node["attribute"]]
-            entry["attribute"] = schema.attributes[feature.attribute].name
-            part = f"{feature.part_name(schema)} " if feature.part else ""
+            entry["attribute"], part, categories = _attribute(
+                model, features, int(node["attribute"])
+            )
             if node["kind"] == DISCRETE:  # The spare branch, which the node itself answers for.
                 pending.append((None, number, f"{part}is anything else", tree.counts[at]))
-            for child, text in reversed(_branches(tree, node, feature.categories(schema)).items()):
+            for child, text in reversed(_branches(tree, node, categories).items()):
                 pending.append((child, number, part + text, totals[child]))
         described.append(entry | _answer(counts, schema))
     return described

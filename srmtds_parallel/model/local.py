@@ -26,7 +26,7 @@ from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
-from . import ensemble, file, inspection, members, state
+from . import ensemble, file, inspection, members, state, warming
 from .dict_rows import DictRows
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
@@ -92,6 +92,10 @@ class LocalModel:
         return self._ensemble.n_rows
 
     @property
+    def is_regression(self) -> bool:
+        return self._settings.is_regression
+
+    @property
     def n_classes(self) -> int:
         return self._ensemble.layout.n_classes
 
@@ -102,7 +106,7 @@ class LocalModel:
     @property
     def classes(self) -> list[Any]:
         """In order of first appearance, each as it was first given."""
-        return self._ensemble.schema.labels[: self.n_classes]
+        return [] if self.is_regression else self._ensemble.schema.labels[: self.n_classes]
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
@@ -125,15 +129,43 @@ class LocalModel:
     def predict_proba(
         self, X: Any, matching: Matching = Matching.ALL_NAMES, is_live: bool = False
     ) -> Array:
+        if self.is_regression:
+            raise InputError("a model for regression has no probabilities; see predict_interval")
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.zeros((len(block), self.n_classes))
+        return self._votes(block, is_live)
+
+    def predict_numbers(
+        self,
+        X: Any,
+        matching: Matching = Matching.ALL_NAMES,
+        is_live: bool = False,
+        level: float | None = None,
+    ) -> Array:
+        """(rows, 1), or with a `level` also the two bounds. All are NaN before any learning."""
+        if not self.is_regression:
+            raise InputError("an interval needs a model for regression; see predict_proba")
+        level = Settings.of({"interval": level}).interval if level is not None else None
+        block = self._reader(matching).to_predict(X)
+        if not len(block) or not self.n_classes:
+            return np.full((len(block), 1 if level is None else 3), np.nan)
+        voting = self._ensemble.voting
+        before, voting.level = voting.level, level
+        try:
+            if warning := self._ensemble.interval_warning(is_live):
+                _NOTICES.warn(warning)
+            return self._votes(block, is_live)
+        finally:
+            voting.level = before
+
+    def _votes(self, block: Block, is_live: bool) -> Array:
         batch = self._ensemble.schema.encode(block, _NOTICES)
         self._load_kernels(self._plan, learns=False)
         with DeferredSignals() as signals:
             was_busy, self._is_busy = self._is_busy, True
             try:
-                return self._ensemble.probabilities(batch, pause=signals.deliver, is_live=is_live)
+                return self._ensemble.votes(batch, pause=signals.deliver, is_live=is_live)
             finally:
                 self._is_busy = was_busy
 
@@ -167,7 +199,8 @@ class LocalModel:
             )
         if n_unlabelled:
             _NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
-        n_before = self.n_rows
+        n_before, screen = self.n_rows, self._ensemble.encoder.screen
+        n_wild = screen.n_wild
         try:
             self._learn_block(block.where(is_usable), plan.after(block.date_orders, len(block)))
         except BaseException as error:
@@ -180,6 +213,8 @@ class LocalModel:
                         f"The model has learned the first {n_first:,} rows of this call."
                     )
             raise
+        if warning := screen.warning(n_wild):
+            _NOTICES.warn(warning)
 
     def _learn_block(self, block: Block, plan: Plan) -> None:
         if len(block):
@@ -215,7 +250,7 @@ class LocalModel:
         if learns not in self._kernels_loaded:
             is_quick = self._ensemble.learner.is_compiled()
             with DeferredSignals() if is_quick else contextlib.nullcontext():
-                ensemble.warm_up(self._settings.learner)
+                warming.warm_up_coordinator(self._settings.description.reference)
                 members.warm_up(self._settings.description.reference, learns)
             self._kernels_loaded.add(learns)
         if plan.header.event_kinds or not self._ensemble.encoder.is_plain(self._ensemble.schema):

@@ -25,11 +25,11 @@ def job_spec(settings: Settings) -> dict[str, Any]:
     return {"learner": settings.description.reference, "settings": settings.as_dict(LEARNER)}
 
 
-def _import_learner(reference: str) -> str:
-    """Returns its name. Importing its module registers a learner that is not one of ours."""
-    name, module = reference.split("@")
+def settings_for(reference: str) -> Settings:
+    """A learner's defaults. Importing its module registers a learner that is not one of ours."""
+    name, module, task = reference.split("@")
     importlib.import_module(module)
-    return name
+    return Settings.of({"learner": name, "task": task})
 
 
 def relayout_task(change: LayoutChange, added_names: list[str]) -> Task:
@@ -46,7 +46,7 @@ def encode_snapshot(member: Any, layout: Any, train_seconds: float) -> dict[str,
 
 class MemberJob:
     def __init__(self, spec: dict[str, Any], numbers: range) -> None:
-        _import_learner(spec["learner"])
+        settings_for(spec["learner"])
         self._settings, self._numbers = Settings.of(spec["settings"]), numbers
         self.allowance = len(numbers) * self._settings.max_memory
         self._use(Layout.empty())
@@ -116,12 +116,12 @@ def warm_up(learner: str, learns: bool = True) -> None:
 
     `learner` is the `reference` of its description. Its first two members may be of two kinds.
     """
-    job = MemberJob(job_spec(Settings.of({"learner": _import_learner(learner)})), range(2))
+    job = MemberJob(job_spec(settings_for(learner)), range(2))
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_task(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
     one = np.ones((1, 1), np.uint16)
-    rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0])
+    rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0], np.zeros(1))
     answers = np.empty((2, 1, job.learner.answer_width), np.float32)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))

@@ -8,6 +8,7 @@ from .._types import Array
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState
 from ..encoders.features import Feature, as_features
+from ..encoders.target_screen import TargetScreen
 from ..learners.base import Learner
 from ..settings import Settings
 from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
@@ -90,6 +91,9 @@ def decode(body: file.Body, name: str) -> ModelState:
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
         encoder = codec.decode(body.get("encoder", {}), EncoderState.plain(len(schema.attributes)))
         encoder.validate(schema)
+        is_begun = layout.n_classes > 0
+        require(schema.has_numeric_target == (settings.is_regression and is_begun), "the task")
+        require(not settings.is_regression or layout.n_classes <= 1, "the task")
         features = as_features(encoder.features)
         validation.check_layout(layout, schema, features)
         validation.check_summary(summary, schema, features)
@@ -117,7 +121,8 @@ def exported(model: ModelState) -> ModelState:
     """The same answers from less, and no training rows. `model` is used up."""
     learner = model.learner
     members = [learner.without_rows(member) for member in model.members]
-    encoder = model.encoder._replace(watch=model.encoder.watch.without_rows())
+    watch = model.encoder.watch.without_rows()
+    encoder = model.encoder._replace(watch=watch, screen=TargetScreen.empty())
     summary = model.summary.without_sample()
     return model._replace(encoder=encoder, summary=summary, members=members, is_export=True)
 

@@ -5,6 +5,7 @@ import numpy as np
 from .._types import Array
 from ..combiners.base import Combiner
 from ..combiners.given import Delay, GivenAnswers
+from ..combiners.number_stacker import NumberStacker
 from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.features import Feature
 from ..streams.rows.block import NO_LABEL
@@ -14,8 +15,9 @@ from ..trees.core.layout import Rows
 class Voting:
     """It meets the rows in order."""
 
-    def __init__(self, combiner: Combiner, boost: ClassBoost) -> None:
+    def __init__(self, combiner: Combiner, boost: ClassBoost, level: float | None) -> None:
         self.combiner, self.boost = combiner, boost
+        self.level = level  # Of the intervals, in regression.
         self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
 
     def vote(
@@ -43,6 +45,9 @@ class Voting:
                 self.boost.apply(which, places, rows.values, labels, votes[which])
         return votes[in_force[0]] if in_force else None
 
+    def interval_warning(self, wanted: str) -> str | None:
+        return None
+
     def _update(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
         """Returns the live vote, if there was anything for the combiner to take in."""
         if not self.combiner.learns or (learned is None and self.given is None):
@@ -53,3 +58,39 @@ class Voting:
         if self.given is None:
             return self.combiner.update(answers, labels, weights)
         return self.combiner.update_late(answers, labels, weights, Delay(self.given, asked >= 0))
+
+
+class NumberVoting(Voting):
+    """For regression. A vote is the prediction, and with a `level` also its interval's bounds."""
+
+    combiner: NumberStacker
+
+    def vote(
+        self,
+        answers: Array,
+        rows: Rows,
+        features: list[Feature],
+        asked: Array,
+        learns: bool,
+        wanted: str | None,
+    ) -> Array | None:
+        targets = np.where(rows.labels >= 0, rows.targets if learns else np.nan, np.nan)
+        delay = None if self.given is None else Delay(self.given, asked >= 0)
+        level, is_settled = self.level if wanted else None, wanted == "settled"
+        vote = self.combiner.answer(answers, targets, rows.weights, delay, is_settled, level)
+        return vote if wanted else None
+
+    def interval_warning(self, wanted: str) -> str | None:
+        state = self.combiner.state
+        errors = state.settled_errors if wanted == "settled" else state.live_errors
+        if self.level is None or errors.supports(self.level):
+            return None
+        return (
+            f"the model has learned too few rows for an interval of {self.level:g}, so the bounds "
+            "are its largest errors so far, and will hold fewer targets than that"
+        )
+
+
+def new_voting(combiner: Combiner, boost: ClassBoost, level: float | None) -> Voting:
+    kind = NumberVoting if isinstance(combiner, NumberStacker) else Voting
+    return kind(combiner, boost, level)

@@ -4,21 +4,24 @@ from typing import Any
 
 from .._values import format_size
 from .run import describe_data, with_kinds
-from .text import count, percent, printable, table
+from .text import count, number, percent, printable, table
 
 Node = dict[str, Any]
+_NO_ROWS = "no rows"
 
 
 def _answer(node: Node) -> str:
+    if node.get("mean") is not None:
+        return f"{number(node['mean'])} (the mean of {node['rows']:,})"
     if node["class"] is None:
-        return "no rows"
+        return _NO_ROWS
     return f"{printable(node['class'])} ({node['share']:.0%} of {node['rows']:,})"
 
 
 def tree_text(nodes: list[Node], deepest: int = 1000) -> str:
     def line(test: str, node: Node) -> str:
         """An exported chain has no rows to count."""
-        return test if nodes[0]["class"] is None and nodes[1:] else f"{test}: {_answer(node)}"
+        return test if _answer(nodes[0]) == _NO_ROWS and nodes[1:] else f"{test}: {_answer(node)}"
 
     lines = [line("all rows", nodes[0])]
     for node in nodes[1:]:
@@ -38,8 +41,9 @@ def render(model: dict[str, Any]) -> str:
         [tree["tree"], count(tree["nodes"]), tree["height"], format_size(tree["model_bytes"])]
         for tree in model["trees"]
     ]
+    classes = model["schema"]["classes"]
     parts = [
-        describe_data(model) + "\nClasses: " + printable(", ".join(model["schema"]["classes"])),
+        describe_data(model) + ("\nClasses: " + printable(", ".join(classes)) if classes else ""),
         table(
             ["setting", "value"], [[k.replace("_", "-"), v] for k, v in settings.items()], left=2
         ),

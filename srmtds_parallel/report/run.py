@@ -2,13 +2,29 @@
 
 from typing import Any
 
-from .. import learners
 from .._names import plural
+from .._tasks import REGRESSION
 from .._values import format_size
-from .text import count, percent, printable, seconds, table
+from ..learners.description import Description
+from ..settings import Settings
+from . import regression
+from .text import count, number, percent, printable, seconds, table
 
 Report = dict[str, Any]
 _MOST_TREES, _MOST_NAMES = 20, 12
+
+
+def is_regression(report: Report) -> bool:
+    return bool(report["settings"]["task"] == REGRESSION)
+
+
+def error_text(report: Report, error_rate: float | None) -> str:
+    """In regression an error rate is an RMSE."""
+    return number(error_rate) if is_regression(report) else percent(error_rate)
+
+
+def _description(settings: dict[str, Any]) -> Description:
+    return Settings(learner=settings["learner"], task=settings["task"]).description
 
 
 def _readings(attributes: list[dict[str, Any]]) -> list[str]:
@@ -39,8 +55,9 @@ def describe_data(report: Report) -> str:
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
     if report["settings"].get("prequential"):
         parts = {"test": "predicted and then learned", "skipped": "skipped"}
+    what = "a number" if is_regression(report) else plural(len(schema["classes"]), "class")
     lines = [
-        f"Target {printable(schema['target'])}: {plural(len(schema['classes']), 'class')}. "
+        f"Target {printable(schema['target'])}: {what}. "
         f"Attributes: {n_numeric:,} numeric, {n_nominal:,} nominal"
         + (f", {n_others:,} of other kinds" if n_others else "")
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
@@ -49,7 +66,12 @@ def describe_data(report: Report) -> str:
     ]
     if delay := report["settings"].get("label_delay"):
         lines.append(f"Labels came {plural(delay, 'row')} late.")
-        if n := rows["test"] - sum(map(sum, report["metrics"]["confusion"])):
+        if is_regression(report):
+            n = min(delay + 1, rows["test"])
+            lines[-1] += f" The first {plural(n, 'row')} had no prediction, and are left out."
+        elif "metrics" in report and (
+            n := rows["test"] - sum(map(sum, report["metrics"]["confusion"]))
+        ):
             lines[-1] += f" The first {plural(n, 'row')} had no prediction, and count as errors."
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
@@ -60,10 +82,15 @@ def describe_data(report: Report) -> str:
 
 
 def tree_table(report: Report) -> tuple[list[str], list[list[object]]]:
-    header = ["tree", "worker", "errors", "error", "train", "test", "nodes", "height", "memory"]
+    def errors(tree: dict[str, Any]) -> list[str]:
+        rate = error_text(report, tree["error_rate"])
+        return [rate] if is_regression(report) else [count(tree["errors"]), rate]
+
+    measures = ["RMSE"] if is_regression(report) else ["errors", "error"]
+    header = ["tree", "worker", *measures, "train", "test", "nodes", "height", "memory"]
     rows = [
         [
-            *(tree["tree"], tree["worker"], count(tree["errors"]), percent(tree["error_rate"])),
+            *(tree["tree"], tree["worker"], *errors(tree)),
             *(seconds(tree["train_seconds"]), seconds(tree["test_seconds"])),
             *(count(tree["nodes"]), tree["height"], format_size(tree["model_bytes"])),
         ]
@@ -88,7 +115,7 @@ def _ranking_remark(metrics: dict[str, Any]) -> str:
 
 
 def _vote_remark(settings: dict[str, Any]) -> str:
-    if "vote" not in learners.REGISTRY[settings["learner"]].uses:
+    if "vote" not in _description(settings).uses:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
     if settings["vote"] == "settled":
         return "the settled vote, which is the long chain's"
@@ -100,11 +127,14 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
     settings, metrics, lines = report["settings"], report["metrics"], []
     if report["best_tree"] is not None:
         remark = f"tree {report['best_tree']}; picked by the test labels, so it flatters"
-        lines.append(("Minimum error", percent(report["min_error_rate"]), remark))
+        name = "Minimum RMSE" if is_regression(report) else "Minimum error"
+        lines.append((name, error_text(report, report["min_error_rate"]), remark))
     if report["rows"].get("train"):
         remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
         lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
-    if report["best_tree"] is not None:
+    if report["best_tree"] is not None and is_regression(report):
+        lines += regression.headlines(report, _vote_remark(settings))
+    elif report["best_tree"] is not None:
         remark = _vote_remark(settings)
         if "temporal_kappa" not in metrics:
             remark += f". Guessing the majority gives {percent(1 - metrics['majority_accuracy'])}"
@@ -126,7 +156,7 @@ def headlines(report: Report) -> list[tuple[str, str, str]]:
             f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"
         )
         lines.append(("Accuracy", percent(metrics["accuracy"]), remark))
-    if learners.REGISTRY[settings["learner"]].restarts_on_drift:
+    if _description(settings).restarts_on_drift:
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
         lines.append(("Restarts on drift", count(n_restarts), "of all trees together"))
     if report["confidence"] is not None:
@@ -145,7 +175,7 @@ def render(report: Report) -> str:
         trees += f"\n... and {plural(len(rows) - _MOST_TREES, 'more tree')}; --json has them all"
     parts = [describe_data(report), trees, table(None, headlines(report), left=3)]
     if report["rows"].get("train"):
-        parts += learners.REGISTRY[report["settings"]["learner"]].advice
+        parts += _description(report["settings"]).advice
     if report["interrupted"]:
         parts.append("Interrupted: these figures cover the rows read so far.")
     return "\n\n".join(parts)

@@ -8,7 +8,8 @@ from ..settings import Settings
 from .model import tree_text
 from .page import Section, command_line, write_page
 from .plots import BLUE, GREY, ORANGE, named_bars, numbered_bars, plot
-from .run import Report, describe_data, headlines, tree_table
+from .regression import sample_section
+from .run import Report, describe_data, headlines, is_regression, tree_table
 from .text import count, percent
 
 _MOST_CLASSES, _MOST_ATTRIBUTES = 60, 20
@@ -22,9 +23,10 @@ def _trees(report: Report) -> Section:
         )
         if is_tested:
             axes = drawn.axes[0]
-            bars = numbered_bars(axes, [100 * t["error_rate"] for t in trees], "error, %", "tree")
+            unit, title = (1, "RMSE") if is_regression(report) else (100, "error, %")
+            bars = numbered_bars(axes, [unit * t["error_rate"] for t in trees], title, "tree")
             bars[report["best_tree"]].set(color=ORANGE, label="best tree")
-            vote = axes.axhline(100 * report["vote"]["error_rate"], color="black", label="vote")
+            vote = axes.axhline(unit * report["vote"]["error_rate"], color="black", label="vote")
             axes.margins(y=0.22)
             axes.legend(handles=[bars[report["best_tree"]], vote], ncols=2, loc="upper right")
         header, rows = tree_table(report)
@@ -33,18 +35,22 @@ def _trees(report: Report) -> Section:
 
 def _curve(report: Report) -> Section:
     points = report["curve"]
+    key, unit, name = (
+        ("rmse", 1, "RMSE") if is_regression(report) else ("accuracy", 100, "accuracy")
+    )
+    shown = [point for point in points if point[key] is not None]
     with plot() as drawn:
         axes = drawn.axes[0]
-        rows, accuracies = [p["rows"] for p in points], [100 * p["accuracy"] for p in points]
-        axes.plot(
-            rows, accuracies, color=BLUE, marker="." if len(points) < 30 else "", label="accuracy"
-        )
+        rows, figures = [p["rows"] for p in shown], [unit * p[key] for p in shown]
+        axes.plot(rows, figures, color=BLUE, marker="." if len(points) < 30 else "", label=name)
         if drifts := [point for point in points if point["drifts"]]:
             most = max(point["drifts"] for point in drifts)
             heights = [0.03 + 0.17 * point["drifts"] / most for point in drifts]
             places, transform = [point["rows"] for point in drifts], axes.get_xaxis_transform()
             axes.vlines(places, 0, heights, ORANGE, transform=transform, label="trees restarting")
-        axes.set(xlabel="rows", ylabel="%")
+        axes.set(xlabel="rows", ylabel="" if is_regression(report) else "%")
+        if is_regression(report):
+            axes.set_ylim(bottom=0)
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         return Section("Learning curve", image=drawn.url())
@@ -107,9 +113,10 @@ def _importance(model: dict[str, Any]) -> Section:
 def write(report: Report, model: dict[str, Any], data: Sequence[str], settings: Settings) -> None:
     """`model` is the description of the trained model, with its best tree."""
     metrics = report["metrics"]
-    sections = [_trees(report)]
+    sections = [sample_section(report, model["sample"])] if model["sample"].get("row") else []
+    sections.append(_trees(report))
     sections += [_curve(report)] if report["curve"] else []
-    sections += [_confusion(metrics)] if report["rows"]["test"] else []
+    sections += [_confusion(metrics)] if report["rows"]["test"] and metrics["confusion"] else []
     sections.append(_importance(model))
     if tree := model.get("tree"):
         top = tree_text(tree["nodes"], deepest=4)

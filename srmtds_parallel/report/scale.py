@@ -7,7 +7,8 @@ from ..streams.columns.objects import values_of
 from ..streams.output.tables import open_table
 from .page import Section, write_page
 from .plots import GREY, Plot, plot
-from .text import count, percent, seconds, table
+from .run import error_text
+from .text import count, seconds, table
 
 Report = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]
@@ -63,7 +64,7 @@ def _lead(report: Report) -> str:
         f"{report['settings']['trees']} {report['settings']['learner']} trees, "
         f"{report['rows']['train']:,} training rows, "
         f"median of {report['repeats']}. All runs gave the same errors "
-        f"(vote: {percent(report['vote']['error_rate'])})."
+        f"(vote: {error_text(report, report['vote']['error_rate'])})."
     )
 
 

@@ -10,6 +10,13 @@ def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{100 * rate:.2f}%"
 
 
+def number(x: float | None) -> str:
+    """In a target's own unit: four digits or more, and an exponent only where it helps."""
+    if x is None:
+        return "-"
+    return f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:#.4g}" if x else "0"
+
+
 def seconds(value: float) -> str:
     return f"{value:.3f} s" if value < 10 else f"{value:,.1f} s"
 

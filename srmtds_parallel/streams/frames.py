@@ -30,8 +30,9 @@ from .columns.objects import (
 from .columns.plan import Plan
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
+from .columns.targets import NO_NUMBER, read_targets
 from .legacy import nested_as_text
-from .rows.block import DATETIME, EVENT_KINDS, NO_LABEL, Block
+from .rows.block import ANY_NUMBER, DATETIME, EVENT_KINDS, NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
 from .values import Notation
@@ -128,6 +129,17 @@ def _labels_in(given: Any, n_rows: int) -> Values:
     return values
 
 
+def _with_targets(block: Block, values: Values, notation: Notation) -> Block:
+    targets = read_targets(values.column, notation)
+    if targets.first_bad:
+        raise InputError(
+            f"y, row {targets.bad.argmax() + 1}: it {NO_NUMBER.format(targets.first_bad)}"
+        )
+    return dataclasses.replace(
+        block, classes=[ANY_NUMBER], labels=targets.labels, targets=targets.numbers
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class FrameReader:
     """Turns a caller's rows into a block, and changes nothing.
@@ -147,6 +159,8 @@ class FrameReader:
         found = self._cells(self._without_sparse_keys(rows, learns=False)[0], has_target=False)
         if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
             plan = dataclasses.replace(plan, settles_dates=False)
+        if plan.is_regression and plan.target in found.names:
+            plan = dataclasses.replace(plan, only_predicts=True)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
     def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
@@ -174,8 +188,12 @@ class FrameReader:
             kinds = {found.names[at]: NUMERIC for at in present}
             plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
         block = self._convert(found, plan)
+        if plan.is_regression and labels is not None:
+            block = _with_targets(block, _labels_in(labels, len(block)), plan.notation)
+        elif plan.is_regression and block.fault:
+            raise InputError(block.fault.cause)
         codes, classes, given = block.labels, block.classes, block.given_labels
-        if labels is not None:
+        if labels is not None and not plan.is_regression:
             values = _labels_in(labels, len(block))
             codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
         labelled = Block(
@@ -184,6 +202,7 @@ class FrameReader:
             given_labels=given,
             tokens=block.tokens,
             date_orders=block.date_orders,
+            targets=block.targets,
         )
         return labelled, plan
 
@@ -214,7 +233,7 @@ class FrameReader:
         own_name, known = getattr(labels, "name", None), KnownNames(names)
         target = settings.target or (column_name(own_name) if isinstance(own_name, str) else "")
         has_target |= bool(target) and known.find(target) is not None
-        target = target or "class"
+        target = target or ("target" if plan.is_regression else "class")
         if has_target:
             wanted = settings.target or "-1" if labels is None else target
             [target, *_] = find_columns((wanted,), names, "target")

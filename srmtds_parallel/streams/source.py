@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._extensions import format_of
-from .._names import KnownNames, key, listing
+from .._names import KnownNames, key, listing, quoted
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
@@ -27,6 +27,7 @@ from .columns.planning import (
     with_late_columns,
 )
 from .columns.sparse_keys import refuse_if_sparse
+from .columns.targets import ContinuousTargetError
 from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
@@ -74,8 +75,12 @@ class Source:
         *,
         keep: tuple[str, ...] = (),
         resumes_first_release: bool = False,
+        is_task_open: bool = False,
     ) -> None:
-        """`keep` names columns to carry along as they are."""
+        """`keep` names columns to carry along as they are.
+
+        If the task is open, a continuous target changes `settings` to those of regression.
+        """
         if not paths:
             raise InputError("no input was named")
         self.files = list_inputs(paths, settings.input_format, notices)
@@ -85,6 +90,7 @@ class Source:
         if settings.sheet is not None and "excel" not in formats and purpose is Purpose.TRAIN:
             notices.warn("--sheet has no effect on input that is not a workbook")
         self._settings, self._notices, self._schema, self._keep = settings, notices, schema, keep
+        self._is_task_open = is_task_open
         self._is_training = purpose is Purpose.TRAIN
         self._needs_target = purpose is not Purpose.PREDICT
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
@@ -116,6 +122,19 @@ class Source:
         attributes = self._schema.attributes if self._schema and self._names_seen else []
         if unseen := [a.name for a in attributes if a.name not in self._names_seen]:
             self._notices.warn(f"{self.name} never has {listing(unseen)}, which counts as missing")
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        """Only before the plan is made."""
+        self._settings = self._context.settings = settings
+
+    @property
+    def is_task_open(self) -> bool:
+        return self._is_task_open and self._plan is None
 
     @property
     def header(self) -> Header:
@@ -207,7 +226,12 @@ class Source:
         with contextlib.closing(self._parse_jobs()) as jobs:
             if not (head := self._read_head(jobs)):
                 return
-            self._plan = self._make_plan([cells for _, cells in head])
+            try:
+                self._plan = self._make_plan([cells for _, cells in head])
+            except ContinuousTargetError as found:
+                self._change_to_regression(str(found))
+                head = [(job, job(None)) for job, _ in head]  # Parsing depends on the learner.
+                self._plan = self._make_plan([cells for _, cells in head])
             yield functools.partial(self._convert, head)
             group, n_bytes = list[ParseJob](), 0
             try:
@@ -220,6 +244,13 @@ class Source:
                 yield functools.partial(self._parse, group)  # The files before the fault count.
                 raise
             yield functools.partial(self._parse, group)
+
+    def _change_to_regression(self, target: str) -> None:
+        self.settings = self._settings.for_regression()
+        self._notices.warn(
+            f"the target {quoted(target)} is continuous, so this is regression, with the learner "
+            f"{self._settings.learner}. Pass --task regression to say so, or name another --target"
+        )
 
     def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, Cells]]:
         head, n_rows, context = [], 0, self._context
@@ -254,7 +285,8 @@ class Source:
             refuse_if_sparse(schema)
         plain = plain_notation(settings, schema, self._context.legacy.all_rules)
         if self._is_training:
-            plan = plan_training(head, settings, self.name, schema, plain, self._notices)
+            is_open = self._is_task_open and not settings.is_regression
+            plan = plan_training(head, settings, self.name, schema, plain, self._notices, is_open)
             self._context.target = plan.target
         else:
             assert schema is not None
@@ -264,7 +296,7 @@ class Source:
             names[shown]: shown.strip()
             for shown in find_columns(self._keep, first.names, "--keep", first.from_folders)
         }
-        return dataclasses.replace(plan, keep=keep, keeps_empty_rows=not self._needs_target)
+        return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
 
     def _parse(self, jobs: list[ParseJob]) -> list[_Parsed | InputError]:
         return self._convert((job, job(self._plan)) for job in jobs)

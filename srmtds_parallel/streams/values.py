@@ -35,7 +35,7 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
 # As pandas shows one of its bins, and as version 0.1 named it.
 _INTERVALS = (r"\((\S+), ?(\S+)\]", r"\[(\S+), ?(\S+)\)", r"\{'left': (\S+), 'right': (\S+)\}")
 _LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}(e-?\d+)?")
-_FEW_CLASSES = 20
+FEW_CLASSES = 20
 
 
 class Notation(NamedTuple):
@@ -128,7 +128,7 @@ def labels_for(names: list[str], given: dict[str, Label]) -> list[Label]:
 
 def looks_continuous(names: Collection[str]) -> bool:
     """Whether classes with these names are more likely a measurement."""
-    if len(names) <= _FEW_CLASSES:
+    if len(names) <= FEW_CLASSES:
         return False
     numbers = [n for name in names if (n := as_number(name.removesuffix("%"))) is not None]
     return 2 * len(numbers) > len(names) and any(n != n.to_integral_value() for n in numbers)

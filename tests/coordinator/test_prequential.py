@@ -22,7 +22,7 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.evaluation.metrics import Scorer
+from srmtds_parallel.evaluation.classification import ClassScorer
 
 
 @pytest.fixture(params=LEARNERS)
@@ -32,14 +32,14 @@ def settings(request):
 
 def predictions(monkeypatch, path, **settings):
     """The vote's probabilities for each row of a test-then-train run."""
-    seen, add = [], Scorer.add
+    seen, add = [], ClassScorer.add
 
     def spy(self, answers):
         seen.extend(answers.vote[answers.labels >= 0].tolist())
         return add(self, answers)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Scorer, "add", spy)
+        patch.setattr(ClassScorer, "add", spy)
         run(path, prequential=True, **settings)
     return seen
 

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from ..._tasks import REGRESSION
 from ..description import Description
 
 if TYPE_CHECKING:
     from .learner import BoostedLearner
+    from .regression import BoostedRegressor
 
 
 class Boosted(Description):
@@ -17,3 +19,17 @@ class Boosted(Description):
         from .learner import BoostedLearner
 
         return BoostedLearner
+
+    def for_task(self, task: str) -> Description | None:
+        return BoostedRegression() if task == REGRESSION else self
+
+
+class BoostedRegression(Description):
+    name, task, default_members = Boosted.name, REGRESSION, 2
+    uses = ("effort", "vote")
+    reads_events = restarts_on_drift = True
+
+    def learner(self) -> "type[BoostedRegressor]":
+        from .regression import BoostedRegressor
+
+        return BoostedRegressor

@@ -16,6 +16,7 @@ from ...trees.boosting.chain import (
     ROW,
     SPLIT,
     STATE,
+    TARGET,
     TILE,
     TREE,
 )
@@ -59,6 +60,7 @@ def budget(recipe: Recipe, effort: float, layout: Layout, cap: int) -> Budget:
         return n_trees * TREE.itemsize + int(_SPARE_TREES * n_trees) * n_leaves * leaf_bytes
 
     spare = cap - STATE.itemsize - layout.n_classes * CLASS.itemsize - d * ATTRIBUTE.itemsize
+    spare -= TARGET.itemsize if recipe.is_regression else 0
     spare -= 4 * lanes * (2 * d + 3) + LEAST_WIDTH * bin_bytes + LEAST_ROWS * row_bytes
     spare = max(0, spare - forest_bytes(LEAST_TREES, MIN_LEAVES))
     width = N_BYTE_VALUES

@@ -28,8 +28,9 @@ def _stored_bins(chain: Chain, a: int) -> Array:
     return chain.store.tiles[:, a].reshape(-1)[: chain.state["n_stored"][0]]
 
 
-def newest_tree(chain: Chain, layout: Layout) -> Tree:
-    """In the form of the other learners' trees, with the stored rows' classes as its counts."""
+def newest_tree(chain: Chain, layout: Layout, terms: Array) -> Tree:
+    """In the form of the other learners' trees. Its counts are weighted sums of the `terms`, which
+    have a line for each stored row."""
     first, n_leaves, _ = chain.forest.trees[chain.state["n_trees"][0] - 1].item()
     nodes, places = np.zeros(2 * n_leaves - 1, node_dtype()), [0]
     nodes["kind"], nodes["level"], nodes["parent"] = LEAF, 1, -1
@@ -56,16 +57,16 @@ def newest_tree(chain: Chain, layout: Layout) -> Tree:
         reached = np.where(reached == at, sides, reached)
         places[parent] = inside
         places.append(outside)
-    counts = np.zeros((nodes.size, layout.n_classes))
-    np.add.at(counts, (reached, rows["label"]), rows["weight"])
+    weights = rows["weight"].astype(np.float64)
+    counts = np.column_stack([np.bincount(reached, weights * t, nodes.size) for t in terms.T])
     blank = {"statistics": np.zeros((0, 0)), "statistics_per_node": 0, "n_listed_attributes": 0}
-    tree = new_tree(0, 0, state_dtype(), node_dtype(), layout.n_classes, **blank)  # type: ignore[arg-type]
+    tree = new_tree(0, 0, state_dtype(), node_dtype(), terms.shape[1], **blank)  # type: ignore[arg-type]
     tree.buffers["used"][NODES] = nodes.size
     return tree._replace(nodes=nodes, counts=counts)
 
 
 def importance(chain: Chain, layout: Layout, answer: Callable[[Array, Array], None]) -> Array:
-    """How far the probabilities of stored rows move when one attribute's values are shuffled."""
+    """How far the answers for stored rows move when one attribute's values are shuffled."""
     d, rows = layout.n_attributes, chain.store.rows[: chain.state["n_stored"][0]]
     found, random = np.zeros(d), np.random.RandomState(0)  # Its numbers never change.
     if not rows["weight"].sum() > 0 or not d:

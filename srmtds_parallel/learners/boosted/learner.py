@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import require
+from ..._checks import require, within
 from ..._compile import is_compiled
 from ..._types import Array
 from ...combiners.base import Combiner
@@ -19,17 +19,20 @@ from ..base import Learner, n_bytes
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
-from .recipes import RECIPES, Recipe, recipe_of, stacker_groups
+from .recipes import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
 from .validation import check_chain
 
 
 def _recipe(chain: Chain) -> Recipe:
-    return recipe_of(int(chain.state["recipe"][0]))
+    return RECIPES[int(chain.state["recipe"][0])]
 
 
 class BoostedLearner(Learner[Chain]):
+    recipes: Sequence[Recipe] = (LONG, RECENT, SHALLOW)  # Members take them in turn.
+
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
+        self._chain_layout = layout
         self._budgets: dict[tuple[Recipe, int], Budget] = {}
         self._work: Workspace | None = None
         self._room = (0, 0)
@@ -38,7 +41,9 @@ class BoostedLearner(Learner[Chain]):
         cap = self.hyperparameters.max_memory
         key = (recipe, cap if memory_limit < 0 else min(cap, memory_limit))
         if key not in self._budgets:
-            self._budgets[key] = budget(recipe, self.hyperparameters.effort, self.layout, key[1])
+            self._budgets[key] = budget(
+                recipe, self.hyperparameters.effort, self._chain_layout, key[1]
+            )
         return self._budgets[key]
 
     def _budget_of(self, chain: Chain) -> Budget:
@@ -48,15 +53,18 @@ class BoostedLearner(Learner[Chain]):
         """All chains on a thread share one, which grows with the largest."""
         room = (max(n_stored, self._room[0]), max(max_draw, self._room[1]))
         if self._work is None or room != self._room:
-            self._work = new_workspace(self.layout.n_attributes, self.layout.n_classes, *room)
+            self._work = new_workspace(
+                self._chain_layout.n_attributes, self._chain_layout.n_classes, *room
+            )
             self._room = room
         return self._work
 
     def new(self, number: int) -> Chain:
-        width = self._budget(recipe_of(number)).width
-        chain = memory.new_chain(self.hyperparameters.seed, number, self.layout, width)
-        chain.state["recipe"] = number % len(RECIPES)
-        chain.state["tree_size"] = recipe_of(number).first_tree_size
+        recipe = self.recipes[number % len(self.recipes)]
+        width = self._budget(recipe).width
+        chain = memory.new_chain(self.hyperparameters.seed, number, self._chain_layout, width)
+        chain.state["recipe"] = RECIPES.index(recipe)
+        chain.state["tree_size"] = recipe.first_tree_size
         return chain
 
     def prepare(self, rows: Rows) -> Rows:
@@ -64,10 +72,9 @@ class BoostedLearner(Learner[Chain]):
 
     def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
         chain, limits, row = member, self._budget_of(member), 0
-        batch = (self.layout.nominal, rows.values, rows.labels, rows.weights)
         while True:
             work = self._workspace(chain.store.rows.size, limits.max_draw)
-            row = loop.learn(chain, limits.plan, *batch, work, answers, row)
+            row = self._run(chain, limits, rows, work, answers, row)
             state, n_places = chain.state[0], chain.store.rows.size
             if state["n_rows"] == state["next_round"]:
                 chain = memory.with_room_for_a_tree(chain, limits)
@@ -82,17 +89,22 @@ class BoostedLearner(Learner[Chain]):
 
     def _answer(self, chain: Chain, limits: Budget, values: Array, answers: Array) -> None:
         """Learn rows without labels. That changes nothing, unless the store is over `limits`."""
-        n, n_stored = values.shape[1], int(chain.state["n_stored"][0])
+        n_stored = int(chain.state["n_stored"][0])
         work = self._workspace(chain.store.rows.size if n_stored >= limits.max_rows else 0)
-        batch = (self.layout.nominal, values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
-        loop.learn(chain, limits.plan, *batch, work, answers, 0)
+        self._run(chain, limits, Rows.unlabelled(values), work, answers, 0)
+
+    def _run(
+        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
+    ) -> int:
+        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
+        return loop.learn(chain, limits.plan, *batch, work, answers, row)
 
     def relayout(self, member: Chain, change: LayoutChange) -> Chain:
         """A chain has bins of its own, so only new classes and attributes matter to it."""
         old, new = change.old, change.new
         if (old.n_attributes, old.n_classes) == (new.n_attributes, new.n_classes):
             return member
-        return self._fitted(member, BoostedLearner(self.hyperparameters, old))
+        return self._fitted(member, type(self)(self.hyperparameters, old))
 
     def release(self, member: Chain, limit: int) -> Chain:
         member.state["memory_limit"] = limit
@@ -102,40 +114,55 @@ class BoostedLearner(Learner[Chain]):
         """A chain of `old`'s, in this layout and within its budget. It shrinks before it widens."""
         limits = self._budget_of(chain)
         if chain.state["n_stored"][0] >= limits.max_rows:
-            old._answer(chain, limits, np.zeros((chain.attributes.size, 0)), np.zeros((0, 0), "f4"))
+            old._answer(
+                chain, limits, np.zeros((old.layout.n_attributes, 0)), np.zeros((0, 0), "f4")
+            )
         chain = memory.within(chain, limits)
         if limits.width < chain.edges.shape[1] and chain.attributes.size:
-            bins.merge_down_to(chain, old.layout.nominal, limits.width - 1)
-        return memory.in_layout(chain, self.layout, limits.width)
+            bins.merge_down_to(chain, old._chain_layout.nominal, limits.width - 1)
+        return memory.in_layout(chain, self._chain_layout, limits.width)
 
     def without_rows(self, member: Chain) -> Chain:
-        return memory.without_rows(member._replace(importance=self.importance(member)))
+        return memory.without_rows(member._replace(importance=self._importance(member)))
 
     def can_learn(self, member: Chain) -> bool:
         return member.store.rows.size > 0
 
     def validate(self, member: Chain) -> None:
-        check_chain(member, self.layout)
+        require(within(member.state["recipe"], 0, len(RECIPES) - 1), "a chain's kind")
+        require(_recipe(member) in self.recipes, "a chain's kind")
+        check_chain(member, self._chain_layout, self.new(0).target.size)
         require(member.state["n_stored"] < self._budget_of(member).max_rows, "stored rows")
 
     def new_combiner(self) -> Combiner:
         n_members = self.hyperparameters.trees
-        return Stacker(n_members, stacker_groups(range(n_members)), 0)
+        return Stacker(n_members, stacker_groups(range(n_members), len(self.recipes)), 0)
 
     def is_compiled(self) -> bool:
         return is_compiled(loop.learn)
 
     def trees(self, member: Chain) -> list[Tree]:
         """Only the newest, to be shown."""
-        return [inspection.newest_tree(member, self.layout)] if member.state["n_trees"][0] else []
+        labels = member.store.rows["label"][: member.state["n_stored"][0]]
+        if not member.state["n_trees"][0]:
+            return []
+        terms = labels[:, None] == np.arange(self.layout.n_classes)
+        return [inspection.newest_tree(member, self.layout, terms)]
 
     def importance(self, member: Chain) -> Array:
+        return self._importance(member)
+
+    def _answer_for_importance(self, chain: Chain, values: Array, answers: Array) -> None:
+        self._answer(chain, self._budget_of(chain), values, answers)
+
+    def _importance(self, member: Chain) -> Array:
+        """Of the chain's own attributes."""
         if not self.can_learn(member):
             return member.importance
         if not _recipe(member).is_settled:
-            return np.zeros(self.layout.n_attributes)
-        answer = functools.partial(self._answer, member, self._budget_of(member))
-        return inspection.importance(member, self.layout, answer)
+            return np.zeros(self._chain_layout.n_attributes)
+        answer = functools.partial(self._answer_for_importance, member)
+        return inspection.importance(member, self._chain_layout, answer)
 
     def describe(self, member: Chain) -> dict[str, Any]:
         limits, state = self._budget_of(member), member.state[0]

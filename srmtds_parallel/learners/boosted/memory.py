@@ -13,6 +13,7 @@ from ...trees.boosting.chain import (
     ROW,
     SPLIT,
     STATE,
+    TARGET,
     TILE,
     TREE,
     Chain,
@@ -55,6 +56,7 @@ def new_chain(seed: int, number: int, layout: Layout, width: int) -> Chain:
         forest=Forest(np.zeros(LEAST_TREES, TREE), np.zeros(LEAST_PLACES, SPLIT), none),
         store=Store(np.zeros((0, 0, TILE), np.uint8), np.zeros(LEAST_ROWS, ROW), none, none),
         importance=np.zeros(0),
+        target=np.zeros(0, TARGET),
     )
     return in_layout(chain, layout, width)
 

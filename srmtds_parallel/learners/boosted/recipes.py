@@ -22,6 +22,24 @@ class Recipe(NamedTuple):
     ridge: float = 0
     sparsity: float = 0
     young_rows: float = 0  # For each attribute.
+    is_regression: bool = False
+    has_lags: bool = False
+    k0: float = 0
+    k1: float = 0
+    k2: float = 0
+    k3: float = 0
+    k4: float = 0
+    k5: float = 0
+    k6: float = 0
+    k7: float = 0
+    k8: float = 0
+    k9: float = 0
+    k10: float = 0
+    k11: float = 0
+    k12: float = 0
+    k13: float = 0
+    k14: float = 0
+    k15: float = 0
 
     @property
     def is_settled(self) -> bool:
@@ -74,16 +92,40 @@ SHALLOW = Recipe(
     forgetting=1 / 30_000,
 )
 
-RECIPES = [LONG, RECENT, SHALLOW]  # Files hold places in this list.
+K = dict(
+    is_regression=True,
+    k0=0.1,
+    k1=4,
+    k2=5,
+    k3=20,
+    k4=0.2,
+    k5=0.1,
+    k6=1,
+    k7=10,
+    k8=0.05,
+    k15=0.6,
+    k9=10,
+    k10=0.1,
+    k11=400,
+    k12=100,
+    k13=4,
+    k14=0.1,
+)
+LONG_REGRESSION = LONG._replace(linear_rate=0.5, young_rows=30, max_rate=0.3, **K)
+RECENT_REGRESSION = RECENT._replace(
+    max_rows=8192, max_leaves=32, rate=0.25, fade=0.015, forgetting=1 / 5000, ridge=2, **K
+)
+LAGGED_REGRESSION = RECENT_REGRESSION._replace(kind="lagged", has_lags=True)
+RECIPES = [
+    LONG,
+    RECENT,
+    SHALLOW,
+    LONG_REGRESSION,
+    RECENT_REGRESSION,
+    LAGGED_REGRESSION,
+]  # Files hold places in this list.
 
 
-def recipe_of(number: int) -> Recipe:
-    return RECIPES[number % len(RECIPES)]
-
-
-def stacker_groups(members: Sequence[int]) -> list[list[int]]:
-    """The member numbers of the chains, kind by kind. The long chains come first."""
-    groups: dict[str, list[int]] = {}
-    for number, member in enumerate(members):
-        groups.setdefault(recipe_of(number).kind, []).append(member)
-    return list(groups.values())
+def stacker_groups(members: Sequence[int], n_kinds: int) -> list[list[int]]:
+    """The member numbers of chains whose kinds take turns. The long chains come first."""
+    return [list(members[kind::n_kinds]) for kind in range(min(n_kinds, len(members)))]

@@ -4,42 +4,56 @@ import numpy as np
 
 from ..._checks import require, within
 from ..._types import Array
-from ...trees.boosting.chain import LEAST_TREE_SIZE, MAX_LEAVES, N_BYTE_VALUES, TILE, Chain, Forest
+from ...trees.boosting.chain import (
+    LEAST_TREE_SIZE,
+    MAX_LEAVES,
+    N_BYTE_VALUES,
+    TARGET,
+    TILE,
+    Chain,
+    Forest,
+)
 from ...trees.boosting.linear import LARGEST_SLOPE
 from ...trees.boosting.scores import LARGEST_SCALE
 from ...trees.core.layout import Layout
 from ...trees.core.storage import NEVER
+from ...trees.regression.scaling import LARGEST_VALUE, LEAST_SCALE
 from ...trees.simd.softmax import ABSENT, n_lanes
 from .budget import LEAST_ROWS, LEAST_WIDTH
-from .recipes import RECIPES
 
 _LARGEST_SCORE = 1e8
 
 
-def check_chain(chain: Chain, layout: Layout) -> None:
+def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
+    """`n_targets` is 1 for regression, and otherwise 0."""
     d, n_classes, lanes = layout.n_attributes, layout.n_classes, n_lanes(layout.n_classes)
     shapes = [
         array.shape for array in (chain.state, chain.classes, chain.log_prior, chain.attributes)
     ]
     require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a chain")
+    require(chain.target.shape == (n_targets,), "a chain's task")
     _check_state(chain.state[0])
+    _check_target(chain.target, int(chain.state["n_rows"][0]))
+    largest_slope, largest_value = (LARGEST_VALUE,) * 2 if n_targets else (LARGEST_SLOPE, 100)
     counts = ("n_rows", "weight", "given_weight", "n_before", "n_new")
     require([within(chain.classes[name], 0, 1e30) for name in counts], "the classes")
     require(within(chain.classes["shift"], -200, 200), "the classes")
     require(within(chain.log_prior[:n_classes], -100, 0), "the prior")
     require(chain.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
     for slopes in (chain.slopes, chain.next_slopes):
-        is_sound = slopes.shape == (d + 1, lanes) and within(slopes, -LARGEST_SLOPE, LARGEST_SLOPE)
+        is_sound = slopes.shape == (d + 1, lanes) and within(slopes, -largest_slope, largest_slope)
         require(is_sound, "a linear model")
     _check_attributes(chain, layout)
     _check_forest(chain.forest, int(chain.state["n_trees"][0]), d, lanes)
+    require(within(chain.forest.values, -largest_value, largest_value), "a chain's trees")
     _check_store(chain, d, lanes)
     n_importances = 0 if chain.store.rows.size else d
-    require(chain.importance.size == n_importances and within(chain.importance, 0, 3), "importance")
+    require(
+        chain.importance.size == n_importances and within(chain.importance, 0, 1e4), "importance"
+    )
 
 
 def _check_state(state: np.void) -> None:
-    require(0 <= state["recipe"] < len(RECIPES), "a chain's kind")
     rows = [0, *(int(state[name]) for name in ("last_round", "n_rows", "next_round")), NEVER]
     require(rows == sorted(rows) and rows[2] < rows[3], "a chain's row counts")
     for name in ("n_rounds", "n_early_rounds"):
@@ -49,6 +63,16 @@ def _check_state(state: np.void) -> None:
     scales = [state[name] for name in ("tree_scale", "linear_scale")]
     require(within(np.array(scales), 0, LARGEST_SCALE), "a chain's calibration")
     require(1e-3 <= state["usual_importance"] <= 2, "a chain's pace")
+
+
+def _check_target(target: Array, n_rows: int) -> None:
+    require(
+        [within(target[name], -1e303, 1e303) for name in TARGET.names or ()], "a chain's target"
+    )
+    is_begun = (target["scale"] >= LEAST_SCALE) & (target["lag_unit"] >= LEAST_SCALE)
+    require(is_begun | ((target["scale"] == 0) & (n_rows == 0)), "a chain's target")
+    require([within(target[name], 0, n_rows) for name in ("n_changes", "last_change")], "changes")
+    require((target["usual_error"] >= 0) & (target["n_run"] >= (target["alarm"] > 0)), "changes")
 
 
 def _check_attributes(chain: Chain, layout: Layout) -> None:
@@ -81,7 +105,7 @@ def _check_attributes(chain: Chain, layout: Layout) -> None:
 def _check_forest(forest: Forest, n_trees: int, d: int, lanes: int) -> None:
     trees, splits, values = forest
     require(0 <= n_trees <= trees.size and values.shape == (splits.size, lanes), "a chain's trees")
-    require(within(values, -100, 100) and within(trees["weight"], 0, 1), "a chain's trees")
+    require(within(trees["weight"], 0, 1), "a chain's trees")
     firsts, n_leaves = (trees[name][:n_trees].astype(np.int64) for name in ("first", "n_leaves"))
     require(within(n_leaves, 1, MAX_LEAVES) and within(firsts + n_leaves, 0, splits.size), "a tree")
     require(firsts[1:] == (firsts + n_leaves)[:-1], "a chain's trees")

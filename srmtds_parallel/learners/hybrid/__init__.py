@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from ..._tasks import REGRESSION
+from ..boosted import BoostedRegression
 from ..description import Description
 
 if TYPE_CHECKING:
     from .learner import HybridLearner
+    from .regression import HybridRegressor
 
 
 class Hybrid(Description):
@@ -18,3 +21,15 @@ class Hybrid(Description):
         from .learner import HybridLearner
 
         return HybridLearner
+
+    def for_task(self, task: str) -> Description | None:
+        return HybridRegression() if task == REGRESSION else self
+
+
+class HybridRegression(BoostedRegression):
+    name, default_members = Hybrid.name, 3
+
+    def learner(self) -> "type[HybridRegressor]":
+        from .regression import HybridRegressor
+
+        return HybridRegressor

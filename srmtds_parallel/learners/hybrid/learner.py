@@ -75,7 +75,7 @@ class HybridLearner(Learner[Member]):
     def new_combiner(self) -> Combiner:
         n_members = self.hyperparameters.trees
         chains = [number for number in range(n_members) if IS_CHAIN[number % len(IS_CHAIN)]]
-        return Stacker(n_members, stacker_groups(chains), VOTE_RATE)
+        return Stacker(n_members, stacker_groups(chains, len(self._boosted.recipes)), VOTE_RATE)
 
     def is_compiled(self) -> bool:
         return self._boosted.is_compiled() and self._adaptive.is_compiled()

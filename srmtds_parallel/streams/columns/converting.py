@@ -10,7 +10,7 @@ from ..._names import key, quoted
 from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from ..rows.block import DATETIME, HASHED, NO_LABEL, TEXT, Block, Fault, attribute_order
+from ..rows.block import ANY_NUMBER, DATETIME, HASHED, NO_LABEL, TEXT, Block, Fault, attribute_order
 from ..rows.tokens import Tokens
 from ..values import NOT_A_NUMBER, Label, as_text
 from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
@@ -19,6 +19,7 @@ from .cells import IGNORED, NUMERIC, Cells
 from .numbers import read_numbers
 from .objects import has_nested
 from .plan import Plan
+from .targets import NO_NUMBER, read_targets
 from .texts import read_identifiers, read_text
 from .times import read_times
 
@@ -45,6 +46,7 @@ class _Conversion:
         self._bad = np.zeros(cells.n_rows, np.bool_)
         self._bad[list(cells.faults)] = True
         self._tokens, self._date_orders = dict[str, Tokens](), dict[str, tuple[str, int]]()
+        self._targets: Array | None = None
 
     def block(self) -> Block:
         cells, plan = self._cells, self._plan
@@ -52,7 +54,7 @@ class _Conversion:
         labels, classes, given = self._labels()
         if cells.find_blanks or plan.notation.is_first_release:
             self._find_headers(Block(names, categories, values, classes, labels))
-        if cells.find_blanks and not plan.keeps_empty_rows:
+        if cells.find_blanks and not plan.only_predicts:
             self._warn_of_totals(labels)
         weights, nothing = self._weights(), pa.nulls(cells.n_rows)
         block = Block(
@@ -70,12 +72,13 @@ class _Conversion:
             given_labels=given,
             tokens=self._tokens,
             date_orders=self._date_orders,
+            targets=self._targets,
         )
         if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
             return block
         if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
             return block
-        is_kept = ~cells.find_blanks(not plan.keeps_empty_rows)
+        is_kept = ~cells.find_blanks(not plan.only_predicts)
         orders = {
             name: (order, int(np.count_nonzero(is_kept[:row])))
             for name, (order, row) in block.date_orders.items()
@@ -120,6 +123,8 @@ class _Conversion:
 
     def _labels(self) -> tuple[Array, list[str], dict[str, Label]]:
         cells, target = self._cells, self._plan.target
+        if self._plan.is_regression:
+            return self._labels_of_numbers(), [ANY_NUMBER], {}
         if target not in self._columns:
             return np.full(cells.n_rows, NO_LABEL, np.int32), [], {}
         column, mixed = self._single(target), cells.mixed.get(target)
@@ -129,6 +134,20 @@ class _Conversion:
             if absent := [code for code, name in enumerate(classes) if name.casefold() in words]:
                 labels[np.isin(labels, absent)] = NO_LABEL
         return labels, classes, given if target in cells.typed else {}
+
+    def _labels_of_numbers(self) -> Array:
+        """Rows that are only predicted may have anything for a target."""
+        plan, name = self._plan, self._plan.target
+        is_read = name in self._columns and not plan.only_predicts
+        column = self._single(name) if is_read else pa.nulls(self._bad.size)
+        targets = read_targets(column, self._notation)
+        self._targets = targets.numbers
+        if targets.first_bad:
+            cause = f"the target {quoted(name)} {NO_NUMBER.format(targets.first_bad)}"
+            is_header = key(targets.first_bad[1:-1]) == key(name)
+            cause = "the row repeats the header" if is_header else cause
+            self._add_fault(targets.bad, cause, "list it in --missing", first=is_header)
+        return targets.labels
 
     def _find_headers(self, block: Block) -> None:
         """Files that were joined repeat their header. A label alone does not make a row one."""

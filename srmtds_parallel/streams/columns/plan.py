@@ -8,7 +8,7 @@ from ..._names import KnownNames, key
 from ..rows.block import EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
-from .cells import IGNORED, NOMINAL, Cells
+from .cells import IGNORED, NOMINAL, NUMERIC, Cells
 
 
 @dataclass
@@ -26,7 +26,9 @@ class Plan:
     weight: str = ""
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
-    keeps_empty_rows: bool = False  # Each needs a prediction, or all later ones would shift.
+    is_regression: bool = False
+    # Then even an empty row needs a prediction, or all later ones would shift.
+    only_predicts: bool = False
     nested_as_text: frozenset[str] = frozenset()  # See `legacy.py`.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
     reads_events: bool = False  # Times, identifiers and text are used unasked.
@@ -65,7 +67,10 @@ class Plan:
 
     def parse_as(self, names: list[str]) -> list[str]:
         """The kind in which a parser had best deliver each column. IGNORED stands for text."""
-        kinds = self.kinds | {self.target: NOMINAL} | dict.fromkeys(self.keep, IGNORED)
+        target = {
+            self.target: NUMERIC if self.is_regression and not self.only_predicts else NOMINAL
+        }
+        kinds = self.kinds | target | dict.fromkeys(self.keep, IGNORED)
         return [kinds.get(name, IGNORED) for name in self.known.match(names)]
 
     def unsettled(self, cells: Cells) -> list[tuple[str, Column]]:

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..._names import KnownNames, key, quoted
+from ..._tasks import REGRESSION
 from ...errors import InputError
-from ...learners import REGISTRY
+from ...learners import REGISTRY, able_to_do
 from ...notices import Notices
 from ...settings import Settings
-from ..rows.block import DATETIME, EVENT_KINDS, NO_LABEL, TEXT
+from ..rows.block import DATETIME, EVENT_KINDS, TEXT
 from ..rows.schema import Schema
-from ..values import Notation
+from ..values import FEW_CLASSES, Notation
 from .arrays import Column, concatenated, from_texts, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells
@@ -25,6 +26,7 @@ from .numbers import guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .sparse_keys import SPARSE_KEYS
+from .targets import ContinuousTargetError, TargetSample, read_targets
 from .times import holds_times, may_be_hours, read_times, spans_by_order
 
 _TARGET_NAMES = {"class", "label", "target"}
@@ -94,7 +96,7 @@ def new_plan(
 ) -> Plan:
     """Without kinds, but with what the settings and a model say of the reading of events."""
     plan = Plan(columns, target, notation, reads_events=settings.description.reads_events)
-    plan.stated_date_order = settings.date_order
+    plan.stated_date_order, plan.is_regression = settings.date_order, settings.is_regression
     if known is not None:
         plan.quantities, plan.date_orders = known.header.quantities, dict(known.header.date_orders)
     return plan
@@ -107,8 +109,12 @@ def plan_training(
     known: Schema | None,
     plain: Notation,
     notices: Notices,
+    is_task_open: bool = False,
 ) -> Plan:
-    """Settle the role of every column that is not `known` to a model already."""
+    """Settle the role of every column that is not `known` to a model already.
+
+    If the task is open, raise `ContinuousTargetError` before any column is judged for a classifier.
+    """
     sample = _sample(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
     columns = names if first.keyed else [name for name in first.names if name in names]
@@ -132,6 +138,8 @@ def plan_training(
     else:
         _adopt(known, plan, settings, first)
     plan.kinds[plan.target] = IGNORED
+    if is_task_open and _is_continuous(sample.columns[plan.target], notation):
+        raise ContinuousTargetError(plan.target)
 
     if first.has_quotes:
         notation = notation._replace(keeps_question_mark=True)
@@ -195,6 +203,10 @@ def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None)
     return not may_be_codes(column) or bool(known and known.kinds().get(name) == NUMERIC)
 
 
+def _is_continuous(column: Column, notation: Notation) -> bool:
+    return kind_of_type(column) != IGNORED and TargetSample.of(column, notation).is_continuous
+
+
 def _are_numbers(column: Column | None, notation: Notation) -> bool:
     if column is None or not is_text(column):
         return False
@@ -243,31 +255,47 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
         raise InputError(
             f"the target {target} holds values of type {column.type}. Name another with --target"
         )
-    codes, _ = read_categories(column, plan.notation)
-    codes = codes[codes != NO_LABEL]
-    n_distinct = np.count_nonzero(np.bincount(codes))
-    numbers, bad = read_numbers(column, plan.notation)
-    numbers = numbers[np.isfinite(numbers)]
-    is_numeric = 2 * numbers.size > codes.size
-    fault = ""
-    if is_numeric and (numbers % 1 != 0).any() and n_distinct > min(20, max(4, codes.size / 2)):
-        fault = "is continuous, and this is a classifier"
-    elif codes.size >= 20 and 10 * n_distinct >= 9 * codes.size:
-        fault = "has a different value in nearly every row"
-
+    found = TargetSample.of(column, plan.notation)
     others = [name for name in plan.columns if name != plan.target]
     likelier = [name for name in others if key(name) in _TARGET_NAMES]
-    if not likelier and is_numeric and bad is None:
+    if not likelier and found.is_numeric and not found.has_words and not plan.is_regression:
         likelier = [name for name in others if plan.kind_of(name) == NOMINAL]
     hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
-    if fault:
-        raise InputError(f"the target {target} {fault}. Name the class column with --target{hint}")
+    if plan.is_regression:
+        _refuse_as_number(column, plan)
+    else:
+        _refuse_as_classes(found, plan.target, hint)
+        if found.is_numeric and found.n_distinct > FEW_CLASSES:
+            notices.warn(
+                f"the target {target} has many different numbers, and each is a class. If it is a "
+                "quantity, use --task regression; if they are codes, this classification is right"
+            )
     is_nested = "." in plan.target and plan.target in sample.first.typed
     is_named_so = key(plan.target).rpartition(".")[2] in _TARGET_NAMES
     if is_default and (hint or is_nested) and not is_named_so:
         notices.warn(f"the target is the last column, {target}; --target names another{hint}")
-    elif is_numeric and n_distinct > 50:
-        notices.warn(f"the target {target} has many different numbers, and each is a class")
+
+
+def _refuse_as_number(column: Column, plan: Plan) -> None:
+    numbers, bad, first_bad = read_targets(column, plan.notation)
+    if np.count_nonzero(bad) > np.count_nonzero(~np.isnan(numbers)):
+        raise InputError(
+            f"the target {quoted(plan.target)} has values such as {first_bad}, and regression "
+            "needs numbers. Name another with --target, or use --task classification"
+        )
+
+
+def _refuse_as_classes(found: TargetSample, target: str, hint: str) -> None:
+    what, remedy = f"the target {quoted(target)}", f"Name the class column with --target{hint}"
+    if found.is_continuous:
+        able = " or ".join(able_to_do(REGRESSION))
+        raise InputError(
+            f"{what} is continuous, and this is a classifier. {remedy}; or predict the number "
+            f"with --task regression, which the learner {able} does"
+        )
+    if found.is_nearly_unique:
+        remedy += "; or, if it is a quantity, use --task regression" if found.is_numeric else ""
+        raise InputError(f"{what} has a different value in nearly every row. {remedy}")
 
 
 def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
@@ -298,7 +326,8 @@ def plan_from(
     """A plan that reads a model's attributes and nothing else."""
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     sample = _sample(head, settings.infer_rows, schema)
-    numeric = [column for name, column in sample.columns.items() if kinds.get(name) == NUMERIC]
+    roles = kinds | ({schema.target: NUMERIC} if settings.is_regression else {})
+    numeric = [column for name, column in sample.columns.items() if roles.get(name) == NUMERIC]
     notation = _notation(plain, numeric, sample, notices)
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)
     plan.kinds, plan.is_closed = kinds, True

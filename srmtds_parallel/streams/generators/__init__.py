@@ -19,6 +19,7 @@ from ..columns.cells import NOMINAL, NUMERIC, Cells
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
+from .friedman import friedman
 from .transactions import transactions
 from .variables import RowSpan, Variable
 
@@ -38,6 +39,7 @@ _OPTIONS = {
     "blur": values.number(0, 1000),
     "merchants": values.whole(1, 10**8),
     "fraud": values.number(0, 1),
+    "shift": values.number(-1e12, 1e12),
 }
 _DRIFT = {"every": 0, "width": 0}
 
@@ -54,7 +56,10 @@ GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
         _DRIFT | {"every": 500, "noise": 0.05, "attributes": 10, "concepts": 4, "blur": 0.25},
     ),
     "transactions": (transactions, _DRIFT | {"merchants": 50_000, "fraud": 0.005}),
+    "friedman": (friedman, _DRIFT | {"noise": 1.0, "shift": 0.0}),
 }
+# Here the noise is a standard deviation, and not a share.
+_OWN_OPTIONS = {"friedman": {"noise": values.number(0, 1e6)}}
 
 
 def _concepts(random: np.random.Generator, rows: Array, every: int, width: int) -> Array:
@@ -71,13 +76,14 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
     if name not in GENERATORS:
         raise InputError(f"there is no generator {name!r}; choose from {', '.join(GENERATORS)}")
     options = {"rows": 100_000, "seed": 0} | GENERATORS[name][1]
+    kinds = _OPTIONS | _OWN_OPTIONS.get(name, {})
     for option, _, text in (part.partition("=") for part in given):
         if option not in options:
             raise InputError(f"{spec}: {name} has no option {option!r}, only {', '.join(options)}")
         try:
-            options[option] = _OPTIONS[option].parse(text)
+            options[option] = kinds[option].parse(text)
         except (ValueError, LookupError, OverflowError):
-            raise InputError(f"{spec}: {option} must be {_OPTIONS[option].expected}") from None
+            raise InputError(f"{spec}: {option} must be {kinds[option].expected}") from None
     if options.get("width") and not options["every"]:
         raise InputError(f"{spec}: width needs every=ROWS, the rows between two changes")
     return name, options

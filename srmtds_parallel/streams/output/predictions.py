@@ -24,6 +24,18 @@ class Output(NamedTuple):
     raw: bool = False
 
 
+def open_with_kept(
+    output: Output, kept: list[str], own: list[str]
+) -> contextlib.AbstractContextManager[TableWriter]:
+    names = kept if format_of(output.path) == "csv" else _apart_from(own, kept)
+    return open_table(output.path, [*names, *own], output.raw)
+
+
+def kept_columns(block: Block, output: Output) -> list[Column]:
+    columns = block.kept.values()
+    return list(map(_as_written, columns) if format_of(output.path) == "csv" else columns)
+
+
 class PredictionWriter:
     def __init__(self, table: TableWriter, output: Output, labels: Column) -> None:
         self._table, self._output, self._labels = table, output, labels
@@ -33,11 +45,11 @@ class PredictionWriter:
         """A bad row gets nulls."""
         good = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
         codes = from_numpy(probabilities.argmax(axis=1).astype(np.int32), good)
+        columns = kept_columns(block, self._output)
         if self._is_csv:
-            columns = list(map(_as_written, block.kept.values()))
             columns.append(pa.DictionaryArray.from_arrays(codes, self._labels))
         else:
-            columns = [*block.kept.values(), self._labels.take(codes)]
+            columns.append(self._labels.take(codes))
         for shares in probabilities.T if self._output.proba else []:
             columns.append(from_numpy(shares.copy(), good))
         self._table.write(columns)
@@ -48,8 +60,7 @@ def open_predictions(output: Output, schema: Schema, kept: list[str]) -> Iterato
     labels, is_csv = schema.labels, format_of(output.path) == "csv"
     texts = _class_texts(schema)
     own = ["prediction", *(f"p_{text}" for text in texts if output.proba)]
-    names = kept if is_csv else _apart_from(own, kept)
-    with open_table(output.path, [*names, *own], output.raw) as table:
+    with open_with_kept(output, kept, own) as table:
         yield PredictionWriter(
             table, output, from_texts(texts) if is_csv else _typed(labels, texts)
         )

@@ -14,12 +14,19 @@ class Batch(NamedTuple):
     labels: Array  # int32 (rows,)
     weights: Array | None = None  # float64 (rows,)
     tokens: Mapping[int, Tokens] = {}  # By attribute: of text, and of categories that are hashed.
+    targets: Array | None = None  # float64 (rows,), in regression
 
     def part(self, start: int, stop: int) -> "Batch":
         rows = slice(start, stop)
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
-        return Batch(self.values[:, rows], self.labels[rows], weights, tokens)
+        targets = None if self.targets is None else self.targets[rows]
+        return Batch(self.values[:, rows], self.labels[rows], weights, tokens, targets)
+
+    def to_learn(self, weights: Array) -> "Batch":
+        """With contiguous values, these weights in fixed point, and targets that may be changed."""
+        targets = None if self.targets is None else self.targets.copy()
+        return Batch(np.ascontiguousarray(self.values), self.labels, weights, self.tokens, targets)
 
     def tokens_of(self, attribute: int) -> Tokens:
         return self.tokens.get(attribute) or Tokens.none(self.labels.size)
@@ -39,7 +46,9 @@ class Batch(NamedTuple):
             at: Tokens.joined([part.tokens_of(at) for part in parts])
             for at in sorted({at for part in parts for at in part.tokens})
         }
+        found = [part.targets for part in parts if part.targets is not None]
+        targets = np.concatenate(found) if found else None
         if all(part.weights is None for part in parts):
-            return Batch(values, labels, None, tokens)
+            return Batch(values, labels, None, tokens, targets)
         weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
-        return Batch(values, labels, np.concatenate(weights), tokens)
+        return Batch(values, labels, np.concatenate(weights), tokens, targets)

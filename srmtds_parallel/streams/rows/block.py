@@ -13,6 +13,8 @@ from ..values import Label
 from .tokens import Tokens
 
 NO_LABEL = -1
+# In regression, every row that has a target is of this one class. No other class has an empty name.
+ANY_NUMBER = ""
 
 # The kinds of column that logged events have. A block's value for a time is in minutes since 1970,
 # and for the others it is a hash.
@@ -64,6 +66,7 @@ class Block:
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
     # The order that a column's dates were read in, and from which row. A part has none of these.
     date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
+    targets: Array | None = None  # float64 (rows,), in regression; NaN where there is no label
 
     def __len__(self) -> int:
         return self.labels.size
@@ -77,6 +80,7 @@ class Block:
             values=values,
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
+            targets=None if self.targets is None else self.targets[rows],
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},

@@ -14,9 +14,9 @@ from ..._names import quoted
 from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from ..values import Label, labels_for, looks_continuous
+from ..values import Label, as_number, labels_for, looks_continuous
 from .batch import Batch
-from .block import NO_LABEL, Block, Header, attribute_order, recode
+from .block import ANY_NUMBER, NO_LABEL, Block, Header, attribute_order, recode
 from .codes import Codes
 from .limits import (
     MAX_CATEGORIES,
@@ -29,7 +29,10 @@ from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
 _ENOUGH_ROWS = 20
-LOOKS_CONTINUOUS = "looks continuous, but this is a classifier, so each value is a class"
+LOOKS_CONTINUOUS = (
+    "looks continuous, but this is a classifier, so each value is a class. To predict a number, "
+    "choose regression as the task"
+)
 
 
 @dataclass
@@ -96,6 +99,11 @@ class Schema:
         return [name for name in self.ignored if name not in self.header.left_out]
 
     @property
+    def has_numeric_target(self) -> bool:
+        """False until a row has been learned."""
+        return ANY_NUMBER in self.classes.numbers
+
+    @property
     def labels(self) -> list[Label]:
         """The classes as they were given."""
         return labels_for(self.classes.names, self.given_labels)
@@ -131,7 +139,7 @@ class Schema:
             name, codes = block.names[column], None if block.categories[column] is None else Codes()
             self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
         newly_hashed = self._learn_categories(block, notices) if any(block.categories) else []
-        values, _, _, tokens = self.encode(block, notices)
+        values, _, _, tokens, _ = self.encode(block, notices)
         for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
             first = int((values[at] >= UNHASHED_CATEGORIES).argmax())
             tokens = {**tokens, at: tokens[at].from_row(first)}
@@ -147,15 +155,18 @@ class Schema:
         table = [
             NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
         ]
-        return Batch(values, np.array(table, np.int32)[block.labels], block.weights, tokens)
+        labels = np.array(table, np.int32)[block.labels]
+        return Batch(values, labels, block.weights, tokens, block.targets)
 
     def _learn_classes(self, block: Block, notices: Notices) -> None:
         n_known = len(self.classes.names)
         if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target, notices):
+            are_numbers = None not in map(as_number, self.classes.names)
             self.classes = Codes(self.classes.names[:n_known])
             raise InputError(
                 f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes, "
                 "which is the limit. Is it the right column?"
+                + (" If it is a quantity, use --task regression" if are_numbers else "")
             )
         names, given = self.classes.names, block.given_labels
         self.given_labels |= {name: given[name] for name in names[n_known:] if name in given}
@@ -194,7 +205,7 @@ class Schema:
         columns = self._columns_in(block)
         is_as_it_is = not any(block.categories) and not block.tokens
         if is_as_it_is and columns == list(range(len(block.names))):
-            return Batch(block.values, block.labels)
+            return Batch(block.values, block.labels, targets=block.targets)
         values, tokens = np.empty((len(columns), len(block))), dict[int, Tokens]()
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
             if column is None:
@@ -213,14 +224,15 @@ class Schema:
                 _warn_if_all_unknown(attribute, table, values[at], names, notices)
             elif at not in tokens:
                 tokens[at] = tokens_of_categories(names, own)
-        return Batch(values, block.labels, None, tokens)
+        return Batch(values, block.labels, None, tokens, block.targets)
 
     def decode(self, batch: Batch) -> Block:
         names = [attribute.name for attribute in self.attributes]
         categories = [a.categories.names if a.categories else None for a in self.attributes]
         tokens = {names[at]: each for at, each in batch.tokens.items()}
         columns = names, categories, batch.values
-        return Block(*columns, self.classes.names, batch.labels, batch.weights, tokens=tokens)
+        labelled = self.classes.names, batch.labels, batch.weights
+        return Block(*columns, *labelled, tokens=tokens, targets=batch.targets)
 
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
@@ -268,7 +280,7 @@ class Schema:
                 entry["also_hashed"] = True
         return {
             "target": self.target,
-            "classes": list(self.classes.names),
+            "classes": None if self.has_numeric_target else list(self.classes.names),
             "attributes": [entries[name] for name in self.in_table_order(entries)],
             "ignored": self.ignored,
         }

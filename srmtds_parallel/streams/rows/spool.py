@@ -10,9 +10,10 @@ import msgpack
 import numpy as np
 
 from ..._checks import require, within
+from ..._types import Array
 from ...errors import RunError, explain
-from .block import Block
-from .limits import MAX_TOKENS
+from .block import ANY_NUMBER, Block
+from .limits import MAX_TARGET, MAX_TOKENS
 from .tokens import Tokens
 
 _LENGTH = struct.Struct("<Q")
@@ -39,6 +40,7 @@ class Spool:
         arrays = [block.values, block.labels, *([] if block.weights is None else [block.weights])]
         names = [block.names, block.categories, block.classes]
         head = msgpack.packb([len(block), len(arrays), block.absent, *names, *block.tokens])
+        arrays += [] if block.targets is None else [block.targets]
         arrays += [array for each in block.tokens.values() for array in (each.counts, each.used)]
         with writing_temporarily("the held-out rows"):
             self.file.write(_LENGTH.pack(len(head)) + head)
@@ -55,8 +57,15 @@ class Spool:
             for array in (values, labels, weights)[:n_arrays]:
                 self.file.readinto(array.reshape(-1).data)  # type: ignore[attr-defined]
             found = weights if n_arrays == 3 else None
+            targets = self._read_targets(n) if ANY_NUMBER in classes else None
             tokens = {name: self._read_tokens(n) for name in with_tokens}
-            yield Block(names, categories, values, classes, labels, found, absent, tokens=tokens)
+            rows = names, categories, values, classes, labels, found, absent
+            yield Block(*rows, tokens=tokens, targets=targets)
+
+    def _read_targets(self, n_rows: int) -> Array:
+        targets = np.frombuffer(self.file.read(8 * n_rows)).copy()
+        require(targets.size == n_rows and within(targets, -MAX_TARGET, MAX_TARGET), "some targets")
+        return targets
 
     def _read_tokens(self, n_rows: int) -> Tokens:
         counts = np.frombuffer(self.file.read(8 * n_rows), np.int64)

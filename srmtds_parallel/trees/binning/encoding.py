@@ -16,7 +16,13 @@ class Encoder:
         self._scratch = np.empty(0, BIN)
 
     def rows(
-        self, layout: Layout, values: Array, labels: Array, weights: Array, span: slice
+        self,
+        layout: Layout,
+        values: Array,
+        labels: Array,
+        weights: Array,
+        span: slice,
+        targets: Array | None = None,
     ) -> Rows:
         """A span of a batch as members take it. `values` is contiguous, and is not copied."""
         rows = Rows.unbinned(values[: layout.n_attributes, span], labels[span], weights[span])
@@ -24,7 +30,9 @@ class Encoder:
             self._scratch = np.empty(rows.bins.size, BIN)
         by_attribute = self._scratch[: rows.bins.size].reshape(rows.quantised.shape)
         encode(layout, values, span.start or 0, rows.quantised, by_attribute, rows.bins)
-        return rows
+        return (
+            rows if targets is None else rows._replace(targets=np.ascontiguousarray(targets[span]))
+        )
 
 
 @kernel

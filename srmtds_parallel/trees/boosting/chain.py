@@ -39,6 +39,8 @@ PLAN = np.dtype(
         ("ridge", "f8"),  # The penalty on its slopes.
         ("sparsity", "f8"),  # A further one on slopes that may be chance, while the model overfits.
         ("young_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
+        ("has_lags", "i8"),  # Whether a chain for regression is told the latest targets.
+        *((f"k{i}", "f8") for i in range(16)),
     ]
 )
 
@@ -113,6 +115,25 @@ ROW = np.dtype(
         ("lottery", "f4"),  # The row is held out while this is under its class's held share.
     ]
 )
+# What a chain for regression knows of its target. See `trees.regression`.
+TARGET = np.dtype(
+    [
+        ("centre", "f8"),  # The chain works with (a target less this)...
+        ("scale", "f8"),  # ...over this.
+        ("low", "f8"),  # Of all targets so far. No answer lies outside these.
+        ("high", "f8"),
+        ("previous", "f8"),  # The latest target,
+        ("before_previous", "f8"),  # and the one before it.
+        ("lag_origin", "f8"),  # They become attributes in the same way as a target is scaled.
+        ("lag_unit", "f8"),
+        ("usual_error", "f8"),  # A moving mean of the squared errors on new rows.
+        ("alarm", "f8"),  # A CUSUM of those errors over the usual one.
+        # Sums over the *run*, the rows since the alarm was last 0: of answers and targets.
+        *((name, "f8") for name in ("n_run", "a", "t", "aa", "at", "tt")),
+        ("n_changes", "i8"),  # Of the concept.
+        ("last_change", "i8"),  # `n_rows` at the latest.
+    ]
+)
 
 
 class Store(NamedTuple):
@@ -142,6 +163,7 @@ class Chain(NamedTuple):
     forest: Forest
     store: Store  # An exported chain has no room for rows, and no `bins`.
     importance: Array  # float64: (d,) in an exported chain, and otherwise empty
+    target: Array  # TARGET: (1,) for regression, and otherwise empty
 
 
 CANDIDATE = np.dtype(

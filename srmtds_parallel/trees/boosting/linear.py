@@ -24,7 +24,7 @@ LARGEST_SLOPE = 30.0
 
 
 @inline
-def _standardised(attribute: Any, value: float) -> float:
+def standardised(attribute: Any, value: float) -> float:
     clipped = min(max(value, attribute.low), attribute.high)
     # The offset flushes tiny values to zero: their products would be slow denormals.
     flushed = (clipped - attribute.centre) * attribute.factor + 2.0**30 - 2.0**30
@@ -32,7 +32,7 @@ def _standardised(attribute: Any, value: float) -> float:
 
 
 @step
-def _rescale(attribute: Any, bins: Array) -> None:
+def rescale(attribute: Any, bins: Array) -> None:
     """Centre and scale an attribute by its bins."""
     n_bins, whole = attribute.n_bins, 1e-30
     for b in range(1, n_bins + 1):
@@ -64,7 +64,7 @@ def standardise_bins(chain: Chain, out: Array) -> None:
         attribute = chain.attributes[a]
         out[a, 0] = 0
         for b in range(1, attribute.n_bins + 1 if attribute.factor else 0):
-            out[a, b] = _standardised(attribute, chain.bins[a, b].anchor)
+            out[a, b] = standardised(attribute, chain.bins[a, b].anchor)
 
 
 @inline
@@ -93,7 +93,7 @@ def score_linearly(chain: Chain, values: Array, start: int, n: int, work: Worksp
     for a in range(chain.attributes.size):
         if chain.attributes[a].factor:
             for i in range(n):
-                work.features[i] = _standardised(
+                work.features[i] = standardised(
                     chain.attributes[a], values[a, np.uint64(start + i)]
                 )
             _add_term(chain.slopes, a, work.features, n, work.linear_scores, 0)
@@ -105,7 +105,7 @@ def bring_into_force(chain: Chain, nominal: Array, work: Workspace) -> None:
     slopes, scores, n_stored = chain.slopes, chain.store.linear_scores, chain.state[0].n_stored
     for a in range(nominal.size):
         if not nominal[a]:
-            _rescale(chain.attributes[a], chain.bins[a])
+            rescale(chain.attributes[a], chain.bins[a])
     standardise_bins(chain, work.standardised)
     for at in range(0, slopes.size, WIDTH):
         store(slopes, at, load(chain.next_slopes, at))

@@ -9,24 +9,16 @@ from ..._types import Array
 from ..core.layout import ONE_ROW
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
-from . import bins, linear, pace
-from .candidates import choose_candidates, find_cells, note_gains, reconsider_attributes
-from .chain import MIN_LEAVES, TILE, Chain, Workspace
-from .forest import end_of_trees, make_way, route_tile, score_with_trees
-from .grower import L2_PENALTY, grow_tree
+from . import bins, linear, pace, rounds
+from .candidates import reconsider_attributes
+from .chain import TILE, Chain, Workspace
+from .forest import make_way, score_with_trees
+from .grower import L2_PENALTY
 from .sampling import draw_rows, hessian_share, thin, weigh_rows
 from .scores import calibrated, tune, update_prior
 
 LARGEST_NEWTON_STEP = 4.0
 _ROUNDS_PER_LINEAR_STEP, _ROUNDS_PER_LINEAR_MODEL = 4, 16
-_ROWS_PER_HALVING = 2**22  # Of the bins' counts, which are float32 and would stop at 2**24.
-
-
-@inline
-def _rate(tree_size: float, plan: Any) -> float:
-    """A size that no tree can have is made up for by the rate."""
-    raised = min(plan.rate * tree_size / plan.max_leaves, plan.max_rate)
-    return float(raised if raised > plan.rate else plan.rate * min(tree_size / MIN_LEAVES, 1.0))
 
 
 @step
@@ -35,9 +27,6 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
     rows, scores, values = chain.store.rows, chain.store.tree_scores, chain.forest.values
     n, lanes, first = chain.state[0].n_stored, values.shape[1], int(np.int64(tree.first))
     gradients, hessians, leaf_of = work.sums[0], work.sums[1], work.leaf_of
-    for start in range(0, n, TILE):
-        tile = chain.store.tiles[start // TILE]
-        route_tile(chain.forest.splits, first, tree.n_leaves, tile, leaf_of, start)
     for at in range(0, tree.n_leaves * lanes, WIDTH):
         store(gradients, at, splat(0.0))
         store(hessians, at, splat(L2_PENALTY * row_weight))
@@ -49,7 +38,9 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
                 gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p)
             )
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
-    rate = splat(_rate(chain.state[0].tree_size, plan) * hessian_share(chain.classes.size))
+    rate = splat(
+        rounds.learning_rate(chain.state[0].tree_size, plan) * hessian_share(chain.classes.size)
+    )
     limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
         newton = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
@@ -64,21 +55,9 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
 
 
 @step
-def _forget(chain: Chain, kept: float) -> None:
-    for row in range(chain.state[0].n_stored):
-        chain.store.rows[row].weight = chain.store.rows[row].weight * kept + 1e-9
-    for label in range(chain.classes.size):
-        chain.classes[label].weight = chain.classes[label].weight * kept + 1e-9
-
-
-@step
 def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: int) -> None:
-    state, trees = chain.state[0], chain.forest.trees
-    kept = 1 / (1 + plan.forgetting * (state.n_rows - state.last_round))
-    if kept < 1:
-        _forget(chain, kept)
-    is_halved = state.n_rows // _ROWS_PER_HALVING > state.last_round // _ROWS_PER_HALVING
-    bins.rebalance(chain, nominal, kept / 2 if is_halved else kept)
+    state = chain.state[0]
+    rounds.age_rows(chain, plan, nominal)
     if pace.has_burst(chain):
         bins.split_far_ends(chain, nominal)
         reconsider_attributes(chain)
@@ -89,18 +68,9 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     n_drawn = draw_rows(chain, plan, work, weights, mean_importance)
     if plan.linear_rate and n_drawn and state.n_rounds % _ROUNDS_PER_LINEAR_STEP == 0:
         linear.take_step(chain, plan, work, n_drawn)
-    n_candidates = choose_candidates(chain, nominal, work.growing)
-    find_cells(chain, work, n_drawn, n_candidates)
-    first, tree = end_of_trees(chain), trees[state.n_trees]
-    splits = chain.forest.splits[first : first + size]
-    tree.first, tree.n_leaves = first, grow_tree(chain, work, n_drawn, n_candidates, splits)
-    note_gains(chain, work.growing.gains)
-    _fit_leaves(chain, plan, work, tree, row_weight)
-    fade = pace.fade_of(state, plan)
-    for t in range(state.n_trees):
-        trees[t].weight *= 1 - fade
-    tree.weight = 1
-    state.n_trees += 1
+    rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
+    _fit_leaves(chain, plan, work, chain.forest.trees[state.n_trees], row_weight)
+    rounds.add_next_tree(chain, plan)
     if plan.n_held:
         tune(chain, plan, work)
     state.n_rounds += 1
@@ -190,7 +160,7 @@ def learn(
     state, plan = chain.state[0], plans[0]
     while True:
         if state.n_rows == state.next_round:
-            size = min(max(int(state.tree_size), MIN_LEAVES), plan.max_leaves)
+            size = rounds.most_leaves(state, plan)
             if not make_way(chain, plan.max_trees, size):
                 return row
             _play_round(chain, plan, nominal, work, size)

@@ -122,9 +122,9 @@ def _deal_signs(state: Any, n_classes: int, signs: Any) -> None:
 
 
 @step
-def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
-    """Fill the draw's rows, weights and sketches, and return how many there are."""
-    state, rows, draw, n_classes = chain.state[0], chain.store.rows, work.draw, chain.classes.size
+def choose_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
+    """Fill the draw's rows, put their chances in its weights, and return how many there are."""
+    state, rows, draw = chain.state[0], chain.store.rows, work.draw
     n_wanted = min(plan.max_draw, max(_LEAST_DRAW, _DRAW_SHARE * state.n_stored))
     floor = _EASY_IN_DRAW * mean
     scale, position, n = n_wanted / (weights * (mean + floor)), uniform(state), 0
@@ -134,7 +134,14 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
         position += chance
         draw.rows[np.uint64(n)], draw.weights[np.uint64(n)] = row, chance
         n = min(int(position), draw.rows.size - 1)
+    return n
 
+
+@step
+def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
+    """Fill the draw's rows, weights and sketches, and return how many there are."""
+    state, rows, draw, n_classes = chain.state[0], chain.store.rows, work.draw, chain.classes.size
+    n = choose_rows(chain, plan, work, weights, mean)
     _deal_signs(state, n_classes, draw.signs)
     weighted, squared = 1e-30, 1e-30
     for i in range(n):
@@ -159,11 +166,15 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
 
 @step
 def thin(chain: Chain, plan: Any, work: Workspace) -> None:
+    update_prior(chain, plan, work.held_shares)
+    thin_by_importance(chain, plan, work, weigh_rows(chain, work)[1])
+
+
+@step
+def thin_by_importance(chain: Chain, plan: Any, work: Workspace, mean: float) -> None:
     """Cut the store to a part of `max_rows`. Held-out rows stay, up to a quarter of that."""
     n_kept = int(_KEPT_BY_THINNING * plan.max_rows)
     state, (tiles, rows, tree_scores, linear_scores) = chain.state[0], chain.store
-    update_prior(chain, plan, work.held_shares)
-    _, mean, _ = weigh_rows(chain, work)
     chances, n, n_held = work.importance, state.n_stored, 0
     for row in range(n):
         if chances[row] < 0:

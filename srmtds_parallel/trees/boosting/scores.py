@@ -90,9 +90,14 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     of_both *= unit
     determinant = max(of_trees * of_linear - of_both * of_both, _SCALE_PRIOR**2)
     change = (for_trees * of_linear - for_linear * of_both) / determinant
-    state.tree_scale = _moved(state.tree_scale, change)
+    state.tree_scale = moved_scale(state.tree_scale, change)
     change = (for_linear * of_trees - for_trees * of_both) / determinant
-    state.linear_scale = _moved(state.linear_scale, change)
+    state.linear_scale = moved_scale(state.linear_scale, change)
+    resize_trees(state, plan)
+
+
+@inline
+def resize_trees(state: Any, plan: Any) -> None:
     growth = 1 + _SIZE_RATE * (state.tree_scale - _TARGET_SCALE)
     if state.tree_size < _SMALL_TREE:
         growth += _RECOVERY_RATE * max(state.tree_scale - _UNDERFIT_SCALE, 0.0)
@@ -101,6 +106,6 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
 
 
 @inline
-def _moved(scale: float, change: float) -> float:
+def moved_scale(scale: float, change: float) -> float:
     change = min(max(change, -_LARGEST_SCALE_STEP), _LARGEST_SCALE_STEP)
     return min(max(scale + change, 0.0), LARGEST_SCALE)

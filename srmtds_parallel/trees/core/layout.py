@@ -20,6 +20,7 @@ BIN = np.uint16  # Half the traffic of 32 bits, and room for the widest table th
 MAX_BINS = 2**16
 ONE_ROW = 16  # Weights are in sixteenths of a row, so that counts can be small integers.
 MAX_WEIGHT = 256 * ONE_ROW
+NO_TARGETS = np.zeros(0)
 
 
 class Layout(NamedTuple):
@@ -69,9 +70,16 @@ class Rows(NamedTuple):
     bins: Array  # BIN (n, d)
     labels: Array  # int32 (n,): class codes; negative for a row that is only to be predicted
     weights: Array  # uint16 (n,): ONE_ROW for an ordinary row
+    targets: Array = NO_TARGETS  # float64 (n,) in regression, where every label is 0 or negative
 
     @staticmethod
     def unbinned(values: Array, labels: Array, weights: Array) -> "Rows":
         """With room for `quantised` and `bins`."""
         quantised, bins = np.empty(values.shape, np.uint16), np.empty(values.shape[::-1], BIN)
         return Rows(values, quantised, bins, labels, weights)
+
+    @staticmethod
+    def unlabelled(values: Array) -> "Rows":
+        """For a learner that has bins of its own."""
+        n, none = values.shape[1], np.empty((0, 0), BIN)
+        return Rows(values, none, none, np.full(n, -1, np.int32), np.zeros(n, np.uint16))

@@ -1,4 +1,4 @@
-"""Scoring answers against labels: each member's errors, and the metrics of the vote."""
+"""Scoring a classifier: each member's errors, and the metrics of the vote."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ from .._names import listing, quoted
 from .._types import Array
 from ..errors import InputError
 from ..model.ensemble import Answers
+from ..model.file import codec
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.output.predictions import write_tested_rows
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block, first_rows
 from ..streams.rows.codes import Codes
@@ -17,15 +19,15 @@ from ..streams.rows.limits import MAX_CLASSES
 from ..streams.rows.schema import Schema
 from ..streams.values import loosely
 from .error_counts import ErrorCounts, count_errors
-from .probabilities import ProbabilityScorer
+from .probabilities import ProbabilityScorer, ProbabilityState
+from .scorer import NO_METRICS, Scorer
 from .tested_rows import TestedRows
 
 
-class Scorer:
+class ClassScorer(Scorer):
     def __init__(
         self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
     ) -> None:
-        """`tested` gets every row that is scored."""
         self._schema, self._notices, self._positive = schema, notices, settings.positive
         self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityScorer()
         self._tested = tested
@@ -41,7 +43,6 @@ class Scorer:
         return self._schema.classes.names + self._unknown.names
 
     def encode(self, block: Block) -> Batch:
-        """Labelled test rows in the schema's codes. The schema learns nothing from them."""
         codes = np.zeros(len(block.classes), np.int32)
         for _, code in first_rows(block.labels, list(range(codes.size)), codes.size):
             codes[code] = self._code(block.classes[code])
@@ -74,7 +75,7 @@ class Scorer:
             )
 
     def add(self, answers: Answers) -> Array:
-        """Returns which rows the vote got right."""
+        """An outcome is whether the vote was right."""
         self.widen()
         hits = np.zeros(answers.labels.size, np.bool_)
         count_errors(self.counts, answers.members, answers.vote, answers.labels, hits)
@@ -84,7 +85,29 @@ class Scorer:
             self.probabilities.add(votes, labels, hits[asked])
         if self._tested:
             self._tested.add(votes, labels)
-        return hits
+        outcomes: Array = hits[asked]
+        return outcomes
+
+    def state(self) -> dict[str, Any]:
+        self.widen()
+        sums = codec.encode(self.probabilities.state())
+        return {"error_counts": codec.encode(self.counts), "probabilities": sums}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        n_members = self.counts.member_errors.size
+        self.counts = codec.decode(state["error_counts"], self.counts)
+        self.counts.validate(n_members, len(self.classes))
+        sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
+        self.probabilities = ProbabilityScorer(sums)
+        if "probabilities" not in state:
+            self._notices.warn(
+                "this checkpoint has no sums for AUC, average precision, the Brier score and "
+                "calibration, so the report lacks them"
+            )
+
+    def write_tested(self, path: str) -> None:
+        if self._tested:
+            write_tested_rows(path, self._schema, self.classes, self._tested.parts())
 
     def widen(self) -> None:
         if more := len(self.classes) - self.counts.support.size:
@@ -92,7 +115,6 @@ class Scorer:
             self.counts = self.counts._replace(support=support, confusion=confusion)
 
     def errors(self, member: int | None = None) -> dict[str, Any]:
-        """Of one member or of the vote; null without test rows."""
         counts = self.counts
         n = int(counts.totals["n_errors"][0] if member is None else counts.member_errors[member])
         if not self.n_rows:
@@ -128,9 +150,7 @@ class Scorer:
         n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)
         recall, precision = _ratio(hits, support), _ratio(hits, predicted)
         f1 = _ratio(2 * hits, support + predicted)
-        metrics: dict[str, Any] = dict.fromkeys(
-            ["accuracy", "balanced_accuracy", "macro_f1", "kappa", "log_loss", "majority_accuracy"]
-        )
+        metrics = dict(NO_METRICS)
         if n:
             accuracy = int(hits.sum()) / n
             metrics["accuracy"] = accuracy

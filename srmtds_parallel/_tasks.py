@@ -1,0 +1,3 @@
+"""The tasks: what a model's target is."""
+
+CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"

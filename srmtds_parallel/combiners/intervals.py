@@ -1,0 +1,119 @@
+"""Prediction intervals, from the quantiles of recent errors that were made before their rows were
+learned: split conformal prediction (Papadopoulos and others, 2002) over a moving window.
+
+Each error is first divided by two things that were known when the answer was given: the size of the
+errors just before it, and the usual size of errors at that answer. So intervals widen within a few
+rows of a change, and are wide for large answers if the errors grow with the target.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._checks import require, within
+from .._types import Array
+
+_WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
+_LEAST_WINDOW = 40
+_PERIOD = 64  # The quantiles are worked out again after so many errors, and sooner at first.
+_ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
+_LARGEST_RATIO, _LARGEST_NUMBER = 100.0, 1e303
+
+_ERROR = np.dtype([("answer", "f8"), ("ratio", "f8"), ("signs", "u1")])
+_POSITIVE, _NEGATIVE = 1, 2  # The bits of `signs`: whether the target was, or any before it.
+
+
+def _last_refresh(counts: Array) -> Array:
+    periods = np.where(counts < _PERIOD, 1, np.where(counts < 8 * _PERIOD, _PERIOD // 8, _PERIOD))
+    refreshes: Array = counts // periods * periods
+    return refreshes
+
+
+def _window_size(n_errors: int) -> int:
+    return min(n_errors, _WINDOW, max(n_errors // 2, _LEAST_WINDOW))
+
+
+class RecentErrors(NamedTuple):
+    n_errors: int  # In the whole stream.
+    errors: Array  # _ERROR: the latest. A ratio is the error over the volatility.
+
+    @staticmethod
+    def empty() -> "RecentErrors":
+        return RecentErrors(0, np.zeros(0, _ERROR))
+
+    def validate(self) -> None:
+        require(self.errors.size == min(self.n_errors, _WINDOW + _PERIOD), "the recent errors")
+        for name in ("answer", "ratio"):
+            require(within(self.errors[name], -_LARGEST_NUMBER, _LARGEST_NUMBER), "recent errors")
+
+    def extended(
+        self, answers: Array, targets: Array, volatilities: Array | None = None
+    ) -> "RecentErrors":
+        if not targets.size:
+            return self
+        new, errors = np.zeros(targets.size, _ERROR), targets - answers
+        new["answer"], new["ratio"] = answers, errors
+        if volatilities is not None:
+            sizes = np.maximum(np.abs(errors), 1e-305)
+            least = np.where(volatilities > 0, sizes / _LARGEST_RATIO, sizes)
+            new["ratio"] /= np.maximum(volatilities, least)
+        signs = np.where(targets > 0, _POSITIVE, 0) | np.where(targets < 0, _NEGATIVE, 0)
+        new["signs"] = np.bitwise_or.accumulate(signs) | int(self.errors["signs"][-1:].sum())
+        return RecentErrors(self.n_errors + targets.size, np.concatenate([self.errors, new]))
+
+    def latest(self) -> "RecentErrors":
+        """Those that a later window can hold."""
+        return self._replace(errors=self.errors[-_WINDOW - _PERIOD :].copy())
+
+    def supports(self, level: float) -> bool:
+        """Whether there are enough errors to place the bounds among them."""
+        size = _window_size(int(_last_refresh(np.array(self.n_errors))))
+        return (size + 1) * (1 - level) >= 2 - 1e-9
+
+    def bounds(self, level: float, answers: Array, volatilities: Array, ages: Array) -> Array:
+        """(rows, 2). A row's `age` is minus the number of errors that came after its answer.
+
+        The bounds are NaN before the first error. The ages must not fall.
+        """
+        bounds = np.full((answers.size, 2), np.nan)
+        counts, starts = np.unique(_last_refresh(self.n_errors + ages), return_index=True)
+        for count, start, stop in zip(counts, starts, [*starts[1:], answers.size], strict=True):
+            if count:
+                end, rows = count - self.n_errors + self.errors.size, slice(start, stop)
+                window = self.errors[end - _window_size(count) : end]
+                bounds[rows] = _bounds(window, level, answers[rows], volatilities[rows])
+        return bounds
+
+
+def _bounds(window: Array, level: float, answers: Array, volatilities: Array) -> Array:
+    centres, sizes = _profile(window)
+    ratios, n = window["ratio"] / _size_at(window["answer"], centres, sizes), window.size
+    rank = max(math.floor((n + 1) * (1 - level) / 2 + 0.5) - 1, 0)
+    ends = np.partition(ratios, [rank, n - 1 - rank])[[rank, n - 1 - rank]]
+    ends = np.array([min(ends[0], 0), max(ends[1], 0)])
+    with np.errstate(over="ignore"):
+        widths = (volatilities * _size_at(answers, centres, sizes))[:, None] * ends
+    signs, centre = window["signs"][-1], answers[:, None]
+    low = -_LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
+    high = _LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
+    bounds: Array = np.clip(centre + widths, low, high)
+    return bounds
+
+
+def _profile(window: Array) -> tuple[Array, Array]:
+    """For groups of errors by their answers: the middle answer, and the errors' relative size."""
+    n_groups = min(window.size // _ERRORS_PER_GROUP, _MOST_GROUPS)
+    sizes = np.abs(window["ratio"])
+    if n_groups < 2 or not (largest := sizes.max()):
+        return np.zeros(1), np.ones(1)
+    order = np.argsort(window["answer"], kind="stable")[window.size % n_groups :]
+    groups = order.reshape(n_groups, -1)
+    means = (sizes[groups] / largest).mean(axis=1) + 1e-30
+    return window["answer"][groups[:, groups.shape[1] // 2]], means / means.mean() + 0.05
+
+
+def _size_at(answers: Array, centres: Array, sizes: Array) -> Array:
+    unit = max(centres[-1] - centres[0], 1e-305)  # Slopes between tiny centres would overflow.
+    places = (np.clip(answers, centres[0], centres[-1]) - centres[0]) / unit
+    return np.asarray(np.interp(places, (centres - centres[0]) / unit, sizes))

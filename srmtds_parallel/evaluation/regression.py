@@ -1,0 +1,156 @@
+"""Scoring a regressor: RMSE, MAE and R², the baselines, and the coverage of its intervals.
+
+A sum of squares is kept as its root, a *norm*, so that no scale of the target overflows it. Rows
+that came before the first label have no prediction, and are left out.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._checks import require
+from .._compile import kernel
+from .._types import Array
+from ..combiners.number_stacker import as_numbers
+from ..model.ensemble import Answers
+from ..model.file import codec
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.output.number_predictions import write_tested_numbers
+from ..streams.rows.batch import Batch
+from ..streams.rows.block import Block
+from ..streams.rows.hashing import row_hashes
+from ..streams.rows.schema import Schema
+from .scorer import NO_METRICS, Scorer
+from .tested_rows import TestedRows
+
+_SAMPLE_SIZE = 2000
+
+_TOTALS = np.dtype(
+    [
+        *((name, "i8") for name in ("n_rows", "n_answered", "n_bounded", "n_covered")),
+        *((name, "f8") for name in ("mean", "previous")),  # Of the targets.
+        *((name, "f8") for name in ("error_norm", "mean_norm", "previous_norm")),
+        *((name, "f8") for name in ("mean_error", "mean_width")),
+    ]
+)
+_SAMPLED = np.dtype([("hash", "u8"), ("row", "i8"), ("target", "f8"), ("prediction", "f8")])
+
+
+class ErrorSums(NamedTuple):
+    totals: Array  # _TOTALS (1,)
+    member_norms: Array  # float64 (members,)
+    sample: Array  # _SAMPLED: the rows whose numbers have the least hashes, in that order
+
+
+class NumberScorer(Scorer):
+    def __init__(
+        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
+    ) -> None:
+        self._schema, self._notices, self._tested = schema, notices, tested
+        self._has_interval = settings.interval is not None
+        empty = np.zeros(1, _TOTALS), np.zeros(settings.trees), np.zeros(0, _SAMPLED)
+        self._sums = ErrorSums(*empty)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._sums.totals["n_rows"][0])
+
+    def encode(self, block: Block) -> Batch:
+        return self._schema.encode(block, self._notices)
+
+    def add(self, answers: Answers) -> Array:
+        """An outcome is the vote's error; NaN for a row without a prediction."""
+        asked = answers.labels >= 0
+        votes, targets = answers.vote.compress(asked, axis=0), answers.targets[asked]
+        self._sample_from(targets, votes[:, 0])
+        members = as_numbers(answers.members).compress(asked, axis=1)
+        _add_rows(self._sums.totals, self._sums.member_norms, members, votes, targets)
+        if self._tested:
+            self._tested.add(np.column_stack([targets, votes]), answers.labels[asked])
+        errors: Array = targets - votes[:, 0]
+        return errors
+
+    def _sample_from(self, targets: Array, predictions: Array) -> None:
+        old, hashes = self._sums.sample, row_hashes(0, self.n_rows, targets.size)
+        limit = old["hash"][-1] if old.size == _SAMPLE_SIZE else np.iinfo(np.uint64).max
+        rows = np.flatnonzero((hashes < limit) & ~np.isnan(predictions))
+        if rows.size:
+            new = np.zeros(rows.size, _SAMPLED)
+            new["hash"], new["row"] = hashes[rows], self.n_rows + rows + 1
+            new["target"], new["prediction"] = targets[rows], predictions[rows]
+            both = np.concatenate([old, new])
+            self._sums = self._sums._replace(sample=both[both["hash"].argsort()[:_SAMPLE_SIZE]])
+
+    def sample(self) -> dict[str, list[float]]:
+        sample = np.sort(self._sums.sample, order="row")
+        return {name: sample[name].tolist() for name in ("row", "target", "prediction")}
+
+    def _root_mean(self, norm: float) -> float | None:
+        n = int(self._sums.totals["n_answered"][0])
+        return float(norm) / math.sqrt(n) if n else None
+
+    def errors(self, member: int | None = None) -> dict[str, Any]:
+        """The `error_rate` is the RMSE."""
+        totals, norms, _ = self._sums
+        norm = totals["error_norm"][0] if member is None else norms[member]
+        return {"errors": None, "error_rate": self._root_mean(norm)}
+
+    def metrics(self) -> dict[str, Any]:
+        """As scikit-learn defines them, but R² is null if all targets are equal."""
+        totals, metrics = self._sums.totals[0], dict(NO_METRICS)
+        metrics["rmse"] = self._root_mean(totals["error_norm"])
+        metrics["mean_rmse"] = self._root_mean(totals["mean_norm"])
+        if totals["n_answered"]:
+            metrics["mae"] = float(totals["mean_error"])
+        if metrics["mean_rmse"]:
+            metrics["r2"] = 1 - min(metrics["rmse"] / metrics["mean_rmse"], 1e150) ** 2
+        if n := int(totals["n_bounded"]):
+            metrics["coverage"] = int(totals["n_covered"]) / n
+            metrics["interval_width"] = float(totals["mean_width"])
+        return metrics
+
+    def stream_metrics(self) -> dict[str, Any]:
+        return {"previous_value_rmse": self._root_mean(self._sums.totals["previous_norm"][0])}
+
+    def state(self) -> dict[str, Any]:
+        return {"error_sums": codec.encode(self._sums)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        sums = codec.decode(state["error_sums"], self._sums)
+        shapes = [[array.shape for array in each[:2]] for each in (sums, self._sums)]
+        require(shapes[0] == shapes[1] and sums.sample.size <= _SAMPLE_SIZE, "the errors")
+        numbers = [*sums.totals[0].item(), *sums.member_norms]
+        require(np.isfinite(numbers).all() and min(numbers[:4]) >= 0, "the errors")
+        self._sums = sums
+
+    def write_tested(self, path: str) -> None:
+        if self._tested:
+            parts = (numbers for numbers, _ in self._tested.parts())
+            write_tested_numbers(path, self._has_interval, parts)
+
+
+@kernel
+def _add_rows(sums: Array, norms: Array, members: Array, votes: Array, targets: Array) -> None:
+    totals = sums[0]
+    for row in range(targets.size):
+        target, previous = targets[row], totals.previous
+        totals.n_rows, totals.previous = totals.n_rows + 1, target
+        error = abs(target - votes[row, 0])
+        if error != error:
+            continue
+        totals.n_answered += 1
+        n, distance = totals.n_answered, target - totals.mean
+        totals.mean += distance / n
+        totals.mean_norm = math.hypot(totals.mean_norm, distance * math.sqrt((n - 1) / n))
+        totals.error_norm = math.hypot(totals.error_norm, error)
+        totals.previous_norm = math.hypot(totals.previous_norm, target - previous)
+        totals.mean_error += (error - totals.mean_error) / n
+        for member in range(norms.size):
+            norms[member] = math.hypot(norms[member], target - members[member, row])
+        if votes.shape[1] > 1 and votes[row, 1] == votes[row, 1]:
+            totals.n_bounded += 1
+            totals.n_covered += votes[row, 1] <= target <= votes[row, 2]
+            width = votes[row, 2] - votes[row, 1]
+            totals.mean_width += (width - totals.mean_width) / totals.n_bounded

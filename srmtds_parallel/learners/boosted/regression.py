@@ -1,0 +1,99 @@
+"""Boosted chains that predict a number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._compile import is_compiled
+from ..._types import Array
+from ...combiners.base import Combiner
+from ...combiners.number_stacker import NumberStacker, as_numbers
+from ...trees.binning.binner import blank_layout
+from ...trees.boosting.chain import TARGET, Chain, Workspace
+from ...trees.core.layout import Layout, Rows
+from ...trees.core.storage import BINARY, Tree
+from ...trees.regression import loop, scaling
+from ...trees.regression.scaling import N_LAGS
+from ...trees.regression.scratch import NewRows, Scratch, new_scratch
+from ..hyperparameters import Hyperparameters
+from . import inspection
+from .budget import Budget
+from .learner import BoostedLearner
+from .recipes import LONG_REGRESSION, RECENT_REGRESSION, Recipe, stacker_groups
+
+
+class BoostedRegressor(BoostedLearner):
+    """A chain's own layout has the lags first, and then the ensemble's attributes."""
+
+    recipes: Sequence[Recipe] = (LONG_REGRESSION, RECENT_REGRESSION)
+    own_attributes = ("previous target", "last step of the target")
+
+    def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
+        super().__init__(hyperparameters, layout)
+        self._chain_layout = blank_layout([False] * N_LAGS + layout.nominal.tolist(), n_classes=1)
+        self._scratch: Scratch | None = None
+        self._restarts: list[int] = []
+
+    @property
+    def answer_width(self) -> int:
+        """See `as_numbers`."""
+        return 2
+
+    def new(self, number: int) -> Chain:
+        return super().new(number)._replace(target=np.zeros(1, TARGET))
+
+    def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
+        self._restarts = []
+        return super().learn(member, rows, answers)[0], self._restarts
+
+    def _run(
+        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
+    ) -> int:
+        nominal, n_changes = self._chain_layout.nominal, chain.target["n_changes"]
+        self._scratch = self._scratch or new_scratch(nominal.size)
+        new = NewRows(rows.values, rows.labels, rows.targets, rows.weights)
+        numbers = answers.reshape(-1).view(np.float64)
+        while True:
+            n_before = int(n_changes[0])
+            row = loop.learn(chain, limits.plan, nominal, new, work, self._scratch, numbers, row)
+            if n_changes[0] == n_before:
+                return row
+            self._restarts.append(row - 1)
+
+    def new_combiner(self) -> Combiner:
+        return NumberStacker(stacker_groups(range(self.hyperparameters.trees), len(self.recipes)))
+
+    def is_compiled(self) -> bool:
+        return is_compiled(loop.learn)
+
+    def trees(self, member: Chain) -> list[Tree]:
+        """A node's counts are its stored rows' weight, and their weighted sum of targets."""
+        if not member.state["n_trees"][0]:
+            return []
+        target, n = member.target[0], member.state["n_stored"][0]
+        scaled = member.store.linear_scores[:n, scaling.TARGET].astype(np.float64)
+        terms = np.column_stack([np.ones(n), target["centre"] + target["scale"] * scaled])
+        tree = inspection.newest_tree(member, self._chain_layout, terms)
+        nodes = tree.nodes
+        attributes = nodes["attribute"].astype(np.int64)
+        with np.errstate(over="ignore"):
+            nodes["cut"][attributes < N_LAGS] *= target["lag_unit"]
+        nodes["cut"][attributes == 0] += target["lag_origin"]
+        moved = (attributes - N_LAGS) % self._chain_layout.n_attributes
+        nodes["attribute"] = np.where(nodes["kind"] == BINARY, moved, 0)
+        return [tree]
+
+    def importance(self, member: Chain) -> Array:
+        return super().importance(member)[N_LAGS:]
+
+    def _answer_for_importance(self, chain: Chain, values: Array, answers: Array) -> None:
+        """In the targets' deviations."""
+        numbers, target = np.empty((len(answers), 2), np.float32), chain.target[0]
+        self._answer(chain, self._budget_of(chain), values[N_LAGS:], numbers)
+        answers[:, 0] = np.clip(
+            (as_numbers(numbers) - target["centre"]) / target["scale"], -1e3, 1e3
+        )
+
+    def describe(self, member: Chain) -> dict[str, Any]:
+        return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}

@@ -1,0 +1,30 @@
+"""Loading kernels ahead of their use, so that no measured time includes that."""
+
+import functools
+
+import numpy as np
+
+from ..encoders.identifier_watch import Watch
+from ..encoders.target_screen import TargetScreen
+from ..trees.binning.binner import Binner
+from ..trees.binning.encoding import Encoder
+from .members import settings_for
+
+
+@functools.cache
+def warm_up_coordinator(reference: str) -> None:
+    """The kernels that run once for all members of the learner with this `reference`."""
+    binner, values, labels = Binner(), np.zeros((1, 1)), np.zeros(1, np.int32)
+    binner.add_attributes([False])
+    binner.advance(values, labels, slice(0, 1))
+    Encoder().rows(binner.layout, values, labels, np.zeros(1, np.uint16), slice(0, 1))
+    settings = settings_for(reference)
+    learner = settings.description.learner()(settings, binner.layout)
+    combiner = learner.new_combiner()
+    answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
+    combiner.combine(answers)
+    combiner.settled(answers)
+    if settings.description.reads_events:
+        Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
+    if settings.is_regression:
+        TargetScreen.empty(1).screen(np.zeros(1), np.zeros(1, np.uint16))

@@ -1,0 +1,84 @@
+"""Noticing that the stream has changed, from a chain's errors on new rows, and acting on it.
+
+A CUSUM (Page, 1954) rises while the errors are far above the usual ones. If a constant explains
+them, the target's level has shifted, and the whole chain moves with it. Otherwise the concept has
+changed: the stored rows lose most of their weight, and the chain keeps what still fits.
+"""
+
+from typing import Any
+
+from ..._compile import inline, step
+from ..boosting import rounds
+from ..boosting.candidates import reconsider_attributes
+from ..boosting.chain import Chain
+from .scaling import LINEAR
+
+_USUAL_ROWS = 500.0
+_FIRST_ROWS = 100  # Before so many, no error is usual.
+_MOST_RATIO, _ALLOWED_RATIO = 25.0, 2.5  # Of one squared error to the usual one.
+SUSPICION, _SHIFT_ALARM, _CHANGE_ALARM = 20.0, 100.0, 400.0
+_LEFT_BY_SHIFT = 0.15
+_LEAST_SLOPE, _MOST_RISE = 0.3, 100.0
+
+
+@inline
+def _run_error(target: Any) -> float:
+    return float((target.tt - 2 * target.at + target.aa) / target.n_run)
+
+
+@inline
+def _is_shift(target: Any) -> bool:
+    shift, error = (target.t - target.a) / target.n_run, _run_error(target)
+    left = error - shift * shift
+    return bool(left < _LEFT_BY_SHIFT * error and left < 4 * target.usual_error + 1e-9 * error)
+
+
+@inline
+def watch(chain: Chain, plan: Any, answer: float, value: float) -> bool:
+    """Take in a new row's scaled answer and target. Returns whether to `adapt`."""
+    target, n_rows = chain.target[0], chain.state[0].n_rows
+    usual = target.usual_error + 1e-12
+    ratio = (value - answer) ** 2 / usual
+    if n_rows < _FIRST_ROWS:
+        target.usual_error += (ratio - 1) * usual / (1 + n_rows / 4)
+        return False
+    if target.alarm == 0 or (value - answer) ** 2 > 4 * _MOST_RATIO * _run_error(target):
+        target.alarm = 0
+        target.n_run = target.a = target.t = target.aa = target.at = target.tt = 0
+    target.n_run, target.a, target.t = target.n_run + 1, target.a + answer, target.t + value
+    target.aa += answer * answer
+    target.at += answer * value
+    target.tt += value * value
+    ratio = min(ratio, _MOST_RATIO)
+    target.alarm = max(target.alarm + ratio - _ALLOWED_RATIO, 0.0)
+    target.usual_error += (ratio - 1) * usual / min(_USUAL_ROWS, n_rows / 4)
+    return bool(target.alarm > plan.k11 or (target.alarm > plan.k12 and _is_shift(target)))
+
+
+@inline
+def _slope(target: Any) -> float:
+    """Of the run's targets on its answers. It is near 1 while the chain is of use."""
+    n = target.n_run
+    return float((target.at - target.a * target.t / n) / (target.aa - target.a**2 / n + 1e-30))
+
+
+@step
+def adapt(chain: Chain) -> None:
+    state, target = chain.state[0], chain.target[0]
+    n, error, n_stored = target.n_run, _run_error(target), state.n_stored
+    state.n_stored, target.alarm = max(n_stored - int(n), 0), 0
+    if _is_shift(target):  # The run's rows are left out, since they have the old centre.
+        shift = (target.t - target.a) / n * target.scale
+        target.centre, target.lag_origin = target.centre + shift, target.lag_origin + shift
+        return
+    if _slope(target) < _LEAST_SLOPE or error > _MOST_RISE * target.usual_error:
+        state.n_stored = state.n_trees = 0
+        for a in range(chain.slopes.shape[0]):
+            chain.slopes[a, LINEAR] = 0
+        target.centre += target.t / n * target.scale
+    else:
+        rounds.scale_weights(chain, min(target.usual_error / error, 1.0) ** 2)
+        state.n_stored = n_stored
+    reconsider_attributes(chain)
+    target.usual_error, target.n_changes = error, target.n_changes + 1
+    target.last_change = state.next_round = state.n_rows

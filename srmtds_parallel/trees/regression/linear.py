@@ -1,0 +1,143 @@
+"""A chain's linear model: a ridge regression on the numeric attributes, by conjugate gradients.
+
+It is fitted to what the whole chain still gets wrong, so it takes over the slopes that trees have
+built out of steps as those trees fade.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..._types import Array
+from ..boosting import linear
+from ..boosting.chain import TILE, Chain, Workspace
+from ..core.random import uniform
+from ..simd.float32x4 import WIDTH, first, load, splat, total
+from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
+
+_ITERATIONS = 10
+
+
+@inline
+def _dot(column: Array, other: Array, n: int) -> float:
+    """`n` is a multiple of eight."""
+    even, odd = splat(0.0), splat(0.0)
+    for at in range(0, n, 2 * WIDTH):
+        even += load(column, at) * load(other, at)
+        odd += load(column, at + WIDTH) * load(other, at + WIDTH)
+    return float(first(total(even + odd)))
+
+
+@step
+def _follow_bins(chain: Chain, nominal: Array, work: Workspace) -> None:
+    """Standardise each attribute afresh, with slopes that give the same scores."""
+    slopes = chain.slopes
+    for a in range(nominal.size):
+        attribute = chain.attributes[a]
+        if nominal[a]:
+            continue
+        centre, factor = attribute.centre, attribute.factor
+        linear.rescale(attribute, chain.bins[a])
+        slope = slopes[a, LINEAR] * factor / attribute.factor if attribute.factor else 0.0
+        moved = slope * clipped((attribute.centre - centre) * attribute.factor, 10.0)
+        slopes[a, LINEAR] = clipped(slope, 10.0)
+        slopes[-1, LINEAR] = clipped(slopes[-1, LINEAR] + moved, LARGEST_VALUE)
+    linear.standardise_bins(chain, work.standardised)
+
+
+@step
+def _gather(chain: Chain, plan: Any, work: Workspace, m: int, n_drawn: int, table: Array) -> int:
+    """Fill a column for each of `m` features, and then one of residuals. Returns their length.
+
+    Each row is multiplied by the root of its weight, and rows of zeros fill the columns up.
+    """
+    draw, attributes = work.draw, work.linear_attributes
+    n = min(n_drawn, table.size // (m + 2) - 2 * WIDTH)
+    length, stride, offset = (n + 7) // 8 * 8, n_drawn / n, uniform(chain.state[0])
+    for i in range(n):
+        drawn = min(int((i + offset) * stride), n_drawn - 1)
+        row, root = draw.rows[drawn], np.float32(math.sqrt(draw.weights[drawn]))
+        tile, place = chain.store.tiles[row // np.uint32(TILE)], row % np.uint32(TILE)
+        bent = root
+        basis = chain.store.linear_scores[row]
+        residual = work.probabilities[row, TARGET]
+        of_trees = basis[TARGET] - basis[LINEAR] - residual
+        for k in range(m - 1):
+            table[k * length + i] = (
+                bent * work.standardised[attributes[k], tile[attributes[k], place]]
+            )
+        table[(m - 1) * length + i] = bent
+        table[m * length + i] = root * (residual + plan.k4 * of_trees)
+    for k in range(m + 1):
+        for i in range(n, length):
+            table[k * length + i] = 0
+    return int(length)
+
+
+@step
+def _solve(table: Array, m: int, n: int, ridge: float, sums: Array) -> None:
+    """`sums[0]` has the ridge's own gradient. The step goes into `sums[1]`."""
+    left, steps, direction, curved = sums[0, :, 0], sums[1, :, 0], sums[2, :, 0], sums[3, :, 0]
+    along, size = table[(m + 1) * n :], 1e-30
+    for k in range(m):
+        left[k] += _dot(table[k * n :], table[m * n :], n)
+        steps[k], direction[k], size = 0, left[k], size + float(left[k]) ** 2
+    for _ in range(min(m, _ITERATIONS)):
+        for i in range(n):
+            along[i] = 0
+        for k in range(m):
+            column, amount = table[k * n :], direction[k]
+            for i in range(n):
+                along[i] += amount * column[i]
+        curvature = 1e-30
+        for k in range(m):
+            curved[k] = _dot(table[k * n :], along, n) + ridge * direction[k]
+            curvature += float(curved[k]) * direction[k]
+        if size < 1e-12 or not curvature > 0.5 * ridge * size:
+            return
+        length, before, size = size / curvature, size, 1e-30
+        for k in range(m):
+            steps[k] += length * direction[k]
+            left[k] -= length * curved[k]
+            size += float(left[k]) ** 2
+        for k in range(m):
+            direction[k] = left[k] + size / before * direction[k]
+
+
+@step
+def _score_stored_rows(chain: Chain, work: Workspace) -> None:
+    n_stored, slopes, scores = chain.state[0].n_stored, chain.slopes, work.features
+    for start in range(0, n_stored, TILE):
+        tile, n = chain.store.tiles[start // TILE], min(TILE, n_stored - start)
+        for i in range(n):
+            scores[i] = slopes[-1, LINEAR]
+        for a in range(chain.attributes.size):
+            slope, by_bin, bins = slopes[a, LINEAR], work.standardised[a], tile[a]
+            for i in range(n if chain.attributes[a].factor else 0):
+                scores[i] += slope * by_bin[bins[i]]
+        for i in range(n):
+            chain.store.linear_scores[start + i, LINEAR] = scores[i]
+
+
+@step
+def refit(
+    chain: Chain, plan: Any, nominal: Array, work: Workspace, table: Array, n_drawn: int
+) -> None:
+    """Take a step on the draw, and score the stored rows again."""
+    slopes, d, m = chain.slopes, nominal.size, 0
+    _follow_bins(chain, nominal, work)
+    for a in range(d + 1):
+        work.linear_attributes[m] = a
+        m += a == d or chain.attributes[a].factor != 0
+    n = _gather(chain, plan, work, m, n_drawn, table)
+    ridge = (plan.ridge + plan.k5 * m) * min(n / n_drawn, 1.0)
+    for k in range(m):
+        work.sums[0, k, 0] = -ridge * slopes[work.linear_attributes[k], LINEAR] if k < m - 1 else 0
+    _solve(table, m, n, ridge, work.sums)
+    for k in range(m):
+        a = work.linear_attributes[k]
+        moved = slopes[a, LINEAR] + plan.linear_rate * work.sums[1, k, 0]
+        slopes[a, LINEAR] = clipped(moved, LARGEST_VALUE)
+    _score_stored_rows(chain, work)

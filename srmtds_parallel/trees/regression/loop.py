@@ -1,0 +1,234 @@
+"""The main loop of a chain for regression: answer and store rows, and fit a tree when it is due."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, kernel, step
+from ..._types import Array
+from ..boosting import bins, pace, rounds
+from ..boosting.chain import TILE, Chain, Workspace
+from ..boosting.forest import make_way, score_with_trees
+from ..boosting.linear import score_linearly
+from ..boosting.sampling import thin_by_importance
+from ..core.layout import ONE_ROW
+from ..core.random import uniform
+from ..simd.float32x4 import WIDTH, first, load, store, total
+from . import changes, linear, residuals
+from .scaling import (
+    LARGEST_TARGET,
+    LEAST_SCALE,
+    LINEAR,
+    N_LAGS,
+    ONE,
+    PREVIOUS,
+    TARGET,
+    change_scale,
+    clipped,
+    follow_targets,
+    scaled,
+)
+from .scratch import NewRows, Scratch
+
+_ROUNDS_PER_LINEAR_MODEL = 4
+
+
+@step
+def _play_round(
+    chain: Chain, plan: Any, nominal: Array, work: Workspace, scratch: Scratch, size: int
+) -> None:
+    state, target = chain.state[0], chain.target[0]
+    rounds.age_rows(chain, plan, nominal)
+    is_linear_due = state.n_rounds % int(plan.k13) == 0
+    if is_linear_due:
+        follow_targets(chain)
+    error, n_drawn = 1.0, 0
+    for is_for_tree in range(not (is_linear_due and plan.linear_rate), 2):
+        weights, mean, error = residuals.weigh_rows(chain, plan, work)
+        n_drawn = residuals.draw_rows(chain, plan, work, weights, mean)
+        if n_drawn and not is_for_tree:
+            linear.refit(chain, plan, nominal, work, scratch.table, n_drawn)
+    residuals.fill_sketches(plan, work, n_drawn, error)
+    rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
+    residuals.fit_leaves(chain, plan, work)
+    if plan.n_held:
+        residuals.resize_trees(chain, plan, work)
+    rounds.add_next_tree(chain, plan)
+    if plan.n_held:
+        residuals.tune(chain, plan, work)
+    state.n_rounds += 1
+    pace.schedule_round(chain, plan, min(error, 1.0))
+    if target.n_changes:
+        since = state.n_rows - target.last_change
+        state.next_round = min(state.next_round, state.n_rows + 4 + int(since * plan.k14))
+
+
+@inline
+def _note(target: Any, value: float) -> None:
+    target.before_previous, target.previous = target.previous, value
+    target.low, target.high = min(target.low, value), max(target.high, value)
+
+
+@step
+def _prepare_for(chain: Chain, value: float, weight: int) -> None:
+    """Before a target that the scale does not fit is learned."""
+    target = chain.target[0]
+    if not target.scale or (target.scale == LEAST_SCALE and not weight + chain.state[0].n_stored):
+        target.centre = target.low = target.high = target.lag_origin = value
+        target.previous = target.before_previous = value
+        target.scale = target.lag_unit = LEAST_SCALE
+        return
+    is_first_step = target.scale == LEAST_SCALE
+    distance = abs(value - target.centre)
+    change_scale(chain, 0.0, distance if is_first_step else distance / (LARGEST_TARGET / 10))
+    target.lag_unit = max(distance, LEAST_SCALE) if is_first_step else target.lag_unit
+
+
+@inline
+def _fits_scale(target: Any, value: float) -> bool:
+    return bool(target.scale and abs(value - target.centre) <= LARGEST_TARGET * target.scale)
+
+
+@step
+def _score_tile(
+    chain: Chain,
+    plan: Any,
+    nominal: Array,
+    rows: NewRows,
+    start: int,
+    n: int,
+    work: Workspace,
+    scratch: Scratch,
+) -> None:
+    """Fill the workspace's values, bins, coefficients and bases for `n` rows."""
+    target, values = chain.target[0], scratch.values
+    previous, before = target.previous, target.before_previous
+    for i in range(n):
+        values[0, i] = (previous - target.lag_origin) / target.lag_unit if plan.has_lags else np.nan
+        values[1, i] = (previous - before) / target.lag_unit if plan.has_lags else np.nan
+        scratch.previous[i] = scaled(target, previous) if plan.has_lags else 0.0
+        if rows.labels[start + i] >= 0:
+            previous, before = rows.targets[start + i], previous
+    for a in range(N_LAGS, nominal.size):
+        column, own = rows.values[a - N_LAGS][start:], values[a]
+        for i in range(n):
+            own[i] = column[i]
+    bins.bin_rows(chain, nominal, values, 0, n, work.tile)
+    n_trees = chain.state[0].n_trees
+    score_with_trees(chain.forest, n_trees, work.tile, n, work.leaf_of, work.tree_scores)
+    score_linearly(chain, values, 0, n, work)
+    for i in range(n):
+        basis = work.linear_scores[i]
+        basis[ONE], basis[PREVIOUS], basis[TARGET] = 1, scratch.previous[i], 0
+
+
+@step
+def _answer_tile(
+    chain: Chain,
+    plan: Any,
+    rows: NewRows,
+    start: int,
+    n: int,
+    work: Workspace,
+    scratch: Scratch,
+    answers: Array,
+    n_answered: int,
+) -> tuple[int, bool]:
+    """Answer rows until one shows a change. Returns how many, and whether one did.
+
+    The tile's `labels` are left negative for the rows that are not to be stored.
+    """
+    state, target = chain.state[0], chain.target[0]
+    for i in range(n):
+        trees = first(
+            total(load(work.linear_scores, WIDTH * i) * load(work.tree_scores, WIDTH * i))
+        )
+        score = clipped(work.linear_scores[i, LINEAR] + state.tree_scale * trees, LARGEST_TARGET)
+        if answers.size and start + i >= n_answered:
+            answer = min(max(target.centre + target.scale * score, target.low), target.high)
+            answers[start + i] = answer if target.scale else np.nan
+        scratch.labels[i] = -1
+        if rows.labels[start + i] < 0:
+            continue
+        value = rows.targets[start + i]
+        if not _fits_scale(target, value):
+            return i, False
+        _note(target, value)
+        state.n_rows += 1
+        if rows.weights[start + i]:
+            scratch.labels[i], work.linear_scores[i, TARGET] = 0, scaled(target, value)
+            if plan.forgetting and changes.watch(chain, plan, score, scaled(target, value)):
+                return i + 1, True
+    return n, False
+
+
+@step
+def _store_tile(
+    chain: Chain, nominal: Array, weights: Array, n: int, work: Workspace, scratch: Scratch
+) -> None:
+    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    bins.count_rows(chain, nominal, scratch.values, scratch.labels, 0, n, work.tile)
+    for i in range(n):
+        if scratch.labels[i] >= 0:
+            row, at = rows[state.n_stored], WIDTH * state.n_stored
+            row.label, row.weight, row.lottery = 0, weights[i] / ONE_ROW, uniform(state)
+            store(coefficients, at, load(work.tree_scores, WIDTH * i))
+            store(bases, at, load(work.linear_scores, WIDTH * i))
+            state.n_stored += 1
+
+
+@inline
+def _next_tile(chain: Chain, labels: Array, row: int) -> int:
+    """How many rows from `row` on fit before a round or a full store."""
+    state, n = chain.state[0], 0
+    room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
+    is_full = room == 0
+    while n < TILE and row + n < labels.size and (room or (is_full and labels[row + n] < 0)):
+        n, room = n + 1, room - (labels[row + n] >= 0)
+    return n
+
+
+@kernel
+def learn(
+    chain: Chain,
+    plans: Array,
+    nominal: Array,
+    rows: NewRows,
+    work: Workspace,
+    scratch: Scratch,
+    answers: Array,
+    row: int,
+) -> int:
+    """Answer from `row` on, and learn the rows that have a label. `answers` is float64 (rows,).
+
+    Returns where it stopped. That is early after a change of concept, and if the arrays must grow
+    for a row or a tree.
+    """
+    state, plan, n_answered = chain.state[0], plans[0], row
+    while True:
+        if state.n_rows == state.next_round and chain.target[0].alarm > changes.SUSPICION:
+            state.next_round += 1
+        if state.n_rows == state.next_round:
+            size = rounds.most_leaves(state, plan)
+            if not make_way(chain, plan.max_trees, size):
+                return row
+            _play_round(chain, plan, nominal, work, scratch, size)
+        if state.n_stored >= plan.max_rows:
+            thin_by_importance(chain, plan, work, residuals.weigh_rows(chain, plan, work)[1])
+        n = _next_tile(chain, rows.labels, row)
+        if n == 0:
+            return row
+        _score_tile(chain, plan, nominal, rows, row, n, work, scratch)
+        n_done, has_changed = _answer_tile(
+            chain, plan, rows, row, n, work, scratch, answers, n_answered
+        )
+        _store_tile(chain, nominal, rows.weights[row:], n_done, work, scratch)
+        row += n_done
+        if has_changed:
+            n_changes = chain.target[0].n_changes
+            changes.adapt(chain)
+            if chain.target[0].n_changes > n_changes:
+                return row
+        elif n_done < n:
+            _prepare_for(chain, rows.targets[row], rows.weights[row])
+            n_answered = row + 1  # It is scored again, but that has been changed by its label.

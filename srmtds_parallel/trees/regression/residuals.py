@@ -1,0 +1,190 @@
+"""Fitting a tree to the stored rows' residuals: the draw that it is grown on, and its leaves.
+
+During a round, a row's lanes in `probabilities` are its basis and then its residual.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._compile import inline, step
+from ..boosting import pace, rounds
+from ..boosting.chain import Chain, Workspace
+from ..boosting.sampling import choose_rows
+from ..boosting.scores import moved_scale
+from ..simd.float32x4 import WIDTH, Lanes, first, load, one_at, splat, store, total
+from ..simd.hints import unlikely
+from .scaling import LARGEST_VALUE, LINEAR, ONE, PREVIOUS, TARGET, clipped
+
+_MOST_HELD = 0.1
+_SCALE_PRIOR = 10.0
+_LEAST_ERROR = 1e-6  # float32 cannot tell less.
+
+
+@inline
+def _residual(basis: Lanes, coefficients: Lanes) -> Lanes:
+    """In every lane."""
+    return total(basis * (one_at(TARGET) - one_at(LINEAR) - coefficients))
+
+
+@step
+def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, float]:
+    """Fill `probabilities` and `importance`, which is negative for a row that is held out.
+
+    Returns the training rows' weight, their mean importance, and their RMSE.
+    """
+    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    held_share = np.float32(min(plan.k10, plan.n_held / state.n_rows))
+    weights, sizes, squares, of_basis = 1e-30, 0.0, 0.0, splat(1.0) - one_at(TARGET)
+    for row in range(state.n_stored):
+        basis = load(bases, WIDTH * row)
+        residual = _residual(basis, load(coefficients, WIDTH * row))
+        store(work.probabilities, WIDTH * row, of_basis * basis + one_at(TARGET) * residual)
+        if unlikely(rows[row].lottery < held_share):
+            work.importance[row] = -1
+            continue
+        size, weight = abs(first(residual)), float(rows[row].weight)
+        work.importance[row] = size
+        weights, sizes, squares = (
+            weights + weight,
+            sizes + weight * size,
+            squares + weight * size**2,
+        )
+    error = math.sqrt(squares / weights) + _LEAST_ERROR
+    floor, factor = np.float32(plan.k6), np.float32(1 / error)
+    for row in range(state.n_stored):
+        size = work.importance[row]
+        work.importance[row] = floor + factor * size if size >= 0 else size
+    return weights, floor + sizes / weights / error, error
+
+
+@step
+def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: float) -> int:
+    """Fill the draw's rows and their weights, in which an independent row weighs 1."""
+    draw, n = work.draw, choose_rows(chain, plan, work, weights, mean)
+    weighted, squared = 1e-30, 1e-30
+    for i in range(n):
+        draw.weights[i] = weight = chain.store.rows[draw.rows[i]].weight / draw.weights[i]
+        spread = float(weight) * (work.probabilities[draw.rows[i], TARGET] ** 2 + 1e-12)
+        weighted, squared = weighted + spread, squared + spread * weight
+    for i in range(n):
+        draw.weights[i] *= weighted / squared
+    return n
+
+
+@step
+def fill_sketches(plan: Any, work: Workspace, n_drawn: int, error: float) -> None:
+    """A row's Hessian, and its residual times each lane of its basis."""
+    draw = work.draw
+    for i in range(n_drawn):
+        lanes, weight = work.probabilities[draw.rows[i]], draw.weights[i] * plan.k0
+        gradient = weight * clipped(lanes[TARGET] / error, plan.k9)
+        draw.sketches[i, 0], draw.sketches[i, 1] = weight, gradient
+        draw.sketches[i, 2] = 0
+        draw.sketches[i, 3] = 0
+
+
+@inline
+def _solve_leaf(plan: Any, sums: Any, unit: float, rate: float, out: Any) -> None:
+    """A ridge regression of the residual on the basis, centred within the leaf."""
+    plain, by_linear, by_previous = sums[0], sums[1], sums[2]
+    n = float(plain[ONE]) + 1e-20
+    x, y, mean = plain[LINEAR] / n, plain[PREVIOUS] / n, plain[TARGET] / n
+    xx = max(by_linear[LINEAR] - n * x * x, 0.0) + plan.k3 * unit + 1e-3 * by_linear[LINEAR]
+    yy = max(by_previous[PREVIOUS] - n * y * y, 0.0) + plan.k3 * unit + 1e-3 * by_previous[PREVIOUS]
+    xy = (by_linear[PREVIOUS] - n * x * y) * plan.has_lags
+    for_x, for_y = (
+        by_linear[TARGET] - n * x * mean,
+        (by_previous[TARGET] - n * y * mean) * plan.has_lags,
+    )
+    determinant = max(xx * yy - xy * xy, 1e-4 * xx * yy)
+    of_x = clipped((for_x * yy - for_y * xy) / determinant, 2.0)
+    of_y = clipped((for_y * xx - for_x * xy) / determinant, 2.0)
+    constant = mean * n / (n + plan.k2 * unit) - of_x * x - of_y * y
+    out[ONE], out[TARGET] = clipped(rate * constant, LARGEST_VALUE), 0
+    out[LINEAR], out[PREVIOUS] = rate * of_x, rate * of_y
+
+
+@step
+def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
+    """Fit the next tree's leaves to all stored training rows, and add it to their scores."""
+    state, (_, rows, scores, _), sums = chain.state[0], chain.store, work.sums
+    tree, values, leaf_of = chain.forest.trees[state.n_trees], chain.forest.values, work.leaf_of
+    plain, by_linear, by_previous = sums[0], sums[1], sums[2]
+    for at in range(0, tree.n_leaves * WIDTH, WIDTH):
+        store(plain, at, splat(0.0))
+        store(by_linear, at, splat(0.0))
+        store(by_previous, at, splat(0.0))
+    weighted, squared = 1e-30, 1e-30
+    for row in range(state.n_stored):
+        weight = rows[row].weight if work.importance[row] >= 0 else np.float32(0)
+        own, at = work.probabilities[row], WIDTH * leaf_of[row]
+        lanes = splat(weight) * load(own, 0)
+        store(plain, at, load(plain, at) + lanes)
+        store(by_linear, at, load(by_linear, at) + splat(own[LINEAR]) * lanes)
+        store(by_previous, at, load(by_previous, at) + splat(own[PREVIOUS]) * lanes)
+        weighted, squared = weighted + weight, squared + float(weight) * weight
+    start, rate = int(np.int64(tree.first)), rounds.learning_rate(state.tree_size, plan)
+    for leaf in range(tree.n_leaves):
+        _solve_leaf(plan, sums[:, leaf], squared / weighted, rate, values[start + leaf])
+    # The offset keeps a score that only fades from turning denormal.
+    kept, offset = (
+        splat(1 - pace.fade_of(state, plan)),
+        splat(1e-15) * (splat(1.0) - one_at(TARGET)),
+    )
+    for row in range(state.n_stored):
+        value = load(values, WIDTH * (start + leaf_of[row]))
+        store(scores, WIDTH * row, kept * load(scores, WIDTH * row) + value + offset)
+
+
+@step
+def tune(chain: Chain, plan: Any, work: Workspace) -> None:
+    """Scale the trees' part of an answer to fit the held-out rows, and resize the trees by that.
+
+    A scale under 1 says that they overfit, so the next ones are smaller.
+    """
+    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    n_held, weights, product, of_trees, errors = 0, 1e-30, 0.0, 0.0, 0.0
+    for row in range(state.n_stored):
+        if work.importance[row] < 0:
+            basis, weight = load(bases, WIDTH * row), float(rows[row].weight)
+            trees = float(first(total(basis * load(coefficients, WIDTH * row))))
+            left = bases[row, TARGET] - bases[row, LINEAR] - state.tree_scale * trees
+            n_held, weights, errors = n_held + 1, weights + weight, errors + weight * left * left
+            product, of_trees = product + weight * trees * left, of_trees + weight * trees * trees
+    prior = plan.k7 * (errors + 1e-12 * weights) / max(n_held, 1)
+    change = (product + prior * (1 - state.tree_scale)) / (of_trees + prior)
+    state.tree_scale = moved_scale(state.tree_scale, change)
+
+
+@step
+def resize_trees(chain: Chain, plan: Any, work: Workspace) -> None:
+    """Allow more leaves if the later splits of the next tree fit the held-out rows, else fewer.
+
+    `fit_leaves` has left each leaf's sums in the workspace.
+    """
+    state, rows = chain.state[0], chain.store.rows
+    tree, fine, coarse = chain.forest.trees[state.n_trees], work.sums[0], work.sums[1]
+    n_coarse, ancestors = (tree.n_leaves + 1) // 2, work.growing.leaves
+    for leaf in range(tree.n_leaves):
+        parent = chain.forest.splits[tree.first + leaf].parent
+        ancestors[leaf].split = leaf if leaf < n_coarse else ancestors[parent].split
+        at = WIDTH * ancestors[leaf].split
+        store(
+            coarse,
+            at,
+            load(fine, WIDTH * leaf) + (splat(0.0) if leaf < n_coarse else load(coarse, at)),
+        )
+    agreement, squares = 0.0, 1e-30
+    for row in range(state.n_stored):
+        if work.importance[row] < 0:
+            own, around = fine[work.leaf_of[row]], coarse[ancestors[work.leaf_of[row]].split]
+            mean = around[TARGET] / (around[ONE] + 1e-20)
+            detail = (own[TARGET] - own[ONE] * mean) / (own[ONE] + plan.k2)
+            term = float(rows[row].weight * detail * work.probabilities[row, TARGET])
+            agreement, squares = agreement + term, squares + term * term
+    growth = math.exp(plan.k8 * (clipped(agreement / math.sqrt(squares), 3.0) - plan.k15))
+    size = min(state.tree_size * growth, plan.max_leaves * plan.max_rate / plan.rate)
+    if growth < 1 or tree.n_leaves >= rounds.most_leaves(state, plan):
+        state.tree_size = max(size, plan.k1)
