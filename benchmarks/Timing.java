@@ -13,6 +13,9 @@ import moa.streams.ArffFileStream;
  * Times MOA on rows in memory, in one JVM that stays warm. Each line of input is, between tabs: a
  * learner, an ARFF file to learn, and one to test on or "-" to test each row before it is learned.
  * Each answer is the CPU seconds of training and of testing, and the accuracy.
+ *
+ * <p>If the target is a number, the third field is the rows by which labels come late. Each row is
+ * then tested before it is learned, and the answer ends with the RMSE after the first label.
  */
 public class Timing {
     static double now() {
@@ -30,6 +33,17 @@ public class Timing {
         return Utils.maxIndex(learner.getVotesForInstance(row)) == (int) row.classValue() ? 1 : 0;
     }
 
+    static String regress(Classifier learner, List<Instance> rows, int delay) {
+        double squares = 0, start = now();
+        for (int at = 0; at < rows.size(); at++) {
+            double[] votes = learner.getVotesForInstance(rows.get(at));
+            double answer = votes.length == 0 || Double.isNaN(votes[0]) ? 0 : votes[0];
+            if (at > delay) squares += Math.pow(answer - rows.get(at).classValue(), 2);
+            if (at >= delay) learner.trainOnInstance(rows.get(at - delay));
+        }
+        return (now() - start) + " 0 " + Math.sqrt(squares / (rows.size() - delay - 1));
+    }
+
     public static void main(String[] arguments) throws Exception {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         String loaded = "";
@@ -37,12 +51,16 @@ public class Timing {
         for (String line; (line = input.readLine()) != null; ) {
             String[] parts = line.split("\t");
             if (!parts[1].equals(loaded)) rows = load(loaded = parts[1]);
-            boolean interleaved = parts[2].equals("-");
-            List<Instance> tests = interleaved ? List.of() : load(parts[2]);
             Classifier learner =
                     (Classifier) ClassOption.cliStringToObject(parts[0], Classifier.class, null);
             learner.setModelContext(new ArffFileStream(parts[1], -1).getHeader());
             learner.prepareForUse();
+            if (rows.get(0).classAttribute().isNumeric()) {
+                System.out.println(regress(learner, rows, Integer.parseInt(parts[2])));
+                continue;
+            }
+            boolean interleaved = parts[2].equals("-");
+            List<Instance> tests = interleaved ? List.of() : load(parts[2]);
             double right = 0, start = now();
             for (Instance row : rows) {
                 if (interleaved) right += isRight(learner, row);

@@ -25,7 +25,7 @@ class Figure(NamedTuple):
 
     def cells(self) -> list[str]:
         bounds = (("at least", self.least), ("at most", self.most))
-        required = "".join(f"{word} {x:.4g}" for word, x in bounds if np.isfinite(x))
+        required = ", ".join(f"{word} {x:.4g}" for word, x in bounds if np.isfinite(x))
         verdict = required and ("met" if self.is_met else "SHORT")
         return [self.what, f"{self.value:.4g}", self.beside, required, verdict]
 

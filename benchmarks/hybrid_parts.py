@@ -17,7 +17,8 @@ import numpy as np
 
 from srmtds_parallel.combiners.vote import WeightedVote
 from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
-from srmtds_parallel.learners.boosted import recipes
+from srmtds_parallel.learners.boosted import learner as boosted
+from srmtds_parallel.learners.boosted.recipes import Recipe
 from srmtds_parallel.learners.hybrid import learner as hybrid
 from srmtds_parallel.report.text import table
 
@@ -26,16 +27,23 @@ from .hybrid import late_accuracy
 from .tables import LATE_ACCURACY, NINE, Tables
 
 
-def _with_chains(kind: str | None = None, **changes: Any) -> Any:
+def _with_recipes(chosen: list[Recipe]) -> list[Any]:
+    return [
+        mock.patch.object(boosted, "RECIPES", chosen),
+        mock.patch.object(boosted.BoostedLearner, "recipes", chosen),
+    ]
+
+
+def _with_chains(kind: str | None = None, **changes: Any) -> list[Any]:
     """Change the recipe of one kind of chain, or of all."""
-    changed = [r._replace(**changes) if kind in (None, r.kind) else r for r in recipes.RECIPES]
-    return mock.patch.object(recipes, "RECIPES", changed)
+    usual = boosted.BoostedLearner.recipes
+    return _with_recipes([r._replace(**changes) if kind in (None, r.kind) else r for r in usual])
 
 
 def _without_chain(kind: str) -> list[Any]:
-    kept = [recipe for recipe in recipes.RECIPES if recipe.kind != kind]
+    kept = [recipe for recipe in boosted.BoostedLearner.recipes if recipe.kind != kind]
     return [
-        mock.patch.object(recipes, "RECIPES", kept),
+        *_with_recipes(kept),
         mock.patch.object(hybrid, "IS_CHAIN", [place < len(kept) for place in range(12)]),
     ]
 
@@ -52,8 +60,8 @@ def _variants() -> dict[str, tuple[list[Any], dict[str, Any]]]:
         "recent chain": (_without_chain("recent"), {"trees": 12}),
         "shallow chain": (_without_chain("shallow"), {"trees": 12}),
         "stacker": ([mock.patch.object(hybrid.HybridLearner, "new_combiner", _weighted_vote)], {}),
-        "linear models": ([_with_chains(linear_rate=0)], {}),
-        "self-tuning": ([_with_chains("long", n_held=0)], {}),
+        "linear models": (_with_chains(linear_rate=0), {}),
+        "self-tuning": (_with_chains("long", n_held=0), {}),
         "settled vote": ([], {"vote": "live"}),
     }
 

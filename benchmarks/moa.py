@@ -48,7 +48,7 @@ def task(text: str) -> list[str]:
 class Timed(NamedTuple):
     train_seconds: float
     test_seconds: float
-    accuracy: float
+    accuracy: float  # For a numeric target, the RMSE.
 
 
 @contextlib.contextmanager
@@ -75,14 +75,15 @@ def write_arff(rows: Loaded, path: Path) -> Path:
             "numeric" if codes is None else "{" + ",".join(map(str, range(len(codes.names)))) + "}"
         )
 
-    kinds = [*(attribute.categories for attribute in rows.schema.attributes), rows.schema.classes]
+    classes = None if rows.schema.has_numeric_target else rows.schema.classes
+    kinds = [*(attribute.categories for attribute in rows.schema.attributes), classes]
     with open(path, "wb") as file:
         header = "".join(f"@attribute a{at} {kind(codes)}\n" for at, codes in enumerate(kinds))
         file.write(f"@relation rows\n{header}@data\n".encode())
         for batch in rows.batches:
             columns = [
                 pa.array(column, from_pandas=True).cast(pa.string()).fill_null("?")
-                for column in [*batch.values, batch.labels]
+                for column in [*batch.values, batch.labels if classes else batch.targets]
             ]
             options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
             table = pa.table(columns, list(map(str, range(len(kinds)))))

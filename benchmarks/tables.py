@@ -29,6 +29,16 @@ LATE_ACCURACY = {
     "airlines": (53.6, 62.08),
 }
 
+# The least RMSE in test-then-train that is known for each regression stream: MOA's streaming
+# gradient boosting, or a published mean of 100 trees (Gunasekara and others).
+BEST_RMSE = {
+    "abalone": 2.163,
+    "bike": 46.24,
+    "elevators": 0.003564,
+    "fried": 1.637,
+    "house8l": 33_601,
+}
+
 _WITHOUT_HEADER = {
     "magic": "uci/magic04.data",
     "covtype": "uci/covtype.data.gz",
@@ -57,7 +67,8 @@ class Tables:
         elif name in _WITHOUT_HEADER:
             frame = pd.read_csv(public(_WITHOUT_HEADER[name]), header=None).add_prefix("x")
         else:
-            frame = pd.read_csv(public(f"clean/{name}.csv.gz"))
+            folder = "regression" if name in (*BEST_RMSE, "diamonds") else "clean"
+            frame = pd.read_csv(public(f"{folder}/{name}.csv.gz"))
         return frame.iloc[:: round(1 / self._size)]
 
     def _written(self, frame: Any, name: str) -> Path:

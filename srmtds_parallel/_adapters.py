@@ -1,23 +1,45 @@
-"""What the two adapters share: constructor arguments that derive from the settings, and pickles."""
+"""What the adapters share: constructor arguments that derive from the settings, pickles and files.
 
+A classifier's model sees each label's code, so that any kind of label will do. A model file has the
+labels themselves.
+"""
+
+import dataclasses
 import inspect
-from collections.abc import Callable
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+from . import learners
 from ._declarations import LEARNER
+from ._tasks import CLASSIFICATION, REGRESSION
+from .errors import InputError
+from .model import state
 from .model.api import Model
 from .model.local import LocalModel
 from .settings import DECLARATIONS
+from .streams.rows.codes import Codes
+from .streams.rows.schema import Schema
+from .streams.values import Notation, label_of, name_of
 
-SETTINGS = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
-del SETTINGS["task"]  # It goes with the adapter's class.
+Path = str | os.PathLike[str]
+
+_OF_BOTH = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
+del _OF_BOTH["task"]  # It goes with the adapter's class.
 # River cannot inspect an empty tuple.
-SETTINGS |= dict.fromkeys(["ranges", "nominal", "datetime", "text", "hashed", "date_order"])
+_COLUMNS = dict.fromkeys(["nominal", "datetime", "text", "hashed", "date_order"])
+_OF_REGRESSION = ("trees", "seed", "max_memory", "effort", "vote")
+SETTINGS = {
+    CLASSIFICATION: _OF_BOTH | {"ranges": None} | _COLUMNS,
+    REGRESSION: {"learner": learners.DEFAULTS[REGRESSION]}
+    | {name: _OF_BOTH[name] for name in _OF_REGRESSION}
+    | _COLUMNS,
+}
 
 
-def constructor(**more: Any) -> Callable[..., None]:
+def constructor(task: str, **more: Any) -> Callable[..., None]:
     """An `__init__` that stores each setting under its name, with a signature that lists them."""
-    defaults = SETTINGS | more
+    defaults = SETTINGS[task] | more
 
     def __init__(self: Any, **given: Any) -> None:
         if unknown := given.keys() - defaults.keys():
@@ -32,7 +54,8 @@ def constructor(**more: Any) -> Callable[..., None]:
 
 
 def settings_of(adapter: Any) -> dict[str, Any]:
-    return {name: getattr(adapter, name) for name in SETTINGS}
+    task = adapter._task
+    return {name: getattr(adapter, name) for name in SETTINGS[task]} | {"task": task}
 
 
 def plain_state(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +67,48 @@ def plain_state(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def set_state(adapter: Any, state: dict[str, Any]) -> None:
     """An older pickle may hold a whole `Model`, and may lack some settings."""
-    vars(adapter).update(SETTINGS | state)
+    vars(adapter).update(SETTINGS[adapter._task] | state)
     if (model := state.get("_model")) is not None:
         pickled = model.__getstate__() if isinstance(model, Model) else model
         adapter._model = LocalModel.unpickled(pickled)
+
+
+def _with_labels(schema: Schema, labels: Sequence[Any]) -> Schema:
+    notation = Notation((), keeps_question_mark=True)
+    given = {name_of(label, notation): label_of(label) for label in labels}
+    kept = {name: label for name, label in given.items() if name and label is not None}
+    if len(kept) < len(labels):
+        raise InputError(
+            "a model file holds labels that are text or numbers, and that differ as text. "
+            "Pickle this model instead"
+        )
+    return dataclasses.replace(schema, classes=Codes(list(kept)), given_labels=kept)
+
+
+def save(model: LocalModel, path: Path, labels: Sequence[Any] = ()) -> None:
+    """`labels` has a classifier's label for each code."""
+    if model.is_regression:
+        model.save(path)
+    else:
+        model.save(path, lambda schema: _with_labels(schema, [labels[c] for c in model.classes]))
+
+
+class Loaded(NamedTuple):
+    arguments: dict[str, Any]  # For the adapter's constructor.
+    model: LocalModel
+    labels: dict[Any, int]  # The code of each of a classifier's.
+
+
+def load(path: Path, task: str) -> Loaded:
+    start = state.load(name := os.fsdecode(path))
+    if start.settings.task != task:
+        raise InputError(f"{name} is a model for {start.settings.task}, not for {task}")
+    labels = {} if task == REGRESSION else {x: code for code, x in enumerate(start.schema.labels)}
+    if labels:
+        if len(labels) < len(start.schema.labels):
+            raise InputError(f"{name} has labels that Python takes to be equal; use Model.load")
+        start = start._replace(schema=_with_labels(start.schema, range(len(labels))))
+    stored = start.settings.as_dict(LEARNER)
+    stored["ranges"] = stored["ranges"] or None
+    arguments = {name: stored[name] for name in SETTINGS[task] if name in stored}
+    return Loaded(arguments, LocalModel(start.settings, 1, start), labels)

@@ -1,18 +1,20 @@
-"""The River adapter."""
+"""The River adapters."""
 
 import logging
 from collections.abc import Mapping
 from itertools import islice
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 try:
     from river import base
 except ImportError as error:
     raise ImportError("this adapter needs River: install the `river` extra") from error
 
-from ._adapters import constructor, plain_state, set_state, settings_of
+from . import _adapters
+from ._adapters import Path, constructor, plain_state, set_state, settings_of
 from ._locks import lock_of
+from ._tasks import CLASSIFICATION, REGRESSION
 from .errors import InputError
 from .model.local import LocalModel
 from .notices import to_log
@@ -22,10 +24,65 @@ from .streams.frames import Matching
 from .streams.rows.schema import LOOKS_CONTINUOUS
 from .streams.values import looks_continuous
 
-__all__ = ["SRMTDSClassifier"]
+__all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
 
-class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
+def _index_of(X: Any) -> Any:
+    return None if isinstance(X, list | tuple) else getattr(X, "index", None)
+
+
+class _Estimator(base.Estimator):  # type: ignore[misc]
+    __setstate__ = set_state
+    _task: str
+    _model: LocalModel | None = None
+
+    def _new_model(self) -> LocalModel:
+        return LocalModel.new(1, settings_of(self) | {"target": "(y)"})
+
+    def _as_rows(self, X: Any) -> Any:
+        """A sparse frame of tokens as dicts, which may have any number of keys."""
+        is_sparse_frame = hasattr(X, "sparse") and X.ndim == 2
+        if not is_sparse_frame or not Settings.of(settings_of(self)).description.reads_events:
+            return X
+        import pandas
+
+        are_counts = (
+            kind.kind in "iuf" and (pandas.isna(kind.fill_value) or kind.fill_value == 0)
+            for kind in X.dtypes
+        )
+        if not all(are_counts):
+            return X
+        rows: list[dict[Any, Any]] = [{} for _ in range(len(X))]
+        for name, column in X.items():
+            places, values = column.array.sp_index.indices, column.array.sp_values.tolist()
+            for row, value in zip(places, values, strict=True):
+                rows[row][name] = value
+        return rows or X
+
+    def __getstate__(self) -> dict[str, Any]:
+        with lock_of(self):
+            return plain_state(self.__dict__)
+
+    def clone(self, *arguments: Any, **options: Any) -> Any:
+        with lock_of(self):
+            return super().clone(*arguments, **options)
+
+    def save(self, path: Path) -> None:
+        """Write a model file, which the command line and `Model` read too."""
+        with lock_of(self):
+            model = self._model or self._new_model()
+            _adapters.save(model, path, list(vars(self).get("_labels", ())))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """An estimator that goes on from a model file."""
+        arguments, model, labels = _adapters.load(path, cls._task)
+        estimator = cls(**arguments)
+        vars(estimator).update({"_model": model} | ({"_labels": labels} if labels else {}))
+        return estimator
+
+
+class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[misc]
     """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
 
     Takes the learner's settings and `nominal`, `datetime`, `text` and `hashed` keys. A key that is
@@ -38,11 +95,10 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     'in'
     """
 
-    __init__ = constructor()
-    __setstate__ = set_state
-    _model: LocalModel | None = None
-    # The model sees each label's code, so any kind of label will do. Codes from the model's
-    # `n_classes` on are left over from a call that was refused or interrupted.
+    __init__ = constructor(CLASSIFICATION)
+    _task = CLASSIFICATION
+    # The code of each. Those from the model's `n_classes` on are left over from a call that was
+    # refused or interrupted.
     _labels: Mapping[Any, int] = MappingProxyType({})
 
     @property
@@ -53,7 +109,7 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
         if (model := self._model) is not None:
             model.refuse_if_busy()
         if model is None or not model.n_classes:
-            model = LocalModel.new(1, settings_of(self) | {"target": "(y)"})
+            model = self._new_model()
         codes = dict(islice(self._labels.items(), model.n_classes))
         try:
             coded = [None if is_missing(y) else codes.setdefault(y, len(codes)) for y in labels]
@@ -96,26 +152,6 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
                 return [*self._labels][code]
             return super().predict_one(x, **options)
 
-    def _as_rows(self, X: Any) -> Any:
-        """A sparse frame of tokens as dicts, which may have any number of keys."""
-        is_sparse_frame = hasattr(X, "sparse") and X.ndim == 2
-        if not is_sparse_frame or not Settings.of(settings_of(self)).description.reads_events:
-            return X
-        import pandas
-
-        are_counts = (
-            kind.kind in "iuf" and (pandas.isna(kind.fill_value) or kind.fill_value == 0)
-            for kind in X.dtypes
-        )
-        if not all(are_counts):
-            return X
-        rows: list[dict[Any, Any]] = [{} for _ in range(len(X))]
-        for name, column in X.items():
-            places, values = column.array.sp_index.indices, column.array.sp_values.tolist()
-            for row, value in zip(places, values, strict=True):
-                rows[row][name] = value
-        return rows or X
-
     def learn_many(self, X: Any, y: Any) -> None:
         with lock_of(self):
             self._learn(self._as_rows(X), list(y))
@@ -123,17 +159,55 @@ class SRMTDSClassifier(base.MiniBatchClassifier):  # type: ignore[misc]
     def predict_proba_many(self, X: Any) -> Any:
         import pandas
 
-        index = None if isinstance(X, list | tuple) else getattr(X, "index", None)
+        index = _index_of(X)
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)
             probabilities = model.predict_proba(self._as_rows(X), Matching.ANY_NAMES, is_live=True)
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
-    def __getstate__(self) -> dict[str, Any]:
-        with lock_of(self):
-            return plain_state(self.__dict__)
 
-    def clone(self, *arguments: Any, **options: Any) -> Any:
+class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc]
+    """Boosted chains of semi-random trees that predict a number.
+
+    Takes the settings of its learner, and otherwise the same arguments as the classifier. It
+    predicts 0 before any learning, as River's own regressors do.
+
+    >>> model = SRMTDSRegressor()
+    >>> for sky, sales in [("sun", 30), ("rain", 10)] * 99:
+    ...     model.learn_one({"sky": sky}, sales)
+    >>> round(model.predict_one({"sky": "sun"}))
+    30
+    """
+
+    __init__ = constructor(REGRESSION)
+    _task = REGRESSION
+
+    def _learn(self, rows: Any, targets: list[Any]) -> None:
         with lock_of(self):
-            return super().clone(*arguments, **options)
+            if self._model is not None:
+                self._model.refuse_if_busy()
+            if self._model is None or not self._model.n_rows:
+                self._model = self._new_model()
+            self._model.learn(rows, targets, matching=Matching.ANY_NAMES)
+
+    def _predicted(self, rows: Any) -> list[float]:
+        with lock_of(self):
+            if self._model is None or not self._model.n_rows:
+                return [0.0] * len(rows)
+            numbers = self._model.predict_numbers(rows, Matching.ANY_NAMES, is_live=True)
+            return list(numbers[:, 0].tolist())
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        self._learn([x], [y])
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        self._learn(self._as_rows(X), list(y))
+
+    def predict_one(self, x: dict[Any, Any]) -> float:
+        return self._predicted([x])[0]
+
+    def predict_many(self, X: Any) -> Any:
+        import pandas
+
+        return pandas.Series(self._predicted(self._as_rows(X)), _index_of(X), float)

@@ -1,11 +1,11 @@
-"""The scikit-learn adapter."""
+"""The scikit-learn adapters."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import assert_all_finite, check_random_state
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
     from sklearn.utils.validation import (
@@ -17,36 +17,26 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
 
-from ._adapters import constructor, plain_state, set_state, settings_of
+from . import _adapters
+from ._adapters import Path, constructor, plain_state, set_state, settings_of
 from ._cpus import usable_cpus
 from ._locks import lock_of
 from ._signals import DeferredSignals
+from ._tasks import CLASSIFICATION, REGRESSION
 from ._types import Array
 from .model.local import LocalModel
+from .streams.columns.naming import is_numbered
 from .streams.frames import Matching, without_mask
 
-__all__ = ["SRMTDSClassifier"]
+__all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
 _FITTED = ("classes_", "n_features_in_", "feature_names_in_", "_labels", "_seed", "_model")
 
 
-class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
-
-    Takes the learner's settings, `nominal`, `datetime`, `text` and `hashed` columns, `n_jobs`
-    threads, and `random_state` as another way to give `seed`. Text columns and missing values need
-    no preparation. Threads may share it.
-
-    >>> X, y = [["sun", 20], ["rain", None]] * 9, ["out", "in"] * 9
-    >>> SRMTDSClassifier(trees=3).fit(X, y).predict([["rain", 20]]).tolist()
-    ['in']
-    """
-
-    __init__ = constructor(n_jobs=None, random_state=None)
+class _Estimator(BaseEstimator):  # type: ignore[misc]
     __setstate__ = set_state
-    classes_: Array
+    _task: str
     _model: LocalModel
-    _labels: dict[Any, int]  # The model sees each label's code, so any kind of label will do.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,7 +56,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         checks = {"dtype": object if is_list else None, "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SRMTDSClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted.
 
         A call that is refused or interrupted keeps the earlier fit.
@@ -83,10 +73,7 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._adopt(draft)
         return self
 
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
-    ) -> "SRMTDSClassifier":
-        """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
+    def _learn_more(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         with lock_of(self):
             before, draft = self._draft(), self._draft()
             X, y = draft._prepare(X, y, classes)
@@ -103,13 +90,13 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise
         return self
 
-    def _draft(self) -> "SRMTDSClassifier":
+    def _draft(self) -> Self:
         """A copy that shares the model. Checking input sets attributes, and may then refuse it."""
         draft = object.__new__(type(self))
         draft.__dict__.update(self.__dict__)
         return draft
 
-    def _adopt(self, draft: "SRMTDSClassifier") -> None:
+    def _adopt(self, draft: Self) -> None:
         with DeferredSignals():
             for name in _FITTED:
                 if name in draft.__dict__:
@@ -118,42 +105,108 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     self.__dict__.pop(name, None)
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Any, Array]:
-        """The rows, and the labels' codes."""
+        """The rows, and the labels as the model takes them."""
         if y is None:
-            raise ValueError("this classifier requires y to be passed, but the target y is None")
+            raise ValueError("this estimator requires y to be passed, but the target y is None")
         is_first = not hasattr(self, "_model")
         X, y = self._rows(X, reset=is_first), column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        y = self._checked(y)
         if X.shape[0] != y.size or not y.size:
             raise ValueError(f"X has {X.shape[0]} rows and y has {y.size} labels")
         if is_first:
             self._begin()
-        earlier = [] if is_first else [self.classes_]
-        self.classes_ = unique_labels(y, *earlier, *([] if classes is None else [classes]))
-        distinct, inverse = np.unique(y, return_inverse=True)
-        self._labels = {} if is_first else dict(self._labels)
-        codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
-        return X, np.array(codes)[inverse]
+        return X, self._encoded(y, classes, is_first)
 
-    def _weights(self, codes: Array, given: Any, may_skip_all: bool = False) -> Array | None:
+    def _checked(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _encoded(self, y: Array, classes: Any, is_first: bool) -> Array:
+        return y
+
+    def _weights(self, labels: Array, given: Any, may_skip_all: bool = False) -> Array | None:
         if may_skip_all and given is not None and np.all(np.asarray(given) == 0):
             return np.zeros(np.shape(given))
-        weights = None if given is None else _check_sample_weight(given, codes)
-        if isinstance(self.class_weight, dict):
-            by_code = np.array([self.class_weight.get(label, 1.0) for label in self._labels])
-            weights = by_code[codes] * (1 if weights is None else weights)
-        return weights
+        return None if given is None else np.asarray(_check_sample_weight(given, labels))
 
     def _begin(self) -> None:
         settings, state, n_jobs = settings_of(self), self.random_state, self.n_jobs or 1
         if state is not None:
             is_number = isinstance(state, int | np.integer)
             settings["seed"] = state if is_number else check_random_state(state).randint(2**31)
-        if isinstance(self.class_weight, dict):
+        if isinstance(settings.get("class_weight"), dict):
             settings["class_weight"] = None
         threads = n_jobs if n_jobs > 0 else max(1, usable_cpus() + 1 + n_jobs)
         self._model, self._seed = LocalModel.new(threads, settings), settings["seed"]
+
+    @property
+    def feature_importances_(self) -> Array:
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            shares = self._model.importance()
+            names = self._model.inputs[: self.n_features_in_]
+        return np.array([shares.get(name, 0.0) for name in names])
+
+    def save(self, path: Path) -> None:
+        """Write a model file, which the command line and `Model` read too."""
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            _adapters.save(self._model, path, list(vars(self).get("_labels", ())))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """A fitted estimator from a model file. It takes the model's columns in their order."""
+        arguments, model, labels = _adapters.load(path, cls._task)
+        estimator = cls(**arguments)
+        estimator._model, estimator._seed = model, arguments["seed"]
+        estimator.n_features_in_ = len(model.inputs)
+        if not all(map(is_numbered, model.inputs)):
+            estimator.feature_names_in_ = np.array(model.inputs, object)
+        if labels:
+            estimator._labels, estimator.classes_ = labels, unique_labels(list(labels))
+        return estimator
+
+
+class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
+
+    Takes the learner's settings, `nominal`, `datetime`, `text` and `hashed` columns, `n_jobs`
+    threads, and `random_state` as another way to give `seed`. Text columns and missing values need
+    no preparation. Threads may share it.
+
+    >>> X, y = [["sun", 20], ["rain", None]] * 9, ["out", "in"] * 9
+    >>> SRMTDSClassifier(trees=3).fit(X, y).predict([["rain", 20]]).tolist()
+    ['in']
+    """
+
+    __init__ = constructor(CLASSIFICATION, n_jobs=None, random_state=None)
+    _task = CLASSIFICATION
+    classes_: Array
+    _labels: dict[Any, int]  # The code of each.
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn more rows, in order. `classes` is optional: new ones may come at any time."""
+        return self._learn_more(X, y, classes, sample_weight)
+
+    def _checked(self, y: Array) -> Array:
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        return y
+
+    def _encoded(self, y: Array, classes: Any, is_first: bool) -> Array:
+        earlier = [] if is_first else [self.classes_]
+        self.classes_ = unique_labels(y, *earlier, *([] if classes is None else [classes]))
+        distinct, inverse = np.unique(y, return_inverse=True)
+        self._labels = {} if is_first else dict(self._labels)
+        codes = [self._labels.setdefault(label, len(self._labels)) for label in distinct.tolist()]
+        encoded: Array = np.array(codes)[inverse]
+        return encoded
+
+    def _weights(self, labels: Array, given: Any, may_skip_all: bool = False) -> Array | None:
+        weights = super()._weights(labels, given, may_skip_all)
+        if isinstance(self.class_weight, dict) and (weights is None or weights.any()):
+            by_code = np.array([self.class_weight.get(label, 1.0) for label in self._labels])
+            weights = by_code[labels] * (1 if weights is None else weights)
+        return weights
 
     def predict_proba(self, X: Any) -> Array:
         with lock_of(self):
@@ -173,10 +226,38 @@ class SRMTDSClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             labels: Array = self.classes_[best]
         return labels
 
-    @property
-    def feature_importances_(self) -> Array:
+
+class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Boosted chains of semi-random trees that predict a number.
+
+    Takes the settings of its learner, and otherwise the same arguments as the classifier.
+
+    >>> X, y = [["sun", 20], ["rain", None]] * 99, [30, 10] * 99
+    >>> SRMTDSRegressor().fit(X, y).predict([["rain", None]]).round().tolist()
+    [10.0]
+    """
+
+    __init__ = constructor(REGRESSION, n_jobs=None, random_state=None)
+    _task = REGRESSION
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn more rows, in order."""
+        return self._learn_more(X, y, None, sample_weight)
+
+    def _checked(self, y: Array) -> Array:
+        y = y.astype(np.float64)
+        assert_all_finite(y, input_name="y")
+        return y
+
+    def _predicted(self, X: Any, level: float | None) -> Array:
         with lock_of(self):
             check_is_fitted(self, "_model")
-            shares = self._model.importance()
-            names = self._model.columns[: self.n_features_in_]
-        return np.array([shares.get(name, 0.0) for name in names])
+            rows = self._rows(X, reset=False)
+            return self._model.predict_numbers(rows, Matching.POSITION, level=level)
+
+    def predict(self, X: Any) -> Array:
+        return self._predicted(X, None)[:, 0]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """An array (rows, 2) of bounds that hold about `level` of the targets."""
+        return self._predicted(X, level)[:, 1:]

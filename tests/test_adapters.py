@@ -22,7 +22,11 @@ def cannot_apply(_):
 
 
 @parametrize_with_checks(
-    [sklearn.SRMTDSClassifier(), sklearn.SRMTDSClassifier(learner="adaptive")],
+    [
+        sklearn.SRMTDSClassifier(),
+        sklearn.SRMTDSClassifier(learner="adaptive"),
+        sklearn.SRMTDSRegressor(),
+    ],
     expected_failed_checks=cannot_apply,
 )
 def test_scikit_learns_own_checks(estimator, check):
@@ -54,6 +58,13 @@ def test_a_frame_with_text_and_gaps_learns_in_parts_and_pickles():
 )
 def test_rivers_own_checks(check):
     check(river.SRMTDSClassifier(trees=2))
+
+
+@pytest.mark.parametrize(
+    "check", list(checks.yield_checks(river.SRMTDSRegressor())), ids=lambda check: check.__name__
+)
+def test_rivers_own_checks_of_a_regressor(check):
+    check(river.SRMTDSRegressor())
 
 
 @pytest.mark.parametrize("learner", ["srmtds", "adaptive"])

@@ -20,13 +20,15 @@ from .given import Delay
 from .intervals import RecentErrors
 
 _INPUTS_PER_GROUP = 3
-_MEMORIES = (200.0, 5000.0)  # Rows.
+_MEMORIES = (100.0, 3000.0)  # Rows.
 _N_POOLS = len(_MEMORIES)
-_RESIDUAL_ROWS, _UNIT_ROWS, _VOLATILITY_ROWS = 16.0, 200.0, 32.0
+_RESIDUAL_ROWS, _UNIT_ROWS, _VOLATILITY_ROWS, _SIZE_ROWS = 16.0, 200.0, 32.0, 1000.0
 _OF_UNIT = 0.2  # Added to the volatility, which a calm spell would otherwise bring near 0.
 _ROWS_PER_STEP, _EXCHANGES = 4, 3
 _PRIOR_ROWS = 2.0  # So many rows' worth of evidence favours the mean of the groups.
-_LARGEST_ERROR = 20.0  # In units. A row with larger ones is scaled down.
+_LARGEST_ERROR = 50.0  # In units. A row with larger ones is scaled down.
+_LARGE_ERROR = 10.0  # In units. The weights then take a step at once.
+_LARGEST_RISE = 10.0  # One row counts for at most so many units in the next unit.
 _LARGEST_NUMBER = 1e303
 # A row's *record* is its inputs, and then these. The first input is the settled answer.
 _LIVE, _LIVE_VOLATILITY, _N_AFTER_INPUTS = -2, -1, 2
@@ -39,6 +41,8 @@ _TOTALS = np.dtype(
         ("most", "f8"),
         ("unit", "f8"),  # The usual size of the inputs' errors.
         ("volatility", "f8"),  # The size of the live answer's latest errors.
+        ("live_size", "f8"),  # The same over more rows,
+        ("settled_size", "f8"),  # and for the settled answer.
     ]
 )
 
@@ -198,8 +202,13 @@ def _learn(
         own[0], own[1] = residual, own[1] + (residual - own[1]) / _RESIDUAL_ROWS
         size += abs(residual) / n_groups
     totals.volatility += (abs(target - record[m]) - totals.volatility) / min(n, _VOLATILITY_ROWS)
+    size = min(size, _LARGEST_RISE * totals.unit) if totals.unit else size
     totals.unit += (size - totals.unit) / min(n, _UNIT_ROWS)
+    totals.settled_size += (abs(target - record[0]) - totals.settled_size) / min(n, _SIZE_ROWS)
+    totals.live_size += (abs(target - record[m]) - totals.live_size) / min(n, _SIZE_ROWS)
     unit = max(totals.unit, 1e-305)
+    is_due = n % _ROWS_PER_STEP == 0
+    is_urgent = abs(target - record[m]) > _LARGE_ERROR * unit
     for i in range(m):
         unit = max(unit, abs(record[i] - target) / _LARGEST_ERROR)
     for i in range(m):
@@ -209,8 +218,8 @@ def _learn(
         for i in range(m):
             for j in range(m):
                 products[i, j] += errors[i] * errors[j]
-    for pool in range(_N_POOLS if n % _ROWS_PER_STEP == 0 else 0):
-        kept = 1 - _ROWS_PER_STEP / min(_MEMORIES[pool], 20 + n / 2)
+    for pool in range(_N_POOLS if is_due or is_urgent else 0):
+        kept = 1 - _ROWS_PER_STEP / min(_MEMORIES[pool], 20 + n / 2) if is_due else 1.0
         _take_step(state.weights[pool], state.products[pool], n_groups, kept, errors)
 
 

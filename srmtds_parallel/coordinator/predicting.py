@@ -126,8 +126,7 @@ def predict(
         contextlib.ExitStack() as stack,
     ):
         _check_place(output.path, data, ensemble.schema, settings, notices)
-        if warning := ensemble.interval_warning(is_live=False):
-            notices.warn(warning)
+        ensemble.warn_of_vote()
         schema, writer = ensemble.schema, None
         try:
             for block in stack.enter_context(contextlib.closing(source.blocks())):

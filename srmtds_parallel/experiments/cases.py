@@ -91,10 +91,11 @@ class Case:
                     model.learn(batch.part(0, n_left))
                 [scorer] = score([model], self._tests, JobControl())
                 trees = model.describe_members()
+                n_errors = min(scorer.errors(tree["tree"])["errors"] for tree in trees)
                 before, tested = tested, max(tree["test_seconds"] for tree in trees)
                 figures.append(
                     {
-                        "error": 100 * int(scorer.counts.member_errors.min()) / scorer.n_rows,
+                        "error": 100 * n_errors / scorer.n_rows,
                         "train_seconds": max(t["train_seconds"] for t in trees)
                         + model.shared_seconds,
                         "test_seconds": tested - before,

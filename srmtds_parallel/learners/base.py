@@ -32,6 +32,8 @@ class Learner(ABC, Generic[Member]):
 
     # Names for what a member's trees may split on besides the layout's attributes, after those.
     own_attributes: Sequence[str] = ()
+    # If not, members get no bins, and only the changes of layout that add attributes or classes.
+    uses_bins = True
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         """This must be quick: the coordinator makes one for each change of layout."""

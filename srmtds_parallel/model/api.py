@@ -9,7 +9,7 @@ import numpy as np
 from .._locks import lock_of
 from .._types import Array
 from ..settings import Settings
-from . import file, state
+from . import state
 from .local import LocalModel, Pickled
 
 
@@ -88,9 +88,7 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, atomically. Any file of that name must be a model, or empty."""
         with lock_of(self):  # Also while writing, or an older state could replace a newer one.
-            file.check_writable(os.fsdecode(path))
-            with file.replacing(os.fsdecode(path)) as out:
-                file.write(out, self._model.body())
+            self._model.save(path)
 
     @classmethod
     def load(

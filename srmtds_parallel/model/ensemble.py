@@ -185,8 +185,11 @@ class Ensemble:
     def describe_workers(self) -> list[dict[str, Any]]:
         return self._pool.health()
 
-    def interval_warning(self, is_live: bool) -> str | None:
-        return self.voting.interval_warning(self.settings.vote_in_force(is_live))
+    def warn_of_vote(self, is_live: bool = False) -> None:
+        """Before rows are predicted."""
+        wanted, is_chosen = self.settings.vote_in_force(is_live), self.settings.vote is not None
+        for warning in self.voting.warnings(wanted, is_chosen):
+            self._notices.warn(warning)
 
     def votes(
         self,
@@ -331,6 +334,8 @@ class Ensemble:
         batch, ask, asked_labels, asked_targets, deliver = training
         submissions, start = [], span.start
         for row, change in self._binner.advance(batch.values, batch.labels, span):
+            if change.only_changes_bins and not self.learner.uses_bins:
+                continue
             if row > start:
                 submissions.append(self._learn_task(training, slice(start, row)))
             if deliver:  # The change may come from this row's label, so ask before it.
@@ -360,7 +365,7 @@ class Ensemble:
                 asked_targets.repeat(2),
                 slice(None),
             )
-        rows = self._bin_encoder.rows(self.learner.layout, values, labels, weights, span, targets)
+        rows = self._rows(Batch(values, labels, targets=targets), weights, span)
         if not (deliver or self.combiner.learns):
             return Task(members.LEARN, rows._asdict(), changes_state=True), None
         shape = (rows.labels.size, self.learner.answer_width)
@@ -373,14 +378,22 @@ class Ensemble:
         self, batch: Batch, span: slice, deliver: OnAnswers, is_live: bool
     ) -> _Submission:
         weights = np.empty(batch.labels.size, np.uint16)
-        rows = self._bin_encoder.rows(
-            self.learner.layout, batch.values, batch.labels, weights, span, batch.targets
-        )
+        rows = self._rows(batch, weights, span)
         shape = (rows.labels.size, self.learner.answer_width)
         done = functools.partial(
             self._combine, rows, False, rows.labels, rows.targets, deliver, is_live
         )
         return Task(members.PREDICT, rows._asdict(), None, shape), done
+
+    def _rows(self, batch: Batch, weights: Array, span: slice) -> Rows:
+        layout, (values, labels, *_) = self.learner.layout, batch
+        if self.learner.uses_bins:
+            rows = self._bin_encoder.rows(layout, values, labels, weights, span)
+        else:
+            rows = Rows.without_bins(
+                values[: layout.n_attributes, span], labels[span], weights[span]
+            )
+        return rows._replace(targets=np.ascontiguousarray(_targets_of(batch)[span]))
 
     def _combine(
         self,

@@ -6,7 +6,8 @@ rows. It has no lock: each public object takes its own around every call.
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -100,8 +101,10 @@ class LocalModel:
         return self._ensemble.layout.n_classes
 
     @property
-    def columns(self) -> list[str]:
-        return self._ensemble.schema.columns
+    def inputs(self) -> list[str]:
+        """The columns besides the target."""
+        schema = self._ensemble.schema
+        return [name for name in schema.columns if name != schema.target]
 
     @property
     def classes(self) -> list[Any]:
@@ -117,6 +120,17 @@ class LocalModel:
     def body(self) -> file.Body:
         with DeferredSignals():
             return state.encode(self.snapshot())
+
+    def save(
+        self, path: str | os.PathLike[str], changed: Callable[[Schema], Schema] = lambda same: same
+    ) -> None:
+        """The file gets the `changed` schema."""
+        file.check_writable(os.fsdecode(path))
+        with DeferredSignals():
+            model = self.snapshot()
+            body = state.encode(model._replace(schema=changed(model.schema)))
+        with file.replacing(os.fsdecode(path)) as out:
+            file.write(out, body)
 
     def importance(self) -> dict[str, float]:
         return inspection.importance(self.snapshot())
@@ -153,8 +167,7 @@ class LocalModel:
         voting = self._ensemble.voting
         before, voting.level = voting.level, level
         try:
-            if warning := self._ensemble.interval_warning(is_live):
-                _NOTICES.warn(warning)
+            self._ensemble.warn_of_vote(is_live)
             return self._votes(block, is_live)
         finally:
             voting.level = before

@@ -1,5 +1,7 @@
 """From the members' answers to the vote: the combiner, and then the boost of likeliest classes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .._types import Array
@@ -10,6 +12,8 @@ from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.features import Feature
 from ..streams.rows.block import NO_LABEL
 from ..trees.core.layout import Rows
+
+_STALE = 3.0  # The settled vote's recent errors over the live one's.
 
 
 class Voting:
@@ -45,8 +49,9 @@ class Voting:
                 self.boost.apply(which, places, rows.values, labels, votes[which])
         return votes[in_force[0]] if in_force else None
 
-    def interval_warning(self, wanted: str) -> str | None:
-        return None
+    def warnings(self, wanted: str, is_chosen: bool) -> Iterator[str]:
+        """Of the `wanted` vote as it stands. It `is_chosen` if the user named it."""
+        yield from ()
 
     def _update(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
         """Returns the live vote, if there was anything for the combiner to take in."""
@@ -80,15 +85,26 @@ class NumberVoting(Voting):
         vote = self.combiner.answer(answers, targets, rows.weights, delay, is_settled, level)
         return vote if wanted else None
 
-    def interval_warning(self, wanted: str) -> str | None:
+    def warnings(self, wanted: str, is_chosen: bool) -> Iterator[str]:
         state = self.combiner.state
         errors = state.settled_errors if wanted == "settled" else state.live_errors
-        if self.level is None or errors.supports(self.level):
-            return None
-        return (
-            f"the model has learned too few rows for an interval of {self.level:g}, so the bounds "
-            "are its largest errors so far, and will hold fewer targets than that"
-        )
+        if self.level is not None and not errors.supports(self.level):
+            yield (
+                f"the model has learned too few rows for an interval of {self.level:g}, so the "
+                "bounds are its largest errors so far, and will hold fewer targets than that"
+            )
+        settled, live = (state.totals[name][0] for name in ("settled_size", "live_size"))
+        if (
+            wanted == "settled"
+            and not is_chosen
+            and settled > _STALE * live
+            and errors.n_errors > 100
+        ):
+            yield (
+                "on the last rows that it learned, this model's live vote was far better than the "
+                "settled vote, which answers here. If the target changes over time, use --vote "
+                "live. If the rows were only sorted, train with --shuffle"
+            )
 
 
 def new_voting(combiner: Combiner, boost: ClassBoost, level: float | None) -> Voting:

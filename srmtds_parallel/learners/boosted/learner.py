@@ -101,10 +101,9 @@ class BoostedLearner(Learner[Chain]):
 
     def relayout(self, member: Chain, change: LayoutChange) -> Chain:
         """A chain has bins of its own, so only new classes and attributes matter to it."""
-        old, new = change.old, change.new
-        if (old.n_attributes, old.n_classes) == (new.n_attributes, new.n_classes):
+        if change.only_changes_bins:
             return member
-        return self._fitted(member, type(self)(self.hyperparameters, old))
+        return self._fitted(member, type(self)(self.hyperparameters, change.old))
 
     def release(self, member: Chain, limit: int) -> Chain:
         member.state["memory_limit"] = limit

@@ -24,22 +24,6 @@ class Recipe(NamedTuple):
     young_rows: float = 0  # For each attribute.
     is_regression: bool = False
     has_lags: bool = False
-    k0: float = 0
-    k1: float = 0
-    k2: float = 0
-    k3: float = 0
-    k4: float = 0
-    k5: float = 0
-    k6: float = 0
-    k7: float = 0
-    k8: float = 0
-    k9: float = 0
-    k10: float = 0
-    k11: float = 0
-    k12: float = 0
-    k13: float = 0
-    k14: float = 0
-    k15: float = 0
 
     @property
     def is_settled(self) -> bool:
@@ -91,39 +75,54 @@ SHALLOW = Recipe(
     fade=0.02,
     forgetting=1 / 30_000,
 )
-
-K = dict(
+LONG_REGRESSION = Recipe(
+    kind="long",
     is_regression=True,
-    k0=0.1,
-    k1=4,
-    k2=5,
-    k3=20,
-    k4=0.2,
-    k5=0.1,
-    k6=1,
-    k7=10,
-    k8=0.05,
-    k15=0.6,
-    k9=10,
-    k10=0.1,
-    k11=400,
-    k12=100,
-    k13=4,
-    k14=0.1,
+    max_rows=131_072,
+    max_leaves=128,
+    max_draw=16_384,
+    max_gap=4000,
+    gap_scale=2.5,
+    rate=0.22,
+    fade=0.015,
+    max_rate=0.35,
+    n_held=2000,
+    linear_rate=0.5,
+    ridge=2,
+    young_rows=30,
 )
-LONG_REGRESSION = LONG._replace(linear_rate=0.5, young_rows=30, max_rate=0.3, **K)
-RECENT_REGRESSION = RECENT._replace(
-    max_rows=8192, max_leaves=32, rate=0.25, fade=0.015, forgetting=1 / 5000, ridge=2, **K
+RECENT_REGRESSION = Recipe(
+    kind="recent",
+    is_regression=True,
+    max_rows=4096,
+    max_leaves=12,
+    max_draw=1024,
+    max_gap=400,
+    gap_scale=4,
+    rate=0.4,
+    fade=0.04,
+    forgetting=1 / 2500,
+    linear_rate=1,
+    ridge=2,
 )
-LAGGED_REGRESSION = RECENT_REGRESSION._replace(kind="lagged", has_lags=True)
-RECIPES = [
-    LONG,
-    RECENT,
-    SHALLOW,
-    LONG_REGRESSION,
-    RECENT_REGRESSION,
-    LAGGED_REGRESSION,
-]  # Files hold places in this list.
+LAGGED_REGRESSION = Recipe(
+    kind="lagged",
+    is_regression=True,
+    has_lags=True,
+    max_rows=8192,
+    max_leaves=16,
+    max_draw=2048,
+    max_gap=250,
+    gap_scale=2.5,
+    rate=0.35,
+    fade=0.025,
+    forgetting=1 / 5000,
+    linear_rate=0.5,
+    ridge=2,
+)
+
+# Files hold places in this list.
+RECIPES = [LONG, RECENT, SHALLOW, LONG_REGRESSION, RECENT_REGRESSION, LAGGED_REGRESSION]
 
 
 def stacker_groups(members: Sequence[int], n_kinds: int) -> list[list[int]]:

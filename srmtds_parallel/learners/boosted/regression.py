@@ -28,6 +28,7 @@ class BoostedRegressor(BoostedLearner):
 
     recipes: Sequence[Recipe] = (LONG_REGRESSION, RECENT_REGRESSION)
     own_attributes = ("previous target", "last step of the target")
+    uses_bins = False
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)

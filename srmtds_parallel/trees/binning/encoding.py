@@ -16,13 +16,7 @@ class Encoder:
         self._scratch = np.empty(0, BIN)
 
     def rows(
-        self,
-        layout: Layout,
-        values: Array,
-        labels: Array,
-        weights: Array,
-        span: slice,
-        targets: Array | None = None,
+        self, layout: Layout, values: Array, labels: Array, weights: Array, span: slice
     ) -> Rows:
         """A span of a batch as members take it. `values` is contiguous, and is not copied."""
         rows = Rows.unbinned(values[: layout.n_attributes, span], labels[span], weights[span])
@@ -30,9 +24,7 @@ class Encoder:
             self._scratch = np.empty(rows.bins.size, BIN)
         by_attribute = self._scratch[: rows.bins.size].reshape(rows.quantised.shape)
         encode(layout, values, span.start or 0, rows.quantised, by_attribute, rows.bins)
-        return (
-            rows if targets is None else rows._replace(targets=np.ascontiguousarray(targets[span]))
-        )
+        return rows
 
 
 @kernel

@@ -40,7 +40,6 @@ PLAN = np.dtype(
         ("sparsity", "f8"),  # A further one on slopes that may be chance, while the model overfits.
         ("young_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
         ("has_lags", "i8"),  # Whether a chain for regression is told the latest targets.
-        *((f"k{i}", "f8") for i in range(16)),
     ]
 )
 
@@ -115,6 +114,7 @@ ROW = np.dtype(
         ("lottery", "f4"),  # The row is held out while this is under its class's held share.
     ]
 )
+
 # What a chain for regression knows of its target. See `trees.regression`.
 TARGET = np.dtype(
     [

@@ -93,11 +93,6 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     state.tree_scale = moved_scale(state.tree_scale, change)
     change = (for_linear * of_trees - for_trees * of_both) / determinant
     state.linear_scale = moved_scale(state.linear_scale, change)
-    resize_trees(state, plan)
-
-
-@inline
-def resize_trees(state: Any, plan: Any) -> None:
     growth = 1 + _SIZE_RATE * (state.tree_scale - _TARGET_SCALE)
     if state.tree_size < _SMALL_TREE:
         growth += _RECOVERY_RATE * max(state.tree_scale - _UNDERFIT_SCALE, 0.0)

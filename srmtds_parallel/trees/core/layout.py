@@ -61,6 +61,11 @@ class LayoutChange(NamedTuple):
     overlaps: Array  # float64 (m, 10, 10): how many sampled values lie in (old, new) interval
     added_names: Sequence[str] = ()  # Of the attributes that only `new` has.
 
+    @property
+    def only_changes_bins(self) -> bool:
+        old, new = self.old, self.new
+        return (old.n_attributes, old.n_classes) == (new.n_attributes, new.n_classes)
+
 
 class Rows(NamedTuple):
     """A batch of `n` rows as members take it."""
@@ -79,7 +84,12 @@ class Rows(NamedTuple):
         return Rows(values, quantised, bins, labels, weights)
 
     @staticmethod
-    def unlabelled(values: Array) -> "Rows":
+    def without_bins(values: Array, labels: Array, weights: Array) -> "Rows":
         """For a learner that has bins of its own."""
-        n, none = values.shape[1], np.empty((0, 0), BIN)
-        return Rows(values, none, none, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
+        none = np.empty((0, 0), BIN)
+        return Rows(values, none, none, labels, weights)
+
+    @staticmethod
+    def unlabelled(values: Array) -> "Rows":
+        n = values.shape[1]
+        return Rows.without_bins(values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))

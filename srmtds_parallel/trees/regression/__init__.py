@@ -1,7 +1,7 @@
 """A boosted chain on the squared error. Its bins, store, trees and rounds are `trees.boosting`'s.
 
-A row's *basis* is (1, its linear score, the previous target). Each leaf holds a coefficient for each
-of those, so a tree can bend the linear model as well as shift it:
+A row's *basis* is (1, its linear score, the previous target). Each leaf holds a coefficient for
+each of those, so a tree can bend the linear model as well as shift it:
 
     answer = linear score + basis . (the sum of the row's leaves)
 

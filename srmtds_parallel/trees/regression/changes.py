@@ -16,8 +16,10 @@ from .scaling import LINEAR
 _USUAL_ROWS = 500.0
 _FIRST_ROWS = 100  # Before so many, no error is usual.
 _MOST_RATIO, _ALLOWED_RATIO = 25.0, 2.5  # Of one squared error to the usual one.
-SUSPICION, _SHIFT_ALARM, _CHANGE_ALARM = 20.0, 100.0, 400.0
-_LEFT_BY_SHIFT = 0.15
+SUSPICION = 20.0  # While the alarm is over this, no round learns from the rows that raised it.
+_SHIFT_ALARM, _CHANGE_ALARM = 100.0, 400.0
+_LEFT_BY_SHIFT = 0.15  # The most of the run's squared error that a shift may leave unexplained.
+# A chain starts afresh if its answers tell less of the new targets, or its errors rise by more.
 _LEAST_SLOPE, _MOST_RISE = 0.3, 100.0
 
 
@@ -34,7 +36,7 @@ def _is_shift(target: Any) -> bool:
 
 
 @inline
-def watch(chain: Chain, plan: Any, answer: float, value: float) -> bool:
+def watch(chain: Chain, answer: float, value: float) -> bool:
     """Take in a new row's scaled answer and target. Returns whether to `adapt`."""
     target, n_rows = chain.target[0], chain.state[0].n_rows
     usual = target.usual_error + 1e-12
@@ -52,7 +54,8 @@ def watch(chain: Chain, plan: Any, answer: float, value: float) -> bool:
     ratio = min(ratio, _MOST_RATIO)
     target.alarm = max(target.alarm + ratio - _ALLOWED_RATIO, 0.0)
     target.usual_error += (ratio - 1) * usual / min(_USUAL_ROWS, n_rows / 4)
-    return bool(target.alarm > plan.k11 or (target.alarm > plan.k12 and _is_shift(target)))
+    has_shifted = target.alarm > _SHIFT_ALARM and _is_shift(target)
+    return bool(has_shifted or target.alarm > _CHANGE_ALARM)
 
 
 @inline

@@ -1,7 +1,8 @@
 """A chain's linear model: a ridge regression on the numeric attributes, by conjugate gradients.
 
-It is fitted to what the whole chain still gets wrong, so it takes over the slopes that trees have
-built out of steps as those trees fade.
+It is fitted to the chain's residuals plus a part of the trees' scores, so it takes over the slopes
+that trees have built out of steps. Fitted to the residuals alone, the two could drift apart without
+limit while their sum stayed right.
 """
 
 import math
@@ -18,6 +19,8 @@ from ..simd.float32x4 import WIDTH, first, load, splat, total
 from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
 
 _ITERATIONS = 10
+_TAKEN_FROM_TREES = 0.3
+_RIDGE_PER_FEATURE = 0.1
 
 
 @inline
@@ -48,7 +51,7 @@ def _follow_bins(chain: Chain, nominal: Array, work: Workspace) -> None:
 
 
 @step
-def _gather(chain: Chain, plan: Any, work: Workspace, m: int, n_drawn: int, table: Array) -> int:
+def _gather(chain: Chain, work: Workspace, m: int, n_drawn: int, table: Array) -> int:
     """Fill a column for each of `m` features, and then one of residuals. Returns their length.
 
     Each row is multiplied by the root of its weight, and rows of zeros fill the columns up.
@@ -60,16 +63,15 @@ def _gather(chain: Chain, plan: Any, work: Workspace, m: int, n_drawn: int, tabl
         drawn = min(int((i + offset) * stride), n_drawn - 1)
         row, root = draw.rows[drawn], np.float32(math.sqrt(draw.weights[drawn]))
         tile, place = chain.store.tiles[row // np.uint32(TILE)], row % np.uint32(TILE)
-        bent = root
         basis = chain.store.linear_scores[row]
         residual = work.probabilities[row, TARGET]
         of_trees = basis[TARGET] - basis[LINEAR] - residual
         for k in range(m - 1):
             table[k * length + i] = (
-                bent * work.standardised[attributes[k], tile[attributes[k], place]]
+                root * work.standardised[attributes[k], tile[attributes[k], place]]
             )
-        table[(m - 1) * length + i] = bent
-        table[m * length + i] = root * (residual + plan.k4 * of_trees)
+        table[(m - 1) * length + i] = root
+        table[m * length + i] = root * (residual + _TAKEN_FROM_TREES * of_trees)
     for k in range(m + 1):
         for i in range(n, length):
             table[k * length + i] = 0
@@ -131,8 +133,8 @@ def refit(
     for a in range(d + 1):
         work.linear_attributes[m] = a
         m += a == d or chain.attributes[a].factor != 0
-    n = _gather(chain, plan, work, m, n_drawn, table)
-    ridge = (plan.ridge + plan.k5 * m) * min(n / n_drawn, 1.0)
+    n = _gather(chain, work, m, n_drawn, table)
+    ridge = (plan.ridge + _RIDGE_PER_FEATURE * m) * min(n / n_drawn, 1.0)
     for k in range(m):
         work.sums[0, k, 0] = -ridge * slopes[work.linear_attributes[k], LINEAR] if k < m - 1 else 0
     _solve(table, m, n, ridge, work.sums)

@@ -30,7 +30,8 @@ from .scaling import (
 )
 from .scratch import NewRows, Scratch
 
-_ROUNDS_PER_LINEAR_MODEL = 4
+_ROUNDS_PER_LINEAR_MODEL = 8
+_GAP_AFTER_CHANGE = 0.1  # At most, as a part of the rows since.
 
 
 @step
@@ -39,28 +40,29 @@ def _play_round(
 ) -> None:
     state, target = chain.state[0], chain.target[0]
     rounds.age_rows(chain, plan, nominal)
-    is_linear_due = state.n_rounds % int(plan.k13) == 0
+    is_linear_due = state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0
     if is_linear_due:
         follow_targets(chain)
     error, n_drawn = 1.0, 0
-    for is_for_tree in range(not (is_linear_due and plan.linear_rate), 2):
+    # A loop, so that its steps are compiled once. The linear model has a draw of its own.
+    for is_for_tree in range(not is_linear_due, 2):
         weights, mean, error = residuals.weigh_rows(chain, plan, work)
         n_drawn = residuals.draw_rows(chain, plan, work, weights, mean)
         if n_drawn and not is_for_tree:
             linear.refit(chain, plan, nominal, work, scratch.table, n_drawn)
-    residuals.fill_sketches(plan, work, n_drawn, error)
+    residuals.fill_sketches(work, n_drawn, error)
     rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
     residuals.fit_leaves(chain, plan, work)
     if plan.n_held:
         residuals.resize_trees(chain, plan, work)
     rounds.add_next_tree(chain, plan)
     if plan.n_held:
-        residuals.tune(chain, plan, work)
+        residuals.tune(chain, work)
     state.n_rounds += 1
     pace.schedule_round(chain, plan, min(error, 1.0))
     if target.n_changes:
         since = state.n_rows - target.last_change
-        state.next_round = min(state.next_round, state.n_rows + 4 + int(since * plan.k14))
+        state.next_round = min(state.next_round, state.n_rows + 4 + int(since * _GAP_AFTER_CHANGE))
 
 
 @inline
@@ -157,7 +159,7 @@ def _answer_tile(
         state.n_rows += 1
         if rows.weights[start + i]:
             scratch.labels[i], work.linear_scores[i, TARGET] = 0, scaled(target, value)
-            if plan.forgetting and changes.watch(chain, plan, score, scaled(target, value)):
+            if plan.forgetting and changes.watch(chain, score, scaled(target, value)):
                 return i + 1, True
     return n, False
 

@@ -10,15 +10,21 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..boosting import pace, rounds
-from ..boosting.chain import Chain, Workspace
+from ..boosting.chain import MIN_LEAVES, Chain, Workspace
 from ..boosting.sampling import choose_rows
 from ..boosting.scores import moved_scale
 from ..simd.float32x4 import WIDTH, Lanes, first, load, one_at, splat, store, total
 from ..simd.hints import unlikely
 from .scaling import LARGEST_VALUE, LINEAR, ONE, PREVIOUS, TARGET, clipped
 
-_MOST_HELD = 0.1
-_SCALE_PRIOR = 10.0
+_MOST_HELD = 0.1  # Of the rows.
+_EASY_IMPORTANCE = 1.0  # Of a row without an error. An error of one RMSE adds 1.
+_HESSIAN = 0.1  # Of a row. The grower's limits are in Hessians, so a leaf needs five rows.
+_LARGEST_GRADIENT = 10.0  # In RMSEs, when splits are chosen.
+# So many rows' worth of evidence says that a leaf's constant is 0, that its slopes are, and that
+# the trees' scale is 1.
+_LEAF_PRIOR, _SLOPE_PRIOR, _SCALE_PRIOR = 5.0, 20.0, 10.0
+_SIZE_RATE, _LEAST_AGREEMENT = 0.05, 0.6  # The second is in standard errors.
 _LEAST_ERROR = 1e-6  # float32 cannot tell less.
 
 
@@ -35,7 +41,7 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
     Returns the training rows' weight, their mean importance, and their RMSE.
     """
     state, (_, rows, coefficients, bases) = chain.state[0], chain.store
-    held_share = np.float32(min(plan.k10, plan.n_held / state.n_rows))
+    held_share = np.float32(min(_MOST_HELD, plan.n_held / state.n_rows))
     weights, sizes, squares, of_basis = 1e-30, 0.0, 0.0, splat(1.0) - one_at(TARGET)
     for row in range(state.n_stored):
         basis = load(bases, WIDTH * row)
@@ -52,11 +58,11 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
             squares + weight * size**2,
         )
     error = math.sqrt(squares / weights) + _LEAST_ERROR
-    floor, factor = np.float32(plan.k6), np.float32(1 / error)
+    floor, factor = np.float32(_EASY_IMPORTANCE), np.float32(1 / error)
     for row in range(state.n_stored):
         size = work.importance[row]
         work.importance[row] = floor + factor * size if size >= 0 else size
-    return weights, floor + sizes / weights / error, error
+    return weights, _EASY_IMPORTANCE + sizes / weights / error, error
 
 
 @step
@@ -74,15 +80,14 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
 
 
 @step
-def fill_sketches(plan: Any, work: Workspace, n_drawn: int, error: float) -> None:
-    """A row's Hessian, and its residual times each lane of its basis."""
+def fill_sketches(work: Workspace, n_drawn: int, error: float) -> None:
+    """A row's Hessian and its gradient. The other two lanes are for classes."""
     draw = work.draw
     for i in range(n_drawn):
-        lanes, weight = work.probabilities[draw.rows[i]], draw.weights[i] * plan.k0
-        gradient = weight * clipped(lanes[TARGET] / error, plan.k9)
+        lanes, weight = work.probabilities[draw.rows[i]], draw.weights[i] * _HESSIAN
+        gradient = weight * clipped(lanes[TARGET] / error, _LARGEST_GRADIENT)
         draw.sketches[i, 0], draw.sketches[i, 1] = weight, gradient
-        draw.sketches[i, 2] = 0
-        draw.sketches[i, 3] = 0
+        draw.sketches[i, 2] = draw.sketches[i, 3] = 0
 
 
 @inline
@@ -91,8 +96,12 @@ def _solve_leaf(plan: Any, sums: Any, unit: float, rate: float, out: Any) -> Non
     plain, by_linear, by_previous = sums[0], sums[1], sums[2]
     n = float(plain[ONE]) + 1e-20
     x, y, mean = plain[LINEAR] / n, plain[PREVIOUS] / n, plain[TARGET] / n
-    xx = max(by_linear[LINEAR] - n * x * x, 0.0) + plan.k3 * unit + 1e-3 * by_linear[LINEAR]
-    yy = max(by_previous[PREVIOUS] - n * y * y, 0.0) + plan.k3 * unit + 1e-3 * by_previous[PREVIOUS]
+    xx = max(by_linear[LINEAR] - n * x * x, 0.0) + _SLOPE_PRIOR * unit + 1e-3 * by_linear[LINEAR]
+    yy = (
+        max(by_previous[PREVIOUS] - n * y * y, 0.0)
+        + _SLOPE_PRIOR * unit
+        + 1e-3 * by_previous[PREVIOUS]
+    )
     xy = (by_linear[PREVIOUS] - n * x * y) * plan.has_lags
     for_x, for_y = (
         by_linear[TARGET] - n * x * mean,
@@ -101,7 +110,7 @@ def _solve_leaf(plan: Any, sums: Any, unit: float, rate: float, out: Any) -> Non
     determinant = max(xx * yy - xy * xy, 1e-4 * xx * yy)
     of_x = clipped((for_x * yy - for_y * xy) / determinant, 2.0)
     of_y = clipped((for_y * xx - for_x * xy) / determinant, 2.0)
-    constant = mean * n / (n + plan.k2 * unit) - of_x * x - of_y * y
+    constant = mean * n / (n + _LEAF_PRIOR * unit) - of_x * x - of_y * y
     out[ONE], out[TARGET] = clipped(rate * constant, LARGEST_VALUE), 0
     out[LINEAR], out[PREVIOUS] = rate * of_x, rate * of_y
 
@@ -124,7 +133,7 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
         store(plain, at, load(plain, at) + lanes)
         store(by_linear, at, load(by_linear, at) + splat(own[LINEAR]) * lanes)
         store(by_previous, at, load(by_previous, at) + splat(own[PREVIOUS]) * lanes)
-        weighted, squared = weighted + weight, squared + float(weight) * weight
+        weighted, squared = weighted + float(weight), squared + float(weight) ** 2
     start, rate = int(np.int64(tree.first)), rounds.learning_rate(state.tree_size, plan)
     for leaf in range(tree.n_leaves):
         _solve_leaf(plan, sums[:, leaf], squared / weighted, rate, values[start + leaf])
@@ -139,11 +148,8 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
 
 
 @step
-def tune(chain: Chain, plan: Any, work: Workspace) -> None:
-    """Scale the trees' part of an answer to fit the held-out rows, and resize the trees by that.
-
-    A scale under 1 says that they overfit, so the next ones are smaller.
-    """
+def tune(chain: Chain, work: Workspace) -> None:
+    """Scale the trees' part of an answer to fit the held-out rows."""
     state, (_, rows, coefficients, bases) = chain.state[0], chain.store
     n_held, weights, product, of_trees, errors = 0, 1e-30, 0.0, 0.0, 0.0
     for row in range(state.n_stored):
@@ -153,7 +159,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
             left = bases[row, TARGET] - bases[row, LINEAR] - state.tree_scale * trees
             n_held, weights, errors = n_held + 1, weights + weight, errors + weight * left * left
             product, of_trees = product + weight * trees * left, of_trees + weight * trees * trees
-    prior = plan.k7 * (errors + 1e-12 * weights) / max(n_held, 1)
+    prior = _SCALE_PRIOR * (errors + 1e-12 * weights) / max(n_held, 1)
     change = (product + prior * (1 - state.tree_scale)) / (of_trees + prior)
     state.tree_scale = moved_scale(state.tree_scale, change)
 
@@ -181,10 +187,12 @@ def resize_trees(chain: Chain, plan: Any, work: Workspace) -> None:
         if work.importance[row] < 0:
             own, around = fine[work.leaf_of[row]], coarse[ancestors[work.leaf_of[row]].split]
             mean = around[TARGET] / (around[ONE] + 1e-20)
-            detail = (own[TARGET] - own[ONE] * mean) / (own[ONE] + plan.k2)
+            detail = (own[TARGET] - own[ONE] * mean) / (own[ONE] + _LEAF_PRIOR)
             term = float(rows[row].weight * detail * work.probabilities[row, TARGET])
             agreement, squares = agreement + term, squares + term * term
-    growth = math.exp(plan.k8 * (clipped(agreement / math.sqrt(squares), 3.0) - plan.k15))
+    growth = math.exp(
+        _SIZE_RATE * (clipped(agreement / math.sqrt(squares), 3.0) - _LEAST_AGREEMENT)
+    )
     size = min(state.tree_size * growth, plan.max_leaves * plan.max_rate / plan.rate)
     if growth < 1 or tree.n_leaves >= rounds.most_leaves(state, plan):
-        state.tree_size = max(size, plan.k1)
+        state.tree_size = max(size, float(MIN_LEAVES))
