@@ -78,7 +78,9 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
         """An estimator that goes on from a model file."""
         arguments, model, labels = _adapters.load(path, cls._task)
         estimator = cls(**arguments)
-        vars(estimator).update({"_model": model} | ({"_labels": labels} if labels else {}))
+        estimator._model = model
+        if labels:
+            estimator._labels = labels
         return estimator
 
 

@@ -25,6 +25,8 @@ from srmtds_parallel.trees.binning.encoding import Encoder
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
 LEARNERS = {name: {"learner": name} for name in REGISTRY}
+# For the checks that hold in both tasks. In regression, `boosted` is a part of `hybrid`.
+OF_BOTH_TASKS = LEARNERS | {"regression": {"learner": "hybrid", "task": "regression"}}
 WITH_CHAINS = ("hybrid", "boosted")  # The least memory for a chain is far above that for a tree.
 
 
@@ -48,7 +50,17 @@ def run_with_a_kill(data, **settings):
 
 
 def errors(report):
-    return [tree["errors"] for tree in report["trees"]], report["vote"]["errors"]
+    key = "error_rate" if is_regression(report.get("settings", {})) else "errors"
+    return [tree[key] for tree in report["trees"]], report["vote"][key]
+
+
+def is_regression(settings):
+    return settings.get("task") == "regression"
+
+
+def answers_of(model, rows):
+    """A `Model`'s probabilities; or its numbers, as one column."""
+    return model.predict(rows)[:, None] if model._model.is_regression else model.predict_proba(rows)
 
 
 def command(*arguments, **options):
@@ -114,6 +126,15 @@ def mixed_table(n, seed=0):
     label = np.where(late & (weight > 1), "maybe", label)
     weight = np.where(random.random(n) < 0.1, "", weight.astype(str))
     return {"size": size, "colour": colour, "weight": weight, "label": label}
+
+
+def table_for(settings, n, seed=0):
+    """The mixed table. For regression its label is a number, whose level rises halfway."""
+    table = mixed_table(n, seed)
+    if is_regression(settings):
+        steps = (table["label"] == "yes") + 2 * (table["colour"] == "red")
+        table["label"] = (table["size"] + steps + 9 * (np.arange(n) > n // 2)).round(3)
+    return table
 
 
 def logged_events(n, seed=0):

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mixed_table, write_table
+from helpers import mixed_table, run, table_for, write_table
 from river import checks, datasets, evaluate, metrics
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from srmtds_parallel import river, sklearn
+from srmtds_parallel import InputError, Model, river, sklearn
 
 
 def cannot_apply(_):
@@ -88,3 +88,35 @@ def test_learn_many_is_learn_one_many_times(learner, max_memory):
     many.learn_many(X, y)
     expected = pd.DataFrame(map(one.predict_proba_one, rows))
     assert np.array_equal(many.predict_proba_many(X), expected)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize("library", [sklearn, river], ids=["sklearn", "river"])
+def test_a_model_file_passes_between_an_adapter_and_the_rest(library, task):
+    def predicted(estimator):
+        return (estimator.predict if library is sklearn else estimator.predict_many)(X).tolist()
+
+    def learn(estimator):
+        (estimator.partial_fit if library is sklearn else estimator.learn_many)(X, y)
+
+    X = pd.read_csv(write_table("d.csv", table_for({"task": task}, 900)))
+    kinds = [library.SRMTDSClassifier, library.SRMTDSRegressor]
+    y, (kind, other) = X.pop("label"), kinds if task == "classification" else kinds[::-1]
+    learn(first := kind(seed=3, vote="live"))
+    first.save("m.srmtds")
+    second = kind.load("m.srmtds")
+    assert second.seed == 3
+    assert predicted(first) == predicted(second) == Model.load("m.srmtds").predict(X).tolist()
+    learn(first), learn(second)
+    assert predicted(first) == predicted(pickle.loads(pickle.dumps(second)))
+    run("d.csv", task=task, vote="live", save="m.srmtds")
+    assert predicted(kind.load("m.srmtds")) == Model.load("m.srmtds").predict(X).tolist()
+    with pytest.raises(InputError, match=f"is a model for {task}"):
+        other.load("m.srmtds")
+
+
+def test_labels_that_a_model_file_cannot_hold_are_refused():
+    model = river.SRMTDSClassifier()
+    model.learn_one({"x": 1}, ("a", "tuple"))
+    with pytest.raises(InputError, match="Pickle this model"):
+        model.save("m.srmtds")

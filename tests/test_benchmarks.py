@@ -15,6 +15,7 @@ from benchmarks import (
     hybrid_parts,
     parts,
     product,
+    regression,
     release,
     speed,
 )
@@ -54,11 +55,15 @@ def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):
     assert all(losses)
 
 
-@pytest.mark.parametrize("section", hybrid.SECTIONS)
-def test_each_section_of_the_hybrid_benchmark_runs(section, data, capsys):
+@pytest.mark.parametrize(
+    ("bench", "section"),
+    [(bench, name) for bench in (hybrid, regression) for name in bench.SECTIONS],
+    ids=lambda x: getattr(x, "__name__", x),
+)
+def test_each_section_of_the_benchmarks_beside_moa_runs(bench, section, data, capsys):
     if not shutil.which("javac"):
         pytest.skip("MOA's timing harness needs a JDK")
-    is_met = hybrid.main([section, "--scale", "0.004", "--seeds", "1"])
+    is_met = bench.main([section, "--scale", "0.004", "--seeds", "1"])
     printed = capsys.readouterr().out
     assert re.search(r"at (least|most) \S+ +(met|SHORT)", printed)
     assert is_met == ("SHORT" not in printed)

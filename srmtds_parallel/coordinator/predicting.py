@@ -9,7 +9,7 @@ from typing import Any
 
 from .._names import KnownNames, plural
 from .._types import Array
-from ..combiners.number_stacker import as_numbers
+from ..combiners.regression.stacker import as_numbers
 from ..errors import InputError
 from ..evaluation.tasks import new_scorer
 from ..model import file, state

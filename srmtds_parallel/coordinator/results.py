@@ -75,6 +75,8 @@ def check_trained(
     if ensemble.settings.is_regression:
         if warning := ensemble.encoder.screen.warning():
             notices.warn(warning)
+        if (only := ensemble.encoder.screen.only_value) is not None:
+            notices.warn(f"every training row has the same value, {only:g}, in the target {target}")
     elif len(classes) == 1:
         notices.warn(
             f"every training row has the same class, {quoted(classes[0])}, in the target {target}"

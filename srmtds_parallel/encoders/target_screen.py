@@ -48,6 +48,12 @@ class TargetScreen(NamedTuple):
     def n_wild(self) -> int:
         return int(self.totals["n_wild"].sum())
 
+    @property
+    def only_value(self) -> float | None:
+        """If all targets so far have been equal."""
+        high, low = self.extremes[:, :, 0].max(axis=0) * [1, -1]
+        return float(high) if high == low and not self.totals["deviation"][0] else None
+
     def warning(self, n_before: int = 0) -> str | None:
         """Of the wild targets after the first so many."""
         if (n := self.n_wild - n_before) <= 0:

@@ -12,7 +12,7 @@ import numpy as np
 from .._checks import require
 from .._compile import kernel
 from .._types import Array
-from ..combiners.number_stacker import as_numbers
+from ..combiners.regression.stacker import as_numbers
 from ..model.ensemble import Answers
 from ..model.file import codec
 from ..notices import Notices

@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Array
 from ..combiners.base import Combiner
 from ..combiners.given import Delay, GivenAnswers
-from ..combiners.number_stacker import NumberStacker
+from ..combiners.regression.stacker import NumberStacker
 from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.features import Feature
 from ..streams.rows.block import NO_LABEL

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import (
-    LEARNERS,
+    OF_BOTH_TASKS,
     WITH_CHAINS,
     busy_workers,
     command,
     command_json,
     errors,
+    is_regression,
     mixed_table,
     run,
     run_with_a_kill,
@@ -138,12 +139,14 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
 
 
 @pytest.mark.parametrize("is_capped", [False, True])
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", OF_BOTH_TASKS)
 def test_every_learner_catches_up_on_a_new_worker(learner, is_capped):
-    max_memory = ("40KB" if learner in WITH_CHAINS else "2KB") if is_capped else "64MB"
-    data, settings = "gen:agrawal,rows=12000,every=3000", {"max_memory": max_memory}
-    run(data, learner=learner, save="whole.srmtds", **settings)
-    run_with_a_kill(data, learner=learner, save="m.srmtds", **settings)
+    settings = OF_BOTH_TASKS[learner]
+    cap = "40KB" if settings["learner"] in WITH_CHAINS else "2KB"
+    settings = settings | {"max_memory": cap if is_capped else "64MB"}
+    data = f"gen:{'friedman' if is_regression(settings) else 'agrawal'},rows=12000,every=3000"
+    run(data, save="whole.srmtds", **settings)
+    run_with_a_kill(data, save="m.srmtds", **settings)
     assert Path("m.srmtds").read_bytes() == Path("whole.srmtds").read_bytes()
 
 

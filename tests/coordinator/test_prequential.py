@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    LEARNERS,
+    OF_BOTH_TASKS,
     WITH_CHAINS,
+    answers_of,
     command_json,
     errors,
+    is_regression,
     mixed_table,
     run,
     start,
+    table_for,
     wait_until,
     write,
     write_table,
@@ -23,30 +26,36 @@ from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.evaluation.classification import ClassScorer
+from srmtds_parallel.evaluation.regression import NumberScorer
 
 
-@pytest.fixture(params=LEARNERS)
+@pytest.fixture(params=OF_BOTH_TASKS)
 def settings(request):
-    return LEARNERS[request.param] | {"trees": 3, "n_min": 40}
+    return OF_BOTH_TASKS[request.param] | {"trees": 3, "n_min": 40}
+
+
+def listed(votes):
+    return np.where(np.isnan(votes), None, votes).tolist()
 
 
 def predictions(monkeypatch, path, **settings):
-    """The vote's probabilities for each row of a test-then-train run."""
-    seen, add = [], ClassScorer.add
+    """The vote for each row of a test-then-train run. A number that is NaN is None."""
+    scorer = NumberScorer if is_regression(settings) else ClassScorer
+    seen, add = [], scorer.add
 
     def spy(self, answers):
-        seen.extend(answers.vote[answers.labels >= 0].tolist())
+        seen.extend(listed(answers.vote[answers.labels >= 0]))
         return add(self, answers)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ClassScorer, "add", spy)
+        patch.setattr(scorer, "add", spy)
         run(path, prequential=True, **settings)
     return seen
 
 
 @pytest.mark.parametrize("delay", [0, 25])
 def test_it_is_exactly_as_if_rows_came_one_at_a_time(settings, delay, monkeypatch):
-    table = mixed_table(400)
+    table = table_for(settings, 400)
     table["colour"][:4] = ["red", "blue", "grey", "green"]
     frame = pd.read_csv(write_table("d.csv", table))
     # `Model` is not told which answer a late label belongs to, so its stacker learns otherwise.
@@ -55,7 +64,7 @@ def test_it_is_exactly_as_if_rows_came_one_at_a_time(settings, delay, monkeypatc
     )
     model, expected = Model(**settings), []
     for row in range(400):
-        expected.append(model.predict_proba(frame[row : row + 1])[0].tolist())
+        expected += listed(answers_of(model, frame[row : row + 1]))
         if row >= delay:
             model.learn(frame[row - delay : row - delay + 1])
     assert predictions(monkeypatch, "d.csv", label_delay=delay, **settings) == expected
@@ -64,7 +73,10 @@ def test_it_is_exactly_as_if_rows_came_one_at_a_time(settings, delay, monkeypatc
 @pytest.mark.parametrize("delay", [0, 10])
 @pytest.mark.parametrize("label", ["yes", "no", "never seen"])
 def test_no_label_leaks(settings, delay, label, monkeypatch):
-    table = mixed_table(900)
+    table = table_for(settings, 900)
+    if is_regression(settings):  # Nor may a label reach its own interval, in either vote.
+        settings |= {"interval": 0.9, "vote": "settled" if label == "no" else "live"}
+        label = {"yes": 4.5, "no": -3.25, "never seen": 1e9}[label]
     table["label"] = table["label"].astype(object)
     before = predictions(monkeypatch, write_table("a.csv", table), label_delay=delay, **settings)
     for row in [r for r in (0, 3, 64, 65, 300, 301, 302, 700) if table["label"][r] != label]:
@@ -73,7 +85,7 @@ def test_no_label_leaks(settings, delay, label, monkeypatch):
             monkeypatch, write_table("b.csv", changed), label_delay=delay, **settings
         )
         assert after[: row + delay + 1] == before[: row + delay + 1]
-        assert after != before
+        assert after != before or (is_regression(settings) and row < 4)  # Those give a median.
 
 
 @pytest.mark.parametrize("delay", [0, 700])
@@ -84,9 +96,11 @@ def test_workers_batches_and_resuming_do_not_change_the_result(settings, delay):
         written = Path(files["save"]).read_bytes(), Path(files["curve"]).read_text()
         return errors(report), report["metrics"], report["curve"], written
 
-    path = write_table("d.csv", mixed_table(6000))
+    settings |= {"interval": 0.8} if is_regression(settings) else {}
+    path = write_table("d.csv", table_for(settings, 6000))
     expected, lines = result("whole"), Path(path).read_text().splitlines(keepends=True)
-    assert expected[1]["accuracy"] == (6000 - expected[0][1]) / 6000
+    if not is_regression(settings):
+        assert expected[1]["accuracy"] == (6000 - expected[0][1]) / 6000
     assert result("workers", workers=2, batch_size=77) == expected
     write(path, "".join([*lines[:3100], "a bad row\n"]))
     with pytest.raises(InputError, match="--resume carries on"):

@@ -6,7 +6,16 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
-from helpers import LEARNERS, ROOT, command, logged_events, mixed_table, run, write_table
+from helpers import (
+    OF_BOTH_TASKS,
+    ROOT,
+    answers_of,
+    command,
+    logged_events,
+    run,
+    table_for,
+    write_table,
+)
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model import file, state
@@ -15,20 +24,25 @@ from srmtds_parallel.model.file import container, parts
 FORMATS = sorted(ROOT.glob("tests/model/formats/*.srmtds"))
 
 
-def columns(n, seed=0):
-    table = mixed_table(n, seed)
+def columns(n, seed=0, **settings):
+    table = table_for(settings, n, seed)
     table["weight"] = [float(x) if x else None for x in table["weight"]]
     return table
 
 
-@pytest.fixture(params=LEARNERS)
-def path(request):
+@pytest.fixture(params=OF_BOTH_TASKS)
+def settings(request):
+    return OF_BOTH_TASKS[request.param]
+
+
+@pytest.fixture
+def path(settings):
     run(
-        write_table("d.csv", mixed_table(1500)),
-        trees=2,
+        write_table("d.csv", table_for(settings, 1500)),
+        trees=3 if "task" in settings else 2,
         n_min=40,
         save="m.srmtds",
-        **LEARNERS[request.param],
+        **settings,
     )
     return Path("m.srmtds")
 
@@ -73,17 +87,18 @@ def count_refusals(new_body, pack, n_trials, rows=None):
         Path("changed.srmtds").write_bytes(pack(body))
         try:
             model = Model.load("changed.srmtds")
-            probabilities = model.learn(rows).predict_proba(rows)
+            answers = answers_of(model.learn(rows), rows)
         except InputError:
             n_refused += 1
         else:
-            assert np.allclose(probabilities.sum(axis=1), 1)
+            assert np.isfinite(answers).all()
+            assert model._model.is_regression or np.allclose(answers.sum(axis=1), 1)
     return n_refused
 
 
-def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path):
-    whole = path.read_bytes()
-    assert 100 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 700) < 650
+def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path, settings):
+    whole, rows = path.read_bytes(), columns(300, seed=1, **settings)
+    assert 100 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 700, rows) < 650
 
 
 def test_a_changed_encoder_is_refused_or_works():
@@ -106,6 +121,14 @@ def test_a_kept_model_of_events_gives_its_answers_on_any_machine():
     expected = np.loadtxt(kept / "answers.txt")
     np.testing.assert_allclose(model.predict_proba(rows)[-40:], expected, atol=1e-5)
     assert model.learn(rows).rows_learned == 2400
+
+
+def test_a_kept_model_for_regression_gives_its_answers_on_any_machine():
+    kept = ROOT / "tests/model/formats/regression"
+    model, rows = Model.load(kept / "v2.srmtds"), columns(40, seed=5, task="regression")
+    found = np.c_[model.predict(rows), model.predict_interval(rows)]
+    np.testing.assert_allclose(found, np.loadtxt(kept / "answers.txt"), atol=1e-4)
+    assert model.learn(rows).rows_learned == 640
 
 
 @pytest.mark.parametrize("old", [p for p in FORMATS if p.name < "v2"], ids=lambda path: path.name)
@@ -186,7 +209,7 @@ def test_the_current_format_version_has_a_kept_file():
 
 @pytest.mark.parametrize("destination", ["absent/m.srmtds", ".", "d.csv", os.devnull])
 def test_an_unwritable_destination_is_refused_before_training(destination):
-    write_table("d.csv", mixed_table(50))
+    write_table("d.csv", table_for({}, 50))
     done = command("d.csv", "gen:led24,rows=1e12", "--save", destination)
     assert done.returncode == 2
     assert destination in done.stderr

@@ -1,10 +1,10 @@
-"""Ordinary inputs that break stream learners. Every learner passes each of these."""
+"""Ordinary inputs that break stream learners. Every learner passes each, in both tasks."""
 
 import functools
 
 import numpy as np
 import pytest
-from helpers import LEARNERS, WITH_CHAINS, run, write_table
+from helpers import OF_BOTH_TASKS, WITH_CHAINS, answers_of, is_regression, run, write_table
 
 import srmtds_parallel
 from srmtds_parallel.model import inspection
@@ -14,9 +14,9 @@ X = RANDOM.normal(size=(6000, 2))
 Y = (X[:, 0] > 0).astype(int)
 
 
-@pytest.fixture(params=LEARNERS)
+@pytest.fixture(params=OF_BOTH_TASKS)
 def settings(request):
-    return LEARNERS[request.param]
+    return OF_BOTH_TASKS[request.param]
 
 
 @pytest.fixture
@@ -34,22 +34,23 @@ def signs(x):
 
 
 def assert_sound(model, rows):
-    probabilities = model.predict_proba(rows)
-    assert probabilities.shape[1] == len(model.classes)
-    assert np.isfinite(probabilities).all()
-    assert np.allclose(probabilities.sum(axis=1), 1)
+    answers = answers_of(model, rows)
+    assert np.isfinite(answers).all()
+    if not model._model.is_regression:
+        assert answers.shape[1] == len(model.classes)
+        assert np.allclose(answers.sum(axis=1), 1)
 
 
 def assert_learned(model, rows, labels):
     assert_sound(model, rows)
-    assert (model.predict(rows) == labels).mean() > 0.93
+    assert (model.predict(rows).round() == labels).mean() > 0.93
 
 
 def test_a_new_category_is_learned(new):
-    model = new().learn({"colour": ["red", "blue"] * 2000}, ["r", "b"] * 2000)
+    model = new().learn({"colour": ["red", "blue"] * 2000}, [1, 2] * 2000)
     assert_sound(model, {"colour": ["green"]})
-    model.learn({"colour": ["red", "blue", "green"] * 2000}, ["r", "b", "g"] * 2000)
-    assert model.predict({"colour": ["green", "red"]}).tolist() == ["g", "r"]
+    model.learn({"colour": ["red", "blue", "green"] * 2000}, [1, 2, 3] * 2000)
+    assert model.predict({"colour": ["green", "red"]}).round().tolist() == [3, 1]
 
 
 def test_a_class_that_first_appears_at_row_50000_is_learned(new):
@@ -58,10 +59,13 @@ def test_a_class_that_first_appears_at_row_50000_is_learned(new):
     assert_learned(model.learn(rows, [0, 1, 2] * 2000), rows, [0, 1, 2] * 2000)
 
 
-def test_prediction_before_training_and_far_from_any_row(new):
+def test_prediction_before_training_and_far_from_any_row(settings, new):
     model = new()
-    assert model.predict(X[:2]).tolist() == [None, None]
-    assert model.predict_proba(X[:2]).shape == (2, 0)
+    if is_regression(settings):
+        assert np.isnan(model.predict(X[:2])).tolist() == [True, True]
+    else:
+        assert model.predict(X[:2]).tolist() == [None, None]
+        assert model.predict_proba(X[:2]).shape == (2, 0)
     assert_sound(model.learn(signs(X), Y), [{"x": 1e9, "noise": -1e9, "sign": "other"}, {}])
 
 
@@ -72,8 +76,8 @@ def test_empty_and_constant_columns_block_nothing(new):
 
 def test_one_column_and_one_class(settings):
     report = run(write_table("t.csv", {"sign": signs(X)["sign"], "y": Y * 0}), **settings)
-    assert report["vote"]["errors"] == 0
-    assert any("the same class" in warning for warning in report["warnings"])
+    assert report["vote"]["error_rate"] == 0
+    assert any("every training row has the same" in warning for warning in report["warnings"])
 
 
 def test_hundreds_of_columns_give_sound_probabilities(new):
@@ -94,8 +98,8 @@ def test_keys_that_come_and_go_are_missing_values(new):
     table = signs(X[:2000])
     rows = [{k: v[i] for n, (k, v) in enumerate(table.items()) if (i + n) % 4} for i in range(2000)]
     filled = {name: [row.get(name) for row in rows] for name in table}
-    expected = new().learn(filled, Y[:2000]).predict_proba(filled)
-    assert (new().learn(rows, Y[:2000]).predict_proba(rows) == expected).all()
+    expected = answers_of(new().learn(filled, Y[:2000]), filled)
+    assert (answers_of(new().learn(rows, Y[:2000]), rows) == expected).all()
 
 
 @pytest.mark.parametrize("size", [1, 7])
@@ -103,8 +107,8 @@ def test_small_batches_give_the_same_trees(new, size):
     model = new(trees=2)
     for start in range(0, 700, size):
         model.learn(signs(X[start : start + size]), Y[start : start + size])
-    expected = new(trees=2).learn(signs(X[:700]), Y[:700]).predict_proba(signs(X))
-    assert (model.predict_proba(signs(X)) == expected).all()
+    expected = answers_of(new(trees=2).learn(signs(X[:700]), Y[:700]), signs(X))
+    assert (answers_of(model, signs(X)) == expected).all()
 
 
 def test_depth_and_memory_level_off_with_a_clock_as_a_column(new):
@@ -128,7 +132,7 @@ def test_periodic_work_with_period_1_and_on_its_boundary(settings, period):
 
 def test_the_order_of_categories_in_later_rows_does_not_matter(new):
     model = new().learn(signs(X), Y)
-    assert (model.predict_proba(signs(X[::-1]))[::-1] == model.predict_proba(signs(X))).all()
+    assert (answers_of(model, signs(X[::-1]))[::-1] == answers_of(model, signs(X))).all()
 
 
 def test_a_small_cap_holds_from_the_first_row(settings, new):
@@ -144,5 +148,5 @@ def test_a_small_cap_holds_from_the_first_row(settings, new):
 def test_a_model_trained_on_workers_is_like_any_other(settings, new):
     path = write_table("t.csv", signs(X) | {"y": Y})
     run(path, workers=3, test_fraction=0, save="m.srmtds", **settings)
-    expected = new().learn(signs(X), Y).predict_proba(signs(X))
-    assert (srmtds_parallel.Model.load("m.srmtds").predict_proba(signs(X)) == expected).all()
+    expected = answers_of(new().learn(signs(X), Y), signs(X))
+    assert (answers_of(srmtds_parallel.Model.load("m.srmtds"), signs(X)) == expected).all()

@@ -15,7 +15,12 @@ from srmtds_parallel import Model, river, sklearn
 
 KINDS = ["model", "sklearn", "river"]
 every_subject = pytest.mark.parametrize(
-    ("kind", "learner"), list(itertools.product(KINDS, ["srmtds", "adaptive"]))
+    ("kind", "learner"),
+    # River's regressor has no fast way for one row, and so calls the model just as these do.
+    [
+        *itertools.product(KINDS, ["srmtds", "adaptive"]),
+        *((kind, "regression") for kind in KINDS[:2]),
+    ],
 )
 
 
@@ -31,13 +36,17 @@ def rows(n, seed=0, n_shops=300):
 
 class Subject:
     def __init__(self, kind, learner, threads=2, **settings):
-        self.kind, settings = kind, {"learner": learner, "trees": 4} | settings
+        """The `learner` may be "regression", which takes the labels as numbers."""
+        self.kind, self.is_regression = kind, learner == "regression"
+        settings = ({} if self.is_regression else {"learner": learner, "trees": 4}) | settings
+        name = "SRMTDSRegressor" if self.is_regression else "SRMTDSClassifier"
         if kind == "model":
-            self.object = Model(threads=threads, **settings)
+            task = "regression" if self.is_regression else None
+            self.object = Model(threads=threads, task=task, **settings)
         elif kind == "sklearn":
-            self.object = sklearn.SRMTDSClassifier(n_jobs=threads, **settings)
+            self.object = getattr(sklearn, name)(n_jobs=threads, **settings)
         else:
-            self.object = river.SRMTDSClassifier(**settings)
+            self.object = getattr(river, name)(**settings)
 
     def learn(self, X, y):
         """River takes a few rows one by one."""
@@ -54,6 +63,8 @@ class Subject:
 
     def answers(self, X):
         """Each row's probabilities, in the order of the classes or by class."""
+        if self.is_regression:
+            return self.labels(X)
         if self.kind == "river":
             return [self.object.predict_proba_one(row) for row in X.to_dict("records")]
         return self.object.predict_proba(X).tolist()
@@ -73,7 +84,10 @@ class Subject:
         return self.object._model.pickled()[0]
 
     def reloaded(self):
-        copy, stored = Subject(self.kind, "srmtds"), self.stored()
+        copy, stored = (
+            Subject(self.kind, "regression" if self.is_regression else "srmtds"),
+            self.stored(),
+        )
         if self.kind == "model":
             (path := Path(f"{os.getpid()}-{threading.get_ident()}.copy")).write_bytes(stored)
             copy.object = Model.load(path)

@@ -84,7 +84,7 @@ def test_threads_that_learn_from_the_first_row_lose_none(kind, learner):
     side_by_side(*(lambda seed=seed: learn(seed) for seed in range(4)))
     assert subject.n_rows == 2400
     X, _ = rows(200, seed=9)
-    assert (np.array(subject.labels(X)) % 2 == (X["a"] > 0)).mean() > 0.8
+    assert (np.round(subject.labels(X)) % 2 == (X["a"] > 0)).mean() > 0.8
     subject.assert_works()
 
 

@@ -109,3 +109,14 @@ def test_transactions_have_their_share_of_fraud_and_drift():
 def test_transactions_read_back_as_the_same_rows(path):
     generate("gen:transactions,rows=300", path)
     assert read(path, learner="hybrid") == read("gen:transactions,rows=300", learner="hybrid")
+
+
+def test_friedman_follows_its_formula_and_drift_moves_the_attributes_and_the_level():
+    generate("gen:friedman,rows=9000,every=3000,noise=2,shift=50", "d.csv")
+    frame = pd.read_csv("d.csv")
+    a, b, c, d, e = frame.to_numpy().T[:5]
+    left = frame["y"] - (10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e)
+    concepts = left.to_numpy().reshape(3, -1)
+    assert concepts.mean(axis=1) == pytest.approx([0, 50, 100], abs=0.5)
+    assert concepts[0].std() == pytest.approx(2, abs=0.1)
+    assert concepts[1:].std(axis=1).min() > 4

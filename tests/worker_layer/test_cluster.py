@@ -11,14 +11,14 @@ import dask
 import distributed
 import pytest
 from helpers import (
-    LEARNERS,
+    OF_BOTH_TASKS,
     ROOT,
     command,
     command_json,
     errors,
-    mixed_table,
     run,
     start,
+    table_for,
     wait_until,
     write,
     write_table,
@@ -46,10 +46,14 @@ def leftovers(address):
 
 
 @pytest.mark.parametrize("prequential", [False, True])
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", OF_BOTH_TASKS)
 def test_every_result_is_the_local_runs(address, learner, prequential):
-    path = write_table("d.csv", mixed_table(9000))
-    settings = {"learner": learner, "prequential": prequential, "max_memory": "40KB", "trees": 3}
+    settings = OF_BOTH_TASKS[learner] | {
+        "prequential": prequential,
+        "max_memory": "40KB",
+        "trees": 3,
+    }
+    path = write_table("d.csv", table_for(settings, 9000))
     local = run(path, save="local.srmtds", **settings)
     run(path, workers=None, scheduler=address, save="far.srmtds", max_rows=4000, **settings)
     far = run(path, workers=None, scheduler=address, save="far.srmtds", resume=True, **settings)

@@ -8,7 +8,7 @@ import numpy as np
 from ..._compile import is_compiled
 from ..._types import Array
 from ...combiners.base import Combiner
-from ...combiners.number_stacker import NumberStacker, as_numbers
+from ...combiners.regression.stacker import NumberStacker, as_numbers
 from ...trees.binning.binner import blank_layout
 from ...trees.boosting.chain import TARGET, Chain, Workspace
 from ...trees.core.layout import Layout, Rows

@@ -11,9 +11,9 @@ from ..._compile import inline, step
 from ..boosting import rounds
 from ..boosting.candidates import reconsider_attributes
 from ..boosting.chain import Chain
-from .scaling import LINEAR
+from .scaling import forget_model
 
-_USUAL_ROWS = 500.0
+_USUAL_ROWS, _LEAST_ERROR = 500.0, 1e-12
 _FIRST_ROWS = 100  # Before so many, no error is usual.
 _MOST_RATIO, _ALLOWED_RATIO = 25.0, 2.5  # Of one squared error to the usual one.
 SUSPICION = 20.0  # While the alarm is over this, no round learns from the rows that raised it.
@@ -39,10 +39,10 @@ def _is_shift(target: Any) -> bool:
 def watch(chain: Chain, answer: float, value: float) -> bool:
     """Take in a new row's scaled answer and target. Returns whether to `adapt`."""
     target, n_rows = chain.target[0], chain.state[0].n_rows
-    usual = target.usual_error + 1e-12
+    usual = max(target.usual_error, _LEAST_ERROR)
     ratio = (value - answer) ** 2 / usual
     if n_rows < _FIRST_ROWS:
-        target.usual_error += (ratio - 1) * usual / (1 + n_rows / 4)
+        target.usual_error = usual + (ratio - 1) * usual / (1 + n_rows / 4)
         return False
     if target.alarm == 0 or (value - answer) ** 2 > 4 * _MOST_RATIO * _run_error(target):
         target.alarm = 0
@@ -53,7 +53,7 @@ def watch(chain: Chain, answer: float, value: float) -> bool:
     target.tt += value * value
     ratio = min(ratio, _MOST_RATIO)
     target.alarm = max(target.alarm + ratio - _ALLOWED_RATIO, 0.0)
-    target.usual_error += (ratio - 1) * usual / min(_USUAL_ROWS, n_rows / 4)
+    target.usual_error = usual + (ratio - 1) * usual / min(_USUAL_ROWS, n_rows / 4)
     has_shifted = target.alarm > _SHIFT_ALARM and _is_shift(target)
     return bool(has_shifted or target.alarm > _CHANGE_ALARM)
 
@@ -75,13 +75,12 @@ def adapt(chain: Chain) -> None:
         target.centre, target.lag_origin = target.centre + shift, target.lag_origin + shift
         return
     if _slope(target) < _LEAST_SLOPE or error > _MOST_RISE * target.usual_error:
-        state.n_stored = state.n_trees = 0
-        for a in range(chain.slopes.shape[0]):
-            chain.slopes[a, LINEAR] = 0
+        state.n_stored = 0
+        forget_model(chain)
         target.centre += target.t / n * target.scale
     else:
         rounds.scale_weights(chain, min(target.usual_error / error, 1.0) ** 2)
         state.n_stored = n_stored
     reconsider_attributes(chain)
-    target.usual_error, target.n_changes = error, target.n_changes + 1
+    target.usual_error, target.n_changes = max(error, 0.0), target.n_changes + 1
     target.last_change = state.next_round = state.n_rows

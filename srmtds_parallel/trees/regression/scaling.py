@@ -12,6 +12,7 @@ N_LAGS = 2  # A chain's first attributes: the previous target, and how far it ha
 LEAST_SCALE = 1e-300
 LARGEST_TARGET = 1e3  # Once it is scaled.
 LARGEST_VALUE = 1e4  # Of a leaf or a slope.
+_LARGEST_BIAS = 5.0
 
 
 @inline
@@ -51,6 +52,18 @@ def change_scale(chain: Chain, shift: float, scale: float) -> None:
 
 
 @step
+def forget_model(chain: Chain) -> None:
+    """Drop the trees and the linear model. The stored rows stay."""
+    chain.state[0].n_trees = 0
+    for a in range(chain.slopes.shape[0]):
+        chain.slopes[a, LINEAR] = 0
+    for row in range(chain.state[0].n_stored):
+        chain.store.linear_scores[row, LINEAR] = 0
+        for lane in range(TARGET):
+            chain.store.tree_scores[row, lane] = 0
+
+
+@step
 def follow_targets(chain: Chain) -> None:
     """Change the scale if the stored targets are far from a mean of 0 and a deviation of 1."""
     rows, lanes, target = chain.store.rows, chain.store.linear_scores, chain.target[0]
@@ -66,3 +79,6 @@ def follow_targets(chain: Chain) -> None:
         # Under this, a step of the centre's own last digit would overflow the scaled targets.
         least = max(LEAST_SCALE, 1e-16 * abs(target.centre))
         change_scale(chain, mean, min(max(target.scale * max(spread, 1e-3), least), 1e301))
+    # The model was made for other targets. Trees that cancel so large a bias would lose their digits.
+    if abs(chain.slopes[-1, LINEAR]) > _LARGEST_BIAS:
+        forget_model(chain)

@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
-from .._types import Array
+from ..._checks import require, within
+from ..._types import Array
 
 _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
 _LEAST_WINDOW = 40
 _PERIOD = 64  # The quantiles are worked out again after so many errors, and sooner at first.
 _ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
-_LARGEST_RATIO, _LARGEST_NUMBER = 100.0, 1e303
+_LARGEST_RATIO = 100.0
+LEAST_NUMBER, LARGEST_NUMBER = 1e-305, 1e303
 
-_ERROR = np.dtype([("answer", "f8"), ("ratio", "f8"), ("signs", "u1")])
+_ERROR = np.dtype([("answer", "f8"), ("ratio", "f8"), ("signs", "u1"), ("is_idle", "?")])
 _POSITIVE, _NEGATIVE = 1, 2  # The bits of `signs`: whether the target was, or any before it.
 
 
@@ -45,7 +46,7 @@ class RecentErrors(NamedTuple):
     def validate(self) -> None:
         require(self.errors.size == min(self.n_errors, _WINDOW + _PERIOD), "the recent errors")
         for name in ("answer", "ratio"):
-            require(within(self.errors[name], -_LARGEST_NUMBER, _LARGEST_NUMBER), "recent errors")
+            require(within(self.errors[name], -LARGEST_NUMBER, LARGEST_NUMBER), "recent errors")
 
     def extended(
         self, answers: Array, targets: Array, volatilities: Array | None = None
@@ -55,7 +56,8 @@ class RecentErrors(NamedTuple):
         new, errors = np.zeros(targets.size, _ERROR), targets - answers
         new["answer"], new["ratio"] = answers, errors
         if volatilities is not None:
-            sizes = np.maximum(np.abs(errors), 1e-305)
+            new["is_idle"] = (volatilities == 0) & (errors == 0)  # The target has been constant.
+            sizes = np.maximum(np.abs(errors), LEAST_NUMBER)
             least = np.where(volatilities > 0, sizes / _LARGEST_RATIO, sizes)
             new["ratio"] /= np.maximum(volatilities, least)
         signs = np.where(targets > 0, _POSITIVE, 0) | np.where(targets < 0, _NEGATIVE, 0)
@@ -87,6 +89,8 @@ class RecentErrors(NamedTuple):
 
 
 def _bounds(window: Array, level: float, answers: Array, volatilities: Array) -> Array:
+    signs, is_idle = window["signs"][-1], window["is_idle"]
+    window = window[~is_idle] if is_idle.any() and not is_idle.all() else window
     centres, sizes = _profile(window)
     ratios, n = window["ratio"] / _size_at(window["answer"], centres, sizes), window.size
     rank = max(math.floor((n + 1) * (1 - level) / 2 + 0.5) - 1, 0)
@@ -94,9 +98,9 @@ def _bounds(window: Array, level: float, answers: Array, volatilities: Array) ->
     ends = np.array([min(ends[0], 0), max(ends[1], 0)])
     with np.errstate(over="ignore"):
         widths = (volatilities * _size_at(answers, centres, sizes))[:, None] * ends
-    signs, centre = window["signs"][-1], answers[:, None]
-    low = -_LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
-    high = _LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
+    centre = answers[:, None]
+    low = -LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
+    high = LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
     bounds: Array = np.clip(centre + widths, low, high)
     return bounds
 
@@ -114,6 +118,8 @@ def _profile(window: Array) -> tuple[Array, Array]:
 
 
 def _size_at(answers: Array, centres: Array, sizes: Array) -> Array:
-    unit = max(centres[-1] - centres[0], 1e-305)  # Slopes between tiny centres would overflow.
+    unit = max(
+        centres[-1] - centres[0], LEAST_NUMBER
+    )  # Slopes between tiny centres would overflow.
     places = (np.clip(answers, centres[0], centres[-1]) - centres[0]) / unit
     return np.asarray(np.interp(places, (centres - centres[0]) / unit, sizes))

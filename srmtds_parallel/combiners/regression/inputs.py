@@ -1,0 +1,72 @@
+"""The stacker's inputs for a row, their weighted mean, and which of them it leaves out."""
+
+from typing import Any
+
+from ..._compile import inline
+from ..._types import Array
+from .state import N_POOLS, StackerState
+
+_RESIDUAL_ROWS = 16.0
+# A group has *caught up* with a change if it was so many units off for so many rows, and now is not.
+_OFF_UNITS, _OFF_ROWS = 8.0, 4
+# After a large change, even a tiny weight on a stale input would spoil the answer. So an input is
+# left out for some rows when its error is so many times the live answer's.
+_GROSS, _PENALTY, _MOST_PENALTY = 30.0, 2, 8
+_LEAST_WEIGHT = 1e-6  # It decides only when the inputs that have weight are left out.
+_OF_UNIT = 0.2  # Added to the volatility, which a calm spell would otherwise bring near 0.
+
+
+@inline
+def _with_known_sign(totals: Any, value: float) -> float:
+    if totals.n_rows and (totals.least >= 0 > value or totals.most <= 0 < value):
+        return 0.0
+    return value
+
+
+@inline
+def fill_record(state: StackerState, means: Array, row: int, record: Array) -> None:
+    """`means` is (groups, rows)."""
+    totals, n_groups, m = state.totals[0], state.groups.size, state.penalties.size
+    for group in range(n_groups):
+        own, answer = state.groups[group], means[group, row]
+        record[group] = answer
+        record[n_groups + group] = _with_known_sign(totals, answer + own.last_residual)
+        record[2 * n_groups + group] = _with_known_sign(totals, answer + own.mean_residual)
+    record[m - 1] = totals.previous
+    base, whole, difference = m - 1, 1e-300, 0.0  # From a base, equal inputs give their own value.
+    for i in range(m):
+        base = base if state.penalties[i] else min(base, i)
+    for i in range(m):
+        weight = _LEAST_WEIGHT
+        for pool in range(N_POOLS):
+            weight += state.weights[pool, i]
+        weight = 0.0 if state.penalties[i] else weight
+        whole, difference = whole + weight, difference + weight * (record[i] - record[base])
+    record[m] = _with_known_sign(totals, record[base] + difference / whole)
+    record[m + 1] = totals.volatility + _OF_UNIT * totals.unit
+
+
+@inline
+def follow_residuals(state: StackerState, record: Array, target: float) -> bool:
+    """Returns whether a group has caught up."""
+    has_caught_up, far = False, _OFF_UNITS * state.totals[0].unit
+    for group in range(state.groups.size):
+        own, residual = state.groups[group], target - record[group]
+        own.mean_residual += (residual - own.mean_residual) / _RESIDUAL_ROWS
+        if own.n_off >= _OFF_ROWS and abs(residual) < abs(own.last_residual) / _OFF_UNITS:
+            has_caught_up, own.mean_residual, own.n_off = True, residual, -1
+        is_off = abs(residual) > far and (residual > 0) == (own.last_residual > 0)
+        own.last_residual, own.n_off = residual, own.n_off + 1 if is_off else 0
+    return has_caught_up
+
+
+@inline
+def penalise(state: StackerState, record: Array, target: float) -> None:
+    penalties, least = state.penalties, _MOST_PENALTY
+    gross = _GROSS * max(abs(record[penalties.size] - target), state.totals[0].usual)
+    for i in range(penalties.size):
+        change = _PENALTY if abs(record[i] - target) > gross else -1
+        penalties[i] = min(max(int(penalties[i]) + change, 0), _MOST_PENALTY)
+        least = min(least, int(penalties[i]))
+    for i in range(penalties.size):
+        penalties[i] -= least

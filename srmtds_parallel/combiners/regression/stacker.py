@@ -1,0 +1,88 @@
+"""The stacker for regression, behind the interface of a combiner."""
+
+import numpy as np
+
+from ..._checks import require
+from ..._types import Array
+from ..base import Combiner
+from ..given import Delay
+from .intervals import LARGEST_NUMBER
+from .pools import stack
+from .state import StackerState
+
+_LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
+
+
+def as_numbers(answers: Array) -> Array:
+    """A regressor's answer is a float64, which travels as two float32."""
+    numbers: Array = np.ascontiguousarray(answers).view(np.float64)[..., 0]
+    return numbers
+
+
+class NumberStacker(Combiner):
+    """The first of the `groups` also gives the settled answer."""
+
+    learns = has_settled_vote = True
+    state: StackerState
+
+    def __init__(self, groups: list[list[int]]) -> None:
+        self._groups = groups
+        self.state = StackerState.new(len(groups))
+        self._width = self.state.penalties.size + 2  # Of a record.
+
+    def combine(self, answers: Array) -> Array:
+        n = answers.shape[1]
+        return self.answer(answers, np.full(n, np.nan), np.zeros(n, np.uint16))
+
+    def answer(
+        self,
+        answers: Array,
+        targets: Array,
+        weights: Array,
+        delay: Delay | None = None,
+        is_settled: bool = False,
+        level: float | None = None,
+    ) -> Array:
+        """Answer each row, and then learn from it unless its target is NaN.
+
+        The result is (rows, 1), or with a `level` (rows, 3): the answer, and its interval's bounds.
+        """
+        state, numbers = self.state, as_numbers(answers)
+        means = np.array([sum(numbers[group] / len(group)) for group in self._groups])
+        is_learned, width = ~np.isnan(targets), self._width
+        is_asked = is_learned if delay is None else delay.is_asked
+        n_learned, n_asked = int(is_learned.sum()), int(is_asked.sum())
+        n_old = 0 if delay is None else min(n_learned, len(delay.given))
+        queue, records = np.empty((n_old + n_asked, width)), np.empty((targets.size, width))
+        if delay is not None:
+            queue[:n_old] = as_numbers(delay.given.take(n_old, (width, 2)))
+        stack(state, means, targets, weights, is_asked, queue, n_old, records, np.empty(width))
+        if delay is not None:
+            delay.given.put(queue[n_learned:, :, None].copy().view(np.float32))
+
+        given, truths = queue[:n_learned], targets[is_learned]
+        counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
+        n_new = np.zeros(targets.size, np.int64)
+        n_new[is_learned] = counts
+        given, truths, n_before = given[counts], truths[counts], np.cumsum(n_new) - n_new
+        live = state.live_errors.extended(given[:, _LIVE], truths, given[:, _LIVE_VOLATILITY])
+        settled = state.settled_errors.extended(given[:, 0], truths)
+        if truths.size:
+            self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
+
+        answered = records[:, 0 if is_settled else _LIVE]
+        if level is None:
+            return answered[:, None].copy()
+        errors = settled if is_settled else live
+        volatility = np.ones(targets.size) if is_settled else records[:, _LIVE_VOLATILITY]
+        bounds = errors.bounds(level, answered, volatility, n_before - truths.size)
+        return np.column_stack([answered, bounds])
+
+    def validate(self) -> None:
+        self.state.validate(len(self._groups))
+
+    def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:
+        n, width, lanes = given.shape
+        fits = not n or (width, lanes) == (self._width, 2)
+        require(n == n_waiting and fits, "the answers that were given")
+        require(not n or ~(np.abs(as_numbers(given)) > LARGEST_NUMBER), "the given answers")

@@ -1,0 +1,61 @@
+"""What the stacker for regression has learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._checks import require, within
+from ..._types import Array
+from .intervals import LARGEST_NUMBER, RecentErrors
+
+INPUTS_PER_GROUP, N_POOLS = 3, 2
+
+_TOTALS = np.dtype(
+    [
+        ("n_rows", "i8"),
+        ("previous", "f8"),
+        ("least", "f8"),  # Of the targets. If none was negative, no answer is; and the reverse.
+        ("most", "f8"),
+        # Moving means of the size of the live answer's errors:
+        ("usual", "f8"),  # a geometric one, of the last few;
+        ("volatility", "f8"),  # one of the last few dozen, which scales the intervals;
+        ("unit", "f8"),  # a slower one, in which the very largest count for less;
+        ("live_size", "f8"),  # and the slowest.
+        ("settled_size", "f8"),  # The same as the last, for the settled answer.
+    ]
+)
+_GROUP = np.dtype([("last_residual", "f8"), ("mean_residual", "f8"), ("n_off", "i8")])
+
+
+class StackerState(NamedTuple):
+    totals: Array  # _TOTALS (1,)
+    groups: Array  # _GROUP (groups,)
+    penalties: Array  # uint8 (inputs,): the rows for which each is left out; 0 for at least one
+    weights: Array  # float64 (pools, inputs)
+    products: Array  # float64 (pools, inputs, inputs): of the inputs' errors in units, faded
+    live_errors: RecentErrors
+    settled_errors: RecentErrors
+
+    @staticmethod
+    def new(n_groups: int) -> "StackerState":
+        m = INPUTS_PER_GROUP * n_groups + 1
+        return StackerState(
+            totals=np.zeros(1, _TOTALS),
+            groups=np.zeros(n_groups, _GROUP),
+            penalties=np.zeros(m, np.uint8),
+            weights=np.tile((np.arange(m) < n_groups) / n_groups, (N_POOLS, 1)),
+            products=np.zeros((N_POOLS, m, m)),
+            live_errors=RecentErrors.empty(),
+            settled_errors=RecentErrors.empty(),
+        )
+
+    def validate(self, n_groups: int) -> None:
+        shapes = [[array.shape for array in each[:5]] for each in (self, self.new(n_groups))]
+        require(shapes[0] == shapes[1], "the stacker")
+        numbers = np.array([*self.totals[0].item(), *np.ravel(self.groups.tolist())])
+        require(within(numbers, -LARGEST_NUMBER, LARGEST_NUMBER), "the stacker")
+        sizes = [self.totals[name] for name in ("usual", "volatility", "unit")]
+        require(np.min(sizes) >= 0 and within(self.totals["n_rows"], 0, 2**62), "the stacker")
+        require(within(self.weights, 0, 1.001) and within(self.products, -1e15, 1e15), "a pool")
+        self.live_errors.validate()
+        self.settled_errors.validate()
