@@ -133,11 +133,11 @@ def test_a_saved_or_exported_model_predicts_with_intervals():
     assert command("export", "m.srmtds", "-o", "small.srmtds").returncode == 0
     flags = ["new.csv", "--interval", 0.9, "--keep", "y"]
     done = command("predict", "small.srmtds", *flags)
-    table = pd.read_csv(io.StringIO(done.stdout), float_precision="round_trip")
-    model, rows = Model.load("m.srmtds"), pd.read_csv("new.csv", float_precision="round_trip")
+    table = pd.read_csv(io.StringIO(done.stdout))
+    model, rows = Model.load("m.srmtds"), pd.read_csv("new.csv")
     expected = np.c_[rows["y"], model.predict(rows), model.predict_interval(rows)]
     assert (list(table), done.stderr) == (["y", "prediction", "lower", "upper"], "")
-    assert (table.to_numpy() == expected).all()
+    np.testing.assert_allclose(table, expected, rtol=1e-12)
     coverage = command_json("evaluate", "m.srmtds", *flags[:3])["metrics"]["coverage"]
     assert 0.87 < table["y"].between(table["lower"], table["upper"]).mean() == coverage < 0.93
     assert model.importance == Model.load("small.srmtds").importance

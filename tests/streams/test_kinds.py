@@ -116,7 +116,7 @@ def test_a_last_column_that_looks_wrong_gets_a_warning():
 )
 def test_a_target_that_is_no_class_is_refused(column, fault):
     with pytest.raises(InputError, match=fault):
-        run(write_table("t.csv", {"x": X, "y": column}))
+        run(write_table("t.csv", {"x": X, "y": column}), task="classification")
 
 
 def test_too_many_classes_are_refused_and_too_many_categories_are_not():

@@ -7,13 +7,13 @@ from ..._types import Array
 from .state import N_POOLS, StackerState
 
 _RESIDUAL_ROWS = 16.0
-# A group has *caught up* with a change if it was so many units off for so many rows, and now is not.
+# A group has *caught up* with a change if it was so many units off for so many rows, until now.
 _OFF_UNITS, _OFF_ROWS = 8.0, 4
 # After a large change, even a tiny weight on a stale input would spoil the answer. So an input is
 # left out for some rows when its error is so many times the live answer's.
 _GROSS, _PENALTY, _MOST_PENALTY = 30.0, 2, 8
 _LEAST_WEIGHT = 1e-6  # It decides only when the inputs that have weight are left out.
-_OF_UNIT = 0.2  # Added to the volatility, which a calm spell would otherwise bring near 0.
+_OF_SLOW_VOLATILITY = 0.2  # Without it, a calm spell would bring the intervals near 0.
 
 
 @inline
@@ -43,7 +43,7 @@ def fill_record(state: StackerState, means: Array, row: int, record: Array) -> N
         weight = 0.0 if state.penalties[i] else weight
         whole, difference = whole + weight, difference + weight * (record[i] - record[base])
     record[m] = _with_known_sign(totals, record[base] + difference / whole)
-    record[m + 1] = totals.volatility + _OF_UNIT * totals.unit
+    record[m + 1] = totals.volatility + _OF_SLOW_VOLATILITY * totals.slow_volatility
 
 
 @inline

@@ -14,6 +14,7 @@ from .state import N_POOLS, StackerState
 
 _MEMORIES = (100.0, 3000.0)  # Rows. Early in a stream they are at most half of it.
 _USUAL_ROWS, _VOLATILITY_ROWS, _UNIT_ROWS, _SIZE_ROWS = 8.0, 32.0, 200.0, 1000.0
+_MOST_VOLATILITY = 4.0  # In usual errors.
 _ROWS_PER_STEP, _EXCHANGES = 4, 3
 _PRIOR_ROWS = 2.0  # So many rows' worth of evidence favours the mean of the groups.
 _KEPT_AFTER_CHANGE = 0.005  # Of the products, when a group has caught up.
@@ -25,8 +26,13 @@ _URGENT_ERROR, _LARGEST_ERROR, _LARGEST_EXCESS = 10.0, 50.0, 40.0
 @inline
 def _follow_sizes(totals: Any, error: float, settled_error: float) -> None:
     n, usual = totals.n_rows, totals.usual if totals.usual > LEAST_NUMBER else error + LEAST_NUMBER
-    totals.usual = usual * min(max(error / usual, 0.05), 1e3) ** (1 / _USUAL_ROWS)
-    totals.volatility += (error - totals.volatility) / min(n, _VOLATILITY_ROWS)
+    if error:
+        totals.usual = usual * min(max(error / usual, 0.05), 1e3) ** (1 / _USUAL_ROWS)
+    # A mean alone would take hundreds of rows to get over the errors of a large change.
+    most = _MOST_VOLATILITY * totals.usual
+    fast, slow = min(totals.volatility, most), min(totals.slow_volatility, most)
+    totals.volatility = fast + (error - fast) / min(n, _VOLATILITY_ROWS)
+    totals.slow_volatility = slow + (error - slow) / min(n, _UNIT_ROWS)
     counted = min(error, _LARGEST_ERROR * max(totals.unit, usual))
     totals.unit += (counted - totals.unit) / min(n, _UNIT_ROWS)
     totals.live_size += (error - totals.live_size) / min(n, _SIZE_ROWS)

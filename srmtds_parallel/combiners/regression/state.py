@@ -18,8 +18,9 @@ _TOTALS = np.dtype(
         ("most", "f8"),
         # Moving means of the size of the live answer's errors:
         ("usual", "f8"),  # a geometric one, of the last few;
-        ("volatility", "f8"),  # one of the last few dozen, which scales the intervals;
-        ("unit", "f8"),  # a slower one, in which the very largest count for less;
+        ("volatility", "f8"),  # one of the last few dozen, which scales the intervals,
+        ("slow_volatility", "f8"),  # together with this slower one;
+        ("unit", "f8"),  # one in which the very largest count for less;
         ("live_size", "f8"),  # and the slowest.
         ("settled_size", "f8"),  # The same as the last, for the settled answer.
     ]
@@ -54,7 +55,7 @@ class StackerState(NamedTuple):
         require(shapes[0] == shapes[1], "the stacker")
         numbers = np.array([*self.totals[0].item(), *np.ravel(self.groups.tolist())])
         require(within(numbers, -LARGEST_NUMBER, LARGEST_NUMBER), "the stacker")
-        sizes = [self.totals[name] for name in ("usual", "volatility", "unit")]
+        sizes = [self.totals[name] for name in ("usual", "volatility", "slow_volatility", "unit")]
         require(np.min(sizes) >= 0 and within(self.totals["n_rows"], 0, 2**62), "the stacker")
         require(within(self.weights, 0, 1.001) and within(self.products, -1e15, 1e15), "a pool")
         self.live_errors.validate()

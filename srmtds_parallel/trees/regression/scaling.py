@@ -79,6 +79,6 @@ def follow_targets(chain: Chain) -> None:
         # Under this, a step of the centre's own last digit would overflow the scaled targets.
         least = max(LEAST_SCALE, 1e-16 * abs(target.centre))
         change_scale(chain, mean, min(max(target.scale * max(spread, 1e-3), least), 1e301))
-    # The model was made for other targets. Trees that cancel so large a bias would lose their digits.
+    # Then the model was made for other targets, and trees would have to cancel its bias.
     if abs(chain.slopes[-1, LINEAR]) > _LARGEST_BIAS:
         forget_model(chain)
