@@ -17,7 +17,7 @@ from .errors import InputError
 from .model import state
 from .model.api import Model
 from .model.local import LocalModel
-from .settings import DECLARATIONS
+from .settings import DECLARATIONS, Settings
 from .streams.rows.codes import Codes
 from .streams.rows.schema import Schema
 from .streams.values import Notation, label_of, name_of
@@ -99,10 +99,13 @@ class Loaded(NamedTuple):
     labels: dict[Any, int]  # The code of each of a classifier's.
 
 
-def load(path: Path, task: str) -> Loaded:
+def load(path: Path, task: str, vote: str | None) -> Loaded:
+    """A `vote` replaces the model's own setting."""
     start = state.load(name := os.fsdecode(path))
     if start.settings.task != task:
         raise InputError(f"{name} is a model for {start.settings.task}, not for {task}")
+    vote = Settings.of({"vote": vote}).vote or start.settings.vote
+    start = start._replace(settings=dataclasses.replace(start.settings, vote=vote))
     labels = {} if task == REGRESSION else {x: code for code, x in enumerate(start.schema.labels)}
     if labels:
         if len(labels) < len(start.schema.labels):

@@ -74,9 +74,9 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
             _adapters.save(model, path, list(vars(self).get("_labels", ())))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, *, vote: str | None = None) -> Self:
         """An estimator that goes on from a model file."""
-        arguments, model, labels = _adapters.load(path, cls._task)
+        arguments, model, labels = _adapters.load(path, cls._task, vote)
         estimator = cls(**arguments)
         estimator._model = model
         if labels:

@@ -196,7 +196,7 @@ class Settings(Hyperparameters):
     @property
     def leaves_task_open(self) -> bool:
         """Whether a run may take the task from its target."""
-        return not {"task", "learner"} & self.given
+        return not {"task", "learner", "class_weight", "positive"} & self.given
 
     def for_regression(self) -> "Settings":
         return Settings.of(self.as_given() | {"task": REGRESSION})

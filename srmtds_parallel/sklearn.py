@@ -24,19 +24,34 @@ from ._locks import lock_of
 from ._signals import DeferredSignals
 from ._tasks import CLASSIFICATION, REGRESSION
 from ._types import Array
+from .errors import InputError
 from .model.local import LocalModel
 from .streams.columns.naming import is_numbered
 from .streams.frames import Matching, without_mask
 
 __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
-_FITTED = ("classes_", "n_features_in_", "feature_names_in_", "_labels", "_seed", "_model")
+_FITTED = (
+    "classes_",
+    "n_features_in_",
+    "feature_names_in_",
+    "_labels",
+    "_seed",
+    "_model",
+    "_is_loaded",
+)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     __setstate__ = set_state
     _task: str
     _model: LocalModel
+    _is_loaded = False
+
+    @property
+    def _matching(self) -> Matching:
+        """A file's model may have columns that it does not use, so a frame is matched by name."""
+        return Matching.ALL_NAMES if self._is_loaded else Matching.POSITION
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -49,6 +64,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any, reset: bool) -> Any:
         """Checked as scikit-learn does, but with a frame's own types kept."""
+        if hasattr(X, "columns") and self._is_loaded:
+            return X
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         X = without_mask(X) if np.ma.isMaskedArray(X) else X
@@ -64,6 +81,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with lock_of(self):
             draft = self._draft()
             draft.__dict__.pop("_model", None)
+            draft.__dict__.pop("_is_loaded", None)
             X, y = draft._prepare(X, y, None)
             order = np.random.default_rng(draft._seed).permutation(y.size)
             weights = draft._weights(y, sample_weight)
@@ -83,7 +101,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
             try:
                 self._adopt(draft)
-                draft._model.learn(X, y, weights, Matching.POSITION)
+                draft._model.learn(X, y, weights, self._matching)
             except BaseException:
                 if draft._model.n_rows == n_rows:
                     self._adopt(before)
@@ -153,16 +171,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             _adapters.save(self._model, path, list(vars(self).get("_labels", ())))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        """A fitted estimator from a model file. It takes the model's columns in their order."""
-        arguments, model, labels = _adapters.load(path, cls._task)
+    def load(cls, path: Path, *, vote: str | None = None) -> Self:
+        """A fitted estimator from a model file. It matches a frame's columns by name."""
+        arguments, model, labels = _adapters.load(path, cls._task, vote)
+        if not model.n_rows:
+            raise InputError(f"{path} has not learned any rows")
         estimator = cls(**arguments)
+        estimator._is_loaded = True
         estimator._model, estimator._seed = model, arguments["seed"]
         estimator.n_features_in_ = len(model.inputs)
         if not all(map(is_numbered, model.inputs)):
             estimator.feature_names_in_ = np.array(model.inputs, object)
         if labels:
-            estimator._labels, estimator.classes_ = labels, unique_labels(list(labels))
+            kinds = set(map(type, labels))
+            if len(kinds) > 1 or any(isinstance(x, float) and x % 1 for x in labels):
+                raise InputError(f"{path} has classes that scikit-learn refuses; use Model.load")
+            estimator._labels, estimator.classes_ = labels, np.unique(list(labels))
         return estimator
 
 
@@ -211,7 +235,7 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         with lock_of(self):
             check_is_fitted(self, "_model")
-            known = self._model.predict_proba(self._rows(X, reset=False), Matching.POSITION)
+            known = self._model.predict_proba(self._rows(X, reset=False), self._matching)
             if not self._model.n_classes:  # No row has weighed anything yet.
                 return np.full((len(known), self.classes_.size), 1 / self.classes_.size)
             labels = [*self._labels]
@@ -245,6 +269,8 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._learn_more(X, y, None, sample_weight)
 
     def _checked(self, y: Array) -> Array:
+        if y.dtype.kind in "mM":
+            raise ValueError("y must be numbers, not times; convert it to seconds, for example")
         y = y.astype(np.float64)
         assert_all_finite(y, input_name="y")
         return y
@@ -253,11 +279,11 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         with lock_of(self):
             check_is_fitted(self, "_model")
             rows = self._rows(X, reset=False)
-            return self._model.predict_numbers(rows, Matching.POSITION, level=level)
+            return self._model.predict_numbers(rows, self._matching, level=level)
 
     def predict(self, X: Any) -> Array:
         return self._predicted(X, None)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """An array (rows, 2) of bounds that hold about `level` of the targets."""
-        return self._predicted(X, level)[:, 1:]
+        return self._predicted(X, level or 0)[:, 1:]

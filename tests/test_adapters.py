@@ -109,7 +109,8 @@ def test_a_model_file_passes_between_an_adapter_and_the_rest(library, task):
     assert predicted(first) == predicted(second) == Model.load("m.srmtds").predict(X).tolist()
     learn(first), learn(second)
     assert predicted(first) == predicted(pickle.loads(pickle.dumps(second)))
-    run("d.csv", task=task, vote="live", save="m.srmtds")
+    run("d.csv", task=task, vote="live", save="m.srmtds", ignore="weight")
+    X = X[["colour", "size"]]
     assert predicted(kind.load("m.srmtds")) == Model.load("m.srmtds").predict(X).tolist()
     with pytest.raises(InputError, match=f"is a model for {task}"):
         other.load("m.srmtds")

@@ -34,7 +34,8 @@ class WorkerLauncher:
     def start_with(self, settings: Settings) -> None:
         """In place of any earlier ones. There must be no back end yet."""
         self._started.close()
-        self.settings, self._n_threads = fit_to_machine(settings, self._notices), 1
+        self._of_settings = Notices()  # They are passed on once the settings are final.
+        self.settings, self._n_threads = fit_to_machine(settings, self._of_settings), 1
         self._server: _layer.ForkServer | None = None
         if settings.scheduler:
             if not importlib.util.find_spec("distributed"):
@@ -60,6 +61,8 @@ class WorkerLauncher:
         from ..streams.rows.limits import MAX_CLASSES
         from ..trees.core.layout import Layout
 
+        for warning in self._of_settings.warnings:
+            self._notices.warn(warning)
         settings, description = self.settings, self.settings.description
         learner = description.learner()(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
         if not settings.scheduler and not learner.is_compiled():

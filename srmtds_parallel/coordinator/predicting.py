@@ -99,6 +99,7 @@ def evaluate(
         counts.warn(source.name, notices)
         if not scorer.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
+        ensemble.warn_of_vote()
         write_tested(scorer, settings)
         return results.report(ensemble, scorer, notices) | {
             "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},

@@ -1,5 +1,6 @@
 """The report: the paper's results, the vote's, and what the user should know about both."""
 
+import math
 from typing import Any
 
 from .._names import listing, quoted
@@ -29,6 +30,8 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
     for attribute in shown["attributes"]:
         if "date_order" in attribute:  # A flag overrules the model's own.
             attribute["date_order"] = settings.date_order or attribute["date_order"]
+    metrics = scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {})
+    _warn_of_coverage(metrics["coverage"], settings.interval, scorer.n_rows, notices)
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
@@ -36,13 +39,26 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
         "max_test_seconds": max(tree["test_seconds"] for tree in trees),
         "confidence": learner.confidence(len(ensemble.encoder.features)),
         "vote": scorer.errors(),
-        "metrics": scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {}),
+        "metrics": metrics,
         "trees": trees,
         "workers": ensemble.describe_workers(),
         "schema": shown,
         "settings": settings.as_dict() | in_force,
         "shared_seconds": ensemble.shared_seconds,
     }
+
+
+def _warn_of_coverage(
+    coverage: float | None, level: float | None, n_rows: int, notices: Notices
+) -> None:
+    if coverage is None or level is None:
+        return
+    if coverage < level - 0.03 - 3 * math.sqrt(level * (1 - level) / n_rows):
+        notices.warn(
+            f"the intervals held only {coverage:.0%} of the targets: the tested rows are unlike "
+            "the last ones learned. If the rows are sorted, use --shuffle. If the target changes "
+            "over time, the model must go on learning, as with --prequential"
+        )
 
 
 def _warn_of_cap(trees: list[dict[str, Any]], ensemble: Ensemble, notices: Notices) -> None:

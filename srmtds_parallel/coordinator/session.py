@@ -119,6 +119,7 @@ class Session:
         scorers = self._scorers = self._test()
         write_tested(scorers[0], self._settings)
         self._check_positive(scorers[0])
+        self._warn_of_vote()
         phases = {
             "startup": ready - started,
             "reading": self._seconds_reading,
@@ -137,6 +138,15 @@ class Session:
             if self._test_source:
                 self._test_source.settings = dataclasses.replace(self._settings, max_rows=None)
         check_learner(self._settings, self._notices)
+
+    def _warn_of_vote(self) -> None:
+        """Of the one that was tested, or that a saved model will give."""
+        settings = self._settings
+        if settings.save or not settings.prequential:
+            follows_on = bool(settings.test or settings.save)
+            self._ensembles[0].warn_of_vote(
+                follows_on=follows_on, is_frozen=not settings.prequential
+            )
 
     def _check_positive(self, scorer: Scorer) -> None:
         """A run that cannot be repeated still gives its report."""

@@ -70,8 +70,6 @@ def score(
             control.on_progress(Progress("testing", scorers[0].n_rows))
         ask()
     scorers[0].warn_of_labels()
-    if scorers[0].n_rows:
-        ensembles[0].warn_of_vote()
     return scorers
 
 

@@ -109,11 +109,11 @@ class FeatureEncoder:
         """For each feature that the schema's rows may bring; None for a numeric one."""
         if self.is_plain(schema):
             return schema.n_categories
-        scored, n_classes = self._scored(schema, len(schema.attributes)), len(schema.classes.names)
+        scored = self._scored(schema, len(schema.attributes))
         possible = (
             Feature(at, part)
             for at, attribute in enumerate(schema.attributes)
-            for part in parts_of(attribute, at in scored, n_classes)
+            for part in parts_of(attribute, at in scored, schema)
         )
         every = (each.categories(schema) for each in dict.fromkeys([*self.features, *possible]))
         return [None if names is None else len(names) for names in every]

@@ -22,8 +22,14 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     FIRST_OUTPUT + output
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
+ELAPSED = -1  # A time itself. Only regression has it: a number often follows a trend.
 _NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
-_NAMES |= {AS_IT_IS: "", LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
+_NAMES |= {
+    ELAPSED: "in days since 1970",
+    AS_IT_IS: "",
+    LIKELIEST: "likeliest class",
+    TOP_SCORE: "top score",
+}
 _PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
 
 FEATURE = np.dtype([("attribute", "i8"), ("part", "i8")])
@@ -63,9 +69,11 @@ def are_nominal(features: list[Feature], schema: Schema) -> list[bool]:
     return [feature.categories(schema) is not None for feature in features]
 
 
-def parts_of(attribute: Attribute, is_scored: bool, n_classes: int) -> list[int]:
+def parts_of(attribute: Attribute, is_scored: bool, schema: Schema) -> list[int]:
     """All that it may have."""
-    plain = _PLAIN_PARTS.get(attribute.event_kind, [])
+    plain, n_classes = _PLAIN_PARTS.get(attribute.event_kind, []), len(schema.classes.names)
+    if attribute.event_kind == DATETIME and schema.has_numeric_target:
+        plain = [ELAPSED, *plain]
     if not is_scored:
         return plain
     n_scored = min(n_classes, token_model.MAX_SCORED_CLASSES)
@@ -73,10 +81,10 @@ def parts_of(attribute: Attribute, is_scored: bool, n_classes: int) -> list[int]
 
 
 def check_parts(features: list[Feature], schema: Schema) -> None:
-    attributes, n_classes = schema.attributes, len(schema.classes.names)
+    attributes = schema.attributes
     require(len(set(features)) == len(features), "the features")
     for at, part in features:
-        is_known = 0 <= at < len(attributes) and part in parts_of(attributes[at], True, n_classes)
+        is_known = 0 <= at < len(attributes) and part in parts_of(attributes[at], True, schema)
         require(is_known, "the features")
 
 
@@ -90,6 +98,10 @@ def plain_columns(schema: Schema, batch: Batch) -> Columns:
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:
             columns |= {Feature(at, part): column for part, column in _calendar(values)}
+            if schema.has_numeric_target:
+                columns[Feature(at, ELAPSED)] = np.where(
+                    values > UNDATED / 2, values / 1440, np.nan
+                )
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)

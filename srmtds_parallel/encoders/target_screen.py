@@ -1,8 +1,9 @@
 """Screening the targets of regression, so that one wild value is not learned.
 
 A target is *wild* if it lies several ranges beyond the recent targets. The range leaves out the few
-most extreme, so a wild one cannot widen it. A second in a row on the same side is taken for a new
-level, and is learned. A wild row gets a weight of 0, and the previous target in place of its own.
+most extreme, so a wild one cannot widen it. But a value that keeps coming does, as a new level or a
+rare kind of row: from its third time, or its sixth if it is very far out. A wild row gets a weight
+of 0, and the previous target in place of its own.
 """
 
 import math
@@ -17,8 +18,9 @@ from ..streams.rows.limits import MAX_TARGET
 
 _N_EXTREMES = 5
 _FIRST_ROWS = 4  # So few have no range to be judged by. They only give a median to answer with.
-_RANGES, _FEW_ROWS = 6.0, 30.0  # The margin is twice as many ranges after so few rows.
-_GENERATION_ROWS = 10_000  # The extremes are those of this generation and the last.
+_RANGES, _FEW_ROWS = 6.0, 30.0  # After n rows the margin is 6 * (1 + 30 / n) ranges.
+_RARE_RANGES = 1000.0  # Up to here, a value is learned once two like it have come.
+_GENERATION_ROWS = 30_000  # The extremes are those of this generation and the last.
 _MEAN_ROWS = 5000
 _LARGEST_DEVIATIONS = 6.0
 
@@ -27,7 +29,7 @@ _TOTALS = np.dtype(
         ("n_rows", "i8"),
         ("n_wild", "i8"),
         ("last_wild", "f8"),
-        ("last_side", "i8"),  # Of the previous target: 1 or -1 if it was out of range, or else 0.
+        ("last_wild_row", "i8"),
         ("previous", "f8"),
         ("mean", "f8"),
         ("deviation", "f8"),  # The mean absolute one.
@@ -60,7 +62,8 @@ class TargetScreen(NamedTuple):
             return None
         what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
         which = ":" if n == 1 else ", most lately"
-        return f"did not learn {what} far from all others{which} {self.totals['last_wild'][0]:g}"
+        found = f"did not learn {what} far from those before{which} {self.totals['last_wild'][0]:g}"
+        return found if n == 1 else f"{found}. If that is a code, list it in --missing"
 
     def validate(self) -> None:
         totals, extremes = self
@@ -85,13 +88,36 @@ def _insert(largest: Array, value: float) -> None:
 
 
 @inline
-def _side_out_of_range(extremes: Array, n_rows: int, value: float) -> int:
-    rank = min(1 + n_rows // 200, _N_EXTREMES - 1)
-    high = max(extremes[0, 0, rank], extremes[1, 0, rank])
+def _range(extremes: Array, rank: int) -> tuple[float, float]:
+    """Without so many of the most extreme targets at each end."""
     low = -max(extremes[0, 1, rank], extremes[1, 1, rank])
-    width = high - low if high > low else abs(high)
-    margin = _RANGES * (1 + _FEW_ROWS / n_rows) * width
-    return int(value > high + margin) - int(value < low - margin) if margin > 0 else 0
+    return low, max(extremes[0, 0, rank], extremes[1, 0, rank])
+
+
+@inline
+def _is_near(extremes: Array, rank: int, n_ranges: float, value: float) -> bool:
+    low, high = _range(extremes, rank)
+    margin = n_ranges * (high - low if high > low else abs(high))
+    return bool(low - margin <= value <= high + margin)
+
+
+@inline
+def _is_wild(extremes: Array, n_rows: int, value: float) -> bool:
+    rank, n_ranges = min(1 + n_rows // 200, _N_EXTREMES - 1), _RANGES * (1 + _FEW_ROWS / n_rows)
+    while rank > 1 and _range(extremes, rank) == (0.0, 0.0):  # Nearly all targets are 0.
+        rank -= 1
+    is_rare = _is_near(extremes, 1, n_ranges, value) and _is_near(
+        extremes, rank, _RARE_RANGES, value
+    )
+    return not (is_rare or _is_near(extremes, rank, n_ranges, value))
+
+
+@inline
+def _is_code(totals: Any, extremes: Array, value: float) -> bool:
+    """Whether a wild value is like -9999 for "unknown": it repeats exactly, and not in a run."""
+    low, high = _range(extremes, 0)
+    is_alone = totals.last_wild_row < totals.n_rows and _range(extremes, 1) != (0.0, 0.0)
+    return bool(is_alone and (value == low or value == high))  # noqa: SIM109
 
 
 @inline
@@ -116,16 +142,17 @@ def _screen(screen: TargetScreen, targets: Array, weights: Array, standardised: 
     totals, extremes = screen.totals[0], screen.extremes
     for row in range(targets.size):
         value, is_first = targets[row], totals.n_rows < _FIRST_ROWS
-        side = 0 if is_first else _side_out_of_range(extremes, totals.n_rows, value)
-        is_wild = side != 0 and side != totals.last_side
-        totals.n_rows, totals.last_side = totals.n_rows + 1, side
-        _insert(extremes[0, 0], value)
-        _insert(extremes[0, 1], -value)
+        is_wild = not is_first and _is_wild(extremes, totals.n_rows, value)
+        if not (is_wild and _is_code(totals, extremes, value)):
+            _insert(extremes[0, 0], value)
+            _insert(extremes[0, 1], -value)
+        totals.n_rows += 1
         standardised[row] = 0
         if is_first:
             totals.mean = totals.previous = _first_median(extremes, totals.n_rows)
         elif is_wild:
             totals.n_wild, totals.last_wild = totals.n_wild + 1, value
+            totals.last_wild_row = totals.n_rows
         else:
             totals.previous, standardised[row] = value, _standardise(totals, value)
         if is_first or is_wild:

@@ -65,7 +65,7 @@ class Model:
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """For regression: an array (rows, 2) of bounds that hold about `level` of the targets."""
         with lock_of(self):
-            return self._model.predict_numbers(X, level=level)[:, 1:]
+            return self._model.predict_numbers(X, level=level or 0)[:, 1:]
 
     @property
     def classes(self) -> list[Any]:

@@ -32,7 +32,7 @@ from . import members
 from .file import codec
 from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
-from .voting import new_voting
+from .voting import Use, new_voting
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 
@@ -87,6 +87,7 @@ class Ensemble:
         self.combiner = self.learner.new_combiner()
         boost = ClassBoost(start.boosts if start else None)
         self.voting = new_voting(self.combiner, boost, settings.interval)
+        self._warned_of: set[str] = set()
         self.is_export = bool(start and start.is_export)
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
@@ -185,11 +186,15 @@ class Ensemble:
     def describe_workers(self) -> list[dict[str, Any]]:
         return self._pool.health()
 
-    def warn_of_vote(self, is_live: bool = False) -> None:
-        """Before rows are predicted."""
-        wanted, is_chosen = self.settings.vote_in_force(is_live), self.settings.vote is not None
-        for warning in self.voting.warnings(wanted, is_chosen):
-            self._notices.warn(warning)
+    def warn_of_vote(
+        self, is_live: bool = False, follows_on: bool = True, is_frozen: bool = True
+    ) -> None:
+        """See `Use`. Each warning is given once."""
+        use = Use(self.settings.vote is not None, follows_on, is_frozen)
+        for warning in self.voting.warnings(self.settings.vote_in_force(is_live), use):
+            if warning not in self._warned_of:
+                self._warned_of.add(warning)
+                self._notices.warn(warning)
 
     def votes(
         self,
@@ -326,7 +331,9 @@ class Ensemble:
             training = _Training(*encoded, asked_labels[span], asked_targets[span], deliver)
             return training, slice(0, training.asked_labels.size)
         if len(features) < len(batch.values):  # The others have yet to have a value.
-            training = training._replace(batch=batch._replace(values=batch.values[: len(features)]))
+            ask = ask and ask._replace(values=ask.values[: len(features)])
+            batch = batch._replace(values=batch.values[: len(features)])
+            training = training._replace(batch=batch, ask=ask)
         return training, span
 
     def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:

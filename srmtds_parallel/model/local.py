@@ -34,6 +34,7 @@ from .dict_rows import DictRows
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order")
+_FEW_ROWS = 20
 _NOTICES = UnkeptNotices(to_log)
 
 
@@ -160,14 +161,14 @@ class LocalModel:
         """(rows, 1), or with a `level` also the two bounds. All are NaN before any learning."""
         if not self.is_regression:
             raise InputError("an interval needs a model for regression; see predict_proba")
-        level = Settings.of({"interval": level}).interval if level is not None else None
+        level = Settings.of({"interval": level}).interval
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.full((len(block), 1 if level is None else 3), np.nan)
         voting = self._ensemble.voting
         before, voting.level = voting.level, level
         try:
-            self._ensemble.warn_of_vote(is_live)
+            self._ensemble.warn_of_vote(is_live, is_frozen=len(block) > _FEW_ROWS)
             return self._votes(block, is_live)
         finally:
             voting.level = before

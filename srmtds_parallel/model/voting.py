@@ -1,6 +1,7 @@
 """From the members' answers to the vote: the combiner, and then the boost of likeliest classes."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,13 @@ from ..encoders.features import Feature
 from ..streams.rows.block import NO_LABEL
 from ..trees.core.layout import Rows
 
-_STALE = 3.0  # The settled vote's recent errors over the live one's.
+
+class Use(NamedTuple):
+    """How a vote is about to be used."""
+
+    is_chosen: bool  # The user named it.
+    follows_on: bool  # The rows may come after those learned, and are not from among them.
+    is_frozen: bool  # Many rows are answered, and none is learned meanwhile.
 
 
 class Voting:
@@ -49,8 +56,8 @@ class Voting:
                 self.boost.apply(which, places, rows.values, labels, votes[which])
         return votes[in_force[0]] if in_force else None
 
-    def warnings(self, wanted: str, is_chosen: bool) -> Iterator[str]:
-        """Of the `wanted` vote as it stands. It `is_chosen` if the user named it."""
+    def warnings(self, wanted: str, use: Use) -> Iterator[str]:
+        """Of the `wanted` vote as it stands."""
         yield from ()
 
     def _update(self, answers: Array, learned: Rows | None, asked: Array) -> Array | None:
@@ -85,25 +92,30 @@ class NumberVoting(Voting):
         vote = self.combiner.answer(answers, targets, rows.weights, delay, is_settled, level)
         return vote if wanted else None
 
-    def warnings(self, wanted: str, is_chosen: bool) -> Iterator[str]:
-        state = self.combiner.state
+    def warnings(self, wanted: str, use: Use) -> Iterator[str]:
+        stacker, state = self.combiner, self.combiner.state
         errors = state.settled_errors if wanted == "settled" else state.live_errors
         if self.level is not None and not errors.supports(self.level):
             yield (
                 f"the model has learned too few rows for an interval of {self.level:g}, so the "
                 "bounds are its largest errors so far, and will hold fewer targets than that"
             )
-        settled, live = (state.totals[name][0] for name in ("settled_size", "live_size"))
         if (
-            wanted == "settled"
-            and not is_chosen
-            and settled > _STALE * live
-            and errors.n_errors > 100
+            use.follows_on
+            and wanted == "settled"
+            and not use.is_chosen
+            and stacker.is_settled_stale
         ):
             yield (
-                "on the last rows that it learned, this model's live vote was far better than the "
-                "settled vote, which answers here. If the target changes over time, use --vote "
-                "live. If the rows were only sorted, train with --shuffle"
+                "the settled vote, which answers unless you choose, did badly on the last rows "
+                "that this model learned. If those were only sorted, shuffle them. If the target "
+                'has changed over time, use --vote live (in Python, vote="live")'
+            )
+        if use.is_frozen and wanted == "live" and stacker.needs_fresh_targets:
+            yield (
+                "this model's live vote leans on the latest targets, and gets no new ones here, so "
+                "it is good only for the next few rows. To predict N rows ahead, train with "
+                "--prequential --label-delay N"
             )
 
 

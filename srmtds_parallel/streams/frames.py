@@ -121,6 +121,8 @@ def _labels_in(given: Any, n_rows: int) -> Values:
     given = list(given) if isinstance(given, Iterator) else given
     if isinstance(given, Mapping | set | frozenset):
         raise InputError(f"y must be a list of labels, not a {type(given).__name__}")
+    if len(getattr(given, "shape", ())) > 1:
+        raise InputError("y must have one label for each row of X: a model has only one target")
     if getattr(given, "ndim", 1) != 1 or len(given) != n_rows:
         raise InputError(f"y must have one label for each of the {n_rows:,} rows of X")
     values = values_of(given)

@@ -14,7 +14,7 @@ from .._names import KnownNames, key, listing, quoted
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.cells import Cells, joined
+from .columns.cells import NOMINAL, Cells, joined
 from .columns.converting import convert
 from .columns.naming import find_columns, words_in
 from .columns.nesting import Nesting
@@ -270,6 +270,8 @@ class Source:
         """A pipe is not waited for if its columns' kinds are known."""
         settings = self._settings
         needs_values = settings.description.reads_events or bool(settings.datetime)
+        if self._is_task_open and first.names:
+            needs_values |= first.declared.get(settings.target or first.names[-1]) != NOMINAL
         are_declared = len(first.declared) == len(first.names) and not needs_values
         are_known = are_declared or self._schema is not None
         if not self._is_training or (self.live and are_known):

@@ -109,6 +109,13 @@ def test_workers_batches_and_resuming_do_not_change_the_result(settings, delay):
     assert result("resumed", resume=True) == expected
 
 
+def test_a_column_may_begin_while_labels_are_late(settings):
+    table = table_for(settings, 900)
+    path = write_table("d.csv", {"late": [""] * 700 + [1, 2] * 100} | table)
+    how = {"prequential": True, "label_delay": 300} | settings
+    assert errors(run(path, **how)) == errors(run(path, batch_size=77, **how))
+
+
 def test_metrics_match_scikit_learns():
     train, test = mixed_table(3000), mixed_table(2000, seed=1)
     test["label"][:5] = "odd"

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command, command_json, errors, run, table_for, write_table
+from helpers import command, command_json, errors, run, start, table_for, write_table
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
@@ -26,10 +27,22 @@ def test_a_continuous_target_is_regression_where_no_learner_is_named(path):
     frame.iloc[:, [4, 0, 1, 2, 3]].to_json("d.jsonl", orient="records", lines=True)
     named = run("d.jsonl", test="d.jsonl", **TASK)
     text, flags = Path("d.jsonl").read_text(), ["--input-format", "jsonl", "--test", "d.jsonl"]
-    guessed = command_json("-", *flags, "--effort", 1, input=text)
+    guessed = command_json("-", *flags, "--effort", 1, "--workers", 8, input=text)
     assert (errors(guessed), guessed["schema"]) == (errors(named), named["schema"])
     assert (guessed["settings"]["task"], guessed["settings"]["learner"]) == ("regression", "hybrid")
     assert "'label' is continuous, so this is regression" in guessed["warnings"][0]
+    assert [text[-7:] for text in guessed["warnings"] if "--workers" in text] == ["using 3"]
+
+
+def test_a_slow_pipe_with_declared_types_waits_for_the_rows_that_show_the_task():
+    assert command("generate", "gen:friedman,rows=300", "-o", "d.arff").returncode == 0
+    lines = Path("d.arff").read_text().splitlines(keepends=True)
+    with start("-", "--input-format", "arff", "--json", stdin=subprocess.PIPE) as process:
+        process.stdin.write("".join(lines[:15]))
+        process.stdin.flush()
+        assert "waiting for the first" in process.stderr.readline()
+        report = json.loads(process.communicate("".join(lines[15:]), timeout=180)[0])
+    assert report["settings"]["task"] == "regression"
 
 
 def test_a_guessed_run_resumes_and_is_trained_further(path):
@@ -59,7 +72,9 @@ def test_resume_notices_another_target(path):
         (TASK | {"learner": "adaptive"}, "adaptive cannot do regression; use --learner hybrid or"),
         (TASK | {"target": "colour"}, "has values such as .* needs numbers"),
         (TASK | {"class_weight": "balanced"}, "--class-weight needs classes"),
-        ({"positive": "1"}, "--positive names a class"),
+        (TASK | {"positive": "1"}, "--positive names a class"),
+        ({"class_weight": "balanced"}, "is continuous"),
+        ({"nominal": "label"}, "is continuous"),
         ({"target": "colour", "interval": 0.9}, "--interval needs a model that predicts a number"),
         ({"interval": 90}, "--interval must be a number over 0 and at most 0.999"),
     ],

@@ -45,7 +45,29 @@ def test_one_wild_target_spoils_no_other_row(row, factor):
     report, wild = stream(np.where(np.arange(N) == row, factor * Y, Y))
     assert rmse(wild.drop(row)) < 1.05 * rmse(clean.drop(row))
     assert wild["label"][row] == factor * Y[row]
-    assert row < 4 or f"far from all others: {factor * Y[row]:g}" in report["warnings"][0]
+    assert row < 4 or f"far from those before: {factor * Y[row]:g}" in report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("row", "n_wild", "share"), [(50, 1, 0.01), (3000, 1, 0.001), (3000, 4, 1)]
+)
+def test_nor_do_a_few_together_or_one_among_zeros(row, n_wild, share):
+    targets = np.where(norm.cdf(X[:, 2]) < share, Y, 0)
+    wild = np.where((row <= np.arange(N)) & (np.arange(N) < row + n_wild), 1e9, targets)
+    assert Model(task="regression").learn(X, wild).predict(X).max() <= targets.max()
+
+
+def test_a_code_that_keeps_coming_is_not_learned(caplog):
+    model = Model(task="regression").learn(X, np.where(np.arange(N) % 300 == 99, -9999, Y))
+    assert abs(model.predict(X) - Y).mean() < 0.5
+    assert "did not learn 20 targets" in caplog.messages[0]
+
+
+def test_a_rare_kind_of_row_with_far_larger_targets_is_learned():
+    is_rare = np.arange(90_000) % 3000 == 2000
+    rows = {"x": np.tile(X[:, 0], 15), "is_rare": is_rare}
+    model = Model(task="regression").learn(rows, rows["x"] + 1000 * is_rare)
+    assert model.predict({"x": 0, "is_rare": True}) == pytest.approx([1000], rel=0.25)
 
 
 def test_a_wild_first_target_spoils_only_the_answer_that_has_no_other_to_go_by():
@@ -100,9 +122,10 @@ def test_first_targets_that_are_equal_do_no_lasting_harm():
 def test_the_settled_vote_warns_that_it_remembers_an_old_level(caplog):
     Model(task="regression").learn(X, Y + 30 * (np.arange(N) > 5000)).save("m.srmtds")
     assert abs(Model.load("m.srmtds", vote="live").predict(X) - Y - 30).mean() < 1
-    assert not caplog.messages or "far from all others" in caplog.messages[-1]
-    Model.load("m.srmtds").predict(X)
-    assert "use --vote live" in caplog.messages[-1]
+    assert not caplog.messages or "far from those before" in caplog.messages[-1]
+    model = Model.load("m.srmtds")
+    model.predict(X), model.predict(X)
+    assert ["use --vote live" in message for message in caplog.messages].count(True) == 1
 
 
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999", "1e301", "many"])

@@ -19,6 +19,7 @@ _LEAST_WINDOW = 40
 _PERIOD = 64  # The quantiles are worked out again after so many errors, and sooner at first.
 _ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
 _LARGEST_RATIO = 100.0
+_MOST_BIAS = 0.5  # The mean of the errors' signs. Past this, the bounds are symmetric.
 LEAST_NUMBER, LARGEST_NUMBER = 1e-305, 1e303
 
 _ERROR = np.dtype([("answer", "f8"), ("ratio", "f8"), ("signs", "u1"), ("is_idle", "?")])
@@ -92,10 +93,8 @@ def _bounds(window: Array, level: float, answers: Array, volatilities: Array) ->
     signs, is_idle = window["signs"][-1], window["is_idle"]
     window = window[~is_idle] if is_idle.any() and not is_idle.all() else window
     centres, sizes = _profile(window)
-    ratios, n = window["ratio"] / _size_at(window["answer"], centres, sizes), window.size
-    rank = max(math.floor((n + 1) * (1 - level) / 2 + 0.5) - 1, 0)
-    ends = np.partition(ratios, [rank, n - 1 - rank])[[rank, n - 1 - rank]]
-    ends = np.array([min(ends[0], 0), max(ends[1], 0)])
+    ratios = window["ratio"] / _size_at(window["answer"], centres, sizes)
+    ends = _ends(ratios, level)
     with np.errstate(over="ignore"):
         widths = (volatilities * _size_at(answers, centres, sizes))[:, None] * ends
     centre = answers[:, None]
@@ -103,6 +102,19 @@ def _bounds(window: Array, level: float, answers: Array, volatilities: Array) ->
     high = LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
     bounds: Array = np.clip(centre + widths, low, high)
     return bounds
+
+
+def _ends(ratios: Array, level: float) -> Array:
+    """The lower is not above 0, nor the upper below."""
+
+    def largest_but(share: float, values: Array) -> float:
+        rank = values.size - max(math.floor((values.size + 1) * share + 0.5), 1)
+        return max(float(np.partition(values, max(rank, 0))[max(rank, 0)]), 0.0)
+
+    # A bias shows a change that is under way, and other rows may err to the other side.
+    if abs(np.sign(ratios).mean()) > _MOST_BIAS:
+        return np.array([-1, 1]) * largest_but(1 - level, np.abs(ratios))
+    return np.array([-largest_but((1 - level) / 2, -ratios), largest_but((1 - level) / 2, ratios)])
 
 
 def _profile(window: Array) -> tuple[Array, Array]:

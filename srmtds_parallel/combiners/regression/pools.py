@@ -24,7 +24,7 @@ _URGENT_ERROR, _LARGEST_ERROR, _LARGEST_EXCESS = 10.0, 50.0, 40.0
 
 
 @inline
-def _follow_sizes(totals: Any, error: float, settled_error: float) -> None:
+def _follow_sizes(totals: Any, groups: Array, error: float) -> None:
     n, usual = totals.n_rows, totals.usual if totals.usual > LEAST_NUMBER else error + LEAST_NUMBER
     if error:
         totals.usual = usual * min(max(error / usual, 0.05), 1e3) ** (1 / _USUAL_ROWS)
@@ -36,7 +36,8 @@ def _follow_sizes(totals: Any, error: float, settled_error: float) -> None:
     counted = min(error, _LARGEST_ERROR * max(totals.unit, usual))
     totals.unit += (counted - totals.unit) / min(n, _UNIT_ROWS)
     totals.live_size += (error - totals.live_size) / min(n, _SIZE_ROWS)
-    totals.settled_size += (settled_error - totals.settled_size) / min(n, _SIZE_ROWS)
+    for own in groups:
+        own.error_size += (abs(own.last_residual) - own.error_size) / min(n, _SIZE_ROWS)
 
 
 @inline
@@ -93,7 +94,7 @@ def _learn(
     has_caught_up = follow_residuals(state, record, target)
     is_due, is_urgent = totals.n_rows % _ROWS_PER_STEP == 0, error > _URGENT_ERROR * totals.unit
     penalise(state, record, target)
-    _follow_sizes(totals, error, abs(target - record[0]))
+    _follow_sizes(totals, state.groups, error)
     _add_products(state, record, target, weight, scratch)
     for pool in range(N_POOLS if is_due or is_urgent or has_caught_up else 0):
         memory = min(_MEMORIES[pool], 20 + totals.n_rows / 2)

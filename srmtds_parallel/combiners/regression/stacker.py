@@ -11,6 +11,7 @@ from .pools import stack
 from .state import StackerState
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
+_ENOUGH_ROWS, _STALE, _LEANING = 100, 2.0, 1.5  # The last two are ratios of errors.
 
 
 def as_numbers(answers: Array) -> Array:
@@ -20,7 +21,8 @@ def as_numbers(answers: Array) -> Array:
 
 
 class NumberStacker(Combiner):
-    """The first of the `groups` also gives the settled answer."""
+    """The first of the `groups` also gives the settled answer. The second follows recent rows
+    without being told the latest targets."""
 
     learns = has_settled_vote = True
     state: StackerState
@@ -77,6 +79,18 @@ class NumberStacker(Combiner):
         volatility = np.ones(targets.size) if is_settled else records[:, _LIVE_VOLATILITY]
         bounds = errors.bounds(level, answered, volatility, n_before - truths.size)
         return np.column_stack([answered, bounds])
+
+    @property
+    def is_settled_stale(self) -> bool:
+        """Whether the second group has lately been far better than the first."""
+        sizes, n_rows = self.state.groups["error_size"], self.state.totals["n_rows"][0]
+        return bool(n_rows > _ENOUGH_ROWS and sizes[0] > _STALE * sizes[:2].min())
+
+    @property
+    def needs_fresh_targets(self) -> bool:
+        """Whether the live answer owes much to the latest targets."""
+        totals, without = self.state.totals[0], self.state.groups["error_size"][:2].min()
+        return bool(totals["n_rows"] > _ENOUGH_ROWS and without > _LEANING * totals["live_size"])
 
     def validate(self) -> None:
         self.state.validate(len(self._groups))

@@ -22,10 +22,16 @@ _TOTALS = np.dtype(
         ("slow_volatility", "f8"),  # together with this slower one;
         ("unit", "f8"),  # one in which the very largest count for less;
         ("live_size", "f8"),  # and the slowest.
-        ("settled_size", "f8"),  # The same as the last, for the settled answer.
     ]
 )
-_GROUP = np.dtype([("last_residual", "f8"), ("mean_residual", "f8"), ("n_off", "i8")])
+_GROUP = np.dtype(
+    [
+        ("last_residual", "f8"),
+        ("mean_residual", "f8"),
+        ("error_size", "f8"),  # Of its errors, over as many rows as `live_size`.
+        ("n_off", "i8"),  # The latest rows that it was far off on, all to one side.
+    ]
+)
 
 
 class StackerState(NamedTuple):

@@ -34,7 +34,8 @@ def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
     require(chain.target.shape == (n_targets,), "a chain's task")
     _check_state(chain.state[0])
     _check_target(chain.target, int(chain.state["n_rows"][0]))
-    largest_slope, largest_value = (LARGEST_VALUE,) * 2 if n_targets else (LARGEST_SLOPE, 100)
+    limits = (LARGEST_VALUE,) * 3 if n_targets else (LARGEST_SLOPE, 100, 3)
+    largest_slope, largest_value, largest_importance = limits
     counts = ("n_rows", "weight", "given_weight", "n_before", "n_new")
     require([within(chain.classes[name], 0, 1e30) for name in counts], "the classes")
     require(within(chain.classes["shift"], -200, 200), "the classes")
@@ -49,7 +50,8 @@ def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
     _check_store(chain, d, lanes)
     n_importances = 0 if chain.store.rows.size else d
     require(
-        chain.importance.size == n_importances and within(chain.importance, 0, 1e4), "importance"
+        chain.importance.size == n_importances and within(chain.importance, 0, largest_importance),
+        "importance",
     )
 
 

@@ -134,6 +134,17 @@ def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
     return counts
 
 
+def doubtful_point(columns: list[Column]) -> str | None:
+    """A cell such as `2.601`, if there are several and no other number has a point."""
+    texts = [compute().utf8_trim_whitespace(to_text(c)) for c in columns if is_text(c)]
+    if not texts:
+        return None
+    cells = pa.concat_arrays(texts)
+    doubtful = np.flatnonzero(_matches(cells, f"^[+-]?{_PERHAPS_GROUPED[',']}$"))
+    is_all = doubtful.size >= max(5, _count(cells, r"\d*\.\d+"))
+    return str(cells[int(doubtful[0])].as_py()) if is_all else None
+
+
 def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> Notation:
     """With the decimal mark of some columns. It is None if either may yet turn up.
 

@@ -22,7 +22,7 @@ from .event_kinds import event_kind, event_kind_of_first_value
 from .kinds import first_value, has_any_value, infer_kind, kind_of_type, left_out_by_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
-from .numbers import guess_decimal, may_be_codes, read_numbers
+from .numbers import doubtful_point, guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .sparse_keys import SPARSE_KEYS
@@ -88,6 +88,11 @@ def _notation(
             f"{sample.first.source} has numbers such as 1,065.5, so a comma is taken to group "
             "digits (see --decimal)"
         )
+    elif notation.decimal == "." and sample.delimiter == ";" and (cell := doubtful_point(columns)):
+        notices.warn(
+            f"{sample.first.source} has numbers such as {cell}, whose point is taken as a decimal "
+            "mark. If it groups thousands, pass --decimal comma"
+        )
     return notation
 
 
@@ -137,6 +142,7 @@ def plan_training(
         plan.target = _choose_target(sample, plan, settings)
     else:
         _adopt(known, plan, settings, first)
+    is_task_open &= plan.kind_of(plan.target) != NOMINAL
     plan.kinds[plan.target] = IGNORED
     if is_task_open and _is_continuous(sample.columns[plan.target], notation):
         raise ContinuousTargetError(plan.target)
@@ -279,9 +285,12 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
 def _refuse_as_number(column: Column, plan: Plan) -> None:
     numbers, bad, first_bad = read_targets(column, plan.notation)
     if np.count_nonzero(bad) > np.count_nonzero(~np.isnan(numbers)):
+        remedy = "Name another with --target, or use --task classification"
+        if any(map(str.isdigit, first_bad)):
+            remedy = "Write them without a unit or a currency sign, or name another --target"
         raise InputError(
             f"the target {quoted(plan.target)} has values such as {first_bad}, and regression "
-            "needs numbers. Name another with --target, or use --task classification"
+            f"needs numbers. {remedy}"
         )
 
 
@@ -291,10 +300,11 @@ def _refuse_as_classes(found: TargetSample, target: str, hint: str) -> None:
         able = " or ".join(able_to_do(REGRESSION))
         raise InputError(
             f"{what} is continuous, and this is a classifier. {remedy}; or predict the number "
-            f"with --task regression, which the learner {able} does"
+            f"with --task regression (and the learner {able})"
         )
     if found.is_nearly_unique:
-        remedy += "; or, if it is a quantity, use --task regression" if found.is_numeric else ""
+        plain = "" if found.is_numeric else "write it as plain numbers and "
+        remedy += f"; or, if it is a quantity, {plain}use --task regression"
         raise InputError(f"{what} has a different value in nearly every row. {remedy}")
 
 

@@ -3,17 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ..._names import quoted
 from ..._types import Array
 from ..rows.block import NO_LABEL
 from ..rows.limits import MAX_TARGET
 from ..values import Notation, as_text
-from .arrays import Column
+from .arrays import Column, has_value
 from .categories import read_categories
 from .numbers import read_numbers
 
-NO_NUMBER = f"must be a finite number, no larger than {MAX_TARGET:g}, but here is {{}}"
+NO_NUMBER = f"must be a finite number (within {MAX_TARGET:g} of 0), but here is {{}}"
 
 
 class ContinuousTargetError(Exception):
@@ -32,6 +33,8 @@ class Targets(NamedTuple):
 
 def read_targets(column: Column, notation: Notation) -> Targets:
     numbers, are_words = read_numbers(column, notation, with_truths=True)
+    if pa.types.is_temporal(column.type):  # Their ticks would depend on the type's unit.
+        are_words = has_value(column)
     bad = (np.abs(numbers) > MAX_TARGET) | (False if are_words is None else are_words)
     first = quoted(as_text(column[int(bad.argmax())].as_py()).strip()) if bad.any() else ""
     return Targets(np.where(bad, np.nan, numbers + 0.0), bad, first)  # The sum turns -0 into 0.

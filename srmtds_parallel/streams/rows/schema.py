@@ -31,7 +31,7 @@ from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 _ENOUGH_ROWS = 20
 LOOKS_CONTINUOUS = (
     "looks continuous, but this is a classifier, so each value is a class. To predict a number, "
-    "choose regression as the task"
+    'use --task regression (in Python, task="regression" or a regressor)'
 )
 
 

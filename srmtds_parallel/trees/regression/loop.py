@@ -7,6 +7,7 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ..._types import Array
 from ..boosting import bins, pace, rounds
+from ..boosting.candidates import reconsider_attributes
 from ..boosting.chain import TILE, Chain, Workspace
 from ..boosting.forest import make_way, score_with_trees
 from ..boosting.linear import score_linearly
@@ -31,6 +32,7 @@ from .scaling import (
 from .scratch import NewRows, Scratch
 
 _ROUNDS_PER_LINEAR_MODEL = 8
+_RISE = 1.1  # Of the stored rows' RMSE. An attribute that was of no use may explain it.
 _GAP_AFTER_CHANGE = 0.1  # At most, as a part of the rows since.
 
 
@@ -50,6 +52,8 @@ def _play_round(
         n_drawn = residuals.draw_rows(chain, plan, work, weights, mean)
         if n_drawn and not is_for_tree:
             linear.refit(chain, plan, nominal, work, scratch.table, n_drawn)
+    if not plan.forgetting and error > _RISE * state.usual_importance:
+        reconsider_attributes(chain)
     residuals.fill_sketches(work, n_drawn, error)
     rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
     residuals.fit_leaves(chain, plan, work)
