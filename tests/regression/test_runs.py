@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command, command_json, errors, run, start, table_for, write_table
+from helpers import command, command_json, errors, run, start, table_for, write, write_table
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
@@ -217,3 +217,28 @@ def test_compare_and_scale_take_the_task(path):
 def test_public_streams_have_less_error_than_the_best_known(data, name, best):
     report = run(data / f"regression/{name}.csv.gz", prequential=True, **TASK)
     assert report["metrics"]["rmse"] < best
+
+
+def test_a_date_carries_the_trend_into_the_next_weeks():
+    days, noise = np.arange(4000) // 10, np.random.default_rng(0).normal(size=4000)
+    frame = pd.DataFrame({"day": np.datetime64("2023-01-01") + days, "y": 0.1 * days + noise})
+    frame[:3900].to_csv("past.csv", index=False)
+    frame[3900:].to_csv("next.csv", index=False)
+    assert run("past.csv", test="next.csv", save="m.srmtds")["metrics"]["rmse"] < 2
+    assert "day in days since 1970" in command("inspect", "m.srmtds", "--tree", 0).stdout
+
+
+def test_a_live_vote_without_fresh_targets_and_its_short_coverage_get_warnings():
+    steps = np.random.default_rng(0).normal(size=(2, 3000)).round(3)
+    path = write_table("d.csv", {"x": steps[0], "y": steps[1].cumsum()})
+    leaning, coverage = run(path, vote="live", interval=0.9, **TASK)["warnings"]
+    assert "good only for the next few rows" in leaning
+    assert "the intervals held only" in coverage
+    assert not run(path, prequential=True, interval=0.9, **TASK)["warnings"]
+
+
+def test_points_that_may_group_thousands_get_a_warning():
+    lines = (f"{i % 7};{700 + 31 * i:,}\n".replace(",", ".") for i in range(200))
+    path = write("d.csv", "rooms;rent\n" + "".join(lines))
+    assert "such as 1.010, whose point is taken as a decimal" in run(path, **TASK)["warnings"][0]
+    assert not run(path, decimal="comma", **TASK)["warnings"]

@@ -21,6 +21,7 @@ from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
 _ITERATIONS = 10
 _TAKEN_FROM_TREES = 0.3
 _RIDGE_PER_FEATURE = 0.1
+_NOISY = 0.5  # With a smaller RMSE than this, the ridge shrinks with it.
 
 
 @inline
@@ -125,9 +126,15 @@ def _score_stored_rows(chain: Chain, work: Workspace) -> None:
 
 @step
 def refit(
-    chain: Chain, plan: Any, nominal: Array, work: Workspace, table: Array, n_drawn: int
+    chain: Chain,
+    plan: Any,
+    nominal: Array,
+    work: Workspace,
+    table: Array,
+    n_drawn: int,
+    error: float,
 ) -> None:
-    """Take a step on the draw, and score the stored rows again."""
+    """Take a step on the draw, and score the stored rows again. `error` is their RMSE."""
     slopes, d, m = chain.slopes, nominal.size, 0
     _follow_bins(chain, nominal, work)
     for a in range(d + 1):
@@ -135,6 +142,7 @@ def refit(
         m += a == d or chain.attributes[a].factor != 0
     n = _gather(chain, work, m, n_drawn, table)
     ridge = (plan.ridge + _RIDGE_PER_FEATURE * m) * min(n / n_drawn, 1.0)
+    ridge *= min(max(error / _NOISY, 0.02), 1.0)
     for k in range(m):
         work.sums[0, k, 0] = -ridge * slopes[work.linear_attributes[k], LINEAR] if k < m - 1 else 0
     _solve(table, m, n, ridge, work.sums)

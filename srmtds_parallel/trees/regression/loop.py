@@ -32,6 +32,7 @@ from .scaling import (
 from .scratch import NewRows, Scratch
 
 _ROUNDS_PER_LINEAR_MODEL = 8
+_FEW_ROWS = 64  # Up to so many, every round fits the linear model.
 _RISE = 1.1  # Of the stored rows' RMSE. An attribute that was of no use may explain it.
 _GAP_AFTER_CHANGE = 0.1  # At most, as a part of the rows since.
 
@@ -42,7 +43,7 @@ def _play_round(
 ) -> None:
     state, target = chain.state[0], chain.target[0]
     rounds.age_rows(chain, plan, nominal)
-    is_linear_due = state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0
+    is_linear_due = state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0 or state.n_rows < _FEW_ROWS
     if is_linear_due:
         follow_targets(chain)
     error, n_drawn = 1.0, 0
@@ -51,7 +52,7 @@ def _play_round(
         weights, mean, error = residuals.weigh_rows(chain, plan, work)
         n_drawn = residuals.draw_rows(chain, plan, work, weights, mean)
         if n_drawn and not is_for_tree:
-            linear.refit(chain, plan, nominal, work, scratch.table, n_drawn)
+            linear.refit(chain, plan, nominal, work, scratch.table, n_drawn, error)
     if not plan.forgetting and error > _RISE * state.usual_importance:
         reconsider_attributes(chain)
     residuals.fill_sketches(work, n_drawn, error)
