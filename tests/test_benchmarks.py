@@ -18,7 +18,22 @@ from benchmarks import (
     regression,
     release,
     speed,
+    streams,
+    tables,
 )
+
+
+@pytest.fixture(autouse=True)
+def _with_few_data_sets(monkeypatch):
+    """Each takes seconds to read, however few of its rows are used."""
+    for listed, kept in (
+        (streams.MOA_ACCURACY, ("elec", "nursery", "sea_abrupt")),
+        (tables.LATE_ACCURACY, ("elec", "bank", "weather")),
+    ):
+        for name in listed.keys() - kept:
+            monkeypatch.delitem(listed, name)
+    for module in (hybrid, hybrid_parts):
+        monkeypatch.setattr(module, "NINE", ["adult", "bank", "magic", "waveform40"])
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])

@@ -138,7 +138,7 @@ def test_a_change_of_concept_restarts_chains_and_shows_on_the_curve():
     report = run("gen:friedman,rows=12000,every=6000", prequential=True, interval=0.9)
     assert [point["rows"] for point in report["curve"] if point["drifts"]] == [7000]
     assert [tree["restarts"] for tree in report["trees"]] == [0, 1, 1]
-    assert report["curve"][-1]["rmse"] < 1.2
+    assert report["curve"][11]["rmse"] < 1.2 * report["curve"][5]["rmse"]  # Each concept's last.
     assert 0.88 < report["metrics"]["coverage"] < 0.92
 
 

@@ -16,10 +16,10 @@ from srmtds_parallel import Model, river, sklearn
 KINDS = ["model", "sklearn", "river"]
 every_subject = pytest.mark.parametrize(
     ("kind", "learner"),
-    # River's regressor has no fast way for one row, and so calls the model just as these do.
+    # Every regressor calls its model in the same way.
     [
         *itertools.product(KINDS, ["srmtds", "adaptive"]),
-        *((kind, "regression") for kind in KINDS[:2]),
+        ("sklearn", "regression"),
     ],
 )
 

@@ -11,7 +11,7 @@ _RESIDUAL_ROWS = 16.0
 _OFF_UNITS, _OFF_ROWS = 8.0, 4
 # After a large change, even a tiny weight on a stale input would spoil the answer. So an input is
 # left out for some rows when its error is so many times the live answer's.
-_GROSS, _PENALTY, _MOST_PENALTY = 30.0, 2, 8
+_GROSS, _PENALTY, _MOST_PENALTY = 30.0, 4, 20
 _LEAST_WEIGHT = 1e-6  # It decides only when the inputs that have weight are left out.
 _OF_SLOW_VOLATILITY = 0.2  # Without it, a calm spell would bring the intervals near 0.
 

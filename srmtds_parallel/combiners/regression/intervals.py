@@ -113,7 +113,8 @@ def _ends(ratios: Array, level: float) -> Array:
 
     # A bias shows a change that is under way, and other rows may err to the other side.
     if abs(np.sign(ratios).mean()) > _MOST_BIAS:
-        return np.array([-1, 1]) * largest_but(1 - level, np.abs(ratios))
+        size = largest_but(1 - level, np.abs(ratios))
+        return np.array([-size, size])
     return np.array([-largest_but((1 - level) / 2, -ratios), largest_but((1 - level) / 2, ratios)])
 
 

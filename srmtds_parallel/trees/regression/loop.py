@@ -33,7 +33,7 @@ from .scratch import NewRows, Scratch
 
 _ROUNDS_PER_LINEAR_MODEL = 8
 _FEW_ROWS = 64  # Up to so many, every round fits the linear model.
-_RISE = 1.1  # Of the stored rows' RMSE. An attribute that was of no use may explain it.
+_RISE = 1.1  # Of the stored rows' RMSE. A new slope or a new attribute may explain it.
 _GAP_AFTER_CHANGE = 0.1  # At most, as a part of the rows since.
 
 
@@ -48,13 +48,16 @@ def _play_round(
         follow_targets(chain)
     error, n_drawn = 1.0, 0
     # A loop, so that its steps are compiled once. The linear model has a draw of its own.
-    for is_for_tree in range(not is_linear_due, 2):
+    for is_for_tree in range(2):
         weights, mean, error = residuals.weigh_rows(chain, plan, work)
+        has_risen = not plan.forgetting and error > _RISE * state.usual_importance
         n_drawn = residuals.draw_rows(chain, plan, work, weights, mean)
-        if n_drawn and not is_for_tree:
+        if is_for_tree or not (is_linear_due or has_risen):
+            break
+        if has_risen:
+            reconsider_attributes(chain)
+        if n_drawn:
             linear.refit(chain, plan, nominal, work, scratch.table, n_drawn, error)
-    if not plan.forgetting and error > _RISE * state.usual_importance:
-        reconsider_attributes(chain)
     residuals.fill_sketches(work, n_drawn, error)
     rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
     residuals.fit_leaves(chain, plan, work)

@@ -48,6 +48,7 @@ def change_scale(chain: Chain, shift: float, scale: float) -> None:
     for a in range(slopes.shape[0]):
         slopes[a, LINEAR] = clipped(factor * slopes[a, LINEAR], LARGEST_VALUE)
     target.usual_error = min(target.usual_error * factor * factor, LARGEST_VALUE**2)
+    state.usual_importance = min(max(state.usual_importance * factor, 2e-3), 1.0)
     target.alarm = 0
 
 
