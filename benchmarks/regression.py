@@ -36,6 +36,10 @@ def _rmse(errors: Any) -> float:
     return float(np.sqrt(np.nanmean(np.square(errors))))
 
 
+def _seconds(rows: product.Loaded) -> list[float]:
+    return [product.test_then_train(rows, task="regression")[1] for _ in range(5)]
+
+
 def _lightgbm(split: Split) -> float:
     """The RMSE at its defaults, with text columns as categories."""
     train, test = map(pd.read_csv, split)
@@ -140,14 +144,13 @@ class Bench:
             )
 
     def speed(self) -> Iterator[Figure]:
-        """Test-then-train on rows in memory. MOA's first run only warms its JVM."""
+        """Test-then-train on rows in memory. Ours runs before and after MOA, whose JVM is warm."""
         ratios = []
         with pinned(1), moa.warm_jvm() as measure:
             measure(_SGBR, self._arff("abalone"), 0)
             for name, rows in self._streams.items():
-                theirs = measure(_SGBR, self._arff(name), 0)
-                runs = [product.test_then_train(rows, task="regression") for _ in range(3)]
-                ours = median(seconds for _, seconds in runs)
+                before, theirs = _seconds(rows), measure(_SGBR, self._arff(name), 0)
+                ours = median(before + _seconds(rows))
                 ratios.append(theirs.train_seconds / ours)
                 rates = (f"{rows.n_rows / each:,.0f}" for each in (ours, theirs.train_seconds))
                 beside = f"{' against '.join(rates)} rows/s; SGBR's RMSE {theirs.accuracy:.5g}"
