@@ -99,5 +99,5 @@ numba.core.caching.NullCache = moved
 assert not srmtds_parallel._compile._HAS_INTERNALS
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """
-    report = json.loads(python(script, NUMBA_OPT="1"))  # Compiles sooner.
+    report = json.loads(python(script, NUMBA_OPT="0"))  # Compiles sooner.
     assert errors(report) == errors(run("gen:agrawal,rows=9000"))

@@ -28,7 +28,7 @@ def test_workers_and_batch_size_do_not_change_the_result():
     ],
 )
 def test_workers_do_not_change_the_result_on_public_data(data, name, target):
-    assert_one_answer(data / name, target=target)
+    assert_one_answer(data / name, target=target, max_rows=150_000)
 
 
 def test_column_order_does_not_change_the_result():

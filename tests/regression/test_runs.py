@@ -220,8 +220,9 @@ def test_public_streams_have_less_error_than_the_best_known(data, name, best):
 
 
 def test_a_date_carries_the_trend_into_the_next_weeks():
-    days, noise = np.arange(4000) // 10, np.random.default_rng(0).normal(size=4000)
-    frame = pd.DataFrame({"day": np.datetime64("2023-01-01") + days, "y": 0.1 * days + noise})
+    """Over two years, since within one the month would tell as much."""
+    days, noise = np.arange(4000) // 5, np.random.default_rng(0).normal(size=4000)
+    frame = pd.DataFrame({"day": np.datetime64("2023-01-01") + days, "y": 0.05 * days + noise})
     frame[:3900].to_csv("past.csv", index=False)
     frame[3900:].to_csv("next.csv", index=False)
     assert run("past.csv", test="next.csv", save="m.srmtds")["metrics"]["rmse"] < 2
