@@ -64,7 +64,7 @@ class Settings(Hyperparameters):
         None,
         EVALUATION,
         values.CLASS,
-        "the class that AUC and the like are about (of two, the rarer)",
+        "the class that AUC, --threshold and --explain are about",
     )
     predictions: str | None = setting(
         None, EVALUATION, values.PATH, "write each tested row's label, prediction and probabilities"

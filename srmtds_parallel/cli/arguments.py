@@ -22,9 +22,13 @@ _EXAMPLES = """examples:
   srmtds --trees 5 --workers 5 data.csv
   srmtds gen:waveform40,rows=1000000
   srmtds data.csv --save model.srmtds
-  srmtds predict model.srmtds new.csv --proba
+  srmtds predict model.srmtds new.csv --proba --explain 3
+  srmtds drift model.srmtds new.csv
   srmtds prices.csv --task regression --interval 0.9 --predictions tested.csv
 """
+# The help of a command that trains opens with these.
+_MOST_USED = ("target", "learner", "task", "save", "report", "test", "prequential", "shuffle")
+_MOST_USED_TITLE = "the flags that most people need"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,12 +53,16 @@ class _Parser(argparse.ArgumentParser):
     def add_settings(self, *groups: str, but: tuple[str, ...] = ()) -> None:
         """Flags for the settings of some groups, or of all."""
         sections: dict[str, Any] = {}
-        for setting in DECLARATIONS.values():
-            wanted = not groups or setting.group in groups or setting.name in groups
-            if wanted and setting.name not in but:
-                if setting.group not in sections:
-                    sections[setting.group] = self.add_argument_group(setting.group)
-                _add_setting(sections[setting.group], setting)
+        first = () if groups else _MOST_USED
+        for name in dict.fromkeys([*first, *DECLARATIONS]):
+            setting = DECLARATIONS[name]
+            if name not in but and (not groups or setting.group in groups or name in groups):
+                title = _MOST_USED_TITLE if name in first else setting.group
+                if title not in sections:
+                    sections[title] = self.add_argument_group(title)
+                _add_setting(sections[title], setting)
+        if first and not but:  # An experiment's own flags come before them.
+            self._action_groups.append(self._action_groups.pop(1))
         self.add_argument("--config", metavar="FILE", help="settings from a TOML file; flags win")
 
     def add_output(self, json: bool = True) -> None:
@@ -87,6 +95,19 @@ def _counts(text: str) -> list[int]:
         raise argparse.ArgumentTypeError(f"must be numbers such as 1,2,4, not {text!r}") from None
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def _probability(text: str) -> float:
+    try:
+        return float(values.number(0, 1).parse(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}") from None
+
+
 def _run(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     parser.add_settings()
@@ -97,22 +118,40 @@ def _model_and_data(parser: _Parser, *settings: str) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     running = ("workers", "read_threads", "batch_size")
-    parser.add_settings(READING, "vote", *running, *settings, but=("shuffle",))
+    parser.add_settings(READING, *running, *settings, but=("shuffle",))
 
 
 def _predict(parser: _Parser) -> None:
     add = parser.add_argument
     add("-o", "--output", default="-", metavar="FILE", help=f"{_TABLES} (standard output, as CSV)")
     add("--proba", action="store_true", help="add each class's probability")
+    add(
+        "--threshold",
+        type=_probability,
+        metavar="P",
+        help="predict the positive class from this probability on",
+    )
+    add(
+        "--explain",
+        type=_positive,
+        default=0,
+        metavar="N",
+        help="add the N columns that moved each answer most, and their effects",
+    )
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
-    _model_and_data(parser, "interval")
+    _model_and_data(parser, "vote", "positive", "interval")
     parser.add_output(json=False)
 
 
 def _evaluate(parser: _Parser) -> None:
-    _model_and_data(parser, "positive", "predictions", "interval")
+    _model_and_data(parser, "vote", "positive", "predictions", "interval", "report")
+    parser.add_output()
+
+
+def _drift(parser: _Parser) -> None:
+    _model_and_data(parser, "report")
     parser.add_output()
 
 
@@ -148,10 +187,9 @@ _ONE_RUN_ONLY = (
 )
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1, not {text!r}")
-    return int(text)
+def _add_table_and_plot(parser: _Parser) -> None:
+    parser.add_argument("--csv", metavar="FILE", help=f"write the table: {_TABLES}")
+    parser.add_argument("--plot", metavar="FILE", help="write a plot: .png, .svg or .pdf")
 
 
 def _scale(parser: _Parser) -> None:
@@ -160,8 +198,7 @@ def _scale(parser: _Parser) -> None:
     add("--workers", type=_counts, default=[], metavar="N,N", help="worker counts (1, 2, 4, ...)")
     add("--cpus", type=_counts, default=[], metavar="N,N", help="CPU counts to pin runs to (all)")
     add("--repeats", type=_positive, default=3, metavar="N", help="runs of each kind (3)")
-    add("--csv", metavar="FILE", help=f"write the table: {_TABLES}")
-    add("--plot", metavar="FILE", help="write a plot: .png, .svg or .pdf")
+    _add_table_and_plot(parser)
     parser.add_settings(but=("workers", *_ONE_RUN_ONLY))
     parser.add_output()
 
@@ -173,6 +210,10 @@ def _compare(parser: _Parser) -> None:
         metavar="NAME,NAME:LEAF",
         help="(" + "; for regression: ".join(map(",".join, learners.COMPARED.values())) + ")",
     )
+    parser.add_argument(
+        "--seeds", type=_positive, default=1, metavar="N", help="seeds to take means over (1)"
+    )
+    _add_table_and_plot(parser)
     parser.add_settings(but=("learner", *_ONE_RUN_ONLY))
     parser.add_output()
 
@@ -191,6 +232,7 @@ _COMMANDS = {
     "run": (_run, "train and evaluate (the default command)"),
     "predict": (_predict, "write a saved model's prediction for each row"),
     "evaluate": (_evaluate, "score a saved model on labelled rows"),
+    "drift": (_drift, "show how far new rows have moved from a saved model's training rows"),
     "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
     "export": (_export, "write a small model that only predicts, and holds no training rows"),
     "generate": (_generate, "write a generator's rows to a file"),

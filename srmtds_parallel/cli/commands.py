@@ -34,17 +34,22 @@ def _with_progress_bar(control: JobControl, quiet: bool) -> Iterator[JobControl]
 
 def _run(options: Namespace, control: JobControl) -> None:
     from ..coordinator.launch import run
-    from ..report.run import render
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
         report = run(options.data, settings, control, config=options.config)
+    _finish_run(options, report, settings)
+
+
+def _finish_run(options: Namespace, report: dict[str, Any], settings: Settings) -> None:
+    from ..report.run import render
+
     model = report.pop("model", None)
     try:
         if settings.report:
             from ..report import run_page
 
-            run_page.write(report, model, options.data, settings)
+            run_page.write(report, model, options.data, settings, vars(options).get("model"))
     finally:  # The figures outlive a page that cannot be written.
         _show(options, report, render)
 
@@ -53,20 +58,30 @@ def _predict(options: Namespace, control: JobControl) -> None:
     from ..coordinator.predicting import predict
     from ..streams.output.predictions import Output
 
-    output = Output(options.output, options.proba, tuple(options.keep), options.tree, options.raw)
+    columns = options.proba, tuple(options.keep), options.tree, options.raw
+    output = Output(options.output, *columns, options.threshold, options.explain)
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet or options.output == "-") as control:
         predict(options.model, options.data, settings, output, control, options.config)
 
 
 def _evaluate(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.predicting import evaluate
-    from ..report.run import render
+    from ..coordinator.evaluating import evaluate
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
         report = evaluate(options.model, options.data, settings, control, options.config)
-    _show(options, report, render)
+    _finish_run(options, report, settings)
+
+
+def _drift(options: Namespace, control: JobControl) -> None:
+    from ..coordinator.drifting import drift
+    from ..report import drift as show
+
+    settings = Settings.of(options.settings)
+    with _with_progress_bar(control, options.quiet) as control:
+        report = drift(options.model, options.data, settings, control, options.config)
+    _finish(options, report, show, settings.report)
 
 
 def _inspect(options: Namespace, control: JobControl) -> None:
@@ -94,12 +109,11 @@ def _generate(options: Namespace, control: JobControl) -> None:
     generate(options.generator, options.output)
 
 
-def _scale(options: Namespace, control: JobControl) -> None:
-    from ..experiments.scale import scale
-    from ..report import scale as show
+def _check_experiment(options: Namespace) -> str | None:
+    """Its outputs. Returns the page's name."""
     from ..streams.output.tables import check_table_name
 
-    page = options.settings.get("report")
+    page: str | None = options.settings.get("report")
     check_outputs(
         {"--report": page, "--csv": options.csv, "--plot": options.plot}, _inputs(options)
     )
@@ -107,6 +121,14 @@ def _scale(options: Namespace, control: JobControl) -> None:
         check_table_name(options.csv)
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("--plot must end in .png, .svg or .pdf")
+    return page
+
+
+def _scale(options: Namespace, control: JobControl) -> None:
+    from ..experiments.scale import scale
+    from ..report import scale as show
+
+    page = _check_experiment(options)
     with _with_progress_bar(control, options.quiet) as control:
         counts = (options.workers, options.cpus, options.repeats)
         report = scale(options.data, options.settings, *counts, control)
@@ -121,13 +143,17 @@ def _compare(options: Namespace, control: JobControl) -> None:
     from ..experiments.compare import compare
     from ..report import compare as show
 
-    page = options.settings.get("report")
-    check_outputs({"--report": page}, _inputs(options))
+    page = _check_experiment(options)
     with _with_progress_bar(control, options.quiet) as control:
         names = learners.COMPARED[Settings.of(options.settings).task]
         names = names if options.learners is None else options.learners.split(",")
-        report = compare(options.data, names, options.settings, control)
-    _finish(options, report, show, page)
+        report = compare(options.data, names, options.settings, control, options.seeds)
+    plots = report.pop("plots")
+    if options.csv:
+        show.write_table(report, as_file(options.csv))
+    if options.plot:
+        show.save_plot(report, plots, options.plot)
+    _finish(options, report, show, page, plots)
 
 
 def _reproduce(options: Namespace, control: JobControl) -> None:
@@ -145,10 +171,12 @@ def _inputs(options: Namespace) -> list[str]:
     return files_read(options.data, Settings.of(options.settings), options.config)
 
 
-def _finish(options: Namespace, report: dict[str, Any], show: Any, page: str | None) -> None:
+def _finish(
+    options: Namespace, report: dict[str, Any], show: Any, page: str | None, *for_page: Any
+) -> None:
     try:
         if page:
-            show.write(report, page, shlex.join(options.words))
+            show.write(report, page, shlex.join(options.words), *for_page)
     finally:
         _show(options, report, show.render)
 
@@ -157,6 +185,7 @@ _COMMANDS = {
     "run": _run,
     "predict": _predict,
     "evaluate": _evaluate,
+    "drift": _drift,
     "inspect": _inspect,
     "export": _export,
     "generate": _generate,

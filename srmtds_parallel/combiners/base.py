@@ -19,6 +19,7 @@ class Combiner(ABC):
 
     learns = False  # If so, members answer every row just before they learn it.
     has_settled_vote = False  # Whether `settled` differs from `combine`, and ignores `update`.
+    settled_members: list[int] | None = None  # Those that `settled` needs, unless it needs all.
     state: Any = NoState()  # A named tuple of arrays. It is saved, and set again on loading.
 
     @abstractmethod

@@ -48,7 +48,7 @@ class Stacker(Combiner):
     state: StackerState
 
     def __init__(self, n_members: int, groups: list[list[int]], vote_rate: float) -> None:
-        self._groups = groups
+        self._groups, self.settled_members = groups, groups[0]
         self._voters = sorted(set(range(n_members)).difference(*groups))
         self._vote = WeightedVote(max(len(self._voters), 1), vote_rate)
         self._n_inputs = m = len(groups) + bool(self._voters)

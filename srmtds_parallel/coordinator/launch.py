@@ -33,14 +33,19 @@ def run(
         if not origin.is_task_open:  # Otherwise the session does this.
             check_learner(origin.settings, control.notices)
         with WorkerLauncher(origin.settings, control.notices, client) as launcher:
-            [report] = _run(data, origin, [launcher], control, started, bool(settings.report))
+            [report] = _run(
+                data, origin, [launcher], control, started, with_model=bool(settings.report)
+            )
     return _completed(report, control, started)
 
 
 def run_together(
     data: Sequence[str], learners: list[Settings], control: JobControl
 ) -> list[Report]:
-    """`learners` differ only in the learner's settings. Nothing is loaded or saved."""
+    """`learners` differ only in the learner's settings. Nothing is loaded or saved.
+
+    Each report also has what a page `plots` of its tested rows.
+    """
     started, notices = time.perf_counter(), control.notices
     check_evaluation(learners[0], notices)
     check_task(learners[0])
@@ -49,7 +54,7 @@ def run_together(
             stack.enter_context(WorkerLauncher(settings, notices, prefer_threads=True))
             for settings in learners
         ]
-        reports = _run(data, Origin(learners[0]), launchers, control, started, False)
+        reports = _run(data, Origin(learners[0]), launchers, control, started, with_plots=True)
     return [_completed(report, control, started) for report in reports]
 
 
@@ -59,7 +64,8 @@ def _run(
     launchers: list[WorkerLauncher],
     control: JobControl,
     started: float,
-    with_model: bool,
+    with_model: bool = False,
+    with_plots: bool = False,
 ) -> list[Report]:
     from .session import Session  # Only now: it loads numba and Arrow.
 
@@ -68,6 +74,8 @@ def _run(
         reports = session.run(started)
         if with_model:
             reports[0]["model"] = session.describe_model(reports[0]["best_tree"])
+        for report, plots in zip(reports, session.for_plots() if with_plots else [], strict=False):
+            report["plots"] = plots
     return reports
 
 

@@ -40,7 +40,7 @@ def identity(settings: Settings) -> dict[str, Any]:
 
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
-    """A model keeps its learner's settings, and by default its `vote`, `missing` and `weight`."""
+    """A model keeps its learner's settings, and by default those that are named here."""
     own = settings_in(body, path)
     own = dataclasses.replace(own, vote=settings.vote or own.vote)
     for name in own.as_dict(LEARNER):
@@ -48,8 +48,9 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
             flag, value = DECLARATIONS[name].flag, getattr(own, name)
             raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
     missing = own.missing if settings.missing is None else settings.missing
+    weight, positive = settings.weight or own.weight, settings.positive or own.positive
     return dataclasses.replace(
-        settings, missing=missing, weight=settings.weight or own.weight, **own.as_dict(LEARNER)
+        settings, missing=missing, weight=weight, positive=positive, **own.as_dict(LEARNER)
     )
 
 

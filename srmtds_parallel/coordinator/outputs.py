@@ -21,7 +21,7 @@ from ..streams.folders import GENERATOR_PREFIX, list_inputs
 _OWN_CONTENT = {
     "--report": ("a page", rb"\A\s*<"),
     "--curve": ("a curve", rb'\Arows,(accuracy|rmse),|\A{"rows": '),
-    "--csv": ("a table of scale's", rb"oversubscribed"),
+    "--csv": ("a table of scale's or compare's", rb"oversubscribed|error_rate_std"),
 }
 _NO_TABLE = re.compile(rb"[\w .]*\n?")  # Nothing, or a word or two.
 _SMALL_BYTES = 2**15

@@ -1,113 +1,81 @@
-"""Using a saved model on new rows: `predict` and `evaluate`."""
+"""`predict`: a saved model's answer for each new row, and its reasons."""
 
 import contextlib
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from .._names import KnownNames, plural
-from .._types import Array
+from .._names import KnownNames, plural, quoted
 from ..combiners.regression.stacker import as_numbers
 from ..errors import InputError
-from ..evaluation.tasks import new_scorer
-from ..model import file, state
 from ..model.ensemble import Ensemble
+from ..model.explaining import Explainer
 from ..model.inspection import check_tree_number
+from ..model.positive import class_named, predicted_classes, rarer_in_training
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.inputs import columns_of
 from ..streams.output.number_predictions import NumberWriter, open_numbers
-from ..streams.output.predictions import Output, PredictionWriter, open_predictions
+from ..streams.output.predictions import Output, Predicted, PredictionWriter, open_predictions
+from ..streams.output.reasons import Reasons
 from ..streams.output.tables import check_table_name
-from ..streams.rows.batch import Batch
+from ..streams.rows.block import Block
 from ..streams.rows.schema import Schema
-from ..streams.source import Purpose, Source
-from . import results
-from .conflicts import check_task
+from ..streams.source import Purpose
 from .job_control import JobControl
-from .launcher import WorkerLauncher
-from .origin import with_models_settings
 from .outputs import check_outputs, files_read
 from .progress import Progress
 from .row_counts import RowCounts
-from .testing import labelled_blocks, score, tested_rows, write_tested
+from .saved_model import SavedModel
+
+_EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
 
 
-@contextlib.contextmanager
-def _opened(
-    path: str, data: Sequence[str], settings: Settings, notices: Notices, output: Output | None
-) -> Iterator[tuple[Ensemble, Source]]:
-    """The model, and its rows: to predict if there is an `output`, and otherwise to test on."""
-    body = file.read(path)
-    settings, model = with_models_settings(settings, body, path), state.decode(body, path)
-    check_tree_number(model, output.tree if output else None)
-    check_task(settings)
-    if output and settings.is_regression:
-        _check_output_of_numbers(output, settings)
-    if not model.layout.n_classes:
-        raise InputError(f"{path} has not learned any rows")
-    purpose, keep = (Purpose.PREDICT, output.keep) if output else (Purpose.TEST, ())
-    with WorkerLauncher(settings, notices, prefer_threads=True) as launcher:
-        n_threads = launcher.settings.read_threads or 1
-        source = Source(data, settings, notices, n_threads, purpose, model.schema, keep=keep)
-        backend = launcher.backend()
-        yield Ensemble(launcher.settings, model.schema, backend, notices, model), source
-
-
-def _check_output_of_numbers(output: Output, settings: Settings) -> None:
-    if output.proba:
+def _check_output(output: Output, saved: SavedModel) -> None:
+    check_tree_number(saved.state, output.tree)
+    if output.tree is not None and output.n_reasons:
+        raise InputError("--explain explains the vote, so it cannot go with --tree")
+    if not saved.settings.is_regression:
+        return
+    if output.proba or output.threshold is not None:
         raise InputError("a model for regression has no probabilities; --interval 0.9 gives bounds")
-    if output.tree is not None and settings.interval is not None:
+    if output.tree is not None and saved.settings.interval is not None:
         raise InputError("--interval is that of the vote, so it cannot go with --tree")
 
 
-def _open_writer(
-    output: Output, ensemble: Ensemble, kept: list[str]
-) -> contextlib.AbstractContextManager[PredictionWriter | NumberWriter]:
-    if ensemble.settings.is_regression:
-        return open_numbers(output, ensemble.settings.interval is not None, kept)
-    return open_predictions(output, ensemble.schema, kept)
+class _Predictor:
+    def __init__(
+        self, saved: SavedModel, ensemble: Ensemble, output: Output, notices: Notices
+    ) -> None:
+        self._ensemble, self._notices, schema = ensemble, notices, ensemble.schema
+        self._output = output._replace(n_reasons=min(output.n_reasons, len(schema.attributes)))
+        self._explained = self._positive = class_named(saved.settings.positive, schema)
+        if output.threshold is not None and self._positive is None:
+            self._positive = rarer_in_training(saved.state)
+            name = quoted(schema.classes.names[self._positive])
+            notices.inform(f"--threshold is for {name}, the rarer class; see --positive")
+        self._explainer = Explainer(ensemble, saved.path) if self._output.n_reasons else None
 
+    def open_writer(
+        self, kept: list[str]
+    ) -> contextlib.AbstractContextManager[PredictionWriter | NumberWriter]:
+        settings = self._ensemble.settings
+        if settings.is_regression:
+            return open_numbers(self._output, settings.interval is not None, kept)
+        return open_predictions(self._output, self._ensemble.schema, kept)
 
-def _answers(ensemble: Ensemble, batch: Batch, member: int | None) -> Array:
-    answers = ensemble.votes(batch, member)
-    is_members_number = member is not None and ensemble.settings.is_regression
-    return as_numbers(answers)[:, None] if is_members_number else answers
-
-
-def evaluate(
-    path: str,
-    data: Sequence[str],
-    settings: Settings,
-    control: JobControl,
-    config: str | None = None,
-) -> dict[str, Any]:
-    started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
-    if settings.predictions is not None:
-        check_outputs(
-            {"--predictions": settings.predictions}, files_read(data, settings, path, config)
-        )
-    with (
-        _opened(path, data, settings, notices, None) as (ensemble, source),
-        tested_rows(settings) as tested,
-    ):
-        new_scorer(ensemble.schema, ensemble.settings, notices).check_positive()
-        stop.has_work_to_keep = True
-        [scorer] = score([ensemble], labelled_blocks(source, counts), control, tested, grace=0)
-        counts.warn(source.name, notices)
-        if not scorer.n_rows and not stop.signal:
-            raise InputError(f"{source.name} has no labelled rows to test on")
-        ensemble.warn_of_vote()
-        write_tested(scorer, settings)
-        return results.report(ensemble, scorer, notices) | {
-            "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
-            "interrupted": stop.signal is not None,
-            "read_seconds": source.seconds,
-            "warnings": notices.warnings,
-            "wall_seconds": time.perf_counter() - started,
-        }
+    def predict(self, block: Block) -> Predicted:
+        ensemble, output, reasons = self._ensemble, self._output, None
+        batch = ensemble.schema.encode(block, self._notices)
+        votes = ensemble.votes(batch, output.tree)
+        if ensemble.settings.is_regression:
+            votes = votes if output.tree is None else as_numbers(votes)[:, None]
+        scored = votes[:, :1] if ensemble.settings.is_regression else votes
+        codes = predicted_classes(scored, self._positive, output.threshold)
+        if self._explainer:
+            explained = codes if self._explained is None else self._explained
+            reasons = Reasons(self._explainer.names, *self._explainer.explain(batch, explained))
+        return Predicted(votes, codes, reasons)
 
 
 def predict(
@@ -121,23 +89,27 @@ def predict(
     """Write one row for each input row, in order. `config` is the file of the settings."""
     check_table_name(output.path)
     check_outputs({"--output": output.path}, files_read(data, settings, path, config))
-    counts, notices = RowCounts(), control.notices
+    counts, notices, saved = RowCounts(), control.notices, SavedModel.load(path, settings)
+    _check_output(output, saved)
     with (
-        _opened(path, data, settings, notices, output) as (ensemble, source),
+        saved.opened(data, Purpose.PREDICT, notices, output.keep) as (ensemble, source),
         contextlib.ExitStack() as stack,
     ):
         _check_place(output.path, data, ensemble.schema, settings, notices)
         ensemble.warn_of_vote()
-        schema, writer = ensemble.schema, None
+        predictor, writer = _Predictor(saved, ensemble, output, notices), None
+        blocks = stack.enter_context(contextlib.closing(source.blocks()))
+        period = _EXPLAINED_AT_ONCE if output.n_reasons else None
         try:
-            for block in stack.enter_context(contextlib.closing(source.blocks())):
+            for block in (
+                b for whole in blocks for b in [*whole.split_at_multiples(period, 0)] or [whole]
+            ):
                 if len(block):
                     if writer is None:  # Only now, so that bad input leaves an older file alone.
-                        writer = stack.enter_context(_open_writer(output, ensemble, [*block.kept]))
+                        writer = stack.enter_context(predictor.open_writer([*block.kept]))
                     control.stop.has_work_to_keep = True
                     counts.note_bad(block)
-                    batch = schema.encode(block, notices)
-                    writer.write(block, _answers(ensemble, batch, output.tree))
+                    writer.write(block, predictor.predict(block))
                     counts.n_used += len(block)
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))
                 if control.stop.signal:
@@ -148,7 +120,7 @@ def predict(
             rows = plural(counts.n_used, "row")
             raise InputError(f"{error}. {output.path} has only the {rows} before") from None
         if writer is None:
-            stack.enter_context(_open_writer(output, ensemble, list(output.keep)))
+            stack.enter_context(predictor.open_writer(list(output.keep)))
         counts.warn(source.name, notices)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from .._names import listing, quoted
 from .._values import format_size
 from ..errors import InputError
+from ..evaluation import baselines
 from ..evaluation.scorer import Scorer
 from ..model.ensemble import Ensemble
 from ..notices import Notices
@@ -13,7 +14,10 @@ from ..streams.source import Source
 from .row_counts import RowCounts
 
 
-def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, Any]:
+def report(
+    ensemble: Ensemble, scorer: Scorer, notices: Notices, repeats: float = 0
+) -> dict[str, Any]:
+    """`repeats` is the share of the rows read that had the label of the row before."""
     settings, schema, learner = ensemble.settings, ensemble.schema, ensemble.learner
     trees = [tree | scorer.errors(tree["tree"]) for tree in ensemble.describe_members()]
     if not ensemble.is_export:  # Exporting releases memory as the cap would.
@@ -32,6 +36,8 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
             attribute["date_order"] = settings.date_order or attribute["date_order"]
     metrics = scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {})
     _warn_of_coverage(metrics["coverage"], settings.interval, scorer.n_rows, notices)
+    if shortfall := baselines.warning(metrics, scorer.n_rows, schema, settings, repeats):
+        notices.warn(shortfall)
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
@@ -40,6 +46,7 @@ def report(ensemble: Ensemble, scorer: Scorer, notices: Notices) -> dict[str, An
         "confidence": learner.confidence(len(ensemble.encoder.features)),
         "vote": scorer.errors(),
         "metrics": metrics,
+        "alarms": [],
         "trees": trees,
         "workers": ensemble.describe_workers(),
         "schema": shown,

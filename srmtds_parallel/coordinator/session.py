@@ -13,6 +13,7 @@ from itertools import chain
 from typing import Any, NoReturn
 
 from ..errors import InputError, OutputClosedError, RunError
+from ..evaluation import alarms
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
 from ..evaluation.scorer import Scorer
@@ -159,9 +160,12 @@ class Session:
             self._notices.warn(str(error))
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
-        """For a page, and so with a sample of the tested rows."""
+        """For a page, and so with what it plots of the tested rows."""
         description = inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)
-        return description | {"sample": self._scorers[0].sample()}
+        return description | self._scorers[0].for_plots()
+
+    def for_plots(self) -> list[dict[str, Any]]:
+        return [scorer.for_plots() for scorer in self._scorers]
 
     def _start_ensembles(self) -> None:
         run, notices = self._origin.run or {}, self._notices
@@ -173,8 +177,15 @@ class Session:
             self._ensembles.append(ensemble)
             if settings.prequential:
                 earlier = run.get("prequential")
-                self._prequentials.append(Prequential(ensemble, notices, earlier, self._tested))
-                self._resources.callback(self._prequentials[-1].curve.close)
+                prequential = Prequential(ensemble, notices, earlier, self._tested, self._announce)
+                self._prequentials.append(prequential)
+                self._resources.callback(prequential.curve.close)
+
+    def _announce(self, alarm: alarms.Alarm) -> None:
+        """The report of a pipe may be far off."""
+        if self._source.live and len(self._launchers) == 1:
+            what = alarms.describe(alarm, self._settings.is_regression)
+            self._notices.inform(f"alarm at row {alarm['row']:,}: {what}")
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         while True:
@@ -322,10 +333,12 @@ class Session:
         n_trained = self._counts.n_used - self._holdout.n_held
         n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
-        return results.report(self._ensembles[at], scorer, self._notices) | {
+        repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)
+        return results.report(self._ensembles[at], scorer, self._notices, repeats) | {
             "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
             "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),
             "curve": self._prequentials[at].curve.finish() if self._prequentials else [],
+            "alarms": self._prequentials[at].alarms.raised() if self._prequentials else [],
         }

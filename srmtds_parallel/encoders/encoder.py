@@ -30,6 +30,7 @@ from .features import (
 from .given_scores import GivenScores
 from .identifier_watch import MAX_HASHED, Watch
 from .row_tokens import SOURCE, TokenRows
+from .sketches import Sketches
 from .target_screen import TargetScreen
 from .token_table import TokenTable
 
@@ -43,13 +44,14 @@ class EncoderState(NamedTuple):
     evidence: Evidence
     watch: Watch
     screen: TargetScreen
+    sketches: Sketches
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """Each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
         learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), TargetScreen.empty()
-        return EncoderState(features, *learned)
+        return EncoderState(features, *learned, Sketches.empty())
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
@@ -59,6 +61,7 @@ class EncoderState(NamedTuple):
         self.table.validate()
         self.evidence.validate()
         self.screen.validate()
+        self.sketches.validate()
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
 
@@ -73,7 +76,8 @@ class FeatureEncoder:
     """Methods return None where the rows' own values are the features, as on most tables."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
-        features, self._table, self._evidence, self._watch, screen = state or EncoderState.plain()
+        state = state or EncoderState.plain()
+        features, self._table, self._evidence, self._watch, screen, self.sketches = state
         self._is_regression = settings.is_regression
         self.screen = screen if screen.totals.size else TargetScreen.empty(int(self._is_regression))
         self.features: list[Feature] = []
@@ -92,7 +96,7 @@ class FeatureEncoder:
         watch = self._watch.limited_to(self.n_attributes)
         evidence = self._evidence.without_unused()
         features = np.array(self.features, FEATURE)
-        return EncoderState(features, self._table, evidence, watch, self.screen)
+        return EncoderState(features, self._table, evidence, watch, self.screen, self.sketches)
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -171,6 +175,7 @@ class FeatureEncoder:
             self._add_those_with_values({Feature(at, AS_IT_IS): column for at, column in new})
             if self._is_in_order:
                 return None
+        self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch) | scores
         self._add_those_with_values(columns)
         asked = ask and self._assembled(plain_columns(schema, ask) | asked_scores, ask)

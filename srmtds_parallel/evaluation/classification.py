@@ -7,8 +7,9 @@ import numpy as np
 from .._names import listing, quoted
 from .._types import Array
 from ..errors import InputError
-from ..model.ensemble import Answers
 from ..model.file import codec
+from ..model.positive import no_such_class, rarer
+from ..model.tasks import Answers
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.output.predictions import write_tested_rows
@@ -19,9 +20,12 @@ from ..streams.rows.limits import MAX_CLASSES
 from ..streams.rows.schema import Schema
 from ..streams.values import loosely
 from .error_counts import ErrorCounts, count_errors
+from .metrics import NO_METRICS
 from .probabilities import ProbabilityScorer, ProbabilityState
-from .scorer import NO_METRICS, Scorer
+from .scorer import Scorer
 from .tested_rows import TestedRows
+
+_MOST_CURVES = 6
 
 
 class ClassScorer(Scorer):
@@ -88,6 +92,18 @@ class ClassScorer(Scorer):
         outcomes: Array = hits[asked]
         return outcomes
 
+    def errors_of(self, answers: Answers, outcomes: Array) -> Array:
+        return np.where(outcomes, 0.0, 1.0 if answers.vote.shape[1] else np.nan)
+
+    def for_plots(self) -> dict[str, Any]:
+        """The curves of the positive class, or else of the largest ones."""
+        self.widen()
+        support, positive = self.counts.confusion.sum(axis=1), self._positive_code()
+        counts = self.probabilities.counts(support)
+        largest = np.argsort(-support, kind="stable")[:_MOST_CURVES].tolist()
+        drawn = ((code, counts[code]) for code in (largest if positive is None else [positive]))
+        return {"curves": {self.classes[code]: each.curves() for code, each in drawn if each}}
+
     def state(self) -> dict[str, Any]:
         self.widen()
         sums = codec.encode(self.probabilities.state())
@@ -131,17 +147,13 @@ class ClassScorer(Scorer):
     def check_positive(self, then: str = "") -> None:
         if self._positive is not None and self._named_positive(self._positive) is None:
             raise InputError(
-                f"--positive {quoted(self._positive)} is no class of "
-                f"{quoted(self._schema.target)}, which has {listing(self.classes)}{then}"
+                no_such_class(self._positive, self._schema.target, self.classes) + then
             )
 
     def _positive_code(self) -> int | None:
-        """Of two classes with as many rows, the one whose name sorts last."""
         if self._positive is not None:
             return self._named_positive(self._positive)
-        if len(self.classes) != 2:
-            return None
-        return max((0, 1), key=lambda code: (-self.counts.support[code], self.classes[code]))
+        return rarer(self.classes, self.counts.support) if len(self.classes) == 2 else None
 
     def metrics(self) -> dict[str, Any]:
         """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""

@@ -2,6 +2,7 @@
 
 import collections
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from ..combiners.given import GivenAnswers
 from ..encoders.given_scores import GivenScores, ScoresState
 from ..model import file
-from ..model.ensemble import Answers, Ensemble
+from ..model.ensemble import Ensemble
 from ..model.file import codec
+from ..model.tasks import Answers
 from ..notices import Notices
 from ..streams.rows.batch import Batch
 from ..streams.rows.spool import Spool
+from .alarms import Alarm, Alarms
 from .curve import Curve
 from .tasks import measure_of, new_scorer
 from .tested_rows import TestedRows
@@ -30,6 +33,7 @@ class Prequential:
         notices: Notices,
         state: dict[str, Any] | None = None,
         tested: TestedRows | None = None,
+        on_alarm: Callable[[Alarm], None] = lambda alarm: None,
     ) -> None:
         """`state` is that of a checkpoint."""
         self._ensemble, settings = ensemble, ensemble.settings
@@ -47,6 +51,10 @@ class Prequential:
                 ensemble.combiner.validate_given(given, self._n_waiting, ensemble.layout.n_classes)
                 scores = codec.decode(state.get("scores", {}), ScoresState.none(self._n_waiting))
                 scores.validate(self._n_waiting, ensemble.schema)
+        self.alarms = Alarms(settings.is_regression, self.scorer.n_rows, on_alarm)
+        if state and "alarms" in state:
+            with file.blamed_on(str(settings.save)):
+                self.alarms.restore(state["alarms"], len(ensemble.schema.attributes))
         if settings.label_delay:
             ensemble.voting.given, ensemble.encoder.given = GivenAnswers(given), GivenScores(scores)
         earlier = state and state["curve"]
@@ -54,11 +62,13 @@ class Prequential:
 
     def take(self, batch: Batch) -> None:
         ensemble, delay = self._ensemble, self._ensemble.settings.label_delay
+        self.alarms.take_rows(ensemble.schema, batch)
         if not delay:
             ensemble.learn(batch, self._score)
             return
         n_early = min(batch.labels.size, delay - self._n_waiting)
-        ensemble.predict(batch.part(0, n_early), self._score, is_live=True)
+        live = ensemble.wanted(is_live=True)
+        ensemble.predict(batch.part(0, n_early), self._score, wanted=live, awaits=True)
         self._wait(batch)
         if n_due := batch.labels.size - n_early:
             ensemble.learn(self._due(n_due), self._score, batch.part(n_early, n_early + n_due))
@@ -91,6 +101,7 @@ class Prequential:
             (int(np.count_nonzero(asked[: row + 1])), tree) for row, tree in answers.restarts
         ]
         self.curve.add(outcomes, restarts)
+        self.alarms.take_errors(self.scorer.errors_of(answers, outcomes))
 
     def state(self) -> dict[str, Any]:
         """For a checkpoint."""
@@ -100,6 +111,7 @@ class Prequential:
             rows = Batch.joined(list(self._waiting), len(schema.attributes))
             Spool(waiting).write(schema.decode(rows))
         state = self.scorer.state() | {"curve": self.curve.state(), "waiting": waiting.getvalue()}
+        state["alarms"] = self.alarms.state()
         if given := self._ensemble.voting.given:
             state["given"] = codec.encode(given.all())
         if scores := self._ensemble.encoder.given:

@@ -8,6 +8,7 @@ from .._checks import require, within
 from .._compile import kernel
 from .._types import Array
 from .ranking import Ranking, RankingState
+from .thresholds import Counts
 
 _N_CONFIDENCE_BINS = 15
 _OF_A_CLASS = ("auc", "average_precision", "brier")
@@ -48,20 +49,27 @@ class ProbabilityScorer:
             self._n_rows, self._squared_errors, self._gaps, self._ranking.state()
         )
 
+    def counts(self, support: Array) -> list[Counts | None]:
+        """A checkpoint of the first release lacks the sums."""
+        is_whole = self._n_rows and self._n_rows == support.sum()
+        return self._ranking.counts(support) if is_whole else [None] * support.size
+
     def metrics(
         self, support: Array, positive: int | None
     ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The overall figures, and those of each class.
 
         Without a `positive` class, AUC and average precision are means over the tested classes,
-        and the Brier score is the sum over all. A checkpoint of the first release lacks the sums.
+        and the Brier score is the sum over all.
         """
         n, none = self._n_rows, dict.fromkeys(_OF_A_CLASS)
         if not n or n != support.sum():
             return none | {"calibration_error": None}, [none] * support.size
         self._widen(support.size)
-        pairs = zip(self._ranking.figures(support), self._squared_errors / n, strict=True)
-        rows = [[*(ranked or (None, None)), brier] for ranked, brier in pairs]
+        counts = self.counts(support)
+        pairs = zip(counts, self._squared_errors / n, strict=True)
+        rows = [[*(each.areas() if each else (None, None)), brier] for each, brier in pairs]
+        of_positive = None if positive is None else counts[positive]
         if positive is not None:
             overall = rows[positive]
         else:
@@ -73,7 +81,8 @@ class ProbabilityScorer:
             return {k: x if x is None else float(x) for k, x in zip(_OF_A_CLASS, row, strict=True)}
 
         calibration = {"calibration_error": float(np.abs(self._gaps).sum()) / n}
-        return named(overall) | calibration, list(map(named, rows))
+        thresholds = {"thresholds": of_positive.table() if of_positive else None}
+        return named(overall) | calibration | thresholds, list(map(named, rows))
 
 
 @kernel

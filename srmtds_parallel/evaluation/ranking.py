@@ -13,6 +13,7 @@ import numpy as np
 from .._checks import require, within
 from .._compile import kernel
 from .._types import Array
+from .thresholds import Counts
 
 POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])
 _WIDTH_PER_SHARE = 50.0  # The odds within a group differ by at most so many times its share.
@@ -87,24 +88,14 @@ class Ranking:
             np.concatenate([np.zeros(0, POINT), *self._points]), n_points, *self._unmerged()
         )
 
-    def figures(self, support: Array) -> list[tuple[float, float] | None]:
-        """Each class's AUC and average precision; None unless it has some rows and lacks some."""
+    def counts(self, support: Array) -> list[Counts | None]:
+        """For each class; None unless it has some rows and lacks some."""
         merged, n_rows = self._merged(0.0), int(support.sum())
         merged += [np.zeros(0, POINT)] * (support.size - len(merged))
         return [
-            _figures(points, n, n_rows - n) if 0 < n < n_rows else None
+            Counts.of(points, n, n_rows - n) if 0 < n < n_rows else None
             for points, n in zip(merged, support.tolist(), strict=True)
         ]
-
-
-def _figures(points: Array, n_positive: int, n_negative: int) -> tuple[float, float]:
-    """Rows that are not among the points came before the class was known, and score 0."""
-    points = points[points["score"] > 0]
-    true = np.r_[0, np.cumsum(points["n_positive"]), n_positive].astype(np.float64)
-    false = np.r_[0, np.cumsum(points["n_negative"]), n_negative].astype(np.float64)
-    area = (np.diff(false) * (true[1:] + true[:-1])).sum() / 2
-    precisions = true[1:] / (true + false)[1:]
-    return area / n_positive / n_negative, (np.diff(true) * precisions).sum() / n_positive
 
 
 @kernel

@@ -13,8 +13,8 @@ from .._checks import require
 from .._compile import kernel
 from .._types import Array
 from ..combiners.regression.stacker import as_numbers
-from ..model.ensemble import Answers
 from ..model.file import codec
+from ..model.tasks import Answers
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.output.number_predictions import write_tested_numbers
@@ -22,7 +22,8 @@ from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
 from ..streams.rows.hashing import row_hashes
 from ..streams.rows.schema import Schema
-from .scorer import NO_METRICS, Scorer
+from .metrics import NO_METRICS
+from .scorer import Scorer
 from .tested_rows import TestedRows
 
 _SAMPLE_SIZE = 2000
@@ -83,9 +84,13 @@ class NumberScorer(Scorer):
             both = np.concatenate([old, new])
             self._sums = self._sums._replace(sample=both[both["hash"].argsort()[:_SAMPLE_SIZE]])
 
-    def sample(self) -> dict[str, list[float]]:
+    def for_plots(self) -> dict[str, Any]:
         sample = np.sort(self._sums.sample, order="row")
-        return {name: sample[name].tolist() for name in ("row", "target", "prediction")}
+        return {"sample": {name: sample[name].tolist() for name in ("row", "target", "prediction")}}
+
+    def errors_of(self, answers: Answers, outcomes: Array) -> Array:
+        sizes: Array = np.abs(outcomes)
+        return sizes
 
     def _root_mean(self, norm: float) -> float | None:
         n = int(self._sums.totals["n_answered"][0])

@@ -4,19 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from .._types import Array
-from ..model.ensemble import Answers
+from ..model.tasks import Answers
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
-
-# Every report has all of these under `metrics`. Those of the other task are null.
-NO_METRICS: dict[str, Any] = dict.fromkeys(
-    [
-        *("accuracy", "balanced_accuracy", "macro_f1", "kappa", "log_loss", "majority_accuracy"),
-        *("auc", "average_precision", "brier", "calibration_error"),
-        *("positive", "classes", "confusion", "per_class"),
-        *("rmse", "mae", "r2", "mean_rmse", "previous_value_rmse", "coverage", "interval_width"),
-    ]
-)
 
 
 class Scorer(ABC):
@@ -57,9 +47,13 @@ class Scorer(ABC):
     def write_tested(self, path: str) -> None:
         """For --predictions."""
 
-    def sample(self) -> dict[str, list[float]]:
-        """Some tested rows, for a page to plot."""
-        return {}
+    @abstractmethod
+    def for_plots(self) -> dict[str, Any]:
+        """What a page draws besides the report: a `sample` of rows, or the classes' `curves`."""
+
+    @abstractmethod
+    def errors_of(self, answers: Answers, outcomes: Array) -> Array:
+        """The size of each asked row's error, for alarms; NaN if it had no prediction."""
 
     def warn_of_labels(self) -> None:  # noqa: B027
         pass

@@ -1,7 +1,7 @@
-"""Every tested row's label and probabilities, for --predictions.
+"""Every tested row's label and vote, for --predictions.
 
-They wait in a temporary file, because the table needs a column for each class, and the last class
-may come with the last row.
+They wait in a temporary file, because a classifier's table needs a column for each class, and the
+last class may come with the last row.
 """
 
 import contextlib

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from statistics import mean, stdev
 from typing import Any
 
 from ..coordinator.job_control import JobControl
@@ -43,6 +44,12 @@ def _totals(report: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _has_pipe(data: Sequence[str], settings: Settings) -> bool:
+    from ..streams.formats.text import is_live
+
+    return any(map(is_live, [*data, *settings.test]))
+
+
 def _reports(
     data: Sequence[str], learners: list[Settings], control: JobControl
 ) -> list[dict[str, Any]]:
@@ -50,11 +57,9 @@ def _reports(
 
     Every report has their schema.
     """
-    from ..streams.formats.text import is_live
-
     eager = [settings for settings in learners if settings.description.reads_events]
     others = [settings for settings in learners if not settings.description.reads_events]
-    must_share = any(map(is_live, [*data, *learners[0].test]))
+    must_share = _has_pipe(data, learners[0])
     groups = [eager + others] if must_share else [group for group in (eager, others) if group]
     runs = [run_together(data, group, control) for group in groups]
     schema = runs[0][0]["schema"]
@@ -72,7 +77,6 @@ def _reports(
         )
     whole = {
         "schema": schema,
-        "warnings": control.notices.warnings,
         "interrupted": runs[-1][0]["interrupted"],
         "wall_seconds": sum(reports[0]["wall_seconds"] for reports in runs),
     }
@@ -80,18 +84,60 @@ def _reports(
     return [reports[id(settings)] | whole for settings in learners]
 
 
-def compare(
-    data: Sequence[str], names: list[str], given: Mapping[str, Any], control: JobControl
-) -> dict[str, Any]:
-    learners = [settings_for(name, given) for name in names]
-    shared = learners[0]
-    if shared.save or shared.from_model or shared.curve or shared.predictions:
+def _over_seeds(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """One learner's totals as means, with their spreads. The rest is the first run's."""
+    totals = list(map(_totals, runs))
+    first, flat = totals[0], [each | each["metrics"] for each in totals]
+    names = [name for name, x in flat[0].items() if isinstance(x, int | float) and name != "trees"]
+    figures = {name: [each[name] for each in flat if each[name] is not None] for name in names}
+    means = {name: mean(values) for name, values in figures.items()}
+    curve = [
+        point
+        | {key: mean(p[key] for p in (point, *others)) for key in point if point[key] is not None}
+        for point, *others in zip(*(run["curve"] for run in runs), strict=False)
+    ]
+    return {name: means.get(name, x) for name, x in first.items()} | {
+        "metrics": {name: means.get(name, x) for name, x in first["metrics"].items()},
+        "spread": {name: stdev(x) if x[1:] else None for name, x in figures.items()},
+        "error_rates": figures["error_rate"],
+        "curve": curve,
+    }
+
+
+def _check(data: Sequence[str], settings: Settings, n_seeds: int) -> None:
+    if settings.save or settings.from_model or settings.curve or settings.predictions:
         raise InputError(
             "compare neither saves nor loads models, and writes no curve and no predictions"
         )
-    reports = _reports(data, learners, control)
-    if reports[0]["best_tree"] is None:
-        raise InputError("there are no test rows to compare on; see --test and --test-fraction")
-    keys = ("rows", "warnings", "interrupted", "wall_seconds", "schema", "settings")
-    totals = [{"name": n} | _totals(r) for n, r in zip(names, reports, strict=True)]
-    return {key: reports[0][key] for key in keys} | {"learners": totals}
+    if n_seeds > 1 and _has_pipe(data, settings):
+        raise InputError("--seeds reads the input once for each seed, so it cannot be a pipe")
+
+
+def compare(
+    data: Sequence[str],
+    names: list[str],
+    given: Mapping[str, Any],
+    control: JobControl,
+    n_seeds: int = 1,
+) -> dict[str, Any]:
+    """The seeds count up from the settings' own. `plots` is only for drawing."""
+    shared, by_seed = settings_for(names[0], given), list[list[dict[str, Any]]]()
+    _check(data, shared, n_seeds)
+    for seed in range(shared.seed, shared.seed + n_seeds):
+        reports = _reports(data, [settings_for(n, {**given, "seed": seed}) for n in names], control)
+        if by_seed and reports[0]["interrupted"]:  # A part of a run would skew the means.
+            break
+        if reports[0]["best_tree"] is None:
+            raise InputError("there are no test rows to compare on; see --test and --test-fraction")
+        by_seed.append(reports)
+        if control.stop.signal:
+            break
+    by_learner = zip(names, zip(*by_seed, strict=True), strict=True)
+    return {key: by_seed[0][0][key] for key in ("rows", "schema", "settings")} | {
+        "warnings": control.notices.warnings,
+        "interrupted": control.stop.signal is not None,
+        "wall_seconds": sum(reports[0]["wall_seconds"] for reports in by_seed),
+        "seeds": [reports[0]["settings"]["seed"] for reports in by_seed],
+        "learners": [{"name": name} | _over_seeds(list(runs)) for name, runs in by_learner],
+        "plots": [report["plots"] for report in by_seed[0]],
+    }

@@ -11,6 +11,7 @@ from .._extensions import format_of
 from ..coordinator.job_control import JobControl
 from ..coordinator.progress import Progress
 from ..errors import InputError, RunError
+from ..evaluation.metrics import baseline_error
 from ..settings import Settings
 from ..streams.folders import list_inputs
 from ..streams.formats.text import is_live
@@ -97,6 +98,7 @@ def scale(
         "same_errors": True,
         "min_error_rate": first["min_error_rate"],
         "vote": first["vote"],
+        "baseline_error_rate": baseline_error(first["metrics"]),
         "rows": first["rows"],
         "repeats": repeats,
         "parts": parts,
@@ -131,6 +133,8 @@ def _medians(
         "speedup": speedup,
         "efficiency": speedup / cpus,
         "training_seconds": median(alone[case]),
+        "min_training_seconds": min(alone[case]),
+        "max_training_seconds": max(alone[case]),
         "training_speedup": training_speedup,
         "training_efficiency": training_speedup / cpus,
         "rows_per_second": reports[0]["rows"]["train"] / median(walls),

@@ -18,6 +18,7 @@ class Description(ABC):
     uses: tuple[str, ...] = ()  # Its hyperparameters, besides those that all learners use.
     is_random = True  # Otherwise neither the seed nor a member's number changes anything.
     restarts_on_drift = False
+    is_from_paper = False  # Then the paper's two figures lead its report.
     is_baseline = False  # Whether the paper has it only to compare its own learner with.
     reads_events = False  # Whether times, identifiers and text are used without a flag.
     advice: tuple[str, ...] = ()  # Paragraphs that end the text of a run's report.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -67,6 +67,35 @@ class Model:
         with lock_of(self):
             return self._model.predict_numbers(X, level=level or 0)[:, 1:]
 
+    @overload
+    def explain(
+        self, X: Any, *, positive: Any = None, return_base: Literal[False] = False
+    ) -> Array: ...
+
+    @overload
+    def explain(
+        self, X: Any, *, positive: Any = None, return_base: Literal[True]
+    ) -> tuple[Array, Array]: ...
+
+    def explain(
+        self, X: Any, *, positive: Any = None, return_base: bool = False
+    ) -> Array | tuple[Array, Array]:
+        """An array (rows, attributes) of each column's effect, in the order of `attributes`.
+
+        What is explained is the number; or the probability of the `positive` class, given here or
+        in training; or else that of the predicted class. A row's effects add up to that, less its
+        base. With `return_base`, the result is the effects and each row's base.
+        """
+        with lock_of(self):
+            bases, effects = self._model.explain(X, positive)
+        return (effects, bases) if return_base else effects
+
+    @property
+    def attributes(self) -> list[str]:
+        """The columns that the model has learned from, in the order of its training table."""
+        with lock_of(self):
+            return self._model.attributes
+
     @property
     def classes(self) -> list[Any]:
         """In order of first appearance. Labels from CSV are integers if all look like it."""
@@ -81,7 +110,7 @@ class Model:
 
     @property
     def importance(self) -> dict[str, float]:
-        """Each attribute's share of what the trees have learned, largest first."""
+        """Each attribute's share of what the model has learned beyond chance, largest first."""
         with lock_of(self):
             return self._model.importance()
 

@@ -1,15 +1,13 @@
 """The ensemble: the part of a model that stays with the coordinator, and drives the members."""
 
 import contextlib
-import functools
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._layer import Backend, Policy, Pool, Task
+from .._layer import Backend, Policy, Pool
 from .._types import Array
 from .._values import format_size
 from ..encoders import encoder
@@ -21,44 +19,20 @@ from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.batch import Batch
-from ..streams.rows.block import NO_LABEL
 from ..streams.rows.schema import Schema
 from ..trees.binning.binner import Binner, blank_layout
-from ..trees.binning.encoding import Encoder
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler
-from ..trees.core.layout import NO_TARGETS, Layout, Rows
+from ..trees.core.layout import Layout
 from . import members
 from .file import codec
+from .reference import LEAST_SAMPLED, Reference
 from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
-from .voting import Use, new_voting
+from .tasks import Answers, Asked, OnAnswers, TaskBuilder, Training
+from .voting import Use, Wanted, new_voting
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
-
-
-class Answers(NamedTuple):
-    """For `n` rows. `members` is valid only during the call that delivers it."""
-
-    members: Array  # float32 (members, n, the learner's answer width)
-    vote: Array  # float64 (n, classes); in regression the prediction, and perhaps two bounds
-    labels: Array  # int32 (n,): the true classes; negative for rows that were not asked about
-    restarts: list[tuple[int, int]]  # The row after which a member started again, and that member.
-    targets: Array  # float64 (n,): the true ones, in regression
-
-
-OnAnswers = Callable[[Answers], object]
-_Submission = tuple[Task, Any]  # A task, and what to call when it is done.
-
-
-class _Training(NamedTuple):
-    """One call of `learn`."""
-
-    batch: Batch  # With weights in fixed point.
-    ask: Batch | None
-    asked_labels: Array  # NO_LABEL for a row that has been asked about on its own.
-    asked_targets: Array  # As they came, unscreened. Empty in classification.
-    deliver: OnAnswers | None
 
 
 def _go_on() -> None:
@@ -81,17 +55,18 @@ class Ensemble:
         self.settings, self.schema, self._notices = settings, schema, notices
         self.encoder = FeatureEncoder(settings, start.encoder if start else None)
         self._binner = Binner(start.layout, start.summary) if start else Binner()
-        self._bin_encoder, balanced = Encoder(), settings.class_weight == "balanced"
+        balanced = settings.class_weight == "balanced"
         self._scaler = WeightScaler(balanced, start.weight_totals if start else None)
-        self.learner = self._learner_for(self._binner.layout)
-        self.combiner = self.learner.new_combiner()
+        self.combiner = settings.description.learner()(settings, self.layout).new_combiner()
         boost = ClassBoost(start.boosts if start else None)
-        self.voting = new_voting(self.combiner, boost, settings.interval)
+        self.voting = new_voting(self.combiner, boost)
+        self._tasks = TaskBuilder(settings, self._binner, self.encoder, self.voting, backend)
         self._warned_of: set[str] = set()
         self.is_export = bool(start and start.is_export)
+        self._exported_reference = start.reference if start else None
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
-        self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
+        self._tasks.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
         if start is not None:
             self.combiner.state, layout = start.combiner, codec.encode(start.layout)
@@ -101,8 +76,13 @@ class Ensemble:
         spec = members.job_spec(settings)
         self._pool = Pool(backend, _JOB, spec, settings.trees, states, policy, notices.warn)
 
-    def _learner_for(self, layout: Layout) -> Learner[Any]:
-        return self.settings.description.learner()(self.settings, layout)
+    @property
+    def learner(self) -> Learner[Any]:
+        return self._tasks.learner
+
+    @property
+    def shared_seconds(self) -> float:
+        return self._tasks.shared_seconds
 
     @property
     def n_rows(self) -> int:
@@ -159,6 +139,7 @@ class Ensemble:
             boosts=self.voting.boost.boosts,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
             is_export=self.is_export,
+            reference=self._exported_reference,
         )
         return model, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
@@ -186,12 +167,16 @@ class Ensemble:
     def describe_workers(self) -> list[dict[str, Any]]:
         return self._pool.health()
 
+    def wanted(self, is_live: bool = False) -> Wanted:
+        """`is_live` says that fresh labels keep coming. That picks the vote, if no setting does."""
+        return Wanted(self.settings.vote_in_force(is_live), self.settings.interval)
+
     def warn_of_vote(
-        self, is_live: bool = False, follows_on: bool = True, is_frozen: bool = True
+        self, wanted: Wanted | None = None, follows_on: bool = True, is_frozen: bool = True
     ) -> None:
         """See `Use`. Each warning is given once."""
         use = Use(self.settings.vote is not None, follows_on, is_frozen)
-        for warning in self.voting.warnings(self.settings.vote_in_force(is_live), use):
+        for warning in self.voting.warnings(wanted or self.wanted(), use):
             if warning not in self._warned_of:
                 self._warned_of.add(warning)
                 self._notices.warn(warning)
@@ -201,7 +186,7 @@ class Ensemble:
         batch: Batch,
         member: int | None = None,
         pause: Callable[[], None] = _go_on,
-        is_live: bool = False,
+        wanted: Wanted | None = None,
     ) -> Array:
         """The vote for at least one row, or one member's own answers."""
         parts: list[Array] = []
@@ -209,30 +194,67 @@ class Ensemble:
         def keep(answers: Answers) -> None:
             parts.append(answers.vote if member is None else answers.members[member].copy())
 
-        self.predict(batch, keep, pause, is_live)
+        self.predict(batch, keep, pause, wanted)
         self.wait()
         return np.concatenate(parts)
+
+    def features_of(self, batch: Batch) -> Array:
+        """The rows as members take them: (features, rows)."""
+        encoded = self.encoder.encode(self.schema, batch, self._position, awaits=False)
+        return (encoded or batch).values[: len(self.encoder.features)]
+
+    def votes_on_features(
+        self, values: Array, pause: Callable[[], None] = _go_on, vote: str | None = None
+    ) -> Array:
+        """For at least one row. Only the members that the `vote` needs are asked."""
+        self._require_whole()
+        parts: list[Array] = []
+        batch = Batch(np.ascontiguousarray(values), np.zeros(values.shape[1], np.int32))
+        wanted = Wanted(vote or self.wanted().vote)
+        needed = self.combiner.settled_members if wanted.vote == "settled" else None
+        for span in self._tasks.spans(batch, self.schema, len(values), answered=True):
+            pause()
+            task = self._tasks.predicting(
+                batch, span, lambda a: parts.append(a.vote), wanted, needed
+            )
+            self._pool.submit(*task)
+        self.wait()
+        return np.concatenate(parts)
+
+    def reference(self) -> Reference | None:
+        """None if the model has sampled too few of its rows, as one from version 0.1 has."""
+        if self.is_export:
+            return self._exported_reference
+        if not self.n_rows or self.summary.rows.n_kept < min(self.n_rows, LEAST_SAMPLED):
+            return None
+        return Reference.of(
+            self.schema,
+            self.encoder.features,
+            self.summary,
+            lambda values: self.votes_on_features(values, vote="settled"),
+        )
 
     def predict(
         self,
         batch: Batch,
         deliver: OnAnswers,
         pause: Callable[[], None] = _go_on,
-        is_live: bool = False,
+        wanted: Wanted | None = None,
+        awaits: bool = False,
     ) -> None:
         """`pause` is called between spans of the batch, and may raise.
 
-        `is_live` says that fresh labels keep coming. It picks the vote, unless a setting does.
+        If the rows `await` their labels, their scores are kept until those come.
         """
         self._require_whole()
         batch = batch._replace(values=np.ascontiguousarray(batch.values))
-        for span in self._spans(batch, len(self.encoder.features), answered=True):
+        for span in self._tasks.spans(batch, self.schema, len(self.encoder.features), True):
             if span.start:
                 pause()
             part = batch.part(span.start, span.stop)
-            encoded = self.encoder.encode(self.schema, part, self._position, awaits=is_live)
+            encoded = self.encoder.encode(self.schema, part, self._position, awaits)
             rows = (encoded, slice(None)) if encoded else (batch, span)
-            self._pool.submit(*self._predict_task(*rows, deliver, is_live))
+            self._pool.submit(*self._tasks.predicting(*rows, deliver, wanted or self.wanted()))
         if not self._is_pipelined:
             self.wait()
 
@@ -260,17 +282,17 @@ class Ensemble:
             encoder.warm_up()
         started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
-        asked_targets, batch = _targets_of(ask or batch), batch.to_learn(weights)
+        asked, batch = Asked.of(ask or batch), batch.to_learn(weights)
         ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
-        training = _Training(batch, ask, (ask or batch).labels.copy(), asked_targets, deliver)
-        for span in self._spans(batch, n_features, answered, copies=1 if ask is None else 2):
+        training = Training(batch, ask, asked, deliver)
+        for span in self._tasks.spans(batch, self.schema, n_features, answered, 2 if ask else 1):
             if span.start:
                 pause()
             self.is_whole = False
             own = None if given is None else given[span]
             self._scaler.scale(own, batch.labels[span], self.n_rows, weights[span])
-            submissions = self._training_tasks(*self._in_features(training, span))
-            self.shared_seconds += time.thread_time() - started
+            submissions = self._tasks.training(*self._in_features(training, span), self.schema)
+            self._tasks.shared_seconds += time.thread_time() - started
             for submission in submissions:
                 self._pool.submit(*submission)
             self.is_whole, started = True, time.thread_time()
@@ -292,7 +314,7 @@ class Ensemble:
         n_categories = self.encoder.n_categories_to_come(self.schema)
         if (sizes := (n_classes, len(n_categories))) != self._checked_sizes:
             layout = blank_layout([n is not None for n in n_categories], n_classes)
-            if (least := n_bytes(self._learner_for(layout).new(0))) > cap:
+            if (least := n_bytes(self._tasks.learner_for(layout).new(0))) > cap:
                 raise InputError(
                     f"--max-memory {format_size(cap)} cannot hold even a root; "
                     f"the minimum for this data is {least} bytes"
@@ -304,129 +326,18 @@ class Ensemble:
     def _position(self) -> Position:
         return Position(self.n_rows, self.layout.n_classes)
 
-    def _spans(
-        self, batch: Batch, n_features: int, answered: bool, copies: int = 1
-    ) -> Iterator[slice]:
-        """Even parts of a batch, each small enough to travel with its answers."""
-        layout, n_classes = self.layout, len(self.schema.classes.names)
-        learner = self.learner
-        if n_classes != layout.n_classes:
-            learner = self._learner_for(layout._replace(n_classes=n_classes))
-        n_answers = self.settings.trees * learner.answer_width if answered else 0
-        target_bytes = 6 if batch.targets is None else 14
-        row_bytes = copies * (12 * n_features + target_bytes + 4 * n_answers)
-        most = max(1, min(self.settings.batch_size, self._pool.backend.batch_bytes // row_bytes))
-        n = batch.labels.size
-        size = math.ceil(n / math.ceil(n / most)) if n else 1
-        return (slice(start, start + size) for start in range(0, n, size))
-
-    def _in_features(self, training: _Training, span: slice) -> tuple[_Training, slice]:
+    def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
         """The same rows as members take them, after the encoder has learned them."""
-        batch, ask, asked_labels, asked_targets, deliver = training
+        batch, ask, asked, deliver = training
         encoded = self.encoder.learn(self.schema, batch, ask, span, self._position)
         features = self.encoder.features
         if len(features) > self.summary.attributes.size:
             self._binner.add_attributes(are_nominal(features, self.schema))
         if encoded:
-            training = _Training(*encoded, asked_labels[span], asked_targets[span], deliver)
-            return training, slice(0, training.asked_labels.size)
+            training = Training(*encoded, asked.part(span), deliver)
+            return training, slice(0, training.asked.labels.size)
         if len(features) < len(batch.values):  # The others have yet to have a value.
             ask = ask and ask._replace(values=ask.values[: len(features)])
             batch = batch._replace(values=batch.values[: len(features)])
             training = training._replace(batch=batch, ask=ask)
         return training, span
-
-    def _training_tasks(self, training: _Training, span: slice) -> list[_Submission]:
-        """The tasks for a span: its rows, and between them the changes of layout."""
-        batch, ask, asked_labels, asked_targets, deliver = training
-        submissions, start = [], span.start
-        for row, change in self._binner.advance(batch.values, batch.labels, span):
-            if change.only_changes_bins and not self.learner.uses_bins:
-                continue
-            if row > start:
-                submissions.append(self._learn_task(training, slice(start, row)))
-            if deliver:  # The change may come from this row's label, so ask before it.
-                one, asked = slice(row, row + 1), ask or batch
-                asked = asked if asked.targets is None else asked._replace(targets=asked_targets)
-                submissions.append(self._predict_task(asked, one, deliver, is_live=True))
-                asked_labels[row] = NO_LABEL
-            added = self.encoder.features[change.old.n_attributes : change.new.n_attributes]
-            names = [feature.name(self.schema) for feature in added]
-            submissions.append((members.relayout_task(change, names), None))
-            self.learner, start = self._learner_for(change.new), row
-        return [*submissions, self._learn_task(training, slice(start, span.stop))]
-
-    def _learn_task(self, training: _Training, span: slice) -> _Submission:
-        (values, labels, weights, _, targets), ask, asked_labels, asked_targets, deliver = training
-        assert weights is not None
-        asked_labels, asked_targets = asked_labels[span], asked_targets[span]
-        if not deliver:
-            asked_labels = np.full_like(asked_labels, NO_LABEL)
-        if ask is not None:  # Rows to predict and rows to learn take turns.
-            values = _alternate(ask.values[:, span], values[:, span])
-            none = np.full_like(asked_labels, NO_LABEL)
-            labels, asked_labels = _alternate(none, labels[span]), _alternate(asked_labels, none)
-            targets = None if targets is None else targets[span].repeat(2)
-            weights, asked_targets, span = (
-                weights[span].repeat(2),
-                asked_targets.repeat(2),
-                slice(None),
-            )
-        rows = self._rows(Batch(values, labels, targets=targets), weights, span)
-        if not (deliver or self.combiner.learns):
-            return Task(members.LEARN, rows._asdict(), changes_state=True), None
-        shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(
-            self._combine, rows, True, asked_labels, asked_targets, deliver, True
-        )
-        return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
-
-    def _predict_task(
-        self, batch: Batch, span: slice, deliver: OnAnswers, is_live: bool
-    ) -> _Submission:
-        weights = np.empty(batch.labels.size, np.uint16)
-        rows = self._rows(batch, weights, span)
-        shape = (rows.labels.size, self.learner.answer_width)
-        done = functools.partial(
-            self._combine, rows, False, rows.labels, rows.targets, deliver, is_live
-        )
-        return Task(members.PREDICT, rows._asdict(), None, shape), done
-
-    def _rows(self, batch: Batch, weights: Array, span: slice) -> Rows:
-        layout, (values, labels, *_) = self.learner.layout, batch
-        if self.learner.uses_bins:
-            rows = self._bin_encoder.rows(layout, values, labels, weights, span)
-        else:
-            rows = Rows.without_bins(
-                values[: layout.n_attributes, span], labels[span], weights[span]
-            )
-        return rows._replace(targets=np.ascontiguousarray(_targets_of(batch)[span]))
-
-    def _combine(
-        self,
-        rows: Rows,
-        learns: bool,
-        asked_labels: Array,
-        asked_targets: Array,
-        deliver: OnAnswers | None,
-        is_live: bool,
-        answers: Array,
-        replies: list[Any],
-    ) -> None:
-        started, features = time.thread_time(), self.encoder.features[: len(rows.values)]
-        wanted = self.settings.vote_in_force(is_live) if deliver else None
-        vote = self.voting.vote(answers, rows, features, asked_labels, learns, wanted)
-        if learns:
-            self.shared_seconds += time.thread_time() - started
-        if deliver and vote is not None:
-            restarts = sorted((row, member) for reply in replies for row, member in reply)
-            deliver(Answers(answers, vote, asked_labels, restarts, asked_targets))
-
-
-def _targets_of(batch: Batch) -> Array:
-    return NO_TARGETS if batch.targets is None else batch.targets
-
-
-def _alternate(first: Array, second: Array) -> Array:
-    """One of each in turn, along the last axis."""
-    return np.stack([first, second], axis=-1).reshape(*first.shape[:-1], 2 * first.shape[-1])

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..streams.rows.schema import Schema
 from ..trees.core.importance import subtree_counts
 from ..trees.core.storage import BINARY, DISCRETE, Tree
+from .counters import trust_in_features
 from .state import ModelState
 
 
@@ -24,8 +25,9 @@ def importance(model: ModelState) -> dict[str, float]:
     """Shares that sum to one, largest first; all zero if nothing has been learned."""
     learner, totals = model.learner, np.zeros(len(model.schema.attributes))
     attributes = model.encoder.features["attribute"][: model.layout.n_attributes]
+    trust = model.reference.trust if model.reference else trust_in_features(model.summary)
     for member in model.members if model.layout.n_attributes else []:
-        np.add.at(totals, attributes, learner.importance(member))
+        np.add.at(totals, attributes, learner.importance(member) * trust[: attributes.size])
     names = (attribute.name for attribute in model.schema.attributes)
     pairs = zip(names, (totals / (totals.sum() or 1)).tolist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))

@@ -7,7 +7,7 @@ rows. It has no lock: each public object takes its own around every call.
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from .._layer import InlineBackend
 from .._names import plural
 from .._signals import DeferredSignals
 from .._types import Array
-from .._values import whole
+from .._values import CLASS, whole
 from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
@@ -29,11 +29,15 @@ from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
 from . import ensemble, file, inspection, members, state, warming
 from .dict_rows import DictRows
+from .explaining import Explainer, Explanations
+from .positive import class_named
+from .reference import Reference
+from .voting import Wanted
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
-_COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order")
+_COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
 _FEW_ROWS = 20
 _NOTICES = UnkeptNotices(to_log)
 
@@ -70,6 +74,8 @@ class LocalModel:
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
         checked = Settings.of(settings)
+        if checked.is_regression and checked.positive is not None:
+            raise InputError("positive names a class, and regression has none")
         for name in checked.given | settings.keys() & DECLARATIONS.keys():
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
@@ -108,6 +114,11 @@ class LocalModel:
         return [name for name in schema.columns if name != schema.target]
 
     @property
+    def attributes(self) -> list[str]:
+        schema = self._ensemble.schema
+        return schema.in_table_order(attribute.name for attribute in schema.attributes)
+
+    @property
     def classes(self) -> list[Any]:
         """In order of first appearance, each as it was first given."""
         return [] if self.is_regression else self._ensemble.schema.labels[: self.n_classes]
@@ -118,18 +129,17 @@ class LocalModel:
                 self.dict_rows.finish()
             return self._ensemble.snapshot()[0]
 
-    def body(self) -> file.Body:
+    def body(self, changed: Callable[[Schema], Schema] = lambda same: same) -> file.Body:
+        """With the `changed` schema."""
         with DeferredSignals():
-            return state.encode(self.snapshot())
+            model = self.snapshot()
+            return state.encode(model._replace(schema=changed(model.schema)))
 
     def save(
         self, path: str | os.PathLike[str], changed: Callable[[Schema], Schema] = lambda same: same
     ) -> None:
-        """The file gets the `changed` schema."""
         file.check_writable(os.fsdecode(path))
-        with DeferredSignals():
-            model = self.snapshot()
-            body = state.encode(model._replace(schema=changed(model.schema)))
+        body = self.body(changed)
         with file.replacing(os.fsdecode(path)) as out:
             file.write(out, body)
 
@@ -149,7 +159,7 @@ class LocalModel:
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.zeros((len(block), self.n_classes))
-        return self._votes(block, is_live)
+        return self._votes(block, self._ensemble.wanted(is_live))
 
     def predict_numbers(
         self,
@@ -161,25 +171,44 @@ class LocalModel:
         """(rows, 1), or with a `level` also the two bounds. All are NaN before any learning."""
         if not self.is_regression:
             raise InputError("an interval needs a model for regression; see predict_proba")
-        level = Settings.of({"interval": level}).interval
+        level = None if level is None else Settings.of({"interval": level}).interval
         block = self._reader(matching).to_predict(X)
         if not len(block) or not self.n_classes:
             return np.full((len(block), 1 if level is None else 3), np.nan)
-        voting = self._ensemble.voting
-        before, voting.level = voting.level, level
-        try:
-            self._ensemble.warn_of_vote(is_live, is_frozen=len(block) > _FEW_ROWS)
-            return self._votes(block, is_live)
-        finally:
-            voting.level = before
+        wanted = self._ensemble.wanted(is_live)._replace(level=level)
+        self._ensemble.warn_of_vote(wanted, is_frozen=len(block) > _FEW_ROWS)
+        return self._votes(block, wanted)
 
-    def _votes(self, block: Block, is_live: bool) -> Array:
+    def _votes(self, block: Block, wanted: Wanted) -> Array:
         batch = self._ensemble.schema.encode(block, _NOTICES)
+        with self._answering() as pause:
+            return self._ensemble.votes(batch, pause=pause, wanted=wanted)
+
+    def explain(self, X: Any, positive: Any = None) -> Explanations:
+        """A `positive` class replaces the model's own."""
+        trained = self._ensemble
+        if self.is_regression and positive is not None:
+            raise InputError("positive names a class, and regression has none")
+        block = self._reader(Matching.ALL_NAMES).to_predict(X)
+        if not self.n_classes:
+            raise InputError("this model has not learned any rows, so it has nothing to explain")
+        name = self._settings.positive if positive is None else CLASS.parse(positive)
+        code, batch = class_named(name, trained.schema), trained.schema.encode(block, _NOTICES)
+        with self._answering() as pause:
+            return Explainer(trained, "this model", pause).explain(batch, code)
+
+    def reference(self) -> Reference | None:
+        with self._answering():
+            return self._ensemble.reference()
+
+    @contextlib.contextmanager
+    def _answering(self) -> Iterator[Callable[[], None]]:
+        """Gives what to call wherever a signal may be handled."""
         self._load_kernels(self._plan, learns=False)
         with DeferredSignals() as signals:
             was_busy, self._is_busy = self._is_busy, True
             try:
-                return self._ensemble.votes(batch, pause=signals.deliver, is_live=is_live)
+                yield signals.deliver
             finally:
                 self._is_busy = was_busy
 

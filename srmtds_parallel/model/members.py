@@ -61,10 +61,12 @@ class MemberJob:
             return [self._describe(at) for at in range(len(self.members))]
         if task.mode == RELAYOUT:
             return self._relayout(task)
-        return self._take_rows(Rows(**task.arrays), answers, learns=task.mode == LEARN)
+        return self._take_rows(Rows(**task.arrays), answers, task.mode == LEARN, task.details)
 
-    def _take_rows(self, rows: Rows, answers: Array | None, learns: bool) -> list[tuple[int, int]]:
-        """Returns each restart as its row and its member."""
+    def _take_rows(
+        self, rows: Rows, answers: Array | None, learns: bool, asked: list[int] | None
+    ) -> list[tuple[int, int]]:
+        """Returns each restart as its row and its member. Members that are not `asked` answer 0."""
         start, restarts = time.thread_time(), list[tuple[int, int]]()
         prepared = self.learner.prepare(rows)
         seconds = self._train_seconds if learns else self._test_seconds
@@ -74,8 +76,10 @@ class MemberJob:
             if learns:
                 self.members[at], restart_rows = self.learner.learn(self.members[at], prepared, out)
                 restarts += [(row, number) for row in restart_rows]
-            else:
+            elif asked is None or number in asked:
                 self.learner.predict(self.members[at], prepared, out)
+            else:
+                out[:] = 0
             seconds[at] += time.thread_time() - start + seconds_each
         return restarts
 

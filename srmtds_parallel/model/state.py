@@ -22,11 +22,12 @@ from ..trees.core.layout import Layout
 from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
+from .reference import Reference
 from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
-    *("boosts", "run", "is_export"),
+    *("boosts", "run", "is_export", "reference"),
 )
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
@@ -48,6 +49,7 @@ class ModelState(NamedTuple):
     boosts: Array  # See `ClassBoost`.
     members: list[Any]
     is_export: bool = False
+    reference: Reference | None = None  # In an export, in place of the sampled rows.
 
     @property
     def n_rows(self) -> int:
@@ -65,7 +67,7 @@ class ModelState(NamedTuple):
 def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
     """A copy. `run` says how far the run that made the model had got."""
     return {
-        "settings": model.settings.as_dict(*STORED_SETTINGS),
+        "settings": model.settings.as_dict(*STORED_SETTINGS) | _positive_of(model),
         "schema": _encode_schema(model.schema),
         "encoder": codec.encode(model.encoder),
         "layout": codec.encode(model.layout),
@@ -75,7 +77,19 @@ def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
         "boosts": codec.encode(model.boosts),
         "members": [codec.encode(member) for member in model.members],
         "run": run,
-    } | ({"is_export": True} if model.is_export else {})
+    } | _of_an_export(model)
+
+
+def _positive_of(model: ModelState) -> dict[str, str]:
+    """A name that is no class is not kept."""
+    name, classes = model.settings.positive, model.schema.classes
+    code = None if name is None else classes.find_loosely(name)
+    return {} if code is None else {"positive": classes.names[code]}
+
+
+def _of_an_export(model: ModelState) -> file.Body:
+    reference = {"reference": codec.encode(model.reference)} if model.reference else {}
+    return {"is_export": True} | reference if model.is_export else {}
 
 
 def decode(body: file.Body, name: str) -> ModelState:
@@ -97,6 +111,14 @@ def decode(body: file.Body, name: str) -> ModelState:
         features = as_features(encoder.features)
         validation.check_layout(layout, schema, features)
         validation.check_summary(summary, schema, features)
+        is_export, reference = bool(body.get("is_export")), None
+        if not is_export and not summary.rows.n_kept:  # Older files have no room for rows.
+            rows = summary.rows.without_rows().with_attributes(len(features))
+            summary = summary._replace(rows=rows)
+        validation.check_row_sample(summary, layout.n_classes)
+        if "reference" in body:
+            reference = codec.decode(body["reference"], Reference.empty())
+            reference.validate(len(schema.attributes), summary)
         validation.check_weight_totals(totals, layout.n_classes)
 
         learner = settings.description.learner()(settings, layout)
@@ -109,22 +131,22 @@ def decode(body: file.Body, name: str) -> ModelState:
             check_boosts(boosts)
         require(len(body["members"]) == settings.trees, "the number of trees")
         members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
-        is_export = bool(body.get("is_export"))
         for member in members:
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
     shared = settings, schema, encoder, layout, summary, totals
-    return ModelState(*shared, combiner.state, boosts, members, is_export)
+    return ModelState(*shared, combiner.state, boosts, members, is_export, reference)
 
 
-def exported(model: ModelState) -> ModelState:
+def exported(model: ModelState, reference: Reference | None) -> ModelState:
     """The same answers from less, and no training rows. `model` is used up."""
     learner = model.learner
     members = [learner.without_rows(member) for member in model.members]
     watch = model.encoder.watch.without_rows()
     encoder = model.encoder._replace(watch=watch, screen=TargetScreen.empty())
     summary = model.summary.without_sample()
-    return model._replace(encoder=encoder, summary=summary, members=members, is_export=True)
+    model = model._replace(is_export=True, reference=reference)
+    return model._replace(encoder=encoder, summary=summary, members=members)
 
 
 def load(path: str) -> ModelState:

@@ -7,6 +7,7 @@ from .._types import Array
 from ..encoders.features import AS_IT_IS, Feature, are_nominal
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..streams.rows.schema import Schema
+from ..trees.binning.row_sample import N_ROWS
 from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
 from ..trees.binning.weights import WeightTotals
 from ..trees.core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout
@@ -32,7 +33,7 @@ def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> Non
 
 
 def check_summary(summary: StreamSummary, schema: Schema, features: list[Feature]) -> None:
-    nominal, (clock, attributes, sample) = _nominal(schema, features), summary
+    nominal, (clock, attributes, sample, _) = _nominal(schema, features), summary
     require(clock.shape == (1,) and attributes.shape == nominal.shape, "the sample")
     require(sample.shape == (nominal.size, SAMPLE_SIZE), "the sample")
     n_rows, next_review = clock[0].item()
@@ -49,6 +50,25 @@ def check_summary(summary: StreamSummary, schema: Schema, features: list[Feature
         is_sound = n_seen == n_named if feature.part == AS_IT_IS else n_seen <= n_named
         require(is_sound, "the categories")
     require(within(attributes["n_categories"], 0, MAX_CATEGORIES), "the categories")
+
+
+def check_values(values: Array, summary: StreamSummary, what: str) -> None:
+    """Some rows' features, which members are to answer."""
+    is_nominal, limits = summary.attributes["nominal"] != 0, summary.attributes["n_categories"]
+    require(len(values) == is_nominal.size, what)
+    codes = values[is_nominal]
+    require(np.isnan(codes) | (codes >= 0) & (codes < limits[is_nominal, None]), what)
+
+
+def check_row_sample(summary: StreamSummary, n_classes: int) -> None:
+    (counts, numbers, labels, values), what = summary.rows, "the sampled rows"
+    require(counts.shape == (1,) and numbers.shape == labels.shape == (N_ROWS,), what)
+    n_offered, n_of_first_class, n_kept, n_to_pass = counts[0].item()
+    require(0 <= n_of_first_class <= n_offered <= summary.n_rows and 0 <= n_to_pass < NEVER, what)
+    require(0 <= n_kept <= min(n_offered, N_ROWS) and values.shape[1] == N_ROWS, what)
+    require(within(labels[:n_kept], 0, n_classes - 1), what)
+    if n_kept or len(values):
+        check_values(values, summary, what)
 
 
 def check_weight_totals(totals: WeightTotals, n_classes: int) -> None:

@@ -15,6 +15,11 @@ from ..streams.rows.block import NO_LABEL
 from ..trees.core.layout import Rows
 
 
+class Wanted(NamedTuple):
+    vote: str  # "live" or "settled".
+    level: float | None = None  # Of the intervals, in regression.
+
+
 class Use(NamedTuple):
     """How a vote is about to be used."""
 
@@ -26,9 +31,8 @@ class Use(NamedTuple):
 class Voting:
     """It meets the rows in order."""
 
-    def __init__(self, combiner: Combiner, boost: ClassBoost, level: float | None) -> None:
+    def __init__(self, combiner: Combiner, boost: ClassBoost) -> None:
         self.combiner, self.boost = combiner, boost
-        self.level = level  # Of the intervals, in regression.
         self.given: GivenAnswers | None = None  # Set by a caller whose labels come late.
 
     def vote(
@@ -38,12 +42,12 @@ class Voting:
         features: list[Feature],
         asked: Array,
         learns: bool,
-        wanted: str | None,
+        wanted: Wanted | None,
     ) -> Array | None:
-        """The `wanted` vote, "live" or "settled". `asked` is negative for unasked rows."""
+        """The `wanted` vote. `asked` is negative for unasked rows."""
         combiner, votes = self.combiner, {}
         kinds = [LIVE, SETTLED] if combiner.has_settled_vote else [LIVE]
-        in_force = [kinds[-1] if wanted == "settled" else LIVE] if wanted else []
+        in_force = [kinds[-1] if wanted.vote == "settled" else LIVE] if wanted else []
         updated = self._update(answers, rows if learns else None, asked)
         places = self.boost.places(features, answers.shape[2]) if combiner.learns else []
         for which in kinds if places and learns else in_force:
@@ -56,7 +60,7 @@ class Voting:
                 self.boost.apply(which, places, rows.values, labels, votes[which])
         return votes[in_force[0]] if in_force else None
 
-    def warnings(self, wanted: str, use: Use) -> Iterator[str]:
+    def warnings(self, wanted: Wanted, use: Use) -> Iterator[str]:
         """Of the `wanted` vote as it stands."""
         yield from ()
 
@@ -84,25 +88,25 @@ class NumberVoting(Voting):
         features: list[Feature],
         asked: Array,
         learns: bool,
-        wanted: str | None,
+        wanted: Wanted | None,
     ) -> Array | None:
         targets = np.where(rows.labels >= 0, rows.targets if learns else np.nan, np.nan)
         delay = None if self.given is None else Delay(self.given, asked >= 0)
-        level, is_settled = self.level if wanted else None, wanted == "settled"
+        level, is_settled = (wanted.level, wanted.vote == "settled") if wanted else (None, False)
         vote = self.combiner.answer(answers, targets, rows.weights, delay, is_settled, level)
         return vote if wanted else None
 
-    def warnings(self, wanted: str, use: Use) -> Iterator[str]:
+    def warnings(self, wanted: Wanted, use: Use) -> Iterator[str]:
         stacker, state = self.combiner, self.combiner.state
-        errors = state.settled_errors if wanted == "settled" else state.live_errors
-        if self.level is not None and not errors.supports(self.level):
+        errors = state.settled_errors if wanted.vote == "settled" else state.live_errors
+        if wanted.level is not None and not errors.supports(wanted.level):
             yield (
-                f"the model has learned too few rows for an interval of {self.level:g}, so the "
+                f"the model has learned too few rows for an interval of {wanted.level:g}, so the "
                 "bounds are its largest errors so far, and will hold fewer targets than that"
             )
         if (
             use.follows_on
-            and wanted == "settled"
+            and wanted.vote == "settled"
             and not use.is_chosen
             and stacker.is_settled_stale
         ):
@@ -111,7 +115,7 @@ class NumberVoting(Voting):
                 "that this model learned. If those were only sorted, shuffle them. If the target "
                 'has changed over time, use --vote live (in Python, vote="live")'
             )
-        if use.is_frozen and wanted == "live" and stacker.needs_fresh_targets:
+        if use.is_frozen and wanted.vote == "live" and stacker.needs_fresh_targets:
             yield (
                 "this model's live vote leans on the latest targets, and gets no new ones here, so "
                 "it is good only for the next few rows. To predict N rows ahead, train with "
@@ -119,6 +123,6 @@ class NumberVoting(Voting):
             )
 
 
-def new_voting(combiner: Combiner, boost: ClassBoost, level: float | None) -> Voting:
+def new_voting(combiner: Combiner, boost: ClassBoost) -> Voting:
     kind = NumberVoting if isinstance(combiner, NumberStacker) else Voting
-    return kind(combiner, boost, level)
+    return kind(combiner, boost)

@@ -1,66 +1,149 @@
-"""A comparison of learners, as terminal text and as a page."""
+"""A comparison of learners, as terminal text, a table, a plot and a page."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._names import plural
 from .._values import format_size
+from ..evaluation.metrics import baseline_error
+from ..streams.output.tables import write_records
+from .classification import draw_ranking
+from .curves import draw_curve
 from .page import Section, write_page
-from .plots import named_bars, plot
+from .plots import GREY, Plot, named_bars, plot
 from .run import Report, describe_data, error_text, is_regression
-from .text import count, seconds, table
+from .text import count, percent, seconds, table
 
 _KEY = "Times are CPU time, and with memory are those of all of a learner's trees together."
 
 
+def _baseline(report: Report) -> float | None:
+    return baseline_error(report["learners"][0]["metrics"])
+
+
+def _guess(report: Report) -> str:
+    return "always predicting the " + ("mean" if is_regression(report) else "majority class")
+
+
+def _key(report: Report) -> str:
+    metrics, of = report["learners"][0]["metrics"], functools.partial(error_text, report)
+    key = f"Baseline: {_guess(report)} gives {of(_baseline(report))}"
+    if metrics.get("previous_label_accuracy") is not None:
+        key += f", and the previous label {of(1 - metrics['previous_label_accuracy'])}"
+    if metrics["previous_value_rmse"] is not None:
+        key += f", and the previous value {of(metrics['previous_value_rmse'])}"
+    if (n_seeds := len(report["seeds"])) > 1:
+        key += f".\nFigures are means over {plural(n_seeds, 'seed')}, and ± is a standard deviation"
+    return f"{key}.\n{_KEY}"
+
+
 def _table(report: Report) -> tuple[list[str], list[list[Any]]]:
-    measure = "RMSE" if is_regression(report) else "error"
-    header = ["learner", "trees", measure, "best tree", "train", "test", "nodes", "memory"]
-    return header, [
+    def cell(row: Report, name: str, show: Callable[[Any], str]) -> str:
+        mean, spread = (row | row["metrics"])[name], row["spread"].get(name)
+        return (
+            "-" if mean is None else show(mean) + ("" if spread is None else f" ± {show(spread)}")
+        )
+
+    error = functools.partial(error_text, report)
+    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "RMSE" if is_regression(report) else "error": ("error_rate", error)
+    }
+    if not is_regression(report):
+        columns["AUC"] = ("auc", "{:.4f}".format)
+    elif report["settings"]["interval"] is not None:
+        columns["coverage"] = ("coverage", percent)
+    return ["learner", "trees", *columns, "best tree", "train", "test", "nodes", "memory"], [
         [
-            *(
-                row["name"],
-                row["trees"],
-                error_text(report, row["error_rate"]),
-                error_text(report, row["min_error_rate"]),
-            ),
-            *(seconds(row["train_seconds"]), seconds(row["test_seconds"])),
-            *(count(row["nodes"]), format_size(row["model_bytes"])),
+            *(row["name"], row["trees"], *(cell(row, *column) for column in columns.values())),
+            *(error(row["min_error_rate"]), cell(row, "train_seconds", seconds)),
+            *(seconds(row["test_seconds"]), count(row["nodes"]), format_size(row["model_bytes"])),
         ]
         for row in report["learners"]
     ]
 
 
 def render(report: Report) -> str:
-    return "\n\n".join([describe_data(report), table(*_table(report), left=1), _KEY])
+    return "\n\n".join([describe_data(report), table(*_table(report), left=1), _key(report)])
 
 
-def write(report: Report, path: str, command: str) -> None:
-    rows = report["learners"]
-    error = ("RMSE", 1) if is_regression(report) else ("error, %", 100)
-    measures: dict[str, tuple[str, Callable[[Any], str], str, float]] = {
-        "error_rate": ("Lowest error", functools.partial(error_text, report), *error),
-        "train_seconds": ("Fastest to train", seconds, "training, CPU seconds", 1),
-        "model_bytes": ("Smallest", format_size, "memory, MB", 2**-20),
+def write_table(report: Report, path: str) -> None:
+    """A line for each learner. Each mean is followed by its standard deviation."""
+    learners, records = report["learners"], []
+    names = dict.fromkeys(name for row in learners for name in row["spread"])
+    for row in learners:
+        record = {name: row[name] for name in ("name", "learner", "trees")}
+        record["seeds"] = len(report["seeds"])
+        for name in names:
+            record[name] = (row | row["metrics"])[name]
+            record[f"{name}_std"] = row["spread"].get(name)
+        records.append(record)
+    write_records(path, records)
+
+
+def _draw_bars(report: Report, panels: Any) -> None:
+    rows, error = report["learners"], ("RMSE", 1) if is_regression(report) else ("error, %", 100)
+    measures = {
+        "error_rate": error,
+        "train_seconds": ("training, CPU seconds", 1),
+        "model_bytes": ("memory, MB", 2**-20),
     }
-    cards = []
+    for axes, (name, (title, unit)) in zip(panels, measures.items(), strict=False):
+        values = [unit * row[name] for row in rows]
+        spreads = [unit * (row["spread"][name] or 0) for row in rows]
+        form = "%.4g" if title == "RMSE" else "%.2f"
+        named_bars(axes, [row["name"] for row in rows], values, title, form, spreads)
+    if (baseline := _baseline(report)) is not None:
+        panels[0].axvline(error[1] * baseline, color=GREY, linestyle="--", linewidth=1)
+        panels[0].set_title(f"{error[0]}; dashed: baseline")
+
+
+@contextlib.contextmanager
+def _overlaid(report: Report, plots: list[Report]) -> Iterator[Plot]:
+    """The error, and the curves that the runs have: of learning, and of one class's ranking."""
+    rows, has_curve = report["learners"], bool(report["learners"][0]["curve"])
+    ranked = next(iter(plots[0].get("curves", {})), None)
+    pairs = zip(rows, plots, strict=True)
+    curves = {
+        row["name"]: own["curves"][ranked] for row, own in pairs if ranked in own.get("curves", {})
+    }
+    with plot(1 + has_curve + 2 * bool(curves), 3.1, most_across=2 if has_curve else 3) as drawn:
+        _draw_bars(report, drawn.axes[:1])
+        for at, row in enumerate(rows if has_curve else []):
+            draw_curve(drawn.axes[1], row["curve"], is_regression(report), color=f"C{at}")
+        if has_curve:
+            drawn.axes[1].legend(drawn.axes[1].lines, [row["name"] for row in rows])
+            drawn.axes[1].set_title("learning curve")
+        if curves:
+            draw_ranking(drawn.axes[-2], drawn.axes[-1], curves, ranked)
+        yield drawn
+
+
+def save_plot(report: Report, plots: list[Report], path: str) -> None:
+    with _overlaid(report, plots) as drawn:
+        drawn.save(path)
+
+
+def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
+    rows, cards = report["learners"], []
+    measures: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "error_rate": ("Lowest error", functools.partial(error_text, report)),
+        "train_seconds": ("Fastest to train", seconds),
+        "model_bytes": ("Smallest", format_size),
+    }
+    for name, (label, show) in measures.items():
+        _, best = min((row[name], at) for at, row in enumerate(rows))
+        cards.append((label, show(rows[best][name]), rows[best]["name"]))
+    cards.insert(1, ("Baseline", error_text(report, _baseline(report)), _guess(report)))
     with plot(3, 0.7 + 0.32 * len(rows)) as drawn:
-        for axes, (name, (label, show, title, unit)) in zip(
-            drawn.axes, measures.items(), strict=True
-        ):
-            named_bars(
-                axes,
-                [row["name"] for row in rows],
-                [unit * row[name] for row in rows],
-                title,
-                "%.4g" if title == "RMSE" else "%.2f",
-            )
-            _, best = min((row[name], at) for at, row in enumerate(rows))
-            cards.append((label, show(rows[best][name]), rows[best]["name"]))
-        sections = [
-            Section("Learners", _KEY, drawn.url(), *_table(report)),
-            Section("To repeat this", text=command),
-        ]
+        _draw_bars(report, drawn.axes)
+        sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]
+    if rows[0]["curve"] or plots[0].get("curves"):
+        with _overlaid(report, plots) as drawn:
+            note = "Learning curves are means over the seeds. The others are the first seed's."
+            sections.append(Section("Curves", note if report["seeds"][1:] else "", drawn.image()))
+    sections.append(Section("To repeat this", text=command))
     write_page(
         path, "Learners side by side", describe_data(report), cards, sections, report["warnings"]
     )

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 from ..errors import RunError, explain
 from ..settings import DECLARATIONS
+from .plots import Image
 from .text import printable
 
 
 class Section(NamedTuple):
     title: str
     note: str = ""
-    image: str = ""  # A data URL.
+    image: Image | None = None
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
     shades: Sequence[Sequence[float]] = ()  # From 0 to 1, for each cell after a row's first.
     text: str = ""
+    is_prose: bool = False  # Whether the last cell of each row is a phrase, which may wrap.
 
 
 def command_line(command: str, words: Sequence[str], settings: dict[str, Any]) -> str:

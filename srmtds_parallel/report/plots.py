@@ -5,12 +5,14 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError, RunError, explain
 from .text import printable
 
 BLUE, ORANGE, GREY = "#2f74b5", "#d9822b", "#7b8794"
+RED, PURPLE = "#c23030", "#8854b8"
+_WIDE_INCHES, _NARROW_INCHES = 10.3, 3.6
 _STYLE = {
     "text.parse_math": False,  # A dollar sign in a name is not mathematics.
     "svg.fonttype": "none",
@@ -22,20 +24,32 @@ _STYLE = {
 }
 
 
-class Plot:
-    def __init__(self, figure: Any, n_panels: int) -> None:
-        n_rows = -(-n_panels // 3)
-        self.figure, self.axes = (
-            figure,
-            figure.subplots(n_rows, min(n_panels, 3), squeeze=False).flatten(),
-        )
-        for unused in self.axes[n_panels:]:
-            unused.remove()
+class Image(NamedTuple):
+    """One plot as two data URLs."""
 
-    def url(self) -> str:
+    wide: str
+    narrow: str  # For a phone: its panels lie one under another.
+
+
+class Plot:
+    def __init__(self, figure: Any, n_panels: int, height: float, most_across: int) -> None:
+        n_down, n_across = -(-n_panels // most_across), min(n_panels, most_across)
+        self.figure, self._height, grid = figure, height, figure.add_gridspec(n_down, n_across)
+        self.axes = [figure.add_subplot(grid[at]) for at in range(n_panels)]
+        figure.set_size_inches(_WIDE_INCHES, height * n_down)
+
+    def _url(self) -> str:
         image = io.BytesIO()
         self.figure.savefig(image, format="svg", metadata={"Date": None})
         return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+    def image(self) -> Image:
+        """This leaves the figure narrow."""
+        wide, grid = self._url(), self.figure.add_gridspec(len(self.axes), 1)
+        for at, axes in enumerate(self.axes):
+            axes.set_subplotspec(grid[at])
+        self.figure.set_size_inches(_NARROW_INCHES, self._height * len(self.axes))
+        return Image(wide, self._url())
 
     def save(self, path: str) -> None:
         try:
@@ -47,7 +61,7 @@ class Plot:
 
 
 @contextlib.contextmanager
-def plot(n_panels: int = 1, height: float = 2.9) -> Iterator[Plot]:
+def plot(n_panels: int = 1, height: float = 2.9, most_across: int = 3) -> Iterator[Plot]:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -55,21 +69,30 @@ def plot(n_panels: int = 1, height: float = 2.9) -> Iterator[Plot]:
         warnings.filterwarnings(
             "ignore", "Glyph"
         )  # The browser draws the text, with its own fonts.
-        size = (10.3, height * -(-n_panels // 3))
-        yield Plot(Figure(figsize=size, layout="constrained"), n_panels)
+        yield Plot(Figure(layout="constrained"), n_panels, height, most_across)
+
+
+def shortened(name: str, most: int = 32) -> str:
+    name = printable(name)
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def named_bars(
-    axes: Any, names: Sequence[str], values: Sequence[float], title: str, form: str
-) -> None:
+    axes: Any,
+    names: Sequence[str],
+    values: Sequence[float],
+    title: str,
+    form: str,
+    spreads: Sequence[float] = (),
+) -> Any:
     """Horizontal bars, the first on top."""
-    bars = axes.barh(range(len(names)), values, color=BLUE)
-    labels = [name if len(name) <= 32 else name[:31] + "…" for name in map(printable, names)]
-    axes.set_yticks(range(len(names)), labels)
+    bars = axes.barh(range(len(names)), values, color=BLUE, xerr=spreads if any(spreads) else None)
+    axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
     axes.bar_label(bars, fmt=form, padding=3)
     axes.set(title=title, ylim=(len(names) - 0.4, -0.6), xticks=[])
     axes.margins(x=0.2)
     axes.spines["bottom"].set_visible(False)
+    return bars
 
 
 def numbered_bars(axes: Any, values: Sequence[float], title: str, what: str) -> Any:

@@ -12,13 +12,13 @@ def headlines(report: dict[str, Any], vote_remark: str) -> list[tuple[str, str, 
     r2 = "-" if metrics["r2"] is None else f"{metrics['r2']:.4g}"
     lines = [
         ("RMSE of the vote", number(metrics["rmse"]), vote_remark),
-        ("MAE", number(metrics["mae"]), f"R² {r2}"),
         ("RMSE of the mean", number(metrics["mean_rmse"]), "always predicting the mean"),
     ]
     if (previous := metrics["previous_value_rmse"]) is not None:
         remark = "always predicting the previous value"
         remark += ", as if labels were prompt" if settings["label_delay"] else ""
         lines.append(("RMSE of the previous", number(previous), remark))
+    lines.append(("MAE", number(metrics["mae"]), f"R² {r2}"))
     if metrics["coverage"] is not None:
         width = number(metrics["interval_width"])
         remark = f"of the {100 * settings['interval']:g}% intervals; their mean width is {width}"
@@ -48,7 +48,7 @@ def sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> Se
         notes = [note] if len(rows) < n_tested - report["settings"]["label_delay"] - 1 else []
         if n_beyond := sum(not low <= true <= high for true in targets):
             notes.append(f"Targets far from the rest are off the scale: {n_beyond:,}.")
-        return Section("Predictions", " ".join(notes), drawn.url())
+        return Section("Predictions", " ".join(notes), drawn.image())
 
 
 def _limits(values: list[float]) -> tuple[float, float]:

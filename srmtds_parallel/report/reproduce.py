@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .page import Section, write_page
-from .plots import plot
+from .plots import Image, plot
 from .text import table
 
 Report = dict[str, Any]
@@ -86,7 +86,7 @@ def render(report: Report) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _picture(experiment: Report) -> str:
+def _picture(experiment: Report) -> Image:
     results, measures = experiment["cells"], experiment["measures"]
     series = _distinct(results, "case", "arm") if experiment["x"] else _distinct(results, "arm")
     with plot(len(measures), 3.2) as drawn:
@@ -125,9 +125,9 @@ def _picture(experiment: Report) -> str:
             )
             axes.tick_params(axis="x", labelrotation=0 if experiment["x"] else 30)
         drawn.figure.legend(
-            *drawn.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4
+            *drawn.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2
         )
-        return drawn.url()
+        return drawn.image()
 
 
 def write(report: Report, path: str, command: str) -> None:
@@ -136,7 +136,7 @@ def write(report: Report, path: str, command: str) -> None:
         sections.append(Section(experiment["title"], _verdict(experiment), _picture(experiment)))
         name = experiment["title"].partition(":")[0]
         sections += [
-            Section(f"{name}: {title}", "", "", top, rows)
+            Section(f"{name}: {title}", "", None, top, rows)
             for title, top, rows in _tables(experiment)
         ]
         good, n = _score(experiment, "error")

@@ -1,16 +1,20 @@
 """The report of a run, as terminal text."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from .._names import plural
 from .._tasks import REGRESSION
 from .._values import format_size
+from ..evaluation.metrics import baseline_error
 from ..learners.description import Description
 from ..settings import Settings
-from . import regression
+from . import classification, curves, regression
 from .text import count, number, percent, printable, seconds, table
 
 Report = dict[str, Any]
+Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 _MOST_TREES, _MOST_NAMES = 20, 12
 
 
@@ -108,12 +112,6 @@ def with_kinds(
     return [*header, "kind"], [[*row, m["kind"]] for row, m in zip(rows, members, strict=True)]
 
 
-def _ranking_remark(metrics: dict[str, Any]) -> str:
-    positive = metrics["positive"]
-    about = "means over the classes" if positive is None else f"for the class {printable(positive)}"
-    return f"average precision {metrics['average_precision']:.4f}; {about}"
-
-
 def _vote_remark(settings: dict[str, Any]) -> str:
     if "vote" not in _description(settings).uses:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
@@ -122,40 +120,34 @@ def _vote_remark(settings: dict[str, Any]) -> str:
     return "the live vote, which favours the members that did best lately"
 
 
-def headlines(report: Report) -> list[tuple[str, str, str]]:
-    """The main figures: what each is, its value, and a remark."""
-    settings, metrics, lines = report["settings"], report["metrics"], []
+def _of_the_paper(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
+        baseline = error_text(report, baseline_error(report["metrics"]))
         remark = f"tree {report['best_tree']}; picked by the test labels, so it flatters"
         name = "Minimum RMSE" if is_regression(report) else "Minimum error"
-        lines.append((name, error_text(report, report["min_error_rate"]), remark))
+        if leads_with_the_paper(report):
+            remark += f". The baseline has {baseline}"
+        yield name, error_text(report, report["min_error_rate"]), remark
     if report["rows"].get("train"):
         remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
-        lines.append(("Maximum training time", seconds(report["max_train_seconds"]), remark))
-    if report["best_tree"] is not None and is_regression(report):
-        lines += regression.headlines(report, _vote_remark(settings))
-    elif report["best_tree"] is not None:
-        remark = _vote_remark(settings)
-        if "temporal_kappa" not in metrics:
-            remark += f". Guessing the majority gives {percent(1 - metrics['majority_accuracy'])}"
-        lines.append(("Error of the vote", percent(report["vote"]["error_rate"]), remark))
-        kappa = "-" if metrics["kappa"] is None else f"{metrics['kappa']:.3f}"
-        log_loss = "-" if metrics["log_loss"] is None else f"{metrics['log_loss']:.3f}"
-        remark = f"macro F1 {metrics['macro_f1']:.3f}, kappa {kappa}, log loss {log_loss}"
-        lines.append(("Balanced accuracy", percent(metrics["balanced_accuracy"]), remark))
-        if metrics["auc"] is not None:
-            lines.append(("AUC", f"{metrics['auc']:.4f}", _ranking_remark(metrics)))
-        if metrics["brier"] is not None:
-            remark = f"Brier score {metrics['brier']:.4f}"
-            lines.append(("Calibration error", f"{metrics['calibration_error']:.4f}", remark))
-    if "temporal_kappa" in metrics:
-        kappa = "-" if metrics["temporal_kappa"] is None else f"{metrics['temporal_kappa']:.3f}"
-        prompt = "baselines, given prompt labels: " if settings["label_delay"] else ""
-        remark = (
-            f"{prompt}previous label {percent(metrics['previous_label_accuracy'])}, majority class "
-            f"{percent(metrics['majority_accuracy'])}; temporal kappa {kappa}"
-        )
-        lines.append(("Accuracy", percent(metrics["accuracy"]), remark))
+        yield "Maximum training time", seconds(report["max_train_seconds"]), remark
+
+
+def _of_the_vote(report: Report) -> Iterator[Headline]:
+    if report["best_tree"] is not None:
+        task = regression if is_regression(report) else classification
+        yield from task.headlines(report, _vote_remark(report["settings"]))
+    if report["settings"]["prequential"]:
+        yield curves.alarm_headline(report)
+
+
+def leads_with_the_paper(report: Report) -> bool:
+    return _description(report["settings"]).is_from_paper
+
+
+def headlines(report: Report) -> list[Headline]:
+    settings, parts = report["settings"], [_of_the_paper(report), _of_the_vote(report)]
+    lines = [*chain(*(parts if leads_with_the_paper(report) else parts[::-1]))]
     if _description(settings).restarts_on_drift:
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
         lines.append(("Restarts on drift", count(n_restarts), "of all trees together"))
@@ -173,7 +165,15 @@ def render(report: Report) -> str:
     trees = table(header, rows[:_MOST_TREES])
     if len(rows) > _MOST_TREES:
         trees += f"\n... and {plural(len(rows) - _MOST_TREES, 'more tree')}; --json has them all"
-    parts = [describe_data(report), trees, table(None, headlines(report), left=3)]
+    parts = [table(None, headlines(report), left=3)]
+    if report["best_tree"] is not None and not is_regression(report):
+        parts += classification.tables(report["metrics"])
+    if report["alarms"]:
+        parts.append(curves.alarm_text(report, is_regression(report)))
+    parts = [
+        describe_data(report),
+        *([trees, *parts] if leads_with_the_paper(report) else [*parts, trees]),
+    ]
     if report["rows"].get("train"):
         parts += _description(report["settings"]).advice
     if report["interrupted"]:

@@ -3,8 +3,7 @@
 from typing import Any
 
 from .._names import plural
-from ..streams.columns.objects import values_of
-from ..streams.output.tables import open_table
+from ..streams.output.tables import write_records
 from .page import Section, write_page
 from .plots import GREY, Plot, plot
 from .run import error_text
@@ -64,7 +63,8 @@ def _lead(report: Report) -> str:
         f"{report['settings']['trees']} {report['settings']['learner']} trees, "
         f"{report['rows']['train']:,} training rows, "
         f"median of {report['repeats']}. All runs gave the same errors "
-        f"(vote: {error_text(report, report['vote']['error_rate'])})."
+        f"(vote: {error_text(report, report['vote']['error_rate'])}; "
+        f"baseline guess: {error_text(report, report['baseline_error_rate'])})."
     )
 
 
@@ -85,8 +85,20 @@ def write_table(report: Report, path: str) -> None:
         | {f"{phase}_phase_seconds": x for phase, x in run["phase_seconds"].items()}
         for run in report["runs"]
     ]
-    with open_table(path, list(rows[0])) as written:
-        written.write([values_of([row[name] for row in rows]).column for name in rows[0]])
+    write_records(path, rows)
+
+
+def _speedups(
+    runs: list[Report], baseline: float, times: str
+) -> tuple[list[float], list[list[float]]]:
+    """Those of the median runs; and how far under and over them the slowest and the fastest lie."""
+    middles, least, most = (
+        [baseline / run[f"{which}{times}_seconds"] for run in runs]
+        for which in ("", "max_", "min_")
+    )
+    return middles, [
+        [abs(a - b) for a, b in zip(middles, ends, strict=True)] for ends in (least, most)
+    ]
 
 
 def _draw(report: Report, drawn: Plot) -> Plot:
@@ -94,27 +106,26 @@ def _draw(report: Report, drawn: Plot) -> Plot:
     for at, cpus in enumerate(sorted({run["cpus"] for run in runs[1:]})):
         own, on = [run for run in runs[1:] if run["cpus"] == cpus], plural(cpus, "CPU")
         workers = [run["workers"] for run in own]
-        speeds.plot(
-            workers, [r["speedup"] for r in own], "o-", color=f"C{at}", label=f"end to end, {on}"
-        )
-        alone = [run["training_speedup"] for run in own]
-        speeds.plot(workers, alone, "s--", color=f"C{at}", label=f"training alone, {on}")
+        for times, form, name in (("wall", "o-", "end to end"), ("training", "s--", "training")):
+            middles, spreads = _speedups(own, runs[0][f"{times}_seconds"], times)
+            style = {"fmt": form, "color": f"C{at}", "capsize": 3, "label": f"{name}, {on}"}
+            speeds.errorbar(workers, middles, spreads, **style)
     speeds.axhline(1, color=GREY, linewidth=0.8, label="baseline")
-    speeds.set(title="speed-up over one process", xlabel="workers", ylim=(0, None))
+    speeds.set(title="speed-up; bars span the repeats", xlabel="workers", ylim=(0, None))
     speeds.set_xticks(sorted({run["workers"] for run in runs[1:]}))
-    speeds.legend(loc="lower right", ncols=2, fontsize=8)
+    speeds.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, fontsize=8)
     names = [f"{_name(r)} on {r['cpus']}" if r["workers"] else "baseline" for r in runs]
     for at, phase in enumerate(_PHASES):
         starts = [sum(run["phase_seconds"][p] for p in _PHASES[:at]) for run in runs]
         phases.barh(names, [run["phase_seconds"][phase] for run in runs], left=starts, label=phase)
     phases.invert_yaxis()
     phases.set(title="where the time went", xlabel="seconds", ylabel="workers on CPUs")
-    phases.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    phases.legend(loc="upper center", bbox_to_anchor=(0.4, -0.2), ncols=3, fontsize=8)
     return drawn
 
 
 def save_plot(report: Report, path: str) -> None:
-    with plot(2, 3.3) as drawn:
+    with plot(2, 3.7) as drawn:
         _draw(report, drawn).save(path)
 
 
@@ -130,16 +141,16 @@ def write(report: Report, path: str, command: str) -> None:
         ("Training alone", f"{best['training_speedup']:.2f}x", "the same run, from rows in memory"),
         ("Rows a second", count(best["rows_per_second"]), "end to end"),
     ]
-    with plot(2, 3.3) as drawn:
+    with plot(2, 3.7) as drawn:
         sections = [
             Section(
-                "Speed-up", _KEY.replace("\n", " "), _draw(report, drawn).url(), *_times(report)
+                "Speed-up", _KEY.replace("\n", " "), _draw(report, drawn).image(), *_times(report)
             ),
-            Section("Where the coordinator's time went", report["limit"], "", *_phases(report)),
+            Section("Where the coordinator's time went", report["limit"], None, *_phases(report)),
             Section(
                 "Projection",
                 "Calculated from the parts above, not measured.",
-                "",
+                None,
                 *_projection(report),
             ),
             Section("To repeat this", text=command),

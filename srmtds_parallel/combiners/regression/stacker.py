@@ -28,7 +28,7 @@ class NumberStacker(Combiner):
     state: StackerState
 
     def __init__(self, groups: list[list[int]]) -> None:
-        self._groups = groups
+        self._groups, self.settled_members = groups, groups[0]
         self.state = StackerState.new(len(groups))
         self._width = self.state.penalties.size + 2  # Of a record.
 

@@ -12,7 +12,7 @@ from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote, WeightedVote
 from ...trees.binning.summary import StreamSummary
-from ...trees.core.importance import information_in_splits
+from ...trees.core.importance import findings_in_splits
 from ...trees.core.layout import LayoutChange, Rows
 from ...trees.core.storage import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, Tree
 from ...trees.core.validation import check_tree
@@ -24,6 +24,7 @@ from .leaf_models import check_leaf_models, information_in_leaves
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
 
 VOTE_RATE = 0.05
+_STEADY_RATE = 0.1
 
 
 class AdaptiveLearner(Learner[Tree]):
@@ -124,9 +125,10 @@ class AdaptiveLearner(Learner[Tree]):
         return [member]
 
     def importance(self, member: Tree) -> Array:
-        in_splits = information_in_splits(member, self.layout)
+        """A tree with a small learning rate has the steadier coefficients, and counts for more."""
+        in_splits = findings_in_splits(member, self.layout).trusted()
         total: Array = in_splits + information_in_leaves(member, self.layout)
-        return total
+        return total / max(float(member.state["learning_rate"][0]), _STEADY_RATE)
 
     def describe(self, member: Tree) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.state["n_restarts"][0])}

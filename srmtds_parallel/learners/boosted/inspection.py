@@ -1,16 +1,11 @@
-"""Reading a chain from Python: its height, its newest tree, and what its answers depend on."""
-
-from collections.abc import Callable
+"""Reading a chain from Python: its height and its newest tree."""
 
 import numpy as np
 
 from ..._types import Array
-from ...trees.boosting.chain import TILE, Chain
+from ...trees.boosting.chain import Chain
 from ...trees.core.layout import Layout
 from ...trees.core.storage import BINARY, LEAF, NODES, Tree, new_tree, node_dtype, state_dtype
-
-_MOST_ROWS, _LEAST_ROWS = 2048, 64  # That importance is measured on.
-_MOST_CELLS = 10**8  # Rows times attributes squared: its cost.
 
 
 def height(chain: Chain) -> int:
@@ -63,26 +58,3 @@ def newest_tree(chain: Chain, layout: Layout, terms: Array) -> Tree:
     tree = new_tree(0, 0, state_dtype(), node_dtype(), terms.shape[1], **blank)  # type: ignore[arg-type]
     tree.buffers["used"][NODES] = nodes.size
     return tree._replace(nodes=nodes, counts=counts)
-
-
-def importance(chain: Chain, layout: Layout, answer: Callable[[Array, Array], None]) -> Array:
-    """How far the answers for stored rows move when one attribute's values are shuffled."""
-    d, rows = layout.n_attributes, chain.store.rows[: chain.state["n_stored"][0]]
-    found, random = np.zeros(d), np.random.RandomState(0)  # Its numbers never change.
-    if not rows["weight"].sum() > 0 or not d:
-        return found
-    n = min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // d**2))
-    weights = rows["weight"].astype(np.float64)
-    chosen = random.choice(rows.size, n, p=weights / weights.sum())
-    bins = chain.store.tiles[chosen // TILE, :, chosen % TILE].T.astype(np.int64)
-    anchors = np.take_along_axis(chain.bins["anchor"], bins.clip(max=chain.bins.shape[1] - 1), 1)
-    values = np.where(bins == 0, np.nan, np.where(layout.nominal[:, None], bins - 1, anchors))
-    values = np.ascontiguousarray(values)
-    usual, changed = np.empty((2, n, layout.n_classes), np.float32)
-    answer(values, usual)
-    for a in np.flatnonzero(np.ptp(bins, axis=1)):
-        column = values[a].copy()
-        values[a] = np.roll(column, 1)
-        answer(values, changed)
-        values[a], found[a] = column, np.abs(changed - usual).sum(dtype=np.float64) / n
-    return found

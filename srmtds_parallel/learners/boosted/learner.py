@@ -13,12 +13,14 @@ from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...trees.boosting import bins, loop
 from ...trees.boosting.chain import TILE, Chain, Workspace, new_workspace
+from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, LayoutChange, Rows
 from ...trees.core.storage import Tree
 from ..base import Learner, n_bytes
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
+from .importance import Outcomes, importance
 from .recipes import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
 from .validation import check_chain
 
@@ -151,8 +153,19 @@ class BoostedLearner(Learner[Chain]):
     def importance(self, member: Chain) -> Array:
         return self._importance(member)
 
-    def _answer_for_importance(self, chain: Chain, values: Array, answers: Array) -> None:
+    def _answers_for_importance(self, chain: Chain, values: Array) -> Array:
+        answers = np.empty((values.shape[1], self.layout.n_classes), np.float32)
         self._answer(chain, self._budget_of(chain), values, answers)
+        return answers.astype(np.float64)
+
+    def _outcomes(self, chain: Chain) -> Outcomes:
+        labels = chain.store.rows["label"][: chain.state["n_stored"][0]]
+        of_class = 1 / (chain.classes.size * chain.classes["n_rows"] + 1)
+        shares = _recipe(chain).n_held * (1 / max(chain.state["n_rows"][0], 1) + of_class) / 2
+        classes = np.arange(self.layout.n_classes)
+        return Outcomes(
+            shares.clip(max=MOST_HELD)[labels], lambda rows: labels[rows, None] == classes
+        )
 
     def _importance(self, member: Chain) -> Array:
         """Of the chain's own attributes."""
@@ -160,8 +173,8 @@ class BoostedLearner(Learner[Chain]):
             return member.importance
         if not _recipe(member).is_settled:
             return np.zeros(self._chain_layout.n_attributes)
-        answer = functools.partial(self._answer_for_importance, member)
-        return inspection.importance(member, self._chain_layout, answer)
+        answer = functools.partial(self._answers_for_importance, member)
+        return importance(member, self._chain_layout, answer, self._outcomes(member))
 
     def describe(self, member: Chain) -> dict[str, Any]:
         limits, state = self._budget_of(member), member.state[0]

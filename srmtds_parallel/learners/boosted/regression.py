@@ -11,6 +11,7 @@ from ...combiners.base import Combiner
 from ...combiners.regression.stacker import NumberStacker, as_numbers
 from ...trees.binning.binner import blank_layout
 from ...trees.boosting.chain import TARGET, Chain, Workspace
+from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, Rows
 from ...trees.core.storage import BINARY, Tree
 from ...trees.regression import loop, scaling
@@ -19,8 +20,11 @@ from ...trees.regression.scratch import NewRows, Scratch, new_scratch
 from ..hyperparameters import Hyperparameters
 from . import inspection
 from .budget import Budget
+from .importance import Outcomes
 from .learner import BoostedLearner
 from .recipes import LONG_REGRESSION, RECENT_REGRESSION, Recipe, stacker_groups
+
+_LARGEST_FOR_IMPORTANCE = 50.0  # Deviations, so that a squared move is a valid importance.
 
 
 class BoostedRegressor(BoostedLearner):
@@ -88,13 +92,17 @@ class BoostedRegressor(BoostedLearner):
     def importance(self, member: Chain) -> Array:
         return super().importance(member)[N_LAGS:]
 
-    def _answer_for_importance(self, chain: Chain, values: Array, answers: Array) -> None:
-        """In the targets' deviations."""
-        numbers, target = np.empty((len(answers), 2), np.float32), chain.target[0]
+    def _answers_for_importance(self, chain: Chain, values: Array) -> Array:
+        """On the scale of the stored targets."""
+        numbers, target = np.empty((values.shape[1], 2), np.float32), chain.target[0]
         self._answer(chain, self._budget_of(chain), values[N_LAGS:], numbers)
-        answers[:, 0] = np.clip(
-            (as_numbers(numbers) - target["centre"]) / target["scale"], -1e3, 1e3
-        )
+        scaled: Array = (as_numbers(numbers) - target["centre"]) / target["scale"]
+        return scaled.clip(-_LARGEST_FOR_IMPORTANCE, _LARGEST_FOR_IMPORTANCE)[:, None]
+
+    def _outcomes(self, chain: Chain) -> Outcomes:
+        share = min(MOST_HELD, LONG_REGRESSION.n_held / max(chain.state["n_rows"][0], 1))
+        targets = chain.store.linear_scores[: chain.state["n_stored"][0], scaling.TARGET]
+        return Outcomes(np.full(targets.size, share), lambda rows: targets[rows, None])
 
     def describe(self, member: Chain) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}

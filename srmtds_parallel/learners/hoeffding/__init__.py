@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class _Hoeffding(Description):
     default_members, is_random = 1, False
-    is_baseline = True
+    is_from_paper = is_baseline = True
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterator[str]:
         if given.trees > 1:

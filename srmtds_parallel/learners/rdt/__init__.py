@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Rdt(Description):
     name, default_members = "rdt", 10
     uses = ("height", "n_min", "ranges")
-    is_baseline = True
+    is_from_paper = is_baseline = True
 
     def learner(self) -> "type[RdtLearner]":
         from .learner import RdtLearner

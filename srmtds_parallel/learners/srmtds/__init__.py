@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 class Srmtds(Description):
     name, default_members = "srmtds", 5
     uses = ("leaf", "height", "n_min", "delta", "tau", "max_split_rows", "max_scan_period")
+    is_from_paper = True
     advice = (
         "This is the paper's learner, and the fastest. For the lowest error, for labels that come\n"
         "late, or for probabilities that you can rely on, use --learner hybrid.",

@@ -8,7 +8,7 @@ import numpy as np
 from ..._types import Array
 from ..columns.arrays import Column, from_numpy
 from ..rows.block import Block
-from .predictions import Output, kept_columns, open_with_kept
+from .predictions import Output, Predicted, good_rows, kept_columns, open_with_kept, reason_columns
 from .tables import TableWriter, open_table
 
 
@@ -24,10 +24,11 @@ class NumberWriter:
     def __init__(self, table: TableWriter, output: Output) -> None:
         self._table, self._output = table, output
 
-    def write(self, block: Block, votes: Array) -> None:
+    def write(self, block: Block, predicted: Predicted) -> None:
         """A bad row gets nulls."""
-        votes = votes if block.bad is None else np.where(block.bad[:, None], np.nan, votes)
-        self._table.write([*kept_columns(block, self._output), *_columns(votes)])
+        votes = np.where(good_rows(block)[:, None], predicted.votes, np.nan)
+        reasons = reason_columns(block, predicted, self._output)
+        self._table.write([*kept_columns(block, self._output), *_columns(votes), *reasons])
 
 
 @contextlib.contextmanager

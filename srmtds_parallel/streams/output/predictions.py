@@ -13,6 +13,7 @@ from ..columns.arrays import Column, from_numpy, from_texts, is_text
 from ..rows.block import Block
 from ..rows.schema import Schema
 from ..values import as_text
+from .reasons import Reasons, reason_names
 from .tables import TableWriter, open_table
 
 
@@ -22,11 +23,20 @@ class Output(NamedTuple):
     keep: tuple[str, ...] = ()
     tree: int | None = None
     raw: bool = False
+    threshold: float | None = None
+    n_reasons: int = 0
+
+
+class Predicted(NamedTuple):
+    votes: Array  # float64 (rows, outputs)
+    classes: Array  # int64 (rows,): the predicted ones
+    reasons: Reasons | None
 
 
 def open_with_kept(
     output: Output, kept: list[str], own: list[str]
 ) -> contextlib.AbstractContextManager[TableWriter]:
+    own = [*own, *reason_names(output.n_reasons)]
     names = kept if format_of(output.path) == "csv" else _apart_from(own, kept)
     return open_table(output.path, [*names, *own], output.raw)
 
@@ -36,23 +46,33 @@ def kept_columns(block: Block, output: Output) -> list[Column]:
     return list(map(_as_written, columns) if format_of(output.path) == "csv" else columns)
 
 
+def good_rows(block: Block) -> Array:
+    return np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
+
+
+def reason_columns(block: Block, predicted: Predicted, output: Output) -> list[Column]:
+    return (
+        predicted.reasons.columns(output.n_reasons, good_rows(block)) if predicted.reasons else []
+    )
+
+
 class PredictionWriter:
     def __init__(self, table: TableWriter, output: Output, labels: Column) -> None:
         self._table, self._output, self._labels = table, output, labels
         self._is_csv = format_of(output.path) == "csv"
 
-    def write(self, block: Block, probabilities: Array) -> None:
+    def write(self, block: Block, predicted: Predicted) -> None:
         """A bad row gets nulls."""
-        good = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
-        codes = from_numpy(probabilities.argmax(axis=1).astype(np.int32), good)
+        good = good_rows(block)
+        codes = from_numpy(predicted.classes.astype(np.int32), good)
         columns = kept_columns(block, self._output)
         if self._is_csv:
             columns.append(pa.DictionaryArray.from_arrays(codes, self._labels))
         else:
             columns.append(self._labels.take(codes))
-        for shares in probabilities.T if self._output.proba else []:
+        for shares in predicted.votes.T if self._output.proba else []:
             columns.append(from_numpy(shares.copy(), good))
-        self._table.write(columns)
+        self._table.write(columns + reason_columns(block, predicted, self._output))
 
 
 @contextlib.contextmanager

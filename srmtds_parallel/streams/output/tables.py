@@ -2,11 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..._extensions import compression_of, extension, format_of
 from ...errors import InputError
 from ..columns.arrays import Column
+from ..columns.objects import values_of
 from .files import open_output
 from .text_tables import CsvWriter, JsonWriter
 
@@ -47,3 +48,9 @@ def open_table(path: str, names: list[str], raw: bool = False) -> Iterator[Table
             writer = CsvWriter(file, names, _DELIMITERS.get(extension(path), ","), raw)
         with contextlib.closing(writer):
             yield writer
+
+
+def write_records(path: str, records: list[dict[str, Any]]) -> None:
+    """A small table. All records have the same keys."""
+    with open_table(path, list(records[0])) as table:
+        table.write([values_of([record[name] for record in records]).column for name in records[0]])

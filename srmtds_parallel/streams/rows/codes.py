@@ -47,6 +47,13 @@ class Codes:
         equal = self._by_number.get(number, [])
         return equal[0] if len(equal) == 1 else None
 
+    def find_loosely(self, name: str) -> int | None:
+        """For a name that a user typed: also the only one that it resembles."""
+        if (code := self.recognise(name)) is not None:
+            return code
+        alike = self.spellings.get(loosely(name), [])
+        return self.numbers[alike[0]] if len(alike) == 1 else None
+
     def learn(
         self, names: list[str], codes: Array, most: int, column: str, notices: Notices
     ) -> bool:

@@ -123,6 +123,12 @@ class Schema:
     def _most_categories(self) -> int:
         return MAX_CATEGORIES_BESIDE_HASHING if self.header.hashes_categories else MAX_CATEGORIES
 
+    def is_full(self, attribute: Attribute) -> bool:
+        """Whether any further category counts as missing."""
+        return bool(
+            attribute.categories and len(attribute.categories.names) >= self._most_categories
+        )
+
     def has_hashed_categories(self, attribute: Attribute) -> bool:
         n_categories = len(attribute.categories.names) if attribute.categories else 0
         return self.header.hashes_categories and n_categories > UNHASHED_CATEGORIES

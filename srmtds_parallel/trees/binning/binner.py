@@ -66,7 +66,7 @@ class Binner:
         trial._review(trial.layout.n_classes)  # New attributes may be waiting for the next one.
 
     def _review(self, n_classes: int) -> LayoutChange | None:
-        clock, attributes, sample = self._summary
+        clock, attributes, sample, _ = self._summary
         old, now = self._layout, self._summary.n_rows - 1
         attributes = attributes[: np.count_nonzero(attributes["first_row"] <= now)]
         nominal = attributes["nominal"] != 0

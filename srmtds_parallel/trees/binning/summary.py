@@ -9,6 +9,7 @@ from ..._types import Array
 from ..core.layout import Layout
 from ..core.random import uniform_at
 from ..core.storage import NEVER
+from .row_sample import RowSample, offer_rows
 
 SAMPLE_SIZE = 512
 HORIZON = 2**20  # The sample favours the last so many rows, and so follows a range that moves.
@@ -33,11 +34,12 @@ class StreamSummary(NamedTuple):
     clock: Array  # _CLOCK (1,)
     attributes: Array  # _ATTRIBUTE (d,)
     sample: Array  # float64 (d, SAMPLE_SIZE), NaN where unfilled
+    rows: RowSample
 
     @staticmethod
     def empty() -> "StreamSummary":
-        sample = np.empty((0, SAMPLE_SIZE))
-        return StreamSummary(np.zeros(1, _CLOCK), np.zeros(0, _ATTRIBUTE), sample)
+        samples = np.empty((0, SAMPLE_SIZE)), RowSample.empty()
+        return StreamSummary(np.zeros(1, _CLOCK), np.zeros(0, _ATTRIBUTE), *samples)
 
     @property
     def n_rows(self) -> int:
@@ -51,14 +53,15 @@ class StreamSummary(NamedTuple):
         added["first_row"] = added["next_review"] = NEVER
         added["nominal"] = nominal[self.attributes.size :]
         sample = np.vstack([self.sample, np.full((added.size, SAMPLE_SIZE), np.nan)])
-        return StreamSummary(self.clock, np.append(self.attributes, added), sample)
+        rows = self.rows.with_attributes(len(nominal))
+        return StreamSummary(self.clock, np.append(self.attributes, added), sample, rows)
 
     def without_sample(self) -> "StreamSummary":
-        """With a zero in place of each attribute's sampled values."""
+        """With a zero in place of each attribute's sampled values, and no rows."""
         attributes, sample = self.attributes.copy(), np.full_like(self.sample, np.nan)
         attributes["n_sampled"] = attributes["n_sampled"].clip(max=1)
         sample[attributes["n_sampled"] > 0, 0] = 0
-        return StreamSummary(self.clock, attributes, sample)
+        return StreamSummary(self.clock, attributes, sample, self.rows.without_rows())
 
 
 @kernel
@@ -115,6 +118,7 @@ def observe(
     stop = min(review + 1, n)
     for a in range(values.shape[0]):
         _observe_attribute(summary, a, values[a], zero, start, stop)
+    offer_rows(summary.rows, values, labels, zero, start, stop)
     clock.n_rows, clock.next_review = zero + stop, zero + review
     return int(min(review, n))
 

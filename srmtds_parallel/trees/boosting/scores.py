@@ -11,7 +11,7 @@ from ..simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..simd.softmax import softmax
 from .chain import LEAST_TREE_SIZE, Chain, Workspace
 
-_MOST_HELD = 0.1  # Of any class's rows.
+MOST_HELD = 0.1  # Of any class's rows.
 _PRIOR_ROWS = 0.5  # Added to each class.
 _SCALE_PRIOR = 10.0  # The curvature of a penalty that draws each scale to 1.
 _LARGEST_SCALE_STEP, LARGEST_SCALE = 0.1, 3.0
@@ -46,7 +46,7 @@ def update_prior(chain: Chain, plan: Any, held_shares: Array) -> None:
         classes[label].shift = math.log((given + 1e-9) / (stored + 1e-9)) if given else 0.0
         of_class = 1 / (classes.size * classes[label].n_rows + 1)
         held_shares[label] = min(
-            _MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2
+            MOST_HELD, plan.n_held * (1 / chain.state[0].n_rows + of_class) / 2
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._checks import require, within
 from ..._types import Array
-from ..core.importance import impurity, information_in_splits
+from ..core.importance import Findings, chi_squares, findings_in_splits, impurity
 from ..core.layout import ONE_ROW, Layout
 from ..core.storage import NEVER, NONE, WAITING, Tree, new_tree, node_dtype
 from ..core.validation import check_tree, owned_statistics
@@ -15,6 +15,8 @@ from .memory import make_room
 from .workspace import Workspace
 
 NODE = node_dtype(("countdown", "i8"))  # Rows to learn before the learner looks at the node again.
+_LEAST_ROWS_IN_BIN = 3  # For importance. An identifier's bins have fewer, and tell nothing.
+_POOLED_PART = 0.2
 
 
 def new_counting_tree(
@@ -57,21 +59,33 @@ def check_counting_tree(tree: Tree, like: Tree, layout: Layout, longest_list: in
         require(sums == histograms[:, :1], "leaf statistics")
 
 
-def information(tree: Tree, layout: Layout) -> Array:
-    """What each attribute tells of the class in splits and in histograms.
+def _findings(table: Array, n_rows: Array, layout: Layout) -> Array:
+    """`table` is (bins, classes) in rows, and stands for `n_rows` of each class."""
+    d, starts = layout.n_attributes, layout.offsets[:-1].astype(np.int64)
+    scales = np.minimum(n_rows, 1e9) / np.maximum(table[0], 1)
+    table = np.where(table.sum(axis=1, keepdims=True) < _LEAST_ROWS_IN_BIN, 0, table)
+    table[starts] = 0
+    within_bins = np.add.reduceat(impurity(table * scales), starts)
+    gain = impurity(np.add.reduceat(table * scales, starts)) - within_bins
+    attributes = np.repeat(np.arange(d), np.diff(layout.offsets))
+    return np.vstack([gain, chi_squares(table[1:], attributes, d)])
 
-    The latter is the mutual information, less what chance gives a table of that size.
+
+def information(tree: Tree, layout: Layout) -> Array:
+    """What each attribute tells of the class in splits and in histograms, beyond chance.
+
+    A weak attribute is lost in the noise of small leaves, and shows in all of them together.
     """
-    starts, found = layout.offsets[:-1].astype(np.int64), np.zeros(layout.n_attributes)
+    found = np.array(findings_in_splits(tree, layout))
+    pooled, n_counted = np.zeros((layout.n_bins, layout.n_classes)), np.zeros(layout.n_classes)
     for places, n_rows in zip(tree.statistics_of[: tree.n_nodes], tree.counts, strict=False):
         present = np.flatnonzero(places != NONE)
+        table = tree.statistics[places[present]].T / ONE_ROW
         if present.size > 1:
-            table = tree.statistics[places[present]].T.astype(float)
-            table *= np.minimum(n_rows[present], 1e9) / np.maximum(table[0], ONE_ROW)
-            table[starts] = 0
-            within_bins = np.add.reduceat(impurity(table), starts)
-            gain = impurity(np.add.reduceat(table, starts)) - within_bins
-            n_values = np.add.reduceat(table.any(axis=1), starts, dtype=np.int64)
-            found += (gain - (n_values - 1).clip(0) * (present.size - 1) / 2).clip(0)
-    found += information_in_splits(tree, layout)
-    return found
+            found += _findings(table, n_rows[present], layout)
+        if present.size:
+            pooled[:, present] += table * n_rows[present].clip(max=1e9) / np.maximum(table[0], 1)
+            n_counted[present] += table[0]
+    together = _findings(pooled * n_counted / np.maximum(pooled[0], 1), pooled[0], layout)
+    trusted: Array = Findings(*found).trusted() + _POOLED_PART * Findings(*together).trusted()
+    return trusted

@@ -12,12 +12,11 @@ from ..._compile import inline, step
 from ..boosting import pace, rounds
 from ..boosting.chain import MIN_LEAVES, Chain, Workspace
 from ..boosting.sampling import choose_rows
-from ..boosting.scores import moved_scale
+from ..boosting.scores import MOST_HELD, moved_scale
 from ..simd.float32x4 import WIDTH, Lanes, first, load, one_at, splat, store, total
 from ..simd.hints import unlikely
 from .scaling import LARGEST_VALUE, LINEAR, ONE, PREVIOUS, TARGET, clipped
 
-_MOST_HELD = 0.1  # Of the rows.
 _EASY_IMPORTANCE = 1.0  # Of a row without an error. An error of one RMSE adds 1.
 _HESSIAN = 0.1  # Of a row. The grower's limits are in Hessians, so a leaf needs five rows.
 _LARGEST_GRADIENT = 10.0  # In RMSEs, when splits are chosen.
@@ -41,7 +40,7 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
     Returns the training rows' weight, their mean importance, and their RMSE.
     """
     state, (_, rows, coefficients, bases) = chain.state[0], chain.store
-    held_share = np.float32(min(_MOST_HELD, plan.n_held / state.n_rows))
+    held_share = np.float32(min(MOST_HELD, plan.n_held / state.n_rows))
     weights, sizes, squares, of_basis = 1e-30, 0.0, 0.0, splat(1.0) - one_at(TARGET)
     for row in range(state.n_stored):
         basis = load(bases, WIDTH * row)

@@ -1,0 +1,55 @@
+"""`evaluate`: a saved model's report on labelled rows."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import InputError
+from ..evaluation.tasks import new_scorer
+from ..model import inspection
+from ..settings import Settings
+from ..streams.source import Purpose
+from . import results
+from .job_control import JobControl
+from .outputs import check_outputs, files_read
+from .row_counts import RowCounts
+from .saved_model import SavedModel
+from .testing import labelled_blocks, score, tested_rows, write_tested
+
+
+def evaluate(
+    path: str,
+    data: Sequence[str],
+    settings: Settings,
+    control: JobControl,
+    config: str | None = None,
+) -> dict[str, Any]:
+    """With `--report`, the report also has the `model`."""
+    started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
+    outputs = {"--predictions": settings.predictions, "--report": settings.report}
+    check_outputs(outputs, files_read(data, settings, path, config))
+    saved = SavedModel.load(path, settings)
+    with (
+        saved.opened(data, Purpose.TEST, notices) as (ensemble, source),
+        tested_rows(settings) as tested,
+    ):
+        new_scorer(ensemble.schema, ensemble.settings, notices).check_positive()
+        stop.has_work_to_keep = True
+        [scorer] = score([ensemble], labelled_blocks(source, counts), control, tested, grace=0)
+        counts.warn(source.name, notices)
+        if not scorer.n_rows and not stop.signal:
+            raise InputError(f"{source.name} has no labelled rows to test on")
+        ensemble.warn_of_vote()
+        write_tested(scorer, settings)
+        report = results.report(ensemble, scorer, notices)
+        report |= {
+            "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
+            "interrupted": stop.signal is not None,
+            "read_seconds": source.seconds,
+            "warnings": notices.warnings,
+            "wall_seconds": time.perf_counter() - started,
+        }
+    if settings.report:
+        report["model"] = inspection.describe(saved.state, report["best_tree"] or 0)
+        report["model"] |= scorer.for_plots()
+    return report

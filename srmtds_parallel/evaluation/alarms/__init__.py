@@ -1,0 +1,99 @@
+"""Alarms of a test-then-train run: the error has risen, or some columns have moved."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._checks import require
+from ..._names import listing
+from ..._types import Array
+from ...model.file import codec
+from ...streams.rows.batch import Batch
+from ...streams.rows.block import DATETIME, TEXT
+from ...streams.rows.schema import Schema
+from .columns import ColumnWatch, watch_columns
+from .errors import ErrorWatch, watch_errors
+
+Alarm = dict[str, Any]
+ERROR, COLUMNS = "error", "columns"
+_MOST_ALARMS = 1000  # Of each kind. The latest are kept.
+
+
+def describe(alarm: Alarm, is_regression: bool) -> str:
+    if alarm["kind"] == COLUMNS:
+        return f"{listing(alarm['columns'])} moved (score {alarm['size']:.2f})"
+    if is_regression:
+        return f"the mean absolute error rose from {alarm['before']:.4g} to {alarm['after']:.4g}"
+    return f"the error rose from {alarm['before']:.2%} to {alarm['after']:.2%}"
+
+
+class Alarms:
+    """Rows and errors each come in order, but the errors may lag behind."""
+
+    def __init__(self, is_regression: bool, n_rows: int, on_alarm: Callable[[Alarm], None]) -> None:
+        """`n_rows` have been tested already."""
+        self._is_regression, self._on_alarm = is_regression, on_alarm
+        self._errors, self._columns = ErrorWatch.new(n_rows), ColumnWatch.new(n_rows)
+        self._raised: dict[str, list[Alarm]] = {ERROR: [], COLUMNS: []}
+
+    def take_rows(self, schema: Schema, batch: Batch) -> None:
+        """Times always move on, and are not watched. A text is watched by its length."""
+        values, kinds = batch.values, [attribute.event_kind for attribute in schema.attributes]
+        if DATETIME in kinds or TEXT in kinds:
+            values = values.copy()
+            values[[kind == DATETIME for kind in kinds]] = np.nan
+            for at in (at for at, kind in enumerate(kinds) if kind == TEXT):
+                n_tokens = batch.tokens_of(at).counts
+                values[at] = np.where(n_tokens > 0, n_tokens, np.nan)
+        watch = self._columns = self._columns.with_columns(len(values))
+        values, scores, row = np.ascontiguousarray(values), np.zeros(len(values)), 0
+        while row < batch.labels.size:
+            row = watch_columns(watch, values, row, scores)
+            if scores.any():
+                moved = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
+                names = [schema.attributes[at].name for at in moved]
+                self._raise(COLUMNS, int(watch.n_rows[0]), float(scores.max()), names)
+                scores[:] = 0
+
+    def take_errors(self, errors: Array) -> None:
+        """Each row's: 0 or 1, or its size in regression; NaN if the row had no prediction."""
+        means, row = np.zeros(2), 0
+        while row < errors.size:
+            row = watch_errors(self._errors, self._is_regression, errors, row, means)
+            if means.any():
+                before, after = means.tolist()
+                n_rows = int(self._errors.totals["n_rows"][0])
+                self._raise(ERROR, n_rows, after - before, [], before, after)
+                means[:] = 0
+
+    def _raise(
+        self,
+        kind: str,
+        row: int,
+        size: float,
+        columns: list[str],
+        before: float | None = None,
+        after: float | None = None,
+    ) -> None:
+        alarm = {"row": row, "kind": kind, "size": size, "columns": columns}
+        self._raised[kind].append(alarm | {"before": before, "after": after})
+        del self._raised[kind][:-_MOST_ALARMS]
+        self._on_alarm(self._raised[kind][-1])
+
+    def raised(self) -> list[Alarm]:
+        return sorted(self._raised[COLUMNS] + self._raised[ERROR], key=lambda alarm: alarm["row"])
+
+    def state(self) -> dict[str, Any]:
+        watches = {"errors": codec.encode(self._errors), "columns": codec.encode(self._columns)}
+        return watches | {"raised": self.raised()}
+
+    def restore(self, state: dict[str, Any], n_attributes: int) -> None:
+        """Raise ValueError if a checkpoint's `state` is unsound."""
+        self._errors = codec.decode(state["errors"], self._errors)
+        self._columns = codec.decode(state["columns"], self._columns)
+        self._errors.validate()
+        self._columns.validate(n_attributes)
+        for alarm in state["raised"]:
+            require(alarm["row"] >= 0 and np.isfinite(alarm["size"]), "the alarms")
+            self._raised[alarm["kind"]].append(alarm)

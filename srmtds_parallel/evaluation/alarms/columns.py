@@ -1,0 +1,191 @@
+"""Noticing that a column's values have moved.
+
+One row in four is sampled, and 500 rows make a *step*. A column's first step sets its bins. After
+each later one, the histograms of the last 1, 2, 4 and 8 steps are compared with that of the steps
+before. An alarm needs a move that is large, that chance cannot explain, and that is well beyond
+the column's usual change from one step to the next. The column then starts afresh.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._checks import require, within
+from ..._compile import inline, kernel, step
+from ..._types import Array
+from ...trees.core.random import uniform_at
+from ..distances import LEAST_SCORE
+
+_STRIDE, _N_SAMPLED, _N_STEPS, _N_EDGES = 4, 125, 8, 8
+_STEP_ROWS = _STRIDE * _N_SAMPLED
+_N_BINS = 2 * _N_EDGES + 2  # Under, on and over each edge, so that ties are apart; and missing.
+_LEAST_G = 70.0  # Chance gives a G statistic of this size less than once in 30 million tests.
+_TIMES_USUAL, _USUAL_RATE = 4.0, 0.05
+
+_COLUMN = np.dtype(
+    [
+        ("n_steps", "i8"),  # Since its bins were set; -1 before that.
+        ("n_changes", "i8"),  # From one step to the next,
+        ("usual_change", "f8"),  # and their moving mean.
+    ]
+)
+
+
+class ColumnWatch(NamedTuple):
+    n_rows: Array  # int64 (1,)
+    columns: Array  # _COLUMN (d,)
+    sampled: Array  # float64 (d, _N_SAMPLED): in this step
+    edges: Array  # float64 (d, _N_EDGES)
+    totals: Array  # float64 (d, _N_STEPS + 1, _N_BINS): a ring of running counts, step by step
+
+    @staticmethod
+    def new(n_rows: int, d: int = 0) -> "ColumnWatch":
+        columns, totals = np.zeros(d, _COLUMN), np.zeros((d, _N_STEPS + 1, _N_BINS))
+        columns["n_steps"] = -1
+        sampled, edges = np.full((d, _N_SAMPLED), np.nan), np.zeros((d, _N_EDGES))
+        return ColumnWatch(np.full(1, n_rows), columns, sampled, edges, totals)
+
+    def with_columns(self, d: int) -> "ColumnWatch":
+        if d <= self.columns.size:
+            return self
+        pairs = zip(self[1:], ColumnWatch.new(0, d - self.columns.size)[1:], strict=True)
+        return ColumnWatch(self.n_rows, *(np.concatenate(pair) for pair in pairs))
+
+    def validate(self, n_attributes: int) -> None:
+        like = ColumnWatch.new(0, min(self.columns.size, n_attributes))
+        require([each.shape for each in self] == [each.shape for each in like], "the alarms")
+        require(within(self.n_rows, 0, 2**61) and within(self.totals, 0, 2**61), "the alarms")
+        require(within(self.columns["n_steps"], -1, 2**61), "the alarms")
+
+
+@inline
+def _is_counting(values: Array) -> bool:
+    """As a row number does."""
+    n_rises = n_falls = 0
+    for at in range(1, values.size):
+        n_rises += values[at] > values[at - 1]
+        n_falls += values[at] < values[at - 1]
+    return min(n_rises, n_falls) == 0 and 2 * (n_rises + n_falls) >= values.size
+
+
+@step
+def _start_afresh(watch: ColumnWatch, a: int) -> None:
+    """With edges at even quantiles of the step's values, which are sorted in place."""
+    values, n = watch.sampled[a], 0
+    for row in range(_N_SAMPLED):
+        value, at = values[row], n
+        if value == value:
+            while at and values[at - 1] > value:
+                values[at], at = values[at - 1], at - 1
+            values[at], n = value, n + 1
+    for edge in range(_N_EDGES):
+        watch.edges[a, edge] = values[(edge + 1) * n // (_N_EDGES + 1)]
+    for bin_id in range(_N_BINS):
+        watch.totals[a, 0, bin_id] = 0
+    watch.columns[a].n_steps = 0 if n else -1
+
+
+@inline
+def _count_step(watch: ColumnWatch, a: int) -> None:
+    column, values, edges = watch.columns[a], watch.sampled[a], watch.edges[a]
+    old = watch.totals[a, column.n_steps % (_N_STEPS + 1)]
+    column.n_steps += 1
+    new = watch.totals[a, column.n_steps % (_N_STEPS + 1)]
+    for bin_id in range(_N_BINS):
+        new[bin_id] = old[bin_id]
+    for row in range(_N_SAMPLED):
+        value, bin_id = values[row], 0
+        for edge in range(_N_EDGES):
+            bin_id += int(value > edges[edge]) + int(value >= edges[edge])
+        new[np.uint64(bin_id if value == value else _N_BINS - 1)] += 1
+
+
+@step
+def _distance(
+    first: Array, middle: Array, last: Array, is_from_start: bool, n: int, m: int
+) -> float:
+    """Between `n` rows up to the `middle` running counts and `m` rows after, less chance's part.
+
+    It is four times the squared Hellinger distance: about the PSI, and without its logarithms.
+    """
+    overlap, n_bins = 0.0, 0
+    for at in range(_N_BINS):
+        old, new = middle[at] - (0.0 if is_from_start else first[at]), last[at] - middle[at]
+        overlap += math.sqrt(old * new)
+        n_bins += old + new > 0
+    return 8 * (1 - overlap / math.sqrt(n * m)) - (n_bins - 1) * (1 / n + 1 / m)
+
+
+@step
+def _significant_psi(middle: Array, last: Array, n: int, m: int) -> float:
+    """0 if chance can explain it. `distances.between_histograms` is the same in numpy."""
+    g = psi = 0.0
+    n_bins = 0
+    for at in range(_N_BINS):
+        old, new, pooled = middle[at], last[at] - middle[at], last[at] / (n + m)
+        if pooled > 0:
+            g += 2 * old * math.log(old / (n * pooled)) if old else 0.0
+            g += 2 * new * math.log(new / (m * pooled)) if new else 0.0
+            before, now = max(old, 0.5) / n, max(new, 0.5) / m
+            psi, n_bins = psi + (now - before) * math.log(now / before), n_bins + 1
+    return psi - (n_bins - 1) * (1 / n + 1 / m) if g > _LEAST_G else 0.0
+
+
+@step
+def _move_of(watch: ColumnWatch, a: int) -> float:
+    """The score of the latest steps, or 0 if they call for no alarm."""
+    column, totals, size = watch.columns[a], watch.totals[a], _N_STEPS + 1
+    n_steps, score, n_recent = column.n_steps, 0.0, 1
+    last, least = totals[n_steps % size], LEAST_SCORE + _TIMES_USUAL * max(column.usual_change, 0)
+    while n_recent <= _N_STEPS and n_steps - n_recent >= max(n_recent, 2):
+        middle = totals[(n_steps - n_recent) % size]
+        n, m = (n_steps - n_recent) * _N_SAMPLED, n_recent * _N_SAMPLED
+        if _distance(middle, middle, last, True, n, m) > least:
+            score = max(score, _significant_psi(middle, last, n, m))
+        n_recent *= 2
+    if n_steps >= 2:
+        first, middle = totals[(n_steps - 2) % size], totals[(n_steps - 1) % size]
+        change = _distance(first, middle, last, False, _N_SAMPLED, _N_SAMPLED)
+        column.n_changes += 1
+        rate = max(_USUAL_RATE, 1 / column.n_changes)
+        column.usual_change += rate * (change - column.usual_change)
+    return score if score >= LEAST_SCORE else 0.0
+
+
+@step
+def _end_step(watch: ColumnWatch, scores: Array) -> bool:
+    has_alarm = False
+    for a in range(scores.size):
+        if _is_counting(watch.sampled[a]):
+            continue
+        if watch.columns[a].n_steps >= 0:
+            _count_step(watch, a)
+            scores[a] = _move_of(watch, a)
+            has_alarm |= scores[a] > 0
+        if watch.columns[a].n_steps < 0 or scores[a] > 0:
+            _start_afresh(watch, a)
+    return has_alarm
+
+
+@kernel
+def watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array) -> int:
+    """Take in rows from `row` on, and return where it stopped.
+
+    That is early after an alarm, and `scores` then has those of the columns that moved.
+    """
+    while row < values.shape[1]:
+        now = watch.n_rows[0]
+        n = min(values.shape[1] - row, _STEP_ROWS - now % _STEP_ROWS)
+        for group in range(now // _STRIDE, (now + n + _STRIDE - 1) // _STRIDE):
+            # Any row of each four, since a fixed one might fall in step with a cycle.
+            taken = group * _STRIDE + int(uniform_at(group) * _STRIDE) - now
+            if 0 <= taken < n:
+                for a in range(values.shape[0]):
+                    watch.sampled[a, np.uint64(group % _N_SAMPLED)] = values[
+                        a, np.uint64(row + taken)
+                    ]
+        row, watch.n_rows[0] = row + n, now + n
+        if (now + n) % _STEP_ROWS == 0 and _end_step(watch, scores):
+            break
+    return row

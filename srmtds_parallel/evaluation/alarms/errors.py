@@ -1,0 +1,109 @@
+"""Noticing that the error has risen, with CUSUMs (Page, 1954).
+
+A row is *bad* if it was misclassified, or in regression if its error is over twice the usual one.
+Each CUSUM adds up the log likelihood ratio of some higher odds of a bad row against the usual odds.
+Its *run* is the rows since it was last 0. A run's rows count as usual only once it has ended.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._checks import require, within
+from ..._compile import inline, kernel
+from ..._types import Array
+
+_ODDS_RATIOS = (1.7, 6.0)  # The first sees a small rise at last, and the second a large one soon.
+_N_CUSUMS = len(_ODDS_RATIOS)
+_THRESHOLD = 16.0
+_STEP_ROWS, _FIRST_ROWS = 20, 200
+# What is usual is a mean over so many rows, or over enough to have had so many bad ones.
+_MEMORY_ROWS, _MEMORY_BAD_ROWS = 3000.0, 100.0
+# In units of the usual error. Of normal errors, 11% are bad; and a wild one counts for no more.
+_BAD_ERROR, _LEAST_BAD_SHARE, _LARGEST_ERROR = 2.0, 0.12, 20.0
+
+_SUMS = np.dtype([("n_rows", "f8"), ("n_bad", "f8"), ("error", "f8"), ("cusum", "f8")])
+_USUAL, _STEP, _FIRST_RUN = range(3)
+
+
+class ErrorWatch(NamedTuple):
+    totals: Array  # (1,)
+    sums: Array  # _SUMS: of the usual rows, of this step's, and of each run's
+
+    @staticmethod
+    def new(n_rows: int) -> "ErrorWatch":
+        totals = np.array([(n_rows,)], [("n_rows", "i8")])
+        return ErrorWatch(totals, np.zeros(_FIRST_RUN + _N_CUSUMS, _SUMS))
+
+    def validate(self) -> None:
+        require([self.totals.size, self.sums.size] == [1, _FIRST_RUN + _N_CUSUMS], "the alarms")
+        require(within(self.sums.view(np.float64), 0, np.finfo(np.float64).max), "the alarms")
+
+
+@inline
+def _add(sums: Any, more: Any) -> None:
+    """`error` is a mean, which cannot overflow."""
+    sums.n_rows += more.n_rows
+    sums.n_bad += more.n_bad
+    sums.error += (more.error - sums.error) * (more.n_rows / sums.n_rows)
+
+
+@inline
+def _clear(sums: Any) -> None:
+    sums.n_rows = sums.n_bad = sums.error = sums.cusum = 0
+
+
+@inline
+def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
+    """Whether there is an alarm. The watch then starts afresh."""
+    usual, step = sums[_USUAL], sums[_STEP]
+    if usual.n_rows < _FIRST_ROWS:
+        _add(usual, step)
+        return False
+    share = min((usual.n_bad + 1 + math.sqrt(usual.n_bad + 1)) / usual.n_rows, 1.0)  # At most.
+    share = max(share, _LEAST_BAD_SHARE) if is_regression else share
+    for at in range(_N_CUSUMS):
+        run, ratio = sums[_FIRST_RUN + at], _ODDS_RATIOS[at]
+        _add(run, step)
+        run.cusum += step.n_bad * math.log(ratio) - step.n_rows * math.log1p((ratio - 1) * share)
+        if run.cusum > _THRESHOLD:
+            means[0], means[1] = usual.error, run.error
+            for other in range(sums.size):
+                _clear(sums[other])
+            return True
+        if run.cusum <= 0:
+            if at == 0:
+                _add(usual, run)
+            _clear(run)
+    kept = min(max(_MEMORY_ROWS / usual.n_rows, _MEMORY_BAD_ROWS / (usual.n_bad + 1)), 1.0)
+    usual.n_rows *= kept
+    usual.n_bad *= kept
+    return False
+
+
+@kernel
+def watch_errors(
+    watch: ErrorWatch, is_regression: bool, errors: Array, start: int, means: Array
+) -> int:
+    """Take in rows from `start` on, and return where it stopped.
+
+    That is early after an alarm, and `means` then has the usual error and that of the run.
+    """
+    usual, step = watch.sums[_USUAL], watch.sums[_STEP]
+    for row in range(start, errors.size):
+        error = errors[row]
+        watch.totals[0].n_rows += 1
+        if error != error:
+            continue
+        if is_regression and usual.error > 0:
+            error = min(error, _LARGEST_ERROR * usual.error)
+        step.n_rows += 1
+        step.n_bad += error > (_BAD_ERROR * usual.error if is_regression else 0.0)
+        step.error += error / _STEP_ROWS
+        if step.n_rows >= _STEP_ROWS:
+            has_alarm = _end_step(watch.sums, is_regression, means)
+            _clear(step)
+            if has_alarm:
+                return row + 1
+    return int(errors.size)

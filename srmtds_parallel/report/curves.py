@@ -1,0 +1,76 @@
+"""The learning curve of a test-then-train run, and its alarms."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..evaluation.alarms import COLUMNS, ERROR, describe
+from .page import Section
+from .plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
+from .text import count, table
+
+Report = dict[str, Any]
+_MOST_ALARMS = 8  # In the terminal.
+
+
+def alarm_headline(report: Report) -> tuple[str, str, str]:
+    kinds = [alarm["kind"] for alarm in report["alarms"]]
+    remark = f"the error rose: {kinds.count(ERROR):,}; columns moved: {kinds.count(COLUMNS):,}"
+    return "Alarms", count(len(kinds)), remark if kinds else "no rise in the error, no column moved"
+
+
+def _alarm_table(report: Report, is_regression: bool) -> tuple[list[str], list[list[object]]]:
+    rows: list[list[object]] = [
+        [count(alarm["row"]), describe(alarm, is_regression)] for alarm in report["alarms"]
+    ]
+    return ["at row", "alarm"], rows
+
+
+def alarm_text(report: Report, is_regression: bool) -> str:
+    header, rows = _alarm_table(report, is_regression)
+    text = table(header, rows[-_MOST_ALARMS:], left=2)
+    n_more = len(rows) - _MOST_ALARMS
+    return text + (f"\n... and {n_more:,} earlier; --json has them all" if n_more > 0 else "")
+
+
+def draw_curve(axes: Any, points: list[dict[str, Any]], is_regression: bool, **style: Any) -> None:
+    key, unit = ("rmse", 1) if is_regression else ("accuracy", 100)
+    shown = [point for point in points if point[key] is not None]
+    rows, figures = [p["rows"] for p in shown], [unit * p[key] for p in shown]
+    axes.plot(rows, figures, marker="." if len(points) < 30 else "", **style)
+    axes.set(xlabel="rows", ylabel="RMSE" if is_regression else "accuracy, %")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params(axis="x", nbins=4)
+
+
+def _curve(report: Report, is_regression: bool) -> Section:
+    points, metrics = report["curve"], report["metrics"]
+    with plot(height=3.1) as drawn:
+        axes = drawn.axes[0]
+        across = {"transform": axes.get_xaxis_transform(), "linewidth": 1}
+        draw_curve(axes, points, is_regression, color=BLUE, zorder=3)
+        if drifts := [point for point in points if point["drifts"]]:
+            most = max(point["drifts"] for point in drifts)
+            heights = [0.02 + 0.1 * point["drifts"] / most for point in drifts]
+            places = [point["rows"] for point in drifts]
+            axes.vlines(places, 0, heights, ORANGE, label="trees restarting", **across)
+        for kind, low, colour, name in (
+            (ERROR, 0, RED, "error"),
+            (COLUMNS, 0.9, PURPLE, "columns"),
+        ):
+            if rows := [alarm["row"] for alarm in report["alarms"] if alarm["kind"] == kind]:
+                axes.vlines(rows, low, 1, colour, label=f"alarm: {name}", **across)
+        baseline = metrics["mean_rmse"] if is_regression else 100 * metrics["majority_accuracy"]
+        if baseline is not None:
+            name = "the mean" if is_regression else "majority class"
+            axes.axhline(baseline, color=GREY, linestyle="--", linewidth=1, label=name)
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+        if is_regression:
+            axes.set_ylim(bottom=0)
+        return Section("Learning curve", image=drawn.image())
+
+
+def sections(report: Report, is_regression: bool) -> Iterator[Section]:
+    if report["curve"]:
+        yield _curve(report, is_regression)
+    if report["alarms"]:
+        yield Section("Alarms", "", None, *_alarm_table(report, is_regression), is_prose=True)
