@@ -1,6 +1,7 @@
 """The ensemble: the part of a model that stays with the coordinator, and drives the members."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -63,7 +64,7 @@ class Ensemble:
         self._tasks = TaskBuilder(settings, self._binner, self.encoder, self.voting, backend)
         self._warned_of: set[str] = set()
         self.is_export = bool(start and start.is_export)
-        self._exported_reference = start.reference if start else None
+        self._reference, self._reference_at = start.reference if start else None, -1
         self.is_whole, self._is_pipelined, self._checked_sizes = True, False, (0, 0)
         # The CPU time of learning work that is done once for all members, then that of each.
         self._tasks.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
@@ -139,7 +140,7 @@ class Ensemble:
             boosts=self.voting.boost.boosts,
             members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
             is_export=self.is_export,
-            reference=self._exported_reference,
+            reference=self._reference if self.is_export else None,
         )
         return model, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
@@ -223,16 +224,15 @@ class Ensemble:
 
     def reference(self) -> Reference | None:
         """None if the model has sampled too few of its rows, as one from version 0.1 has."""
-        if self.is_export:
-            return self._exported_reference
-        if not self.n_rows or self.summary.rows.n_kept < min(self.n_rows, LEAST_SAMPLED):
-            return None
-        return Reference.of(
-            self.schema,
-            self.encoder.features,
-            self.summary,
-            lambda values: self.votes_on_features(values, vote="settled"),
-        )
+        if not self.is_export and self._reference_at != self.n_rows:
+            self._reference = None
+            if self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED)):
+                vote = functools.partial(self.votes_on_features, vote="settled")
+                self._reference = Reference.of(
+                    self.schema, self.encoder.features, self.summary, vote
+                )
+            self._reference_at = self.n_rows
+        return self._reference
 
     def predict(
         self,

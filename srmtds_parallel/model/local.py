@@ -27,7 +27,7 @@ from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
-from . import ensemble, file, inspection, members, state, warming
+from . import ensemble, explaining, file, inspection, members, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations
 from .positive import class_named
@@ -194,6 +194,7 @@ class LocalModel:
             raise InputError("this model has not learned any rows, so it has nothing to explain")
         name = self._settings.positive if positive is None else CLASS.parse(positive)
         code, batch = class_named(name, trained.schema), trained.schema.encode(block, _NOTICES)
+        explaining.warm_up()
         with self._answering() as pause:
             return Explainer(trained, "this model", pause).explain(batch, code)
 

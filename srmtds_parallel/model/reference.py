@@ -1,7 +1,6 @@
 """The reference: what the training rows were like. It is made from their sample, and holds none.
 
-Explanations start from its *background*, a few made-up rows. `drift` compares new rows with its
-histograms.
+Explanations start from its background, and `drift` compares new rows with its histograms.
 """
 
 from collections.abc import Callable
@@ -11,17 +10,16 @@ import numpy as np
 
 from .._checks import require, within
 from .._types import Array
-from ..encoders.features import AS_IT_IS, FIRST_SCORE, HOUR, LENGTH, Feature
+from ..encoders.features import AS_IT_IS, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
 from ..streams.rows.schema import Schema
 from ..trees.binning.summary import StreamSummary
+from .background import MOST_ROWS, background
 from .counters import are_counters, trust_in_features
 from .histograms import N_BINS, N_MARKS, histogram, lone_values, nominal_marks, numeric_marks
 from .validation import check_values
 
 LEAST_SAMPLED = 200
-N_BACKGROUND_ROWS = 32
-_LEAST_GROUP = 4  # Sampled rows for each one of the background.
 # The feature that stands for a column. A score only shows whether an identifier is missing.
 _WATCHED_PARTS = (AS_IT_IS, HOUR, LENGTH, FIRST_SCORE)
 
@@ -39,7 +37,9 @@ class Reference(NamedTuple):
     @staticmethod
     def empty() -> "Reference":
         table = np.zeros((0, 0))
-        return Reference(table, table, table.astype(np.int64), table, np.zeros(0, np.bool_), np.zeros(0))
+        return Reference(
+            table, table, table.astype(np.int64), table, np.zeros(0, np.bool_), np.zeros(0)
+        )
 
     @staticmethod
     def of(
@@ -56,19 +56,23 @@ class Reference(NamedTuple):
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
             is_binned = not is_counting and features[at].part != FIRST_SCORE
             columns.append((sample, n_categories_of(features[at], schema), is_binned))
-        columns.append((*watched_predictions(votes, schema), True))
+        # A row has the scores that it got before it was learned. Early ones had little to go on.
+        has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
+        late_votes = votes[len(votes) // 2 :] if has_scores else votes
+        columns.append((*watched_predictions(late_votes, schema), True))
         histograms = map(np.array, zip(*(_fitted(*column) for column in columns), strict=True))
         marks, counts, lone = histograms
-        background = _background(rows.values, votes, features, summary)
+        attributes = np.array([feature.attribute for feature in features], np.int64)
+        made_up = background(rows.values, summary.attributes["nominal"] != 0, attributes, votes)
         trust = trust_in_features(summary)
-        return Reference(background, marks, counts, lone, is_counter, trust)
+        return Reference(made_up, marks, counts, lone, is_counter, trust)
 
     def validate(self, n_attributes: int, summary: StreamSummary) -> None:
         what, n = "the reference", n_attributes + 1
         check_values(self.background, summary, what)
         shapes = [(n, N_MARKS), (n, N_BINS), (n, N_BINS), (n_attributes,), summary.attributes.shape]
         require([array.shape for array in self[1:]] == shapes, what)
-        require(1 <= self.background.shape[1] <= N_BACKGROUND_ROWS, what)
+        require(1 <= self.background.shape[1] <= MOST_ROWS, what)
         require(within(self.counts, 0, 2**40) and within(self.trust, 0, 1), what)
 
 
@@ -109,31 +113,3 @@ def _fitted(sample: Array, n_categories: int | None, is_binned: bool) -> tuple[A
     binned = sample if is_binned else sample[:0]
     marks = fit(binned)
     return marks, histogram(sample, marks, n_categories), lone_values(binned, marks)
-
-
-def _background(
-    values: Array, votes: Array, features: list[Feature], summary: StreamSummary
-) -> Array:
-    """One row for each group of sampled rows that get much the same vote.
-
-    Each of its columns comes from another row of the group, which keeps what the group has in
-    common. Then each feature's values give way to its even quantiles, in the same order (Iman and
-    Conover, 1982), so that even so few rows have the sample's distribution.
-    """
-    n, random = values.shape[1], np.random.RandomState(0)  # Its numbers never change.
-    n_groups = int(np.clip(n // _LEAST_GROUP, 1, N_BACKGROUND_ROWS))
-    order = np.lexsort((votes.max(axis=1), votes.argmax(axis=1)))
-    attributes, size = (
-        np.array([feature.attribute for feature in features], np.int64),
-        n // n_groups,
-    )
-    turns = np.argsort(random.rand(n_groups, size))[:, attributes % size].T
-    donors = order[np.arange(n_groups) * n // n_groups + turns]
-    mixed, ordered = np.take_along_axis(values, donors, axis=1), np.sort(values, axis=1)
-    middles = (2 * np.arange(n_groups) + 1) * n // (2 * n_groups)
-    below, above = ordered[:, (middles - 1).clip(0)], ordered[:, middles]
-    is_nominal = summary.attributes["nominal"][:, None] != 0
-    with np.errstate(invalid="ignore"):  # Between the two infinities.
-        quantiles = np.where(is_nominal | (below == above), above, below / 2 + above / 2)
-    ranks = np.lexsort((random.rand(*mixed.shape), mixed)).argsort(axis=1)
-    return np.take_along_axis(quantiles, ranks, axis=1)

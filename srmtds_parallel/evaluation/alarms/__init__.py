@@ -46,7 +46,8 @@ class Alarms:
             for at in (at for at, kind in enumerate(kinds) if kind == TEXT):
                 n_tokens = batch.tokens_of(at).counts
                 values[at] = np.where(n_tokens > 0, n_tokens, np.nan)
-        watch = self._columns = self._columns.with_columns(len(values))
+        are_nominal = [attribute.categories is not None for attribute in schema.attributes]
+        watch = self._columns = self._columns.with_columns(are_nominal)
         values, scores, row = np.ascontiguousarray(values), np.zeros(len(values)), 0
         while row < batch.labels.size:
             row = watch_columns(watch, values, row, scores)

@@ -25,6 +25,7 @@ _TIMES_USUAL, _USUAL_RATE = 4.0, 0.05
 
 _COLUMN = np.dtype(
     [
+        ("is_nominal", "i8"),
         ("n_steps", "i8"),  # Since its bins were set; -1 before that.
         ("n_changes", "i8"),  # From one step to the next,
         ("usual_change", "f8"),  # and their moving mean.
@@ -46,10 +47,12 @@ class ColumnWatch(NamedTuple):
         sampled, edges = np.full((d, _N_SAMPLED), np.nan), np.zeros((d, _N_EDGES))
         return ColumnWatch(np.full(1, n_rows), columns, sampled, edges, totals)
 
-    def with_columns(self, d: int) -> "ColumnWatch":
-        if d <= self.columns.size:
+    def with_columns(self, are_nominal: list[bool]) -> "ColumnWatch":
+        if len(are_nominal) <= self.columns.size:
             return self
-        pairs = zip(self[1:], ColumnWatch.new(0, d - self.columns.size)[1:], strict=True)
+        added = ColumnWatch.new(0, len(are_nominal) - self.columns.size)
+        added.columns["is_nominal"] = are_nominal[self.columns.size :]
+        pairs = zip(self[1:], added[1:], strict=True)
         return ColumnWatch(self.n_rows, *(np.concatenate(pair) for pair in pairs))
 
     def validate(self, n_attributes: int) -> None:
@@ -94,11 +97,13 @@ def _count_step(watch: ColumnWatch, a: int) -> None:
     new = watch.totals[a, column.n_steps % (_N_STEPS + 1)]
     for bin_id in range(_N_BINS):
         new[bin_id] = old[bin_id]
+    # Categories past the limit are read as missing, so that shares a bin with the latest ones.
+    if_missing = _N_BINS - 2 if column.is_nominal else _N_BINS - 1
     for row in range(_N_SAMPLED):
         value, bin_id = values[row], 0
         for edge in range(_N_EDGES):
             bin_id += int(value > edges[edge]) + int(value >= edges[edge])
-        new[np.uint64(bin_id if value == value else _N_BINS - 1)] += 1
+        new[np.uint64(bin_id if value == value else if_missing)] += 1
 
 
 @step

@@ -19,7 +19,7 @@ _N_CUSUMS = len(_ODDS_RATIOS)
 _THRESHOLD = 16.0
 _STEP_ROWS, _FIRST_ROWS = 20, 200
 # What is usual is a mean over so many rows, or over enough to have had so many bad ones.
-_MEMORY_ROWS, _MEMORY_BAD_ROWS = 3000.0, 100.0
+_MEMORY_ROWS, _MEMORY_BAD_ROWS = 5000.0, 200.0
 # In units of the usual error. Of normal errors, 11% are bad; and a wild one counts for no more.
 _BAD_ERROR, _LEAST_BAD_SHARE, _LARGEST_ERROR = 2.0, 0.12, 20.0
 
@@ -61,7 +61,9 @@ def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
     if usual.n_rows < _FIRST_ROWS:
         _add(usual, step)
         return False
-    share = min((usual.n_bad + 1 + math.sqrt(usual.n_bad + 1)) / usual.n_rows, 1.0)  # At most.
+    # The usual rows may have been lucky. A long run then corrects that, before it raises an alarm.
+    n_bad, n_rows = usual.n_bad + sums[_FIRST_RUN].n_bad, usual.n_rows + sums[_FIRST_RUN].n_rows
+    share = min((n_bad + 1 + math.sqrt(n_bad + 1)) / n_rows, 1.0)
     share = max(share, _LEAST_BAD_SHARE) if is_regression else share
     for at in range(_N_CUSUMS):
         run, ratio = sums[_FIRST_RUN + at], _ODDS_RATIOS[at]
