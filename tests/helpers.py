@@ -1,8 +1,13 @@
 """Ways to make data, and to run the product in this process or as a command."""
 
+import contextlib
+import io
 import json
+import logging
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -10,6 +15,7 @@ import numpy as np
 import psutil
 
 from srmtds_parallel._layer import InlineBackend
+from srmtds_parallel.cli import exit_code
 from srmtds_parallel.coordinator import launch
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.learners import REGISTRY
@@ -66,6 +72,30 @@ def answers_of(model, rows):
 def command(*arguments, **options):
     arguments = [*COMMAND, *map(str, arguments)]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=180, **options)
+
+
+def in_process(*arguments, code=0):
+    """A command that must end with `code`, without the second that a new process takes."""
+    err, log = io.StringIO(), logging.getLogger("srmtds")
+    with contextlib.ExitStack() as stack:
+        out, before = stack.enter_context(tempfile.TemporaryFile("w+")), os.dup(1)
+        stack.callback(setattr, log, "handlers", log.handlers)  # A command sets its own.
+        stack.callback(os.close, before)
+        stack.callback(os.dup2, before, 1)
+        os.dup2(out.fileno(), 1)
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            assert exit_code(list(map(str, arguments))) == code, err.getvalue()
+        out.seek(0)
+        return subprocess.CompletedProcess(arguments, code, out.read(), err.getvalue())
+
+
+def json_of(*arguments):
+    return json.loads(in_process(*arguments, "--json").stdout)
+
+
+def other_warnings(report):
+    """Without the one that a model gets when its labels cannot be learned."""
+    return [warning for warning in report["warnings"] if "beat the baseline" not in warning]
 
 
 def command_json(*arguments, **options):

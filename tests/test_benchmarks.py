@@ -10,9 +10,11 @@ from helpers import ROOT
 from benchmarks import (
     accuracy,
     events,
+    explaining,
     growth,
     hybrid,
     hybrid_parts,
+    monitoring,
     parts,
     product,
     regression,
@@ -91,9 +93,13 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     assert all(any(map(float, line.split()[-3:])) for line in lines)
 
 
-@pytest.mark.parametrize("section", events.SECTIONS)
-def test_each_section_of_the_events_benchmark_runs(section, data, capsys):
-    is_met = events.main([section, "--scale", "0.004", "--seeds", "1"])
+@pytest.mark.parametrize(
+    ("bench", "section"),
+    [(bench, name) for bench in (events, explaining, monitoring) for name in bench.SECTIONS],
+    ids=lambda x: getattr(x, "__name__", x),
+)
+def test_each_section_of_the_other_benchmarks_runs(bench, section, data, capsys):
+    is_met = bench.main([section, "--scale", "0.004", "--seeds", "1"])
     printed = capsys.readouterr().out
     assert re.search(r"at (least|most) \S+ +(met|SHORT)", printed)
     assert is_met == ("SHORT" not in printed)

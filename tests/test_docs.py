@@ -1,6 +1,7 @@
 """The examples in the docs and docstrings run. Blocks marked `console` take too long to."""
 
 import doctest
+import gzip
 import importlib
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import COMMAND, ROOT, mixed_table, write_table
 
@@ -26,7 +28,10 @@ def test_python_examples(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
-def test_shell_examples(page):
+def test_shell_examples(page, request):
+    if page.name == "tutorial.md":
+        packed = request.getfixturevalue("data") / "uci/bank-additional-full.csv.gz"
+        Path(packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
     write_table("data.csv", mixed_table(2000))
     for name in ("run.py", "configs"):
         Path(name).symlink_to(ROOT / name)
@@ -38,6 +43,19 @@ def test_shell_examples(page):
         ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
+    if page.name == "tutorial.md":
+        check_tutorial(page, done.stdout.decode())
+
+
+def check_tutorial(page, printed):
+    """It prints the tables that the page shows, and its list is ranked, thresholded and worth having."""
+    for shown in blocks(page, "text"):
+        assert shown.splitlines()[0][:22] in printed
+    calls, outcomes = pd.read_csv("to-call.csv"), pd.read_csv("new.csv", sep=";", index_col=0)["y"]
+    assert calls["p_yes"].is_monotonic_decreasing
+    assert len(calls) == (pd.read_csv("scored.csv")["p_yes"] >= 0.2).sum()
+    assert (outcomes[calls["customer"]] == "yes").mean() > 3 * (outcomes == "yes").mean()
+    assert printed.index("No column has drifted") < printed.index("Drift in")
 
 
 @pytest.mark.parametrize("name", ["", ".model.api", ".sklearn", ".river"])

@@ -13,12 +13,14 @@ from ..streams.rows.schema import Schema
 Metrics = dict[str, Any]
 _RARE = 0.15  # All other classes together.
 _LEAST_ROWS = 20  # Fewer test rows show nothing either way.
+_WIDE_MARGIN = 0.2  # Of the baseline's errors.
 _RANKS_WELL = 0.6  # An AUC.
 
 
 def _is_beaten(n_errors: float, n_baseline_errors: float) -> bool:
-    """By more than chance might give."""
-    return n_baseline_errors - n_errors > math.sqrt(n_baseline_errors + n_errors)
+    """By more than chance might give, or else by a wide margin."""
+    chance = math.sqrt(n_baseline_errors + n_errors)
+    return n_baseline_errors - n_errors > min(chance, _WIDE_MARGIN * n_baseline_errors)
 
 
 def _is_smaller(rmse: float, baseline: float, n_rows: int) -> bool:

@@ -32,7 +32,8 @@ class Drift:
         values, schema = self._ensemble.features_of(batch), self._schema
         pairs = zip(self._places, self._features, strict=True)
         columns = [(values[at], n_categories_of(feature, schema)) for at, feature in pairs]
-        votes = self._ensemble.votes_on_features(values, vote="settled")
+        blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)
+        votes = self._ensemble.votes_on_features(blanked, vote="settled")
         for at, (column, n_categories) in enumerate([*columns, watched_predictions(votes, schema)]):
             self._counts[at] += histogram(column, self._reference.marks[at], n_categories)
         self._sketches = self._sketches.with_rows(schema, batch)

@@ -20,6 +20,7 @@ from .histograms import N_BINS, N_MARKS, histogram, lone_values, nominal_marks, 
 from .validation import check_values
 
 LEAST_SAMPLED = 200
+_MANY_CATEGORIES, _FEW_ROWS_EACH = 30, 200
 # The feature that stands for a column. A score only shows whether an identifier is missing.
 _WATCHED_PARTS = (AS_IT_IS, HOUR, LENGTH, FIRST_SCORE)
 
@@ -32,14 +33,13 @@ class Reference(NamedTuple):
     counts: Array  # int64 (attributes + 1, N_BINS)
     lone_values: Array  # float64 (attributes + 1, N_BINS): by which bins are named
     is_counter: Array  # bool (attributes,)
+    is_blanked: Array  # bool (features,): whether it is made missing for the predictions' histogram
     trust: Array  # float64 (features,): see `trust_in_features`
 
     @staticmethod
     def empty() -> "Reference":
-        table = np.zeros((0, 0))
-        return Reference(
-            table, table, table.astype(np.int64), table, np.zeros(0, np.bool_), np.zeros(0)
-        )
+        table, flags = np.zeros((0, 0)), np.zeros(0, np.bool_)
+        return Reference(table, table, table.astype(np.int64), table, flags, flags, np.zeros(0))
 
     @staticmethod
     def of(
@@ -50,7 +50,9 @@ class Reference(NamedTuple):
     ) -> "Reference":
         """`vote` answers rows in features."""
         rows, watched = summary.rows.in_order(), watched_features(features)
-        votes, is_counter = vote(rows.values), are_counters(rows.values[watched])
+        is_counter = are_counters(rows.values[watched])
+        is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
+        votes = vote(np.where(is_blanked[:, None], np.nan, rows.values))
         columns = []
         for at, is_counting in zip(watched, is_counter, strict=True):
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
@@ -65,12 +67,13 @@ class Reference(NamedTuple):
         attributes = np.array([feature.attribute for feature in features], np.int64)
         made_up = background(rows.values, summary.attributes["nominal"] != 0, attributes, votes)
         trust = trust_in_features(summary)
-        return Reference(made_up, marks, counts, lone, is_counter, trust)
+        return Reference(made_up, marks, counts, lone, is_counter, is_blanked, trust)
 
     def validate(self, n_attributes: int, summary: StreamSummary) -> None:
         what, n = "the reference", n_attributes + 1
         check_values(self.background, summary, what)
-        shapes = [(n, N_MARKS), (n, N_BINS), (n, N_BINS), (n_attributes,), summary.attributes.shape]
+        shapes = [(n, N_MARKS), (n, N_BINS), (n, N_BINS), (n_attributes,)]
+        shapes += [summary.attributes.shape] * 2
         require([array.shape for array in self[1:]] == shapes, what)
         require(1 <= self.background.shape[1] <= MOST_ROWS, what)
         require(within(self.counts, 0, 2**40) and within(self.trust, 0, 1), what)
@@ -106,6 +109,14 @@ def watched_predictions(votes: Array, schema: Schema) -> tuple[Array, int | None
     return (
         (votes[:, 1], None) if votes.shape[1] == 2 else (votes.argmax(axis=1) * 1.0, votes.shape[1])
     )
+
+
+def _are_blanked(summary: StreamSummary, counters: Array) -> Array:
+    """By these features a model can tell its training rows from any others."""
+    n_categories = summary.attributes["n_categories"]
+    found: Array = n_categories > max(_MANY_CATEGORIES, summary.n_rows / _FEW_ROWS_EACH)
+    found[counters] = True
+    return found
 
 
 def _fitted(sample: Array, n_categories: int | None, is_binned: bool) -> tuple[Array, ...]:

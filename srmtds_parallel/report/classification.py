@@ -28,12 +28,12 @@ def headlines(report: dict[str, Any], vote_remark: str) -> Iterator[tuple[str, s
         remark = f"repeating the previous label{prompt}; temporal kappa {kappa}"
         yield "Baseline error", percent(1 - metrics["previous_label_accuracy"]), remark
     if metrics["auc"] is not None:
-        about = "means over the classes"
+        about = "; means over the classes"
         if (positive := metrics["positive"]) is not None:
             [own] = (each for each in metrics["per_class"] if each["class"] == positive)
             share = own["rows"] / report["rows"]["test"]
-            about = f"for the class {printable(positive)}, where chance gives {share:.4f}"
-        remark = f"average precision {metrics['average_precision']:.4f}; {about}"
+            about = f" (by chance {share:.4f}); for the class {printable(positive)}"
+        remark = f"average precision {metrics['average_precision']:.4f}{about}"
         yield "AUC", _decimals(metrics["auc"]), remark
     remark = (
         f"accuracy {percent(metrics['accuracy'])}, macro F1 {metrics['macro_f1']:.3f}, "
@@ -59,9 +59,8 @@ def _class_table(metrics: Metrics, most: int) -> Table:
         own, n_predicted = metrics["per_class"][code], sum(r[code] for r in metrics["confusion"])
         precision = percent(own["precision"] if n_predicted else None)
         recall = percent(own["recall"] if own["rows"] else None)
-        sizes = count(own["rows"]), count(n_predicted)
-        rows.append([own["class"], precision, recall, *sizes, _decimals(own["auc"])])
-    return ["class", "precision", "recall", "rows", "predicted", "AUC"], rows
+        rows.append([own["class"], precision, recall, count(own["rows"]), _decimals(own["auc"])])
+    return ["class", "precision", "recall", "rows", "AUC"], rows
 
 
 def _threshold_table(metrics: Metrics) -> Table:
@@ -91,7 +90,8 @@ def draw_ranking(
     """`curves` are named for the legend. They may all be of one class."""
     for at, curve in enumerate(curves.values()):
         roc.plot([0, *curve["false_positive_rate"]], [0, *curve["recall"]], color=f"C{at}")
-        precision.plot(curve["recall"], curve["precision"], color=f"C{at}")
+        first = curve["recall"].count(0)  # Until a row is found, precision says nothing.
+        precision.plot(curve["recall"][first:], curve["precision"][first:], color=f"C{at}")
     roc.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
     ends = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
     title = "ROC" if of_class is None else f"ROC of the class {shortened(of_class, 20)}"

@@ -100,28 +100,29 @@ def _draw_bars(report: Report, panels: Any) -> None:
 
 
 @contextlib.contextmanager
-def _overlaid(report: Report, plots: list[Report]) -> Iterator[Plot]:
-    """The error, and the curves that the runs have: of learning, and of one class's ranking."""
+def _overlaid(report: Report, plots: list[Report], with_errors: bool) -> Iterator[Plot]:
+    """The curves that the runs have: of learning, and of one class's ranking."""
     rows, has_curve = report["learners"], bool(report["learners"][0]["curve"])
     ranked = next(iter(plots[0].get("curves", {})), None)
-    pairs = zip(rows, plots, strict=True)
-    curves = {
-        row["name"]: own["curves"][ranked] for row, own in pairs if ranked in own.get("curves", {})
-    }
-    with plot(1 + has_curve + 2 * bool(curves), 3.1, most_across=2 if has_curve else 3) as drawn:
-        _draw_bars(report, drawn.axes[:1])
-        for at, row in enumerate(rows if has_curve else []):
-            draw_curve(drawn.axes[1], row["curve"], is_regression(report), color=f"C{at}")
+    pairs = zip(rows, (own.get("curves", {}) for own in plots), strict=True)
+    curves = {row["name"]: own[ranked] for row, own in pairs if ranked in own}
+    n_panels = with_errors + has_curve + 2 * bool(curves)
+    with plot(n_panels, 3.1, most_across=2 if n_panels == 4 else 3) as drawn:
+        if with_errors:
+            _draw_bars(report, drawn.axes[:1])
         if has_curve:
-            drawn.axes[1].legend(drawn.axes[1].lines, [row["name"] for row in rows])
-            drawn.axes[1].set_title("learning curve")
+            axes = drawn.axes[with_errors]
+            for at, row in enumerate(rows):
+                draw_curve(axes, row["curve"], is_regression(report), color=f"C{at}")
+            axes.legend(axes.lines, [row["name"] for row in rows])
+            axes.set_title("learning curve")
         if curves:
             draw_ranking(drawn.axes[-2], drawn.axes[-1], curves, ranked)
         yield drawn
 
 
 def save_plot(report: Report, plots: list[Report], path: str) -> None:
-    with _overlaid(report, plots) as drawn:
+    with _overlaid(report, plots, with_errors=True) as drawn:
         drawn.save(path)
 
 
@@ -140,7 +141,7 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
         _draw_bars(report, drawn.axes)
         sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]
     if rows[0]["curve"] or plots[0].get("curves"):
-        with _overlaid(report, plots) as drawn:
+        with _overlaid(report, plots, with_errors=False) as drawn:
             note = "Learning curves are means over the seeds. The others are the first seed's."
             sections.append(Section("Curves", note if report["seeds"][1:] else "", drawn.image()))
     sections.append(Section("To repeat this", text=command))

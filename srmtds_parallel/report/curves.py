@@ -70,7 +70,7 @@ def _curve(report: Report, is_regression: bool) -> Section:
 
 
 def sections(report: Report, is_regression: bool) -> Iterator[Section]:
-    if report["curve"]:
+    if report.get("curve"):
         yield _curve(report, is_regression)
     if report["alarms"]:
         yield Section("Alarms", "", None, *_alarm_table(report, is_regression), is_prose=True)

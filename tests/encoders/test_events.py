@@ -8,7 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LEARNERS, command, command_json, errors, logged_events, run, start, write_table
+from helpers import (
+    LEARNERS,
+    command,
+    command_json,
+    errors,
+    in_process,
+    json_of,
+    logged_events,
+    run,
+    start,
+    write_table,
+)
 from river.feature_extraction import TFIDF, BagOfWords
 
 from srmtds_parallel import InputError, Model, river, sklearn
@@ -126,12 +137,12 @@ def test_a_model_learns_as_the_command_does_in_any_batches(frame):
 
 
 def test_inspect_and_an_export_speak_of_the_users_columns(frame):
-    printed = command("d.csv", "--learner=boosted", "--save=m.srmtds", "--infer-rows=300").stdout
+    printed = in_process("d.csv", "--learner=boosted", "--save=m.srmtds", "--infer-rows=300").stdout
     assert "Read as times: at.\nRead as text: note.\nHashed as identifiers: user_id.\n" in printed
     assert "Many-valued, and so hashed too: shop." in printed
-    command("export", "m.srmtds", "-o", "small.srmtds")
+    in_process("export", "m.srmtds", "-o", "small.srmtds")
     for path in ("m.srmtds", "small.srmtds"):
-        model = command_json("inspect", path, "--tree", 1)
+        model = json_of("inspect", path, "--tree", 1)
         assert model["importance"].keys() == COLUMNS
         assert list(model["importance"])[-1] == "size"
         assert {node["attribute"] for node in model["tree"]["nodes"]} <= {*COLUMNS, None}
@@ -226,7 +237,7 @@ def test_a_target_among_sparse_keys_is_no_token():
 
 
 def test_compare_gives_each_learner_the_columns_that_it_would_get_alone(frame):
-    compared = command_json("compare", "d.csv", "--learners", "srmtds,boosted")["learners"]
+    compared = json_of("compare", "d.csv", "--learners", "srmtds,boosted")["learners"]
     for row in compared:
         assert row["error_rate"] == run("d.csv", learner=row["learner"])["vote"]["error_rate"]
     piped = command_json(

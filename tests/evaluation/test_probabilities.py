@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command, command_json, mixed_table, run, write, write_table
+from helpers import (
+    command,
+    in_process,
+    json_of,
+    mixed_table,
+    run,
+    write,
+    write_table,
+)
 from sklearn import metrics
 
 from srmtds_parallel import InputError
@@ -66,15 +74,15 @@ def test_scores_that_drift_through_a_long_stream_keep_their_auc():
 
 def test_a_delay_longer_than_the_stream_is_said_and_gives_no_figures_for_probabilities():
     flags = ["gen:sea,rows=200", "--prequential", "--label-delay", 500]
-    found = command_json(*flags)["metrics"]
+    found = json_of(*flags)["metrics"]
     assert [found[name] for name in ("log_loss", "auc", "calibration_error")] == [None] * 3
-    assert "The first 200 rows had no prediction" in command(*flags).stdout
+    assert "The first 200 rows had no prediction" in in_process(*flags).stdout
 
 
 def test_a_trained_model_answers_the_rows_before_its_first_late_label():
     run("gen:sea,rows=200", save="m.srmtds")
     flags = ["--from-model", "m.srmtds", "--prequential", "--label-delay", 50]
-    assert "Labels came 50 rows late.\n" in command("gen:sea,rows=200", *flags).stdout
+    assert "Labels came 50 rows late.\n" in in_process("gen:sea,rows=200", *flags).stdout
 
 
 def test_a_positive_that_is_no_class_does_not_cost_a_pipe_its_report():
@@ -112,14 +120,14 @@ def test_without_the_flag_the_rarer_of_two_classes_is_positive_and_many_are_aver
 def test_a_positive_that_is_no_class_is_named_and_the_model_is_kept():
     with pytest.raises(InputError, match=r"'C' is no class .* saved in m.srmtds"):
         run("gen:agrawal,rows=500", positive="C", save="m.srmtds")
-    report = command_json("evaluate", "m.srmtds", "gen:agrawal,rows=500", "--positive", "A")
+    report = json_of("evaluate", "m.srmtds", "gen:agrawal,rows=500", "--positive", "A")
     assert report["metrics"]["positive"] == "A"
 
 
 def test_evaluate_writes_a_label_that_training_never_had():
     run(write("a.csv", "x,y\n" + "1,a\n2,=b\n" * 50), save="m.srmtds")
     test = write("b.csv", "x,y\n1,a\n2,c\n")
-    assert command("evaluate", "m.srmtds", test, "--predictions", "p.csv").returncode == 0
+    in_process("evaluate", "m.srmtds", test, "--predictions", "p.csv")
     table = pd.read_csv("p.csv")
     assert table.iloc[:, :2].to_numpy().tolist() == [["a", "a"], ["c", "'=b"]]
 

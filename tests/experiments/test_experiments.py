@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet
 import pytest
-from helpers import command, command_json, mixed_table, run, write_table
+from helpers import command, command_json, mixed_table, other_warnings, run, write_table
 
 from srmtds_parallel import Model
 from srmtds_parallel.experiments.reproduce import experiments
@@ -133,4 +133,4 @@ def test_rdt_draws_thresholds_from_the_given_range_or_the_first_rows():
     assert 0 < min(cuts()) < 0.3 < 0.7 < max(cuts()) < 1
     assert 5 < min(cuts(ranges="column_0=5:6")) < max(cuts(ranges="5:6")) < 6
     assert "from their first 300 values" in run("gen:sea,rows=900", learner="rdt")["warnings"][0]
-    assert not run("gen:sea,rows=900", learner="rdt", ranges="0:10")["warnings"]
+    assert not other_warnings(run("gen:sea,rows=900", learner="rdt", ranges="0:10"))

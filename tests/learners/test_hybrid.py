@@ -4,7 +4,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Trained, command, command_json, errors, mixed_table, run, write_table
+from helpers import (
+    Trained,
+    command,
+    errors,
+    in_process,
+    json_of,
+    mixed_table,
+    run,
+    write_table,
+)
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
@@ -134,8 +143,8 @@ def test_a_wide_table_with_few_useful_columns_is_learned():
 )
 def test_the_report_names_its_vote(flags, vote):
     flags = ["gen:sea,rows=500", "--learner=hybrid", *flags]
-    assert f"the {vote} vote" in command(*flags).stdout
-    assert command_json(*flags)["settings"]["vote"] == vote
+    assert f"the {vote} vote" in in_process(*flags).stdout
+    assert json_of(*flags)["settings"]["vote"] == vote
 
 
 def test_that_a_value_is_missing_can_be_the_evidence():
@@ -202,7 +211,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
     table["size"] = table["size"].round(1) + 0.012345678
     frame = pd.read_csv(write_table("d.csv", table))
     run("d.csv", learner="hybrid", save="m.srmtds")
-    assert command("export", "m.srmtds", "-o", "small.srmtds").returncode == 0
+    in_process("export", "m.srmtds", "-o", "small.srmtds")
     assert os.path.getsize("small.srmtds") < os.path.getsize("m.srmtds") / 2
     value = np.float64(table["size"].max()).tobytes()
     assert value in Path("m.srmtds").read_bytes()
@@ -211,21 +220,21 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
         whole, small = (Model.load(f"{name}.srmtds", vote=vote) for name in ("m", "small"))
         assert (small.predict_proba(frame) == whole.predict_proba(frame)).all()
     assert small.importance == whole.importance
-    assert command_json("inspect", "small.srmtds")["trees"][0]["kind"] == "long chain"
+    assert json_of("inspect", "small.srmtds")["trees"][0]["kind"] == "long chain"
     with pytest.raises(InputError, match="only predicts"):
         small.learn(frame)
     with pytest.raises(InputError, match="only predicts"):
         run("d.csv", from_model="small.srmtds")
     with pytest.raises(InputError, match="only predicts"):
         run("d.csv", learner="hybrid", save="small.srmtds", resume=True)
-    assert command_json("evaluate", "small.srmtds", "d.csv")["warnings"] == []
-    assert "no rows" not in command("inspect", "small.srmtds", "--tree", 0).stdout
+    assert json_of("evaluate", "small.srmtds", "d.csv")["warnings"] == []
+    assert "no rows" not in in_process("inspect", "small.srmtds", "--tree", 0).stdout
     assert command("export", "m.srmtds", "-o", "m.srmtds").returncode == 2
 
 
 def test_only_the_default_learners_report_points_to_the_hybrid():
-    assert "--learner hybrid" in command("gen:sea,rows=500").stdout
-    assert "--learner hybrid" not in command("gen:sea,rows=500", "--learner", "hybrid").stdout
+    assert "--learner hybrid" in in_process("gen:sea,rows=500").stdout
+    assert "--learner hybrid" not in in_process("gen:sea,rows=500", "--learner", "hybrid").stdout
 
 
 @pytest.mark.parametrize(("name", "most"), [("letter", 0.045), ("connect4", 0.16)])

@@ -9,7 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command, command_json, errors, run, start, table_for, write, write_table
+from helpers import (
+    command,
+    command_json,
+    errors,
+    in_process,
+    json_of,
+    other_warnings,
+    run,
+    start,
+    table_for,
+    write,
+    write_table,
+)
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
@@ -35,7 +47,7 @@ def test_a_continuous_target_is_regression_where_no_learner_is_named(path):
 
 
 def test_a_slow_pipe_with_declared_types_waits_for_the_rows_that_show_the_task():
-    assert command("generate", "gen:friedman,rows=300", "-o", "d.arff").returncode == 0
+    in_process("generate", "gen:friedman,rows=300", "-o", "d.arff")
     lines = Path("d.arff").read_text().splitlines(keepends=True)
     with start("-", "--input-format", "arff", "--json", stdin=subprocess.PIPE) as process:
         process.stdin.write("".join(lines[:15]))
@@ -144,21 +156,21 @@ def test_a_change_of_concept_restarts_chains_and_shows_on_the_curve():
 
 def test_a_saved_or_exported_model_predicts_with_intervals():
     run("gen:friedman,rows=9000", save="m.srmtds", test_fraction=0)
-    assert command("generate", "gen:friedman,rows=3000,seed=1", "-o", "new.csv").returncode == 0
-    assert command("export", "m.srmtds", "-o", "small.srmtds").returncode == 0
+    in_process("generate", "gen:friedman,rows=3000,seed=1", "-o", "new.csv")
+    in_process("export", "m.srmtds", "-o", "small.srmtds")
     flags = ["new.csv", "--interval", 0.9, "--keep", "y"]
-    done = command("predict", "small.srmtds", *flags)
+    done = in_process("predict", "small.srmtds", *flags)
     table = pd.read_csv(io.StringIO(done.stdout))
     model, rows = Model.load("m.srmtds"), pd.read_csv("new.csv")
     expected = np.c_[rows["y"], model.predict(rows), model.predict_interval(rows)]
     assert (list(table), done.stderr) == (["y", "prediction", "lower", "upper"], "")
     np.testing.assert_allclose(table, expected, rtol=1e-12)
-    coverage = command_json("evaluate", "m.srmtds", *flags[:3])["metrics"]["coverage"]
+    coverage = json_of("evaluate", "m.srmtds", *flags[:3])["metrics"]["coverage"]
     assert 0.87 < table["y"].between(table["lower"], table["upper"]).mean() == coverage < 0.93
     assert model.importance == Model.load("small.srmtds").importance
     assert sorted([*model.importance][:5]) == ["x01", "x02", "x03", "x04", "x05"]
     assert "no probabilities" in command("predict", "m.srmtds", "new.csv", "--proba").stderr
-    one = command("predict", "m.srmtds", "new.csv", "--tree", 0).stdout
+    one = in_process("predict", "m.srmtds", "new.csv", "--tree", 0).stdout
     assert [float(row["prediction"]) for row in csv.DictReader(io.StringIO(one))] == [
         *expected[:, 1]
     ]
@@ -186,23 +198,23 @@ def test_an_interval_from_too_few_errors_says_so(caplog):
 def test_the_text_the_page_and_inspect_speak_of_numbers():
     steps = np.random.default_rng(0).normal(size=(2, 3000)).round(3)
     path = write_table("d.csv", {"x": steps[0], "y": 500 + steps[1].cumsum()})
-    done = command(path, "--prequential", "--report", "p.html", "--save", "m.srmtds")
+    done = in_process(path, "--prequential", "--report", "p.html", "--save", "m.srmtds")
     for text in (done.stdout, Path("p.html").read_text()):
         assert all(f"RMSE of the {what}" in text for what in ("vote", "mean", "previous"))
         assert "Confusion" not in text
     assert "<h2>Predictions</h2>" in Path("p.html").read_text()
-    nodes = json.loads(command("inspect", "m.srmtds", "--tree", 2, "--json").stdout)["tree"][
+    nodes = json.loads(in_process("inspect", "m.srmtds", "--tree", 2, "--json").stdout)["tree"][
         "nodes"
     ]
     cuts = [n["test"] for n in nodes[1:] if nodes[n["parent"]]["attribute"] == "previous target"]
     levels = [nodes[0]["mean"], *(float(cut.split()[1]) for cut in cuts)]
     assert len(levels) > 1
     assert all(400 < level < 600 for level in levels)
-    assert "Target y: a number" in command("inspect", "m.srmtds").stdout
+    assert "Target y: a number" in in_process("inspect", "m.srmtds").stdout
 
 
 def test_compare_and_scale_take_the_task(path):
-    done = command("compare", path, "--task", "regression", "--report", "c.html")
+    done = in_process("compare", path, "--task", "regression", "--report", "c.html")
     assert [
         line.split()[0] for line in done.stdout.splitlines() if " MB" in line or " KB" in line
     ] == [
@@ -226,13 +238,13 @@ def test_a_date_carries_the_trend_into_the_next_weeks():
     frame[:3900].to_csv("past.csv", index=False)
     frame[3900:].to_csv("next.csv", index=False)
     assert run("past.csv", test="next.csv", save="m.srmtds")["metrics"]["rmse"] < 2
-    assert "day in days since 1970" in command("inspect", "m.srmtds", "--tree", 0).stdout
+    assert "day in days since 1970" in in_process("inspect", "m.srmtds", "--tree", 0).stdout
 
 
 def test_a_live_vote_without_fresh_targets_and_its_short_coverage_get_warnings():
     steps = np.random.default_rng(0).normal(size=(2, 3000)).round(3)
     path = write_table("d.csv", {"x": steps[0], "y": steps[1].cumsum()})
-    leaning, coverage = run(path, vote="live", interval=0.9, **TASK)["warnings"]
+    leaning, coverage = other_warnings(run(path, vote="live", interval=0.9, **TASK))
     assert "good only for the next few rows" in leaning
     assert "the intervals held only" in coverage
     assert not run(path, prequential=True, interval=0.9, **TASK)["warnings"]
@@ -242,4 +254,4 @@ def test_points_that_may_group_thousands_get_a_warning():
     lines = (f"{i % 7};{700 + 31 * i:,}\n".replace(",", ".") for i in range(200))
     path = write("d.csv", "rooms;rent\n" + "".join(lines))
     assert "such as 1.010, whose point is taken as a decimal" in run(path, **TASK)["warnings"][0]
-    assert not run(path, decimal="comma", **TASK)["warnings"]
+    assert not other_warnings(run(path, decimal="comma", **TASK))

@@ -1,4 +1,7 @@
 import base64
+import contextlib
+import html
+import json
 import os
 import re
 import shlex
@@ -8,54 +11,118 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import command, command_json, errors, write_table
+from helpers import errors, in_process, json_of, write_table
 
 NAME, LABEL = "<img src=x onerror=alert(1)> $a_{b$", "</td><script>document.title='run'</script>"
 
+# Opens each page in frames of both widths, and writes down what it finds.
+VIEWER = """<body><script>
+const found = [], jobs = PAGES.flatMap(page => [390, 1200].map(width => [page, width]));
+for (const [page, width] of jobs) {
+  const frame = document.createElement("iframe");
+  Object.assign(frame, {src: page, width, height: 30000});
+  frame.onload = () => {
+    const inner = frame.contentDocument, images = [...inner.images];
+    found.push({
+      page, width, text: inner.body.innerText, scripts: inner.scripts.length,
+      fits: inner.documentElement.scrollWidth <= width,
+      scales: images.map(image => image.clientWidth / image.naturalWidth),
+      sources: images.map(image => image.currentSrc.slice(0, 18)),
+    });
+    if (found.length == jobs.length) document.title = JSON.stringify(found);
+  };
+  document.body.append(frame);
+}
+</script>"""
 
-@pytest.fixture(params=[(2, 5), (38, 100)], ids=["2 classes, 5 trees", "38 classes, 100 trees"])
-def page(request):
-    n_classes, n_trees = request.param
-    random = np.random.default_rng(0)
-    y = random.integers(n_classes, size=3000)
-    labels = np.where(y == 0, LABEL, np.char.add("class ", y.astype(str)))
-    path = write_table("d.csv", {NAME: y + random.normal(size=3000), "y": labels})
-    flags = ["--trees", n_trees, "--learner", "adaptive", "--prequential", "--report", "p.html"]
-    return command_json(path, *flags), Path("p.html").read_text()
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """A folder of pages with awkward names, and the report of each."""
+    random, folder, reports = np.random.default_rng(0), tmp_path_factory.mktemp("pages"), {}
+    with contextlib.chdir(folder):
+        for name, n_classes, n_trees in (("many", 38, 100), ("two", 2, 5)):
+            y = random.integers(n_classes, size=5000) * (random.random(5000) < 0.9)
+            labels = np.where(y == 1, LABEL, np.char.add("_class ", y.astype(str)))
+            x = y + random.normal(size=5000) + 9 * (np.arange(5000) > 4000)
+            path = write_table(f"{name}.csv", {NAME: x, "y": labels})
+            flags = ["--trees", n_trees, "--learner", "adaptive", "--prequential", "--save", name]
+            reports[name] = json_of(path, *flags, "--report", f"{name}.html")
+        write_table("new.csv", {NAME: x + 5})
+        for name, *words in (
+            ["evaluate", "two", "two.csv"],
+            ["drift", "two", "new.csv"],
+            ["compare", "two.csv", "--learners", "srmtds,vfdtc", "--prequential", "--seeds", 2],
+        ):
+            reports[name] = json_of(name, *words, "--report", f"{name}.html")
+    return folder, reports
 
 
-def test_the_page_is_whole_in_itself_and_its_command_repeats_the_run(page):
-    report, html = page
-    titles = ["Trees", "Learning curve", "Confusion matrix", "Attribute importance", "Memory"]
-    assert all(f"<h2>{title}</h2>" in html for title in titles)
-    assert not re.search(r"<script|<link|<img src=x", html)
-    sources = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
-    drawn = [
+def drawn_texts(page):
+    sources = re.findall(r'(?:src|srcset)="data:image/svg\+xml;base64,([^"]+)"', page)
+    assert len(sources) == 2 * page.count("<img ")
+    return [
         text for s in sources for text in ElementTree.fromstring(base64.b64decode(s)).itertext()
     ]
-    assert len(sources) == html.count("<img ") == 4
-    assert any(text.startswith(NAME[:30]) for text in drawn)
-    words = shlex.split(re.findall(r">(srmtds run .*)</pre>", html)[0].replace("&#39;", "'"))
-    assert errors(command_json(*words[1:])) == errors(report)
 
 
-def test_in_a_browser_names_stay_text(page, tmp_path):
+@pytest.mark.parametrize("name", ["two", "many", "evaluate"])
+def test_the_page_is_whole_in_itself_and_its_command_repeats_the_run(pages, name, monkeypatch):
+    folder, reports = pages
+    monkeypatch.chdir(folder)
+    page = Path(f"{name}.html").read_text()
+    titles = ["Trees", "Classes", "Confusion matrix", "Attribute importance", "Memory"]
+    titles += [] if name == "evaluate" else ["Learning curve", "Alarms"]
+    assert all(f"<h2>{title}</h2>" in page for title in titles)
+    assert not re.search(r"<script|<link|<img src=x", page)
+    drawn = drawn_texts(page)
+    assert {"ROC", "precision against recall", "calibration", "by threshold"} <= set(drawn)
+    assert ("alarm: columns" in drawn) == (name != "evaluate")
+    assert any(text.startswith(NAME[:24]) for text in drawn)
+    assert any(text.startswith("_class 0" if name == "many" else LABEL[:24]) for text in drawn)
+    words = shlex.split(html.unescape(re.findall(r">srmtds (.*)</pre>", page)[0]))
+    assert errors(json_of(*words)) == errors(reports[name])
+
+
+def test_in_a_browser_every_page_fits_both_widths_and_names_stay_text(pages, tmp_path):
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
+    folder, reports = pages
+    viewer = folder / "viewer.html"
+    viewer.write_text(VIEWER.replace("PAGES", json.dumps([f"{name}.html" for name in reports])))
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
+    flags += " --disable-component-update --disable-sync --allow-file-access-from-files"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
     arguments = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    url = (tmp_path / "p.html").as_uri()
-    shown = subprocess.run([*arguments, url], capture_output=True, text=True, timeout=90).stdout
-    assert "<title>adaptive on d.csv</title>" in shown
-    assert LABEL.replace("<", "&lt;").replace(">", "&gt;") in shown
-    assert shown.count("<img ") == 4
+    done = subprocess.run([*arguments, viewer.as_uri()], capture_output=True, text=True, timeout=90)
+    views = json.loads(html.unescape(re.findall(r"<title>(.*?)</title>", done.stdout)[0]))
+    assert len(views) == 2 * len(reports)
+    for view in views:
+        assert view["fits"], view["page"]
+        assert min(view["scales"]) > 0.9, view["page"]  # So their text can be read.
+        assert (view["scripts"], set(view["sources"])) == (0, {"data:image/svg+xml"})
+        if view["page"] != "compare.html":
+            assert (NAME if view["page"] == "drift.html" else LABEL) in view["text"]
 
 
-def test_a_comparison_has_a_page_too():
-    done = command(
-        "compare", "gen:sea,rows=3000", "--learners", "srmtds,vfdtc", "--report", "c.html"
+def test_a_comparison_has_means_spreads_a_table_and_overlaid_curves():
+    flags = ["gen:sea,rows=3000", "--prequential", "--seed", 5]
+    outputs = ["--seeds", 3, "--csv", "c.csv", "--plot", "c.svg", "--report", "c.html"]
+    for _ in range(2):  # It may replace its own outputs.
+        report = json_of("compare", *flags, "--learners", "srmtds,vfdtc", *outputs)
+    runs = [json_of(*flags, "--seed", seed) for seed in report["seeds"]]
+    rates, own = [run["vote"]["error_rate"] for run in runs], report["learners"][0]
+    assert (report["seeds"], own["error_rates"]) == ([5, 6, 7], rates)
+    wanted = pytest.approx((np.mean(rates), np.std(rates, ddof=1)))
+    assert (own["error_rate"], own["spread"]["error_rate"]) == wanted
+    assert tuple(pd.read_csv("c.csv").loc[0, ["error_rate", "error_rate_std"]]) == wanted
+    assert own["curve"][0]["accuracy"] == pytest.approx(
+        np.mean([r["curve"][0]["accuracy"] for r in runs])
     )
-    assert "vfdtc" in done.stdout
-    assert "Lowest error" in Path("c.html").read_text()
+    drawn = list(ElementTree.parse("c.svg").getroot().itertext())
+    assert "learning curve" in drawn
+    assert drawn.count("vfdtc") == 3
+    assert all(words in Path("c.html").read_text() for words in ("Lowest error", "Baseline", "±"))
+    assert "pipe" in in_process("compare", "-", "--seeds", 2, code=2).stderr

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import read, run, write, write_table
+from helpers import other_warnings, read, run, write, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,10 +132,10 @@ def test_the_order_is_found_reported_and_kept_by_the_model(spelling, order):
 
 def test_dates_that_stay_ambiguous_get_a_message_that_names_the_flag():
     path = write_table("d.csv", weekend_rows("%d/%m/%Y %H:%M", n_days=12))
-    [warning] = run(path, learner="boosted", shuffle=True)["warnings"]
+    [warning] = other_warnings(run(path, learner="boosted", shuffle=True))
     assert AMBIGUOUS in warning
     assert "--date-order" in warning
-    assert not run(path, learner="boosted", shuffle=True, date_order="day-first")["warnings"]
+    assert not other_warnings(run(path, learner="boosted", shuffle=True, date_order="day-first"))
 
 
 def test_the_order_settles_on_the_same_row_in_any_batches():

@@ -5,7 +5,7 @@ import uuid
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import read, run, write, write_table
+from helpers import other_warnings, read, run, write, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -171,7 +171,7 @@ def test_a_column_is_recognised_or_else_left_out_with_the_flag_that_helps(name, 
     assert kinds.get(name) == kind
     released = run(path, trees=1)
     assert released["schema"]["ignored"] == ([name] if flag else [])
-    notices = [warning for warning in released["warnings"] if "left out" in warning]
+    notices = [warning for warning in other_warnings(released) if "left out" in warning]
     assert [flag in notice for notice in notices] == ([True] if flag else [])
 
 

@@ -76,7 +76,7 @@ def information(tree: Tree, layout: Layout) -> Array:
 
     A weak attribute is lost in the noise of small leaves, and shows in all of them together.
     """
-    found = np.array(findings_in_splits(tree, layout))
+    found = np.array(findings_in_splits(tree, layout), np.float64)
     pooled, n_counted = np.zeros((layout.n_bins, layout.n_classes)), np.zeros(layout.n_classes)
     for places, n_rows in zip(tree.statistics_of[: tree.n_nodes], tree.counts, strict=False):
         present = np.flatnonzero(places != NONE)
