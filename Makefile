@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
+# The tests start hundreds of commands, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo setup test test-oldest lint
 
 demo: setup
@@ -28,6 +31,8 @@ lint: .venv/.installed-dev
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+# The checks import only a small part of their packages, which is compiled as it is used.
+.venv/.installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@

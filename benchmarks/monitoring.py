@@ -96,6 +96,21 @@ class Bench:
                 )
                 yield Figure(what, ours, f"ADWIN {theirs}", most=1)
 
+    def numbers(self) -> Iterator[Figure]:
+        """Steady regression: Friedman's function, and claims, of which 97% are 0."""
+        n_rows, n_false = self._rows(300_000), {"Friedman": 0, "claims": 0}
+        for seed in self._seeds:
+            frame = self._logistic(n_rows, 10, 0.03, seed)
+            frame["label"] *= np.random.default_rng(seed).lognormal(5, 1, n_rows)
+            streams = f"gen:friedman,rows={n_rows},seed={seed}", str(self._written(frame))
+            for name, data in zip(n_false, streams, strict=True):
+                report = srmtds_parallel.run(data, task="regression", prequential=True, workers=0)
+                n_false[name] += len(report["alarms"])
+        for name, n in n_false.items():
+            yield Figure(
+                f"false alarms in {len(self._seeds)} runs, regression on {name}", n, most=1
+            )
+
     def concept(self) -> Iterator[Figure]:
         """Run i changes from Agrawal's function i + 1 to the next."""
         change = self._rows(50_000)
@@ -130,7 +145,7 @@ class Bench:
         """The share of a test-then-train run, in one warm process, from Parquet or a generator."""
         path = self._written(self._logistic(self._rows(500_000), 40, 0.5, 0))
         events = f"gen:transactions,rows={self._rows(300_000)}"
-        cases = [("40 columns", path, learner) for learner in _LEARNERS]
+        cases = [("40 columns", str(path), learner) for learner in _LEARNERS]
         for name, data, learner in [*cases, ("transactions", events, "hybrid")]:
             shares = [self._share_of_watching(data, learner) for _ in range(1 + self._n_rounds)]
             yield Figure(f"% of the time, {learner} on {name}", 100 * median(shares[1:]), most=10)

@@ -48,7 +48,7 @@ def test_shell_examples(page, request):
 
 
 def check_tutorial(page, printed):
-    """It prints the tables that the page shows, and its list is ranked, thresholded and worth having."""
+    """It prints the page's tables, and its list is ranked, thresholded and worth having."""
     for shown in blocks(page, "text"):
         assert shown.splitlines()[0][:22] in printed
     calls, outcomes = pd.read_csv("to-call.csv"), pd.read_csv("new.csv", sep=";", index_col=0)["y"]

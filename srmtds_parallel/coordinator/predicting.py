@@ -54,6 +54,10 @@ class _Predictor:
             self._positive = rarer_in_training(saved.state)
             name = quoted(schema.classes.names[self._positive])
             notices.inform(f"--threshold is for {name}, the rarer class; see --positive")
+        if output.n_reasons and self._explained is None and not saved.settings.is_regression:
+            notices.inform(
+                "effects are on each row's predicted class; --positive names one for all"
+            )
         self._explainer = Explainer(ensemble, saved.path) if self._output.n_reasons else None
 
     def open_writer(

@@ -15,9 +15,9 @@ from .row_counts import RowCounts
 
 
 def report(
-    ensemble: Ensemble, scorer: Scorer, notices: Notices, repeats: float = 0
+    ensemble: Ensemble, scorer: Scorer, notices: Notices, repeats: float | None = None
 ) -> dict[str, Any]:
-    """`repeats` is the share of the rows read that had the label of the row before."""
+    """A run gives `repeats`: the share of its rows that had the label of the row before."""
     settings, schema, learner = ensemble.settings, ensemble.schema, ensemble.learner
     trees = [tree | scorer.errors(tree["tree"]) for tree in ensemble.describe_members()]
     if not ensemble.is_export:  # Exporting releases memory as the cap would.
@@ -36,7 +36,7 @@ def report(
             attribute["date_order"] = settings.date_order or attribute["date_order"]
     metrics = scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {})
     _warn_of_coverage(metrics["coverage"], settings.interval, scorer.n_rows, notices)
-    if shortfall := baselines.warning(metrics, scorer.n_rows, schema, settings, repeats):
+    if shortfall := baselines.warning(metrics, scorer.n_rows, ensemble, repeats):
         notices.warn(shortfall)
     return {
         "min_error_rate": best.get("error_rate"),

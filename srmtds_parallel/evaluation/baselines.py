@@ -1,20 +1,49 @@
-"""Whether a model beats its baselines; and if not, the likely cause and its remedy."""
+"""Whether a model beats its baselines; and if not, the likely causes and their remedies."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._names import listing, quoted
+from ..model.ensemble import Ensemble
+from ..model.reference import have_small_categories
 from ..settings import Settings
-from ..streams.rows.schema import Schema
 
 Metrics = dict[str, Any]
 _RARE = 0.15  # All other classes together.
 _LEAST_ROWS = 20  # Fewer test rows show nothing either way.
 _WIDE_MARGIN = 0.2  # Of the baseline's errors.
 _RANKS_WELL = 0.6  # An AUC.
+_IN_ORDER = (
+    "If they were only sorted, use --shuffle. If labels really come late, say so with --label-delay"
+)
+
+
+class _Shortfall(NamedTuple):
+    baseline: str
+    is_worse: bool  # Or else it is better by too little.
+    causes: list[str]
+
+
+def warning(metrics: Metrics, n_rows: int, ensemble: Ensemble, repeats: float | None) -> str | None:
+    """`repeats` is the share of the rows read that had the label of the row before.
+
+    It is None for a saved model, whose training is not at hand.
+    """
+    settings = ensemble.settings
+    judge = _of_numbers if settings.is_regression else _of_classes
+    if n_rows < _LEAST_ROWS or (shortfall := judge(metrics, n_rows, settings)) is None:
+        return None
+    causes = shortfall.causes
+    if repeats is None:
+        causes.append("If the data has changed since training, as drift may show, train it again")
+    else:
+        causes += _of_training(metrics, ensemble, repeats, has_cause=bool(causes))
+    name = settings.learner + (f":{settings.leaf}" if settings.is_changed("leaf") else "")
+    verdict = "does not beat" if shortfall.is_worse else "does not clearly beat"
+    return ". ".join([f"{name} {verdict} the baseline, {shortfall.baseline}", *causes])
 
 
 def _is_beaten(n_errors: float, n_baseline_errors: float) -> bool:
@@ -23,107 +52,97 @@ def _is_beaten(n_errors: float, n_baseline_errors: float) -> bool:
     return n_baseline_errors - n_errors > min(chance, _WIDE_MARGIN * n_baseline_errors)
 
 
-def _is_smaller(rmse: float, baseline: float, n_rows: int) -> bool:
-    return rmse < baseline * (1 - 0.5 / math.sqrt(n_rows))
-
-
-def _has_runs(metrics: Metrics, repeats: float) -> bool:
-    """Whether the label changes far less often than in mixed rows, and no other cause says so."""
-    sizes = np.array([each["rows"] for each in metrics["per_class"]])
-    changes = 1 - ((sizes / sizes.sum()) ** 2).sum() if np.count_nonzero(sizes) > 1 else 0.1
-    return bool(1 - repeats < changes / 2) and "previous_label_accuracy" not in metrics
-
-
-def warning(
-    metrics: Metrics, n_rows: int, schema: Schema, settings: Settings, repeats: float
-) -> str | None:
-    """`repeats` is the share of the rows read that had the label of the row before."""
-    if n_rows < _LEAST_ROWS:
-        return None
-    judge = _of_numbers if settings.is_regression else _of_classes
-    if (verdict := judge(metrics, n_rows, settings)) is None:
-        return None
-    baseline, causes = verdict
-    if not settings.is_regression and not settings.shuffle and _has_runs(metrics, repeats):
-        causes.append(
-            "The rows are in order, with runs of one label: use --shuffle, or --prequential if "
-            "they are in order of time"
-        )
-    causes += _of_columns(schema, settings)
-    if not causes:
-        others = "" if settings.description.reads_events else "--learner hybrid, "
-        causes = [
-            f"The columns may say little of the target: try {others}more rows or other columns"
-        ]
-    return f"{settings.learner} does not clearly beat the baseline, {baseline}. " + ". ".join(
-        causes
-    )
-
-
-def _of_classes(metrics: Metrics, n_rows: int, settings: Settings) -> tuple[str, list[str]] | None:
-    """The baseline that is not beaten, and causes. Rows without a prediction are left out."""
+def _of_classes(metrics: Metrics, n_rows: int, settings: Settings) -> _Shortfall | None:
+    """Rows without a prediction are left out."""
     confusion = np.array(metrics["confusion"])
     n_answered, n_errors = int(confusion.sum()), int(confusion.sum() - confusion.trace())
     if not n_answered or len(confusion) < 2:  # Then another warning says so.
         return None
-    if not _is_beaten(n_errors, n_answered * (1 - metrics["majority_accuracy"])):
-        largest = max(metrics["per_class"], key=lambda each: each["rows"])
-        causes = []
+    n_of_majority = round(n_answered * (1 - metrics["majority_accuracy"]))
+    if not _is_beaten(n_errors, n_of_majority):
+        largest, causes = max(metrics["per_class"], key=lambda each: each["rows"]), []
         if largest["rows"] == n_rows:
             causes.append("The tested rows have only that class: test on rows of every class")
+        elif settings.class_weight:
+            causes.append(
+                "--class-weight gives up error for the recall of rare classes, and inflates their "
+                "probabilities: judge by AUC, precision and recall"
+            )
         elif largest["rows"] > (1 - _RARE) * n_rows:
-            causes.append(_of_a_rare_class(metrics, settings))
-        return f"always predicting the majority class {quoted(largest['class'])}", causes
-    previous = metrics.get("previous_label_accuracy")
-    if (
-        previous is None
-        or settings.label_delay
-        or _is_beaten(n_errors, n_answered * (1 - previous))
-    ):
+            causes.append(_of_a_rare_class(metrics))
+        baseline = f"always predicting the majority class {quoted(largest['class'])}"
+        return _Shortfall(baseline, n_errors >= n_of_majority, causes)
+    if not settings.prequential or settings.label_delay:
         return None
-    remedy = "add the previous label as a column" + _or_a_faster_learner(settings)
-    return "repeating the previous label", [
-        "The rows are in order, with runs of one label. If they were only sorted, use --shuffle. "
-        f"If labels really come late, say so with --label-delay. Otherwise {remedy}"
-    ]
+    n_of_previous = round(n_answered * (1 - metrics["previous_label_accuracy"]))
+    if _is_beaten(n_errors, n_of_previous):
+        return None
+    faster = "" if settings.description.restarts_on_drift else ", or try --learner hybrid"
+    cause = f"The rows are in order, with runs of one label. {_IN_ORDER}"
+    remedy = f"Otherwise add the previous label as a column{faster}"
+    return _Shortfall("repeating the previous label", n_errors >= n_of_previous, [cause, remedy])
 
 
-def _or_a_faster_learner(settings: Settings) -> str:
-    return "" if settings.description.restarts_on_drift else ", or try --learner hybrid"
-
-
-def _of_a_rare_class(metrics: Metrics, settings: Settings) -> str:
-    positive, auc = metrics["positive"], metrics["auc"] or 0
-    cause = "The other classes are rare" if positive is None else "The other class is rare"
-    balanced = "" if settings.class_weight else ", or train with --class-weight balanced"
-    if auc < _RANKS_WELL:
-        return f"{cause}, and the AUC is near chance: it needs more rows or other columns{balanced}"
+def _of_a_rare_class(metrics: Metrics) -> str:
+    cause = "The other classes are rare" if metrics["positive"] is None else "One class is rare"
+    if (metrics["auc"] or 0) < _RANKS_WELL:
+        return (
+            f"{cause}, and the AUC is near chance, so neither predict --threshold nor "
+            "--class-weight balanced will help much: it needs more rows or other columns"
+        )
     return (
-        f"{cause}, so the error says little: judge by AUC, precision and recall. Pick the cut-off "
-        f"with predict --threshold{balanced}"
+        f"{cause}, so the error says little: judge by AUC, precision and recall. To find more of "
+        "it, lower the cut-off with predict --threshold, or train with --class-weight balanced"
     )
 
 
-def _of_numbers(metrics: Metrics, n_rows: int, settings: Settings) -> tuple[str, list[str]] | None:
-    rmse, of_previous = metrics["rmse"], metrics["previous_value_rmse"]
-    if not rmse or not metrics["mean_rmse"]:
+def _of_numbers(metrics: Metrics, n_rows: int, settings: Settings) -> _Shortfall | None:
+    rmse, of_mean, of_previous = (metrics[f"{x}rmse"] for x in ("", "mean_", "previous_value_"))
+    if not rmse or not of_mean:
         return None
-    if not _is_smaller(rmse, metrics["mean_rmse"], n_rows):
-        is_worse = rmse > 1.2 * metrics["mean_rmse"]
+    margin = 1 - 0.5 / math.sqrt(n_rows)
+    if rmse >= margin * of_mean:
         unlike = "The tested rows are unlike those learned: if they are in order, use --shuffle"
-        return "always predicting the mean", [unlike] if is_worse else []
-    if of_previous is None or settings.label_delay or _is_smaller(rmse, of_previous, n_rows):
+        causes = [unlike] if rmse > 1.2 * of_mean else []
+        return _Shortfall("always predicting the mean", rmse >= of_mean, causes)
+    if of_previous is None or settings.label_delay or rmse < margin * of_previous:
         return None
-    return "repeating the previous value", [
-        "The rows are in order, and the target moves little from one to the next. If they were "
-        "only sorted, use --shuffle. If labels really come late, say so with --label-delay"
-    ]
+    cause = f"The rows are in order, and the target moves little from one to the next. {_IN_ORDER}"
+    return _Shortfall("repeating the previous value", rmse >= of_previous, [cause])
 
 
-def _of_columns(schema: Schema, settings: Settings) -> Iterator[str]:
-    if left_out := [name for name in schema.ignored if name != settings.weight]:
-        remedy = "" if settings.description.reads_events else "--learner hybrid, or "
+def _has_runs(metrics: Metrics, repeats: float) -> bool:
+    """Whether the label changes far less often than in mixed rows."""
+    sizes = np.array([each["rows"] for each in metrics["per_class"]])
+    changes = 1 - ((sizes / sizes.sum()) ** 2).sum() if np.count_nonzero(sizes) > 1 else 0.1
+    return bool(1 - repeats < changes / 2)
+
+
+def _of_training(
+    metrics: Metrics, ensemble: Ensemble, repeats: float, has_cause: bool
+) -> Iterator[str]:
+    settings, schema = ensemble.settings, ensemble.schema
+    hybrid = "" if settings.description.reads_events else "--learner hybrid, "
+    may_be_in_order = not (settings.is_regression or settings.shuffle or settings.prequential)
+    places = np.flatnonzero(have_small_categories(ensemble.summary)).tolist()
+    small = [schema.attributes[ensemble.encoder.features[at].attribute].name for at in places]
+    if may_be_in_order and _has_runs(metrics, repeats):
         yield (
-            f"Columns were left out: {listing(left_out, 5)}. To use times, text and identifiers, "
-            f"give {remedy}--datetime, --text or --hashed, and no --ignore"
+            "The rows are in order, with runs of one label: use --shuffle, or --prequential if "
+            "they are in order of time"
+        )
+    elif small and hybrid:
+        yield (
+            f"It may have learned by heart the many small categories of {listing(small, 5)}: try "
+            f"{hybrid}--hashed or --ignore"
+        )
+    elif not has_cause and (metrics["auc"] or 0) >= _RANKS_WELL:
+        yield f"It does rank rows better than chance: try {hybrid}predict --threshold or more rows"
+    elif not has_cause:
+        yield f"The columns may say little of the target: try {hybrid}more rows or other columns"
+    if left_out := [name for name in schema.ignored if name != settings.weight]:
+        flags = "a shorter --ignore, " if settings.ignore else ""
+        yield (
+            f"Columns were left out: {listing(left_out, 5)}. If those bear on the target, use them "
+            f"with {flags}{hybrid}--datetime, --text or --hashed"
         )

@@ -33,7 +33,7 @@ def contributions(old: Array, new: Array) -> Array:
 
 def between_histograms(old: Array, new: Array) -> Move:
     """Chance is judged by the G test, with Wilson and Hilferty's quantile of chi-square."""
-    n, m, freedom = int(old.sum()), int(new.sum()), np.count_nonzero(old + new) - 1
+    n, m, freedom = float(old.sum()), float(new.sum()), np.count_nonzero(old + new) - 1
     if not (n and m and freedom):
         return Move(0.0, False)
     counts, expected = np.array([old, new]), np.outer([n, m], (old + new) / (n + m))

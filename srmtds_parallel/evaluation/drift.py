@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from ..encoders.features import AS_IT_IS, FIRST_SCORE
+from ..encoders.features import FIRST_SCORE
 from ..encoders.sketches import Sketches
+from ..model.counters import count_steps
 from ..model.ensemble import Ensemble
-from ..model.histograms import MISSING, NEW, RARE, histogram
+from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.reference import (
     Reference,
     n_categories_of,
@@ -18,6 +19,8 @@ from ..model.reference import (
 from ..streams.rows.batch import Batch
 from .distances import Move, between_histograms, between_sketches, contributions
 
+_ANY_VALUE = "(any value)"
+
 
 class Drift:
     def __init__(self, ensemble: Ensemble, reference: Reference) -> None:
@@ -25,7 +28,9 @@ class Drift:
         self._places = watched_features(ensemble.encoder.features)
         self._features = [ensemble.encoder.features[at] for at in self._places]
         self._counts, self._sketches = np.zeros_like(reference.counts), Sketches.empty()
-        self.n_rows = 0
+        # A counter must go on counting: a file may only have been sorted by the column.
+        self._steps = np.zeros((2, len(self._places)), np.int64)
+        self._last, self.n_rows = np.full((len(self._places), 1), np.nan), 0
 
     def add(self, batch: Batch) -> None:
         """At least one row."""
@@ -36,6 +41,10 @@ class Drift:
         votes = self._ensemble.votes_on_features(blanked, vote="settled")
         for at, (column, n_categories) in enumerate([*columns, watched_predictions(votes, schema)]):
             self._counts[at] += histogram(column, self._reference.marks[at], n_categories)
+        counters = np.flatnonzero(self._reference.is_counter)
+        own = np.hstack([self._last[counters], values[np.array(self._places, np.int64)[counters]]])
+        self._steps[:, counters] += count_steps(own)
+        self._last[counters] = own[:, -1:]
         self._sketches = self._sketches.with_rows(schema, batch)
         self.n_rows += batch.labels.size
 
@@ -50,18 +59,21 @@ class Drift:
     def _column(self, at: int) -> dict[str, Any]:
         schema, feature = self._schema, self._features[at]
         attribute, categories = schema.attributes[at], feature.categories(schema)
-        old, new = self._reference.counts[at].copy(), self._counts[at].copy()
+        old, new = self._reference.counts[at] * 1.0, self._counts[at] * 1.0
         labels, measure = _labels(self._reference, at, categories), feature.part_name(schema)
         if categories is not None:
+            rare = slice(RARE, RARE + n_rare_bins(len(categories)))
             # In training, a part of the rows brought a new category too.
-            n_usual = min(new[NEW], round(self.n_rows * len(categories) / self._ensemble.n_rows))
-            new[RARE], new[NEW] = new[RARE] + n_usual, new[NEW] - n_usual
+            n_usual = min(new[NEW], self.n_rows * len(categories) // self._ensemble.n_rows)
+            _move(new, NEW, rare, n_usual)
             if schema.is_full(attribute):  # Then later categories are read as missing.
                 for counts in (old, new):
-                    counts[RARE], counts[MISSING] = counts[RARE] + counts[MISSING], 0
-                labels[RARE] = "(rare or missing)"
-        if self._reference.is_counter[at] or feature.part == FIRST_SCORE:
-            measure = "counter" if feature.part == AS_IT_IS else "presence"
+                    _move(counts, MISSING, rare, counts[MISSING])
+        if self._reference.is_counter[at] and not self._steps[:, at].all():
+            old, new = (np.array([each[MISSING], each[1:].sum()]) for each in (old, new))
+            labels, measure = [labels[MISSING], _ANY_VALUE], "counter"
+        elif feature.part == FIRST_SCORE:
+            measure = "presence"
         entry = _entry(between_histograms(old, new), old, new, labels, measure or "values")
         sketches = self._ensemble.encoder.sketches.of(at), self._sketches.of(at)
         if sketches[0] is not None and sketches[1] is not None:
@@ -79,6 +91,11 @@ class Drift:
             categories = classes
         labels = _labels(self._reference, -1, categories)
         return _entry(between_histograms(old, new), old, new, labels, measure)
+
+
+def _move(counts: Array, source: int, targets: slice, n_rows: float) -> None:
+    counts[source] -= n_rows
+    counts[targets] += n_rows / counts[targets].size
 
 
 def _entry(move: Move, old: Array, new: Array, labels: list[str], measure: str) -> dict[str, Any]:
@@ -103,14 +120,18 @@ def _labels(reference: Reference, at: int, categories: list[str] | None) -> list
         names = [
             f"under {texts[0]}",
             *map("{} to {}".format, texts, texts[1:]),
-            f"from {texts[-1]}",
+            f"over {texts[-1]}",
         ]
         pairs = zip(names, lone_values, strict=False)
         names = [name if x != x else f"{x:.12g}" for name, x in pairs]
     else:
-        names = ["(any value)"]
+        names = [_ANY_VALUE]
     labels = ["(missing)", *names, *[""] * NEW][:NEW]
-    labels[RARE] = labels[RARE] or "(rare)"
+    if categories is not None:
+        n = n_rare_bins(len(categories))
+        labels[RARE : RARE + n] = (
+            [f"(rare, part {at + 1})" for at in range(n)] if n > 1 else ["(rare)"]
+        )
     return [*labels, "(new)"]
 
 

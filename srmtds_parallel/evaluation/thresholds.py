@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Array
 
 _ROUND_THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
-_MOST_LINES, _MOST_POINTS, _N_CALIBRATION_BINS = 7, 150, 10
+_ENOUGH_RECALL, _MOST_POINTS, _N_CALIBRATION_BINS = 0.9, 150, 10
 
 
 class Counts(NamedTuple):
@@ -33,19 +33,19 @@ class Counts(NamedTuple):
         return area / true[-1] / false[-1], (np.diff(true) * precisions).sum() / true[-1]
 
     def table(self) -> list[dict[str, float]]:
-        """At round thresholds, each of which flags more rows than the one before."""
+        """At some round thresholds, each of which finds more rows than the one before."""
         lines: list[dict[str, float]] = []
         for threshold in _ROUND_THRESHOLDS:
             at = np.count_nonzero(self.scores >= threshold) - 1
             n_flagged = self.true[at] + self.false[at]
             flagged = float(n_flagged / (self.true[-1] + self.false[-1]))
-            if at >= 0 and flagged > (lines[-1]["flagged"] if lines else 0):
+            if at >= 0 and self.true[at] / self.true[-1] > (lines[-1]["recall"] if lines else 0):
                 precision, recall = (float(self.true[at] / n) for n in (n_flagged, self.true[-1]))
                 figures = {"flagged": flagged, "precision": precision, "recall": recall}
                 lines.append({"threshold": threshold} | figures)
-                if recall == 1:
+                if recall > _ENOUGH_RECALL:
                     break
-        return lines[:_MOST_LINES]
+        return lines
 
     def curves(self) -> dict[str, Any]:
         """Some points of each curve, spread evenly along its length."""

@@ -34,6 +34,7 @@ class Learner(ABC, Generic[Member]):
     own_attributes: Sequence[str] = ()
     # If not, members get no bins, and only the changes of layout that add attributes or classes.
     uses_bins = True
+    tests_importance = False  # On rows that it has not learned. Then a counter cannot mislead it.
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         """This must be quick: the coordinator makes one for each change of layout."""

@@ -41,7 +41,7 @@ def _similar_groups(values: Array, is_nominal: Array, votes: Array, n_groups: in
         return sums
 
     n_used = n // n_groups * n_groups
-    groups = (np.arange(n_used) * n // n_used)[None]
+    groups: Array = (np.arange(n_used) * n // n_used)[None]
     while len(groups) < n_groups:
         one = distances(groups, distances(groups, np.zeros(len(groups), np.int64)).argmax(axis=1))
         order = np.argsort(one - distances(groups, one.argmax(axis=1)), axis=1, kind="stable")

@@ -1,4 +1,4 @@
-"""Counters: columns that only go up with the rows, or only down, as a row number does.
+"""Counters: columns that go evenly up with the rows, or evenly down, as a row number does.
 
 New rows always lie beyond a counter's range, so it would always seem to drift. And since its latest
 value is always at one end, a learner may use it in place of an intercept.
@@ -10,18 +10,26 @@ from .._types import Array
 from ..trees.binning.summary import StreamSummary
 from ..trees.core.importance import Findings, chi_squares
 
-_LEAST_STEPS = 0.5  # The share of the rows on which a counter moves on.
 _LEAST_ROWS, _N_PERIODS = 20, 8
+_LEAST_CORRELATION = 0.995  # With the row's number. A sorted normal column has 0.98.
 
 
-def are_counters(values: Array) -> Array:
-    """For each line of values, which are in the order of their rows."""
-    n_rises, n_falls = (
-        np.count_nonzero(compare(values[:, 1:], values[:, :-1]), axis=1)
-        for compare in (np.greater, np.less)
+def count_steps(values: Array) -> Array:
+    """(2, lines): how often each line of values rises, and how often it falls."""
+    later, earlier = values[:, 1:], values[:, :-1]
+    return np.count_nonzero([later > earlier, later < earlier], axis=2)  # type: ignore[no-any-return]
+
+
+def are_counters(values: Array, numbers: Array) -> Array:
+    """For each line of values, from rows with these ascending numbers."""
+    steps = count_steps(values)
+    found: Array = (steps.min(axis=0) == 0) & (
+        steps.max(axis=0) >= max(numbers.size / 2, _LEAST_ROWS)
     )
-    n_steps = max(_LEAST_STEPS * values.shape[1], _LEAST_ROWS)
-    found: Array = (np.minimum(n_rises, n_falls) == 0) & (n_rises + n_falls >= n_steps)
+    for at in np.flatnonzero(found):
+        is_known = np.isfinite(values[at])
+        known = values[at, is_known] / np.abs(values[at, is_known]).max()
+        found[at] = abs(np.corrcoef(known, numbers[is_known])[0, 1]) >= _LEAST_CORRELATION
     return found
 
 
@@ -32,5 +40,5 @@ def trust_in_features(summary: StreamSummary) -> Array:
         counts = np.zeros((_N_PERIODS, rows.labels.max() + 1))
         np.add.at(counts, (np.arange(rows.n_kept) * _N_PERIODS // rows.n_kept, rows.labels), 1)
         statistics = chi_squares(counts, np.zeros(_N_PERIODS, np.int64), 1)
-        trust[are_counters(rows.values)] = Findings(np.ones(1), *statistics).trusted()
+        trust[are_counters(rows.values, rows.numbers)] = Findings(np.ones(1), *statistics).trusted()
     return trust

@@ -76,8 +76,8 @@ class Explainer:
         inner = np.flatnonzero(np.diff(rows * n_paths + paths) == 0)  # All but each path's last.
         size = max(1, _CELLS_AT_ONCE // max(1, len(values)))
         for steps in (inner[start : start + size] for start in range(0, inner.size, size)):
-            mixed, places = np.empty((len(values), steps.size)), (rows, paths, turns)
-            _mix(values, self._starts, self._turns, *(each[steps] for each in places), mixed)
+            mixed = np.empty((len(values), steps.size))
+            _mix(values, self._starts, self._turns, rows[steps], paths[steps], turns[steps], mixed)
             answers = self._vote(mixed)[np.arange(steps.size), outputs[rows[steps]]]
             before[steps + 1] = after[steps] = answers
         sums = np.bincount(rows * d + self._orders[paths, turns], after - before, n_rows * d)

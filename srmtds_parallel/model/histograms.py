@@ -1,7 +1,7 @@
 """Histograms of a column, with bins that are fitted to a sample of the training rows.
 
 Bin 0 is for missing values. A numeric column's *marks* are the edges of its other bins. A nominal
-column's are its common categories; the rare ones share a bin, and so do those that are new.
+column's are its common categories; the rare ones share a few bins, and the new ones have one.
 """
 
 import numpy as np
@@ -11,7 +11,10 @@ from .._types import Array
 # Deciles, and the far ends. A common value has two edges, and so a bin to itself.
 _QUANTILES = np.array([0.005, *np.arange(1, 10) / 10, 0.995])
 N_MARKS = 2 * _QUANTILES.size
-MISSING, RARE, NEW, N_BINS = 0, N_MARKS + 1, N_MARKS + 2, N_MARKS + 3
+_RARE_GROUPS = 16
+MISSING, RARE = 0, N_MARKS + 1
+NEW = RARE + _RARE_GROUPS
+N_BINS = NEW + 1
 _COMMON = 0.01  # A share of the rows.
 _LARGEST = 1e300
 _ROUNDING = 1e-6  # A constant that went through float32 is the same constant.
@@ -56,6 +59,11 @@ def lone_values(sample: Array, marks: Array) -> Array:
     return found
 
 
+def n_rare_bins(n_categories: int) -> int:
+    """Several where there are many, so that it shows if rows move between rare categories."""
+    return _RARE_GROUPS if n_categories > 2 * N_MARKS else 1
+
+
 def histogram(values: Array, marks: Array, n_categories: int | None) -> Array:
     """`n_categories` is the number that training had, or None for numbers."""
     is_known, marks = ~np.isnan(values), marks[~np.isnan(marks)]
@@ -64,8 +72,10 @@ def histogram(values: Array, marks: Array, n_categories: int | None) -> Array:
         bins = 1 + np.searchsorted(marks, known, side="right")
     else:
         places = np.searchsorted(marks, known)
-        others = np.where(known < n_categories, RARE, NEW)
-        bins = np.where(np.append(marks, np.nan)[places] == known, 1 + places, others)
+        others = np.where(known < n_categories, RARE + known % n_rare_bins(n_categories), NEW)
+        bins = np.where(np.append(marks, np.nan)[places] == known, 1 + places, others).astype(
+            np.int64
+        )
     counts = np.bincount(bins, minlength=N_BINS)
     counts[MISSING] = values.size - known.size
     return counts

@@ -50,13 +50,13 @@ class Reference(NamedTuple):
     ) -> "Reference":
         """`vote` answers rows in features."""
         rows, watched = summary.rows.in_order(), watched_features(features)
-        is_counter = are_counters(rows.values[watched])
+        is_counter = are_counters(rows.values[watched], rows.numbers)
         is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
         votes = vote(np.where(is_blanked[:, None], np.nan, rows.values))
         columns = []
-        for at, is_counting in zip(watched, is_counter, strict=True):
+        for at in watched:
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
-            is_binned = not is_counting and features[at].part != FIRST_SCORE
+            is_binned = features[at].part != FIRST_SCORE
             columns.append((sample, n_categories_of(features[at], schema), is_binned))
         # A row has the scores that it got before it was learned. Early ones had little to go on.
         has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
@@ -83,8 +83,8 @@ def required(reference: Reference | None, model: str, need: str) -> Reference:
     if reference is None:
         raise InputError(
             f"{model} comes from an earlier version, and lacks the sample of training rows that "
-            f"{need}. Train it again, or train it further (--from-model) on at least "
-            f"{LEAST_SAMPLED} rows"
+            f"{need}. Train it again; or, unless it is an export, further (--from-model) on at "
+            f"least {LEAST_SAMPLED} rows"
         )
     return reference
 
@@ -111,10 +111,16 @@ def watched_predictions(votes: Array, schema: Schema) -> tuple[Array, int | None
     )
 
 
+def have_small_categories(summary: StreamSummary) -> Array:
+    """For each feature, whether it has many categories with few rows each."""
+    most = max(_MANY_CATEGORIES, summary.n_rows / _FEW_ROWS_EACH)
+    found: Array = summary.attributes["n_categories"] > most
+    return found
+
+
 def _are_blanked(summary: StreamSummary, counters: Array) -> Array:
     """By these features a model can tell its training rows from any others."""
-    n_categories = summary.attributes["n_categories"]
-    found: Array = n_categories > max(_MANY_CATEGORIES, summary.n_rows / _FEW_ROWS_EACH)
+    found = have_small_categories(summary)
     found[counters] = True
     return found
 

@@ -22,11 +22,15 @@ def headlines(report: dict[str, Any], vote_remark: str) -> Iterator[tuple[str, s
     prompt = ", as if labels were prompt" if report["settings"]["label_delay"] else ""
     yield "Error of the vote", percent(report["vote"]["error_rate"]), vote_remark
     majority = percent(baseline_error(metrics))
-    yield "Baseline error", majority, f"always predicting the majority class{prompt}"
+    yield (
+        "Baseline: majority",
+        majority,
+        f"the error of always predicting the majority class{prompt}",
+    )
     if "temporal_kappa" in metrics:
         kappa = _decimals(metrics["temporal_kappa"], 3)
-        remark = f"repeating the previous label{prompt}; temporal kappa {kappa}"
-        yield "Baseline error", percent(1 - metrics["previous_label_accuracy"]), remark
+        remark = f"that of repeating the previous label{prompt}; temporal kappa {kappa}"
+        yield "Baseline: previous", percent(1 - metrics["previous_label_accuracy"]), remark
     if metrics["auc"] is not None:
         about = "; means over the classes"
         if (positive := metrics["positive"]) is not None:
@@ -92,6 +96,7 @@ def draw_ranking(
         roc.plot([0, *curve["false_positive_rate"]], [0, *curve["recall"]], color=f"C{at}")
         first = curve["recall"].count(0)  # Until a row is found, precision says nothing.
         precision.plot(curve["recall"][first:], curve["precision"][first:], color=f"C{at}")
+        precision.axhline(curve["precision"][-1], color=GREY, linewidth=0.8, linestyle=":")
     roc.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
     ends = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
     title = "ROC" if of_class is None else f"ROC of the class {shortened(of_class, 20)}"
@@ -124,13 +129,14 @@ def _ranking(metrics: Metrics, curves: dict[str, dict[str, list[float]]]) -> Sec
 def _confusion(metrics: Metrics) -> Section:
     classes, matrix = metrics["per_class"], metrics["confusion"]
     shown = _largest(metrics, _MOST_CLASSES)
+    zero = "0" if len(shown) <= _MOST_LINES else ""
     note = "Rows are true classes and columns are predictions, shaded by share of the row."
     if len(shown) < len(classes):
         note += f" These are the {len(shown)} largest of {len(classes)} classes."
     rows = [
         [
             classes[true]["class"],
-            *(count(matrix[true][c]) if matrix[true][c] else "" for c in shown),
+            *(count(matrix[true][c]) if matrix[true][c] else zero for c in shown),
         ]
         for true in shown
     ]

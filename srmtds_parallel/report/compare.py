@@ -142,7 +142,8 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
         sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]
     if rows[0]["curve"] or plots[0].get("curves"):
         with _overlaid(report, plots, with_errors=False) as drawn:
-            note = "Learning curves are means over the seeds. The others are the first seed's."
+            note = "Learning curves are means over the seeds. " if rows[0]["curve"] else ""
+            note += "Ranking curves are the first seed's." if plots[0].get("curves") else ""
             sections.append(Section("Curves", note if report["seeds"][1:] else "", drawn.image()))
     sections.append(Section("To repeat this", text=command))
     write_page(

@@ -10,6 +10,12 @@ from .text import count, table
 
 Report = dict[str, Any]
 _MOST_ALARMS = 8  # In the terminal.
+_BASELINES = {
+    "majority_accuracy": ("majority class", 100, "--"),
+    "previous_label_accuracy": ("previous label", 100, ":"),
+    "mean_rmse": ("the mean", 1, "--"),
+    "previous_value_rmse": ("previous value", 1, ":"),
+}
 
 
 def alarm_headline(report: Report) -> tuple[str, str, str]:
@@ -59,10 +65,12 @@ def _curve(report: Report, is_regression: bool) -> Section:
         ):
             if rows := [alarm["row"] for alarm in report["alarms"] if alarm["kind"] == kind]:
                 axes.vlines(rows, low, 1, colour, label=f"alarm: {name}", **across)
-        baseline = metrics["mean_rmse"] if is_regression else 100 * metrics["majority_accuracy"]
-        if baseline is not None:
-            name = "the mean" if is_regression else "majority class"
-            axes.axhline(baseline, color=GREY, linestyle="--", linewidth=1, label=name)
+        for key, (name, unit, style) in _BASELINES.items():
+            if metrics.get(key) is not None:
+                axes.axhline(
+                    unit * metrics[key], color=GREY, linestyle=style, linewidth=1, label=name
+                )
+        if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         if is_regression:
             axes.set_ylim(bottom=0)

@@ -27,9 +27,8 @@ def _change(entry: Report) -> str:
         return _OF_MEASURES.get(entry["measure"], "")
     largest = max(bins, key=lambda each: (each["now"] > each["training"], each["score"]))
     what = "" if entry["measure"] in ("values", "counter", "presence") else f"{entry['measure']} "
-    return (
-        f"{what}{largest['label']}: from {largest['training']:.1%} of rows to {largest['now']:.1%}"
-    )
+    shares = f"{largest['now']:.1%} of rows, in training {largest['training']:.1%}"
+    return f"{what}{largest['label']}: {shares}"
 
 
 def _line(name: str, entry: Report) -> list[object]:
@@ -78,7 +77,7 @@ def _scores(columns: list[Report]) -> Section:
 
 def _histograms(entries: list[tuple[str, Report]]) -> Section:
     n_bins = max(len(entry["bins"]) for _, entry in entries)
-    with plot(len(entries), 0.9 + 0.16 * n_bins) as drawn:
+    with plot(len(entries), 0.9 + 0.14 * n_bins) as drawn:
         for axes, (name, entry) in zip(drawn.axes, entries, strict=False):
             bins = entry["bins"]
             for shift, key, colour in ((-0.2, "training", GREY), (0.2, "now", ORANGE)):

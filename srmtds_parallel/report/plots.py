@@ -48,6 +48,7 @@ class Plot:
         wide, grid = self._url(), self.figure.add_gridspec(len(self.axes), 1)
         for at, axes in enumerate(self.axes):
             axes.set_subplotspec(grid[at])
+        self.figure.get_layout_engine().set(h_pad=0.1)
         self.figure.set_size_inches(_NARROW_INCHES, self._height * len(self.axes))
         return Image(wide, self._url())
 
@@ -88,7 +89,7 @@ def named_bars(
     """Horizontal bars, the first on top."""
     bars = axes.barh(range(len(names)), values, color=BLUE, xerr=spreads if any(spreads) else None)
     axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
-    axes.bar_label(bars, fmt=form, padding=3)
+    axes.bar_label(bars, fmt=form, padding=3, bbox={"color": "white", "pad": 0.5})
     axes.set(title=title, ylim=(len(names) - 0.4, -0.6), xticks=[])
     axes.margins(x=0.2)
     axes.spines["bottom"].set_visible(False)

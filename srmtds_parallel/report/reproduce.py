@@ -125,7 +125,11 @@ def _picture(experiment: Report) -> Image:
             )
             axes.tick_params(axis="x", labelrotation=0 if experiment["x"] else 30)
         drawn.figure.legend(
-            *drawn.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2
+            *drawn.axes[0].get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=2,
+            fontsize=7,
+            columnspacing=1,
         )
         return drawn.image()
 

@@ -116,7 +116,7 @@ def _vote_remark(settings: dict[str, Any]) -> str:
     if "vote" not in _description(settings).uses:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
     if settings["vote"] == "settled":
-        return "the settled vote, which is the long chain's"
+        return "the settled vote, which weighs all rows learned; predictions use this"
     return "the live vote, which favours the members that did best lately"
 
 
@@ -148,9 +148,9 @@ def leads_with_the_paper(report: Report) -> bool:
 def headlines(report: Report) -> list[Headline]:
     settings, parts = report["settings"], [_of_the_paper(report), _of_the_vote(report)]
     lines = [*chain(*(parts if leads_with_the_paper(report) else parts[::-1]))]
-    if _description(settings).restarts_on_drift:
+    if _description(settings).restarts_on_drift and report["rows"].get("train"):
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
-        lines.append(("Restarts on drift", count(n_restarts), "of all trees together"))
+        lines.append(("Restarts", count(n_restarts), "of all trees; steady data causes some too"))
     if report["confidence"] is not None:
         remark = f"that some tree draws a given attribute in its top {settings['height']} levels"
         lines.append(("Confidence", percent(report["confidence"]), remark))

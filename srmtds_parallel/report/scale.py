@@ -113,7 +113,14 @@ def _draw(report: Report, drawn: Plot) -> Plot:
     speeds.axhline(1, color=GREY, linewidth=0.8, label="baseline")
     speeds.set(title="speed-up; bars span the repeats", xlabel="workers", ylim=(0, None))
     speeds.set_xticks(sorted({run["workers"] for run in runs[1:]}))
-    speeds.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, fontsize=8)
+    speeds.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.2),
+        ncols=2,
+        fontsize=8,
+        handlelength=3,
+        columnspacing=1,
+    )
     names = [f"{_name(r)} on {r['cpus']}" if r["workers"] else "baseline" for r in runs]
     for at, phase in enumerate(_PHASES):
         starts = [sum(run["phase_seconds"][p] for p in _PHASES[:at]) for run in runs]

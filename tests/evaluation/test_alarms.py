@@ -65,6 +65,24 @@ def test_moved_columns_are_named_once_and_counters_and_cycles_never():
     ]
 
 
+def test_a_jump_does_not_hide_the_next_shift_and_a_code_for_errors_is_found():
+    random, rows = np.random.default_rng(0), np.arange(14_000)
+    x, other = random.normal(size=(2, rows.size))
+    alarms = of_columns(
+        twice=x + 5 * (rows >= 3000) + (rows >= 7000),
+        coded=np.where((rows >= 10_000) & (random.random(rows.size) < 0.1), 9999, other),
+    )
+    assert [alarm["columns"] for alarm in alarms] == [["twice"], ["twice"], ["coded"]]
+    for alarm, change in zip(alarms, (3000, 7000, 10_000), strict=True):
+        assert change < alarm["row"] <= change + 2000
+
+
+def test_errors_that_always_come_in_bursts_raise_no_alarm():
+    random = np.random.default_rng(0)
+    rates = random.choice([0.02, 0.6], 10_000, p=[0.9, 0.1]).repeat(20)
+    assert not of_errors(random.random(rates.size) < rates)
+
+
 def test_a_slow_shift_is_found_too():
     rows = np.arange(100_000)
     assert of_columns(x=np.random.default_rng(0).normal(size=rows.size) + rows / 50_000)

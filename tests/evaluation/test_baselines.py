@@ -5,6 +5,7 @@ from helpers import in_process, run, write_table
 from sklearn.metrics import precision_score, recall_score
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 6000)).round(3)
+AGENTS = [f"a{row % 600}" for row in range(6000)]
 RUNS = np.arange(6000) // 100 % 2
 NOTES = [
     f"please {word} this order number {row}"
@@ -25,6 +26,8 @@ def shortfall(columns, **settings):
         ({"x": X, "y": RUNS}, {}, ["in order", "--shuffle"]),
         ({"x": X + 3 * RUNS, "y": RUNS}, {"prequential": True}, ["previous label", "--shuffle"]),
         ({"note": NOTES, "x": NOISE, "y": X > 0}, {}, ["left out: 'note'", "--text"]),
+        ({"agent": AGENTS, "y": NOISE > 0}, {}, ["categories of 'agent'", "--ignore"]),
+        ({"x": X, "y": X + 2 * NOISE > 4}, {"class_weight": "balanced"}, ["gives up error"]),
         ({"x": X, "y": NOISE}, {"task": "regression"}, ["the mean", "other columns"]),
     ],
 )
@@ -49,6 +52,13 @@ def test_a_model_that_beats_it_gets_no_warning(columns, settings):
     assert shortfall(columns, **settings) == ""
 
 
+def test_a_saved_model_that_falls_short_is_told_of_drift():
+    run(write_table("d.csv", {"x": X, "y": X > 0}), save="m.srmtds")
+    done = in_process("evaluate", "m.srmtds", write_table("new.csv", {"x": X, "y": X < 0}))
+    assert "does not beat the baseline" in done.stderr
+    assert "changed since training" in done.stderr
+
+
 def test_the_thresholds_are_what_the_predictions_give():
     path = write_table("d.csv", {"x": X, "y": np.where(X + NOISE > 1.5, "b", "a")})
     lines = run(path, predictions="p.csv", learner="boosted")["metrics"]["thresholds"]
@@ -65,7 +75,13 @@ def test_the_thresholds_are_what_the_predictions_give():
 )
 def test_the_report_leads_with_the_vote_unless_the_learner_is_the_papers(learner, first):
     printed = in_process("gen:sea,rows=2000", "--learner", learner, "--workers", 0).stdout
-    names = ["Minimum error", "Maximum training time", "Error of the vote", "Baseline error", "AUC"]
+    names = [
+        "Minimum error",
+        "Maximum training time",
+        "Error of the vote",
+        "Baseline: majority",
+        "AUC",
+    ]
     assert min([*names, "precision  recall", "threshold  flagged"], key=printed.index) == first
 
 

@@ -12,7 +12,9 @@ def table(n, seed, start=0):
     frame["flag"], frame["constant"] = random.integers(2, size=n), 0.1
     frame["colour"] = random.choice(["red", "green", "blue"], n)
     frame["shop"] = [f"s{shop}" for shop in random.integers(500, size=n)]
-    return frame.assign(row=start + np.arange(n), y=1 * (frame["a"] + random.logistic(size=n) > 0))
+    return frame.assign(
+        row=(start + np.arange(n)) / 7, y=1 * (frame["a"] + random.logistic(size=n) > 0)
+    )
 
 
 def drift_of(frame, model="m.srmtds", *flags):
@@ -33,11 +35,13 @@ def train(frame, **settings):
 def test_a_shifted_column_comes_first_and_an_export_says_the_same(name):
     train(table(8000, 0), **OF_BOTH_TASKS[name])
     new = table(5000, 1, start=8000)
-    assert not drift_of(new)["drifted"]
+    steady = drift_of(new)
+    assert not steady["drifted"]
+    assert [c["name"] for c in steady["columns"] if c["measure"] == "counter"] == ["row"]
     report = drift_of(new := new.assign(a=new["a"] + 1, c=new["c"] + 0.5))
     assert drifted(report) == ["a", "c"]
     assert report["columns"][0]["score"] == pytest.approx(1, abs=0.25)
-    assert report["predictions"]["drifted"] == (Model.load("m.srmtds").importance["a"] > 0.5)
+    assert report["predictions"]["drifted"] == bool(Model.load("m.srmtds").explain(new[:5]).any())
     in_process("export", "m.srmtds", "-o", "small.srmtds")
     assert drift_of(new, "small.srmtds", "--batch-size", 300) == report
 
@@ -59,10 +63,10 @@ def test_each_kind_of_change_is_found_and_named():
     every = np.arange(3000) % 8 == 0
     changes = {
         "b": (new["b"].mask(every), "(missing)"),
-        "c": (new["c"].mask(every, 1e6), "from "),
+        "c": (new["c"].mask(every, 1e6), "over "),
         "d": (3 * new["d"], ""),
         "flag": (1, "1"),
-        "constant": (0.2, "from "),
+        "constant": (0.2, "over "),
         "colour": (new["colour"].mask(every, "pink"), "(new)"),
         "shop": ("x" + new["shop"], "(new)"),
     }
@@ -83,9 +87,19 @@ def test_identifiers_and_words_drift_when_others_are_common_but_times_and_keys_m
     assert set(drifted(drift_of(moved))) == {"user_id", "note"}
 
 
+def test_a_file_sorted_by_a_column_does_not_hide_it_and_rare_categories_can_drift():
+    frame, new = table(8000, 0), table(3000, 1)
+    train(frame.assign(b=frame["b"].rank() / 7).sort_values("b"))
+    new = new.assign(b=new["b"].rank() / 7 + 900, shop="s7")
+    assert set(drifted(drift_of(new))) == {"b", "shop"}
+    train(frame.sort_values("a"), learner="boosted")
+    assert Model.load("m.srmtds").importance["a"] > 0.9
+    assert drifted(drift_of(frame.assign(a=frame["a"] + 1).sort_values("a"))) == ["a"]
+
+
 def test_a_column_that_began_late_is_compared_with_its_own_rows():
     frame = table(8000, 0)
-    train(frame.assign(b=frame["b"].mask(frame["row"] < 4000)))
+    train(frame.assign(b=frame["b"].mask(frame.index < 4000)))
     assert not drift_of(table(3000, 1))["drifted"]
 
 

@@ -196,3 +196,9 @@ def test_a_counter_is_important_only_if_the_classes_change_with_it(learner):
     X = {"x": x, "row": np.arange(x.size)}
     assert Model(learner=learner).learn(X, x > 2).importance["row"] < 0.01
     assert Model(learner=learner).learn(X, x + X["row"] / 5000 > 2).importance["row"] > 0.1
+
+
+def test_a_chain_that_has_learned_nothing_has_no_importance():
+    X, _ = noisy_table(10_000, seed=0)
+    model = Model(learner="boosted").learn(X, np.random.default_rng(1).random(10_000) < 0.3)
+    assert set(model.importance.values()) == {0}

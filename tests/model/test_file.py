@@ -11,6 +11,7 @@ from helpers import (
     ROOT,
     answers_of,
     command,
+    in_process,
     logged_events,
     run,
     table_for,
@@ -72,7 +73,13 @@ def slots(item):
         yield from slots(item[key])
 
 
-def count_refusals(new_body, pack, n_trials, rows=None):
+def learned_answers(model, rows):
+    answers = answers_of(model.learn(rows), rows)
+    assert model._model.is_regression or np.allclose(answers.sum(axis=1), 1)
+    return answers
+
+
+def count_refusals(new_body, pack, n_trials, rows=None, use=learned_answers):
     """Change one thing in a body at a time. Each file must be refused or work."""
     random, rows, n_refused = np.random.default_rng(0), rows or columns(300, seed=1), 0
     for _ in range(n_trials):
@@ -90,13 +97,11 @@ def count_refusals(new_body, pack, n_trials, rows=None):
             holder[key] = [None, -1, 0, 1, 3, 2**40, "x", [], [1, 2], {}][random.integers(10)]
         Path("changed.srmtds").write_bytes(pack(body))
         try:
-            model = Model.load("changed.srmtds")
-            answers = answers_of(model.learn(rows), rows)
+            answers = use(Model.load("changed.srmtds"), rows)
         except InputError:
             n_refused += 1
         else:
             assert np.isfinite(answers).all()
-            assert model._model.is_regression or np.allclose(answers.sum(axis=1), 1)
     return n_refused
 
 
@@ -119,6 +124,24 @@ def test_a_changed_encoder_is_refused_or_works():
         return file.pack(whole | body)
 
     assert 30 < count_refusals(new_body, pack, 250, logged_events(100, seed=1)) < 230
+
+
+@with_bounds_checks
+@pytest.mark.parametrize(("name", "part"), [("m", "summary"), ("small", "reference")])
+def test_a_changed_sample_or_reference_is_refused_or_explains(name, part):
+    Model(trees=1).learn(columns(300)).save("m")
+    in_process("export", "m", "-o", "small")
+    whole = file.read(name)
+    changed = msgpack.packb(whole[part]["rows"] if name == "m" else whole[part])
+
+    def pack(body):
+        own = whole[part] | {"rows": body["part"]} if name == "m" else body["part"]
+        return file.pack(whole | {part: own})
+
+    def new_body():
+        return {"part": msgpack.unpackb(changed), "run": None}
+
+    assert 10 < count_refusals(new_body, pack, 120, columns(2), Model.explain) < 110
 
 
 def test_a_kept_model_of_events_gives_its_answers_on_any_machine():

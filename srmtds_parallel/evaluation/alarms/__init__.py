@@ -24,7 +24,7 @@ def describe(alarm: Alarm, is_regression: bool) -> str:
     if alarm["kind"] == COLUMNS:
         return f"{listing(alarm['columns'])} moved (score {alarm['size']:.2f})"
     if is_regression:
-        return f"the mean absolute error rose from {alarm['before']:.4g} to {alarm['after']:.4g}"
+        return f"the typical error rose from {alarm['before']:.4g} to {alarm['after']:.4g}"
     return f"the error rose from {alarm['before']:.2%} to {alarm['after']:.2%}"
 
 
@@ -96,5 +96,6 @@ class Alarms:
         self._errors.validate()
         self._columns.validate(n_attributes)
         for alarm in state["raised"]:
-            require(alarm["row"] >= 0 and np.isfinite(alarm["size"]), "the alarms")
+            numbers = [alarm["row"], alarm["size"], alarm["before"] or 0, alarm["after"] or 0]
+            require(np.isfinite(numbers).all() and bool(describe(alarm, False)), "the alarms")
             self._raised[alarm["kind"]].append(alarm)

@@ -4,6 +4,8 @@ One row in four is sampled, and 500 rows make a *step*. A column's first step se
 each later one, the histograms of the last 1, 2, 4 and 8 steps are compared with that of the steps
 before. An alarm needs a move that is large, that chance cannot explain, and that is well beyond
 the column's usual change from one step to the next. The column then starts afresh.
+
+A counter's later values all lie past its last edge, and so it never seems to move.
 """
 
 import math
@@ -21,6 +23,7 @@ _STRIDE, _N_SAMPLED, _N_STEPS, _N_EDGES = 4, 125, 8, 8
 _STEP_ROWS = _STRIDE * _N_SAMPLED
 _N_BINS = 2 * _N_EDGES + 2  # Under, on and over each edge, so that ties are apart; and missing.
 _LEAST_G = 70.0  # Chance gives a G statistic of this size less than once in 30 million tests.
+_MANY_CATEGORIES = 100
 _TIMES_USUAL, _USUAL_RATE = 4.0, 0.05
 
 _COLUMN = np.dtype(
@@ -28,7 +31,9 @@ _COLUMN = np.dtype(
         ("is_nominal", "i8"),
         ("n_steps", "i8"),  # Since its bins were set; -1 before that.
         ("n_changes", "i8"),  # From one step to the next,
-        ("usual_change", "f8"),  # and their moving mean.
+        ("usual_change", "f8"),  # their moving mean,
+        ("last_change", "f8"),  # and the latest two.
+        ("change_before", "f8"),
     ]
 )
 
@@ -62,19 +67,9 @@ class ColumnWatch(NamedTuple):
         require(within(self.columns["n_steps"], -1, 2**61), "the alarms")
 
 
-@inline
-def _is_counting(values: Array) -> bool:
-    """As a row number does."""
-    n_rises = n_falls = 0
-    for at in range(1, values.size):
-        n_rises += values[at] > values[at - 1]
-        n_falls += values[at] < values[at - 1]
-    return min(n_rises, n_falls) == 0 and 2 * (n_rises + n_falls) >= values.size
-
-
 @step
 def _start_afresh(watch: ColumnWatch, a: int) -> None:
-    """With edges at even quantiles of the step's values, which are sorted in place."""
+    """With edges from the step's least value to its largest. The values are sorted in place."""
     values, n = watch.sampled[a], 0
     for row in range(_N_SAMPLED):
         value, at = values[row], n
@@ -83,10 +78,26 @@ def _start_afresh(watch: ColumnWatch, a: int) -> None:
                 values[at], at = values[at - 1], at - 1
             values[at], n = value, n + 1
     for edge in range(_N_EDGES):
-        watch.edges[a, edge] = values[(edge + 1) * n // (_N_EDGES + 1)]
+        watch.edges[a, edge] = values[edge * max(n - 1, 0) // (_N_EDGES - 1)]
     for bin_id in range(_N_BINS):
         watch.totals[a, 0, bin_id] = 0
     watch.columns[a].n_steps = 0 if n else -1
+
+
+@inline
+def _bin_of_number(value: float, edges: Array) -> int:
+    bin_id = 0
+    for edge in range(_N_EDGES):
+        bin_id += int(value > edges[edge]) + int(value >= edges[edge])
+    return bin_id if value == value else _N_BINS - 1
+
+
+@inline
+def _bin_of_category(code: float, last_code: float) -> int:
+    """Later categories share a bin. If many, they may come to be read as missing."""
+    if 0 <= code <= last_code:
+        return int(np.uint64(code) % np.uint64(_N_BINS - 2))
+    return _N_BINS - 2 if code == code or last_code >= _MANY_CATEGORIES else _N_BINS - 1
 
 
 @inline
@@ -97,13 +108,11 @@ def _count_step(watch: ColumnWatch, a: int) -> None:
     new = watch.totals[a, column.n_steps % (_N_STEPS + 1)]
     for bin_id in range(_N_BINS):
         new[bin_id] = old[bin_id]
-    # Categories past the limit are read as missing, so that shares a bin with the latest ones.
-    if_missing = _N_BINS - 2 if column.is_nominal else _N_BINS - 1
     for row in range(_N_SAMPLED):
-        value, bin_id = values[row], 0
-        for edge in range(_N_EDGES):
-            bin_id += int(value > edges[edge]) + int(value >= edges[edge])
-        new[np.uint64(bin_id if value == value else if_missing)] += 1
+        if column.is_nominal:
+            new[np.uint64(_bin_of_category(values[row], edges[_N_EDGES - 1]))] += 1
+        else:
+            new[np.uint64(_bin_of_number(values[row], edges))] += 1
 
 
 @step
@@ -149,12 +158,15 @@ def _move_of(watch: ColumnWatch, a: int) -> float:
         if _distance(middle, middle, last, True, n, m) > least:
             score = max(score, _significant_psi(middle, last, n, m))
         n_recent *= 2
-    if n_steps >= 2:
+    if n_steps >= 2 and score < LEAST_SCORE:
         first, middle = totals[(n_steps - 2) % size], totals[(n_steps - 1) % size]
         change = _distance(first, middle, last, False, _N_SAMPLED, _N_SAMPLED)
         column.n_changes += 1
         rate = max(_USUAL_RATE, 1 / column.n_changes)
-        column.usual_change += rate * (change - column.usual_change)
+        # A lone jump shows in two steps at most, and is not usual.
+        lasting = min(change, column.change_before) if column.n_changes > 2 else change
+        column.usual_change += rate * (lasting - column.usual_change)
+        column.last_change, column.change_before = change, column.last_change
     return score if score >= LEAST_SCORE else 0.0
 
 
@@ -162,8 +174,6 @@ def _move_of(watch: ColumnWatch, a: int) -> float:
 def _end_step(watch: ColumnWatch, scores: Array) -> bool:
     has_alarm = False
     for a in range(scores.size):
-        if _is_counting(watch.sampled[a]):
-            continue
         if watch.columns[a].n_steps >= 0:
             _count_step(watch, a)
             scores[a] = _move_of(watch, a)

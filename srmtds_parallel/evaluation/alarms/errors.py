@@ -17,13 +17,15 @@ from ..._types import Array
 _ODDS_RATIOS = (1.7, 6.0)  # The first sees a small rise at last, and the second a large one soon.
 _N_CUSUMS = len(_ODDS_RATIOS)
 _THRESHOLD = 16.0
-_STEP_ROWS, _FIRST_ROWS = 20, 200
+_MOST_IN_REGRESSION = 1.0  # From one step. One huge target upsets the answers for a while.
+_STEP_ROWS, _FIRST_ROWS, _FIRST_ROWS_IN_REGRESSION = 20, 200, 1000
 # What is usual is a mean over so many rows, or over enough to have had so many bad ones.
 _MEMORY_ROWS, _MEMORY_BAD_ROWS = 5000.0, 200.0
 # In units of the usual error. Of normal errors, 11% are bad; and a wild one counts for no more.
 _BAD_ERROR, _LEAST_BAD_SHARE, _LARGEST_ERROR = 2.0, 0.12, 20.0
 
-_SUMS = np.dtype([("n_rows", "f8"), ("n_bad", "f8"), ("error", "f8"), ("cusum", "f8")])
+# `squares` sums each step's bad rows, squared. `error` is a mean, which cannot overflow.
+_SUMS = np.dtype([(name, "f8") for name in ("n_rows", "n_bad", "squares", "error", "cusum")])
 _USUAL, _STEP, _FIRST_RUN = range(3)
 
 
@@ -43,32 +45,43 @@ class ErrorWatch(NamedTuple):
 
 @inline
 def _add(sums: Any, more: Any) -> None:
-    """`error` is a mean, which cannot overflow."""
     sums.n_rows += more.n_rows
     sums.n_bad += more.n_bad
+    sums.squares += more.squares
     sums.error += (more.error - sums.error) * (more.n_rows / sums.n_rows)
 
 
 @inline
 def _clear(sums: Any) -> None:
-    sums.n_rows = sums.n_bad = sums.error = sums.cusum = 0
+    sums.n_rows = sums.n_bad = sums.squares = sums.error = sums.cusum = 0
+
+
+@inline
+def _dispersion(sums: Any) -> float:
+    """How many times more the steps vary than with independent rows, as errors in bursts do."""
+    share = sums.n_bad / sums.n_rows
+    variance = sums.squares / sums.n_rows - _STEP_ROWS * share**2
+    return float(max(variance / (share * (1 - share) + 1e-9), 1.0))
 
 
 @inline
 def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
     """Whether there is an alarm. The watch then starts afresh."""
     usual, step = sums[_USUAL], sums[_STEP]
-    if usual.n_rows < _FIRST_ROWS:
+    step.squares = step.n_bad**2
+    if usual.n_rows < (_FIRST_ROWS_IN_REGRESSION if is_regression else _FIRST_ROWS):
         _add(usual, step)
         return False
     # The usual rows may have been lucky. A long run then corrects that, before it raises an alarm.
     n_bad, n_rows = usual.n_bad + sums[_FIRST_RUN].n_bad, usual.n_rows + sums[_FIRST_RUN].n_rows
     share = min((n_bad + 1 + math.sqrt(n_bad + 1)) / n_rows, 1.0)
     share = max(share, _LEAST_BAD_SHARE) if is_regression else share
+    dispersion = _dispersion(usual)
     for at in range(_N_CUSUMS):
         run, ratio = sums[_FIRST_RUN + at], _ODDS_RATIOS[at]
         _add(run, step)
-        run.cusum += step.n_bad * math.log(ratio) - step.n_rows * math.log1p((ratio - 1) * share)
+        evidence = step.n_bad * math.log(ratio) - step.n_rows * math.log1p((ratio - 1) * share)
+        run.cusum += min(evidence / dispersion, _MOST_IN_REGRESSION if is_regression else np.inf)
         if run.cusum > _THRESHOLD:
             means[0], means[1] = usual.error, run.error
             for other in range(sums.size):
@@ -81,6 +94,7 @@ def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
     kept = min(max(_MEMORY_ROWS / usual.n_rows, _MEMORY_BAD_ROWS / (usual.n_bad + 1)), 1.0)
     usual.n_rows *= kept
     usual.n_bad *= kept
+    usual.squares *= kept
     return False
 
 

@@ -1,8 +1,8 @@
 """What a chain's answers depend on, as far as its held-out rows bear that out.
 
-Shuffling an attribute moves the answers. If the chain is right about the attribute, the squared
-error on held-out rows rises by the square of that move. If it has only fitted noise, the error
-does not rise at all. An attribute's importance is the squared move, times the part of it that the
+Shuffling an attribute moves the answers. If the chain is right about the attribute, the loss on
+held-out rows rises as much as the chain itself expects. If it has only fitted noise, the loss does
+not rise at all. An attribute's importance is the expected rise, times the part of it that the
 held-out rows confirm.
 """
 
@@ -13,19 +13,36 @@ import numpy as np
 
 from ..._types import Array
 from ...trees.boosting.chain import TILE, Chain
+from ...trees.core.importance import trust
 from ...trees.core.layout import Layout
 
 _MOST_ROWS, _LEAST_ROWS = 8192, 64  # That are answered for each attribute.
 _MOST_CELLS = 10**8  # Rows times attributes squared: the cost.
-# The parts of a move that may be real, and how likely each is before any row is seen.
+# The parts of a rise that may be real, and how likely each is before any row is seen.
 _REAL_PARTS, _PRIOR = np.array([0, 0.3, 0.6, 1]), np.array([0.91, 0.03, 0.03, 0.03])
+_ENOUGH_HELD_ROWS = 100  # To tell that a chain has learned nothing.
+_NATS_OF_NOISE = 12.0  # Fitting a column of noise seldom gains more.
+_LEAST_PROBABILITY = 1e-4
+
+Loss = Callable[[Array, Array], Array]  # Of each row, from truths and answers: (rows, outputs).
+
+
+def log_loss(truths: Array, answers: Array) -> Array:
+    losses: Array = -(truths * np.log(answers.clip(_LEAST_PROBABILITY))).sum(axis=1)
+    return losses
+
+
+def squared_loss(truths: Array, answers: Array) -> Array:
+    losses: Array = ((truths - answers) ** 2).sum(axis=1)
+    return losses
 
 
 class Outcomes(NamedTuple):
     """Of each stored row."""
 
     held_shares: Array  # Its chance of being held out.
-    truths: Callable[[Array], Array]  # Gives the right answers for some rows: (rows, outputs).
+    truths: Callable[[Array], Array]  # Gives the right answers for some rows.
+    loss: Loss
 
 
 def _values(chain: Chain, layout: Layout, rows: Array) -> Array:
@@ -39,19 +56,22 @@ def _values(chain: Chain, layout: Layout, rows: Array) -> Array:
 def _drawn(weights: Array, n: int) -> Array:
     """`n` places, each as often as its weight says."""
     ends = np.cumsum(weights)
-    places: Array = np.searchsorted(ends, (np.arange(n) + 0.5) * ends[-1] / n)
+    places: Array = np.searchsorted(ends, (np.arange(n) + 0.5) * ends[-1] / max(n, 1))
     return places
 
 
-def _real_part(rows: Array, squares: Array, rises: Array, weights: Array) -> float:
-    """The posterior mean, from the squared moves and the errors' rises on some held-out rows."""
-    expected = float(weights @ squares)
-    if not expected > 0:
+def _share_and_variance(rows: Array, parts: Array, whole: float) -> tuple[float, float]:
+    """Of the parts' sum. A row that was drawn many times is still one piece of evidence."""
+    by_row = np.bincount(rows, parts / whole)
+    return float(by_row.sum()), max(float(by_row @ by_row), 1e-4)
+
+
+def _real_part(rows: Array, expected: float, rises: Array) -> float:
+    """The posterior mean, from the expected sum of some held-out rows' rises."""
+    if not expected > 1e-12:
         return float(_PRIOR @ _REAL_PARTS)
-    # A row may have been drawn many times, and is still one piece of evidence.
-    by_row = np.bincount(rows, weights * rises)
-    spread = max(float(by_row @ by_row), 1e-4 * expected**2) / expected**2
-    distances = (by_row.sum() / expected - _REAL_PARTS) ** 2 / (2 * spread)
+    share, variance = _share_and_variance(rows, rises, expected)
+    distances = (share - _REAL_PARTS) ** 2 / (2 * variance)
     chances = _PRIOR * np.exp(distances.min() - distances)
     return float(chances @ _REAL_PARTS / chances.sum())
 
@@ -61,25 +81,41 @@ def importance(
 ) -> Array:
     """`answer` takes values (attributes, rows), and gives (rows, outputs)."""
     d, stored = layout.n_attributes, chain.store.rows[: chain.state["n_stored"][0]]
-    found, weights = np.zeros(d), stored["weight"].astype(np.float64)
+    found, weights, loss = np.zeros(d), stored["weight"].astype(np.float64), outcomes.loss
     if not weights.sum() > 0 or not d:
         return found
     n = min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // d**2))
     held_weights = weights * (stored["lottery"] < outcomes.held_shares)
-    n_held = 3 * n // 4 if held_weights.any() else 0
-    held = _drawn(held_weights, n_held) if n_held else np.arange(0)
-    rows = np.concatenate([held, _drawn(weights, n - n_held)])
-    row_weights = 1 / outcomes.held_shares[held]
+    n_held = n // 2 if held_weights.any() else 0
+    held = _drawn(held_weights, n_held)
+    values = _values(chain, layout, np.concatenate([held, _drawn(weights, n - n_held)]))
     random = np.random.RandomState(0)  # Its numbers never change.
-    values = _values(chain, layout, rows)
     others = _values(chain, layout, random.permutation(_drawn(weights, n)))
-    usual = answer(values)
-    errors = outcomes.truths(held) - usual[:n_held]
+    usual, truths, row_weights = (
+        answer(values),
+        outcomes.truths(held),
+        1 / outcomes.held_shares[held],
+    )
+
+    def rises_to(changed: Array) -> Array:
+        rises: Array = row_weights * (loss(truths, changed[:n_held]) - loss(truths, usual[:n_held]))
+        return rises
+
+    gains = rises_to(np.broadcast_to(usual[n_held:].mean(axis=0), usual.shape))
+    gain, variance = _share_and_variance(held, gains, 1)
+    n_telling = np.abs(gains).sum() ** 2 / variance  # With a rare class, few of the rows are.
+    if n_telling >= _ENOUGH_HELD_ROWS and gain < variance**0.5:
+        return found
+    # What a unit of mean loss comes to in the log likelihood of all learned rows.
+    nats_per_loss = float(chain.state["n_rows"][0])
+    if loss is squared_loss and n_held:
+        nats_per_loss /= 2 * max(loss(truths, usual[:n_held]).mean(), 1e-12)
     for a in np.flatnonzero(~((values == others) | np.isnan(values) & np.isnan(others)).all(1)):
         column = values[a].copy()
         values[a] = others[a]
-        moves, values[a] = usual - answer(values), column
-        squares = (moves**2).sum(axis=1)
-        rises = squares[:n_held] + 2 * (moves[:n_held] * errors).sum(axis=1)
-        found[a] = squares[n_held:].mean() * _real_part(held, squares[:n_held], rises, row_weights)
+        changed, values[a] = answer(values), column
+        expected = (loss(usual, changed) - loss(usual, usual)).clip(0)
+        real_part = _real_part(held, float(row_weights @ expected[:n_held]), rises_to(changed))
+        rise = expected[n_held:].mean()
+        found[a] = rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE)
     return found

@@ -20,7 +20,7 @@ from ..base import Learner, n_bytes
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
-from .importance import Outcomes, importance
+from .importance import Outcomes, importance, log_loss
 from .recipes import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
 from .validation import check_chain
 
@@ -31,6 +31,7 @@ def _recipe(chain: Chain) -> Recipe:
 
 class BoostedLearner(Learner[Chain]):
     recipes: Sequence[Recipe] = (LONG, RECENT, SHALLOW)  # Members take them in turn.
+    tests_importance = True
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
@@ -164,7 +165,7 @@ class BoostedLearner(Learner[Chain]):
         shares = _recipe(chain).n_held * (1 / max(chain.state["n_rows"][0], 1) + of_class) / 2
         classes = np.arange(self.layout.n_classes)
         return Outcomes(
-            shares.clip(max=MOST_HELD)[labels], lambda rows: labels[rows, None] == classes
+            shares.clip(max=MOST_HELD)[labels], lambda rows: labels[rows, None] == classes, log_loss
         )
 
     def _importance(self, member: Chain) -> Array:

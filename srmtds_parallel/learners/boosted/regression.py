@@ -20,7 +20,7 @@ from ...trees.regression.scratch import NewRows, Scratch, new_scratch
 from ..hyperparameters import Hyperparameters
 from . import inspection
 from .budget import Budget
-from .importance import Outcomes
+from .importance import Outcomes, squared_loss
 from .learner import BoostedLearner
 from .recipes import LONG_REGRESSION, RECENT_REGRESSION, Recipe, stacker_groups
 
@@ -102,7 +102,9 @@ class BoostedRegressor(BoostedLearner):
     def _outcomes(self, chain: Chain) -> Outcomes:
         share = min(MOST_HELD, LONG_REGRESSION.n_held / max(chain.state["n_rows"][0], 1))
         targets = chain.store.linear_scores[: chain.state["n_stored"][0], scaling.TARGET]
-        return Outcomes(np.full(targets.size, share), lambda rows: targets[rows, None])
+        return Outcomes(
+            np.full(targets.size, share), lambda rows: targets[rows, None], squared_loss
+        )
 
     def describe(self, member: Chain) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}

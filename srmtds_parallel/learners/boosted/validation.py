@@ -34,7 +34,7 @@ def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
     require(chain.target.shape == (n_targets,), "a chain's task")
     _check_state(chain.state[0])
     _check_target(chain.target, int(chain.state["n_rows"][0]))
-    limits = (LARGEST_VALUE,) * 3 if n_targets else (LARGEST_SLOPE, 100, 3)
+    limits = (LARGEST_VALUE,) * 3 if n_targets else (LARGEST_SLOPE, 100, 10)
     largest_slope, largest_value, largest_importance = limits
     counts = ("n_rows", "weight", "given_weight", "n_before", "n_new")
     require([within(chain.classes[name], 0, 1e30) for name in counts], "the classes")

@@ -30,6 +30,8 @@ def _number_among_its_kind(number: int) -> int:
 
 
 class HybridLearner(Learner[Member]):
+    tests_importance = True
+
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
         self._boosted = BoostedLearner(hyperparameters, layout)

@@ -9,7 +9,7 @@ from ..._checks import require, within
 from ..._types import Array
 from ..core.importance import Findings, chi_squares, findings_in_splits, impurity
 from ..core.layout import ONE_ROW, Layout
-from ..core.storage import NEVER, NONE, WAITING, Tree, new_tree, node_dtype
+from ..core.storage import DISCRETE, NEVER, NONE, WAITING, Tree, new_tree, node_dtype
 from ..core.validation import check_tree, owned_statistics
 from .memory import make_room
 from .workspace import Workspace
@@ -78,12 +78,13 @@ def information(tree: Tree, layout: Layout) -> Array:
     """
     found = np.array(findings_in_splits(tree, layout), np.float64)
     pooled, n_counted = np.zeros((layout.n_bins, layout.n_classes)), np.zeros(layout.n_classes)
-    for places, n_rows in zip(tree.statistics_of[: tree.n_nodes], tree.counts, strict=False):
+    kinds = tree.nodes["kind"][: tree.n_nodes]
+    for kind, places, n_rows in zip(kinds, tree.statistics_of, tree.counts, strict=False):
         present = np.flatnonzero(places != NONE)
         table = tree.statistics[places[present]].T / ONE_ROW
         if present.size > 1:
             found += _findings(table, n_rows[present], layout)
-        if present.size:
+        if present.size and kind != DISCRETE:  # Its children have inherited its first rows.
             pooled[:, present] += table * n_rows[present].clip(max=1e9) / np.maximum(table[0], 1)
             n_counted[present] += table[0]
     together = _findings(pooled * n_counted / np.maximum(pooled[0], 1), pooled[0], layout)
