@@ -46,10 +46,10 @@ def warning(metrics: Metrics, n_rows: int, ensemble: Ensemble, repeats: float | 
     return ". ".join([f"{name} {verdict} the baseline, {shortfall.baseline}", *causes])
 
 
-def _is_beaten(n_errors: float, n_baseline_errors: float) -> bool:
+def _is_beaten(n_errors: int, n_baseline_errors: int, n_disagreements: int) -> bool:
     """By more than chance might give, or else by a wide margin."""
-    chance = math.sqrt(n_baseline_errors + n_errors)
-    return n_baseline_errors - n_errors > min(chance, _WIDE_MARGIN * n_baseline_errors)
+    chance = math.sqrt(max(n_disagreements, 1))
+    return n_baseline_errors - n_errors > min(2 * chance, _WIDE_MARGIN * n_baseline_errors)
 
 
 def _of_classes(metrics: Metrics, n_rows: int, settings: Settings) -> _Shortfall | None:
@@ -59,7 +59,8 @@ def _of_classes(metrics: Metrics, n_rows: int, settings: Settings) -> _Shortfall
     if not n_answered or len(confusion) < 2:  # Then another warning says so.
         return None
     n_of_majority = round(n_answered * (1 - metrics["majority_accuracy"]))
-    if not _is_beaten(n_errors, n_of_majority):
+    n_of_others = n_answered - int(confusion[:, confusion.sum(axis=1).argmax()].sum())
+    if not _is_beaten(n_errors, n_of_majority, n_of_others):
         largest, causes = max(metrics["per_class"], key=lambda each: each["rows"]), []
         if largest["rows"] == n_rows:
             causes.append("The tested rows have only that class: test on rows of every class")
@@ -75,7 +76,7 @@ def _of_classes(metrics: Metrics, n_rows: int, settings: Settings) -> _Shortfall
     if not settings.prequential or settings.label_delay:
         return None
     n_of_previous = round(n_answered * (1 - metrics["previous_label_accuracy"]))
-    if _is_beaten(n_errors, n_of_previous):
+    if _is_beaten(n_errors, n_of_previous, n_errors + n_of_previous):
         return None
     faster = "" if settings.description.restarts_on_drift else ", or try --learner hybrid"
     cause = f"The rows are in order, with runs of one label. {_IN_ORDER}"
@@ -140,7 +141,8 @@ def _of_training(
         yield f"It does rank rows better than chance: try {hybrid}predict --threshold or more rows"
     elif not has_cause:
         yield f"The columns may say little of the target: try {hybrid}more rows or other columns"
-    if left_out := [name for name in schema.ignored if name != settings.weight]:
+    left_out = [name for name in schema.ignored if name != settings.weight]
+    if left_out and not (settings.ignore and has_cause):
         flags = "a shorter --ignore, " if settings.ignore else ""
         yield (
             f"Columns were left out: {listing(left_out, 5)}. If those bear on the target, use them "

@@ -30,6 +30,7 @@ class Drift:
         self._counts, self._sketches = np.zeros_like(reference.counts), Sketches.empty()
         # A counter must go on counting: a file may only have been sorted by the column.
         self._steps = np.zeros((2, len(self._places)), np.int64)
+        self._lone_values = reference.lone_values.copy()  # Until a new row brings another.
         self._last, self.n_rows = np.full((len(self._places), 1), np.nan), 0
 
     def add(self, batch: Batch) -> None:
@@ -40,7 +41,11 @@ class Drift:
         blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)
         votes = self._ensemble.votes_on_features(blanked, vote="settled")
         for at, (column, n_categories) in enumerate([*columns, watched_predictions(votes, schema)]):
-            self._counts[at] += histogram(column, self._reference.marks[at], n_categories)
+            marks, lone_values = self._reference.marks[at], self._lone_values[at]
+            self._counts[at] += histogram(column, marks, n_categories)
+            if n_categories is None and not np.isnan(lone_values).all():
+                others = column[~np.isin(column, self._reference.lone_values[at])]
+                lone_values[histogram(others, marks, None) > 0] = np.nan
         counters = np.flatnonzero(self._reference.is_counter)
         own = np.hstack([self._last[counters], values[np.array(self._places, np.int64)[counters]]])
         self._steps[:, counters] += count_steps(own)
@@ -60,7 +65,7 @@ class Drift:
         schema, feature = self._schema, self._features[at]
         attribute, categories = schema.attributes[at], feature.categories(schema)
         old, new = self._reference.counts[at] * 1.0, self._counts[at] * 1.0
-        labels, measure = _labels(self._reference, at, categories), feature.part_name(schema)
+        labels, measure = self._labels(at, categories), feature.part_name(schema)
         if categories is not None:
             rare = slice(RARE, RARE + n_rare_bins(len(categories)))
             # In training, a part of the rows brought a new category too.
@@ -82,6 +87,9 @@ class Drift:
                 entry = _entry(move, old[:0], new[:0], [], "tokens")
         return {"name": attribute.name} | entry
 
+    def _labels(self, at: int, categories: list[str] | None) -> list[str]:
+        return _labels(self._reference.marks[at], self._lone_values[at], categories)
+
     def _predictions(self) -> dict[str, Any]:
         old, new, classes = self._reference.counts[-1], self._counts[-1], self._schema.classes.names
         measure, categories = "values", None
@@ -89,7 +97,7 @@ class Drift:
             measure = f"p_{classes[1]}"
         elif not self._schema.has_numeric_target:
             categories = classes
-        labels = _labels(self._reference, -1, categories)
+        labels = self._labels(-1, categories)
         return _entry(between_histograms(old, new), old, new, labels, measure)
 
 
@@ -110,8 +118,7 @@ def _entry(move: Move, old: Array, new: Array, labels: list[str], measure: str) 
     return {"score": move.score, "drifted": move.has_drifted, "measure": measure, "bins": bins}
 
 
-def _labels(reference: Reference, at: int, categories: list[str] | None) -> list[str]:
-    marks, lone_values = reference.marks[at], reference.lone_values[at, 1:].tolist()
+def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> list[str]:
     known = marks[~np.isnan(marks)].tolist()
     if categories is not None:
         names = [categories[int(code)] if 0 <= code < len(categories) else "?" for code in known]
@@ -122,7 +129,7 @@ def _labels(reference: Reference, at: int, categories: list[str] | None) -> list
             *map("{} to {}".format, texts, texts[1:]),
             f"over {texts[-1]}",
         ]
-        pairs = zip(names, lone_values, strict=False)
+        pairs = zip(names, lone_values[1:].tolist(), strict=False)
         names = [name if x != x else f"{x:.12g}" for name, x in pairs]
     else:
         names = [_ANY_VALUE]
