@@ -5,7 +5,7 @@ PYTEST := -m pytest -q -n 2 --dist worksteal
 # The tests start hundreds of commands, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test test-oldest lint
+.PHONY: demo setup test test-slow test-oldest lint
 
 demo: setup
 	$(BIN)/python run.py --trees 5 --workers 5 gen:waveform40,rows=1000000
@@ -14,6 +14,9 @@ setup: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python $(PYTEST)
+
+test-slow: .venv/.installed-dev
+	$(BIN)/python $(PYTEST) -m slow
 
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest

@@ -38,6 +38,7 @@ def _with_few_data_sets(monkeypatch):
         monkeypatch.setattr(module, "NINE", ["adult", "bank", "magic", "waveform40"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
 def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     if not shutil.which("javac"):
@@ -48,6 +49,7 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
 
 
+@pytest.mark.slow
 def test_the_growth_benchmark_runs(capsys):
     growth.main(0.002)
     assert "CSV columns" in capsys.readouterr().out
@@ -58,6 +60,7 @@ def test_the_benchmark_of_small_files_runs(capsys):
     assert len(re.findall(r"\d s +-?\d+\.\d\d ms", capsys.readouterr().out)) == 4
 
 
+@pytest.mark.slow
 def test_the_comparison_with_a_release_runs(capsys):
     if subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).returncode:
         pytest.skip("this is not a git checkout")

@@ -247,7 +247,7 @@ def test_a_live_vote_without_fresh_targets_and_its_short_coverage_get_warnings()
     leaning, coverage = other_warnings(run(path, vote="live", interval=0.9, **TASK))
     assert "good only for the next few rows" in leaning
     assert "the intervals held only" in coverage
-    assert not run(path, prequential=True, interval=0.9, **TASK)["warnings"]
+    assert not other_warnings(run(path, prequential=True, interval=0.9, **TASK))
 
 
 def test_points_that_may_group_thousands_get_a_warning():

@@ -1,5 +1,4 @@
 import base64
-import contextlib
 import html
 import json
 import os
@@ -38,26 +37,24 @@ for (const [page, width] of jobs) {
 </script>"""
 
 
-@pytest.fixture(scope="module")
-def pages(tmp_path_factory):
-    """A folder of pages with awkward names, and the report of each."""
-    random, folder, reports = np.random.default_rng(0), tmp_path_factory.mktemp("pages"), {}
-    with contextlib.chdir(folder):
-        for name, n_classes, n_trees in (("many", 38, 100), ("two", 2, 5)):
-            y = random.integers(n_classes, size=5000) * (random.random(5000) < 0.9)
-            labels = np.where(y == 1, LABEL, np.char.add("_class ", y.astype(str)))
-            x = y + random.normal(size=5000) + 9 * (np.arange(5000) > 4000)
-            path = write_table(f"{name}.csv", {NAME: x, "y": labels})
-            flags = ["--trees", n_trees, "--learner", "adaptive", "--prequential", "--save", name]
-            reports[name] = json_of(path, *flags, "--report", f"{name}.html")
-        write_table("new.csv", {NAME: x + 5})
-        for name, *words in (
-            ["evaluate", "two", "two.csv"],
-            ["drift", "two", "new.csv"],
-            ["compare", "two.csv", "--learners", "srmtds,vfdtc", "--prequential", "--seeds", 2],
-        ):
-            reports[name] = json_of(name, *words, "--report", f"{name}.html")
-    return folder, reports
+def write_pages():
+    """With awkward names. Returns the report of each."""
+    random, reports = np.random.default_rng(0), {}
+    for name, n_classes, n_trees in (("many", 38, 100), ("two", 2, 5)):
+        y = random.integers(n_classes, size=5000) * (random.random(5000) < 0.9)
+        labels = np.where(y == 1, LABEL, np.char.add("_class ", y.astype(str)))
+        x = y + random.normal(size=5000) + 9 * (np.arange(5000) > 4000)
+        path = write_table(f"{name}.csv", {NAME: x, "y": labels})
+        flags = ["--trees", n_trees, "--learner", "adaptive", "--prequential", "--save", name]
+        reports[name] = json_of(path, *flags, "--report", f"{name}.html")
+    write_table("new.csv", {NAME: x + 5})
+    for name, *words in (
+        ["evaluate", "two", "two.csv"],
+        ["drift", "two", "new.csv"],
+        ["compare", "two.csv", "--learners", "srmtds,vfdtc", "--prequential", "--seeds", 2],
+    ):
+        reports[name] = json_of(name, *words, "--report", f"{name}.html")
+    return reports
 
 
 def drawn_texts(page):
@@ -68,10 +65,8 @@ def drawn_texts(page):
     ]
 
 
-@pytest.mark.parametrize("name", ["two", "many", "evaluate"])
-def test_the_page_is_whole_in_itself_and_its_command_repeats_the_run(pages, name, monkeypatch):
-    folder, reports = pages
-    monkeypatch.chdir(folder)
+def check_page_of_run(name, report):
+    """It is whole in itself, and its command repeats the run."""
     page = Path(f"{name}.html").read_text()
     titles = ["Trees", "Classes", "Confusion matrix", "Attribute importance", "Memory"]
     titles += [] if name == "evaluate" else ["Learning curve", "Alarms"]
@@ -83,14 +78,16 @@ def test_the_page_is_whole_in_itself_and_its_command_repeats_the_run(pages, name
     assert any(text.startswith(NAME[:24]) for text in drawn)
     assert any(text.startswith("_class 0" if name == "many" else LABEL[:24]) for text in drawn)
     words = shlex.split(html.unescape(re.findall(r">srmtds (.*)</pre>", page)[0]))
-    assert errors(json_of(*words)) == errors(reports[name])
+    assert errors(json_of(*words)) == errors(report)
 
 
-def test_in_a_browser_every_page_fits_both_widths_and_names_stay_text(pages, tmp_path):
+def test_pages_are_whole_and_in_a_browser_fit_both_widths_and_keep_names_as_text(tmp_path):
+    reports = write_pages()
+    for name in ("two", "many", "evaluate"):
+        check_page_of_run(name, reports[name])
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
-    folder, reports = pages
-    viewer = folder / "viewer.html"
+    viewer = tmp_path / "viewer.html"
     viewer.write_text(VIEWER.replace("PAGES", json.dumps([f"{name}.html" for name in reports])))
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --allow-file-access-from-files"
