@@ -2,8 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from .._names import KnownNames, plural, quoted
 from ..combiners.regression.stacker import as_numbers
@@ -74,12 +76,19 @@ class _Predictor:
         votes = ensemble.votes(batch, output.tree)
         if ensemble.settings.is_regression:
             votes = votes if output.tree is None else as_numbers(votes)[:, None]
-        scored = votes[:, :1] if ensemble.settings.is_regression else votes
-        codes = predicted_classes(scored, self._positive, output.threshold)
+            codes = np.zeros(len(votes), np.int64)  # The number, and not a bound.
+        else:
+            codes = predicted_classes(votes, self._positive, output.threshold)
         if self._explainer:
             explained = codes if self._explained is None else self._explained
             reasons = Reasons(self._explainer.names, *self._explainer.explain(batch, explained))
         return Predicted(votes, codes, reasons)
+
+
+def _in_parts(blocks: Iterable[Block]) -> Iterator[Block]:
+    """A live source's empty blocks are passed on, so that a signal is noticed."""
+    for block in blocks:
+        yield from block.split_at_multiples(_EXPLAINED_AT_ONCE, 0) if len(block) else [block]
 
 
 def predict(
@@ -103,11 +112,8 @@ def predict(
         ensemble.warn_of_vote()
         predictor, writer = _Predictor(saved, ensemble, output, notices), None
         blocks = stack.enter_context(contextlib.closing(source.blocks()))
-        period = _EXPLAINED_AT_ONCE if output.n_reasons else None
         try:
-            for block in (
-                b for whole in blocks for b in [*whole.split_at_multiples(period, 0)] or [whole]
-            ):
+            for block in _in_parts(blocks) if output.n_reasons else blocks:
                 if len(block):
                     if writer is None:  # Only now, so that bad input leaves an older file alone.
                         writer = stack.enter_context(predictor.open_writer([*block.kept]))

@@ -196,10 +196,9 @@ def watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array) ->
             # Any row of each four, since a fixed one might fall in step with a cycle.
             taken = group * _STRIDE + int(uniform_at(group) * _STRIDE) - now
             if 0 <= taken < n:
+                place, source = np.uint64(group % _N_SAMPLED), np.uint64(row + taken)
                 for a in range(values.shape[0]):
-                    watch.sampled[a, np.uint64(group % _N_SAMPLED)] = values[
-                        a, np.uint64(row + taken)
-                    ]
+                    watch.sampled[a, place] = values[a, source]
         row, watch.n_rows[0] = row + n, now + n
         if (now + n) % _STEP_ROWS == 0 and _end_step(watch, scores):
             break
