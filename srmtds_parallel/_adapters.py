@@ -17,7 +17,7 @@ from .errors import InputError
 from .model import state
 from .model.api import Model
 from .model.local import LocalModel
-from .settings import DECLARATIONS, Settings
+from .settings import DECLARATIONS
 from .streams.rows.codes import Codes
 from .streams.rows.schema import Schema
 from .streams.values import Notation, label_of, name_of
@@ -104,8 +104,7 @@ def load(path: Path, task: str, vote: str | None) -> Loaded:
     start = state.load(name := os.fsdecode(path))
     if start.settings.task != task:
         raise InputError(f"{name} is a model for {start.settings.task}, not for {task}")
-    vote = Settings.of({"vote": vote}).vote or start.settings.vote
-    start = start._replace(settings=dataclasses.replace(start.settings, vote=vote))
+    start = start._replace(settings=start.settings.with_vote(vote))
     labels = {} if task == REGRESSION else {x: code for code, x in enumerate(start.schema.labels)}
     if labels:
         if len(labels) < len(start.schema.labels):

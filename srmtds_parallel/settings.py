@@ -215,6 +215,10 @@ class Settings(Hyperparameters):
     def as_given(self) -> dict[str, Any]:
         return {name: value for name, value in self.as_dict().items() if name in self.given}
 
+    def with_vote(self, vote: str | None) -> "Settings":
+        """A model's settings, with a caller's `vote` in place of its own, if there is one."""
+        return dataclasses.replace(self, vote=Settings.of({"vote": vote}).vote or self.vote)
+
     def vote_in_force(self, is_live: bool) -> str:
         """The chosen vote, or else the one that suits: `is_live` while learning goes on."""
         return self.vote or ("live" if is_live else "settled")

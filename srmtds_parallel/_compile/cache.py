@@ -98,7 +98,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, sig: Any, result: Any) -> None:
         with contextlib.suppress(Exception):
-            if not result.library.has_dynamic_globals:  # Addresses hold in this process only.
+            if not result.library.has_dynamic_globals:  # Their addresses are not valid later.
                 _replace(self._path(sig), dumps(result._reduce()))
 
 

@@ -147,7 +147,8 @@ def _compare(options: Namespace, control: JobControl) -> None:
     with _with_progress_bar(control, options.quiet) as control:
         names = learners.COMPARED[Settings.of(options.settings).task]
         names = names if options.learners is None else options.learners.split(",")
-        report = compare(options.data, names, options.settings, control, options.seeds)
+        is_drawn = bool(page or options.plot)
+        report = compare(options.data, names, options.settings, control, options.seeds, is_drawn)
     plots = report.pop("plots")
     if options.csv:
         show.write_table(report, as_file(options.csv))

@@ -35,7 +35,7 @@ def drift(
         moves = Drift(ensemble, required(ensemble.reference(), path, "drift compares with"))
         for block in blocks:
             counts.note_bad(block)
-            if len(good := block if block.bad is None else block.where(~block.bad)):
+            if len(good := block.where(block.good_rows())):
                 control.stop.has_work_to_keep = True
                 moves.add(ensemble.schema.encode(good, notices))
             control.on_progress(Progress("comparing", moves.n_rows, source.share_read))

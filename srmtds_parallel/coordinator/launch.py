@@ -40,11 +40,11 @@ def run(
 
 
 def run_together(
-    data: Sequence[str], learners: list[Settings], control: JobControl
+    data: Sequence[str], learners: list[Settings], control: JobControl, with_plots: bool = False
 ) -> list[Report]:
     """`learners` differ only in the learner's settings. Nothing is loaded or saved.
 
-    Each report also has what a page `plots` of its tested rows.
+    `with_plots`, each report also has what a page `plots` of its tested rows.
     """
     started, notices = time.perf_counter(), control.notices
     check_evaluation(learners[0], notices)
@@ -54,7 +54,9 @@ def run_together(
             stack.enter_context(WorkerLauncher(settings, notices, prefer_threads=True))
             for settings in learners
         ]
-        reports = _run(data, Origin(learners[0]), launchers, control, started, with_plots=True)
+        reports = _run(
+            data, Origin(learners[0]), launchers, control, started, with_plots=with_plots
+        )
     return [_completed(report, control, started) for report in reports]
 
 
@@ -74,8 +76,9 @@ def _run(
         reports = session.run(started)
         if with_model:
             reports[0]["model"] = session.describe_model(reports[0]["best_tree"])
-        for report, plots in zip(reports, session.for_plots() if with_plots else [], strict=False):
-            report["plots"] = plots
+        if with_plots:
+            for report, plots in zip(reports, session.for_plots(), strict=True):
+                report["plots"] = plots
     return reports
 
 

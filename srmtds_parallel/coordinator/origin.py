@@ -41,8 +41,7 @@ def identity(settings: Settings) -> dict[str, Any]:
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
     """A model keeps its learner's settings, and by default those that are named here."""
-    own = settings_in(body, path)
-    own = dataclasses.replace(own, vote=settings.vote or own.vote)
+    own = settings_in(body, path).with_vote(settings.vote)
     for name in own.as_dict(LEARNER):
         if name in settings.given and getattr(settings, name) != getattr(own, name):
             flag, value = DECLARATIONS[name].flag, getattr(own, name)

@@ -43,7 +43,7 @@ class RowCounts:
     def usable(self, block: Block) -> Block:
         """The rows that are whole and labelled, and that weigh something."""
         self.note_bad(block)
-        keep = np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
+        keep = block.good_rows()
         unlabelled = keep & (block.labels == NO_LABEL)
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled
@@ -63,8 +63,7 @@ class RowCounts:
         """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
         if period is None or not len(block):
             return [block]
-        is_usable = block.labels != NO_LABEL
-        is_usable &= True if block.bad is None else ~block.bad
+        is_usable = block.good_rows() & (block.labels != NO_LABEL)
         is_usable &= True if block.weights is None else block.weights > 0
         ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
         return [block[start:stop] for start, stop in itertools.pairwise([0, *ends, len(block)])]

@@ -119,8 +119,7 @@ class FeatureEncoder:
             for at, attribute in enumerate(schema.attributes)
             for part in parts_of(attribute, at in scored, schema)
         )
-        every = (each.categories(schema) for each in dict.fromkeys([*self.features, *possible]))
-        return [None if names is None else len(names) for names in every]
+        return [each.n_categories(schema) for each in dict.fromkeys([*self.features, *possible])]
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
         """The same for the most features that numbers can add by turning out to be identifiers."""

@@ -46,6 +46,10 @@ class Feature(NamedTuple):
         codes = schema.attributes[self.attribute].categories
         return codes.names if codes and self.part == AS_IT_IS else None
 
+    def n_categories(self, schema: Schema) -> int | None:
+        names = self.categories(schema)
+        return None if names is None else len(names)
+
     def part_name(self, schema: Schema) -> str:
         if self.part in _NAMES:
             return _NAMES[self.part]

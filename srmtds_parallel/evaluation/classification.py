@@ -56,8 +56,8 @@ class ClassScorer(Scorer):
         known = self._schema.classes
         if (code := known.recognise(name)) is not None:
             return code
-        if len(alike := known.spellings.get(loosely(name), [])) == 1:
-            return known.numbers[self._taken_as.setdefault(name, alike[0])]
+        if (code := known.find_loosely(name)) is not None:
+            return known.numbers[self._taken_as.setdefault(name, known.names[code])]
         if (code := self._unknown.find(name)) is None:
             code = len(self._unknown.names)
             if len(self._unknown.names) == MAX_CLASSES:

@@ -12,7 +12,6 @@ from ..model.ensemble import Ensemble
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.reference import (
     Reference,
-    n_categories_of,
     watched_features,
     watched_predictions,
 )
@@ -37,7 +36,7 @@ class Drift:
         """At least one row."""
         values, schema = self._ensemble.features_of(batch), self._schema
         pairs = zip(self._places, self._features, strict=True)
-        columns = [(values[at], n_categories_of(feature, schema)) for at, feature in pairs]
+        columns = [(values[at], feature.n_categories(schema)) for at, feature in pairs]
         blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)
         votes = self._ensemble.votes_on_features(blanked, vote="settled")
         for at, (column, n_categories) in enumerate([*columns, watched_predictions(votes, schema)]):
@@ -55,7 +54,7 @@ class Drift:
 
     def report(self) -> dict[str, Any]:
         by_name = {each["name"]: each for each in map(self._column, range(len(self._features)))}
-        columns = [by_name[name] for name in self._schema.in_table_order(by_name)]
+        columns = [by_name[name] for name in self._schema.attribute_names]
         columns.sort(key=lambda column: (not column["drifted"], -column["score"]))
         predictions = self._predictions()
         has_drifted = any(each["drifted"] for each in [*columns, predictions])

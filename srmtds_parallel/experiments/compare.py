@@ -51,7 +51,7 @@ def _has_pipe(data: Sequence[str], settings: Settings) -> bool:
 
 
 def _reports(
-    data: Sequence[str], learners: list[Settings], control: JobControl
+    data: Sequence[str], learners: list[Settings], control: JobControl, with_plots: bool
 ) -> list[dict[str, Any]]:
     """Learners that read events unasked take the columns otherwise, and get their own reading.
 
@@ -61,7 +61,7 @@ def _reports(
     others = [settings for settings in learners if not settings.description.reads_events]
     must_share = _has_pipe(data, learners[0])
     groups = [eager + others] if must_share else [group for group in (eager, others) if group]
-    runs = [run_together(data, group, control) for group in groups]
+    runs = [run_together(data, group, control, with_plots) for group in groups]
     schema = runs[0][0]["schema"]
     has_events = any(
         attribute["kind"] not in ("numeric", "nominal") or "also_hashed" in attribute
@@ -119,12 +119,14 @@ def compare(
     given: Mapping[str, Any],
     control: JobControl,
     n_seeds: int = 1,
+    with_plots: bool = False,
 ) -> dict[str, Any]:
-    """The seeds count up from the settings' own. `plots` is only for drawing."""
+    """The seeds count up from the settings' own. `plots` are the first seed's, for drawing."""
     shared, by_seed = settings_for(names[0], given), list[list[dict[str, Any]]]()
     _check(data, shared, n_seeds)
     for seed in range(shared.seed, shared.seed + n_seeds):
-        reports = _reports(data, [settings_for(n, {**given, "seed": seed}) for n in names], control)
+        learners = [settings_for(name, {**given, "seed": seed}) for name in names]
+        reports = _reports(data, learners, control, with_plots and not by_seed)
         if by_seed and reports[0]["interrupted"]:  # A part of a run would skew the means.
             break
         if reports[0]["best_tree"] is None:
@@ -139,5 +141,5 @@ def compare(
         "wall_seconds": sum(reports[0]["wall_seconds"] for reports in by_seed),
         "seeds": [reports[0]["settings"]["seed"] for reports in by_seed],
         "learners": [{"name": name} | _over_seeds(list(runs)) for name, runs in by_learner],
-        "plots": [report["plots"] for report in by_seed[0]],
+        "plots": [report["plots"] for report in by_seed[0]] if with_plots else [],
     }

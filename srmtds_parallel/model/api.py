@@ -133,10 +133,8 @@ class Model:
         `vote` replaces its own setting, and `date_order` the order that it has found.
         """
         start, model = state.load(os.fsdecode(path)), cls.__new__(cls)
-        given = Settings.of({"vote": vote, "date_order": date_order})
-        settings = dataclasses.replace(
-            start.settings, vote=given.vote or start.settings.vote, date_order=given.date_order
-        )
+        settings, given = start.settings.with_vote(vote), Settings.of({"date_order": date_order})
+        settings = dataclasses.replace(settings, date_order=given.date_order)
         start.schema.header = start.schema.header.with_date_order(given.date_order)
         model._model = LocalModel(settings, threads, start)
         return model

@@ -169,8 +169,7 @@ class Ensemble:
         return self._pool.health()
 
     def wanted(self, is_live: bool = False) -> Wanted:
-        """`is_live` says that fresh labels keep coming. That picks the vote, if no setting does."""
-        return Wanted(self.settings.vote_in_force(is_live), self.settings.interval)
+        return Wanted.of(self.settings, is_live)
 
     def warn_of_vote(
         self, wanted: Wanted | None = None, follows_on: bool = True, is_frozen: bool = True

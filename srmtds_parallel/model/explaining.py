@@ -35,7 +35,7 @@ class Explainer:
         self._ensemble, self._pause, schema = ensemble, pause, ensemble.schema
         background = required(ensemble.reference(), name, "explanations start from").background
         places = {attribute.name: at for at, attribute in enumerate(schema.attributes)}
-        self.names = schema.in_table_order(places)
+        self.names = schema.attribute_names
         self._table_order = [places[name] for name in self.names]
         self._attributes = np.array([f.attribute for f in ensemble.encoder.features], np.int64)
         self._starts = np.ascontiguousarray(background.repeat(2, axis=1))  # Of the paths.

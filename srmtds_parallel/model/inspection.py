@@ -25,8 +25,9 @@ def importance(model: ModelState) -> dict[str, float]:
     """Shares that sum to one, largest first; all zero if nothing has been learned."""
     learner, totals = model.learner, np.zeros(len(model.schema.attributes))
     attributes = model.encoder.features["attribute"][: model.layout.n_attributes]
-    trust = model.reference.trust if model.reference else trust_in_features(model.summary)
-    trust = np.ones_like(trust) if learner.tests_importance else trust
+    trust = np.ones(attributes.size)
+    if not learner.tests_importance:
+        trust = model.reference.trust if model.reference else trust_in_features(model.summary)
     for member in model.members if model.layout.n_attributes else []:
         np.add.at(totals, attributes, learner.importance(member) * trust[: attributes.size])
     names = (attribute.name for attribute in model.schema.attributes)

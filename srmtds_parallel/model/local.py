@@ -51,6 +51,11 @@ def _checked_weights(given: Any, n_rows: int) -> Array:
     raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
 
 
+def _check_positive(settings: Settings, positive: Any) -> None:
+    if settings.is_regression and positive is not None:
+        raise InputError("positive names a class, and regression has none")
+
+
 class LocalModel:
     def __init__(
         self,
@@ -74,8 +79,7 @@ class LocalModel:
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
         checked = Settings.of(settings)
-        if checked.is_regression and checked.positive is not None:
-            raise InputError("positive names a class, and regression has none")
+        _check_positive(checked, checked.positive)
         for name in checked.given | settings.keys() & DECLARATIONS.keys():
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
@@ -115,8 +119,7 @@ class LocalModel:
 
     @property
     def attributes(self) -> list[str]:
-        schema = self._ensemble.schema
-        return schema.in_table_order(attribute.name for attribute in schema.attributes)
+        return self._ensemble.schema.attribute_names
 
     @property
     def classes(self) -> list[Any]:
@@ -187,8 +190,7 @@ class LocalModel:
     def explain(self, X: Any, positive: Any = None) -> Explanations:
         """A `positive` class replaces the model's own."""
         trained = self._ensemble
-        if self.is_regression and positive is not None:
-            raise InputError("positive names a class, and regression has none")
+        _check_positive(self._settings, positive)
         block = self._reader(Matching.ALL_NAMES).to_predict(X)
         if not self.n_classes:
             raise InputError("this model has not learned any rows, so it has nothing to explain")

@@ -57,7 +57,7 @@ class Reference(NamedTuple):
         for at in watched:
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
             is_binned = features[at].part != FIRST_SCORE
-            columns.append((sample, n_categories_of(features[at], schema), is_binned))
+            columns.append((sample, features[at].n_categories(schema), is_binned))
         # A row has the scores that it got before it was learned. Early ones had little to go on.
         has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
         late_votes = votes[len(votes) // 2 :] if has_scores else votes
@@ -95,11 +95,6 @@ def watched_features(features: list[Feature]) -> list[int]:
     for part in _WATCHED_PARTS:
         places = {f.attribute: at for at, f in enumerate(features) if f.part == part} | places
     return [places[attribute] for attribute in sorted(places)]
-
-
-def n_categories_of(feature: Feature, schema: Schema) -> int | None:
-    names = feature.categories(schema)
-    return None if names is None else len(names)
 
 
 def watched_predictions(votes: Array, schema: Schema) -> tuple[Array, int | None]:

@@ -73,7 +73,7 @@ class TaskBuilder:
     ) -> None:
         self._settings, self._binner, self._encoder = settings, binner, encoder
         self._voting, self._backend, self._bin_encoder = voting, backend, Encoder()
-        self._live = Wanted(settings.vote_in_force(is_live=True), settings.interval)
+        self._live = Wanted.of(settings, is_live=True)
         self.learner, self.shared_seconds = self.learner_for(binner.layout), 0.0
 
     def learner_for(self, layout: Layout) -> Learner[Any]:

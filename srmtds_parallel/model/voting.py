@@ -11,6 +11,7 @@ from ..combiners.given import Delay, GivenAnswers
 from ..combiners.regression.stacker import NumberStacker
 from ..encoders.class_boost import LIVE, SETTLED, ClassBoost
 from ..encoders.features import Feature
+from ..settings import Settings
 from ..streams.rows.block import NO_LABEL
 from ..trees.core.layout import Rows
 
@@ -18,6 +19,11 @@ from ..trees.core.layout import Rows
 class Wanted(NamedTuple):
     vote: str  # "live" or "settled".
     level: float | None = None  # Of the intervals, in regression.
+
+    @staticmethod
+    def of(settings: Settings, is_live: bool) -> "Wanted":
+        """`is_live` says that fresh labels keep coming. That picks the vote, if no setting does."""
+        return Wanted(settings.vote_in_force(is_live), settings.interval)
 
 
 class Use(NamedTuple):

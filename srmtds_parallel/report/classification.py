@@ -6,7 +6,7 @@ from typing import Any
 from ..evaluation.metrics import baseline_error
 from .page import Section
 from .plots import GREY, plot, shortened
-from .text import count, percent, printable, table
+from .text import count, left_out, percent, printable, table
 
 Metrics = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]
@@ -82,7 +82,7 @@ def _of_thresholds(metrics: Metrics) -> str:
 def tables(metrics: Metrics) -> Iterator[str]:
     classes = table(*_class_table(metrics, _MOST_LINES), left=1)
     if (n_more := len(metrics["per_class"]) - _MOST_LINES) > 0:
-        classes += f"\n... and {n_more:,} more; --json has them all"
+        classes += left_out(f"{n_more:,} more")
     yield classes
     if metrics["thresholds"]:
         yield f"{_of_thresholds(metrics)}:\n{table(*_threshold_table(metrics))}"

@@ -6,7 +6,7 @@ from typing import Any
 from ..evaluation.alarms import COLUMNS, ERROR, describe
 from .page import Section
 from .plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
-from .text import count, table
+from .text import count, left_out, table
 
 Report = dict[str, Any]
 _MOST_ALARMS = 8  # In the terminal.
@@ -35,7 +35,7 @@ def alarm_text(report: Report, is_regression: bool) -> str:
     header, rows = _alarm_table(report, is_regression)
     text = table(header, rows[-_MOST_ALARMS:], left=2)
     n_more = len(rows) - _MOST_ALARMS
-    return text + (f"\n... and {n_more:,} earlier; --json has them all" if n_more > 0 else "")
+    return text + (left_out(f"{n_more:,} earlier") if n_more > 0 else "")
 
 
 def draw_curve(axes: Any, points: list[dict[str, Any]], is_regression: bool, **style: Any) -> None:

@@ -6,7 +6,7 @@ from .._names import listing, plural
 from ..evaluation.distances import LEAST_SCORE
 from .page import Section, write_page
 from .plots import BLUE, GREY, ORANGE, named_bars, plot, shortened
-from .text import count, table
+from .text import count, left_out, table
 
 Report = dict[str, Any]
 _MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS = 20, 11, 5
@@ -61,7 +61,7 @@ def render(report: Report) -> str:
     header, rows = _table(report)
     text = table(header, rows[: 1 + _MOST_LINES], left=4)
     if (n_more := len(rows) - 1 - _MOST_LINES) > 0:
-        text += f"\n... and {plural(n_more, 'more column')}; --json has them all"
+        text += left_out(plural(n_more, "more column"))
     return "\n\n".join([_lead(report), text, _KEY])
 
 

@@ -11,7 +11,7 @@ from ..evaluation.metrics import baseline_error
 from ..learners.description import Description
 from ..settings import Settings
 from . import classification, curves, regression
-from .text import count, number, percent, printable, seconds, table
+from .text import count, left_out, number, percent, printable, seconds, table
 
 Report = dict[str, Any]
 Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
@@ -164,7 +164,7 @@ def render(report: Report) -> str:
     header, rows = tree_table(report)
     trees = table(header, rows[:_MOST_TREES])
     if len(rows) > _MOST_TREES:
-        trees += f"\n... and {plural(len(rows) - _MOST_TREES, 'more tree')}; --json has them all"
+        trees += left_out(plural(len(rows) - _MOST_TREES, "more tree"))
     parts = [table(None, headlines(report), left=3)]
     if report["best_tree"] is not None and not is_regression(report):
         parts += classification.tables(report["metrics"])

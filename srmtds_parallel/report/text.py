@@ -34,6 +34,11 @@ def bold(text: str) -> str:
     return f"\x1b[1m{text}\x1b[0m" if sys.stdout.isatty() else text
 
 
+def left_out(what: str) -> str:
+    """The line under a table that was cut short."""
+    return f"\n... and {what}; --json has them all"
+
+
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], left: int = 0) -> str:
     """Aligned columns, never cut to fit. The first `left` are flush left, the rest right."""
     lines = [

@@ -64,8 +64,7 @@ class Alarms:
             row = watch_errors(self._errors, self._is_regression, errors, row, means)
             if means.any():
                 before, after = means.tolist()
-                n_rows = int(self._errors.totals["n_rows"][0])
-                self._raise(ERROR, n_rows, after - before, [], before, after)
+                self._raise(ERROR, int(self._errors.n_rows[0]), after - before, [], before, after)
                 means[:] = 0
 
     def _raise(

@@ -30,16 +30,15 @@ _USUAL, _STEP, _FIRST_RUN = range(3)
 
 
 class ErrorWatch(NamedTuple):
-    totals: Array  # (1,)
+    n_rows: Array  # int64 (1,)
     sums: Array  # _SUMS: of the usual rows, of this step's, and of each run's
 
     @staticmethod
     def new(n_rows: int) -> "ErrorWatch":
-        totals = np.array([(n_rows,)], [("n_rows", "i8")])
-        return ErrorWatch(totals, np.zeros(_FIRST_RUN + _N_CUSUMS, _SUMS))
+        return ErrorWatch(np.full(1, n_rows), np.zeros(_FIRST_RUN + _N_CUSUMS, _SUMS))
 
     def validate(self) -> None:
-        require([self.totals.size, self.sums.size] == [1, _FIRST_RUN + _N_CUSUMS], "the alarms")
+        require([self.n_rows.size, self.sums.size] == [1, _FIRST_RUN + _N_CUSUMS], "the alarms")
         require(within(self.sums.view(np.float64), 0, np.finfo(np.float64).max), "the alarms")
 
 
@@ -109,7 +108,7 @@ def watch_errors(
     usual, step = watch.sums[_USUAL], watch.sums[_STEP]
     for row in range(start, errors.size):
         error = errors[row]
-        watch.totals[0].n_rows += 1
+        watch.n_rows[0] += 1
         if error != error:
             continue
         if is_regression and usual.error > 0:

@@ -91,14 +91,12 @@ def importance(
     values = _values(chain, layout, np.concatenate([held, _drawn(weights, n - n_held)]))
     random = np.random.RandomState(0)  # Its numbers never change.
     others = _values(chain, layout, random.permutation(_drawn(weights, n)))
-    usual, truths, row_weights = (
-        answer(values),
-        outcomes.truths(held),
-        1 / outcomes.held_shares[held],
-    )
+    usual, truths = answer(values), outcomes.truths(held)
+    held_losses, own_losses = loss(truths, usual[:n_held]), loss(usual, usual)
+    row_weights = 1 / outcomes.held_shares[held]
 
     def rises_to(changed: Array) -> Array:
-        rises: Array = row_weights * (loss(truths, changed[:n_held]) - loss(truths, usual[:n_held]))
+        rises: Array = row_weights * (loss(truths, changed[:n_held]) - held_losses)
         return rises
 
     gains = rises_to(np.broadcast_to(usual[n_held:].mean(axis=0), usual.shape))
@@ -109,12 +107,12 @@ def importance(
     # What a unit of mean loss comes to in the log likelihood of all learned rows.
     nats_per_loss = float(chain.state["n_rows"][0])
     if loss is squared_loss and n_held:
-        nats_per_loss /= 2 * max(loss(truths, usual[:n_held]).mean(), 1e-12)
+        nats_per_loss /= 2 * max(held_losses.mean(), 1e-12)
     for a in np.flatnonzero(~((values == others) | np.isnan(values) & np.isnan(others)).all(1)):
         column = values[a].copy()
         values[a] = others[a]
         changed, values[a] = answer(values), column
-        expected = (loss(usual, changed) - loss(usual, usual)).clip(0)
+        expected = (loss(usual, changed) - own_losses).clip(0)
         real_part = _real_part(held, float(row_weights @ expected[:n_held]), rises_to(changed))
         rise = expected[n_held:].mean()
         found[a] = rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE)

@@ -8,7 +8,7 @@ import numpy as np
 from ..._types import Array
 from ..columns.arrays import Column, from_numpy
 from ..rows.block import Block
-from .predictions import Output, Predicted, good_rows, kept_columns, open_with_kept, reason_columns
+from .predictions import Output, Predicted, kept_columns, open_with_kept, reason_columns
 from .tables import TableWriter, open_table
 
 
@@ -26,7 +26,7 @@ class NumberWriter:
 
     def write(self, block: Block, predicted: Predicted) -> None:
         """A bad row gets nulls."""
-        votes = np.where(good_rows(block)[:, None], predicted.votes, np.nan)
+        votes = np.where(block.good_rows()[:, None], predicted.votes, np.nan)
         reasons = reason_columns(block, predicted, self._output)
         self._table.write([*kept_columns(block, self._output), *_columns(votes), *reasons])
 

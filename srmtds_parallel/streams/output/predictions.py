@@ -46,14 +46,9 @@ def kept_columns(block: Block, output: Output) -> list[Column]:
     return list(map(_as_written, columns) if format_of(output.path) == "csv" else columns)
 
 
-def good_rows(block: Block) -> Array:
-    return np.ones(len(block), np.bool_) if block.bad is None else ~block.bad
-
-
 def reason_columns(block: Block, predicted: Predicted, output: Output) -> list[Column]:
-    return (
-        predicted.reasons.columns(output.n_reasons, good_rows(block)) if predicted.reasons else []
-    )
+    reasons = predicted.reasons
+    return reasons.columns(output.n_reasons, block.good_rows()) if reasons else []
 
 
 class PredictionWriter:
@@ -63,7 +58,7 @@ class PredictionWriter:
 
     def write(self, block: Block, predicted: Predicted) -> None:
         """A bad row gets nulls."""
-        good = good_rows(block)
+        good = block.good_rows()
         codes = from_numpy(predicted.classes.astype(np.int32), good)
         columns = kept_columns(block, self._output)
         if self._is_csv:

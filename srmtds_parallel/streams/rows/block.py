@@ -87,6 +87,10 @@ class Block:
             date_orders={},
         )
 
+    def good_rows(self) -> Array:
+        """A new mask of those that could be read."""
+        return np.ones(len(self), np.bool_) if self.bad is None else ~self.bad
+
     def where(self, mask: Array) -> "Block":
         return self if mask.all() else self[np.flatnonzero(mask)]
 

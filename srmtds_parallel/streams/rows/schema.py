@@ -88,6 +88,11 @@ class Schema:
         return list(dict.fromkeys(names))
 
     @property
+    def attribute_names(self) -> list[str]:
+        """In the table's order."""
+        return self.in_table_order(attribute.name for attribute in self.attributes)
+
+    @property
     def ignored(self) -> list[str]:
         """The columns that are neither an attribute nor the target."""
         used = {attribute.name for attribute in self.attributes} | {self.target}
