@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 from ._values import EITHER, Kind
+from .errors import InputError
 
 LEARNER, EVALUATION, COLUMNS, READING, SAVING, RUNNING = (
     "learner",
@@ -25,6 +26,12 @@ class Declaration(NamedTuple):
     @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
+
+    def parse(self, value: Any) -> Any:
+        try:
+            return self.kind.parse(value)
+        except (ValueError, TypeError, LookupError, OverflowError):
+            raise InputError(f"{self.flag} must be {self.kind.expected}, not {value!r}") from None
 
     @property
     def changing_flag(self) -> str:

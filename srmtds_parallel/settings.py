@@ -177,14 +177,7 @@ class Settings(Hyperparameters):
                 hint = f"; did you mean {close[0]!r}?" if close else ""
                 raise InputError(f"there is no setting {name!r}{hint}")
             if value is not None:
-                declaration = DECLARATIONS[name]
-                try:
-                    parsed[name] = declaration.kind.parse(value)
-                except (ValueError, TypeError, LookupError, OverflowError):
-                    expected = declaration.kind.expected
-                    raise InputError(
-                        f"{declaration.flag} must be {expected}, not {value!r}"
-                    ) from None
+                parsed[name] = DECLARATIONS[name].parse(value)
         names = frozenset(parsed)
         parsed.setdefault("learner", learners.DEFAULTS[parsed.get("task", CLASSIFICATION)])
         return Settings(**parsed, given=names)

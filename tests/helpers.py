@@ -211,7 +211,7 @@ class Trained:
     def __init__(self, data, after_batch=lambda _: None, **settings):
         self.schema, settings = Schema(), Settings.of(settings)
         backend, notices = InlineBackend(), Notices()
-        self.ensemble, self.job = Ensemble(settings, self.schema, backend, notices), backend.job
+        self.ensemble, self.job = Ensemble(settings, self.schema, backend, notices), backend.jobs[0]
         blocks = Source([str(data)], settings, notices).blocks()
         self.batches = [self.schema.learn(block, notices) for block in blocks]
         for batch in self.batches:

@@ -29,9 +29,9 @@ class InlineBackend:
         self._staged: tuple[Task, Array | None] | None = None
 
     @property
-    def job(self) -> Any:
-        """The first worker's, for a caller that would drive it directly."""
-        return self._workers[0].job
+    def jobs(self) -> list[Any]:
+        """Each worker's, for a caller that would drive them directly."""
+        return [worker.job for worker in self._workers.values()]
 
     def start(self, worker: int, members: range) -> None:
         self._workers[worker] = Worker(owns_process=False)

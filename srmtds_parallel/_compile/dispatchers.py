@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUTargetOptions
 from numba.core.registry import CPUDispatcher
@@ -42,11 +43,19 @@ class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
 
 
 class Kernel(_Dispatcher):
+    _codes: dict[bytes, Any]
+
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Kernel":
         dispatcher = cls(function, targetoptions=_OPTIONS | {"nogil": True})
-        dispatcher._cache = KernelCache(function)
+        dispatcher._cache, dispatcher._codes = KernelCache(function), {}
         return dispatcher
+
+    def code_for(self, arguments: tuple[Any, ...]) -> Any:
+        """A function that takes only arguments of these types, and does not check that."""
+        if (types := compute_fingerprint(arguments)) not in self._codes:
+            self._codes[types] = self.compile(tuple(map(self.typeof_pyval, arguments)))
+        return self._codes[types]
 
     def compile(self, sig: Any) -> Any:
         """Cached code that is half loaded, and then loaded again, crashes the process.

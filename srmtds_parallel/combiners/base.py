@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._compile.recording import Run
 from .._types import Array
-from .given import Delay
+from .given import NO_INPUTS, Delay
 
 
 class NoState(NamedTuple):
@@ -37,6 +40,16 @@ class Combiner(ABC):
     def settled(self, answers: Array) -> Array:
         """The combination for rows that no fresh labels have come before. This changes nothing."""
         return self.combine(answers)
+
+    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
+        """Give `run` the calls that combine whatever is then in `answers`.
+
+        Returns the arrays that those fill: the vote, and what `update_late` would keep for later.
+        """
+        combine = self.settled if is_settled else self.combine
+        vote = combine(np.ones_like(answers))
+        run(lambda: np.copyto(vote, combine(answers)))
+        return vote, NO_INPUTS
 
     def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:  # noqa: B027
         """Raise ValueError unless these loaded answers can be those of the waiting rows."""

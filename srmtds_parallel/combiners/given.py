@@ -8,6 +8,9 @@ import numpy as np
 from .._types import Array
 
 
+NO_INPUTS = np.zeros((0, 0, 0), np.float32)
+
+
 class GivenAnswers:
     """A queue of float32 arrays (rows, inputs, lanes), in whatever form the combiner needs them.
 
@@ -39,7 +42,7 @@ class GivenAnswers:
     def all(self) -> Array:
         """They go on waiting."""
         if not self._parts:
-            return np.zeros((0, 0, 0), np.float32)
+            return NO_INPUTS
         waiting = self.take(len(self), self._parts[-1].shape[1:])
         self.put(waiting)
         return waiting

@@ -13,12 +13,13 @@ import numpy as np
 
 from .._checks import require, within
 from .._compile import inline, kernel, step
+from .._compile.recording import Run, run_now
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax
 from .base import Combiner
-from .given import Delay
+from .given import NO_INPUTS, Delay
 from .vote import WeightedVote
 
 _FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
@@ -60,29 +61,38 @@ class Stacker(Combiner):
             n_rows=np.zeros(1, np.int64),
         )
 
-    def _inputs(self, answers: Array, labels: Array, weights: Array) -> Array:
+    def _inputs(self, answers: Array, labels: Array, weights: Array, run: Run = run_now) -> Array:
         """(rows, inputs, lanes). The voters' vote learns from the labelled rows on the way."""
         _, n, n_classes = answers.shape
         inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
         for at, group in enumerate(self._groups):
-            _put_mean_logarithm(answers[group], _FLOOR, inputs, at)
+            _put_mean_logarithm(_copy_of(answers, group, run), _FLOOR, inputs, at, run)
         if self._voters:
             self._vote.state = self._vote.state._replace(proportions=self.state.proportions)
-            vote = self._vote.update(answers[self._voters], labels, weights)
-            _put_mean_logarithm(vote.astype(np.float32)[None], _FLOOR, inputs, len(self._groups))
+            vote = self._vote.update(_copy_of(answers, self._voters, run), labels, weights, run)
+            narrow = np.empty((1, n, n_classes), np.float32)
+            run(narrow.__setitem__, 0, vote)
+            _put_mean_logarithm(narrow, _FLOOR, inputs, len(self._groups), run)
         return inputs
 
     def combine(self, answers: Array) -> Array:
-        n = answers.shape[1]
-        return self.update(answers, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
+        return self.record(answers, False, run_now)[0]
 
     def settled(self, answers: Array) -> Array:
         """The geometric mean of the settled members, each of which has calibrated itself."""
-        logarithms = np.empty((answers.shape[1], 1, answers.shape[2]), np.float32)
-        _put_mean_logarithm(answers[self._groups[0]], _SETTLED_FLOOR, logarithms, 0)
-        vote = np.empty(answers.shape[1:])
-        _normalised_powers(logarithms[:, 0].copy(), vote)
-        return vote
+        return self.record(answers, True, run_now)[0]
+
+    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
+        _, n, n_classes = answers.shape
+        if not is_settled:
+            labels, weights = np.full(n, -1, np.int32), np.zeros(n, np.uint16)
+            inputs = self._inputs(answers, labels, weights, run)
+            return self._stack(inputs, NO_INPUTS, labels, weights, n_classes, run), inputs
+        logarithms, vote = np.empty((n, 1, n_classes), np.float32), np.empty((n, n_classes))
+        settled = _copy_of(answers, self._groups[0], run)
+        _put_mean_logarithm(settled, _SETTLED_FLOOR, logarithms, 0, run)
+        run(_normalised_powers, logarithms.reshape(n, n_classes), vote)
+        return vote, NO_INPUTS
 
     def update(self, answers: Array, labels: Array, weights: Array) -> Array:
         inputs = self._inputs(answers, labels, weights)
@@ -96,11 +106,18 @@ class Stacker(Combiner):
         return self._stack(inputs, given, labels, weights, answers.shape[2])
 
     def _stack(
-        self, inputs: Array, given: Array, labels: Array, weights: Array, n_classes: int
+        self,
+        inputs: Array,
+        given: Array,
+        labels: Array,
+        weights: Array,
+        n_classes: int,
+        run: Run = run_now,
     ) -> Array:
-        vote, lanes = np.zeros((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
-        lanes[1, n_classes:] = ABSENT
-        stack(self.state, inputs, given, labels, weights, lanes, np.empty(inputs.shape[1]), vote)
+        vote, lanes = np.empty((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
+        lanes[1, n_classes:], slopes = ABSENT, np.empty(inputs.shape[1])
+        run(vote.fill, 0.0)
+        run(stack, self.state, inputs, given, labels, weights, lanes, slopes, vote)
         return vote
 
     def validate(self) -> None:
@@ -130,9 +147,15 @@ def take_logarithms(values: Array, floor: float) -> None:
         values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
 
 
-def _put_mean_logarithm(answers: Array, floor: float, inputs: Array, at: int) -> None:
+def _copy_of(answers: Array, members: list[int], run: Run) -> Array:
+    copy = np.empty((len(members), *answers.shape[1:]), np.float32)
+    run(answers.take, np.array(members), 0, copy, "clip")  # The default mode copies twice.
+    return copy
+
+
+def _put_mean_logarithm(answers: Array, floor: float, inputs: Array, at: int, run: Run) -> None:
     """Of `answers`, which are overwritten."""
-    _put_mean_of_logarithms(answers, answers.reshape(-1), floor, inputs, at)
+    run(_put_mean_of_logarithms, answers, answers.reshape(-1), floor, inputs, at)
 
 
 @kernel

@@ -6,9 +6,11 @@ import numpy as np
 
 from .._checks import require, within
 from .._compile import kernel
+from .._compile.recording import Run, run_now
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from .base import Combiner
+from .given import NO_INPUTS
 
 # After each row this part of the vote is shared out evenly, so that a member can come back.
 _SHARED = 0.002
@@ -29,9 +31,12 @@ class MeanVote(Combiner):
         return self._equal_proportions
 
     def combine(self, answers: Array) -> Array:
+        return self.record(answers, False, run_now)[0]
+
+    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
         vote = np.empty(answers.shape[1:])
-        weighted_mean(answers, self.proportions, _NO_LABELS, _NO_WEIGHTS, 0.0, vote)
-        return vote
+        run(weighted_mean, answers, self.proportions, _NO_LABELS, _NO_WEIGHTS, 0.0, vote)
+        return vote, NO_INPUTS
 
 
 class VoteState(NamedTuple):
@@ -52,9 +57,9 @@ class WeightedVote(MeanVote):
     def proportions(self) -> Array:
         return self.state.proportions
 
-    def update(self, answers: Array, labels: Array, weights: Array) -> Array:
+    def update(self, answers: Array, labels: Array, weights: Array, run: Run = run_now) -> Array:
         vote = np.empty(answers.shape[1:])
-        weighted_mean(answers, self.proportions, labels, weights, self.learning_rate, vote)
+        run(weighted_mean, answers, self.proportions, labels, weights, self.learning_rate, vote)
         return vote
 
     def validate(self) -> None:

@@ -139,10 +139,17 @@ class FeatureEncoder:
     def encode(self, schema: Schema, batch: Batch, at: Position, awaits: bool) -> Batch | None:
         """Rows to predict. If they `await` their labels, their scores are kept."""
         is_plain = self.is_plain(schema)
-        scores = {} if is_plain else self._scores(schema, batch, None, at)
+        scores = {} if is_plain else self.scores(schema, batch, at)
         if awaits and self.given is not None:
             self.given.put(batch.labels.size, scores)
-        return None if is_plain else self._assembled(plain_columns(schema, batch) | scores, batch)
+        return None if is_plain else self.with_scores(schema, batch, scores)
+
+    def scores(self, schema: Schema, batch: Batch, at: Position) -> Columns:
+        """The token model's, for rows that it does not learn."""
+        return self._scores(schema, batch, None, at)
+
+    def with_scores(self, schema: Schema, batch: Batch, scores: Columns) -> Batch:
+        return self._assembled(plain_columns(schema, batch) | scores, batch)
 
     def learn(
         self, schema: Schema, batch: Batch, ask: Batch | None, span: slice, at: Position
@@ -177,7 +184,7 @@ class FeatureEncoder:
         self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch) | scores
         self._add_those_with_values(columns)
-        asked = ask and self._assembled(plain_columns(schema, ask) | asked_scores, ask)
+        asked = ask and self.with_scores(schema, ask, asked_scores)
         return self._assembled(columns, batch), asked
 
     def _add(self, features: list[Feature]) -> None:

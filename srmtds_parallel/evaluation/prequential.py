@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..combiners.given import GivenAnswers
+from ..combiners.given import NO_INPUTS, GivenAnswers
 from ..encoders.given_scores import GivenScores, ScoresState
 from ..model import file
 from ..model.ensemble import Ensemble
@@ -20,8 +20,6 @@ from .alarms import Alarm, Alarms
 from .curve import Curve
 from .tasks import measure_of, new_scorer
 from .tested_rows import TestedRows
-
-_NO_ANSWERS = np.zeros((0, 0, 0), np.float32)
 
 
 class Prequential:
@@ -40,7 +38,7 @@ class Prequential:
         self.scorer = new_scorer(ensemble.schema, settings, notices, tested)
         self._waiting: collections.deque[Batch] = collections.deque()
         self._n_waiting = 0
-        given, scores = _NO_ANSWERS, ScoresState.none(0)
+        given, scores = NO_INPUTS, ScoresState.none(0)
         if state:
             with file.blamed_on(str(settings.save)):
                 for block in Spool(io.BytesIO(state["waiting"])).blocks():

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._compile.recording import Run
 from .._types import Array
 from ..combiners.base import Combiner
 from ..combiners.vote import MeanVote
@@ -60,6 +61,19 @@ class Learner(ABC, Generic[Member]):
     @abstractmethod
     def predict(self, member: Member, rows: Any, answers: Array) -> None:
         """Fill `answers`, float32 (rows, `answer_width`), and leave the member unchanged."""
+
+    def record_predictions(self, asked: list[tuple[Member, Array]], rows: Rows, run: Run) -> None:
+        """Give `run` the calls that fill some members' answers, from whatever is then in `rows`.
+
+        It is faster to give it the kernels themselves.
+        """
+
+        def predict() -> None:
+            prepared = self.prepare(rows)
+            for member, answers in asked:
+                self.predict(member, prepared, answers)
+
+        run(predict)
 
     @abstractmethod
     def relayout(self, member: Member, change: LayoutChange) -> Member:

@@ -4,6 +4,7 @@ import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from .._compile.recording import Run
 from .._types import Array
 from ..trees.core.layout import LayoutChange, Rows
 from ..trees.core.storage import Tree
@@ -34,6 +35,10 @@ class CountingLearner(Learner[Tree]):
 
     def predict(self, member: Tree, rows: Rows, answers: Array) -> None:
         bayes.predict(member, self.layout, rows, self.work, answers)
+
+    def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
+        for tree, answers in asked:
+            run(bayes.predict, tree, self.layout, rows, self.work, answers)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         return relayout(member, change, self.hyperparameters.max_memory)

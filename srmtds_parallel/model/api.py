@@ -4,8 +4,6 @@ import dataclasses
 import os
 from typing import Any, Literal, overload
 
-import numpy as np
-
 from .._locks import lock_of
 from .._types import Array
 from ..settings import Settings
@@ -51,16 +49,7 @@ class Model:
         with lock_of(self):
             if self._model.is_regression:
                 return self._model.predict_numbers(X)[:, 0]
-            probabilities, classes = self.predict_proba(X), self.classes
-        if not classes:
-            return np.full(len(probabilities), None)
-        kinds = set(map(type, classes))
-        is_mixed = len(kinds) > 1 and kinds != {int, float}
-        array = np.array(classes, object if is_mixed else None)
-        if array.tolist() != classes:  # numpy has rounded a long integer.
-            array = np.array(classes, object)
-        labels: Array = array[probabilities.argmax(axis=1)]
-        return labels
+            return self._model.predict_classes(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """For regression: an array (rows, 2) of bounds that hold about `level` of the targets."""

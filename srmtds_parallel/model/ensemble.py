@@ -14,7 +14,7 @@ from .._values import format_size
 from ..encoders import encoder
 from ..encoders.class_boost import ClassBoost
 from ..encoders.encoder import FeatureEncoder, Position
-from ..encoders.features import AS_IT_IS, are_nominal
+from ..encoders.features import AS_IT_IS, Columns, are_nominal
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
@@ -197,6 +197,9 @@ class Ensemble:
         self.predict(batch, keep, pause, wanted)
         self.wait()
         return np.concatenate(parts)
+
+    def scores_of(self, batch: Batch) -> Columns:
+        return self.encoder.scores(self.schema, batch, self._position)
 
     def features_of(self, batch: Batch) -> Array:
         """The rows as members take them: (features, rows)."""

@@ -22,14 +22,18 @@ from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
 from ..settings import DECLARATIONS, Settings
+from ..streams.columns.nesting import Nesting
 from ..streams.columns.plan import Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
+from ..streams.known_rows import KnownRows
+from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
 from . import ensemble, explaining, file, inspection, members, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations
+from .one_row import OneRow
 from .positive import class_named
 from .reference import Reference
 from .voting import Wanted
@@ -39,6 +43,7 @@ Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
 _FEW_ROWS = 20
+_MOST_RECORDINGS = 8  # Each level of an interval has its own.
 _NOTICES = UnkeptNotices(to_log)
 
 
@@ -49,6 +54,14 @@ def _checked_weights(given: Any, n_rows: int) -> Array:
         if weights.shape in ((), (n_rows,)) and (np.isfinite(weights) & (weights >= 0)).all():
             return np.broadcast_to(weights, n_rows)
     raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
+
+
+def _as_array(classes: list[Any]) -> Array:
+    kinds = set(map(type, classes))
+    is_mixed = len(kinds) > 1 and kinds != {int, float}
+    array = np.array(classes, object if is_mixed else None)
+    # numpy rounds a long integer.
+    return array if array.tolist() == classes else np.array(classes, object)
 
 
 def _check_positive(settings: Settings, positive: Any) -> None:
@@ -74,7 +87,12 @@ class LocalModel:
         self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()
-        self.dict_rows: DictRows | None = None  # If it is there, it is up to date.
+        # What makes small calls fast. Whichever is there is up to date.
+        self.dict_rows: DictRows | None = None
+        self._known_rows: KnownRows | None = None
+        self._one_rows: dict[Wanted, OneRow] = {}
+        self._class_array: Array | None = None
+        self._usual_votes = [self._ensemble.wanted(is_live) for is_live in (False, True)]
 
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
@@ -159,10 +177,17 @@ class LocalModel:
     ) -> Array:
         if self.is_regression:
             raise InputError("a model for regression has no probabilities; see predict_interval")
-        block = self._reader(matching).to_predict(X)
-        if not len(block) or not self.n_classes:
-            return np.zeros((len(block), self.n_classes))
-        return self._votes(block, self._ensemble.wanted(is_live))
+        return self._votes(X, matching, self._usual_votes[is_live])
+
+    def predict_classes(self, X: Any) -> Array:
+        """None before any learning."""
+        probabilities = self.predict_proba(X)
+        if not probabilities.shape[1]:
+            return np.full(len(probabilities), None)
+        if self._class_array is None or self._class_array.size != probabilities.shape[1]:
+            self._class_array = _as_array(self.classes)
+        labels: Array = self._class_array[probabilities.argmax(1)]
+        return labels
 
     def predict_numbers(
         self,
@@ -174,18 +199,71 @@ class LocalModel:
         """(rows, 1), or with a `level` also the two bounds. All are NaN before any learning."""
         if not self.is_regression:
             raise InputError("an interval needs a model for regression; see predict_proba")
-        level = None if level is None else Settings.of({"interval": level}).interval
-        block = self._reader(matching).to_predict(X)
-        if not len(block) or not self.n_classes:
-            return np.full((len(block), 1 if level is None else 3), np.nan)
-        wanted = self._ensemble.wanted(is_live)._replace(level=level)
-        self._ensemble.warn_of_vote(wanted, is_frozen=len(block) > _FEW_ROWS)
-        return self._votes(block, wanted)
+        wanted = self._usual_votes[is_live]
+        if level is not None:
+            wanted = wanted._replace(level=DECLARATIONS["interval"].parse(level))
+        return self._votes(X, matching, wanted)
 
-    def _votes(self, block: Block, wanted: Wanted) -> Array:
-        batch = self._ensemble.schema.encode(block, _NOTICES)
+    def _votes(self, X: Any, matching: Matching, wanted: Wanted) -> Array:
+        if type(X) is dict and (vote := self._vote_on_plain_row(X, wanted)) is not None:
+            return vote
+        batch, trained = self._batch_to_predict(X, matching), self._ensemble
+        n_rows = batch.labels.size
+        if not n_rows or not self.n_classes:
+            if self.is_regression:
+                return np.full((n_rows, 1 if wanted.level is None else 3), np.nan)
+            return np.zeros((n_rows, self.n_classes))
+        trained.warn_of_vote(wanted, is_frozen=n_rows > _FEW_ROWS)
+        # `DictRows` changes the members without a word, and so would leave a recording behind.
+        if n_rows == 1 and trained.is_whole and not (self._is_busy or self.dict_rows):
+            return self._vote_on_one_row(batch, wanted)
         with self._answering() as pause:
-            return self._ensemble.votes(batch, pause=pause, wanted=wanted)
+            return trained.votes(batch, pause=pause, wanted=wanted)
+
+    def _batch_to_predict(self, X: Any, matching: Matching) -> Batch:
+        rows = [X] if type(X) is dict else X
+        if type(rows) is list and rows and type(rows[0]) is dict and not self._is_busy:
+            try:
+                self._is_busy = True
+                if self.n_classes and (batch := self._known().batch(rows)):
+                    return batch
+            finally:
+                self._is_busy = False
+        return self._ensemble.schema.encode(self._reader(matching).to_predict(X), _NOTICES)
+
+    def _known(self) -> KnownRows:
+        if self._known_rows is None:
+            schema = self._ensemble.schema
+            nesting = Nesting.of(self._settings.ignore, schema)
+            self._known_rows = KnownRows(schema, self._plan, nesting)
+        return self._known_rows
+
+    def _vote_on_one_row(self, batch: Batch, wanted: Wanted) -> Array:
+        """This changes nothing but scratch arrays, so signals need not wait."""
+        self._load_kernels(self._plan, learns=False)
+        try:
+            self._is_busy = True
+            if wanted not in self._one_rows:
+                if len(self._one_rows) == _MOST_RECORDINGS:
+                    self._one_rows.clear()
+                self._one_rows[wanted] = OneRow(self._ensemble, self._backend, wanted)
+            self._one_rows[wanted].answer(batch)
+            return self._one_rows[wanted].vote.copy()
+        finally:
+            self._is_busy = False
+
+    def _vote_on_plain_row(self, row: dict[Any, Any], wanted: Wanted) -> Array | None:
+        """The shortest way, once an earlier row has prepared it."""
+        if self._is_busy:
+            return None
+        try:
+            self._is_busy, one, known = True, self._one_rows.get(wanted), self._known_rows
+            if not (one and known and one.is_plain and known.is_all_plain):
+                return None
+            values = known.plain_values(row)
+            return None if values is None else one.answer_values(values).copy()
+        finally:
+            self._is_busy = False
 
     def explain(self, X: Any, positive: Any = None) -> Explanations:
         """A `positive` class replaces the model's own."""
@@ -269,6 +347,7 @@ class LocalModel:
             if self.dict_rows:
                 self.dict_rows.retire()
             schema, self.dict_rows = self._ensemble.schema, None
+            self._known_rows, self._one_rows = None, {}
             if not len(block):
                 self._plan, schema.header = plan, plan.header
                 return
@@ -314,9 +393,9 @@ class LocalModel:
         if not trained.encoder.is_plain(schema):
             return None
         try:
-            self._is_busy, job = True, self._backend.job
+            self._is_busy, self._one_rows, [job] = True, {}, self._backend.jobs
             single = job.learner.single_row(job.members, trained.summary, trained.combiner)
-            self.dict_rows = single and DictRows(single, schema)
+            self.dict_rows = single and DictRows(single, self._known())
         finally:
             self._is_busy = False
         return self.dict_rows

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compile.recording import Run
 from .._types import Array
 from ..combiners.base import Combiner
 from ..combiners.given import Delay, GivenAnswers
@@ -66,6 +67,17 @@ class Voting:
                 self.boost.apply(which, places, rows.values, labels, votes[which])
         return votes[in_force[0]] if in_force else None
 
+    def record(
+        self, answers: Array, rows: Rows, features: list[Feature], wanted: Wanted, run: Run
+    ) -> tuple[Array, Array]:
+        """For rows that are not learned. See `Combiner.record`."""
+        is_settled = wanted.vote == "settled" and self.combiner.has_settled_vote
+        vote, inputs = self.combiner.record(answers, is_settled, run)
+        if self.combiner.learns and (places := self.boost.places(features, answers.shape[2])):
+            which = SETTLED if is_settled else LIVE
+            run(self.boost.apply, which, places, rows.values, rows.labels, vote)
+        return vote, inputs
+
     def warnings(self, wanted: Wanted, use: Use) -> Iterator[str]:
         """Of the `wanted` vote as it stands."""
         yield from ()
@@ -102,9 +114,13 @@ class NumberVoting(Voting):
         vote = self.combiner.answer(answers, targets, rows.weights, delay, is_settled, level)
         return vote if wanted else None
 
+    def record(
+        self, answers: Array, rows: Rows, features: list[Feature], wanted: Wanted, run: Run
+    ) -> tuple[Array, Array]:
+        return self.combiner.record(answers, wanted.vote == "settled", run, wanted.level)
+
     def warnings(self, wanted: Wanted, use: Use) -> Iterator[str]:
-        stacker, state = self.combiner, self.combiner.state
-        errors = state.settled_errors if wanted.vote == "settled" else state.live_errors
+        stacker, errors = self.combiner, self.combiner.errors(wanted.vote == "settled")
         if wanted.level is not None and not errors.supports(wanted.level):
             yield (
                 f"the model has learned too few rows for an interval of {wanted.level:g}, so the "

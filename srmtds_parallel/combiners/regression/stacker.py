@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..._checks import require
+from ..._compile.recording import Run, run_now
 from ..._types import Array
 from ..base import Combiner
 from ..given import Delay
-from .intervals import LARGEST_NUMBER
+from .intervals import LARGEST_NUMBER, RecentErrors
 from .pools import stack
 from .state import StackerState
 
@@ -18,6 +19,20 @@ def as_numbers(answers: Array) -> Array:
     """A regressor's answer is a float64, which travels as two float32."""
     numbers: Array = np.ascontiguousarray(answers).view(np.float64)[..., 0]
     return numbers
+
+
+def _put_vote(
+    records: Array,
+    is_settled: bool,
+    errors: RecentErrors,
+    level: float | None,
+    ages: Array,
+    vote: Array,
+) -> None:
+    vote[:, 0] = answered = records[:, 0 if is_settled else _LIVE]
+    if level is not None:
+        volatility = np.ones(len(records)) if is_settled else records[:, _LIVE_VOLATILITY]
+        vote[:, 1:] = errors.bounds(level, answered, volatility, ages)
 
 
 class NumberStacker(Combiner):
@@ -33,8 +48,28 @@ class NumberStacker(Combiner):
         self._width = self.state.penalties.size + 2  # Of a record.
 
     def combine(self, answers: Array) -> Array:
-        n = answers.shape[1]
-        return self.answer(answers, np.full(n, np.nan), np.zeros(n, np.uint16))
+        return self.record(answers, False, run_now)[0]
+
+    def record(
+        self, answers: Array, is_settled: bool, run: Run, level: float | None = None
+    ) -> tuple[Array, Array]:
+        """With a `level`, the vote has the bounds too."""
+        n, width = answers.shape[1], self._width
+        means, records = np.empty((len(self._groups), n)), np.empty((n, width))
+        rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
+        run(self._put_means, as_numbers(answers), means)
+        run(stack, self.state, means, *rows, np.empty((0, width)), 0, records, np.empty(width))
+        vote, errors = np.empty((n, 1 if level is None else 3)), self.errors(is_settled)
+        run(_put_vote, records, is_settled, errors, level, np.zeros(n, np.int64), vote)
+        return vote, records[:, :, None].view(np.float32)
+
+    def _put_means(self, numbers: Array, means: Array) -> None:
+        for at, group in enumerate(self._groups):
+            is_alone = len(group) == 1
+            means[at] = numbers[group[0]] if is_alone else sum(numbers[group] / len(group))
+
+    def errors(self, is_settled: bool) -> RecentErrors:
+        return self.state.settled_errors if is_settled else self.state.live_errors
 
     def answer(
         self,
@@ -49,8 +84,8 @@ class NumberStacker(Combiner):
 
         The result is (rows, 1), or with a `level` (rows, 3): the answer, and its interval's bounds.
         """
-        state, numbers = self.state, as_numbers(answers)
-        means = np.array([sum(numbers[group] / len(group)) for group in self._groups])
+        state, means = self.state, np.empty((len(self._groups), targets.size))
+        self._put_means(as_numbers(answers), means)
         is_learned, width = ~np.isnan(targets), self._width
         is_asked = is_learned if delay is None else delay.is_asked
         n_learned, n_asked = int(is_learned.sum()), int(is_asked.sum())
@@ -72,13 +107,9 @@ class NumberStacker(Combiner):
         if truths.size:
             self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
 
-        answered = records[:, 0 if is_settled else _LIVE]
-        if level is None:
-            return answered[:, None].copy()
-        errors = settled if is_settled else live
-        volatility = np.ones(targets.size) if is_settled else records[:, _LIVE_VOLATILITY]
-        bounds = errors.bounds(level, answered, volatility, n_before - truths.size)
-        return np.column_stack([answered, bounds])
+        vote, ages = np.empty((targets.size, 1 if level is None else 3)), n_before - truths.size
+        _put_vote(records, is_settled, settled if is_settled else live, level, ages, vote)
+        return vote
 
     @property
     def is_settled_stale(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._checks import require, within
 from ..._compile import is_compiled
+from ..._compile.recording import Run
 from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote, WeightedVote
@@ -68,6 +69,12 @@ class AdaptiveLearner(Learner[Tree]):
 
     def predict(self, member: Tree, rows: Features, answers: Array) -> None:
         growth.predict(member, self.layout, rows, self._work, answers)
+
+    def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
+        features = empty_features(self._scaling, rows)
+        run(fill_features, self._scaling, features)
+        for tree, answers in asked:
+            run(growth.predict, tree, self.layout, features, self._work, answers)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         return memory.relayout(member, change, self.hyperparameters.max_memory)

@@ -1,13 +1,14 @@
 """Boosted chains behind the interface of a learner."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._checks import require, within
 from ..._compile import is_compiled
+from ..._compile.recording import Run, run_now
 from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
@@ -90,17 +91,31 @@ class BoostedLearner(Learner[Chain]):
     def predict(self, member: Chain, rows: Rows, answers: Array) -> None:
         self._answer(member, self._budget_of(member), rows.values, answers)
 
-    def _answer(self, chain: Chain, limits: Budget, values: Array, answers: Array) -> None:
+    def record_predictions(self, asked: list[tuple[Chain, Array]], rows: Rows, run: Run) -> None:
+        for chain, answers in asked:
+            self._answer(chain, self._budget_of(chain), rows.values, answers, run)
+
+    def _answer(
+        self, chain: Chain, limits: Budget, values: Array, answers: Array, run: Run = run_now
+    ) -> None:
         """Learn rows without labels. That changes nothing, unless the store is over `limits`."""
         n_stored = int(chain.state["n_stored"][0])
         work = self._workspace(chain.store.rows.size if n_stored >= limits.max_rows else 0)
-        self._run(chain, limits, Rows.unlabelled(values), work, answers, 0)
+        kernel, arguments = self._loop(chain, limits, Rows.unlabelled(values), work, answers)
+        run(kernel, *arguments, 0)
+
+    def _loop(
+        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array
+    ) -> tuple[Callable[..., int], tuple[Any, ...]]:
+        """The kernel, and all its arguments but the row to start from."""
+        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
+        return loop.learn, (chain, limits.plan, *batch, work, answers)
 
     def _run(
         self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
     ) -> int:
-        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
-        return loop.learn(chain, limits.plan, *batch, work, answers, row)
+        kernel, arguments = self._loop(chain, limits, rows, work, answers)
+        return kernel(*arguments, row)
 
     def relayout(self, member: Chain, change: LayoutChange) -> Chain:
         """A chain has bins of its own, so only new classes and attributes matter to it."""

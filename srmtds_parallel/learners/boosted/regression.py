@@ -1,6 +1,6 @@
 """Boosted chains that predict a number."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,16 +52,22 @@ class BoostedRegressor(BoostedLearner):
         self._restarts = []
         return super().learn(member, rows, answers)[0], self._restarts
 
-    def _run(
-        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
-    ) -> int:
-        nominal, n_changes = self._chain_layout.nominal, chain.target["n_changes"]
+    def _loop(
+        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array
+    ) -> tuple[Callable[..., int], tuple[Any, ...]]:
+        nominal = self._chain_layout.nominal
         self._scratch = self._scratch or new_scratch(nominal.size)
         new = NewRows(rows.values, rows.labels, rows.targets, rows.weights)
         numbers = answers.reshape(-1).view(np.float64)
+        return loop.learn, (chain, limits.plan, nominal, new, work, self._scratch, numbers)
+
+    def _run(
+        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
+    ) -> int:
+        n_changes = chain.target["n_changes"]
         while True:
             n_before = int(n_changes[0])
-            row = loop.learn(chain, limits.plan, nominal, new, work, self._scratch, numbers, row)
+            row = super()._run(chain, limits, rows, work, answers, row)
             if n_changes[0] == n_before:
                 return row
             self._restarts.append(row - 1)

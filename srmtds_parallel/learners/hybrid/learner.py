@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._compile.recording import Run
 from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
@@ -55,6 +56,12 @@ class HybridLearner(Learner[Member]):
     def predict(self, member: Member, rows: Any, answers: Array) -> None:
         owner = self._owner(member)
         owner.predict(member, rows(owner), answers)
+
+    def record_predictions(self, asked: list[tuple[Member, Array]], rows: Rows, run: Run) -> None:
+        owners: list[Learner[Any]] = [self._boosted, self._adaptive]
+        for owner in owners:
+            if own := [pair for pair in asked if self._owner(pair[0]) is owner]:
+                owner.record_predictions(own, rows, run)
 
     def relayout(self, member: Member, change: LayoutChange) -> Member:
         moved: Member = self._owner(member).relayout(member, change)

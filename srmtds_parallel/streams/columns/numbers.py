@@ -44,10 +44,18 @@ def read_numbers(
         numbers = view(column.cast(pa.float64(), safe=False), np.float64, np.nan)
     else:
         numbers, bad = _parse(to_text(column), notation, with_truths)
-    for word in notation.missing or ():
-        if as_number(word) is not None or re.fullmatch(r"(?i)[+-]?inf(inity)?", word):
-            numbers = np.where(numbers == float(word), np.nan, numbers)
+    for number in missing_numbers(notation):
+        numbers = np.where(numbers == number, np.nan, numbers)
     return numbers, bad
+
+
+def missing_numbers(notation: Notation) -> list[float]:
+    """Those that stand for a missing value, such as -999."""
+    return [
+        float(word)
+        for word in notation.missing or ()
+        if as_number(word) is not None or re.fullmatch(r"(?i)[+-]?inf(inity)?", word)
+    ]
 
 
 def _matches(texts: Column, pattern: str) -> Array:

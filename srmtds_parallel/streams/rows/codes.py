@@ -1,5 +1,6 @@
 """The categories of an attribute, or the classes, and which spellings stand for each."""
 
+import copy
 import decimal
 
 import numpy as np
@@ -67,12 +68,19 @@ class Codes:
                 self._warn_if_alike(names[code], column, notices)
         return True
 
-    def code(self, name: str, most: int, column: str, notices: Notices) -> float:
+    def code(self, name: str, most: int) -> float:
         """An unknown category gets the next free code, which no tree has seen."""
         if (code := self.recognise(name)) is not None:
             return code
-        self._warn_if_alike(name, column, notices)
         return len(self.names) if len(self.names) < most and name != "?" else np.nan
+
+    def warn_of_unknown(self, names: list[str], column: str, notices: Notices) -> None:
+        for name in filter(self.resembles_another, names):
+            self._warn_if_alike(name, column, notices)
+
+    def resembles_another(self, name: str) -> bool:
+        """Whether it is unknown, and differs from a known name only by case or a final period."""
+        return self.recognise(name) is None and loosely(name) in self.spellings
 
     def _warn_if_alike(self, name: str, column: str, notices: Notices) -> None:
         first = self.spellings.get(loosely(name), [name])[0]
@@ -82,3 +90,13 @@ class Codes:
                 f"column {quoted(column)} has both {quoted(first)} and {quoted(name)}, "
                 "which count as different values"
             )
+
+    def copy(self) -> "Codes":
+        """Faster than adding each name again."""
+        twin = copy.copy(self)
+        twin.names, twin.numbers = self.names.copy(), self.numbers.copy()
+        twin.spellings = {name: each.copy() for name, each in self.spellings.items()}
+        twin._by_meaning = self._by_meaning.copy()
+        twin._by_number = {number: each.copy() for number, each in self._by_number.items()}
+        twin._warned_of = self._warned_of.copy()
+        return twin

@@ -125,13 +125,13 @@ class Schema:
         return [len(a.categories.names) if a.categories else None for a in self.attributes]
 
     @property
-    def _most_categories(self) -> int:
+    def most_categories(self) -> int:
         return MAX_CATEGORIES_BESIDE_HASHING if self.header.hashes_categories else MAX_CATEGORIES
 
     def is_full(self, attribute: Attribute) -> bool:
         """Whether any further category counts as missing."""
         return bool(
-            attribute.categories and len(attribute.categories.names) >= self._most_categories
+            attribute.categories and len(attribute.categories.names) >= self.most_categories
         )
 
     def has_hashed_categories(self, attribute: Attribute) -> bool:
@@ -186,7 +186,7 @@ class Schema:
 
     def _learn_categories(self, block: Block, notices: Notices) -> list[int]:
         """Returns the attributes that now have so many that they are hashed."""
-        newly_hashed, most = [], self._most_categories
+        newly_hashed, most = [], self.most_categories
         for at, column in enumerate(self._columns_in(block)):
             attribute = self.attributes[at]
             codes, names = (
@@ -228,8 +228,9 @@ class Schema:
             if codes is None or names is None:
                 values[at] = own
                 continue
-            most = self._most_categories
-            table = [codes.code(name, most, attribute.name, notices) for name in names]
+            most = self.most_categories
+            table = [codes.code(name, most) for name in names]
+            codes.warn_of_unknown(names, attribute.name, notices)
             values[at] = recode(own, table)
             if not self.has_hashed_categories(attribute):
                 _warn_if_all_unknown(attribute, table, values[at], names, notices)
@@ -253,6 +254,13 @@ class Schema:
         ]
         classes = Codes(self.classes.names[:n_classes])
         given = {name: x for name, x in self.given_labels.items() if name in classes.numbers}
+        return replace(self, attributes=attributes, classes=classes, given_labels=given)
+
+    def copy(self) -> "Schema":
+        attributes = [
+            replace(a, categories=a.categories and a.categories.copy()) for a in self.attributes
+        ]
+        classes, given = self.classes.copy(), dict(self.given_labels)
         return replace(self, attributes=attributes, classes=classes, given_labels=given)
 
     def _columns_in(self, block: Block) -> list[int | None]:

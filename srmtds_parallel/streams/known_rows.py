@@ -1,0 +1,188 @@
+"""A fast way from dict rows to a batch, for rows that bring nothing new and nothing doubtful.
+
+Its values are exactly those of the usual way, which any other row must take.
+"""
+
+import math
+import operator
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._types import Array
+from ..errors import InputError
+from .columns.arrays import Column
+from .columns.categories import read_categories
+from .columns.naming import column_name
+from .columns.nesting import Nesting
+from .columns.numbers import missing_numbers
+from .columns.objects import values_of
+from .columns.plan import Plan
+from .columns.sparse_keys import SPARSE_KEYS
+from .columns.texts import read_identifiers, read_text
+from .columns.times import read_times
+from .rows.batch import Batch
+from .rows.block import DATETIME, HASHED, NO_LABEL, TEXT, recode
+from .rows.schema import Attribute, Schema
+from .rows.tokens import Tokens
+from .rows.words import tokens_of_categories
+from .values import name_of
+
+Row = Mapping[Any, Any]
+
+_MOST_SPELLINGS = 10_000  # That are remembered for a column.
+
+
+class _Unusual(Exception):
+    """The rows must go the usual way."""
+
+
+class KnownRows:
+    """Valid until the schema or the plan changes."""
+
+    def __init__(self, schema: Schema, plan: Plan, nesting: Nesting) -> None:
+        self._schema, self._plan, self._nesting = schema, plan, nesting
+        attributes, self._missing = schema.attributes, missing_numbers(plan.notation)
+        self._is_usable = SPARSE_KEYS not in plan.kinds and not plan.nested_as_text
+        self._places = {attribute.name: at for at, attribute in enumerate(attributes)}
+        # Times, identifiers and text are read a column at a time. Other values are *plain*.
+        self._events = {
+            at: attribute
+            for at, attribute in enumerate(attributes)
+            if attribute.event_kind or schema.has_hashed_categories(attribute)
+        }
+        self._codes: dict[int, dict[Any, float]] = {
+            at: {} for at, a in enumerate(attributes) if a.categories and at not in self._events
+        }
+        self._numeric = [
+            at for at in range(len(attributes)) if at not in self._codes and at not in self._events
+        ]
+        self.is_all_plain = not self._events and not self._missing  # Then `plain_values` will do.
+        self._pack = struct.Struct(f"{len(attributes)}d").pack
+        self._expect(list(self._places))
+
+    def _expect(self, keys: list[Any]) -> None:
+        """Those of a full row: the attributes' in order, and then those that are left out."""
+        self._n_keys = len(keys) if self._is_usable and len(keys) > 1 else -1
+        self._take: Any = operator.itemgetter(*keys or [None])
+        self._is_all_numbers = len(keys) == len(self._numeric)
+
+    def plain_values(self, row: Row) -> bytes | None:
+        """A float64 for each attribute, with NaN for those that are not plain."""
+        try:
+            if type(row) is dict and len(row) == self._n_keys:
+                values = self._take(row)
+                if not self._is_all_numbers:
+                    values = list(values[: len(self._places)])
+                    for at, codes in self._codes.items():
+                        values[at] = codes[values[at]]
+                    for at in self._events:
+                        values[at] = math.nan
+                return self._pack(*values)
+        except (KeyError, TypeError, OverflowError, struct.error):
+            pass
+        try:
+            return self._plain_values_key_by_key(row)
+        except (_Unusual, InputError):
+            return None
+
+    def _flat(self, row: Row) -> Row:
+        return self._nesting.flat_row(row) if dict in map(type, row.values()) else row
+
+    def _plain_values_key_by_key(self, row: Row) -> bytes:
+        if not self._is_usable or not isinstance(row, Mapping):
+            raise _Unusual
+        values, keys, left_out = [math.nan] * len(self._places), {}, []
+        for key, value in (flat := self._flat(row)).items():
+            name = key if type(key) is str else column_name(key)
+            if (at := self._places.get(name)) is None:
+                is_left_out = name in self._plan.header.left_out
+                if not is_left_out and not (value is None and name in self._plan.columns):
+                    raise _Unusual
+                left_out += [key] if is_left_out else []
+            elif at in keys or (at in self._events and name != key):
+                raise _Unusual
+            else:
+                keys[at] = key
+                if at not in self._events:
+                    values[at] = self._plain_value(at, value)
+        if not keys:
+            raise _Unusual
+        if flat is row and len(keys) == len(values):
+            self._expect([*(keys[at] for at in range(len(keys))), *left_out])
+        return self._pack(*values)
+
+    def _plain_value(self, at: int, value: Any) -> float:
+        if not isinstance(value, str | float | int | None):
+            raise _Unusual
+        is_exact = not isinstance(value, int) or abs(value) <= 2**53
+        if (categories := self._schema.attributes[at].categories) is None:
+            if isinstance(value, str) or not is_exact:
+                raise _Unusual
+            return math.nan if value is None else value
+        name = name_of(value, self._plan.notation)
+        if (code := categories.find(name) if name else math.nan) is None:
+            raise _Unusual
+        is_key = is_exact and (not isinstance(value, float) or abs(value) < 2**53)
+        if is_key and len(self._codes[at]) < _MOST_SPELLINGS:
+            self._codes[at][value] = code
+        return code
+
+    def batch(self, rows: Sequence[Row], learns: bool = False) -> Batch | None:
+        """Without labels. Rows that it `learns` may not have a new category in any column."""
+        packed = bytearray()
+        for row in rows:
+            if (own := self.plain_values(row)) is None:
+                return None
+            packed += own
+        values = np.frombuffer(packed).reshape(len(rows), len(self._places)).T.copy()
+        if self._missing:
+            numbers = values[self._numeric]
+            values[self._numeric] = np.where(np.isin(numbers, self._missing), np.nan, numbers)
+        tokens: dict[int, Tokens] = {}
+        flat = list(map(self._flat, rows)) if self._events else []
+        try:
+            for at, attribute in self._events.items():
+                column, mixed, _ = values_of([row.get(attribute.name) for row in flat])
+                if mixed is not None or pa.types.is_nested(column.type):
+                    return None
+                values[at], own_tokens = self._event_column(attribute, column, learns)
+                tokens |= {at: own_tokens} if own_tokens else {}
+        except (_Unusual, pa.ArrowException, UnicodeError, OverflowError):
+            return None
+        return Batch(values, np.full(len(rows), NO_LABEL, np.int32), tokens=tokens)
+
+    def _event_column(
+        self, attribute: Attribute, column: Column, learns: bool
+    ) -> tuple[Array, Tokens | None]:
+        notation = self._plan.notation
+        if attribute.event_kind == HASHED:
+            return read_identifiers(column, notation), None
+        if attribute.event_kind == TEXT:
+            return read_text(column, notation)
+        if attribute.event_kind == DATETIME:
+            order = self._plan.stated_date_order or self._plan.date_orders.get(attribute.name)
+            times = read_times(column, notation, order)
+            has_warning = times.is_ambiguous or times.lacks_years or times.has_small_numbers
+            if has_warning or times.bad is not None or times.order not in (None, order):
+                raise _Unusual
+            return times.minutes, None
+        return self._hashed_categories(attribute, column, learns)
+
+    def _hashed_categories(
+        self, attribute: Attribute, column: Column, learns: bool
+    ) -> tuple[Array, Tokens]:
+        assert attribute.categories is not None
+        codes, names = read_categories(column, self._plan.notation)
+        places = np.where(codes == NO_LABEL, np.nan, codes)
+        may_grow = learns and not self._schema.is_full(attribute)
+        if may_grow and None in map(attribute.categories.find, names):
+            raise _Unusual
+        most = self._schema.most_categories
+        table = [attribute.categories.code(name, most) for name in names]
+        if any(map(attribute.categories.resembles_another, names)):
+            raise _Unusual
+        return recode(places, table), tokens_of_categories(names, places)
