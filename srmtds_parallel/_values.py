@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 _MULTIPLES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Kind(NamedTuple):
@@ -76,6 +77,25 @@ def format_size(n_bytes: float) -> str:
     return f"{n_bytes:.1f}".removesuffix(".0") + " " + unit
 
 
+def _duration(value: Any) -> float:
+    text = str(value).strip().lower()
+    unit = text[-1:] if text[-1:] in _SECONDS else ""
+    seconds = float(text.removesuffix(unit)) * _SECONDS[unit]
+    _require(0 < seconds <= 1e10)
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:g}{unit}"
+
+
+def _host(value: Any) -> str:
+    host = str(value).strip().removeprefix("[").removesuffix("]")
+    _require(host and host.isprintable())
+    return host
+
+
 def _switch(value: Any) -> bool:
     _require(value in (True, False))
     return bool(value)
@@ -125,6 +145,8 @@ def _ranges(value: Any) -> tuple[str, ...]:
 
 RANGES = Kind("COLUMN=LOW:HIGH", "like age=0:100, or 0:1 for all columns", _ranges, repeats=True)
 SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
+DURATION = Kind("TIME", "a time such as 90s, 15m, 12h or 7d", _duration)
+HOST = Kind("ADDRESS", "an address such as 127.0.0.1", _host)
 SWITCH = Kind("", "true or false", _switch)
 EITHER = Kind("", "true or false", lambda value: _switch(value))  # It has a --no- form too.
 ENCODING = Kind("NAME", "an encoding such as utf-8, cp1252 or utf-16", _encoding)

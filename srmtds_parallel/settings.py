@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -233,14 +233,18 @@ _DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in learners.RE
 DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")
 
 
-def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The settings in a TOML file. Keys are the flags' names, with hyphens or underscores."""
+def read_config(path: str | os.PathLike[str], others: Collection[str] = ()) -> dict[str, Any]:
+    """The settings in a TOML file. Keys are the flags' names, with hyphens or underscores.
+
+    A command may have `others` of its own, and checks those itself.
+    """
     try:
         with open(path, encoding="utf-8-sig") as file:
             given = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}
+        own = {name: given.pop(name) for name in others if name in given}
         settings = Settings.of(given)
     except OSError as error:
         raise InputError(f"cannot read {path}: {explain(error)}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return settings.as_given()
+    return settings.as_given() | own

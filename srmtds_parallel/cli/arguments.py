@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 from .. import _values as values
 from .. import learners
-from .._declarations import READING, Declaration
+from .._declarations import COLUMNS, LEARNER, READING, Declaration
 from .._version import __version__
 from ..errors import InputError
+from ..service.settings import SERVICE_DECLARATIONS
 from ..settings import DECLARATIONS, read_config
 
 _DATA = (
@@ -24,6 +25,7 @@ _EXAMPLES = """examples:
   srmtds data.csv --save model.srmtds
   srmtds predict model.srmtds new.csv --proba --explain 3
   srmtds drift model.srmtds new.csv
+  srmtds serve --state live/ --from-model model.srmtds
   srmtds prices.csv --task regression --interval 0.9 --predictions tested.csv
 """
 # The help of a command that trains opens with these.
@@ -83,6 +85,7 @@ def _add_setting(section: Any, setting: Declaration) -> None:
             "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
         }
     shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
+    shown = values.format_duration(default) if kind is values.DURATION else shown
     suffix = "" if default is None or default is False or default == () else f" ({shown})"
     options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
     section.add_argument(setting.flag, help=setting.help + suffix, **options)
@@ -169,6 +172,22 @@ def _export(parser: _Parser) -> None:
     parser.add_output(json=False)
 
 
+def _serve(parser: _Parser) -> None:
+    section = parser.add_argument_group("the service")
+    for setting in SERVICE_DECLARATIONS.values():
+        _add_setting(section, setting)
+    for name, about in (
+        ("from_model", "start a new state folder from this model"),
+        ("target", "start it from nothing, and predict this column"),
+        ("task", "predict a class or a number"),
+        ("learner", f"kind of tree, when starting from nothing ({learners.SERVED})"),
+    ):
+        _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
+    named = ("positive", "interval", "missing", "date_order")
+    parser.add_settings(LEARNER, COLUMNS, *named, but=("target", "task", "learner", "weight"))
+    parser.add_output(json=False)
+
+
 def _generate(parser: _Parser) -> None:
     parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
     parser.add_argument(
@@ -231,6 +250,7 @@ def _reproduce(parser: _Parser) -> None:
 _COMMANDS = {
     "run": (_run, "train and evaluate (the default command)"),
     "predict": (_predict, "write a saved model's prediction for each row"),
+    "serve": (_serve, "answer over HTTP, and keep learning from labels that come later"),
     "evaluate": (_evaluate, "score a saved model on labelled rows"),
     "drift": (_drift, "show how far new rows have moved from a saved model's training rows"),
     "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
@@ -277,6 +297,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.usage = f"{parser.prog} [FLAGS] {positionals}"
     options = parser.parse_all(rest)
     flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
-    options.settings = (read_config(options.config) if vars(options).get("config") else {}) | flags
+    config, others = vars(options).get("config"), SERVICE_DECLARATIONS if command == "serve" else ()
+    options.settings = (read_config(config, others) if config else {}) | flags
     options.command, options.words = command, ["srmtds", *arguments]
     return options

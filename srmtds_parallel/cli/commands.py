@@ -65,6 +65,13 @@ def _predict(options: Namespace, control: JobControl) -> None:
         predict(options.model, options.data, settings, output, control, options.config)
 
 
+def _serve(options: Namespace, control: JobControl) -> None:
+    from ..service.server import serve
+
+    serve(options.settings, control.stop, to_log)
+    control.stop.signal = None  # A signal is how a service ends well.
+
+
 def _evaluate(options: Namespace, control: JobControl) -> None:
     from ..coordinator.evaluating import evaluate
 
@@ -185,6 +192,7 @@ def _finish(
 _COMMANDS = {
     "run": _run,
     "predict": _predict,
+    "serve": _serve,
     "evaluate": _evaluate,
     "drift": _drift,
     "inspect": _inspect,

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._types import Array
 
-
 NO_INPUTS = np.zeros((0, 0, 0), np.float32)
 
 

@@ -14,6 +14,7 @@ from .srmtds import Srmtds
 
 REGISTRY: dict[str, Description] = {}
 DEFAULTS = {CLASSIFICATION: Srmtds.name, REGRESSION: Hybrid.name}
+SERVED = Hybrid.name  # By a service that starts from nothing.
 COMPARED = {  # Unless `compare` is told otherwise.
     CLASSIFICATION: ["srmtds", "srmtds:majority", "vfdtc", "vfdtc:majority", "rdt", "adaptive"],
     REGRESSION: ["hybrid", "boosted"],

@@ -128,21 +128,26 @@ class Ensemble:
         It shares arrays with the ensemble, and so is valid until more rows are learned.
         """
         self._require_whole()
-        states, layout = self._pool.snapshot(), self.layout
-        model = ModelState(
+        states = self._pool.snapshot()
+        copies = [codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)]
+        seconds = [self.shared_seconds, *(state["train_seconds"] for state in states)]
+        return self.state_with(copies), seconds
+
+    def state_with(self, own_members: list[Any]) -> ModelState:
+        """For a caller that has the members at hand."""
+        return ModelState(
             settings=self.settings,
             schema=self._learned_schema(),
             encoder=self.encoder.state(),
-            layout=layout,
+            layout=self.layout,
             summary=self.summary,
-            weight_totals=self._scaler.totals.with_classes(layout.n_classes),
+            weight_totals=self._scaler.totals.with_classes(self.layout.n_classes),
             combiner=self.combiner.state,
             boosts=self.voting.boost.boosts,
-            members=[codec.decode(s["member"], self.learner.new(n)) for n, s in enumerate(states)],
+            members=own_members,
             is_export=self.is_export,
             reference=self._reference if self.is_export else None,
         )
-        return model, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
     def _learned_schema(self) -> Schema:
         """The schema runs ahead of the members, by the rows that have yet to be learned."""
@@ -266,6 +271,12 @@ class Ensemble:
         if not self._binner.surely_has_room(n_categories):
             values, features = self.encoder.tried(self.schema, batch, self._position)
             self._binner.check_room(values, batch.labels, are_nominal(features, self.schema))
+
+    def check_schema(self) -> None:
+        """For a new ensemble: refuse a schema unless any rows in it are sure to find room."""
+        n_categories = self._check_can_learn() + self.encoder.n_categories_of_watch(self.schema)
+        if not self._binner.surely_has_room(n_categories):
+            raise InputError("there are too many columns beside their categories; --ignore some")
 
     def learn(
         self,

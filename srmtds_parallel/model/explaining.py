@@ -30,8 +30,13 @@ class Explainer:
     """Valid until the model learns. `pause` is called now and then, and may raise."""
 
     def __init__(
-        self, ensemble: Ensemble, name: str, pause: Callable[[], None] = lambda: None
+        self,
+        ensemble: Ensemble,
+        name: str,
+        pause: Callable[[], None] = lambda: None,
+        vote: str | None = None,
     ) -> None:
+        self._which_vote = vote
         self._ensemble, self._pause, schema = ensemble, pause, ensemble.schema
         background = required(ensemble.reference(), name, "explanations start from").background
         places = {attribute.name: at for at, attribute in enumerate(schema.attributes)}
@@ -46,7 +51,7 @@ class Explainer:
         self._turns = np.ascontiguousarray(np.argsort(self._orders)[:, self._attributes].T)
 
     def _vote(self, values: Array) -> Array:
-        return self._ensemble.votes_on_features(values, self._pause)
+        return self._ensemble.votes_on_features(values, self._pause, self._which_vote)
 
     def explain(self, batch: Batch, outputs: Array | int | None = None) -> Explanations:
         """`outputs` is the class to explain, for each row or for all; or else the likeliest."""

@@ -21,7 +21,7 @@ class OneRow:
         self._ensemble, self._recording = ensemble, Recording()
         layout, combiner, run = ensemble.layout, ensemble.combiner, self._recording.add
         self._values = np.zeros((len(ensemble.encoder.features), 1))
-        self._cells = self._values.reshape(-1).data.cast("B")
+        self._cells = self._values.reshape(-1).view(np.uint8).data
         self.is_plain = ensemble.encoder.is_plain(ensemble.schema)
 
         labels, weights = np.full(1, NO_LABEL, np.int32), np.zeros(1, np.uint16)

@@ -27,7 +27,7 @@ from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
-    *("boosts", "run", "is_export", "reference"),
+    *("boosts", "run", "is_export", "reference", "service"),
 )
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
@@ -64,18 +64,14 @@ class ModelState(NamedTuple):
         return self.settings.description.learner()(self.settings, self.layout)
 
 
-def encode(model: ModelState, run: dict[str, Any] | None = None) -> file.Body:
-    """A copy. `run` says how far the run that made the model had got."""
+def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = True) -> file.Body:
+    """`run` says how far the run that made the model had got. See `codec.encode` for `copies`."""
+    arrays = ("encoder", "layout", "summary", "weight_totals", "combiner", "boosts")
     return {
         "settings": model.settings.as_dict(*STORED_SETTINGS) | _positive_of(model),
         "schema": _encode_schema(model.schema),
-        "encoder": codec.encode(model.encoder),
-        "layout": codec.encode(model.layout),
-        "summary": codec.encode(model.summary),
-        "weight_totals": codec.encode(model.weight_totals),
-        "combiner": codec.encode(model.combiner),
-        "boosts": codec.encode(model.boosts),
-        "members": [codec.encode(member) for member in model.members],
+        **{name: codec.encode(getattr(model, name), copies) for name in arrays},
+        "members": [codec.encode(member, copies) for member in model.members],
         "run": run,
     } | _of_an_export(model)
 

@@ -18,7 +18,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
         with contextlib.suppress(OSError):
-            print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+            print(prefix + self.format(record), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

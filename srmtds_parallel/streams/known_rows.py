@@ -49,11 +49,7 @@ class KnownRows:
         self._is_usable = SPARSE_KEYS not in plan.kinds and not plan.nested_as_text
         self._places = {attribute.name: at for at, attribute in enumerate(attributes)}
         # Times, identifiers and text are read a column at a time. Other values are *plain*.
-        self._events = {
-            at: attribute
-            for at, attribute in enumerate(attributes)
-            if attribute.event_kind or schema.has_hashed_categories(attribute)
-        }
+        self._events = {at: attributes[at] for at in schema.event_places}
         self._codes: dict[int, dict[Any, float]] = {
             at: {} for at, a in enumerate(attributes) if a.categories and at not in self._events
         }

@@ -1,6 +1,6 @@
 """The model file. Importing this loads nothing heavy, so a run can read its settings early."""
 
-from .container import Body, blamed_on, is_model, pack, read, unpack, write
+from .container import Body, blamed_on, is_model, pack, pieces_of, read, unpack, write
 from .replacing import check_writable, partial_path, replacing, start_of
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "is_model",
     "pack",
     "partial_path",
+    "pieces_of",
     "read",
     "replacing",
     "start_of",

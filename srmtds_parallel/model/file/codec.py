@@ -22,24 +22,26 @@ State = TypeVar("State")
 _TYPES = {np.dtype(code).str for code in "?bBhHiIqQfd"}
 
 
-def encode(state: Any) -> Any:
-    """A copy of a whole number, an array, or a named tuple of these."""
+def encode(state: Any, copies: bool = True) -> Any:
+    """A whole number, an array, or a named tuple of these. Unless it `copies`, it shares memory."""
     if isinstance(state, int):
         return state
     if not isinstance(state, np.ndarray):
-        return {name: encode(value) for name, value in state._asdict().items()}
+        return {name: encode(value, copies) for name, value in state._asdict().items()}
     if state.dtype.names:
-        return encode_records({name: state[name] for name in state.dtype.names})
-    return {"shape": list(state.shape)} | _encode_numbers(state)
+        return encode_records({name: state[name] for name in state.dtype.names}, copies)
+    return {"shape": list(state.shape)} | _encode_numbers(state, copies)
 
 
-def encode_records(fields: Mapping[str, Array]) -> dict[str, Any]:
+def encode_records(fields: Mapping[str, Array], copies: bool = True) -> dict[str, Any]:
     shape = list(next(iter(fields.values())).shape)
-    return {"shape": shape, "fields": {name: _encode_numbers(x) for name, x in fields.items()}}
+    encoded = {name: _encode_numbers(array, copies) for name, array in fields.items()}
+    return {"shape": shape, "fields": encoded}
 
 
-def _encode_numbers(array: Array) -> dict[str, Any]:
-    return {"type": array.dtype.str, "data": split(array.tobytes())}
+def _encode_numbers(array: Array, copies: bool) -> dict[str, Any]:
+    data = array.tobytes() if copies else np.ascontiguousarray(array).reshape(-1).view("u1").data
+    return {"type": array.dtype.str, "data": split(data)}
 
 
 def decode(encoded: Any, like: State) -> State:

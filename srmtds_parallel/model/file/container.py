@@ -12,7 +12,7 @@ from typing import IO, Any
 import msgpack
 
 from ...errors import InputError, explain
-from .parts import NewerFileError, split
+from .parts import NewerFileError, in_parts
 
 FORMAT, VERSION = "srmtds-model", 2
 Body = dict[str, Any]
@@ -21,21 +21,51 @@ _START = msgpack.packb("format") + msgpack.packb(FORMAT)  # After the map's own 
 _UPGRADE = "Upgrade srmtds-parallel"
 
 
-def write(file: IO[bytes], body: Body) -> None:
-    packed, packer = msgpack.packb(body), msgpack.Packer()
-    head = {"format": FORMAT, "version": VERSION, "sha256": hashlib.sha256(packed).digest()}
-    file.write(packer.pack_map_header(len(head) + 1))
-    for name, value in head.items():
-        file.write(packer.pack(name) + packer.pack(value))
-    parts = split(packed)
-    file.write(packer.pack("body") + packer.pack_array_header(len(parts)))
+def _pieces(value: Any, packer: Any) -> Iterator[Any]:
+    """Its msgpack. Arrays' bytes are pieces of their own, and are not copied."""
+    if isinstance(value, bytes | memoryview) and len(value) >= 2**16:
+        yield from (_binary_header(len(value)), value)
+    elif isinstance(value, dict):
+        yield packer.pack_map_header(len(value))
+        for name, item in value.items():
+            yield packer.pack(name)
+            yield from _pieces(item, packer)
+    elif isinstance(value, list) and value and isinstance(value[0], dict | bytes | memoryview):
+        yield packer.pack_array_header(len(value))
+        for item in value:
+            yield from _pieces(item, packer)
+    else:
+        yield packer.pack(value)
+
+
+def _binary_header(n_bytes: int) -> bytes:
+    """msgpack's `bin 32`, for which its library has no call."""
+    return b"\xc6" + n_bytes.to_bytes(4)
+
+
+def pieces_of(body: Body) -> list[Any]:
+    """The file's bytes, in order. No step is long, so other threads are not held up."""
+    packer, digest = msgpack.Packer(), hashlib.sha256()
+    pieces = list(_pieces(body, packer))
+    for piece in pieces:
+        digest.update(piece)
+    head = {"format": FORMAT, "version": VERSION, "sha256": digest.digest()}
+    parts = in_parts(pieces)
+    found = [packer.pack_map_header(len(head) + 1)]
+    found += [packer.pack(name) + packer.pack(value) for name, value in head.items()]
+    found.append(packer.pack("body") + packer.pack_array_header(len(parts)))
     for part in parts:
-        file.write(packer.pack(part))
+        found += [_binary_header(sum(map(len, part))), *part]
+    return found
+
+
+def write(file: IO[bytes], body: Body) -> None:
+    for piece in pieces_of(body):
+        file.write(piece)
 
 
 def pack(body: Body) -> bytes:
-    write(file := io.BytesIO(), body)
-    return file.getvalue()
+    return b"".join(pieces_of(body))
 
 
 @contextlib.contextmanager

@@ -128,6 +128,12 @@ class Schema:
     def most_categories(self) -> int:
         return MAX_CATEGORIES_BESIDE_HASHING if self.header.hashes_categories else MAX_CATEGORIES
 
+    @property
+    def event_places(self) -> list[int]:
+        """Of the times, identifiers and texts, and the categories that are hashed as well."""
+        attributes = enumerate(self.attributes)
+        return [at for at, a in attributes if a.event_kind or self.has_hashed_categories(a)]
+
     def is_full(self, attribute: Attribute) -> bool:
         """Whether any further category counts as missing."""
         return bool(

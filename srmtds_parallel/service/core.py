@@ -1,0 +1,158 @@
+"""What the routes do, apart from HTTP. Each method may be called on any thread."""
+
+import threading
+from typing import Any, NamedTuple
+
+from .._names import quoted
+from ..notices import Notices
+from . import packing
+from .answers import unpacked
+from .bodies import Body, Row, check_labels
+from .folder import Folder, Start
+from .intake import Entry
+from .joining import check_same_rows, sort_ids
+from .recovery import recover
+from .refusal import BadRow, not_now
+from .replies import Replies
+from .settings import ServiceSettings
+from .store import Event
+
+Reply = dict[str, Any]
+
+
+class _Labelled(NamedTuple):
+    """A request with labels, and those of its rows that are yet to be learned."""
+
+    labels: list[Any]
+    ids: list[str]  # Empty if it has none.
+    found: dict[str, Event]
+    packed: dict[int, bytes]  # The rows to learn, by their place in the request.
+    rows: list[Row]  # The same.
+
+
+class Service:
+    def __init__(
+        self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
+    ) -> None:
+        self.settings, self.limits, self.store = start.settings, limits, folder.store
+        self.intake, self.quality, self.learning = recover(folder, start, limits, notices)
+        self._notices, self._intake_lock = notices, threading.Lock()
+        self._replies = Replies(self.learning.serving.reader.schema, self.settings)
+
+    def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
+        reply["warnings"] = notices.warnings
+        for warning in reply["warnings"]:
+            self._notices.warn(warning)
+        return reply
+
+    def predict(self, body: Body) -> Reply:
+        rows, notices, explanations = body.rows or [], Notices(), None
+        if not rows:
+            return self._with_warnings(self._replies.of_votes([]), notices)
+        with self.learning.serving_lock:
+            replica = self.learning.serving
+            if self._replies.schema is not replica.reader.schema:
+                self._replies = Replies(replica.reader.schema, self.settings)
+            batch = replica.reader.to_predict(rows, notices)
+            given, replies, is_trained = replica.answer(batch), self._replies, replica.is_trained
+            if body.n_reasons and is_trained:
+                explainer = replica.explainer()
+                explanations = replies.explanations(explainer, batch, given.vote, body.n_reasons)
+        votes, repeated = given.vote.tolist(), list[int]()
+        if body.ids is not None:
+            answers = given.packed() if is_trained else [b""] * len(rows)
+            earlier = self._keep(list(map(str, body.ids)), rows, answers)
+            for at, answer in earlier.items():
+                [first] = unpacked([answer], replica.blank)
+                votes[at] = first.vote[0].tolist()
+            repeated = list(earlier)
+        if is_trained and len(repeated) < len(rows):
+            self.quality.see(batch)
+        reply = (self._replies if repeated else replies).of_votes(votes)
+        reply["explanations"] = explanations
+        if body.ids is not None:
+            reply["repeated"] = [body.ids[at] for at in repeated]
+        return self._with_warnings(reply, notices)
+
+    def _keep(self, ids: list[str], rows: list[Row], answers: list[bytes]) -> dict[int, bytes]:
+        """Let the rows wait. Returns the first answer for each place whose id has come before."""
+        packed = packing.pack_rows(rows)
+        events = list(zip(ids, packed, answers, strict=True))
+        store, most = self.store, self.limits.max_pending
+        if store.counts.pending + len(ids) <= most and store.add_waiting(events):
+            return {}
+        while True:  # Another thread may take an id in between.
+            found = store.find(ids)
+            places = sort_ids(ids, found)
+            check_same_rows(ids, packed, found)
+            if not places.fresh:
+                break
+            if store.counts.pending + len(places.fresh) > most:
+                raise not_now(
+                    f"{store.counts.pending:,} rows wait for labels, and the limit is {most:,} "
+                    "(--max-pending, --label-ttl). Predictions without ids still work"
+                )
+            if store.add_waiting([events[at] for at in places.fresh]):
+                break
+        firsts = {each: event.answer for each, event in found.items() if event.answer is not None}
+        return {at: firsts.get(ids[at], answers[at]) for at in sorted(places.known + places.twice)}
+
+    def label(self, body: Body) -> Reply:
+        given, notices = body.ids or [], Notices()
+        ids = list(map(str, given))
+        with self._intake_lock:
+            found = self.store.find(ids)
+            places = sort_ids(ids, found).known
+            packed = {at: row for at in places if (row := found[ids[at]].row)}
+            rows = packing.unpack_rows(list(packed.values()))
+            self._accept(_Labelled(body.labels or [], ids, found, packed, rows), False, notices)
+        others = [at for at in range(len(ids)) if at not in packed]
+        reply = {
+            "learned": len(packed),
+            "unknown": [given[at] for at in others if ids[at] not in found],
+            "repeated": [given[at] for at in others if ids[at] in found],
+        }
+        return self._with_warnings(reply, notices)
+
+    def learn(self, body: Body) -> Reply:
+        rows, given, notices = body.rows or [], body.ids or [], Notices()
+        labels = self._labels_in(rows) if body.labels is None else body.labels
+        ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(rows)))
+        with self._intake_lock:
+            found = self.store.find(ids)
+            if found or len(set(ids)) < len(ids):
+                check_same_rows(ids, list(packed.values()), found)
+                places = sort_ids(ids, found)
+                waiting = [at for at in places.known if found[ids[at]].row]
+                packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
+            new = _Labelled(labels, ids, found, packed, [rows[at] for at in packed])
+            self._accept(new, True, notices)
+        repeated = [each for at, each in enumerate(given) if at not in packed]
+        return self._with_warnings({"learned": len(packed), "repeated": repeated}, notices)
+
+    def _labels_in(self, rows: list[Row]) -> list[Any]:
+        target = self.intake.target
+        for at, row in enumerate(rows):
+            if target not in row:
+                raise BadRow(at, f"it lacks {quoted(target)}, and there are no 'labels'")
+        check_labels(labels := [row[target] for row in rows])
+        return labels
+
+    def _accept(self, new: _Labelled, is_strict: bool, notices: Notices) -> None:
+        """Log the rows, and queue them."""
+        labels, ids, found, packed, rows = new
+        if not rows:
+            return
+        self.learning.check_room()
+        answers = [found[ids[at]].answer if found and ids[at] in found else None for at in packed]
+        entry = Entry(rows, [labels[at] for at in packed], answers, self.intake.room)
+        try:
+            lesson, reader = self.intake.prepare(entry, is_strict, notices)
+            self.intake.check(entry, lesson)
+        except BadRow as error:
+            raise BadRow(list(packed)[error.row], error.cause) from None
+        data = packing.pack_entry(entry, list(packed.values()))
+        digests = {ids[at]: packing.digest(row) for at, row in packed.items()} if ids else {}
+        number = self.store.append(data, digests)
+        self.intake.accept(reader)
+        self.learning.put(lesson._replace(number=number, n_bytes=len(data)))

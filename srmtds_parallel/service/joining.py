@@ -1,0 +1,36 @@
+"""Which of a request's ids are new, which wait for a label, and which have come before."""
+
+from http import HTTPStatus
+from typing import NamedTuple
+
+from .._names import quoted
+from .packing import digest
+from .refusal import BadRow
+from .store import Event
+
+
+class Sorted(NamedTuple):
+    """Places in the request."""
+
+    fresh: list[int]  # The first place of each id that the store does not have.
+    known: list[int]  # The first of each that it has.
+    twice: list[int]  # All later places of either.
+
+
+def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
+    result, seen = Sorted([], [], []), set[str]()
+    for at, each in enumerate(ids):
+        (result.twice if each in seen else result.known if each in found else result.fresh).append(
+            at
+        )
+        seen.add(each)
+    return result
+
+
+def check_same_rows(ids: list[str], packed_rows: list[bytes], found: dict[str, Event]) -> None:
+    """An id names one row. Otherwise a label could be learned with the wrong one."""
+    expected = {each: digest(e.row) if e.row else e.digest for each, e in found.items()}
+    for at, (each, own) in enumerate(zip(ids, map(digest, packed_rows), strict=True)):
+        if expected.setdefault(each, own) != own:
+            message = f"the id {quoted(each)} has come before, with another row"
+            raise BadRow(at, message, HTTPStatus.CONFLICT)

@@ -1,0 +1,219 @@
+"""Learning beside answering, with two replicas of the model.
+
+Requests are answered by one. A thread teaches the other, swaps the two, and then teaches the first
+the same lessons. So no answer waits for a tree to grow or for a checkpoint.
+"""
+
+import collections
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from ..errors import RunError
+from ..model import file, state
+from ..notices import Notices
+from .intake import Lesson
+from .priority import Priority
+from .quality import Quality
+from .refusal import Refusal, not_now
+from .replica import Replica
+from .settings import MAX_QUEUED_CELLS
+
+_ROWS_AT_ONCE = 2000
+_GATHERING_SECONDS = 0.05  # Learning has a fixed cost, which labels that trickle in should share.
+# A checkpoint is due after so many rows, lessons or bytes of log, which bounds a restart's work.
+_CHECKPOINT_ROWS, _CHECKPOINT_LESSONS, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2**20
+_CHECKPOINT_SECONDS, _RETRY_SECONDS = 600.0, 5.0
+_MOST_CHECKPOINTS_OWED = 4.0
+_BEHIND_SECONDS = 2.0
+_COPIED_BYTES = 2**16
+
+Save = Callable[[state.ModelState, int], None]  # Takes the number of the last lesson learned.
+
+
+class Learning:
+    """Hold `serving_lock` while using `serving`."""
+
+    def __init__(
+        self,
+        replica: Replica,
+        position: int,
+        quality: Quality,
+        save: Save,
+        max_backlog: int,
+        priority: Priority,
+        notices: Notices,
+    ) -> None:
+        self.serving, self._standby = replica, replica.twin()
+        self.serving.get_ready()
+        self.serving_lock, self._changed = threading.Lock(), threading.Condition()
+        self._quality, self._save, self._notices = quality, save, notices
+        self._position, self._max_backlog = position, max_backlog
+        # Lessons stay in the queue until the serving replica has them.
+        self._queue: collections.deque[Lesson] = collections.deque()
+        self._wanted_files: list[tuple[int, Future[bytearray]]] = []
+        self.n_accepted, self._n_queued_cells, self._is_stopping = replica.n_rows, 0, False
+        self._checkpoints_owed, self._is_unsaved = 0.0, False
+        self._saved_at = self._failed_at = time.monotonic()
+        self.priority, self._gathers_until = priority, 0.0
+        self.failure: str | None = None  # Learning has stopped for good.
+        self.save_failure: str | None = None
+        self._thread = threading.Thread(target=self._run, name="srmtds-learn", daemon=True)
+        self._thread.start()
+
+    @property
+    def n_queued(self) -> int:
+        return max(0, self.n_accepted - self._quality.n_learned)
+
+    @property
+    def lag(self) -> float:
+        """Seconds that the oldest lesson has waited."""
+        with self._changed:
+            return time.monotonic() - self._queue[0].accepted_at if self._queue else 0.0
+
+    @property
+    def _is_full(self) -> bool:
+        return self.n_queued >= self._max_backlog or self._n_queued_cells >= MAX_QUEUED_CELLS
+
+    @property
+    def is_behind(self) -> bool:
+        return self._is_full or self.lag > _BEHIND_SECONDS
+
+    def giving_way(self) -> contextlib.AbstractContextManager[None]:
+        """To predictions, unless they would keep learning from ever catching up."""
+        return contextlib.nullcontext() if self.is_behind else self.priority.giving_way()
+
+    def hurry(self) -> None:
+        with self._changed:
+            if self._queue:
+                self._gathers_until = 0.0
+                self._changed.notify()
+
+    def check_room(self) -> None:
+        """Refuse more rows unless they can be learned and saved."""
+        if self.failure:
+            raise not_now(self.failure)
+        if self.save_failure and self._checkpoints_owed > _MOST_CHECKPOINTS_OWED:
+            raise not_now(self.save_failure)
+        if self._is_full:
+            self._notices.warn("learning has fallen behind, so labels were refused for a while")
+            raise not_now(f"learning is behind by {self.n_queued:,} rows. Try again in a moment")
+
+    def put(self, lesson: Lesson) -> None:
+        with self._changed:
+            self._queue.append(lesson)
+            self.n_accepted += lesson.batch.labels.size
+            self._n_queued_cells += lesson.batch.values.size
+            if len(self._queue) == 1 or self.n_queued >= _ROWS_AT_ONCE:
+                self._changed.notify()
+
+    def model_file(self) -> Future[bytearray]:
+        """With all rows that have been accepted so far."""
+        future: Future[bytearray] = Future()
+        with self._changed:
+            if self.failure:
+                raise not_now(self.failure)
+            self._wanted_files.append((self.n_accepted, future))
+            self._changed.notify()
+        return future
+
+    def stop(self) -> None:
+        """Once the queue is learned and saved."""
+        with self._changed:
+            self._is_stopping = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while (lessons := self._next_lessons()) or not self._is_stopping or self._queue:
+                with self.giving_way():
+                    self._is_unsaved |= self._quality.watch_seen()
+                    if lessons:
+                        self._learn(lessons)
+                    self._deliver_files()
+                    if self._is_checkpoint_due():
+                        self._checkpoint()
+            self._deliver_files()
+            if self._is_unsaved:
+                self._checkpoint()
+        except Exception as error:
+            logging.getLogger("srmtds").debug("learning failed", exc_info=True)
+            cause = str(error) or type(error).__name__
+            with self._changed:
+                self.failure = f"learning has stopped: {cause}. Restart the service"
+            self._notices.warn(self.failure)
+            for _, future in self._wanted_files:
+                if future.set_running_or_notify_cancel():
+                    future.set_exception(not_now(self.failure))
+
+    def _next_lessons(self) -> list[Lesson]:
+        """Empty after a second without any."""
+        lessons, n_rows = [], 0
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._queue or self._wanted_files or self._is_stopping, 1
+            )
+            self._changed.wait_for(self._has_gathered, self._gathers_until - time.monotonic())
+            self._gathers_until = time.monotonic() + (_GATHERING_SECONDS if self._queue else 0)
+            for lesson in self._queue:
+                lessons.append(lesson)
+                if (n_rows := n_rows + lesson.batch.labels.size) >= _ROWS_AT_ONCE:
+                    break
+        return lessons
+
+    def _has_gathered(self) -> bool:
+        return not self._gathers_until or self.n_queued >= _ROWS_AT_ONCE
+
+    def _learn(self, lessons: list[Lesson]) -> None:
+        learned = self._standby.learn(lessons)
+        self._standby.get_ready()
+        with self.serving_lock:
+            self.serving, self._standby = self._standby, self.serving
+        with self._changed:
+            for _ in lessons:
+                self._n_queued_cells -= self._queue.popleft().batch.values.size
+        self._quality.add(lessons[-1].schema, self.serving.n_rows, learned)
+        self._standby.learn(lessons)
+        self._position, self._is_unsaved = lessons[-1].number, True
+        for lesson in lessons:
+            self._checkpoints_owed += max(
+                lesson.batch.labels.size / _CHECKPOINT_ROWS,
+                lesson.n_bytes / _CHECKPOINT_BYTES,
+                1 / _CHECKPOINT_LESSONS,
+            )
+
+    def _deliver_files(self) -> None:
+        with self._changed:
+            n_rows, wanted = self._standby.n_rows, self._wanted_files
+            due = [future for n_needed, future in wanted if n_needed <= n_rows]
+        if due:
+            pieces = file.pieces_of(state.encode(self._standby.snapshot(), copies=False))
+            data = bytearray()
+            for piece in pieces:  # A little at a time, since a copy holds Python's lock.
+                for start in range(0, len(piece), _COPIED_BYTES):
+                    data += piece[start : start + _COPIED_BYTES]
+            with self._changed:
+                self._wanted_files = [each for each in self._wanted_files if each[1] not in due]
+            for future in filter(Future.set_running_or_notify_cancel, due):
+                future.set_result(data)
+
+    def _is_checkpoint_due(self) -> bool:
+        now = time.monotonic()
+        if self.save_failure:
+            return now > self._failed_at + _RETRY_SECONDS
+        is_old = self._is_unsaved and now > self._saved_at + _CHECKPOINT_SECONDS
+        return is_old or self._checkpoints_owed >= 1
+
+    def _checkpoint(self) -> None:
+        try:
+            self._save(self._standby.snapshot(), self._position)
+        except (RunError, Refusal, OSError) as error:
+            self.save_failure, self._failed_at = str(error), time.monotonic()
+            self._notices.warn(self.save_failure)
+        else:
+            self.save_failure, self._saved_at = None, time.monotonic()
+            self._checkpoints_owed, self._is_unsaved = 0.0, False

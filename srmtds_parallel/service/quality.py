@@ -1,0 +1,130 @@
+"""How good the answers were when they were given, and whether the rows have changed."""
+
+import collections
+import dataclasses
+import math
+import threading
+import time
+from typing import Any
+
+import numpy as np
+
+from .._checks import require
+from .._types import Array
+from ..evaluation import alarms
+from ..evaluation.tasks import new_scorer
+from ..model.file import codec
+from ..model.tasks import Answers
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows.batch import Batch
+from ..streams.rows.schema import Schema
+from ..trees.core.layout import NO_TARGETS
+from .replica import Learned, Outcome
+
+RECENT_ROWS = 1000
+_MOST_ALARMS_SHOWN = 100
+_MOST_UNWATCHED_CELLS = 4_000_000  # Beyond these, answered rows are not watched.
+
+
+class Quality:
+    """Only the learning thread changes it, but any may `see` rows and ask for a `report`."""
+
+    def __init__(
+        self, schema: Schema, n_rows: int, settings: Settings, notices: Notices, saved: Any = None
+    ) -> None:
+        self._lock, self._is_regression = threading.Lock(), settings.is_regression
+        self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
+        # The vote stands in as the only member.
+        self._scorer = new_scorer(self._schema, dataclasses.replace(settings, trees=1), notices)
+        self._alarms = alarms.Alarms(settings.is_regression, 0, self._announce)
+        self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
+        self._seen: collections.deque[Batch] = collections.deque()
+        self._n_seen_cells, self._overall = 0, dict[str, Any]()
+        self.n_alarms = collections.Counter[str]()  # Since this start.
+        if saved:
+            self._scorer.restore(saved)
+            self._alarms.restore(saved["alarms"], len(schema.attributes))
+            self._recent = codec.decode(saved["recent"], self._recent)
+            require(len(self._recent) == 2 and np.isfinite(self._recent).all(), "the recent rows")
+
+    def state(self) -> dict[str, Any]:
+        with self._lock:
+            own = {"alarms": self._alarms.state(), "recent": codec.encode(self._recent)}
+            return self._scorer.state() | own
+
+    def _announce(self, alarm: alarms.Alarm) -> None:
+        self.n_alarms[alarm["kind"]] += 1
+        alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._is_regression)}
+        self._notices.inform(f"alarm: {alarm['text']}")
+
+    def see(self, batch: Batch) -> None:
+        """Rows that have just been answered. Their columns can drift long before a label comes."""
+        if self._n_seen_cells < _MOST_UNWATCHED_CELLS:
+            self._seen.append(batch)
+            self._n_seen_cells += batch.values.size
+
+    def watch_seen(self) -> bool:
+        """Returns whether there were any."""
+        batches, self._n_seen_cells = [self._seen.popleft() for _ in range(len(self._seen))], 0
+        if batches:
+            with self._lock:
+                self._watch(batches)
+        return bool(batches)
+
+    def _watch(self, batches: list[Batch]) -> None:
+        self._alarms.take_rows(self._schema, Batch.joined(batches, len(self._schema.attributes)))
+
+    def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
+        """`schema` and `n_rows` are the model's, now that it has `learned`."""
+        with self._lock:
+            vars(self._schema).update(vars(schema))  # The scorer holds this very object.
+            if learned.unseen:
+                self._watch(learned.unseen)
+            for outcome in learned.outcomes:
+                self._score(outcome)
+            self.n_learned, self._overall = n_rows, {}
+        if learned.warning:
+            self._notices.warn(learned.warning)
+
+    def _score(self, outcome: Outcome) -> None:
+        vote, labels, targets = outcome
+        member = vote.astype(np.float32) if targets is None else vote[:, :1].copy().view(np.float32)
+        answers = Answers(
+            member[None], vote, labels, [], NO_TARGETS if targets is None else targets
+        )
+        errors = self._scorer.errors_of(answers, self._scorer.add(answers))
+        self._alarms.take_errors(errors)
+        new = np.stack([labels if targets is None else targets, errors])[:, ~np.isnan(errors)]
+        self._recent = np.concatenate([self._recent, new], axis=1)[:, -RECENT_ROWS:]
+
+    def recent(self) -> dict[str, Any]:
+        """Of the last labelled rows, beside the best constant answer for them."""
+        truths, errors = self._recent
+        figures = dict.fromkeys(["accuracy", "majority_accuracy", "rmse", "mean_rmse"])
+        if (n := errors.size) and self._is_regression:
+            figures["rmse"] = _root_mean_square(errors)
+            figures["mean_rmse"] = _root_mean_square(truths - (truths / n).sum())
+        elif n:
+            figures["accuracy"] = 1 - float(errors.mean())
+            figures["majority_accuracy"] = int(np.bincount(truths.astype(np.int64)).max()) / n
+        return {"rows": n} | figures
+
+    def report(self) -> dict[str, Any]:
+        """All of it is of one moment."""
+        with self._lock:
+            if not self._overall:
+                self._overall = self._scorer.metrics()
+                self._overall |= self._scorer.stream_metrics() if self._scorer.n_rows else {}
+            raised = sorted(self._alarms.raised(), key=lambda alarm: alarm["time"])
+            return {
+                "rows_learned": self.n_learned,
+                "rows_scored": self._scorer.n_rows,
+                "metrics": self._overall,
+                "recent": self.recent(),
+                "alarms": raised[-_MOST_ALARMS_SHOWN:],
+            }
+
+
+def _root_mean_square(values: Array) -> float:
+    return float(np.hypot.reduce(values, initial=0)) / math.sqrt(values.size)

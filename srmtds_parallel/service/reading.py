@@ -1,0 +1,212 @@
+"""A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._names import KnownNames, key, listing, quoted
+from .._types import Array
+from ..errors import InputError
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.columns.arrays import is_flat_list
+from ..streams.columns.cells import IGNORED, NUMERIC, Cells
+from ..streams.columns.converting import convert
+from ..streams.columns.nesting import Nesting, parents
+from ..streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
+from ..streams.columns.plan import Plan
+from ..streams.columns.planning import KIND_SETTINGS, with_late_columns
+from ..streams.frames import plan_for_frames
+from ..streams.known_rows import KnownRows
+from ..streams.rows.batch import Batch
+from ..streams.rows.block import NO_LABEL, TEXT, Block
+from ..streams.rows.limits import MAX_TARGET
+from ..streams.rows.schema import Schema
+from ..streams.values import name_of
+from .bodies import Row
+from .refusal import BadRow, too_large
+from .settings import MAX_CELLS, MAX_NAME_LENGTH
+
+_MOST_NAMED = 5  # Unknown columns in one answer.
+
+
+def first_plan(schema: Schema, settings: Settings) -> Plan:
+    """A model's own, with the roles that the settings give to columns that it has yet to meet."""
+    plan = plan_for_frames(schema, settings, {})
+    plan.target = schema.target or str(settings.target).strip()
+    known, named = KnownNames([*plan.columns, plan.target]), {plan.target: IGNORED}
+    for flag, kind in KIND_SETTINGS.items():
+        for item in getattr(settings, flag):
+            for word in [item] if known.find(item) else filter(str.strip, item.split(",")):
+                [name] = known.learn([word])
+                before = named.get(name) or plan.kinds.get(name, kind)
+                if name != plan.target and before != kind:
+                    raise InputError(f"--{flag}: column {quoted(name)} is {before} already")
+                named.setdefault(name, kind)
+    plan.kinds = plan.kinds | named
+    plan.quantities |= {name for name, kind in named.items() if kind == NUMERIC}
+    return dataclasses.replace(plan)  # Without what it has cached.
+
+
+class Reader:
+    """For one thread at a time. Its schema and plan never change, and so may be shared."""
+
+    def __init__(self, schema: Schema, plan: Plan, settings: Settings) -> None:
+        self.schema, self.plan, self._settings = schema, plan, settings
+        self._nesting = Nesting.of(settings.ignore, schema)
+        self._known = KnownRows(schema, plan, self._nesting)
+
+    def to_predict(self, rows: list[Row], notices: Notices) -> Batch:
+        _check_size(len(rows), len(self.schema.attributes))
+        if batch := self._known.batch(rows):
+            return batch
+        cells = self._cells(rows)
+        self._check_nested(cells)
+        self._admit(
+            cells, len(cells.names), True, "is unknown to the model, and was not used", notices
+        )
+        plan = dataclasses.replace(self.plan, settles_dates=False, only_predicts=True)
+        return self.schema.encode(_without_faults(convert(cells, plan, notices)), notices)
+
+    def to_learn(
+        self, rows: list[Row], labels: list[Any], room: int, is_strict: bool, notices: Notices
+    ) -> tuple[Batch, "Reader"]:
+        """Also returns the reader for the rows after these.
+
+        Rows that were accepted earlier cannot be corrected. Unless `is_strict`, a bad value is
+        missing, and new columns beyond `room` are left out. A bad label is always refused.
+        """
+        if is_strict:
+            _check_size(len(rows), len(self.schema.attributes))
+        coded = self._known_labels(labels)
+        if coded and (batch := self._known.batch(rows, learns=True)):
+            return batch._replace(labels=coded[0], targets=coded[1]), self
+        cells = self._cells(rows, labels)
+        if is_strict:
+            self._check_nested(cells)
+        cells = self._admit(cells, room, is_strict, "is new", notices)
+        plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
+        block = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
+        if (is_missing := block.labels == NO_LABEL).any():
+            row = int(is_missing.argmax())
+            raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
+        plan, schema = plan.after(block.date_orders, len(block)), self.schema.copy()
+        batch = schema.learn(dataclasses.replace(block, header=plan.header), notices)
+        is_same = plan is self.plan and _sizes(schema) == _sizes(self.schema)
+        return batch, self if is_same else Reader(schema, plan, self._settings)
+
+    def _known_labels(self, labels: list[Any]) -> tuple[Array, Array | None] | None:
+        """Their codes and targets; None if any is new or doubtful."""
+        notation, classes = self.plan.notation, self.schema.classes
+        if not self.plan.is_regression:
+            codes = [classes.find(name_of(label, notation)) for label in labels]
+            return None if None in codes else (np.array(codes, np.int32), None)
+        are_plain = all(type(x) in (int, float) and abs(x) <= MAX_TARGET for x in labels)
+        if not are_plain or notation.missing or not classes.names:
+            return None
+        return np.zeros(len(labels), np.int32), np.array(labels, np.float64) + 0.0
+
+    def _cells(self, rows: list[Row], labels: list[Any] | None = None) -> Cells:
+        """Only `labels` give the target. A row's own value for it is dropped."""
+        flat, target = list(map(self._flat, rows, range(len(rows)))), self.plan.target
+        _check_size(len(rows), len(set().union(*flat)))
+        known, as_they_are = self.plan.known, Nesting(opens_any=False)
+        found = columns_of_rows("the request", flat, as_they_are, known.as_list())[0]
+        columns = dict(zip(known.match(list(found)), found.values(), strict=True))
+        for name in [name for name in columns if key(name) == key(target)]:
+            if name == target or name not in known:
+                del columns[name]
+        if labels is not None:
+            columns[target] = values_of(labels)
+        return cells_of_values(columns, len(rows), lambda row: "", notation=None)
+
+    def _flat(self, row: Row, number: int) -> Row:
+        """With sorted keys, since the log does not keep their order."""
+        try:
+            flat = self._nesting.flat_row(row) if dict in map(type, row.values()) else row
+            return dict(sorted(flat.items()))
+        except InputError as error:
+            raise BadRow(number, f"{error}") from None
+
+    def _check_nested(self, cells: Cells) -> None:
+        """Refuse a list or an object in a column of single values."""
+        used = {name for name, kind in self.plan.kinds.items() if kind != IGNORED}
+        for name, column in zip(cells.names, cells.columns, strict=True):
+            is_tags = self.plan.kinds.get(name) == TEXT and is_flat_list(column)
+            cells_of_name = cells.mixed.get(name, []) if name in used and not is_tags else []
+            if rows := [row for row, value in enumerate(cells_of_name) if is_nested(value)]:
+                raise BadRow(rows[0], f"column {quoted(name)} cannot hold a list")
+            if name not in self.plan.kinds and (outer := used.intersection(parents(name))):
+                where = _first_row_with(cells, name)
+                raise BadRow(where, f"column {quoted(min(outer))} cannot hold an object")
+
+    def _admit(
+        self, cells: Cells, room: int, is_strict: bool, is_what: str, notices: Notices
+    ) -> Cells:
+        """Report unknown columns, and refuse or leave out those that there is no room for."""
+        unknown = [name for name, _ in self.plan.unsettled(cells)]
+        for name in unknown if is_strict else ():
+            if len(name) > MAX_NAME_LENGTH:
+                where, most = _first_row_with(cells, name), MAX_NAME_LENGTH
+                raise BadRow(where, f"the name {quoted(name)} has over {most} characters")
+        if excess := unknown[max(room, 0) :]:
+            limit = "past the limit on new columns (--max-new-columns)"
+            if is_strict:
+                where = _first_row_with(cells, excess[0])
+                hint = self._hint(excess[0], cells)
+                raise BadRow(where, f"column {quoted(excess[0])} is {limit}{hint}")
+            notices.warn(f"{listing(excess)}: {limit}, and left out")
+            kept = [at for at, name in enumerate(cells.names) if name not in set(excess)]
+            names, columns = [cells.names[at] for at in kept], [cells.columns[at] for at in kept]
+            cells = dataclasses.replace(cells, names=names, columns=columns)
+        if self.schema.attributes:
+            admitted = unknown[: max(room, 0)]
+            for name in admitted[:_MOST_NAMED]:
+                notices.warn(f"column {quoted(name)} {is_what}{self._hint(name, cells)}")
+            if more := admitted[_MOST_NAMED:]:
+                notices.warn(f"so it is with {listing(more)}")
+        return cells
+
+    def _hint(self, name: str, cells: Cells) -> str:
+        """Names the like column that some of the rows lack."""
+        pairs = zip(cells.names, cells.columns, strict=True)
+        complete = {name for name, column in pairs if not column.null_count}
+        lacking = {key(a.name): a.name for a in self.schema.attributes if a.name not in complete}
+        close = difflib.get_close_matches(key(name), lacking, 1)
+        return f". Did you mean {quoted(lacking[close[0]])}?" if close else ""
+
+    def _with_first_columns(self, cells: Cells, notices: Notices) -> Plan:
+        """A new model's table is that of its first rows."""
+        plan = self.plan
+        if plan.columns:
+            return plan
+        if absent := [name for name in plan.kinds if name not in cells.names]:
+            notices.warn(f"flags name {listing(absent)}, which the first rows do not have")
+        return dataclasses.replace(plan, columns=[*cells.names, *absent])
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > MAX_CELLS:
+        raise too_large(
+            f"{n_rows:,} rows of {n_columns:,} columns are over the limit of {MAX_CELLS:,} cells"
+        )
+
+
+def _without_faults(block: Block) -> Block:
+    if block.fault:
+        raise BadRow(int(block.good_rows().argmin()), block.fault.cause.removeprefix(": "))
+    return block
+
+
+def _first_row_with(cells: Cells, name: str) -> int:
+    values: Iterable[Any] = (
+        cells.mixed.get(name) or cells.columns[cells.names.index(name)].to_pylist()
+    )
+    return next((row for row, value in enumerate(values) if value is not None), 0)
+
+
+def _sizes(schema: Schema) -> tuple[Any, ...]:
+    return schema.header, len(schema.classes.names), schema.n_categories

@@ -1,0 +1,118 @@
+"""From a state folder to a running model: the checkpoint, and then the log after it."""
+
+from typing import Any, NamedTuple
+
+from ..encoders import encoder
+from ..errors import RunError
+from ..model import file, members, state, warming
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.columns.plan import Plan
+from ..streams.rows.schema import Schema
+from ..trees.core.layout import Layout
+from . import packing
+from .folder import Folder, Start
+from .intake import Entry, Intake, Lesson, Sizes
+from .learning import Learning
+from .priority import Priority
+from .quality import Quality
+from .reading import Reader, first_plan
+from .refusal import Refusal
+from .replica import Replica
+from .settings import ServiceSettings
+
+_ROWS_AT_ONCE = 5000
+
+
+class Parts(NamedTuple):
+    intake: Intake
+    replica: Replica
+    quality: Quality
+
+    @staticmethod
+    def of(start: Start, plan: Plan, limits: ServiceSettings, notices: Notices) -> "Parts":
+        (settings, model, saved, _), schema = start, start.schema
+        replica = Replica(settings, model, plan, notices)
+        first = Sizes.of(schema, plan) if replica.n_rows else None
+        if saved:
+            first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
+        quality = Quality(schema, replica.n_rows, settings, notices, saved.get("quality"))
+        return Parts(
+            Intake(Reader(schema, plan, settings), settings, limits, first), replica, quality
+        )
+
+    def lesson(self, entry: Entry) -> Lesson:
+        lesson, reader = self.intake.prepare(entry, False, Notices())
+        self.intake.accept(reader)
+        return lesson
+
+    def learn(self, lessons: list[Lesson]) -> None:
+        if lessons:
+            learned = self.replica.learn(lessons)
+            self.quality.add(lessons[-1].schema, self.replica.n_rows, learned)
+
+
+def recover(
+    folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
+) -> tuple[Intake, Quality, Learning]:
+    def save(model: state.ModelState, position: int) -> None:
+        own = {"position": position, "first_sizes": parts.intake.first}
+        folder.save(model, start, own | {"quality": parts.quality.state()})
+
+    plan = first_plan(start.schema, start.settings)
+    _warm_up(start.settings, limits, notices)
+    if start.saved:
+        with file.blamed_on(folder.checkpoint):
+            parts, saved_at = Parts.of(start, plan, limits, notices), int(start.saved["position"])
+    else:
+        parts, saved_at = Parts.of(start, plan, limits, notices), 0
+        save(parts.replica.snapshot(), 0)
+    if (position := _replay(folder, parts, saved_at)) > saved_at:
+        try:
+            save(parts.replica.snapshot(), position)
+        except (RunError, Refusal) as error:  # The log still has it all.
+            notices.warn(str(error))
+    priority = Priority(folder.store.lock)
+    learning = Learning(
+        parts.replica, position, parts.quality, save, limits.max_backlog, priority, notices
+    )
+    return parts.intake, parts.quality, learning
+
+
+def _replay(folder: Folder, parts: Parts, position: int) -> int:
+    """Returns the number of the last entry."""
+    lessons, n_rows = [], 0
+    for number, data in folder.store.entries_after(position):
+        if number != position + 1:
+            break
+        with file.blamed_on(f"the log in {folder.path}"):
+            entry = packing.unpack_entry(data)
+        lessons.append(parts.lesson(entry))
+        position, n_rows = number, n_rows + len(entry.rows)
+        if n_rows >= _ROWS_AT_ONCE:
+            parts.learn(lessons)
+            lessons, n_rows = [], 0
+    if position != folder.store.counts.last_entry:
+        raise folder.damaged(f"the checkpoint and the log in {folder.path} are of different times")
+    parts.learn(lessons)
+    return position
+
+
+def _warm_up(settings: Settings, limits: ServiceSettings, notices: Notices) -> None:
+    """Take a few made-up rows through a model of its own, so that no request waits for a kernel."""
+    description = settings.description
+    if not description.learner()(settings, Layout.empty()).is_compiled():
+        notices.inform(f"compiling the {settings.learner} kernels; later starts take seconds")
+    warming.warm_up_coordinator(description.reference)
+    members.warm_up(description.reference)
+    encoder.warm_up()
+    own: dict[str, Any] = {"target": "y", "text": "t", "hashed": "h", "datetime": "d"}
+    plain = Settings.of(own | {"learner": settings.learner, "task": settings.task})
+    parts = Parts.of(Start(plain, None, {}, None), first_plan(Schema(), plain), limits, Notices())
+    rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
+    parts.learn([parts.lesson(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
+    batch = parts.replica.reader.to_predict(rows[:1], Notices())
+    given = parts.replica.answer(batch)
+    parts.replica.explainer().explain(batch, 0)
+    parts.learn([parts.lesson(Entry(rows[:1], [0], [*given.packed()], 0))])
+    parts.quality.report()

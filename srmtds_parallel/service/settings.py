@@ -1,0 +1,54 @@
+"""The service's own settings, and the limits that no setting changes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _values as values
+from .._declarations import declarations_of, setting
+from ..errors import InputError
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_BYTES_IN_FLIGHT = 8 * MAX_BODY_BYTES  # Of all requests that have yet to be answered.
+MAX_ROWS = 10_000  # In one request.
+MAX_CELLS = 2_000_000  # A request's rows times their columns, or the model's.
+MAX_EXPLAINED_ROWS = 100
+MAX_NAME_LENGTH = 256  # Of an id, a label or a new column's name.
+MAX_QUEUED_CELLS = 20_000_000
+
+_SERVICE = "the service"
+
+
+@dataclass(frozen=True)
+class ServiceSettings:
+    state: str = setting(
+        None, _SERVICE, values.PATH._replace(metavar="DIR"), "the folder that keeps everything"
+    )
+    host: str = setting(
+        "127.0.0.1", _SERVICE, values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
+    )
+    port: int = setting(8000, _SERVICE, values.whole(0, 65535), "0 picks a free one")
+    label_ttl: float = setting(
+        7 * 86400.0, _SERVICE, values.DURATION, "how long a row waits for its label"
+    )
+    max_pending: int = setting(10_000_000, _SERVICE, values.whole(1), "most rows that may wait")
+    max_backlog: int = setting(
+        50_000, _SERVICE, values.whole(1), "labels are refused while so many rows are unlearned"
+    )
+    max_new_columns: int = setting(
+        200, _SERVICE, values.whole(0), "most columns besides those that the model began with"
+    )
+    max_new_classes: int = setting(
+        100, _SERVICE, values.whole(0), "most classes besides those of --from-model"
+    )
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "ServiceSettings":
+        """Other names are passed over."""
+        if not given.get("state"):
+            raise InputError("serve needs --state DIR, a folder for the model and waiting rows")
+        own = SERVICE_DECLARATIONS.keys() & given.keys()
+        return ServiceSettings(**{n: SERVICE_DECLARATIONS[n].parse(given[n]) for n in own})
+
+
+SERVICE_DECLARATIONS = declarations_of(ServiceSettings)
