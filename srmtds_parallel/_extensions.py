@@ -21,6 +21,10 @@ EXTENSIONS = {
 _FORMATS = {extension: name for name, each in EXTENSIONS.items() for extension in each}
 
 
+def is_topic(path: str) -> bool:
+    return path.lower().startswith("kafka://")
+
+
 def compression_of(path: str) -> str | None:
     return COMPRESSIONS.get(os.path.splitext(path)[1].lower())
 
@@ -36,4 +40,4 @@ def named_format(path: str) -> str | None:
 
 
 def format_of(path: str, given: str | None = None) -> str:
-    return given or named_format(path) or "csv"
+    return "jsonl" if is_topic(path) else given or named_format(path) or "csv"

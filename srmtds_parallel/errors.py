@@ -20,6 +20,10 @@ class RunError(RuntimeError):
     """The run failed for a reason other than its input. Exit code 1."""
 
 
+class SourceLostError(RunError):
+    """The input cannot be reached. What was learned from it is still worth saving."""
+
+
 class OutputClosedError(BrokenPipeError):
     """The reader of standard output has seen enough, as `head` does. Exit code 0."""
 

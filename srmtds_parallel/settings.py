@@ -129,6 +129,12 @@ class Settings(Hyperparameters):
     )
     shuffle: bool = setting(False, READING, values.SWITCH, "mix the rows, by way of the disk")
     max_rows: int | None = setting(None, READING, values.whole(1), "read only so many rows (all)")
+    kafka_config: str | None = setting(
+        None, READING, values.PATH, "librdkafka's properties for kafka://, such as TLS and SASL"
+    )
+    until_end: bool = setting(
+        False, READING, values.SWITCH, "stop at the end that a topic had at the start"
+    )
 
     save: str | None = setting(None, SAVING, values.PATH, "write the model here")
     checkpoint_every: int | None = setting(

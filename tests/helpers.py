@@ -188,6 +188,15 @@ def logged_events(n, seed=0):
     }
 
 
+def rows_of(columns):
+    """A table as dicts of JSON's types. The mixed table's gaps are None."""
+    lists = {name: np.asarray(cells, object).tolist() for name, cells in columns.items()}
+    if "weight" in lists:
+        lists["weight"] = [float(cell) if cell else None for cell in lists["weight"]]
+    rows = (dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True))
+    return json.loads(json.dumps(list(rows)))
+
+
 def read(*paths, schema=None, **settings):
     """The rows of some inputs as dicts, with the label under `None`."""
     rows = []

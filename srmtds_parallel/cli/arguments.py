@@ -16,7 +16,7 @@ from ..settings import DECLARATIONS, read_config
 
 _DATA = (
     "files, folders or quoted patterns, read in order; - for standard input; "
-    "or a generator: gen:waveform40,rows=100000"
+    "kafka://HOST:PORT/TOPIC; or a generator: gen:waveform40,rows=100000"
 )
 _TABLES = ".csv, .tsv, .parquet, .jsonl or .json, perhaps with .gz"
 _EXAMPLES = """examples:
@@ -126,7 +126,13 @@ def _model_and_data(parser: _Parser, *settings: str) -> None:
 
 def _predict(parser: _Parser) -> None:
     add = parser.add_argument
-    add("-o", "--output", default="-", metavar="FILE", help=f"{_TABLES} (standard output, as CSV)")
+    add(
+        "-o",
+        "--output",
+        default="-",
+        metavar="FILE",
+        help=f"{_TABLES}; or kafka://HOST:PORT/TOPIC (standard output, as CSV)",
+    )
     add("--proba", action="store_true", help="add each class's probability")
     add(
         "--threshold",

@@ -2,11 +2,13 @@
 
 A file is read again: rows up to the checkpoint are fingerprinted and held out as before, but not
 learned. A pipe cannot be, so its held-out rows and its counts are kept with the checkpoint.
+So are a topic's, with its offsets.
 """
 
 import dataclasses
 from typing import Any
 
+from .._names import quoted
 from ..errors import InputError
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
@@ -24,6 +26,10 @@ from .row_counts import RowCounts
 from .side_file import SideFile
 
 
+def _kind_of_input(is_live: object, topic: str) -> str:
+    return f"the topic {quoted(topic)}" if topic else "a pipe" if is_live else "a file"
+
+
 class Checkpoints:
     def __init__(
         self,
@@ -34,6 +40,9 @@ class Checkpoints:
         notices: Notices,
     ) -> None:
         self._settings, self._live, self._holdout = settings, source.live, holdout
+        self._topic = source.topic
+        if self._topic and settings.save and settings.shuffle:
+            raise InputError("--shuffle cannot go with --save for a topic: offsets need its order")
         self._notices, self._has_resized, self._is_first_release = notices, False, False
         sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
         self._sizes = [size for size in sizes if size is not None]
@@ -54,13 +63,18 @@ class Checkpoints:
         """The counts to go on from."""
         assert origin.run is not None
         run = origin.run
-        if run.get("live") != self._live:
-            kinds = ("a file", "a pipe") if self._live else ("a pipe", "a file")
+        with file.blamed_on(origin.path):
+            then = _kind_of_input(run.get("live"), run["kafka"]["topic"] if "kafka" in run else "")
+        if then != (
+            now := _kind_of_input(self._live, self._topic.address.topic if self._topic else "")
+        ):
             raise InputError(
-                "cannot resume {}: it was learned from {}, not {}. Train it further with "
-                "--from-model".format(origin.path, *kinds)
+                f"cannot resume {origin.path}: it was learned from {then}, not {now}. Train it "
+                "further with --from-model"
             )
         with file.blamed_on(origin.path):
+            if self._topic:
+                self._topic.position.restore(run["kafka"])
             position, sizes = int(run["position"]), run["sizes"]
             tested = [int(run["tested"][at]) for at in (0, 1)] if "tested" in run else None
             if self._live:
@@ -127,9 +141,11 @@ class Checkpoints:
         }
         if self._is_first_release:
             run["is_first_release"] = True
-        may_resume = not finished or settings.resume or settings.checkpoint_every
+        may_resume = not finished or settings.resume or settings.checkpoint_every or self._topic
         if self._tested and may_resume:
             run["tested"] = self._tested.keep(self._tested_path)
+        if self._topic:
+            run["kafka"] = self._topic.state(counts.n_read)
         if self._live:
             run["warnings"] = [
                 text for text in self._notices.warnings if text.startswith("column ")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from .._declarations import declarations_of
+from .._extensions import is_topic
 from ..errors import InputError
 from ..learners.hyperparameters import USED_BY_ALL, Hyperparameters
 from ..notices import Notices
@@ -30,6 +31,11 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
         if settings.curve or settings.label_delay:
             raise InputError("--curve and --label-delay need --prequential")
         _warn_of_unused(settings, ["curve_every"], "without --prequential", notices)
+
+
+def check_topics(paths: Iterable[str], settings: Settings, notices: Notices) -> None:
+    if not any(map(is_topic, paths)):
+        _warn_of_unused(settings, ["kafka_config", "until_end"], "without a topic", notices)
 
 
 def check_task(settings: Settings) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..settings import Settings
-from .conflicts import check_evaluation, check_learner, check_task
+from .conflicts import check_evaluation, check_learner, check_task, check_topics
 from .job_control import JobControl
 from .launcher import WorkerLauncher
 from .origin import Origin, find_origin
@@ -30,6 +30,7 @@ def run(
     with outputs_of_run(data, settings, config):
         origin = find_origin(settings)
         check_evaluation(origin.settings, control.notices)
+        check_topics([*data, *settings.test], settings, control.notices)
         if not origin.is_task_open:  # Otherwise the session does this.
             check_learner(origin.settings, control.notices)
         with WorkerLauncher(origin.settings, control.notices, client) as launcher:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from .._extensions import is_topic
 from ..errors import InputError, explain
 from ..model import file
 from ..notices import Notices
@@ -47,7 +48,7 @@ def files_read(data: Sequence[str], settings: Settings, *more: str | None) -> li
     """`more` are such as a model and a config file."""
     inputs = list_inputs([*data, *settings.test], settings.input_format)
     paths = [each.path for each in inputs if not each.path.startswith(GENERATOR_PREFIX)]
-    return [*paths, *map(as_file, filter(None, more))]
+    return [*paths, *map(as_file, filter(None, [*more, settings.kafka_config]))]
 
 
 def as_file(path: str) -> str:
@@ -75,6 +76,9 @@ def refuse_overwriting(outputs: Mapping[str, str | None], inputs: Sequence[str])
 def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
     """For all but a model. Only `--output` takes `-`."""
     paths = {f: p if f == "--output" else as_file(p) for f, p in outputs.items() if p is not None}
+    for flag, path in paths.items():
+        if is_topic(path):
+            raise InputError(f"{flag} cannot be a topic; only predict's --output can")
     refuse_overwriting(paths, inputs)
     for flag, path in paths.items():
         if path != "-":

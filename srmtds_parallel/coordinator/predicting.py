@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._extensions import is_topic
 from .._names import KnownNames, plural, quoted
 from ..combiners.regression.stacker import as_numbers
 from ..errors import InputError
@@ -17,6 +18,8 @@ from ..model.positive import class_named, predicted_classes, rarer_in_training
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.inputs import columns_of
+from ..streams.kafka.address import Address
+from ..streams.kafka.producing import Sink, keys_of
 from ..streams.output.number_predictions import NumberWriter, open_numbers
 from ..streams.output.predictions import Output, Predicted, PredictionWriter, open_predictions
 from ..streams.output.reasons import Reasons
@@ -24,6 +27,7 @@ from ..streams.output.tables import check_table_name
 from ..streams.rows.block import Block
 from ..streams.rows.schema import Schema
 from ..streams.source import Purpose
+from .conflicts import check_topics
 from .job_control import JobControl
 from .outputs import check_outputs, files_read
 from .progress import Progress
@@ -100,10 +104,17 @@ def predict(
     config: str | None = None,
 ) -> None:
     """Write one row for each input row, in order. `config` is the file of the settings."""
-    check_table_name(output.path)
-    check_outputs({"--output": output.path}, files_read(data, settings, path, config))
-    counts, notices, saved = RowCounts(), control.notices, SavedModel.load(path, settings)
+    inputs, notices = files_read(data, settings, path, config), control.notices
+    check_topics([*data, output.path], settings, notices)
+    if not is_topic(output.path):
+        check_table_name(output.path)
+        check_outputs({"--output": output.path}, inputs)
+    elif str(Address.of(output.path)) in inputs:
+        raise InputError("the answers cannot go to the topic that is read; name another --output")
+    counts, saved = RowCounts(), SavedModel.load(path, settings)
     _check_output(output, saved)
+    if is_topic(output.path):
+        output = output._replace(sink=Sink(output.path, settings.kafka_config))
     with (
         saved.opened(data, Purpose.PREDICT, notices, output.keep) as (ensemble, source),
         contextlib.ExitStack() as stack,
@@ -119,8 +130,14 @@ def predict(
                         writer = stack.enter_context(predictor.open_writer([*block.kept]))
                     control.stop.has_work_to_keep = True
                     counts.note_bad(block)
+                    topic, n_rows = source.topic, counts.n_used + len(block)
+                    messages = topic.position.reach(n_rows) if topic else []
+                    if output.sink:
+                        output.sink.keys = keys_of(block, messages, counts.n_used)
                     writer.write(block, predictor.predict(block))
-                    counts.n_used += len(block)
+                    counts.n_used = n_rows
+                    if topic:
+                        topic.answered()
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))
                 if control.stop.signal:
                     break
@@ -152,7 +169,7 @@ def _check_place(
     path: str, data: Sequence[str], schema: Schema, settings: Settings, notices: Notices
 ) -> None:
     """After `-o` without its own name comes that of some data, which has the model's columns."""
-    if path == "-":
+    if path == "-" or is_topic(path):
         return
     if os.path.isfile(path) and _holds_data(path, schema, settings):
         raise InputError(

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NoReturn
 
-from ..errors import InputError, OutputClosedError, RunError
+from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
@@ -216,8 +216,9 @@ class Session:
                     self._show_progress()
                     if self._is_cut_short:
                         break
-            except InputError as error:
-                raise InputError(f"{error}{self._rescue()}") from None
+            except (InputError, SourceLostError) as error:
+                kind = InputError if isinstance(error, InputError) else RunError
+                raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
                 for prequential in self._prequentials:
                     prequential.learn_the_rest()
@@ -253,7 +254,7 @@ class Session:
     def _saved_so_far(self, remedy: str = "--resume") -> str:
         """The sender of a pipe counts its rows, whether or not they were usable."""
         n_rows, then = self._counts.n_used, "carries on from there"
-        if self._source.live:
+        if self._source.live and not self._source.topic:
             n_rows = self._counts.n_read
             then = f"takes the rows after row {n_rows:,} of the input"
         return f"The {n_rows:,} rows before are saved in {self._checkpoints.path}; {remedy} {then}"

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._extensions import extension, named_format
+from .._extensions import extension, is_topic, named_format
 from .._names import listing
 from ..errors import InputError
 from ..notices import Notices
+from .kafka.address import Address
 
 GENERATOR_PREFIX = "gen:"
 
@@ -19,7 +20,7 @@ _LOGGED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 class InputFile(NamedTuple):
-    path: str  # Or `-`, or a generator.
+    path: str  # Or `-`, a generator or a topic.
     root: str | None = None  # For a *part*: the folder it was found in, or a pattern's fixed start.
 
 
@@ -31,7 +32,9 @@ def list_inputs(
     for path in paths:
         if not path or "\0" in path:
             raise InputError(f"{path!r} is not the name of a file")
-        if path == "-" or path.startswith(GENERATOR_PREFIX):
+        if is_topic(path):
+            files.append(InputFile(str(Address.of(path))))
+        elif path == "-" or path.startswith(GENERATOR_PREFIX):
             files.append(InputFile(path))
         elif os.path.isdir(path) or (is_pattern(path) and not os.path.lexists(path)):
             files += _parts(path, input_format, notices or Notices())

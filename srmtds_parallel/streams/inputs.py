@@ -1,13 +1,14 @@
-"""One input: a file, a pipe or a generator."""
+"""One input: a file, a pipe, a generator or a topic."""
 
 import contextlib
 import functools
 import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from .._extensions import extension, format_of
+from .._extensions import extension, format_of, is_topic
 from .._names import listing
 from ..errors import InputError
 from ..notices import Notices
@@ -22,6 +23,9 @@ from .formats.text import display_name, is_live, open_file
 from .partitions import Partition, with_partition
 from .rows.schema import Schema
 
+if TYPE_CHECKING:
+    from .kafka.topic import Topic
+
 _ARCHIVES = (".zip", ".7z", ".tar", ".tgz")
 _OTHER_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".pickle", ".h5", ".db", ".sqlite")
 
@@ -31,6 +35,8 @@ def check_input(path: str, given: str | None) -> None:
     if path.startswith(GENERATOR_PREFIX):
         generators.parse(path)
         return
+    if is_topic(path):
+        return
     if not is_live(path):
         open_file(path).close()
     if given is None and extension(path) in _ARCHIVES:
@@ -39,12 +45,27 @@ def check_input(path: str, given: str | None) -> None:
         raise InputError(f"{path} is in a format that is not read. Write it as Parquet or CSV")
 
 
+def open_topic(
+    files: list[InputFile], settings: Settings, notices: Notices, predicts: bool
+) -> "Topic | None":
+    """None unless the input is one."""
+    if not any(is_topic(file.path) for file in files):
+        return None
+    if len(files) > 1:
+        raise InputError("a topic cannot be read together with other inputs")
+    from .kafka.topic import Topic
+
+    return Topic(files[0].path, settings, notices, predicts)
+
+
 def size_of(path: str) -> int | None:
     """In bytes, if the input is a file."""
     return os.path.getsize(path) if path != "-" and os.path.isfile(path) else None
 
 
-def read_input(file: InputFile, partition: Partition, context: ReadContext) -> Iterator[ParseJob]:
+def read_input(
+    file: InputFile, partition: Partition, context: ReadContext, topic: "Topic | None" = None
+) -> Iterator[ParseJob]:
     path, is_part = file.path, file.root is not None
     if path.startswith(GENERATOR_PREFIX):
         yield from generators.read_generator(path, context)
@@ -55,7 +76,7 @@ def read_input(file: InputFile, partition: Partition, context: ReadContext) -> I
     # Parquet's writers fill a folder from frames whose columns come and go.
     may_lack = is_part or (name == "parquet" and context.has_several_inputs)
     try:
-        for job in READERS[name]()(path, context):
+        for job in topic.jobs(context) if topic else READERS[name]()(path, context):
             yield functools.partial(_parse, job, display_name(path), partition, may_lack)
     except EmptyInputError:
         if not is_part:

@@ -31,7 +31,7 @@ from .columns.targets import ContinuousTargetError
 from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
-from .inputs import check_columns, check_input, read_input, size_of
+from .inputs import check_columns, check_input, open_topic, read_input, size_of
 from .legacy import Legacy
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
@@ -102,12 +102,15 @@ class Source:
             ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1:,} more"
         )
         self.live = any(is_live(file.path) for file in self.files)
+        self.topic = open_topic(self.files, settings, notices, purpose is Purpose.PREDICT)
         self.seconds = 0.0  # CPU time of all reading threads.
 
     def blocks(self) -> Generator[Block, None, None]:
         """The rows, up to --max-rows. A block is empty whenever the input keeps us waiting."""
         left = self._settings.max_rows
-        with contextlib.closing(self._all_blocks()) as blocks:
+        if left is not None and self.topic:  # A resumed run has read some of them.
+            left = max(0, left - self.topic.position.n_rows)
+        with contextlib.closing(self._of_topic() if self.topic else self._all_blocks()) as blocks:
             for block in blocks:
                 if left is not None:
                     block, left = block[:left], left - min(left, len(block))
@@ -115,7 +118,10 @@ class Source:
                 if strict and block.fault and block.bad is not None and block.bad.any():
                     yield block[: int(block.bad.argmax())]
                     remedies = ["Correct it", *block.fault.remedies, "or pass --on-bad-rows skip"]
-                    raise InputError(f"{block.fault.cause}. {', '.join(remedies)}")
+                    advice = (
+                        "To go on, pass --on-bad-rows skip" if self.topic else ", ".join(remedies)
+                    )
+                    raise InputError(f"{block.fault.cause}. {advice}")
                 yield block
                 if left == 0:
                     break
@@ -144,6 +150,17 @@ class Source:
     def share_read(self) -> float | None:
         share = self._context.share_read
         return None if share is None or self.live else (self._n_finished + share) / len(self.files)
+
+    def _of_topic(self) -> Generator[Block, None, None]:
+        """A block has been used by the time that the next is asked for."""
+        assert self.topic is not None
+        position = self.topic.position
+        with contextlib.closing(self.topic), contextlib.closing(self._all_blocks()) as blocks:
+            n_rows = position.n_rows
+            for block in itertools.chain([IDLE] if n_rows else [], blocks):  # There may be no more.
+                yield block
+                position.reach(n_rows := n_rows + len(block))
+            position.reach(n_rows)
 
     def _all_blocks(self) -> Generator[Block, None, None]:
         started, has_said = time.monotonic(), self._schema is not None or not self.live
@@ -216,7 +233,7 @@ class Source:
         for number, (file, partition) in enumerate(zip(self.files, self._prepare(), strict=True)):
             self._n_finished, clock = number, time.thread_time()
             size = None if self.live else size_of(file.path)
-            for job in read_input(file, partition, self._context):
+            for job in read_input(file, partition, self._context, self.topic):
                 self.seconds += time.thread_time() - clock
                 yield job, size or _GROUP_BYTES
                 size, clock = None, time.thread_time()
@@ -262,7 +279,8 @@ class Source:
             context.columns, n_rows = context.columns or own_names, n_rows + cells.n_rows
             if n_rows >= self._n_rows_to_plan(head[0][1]):
                 break
-        if not n_rows and self._needs_target:
+        is_resumed = self.topic and self.topic.position.n_rows
+        if not n_rows and self._needs_target and not is_resumed:
             raise InputError(f"{self.name} has no rows")
         return head if n_rows else []
 

@@ -122,8 +122,10 @@ def plan_training(
     """
     sample = _sample(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
-    columns = names if first.keyed else [name for name in first.names if name in names]
+    columns = [*names] if first.keyed else [name for name in first.names if name in names]
     plan = new_plan(columns, "", plain, settings, known)
+    if known and first.keyed:  # The first rows need not have every key.
+        names += [name for name in known.columns if name not in sample.columns]
     for flag, kind in KIND_SETTINGS.items():
         for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
@@ -221,9 +223,9 @@ def _are_numbers(column: Column | None, notation: Notation) -> bool:
 
 
 def _adopt(known: Schema, plan: Plan, settings: Settings, first: Cells) -> None:
-    if settings.target is not None:
+    if settings.target not in (None, known.target):
         [target, *_] = find_columns(
-            (settings.target,), plan.columns, "--target", first.from_folders
+            (str(settings.target),), plan.columns, "--target", first.from_folders
         )
         if target != known.target:
             raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")

@@ -36,8 +36,8 @@ def read_jsonl(path: str, context: ReadContext) -> Iterator[ParseJob]:
         for chunk in items_as_lines(text) if is_array else text.chunks():
             if not chunk.data.isspace():
                 if not context.columns:
-                    _leave_out_maps(chunk, context)
-                yield functools.partial(_parse, chunk, context)
+                    leave_out_maps(chunk, context)
+                yield functools.partial(parse_chunk, chunk, context)
 
 
 def _refuse_one_document(text: Text, context: ReadContext) -> None:
@@ -49,7 +49,7 @@ def _refuse_one_document(text: Text, context: ReadContext) -> None:
             raise InputError(f"{text.name} is a single JSON object, not rows. {_AS_ROWS}")
 
 
-def _leave_out_maps(first: Chunk, context: ReadContext) -> None:
+def leave_out_maps(first: Chunk, context: ReadContext) -> None:
     """An object with a key for each product or user would soon pass the limit on columns."""
     lines = first.lines()[: context.settings.infer_rows]
     if sum(line.count(b"{") for line in lines) <= len(lines):
@@ -62,7 +62,7 @@ def _leave_out_maps(first: Chunk, context: ReadContext) -> None:
             )
 
 
-def _parse(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
+def parse_chunk(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     try:
         cells = _parse_with_arrow(chunk, context, plan)
     except (ValueError, pa.ArrowException):

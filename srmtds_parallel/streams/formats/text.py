@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..._extensions import compression_of
+from ..._extensions import compression_of, is_topic
 from ...errors import InputError, explain
 from ..rows.limits import MAX_LINE_BYTES
 from ..values import as_text
@@ -63,7 +63,7 @@ def display_name(path: str) -> str:
 def is_live(path: str) -> bool:
     """Whether reading may have to wait, and cannot be repeated."""
     try:
-        return path == "-" or not stat.S_ISREG(os.stat(path).st_mode)
+        return path == "-" or is_topic(path) or not stat.S_ISREG(os.stat(path).st_mode)
     except OSError:
         return False
 

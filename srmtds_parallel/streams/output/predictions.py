@@ -15,6 +15,7 @@ from ..rows.schema import Schema
 from ..values import as_text
 from .reasons import Reasons, reason_names
 from .tables import TableWriter, open_table
+from .text_tables import JsonWriter
 
 
 class Output(NamedTuple):
@@ -25,6 +26,7 @@ class Output(NamedTuple):
     raw: bool = False
     threshold: float | None = None
     n_reasons: int = 0
+    sink: Any = None  # What takes the lines, if the path is a topic.
 
 
 class Predicted(NamedTuple):
@@ -38,6 +40,8 @@ def open_with_kept(
 ) -> contextlib.AbstractContextManager[TableWriter]:
     own = [*own, *reason_names(output.n_reasons)]
     names = kept if format_of(output.path) == "csv" else _apart_from(own, kept)
+    if output.sink:
+        return contextlib.nullcontext(JsonWriter(output.sink, [*names, *own], is_array=False))
     return open_table(output.path, [*names, *own], output.raw)
 
 

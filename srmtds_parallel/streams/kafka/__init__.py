@@ -1,0 +1,1 @@
+"""Kafka topics, as input and as output. Importing this or `address` loads nothing heavy."""

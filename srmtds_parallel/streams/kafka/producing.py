@@ -1,0 +1,70 @@
+"""A topic as output. It takes JSON Lines as a file does, and sends each line as a message."""
+
+from typing import Any
+
+from ...errors import InputError, RunError
+from ..columns.arrays import to_objects
+from ..rows.block import Block
+from ..values import as_text
+from .address import Address
+from .client import Client, read_properties
+from .position import Message
+
+_DEFAULTS = {"enable.idempotence": "true", "message.timeout.ms": "60000"}
+_POLL_SECONDS = 0.1
+
+
+def keys_of(block: Block, messages: list[Message], n_before: int) -> list[bytes]:
+    """Each row's message's key; or else its first kept column; or else its place in the input."""
+    own = [key for _, _, key, _ in messages] or [None] * len(block)
+    kept = next((to_objects(column) for column in block.kept.values()), [None] * len(block))
+    places = [f"{partition}:{offset}" for partition, offset, *_ in messages]
+    others = zip(kept, places or range(n_before + 1, n_before + 1 + len(block)), strict=True)
+    texts = (as_text(place if value is None else value) for value, place in others)
+    return [text.encode() if key is None else key for key, text in zip(own, texts, strict=True)]
+
+
+class Sink:
+    """Set `keys` before each write, one for each line."""
+
+    def __init__(self, path: str, config: str | None) -> None:
+        self._address, properties = Address.of(path), read_properties(config)
+        defaults = {} if properties.keys() & {"acks", "request.required.acks"} else _DEFAULTS
+        self._client = Client("Producer", self._address, defaults | properties, {})
+        self._failure: str | None = None
+        self.keys: list[bytes] = []
+        error = self._client.first_metadata().topics[self._address.topic].error
+        if (
+            error and error.code() != self._client.kafka.KafkaError.LEADER_NOT_AVAILABLE
+        ):  # Just made.
+            raise InputError(f"cannot write {self._address}: {self._client.words_of(error)}")
+
+    def _on_delivery(self, error: Any, message: Any) -> None:
+        if error:
+            self._failure = self._failure or self._client.words_of(error)
+
+    def write(self, data: Any) -> None:
+        for key, line in zip(self.keys, bytes(data).split(b"\n")[:-1], strict=True):
+            self._send(key, line)
+
+    def _send(self, key: bytes, line: bytes) -> None:
+        producer = self._client.handle
+        while True:
+            try:
+                producer.produce(self._address.topic, line, key, on_delivery=self._on_delivery)
+            except BufferError:
+                producer.poll(_POLL_SECONDS)
+            except self._client.kafka.KafkaException as error:
+                raise self._cannot_write(self._client.words_of(error.args[0])) from None
+            else:
+                return
+
+    def _cannot_write(self, cause: str) -> RunError:
+        return RunError(f"cannot write {self._address}: {cause}")
+
+    def flush(self) -> None:
+        """Returns once the brokers have every message."""
+        while self._client.handle.flush(_POLL_SECONDS):
+            pass
+        if self._failure:
+            raise self._cannot_write(self._failure)

@@ -1,0 +1,79 @@
+"""The page, in Chromium."""
+
+import functools
+import http.server
+import os
+import shutil
+import threading
+
+import pytest
+from helpers import rows_of, table_for, write
+from playwright.sync_api import expect, sync_playwright
+from serving import Server, split
+
+ROWS, LABELS = split(rows_of(table_for({}, 1200)))
+MARKUP = "<img src=x onerror=alert(1)>"
+FOREIGN = """async (url) => {
+  const body = JSON.stringify({rows: [{size: 1}], labels: ["no"]});
+  const json = {"Content-Type": "application/json"};
+  const tries = await Promise.allSettled([
+    fetch(url + "/learn", {method: "POST", body, headers: json}).then((r) => r.text()),
+    fetch(url + "/learn", {method: "POST", body, mode: "no-cors"}).then((r) => r.text()),
+    fetch(url + "/status").then((r) => r.text()),
+  ]);
+  return tries.map((each) => each.value || "");
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=30_000)
+        yield playwright.chromium.launch(executable_path=path)
+
+
+def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
+    page, requested, faults = browser.new_page(viewport={"width": 390, "height": 900}), [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    with Server("--target", MARKUP) as server:
+        page.goto(server.url)
+        expect(page.locator("h1")).to_have_text(f"Predicting {MARKUP}")
+        server("/learn", rows=ROWS, labels=LABELS)
+        accuracy = server.settled()["recent"]["accuracy"]
+        server("/predict", rows=[ROWS[0] | {MARKUP + "!": 1}], ids=["a"])
+        expect(page.locator(".card b").first).to_have_text("1,200")
+        expect(page.locator("#warnings")).to_contain_text(MARKUP)
+        assert page.locator(".card b").nth(1).inner_text() == f"{accuracy:.1%}"
+        expect(page.locator("#quality path")).to_have_count(2)
+        assert page.evaluate("[document.images.length, document.body.scrollWidth]") == [0, 390]
+        assert all(url.startswith(server.url) for url in requested)
+
+        write("index.html", "<p>Another site")
+        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=os.getcwd())
+        with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as other:
+            threading.Thread(target=other.serve_forever, daemon=True).start()
+            foreign = browser.new_page()
+            foreign.goto(f"http://127.0.0.1:{other.server_port}/")
+            assert foreign.evaluate(FOREIGN, server.url) == ["", "", ""]
+            other.shutdown()
+        assert server.settled()["rows_learned"] == 1200
+    expect(page.locator("#problems")).to_contain_text("does not answer")
+    assert faults == []
+
+
+def test_with_a_token_it_opens_from_a_form_or_from_the_address(browser):
+    flags, environment = ["--target", "y", "--task", "regression"], {"SRMTDS_TOKEN": "a+b/c="}
+    with Server(*flags, env=os.environ | environment) as server:
+        page = browser.new_page()
+        page.goto(server.url)
+        for token, lead in (("wrong", "That token was refused"), ("a+b/c=", "hybrid, regression")):
+            page.fill("#token", token)
+            page.click("button")
+            expect(page.locator("#lead")).to_contain_text(lead)
+        page = browser.new_page()
+        page.goto(f"{server.url}/#token=a+b/c=")
+        expect(page.locator("#cards")).to_contain_text("RMSE")
+        assert page.url == f"{server.url}/"

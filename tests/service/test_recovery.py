@@ -1,0 +1,216 @@
+"""Kills, restarts, a full disk, and state folders that cannot be used."""
+
+import collections
+import http.client
+import os
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import tarfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, in_process, rows_of, table_for, wait_until, write
+from serving import Local, Server, ask, learned_parts, split
+
+from srmtds_parallel import InputError, Model
+from srmtds_parallel.model import state
+from srmtds_parallel.service import learning
+
+ROWS, LABELS = split(rows_of(table_for({}, 2000)))
+# It makes a checkpoint after every few requests, so that kills also land in those.
+EAGER = "import srmtds_parallel.service.learning as own; own._CHECKPOINT_LESSONS = 25"
+
+
+def until_answered(port, path, **body):
+    while True:
+        try:
+            status, reply, _ = ask(port, path, body)
+            if status != 429:
+                assert status == 200, reply
+                return reply
+        except (OSError, http.client.HTTPException):
+            time.sleep(0.05)
+
+
+def test_twenty_kills_under_load_lose_and_repeat_nothing():
+    def teach(client):
+        """Returns the answer and the label of each row that it has had learned."""
+        draws, pairs = random.Random(client), []
+        while not is_over.is_set():
+            places = draws.sample(range(len(ROWS)), draws.choice([1, 3, 20]))
+            rows, labels = [ROWS[at] for at in places], [LABELS[at] for at in places]
+            ids = [f"{client} {len(pairs) + n}" for n in range(len(rows))]
+            answers = until_answered(port, "/predict", rows=rows, ids=ids)["predictions"]
+            if client:
+                assert not until_answered(port, "/labels", ids=ids, labels=labels)["unknown"]
+            else:
+                until_answered(port, "/learn", rows=rows, ids=ids, labels=labels)
+            pairs += zip(labels, answers, strict=True)
+        return pairs
+
+    Model(learner="hybrid", target="label").learn(ROWS, LABELS).save("first.srmtds")
+    write("sitecustomize.py", f"import sys; sys.path.insert(0, {str(ROOT)!r}); {EAGER}")
+    flags, environment = ["--from-model", "first.srmtds"], os.environ | {"PYTHONPATH": os.getcwd()}
+    server, is_over, moments = Server(*flags, env=environment), threading.Event(), random.Random(0)
+    port = server.port
+    with ThreadPoolExecutor(3) as clients:
+        taught = [clients.submit(teach, client) for client in range(3)]
+        try:
+            for _ in range(20):
+                time.sleep(moments.uniform(0.08, 0.35))
+                server.stop(signal.SIGKILL)
+                server = Server(*flags, port=port, env=environment)
+        finally:
+            is_over.set()
+        with server:
+            pairs = collections.Counter(pair for each in taught for pair in each.result(60))
+            status = server.settled()
+    assert pairs.total() > 500
+    assert (status["rows_learned"], status["pending"]) == (len(ROWS) + pairs.total(), 0)
+    classes = status["metrics"]["classes"]
+    assert status["metrics"]["confusion"] == [[pairs[a, b] for b in classes] for a in classes]
+
+
+def test_after_a_kill_the_model_is_that_of_everything_acknowledged():
+    with Server("--target", "label") as server:
+        server("/learn", rows=ROWS[:500], labels=LABELS[:500])
+        server("/predict", rows=ROWS[500:700], ids=list(range(200)))
+        server("/labels", ids=list(range(150))[::-1], labels=LABELS[500:650][::-1])
+        data, before = server("/model"), server.settled()
+        done = in_process("serve", "--state", "live", "--port", 0, code=2)
+        assert "another service is using live" in done.stderr
+    with Server() as server:
+        assert server("/model") == data
+        after = server.settled()
+        keys = ("rows_learned", "pending", "metrics", "recent")
+        assert [after[key] for key in keys] == [before[key] for key in keys]
+        server("/labels", ids=list(range(150, 200)), labels=LABELS[650:700])
+        assert server.stop() == 0
+    assert Model.load("live/checkpoint.srmtds").rows_learned == 700
+    assert sqlite3.connect("live/events.sqlite").execute("SELECT * FROM log").fetchall() == []
+
+
+def test_a_full_disk_refuses_writes_and_plain_predictions_go_on():
+    with Server("--target", "label") as server:
+        server("/learn", rows=ROWS[:500], labels=LABELS[:500])
+        server("/predict", rows=ROWS[:1], ids=["early"])
+        before, unlimited = server.settled(), resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
+        requests = [
+            ("/predict", {"rows": ROWS[:1], "ids": ["late"]}),
+            ("/labels", {"ids": ["early"], "labels": ["new class"]}),
+            ("/learn", {"rows": ROWS[:300], "labels": LABELS[:300]}),
+        ]
+        for path, body in requests:
+            status, reply, headers = server.ask(path, body)
+            assert (status, headers["retry-after"]) == (429, "1")
+            assert "disk full" in reply["error"]
+        assert "new class" not in server("/predict", rows=ROWS[:1])["probabilities"][0]
+        during = server.settled()
+        assert [during[k] for k in ("rows_learned", "pending")] == [before["rows_learned"], 1]
+        assert "disk full" in during["problems"][0]
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        for path, body in requests:
+            server(path, **body)
+        assert server.settled()["problems"] == []
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
+        assert server.stop() == 1
+        assert "has all that was accepted" in server.log
+    with Local() as local:
+        assert local.settled()["rows_learned"] == 801
+
+
+def test_checkpoints_keep_the_log_short(monkeypatch):
+    monkeypatch.setattr(learning, "_CHECKPOINT_ROWS", 500)
+    with Local(target="label") as local:
+        for start in range(0, 2000, 100):
+            local("/learn", rows=ROWS[start : start + 100], labels=LABELS[start : start + 100])
+        log = sqlite3.connect("live/events.sqlite")
+        wait_until(lambda: log.execute("SELECT count(*) FROM log").fetchone()[0] <= 5)
+        assert wait_until(lambda: Model.load("live/checkpoint.srmtds").rows_learned >= 1500)
+
+
+def test_a_folder_keeps_its_model_whatever_the_command_says():
+    with Local(target="label", hashed="later_id") as local:
+        local("/predict", rows=ROWS[:2], ids=[0, 1])
+    with Local(
+        target="label", task="regression", hashed="later_id"
+    ) as local:  # Nothing was learned.
+        assert local("/labels", ids=[0, 1], labels=[1.5, 2.5])["learned"] == 2
+    for given, cause in [
+        ({"learner": "boosted"}, "has --learner hybrid"),
+        ({"task": "classification"}, "has --task regression"),
+        ({"target": "size"}, "has the target 'label'"),
+        ({"nominal": "size"}, "'size' is numeric already"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            Local(**given)
+    Model().learn(ROWS, LABELS).save("other.srmtds")
+    with Local(from_model="other.srmtds") as local:
+        assert "other.srmtds is not used" in local.notices.warnings[0]
+        local("/learn", rows=[{"later_id": 1.5}], labels=[3])
+    assert state.load("live/checkpoint.srmtds").schema.kinds()["later_id"] == "hashed"
+
+
+def test_a_folder_with_a_part_missing_or_damaged_is_refused():
+    for part in range(2):
+        if part:
+            shutil.copytree("live", "earlier")
+        with Local(target="label") as local:
+            local("/learn", rows=ROWS[:9], labels=LABELS[:9])
+    for name, damage, cause in [
+        ("checkpoint.srmtds", os.remove, "checkpoint.srmtds is missing"),
+        ("events.sqlite", os.remove, "events.sqlite is missing"),
+        ("checkpoint.srmtds", lambda path: os.truncate(path, 999), "damaged or cut short"),
+        ("events.sqlite", lambda path: write(path, "x" * 999), "not a database"),
+        (
+            "checkpoint.srmtds",
+            lambda p: shutil.copy("earlier/checkpoint.srmtds", p),
+            "different times",
+        ),
+        ("events.sqlite", lambda p: shutil.copy("earlier/events.sqlite", p), "different times"),
+        (
+            "events.sqlite",
+            lambda p: sqlite3.connect(p).execute("PRAGMA user_version = 9"),
+            "Upgrade",
+        ),
+    ]:
+        shutil.rmtree("broken", ignore_errors=True)
+        damage(f"{shutil.copytree('live', 'broken')}/{name}")
+        with pytest.raises(InputError, match=cause):
+            Local("broken", target="label")
+
+
+def test_a_command_that_cannot_start_says_why(monkeypatch):
+    Model().learn(ROWS, LABELS).save("m.srmtds")
+    in_process("export", "m.srmtds", "-o", "small.srmtds")
+    monkeypatch.delenv("SRMTDS_TOKEN", raising=False)
+    for flags, cause in [
+        (["--target", "y"], "needs --state"),
+        (["--state", "live"], "needs --target NAME, or --from-model"),
+        (["--state", "m.srmtds", "--target", "y"], "it is a file"),
+        (["--state", "live", "--from-model", "small.srmtds"], "only predicts"),
+        (["--state", "live", "--target", "y", "--label-ttl", "soon"], "such as 90s"),
+        (["--state", "live", "--target", "y", "--host", "0.0.0.0"], "SRMTDS_TOKEN"),
+        (["--config", write("c.toml", 'state = "live"\nport = -1')], "--port must be"),
+    ]:
+        assert cause in in_process("serve", *flags, code=2).stderr
+
+
+def test_a_state_of_version_1_opens_whole():
+    """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait."""
+    with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    with Local() as local:
+        status = local.settled()
+        assert (status["rows_learned"], status["rows_scored"], status["pending"]) == (450, 450, 50)
+        assert local("/labels", ids=list(range(400, 500)), labels=["low"] * 100)["learned"] == 50
+        assert learned_parts(local.model_file()) == learned_parts(
+            Path("expected.srmtds").read_bytes()
+        )

@@ -1,0 +1,164 @@
+"""Bad requests are refused with their cause, and change nothing."""
+
+import functools
+import json
+
+import pytest
+from helpers import rows_of, table_for
+from hypothesis import given
+from hypothesis import strategies as st
+from serving import Local, split
+
+from srmtds_parallel import InputError
+from srmtds_parallel.service.refusal import Refusal
+
+ROWS, LABELS = split(rows_of(table_for({}, 300)))
+GOOD = ROWS[0]
+
+
+def nested(depth):
+    return functools.reduce(lambda inner, _: {"k": inner}, range(depth), 1)
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("live"))
+    with Local(folder, target="label", datetime="at", max_new_columns=3, max_new_classes=5) as own:
+        own("/learn", rows=ROWS, labels=LABELS)
+        own.settled()
+        yield own
+
+
+@pytest.mark.parametrize("path", ["/predict", "/learn"])
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ({"size": "big"}, "column 'size' holds numbers, but here has 'big'"),
+        ({"size": [1, 2]}, "column 'size' cannot hold a list"),
+        ({"colour": {"r": 1}}, "column 'colour' cannot hold an object"),
+        ({"at": "soon"}, "column 'at' holds times"),
+        ({"deep": nested(40)}, "nested more than 32 deep"),
+        ({"n" * 300: 1}, "has over 256 characters"),
+        (7, "must be an object"),
+    ],
+)
+def test_one_bad_row_refuses_its_request(local, path, bad, cause):
+    before = local.model_file(), local.settled()["pending"]
+    rows = [GOOD | {"label": "new", "colour": "new"}, GOOD | {"label": "no"}]
+    rows.append(rows[1] | bad if isinstance(bad, dict) else bad)
+    with pytest.raises(Refusal, match=rf"row 3 \(index 2\): .*{cause}"):
+        local(path, rows=rows, ids=["x", "y", "z"])
+    assert (local.model_file(), local.settled()["pending"]) == before
+    assert local("/labels", ids=["x"], labels=["no"])["unknown"] == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/predict", {}, 400, "lacks 'rows'"),
+        ("/predict", {"rows": GOOD}, 400, "must be a list"),
+        ("/predict", {"rows": [GOOD], "id": [1]}, 400, "Did you mean 'ids'"),
+        ("/predict", {"rows": [GOOD], "ids": [1, 2]}, 400, "1 row but 2 ids"),
+        ("/predict", {"rows": [GOOD], "ids": [1.5]}, 400, "text or a whole number"),
+        ("/predict", {"rows": [GOOD], "ids": ["x" * 257]}, 400, "1 to 256 characters"),
+        ("/predict", {"rows": [GOOD], "explain": "yes"}, 400, "number of columns"),
+        ("/predict", {"rows": [GOOD] * 101, "explain": 1}, 413, "limit is 100 rows"),
+        ("/predict", {"rows": [{}] * 10_001}, 413, "limit is 10,000"),
+        ("/predict", {"rows": [{str(n): 1} for n in range(2000)]}, 413, "2,000,000 cells"),
+        ("/predict", {"rows": [nested(500)]}, 400, "nested over 32 deep"),
+        ("/labels", {"ids": [1], "labels": [None]}, 400, "text, a number, true or false"),
+        ("/learn", {"rows": [GOOD]}, 400, "lacks 'label'"),
+        ("/learn", {"rows": [GOOD], "labels": ["?"]}, 400, "stands for a missing value"),
+        ("/learn", {"rows": [GOOD], "labels": [2.5]}, 400, "--task regression"),
+        ("/learn", {"rows": [GOOD] * 3, "labels": [*"abc"]}, 400, "row 3 .*max-new-classes"),
+        ("/learn", {"rows": [dict.fromkeys("abcd", 1)], "labels": ["no"]}, 400, "max-new-columns"),
+    ],
+)
+def test_a_body_of_the_wrong_form_or_past_a_limit_is_refused(local, path, body, status, cause):
+    with pytest.raises(Refusal, match=cause) as refusal:
+        local(path, **body)
+    assert refusal.value.status == status
+
+
+def test_too_many_columns_are_refused(local):
+    with pytest.raises(InputError, match="more than 5,000 columns"):
+        local("/predict", rows=[dict.fromkeys(map(str, range(6000)), 1)])
+
+
+def test_a_misspelt_column_is_reported_every_time_and_the_target_is_never_used(local):
+    for _ in range(2):
+        [warning] = local("/predict", rows=[{"sise": 1, "colour": "red"}])["warnings"]
+        assert "'sise' is unknown" in warning
+        assert "Did you mean 'size'?" in warning
+    assert warning in local.settled()["warnings"]
+    plain = local("/predict", rows=[GOOD])
+    assert local("/predict", rows=[GOOD | {"label": "yes"}]) == plain
+    shouted = {name.upper(): str(x or "") for name, x in GOOD.items()}
+    assert local("/predict", rows=[shouted | {"Label": "yes"}]) == plain
+
+
+def test_a_row_that_was_answered_is_learned_whatever_has_changed_since():
+    with Local(target="y", max_new_columns=1) as local:
+        local("/predict", rows=[{"a": "word", "b": 1, "c": 2}], ids=[1])
+        local("/learn", rows=[{"a": 1.5}], labels=["no"])
+        reply = local("/labels", ids=[9, 1], labels=["no", "yes"])
+        assert reply["learned"] == 1
+        assert [any(w in text for text in reply["warnings"]) for w in ("'word'", "'c'")] == [
+            True
+        ] * 2
+        assert local.settled()["rows_learned"] == 2
+
+
+def test_a_bad_label_is_named_by_its_place_in_the_request():
+    with Local(target="y", task="regression") as local:
+        local("/predict", rows=[{"a": 1}], ids=["known"])
+        with pytest.raises(Refusal, match=r"row 2 \(index 1\): .*finite number"):
+            local("/labels", ids=["unknown", "known"], labels=[1, "many"])
+        assert local("/labels", ids=["known"], labels=["2.5"])["learned"] == 1
+
+
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, -3, 2**70, 1.5, 1e308, float("nan"), "", "?", "7", "x", "é\0"])
+    | st.sampled_from(["2024-03-01T10:00", "25/03/2024", "four words of text", "1e999"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=3,
+)
+ANY_ROWS = st.lists(
+    st.dictionaries(st.sampled_from(["a", "A", "b", "a.b", "", "user_id", "y"]), VALUES), max_size=4
+)
+
+
+@given(
+    st.lists(st.tuples(ANY_ROWS, st.booleans()), max_size=5),
+    st.sampled_from(["classification", "regression"]),
+)
+def test_whatever_is_accepted_is_learned_and_a_replay_gives_the_same(
+    tmp_path_factory, requests, task
+):
+    folder, n_accepted = tmp_path_factory.mktemp("live"), 0
+    with Local(str(folder), target="y", task=task) as local:
+        first = (folder / "checkpoint.srmtds").read_bytes()
+        local.service.learning._save = lambda *_: None  # As if it were killed.
+        for at, (rows, is_late) in enumerate(requests):
+            labelled = {
+                "ids": [f"{at} {n}" for n in range(len(rows))],
+                "labels": [0, 1, 2, 1][: len(rows)],
+            }
+            try:
+                local(
+                    "/predict" if is_late else "/learn",
+                    rows=rows,
+                    **{k: x for k, x in labelled.items() if k == "ids" or not is_late},
+                )
+            except Refusal:
+                continue
+            assert local("/labels", **labelled)["learned"] == (len(rows) if is_late else 0)
+            n_accepted += len(rows)
+        data, status = local.model_file(), local.settled()
+    assert (status["rows_learned"], (folder / "checkpoint.srmtds").read_bytes()) == (
+        n_accepted,
+        first,
+    )
+    with Local(str(folder), target="y", task=task) as local:
+        assert local.model_file() == data
+        assert json.dumps(local.settled()["metrics"]) == json.dumps(status["metrics"])

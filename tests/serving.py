@@ -1,0 +1,118 @@
+"""A service to test: as a real process, or its routes' work in this one."""
+
+import contextlib
+import http.client
+import json
+import re
+import signal
+
+from helpers import start, wait_until
+
+from srmtds_parallel.model import file
+from srmtds_parallel.notices import Notices
+from srmtds_parallel.service import bodies
+from srmtds_parallel.service.core import Service
+from srmtds_parallel.service.folder import Folder
+from srmtds_parallel.service.posts import Posts
+from srmtds_parallel.service.settings import SERVICE_DECLARATIONS, ServiceSettings
+from srmtds_parallel.service.status import Status
+from srmtds_parallel.settings import Settings
+
+JSON = {"Content-Type": "application/json"}
+
+
+class Server:
+    """A context. `headers` go with every request."""
+
+    def __init__(self, *flags, state="live", port=0, **options):
+        self.process = start("serve", "--state", state, "--port", port, *flags, **options)
+        self.headers, self.log = {}, ""
+        while not (found := re.search(r"serving http://127.0.0.1:(\d+)", self.log)):
+            self.log += (line := self.process.stderr.readline())
+            assert line, self.log
+        self.port = int(found[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGKILL)
+
+    def stop(self, number=signal.SIGTERM):
+        if self.process.returncode is None:
+            self.process.send_signal(number)
+            self.log += self.process.communicate(timeout=60)[1]
+        return self.process.returncode
+
+    def ask(self, path, body=None, headers=None):
+        return ask(self.port, path, body, self.headers | (headers or {}))
+
+    def __call__(self, path, **body):
+        """The reply to a request that must succeed."""
+        status, reply, _ = self.ask(path, body or None)
+        assert status == 200, reply
+        return reply
+
+    def settled(self):
+        """The status, once all that was accepted is learned."""
+        return wait_until(lambda: not (status := self("/status"))["queued"] and status)
+
+
+def ask(port, path, body=None, headers=None):
+    """The status, the reply and the headers."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as client:
+        data = json.dumps(body) if isinstance(body, dict) else body
+        method, usual = ("GET", {}) if body is None else ("POST", JSON)
+        client.request(method, path, data, usual | (headers or {}))
+        response = client.getresponse()
+        reply, is_json = response.read(), response.headers["content-type"] == "application/json"
+        return response.status, json.loads(reply) if is_json else reply, response.headers
+
+
+class Local:
+    """Without HTTP, and so without the seconds that a process takes. A refusal is raised."""
+
+    def __init__(self, state="live", **given):
+        limits, self.notices = ServiceSettings.of(given | {"state": state}), Notices()
+        of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(contextlib.closing(Folder(state, limits.label_ttl)))
+            start = folder.start(of_model.as_given(), self.notices)
+            self.service = Service(folder, start, limits, self.notices)
+            stack.callback(self.service.learning.stop)
+            self._stack = stack.pop_all()
+        self._status, self._routes = (
+            Status(self.service, self.notices),
+            Posts(self.service, {}).routes,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def __call__(self, path, **body):
+        work, _, *keys = self._routes[path]
+        return work(bodies.parse(json.dumps(body).encode(), *keys))
+
+    def settled(self):
+        self.model_file()
+        return self._status.report()
+
+    def model_file(self):
+        self.service.learning.hurry()
+        return bytes(self.service.learning.model_file().result(60))
+
+
+def learned_parts(data):
+    """Of a model file: all that learning changes."""
+    body = file.unpack(data, "the model")
+    return {name: body[name] for name in body.keys() - {"settings", "schema", "run", "service"}}
+
+
+def split(rows, target="label"):
+    return [{k: x for k, x in row.items() if k != target} for row in rows], [
+        r[target] for r in rows
+    ]
