@@ -14,6 +14,7 @@ from srmtds_parallel.service import bodies
 from srmtds_parallel.service.core import Service
 from srmtds_parallel.service.folder import Folder
 from srmtds_parallel.service.posts import Posts
+from srmtds_parallel.service.responses import json_response
 from srmtds_parallel.service.settings import SERVICE_DECLARATIONS, ServiceSettings
 from srmtds_parallel.service.status import Status
 from srmtds_parallel.settings import Settings
@@ -95,7 +96,7 @@ class Local:
 
     def __call__(self, path, **body):
         work, _, *keys = self._routes[path]
-        return work(bodies.parse(json.dumps(body).encode(), *keys))
+        return json.loads(json_response(work(bodies.parse(json.dumps(body).encode(), *keys))).body)
 
     def settled(self):
         self.model_file()

@@ -66,10 +66,30 @@ class Prequential:
             return
         n_early = min(batch.labels.size, delay - self._n_waiting)
         live = ensemble.wanted(is_live=True)
-        ensemble.predict(batch.part(0, n_early), self._score, wanted=live, awaits=True)
+        early = self._as_unseen(batch.part(0, n_early), None)
+        ensemble.predict(early, self._score, wanted=live, awaits=True)
         self._wait(batch)
         if n_due := batch.labels.size - n_early:
-            ensemble.learn(self._due(n_due), self._score, batch.part(n_early, n_early + n_due))
+            due, asked = self._due(n_due), batch.part(n_early, n_early + n_due)
+            ensemble.learn(due, self._score, self._as_unseen(asked, due))
+
+    def _as_unseen(self, asked: Batch, due: Batch | None) -> Batch:
+        """Give a category that only waiting rows have the next free code, as the service does.
+
+        Each `due` row is learned after the same row of `asked`. Learners that do not read events
+        keep the category's own code, and so the answers of version 0.1.
+        """
+        ensemble, values = self._ensemble, asked.values
+        if not ensemble.settings.description.reads_events or not asked.labels.size:
+            return asked
+        learned = ensemble.n_categories_learned()
+        for at, n_known in enumerate(learned + [0] * (len(values) - len(learned))):
+            if ensemble.schema.attributes[at].categories and (values[at] > n_known).any():
+                free = np.full(asked.labels.size, float(n_known))
+                free[1:] = np.fmax(free[1:], due.values[at, :-1] + 1 if due else 0)
+                values = values.copy() if values is asked.values else values
+                values[at] = np.minimum(values[at], np.maximum.accumulate(free))
+        return asked._replace(values=values)
 
     def learn_the_rest(self) -> None:
         """At the end of the stream the last labels arrive."""

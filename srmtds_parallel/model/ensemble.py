@@ -151,11 +151,15 @@ class Ensemble:
 
     def _learned_schema(self) -> Schema:
         """The schema runs ahead of the members, by the rows that have yet to be learned."""
+        return self.schema.limited_to(self.n_categories_learned(), self.layout.n_classes)
+
+    def n_categories_learned(self) -> list[int]:
+        """For each attribute that learned rows have had."""
         n_categories = [0] * self.encoder.n_attributes
         counts = self.summary.attributes["n_categories"].tolist()
         for (at, part), n in zip(self.encoder.features, counts, strict=True):
             n_categories[at] += n if part == AS_IT_IS else 0
-        return self.schema.limited_to(n_categories, self.layout.n_classes)
+        return n_categories
 
     def forget_unlearned(self) -> None:
         """Remove the classes, attributes and categories of rows that will now not be learned."""

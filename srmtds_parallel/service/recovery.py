@@ -1,6 +1,7 @@
 """From a state folder to a running model: the checkpoint, and then the log after it."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 from ..encoders import encoder
 from ..errors import RunError
@@ -60,7 +61,9 @@ def recover(
         folder.save(model, start, own | {"quality": parts.quality.state()})
 
     plan = first_plan(start.schema, start.settings)
-    _warm_up(start.settings, limits, notices)
+    if not _is_compiled(start.settings):
+        notices.inform(f"compiling the {start.settings.learner} kernels; later starts take seconds")
+    warm_up(start.settings.learner, start.settings.task)
     if start.saved:
         with file.blamed_on(folder.checkpoint):
             parts, saved_at = Parts.of(start, plan, limits, notices), int(start.saved["position"])
@@ -98,17 +101,20 @@ def _replay(folder: Folder, parts: Parts, position: int) -> int:
     return position
 
 
-def _warm_up(settings: Settings, limits: ServiceSettings, notices: Notices) -> None:
+def _is_compiled(settings: Settings) -> bool:
+    return settings.description.learner()(settings, Layout.empty()).is_compiled()
+
+
+@functools.cache
+def warm_up(learner: str, task: str) -> None:
     """Take a few made-up rows through a model of its own, so that no request waits for a kernel."""
-    description = settings.description
-    if not description.learner()(settings, Layout.empty()).is_compiled():
-        notices.inform(f"compiling the {settings.learner} kernels; later starts take seconds")
+    kinds = {"target": "y", "text": "t", "hashed": "h", "datetime": "d"}
+    settings = Settings.of(kinds | {"learner": learner, "task": task})
+    description, plan = settings.description, first_plan(Schema(), settings)
     warming.warm_up_coordinator(description.reference)
     members.warm_up(description.reference)
     encoder.warm_up()
-    own: dict[str, Any] = {"target": "y", "text": "t", "hashed": "h", "datetime": "d"}
-    plain = Settings.of(own | {"learner": settings.learner, "task": settings.task})
-    parts = Parts.of(Start(plain, None, {}, None), first_plan(Schema(), plain), limits, Notices())
+    parts = Parts.of(Start(settings, None, {}, None), plan, ServiceSettings(""), Notices())
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
     parts.learn([parts.lesson(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
     batch = parts.replica.reader.to_predict(rows[:1], Notices())

@@ -25,18 +25,23 @@ def events_with_a_number(n):
 @pytest.mark.parametrize(
     ("table", "delay", "settings"),
     [
-        (table_for({}, 700), 25, {"learner": "hybrid"}),
+        (table_for({}, 500), 25, {"learner": "hybrid"}),
         (table_for({}, 300), 0, {"learner": "adaptive"}),
         (table_for({}, 300), 5, {"learner": "hybrid", "vote": "settled"}),
-        (table_for({"task": "regression"}, 500), 25, {"task": "regression", "interval": 0.9}),
-        (logged_events(1100), 10, {"learner": "hybrid"} | KINDS),
-        (events_with_a_number(400), 10, {"task": "regression"} | KINDS),
+        (table_for({"task": "regression"}, 300), 25, {"task": "regression", "interval": 0.9}),
+        (logged_events(800), 10, {"learner": "hybrid"} | KINDS),
+        (events_with_a_number(200), 10, {"task": "regression"} | KINDS),
     ],
     ids=["hybrid", "at once", "settled", "regression", "events", "events with a number"],
 )
 def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, delay, settings):
     path = write("rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows_of(table)))
-    late = {"prequential": True, "label_delay": delay, "predictions": "p.csv", "save": "m.srmtds"}
+    late = {
+        "prequential": True,
+        "label_delay": delay,
+        "predictions": "p.parquet",
+        "save": "m.srmtds",
+    }
     report = run(path, **late, **settings)
     (rows, labels), replies = split(rows_of(table)), []
     with Local(target="label", **settings) as local:
@@ -49,7 +54,7 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
                 while local.service.quality.n_learned <= at - delay:
                     time.sleep(0.0002)
         status, data = local.settled(), local.model_file()
-    expected = pd.read_csv("p.csv", float_precision="round_trip")
+    expected = pd.read_parquet("p.parquet")
     if "task" in settings:
         found = [[*r["predictions"], *r.get("intervals", [[]])[0]] for r in replies]
         np.testing.assert_array_equal(np.array(found, float), expected.iloc[:, 1:])

@@ -6,8 +6,10 @@ import os
 import random
 import resource
 import shutil
-import signal
+import socket
 import sqlite3
+import subprocess
+import sys
 import tarfile
 import threading
 import time
@@ -15,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, in_process, rows_of, table_for, wait_until, write
+from helpers import in_process, rows_of, table_for, wait_until, write
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
@@ -23,12 +25,10 @@ from srmtds_parallel.model import state
 from srmtds_parallel.service import learning
 
 ROWS, LABELS = split(rows_of(table_for({}, 2000)))
-# It makes a checkpoint after every few requests, so that kills also land in those.
-EAGER = "import srmtds_parallel.service.learning as own; own._CHECKPOINT_LESSONS = 25"
 
 
 def until_answered(port, path, **body):
-    while True:
+    for _ in range(1000):
         try:
             status, reply, _ = ask(port, path, body)
             if status != 429:
@@ -36,6 +36,7 @@ def until_answered(port, path, **body):
                 return reply
         except (OSError, http.client.HTTPException):
             time.sleep(0.05)
+    raise TimeoutError
 
 
 def test_twenty_kills_under_load_lose_and_repeat_nothing():
@@ -55,22 +56,20 @@ def test_twenty_kills_under_load_lose_and_repeat_nothing():
         return pairs
 
     Model(learner="hybrid", target="label").learn(ROWS, LABELS).save("first.srmtds")
-    write("sitecustomize.py", f"import sys; sys.path.insert(0, {str(ROOT)!r}); {EAGER}")
-    flags, environment = ["--from-model", "first.srmtds"], os.environ | {"PYTHONPATH": os.getcwd()}
-    server, is_over, moments = Server(*flags, env=environment), threading.Event(), random.Random(0)
-    port = server.port
-    with ThreadPoolExecutor(3) as clients:
-        taught = [clients.submit(teach, client) for client in range(3)]
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port, is_over = unused.getsockname()[1], threading.Event()
+    command = [sys.executable, Path(__file__).with_name("killer.py"), "serve", "--port", str(port)]
+    command += ["--state", "live", "--from-model", "first.srmtds", "--quiet"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as killer, ThreadPoolExecutor() as pool:
+        taught = [pool.submit(teach, client) for client in range(3)]
         try:
-            for _ in range(20):
-                time.sleep(moments.uniform(0.08, 0.35))
-                server.stop(signal.SIGKILL)
-                server = Server(*flags, port=port, env=environment)
+            assert killer.stdout.readline() == b"done\n"
+            is_over.set()
+            pairs = collections.Counter(pair for each in taught for pair in each.result(60))
+            status = wait_until(lambda: not (found := ask(port, "/status")[1])["queued"] and found)
         finally:
             is_over.set()
-        with server:
-            pairs = collections.Counter(pair for each in taught for pair in each.result(60))
-            status = server.settled()
+            killer.kill()
     assert pairs.total() > 500
     assert (status["rows_learned"], status["pending"]) == (len(ROWS) + pairs.total(), 0)
     classes = status["metrics"]["classes"]
@@ -207,7 +206,7 @@ def test_a_state_of_version_1_opens_whole():
     """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait."""
     with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
         archive.extractall(filter="data")
-    with Local() as local:
+    with Local(label_ttl=1e10) as local:
         status = local.settled()
         assert (status["rows_learned"], status["rows_scored"], status["pending"]) == (450, 450, 50)
         assert local("/labels", ids=list(range(400, 500)), labels=["low"] * 100)["learned"] == 50

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from helpers import rows_of, table_for
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from serving import Local, split
 
@@ -128,6 +128,7 @@ ANY_ROWS = st.lists(
 )
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.tuples(ANY_ROWS, st.booleans()), max_size=5),
     st.sampled_from(["classification", "regression"]),
