@@ -113,6 +113,7 @@ class Bench:
                 beside = f"{_spread(gains)}; {many:,.0f} rows a second"
                 what = f"1,000 rows with ids, times one row, {on}"
                 yield Figure(what, statistics.median(gains), beside, least=10)
+        yield from self._learning()
 
     def latency(self) -> Iterator[Figure]:
         n = self._scaled(10 * _RATE)
@@ -146,7 +147,7 @@ class Bench:
         Client(port).wait_until_learned()
         return float(np.quantile(latencies, 0.99))
 
-    def learning(self) -> Iterator[Figure]:
+    def _learning(self) -> Iterator[Figure]:
         parts = [self._next(1000) for _ in range(self._scaled(200))]
         requests = [request("/learn", {"rows": rows, "labels": labels}) for rows, labels in parts]
         with self._served() as (port, _):

@@ -19,10 +19,13 @@ from benchmarks import (
     product,
     regression,
     release,
+    service,
     speed,
     streams,
     tables,
 )
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +41,6 @@ def _with_few_data_sets(monkeypatch):
         monkeypatch.setattr(module, "NINE", ["adult", "bank", "magic", "waveform40"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
 def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     if not shutil.which("javac"):
@@ -49,7 +51,6 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
 
 
-@pytest.mark.slow
 def test_the_growth_benchmark_runs(capsys):
     growth.main(0.002)
     assert "CSV columns" in capsys.readouterr().out
@@ -60,7 +61,6 @@ def test_the_benchmark_of_small_files_runs(capsys):
     assert len(re.findall(r"\d s +-?\d+\.\d\d ms", capsys.readouterr().out)) == 4
 
 
-@pytest.mark.slow
 def test_the_comparison_with_a_release_runs(capsys):
     if subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).returncode:
         pytest.skip("this is not a git checkout")
@@ -98,7 +98,11 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
 
 @pytest.mark.parametrize(
     ("bench", "section"),
-    [(bench, name) for bench in (events, explaining, monitoring) for name in bench.SECTIONS],
+    [
+        (bench, name)
+        for bench in (events, explaining, monitoring, service)
+        for name in bench.SECTIONS
+    ],
     ids=lambda x: getattr(x, "__name__", x),
 )
 def test_each_section_of_the_other_benchmarks_runs(bench, section, data, capsys):

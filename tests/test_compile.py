@@ -25,6 +25,13 @@ def read(records, at):
 def records(*names):
     return np.array([tuple(range(len(names)))], [(name, "i8") for name in names])
 """
+WITHOUT_INTERNALS = """
+import json, numba.core.caching
+moved = vars(numba.core.caching).pop("NullCache")
+import srmtds_parallel, srmtds_parallel._compile
+numba.core.caching.NullCache = moved
+assert not srmtds_parallel._compile._HAS_INTERNALS
+"""
 
 
 def python(script, **environment):
@@ -90,13 +97,22 @@ except IndexError:
     assert python(script, XDG_CACHE_HOME=str(tmp_path), **{variable: "1"}) == "caught"
 
 
+def test_with_other_internals_kernels_are_plain_functions_that_can_be_recorded():
+    write("kernels.py", KERNELS)
+    script = f"""{WITHOUT_INTERNALS}
+from kernels import *
+from srmtds_parallel._compile.recording import Recording
+recording = Recording()
+recording.add(read, records("y", "x"), 0)
+recording.play()
+print(len(read.signatures), read(records("y", "x"), 0))
+"""
+    assert python(script) == "1 1"
+
+
+@pytest.mark.slow
 def test_a_numba_with_other_internals_gives_the_same_answers():
-    script = """
-import json, numba.core.caching
-moved = vars(numba.core.caching).pop("NullCache")
-import srmtds_parallel, srmtds_parallel._compile
-numba.core.caching.NullCache = moved
-assert not srmtds_parallel._compile._HAS_INTERNALS
+    script = f"""{WITHOUT_INTERNALS}
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """
     report = json.loads(python(script, NUMBA_OPT="0"))  # Compiles sooner.

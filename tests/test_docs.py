@@ -5,13 +5,16 @@ import gzip
 import importlib
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import COMMAND, ROOT, mixed_table, write_table
+from helpers import COMMAND, ROOT, free_port, mixed_table, write, write_table
+
+from srmtds_parallel import Model
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -35,14 +38,21 @@ def test_shell_examples(page, request):
     write_table("data.csv", mixed_table(2000))
     for name in ("run.py", "configs"):
         Path(name).symlink_to(ROOT / name)
-    script = f'set -e\nsrmtds() {{ "{COMMAND[0]}" "{COMMAND[1]}" "$@"; }}\n' + "".join(
+    Path("bin").mkdir()
+    Path(write("bin/srmtds", f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"')).chmod(0o755)
+    folders = [Path("bin").resolve(), Path(sys.executable).parent, os.environ["PATH"]]
+    script = "set -e\ntrap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n" + "".join(
         blocks(page, "sh")
     )
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-c", script], env=os.environ | {"PATH": path}, capture_output=True
-    )
+    if page.name == "service.md":
+        script = script.replace("8000", str(free_port()))
+    environment = os.environ | {"PATH": os.pathsep.join(map(str, folders))}
+    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+    if page.name == "service.md":
+        for shown in blocks(page, "text")[0].splitlines():
+            assert re.search(".*".join(map(re.escape, shown.split("..."))), done.stdout.decode())
+        assert Model.load("model.srmtds").rows_learned == 41
     if page.name == "tutorial.md":
         check_tutorial(page, done.stdout.decode())
 

@@ -23,9 +23,9 @@ _SMALL_BYTES, _FEW_ROWS = 2**14, 8
 class _Lane:
     """Predictions and labels each have their own, so that neither kind waits for the other."""
 
-    def __init__(self, name: str, n_threads: int, gives_way: bool) -> None:
-        self.name, self.gives_way, self.n_on_threads = name, gives_way, 0
-        self.threads = ThreadPoolExecutor(n_threads, f"srmtds-{name}")
+    def __init__(self, name: str, gives_way: bool) -> None:
+        self.name, self.gives_way, self.n_on_thread = name, gives_way, 0
+        self.thread = ThreadPoolExecutor(1, f"srmtds-{name}")
 
 
 class _Route(NamedTuple):
@@ -39,8 +39,7 @@ class Posts:
     def __init__(self, service: Service, totals: dict[str, int]) -> None:
         """The rows of each lane are counted in `totals`."""
         self._learning, self._totals = service.learning, totals
-        # While one thread writes its rows to the store, the other can parse.
-        answering, labelling = _Lane("predictions", 2, False), _Lane("labels", 1, True)
+        answering, labelling = _Lane("predictions", False), _Lane("labels", True)
         self.routes = {
             "/predict": _Route(service.predict, answering, ("rows",), ("ids", "explain")),
             "/labels": _Route(service.label, labelling, ("ids", "labels"), ()),
@@ -55,13 +54,13 @@ class Posts:
             with self._learning.giving_way() if lane.gives_way else contextlib.nullcontext():
                 return work(body or bodies.parse(data, *keys))
 
-        if body and body.n_rows <= _FEW_ROWS and not body.n_reasons and not lane.n_on_threads:
+        if body and body.n_rows <= _FEW_ROWS and not body.n_reasons and not lane.n_on_thread:
             reply = work(body)
         else:
-            lane.n_on_threads += 1
+            lane.n_on_thread += 1
             try:
-                reply = await asyncio.wrap_future(lane.threads.submit(work_on_thread))
+                reply = await asyncio.wrap_future(lane.thread.submit(work_on_thread))
             finally:
-                lane.n_on_threads -= 1
+                lane.n_on_thread -= 1
         self._totals[lane.name] += reply["learned"] if lane.gives_way else len(reply["predictions"])
         return json_response(reply)

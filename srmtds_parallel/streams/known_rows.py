@@ -14,13 +14,13 @@ import pyarrow as pa
 
 from .._types import Array
 from ..errors import InputError
-from .columns.arrays import Column
 from .columns.categories import read_categories
 from .columns.naming import column_name
 from .columns.nesting import Nesting
 from .columns.numbers import missing_numbers
 from .columns.objects import values_of
 from .columns.plan import Plan
+from .columns.single_cells import hash_of, minutes_of, tokens_of_category
 from .columns.sparse_keys import SPARSE_KEYS
 from .columns.texts import read_identifiers, read_text
 from .columns.times import read_times
@@ -34,6 +34,7 @@ from .values import name_of
 Row = Mapping[Any, Any]
 
 _MOST_SPELLINGS = 10_000  # That are remembered for a column.
+_LONGEST_CATEGORY = 256  # Whose tokens are remembered.
 
 
 class _Unusual(Exception):
@@ -142,19 +143,35 @@ class KnownRows:
         flat = list(map(self._flat, rows)) if self._events else []
         try:
             for at, attribute in self._events.items():
-                column, mixed, _ = values_of([row.get(attribute.name) for row in flat])
-                if mixed is not None or pa.types.is_nested(column.type):
-                    return None
-                values[at], own_tokens = self._event_column(attribute, column, learns)
+                cells = [row.get(attribute.name) for row in flat]
+                found = self._event_cell(attribute, cells[0], learns) if len(cells) == 1 else None
+                values[at], own_tokens = found or self._event_column(attribute, cells, learns)
                 tokens |= {at: own_tokens} if own_tokens else {}
         except (_Unusual, pa.ArrowException, UnicodeError, OverflowError):
             return None
         return Batch(values, np.full(len(rows), NO_LABEL, np.int32), tokens=tokens)
 
-    def _event_column(
-        self, attribute: Attribute, column: Column, learns: bool
-    ) -> tuple[Array, Tokens | None]:
+    def _event_cell(
+        self, attribute: Attribute, cell: Any, learns: bool
+    ) -> tuple[float, Tokens | None] | None:
         notation = self._plan.notation
+        if attribute.event_kind == DATETIME:
+            minutes = minutes_of(cell, notation)
+            return None if minutes is None else (minutes, None)
+        if attribute.event_kind:
+            return hash_of(cell, notation, attribute.event_kind == TEXT)
+        if cell is not None and (type(cell) is not str or len(cell) > _LONGEST_CATEGORY):
+            return None
+        name = name_of(cell, notation)
+        [code] = self._codes_of(attribute, [name], learns) if name else [math.nan]
+        return code, tokens_of_category(name)
+
+    def _event_column(
+        self, attribute: Attribute, cells: list[Any], learns: bool
+    ) -> tuple[Array, Tokens | None]:
+        notation, (column, mixed, _) = self._plan.notation, values_of(cells)
+        if mixed is not None or pa.types.is_nested(column.type):
+            raise _Unusual
         if attribute.event_kind == HASHED:
             return read_identifiers(column, notation), None
         if attribute.event_kind == TEXT:
@@ -166,19 +183,18 @@ class KnownRows:
             if has_warning or times.bad is not None or times.order not in (None, order):
                 raise _Unusual
             return times.minutes, None
-        return self._hashed_categories(attribute, column, learns)
-
-    def _hashed_categories(
-        self, attribute: Attribute, column: Column, learns: bool
-    ) -> tuple[Array, Tokens]:
-        assert attribute.categories is not None
-        codes, names = read_categories(column, self._plan.notation)
+        codes, names = read_categories(column, notation)
         places = np.where(codes == NO_LABEL, np.nan, codes)
-        may_grow = learns and not self._schema.is_full(attribute)
-        if may_grow and None in map(attribute.categories.find, names):
-            raise _Unusual
-        most = self._schema.most_categories
-        table = [attribute.categories.code(name, most) for name in names]
-        if any(map(attribute.categories.resembles_another, names)):
-            raise _Unusual
+        table = self._codes_of(attribute, names, learns)
         return recode(places, table), tokens_of_categories(names, places)
+
+    def _codes_of(self, attribute: Attribute, names: list[str], learns: bool) -> list[float]:
+        """Of categories that are hashed as well. There an unknown one is no rarity."""
+        known = attribute.categories
+        assert known is not None
+        may_grow = learns and not self._schema.is_full(attribute)
+        if (may_grow and None in map(known.find, names)) or any(
+            map(known.resembles_another, names)
+        ):
+            raise _Unusual
+        return [known.code(name, self._schema.most_categories) for name in names]

@@ -6,7 +6,6 @@ import os
 import random
 import resource
 import shutil
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import in_process, rows_of, table_for, wait_until, write
+from helpers import free_port, in_process, rows_of, table_for, wait_until, write
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
@@ -56,8 +55,7 @@ def test_twenty_kills_under_load_lose_and_repeat_nothing():
         return pairs
 
     Model(learner="hybrid", target="label").learn(ROWS, LABELS).save("first.srmtds")
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port, is_over = unused.getsockname()[1], threading.Event()
+    port, is_over = free_port(), threading.Event()
     command = [sys.executable, Path(__file__).with_name("killer.py"), "serve", "--port", str(port)]
     command += ["--state", "live", "--from-model", "first.srmtds", "--quiet"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as killer, ThreadPoolExecutor() as pool:

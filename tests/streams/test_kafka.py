@@ -1,12 +1,12 @@
 import ctypes
 import json
 import os
-import socket
 from pathlib import Path
 
 import pytest
 from helpers import (
     errors,
+    free_port,
     in_process,
     json_of,
     logged_events,
@@ -201,8 +201,7 @@ def test_a_broker_that_goes_down_is_waited_for_and_nothing_is_lost(cluster, topi
 
 
 def test_a_broker_that_is_down_at_the_start_is_named():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+    port = free_port()
     flags = ["--kafka-config", write("k", "socket.timeout.ms=500"), "--workers", 0]
     done = in_process(f"kafka://127.0.0.1:{port}/t", *flags, code=1)
     assert f"cannot reach kafka://127.0.0.1:{port}/t: " in done.stderr

@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 16_384  # Tokenising takes about 30 bytes for each character.
 
 def read_identifiers(column: Column, notation: Notation) -> Array:
     """Whole numbers under 2**53 as float64, with NaN for missing."""
-    return _as_values(hash_texts(*_buffers(_cleaned(column, notation))))
+    return as_values(hash_texts(*_buffers(_cleaned(column, notation))))
 
 
 def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
@@ -27,7 +27,7 @@ def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
         data = np.where(data == ord(END), np.uint8(ord(" ")), data)
         joined = np.insert(data, starts[1:], ord(END)).tobytes().decode()
         parts.append(tokenise(joined, hashes[rows]))
-    return _as_values(hashes), Tokens.joined(parts)
+    return as_values(hashes), Tokens.joined(parts)
 
 
 def holds_uuids(column: Column) -> bool:
@@ -80,5 +80,5 @@ def _buffers(texts: Column) -> tuple[Array, Array]:
     return starts - starts[0], np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]].copy()
 
 
-def _as_values(hashes: Array) -> Array:
+def as_values(hashes: Array) -> Array:
     return np.where(hashes == 0, np.nan, hashes >> np.uint64(11))

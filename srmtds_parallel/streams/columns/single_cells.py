@@ -1,0 +1,52 @@
+"""One cell of a time, an identifier or a text, read without Arrow, whose calls cost far more.
+
+Each function gives what the column's reader would, or None unless the cell is of the plainest kind.
+"""
+
+import datetime
+import functools
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from ..rows.tokens import Tokens
+from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
+from ..values import Notation
+from .texts import as_values
+
+_ISO = re.compile(
+    r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-][01]\d:[0-5]\d)?)?",
+    re.ASCII,
+)
+_EPOCH, _MINUTE = datetime.datetime(1970, 1, 1), datetime.timedelta(minutes=1)
+
+
+def minutes_of(cell: Any, notation: Notation) -> float | None:
+    if cell is None:
+        return math.nan
+    if type(cell) is not str or notation.missing is not None or not _ISO.fullmatch(cell):
+        return None
+    try:
+        time = datetime.datetime.fromisoformat(cell)
+    except ValueError:
+        return None
+    return (time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or 0 * _MINUTE)) // _MINUTE
+
+
+def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens | None] | None:
+    """The cell as an identifier, and if it `is_text` its tokens."""
+    if cell is None or (type(cell) is int and abs(cell) < 2**63):
+        cell = "" if cell is None else str(cell)
+    if type(cell) is not str or not (cell.isascii() and cell.isprintable()):
+        return None
+    text = "" if cell.strip() in notation.missing_anywhere else cell.strip()
+    hashes = hash_texts(np.array([0, len(text)]), np.frombuffer(bytearray(text, "ascii"), np.uint8))
+    return as_values(hashes)[0], tokenise(text + END, hashes) if is_text else None
+
+
+@functools.lru_cache(maxsize=2**12)
+def tokens_of_category(name: str) -> Tokens:
+    """The name of a missing one is empty. The result is shared, and must not be changed."""
+    return tokens_of_categories([name], np.array([0 if name else np.nan]))
