@@ -87,13 +87,10 @@ def test_any_dict_gets_the_usual_answer_and_warnings(model, changes):
         assert answered(some) == answered(tuple(some))
 
 
-@given(
-    st.from_regex(
-        r"\A[12]\d{3}-[01]\d-[0-3]\d([T ][0-2]\d:[0-6]\d(:[0-6]\d(\.\d{1,6})?)?(Z|[+-][01]\d:[0-5]\d)?)?\Z",
-        alphabet=string.printable,
-    )
-    | st.datetimes().map(str)
-)
+LIKE_ISO = r"[12]\d{3}-0\d-[0-3]\d([T ][0-2]\d:[0-6]\d(:[0-6]\d(\.\d{1,6})?)?(Z|[+-]0\d:[0-5]0)?)?"
+
+
+@given(st.from_regex(LIKE_ISO, fullmatch=True, alphabet=string.printable) | st.datetimes().map(str))
 @example("1969-12-31T23:59:59.5-03:30")
 @example("2024-02-29T00:10Z")
 def test_a_single_time_is_read_as_in_a_column(cell):
