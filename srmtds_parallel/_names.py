@@ -2,7 +2,19 @@
 
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+LONGEST_CACHED = 256  # Characters. A cache of longer texts could hold gigabytes.
+
+
+def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
+    cached = functools.lru_cache(maxsize=2**14)(function)
+
+    @functools.wraps(function)
+    def call(text: str) -> str:
+        return cached(text) if len(text) <= LONGEST_CACHED else function(text)
+
+    return call
 
 
 def clean(text: str) -> str:
@@ -10,7 +22,7 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached_if_short
 def key(name: str) -> str:
     """Equal for names that differ only by case, outer spaces or the encoding of accents."""
     return clean(name).casefold()

@@ -186,10 +186,11 @@ def _serve(parser: _Parser) -> None:
         ("from_model", "start a new state folder from this model"),
         ("target", "start it from nothing, and predict this column"),
         ("task", "predict a class or a number"),
+        ("positive", "the class that AUC and explanations are about"),
         ("learner", f"kind of tree, when starting from nothing ({learners.SERVED})"),
     ):
         _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
-    named = ("positive", "interval", "missing", "date_order")
+    named = ("interval", "missing", "date_order")
     parser.add_settings(LEARNER, COLUMNS, *named, but=("target", "task", "learner", "weight"))
     parser.add_output(json=False)
 

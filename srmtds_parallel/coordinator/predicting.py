@@ -120,6 +120,8 @@ def predict(
         contextlib.ExitStack() as stack,
     ):
         _check_place(output.path, data, ensemble.schema, settings, notices)
+        if source.topic:
+            source.topic.follow_group(output.path == "-" or is_topic(output.path))
         ensemble.warn_of_vote()
         predictor, writer = _Predictor(saved, ensemble, output, notices), None
         blocks = stack.enter_context(contextlib.closing(source.blocks()))

@@ -36,6 +36,7 @@ def new_app(service: Service, status: Status, token: str) -> Gate:
         message = f"there is no {request.method} {quoted(request.scope['path'])}; see /openapi.json"
         return json_response({"error": message}, error.status_code, error.headers)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", openapi_extra=openapi.HEALTH)
     async def health() -> Response:
         """Whether it answers and learns. It needs no token."""

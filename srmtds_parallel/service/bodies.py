@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from .._names import listing, plural, quoted
-from ..streams.rows.limits import MAX_DEPTH
+from ..streams.rows.limits import MAX_COLUMNS, MAX_DEPTH
 from .refusal import BadRow, Refusal, too_large
 from .settings import MAX_EXPLAINED_ROWS, MAX_NAME_LENGTH, MAX_ROWS
 
@@ -35,12 +35,19 @@ def parse(data: bytes, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     for name in found.keys() - known:
         close = difflib.get_close_matches(name[:MAX_NAME_LENGTH], known, 1)
         hint = f"Did you mean {quoted(close[0])}?" if close else f"It takes {listing(list(known))}"
+        if name == "interval":
+            hint = "Start the service with --interval"
+        elif not close and "rows" in required and "rows" not in found:
+            hint = 'Send {"rows": [{...}]}, even for one row'
         raise Refusal(f"this route takes no {quoted(name)}. {hint}")
     for name in required:
         if found.get(name) is None:
             raise Refusal(f"the body lacks {quoted(name)}")
     rows, ids, labels = _lists(found, required[0])
     _check_types(rows, "rows", {dict}, "an object keyed by column name")
+    if rows and max(map(len, rows)) > MAX_COLUMNS + 1:
+        widest = max(range(len(rows)), key=lambda row: len(rows[row]))
+        raise BadRow(widest, f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
     _check_types(ids, "ids", {str, int}, "text or a whole number")
     _check_lengths(ids, "id")
     if labels is not None:

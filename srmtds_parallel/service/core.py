@@ -46,9 +46,26 @@ class Service:
         return reply
 
     def predict(self, body: Body) -> Reply:
-        rows, notices, explanations = body.rows or [], Notices(), None
+        rows = body.rows or []
+        try:
+            return self._predict(body, rows)
+        except BadRow as error:
+            ids = list(map(str, body.ids or []))
+            if not ids or ids[error.row] not in (found := self.store.find(ids)):
+                raise
+        # The row was good when it first came, and it still gets that answer.
+        check_same_rows(ids, packing.pack_rows(rows), found)
+        answered = {each for each, event in found.items() if event.answer is not None}
+        return self._predict(
+            body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
+        )
+
+    def _predict(self, body: Body, rows: list[Row]) -> Reply:
+        """`rows` are read in place of the body's."""
+        notices, explanations = Notices(), None
         if not rows:
-            return self._with_warnings(self._replies.of_votes([]), notices)
+            empty = {"explanations": None} | ({} if body.ids is None else {"repeated": list[str]()})
+            return self._with_warnings(self._replies.of_votes([]) | empty, notices)
         with self.learning.serving_lock:
             replica = self.learning.serving
             if self._replies.schema is not replica.reader.schema:
@@ -61,7 +78,7 @@ class Service:
         votes, repeated = given.vote.tolist(), list[int]()
         if body.ids is not None:
             answers = given.packed() if is_trained else [b""] * len(rows)
-            earlier = self._keep(list(map(str, body.ids)), rows, answers)
+            earlier = self._keep(list(map(str, body.ids)), body.rows or [], answers)
             for at, answer in earlier.items():
                 [first] = unpacked([answer], replica.blank)
                 votes[at] = first.vote[0].tolist()
@@ -148,7 +165,7 @@ class Service:
         entry = Entry(rows, [labels[at] for at in packed], answers, self.intake.room)
         try:
             lesson, reader = self.intake.prepare(entry, is_strict, notices)
-            self.intake.check(entry, lesson)
+            self.intake.check(entry, lesson, notices)
         except BadRow as error:
             raise BadRow(list(packed)[error.row], error.cause) from None
         data = packing.pack_entry(entry, list(packed.values()))

@@ -29,6 +29,7 @@ class Start(NamedTuple):
     model: state.ModelState | None
     saved: dict[str, Any]  # What a checkpoint has besides its model. Empty in a new folder.
     origin: str | None  # A hash of the file that the model came from.
+    earlier: Settings | None = None  # Those that the log was written under, if they differ.
 
     @property
     def schema(self) -> Schema:
@@ -106,14 +107,17 @@ class Folder:
             version, origin, kept = int(saved["version"]), saved["origin"], dict(saved["settings"])
         if version > VERSION:
             raise InputError(f"{self.path} is from a later release. Upgrade srmtds-parallel")
-        if (path := given.get("from_model")) and _digest(path) not in (None, origin):
+        given = dict(given)
+        if (path := given.pop("from_model", None)) and _digest(path) not in (None, origin):
             notices.warn(
                 f"{path} is not used, since {self.path} has a model of its own, from another "
                 "start. To serve that file, name a new --state"
             )
         if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
             raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
-        return Start(_of_model(kept | given, body, model, self.path, notices), model, saved, origin)
+        settings = _of_model(kept | given, body, model, self.path, notices)
+        earlier = _of_model(kept, body, model, self.path, Notices())
+        return Start(settings, model, saved, origin, None if earlier == settings else earlier)
 
     def save(self, model: state.ModelState, start: Start, own: dict[str, Any]) -> None:
         """`own` has the `position` in the log that the model has reached, which is then cut."""

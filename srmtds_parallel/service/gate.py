@@ -1,5 +1,6 @@
 """What every request passes: the guards, the limit on bodies, and the count of traffic."""
 
+import asyncio
 import logging
 import time
 from http import HTTPStatus
@@ -14,7 +15,7 @@ from .posts import Posts
 from .priority import Priority
 from .refusal import Refusal, not_now, too_large
 from .responses import page_response, refused
-from .settings import MAX_BODY_BYTES, MAX_BYTES_IN_FLIGHT
+from .settings import MAX_BODY_BYTES, MAX_BODY_SECONDS, MAX_BYTES_IN_FLIGHT
 from .traffic import Traffic
 
 _PRIVATE = [
@@ -23,6 +24,14 @@ _PRIVATE = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _TOO_LARGE = f"the body is over the limit of {format_size(MAX_BODY_BYTES)}. Send fewer rows at once"
+
+
+async def _before(deadline: float, receive: Receive) -> Message:
+    try:
+        return await asyncio.wait_for(receive(), deadline - time.monotonic())
+    except TimeoutError:
+        message = f"the body did not arrive within {MAX_BODY_SECONDS:g} seconds"
+        raise Refusal(message, HTTPStatus.REQUEST_TIMEOUT) from None
 
 
 class Gate:
@@ -80,10 +89,12 @@ class Gate:
             return page_response(refusal.status) if is_login else refused(refusal)
 
     async def _post(self, path: str, receive: Receive) -> Response:
-        parts, n_bytes, has_more = [], 0, True
+        parts, n_bytes, has_more = list[bytes](), 0, True
+        deadline = time.monotonic() + MAX_BODY_SECONDS
         try:
             while has_more:
-                if (message := await receive())["type"] == "http.disconnect":
+                message = await (_before(deadline, receive) if parts else receive())
+                if message["type"] == "http.disconnect":
                     raise Refusal("the request was cut short")
                 parts.append(message.get("body", b""))
                 n_bytes, has_more = n_bytes + len(parts[-1]), message.get("more_body", False)

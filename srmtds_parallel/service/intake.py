@@ -7,7 +7,7 @@ import time
 from typing import Any, NamedTuple
 
 from .._layer import InlineBackend
-from .._names import quoted
+from .._names import listing, quoted
 from ..model.ensemble import Ensemble
 from ..notices import Notices
 from ..settings import Settings
@@ -20,7 +20,7 @@ from .reading import Reader
 from .refusal import BadRow
 from .settings import ServiceSettings
 
-_FOR_NUMBERS = "To predict a number, start the service with --task regression"
+_FOR_NUMBERS = "To predict a number, use --task regression, and a new --state if rows are learned"
 
 
 class Entry(NamedTuple):
@@ -75,12 +75,15 @@ class Intake:
         batch, reader = self._reader.to_learn(*entry[:2], entry.room, is_strict, notices)
         return Lesson(batch, entry.answers, reader.schema, reader.plan, time.monotonic()), reader
 
-    def check(self, entry: Entry, lesson: Lesson) -> None:
+    def check(self, entry: Entry, lesson: Lesson, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
         old, new = self._reader.schema, lesson.schema
         has_new_classes = len(new.classes.names) > len(old.classes.names)
         if has_new_classes:
             self._check_classes(entry, lesson)
+        if has_new_classes and len(old.classes.names) > 1:
+            added, known = new.classes.names[len(old.classes.names) :], old.classes.names
+            notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
         if has_new_classes or len(new.attributes) > len(old.attributes):
             Ensemble(self._settings, new, InlineBackend(), Notices()).check_schema()
 

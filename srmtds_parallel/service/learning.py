@@ -57,6 +57,7 @@ class Learning:
         self._wanted_files: list[tuple[int, Future[bytearray]]] = []
         self.n_accepted, self._n_queued_cells, self._is_stopping = replica.n_rows, 0, False
         self._checkpoints_owed, self._is_unsaved = 0.0, False
+        self._n_alarms_saved = quality.n_alarms.total()
         self._saved_at = self._failed_at = time.monotonic()
         self.priority, self._gathers_until = priority, 0.0
         self.failure: str | None = None  # Learning has stopped for good.
@@ -206,7 +207,10 @@ class Learning:
         if self.save_failure:
             return now > self._failed_at + _RETRY_SECONDS
         is_old = self._is_unsaved and now > self._saved_at + _CHECKPOINT_SECONDS
-        return is_old or self._checkpoints_owed >= 1
+        # A replay would lose an alarm on columns, and raise one on errors again.
+        has_alarm = self._quality.n_alarms.total() > self._n_alarms_saved
+        is_urgent = has_alarm and now > self._saved_at + _RETRY_SECONDS
+        return is_old or is_urgent or self._checkpoints_owed >= 1
 
     def _checkpoint(self) -> None:
         try:
@@ -216,4 +220,5 @@ class Learning:
             self._notices.warn(self.save_failure)
         else:
             self.save_failure, self._saved_at = None, time.monotonic()
+            self._n_alarms_saved = self._quality.n_alarms.total()
             self._checkpoints_owed, self._is_unsaved = 0.0, False

@@ -29,17 +29,11 @@ def _unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, ext_hook=lambda _, digits: int(digits))
 
 
-@functools.lru_cache(maxsize=64)
 def _packed_keys(keys: tuple[str, ...]) -> tuple[bytes, Callable[[Row], Any]]:
     """Also returns what fetches a row's values."""
     names = sorted(keys)
     take = operator.itemgetter(*names) if names[1:] else lambda row: tuple(row.values())
-    return msgpack.packb(names), take
-
-
-@functools.lru_cache(maxsize=64)
-def _unpacked_keys(packed: bytes) -> list[str]:
-    return list(msgpack.unpackb(packed))
+    return _packer().pack(names), take
 
 
 def _sorted(value: Any) -> Any:
@@ -47,19 +41,20 @@ def _sorted(value: Any) -> Any:
 
 
 def pack_rows(rows: list[Row]) -> list[bytes]:
-    pack, packed = _packer().pack, []
+    pack, packed, keys_of = _packer().pack, [], dict[tuple[str, ...], Any]()
     for row in rows:
-        keys, take = _packed_keys(tuple(row))
+        if (found := keys_of.get(names := tuple(row))) is None:
+            found = keys_of[names] = _packed_keys(names)
+        keys, take = found
         values = take(row)
-        packed.append(
-            pack((keys, list(map(_sorted, values)) if dict in map(type, values) else values))
-        )
+        is_flat = dict not in map(type, values)
+        packed.append(pack((keys, values if is_flat else list(map(_sorted, values)))))
     return packed
 
 
 def unpack_rows(packed: list[bytes]) -> list[Row]:
-    pairs = map(_unpack, packed)
-    return [dict(zip(_unpacked_keys(keys), values, strict=True)) for keys, values in pairs]
+    pairs, names_in = map(_unpack, packed), functools.cache(_unpack)
+    return [dict(zip(names_in(keys), values, strict=True)) for keys, values in pairs]
 
 
 def digest(packed_row: bytes) -> int:

@@ -109,15 +109,16 @@ function draw(status) {
     : ["Accuracy", "accuracy", "always the majority", "majority_accuracy", percent];
   const beside = (figures) => `${baseline}: ${shown(figures[baselineKey], format)}`;
   const auc = metrics.auc == null ? "" : `; AUC ${metrics.auc.toFixed(3)}`;
+  const coverage = metrics.coverage == null ? "" : `; intervals hold ${percent(metrics.coverage)}`;
 
   document.title = `${status.target} – srmtds`;
-  find("#title").textContent = `Predicting ${status.target}`;
+  find("#title").textContent = `Predicting “${status.target}”`;
   find("#lead").textContent = `${status.learner}, ${status.task}. Updated at ${clock(Date.now() / 1000, true)}`;
   find("#data").hidden = find("#span").hidden = false;
   const cards = [
     ["Rows learned", whole(status.rows_learned), `${whole(status.queued)} more are queued`],
     [`${name}, last ${whole(recent.rows)} labels`, shown(recent[key], format), beside(recent)],
-    [`${name}, all ${whole(status.rows_scored)} labels`, shown(metrics[key], format), beside(metrics) + auc],
+    [`${name}, all ${whole(status.rows_scored)} labels`, shown(metrics[key], format), beside(metrics) + auc + coverage],
     ["Waiting for labels", whole(status.pending), `${whole(status.expired)} have expired`],
     ["Predictions a second", short(rates.predictions), `and ${short(rates.labels)} labels`],
     ["Latency of /predict, p99", shown(latency.p99, millis), `median: ${shown(latency.p50, millis)}`],

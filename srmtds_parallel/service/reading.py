@@ -1,7 +1,6 @@
 """A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
 
 import dataclasses
-import difflib
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,12 +22,13 @@ from ..streams.frames import plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL, TEXT, Block
-from ..streams.rows.limits import MAX_TARGET
+from ..streams.rows.limits import MAX_TARGET, check_width
 from ..streams.rows.schema import Schema
 from ..streams.values import name_of
 from .bodies import Row
+from .misspelling import is_misspelling, likeliest
 from .refusal import BadRow, too_large
-from .settings import MAX_CELLS, MAX_NAME_LENGTH
+from .settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 
 _MOST_NAMED = 5  # Unknown columns in one answer.
 
@@ -44,7 +44,9 @@ def first_plan(schema: Schema, settings: Settings) -> Plan:
                 [name] = known.learn([word])
                 before = named.get(name) or plan.kinds.get(name, kind)
                 if name != plan.target and before != kind:
-                    raise InputError(f"--{flag}: column {quoted(name)} is {before} already")
+                    raise InputError(
+                        f"--{flag}: column {quoted(name)} is {before} already, for good"
+                    )
                 named.setdefault(name, kind)
     plan.kinds = plan.kinds | named
     plan.quantities |= {name for name, kind in named.items() if kind == NUMERIC}
@@ -63,11 +65,8 @@ class Reader:
         _check_size(len(rows), len(self.schema.attributes))
         if batch := self._known.batch(rows):
             return batch
-        cells = self._cells(rows)
-        self._check_nested(cells)
-        self._admit(
-            cells, len(cells.names), True, "is unknown to the model, and was not used", notices
-        )
+        cells = self._cells(rows, None, True)
+        self._report_unknown(cells, "is unknown to the model, and was not used", notices)
         plan = dataclasses.replace(self.plan, settles_dates=False, only_predicts=True)
         return self.schema.encode(_without_faults(convert(cells, plan, notices)), notices)
 
@@ -84,10 +83,7 @@ class Reader:
         coded = self._known_labels(labels)
         if coded and (batch := self._known.batch(rows, learns=True)):
             return batch._replace(labels=coded[0], targets=coded[1]), self
-        cells = self._cells(rows, labels)
-        if is_strict:
-            self._check_nested(cells)
-        cells = self._admit(cells, room, is_strict, "is new", notices)
+        cells = self._admitted(self._cells(rows, labels, is_strict), room, is_strict, notices)
         plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
         block = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
         if (is_missing := block.labels == NO_LABEL).any():
@@ -109,27 +105,46 @@ class Reader:
             return None
         return np.zeros(len(labels), np.int32), np.array(labels, np.float64) + 0.0
 
-    def _cells(self, rows: list[Row], labels: list[Any] | None = None) -> Cells:
+    def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> Cells:
         """Only `labels` give the target. A row's own value for it is dropped."""
         flat, target = list(map(self._flat, rows, range(len(rows)))), self.plan.target
         _check_size(len(rows), len(set().union(*flat)))
+        for number, row in enumerate(flat if is_strict else ()):
+            self._check_lengths(row, number)
         known, as_they_are = self.plan.known, Nesting(opens_any=False)
-        found = columns_of_rows("the request", flat, as_they_are, known.as_list())[0]
+        found = columns_of_rows("the request as a whole", flat, as_they_are, known.as_list())[0]
         columns = dict(zip(known.match(list(found)), found.values(), strict=True))
         for name in [name for name in columns if key(name) == key(target)]:
             if name == target or name not in known:
                 del columns[name]
         if labels is not None:
             columns[target] = values_of(labels)
-        return cells_of_values(columns, len(rows), lambda row: "", notation=None)
+        cells = cells_of_values(columns, len(rows), lambda row: "", notation=None)
+        if is_strict:
+            self._check_nested(cells)
+        return cells
 
     def _flat(self, row: Row, number: int) -> Row:
         """With sorted keys, since the log does not keep their order."""
         try:
             flat = self._nesting.flat_row(row) if dict in map(type, row.values()) else row
-            return dict(sorted(flat.items()))
+            check_width("it", len(flat))
         except InputError as error:
-            raise BadRow(number, f"{error}") from None
+            raise BadRow(number, str(error)) from None
+        return dict(sorted(flat.items()))
+
+    def _check_lengths(self, row: Row, number: int) -> None:
+        """The model would keep a name or a category for ever."""
+        kinds = self.plan.kinds
+        for name, value in row.items():
+            if len(name) > MAX_NAME_LENGTH and name not in kinds:
+                raise BadRow(
+                    number, f"the name {quoted(name)} has over {MAX_NAME_LENGTH} characters"
+                )
+            is_long = type(value) is str and len(value) > MAX_CATEGORY_LENGTH
+            if is_long and kinds.get(name) not in (TEXT, IGNORED):
+                most = f"{MAX_CATEGORY_LENGTH:,} characters"
+                raise BadRow(number, f"column {quoted(name)} has over {most}, and is not --text")
 
     def _check_nested(self, cells: Cells) -> None:
         """Refuse a list or an object in a column of single values."""
@@ -143,40 +158,43 @@ class Reader:
                 where = _first_row_with(cells, name)
                 raise BadRow(where, f"column {quoted(min(outer))} cannot hold an object")
 
-    def _admit(
-        self, cells: Cells, room: int, is_strict: bool, is_what: str, notices: Notices
-    ) -> Cells:
-        """Report unknown columns, and refuse or leave out those that there is no room for."""
-        unknown = [name for name, _ in self.plan.unsettled(cells)]
-        for name in unknown if is_strict else ():
-            if len(name) > MAX_NAME_LENGTH:
-                where, most = _first_row_with(cells, name), MAX_NAME_LENGTH
-                raise BadRow(where, f"the name {quoted(name)} has over {most} characters")
-        if excess := unknown[max(room, 0) :]:
+    def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
+        unknown = self._unknown(cells) if self.schema.attributes else []
+        for name in unknown[:_MOST_NAMED]:
+            meant = self._meant(name, cells)
+            hint = f". Did you mean {quoted(meant)}?" if meant else ""
+            notices.warn(f"column {quoted(name)} {is_what}{hint}")
+        if more := unknown[_MOST_NAMED:]:
+            notices.warn(f"each of the columns {listing(more)} {is_what}")
+
+    def _unknown(self, cells: Cells) -> list[str]:
+        return [name for name, _ in self.plan.unsettled(cells)]
+
+    def _meant(self, name: str, cells: Cells) -> str | None:
+        """A like column that the first row with this one lacks."""
+        row, columns = _first_row_with(cells, name), zip(cells.names, cells.columns, strict=True)
+        present = {each for each, column in columns if column[row].is_valid}
+        return likeliest(name, [a.name for a in self.schema.attributes if a.name not in present])
+
+    def _admitted(self, cells: Cells, room: int, is_strict: bool, notices: Notices) -> Cells:
+        """Without misspelt columns, which the model would keep for ever, or any beyond `room`."""
+        unknown = self._unknown(cells)
+        for name in unknown[:_MOST_NAMED]:
+            if (meant := self._meant(name, cells)) and is_misspelling(name, meant):
+                cells = _without(cells, [name])
+                notices.warn(
+                    f"column {quoted(name)} looks like a misspelling of {quoted(meant)}, and was "
+                    "left out. If it is a column of its own, name it in --numeric or --nominal"
+                )
+        if excess := self._unknown(cells)[max(room, 0) :]:
             limit = "past the limit on new columns (--max-new-columns)"
             if is_strict:
-                where = _first_row_with(cells, excess[0])
-                hint = self._hint(excess[0], cells)
-                raise BadRow(where, f"column {quoted(excess[0])} is {limit}{hint}")
+                row = _first_row_with(cells, excess[0])
+                raise BadRow(row, f"column {quoted(excess[0])} is {limit}")
             notices.warn(f"{listing(excess)}: {limit}, and left out")
-            kept = [at for at, name in enumerate(cells.names) if name not in set(excess)]
-            names, columns = [cells.names[at] for at in kept], [cells.columns[at] for at in kept]
-            cells = dataclasses.replace(cells, names=names, columns=columns)
-        if self.schema.attributes:
-            admitted = unknown[: max(room, 0)]
-            for name in admitted[:_MOST_NAMED]:
-                notices.warn(f"column {quoted(name)} {is_what}{self._hint(name, cells)}")
-            if more := admitted[_MOST_NAMED:]:
-                notices.warn(f"so it is with {listing(more)}")
+            cells = _without(cells, excess)
+        self._report_unknown(cells, "is new, and is learned from now on", notices)
         return cells
-
-    def _hint(self, name: str, cells: Cells) -> str:
-        """Names the like column that some of the rows lack."""
-        pairs = zip(cells.names, cells.columns, strict=True)
-        complete = {name for name, column in pairs if not column.null_count}
-        lacking = {key(a.name): a.name for a in self.schema.attributes if a.name not in complete}
-        close = difflib.get_close_matches(key(name), lacking, 1)
-        return f". Did you mean {quoted(lacking[close[0]])}?" if close else ""
 
     def _with_first_columns(self, cells: Cells, notices: Notices) -> Plan:
         """A new model's table is that of its first rows."""
@@ -191,8 +209,16 @@ class Reader:
 def _check_size(n_rows: int, n_columns: int) -> None:
     if n_rows * n_columns > MAX_CELLS:
         raise too_large(
-            f"{n_rows:,} rows of {n_columns:,} columns are over the limit of {MAX_CELLS:,} cells"
+            f"{n_rows:,} rows of {n_columns:,} columns are over the limit of {MAX_CELLS:,} cells. "
+            "Send fewer at once"
         )
+
+
+def _without(cells: Cells, unwanted: list[str]) -> Cells:
+    kept = dict(zip(cells.names, cells.columns, strict=True))
+    for name in unwanted:
+        del kept[name]
+    return dataclasses.replace(cells, names=list(kept), columns=list(kept.values()))
 
 
 def _without_faults(block: Block) -> Block:

@@ -1,8 +1,10 @@
 """From a state folder to a running model: the checkpoint, and then the log after it."""
 
+import contextlib
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .._names import listing
 from ..encoders import encoder
 from ..errors import RunError
 from ..model import file, members, state, warming
@@ -32,7 +34,7 @@ class Parts(NamedTuple):
 
     @staticmethod
     def of(start: Start, plan: Plan, limits: ServiceSettings, notices: Notices) -> "Parts":
-        (settings, model, saved, _), schema = start, start.schema
+        (settings, model, saved, *_), schema = start, start.schema
         replica = Replica(settings, model, plan, notices)
         first = Sizes.of(schema, plan) if replica.n_rows else None
         if saved:
@@ -41,6 +43,11 @@ class Parts(NamedTuple):
         return Parts(
             Intake(Reader(schema, plan, settings), settings, limits, first), replica, quality
         )
+
+    def state(self, position: int) -> dict[str, Any]:
+        """What a checkpoint has besides the model."""
+        own = {"first_sizes": self.intake.first, "quality": self.quality.state()}
+        return {"position": position} | own
 
     def lesson(self, entry: Entry) -> Lesson:
         lesson, reader = self.intake.prepare(entry, False, Notices())
@@ -57,20 +64,25 @@ def recover(
     folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
 ) -> tuple[Intake, Quality, Learning]:
     def save(model: state.ModelState, position: int) -> None:
-        own = {"position": position, "first_sizes": parts.intake.first}
-        folder.save(model, start, own | {"quality": parts.quality.state()})
+        folder.save(model, start, parts.state(position))
 
-    plan = first_plan(start.schema, start.settings)
     if not _is_compiled(start.settings):
         notices.inform(f"compiling the {start.settings.learner} kernels; later starts take seconds")
     warm_up(start.settings.learner, start.settings.task)
-    if start.saved:
-        with file.blamed_on(folder.checkpoint):
-            parts, saved_at = Parts.of(start, plan, limits, notices), int(start.saved["position"])
-    else:
-        parts, saved_at = Parts.of(start, plan, limits, notices), 0
-        save(parts.replica.snapshot(), 0)
-    if (position := _replay(folder, parts, saved_at)) > saved_at:
+    then = start._replace(settings=start.earlier or start.settings)
+    plan = first_plan(then.schema, then.settings)
+    with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
+        parts, saved_at = Parts.of(then, plan, limits, notices), int(start.saved.get("position", 0))
+    absent = [name for name in plan.kinds if name not in start.schema.columns]
+    if absent and start.schema.columns and not start.saved:
+        notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
+    position = _replay(folder, parts, saved_at)
+    if start.earlier:
+        now = start._replace(model=parts.replica.snapshot(), saved=parts.state(position))
+        parts = Parts.of(now, first_plan(now.schema, now.settings), limits, notices)
+    if start.earlier or not start.saved:  # A later replay needs these settings.
+        save(parts.replica.snapshot(), position)
+    elif position > saved_at:
         try:
             save(parts.replica.snapshot(), position)
         except (RunError, Refusal) as error:  # The log still has it all.

@@ -1,6 +1,5 @@
 """The reply to `/predict`."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._types import Array
 from ..model.explaining import Explainer
 from ..settings import Settings
+from ..streams.output.predictions import class_texts
 from ..streams.rows.batch import Batch
 from ..streams.rows.schema import Schema
 from ..streams.values import as_text
@@ -18,9 +18,8 @@ class Replies:
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         self.schema, self._settings = schema, settings
-        labels = [as_text(x) if isinstance(x, bytes) else x for x in schema.labels]
-        self._labels = labels
-        self._keys = [x if isinstance(x, str) else json.dumps(x) for x in labels]
+        self._labels = [as_text(x) if isinstance(x, bytes) else x for x in schema.labels]
+        self._keys = class_texts(schema)
 
     def of_votes(self, votes: list[list[float]]) -> dict[str, Any]:
         """NaN becomes null in JSON."""

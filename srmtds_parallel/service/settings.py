@@ -14,6 +14,8 @@ MAX_ROWS = 10_000  # In one request.
 MAX_CELLS = 2_000_000  # A request's rows times their columns, or the model's.
 MAX_EXPLAINED_ROWS = 100
 MAX_NAME_LENGTH = 256  # Of an id, a label or a new column's name.
+MAX_CATEGORY_LENGTH = 100_000  # Of a value in a column that is not known to hold free text.
+MAX_BODY_SECONDS = 60.0
 MAX_QUEUED_CELLS = 20_000_000
 
 _SERVICE = "the service"

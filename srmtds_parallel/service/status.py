@@ -46,9 +46,9 @@ class Status:
         self.registry.register(self)
 
     def problems(self) -> list[str]:
-        learning = self._service.learning
-        found = (learning.failure, learning.save_failure, self._service.store.failure)
-        return [problem for problem in found if problem]
+        learning, store = self._service.learning, self._service.store
+        found = (learning.failure, learning.save_failure, store.failure, store.sync_failure)
+        return [problem for problem in dict.fromkeys(found) if problem]
 
     def sample(self) -> None:
         service = self._service

@@ -65,6 +65,7 @@ class Store:
         self._path, self._ttl, self.lock = path, ttl, threading.Lock()
         self._syncing = threading.Lock()
         self.failure: str | None = None  # Of the last write.
+        self.sync_failure: str | None = None
         try:
             self._db, self._background = self._connect(), self._connect()
             [version] = self._db.execute("PRAGMA user_version").fetchone()
@@ -111,7 +112,7 @@ class Store:
                 self._db.rollback()
                 if not isinstance(error, sqlite3.OperationalError):
                     raise
-                self.failure = f"cannot write {self._path}: {error}. Is the disk full?"
+                self.failure = self._cannot_write(error)
                 raise not_now(f"{self.failure} Predictions without ids still work") from None
 
     def add_waiting(self, events: list[tuple[str, bytes, bytes]]) -> bool:
@@ -201,7 +202,12 @@ class Store:
                 os.fsync(log.fileno())
                 self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         except (OSError, sqlite3.OperationalError) as error:
-            raise not_now(f"cannot write {self._path}: {error}. Is the disk full?") from None
+            self.sync_failure = self._cannot_write(error)
+            raise not_now(self.sync_failure) from None
+        self.sync_failure = None
+
+    def _cannot_write(self, error: Exception) -> str:
+        return f"cannot write {self._path}: {error}. Is the disk full?"
 
     def close(self) -> None:
         self._background.close()

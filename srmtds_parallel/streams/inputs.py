@@ -45,9 +45,7 @@ def check_input(path: str, given: str | None) -> None:
         raise InputError(f"{path} is in a format that is not read. Write it as Parquet or CSV")
 
 
-def open_topic(
-    files: list[InputFile], settings: Settings, notices: Notices, predicts: bool
-) -> "Topic | None":
+def open_topic(files: list[InputFile], settings: Settings, notices: Notices) -> "Topic | None":
     """None unless the input is one."""
     if not any(is_topic(file.path) for file in files):
         return None
@@ -55,7 +53,7 @@ def open_topic(
         raise InputError("a topic cannot be read together with other inputs")
     from .kafka.topic import Topic
 
-    return Topic(files[0].path, settings, notices, predicts)
+    return Topic(files[0].path, settings, notices)
 
 
 def size_of(path: str) -> int | None:

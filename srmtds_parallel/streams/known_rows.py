@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._names import LONGEST_CACHED
 from .._types import Array
 from ..errors import InputError
 from .columns.categories import read_categories
@@ -34,7 +35,6 @@ from .values import name_of
 Row = Mapping[Any, Any]
 
 _MOST_SPELLINGS = 10_000  # That are remembered for a column.
-_LONGEST_CATEGORY = 256  # Whose tokens are remembered.
 
 
 class _Unusual(Exception):
@@ -124,6 +124,7 @@ class KnownRows:
         if (code := categories.find(name) if name else math.nan) is None:
             raise _Unusual
         is_key = is_exact and (not isinstance(value, float) or abs(value) < 2**53)
+        is_key &= not isinstance(value, str) or len(value) <= LONGEST_CACHED
         if is_key and len(self._codes[at]) < _MOST_SPELLINGS:
             self._codes[at][value] = code
         return code
@@ -160,7 +161,7 @@ class KnownRows:
             return None if minutes is None else (minutes, None)
         if attribute.event_kind:
             return hash_of(cell, notation, attribute.event_kind == TEXT)
-        if cell is not None and (type(cell) is not str or len(cell) > _LONGEST_CATEGORY):
+        if cell is not None and (type(cell) is not str or len(cell) > LONGEST_CACHED):
             return None
         name = name_of(cell, notation)
         [code] = self._codes_of(attribute, [name], learns) if name else [math.nan]

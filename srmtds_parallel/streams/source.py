@@ -102,7 +102,7 @@ class Source:
             ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1:,} more"
         )
         self.live = any(is_live(file.path) for file in self.files)
-        self.topic = open_topic(self.files, settings, notices, purpose is Purpose.PREDICT)
+        self.topic = open_topic(self.files, settings, notices)
         self.seconds = 0.0  # CPU time of all reading threads.
 
     def blocks(self) -> Generator[Block, None, None]:

@@ -10,14 +10,13 @@ A category or a class has three forms:
 import ast
 import contextlib
 import decimal
-import functools
 import re
 from collections.abc import Collection
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._names import clean
+from .._names import cached_if_short, clean
 
 Label = bool | int | float | str | bytes
 
@@ -52,7 +51,7 @@ class Notation(NamedTuple):
         return ("", "?") if self.missing is None else ("", *self.missing)
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached_if_short
 def category(text: str) -> str:
     """The name for some text: `1.0` and `+1` are `1`, but `01` and `1.10` stay."""
     text = clean(text)
@@ -82,7 +81,7 @@ def as_text(value: Any) -> str:
     return str(value).encode(errors="replace").decode()
 
 
-@functools.lru_cache(maxsize=2**14)
+@cached_if_short
 def meaning(name: str) -> str:
     if _BYTES.fullmatch(name):  # As pandas writes bytes to CSV.
         name = as_text(ast.literal_eval(name))

@@ -11,6 +11,7 @@ from helpers import OF_BOTH_TASKS, logged_events, rows_of, run, table_for, wait_
 from serving import Local, learned_parts, split
 
 from srmtds_parallel import Model
+from srmtds_parallel.model import file
 from srmtds_parallel.service.refusal import Refusal
 
 KINDS = {"datetime": "at", "hashed": "user_id", "text": "note", "nominal": "shop"}
@@ -162,7 +163,12 @@ def test_when_learning_is_behind_labels_are_refused_and_answers_go_on(monkeypatc
         assert local("/labels", ids=["a"], labels=["no"])["learned"] == 1
 
 
-def test_columns_that_move_raise_an_alarm_before_any_label_and_errors_after():
+def saved_alarms():
+    return file.read("live/checkpoint.srmtds")["service"]["quality"]["alarms"]["raised"]
+
+
+def test_columns_that_move_raise_an_alarm_before_any_label_and_errors_after(monkeypatch):
+    monkeypatch.setattr("srmtds_parallel.service.learning._RETRY_SECONDS", 0)
     random = np.random.default_rng(0)
     rows = [{"a": a, "b": b} for a, b in random.normal(size=(9000, 2)).tolist()]
     with Local(target="y", learner="adaptive") as local:
@@ -175,6 +181,7 @@ def test_columns_that_move_raise_an_alarm_before_any_label_and_errors_after():
         local("/labels", ids=list(range(3000)), labels=[row["a"] < 0 for row in moved])
         alarms = local.settled()["alarms"]
         assert alarms[1]["kind"] == "error"
+        wait_until(lambda: len(saved_alarms()) == len(alarms))
     with Local() as local:
         assert local.settled()["alarms"] == alarms
 

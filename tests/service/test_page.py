@@ -40,7 +40,7 @@ def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
     page.on("pageerror", lambda error: faults.append(error))
     with Server("--target", MARKUP) as server:
         page.goto(server.url)
-        expect(page.locator("h1")).to_have_text(f"Predicting {MARKUP}")
+        expect(page.locator("h1")).to_have_text(f"Predicting “{MARKUP}”")
         server("/learn", rows=ROWS, labels=LABELS)
         accuracy = server.settled()["recent"]["accuracy"]
         server("/predict", rows=[ROWS[0] | {MARKUP + "!": 1}], ids=["a"])

@@ -155,6 +155,17 @@ def test_a_folder_keeps_its_model_whatever_the_command_says():
     assert state.load("live/checkpoint.srmtds").schema.kinds()["later_id"] == "hashed"
 
 
+def test_new_flags_are_saved_at_once_and_do_not_change_the_log_before_them():
+    for flags, row in [({}, {"a": 1}), ({"nominal": "b"}, {"b": 1}), ({}, {"b": "x", "c": 2})]:
+        with Local(target="y", **flags) as local:
+            local.service.learning._save = lambda *_: None  # As if it were killed.
+            local("/learn", rows=[row], labels=["no"])
+    with pytest.raises(InputError, match="'c' is numeric already"):
+        Local(nominal="c")
+    Local().__exit__()
+    assert state.load("live/checkpoint.srmtds").schema.n_categories == [None, 2, None]
+
+
 def test_a_folder_with_a_part_missing_or_damaged_is_refused():
     for part in range(2):
         if part:

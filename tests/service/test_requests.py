@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from serving import Local, split
 
 from srmtds_parallel import InputError
+from srmtds_parallel.service.misspelling import is_misspelling
 from srmtds_parallel.service.refusal import Refusal
 
 ROWS, LABELS = split(rows_of(table_for({}, 300)))
@@ -39,6 +40,9 @@ def local(tmp_path_factory):
         ({"at": "soon"}, "column 'at' holds times"),
         ({"deep": nested(40)}, "nested more than 32 deep"),
         ({"n" * 300: 1}, "has over 256 characters"),
+        ({"colour": "n" * 100_001}, "column 'colour' has over 100,000 characters"),
+        (dict.fromkeys(map(str, range(5001)), 1), "more than 5,000 columns"),
+        ({"wide": dict.fromkeys(map(str, range(5001)), 1)}, "more than 5,000 columns"),
         (7, "must be an object"),
     ],
 )
@@ -82,7 +86,7 @@ def test_a_body_of_the_wrong_form_or_past_a_limit_is_refused(local, path, body, 
 
 def test_too_many_columns_are_refused(local):
     with pytest.raises(InputError, match="more than 5,000 columns"):
-        local("/predict", rows=[dict.fromkeys(map(str, range(6000)), 1)])
+        local("/predict", rows=[{f"{row} {n}": 1 for n in range(3000)} for row in range(2)])
 
 
 def test_a_misspelt_column_is_reported_every_time_and_the_target_is_never_used(local):
@@ -97,10 +101,46 @@ def test_a_misspelt_column_is_reported_every_time_and_the_target_is_never_used(l
     assert local("/predict", rows=[shouted | {"Label": "yes"}]) == plain
 
 
+def test_a_misspelt_column_is_not_learned_and_a_new_column_or_class_is_reported():
+    with Local(target="y") as local:
+        local("/learn", rows=[{"distance": 1}, {"distance": 2}], labels=["no", "yes"])
+        for _ in range(2):
+            [warning] = local("/learn", rows=[{"distnace": 3}], labels=["no"])["warnings"]
+            assert "misspelling of 'distance', and was left out" in warning
+        column, label = local("/learn", rows=[{"distance": 1, "distances": 2}], labels=[1])[
+            "warnings"
+        ]
+        assert "'distances' is new" in column
+        assert "'1': new among the classes" in label
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "is_so"),
+    [
+        *[
+            ("amout", "amount", True),
+            ("user.adress", "user.address", True),
+            ("userId", "user_id", True),
+        ],
+        *[
+            ("x1000", "x1001", False),
+            ("land_at", "land_au", False),
+            ("is_male", "is_female", False),
+        ],
+        *[("a_1_2", "a_12", False), ("+", "-", False)],
+    ],
+)
+def test_a_family_of_columns_is_no_misspelling(name, known, is_so):
+    assert is_misspelling(name, known) == is_so
+
+
 def test_a_row_that_was_answered_is_learned_whatever_has_changed_since():
     with Local(target="y", max_new_columns=1) as local:
         local("/predict", rows=[{"a": "word", "b": 1, "c": 2}], ids=[1])
         local("/learn", rows=[{"a": 1.5}], labels=["no"])
+        local.settled()
+        again = local("/predict", rows=[{"a": "word", "b": 1, "c": 2}, {"a": 1}], ids=[1, 2])
+        assert (again["predictions"], again["repeated"]) == ([None, "no"], [1])
         reply = local("/labels", ids=[9, 1], labels=["no", "yes"])
         assert reply["learned"] == 1
         assert [any(w in text for text in reply["warnings"]) for w in ("'word'", "'c'")] == [

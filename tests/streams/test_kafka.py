@@ -259,3 +259,24 @@ def test_predict_writes_keyed_answers_and_a_group_goes_on_where_it_stopped(clust
     assert answers[3]["p_yes"] == model.predict_proba(rows[3])[0, model.classes.index("yes")]
     done = in_process("predict", "m.srmtds", topic, "-o", topic, code=2)
     assert "the topic that is read" in done.stderr
+
+
+def test_a_group_is_answered_live_from_where_its_first_run_began(cluster, topic):
+    run(as_file(ROWS), save="m.srmtds")
+    out = cluster.new_topic()
+    config = write("k", f"group.id={name_of(out)}\nauto.offset.reset=latest\nfetch.wait.max.ms=20")
+    arguments = ["predict", "m.srmtds", topic, "--kafka-config", config]
+    cluster.send(topic, ROWS[:5])
+    in_process(*arguments, "-o", out, "--until-end")
+    cluster.send(topic, ROWS[:30])
+    with start(*arguments, "-o", out) as process:
+        try:
+            wait_until(lambda: len(cluster.messages(out)) == 30)
+            cluster.send(topic, ROWS[:20])
+            wait_until(lambda: len(cluster.messages(out)) == 50, 30)
+        finally:
+            process.terminate()
+    assert in_process(*arguments, "--until-end").stdout == "prediction\n"
+    write("k", f"group.id={name_of(out)}")
+    assert "written afresh" in in_process(*arguments, "--until-end", "-o", "p.csv").stderr
+    assert len(Path("p.csv").read_text().splitlines()) == 1 + 55

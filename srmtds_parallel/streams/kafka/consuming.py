@@ -22,14 +22,18 @@ _FROM_THE_END = ("latest", "largest", "end")
 
 
 class Consumer:
-    """One thread fetches. Another may commit and close."""
+    """One thread fetches, and another may commit and close.
+
+    Only `close` calls the library from that one, since a busy fetcher would keep it out for ever.
+    """
 
     def __init__(
         self, address: Address, settings: Settings, position: Position, notices: Notices
     ) -> None:
         properties = read_properties(settings.kafka_config)
-        fixed = {"enable.auto.commit": False, "enable.partition.eof": True}
+        fixed: dict[str, Any] = {"enable.auto.commit": False, "enable.partition.eof": True}
         own = {"auto.offset.reset": "error", "group.id": properties.get("group.id") or "srmtds"}
+        fixed |= {"on_commit": lambda error, _: self._warn_of_commit(error)}
         self._client = Client("Consumer", address, properties, fixed | own)
         self._kafka, self._handle, self._address = self._client.kafka, self._client.handle, address
         self._reset, self.has_group = properties.get("auto.offset.reset"), "group.id" in properties
@@ -39,6 +43,8 @@ class Consumer:
         self._ends: dict[int, int] = {}  # With --until-end, of the partitions that have more.
         self._unbegun: set[int] = set()  # Those that have no place to keep yet.
         self._lock, self._is_closed, self._is_down = threading.Lock(), False, False
+        self._answered: list[Any] = []  # The offsets that the group is to have.
+        self._committed = self._answered
         self._looked_at = self._heard_at = time.monotonic()
 
     @property
@@ -49,7 +55,7 @@ class Consumer:
         with self._lock:
             if not self._is_closed:
                 try:
-                    self._start(from_group and self.has_group)
+                    self._start(from_group)
                 except self._kafka.KafkaException as error:
                     raise self._client.unreachable(error) from None
 
@@ -75,6 +81,8 @@ class Consumer:
             self._assign(partition, position.offsets.setdefault(partition, 0), low, high)
             if self._until_end and self._next[partition] < high:
                 self._ends[partition] = high
+        if from_group:  # Or a run without messages would leave the next to start at a later end.
+            self.commit()
 
     def _place(self, partition: int, *offset: int) -> Any:
         return self._kafka.TopicPartition(self._address.topic, partition, *offset)
@@ -120,6 +128,9 @@ class Consumer:
             try:
                 if time.monotonic() > self._looked_at + _LOOK_SECONDS:
                     self._look()
+                if (answered := self._answered) is not self._committed:
+                    self._committed = answered
+                    self._handle.commit(offsets=answered, asynchronous=True)
                 return list(filter(self._is_wanted, self._handle.consume(_AT_ONCE, _POLL_SECONDS)))
             except self._kafka.KafkaException as error:
                 raise self._client.unreachable(error) from None
@@ -176,16 +187,20 @@ class Consumer:
         self._looked_at = time.monotonic()
 
     def commit(self) -> None:
-        """The position, as the group's. A failure only makes a later run repeat some messages."""
-        places = [self._place(*pair) for pair in self._position.offsets.copy().items()]
-        try:
-            self._handle.commit(offsets=places, asynchronous=False)
-        except self._kafka.KafkaException as error:
-            cause = self._client.words_of(error.args[0])
+        """The position, as the group's. The next fetch sends it, or else `close` does."""
+        self._answered = [self._place(*pair) for pair in self._position.offsets.copy().items()]
+
+    def _warn_of_commit(self, error: Any) -> None:
+        """A failure only makes a later run repeat some messages."""
+        if error:
+            cause = self._client.words_of(error)
             self._notices.warn(f"the group's offsets could not be committed: {cause}")
 
     def close(self) -> None:
+        self._is_closed = True
         with self._lock, contextlib.suppress(self._kafka.KafkaException):
-            if not self._is_closed:
-                self._is_closed = True
+            try:
+                if self._answered and not self._is_down:
+                    self._handle.commit(offsets=self._answered, asynchronous=False)
+            finally:
                 self._handle.close()

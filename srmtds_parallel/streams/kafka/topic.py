@@ -22,11 +22,19 @@ _SCHEMA_REGISTRY = "it starts with a zero byte, as Avro and Protobuf do under a 
 
 
 class Topic:
-    def __init__(self, path: str, settings: Settings, notices: Notices, predicts: bool) -> None:
-        """A reader that `predicts` goes on from its group's offsets, if it has a group."""
+    def __init__(self, path: str, settings: Settings, notices: Notices) -> None:
         self.address, self.position, self._notices = Address.of(path), Position(), notices
         self._consumer = Consumer(self.address, settings, self.position, notices)
-        self._follows_group = predicts and self._consumer.has_group
+        self._follows_group = False
+
+    def follow_group(self, is_output_lasting: bool) -> None:
+        """Go on from the group's offsets, if there is a group. Only before the first block.
+
+        A file is written afresh, and so would lose the answers of earlier runs.
+        """
+        self._follows_group = self._consumer.has_group and is_output_lasting
+        if self._consumer.has_group and not is_output_lasting:
+            self._notices.inform("group.id is not used, since the output file is written afresh")
 
     def jobs(self, context: ReadContext) -> Iterator[ParseJob]:
         consumer, lines, places, n_bytes = self._consumer, list[bytes](), list[Message](), 0

@@ -77,7 +77,7 @@ class PredictionWriter:
 @contextlib.contextmanager
 def open_predictions(output: Output, schema: Schema, kept: list[str]) -> Iterator[PredictionWriter]:
     labels, is_csv = schema.labels, format_of(output.path) == "csv"
-    texts = _class_texts(schema)
+    texts = class_texts(schema)
     own = ["prediction", *(f"p_{text}" for text in texts if output.proba)]
     with open_with_kept(output, kept, own) as table:
         yield PredictionWriter(
@@ -89,7 +89,7 @@ def write_tested_rows(
     path: str, schema: Schema, classes: list[str], parts: Iterable[tuple[Array, Array]]
 ) -> None:
     """`parts` has probabilities and labels. `classes` ends with any that training never had."""
-    texts, unknown = _class_texts(schema), classes[len(schema.labels) :]
+    texts, unknown = class_texts(schema), classes[len(schema.labels) :]
     names = ["label", "prediction", *(f"p_{text}" for text in texts)]
     labels = _typed(schema.labels + unknown, texts + unknown)
     labels = from_texts(texts + unknown) if format_of(path) == "csv" else labels
@@ -103,7 +103,7 @@ def write_tested_rows(
             table.write([*chosen, *(from_numpy(each, is_answered) for each in shares)])
 
 
-def _class_texts(schema: Schema) -> list[str]:
+def class_texts(schema: Schema) -> list[str]:
     pairs = zip(schema.classes.names, schema.labels, strict=True)
     return [label if isinstance(label, str) else name for name, label in pairs]
 
