@@ -23,6 +23,7 @@ class Body(NamedTuple):
     ids: list[Id] | None
     labels: list[Any] | None
     n_reasons: int
+    data: bytes  # As it came.
 
     @property
     def n_rows(self) -> int:
@@ -52,7 +53,7 @@ def parse(data: bytes, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     _check_lengths(ids, "id")
     if labels is not None:
         check_labels(labels)
-    return Body(rows, ids, labels, _n_reasons(found.get("explain"), len(rows or ())))
+    return Body(rows, ids, labels, _n_reasons(found.get("explain"), len(rows or ())), data)
 
 
 def check_labels(labels: list[Any]) -> None:

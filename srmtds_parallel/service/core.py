@@ -54,7 +54,7 @@ class Service:
             if not ids or ids[error.row] not in (found := self.store.find(ids)):
                 raise
         # The row was good when it first came, and it still gets that answer.
-        check_same_rows(ids, packing.pack_rows(rows), found)
+        check_same_rows(ids, rows, found)
         answered = {each for each, event in found.items() if event.answer is not None}
         return self._predict(
             body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
@@ -78,7 +78,7 @@ class Service:
         votes, repeated = given.vote.tolist(), list[int]()
         if body.ids is not None:
             answers = given.packed() if is_trained else [b""] * len(rows)
-            earlier = self._keep(list(map(str, body.ids)), body.rows or [], answers)
+            earlier = self._keep(body, answers)
             for at, answer in earlier.items():
                 [first] = unpacked([answer], replica.blank)
                 votes[at] = first.vote[0].tolist()
@@ -91,17 +91,17 @@ class Service:
             reply["repeated"] = [body.ids[at] for at in repeated]
         return self._with_warnings(reply, notices)
 
-    def _keep(self, ids: list[str], rows: list[Row], answers: list[bytes]) -> dict[int, bytes]:
+    def _keep(self, body: Body, answers: list[bytes]) -> dict[int, bytes]:
         """Let the rows wait. Returns the first answer for each place whose id has come before."""
-        packed = packing.pack_rows(rows)
-        events = list(zip(ids, packed, answers, strict=True))
+        ids = list(map(str, body.ids or []))
+        events = list(zip(ids, packing.pack_rows(body), answers, strict=True))
         store, most = self.store, self.limits.max_pending
         if store.counts.pending + len(ids) <= most and store.add_waiting(events):
             return {}
         while True:  # Another thread may take an id in between.
             found = store.find(ids)
             places = sort_ids(ids, found)
-            check_same_rows(ids, packed, found)
+            check_same_rows(ids, body.rows or [], found)
             if not places.fresh:
                 break
             if store.counts.pending + len(places.fresh) > most:
@@ -134,11 +134,11 @@ class Service:
     def learn(self, body: Body) -> Reply:
         rows, given, notices = body.rows or [], body.ids or [], Notices()
         labels = self._labels_in(rows) if body.labels is None else body.labels
-        ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(rows)))
+        ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(body)))
         with self._intake_lock:
             found = self.store.find(ids)
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, list(packed.values()), found)
+                check_same_rows(ids, rows, found)
                 places = sort_ids(ids, found)
                 waiting = [at for at in places.known if found[ids[at]].row]
                 packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
@@ -169,7 +169,7 @@ class Service:
         except BadRow as error:
             raise BadRow(list(packed)[error.row], error.cause) from None
         data = packing.pack_entry(entry, list(packed.values()))
-        digests = {ids[at]: packing.digest(row) for at, row in packed.items()} if ids else {}
-        number = self.store.append(data, digests)
+        digests = zip(packed, packing.digests(rows), strict=True) if ids else ()
+        number = self.store.append(data, {ids[at]: digest for at, digest in digests})
         self.intake.accept(reader)
         self.learning.put(lesson._replace(number=number, n_bytes=len(data)))

@@ -4,7 +4,8 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from .._names import quoted
-from .packing import digest
+from .bodies import Row
+from .packing import digests, unpack_rows
 from .refusal import BadRow
 from .store import Event
 
@@ -27,10 +28,12 @@ def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
     return result
 
 
-def check_same_rows(ids: list[str], packed_rows: list[bytes], found: dict[str, Event]) -> None:
+def check_same_rows(ids: list[str], rows: list[Row], found: dict[str, Event]) -> None:
     """An id names one row. Otherwise a label could be learned with the wrong one."""
-    expected = {each: digest(e.row) if e.row else e.digest for each, e in found.items()}
-    for at, (each, own) in enumerate(zip(ids, map(digest, packed_rows), strict=True)):
+    waiting = {each: event.row for each, event in found.items() if event.row}
+    expected = {each: event.digest for each, event in found.items()}
+    expected.update(zip(waiting, digests(unpack_rows(list(waiting.values()))), strict=True))
+    for at, (each, own) in enumerate(zip(ids, digests(rows), strict=True)):
         if expected.setdefault(each, own) != own:
             message = f"the id {quoted(each)} has come before, with another row"
             raise BadRow(at, message, HTTPStatus.CONFLICT)

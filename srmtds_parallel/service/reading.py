@@ -125,7 +125,7 @@ class Reader:
         return cells
 
     def _flat(self, row: Row, number: int) -> Row:
-        """With sorted keys, since the log does not keep their order."""
+        """With sorted keys, so that their order cannot matter."""
         try:
             flat = self._nesting.flat_row(row) if dict in map(type, row.values()) else row
             check_width("it", len(flat))

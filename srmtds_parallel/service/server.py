@@ -126,7 +126,9 @@ def _keep_house(service: "Service", until: float, stop: Stop) -> None:
     with contextlib.suppress(Refusal):
         service.store.sync()
     with contextlib.suppress(Refusal):
+        service.store.index()
+        until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
         while time.monotonic() < until and service.store.expire():
-            time.sleep(0)  # Lets a request have the store.
+            pass
     while time.monotonic() < until and not stop.signal:
         time.sleep(_NAP_SECONDS)

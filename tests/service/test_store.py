@@ -1,0 +1,56 @@
+"""The store, beside a dict that does the same."""
+
+import json
+import random
+import time
+
+import pytest
+
+from srmtds_parallel.service import bodies, id_index, packing
+from srmtds_parallel.service.store import Event, Store
+
+
+def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeypatch):
+    monkeypatch.setattr(id_index, "_MOST_RECENT", 200)
+    monkeypatch.setattr("srmtds_parallel.service.store._TURN_SECONDS", 0)
+    monkeypatch.setattr(time, "time", lambda: now)
+    store, draws, events, times, n_expired = Store("s", 30), random.Random(0), {}, {}, 0
+    for now in range(400):
+        ids = [str(n) for n in draws.sample(range(3000), draws.choice([1, 5, 300]))]
+        if draws.random() < 0.1:
+            store.close()
+            store = Store("s", 30)
+        for each in [each for each in events if times[each] < now - 30]:
+            n_expired += events.pop(each).row is not None
+        assert store.find(ids) == {each: events[each] for each in ids if each in events}
+        new = [each for each in ids if each not in events]
+        times |= dict.fromkeys(new, now)
+        if draws.random() < 0.3:
+            store.append(b"entry", dict.fromkeys(ids, 7))
+            events |= dict.fromkeys(new, Event(None, None, None))
+            events |= {each: events[each]._replace(row=None, digest=7) for each in ids}
+        elif new:
+            assert new == ids or not store.add_waiting([(each, b"row", b"a") for each in ids])
+            assert store.add_waiting([(each, b"row", b"a") for each in new])
+            events |= dict.fromkeys(new, Event(b"row", None, b"a"))
+        if draws.random() < 0.3:
+            store.index()
+            while store.expire():
+                pass
+            assert store.counts[:2] == (sum(e.row is not None for e in events.values()), n_expired)
+    assert n_expired > 1000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"rows": [{"a": 1}, {}, {"b": [1, "\\u007b"]}], "ids": [1, 2, 3]}',
+        '{"rows": [{"a": {"b": NaN}}, {"a": 123456789012345678901234567890}]}',
+        '{"rows": [{"a": "}"}, {"a": "{"}]}',
+        '{"ids": ["{}"], "rows": [{"a": 1}]}',
+        '{"rows": [{"old": 1}], "rows": [{"a": 1}]}',
+    ],
+)
+def test_rows_are_packed_whole_whatever_braces_the_body_has(text):
+    body = bodies.parse(text.encode(), ("rows",), ("ids",))
+    assert json.dumps(packing.unpack_rows(packing.pack_rows(body))) == json.dumps(body.rows)
