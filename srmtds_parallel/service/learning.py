@@ -23,7 +23,8 @@ from .replica import Replica
 from .settings import MAX_QUEUED_CELLS
 
 _ROWS_AT_ONCE = 2000
-_GATHERING_SECONDS = 0.05  # Learning has a fixed cost, which labels that trickle in should share.
+# Learning has a fixed cost, which labels that trickle in should share: more so beside predictions.
+_GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.2
 # A checkpoint is due after so many rows, lessons or bytes of log, which bounds a restart's work.
 _CHECKPOINT_ROWS, _CHECKPOINT_LESSONS, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2**20
 _CHECKPOINT_SECONDS, _RETRY_SECONDS = 600.0, 5.0
@@ -59,7 +60,7 @@ class Learning:
         self._checkpoints_owed, self._is_unsaved = 0.0, False
         self._n_alarms_saved = quality.n_alarms.total()
         self._saved_at = self._failed_at = time.monotonic()
-        self.priority, self._gathers_until = priority, 0.0
+        self.priority, self._gathers_until, self._has_answered = priority, 0.0, False
         self.failure: str | None = None  # Learning has stopped for good.
         self.save_failure: str | None = None
         self._thread = threading.Thread(target=self._run, name="srmtds-learn", daemon=True)
@@ -132,7 +133,8 @@ class Learning:
         try:
             while (lessons := self._next_lessons()) or not self._is_stopping or self._queue:
                 with self.giving_way():
-                    self._is_unsaved |= self._quality.watch_seen()
+                    self._has_answered = self._quality.watch_seen()
+                    self._is_unsaved |= self._has_answered
                     if lessons:
                         self._learn(lessons)
                     self._deliver_files()
@@ -159,7 +161,8 @@ class Learning:
                 lambda: self._queue or self._wanted_files or self._is_stopping, 1
             )
             self._changed.wait_for(self._has_gathered, self._gathers_until - time.monotonic())
-            self._gathers_until = time.monotonic() + (_GATHERING_SECONDS if self._queue else 0)
+            seconds = _GATHERING_BESIDE_ANSWERS if self._has_answered else _GATHERING_SECONDS
+            self._gathers_until = time.monotonic() + (seconds if self._queue else 0)
             for lesson in self._queue:
                 lessons.append(lesson)
                 if (n_rows := n_rows + lesson.batch.labels.size) >= _ROWS_AT_ONCE:
