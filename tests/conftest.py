@@ -9,11 +9,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """The longest test starts first, so that the other process does the rest meanwhile."""
-    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
-
-
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets."""

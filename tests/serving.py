@@ -83,7 +83,7 @@ class Local:
             self.service = Service(folder, start, limits, self.notices)
             stack.callback(self.service.learning.stop)
             self._stack = stack.pop_all()
-        self._status, self._routes = (
+        self.status, self._routes = (
             Status(self.service, self.notices),
             Posts(self.service, {}).routes,
         )
@@ -100,7 +100,7 @@ class Local:
 
     def settled(self):
         self.model_file()
-        return self._status.report()
+        return self.status.report()
 
     def model_file(self):
         self.service.learning.hurry()

@@ -8,6 +8,7 @@ import pytest
 from helpers import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(800)  # It compiles every learner again.
 def test_the_model_files_tests_pass_with_bounds_checks(tmp_path):
     # Only changed and older files can have a bad index. The hybrid has all that `boosted` has.

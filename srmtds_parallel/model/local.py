@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -22,18 +22,16 @@ from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import UnkeptNotices, to_log
 from ..settings import DECLARATIONS, Settings
-from ..streams.columns.nesting import Nesting
 from ..streams.columns.plan import Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
-from ..streams.known_rows import KnownRows
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
 from . import ensemble, explaining, file, inspection, members, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations
-from .one_row import OneRow
+from .few_rows import FewRows
 from .positive import class_named
 from .reference import Reference
 from .voting import Wanted
@@ -43,7 +41,7 @@ Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
 _FEW_ROWS = 20
-_MOST_RECORDINGS = 8  # Each level of an interval has its own.
+_Result = TypeVar("_Result")
 _NOTICES = UnkeptNotices(to_log)
 
 
@@ -89,8 +87,7 @@ class LocalModel:
         self._kernels_loaded: set[bool] = set()
         # What makes small calls fast. Whichever is there is up to date.
         self.dict_rows: DictRows | None = None
-        self._known_rows: KnownRows | None = None
-        self._one_rows: dict[Wanted, OneRow] = {}
+        self._few_rows: FewRows | None = None
         self._class_array: Array | None = None
         self._usual_votes = [self._ensemble.wanted(is_live) for is_live in (False, True)]
 
@@ -205,8 +202,10 @@ class LocalModel:
         return self._votes(X, matching, wanted)
 
     def _votes(self, X: Any, matching: Matching, wanted: Wanted) -> Array:
-        if type(X) is dict and (vote := self._vote_on_plain_row(X, wanted)) is not None:
-            return vote
+        if type(X) is dict and self._few_rows:
+            vote = self._quickly(FewRows.vote_on_plain_row, X, wanted)
+            if vote is not None:
+                return vote
         batch, trained = self._batch_to_predict(X, matching), self._ensemble
         n_rows = batch.labels.size
         if not n_rows or not self.n_classes:
@@ -215,53 +214,29 @@ class LocalModel:
             return np.zeros((n_rows, self.n_classes))
         trained.warn_of_vote(wanted, is_frozen=n_rows > _FEW_ROWS)
         # `DictRows` changes the members without a word, and so would leave a recording behind.
-        if n_rows == 1 and trained.is_whole and not (self._is_busy or self.dict_rows):
-            return self._vote_on_one_row(batch, wanted)
+        if n_rows == 1 and trained.is_whole and not self.dict_rows:
+            self._load_kernels(self._plan, learns=False)
+            if (vote := self._quickly(FewRows.vote, batch, wanted)) is not None:
+                return vote
         with self._answering() as pause:
             return trained.votes(batch, pause=pause, wanted=wanted)
 
     def _batch_to_predict(self, X: Any, matching: Matching) -> Batch:
         rows = [X] if type(X) is dict else X
-        if type(rows) is list and rows and type(rows[0]) is dict and not self._is_busy:
-            try:
-                self._is_busy = True
-                if self.n_classes and (batch := self._known().batch(rows)):
-                    return batch
-            finally:
-                self._is_busy = False
-        return self._ensemble.schema.encode(self._reader(matching).to_predict(X), _NOTICES)
+        are_dicts = type(rows) is list and rows and type(rows[0]) is dict
+        batch: Batch | None = (
+            self._quickly(lambda few: few.known.batch(rows)) if are_dicts else None
+        )
+        return batch or self._ensemble.schema.encode(self._reader(matching).to_predict(X), _NOTICES)
 
-    def _known(self) -> KnownRows:
-        if self._known_rows is None:
-            schema = self._ensemble.schema
-            nesting = Nesting.of(self._settings.ignore, schema)
-            self._known_rows = KnownRows(schema, self._plan, nesting)
-        return self._known_rows
-
-    def _vote_on_one_row(self, batch: Batch, wanted: Wanted) -> Array:
-        """This changes nothing but scratch arrays, so signals need not wait."""
-        self._load_kernels(self._plan, learns=False)
-        try:
-            self._is_busy = True
-            if wanted not in self._one_rows:
-                if len(self._one_rows) == _MOST_RECORDINGS:
-                    self._one_rows.clear()
-                self._one_rows[wanted] = OneRow(self._ensemble, self._backend, wanted)
-            self._one_rows[wanted].answer(batch)
-            return self._one_rows[wanted].vote.copy()
-        finally:
-            self._is_busy = False
-
-    def _vote_on_plain_row(self, row: dict[Any, Any], wanted: Wanted) -> Array | None:
-        """The shortest way, once an earlier row has prepared it."""
+    def _quickly(self, call: Callable[..., _Result], *arguments: Any) -> _Result | None:
+        """Call it with the `FewRows`. Signals do not wait, so a handler's own call gets None."""
         if self._is_busy:
             return None
         try:
-            self._is_busy, one, known = True, self._one_rows.get(wanted), self._known_rows
-            if not (one and known and one.is_plain and known.is_all_plain):
-                return None
-            values = known.plain_values(row)
-            return None if values is None else one.answer_values(values).copy()
+            self._is_busy = True
+            self._few_rows = self._few_rows or FewRows(self._ensemble, self._backend, self._plan)
+            return call(self._few_rows, *arguments)
         finally:
             self._is_busy = False
 
@@ -346,8 +321,7 @@ class LocalModel:
         with DeferredSignals() as signals:
             if self.dict_rows:
                 self.dict_rows.retire()
-            schema, self.dict_rows = self._ensemble.schema, None
-            self._known_rows, self._one_rows = None, {}
+            schema, self.dict_rows, self._few_rows = self._ensemble.schema, None, None
             if not len(block):
                 self._plan, schema.header = plan, plan.header
                 return
@@ -393,9 +367,11 @@ class LocalModel:
         if not trained.encoder.is_plain(schema):
             return None
         try:
-            self._is_busy, self._one_rows, [job] = True, {}, self._backend.jobs
+            self._is_busy, [job] = True, self._backend.jobs
             single = job.learner.single_row(job.members, trained.summary, trained.combiner)
-            self.dict_rows = single and DictRows(single, self._known())
+            if single:
+                self._few_rows = FewRows(trained, self._backend, self._plan)  # Without recordings.
+                self.dict_rows = DictRows(single, self._few_rows.known)
         finally:
             self._is_busy = False
         return self.dict_rows

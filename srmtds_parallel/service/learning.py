@@ -109,7 +109,7 @@ class Learning:
             self._queue.append(lesson)
             self.n_accepted += lesson.batch.labels.size
             self._n_queued_cells += lesson.batch.values.size
-            if len(self._queue) == 1 or self.n_queued >= _ROWS_AT_ONCE:
+            if len(self._queue) == 1 or self._has_gathered():
                 self._changed.notify()
 
     def model_file(self) -> Future[bytearray]:
@@ -170,7 +170,8 @@ class Learning:
         return lessons
 
     def _has_gathered(self) -> bool:
-        return not self._gathers_until or self.n_queued >= _ROWS_AT_ONCE
+        enough = min(_ROWS_AT_ONCE, self._max_backlog // 4)
+        return not self._gathers_until or self.n_queued >= enough
 
     def _learn(self, lessons: list[Lesson]) -> None:
         learned = self._standby.learn(lessons)

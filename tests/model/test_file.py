@@ -24,10 +24,6 @@ from srmtds_parallel.model.file import container, parts
 
 FORMATS = sorted(ROOT.glob("tests/model/formats/*.srmtds"))
 
-with_bounds_checks = pytest.mark.skipif(
-    os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="test_bounds_checks.py runs this"
-)
-
 
 def columns(n, seed=0, **settings):
     table = table_for(settings, n, seed)
@@ -105,13 +101,11 @@ def count_refusals(new_body, pack, n_trials, rows=None, use=learned_answers):
     return n_refused
 
 
-@with_bounds_checks
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path, settings):
     whole, rows = path.read_bytes(), columns(300, seed=1, **settings)
     assert 57 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 400, rows) < 371
 
 
-@with_bounds_checks
 def test_a_changed_encoder_is_refused_or_works():
     Model(learner="boosted", trees=1).learn(logged_events(1500)).save("m.srmtds")
     whole = file.read("m.srmtds")
@@ -126,7 +120,6 @@ def test_a_changed_encoder_is_refused_or_works():
     assert 30 < count_refusals(new_body, pack, 250, logged_events(100, seed=1)) < 230
 
 
-@with_bounds_checks
 @pytest.mark.parametrize(("name", "part"), [("m", "summary"), ("small", "reference")])
 def test_a_changed_sample_or_reference_is_refused_or_explains(name, part):
     Model(trees=1).learn(columns(300)).save("m")
@@ -161,7 +154,6 @@ def test_a_kept_model_for_regression_gives_its_answers_on_any_machine():
 
 
 @pytest.mark.parametrize("old", [p for p in FORMATS if p.name < "v2"], ids=lambda path: path.name)
-@with_bounds_checks
 def test_a_changed_file_of_version_1_is_refused_or_works(old):
     outer = msgpack.unpackb(old.read_bytes())
 

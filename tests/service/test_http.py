@@ -1,16 +1,19 @@
 """The routes and their guards, on real servers."""
 
+import asyncio
 import http.client
 import json
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import in_process, rows_of, table_for
 from prometheus_client.parser import text_string_to_metric_families
-from serving import JSON, Server, split
+from serving import JSON, Local, Server, split
 
 from srmtds_parallel import Model
+from srmtds_parallel.service.app import new_app
 
 ROWS, LABELS = split(rows_of(table_for({}, 400)))
 BODY = {"rows": ROWS[:1]}
@@ -92,6 +95,9 @@ def test_its_own_page_and_other_names_for_this_machine_are_let_in(server):
     assert server.ask("/predict", b"\xef\xbb\xbf" + json.dumps(BODY).encode(), own)[0] == 200
     link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
     assert [server.ask(path, None, link)[0] for path in ("/", "/model")] == [200, 403]
+    client = http.client.HTTPConnection("127.0.0.1", server.port)
+    client.request("HEAD", "/health")
+    assert client.getresponse().status == 200
     for host in ("localhost:9", "[::1]:9"):
         assert server.ask("/status", None, {"Host": host})[0] == 200
 
@@ -104,6 +110,25 @@ def test_a_long_body_is_refused_before_it_is_read(server):
     client = http.client.HTTPConnection("127.0.0.1", server.port)
     client.request("POST", "/predict", (b" " * 2**20 for _ in range(17)), JSON)  # In chunks.
     assert "over the limit of 16 MB" in json.load(client.getresponse())["error"]
+
+
+def test_a_body_that_stalls_is_given_up(monkeypatch):
+    async def receive():
+        await asyncio.sleep(9 if parts else 0)
+        parts.append(b"{")
+        return {"type": "http.request", "body": parts[-1], "more_body": True}
+
+    async def send(message):
+        sent.append(message)
+
+    monkeypatch.setattr("srmtds_parallel.service.gate.MAX_BODY_SECONDS", 0.05)
+    parts, sent, headers = [], [], [(b"content-type", b"application/json")]
+    with Local(target="y") as local:
+        app = new_app(local.service, local.status, "")
+        scope = {"type": "http", "method": "POST", "path": "/learn", "headers": headers}
+        with ThreadPoolExecutor() as thread:  # Playwright may have a loop on this one.
+            thread.submit(asyncio.run, app(scope, receive, send)).result()
+    assert sent[0]["status"] == 408
 
 
 def test_a_port_that_is_taken_is_named(server):

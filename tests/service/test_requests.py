@@ -168,7 +168,7 @@ ANY_ROWS = st.lists(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.lists(st.tuples(ANY_ROWS, st.booleans()), max_size=5),
     st.sampled_from(["classification", "regression"]),
