@@ -1,9 +1,12 @@
+import gc
 import logging
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+gc.set_threshold(100_000)  # As the command line does: collecting among numba's objects is slow.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

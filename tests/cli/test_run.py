@@ -86,6 +86,7 @@ def test_a_terminal_gets_a_progress_bar_with_rows_per_second():
     assert b"training" in shown
 
 
+@pytest.mark.slow
 def test_the_first_run_says_that_it_compiles_and_a_damaged_cache_costs_only_time(tmp_path):
     def messages():
         environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}

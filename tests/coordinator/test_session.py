@@ -27,6 +27,7 @@ def test_workers_and_batch_size_do_not_change_the_result():
         ("uci/kddcup.data_10_percent.gz", None),
     ],
 )
+@pytest.mark.slow
 def test_workers_do_not_change_the_result_on_public_data(data, name, target):
     assert_one_answer(data / name, target=target, max_rows=150_000)
 

@@ -97,6 +97,7 @@ def test_reproduce_needs_no_files_for_generated_data_and_says_where_to_get_the_o
     assert "Table 9: error" in Path("r.html").read_text()
 
 
+@pytest.mark.slow
 def test_table_7_holds(data):
     [table] = command_json("reproduce", "table7", "--data", data)["experiments"]
     cells = [cell for cell in table["cells"] if cell["arm"].startswith("srmtds")]

@@ -102,6 +102,8 @@ def count_refusals(new_body, pack, n_trials, rows=None, use=learned_answers):
 
 
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path, settings):
+    if settings["learner"] not in ("srmtds", "hybrid") and "NUMBA_BOUNDSCHECK" not in os.environ:
+        pytest.skip("test_bounds_checks.py runs this")
     whole, rows = path.read_bytes(), columns(300, seed=1, **settings)
     assert 57 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 400, rows) < 371
 

@@ -125,6 +125,7 @@ def test_a_worker_that_returns_on_the_same_port_is_used():
     assert [worker["pid"] for worker in json.loads(out)["workers"]] == [second.pid]
 
 
+@pytest.mark.slow
 def test_the_wait_for_a_busy_worker_is_announced_and_bounded():
     with (
         local_cluster(2) as (address, _),
