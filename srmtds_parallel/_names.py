@@ -1,5 +1,6 @@
 """When two spellings name the same column, and how messages show names."""
 
+import difflib
 import functools
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -73,6 +74,13 @@ class KnownNames:
                 self._by_key.setdefault(key(name), []).append(name)
                 self._names[name] = None
         return names
+
+
+def likeliest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that was probably meant."""
+    by_key = {key(each): each for each in known}
+    close = difflib.get_close_matches(key(name), by_key, 1)
+    return by_key[close[0]] if close else None
 
 
 def listing(names: list[str], most: int = 8) -> str:

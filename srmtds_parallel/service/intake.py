@@ -53,22 +53,22 @@ class Sizes(NamedTuple):
 
 
 class Intake:
-    """For one thread at a time, except that any may ask for `room`."""
+    """For one thread at a time."""
 
     def __init__(
         self, reader: Reader, settings: Settings, limits: ServiceSettings, first: Sizes | None
     ) -> None:
         """`first` is what the model began with; None until it has a row."""
         self._reader, self._settings, self._limits = reader, settings, limits
-        self._first = first
+        self.first = first
         self.room = self._room_after(reader)
 
     def _room_after(self, reader: Reader) -> int:
         n_columns = Sizes.of(reader.schema, reader.plan).n_columns
         room = MAX_COLUMNS + 1 - n_columns
-        if self._first is None:
+        if self.first is None:
             return room
-        return min(room, self._first.n_columns + self._limits.max_new_columns - n_columns)
+        return min(room, self.first.n_columns + self._limits.max_new_columns - n_columns)
 
     def prepare(self, entry: Entry, is_strict: bool, notices: Notices) -> tuple[Lesson, Reader]:
         """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
@@ -91,7 +91,7 @@ class Intake:
         if self._settings.is_regression:
             return
         codes, n_known = lesson.batch.labels, len(self._reader.schema.classes.names)
-        if self._settings.leaves_task_open and not (self._first and self._first.n_classes):
+        if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
             for row, label in enumerate(entry.labels):
                 if type(label) is float and not label.is_integer() and codes[row] >= n_known:
                     raise BadRow(
@@ -99,7 +99,7 @@ class Intake:
                         f"its label {label} looks like a quantity. {_FOR_NUMBERS}; "
                         "if it is a class, with --task classification",
                     )
-        most = (self._first.n_classes if self._first else 0) + self._limits.max_new_classes
+        most = (self.first.n_classes if self.first else 0) + self._limits.max_new_classes
         if (is_over := codes >= max(most, n_known)).any():
             row = int(is_over.argmax())
             hint = f". {_FOR_NUMBERS}" if type(entry.labels[row]) in (int, float) else ""
@@ -111,12 +111,8 @@ class Intake:
 
     def accept(self, reader: Reader) -> None:
         if reader is not self._reader:
-            self._first = self._first or Sizes(Sizes.of(reader.schema, reader.plan).n_columns, 0)
+            self.first = self.first or Sizes(Sizes.of(reader.schema, reader.plan).n_columns, 0)
             self._reader, self.room = reader, self._room_after(reader)
-
-    @property
-    def first(self) -> Sizes | None:
-        return self._first
 
     @property
     def target(self) -> str:

@@ -21,9 +21,10 @@ class Sorted(NamedTuple):
 def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
     result, seen = Sorted([], [], []), set[str]()
     for at, each in enumerate(ids):
-        (result.twice if each in seen else result.known if each in found else result.fresh).append(
-            at
-        )
+        if each in seen:
+            result.twice.append(at)
+        else:
+            (result.known if each in found else result.fresh).append(at)
         seen.add(each)
     return result
 

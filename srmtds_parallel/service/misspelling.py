@@ -8,13 +8,6 @@ from .._names import key
 _LEAST_LIKENESS, _LEAST_LENGTH = 0.82, 4  # `male` is 0.8 like `female`.
 
 
-def likeliest(name: str, known: list[str]) -> str | None:
-    """For a hint."""
-    by_key = {key(each): each for each in known}
-    close = difflib.get_close_matches(key(name), by_key, 1)
-    return by_key[close[0]] if close else None
-
-
 def is_misspelling(name: str, known: str) -> bool:
     """Whether one long word is slightly changed, or only what parts the words.
 

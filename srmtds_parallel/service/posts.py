@@ -1,6 +1,6 @@
 """The three routes that take rows or labels.
 
-They are plain ASGI, since FastAPI's handling of a request takes as long as a prediction. A small
+They are plain ASGI, which spares them FastAPI's work on each request. A small
 request is served on the event loop, which is fastest. A large one goes to a thread.
 """
 

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import math
 import threading
 import time
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from .._checks import require
 from .._types import Array
 from ..evaluation import alarms
+from ..evaluation.measures import Rmse
 from ..evaluation.tasks import new_scorer
 from ..model.file import codec
 from ..model.tasks import Answers
@@ -127,4 +127,5 @@ class Quality:
 
 
 def _root_mean_square(values: Array) -> float:
-    return float(np.hypot.reduce(values, initial=0)) / math.sqrt(values.size)
+    rmse = Rmse()
+    return rmse.figure(rmse.extended(0.0, values), values.size)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._names import KnownNames, key, listing, quoted
+from .._names import KnownNames, key, likeliest, listing, quoted
 from .._types import Array
 from ..errors import InputError
 from ..notices import Notices
@@ -26,7 +26,7 @@ from ..streams.rows.limits import MAX_TARGET, check_width
 from ..streams.rows.schema import Schema
 from ..streams.values import name_of
 from .bodies import Row
-from .misspelling import is_misspelling, likeliest
+from .misspelling import is_misspelling
 from .refusal import BadRow, too_large
 from .settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 

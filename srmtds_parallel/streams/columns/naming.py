@@ -1,13 +1,12 @@
 """Names for columns that have none, and finding the columns that a setting names."""
 
-import difflib
 import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..._names import KnownNames, key, listing, quoted
+from ..._names import KnownNames, likeliest, listing, quoted
 from ...errors import InputError
 from ..values import as_text
 
@@ -58,9 +57,8 @@ def find_columns(
             elif re.fullmatch(r"\s*-?\d{1,9}\s*", word) and -len(own) <= int(word) < len(own):
                 found.append(own[int(word)])
             else:
-                by_key = {key(name): name for name in names}
-                close = difflib.get_close_matches(key(word), by_key, 1)
-                hint = f"Did you mean {quoted(by_key[close[0]])}? " if close else ""
+                meant = likeliest(word, names)
+                hint = "" if meant is None else f"Did you mean {quoted(meant)}? "
                 more = f"; and from folders, {listing(list(unnumbered))}" if unnumbered else ""
                 raise InputError(
                     f"{flag}: there is no column {quoted(word)}. {hint}"

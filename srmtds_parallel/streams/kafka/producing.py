@@ -34,9 +34,8 @@ class Sink:
         self._failure: str | None = None
         self.keys: list[bytes] = []
         error = self._client.first_metadata().topics[self._address.topic].error
-        if (
-            error and error.code() != self._client.kafka.KafkaError.LEADER_NOT_AVAILABLE
-        ):  # Just made.
+        just_made = self._client.kafka.KafkaError.LEADER_NOT_AVAILABLE
+        if error and error.code() != just_made:
             raise InputError(f"cannot write {self._address}: {self._client.words_of(error)}")
 
     def _on_delivery(self, error: Any, message: Any) -> None:
