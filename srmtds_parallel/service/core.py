@@ -3,6 +3,8 @@
 import threading
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._names import quoted
 from ..notices import Notices
 from . import packing
@@ -18,6 +20,11 @@ from .settings import ServiceSettings
 from .store import Event
 
 Reply = dict[str, Any]
+
+_UNEXPLAINED = (
+    "a repeated id gets its first answer, which the model can no longer explain. "
+    "Ask without the id to have the present answer explained"
+)
 
 
 class _Labelled(NamedTuple):
@@ -54,7 +61,7 @@ class Service:
             if not ids or ids[error.row] not in (found := self.store.find(ids)):
                 raise
         # The row was good when it first came, and it still gets that answer.
-        check_same_rows(ids, rows, found)
+        check_same_rows(ids, rows, found, self.intake.target)
         answered = {each for each, event in found.items() if event.answer is not None}
         return self._predict(
             body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
@@ -81,7 +88,10 @@ class Service:
             earlier = self._keep(body, answers)
             for at, answer in earlier.items():
                 [first] = unpacked([answer], replica.blank)
-                votes[at] = first.vote[0].tolist()
+                vote_now, votes[at] = votes[at], first.vote[0].tolist()
+                if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
+                    explanations[at] = None
+                    notices.warn(_UNEXPLAINED)
             repeated = list(earlier)
         if is_trained and len(repeated) < len(rows):
             self.quality.see(batch)
@@ -101,7 +111,7 @@ class Service:
         while True:  # Another thread may take an id in between.
             found = store.find(ids)
             places = sort_ids(ids, found)
-            check_same_rows(ids, body.rows or [], found)
+            check_same_rows(ids, body.rows or [], found, self.intake.target)
             if not places.fresh:
                 break
             if store.counts.pending + len(places.fresh) > most:
@@ -138,7 +148,7 @@ class Service:
         with self._intake_lock:
             found = self.store.find(ids)
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, rows, found)
+                check_same_rows(ids, rows, found, self.intake.target)
                 places = sort_ids(ids, found)
                 waiting = [at for at in places.known if found[ids[at]].row]
                 packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
@@ -169,7 +179,7 @@ class Service:
         except BadRow as error:
             raise BadRow(list(packed)[error.row], error.cause) from None
         data = packing.pack_entry(entry, list(packed.values()))
-        digests = zip(packed, packing.digests(rows), strict=True) if ids else ()
+        digests = zip(packed, packing.digests(rows, self.intake.target), strict=True) if ids else ()
         number = self.store.append(data, {ids[at]: digest for at, digest in digests})
         self.intake.accept(reader)
         self.learning.put(lesson._replace(number=number, n_bytes=len(data)))

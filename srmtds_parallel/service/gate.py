@@ -28,10 +28,13 @@ _TOO_LARGE = f"the body is over the limit of {format_size(MAX_BODY_BYTES)}. Send
 
 async def _before(deadline: float, receive: Receive) -> Message:
     try:
-        return await asyncio.wait_for(receive(), deadline - time.monotonic())
+        async with asyncio.timeout(deadline - time.monotonic()):
+            return await receive()
     except TimeoutError:
         message = f"the body did not arrive within {MAX_BODY_SECONDS:g} seconds"
         raise Refusal(message, HTTPStatus.REQUEST_TIMEOUT) from None
+    except asyncio.CancelledError:  # uvicorn has waited long enough to shut down.
+        raise not_now("the service is stopping") from None
 
 
 class Gate:
@@ -93,7 +96,7 @@ class Gate:
         deadline = time.monotonic() + MAX_BODY_SECONDS
         try:
             while has_more:
-                message = await (_before(deadline, receive) if parts else receive())
+                message = await _before(deadline, receive)
                 if message["type"] == "http.disconnect":
                     raise Refusal("the request was cut short")
                 parts.append(message.get("body", b""))

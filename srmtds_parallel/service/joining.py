@@ -29,12 +29,12 @@ def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
     return result
 
 
-def check_same_rows(ids: list[str], rows: list[Row], found: dict[str, Event]) -> None:
+def check_same_rows(ids: list[str], rows: list[Row], found: dict[str, Event], target: str) -> None:
     """An id names one row. Otherwise a label could be learned with the wrong one."""
     waiting = {each: event.row for each, event in found.items() if event.row}
     expected = {each: event.digest for each, event in found.items()}
-    expected.update(zip(waiting, digests(unpack_rows(list(waiting.values()))), strict=True))
-    for at, (each, own) in enumerate(zip(ids, digests(rows), strict=True)):
+    expected.update(zip(waiting, digests(unpack_rows([*waiting.values()]), target), strict=True))
+    for at, (each, own) in enumerate(zip(ids, digests(rows, target), strict=True)):
         if expected.setdefault(each, own) != own:
             message = f"the id {quoted(each)} has come before, with another row"
             raise BadRow(at, message, HTTPStatus.CONFLICT)

@@ -19,4 +19,6 @@ def is_misspelling(name: str, known: str) -> bool:
     [(word, meant), *more] = [pair for pair in zip(own, other, strict=True) if pair[0] != pair[1]]
     if more or not (word + meant).isalpha() or min(len(word), len(meant)) < _LEAST_LENGTH:
         return False
+    if abs(len(word) - len(meant)) > 1:  # As `inactive` is beside `active`.
+        return False
     return difflib.SequenceMatcher(None, word, meant).ratio() >= _LEAST_LIKENESS

@@ -43,6 +43,7 @@ _ROWS = _list(_of("object"), "Each is keyed by column name") | _FEW
 _IDS = _list(_ID, "One for each row") | _FEW
 _LABELS = _list(_of("string", "number", "boolean") | _SHORT, "One for each row") | _FEW
 _BY_NAME = _of("object") | {"additionalProperties": _NUMBER}
+_EXPLANATION = _object(base=_NUMBER, effects=_BY_NAME) | _of("object", "null")
 _WARNINGS = _list(_of("string"), "Such as columns that the model does not know")
 _REPEATED = _list(_ID, "Those that had come before, and changed nothing")
 _LEARNED = _of("integer", about="Rows that are now in the log, and are learned in a moment")
@@ -54,7 +55,7 @@ _PREDICT = _route(
         predictions=_list(_of("string", "number", "boolean", "null"), "Null before any learning"),
         probabilities=_list(_BY_NAME, "By class; null in regression", "null"),
         intervals=_list(_list(_NUMBER, "Lower and upper"), "With --interval"),
-        explanations=_list(_object(base=_NUMBER, effects=_BY_NAME), "With explain", "null"),
+        explanations=_list(_EXPLANATION, "With explain", "null"),
         repeated=_REPEATED,
         warnings=_WARNINGS,
     ),

@@ -1,15 +1,17 @@
 """Rows and log entries as bytes. A row is kept as JSON, and mostly as the very bytes that came."""
 
 import hashlib
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import msgpack
 import pydantic_core
 
+from .._names import key
 from .bodies import Body, Row
 from .intake import Entry
+
+_PLAIN_TYPES = frozenset([str, float, bool])
+_MOST_EXACT = 2**53  # A float holds every whole number up to this one.
 
 
 def pack_rows(body: Body) -> list[bytes]:
@@ -24,23 +26,27 @@ def unpack_rows(packed: list[bytes]) -> list[Row]:
     return [pydantic_core.from_json(row, cache_strings="keys") for row in packed]
 
 
-def _sorted(value: Any) -> Any:
-    return {name: _sorted(value[name]) for name in sorted(value)} if type(value) is dict else value
+def _canonical(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _canonical(x) for name, x in sorted(value.items()) if x is not None}
+    return float(value) if type(value) is int and abs(value) <= _MOST_EXACT else value
 
 
-def digests(rows: list[Row]) -> list[int]:
-    """Equal for rows that differ only in the order of their keys. Like rows share work on those."""
+def digests(rows: list[Row], target: str) -> list[int]:
+    """Equal for rows that differ only in the target, nulls, 2 for 2.0, or the order of keys.
+
+    Rows with the same keys share the work on those.
+    """
     pack, found = msgpack.Packer(default=str, buf_size=4096).pack, []
-    by_keys: dict[tuple[str, ...], tuple[bytes, Callable[[Row], Any]]] = {}
-    for row in rows:
+    by_keys: dict[tuple[str, ...], tuple[bytes, list[str]]] = {}
+    for given in rows:
+        row = given if _PLAIN_TYPES.issuperset(map(type, given.values())) else _canonical(given)
         if (keys := tuple(row)) not in by_keys:
-            names = sorted(keys)
-            take = operator.itemgetter(*names) if names[1:] else lambda row: [*row.values()]
-            by_keys[keys] = pack(names), take
-        packed_names, take = by_keys[keys]
-        values = take(row)
-        values = list(map(_sorted, values)) if dict in map(type, values) else values
-        digest = hashlib.blake2b(packed_names + pack(values), digest_size=7).digest()
+            names = sorted(name for name in keys if key(name) != key(target))
+            by_keys[keys] = pack(names), names
+        packed_names, names = by_keys[keys]
+        packed_values = pack([row[name] for name in names])
+        digest = hashlib.blake2b(packed_names + packed_values, digest_size=7).digest()
         found.append(int.from_bytes(digest))
     return found
 

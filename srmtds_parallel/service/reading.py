@@ -31,6 +31,7 @@ from .refusal import BadRow, too_large
 from .settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 
 _MOST_NAMED = 5  # Unknown columns in one answer.
+_MOST_COMPARISONS = 100_000  # Of new names with known ones, for one request.
 
 
 def first_plan(schema: Schema, settings: Settings) -> Plan:
@@ -159,12 +160,12 @@ class Reader:
                 raise BadRow(where, f"column {quoted(min(outer))} cannot hold an object")
 
     def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
-        unknown = self._unknown(cells) if self.schema.attributes else []
-        for name in unknown[:_MOST_NAMED]:
+        named, more = _first_few(self._unknown(cells) if self.schema.attributes else [])
+        for name in named:
             meant = self._meant(name, cells)
             hint = f". Did you mean {quoted(meant)}?" if meant else ""
             notices.warn(f"column {quoted(name)} {is_what}{hint}")
-        if more := unknown[_MOST_NAMED:]:
+        if more:
             notices.warn(f"each of the columns {listing(more)} {is_what}")
 
     def _unknown(self, cells: Cells) -> list[str]:
@@ -172,20 +173,36 @@ class Reader:
 
     def _meant(self, name: str, cells: Cells) -> str | None:
         """A like column that the first row with this one lacks."""
-        row, columns = _first_row_with(cells, name), zip(cells.names, cells.columns, strict=True)
-        present = {each for each, column in columns if column[row].is_valid}
-        return likeliest(name, [a.name for a in self.schema.attributes if a.name not in present])
+        row, columns = (
+            _first_row_with(cells, name),
+            dict(zip(cells.names, cells.columns, strict=True)),
+        )
+        known = (attribute.name for attribute in self.schema.attributes)
+        return likeliest(
+            name, [x for x in known if x not in columns or not columns[x][row].is_valid]
+        )
+
+    def _without_misspelt(self, cells: Cells, room: int, notices: Notices) -> Cells:
+        """The model would keep them for ever. Columns beyond `room` need no look."""
+        n_known, meanings = len(self.schema.attributes), dict[str, str]()
+        for at, name in enumerate(self._unknown(cells) if n_known else []):
+            if at - len(meanings) > room or at * n_known > _MOST_COMPARISONS:
+                break
+            if (meant := self._meant(name, cells)) and is_misspelling(name, meant):
+                meanings[name] = meant
+        named, more = _first_few(list(meanings))
+        for name in named:
+            notices.warn(
+                f"column {quoted(name)} looks like a misspelling of {quoted(meanings[name])}, and "
+                "was left out. If it is a column of its own, name it in --numeric or --nominal"
+            )
+        if more:
+            notices.warn(f"the columns {listing(more)} look misspelt too, and were left out")
+        return _without(cells, list(meanings))
 
     def _admitted(self, cells: Cells, room: int, is_strict: bool, notices: Notices) -> Cells:
-        """Without misspelt columns, which the model would keep for ever, or any beyond `room`."""
-        unknown = self._unknown(cells)
-        for name in unknown[:_MOST_NAMED]:
-            if (meant := self._meant(name, cells)) and is_misspelling(name, meant):
-                cells = _without(cells, [name])
-                notices.warn(
-                    f"column {quoted(name)} looks like a misspelling of {quoted(meant)}, and was "
-                    "left out. If it is a column of its own, name it in --numeric or --nominal"
-                )
+        """Without misspelt columns, or any beyond `room`."""
+        cells = self._without_misspelt(cells, max(room, 0), notices)
         if excess := self._unknown(cells)[max(room, 0) :]:
             limit = "past the limit on new columns (--max-new-columns)"
             if is_strict:
@@ -212,6 +229,12 @@ def _check_size(n_rows: int, n_columns: int) -> None:
             f"{n_rows:,} rows of {n_columns:,} columns are over the limit of {MAX_CELLS:,} cells. "
             "Send fewer at once"
         )
+
+
+def _first_few(names: list[str]) -> tuple[list[str], list[str]]:
+    """Those that get a warning each, and the rest, which is never just one."""
+    n = _MOST_NAMED if len(names) > _MOST_NAMED + 1 else len(names)
+    return names[:n], names[n:]
 
 
 def _without(cells: Cells, unwanted: list[str]) -> Cells:

@@ -39,7 +39,7 @@ class Replies:
 
     def explanations(
         self, explainer: Explainer, batch: Batch, vote: Array, n_reasons: int
-    ) -> list[dict[str, Any]]:
+    ) -> list[dict[str, Any] | None]:
         """Of the number; or of the positive class if there is one, or else of the predicted one."""
         settings, codes = self._settings, vote.argmax(axis=1)
         if settings.is_regression:

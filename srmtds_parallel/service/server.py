@@ -127,6 +127,7 @@ def _keep_house(service: "Service", until: float, stop: Stop) -> None:
         service.store.sync()
     with contextlib.suppress(Refusal):
         service.store.index()
+    with contextlib.suppress(Refusal):
         until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
         while time.monotonic() < until and service.store.expire():
             pass

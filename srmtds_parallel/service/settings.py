@@ -10,6 +10,8 @@ from ..errors import InputError
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_BYTES_IN_FLIGHT = 8 * MAX_BODY_BYTES  # Of all requests that have yet to be answered.
+# Of the waiting rows that one request names. Written again, a body can be nearly 4 times as long.
+MAX_FOUND_BYTES = 4 * MAX_BODY_BYTES
 MAX_ROWS = 10_000  # In one request.
 MAX_CELLS = 2_000_000  # A request's rows times their columns, or the model's.
 MAX_EXPLAINED_ROWS = 100

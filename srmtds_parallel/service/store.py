@@ -12,10 +12,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .._values import format_size
 from ..errors import InputError
 from . import id_index
 from .id_index import AT_ONCE, IdIndex, marks, parts
-from .refusal import not_now
+from .refusal import not_now, too_large
+from .settings import MAX_FOUND_BYTES
 
 VERSION = 1
 _COUNTS = "pending, expired, last_event, last_indexed, last_entry"
@@ -135,10 +137,17 @@ class Store:
 
     def find(self, ids: list[str]) -> dict[str, Event]:
         """Those whose time has run out are forgotten first."""
-        found: dict[str, Event] = {}
-        for part in parts(ids):
+        found, n_bytes = dict[str, Event](), 0
+        for part in parts(list(dict.fromkeys(ids))):
             with self.lock:
                 numbers, oldest = list(self._ids.numbers(part).values()), self._oldest()
+                lengths = f"SELECT total(length(row)) FROM events {_among(numbers)}"
+                n_bytes += self._db.execute(lengths, numbers).fetchone()[0]
+                if n_bytes > MAX_FOUND_BYTES:
+                    raise too_large(
+                        "the rows that wait under these ids are over the limit of "
+                        f"{format_size(MAX_FOUND_BYTES)}. Send fewer ids at once"
+                    )
                 events = self._db.execute(
                     f"SELECT * FROM events {_among(numbers)}", numbers
                 ).fetchall()

@@ -112,9 +112,10 @@ def test_a_long_body_is_refused_before_it_is_read(server):
     assert "over the limit of 16 MB" in json.load(client.getresponse())["error"]
 
 
-def test_a_body_that_stalls_is_given_up(monkeypatch):
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_body_that_stalls_is_given_up(monkeypatch, has_begun):
     async def receive():
-        await asyncio.sleep(9 if parts else 0)
+        await asyncio.sleep(0 if has_begun and not parts else 9)
         parts.append(b"{")
         return {"type": "http.request", "body": parts[-1], "more_body": True}
 
@@ -129,6 +130,20 @@ def test_a_body_that_stalls_is_given_up(monkeypatch):
         with ThreadPoolExecutor() as thread:  # Playwright may have a loop on this one.
             thread.submit(asyncio.run, app(scope, receive, send)).result()
     assert sent[0]["status"] == 408
+    assert len(parts) == has_begun
+
+
+def test_a_body_that_is_awaited_at_a_stop_is_told_to_retry():
+    with (
+        Server("--target", "y") as own,
+        socket.create_connection(("127.0.0.1", own.port)) as client,
+    ):
+        head = "Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 50"
+        client.sendall(f"POST /learn HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        own("/health")
+        assert own.stop() == 0
+        assert client.recv(99).startswith(b"HTTP/1.1 429")
+    assert "Traceback" not in own.log
 
 
 def test_a_port_that_is_taken_is_named(server):

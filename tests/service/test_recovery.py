@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import free_port, in_process, rows_of, table_for, wait_until, write
+from helpers import free_port, in_process, logged_events, rows_of, table_for, wait_until, write
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
@@ -218,6 +218,8 @@ def test_a_state_of_version_1_opens_whole():
     with Local(label_ttl=1e10) as local:
         status = local.settled()
         assert (status["rows_learned"], status["rows_scored"], status["pending"]) == (450, 450, 50)
+        rows, ids = rows_of(logged_events(500))[:300], list(range(300))
+        assert local("/learn", rows=rows, ids=ids)["repeated"] == ids
         assert local("/labels", ids=list(range(400, 500)), labels=["low"] * 100)["learned"] == 50
         assert learned_parts(local.model_file()) == learned_parts(
             Path("expected.srmtds").read_bytes()

@@ -114,6 +114,63 @@ def test_a_misspelt_column_is_not_learned_and_a_new_column_or_class_is_reported(
         assert "'1': new among the classes" in label
 
 
+def test_every_misspelt_column_of_a_request_is_left_out():
+    words = ["age", "city", "plan", "rank", "size", "tier", "type", "zone"]
+    with Local(target="y", max_new_columns=6) as local:
+        local("/learn", rows=[{f"user_{word}": 1 for word in words}], labels=["no"])
+        new = {f"a{n}": 1 for n in range(6)}
+        row = new | {f"user{word.title()}": 1 for word in words}
+        warnings = local("/learn", rows=[row], labels=["no"])["warnings"]
+        assert "'userTier', 'userType', 'userZone' look misspelt too" in warnings[5]
+        local.settled()
+        known = [each.name for each in local.service.learning.serving.reader.schema.attributes]
+        assert known == [*(f"user_{word}" for word in words), *new]
+
+
+def test_an_id_takes_any_spelling_of_its_row_and_no_other_row():
+    row = {"plan": "free", "visits": 2, "user": {"age": 30}}
+    spellings = [
+        row | {"y": "yes"},
+        row | {"Y": "no", "note": None},
+        {"user": {"age": 30.0, "name": None}, "visits": 2.0, "plan": "free"},
+    ]
+    with Local(target="y") as local:
+        local("/predict", rows=[row], ids=[1])
+        assert local("/learn", rows=spellings[:1], ids=[1])["learned"] == 1
+        assert local("/learn", rows=spellings, ids=[1] * 3, labels=["no"] * 3)["learned"] == 0
+        for other in [{"visits": 2.5}, {"visits": None}, {"user": {"age": 31}}]:
+            with pytest.raises(Refusal, match="with another row"):
+                local("/predict", rows=[row | other], ids=[1])
+        with pytest.raises(Refusal, match="with another row"):
+            local("/predict", rows=[{"user_id": 2**60}, {"user_id": 2**60 + 1}], ids=[2, 2])
+
+
+def test_a_repeated_id_is_explained_only_while_the_model_gives_its_answer():
+    with Local(target="y") as local:
+        local("/learn", rows=[{"a": 1}, {"a": 2}] * 9, labels=["yes", "no"] * 9)
+        local.settled()
+        first = local("/predict", rows=[{"a": 1}], ids=[1], explain=1)
+        assert local("/predict", rows=[{"a": 1}], ids=[1], explain=1) == first | {"repeated": [1]}
+        local("/learn", rows=[{"a": 1}] * 200, labels=["no"] * 200)
+        local.settled()
+        again = local("/predict", rows=[{"a": 1}] * 2, ids=[1, 2], explain=1)
+        assert again["predictions"] == ["yes", "no"]
+        assert (again["explanations"][0], again["explanations"][1]["class"]) == (None, "no")
+        assert "can no longer explain" in again["warnings"][0]
+
+
+def test_ids_whose_waiting_rows_are_too_large_together_are_refused(monkeypatch):
+    monkeypatch.setattr("srmtds_parallel.service.store.MAX_FOUND_BYTES", 30_000)
+    with Local(target="y", ignore="blob") as local:
+        ids, labels = list(range(300)), ["no"] * 300
+        local("/predict", rows=[{"a": 1, "blob": "x" * 90}] * 300, ids=ids)
+        with pytest.raises(Refusal, match="Send fewer ids") as refusal:
+            local("/labels", ids=ids, labels=labels)
+        assert refusal.value.status == 413
+        assert local("/labels", ids=ids[:200], labels=labels[:200])["learned"] == 200
+        assert local("/labels", ids=ids, labels=labels)["learned"] == 100
+
+
 @pytest.mark.parametrize(
     ("name", "known", "is_so"),
     [
@@ -127,7 +184,7 @@ def test_a_misspelt_column_is_not_learned_and_a_new_column_or_class_is_reported(
             ("land_at", "land_au", False),
             ("is_male", "is_female", False),
         ],
-        *[("a_1_2", "a_12", False), ("+", "-", False)],
+        *[("a_1_2", "a_12", False), ("+", "-", False), ("inactive", "active", False)],
     ],
 )
 def test_a_family_of_columns_is_no_misspelling(name, known, is_so):
