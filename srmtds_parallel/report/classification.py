@@ -102,8 +102,10 @@ def draw_ranking(
     title = "ROC" if of_class is None else f"ROC of the class {shortened(of_class, 20)}"
     roc.set(title=title, xlabel="false positive rate", ylabel="recall", **ends)
     precision.set(title="precision against recall", xlabel="recall", ylabel="precision", **ends)
-    # Given outright, since matplotlib hides a line's own label if it starts with an underscore.
-    roc.legend(roc.lines[: len(curves)], list(map(shortened, curves)), loc="lower right")
+    # Named afterwards, since matplotlib can hide a label that starts with an underscore.
+    legend = roc.legend(roc.lines[: len(curves)], ["class"] * len(curves), loc="lower right")
+    for text, name in zip(legend.get_texts(), curves, strict=True):
+        text.set_text(shortened(name))
 
 
 def _ranking(metrics: Metrics, curves: dict[str, dict[str, list[float]]]) -> Section:

@@ -37,7 +37,7 @@ def digests(rows: list[Row], target: str) -> list[int]:
 
     Rows with the same keys share the work on those.
     """
-    pack, found = msgpack.Packer(default=str, buf_size=4096).pack, []
+    pack, found = msgpack.Packer(default=str).pack, []
     by_keys: dict[tuple[str, ...], tuple[bytes, list[str]]] = {}
     for given in rows:
         row = given if _PLAIN_TYPES.issuperset(map(type, given.values())) else _canonical(given)
