@@ -6,9 +6,9 @@ Each run is a fork of this process, which has loaded the kernels. At last it run
 import os
 import random
 import signal
+import socket
+import sys
 import time
-
-import psutil
 
 from srmtds_parallel import cli
 from srmtds_parallel.service import app, learning, recovery  # noqa: F401
@@ -18,6 +18,11 @@ def start():
     if not (pid := os.fork()):
         cli.main()
     return pid
+
+
+def is_listening():
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1]))) == 0
 
 
 def kill(pid):
@@ -35,7 +40,7 @@ if __name__ == "__main__":
             time.sleep(moments.uniform(0, 0.2))
             kill(pid)
         pid = start()
-        while "LISTEN" not in [each.status for each in psutil.Process(pid).net_connections()]:
+        while not is_listening():
             time.sleep(0.01)
         time.sleep(moments.uniform(0.05, 0.4))
         kill(pid)
