@@ -98,7 +98,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, sig: Any, result: Any) -> None:
         with contextlib.suppress(Exception):
-            if not result.library.has_dynamic_globals:  # Their addresses are not valid later.
+            # Code that holds pointers into this process cannot run in another.
+            if not result.library.has_dynamic_globals:
                 _replace(self._path(sig), dumps(result._reduce()))
 
 

@@ -65,9 +65,8 @@ class Checkpoints:
         run = origin.run
         with file.blamed_on(origin.path):
             then = _kind_of_input(run.get("live"), run["kafka"]["topic"] if "kafka" in run else "")
-        if then != (
-            now := _kind_of_input(self._live, self._topic.address.topic if self._topic else "")
-        ):
+        now = _kind_of_input(self._live, self._topic.address.topic if self._topic else "")
+        if then != now:
             raise InputError(
                 f"cannot resume {origin.path}: it was learned from {then}, not {now}. Train it "
                 "further with --from-model"

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from .._names import listing, plural, quoted
-from ..streams.rows.limits import MAX_COLUMNS, MAX_DEPTH
+from ..errors import InputError
+from ..streams.rows.limits import MAX_DEPTH, check_width
 from .refusal import BadRow, Refusal, too_large
 from .settings import MAX_EXPLAINED_ROWS, MAX_NAME_LENGTH, MAX_ROWS
 
@@ -46,9 +47,8 @@ def parse(data: bytes, required: tuple[str, ...], optional: tuple[str, ...]) -> 
             raise Refusal(f"the body lacks {quoted(name)}")
     rows, ids, labels = _lists(found, required[0])
     _check_types(rows, "rows", {dict}, "an object keyed by column name")
-    if rows and max(map(len, rows)) > MAX_COLUMNS + 1:
-        widest = max(range(len(rows)), key=lambda row: len(rows[row]))
-        raise BadRow(widest, f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
+    if rows:
+        _check_widths(rows)
     _check_types(ids, "ids", {str, int}, "text or a whole number")
     _check_lengths(ids, "id")
     if labels is not None:
@@ -93,6 +93,14 @@ def _check_types(items: list[Any] | None, name: str, types: set[type], expected:
         row = next(at for at, item in enumerate(items) if type(item) not in types)
         shown = quoted(pydantic_core.to_json(items[row]).decode())
         raise BadRow(row, f"each of {quoted(name)} must be {expected}, not {shown}")
+
+
+def _check_widths(rows: list[Row]) -> None:
+    widths = list(map(len, rows))
+    try:
+        check_width("it", max(widths))
+    except InputError as error:
+        raise BadRow(widths.index(max(widths)), str(error)) from None
 
 
 def _check_lengths(items: list[Any] | None, noun: str) -> None:

@@ -1,7 +1,7 @@
 """A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -161,8 +161,7 @@ class Reader:
 
     def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
         named, more = _first_few(self._unknown(cells) if self.schema.attributes else [])
-        for name in named:
-            meant = self._meant(name, cells)
+        for name, meant in self._with_meant(named, cells):
             hint = f". Did you mean {quoted(meant)}?" if meant else ""
             notices.warn(f"column {quoted(name)} {is_what}{hint}")
         if more:
@@ -171,24 +170,23 @@ class Reader:
     def _unknown(self, cells: Cells) -> list[str]:
         return [name for name, _ in self.plan.unsettled(cells)]
 
-    def _meant(self, name: str, cells: Cells) -> str | None:
-        """A like column that the first row with this one lacks."""
-        row, columns = (
-            _first_row_with(cells, name),
-            dict(zip(cells.names, cells.columns, strict=True)),
-        )
-        known = (attribute.name for attribute in self.schema.attributes)
-        return likeliest(
-            name, [x for x in known if x not in columns or not columns[x][row].is_valid]
-        )
+    def _with_meant(self, names: list[str], cells: Cells) -> Iterator[tuple[str, str | None]]:
+        """Each name, and a like column that the first row with it lacks."""
+        columns = dict(zip(cells.names, cells.columns, strict=True))
+        known = [attribute.name for attribute in self.schema.attributes]
+        for name in names:
+            row = _first_row_with(cells, name)
+            lacking = [x for x in known if x not in columns or not columns[x][row].is_valid]
+            yield name, likeliest(name, lacking)
 
     def _without_misspelt(self, cells: Cells, room: int, notices: Notices) -> Cells:
         """The model would keep them for ever. Columns beyond `room` need no look."""
         n_known, meanings = len(self.schema.attributes), dict[str, str]()
-        for at, name in enumerate(self._unknown(cells) if n_known else []):
+        unknown = self._unknown(cells) if n_known else []
+        for at, (name, meant) in enumerate(self._with_meant(unknown, cells)):
             if at - len(meanings) > room or at * n_known > _MOST_COMPARISONS:
                 break
-            if (meant := self._meant(name, cells)) and is_misspelling(name, meant):
+            if meant and is_misspelling(name, meant):
                 meanings[name] = meant
         named, more = _first_few(list(meanings))
         for name in named:
