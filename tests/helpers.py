@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 
 from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.cli import exit_code
@@ -34,6 +35,11 @@ COMMAND = [sys.executable, str(ROOT / "run.py")]
 LEARNERS = {name: {"learner": name} for name in REGISTRY}
 # For the checks that hold in both tasks. In regression, `boosted` is a part of `hybrid`.
 OF_BOTH_TASKS = LEARNERS | {"regression": {"learner": "hybrid", "task": "regression"}}
+# For the longer of those checks. `vfdtc` has the parts of `vfdt`, and `hybrid` those of `boosted`.
+DISTINCT_OR_SLOW = [
+    pytest.param(name, marks=[pytest.mark.slow] if name in ("vfdt", "boosted") else [])
+    for name in OF_BOTH_TASKS
+]
 WITH_CHAINS = ("hybrid", "boosted")  # The least memory for a chain is far above that for a tree.
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import (
+    DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
     WITH_CHAINS,
     busy_workers,
@@ -36,6 +37,7 @@ def version(path):
     return os.path.exists(path) and os.stat(path).st_mtime_ns
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_end_in_the_unbroken_result():
     path, random = write_table("d.csv", mixed_table(150_000)), np.random.default_rng(0)
     expected = figures(run(path, save="whole.srmtds"))
@@ -139,7 +141,7 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
 
 
 @pytest.mark.parametrize("is_capped", [False, True])
-@pytest.mark.parametrize("learner", OF_BOTH_TASKS)
+@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
 def test_every_learner_catches_up_on_a_new_worker(learner, is_capped):
     settings = OF_BOTH_TASKS[learner]
     cap = "40KB" if settings["learner"] in WITH_CHAINS else "2KB"

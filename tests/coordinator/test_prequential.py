@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
     WITH_CHAINS,
     answers_of,
@@ -29,7 +30,7 @@ from srmtds_parallel.evaluation.classification import ClassScorer
 from srmtds_parallel.evaluation.regression import NumberScorer
 
 
-@pytest.fixture(params=OF_BOTH_TASKS)
+@pytest.fixture(params=DISTINCT_OR_SLOW)
 def settings(request):
     return OF_BOTH_TASKS[request.param] | {"trees": 3, "n_min": 40}
 

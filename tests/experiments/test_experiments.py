@@ -26,6 +26,7 @@ def test_scale_times_every_count_beside_the_baseline():
     assert report["limit"].replace("'", "&#39;") in Path("s.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_columns_of_scale_agree_with_each_other():
     flags = ["--workers", 1, "--repeats", 2, "--csv", "s.parquet"]
     runs = command_json("scale", "gen:sea,rows=2000", *flags)["runs"]

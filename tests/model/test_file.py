@@ -102,12 +102,14 @@ def count_refusals(new_body, pack, n_trials, rows=None, use=learned_answers):
 
 
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path, settings):
-    if settings["learner"] not in ("srmtds", "hybrid") and "NUMBA_BOUNDSCHECK" not in os.environ:
+    is_always_run = settings in ({"learner": "srmtds"}, {"learner": "hybrid"})
+    if not is_always_run and "NUMBA_BOUNDSCHECK" not in os.environ:
         pytest.skip("test_bounds_checks.py runs this")
     whole, rows = path.read_bytes(), columns(300, seed=1, **settings)
     assert 57 < count_refusals(lambda: file.unpack(whole, "m"), file.pack, 400, rows) < 371
 
 
+@pytest.mark.slow
 def test_a_changed_encoder_is_refused_or_works():
     Model(learner="boosted", trees=1).learn(logged_events(1500)).save("m.srmtds")
     whole = file.read("m.srmtds")
@@ -156,6 +158,7 @@ def test_a_kept_model_for_regression_gives_its_answers_on_any_machine():
 
 
 @pytest.mark.parametrize("old", [p for p in FORMATS if p.name < "v2"], ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_changed_file_of_version_1_is_refused_or_works(old):
     outer = msgpack.unpackb(old.read_bytes())
 

@@ -4,7 +4,15 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import OF_BOTH_TASKS, WITH_CHAINS, answers_of, is_regression, run, write_table
+from helpers import (
+    DISTINCT_OR_SLOW,
+    OF_BOTH_TASKS,
+    WITH_CHAINS,
+    answers_of,
+    is_regression,
+    run,
+    write_table,
+)
 
 import srmtds_parallel
 from srmtds_parallel.model import inspection
@@ -14,7 +22,7 @@ X = RANDOM.normal(size=(6000, 2))
 Y = (X[:, 0] > 0).astype(int)
 
 
-@pytest.fixture(params=OF_BOTH_TASKS)
+@pytest.fixture(params=DISTINCT_OR_SLOW)
 def settings(request):
     return OF_BOTH_TASKS[request.param]
 
@@ -111,6 +119,7 @@ def test_small_batches_give_the_same_trees(new, size):
     assert (answers_of(model, signs(X)) == expected).all()
 
 
+@pytest.mark.slow
 def test_depth_and_memory_level_off_with_a_clock_as_a_column(new):
     model, sizes, n = new(trees=1), [], 500_000
     for start in range(0, 4 * n, n):
@@ -121,7 +130,7 @@ def test_depth_and_memory_level_off_with_a_clock_as_a_column(new):
     assert sizes[-1]["model_bytes"] <= 2 * sizes[1]["model_bytes"]
 
 
-@pytest.mark.parametrize("period", [1, 400])
+@pytest.mark.parametrize("period", [pytest.param(1, marks=pytest.mark.slow), 400])
 def test_periodic_work_with_period_1_and_on_its_boundary(settings, period):
     path = write_table("t.csv", signs(X[:400]) | {"y": Y[:400]})
     flags = {"max_scan_period": period, "n_min": max(2, period), "test_fraction": 0, "trees": 1}

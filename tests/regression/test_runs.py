@@ -213,6 +213,7 @@ def test_the_text_the_page_and_inspect_speak_of_numbers():
     assert "Target y: a number" in in_process("inspect", "m.srmtds").stdout
 
 
+@pytest.mark.slow
 def test_compare_and_scale_take_the_task(path):
     done = in_process("compare", path, "--task", "regression", "--report", "c.html")
     assert [

@@ -1,7 +1,6 @@
 """The three public objects behind one set of calls."""
 
 import functools
-import itertools
 import os
 import pickle
 import threading
@@ -18,7 +17,10 @@ every_subject = pytest.mark.parametrize(
     ("kind", "learner"),
     # Every regressor calls its model in the same way.
     [
-        *itertools.product(KINDS, ["srmtds", "adaptive"]),
+        *((kind, "srmtds") for kind in KINDS),
+        ("model", "adaptive"),
+        pytest.param("sklearn", "adaptive", marks=pytest.mark.slow),
+        ("river", "adaptive"),
         ("sklearn", "regression"),
     ],
 )

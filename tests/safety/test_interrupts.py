@@ -63,11 +63,11 @@ def seconds_of(call):
     ("kind", "learner", "n_rows"),
     [
         ("model", "srmtds", 33_000),
-        ("model", "adaptive", 33_000),
+        pytest.param("model", "adaptive", 33_000, marks=pytest.mark.slow),
         ("sklearn", "srmtds", 33_000),
-        ("river", "srmtds", 33_000),
+        pytest.param("river", "srmtds", 33_000, marks=pytest.mark.slow),
         ("river", "srmtds", 400),  # These go one by one.
-        ("river", "adaptive", 400),
+        pytest.param("river", "adaptive", 400, marks=pytest.mark.slow),
     ],
 )
 def test_after_50_interrupts_the_model_is_that_of_a_first_part_of_the_rows(kind, learner, n_rows):

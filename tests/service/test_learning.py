@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import OF_BOTH_TASKS, logged_events, rows_of, run, table_for, wait_until, write
+from helpers import (
+    DISTINCT_OR_SLOW,
+    OF_BOTH_TASKS,
+    logged_events,
+    rows_of,
+    run,
+    table_for,
+    wait_until,
+    write,
+)
 from serving import Local, learned_parts, split
 
 from srmtds_parallel import Model
@@ -66,7 +75,7 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
     assert learned_parts(data) == learned_parts(Path("m.srmtds").read_bytes())
 
 
-@pytest.mark.parametrize("learner", OF_BOTH_TASKS)
+@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
 def test_rows_that_come_with_labels_give_the_python_model(learner):
     settings = OF_BOTH_TASKS[learner]
     rows, labels = split(rows_of(table_for(settings, 900)))

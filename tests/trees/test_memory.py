@@ -54,6 +54,7 @@ def test_a_million_rows_take_under_a_tenth_of_the_papers_memory():
     assert max(tree["model_bytes"] for tree in report["trees"]) < 5.5e6
 
 
+@pytest.mark.slow
 def test_peak_memory_under_a_cap_does_not_grow_with_the_stream():
     def peak(n_rows):
         flags = ["--max-memory", "256KB", "--workers", 1, "--max-test-rows", 5000]

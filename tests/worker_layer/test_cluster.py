@@ -11,6 +11,7 @@ import dask
 import distributed
 import pytest
 from helpers import (
+    DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
     ROOT,
     command,
@@ -46,7 +47,7 @@ def leftovers(address):
 
 
 @pytest.mark.parametrize("prequential", [False, True])
-@pytest.mark.parametrize("learner", OF_BOTH_TASKS)
+@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
 def test_every_result_is_the_local_runs(address, learner, prequential):
     settings = OF_BOTH_TASKS[learner] | {
         "prequential": prequential,
@@ -71,6 +72,7 @@ def test_a_client_may_be_passed_and_stays_open(address):
         assert client.submit(abs, -1).result() == 1
 
 
+@pytest.mark.slow
 def test_scale_and_compare_work_there(address):
     flags = ["gen:sea,rows=5000", "--scheduler", address]
     scaled = command_json("scale", *flags, "--workers", 2, "--repeats", 1)
@@ -105,6 +107,7 @@ def test_a_lost_workers_trees_move_to_another():
         assert {worker["pid"] for worker in report["workers"]} == {workers[1].pid}
 
 
+@pytest.mark.slow
 def test_a_worker_that_returns_on_the_same_port_is_used():
     assert command("generate", "gen:sea,rows=9000", "-o", "d.csv").returncode == 0
     lines = Path("d.csv").read_text().splitlines(keepends=True)
@@ -153,6 +156,7 @@ def test_the_wait_for_a_busy_worker_is_announced_and_bounded():
         wait_until(lambda: len(leftovers(address)) == len(tasks), 10)
 
 
+@pytest.mark.slow
 def test_a_stopped_worker_is_named_at_the_start():
     with local_cluster(1) as (address, [worker]):
         worker.send_signal(signal.SIGSTOP)
