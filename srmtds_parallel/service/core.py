@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._names import quoted
 from ..notices import Notices
 from . import packing
 from .answers import unpacked
-from .bodies import Body, Row, check_labels
+from .bodies import Body, Row
 from .folder import Folder, Start
 from .intake import Entry
 from .joining import check_same_rows, sort_ids
@@ -61,7 +60,7 @@ class Service:
             if not ids or ids[error.row] not in (found := self.store.find(ids)):
                 raise
         # The row was good when it first came, and it still gets that answer.
-        check_same_rows(ids, rows, found, self.intake.target)
+        check_same_rows(ids, rows, found, self.intake.reader.is_target)
         answered = {each for each, event in found.items() if event.answer is not None}
         return self._predict(
             body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
@@ -111,7 +110,7 @@ class Service:
         while True:  # Another thread may take an id in between.
             found = store.find(ids)
             places = sort_ids(ids, found)
-            check_same_rows(ids, body.rows or [], found, self.intake.target)
+            check_same_rows(ids, body.rows or [], found, self.intake.reader.is_target)
             if not places.fresh:
                 break
             if store.counts.pending + len(places.fresh) > most:
@@ -143,12 +142,12 @@ class Service:
 
     def learn(self, body: Body) -> Reply:
         rows, given, notices = body.rows or [], body.ids or [], Notices()
-        labels = self._labels_in(rows) if body.labels is None else body.labels
+        labels = self.intake.reader.labels_in(rows) if body.labels is None else body.labels
         ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(body)))
         with self._intake_lock:
             found = self.store.find(ids)
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, rows, found, self.intake.target)
+                check_same_rows(ids, rows, found, self.intake.reader.is_target)
                 places = sort_ids(ids, found)
                 waiting = [at for at in places.known if found[ids[at]].row]
                 packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
@@ -156,14 +155,6 @@ class Service:
             self._accept(new, True, notices)
         repeated = [each for at, each in enumerate(given) if at not in packed]
         return self._with_warnings({"learned": len(packed), "repeated": repeated}, notices)
-
-    def _labels_in(self, rows: list[Row]) -> list[Any]:
-        target = self.intake.target
-        for at, row in enumerate(rows):
-            if target not in row:
-                raise BadRow(at, f"it lacks {quoted(target)}, and there are no 'labels'")
-        check_labels(labels := [row[target] for row in rows])
-        return labels
 
     def _accept(self, new: _Labelled, is_strict: bool, notices: Notices) -> None:
         """Log the rows, and queue them."""
@@ -179,7 +170,8 @@ class Service:
         except BadRow as error:
             raise BadRow(list(packed)[error.row], error.cause) from None
         data = packing.pack_entry(entry, list(packed.values()))
-        digests = zip(packed, packing.digests(rows, self.intake.target), strict=True) if ids else ()
+        is_target = self.intake.reader.is_target
+        digests = zip(packed, packing.digests(rows, is_target), strict=True) if ids else ()
         number = self.store.append(data, {ids[at]: digest for at, digest in digests})
         self.intake.accept(reader)
         self.learning.put(lesson._replace(number=number, n_bytes=len(data)))

@@ -59,7 +59,7 @@ class Intake:
         self, reader: Reader, settings: Settings, limits: ServiceSettings, first: Sizes | None
     ) -> None:
         """`first` is what the model began with; None until it has a row."""
-        self._reader, self._settings, self._limits = reader, settings, limits
+        self.reader, self._settings, self._limits = reader, settings, limits
         self.first = first
         self.room = self._room_after(reader)
 
@@ -72,12 +72,12 @@ class Intake:
 
     def prepare(self, entry: Entry, is_strict: bool, notices: Notices) -> tuple[Lesson, Reader]:
         """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
-        batch, reader = self._reader.to_learn(*entry[:2], entry.room, is_strict, notices)
+        batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
         return Lesson(batch, entry.answers, reader.schema, reader.plan, time.monotonic()), reader
 
     def check(self, entry: Entry, lesson: Lesson, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
-        old, new = self._reader.schema, lesson.schema
+        old, new = self.reader.schema, lesson.schema
         has_new_classes = len(new.classes.names) > len(old.classes.names)
         if has_new_classes:
             self._check_classes(entry, lesson)
@@ -90,7 +90,7 @@ class Intake:
     def _check_classes(self, entry: Entry, lesson: Lesson) -> None:
         if self._settings.is_regression:
             return
-        codes, n_known = lesson.batch.labels, len(self._reader.schema.classes.names)
+        codes, n_known = lesson.batch.labels, len(self.reader.schema.classes.names)
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
             for row, label in enumerate(entry.labels):
                 if type(label) is float and not label.is_integer() and codes[row] >= n_known:
@@ -110,10 +110,6 @@ class Intake:
             )
 
     def accept(self, reader: Reader) -> None:
-        if reader is not self._reader:
+        if reader is not self.reader:
             self.first = self.first or Sizes(Sizes.of(reader.schema, reader.plan).n_columns, 0)
-            self._reader, self.room = reader, self._room_after(reader)
-
-    @property
-    def target(self) -> str:
-        return self._reader.plan.target
+            self.reader, self.room = reader, self._room_after(reader)

@@ -1,5 +1,6 @@
 """Which of a request's ids are new, which wait for a label, and which have come before."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -29,12 +30,14 @@ def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
     return result
 
 
-def check_same_rows(ids: list[str], rows: list[Row], found: dict[str, Event], target: str) -> None:
+def check_same_rows(
+    ids: list[str], rows: list[Row], found: dict[str, Event], is_target: Callable[[str], bool]
+) -> None:
     """An id names one row. Otherwise a label could be learned with the wrong one."""
     waiting = {each: event.row for each, event in found.items() if event.row}
     expected = {each: event.digest for each, event in found.items()}
-    expected.update(zip(waiting, digests(unpack_rows([*waiting.values()]), target), strict=True))
-    for at, (each, own) in enumerate(zip(ids, digests(rows, target), strict=True)):
+    expected.update(zip(waiting, digests(unpack_rows([*waiting.values()]), is_target), strict=True))
+    for at, (each, own) in enumerate(zip(ids, digests(rows, is_target), strict=True)):
         if expected.setdefault(each, own) != own:
             message = f"the id {quoted(each)} has come before, with another row"
             raise BadRow(at, message, HTTPStatus.CONFLICT)

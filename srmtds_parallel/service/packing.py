@@ -1,12 +1,12 @@
 """Rows and log entries as bytes. A row is kept as JSON, and mostly as the very bytes that came."""
 
 import hashlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
 import pydantic_core
 
-from .._names import key
 from .bodies import Body, Row
 from .intake import Entry
 
@@ -26,13 +26,24 @@ def unpack_rows(packed: list[bytes]) -> list[Row]:
     return [pydantic_core.from_json(row, cache_strings="keys") for row in packed]
 
 
+def _dotted(row: Row, parent: str = "") -> Iterator[tuple[str, Any]]:
+    """Every object is opened, so that a digest does not depend on what the model leaves out."""
+    for name, value in row.items():
+        if type(value) is dict:
+            yield from _dotted(value, f"{parent}{name}.")
+        elif value is not None:
+            yield parent + name, _canonical(value)
+
+
 def _canonical(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_canonical, value))
     if type(value) is dict:
-        return {name: _canonical(x) for name, x in sorted(value.items()) if x is not None}
+        return dict(sorted(dict(_dotted(value)).items()))
     return float(value) if type(value) is int and abs(value) <= _MOST_EXACT else value
 
 
-def digests(rows: list[Row], target: str) -> list[int]:
+def digests(rows: list[Row], is_target: Callable[[str], bool]) -> list[int]:
     """Equal for rows that differ only in the target, nulls, 2 for 2.0, or the order of keys.
 
     Rows with the same keys share the work on those.
@@ -40,9 +51,10 @@ def digests(rows: list[Row], target: str) -> list[int]:
     pack, found = msgpack.Packer(default=str).pack, []
     by_keys: dict[tuple[str, ...], tuple[bytes, list[str]]] = {}
     for given in rows:
-        row = given if _PLAIN_TYPES.issuperset(map(type, given.values())) else _canonical(given)
+        is_plain = _PLAIN_TYPES.issuperset(map(type, given.values()))
+        row = given if is_plain else dict(_dotted(given))
         if (keys := tuple(row)) not in by_keys:
-            names = sorted(name for name in keys if key(name) != key(target))
+            names = sorted(name for name in keys if not is_target(name))
             by_keys[keys] = pack(names), names
         packed_names, names = by_keys[keys]
         packed_values = pack([row[name] for name in names])

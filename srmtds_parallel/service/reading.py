@@ -1,7 +1,7 @@
 """A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,13 @@ from ..streams.rows.block import NO_LABEL, TEXT, Block
 from ..streams.rows.limits import MAX_TARGET, check_width
 from ..streams.rows.schema import Schema
 from ..streams.values import name_of
-from .bodies import Row
-from .misspelling import is_misspelling
+from .bodies import Row, check_labels
+from .misspelling import Lacking, meanings_of
 from .refusal import BadRow, too_large
 from .settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 
+_WHOLE = "the request as a whole"
 _MOST_NAMED = 5  # Unknown columns in one answer.
-_MOST_COMPARISONS = 100_000  # Of new names with known ones, for one request.
 
 
 def first_plan(schema: Schema, settings: Settings) -> Plan:
@@ -61,6 +61,26 @@ class Reader:
         self.schema, self.plan, self._settings = schema, plan, settings
         self._nesting = Nesting.of(settings.ignore, schema)
         self._known = KnownRows(schema, plan, self._nesting)
+
+    def is_target(self, name: str) -> bool:
+        """Any spelling of it, unless that is an input of the model, as `Y` may be beside `y`."""
+        target = self.plan.target
+        if name == target or key(name) != key(target):
+            return name == target
+        return self.plan.known.find(name) in (None, target)
+
+    def labels_in(self, rows: list[Row]) -> list[Any]:
+        """Each row's own value for the target."""
+        target, labels = self.plan.target, []
+        for number, row in enumerate(rows):
+            if target in row:
+                labels.append(row[target])
+            elif own := [x for name, x in self._flat(row, number).items() if self.is_target(name)]:
+                labels.append(own[0])
+            else:
+                raise BadRow(number, f"it lacks {quoted(target)}, and there are no 'labels'")
+        check_labels(labels)
+        return labels
 
     def to_predict(self, rows: list[Row], notices: Notices) -> Batch:
         _check_size(len(rows), len(self.schema.attributes))
@@ -113,11 +133,10 @@ class Reader:
         for number, row in enumerate(flat if is_strict else ()):
             self._check_lengths(row, number)
         known, as_they_are = self.plan.known, Nesting(opens_any=False)
-        found = columns_of_rows("the request as a whole", flat, as_they_are, known.as_list())[0]
+        found = columns_of_rows(_WHOLE, flat, as_they_are, known.as_list())[0]
         columns = dict(zip(known.match(list(found)), found.values(), strict=True))
-        for name in [name for name in columns if key(name) == key(target)]:
-            if name == target or name not in known:
-                del columns[name]
+        columns = {name: values for name, values in columns.items() if not self.is_target(name)}
+        check_width(_WHOLE, len(columns) + 1)
         if labels is not None:
             columns[target] = values_of(labels)
         cells = cells_of_values(columns, len(rows), lambda row: "", notation=None)
@@ -161,7 +180,9 @@ class Reader:
 
     def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
         named, more = _first_few(self._unknown(cells) if self.schema.attributes else [])
-        for name, meant in self._with_meant(named, cells):
+        lacking = _lacking_in(cells)
+        for name in named:
+            meant = likeliest(name, lacking(name, self._inputs()))
             hint = f". Did you mean {quoted(meant)}?" if meant else ""
             notices.warn(f"column {quoted(name)} {is_what}{hint}")
         if more:
@@ -170,24 +191,14 @@ class Reader:
     def _unknown(self, cells: Cells) -> list[str]:
         return [name for name, _ in self.plan.unsettled(cells)]
 
-    def _with_meant(self, names: list[str], cells: Cells) -> Iterator[tuple[str, str | None]]:
-        """Each name, and a like column that the first row with it lacks."""
-        columns = dict(zip(cells.names, cells.columns, strict=True))
-        known = [attribute.name for attribute in self.schema.attributes]
-        for name in names:
-            row = _first_row_with(cells, name)
-            lacking = [x for x in known if x not in columns or not columns[x][row].is_valid]
-            yield name, likeliest(name, lacking)
+    def _inputs(self) -> list[str]:
+        return [attribute.name for attribute in self.schema.attributes]
 
     def _without_misspelt(self, cells: Cells, room: int, notices: Notices) -> Cells:
-        """The model would keep them for ever. Columns beyond `room` need no look."""
-        n_known, meanings = len(self.schema.attributes), dict[str, str]()
-        unknown = self._unknown(cells) if n_known else []
-        for at, (name, meant) in enumerate(self._with_meant(unknown, cells)):
-            if at - len(meanings) > room or at * n_known > _MOST_COMPARISONS:
-                break
-            if meant and is_misspelling(name, meant):
-                meanings[name] = meant
+        """The model would keep them for ever."""
+        if not (self.schema.attributes and (unknown := self._unknown(cells))):
+            return cells
+        meanings = meanings_of(unknown, self._inputs(), _lacking_in(cells), room)
         named, more = _first_few(list(meanings))
         for name in named:
             notices.warn(
@@ -246,6 +257,16 @@ def _without_faults(block: Block) -> Block:
     if block.fault:
         raise BadRow(int(block.good_rows().argmin()), block.fault.cause.removeprefix(": "))
     return block
+
+
+def _lacking_in(cells: Cells) -> Lacking:
+    columns = dict(zip(cells.names, cells.columns, strict=True))
+
+    def lacking(name: str, others: list[str]) -> list[str]:
+        row = _first_row_with(cells, name)
+        return [x for x in others if x not in columns or not columns[x][row].is_valid]
+
+    return lacking
 
 
 def _first_row_with(cells: Cells, name: str) -> int:

@@ -16,6 +16,7 @@ from .refusal import Refusal
 _HEADERS_OF_REFUSALS = {
     HTTPStatus.UNAUTHORIZED: {"www-authenticate": "Bearer"},
     HTTPStatus.METHOD_NOT_ALLOWED: {"allow": "POST"},
+    HTTPStatus.REQUEST_TIMEOUT: {"connection": "close"},
     HTTPStatus.TOO_MANY_REQUESTS: {"retry-after": "1"},
 }
 

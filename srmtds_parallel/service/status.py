@@ -63,7 +63,7 @@ class Status:
             "version": __version__,
             "task": service.settings.task,
             "learner": service.settings.learner,
-            "target": service.intake.target,
+            "target": service.intake.reader.plan.target,
             "started": self._started,
             "rows_learned": quality["rows_learned"],
             "queued": max(0, learning.n_accepted - quality["rows_learned"]),

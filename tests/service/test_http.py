@@ -130,6 +130,7 @@ def test_a_body_that_stalls_is_given_up(monkeypatch, has_begun):
         with ThreadPoolExecutor() as thread:  # Playwright may have a loop on this one.
             thread.submit(asyncio.run, app(scope, receive, send)).result()
     assert sent[0]["status"] == 408
+    assert (b"connection", b"close") in sent[0]["headers"]
     assert len(parts) == has_begun
 
 

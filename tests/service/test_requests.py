@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from serving import Local, split
 
-from srmtds_parallel import InputError
+from srmtds_parallel import InputError, Model
 from srmtds_parallel.service.misspelling import is_misspelling
 from srmtds_parallel.service.refusal import Refusal
 
@@ -143,6 +143,63 @@ def test_an_id_takes_any_spelling_of_its_row_and_no_other_row():
                 local("/predict", rows=[row | other], ids=[1])
         with pytest.raises(Refusal, match="with another row"):
             local("/predict", rows=[{"user_id": 2**60}, {"user_id": 2**60 + 1}], ids=[2, 2])
+
+
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        ({}, {"user": {"age": None}}),
+        ({"user": None}, {"user": {}}),
+        ({"user.age": 3}, {"user": {"age": 3}}),
+        ({"t": [1, 2]}, {"t": [1.0, 2.0]}),
+        ({"t": [{"a": 1, "b": 2, "c": None}]}, {"t": [{"b": 2, "a": 1}]}),
+        ({}, {"outcome": {"churned": "yes"}}),
+    ],
+)
+def test_nested_values_have_spellings_too(first, again):
+    first, again = (row | {"plan": "free"} for row in (first, again))
+    with Local(target="outcome.churned") as local:
+        local("/predict", rows=[first], ids=[1])
+        assert local("/predict", rows=[again], ids=[1])["repeated"] == [1]
+        with pytest.raises(Refusal, match="with another row"):
+            local("/predict", rows=[again | {"t": [2, 1]}], ids=[1])
+
+
+def test_a_rows_own_target_may_be_nested_or_in_another_case():
+    rows = [{"a": 1, "outcome": {"churned": "yes"}}, {"a": 2, "Outcome.Churned": "no"}]
+    with Local(target="outcome.churned") as local:
+        assert local("/learn", rows=rows, ids=[1, 2])["learned"] == 2
+        local.settled()
+        assert local("/predict", rows=[{"a": 1}])["probabilities"][0].keys() == {"yes", "no"}
+
+
+def test_an_input_that_differs_from_the_target_by_case_tells_rows_apart():
+    Model(target="y").learn([{"Y": 0.1, "y": "low"}, {"Y": 0.9, "y": "high"}]).save("m.srmtds")
+    with Local(from_model="m.srmtds") as local:
+        local("/predict", rows=[{"Y": 0.1}], ids=[1])
+        with pytest.raises(Refusal, match="with another row"):
+            local("/predict", rows=[{"Y": 0.9}], ids=[1])
+        with pytest.raises(Refusal, match="it lacks 'y'"):
+            local("/learn", rows=[{"Y": 0.1}])
+        assert local("/learn", rows=[{"Y": 0.1, "y": "low"}], ids=[1])["learned"] == 1
+
+
+def test_a_wide_row_in_camel_case_adds_no_column():
+    words = [letter * 3 for letter in "abcdefghijklmnopqrst"]
+    pairs = [(first, second) for first in words for second in words]
+    with Local(target="y", learner="srmtds", max_new_columns=0) as local:
+        local("/learn", rows=[{f"{a}_{b}": 1 for a, b in pairs}], labels=["no"])
+        reply = local("/learn", rows=[{a + b.title(): 1 for a, b in pairs}], labels=["no"])
+    assert reply["learned"] == 1
+    assert "and 387 more look misspelt too" in reply["warnings"][-1]
+
+
+def test_the_limit_on_columns_leaves_no_place_for_an_absent_target():
+    rows = [dict.fromkeys(map(str, range(5001)), 1)]
+    with Local(target="y") as local:
+        for route, labels in [("/predict", {}), ("/learn", {"labels": ["no"]})]:
+            with pytest.raises(InputError, match="more than 5,000 columns"):
+                local(route, rows=rows, **labels)
 
 
 def test_a_repeated_id_is_explained_only_while_the_model_gives_its_answer():
