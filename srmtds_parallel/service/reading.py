@@ -65,9 +65,9 @@ class Reader:
     def is_target(self, name: str) -> bool:
         """Any spelling of it, unless that is an input of the model, as `Y` may be beside `y`."""
         target = self.plan.target
-        if name == target or key(name) != key(target):
-            return name == target
-        return self.plan.known.find(name) in (None, target)
+        if key(name) != key(target):
+            return False
+        return name == target or self.plan.known.find(name) in (None, target)
 
     def labels_in(self, rows: list[Row]) -> list[Any]:
         """Each row's own value for the target."""
