@@ -15,22 +15,22 @@ import numpy as np
 from srmtds_parallel._compile import kernel, step
 
 @step
-def field(records, at):
+def field(records, at) -> int:
     return records[at].x
 
 @kernel
-def read(records, at):
+def read(records, at) -> int:
     return field(records, at)
 
 def records(*names):
     return np.array([tuple(range(len(names)))], [(name, "i8") for name in names])
 """
 WITHOUT_INTERNALS = """
-import json, numba.core.caching
-moved = vars(numba.core.caching).pop("NullCache")
-import srmtds_parallel, srmtds_parallel._compile
-numba.core.caching.NullCache = moved
-assert not srmtds_parallel._compile._HAS_INTERNALS
+import json, numba.core.codegen
+moved = vars(numba.core.codegen).pop("CodeLibrary")
+import srmtds_parallel, srmtds_parallel._compile.kernels
+assert srmtds_parallel._compile.kernels.own_compiler() is None
+numba.core.codegen.CodeLibrary = moved
 """
 
 
@@ -77,10 +77,8 @@ def test_code_cached_by_two_processes_for_two_record_types_stays_apart(tmp_path)
     calls = ["read(records('x', 'y'), 0)", "read(records('y', 'x'), 0)"]
     cached = {"XDG_CACHE_HOME": str(tmp_path)}
     assert [python(f"from kernels import *; print({c})", **cached) for c in calls] == ["0", "1"]
-    script = (
-        f"from kernels import *; print({', '.join(calls)}, sum(read.stats.cache_hits.values()))"
-    )
-    assert python(script, **cached) == "0 1 2"
+    script = f"import sys; from kernels import *; print({', '.join(calls)}, 'numba' in sys.modules)"
+    assert python(script, **cached) == "0 1 False"
 
 
 @pytest.mark.parametrize("variable", ["NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK"])
@@ -97,7 +95,7 @@ except IndexError:
     assert python(script, XDG_CACHE_HOME=str(tmp_path), **{variable: "1"}) == "caught"
 
 
-def test_with_other_internals_kernels_are_plain_functions_that_can_be_recorded():
+def test_with_other_internals_kernels_are_plain_functions_that_can_be_recorded(tmp_path):
     write("kernels.py", KERNELS)
     script = f"""{WITHOUT_INTERNALS}
 from kernels import *
@@ -105,15 +103,15 @@ from srmtds_parallel._compile.recording import Recording
 recording = Recording()
 recording.add(read, records("y", "x"), 0)
 recording.play()
-print(len(read.signatures), read(records("y", "x"), 0))
+print(len(read._plain.signatures), read(records("y", "x"), 0))
 """
-    assert python(script) == "1 1"
+    assert python(script, XDG_CACHE_HOME=str(tmp_path)) == "1 1"
 
 
 @pytest.mark.slow
-def test_a_numba_with_other_internals_gives_the_same_answers():
+def test_a_numba_with_other_internals_gives_the_same_answers(tmp_path):
     script = f"""{WITHOUT_INTERNALS}
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """
-    report = json.loads(python(script, NUMBA_OPT="0"))  # Compiles sooner.
+    report = json.loads(python(script, XDG_CACHE_HOME=str(tmp_path), NUMBA_OPT="0"))  # Sooner.
     assert errors(report) == errors(run("gen:agrawal,rows=9000"))

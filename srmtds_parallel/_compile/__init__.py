@@ -2,49 +2,46 @@
 
 A `kernel` is called from Python and cached on disk. A `step` is called from kernels. Neither may
 allocate: they are built without numba's reference counting, which would otherwise cost two atomic
-operations for each array at each call.
+operations for each array at each call. Each returns what it is annotated to: None, an int, a float
+or a bool, and a step also a tuple of these. Of a named tuple they may use only the fields.
 
-Both use some of numba's internals. With a numba whose internals differ, they are ordinary `njit`
-functions, which give the same answers more slowly and are compiled in every process.
+numba is imported only to compile. Cached code runs without it, which halves a command's start-up.
 """
 
+import functools
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
-
-try:
-    from . import dispatchers
-except (ImportError, AttributeError):
-    _HAS_INTERNALS = False
-else:
-    _HAS_INTERNALS = True
-
-# For `numba.extending.overload`, so that an operator's implementation is built like a step.
-OVERLOAD_OPTIONS = {"forceinline": True, "_nrt": False} if _HAS_INTERNALS else {}
+from .kernels import Intrinsic, Kernel, Step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _plain(function: F) -> F:
-    return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
-
-
 def kernel(function: F) -> F:
     """Compile `function` at its first call, or load it from the cache."""
-    return cast(F, dispatchers.Kernel.of(function)) if _HAS_INTERNALS else _plain(function)
+    return cast(F, Kernel(function))
 
 
 def step(function: F) -> F:
-    """Let kernels call `function`."""
-    return cast(F, dispatchers.Step.of(function, False)) if _HAS_INTERNALS else _plain(function)
+    """Let kernels call `function`. It is compiled apart, and so has the registers to itself."""
+    return cast(F, Step(function, is_inline=False))
 
 
 def inline(function: F) -> F:
     """A step that runs for every row, and so is merged into its caller."""
-    return cast(F, dispatchers.Step.of(function, True)) if _HAS_INTERNALS else _plain(function)
+    return cast(F, Step(function, is_inline=True))
+
+
+def intrinsics(module: str, *names: str) -> list[Any]:
+    """Stand-ins for a module's numba intrinsics. It is imported when one of them is compiled."""
+
+    def find(name: str) -> Any:
+        return getattr(importlib.import_module(module), name)
+
+    return [Intrinsic(functools.partial(find, name)) for name in names]
 
 
 def is_compiled(compiled: Any) -> bool:
     """Whether a kernel's first call will be quick."""
-    return bool(compiled.signatures) or (_HAS_INTERNALS and compiled.is_cached())
+    return bool(compiled.is_compiled())

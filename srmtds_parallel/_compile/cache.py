@@ -1,31 +1,27 @@
-"""Kernels' machine code on disk: one file for each kernel and signature.
+"""Kernels' machine code on disk: a file for each kernel and signature, and one for each unit.
 
 numba's own cache misses a change to a callee in another file, and its index can pair a signature
 with another's code when two processes compile at once. Here a file's path names everything that
-its code depends on, so there is no index.
+its code depends on, so there is no index. Whatever goes wrong, such as a damaged file or a full
+disk, costs only a compilation.
 """
 
 import contextlib
 import functools
 import hashlib
-import inspect
+import importlib.util
 import os
 import pickle
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding
-import numba
+import llvmlite
 import numpy as np
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
-# Kernels cannot run as Python, so NUMBA_DISABLE_JIT gives them bounds checks instead.
-BOUNDS_CHECKS = bool(numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT)
+from . import target
 
 # A step that is called from another file must be in one of these folders.
 HASHED_FOLDERS = ("_compile", "trees", "combiners", "learners", "encoders")
@@ -44,74 +40,83 @@ def source_digest(package: Path) -> str:
     return digest.hexdigest()
 
 
-def _target() -> tuple[object, ...]:
-    """The compiler, its settings and the processor."""
-    llvm, config = llvmlite.binding, numba.config
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on every processor.
-        features = ""
-    return (
-        (numba.__version__, llvmlite.__version__, np.__version__, sys.implementation.cache_tag),
-        (config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX, int(config.OPT), BOUNDS_CHECKS),
-        (llvm.get_process_triple(), llvm.get_host_cpu_name(), features),
-    )
+def _numba_version() -> bytes:
+    """The file that states it. Importing numba would take a fifth of a second."""
+    spec = importlib.util.find_spec("numba")
+    assert spec is not None and spec.origin is not None  # noqa: PT018
+    return Path(spec.origin).with_name("_version.py").read_bytes()
 
 
 @functools.cache
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     sources = source_digest(Path(__file__).parent.parent)
-    return Path(home, "srmtds-parallel", digest_of(sources, _target()))
+    versions = _numba_version(), llvmlite.__version__, np.__version__, sys.implementation.cache_tag
+    settings = target.processor(), target.OPTIMISATION, target.BOUNDS_CHECKS, object.__basicsize__
+    return Path(home, "srmtds-parallel", digest_of(sources, versions, settings))
 
 
-class KernelCache(NullCache):  # type: ignore[misc]
-    """Whatever goes wrong here, such as a damaged file or a full disk, costs only a compilation."""
+@functools.cache
+def _own_source(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return digest_of(Path(path).read_bytes())
+    return os.urandom(8).hex()  # Code that was typed in is like no other.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._name = function, f"{function.__module__}.{function.__qualname__}"
 
-    @functools.cached_property
-    def _prefix(self) -> str:
-        own_source = Path(inspect.getfile(self._function)).read_bytes()
-        return f"{self._name}-{digest_of(own_source)}"
+def prefix_of(function: Callable[..., Any]) -> str:
+    code = function.__code__
+    source = digest_of(_own_source(code.co_filename), code.co_firstlineno)
+    return f"{function.__module__}.{function.__name__}-{source}"
 
-    def _path(self, sig: Any) -> Path:
-        return cache_folder() / f"{self._prefix}-{digest_of(sig)}.code"
 
-    def has(self, sig: Any) -> bool:
-        with contextlib.suppress(OSError):
-            return self._path(sig).exists()
-        return False
+def name_of(function: Callable[..., Any], types: object) -> str:
+    return f"{prefix_of(function)}-{digest_of(types)}"
 
-    def has_files(self) -> bool:
-        with contextlib.suppress(OSError):
-            return any(cache_folder().glob(f"{self._prefix}-*.code"))
-        return False
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with contextlib.suppress(Exception):
-            data = self._path(sig).read_bytes()
-            if data[:4] == _checksum(data[4:]):
-                return CompileResult._rebuild(target_context, *pickle.loads(data[4:]))
-        return None
+def has_any(pattern: str) -> bool:
+    with contextlib.suppress(OSError):
+        return any(cache_folder().glob(pattern))
+    return False
 
-    def save_overload(self, sig: Any, result: Any) -> None:
-        with contextlib.suppress(Exception):
-            # Code that holds pointers into this process cannot run in another.
-            if not result.library.has_dynamic_globals:
-                _replace(self._path(sig), dumps(result._reduce()))
+
+def read(name: str) -> Any:
+    """None if the file is missing or damaged."""
+    with contextlib.suppress(Exception):
+        data = (cache_folder() / name).read_bytes()
+        if data[:4] == _checksum(data[4:]):
+            return pickle.loads(data[4:])
+    return None
+
+
+def write(name: str, item: object) -> None:
+    with contextlib.suppress(Exception):
+        data, path = pickle.dumps(item), cache_folder() / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.urandom(8).hex()}")
+        try:
+            partial.write_bytes(_checksum(data) + data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def claim(name: str) -> Iterator[bool]:
+    """Whether this process should make the file: not while another one has a claim to it."""
+    with contextlib.ExitStack() as stack:
+        is_free = True
+        with contextlib.suppress(OSError, ImportError):
+            import fcntl
+
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context(open(path := cache_folder() / f"{name}.lock", "wb"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                stack.callback(path.unlink, missing_ok=True)
+            except BlockingIOError:
+                is_free = False
+        yield is_free
 
 
 def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.urandom(8).hex()}")
-    try:
-        partial.write_bytes(_checksum(data) + data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -8,9 +8,7 @@ the `RowContext`, one for the learner's scratch arrays, and one for each tree.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from .._compile import inline, kernel
 from .._types import Array
@@ -20,12 +18,11 @@ from ..trees.binning.summary import StreamSummary, observe
 from ..trees.core.layout import BIN, ONE_ROW, Layout, Rows
 from ..trees.core.routing import Routes
 from ..trees.core.storage import NONE, Tree
+from ..trees.simd.records import ENTRY_BYTES, entry_reader, store_in_entry
 
 CONTEXT, SCRATCH, FIRST_TREE = 0, 1, 2  # Entries of the table.
 DONE, NEEDS_ROOM, NEEDS_REVIEW = -1, -2, -3  # What a kernel returns for a row to learn.
 PREDICT = -1  # In place of a label. The kernel then returns the most likely class.
-
-_ENTRY_BYTES = 4096
 
 
 class RowContext(NamedTuple):
@@ -71,7 +68,7 @@ class SingleRow:
     ) -> None:
         self.kernel, self.context = kernel, context
         self._scratch, self._trees, self._make_room = scratch, trees, make_room  # Kept alive.
-        self.table = np.zeros((FIRST_TREE + len(trees), _ENTRY_BYTES // 8), np.uint64)
+        self.table = np.zeros((FIRST_TREE + len(trees), ENTRY_BYTES // 8), np.uint64)
         for entry, item in zip(self.table, [context, scratch, *trees], strict=True):
             _write_entry(entry, item)
 
@@ -83,42 +80,9 @@ class SingleRow:
             self.kernel(self.table, int(self.context.rows.labels[0]))
 
 
-def _address(context: Any, builder: Any, entry_type: Any, entry: Any, kind: Any) -> Any:
-    data = context.make_array(entry_type)(context, builder, entry).data
-    return builder.bitcast(data, context.get_value_type(kind).as_pointer())
-
-
-def _store(_: Any, entry: Any, item: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        assert context.get_abi_sizeof(context.get_value_type(item)) <= _ENTRY_BYTES
-        builder.store(arguments[1], _address(context, builder, entry, arguments[0], item))
-        return context.get_dummy_value()
-
-    return numba.types.none(entry, item), emit
-
-
-_store_in_entry = intrinsic(_store)
-
-
 @kernel
 def _write_entry(entry: Array, item: tuple[Any, ...]) -> None:
-    _store_in_entry(entry, item)
-
-
-def entry_reader(example: tuple[Any, ...]) -> Any:
-    """A function with which kernels read from an entry something of the same type as `example`."""
-    kind = numba.typeof(example)
-
-    def read(_: Any, entry: Any) -> Any:
-        def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            value = builder.load(_address(context, builder, entry, arguments[0], kind))
-            if context.enable_nrt:  # The caller will release a reference.
-                context.nrt.incref(builder, kind, value)
-            return value
-
-        return kind(entry), emit
-
-    return intrinsic(read)
+    store_in_entry(entry, item)
 
 
 read_context = entry_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote(1)))

@@ -89,7 +89,7 @@ def test_a_slow_shift_is_found_too():
 
 
 def test_the_kernels_score_is_that_of_drift():
-    def score(old, total):
+    def score(old, total) -> float:
         return _significant_psi(old, total, 4000, 500)
 
     random = np.random.default_rng(0)

@@ -1,25 +1,31 @@
 import math
 
-import numba
 import numpy as np
 import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+from srmtds_parallel._compile import kernel
 from srmtds_parallel.trees.core.cuts import best_cut, hoeffding_bound, new_sort_space, sort_points
 
 
-@numba.njit
-def _search(space, by_class):
+@kernel
+def _search(space, by_class, out) -> None:
     n = space.points.shape[1]
-    return best_cut(space.points[sort_points(space, n)], n, by_class)
+    out[0], out[1], out[2] = best_cut(space.points[sort_points(space, n)], n, by_class)
+
+
+@kernel
+def _bound(n_classes, n_rows) -> float:
+    return hoeffding_bound(n_classes, 1e-7, n_rows)
 
 
 def search(points):
     space = new_sort_space(len(points))
     space.points[0] = points
-    return _search(space, np.empty((3, 4)))
+    _search(space, np.empty((3, 4)), out := np.empty(3))
+    return out.tolist()
 
 
 VALUES = st.one_of(st.integers(0, 6).map(float), st.floats(allow_nan=False, allow_infinity=False))
@@ -52,5 +58,4 @@ def test_a_cut_keeps_different_numbers_apart(low, high):
 
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 3224), (26, 71_224)])
 def test_the_bound_falls_under_tau_when_equation_1_says(n_classes, n_rows):
-    bound = numba.njit(lambda k, n: hoeffding_bound(k, 1e-7, n))
-    assert bound(n_classes, n_rows) < 0.05 < bound(n_classes, n_rows - 2)
+    assert _bound(n_classes, n_rows) < 0.05 < _bound(n_classes, n_rows - 2)

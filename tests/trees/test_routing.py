@@ -1,15 +1,16 @@
-import numba
 import numpy as np
 import reference
 from helpers import Trained, mixed_table, write_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from srmtds_parallel._compile import kernel
 from srmtds_parallel.trees.core.routing import new_routes, route
 
-compiled_route = numba.njit(
-    lambda t, layout, rows, w: route(t, layout, rows, 0, len(rows.labels), w)
-)
+
+@kernel
+def compiled_route(tree, layout, rows, routes) -> None:
+    route(tree, layout, rows, 0, len(rows.labels), routes)
 
 
 @settings(max_examples=8)

@@ -182,8 +182,8 @@ def _collect(
         tree.entry_values[entry, k] = rows.values[_candidate(tree, at, k), row]
 
 
-@inline
-def learn_rows(
+@kernel
+def learn(
     tree: Tree,
     layout: Layout,
     features: Features,
@@ -237,18 +237,6 @@ def learn_rows(
             _restart(tree)
             break
     return row
-
-
-@kernel
-def learn(
-    tree: Tree,
-    layout: Layout,
-    features: Features,
-    work: AdaptiveWorkspace,
-    answers: Array,
-    row: int,
-) -> int:
-    return learn_rows(tree, layout, features, work, answers, row)
 
 
 @kernel

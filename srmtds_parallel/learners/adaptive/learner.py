@@ -113,11 +113,11 @@ class AdaptiveLearner(Learner[Tree]):
     def single_row(
         self, members: list[Tree], summary: StreamSummary, combiner: Combiner
     ) -> SingleRow:
-        from .single_row import take_row
+        from .single_row import Scratch, take_row
 
         assert isinstance(combiner, MeanVote)
         context = new_context(self.layout, summary, combiner)
-        scratch = (self._work, self._scaling, empty_features(self._scaling, context.rows))
+        scratch = Scratch(self._work, self._scaling, empty_features(self._scaling, context.rows))
         within_cap = functools.partial(memory.make_room, cap=self.hyperparameters.max_memory)
         return SingleRow(take_row, context, scratch, members, within_cap)
 

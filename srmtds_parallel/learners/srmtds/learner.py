@@ -62,11 +62,11 @@ class SrmtdsLearner(CountingLearner):
     def single_row(
         self, members: list[Tree], summary: StreamSummary, combiner: Combiner
     ) -> SingleRow:
-        from .single_row import take_row
+        from .single_row import Scratch, take_row
 
         assert isinstance(combiner, MeanVote)
         context = new_context(self.layout, summary, combiner)
-        scratch = (self.work, self._space, self._parameters)
+        scratch = Scratch(self.work, self._space, self._parameters)
         within_cap = functools.partial(make_room, cap=self.hyperparameters.max_memory)
         return SingleRow(take_row, context, scratch, members, within_cap)
 

@@ -1,11 +1,14 @@
 """One row through all SRMTDS trees."""
 
+from typing import NamedTuple
+
 from ..._compile import kernel
 from ..._types import Array
-from ...trees.core.cuts import new_sort_space
+from ...trees.core.cuts import SortSpace, new_sort_space
 from ...trees.core.layout import Layout
 from ...trees.counting.tree import new_counting_tree
-from ...trees.counting.workspace import new_workspace
+from ...trees.counting.workspace import Workspace, new_workspace
+from ...trees.simd.records import entry_reader
 from ..single_row import (
     CONTEXT,
     FIRST_TREE,
@@ -15,23 +18,34 @@ from ..single_row import (
     SCRATCH,
     begin_row,
     end_row,
-    entry_reader,
     read_context,
     start_at_root,
 )
 from .growth import learn
 from .state import STATE, SrmtdsParameters
 
+
+class Scratch(NamedTuple):
+    work: Workspace
+    space: SortSpace
+    parameters: SrmtdsParameters
+
+
 _read_tree = entry_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
 _read_scratch = entry_reader(
-    (new_workspace(Layout.empty(), True), new_sort_space(1), SrmtdsParameters(1, 1, 1.0, 1.0, 1, 1))
+    Scratch(
+        new_workspace(Layout.empty(), True),
+        new_sort_space(1),
+        SrmtdsParameters(1, 1, 1.0, 1.0, 1, 1),
+    )
 )
 
 
 @kernel
 def take_row(table: Array, label: int) -> int:
     context = read_context(table[CONTEXT])
-    work, space, parameters = _read_scratch(table[SCRATCH])
+    scratch = _read_scratch(table[SCRATCH])
+    work, space, parameters = scratch.work, scratch.space, scratch.parameters
     first = begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first

@@ -23,6 +23,13 @@ def interval_of(edges: Array, attribute: int, value: float) -> int:
     return interval
 
 
+@inline
+def _next_above(value: float) -> float:
+    """`np.nextafter` would call a helper of numba's, and so need numba to be imported."""
+    bits = np.float64(value + 0.0).view(np.int64) + (1 if value >= 0 else -1)  # -0.0 becomes 0.0.
+    return float(np.int64(bits).view(np.float64)) if value < np.inf else value
+
+
 @step
 def _choose_edges(ordered: Array, n: int, edges: Array) -> None:
     """Fill `edges` from the first `n` of `ordered`."""
@@ -50,7 +57,7 @@ def _choose_edges(ordered: Array, n: int, edges: Array) -> None:
         n_distinct -= 1
         i = end
     if has_spare:
-        edges[n_edges] = np.nextafter(ordered[n - 1], np.inf)
+        edges[n_edges] = _next_above(ordered[n - 1])
 
 
 @step

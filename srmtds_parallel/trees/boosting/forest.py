@@ -118,7 +118,8 @@ def make_way(chain: Chain, max_trees: int, n_leaves: int) -> bool:
 
     The stored scores keep what little those trees still added, and it fades away there.
     """
-    state, (trees, splits, values) = chain.state[0], chain.forest
+    state, forest = chain.state[0], chain.forest
+    trees, splits, values = forest.trees, forest.splits, forest.values
     n_dropped = max(0, state.n_trees + 1 - max_trees)
     state.n_trees -= n_dropped
     for t in range(state.n_trees):

@@ -174,7 +174,8 @@ def thin(chain: Chain, plan: Any, work: Workspace) -> None:
 def thin_by_importance(chain: Chain, plan: Any, work: Workspace, mean: float) -> None:
     """Cut the store to a part of `max_rows`. Held-out rows stay, up to a quarter of that."""
     n_kept = int(_KEPT_BY_THINNING * plan.max_rows)
-    state, (tiles, rows, tree_scores, linear_scores) = chain.state[0], chain.store
+    state, tiles, rows = chain.state[0], chain.store.tiles, chain.store.rows
+    tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
     chances, n, n_held = work.importance, state.n_stored, 0
     for row in range(n):
         if chances[row] < 0:

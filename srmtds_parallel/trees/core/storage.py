@@ -10,13 +10,11 @@ statistics are. The code here is compiled once for each such pair of record type
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ..._compile import inline, step
 from ..._types import Array
 from ..simd.hints import prefetch
+from ..simd.records import clear
 from .random import first_state
 
 NONE = -1
@@ -137,19 +135,6 @@ def new_tree(
     root["parent"] = root["entries"] = NONE
     root["level"] = 1
     return tree
-
-
-def _clear(_: Any, record: Any) -> Any:
-    """Set every field of a record to zero, a learner's own too."""
-
-    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        cgutils.memset(builder, arguments[0], context.get_constant(types.intp, record.size), 0)
-        return context.get_dummy_value()
-
-    return types.none(record), emit
-
-
-clear = intrinsic(_clear)
 
 
 @inline

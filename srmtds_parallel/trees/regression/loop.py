@@ -176,7 +176,8 @@ def _answer_tile(
 def _store_tile(
     chain: Chain, nominal: Array, weights: Array, n: int, work: Workspace, scratch: Scratch
 ) -> None:
-    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    state, rows = chain.state[0], chain.store.rows
+    coefficients, bases = chain.store.tree_scores, chain.store.linear_scores
     bins.count_rows(chain, nominal, scratch.values, scratch.labels, 0, n, work.tile)
     for i in range(n):
         if scratch.labels[i] >= 0:

@@ -39,7 +39,8 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
 
     Returns the training rows' weight, their mean importance, and their RMSE.
     """
-    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    state, rows = chain.state[0], chain.store.rows
+    coefficients, bases = chain.store.tree_scores, chain.store.linear_scores
     held_share = np.float32(min(MOST_HELD, plan.n_held / state.n_rows))
     weights, sizes, squares, of_basis = 1e-30, 0.0, 0.0, splat(1.0) - one_at(TARGET)
     for row in range(state.n_stored):
@@ -117,7 +118,7 @@ def _solve_leaf(plan: Any, sums: Any, unit: float, rate: float, out: Any) -> Non
 @step
 def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
     """Fit the next tree's leaves to all stored training rows, and add it to their scores."""
-    state, (_, rows, scores, _), sums = chain.state[0], chain.store, work.sums
+    state, rows, scores, sums = chain.state[0], chain.store.rows, chain.store.tree_scores, work.sums
     tree, values, leaf_of = chain.forest.trees[state.n_trees], chain.forest.values, work.leaf_of
     plain, by_linear, by_previous = sums[0], sums[1], sums[2]
     for at in range(0, tree.n_leaves * WIDTH, WIDTH):
@@ -149,7 +150,8 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
 @step
 def tune(chain: Chain, work: Workspace) -> None:
     """Scale the trees' part of an answer to fit the held-out rows."""
-    state, (_, rows, coefficients, bases) = chain.state[0], chain.store
+    state, rows = chain.state[0], chain.store.rows
+    coefficients, bases = chain.store.tree_scores, chain.store.linear_scores
     n_held, weights, product, of_trees, errors = 0, 1e-30, 0.0, 0.0, 0.0
     for row in range(state.n_stored):
         if work.importance[row] < 0:

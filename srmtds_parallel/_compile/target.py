@@ -1,0 +1,40 @@
+"""The processor and the settings that kernels are compiled for. They are numba's own variables."""
+
+import functools
+import os
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
+# Kernels cannot run as Python, so NUMBA_DISABLE_JIT gives them bounds checks instead.
+BOUNDS_CHECKS = _is_set("NUMBA_BOUNDSCHECK") or _is_set("NUMBA_DISABLE_JIT")
+OPTIMISATION = {"0": 0, "1": 1, "2": 2}.get(os.environ.get("NUMBA_OPT", ""), 3)
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """LLVM's names for the system, the processor and its features."""
+    name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else None)
+    if features is None:
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on every processor.
+            features = ""
+        if os.environ.get("NUMBA_ENABLE_AVX") == "0":
+            features = features.replace("+avx", "-avx")
+    return llvm.get_process_triple(), name, features
+
+
+def new_machine() -> Any:
+    """LLVM's target machine, for code that may be loaded at any address."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, name, features = processor()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(name, features, OPTIMISATION, jit=True)

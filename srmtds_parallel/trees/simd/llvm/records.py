@@ -1,0 +1,63 @@
+"""Operations on whole records and tuples."""
+
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ...._compile.kernels import own_compiler
+from ...._compile.references import Reference
+from ..records import ENTRY_BYTES
+
+
+def _clear(_: Any, record: Any) -> Any:
+    """Set every field of a record to zero, a learner's own too."""
+
+    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        cgutils.memset(builder, arguments[0], context.get_constant(types.intp, record.size), 0)
+        return context.get_dummy_value()
+
+    return types.none(record), emit
+
+
+clear = intrinsic(_clear)
+
+
+def _data(context: Any, builder: Any, entry_type: Any, entry: Any) -> Any:
+    return context.make_array(entry_type)(context, builder, entry).data
+
+
+def _store(_: Any, entry: Any, item: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = arguments[1]
+        if isinstance(item, Reference):
+            whole = context.get_value_type(item.target)
+            value = builder.load(builder.bitcast(value, whole.as_pointer()))
+        assert context.get_abi_sizeof(value.type) <= ENTRY_BYTES
+        data = _data(context, builder, entry, arguments[0])
+        builder.store(value, builder.bitcast(data, value.type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.none(entry, item), emit
+
+
+store_in_entry = intrinsic(_store)
+
+
+def entry_reader(example: tuple[Any, ...]) -> Any:
+    kind = Reference(numba.typeof(example)) if own_compiler() else numba.typeof(example)
+
+    def read(_: Any, entry: Any) -> Any:
+        def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            data = _data(context, builder, entry, arguments[0])
+            if isinstance(kind, Reference):
+                return builder.bitcast(data, cgutils.voidptr_t)
+            value = builder.load(builder.bitcast(data, context.get_value_type(kind).as_pointer()))
+            context.nrt.incref(builder, kind, value)  # The caller will release a reference.
+            return value
+
+        return kind(entry), emit
+
+    return intrinsic(read)

@@ -1,0 +1,17 @@
+"""Clearing a record, and keeping a tuple of arrays in an *entry*: an array of plain bytes."""
+
+import importlib
+from typing import Any
+
+from ..._compile import intrinsics
+from ..._compile.kernels import Intrinsic
+
+ENTRY_BYTES = 4096
+
+_CODE = f"{__package__}.llvm.records"
+clear, store_in_entry = intrinsics(_CODE, "clear", "store_in_entry")
+
+
+def entry_reader(example: tuple[Any, ...]) -> Any:
+    """A function with which kernels read from an entry something of the same type as `example`."""
+    return Intrinsic(lambda: importlib.import_module(_CODE).entry_reader(example))
