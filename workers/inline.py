@@ -1,5 +1,6 @@
 """The back end without processes: workers run in the caller's thread, or in a thread each."""
 
+import math
 import os
 import threading
 from concurrent import futures
@@ -11,14 +12,24 @@ import numpy as np
 from .backend import UNNUMBERED
 from .job import Array, Task
 from .messages import Message
+from .ring import ALIGNMENT
 from .worker import Worker
 
 _Call = tuple[int, int, Task, Array | None]  # A worker, a sequence number, a task, its answers.
 
 
+def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """A large array starts a cache line, as those in the ring do."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if n_bytes < 4096:
+        return np.empty(shape, dtype)
+    raw = np.empty(n_bytes + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
 class InlineBackend:
     depth = 1
-    batch_bytes = 4 * 2**20
+    batch_bytes = 32 * 2**20
     can_lose_workers = False
 
     def __init__(self, n_threads: int = 1) -> None:
@@ -39,6 +50,8 @@ class InlineBackend:
     def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
         shape = task.answer_shape
         arrays = {name: np.ascontiguousarray(array) for name, array in task.arrays.items()}
+        if task.fill:
+            task.fill(arrays := arrays | {n: _aligned(*kind) for n, kind in task.derived.items()})
         task = task._replace(arrays=arrays)
         self._staged = task, None if shape is None else np.empty((n_members, *shape), np.float32)
         return self._staged[1]

@@ -1,7 +1,7 @@
 """What a pool runs. The work is divided into numbered *members*, and each worker owns a range."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy.typing as npt
@@ -21,6 +21,10 @@ class Task(NamedTuple):
     details: Any = None  # Anything that msgpack can carry.
     answer_shape: tuple[int, int] | None = None  # Each member answers with such a float32 array.
     changes_state: bool = False
+    # The shapes and dtypes of more arrays, which follow from those. Where workers share memory,
+    # `fill` is given the places of both kinds, and writes them once. Elsewhere the job gets no more.
+    derived: Mapping[str, tuple[tuple[int, ...], Any]] = {}
+    fill: Callable[[Mapping[str, Array]], None] | None = None
 
     @property
     def n_bytes(self) -> int:

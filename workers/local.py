@@ -10,6 +10,8 @@ import select
 import signal
 import socket
 
+import numpy as np
+
 from .backend import UNNUMBERED
 from .forkserver import ForkServer
 from .job import Array, Task
@@ -38,13 +40,18 @@ class LocalBackend:
 
     def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
         shape = (n_members, *task.answer_shape) if task.answer_shape else None
-        sizes = [array.nbytes for array in task.arrays.values()]
-        in_ring = self._ring.fits([*sizes, 4 * math.prod(shape or [0])])
-        if shape and not in_ring:
+        kinds = {name: (a.shape, a.dtype) for name, a in task.arrays.items()} | dict(task.derived)
+        sizes = [math.prod(size) * np.dtype(dtype).itemsize for size, dtype in kinds.values()]
+        *offsets, free = self._ring.offsets(sequence, sizes)
+        if self._ring.fits([*sizes, 4 * math.prod(shape or [0])]):
+            places = zip(kinds.items(), offsets, strict=True)
+            arrays = {name: [np.dtype(dtype).str, size, at] for (name, (size, dtype)), at in places}
+            _write(task, {name: array_at(each, self._ring.memory) for name, each in arrays.items()})
+        elif shape:
             raise ValueError("a batch and its answers must fit one slot of the ring")
-        *offsets, free = self._ring.write(sequence, task.arrays.values() if in_ring else [])
+        else:
+            arrays = describe(task.arrays)
         answers = ["<f4", shape, free] if shape else None
-        arrays = describe(task.arrays, offsets if in_ring else None)
         self._staged[sequence] = message_for(sequence, task, arrays, answers)
         return array_at(answers, self._ring.memory) if answers else None
 
@@ -85,6 +92,14 @@ class LocalBackend:
             channel.socket.close()
         self._server.close()
         self._ring.close()
+
+
+def _write(task: Task, places: dict[str, Array]) -> None:
+    if task.fill:
+        task.fill(places)
+    else:
+        for name, array in task.arrays.items():
+            places[name][...] = array
 
 
 def _cause(exit_code: int) -> str:

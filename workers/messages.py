@@ -15,13 +15,9 @@ from .job import Array, Task
 Message = dict[str, Any]
 
 
-def describe(arrays: Mapping[str, Array], offsets: list[int] | None = None) -> Message:
-    """Arrays for a message: their places in the ring, or without `offsets` their bytes."""
-    places = offsets if offsets is not None else [array.tobytes() for array in arrays.values()]
-    return {
-        name: [array.dtype.str, array.shape, place]
-        for (name, array), place in zip(arrays.items(), places, strict=True)
-    }
+def describe(arrays: Mapping[str, Array]) -> Message:
+    """Arrays for a message. Those in the ring have their offset there in place of their bytes."""
+    return {name: [array.dtype.str, array.shape, array.tobytes()] for name, array in arrays.items()}
 
 
 def message_for(sequence: int, task: Task, arrays: Message, answers: list[Any] | None) -> Message:

@@ -149,12 +149,15 @@ class Pool:
         covered, self._journal_bytes = self._sequence, 0
 
         def keep(_: Array | None, replies: list[Any]) -> None:
-            states = list(itertools.chain.from_iterable(replies))
+            states = [state for reply in replies for state in reply["states"]]
             deliver(states)
             if self._recovers:
                 self._states = states
                 self._journal = {n: task for n, task in self._journal.items() if n >= covered}
-                n_bytes, least = _n_bytes(states), self._policy.journal_bytes
+                n_bytes, least = (
+                    sum(reply["n_bytes"] for reply in replies),
+                    self._policy.journal_bytes,
+                )
                 self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
                 self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 
@@ -197,12 +200,3 @@ class Pool:
                 self.backend.replay(worker, task)
         for sequence in unanswered:
             self.backend.send(worker, sequence)
-
-
-def _n_bytes(item: Any) -> int:
-    """Of the binary data in a snapshot."""
-    if isinstance(item, dict):
-        item = list(item.values())
-    if isinstance(item, list):
-        return sum(map(_n_bytes, item))
-    return len(item) if isinstance(item, bytes) else 0

@@ -5,22 +5,19 @@ size of /dev/shm.
 """
 
 import ctypes
+import itertools
 import mmap
 import os
 from collections.abc import Iterable
 
-import numpy as np
-
-from .job import Array
-
-N_SLOTS = 6
-_ALIGNMENT = 64
+N_SLOTS = 4
+ALIGNMENT = 64
 _MFD_CLOEXEC = 1
 
 
 class Ring:
     def __init__(self, slot_bytes: int) -> None:
-        self._slot_bytes = _aligned(slot_bytes) + 16 * _ALIGNMENT
+        self._slot_bytes = _aligned(slot_bytes) + 16 * ALIGNMENT
         self.descriptor = _memfd()
         os.ftruncate(self.descriptor, N_SLOTS * self._slot_bytes)
         self.memory = mmap.mmap(self.descriptor, 0)
@@ -28,14 +25,10 @@ class Ring:
     def fits(self, sizes: Iterable[int]) -> bool:
         return sum(map(_aligned, sizes)) <= self._slot_bytes
 
-    def write(self, sequence: int, arrays: Iterable[Array]) -> list[int]:
-        """Copy arrays into a batch's slot. Returns their offsets, then that of the free space."""
-        offsets = [sequence % N_SLOTS * self._slot_bytes]
-        for array in arrays:
-            place = np.frombuffer(self.memory, array.dtype, array.size, offsets[-1])
-            place.reshape(array.shape)[...] = array
-            offsets.append(offsets[-1] + _aligned(array.nbytes))
-        return offsets
+    def offsets(self, sequence: int, sizes: Iterable[int]) -> list[int]:
+        """Of arrays in a batch's slot, and then of the free space."""
+        start = sequence % N_SLOTS * self._slot_bytes
+        return list(itertools.accumulate(map(_aligned, sizes), initial=start))
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -53,4 +46,4 @@ def _memfd() -> int:
 
 
 def _aligned(n_bytes: int) -> int:
-    return -(-n_bytes // _ALIGNMENT) * _ALIGNMENT
+    return -(-n_bytes // ALIGNMENT) * ALIGNMENT

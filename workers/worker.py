@@ -28,7 +28,8 @@ class Worker:
         if task.mode == OPEN:
             return {"reply": self._open(**task.details)}
         if task.mode == SNAPSHOT:
-            return {"reply": self.job.snapshot()}
+            states = self.job.snapshot()
+            return {"reply": {"states": states, "n_bytes": _n_bytes(states)}}
         if task.mode == HEALTH:
             warning = None if self._owns_process else self._monitor.check(surely=True)
             peak, pressure = self._monitor.peak, self._monitor.pressure
@@ -53,6 +54,15 @@ class Worker:
             return {"sequence": message["sequence"]} | self.serve(task, answers)
         except Exception:
             return {"error": traceback.format_exc()}
+
+
+def _n_bytes(item: Any) -> int:
+    """Of the binary data in a snapshot."""
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, list):
+        return sum(map(_n_bytes, item))
+    return len(item) if isinstance(item, bytes) else 0
 
 
 def work(socket_descriptor: int, ring_descriptor: int, log_level: int) -> None:

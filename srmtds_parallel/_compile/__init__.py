@@ -14,7 +14,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from .kernels import Intrinsic, Kernel, Step
+from .target import vector_bytes
 
+# Kernels may choose their way by this, as long as every way gives the same result.
+VECTOR_BYTES = vector_bytes()
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -73,6 +73,12 @@ def name_of(function: Callable[..., Any], types: object) -> str:
     return f"{prefix_of(function)}-{digest_of(types)}"
 
 
+def is_writable() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
+
+
 def has_any(pattern: str) -> bool:
     with contextlib.suppress(OSError):
         return any(cache_folder().glob(pattern))

@@ -31,6 +31,12 @@ def processor() -> tuple[str, str, str]:
     return llvm.get_process_triple(), name, features
 
 
+def vector_bytes() -> int:
+    """The size of the widest registers for small integers."""
+    features = processor()[2].split(",")
+    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+
+
 def new_machine() -> Any:
     """LLVM's target machine, for code that may be loaded at any address."""
     llvm.initialize_native_target()

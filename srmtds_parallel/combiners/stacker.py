@@ -14,9 +14,11 @@ import numpy as np
 from .._checks import require, within
 from .._compile import inline, kernel, step
 from .._compile.recording import Run, run_now
+from .._helpers import share
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
+from ..trees.simd.records import flat
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax
 from .base import Combiner
 from .given import NO_INPUTS, Delay
@@ -32,6 +34,7 @@ _RIDGE = 120.0
 # A weight under 0 cancels an error that inputs share. It takes many rows to learn that safely.
 _LEAST_WEIGHTS = (0.0, -0.5)
 _LARGEST_WEIGHT = 4.0
+_TILE = 2048  # Answers whose logarithms are taken together.
 
 
 class StackerState(NamedTuple):
@@ -51,7 +54,7 @@ class Stacker(Combiner):
     def __init__(self, n_members: int, groups: list[list[int]], vote_rate: float) -> None:
         self._groups, self.settled_members = groups, groups[0]
         self._voters = sorted(set(range(n_members)).difference(*groups))
-        self._vote = WeightedVote(max(len(self._voters), 1), vote_rate)
+        self._vote = WeightedVote(self._voters or [0], vote_rate)
         self._n_inputs = m = len(groups) + bool(self._voters)
         self.state = StackerState(
             proportions=self._vote.proportions,
@@ -66,13 +69,11 @@ class Stacker(Combiner):
         _, n, n_classes = answers.shape
         inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
         for at, group in enumerate(self._groups):
-            _put_mean_logarithm(_copy_of(answers, group, run), _FLOOR, inputs, at, run)
+            _put_mean_logarithm(answers, group, _FLOOR, inputs, at, run)
         if self._voters:
             self._vote.state = self._vote.state._replace(proportions=self.state.proportions)
-            vote = self._vote.update(_copy_of(answers, self._voters, run), labels, weights, run)
-            narrow = np.empty((1, n, n_classes), np.float32)
-            run(narrow.__setitem__, 0, vote)
-            _put_mean_logarithm(narrow, _FLOOR, inputs, len(self._groups), run)
+            vote = self._vote.update(answers, labels, weights, run)
+            _put_mean_logarithm(vote[None], [0], _FLOOR, inputs, len(self._groups), run)
         return inputs
 
     def combine(self, answers: Array) -> Array:
@@ -89,14 +90,14 @@ class Stacker(Combiner):
             inputs = self._inputs(answers, labels, weights, run)
             return self._stack(inputs, NO_INPUTS, labels, weights, n_classes, run), inputs
         logarithms, vote = np.empty((n, 1, n_classes), np.float32), np.empty((n, n_classes))
-        settled = _copy_of(answers, self._groups[0], run)
-        _put_mean_logarithm(settled, _SETTLED_FLOOR, logarithms, 0, run)
+        _put_mean_logarithm(answers, self._groups[0], _SETTLED_FLOOR, logarithms, 0, run)
         run(_normalised_powers, logarithms.reshape(n, n_classes), vote)
         return vote, NO_INPUTS
 
     def update(self, answers: Array, labels: Array, weights: Array) -> Array:
         inputs = self._inputs(answers, labels, weights)
-        return self._stack(inputs, inputs[labels >= 0], labels, weights, answers.shape[2])
+        given = inputs if labels.min(initial=0) >= 0 else inputs[labels >= 0]
+        return self._stack(inputs, given, labels, weights, answers.shape[2])
 
     def update_late(self, answers: Array, labels: Array, weights: Array, delay: Delay) -> Array:
         inputs = self._inputs(answers, labels, weights)
@@ -147,30 +148,39 @@ def take_logarithms(values: Array, floor: float) -> None:
         values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
 
 
-def _copy_of(answers: Array, members: list[int], run: Run) -> Array:
-    copy = np.empty((len(members), *answers.shape[1:]), np.float32)
-    run(answers.take, np.array(members), 0, copy, "clip")  # The default mode copies twice.
-    return copy
+def _put_mean_logarithm(
+    answers: Array, members: list[int], floor: float, inputs: Array, at: int, run: Run
+) -> None:
+    def put(rows: range) -> None:
+        n_at_once = min(len(rows), 1 + _TILE // max(answers.shape[2], 1))
+        tile = np.empty((len(members), max(n_at_once, 1), answers.shape[2]), np.float32)
+        own = inputs[rows.start : rows.stop]
+        run(_put_mean_of_logarithms, answers, np.array(members), rows.start, floor, tile, own, at)
 
-
-def _put_mean_logarithm(answers: Array, floor: float, inputs: Array, at: int, run: Run) -> None:
-    """Of `answers`, which are overwritten."""
-    run(_put_mean_of_logarithms, answers, answers.reshape(-1), floor, inputs, at)
+    share(put, len(inputs), 4 * len(members) * inputs[:, 0].size)
 
 
 @kernel
 def _put_mean_of_logarithms(
-    answers: Array, flat: Array, floor: float, inputs: Array, at: int
+    answers: Array, members: Array, start: int, floor: float, tile: Array, inputs: Array, at: int
 ) -> None:
-    take_logarithms(flat, floor)
-    n_members, n, n_classes = answers.shape
-    for row in range(n):
-        for label in range(n_classes):
-            whole = np.float32(0)
-            for member in range(n_members):
-                whole += answers[member, row, label]
-            # The offset keeps it from 0, which marks a class that was not known.
-            inputs[row, at, label] = whole / np.float32(n_members) + np.float32(1e-20)
+    """Of the rows from `start` on."""
+    n_members, n_at_once, n_classes = tile.shape
+    for done in range(0, inputs.shape[0], n_at_once):
+        n = min(n_at_once, inputs.shape[0] - done)
+        for k in range(n_members):
+            given = flat(answers[members[k], start + done :], n * n_classes)
+            own = flat(tile[k], n * n_classes)
+            for i in range(own.size):
+                own[i] = given[i]
+            take_logarithms(own, floor)
+        for row in range(n):
+            for label in range(n_classes):
+                whole = np.float32(0)
+                for k in range(n_members):
+                    whole += tile[k, row, label]
+                # The offset keeps it from 0, which marks a class that was not known.
+                inputs[done + row, at, label] = whole / np.float32(n_members) + np.float32(1e-20)
 
 
 @kernel

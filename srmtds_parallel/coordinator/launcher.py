@@ -57,7 +57,6 @@ class WorkerLauncher:
 
     def backend(self) -> "_layer.Backend":
         """A back end with its kernels loaded."""
-        from ..model import members, warming
         from ..streams.rows.limits import MAX_CLASSES
         from ..trees.core.layout import Layout
 
@@ -65,23 +64,36 @@ class WorkerLauncher:
             self._notices.warn(warning)
         settings, description = self.settings, self.settings.description
         learner = description.learner()(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
-        if not settings.scheduler and not learner.is_compiled():
-            self._notices.inform(
-                f"compiling the {settings.learner} kernels; later runs start at once"
-            )
-        warming.warm_up_coordinator(description.reference)
+        self._load_kernels()
         backend: _layer.Backend
         if settings.scheduler:
             backend = self._join_cluster()
         elif self._server is None:
-            members.warm_up(description.reference)
             backend = _layer.InlineBackend(self._n_threads)
         else:
             self._server.wait_until_ready()
-            slot_bytes = max(4 * 2**20, 2**18 + 8 * learner.answer_width * settings.trees)
+            slot_bytes = max(32 * 2**20, 2**18 + 8 * learner.answer_width * settings.trees)
             backend = _layer.LocalBackend(self._server, settings.workers or 1, slot_bytes)
         self._started.callback(backend.close)
         return backend
+
+    def _load_kernels(self) -> None:
+        from . import compiling
+
+        settings, with_alarms = self.settings, self.settings.prequential
+        *own, of_members = compiling.parts_of(settings.description.reference, with_alarms)
+        with contextlib.ExitStack() as stack:
+            if must_compile := not settings.scheduler and not compiling.is_compiled(settings):
+                self._notices.inform(
+                    f"compiling the {settings.learner} kernels; later runs start at once"
+                )
+                stack.enter_context(
+                    compiling.helped(settings, with_alarms, 2 if self._server else 1)
+                )
+            for part in own:
+                part()
+            if must_compile or not (self._server or settings.scheduler):
+                of_members()
 
     def _join_cluster(self) -> "_layer.Backend":
         settings = self.settings

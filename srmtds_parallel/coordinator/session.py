@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NoReturn
 
+from .._helpers import helper_threads, seconds_helped
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
 from ..evaluation.holdout import HoldOut
@@ -56,6 +57,7 @@ class Session:
         if self._start and self._start.is_export:
             raise InputError(f"{origin.path} {ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
+        resources.enter_context(helper_threads(settings.read_threads or 1))
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
         self._tested = resources.enter_context(tested_rows(settings))
@@ -112,7 +114,8 @@ class Session:
         if self._origin.is_task_open:
             self._settle_task()
         self._start_ensembles()
-        ready, cpu = time.perf_counter(), time.thread_time()
+        ready, cpu, helped = time.perf_counter(), time.thread_time(), seconds_helped()
+        drawn = self._seconds_drawing()
         self._train(chain([first], self._timed(blocks)))
         blocks.close()
         trained = time.perf_counter()
@@ -128,9 +131,19 @@ class Session:
             "waiting": waited,
             "testing": time.perf_counter() - trained,
         }
-        cpu = time.thread_time() - cpu - self._cpu_reading
-        times = {"phase_seconds": phases, "coordinator_seconds": cpu}
+        cpu = time.thread_time() - cpu
+        times = {
+            "phase_seconds": phases,
+            "coordinator_seconds": cpu - self._cpu_reading,
+            "helper_seconds": seconds_helped() - helped,
+            "serial_seconds": cpu + self._seconds_drawing() - drawn,
+        }
         return [self._report(at, scorer) | times for at, scorer in enumerate(scorers)]
+
+    def _seconds_drawing(self) -> float:
+        """The CPU time of the threads that read ahead for the parsing threads."""
+        sources = filter(None, [self._source, self._test_source])
+        return sum(source.serial_seconds for source in sources if source.reads_ahead)
 
     def _settle_task(self) -> None:
         if self._source.settings.is_regression:

@@ -17,7 +17,7 @@ from .outputs import as_file
 from .progress import Progress
 from .row_counts import RowCounts
 
-_BATCH_VALUES = 250_000  # Held-out rows come in small blocks, and leaves answer many rows faster.
+_BATCH_VALUES = 1_000_000  # Held-out rows come in small blocks, and leaves answer many rows faster.
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ label is compared with the last label of the same value, and with that of a valu
 in which the first agrees far more often is hashed from then on, beside being a number.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from .._checks import require, within
 from .._compile import inline, kernel
+from .._helpers import share
 from .._types import Array
 from ..streams.rows.limits import MAX_CATEGORIES_BESIDE_HASHING, MAX_CLASSES
 from .row_tokens import bits_of, mixed, value_key
@@ -33,6 +35,7 @@ _MEMORY_SLOTS = 2**16
 _LABEL_BITS = 2**10 - 1  # A slot has a label in these, and part of a value's hash in the others.
 _SMALLEST = 128.0  # Trees have a bin for each of fewer values.
 _NEARBY_BITS = 47  # Of a float64, in which values that are nearby may differ: about 2%.
+_MANY_CELLS = 100_000
 _STANDARD_ERRORS, _LEAST_SHARE = 5.0, 0.5
 
 
@@ -72,8 +75,22 @@ class Watch(NamedTuple):
 
     def observe(self, values: Array, labels: Array, span: slice, n_before: int) -> None:
         watched = np.flatnonzero(self.columns["state"][: len(values)] == WATCHED)
+        if values[:, span].size > _MANY_CELLS:  # Most columns have no value that is large enough.
+            watched = np.concatenate(
+                share(
+                    functools.partial(_large, watched, values[:, span]),
+                    watched.size,
+                    values[:, span].size,
+                )
+            )
         if self.memory.size:
             _observe(self, watched, values, labels[: span.stop], span.start, n_before)
+
+
+def _large(columns: Array, values: Array, places: range) -> Array:
+    own = columns[places.start : places.stop]
+    found: Array = own[[np.fmax.reduce(values[a]) >= _SMALLEST for a in own]]
+    return found
 
 
 @inline

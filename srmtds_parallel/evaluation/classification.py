@@ -81,16 +81,15 @@ class ClassScorer(Scorer):
     def add(self, answers: Answers) -> Array:
         """An outcome is whether the vote was right."""
         self.widen()
-        hits = np.zeros(answers.labels.size, np.bool_)
-        count_errors(self.counts, answers.members, answers.vote, answers.labels, hits)
-        asked = answers.labels >= 0
-        votes, labels = answers.vote.compress(asked, axis=0), answers.labels[asked]
+        votes, labels = answers.vote, answers.labels
+        hits = count_errors(self.counts, answers.members, votes, labels)
+        if not (asked := labels >= 0).all():
+            votes, labels, hits = votes.compress(asked, axis=0), labels[asked], hits[asked]
         if votes.shape[1]:  # Before the first label there are no probabilities to judge.
-            self.probabilities.add(votes, labels, hits[asked])
+            self.probabilities.add(votes, labels.copy(), hits)
         if self._tested:
             self._tested.add(votes, labels)
-        outcomes: Array = hits[asked]
-        return outcomes
+        return hits
 
     def errors_of(self, answers: Answers, outcomes: Array) -> Array:
         return np.where(outcomes, 0.0, 1.0 if answers.vote.shape[1] else np.nan)
@@ -127,7 +126,9 @@ class ClassScorer(Scorer):
 
     def widen(self) -> None:
         if more := len(self.classes) - self.counts.support.size:
-            support, confusion = (np.pad(array, (0, more)) for array in self.counts[2:])
+            n, confusion = self.counts.support.size, np.zeros((len(self.classes),) * 2, np.int64)
+            confusion[:n, :n] = self.counts.confusion
+            support = np.append(self.counts.support, np.zeros(more, np.int64))
             self.counts = self.counts._replace(support=support, confusion=confusion)
 
     def errors(self, member: int | None = None) -> dict[str, Any]:

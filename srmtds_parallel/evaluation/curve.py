@@ -69,8 +69,9 @@ class Curve:
             stop = min(outcomes.size, start + self._window - state["open"][0])
             state["open"][0] += stop - start
             state["open"][1] = self._measure.extended(state["open"][1], outcomes[start:stop])
-            state["trees"] += [tree for row, tree in restarts if row < stop]
-            restarts = [(row, tree) for row, tree in restarts if row >= stop]
+            if restarts:
+                state["trees"] += [tree for row, tree in restarts if row < stop]
+                restarts = [(row, tree) for row, tree in restarts if row >= stop]
             if state["open"][0] == self._window:
                 self._close_window()
             if stop == outcomes.size:
@@ -85,8 +86,8 @@ class Curve:
         end, whole = state["rows"] + n_rows, self._measure.joined(state["hits"], total)
         recent = self._figure(total, n_rows, end)
         state.update(rows=end, hits=whole, open=[0, 0], trees=[], recent=recent)
-        figures = (end, recent, self._figure(whole, end, end), len(trees))
         if self._file:
+            figures = (end, recent, self._figure(whole, end, end), len(trees))
             texts = ("" if figure is None else str(figure) for figure in figures)
             line = ",".join([*texts, " ".join(map(str, trees))])
             if self._is_json:

@@ -7,8 +7,10 @@ import numpy as np
 
 from .._checks import require, within
 from .._compile import inline, kernel
+from .._helpers import share
 from .._types import Array
 from ..trees.core.storage import NONE
+from ..trees.simd.records import flat
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
@@ -59,35 +61,81 @@ def _most_likely(probabilities: Array) -> int:
     return best
 
 
-@kernel
-def count_errors(
-    counts: ErrorCounts, answers: Array, vote: Array, labels: Array, hits: Array
-) -> None:
-    """Add the rows that have a label, and mark in `hits` those that the vote got right.
+def count_errors(counts: ErrorCounts, answers: Array, vote: Array, labels: Array) -> Array:
+    """Add the rows that have a label. Returns for each row whether the vote got it right.
 
     `answers` is (members, n, classes), and a member's highest one counts as its prediction. `vote`
     is (n, classes).
     """
-    totals = counts.totals[0]
-    for member in range(answers.shape[0]):
-        n_errors = 0
-        for row in range(labels.size):
-            n_errors += (_most_likely(answers[member, row]) != labels[row]) & (labels[row] >= 0)
-        counts.member_errors[member] += n_errors
+
+    def count(members: range) -> None:
+        own = slice(members.start, members.stop)
+        _count_members(answers[own], labels, counts.member_errors[own])
+
+    share(count, len(answers), answers.size)
+    predicted, losses = np.empty(labels.size, np.int32), np.empty(labels.size)
+
+    def judge(rows: range) -> None:
+        own = slice(rows.start, rows.stop)
+        _judge_vote(vote[own], labels[own], predicted[own], losses[own])
+
+    share(judge, labels.size, vote.size + 8 * labels.size)
+    _count_vote(counts, labels, predicted, losses)
+    hits: Array = (predicted == labels) & (labels >= 0)
+    return hits
+
+
+@inline
+def _n_wrong(answers: Array, labels: Array, n_classes: int) -> int:
+    values, n_wrong = flat(answers, answers.size), 0
     for row in range(labels.size):
-        label, predicted = labels[row], _most_likely(vote[row])
+        label = np.uint32(labels[row])
+        if label >= n_classes:  # Or negative.
+            n_wrong += labels[row] >= 0
+            continue
+        own, n_ahead = values[np.uint64(row * n_classes + label)], np.int32(0)
+        for other in range(n_classes):
+            value = values[np.uint64(row * n_classes + other)]
+            n_ahead += (value > own) | ((value == own) & (other < label))
+        n_wrong += (n_ahead > 0) | (not own > -1)
+    return n_wrong
+
+
+@kernel
+def _count_members(answers: Array, labels: Array, member_errors: Array) -> None:
+    for member in range(answers.shape[0]):
+        if answers.shape[2] == 2:  # With a constant, the compiler drops the loop over classes.
+            member_errors[member] += _n_wrong(answers[member], labels, 2)
+        else:
+            member_errors[member] += _n_wrong(answers[member], labels, answers.shape[2])
+
+
+@kernel
+def _judge_vote(vote: Array, labels: Array, predicted: Array, losses: Array) -> None:
+    for row in range(labels.size):
+        probability = vote[row, labels[row]] if 0 <= labels[row] < vote.shape[1] else 0.0
+        losses[row] = -math.log(max(probability, _LEAST_PROBABILITY))
+        predicted[row] = _most_likely(vote[row])
+
+
+@kernel
+def _count_vote(counts: ErrorCounts, labels: Array, predicted: Array, losses: Array) -> None:
+    totals, support = counts.totals[0], counts.support
+    previous, majority, log_loss = totals.previous, totals.majority, totals.log_loss
+    n_rows = n_errors = n_repeats = n_majority = 0
+    most = support[majority] if majority != NONE else 0
+    for row in range(labels.size):
+        label = labels[row]
         if label < 0:
             continue
-        hits[row] = predicted == label
-        if predicted != NONE:
-            counts.confusion[label, predicted] += 1
-        probability = vote[row, label] if label < vote.shape[1] else 0.0
-        totals.log_loss -= math.log(max(probability, _LEAST_PROBABILITY))
-        totals.n_errors += predicted != label
-        totals.n_repeats += label == totals.previous
-        totals.n_majority += label == totals.majority
-        counts.support[label] += 1
-        if totals.majority == NONE or counts.support[label] > counts.support[totals.majority]:
-            totals.majority = label
-        totals.previous = label
-        totals.n_rows += 1
+        if predicted[row] != NONE:
+            counts.confusion[np.uint32(label), np.uint32(predicted[row])] += 1
+        log_loss += losses[row]
+        n_rows, n_errors = n_rows + 1, n_errors + (predicted[row] != label)
+        n_repeats, n_majority = n_repeats + (label == previous), n_majority + (label == majority)
+        support[np.uint32(label)] = n = support[np.uint32(label)] + 1
+        previous, majority, most = label, label if n > most else majority, max(n, most)
+    totals.previous, totals.majority, totals.log_loss = previous, majority, log_loss
+    totals.n_rows, totals.n_errors = totals.n_rows + n_rows, totals.n_errors + n_errors
+    totals.n_repeats += n_repeats
+    totals.n_majority += n_majority

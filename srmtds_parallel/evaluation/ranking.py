@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._checks import require, within
-from .._compile import kernel
+from .._compile import inline, kernel
+from .._helpers import share
 from .._types import Array
 from .thresholds import Counts
 
 POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])
 _WIDTH_PER_SHARE = 50.0  # The odds within a group differ by at most so many times its share.
 _LEAST_ODDS = 1e-12  # Past these, and their inverse, groups may be of any width.
+_TINY, _TILE = 1e-305, 32
 
 
 class RankingState(NamedTuple):
@@ -71,16 +73,27 @@ class Ranking:
             at += len(votes)
         return joined, np.concatenate([labels for _, labels in self._parts])
 
-    def _merged(self, share: float) -> list[Array]:
-        (votes, labels), merged = self._unmerged(), []
-        for code, scores in enumerate(votes.T):
-            old = self._points[code] if code < len(self._points) else np.zeros(0, POINT)
-            positives, negatives = scores[labels == code], scores[labels != code]
-            out = np.empty(old.size + labels.size, POINT)
-            merged.append(
-                out[: _merge(old, np.sort(positives), np.sort(negatives), share, out)].copy()
-            )
-        return merged
+    def _merged(self, share_of_rank: float) -> list[Array]:
+        width = max(votes.shape[1] for votes, _ in self._parts)
+
+        def merge(codes: range) -> list[Array]:
+            lines, at = np.zeros((len(codes), self._n_unmerged)), 0
+            n_positive = np.zeros(len(codes), np.int64)
+            for votes, labels in self._parts:
+                _deal_out(votes, labels, codes.start, at, lines, n_positive)
+                at += labels.size
+            lines.sort()
+            merged, none = [], np.zeros(0, POINT)
+            for code, line, n in zip(codes, lines, n_positive.tolist(), strict=True):
+                old = self._points[code] if code < len(self._points) else none
+                out = np.empty(old.size + line.size, POINT)
+                n_points = _merge(old, line[:n], line[n:], share_of_rank, out)
+                merged.append(out[:n_points].view(np.int64).copy().view(POINT))
+            return merged
+
+        return [
+            points for part in share(merge, width, 8 * width * self._n_unmerged) for points in part
+        ]
 
     def state(self) -> RankingState:
         n_points = np.array([points.size for points in self._points], np.int64)
@@ -99,33 +112,61 @@ class Ranking:
 
 
 @kernel
-def _merge(old: Array, positives: Array, negatives: Array, share: float, out: Array) -> int:
-    """Merge ascending scores into the points. Returns how many of `out` are filled.
+def _deal_out(
+    votes: Array, labels: Array, first: int, at: int, lines: Array, n_positive: Array
+) -> None:
+    """Copy the scores of the classes from `first` on into a line each, from place `at`.
+
+    Those of a class's own rows are negated, and so one sort puts them apart. A score of 0 becomes
+    a tiny one first.
+    """
+    for start in range(0, labels.size, _TILE):
+        for line in range(min(lines.shape[0], votes.shape[1] - first)):
+            for row in range(start, min(start + _TILE, labels.size)):
+                lines[line, np.uint64(at + row)] = votes[np.uint64(row), np.uint64(first + line)]
+    for row in range(labels.size):
+        line = labels[row] - first
+        if 0 <= line < lines.shape[0]:
+            lines[line, at + row] = -max(lines[line, at + row], _TINY)
+            n_positive[line] += 1
+
+
+@inline
+def _restored(negated: float) -> float:
+    return -negated if negated < -_TINY else 0.0
+
+
+@kernel
+def _merge(old: Array, positives: Array, negatives: Array, most: float, out: Array) -> int:
+    """Merge the two parts of a sorted line into the points. Returns how many of `out` are filled.
 
     A group takes the score of its heaviest point, so a score that many rows share stays as it is.
     """
-    i, j, k = 0, positives.size - 1, negatives.size - 1
+    i, j, k = 0, 0, negatives.size - 1
     n, n_above, n_in_group, heaviest, least_odds = 0, 0, 0, 0, 0.0
-    while i < old.size or j >= 0 or k >= 0:
-        score = max(positives[j] if j >= 0 else -1.0, negatives[k] if k >= 0 else -1.0)
+    while i < old.size or j < positives.size or k >= 0:
+        score = max(
+            _restored(positives[j]) if j < positives.size else -1.0,
+            negatives[k] if k >= 0 else -1.0,
+        )
         n_positive, n_negative = 0, 0
         if i < old.size and not old[i].score < score:
             score, n_positive, n_negative = old[i].score, old[i].n_positive, old[i].n_negative
             i += 1
-        while j >= 0 and not positives[j] < score:
-            j, n_positive = j - 1, n_positive + 1
+        while j < positives.size and not _restored(positives[j]) < score:
+            j, n_positive = j + 1, n_positive + 1
         while k >= 0 and not negatives[k] < score:
             k, n_negative = k - 1, n_negative + 1
         n_rows = n_positive + n_negative
         odds = (score + _LEAST_ODDS) / (1 - score + _LEAST_ODDS)
-        if n == 0 or n_in_group + n_rows > share * n_above or odds < least_odds or score == 0:
-            least_odds = odds / (1 + _WIDTH_PER_SHARE * share)
+        if n == 0 or n_in_group + n_rows > most * n_above or odds < least_odds or score == 0:
+            least_odds = odds / (1 + _WIDTH_PER_SHARE * most)
             n_above, n_in_group, heaviest = n_above + n_in_group, 0, -1
             out[n].n_positive = out[n].n_negative = 0
             n += 1
         group = out[n - 1]
         # Of equal points the middle one stands for the group, as far as its end can be foreseen.
-        if n_rows > heaviest or (n_rows == heaviest and 2 * n_in_group < share * n_above):
+        if n_rows > heaviest or (n_rows == heaviest and 2 * n_in_group < most * n_above):
             group.score, heaviest = score, n_rows
         group.n_positive += n_positive
         group.n_negative += n_negative

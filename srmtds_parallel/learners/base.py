@@ -1,15 +1,16 @@
 """The interface of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._compile.recording import Run
-from .._types import Array
+from .._compile.recording import Run, run_now
+from .._types import Array, Shapes
 from ..combiners.base import Combiner
 from ..combiners.vote import MeanVote
+from ..trees.binning.encoding import bin_rows, binned_shapes
 from ..trees.binning.summary import StreamSummary
 from ..trees.core.layout import Layout, LayoutChange, Rows
 from ..trees.core.storage import BINARY, Tree
@@ -45,9 +46,25 @@ class Learner(ABC, Generic[Member]):
     def new(self, number: int) -> Member:
         """Its random draws must depend only on the seed and `number`."""
 
-    def prepare(self, rows: Rows) -> Any:
-        """Work that all members on a worker share. `learn` and `predict` get the result."""
-        return rows
+    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+        """The arrays that `encode` makes of some rows, once for all members."""
+        return binned_shapes(self.layout, rows.labels.size) if self.uses_bins else {}
+
+    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
+        """Fill the arrays for some of the rows. Several threads may do so at once."""
+        if out:
+            bin_rows(self.layout, rows.values, out, span, run)
+
+    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
+        """What `learn` and `predict` get. This must be quick."""
+        return rows._replace(**encoded)
+
+    def prepared(self, rows: Rows, is_answered: bool = True, run: Run = run_now) -> Any:
+        """Those three in one."""
+        shapes = self.encoded_shapes(rows, is_answered)
+        encoded = {name: np.empty(*shape) for name, shape in shapes.items()}
+        self.encode(rows, encoded, range(rows.labels.size), run)
+        return self.prepare(rows, encoded)
 
     @abstractmethod
     def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
@@ -69,7 +86,7 @@ class Learner(ABC, Generic[Member]):
         """
 
         def predict() -> None:
-            prepared = self.prepare(rows)
+            prepared = self.prepared(rows)
             for member, answers in asked:
                 self.predict(member, prepared, answers)
 
@@ -101,7 +118,7 @@ class Learner(ABC, Generic[Member]):
         return self.layout.n_classes
 
     def new_combiner(self) -> Combiner:
-        return MeanVote(self.hyperparameters.trees)
+        return MeanVote(range(self.hyperparameters.trees))
 
     def single_row(
         self, members: list[Member], summary: StreamSummary, combiner: Combiner

@@ -5,7 +5,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from .._compile.recording import Run
-from .._types import Array
+from .._types import Array, Shapes
+from ..trees.binning.encoding import binned_shapes, suits_bits
 from ..trees.core.layout import LayoutChange, Rows
 from ..trees.core.storage import Tree
 from ..trees.counting import bayes, memory
@@ -13,6 +14,8 @@ from ..trees.counting.relayout import relayout
 from ..trees.counting.tree import information, learn_batch
 from ..trees.counting.workspace import Workspace, new_workspace
 from .base import Learner
+
+_MANY_ROWS = 256
 
 
 class CountingLearner(Learner[Tree]):
@@ -23,6 +26,14 @@ class CountingLearner(Learner[Tree]):
     @functools.cached_property
     def work(self) -> Workspace:
         return new_workspace(self.layout, self.has_leaf_models)
+
+    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+        n, weights = rows.labels.size, rows.weights
+        is_counted_in_bulk = not is_answered and self.has_leaf_models and n >= _MANY_ROWS
+        as_bits = (
+            is_counted_in_bulk and suits_bits(self.layout) and 0 < weights.min() == weights.max()
+        )
+        return binned_shapes(self.layout, n, bool(as_bits))
 
     @abstractmethod
     def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
@@ -37,8 +48,9 @@ class CountingLearner(Learner[Tree]):
         bayes.predict(member, self.layout, rows, self.work, answers)
 
     def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
+        binned = self.prepared(rows, run=run)
         for tree, answers in asked:
-            run(bayes.predict, tree, self.layout, rows, self.work, answers)
+            run(bayes.predict, tree, self.layout, binned, self.work, answers)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         return relayout(member, change, self.hyperparameters.max_memory)

@@ -13,7 +13,7 @@ import numpy as np
 from .._compile import inline, kernel
 from .._types import Array
 from ..combiners.vote import MeanVote, weighted_mean
-from ..trees.binning.encoding import encode
+from ..trees.binning.encoding import fill_bins
 from ..trees.binning.summary import StreamSummary, observe
 from ..trees.core.layout import BIN, ONE_ROW, Layout, Rows
 from ..trees.core.routing import Routes
@@ -29,9 +29,10 @@ class RowContext(NamedTuple):
     summary: StreamSummary
     layout: Layout
     rows: Rows  # Just one.
-    by_attribute: Array  # Scratch for `encode`.
+    by_attribute: Array  # Scratch for `fill_bins`.
     stalled: Array  # int64 (1,): the tree that needs room before the row can go on, or NONE
     answers: Array  # float32 (trees, 1, classes)
+    members: Array
     proportions: Array
     vote_rate: float
     vote: Array  # float64 (1, classes)
@@ -39,13 +40,15 @@ class RowContext(NamedTuple):
 
 def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowContext:
     d, shape = layout.n_attributes, (1, layout.n_classes)
+    row = Rows(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16))
     return RowContext(
         summary=summary,
         layout=layout,
-        rows=Rows.unbinned(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16)),
+        rows=row._replace(quantised=np.zeros((d, 1), np.uint16), bins=np.zeros((1, d), BIN)),
         by_attribute=np.zeros((d, 1), BIN),
         stalled=np.full(1, NONE),
         answers=np.zeros((vote.proportions.size, *shape), np.float32),
+        members=vote.members,
         proportions=vote.proportions,
         vote_rate=vote.learning_rate,
         vote=np.zeros(shape),
@@ -85,7 +88,7 @@ def _write_entry(entry: Array, item: tuple[Any, ...]) -> None:
     store_in_entry(entry, item)
 
 
-read_context = entry_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote(1)))
+read_context = entry_reader(new_context(Layout.empty(), StreamSummary.empty(), MeanVote([0])))
 
 
 @inline
@@ -102,7 +105,7 @@ def begin_row(context: RowContext, label: int) -> int:
         if clock.n_rows >= clock.next_review:
             return NEEDS_REVIEW
         observe(context.summary, context.layout, rows.values, rows.labels, 0)
-    encode(context.layout, rows.values, 0, rows.quantised, context.by_attribute, rows.bins)
+    fill_bins(context.layout, rows.values, 0, 1, rows.quantised, context.by_attribute, rows.bins)
     return 0
 
 
@@ -119,7 +122,13 @@ def end_row(context: RowContext, label: int) -> int:
     context.stalled[0], rows, vote, best = NONE, context.rows, context.vote, 0
     if label == PREDICT or context.vote_rate > 0:
         weighted_mean(
-            context.answers, context.proportions, rows.labels, rows.weights, context.vote_rate, vote
+            context.answers,
+            context.members,
+            context.proportions,
+            rows.labels,
+            rows.weights,
+            context.vote_rate,
+            vote,
         )
     for other in range(vote.shape[1]):
         best = other if vote[0, other] > vote[0, best] else best

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._helpers import cpu_time
 from .._layer import Backend, Policy, Pool
 from .._types import Array
 from .._values import format_size
@@ -297,7 +297,7 @@ class Ensemble:
         n_features = len(self._check_can_learn())
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
-        started, answered = time.thread_time(), bool(deliver) or self.combiner.learns
+        started, answered = cpu_time(), bool(deliver) or self.combiner.learns
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
         asked, batch = Asked.of(ask or batch), batch.to_learn(weights)
         ask = ask and ask._replace(values=np.ascontiguousarray(ask.values))
@@ -309,10 +309,10 @@ class Ensemble:
             own = None if given is None else given[span]
             self._scaler.scale(own, batch.labels[span], self.n_rows, weights[span])
             submissions = self._tasks.training(*self._in_features(training, span), self.schema)
-            self._tasks.shared_seconds += time.thread_time() - started
+            self._tasks.shared_seconds += cpu_time() - started
             for submission in submissions:
                 self._pool.submit(*submission)
-            self.is_whole, started = True, time.thread_time()
+            self.is_whole, started = True, cpu_time()
         if not self._is_pipelined:
             self.wait()
 

@@ -3,14 +3,16 @@
 import functools
 import importlib
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._declarations import LEARNER
+from .._helpers import share
 from .._layer import Task
 from .._types import Array
-from ..learners.base import n_bytes
+from ..learners.base import Learner, n_bytes
 from ..settings import Settings
 from ..trees.binning.binner import blank_layout
 from ..trees.core.layout import N_INTERVALS, Layout, LayoutChange, Rows
@@ -18,6 +20,7 @@ from .file import codec
 
 LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"
 
+_SENT = ("values", "labels", "weights", "targets")  # The fields of `Rows` that others follow from.
 _NO_ANSWERS = np.empty((0, 0), np.float32)
 
 
@@ -37,6 +40,35 @@ def relayout_task(change: LayoutChange, added_names: list[str]) -> Task:
     arrays = {"nominal": nominal, "offsets": offsets, "edges": edges}
     arrays |= {"moved": change.moved, "overlaps": change.overlaps}
     return Task(RELAYOUT, arrays, [n_classes, added_names], changes_state=True)
+
+
+def _divided(arrays: Mapping[str, Array]) -> tuple[Rows, dict[str, Array]]:
+    encoded = dict(arrays)
+    return Rows(*map(encoded.pop, _SENT)), encoded
+
+
+def rows_task(
+    learner: Learner[Any], rows: Rows, mode: str, is_answered: bool, needed: list[int] | None = None
+) -> Task:
+    """Only the `needed` members answer, if those are given."""
+    n, sent = rows.labels.size, dict(zip(_SENT, rows, strict=False))
+
+    def fill(places: Mapping[str, Array]) -> None:
+        placed, encoded = _divided(places)
+
+        def fill_part(span: range) -> None:
+            part = slice(span.start, span.stop)
+            for name, array in sent.items():
+                if places[name] is not array:
+                    places[name][..., part] = array[..., part]
+            learner.encode(placed, encoded, span)
+
+        share(fill_part, n, rows.values.size, step=64)  # Parts share no cache line.
+
+    shape = (n, learner.answer_width) if is_answered else None
+    return Task(
+        mode, sent, needed, shape, mode == LEARN, learner.encoded_shapes(rows, is_answered), fill
+    )
 
 
 def encode_snapshot(member: Any, layout: Any, train_seconds: float) -> dict[str, Any]:
@@ -61,14 +93,22 @@ class MemberJob:
             return [self._describe(at) for at in range(len(self.members))]
         if task.mode == RELAYOUT:
             return self._relayout(task)
-        return self._take_rows(Rows(**task.arrays), answers, task.mode == LEARN, task.details)
+        return self._take_rows(task.arrays, answers, task.mode == LEARN, task.details)
 
     def _take_rows(
-        self, rows: Rows, answers: Array | None, learns: bool, asked: list[int] | None
+        self,
+        arrays: Mapping[str, Array],
+        answers: Array | None,
+        learns: bool,
+        asked: list[int] | None,
     ) -> list[tuple[int, int]]:
         """Returns each restart as its row and its member. Members that are not `asked` answer 0."""
         start, restarts = time.thread_time(), list[tuple[int, int]]()
-        prepared = self.learner.prepare(rows)
+        rows, encoded = _divided(arrays)
+        if encoded:
+            prepared = self.learner.prepare(rows, encoded)
+        else:  # On a cluster, or to catch up.
+            prepared = self.learner.prepared(rows, answers is not None)
         seconds = self._train_seconds if learns else self._test_seconds
         seconds_each = (time.thread_time() - start) / len(self.members)
         for at, number in enumerate(self._numbers):
@@ -114,6 +154,15 @@ class MemberJob:
             self._train_seconds[at] = state["train_seconds"]
 
 
+def encode_blank_rows(learner: str) -> None:
+    """Load the kernels that encode rows, which may differ for large batches without answers."""
+    settings, d, n = settings_for(learner), 8, 256
+    own = settings.description.learner()(settings, blank_layout([False] * d, n_classes=1))
+    rows = Rows(np.zeros((d, n)), np.zeros(n, np.int32), np.ones(n, np.uint16), np.zeros(n))
+    for is_answered in (True, False):
+        own.prepared(rows, is_answered)
+
+
 @functools.cache
 def warm_up(learner: str, learns: bool = True) -> None:
     """Load the kernels that a worker needs, so that no member's time includes that.
@@ -124,11 +173,10 @@ def warm_up(learner: str, learns: bool = True) -> None:
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_task(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
-    one = np.ones((1, 1), np.uint16)
-    rows = Rows(np.zeros((1, 1)), one, one, np.zeros(1, np.int32), one[0], np.zeros(1))
+    rows = Rows(np.zeros((1, 1)), np.zeros(1, np.int32), np.ones(1, np.uint16), np.zeros(1))
     answers = np.empty((2, 1, job.learner.answer_width), np.float32)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         job.handle(relayout_task(LayoutChange(layout, layout, *moves), []), None)
-        job.handle(Task(LEARN, rows._asdict()), answers)
-    job.handle(Task(PREDICT, rows._asdict()), answers)
+        job.handle(rows_task(job.learner, rows, LEARN, True), answers)
+    job.handle(rows_task(job.learner, rows, PREDICT, True), answers)

@@ -7,9 +7,7 @@ from .._layer import InlineBackend
 from .._types import Array
 from ..encoders.features import Columns
 from ..streams.rows.batch import Batch
-from ..streams.rows.block import NO_LABEL
-from ..trees.binning.encoding import encode
-from ..trees.core.layout import BIN, Rows
+from ..trees.core.layout import Rows
 from .ensemble import Ensemble
 from .voting import Wanted
 
@@ -24,11 +22,7 @@ class OneRow:
         self._cells = self._values.reshape(-1).view(np.uint8).data
         self.is_plain = ensemble.encoder.is_plain(ensemble.schema)
 
-        labels, weights = np.full(1, NO_LABEL, np.int32), np.zeros(1, np.uint16)
-        rows = Rows.unbinned(self._values[: layout.n_attributes], labels, weights)
-        if ensemble.learner.uses_bins:
-            scratch = np.empty(rows.quantised.shape, BIN)
-            run(encode, layout, rows.values, 0, rows.quantised, scratch, rows.bins)
+        rows = Rows.unlabelled(self._values[: layout.n_attributes])
         is_settled = wanted.vote == "settled" and combiner.has_settled_vote
         needed, first = combiner.settled_members if is_settled else None, 0
         answers = np.zeros((ensemble.settings.trees, 1, ensemble.learner.answer_width), np.float32)

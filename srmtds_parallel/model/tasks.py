@@ -2,12 +2,12 @@
 
 import functools
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._helpers import cpu_time
 from .._layer import Backend, Task
 from .._types import Array
 from ..encoders.encoder import FeatureEncoder
@@ -17,10 +17,12 @@ from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL
 from ..streams.rows.schema import Schema
 from ..trees.binning.binner import Binner
-from ..trees.binning.encoding import Encoder
 from ..trees.core.layout import NO_TARGETS, Layout, Rows
 from . import members
 from .voting import Voting, Wanted
+
+# Of a row with all that a learner encodes of it: for each feature, and besides.
+_MOST_BYTES_EACH, _OTHER_BYTES = 17, 80
 
 
 class Answers(NamedTuple):
@@ -72,7 +74,7 @@ class TaskBuilder:
         backend: Backend,
     ) -> None:
         self._settings, self._binner, self._encoder = settings, binner, encoder
-        self._voting, self._backend, self._bin_encoder = voting, backend, Encoder()
+        self._voting, self._backend = voting, backend
         self._live = Wanted.of(settings, is_live=True)
         self.learner, self.shared_seconds = self.learner_for(binner.layout), 0.0
 
@@ -87,8 +89,7 @@ class TaskBuilder:
         if n_classes != layout.n_classes:
             learner = self.learner_for(layout._replace(n_classes=n_classes))
         n_answers = self._settings.trees * learner.answer_width if answered else 0
-        target_bytes = 6 if batch.targets is None else 14
-        row_bytes = copies * (12 * n_features + target_bytes + 4 * n_answers)
+        row_bytes = copies * (_MOST_BYTES_EACH * n_features + _OTHER_BYTES + 4 * n_answers)
         most = max(1, min(self._settings.batch_size, self._backend.batch_bytes // row_bytes))
         n = batch.labels.size
         size = math.ceil(n / math.ceil(n / most)) if n else 1
@@ -128,11 +129,19 @@ class TaskBuilder:
             targets, span = None if targets is None else targets[span].repeat(2), slice(None)
         rows = self._rows(Batch(values, labels, targets=targets), weights, span)
         if not (deliver or self._voting.combiner.learns):
-            return Task(members.LEARN, rows._asdict(), changes_state=True), None
-        shape = (rows.labels.size, self.learner.answer_width)
+            return self._timed(members.rows_task(self.learner, rows, members.LEARN, False)), None
         wanted = self._live if deliver else None
         done = functools.partial(self._combine, rows, True, asked, deliver, wanted)
-        return Task(members.LEARN, rows._asdict(), None, shape, changes_state=True), done
+        return self._timed(members.rows_task(self.learner, rows, members.LEARN, True)), done
+
+    def _timed(self, task: Task) -> Task:
+        def fill(places: Mapping[str, Array]) -> None:
+            started = cpu_time()
+            assert task.fill is not None
+            task.fill(places)
+            self.shared_seconds += cpu_time() - started
+
+        return task._replace(fill=fill)
 
     def predicting(
         self,
@@ -144,22 +153,14 @@ class TaskBuilder:
     ) -> Submission:
         """If only some members are `needed`, the others are not asked."""
         rows = self._rows(batch, np.empty(batch.labels.size, np.uint16), span)
-        shape, asked = (
-            (rows.labels.size, self.learner.answer_width),
-            Asked(rows.labels, rows.targets),
-        )
+        asked = Asked(rows.labels, rows.targets)
         done = functools.partial(self._combine, rows, False, asked, deliver, wanted)
-        return Task(members.PREDICT, rows._asdict(), needed, shape), done
+        return members.rows_task(self.learner, rows, members.PREDICT, True, needed), done
 
     def _rows(self, batch: Batch, weights: Array, span: slice) -> Rows:
         layout, (values, labels, *_) = self.learner.layout, batch
-        if self.learner.uses_bins:
-            rows = self._bin_encoder.rows(layout, values, labels, weights, span)
-        else:
-            rows = Rows.without_bins(
-                values[: layout.n_attributes, span], labels[span], weights[span]
-            )
-        return rows._replace(targets=np.ascontiguousarray(_targets_of(batch)[span]))
+        targets = np.ascontiguousarray(_targets_of(batch)[span])
+        return Rows(values[: layout.n_attributes, span], labels[span], weights[span], targets)
 
     def _combine(
         self,
@@ -171,10 +172,10 @@ class TaskBuilder:
         answers: Array,
         replies: list[Any],
     ) -> None:
-        started, features = time.thread_time(), self._encoder.features[: len(rows.values)]
+        started, features = cpu_time(), self._encoder.features[: len(rows.values)]
         vote = self._voting.vote(answers, rows, features, asked.labels, learns, wanted)
         if learns:
-            self.shared_seconds += time.thread_time() - started
+            self.shared_seconds += cpu_time() - started
         if deliver and vote is not None:
             restarts = sorted((row, member) for reply in replies for row, member in reply)
             deliver(Answers(answers, vote, asked.labels, restarts, asked.targets))

@@ -7,8 +7,7 @@ import numpy as np
 from ..encoders.identifier_watch import Watch
 from ..encoders.target_screen import TargetScreen
 from ..trees.binning.binner import Binner
-from ..trees.binning.encoding import Encoder
-from .members import settings_for
+from .members import encode_blank_rows, settings_for
 
 
 @functools.cache
@@ -17,13 +16,15 @@ def warm_up_coordinator(reference: str) -> None:
     binner, values, labels = Binner(), np.zeros((1, 1)), np.zeros(1, np.int32)
     binner.add_attributes([False])
     binner.advance(values, labels, slice(0, 1))
-    Encoder().rows(binner.layout, values, labels, np.zeros(1, np.uint16), slice(0, 1))
+    encode_blank_rows(reference)
     settings = settings_for(reference)
     learner = settings.description.learner()(settings, binner.layout)
     combiner = learner.new_combiner()
     answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
     combiner.combine(answers)
     combiner.settled(answers)
+    if combiner.learns and not settings.is_regression:
+        combiner.update(answers, labels, np.zeros(1, np.uint16))
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
     if settings.is_regression:

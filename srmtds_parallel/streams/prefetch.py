@@ -1,6 +1,7 @@
 """Reading ahead on threads, in order and within a bound."""
 
 import contextlib
+import contextvars
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -37,7 +38,8 @@ def prefetch(
         except BaseException as error:
             put(error)
 
-    threading.Thread(target=draw, name="srmtds-read", daemon=True).start()
+    context = contextvars.copy_context()  # With the helper threads.
+    threading.Thread(target=context.run, args=[draw], name="srmtds-read", daemon=True).start()
     try:
         while True:
             try:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._extensions import format_of
+from .._helpers import cpu_time
 from .._names import KnownNames, key, listing, quoted
 from ..errors import InputError
 from ..notices import Notices
@@ -103,7 +104,8 @@ class Source:
         )
         self.live = any(is_live(file.path) for file in self.files)
         self.topic = open_topic(self.files, settings, notices)
-        self.seconds = 0.0  # CPU time of all reading threads.
+        # The CPU time of all reading, and of the part that one thread does for all.
+        self.seconds = self.serial_seconds = 0.0
 
     def blocks(self) -> Generator[Block, None, None]:
         """The rows, up to --max-rows. A block is empty whenever the input keeps us waiting."""
@@ -143,6 +145,10 @@ class Source:
         return self._is_task_open and self._plan is None
 
     @property
+    def reads_ahead(self) -> bool:
+        return self.live or self._context.n_threads > 1
+
+    @property
     def header(self) -> Header:
         return self._plan.header if self._plan else Header()
 
@@ -165,7 +171,7 @@ class Source:
     def _all_blocks(self) -> Generator[Block, None, None]:
         started, has_said = time.monotonic(), self._schema is not None or not self.live
         results: Generator[list[_Parsed | InputError] | None, None, None]
-        if self.live or self._context.n_threads > 1:
+        if self.reads_ahead:
             results = prefetch(self._jobs(), self._context.n_threads, self._context.closed)
         else:
             results = (job() for job in self._jobs())
@@ -231,12 +237,13 @@ class Source:
     def _parse_jobs(self) -> Generator[tuple[ParseJob, int], None, None]:
         """Each with its file's size, if it may be all of a small file."""
         for number, (file, partition) in enumerate(zip(self.files, self._prepare(), strict=True)):
-            self._n_finished, clock = number, time.thread_time()
+            self._n_finished, clock, own_clock = number, cpu_time(), time.thread_time()
             size = None if self.live else size_of(file.path)
             for job in read_input(file, partition, self._context, self.topic):
-                self.seconds += time.thread_time() - clock
+                self.seconds += cpu_time() - clock
+                self.serial_seconds += time.thread_time() - own_clock
                 yield job, size or _GROUP_BYTES
-                size, clock = None, time.thread_time()
+                size, clock, own_clock = None, cpu_time(), time.thread_time()
 
     def _jobs(self) -> Iterator[Callable[[], list[_Parsed | InputError]]]:
         """The first rows are parsed here, to make the plan."""
@@ -275,6 +282,7 @@ class Source:
             clock = time.thread_time()
             head.append((job, cells := job(None)))
             self.seconds += time.thread_time() - clock
+            self.serial_seconds += time.thread_time() - clock
             own_names = [name for name in cells.names if name not in cells.from_folders]
             context.columns, n_rows = context.columns or own_names, n_rows + cells.n_rows
             if n_rows >= self._n_rows_to_plan(head[0][1]):

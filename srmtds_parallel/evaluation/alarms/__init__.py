@@ -1,18 +1,20 @@
 """Alarms of a test-then-train run: the error has risen, or some columns have moved."""
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..._checks import require
+from ..._helpers import share
 from ..._names import listing
 from ..._types import Array
 from ...model.file import codec
 from ...streams.rows.batch import Batch
 from ...streams.rows.block import DATETIME, TEXT
 from ...streams.rows.schema import Schema
-from .columns import ColumnWatch, watch_columns
+from .columns import ColumnWatch
 from .errors import ErrorWatch, watch_errors
 
 Alarm = dict[str, Any]
@@ -48,14 +50,14 @@ class Alarms:
                 values[at] = np.where(n_tokens > 0, n_tokens, np.nan)
         are_nominal = [attribute.categories is not None for attribute in schema.attributes]
         watch = self._columns = self._columns.with_columns(are_nominal)
-        values, scores, row = np.ascontiguousarray(values), np.zeros(len(values)), 0
-        while row < batch.labels.size:
-            row = watch_columns(watch, values, row, scores)
-            if scores.any():
-                moved = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
-                names = [schema.attributes[at].name for at in moved]
-                self._raise(COLUMNS, int(watch.n_rows[0]), float(scores.max()), names)
-                scores[:] = 0
+        values, moves = np.ascontiguousarray(values), collections.defaultdict(list)
+        for found in share(lambda part: watch.moves(part, values), len(values), values.size):
+            for row, at, score in found:
+                moves[row].append((-score, at))
+        watch.n_rows[0] += batch.labels.size
+        for row, moved in sorted(moves.items()):
+            names = [schema.attributes[at].name for _, at in sorted(moved)]
+            self._raise(COLUMNS, row, -min(moved)[0], names)
 
     def take_errors(self, errors: Array) -> None:
         """Each row's: 0 or 1, or its size in regression; NaN if the row had no prediction."""

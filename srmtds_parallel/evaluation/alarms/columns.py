@@ -17,6 +17,7 @@ from ..._checks import require, within
 from ..._compile import inline, kernel, step
 from ..._types import Array
 from ...trees.core.random import uniform_at
+from ...trees.simd.hints import prefetch
 from ..distances import LEAST_SCORE
 
 _STRIDE, _N_SAMPLED, _N_STEPS, _N_EDGES = 4, 125, 8, 8
@@ -59,6 +60,21 @@ class ColumnWatch(NamedTuple):
         added.columns["is_nominal"] = are_nominal[self.columns.size :]
         pairs = zip(self[1:], added[1:], strict=True)
         return ColumnWatch(self.n_rows, *(np.concatenate(pair) for pair in pairs))
+
+    def moves(self, columns: range, values: Array) -> list[tuple[int, int, float]]:
+        """Take in some columns of a batch. Returns each move's row in the stream, column and score.
+
+        The caller counts the rows, once all columns have had them.
+        """
+        own, found, row = slice(columns.start, columns.stop), [], 0
+        part = ColumnWatch(self.n_rows.copy(), *(array[own] for array in self[1:]))
+        scores, taken = np.zeros(len(columns)), np.empty(_N_SAMPLED, np.uint64)
+        while row < values.shape[1]:
+            row = _watch_columns(part, values[own], row, scores, taken)
+            now = int(part.n_rows[0])
+            found += [(now, columns[at], float(scores[at])) for at in np.flatnonzero(scores)]
+            scores[:] = 0
+        return found
 
     def validate(self, n_attributes: int) -> None:
         like = ColumnWatch.new(0, min(self.columns.size, n_attributes))
@@ -184,7 +200,7 @@ def _end_step(watch: ColumnWatch, scores: Array) -> bool:
 
 
 @kernel
-def watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array) -> int:
+def _watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array, taken: Array) -> int:
     """Take in rows from `row` on, and return where it stopped.
 
     That is early after an alarm, and `scores` then has those of the columns that moved.
@@ -192,13 +208,18 @@ def watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array) ->
     while row < values.shape[1]:
         now = watch.n_rows[0]
         n = min(values.shape[1] - row, _STEP_ROWS - now % _STEP_ROWS)
+        n_taken = first = 0
         for group in range(now // _STRIDE, (now + n + _STRIDE - 1) // _STRIDE):
             # Any row of each four, since a fixed one might fall in step with a cycle.
-            taken = group * _STRIDE + int(uniform_at(group) * _STRIDE) - now
-            if 0 <= taken < n:
-                place, source = np.uint64(group % _N_SAMPLED), np.uint64(row + taken)
-                for a in range(values.shape[0]):
-                    watch.sampled[a, place] = values[a, source]
+            offset = group * _STRIDE + int(uniform_at(group) * _STRIDE) - now
+            if 0 <= offset < n:
+                taken[n_taken], first = row + offset, first if n_taken else group % _N_SAMPLED
+                n_taken += 1
+        for a in range(values.shape[0]):
+            column, sampled = values[a], watch.sampled[a, first:]
+            for k in range(n_taken):
+                prefetch(column, 8 * (row + n + _STRIDE * k))
+                sampled[k] = column[taken[k]]
         row, watch.n_rows[0] = row + n, now + n
         if (now + n) % _STEP_ROWS == 0 and _end_step(watch, scores):
             break

@@ -1,7 +1,7 @@
 """Rows as a leaf's softmax model takes them, and where that model's coefficients lie.
 
-Classes are handled in *groups* of four, one in each lane of a register. A leaf's model has the
-same vectors for each group, each of four float32:
+A model is a series of *vectors*. Each has a float32 for every class, its *lane*, and is filled up
+to a multiple of four lanes:
 
     FAR | RECENT | COEFFICIENTS | one for each bin (bin 0: the bias) | for each numeric attribute,
                                                                        a slope and a centroid
@@ -12,31 +12,30 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import kernel
-from ..._types import Array
+from ..._types import Array, Shapes
 from ...trees.core.layout import Layout, Rows
-from ...trees.simd.float32x4 import WIDTH
+from ...trees.simd.softmax import n_lanes
 
-FAR = 0 * WIDTH  # Added to the distance from a class's centroid: huge until the class has one.
-RECENT = 1 * WIDTH  # Each class's share of the leaf's last few rows.
-COEFFICIENTS = 2 * WIDTH  # In the first group only: those of the recent shares and of nearness.
-BINS = 3 * WIDTH
+FAR = 0  # Added to the distance from a class's centroid: huge until the class has one.
+RECENT = 1  # Each class's share of the leaf's last few rows.
+COEFFICIENTS = 2  # In the first two lanes only: those of the recent shares and of nearness.
+BINS = 3
 
 _LIMIT = 4.0  # Standard deviations, so that a wild value cannot upset a model.
+_TILE = 128
 
 
-def n_class_groups(layout: Layout) -> int:
-    return -(-layout.n_classes // WIDTH)
-
-
-def group_size(layout: Layout) -> int:
-    return BINS + WIDTH * (layout.n_bins + 2 * int(np.count_nonzero(~layout.nominal)))
+def model_shape(layout: Layout) -> tuple[int, int]:
+    """Vectors and lanes."""
+    n_vectors = BINS + layout.n_bins + 2 * int(np.count_nonzero(~layout.nominal))
+    return n_vectors, n_lanes(layout.n_classes) if layout.n_classes else 0
 
 
 class Scaling(NamedTuple):
     """What a layout implies for features. A numeric attribute with two values is only a flag."""
 
     scaled: Array  # int64 (m,): the attributes that get a slope
-    slopes: Array  # uint32 (m,): where in a class group
+    slopes: Array  # uint32 (m,): where in a model
     centres: Array  # float64 (m,)
     factors: Array  # float64 (m,)
     off_bins: Array  # int64 (d,): a flag's "off" bin, which has no coefficient; otherwise -1
@@ -52,42 +51,54 @@ class Scaling(NamedTuple):
         centres = edges.sum(axis=1) / n_edges[scaled]
         spreads = np.abs(edges - centres[:, None]) * is_finite
         factors = 0.66 * n_edges[scaled] / np.maximum(spreads.sum(axis=1), 1e-300)
-        slopes = BINS + WIDTH * (layout.n_bins + 2 * (np.cumsum(numeric)[scaled] - 1))
+        vectors = BINS + layout.n_bins + 2 * (np.cumsum(numeric)[scaled] - 1)
+        slopes = (vectors * n_lanes(layout.n_classes)).astype(np.uint32)
         is_flag = numeric & (np.count_nonzero(~np.isnan(layout.edges), axis=1) <= 3)
         off_bins = np.where(is_flag, layout.offsets[:-1].astype(np.int64) + 2, -1)
-        return Scaling(scaled, slopes.astype(np.uint32), centres, factors, off_bins)
+        return Scaling(scaled, slopes, centres, factors, off_bins)
 
 
 class Features(NamedTuple):
-    rows: Rows
+    rows: Rows  # The bins that have coefficients are moved to the front of each row's.
     slopes: Array  # As in `Scaling`.
-    places: Array  # uint32 (n, d + 1): where in a class group the bias and the row's bins are
-    n_places: Array  # uint32 (n,)
+    n_bins: Array  # uint16 (n,): how many those are
     scores: Array  # float32 (n, m): standardised values; 0 if missing
     norms: Array  # float32 (n,): the squared length of all of a row's features
 
 
-def empty_features(scaling: Scaling, rows: Rows) -> Features:
-    n, d = rows.bins.shape
-    places, scores = np.empty((n, d + 1), np.uint32), np.empty((n, scaling.scaled.size), np.float32)
-    return Features(rows, scaling.slopes, places, np.empty(n, np.uint32), scores, np.empty(n, "f4"))
+def feature_shapes(scaling: Scaling, n: int) -> Shapes:
+    scores = (n, scaling.scaled.size), np.float32
+    return {"n_bins": ((n,), np.uint16), "scores": scores, "norms": ((n,), np.float32)}
+
+
+def new_tile(scaling: Scaling, n_rows: int) -> Array:
+    return np.empty((scaling.scaled.size, min(n_rows, _TILE)), np.float32)
 
 
 @kernel
-def fill_features(scaling: Scaling, features: Features) -> None:
-    """Fill `features` from its rows."""
-    values, bins = features.rows.values, features.rows.bins
-    for row in range(bins.shape[0]):
-        features.places[row, 0], n_places = BINS, 1
-        for a in range(bins.shape[1]):
-            features.places[row, np.uint64(n_places)] = BINS + WIDTH * bins[row, a]
-            n_places += bins[row, a] != scaling.off_bins[a]
-        features.n_places[row] = features.norms[row] = n_places
-    for j in range(scaling.scaled.size):
-        column, centre, factor = values[scaling.scaled[j]], scaling.centres[j], scaling.factors[j]
-        for row in range(bins.shape[0]):
-            score = (column[row] - centre) * factor
-            # The offset flushes tiny scores to zero: their squares would be slow denormals.
-            score = min(max(score, -_LIMIT), _LIMIT) + 2.0**30 - 2.0**30 if score == score else 0.0
-            features.scores[row, j] = score
-            features.norms[row] += np.float32(score * score)
+def fill_features(scaling: Scaling, features: Features, start: int, stop: int, tile: Array) -> None:
+    """Once, for some rows that have just been binned."""
+    values, bins, has_flags = features.rows.values, features.rows.bins, False
+    for a in range(bins.shape[1]):
+        has_flags |= scaling.off_bins[a] >= 0
+    for row in range(start, stop):
+        own, n_bins = bins[np.uint64(row)], 0 if has_flags else bins.shape[1]
+        for a in range(own.size if has_flags else 0):
+            own[np.uint64(n_bins)] = bin_id = own[a]
+            n_bins += bin_id != scaling.off_bins[a]
+        features.n_bins[np.uint64(row)], features.norms[np.uint64(row)] = n_bins, n_bins + 1
+    for first in range(start, stop, _TILE):
+        n, norms, scores = min(_TILE, stop - first), features.norms[first:], features.scores[first:]
+        for j in range(tile.shape[0]):
+            column, own = values[scaling.scaled[j]][first:], tile[j]
+            centre, factor = scaling.centres[j], scaling.factors[j]
+            for i in range(n):
+                score = (column[i] - centre) * factor
+                # The offset flushes tiny scores to zero: their squares would be slow denormals.
+                flushed = min(max(score, -_LIMIT), _LIMIT) + 2.0**30 - 2.0**30
+                score = flushed if score == score else 0.0
+                own[i] = score
+                norms[i] += np.float32(score * score)
+        for i in range(n):
+            for j in range(tile.shape[0]):
+                scores[i, j] = tile[j, i]

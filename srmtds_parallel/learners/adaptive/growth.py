@@ -7,9 +7,9 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ..._types import Array
 from ...trees.core.cuts import best_category, best_cut, gather, sort_points
-from ...trees.core.layout import ONE_ROW, Layout
-from ...trees.core.random import uniform, uniform_at
-from ...trees.core.routing import WINDOW, descend, route, route_ahead
+from ...trees.core.layout import ONE_ROW, Layout, Rows
+from ...trees.core.random import uniform
+from ...trees.core.routing import descend, route_ahead
 from ...trees.core.storage import (
     ENTRIES,
     LEAF,
@@ -26,25 +26,12 @@ from ...trees.core.storage import (
     has_room,
     split_in_two,
 )
-from ...trees.simd.float32x4 import WIDTH
-from ...trees.simd.hints import fetch_ahead
+from ...trees.simd.hints import fetch_ahead, unlikely
+from .drift import watch_errors
 from .features import Features
-from .softmax import backward, forward, is_wrong, start_model
-from .state import AdaptiveWorkspace
-
-_LONG_RUN = 20_000  # Rows.
-# Rare errors come in clusters by chance, more often than their variance suggests.
-_LEAST_VARIANCE = 0.06
-_HEAVY = 16  # A row is heavy if it weighs more than so many mean rows.
-
-
-@inline
-def _candidate(tree: Tree, at: int, k: int) -> int:
-    """The `k`th attribute that a waiting leaf may split on."""
-    node = tree.nodes[at]
-    if node.last_attribute < tree.entry_values.shape[1]:
-        return int(min(k, node.last_attribute))
-    return int(uniform_at(node.candidate_seed + k) * (node.last_attribute + 1))
+from .runs import plan_run, take_run
+from .softmax import start_model
+from .state import HEAVY, AdaptiveWorkspace, candidate
 
 
 @step
@@ -55,17 +42,17 @@ def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> 
     node = tree.nodes[at]
     best_gain, attribute, cut, n_above, n_known = 1e-9, NONE, 0.0, 0, 0
     for k in range(tree.entry_values.shape[1]):
-        candidate, n = _candidate(tree, at, k), gather(tree, at, k, work.space.points)
+        drawn, n = candidate(tree, at, k), gather(tree, at, k, work.space.points)
         points = work.space.points[sort_points(work.space, n)]
-        if layout.nominal[candidate]:
+        if layout.nominal[drawn]:
             value, gain = best_category(points, n, work.by_class)
         else:
             value, gain, _ = best_cut(points, n, work.by_class)
         if gain * n > best_gain and value == value:
-            best_gain, attribute, cut, n_above, n_known = gain * n, candidate, value, 0, n
+            best_gain, attribute, cut, n_above, n_known = gain * n, drawn, value, 0, n
             for i in range(n):
                 is_second = (
-                    points[i].value == cut if layout.nominal[candidate] else points[i].value >= cut
+                    points[i].value == cut if layout.nominal[drawn] else points[i].value >= cut
                 )
                 n_above += is_second
     drop_entries(tree, at)
@@ -93,6 +80,9 @@ def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> 
 def _restart(tree: Tree) -> None:
     """Back to a lone root. The arrays stay, for the new tree to grow into."""
     state, root = tree.state[0], tree.nodes[0]
+    for place in range(tree.buffers[STATISTICS].used):  # They may have learned later rows.
+        for i in range(tree.statistics.shape[1]):
+            tree.statistics[place, i] = 0
     for buffer in range(tree.buffers.size):
         tree.buffers[buffer].used = tree.buffers[buffer].free = 0
     tree.buffers[NODES].used = 1
@@ -104,37 +94,8 @@ def _restart(tree: Tree) -> None:
     state.n_restarts += 1
 
 
-@inline
-def _has_drifted(tree: Tree, wrong: bool, weight: float) -> bool:
-    """Take in one outcome, and say whether recent error stands far above the long-run error.
-
-    The step on a heavy row causes a run of errors, so such rows widen what counts as chance.
-    """
-    state = tree.state[0]
-    state.age += 1
-    recent_rate, long_rate = 2 / state.drift_window, 1 / _LONG_RUN
-    if state.age < _LONG_RUN:
-        recent_rate, long_rate = max(recent_rate, 1 / state.age), 1 / state.age
-    state.recent_error += (wrong + 1e-9 - state.recent_error) * recent_rate
-    state.long_error += (wrong + 1e-9 - state.long_error) * long_rate
-    state.heaviness += (max(weight - _HEAVY, 0.0) ** 2 + 1e-30 - state.heaviness) * long_rate
-    rise = state.recent_error - state.long_error
-    variance = max(state.long_error * (1 - state.long_error) + 0.01, _LEAST_VARIANCE)
-    variance *= 1 + state.heaviness
-    is_far = rise * abs(rise) * state.drift_window > state.drift_threshold**2 * variance
-    return bool(is_far and state.drift_threshold > 0 and state.age > 2 * state.drift_window)
-
-
-@inline
-def _answer(
-    tree: Tree, features: Features, row: int, at: int, work: AdaptiveWorkspace, out: Array
-) -> None:
-    if tree.statistics_of[at, 0] != NONE:
-        size = tree.statistics.shape[1] // (work.outputs.shape[1] // WIDTH)
-        forward(tree.statistics[tree.statistics_of[at, 0]], size, features, row, work.outputs)
-        for label in range(out.size):
-            out[label] = work.outputs[0, label]
-        return
+@step
+def _answer_by_counts(tree: Tree, at: int, out: Array) -> None:
     total = 0.0
     for label in range(out.size):
         total += tree.counts[at, label] + 1e-9
@@ -157,29 +118,44 @@ def _start_or_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace
 
 
 @inline
-def _collect(
-    tree: Tree, layout: Layout, features: Features, row: int, at: int, wrong: bool
+def _list_row(tree: Tree, rows: Rows, row: int, at: int) -> None:
+    entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
+    for k in range(tree.entry_values.shape[1]):
+        tree.entry_values[entry, k] = rows.values[candidate(tree, at, k), row]
+
+
+@step
+def _note_run(
+    tree: Tree, layout: Layout, rows: Rows, work: AdaptiveWorkspace, first: int, n: int
 ) -> None:
-    """Add the row to a waiting leaf's list, or start a list once the leaf has erred enough.
+    """Count some rows at their leaves. A leaf that has erred enough starts a list of its rows.
 
     A heavy row's error counts by its weight, and a list that it starts begins with it: the list
     may be full before another row of so rare a class comes.
     """
-    state, node, rows = tree.state[0], tree.nodes[at], features.rows
-    weight = rows.weights[row] / ONE_ROW
-    is_heavy_error = wrong and weight > _HEAVY
-    node.errors += weight if is_heavy_error else wrong
-    if node.kind != WAITING:
-        has_erred_enough = node.errors > state.split_threshold * state.age
-        if not (has_erred_enough and node.level < MAX_HEIGHT and layout.nominal.size):
-            return
-        node.kind, node.last_attribute = WAITING, layout.nominal.size - 1
-        node.candidate_seed = math.floor(uniform(state) * 2.0**50)
-        if not is_heavy_error:
-            return
-    entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
-    for k in range(tree.entry_values.shape[1]):
-        tree.entry_values[entry, k] = rows.values[_candidate(tree, at, k), row]
+    state, reached = tree.state[0], work.routes.reached[first - work.routes.window[0].start :]
+    age, threshold = state.age, state.split_threshold
+    may_grow = state.growing and tree.nodes[0].has_statistics
+    for k in range(n):
+        row, at, wrong = np.uint64(first + k), reached[k], work.is_wrong[k]
+        if rows.labels[row] < 0:
+            continue
+        node, weight = tree.nodes[at], rows.weights[row] / ONE_ROW
+        tree.counts[at, np.uint32(rows.labels[row])] += weight
+        age += 1
+        if not may_grow:
+            continue
+        is_heavy_error = unlikely(weight > HEAVY) and wrong
+        node.errors += weight if is_heavy_error else wrong
+        is_listed = node.kind == WAITING
+        has_erred_enough = not is_listed and node.errors > threshold * (age - 1)
+        if unlikely(has_erred_enough) and node.level < MAX_HEIGHT and layout.nominal.size:
+            node.kind, node.last_attribute = WAITING, layout.nominal.size - 1
+            node.candidate_seed = math.floor(uniform(state) * 2.0**50)
+            is_listed = is_heavy_error
+        if is_listed:
+            _list_row(tree, rows, first + k, at)
+    state.n_rows, state.age = state.n_rows + age - state.age, age
 
 
 @kernel
@@ -194,15 +170,14 @@ def learn(
     """Answer and learn from `row` on. Returns early for want of room, or just after a restart."""
     state, rows, routes = tree.state[0], features.rows, work.routes
     window, longest = routes.window[0], work.space.points.shape[1]
-    size = tree.statistics.shape[1] // (work.outputs.shape[1] // WIDTH)
     while row < rows.labels.size:
         if row >= window.stop:
             route_ahead(tree, layout, rows, row, routes)
             n_bytes = tree.buffers[STATISTICS].used * tree.statistics.strides[0]
             if n_bytes < 256 * (window.stop - row):  # Nearly all coefficients will be touched.
                 fetch_ahead(tree.statistics, 0, n_bytes)
-        at = descend(tree, rows.values, row, routes.reached[np.uint64(row - window.start)])
-        node, label = tree.nodes[at], rows.labels[row]
+        at = descend(tree, rows.values, row, routes.reached[row - window.start])
+        node, label, n = tree.nodes[at], rows.labels[row], 1
         if label >= 0 and node.kind != LEAF:
             if node.kind == NEW or node.n_entries >= longest:
                 if not _start_or_split(tree, layout, at, work):
@@ -210,30 +185,19 @@ def learn(
                 continue
             if not has_room(tree, ENTRIES, 1):
                 break
-        may_start_a_list = rows.weights[row] > _HEAVY * ONE_ROW and label >= 0 and state.growing
+        may_start_a_list = rows.weights[row] > HEAVY * ONE_ROW and label >= 0 and state.growing
         if may_start_a_list and not has_room(tree, ENTRIES, 1):
             break
-        _answer(tree, features, row, at, work, answers[row])
-        row += 1
-        if label < 0:
-            continue
-        tree.counts[at, label] += rows.weights[row - 1] / ONE_ROW
-        state.n_rows += 1
-        if node.has_statistics:
-            wrong = is_wrong(work.outputs, label)
-            backward(
-                tree.statistics[tree.statistics_of[at, 0]],
-                size,
-                features,
-                row - 1,
-                work,
-                state.learning_rate,
-            )
-            if state.growing:
-                _collect(tree, layout, features, row - 1, at, wrong)
+        if tree.statistics_of[at, 0] == NONE:  # Only a lone root can lack a model.
+            _answer_by_counts(tree, at, answers[row])
+            work.is_wrong[0] = label >= 0 and answers[row, label] < 0.5
         else:
-            wrong = answers[row - 1, label] < 0.5
-        if _has_drifted(tree, wrong, rows.weights[row - 1] / ONE_ROW):
+            n = plan_run(tree, features, work, row)
+            take_run(tree, features, work, row, n, answers)
+        n_taken, has_drifted = watch_errors(tree, rows, work.is_wrong, row, n)
+        _note_run(tree, layout, rows, work, row, n_taken)
+        row += n_taken
+        if has_drifted:
             _restart(tree)
             break
     return row
@@ -243,9 +207,6 @@ def learn(
 def predict(
     tree: Tree, layout: Layout, features: Features, work: AdaptiveWorkspace, answers: Array
 ) -> None:
-    n = answers.shape[0]
-    for start in range(0, n, WINDOW):
-        stop = min(start + WINDOW, n)
-        route(tree, layout, features.rows, start, stop - start, work.routes)
-        for row in range(start, stop):
-            _answer(tree, features, row, work.routes.reached[row - start], work, answers[row])
+    """The rows have no labels, and so change nothing."""
+    work.routes.window[0].stop = 0
+    learn(tree, layout, features, work, answers, 0)

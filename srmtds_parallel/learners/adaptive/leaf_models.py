@@ -8,24 +8,21 @@ from ...trees.core.importance import impurity, trust
 from ...trees.core.layout import Layout
 from ...trees.core.storage import NONE, Tree
 from ...trees.core.validation import owned_statistics
-from ...trees.simd.float32x4 import WIDTH
-from .features import BINS, FAR, Scaling, n_class_groups
+from .features import BINS, FAR, Scaling, model_shape
 
 _TIMES_CHANCE = 1.5  # A move of this size is half trusted.
 
 
 def _by_class(models: Array, layout: Layout) -> Array:
-    """Models as (models, vectors, classes in whole groups)."""
-    vectors = models.reshape(len(models), n_class_groups(layout), -1, WIDTH).swapaxes(1, 2)
-    return vectors.reshape(len(models), -1, WIDTH * n_class_groups(layout))
+    return models.reshape(len(models), *model_shape(layout))
 
 
 def check_leaf_models(tree: Tree, layout: Layout) -> None:
     if (models := tree.statistics[owned_statistics(tree)]).size:
         vectors = _by_class(models, layout)
-        require(within(vectors[:, FAR // WIDTH], 1e-7, 2e15), "a leaf's model")
-        require(vectors[:, BINS // WIDTH, layout.n_classes :] < -1e8, "a leaf's model")
-        vectors[:, FAR // WIDTH] = vectors[:, BINS // WIDTH, layout.n_classes :] = 0
+        require(within(vectors[:, FAR], 1e-7, 2e15), "a leaf's model")
+        require(vectors[:, BINS, layout.n_classes :] < -1e8, "a leaf's model")
+        vectors[:, FAR] = vectors[:, BINS, layout.n_classes :] = 0
         require(within(vectors, -1e5, 1e5), "a leaf's model")
 
 
@@ -45,7 +42,7 @@ def information_in_leaves(tree: Tree, layout: Layout) -> Array:
         if place != NONE and counts.any():
             [vectors] = _by_class(tree.statistics[[place]], layout)
             variances = counts * (1 - counts / counts.sum())
-            coefficients = vectors[BINS // WIDTH :, : layout.n_classes].astype(np.float64)
+            coefficients = vectors[BINS:, : layout.n_classes].astype(np.float64)
             of_bins, slopes = coefficients[: layout.n_bins], coefficients[layout.n_bins :: 2]
             n_used = np.add.reduceat(of_bins.any(axis=1), starts, dtype=np.int64) + is_flag
             # What all of an attribute's bins share is a part of the bias.

@@ -1,17 +1,18 @@
 """Adaptive trees behind the interface of a learner."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._checks import require, within
 from ..._compile import is_compiled
-from ..._compile.recording import Run
-from ..._types import Array
+from ..._compile.recording import Run, run_now
+from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote, WeightedVote
+from ...trees.binning.encoding import binned_shapes
 from ...trees.binning.summary import StreamSummary
 from ...trees.core.importance import findings_in_splits
 from ...trees.core.layout import LayoutChange, Rows
@@ -20,7 +21,7 @@ from ...trees.core.validation import check_tree
 from ..base import Learner
 from ..single_row import SingleRow, new_context
 from . import growth, memory
-from .features import Features, Scaling, empty_features, fill_features
+from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .leaf_models import check_leaf_models, information_in_leaves
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
 
@@ -45,10 +46,19 @@ class AdaptiveLearner(Learner[Tree]):
         given = self.hyperparameters
         return new_adaptive_tree(given.seed, number, self.layout, given.drift)
 
-    def prepare(self, rows: Rows) -> Features:
-        features = empty_features(self._scaling, rows)
-        fill_features(self._scaling, features)
-        return features
+    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+        n = rows.labels.size
+        return binned_shapes(self.layout, n) | feature_shapes(self._scaling, n)
+
+    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
+        super().encode(rows, out, span, run)
+        features, tile = self.prepare(rows, out), new_tile(self._scaling, len(span))
+        run(fill_features, self._scaling, features, span.start, span.stop, tile)
+
+    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Features:
+        binned = rows._replace(quantised=encoded["quantised"], bins=encoded["bins"])
+        own = encoded["n_bins"], encoded["scores"], encoded["norms"]
+        return Features(binned, self._scaling.slopes, *own)
 
     def learn(self, member: Tree, rows: Features, answers: Array) -> tuple[Tree, Sequence[int]]:
         tree, work, row, restarts = member, self._work, 0, []
@@ -68,13 +78,23 @@ class AdaptiveLearner(Learner[Tree]):
         return tree, restarts
 
     def predict(self, member: Tree, rows: Features, answers: Array) -> None:
-        growth.predict(member, self.layout, rows, self._work, answers)
+        self._answer(member, rows, answers, run_now)
 
     def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
-        features = empty_features(self._scaling, rows)
-        run(fill_features, self._scaling, features)
+        features = self.prepared(rows, run=run)
         for tree, answers in asked:
-            run(growth.predict, tree, self.layout, features, self._work, answers)
+            self._answer(tree, features, answers, run)
+
+    def _answer(self, tree: Tree, features: Features, answers: Array, run: Run) -> None:
+        unlabelled = features.rows._replace(labels=np.full(len(answers), NONE, np.int32))
+        run(
+            growth.predict,
+            tree,
+            self.layout,
+            features._replace(rows=unlabelled),
+            self._work,
+            answers,
+        )
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         return memory.relayout(member, change, self.hyperparameters.max_memory)
@@ -108,16 +128,16 @@ class AdaptiveLearner(Learner[Tree]):
         check_leaf_models(member, self.layout)
 
     def new_combiner(self) -> Combiner:
-        return WeightedVote(self.hyperparameters.trees, VOTE_RATE)
+        return WeightedVote(range(self.hyperparameters.trees), VOTE_RATE)
 
     def single_row(
         self, members: list[Tree], summary: StreamSummary, combiner: Combiner
     ) -> SingleRow:
-        from .single_row import Scratch, take_row
+        from .single_row import new_scratch, take_row
 
         assert isinstance(combiner, MeanVote)
         context = new_context(self.layout, summary, combiner)
-        scratch = Scratch(self._work, self._scaling, empty_features(self._scaling, context.rows))
+        scratch = new_scratch(self._work, self._scaling, context.rows)
         within_cap = functools.partial(memory.make_room, cap=self.hyperparameters.max_memory)
         return SingleRow(take_row, context, scratch, members, within_cap)
 

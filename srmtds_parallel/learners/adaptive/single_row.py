@@ -7,7 +7,7 @@ import numpy as np
 from ..._compile import kernel
 from ..._types import Array
 from ...trees.core.layout import Layout, Rows
-from ...trees.core.storage import is_short_of_room
+from ...trees.core.storage import NONE, is_short_of_room
 from ...trees.simd.records import entry_reader
 from ..single_row import (
     CONTEXT,
@@ -20,7 +20,7 @@ from ..single_row import (
     read_context,
     start_at_root,
 )
-from .features import Features, Scaling, empty_features, fill_features
+from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .growth import learn
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
 
@@ -29,13 +29,18 @@ class Scratch(NamedTuple):
     work: AdaptiveWorkspace
     scaling: Scaling
     features: Features
+    tile: Array
 
 
-_SCALING = Scaling.of(Layout.empty())
-_NO_ROWS = Rows.unbinned(np.zeros((0, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
-_read_tree = entry_reader(new_adaptive_tree(0, 0, Layout.empty(), True))
+def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: Rows) -> Scratch:
+    own = (np.empty(*shape) for shape in feature_shapes(scaling, 1).values())
+    return Scratch(work, scaling, Features(rows, scaling.slopes, *own), new_tile(scaling, 1))
+
+
+_EMPTY = Layout.empty()
+_read_tree = entry_reader(new_adaptive_tree(0, 0, _EMPTY, True))
 _read_scratch = entry_reader(
-    Scratch(new_workspace(Layout.empty(), 1), _SCALING, empty_features(_SCALING, _NO_ROWS))
+    new_scratch(new_workspace(_EMPTY, 1), Scaling.of(_EMPTY), Rows.unlabelled(np.zeros((0, 1))))
 )
 
 
@@ -47,7 +52,8 @@ def take_row(table: Array, label: int) -> int:
     first = begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first
-    fill_features(scaling, features)
+    if context.stalled[0] == NONE:
+        fill_features(scaling, features, 0, 1, scratch.tile)
     for number in range(first, context.proportions.size):
         start_at_root(work.routes)
         tree = _read_tree(table[FIRST_TREE + number])

@@ -12,15 +12,21 @@ from ..._types import Array
 from ...trees.core.layout import N_INTERVALS, ONE_ROW
 from ...trees.simd.float32x4 import (
     WIDTH,
+    Lanes,
+    eight_zeros,
     exp,
     first,
+    four_zeros,
     larger,
     largest,
     load,
+    load_like,
     one_at,
+    sixteen_zeros,
     smaller,
     smallest,
     splat,
+    splat_like,
     store,
     total,
 )
@@ -29,6 +35,9 @@ from .features import BINS, COEFFICIENTS, FAR, RECENT, Features
 from .state import AdaptiveWorkspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
+# A row's vectors in a workspace's `outputs`. The first has its scores, and then its probabilities.
+_NEARNESS, _CHANGE = 1, 2
+
 _RECENT_RATE, _CENTROID_RATE = 0.6, 0.15
 _SURE = 0.98  # A row whose class is already so likely is not worth a step.
 _LARGEST_COEFFICIENT = 50.0
@@ -38,114 +47,165 @@ _LARGEST_STEP = 12.0  # Heavy rows would otherwise overshoot.
 @step
 def start_model(model: Array, n_classes: int, work: AdaptiveWorkspace) -> None:
     """Turn zeros into a model that gives every class the same probability."""
-    n_class_groups = (n_classes + WIDTH - 1) // WIDTH
-    for label in range(WIDTH * n_class_groups):
-        lane = label // WIDTH * (model.size // n_class_groups) + label % WIDTH
-        model[lane + FAR], model[lane + BINS] = UNSEEN, 0.0 if label < n_classes else ABSENT
-    model[COEFFICIENTS + 1] = work.rates.nearness_start
+    lanes = work.n_lanes
+    for lane in range(lanes):
+        model[FAR * lanes + lane] = UNSEEN
+        model[BINS * lanes + lane] = 0.0 if lane < n_classes else ABSENT
+    model[COEFFICIENTS * lanes + 1] = work.rates.nearness_start
 
 
 @inline
-def forward(model: Array, size: int, features: Features, row: int, outputs: Array) -> None:
-    """Leave the probabilities in `outputs[0]` and the nearnesses in `outputs[1]`.
+def _sum_some_terms(
+    zeros: Lanes, model: Array, lanes: int, lane: int, features: Features, row: int
+) -> tuple[Lanes, Lanes]:
+    """For as many classes as `zeros` has lanes, from `lane` on."""
+    bins, scores = features.rows.bins[np.uint64(row)], features.scores[np.uint64(row)]
+    by_bins, by_slopes = load_like(zeros, model, BINS * lanes + lane), zeros
+    distance = load_like(zeros, model, FAR * lanes + lane)
+    for i in range(features.n_bins[np.uint64(row)]):
+        by_bins += load_like(zeros, model, BINS * lanes + lane + bins[i] * lanes)
+    for j in range(scores.size):
+        score, slope = splat_like(zeros, scores[j]), features.slopes[j] + lane
+        gap = score - load_like(zeros, model, slope + lanes)
+        by_slopes += score * load_like(zeros, model, slope)
+        distance += gap * gap
+    trust = splat_like(zeros, model[np.uint64(COEFFICIENTS * lanes)])
+    return by_bins + by_slopes + trust * load_like(zeros, model, RECENT * lanes + lane), distance
 
-    `size` is that of one class group, and `outputs` is (2, classes rounded up to whole groups).
-    """
-    shares, nearness = outputs[0], outputs[1]
-    places, scores = features.places[row], features.scores[row]
-    nearest = splat(UNSEEN)
-    for group in range(shares.size // WIDTH):
-        start = group * size
-        by_bins, by_slopes, distance = splat(0.0), splat(0.0), load(model, start + FAR)
-        for i in range(features.n_places[row]):
-            by_bins += load(model, start + places[i])
-        for j in range(scores.size):
-            score, slope = splat(scores[j]), start + features.slopes[j]
-            gap = score - load(model, slope + WIDTH)
-            by_slopes += score * load(model, slope)
-            distance += gap * gap
-        recent = splat(model[COEFFICIENTS]) * load(model, start + RECENT)
-        store(shares, WIDTH * group, by_bins + by_slopes + recent)
-        store(nearness, WIDTH * group, distance)
-        nearest = smaller(nearest, distance)
-    nearest, top = smallest(nearest), splat(ABSENT)
-    for at in range(0, shares.size, WIDTH):
-        near = nearest / load(nearness, at)
-        score = load(shares, at) + splat(model[COEFFICIENTS + 1]) * near
-        store(nearness, at, near + splat(1.0) - splat(1.0))  # Flushes what would be denormal.
-        store(shares, at, score)
+
+@inline
+def _put(outputs: Array, at: int, lanes: int, sums: tuple[Lanes, Lanes]) -> None:
+    store(outputs, at, sums[0])
+    store(outputs, at + _NEARNESS * lanes, sums[1])
+
+
+@inline
+def sum_terms(
+    model: Array, lanes: int, features: Features, row: int, outputs: Array, at: int
+) -> None:
+    """Leave the linear scores and the distances in `outputs`, from place `at`."""
+    for lane in range(0, lanes & -16, 16):
+        sixteen = _sum_some_terms(sixteen_zeros(), model, lanes, lane, features, row)
+        _put(outputs, at + lane, lanes, sixteen)
+    if lanes & 8:
+        eight = _sum_some_terms(eight_zeros(), model, lanes, lanes & -16, features, row)
+        _put(outputs, at + (lanes & -16), lanes, eight)
+    if lanes & 4:
+        four = _sum_some_terms(four_zeros(), model, lanes, lanes & -8, features, row)
+        _put(outputs, at + (lanes & -8), lanes, four)
+
+
+@inline
+def normalise(model: Array, lanes: int, outputs: Array, at: int) -> None:
+    """Turn those into probabilities and nearnesses."""
+    nearest, top, whole = splat(UNSEEN), splat(ABSENT), splat(0.0)
+    nearness = at + _NEARNESS * lanes
+    for lane in range(0, lanes, WIDTH):
+        nearest = smaller(nearest, load(outputs, nearness + lane))
+    nearest, trust = smallest(nearest), splat(model[np.uint64(COEFFICIENTS * lanes + 1)])
+    for lane in range(0, lanes, WIDTH):
+        near = nearest / load(outputs, nearness + lane)
+        score = load(outputs, at + lane) + trust * near
+        store(outputs, nearness + lane, near + splat(1.0) - splat(1.0))  # Flushes denormals.
+        store(outputs, at + lane, score)
         top = larger(top, score)
-    top, whole = largest(top), splat(0.0)
-    for at in range(0, shares.size, WIDTH):
-        share = exp(load(shares, at) - top)
-        store(shares, at, share)
+    top = largest(top)
+    for lane in range(0, lanes, WIDTH):
+        share = exp(load(outputs, at + lane) - top)
+        store(outputs, at + lane, share)
         whole += share
     whole = total(whole)
-    for at in range(0, shares.size, WIDTH):
-        store(shares, at, load(shares, at) / whole)
+    for lane in range(0, lanes, WIDTH):
+        store(outputs, at + lane, load(outputs, at + lane) / whole)
 
 
 @inline
-def is_wrong(outputs: Array, label: int) -> bool:
+def is_wrong(outputs: Array, at: int, lanes: int, label: int) -> bool:
     top = splat(0.0)
-    for at in range(0, outputs.shape[1], WIDTH):
-        top = larger(top, load(outputs, at))
-    return bool(outputs[0, np.uint64(label)] < first(largest(top)))
+    for lane in range(0, lanes, WIDTH):
+        top = larger(top, load(outputs, at + lane))
+    return bool(outputs[np.uint64(at + label)] < first(largest(top)))
+
+
+@inline
+def _add_change(
+    change: Lanes, model: Array, lanes: int, lane: int, features: Features, row: int
+) -> None:
+    bins, scores = features.rows.bins[np.uint64(row)], features.scores[np.uint64(row)]
+    bias = BINS * lanes + lane
+    store(model, bias, load_like(change, model, bias) + change)
+    for i in range(features.n_bins[np.uint64(row)]):
+        at = bias + bins[i] * lanes
+        store(model, at, load_like(change, model, at) + change)
+    for j in range(scores.size):
+        at = features.slopes[j] + lane
+        store(model, at, load_like(change, model, at) + change * splat_like(change, scores[j]))
+
+
+@inline
+def _move_centroid(model: Array, lanes: int, features: Features, row: int, label: int) -> None:
+    scores, far, rate = features.scores[np.uint64(row)], np.uint64(label), _CENTROID_RATE
+    if model[far] > 1:
+        model[far], rate = SEEN, 1.0
+    pull, start = one_at(label & 3) * splat(rate), lanes + (label & -WIDTH)
+    for j in range(scores.size):
+        at = start + features.slopes[j]
+        centroid = load(model, at)
+        store(model, at, centroid + pull * (splat(scores[j]) + splat(1e-9) - centroid))
 
 
 @inline
 def backward(
     model: Array,
-    size: int,
+    lanes: int,
     features: Features,
     row: int,
     work: AdaptiveWorkspace,
+    at: int,
     learning_rate: float,
 ) -> None:
-    """Learn the row that `forward` has just answered."""
-    shares, nearness, rates = work.outputs[0], work.outputs[1], work.rates
-    places, scores, label = features.places[row], features.scores[row], features.rows.labels[row]
-    weight = features.rows.weights[row] / ONE_ROW
+    """Learn the row whose outputs start at place `at`."""
+    outputs, rates, label = work.outputs, work.rates, features.rows.labels[np.uint64(row)]
+    weight = features.rows.weights[np.uint64(row)] / ONE_ROW
     rate = min(learning_rate * weight, _LARGEST_STEP)
     # Trees with a small learning rate also update the two COEFFICIENTS slowly.
     weight = min(weight * min(learning_rate, 1.0), _LARGEST_STEP)
-    is_worth_a_step = shares[np.uint32(label)] < _SURE
-    stride, for_recent, for_nearness = splat(rate / features.norms[row]), splat(0.0), splat(0.0)
-    for group in range(shares.size // WIDTH):
-        start, truth = group * size, one_at(label - WIDTH * group)
-        error, recent = truth - load(shares, WIDTH * group), load(model, start + RECENT)
+    is_worth_a_step = outputs[np.uint64(at + label)] < _SURE
+    stride = splat(rate / features.norms[np.uint64(row)])
+    for_recent, for_nearness, changes = splat(0.0), splat(0.0), at + _CHANGE * lanes
+    for lane in range(0, lanes, WIDTH):
+        truth, recent = one_at(label - lane), load(model, RECENT * lanes + lane)
+        error = truth - load(outputs, at + lane)
         for_recent += error * recent
-        for_nearness += error * load(nearness, WIDTH * group)
+        for_nearness += error * load(outputs, at + _NEARNESS * lanes + lane)
         recent += splat(_RECENT_RATE) * (truth - recent)
-        store(model, start + RECENT, recent + splat(1.0) - splat(1.0))
-        if is_worth_a_step:
-            change = error * stride
-            for i in range(features.n_places[row]):
-                store(model, start + places[i], load(model, start + places[i]) + change)
-            for j in range(scores.size):
-                slope = start + features.slopes[j]
-                store(model, slope, load(model, slope) + change * splat(scores[j]))
-    coefficient = model[COEFFICIENTS] + rates.recent * weight * first(total(for_recent))
-    model[COEFFICIENTS] = min(max(coefficient, -_LARGEST_COEFFICIENT), _LARGEST_COEFFICIENT)
-    coefficient = model[COEFFICIENTS + 1] + rates.nearness * weight * first(total(for_nearness))
-    model[COEFFICIENTS + 1] = min(max(coefficient, 0.0), _LARGEST_COEFFICIENT)
-
-    start, own = label // WIDTH * size, one_at(label % WIDTH)
-    far = np.uint64(start + FAR + label % WIDTH)
-    pull = own * splat(1.0 if model[far] > 1 else _CENTROID_RATE)
-    model[far] = SEEN
-    for j in range(scores.size):
-        at = start + features.slopes[j] + WIDTH
-        centroid = load(model, at)
-        store(model, at, centroid + pull * (splat(scores[j] + np.float32(1e-9)) - centroid))
+        store(model, RECENT * lanes + lane, recent + splat(1.0) - splat(1.0))
+        store(outputs, changes + lane, error * stride)
+    of_recent, of_nearness = np.uint64(COEFFICIENTS * lanes), np.uint64(COEFFICIENTS * lanes + 1)
+    coefficient = model[of_recent] + rates.recent * weight * first(total(for_recent))
+    model[of_recent] = min(max(coefficient, -_LARGEST_COEFFICIENT), _LARGEST_COEFFICIENT)
+    coefficient = model[of_nearness] + rates.nearness * weight * first(total(for_nearness))
+    model[of_nearness] = min(max(coefficient, 0.0), _LARGEST_COEFFICIENT)
+    _move_centroid(model, lanes, features, row, label)
+    if is_worth_a_step:
+        for lane in range(0, lanes & -16, 16):
+            sixteen = load_like(sixteen_zeros(), outputs, changes + lane)
+            _add_change(sixteen, model, lanes, lane, features, row)
+        if lanes & 8:
+            eight = load_like(eight_zeros(), outputs, changes + (lanes & -16))
+            _add_change(eight, model, lanes, lanes & -16, features, row)
+        if lanes & 4:
+            four = load(outputs, changes + (lanes & -8))
+            _add_change(four, model, lanes, lanes & -8, features, row)
 
 
 @kernel
-def move_coefficients(groups: Array, firsts: Array, overlaps: Array, scratch: Array) -> None:
+def move_coefficients(models: Array, firsts: Array, overlaps: Array, scratch: Array) -> None:
     """Give each new interval the mean coefficient of the old ones that it overlaps.
 
-    `groups` is (groups, vectors, 4), and an attribute's ten intervals start at each of `firsts`.
+    `models` is (models, vectors, lanes), and an attribute's ten intervals start at each of `firsts`.
     """
+    lanes = models.shape[2]
     for m in range(firsts.size):
         for new in range(N_INTERVALS):
             whole = 0.0
@@ -153,13 +213,14 @@ def move_coefficients(groups: Array, firsts: Array, overlaps: Array, scratch: Ar
                 whole += overlaps[m, old, new]
             for old in range(N_INTERVALS):
                 scratch[new, old] = overlaps[m, old, new] / whole
-        for group in range(groups.shape[0]):
-            vectors = groups[group, firsts[m] :]
-            for new in range(N_INTERVALS):
-                mean = splat(0.0)
-                for old in range(N_INTERVALS):
-                    mean += splat(scratch[new, old]) * load(vectors, WIDTH * old)
-                mean = mean + splat(1e-9) - splat(1e-9)  # Flushes what would be denormal.
-                store(scratch[N_INTERVALS + new], 0, mean)
-            for new in range(N_INTERVALS):
-                store(vectors, WIDTH * new, load(scratch[N_INTERVALS + new], 0))
+        for place in range(models.shape[0]):
+            vectors = models[place, firsts[m] :]
+            for lane in range(0, lanes, WIDTH):
+                for new in range(N_INTERVALS):
+                    mean = splat(0.0)
+                    for old in range(N_INTERVALS):
+                        mean += splat(scratch[new, old]) * load(vectors, old * lanes + lane)
+                    mean = mean + splat(1e-9) - splat(1e-9)  # Flushes what would be denormal.
+                    store(scratch[N_INTERVALS + new], 0, mean)
+                for new in range(N_INTERVALS):
+                    store(vectors, new * lanes + lane, load(scratch[N_INTERVALS + new], 0))

@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._compile import inline
 from ..._types import Array
 from ...trees.core.cuts import SortSpace, new_sort_space
 from ...trees.core.layout import Layout
-from ...trees.core.routing import Routes, new_routes
+from ...trees.core.random import uniform_at
+from ...trees.core.routing import WINDOW, Routes, new_routes
 from ...trees.core.storage import Tree, new_tree, node_dtype, state_dtype
-from ...trees.simd.float32x4 import WIDTH
-from .features import group_size, n_class_groups
+from .features import model_shape
+
+HEAVY = 16  # A row is heavy if it weighs more than so many mean rows.
+N_OUTPUTS = 3  # Vectors that a leaf model works out for a row.
+
+_ROWS_TOGETHER = 16
+# A row of a run, and the place of its leaf's model.
+_TURN = np.dtype([("row", "u2"), ("round", "u2"), ("place", "u4")])
 
 
 class TreeHyperparameters(NamedTuple):
@@ -66,17 +74,30 @@ class AdaptiveWorkspace(NamedTuple):
     routes: Routes
     space: SortSpace  # As long as a waiting leaf's list.
     by_class: Array  # float64 (2, classes)
-    outputs: Array  # float32 (2, classes in whole groups): see `softmax.forward`
+    n_lanes: int
+    outputs: Array  # float32 (_ROWS_TOGETHER * N_OUTPUTS * lanes,): see `softmax`
+    turns: Array  # _TURN (2, WINDOW): the rows of a run, in order and sorted
+    tallies: Array  # uint32 (WINDOW,): all 0 between uses
+    is_wrong: Array  # bool (WINDOW,): for each row of a run
 
 
 def n_candidates(n_attributes: int) -> int:
     return min(n_attributes, int(1.5 * math.sqrt(n_attributes)) + 1)
 
 
+@inline
+def candidate(tree: Tree, at: int, k: int) -> int:
+    """The `k`th attribute that a waiting leaf may split on."""
+    node = tree.nodes[at]
+    if node.last_attribute < tree.entry_values.shape[1]:
+        return int(min(k, node.last_attribute))
+    return int(uniform_at(node.candidate_seed + k) * (node.last_attribute + 1))
+
+
 def new_adaptive_tree(seed: int, number: int, layout: Layout, drift: bool) -> Tree:
     tree = new_tree(
         *(seed, number, STATE, NODE, layout.n_classes),
-        statistics=np.zeros((0, n_class_groups(layout) * group_size(layout)), np.float32),
+        statistics=np.zeros((0, math.prod(model_shape(layout))), np.float32),
         statistics_per_node=1,
         n_listed_attributes=n_candidates(layout.n_attributes),
     )
@@ -89,10 +110,15 @@ def new_adaptive_tree(seed: int, number: int, layout: Layout, drift: bool) -> Tr
 
 
 def new_workspace(layout: Layout, list_length: int) -> AdaptiveWorkspace:
+    _, lanes = model_shape(layout)
     return AdaptiveWorkspace(
         rates=LEAF_RATES,
         routes=new_routes(),
         space=new_sort_space(list_length),
         by_class=np.empty((2, layout.n_classes)),
-        outputs=np.empty((2, WIDTH * n_class_groups(layout)), np.float32),
+        n_lanes=lanes,
+        outputs=np.empty(_ROWS_TOGETHER * N_OUTPUTS * lanes, np.float32),
+        turns=np.empty((2, WINDOW), _TURN),
+        tallies=np.zeros(WINDOW, np.uint32),
+        is_wrong=np.empty(WINDOW, np.bool_),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..._checks import require, within
 from ..._compile import is_compiled
 from ..._compile.recording import Run, run_now
-from ..._types import Array
+from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...trees.boosting import bins, loop
@@ -71,8 +71,9 @@ class BoostedLearner(Learner[Chain]):
         chain.state["tree_size"] = recipe.first_tree_size
         return chain
 
-    def prepare(self, rows: Rows) -> Rows:
-        return rows._replace(values=np.ascontiguousarray(rows.values))
+    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+        """A chain has bins of its own."""
+        return {}
 
     def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
         chain, limits, row = member, self._budget_of(member), 0

@@ -1,13 +1,12 @@
 """Each member is a boosted chain or an adaptive tree, and is handed to that learner."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._compile.recording import Run
-from ..._types import Array
+from ..._compile.recording import Run, run_now
+from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...trees.boosting.chain import Chain
@@ -45,17 +44,23 @@ class HybridLearner(Learner[Member]):
         owner = self._boosted if IS_CHAIN[number % len(IS_CHAIN)] else self._adaptive
         return owner.new(_number_among_its_kind(number))
 
-    def prepare(self, rows: Rows) -> Any:
-        """Each learner's own, made when one of its members first asks."""
-        return functools.cache(lambda owner: owner.prepare(rows))
+    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+        return self._adaptive.encoded_shapes(rows, is_answered)
+
+    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
+        self._adaptive.encode(rows, out, span, run)
+
+    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
+        """Each learner's own."""
+        return {self._boosted: rows, self._adaptive: self._adaptive.prepare(rows, encoded)}
 
     def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
         owner = self._owner(member)
-        return owner.learn(member, rows(owner), answers)
+        return owner.learn(member, rows[owner], answers)
 
     def predict(self, member: Member, rows: Any, answers: Array) -> None:
         owner = self._owner(member)
-        owner.predict(member, rows(owner), answers)
+        owner.predict(member, rows[owner], answers)
 
     def record_predictions(self, asked: list[tuple[Member, Array]], rows: Rows, run: Run) -> None:
         owners: list[Learner[Any]] = [self._boosted, self._adaptive]

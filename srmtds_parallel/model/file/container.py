@@ -12,9 +12,10 @@ from typing import IO, Any
 import msgpack
 
 from ...errors import InputError, explain
+from . import version2
 from .parts import NewerFileError, in_parts
 
-FORMAT, VERSION = "srmtds-model", 2
+FORMAT, VERSION = "srmtds-model", 3
 Body = dict[str, Any]
 
 _START = msgpack.packb("format") + msgpack.packb(FORMAT)  # After the map's own first byte.
@@ -116,10 +117,10 @@ def unpack(data: bytes, name: str) -> Body:
             raise ValueError("its checksum does not match")
         body = dict(msgpack.unpackb(packed))
         if version == 1:
-            from .version1 import migrate
+            from . import version1
 
-            body = migrate(body)
-        return body
+            body = version1.migrate(body)
+        return version2.migrate(body) if version <= 2 else body
 
 
 def read(path: str) -> Body:

@@ -15,6 +15,7 @@ import pyarrow as pa
 # `pyarrow.parquet` would import its file systems and, given the chance, pandas.
 from pyarrow._parquet import ParquetReader
 
+from ..._helpers import share
 from ...errors import InputError, explain
 from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.cells import IGNORED, NOMINAL, Cells
@@ -26,7 +27,7 @@ from ..values import Notation
 from .context import ParseJob, ReadContext
 from .text import display_name, is_live
 
-_CELLS_PER_JOB = 400_000
+_CELLS_PER_JOB, _BYTES_PER_JOB = 1_400_000, 32 * 2**20
 _SMALL_BYTES = 2**20  # Such a file is read in one call, not one for each column.
 
 
@@ -55,20 +56,59 @@ def _unreadable(source: str, error: Exception) -> InputError:
     return InputError(f"{source} cannot be read as Parquet: {cause}")
 
 
-def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
+def _open(file: Any, metadata: Any = None) -> Any:
     reader, buffer_size = ParquetReader(), 0 if isinstance(file, pa.BufferReader) else 2**16
-    reader.open(file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)
+    options = {"buffer_size": buffer_size, "pre_buffer": False, "page_checksum_verification": True}
+    reader.open(file, metadata=metadata, **options)
+    return reader
+
+
+def _batches(readers: list[Any], group: int, most_rows: int) -> Iterator[Any]:
+    """Even parts of a row group. Each reader decodes some of the columns, on a helper thread."""
+    about, n_parts = readers[0].metadata.row_group(group), len(readers)
+    n_batches = max(1, -(-about.num_rows // most_rows), about.total_byte_size // _BYTES_PER_JOB)
+    size, width = max(1, -(-about.num_rows // n_batches)), about.num_columns
+    if n_parts == 1:
+        yield from readers[0].iter_batches(size, [group], use_threads=False)
+        return
+    columns = [
+        list(range(width * k // n_parts, width * (k + 1) // n_parts)) for k in range(n_parts)
+    ]
+    streams = [
+        reader.iter_batches(size, [group], own, use_threads=False)
+        for reader, own in zip(readers, columns, strict=True)
+    ]
+
+    def decode(parts: range) -> list[Any]:
+        return [next(streams[at], None) for at in parts]
+
+    while True:
+        parts = [batch for found in share(decode, n_parts, size * width) for batch in found]
+        if all(batch is None for batch in parts):
+            return
+        if any(batch is None for batch in parts):
+            raise pa.ArrowInvalid("its columns differ in length")
+        arrays = [column for batch in parts for column in batch.columns]
+        schema = pa.schema([field for batch in parts for field in batch.schema])
+        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
+    reader = _open(file)
     metadata, start = reader.metadata, 0
     width, n_rows, frame = metadata.num_columns, metadata.num_rows, _frame(metadata.metadata or {})
     check_width(source, width)
-    size = max(1000, min(16_000, _CELLS_PER_JOB // max(width, 1)))
+    size = max(1000, min(32_000, _CELLS_PER_JOB // max(width, 1)))
     if isinstance(file, pa.BufferReader) and 0 < n_rows <= size:
         context.share_read = 1
         yield functools.partial(_all_cells, source, reader, frame, context)
         return
-    # One row group at a time: the reader holds on to the buffers of all that it is given.
+    is_flat = not any(pa.types.is_nested(kind) for kind in reader.schema_arrow.types)
+    n_parts = min(context.n_threads, width) if is_flat and n_rows > size else 1
+    readers = [reader, *(_open(file, metadata) for _ in range(n_parts - 1))]
+    # One row group at a time: a reader holds on to the buffers of all that it is given.
     for group in range(reader.num_row_groups):
-        for batch in reader.iter_batches(size, [group], use_threads=False):
+        for batch in _batches(readers, group, size):
             context.share_read = start / max(n_rows, 1)
             yield functools.partial(_cells, source, batch, start, frame, context)
             start += batch.num_rows

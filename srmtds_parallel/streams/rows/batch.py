@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._helpers import share
 from ..._types import Array
 from .tokens import Tokens
 
@@ -37,11 +38,16 @@ class Batch(NamedTuple):
         if len(parts) == 1 and len(parts[0].values) == n_attributes:
             return parts[0]
         labels = np.concatenate([part.labels for part in parts])
-        values, start = np.empty((n_attributes, labels.size)), 0
-        for part in parts:
-            own = values[:, start : start + part.labels.size]
-            own[: len(part.values)], own[len(part.values) :] = part.values, np.nan
-            start += part.labels.size
+        values = np.empty((n_attributes, labels.size))
+
+        def join(attributes: range) -> None:
+            start, lines = 0, slice(attributes.start, attributes.stop)
+            for part in parts:
+                given, own = part.values[lines], values[lines, start : start + part.labels.size]
+                own[: len(given)], own[len(given) :] = given, np.nan
+                start += part.labels.size
+
+        share(join, n_attributes, values.size)
         tokens = {
             at: Tokens.joined([part.tokens_of(at) for part in parts])
             for at in sorted({at for part in parts for at in part.tokens})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._helpers import share
 from ..._names import key
 from ..._types import Array
 from ..values import Label
@@ -73,8 +74,7 @@ class Block:
 
     def __getitem__(self, rows: slice | Array) -> "Block":
         """The rows of a slice, or at some indexes."""
-        # `take` keeps each column's values adjacent, which indexing with an array does not.
-        values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
+        values = self.values[:, rows] if isinstance(rows, slice) else _taken(self.values, rows)
         return dataclasses.replace(
             self,
             values=values,
@@ -101,6 +101,18 @@ class Block:
             stop = start + period - (position + start) % period if period else len(self)
             yield self if start == 0 and stop >= len(self) else self[start:stop]
             start = stop
+
+
+def _taken(values: Array, rows: Array) -> Array:
+    """`take` keeps each column's values adjacent, which indexing with an array does not."""
+    out = np.empty((len(values), len(rows)))
+
+    def take(columns: range) -> None:
+        own = slice(columns.start, columns.stop)
+        values[own].take(rows, 1, out[own], "wrap")  # The default mode copies twice.
+
+    share(take, len(values), values.size)
+    return out
 
 
 def _rows_of(column: Any, rows: slice | Array) -> Any:

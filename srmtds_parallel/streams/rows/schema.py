@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._helpers import share
 from ..._names import quoted
 from ..._types import Array
 from ...errors import InputError
@@ -224,24 +225,37 @@ class Schema:
         if is_as_it_is and columns == list(range(len(block.names))):
             return Batch(block.values, block.labels, targets=block.targets)
         values, tokens = np.empty((len(columns), len(block))), dict[int, Tokens]()
+        tables: dict[int, list[float]] = {}
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
-            if column is None:
-                values[at] = np.nan if attribute.event_kind else block.absent
-                continue
-            if attribute.name in block.tokens:
+            codes, names = (
+                attribute.categories,
+                None if column is None else block.categories[column],
+            )
+            if column is not None and attribute.name in block.tokens:
                 tokens[at] = block.tokens[attribute.name]
-            own, codes, names = block.values[column], attribute.categories, block.categories[column]
-            if codes is None or names is None:
-                values[at] = own
-                continue
-            most = self.most_categories
-            table = [codes.code(name, most) for name in names]
-            codes.warn_of_unknown(names, attribute.name, notices)
-            values[at] = recode(own, table)
+            if codes is not None and names is not None:
+                tables[at] = [codes.code(name, self.most_categories) for name in names]
+                codes.warn_of_unknown(names, attribute.name, notices)
+
+        def fill(places: range) -> None:
+            for at in places:
+                if (column := columns[at]) is None:
+                    values[at] = np.nan if self.attributes[at].event_kind else block.absent
+                else:
+                    own = block.values[column]
+                    values[at] = recode(own, tables[at]) if at in tables else own
+
+        share(fill, len(columns), values.size)
+        for at, table in tables.items():
+            attribute, column = self.attributes[at], columns[at] or 0
             if not self.has_hashed_categories(attribute):
-                _warn_if_all_unknown(attribute, table, values[at], names, notices)
+                _warn_if_all_unknown(
+                    attribute, table, values[at], block.categories[column] or [], notices
+                )
             elif at not in tokens:
-                tokens[at] = tokens_of_categories(names, own)
+                tokens[at] = tokens_of_categories(
+                    block.categories[column] or [], block.values[column]
+                )
         return Batch(values, block.labels, None, tokens, block.targets)
 
     def decode(self, batch: Batch) -> Block:

@@ -1,41 +1,63 @@
-"""Finding each value's bin."""
+"""Finding each value's bin and its quantised value.
+
+A row's bins are given either as a list or as *bits*, one for every bin of the layout. Bits can be
+added to a histogram 32 bins at a time. Those 32 bins are a *plane*, and 32 words hold 16 planes:
+bit p of word w stands for bin w of plane p. The last plane ends with the last bin, and so may
+overlap the one before.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from ..._compile import kernel
-from ..._types import Array
-from ..core.layout import BIN, N_INTERVALS, Layout, Rows
-from ..core.routing import quantise, quantiser
+from ..._compile import VECTOR_BYTES, inline, kernel, step
+from ..._compile.recording import Run
+from ..._types import Array, Shapes
+from ..core.layout import BIN, N_INTERVALS, Layout
+from ..core.quantising import quantise, quantiser
+from ..simd.hints import fetch_ahead
 from ..simd.uint16x8 import transpose
+from ..simd.uint16x32 import WIDTH as PLANE
+
+PLANES_PER_WORD = 16
+_TILE = 512  # Rows that are binned together, and then turned row by row while still in the cache.
+_MOST_BINS_EACH = 16  # For each attribute. With more, nearly all of the bits are 0.
 
 
-class Encoder:
-    """Keeps its scratch array between batches."""
-
-    def __init__(self) -> None:
-        self._scratch = np.empty(0, BIN)
-
-    def rows(
-        self, layout: Layout, values: Array, labels: Array, weights: Array, span: slice
-    ) -> Rows:
-        """A span of a batch as members take it. `values` is contiguous, and is not copied."""
-        rows = Rows.unbinned(values[: layout.n_attributes, span], labels[span], weights[span])
-        if self._scratch.size < rows.bins.size:
-            self._scratch = np.empty(rows.bins.size, BIN)
-        by_attribute = self._scratch[: rows.bins.size].reshape(rows.quantised.shape)
-        encode(layout, values, span.start or 0, rows.quantised, by_attribute, rows.bins)
-        return rows
+def suits_bits(layout: Layout) -> bool:
+    is_dense = 2 * PLANE <= layout.n_bins <= _MOST_BINS_EACH * layout.n_attributes
+    return is_dense and VECTOR_BYTES >= 32
 
 
-@kernel
-def encode(
-    layout: Layout, values: Array, first: int, quantised: Array, by_attribute: Array, bins: Array
+def binned_shapes(layout: Layout, n_rows: int, as_bits: bool = False) -> Shapes:
+    """Of the arrays of `Rows` that `bin_rows` fills."""
+    d, n_words = layout.n_attributes, PLANE * -(-layout.n_bins // (PLANE * PLANES_PER_WORD))
+    name, width = ("bits", n_words) if as_bits else ("bins", d)
+    # Each column starts a cache line, and an odd number of lines keeps them in different sets.
+    padded = n_rows if n_rows < _TILE else (-(-n_rows // 32) | 1) * 32
+    return {"quantised": ((d, padded), np.uint16), name: ((n_rows, width), BIN)}
+
+
+def bin_rows(
+    layout: Layout, values: Array, out: Mapping[str, Array], span: range, run: Run
 ) -> None:
-    """Fill `quantised` and `bins` from row `first` on. `by_attribute` is scratch, (d, n)."""
-    n, d = bins.shape
-    for a in range(d):
+    tile = np.empty((layout.n_attributes, min(len(span), _TILE)), BIN)
+    common = layout, values, span.start, span.stop, out["quantised"], tile
+    if "bits" in out:
+        run(_fill_bits, *common, np.empty((out["bits"].shape[1], tile.shape[1]), BIN), out["bits"])
+    else:
+        run(fill_bins, *common, out["bins"])
+
+
+@step
+def _bin_tile(
+    layout: Layout, values: Array, first: int, n: int, quantised: Array, tile: Array
+) -> None:
+    for a in range(tile.shape[0]):
         column, missing = values[a][first:], layout.offsets[a]
-        own_quantised, own_bins = quantised[a], by_attribute[a]
+        following = (a + 1) * values.shape[1] + first if a + 1 < tile.shape[0] else first + n
+        fetch_ahead(values, 8 * following, 8 * (following + n))
+        own_quantised, own_bins = quantised[a][first:], tile[a]
         if layout.nominal[a]:
             width = np.int32(layout.offsets[a + 1] - missing)
             for i in range(n):
@@ -50,4 +72,46 @@ def encode(
                     offset = edge + 2.0 if value >= layout.edges[a, edge] else offset
                 own_bins[i] = np.int32(offset + missing)
                 own_quantised[i] = quantise(value, origin, scale)
-    transpose(by_attribute, bins)
+
+
+@kernel
+def fill_bins(
+    layout: Layout, values: Array, start: int, stop: int, quantised: Array, tile: Array, bins: Array
+) -> None:
+    for first in range(start, stop, _TILE):
+        n = min(_TILE, stop - first)
+        _bin_tile(layout, values, first, n, quantised, tile)
+        transpose(tile, bins[first : first + n])
+
+
+@inline
+def start_of_plane(plane: int, n_bins: int) -> int:
+    return min(plane * PLANE, n_bins - PLANE)
+
+
+@kernel
+def _fill_bits(
+    layout: Layout,
+    values: Array,
+    start: int,
+    stop: int,
+    quantised: Array,
+    tile: Array,
+    words: Array,
+    bits: Array,
+) -> None:
+    for first in range(start, stop, _TILE):
+        n = min(_TILE, stop - first)
+        _bin_tile(layout, values, first, n, quantised, tile)
+        for word in range(words.shape[0]):
+            for i in range(n):
+                words[word, i] = word == 0  # Bin 0 has every row.
+        for a in range(tile.shape[0]):
+            for bin_id in range(layout.offsets[a], layout.offsets[a + 1]):
+                plane = bin_id // PLANE
+                lane = bin_id - start_of_plane(plane, layout.offsets[tile.shape[0]])
+                own_bins, own_words = tile[a], words[plane // PLANES_PER_WORD * PLANE + lane]
+                wanted, bit = np.uint16(bin_id), np.uint16(1 << plane % PLANES_PER_WORD)
+                for i in range(n):
+                    own_words[i] |= bit if own_bins[i] == wanted else np.uint16(0)
+        transpose(words, bits[first : first + n])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compile import inline, kernel
+from ..._compile import inline, kernel, step
 from ..._types import Array
 from ..core.layout import Layout
 from ..core.random import uniform_at
@@ -91,6 +91,15 @@ def _rounded_up(row: int, grid: int) -> int:
     return (row + grid - 1) // grid * grid
 
 
+@step
+def _reaches(values: Array, start: int, stop: int, limit: float) -> bool:
+    """Most batches bring nothing new, and a loop that never leaves early is vectorised."""
+    n_reaching = 0
+    for row in range(start, stop):
+        n_reaching += values[np.uint64(row)] >= limit
+    return n_reaching > 0
+
+
 @kernel
 def observe(
     summary: StreamSummary, layout: Layout, values: Array, labels: Array, start: int
@@ -110,6 +119,8 @@ def observe(
         elif attribute.nominal:
             limit = max(layout.offsets[a + 1] - layout.offsets[a] - 1.0, attribute.n_categories)
         else:
+            continue
+        if not _reaches(values[a], start, min(review, n), limit):
             continue
         for row in range(start, min(review, n)):
             if values[a, np.uint64(row)] >= limit:
@@ -135,7 +146,7 @@ def _observe_attribute(
             attribute.first_row = zero + start
     if attribute.nominal:
         n_categories = float(attribute.n_categories)
-        for row in range(start, stop):
+        for row in range(start, stop if _reaches(values, start, stop, n_categories) else start):
             if values[np.uint64(row)] >= n_categories:
                 n_categories = values[np.uint64(row)] + 1
         attribute.n_categories = int(n_categories)

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..._types import Array
+from ..simd.hints import fetch_ahead, unlikely
+from ..simd.records import copy_record
 from .storage import NONE, Tree
 
 POINT = np.dtype([("value", "f8"), ("label", "u4"), ("weight", "u4")])
@@ -15,6 +17,7 @@ _LARGEST = float(np.finfo(np.float64).max)
 _SHORT = 400
 _TABLE_SIZE = 8192
 _X_LOG_X = np.arange(_TABLE_SIZE) * np.log2(np.maximum(np.arange(_TABLE_SIZE), 1))
+_NO_GAIN = np.array([np.inf, 0.0])
 
 
 class SortSpace(NamedTuple):
@@ -53,12 +56,15 @@ def hoeffding_bound(n_classes: int, delta: float, n_rows: float) -> float:
 def gather(tree: Tree, at: int, column: int, points: Array) -> int:
     """Copy a node's list into `points[0]`, less its missing values, and return its length."""
     n, entry = 0, tree.nodes[at].entries
+    if column == 0 and tree.entries.size < 32 * tree.nodes[at].n_entries:  # Many lines are read.
+        fetch_ahead(tree.entries, 0, tree.entries.size * tree.entries.itemsize)
     while entry != NONE:
-        link, point = tree.entries[entry], points[0, n]
-        point.value, point.label = tree.entry_values[entry, column], link.label
+        link, point = tree.entries[np.uint32(entry)], points[0, np.uint64(n)]
+        point.value, point.label = tree.entry_values[np.uint32(entry), column], link.label
         point.weight = link.weight
-        n += point.value == point.value
-        entry = link.next
+        if unlikely(point.value != point.value):  # As a branch, no later row waits for the value.
+            n -= 1
+        n, entry = n + 1, link.next
     return n
 
 
@@ -76,15 +82,16 @@ def _sort_short(space: SortSpace, n: int, low: float, high: float) -> None:
         starts[i], total = total, total + starts[i]
     for i in range(n):
         bucket = np.uint64((source[i].value - low) * scale)
-        target[starts[bucket]] = source[i]
+        copy_record(target[starts[bucket]], source[i])
         starts[bucket] += 1
     for i in range(1, n):
         if target[i].value < target[i - 1].value:
-            source[0], j = target[i], i
+            copy_record(source[0], target[i])
+            j = i
             while j > 0 and source[0].value < target[np.uint64(j - 1)].value:
-                target[np.uint64(j)] = target[np.uint64(j - 1)]
+                copy_record(target[np.uint64(j)], target[np.uint64(j - 1)])
                 j -= 1
-            target[np.uint64(j)] = source[0]
+            copy_record(target[np.uint64(j)], source[0])
 
 
 @step
@@ -109,11 +116,11 @@ def sort_points(space: SortSpace, n: int) -> int:
             i, j, k = start, middle, start
             while i < middle and j < stop:
                 right = source[np.uint64(j)].value < source[np.uint64(i)].value
-                target[np.uint64(k)] = source[np.uint64(i + (j - i) * right)]
+                copy_record(target[np.uint64(k)], source[np.uint64(i + (j - i) * right)])
                 i, j, k = i + 1 - right, j + right, k + 1
             rest = i if i < middle else j
             for offset in range(stop - k):
-                target[np.uint64(k + offset)] = source[np.uint64(rest + offset)]
+                copy_record(target[np.uint64(k + offset)], source[np.uint64(rest + offset)])
         side, width = 1 - side, 2 * width
     return side
 
@@ -138,20 +145,22 @@ def best_cut(points: Array, n: int, by_class: Array) -> tuple[float, float, floa
         class_terms += x_log_x(above[label])
     info = x_log_x(total) - class_terms
 
-    cut, best, second = np.nan, 0.0, 0.0
+    cut, best, second, to_beat = np.nan, 0.0, 0.0, -np.inf
     n_below, previous_class, i = 0.0, NONE, 0
     while i < n:
         end, only_class = i + 1, 0 + points[i].label  # Signed, to hold NONE too.
         while end < n and points[end].value == points[i].value:
             only_class = only_class if points[end].label == only_class else NONE
             end += 1
-        if i > 0 and (only_class == NONE or only_class != previous_class):
-            remaining = x_log_x(n_below) + x_log_x(total - n_below) - class_terms
-            gain = (info - remaining) / max(total, 1.0)
-            if math.isnan(cut) or gain > best + 1e-12:
-                cut, best, second = between(points[i - 1].value, points[i].value), gain, best
-            else:
-                second = max(second, gain)
+        # Whether this is a boundary cannot be foreseen, so the gain is worked out regardless.
+        is_boundary = (i > 0) & ((only_class == NONE) | (only_class != previous_class))
+        remaining = x_log_x(n_below) + x_log_x(total - n_below) - class_terms
+        gain = (info - remaining) / max(total, 1.0) - _NO_GAIN[np.uint64(is_boundary)]
+        if gain > to_beat:
+            cut, best, second = between(points[i - 1].value, points[i].value), gain, best
+            to_beat = best + 1e-12
+        else:
+            second = max(second, gain)
         for k in range(i, end):
             label, weight = points[k].label, points[k].weight
             class_terms -= x_log_x(below[label]) + x_log_x(above[label])

@@ -20,7 +20,7 @@ BIN = np.uint16  # Half the traffic of 32 bits, and room for the widest table th
 MAX_BINS = 2**16
 ONE_ROW = 16  # Weights are in sixteenths of a row, so that counts can be small integers.
 MAX_WEIGHT = 256 * ONE_ROW
-NO_TARGETS = np.zeros(0)
+NO_TARGETS, NO_BINS = np.zeros(0), np.zeros((0, 0), BIN)
 
 
 class Layout(NamedTuple):
@@ -68,28 +68,17 @@ class LayoutChange(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A batch of `n` rows as members take it."""
+    """A batch of `n` rows as members take it. A learner's `encode` makes the last three."""
 
     values: Array  # float64 (d, n): numbers and category codes; NaN is missing
-    quantised: Array  # uint16 (d, n): see `routing.quantise`; a category's code + 1; 0 if missing
-    bins: Array  # BIN (n, d)
     labels: Array  # int32 (n,): class codes; negative for a row that is only to be predicted
     weights: Array  # uint16 (n,): ONE_ROW for an ordinary row
     targets: Array = NO_TARGETS  # float64 (n,) in regression, where every label is 0 or negative
-
-    @staticmethod
-    def unbinned(values: Array, labels: Array, weights: Array) -> "Rows":
-        """With room for `quantised` and `bins`."""
-        quantised, bins = np.empty(values.shape, np.uint16), np.empty(values.shape[::-1], BIN)
-        return Rows(values, quantised, bins, labels, weights)
-
-    @staticmethod
-    def without_bins(values: Array, labels: Array, weights: Array) -> "Rows":
-        """For a learner that has bins of its own."""
-        none = np.empty((0, 0), BIN)
-        return Rows(values, none, none, labels, weights)
+    quantised: Array = NO_BINS  # uint16 (d, n or more): `quantise`, or a code + 1; 0 if missing
+    bins: Array = NO_BINS  # BIN (n, d)
+    bits: Array = NO_BINS  # uint16 (n, words), in place of `bins`: see `binning.encoding`
 
     @staticmethod
     def unlabelled(values: Array) -> "Rows":
         n = values.shape[1]
-        return Rows.without_bins(values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
+        return Rows(values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))

@@ -13,8 +13,10 @@ from ..._compile import inline, step
 from ..._types import Array
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
-from .layout import N_INTERVALS, Layout, Rows
+from .layout import Layout, Rows
+from .quantising import quantise, quantiser
 from .storage import BINARY, DISCRETE, NODES, WAITING, Tree
+from .sweep import SweepSpace, new_sweep_space, sweep
 
 WINDOW = 8192  # Rows routed together.
 
@@ -30,6 +32,7 @@ class Routes(NamedTuple):
     grouped: Array  # uint16 (WINDOW,): the rows, mostly with those of one node together
     order: Array  # uint16 (3, WINDOW): rows grouped by node, twice over; and where groups end
     groups: Array  # _GROUP (WINDOW + 1,): a stack of the parts of `order` that still descend
+    sweep_space: SweepSpace
 
     def forget(self) -> None:
         """For a new batch or tree, or once nodes have been renumbered."""
@@ -43,29 +46,8 @@ def new_routes() -> Routes:
         grouped=np.empty(WINDOW, np.uint16),
         order=np.empty((3, WINDOW), np.uint16),
         groups=np.empty(WINDOW + 1, _GROUP),
+        sweep_space=new_sweep_space(WINDOW),
     )
-
-
-@inline
-def quantiser(edges: Array, attribute: int) -> tuple[float, float]:
-    """The origin and scale that put an attribute's usual values in the middle of 16 bits."""
-    low = high = edges[attribute, 0]
-    for edge in range(1, N_INTERVALS - 1):
-        high = edges[attribute, edge] if edges[attribute, edge] > high else high
-    span = high - low
-    return (low, 2.0**12 / span) if 1e-290 < span < 1e290 else (0.0, 1.0)
-
-
-@inline
-def quantise(value: float, origin: float, scale: float) -> int:
-    """A number in 16 bits, or 0 if it is missing. A larger number never gives a smaller result.
-
-    Routing reads these, a quarter of the bytes, and looks at the number itself only on a tie.
-    """
-    scaled = (value - origin) * scale + 2.0**15
-    scaled = 1.0 if scaled < 1.0 else scaled
-    scaled = 65535.0 if scaled > 65535.0 else scaled
-    return np.int32(scaled if value == value else 0.0)  # type: ignore[return-value]
 
 
 @inline
@@ -209,13 +191,16 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, routes: Ro
             n_pending = _push(routes, n_pending, node.first, 1 - side, start, middle)
 
 
-@inline
+@step
 def route_ahead(tree: Tree, layout: Layout, rows: Rows, row: int, routes: Routes) -> None:
     """Route the next rows from `row` on, and make them the window.
 
-    A node may be split meanwhile, so a learner still calls `descend` from where a row ended.
+    Some may stop short of a leaf, and a node may be split meanwhile. So a learner still calls
+    `descend` from where a row ended.
     """
     # A young tree changes too fast for much routing ahead to last.
-    n = min(rows.labels.size - row, routes.reached.size, 64 + tree.state[0].n_rows // 16)
-    route(tree, layout, rows, row, n, routes)
+    n = min(routes.reached.size, 64 + tree.state[0].n_rows // 16)
+    n = min(rows.labels.size - row, n - (row + n) % 32)  # The next window starts a cache line.
+    if not sweep(tree, layout, rows, row, routes.sweep_space, routes.reached[:n]):
+        route(tree, layout, rows, row, n, routes)
     routes.window[0].start, routes.window[0].stop = row, row + n

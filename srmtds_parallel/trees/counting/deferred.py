@@ -10,46 +10,31 @@ The `i`th routed row is link `i + 1`. The heads of the chains are links beyond t
 import numpy as np
 
 from ..._compile import inline, step
+from ..._types import Array
+from ..binning.encoding import PLANE, PLANES_PER_WORD, start_of_plane
 from ..core.layout import Layout, Rows
 from ..core.routing import WINDOW
-from ..core.storage import NONE, Tree
+from ..core.storage import NONE, STATISTICS, Tree
 from ..simd.hints import CACHE_LINE, fetch_ahead, prefetch, unlikely
-from .bayes import add_row
-from .workspace import Workspace
+from ..simd.uint16x32 import add_bits, add_nibble, drop_nibble, load, store, zeros
+from .bayes import FULL, add_row, halve
+from .workspace import HEADS, Workspace
 
-_AHEAD = 6  # Rows that are prefetched while one is counted.
-_HEADS = WINDOW + 1
+_AHEAD = 6  # Rows or chains that are prefetched while one is counted.
+_FULL_NIBBLE = 15
 
 
-@step
-def defer(work: Workspace, start: int, stop: int) -> None:
-    """Chain the links that have a target. Histograms that are WINDOW apart share a chain."""
-    n_chains = work.cursor[0].n_chains
-    for k in range(start, stop):
-        histogram = work.targets[np.uint64(k)]
-        if histogram != NONE:
-            chain = np.uint64(histogram & (WINDOW - 1))
-            last, work.chains[0, chain] = work.chains[0, chain], k
-            if unlikely(last == 0):
-                last, work.chains[1, n_chains] = _HEADS + np.int64(chain), chain
-                n_chains += 1
-            work.links[np.uint64(last)] = k
-    work.cursor[0].n_chains = n_chains
+@inline
+def defer(work: Workspace, link: int, histogram: int) -> None:
+    """Histograms that are WINDOW apart share a chain."""
+    chain = np.uint64(histogram & (WINDOW - 1))
+    work.targets[np.uint64(link)] = histogram
+    work.links[work.tails[chain]] = work.tails[chain] = link
 
 
 @step
-def _count_chains(
-    tree: Tree, layout: Layout, rows: Rows, work: Workspace, first: int, stop: int
-) -> None:
-    """Join the chains listed in `work.chains[1, first:stop]` behind link 0, and count them."""
-    links, last = work.links, np.uint16(0)
-    for k in range(first, stop):
-        chain = work.chains[1, k]
-        if work.chains[0, chain]:
-            links[last] = links[_HEADS + chain]
-            last, work.chains[0, chain] = work.chains[0, chain], 0
-    links[last] = 0
-    start, width = work.routes.window[0].start - 1, rows.bins.strides[0]
+def _count_bins(tree: Tree, layout: Layout, rows: Rows, work: Workspace) -> None:
+    links, start, width = work.links, work.routes.window[0].start - 1, rows.bins.strides[0]
     size = tree.statistics.strides[0]
     link = ahead = links[0]
     lead, fetched = 0, NONE
@@ -72,17 +57,86 @@ def _count_chains(
 
 
 @inline
+def _add_rows(histogram: Array, rows: Rows, work: Workspace, first: int, most: int) -> int:
+    """Add up to `most` rows from link `first` on, while it is theirs. Returns the next link.
+
+    Their bits are summed in nibbles, which stay in registers, and so the histogram is written once.
+    """
+    start, n_words, target = (
+        work.routes.window[0].start - 1,
+        rows.bits.shape[1],
+        work.targets[first],
+    )
+    n_planes, link = (histogram.size + PLANE - 1) // PLANE, first
+    for word in range(0, n_words, PLANE):
+        a, b, c, d, link = zeros(), zeros(), zeros(), zeros(), first
+        for _ in range(most):
+            bits = load(rows.bits, (start + link) * n_words + word)
+            a, b = add_bits(a, bits, 0), add_bits(b, bits, 1)
+            c, d = add_bits(c, bits, 2), add_bits(d, bits, 3)
+            link = np.int64(work.links[np.uint64(link)])
+            if work.targets[np.uint64(link)] != target:
+                break
+        first_plane = word // PLANE * PLANES_PER_WORD
+        for plane in range(first_plane, min(first_plane + PLANES_PER_WORD, n_planes)):
+            at = start_of_plane(plane, histogram.size)
+            store(histogram, at, add_nibble(load(histogram, at), a, rows.weights[0]))
+            a, b, c, d = b, c, d, drop_nibble(a)
+    return link
+
+
+@step
+def _count_bits(tree: Tree, layout: Layout, rows: Rows, work: Workspace, n_chains: int) -> None:
+    """All rows weigh the same."""
+    link, weight, size = np.int64(work.links[0]), rows.weights[0], tree.statistics.strides[0]
+    k = _AHEAD
+    while link:
+        k += 1
+        if k < n_chains:
+            ahead = work.chains[k]
+            fetch_ahead(tree.statistics, ahead * size, (ahead + 1) * size)
+        target = work.targets[link]
+        histogram = tree.statistics[np.uint32(target)]
+        while work.targets[np.uint64(link)] == target:
+            most = _FULL_NIBBLE
+            if unlikely(histogram[0] + most * weight > FULL):
+                if histogram[0] + weight > FULL:
+                    halve(histogram, layout.offsets)
+                most = min(most, (FULL - histogram[0]) // weight)
+            link = _add_rows(histogram, rows, work, link, most)
+
+
+@step
+def _count_chains(
+    tree: Tree, layout: Layout, rows: Rows, work: Workspace, first: int, stop: int
+) -> None:
+    """Join the chains from `first` to `stop` behind link 0, and count them."""
+    links, last, n_chains = work.links, np.uint16(0), 0
+    for chain in range(first, stop):
+        work.chains[np.uint64(n_chains)] = chain
+        n_chains += work.tails[np.uint64(chain)] < HEADS
+    for k in range(n_chains):
+        chain = work.chains[k]
+        links[last] = links[HEADS + chain]
+        last, work.tails[chain] = work.tails[chain], HEADS + chain
+    links[last], work.targets[0] = 0, NONE
+    if rows.bits.size:
+        _count_bits(tree, layout, rows, work, n_chains)
+    else:
+        _count_bins(tree, layout, rows, work)
+
+
+@inline
 def flush(tree: Tree, layout: Layout, rows: Rows, work: Workspace, at: int) -> None:
     """Bring one node's histograms up to date."""
-    spare = work.cursor[0].n_chains
-    for label in range(layout.n_classes if spare else 0):
-        histogram = tree.statistics_of[at, label]
-        if histogram != NONE and work.chains[0, histogram & (WINDOW - 1)]:
-            work.chains[1, spare] = histogram & (WINDOW - 1)
-            _count_chains(tree, layout, rows, work, spare, spare + 1)
+    for label in range(layout.n_classes if work.cursor[0].has_deferred else 0):
+        chain = tree.statistics_of[at, label] & (WINDOW - 1)
+        if work.tails[chain] < HEADS:
+            _count_chains(tree, layout, rows, work, chain, chain + 1)
 
 
 @inline
 def flush_all(tree: Tree, layout: Layout, rows: Rows, work: Workspace) -> None:
-    _count_chains(tree, layout, rows, work, 0, work.cursor[0].n_chains)
-    work.cursor[0].n_chains = 0
+    if work.cursor[0].has_deferred:
+        _count_chains(tree, layout, rows, work, 0, min(tree.buffers[STATISTICS].used, WINDOW))
+    work.cursor[0].has_deferred = False

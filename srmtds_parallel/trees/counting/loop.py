@@ -7,6 +7,7 @@ from ..._types import Array
 from ..core.layout import ONE_ROW, Layout, Rows
 from ..core.routing import branch_of, descend, route_ahead
 from ..core.storage import (
+    BINARY,
     DISCRETE,
     ENTRIES,
     LEAF,
@@ -18,6 +19,7 @@ from ..core.storage import (
     add_statistics,
     has_room,
 )
+from ..simd.hints import prefetch, unlikely
 from .bayes import add_row, answer
 from .deferred import defer, flush, flush_all
 from .workspace import Workspace
@@ -26,27 +28,48 @@ PROMOTION = 3  # A value's third row at a discrete node opens a branch for it.
 
 
 @step
-def _count_at_leaves(tree: Tree, rows: Rows, work: Workspace, start: int, stop: int) -> int:
-    """Count rows for as long as that is all they need. Returns the first row that needs more.
+def _count_plainly(tree: Tree, rows: Rows, work: Workspace, start: int, stop: int) -> int:
+    """Count and list rows for as long as that is all they need. Returns the first that needs more.
 
     Nearly all rows pass here, so it is kept apart, where its variables fit the registers.
     """
     zero = work.routes.window[0].start
     for k in range(start, stop):
         row, at = np.uint64(k), work.routes.reached[np.uint64(k - zero)]
+        prefetch(rows.bits, k * rows.bits.strides[0])
+        if unlikely(tree.nodes[at].kind == BINARY):
+            at = np.uint32(descend(tree, rows.values, k, at))
         node, label, weight = tree.nodes[at], rows.labels[row], rows.weights[row]
-        if node.kind != LEAF or label < 0 or node.countdown <= 0:
+        if label < 0 or node.countdown <= 0:
             return k
-        work.targets[np.uint64(k - zero + 1)] = histogram = tree.statistics_of[at, np.uint32(label)]
+        histogram = tree.statistics_of[at, np.uint32(label)]
         if histogram == NONE and node.has_statistics:
             return k
+        if unlikely(node.kind != LEAF):
+            entries = tree.buffers[ENTRIES]
+            has_place = entries.used - entries.free < entries.size
+            if not (node.kind == WAITING and tree.state[0].growing and has_place):
+                return k
+            entry = add_entry(tree, at, label, weight)
+            tree.entry_values[entry, 0] = rows.values[node.attribute, row]
+        if histogram != NONE:
+            defer(work, k - zero + 1, histogram)
         tree.counts[at, np.uint32(label)] += weight / ONE_ROW
         node.countdown -= 1
     return stop
 
 
 @inline
-def _count(tree: Tree, layout: Layout, rows: Rows, row: int, at: int, pause: int) -> bool:
+def _count(
+    tree: Tree,
+    layout: Layout,
+    rows: Rows,
+    work: Workspace,
+    row: int,
+    at: int,
+    pause: int,
+    is_deferred: bool,
+) -> bool:
     """Add a row to any node, unless the learner must look at the tree or make room first."""
     state, node = tree.state[0], tree.nodes[at]
     label, weight = rows.labels[row], rows.weights[row]
@@ -71,7 +94,9 @@ def _count(tree: Tree, layout: Layout, rows: Rows, row: int, at: int, pause: int
         tree.entry_values[add_entry(tree, at, label, weight), 0] = rows.values[node.attribute, row]
     if lacks_histogram:
         add_statistics(tree, at, label)
-    if node.has_statistics:
+    if node.has_statistics and is_deferred:
+        defer(work, row - work.routes.window[0].start + 1, tree.statistics_of[at, label])
+    elif node.has_statistics:
         add_row(tree.statistics[tree.statistics_of[at, label]], layout, rows.bins[row], weight)
     tree.counts[at, label] += weight / ONE_ROW
     node.countdown -= 1
@@ -90,26 +115,27 @@ def count_rows(
     histograms are then up to date.
     """
     state, cursor, window = tree.state[0], work.cursor[0], work.routes.window[0]
+    defers = answers.shape[0] == 0 and rows.labels.size > 1
     while row < rows.labels.size:
         if row >= window.stop:
             flush_all(tree, layout, rows, work)
             route_ahead(tree, layout, rows, row, work.routes)
+        cursor.has_deferred |= defers
         reached = work.routes.reached[row - window.start :]
-        if not answers.shape[0] and tree.nodes[reached[0]].kind == LEAF:
+        if defers and tree.nodes[reached[0]].kind != DISCRETE:
             stop = window.stop
             if state.growing:
                 stop = min(stop, row + pause - state.n_rows)
-            start, row = row, _count_at_leaves(tree, rows, work, row, stop)
-            defer(work, start - window.start + 1, row - window.start + 1)
+            start, row = row, _count_plainly(tree, rows, work, row, stop)
             state.n_rows += row - start
             if row > start:
                 continue
         at = descend(tree, rows.values, row, reached[0])
-        flush(tree, layout, rows, work, at)
         if answers.shape[0] and row >= cursor.n_answered:
             answer(tree, layout, rows, row, at, work, answers)
             cursor.n_answered = row + 1
-        if rows.labels[row] >= 0 and not _count(tree, layout, rows, row, at, pause):
+        if rows.labels[row] >= 0 and not _count(tree, layout, rows, work, row, at, pause, defers):
+            flush(tree, layout, rows, work, at)
             cursor.node = at
             break
         row += 1

@@ -8,11 +8,13 @@ from ..._types import Array
 from ..core.layout import Layout
 from ..core.routing import WINDOW, Routes, new_routes
 
+HEADS = WINDOW + 1  # The link that heads the first chain.
+
 _CURSOR = np.dtype(
     [
         ("n_answered", "i8"),
         ("node", "i8"),  # The node that the learner must look at.
-        ("n_chains", "i8"),
+        ("has_deferred", "i8"),  # Whether any chain may have rows.
     ]
 )
 
@@ -23,7 +25,8 @@ class Workspace(NamedTuple):
     cursor: Array  # _CURSOR (1,): how far one tree has got in a batch
     targets: Array  # int32 (WINDOW + 1,): the histogram of each link; see `deferred`
     links: Array  # uint16 (2 WINDOW + 1,): the next link
-    chains: Array  # uint16 (2, WINDOW + 1): each chain's last link, or 0; the chains in use
+    tails: Array  # uint16 (WINDOW,): each chain's last link, which is its head if it is empty
+    chains: Array  # uint16 (WINDOW,): those that are being counted
     by_class: Array  # float64 (3, classes)
     by_attribute: Array  # float64 (d,)
     by_bin: Array  # float64 (bins,)
@@ -37,7 +40,8 @@ def new_workspace(layout: Layout, naive_bayes: bool) -> Workspace:
         cursor=np.zeros(1, _CURSOR),
         targets=np.empty(WINDOW + 1, np.int32),
         links=np.empty(2 * WINDOW + 1, np.uint16),
-        chains=np.zeros((2, WINDOW + 1), np.uint16),
+        tails=np.arange(HEADS, HEADS + WINDOW, dtype=np.uint16),
+        chains=np.empty(WINDOW, np.uint16),
         by_class=np.empty((3, layout.n_classes)),
         by_attribute=np.empty(layout.n_attributes),
         by_bin=np.empty(layout.n_bins),

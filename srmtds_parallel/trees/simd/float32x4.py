@@ -12,9 +12,16 @@ WIDTH = 4
 Lanes = Any  # They also take +, -, * and /.
 
 _CODE = f"{__package__}.llvm.float32x4"
-load, store, splat, one_at, first = intrinsics(_CODE, "load", "store", "splat", "one_at", "first")
+load, splat, one_at, first = intrinsics(_CODE, "load", "splat", "one_at", "first")
 larger, smaller, power_of_two = intrinsics(_CODE, "larger", "smaller", "power_of_two")
 largest, smallest, total = intrinsics(_CODE, "largest", "smallest", "total")
+# For code that serves several widths. It is given a vector of zeros, and makes others like that.
+four_zeros, eight_zeros, sixteen_zeros = intrinsics(
+    _CODE, "four_zeros", "eight_zeros", "sixteen_zeros"
+)
+store, load_like, splat_like = intrinsics(
+    f"{__package__}.llvm.vectors", "store", "load_like", "splat_like"
+)
 
 
 @inline

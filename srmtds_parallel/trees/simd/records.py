@@ -1,4 +1,4 @@
-"""Clearing a record, and keeping a tuple of arrays in an *entry*: an array of plain bytes."""
+"""Whole records and arrays. A tuple of arrays can be kept in an *entry* of plain bytes."""
 
 import importlib
 from typing import Any
@@ -9,7 +9,8 @@ from ..._compile.kernels import Intrinsic
 ENTRY_BYTES = 4096
 
 _CODE = f"{__package__}.llvm.records"
-clear, store_in_entry = intrinsics(_CODE, "clear", "store_in_entry")
+clear, copy_record, flat = intrinsics(_CODE, "clear", "copy_record", "flat")
+[store_in_entry] = intrinsics(_CODE, "store_in_entry")
 
 
 def entry_reader(example: tuple[Any, ...]) -> Any:

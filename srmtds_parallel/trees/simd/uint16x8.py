@@ -33,8 +33,8 @@ def partition(source: Array, at: int, firsts: int, target: Array, n_first: int) 
 
 @inline
 def transpose(source: Array, target: Array) -> None:
-    """Between contiguous arrays of (d, n) and (n, d)."""
-    d, n = source.shape
+    """Between contiguous arrays of (d, n or more) and (n, d)."""
+    (n, d), stride = target.shape, source.shape[1]
     if min(d, n) < 8:
         for i in range(n):
             for a in range(d):
@@ -44,4 +44,4 @@ def transpose(source: Array, target: Array) -> None:
         for band in range(0, d, 8):
             for square in range(start, min(start + 32, n), 8):
                 a, i = min(band, d - 8), min(square, n - 8)  # The last squares overlap.
-                transpose_square(source, a * n + i, n, target, i * d + a, d)
+                transpose_square(source, a * stride + i, stride, target, i * d + a, d)

@@ -25,6 +25,36 @@ def _clear(_: Any, record: Any) -> Any:
 clear = intrinsic(_clear)
 
 
+def _copy(_: Any, target: Any, source: Any) -> Any:
+    """Assigning a record would copy it byte by byte."""
+
+    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        cgutils.raw_memmove(builder, *arguments, cgutils.intp_t(1), source.size)
+        return context.get_dummy_value()
+
+    return (types.none(target, source), emit) if target == source else None
+
+
+copy_record = intrinsic(_copy)
+
+
+def _flat(_: Any, array: Any, size: Any) -> Any:
+    """The first `size` values of a contiguous array, in one line. `reshape` would call numba."""
+    line = array.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        whole = context.make_array(array)(context, builder, arguments[0])
+        view, step = context.make_array(line)(context, builder), whole.itemsize
+        shape = {"shape": [arguments[1]], "strides": [step]}
+        context.populate_array(view, data=whole.data, itemsize=step, meminfo=None, **shape)
+        return view._getvalue()
+
+    return (line(array, types.int64), emit) if array.layout == "C" else None
+
+
+flat = intrinsic(_flat)
+
+
 def _data(context: Any, builder: Any, entry_type: Any, entry: Any) -> Any:
     return context.make_array(entry_type)(context, builder, entry).data
 
