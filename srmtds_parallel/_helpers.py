@@ -6,29 +6,78 @@ The caller waits for them, and so nothing changes its order. Outside `helper_thr
 
 import contextlib
 import contextvars
-import itertools
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_LEAST_CELLS = 40_000  # For one part. Handing over less would take longer than the work.
+_LEAST_CELLS = 50_000  # For one part. Handing over less would take longer than the work.
 
-_pool = contextvars.ContextVar[tuple[futures.Executor, int] | None]("helpers", default=None)
+
+class _Call:
+    """One call of `share`. It is lighter than futures, and wakes the caller only once."""
+
+    def __init__(self, work: Callable[[range], Any], parts: list[range]) -> None:
+        self.work, self.parts, self.done = work, parts, queue.SimpleQueue[None]()
+        self.outcomes: dict[int, tuple[Any, BaseException | None, float]] = {}
+
+    def do(self, number: int) -> None:
+        started, result, error = time.thread_time(), None, None
+        try:
+            result = self.work(self.parts[number])
+        except BaseException as raised:
+            error = raised
+        self.outcomes[number] = result, error, time.thread_time() - started
+        if len(self.outcomes) == len(self.parts):
+            self.done.put(None)
+
+
+class _Helpers:
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads, self._lock, self._is_open = n_threads, threading.Lock(), True
+        self._parts = queue.SimpleQueue[tuple[_Call, int] | None]()
+        self._threads: list[threading.Thread] = []
+
+    def start(self, call: _Call) -> bool:
+        """False if they have been closed, as a reading thread may find."""
+        with self._lock:
+            while self._is_open and len(self._threads) < len(call.parts):
+                thread = threading.Thread(target=self._serve, name="srmtds-helper", daemon=True)
+                thread.start()
+                self._threads.append(thread)
+            for number in range(len(call.parts) if self._is_open else 0):
+                self._parts.put((call, number))
+            return self._is_open
+
+    def _serve(self) -> None:
+        while part := self._parts.get():
+            part[0].do(part[1])
+            del part  # It holds a batch.
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_open = False
+        for _ in self._threads:
+            self._parts.put(None)
+        for thread in self._threads:
+            thread.join()
+
+
+_helpers = contextvars.ContextVar[_Helpers | None]("helpers", default=None)
 _own = threading.local()
 
 
 @contextlib.contextmanager
 def helper_threads(n_threads: int) -> Iterator[None]:
-    with futures.ThreadPoolExecutor(n_threads, "srmtds-helper") as executor:
-        token = _pool.set((executor, n_threads) if n_threads > 1 else None)
+    with contextlib.closing(_Helpers(n_threads)) as helpers:
+        token = _helpers.set(helpers)
         try:
             yield
         finally:
-            _pool.reset(token)
+            _helpers.reset(token)
 
 
 def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1) -> list[T]:
@@ -36,22 +85,22 @@ def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1)
 
     `n_cells` is about how many numbers it goes through in all. It should release the GIL.
     """
-    executor, n_threads = _pool.get() or (None, 1)
-    n_parts = min(n_threads, n_items // step, n_cells // _LEAST_CELLS)
-    if executor is None or n_parts < 2:
+    helpers = _helpers.get()
+    n_parts = min(helpers.n_threads, n_items // step, n_cells // _LEAST_CELLS) if helpers else 1
+    if helpers is None or n_parts < 2:
         return [work(range(n_items))]
-
-    def timed(part: range) -> tuple[T, float]:
-        started = time.thread_time()
-        return work(part), time.thread_time() - started
-
     starts = [n_items * k // n_parts // step * step for k in range(n_parts)]
-    parts = itertools.starmap(range, itertools.pairwise([*starts, n_items]))
-    pending = [executor.submit(timed, part) for part in parts]
-    futures.wait(pending)  # Even if one fails, none may go on writing.
-    results = [each.result() for each in pending]
-    _own.seconds = seconds_helped() + sum(seconds for _, seconds in results)
-    return [result for result, _ in results]
+    if not helpers.start(call := _Call(work, list(map(range, starts, [*starts[1:], n_items])))):
+        return [work(range(n_items))]
+    call.done.get()
+    results = []
+    for number in range(n_parts):
+        result, error, seconds = call.outcomes[number]
+        if error:
+            raise error
+        results.append(result)
+        _own.seconds = seconds_helped() + seconds
+    return results
 
 
 def seconds_helped() -> float:

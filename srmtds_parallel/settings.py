@@ -152,7 +152,7 @@ class Settings(Hyperparameters):
     read_threads: int | None = setting(
         None, RUNNING, values.whole(1, 256), "parsing threads (the usable CPUs; 1 with --workers 0)"
     )
-    batch_size: int = setting(32_000, RUNNING, values.whole(1), "most rows in a batch")
+    batch_size: int = setting(40_000, RUNNING, values.whole(1), "most rows in a batch")
     scheduler: str | None = setting(
         None, RUNNING, values.ADDRESS, "run the trees on the Dask cluster at this address"
     )

@@ -17,6 +17,7 @@ import traceback
 
 _LOADING_SECONDS = 3600  # Loading may be a compilation, on a machine of any speed.
 _PR_SET_PDEATHSIG = 1
+_MOST_DESCRIPTORS = 8
 _START = """
 import json, sys
 sys.path[:], module, *arguments = json.loads(sys.argv[1])
@@ -132,7 +133,7 @@ def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> Non
     pids: dict[int, int] = {}
     with contextlib.suppress(ConnectionError):
         control.send(b"ready")
-        while (received := socket.recv_fds(control, 64, 2))[0]:
+        while (received := socket.recv_fds(control, 64, _MOST_DESCRIPTORS))[0]:
             (worker, log_level), descriptors = json.loads(received[0]), received[1]
             if not descriptors:
                 control.send(str(_end(pids.pop(worker))).encode())
@@ -145,7 +146,7 @@ def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> Non
                     control.close()
                     die_with(server)
                     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                    work(descriptors[0], descriptors[1], log_level)
+                    work(descriptors, log_level)
                 except BaseException:
                     traceback.print_exc()
                     os._exit(1)

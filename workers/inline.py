@@ -29,7 +29,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
 
 class InlineBackend:
     depth = 1
-    batch_bytes = 32 * 2**20
+    batch_bytes = 32 * 2**20 - 2**16  # glibc would take fresh pages for each larger array.
     can_lose_workers = False
 
     def __init__(self, n_threads: int = 1) -> None:

@@ -6,6 +6,7 @@ coordinator --batch--> ring slot --> every worker
 """
 
 import math
+import os
 import select
 import signal
 import socket
@@ -17,7 +18,8 @@ from .forkserver import ForkServer
 from .job import Array, Task
 from .logs import log, log_received
 from .messages import Channel, Message, array_at, describe, message_for
-from .ring import N_SLOTS, Ring
+from .ring import N_SLOTS, Ring, memfd
+from .shelves import N_SHELVES
 
 
 class LocalBackend:
@@ -28,13 +30,17 @@ class LocalBackend:
         self.n_workers, self.batch_bytes = n_workers, slot_bytes
         self._server, self._ring = server, Ring(slot_bytes)
         self._channels: dict[int, Channel] = {}
+        self._shelves: dict[int, list[int]] = {}
         self._staged: dict[int, Message] = {}
 
     def start(self, worker: int, members: range) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             level = log.getEffectiveLevel()
-            self._server.fork(worker, [theirs.fileno(), self._ring.descriptor], level)
+            shelves = self._shelves.setdefault(worker, [])
+            while len(shelves) < N_SHELVES:
+                shelves.append(memfd(b"srmtds-shelf"))
+            self._server.fork(worker, [theirs.fileno(), self._ring.descriptor, *shelves], level)
         ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.
         self._channels[worker] = Channel(ours)
 
@@ -92,6 +98,9 @@ class LocalBackend:
             channel.socket.close()
         self._server.close()
         self._ring.close()
+        while self._shelves:
+            for shelf in self._shelves.popitem()[1]:
+                os.close(shelf)
 
 
 def _write(task: Task, places: dict[str, Array]) -> None:

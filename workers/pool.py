@@ -14,6 +14,7 @@ from .backend import UNNUMBERED, Backend
 from .job import Array, Task, WorkerError
 from .memory import MARGIN
 from .messages import Message
+from .shelves import N_SHELVES
 from .worker import HEALTH, OPEN, SNAPSHOT
 
 OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
@@ -60,7 +61,11 @@ class Pool:
         self.seconds_waited, self._warn = 0.0, warn
         self._open_details = {"entry": entry, "spec": spec, "margin": policy.margin}
         self._recovers = backend.can_lose_workers and policy.max_restarts > 0
-        self._states, self._sequence = states, 0
+        # For each worker: its members' states, or the shelf that has them, or None at the start.
+        self._states: list[Any] = [
+            states and states[own.start : own.stop] for own in self.assignments
+        ]
+        self._sequence, self._shelf, self._is_shelving = 0, 0, False
         self._pending: dict[int, _Pending] = {}
         self._journal: dict[int, Task] = {}
         self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
@@ -70,7 +75,7 @@ class Pool:
         for worker in range(backend.n_workers):
             self._start(worker)
         if not self._recovers:
-            self._states = None
+            self._states = []
 
     def submit(self, task: Task, on_done: OnDone | None = None) -> None:
         """Start a task, once there is room. `on_done` is called in order, from a later call."""
@@ -86,8 +91,8 @@ class Pool:
             self._journal_bytes += task.n_bytes + _TASK_OVERHEAD
             is_cheap = time.monotonic() > self._snapshot_is_cheap_at
             limit = self._policy.journal_bytes if is_cheap else self._journal_limit
-            if self._journal_bytes > limit:
-                self._request_snapshot(lambda states: None)
+            if self._journal_bytes > limit and not self._is_shelving:
+                self._request_snapshot(None)
         self.poll()
 
     def drain(self) -> None:
@@ -145,14 +150,19 @@ class Pool:
                 )
             self.backend.finish(sequence)
 
-    def _request_snapshot(self, deliver: Callable[[list[Any]], None]) -> None:
+    def _request_snapshot(self, deliver: Callable[[list[Any]], None] | None) -> None:
+        """One that nobody is waiting for goes on the shelf that the last such one left free."""
         covered, self._journal_bytes = self._sequence, 0
+        if deliver is None:
+            self._shelf, self._is_shelving = (self._shelf + 1) % N_SHELVES, True
 
         def keep(_: Array | None, replies: list[Any]) -> None:
-            states = [state for reply in replies for state in reply["states"]]
-            deliver(states)
+            if deliver:
+                deliver([state for reply in replies for state in reply["states"]])
+            else:
+                self._is_shelving = False
             if self._recovers:
-                self._states = states
+                self._states = [reply["states"] for reply in replies]
                 self._journal = {n: task for n, task in self._journal.items() if n >= covered}
                 n_bytes, least = (
                     sum(reply["n_bytes"] for reply in replies),
@@ -161,7 +171,7 @@ class Pool:
                 self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
                 self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 
-        self.submit(Task(SNAPSHOT), keep)
+        self.submit(Task(SNAPSHOT, details=None if deliver else self._shelf), keep)
 
     def _take_message(self, worker: int, message: Message) -> None:
         if "error" in message:
@@ -178,8 +188,7 @@ class Pool:
             self._pending[message["sequence"]].replies[worker] = message["reply"]
 
     def _start(self, worker: int) -> None:
-        members = self.assignments[worker]
-        states = self._states and self._states[members.start : members.stop]
+        members, states = self.assignments[worker], self._states[worker]
         self.backend.start(worker, members)
         details = self._open_details | {"members": [members.start, members.stop], "states": states}
         self.backend.replay(worker, Task(OPEN, details=details))

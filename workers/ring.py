@@ -18,7 +18,7 @@ _MFD_CLOEXEC = 1
 class Ring:
     def __init__(self, slot_bytes: int) -> None:
         self._slot_bytes = _aligned(slot_bytes) + 16 * ALIGNMENT
-        self.descriptor = _memfd()
+        self.descriptor = memfd(b"srmtds-ring")
         os.ftruncate(self.descriptor, N_SLOTS * self._slot_bytes)
         self.memory = mmap.mmap(self.descriptor, 0)
 
@@ -35,10 +35,10 @@ class Ring:
         del self.memory  # It is unmapped when the last array that views it goes.
 
 
-def _memfd() -> int:
+def memfd(name: bytes) -> int:
     # Pythons built for an old glibc, such as conda-forge's, have no `os.memfd_create`.
     libc = ctypes.CDLL(None, use_errno=True)
-    descriptor: int = libc.memfd_create(b"srmtds-ring", _MFD_CLOEXEC)
+    descriptor: int = libc.memfd_create(name, _MFD_CLOEXEC)
     if descriptor < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"cannot make the workers' shared memory: {os.strerror(number)}")

@@ -1,11 +1,14 @@
 """A worker: one job and its memory monitor. Every back end runs this same class."""
 
+import contextlib
 import mmap
 import os
 import socket
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
+from . import shelves
 from .job import Array, Job, Task, resolve
 from .logs import Sender, log
 from .memory import MemoryMonitor, return_freed_memory
@@ -20,16 +23,15 @@ class Worker:
     _monitor: MemoryMonitor
     members: range
 
-    def __init__(self, owns_process: bool) -> None:
-        self._owns_process = owns_process
+    def __init__(self, owns_process: bool, own_shelves: Sequence[int] = ()) -> None:
+        self._owns_process, self._shelves = owns_process, own_shelves
 
     def serve(self, task: Task, answers: Array | None) -> Message:
         """Do a task, and return its `reply`. `answers` has room for this worker's members."""
         if task.mode == OPEN:
             return {"reply": self._open(**task.details)}
         if task.mode == SNAPSHOT:
-            states = self.job.snapshot()
-            return {"reply": {"states": states, "n_bytes": _n_bytes(states)}}
+            return {"reply": self._snapshot(task.details)}
         if task.mode == HEALTH:
             warning = None if self._owns_process else self._monitor.check(surely=True)
             peak, pressure = self._monitor.peak, self._monitor.pressure
@@ -37,12 +39,23 @@ class Worker:
             return {"reply": health, "warning": warning}
         return {"reply": self.job.handle(task, answers), "warning": self._monitor.check()}
 
+    def _snapshot(self, shelf: int | None) -> Message:
+        """`states` is the number of the shelf, if they could be left there."""
+        states = self.job.snapshot()
+        if shelf is not None and self._shelves:
+            with contextlib.suppress(OSError):  # A limit on the size of files holds here too.
+                shelves.put(self._shelves[shelf], states)
+                return {"states": shelf, "n_bytes": _n_bytes(states)}
+        return {"states": states, "n_bytes": _n_bytes(states)}
+
     def _open(self, entry: str, spec: Any, members: list[int], states: Any, margin: int) -> int:
         self.members = range(*members)
         self.job = resolve(entry)(spec, self.members)
         self._monitor = MemoryMonitor(self.job, margin, may_shed=self._owns_process)
         if states is not None:
-            self.job.restore(states)
+            self.job.restore(
+                shelves.take(self._shelves[states]) if isinstance(states, int) else states
+            )
         log.debug("process %d has started on %s", os.getpid(), list(self.members))
         return os.getpid()
 
@@ -65,14 +78,15 @@ def _n_bytes(item: Any) -> int:
     return len(item) if isinstance(item, bytes) else 0
 
 
-def work(socket_descriptor: int, ring_descriptor: int, log_level: int) -> None:
+def work(descriptors: list[int], log_level: int) -> None:
     """A worker process's whole life: serve until the coordinator goes."""
+    socket_descriptor, ring_descriptor, *own_shelves = descriptors
     channel = Channel(socket.socket(fileno=socket_descriptor))
     ring = mmap.mmap(ring_descriptor, 0)
     log.addHandler(Sender(channel.send))
     log.setLevel(log_level)
     log.propagate = False
-    worker = Worker(owns_process=True)
+    worker = Worker(owns_process=True, own_shelves=own_shelves)
     while (messages := channel.receive()) is not None:
         for message in messages:
             answers = None

@@ -11,6 +11,7 @@ from .._compile.recording import Run, run_now
 from .._helpers import share
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
+from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
 from .base import Combiner
@@ -19,7 +20,7 @@ from .given import NO_INPUTS
 # After each row this part of the vote is shared out evenly, so that a member can come back.
 _SHARED = 0.002
 _SOFTENING = 0.01  # Keeps one lucky guess at an unlikely class from taking the whole vote.
-_MANY_CLASSES, _TILE, _BYTES_AHEAD = 8, 2048, 512
+_MANY_CLASSES, _TILE, _BYTES_AHEAD = 16, 2048, 512
 
 
 class MeanVote(Combiner):
@@ -71,16 +72,8 @@ class WeightedVote(MeanVote):
 
     def update(self, answers: Array, labels: Array, weights: Array, run: Run = run_now) -> Array:
         vote = np.empty(answers.shape[1:])
-        run(
-            weighted_mean,
-            answers,
-            self.members,
-            self.proportions,
-            labels,
-            weights,
-            self.learning_rate,
-            vote,
-        )
+        voters, starts = (self.members, self.proportions), np.empty(self.members.size, np.int64)
+        run(weighted_mean, answers, *voters, labels, weights, self.learning_rate, starts, vote)
         return vote
 
     def validate(self) -> None:
@@ -113,6 +106,26 @@ def _normalise(shares: Array) -> float:
     return total
 
 
+@inline
+def _sum_few(values: Array, starts: Array, proportions: Array, at: int, shares: Array) -> float:
+    """Those two steps for up to four classes, in one register: the next row has to wait for this.
+
+    It reads four of each member's `values`, from place `at` after its start.
+    """
+    sums = widened(splat(0.0))
+    for member in range(starts.size):
+        prefetch(values, 4 * (starts[member] + at) + _BYTES_AHEAD)  # Other cores have written them.
+        sums += splat_like(sums, proportions[member]) * widened(load(values, starts[member] + at))
+    total = lane_of(sums, 0)
+    for label in range(1, WIDTH):
+        total += lane_of(sums, label) if label < shares.size else 0.0
+    sums = sums / splat_like(sums, total)
+    for label in range(WIDTH):
+        if label < shares.size:
+            shares[label] = lane_of(sums, label)
+    return float(total)
+
+
 @kernel
 def _mean(
     answers: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
@@ -132,34 +145,38 @@ def weighted_mean(
     labels: Array,
     weights: Array,
     rate: float,
+    starts: Array,
     vote: Array,
 ) -> None:
-    """Fill `vote`, (n, classes), from `answers`, (members, n, classes).
+    """Fill `vote`, (n, classes), from `answers`, (members, n, classes). `starts` is scratch.
 
     With a `rate`, each row that has a label then raises the proportions of the members that gave
     that label more probability than the vote did: a multiplicative step on the vote's log loss.
     """
     n_members, n, n_classes = members.size, answers.shape[1], answers.shape[2]
+    values = flat(answers, answers.size)
+    for member in range(n_members):
+        starts[member] = members[member] * n * n_classes
     for row in range(n):
-        for member in range(n_members if row % 4 == 0 else 0):  # Other cores have written them.
-            prefetch(
-                answers,
-                members[member] * answers.strides[0] + row * answers.strides[1] + _BYTES_AHEAD,
-            )
-        if n_classes >= _MANY_CLASSES:
-            _sum_members(answers, members, proportions, row, row + 1, vote)
-        for label in range(n_classes if n_classes < _MANY_CLASSES else 0):
-            mean = 0.0
-            for member in range(n_members):
-                mean += proportions[member] * answers[members[member], row, label]
-            vote[row, label] = mean
-        total = _normalise(vote[row])
+        if 0 < n_classes <= WIDTH and (n - row) * n_classes >= WIDTH:
+            total = _sum_few(values, starts, proportions, row * n_classes, vote[row])
+        else:
+            for label in range(n_classes if n_classes < _MANY_CLASSES else 0):
+                mean = 0.0
+                for member in range(n_members):
+                    mean += (
+                        proportions[member]
+                        * values[np.uint64(starts[member] + row * n_classes + label)]
+                    )
+                vote[row, label] = mean
+            if n_classes >= _MANY_CLASSES:
+                _sum_members(answers, members, proportions, row, row + 1, vote)
+            total = _normalise(vote[row])
         if rate > 0 and labels[row] >= 0:
-            right, kept = answers[:, row, labels[row]], (1 - _SHARED) / total
+            truth, kept = np.uint32(labels[row]), (1 - _SHARED) / total
             step = min(rate * weights[row] / ONE_ROW, 0.5)
-            gain = step * kept / (vote[row, labels[row]] + _SOFTENING)
+            gain = step * kept / (vote[row, truth] + _SOFTENING)
             base, floor = kept * (1 - step) + gain * _SOFTENING, _SHARED / n_members
             for member in range(n_members):
-                proportions[member] = (
-                    proportions[member] * (base + gain * right[members[member]]) + floor
-                )
+                right = values[np.uint64(starts[member] + row * n_classes + truth)]
+                proportions[member] = proportions[member] * (base + gain * right) + floor

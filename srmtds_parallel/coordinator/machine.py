@@ -36,4 +36,4 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         trim_threshold, mmap_threshold = -1, -3
         mallopt(trim_threshold, 128 * 2**20)
-        mallopt(mmap_threshold, 16 * 2**20)
+        mallopt(mmap_threshold, 32 * 2**20)

@@ -42,6 +42,8 @@ class RowCounts:
 
     def usable(self, block: Block) -> Block:
         """The rows that are whole and labelled, and that weigh something."""
+        if block.bad is None and block.weights is None and block.labels.min(initial=0) >= 0:
+            return block
         self.note_bad(block)
         keep = block.good_rows()
         unlabelled = keep & (block.labels == NO_LABEL)
@@ -77,7 +79,7 @@ class RowCounts:
                 counts -= np.isnan(block.values).sum(axis=1)
             for name, n in zip(block.names, counts.tolist(), strict=True):
                 self.n_present[name] = self.n_present.get(name, 0) + n
-        self.n_label_changes += int(np.count_nonzero(np.diff(block.labels)))
+        self.n_label_changes += int(np.count_nonzero(block.labels[1:] != block.labels[:-1]))
         self.n_label_changes += block.classes[block.labels[0]] != self.last_label
         self.last_label = block.classes[block.labels[-1]]
 

@@ -92,7 +92,11 @@ class ClassScorer(Scorer):
         return hits
 
     def errors_of(self, answers: Answers, outcomes: Array) -> Array:
-        return np.where(outcomes, 0.0, 1.0 if answers.vote.shape[1] else np.nan)
+        return (
+            (~outcomes).astype(np.float64)
+            if answers.vote.shape[1]
+            else np.full(outcomes.size, np.nan)
+        )
 
     def for_plots(self) -> dict[str, Any]:
         """The curves of the positive class, or else of the largest ones."""

@@ -68,18 +68,15 @@ def count_errors(counts: ErrorCounts, answers: Array, vote: Array, labels: Array
     is (n, classes).
     """
 
-    def count(members: range) -> None:
-        own = slice(members.start, members.stop)
-        _count_members(answers[own], labels, counts.member_errors[own])
-
-    share(count, len(answers), answers.size)
     predicted, losses = np.empty(labels.size, np.int32), np.empty(labels.size)
 
-    def judge(rows: range) -> None:
-        own = slice(rows.start, rows.stop)
+    def judge(rows: range) -> Array:
+        own, member_errors = slice(rows.start, rows.stop), np.zeros(len(answers), np.int64)
+        _count_members(answers, rows.start, labels[own], member_errors)
         _judge_vote(vote[own], labels[own], predicted[own], losses[own])
+        return member_errors
 
-    share(judge, labels.size, vote.size + 8 * labels.size)
+    counts.member_errors[:] += sum(share(judge, labels.size, answers.size + 8 * labels.size))
     _count_vote(counts, labels, predicted, losses)
     hits: Array = (predicted == labels) & (labels >= 0)
     return hits
@@ -102,12 +99,12 @@ def _n_wrong(answers: Array, labels: Array, n_classes: int) -> int:
 
 
 @kernel
-def _count_members(answers: Array, labels: Array, member_errors: Array) -> None:
+def _count_members(answers: Array, start: int, labels: Array, member_errors: Array) -> None:
     for member in range(answers.shape[0]):
         if answers.shape[2] == 2:  # With a constant, the compiler drops the loop over classes.
-            member_errors[member] += _n_wrong(answers[member], labels, 2)
+            member_errors[member] += _n_wrong(answers[member, start:], labels, 2)
         else:
-            member_errors[member] += _n_wrong(answers[member], labels, answers.shape[2])
+            member_errors[member] += _n_wrong(answers[member, start:], labels, answers.shape[2])
 
 
 @kernel

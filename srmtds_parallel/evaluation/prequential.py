@@ -113,10 +113,10 @@ class Prequential:
         return Batch.joined(parts, len(self._ensemble.schema.attributes))
 
     def _score(self, answers: Answers) -> None:
-        outcomes, asked = self.scorer.add(answers), answers.labels >= 0
+        outcomes, labels = self.scorer.add(answers), answers.labels
         # A restart belongs to the window of the next row asked about, the first that it affects.
         restarts = [
-            (int(np.count_nonzero(asked[: row + 1])), tree) for row, tree in answers.restarts
+            (int(np.count_nonzero(labels[: row + 1] >= 0)), tree) for row, tree in answers.restarts
         ]
         self.curve.add(outcomes, restarts)
         self.alarms.take_errors(self.scorer.errors_of(answers, outcomes))

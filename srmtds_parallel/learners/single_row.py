@@ -35,6 +35,7 @@ class RowContext(NamedTuple):
     members: Array
     proportions: Array
     vote_rate: float
+    starts: Array  # Scratch for `weighted_mean`.
     vote: Array  # float64 (1, classes)
 
 
@@ -51,6 +52,7 @@ def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowCo
         members=vote.members,
         proportions=vote.proportions,
         vote_rate=vote.learning_rate,
+        starts=np.zeros(vote.members.size, np.int64),
         vote=np.zeros(shape),
     )
 
@@ -128,6 +130,7 @@ def end_row(context: RowContext, label: int) -> int:
             rows.labels,
             rows.weights,
             context.vote_rate,
+            context.starts,
             vote,
         )
     for other in range(vote.shape[1]):

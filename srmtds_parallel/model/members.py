@@ -169,14 +169,20 @@ def warm_up(learner: str, learns: bool = True) -> None:
 
     `learner` is the `reference` of its description. Its first two members may be of two kinds.
     """
-    job = MemberJob(job_spec(settings_for(learner)), range(2))
+    settings = settings_for(learner)
+    job = MemberJob(job_spec(settings), range(2))
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_task(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
     rows = Rows(np.zeros((1, 1)), np.zeros(1, np.int32), np.ones(1, np.uint16), np.zeros(1))
-    answers = np.empty((2, 1, job.learner.answer_width), np.float32)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
-        job.handle(relayout_task(LayoutChange(layout, layout, *moves), []), None)
-        job.handle(rows_task(job.learner, rows, LEARN, True), answers)
-    job.handle(rows_task(job.learner, rows, PREDICT, True), answers)
+        wider = layout._replace(n_classes=1 if settings.is_regression else 5)
+        for change in (
+            LayoutChange(layout, layout, *moves),
+            LayoutChange(layout, wider, *no_moves),
+        ):
+            job.handle(relayout_task(change, []), None)
+    answers = np.empty((2, 1, job.learner.answer_width), np.float32)
+    for mode in (LEARN, PREDICT) if learns else (PREDICT,):
+        job.handle(rows_task(job.learner, rows, mode, True), answers)

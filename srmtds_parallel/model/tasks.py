@@ -102,12 +102,17 @@ class TaskBuilder:
         for row, change in self._binner.advance(batch.values, batch.labels, span):
             if change.only_changes_bins and not self.learner.uses_bins:
                 continue
-            if row > start:
+            # The change may come from this row's label, so it is asked about before that.
+            joins_earlier = bool(deliver) and ask is None and batch.targets is None and row > start
+            if joins_earlier:
+                submissions.append(self._learning(training, slice(start, row + 1), asks_last=True))
+            elif row > start:
                 submissions.append(self._learning(training, slice(start, row)))
-            if deliver:  # The change may come from this row's label, so ask before it.
+            if deliver and not joins_earlier:
                 rows = ask or batch
                 rows = rows if rows.targets is None else rows._replace(targets=asked.targets)
                 submissions.append(self.predicting(rows, slice(row, row + 1), deliver, self._live))
+            if deliver:
                 asked.labels[row] = NO_LABEL
             added = self._encoder.features[change.old.n_attributes : change.new.n_attributes]
             names = [feature.name(schema) for feature in added]
@@ -115,7 +120,8 @@ class TaskBuilder:
             self.learner, start = self.learner_for(change.new), row
         return [*submissions, self._learning(training, slice(start, span.stop))]
 
-    def _learning(self, training: Training, span: slice) -> Submission:
+    def _learning(self, training: Training, span: slice, asks_last: bool = False) -> Submission:
+        """If it `asks_last`, that row is not learned."""
         (values, labels, weights, _, targets), ask, asked, deliver = training
         assert weights is not None
         asked = asked.part(span)
@@ -128,6 +134,9 @@ class TaskBuilder:
             asked = Asked(_alternate(asked.labels, none), asked.targets.repeat(2))
             targets, span = None if targets is None else targets[span].repeat(2), slice(None)
         rows = self._rows(Batch(values, labels, targets=targets), weights, span)
+        if asks_last:
+            rows = rows._replace(labels=np.append(rows.labels[:-1], np.int32(NO_LABEL)))
+            asked = asked._replace(labels=asked.labels.copy())
         if not (deliver or self._voting.combiner.learns):
             return self._timed(members.rows_task(self.learner, rows, members.LEARN, False)), None
         wanted = self._live if deliver else None

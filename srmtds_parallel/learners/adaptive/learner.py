@@ -23,6 +23,7 @@ from ..single_row import SingleRow, new_context
 from . import growth, memory
 from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .leaf_models import check_leaf_models, information_in_leaves
+from .relayout import Relayout
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
 
 VOTE_RATE = 0.05
@@ -30,6 +31,8 @@ _STEADY_RATE = 0.1
 
 
 class AdaptiveLearner(Learner[Tree]):
+    _relayout: Relayout | None = None
+
     @property
     def _list_length(self) -> int:
         return max(2, self.hyperparameters.n_min // 2)
@@ -66,9 +69,9 @@ class AdaptiveLearner(Learner[Tree]):
             answers = np.empty((rows.norms.size, self.answer_width), np.float32)
         work.routes.forget()
         while row < len(answers):
-            n_restarts = tree.state["n_restarts"][0]
+            n_restarts = tree.state["n_restarts"].item()
             row = growth.learn(tree, self.layout, rows, work, answers, row)
-            if tree.state["n_restarts"][0] > n_restarts:
+            if tree.state["n_restarts"].item() > n_restarts:
                 restarts.append(row - 1)
                 work.routes.forget()
             elif row < len(answers):
@@ -97,7 +100,9 @@ class AdaptiveLearner(Learner[Tree]):
         )
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
-        return memory.relayout(member, change, self.hyperparameters.max_memory)
+        if self._relayout is None or self._relayout.change is not change:
+            self._relayout = Relayout(change)
+        return self._relayout.of(member, self.hyperparameters.max_memory)
 
     def release(self, member: Tree, limit: int) -> Tree:
         return memory.release(member, limit)

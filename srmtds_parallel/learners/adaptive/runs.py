@@ -16,7 +16,7 @@ from ...trees.core.storage import ENTRIES, WAITING, Tree
 from ...trees.simd.float32x4 import WIDTH
 from ...trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 from ...trees.simd.records import copy_record
-from .features import Features
+from .features import BINS, Features
 from .softmax import backward, is_wrong, normalise, sum_terms
 from .state import HEAVY, N_OUTPUTS, AdaptiveWorkspace, candidate
 
@@ -82,6 +82,17 @@ def _fetch_listed(tree: Tree, features: Features, row: int, at: int) -> None:
 
 
 @step
+def _touch_vectors(model: Array, lanes: int, features: Features, row: int) -> float:
+    """Read those of a large model's that a row needs, each in order, as memory is fastest so."""
+    total = np.float32(0)
+    for i in range(features.n_bins[row]):
+        vector = model[lanes * (BINS + features.rows.bins[row, i]) :]
+        for lane in range(0, lanes, CACHE_LINE // 4):
+            total += vector[np.uint64(lane)]
+    return float(total)
+
+
+@step
 def _sort_turns(work: AdaptiveWorkspace, n: int, by_model: bool) -> None:
     """A stable sort from `work.turns[0]` into `work.turns[1]`. It clears the tallies."""
     turns, tallies, n_keys = work.turns[0], work.tallies, 0
@@ -123,6 +134,8 @@ def _take_turns(
             if turn.round != group[0].round:
                 break
             model = tree.statistics[turn.place]
+            if most == 1:
+                _touch_vectors(model, lanes, features, first + turn.row)
             sum_terms(model, lanes, features, first + turn.row, outputs, n_together * size)
             n_together += 1
         for k in range(n_together):

@@ -7,9 +7,9 @@ moving centroid. The leaf learns one coefficient for each of the two.
 
 import numpy as np
 
-from ..._compile import inline, kernel, step
+from ..._compile import inline, step
 from ..._types import Array
-from ...trees.core.layout import N_INTERVALS, ONE_ROW
+from ...trees.core.layout import ONE_ROW
 from ...trees.simd.float32x4 import (
     WIDTH,
     Lanes,
@@ -197,30 +197,3 @@ def backward(
         if lanes & 4:
             four = load(outputs, changes + (lanes & -8))
             _add_change(four, model, lanes, lanes & -8, features, row)
-
-
-@kernel
-def move_coefficients(models: Array, firsts: Array, overlaps: Array, scratch: Array) -> None:
-    """Give each new interval the mean coefficient of the old ones that it overlaps.
-
-    `models` is (models, vectors, lanes), and an attribute's ten intervals start at each of `firsts`.
-    """
-    lanes = models.shape[2]
-    for m in range(firsts.size):
-        for new in range(N_INTERVALS):
-            whole = 0.0
-            for old in range(N_INTERVALS):
-                whole += overlaps[m, old, new]
-            for old in range(N_INTERVALS):
-                scratch[new, old] = overlaps[m, old, new] / whole
-        for place in range(models.shape[0]):
-            vectors = models[place, firsts[m] :]
-            for lane in range(0, lanes, WIDTH):
-                for new in range(N_INTERVALS):
-                    mean = splat(0.0)
-                    for old in range(N_INTERVALS):
-                        mean += splat(scratch[new, old]) * load(vectors, old * lanes + lane)
-                    mean = mean + splat(1e-9) - splat(1e-9)  # Flushes what would be denormal.
-                    store(scratch[N_INTERVALS + new], 0, mean)
-                for new in range(N_INTERVALS):
-                    store(vectors, new * lanes + lane, load(scratch[N_INTERVALS + new], 0))

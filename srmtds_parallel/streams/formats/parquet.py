@@ -27,7 +27,7 @@ from ..values import Notation
 from .context import ParseJob, ReadContext
 from .text import display_name, is_live
 
-_CELLS_PER_JOB, _BYTES_PER_JOB = 1_400_000, 32 * 2**20
+_CELLS_PER_JOB, _BYTES_PER_JOB = 1_600_000, 32 * 2**20
 _SMALL_BYTES = 2**20  # Such a file is read in one call, not one for each column.
 
 
@@ -98,7 +98,7 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
     metadata, start = reader.metadata, 0
     width, n_rows, frame = metadata.num_columns, metadata.num_rows, _frame(metadata.metadata or {})
     check_width(source, width)
-    size = max(1000, min(32_000, _CELLS_PER_JOB // max(width, 1)))
+    size = max(1000, min(40_000, _CELLS_PER_JOB // max(width, 1)))
     if isinstance(file, pa.BufferReader) and 0 < n_rows <= size:
         context.share_read = 1
         yield functools.partial(_all_cells, source, reader, frame, context)

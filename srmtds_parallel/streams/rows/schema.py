@@ -173,7 +173,7 @@ class Schema:
         table = [
             NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
         ]
-        labels = np.array(table, np.int32)[block.labels]
+        labels = np.array(table, np.int32).take(block.labels)
         return Batch(values, labels, block.weights, tokens, block.targets)
 
     def _learn_classes(self, block: Block, notices: Notices) -> None:

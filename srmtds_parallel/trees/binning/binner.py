@@ -117,10 +117,12 @@ def _ample(n_categories: Any) -> Any:
 def _offsets(old: Layout, nominal: Array, n_categories: Array) -> Array:
     widths = np.where(nominal, _FIRST_NOMINAL_WIDTH, NUMERIC_WIDTH)
     widths[: old.n_attributes] = np.diff(old.offsets)
-    wanted = np.where(n_categories >= widths, _ample(n_categories), widths)
+    if nominal.size == old.n_attributes and not (n_categories >= widths).any():
+        return old.offsets
     spare = MAX_BINS - 1 - int(widths.sum())
     if spare < 0:
         raise InputError("the input has too many columns beside its categories; --ignore some")
+    wanted = np.where(n_categories >= widths, _ample(n_categories), widths)
     # Categories that get no bin are counted as missing.
     spare = max(0, spare - _RESERVED_BINS)
     widths += np.diff(np.minimum(np.cumsum(wanted - widths), spare), prepend=0)

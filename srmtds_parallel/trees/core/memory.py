@@ -3,6 +3,10 @@
 Every array counts in full, spare places included, so the figure is exact and repeatable.
 """
 
+import contextlib
+import math
+import mmap
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,29 +16,59 @@ from ..._types import Array
 from .storage import BINARY, BRANCHES, BUFFER_ARRAYS, ENTRIES, LEAF, NODES, NONE, STATISTICS, Tree
 
 _LEAST_STEP = 16 * 1024  # Bytes. Smaller steps would mean many trips out of the kernel.
+_LARGE, _TIMES_SPARE = 4 * 2**20, 4
+_PLACES = {key: list(map(Tree._fields.index, names)) for key, names in BUFFER_ARRAYS.items()}
 
 
 def place_bytes(tree: Tree, buffer: int) -> int:
     """The bytes of one place in a buffer."""
-    arrays = (getattr(tree, name) for name in BUFFER_ARRAYS[buffer])
-    return sum(array.itemsize * (array.shape[1] if array.ndim > 1 else 1) for array in arrays)
+    n_bytes = 0
+    for name in BUFFER_ARRAYS[buffer]:
+        array = getattr(tree, name)
+        n_bytes += array.itemsize * (array.shape[1] if array.ndim > 1 else 1)
+    return n_bytes
+
+
+def with_room(array: Array, shape: tuple[int, ...]) -> Array:
+    """A larger array, which is zero but for any memory that it shares with `array`.
+
+    Where hundreds of classes come one by one, getting fresh memory at each step would take longer
+    than learning does. So a large array lies in a mapping with pages to spare, which take no memory
+    until they are used.
+    """
+    size, memory = math.prod(shape), array.base
+    if size * array.itemsize < _LARGE or size < array.size or sys.platform != "linux":
+        return np.zeros(shape, array.dtype)
+    is_mapped = isinstance(memory, np.ndarray) and isinstance(memory.base, memoryview)
+    if memory is None or not is_mapped or memory.size < size:
+        pages = mmap.mmap(-1, _TIMES_SPARE * size * array.itemsize, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        memory = np.frombuffer(pages, array.dtype)
+    return memory[:size].reshape(shape)
 
 
 def resize(tree: Tree, buffer: int, size: int) -> Tree:
-    changed = {}
-    for name in BUFFER_ARRAYS[buffer]:
-        old = getattr(tree, name)
-        changed[name] = new = np.zeros((size, *old.shape[1:]), old.dtype)
-        # As bytes: numpy copies records field by field, ten times slower.
-        new[: len(old)].view(np.uint8)[...] = old[:size].view(np.uint8)
+    arrays = list(tree)
+    for at in _PLACES[buffer]:
+        old = arrays[at]
+        arrays[at] = new = with_room(old, (size, *old.shape[1:]))
+        if new.base is not None and new.base is old.base:
+            continue
+        if old.dtype.names:  # As bytes: numpy copies records field by field, ten times slower.
+            new[: len(old)].view(np.uint8)[...] = old[:size].view(np.uint8)
+        else:
+            new[: len(old)] = old[:size]
     tree.buffers["size"][buffer] = size
-    return tree._replace(**changed)
+    return Tree(*arrays)
 
 
 def enlarge(tree: Tree, cap: int) -> Tree | None:
     """The tree with what it has asked for, unless that would pass `cap`."""
-    buffer = int(tree.buffers["wanted"].argmax())
-    size, _, _, wanted = tree.buffers[buffer].item()
+    buffers = tree.buffers.tolist()
+    wishes = [wanted for *_, wanted in buffers]
+    buffer = wishes.index(wanted := max(wishes))
+    size = buffers[buffer][0]
     tree.buffers["wanted"] = 0
     each = place_bytes(tree, buffer)
     affordable = (cap - tree.n_bytes) // each

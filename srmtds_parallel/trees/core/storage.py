@@ -7,6 +7,7 @@ A learner adds fields of its own to the tree's state and to its nodes, and decid
 statistics are. The code here is compiled once for each such pair of record types.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,9 @@ def state_dtype(*own_fields: tuple[str, str]) -> np.dtype[Any]:
     return _record([*_STATE_FIELDS, *own_fields], 128)
 
 
+_N_BYTES = operator.attrgetter("nbytes")
+
+
 class Tree(NamedTuple):
     state: Array  # a `state_dtype` (1,)
     buffers: Array  # BUFFER (4,): `free` of the first `used` places have been given back
@@ -93,7 +97,7 @@ class Tree(NamedTuple):
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in self)
+        return sum(map(_N_BYTES, self))
 
     @property
     def n_nodes(self) -> int:

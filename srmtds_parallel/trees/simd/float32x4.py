@@ -6,13 +6,16 @@ operation here rounds exactly, so results do not depend on the processor.
 
 from typing import Any
 
+import numpy as np
+
 from ..._compile import inline, intrinsics
 
 WIDTH = 4
 Lanes = Any  # They also take +, -, * and /.
 
 _CODE = f"{__package__}.llvm.float32x4"
-load, splat, one_at, first = intrinsics(_CODE, "load", "splat", "one_at", "first")
+load, splat, one_at = intrinsics(_CODE, "load", "splat", "one_at")
+lane_of, widened = intrinsics(_CODE, "lane_of", "widened")
 larger, smaller, power_of_two = intrinsics(_CODE, "larger", "smaller", "power_of_two")
 largest, smallest, total = intrinsics(_CODE, "largest", "smallest", "total")
 # For code that serves several widths. It is given a vector of zeros, and makes others like that.
@@ -22,6 +25,11 @@ four_zeros, eight_zeros, sixteen_zeros = intrinsics(
 store, load_like, splat_like = intrinsics(
     f"{__package__}.llvm.vectors", "store", "load_like", "splat_like"
 )
+
+
+@inline
+def first(lanes: Lanes) -> np.float32:
+    return lane_of(lanes, 0)  # type: ignore[no-any-return]
 
 
 @inline

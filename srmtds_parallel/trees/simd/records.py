@@ -10,7 +10,7 @@ ENTRY_BYTES = 4096
 
 _CODE = f"{__package__}.llvm.records"
 clear, copy_record, flat = intrinsics(_CODE, "clear", "copy_record", "flat")
-[store_in_entry] = intrinsics(_CODE, "store_in_entry")
+copy_values, store_in_entry = intrinsics(_CODE, "copy_values", "store_in_entry")
 
 
 def entry_reader(example: tuple[Any, ...]) -> Any:

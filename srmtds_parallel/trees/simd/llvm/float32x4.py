@@ -30,9 +30,14 @@ def _one_at(_: Any, lane: Any) -> Any:
     return _LANES(types.int32), emit
 
 
-def _first(_: Any, lanes: Any) -> Any:
-    lane = ir.IntType(32)(0)
-    return types.float32(_LANES), lambda _, builder, __, a: builder.extract_element(a[0], lane)
+def _lane(_: Any, lanes: Any, at: Any) -> Any:
+    return lanes.item(lanes, types.int64), lambda _, builder, __, a: builder.extract_element(*a)
+
+
+def _widened(_: Any, lanes: Any) -> Any:
+    """As float64."""
+    wide = Vector(types.float64, WIDTH)
+    return wide(_LANES), lambda _, builder, __, a: builder.fpext(a[0], wide.code)
 
 
 def _power_of_two(_: Any, lanes: Any) -> Any:
@@ -89,6 +94,7 @@ _define_operator(operator.truediv, "fdiv")
 
 load = load_of(_LANES)
 four_zeros, eight_zeros, sixteen_zeros = (zeros_of(Vector(types.float32, n)) for n in (4, 8, 16))
-splat, one_at, first, power_of_two = map(intrinsic, (_splat, _one_at, _first, _power_of_two))
+splat, one_at, power_of_two = map(intrinsic, (_splat, _one_at, _power_of_two))
+lane_of, widened = map(intrinsic, (_lane, _widened))
 larger, smaller = _each(_pick(">")), _each(_pick("<"))
 largest, smallest, total = _across(_pick(">")), _across(_pick("<")), _across(ir.IRBuilder.fadd)

@@ -38,6 +38,20 @@ def _copy(_: Any, target: Any, source: Any) -> Any:
 copy_record = intrinsic(_copy)
 
 
+def _copy_values(_: Any, target: Any, source: Any) -> Any:
+    """All of one contiguous array to the start of another. They may overlap."""
+
+    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        to, of = (context.make_array(source)(context, builder, each) for each in arguments)
+        cgutils.raw_memmove(builder, to.data, of.data, of.nitems, of.itemsize)
+        return context.get_dummy_value()
+
+    return (types.none(target, source), emit) if target == source and source.is_c_contig else None
+
+
+copy_values = intrinsic(_copy_values)
+
+
 def _flat(_: Any, array: Any, size: Any) -> Any:
     """The first `size` values of a contiguous array, in one line. `reshape` would call numba."""
     line = array.copy(ndim=1)

@@ -22,9 +22,8 @@ class Vector(types.Type):  # type: ignore[misc]
     @property
     def code(self) -> Any:
         """LLVM's type."""
-        is_float = self.item == types.float32
-        item = ir.FloatType() if is_float else ir.IntType(self.item.bitwidth)
-        return ir.VectorType(item, self.width)
+        floats = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+        return ir.VectorType(floats.get(self.item) or ir.IntType(self.item.bitwidth), self.width)
 
 
 @register_model(Vector)
