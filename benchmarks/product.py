@@ -7,7 +7,7 @@ from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.evaluation.prequential import Prequential
-from srmtds_parallel.model import ensemble, members, warming
+from srmtds_parallel.model import ensemble, warming
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
@@ -34,8 +34,7 @@ def load(data: object, **settings: Any) -> Loaded:
 def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
     """A trained ensemble, and the CPU seconds of all its learning, shared work included."""
     checked = Settings.of(settings)
-    warming.warm_up_coordinator(checked.description.reference)
-    members.warm_up(checked.description.reference)
+    warming.warm_up_model(checked)
     start = time.process_time()
     trained = ensemble.Ensemble(checked, rows.schema, InlineBackend(), Notices())
     for batch in rows.batches:

@@ -28,7 +28,7 @@ from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
 from srmtds_parallel.streams.rows.schema import Schema
 from srmtds_parallel.streams.source import Purpose, Source
-from srmtds_parallel.trees.binning.encoding import Encoder
+from srmtds_parallel.trees.core.layout import Rows
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
@@ -249,8 +249,9 @@ class Trained:
         return self.ensemble.layout
 
     def rows(self, values, labels):
+        """As the learner takes them."""
         weights = np.full(labels.size, 16, np.uint16)
-        return Encoder().rows(self.layout, values, labels, weights, slice(None))
+        return self.job.learner.prepared(Rows(np.ascontiguousarray(values), labels, weights))
 
     def tree_bytes(self):
         return [codec.encode(tree) for tree in self.trees]

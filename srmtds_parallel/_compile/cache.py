@@ -35,8 +35,11 @@ def source_digest(package: Path) -> str:
     """Changes with any kernel source in `package`, however deep it lies."""
     digest = hashlib.sha256()
     for folder in HASHED_FOLDERS:
-        for source in sorted((package / folder).rglob("*.py")):
-            digest.update(source.relative_to(package).as_posix().encode() + source.read_bytes())
+        for parent, folders, names in os.walk(package / folder):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(name for name in names if name.endswith(".py")):
+                with open(os.path.join(parent, name), "rb", 0) as source:
+                    digest.update(name.encode() + source.read())
     return digest.hexdigest()
 
 

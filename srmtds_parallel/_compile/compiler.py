@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import CodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate
@@ -34,6 +34,13 @@ _FLAGS = {
     "no_compile": True,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
+}
+_UNUSED_PASSES = {
+    "with_lifting",
+    "inline_closure_likes",
+    "inline_inlinables",
+    "nopython_rewrites",
+    "ir_legalization",  # It also inserts the ends of variables' lives, for reference counting.
 }
 _RETURNED = {type(None): types.none, int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -96,6 +103,16 @@ class _Library(CodeLibrary):  # type: ignore[misc]
     get_function = get_llvm_str = get_asm_str = None
 
 
+class _Pipeline(CompilerBase):  # type: ignore[misc]
+    """numba's own, without the passes for what kernels never do."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
 @functools.cache
 def _translate(function: Callable[..., Any], kinds: tuple[Any, ...], returned: Any) -> Any:
     """Without a `returned` type, it is inline."""
@@ -103,7 +120,7 @@ def _translate(function: Callable[..., Any], kinds: tuple[Any, ...], returned: A
     for name, value in (_FLAGS | {"forceinline": returned is None}).items():
         setattr(flags, name, value)
     contexts = cpu_target.typing_context, cpu_target.target_context
-    return compile_extra(*contexts, function, kinds, returned, flags, {}, _Library())
+    return compile_extra(*contexts, function, kinds, returned, flags, {}, _Library(), _Pipeline)
 
 
 def step_type(step: Any) -> Any:
@@ -147,7 +164,9 @@ def step_type(step: Any) -> Any:
 def compile_unit(unit: Unit) -> Compiled:
     with global_compiler_lock:
         translated = _translate(unit.step.function, unit.kinds, unit.returned)
-        return _finish(translated.library, translated.fndesc.mangled_name, unit.symbol)
+        return _finish(
+            translated.library, translated.fndesc.mangled_name, unit.symbol, OPTIMISATION
+        )
 
 
 def compile_entry(unit: Unit, signature: Signature) -> Compiled:
@@ -158,10 +177,10 @@ def compile_entry(unit: Unit, signature: Signature) -> Compiled:
             module = library.create_ir_module(ENTRY)
             add_entry(module, context, unit, signature)
         library.add_ir_module(module)
-        return _finish(library, ENTRY, ENTRY)
+        return _finish(library, ENTRY, ENTRY, 0)  # It is mostly calls.
 
 
-def _finish(root: _Library, name: str, symbol: str) -> Compiled:
+def _finish(root: _Library, name: str, symbol: str, level: int) -> Compiled:
     """Link and optimise a library, of which only the function `name` is exported."""
     whole, libraries = llvm.parse_assembly(str(root.create_ir_module(symbol))), [root]
     for library in libraries:
@@ -176,7 +195,7 @@ def _finish(root: _Library, name: str, symbol: str) -> Compiled:
             each.name = symbol
         elif not each.is_declaration:
             each.linkage = "internal"
-    options, machine = llvm.create_pipeline_tuning_options(OPTIMISATION), new_machine()
+    options, machine = llvm.create_pipeline_tuning_options(level), new_machine(level)
     options.loop_vectorization, options.slp_vectorization = True, False
     builder = _new_pass_builder(machine, options)
     builder.getModulePassManager().run(whole, builder)

@@ -70,13 +70,13 @@ class Kernel(Step):
         return self.signatures[signature]
 
     def _code(self, signature: Signature) -> Code:
-        name = f"{cache.name_of(self.function, describe(signature))}.code"
-        if (files := cache.read(name)) is None:
+        name = cache.name_of(self.function, describe(signature))
+        if (files := cache.read(f"{name}.code")) is None:
             if own_compiler() is None:
                 return self._plain  # type: ignore[no-any-return]
             from .building import build
 
-            cache.write(name, files := build(self, signature))
+            cache.write(f"{name}.code", files := build(self, signature, name))
         return load(files, signature)
 
     def is_compiled(self) -> bool:

@@ -37,10 +37,10 @@ def vector_bytes() -> int:
     return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
 
 
-def new_machine() -> Any:
+def new_machine(optimisation: int = 0) -> Any:
     """LLVM's target machine, for code that may be loaded at any address."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, name, features = processor()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(name, features, OPTIMISATION, jit=True)
+    return target.create_target_machine(name, features, optimisation, jit=True)

@@ -254,6 +254,12 @@ def _reproduce(parser: _Parser) -> None:
     parser.add_output()
 
 
+def _warm_up(parser: _Parser) -> None:
+    names = ",".join(learners.REGISTRY)
+    parser.add_argument("--learner", default=names, metavar="NAME,NAME", help=f"({names})")
+    parser.add_output(json=False)
+
+
 _COMMANDS = {
     "run": (_run, "train and evaluate (the default command)"),
     "predict": (_predict, "write a saved model's prediction for each row"),
@@ -266,6 +272,7 @@ _COMMANDS = {
     "scale": (_scale, "time worker counts beside the single-process baseline"),
     "compare": (_compare, "run several learners on one reading of the rows"),
     "reproduce": (_reproduce, "run the paper's experiments, with its figures beside ours"),
+    "warm-up": (_warm_up, "compile the learners now, as for an image or a cluster's machines"),
 }
 
 
@@ -301,7 +308,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser = _Parser(prog=f"srmtds {command}", description=about)
     build(parser)
     positionals = " ".join(str(a.metavar) for a in parser._actions if not a.option_strings)
-    parser.usage = f"{parser.prog} [FLAGS] {positionals}"
+    parser.usage = f"{parser.prog} [FLAGS] {positionals}".rstrip()
     options = parser.parse_all(rest)
     flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
     config, others = vars(options).get("config"), SERVICE_DECLARATIONS if command == "serve" else ()

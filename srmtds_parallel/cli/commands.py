@@ -175,6 +175,12 @@ def _reproduce(options: Namespace, control: JobControl) -> None:
     _finish(options, report, show, options.report)
 
 
+def _warm_up(options: Namespace, control: JobControl) -> None:
+    from ..coordinator.warm_up import warm_up
+
+    warm_up([name.strip() for name in options.learner.split(",")], control.notices)
+
+
 def _inputs(options: Namespace) -> list[str]:
     return files_read(options.data, Settings.of(options.settings), options.config)
 
@@ -201,6 +207,7 @@ _COMMANDS = {
     "scale": _scale,
     "compare": _compare,
     "reproduce": _reproduce,
+    "warm-up": _warm_up,
 }
 
 

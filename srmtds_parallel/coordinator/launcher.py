@@ -78,12 +78,13 @@ class WorkerLauncher:
         return backend
 
     def _load_kernels(self) -> None:
+        from ..model.warming import is_compiled
         from . import compiling
 
         settings, with_alarms = self.settings, self.settings.prequential
         *own, of_members = compiling.parts_of(settings.description.reference, with_alarms)
         with contextlib.ExitStack() as stack:
-            if must_compile := not settings.scheduler and not compiling.is_compiled(settings):
+            if must_compile := not settings.scheduler and not is_compiled(settings):
                 self._notices.inform(
                     f"compiling the {settings.learner} kernels; later runs start at once"
                 )

@@ -10,7 +10,7 @@ from .._layer import InlineBackend
 from ..coordinator.job_control import JobControl
 from ..coordinator.row_counts import RowCounts
 from ..coordinator.testing import score
-from ..model import ensemble, members, warming
+from ..model import ensemble, warming
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.batch import Batch
@@ -78,8 +78,7 @@ class Case:
     def measure(self, settings: Settings, sizes: list[int]) -> list[dict[str, float]]:
         """The paper's figures after each of `sizes` rows: the minimum error, the longest time of
         one tree with the shared work, and the largest tree."""
-        warming.warm_up_coordinator(settings.description.reference)
-        members.warm_up(settings.description.reference)
+        warming.warm_up_model(settings)
         batches, figures, tested = list(self._batches), [], 0.0
         with contextlib.closing(InlineBackend(min(usable_cpus(), settings.trees))) as backend:
             model = ensemble.Ensemble(settings, self._schema, backend, self._notices)

@@ -28,7 +28,7 @@ from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import NO_LABEL, Block
 from ..streams.rows.schema import Schema
-from . import ensemble, explaining, file, inspection, members, state, warming
+from . import ensemble, explaining, file, inspection, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations
 from .few_rows import FewRows
@@ -349,8 +349,7 @@ class LocalModel:
         if learns not in self._kernels_loaded:
             is_quick = self._ensemble.learner.is_compiled()
             with DeferredSignals() if is_quick else contextlib.nullcontext():
-                warming.warm_up_coordinator(self._settings.description.reference)
-                members.warm_up(self._settings.description.reference, learns)
+                warming.warm_up_model(self._settings, learns)
             self._kernels_loaded.add(learns)
         if plan.header.event_kinds or not self._ensemble.encoder.is_plain(self._ensemble.schema):
             encoder.warm_up()

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from .._names import listing
 from ..encoders import encoder
 from ..errors import RunError
-from ..model import file, members, state, warming
+from ..model import file, state, warming
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.plan import Plan
 from ..streams.rows.schema import Schema
-from ..trees.core.layout import Layout
 from . import packing
 from .folder import Folder, Start
 from .intake import Entry, Intake, Lesson, Sizes
@@ -66,7 +65,7 @@ def recover(
     def save(model: state.ModelState, position: int) -> None:
         folder.save(model, start, parts.state(position))
 
-    if not _is_compiled(start.settings):
+    if not warming.is_compiled(start.settings):
         notices.inform(f"compiling the {start.settings.learner} kernels; later starts take seconds")
     warm_up(start.settings.learner, start.settings.task)
     then = start._replace(settings=start.earlier or start.settings)
@@ -113,18 +112,13 @@ def _replay(folder: Folder, parts: Parts, position: int) -> int:
     return position
 
 
-def _is_compiled(settings: Settings) -> bool:
-    return settings.description.learner()(settings, Layout.empty()).is_compiled()
-
-
 @functools.cache
 def warm_up(learner: str, task: str) -> None:
     """Take a few made-up rows through a model of its own, so that no request waits for a kernel."""
     kinds = {"target": "y", "text": "t", "hashed": "h", "datetime": "d"}
     settings = Settings.of(kinds | {"learner": learner, "task": task})
-    description, plan = settings.description, first_plan(Schema(), settings)
-    warming.warm_up_coordinator(description.reference)
-    members.warm_up(description.reference)
+    plan = first_plan(Schema(), settings)
+    warming.warm_up_model(settings)
     encoder.warm_up()
     parts = Parts.of(Start(settings, None, {}, None), plan, ServiceSettings(""), Notices())
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]

@@ -95,6 +95,6 @@ def test_the_first_run_says_that_it_compiles_and_a_damaged_cache_costs_only_time
         return done.stderr
 
     assert "compiling" in messages()
-    for index in tmp_path.rglob("*.count_errors-*"):
+    for index in tmp_path.rglob("*._count_vote-*"):
         index.write_bytes(index.read_bytes()[:40])
     assert messages() == ""

@@ -33,15 +33,16 @@ def obvious_leaf(rows, labels, n_classes, step):
         seen[label] = True
 
 
-@pytest.mark.parametrize("n_classes", [2, 4, 9])
+@pytest.mark.parametrize("n_classes", [2, 4, 9, 30])
 def test_a_leaf_agrees_with_the_obvious_softmax(n_classes):
     model = Trained(f"gen:rbf,rows=400,classes={n_classes}", learner="adaptive", trees=1)
     learner, (values, labels, *_) = model.job.learner, model.batches[0]
-    tree, features = learner.new(0), learner.prepare(model.rows(values, labels))
+    tree, features = learner.new(0), model.rows(values, labels)
     tree.state["split_threshold"] = 100
     answers = np.empty((400, n_classes), np.float32)
     learner.learn(tree, features, answers)
-    rows = [(p[:n], s) for p, n, s in zip(*features[2:5], strict=True)]
+    parts = zip(features.rows.bins, features.n_bins, features.scores, strict=True)
+    rows = [([0, *bins[:n]], scores) for bins, n, scores in parts]
     expected = list(obvious_leaf(rows, labels, n_classes, TREE_HYPERPARAMETERS[0].learning_rate))
     np.testing.assert_allclose(answers, expected, atol=2e-3)
 

@@ -56,8 +56,8 @@ def test_a_cut_flipped_foreign_or_newer_file_gets_a_clear_error(path):
         path.write_bytes(data)
         with pytest.raises(InputError, match=r"damaged or cut short|not a model|Upgrade"):
             Model.load(path)
-    path.write_bytes(whole.replace(b"version\x02", b"version\x03") + b"and a layout of its own")
-    with pytest.raises(InputError, match=r"format version 3, .* Upgrade"):
+    path.write_bytes(whole.replace(b"version\x03", b"version\x04") + b"and a layout of its own")
+    with pytest.raises(InputError, match=r"format version 4, .* Upgrade"):
         Model.load(path)
 
 

@@ -62,7 +62,7 @@ class Round:
         for name, value in state.items():
             chain.state[name] = value
         self.before, (values, labels, *_) = copy.deepcopy(chain), model.batches[0]
-        no_rows = learner.prepare(model.rows(values[:, :0], labels[:0]))
+        no_rows = model.rows(values[:, :0], labels[:0])
         learner._workspace().growing.candidates[:] = 0  # To tell this round's from older ones.
         self.after, _ = learner.learn(chain, no_rows, np.zeros((0, 0), np.float32))
         self.work, self.n_classes = learner._workspace(), model.layout.n_classes
@@ -90,7 +90,7 @@ def test_answers_are_those_of_the_trees_and_the_linear_model(played):
     model, values = played.model, played.model.batches[0].values[:, -300:].copy()
     values[0, ::7], values[0, 1::7] = np.nan, 1e9
     expected = obvious_answers(played.after, model.layout.nominal, values.T)
-    rows = model.job.learner.prepare(model.rows(values, np.zeros(300, np.int32)))
+    rows = model.rows(values, np.zeros(300, np.int32))
     found = np.empty(expected.shape, np.float32)
     model.job.learner.predict(played.after, rows, found)
     np.testing.assert_allclose(found, expected, atol=3e-4)

@@ -24,8 +24,8 @@ from ..rows.limits import check_width
 from . import arff_rows
 from .context import EmptyInputError, ParseJob, ReadContext
 from .dialect import Dialect
-from .records import RecordParser
-from .text import CHUNK_BYTES, Chunk, Text
+from .records import RecordParser, chunk_bytes
+from .text import Chunk, Text
 
 _STRING = arff_rows.STRING
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_STRING}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
@@ -63,7 +63,7 @@ def read_arff(path: str, context: ReadContext) -> Iterator[ParseJob]:
             table = context.previous["arff"] = _read_table(text, context)
         text.skip(len(table.header))
         width = len(table.parser.names)
-        for chunk in text.chunks(max(CHUNK_BYTES, 8192 * width)):
+        for chunk in text.chunks(chunk_bytes(width)):
             for part in chunk.limited_to(width) if b"{" in chunk.data else [chunk]:
                 yield functools.partial(_parse, table, part)
 

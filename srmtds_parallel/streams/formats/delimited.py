@@ -14,9 +14,9 @@ from .context import EmptyInputError, ParseJob, ReadContext
 from .dialect import Dialect
 from .headers import Top, read_top
 from .quotes import RecordSplitter
-from .records import RecordParser
+from .records import RecordParser, chunk_bytes
 from .sniffing import Record, guess_delimiter, is_word, records
-from .text import CHUNK_BYTES, Chunk, Text
+from .text import Chunk, Text
 
 _MOST_TITLES = 20
 _OTHER_FORMATS = {
@@ -42,8 +42,7 @@ def read_delimited(path: str, context: ReadContext) -> Iterator[ParseJob]:
         text.skip(form.top.n_lines)
         parser, width = form.parser, len(form.top.names)
         splitter = RecordSplitter(parser.dialect, width, _finds_strays(context))
-        # Each column costs something in each chunk, so wide tables get larger chunks.
-        for chunk in text.chunks(max(CHUNK_BYTES, 8192 * width), splitter.whole_records):
+        for chunk in text.chunks(chunk_bytes(width), splitter.whole_records):
             yield functools.partial(_parse, parser, chunk)
 
 

@@ -18,10 +18,16 @@ from ..values import Notation
 from .context import ReadContext
 from .dialect import Dialect
 from .quotes import stray_line
-from .text import Chunk, count_lines
+from .text import CHUNK_BYTES, Chunk, count_lines
 
 _TYPES = {NUMERIC: pa.float64(), NOMINAL: pa.dictionary(pa.int32(), pa.string())}
+_BLOCK_BYTES, _FEW_COLUMNS = 300_000, 100
 _ESCAPE_REMEDY = "if a backslash escapes quotes here, pass --escape-char '\\'"
+
+
+def chunk_bytes(width: int) -> int:
+    """Each column costs something in each chunk, so wide tables get larger chunks."""
+    return max(2 * CHUNK_BYTES, 8192 * width)
 
 
 @dataclass
@@ -103,16 +109,19 @@ class RecordParser:
             ragged.append(row)
             return "skip"
 
+        may_span_lines, size = self.dialect.may_span_lines(data), len(data) + 2
+        # Arrow reads a block once for each column, which is faster if it stays in the cache.
+        # It refuses a row longer than a block, and the careful path then takes the chunk whole.
+        if ragged is None and not may_span_lines and len(self.names) <= _FEW_COLUMNS:
+            size = min(size, _BLOCK_BYTES)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data or b"\n"),
-            pyarrow.csv.ReadOptions(
-                column_names=self._places, use_threads=False, block_size=len(data) + 2
-            ),
+            pyarrow.csv.ReadOptions(column_names=self._places, use_threads=False, block_size=size),
             pyarrow.csv.ParseOptions(
                 delimiter=self.dialect.delimiter,
                 quote_char=self.dialect.quote,
                 escape_char=self.dialect.escape or False,
-                newlines_in_values=self.dialect.may_span_lines(data),
+                newlines_in_values=may_span_lines,
                 invalid_row_handler=None if ragged is None else set_aside,
             ),
             options,

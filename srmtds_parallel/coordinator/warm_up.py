@@ -1,0 +1,69 @@
+"""`warm-up`: compiling all that some learners may need, by using each of them on made-up rows."""
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import learners
+from .._compile import cache
+from .._tasks import CLASSIFICATION, REGRESSION
+from ..errors import RunError
+from ..model import warming
+from ..model.local import LocalModel
+from ..notices import Notices
+from ..settings import Settings
+from . import launch
+from .job_control import JobControl
+
+_ROWS = "gen:transactions,rows=3000"
+_EVENTS = {"datetime": "time", "hashed": "merchant", "text": "description"}
+
+
+def warm_up(names: Sequence[str], notices: Notices) -> None:
+    """For each task that these learners can do."""
+    jobs = [
+        (Settings.of({"learner": name}).learner, task)
+        for name in dict.fromkeys(names)
+        for task in (CLASSIFICATION, REGRESSION)
+        if task == CLASSIFICATION or name in learners.able_to_do(task)
+    ]
+    if not cache.is_writable():
+        raise RunError(f"cannot write to {cache.cache_folder()} (XDG_CACHE_HOME names its top)")
+    with warming.helped(f"{__name__}:help_to_warm_up", jobs):
+        for name, task in jobs:
+            notices.inform(f"preparing {name} for {task}")
+            _use(name, task)
+    notices.inform(f"the kernels are in {cache.cache_folder()}")
+
+
+def help_to_warm_up(request: str) -> None:
+    number, jobs = json.loads(request)
+    first = -number % len(jobs)
+    for name, task in jobs[first:] + jobs[:first]:
+        _use(name, task)
+
+
+def _use(name: str, task: str) -> None:
+    with warming.without_help():
+        _run(name, task)
+        _use_in_python(name, task)
+
+
+def _run(name: str, task: str) -> None:
+    """With all that brings kernels of its own: events, weights, late labels and a checkpoint."""
+    own = {"target": "amount"} if task == REGRESSION else {"class_weight": "balanced"}
+    given = _EVENTS | own | {"learner": name, "task": task, "workers": 0}
+    with tempfile.TemporaryDirectory() as folder:
+        given |= {"prequential": True, "label_delay": 10, "save": os.path.join(folder, "model")}
+        launch.run([_ROWS], Settings.of(given), JobControl())
+
+
+def _use_in_python(name: str, task: str) -> None:
+    model, x = LocalModel.new(1, {"learner": name, "task": task}), np.arange(400.0)
+    model.learn({"x": x % 7}, x % 2, sample_weight=1 + x % 3)
+    model.explain({"x": x[:1]})
+    if rows := model.new_dict_rows():
+        rows.predict({"x": 0.0})
