@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 import srmtds_parallel
-from srmtds_parallel.learners.adaptive import features, learner, memory, state
+from srmtds_parallel.learners.adaptive import features, learner, relayout, state
 from srmtds_parallel.report.text import table
 
 from . import product, streams
@@ -73,8 +73,8 @@ def parts(loaded: dict[str, product.Loaded]) -> None:
         changed = state.LEAF_RATES._replace(**dict.fromkeys(names, np.float32(0)))
         return mock.patch.object(state, "LEAF_RATES", changed)
 
-    def without_steps(scaling: Any, filled: Any) -> None:
-        features.fill_features(scaling, filled)
+    def without_steps(scaling: Any, filled: Any, *span: Any) -> None:
+        features.fill_features(scaling, filled, *span)
         filled.norms[:] = np.inf
 
     def one_candidate(n_attributes: int) -> int:
@@ -84,7 +84,7 @@ def parts(loaded: dict[str, product.Loaded]) -> None:
         "gradient steps": [mock.patch.object(learner, "fill_features", without_steps)],
         "splits": [with_trees(split_threshold=100)],
         "several candidates": [
-            mock.patch.object(module, "n_candidates", one_candidate) for module in (state, memory)
+            mock.patch.object(module, "n_candidates", one_candidate) for module in (state, relayout)
         ],
         "restarts": [with_trees(drift_threshold=0)],
         "nearness": [without_rates("nearness", "nearness_start")],

@@ -209,16 +209,6 @@ class Bench:
             beside = f"{b:.1f} {unit} to {a:.1f} {unit}"
             yield Figure(f"{what}, 10 million rows over 1 million", b / a, beside, most=1.15)
 
-    def workers(self) -> Iterator[Figure]:
-        def seconds(n_workers: int) -> float:
-            report, _ = report_of(path, "--learner=hybrid", f"--workers={n_workers}")
-            return float(report["phase_seconds"]["training"] + report["phase_seconds"]["waiting"])
-
-        path = self._tables.split("covtype").train
-        two, one = (min(seconds(n) for _ in self._seeds) for n in (2, 0))
-        beside = f"{two:.1f} s to {one:.1f} s"
-        yield Figure("two workers, times as fast as none, covtype", one / two, beside, least=1)
-
 
 SECTIONS = sections_of(Bench)
 

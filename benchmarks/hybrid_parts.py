@@ -49,7 +49,7 @@ def _without_chain(kind: str) -> list[Any]:
 
 
 def _weighted_vote(learner: hybrid.HybridLearner) -> WeightedVote:
-    return WeightedVote(learner.hyperparameters.trees, VOTE_RATE)
+    return WeightedVote(range(learner.hyperparameters.trees), VOTE_RATE)
 
 
 def _variants() -> dict[str, tuple[list[Any], dict[str, Any]]]:

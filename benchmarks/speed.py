@@ -14,25 +14,41 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.machine import keep_freed_memory
 from srmtds_parallel.coordinator.testing import score
-from srmtds_parallel.experiments.scale import scale
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.report.text import table
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.output.generating import generate
 from srmtds_parallel.streams.source import Purpose, Source
 
-from . import moa, product, streams
+from . import moa, parallel, product, streams
 from .cluster import local_cluster
 from .commands import SRMTDS, report_of, timed
 from .ratios import Line, Measure, beside, pinned
 
 TREE, FOREST = "trees.HoeffdingTree", "meta.AdaptiveRandomForest -s 10"
+
+
+def _learning_seconds(report: dict[str, Any]) -> float:
+    return float(report["shared_seconds"] + sum(tree["train_seconds"] for tree in report["trees"]))
+
+
+def _write_clusters(path: Path, n_rows: int, n_classes: int) -> None:
+    """Twenty columns, with a Gaussian for each class. The classes come in random order."""
+    random = np.random.default_rng(0)
+    centres, labels = (
+        2 * random.normal(size=(20, n_classes)),
+        random.integers(n_classes, size=n_rows),
+    )
+    columns = {f"x{a}": own[labels] + random.normal(size=n_rows) for a, own in enumerate(centres)}
+    pyarrow.parquet.write_table(pa.table(columns | {"y": [f"c{k}" for k in labels]}), path)
 
 
 class Bench:
@@ -91,6 +107,27 @@ class Bench:
                     yield self._beside(
                         f"{name} {phase}, {spec[4:].split(',')[0]}: MOA's tree", *sides
                     )
+
+    def tree_from_file(self) -> Iterator[Line]:
+        """Parsing is left out of both times, but empties the core's caches between batches."""
+        spec = f"gen:waveform40,rows={self._n // 2}"
+        arff, test = (
+            self._file(spec, "arff"),
+            self._file(f"gen:waveform40,rows={self._n // 10},seed=1", "arff"),
+        )
+
+        def ours() -> tuple[float, float]:
+            report, _ = report_of(arff, "--workers", 0, "--test", test)
+            return _learning_seconds(report), report["metrics"]["accuracy"]
+
+        with pinned(1), moa.warm_jvm() as measure:
+
+            def theirs() -> tuple[float, float]:
+                timing = measure(TREE, arff, test)
+                return timing.train_seconds, timing.accuracy
+
+            theirs()
+            yield self._beside("srmtds training from a file: MOA's tree", ours, theirs)
 
     def forest(self) -> Iterator[Line]:
         """MOA's forest is slow, so both get at most the first 200,000 rows of each stream."""
@@ -191,33 +228,35 @@ class Bench:
         yield self._beside("River adapter on elec: River's forest", ours, theirs)
 
     def workers(self) -> Iterator[Line]:
-        jobs: dict[str, tuple[str, dict[str, Any]]] = {
-            "100 SRMTDS trees": (self._wave, {"trees": 100, "max_test_rows": 1000}),
-            "adaptive on Covertype": (
-                str(streams.path_of("covtype")),
-                {"learner": "adaptive", "prequential": True, "max_rows": self._n},
-            ),
+        covtype = [streams.path_of("covtype"), "--prequential", "--max-rows", self._n, "--learner"]
+        jobs: dict[str, list[object]] = {
+            "100 SRMTDS trees": [self._wave, "--trees", 100, "--max-test-rows", 1000],
+            "adaptive on Covertype": [*covtype, "adaptive"],
+            "hybrid on Covertype": [*covtype, "hybrid"],
         }
-        for name, (data, settings) in jobs.items():
-            report = scale([data], settings, [2], [2], self._n_rounds, JobControl())
-            baseline, two = report["runs"]
-            remark = f"{two['wall_seconds']:.3g} s against {baseline['wall_seconds']:.3g} s"
-            yield Line(f"two workers, {name}: the baseline", [two["speedup"]], "x", remark)
-            yield Line("  training alone", [two["training_speedup"]], "x", "")
-        for data in (str(self._file(self._wave, "parquet")), self._wave):
-            reports = [
-                report_of(data, "--learner", "adaptive", "--prequential")[0]
-                for _ in range(self._n_rounds)
-            ]
-            others = [
-                r["read_seconds"] + sum(t["train_seconds"] for t in r["trees"]) for r in reports
-            ]
-            shares = [
-                100 / (1 + x / r["coordinator_seconds"])
-                for r, x in zip(reports, others, strict=True)
-            ]
-            source = "generated rows" if data == self._wave else "Parquet"
-            yield Line(f"coordinator's serial share, adaptive, {source}", shares, "%", "")
+        with pinned(2):
+            for name, job in jobs.items():
+                yield from parallel.speed_ups(name, job, self._n_rounds)
+
+    def serial(self) -> Iterator[Line]:
+        jobs = {
+            "100 SRMTDS trees": ["--trees", "100"],
+            "adaptive, test then train": ["--learner", "adaptive", "--prequential"],
+            "adaptive, hold-out": ["--learner", "adaptive"],
+            "hybrid, test then train": ["--learner", "hybrid", "--prequential"],
+            "hybrid, hold-out": ["--learner", "hybrid"],
+        }
+        for name, flags in jobs.items():
+            job = [self._file(self._wave, "parquet"), *flags]
+            yield parallel.serial_share(name, job, self._n_rounds)
+
+    def classes(self) -> Iterator[Line]:
+        def measure(n_classes: int) -> Measure:
+            path = self._folder / f"{n_classes}.parquet"
+            _write_clusters(path, max(self._n // 50, 2 * n_classes), n_classes)
+            return self._command(path, "--learner=adaptive", "--prequential", running=True)
+
+        yield self._beside("adaptive, 100 classes: 1,000", measure(100), measure(1000))
 
     def cluster(self) -> Iterator[Line]:
         job = [
@@ -236,6 +275,11 @@ class Bench:
                 remote,
                 self._command(*job, "--workers", 2),
             )
+            report, _ = report_of(*job, "--scheduler", address)
+        each = 1e6 / report["rows"]["train"]
+        of_tree = statistics.mean(tree["train_seconds"] for tree in report["trees"])
+        yield Line("  a tree's time for a row", [each * of_tree], " us", "")
+        yield Line("  the coordinator's serial time", [each * report["serial_seconds"]], " us", "")
 
     def start(self) -> Iterator[Line]:
         adult = [streams.public("clean/adult-train.csv.gz"), "--trees", 5, "--workers", 5]
@@ -248,8 +292,15 @@ class Bench:
             )
 
     def first(self) -> Iterator[Line]:
-        cold = ["env", f"XDG_CACHE_HOME={self._folder}", *SRMTDS, "gen:waveform40,rows=10000"]
-        yield Line("the first run, compilation included", [timed(cold).seconds], " s", "")
+        def seconds(learner: str) -> float:
+            with tempfile.TemporaryDirectory() as cache:
+                job = ["gen:waveform40,rows=10000", "--learner", learner]
+                return timed(["env", f"XDG_CACHE_HOME={cache}", *SRMTDS, *job]).seconds
+
+        with pinned(2):
+            for learner in ("srmtds", "hybrid"):
+                times = [seconds(learner) for _ in range(self._n_rounds)]
+                yield Line(f"the first run of {learner}, compilation included", times, " s", "")
 
 
 SECTIONS = [name for name in vars(Bench) if not name.startswith("_")]

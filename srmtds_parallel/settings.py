@@ -150,7 +150,10 @@ class Settings(Hyperparameters):
         None, RUNNING, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
     )
     read_threads: int | None = setting(
-        None, RUNNING, values.whole(1, 256), "parsing threads (the usable CPUs; 1 with --workers 0)"
+        None,
+        RUNNING,
+        values.whole(1, 256),
+        "threads to parse, and to bin and score (the usable CPUs; 1 with --workers 0)",
     )
     batch_size: int = setting(40_000, RUNNING, values.whole(1), "most rows in a batch")
     scheduler: str | None = setting(

@@ -48,7 +48,7 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
     speed.main([section, "--scale", "0.004", "--rounds", "1"])
     lines = capsys.readouterr().out.splitlines()[1:]
     assert lines
-    assert all(re.search(r"\d\.\d\d(x|%| s)", line) for line in lines)
+    assert all(re.search(r"\d\.\d\d(x|%| u?s)", line) for line in lines)
 
 
 def test_the_growth_benchmark_runs(capsys):

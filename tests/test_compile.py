@@ -1,12 +1,15 @@
+import collections
 import json
 import os
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from helpers import ROOT, errors, run, write
+from helpers import ROOT, command, errors, run, write
 
+from srmtds_parallel._compile import cache, kernel, target
 from srmtds_parallel._compile.cache import HASHED_FOLDERS, source_digest
 
 PACKAGE = ROOT / "srmtds_parallel"
@@ -49,6 +52,85 @@ def test_a_change_to_any_kernel_source_changes_the_cache_folder(tmp_path):
         source.write_text(source.read_text() + "#")
         digests.add(source_digest(package))
     assert len(digests) == 1 + len(sources)
+
+
+@kernel
+def _last(values, pair, factor) -> float:
+    return values[values.shape[0] - 1, values.shape[1] - 1] * factor + pair.second
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+def test_a_kernel_finds_the_code_for_each_kind_of_argument():
+    table = np.arange(12.0).reshape(3, 4)
+    frozen = table.copy()
+    frozen.flags.writeable = False
+    kinds = [table, table.T, table[:, ::2], frozen, table.astype("i2"), table.view(np.matrix)]
+    for values in kinds * 2:
+        assert _last(values, Pair(True, 1), 2) == 2 * values[-1, -1] + 1
+    assert _last(table, Pair(table, 0.5), np.float32(0.25)) == 3.25
+    assert len(_last.signatures) == 6
+    with pytest.raises(OverflowError):
+        _last(table, Pair(True, 1), 2**70)
+    with pytest.raises(TypeError, match="not list"):
+        _last([[1.0]], Pair(True, 1), 2)
+
+
+def test_after_warm_up_a_run_needs_no_compiler():
+    assert "the kernels are in" in command("warm-up", "--learner", "srmtds, hybrid").stderr
+    script = """
+import sys, srmtds_parallel
+for settings in ({}, {"learner": "hybrid", "prequential": True}, {"task": "regression"}):
+    target = "amount" if "task" in settings else None
+    srmtds_parallel.run("gen:transactions,rows=900", target=target, workers=0, **settings)
+print("numba" in sys.modules)
+"""
+    assert python(script) == "False"
+
+
+@pytest.mark.slow
+def test_warm_up_fills_an_empty_cache_for_every_command(tmp_path):
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert command("warm-up", "--learner", "hybrid", env=environment).returncode == 0
+    files, rows = set(tmp_path.glob("cache/*/*/*")), "gen:transactions,rows=5000"
+    for arguments in (
+        [rows, "--learner", "hybrid", "--save", "m", "--report", "r.html"],
+        ["predict", "m", rows, "--explain", 2, "--max-rows", 10],
+        ["drift", "m", rows],
+        ["gen:friedman,rows=5000", "--interval", 0.9, "--task", "regression", "--prequential"],
+    ):
+        assert command(*arguments, env=environment).returncode == 0
+    assert set(tmp_path.glob("cache/*/*/*")) == files
+
+
+def test_warm_up_refuses_an_unknown_learner_and_a_folder_that_it_cannot_write():
+    done = command("warm-up", "--learner", "hybird")
+    assert (done.returncode, "hybird" in done.stderr) == (2, True)
+    done = command("warm-up", env=os.environ | {"XDG_CACHE_HOME": os.path.abspath(write("f", ""))})
+    assert (done.returncode, "XDG_CACHE_HOME" in done.stderr) == (1, True)
+
+
+def test_a_unit_that_another_process_has_claimed_is_left_to_it():
+    with cache.claim("claimed") as is_first, cache.claim("claimed") as is_second:
+        assert (is_first, is_second) == (True, False)
+    with cache.claim("claimed") as is_free_again:
+        assert is_free_again
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_narrower_vectors_give_the_same_answers(features):
+    if features and features not in target.processor()[2].split(","):
+        pytest.skip("this processor cannot run such code")
+    script = """
+import json, srmtds_parallel
+for learner in ("srmtds", "adaptive"):
+    for rows in ("gen:waveform40,rows=60000", "gen:rbf,rows=30000,classes=27"):
+        report = srmtds_parallel.run(rows, learner=learner, workers=0)
+        print(json.dumps(report["metrics"]))
+"""
+    assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features) == python(script)
 
 
 def test_steps_outside_the_hashed_folders_are_private_to_their_files():

@@ -22,7 +22,7 @@ class Task(NamedTuple):
     answer_shape: tuple[int, int] | None = None  # Each member answers with such a float32 array.
     changes_state: bool = False
     # The shapes and dtypes of more arrays, which follow from those. Where workers share memory,
-    # `fill` is given the places of both kinds, and writes them once. Elsewhere the job gets no more.
+    # `fill` is given the places of both kinds, and writes them once. Elsewhere they are left out.
     derived: Mapping[str, tuple[tuple[int, ...], Any]] = {}
     fill: Callable[[Mapping[str, Array]], None] | None = None
 

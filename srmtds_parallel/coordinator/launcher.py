@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _layer
 from .._cpus import usable_cpus
+from .._helpers import helper_threads
 from .._version import __version__
 from ..errors import InputError, RunError
 from ..notices import Notices
@@ -48,10 +49,15 @@ class WorkerLauncher:
             self._started.callback(self._server.close)
 
     def __enter__(self) -> "WorkerLauncher":
+        self._helpers = helper_threads(self.settings.read_threads or 1)
+        self._helpers.__enter__()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self._started.close()
+        try:
+            self._started.close()
+        finally:
+            self._helpers.__exit__(None, None, None)
         if error is not None and isinstance(error, _layer.WorkerError):
             raise RunError(str(error)) from None
 

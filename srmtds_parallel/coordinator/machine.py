@@ -8,6 +8,8 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 
+MOST_THREADS = 16  # To parse, and as many to help the coordinator, unless --read-threads says so.
+
 
 def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
     """The settings with `workers` and `read_threads` decided."""
@@ -25,7 +27,9 @@ def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
     elif workers > settings.trees:
         notices.warn(f"--workers {workers} is more than one a tree; using {settings.trees}")
         workers = settings.trees
-    threads = settings.read_threads or (1 if settings.workers == 0 else min(usable_cpus(), 16))
+    threads = settings.read_threads or (
+        1 if settings.workers == 0 else min(usable_cpus(), MOST_THREADS)
+    )
     return dataclasses.replace(settings, workers=workers, read_threads=threads)
 
 

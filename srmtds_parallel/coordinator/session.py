@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NoReturn
 
-from .._helpers import helper_threads, seconds_helped
+from .._helpers import seconds_helped
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
 from ..evaluation.holdout import HoldOut
@@ -57,7 +57,6 @@ class Session:
         if self._start and self._start.is_export:
             raise InputError(f"{origin.path} {ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
-        resources.enter_context(helper_threads(settings.read_threads or 1))
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
         self._tested = resources.enter_context(tested_rows(settings))

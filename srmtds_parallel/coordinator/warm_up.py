@@ -62,8 +62,14 @@ def _run(name: str, task: str) -> None:
 
 
 def _use_in_python(name: str, task: str) -> None:
-    model, x = LocalModel.new(1, {"learner": name, "task": task}), np.arange(400.0)
-    model.learn({"x": x % 7}, x % 2, sample_weight=1 + x % 3)
+    given, x = {"learner": name, "task": task}, np.arange(400.0)
+    model = LocalModel.new(1, given)
+    classes = x // 4 % 70
+    few, many = (np.sin(x), np.sin(x)) if task == REGRESSION else (classes % 2, classes)
+    model.learn({"x": x % 7}, few, sample_weight=1 + x % 3)
     model.explain({"x": x[:1]})
     if rows := model.new_dict_rows():
         rows.predict({"x": 0.0})
+    # Many classes bring the boost of the likeliest, and make a chain with little memory shrink.
+    model = LocalModel.new(1, given | {"hashed": "x", "max_memory": "256KB"})
+    model.learn({"x": x % 70}, many)

@@ -94,7 +94,7 @@ def _n_wrong(answers: Array, labels: Array, n_classes: int) -> int:
         for other in range(n_classes):
             value = values[np.uint64(row * n_classes + other)]
             n_ahead += (value > own) | ((value == own) & (other < label))
-        n_wrong += (n_ahead > 0) | (not own > -1)
+        n_wrong += int((n_ahead > 0) | (not own > -1))
     return n_wrong
 
 

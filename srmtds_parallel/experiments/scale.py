@@ -9,6 +9,7 @@ from typing import Any
 
 from .._extensions import format_of
 from ..coordinator.job_control import JobControl
+from ..coordinator.machine import MOST_THREADS
 from ..coordinator.progress import Progress
 from ..errors import InputError, RunError
 from ..evaluation.metrics import baseline_error
@@ -148,11 +149,13 @@ def _parts(reports: list[Report]) -> dict[str, float]:
 
     def of(report: Report) -> dict[str, float]:
         running = sum(report["phase_seconds"].values()) - report["phase_seconds"]["startup"]
+        serial_reading = report["serial_seconds"] - report["coordinator_seconds"]
         return {
             "startup": report["process_seconds"] - running,
-            "reading": report["read_seconds"],
+            "reading": max(0.0, report["read_seconds"] - serial_reading),
             "trees": sum(tree["train_seconds"] + tree["test_seconds"] for tree in report["trees"]),
-            "coordinator": report["coordinator_seconds"],
+            "helpers": report["helper_seconds"],
+            "coordinator": report["serial_seconds"],
         }
 
     each = list(map(of, reports))
@@ -173,6 +176,7 @@ def _limit(parts: dict[str, float], data: Sequence[str], settings: Settings) -> 
             "The trees take",
             f"more CPUs would help, up to one for each of the {settings.trees} trees",
         ),
+        "helpers": ("Binning and scoring take", "more CPUs would help"),
         "coordinator": ("The coordinator's own work takes", "more CPUs would not help"),
     }[largest]
     return f"{subject} {parts[largest] / sum(parts.values()):.0%} of the time; {advice}."
@@ -185,9 +189,9 @@ def _project(
     projected = []
     for cpus in (n for n in (2**k for k in range(1, 12)) if most_cpus < n <= 16 * most_cpus):
         bounds = {
-            "all CPUs busy": (parts["reading"] + parts["trees"] + parts["coordinator"]) / cpus,
+            "all CPUs busy": (sum(parts.values()) - parts["startup"]) / cpus,
             "the busiest worker": parts["trees"] * math.ceil(n_trees / cpus) / n_trees,
-            "the coordinator": parts["coordinator"],
+            "the coordinator": parts["coordinator"] + parts["helpers"] / min(cpus, MOST_THREADS),
         }
         bound = max(bounds, key=bounds.__getitem__)
         seconds = parts["startup"] + bounds[bound]

@@ -40,7 +40,7 @@ from .voting import Wanted
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
-_FEW_ROWS = 20
+_FEW_ROWS, _ROWS_BETWEEN_SIGNALS = 20, 16_000
 _Result = TypeVar("_Result")
 _NOTICES = UnkeptNotices(to_log)
 
@@ -81,7 +81,8 @@ class LocalModel:
             raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
         self._settings, schema = settings, start.schema if start else Schema()
         self._backend = InlineBackend(min(self._threads, settings.trees))
-        self._ensemble = ensemble.Ensemble(settings, schema, self._backend, _NOTICES, start)
+        in_parts = dataclasses.replace(settings, batch_size=_ROWS_BETWEEN_SIGNALS)
+        self._ensemble = ensemble.Ensemble(in_parts, schema, self._backend, _NOTICES, start)
         self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()

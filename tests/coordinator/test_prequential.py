@@ -45,7 +45,8 @@ def predictions(monkeypatch, path, **settings):
     seen, add = [], scorer.add
 
     def spy(self, answers):
-        seen.extend(listed(answers.vote[answers.labels >= 0]))
+        if self._schema.target:  # Otherwise the rows only load the kernels.
+            seen.extend(listed(answers.vote[answers.labels >= 0]))
         return add(self, answers)
 
     with monkeypatch.context() as patch:

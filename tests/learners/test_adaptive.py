@@ -33,9 +33,10 @@ def obvious_leaf(rows, labels, n_classes, step):
         seen[label] = True
 
 
-@pytest.mark.parametrize("n_classes", [2, 4, 9, 30])
+@pytest.mark.parametrize("n_classes", [2, 4, 9, 28])
 def test_a_leaf_agrees_with_the_obvious_softmax(n_classes):
     model = Trained(f"gen:rbf,rows=400,classes={n_classes}", learner="adaptive", trees=1)
+    n_classes = model.layout.n_classes
     learner, (values, labels, *_) = model.job.learner, model.batches[0]
     tree, features = learner.new(0), model.rows(values, labels)
     tree.state["split_threshold"] = 100
@@ -45,6 +46,16 @@ def test_a_leaf_agrees_with_the_obvious_softmax(n_classes):
     rows = [([0, *bins[:n]], scores) for bins, n, scores in parts]
     expected = list(obvious_leaf(rows, labels, n_classes, TREE_HYPERPARAMETERS[0].learning_rate))
     np.testing.assert_allclose(answers, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [3, 150])
+def test_runs_give_the_trees_that_single_rows_do(n_classes):
+    """With many classes, rows are taken leaf by leaf."""
+    rows = f"gen:rbf,rows=1500,classes={n_classes}"
+    settings = {"learner": "adaptive", "trees": 3, "n_min": 40}
+    single, whole = Trained(rows, batch_size=1, **settings), Trained(rows, **settings)
+    assert min(tree.n_nodes for tree in whole.trees) > 10
+    assert single.tree_bytes() == whole.tree_bytes()
 
 
 def test_restarts_follow_drift_and_pay():

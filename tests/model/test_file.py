@@ -230,6 +230,15 @@ def test_a_file_of_every_format_version_opens_whole(old):
     assert model.learn(rows).classes == Model.load(old).classes
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_adaptive_model_of_nine_classes_is_migrated_and_learns_on(version):
+    kept, X = ROOT / "tests/model/formats/classes", np.random.RandomState(0).rand(1000, 2).round(3)
+    y = (X * 3).astype(int) @ [3, 1]
+    model = Model.load(kept / f"v{version}.srmtds").learn(X[600:980], y[600:980])
+    found, expected = model.predict_proba(X[980:]), np.loadtxt(kept / "answers.txt")
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
 def test_the_current_format_version_has_a_kept_file():
     assert any(path.name.startswith(f"v{container.VERSION}-") for path in FORMATS)
 

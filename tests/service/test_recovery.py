@@ -15,13 +15,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import free_port, in_process, logged_events, rows_of, table_for, wait_until, write
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model import state
+from srmtds_parallel.model.file import codec
 from srmtds_parallel.service import learning
+from srmtds_parallel.trees.core.storage import BUFFER, STATISTICS
 
 ROWS, LABELS = split(rows_of(table_for({}, 2000)))
 
@@ -221,6 +224,15 @@ def test_a_state_of_version_1_opens_whole():
         rows, ids = rows_of(logged_events(500))[:300], list(range(300))
         assert local("/learn", rows=rows, ids=ids)["repeated"] == ids
         assert local("/labels", ids=list(range(400, 500)), labels=["low"] * 100)["learned"] == 50
-        assert learned_parts(local.model_file()) == learned_parts(
-            Path("expected.srmtds").read_bytes()
-        )
+        files = local.model_file(), Path("expected.srmtds").read_bytes()
+        assert without_spare_places(files[0]) == without_spare_places(files[1])
+
+
+def without_spare_places(data):
+    """Nothing reads the leaf models that a tree has yet to use, and versions differ in them."""
+    parts = learned_parts(data)
+    for tree in (member for member in parts["members"] if "statistics" in member):
+        n_used = codec.decode(tree["buffers"], np.zeros(0, BUFFER))["used"][STATISTICS]
+        models = codec.decode(tree["statistics"], np.zeros((0, 0), np.float32))
+        tree["statistics"] = models.shape, models[:n_used].tobytes()
+    return parts

@@ -4,6 +4,7 @@ from helpers import Trained, command_json, mixed_table, run, write_table
 
 from srmtds_parallel.errors import InputError
 from srmtds_parallel.trees.core import storage
+from srmtds_parallel.trees.core.memory import with_room
 from srmtds_parallel.trees.counting import memory
 
 
@@ -63,3 +64,12 @@ def test_peak_memory_under_a_cap_does_not_grow_with_the_stream():
         return report["workers"][0]["peak_memory_bytes"]
 
     assert peak(2_000_000) < peak(400_000) + 2 * 2**20
+
+
+def test_a_large_array_grows_where_it_lies():
+    first = with_room(np.zeros((0, 1000)), (600, 1000))
+    first[:] = 1
+    second = with_room(first, (900, 1000))
+    assert np.shares_memory(first, second)
+    assert second.sum(axis=1).tolist() == [1000] * 600 + [0] * 300
+    assert not with_room(second, (9000, 1000)).any()

@@ -5,12 +5,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from srmtds_parallel._compile import kernel
-from srmtds_parallel.trees.core.routing import new_routes, route
+from srmtds_parallel.trees.core.routing import descend, new_routes, route
+from srmtds_parallel.trees.core.sweep import sweep
 
 
 @kernel
 def compiled_route(tree, layout, rows, routes) -> None:
     route(tree, layout, rows, 0, len(rows.labels), routes)
+
+
+@kernel
+def swept(tree, layout, rows, routes) -> bool:
+    reached = routes.reached[: len(rows.labels)]
+    sweep(tree, layout, rows, 0, routes.sweep_space, reached)
+    n_settled = 0
+    for row in range(reached.size):
+        at = descend(tree, rows.values, row, reached[row])
+        reached[row], n_settled = at, n_settled + (at == reached[row])
+    return n_settled > reached.size // 2
 
 
 @settings(max_examples=8)
@@ -30,5 +42,8 @@ def test_routing_and_bins_agree_with_the_reference(tmp_path_factory, seed, heigh
     compiled_route(tree, layout, rows, routes)
     assert tree.n_nodes > 10
     assert routes.reached[:900].tolist() == [reference.route(tree, r) for r in values.T]
+    expected, routes.reached[:] = routes.reached[:900].tolist(), 0
+    assert swept(tree, layout, rows, routes)
+    assert routes.reached[:900].tolist() == expected
     bins = [[reference.bin_of(layout, a, x) for a, x in enumerate(row)] for row in values.T]
     assert rows.bins.tolist() == bins

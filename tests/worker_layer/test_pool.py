@@ -61,6 +61,16 @@ def test_killed_workers_are_replaced_without_changing_an_answer():
         assert len(pool._journal) < 30
 
 
+def test_a_snapshot_for_recovery_stays_with_its_worker():
+    with toy_pool(2, max_restarts=1, journal_bytes=40_000) as pool:
+        sums(pool)
+        assert pool._states in ([0, 0], [1, 1])
+        before = pool.snapshot()
+        pool._request_snapshot(None)
+        os.kill(pool.health()[1]["pid"], signal.SIGKILL)
+        assert pool.snapshot() == before
+
+
 def test_a_stopped_worker_ends_the_run_with_that_cause():
     with toy_pool(2, timeout=0.5) as pool:
         os.kill(pool.health()[1]["pid"], signal.SIGSTOP)

@@ -67,8 +67,12 @@ class Features(NamedTuple):
 
 
 def feature_shapes(scaling: Scaling, n: int) -> Shapes:
-    scores = (n, scaling.scaled.size), np.float32
-    return {"n_bins": ((n,), np.uint16), "scores": scores, "norms": ((n,), np.float32)}
+    return {
+        "slopes": (scaling.slopes.shape, np.uint32),
+        "n_bins": ((n,), np.uint16),
+        "scores": ((n, scaling.scaled.size), np.float32),
+        "norms": ((n,), np.float32),
+    }
 
 
 def new_tile(scaling: Scaling, n_rows: int) -> Array:

@@ -55,13 +55,13 @@ class AdaptiveLearner(Learner[Tree]):
 
     def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
         super().encode(rows, out, span, run)
+        out["slopes"][:] = self._scaling.slopes
         features, tile = self.prepare(rows, out), new_tile(self._scaling, len(span))
         run(fill_features, self._scaling, features, span.start, span.stop, tile)
 
     def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Features:
         binned = rows._replace(quantised=encoded["quantised"], bins=encoded["bins"])
-        own = encoded["n_bins"], encoded["scores"], encoded["norms"]
-        return Features(binned, self._scaling.slopes, *own)
+        return Features(binned, *(encoded[name] for name in Features._fields[1:]))
 
     def learn(self, member: Tree, rows: Features, answers: Array) -> tuple[Tree, Sequence[int]]:
         tree, work, row, restarts = member, self._work, 0, []

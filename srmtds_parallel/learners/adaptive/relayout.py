@@ -42,7 +42,7 @@ class Relayout:
         if self._shape != self._old_shape:
             old, models = models, with_room(models, (n_places, *self._shape))
             _spread_vectors(old[:n_used], self._places, models[:n_used])
-        if change.new.n_classes > change.old.n_classes:
+        if change.new.n_classes > change.old.n_classes or self._shape != self._old_shape:
             _start_classes(models[:n_used], change.old.n_classes, change.new.n_classes)
         if change.moved.size:
             _move_coefficients(models[:n_used], self._firsts, change.overlaps, self._scratch)
@@ -57,7 +57,7 @@ class Relayout:
 
 @kernel
 def _spread_vectors(old: Array, places: Array, new: Array) -> None:
-    """Fill `new`, with zeros where there is nothing to copy. It goes backwards, as they may overlap."""
+    """Fill `new`, with zeros where there is nothing to copy. Backwards, as they may overlap."""
     for model in range(new.shape[0] - 1, -1, -1):
         vector = places.size - 1
         for place in range(new.shape[1] - 1, -1, -1):
@@ -75,7 +75,7 @@ def _start_classes(models: Array, n_old: int, n_new: int) -> None:
     """The lanes that had no class have learned a little too, and start afresh."""
     for model in range(models.shape[0]):
         for lane in range(n_old, models.shape[2]):
-            for vector in range(BINS, models.shape[1] if lane < min(n_new, n_old + WIDTH) else 0):
+            for vector in range(BINS, models.shape[1] if lane < n_old + WIDTH else 0):
                 models[model, vector, lane] = 0
             models[model, FAR, lane] = UNSEEN
             models[model, BINS, lane] = 0.0 if lane < n_new else ABSENT

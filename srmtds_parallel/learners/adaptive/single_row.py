@@ -33,7 +33,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: Rows) -> Scratch:
-    own = (np.empty(*shape) for shape in feature_shapes(scaling, 1).values())
+    _, *own = (np.empty(*shape) for shape in feature_shapes(scaling, 1).values())
     return Scratch(work, scaling, Features(rows, scaling.slopes, *own), new_tile(scaling, 1))
 
 

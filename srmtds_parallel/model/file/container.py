@@ -12,7 +12,6 @@ from typing import IO, Any
 import msgpack
 
 from ...errors import InputError, explain
-from . import version2
 from .parts import NewerFileError, in_parts
 
 FORMAT, VERSION = "srmtds-model", 3
@@ -120,7 +119,11 @@ def unpack(data: bytes, name: str) -> Body:
             from . import version1
 
             body = version1.migrate(body)
-        return version2.migrate(body) if version <= 2 else body
+        if version <= 2:
+            from . import version2
+
+            body = version2.migrate(body)
+        return body
 
 
 def read(path: str) -> Body:

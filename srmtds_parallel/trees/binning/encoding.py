@@ -15,11 +15,11 @@ from ..._compile.recording import Run
 from ..._types import Array, Shapes
 from ..core.layout import BIN, N_INTERVALS, Layout
 from ..core.quantising import quantise, quantiser
+from ..simd import uint16x32
 from ..simd.hints import fetch_ahead
 from ..simd.uint16x8 import transpose
-from ..simd.uint16x32 import WIDTH as PLANE
 
-PLANES_PER_WORD = 16
+PLANE, PLANES_PER_WORD = uint16x32.WIDTH, 16
 _TILE = 512  # Rows that are binned together, and then turned row by row while still in the cache.
 _MOST_BINS_EACH = 16  # For each attribute. With more, nearly all of the bits are 0.
 
@@ -109,7 +109,7 @@ def _fill_bits(
         for a in range(tile.shape[0]):
             for bin_id in range(layout.offsets[a], layout.offsets[a + 1]):
                 plane = bin_id // PLANE
-                lane = bin_id - start_of_plane(plane, layout.offsets[tile.shape[0]])
+                lane = bin_id - start_of_plane(plane, int(layout.offsets[tile.shape[0]]))
                 own_bins, own_words = tile[a], words[plane // PLANES_PER_WORD * PLANE + lane]
                 wanted, bit = np.uint16(bin_id), np.uint16(1 << plane % PLANES_PER_WORD)
                 for i in range(n):

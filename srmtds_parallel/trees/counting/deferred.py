@@ -74,7 +74,7 @@ def _add_rows(histogram: Array, rows: Rows, work: Workspace, first: int, most: i
             bits = load(rows.bits, (start + link) * n_words + word)
             a, b = add_bits(a, bits, 0), add_bits(b, bits, 1)
             c, d = add_bits(c, bits, 2), add_bits(d, bits, 3)
-            link = np.int64(work.links[np.uint64(link)])
+            link = int(np.int64(work.links[np.uint64(link)]))
             if work.targets[np.uint64(link)] != target:
                 break
         first_plane = word // PLANE * PLANES_PER_WORD
@@ -88,7 +88,7 @@ def _add_rows(histogram: Array, rows: Rows, work: Workspace, first: int, most: i
 @step
 def _count_bits(tree: Tree, layout: Layout, rows: Rows, work: Workspace, n_chains: int) -> None:
     """All rows weigh the same."""
-    link, weight, size = np.int64(work.links[0]), rows.weights[0], tree.statistics.strides[0]
+    link, weight, size = int(np.int64(work.links[0])), rows.weights[0], tree.statistics.strides[0]
     k = _AHEAD
     while link:
         k += 1

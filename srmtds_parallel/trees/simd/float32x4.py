@@ -6,8 +6,6 @@ operation here rounds exactly, so results do not depend on the processor.
 
 from typing import Any
 
-import numpy as np
-
 from ..._compile import inline, intrinsics
 
 WIDTH = 4
@@ -28,7 +26,7 @@ store, load_like, splat_like = intrinsics(
 
 
 @inline
-def first(lanes: Lanes) -> np.float32:
+def first(lanes: Lanes) -> float:
     return lane_of(lanes, 0)  # type: ignore[no-any-return]
 
 

@@ -42,7 +42,8 @@ def spread(builder: Any, scalar: Any, width: int) -> Any:
     return shuffle(builder, builder.insert_element(empty, scalar, _INDEX(0)), [0] * width)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, kind: Any, place: Any, vector: Vector) -> Any:
+    array, at = place
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), vector.code.as_pointer())
 
@@ -51,7 +52,7 @@ def _loading(vector: Vector) -> Callable[..., Any]:
     """The array and the place are the last two arguments."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature.args[-2], *arguments[-2:], vector)
+        address = _address(context, builder, signature.args[-2], arguments[-2:], vector)
         return builder.load(address, align=vector.item.bitwidth // 8)
 
     return emit
@@ -75,7 +76,7 @@ def _splat_like(_: Any, like: Any, number: Any) -> Any:
 
 def _store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments[:2], vector)
+        address = _address(context, builder, array, arguments[:2], vector)
         builder.store(arguments[2], address, align=vector.item.bitwidth // 8)
         return context.get_dummy_value()
 

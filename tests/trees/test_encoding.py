@@ -1,0 +1,36 @@
+"""Bits beside bins, and the histograms that each gives."""
+
+import copy
+
+import numpy as np
+import pytest
+from helpers import Trained
+
+from srmtds_parallel._compile.recording import run_now
+from srmtds_parallel.model.file import codec
+from srmtds_parallel.trees.binning.encoding import bin_rows, binned_shapes
+from srmtds_parallel.trees.core.layout import Rows
+
+STREAMS = ["gen:waveform40,rows=8000", "gen:agrawal,rows=8000", "gen:rbf,rows=8000,attributes=60"]
+
+
+def binned(layout, rows, as_bits):
+    n = rows.labels.size
+    out = {name: np.empty(*shape) for name, shape in binned_shapes(layout, n, as_bits).items()}
+    for span in (range(700), range(700, n)):
+        bin_rows(layout, rows.values, out, span, run_now)
+    return rows._replace(**out)
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize("weight", [16, 700])
+def test_counting_by_bits_gives_the_same_tree(stream, weight):
+    """Heavy rows fill the histograms, which are then halved in the middle of a chain."""
+    model = Trained(stream, trees=1)
+    learner, (values, labels, *_) = model.job.learner, model.batches[0]
+    values = np.where(np.random.default_rng(0).random(values.shape) < 0.05, np.nan, values)
+    rows, trees = Rows(values, labels, np.full(labels.size, weight, np.uint16)), []
+    for as_bits in (False, True):
+        tree, own = copy.deepcopy(model.trees[0]), binned(model.layout, rows, as_bits)
+        trees.append(codec.encode(learner.learn(tree, own, np.empty((0, 0), np.float32))[0]))
+    assert trees[0] == trees[1] != codec.encode(model.trees[0])
