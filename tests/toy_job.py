@@ -35,7 +35,7 @@ class Sums:
     def shed(self):
         self.ballast.clear()
 
-    def snapshot(self):
+    def snapshot(self, copies):
         return [struct.pack("d", total) for total in self.sums]
 
     def restore(self, states):

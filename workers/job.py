@@ -42,8 +42,11 @@ class Job(Protocol):
     def shed(self) -> None:
         """Give up memory."""
 
-    def snapshot(self) -> list[Any]:
-        """A copy of the whole state of each member, in types that msgpack can carry."""
+    def snapshot(self, copies: bool) -> list[Any]:
+        """The whole state of each member, in types that msgpack can carry.
+
+        Unless it `copies`, that may share their memory: it is packed before the next task.
+        """
 
     def restore(self, states: list[Any]) -> None: ...
 

@@ -41,7 +41,7 @@ class Worker:
 
     def _snapshot(self, shelf: int | None) -> Message:
         """`states` is the number of the shelf, if they could be left there."""
-        states = self.job.snapshot()
+        states = self.job.snapshot(copies=not self._owns_process)
         if shelf is not None and self._shelves:
             with contextlib.suppress(OSError):  # A limit on the size of files holds here too.
                 shelves.put(self._shelves[shelf], states)
@@ -75,7 +75,7 @@ def _n_bytes(item: Any) -> int:
         item = list(item.values())
     if isinstance(item, list):
         return sum(map(_n_bytes, item))
-    return len(item) if isinstance(item, bytes) else 0
+    return len(item) if isinstance(item, bytes | memoryview) else 0
 
 
 def work(descriptors: list[int], log_level: int) -> None:

@@ -15,7 +15,7 @@ from .._types import Array
 from ..combiners.vote import MeanVote, weighted_mean
 from ..trees.binning.encoding import fill_bins
 from ..trees.binning.summary import StreamSummary, observe
-from ..trees.core.layout import BIN, ONE_ROW, Layout, Rows
+from ..trees.core.layout import BIN, N_INTERVALS, ONE_ROW, Layout, Rows
 from ..trees.core.routing import Routes
 from ..trees.core.storage import NONE, Tree
 from ..trees.simd.records import ENTRY_BYTES, entry_reader, store_in_entry
@@ -29,7 +29,8 @@ class RowContext(NamedTuple):
     summary: StreamSummary
     layout: Layout
     rows: Rows  # Just one.
-    by_attribute: Array  # Scratch for `fill_bins`.
+    edges: Array  # Scratch for `fill_bins`.
+    tile: Array  # Likewise.
     stalled: Array  # int64 (1,): the tree that needs room before the row can go on, or NONE
     answers: Array  # float32 (trees, 1, classes)
     members: Array
@@ -46,7 +47,8 @@ def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowCo
         summary=summary,
         layout=layout,
         rows=row._replace(quantised=np.zeros((d, 1), np.uint16), bins=np.zeros((1, d), BIN)),
-        by_attribute=np.zeros((d, 1), BIN),
+        edges=np.zeros(N_INTERVALS, BIN),
+        tile=np.zeros((d, 1), BIN),
         stalled=np.full(1, NONE),
         answers=np.zeros((vote.proportions.size, *shape), np.float32),
         members=vote.members,
@@ -107,7 +109,9 @@ def begin_row(context: RowContext, label: int) -> int:
         if clock.n_rows >= clock.next_review:
             return NEEDS_REVIEW
         observe(context.summary, context.layout, rows.values, rows.labels, 0)
-    fill_bins(context.layout, rows.values, 0, 1, rows.quantised, context.by_attribute, rows.bins)
+    fill_bins(
+        context.layout, rows.values, 0, 1, rows.quantised, context.edges, context.tile, rows.bins
+    )
     return 0
 
 

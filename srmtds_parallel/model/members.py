@@ -71,9 +71,15 @@ def rows_task(
     )
 
 
-def encode_snapshot(member: Any, layout: Any, train_seconds: float) -> dict[str, Any]:
+def encode_snapshot(
+    member: Any, layout: Any, train_seconds: float, copies: bool = True
+) -> dict[str, Any]:
     """One member as it travels to or from a worker. `layout` is encoded already."""
-    return {"member": codec.encode(member), "layout": layout, "train_seconds": train_seconds}
+    return {
+        "member": codec.encode(member, copies),
+        "layout": layout,
+        "train_seconds": train_seconds,
+    }
 
 
 class MemberJob:
@@ -142,10 +148,10 @@ class MemberJob:
     def shed(self) -> None:
         self.members[:] = [self.learner.release(each, n_bytes(each) // 2) for each in self.members]
 
-    def snapshot(self) -> list[dict[str, Any]]:
+    def snapshot(self, copies: bool) -> list[dict[str, Any]]:
         layout = codec.encode(self.learner.layout)
         pairs = zip(self.members, self._train_seconds, strict=True)
-        return [encode_snapshot(member, layout, seconds) for member, seconds in pairs]
+        return [encode_snapshot(member, layout, seconds, copies) for member, seconds in pairs]
 
     def restore(self, states: list[dict[str, Any]]) -> None:
         self._use(codec.decode(states[0]["layout"], Layout.empty()))

@@ -9,7 +9,7 @@ from helpers import Trained
 from srmtds_parallel._compile.recording import run_now
 from srmtds_parallel.model.file import codec
 from srmtds_parallel.trees.binning.encoding import bin_rows, binned_shapes
-from srmtds_parallel.trees.core.layout import Rows
+from srmtds_parallel.trees.core.layout import N_INTERVALS, Rows
 
 STREAMS = ["gen:waveform40,rows=8000", "gen:agrawal,rows=8000", "gen:rbf,rows=8000,attributes=60"]
 
@@ -34,3 +34,18 @@ def test_counting_by_bits_gives_the_same_tree(stream, weight):
         tree, own = copy.deepcopy(model.trees[0]), binned(model.layout, rows, as_bits)
         trees.append(codec.encode(learner.learn(tree, own, np.empty((0, 0), np.float32))[0]))
     assert trees[0] == trees[1] != codec.encode(model.trees[0])
+
+
+@pytest.mark.parametrize("share_near_edges", [0.0, 0.002, 0.5])
+def test_values_at_and_beside_the_edges_fall_in_the_right_bins(share_near_edges):
+    layout, rng = Trained(STREAMS[0], trees=1).layout, np.random.default_rng(1)
+    edges = layout.edges[:, : N_INTERVALS - 1]
+    values = rng.normal(1, 3, (layout.n_attributes, 2003))
+    for column, own in zip(values, edges, strict=True):
+        near = [*own, *np.nextafter(own, -np.inf), *np.nextafter(own, np.inf)]
+        chosen = rng.random(column.size) < share_near_edges
+        column[chosen] = rng.choice([*near, np.nan, 1e300, -1e300], chosen.sum())
+    above = (values[:, :, None] >= edges[:, None, :]).sum(axis=2)
+    expected = layout.offsets[:-1, None] + np.where(np.isnan(values), 0, above + 1)
+    rows = Rows(values, np.zeros(2003, np.int32), np.ones(2003, np.uint16))
+    assert np.array_equal(binned(layout, rows, False).bins[:, : len(values)], expected.T)

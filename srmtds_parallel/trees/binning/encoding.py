@@ -1,4 +1,4 @@
-"""Finding each value's bin and its quantised value.
+"""Rows' bins and quantised values, as members take them.
 
 A row's bins are given either as a list or as *bits*, one for every bin of the layout. Bits can be
 added to a histogram 32 bins at a time. Those 32 bins are a *plane*, and 32 words hold 16 planes:
@@ -10,14 +10,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._compile import VECTOR_BYTES, inline, kernel, step
+from ..._compile import VECTOR_BYTES, inline, kernel
 from ..._compile.recording import Run
 from ..._types import Array, Shapes
 from ..core.layout import BIN, N_INTERVALS, Layout
-from ..core.quantising import quantise, quantiser
 from ..simd import uint16x32
-from ..simd.hints import fetch_ahead
 from ..simd.uint16x8 import transpose
+from .tiles import bin_tile
 
 PLANE, PLANES_PER_WORD = uint16x32.WIDTH, 16
 _TILE = 512  # Rows that are binned together, and then turned row by row while still in the cache.
@@ -42,45 +41,35 @@ def bin_rows(
     layout: Layout, values: Array, out: Mapping[str, Array], span: range, run: Run
 ) -> None:
     tile = np.empty((layout.n_attributes, min(len(span), _TILE)), BIN)
-    common = layout, values, span.start, span.stop, out["quantised"], tile
+    common = (
+        layout,
+        values,
+        span.start,
+        span.stop,
+        out["quantised"],
+        np.empty(N_INTERVALS, BIN),
+        tile,
+    )
     if "bits" in out:
         run(_fill_bits, *common, np.empty((out["bits"].shape[1], tile.shape[1]), BIN), out["bits"])
     else:
         run(fill_bins, *common, out["bins"])
 
 
-@step
-def _bin_tile(
-    layout: Layout, values: Array, first: int, n: int, quantised: Array, tile: Array
-) -> None:
-    for a in range(tile.shape[0]):
-        column, missing = values[a][first:], layout.offsets[a]
-        following = (a + 1) * values.shape[1] + first if a + 1 < tile.shape[0] else first + n
-        fetch_ahead(values, 8 * following, 8 * (following + n))
-        own_quantised, own_bins = quantised[a][first:], tile[a]
-        if layout.nominal[a]:
-            width = np.int32(layout.offsets[a + 1] - missing)
-            for i in range(n):
-                place = np.int32(column[i] + 1 if column[i] == column[i] else 0.0)
-                own_quantised[i], own_bins[i] = place, missing + (place if place < width else 0)
-        else:
-            origin, scale = quantiser(layout.edges, a)
-            for i in range(n):
-                value = column[i]
-                offset = 1.0 if value == value else 0.0  # A float, so that the loop vectorises.
-                for edge in range(N_INTERVALS - 1):
-                    offset = edge + 2.0 if value >= layout.edges[a, edge] else offset
-                own_bins[i] = np.int32(offset + missing)
-                own_quantised[i] = quantise(value, origin, scale)
-
-
 @kernel
 def fill_bins(
-    layout: Layout, values: Array, start: int, stop: int, quantised: Array, tile: Array, bins: Array
+    layout: Layout,
+    values: Array,
+    start: int,
+    stop: int,
+    quantised: Array,
+    edges: Array,
+    tile: Array,
+    bins: Array,
 ) -> None:
     for first in range(start, stop, _TILE):
         n = min(_TILE, stop - first)
-        _bin_tile(layout, values, first, n, quantised, tile)
+        bin_tile(layout, values, first, n, quantised, edges, tile)
         transpose(tile, bins[first : first + n])
 
 
@@ -96,13 +85,14 @@ def _fill_bits(
     start: int,
     stop: int,
     quantised: Array,
+    edges: Array,
     tile: Array,
     words: Array,
     bits: Array,
 ) -> None:
     for first in range(start, stop, _TILE):
         n = min(_TILE, stop - first)
-        _bin_tile(layout, values, first, n, quantised, tile)
+        bin_tile(layout, values, first, n, quantised, edges, tile)
         for word in range(words.shape[0]):
             for i in range(n):
                 words[word, i] = word == 0  # Bin 0 has every row.

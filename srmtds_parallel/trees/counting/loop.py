@@ -19,7 +19,7 @@ from ..core.storage import (
     add_statistics,
     has_room,
 )
-from ..simd.hints import prefetch, unlikely
+from ..simd.hints import fetch_ahead, prefetch, unlikely
 from .bayes import add_row, answer
 from .deferred import defer, flush, flush_all
 from .workspace import Workspace
@@ -120,6 +120,8 @@ def count_rows(
         if row >= window.stop:
             flush_all(tree, layout, rows, work)
             route_ahead(tree, layout, rows, row, work.routes)
+            if tree.entries.size < window.stop - row:  # Free entries are met in no order.
+                fetch_ahead(tree.entries, 0, tree.entries.size * tree.entries.itemsize)
         cursor.has_deferred |= defers
         reached = work.routes.reached[row - window.start :]
         if defers and tree.nodes[reached[0]].kind != DISCRETE:
