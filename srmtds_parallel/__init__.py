@@ -58,7 +58,7 @@ def run(
 
 
 def __getattr__(name: str) -> Any:
-    """`Model` loads numba, which the command line's help should not wait for."""
+    """`Model` loads numpy and LLVM, which the command line's help should not wait for."""
     if name != "Model":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .model.api import Model

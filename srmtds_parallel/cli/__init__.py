@@ -63,4 +63,4 @@ def main() -> NoReturn:
     code = exit_code(sys.argv[1:])
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    os._exit(code)  # Tearing down numba would add a tenth of a second.
+    os._exit(code)  # Tearing down the libraries would add up to a tenth of a second.

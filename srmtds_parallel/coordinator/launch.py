@@ -70,7 +70,7 @@ def _run(
     with_model: bool = False,
     with_plots: bool = False,
 ) -> list[Report]:
-    from .session import Session  # Only now: it loads numba and Arrow.
+    from .session import Session  # Only now: it loads LLVM and Arrow.
 
     with contextlib.ExitStack() as resources:
         session = Session(data, origin, launchers, control, resources)

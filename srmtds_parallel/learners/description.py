@@ -25,7 +25,7 @@ class Description(ABC):
 
     @abstractmethod
     def learner(self) -> "type[Learner[Any]]":
-        """Import the learner here, so that --help does not wait for numba."""
+        """Import the learner here, so that --help does not wait for numpy and LLVM."""
 
     def for_task(self, task: str) -> "Description | None":
         """The same learner's description for a task, if it can do that one."""

@@ -35,7 +35,7 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
     check_address(limits.host, token)
     if not all(map(importlib.util.find_spec, _EXTRA)):
         raise InputError("serve needs FastAPI and uvicorn: install this package's `serve` extra")
-    from .core import Service  # Only now: it loads numba and Arrow.
+    from .core import Service  # Only now: it loads LLVM and Arrow.
     from .folder import Folder
 
     notices = RecentWarnings(listener)
@@ -97,7 +97,7 @@ def _run(
     config.load()
     server = uvicorn.Server(config)
     gc.collect()
-    gc.freeze()  # A collection among numba's objects would hold up answers for 0.1 s.
+    gc.freeze()  # A collection among the libraries' objects would hold up answers.
     sys.setswitchinterval(_SWITCH_SECONDS)
     status.sample()
     stop.has_work_to_keep = True
