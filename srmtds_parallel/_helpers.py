@@ -1,7 +1,7 @@
 """Helper threads: they share the work on one batch that the coordinator would else do alone.
 
-The caller waits for them, and so nothing changes its order. Outside `helper_threads`, as with
-`--workers 0` or a `Model`, the caller does the work itself.
+The caller waits for them, and so nothing changes its order. Outside `helper_threads`, as in a
+`Model`, or with only one thread, the caller does the work itself.
 """
 
 import contextlib

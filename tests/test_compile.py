@@ -104,6 +104,17 @@ def test_warm_up_fills_an_empty_cache_for_every_command(tmp_path):
     assert set(tmp_path.glob("cache/*/*/*")) == files
 
 
+@pytest.mark.slow
+def test_a_kernel_that_a_worker_compiles_late_shrinks_no_tree(tmp_path):
+    """A chain needs one only once it has reached its cap."""
+    cold = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
+    job = ["gen:waveform40,rows=40000", "--learner", "boosted", "--workers", 1, "--json"]
+    assert command(*job, **cold).returncode == 0
+    late, warm = (json.loads(command(*job, "--max-memory=40KB", **cold).stdout) for _ in range(2))
+    assert late["metrics"] == warm["metrics"]
+    assert not late["workers"][0]["memory_pressure"]
+
+
 def test_warm_up_refuses_an_unknown_learner_and_a_folder_that_it_cannot_write():
     done = command("warm-up", "--learner", "hybird")
     assert (done.returncode, "hybird" in done.stderr) == (2, True)

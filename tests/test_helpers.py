@@ -51,3 +51,12 @@ def test_helpers_change_no_figure(settings):
         assert helped[key] == alone[key]
     assert [tree["errors"] for tree in helped["trees"]] == [t["errors"] for t in alone["trees"]]
     assert helped["helper_seconds"] > alone["helper_seconds"] == 0
+
+
+def test_a_parquet_column_that_is_stored_as_two_is_decoded_whole():
+    n = 50_000
+    spans = pd.arrays.IntervalArray.from_breaks(np.arange(n + 1))
+    frame = pd.DataFrame({"x": np.arange(n) % 7, "span": spans, "y": np.arange(n) % 7 > 2})
+    frame.to_parquet("d.parquet")
+    alone, helped = (run("d.parquet", ignore="span", read_threads=k) for k in (1, 2))
+    assert helped["metrics"] == alone["metrics"]

@@ -32,7 +32,9 @@ class Task(NamedTuple):
 
 
 class Job(Protocol):
-    allowance: int  # The bytes that its members may take together.
+    @property
+    def allowance(self) -> int:
+        """The bytes that its members may take together."""
 
     def __init__(self, spec: Any, members: range) -> None: ...
 

@@ -31,6 +31,8 @@ class LocalBackend:
         self._server, self._ring = server, Ring(slot_bytes)
         self._channels: dict[int, Channel] = {}
         self._shelves: dict[int, list[int]] = {}
+        has_spare_descriptors = 2 * (1 + N_SHELVES) * n_workers <= os.sysconf("SC_OPEN_MAX")
+        self._n_shelves = N_SHELVES if has_spare_descriptors else 0
         self._staged: dict[int, Message] = {}
 
     def start(self, worker: int, members: range) -> None:
@@ -38,7 +40,7 @@ class LocalBackend:
         with theirs:
             level = log.getEffectiveLevel()
             shelves = self._shelves.setdefault(worker, [])
-            while len(shelves) < N_SHELVES:
+            while len(shelves) < self._n_shelves:
                 shelves.append(memfd(b"srmtds-shelf"))
             self._server.fork(worker, [theirs.fileno(), self._ring.descriptor, *shelves], level)
         ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.

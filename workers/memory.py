@@ -8,7 +8,9 @@ import psutil
 
 from .job import Job
 
-MARGIN = 64 * 2**20  # For message buffers, scratch arrays and the allocator's slack.
+# For scratch arrays and the allocator's slack, and for the copies of a batch of 32 MB that a worker
+# makes while it catches up after a death.
+MARGIN = (64 + 3 * 32) * 2**20
 _FURTHER = 8 * 2**20  # Freed memory seldom leaves the process, so only new growth counts again.
 _SECONDS_APART = 0.02  # Where the check only notes the peak. It costs as much as a few rows do.
 
@@ -20,12 +22,12 @@ def return_freed_memory() -> None:
 
 
 class MemoryMonitor:
-    """The limit on growth is twice the allowance, since a snapshot is a copy, plus `margin`."""
+    """The limit on growth is twice the allowance, since a snapshot is packed, plus `margin`."""
 
     def __init__(self, job: Job, margin: int, may_shed: bool) -> None:
         self._job, self._may_shed, self._process = job, may_shed, psutil.Process()
         self.peak = self._start = self._measure()
-        self._limit = 2 * job.allowance + margin
+        self._margin = margin
         self.pressure, self._next_check = False, 0.0
 
     def _measure(self) -> int:
@@ -44,10 +46,10 @@ class MemoryMonitor:
         self.peak = max(self.peak, now)
         growth = now - self._start
         # In a process that does other work too, growth says nothing about the job.
-        if growth <= self._limit or not self._may_shed:
+        if growth <= 2 * self._job.allowance + self._margin or not self._may_shed:
             return None
         self._job.shed()
-        self.pressure, self._limit = True, growth + _FURTHER
+        self.pressure, self._margin = True, growth + _FURTHER - 2 * self._job.allowance
         return (
             f"the process has grown by {growth >> 20} MB, more than its limit; it has shed memory, "
             "so this run's results may not repeat"

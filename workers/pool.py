@@ -62,7 +62,7 @@ class Pool:
         self._open_details = {"entry": entry, "spec": spec, "margin": policy.margin}
         self._recovers = backend.can_lose_workers and policy.max_restarts > 0
         # For each worker: its members' states, or the shelf that has them, or None at the start.
-        self._states: list[Any] = [
+        self._states: list[list[Any] | int | None] = [
             states and states[own.start : own.stop] for own in self.assignments
         ]
         self._sequence, self._shelf, self._is_shelving = 0, 0, False

@@ -18,6 +18,15 @@ from .machine import fit_to_machine
 _WARM_UP = "srmtds_parallel.model.members:warm_up"
 
 
+def _slot_bytes() -> int:
+    """A limit on the size of files holds for the ring too. Smaller batches only cost time."""
+    import resource  # Not every system has it.
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    most = 32 * 2**20
+    return most if limit == resource.RLIM_INFINITY else max(4 * 2**20, min(most, limit // 5))
+
+
 class WorkerLauncher:
     """A context. Everything that it starts ends with it."""
 
@@ -78,7 +87,7 @@ class WorkerLauncher:
             backend = _layer.InlineBackend(self._n_threads)
         else:
             self._server.wait_until_ready()
-            slot_bytes = max(32 * 2**20, 2**18 + 8 * learner.answer_width * settings.trees)
+            slot_bytes = max(_slot_bytes(), 2**18 + 8 * learner.answer_width * settings.trees)
             backend = _layer.LocalBackend(self._server, settings.workers or 1, slot_bytes)
         self._started.callback(backend.close)
         return backend

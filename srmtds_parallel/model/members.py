@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,7 @@ from .file import codec
 
 LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"
 
+_COMPILER_BYTES = 128 * 2**20
 _SENT = ("values", "labels", "weights", "targets")  # The fields of `Rows` that others follow from.
 _NO_ANSWERS = np.empty((0, 0), np.float32)
 
@@ -86,10 +88,18 @@ class MemberJob:
     def __init__(self, spec: dict[str, Any], numbers: range) -> None:
         settings_for(spec["learner"])
         self._settings, self._numbers = Settings.of(spec["settings"]), numbers
-        self.allowance = len(numbers) * self._settings.max_memory
+        self._began_with_compiler = "numba" in sys.modules
         self._use(Layout.empty())
         self.members = [self.learner.new(number) for number in numbers]
         self._train_seconds, self._test_seconds = [0.0] * len(numbers), [0.0] * len(numbers)
+
+    @property
+    def allowance(self) -> int:
+        """A kernel that is seldom needed may bring the compiler late. That must shrink no tree."""
+        has_gained_compiler = "numba" in sys.modules and not self._began_with_compiler
+        return (
+            len(self._numbers) * self._settings.max_memory + has_gained_compiler * _COMPILER_BYTES
+        )
 
     def _use(self, layout: Layout) -> None:
         self.learner = self._settings.description.learner()(self._settings, layout)

@@ -193,6 +193,15 @@ def test_a_limit_of_the_system_is_named_with_the_remedy(files, limit, size, work
     ), done.stderr
 
 
+@pytest.mark.parametrize(
+    ("limit", "size"), [(resource.RLIMIT_NOFILE, 40), (resource.RLIMIT_FSIZE, 30 * 2**20)]
+)
+def test_workers_make_do_with_modest_limits(limit, size):
+    limited = {"preexec_fn": lambda: resource.setrlimit(limit, (size, size))}
+    done = command("gen:sea,rows=5000", "--workers", 12, "--trees", 12, **limited)
+    assert done.returncode == 0, done.stderr
+
+
 def test_predictions_follow_the_extension_and_keep_their_types():
     frame = pd.DataFrame(
         {"id": [7, 8] * 20, "prediction": ['=a"\n', None] * 20, "y": [True, False] * 20}

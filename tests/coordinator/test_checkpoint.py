@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import (
     DISTINCT_OR_SLOW,
@@ -138,6 +139,21 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
         report = json.loads(process.communicate(text[len(text) * 9 // 10 :], timeout=60)[0])
     assert errors(report) == errors(run("d.csv"))
     assert "carries on from its last snapshot" in report["warnings"][0]
+
+
+@pytest.mark.slow
+def test_catching_up_on_large_batches_shrinks_no_tree():
+    digits = np.random.default_rng(0).integers(10, size=(100_000, 120))
+    pd.DataFrame(digits).add_prefix("x").assign(y=digits[:, 0] > 4).to_csv("d.csv", index=False)
+    text, flags = Path("d.csv").read_text(), ["--max-memory", "256KB", "--learner", "hybrid"]
+    flags += ["--trees", 4, "--effort", 0.1, "--test-fraction", 0.15, "--workers", 1, "--json"]
+    with start("-", *flags, stdin=subprocess.PIPE) as process:
+        process.stdin.write(text[: len(text) * 9 // 10])
+        process.stdin.flush()
+        busy_workers(process, 1)[0].kill()
+        report = json.loads(process.communicate(text[len(text) * 9 // 10 :], timeout=60)[0])
+    assert "carries on from its last snapshot" in report["warnings"][0]
+    assert not report["workers"][0]["memory_pressure"]
 
 
 @pytest.mark.parametrize("is_capped", [False, True])

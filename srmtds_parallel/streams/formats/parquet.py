@@ -103,7 +103,7 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
         context.share_read = 1
         yield functools.partial(_all_cells, source, reader, frame, context)
         return
-    is_flat = not any(pa.types.is_nested(kind) for kind in reader.schema_arrow.types)
+    is_flat = len(reader.schema_arrow) == width  # No column is stored as several.
     n_parts = min(context.n_threads, width) if is_flat and n_rows > size else 1
     readers = [reader, *(_open(file, metadata) for _ in range(n_parts - 1))]
     # One row group at a time: a reader holds on to the buffers of all that it is given.

@@ -79,7 +79,7 @@ class RecordParser:
         """Read every cell as text, and keep an empty row in the place of each ragged one."""
         ragged: list[Any] = []
         columns, n_rows = self._read(data, self._text_options, ragged)
-        if has_failed and not ragged:  # So a number was the cause.
+        if has_failed and not ragged:  # So a number was the cause, or a very long row.
             self._needs_care = True
         faults = {}
         if ragged:
