@@ -104,15 +104,19 @@ def test_warm_up_fills_an_empty_cache_for_every_command(tmp_path):
     assert set(tmp_path.glob("cache/*/*/*")) == files
 
 
-@pytest.mark.slow
-def test_a_kernel_that_a_worker_compiles_late_shrinks_no_tree(tmp_path):
-    """A chain needs one only once it has reached its cap."""
-    cold = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
-    job = ["gen:waveform40,rows=40000", "--learner", "boosted", "--workers", 1, "--json"]
-    assert command(*job, **cold).returncode == 0
-    late, warm = (json.loads(command(*job, "--max-memory=40KB", **cold).stdout) for _ in range(2))
-    assert late["metrics"] == warm["metrics"]
-    assert not late["workers"][0]["memory_pressure"]
+def test_a_compiler_that_a_worker_imports_late_shrinks_no_tree():
+    script = """
+from srmtds_parallel.model.members import MemberJob, job_spec
+from srmtds_parallel.settings import Settings
+from workers.memory import MemoryMonitor
+
+job = MemberJob(job_spec(Settings.of({"max_memory": "64KB"})), range(1))
+monitor = MemoryMonitor(job, 2**20, may_shed=True)
+before = monitor.peak
+import srmtds_parallel._compile.compiler
+print(monitor.check(), monitor.peak - before > 2**22)
+"""
+    assert python(script) == "None True"
 
 
 def test_warm_up_refuses_an_unknown_learner_and_a_folder_that_it_cannot_write():
