@@ -19,8 +19,9 @@ OPTIMISATION = {"0": 0, "1": 1, "2": 2}.get(os.environ.get("NUMBA_OPT", ""), 3)
 @functools.cache
 def processor() -> tuple[str, str, str]:
     """LLVM's names for the system, the processor and its features."""
-    name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else None)
+    asked = os.environ.get("NUMBA_CPU_NAME")
+    name = asked or llvm.get_host_cpu_name()  # "generic" too, for a processor newer than LLVM.
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if asked == "generic" else None)
     if features is None:
         try:
             features = llvm.get_host_cpu_features().flatten()
