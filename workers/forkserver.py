@@ -18,6 +18,8 @@ import traceback
 _LOADING_SECONDS = 3600  # Loading may be a compilation, on a machine of any speed.
 _PR_SET_PDEATHSIG = 1
 _MOST_DESCRIPTORS = 8
+# The most that glibc would come to by itself. With less, it takes fresh pages for arrays that grow.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 _START = """
 import json, sys
 sys.path[:], module, *arguments = json.loads(sys.argv[1])
@@ -43,7 +45,7 @@ class ForkServer:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=_KEEP_FREED_MEMORY | os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                 process_group=0,  # Ctrl-C is for the coordinator alone.
             )
 
