@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 
 from ..evaluation.warming import warm_up_scoring
-from ..model import members, warming
+from ..model import compilers, members, warming
 from ..settings import Settings
 
 
@@ -20,16 +20,14 @@ def parts_of(reference: str, with_alarms: bool) -> list[Callable[[], None]]:
 
 
 def help_to_compile(request: str) -> None:
-    """A helping process's work. Each starts with another part, since a small kernel is one step."""
+    """The work of a process on a spare CPU."""
     number, (reference, with_alarms) = json.loads(request)
-    parts = parts_of(reference, with_alarms)
-    first = -number % len(parts)
-    for part in parts[first:] + parts[:first]:
+    for part in compilers.in_own_order(parts_of(reference, with_alarms), number):
         part()
 
 
-def helped(
+def on_spare_cpus(
     settings: Settings, with_alarms: bool, n_compiling: int = 1
 ) -> contextlib.AbstractContextManager[None]:
     request = [settings.description.reference, with_alarms]
-    return warming.helped(f"{__name__}:help_to_compile", request, n_compiling)
+    return compilers.on_spare_cpus(f"{__name__}:help_to_compile", request, n_compiling)

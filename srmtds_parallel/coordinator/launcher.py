@@ -104,7 +104,7 @@ class WorkerLauncher:
                     f"compiling the {settings.learner} kernels; later runs start at once"
                 )
                 stack.enter_context(
-                    compiling.helped(settings, with_alarms, 2 if self._server else 1)
+                    compiling.on_spare_cpus(settings, with_alarms, 2 if self._server else 1)
                 )
             for part in own:
                 part()

@@ -11,7 +11,7 @@ from .. import learners
 from .._compile import cache
 from .._tasks import CLASSIFICATION, REGRESSION
 from ..errors import RunError
-from ..model import warming
+from ..model import compilers
 from ..model.local import LocalModel
 from ..notices import Notices
 from ..settings import Settings
@@ -32,7 +32,7 @@ def warm_up(names: Sequence[str], notices: Notices) -> None:
     ]
     if not cache.is_writable():
         raise RunError(f"cannot write to {cache.cache_folder()} (XDG_CACHE_HOME names its top)")
-    with warming.helped(f"{__name__}:help_to_warm_up", jobs):
+    with compilers.on_spare_cpus(f"{__name__}:help_to_warm_up", jobs):
         for name, task in jobs:
             notices.inform(f"preparing {name} for {task}")
             _use(name, task)
@@ -41,13 +41,12 @@ def warm_up(names: Sequence[str], notices: Notices) -> None:
 
 def help_to_warm_up(request: str) -> None:
     number, jobs = json.loads(request)
-    first = -number % len(jobs)
-    for name, task in jobs[first:] + jobs[:first]:
+    for name, task in compilers.in_own_order(jobs, number):
         _use(name, task)
 
 
 def _use(name: str, task: str) -> None:
-    with warming.without_help():
+    with compilers.no_more():
         _run(name, task)
         _use_in_python(name, task)
 
