@@ -126,6 +126,41 @@ def test_warm_up_refuses_an_unknown_learner_and_a_folder_that_it_cannot_write():
     assert (done.returncode, "XDG_CACHE_HOME" in done.stderr) == (1, True)
 
 
+def test_warm_up_leaves_no_temporary_file(tmp_path):
+    (folder := tmp_path / "temporary").mkdir()
+    done = command("warm-up", "--learner", "srmtds,rdt", env=os.environ | {"TMPDIR": str(folder)})
+    assert (done.returncode, list(folder.iterdir())) == (0, [])
+
+
+def test_warm_up_fails_if_a_kernel_cannot_be_kept(tmp_path):
+    assert command("warm-up", "--learner", "rdt").returncode == 0
+    folder = cache.cache_folder()
+    (copy := tmp_path / folder.parent.name / folder.name).mkdir(parents=True)
+    for path in folder.glob("*.code"):
+        shutil.copy(path, copy)
+    for path in list(copy.glob("*._count_vote-*.code")):
+        path.unlink()
+        path.mkdir()
+    done = command(
+        "warm-up", "--learner", "rdt", env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    )
+    assert done.returncode == 1
+    assert f"cannot keep the kernels in {copy}: Is a directory" in done.stderr
+
+
+def test_the_notice_of_compiling_promises_reuse_only_if_the_cache_can_be_written(tmp_path):
+    script = """
+from srmtds_parallel.model.warming import notice_of_compiling
+from srmtds_parallel.settings import Settings
+print(notice_of_compiling(Settings.of({"learner": "hybrid", "task": "regression"})))
+"""
+    kept = python(script, XDG_CACHE_HOME=str(tmp_path))
+    assert kept == "compiling the hybrid kernels for regression; later runs reuse them"
+    lost = python(script, XDG_CACHE_HOME=os.path.abspath(write("f", "")))
+    assert "every run will" in lost
+    assert "Set XDG_CACHE_HOME" in lost
+
+
 def test_a_unit_that_another_process_has_claimed_is_left_to_it():
     with cache.claim("claimed") as is_first, cache.claim("claimed") as is_second:
         assert (is_first, is_second) == (True, False)

@@ -26,6 +26,8 @@ from . import target
 # A step that is called from another file must be in one of these folders.
 HASHED_FOLDERS = ("_compile", "trees", "combiners", "learners", "encoders")
 
+failed_writes: list[OSError] = []  # Of this process.
+
 
 def digest_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
@@ -77,8 +79,10 @@ def name_of(function: Callable[..., Any], types: object) -> str:
 
 
 def is_writable() -> bool:
-    with contextlib.suppress(OSError):
+    try:
         cache_folder().mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
     return os.access(cache_folder(), os.W_OK)
 
 
@@ -100,11 +104,13 @@ def read(name: str) -> Any:
 def write(name: str, item: object) -> None:
     with contextlib.suppress(Exception):
         data, path = pickle.dumps(item), cache_folder() / name
-        path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.urandom(8).hex()}")
         try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(_checksum(data) + data)
             partial.replace(path)
+        except OSError as error:
+            failed_writes.append(error.with_traceback(None))
         finally:
             partial.unlink(missing_ok=True)
 

@@ -93,16 +93,14 @@ class WorkerLauncher:
         return backend
 
     def _load_kernels(self) -> None:
-        from ..model.warming import is_compiled
+        from ..model.warming import is_compiled, notice_of_compiling
         from . import compiling
 
         settings, with_alarms = self.settings, self.settings.prequential
         *own, of_members = compiling.parts_of(settings.description.reference, with_alarms)
         with contextlib.ExitStack() as stack:
             if must_compile := not settings.scheduler and not is_compiled(settings):
-                self._notices.inform(
-                    f"compiling the {settings.learner} kernels; later runs start at once"
-                )
+                self._notices.inform(notice_of_compiling(settings))
                 stack.enter_context(
                     compiling.on_spare_cpus(settings, with_alarms, 2 if self._server else 1)
                 )

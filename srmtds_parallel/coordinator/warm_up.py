@@ -1,5 +1,6 @@
 """`warm-up`: compiling all that some learners may need, by using each of them on made-up rows."""
 
+import contextlib
 import json
 import os
 import tempfile
@@ -10,8 +11,8 @@ import numpy as np
 from .. import learners
 from .._compile import cache
 from .._tasks import CLASSIFICATION, REGRESSION
-from ..errors import RunError
-from ..model import compilers
+from ..errors import RunError, explain
+from ..model import compilers, warming
 from ..model.local import LocalModel
 from ..notices import Notices
 from ..settings import Settings
@@ -31,33 +32,40 @@ def warm_up(names: Sequence[str], notices: Notices) -> None:
         if task == CLASSIFICATION or name in learners.able_to_do(task)
     ]
     if not cache.is_writable():
-        raise RunError(f"cannot write to {cache.cache_folder()} (XDG_CACHE_HOME names its top)")
-    with compilers.on_spare_cpus(f"{__name__}:help_to_warm_up", jobs):
+        raise RunError(warming.unwritable_cache())
+    cache.failed_writes.clear()
+    with (
+        tempfile.TemporaryDirectory() as folder,  # For the other processes too, which get killed.
+        compilers.on_spare_cpus(f"{__name__}:help_to_warm_up", [jobs, folder]),
+    ):
         for name, task in jobs:
             notices.inform(f"preparing {name} for {task}")
-            _use(name, task)
+            _use(name, task, folder)
+            if cache.failed_writes:
+                cause = explain(cache.failed_writes[0])
+                raise RunError(f"cannot keep the kernels in {cache.cache_folder()}: {cause}")
     notices.inform(f"the kernels are in {cache.cache_folder()}")
 
 
 def help_to_warm_up(request: str) -> None:
-    number, jobs = json.loads(request)
-    for name, task in compilers.in_own_order(jobs, number):
-        _use(name, task)
+    number, (jobs, folder) = json.loads(request)
+    with contextlib.suppress(RunError):  # The first process meets the same, and reports it.
+        for name, task in compilers.in_own_order(jobs, number):
+            _use(name, task, folder)
 
 
-def _use(name: str, task: str) -> None:
+def _use(name: str, task: str, folder: str) -> None:
     with compilers.no_more():
-        _run(name, task)
+        _run(name, task, os.path.join(folder, str(os.getpid())))
         _use_in_python(name, task)
 
 
-def _run(name: str, task: str) -> None:
+def _run(name: str, task: str, save: str) -> None:
     """With all that brings kernels of its own: events, weights, late labels and a checkpoint."""
     own = {"target": "amount"} if task == REGRESSION else {"class_weight": "balanced"}
     given = _EVENTS | own | {"learner": name, "task": task, "workers": 0}
-    with tempfile.TemporaryDirectory() as folder:
-        given |= {"prequential": True, "label_delay": 10, "save": os.path.join(folder, "model")}
-        launch.run([_ROWS], Settings.of(given), JobControl())
+    given |= {"prequential": True, "label_delay": 10, "save": save}
+    launch.run([_ROWS], Settings.of(given), JobControl())
 
 
 def _use_in_python(name: str, task: str) -> None:

@@ -297,6 +297,7 @@ class Ensemble:
         n_features = len(self._check_can_learn())
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
+        self._scaler.warm_up(batch.weights)
         started, answered = cpu_time(), bool(deliver) or self.combiner.learns
         weights, given = np.empty(batch.labels.size, np.uint16), batch.weights
         asked, batch = Asked.of(ask or batch), batch.to_learn(weights)

@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 
+from .._compile import cache
 from ..encoders.identifier_watch import Watch
 from ..encoders.target_screen import TargetScreen
 from ..settings import Settings
@@ -38,6 +39,18 @@ def warm_up_coordinator(reference: str) -> None:
 
 def is_compiled(settings: Settings) -> bool:
     return settings.description.learner()(settings, Layout.empty()).is_compiled()
+
+
+def notice_of_compiling(settings: Settings) -> str:
+    what = f"compiling the {settings.learner} kernels"
+    what += " for regression" if settings.is_regression else ""
+    if cache.is_writable():
+        return f"{what}; later runs reuse them"
+    return f"{what}, as every run will until it can keep them: {unwritable_cache()}"
+
+
+def unwritable_cache() -> str:
+    return f"cannot write to {cache.cache_folder()}. Set XDG_CACHE_HOME to a writable folder"
 
 
 def help_with_members(request: str) -> None:

@@ -16,6 +16,7 @@ from .text import count, left_out, number, percent, printable, seconds, table
 Report = dict[str, Any]
 Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 _MOST_TREES, _MOST_NAMES = 20, 12
+_LONG_START_SECONDS = 3
 
 
 def is_regression(report: Report) -> bool:
@@ -154,10 +155,19 @@ def headlines(report: Report) -> list[Headline]:
     if report["confidence"] is not None:
         remark = f"that some tree draws a given attribute in its top {settings['height']} levels"
         lines.append(("Confidence", percent(report["confidence"]), remark))
+    return [*lines, _wall_time(report)]
+
+
+def _wall_time(report: Report) -> Headline:
+    """A long start, as when kernels are compiled, would hide the rate."""
+    n_workers, wall = report["settings"]["workers"], report["wall_seconds"]
     n_rows = report["rows"].get("train") or report["rows"]["test"]
-    where = plural(settings["workers"], "worker") if settings["workers"] else "one process"
-    remark = f"{where}, {count(n_rows / report['wall_seconds'])} rows/s"
-    return [*lines, ("Wall time", seconds(report["wall_seconds"]), remark)]
+    startup = report.get("phase_seconds", {}).get("startup", 0)
+    rate = f"{count(n_rows / wall)} rows/s"
+    if _LONG_START_SECONDS < startup < wall:
+        rate = f"{count(n_rows / (wall - startup))} rows/s after {seconds(startup)} of start-up"
+    where = plural(n_workers, "worker") if n_workers else "one process"
+    return "Wall time", seconds(wall), f"{where}, {rate}"
 
 
 def render(report: Report) -> str:

@@ -15,8 +15,13 @@ _PHASES = ("startup", "reading", "training", "waiting", "testing")
 _KEY = (
     "Wall time is the whole command's. Training alone starts from rows in memory, so it owes\n"
     "nothing to parsing threads. A speed-up is the baseline's time divided by this one, and each\n"
-    "efficiency (eff.) is the speed-up before it divided by the CPUs. * More workers than CPUs."
+    "efficiency (eff.) is the speed-up before it divided by the CPUs."
 )
+
+
+def _key(report: Report) -> str:
+    has_mark = any(run["oversubscribed"] for run in report["runs"])
+    return _KEY + (" * More workers than CPUs." if has_mark else "")
 
 
 def _name(run: Report) -> str:
@@ -71,7 +76,7 @@ def _lead(report: Report) -> str:
 def render(report: Report) -> str:
     parts = [
         _lead(report),
-        table(*_times(report), left=1) + "\n\n" + _KEY,
+        table(*_times(report), left=1) + "\n\n" + _key(report),
         "Where the coordinator's time went, in the median run:\n" + table(*_phases(report), left=1),
         report["limit"],
         "A projection from these parts, not a measurement:\n" + table(*_projection(report)),
@@ -151,7 +156,10 @@ def write(report: Report, path: str, command: str) -> None:
     with plot(2, 3.7) as drawn:
         sections = [
             Section(
-                "Speed-up", _KEY.replace("\n", " "), _draw(report, drawn).image(), *_times(report)
+                "Speed-up",
+                _key(report).replace("\n", " "),
+                _draw(report, drawn).image(),
+                *_times(report),
             ),
             Section("Where the coordinator's time went", report["limit"], None, *_phases(report)),
             Section(

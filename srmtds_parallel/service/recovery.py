@@ -66,7 +66,7 @@ def recover(
         folder.save(model, start, parts.state(position))
 
     if not warming.is_compiled(start.settings):
-        notices.inform(f"compiling the {start.settings.learner} kernels; later starts take seconds")
+        notices.inform(warming.notice_of_compiling(start.settings))
     warm_up(start.settings.learner, start.settings.task)
     then = start._replace(settings=start.earlier or start.settings)
     plan = first_plan(then.schema, then.settings)

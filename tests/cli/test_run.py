@@ -6,6 +6,8 @@ import tomllib
 import pytest
 from helpers import COMMAND, ROOT, command, command_json, errors, mixed_table, write, write_table
 
+from srmtds_parallel.report.run import headlines
+
 
 def test_the_main_job_prints_the_papers_results_then_the_vote():
     done = command("--trees", 5, "--workers", 5, write_table("data.csv", mixed_table(3000)))
@@ -98,3 +100,14 @@ def test_the_first_run_says_that_it_compiles_and_a_damaged_cache_costs_only_time
     for index in tmp_path.rglob("*._count_vote-*"):
         index.write_bytes(index.read_bytes()[:40])
     assert messages() == ""
+
+
+def test_the_rate_leaves_out_a_long_start():
+    report = command_json("gen:led24,rows=1000", "--workers", 0, "--test-fraction", 0)
+
+    def remark(startup):
+        times = {"wall_seconds": startup + 1, "phase_seconds": {"startup": startup}}
+        return headlines(report | times)[-1][-1]
+
+    assert remark(1) == "one process, 500 rows/s"
+    assert remark(9) == "one process, 1,000 rows/s after 9.000 s of start-up"

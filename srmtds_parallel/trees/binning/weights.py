@@ -1,5 +1,6 @@
 """Row weights in fixed point, scaled so that the mean row so far weighs ONE_ROW."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,11 @@ class WeightScaler:
     def __init__(self, balanced: bool, totals: WeightTotals | None = None) -> None:
         self._balanced, self.totals = balanced, totals or WeightTotals.empty()
 
+    def warm_up(self, given: Array | None) -> None:
+        """Load the kernel if these weights need it. Most runs have none, and need not wait."""
+        if given is not None or self._balanced:
+            _load_kernel()
+
     def scale(self, given: Array | None, labels: Array, position: int, out: Array) -> None:
         """Fill `out` for the rows from `position` on in the stream."""
         overall = self.totals.overall
@@ -47,6 +53,11 @@ class WeightScaler:
             self.totals = self.totals.with_classes(int(labels.max()) + 1)
         weights = np.ones(labels.size) if given is None else given.copy()
         _scale(weights, labels, self.totals, position, self._balanced, out)
+
+
+@functools.cache
+def _load_kernel() -> None:
+    WeightScaler(balanced=True).scale(None, np.zeros(1, np.int32), 0, np.empty(1, np.uint16))
 
 
 @inline
