@@ -1,6 +1,6 @@
 """This project beside MOA, River and Vowpal Wabbit, on the same rows in the same run.
 
-python -m benchmarks.speed [SECTION...] [--scale 1] [--rounds 3]
+python -m benchmarks.speed [SECTION...] [--scale 1] [--rounds 5]
 """
 
 import argparse
@@ -62,6 +62,7 @@ class Bench:
     def _file(self, spec: str, extension: str) -> Path:
         if not (path := self._folder / f"{spec.removeprefix('gen:')}.{extension}").exists():
             generate(spec, str(path))
+            os.sync()  # Else the disk is written during the first rounds.
         return path
 
     def _beside(self, what: str, ours: Measure, theirs: Measure) -> Line:
@@ -310,7 +311,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args(arguments)
     keep_freed_memory()  # As the command line does.
     logging.getLogger("srmtds").setLevel(logging.ERROR)
