@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
+INSTALL := -m pip install --quiet --disable-pip-version-check
 
-# The tests start hundreds of commands, and each would compile the sources again.
+# The tests start many commands, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test test-slow test-oldest lint
+.PHONY: demo setup test test-slow test-oldest test-newest snapshot lint
 
 demo: setup
 	$(BIN)/python run.py --trees 5 --workers 5 gen:waveform40,rows=1000000
@@ -21,21 +22,32 @@ test-slow: .venv/.installed-dev
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	$(PYTHON) tests/oldest_versions.py > .venv-oldest/constraints.txt
-	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/constraints.txt --editable '.[dev]'
+	.venv-oldest/bin/python $(INSTALL) -c .venv-oldest/constraints.txt --editable '.[dev]'
 	.venv-oldest/bin/python $(PYTEST)
+
+# It goes past the bound on numba too. If the tests pass, these become the tested versions.
+test-newest:
+	$(PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/python $(INSTALL) --editable '.[dev]'
+	.venv-newest/bin/python $(INSTALL) --upgrade numba
+	.venv-newest/bin/python $(PYTEST)
+	.venv-newest/bin/python -m pip freeze --exclude-editable > constraints.txt
+
+snapshot: .venv/.installed-dev
+	$(BIN)/python tests/snapshot/renew.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python $(INSTALL) -c constraints.txt --editable .
 	touch $@
 
 # The checks import only a small part of their packages, which is compiled as it is used.
-.venv/.installed-dev: pyproject.toml
+.venv/.installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/python $(INSTALL) --no-compile -c constraints.txt --editable '.[dev]'
 	touch $@

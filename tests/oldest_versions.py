@@ -7,4 +7,4 @@ if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     groups = [project["dependencies"], *project["optional-dependencies"].values()]
     for requirement in sorted({each for group in groups for each in group if ">=" in each}):
-        print(requirement.replace(">=", "=="))
+        print(requirement.partition(",")[0].replace(">=", "=="))

@@ -50,10 +50,17 @@ def read_workbook(path: str, context: ReadContext) -> Iterator[ParseJob]:
         number += len(some)
 
 
+def _merged_ranges(sheet: Any) -> list[Any]:
+    try:
+        return list(sheet.merged_cell_ranges)
+    except calamine.MergedCellsNotSupported:  # An .ods file.
+        return []
+
+
 def _with_merged_cells(rows: Iterator[list[Any]], start: int, sheet: Any) -> Iterator[list[Any]]:
     """A cell that is merged down over several rows is in each of them. `start` counts from 0."""
     last_rows: dict[int, dict[int, int]] = {}  # By first row and column.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+    for (top, left), (bottom, _) in _merged_ranges(sheet):
         if bottom > top and 0 <= (column := left - sheet.start[1]) < sheet.width:
             last_rows.setdefault(top, {})[column] = bottom
     merged: dict[int, tuple[int, Any]] = {}
@@ -95,20 +102,27 @@ def _unpacked_size(data: bytes) -> int:
     return 0
 
 
+def _load_sheet(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _choose_sheet(book: Any, source: str, context: ReadContext) -> Any:
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names, wanted = [sheet.name for sheet in sheets], context.settings.sheet
     if wanted is not None:
         by_index = {str(index): name for index, name in enumerate(names)}
         if name := KnownNames(names).find(wanted) or by_index.get(wanted):
-            return book.get_sheet_by_name(name)
+            return _load_sheet(book, name)
         raise InputError(
             f"--sheet: {source} has no sheet {quoted(wanted)}. "
             f"Its sheets, numbered from 0, are {listing(names, 15)}"
         )
     shown = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
     for at, name in enumerate(shown):
-        if (sheet := book.get_sheet_by_name(name)).height:
+        if (sheet := _load_sheet(book, name)).height:
             if others := shown[at + 1 :]:
                 context.warn_of_file(
                     "sheets",
