@@ -1,20 +1,21 @@
 """Record what a release stores and answers, for `test_releases.py` to hold later code to.
 
-    git archive COMMIT | tar -x -C /tmp/release
-    PYTHONPATH=/tmp/release python tests/releases/record.py tests/releases/COMMIT
+    git archive COMMIT | tar -x -C RELEASE
+    PYTHONPATH=RELEASE python tests/releases/record.py tests/releases/COMMIT
 
-It writes COMMIT.json and COMMIT.tar.xz; add COMMIT to `RELEASES` in the tests. Only the public
-interface is used, so that any release can run this file.
+It writes COMMIT.json and COMMIT.tar.xz. Only the public interface is used, so that any release can
+run this file.
 """
 
 import contextlib
-import hashlib
 import json
 import pickle
-import shutil
+import re
 import subprocess
 import sys
+import tarfile
 import tempfile
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -23,24 +24,29 @@ import pandas as pd
 import srmtds_parallel
 from srmtds_parallel import InputError, Model, river, sklearn
 
-LEARNERS = ["srmtds", "adaptive", "vfdt", "vfdtc", "rdt"]
-TRAININGS = {
-    "defaults": {},
-    "majority": {"leaf": "majority", "height": 4, "seed": 3, "ranges": "x0=-1:1"},
-    "literal": {"max_split_rows": 5000, "delta": 0.01, "tau": 0.2, "n_min": 50, "drift": False},
-    "cap of 40KB": {"max_memory": "40KB", "n_min": 40},
-    "cap of 9KB": {"max_memory": "9KB", "n_min": 40},
-    "cap of 2KB": {"max_memory": "2KB", "n_min": 40},
-    "weights": {"weight": "x1 squared", "class_weight": "balanced"},
-    "test then train": {"prequential": True},
-    "late labels": {"prequential": True, "label_delay": 300, "max_memory": "60KB"},
+COMMAND = [sys.executable, "-P", "-c", "from srmtds_parallel.cli import main; main()"]
+TREES, BOOSTERS = {"trees": 2, "n_min": 40}, {"max_memory": "96KB"}
+NUMBER = BOOSTERS | {"task": "regression"}
+CASES = {
+    **{name: TREES | {"learner": name} for name in ("srmtds", "adaptive", "vfdt", "vfdtc", "rdt")},
+    "hybrid": BOOSTERS | {"learner": "hybrid"},
+    "boosted": BOOSTERS | {"learner": "boosted"},
+    "hybrid-number": NUMBER | {"learner": "hybrid"},
+    "boosted-number": NUMBER | {"learner": "boosted"},
+    "events": BOOSTERS | {"learner": "hybrid", "trees": 3},
+    "events-number": NUMBER | {"learner": "hybrid"},
+    "many-classes": {"learner": "boosted", "max_memory": "400KB", "trees": 1},
 }
-SMALL = {"trees": 2, "n_min": 40}
+# Each case has a model file and an export. These have all that can be stored, and these a
+# checkpoint with late labels.
+IN_FULL = ["srmtds", "events", "events-number"]
+WITH_LATE_LABELS = [*IN_FULL, "adaptive", "vfdt", "vfdtc", "rdt", "boosted", "boosted-number"]
 CHECKPOINTS = {
     "hold-out": {"weight": "x1 squared"},
     "late-labels": {"prequential": True, "label_delay": 70, "curve_every": 100},
 }
-N_ROWS, N_BEFORE_CHECKPOINT = 2400, 1500
+N_ROWS, N_BEFORE_CHECKPOINT, N_QUESTIONS = 2400, 1500, 12
+N_LOGGED, N_WAITING = 150, 50  # In a service's state, after its checkpoint.
 
 
 def table(n, seed=0):
@@ -63,113 +69,155 @@ def table(n, seed=0):
     return frame.assign(flag=(x[4] > 0) * 1, colour=colour, shop=shop, label=label)
 
 
-def questions():
-    return table(300, seed=1).drop(columns="label")
+def is_number(case):
+    return CASES[case].get("task") == "regression"
 
 
-def digest(probabilities):
-    return hashlib.sha256(np.ascontiguousarray(probabilities, np.float64)).hexdigest()[:24]
+def table_of(case, n=N_ROWS, seed=0):
+    frame, random = table(n, seed), np.random.RandomState(seed + 100)
+    label = frame.pop("label").to_numpy()
+    if case.startswith(("events", "many")):
+        user, words = random.randint(300, size=n), random.randint(40, size=(n, 5))
+        frame["at"] = pd.date_range("2024-01-30", periods=n, freq="7min").astype(str)
+        frame["user_id"] = [f"u{each}" for each in user]
+        frame["note"] = [" ".join(f"w{word}" for word in row) for row in words]
+        label = user % 70 if case == "many-classes" else (label > 2) + user % 2
+    return frame.assign(label=(label + frame["x0"] / 4).round(3) if is_number(case) else label)
 
 
-def outcome(report, path):
-    """The figures of a run, and the answers of the model that it saved."""
-    keys = ("errors", "nodes", "model_bytes", "restarts", "majority_leaves")
-    model = Model.load(path)
-    return {
-        "errors": report["vote"]["errors"],
-        "trees": [" ".join(str(tree[key]) for key in keys) for tree in report["trees"]],
-        "cuts": report["trees"][0]["cuts"],
-        "curve": digest([list(point.values()) for point in report["curve"]]),
-        "importance": digest(np.round(sorted(model.importance.values()), 6)),
-        "probabilities": digest(model.predict_proba(questions())),
-    }
+def questions(case, n=N_QUESTIONS):
+    return table_of(case, 300, seed=1).drop(columns="label")[-n:]
 
 
-def run(path, **settings):
-    return outcome(srmtds_parallel.run(path, workers=0, save="m.srmtds", **settings), "m.srmtds")
+def answers(case, estimator, X):
+    """Probabilities; or numbers, with their bounds if the estimator has any."""
+    if hasattr(estimator, "predict_one"):
+        rows = X.to_dict("records")
+        if is_number(case):
+            return np.array([[estimator.predict_one(row)] for row in rows])
+        return np.array([list(estimator.predict_proba_one(row).values()) for row in rows])
+    if is_number(case):
+        return np.column_stack([estimator.predict(X), estimator.predict_interval(X)])
+    return estimator.predict_proba(X)
 
 
-def train(learner, training):
-    table(30_000).to_csv("long.csv", index=False)
-    return run("long.csv", learner=learner, **TRAININGS[training])
+def rounded_answers(case, estimator):
+    return answers(case, estimator, questions(case))[:, :8].round(8).tolist()
 
 
-def lines():
-    return table(N_ROWS).to_csv(index=False).splitlines(keepends=True)
+def lines(case):
+    return table_of(case).to_csv(index=False).splitlines(keepends=True)
 
 
-def pipe(text, learner, *flags):
+def flags_of(case):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in CASES[case].items()]
+
+
+def pipe(text, case, *flags):
     """Run the command on standard input."""
-    start = [sys.executable, "-P", "-c", "from srmtds_parallel.cli import main; main()", "-"]
-    flags = [*flags, "--learner", learner, "--trees", "2", "--n-min", "40", "--workers", "0"]
-    return subprocess.run([*start, *flags], input=text, capture_output=True, text=True)
+    words = [*COMMAND, "-", *flags, *flags_of(case), "--workers", "0"]
+    return subprocess.run(words, input=text, capture_output=True, text=True)
 
 
-def new_estimators(learner):
-    settings = SMALL | {"learner": learner}
+def figures(report):
+    return {"rows": report["rows"], "error_rate": report["vote"]["error_rate"]}
+
+
+def new_estimators(case):
+    settings = {name: value for name, value in CASES[case].items() if name != "task"}
+    kind = "SRMTDSRegressor" if is_number(case) else "SRMTDSClassifier"
     return {
-        "model": Model(threads=2, nominal="flag", ignore="x2", **settings),
-        "sklearn": sklearn.SRMTDSClassifier(**settings),
-        "river": river.SRMTDSClassifier(**settings),
+        "model": Model(threads=2, nominal="flag", ignore="x2", **CASES[case]),
+        "sklearn": getattr(sklearn, kind)(**settings),
+        "river": getattr(river, kind)(**settings),
     }
 
 
-def teach(kind, estimator, frame):
+def teach(estimator, frame):
     X, y = frame.drop(columns="label"), frame["label"]
-    if kind == "model":
-        estimator.learn(X, y)
-    elif kind == "sklearn":
+    if hasattr(estimator, "learn_many"):
+        estimator.learn_many(X, y)
+    elif hasattr(estimator, "partial_fit"):
         estimator.partial_fit(X, y)
     else:
-        for row, label in zip(X.to_dict("records"), y.tolist(), strict=True):
-            estimator.learn_one(row, label)
+        estimator.learn(X, y)
 
 
-def ask(kind, estimator):
-    X = questions()
-    if kind == "river":
-        answers = [estimator.predict_proba_one(row) for row in X.to_dict("records")]
-        return [list(answers[0]), digest([list(answer.values()) for answer in answers])]
-    return [estimator.predict(X)[:8].tolist(), digest(estimator.predict_proba(X))]
-
-
-def answers_before_and_after_more_rows(kind, estimator):
-    before = ask(kind, estimator)
-    teach(kind, estimator, table(N_ROWS)[N_BEFORE_CHECKPOINT:])
-    return [before, ask(kind, estimator)]
-
-
-def record(learner, folder):
-    expected = {training: train(learner, training) for training in TRAININGS}
-    # A bad row stops a run, which then saves a checkpoint.
-    broken = "".join([*lines()[: 1 + N_BEFORE_CHECKPOINT], "a bad row\n"])
-    for name, flags in CHECKPOINTS.items():
-        settings = SMALL | flags | {"learner": learner}
+def record_checkpoints(case, folder):
+    """A bad row stops a run, which then saves a checkpoint."""
+    whole, expected = "".join(lines(case)), {}
+    broken = "".join([*lines(case)[: 1 + N_BEFORE_CHECKPOINT], "a bad row\n"])
+    for name in CHECKPOINTS if case in IN_FULL else ["late-labels"]:
+        settings = CASES[case] | CHECKPOINTS[name] | {"workers": 0, "predictions": "tested.csv"}
         Path("d.csv").write_text(broken)
         with contextlib.suppress(InputError):
-            srmtds_parallel.run("d.csv", save=folder / f"{learner}-{name}.srmtds", **settings)
-        Path("d.csv").write_text("".join(lines()))
-        expected[name] = run("d.csv", **settings)
-    assert pipe(broken, learner, "--save", folder / f"{learner}-pipe.srmtds").returncode == 2
-    expected["pipe"] = run("d.csv", learner=learner, **SMALL)
-    for kind, estimator in new_estimators(learner).items():
-        teach(kind, estimator, table(N_ROWS)[:N_BEFORE_CHECKPOINT])
-        (folder / f"{learner}-{kind}.pickle").write_bytes(pickle.dumps(estimator))
-        if kind == "model":
-            estimator.save(folder / f"{learner}.srmtds")
-        expected[kind] = answers_before_and_after_more_rows(kind, estimator)
+            srmtds_parallel.run("d.csv", save=folder / f"{case}-{name}.srmtds", **settings)
+        Path("d.csv").write_text(whole)
+        expected[name] = figures(srmtds_parallel.run("d.csv", **settings))
+    if case in IN_FULL:
+        assert pipe(broken, case, "--save", folder / f"{case}-pipe.srmtds").returncode == 2
+        expected["pipe"] = figures(srmtds_parallel.run("d.csv", workers=0, **CASES[case]))
     return expected
+
+
+def record_models(case, folder):
+    expected, path = {}, folder / f"{case}.srmtds"
+    for kind, estimator in new_estimators(case).items():
+        teach(estimator, table_of(case)[:N_BEFORE_CHECKPOINT])
+        if case in IN_FULL:
+            (folder / f"{case}-{kind}.pickle").write_bytes(pickle.dumps(estimator))
+            expected[kind] = rounded_answers(case, estimator)
+        if kind == "model":
+            estimator.save(path)
+            expected["file"] = rounded_answers(case, estimator)
+    subprocess.run([*COMMAND, "export", path, "-o", folder / f"{case}-export.srmtds"], check=True)
+    live = rounded_answers(case, Model.load(path, vote="live"))
+    return expected | {"live": live, "importance": Model.load(path).importance}
+
+
+def served_rows(case):
+    """The rows of a service's state, and their labels."""
+    frame = table_of(case)[N_BEFORE_CHECKPOINT:][: N_LOGGED + N_WAITING]
+    return json.loads(frame.drop(columns="label").to_json(orient="records")), list(frame["label"])
+
+
+def record_service(case, folder):
+    """It is killed with labels in its log, and with rows that wait."""
+
+    def post(route, **body):
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(f"{address}/{route}", json.dumps(body).encode(), headers)
+        return json.load(urllib.request.urlopen(request))
+
+    flags = ["--state", folder / f"{case}-state", "--from-model", folder / f"{case}.srmtds"]
+    flags += ["--port", "0", "--label-ttl", "36500d"]
+    with subprocess.Popen([*COMMAND, "serve", *flags], stderr=subprocess.PIPE, text=True) as server:
+        address = next(filter(None, (re.search(r"http://\S+", x) for x in server.stderr)))[0]
+        rows, labels = served_rows(case)
+        reply = post("predict", rows=rows, ids=list(range(len(rows))))
+        post("labels", ids=list(range(N_LOGGED)), labels=labels[:N_LOGGED])
+        server.kill()
+    return {"state": (reply["probabilities"] or reply["predictions"])[-N_QUESTIONS:]}
+
+
+def write_expected(path, recorded):
+    entries = (
+        f"{json.dumps(f'{case}, {name}')}: {json.dumps(result)}"
+        for case, results in recorded.items()
+        for name, result in results.items()
+    )
+    path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
 
 
 if __name__ == "__main__":
     stem = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         (stored := Path("stored")).mkdir()
-        recorded = {name: record(name, stored) for name in LEARNERS}
-        shutil.make_archive(str(stem), "xztar", stored)
-    entries = (
-        f"{json.dumps(f'{name}, {case}')}: {json.dumps(result)}"
-        for name, cases in recorded.items()
-        for case, result in cases.items()
-    )
-    stem.with_suffix(".json").write_text("{\n" + ",\n".join(entries) + "\n}\n")
+        recorded = {case: record_models(case, stored) for case in CASES}
+        for case in WITH_LATE_LABELS:
+            recorded[case] |= record_checkpoints(case, stored)
+        for case in IN_FULL:
+            recorded[case] |= record_service(case, stored)
+        with tarfile.open(stem.with_suffix(".tar.xz"), "w:xz", preset=9) as archive:
+            archive.add(stored, ".")
+    write_expected(stem.with_suffix(".json"), recorded)
