@@ -10,8 +10,8 @@ from unittest import mock
 import numpy as np
 
 import srmtds_parallel
+from srmtds_parallel.display.text import table
 from srmtds_parallel.learners.adaptive import features, learner, relayout, state
-from srmtds_parallel.report.text import table
 
 from . import product, streams
 

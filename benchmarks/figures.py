@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srmtds_parallel.coordinator.machine import keep_freed_memory
-from srmtds_parallel.report.text import table
+from srmtds_parallel.display.text import table
 
 
 class Figure(NamedTuple):

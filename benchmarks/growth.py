@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from srmtds_parallel._values import format_size
-from srmtds_parallel.report.text import count, seconds, table
+from srmtds_parallel.display.text import count, seconds, table
 
 from .commands import report_of
 

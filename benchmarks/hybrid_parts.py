@@ -16,11 +16,11 @@ from unittest import mock
 import numpy as np
 
 from srmtds_parallel.combiners.vote import WeightedVote
+from srmtds_parallel.display.text import table
 from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
 from srmtds_parallel.learners.boosted import learner as boosted
 from srmtds_parallel.learners.boosted.recipes import Recipe
 from srmtds_parallel.learners.hybrid import learner as hybrid
-from srmtds_parallel.report.text import table
 
 from . import product, streams
 from .hybrid import late_accuracy

@@ -83,7 +83,7 @@ def write_arff(rows: Loaded, path: Path) -> Path:
         for batch in rows.batches:
             columns = [
                 pa.array(column, from_pandas=True).cast(pa.string()).fill_null("?")
-                for column in [*batch.values, batch.labels if classes else batch.targets]
+                for column in [*batch.values, batch.labels]
             ]
             options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
             table = pa.table(columns, list(map(str, range(len(kinds)))))

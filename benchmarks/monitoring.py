@@ -16,7 +16,7 @@ import srmtds_parallel
 from srmtds_parallel.encoders.sketches import Sketches
 from srmtds_parallel.evaluation import baselines
 from srmtds_parallel.evaluation.alarms import Alarms
-from srmtds_parallel.evaluation.thresholds import Counts
+from srmtds_parallel.tasks.classification.thresholds import Counts
 
 from .figures import Figure, run_sections, sections_of
 

@@ -7,12 +7,14 @@ from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.evaluation.prequential import Prequential
-from srmtds_parallel.model import ensemble, warming
+from srmtds_parallel.model import warming
+from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
 from srmtds_parallel.streams.rows.schema import Schema
 from srmtds_parallel.streams.source import Purpose, Source
+from srmtds_parallel.tasks.base import task_of
 
 
 class Loaded(NamedTuple):
@@ -31,12 +33,12 @@ def load(data: object, **settings: Any) -> Loaded:
     return Loaded(schema, [Batch.joined([batch], len(schema.attributes)) for batch in batches])
 
 
-def train(rows: Loaded, **settings: Any) -> tuple[ensemble.Ensemble, float]:
+def train(rows: Loaded, **settings: Any) -> tuple[Pipeline, float]:
     """A trained ensemble, and the CPU seconds of all its learning, shared work included."""
     checked = Settings.of(settings)
     warming.warm_up_model(checked)
     start = time.process_time()
-    trained = ensemble.Ensemble(checked, rows.schema, InlineBackend(), Notices())
+    trained = Pipeline(checked, rows.schema, InlineBackend(), Notices())
     for batch in rows.batches:
         trained.learn(batch)
     return trained, time.process_time() - start
@@ -52,7 +54,8 @@ def hold_out(rows: Loaded, test: object, **settings: Any) -> tuple[dict[str, Any
 def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], float]:
     """The vote's metrics, and the CPU seconds of predicting, scoring and learning every row."""
     empty, _ = train(Loaded(rows.schema, []), **settings)
-    start, tests = time.process_time(), Prequential(empty, Notices())
+    scorer = task_of(empty.settings).scorer(rows.schema, empty.settings, Notices())
+    start, tests = time.process_time(), Prequential(empty, scorer)
     for batch in rows.batches:
         tests.take(batch)
     seconds = time.process_time() - start

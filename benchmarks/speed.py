@@ -22,8 +22,8 @@ import pyarrow.parquet
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.machine import keep_freed_memory
 from srmtds_parallel.coordinator.testing import score
+from srmtds_parallel.display.text import table
 from srmtds_parallel.notices import Notices
-from srmtds_parallel.report.text import table
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.output.generating import generate
 from srmtds_parallel.streams.source import Purpose, Source

@@ -10,13 +10,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from . import learners
 from ._declarations import LEARNER
-from ._tasks import CLASSIFICATION, REGRESSION
 from .errors import InputError
 from .model import state
 from .model.api import Model
 from .model.local import LocalModel
+from .registry import CLASSIFICATION, REGRESSION
 from .settings import DECLARATIONS
 from .streams.rows.codes import Codes
 from .streams.rows.schema import Schema
@@ -30,8 +29,8 @@ del _OF_BOTH["task"]  # It goes with the adapter's class.
 _COLUMNS = dict.fromkeys(["nominal", "datetime", "text", "hashed", "date_order"])
 _OF_REGRESSION = ("trees", "seed", "max_memory", "effort", "vote")
 SETTINGS = {
-    CLASSIFICATION: _OF_BOTH | {"ranges": None} | _COLUMNS,
-    REGRESSION: {"learner": learners.DEFAULTS[REGRESSION]}
+    CLASSIFICATION.name: _OF_BOTH | {"ranges": None} | _COLUMNS,
+    REGRESSION.name: {"learner": REGRESSION.default_learner}
     | {name: _OF_BOTH[name] for name in _OF_REGRESSION}
     | _COLUMNS,
 }
@@ -87,10 +86,7 @@ def _with_labels(schema: Schema, labels: Sequence[Any]) -> Schema:
 
 def save(model: LocalModel, path: Path, labels: Sequence[Any] = ()) -> None:
     """`labels` has a classifier's label for each code."""
-    if model.is_regression:
-        model.save(path)
-    else:
-        model.save(path, lambda schema: _with_labels(schema, [labels[c] for c in model.classes]))
+    model.save(path, lambda schema: _with_labels(schema, [labels[c] for c in model.classes]))
 
 
 class Loaded(NamedTuple):
@@ -105,7 +101,7 @@ def load(path: Path, task: str, vote: str | None) -> Loaded:
     if start.settings.task != task:
         raise InputError(f"{name} is a model for {start.settings.task}, not for {task}")
     start = start._replace(settings=start.settings.with_vote(vote))
-    labels = {} if task == REGRESSION else {x: code for code, x in enumerate(start.schema.labels)}
+    labels = {x: code for code, x in enumerate(start.schema.labels)}
     if labels:
         if len(labels) < len(start.schema.labels):
             raise InputError(f"{name} has labels that Python takes to be equal; use Model.load")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Call = Callable[[], object]
 
 _LEAST_CELLS = 50_000  # For one part. Handing over less would take longer than the work.
 
@@ -101,6 +102,13 @@ def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1)
         results.append(result)
         _own.seconds = seconds_helped() + seconds
     return results
+
+
+def shared(call_for: Callable[[range], Call], n_items: int, n_cells: int) -> Call:
+    """One call for all items, which helpers share if there is enough work. See `share`."""
+    if n_cells < 2 * _LEAST_CELLS:
+        return call_for(range(n_items))
+    return lambda: share(lambda part: call_for(part)(), n_items, n_cells)
 
 
 def seconds_helped() -> float:

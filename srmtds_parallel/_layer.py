@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from workers.forkserver import ForkServer as ForkServer
     from workers.forkserver import die_with as die_with
     from workers.inline import InlineBackend as InlineBackend
-    from workers.job import Task as Task
     from workers.job import WorkerError as WorkerError
+    from workers.job import WorkItem as WorkItem
     from workers.local import LocalBackend as LocalBackend
     from workers.pool import Policy as Policy
     from workers.pool import Pool as Pool
@@ -27,7 +27,7 @@ else:
         "ForkServer": "forkserver",
         "die_with": "forkserver",
         "InlineBackend": "inline",
-        "Task": "job",
+        "WorkItem": "job",
         "WorkerError": "job",
         "LocalBackend": "local",
         "Policy": "pool",

@@ -33,6 +33,11 @@ def lock_of(owner: object) -> Any:
             return _locks[id(owner)]
 
 
+def delaying_forks() -> Any:
+    """A lock that keeps no other thread out. A child must not inherit a library's lock in use."""
+    return lock_of(threading.current_thread())
+
+
 def _before_fork() -> None:
     """Wait for the calls that are under way. A child has no thread that could finish them.
 

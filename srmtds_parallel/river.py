@@ -14,10 +14,11 @@ except ImportError as error:
 from . import _adapters
 from ._adapters import Path, constructor, plain_state, set_state, settings_of
 from ._locks import lock_of
-from ._tasks import CLASSIFICATION, REGRESSION
+from ._types import Array
 from .errors import InputError
 from .model.local import LocalModel
 from .notices import to_log
+from .registry import CLASSIFICATION, REGRESSION
 from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
@@ -29,6 +30,10 @@ __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
 def _index_of(X: Any) -> Any:
     return None if isinstance(X, list | tuple) else getattr(X, "index", None)
+
+
+def _predicted(model: LocalModel, rows: Any) -> Array:
+    return model.frozen(is_live=True).predict(rows, Matching.ANY_NAMES)
 
 
 class _Estimator(base.Estimator):  # type: ignore[misc]
@@ -97,8 +102,8 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
     'in'
     """
 
-    __init__ = constructor(CLASSIFICATION)
-    _task = CLASSIFICATION
+    __init__ = constructor(CLASSIFICATION.name)
+    _task = CLASSIFICATION.name
     # The code of each. Those from the model's `n_classes` on are left over from a call that was
     # refused or interrupted.
     _labels: Mapping[Any, int] = MappingProxyType({})
@@ -143,7 +148,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
                 return {}
             fast = model.dict_rows or model.new_dict_rows()
             if not (probabilities := fast and fast.predict(x, True)):
-                [probabilities] = model.predict_proba([x], Matching.ANY_NAMES, True).tolist()
+                [probabilities] = _predicted(model, [x]).tolist()
             # Passing `strict` is slow, and this runs for every row.
             return dict(zip(self._labels, probabilities))  # noqa: B905
 
@@ -165,7 +170,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
         with lock_of(self):
             if (model := self._model) is None or not model.n_classes:
                 return pandas.DataFrame(index=index)
-            probabilities = model.predict_proba(self._as_rows(X), Matching.ANY_NAMES, is_live=True)
+            probabilities = _predicted(model, self._as_rows(X))
             return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
 
 
@@ -182,8 +187,8 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
     30
     """
 
-    __init__ = constructor(REGRESSION)
-    _task = REGRESSION
+    __init__ = constructor(REGRESSION.name)
+    _task = REGRESSION.name
 
     def _learn(self, rows: Any, targets: list[Any]) -> None:
         with lock_of(self):
@@ -197,8 +202,7 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
         with lock_of(self):
             if self._model is None or not self._model.n_rows:
                 return [0.0] * len(rows)
-            numbers = self._model.predict_numbers(rows, Matching.ANY_NAMES, is_live=True)
-            return list(numbers[:, 0].tolist())
+            return list(_predicted(self._model, rows)[:, 0].tolist())
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         self._learn([x], [y])

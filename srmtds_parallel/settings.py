@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import importlib
 import os
 import tomllib
 from collections.abc import Collection, Mapping
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _values as values
-from . import learners
+from . import registry
 from ._declarations import (
     COLUMNS,
     EVALUATION,
@@ -21,10 +22,15 @@ from ._declarations import (
     setting,
 )
 from ._extensions import EXTENSIONS
-from ._tasks import CLASSIFICATION, REGRESSION, TASKS
 from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
+
+_DEFAULT_LEARNERS = ", ".join(
+    f"{task.default_learner} for {name}"
+    for name, task in registry.TASKS.items()
+    if task is not registry.DEFAULT_TASK
+)
 
 
 @dataclass(frozen=True)
@@ -32,15 +38,15 @@ class Settings(Hyperparameters):
     """None stands for a default that depends on the data, the machine or another setting."""
 
     learner: str = setting(
-        learners.DEFAULTS[CLASSIFICATION],
+        registry.DEFAULT_TASK.default_learner,
         LEARNER,
-        values.key_of(learners.REGISTRY),
-        f"kind of tree; {learners.DEFAULTS[REGRESSION]} for regression",
+        values.key_of(registry.LEARNERS),
+        f"kind of tree; {_DEFAULT_LEARNERS}",
     )
     task: str = setting(
-        CLASSIFICATION,
+        registry.DEFAULT_TASK.name,
         LEARNER,
-        values.choice(*TASKS),
+        values.key_of(registry.TASKS),
         "predict a class or a number; a continuous target is a number unless --learner is given",
     )
 
@@ -171,8 +177,8 @@ class Settings(Hyperparameters):
     def __post_init__(self) -> None:
         description = self.description
         object.__setattr__(self, "trees", self.trees or description.default_members)
-        if self.is_regression and self.class_weight:
-            raise InputError("--class-weight needs classes, and regression has none; use --weight")
+        if self.class_weight:
+            self.task_description.require("class_weight")
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Settings":
@@ -188,20 +194,29 @@ class Settings(Hyperparameters):
             if value is not None:
                 parsed[name] = DECLARATIONS[name].parse(value)
         names = frozenset(parsed)
-        parsed.setdefault("learner", learners.DEFAULTS[parsed.get("task", CLASSIFICATION)])
+        task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
+        parsed.setdefault("learner", task.default_learner)
         return Settings(**parsed, given=names)
 
+    @staticmethod
+    def for_reference(reference: str) -> "Settings":
+        """The defaults of a learner and a task. Importing registers those that are not ours."""
+        learner, task, module = reference.split("@")
+        importlib.import_module(module)
+        return Settings.of({"learner": learner, "task": task})
+
     @property
-    def is_regression(self) -> bool:
-        return self.task == REGRESSION
+    def reference(self) -> str:
+        """By which another process finds the learner and the task. No model file holds it."""
+        return f"{self.learner}@{self.task}@{type(self.description).__module__}"
 
     @property
     def leaves_task_open(self) -> bool:
         """Whether a run may take the task from its target."""
         return not {"task", "learner", "class_weight", "positive"} & self.given
 
-    def for_regression(self) -> "Settings":
-        return Settings.of(self.as_given() | {"task": REGRESSION})
+    def for_task(self, task: str) -> "Settings":
+        return Settings.of(self.as_given() | {"task": task})
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
@@ -226,11 +241,16 @@ class Settings(Hyperparameters):
         return self.vote or ("live" if is_live else "settled")
 
     @property
+    def task_description(self) -> registry.TaskDescription:
+        return registry.TASKS[self.task]
+
+    @property
     def description(self) -> Description:
         """Of the learner, for the task."""
-        if description := learners.REGISTRY[self.learner].for_task(self.task):
-            return description
-        able = " or ".join(learners.able_to_do(self.task))
+        learners = self.task_description.learners
+        if self.learner in learners:
+            return learners[self.learner]
+        able = " or ".join(learners)
         raise InputError(f"the learner {self.learner} cannot do {self.task}; use --learner {able}")
 
 
@@ -238,7 +258,7 @@ class Settings(Hyperparameters):
 DECLARATIONS = dict(
     sorted(declarations_of(Settings).items(), key=lambda d: d[0] not in ("learner", "task"))
 )
-_DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in learners.REGISTRY.values())
+_DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in registry.LEARNERS.values())
 DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")
 
 

@@ -22,10 +22,11 @@ from ._adapters import Path, constructor, plain_state, set_state, settings_of
 from ._cpus import usable_cpus
 from ._locks import lock_of
 from ._signals import DeferredSignals
-from ._tasks import CLASSIFICATION, REGRESSION
 from ._types import Array
 from .errors import InputError
+from .model.frozen import FrozenModel
 from .model.local import LocalModel
+from .registry import CLASSIFICATION, REGRESSION
 from .streams.columns.naming import is_numbered
 from .streams.frames import Matching, without_mask
 
@@ -72,6 +73,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         is_list = isinstance(X, list | tuple)
         checks = {"dtype": object if is_list else None, "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
+
+    def _to_predict(self, X: Any, level: float | None = None) -> tuple[FrozenModel, Any, Matching]:
+        """What a prediction needs, so that it can go on without the lock."""
+        check_is_fitted(self, "_model")
+        return self._model.frozen(level=level), self._rows(X, reset=False), self._matching
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted.
@@ -202,8 +208,8 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     ['in']
     """
 
-    __init__ = constructor(CLASSIFICATION, n_jobs=None, random_state=None)
-    _task = CLASSIFICATION
+    __init__ = constructor(CLASSIFICATION.name, n_jobs=None, random_state=None)
+    _task = CLASSIFICATION.name
     classes_: Array
     _labels: dict[Any, int]  # The code of each.
 
@@ -232,22 +238,25 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             weights = by_code[labels] * (1 if weights is None else weights)
         return weights
 
-    def predict_proba(self, X: Any) -> Array:
+    def _probabilities(self, X: Any) -> tuple[Array, Array]:
+        """Also the classes that they are of, since another thread may be adding more."""
         with lock_of(self):
-            check_is_fitted(self, "_model")
-            known = self._model.predict_proba(self._rows(X, reset=False), self._matching)
-            if not self._model.n_classes:  # No row has weighed anything yet.
-                return np.full((len(known), self.classes_.size), 1 / self.classes_.size)
-            labels = [*self._labels]
-            columns = np.searchsorted(self.classes_, [labels[code] for code in self._model.classes])
-            probabilities = np.zeros((len(known), self.classes_.size))
+            frozen, rows, matching = self._to_predict(X)
+            classes, labels = self.classes_, [*self._labels]
+            columns = np.searchsorted(classes, [labels[code] for code in self._model.classes])
+        known = frozen.predict(rows, matching)
+        if not columns.size:  # No row has weighed anything yet.
+            return np.full((len(known), classes.size), 1 / classes.size), classes
+        probabilities = np.zeros((len(known), classes.size))
         probabilities[:, columns] = known
-        return probabilities
+        return probabilities, classes
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._probabilities(X)[0]
 
     def predict(self, X: Any) -> Array:
-        with lock_of(self):
-            best = self.predict_proba(X).argmax(axis=1)
-            labels: Array = self.classes_[best]
+        probabilities, classes = self._probabilities(X)
+        labels: Array = classes[probabilities.argmax(axis=1)]
         return labels
 
 
@@ -261,8 +270,8 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     [10.0]
     """
 
-    __init__ = constructor(REGRESSION, n_jobs=None, random_state=None)
-    _task = REGRESSION
+    __init__ = constructor(REGRESSION.name, n_jobs=None, random_state=None)
+    _task = REGRESSION.name
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn more rows, in order."""
@@ -277,9 +286,8 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def _predicted(self, X: Any, level: float | None) -> Array:
         with lock_of(self):
-            check_is_fitted(self, "_model")
-            rows = self._rows(X, reset=False)
-            return self._model.predict_numbers(rows, self._matching, level=level)
+            frozen, rows, matching = self._to_predict(X, level)
+        return frozen.predict(rows, matching)
 
     def predict(self, X: Any) -> Array:
         return self._predicted(X, None)[:, 0]

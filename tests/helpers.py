@@ -16,13 +16,13 @@ import numpy as np
 import psutil
 import pytest
 
+from srmtds_parallel import registry
 from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.cli import exit_code
 from srmtds_parallel.coordinator import launch
 from srmtds_parallel.coordinator.job_control import JobControl
-from srmtds_parallel.learners import REGISTRY
-from srmtds_parallel.model.ensemble import Ensemble
 from srmtds_parallel.model.file import codec
+from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices, to_log
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.batch import Batch
@@ -32,7 +32,7 @@ from srmtds_parallel.trees.core.layout import Rows
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
-LEARNERS = {name: {"learner": name} for name in REGISTRY}
+LEARNERS = {name: {"learner": name} for name in registry.LEARNERS}
 # For the checks that hold in both tasks. In regression, `boosted` is a part of `hybrid`.
 OF_BOTH_TASKS = LEARNERS | {"regression": {"learner": "hybrid", "task": "regression"}}
 # For the longer of those checks. `vfdtc` has the parts of `vfdt`, and `hybrid` those of `boosted`.
@@ -73,7 +73,7 @@ def is_regression(settings):
 
 def answers_of(model, rows):
     """A `Model`'s probabilities; or its numbers, as one column."""
-    return model.predict(rows)[:, None] if model._model.is_regression else model.predict_proba(rows)
+    return model._frozen().predict(rows)
 
 
 def command(*arguments, **options):
@@ -111,9 +111,9 @@ def command_json(*arguments, **options):
     return json.loads(done.stdout)
 
 
-def start(*arguments, **options):
+def start(*arguments, command=COMMAND, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+    return subprocess.Popen([*command, *map(str, arguments)], **pipes | options)
 
 
 def wait_until(condition, seconds=120):
@@ -218,7 +218,8 @@ def read(*paths, schema=None, **settings):
     )
     for block in source.blocks():
         for row in range(len(block)):
-            cells = {None: block.classes[block.labels[row]] if block.labels[row] >= 0 else None}
+            label = block.labels[row]
+            cells = {None: block.classes[label] if block.classes and label >= 0 else None}
             for name, names, x in zip(block.names, block.categories, block.values, strict=True):
                 if not np.isnan(x[row]):
                     cells[name] = x[row] if names is None else names[int(x[row])]
@@ -227,17 +228,17 @@ def read(*paths, schema=None, **settings):
 
 
 class Trained:
-    """An ensemble in this process, with its insides on show."""
+    """A pipeline in this process, with its insides on show."""
 
     def __init__(self, data, after_batch=lambda _: None, **settings):
         self.schema, settings = Schema(), Settings.of(settings)
         backend, notices = InlineBackend(), Notices()
-        self.ensemble, self.job = Ensemble(settings, self.schema, backend, notices), backend.jobs[0]
+        self.pipeline, self.job = Pipeline(settings, self.schema, backend, notices), backend.jobs[0]
         blocks = Source([str(data)], settings, notices).blocks()
         self.batches = [self.schema.learn(block, notices) for block in blocks]
         for batch in self.batches:
             for start in range(0, batch.labels.size, settings.batch_size):
-                self.ensemble.learn(batch.part(start, start + settings.batch_size))
+                self.pipeline.learn(batch.part(start, start + settings.batch_size))
                 after_batch(self)
 
     @property
@@ -246,7 +247,7 @@ class Trained:
 
     @property
     def layout(self):
-        return self.ensemble.layout
+        return self.pipeline.layout
 
     def rows(self, values, labels):
         """As the learner takes them."""
@@ -259,5 +260,5 @@ class Trained:
     def answers(self, values):
         """Each tree's probabilities, (trees, rows, classes)."""
         parts, labels = [], np.zeros(values.shape[1], np.int32)
-        self.ensemble.predict(Batch(values, labels), lambda a: parts.append(a.members.copy()))
+        self.pipeline.test(Batch(values, labels), lambda a: parts.append(a.outputs.copy()))
         return np.concatenate(parts, axis=1)

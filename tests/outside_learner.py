@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srmtds_parallel import learners
-from srmtds_parallel.combiners.base import Combiner
+from srmtds_parallel import registry
+from srmtds_parallel.combiners.base import Combination, Combiner, no_inputs
 from srmtds_parallel.learners.base import Learner
 from srmtds_parallel.learners.description import Description
 
@@ -33,14 +33,23 @@ class Softmin(Combiner):
     def __init__(self):
         self.state = Labels(np.zeros(1, np.int64))
 
-    def combine(self, answers):
-        return self.update(answers, np.full(answers.shape[1], -1), None)
+    def combining(self, outputs, options):
+        vote = np.empty(outputs.shape[1:])
 
-    def update(self, answers, labels, weights):
+        def combine():
+            vote[:] = softmin(outputs, self.state.n_seen)
+
+        return Combination([combine], vote, no_inputs(len(vote)))
+
+    def update(self, outputs, labels, weights, options, delay=None):
         n_seen = self.state.n_seen + np.cumsum(labels >= 0) - (labels >= 0)
         self.state.n_seen[0] += np.count_nonzero(labels >= 0)
-        scores = 1 / (1 - answers.astype(float).sum(axis=0) * np.sqrt(n_seen)[:, None])
-        return scores / scores.sum(axis=1, keepdims=True)
+        return softmin(outputs, n_seen), no_inputs(delay.is_asked.sum() if delay else 0)
+
+
+def softmin(outputs, n_seen):
+    scores = 1 / (1 - outputs.astype(float).sum(axis=0) * np.sqrt(n_seen)[:, None])
+    return scores / scores.sum(axis=1, keepdims=True)
 
 
 class MeansLearner(Learner):
@@ -63,8 +72,8 @@ class MeansLearner(Learner):
                 member.counts[label] += 1
         return member, ()
 
-    def predict(self, member, rows, answers):
-        self.learn(member, rows._replace(labels=np.full(len(answers), -1)), answers)
+    def predicting(self, frozen, rows, outputs):
+        return lambda: self.learn(frozen, rows._replace(labels=np.full(len(outputs), -1)), outputs)
 
     def relayout(self, member, change):
         more = (0, change.new.n_classes - change.old.n_classes)
@@ -95,4 +104,4 @@ class NearestMean(Description):
             yield "nearest-mean takes categories for numbers"
 
 
-learners.register(NearestMean())
+registry.register(registry.CLASSIFICATION, NearestMean())

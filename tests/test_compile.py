@@ -4,13 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ROOT, command, errors, run, write
 
 from srmtds_parallel._compile import cache, kernel, target
-from srmtds_parallel._compile.cache import HASHED_FOLDERS, source_digest
 
 PACKAGE = ROOT / "srmtds_parallel"
 KERNELS = """
@@ -28,13 +29,23 @@ def read(records, at) -> int:
 def records(*names):
     return np.array([tuple(range(len(names)))], [(name, "i8") for name in names])
 """
-WITHOUT_INTERNALS = """
-import json, numba.core.codegen
+# Each spoils the driver, and leaves plain numba as it is.
+BREAKAGES = {
+    "a missing name": """
+import numba.core.codegen, srmtds_parallel._compile.kernels as kernels
 moved = vars(numba.core.codegen).pop("CodeLibrary")
-import srmtds_parallel, srmtds_parallel._compile.kernels
-assert srmtds_parallel._compile.kernels.own_compiler() is None
+assert not kernels.Driver.works()
 numba.core.codegen.CodeLibrary = moved
-"""
+""",
+    "another signature": """
+import srmtds_parallel._compile.compiler as compiler
+compiler.compile_extra = lambda: None
+""",
+    "a wrong result": """
+import srmtds_parallel._compile.entry as entry
+entry._Entry._pack = lambda self, value, kind: self._new_reference(None)
+""",
+}
 
 
 def python(script, **environment):
@@ -44,14 +55,53 @@ def python(script, **environment):
     return done.stdout.decode().strip()
 
 
-def test_a_change_to_any_kernel_source_changes_the_cache_folder(tmp_path):
-    package, digests = shutil.copytree(PACKAGE, tmp_path / "copy"), {source_digest(PACKAGE)}
-    sources = [path for folder in HASHED_FOLDERS for path in (package / folder).rglob("*.py")]
-    assert package / "trees/core/storage.py" in sources
-    for source in sources:
-        source.write_text(source.read_text() + "#")
-        digests.add(source_digest(package))
-    assert len(digests) == 1 + len(sources)
+@pytest.mark.parametrize("use", ["from limits import MOST", "import limits"])
+def test_a_constant_from_any_module_is_part_of_the_key(use, tmp_path):
+    most = "MOST" if "MOST" in use else "limits.MOST"
+    source = f"""{use}
+from srmtds_parallel._compile import inline, kernel, step
+@inline
+def inner() -> int:
+    return {most}
+@step
+def middle() -> int:
+    return inner()
+@kernel
+def outer(n) -> int:
+    return n + middle()
+"""
+    write("kernels.py", source)
+    script = "import sys, kernels; print(kernels.outer(1), 'numba' in sys.modules)"
+    found = []
+    for value in (10, 2000, 10):
+        write("limits.py", f"MOST = {value}")
+        found.append(python(script, XDG_CACHE_HOME=str(tmp_path), PYTHONDONTWRITEBYTECODE="1"))
+    assert found == ["11 True", "2001 True", "11 False"]
+
+
+def test_a_changed_limit_on_tokens_gives_the_kernels_of_words_other_names():
+    script = """
+import srmtds_parallel.streams.rows.limits as limits
+limits.MAX_TOKENS += {}
+import srmtds_parallel.streams.rows.words as words
+print([each.digest for each in vars(words).values() if hasattr(each, "code_for")])
+"""
+    assert python(script.format(0)) != python(script.format(-1))
+
+
+def test_old_folders_and_idle_files_are_removed_when_something_is_compiled(tmp_path):
+    write("kernels.py", KERNELS)
+    home, cached = tmp_path / "srmtds-parallel", {"XDG_CACHE_HOME": str(tmp_path)}
+    own = Path(
+        python("from srmtds_parallel._compile.cache import *; print(cache_folder())", **cached)
+    )
+    days = {f"{n:016x}": n for n in (1, 2, 3, 4, 30)} | {"notes": 30, f"{own.name}/idle.code": 30}
+    for name, age in days.items():
+        (path := home / name).parent.mkdir(exist_ok=True)
+        path.touch() if path.suffix else path.mkdir()
+        os.utime(path, (time.time() - age * 86400,) * 2)
+    python("from kernels import *; read(records('x'), 0)", **cached)
+    assert [name for name in days if (home / name).exists()] == [*list(days)[:3], "notes"]
 
 
 @kernel
@@ -183,11 +233,10 @@ for learner in ("srmtds", "adaptive"):
     assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features) == python(script)
 
 
-def test_steps_outside_the_hashed_folders_are_private_to_their_files():
-    for source in PACKAGE.rglob("*.py"):
-        if source.relative_to(PACKAGE).parts[0] not in HASHED_FOLDERS:
-            text = source.read_text().replace("@inline\n", "@step\n")
-            assert text.count("@step\n") == text.count("@step\ndef _"), source
+def test_code_that_writes_machine_code_takes_no_constant_from_elsewhere():
+    """Its folders are the only ones that the name of the cache's folder depends on."""
+    for source in (PACKAGE / "trees/simd/llvm").glob("*.py"):
+        assert "from ...." not in source.read_text().replace("from ...._compile", ""), source
 
 
 def test_each_processor_and_bounds_checks_have_their_own_folder():
@@ -227,23 +276,27 @@ except IndexError:
     assert python(script, XDG_CACHE_HOME=str(tmp_path), **{variable: "1"}) == "caught"
 
 
-def test_with_other_internals_kernels_are_plain_functions_that_can_be_recorded(tmp_path):
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_a_driver_that_fails_its_probe_gives_way_to_plain_numba_and_says_so(breakage, tmp_path):
     write("kernels.py", KERNELS)
-    script = f"""{WITHOUT_INTERNALS}
+    script = f"""{BREAKAGES[breakage]}
+from functools import partial
 from kernels import *
-from srmtds_parallel._compile.recording import Recording
-recording = Recording()
-recording.add(read, records("y", "x"), 0)
-recording.play()
-print(len(read._plain.signatures), read(records("y", "x"), 0))
+from srmtds_parallel._compile import fallback_warning, resolved
+found = resolved(partial(read, records("y", "x"), 0))()
+print(found, len(read._plain.signatures), fallback_warning())
 """
-    assert python(script, XDG_CACHE_HOME=str(tmp_path)) == "1 1"
+    output = python(script, XDG_CACHE_HOME=str(tmp_path))
+    assert output.startswith("1 1 this version of numba does not suit our compiler")
+    assert not list(tmp_path.glob("*/*/kernels.*"))
 
 
 @pytest.mark.slow
 def test_a_numba_with_other_internals_gives_the_same_answers(tmp_path):
-    script = f"""{WITHOUT_INTERNALS}
+    script = f"""{BREAKAGES["a missing name"]}
+import json, srmtds_parallel
 print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
 """
     report = json.loads(python(script, XDG_CACHE_HOME=str(tmp_path), NUMBA_OPT="0"))  # Sooner.
     assert errors(report) == errors(run("gen:agrawal,rows=9000"))
+    assert "plain numba is used" in report["warnings"][0]

@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import ROOT
 
-from srmtds_parallel import learners
+from srmtds_parallel import registry
 from srmtds_parallel.settings import DECLARATIONS
 from srmtds_parallel.streams.formats import READERS
 
@@ -48,9 +48,9 @@ def test_workers_know_nothing_of_the_package():
 
 def test_no_code_outside_the_learners_names_one():
     # `srmtds` is also the program and its logger, so it may stand as a value, but in no test.
-    names = learners.REGISTRY.keys() - {"srmtds"}
+    names = registry.LEARNERS.keys() - {"srmtds"}
     for module, tree in SOURCES.items():
-        if module[1] != "learners" and module[-1] != "version1":
+        if module[1] not in ("learners", "registry") and module[-1] != "version1":
             texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
             assert not texts & names, module
             tests = [n for n in ast.walk(tree) if isinstance(n, ast.Compare | ast.MatchValue)]

@@ -16,18 +16,18 @@ class Sums:
     def __init__(self, spec, members):
         self.members, self.sums, self.ballast = members, [0.0] * len(members), []
 
-    def handle(self, task, answers):
-        if task.mode == "leak":
-            self.ballast.append(np.ones(task.details, np.uint8))
-        elif task.mode == "litter":  # The last piece lives on, which pins the others in the heap.
-            self.ballast.append([np.ones(2**16, np.uint8) for _ in range(task.details >> 16)][-1])
-        elif task.mode == "log":
+    def handle(self, item, answers):
+        if item.mode == "leak":
+            self.ballast.append(np.ones(item.details, np.uint8))
+        elif item.mode == "litter":  # The last piece lives on, which pins the others in the heap.
+            self.ballast.append([np.ones(2**16, np.uint8) for _ in range(item.details >> 16)][-1])
+        elif item.mode == "log":
             logging.getLogger("srmtds.workers").warning("100%s of %s", "%", list(self.members))
-        elif task.mode == "fail":
+        elif item.mode == "fail":
             raise KeyError("the job's own fault")
-        elif task.mode == "add":
+        elif item.mode == "add":
             for at, member in enumerate(self.members):
-                self.sums[at] += member * task.arrays["x"].sum()
+                self.sums[at] += member * item.arrays["x"].sum()
                 if answers is not None:
                     answers[at] = self.sums[at]
         return len(self.ballast)

@@ -2,29 +2,29 @@
 
 from typing import Protocol
 
-from .job import Array, Task
+from .job import Array, WorkItem
 from .messages import Message
 
-UNNUMBERED = -1  # The sequence number of a task whose reply nobody waits for.
+UNNUMBERED = -1  # The sequence number of a work item whose reply nobody waits for.
 
 
 class Backend(Protocol):
     n_workers: int
-    depth: int  # How many tasks may be under way.
-    batch_bytes: int  # The size to aim at for a task and its answers together.
+    depth: int  # How many items may be under way.
+    batch_bytes: int  # The size to aim at for a work item and its answers together.
     can_lose_workers: bool
 
     def start(self, worker: int, members: range) -> None:
         """Begin a worker, in place of any that had this number."""
 
-    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
-        """Make a task ready for `send`, once for all workers. Returns where answers will be."""
+    def stage(self, sequence: int, item: WorkItem, n_members: int) -> Array | None:
+        """Make an item ready for `send`, once for all workers. Returns where answers will be."""
 
     def send(self, worker: int, sequence: int) -> None:
-        """Give a worker a staged task."""
+        """Give a worker a staged item."""
 
-    def replay(self, worker: int, task: Task) -> None:
-        """Give one worker a task that is not staged. It writes no answers."""
+    def replay(self, worker: int, item: WorkItem) -> None:
+        """Give one worker a work item that is not staged. It writes no answers."""
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
         """What workers have sent: a `sequence` with its `reply`, an `error` or a cause of `death`.
@@ -33,6 +33,6 @@ class Backend(Protocol):
         """
 
     def finish(self, sequence: int) -> None:
-        """Forget a staged task."""
+        """Forget a staged item."""
 
     def close(self) -> None: ...

@@ -18,7 +18,7 @@ import numpy as np
 from .backend import UNNUMBERED
 from .discovery import QUIET_SECONDS, ClusterError, Discovery
 from .host import Host
-from .job import Array, Task, WorkerError
+from .job import Array, WorkerError, WorkItem
 from .logs import log, log_received
 from .messages import Message, describe, message_for
 
@@ -144,18 +144,18 @@ class ClusterBackend:
         except (OSError, distributed.client.ClosedClientError) as error:
             raise WorkerError(f"the Dask scheduler has gone: {error}") from None
 
-    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
-        shape = task.answer_shape
-        answers = None if shape is None else np.empty((n_members, *shape), np.float32)
-        message = message_for(sequence, task, describe(task.arrays), shape and list(shape))
+    def stage(self, sequence: int, item: WorkItem, n_members: int) -> Array | None:
+        shape, dtype = item.output_shape, item.output_dtype
+        answers = None if shape is None else np.empty((n_members, *shape), dtype)
+        message = message_for(sequence, item, describe(item.arrays), shape and [dtype, *shape])
         self._staged[sequence] = msgpack.packb(message), answers
         return answers
 
     def send(self, worker: int, sequence: int) -> None:
         self._links[worker].outbox.put(self._staged[sequence][0])
 
-    def replay(self, worker: int, task: Task) -> None:
-        message = message_for(UNNUMBERED, task, describe(task.arrays), None)
+    def replay(self, worker: int, item: WorkItem) -> None:
+        message = message_for(UNNUMBERED, item, describe(item.arrays), None)
         self._links[worker].outbox.put(msgpack.packb(message))
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
@@ -173,7 +173,7 @@ class ClusterBackend:
                     and (answers := self._staged[message["sequence"]][1]) is not None
                 ):
                     own = answers[self._members[worker].start : self._members[worker].stop]
-                    own[...] = np.frombuffer(message["answers"], np.float32).reshape(own.shape)
+                    own[...] = np.frombuffer(message["answers"], own.dtype).reshape(own.shape)
                 messages.append((worker, message))
         return messages
 

@@ -68,8 +68,8 @@ def _work(
             message = msgpack.unpackb(inbox.get(timeout=0.2))
         except queue.Empty:
             continue
-        shape = message["answers"]
-        answers = np.empty((len(worker.members), *shape), np.float32) if shape else None
+        dtype, *shape = message["answers"] or [None]
+        answers = np.empty((len(worker.members), *shape), dtype) if shape else None
         reply = worker.answer(message, None, answers)
         outbox.put(
             msgpack.packb(reply | {"answers": None if answers is None else answers.tobytes()})

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from .backend import UNNUMBERED
-from .job import Array, Task
+from .job import Array, WorkItem
 from .messages import Message
 from .ring import ALIGNMENT
 from .worker import Worker
 
-_Call = tuple[int, int, Task, Array | None]  # A worker, a sequence number, a task, its answers.
+_Call = tuple[
+    int, int, WorkItem, Array | None
+]  # A worker, a sequence number, a work item, its answers.
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -37,7 +39,7 @@ class InlineBackend:
         self._workers: dict[int, Worker] = {}
         self._executors: dict[int, ThreadPoolExecutor] = {}  # By process: threads do not fork.
         self._due: list[_Call] = []
-        self._staged: tuple[Task, Array | None] | None = None
+        self._staged: tuple[WorkItem, Array | None] | None = None
 
     @property
     def jobs(self) -> list[Any]:
@@ -47,27 +49,28 @@ class InlineBackend:
     def start(self, worker: int, members: range) -> None:
         self._workers[worker] = Worker(owns_process=False)
 
-    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
-        shape = task.answer_shape
-        arrays = {name: np.ascontiguousarray(array) for name, array in task.arrays.items()}
-        if task.fill:
-            task.fill(arrays := arrays | {n: _aligned(*kind) for n, kind in task.derived.items()})
-        task = task._replace(arrays=arrays)
-        self._staged = task, None if shape is None else np.empty((n_members, *shape), np.float32)
-        return self._staged[1]
+    def stage(self, sequence: int, item: WorkItem, n_members: int) -> Array | None:
+        shape = item.output_shape
+        arrays = {name: np.ascontiguousarray(array) for name, array in item.arrays.items()}
+        if item.fill:
+            item.fill(arrays := arrays | {n: _aligned(*kind) for n, kind in item.derived.items()})
+        item = item._replace(arrays=arrays)
+        outputs = None if shape is None else np.empty((n_members, *shape), item.output_dtype)
+        self._staged = item, outputs
+        return outputs
 
     def send(self, worker: int, sequence: int) -> None:
         assert self._staged is not None
         self._due.append((worker, sequence, *self._staged))
 
-    def replay(self, worker: int, task: Task) -> None:
-        self._serve((worker, UNNUMBERED, task, None))
+    def replay(self, worker: int, item: WorkItem) -> None:
+        self._serve((worker, UNNUMBERED, item, None))
 
     def _serve(self, call: _Call) -> tuple[int, Message]:
-        number, sequence, task, answers = call
+        number, sequence, item, answers = call
         worker = self._workers[number]
         own = None if answers is None else answers[worker.members.start : worker.members.stop]
-        return number, {"sequence": sequence} | worker.serve(task, own)
+        return number, {"sequence": sequence} | worker.serve(item, own)
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
         due, self._due = self._due, []

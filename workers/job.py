@@ -13,18 +13,19 @@ class WorkerError(RuntimeError):
     """A worker failed, and cannot or may not be replaced."""
 
 
-class Task(NamedTuple):
+class WorkItem(NamedTuple):
     """One piece of work, which every worker gets."""
 
     mode: str
     arrays: Mapping[str, Array] = {}  # Views will do: they arrive contiguous.
     details: Any = None  # Anything that msgpack can carry.
-    answer_shape: tuple[int, int] | None = None  # Each member answers with such a float32 array.
+    output_shape: tuple[int, int] | None = None  # Of the array that each member fills.
     changes_state: bool = False
     # The shapes and dtypes of more arrays, which follow from those. Where workers share memory,
     # `fill` is given the places of both kinds, and writes them once. Elsewhere they are left out.
     derived: Mapping[str, tuple[tuple[int, ...], Any]] = {}
     fill: Callable[[Mapping[str, Array]], None] | None = None
+    output_dtype: str = "<f4"
 
     @property
     def n_bytes(self) -> int:
@@ -38,8 +39,8 @@ class Job(Protocol):
 
     def __init__(self, spec: Any, members: range) -> None: ...
 
-    def handle(self, task: Task, answers: Array | None) -> Any:
-        """Do a task, fill `answers` (members, *answer_shape) if given, and return a small reply."""
+    def handle(self, item: WorkItem, answers: Array | None) -> Any:
+        """Do an item, fill `answers` (members, *output_shape) if given, and reply briefly."""
 
     def shed(self) -> None:
         """Give up memory."""
@@ -47,7 +48,7 @@ class Job(Protocol):
     def snapshot(self, copies: bool) -> list[Any]:
         """The whole state of each member, in types that msgpack can carry.
 
-        Unless it `copies`, that may share their memory: it is packed before the next task.
+        Unless it `copies`, that may share their memory: it is packed before the next item.
         """
 
     def restore(self, states: list[Any]) -> None: ...

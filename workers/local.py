@@ -15,7 +15,7 @@ import numpy as np
 
 from .backend import UNNUMBERED
 from .forkserver import ForkServer
-from .job import Array, Task
+from .job import Array, WorkItem
 from .logs import log, log_received
 from .messages import Channel, Message, array_at, describe, message_for
 from .ring import N_SLOTS, Ring, memfd
@@ -46,28 +46,30 @@ class LocalBackend:
         ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.
         self._channels[worker] = Channel(ours)
 
-    def stage(self, sequence: int, task: Task, n_members: int) -> Array | None:
-        shape = (n_members, *task.answer_shape) if task.answer_shape else None
-        kinds = {name: (a.shape, a.dtype) for name, a in task.arrays.items()} | dict(task.derived)
+    def stage(self, sequence: int, item: WorkItem, n_members: int) -> Array | None:
+        shape = (n_members, *item.output_shape) if item.output_shape else None
+        kinds = {name: (a.shape, a.dtype) for name, a in item.arrays.items()} | dict(item.derived)
         sizes = [math.prod(size) * np.dtype(dtype).itemsize for size, dtype in kinds.values()]
         *offsets, free = self._ring.offsets(sequence, sizes)
-        if self._ring.fits([*sizes, 4 * math.prod(shape or [0])]):
+        if self._ring.fits(
+            [*sizes, np.dtype(item.output_dtype).itemsize * math.prod(shape or [0])]
+        ):
             places = zip(kinds.items(), offsets, strict=True)
             arrays = {name: [np.dtype(dtype).str, size, at] for (name, (size, dtype)), at in places}
-            _write(task, {name: array_at(each, self._ring.memory) for name, each in arrays.items()})
+            _write(item, {name: array_at(each, self._ring.memory) for name, each in arrays.items()})
         elif shape:
             raise ValueError("a batch and its answers must fit one slot of the ring")
         else:
-            arrays = describe(task.arrays)
-        answers = ["<f4", shape, free] if shape else None
-        self._staged[sequence] = message_for(sequence, task, arrays, answers)
+            arrays = describe(item.arrays)
+        answers = [item.output_dtype, shape, free] if shape else None
+        self._staged[sequence] = message_for(sequence, item, arrays, answers)
         return array_at(answers, self._ring.memory) if answers else None
 
     def send(self, worker: int, sequence: int) -> None:
         self._channels[worker].send(self._staged[sequence])
 
-    def replay(self, worker: int, task: Task) -> None:
-        self._channels[worker].send(message_for(UNNUMBERED, task, describe(task.arrays), None))
+    def replay(self, worker: int, item: WorkItem) -> None:
+        self._channels[worker].send(message_for(UNNUMBERED, item, describe(item.arrays), None))
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:
         poll, workers = select.poll(), {}
@@ -105,11 +107,11 @@ class LocalBackend:
                 os.close(shelf)
 
 
-def _write(task: Task, places: dict[str, Array]) -> None:
-    if task.fill:
-        task.fill(places)
+def _write(item: WorkItem, places: dict[str, Array]) -> None:
+    if item.fill:
+        item.fill(places)
     else:
-        for name, array in task.arrays.items():
+        for name, array in item.arrays.items():
             places[name][...] = array
 
 

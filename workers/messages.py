@@ -10,7 +10,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from .job import Array, Task
+from .job import Array, WorkItem
 
 Message = dict[str, Any]
 
@@ -20,11 +20,13 @@ def describe(arrays: Mapping[str, Array]) -> Message:
     return {name: [array.dtype.str, array.shape, array.tobytes()] for name, array in arrays.items()}
 
 
-def message_for(sequence: int, task: Task, arrays: Message, answers: list[Any] | None) -> Message:
+def message_for(
+    sequence: int, item: WorkItem, arrays: Message, answers: list[Any] | None
+) -> Message:
     return {
         "sequence": sequence,
-        "mode": task.mode,
-        "details": task.details,
+        "mode": item.mode,
+        "details": item.details,
         "arrays": arrays,
         "answers": answers,
     }

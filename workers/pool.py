@@ -1,7 +1,7 @@
-"""A pool: gives every task to every worker, in order, and outlives the workers that die.
+"""A pool: gives every item to every worker, in order, and outlives the workers that die.
 
-For recovery it keeps each member's last snapshot and a journal of the tasks since. A new worker
-gets the snapshot, replays the journal without answering, and then takes up the tasks under way.
+For recovery it keeps each member's last snapshot and a journal of the items since. A new worker
+gets the snapshot, replays the journal without answering, and then takes up the items under way.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .backend import UNNUMBERED, Backend
-from .job import Array, Task, WorkerError
+from .job import Array, WorkerError, WorkItem
 from .memory import MARGIN
 from .messages import Message
 from .shelves import N_SHELVES
@@ -21,7 +21,7 @@ OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and eac
 
 _JOURNAL_PER_SNAPSHOT = 16  # Keeps the bytes of snapshots small beside those of the batches.
 _SNAPSHOT_BYTES_PER_SECOND = 10 * 2**20  # Or their time small beside that of slow members.
-_TASK_OVERHEAD = 2048  # Bytes of Python objects, which bound the journal of a slow stream.
+_ITEM_OVERHEAD = 2048  # Bytes of Python objects, which bound the journal of a slow stream.
 
 
 class Policy(NamedTuple):
@@ -33,7 +33,7 @@ class Policy(NamedTuple):
 
 @dataclass
 class _Pending:
-    task: Task
+    item: WorkItem
     answers: Array | None
     on_done: OnDone | None
     replies: dict[int, Any] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Pool:
         ]
         self._sequence, self._shelf, self._is_shelving = 0, 0, False
         self._pending: dict[int, _Pending] = {}
-        self._journal: dict[int, Task] = {}
+        self._journal: dict[int, WorkItem] = {}
         self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
         self._snapshot_is_cheap_at = 0.0  # By `time.monotonic`.
         self._n_restarts = [0] * backend.n_workers
@@ -77,18 +77,18 @@ class Pool:
         if not self._recovers:
             self._states = []
 
-    def submit(self, task: Task, on_done: OnDone | None = None) -> None:
-        """Start a task, once there is room. `on_done` is called in order, from a later call."""
+    def submit(self, item: WorkItem, on_done: OnDone | None = None) -> None:
+        """Start an item, once there is room. `on_done` is called in order, from a later call."""
         while len(self._pending) >= self.backend.depth:
             self.poll(0.1)
         sequence, self._sequence = self._sequence, self._sequence + 1
-        answers = self.backend.stage(sequence, task, self._n_members)
-        self._pending[sequence] = _Pending(task, answers, on_done)
+        answers = self.backend.stage(sequence, item, self._n_members)
+        self._pending[sequence] = _Pending(item, answers, on_done)
         for worker in range(len(self.assignments)):
             self.backend.send(worker, sequence)
-        if self._recovers and task.changes_state:
-            self._journal[sequence] = task
-            self._journal_bytes += task.n_bytes + _TASK_OVERHEAD
+        if self._recovers and item.changes_state:
+            self._journal[sequence] = item
+            self._journal_bytes += item.n_bytes + _ITEM_OVERHEAD
             is_cheap = time.monotonic() > self._snapshot_is_cheap_at
             limit = self._policy.journal_bytes if is_cheap else self._journal_limit
             if self._journal_bytes > limit and not self._is_shelving:
@@ -96,14 +96,14 @@ class Pool:
         self.poll()
 
     def drain(self) -> None:
-        """Wait for every task."""
+        """Wait for every item."""
         while self._pending:
             self.poll(0.1)
 
     def ask(self, mode: str) -> list[Any]:
-        """Each worker's reply to a task without data."""
+        """Each worker's reply to a work item without data."""
         result: list[Any] = []
-        self.submit(Task(mode), lambda _, replies: result.extend(replies))
+        self.submit(WorkItem(mode), lambda _, replies: result.extend(replies))
         self.drain()
         return result
 
@@ -111,14 +111,14 @@ class Pool:
         return [{"worker": worker} | reply for worker, reply in enumerate(self.ask(HEALTH))]
 
     def snapshot(self) -> list[Any]:
-        """Each member's state after all tasks so far."""
+        """Each member's state after all items so far."""
         result: list[Any] = []
         self._request_snapshot(result.extend)
         self.drain()
         return result
 
     def poll(self, timeout: float = 0) -> None:
-        """Take in what the workers have to say, and finish the tasks that all have done."""
+        """Take in what the workers have to say, and finish the items that all have done."""
         before = time.monotonic()
         try:
             messages = self.backend.wait(timeout)
@@ -163,7 +163,7 @@ class Pool:
                 self._is_shelving = False
             if self._recovers:
                 self._states = [reply["states"] for reply in replies]
-                self._journal = {n: task for n, task in self._journal.items() if n >= covered}
+                self._journal = {n: item for n, item in self._journal.items() if n >= covered}
                 n_bytes, least = (
                     sum(reply["n_bytes"] for reply in replies),
                     self._policy.journal_bytes,
@@ -171,7 +171,7 @@ class Pool:
                 self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
                 self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 
-        self.submit(Task(SNAPSHOT, details=None if deliver else self._shelf), keep)
+        self.submit(WorkItem(SNAPSHOT, details=None if deliver else self._shelf), keep)
 
     def _take_message(self, worker: int, message: Message) -> None:
         if "error" in message:
@@ -191,7 +191,7 @@ class Pool:
         members, states = self.assignments[worker], self._states[worker]
         self.backend.start(worker, members)
         details = self._open_details | {"members": [members.start, members.stop], "states": states}
-        self.backend.replay(worker, Task(OPEN, details=details))
+        self.backend.replay(worker, WorkItem(OPEN, details=details))
 
     def _replace(self, worker: int, cause: str) -> None:
         n_restarts = self._n_restarts[worker]
@@ -204,8 +204,8 @@ class Pool:
         self._warn(f"worker {worker} {cause}; a new one carries on from its last snapshot")
         self._start(worker)
         unanswered = [n for n, pending in self._pending.items() if worker not in pending.replies]
-        for sequence, task in self._journal.items():
+        for sequence, item in self._journal.items():
             if not unanswered or sequence < unanswered[0]:
-                self.backend.replay(worker, task)
+                self.backend.replay(worker, item)
         for sequence in unanswered:
             self.backend.send(worker, sequence)

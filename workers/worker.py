@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import shelves
-from .job import Array, Job, Task, resolve
+from .job import Array, Job, WorkItem, resolve
 from .logs import Sender, log
 from .memory import MemoryMonitor, return_freed_memory
 from .messages import Channel, Message, array_at
@@ -26,18 +26,18 @@ class Worker:
     def __init__(self, owns_process: bool, own_shelves: Sequence[int] = ()) -> None:
         self._owns_process, self._shelves = owns_process, own_shelves
 
-    def serve(self, task: Task, answers: Array | None) -> Message:
-        """Do a task, and return its `reply`. `answers` has room for this worker's members."""
-        if task.mode == OPEN:
-            return {"reply": self._open(**task.details)}
-        if task.mode == SNAPSHOT:
-            return {"reply": self._snapshot(task.details)}
-        if task.mode == HEALTH:
+    def serve(self, item: WorkItem, answers: Array | None) -> Message:
+        """Do a work item, and return its `reply`. `answers` has room for this worker's members."""
+        if item.mode == OPEN:
+            return {"reply": self._open(**item.details)}
+        if item.mode == SNAPSHOT:
+            return {"reply": self._snapshot(item.details)}
+        if item.mode == HEALTH:
             warning = None if self._owns_process else self._monitor.check(surely=True)
             peak, pressure = self._monitor.peak, self._monitor.pressure
             health = {"pid": os.getpid(), "peak_memory_bytes": peak, "memory_pressure": pressure}
             return {"reply": health, "warning": warning}
-        return {"reply": self.job.handle(task, answers), "warning": self._monitor.check()}
+        return {"reply": self.job.handle(item, answers), "warning": self._monitor.check()}
 
     def _snapshot(self, shelf: int | None) -> Message:
         """`states` is the number of the shelf, if they could be left there."""
@@ -60,11 +60,11 @@ class Worker:
         return os.getpid()
 
     def answer(self, message: Message, ring: Any, answers: Array | None) -> Message:
-        """Do the task in a message, and say how it went."""
+        """Do the item in a message, and say how it went."""
         try:
             arrays = {name: array_at(place, ring) for name, place in message["arrays"].items()}
-            task = Task(message["mode"], arrays, message["details"])
-            return {"sequence": message["sequence"]} | self.serve(task, answers)
+            item = WorkItem(message["mode"], arrays, message["details"])
+            return {"sequence": message["sequence"]} | self.serve(item, answers)
         except Exception:
             return {"error": traceback.format_exc()}
 

@@ -10,14 +10,15 @@ numba is imported only to compile. Cached code runs without it, which halves a c
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
-from .kernels import Intrinsic, Kernel, Step
+from .kernels import Driver, Intrinsic, Kernel, Step
 from .target import vector_bytes
 
 # Kernels may choose their way by this, as long as every way gives the same result.
 VECTOR_BYTES = vector_bytes()
+Call = Callable[[], object]  # A function with its arguments. It fills arrays among those.
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -42,9 +43,30 @@ def intrinsics(module: str, *names: str) -> list[Any]:
     def find(name: str) -> Any:
         return getattr(importlib.import_module(module), name)
 
-    return [Intrinsic(functools.partial(find, name)) for name in names]
+    return [Intrinsic(functools.partial(find, name), module, name) for name in names]
 
 
 def is_compiled(compiled: Any) -> bool:
     """Whether a kernel's first call will be quick."""
     return bool(compiled.is_compiled())
+
+
+def run_all(calls: Iterable[Call]) -> None:
+    for call in calls:
+        call()
+
+
+def resolved(call: Call) -> Call:
+    """For a call that will be repeated: with its kernel's code found now, and not each time."""
+    if isinstance(call, functools.partial) and isinstance(call.func, Kernel):
+        return functools.partial(call.func.code_for(call.args), *call.args)
+    return call
+
+
+def fallback_warning() -> str | None:
+    """If this process has had to compile with plain numba."""
+    return Driver.failure and (
+        f"this version of numba does not suit our compiler ({Driver.failure}), so plain numba is "
+        "used: the results are the same, but every run compiles again, and is slower. "
+        "Install the versions of numba and llvmlite that this package asks for"
+    )

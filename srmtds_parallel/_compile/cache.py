@@ -8,13 +8,15 @@ disk, costs only a compilation.
 
 import contextlib
 import functools
-import hashlib
 import importlib.util
 import os
 import pickle
+import re
+import shutil
 import sys
+import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,27 +24,19 @@ import llvmlite
 import numpy as np
 
 from . import target
+from .digests import digest_of
 
-# A step that is called from another file must be in one of these folders.
-HASHED_FOLDERS = ("_compile", "trees", "combiners", "learners", "encoders")
+# Code that writes machine code, and so is not covered by the digest of any function.
+GENERATORS = ("_compile", "trees/simd")
+_MOST_FOLDERS = 4  # Several installations, processors or settings may share a cache.
+_MOST_IDLE_SECONDS = 14 * 86400
 
 failed_writes: list[OSError] = []  # Of this process.
 
 
-def digest_of(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def source_digest(package: Path) -> str:
-    """Changes with any kernel source in `package`, however deep it lies."""
-    digest = hashlib.sha256()
-    for folder in HASHED_FOLDERS:
-        for parent, folders, names in os.walk(package / folder):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for name in sorted(name for name in names if name.endswith(".py")):
-                with open(os.path.join(parent, name), "rb", 0) as source:
-                    digest.update(name.encode() + source.read())
-    return digest.hexdigest()
+def _generators_source(package: Path) -> list[bytes]:
+    paths = (path for folder in GENERATORS for path in sorted((package / folder).rglob("*.py")))
+    return [path.read_bytes() for path in paths]
 
 
 def _numba_version() -> bytes:
@@ -55,27 +49,32 @@ def _numba_version() -> bytes:
 @functools.cache
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    sources = source_digest(Path(__file__).parent.parent)
+    sources = _generators_source(Path(__file__).parent.parent)
     versions = _numba_version(), llvmlite.__version__, np.__version__, sys.implementation.cache_tag
     settings = target.processor(), target.OPTIMISATION, target.BOUNDS_CHECKS, object.__basicsize__
-    return Path(home, "srmtds-parallel", digest_of(sources, versions, settings))
+    folder = Path(home, "srmtds-parallel", digest_of(sources, versions, settings))
+    _mark_as_used(folder)
+    return folder
+
+
+def _mark_as_used(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(path)
 
 
 @functools.cache
-def _own_source(path: str) -> str:
+def remove_old_code() -> None:
+    """Remove what has not been used for long, and all but the latest few folders."""
     with contextlib.suppress(OSError):
-        return digest_of(Path(path).read_bytes())
-    return os.urandom(8).hex()  # Code that was typed in is like no other.
-
-
-def prefix_of(function: Callable[..., Any]) -> str:
-    code = function.__code__
-    source = digest_of(_own_source(code.co_filename), code.co_firstlineno)
-    return f"{function.__module__}.{function.__name__}-{source}"
-
-
-def name_of(function: Callable[..., Any], types: object) -> str:
-    return f"{prefix_of(function)}-{digest_of(types)}"
+        own, oldest = cache_folder(), time.time() - _MOST_IDLE_SECONDS
+        others = (x for x in own.parent.iterdir() if re.fullmatch("[0-9a-f]{16}", x.name))
+        latest = sorted(((x.stat().st_mtime, x) for x in others if x != own), reverse=True)
+        for n_newer, (used, folder) in enumerate(latest, 1):
+            if n_newer >= _MOST_FOLDERS or used < oldest:
+                shutil.rmtree(folder, ignore_errors=True)
+        for path in own.iterdir():
+            if path.stat().st_mtime < oldest:
+                path.unlink()
 
 
 def is_writable() -> bool:
@@ -95,8 +94,9 @@ def has_any(pattern: str) -> bool:
 def read(name: str) -> Any:
     """None if the file is missing or damaged."""
     with contextlib.suppress(Exception):
-        data = (cache_folder() / name).read_bytes()
+        data = (path := cache_folder() / name).read_bytes()
         if data[:4] == _checksum(data[4:]):
+            _mark_as_used(path)
             return pickle.loads(data[4:])
     return None
 

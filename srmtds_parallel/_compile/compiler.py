@@ -20,10 +20,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate
 
-from .cache import name_of
 from .entry import add_entry, numba_type
 from .loader import ENTRY, ObjectFile
-from .references import as_passed
+from .references import Reference, as_passed
 from .signatures import Signature
 from .target import BOUNDS_CHECKS, OPTIMISATION, new_machine
 
@@ -49,6 +48,15 @@ for _flag in (*_FLAGS, "forceinline"):
 _new_pass_builder = llvm.create_pass_builder
 
 
+def _described(kind: Any) -> object:
+    """A type's name lacks the fields of its named tuples."""
+    if isinstance(kind, Reference):
+        return "reference", _described(kind.target)
+    if isinstance(kind, types.BaseTuple):
+        return getattr(kind, "fields", ()), list(map(_described, kind))
+    return str(kind)
+
+
 class Unit(NamedTuple):
     step: Any  # A `kernels.Step`.
     kinds: tuple[Any, ...]  # numba's types of the arguments.
@@ -59,7 +67,7 @@ class Unit(NamedTuple):
 
     @property
     def symbol(self) -> str:
-        return name_of(self.step.function, list(map(str, self.kinds)))
+        return str(self.step.name_for(list(map(_described, self.kinds))))
 
     @property
     def returned(self) -> Any:

@@ -1,27 +1,42 @@
 """What the decorators return. numba asks each for its `_numba_type_` when it meets one."""
 
 import functools
+import importlib
+import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from . import cache
+from .digests import digest_of, digest_of_function
 from .loader import Code, load
 from .signatures import Signature, describe, signature_of
 
 
-@functools.cache
-def own_compiler() -> ModuleType | None:
-    """None if numba's internals have changed.
+class Driver:
+    """Our own way of driving numba, which uses its internals and so is proved before it is used.
 
-    Kernels are then ordinary `njit` functions, which give the same answers more slowly and are
-    compiled in every process.
+    If it fails, kernels are ordinary `njit` functions. Those give the same results more slowly,
+    and are compiled in every process.
     """
-    try:
-        from . import compiler
-    except (ImportError, AttributeError):
-        return None
-    return compiler
+
+    building: ModuleType | None = None
+    failure: str | None = None
+    _lock = threading.RLock()
+
+    @classmethod
+    def works(cls) -> bool:
+        with cls._lock:
+            if cls.building is None and cls.failure is None:
+                try:
+                    cls.building = importlib.import_module(".building", __package__)
+                    importlib.import_module(".probe", __package__).run()
+                except BaseException as error:
+                    cls.building = None
+                    if not isinstance(error, Exception):  # Ctrl-C says nothing of the driver.
+                        raise
+                    cls.failure = f"{type(error).__name__}: {str(error).strip()[:80]}"
+            return cls.building is not None
 
 
 class Step:
@@ -36,6 +51,18 @@ class Step:
         return self.function.__qualname__
 
     @functools.cached_property
+    def digest(self) -> str:
+        return digest_of(digest_of_function(self.function), self.is_inline)
+
+    def name_for(self, types: object) -> str:
+        """In the cache, and as a symbol."""
+        return f"{self._prefix}-{digest_of(types)}"
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.function.__module__}.{self.function.__name__}-{self.digest}"
+
+    @functools.cached_property
     def _plain(self) -> Any:
         import numba
 
@@ -43,8 +70,8 @@ class Step:
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        if compiler := own_compiler():
-            return compiler.step_type(self)
+        if Driver.works():
+            return importlib.import_module(".compiler", __package__).step_type(self)
         return self._plain._numba_type_
 
 
@@ -70,24 +97,23 @@ class Kernel(Step):
         return self.signatures[signature]
 
     def _code(self, signature: Signature) -> Code:
-        name = cache.name_of(self.function, describe(signature))
+        name = self.name_for(describe(signature))
         if (files := cache.read(f"{name}.code")) is None:
-            if own_compiler() is None:
+            if not Driver.works() or Driver.building is None:
                 return self._plain  # type: ignore[no-any-return]
-            from .building import build
-
-            cache.write(f"{name}.code", files := build(self, signature, name))
+            cache.remove_old_code()
+            cache.write(f"{name}.code", files := Driver.building.build(self, signature, name))
         return load(files, signature)
 
     def is_compiled(self) -> bool:
-        return bool(self.signatures) or cache.has_any(f"{cache.prefix_of(self.function)}-*.code")
+        return bool(self.signatures) or cache.has_any(f"{self._prefix}-*.code")
 
 
 class Intrinsic:
-    """Stands for the numba intrinsic that `find` returns."""
+    """Stands for the numba intrinsic that `find` returns. `identity` tells it from others."""
 
-    def __init__(self, find: Callable[[], Any]) -> None:
-        self._find = find
+    def __init__(self, find: Callable[[], Any], *identity: object) -> None:
+        self._find, self.digest = find, digest_of(*identity)
 
     @functools.cached_property
     def _numba_type_(self) -> Any:

@@ -7,7 +7,7 @@ import re
 from typing import Any, NoReturn
 
 from .. import _values as values
-from .. import learners
+from .. import registry
 from .._declarations import COLUMNS, LEARNER, READING, Declaration
 from .._version import __version__
 from ..errors import InputError
@@ -175,10 +175,13 @@ def _inspect(parser: _Parser) -> None:
 def _export(parser: _Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the smaller model")
+    about = "live keeps every member, and so a larger file gives either vote (the model's own)"
+    _add_setting(parser, DECLARATIONS["vote"]._replace(help=about))
     parser.add_output(json=False)
 
 
 def _serve(parser: _Parser) -> None:
+    usual = registry.served_learner(registry.DEFAULT_TASK)
     section = parser.add_argument_group("the service")
     for setting in SERVICE_DECLARATIONS.values():
         _add_setting(section, setting)
@@ -187,7 +190,10 @@ def _serve(parser: _Parser) -> None:
         ("target", "start it from nothing, and predict this column"),
         ("task", "predict a class or a number"),
         ("positive", "the class that AUC and explanations are about"),
-        ("learner", f"kind of tree, when starting from nothing ({learners.SERVED})"),
+        (
+            "learner",
+            f"kind of tree, when starting from nothing ({usual})",
+        ),
     ):
         _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
     named = ("interval", "missing", "date_order")
@@ -231,11 +237,8 @@ def _scale(parser: _Parser) -> None:
 
 def _compare(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
-    parser.add_argument(
-        "--learners",
-        metavar="NAME,NAME:LEAF",
-        help="(" + "; for regression: ".join(map(",".join, learners.COMPARED.values())) + ")",
-    )
+    usual = (f"{x.name}: {','.join(x.compared or x.learners)}" for x in registry.TASKS.values())
+    parser.add_argument("--learners", metavar="NAME,NAME:LEAF", help=f"({'; '.join(usual)})")
     parser.add_argument(
         "--seeds", type=_positive, default=1, metavar="N", help="seeds to take means over (1)"
     )
@@ -255,7 +258,7 @@ def _reproduce(parser: _Parser) -> None:
 
 
 def _warm_up(parser: _Parser) -> None:
-    names = ",".join(learners.REGISTRY)
+    names = ",".join(registry.LEARNERS)
     parser.add_argument("--learner", default=names, metavar="NAME,NAME", help=f"({names})")
     parser.add_output(json=False)
 

@@ -10,7 +10,6 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import learners
 from ..coordinator.job_control import JobControl
 from ..coordinator.machine import keep_freed_memory
 from ..coordinator.outputs import as_file, check_outputs, files_read, refuse_overwriting
@@ -106,7 +105,7 @@ def _inspect(options: Namespace, control: JobControl) -> None:
 def _export(options: Namespace, control: JobControl) -> None:
     from ..coordinator.exporting import export
 
-    export(options.model, as_file(options.output), control.notices)
+    export(options.model, as_file(options.output), options.settings.get("vote"), control.notices)
 
 
 def _generate(options: Namespace, control: JobControl) -> None:
@@ -152,7 +151,8 @@ def _compare(options: Namespace, control: JobControl) -> None:
 
     page = _check_experiment(options)
     with _with_progress_bar(control, options.quiet) as control:
-        names = learners.COMPARED[Settings.of(options.settings).task]
+        task = Settings.of(options.settings).task_description
+        names = list(task.compared or task.learners)
         names = names if options.learners is None else options.learners.split(",")
         is_drawn = bool(page or options.plot)
         report = compare(options.data, names, options.settings, control, options.seeds, is_drawn)

@@ -1,58 +1,111 @@
 """The interface of a combiner."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile.recording import Run
+from .._compile import Call, run_all
 from .._types import Array
-from .given import NO_INPUTS, Delay
+
+
+class PredictionOptions(NamedTuple):
+    """The *live* vote follows the latest labels. The *settled* one weighs all rows learned."""
+
+    is_settled: bool = False
+    level: float | None = None  # Of the intervals, which follow the prediction as two more columns.
+    member: int | None = None  # Whose own outputs are wanted, in place of the vote.
+
+
+LIVE, SETTLED = PredictionOptions(is_settled=False), PredictionOptions(is_settled=True)
+
+
+class Combination(NamedTuple):
+    """The calls that combine whatever is then in the members' outputs, and the arrays they fill."""
+
+    calls: list[Call]
+    predictions: Array  # float64 (rows, columns)
+    inputs: Array  # float32 (rows, m, lanes): what the combiner learns from when the labels come
+
+    def run(self) -> Array:
+        run_all(self.calls)
+        return self.predictions
+
+
+class Delay(NamedTuple):
+    """For labels that come late. Each labelled row was predicted earlier, in the same order.
+
+    The first of them have their inputs in `earlier`. The others are among the asked rows.
+    """
+
+    earlier: Array
+    is_asked: Array  # bool (rows,): those that are predicted now, and get their labels later
+
+
+class Usage(NamedTuple):
+    """How predictions are about to be used."""
+
+    is_chosen: bool  # The user named the vote.
+    follows_on: bool  # The rows may come after those learned, and are not from among them.
+    is_frozen: bool  # Many rows are predicted, and none is learned meanwhile.
 
 
 class NoState(NamedTuple):
     pass
 
 
-class Combiner(ABC):
-    """It runs in the coordinator, and meets the rows in order.
+def no_inputs(n_rows: int) -> Array:
+    """For a combiner that keeps nothing of a prediction."""
+    return np.zeros((n_rows, 0, 0), np.float32)
 
-    `answers` is float32 (members, rows, width), and a result is float64 (rows, outputs).
+
+def joined_inputs(parts: Sequence[Array]) -> Array:
+    """Later rows may have more lanes, since classes can appear. Others are filled up with zeros."""
+    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+    joined, at = np.zeros((sum(map(len, parts)), *shape), np.float32), 0
+    for part in parts:
+        joined[at : at + len(part), : part.shape[1], : part.shape[2]] = part
+        at += len(part)
+    return joined
+
+
+class Combiner(ABC):
+    """Makes predictions of the members' `outputs`, which are (members, rows, outputs of one).
+
+    It runs in the coordinator, and meets the rows in order.
     """
 
-    learns = False  # If so, members answer every row just before they learn it.
-    has_settled_vote = False  # Whether `settled` differs from `combine`, and ignores `update`.
-    settled_members: list[int] | None = None  # Those that `settled` needs, unless it needs all.
+    learns = False  # If so, members predict every row just before they learn it.
+    # The members of the settled vote, if that differs from the live one. It ignores `update`.
+    settled_members: list[int] | None = None
     state: Any = NoState()  # A named tuple of arrays. It is saved, and set again on loading.
 
     @abstractmethod
-    def combine(self, answers: Array) -> Array:
-        """This changes nothing."""
+    def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
+        """The calls must not change the combiner, since threads may share it."""
 
-    def update(self, answers: Array, labels: Array, weights: Array) -> Array:
-        """Combine each row's answers, and then learn from the row unless its label is negative."""
-        return self.combine(answers)
+    def update(
+        self,
+        outputs: Array,
+        labels: Array,
+        weights: Array,
+        options: PredictionOptions,
+        delay: Delay | None = None,
+    ) -> tuple[Array, Array]:
+        """Predict each row, and then learn from it if it has a label.
 
-    def update_late(self, answers: Array, labels: Array, weights: Array, delay: Delay) -> Array:
-        """The same, for a combiner that would learn from the answers that it gave earlier."""
-        return self.update(answers, labels, weights)
-
-    def settled(self, answers: Array) -> Array:
-        """The combination for rows that no fresh labels have come before. This changes nothing."""
-        return self.combine(answers)
-
-    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
-        """Give `run` the calls that combine whatever is then in `answers`.
-
-        Returns the arrays that those fill: the vote, and what `update_late` would keep for later.
+        Returns the predictions; and with a `delay`, the inputs of the asked rows.
         """
-        combine = self.settled if is_settled else self.combine
-        vote = combine(np.ones_like(answers))
-        run(lambda: np.copyto(vote, combine(answers)))
-        return vote, NO_INPUTS
+        n_asked = int(delay.is_asked.sum()) if delay else 0
+        return self.combining(outputs, options).run(), no_inputs(n_asked)
 
-    def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:  # noqa: B027
-        """Raise ValueError unless these loaded answers can be those of the waiting rows."""
+    def warnings(self, options: PredictionOptions, usage: Usage) -> Iterable[str]:
+        """Of the predictions that it would give now."""
+        return ()
 
-    def validate(self) -> None:  # noqa: B027
+    def validate_inputs(self, inputs: Array, n_classes: int) -> None:
+        """Raise ValueError unless it could have kept these inputs, which were loaded."""
+
+    def validate(self) -> None:
         """Raise ValueError if a loaded `state` is unsound."""

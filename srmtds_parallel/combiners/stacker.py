@@ -7,21 +7,20 @@ the mean of two pools, one with a short memory and one with a long one.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import require, within
-from .._compile import inline, kernel, step
-from .._compile.recording import Run, run_now
-from .._helpers import share
+from .._compile import Call, inline, kernel, run_all, step
+from .._helpers import shared
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax
-from .base import Combiner
-from .given import NO_INPUTS, Delay
+from .base import Combination, Combiner, Delay, PredictionOptions, joined_inputs, no_inputs
 from .vote import WeightedVote
 
 _FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
@@ -48,7 +47,7 @@ class StackerState(NamedTuple):
 class Stacker(Combiner):
     """The first of the `groups` also gives the settled answer."""
 
-    learns = has_settled_vote = True
+    learns = True
     state: StackerState
 
     def __init__(self, n_members: int, groups: list[list[int]], vote_rate: float) -> None:
@@ -64,62 +63,66 @@ class Stacker(Combiner):
             n_rows=np.zeros(1, np.int64),
         )
 
-    def _inputs(self, answers: Array, labels: Array, weights: Array, run: Run = run_now) -> Array:
-        """(rows, inputs, lanes). The voters' vote learns from the labelled rows on the way."""
-        _, n, n_classes = answers.shape
-        inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
-        for at, group in enumerate(self._groups):
-            _put_mean_logarithm(answers, group, _FLOOR, inputs, at, run)
-        if self._voters:
-            self._vote.state = self._vote.state._replace(proportions=self.state.proportions)
-            vote = self._vote.update(answers, labels, weights, run)
-            _put_mean_logarithm(vote[None], [0], _FLOOR, inputs, len(self._groups), run)
-        return inputs
+    def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
+        _, n, n_classes = outputs.shape
+        if options.is_settled:
+            return self._settled(outputs)
+        labels, weights = np.full(n, -1, np.int32), np.zeros(n, np.uint16)
+        calls, inputs = self._making_inputs(outputs, labels, weights)
+        stacking, vote = self._stacking(inputs, no_inputs(0), labels, weights, n_classes)
+        return Combination([*calls, stacking], vote, inputs)
 
-    def combine(self, answers: Array) -> Array:
-        return self.record(answers, False, run_now)[0]
-
-    def settled(self, answers: Array) -> Array:
+    def _settled(self, outputs: Array) -> Combination:
         """The geometric mean of the settled members, each of which has calibrated itself."""
-        return self.record(answers, True, run_now)[0]
-
-    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
-        _, n, n_classes = answers.shape
-        if not is_settled:
-            labels, weights = np.full(n, -1, np.int32), np.zeros(n, np.uint16)
-            inputs = self._inputs(answers, labels, weights, run)
-            return self._stack(inputs, NO_INPUTS, labels, weights, n_classes, run), inputs
+        _, n, n_classes = outputs.shape
         logarithms, vote = np.empty((n, 1, n_classes), np.float32), np.empty((n, n_classes))
-        _put_mean_logarithm(answers, self._groups[0], _SETTLED_FLOOR, logarithms, 0, run)
-        run(_normalised_powers, logarithms.reshape(n, n_classes), vote)
-        return vote, NO_INPUTS
+        calls: list[Call] = [
+            _putting_mean_logarithm(outputs, self._groups[0], _SETTLED_FLOOR, logarithms, 0),
+            partial(_normalised_powers, logarithms.reshape(n, n_classes), vote),
+        ]
+        return Combination(calls, vote, no_inputs(n))
 
-    def update(self, answers: Array, labels: Array, weights: Array) -> Array:
-        inputs = self._inputs(answers, labels, weights)
-        given = inputs if labels.min(initial=0) >= 0 else inputs[labels >= 0]
-        return self._stack(inputs, given, labels, weights, answers.shape[2])
-
-    def update_late(self, answers: Array, labels: Array, weights: Array, delay: Delay) -> Array:
-        inputs = self._inputs(answers, labels, weights)
-        delay.given.put(inputs[delay.is_asked])
-        given = delay.given.take(int(np.count_nonzero(labels >= 0)), inputs.shape[1:])
-        given[given == 0] = math.log(_FLOOR)  # Of classes that were unknown then.
-        return self._stack(inputs, given, labels, weights, answers.shape[2])
-
-    def _stack(
+    def update(
         self,
-        inputs: Array,
-        given: Array,
+        outputs: Array,
         labels: Array,
         weights: Array,
-        n_classes: int,
-        run: Run = run_now,
-    ) -> Array:
+        options: PredictionOptions,
+        delay: Delay | None = None,
+    ) -> tuple[Array, Array]:
+        calls, inputs = self._making_inputs(outputs, labels, weights)
+        run_all(calls)
+        if delay is None:
+            asked = no_inputs(0)
+            given = inputs if labels.min(initial=0) >= 0 else inputs[labels >= 0]
+        else:
+            asked = inputs[delay.is_asked]
+            given = joined_inputs([delay.earlier, asked])[: np.count_nonzero(labels >= 0)]
+            given[given == 0] = math.log(_FLOOR)  # Of classes that were unknown then.
+        stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2])
+        stacking()
+        return self._settled(outputs).run() if options.is_settled else vote, asked
+
+    def _making_inputs(
+        self, outputs: Array, labels: Array, weights: Array
+    ) -> tuple[list[Call], Array]:
+        """The calls, and their (rows, inputs, lanes). The voters' vote learns on the way."""
+        _, n, n_classes = outputs.shape
+        inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
+        groups = enumerate(self._groups)
+        calls = [_putting_mean_logarithm(outputs, each, _FLOOR, inputs, at) for at, each in groups]
+        if self._voters:
+            self._vote.state = self._vote.state._replace(proportions=self.state.proportions)
+            voting, vote = self._vote.updating(outputs, labels, weights)
+            calls += [voting, _putting_mean_logarithm(vote[None], [0], _FLOOR, inputs, len(calls))]
+        return calls, inputs
+
+    def _stacking(
+        self, inputs: Array, given: Array, labels: Array, weights: Array, n_classes: int
+    ) -> tuple[Call, Array]:
         vote, lanes = np.empty((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
         lanes[1, n_classes:], slopes = ABSENT, np.empty(inputs.shape[1])
-        run(vote.fill, 0.0)
-        run(stack, self.state, inputs, given, labels, weights, lanes, slopes, vote)
-        return vote
+        return partial(stack, self.state, inputs, given, labels, weights, lanes, slopes, vote), vote
 
     def validate(self) -> None:
         state, pooled = self.state, (_N_POOLS, self._n_inputs)
@@ -130,10 +133,10 @@ class Stacker(Combiner):
         require([within(sums, -1e15, 1e15) for sums in state[2:4]], "the stacker")
         require(state.curvature.diagonal(axis1=1, axis2=2) >= 0, "the stacker")
 
-    def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:
-        n, m, lanes = given.shape
+    def validate_inputs(self, inputs: Array, n_classes: int) -> None:
+        n, m, lanes = inputs.shape
         fits = not n or (m == self._n_inputs and lanes <= n_lanes(n_classes))
-        require(n == n_waiting and fits and within(given, -30, 1), "the answers that were given")
+        require(fits and within(inputs, -30, 1), "the pending predictions")
 
 
 @step
@@ -148,16 +151,16 @@ def take_logarithms(values: Array, floor: float) -> None:
         values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
 
 
-def _put_mean_logarithm(
-    answers: Array, members: list[int], floor: float, inputs: Array, at: int, run: Run
-) -> None:
-    def put(rows: range) -> None:
-        n_at_once = min(len(rows), 1 + _TILE // max(answers.shape[2], 1))
-        tile = np.empty((len(members), max(n_at_once, 1), answers.shape[2]), np.float32)
-        own = inputs[rows.start : rows.stop]
-        run(_put_mean_of_logarithms, answers, np.array(members), rows.start, floor, tile, own, at)
+def _putting_mean_logarithm(
+    outputs: Array, members: list[int], floor: float, inputs: Array, at: int
+) -> Call:
+    def put(rows: range) -> Call:
+        n_at_once = min(len(rows), 1 + _TILE // max(outputs.shape[2], 1))
+        tile = np.empty((len(members), max(n_at_once, 1), outputs.shape[2]), np.float32)
+        own, numbers = inputs[rows.start : rows.stop], np.array(members)
+        return partial(_put_mean_of_logarithms, outputs, numbers, rows.start, floor, tile, own, at)
 
-    share(put, len(inputs), 4 * len(members) * inputs[:, 0].size)
+    return shared(put, len(inputs), 4 * len(members) * inputs[:, 0].size)
 
 
 @kernel
@@ -240,6 +243,8 @@ def stack(
     """Answer each row from its `inputs`. If it has a label, then learn from the next of `given`."""
     n_learned, width = 0, lanes.shape[1]
     for row in range(labels.size):
+        for label in range(vote.shape[1]):
+            vote[row, label] = 0
         for pool in range(_N_POOLS):
             _pool(state.weights[pool], inputs[row], lanes)
             whole = 0.0

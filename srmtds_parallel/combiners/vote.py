@@ -1,21 +1,20 @@
 """Votes: means of the members' class probabilities, summed in the members' order."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import require, within
-from .._compile import inline, kernel
-from .._compile.recording import Run, run_now
-from .._helpers import share
+from .._compile import Call, inline, kernel
+from .._helpers import shared
 from .._types import Array
 from ..trees.core.layout import ONE_ROW
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
-from .base import Combiner
-from .given import NO_INPUTS
+from .base import Combination, Combiner, Delay, PredictionOptions, no_inputs
 
 # After each row this part of the vote is shared out evenly, so that a member can come back.
 _SHARED = 0.002
@@ -37,19 +36,13 @@ class MeanVote(Combiner):
     def proportions(self) -> Array:
         return self._equal_proportions
 
-    def combine(self, answers: Array) -> Array:
-        vote, proportions = np.empty(answers.shape[1:]), self.proportions
-        share(
-            lambda rows: _mean(answers, self.members, proportions, rows.start, rows.stop, vote),
-            len(vote),
-            answers.size,
-        )
-        return vote
+    def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
+        vote, voters = np.empty(outputs.shape[1:]), (self.members, self.proportions)
 
-    def record(self, answers: Array, is_settled: bool, run: Run) -> tuple[Array, Array]:
-        vote = np.empty(answers.shape[1:])
-        run(_mean, answers, self.members, self.proportions, 0, len(vote), vote)
-        return vote, NO_INPUTS
+        def mean_of(rows: range) -> Call:
+            return partial(_mean, outputs, *voters, rows.start, rows.stop, vote)
+
+        return Combination([shared(mean_of, len(vote), outputs.size)], vote, no_inputs(len(vote)))
 
 
 class VoteState(NamedTuple):
@@ -70,11 +63,25 @@ class WeightedVote(MeanVote):
     def proportions(self) -> Array:
         return self.state.proportions
 
-    def update(self, answers: Array, labels: Array, weights: Array, run: Run = run_now) -> Array:
-        vote = np.empty(answers.shape[1:])
-        voters, starts = (self.members, self.proportions), np.empty(self.members.size, np.int64)
-        run(weighted_mean, answers, *voters, labels, weights, self.learning_rate, starts, vote)
-        return vote
+    def updating(self, outputs: Array, labels: Array, weights: Array) -> tuple[Call, Array]:
+        """The call that votes on each row and then learns from it, and the array that it fills."""
+        vote, starts = np.empty(outputs.shape[1:]), np.empty(self.members.size, np.int64)
+        voters, rows = (self.members, self.proportions), (labels, weights)
+        return partial(
+            weighted_mean, outputs, *voters, *rows, self.learning_rate, starts, vote
+        ), vote
+
+    def update(
+        self,
+        outputs: Array,
+        labels: Array,
+        weights: Array,
+        options: PredictionOptions,
+        delay: Delay | None = None,
+    ) -> tuple[Array, Array]:
+        call, vote = self.updating(outputs, labels, weights)
+        call()
+        return vote, no_inputs(int(delay.is_asked.sum()) if delay else 0)
 
     def validate(self) -> None:
         is_whole = self.proportions.shape == self._equal_proportions.shape

@@ -14,7 +14,7 @@ from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
 from ..evaluation.tested_rows import TestedRows
 from ..model import file, state
-from ..model.ensemble import Ensemble
+from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.inputs import size_of
@@ -43,7 +43,7 @@ class Checkpoints:
         self._topic = source.topic
         if self._topic and settings.save and settings.shuffle:
             raise InputError("--shuffle cannot go with --save for a topic: offsets need its order")
-        self._notices, self._has_resized, self._is_first_release = notices, False, False
+        self._notices, self._has_resized = notices, False
         sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
         self._sizes = [size for size in sizes if size is not None]
         self._fingerprint = self._expected = 0
@@ -85,7 +85,6 @@ class Checkpoints:
                 self.replay_until, self._expected = position, int(run["fingerprint"])
         of_what = " of the input" if self._live else ""
         self._notices.inform(f"resuming {origin.path} after row {position:,}{of_what}")
-        self._is_first_release = bool(run.get("is_first_release"))
         if self._live and self._settings.shuffle and run.get("seconds") is not None:
             self._notices.warn(
                 "the pipe was shuffled, so the rows that were learned are not its first ones"
@@ -124,13 +123,13 @@ class Checkpoints:
         )
 
     def save(
-        self, ensemble: Ensemble, counts: RowCounts, prequential: Prequential | None, finished: bool
+        self, pipeline: Pipeline, counts: RowCounts, prequential: Prequential | None, finished: bool
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
-        model, seconds = ensemble.snapshot()
+        model, seconds = pipeline.snapshot()
         run: dict[str, Any] = {
-            "settings": identity(ensemble.settings),
+            "settings": identity(pipeline.settings),
             "live": self._live,
             "position": counts.n_used,
             "fingerprint": self._fingerprint,
@@ -138,8 +137,6 @@ class Checkpoints:
             "seconds": None if finished else seconds,
             "prequential": prequential and prequential.state(),
         }
-        if self._is_first_release:
-            run["is_first_release"] = True
         may_resume = not finished or settings.resume or settings.checkpoint_every or self._topic
         if self._tested and may_resume:
             run["tested"] = self._tested.keep(self._tested_path)

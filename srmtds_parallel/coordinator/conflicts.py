@@ -39,12 +39,9 @@ def check_topics(paths: Iterable[str], settings: Settings, notices: Notices) -> 
 
 
 def check_task(settings: Settings) -> None:
-    if settings.is_regression and settings.positive is not None:
-        raise InputError("--positive names a class, and regression has none")
-    if settings.interval is not None and not settings.is_regression:
-        raise InputError(
-            "--interval needs a model that predicts a number, trained with --task regression"
-        )
+    for name in ("positive", "interval"):
+        if getattr(settings, name) is not None:
+            settings.task_description.require(name)
 
 
 def check_learner(settings: Settings, notices: Notices) -> None:

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+from ..combiners.base import SETTLED
 from ..errors import InputError
 from ..evaluation.drift import Drift
 from ..model.reference import required
 from ..settings import Settings
-from ..streams.source import Purpose
 from .job_control import JobControl
 from .outputs import check_outputs, files_read
 from .progress import Progress
@@ -29,27 +29,29 @@ def drift(
     check_outputs({"--report": settings.report}, files_read(data, settings, path, config))
     saved = SavedModel.load(path, settings)
     with (
-        saved.opened(data, Purpose.PREDICT, notices) as (ensemble, source),
+        saved.to_predict(data, notices) as (model, source),
         contextlib.closing(source.blocks()) as blocks,
     ):
-        moves = Drift(ensemble, required(ensemble.reference(), path, "drift compares with"))
+        moves = Drift(
+            model.freeze(SETTLED), required(model.reference(), path, "drift compares with")
+        )
         for block in blocks:
             counts.note_bad(block)
             if len(good := block.where(block.good_rows())):
                 control.stop.has_work_to_keep = True
-                moves.add(ensemble.schema.encode(good, notices))
+                moves.add(model.schema.encode(good, notices))
             control.on_progress(Progress("comparing", moves.n_rows, source.share_read))
             if control.stop.signal:
                 break
         counts.warn(source.name, notices)
         if not moves.n_rows:
             raise InputError(f"{source.name} has no rows to compare")
-        if (fewest := min(moves.n_rows, ensemble.n_rows)) < _FEW_ROWS:
+        if (fewest := min(moves.n_rows, model.n_rows)) < _FEW_ROWS:
             notices.warn(
                 f"with only {fewest} rows on one side, only a large move can be told from chance"
             )
         return moves.report() | {
-            "rows": {"train": ensemble.n_rows, "compared": moves.n_rows, "skipped": counts.n_bad},
+            "rows": {"train": model.n_rows, "compared": moves.n_rows, "skipped": counts.n_bad},
             "interrupted": control.stop.signal is not None,
             "warnings": notices.warnings,
         }

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
-from ..evaluation.tasks import new_scorer
 from ..model import inspection
 from ..settings import Settings
-from ..streams.source import Purpose
+from ..tasks.base import task_of
 from . import results
 from .job_control import JobControl
 from .outputs import check_outputs, files_read
@@ -30,18 +29,20 @@ def evaluate(
     check_outputs(outputs, files_read(data, settings, path, config))
     saved = SavedModel.load(path, settings)
     with (
-        saved.opened(data, Purpose.TEST, notices) as (ensemble, source),
+        saved.on_workers(data, notices) as (pipeline, source),
         tested_rows(settings) as tested,
     ):
-        new_scorer(ensemble.schema, ensemble.settings, notices).check_positive()
+        task_of(pipeline.settings).scorer(
+            pipeline.schema, pipeline.settings, notices
+        ).check_positive()
         stop.has_work_to_keep = True
-        [scorer] = score([ensemble], labelled_blocks(source, counts), control, tested, grace=0)
+        [scorer] = score([pipeline], labelled_blocks(source, counts), control, tested, grace=0)
         counts.warn(source.name, notices)
         if not scorer.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
-        ensemble.warn_of_vote()
+        pipeline.warn_of_vote()
         write_tested(scorer, settings)
-        report = results.report(ensemble, scorer, notices)
+        report = results.report(pipeline, scorer, notices)
         report |= {
             "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
             "interrupted": stop.signal is not None,

@@ -10,7 +10,7 @@ import numpy as np
 from .._compile import kernel
 from .._names import key
 from .._types import Array
-from ..streams.rows.block import Block, recode
+from ..streams.rows.block import Block, are_numbers, recode
 from ..streams.rows.hashing import row_hashes, scramble
 
 
@@ -27,9 +27,11 @@ def advance(fingerprint: int, block: Block, position: int, is_weighted: bool) ->
     for row, names in zip(values, block.categories, strict=True):
         if names:
             row[:] = recode(row, _hashes(names))
-    sums = row_hashes(0, position, len(block)) + _hashes(block.classes)[block.labels]
-    if block.targets is not None:
-        sums ^= scramble(block.targets.view(np.uint64))
+    sums = row_hashes(0, position, len(block))
+    if are_numbers(block.labels):
+        sums = (sums + np.uint64(1)) ^ scramble(block.labels.view(np.uint64))
+    else:
+        sums += _hashes(block.classes)[block.labels]
     if block.weights is not None:
         counts = is_weighted | (block.weights != 1)
         sums += np.where(counts, scramble(block.weights.view(np.uint64)), np.uint64(0))

@@ -13,7 +13,7 @@ from .._version import __version__
 from ..errors import InputError, RunError
 from ..notices import Notices
 from ..settings import Settings
-from .machine import fit_to_machine
+from .machine import fit_to_machine, has_worker_processes
 
 _WARM_UP = "srmtds_parallel.model.members:warm_up"
 
@@ -53,8 +53,10 @@ class WorkerLauncher:
         elif self._prefer_threads and settings.workers is None:
             self.settings = dataclasses.replace(self.settings, workers=0)
             self._n_threads = min(usable_cpus(), settings.trees)
+        elif not has_worker_processes():
+            self._n_threads = self.settings.workers or 1
         elif self.settings.workers:
-            self._server = _layer.ForkServer(_WARM_UP, settings.description.reference)
+            self._server = _layer.ForkServer(_WARM_UP, settings.reference)
             self._started.callback(self._server.close)
 
     def __enter__(self) -> "WorkerLauncher":
@@ -72,6 +74,7 @@ class WorkerLauncher:
 
     def backend(self) -> "_layer.Backend":
         """A back end with its kernels loaded."""
+        from .._compile import fallback_warning
         from ..streams.rows.limits import MAX_CLASSES
         from ..trees.core.layout import Layout
 
@@ -80,6 +83,8 @@ class WorkerLauncher:
         settings, description = self.settings, self.settings.description
         learner = description.learner()(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
         self._load_kernels()
+        if fallback := fallback_warning():
+            self._notices.warn(fallback)
         backend: _layer.Backend
         if settings.scheduler:
             backend = self._join_cluster()
@@ -87,7 +92,7 @@ class WorkerLauncher:
             backend = _layer.InlineBackend(self._n_threads)
         else:
             self._server.wait_until_ready()
-            slot_bytes = max(_slot_bytes(), 2**18 + 8 * learner.answer_width * settings.trees)
+            slot_bytes = max(_slot_bytes(), 2**18 + 2 * learner.output_bytes * settings.trees)
             backend = _layer.LocalBackend(self._server, settings.workers or 1, slot_bytes)
         self._started.callback(backend.close)
         return backend
@@ -97,7 +102,7 @@ class WorkerLauncher:
         from . import compiling
 
         settings, with_alarms = self.settings, self.settings.prequential
-        *own, of_members = compiling.parts_of(settings.description.reference, with_alarms)
+        *own, of_members = compiling.parts_of(settings.reference, with_alarms)
         with contextlib.ExitStack() as stack:
             if must_compile := not settings.scheduler and not is_compiled(settings):
                 self._notices.inform(notice_of_compiling(settings))
@@ -116,7 +121,7 @@ class WorkerLauncher:
                 scheduler=self._client or settings.scheduler,
                 n_workers=settings.workers,
                 n_members=settings.trees,
-                preload=[_WARM_UP, settings.description.reference],
+                preload=[_WARM_UP, settings.reference],
                 version=__version__,
                 timeout=settings.worker_timeout,
                 warn=self._notices.warn,

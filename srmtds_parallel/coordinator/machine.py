@@ -18,19 +18,23 @@ def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
         if workers == 0:
             raise InputError("--workers 0 is one process, so it cannot go with --scheduler")
         workers = workers and min(workers, settings.trees)
-    elif sys.platform != "linux":
-        if workers:
-            raise InputError("worker processes need Linux; use --workers 0")
-        workers = 0
     elif workers is None:
         workers = min(usable_cpus(), settings.trees)
     elif workers > settings.trees:
         notices.warn(f"--workers {workers} is more than one a tree; using {settings.trees}")
         workers = settings.trees
-    threads = settings.read_threads or (
+    return dataclasses.replace(settings, workers=workers, read_threads=read_threads(settings))
+
+
+def read_threads(settings: Settings) -> int:
+    return settings.read_threads or (
         1 if settings.workers == 0 else min(usable_cpus(), MOST_THREADS)
     )
-    return dataclasses.replace(settings, workers=workers, read_threads=threads)
+
+
+def has_worker_processes() -> bool:
+    """Elsewhere each worker is a thread."""
+    return sys.platform == "linux"
 
 
 def keep_freed_memory() -> None:

@@ -34,9 +34,7 @@ def identity(settings: Settings) -> dict[str, Any]:
         "curve_every",
     )
     own = settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
-    return own | (
-        {"interval": settings.interval} if settings.is_regression and settings.prequential else {}
-    )
+    return own | ({"interval": settings.interval} if settings.prequential else {})
 
 
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
@@ -68,8 +66,8 @@ def find_origin(settings: Settings) -> Origin:
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
         with file.blamed_on(path):
             then = dict(body["run"]["settings"])
-        if origin.is_task_open and settings_in(body, path).is_regression:
-            origin = Origin(settings.for_regression())
+        if origin.is_task_open and (task := settings_in(body, path).task) != settings.task:
+            origin = Origin(settings.for_task(task))
         for name, now in identity(origin.settings).items():
             if then.get(name, now) != now:
                 raise InputError(

@@ -5,28 +5,23 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from .._extensions import is_topic
-from .._names import KnownNames, plural, quoted
-from ..combiners.regression.stacker import as_numbers
+from .._names import KnownNames, plural
 from ..errors import InputError
-from ..model.ensemble import Ensemble
 from ..model.explaining import Explainer
 from ..model.inspection import check_tree_number
-from ..model.positive import class_named, predicted_classes, rarer_in_training
+from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.inputs import columns_of
 from ..streams.kafka.address import Address
 from ..streams.kafka.producing import Sink, keys_of
-from ..streams.output.number_predictions import NumberWriter, open_numbers
-from ..streams.output.predictions import Output, Predicted, PredictionWriter, open_predictions
+from ..streams.output.predictions import Output, open_predictions
 from ..streams.output.reasons import Reasons
 from ..streams.output.tables import check_table_name
 from ..streams.rows.block import Block
 from ..streams.rows.schema import Schema
-from ..streams.source import Purpose
+from ..tasks.base import task_of
 from .conflicts import check_topics
 from .job_control import JobControl
 from .outputs import check_outputs, files_read
@@ -41,52 +36,14 @@ def _check_output(output: Output, saved: SavedModel) -> None:
     check_tree_number(saved.state, output.tree)
     if output.tree is not None and output.n_reasons:
         raise InputError("--explain explains the vote, so it cannot go with --tree")
-    if not saved.settings.is_regression:
-        return
     if output.proba or output.threshold is not None:
-        raise InputError("a model for regression has no probabilities; --interval 0.9 gives bounds")
+        saved.settings.task_description.require("proba")
     if output.tree is not None and saved.settings.interval is not None:
         raise InputError("--interval is that of the vote, so it cannot go with --tree")
 
 
-class _Predictor:
-    def __init__(
-        self, saved: SavedModel, ensemble: Ensemble, output: Output, notices: Notices
-    ) -> None:
-        self._ensemble, self._notices, schema = ensemble, notices, ensemble.schema
-        self._output = output._replace(n_reasons=min(output.n_reasons, len(schema.attributes)))
-        self._explained = self._positive = class_named(saved.settings.positive, schema)
-        if output.threshold is not None and self._positive is None:
-            self._positive = rarer_in_training(saved.state)
-            name = quoted(schema.classes.names[self._positive])
-            notices.inform(f"--threshold is for {name}, the rarer class; see --positive")
-        if output.n_reasons and self._explained is None and not saved.settings.is_regression:
-            notices.inform(
-                "effects are on each row's predicted class; --positive names one for all"
-            )
-        self._explainer = Explainer(ensemble, saved.path) if self._output.n_reasons else None
-
-    def open_writer(
-        self, kept: list[str]
-    ) -> contextlib.AbstractContextManager[PredictionWriter | NumberWriter]:
-        settings = self._ensemble.settings
-        if settings.is_regression:
-            return open_numbers(self._output, settings.interval is not None, kept)
-        return open_predictions(self._output, self._ensemble.schema, kept)
-
-    def predict(self, block: Block) -> Predicted:
-        ensemble, output, reasons = self._ensemble, self._output, None
-        batch = ensemble.schema.encode(block, self._notices)
-        votes = ensemble.votes(batch, output.tree)
-        if ensemble.settings.is_regression:
-            votes = votes if output.tree is None else as_numbers(votes)[:, None]
-            codes = np.zeros(len(votes), np.int64)  # The number, and not a bound.
-        else:
-            codes = predicted_classes(votes, self._positive, output.threshold)
-        if self._explainer:
-            explained = codes if self._explained is None else self._explained
-            reasons = Reasons(self._explainer.names, *self._explainer.explain(batch, explained))
-        return Predicted(votes, codes, reasons)
+def _explainer(model: Pipeline, path: str) -> Explainer:
+    return Explainer(model.freeze(model.options()._replace(level=None)), model.reference(), path)
 
 
 def _in_parts(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -116,27 +73,36 @@ def predict(
     if is_topic(output.path):
         output = output._replace(sink=Sink(output.path, settings.kafka_config))
     with (
-        saved.opened(data, Purpose.PREDICT, notices, output.keep) as (ensemble, source),
+        saved.to_predict(data, notices, output.keep) as (model, source),
         contextlib.ExitStack() as stack,
     ):
-        _check_place(output.path, data, ensemble.schema, settings, notices)
+        _check_place(output.path, data, model.schema, settings, notices)
         if source.topic:
             source.topic.follow_group(output.path == "-" or is_topic(output.path))
-        ensemble.warn_of_vote()
-        predictor, writer = _Predictor(saved, ensemble, output, notices), None
+        model.warn_of_vote()
+        output = output._replace(n_reasons=min(output.n_reasons, len(model.schema.attributes)))
+        predictor = model.freeze(model.options()._replace(member=output.tree))
+        own, writer = task_of(model.settings).columns(model, output, notices), None
+        explainer = _explainer(model, path) if output.n_reasons else None
         blocks = stack.enter_context(contextlib.closing(source.blocks()))
         try:
             for block in _in_parts(blocks) if output.n_reasons else blocks:
                 if len(block):
                     if writer is None:  # Only now, so that bad input leaves an older file alone.
-                        writer = stack.enter_context(predictor.open_writer([*block.kept]))
+                        writer = stack.enter_context(open_predictions(output, [*block.kept], own))
                     control.stop.has_work_to_keep = True
                     counts.note_bad(block)
                     topic, n_rows = source.topic, counts.n_used + len(block)
                     messages = topic.position.reach(n_rows) if topic else []
                     if output.sink:
                         output.sink.keys = keys_of(block, messages, counts.n_used)
-                    writer.write(block, predictor.predict(block))
+                    batch = model.schema.encode(block, notices)
+                    predictions = predictor.predict(batch)
+                    reasons = None
+                    if explainer:
+                        found = explainer.explain(batch, own.explained(predictions))
+                        reasons = Reasons(explainer.names, *found)
+                    writer.write(block, predictions, reasons)
                     counts.n_used = n_rows
                     if topic:
                         topic.answered()
@@ -149,7 +115,7 @@ def predict(
             rows = plural(counts.n_used, "row")
             raise InputError(f"{error}. {output.path} has only the {rows} before") from None
         if writer is None:
-            stack.enter_context(predictor.open_writer(list(output.keep)))
+            stack.enter_context(open_predictions(output, list(output.keep), own))
         counts.warn(source.name, notices)
 
 

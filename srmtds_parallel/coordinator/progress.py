@@ -8,8 +8,7 @@ class Progress(NamedTuple):
     stage: str
     n_rows: int
     share: float | None = None  # Of the stage, if its length is known.
-    accuracy: float | None = None  # On recent rows.
-    rmse: float | None = None
+    lately: str = ""  # How good the predictions for recent rows were.
 
 
 OnProgress = Callable[[Progress], None]

@@ -10,7 +10,7 @@ import numpy as np
 from .._names import plural
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.block import NO_LABEL, Block
+from ..streams.rows.block import Block, is_labelled
 from ..streams.rows.schema import Schema
 from ..streams.rows.shuffling import Shuffler
 from ..streams.source import Source
@@ -42,11 +42,11 @@ class RowCounts:
 
     def usable(self, block: Block) -> Block:
         """The rows that are whole and labelled, and that weigh something."""
-        if block.bad is None and block.weights is None and block.labels.min(initial=0) >= 0:
+        if block.bad is None and block.weights is None and is_labelled(block.labels).all():
             return block
         self.note_bad(block)
         keep = block.good_rows()
-        unlabelled = keep & (block.labels == NO_LABEL)
+        unlabelled = keep & ~is_labelled(block.labels)
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled
         if block.weights is not None:
@@ -65,7 +65,7 @@ class RowCounts:
         """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
         if period is None or not len(block):
             return [block]
-        is_usable = block.good_rows() & (block.labels != NO_LABEL)
+        is_usable = block.good_rows() & is_labelled(block.labels)
         is_usable &= True if block.weights is None else block.weights > 0
         ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
         return [block[start:stop] for start, stop in itertools.pairwise([0, *ends, len(block)])]
@@ -79,6 +79,8 @@ class RowCounts:
                 counts -= np.isnan(block.values).sum(axis=1)
             for name, n in zip(block.names, counts.tolist(), strict=True):
                 self.n_present[name] = self.n_present.get(name, 0) + n
+        if not block.classes:
+            return
         self.n_label_changes += int(np.count_nonzero(block.labels[1:] != block.labels[:-1]))
         self.n_label_changes += block.classes[block.labels[0]] != self.last_label
         self.last_label = block.classes[block.labels[-1]]

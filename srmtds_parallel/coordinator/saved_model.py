@@ -4,14 +4,18 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .._compile import fallback_warning
+from .._helpers import helper_threads
+from .._layer import InlineBackend
 from ..errors import InputError
-from ..model import file, state
-from ..model.ensemble import Ensemble
+from ..model import file, state, warming
+from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.source import Purpose, Source
 from .conflicts import check_task
 from .launcher import WorkerLauncher
+from .machine import read_threads
 from .origin import with_models_settings
 
 
@@ -30,12 +34,30 @@ class SavedModel(NamedTuple):
         return SavedModel(path, model, settings)
 
     @contextlib.contextmanager
-    def opened(
-        self, data: Sequence[str], purpose: Purpose, notices: Notices, keep: tuple[str, ...] = ()
-    ) -> Iterator[tuple[Ensemble, Source]]:
+    def on_workers(
+        self, data: Sequence[str], notices: Notices
+    ) -> Iterator[tuple[Pipeline, Source]]:
+        """To test every member on labelled rows."""
         schema = self.state.schema
         with WorkerLauncher(self.settings, notices, prefer_threads=True) as launcher:
             n_threads = launcher.settings.read_threads or 1
-            source = Source(data, self.settings, notices, n_threads, purpose, schema, keep=keep)
-            backend = launcher.backend()
-            yield Ensemble(launcher.settings, schema, backend, notices, self.state), source
+            source = Source(data, self.settings, notices, n_threads, Purpose.TEST, schema)
+            yield (
+                Pipeline(launcher.settings, schema, launcher.backend(), notices, self.state),
+                source,
+            )
+
+    @contextlib.contextmanager
+    def to_predict(
+        self, data: Sequence[str], notices: Notices, keep: tuple[str, ...] = ()
+    ) -> Iterator[tuple[Pipeline, Source]]:
+        """To freeze. Threads share the rows, and --workers says how many."""
+        settings, schema = self.settings, self.state.schema
+        n_threads = read_threads(settings)
+        source = Source(data, settings, notices, n_threads, Purpose.PREDICT, schema, keep=keep)
+        if not warming.is_compiled(settings):
+            notices.inform(warming.notice_of_compiling(settings))
+        with helper_threads(settings.workers or n_threads):
+            yield Pipeline(settings, schema, InlineBackend(), notices, self.state), source
+        if warning := fallback_warning():
+            notices.warn(warning)

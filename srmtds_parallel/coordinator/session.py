@@ -1,6 +1,6 @@
-"""A run, from the first row to the report. Several ensembles may share its rows.
+"""A run, from the first row to the report. Several pipelines may share its rows.
 
-source --> usable rows --> hold-out --> schema --> ensembles --> members
+source --> usable rows --> hold-out --> pipelines
                                `--> spool --(after training)--> scorers
 """
 
@@ -19,7 +19,7 @@ from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
 from ..evaluation.scorer import Scorer
 from ..model import file, inspection, state
-from ..model.ensemble import Ensemble
+from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.formats.text import is_live
 from ..streams.inputs import same_rows
@@ -27,6 +27,7 @@ from ..streams.rows.block import Block
 from ..streams.rows.schema import Schema
 from ..streams.rows.spool import Spool
 from ..streams.source import Purpose, Source
+from ..tasks.base import task_of
 from . import results
 from .checkpoint import Checkpoints
 from .conflicts import check_learner
@@ -36,11 +37,11 @@ from .origin import Origin
 from .outputs import same_file
 from .progress import Progress
 from .row_counts import RowCounts
-from .testing import labelled_blocks, pipelined, score, tested_rows, write_tested
+from .testing import labelled_blocks, overlapping, score, tested_rows, write_tested
 
 
 class Session:
-    """Each launcher has the settings of one ensemble. Only a lone ensemble is loaded or saved."""
+    """Each launcher has the settings of one pipeline. Only a lone pipeline is loaded or saved."""
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class Session:
         )
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
-        self._ensembles: list[Ensemble] = []
+        self._pipelines: list[Pipeline] = []
         self._prequentials: list[Prequential] = []
         self._is_between_blocks = True
         self._scorers: list[Scorer] = []
@@ -79,8 +80,7 @@ class Session:
         if [*data, *settings.test].count("-") > 1:
             raise InputError("standard input can be read only once")
         # A resumed file is read from its start, and gives the same columns again.
-        is_old = bool((self._origin.run or {}).get("is_first_release"))
-        goes_on = settings.from_model or is_old or (self._start and any(map(is_live, data)))
+        goes_on = settings.from_model or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
         source = Source(
             data,
@@ -89,7 +89,6 @@ class Session:
             n_threads,
             Purpose.TRAIN,
             known,
-            resumes_first_release=is_old,
             is_task_open=self._origin.is_task_open,
         )
         if not settings.test:
@@ -104,7 +103,7 @@ class Session:
         return source, tests
 
     def run(self, started: float) -> list[dict[str, Any]]:
-        """A report for each ensemble. `started` is when the run began, by `time.perf_counter`."""
+        """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
         usable = self._counts.blocks_of(self._source, self._settings)
         blocks = self._resources.enter_context(contextlib.closing(usable))
         first = next(blocks)  # Bad input is refused before any wait for the kernels.
@@ -112,13 +111,13 @@ class Session:
             first = next(blocks)
         if self._origin.is_task_open:
             self._settle_task()
-        self._start_ensembles()
+        self._start_pipelines()
         ready, cpu, helped = time.perf_counter(), time.thread_time(), seconds_helped()
         drawn = self._seconds_drawing()
         self._train(chain([first], self._timed(blocks)))
         blocks.close()
         trained = time.perf_counter()
-        waited = sum(ensemble.seconds_waited for ensemble in self._ensembles)
+        waited = sum(pipeline.ensemble.seconds_waited for pipeline in self._pipelines)
         scorers = self._scorers = self._test()
         write_tested(scorers[0], self._settings)
         self._check_positive(scorers[0])
@@ -145,8 +144,8 @@ class Session:
         return sum(source.serial_seconds for source in sources if source.reads_ahead)
 
     def _settle_task(self) -> None:
-        if self._source.settings.is_regression:
-            self._launchers[0].start_with(self._origin.settings.for_regression())
+        if (task := self._source.settings.task) != self._settings.task:
+            self._launchers[0].start_with(self._origin.settings.for_task(task))
             self._settings = self._launchers[0].settings
             if self._test_source:
                 self._test_source.settings = dataclasses.replace(self._settings, max_rows=None)
@@ -157,7 +156,7 @@ class Session:
         settings = self._settings
         if settings.save or not settings.prequential:
             follows_on = bool(settings.test or settings.save)
-            self._ensembles[0].warn_of_vote(
+            self._pipelines[0].warn_of_vote(
                 follows_on=follows_on, is_frozen=not settings.prequential
             )
 
@@ -173,30 +172,31 @@ class Session:
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
         """For a page, and so with what it plots of the tested rows."""
-        description = inspection.describe(self._ensembles[0].snapshot()[0], tree or 0)
+        description = inspection.describe(self._pipelines[0].snapshot()[0], tree or 0)
         return description | self._scorers[0].for_plots()
 
     def for_plots(self) -> list[dict[str, Any]]:
         return [scorer.for_plots() for scorer in self._scorers]
 
-    def _start_ensembles(self) -> None:
+    def _start_pipelines(self) -> None:
         run, notices = self._origin.run or {}, self._notices
         with file.blamed_on(self._origin.path):
             seconds = [float(s) for s in run.get("seconds") or []]
         for launcher in self._launchers:
             backend, settings = launcher.backend(), launcher.settings
-            ensemble = Ensemble(settings, self._schema, backend, notices, self._start, seconds)
-            self._ensembles.append(ensemble)
+            pipeline = Pipeline(settings, self._schema, backend, notices, self._start, seconds)
+            self._pipelines.append(pipeline)
             if settings.prequential:
                 earlier = run.get("prequential")
-                prequential = Prequential(ensemble, notices, earlier, self._tested, self._announce)
+                scorer = task_of(settings).scorer(self._schema, settings, notices, self._tested)
+                prequential = Prequential(pipeline, scorer, earlier, self._announce)
                 self._prequentials.append(prequential)
                 self._resources.callback(prequential.curve.close)
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         """The report of a pipe may be far off."""
         if self._source.live and len(self._launchers) == 1:
-            what = alarms.describe(alarm, self._settings.is_regression)
+            what = alarms.describe(alarm, task_of(self._settings).scorer.measure)
             self._notices.inform(f"alarm at row {alarm['row']:,}: {what}")
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
@@ -215,16 +215,16 @@ class Session:
 
     @property
     def _has_learned(self) -> bool:
-        return self._ensembles[0].n_rows > 0
+        return self._pipelines[0].n_rows > 0
 
     def _train(self, blocks: Iterable[Block]) -> None:
-        with pipelined(self._ensembles):
+        with overlapping(self._pipelines):
             try:
                 for block in blocks:
                     for part in self._parts(block):
                         self._take(part)
-                    for ensemble in self._ensembles:
-                        ensemble.poll()
+                    for pipeline in self._pipelines:
+                        pipeline.ensemble.pool.poll()
                     self._show_progress()
                     if self._is_cut_short:
                         break
@@ -232,13 +232,13 @@ class Session:
                 kind = InputError if isinstance(error, InputError) else RunError
                 raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
-                for prequential in self._prequentials:
-                    prequential.learn_the_rest()
+                for pipeline in self._pipelines:  # At the end of the stream the last labels arrive.
+                    pipeline.learn_pending()
         if failure := self._curve_failure:
             self._end_for(failure)
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
-        trained, n_held = self._ensembles[0], self._holdout.n_held
+        trained, n_held = self._pipelines[0], self._holdout.n_held
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._settings.save:
             self._save(finished=not self._stop.signal)
@@ -274,9 +274,9 @@ class Session:
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
         recent = self._prequentials[0].curve.recent if len(self._prequentials) == 1 else None
-        accuracy, rmse = (None, recent) if self._settings.is_regression else (recent, None)
+        lately = "" if recent is None else self._prequentials[0].scorer.measure.describe(recent)
         n_rows, share = self._counts.n_used, self._source.share_read
-        self._control.on_progress(Progress(stage, n_rows, share, accuracy, rmse))
+        self._control.on_progress(Progress(stage, n_rows, share, lately))
 
     def _parts(self, block: Block) -> Iterator[Block]:
         """Parts that end where the replay does and where a checkpoint is due."""
@@ -293,14 +293,14 @@ class Session:
             self._schema.header = block.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            batch = self._schema.learn(training, self._notices)
+            batch = self._pipelines[0].ingest(training)  # They share the schema.
             self._is_between_blocks = False
             if self._prequentials:
                 for prequential in self._prequentials:
                     prequential.take(batch)
             else:
-                for ensemble in self._ensembles:
-                    ensemble.learn(batch)
+                for pipeline in self._pipelines:
+                    pipeline.learn(batch)
             self._is_between_blocks = True
         self._checkpoints.follow(block, position)
         self._holdout.keep(held)
@@ -311,7 +311,7 @@ class Session:
 
     def _save(self, finished: bool = False) -> None:
         prequential = next(iter(self._prequentials), None)
-        self._checkpoints.save(self._ensembles[0], self._counts, prequential, finished)
+        self._checkpoints.save(self._pipelines[0], self._counts, prequential, finished)
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
@@ -333,7 +333,7 @@ class Session:
             return [prequential.scorer for prequential in self._prequentials]
         source = self._test_source
         blocks = labelled_blocks(source, self._test_counts) if source else self._holdout.blocks()
-        scorers = score(self._ensembles, blocks, self._control, self._tested)
+        scorers = score(self._pipelines, blocks, self._control, self._tested)
         if source:
             self._test_counts.warn(source.name, self._notices)
             if not scorers[0].n_rows and not self._stop.signal:
@@ -347,7 +347,7 @@ class Session:
         n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
         repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)
-        return results.report(self._ensembles[at], scorer, self._notices, repeats) | {
+        return results.report(self._pipelines[at], scorer, self._notices, repeats) | {
             "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
             "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,

@@ -1,17 +1,17 @@
-"""Testing trained ensembles on labelled rows."""
+"""Testing trained pipelines on labelled rows."""
 
 import contextlib
 import time
 from collections.abc import Iterable, Iterator
 
 from ..evaluation.scorer import Scorer
-from ..evaluation.tasks import new_scorer
 from ..evaluation.tested_rows import TestedRows
-from ..model.ensemble import Ensemble
+from ..model.pipeline import Pipeline
 from ..settings import Settings
 from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
 from ..streams.source import Source
+from ..tasks.base import task_of
 from .job_control import JobControl
 from .outputs import as_file
 from .progress import Progress
@@ -40,25 +40,28 @@ def labelled_blocks(source: Source, counts: RowCounts) -> Iterator[Block]:
 
 
 def score(
-    ensembles: list[Ensemble],
+    pipelines: list[Pipeline],
     blocks: Iterable[Block],
     control: JobControl,
     tested: TestedRows | None = None,
     grace: float = 3,
 ) -> list[Scorer]:
-    """The ensembles share a schema. After a signal, testing may take `grace` seconds more."""
-    started, schema = time.monotonic(), ensembles[0].schema
-    scorers = [new_scorer(schema, each.settings, control.notices, tested) for each in ensembles]
-    waiting: list[list[Batch]] = [[] for _ in ensembles]
+    """The pipelines share a schema. After a signal, testing may take `grace` seconds more."""
+    started, schema = time.monotonic(), pipelines[0].schema
+    scorers = [
+        task_of(each.settings).scorer(schema, each.settings, control.notices, tested)
+        for each in pipelines
+    ]
+    waiting: list[list[Batch]] = [[] for _ in pipelines]
 
     def ask() -> None:
-        for ensemble, scorer, batches in zip(ensembles, scorers, waiting, strict=True):
+        for pipeline, scorer, batches in zip(pipelines, scorers, waiting, strict=True):
             if batches:
-                ensemble.predict(Batch.joined(batches, len(schema.attributes)), scorer.add)
+                pipeline.test(Batch.joined(batches, len(schema.attributes)), scorer.add)
             batches.clear()
-            ensemble.poll()
+            pipeline.ensemble.pool.poll()
 
-    with pipelined(ensembles):
+    with overlapping(pipelines):
         for block in blocks:
             if control.stop.is_overdue(started, grace):
                 control.notices.warn("testing was cut short by the signal")
@@ -74,8 +77,8 @@ def score(
 
 
 @contextlib.contextmanager
-def pipelined(ensembles: list[Ensemble]) -> Iterator[None]:
+def overlapping(pipelines: list[Pipeline]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for ensemble in ensembles:
-            stack.enter_context(ensemble.pipelined())
+        for pipeline in pipelines:
+            stack.enter_context(pipeline.overlapping())
         yield

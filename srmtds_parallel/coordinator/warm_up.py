@@ -8,14 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import learners
 from .._compile import cache
-from .._tasks import CLASSIFICATION, REGRESSION
 from ..errors import RunError, explain
 from ..model import compilers, warming
 from ..model.local import LocalModel
 from ..notices import Notices
-from ..settings import Settings
+from ..registry import TASKS
+from ..settings import DECLARATIONS, Settings
 from . import launch
 from .job_control import JobControl
 
@@ -26,10 +25,10 @@ _EVENTS = {"datetime": "time", "hashed": "merchant", "text": "description"}
 def warm_up(names: Sequence[str], notices: Notices) -> None:
     """For each task that these learners can do."""
     jobs = [
-        (Settings.of({"learner": name}).learner, task)
-        for name in dict.fromkeys(names)
-        for task in (CLASSIFICATION, REGRESSION)
-        if task == CLASSIFICATION or name in learners.able_to_do(task)
+        (name, task.name)
+        for name in dict.fromkeys(map(DECLARATIONS["learner"].parse, names))
+        for task in TASKS.values()
+        if name in task.learners
     ]
     if not cache.is_writable():
         raise RunError(warming.unwritable_cache())
@@ -62,7 +61,9 @@ def _use(name: str, task: str, folder: str) -> None:
 
 def _run(name: str, task: str, save: str) -> None:
     """With all that brings kernels of its own: events, weights, late labels and a checkpoint."""
-    own = {"target": "amount"} if task == REGRESSION else {"class_weight": "balanced"}
+    own = (
+        {"target": "amount"} if TASKS[task].task.target.is_numeric else {"class_weight": "balanced"}
+    )
     given = _EVENTS | own | {"learner": name, "task": task, "workers": 0}
     given |= {"prequential": True, "label_delay": 10, "save": save}
     launch.run([_ROWS], Settings.of(given), JobControl())
@@ -72,7 +73,9 @@ def _use_in_python(name: str, task: str) -> None:
     given, x = {"learner": name, "task": task}, np.arange(400.0)
     model = LocalModel.new(1, given)
     classes = x // 4 % 70
-    few, many = (np.sin(x), np.sin(x)) if task == REGRESSION else (classes % 2, classes)
+    few, many = (
+        (np.sin(x), np.sin(x)) if TASKS[task].task.target.is_numeric else (classes % 2, classes)
+    )
     model.learn({"x": x % 7}, few, sample_weight=1 + x % 3)
     model.explain({"x": x[:1]})
     if rows := model.new_dict_rows():

@@ -15,9 +15,8 @@ from .._types import Array
 from .features import LIKELIEST, TOP_SCORE, Feature
 from .token_model import MAX_SCORED_CLASSES
 
-# An array of these is (features, 2): for each feature that is a likeliest class, and each vote.
+# An array of these is (features, 2): for each likeliest class, and the live and the settled vote.
 BOOST = np.dtype([("slope", "f8"), ("curvature", "f8")])
-LIVE, SETTLED = range(2)
 
 _MEMORY_ROWS, _RIDGE, _LARGEST_STEP, _LARGEST_SLOPE = 2000.0, 1.0, 0.5, 100.0
 _LARGEST_EXPONENT = 20.0

@@ -12,7 +12,7 @@ from ..streams.rows.batch import Batch
 from ..streams.rows.block import DATETIME, HASHED, Header
 from ..streams.rows.schema import Attribute, Schema
 from ..streams.rows.tokens import Tokens
-from ..trees.core.layout import NO_TARGETS, ONE_ROW
+from ..trees.core.layout import ONE_ROW
 from . import row_tokens, token_model, token_table
 from .evidence import Evidence
 from .features import (
@@ -27,7 +27,6 @@ from .features import (
     parts_of,
     plain_columns,
 )
-from .given_scores import GivenScores
 from .identifier_watch import MAX_HASHED, Watch
 from .row_tokens import SOURCE, TokenRows
 from .sketches import Sketches
@@ -35,6 +34,7 @@ from .target_screen import TargetScreen
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
+_NO_TARGETS = np.zeros(0)
 _NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
 
 
@@ -73,18 +73,15 @@ class Position(NamedTuple):
 
 
 class FeatureEncoder:
-    """Methods return None where the rows' own values are the features, as on most tables."""
+    """On most tables it `is_plain`: the rows' own values are the features."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
         state = state or EncoderState.plain()
-        features, self._table, self._evidence, self._watch, screen, self.sketches = state
-        self._is_regression = settings.is_regression
-        self.screen = screen if screen.totals.size else TargetScreen.empty(int(self._is_regression))
+        features, self._table, self._evidence, self._watch, self.screen, self.sketches = state
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         self._add(as_features(features))
         self._watches, self._max_bytes = settings.description.reads_events, settings.max_memory // 2
-        self.given: GivenScores | None = None  # Set by a caller whose labels come late.
 
     @property
     def n_attributes(self) -> int:
@@ -125,7 +122,7 @@ class FeatureEncoder:
         """The same for the most features that numbers can add by turning out to be identifiers."""
         if not self._watches:
             return []
-        n_classes = len(schema.classes.names)
+        n_classes = schema.n_strata
         n_scores = min(n_classes, token_model.MAX_SCORED_CLASSES)
         return [n_classes, *[None] * (1 + n_scores)] * MAX_HASHED
 
@@ -133,59 +130,58 @@ class FeatureEncoder:
         """The values and the features that learning a batch would give. This changes nothing."""
         trial, n = copy.deepcopy(self), batch.labels.size
         rows = batch.to_learn(np.full(n, ONE_ROW, np.uint16))
-        found = trial.learn(schema, rows, None, slice(0, n), at)
-        return (found[0] if found else rows).values[: len(trial.features)], trial.features
-
-    def encode(self, schema: Schema, batch: Batch, at: Position, awaits: bool) -> Batch | None:
-        """Rows to predict. If they `await` their labels, their scores are kept."""
-        is_plain = self.is_plain(schema)
-        scores = {} if is_plain else self.scores(schema, batch, at)
-        if awaits and self.given is not None:
-            self.given.put(batch.labels.size, scores)
-        return None if is_plain else self.with_scores(schema, batch, scores)
+        scores = trial.update(schema, rows, None, slice(0, n), at)
+        found = trial.add_features(schema, rows, slice(0, n), scores)
+        return (found or rows).values[: len(trial.features)], trial.features
 
     def scores(self, schema: Schema, batch: Batch, at: Position) -> Columns:
         """The token model's, for rows that it does not learn."""
-        return self._scores(schema, batch, None, at)
+        return {} if self.is_plain(schema) else self._scores(schema, batch, None, at)
 
-    def with_scores(self, schema: Schema, batch: Batch, scores: Columns) -> Batch:
+    def in_features(self, schema: Schema, batch: Batch, scores: Columns) -> Batch:
+        """Rows to predict, as members take them."""
+        if self.is_plain(schema):
+            return batch._replace(values=batch.values[: len(self.features)])
         return self._assembled(plain_columns(schema, batch) | scores, batch)
 
-    def learn(
+    def update(
         self, schema: Schema, batch: Batch, ask: Batch | None, span: slice, at: Position
-    ) -> tuple[Batch, Batch | None] | None:
-        """The features of a span of rows to learn, and of those to `ask` about in their place.
+    ) -> Columns:
+        """Learn a span of rows. Returns their scores from just before; or those of `ask`'s rows.
 
         `batch` is from `to_learn`. The screen changes its wild targets and their weights.
         """
-        labels, standardised = batch.labels, NO_TARGETS
-        if batch.targets is not None and batch.weights is not None:
-            standardised = self.screen.screen(batch.targets[span], batch.weights[span])
-            labels = np.empty_like(labels)  # Identifiers show in which side of the mean a row is.
-            labels[span] = standardised < 0
+        sides, standardised = batch.labels, _NO_TARGETS
+        if schema.has_numeric_target and batch.weights is not None:
+            self.screen = self.screen if self.screen.totals.size else TargetScreen.empty(1)
+            standardised = self.screen.screen(batch.labels[span], batch.weights[span])
+            # Identifiers show in which side of the mean a row is.
+            sides = np.empty(batch.labels.size, np.int32)
+            sides[span] = standardised < 0
         if self._watches:
-            self._watch_for_identifiers(schema, batch.values, labels, span, at.n_rows)
-        n_rows, is_plain = batch.labels[span].size, self.is_plain(schema)
-        if is_plain and self.given is None and len(self.features) == len(batch.values):
-            return None
-        batch, ask = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
-        asked_scores = (
-            {} if is_plain else self._scores(schema, ask or batch, batch, at, standardised)
-        )
-        scores = asked_scores
-        if self.given is not None:
-            self.given.put(n_rows if ask else 0, asked_scores)
-            scores = self.given.take(n_rows)
-        if is_plain:
-            new = enumerate(batch.values[len(self.features) :], len(self.features))
+            self._watch_for_identifiers(schema, batch.values, sides, span, at.n_rows)
+        if self.is_plain(schema):
+            return {}
+        learned, asked = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
+        return self._scores(schema, asked or learned, learned, at, standardised)
+
+    def add_features(
+        self, schema: Schema, batch: Batch, span: slice, scores: Columns
+    ) -> Batch | None:
+        """Take in those that begin in a span of rows to learn, and return the rows in features.
+
+        None stands for the rows' own values, which then need no copy.
+        """
+        if self.is_plain(schema):
+            new = enumerate(batch.values[len(self.features) :, span], len(self.features))
             self._add_those_with_values({Feature(at, AS_IT_IS): column for at, column in new})
             if self._is_in_order:
                 return None
+        batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch) | scores
         self._add_those_with_values(columns)
-        asked = ask and self.with_scores(schema, ask, asked_scores)
-        return self._assembled(columns, batch), asked
+        return self._assembled(columns, batch)
 
     def _add(self, features: list[Feature]) -> None:
         places = enumerate(features, len(self.features))
@@ -202,7 +198,7 @@ class FeatureEncoder:
         values = np.empty((len(self.features), batch.labels.size))
         for out, feature in zip(values, self.features, strict=True):
             out[:] = columns.get(feature, np.nan)
-        return Batch(values, batch.labels, batch.weights, targets=batch.targets)
+        return Batch(values, batch.labels, batch.weights)
 
     def _watch_for_identifiers(
         self, schema: Schema, values: Array, labels: Array, span: slice, now: int
@@ -242,7 +238,7 @@ class FeatureEncoder:
         asked: Batch,
         learned: Batch | None,
         at: Position,
-        standardised: Array = NO_TARGETS,
+        standardised: Array = _NO_TARGETS,
     ) -> Columns:
         """Of the `asked` rows. The token model takes in each `learned` row just after."""
         sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
@@ -251,23 +247,27 @@ class FeatureEncoder:
         is_alone = learned is None or learned is asked
         second = first if learned is None or is_alone else _token_rows(learned, sources)
         labels, weights = (
-            (learned.labels, learned.weights) if learned else (_NO_LABELS, _NO_WEIGHTS)
+            (learned.strata, learned.weights) if learned else (_NO_LABELS, _NO_WEIGHTS)
         )
         assert weights is not None
-        n_known = 2 if self._is_regression else at.n_classes
+        n_known = 2 if schema.has_numeric_target else at.n_classes
         n_classes = max(n_known, int(labels.max(initial=0)) + 1)
         n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
         work = token_model.new_workspace(n_tokens, len(scored), n_classes, n_known)
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
-        self._evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
+        evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
+        if (
+            learned
+        ):  # Rows that are only predicted change nothing, so threads may share the encoder.
+            self._evidence = evidence
         first_outputs: dict[int, Array] = {}
         while row < n_rows:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
             rows = first, second, is_alone, labels, standardised, weights, at.n_rows
             row = token_model.score_and_learn(
-                table, self._evidence, can_grow, sources, *rows, work, outputs, row
+                table, evidence, can_grow, sources, *rows, work, outputs, row
             )
             if row < n_rows:
                 # The row is scored again, but its own label may have shrunk the table by then.
@@ -297,4 +297,4 @@ def warm_up() -> None:
     """Load the token model's kernels. Most tables have no tokens, and need not wait for those."""
     schema = Schema(Header(event_kinds={"x": HASHED}), [Attribute("x", None, HASHED)])
     batch = Batch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
-    FeatureEncoder(Settings()).learn(schema, batch, None, slice(0, 1), Position(0, 0))
+    FeatureEncoder(Settings()).update(schema, batch, None, slice(0, 1), Position(0, 0))

@@ -38,7 +38,7 @@ _TOTALS = np.dtype(
 
 
 class TargetScreen(NamedTuple):
-    totals: Array  # _TOTALS (1,), and empty in classification
+    totals: Array  # _TOTALS (1,), and empty until a numeric target has come
     # float64 (generations, sides, _N_EXTREMES): the largest targets, and the largest negated ones
     extremes: Array
 

@@ -8,12 +8,11 @@ from .._types import Array
 from ..encoders.features import FIRST_SCORE
 from ..encoders.sketches import Sketches
 from ..model.counters import count_steps
-from ..model.ensemble import Ensemble
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
+from ..model.predictor import Predictor
 from ..model.reference import (
     Reference,
     watched_features,
-    watched_predictions,
 )
 from ..streams.rows.batch import Batch
 from .distances import Move, between_histograms, between_sketches, contributions
@@ -22,10 +21,10 @@ _ANY_VALUE = "(any value)"
 
 
 class Drift:
-    def __init__(self, ensemble: Ensemble, reference: Reference) -> None:
-        self._ensemble, self._schema, self._reference = ensemble, ensemble.schema, reference
-        self._places = watched_features(ensemble.encoder.features)
-        self._features = [ensemble.encoder.features[at] for at in self._places]
+    def __init__(self, predictor: Predictor, reference: Reference) -> None:
+        self._predictor, self._schema, self._reference = predictor, predictor.schema, reference
+        self._places = watched_features(predictor.encoder.features)
+        self._features = [predictor.encoder.features[at] for at in self._places]
         self._counts, self._sketches = np.zeros_like(reference.counts), Sketches.empty()
         # A counter must go on counting: a file may only have been sorted by the column.
         self._steps = np.zeros((2, len(self._places)), np.int64)
@@ -34,12 +33,14 @@ class Drift:
 
     def add(self, batch: Batch) -> None:
         """At least one row."""
-        values, schema = self._ensemble.features_of(batch), self._schema
+        values, schema = self._predictor.features_of(batch), self._schema
         pairs = zip(self._places, self._features, strict=True)
         columns = [(values[at], feature.n_categories(schema)) for at, feature in pairs]
         blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)
-        votes = self._ensemble.votes_on_features(blanked, vote="settled")
-        for at, (column, n_categories) in enumerate([*columns, watched_predictions(votes, schema)]):
+        votes = self._predictor.predict_features(blanked)
+        for at, (column, n_categories) in enumerate(
+            [*columns, self._predictor.objective.watched(votes)]
+        ):
             marks, lone_values = self._reference.marks[at], self._lone_values[at]
             self._counts[at] += histogram(column, marks, n_categories)
             if n_categories is None and not np.isnan(lone_values).all():
@@ -68,7 +69,7 @@ class Drift:
         if categories is not None:
             rare = slice(RARE, RARE + n_rare_bins(len(categories)))
             # In training, a part of the rows brought a new category too.
-            n_usual = min(new[NEW], self.n_rows * len(categories) // self._ensemble.n_rows)
+            n_usual = min(new[NEW], self.n_rows * len(categories) // self._predictor.n_rows)
             _move(new, NEW, rare, n_usual)
             if schema.is_full(attribute):  # Then later categories are read as missing.
                 for counts in (old, new):
@@ -79,7 +80,7 @@ class Drift:
         elif feature.part == FIRST_SCORE:
             measure = "presence"
         entry = _entry(between_histograms(old, new), old, new, labels, measure or "values")
-        sketches = self._ensemble.encoder.sketches.of(at), self._sketches.of(at)
+        sketches = self._predictor.encoder.sketches.of(at), self._sketches.of(at)
         if sketches[0] is not None and sketches[1] is not None:
             move = between_sketches(sketches[0], sketches[1])
             if (move.has_drifted, move.score) > (entry["drifted"], entry["score"]):
@@ -90,12 +91,8 @@ class Drift:
         return _labels(self._reference.marks[at], self._lone_values[at], categories)
 
     def _predictions(self) -> dict[str, Any]:
-        old, new, classes = self._reference.counts[-1], self._counts[-1], self._schema.classes.names
-        measure, categories = "values", None
-        if len(classes) == 2:
-            measure = f"p_{classes[1]}"
-        elif not self._schema.has_numeric_target:
-            categories = classes
+        old, new = self._reference.counts[-1], self._counts[-1]
+        measure, categories = self._predictor.objective.describe_watched(self._schema)
         labels = self._labels(-1, categories)
         return _entry(between_histograms(old, new), old, new, labels, measure)
 

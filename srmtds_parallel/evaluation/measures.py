@@ -10,6 +10,14 @@ from .._types import Array
 
 class Measure(Protocol):
     name: str
+    axis: str  # Its name in a plot,
+    unit: float  # and what it is multiplied by there.
+    has_sizes: bool  # Whether a row's error is a size. Otherwise it is 0 or 1.
+
+    def describe(self, figure: float) -> str: ...
+
+    def describe_rise(self, before: float, after: float) -> str:
+        """Of the mean error."""
 
     def extended(self, total: float, outcomes: Array) -> float:
         """It must not depend on where the outcomes were split."""
@@ -20,7 +28,13 @@ class Measure(Protocol):
 
 
 class Accuracy:
-    name = "accuracy"
+    name, axis, unit, has_sizes = "accuracy", "accuracy, %", 100.0, False
+
+    def describe(self, figure: float) -> str:
+        return f"{figure:.1%} right"
+
+    def describe_rise(self, before: float, after: float) -> str:
+        return f"the error rose from {before:.2%} to {after:.2%}"
 
     def extended(self, total: float, outcomes: Array) -> float:
         return total + int(np.count_nonzero(outcomes))
@@ -35,7 +49,13 @@ class Accuracy:
 class Rmse:
     """Its total is the root of the sum of squares, which cannot overflow."""
 
-    name = "rmse"
+    name, axis, unit, has_sizes = "rmse", "RMSE", 1.0, True
+
+    def describe(self, figure: float) -> str:
+        return f"RMSE {figure:.4g}"
+
+    def describe_rise(self, before: float, after: float) -> str:
+        return f"the typical error rose from {before:.4g} to {after:.4g}"
 
     def extended(self, total: float, outcomes: Array) -> float:
         return float(np.hypot.reduce(outcomes[~np.isnan(outcomes)], initial=total))

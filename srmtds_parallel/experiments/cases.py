@@ -10,7 +10,8 @@ from .._layer import InlineBackend
 from ..coordinator.job_control import JobControl
 from ..coordinator.row_counts import RowCounts
 from ..coordinator.testing import score
-from ..model import ensemble, warming
+from ..model import warming
+from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.batch import Batch
@@ -81,7 +82,7 @@ class Case:
         warming.warm_up_model(settings)
         batches, figures, tested = list(self._batches), [], 0.0
         with contextlib.closing(InlineBackend(min(usable_cpus(), settings.trees))) as backend:
-            model = ensemble.Ensemble(settings, self._schema, backend, self._notices)
+            model = Pipeline(settings, self._schema, backend, self._notices)
             for size in sizes:
                 while batches and (n_left := size - model.n_rows):
                     batch = batches.pop(0)
@@ -89,14 +90,14 @@ class Case:
                         batches.insert(0, batch.part(n_left, batch.labels.size))
                     model.learn(batch.part(0, n_left))
                 [scorer] = score([model], self._tests, JobControl())
-                trees = model.describe_members()
+                trees = model.ensemble.describe_members()
                 n_errors = min(scorer.errors(tree["tree"])["errors"] for tree in trees)
                 before, tested = tested, max(tree["test_seconds"] for tree in trees)
                 figures.append(
                     {
                         "error": 100 * n_errors / scorer.n_rows,
                         "train_seconds": max(t["train_seconds"] for t in trees)
-                        + model.shared_seconds,
+                        + model.ensemble.shared_seconds,
                         "test_seconds": tested - before,
                         "kilobytes": max(tree["model_bytes"] for tree in trees) / 1024,
                     }

@@ -47,9 +47,10 @@ def measure(
 def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any]:
     from ..coordinator.row_counts import RowCounts
     from ..evaluation.prequential import Prequential
-    from ..model.ensemble import Ensemble
+    from ..model.pipeline import Pipeline
     from ..streams.rows.schema import Schema
     from ..streams.source import Source
+    from ..tasks.base import task_of
 
     notices, schema, batches, n_bytes = Notices(), Schema(), [], 0
     with WorkerLauncher(settings, notices) as launcher:
@@ -61,11 +62,12 @@ def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any
                     break
         batches = [batch.joined([batch], len(schema.attributes)) for batch in batches]
         backend = launcher.backend()
-        ensemble = Ensemble(launcher.settings, schema, backend, notices)
-        take = Prequential(ensemble, notices).take if settings.prequential else ensemble.learn
-        ensemble.describe_workers()  # Every worker is up.
+        pipeline = Pipeline(launcher.settings, schema, backend, notices)
+        scorer = task_of(settings).scorer(schema, settings, notices)
+        take = Prequential(pipeline, scorer).take if settings.prequential else pipeline.learn
+        pipeline.ensemble.pool.health()  # Every worker is up.
         start = time.perf_counter()
-        with ensemble.pipelined():
+        with pipeline.overlapping():
             for batch in batches:
                 take(batch)
         return {"seconds": time.perf_counter() - start}

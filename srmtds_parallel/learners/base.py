@@ -1,16 +1,16 @@
 """The interface of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._compile.recording import Run, run_now
+from .._compile import Call, run_all
 from .._types import Array, Shapes
 from ..combiners.base import Combiner
 from ..combiners.vote import MeanVote
-from ..trees.binning.encoding import bin_rows, binned_shapes
+from ..trees.binning.encoding import binned_shapes, binning
 from ..trees.binning.summary import StreamSummary
 from ..trees.core.layout import Layout, LayoutChange, Rows
 from ..trees.core.storage import BINARY, Tree
@@ -36,6 +36,9 @@ class Learner(ABC, Generic[Member]):
     own_attributes: Sequence[str] = ()
     # If not, members get no bins, and only the changes of layout that add attributes or classes.
     uses_bins = True
+    label_dtype: Any = np.int32  # Codes of classes. A numeric target has float64.
+    output_dtype: Any = np.float32
+    has_single_row = False  # See `single_row`.
     tests_importance = False  # On rows that it has not learned. Then a counter cannot mislead it.
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
@@ -47,50 +50,50 @@ class Learner(ABC, Generic[Member]):
         """Its random draws must depend only on the seed and `number`."""
 
     def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
-        """The arrays that `encode` makes of some rows, once for all members."""
+        """The arrays that `encoding` makes of some rows, once for all members."""
         return binned_shapes(self.layout, rows.labels.size) if self.uses_bins else {}
 
-    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
-        """Fill the arrays for some of the rows. Several threads may do so at once."""
+    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+        """The calls that fill those arrays for some of the rows. Threads may share the rows."""
         if out:
-            bin_rows(self.layout, rows.values, out, span, run)
+            yield binning(self.layout, rows.values, out, span)
 
     def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
-        """What `learn` and `predict` get. This must be quick."""
+        """What `learn` and `predicting` get. This must be quick."""
         return rows._replace(**encoded)
 
-    def prepared(self, rows: Rows, is_answered: bool = True, run: Run = run_now) -> Any:
-        """Those three in one."""
-        shapes = self.encoded_shapes(rows, is_answered)
+    def preparing(self, rows: Rows, has_outputs: bool = True) -> tuple[Any, list[Call]]:
+        """The rows as `prepare` gives them, in new arrays, and the calls that fill those."""
+        shapes = self.encoded_shapes(rows, has_outputs)
         encoded = {name: np.empty(*shape) for name, shape in shapes.items()}
-        self.encode(rows, encoded, range(rows.labels.size), run)
-        return self.prepare(rows, encoded)
+        calls = list(self.encoding(rows, encoded, range(rows.labels.size)))
+        return self.prepare(rows, encoded), calls
+
+    def prepared(self, rows: Rows, has_outputs: bool = True) -> Any:
+        prepared, calls = self.preparing(rows, has_outputs)
+        run_all(calls)
+        return prepared
 
     @abstractmethod
     def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
-        """Learn in order the rows whose label is not negative, within `max_memory`.
+        """Learn in order the rows that have a label, within `max_memory`.
 
         Unless `answers` is empty, fill it with each row's answer from just before the row is
         learned. It may be empty whatever the combiner, as when a new worker catches up. Also
         returns the rows after which the member restarted.
         """
 
+    def freeze(self, member: Member) -> Any:
+        """What `predicting` needs of a member, as read-only views of its arrays."""
+        return read_only(member)
+
     @abstractmethod
-    def predict(self, member: Member, rows: Any, answers: Array) -> None:
-        """Fill `answers`, float32 (rows, `answer_width`), and leave the member unchanged."""
+    def predicting(self, frozen: Any, rows: Any, outputs: Array) -> Call:
+        """The call that fills `outputs`, (rows, `n_outputs`), from whatever is then in `rows`."""
 
-    def record_predictions(self, asked: list[tuple[Member, Array]], rows: Rows, run: Run) -> None:
-        """Give `run` the calls that fill some members' answers, from whatever is then in `rows`.
-
-        It is faster to give it the kernels themselves.
-        """
-
-        def predict() -> None:
-            prepared = self.prepared(rows)
-            for member, answers in asked:
-                self.predict(member, prepared, answers)
-
-        run(predict)
+    def narrowed_to(self, frozen: Sequence[Any]) -> "Learner[Any]":
+        """A learner that is enough for these frozen members, and may have less to encode."""
+        return self
 
     @abstractmethod
     def relayout(self, member: Member, change: LayoutChange) -> Member:
@@ -116,6 +119,11 @@ class Learner(ABC, Generic[Member]):
     def answer_width(self) -> int:
         """The numbers in a member's answer for one row. The combiner gives them their meaning."""
         return self.layout.n_classes
+
+    @property
+    def output_bytes(self) -> int:
+        """Of one member for one row."""
+        return self.answer_width * int(np.dtype(self.output_dtype).itemsize)
 
     def new_combiner(self) -> Combiner:
         return MeanVote(range(self.hyperparameters.trees))
@@ -170,3 +178,12 @@ class Learner(ABC, Generic[Member]):
 
 def n_bytes(member: tuple[Any, ...]) -> int:
     return sum(part.nbytes if isinstance(part, np.ndarray) else n_bytes(part) for part in member)
+
+
+def read_only(state: Any) -> Any:
+    """Views of an array, or of all arrays in a named tuple. A kernel cannot write to them."""
+    if isinstance(state, np.ndarray):
+        view = state.view()
+        view.setflags(write=False)
+        return view
+    return type(state)(*map(read_only, state)) if isinstance(state, tuple) else state

@@ -4,7 +4,7 @@ import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from .._compile.recording import Run
+from .._compile import Call
 from .._types import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, suits_bits
 from ..trees.core.layout import LayoutChange, Rows
@@ -44,13 +44,8 @@ class CountingLearner(Learner[Tree]):
         cap = self.hyperparameters.max_memory
         return learn_batch(member, kernel, rows.labels.size, self.work, cap), ()
 
-    def predict(self, member: Tree, rows: Rows, answers: Array) -> None:
-        bayes.predict(member, self.layout, rows, self.work, answers)
-
-    def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
-        binned = self.prepared(rows, run=run)
-        for tree, answers in asked:
-            run(bayes.predict, tree, self.layout, binned, self.work, answers)
+    def predicting(self, frozen: Tree, rows: Rows, outputs: Array) -> Call:
+        return functools.partial(bayes.predict, frozen, self.layout, rows, self.work, outputs)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         return relayout(member, change, self.hyperparameters.max_memory)

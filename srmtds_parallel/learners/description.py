@@ -1,10 +1,9 @@
-"""What is known of a learner before its kernels are loaded."""
+"""What is known of a learner before its kernels are loaded. There is one for each of its tasks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._tasks import CLASSIFICATION
 from .hyperparameters import Hyperparameters
 
 if TYPE_CHECKING:
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
 class Description(ABC):
     name: str
     default_members: int
-    task = CLASSIFICATION
     uses: tuple[str, ...] = ()  # Its hyperparameters, besides those that all learners use.
     is_random = True  # Otherwise neither the seed nor a member's number changes anything.
     restarts_on_drift = False
@@ -26,15 +24,6 @@ class Description(ABC):
     @abstractmethod
     def learner(self) -> "type[Learner[Any]]":
         """Import the learner here, so that --help does not wait for numpy and LLVM."""
-
-    def for_task(self, task: str) -> "Description | None":
-        """The same learner's description for a task, if it can do that one."""
-        return self if task == self.task else None
-
-    @property
-    def reference(self) -> str:
-        """NAME@MODULE@TASK, by which another process finds the learner. No model file holds it."""
-        return f"{self.name}@{type(self).__module__}@{self.task}"
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:
         """`changed` names the settings that the user gave another value than the default."""

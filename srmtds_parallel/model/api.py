@@ -8,6 +8,7 @@ from .._locks import lock_of
 from .._types import Array
 from ..settings import Settings
 from . import state
+from .frozen import FrozenModel
 from .local import LocalModel, Pickled
 
 
@@ -20,7 +21,7 @@ class Model:
 
     With `task="regression"` the labels are numbers.
 
-    Threads may share a model. A call that is refused changes nothing.
+    Threads may share a model, and predict at the same time. A call that is refused changes nothing.
 
     >>> model = Model(trees=3).learn({"sky": ["sun", "rain"] * 9}, ["out", "in"] * 9)
     >>> model.predict([{"sky": "rain"}, {"sky": "sun"}]).tolist()
@@ -41,20 +42,21 @@ class Model:
 
     def predict_proba(self, X: Any) -> Array:
         """An array (rows, classes) in the order of `classes`: no columns before any learning."""
-        with lock_of(self):
-            return self._model.predict_proba(X)
+        self._model.require("predict_proba")
+        return self._frozen().predict(X)
 
     def predict(self, X: Any) -> Array:
         """The most likely class of each row, or its number. Before any learning: None, or NaN."""
-        with lock_of(self):
-            if self._model.is_regression:
-                return self._model.predict_numbers(X)[:, 0]
-            return self._model.predict_classes(X)
+        return self._frozen().decide(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """For regression: an array (rows, 2) of bounds that hold about `level` of the targets."""
+        self._model.require("predict_interval")
+        return self._frozen(level or 0).predict(X)[:, 1:]
+
+    def _frozen(self, level: float | None = None) -> FrozenModel:
         with lock_of(self):
-            return self._model.predict_numbers(X, level=level or 0)[:, 1:]
+            return self._model.frozen(level=level)
 
     @overload
     def explain(

@@ -7,7 +7,6 @@ exact for interactions of two columns.
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ import numpy as np
 from .._compile import kernel
 from .._types import Array
 from ..streams.rows.batch import Batch
-from .ensemble import Ensemble
-from .reference import required
+from .predictor import Predictor
+from .reference import Reference, required
 
 _CELLS_AT_ONCE = 2**19
 
@@ -27,22 +26,18 @@ class Explanations(NamedTuple):
 
 
 class Explainer:
-    """Valid until the model learns. `pause` is called now and then, and may raise."""
-
-    def __init__(
-        self,
-        ensemble: Ensemble,
-        name: str,
-        pause: Callable[[], None] = lambda: None,
-        vote: str | None = None,
-    ) -> None:
-        self._which_vote = vote
-        self._ensemble, self._pause, schema = ensemble, pause, ensemble.schema
-        background = required(ensemble.reference(), name, "explanations start from").background
+    def __init__(self, predictor: Predictor, reference: Reference | None, name: str) -> None:
+        """`name` is the model's, for a message."""
+        self._predictor, self._vote, schema = (
+            predictor,
+            predictor.predict_features,
+            predictor.schema,
+        )
+        background = required(reference, name, "explanations start from").background
         places = {attribute.name: at for at, attribute in enumerate(schema.attributes)}
         self.names = schema.attribute_names
         self._table_order = [places[name] for name in self.names]
-        self._attributes = np.array([f.attribute for f in ensemble.encoder.features], np.int64)
+        self._attributes = np.array([f.attribute for f in predictor.encoder.features], np.int64)
         self._starts = np.ascontiguousarray(background.repeat(2, axis=1))  # Of the paths.
         self._start_votes = self._vote(background).repeat(2, axis=0)
         # For each path, the attributes in order, and the turn of each feature.
@@ -50,18 +45,18 @@ class Explainer:
         self._orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(2 * len(orders), -1)
         self._turns = np.ascontiguousarray(np.argsort(self._orders)[:, self._attributes].T)
 
-    def _vote(self, values: Array) -> Array:
-        return self._ensemble.votes_on_features(values, self._pause, self._which_vote)
-
     def explain(self, batch: Batch, outputs: Array | int | None = None) -> Explanations:
-        """`outputs` is the class to explain, for each row or for all; or else the likeliest."""
+        """`outputs` is the column of the predictions to explain, for each row or for all."""
         n_rows, means = batch.labels.size, self._start_votes.mean(axis=0)
         bases, effects = np.empty(n_rows), np.empty((n_rows, len(self.names)))
         size = max(1, _CELLS_AT_ONCE // max(1, self._orders.size))
         for rows in (slice(start, start + size) for start in range(0, n_rows, size)):
-            values = self._ensemble.features_of(batch.part(rows.start, rows.stop))
+            values = self._predictor.features_of(batch.part(rows.start, rows.stop))
             votes = self._vote(values)
-            own = votes.argmax(1) if outputs is None else np.broadcast_to(outputs, n_rows)[rows]
+            if outputs is None:
+                own = self._predictor.objective.explained(votes)
+            else:
+                own = np.broadcast_to(outputs, n_rows)[rows]
             bases[rows] = means[own]
             effects[rows] = self._effects(np.array(values, order="C"), votes, own)
         return Explanations(bases, effects[:, self._table_order])

@@ -1,6 +1,5 @@
 """A saved model described in its user's own names."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,20 @@ from .._declarations import LEARNER
 from .._types import Array
 from ..encoders.features import Feature
 from ..errors import InputError
-from ..streams.rows.schema import Schema
 from ..trees.core.importance import subtree_counts
 from ..trees.core.storage import BINARY, DISCRETE, Tree
 from .counters import trust_in_features
+from .objective import objective_of
 from .state import ModelState
 
 
 def check_tree_number(model: ModelState, number: int | None) -> None:
     if number is not None and not 0 <= number < len(model.members):
         raise InputError(f"--tree must be from 0 to {len(model.members) - 1}, not {number}")
+    if number in model.lacking_members:
+        raise InputError(
+            f"this export has only the members of the settled vote, and so not {number}"
+        )
 
 
 def importance(model: ModelState) -> dict[str, float]:
@@ -28,7 +31,7 @@ def importance(model: ModelState) -> dict[str, float]:
     trust = np.ones(attributes.size)
     if not learner.tests_importance:
         trust = model.reference.trust if model.reference else trust_in_features(model.summary)
-    for member in model.members if model.layout.n_attributes else []:
+    for member in filter(None, model.members) if model.layout.n_attributes else []:
         np.add.at(totals, attributes, learner.importance(member) * trust[: attributes.size])
     names = (attribute.name for attribute in model.schema.attributes)
     pairs = zip(names, (totals / (totals.sum() or 1)).tolist(), strict=True)
@@ -47,7 +50,9 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
         "rows": {"train": model.n_rows},
         "schema": model.schema.for_report(model.encoder.hashed_numbers(model.schema)),
         "importance": importance(model),
-        "trees": [{"tree": n} | learner.describe(each) for n, each in enumerate(model.members)],
+        "trees": [
+            {"tree": n} | learner.describe(each) for n, each in enumerate(model.members) if each
+        ],
     }
     if tree is not None and (trees := learner.trees(model.members[tree])):
         description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model)}
@@ -84,22 +89,6 @@ def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, 
     return tests
 
 
-def _answer(counts: Array, schema: Schema) -> dict[str, Any]:
-    if schema.has_numeric_target:
-        weight, total = counts.tolist()
-        mean = total / weight if weight and math.isfinite(total) else None
-        return {"class": None, "share": None, "rows": round(weight), "mean": mean}
-    total = float(counts.sum())
-    if not total:
-        return {"class": None, "share": None, "rows": 0}
-    best = int(counts.argmax())
-    return {
-        "class": schema.classes.names[best],
-        "share": counts[best] / total,
-        "rows": round(total),
-    }
-
-
 def _attribute(
     model: ModelState, features: list[Feature], at: int
 ) -> tuple[str, str, list[str] | None]:
@@ -128,5 +117,5 @@ def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
                 pending.append((None, number, f"{part}is anything else", tree.counts[at]))
             for child, text in reversed(_branches(tree, node, categories).items()):
                 pending.append((child, number, part + text, totals[child]))
-        described.append(entry | _answer(counts, schema))
+        described.append(entry | objective_of(model.settings).describe_node(counts, schema))
     return described

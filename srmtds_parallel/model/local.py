@@ -2,16 +2,18 @@
 
 No call breaks it. A refused one changes nothing, and an interrupted one keeps the first part of its
 rows. It has no lock: each public object takes its own around every call.
+A frozen model needs none.
 """
 
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
+from .._compile import fallback_warning
 from .._declarations import LEARNER
 from .._layer import InlineBackend
 from .._names import plural
@@ -20,29 +22,28 @@ from .._types import Array
 from .._values import CLASS, whole
 from ..encoders import encoder
 from ..errors import InputError, RunError
-from ..notices import UnkeptNotices, to_log
+from ..notices import Notices, to_log
 from ..settings import DECLARATIONS, Settings
+from ..streams.columns.nesting import Nesting
 from ..streams.columns.plan import Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import NO_LABEL, Block
+from ..streams.known_rows import KnownRows
+from ..streams.rows.block import Block, is_labelled
 from ..streams.rows.schema import Schema
-from . import ensemble, explaining, file, inspection, state, warming
+from . import explaining, file, inspection, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations
-from .few_rows import FewRows
+from .frozen import NOTICES, FrozenModel
+from .pipeline import Pipeline
 from .positive import class_named
-from .reference import Reference
-from .voting import Wanted
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
-_FEW_ROWS, _ROWS_BETWEEN_SIGNALS = 20, 16_000
-_Result = TypeVar("_Result")
-_NOTICES = UnkeptNotices(to_log)
+_ROWS_BETWEEN_SIGNALS = 16_000
+_MOST_FROZEN = 8  # Each level of an interval has its own.
 
 
 def _checked_weights(given: Any, n_rows: int) -> Array:
@@ -52,19 +53,6 @@ def _checked_weights(given: Any, n_rows: int) -> Array:
         if weights.shape in ((), (n_rows,)) and (np.isfinite(weights) & (weights >= 0)).all():
             return np.broadcast_to(weights, n_rows)
     raise InputError(f"sample_weight must be {n_rows:,} finite numbers, none negative")
-
-
-def _as_array(classes: list[Any]) -> Array:
-    kinds = set(map(type, classes))
-    is_mixed = len(kinds) > 1 and kinds != {int, float}
-    array = np.array(classes, object if is_mixed else None)
-    # numpy rounds a long integer.
-    return array if array.tolist() == classes else np.array(classes, object)
-
-
-def _check_positive(settings: Settings, positive: Any) -> None:
-    if settings.is_regression and positive is not None:
-        raise InputError("positive names a class, and regression has none")
 
 
 class LocalModel:
@@ -80,22 +68,22 @@ class LocalModel:
         except (ValueError, TypeError):
             raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
         self._settings, schema = settings, start.schema if start else Schema()
-        self._backend = InlineBackend(min(self._threads, settings.trees))
+        backend = InlineBackend(min(self._threads, settings.trees))
         in_parts = dataclasses.replace(settings, batch_size=_ROWS_BETWEEN_SIGNALS)
-        self._ensemble = ensemble.Ensemble(in_parts, schema, self._backend, _NOTICES, start)
+        self._pipeline = Pipeline(in_parts, schema, backend, NOTICES, start)
         self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()
-        # What makes small calls fast. Whichever is there is up to date.
+        self._once = Notices(to_log)  # For warnings that would else come at every call.
+        # Both are dropped when the model learns in the usual way.
         self.dict_rows: DictRows | None = None
-        self._few_rows: FewRows | None = None
-        self._class_array: Array | None = None
-        self._usual_votes = [self._ensemble.wanted(is_live) for is_live in (False, True)]
+        self._frozen: dict[tuple[bool, float | None], FrozenModel] = {}
 
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
         checked = Settings.of(settings)
-        _check_positive(checked, checked.positive)
+        if checked.positive is not None:
+            checked.task_description.require("positive")
         for name in checked.given | settings.keys() & DECLARATIONS.keys():
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
@@ -117,36 +105,32 @@ class LocalModel:
 
     @property
     def n_rows(self) -> int:
-        return self._ensemble.n_rows
-
-    @property
-    def is_regression(self) -> bool:
-        return self._settings.is_regression
+        return self._pipeline.n_rows
 
     @property
     def n_classes(self) -> int:
-        return self._ensemble.layout.n_classes
+        return self._pipeline.layout.n_classes
 
     @property
     def inputs(self) -> list[str]:
         """The columns besides the target."""
-        schema = self._ensemble.schema
+        schema = self._pipeline.schema
         return [name for name in schema.columns if name != schema.target]
 
     @property
     def attributes(self) -> list[str]:
-        return self._ensemble.schema.attribute_names
+        return self._pipeline.schema.attribute_names
 
     @property
     def classes(self) -> list[Any]:
         """In order of first appearance, each as it was first given."""
-        return [] if self.is_regression else self._ensemble.schema.labels[: self.n_classes]
+        return self._pipeline.schema.labels[: self.n_classes]
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
             if self.dict_rows:  # A signal handler may be saving in the middle of a row.
                 self.dict_rows.finish()
-            return self._ensemble.snapshot()[0]
+            return self._pipeline.snapshot()[0]
 
     def body(self, changed: Callable[[Schema], Schema] = lambda same: same) -> file.Body:
         """With the `changed` schema."""
@@ -170,104 +154,37 @@ class LocalModel:
         if self._is_busy or (self.dict_rows and self.dict_rows.is_in_use):
             raise RunError("a model cannot learn from within another of its calls")
 
-    def predict_proba(
-        self, X: Any, matching: Matching = Matching.ALL_NAMES, is_live: bool = False
-    ) -> Array:
-        if self.is_regression:
-            raise InputError("a model for regression has no probabilities; see predict_interval")
-        return self._votes(X, matching, self._usual_votes[is_live])
+    def require(self, feature: str) -> None:
+        """See `TaskDescription.offers`."""
+        self._settings.task_description.require(feature)
 
-    def predict_classes(self, X: Any) -> Array:
-        """None before any learning."""
-        probabilities = self.predict_proba(X)
-        if not probabilities.shape[1]:
-            return np.full(len(probabilities), None)
-        if self._class_array is None or self._class_array.size != probabilities.shape[1]:
-            self._class_array = _as_array(self.classes)
-        labels: Array = self._class_array[probabilities.argmax(1)]
-        return labels
-
-    def predict_numbers(
-        self,
-        X: Any,
-        matching: Matching = Matching.ALL_NAMES,
-        is_live: bool = False,
-        level: float | None = None,
-    ) -> Array:
-        """(rows, 1), or with a `level` also the two bounds. All are NaN before any learning."""
-        if not self.is_regression:
-            raise InputError("an interval needs a model for regression; see predict_proba")
-        wanted = self._usual_votes[is_live]
-        if level is not None:
-            wanted = wanted._replace(level=DECLARATIONS["interval"].parse(level))
-        return self._votes(X, matching, wanted)
-
-    def _votes(self, X: Any, matching: Matching, wanted: Wanted) -> Array:
-        if type(X) is dict and self._few_rows:
-            vote = self._quickly(FewRows.vote_on_plain_row, X, wanted)
-            if vote is not None:
-                return vote
-        batch, trained = self._batch_to_predict(X, matching), self._ensemble
-        n_rows = batch.labels.size
-        if not n_rows or not self.n_classes:
-            if self.is_regression:
-                return np.full((n_rows, 1 if wanted.level is None else 3), np.nan)
-            return np.zeros((n_rows, self.n_classes))
-        trained.warn_of_vote(wanted, is_frozen=n_rows > _FEW_ROWS)
-        # `DictRows` changes the members without a word, and so would leave a recording behind.
-        if n_rows == 1 and trained.is_whole and not self.dict_rows:
-            self._load_kernels(self._plan, learns=False)
-            if (vote := self._quickly(FewRows.vote, batch, wanted)) is not None:
-                return vote
-        with self._answering() as pause:
-            return trained.votes(batch, pause=pause, wanted=wanted)
-
-    def _batch_to_predict(self, X: Any, matching: Matching) -> Batch:
-        rows = [X] if type(X) is dict else X
-        are_dicts = type(rows) is list and rows and type(rows[0]) is dict
-        batch: Batch | None = (
-            self._quickly(lambda few: few.known.batch(rows)) if are_dicts else None
-        )
-        return batch or self._ensemble.schema.encode(self._reader(matching).to_predict(X), _NOTICES)
-
-    def _quickly(self, call: Callable[..., _Result], *arguments: Any) -> _Result | None:
-        """Call it with the `FewRows`. Signals do not wait, so a handler's own call gets None."""
-        if self._is_busy:
-            return None
-        try:
-            self._is_busy = True
-            self._few_rows = self._few_rows or FewRows(self._ensemble, self._backend, self._plan)
-            return call(self._few_rows, *arguments)
-        finally:
-            self._is_busy = False
+    def frozen(self, is_live: bool = False, level: Any = None) -> FrozenModel:
+        """The model as it is now. With a `level`, its predictions have bounds."""
+        level = None if level is None else DECLARATIONS["interval"].parse(level)
+        if found := self._frozen.get((is_live, level)):
+            return found
+        self._load_kernels(self._plan, learns=False)
+        predictor = self._pipeline.freeze(self._pipeline.options(is_live)._replace(level=level))
+        found = FrozenModel(predictor, self._plan, self._settings, self._threads, self._once)
+        if len(self._frozen) == _MOST_FROZEN:
+            self._frozen.clear()
+        if not (self._is_busy or self.dict_rows):  # Those would go on learning behind its back.
+            self._frozen[is_live, level] = found
+        return found
 
     def explain(self, X: Any, positive: Any = None) -> Explanations:
         """A `positive` class replaces the model's own."""
-        trained = self._ensemble
-        _check_positive(self._settings, positive)
-        block = self._reader(Matching.ALL_NAMES).to_predict(X)
-        if not self.n_classes:
+        if positive is not None:
+            self.require("positive")
+        frozen = self.frozen()
+        batch = frozen.read(X, Matching.ALL_NAMES)
+        if not self.n_rows:
             raise InputError("this model has not learned any rows, so it has nothing to explain")
         name = self._settings.positive if positive is None else CLASS.parse(positive)
-        code, batch = class_named(name, trained.schema), trained.schema.encode(block, _NOTICES)
+        code = class_named(name, frozen.predictor.schema)
         explaining.warm_up()
-        with self._answering() as pause:
-            return Explainer(trained, "this model", pause).explain(batch, code)
-
-    def reference(self) -> Reference | None:
-        with self._answering():
-            return self._ensemble.reference()
-
-    @contextlib.contextmanager
-    def _answering(self) -> Iterator[Callable[[], None]]:
-        """Gives what to call wherever a signal may be handled."""
-        self._load_kernels(self._plan, learns=False)
-        with DeferredSignals() as signals:
-            was_busy, self._is_busy = self._is_busy, True
-            try:
-                yield signals.deliver
-            finally:
-                self._is_busy = was_busy
+        explainer = Explainer(frozen.predictor, self._pipeline.reference(), "this model")
+        return explainer.explain(batch, code)
 
     def learn(
         self,
@@ -289,7 +206,7 @@ class LocalModel:
         self, X: Any, y: Any, sample_weight: Any, matching: Matching, adds_note: bool
     ) -> None:
         block, plan = self._reader(matching).to_learn(X, y)
-        is_usable = block.labels != NO_LABEL
+        is_usable = is_labelled(block.labels)
         n_unlabelled = len(block) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
             weights = _checked_weights(sample_weight, len(block))
@@ -298,23 +215,22 @@ class LocalModel:
                 is_usable & (weights > 0),
             )
         if n_unlabelled:
-            _NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
-        n_before, screen = self.n_rows, self._ensemble.encoder.screen
-        n_wild = screen.n_wild
+            NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
+        n_before, n_wild = self.n_rows, self._pipeline.encoder.screen.n_wild
         try:
             self._learn_block(block.where(is_usable), plan.after(block.date_orders, len(block)))
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
                 self._plan = plan.after(block.date_orders, n_first)
-                self._ensemble.schema.header = self._plan.header
+                self._pipeline.schema.header = self._plan.header
                 if adds_note:
                     error.add_note(
                         f"The model has learned the first {n_first:,} rows of this call."
                     )
             raise
-        if warning := screen.warning(n_wild):
-            _NOTICES.warn(warning)
+        if warning := self._pipeline.encoder.screen.warning(n_wild):
+            NOTICES.warn(warning)
 
     def _learn_block(self, block: Block, plan: Plan) -> None:
         if len(block):
@@ -322,56 +238,50 @@ class LocalModel:
         with DeferredSignals() as signals:
             if self.dict_rows:
                 self.dict_rows.retire()
-            schema, self.dict_rows, self._few_rows = self._ensemble.schema, None, None
+            self.dict_rows, self._frozen = None, {}
             if not len(block):
-                self._plan, schema.header = plan, plan.header
+                self._pipeline.stop_sharing()
+                self._plan, self._pipeline.schema.header = plan, plan.header
                 return
-            header = schema.header
-            try:
-                batch = schema.learn(block, _NOTICES)
-                self._ensemble.check(batch)
-            except BaseException:
-                schema.header = header
-                self._ensemble.forget_unlearned()
-                raise
-            self._plan = plan
-            try:
-                self._ensemble.learn(batch, pause=signals.deliver)
-            except BaseException:
-                self._ensemble.forget_unlearned()
-                raise
+            batch, self._plan = self._pipeline.ingest(block), plan
+            self._pipeline.learn(batch, signals.deliver)
 
     def _reader(self, matching: Matching) -> FrameReader:
-        schema = self._ensemble.schema
-        return FrameReader(schema, self._plan, self._settings, _NOTICES, matching)
+        schema = self._pipeline.schema
+        return FrameReader(schema, self._plan, self._settings, NOTICES, matching)
 
     def _load_kernels(self, plan: Plan, learns: bool) -> None:
         """Before signals are held back, since a compilation is too long to wait for."""
         if learns not in self._kernels_loaded:
-            is_quick = self._ensemble.learner.is_compiled()
+            is_quick = self._pipeline.learner.is_compiled()
             with DeferredSignals() if is_quick else contextlib.nullcontext():
                 warming.warm_up_model(self._settings, learns)
             self._kernels_loaded.add(learns)
-        if plan.header.event_kinds or not self._ensemble.encoder.is_plain(self._ensemble.schema):
+            if warning := fallback_warning():
+                self._once.warn(warning)
+        if plan.header.event_kinds or not self._pipeline.encoder.is_plain(self._pipeline.schema):
             encoder.warm_up()
 
     def new_dict_rows(self) -> DictRows | None:
         """The fast way for one dict at a time, where the learner and the settings allow it."""
-        settings, schema, trained = self._settings, self._ensemble.schema, self._ensemble
-        if settings.class_weight or settings.missing or self._backend.n_workers > 1:
+        settings, schema, pipeline = self._settings, self._pipeline.schema, self._pipeline
+        if settings.class_weight or settings.missing or min(self._threads, settings.trees) > 1:
             return None
-        if self._is_busy or trained.is_export or not trained.is_whole:
+        if not pipeline.learner.has_single_row:
             return None
-        if not 0 < trained.layout.n_attributes == len(schema.attributes):
+        if self._is_busy or pipeline.is_export or not pipeline.is_whole:
             return None
-        if not trained.encoder.is_plain(schema):
+        if not 0 < pipeline.layout.n_attributes == len(schema.attributes):
+            return None
+        if not pipeline.encoder.is_plain(schema):
             return None
         try:
-            self._is_busy, [job] = True, self._backend.jobs
-            single = job.learner.single_row(job.members, trained.summary, trained.combiner)
-            if single:
-                self._few_rows = FewRows(trained, self._backend, self._plan)  # Without recordings.
-                self.dict_rows = DictRows(single, self._few_rows.known)
+            self._is_busy, self._frozen = True, {}
+            pipeline.stop_sharing()
+            [job], combiner = pipeline.ensemble.local_jobs, pipeline.ensemble.voting.combiner
+            if single := job.learner.single_row(job.members, pipeline.summary, combiner):
+                nesting = Nesting.of(settings.ignore, pipeline.schema)
+                self.dict_rows = DictRows(single, KnownRows(pipeline.schema, self._plan, nesting))
         finally:
             self._is_busy = False
         return self.dict_rows

@@ -3,7 +3,6 @@
 Explanations start from its background, and `drift` compares new rows with its histograms.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,11 @@ from .._checks import require, within
 from .._types import Array
 from ..encoders.features import AS_IT_IS, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
-from ..streams.rows.schema import Schema
 from ..trees.binning.summary import StreamSummary
 from .background import MOST_ROWS, background
 from .counters import are_counters, trust_in_features
 from .histograms import N_BINS, N_MARKS, histogram, lone_values, nominal_marks, numeric_marks
+from .predictor import Predictor
 from .validation import check_values
 
 LEAST_SAMPLED = 200
@@ -42,17 +41,12 @@ class Reference(NamedTuple):
         return Reference(table, table, table.astype(np.int64), table, flags, flags, np.zeros(0))
 
     @staticmethod
-    def of(
-        schema: Schema,
-        features: list[Feature],
-        summary: StreamSummary,
-        vote: Callable[[Array], Array],
-    ) -> "Reference":
-        """`vote` answers rows in features."""
+    def of(predictor: Predictor, summary: StreamSummary) -> "Reference":
+        schema, features = predictor.schema, predictor.encoder.features
         rows, watched = summary.rows.in_order(), watched_features(features)
         is_counter = are_counters(rows.values[watched], rows.numbers)
         is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
-        votes = vote(np.where(is_blanked[:, None], np.nan, rows.values))
+        votes = predictor.predict_features(np.where(is_blanked[:, None], np.nan, rows.values))
         columns = []
         for at in watched:
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
@@ -61,7 +55,7 @@ class Reference(NamedTuple):
         # A row has the scores that it got before it was learned. Early ones had little to go on.
         has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
         late_votes = votes[len(votes) // 2 :] if has_scores else votes
-        columns.append((*watched_predictions(late_votes, schema), True))
+        columns.append((*predictor.objective.watched(late_votes), True))
         histograms = map(np.array, zip(*(_fitted(*column) for column in columns), strict=True))
         marks, counts, lone = histograms
         attributes = np.array([feature.attribute for feature in features], np.int64)
@@ -95,15 +89,6 @@ def watched_features(features: list[Feature]) -> list[int]:
     for part in _WATCHED_PARTS:
         places = {f.attribute: at for at, f in enumerate(features) if f.part == part} | places
     return [places[attribute] for attribute in sorted(places)]
-
-
-def watched_predictions(votes: Array, schema: Schema) -> tuple[Array, int | None]:
-    """The number, the second of two classes' probability, or the class; and the categories."""
-    if schema.has_numeric_target:
-        return votes[:, 0], None
-    return (
-        (votes[:, 1], None) if votes.shape[1] == 2 else (votes.argmax(axis=1) * 1.0, votes.shape[1])
-    )
 
 
 def have_small_categories(summary: StreamSummary) -> Array:

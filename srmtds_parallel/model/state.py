@@ -11,6 +11,7 @@ from ..encoders.features import Feature, as_features
 from ..encoders.target_screen import TargetScreen
 from ..learners.base import Learner
 from ..settings import Settings
+from ..streams.columns.targets import target_of
 from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..streams.rows.block import EVENT_KINDS, Header
 from ..streams.rows.codes import Codes
@@ -22,6 +23,7 @@ from ..trees.core.layout import Layout
 from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
+from .members import decode_member
 from .reference import Reference
 from .stored_settings import STORED_SETTINGS, settings_in
 
@@ -47,7 +49,7 @@ class ModelState(NamedTuple):
     weight_totals: WeightTotals
     combiner: Any  # Its `state`.
     boosts: Array  # See `ClassBoost`.
-    members: list[Any]
+    members: list[Any]  # An export has None for those that its vote does not need.
     is_export: bool = False
     reference: Reference | None = None  # In an export, in place of the sampled rows.
 
@@ -58,6 +60,10 @@ class ModelState(NamedTuple):
     @property
     def features(self) -> list[Feature]:
         return as_features(self.encoder.features)
+
+    @property
+    def lacking_members(self) -> list[int]:
+        return [number for number, member in enumerate(self.members) if member is None]
 
     @property
     def learner(self) -> Learner[Any]:
@@ -71,7 +77,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
         "settings": model.settings.as_dict(*STORED_SETTINGS) | _positive_of(model),
         "schema": _encode_schema(model.schema),
         **{name: codec.encode(getattr(model, name), copies) for name in arrays},
-        "members": [codec.encode(member, copies) for member in model.members],
+        "members": [member and codec.encode(member, copies) for member in model.members],
         "run": run,
     } | _of_an_export(model)
 
@@ -100,10 +106,8 @@ def decode(body: file.Body, name: str) -> ModelState:
         summary = codec.decode(body["summary"], StreamSummary.empty())
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
         encoder = codec.decode(body.get("encoder", {}), EncoderState.plain(len(schema.attributes)))
+        schema.header = schema.header._replace(has_numeric_target=target_of(settings).is_numeric)
         encoder.validate(schema)
-        is_begun = layout.n_classes > 0
-        require(schema.has_numeric_target == (settings.is_regression and is_begun), "the task")
-        require(not settings.is_regression or layout.n_classes <= 1, "the task")
         features = as_features(encoder.features)
         validation.check_layout(layout, schema, features)
         validation.check_summary(summary, schema, features)
@@ -126,18 +130,20 @@ def decode(body: file.Body, name: str) -> ModelState:
             boosts = codec.decode(body["boosts"], boosts)
             check_boosts(boosts)
         require(len(body["members"]) == settings.trees, "the number of trees")
-        members = [codec.decode(each, learner.new(n)) for n, each in enumerate(body["members"])]
-        for member in members:
+        members = [decode_member(each, learner, n) for n, each in enumerate(body["members"])]
+        needed = (is_export and combiner.settled_members) or range(settings.trees)
+        require([members[number] is not None for number in needed], "the number of trees")
+        for member in filter(None, members):
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
     shared = settings, schema, encoder, layout, summary, totals
     return ModelState(*shared, combiner.state, boosts, members, is_export, reference)
 
 
-def exported(model: ModelState, reference: Reference | None) -> ModelState:
-    """The same answers from less, and no training rows. `model` is used up."""
-    learner = model.learner
-    members = [learner.without_rows(member) for member in model.members]
+def exported(model: ModelState, reference: Reference | None, kept: list[int]) -> ModelState:
+    """The same predictions from the `kept` members, with no training rows. `model` is used up."""
+    learner, numbered = model.learner, enumerate(model.members)
+    members = [learner.without_rows(member) if at in kept else None for at, member in numbered]
     watch = model.encoder.watch.without_rows()
     encoder = model.encoder._replace(watch=watch, screen=TargetScreen.empty())
     summary = model.summary.without_sample()
@@ -161,7 +167,6 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
         ],
         "classes": list(schema.classes.names),
         "labels": {name: _encode_label(label) for name, label in schema.given_labels.items()},
-        "is_first_release": schema.is_first_release,
         "event_kinds": dict(sorted(header.event_kinds.items())),
         "date_orders": dict(sorted(header.date_orders.items())),
         "quantities": sorted(header.quantities),
@@ -202,8 +207,7 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     if kind := data.get("label_type"):  # Older files have one type for all labels.
         labels = _labels_of_one_type(kind, classes)
-    is_first_release = bool(data.get("is_first_release"))
-    return Schema(header, attributes, Codes(classes), labels, is_first_release)
+    return Schema(header, attributes, Codes(classes), labels)
 
 
 def _encode_label(label: Label) -> list[str]:

@@ -1,6 +1,6 @@
 """The settings in a model file. Reading them loads no kernel."""
 
-from .. import learners
+from .. import registry
 from .._declarations import LEARNER
 from ..settings import DECLARATIONS, Settings
 from . import file
@@ -13,5 +13,6 @@ ONLY_PREDICTS = "was written by export, and only predicts. Train the model that 
 def settings_in(body: file.Body, name: str) -> Settings:
     with file.blamed_on(name):
         refuse_unknown(body["settings"], DECLARATIONS, "setting")
-        refuse_unknown([body["settings"]["learner"]], learners.REGISTRY, "learner")
+        refuse_unknown([body["settings"]["learner"]], registry.LEARNERS, "learner")
+        refuse_unknown([body["settings"].get("task", Settings.task)], registry.TASKS, "task")
         return Settings.of(body["settings"])

@@ -22,8 +22,13 @@ def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> Non
     nominal, d = _nominal(schema, features), layout.n_attributes
     require(d <= nominal.size and len(schema.attributes) <= MAX_COLUMNS, "the attributes")
     require(layout.nominal.view(np.uint8) == nominal[:d], "the attributes' kinds")
-    require(layout.n_classes == len(schema.classes.numbers) <= MAX_CLASSES, "the classes")
-    require(layout.n_classes == len(schema.classes.names), "the classes")
+    n_classes = len(schema.classes.names)
+    require(n_classes == len(schema.classes.numbers) <= MAX_CLASSES, "the classes")
+    require(not (n_classes and schema.has_numeric_target), "the task")
+    require(
+        layout.n_classes == schema.n_strata or layout.n_classes == n_classes == d == 0,
+        "the classes",
+    )
     require(schema.given_labels.keys() <= schema.classes.numbers.keys(), "the labels")
     require(layout.offsets.shape == (d + 1,), "the bins")
     require(layout.edges.shape == (d, N_INTERVALS - 1), "the bins")

@@ -7,13 +7,15 @@ import json
 import numpy as np
 
 from .._compile import cache
+from ..combiners.base import LIVE, SETTLED
 from ..encoders.identifier_watch import Watch
 from ..encoders.target_screen import TargetScreen
 from ..settings import Settings
+from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
 from ..trees.core.layout import Layout
 from . import compilers
-from .members import encode_blank_rows, settings_for, warm_up
+from .members import encode_blank_rows, warm_up
 
 
 @functools.cache
@@ -23,17 +25,16 @@ def warm_up_coordinator(reference: str) -> None:
     binner.add_attributes([False])
     binner.advance(values, labels, slice(0, 1))
     encode_blank_rows(reference)
-    settings = settings_for(reference)
+    settings = Settings.for_reference(reference)
     learner = settings.description.learner()(settings, binner.layout)
     combiner = learner.new_combiner()
-    answers = np.ones((settings.trees, 1, learner.answer_width), np.float32)
-    combiner.combine(answers)
-    combiner.settled(answers)
-    if combiner.learns and not settings.is_regression:
-        combiner.update(answers, labels, np.zeros(1, np.uint16))
+    outputs = np.ones((settings.trees, 1, learner.answer_width), learner.output_dtype)
+    for options in (LIVE, SETTLED):
+        combiner.combining(outputs, options).run()
+    combiner.update(outputs, labels.astype(learner.label_dtype), np.zeros(1, np.uint16), LIVE)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
-    if settings.is_regression:
+    if target_of(settings).is_numeric:
         TargetScreen.empty(1).screen(np.zeros(1), np.zeros(1, np.uint16))
 
 
@@ -43,7 +44,7 @@ def is_compiled(settings: Settings) -> bool:
 
 def notice_of_compiling(settings: Settings) -> str:
     what = f"compiling the {settings.learner} kernels"
-    what += " for regression" if settings.is_regression else ""
+    what += "" if settings.task == Settings.task else f" for {settings.task}"
     if cache.is_writable():
         return f"{what}; later runs reuse them"
     return f"{what}, as every run will until it can keep them: {unwritable_cache()}"
@@ -59,9 +60,9 @@ def help_with_members(request: str) -> None:
 
 def warm_up_model(settings: Settings, learns: bool = True) -> None:
     """For members in this process."""
-    request = [settings.description.reference, learns]
+    request = [settings.reference, learns]
     with contextlib.ExitStack() as stack:
         if not is_compiled(settings):
             stack.enter_context(compilers.on_spare_cpus(f"{__name__}:help_with_members", request))
-        warm_up_coordinator(settings.description.reference)
-        warm_up(settings.description.reference, learns)
+        warm_up_coordinator(settings.reference)
+        warm_up(settings.reference, learns)

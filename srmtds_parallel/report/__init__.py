@@ -1,1 +1,1 @@
-"""Reports for people: tables in a terminal, a progress bar, pages and plots."""
+"""Each command's report for people, and the progress bar."""

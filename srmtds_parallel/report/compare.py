@@ -7,14 +7,15 @@ from typing import Any
 
 from .._names import plural
 from .._values import format_size
+from ..display.page import Section, write_page
+from ..display.plots import GREY, Plot, named_bars, plot
+from ..display.ranking import draw_ranking
+from ..display.text import count, seconds, table
 from ..evaluation.metrics import baseline_error
 from ..streams.output.tables import write_records
-from .classification import draw_ranking
+from ..tasks.presenter import Report, Show
 from .curves import draw_curve
-from .page import Section, write_page
-from .plots import GREY, Plot, named_bars, plot
-from .run import Report, describe_data, error_text, is_regression
-from .text import count, percent, seconds, table
+from .run import describe_data, error_text, task_in
 
 _KEY = "Times are CPU time, and with memory are those of all of a learner's trees together."
 
@@ -23,17 +24,11 @@ def _baseline(report: Report) -> float | None:
     return baseline_error(report["learners"][0]["metrics"])
 
 
-def _guess(report: Report) -> str:
-    return "always predicting the " + ("mean" if is_regression(report) else "majority class")
-
-
 def _key(report: Report) -> str:
     metrics, of = report["learners"][0]["metrics"], functools.partial(error_text, report)
-    key = f"Baseline: {_guess(report)} gives {of(_baseline(report))}"
-    if metrics.get("previous_label_accuracy") is not None:
-        key += f", and the previous label {of(1 - metrics['previous_label_accuracy'])}"
-    if metrics["previous_value_rmse"] is not None:
-        key += f", and the previous value {of(metrics['previous_value_rmse'])}"
+    key = f"Baseline: {task_in(report).presenter.baseline} gives {of(_baseline(report))}"
+    if previous := task_in(report).presenter.describe_previous(metrics):
+        key += f", and {previous}"
     if (n_seeds := len(report["seeds"])) > 1:
         key += f".\nFigures are means over {plural(n_seeds, 'seed')}, and ± is a standard deviation"
     return f"{key}.\n{_KEY}"
@@ -47,13 +42,11 @@ def _table(report: Report) -> tuple[list[str], list[list[Any]]]:
         )
 
     error = functools.partial(error_text, report)
-    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "RMSE" if is_regression(report) else "error": ("error_rate", error)
+    presenter = task_in(report).presenter
+    columns: dict[str, tuple[str, Show]] = {
+        presenter.error_name: ("error_rate", error),
+        **presenter.compared_metrics(report["settings"]),
     }
-    if not is_regression(report):
-        columns["AUC"] = ("auc", "{:.4f}".format)
-    elif report["settings"]["interval"] is not None:
-        columns["coverage"] = ("coverage", percent)
     return ["learner", "trees", *columns, "best tree", "train", "test", "nodes", "memory"], [
         [
             *(row["name"], row["trees"], *(cell(row, *column) for column in columns.values())),
@@ -83,7 +76,8 @@ def write_table(report: Report, path: str) -> None:
 
 
 def _draw_bars(report: Report, panels: Any) -> None:
-    rows, error = report["learners"], ("RMSE", 1) if is_regression(report) else ("error, %", 100)
+    rows, presenter = report["learners"], task_in(report).presenter
+    error = presenter.error_axis, presenter.error_unit
     measures = {
         "error_rate": error,
         "train_seconds": ("training, CPU seconds", 1),
@@ -92,7 +86,7 @@ def _draw_bars(report: Report, panels: Any) -> None:
     for axes, (name, (title, unit)) in zip(panels, measures.items(), strict=False):
         values = [unit * row[name] for row in rows]
         spreads = [unit * (row["spread"][name] or 0) for row in rows]
-        form = "%.4g" if title == "RMSE" else "%.2f"
+        form = presenter.error_format if name == "error_rate" else "%.2f"
         named_bars(axes, [row["name"] for row in rows], values, title, form, spreads)
     if (baseline := _baseline(report)) is not None:
         panels[0].axvline(error[1] * baseline, color=GREY, linestyle="--", linewidth=1)
@@ -113,7 +107,7 @@ def _overlaid(report: Report, plots: list[Report], with_errors: bool) -> Iterato
         if has_curve:
             axes = drawn.axes[with_errors]
             for at, row in enumerate(rows):
-                draw_curve(axes, row["curve"], is_regression(report), color=f"C{at}")
+                draw_curve(axes, row["curve"], task_in(report), color=f"C{at}")
             axes.legend(axes.lines, [row["name"] for row in rows])
             axes.set_title("learning curve")
         if curves:
@@ -136,7 +130,9 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
     for name, (label, show) in measures.items():
         _, best = min((row[name], at) for at, row in enumerate(rows))
         cards.append((label, show(rows[best][name]), rows[best]["name"]))
-    cards.insert(1, ("Baseline", error_text(report, _baseline(report)), _guess(report)))
+    cards.insert(
+        1, ("Baseline", error_text(report, _baseline(report)), task_in(report).presenter.baseline)
+    )
     with plot(3, 0.7 + 0.32 * len(rows)) as drawn:
         _draw_bars(report, drawn.axes)
         sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]

@@ -3,19 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..display.page import Section
+from ..display.plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
+from ..display.text import count, left_out, table
 from ..evaluation.alarms import COLUMNS, ERROR, describe
-from .page import Section
-from .plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
-from .text import count, left_out, table
+from ..tasks.base import Task
 
 Report = dict[str, Any]
 _MOST_ALARMS = 8  # In the terminal.
-_BASELINES = {
-    "majority_accuracy": ("majority class", 100, "--"),
-    "previous_label_accuracy": ("previous label", 100, ":"),
-    "mean_rmse": ("the mean", 1, "--"),
-    "previous_value_rmse": ("previous value", 1, ":"),
-}
 
 
 def alarm_headline(report: Report) -> tuple[str, str, str]:
@@ -24,36 +19,37 @@ def alarm_headline(report: Report) -> tuple[str, str, str]:
     return "Alarms", count(len(kinds)), remark if kinds else "no rise in the error, no column moved"
 
 
-def _alarm_table(report: Report, is_regression: bool) -> tuple[list[str], list[list[object]]]:
+def _alarm_table(report: Report, task: Task) -> tuple[list[str], list[list[object]]]:
     rows: list[list[object]] = [
-        [count(alarm["row"]), describe(alarm, is_regression)] for alarm in report["alarms"]
+        [count(alarm["row"]), describe(alarm, task.scorer.measure)] for alarm in report["alarms"]
     ]
     return ["at row", "alarm"], rows
 
 
-def alarm_text(report: Report, is_regression: bool) -> str:
-    header, rows = _alarm_table(report, is_regression)
+def alarm_text(report: Report, task: Task) -> str:
+    header, rows = _alarm_table(report, task)
     text = table(header, rows[-_MOST_ALARMS:], left=2)
     n_more = len(rows) - _MOST_ALARMS
     return text + (left_out(f"{n_more:,} earlier") if n_more > 0 else "")
 
 
-def draw_curve(axes: Any, points: list[dict[str, Any]], is_regression: bool, **style: Any) -> None:
-    key, unit = ("rmse", 1) if is_regression else ("accuracy", 100)
+def draw_curve(axes: Any, points: list[dict[str, Any]], task: Task, **style: Any) -> None:
+    measure = task.scorer.measure
+    key, unit = measure.name, measure.unit
     shown = [point for point in points if point[key] is not None]
     rows, figures = [p["rows"] for p in shown], [unit * p[key] for p in shown]
     axes.plot(rows, figures, marker="." if len(points) < 30 else "", **style)
-    axes.set(xlabel="rows", ylabel="RMSE" if is_regression else "accuracy, %")
+    axes.set(xlabel="rows", ylabel=measure.axis)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.locator_params(axis="x", nbins=4)
 
 
-def _curve(report: Report, is_regression: bool) -> Section:
+def _curve(report: Report, task: Task) -> Section:
     points, metrics = report["curve"], report["metrics"]
     with plot(height=3.1) as drawn:
         axes = drawn.axes[0]
         across = {"transform": axes.get_xaxis_transform(), "linewidth": 1}
-        draw_curve(axes, points, is_regression, color=BLUE, zorder=3)
+        draw_curve(axes, points, task, color=BLUE, zorder=3)
         if drifts := [point for point in points if point["drifts"]]:
             most = max(point["drifts"] for point in drifts)
             heights = [0.02 + 0.1 * point["drifts"] / most for point in drifts]
@@ -65,20 +61,24 @@ def _curve(report: Report, is_regression: bool) -> Section:
         ):
             if rows := [alarm["row"] for alarm in report["alarms"] if alarm["kind"] == kind]:
                 axes.vlines(rows, low, 1, colour, label=f"alarm: {name}", **across)
-        for key, (name, unit, style) in _BASELINES.items():
+        for (key, name), style in zip(task.presenter.curve_baselines, ("--", ":"), strict=False):
             if metrics.get(key) is not None:
                 axes.axhline(
-                    unit * metrics[key], color=GREY, linestyle=style, linewidth=1, label=name
+                    task.scorer.measure.unit * metrics[key],
+                    color=GREY,
+                    linestyle=style,
+                    linewidth=1,
+                    label=name,
                 )
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-        if is_regression:
+        if task.scorer.measure.has_sizes:
             axes.set_ylim(bottom=0)
         return Section("Learning curve", image=drawn.image())
 
 
-def sections(report: Report, is_regression: bool) -> Iterator[Section]:
+def sections(report: Report, task: Task) -> Iterator[Section]:
     if report.get("curve"):
-        yield _curve(report, is_regression)
+        yield _curve(report, task)
     if report["alarms"]:
-        yield Section("Alarms", "", None, *_alarm_table(report, is_regression), is_prose=True)
+        yield Section("Alarms", "", None, *_alarm_table(report, task), is_prose=True)

@@ -71,10 +71,7 @@ class _Bar:
             self._open(progress)
         rate = (progress.n_rows - self._first) / elapsed
         figures = f"{progress.n_rows:,} rows  {rate:,.0f} rows/s" if progress.n_rows else ""
-        if progress.accuracy is not None:
-            figures += f"  {progress.accuracy:.1%} right lately"
-        if progress.rmse is not None:
-            figures += f"  RMSE {progress.rmse:.4g} lately"
+        figures += f"  {progress.lately} lately" if progress.lately else ""
         total = None if progress.share is None else 1
         self._display.update(self._task, total=total, completed=progress.share, figures=figures)
 

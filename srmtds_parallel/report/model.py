@@ -3,8 +3,8 @@
 from typing import Any
 
 from .._values import format_size
+from ..display.text import count, number, percent, printable, table
 from .run import describe_data, with_kinds
-from .text import count, number, percent, printable, table
 
 Node = dict[str, Any]
 _NO_ROWS = "no rows"

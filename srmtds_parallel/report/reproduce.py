@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .page import Section, write_page
-from .plots import Image, plot
-from .text import table
+from ..display.page import Section, write_page
+from ..display.plots import Image, plot
+from ..display.text import table
 
 Report = dict[str, Any]
 _MEASURES = {

@@ -5,27 +5,27 @@ from itertools import chain
 from typing import Any
 
 from .._names import plural
-from .._tasks import REGRESSION
 from .._values import format_size
+from ..display.text import count, left_out, percent, printable, seconds, table
 from ..evaluation.metrics import baseline_error
 from ..learners.description import Description
+from ..registry import TASKS
 from ..settings import Settings
-from . import classification, curves, regression
-from .text import count, left_out, number, percent, printable, seconds, table
+from ..tasks.base import Task
+from ..tasks.presenter import Headline, Report
+from . import curves
 
-Report = dict[str, Any]
-Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 _MOST_TREES, _MOST_NAMES = 20, 12
 _LONG_START_SECONDS = 3
 
 
-def is_regression(report: Report) -> bool:
-    return bool(report["settings"]["task"] == REGRESSION)
+def task_in(report: Report) -> Task:
+    task: Task = TASKS[report["settings"]["task"]].task
+    return task
 
 
 def error_text(report: Report, error_rate: float | None) -> str:
-    """In regression an error rate is an RMSE."""
-    return number(error_rate) if is_regression(report) else percent(error_rate)
+    return task_in(report).presenter.error_text(error_rate)
 
 
 def _description(settings: dict[str, Any]) -> Description:
@@ -60,7 +60,8 @@ def describe_data(report: Report) -> str:
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
     if report["settings"].get("prequential"):
         parts = {"test": "predicted and then learned", "skipped": "skipped"}
-    what = "a number" if is_regression(report) else plural(len(schema["classes"]), "class")
+    presenter = task_in(report).presenter
+    what = presenter.describe_target(schema)
     lines = [
         f"Target {printable(schema['target'])}: {what}. "
         f"Attributes: {n_numeric:,} numeric, {n_nominal:,} nominal"
@@ -70,14 +71,8 @@ def describe_data(report: Report) -> str:
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
     if delay := report["settings"].get("label_delay"):
-        lines.append(f"Labels came {plural(delay, 'row')} late.")
-        if is_regression(report):
-            n = min(delay + 1, rows["test"])
-            lines[-1] += f" The first {plural(n, 'row')} had no prediction, and are left out."
-        elif "metrics" in report and (
-            n := rows["test"] - sum(map(sum, report["metrics"]["confusion"]))
-        ):
-            lines[-1] += f" The first {plural(n, 'row')} had no prediction, and count as errors."
+        late = f"Labels came {plural(delay, 'row')} late."
+        lines.append(f"{late} {presenter.describe_unanswered(report)}".strip())
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
         rest = f", and in {plural(len(missing) - 6, 'more column')}" if len(missing) > 6 else ""
@@ -87,15 +82,12 @@ def describe_data(report: Report) -> str:
 
 
 def tree_table(report: Report) -> tuple[list[str], list[list[object]]]:
-    def errors(tree: dict[str, Any]) -> list[str]:
-        rate = error_text(report, tree["error_rate"])
-        return [rate] if is_regression(report) else [count(tree["errors"]), rate]
-
-    measures = ["RMSE"] if is_regression(report) else ["errors", "error"]
+    errors = task_in(report).presenter.member_errors
+    measures = errors(report["trees"][0])
     header = ["tree", "worker", *measures, "train", "test", "nodes", "height", "memory"]
     rows = [
         [
-            *(tree["tree"], tree["worker"], *errors(tree)),
+            *(tree["tree"], tree["worker"], *errors(tree).values()),
             *(seconds(tree["train_seconds"]), seconds(tree["test_seconds"])),
             *(count(tree["nodes"]), tree["height"], format_size(tree["model_bytes"])),
         ]
@@ -125,7 +117,7 @@ def _of_the_paper(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
         baseline = error_text(report, baseline_error(report["metrics"]))
         remark = f"tree {report['best_tree']}; picked by the test labels, so it flatters"
-        name = "Minimum RMSE" if is_regression(report) else "Minimum error"
+        name = f"Minimum {task_in(report).presenter.error_name}"
         if leads_with_the_paper(report):
             remark += f". The baseline has {baseline}"
         yield name, error_text(report, report["min_error_rate"]), remark
@@ -136,8 +128,7 @@ def _of_the_paper(report: Report) -> Iterator[Headline]:
 
 def _of_the_vote(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
-        task = regression if is_regression(report) else classification
-        yield from task.headlines(report, _vote_remark(report["settings"]))
+        yield from task_in(report).presenter.headlines(report, _vote_remark(report["settings"]))
     if report["settings"]["prequential"]:
         yield curves.alarm_headline(report)
 
@@ -176,10 +167,10 @@ def render(report: Report) -> str:
     if len(rows) > _MOST_TREES:
         trees += left_out(plural(len(rows) - _MOST_TREES, "more tree"))
     parts = [table(None, headlines(report), left=3)]
-    if report["best_tree"] is not None and not is_regression(report):
-        parts += classification.tables(report["metrics"])
+    if report["best_tree"] is not None:
+        parts += task_in(report).presenter.tables(report["metrics"])
     if report["alarms"]:
-        parts.append(curves.alarm_text(report, is_regression(report)))
+        parts.append(curves.alarm_text(report, task_in(report)))
     parts = [
         describe_data(report),
         *([trees, *parts] if leads_with_the_paper(report) else [*parts, trees]),

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._values import format_size
+from ..display.page import Section, command_line, write_page
+from ..display.plots import GREY, ORANGE, named_bars, numbered_bars, plot
 from ..settings import Settings
-from . import classification, curves
+from ..tasks.presenter import Report
+from . import curves
 from .model import tree_text
-from .page import Section, command_line, write_page
-from .plots import GREY, ORANGE, named_bars, numbered_bars, plot
-from .regression import sample_section
-from .run import Report, describe_data, headlines, is_regression, leads_with_the_paper, tree_table
+from .run import describe_data, headlines, leads_with_the_paper, task_in, tree_table
 
 _MOST_ATTRIBUTES = 20
 
@@ -23,18 +23,21 @@ def _trees(report: Report) -> Section:
         numbered_bars(drawn.axes[-1], times, f"{what}, CPU seconds", "tree")
         if is_tested:
             axes = drawn.axes[0]
-            unit, title = (1, "RMSE") if is_regression(report) else (100, "error, %")
+            presenter = task_in(report).presenter
+            unit, title = presenter.error_unit, presenter.error_axis
             bars = numbered_bars(axes, [unit * t["error_rate"] for t in trees], title, "tree")
-            bars[report["best_tree"]].set(color=ORANGE, label="best tree")
+            best = bars[[tree["tree"] for tree in trees].index(report["best_tree"])]
+            best.set(color=ORANGE, label="best tree")
             vote = axes.axhline(unit * report["vote"]["error_rate"], color="black", label="vote")
             axes.margins(y=0.22)
-            axes.legend(handles=[bars[report["best_tree"]], vote], ncols=2, loc="upper right")
+            axes.legend(handles=[best, vote], ncols=2, loc="upper right")
         header, rows = tree_table(report)
         return Section("Trees", image=drawn.image(), header=header, rows=rows)
 
 
 def _memory(report: Report) -> Section:
-    cap, workers = report["settings"]["max_memory"], report["workers"]
+    cap, busy = report["settings"]["max_memory"], {tree["worker"] for tree in report["trees"]}
+    workers = [worker for worker in report["workers"] if worker["worker"] in busy]
     owned = [
         [t["model_bytes"] for t in report["trees"] if t["worker"] == w["worker"]] for w in workers
     ]
@@ -75,16 +78,14 @@ def write(
     model_path: str | None = None,
 ) -> None:
     """`model` is the description of the model, with its best tree. `evaluate` gives its path."""
-    sections = list(curves.sections(report, is_regression(report)))
-    if model.get("sample", {}).get("row"):
-        sections.insert(0, sample_section(report, model["sample"]))
-    if report["rows"]["test"] and not is_regression(report):
-        sections += classification.sections(report["metrics"], model["curves"])
+    task = task_in(report)
+    sections = task.presenter.sections(report, model, list(curves.sections(report, task)))
     sections.append(_importance(model))
     sections.insert(0 if leads_with_the_paper(report) else len(sections), _trees(report))
     if tree := model.get("tree"):
         top = tree_text(tree["nodes"], deepest=4)
-        is_chain = "chain" in report["trees"][tree["tree"]].get("kind", "")
+        [member] = (each for each in report["trees"] if each["tree"] == tree["tree"])
+        is_chain = "chain" in member.get("kind", "")
         what = "the newest of many trees in chain" if is_chain else "tree"
         sections.append(Section(f"The top of {what} {tree['tree']}", text=top))
     command, words = ("run", data) if model_path is None else ("evaluate", [model_path, *data])

@@ -3,11 +3,11 @@
 from typing import Any
 
 from .._names import plural
+from ..display.page import Section, write_page
+from ..display.plots import GREY, Plot, plot
+from ..display.text import count, seconds, table
 from ..streams.output.tables import write_records
-from .page import Section, write_page
-from .plots import GREY, Plot, plot
 from .run import error_text
-from .text import count, seconds, table
 
 Report = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]

@@ -1,4 +1,4 @@
-"""Answers as they were given, kept until the labels come: the vote, and what it was made from.
+"""The contexts of pending predictions as bytes, in which form they wait on the disk.
 
 Each row's bytes are a length, its *form* in msgpack, and then its numbers. A model that has learned
 nothing gives no bytes.
@@ -8,39 +8,28 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgpack
 import numpy as np
 
-from .._types import Array
-from ..encoders.features import Columns, Feature
+from ..encoders.features import Feature
+from ..model.pending import Context
 
 _LENGTH_BYTES = 4
 
 
-class Given(NamedTuple):
-    """For `n` rows that one state of the model has answered."""
-
-    vote: Array  # float64 (n, outputs)
-    inputs: Array  # float32 (n, m, lanes): the stacker's, if there is one
-    scores: Columns  # The token model's.
-
-    def packed(self) -> list[bytes]:
-        vote, inputs, scores = self
-        form = _form(vote.shape[1], inputs.shape[1:], tuple(scores))
-        if len(vote) == 1:
-            parts = [vote, *scores.values(), inputs]
-            return [b"".join([form, *(part.tobytes() for part in parts)])]
-        numbers = np.ascontiguousarray(np.column_stack([vote, *scores.values()]))
-        flat = inputs.reshape(len(vote), math.prod(inputs.shape[1:]))
-        table = np.hstack([numbers.view(np.uint8), flat.view(np.uint8)])
-        data, size = table.tobytes(), table.shape[1]
-        return [form + data[start : start + size] for start in range(0, len(data), size)]
-
-    def repeated(self, n: int) -> "Given":
-        """Of one row without scores."""
-        return Given(self.vote.repeat(n, axis=0), self.inputs.repeat(n, axis=0), {})
+def packed(context: Context) -> list[bytes]:
+    """Each row's."""
+    predictions, scores, inputs = context
+    form = _form(predictions.shape[1], inputs.shape[1:], tuple(scores))
+    if len(predictions) == 1:
+        parts = [predictions, *scores.values(), inputs]
+        return [b"".join([form, *(part.tobytes() for part in parts)])]
+    numbers = np.ascontiguousarray(np.column_stack([predictions, *scores.values()]))
+    flat = inputs.reshape(len(predictions), math.prod(inputs.shape[1:]))
+    table = np.hstack([numbers.view(np.uint8), flat.view(np.uint8)])
+    data, size = table.tobytes(), table.shape[1]
+    return [form + data[start : start + size] for start in range(0, len(data), size)]
 
 
 @functools.lru_cache(maxsize=16)
@@ -53,12 +42,13 @@ def _form_of(answer: bytes) -> bytes:
     return answer[: _LENGTH_BYTES + int.from_bytes(answer[:_LENGTH_BYTES])]
 
 
-def unpacked(answers: list[bytes], blank: Given) -> Iterator[Given]:
+def unpacked(answers: list[bytes], blank: Context) -> Iterator[Context]:
     """One for each run of rows of one form. `blank` is an untrained model's, for one row."""
     for form, run in itertools.groupby(answers, _form_of):
         alike = list(run)
         if not form:
-            yield blank.repeated(len(alike))
+            n = len(alike)
+            yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
         n_outputs, shape, features = msgpack.unpackb(form[_LENGTH_BYTES:])
         table = np.frombuffer(b"".join(alike), np.uint8).reshape(len(alike), -1)[:, len(form) :]
@@ -66,4 +56,4 @@ def unpacked(answers: list[bytes], blank: Given) -> Iterator[Given]:
         numbers = table[:, :n_bytes].copy().view(np.float64)
         inputs = table[:, n_bytes:].copy().view(np.float32).reshape(len(alike), *shape)
         scores = {Feature(*each): numbers[:, at] for at, each in enumerate(features, n_outputs)}
-        yield Given(numbers[:, :n_outputs].copy(), inputs, scores)
+        yield Context(numbers[:, :n_outputs].copy(), scores, inputs)

@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._types import Array
+from ..model.explaining import Explainer
 from ..notices import Notices
+from ..streams.rows.batch import Batch
+from ..tasks.base import Replies, task_of
+from . import answers as contexts
 from . import packing
-from .answers import unpacked
 from .bodies import Body, Row
 from .folder import Folder, Start
 from .intake import Entry
 from .joining import check_same_rows, sort_ids
 from .recovery import recover
 from .refusal import BadRow, not_now
-from .replies import Replies
 from .settings import ServiceSettings
 from .store import Event
 
@@ -36,6 +39,20 @@ class _Labelled(NamedTuple):
     rows: list[Row]  # The same.
 
 
+def _explanations(
+    explainer: Explainer, replies: Replies, batch: Batch, predictions: Array, n_reasons: int
+) -> list[Reply | None]:
+    columns, classes = replies.explained(predictions)
+    bases, effects = explainer.explain(batch, columns)
+    orders = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :n_reasons].tolist()
+    return [
+        {"class": name, "base": base, "effects": {explainer.names[at]: own[at] for at in order}}
+        for name, base, own, order in zip(
+            classes, bases.tolist(), effects.tolist(), orders, strict=True
+        )
+    ]
+
+
 class Service:
     def __init__(
         self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
@@ -43,7 +60,8 @@ class Service:
         self.settings, self.limits, self.store = start.settings, limits, folder.store
         self.intake, self.quality, self.learning = recover(folder, start, limits, notices)
         self._notices, self._intake_lock = notices, threading.Lock()
-        self._replies = Replies(self.learning.serving.reader.schema, self.settings)
+        self._schema = self.learning.serving.reader.schema  # That the replies are for.
+        self._replies = task_of(self.settings).replies(self._schema, self.settings)
 
     def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
         reply["warnings"] = notices.warnings
@@ -71,30 +89,33 @@ class Service:
         notices, explanations = Notices(), None
         if not rows:
             empty = {"explanations": None} | ({} if body.ids is None else {"repeated": list[str]()})
-            return self._with_warnings(self._replies.of_votes([]) | empty, notices)
+            return self._with_warnings(self._replies.of([]) | empty, notices)
         with self.learning.serving_lock:
             replica = self.learning.serving
-            if self._replies.schema is not replica.reader.schema:
-                self._replies = Replies(replica.reader.schema, self.settings)
+            if self._schema is not replica.reader.schema:
+                self._schema = replica.reader.schema
+                self._replies = task_of(self.settings).replies(self._schema, self.settings)
             batch = replica.reader.to_predict(rows, notices)
-            given, replies, is_trained = replica.answer(batch), self._replies, replica.is_trained
+            given = replica.predictor().context_of(batch)
+            replies, is_trained = self._replies, replica.n_rows > 0
             if body.n_reasons and is_trained:
-                explainer = replica.explainer()
-                explanations = replies.explanations(explainer, batch, given.vote, body.n_reasons)
-        votes, repeated = given.vote.tolist(), list[int]()
+                explanations = _explanations(
+                    replica.explainer(), replies, batch, given.predictions, body.n_reasons
+                )
+        votes, repeated = given.predictions.tolist(), list[int]()
         if body.ids is not None:
-            answers = given.packed() if is_trained else [b""] * len(rows)
+            answers = contexts.packed(given) if is_trained else [b""] * len(rows)
             earlier = self._keep(body, answers)
             for at, answer in earlier.items():
-                [first] = unpacked([answer], replica.blank)
-                vote_now, votes[at] = votes[at], first.vote[0].tolist()
+                [first] = contexts.unpacked([answer], replica.blank)
+                vote_now, votes[at] = votes[at], first.predictions[0].tolist()
                 if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
                     explanations[at] = None
                     notices.warn(_UNEXPLAINED)
             repeated = list(earlier)
         if is_trained and len(repeated) < len(rows):
             self.quality.see(batch)
-        reply = (self._replies if repeated else replies).of_votes(votes)
+        reply = (self._replies if repeated else replies).of(votes)
         reply["explanations"] = explanations
         if body.ids is not None:
             reply["repeated"] = [body.ids[at] for at in repeated]

@@ -6,7 +6,6 @@ import hashlib
 import os
 from typing import Any, NamedTuple
 
-from .. import learners
 from .._names import key, quoted
 from ..coordinator.conflicts import check_learner
 from ..coordinator.origin import with_models_settings
@@ -15,6 +14,7 @@ from ..model import file, state
 from ..model.positive import class_named
 from ..model.stored_settings import ONLY_PREDICTS
 from ..notices import Notices
+from ..registry import served_learner
 from ..settings import Settings
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.columns.sparse_keys import refuse_if_sparse
@@ -87,7 +87,8 @@ class Folder:
         if not (path := given.get("from_model")):
             if not given.get("target"):
                 raise InputError("a new service needs --target NAME, or --from-model FILE")
-            settings = Settings.of({"learner": learners.SERVED} | given)
+            learner = served_learner(Settings.of(given).task_description)
+            settings = Settings.of({"learner": learner} | given)
             settings = dataclasses.replace(settings, given=frozenset(given))
             return Start(_checked(settings, notices), None, {}, None)
         body = file.read(path)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from .._layer import InlineBackend
 from .._names import listing, quoted
-from ..model.ensemble import Ensemble
+from ..errors import InputError
+from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.plan import Plan
@@ -84,12 +85,14 @@ class Intake:
         if has_new_classes and len(old.classes.names) > 1:
             added, known = new.classes.names[len(old.classes.names) :], old.classes.names
             notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
-        if has_new_classes or len(new.attributes) > len(old.attributes):
-            Ensemble(self._settings, new, InlineBackend(), Notices()).check_schema()
+        has_grown = has_new_classes or len(new.attributes) > len(old.attributes)
+        if (
+            has_grown
+            and not Pipeline(self._settings, new, InlineBackend(), Notices()).surely_has_room()
+        ):
+            raise InputError("there are too many columns beside their categories; --ignore some")
 
     def _check_classes(self, entry: Entry, lesson: Lesson) -> None:
-        if self._settings.is_regression:
-            return
         codes, n_known = lesson.batch.labels, len(self.reader.schema.classes.names)
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
             for row, label in enumerate(entry.labels):

@@ -196,7 +196,7 @@ class Learning:
             n_rows, wanted = self._standby.n_rows, self._wanted_files
             due = [future for n_needed, future in wanted if n_needed <= n_rows]
         if due:
-            pieces = file.pieces_of(state.encode(self._standby.snapshot(), copies=False))
+            pieces = file.pieces_of(state.encode(self._standby.pipeline.state(), copies=False))
             data = bytearray()
             for piece in pieces:  # A little at a time, since a copy holds Python's lock.
                 for start in range(0, len(piece), _COPIED_BYTES):
@@ -218,7 +218,7 @@ class Learning:
 
     def _checkpoint(self) -> None:
         try:
-            self._save(self._standby.snapshot(), self._position)
+            self._save(self._standby.pipeline.state(), self._position)
         except (RunError, Refusal, OSError) as error:
             self.save_failure, self._failed_at = str(error), time.monotonic()
             self._notices.warn(self.save_failure)

@@ -11,16 +11,14 @@ import numpy as np
 from .._checks import require
 from .._types import Array
 from ..evaluation import alarms
-from ..evaluation.measures import Rmse
-from ..evaluation.tasks import new_scorer
+from ..model.ensemble import Predicted
 from ..model.file import codec
-from ..model.tasks import Answers
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows.batch import Batch
 from ..streams.rows.schema import Schema
-from ..trees.core.layout import NO_TARGETS
-from .replica import Learned, Outcome
+from ..tasks.base import task_of
+from .replica import Learned
 
 RECENT_ROWS = 1000
 _MOST_ALARMS_SHOWN = 100
@@ -33,11 +31,14 @@ class Quality:
     def __init__(
         self, schema: Schema, n_rows: int, settings: Settings, notices: Notices, saved: Any = None
     ) -> None:
-        self._lock, self._is_regression = threading.Lock(), settings.is_regression
+        self._lock = threading.Lock()
+        self._output_dtype = settings.description.learner().output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
-        self._scorer = new_scorer(self._schema, dataclasses.replace(settings, trees=1), notices)
-        self._alarms = alarms.Alarms(settings.is_regression, 0, self._announce)
+        self._scorer = task_of(settings).scorer(
+            self._schema, dataclasses.replace(settings, trees=1), notices
+        )
+        self._alarms = alarms.Alarms(self._scorer.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
         self._seen: collections.deque[Batch] = collections.deque()
         self._n_seen_cells, self._overall = 0, dict[str, Any]()
@@ -55,7 +56,7 @@ class Quality:
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         self.n_alarms[alarm["kind"]] += 1
-        alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._is_regression)}
+        alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._scorer.measure)}
         self._notices.inform(f"alarm: {alarm['text']}")
 
     def see(self, batch: Batch) -> None:
@@ -78,37 +79,31 @@ class Quality:
     def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
         """`schema` and `n_rows` are the model's, now that it has `learned`."""
         with self._lock:
-            vars(self._schema).update(vars(schema))  # The scorer holds this very object.
+            self._schema.become(schema)  # The scorer holds this very object.
             if learned.unseen:
                 self._watch(learned.unseen)
             for outcome in learned.outcomes:
-                self._score(outcome)
+                self._score(*outcome)
             self.n_learned, self._overall = n_rows, {}
         if learned.warning:
             self._notices.warn(learned.warning)
 
-    def _score(self, outcome: Outcome) -> None:
-        vote, labels, targets = outcome
-        member = vote.astype(np.float32) if targets is None else vote[:, :1].copy().view(np.float32)
-        answers = Answers(
-            member[None], vote, labels, [], NO_TARGETS if targets is None else targets
-        )
-        errors = self._scorer.errors_of(answers, self._scorer.add(answers))
+    def _score(self, predictions: Array, labels: Array) -> None:
+        predicted = Predicted(predictions[None].astype(self._output_dtype), predictions, labels, [])
+        errors = self._scorer.errors_of(predicted, self._scorer.add(predicted))
         self._alarms.take_errors(errors)
-        new = np.stack([labels if targets is None else targets, errors])[:, ~np.isnan(errors)]
+        new = np.stack([labels, errors])[:, ~np.isnan(errors)]
         self._recent = np.concatenate([self._recent, new], axis=1)[:, -RECENT_ROWS:]
 
     def recent(self) -> dict[str, Any]:
         """Of the last labelled rows, beside the best constant answer for them."""
         truths, errors = self._recent
         figures = dict.fromkeys(["accuracy", "majority_accuracy", "rmse", "mean_rmse"])
-        if (n := errors.size) and self._is_regression:
-            figures["rmse"] = _root_mean_square(errors)
-            figures["mean_rmse"] = _root_mean_square(truths - (truths / n).sum())
-        elif n:
-            figures["accuracy"] = 1 - float(errors.mean())
-            figures["majority_accuracy"] = int(np.bincount(truths.astype(np.int64)).max()) / n
-        return {"rows": n} | figures
+        return (
+            {"rows": errors.size}
+            | figures
+            | (self._scorer.recent(truths, errors) if errors.size else {})
+        )
 
     def report(self) -> dict[str, Any]:
         """All of it is of one moment."""
@@ -124,8 +119,3 @@ class Quality:
                 "recent": self.recent(),
                 "alarms": raised[-_MOST_ALARMS_SHOWN:],
             }
-
-
-def _root_mean_square(values: Array) -> float:
-    rmse = Rmse()
-    return rmse.figure(rmse.extended(0.0, values), values.size)

@@ -4,10 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from .._names import KnownNames, key, likeliest, listing, quoted
-from .._types import Array
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
@@ -21,10 +18,9 @@ from ..streams.columns.planning import KIND_SETTINGS, with_late_columns
 from ..streams.frames import plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows.batch import Batch
-from ..streams.rows.block import NO_LABEL, TEXT, Block
-from ..streams.rows.limits import MAX_TARGET, check_width
+from ..streams.rows.block import TEXT, Block, is_labelled
+from ..streams.rows.limits import check_width
 from ..streams.rows.schema import Schema
-from ..streams.values import name_of
 from .bodies import Row, check_labels
 from .misspelling import Lacking, meanings_of
 from .refusal import BadRow, too_large
@@ -101,30 +97,19 @@ class Reader:
         """
         if is_strict:
             _check_size(len(rows), len(self.schema.attributes))
-        coded = self._known_labels(labels)
-        if coded and (batch := self._known.batch(rows, learns=True)):
-            return batch._replace(labels=coded[0], targets=coded[1]), self
+        known = self.plan.target_reader.read_known(labels, self.schema, self.plan.notation)
+        if known is not None and (batch := self._known.batch(rows, learns=True)):
+            return batch._replace(labels=known), self
         cells = self._admitted(self._cells(rows, labels, is_strict), room, is_strict, notices)
         plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
         block = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
-        if (is_missing := block.labels == NO_LABEL).any():
+        if (is_missing := ~is_labelled(block.labels)).any():
             row = int(is_missing.argmax())
             raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
         plan, schema = plan.after(block.date_orders, len(block)), self.schema.copy()
         batch = schema.learn(dataclasses.replace(block, header=plan.header), notices)
         is_same = plan is self.plan and _sizes(schema) == _sizes(self.schema)
         return batch, self if is_same else Reader(schema, plan, self._settings)
-
-    def _known_labels(self, labels: list[Any]) -> tuple[Array, Array | None] | None:
-        """Their codes and targets; None if any is new or doubtful."""
-        notation, classes = self.plan.notation, self.schema.classes
-        if not self.plan.is_regression:
-            codes = [classes.find(name_of(label, notation)) for label in labels]
-            return None if None in codes else (np.array(codes, np.int32), None)
-        are_plain = all(type(x) in (int, float) and abs(x) <= MAX_TARGET for x in labels)
-        if not are_plain or notation.missing or not classes.names:
-            return None
-        return np.zeros(len(labels), np.int32), np.array(labels, np.float64) + 0.0
 
     def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> Cells:
         """Only `labels` give the target. A row's own value for it is dropped."""

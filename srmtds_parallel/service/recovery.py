@@ -4,6 +4,7 @@ import contextlib
 import functools
 from typing import Any, NamedTuple
 
+from .._compile import fallback_warning
 from .._names import listing
 from ..encoders import encoder
 from ..errors import RunError
@@ -13,6 +14,7 @@ from ..settings import Settings
 from ..streams.columns.plan import Plan
 from ..streams.rows.schema import Schema
 from . import packing
+from .answers import packed
 from .folder import Folder, Start
 from .intake import Entry, Intake, Lesson, Sizes
 from .learning import Learning
@@ -68,6 +70,8 @@ def recover(
     if not warming.is_compiled(start.settings):
         notices.inform(warming.notice_of_compiling(start.settings))
     warm_up(start.settings.learner, start.settings.task)
+    if warning := fallback_warning():
+        notices.warn(warning)
     then = start._replace(settings=start.earlier or start.settings)
     plan = first_plan(then.schema, then.settings)
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
@@ -77,13 +81,13 @@ def recover(
         notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
     position = _replay(folder, parts, saved_at)
     if start.earlier:
-        now = start._replace(model=parts.replica.snapshot(), saved=parts.state(position))
+        now = start._replace(model=parts.replica.pipeline.state(), saved=parts.state(position))
         parts = Parts.of(now, first_plan(now.schema, now.settings), limits, notices)
     if start.earlier or not start.saved:  # A later replay needs these settings.
-        save(parts.replica.snapshot(), position)
+        save(parts.replica.pipeline.state(), position)
     elif position > saved_at:
         try:
-            save(parts.replica.snapshot(), position)
+            save(parts.replica.pipeline.state(), position)
         except (RunError, Refusal) as error:  # The log still has it all.
             notices.warn(str(error))
     priority = Priority(folder.store.lock)
@@ -124,7 +128,7 @@ def warm_up(learner: str, task: str) -> None:
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
     parts.learn([parts.lesson(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
     batch = parts.replica.reader.to_predict(rows[:1], Notices())
-    given = parts.replica.answer(batch)
+    given = parts.replica.predictor().context_of(batch)
     parts.replica.explainer().explain(batch, 0)
-    parts.learn([parts.lesson(Entry(rows[:1], [0], [*given.packed()], 0))])
+    parts.learn([parts.lesson(Entry(rows[:1], [0], [*packed(given)], 0))])
     parts.quality.report()

@@ -13,7 +13,6 @@ from .._types import Array
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.categories import read_labels
 from .columns.cells import IGNORED, NUMERIC, Cells
 from .columns.converting import convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
@@ -30,9 +29,7 @@ from .columns.objects import (
 from .columns.plan import Plan
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
-from .columns.targets import NO_NUMBER, read_targets
-from .legacy import nested_as_text
-from .rows.block import ANY_NUMBER, DATETIME, EVENT_KINDS, NO_LABEL, Block
+from .rows.block import DATETIME, EVENT_KINDS, NO_LABEL, Block
 from .rows.limits import check_width
 from .rows.schema import Schema
 from .values import Notation
@@ -77,11 +74,11 @@ class _Matrix(NamedTuple):
 
 
 def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
-    """The plan with which a model starts. `kinds` are a pickle's; version 0.1 folded their case."""
-    known, notation = KnownNames(schema.columns), plain_notation(settings, schema, False)
+    """The plan with which a model starts. `kinds` are a pickle's, in any case of letters."""
+    known, notation = KnownNames(schema.columns), plain_notation(settings, schema)
     more = {known.find(name) or name: kind for name, kind in kinds.items()}
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)
-    plan.kinds, plan.nested_as_text = more | schema.kinds(), nested_as_text(schema)
+    plan.kinds = more | schema.kinds()
     return plan
 
 
@@ -131,17 +128,6 @@ def _labels_in(given: Any, n_rows: int) -> Values:
     return values
 
 
-def _with_targets(block: Block, values: Values, notation: Notation) -> Block:
-    targets = read_targets(values.column, notation)
-    if targets.first_bad:
-        raise InputError(
-            f"y, row {targets.bad.argmax() + 1}: it {NO_NUMBER.format(targets.first_bad)}"
-        )
-    return dataclasses.replace(
-        block, classes=[ANY_NUMBER], labels=targets.labels, targets=targets.numbers
-    )
-
-
 @dataclasses.dataclass(frozen=True)
 class FrameReader:
     """Turns a caller's rows into a block, and changes nothing.
@@ -161,7 +147,7 @@ class FrameReader:
         found = self._cells(self._without_sparse_keys(rows, learns=False)[0], has_target=False)
         if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
             plan = dataclasses.replace(plan, settles_dates=False)
-        if plan.is_regression and plan.target in found.names:
+        if plan.target in found.names:
             plan = dataclasses.replace(plan, only_predicts=True)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
@@ -190,21 +176,22 @@ class FrameReader:
             kinds = {found.names[at]: NUMERIC for at in present}
             plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
         block = self._convert(found, plan)
-        if plan.is_regression and labels is not None:
-            block = _with_targets(block, _labels_in(labels, len(block)), plan.notation)
-        elif plan.is_regression and block.fault:
-            raise InputError(block.fault.cause)
         codes, classes, given = block.labels, block.classes, block.given_labels
-        if labels is not None and not plan.is_regression:
-            values = _labels_in(labels, len(block))
-            codes, classes, given = read_labels(values.column, plan.notation, values.mixed)
+        if labels is not None:
+            values, reader = _labels_in(labels, len(block)), plan.target_reader
+            read = reader.read(values.column, plan.notation, values.mixed)
+            if read.bad is not None:
+                what = f"it must be {reader.expected}, but here is {read.first_bad}"
+                raise InputError(f"y, row {read.bad.argmax() + 1}: {what}")
+            codes, classes, given = read.values, list(read.classes), dict(read.given)
+        elif block.fault:
+            raise InputError(block.fault.cause)
         labelled = Block(
             *(block.names, block.categories, block.values, classes, codes),
             header=plan.after(block.date_orders, len(block)).header,
             given_labels=given,
             tokens=block.tokens,
             date_orders=block.date_orders,
-            targets=block.targets,
         )
         return labelled, plan
 
@@ -235,7 +222,7 @@ class FrameReader:
         own_name, known = getattr(labels, "name", None), KnownNames(names)
         target = settings.target or (column_name(own_name) if isinstance(own_name, str) else "")
         has_target |= bool(target) and known.find(target) is not None
-        target = target or ("target" if plan.is_regression else "class")
+        target = target or plan.target_reader.default_name
         if has_target:
             wanted = settings.target or "-1" if labels is None else target
             [target, *_] = find_columns((wanted,), names, "target")
@@ -283,21 +270,9 @@ class FrameReader:
             return self._of_dicts(rows)
         matrix = _as_matrix(rows)
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
-        if self.plan.nested_as_text and matrix.dtype == object:
-            return self._of_columns(found.names, matrix.T, has_target)
         return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
 
-    def _as_learned(self, name: Any, values: Any) -> Any:
-        """A model of version 0.1 may know tuples or dicts as categories, by their text."""
-        if column_name(name) not in self.plan.nested_as_text:
-            return values
-        return [str(value) if is_nested(value) else value for value in values]
-
     def _of_dicts(self, rows: Sequence[Any]) -> Cells:
-        if self.plan.nested_as_text:
-            rows = [
-                {name: self._as_learned(name, [x])[0] for name, x in row.items()} for row in rows
-            ]
         columns, _ = columns_of_rows(_SOURCE, rows, self._nesting, self.plan.known.as_list())
         cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, self.plan.notation))
         known = [attribute.name for attribute in self.schema.attributes]
@@ -310,7 +285,7 @@ class FrameReader:
     def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> Cells:
         check_width(_SOURCE, len(labels))
         names = unique_names(_SOURCE, list(map(column_name, labels)))
-        values = list(map(values_of, map(self._as_learned, names, given)))
+        values = list(map(values_of, given))
         if len({len(each.column) for each in values}) > 1:
             raise InputError("the columns of X differ in length")
         n_rows = len(values[0].column) if values else 0

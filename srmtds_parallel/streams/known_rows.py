@@ -42,12 +42,12 @@ class _Unusual(Exception):
 
 
 class KnownRows:
-    """Valid until the schema or the plan changes."""
+    """Valid until the schema or the plan changes. Threads may share it."""
 
     def __init__(self, schema: Schema, plan: Plan, nesting: Nesting) -> None:
         self._schema, self._plan, self._nesting = schema, plan, nesting
         attributes, self._missing = schema.attributes, missing_numbers(plan.notation)
-        self._is_usable = SPARSE_KEYS not in plan.kinds and not plan.nested_as_text
+        self._is_usable = SPARSE_KEYS not in plan.kinds
         self._places = {attribute.name: at for at, attribute in enumerate(attributes)}
         # Times, identifiers and text are read a column at a time. Other values are *plain*.
         self._events = {at: attributes[at] for at in schema.event_places}
@@ -63,16 +63,17 @@ class KnownRows:
 
     def _expect(self, keys: list[Any]) -> None:
         """Those of a full row: the attributes' in order, and then those that are left out."""
-        self._n_keys = len(keys) if self._is_usable and len(keys) > 1 else -1
-        self._take: Any = operator.itemgetter(*keys or [None])
-        self._is_all_numbers = len(keys) == len(self._numeric)
+        n_keys = len(keys) if self._is_usable and len(keys) > 1 else -1
+        take: Any = operator.itemgetter(*keys or [None])
+        self._expected = n_keys, take, len(keys) == len(self._numeric)  # At once, for threads.
 
     def plain_values(self, row: Row) -> bytes | None:
         """A float64 for each attribute, with NaN for those that are not plain."""
+        n_keys, take, is_all_numbers = self._expected
         try:
-            if type(row) is dict and len(row) == self._n_keys:
-                values = self._take(row)
-                if not self._is_all_numbers:
+            if type(row) is dict and len(row) == n_keys:
+                values = take(row)
+                if not is_all_numbers:
                     values = list(values[: len(self._places)])
                     for at, codes in self._codes.items():
                         values[at] = codes[values[at]]

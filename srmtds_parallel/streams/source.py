@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .._extensions import format_of
 from .._helpers import cpu_time
-from .._names import KnownNames, key, listing, quoted
+from .._names import KnownNames, key, listing
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
@@ -28,12 +28,11 @@ from .columns.planning import (
     with_late_columns,
 )
 from .columns.sparse_keys import refuse_if_sparse
-from .columns.targets import ContinuousTargetError
+from .columns.targets import OtherTaskError
 from .folders import list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
 from .inputs import check_columns, check_input, open_topic, read_input, size_of
-from .legacy import Legacy
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
 from .rows.block import IDLE, TEXT, Block, Header
@@ -75,12 +74,11 @@ class Source:
         schema: Schema | None = None,
         *,
         keep: tuple[str, ...] = (),
-        resumes_first_release: bool = False,
         is_task_open: bool = False,
     ) -> None:
         """`keep` names columns to carry along as they are.
 
-        If the task is open, a continuous target changes `settings` to those of regression.
+        If the task is open, the target may change `settings` to those of another task.
         """
         if not paths:
             raise InputError("no input was named")
@@ -95,7 +93,6 @@ class Source:
         self._is_training = purpose is Purpose.TRAIN
         self._needs_target = purpose is not Purpose.PREDICT
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
-        self._context.legacy = Legacy.of(schema, resumes_first_release)
         self._plan: Plan | None = None
         self._n_finished, self._names_seen = 0, set[str]()
         names = list(map(display_name, paths))
@@ -224,9 +221,6 @@ class Source:
         ]
         partitions = find_partitions(self.files, wanted)
         context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
-        if context.legacy.all_rules:
-            context.nesting = Nesting(opens_any=False)
-            partitions = [Partition({}, frozenset())] * len(self.files)
         if schema is not None:
             in_folders = set(map(key, partitions[0].values))
             context.columns = [name for name in schema.columns if key(name) not in in_folders]
@@ -252,8 +246,8 @@ class Source:
                 return
             try:
                 self._plan = self._make_plan([cells for _, cells in head])
-            except ContinuousTargetError as found:
-                self._change_to_regression(str(found))
+            except OtherTaskError as found:
+                self._change_task(found.task, str(found))
                 head = [(job, job(None)) for job, _ in head]  # Parsing depends on the learner.
                 self._plan = self._make_plan([cells for _, cells in head])
             yield functools.partial(self._convert, head)
@@ -269,11 +263,11 @@ class Source:
                 raise
             yield functools.partial(self._parse, group)
 
-    def _change_to_regression(self, target: str) -> None:
-        self.settings = self._settings.for_regression()
+    def _change_task(self, task: str, reason: str) -> None:
+        self.settings = self._settings.for_task(task)
         self._notices.warn(
-            f"the target {quoted(target)} is continuous, so this is regression, with the learner "
-            f"{self._settings.learner}. Pass --task regression to say so, or name another --target"
+            f"{reason}, so this is {task}, with the learner {self._settings.learner}. "
+            f"Pass --task {task} to say so, or name another --target"
         )
 
     def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, Cells]]:
@@ -311,9 +305,9 @@ class Source:
             raise InputError(f"{first.locate(row)}: {cause}")
         if schema is not None:
             refuse_if_sparse(schema)
-        plain = plain_notation(settings, schema, self._context.legacy.all_rules)
+        plain = plain_notation(settings, schema)
         if self._is_training:
-            is_open = self._is_task_open and not settings.is_regression
+            is_open = self._is_task_open and settings.leaves_task_open
             plan = plan_training(head, settings, self.name, schema, plain, self._notices, is_open)
             self._context.target = plan.target
         else:

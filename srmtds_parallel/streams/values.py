@@ -31,7 +31,7 @@ _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*([eE][+-]?[0-9]+)?)?")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _BYTES = re.compile(r"""b('([ -&(-\[\]-~]|\\(x[0-9a-f]{2}|[nrt\\']))*'|"[ !#-\[\]-~]*")""")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
-# As pandas shows one of its bins, and as version 0.1 named it.
+# One of pandas's bins: as pandas shows it, and as Arrow does.
 _INTERVALS = (r"\((\S+), ?(\S+)\]", r"\[(\S+), ?(\S+)\)", r"\{'left': (\S+), 'right': (\S+)\}")
 _LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}(e-?\d+)?")
 FEW_CLASSES = 20
@@ -44,7 +44,6 @@ class Notation(NamedTuple):
     decimal: str | None = "."  # None allows both marks.
     is_decimal_sure: bool = False  # Then the other mark groups digits, even in `1,065`.
     keeps_question_mark: bool = False  # A `?` is a category like any other.
-    is_first_release: bool = False  # See `legacy.py`.
 
     @property
     def missing_anywhere(self) -> tuple[str, ...]:
@@ -67,8 +66,7 @@ def name_of(value: Any, notation: Notation) -> str:
     """The name of a value as a category or class; empty if it is missing."""
     if value is None or value != value:
         return ""
-    is_bytes = isinstance(value, bytes) and not notation.is_first_release
-    name = category(as_text(value) if is_bytes else str(value))
+    name = category(as_text(value) if isinstance(value, bytes) else str(value))
     if name == "?" == value and notation.missing is None and notation.keeps_question_mark:
         return name
     return "" if name in notation.missing_anywhere else name

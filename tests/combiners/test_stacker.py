@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from srmtds_parallel.combiners.given import Delay, GivenAnswers
+from srmtds_parallel.combiners.base import LIVE, SETTLED, Delay, no_inputs
 from srmtds_parallel.combiners.stacker import Stacker
 
 GROUPS = [[0, 2], [1], [3]]
@@ -48,7 +48,7 @@ def obvious_votes(answers, labels, delay):
 @pytest.mark.parametrize("n_classes", [2, 4, 9])
 def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_classes):
     (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
-    votes = stacker.update(answers, labels, np.full(3000, 16, np.uint16))
+    votes, _ = stacker.update(answers, labels, np.full(3000, 16, np.uint16), LIVE)
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
     worst, middling, best = stacker.state.weights[0]
     assert best > middling > 5 * worst
@@ -57,12 +57,14 @@ def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_clas
 def test_a_late_label_is_scored_on_the_answers_that_were_given():
     """When the label comes, the members have other answers for its row. Those must not count."""
     (answers, labels), stacker = answers_and_labels(600, 3), Stacker(4, GROUPS, 0)
-    given, votes = GivenAnswers(np.zeros((0, 0, 0), "f4")), []
+    pending, votes = [], []
     for row in range(600):
         turn = np.stack([answers[:, row], np.full((4, 3), 1 / 3, "f4")], axis=1)
         due = np.array([-1, labels[row - 50] if row >= 50 else -1], np.int32)
-        delay = Delay(given, np.array([True, False]))
-        votes.append(stacker.update_late(turn, due, np.full(2, 16, np.uint16), delay)[0])
+        delay = Delay(pending.pop(0) if row >= 50 else no_inputs(0), np.array([True, False]))
+        vote, inputs = stacker.update(turn, due, np.full(2, 16, np.uint16), LIVE, delay)
+        votes.append(vote[0])
+        pending.append(inputs)
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 50)), atol=1e-3)
 
 
@@ -70,4 +72,6 @@ def test_the_settled_vote_is_the_geometric_mean_of_the_first_group():
     answers, _ = answers_and_labels(100, 5)
     roots = np.sqrt(answers[0] * answers[2])
     expected = roots / roots.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(Stacker(4, GROUPS, 0).settled(answers), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        Stacker(4, GROUPS, 0).combining(answers, SETTLED).run(), expected, atol=1e-5
+    )

@@ -26,8 +26,9 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.evaluation.classification import ClassScorer
-from srmtds_parallel.evaluation.regression import NumberScorer
+from srmtds_parallel.streams.rows.block import is_labelled
+from srmtds_parallel.tasks.classification.evaluator import ClassScorer
+from srmtds_parallel.tasks.regression.evaluator import NumberScorer
 
 
 @pytest.fixture(params=DISTINCT_OR_SLOW)
@@ -45,8 +46,8 @@ def predictions(monkeypatch, path, **settings):
     seen, add = [], scorer.add
 
     def spy(self, answers):
-        if self._schema.target:  # Otherwise the rows only load the kernels.
-            seen.extend(listed(answers.vote[answers.labels >= 0]))
+        if self.schema.target:  # Otherwise the rows only load the kernels.
+            seen.extend(listed(answers.predictions[is_labelled(answers.labels)]))
         return add(self, answers)
 
     with monkeypatch.context() as patch:

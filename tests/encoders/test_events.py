@@ -140,14 +140,17 @@ def test_inspect_and_an_export_speak_of_the_users_columns(frame):
     printed = in_process("d.csv", "--learner=boosted", "--save=m.srmtds", "--infer-rows=300").stdout
     assert "Read as times: at.\nRead as text: note.\nHashed as identifiers: user_id.\n" in printed
     assert "Many-valued, and so hashed too: shop." in printed
-    in_process("export", "m.srmtds", "-o", "small.srmtds")
+    in_process("export", "m.srmtds", "-o", "small.srmtds", "--vote", "live")
     for path in ("m.srmtds", "small.srmtds"):
         model = json_of("inspect", path, "--tree", 1)
         assert model["importance"].keys() == COLUMNS
         assert list(model["importance"])[-1] == "size"
         assert {node["attribute"] for node in model["tree"]["nodes"]} <= {*COLUMNS, None}
         assert any("score for " in (node["test"] or "") for node in model["tree"]["nodes"])
-    full, small = (Model.load(path).predict_proba(frame) for path in ("m.srmtds", "small.srmtds"))
+    full, small = (
+        Model.load(path, vote="settled").predict_proba(frame)
+        for path in ("m.srmtds", "small.srmtds")
+    )
     np.testing.assert_array_equal(full, small)
 
 

@@ -31,13 +31,15 @@ class Encoding:
     def learn(self, values, labels):
         n, labels = len(values), np.asarray(labels, np.int32)
         batch = Batch(np.array([values], float), labels, np.full(n, 16, np.uint16))
-        encoded, _ = self.encoder.learn(self.schema, batch, None, slice(0, n), self.at)
+        scores = self.encoder.update(self.schema, batch, None, slice(0, n), self.at)
+        encoded = self.encoder.add_features(self.schema, batch, slice(0, n), scores)
         self.at = Position(self.at.n_rows + n, max(self.at.n_classes, labels.max() + 1))
         return self._by_part(encoded)
 
     def scores(self, values):
         batch = Batch(np.array([values], float), np.zeros(len(values), np.int32))
-        encoded = self.encoder.encode(self.schema, batch, self.at, awaits=False)
+        scores = self.encoder.scores(self.schema, batch, self.at)
+        encoded = self.encoder.in_features(self.schema, batch, scores)
         return self._by_part(encoded)[features.FIRST_SCORE]
 
 

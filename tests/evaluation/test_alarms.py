@@ -7,18 +7,22 @@ from srmtds_parallel._compile import kernel
 from srmtds_parallel.evaluation.alarms import Alarms
 from srmtds_parallel.evaluation.alarms.columns import _significant_psi
 from srmtds_parallel.evaluation.distances import between_histograms
+from srmtds_parallel.evaluation.measures import Accuracy, Rmse
 from srmtds_parallel.streams.rows.batch import Batch
 from srmtds_parallel.streams.rows.schema import Attribute, Schema
 
 
 def of_errors(errors, is_regression=False):
-    alarms = Alarms(is_regression, 0, lambda alarm: None)
+    alarms = Alarms(Rmse() if is_regression else Accuracy(), 0, lambda alarm: None)
     alarms.take_errors(errors.astype(np.float64))
     return alarms.raised()
 
 
 def of_columns(**columns):
-    alarms, values = Alarms(False, 0, lambda alarm: None), np.array([*columns.values()], np.float64)
+    alarms, values = (
+        Alarms(Accuracy(), 0, lambda alarm: None),
+        np.array([*columns.values()], np.float64),
+    )
     schema = Schema(attributes=[Attribute(name, None) for name in columns])
     alarms.take_rows(schema, Batch(values, np.zeros(values.shape[1], np.int32)))
     return alarms.raised()

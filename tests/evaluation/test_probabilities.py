@@ -18,7 +18,7 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError
-from srmtds_parallel.evaluation.probabilities import ProbabilityScorer
+from srmtds_parallel.tasks.classification.probabilities import ProbabilityScorer
 
 
 def scikit_learns(truth, shares):

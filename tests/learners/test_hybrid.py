@@ -175,7 +175,7 @@ def test_a_chain_that_releases_memory_keeps_what_it_knows():
     model.trees[0] = learner.release(model.trees[0], limit)
     learner.validate(model.trees[0])
     assert np.mean(model.answers(values)[0].argmax(axis=1) == labels) > 0.82
-    model.ensemble.learn(model.batches[0])
+    model.pipeline.learn(model.batches[0])
     assert n_bytes(model.trees[0]) <= limit
 
 
@@ -211,7 +211,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
     table["size"] = table["size"].round(1) + 0.012345678
     frame = pd.read_csv(write_table("d.csv", table))
     run("d.csv", learner="hybrid", save="m.srmtds")
-    in_process("export", "m.srmtds", "-o", "small.srmtds")
+    in_process("export", "m.srmtds", "-o", "small.srmtds", "--vote", "live")
     assert os.path.getsize("small.srmtds") < os.path.getsize("m.srmtds") / 2
     value = np.float64(table["size"].max()).tobytes()
     assert value in Path("m.srmtds").read_bytes()

@@ -12,6 +12,7 @@ from helpers import (
     answers_of,
     command,
     in_process,
+    is_regression,
     logged_events,
     run,
     table_for,
@@ -56,8 +57,11 @@ def test_a_cut_flipped_foreign_or_newer_file_gets_a_clear_error(path):
         path.write_bytes(data)
         with pytest.raises(InputError, match=r"damaged or cut short|not a model|Upgrade"):
             Model.load(path)
-    path.write_bytes(whole.replace(b"version\x03", b"version\x04") + b"and a layout of its own")
-    with pytest.raises(InputError, match=r"format version 4, .* Upgrade"):
+    path.write_bytes(
+        whole.replace(*(b"version%c" % (container.VERSION + n) for n in (0, 1)))
+        + b"and a layout of its own"
+    )
+    with pytest.raises(InputError, match=rf"format version {container.VERSION + 1}, .* Upgrade"):
         Model.load(path)
 
 
@@ -71,7 +75,7 @@ def slots(item):
 
 def learned_answers(model, rows):
     answers = answers_of(model.learn(rows), rows)
-    assert model._model.is_regression or np.allclose(answers.sum(axis=1), 1)
+    assert is_regression(vars(model._model._settings)) or np.allclose(answers.sum(axis=1), 1)
     return answers
 
 

@@ -110,7 +110,7 @@ def test_a_single_text_is_read_as_in_a_column(cell):
 def test_plain_rows_do_take_the_fast_way_and_are_not_changed(monkeypatch):
     rows = rows_of(table_for({}, 500))
     model = Model(target="label").learn(rows)
-    monkeypatch.setattr("srmtds_parallel.model.local.FrameReader", None)
+    monkeypatch.setattr("srmtds_parallel.model.frozen.FrameReader", None)
     model.predict(rows)
     model.predict(rows[0])
     monkeypatch.setattr(KnownRows, "batch", None)

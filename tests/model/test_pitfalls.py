@@ -44,7 +44,7 @@ def signs(x):
 def assert_sound(model, rows):
     answers = answers_of(model, rows)
     assert np.isfinite(answers).all()
-    if not model._model.is_regression:
+    if not is_regression(vars(model._model._settings)):
         assert answers.shape[1] == len(model.classes)
         assert np.allclose(answers.sum(axis=1), 1)
 

@@ -5,50 +5,11 @@ import copy
 import numpy as np
 import pytest
 from helpers import Trained, mixed_table, write_table
+from twin import chain_outputs, is_outside, leaves_of, softmax, standardised
 
 from srmtds_parallel.learners.boosted.recipes import RECIPES
 
 STREAMS = ["gen:agrawal,rows=3000,function=5", "gen:rbf,rows=3000,classes=9", "mixed"]
-
-
-def softmax(scores):
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
-
-
-def is_outside(bins, attribute, low, span):
-    return (bins[:, attribute] < int(low)) | (bins[:, attribute] > int(low) + int(span))
-
-
-def leaves_of(chain, tree, bins):
-    leaves = np.zeros(len(bins), int)
-    for new in range(1, tree["n_leaves"]):
-        split = chain.forest.splits[tree["first"] + new]
-        moves = is_outside(bins, split["attribute"], split["low"], split["span"])
-        leaves[moves & (leaves == split["parent"])] = new
-    return leaves
-
-
-def standardised(chain, values):
-    """(rows, attributes), and then 1 for the bias."""
-    own = chain.attributes
-    features = (np.clip(values, own["low"], own["high"]) - own["centre"]) * own["factor"]
-    return np.c_[np.nan_to_num(features), np.ones(len(values))]
-
-
-def obvious_answers(chain, nominal, values):
-    bins = np.zeros(values.shape, int)
-    for a, column in enumerate(values.T):
-        edges, known = chain.edges[a, 1 : chain.attributes["n_bins"][a] + 1], ~np.isnan(column)
-        found = column[known] + 1 if nominal[a] else np.searchsorted(edges, column[known], "right")
-        bins[known, a] = found
-    state, scores = chain.state[0], chain.log_prior.astype(float)
-    scores[: chain.classes.size] += chain.classes["shift"]
-    scores = scores + state["linear_scale"] * standardised(chain, values) @ chain.slopes
-    for tree in chain.forest.trees[: state["n_trees"]]:
-        own = chain.forest.values[tree["first"] + leaves_of(chain, tree, bins)]
-        scores += state["tree_scale"] * tree["weight"] * own
-    return softmax(scores[:, : chain.classes.size])
 
 
 class Round:
@@ -89,10 +50,11 @@ def played(request):
 def test_answers_are_those_of_the_trees_and_the_linear_model(played):
     model, values = played.model, played.model.batches[0].values[:, -300:].copy()
     values[0, ::7], values[0, 1::7] = np.nan, 1e9
-    expected = obvious_answers(played.after, model.layout.nominal, values.T)
+    frozen = model.job.learner.freeze(played.after)
+    expected = chain_outputs(frozen, values.T, model.layout.n_classes)
     rows = model.rows(values, np.zeros(300, np.int32))
     found = np.empty(expected.shape, np.float32)
-    model.job.learner.predict(played.after, rows, found)
+    model.job.learner.predicting(frozen, rows, found)()
     np.testing.assert_allclose(found, expected, atol=3e-4)
 
 

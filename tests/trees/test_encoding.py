@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from helpers import Trained
 
-from srmtds_parallel._compile.recording import run_now
 from srmtds_parallel.model.file import codec
-from srmtds_parallel.trees.binning.encoding import bin_rows, binned_shapes
+from srmtds_parallel.trees.binning.encoding import binned_shapes, binning
 from srmtds_parallel.trees.core.layout import N_INTERVALS, Rows
 
 STREAMS = ["gen:waveform40,rows=8000", "gen:agrawal,rows=8000", "gen:rbf,rows=8000,attributes=60"]
@@ -18,7 +17,7 @@ def binned(layout, rows, as_bits):
     n = rows.labels.size
     out = {name: np.empty(*shape) for name, shape in binned_shapes(layout, n, as_bits).items()}
     for span in (range(700), range(700, n)):
-        bin_rows(layout, rows.values, out, span, run_now)
+        binning(layout, rows.values, out, span)()
     return rows._replace(**out)
 
 

@@ -13,11 +13,11 @@ from srmtds_parallel._layer import (
     LocalBackend,
     Policy,
     Pool,
-    Task,
     WorkerError,
+    WorkItem,
 )
 from srmtds_parallel.model import members
-from srmtds_parallel.model.ensemble import Ensemble
+from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows.schema import Schema
@@ -37,7 +37,7 @@ def sums(pool, before_task=lambda _: None):
     seen = []
     for n in range(200):
         before_task(n)
-        task = Task("add", {"x": np.arange(n, dtype=float)}, None, (1, 2), changes_state=True)
+        task = WorkItem("add", {"x": np.arange(n, dtype=float)}, None, (1, 2), changes_state=True)
         pool.submit(task, lambda answers, _: seen.append(answers[:, 0, 0].tolist()))
     pool.drain()
     return seen
@@ -94,7 +94,7 @@ def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds_or_warns(n_worke
     warnings = []
     with toy_pool(n_workers, warnings.append, margin=2**20) as pool:
         assert not pool.health()[0]["memory_pressure"]
-        pool.submit(Task("leak", details=64 * 2**20))
+        pool.submit(WorkItem("leak", details=64 * 2**20))
         assert pool.ask("count") == [n_left]
         assert pool.health()[0]["memory_pressure"] == bool(n_workers)
         assert ["has grown by" in warning for warning in warnings] == [True] * n_workers
@@ -104,7 +104,7 @@ def test_a_worker_gives_freed_memory_back_after_a_snapshot():
     with toy_pool(1) as pool:
         process = psutil.Process(pool.health()[0]["pid"])
         before = process.memory_info().rss
-        pool.submit(Task("litter", details=32 * 2**20))
+        pool.submit(WorkItem("litter", details=32 * 2**20))
         pool.snapshot()
         pool.health()
         assert process.memory_info().rss < before + 8 * 2**20
@@ -115,14 +115,14 @@ def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
         monkeypatch.setattr(
             "srmtds_parallel.model.ensemble.Policy", lambda *_: Policy(margin=margin)
         )
-        server = ForkServer(f"{members.__name__}:warm_up", Settings().description.reference)
+        server = ForkServer(f"{members.__name__}:warm_up", Settings().reference)
         with contextlib.closing(LocalBackend(server, 1, 2**22)) as backend:
             schema = Schema()
-            ensemble = Ensemble(Settings(trees=20), schema, backend, Notices())
+            model = Pipeline(Settings(trees=20), schema, backend, Notices())
             for block in Source(["gen:waveform40,rows=200000"], Settings(), Notices()).blocks():
-                ensemble.learn(schema.learn(block, Notices()))
-            total = sum(tree["model_bytes"] for tree in ensemble.describe_members())
-            return total, ensemble.describe_workers()[0]["memory_pressure"]
+                model.learn(model.ingest(block))
+            total = sum(tree["model_bytes"] for tree in model.ensemble.describe_members())
+            return total, model.ensemble.pool.health()[0]["memory_pressure"]
 
     free, pressure = sizes(0)
     assert not pressure

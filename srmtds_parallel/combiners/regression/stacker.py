@@ -1,12 +1,13 @@
 """The stacker for regression, behind the interface of a combiner."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from ..._checks import require
-from ..._compile.recording import Run, run_now
 from ..._types import Array
-from ..base import Combiner
-from ..given import Delay
+from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
 from .intervals import LARGEST_NUMBER, RecentErrors
 from .pools import stack
 from .state import StackerState
@@ -15,31 +16,37 @@ _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
 _ENOUGH_ROWS, _STALE, _LEANING = 100, 2.0, 1.5  # The last two are ratios of errors.
 
 
-def as_numbers(answers: Array) -> Array:
-    """A regressor's answer is a float64, which travels as two float32."""
-    numbers: Array = np.ascontiguousarray(answers).view(np.float64)[..., 0]
-    return numbers
+def _as_inputs(records: Array) -> Array:
+    """Pending inputs are float32, so each float64 is kept as two of those."""
+    return records[:, :, None].view(np.float32)
 
 
-def _put_vote(
-    records: Array,
-    is_settled: bool,
-    errors: RecentErrors,
-    level: float | None,
-    ages: Array,
-    vote: Array,
+def _as_records(inputs: Array) -> Array:
+    return np.ascontiguousarray(inputs).view(np.float64)[..., 0]
+
+
+def _put_predictions(
+    records: Array, options: PredictionOptions, errors: RecentErrors, ages: Array, out: Array
 ) -> None:
-    vote[:, 0] = answered = records[:, 0 if is_settled else _LIVE]
-    if level is not None:
-        volatility = np.ones(len(records)) if is_settled else records[:, _LIVE_VOLATILITY]
-        vote[:, 1:] = errors.bounds(level, answered, volatility, ages)
+    """`out` is (rows, 1), or with a level (rows, 3): the prediction and its interval's bounds."""
+    out[:, 0] = predicted = records[:, 0 if options.is_settled else _LIVE]
+    if options.level is not None:
+        volatility = np.ones(len(records)) if options.is_settled else records[:, _LIVE_VOLATILITY]
+        out[:, 1:] = errors.bounds(options.level, predicted, volatility, ages)
+
+
+def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
+    """For as many groups as are given."""
+    for mean, group in zip(means, groups, strict=False):
+        is_alone = len(group) == 1
+        mean[:] = outputs[group[0], :, 0] if is_alone else sum(outputs[group, :, 0] / len(group))
 
 
 class NumberStacker(Combiner):
     """The first of the `groups` also gives the settled answer. The second follows recent rows
     without being told the latest targets."""
 
-    learns = has_settled_vote = True
+    learns = True
     state: StackerState
 
     def __init__(self, groups: list[list[int]]) -> None:
@@ -47,59 +54,46 @@ class NumberStacker(Combiner):
         self.state = StackerState.new(len(groups))
         self._width = self.state.penalties.size + 2  # Of a record.
 
-    def combine(self, answers: Array) -> Array:
-        return self.record(answers, False, run_now)[0]
-
-    def record(
-        self, answers: Array, is_settled: bool, run: Run, level: float | None = None
-    ) -> tuple[Array, Array]:
-        """With a `level`, the vote has the bounds too."""
-        n, width = answers.shape[1], self._width
+    def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
+        n, width = outputs.shape[1], self._width
         means, records = np.empty((len(self._groups), n)), np.empty((n, width))
-        rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
-        run(self._put_means, as_numbers(answers), means)
-        run(stack, self.state, means, *rows, np.empty((0, width)), 0, records, np.empty(width))
-        vote, errors = np.empty((n, 1 if level is None else 3)), self.errors(is_settled)
-        run(_put_vote, records, is_settled, errors, level, np.zeros(n, np.int64), vote)
-        return vote, records[:, :, None].view(np.float32)
+        if options.is_settled:
+            calls = [partial(_put_means, outputs, self._groups[:1], records.T)]
+        else:
+            rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
+            queue, scratch = np.empty((0, width)), np.empty(width)
+            calls = [
+                partial(_put_means, outputs, self._groups, means),
+                partial(stack, self.state, means, *rows, queue, 0, records, scratch),
+            ]
+        out, ages = np.empty((n, 1 if options.level is None else 3)), np.zeros(n, np.int64)
+        putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
+        return Combination([*calls, putting], out, _as_inputs(records))
 
-    def _put_means(self, numbers: Array, means: Array) -> None:
-        for at, group in enumerate(self._groups):
-            is_alone = len(group) == 1
-            means[at] = numbers[group[0]] if is_alone else sum(numbers[group] / len(group))
+    def _errors(self, options: PredictionOptions) -> RecentErrors:
+        return self.state.settled_errors if options.is_settled else self.state.live_errors
 
-    def errors(self, is_settled: bool) -> RecentErrors:
-        return self.state.settled_errors if is_settled else self.state.live_errors
-
-    def answer(
+    def update(
         self,
-        answers: Array,
-        targets: Array,
+        outputs: Array,
+        labels: Array,
         weights: Array,
+        options: PredictionOptions,
         delay: Delay | None = None,
-        is_settled: bool = False,
-        level: float | None = None,
-    ) -> Array:
-        """Answer each row, and then learn from it unless its target is NaN.
+    ) -> tuple[Array, Array]:
+        state, means = self.state, np.empty((len(self._groups), labels.size))
+        _put_means(outputs, self._groups, means)
+        is_learned, width = ~np.isnan(labels), self._width
+        is_asked, n_earlier = (delay.is_asked, len(delay.earlier)) if delay else (is_learned, 0)
+        queue = np.empty((n_earlier + int(is_asked.sum()), width))
+        if delay and n_earlier:
+            queue[:n_earlier] = _as_records(delay.earlier)
+        records = np.empty((labels.size, width))
+        stack(state, means, labels, weights, is_asked, queue, n_earlier, records, np.empty(width))
 
-        The result is (rows, 1), or with a `level` (rows, 3): the answer, and its interval's bounds.
-        """
-        state, means = self.state, np.empty((len(self._groups), targets.size))
-        self._put_means(as_numbers(answers), means)
-        is_learned, width = ~np.isnan(targets), self._width
-        is_asked = is_learned if delay is None else delay.is_asked
-        n_learned, n_asked = int(is_learned.sum()), int(is_asked.sum())
-        n_old = 0 if delay is None else min(n_learned, len(delay.given))
-        queue, records = np.empty((n_old + n_asked, width)), np.empty((targets.size, width))
-        if delay is not None:
-            queue[:n_old] = as_numbers(delay.given.take(n_old, (width, 2)))
-        stack(state, means, targets, weights, is_asked, queue, n_old, records, np.empty(width))
-        if delay is not None:
-            delay.given.put(queue[n_learned:, :, None].copy().view(np.float32))
-
-        given, truths = queue[:n_learned], targets[is_learned]
+        given, truths = queue[: int(is_learned.sum())], labels[is_learned]
         counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
-        n_new = np.zeros(targets.size, np.int64)
+        n_new = np.zeros(labels.size, np.int64)
         n_new[is_learned] = counts
         given, truths, n_before = given[counts], truths[counts], np.cumsum(n_new) - n_new
         live = state.live_errors.extended(given[:, _LIVE], truths, given[:, _LIVE_VOLATILITY])
@@ -107,27 +101,42 @@ class NumberStacker(Combiner):
         if truths.size:
             self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
 
-        vote, ages = np.empty((targets.size, 1 if level is None else 3)), n_before - truths.size
-        _put_vote(records, is_settled, settled if is_settled else live, level, ages, vote)
-        return vote
+        out, ages = (
+            np.empty((labels.size, 1 if options.level is None else 3)),
+            n_before - truths.size,
+        )
+        _put_predictions(records, options, settled if options.is_settled else live, ages, out)
+        return out, _as_inputs(queue[n_earlier:])
 
-    @property
-    def is_settled_stale(self) -> bool:
-        """Whether the second group has lately been far better than the first."""
-        sizes, n_rows = self.state.groups["error_size"], self.state.totals["n_rows"][0]
-        return bool(n_rows > _ENOUGH_ROWS and sizes[0] > _STALE * sizes[:2].min())
-
-    @property
-    def needs_fresh_targets(self) -> bool:
-        """Whether the live answer owes much to the latest targets."""
-        totals, without = self.state.totals[0], self.state.groups["error_size"][:2].min()
-        return bool(totals["n_rows"] > _ENOUGH_ROWS and without > _LEANING * totals["live_size"])
+    def warnings(self, options: PredictionOptions, usage: Usage) -> Iterator[str]:
+        sizes, totals = self.state.groups["error_size"], self.state.totals[0]
+        if options.level is not None and not self._errors(options).supports(options.level):
+            yield (
+                f"the model has learned too few rows for an interval of {options.level:g}, so the "
+                "bounds are its largest errors so far, and will hold fewer targets than that"
+            )
+        if totals["n_rows"] <= _ENOUGH_ROWS:
+            return
+        without_targets = sizes[:2].min()  # The error of the better group that is not told them.
+        is_stale = sizes[0] > _STALE * without_targets
+        if options.is_settled and is_stale and usage.follows_on and not usage.is_chosen:
+            yield (
+                "the settled vote, which answers unless you choose, did badly on the last rows "
+                "that this model learned. If those were only sorted, shuffle them. If the target "
+                'has changed over time, use --vote live (in Python, vote="live")'
+            )
+        is_leaning = without_targets > _LEANING * totals["live_size"]
+        if not options.is_settled and is_leaning and usage.is_frozen:
+            yield (
+                "this model's live vote leans on the latest targets, and gets no new ones here, so "
+                "it is good only for the next few rows. To predict N rows ahead, train with "
+                "--prequential --label-delay N"
+            )
 
     def validate(self) -> None:
         self.state.validate(len(self._groups))
 
-    def validate_given(self, given: Array, n_waiting: int, n_classes: int) -> None:
-        n, width, lanes = given.shape
-        fits = not n or (width, lanes) == (self._width, 2)
-        require(n == n_waiting and fits, "the answers that were given")
-        require(not n or ~(np.abs(as_numbers(given)) > LARGEST_NUMBER), "the given answers")
+    def validate_inputs(self, inputs: Array, n_classes: int) -> None:
+        if len(inputs):
+            require(inputs.shape[1:] == (self._width, 2), "the pending predictions")
+            require(~(np.abs(_as_records(inputs)) > LARGEST_NUMBER), "the pending predictions")

@@ -14,6 +14,7 @@ from ...model.file import codec
 from ...streams.rows.batch import Batch
 from ...streams.rows.block import DATETIME, TEXT
 from ...streams.rows.schema import Schema
+from ..measures import Measure
 from .columns import ColumnWatch
 from .errors import ErrorWatch, watch_errors
 
@@ -22,20 +23,18 @@ ERROR, COLUMNS = "error", "columns"
 _MOST_ALARMS = 1000  # Of each kind. The latest are kept.
 
 
-def describe(alarm: Alarm, is_regression: bool) -> str:
+def describe(alarm: Alarm, measure: Measure) -> str:
     if alarm["kind"] == COLUMNS:
         return f"{listing(alarm['columns'])} moved (score {alarm['size']:.2f})"
-    if is_regression:
-        return f"the typical error rose from {alarm['before']:.4g} to {alarm['after']:.4g}"
-    return f"the error rose from {alarm['before']:.2%} to {alarm['after']:.2%}"
+    return measure.describe_rise(alarm["before"], alarm["after"])
 
 
 class Alarms:
     """Rows and errors each come in order, but the errors may lag behind."""
 
-    def __init__(self, is_regression: bool, n_rows: int, on_alarm: Callable[[Alarm], None]) -> None:
+    def __init__(self, measure: Measure, n_rows: int, on_alarm: Callable[[Alarm], None]) -> None:
         """`n_rows` have been tested already."""
-        self._is_regression, self._on_alarm = is_regression, on_alarm
+        self._measure, self._on_alarm = measure, on_alarm
         self._errors, self._columns = ErrorWatch.new(n_rows), ColumnWatch.new(n_rows)
         self._raised: dict[str, list[Alarm]] = {ERROR: [], COLUMNS: []}
 
@@ -60,10 +59,10 @@ class Alarms:
             self._raise(COLUMNS, row, -min(moved)[0], names)
 
     def take_errors(self, errors: Array) -> None:
-        """Each row's: 0 or 1, or its size in regression; NaN if the row had no prediction."""
+        """Each row's: 0 or 1, or its size; NaN if the row had no prediction."""
         means, row = np.zeros(2), 0
         while row < errors.size:
-            row = watch_errors(self._errors, self._is_regression, errors, row, means)
+            row = watch_errors(self._errors, self._measure.has_sizes, errors, row, means)
             if means.any():
                 before, after = means.tolist()
                 self._raise(ERROR, int(self._errors.n_rows[0]), after - before, [], before, after)
@@ -98,5 +97,7 @@ class Alarms:
         self._columns.validate(n_attributes)
         for alarm in state["raised"]:
             numbers = [alarm["row"], alarm["size"], alarm["before"] or 0, alarm["after"] or 0]
-            require(np.isfinite(numbers).all() and bool(describe(alarm, False)), "the alarms")
+            require(
+                np.isfinite(numbers).all() and bool(describe(alarm, self._measure)), "the alarms"
+            )
             self._raised[alarm["kind"]].append(alarm)

@@ -1,6 +1,6 @@
 """Noticing that the error has risen, with CUSUMs (Page, 1954).
 
-A row is *bad* if it was misclassified, or in regression if its error is over twice the usual one.
+A row is *bad* if it was misclassified, or if the size of its error is over twice the usual one.
 Each CUSUM adds up the log likelihood ratio of some higher odds of a bad row against the usual odds.
 Its *run* is the rows since it was last 0. A run's rows count as usual only once it has ended.
 """
@@ -17,8 +17,8 @@ from ..._types import Array
 _ODDS_RATIOS = (1.7, 6.0)  # The first sees a small rise at last, and the second a large one soon.
 _N_CUSUMS = len(_ODDS_RATIOS)
 _THRESHOLD = 16.0
-_MOST_IN_REGRESSION = 1.0  # From one step. One huge target upsets the answers for a while.
-_STEP_ROWS, _FIRST_ROWS, _FIRST_ROWS_IN_REGRESSION = 20, 200, 1000
+_MOST_WITH_SIZES = 1.0  # From one step. One huge target upsets the answers for a while.
+_STEP_ROWS, _FIRST_ROWS, _FIRST_ROWS_WITH_SIZES = 20, 200, 1000
 # What is usual is a mean over so many rows, or over enough to have had so many bad ones.
 _MEMORY_ROWS, _MEMORY_BAD_ROWS = 5000.0, 200.0
 # In units of the usual error. Of normal errors, 11% are bad; and a wild one counts for no more.
@@ -64,23 +64,23 @@ def _dispersion(sums: Any) -> float:
 
 
 @inline
-def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
+def _end_step(sums: Array, has_sizes: bool, means: Array) -> bool:
     """Whether there is an alarm. The watch then starts afresh."""
     usual, step = sums[_USUAL], sums[_STEP]
     step.squares = step.n_bad**2
-    if usual.n_rows < (_FIRST_ROWS_IN_REGRESSION if is_regression else _FIRST_ROWS):
+    if usual.n_rows < (_FIRST_ROWS_WITH_SIZES if has_sizes else _FIRST_ROWS):
         _add(usual, step)
         return False
     # The usual rows may have been lucky. A long run then corrects that, before it raises an alarm.
     n_bad, n_rows = usual.n_bad + sums[_FIRST_RUN].n_bad, usual.n_rows + sums[_FIRST_RUN].n_rows
     share = min((n_bad + 1 + math.sqrt(n_bad + 1)) / n_rows, 1.0)
-    share = max(share, _LEAST_BAD_SHARE) if is_regression else share
+    share = max(share, _LEAST_BAD_SHARE) if has_sizes else share
     dispersion = _dispersion(usual)
     for at in range(_N_CUSUMS):
         run, ratio = sums[_FIRST_RUN + at], _ODDS_RATIOS[at]
         _add(run, step)
         evidence = step.n_bad * math.log(ratio) - step.n_rows * math.log1p((ratio - 1) * share)
-        run.cusum += min(evidence / dispersion, _MOST_IN_REGRESSION if is_regression else np.inf)
+        run.cusum += min(evidence / dispersion, _MOST_WITH_SIZES if has_sizes else np.inf)
         if run.cusum > _THRESHOLD:
             means[0], means[1] = usual.error, run.error
             for other in range(sums.size):
@@ -99,7 +99,7 @@ def _end_step(sums: Array, is_regression: bool, means: Array) -> bool:
 
 @kernel
 def watch_errors(
-    watch: ErrorWatch, is_regression: bool, errors: Array, start: int, means: Array
+    watch: ErrorWatch, has_sizes: bool, errors: Array, start: int, means: Array
 ) -> int:
     """Take in rows from `start` on, and return where it stopped.
 
@@ -111,13 +111,13 @@ def watch_errors(
         watch.n_rows[0] += 1
         if error != error:
             continue
-        if is_regression and usual.error > 0:
+        if has_sizes and usual.error > 0:
             error = min(error, _LARGEST_ERROR * usual.error)
         step.n_rows += 1
-        step.n_bad += error > (_BAD_ERROR * usual.error if is_regression else 0.0)
+        step.n_bad += error > (_BAD_ERROR * usual.error if has_sizes else 0.0)
         step.error += error / _STEP_ROWS
         if step.n_rows >= _STEP_ROWS:
-            has_alarm = _end_step(watch.sums, is_regression, means)
+            has_alarm = _end_step(watch.sums, has_sizes, means)
             _clear(step)
             if has_alarm:
                 return row + 1

@@ -29,6 +29,7 @@ from ...trees.core.storage import (
 from ...trees.simd.hints import fetch_ahead, unlikely
 from .drift import watch_errors
 from .features import Features
+from .prediction import predict_by_counts
 from .runs import plan_run, take_run
 from .softmax import start_model
 from .state import HEAVY, AdaptiveWorkspace, candidate
@@ -92,15 +93,6 @@ def _restart(tree: Tree) -> None:
         tree.counts[0, label] = 0
     state.free_entry, state.growing, state.age = NONE, 1, 0
     state.n_restarts += 1
-
-
-@step
-def _answer_by_counts(tree: Tree, at: int, out: Array) -> None:
-    total = 0.0
-    for label in range(out.size):
-        total += tree.counts[at, label] + 1e-9
-    for label in range(out.size):
-        out[label] = (tree.counts[at, label] + 1e-9) / total
 
 
 @step
@@ -189,7 +181,7 @@ def learn(
         if may_start_a_list and not has_room(tree, ENTRIES, 1):
             break
         if tree.statistics_of[at, 0] == NONE:  # Only a lone root can lack a model.
-            _answer_by_counts(tree, at, answers[row])
+            predict_by_counts(tree, at, answers[row])
             work.is_wrong[0] = label >= 0 and answers[row, label] < 0.5
         else:
             n = plan_run(tree, features, work, row)
@@ -201,12 +193,3 @@ def learn(
             _restart(tree)
             break
     return row
-
-
-@kernel
-def predict(
-    tree: Tree, layout: Layout, features: Features, work: AdaptiveWorkspace, answers: Array
-) -> None:
-    """The rows have no labels, and so change nothing."""
-    work.routes.window[0].stop = 0
-    learn(tree, layout, features, work, answers, 0)

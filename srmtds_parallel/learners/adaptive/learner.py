@@ -1,14 +1,13 @@
 """Adaptive trees behind the interface of a learner."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._checks import require, within
-from ..._compile import is_compiled
-from ..._compile.recording import Run, run_now
+from ..._compile import Call, is_compiled
 from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote, WeightedVote
@@ -23,6 +22,7 @@ from ..single_row import SingleRow, new_context
 from . import growth, memory
 from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .leaf_models import check_leaf_models, information_in_leaves
+from .prediction import predict
 from .relayout import Relayout
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
 
@@ -31,6 +31,7 @@ _STEADY_RATE = 0.1
 
 
 class AdaptiveLearner(Learner[Tree]):
+    has_single_row = True
     _relayout: Relayout | None = None
 
     @property
@@ -53,11 +54,11 @@ class AdaptiveLearner(Learner[Tree]):
         n = rows.labels.size
         return binned_shapes(self.layout, n) | feature_shapes(self._scaling, n)
 
-    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
-        super().encode(rows, out, span, run)
+    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+        yield from super().encoding(rows, out, span)
         out["slopes"][:] = self._scaling.slopes
         features, tile = self.prepare(rows, out), new_tile(self._scaling, len(span))
-        run(fill_features, self._scaling, features, span.start, span.stop, tile)
+        yield functools.partial(fill_features, self._scaling, features, span.start, span.stop, tile)
 
     def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Features:
         binned = rows._replace(quantised=encoded["quantised"], bins=encoded["bins"])
@@ -80,24 +81,8 @@ class AdaptiveLearner(Learner[Tree]):
                     work.routes.forget()
         return tree, restarts
 
-    def predict(self, member: Tree, rows: Features, answers: Array) -> None:
-        self._answer(member, rows, answers, run_now)
-
-    def record_predictions(self, asked: list[tuple[Tree, Array]], rows: Rows, run: Run) -> None:
-        features = self.prepared(rows, run=run)
-        for tree, answers in asked:
-            self._answer(tree, features, answers, run)
-
-    def _answer(self, tree: Tree, features: Features, answers: Array, run: Run) -> None:
-        unlabelled = features.rows._replace(labels=np.full(len(answers), NONE, np.int32))
-        run(
-            growth.predict,
-            tree,
-            self.layout,
-            features._replace(rows=unlabelled),
-            self._work,
-            answers,
-        )
+    def predicting(self, frozen: Tree, rows: Features, outputs: Array) -> Call:
+        return functools.partial(predict, frozen, self.layout, rows, self._work, outputs)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:
         if self._relayout is None or self._relayout.change is not change:

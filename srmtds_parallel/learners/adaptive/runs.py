@@ -18,7 +18,7 @@ from ...trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 from ...trees.simd.records import copy_record
 from .features import BINS, Features
 from .softmax import backward, is_wrong, normalise, sum_terms
-from .state import HEAVY, N_OUTPUTS, AdaptiveWorkspace, candidate
+from .state import HEAVY, N_ACTIVATIONS, AdaptiveWorkspace, candidate
 
 # Bytes. Such a model has left the fast caches by the next round, so its rows are taken together.
 _LARGE_MODEL = 2**16
@@ -124,7 +124,7 @@ def _take_turns(
     lanes: int,
 ) -> None:
     """Up to `most` of a round at once."""
-    turns, outputs, size, start = work.turns[1], work.outputs, N_OUTPUTS * lanes, 0
+    turns, activations, size, start = work.turns[1], work.activations, N_ACTIVATIONS * lanes, 0
     labels, rate = features.rows.labels, tree.state[0].learning_rate
     reached = work.routes.reached[first - work.routes.window[0].start :]
     while start < n:
@@ -136,18 +136,18 @@ def _take_turns(
             model = tree.statistics[turn.place]
             if most == 1:
                 _touch_vectors(model, lanes, features, first + turn.row)
-            sum_terms(model, lanes, features, first + turn.row, outputs, n_together * size)
+            sum_terms(model, lanes, features, first + turn.row, activations, n_together * size)
             n_together += 1
         for k in range(n_together):
-            normalise(tree.statistics[group[k].place], lanes, outputs, k * size)
+            normalise(tree.statistics[group[k].place], lanes, activations, k * size)
         for k in range(n_together):
             row = first + group[k].row
             label, answer = labels[np.uint64(row)], answers[np.uint64(row)]
             for lane in range(min(answer.size, lanes)):
-                answer[lane] = outputs[np.uint64(k * size + lane)]
+                answer[lane] = activations[np.uint64(k * size + lane)]
             if label >= 0:
                 _fetch_listed(tree, features, row, reached[group[k].row])
-                work.is_wrong[group[k].row] = is_wrong(outputs, k * size, lanes, label)
+                work.is_wrong[group[k].row] = is_wrong(activations, k * size, lanes, label)
                 model = tree.statistics[group[k].place]
                 backward(model, lanes, features, row, work, k * size, rate)
         start += n_together
@@ -186,7 +186,7 @@ def take_run(
 ) -> None:
     """Answer the rows that `plan_run` has listed, and let the models learn those with a label."""
     is_large = tree.statistics.strides[0] > _LARGE_MODEL
-    most = 1 if is_large else work.outputs.size // (N_OUTPUTS * work.n_lanes)
+    most = 1 if is_large else work.activations.size // (N_ACTIVATIONS * work.n_lanes)
     if n > 1:
         _fetch_rows(features.rows.bins, first, first + n)
         _fetch_rows(features.scores, first, first + n)

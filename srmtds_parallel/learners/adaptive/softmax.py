@@ -35,7 +35,7 @@ from .features import BINS, COEFFICIENTS, FAR, RECENT, Features
 from .state import AdaptiveWorkspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
-# A row's vectors in a workspace's `outputs`. The first has its scores, and then its probabilities.
+# A row's vectors in the `activations`. The first has its scores, and then its probabilities.
 _NEARNESS, _CHANGE = 1, 2
 
 _RECENT_RATE, _CENTROID_RATE = 0.6, 0.15
@@ -74,57 +74,57 @@ def _sum_some_terms(
 
 
 @inline
-def _put(outputs: Array, at: int, lanes: int, sums: tuple[Lanes, Lanes]) -> None:
-    store(outputs, at, sums[0])
-    store(outputs, at + _NEARNESS * lanes, sums[1])
+def _put(activations: Array, at: int, lanes: int, sums: tuple[Lanes, Lanes]) -> None:
+    store(activations, at, sums[0])
+    store(activations, at + _NEARNESS * lanes, sums[1])
 
 
 @inline
 def sum_terms(
-    model: Array, lanes: int, features: Features, row: int, outputs: Array, at: int
+    model: Array, lanes: int, features: Features, row: int, activations: Array, at: int
 ) -> None:
-    """Leave the linear scores and the distances in `outputs`, from place `at`."""
+    """Leave the linear scores and the distances in `activations`, from place `at`."""
     for lane in range(0, lanes & -16, 16):
         sixteen = _sum_some_terms(sixteen_zeros(), model, lanes, lane, features, row)
-        _put(outputs, at + lane, lanes, sixteen)
+        _put(activations, at + lane, lanes, sixteen)
     if lanes & 8:
         eight = _sum_some_terms(eight_zeros(), model, lanes, lanes & -16, features, row)
-        _put(outputs, at + (lanes & -16), lanes, eight)
+        _put(activations, at + (lanes & -16), lanes, eight)
     if lanes & 4:
         four = _sum_some_terms(four_zeros(), model, lanes, lanes & -8, features, row)
-        _put(outputs, at + (lanes & -8), lanes, four)
+        _put(activations, at + (lanes & -8), lanes, four)
 
 
 @inline
-def normalise(model: Array, lanes: int, outputs: Array, at: int) -> None:
+def normalise(model: Array, lanes: int, activations: Array, at: int) -> None:
     """Turn those into probabilities and nearnesses."""
     nearest, top, whole = splat(UNSEEN), splat(ABSENT), splat(0.0)
     nearness = at + _NEARNESS * lanes
     for lane in range(0, lanes, WIDTH):
-        nearest = smaller(nearest, load(outputs, nearness + lane))
+        nearest = smaller(nearest, load(activations, nearness + lane))
     nearest, trust = smallest(nearest), splat(model[np.uint64(COEFFICIENTS * lanes + 1)])
     for lane in range(0, lanes, WIDTH):
-        near = nearest / load(outputs, nearness + lane)
-        score = load(outputs, at + lane) + trust * near
-        store(outputs, nearness + lane, near + splat(1.0) - splat(1.0))  # Flushes denormals.
-        store(outputs, at + lane, score)
+        near = nearest / load(activations, nearness + lane)
+        score = load(activations, at + lane) + trust * near
+        store(activations, nearness + lane, near + splat(1.0) - splat(1.0))  # Flushes denormals.
+        store(activations, at + lane, score)
         top = larger(top, score)
     top = largest(top)
     for lane in range(0, lanes, WIDTH):
-        share = exp(load(outputs, at + lane) - top)
-        store(outputs, at + lane, share)
+        share = exp(load(activations, at + lane) - top)
+        store(activations, at + lane, share)
         whole += share
     whole = total(whole)
     for lane in range(0, lanes, WIDTH):
-        store(outputs, at + lane, load(outputs, at + lane) / whole)
+        store(activations, at + lane, load(activations, at + lane) / whole)
 
 
 @inline
-def is_wrong(outputs: Array, at: int, lanes: int, label: int) -> bool:
+def is_wrong(activations: Array, at: int, lanes: int, label: int) -> bool:
     top = splat(0.0)
     for lane in range(0, lanes, WIDTH):
-        top = larger(top, load(outputs, at + lane))
-    return bool(outputs[np.uint64(at + label)] < first(largest(top)))
+        top = larger(top, load(activations, at + lane))
+    return bool(activations[np.uint64(at + label)] < first(largest(top)))
 
 
 @inline
@@ -164,23 +164,23 @@ def backward(
     at: int,
     learning_rate: float,
 ) -> None:
-    """Learn the row whose outputs start at place `at`."""
-    outputs, rates, label = work.outputs, work.rates, features.rows.labels[np.uint64(row)]
+    """Learn the row whose activations start at place `at`."""
+    activations, rates, label = work.activations, work.rates, features.rows.labels[np.uint64(row)]
     weight = features.rows.weights[np.uint64(row)] / ONE_ROW
     rate = min(learning_rate * weight, _LARGEST_STEP)
     # Trees with a small learning rate also update the two COEFFICIENTS slowly.
     weight = min(weight * min(learning_rate, 1.0), _LARGEST_STEP)
-    is_worth_a_step = outputs[np.uint64(at + label)] < _SURE
+    is_worth_a_step = activations[np.uint64(at + label)] < _SURE
     stride = splat(rate / features.norms[np.uint64(row)])
     for_recent, for_nearness, changes = splat(0.0), splat(0.0), at + _CHANGE * lanes
     for lane in range(0, lanes, WIDTH):
         truth, recent = one_at(label - lane), load(model, RECENT * lanes + lane)
-        error = truth - load(outputs, at + lane)
+        error = truth - load(activations, at + lane)
         for_recent += error * recent
-        for_nearness += error * load(outputs, at + _NEARNESS * lanes + lane)
+        for_nearness += error * load(activations, at + _NEARNESS * lanes + lane)
         recent += splat(_RECENT_RATE) * (truth - recent)
         store(model, RECENT * lanes + lane, recent + splat(1.0) - splat(1.0))
-        store(outputs, changes + lane, error * stride)
+        store(activations, changes + lane, error * stride)
     of_recent, of_nearness = np.uint64(COEFFICIENTS * lanes), np.uint64(COEFFICIENTS * lanes + 1)
     coefficient = model[of_recent] + rates.recent * weight * first(total(for_recent))
     model[of_recent] = min(max(coefficient, -_LARGEST_COEFFICIENT), _LARGEST_COEFFICIENT)
@@ -189,11 +189,11 @@ def backward(
     _move_centroid(model, lanes, features, row, label)
     if is_worth_a_step:
         for lane in range(0, lanes & -16, 16):
-            sixteen = load_like(sixteen_zeros(), outputs, changes + lane)
+            sixteen = load_like(sixteen_zeros(), activations, changes + lane)
             _add_change(sixteen, model, lanes, lane, features, row)
         if lanes & 8:
-            eight = load_like(eight_zeros(), outputs, changes + (lanes & -16))
+            eight = load_like(eight_zeros(), activations, changes + (lanes & -16))
             _add_change(eight, model, lanes, lanes & -16, features, row)
         if lanes & 4:
-            four = load(outputs, changes + (lanes & -8))
+            four = load(activations, changes + (lanes & -8))
             _add_change(four, model, lanes, lanes & -8, features, row)

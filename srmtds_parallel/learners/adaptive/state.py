@@ -15,7 +15,7 @@ from ...trees.core.storage import Tree, new_tree, node_dtype, state_dtype
 from .features import model_shape
 
 HEAVY = 16  # A row is heavy if it weighs more than so many mean rows.
-N_OUTPUTS = 3  # Vectors that a leaf model works out for a row.
+N_ACTIVATIONS = 3  # Vectors that a leaf model works out for a row.
 
 _ROWS_TOGETHER = 16
 # A row of a run, and the place of its leaf's model.
@@ -75,7 +75,7 @@ class AdaptiveWorkspace(NamedTuple):
     space: SortSpace  # As long as a waiting leaf's list.
     by_class: Array  # float64 (2, classes)
     n_lanes: int
-    outputs: Array  # float32 (_ROWS_TOGETHER * N_OUTPUTS * lanes,): see `softmax`
+    activations: Array  # float32 (_ROWS_TOGETHER * N_ACTIVATIONS * lanes,): see `softmax`
     turns: Array  # _TURN (2, WINDOW): the rows of a run, in order and sorted
     tallies: Array  # uint32 (WINDOW,): all 0 between uses
     is_wrong: Array  # bool (WINDOW,): for each row of a run
@@ -117,7 +117,7 @@ def new_workspace(layout: Layout, list_length: int) -> AdaptiveWorkspace:
         space=new_sort_space(list_length),
         by_class=np.empty((2, layout.n_classes)),
         n_lanes=lanes,
-        outputs=np.empty(_ROWS_TOGETHER * N_OUTPUTS * lanes, np.float32),
+        activations=np.empty(_ROWS_TOGETHER * N_ACTIVATIONS * lanes, np.float32),
         turns=np.empty((2, WINDOW), _TURN),
         tallies=np.zeros(WINDOW, np.uint32),
         is_wrong=np.empty(WINDOW, np.bool_),

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ..._tasks import REGRESSION
 from ..description import Description
 
 if TYPE_CHECKING:
@@ -20,12 +19,9 @@ class Boosted(Description):
 
         return BoostedLearner
 
-    def for_task(self, task: str) -> Description | None:
-        return BoostedRegression() if task == REGRESSION else self
-
 
 class BoostedRegression(Description):
-    name, task, default_members = Boosted.name, REGRESSION, 2
+    name, default_members = Boosted.name, 2
     uses = ("effort", "vote")
     reads_events = restarts_on_drift = True
 

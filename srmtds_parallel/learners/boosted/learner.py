@@ -1,23 +1,23 @@
 """Boosted chains behind the interface of a learner."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._checks import require, within
-from ..._compile import is_compiled
-from ..._compile.recording import Run, run_now
+from ..._compile import Call, is_compiled
 from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...trees.boosting import bins, loop
-from ...trees.boosting.chain import TILE, Chain, Workspace, new_workspace
+from ...trees.boosting.chain import TILE, Chain, TileScores, Workspace, new_workspace
+from ...trees.boosting.frozen import FrozenChain, predict
 from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, LayoutChange, Rows
 from ...trees.core.storage import Tree
-from ..base import Learner, n_bytes
+from ..base import Learner, n_bytes, read_only
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
@@ -89,34 +89,26 @@ class BoostedLearner(Learner[Chain]):
                 n_places = min(n_places * 3 // 2 // TILE * TILE, limits.max_rows)
                 chain = memory.with_rows(chain, n_places)
 
-    def predict(self, member: Chain, rows: Rows, answers: Array) -> None:
-        self._answer(member, self._budget_of(member), rows.values, answers)
-
-    def record_predictions(self, asked: list[tuple[Chain, Array]], rows: Rows, run: Run) -> None:
-        for chain, answers in asked:
-            self._answer(chain, self._budget_of(chain), rows.values, answers, run)
-
-    def _answer(
-        self, chain: Chain, limits: Budget, values: Array, answers: Array, run: Run = run_now
-    ) -> None:
-        """Learn rows without labels. That changes nothing, unless the store is over `limits`."""
-        n_stored = int(chain.state["n_stored"][0])
-        work = self._workspace(chain.store.rows.size if n_stored >= limits.max_rows else 0)
-        kernel, arguments = self._loop(chain, limits, Rows.unlabelled(values), work, answers)
-        run(kernel, *arguments, 0)
-
-    def _loop(
-        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array
-    ) -> tuple[Callable[..., int], tuple[Any, ...]]:
-        """The kernel, and all its arguments but the row to start from."""
-        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
-        return loop.learn, (chain, limits.plan, *batch, work, answers)
-
     def _run(
         self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
     ) -> int:
-        kernel, arguments = self._loop(chain, limits, rows, work, answers)
-        return kernel(*arguments, row)
+        """Call the kernel from `row` on, and return where it stopped."""
+        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
+        return loop.learn(chain, limits.plan, *batch, work, answers, row)
+
+    def _thin(self, chain: Chain, limits: Budget) -> None:
+        """The kernel thins a store that is over its limit, before it looks for rows to learn."""
+        rows = Rows.unlabelled(np.zeros((self.layout.n_attributes, 0)), self.label_dtype)
+        outputs = np.zeros((0, 0), self.output_dtype)
+        self._run(chain, limits, rows, self._workspace(chain.store.rows.size), outputs, 0)
+
+    def freeze(self, member: Chain) -> Any:
+        return read_only(FrozenChain.of(member, self._chain_layout.nominal))
+
+    def predicting(self, frozen: FrozenChain, rows: Rows, outputs: Array) -> Call:
+        lanes = frozen.log_prior.size
+        scratch = TileScores.new(frozen.nominal.size, lanes), np.empty(lanes, np.float32)
+        return functools.partial(predict, frozen, rows.values, *scratch, outputs)
 
     def relayout(self, member: Chain, change: LayoutChange) -> Chain:
         """A chain has bins of its own, so only new classes and attributes matter to it."""
@@ -132,16 +124,20 @@ class BoostedLearner(Learner[Chain]):
         """A chain of `old`'s, in this layout and within its budget. It shrinks before it widens."""
         limits = self._budget_of(chain)
         if chain.state["n_stored"][0] >= limits.max_rows:
-            old._answer(
-                chain, limits, np.zeros((old.layout.n_attributes, 0)), np.zeros((0, 0), "f4")
-            )
+            old._thin(chain, limits)
         chain = memory.within(chain, limits)
         if limits.width < chain.edges.shape[1] and chain.attributes.size:
             bins.merge_down_to(chain, old._chain_layout.nominal, limits.width - 1)
         return memory.in_layout(chain, self._chain_layout, limits.width)
 
     def without_rows(self, member: Chain) -> Chain:
-        return memory.without_rows(member._replace(importance=self._importance(member)))
+        chain = memory.without_rows(member._replace(importance=self._importance(member)))
+        values = chain.forest.values[:, : self._n_used_lanes].copy()
+        return chain._replace(forest=chain.forest._replace(values=values))
+
+    @property
+    def _n_used_lanes(self) -> int:
+        return self.layout.n_classes
 
     def can_learn(self, member: Chain) -> bool:
         return member.store.rows.size > 0
@@ -170,10 +166,10 @@ class BoostedLearner(Learner[Chain]):
     def importance(self, member: Chain) -> Array:
         return self._importance(member)
 
-    def _answers_for_importance(self, chain: Chain, values: Array) -> Array:
-        answers = np.empty((values.shape[1], self.layout.n_classes), np.float32)
-        self._answer(chain, self._budget_of(chain), values, answers)
-        return answers.astype(np.float64)
+    def _answers_for_importance(self, frozen: Any, values: Array) -> Array:
+        outputs = np.empty((values.shape[1], self.answer_width), self.output_dtype)
+        self.predicting(frozen, Rows.unlabelled(values), outputs)()
+        return outputs.astype(np.float64)
 
     def _outcomes(self, chain: Chain) -> Outcomes:
         labels = chain.store.rows["label"][: chain.state["n_stored"][0]]
@@ -190,7 +186,7 @@ class BoostedLearner(Learner[Chain]):
             return member.importance
         if not _recipe(member).is_settled:
             return np.zeros(self._chain_layout.n_attributes)
-        answer = functools.partial(self._answers_for_importance, member)
+        answer = functools.partial(self._answers_for_importance, self.freeze(member))
         return importance(member, self._chain_layout, answer, self._outcomes(member))
 
     def describe(self, member: Chain) -> dict[str, Any]:

@@ -1,20 +1,22 @@
 """Boosted chains that predict a number."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._compile import is_compiled
+from ..._compile import Call, is_compiled
 from ..._types import Array
 from ...combiners.base import Combiner
-from ...combiners.regression.stacker import NumberStacker, as_numbers
+from ...combiners.regression.stacker import NumberStacker
 from ...trees.binning.binner import blank_layout
-from ...trees.boosting.chain import TARGET, Chain, Workspace
+from ...trees.boosting.chain import TARGET, TILE, Chain, TileScores, Workspace
 from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, Rows
 from ...trees.core.storage import BINARY, Tree
 from ...trees.regression import loop, scaling
+from ...trees.regression.frozen import predict
 from ...trees.regression.scaling import N_LAGS
 from ...trees.regression.scratch import NewRows, Scratch, new_scratch
 from ..hyperparameters import Hyperparameters
@@ -22,7 +24,7 @@ from . import inspection
 from .budget import Budget
 from .importance import Outcomes, squared_loss
 from .learner import BoostedLearner
-from .recipes import LONG_REGRESSION, RECENT_REGRESSION, Recipe, stacker_groups
+from .recipes import LONG_REGRESSION, RECENT_REGRESSION, RECIPES, Recipe, stacker_groups
 
 _LARGEST_FOR_IMPORTANCE = 50.0  # Deviations, so that a squared move is a valid importance.
 
@@ -33,6 +35,7 @@ class BoostedRegressor(BoostedLearner):
     recipes: Sequence[Recipe] = (LONG_REGRESSION, RECENT_REGRESSION)
     own_attributes = ("previous target", "last step of the target")
     uses_bins = False
+    label_dtype = output_dtype = np.float64
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
@@ -42,8 +45,11 @@ class BoostedRegressor(BoostedLearner):
 
     @property
     def answer_width(self) -> int:
-        """See `as_numbers`."""
-        return 2
+        return 1
+
+    @property
+    def _n_used_lanes(self) -> int:
+        return scaling.TARGET
 
     def new(self, number: int) -> Chain:
         return super().new(number)._replace(target=np.zeros(1, TARGET))
@@ -52,22 +58,25 @@ class BoostedRegressor(BoostedLearner):
         self._restarts = []
         return super().learn(member, rows, answers)[0], self._restarts
 
-    def _loop(
-        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array
-    ) -> tuple[Callable[..., int], tuple[Any, ...]]:
-        nominal = self._chain_layout.nominal
-        self._scratch = self._scratch or new_scratch(nominal.size)
-        new = NewRows(rows.values, rows.labels, rows.targets, rows.weights)
-        numbers = answers.reshape(-1).view(np.float64)
-        return loop.learn, (chain, limits.plan, nominal, new, work, self._scratch, numbers)
+    def freeze(self, member: Chain) -> Any:
+        """Also whether the chain is told the latest targets."""
+        return super().freeze(member), RECIPES[int(member.state["recipe"][0])].has_lags
+
+    def predicting(self, frozen: Any, rows: Rows, outputs: Array) -> Call:
+        chain, has_lags = frozen
+        d = chain.nominal.size
+        scratch = np.empty((d, TILE)), TileScores.new(d, chain.log_prior.size)
+        return functools.partial(predict, chain, has_lags, rows.values, *scratch, outputs)
 
     def _run(
         self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
     ) -> int:
-        n_changes = chain.target["n_changes"]
+        nominal, n_changes = self._chain_layout.nominal, chain.target["n_changes"]
+        scratch = self._scratch = self._scratch or new_scratch(nominal.size)
+        new, numbers = NewRows(rows.values, rows.labels, rows.weights), answers.reshape(-1)
         while True:
             n_before = int(n_changes[0])
-            row = super()._run(chain, limits, rows, work, answers, row)
+            row = loop.learn(chain, limits.plan, nominal, new, work, scratch, numbers, row)
             if n_changes[0] == n_before:
                 return row
             self._restarts.append(row - 1)
@@ -98,12 +107,11 @@ class BoostedRegressor(BoostedLearner):
     def importance(self, member: Chain) -> Array:
         return super().importance(member)[N_LAGS:]
 
-    def _answers_for_importance(self, chain: Chain, values: Array) -> Array:
+    def _answers_for_importance(self, frozen: Any, values: Array) -> Array:
         """On the scale of the stored targets."""
-        numbers, target = np.empty((values.shape[1], 2), np.float32), chain.target[0]
-        self._answer(chain, self._budget_of(chain), values[N_LAGS:], numbers)
-        scaled: Array = (as_numbers(numbers) - target["centre"]) / target["scale"]
-        return scaled.clip(-_LARGEST_FOR_IMPORTANCE, _LARGEST_FOR_IMPORTANCE)[:, None]
+        numbers, target = super()._answers_for_importance(frozen, values[N_LAGS:]), frozen[0].target
+        scaled: Array = (numbers - target["centre"]) / target["scale"]
+        return scaled.clip(-_LARGEST_FOR_IMPORTANCE, _LARGEST_FOR_IMPORTANCE)
 
     def _outcomes(self, chain: Chain) -> Outcomes:
         share = min(MOST_HELD, LONG_REGRESSION.n_held / max(chain.state["n_rows"][0], 1))

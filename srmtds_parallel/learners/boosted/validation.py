@@ -45,7 +45,12 @@ def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
         is_sound = slopes.shape == (d + 1, lanes) and within(slopes, -largest_slope, largest_slope)
         require(is_sound, "a linear model")
     _check_attributes(chain, layout)
-    _check_forest(chain.forest, int(chain.state["n_trees"][0]), d, lanes)
+    _check_forest(chain.forest, int(chain.state["n_trees"][0]), d)
+    n_lanes_kept = chain.forest.values.shape[1]  # An export leaves out those that are not used.
+    require(
+        n_lanes_kept == lanes or (n_lanes_kept < lanes and not chain.store.rows.size),
+        "a chain's trees",
+    )
     require(within(chain.forest.values, -largest_value, largest_value), "a chain's trees")
     _check_store(chain, d, lanes)
     n_importances = 0 if chain.store.rows.size else d
@@ -104,9 +109,9 @@ def _check_attributes(chain: Chain, layout: Layout) -> None:
         require(~np.isnan(values), "a chain's bins")
 
 
-def _check_forest(forest: Forest, n_trees: int, d: int, lanes: int) -> None:
+def _check_forest(forest: Forest, n_trees: int, d: int) -> None:
     trees, splits, values = forest
-    require(0 <= n_trees <= trees.size and values.shape == (splits.size, lanes), "a chain's trees")
+    require(0 <= n_trees <= trees.size and len(values) == splits.size, "a chain's trees")
     require(within(trees["weight"], 0, 1), "a chain's trees")
     firsts, n_leaves = (trees[name][:n_trees].astype(np.int64) for name in ("first", "n_leaves"))
     require(within(n_leaves, 1, MAX_LEAVES) and within(firsts + n_leaves, 0, splits.size), "a tree")

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ..._tasks import REGRESSION
 from ..boosted import BoostedRegression
 from ..description import Description
 
@@ -21,9 +20,6 @@ class Hybrid(Description):
         from .learner import HybridLearner
 
         return HybridLearner
-
-    def for_task(self, task: str) -> Description | None:
-        return HybridRegression() if task == REGRESSION else self
 
 
 class HybridRegression(BoostedRegression):

@@ -1,11 +1,11 @@
 """Each member is a boosted chain or an adaptive tree, and is handed to that learner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._compile.recording import Run, run_now
+from ..._compile import Call
 from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
@@ -38,7 +38,7 @@ class HybridLearner(Learner[Member]):
         self._adaptive = AdaptiveLearner(hyperparameters, layout)
 
     def _owner(self, member: Member) -> Learner[Any]:
-        return self._boosted if isinstance(member, Chain) else self._adaptive
+        return self._adaptive if isinstance(member, Tree) else self._boosted
 
     def new(self, number: int) -> Member:
         owner = self._boosted if IS_CHAIN[number % len(IS_CHAIN)] else self._adaptive
@@ -47,8 +47,8 @@ class HybridLearner(Learner[Member]):
     def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
         return self._adaptive.encoded_shapes(rows, is_answered)
 
-    def encode(self, rows: Rows, out: Mapping[str, Array], span: range, run: Run = run_now) -> None:
-        self._adaptive.encode(rows, out, span, run)
+    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+        return self._adaptive.encoding(rows, out, span)
 
     def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
         """Each learner's own."""
@@ -58,15 +58,16 @@ class HybridLearner(Learner[Member]):
         owner = self._owner(member)
         return owner.learn(member, rows[owner], answers)
 
-    def predict(self, member: Member, rows: Any, answers: Array) -> None:
-        owner = self._owner(member)
-        owner.predict(member, rows[owner], answers)
+    def freeze(self, member: Member) -> Any:
+        return self._owner(member).freeze(member)
 
-    def record_predictions(self, asked: list[tuple[Member, Array]], rows: Rows, run: Run) -> None:
-        owners: list[Learner[Any]] = [self._boosted, self._adaptive]
-        for owner in owners:
-            if own := [pair for pair in asked if self._owner(pair[0]) is owner]:
-                owner.record_predictions(own, rows, run)
+    def predicting(self, frozen: Any, rows: Any, outputs: Array) -> Call:
+        owner = self._owner(frozen)
+        return owner.predicting(frozen, rows[owner], outputs)
+
+    def narrowed_to(self, frozen: Sequence[Any]) -> Learner[Any]:
+        owners = set(map(self._owner, frozen))
+        return owners.pop() if len(owners) == 1 else self
 
     def relayout(self, member: Member, change: LayoutChange) -> Member:
         moved: Member = self._owner(member).relayout(member, change)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._checks import require
-from ..._compile import is_compiled
+from ..._compile import Call, is_compiled
 from ..._names import key
 from ..._types import Array
 from ..._values import parse_range
@@ -61,8 +61,8 @@ class RdtLearner(Learner[RandomTree]):
         tree = learn_batch(member.tree, learn_from, rows.labels.size, work, cap)
         return RandomTree(tree, ranges), ()
 
-    def predict(self, member: RandomTree, rows: Rows, answers: Array) -> None:
-        bayes.predict(member.tree, self.layout, rows, self._work, answers)
+    def predicting(self, frozen: RandomTree, rows: Rows, outputs: Array) -> Call:
+        return functools.partial(bayes.predict, frozen.tree, self.layout, rows, self._work, outputs)
 
     def relayout(self, member: RandomTree, change: LayoutChange) -> RandomTree:
         ranges = np.append(member.ranges, self._given_ranges(change.added_names))

@@ -30,6 +30,8 @@ def default_height(layout: Layout, naive_bayes: bool) -> int:
 
 
 class SrmtdsLearner(CountingLearner):
+    has_single_row = True
+
     @functools.cached_property
     def _parameters(self) -> SrmtdsParameters:
         given = self.hyperparameters

@@ -5,6 +5,7 @@ Every version starts with the same two entries, so any release can name a newer 
 
 import contextlib
 import hashlib
+import importlib
 import io
 from collections.abc import Iterator
 from typing import IO, Any
@@ -14,7 +15,7 @@ import msgpack
 from ...errors import InputError, explain
 from .parts import NewerFileError, in_parts
 
-FORMAT, VERSION = "srmtds-model", 3
+FORMAT, VERSION = "srmtds-model", 4
 Body = dict[str, Any]
 
 _START = msgpack.packb("format") + msgpack.packb(FORMAT)  # After the map's own first byte.
@@ -115,14 +116,8 @@ def unpack(data: bytes, name: str) -> Body:
         if hashlib.sha256(packed).digest() != outer["sha256"]:
             raise ValueError("its checksum does not match")
         body = dict(msgpack.unpackb(packed))
-        if version == 1:
-            from . import version1
-
-            body = version1.migrate(body)
-        if version <= 2:
-            from . import version2
-
-            body = version2.migrate(body)
+        for older in range(version, VERSION):
+            body = importlib.import_module(f".version{older}", __package__).migrate(body)
         return body
 
 

@@ -76,7 +76,7 @@ def migrate(body: dict[str, Any]) -> dict[str, Any]:
     )
     return {
         "settings": body["settings"],
-        "schema": body["schema"] | {"is_first_release": True},
+        "schema": body["schema"],
         "layout": layout | {"n_classes": body["layout"]["n_classes"]},
         "summary": _renamed(
             body["watch"],
@@ -90,7 +90,7 @@ def migrate(body: dict[str, Any]) -> dict[str, Any]:
         },
         "combiner": _renamed(body, proportions=("weights", "f8")) if learner.is_adaptive else {},
         "members": [_member(tree, learner) for tree in body["trees"]],
-        "run": body.get("run") and _run(dict(body["run"])) | {"is_first_release": True},
+        "run": body.get("run") and _run(dict(body["run"])),
     }
 
 

@@ -10,16 +10,24 @@ from ..._names import key, quoted
 from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from ..rows.block import ANY_NUMBER, DATETIME, HASHED, NO_LABEL, TEXT, Block, Fault, attribute_order
+from ..rows.block import (
+    DATETIME,
+    HASHED,
+    NO_LABEL,
+    TEXT,
+    Block,
+    Fault,
+    attribute_order,
+    is_labelled,
+)
 from ..rows.tokens import Tokens
 from ..values import NOT_A_NUMBER, Label, as_text
 from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
-from .categories import read_categories, read_labels
+from .categories import read_categories
 from .cells import IGNORED, NUMERIC, Cells
 from .numbers import read_numbers
 from .objects import has_nested
 from .plan import Plan
-from .targets import NO_NUMBER, read_targets
 from .texts import read_identifiers, read_text
 from .times import read_times
 
@@ -46,13 +54,12 @@ class _Conversion:
         self._bad = np.zeros(cells.n_rows, np.bool_)
         self._bad[list(cells.faults)] = True
         self._tokens, self._date_orders = dict[str, Tokens](), dict[str, tuple[str, int]]()
-        self._targets: Array | None = None
 
     def block(self) -> Block:
         cells, plan = self._cells, self._plan
         names, categories, values = self._attributes()
         labels, classes, given = self._labels()
-        if cells.find_blanks or plan.notation.is_first_release:
+        if cells.find_blanks:
             self._find_headers(Block(names, categories, values, classes, labels))
         if cells.find_blanks and not plan.only_predicts:
             self._warn_of_totals(labels)
@@ -72,11 +79,10 @@ class _Conversion:
             given_labels=given,
             tokens=self._tokens,
             date_orders=self._date_orders,
-            targets=self._targets,
         )
-        if cells.find_blanks is None or labels.min(initial=0) != NO_LABEL:
+        if cells.find_blanks is None or (has_label := is_labelled(labels)).all():
             return block
-        if not ((labels == NO_LABEL) & np.isnan(values).all(axis=0)).any():
+        if not (~has_label & np.isnan(values).all(axis=0)).any():
             return block
         is_kept = ~cells.find_blanks(not plan.only_predicts)
         orders = {
@@ -122,36 +128,29 @@ class _Conversion:
         return compute().binary_join(column.cast(pa.list_(pa.string())), from_texts([" "])[0])
 
     def _labels(self) -> tuple[Array, list[str], dict[str, Label]]:
-        cells, target = self._cells, self._plan.target
-        if self._plan.is_regression:
-            return self._labels_of_numbers(), [ANY_NUMBER], {}
-        if target not in self._columns:
-            return np.full(cells.n_rows, NO_LABEL, np.int32), [], {}
-        column, mixed = self._single(target), cells.mixed.get(target)
-        labels, classes, given = read_labels(column, self._notation, mixed)
-        if self._plan.has_numeric_labels and self._notation.missing is None:
-            words = set(map(str.casefold, NOT_A_NUMBER))
-            if absent := [code for code, name in enumerate(classes) if name.casefold() in words]:
-                labels[np.isin(labels, absent)] = NO_LABEL
-        return labels, classes, given if target in cells.typed else {}
-
-    def _labels_of_numbers(self) -> Array:
-        """Rows that are only predicted may have anything for a target."""
-        plan, name = self._plan, self._plan.target
-        is_read = name in self._columns and not plan.only_predicts
-        column = self._single(name) if is_read else pa.nulls(self._bad.size)
-        targets = read_targets(column, self._notation)
-        self._targets = targets.numbers
-        if targets.first_bad:
-            cause = f"the target {quoted(name)} {NO_NUMBER.format(targets.first_bad)}"
-            is_header = key(targets.first_bad[1:-1]) == key(name)
+        """Rows that are only predicted may have anything in place of a number."""
+        cells, plan, name = self._cells, self._plan, self._plan.target
+        reader = plan.target_reader
+        if name not in self._columns or (plan.only_predicts and reader.is_numeric):
+            none = np.nan if reader.is_numeric else np.int32(NO_LABEL)
+            return np.full(cells.n_rows, none), [], {}
+        labels = reader.read(self._single(name), self._notation, cells.mixed.get(name))
+        if labels.bad is not None:
+            what = f"must be {reader.expected}, but here is {labels.first_bad}"
+            cause = f"the target {quoted(name)} {what}"
+            is_header = key(labels.first_bad[1:-1]) == key(name)
             cause = "the row repeats the header" if is_header else cause
-            self._add_fault(targets.bad, cause, "list it in --missing", first=is_header)
-        return targets.labels
+            self._add_fault(labels.bad, cause, "list it in --missing", first=is_header)
+        values, classes = labels.values, list(labels.classes)
+        if plan.has_numeric_labels and self._notation.missing is None:
+            words = set(map(str.casefold, NOT_A_NUMBER))
+            if absent := [code for code, each in enumerate(classes) if each.casefold() in words]:
+                values[np.isin(values, absent)] = NO_LABEL
+        return values, classes, dict(labels.given) if name in cells.typed else {}
 
     def _find_headers(self, block: Block) -> None:
         """Files that were joined repeat their header. A label alone does not make a row one."""
-        target, is_loose = self._plan.target, self._notation.is_first_release
+        target = self._plan.target
         if target not in block.classes:
             return
         repeats = block.labels == block.classes.index(target)
@@ -160,7 +159,7 @@ class _Conversion:
                 continue
             if known is not None:
                 repeats &= row == (known.index(name) if name in known else -1)
-            elif not is_loose:
+            else:
                 if self._plan.kinds[name] == NUMERIC:
                     repeats &= np.isnan(row) | (row == _number_or_nan(name))
                 rows = np.flatnonzero(repeats)
@@ -172,7 +171,7 @@ class _Conversion:
     def _warn_of_totals(self, labels: Array) -> None:
         """A last row that alone has such a word in its first cell."""
         own = [name for name in self._cells.names if name not in self._cells.from_folders]
-        column, labelled = self._columns[own[0]], np.flatnonzero(labels[-5:] != NO_LABEL)
+        column, labelled = self._columns[own[0]], np.flatnonzero(is_labelled(labels[-5:]))
         if not is_text(column) or not labelled.size:
             return
         row = max(0, labels.size - 5) + int(labelled[-1])

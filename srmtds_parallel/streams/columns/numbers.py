@@ -70,7 +70,7 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
         words = NOT_A_NUMBER if notation.missing is None else notation.missing
         escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word) for word in words)
         bad &= ~_matches(texts, "(?i)^(|" + "|".join(escaped) + ")$")
-    if bad.any() and not notation.is_first_release:
+    if bad.any():
         rows = np.flatnonzero(bad)
         plainer = _undressed(texts.take(from_numpy(rows)), notation, with_truths)
         numbers[rows], good = _parse_plain(plainer, notation.decimal)
@@ -164,7 +164,7 @@ def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> 
     if not texts or (delimiter != ";" and not any(has_commas)):
         return notation
     n_grouped: collections.Counter[str] = collections.Counter()
-    for at in [] if notation.is_first_release else np.flatnonzero(has_commas):
+    for at in np.flatnonzero(has_commas):
         texts[at] = _unspaced(texts[at])
         n_grouped.update(_count_grouped(texts[at], delimiter))
     cells = pa.concat_arrays(texts)

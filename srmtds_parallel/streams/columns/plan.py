@@ -9,6 +9,7 @@ from ..rows.block import EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells
+from .targets import Target
 
 
 @dataclass
@@ -22,14 +23,13 @@ class Plan:
     columns: list[str]
     target: str
     notation: Notation
+    target_reader: Target
     kinds: dict[str, str] = field(default_factory=dict)
     weight: str = ""
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
-    is_regression: bool = False
     # Then even an empty row needs a prediction, or all later ones would shift.
     only_predicts: bool = False
-    nested_as_text: frozenset[str] = frozenset()  # See `legacy.py`.
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
     reads_events: bool = False  # Times, identifiers and text are used unasked.
     quantities: frozenset[str] = frozenset()  # The columns that were named as numeric.
@@ -46,7 +46,8 @@ class Plan:
         left_out = frozenset(name for name, kind in self.kinds.items() if kind == IGNORED)
         events = {name: kind for name, kind in self.kinds.items() if kind in EVENT_KINDS}
         reading = events, self.date_orders, self.quantities, self.reads_events
-        header = Header(self.target, tuple(self.columns), left_out, *reading)
+        is_numeric = self.target_reader.is_numeric
+        header = Header(self.target, tuple(self.columns), left_out, *reading, is_numeric)
         return header.with_date_order(self.stated_date_order)
 
     def date_order(self, name: str, cells: Cells) -> str | None:
@@ -67,9 +68,8 @@ class Plan:
 
     def parse_as(self, names: list[str]) -> list[str]:
         """The kind in which a parser had best deliver each column. IGNORED stands for text."""
-        target = {
-            self.target: NUMERIC if self.is_regression and not self.only_predicts else NOMINAL
-        }
+        is_numeric = self.target_reader.is_numeric and not self.only_predicts
+        target = {self.target: NUMERIC if is_numeric else NOMINAL}
         kinds = self.kinds | target | dict.fromkeys(self.keep, IGNORED)
         return [kinds.get(name, IGNORED) for name in self.known.match(names)]
 

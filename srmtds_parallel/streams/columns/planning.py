@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..._names import KnownNames, key, quoted
-from ..._tasks import REGRESSION
 from ...errors import InputError
-from ...learners import REGISTRY, able_to_do
 from ...notices import Notices
+from ...registry import LEARNERS
 from ...settings import Settings
 from ..rows.block import DATETIME, EVENT_KINDS, TEXT
 from ..rows.schema import Schema
-from ..values import FEW_CLASSES, Notation
+from ..values import Notation
 from .arrays import Column, concatenated, from_texts, is_text, to_text
 from .categories import read_categories
 from .cells import IGNORED, NOMINAL, NUMERIC, Cells
@@ -26,7 +25,7 @@ from .numbers import doubtful_point, guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .sparse_keys import SPARSE_KEYS
-from .targets import ContinuousTargetError, TargetSample, read_targets
+from .targets import TargetSample, target_of
 from .times import holds_times, may_be_hours, read_times, spans_by_order
 
 _TARGET_NAMES = {"class", "label", "target"}
@@ -69,12 +68,12 @@ def _sample(head: list[Cells], n_rows: int, known: Schema | None) -> _Sample:
     return _Sample(columns, declared, head[0], delimiter)
 
 
-def plain_notation(settings: Settings, known: Schema | None, is_first_release: bool) -> Notation:
+def plain_notation(settings: Settings, known: Schema | None) -> Notation:
     """Before any text is seen. A `?` is missing, unless a model has learned it as a value."""
-    has_question_mark = is_first_release or bool(known and known.has_question_mark)
+    has_question_mark = bool(known and known.has_question_mark)
     mark = "," if settings.decimal == "comma" else "."
     is_sure = settings.decimal is not None
-    return Notation(settings.missing, mark, is_sure, has_question_mark, is_first_release)
+    return Notation(settings.missing, mark, is_sure, has_question_mark)
 
 
 def _notation(
@@ -100,8 +99,9 @@ def new_plan(
     columns: list[str], target: str, notation: Notation, settings: Settings, known: Schema | None
 ) -> Plan:
     """Without kinds, but with what the settings and a model say of the reading of events."""
-    plan = Plan(columns, target, notation, reads_events=settings.description.reads_events)
-    plan.stated_date_order, plan.is_regression = settings.date_order, settings.is_regression
+    plan = Plan(columns, target, notation, target_of(settings))
+    plan.reads_events = settings.description.reads_events
+    plan.stated_date_order = settings.date_order
     if known is not None:
         plan.quantities, plan.date_orders = known.header.quantities, dict(known.header.date_orders)
     return plan
@@ -118,7 +118,7 @@ def plan_training(
 ) -> Plan:
     """Settle the role of every column that is not `known` to a model already.
 
-    If the task is open, raise `ContinuousTargetError` before any column is judged for a classifier.
+    If the task is open, `OtherTaskError` may be raised, before any other column is judged.
     """
     sample = _sample(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
@@ -134,7 +134,7 @@ def plan_training(
     evidence = [
         column
         for name, column in sample.columns.items()
-        if plain.is_first_release or _may_be_numeric(name, column, plan, known)
+        if _may_be_numeric(name, column, plan, known)
     ]
     notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
@@ -146,8 +146,8 @@ def plan_training(
         _adopt(known, plan, settings, first)
     is_task_open &= plan.kind_of(plan.target) != NOMINAL
     plan.kinds[plan.target] = IGNORED
-    if is_task_open and _is_continuous(sample.columns[plan.target], notation):
-        raise ContinuousTargetError(plan.target)
+    if is_task_open and kind_of_type(sample.columns[plan.target]) != IGNORED:
+        plan.target_reader.check_task(plan.target, sample.columns[plan.target], notation)
 
     if first.has_quotes:
         notation = notation._replace(keeps_question_mark=True)
@@ -164,7 +164,7 @@ def plan_training(
         is_one = len(names) == 1 and first.delimiter
         hint = "; if it has several columns, name the --delimiter" if is_one else ""
         if not plan.reads_events and len(names) > 1:
-            eager = next(name for name, each in REGISTRY.items() if each.reads_events)
+            eager = next(name for name, each in LEARNERS.items() if each.reads_events)
             hint = (
                 f". To use those left out, pass --text, --hashed, --datetime or --learner {eager}"
             )
@@ -209,10 +209,6 @@ def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None)
     if name in plan.kinds:
         return plan.kinds[name] == NUMERIC
     return not may_be_codes(column) or bool(known and known.kinds().get(name) == NUMERIC)
-
-
-def _is_continuous(column: Column, notation: Notation) -> bool:
-    return kind_of_type(column) != IGNORED and TargetSample.of(column, notation).is_continuous
 
 
 def _are_numbers(column: Column | None, notation: Notation) -> bool:
@@ -266,48 +262,19 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
     found = TargetSample.of(column, plan.notation)
     others = [name for name in plan.columns if name != plan.target]
     likelier = [name for name in others if key(name) in _TARGET_NAMES]
-    if not likelier and found.is_numeric and not found.has_words and not plan.is_regression:
+    if (
+        not likelier
+        and found.is_numeric
+        and not found.has_words
+        and not plan.target_reader.is_numeric
+    ):
         likelier = [name for name in others if plan.kind_of(name) == NOMINAL]
     hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
-    if plan.is_regression:
-        _refuse_as_number(column, plan)
-    else:
-        _refuse_as_classes(found, plan.target, hint)
-        if found.is_numeric and found.n_distinct > FEW_CLASSES:
-            notices.warn(
-                f"the target {target} has many different numbers, and each is a class. If it is a "
-                "quantity, use --task regression; if they are codes, this classification is right"
-            )
+    plan.target_reader.check(plan.target, column, plan.notation, hint, notices)
     is_nested = "." in plan.target and plan.target in sample.first.typed
     is_named_so = key(plan.target).rpartition(".")[2] in _TARGET_NAMES
     if is_default and (hint or is_nested) and not is_named_so:
         notices.warn(f"the target is the last column, {target}; --target names another{hint}")
-
-
-def _refuse_as_number(column: Column, plan: Plan) -> None:
-    numbers, bad, first_bad = read_targets(column, plan.notation)
-    if np.count_nonzero(bad) > np.count_nonzero(~np.isnan(numbers)):
-        remedy = "Name another with --target, or use --task classification"
-        if any(map(str.isdigit, first_bad)):
-            remedy = "Write them without a unit or a currency sign, or name another --target"
-        raise InputError(
-            f"the target {quoted(plan.target)} has values such as {first_bad}, and regression "
-            f"needs numbers. {remedy}"
-        )
-
-
-def _refuse_as_classes(found: TargetSample, target: str, hint: str) -> None:
-    what, remedy = f"the target {quoted(target)}", f"Name the class column with --target{hint}"
-    if found.is_continuous:
-        able = " or ".join(able_to_do(REGRESSION))
-        raise InputError(
-            f"{what} is continuous, and this is a classifier. {remedy}; or predict the number "
-            f"with --task regression (and the learner {able})"
-        )
-    if found.is_nearly_unique:
-        plain = "" if found.is_numeric else "write it as plain numbers and "
-        remedy += f"; or, if it is a quantity, {plain}use --task regression"
-        raise InputError(f"{what} has a different value in nearly every row. {remedy}")
 
 
 def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
@@ -338,7 +305,7 @@ def plan_from(
     """A plan that reads a model's attributes and nothing else."""
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     sample = _sample(head, settings.infer_rows, schema)
-    roles = kinds | ({schema.target: NUMERIC} if settings.is_regression else {})
+    roles = kinds | ({schema.target: NUMERIC} if target_of(settings).is_numeric else {})
     numeric = [column for name, column in sample.columns.items() if roles.get(name) == NUMERIC]
     notation = _notation(plain, numeric, sample, notices)
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)

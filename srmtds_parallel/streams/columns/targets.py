@@ -1,43 +1,67 @@
-"""Reading a column as the target of regression, and telling whether it is one."""
+"""The target column: how a task reads it, and what its first cells are like."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ..._names import quoted
 from ..._types import Array
+from ...notices import Notices
+from ...settings import Settings
 from ..rows.block import NO_LABEL
-from ..rows.limits import MAX_TARGET
-from ..values import Notation, as_text
-from .arrays import Column, has_value
+from ..rows.schema import Schema
+from ..values import Label, Notation
+from .arrays import Column
 from .categories import read_categories
 from .numbers import read_numbers
 
-NO_NUMBER = f"must be a finite number (within {MAX_TARGET:g} of 0), but here is {{}}"
+
+class Labels(NamedTuple):
+    """Some cells of the target, once they are read."""
+
+    values: Array  # int32 places in `classes`, or float64 numbers; see `block.is_labelled`
+    classes: Sequence[str] = ()
+    given: Mapping[str, Label] = {}  # Each class as it came, type and all.
+    bad: Array | None = None  # bool: the cells that cannot be labels, if there are any
+    first_bad: str = ""  # That cell, in quotes.
 
 
-class ContinuousTargetError(Exception):
-    """The plan must be made again, for regression. The message is the target's name."""
+class OtherTaskError(Exception):
+    """The target suits another task, for which the plan must be made again."""
+
+    def __init__(self, task: str, reason: str) -> None:
+        super().__init__(reason)
+        self.task = task
 
 
-class Targets(NamedTuple):
-    numbers: Array  # float64; NaN where the cell is missing or bad
-    bad: Array  # bool
-    first_bad: str  # That cell, in quotes; empty if there is none.
+class Target(ABC):
+    """The part of a task that reads labels."""
 
-    @property
-    def labels(self) -> Array:
-        return np.where(np.isnan(self.numbers), NO_LABEL, 0).astype(np.int32)
+    is_numeric: bool  # Whether labels are numbers. Otherwise they are classes.
+    default_name = "target"  # For labels that come apart from a table.
+    expected = "a label"  # Completes "the target must be".
+
+    @abstractmethod
+    def read(self, column: Column, notation: Notation, mixed: list[Any] | None = None) -> Labels:
+        """`mixed` has the Python values behind a column that had to become text."""
+
+    def read_known(self, labels: list[Any], schema: Schema, notation: Notation) -> Array | None:
+        """A quicker way for a few Python values. None if any is new or doubtful."""
+        return None
+
+    def check(
+        self, name: str, column: Column, notation: Notation, hint: str, notices: Notices
+    ) -> None:
+        """Refuse, or warn of, a new model's first labels. `hint` names a likelier column."""
+
+    def check_task(self, name: str, column: Column, notation: Notation) -> None:
+        """Where the user has left the task open: raise `OtherTaskError` if this one is wrong."""
 
 
-def read_targets(column: Column, notation: Notation) -> Targets:
-    numbers, are_words = read_numbers(column, notation, with_truths=True)
-    if pa.types.is_temporal(column.type):  # Their ticks would depend on the type's unit.
-        are_words = has_value(column)
-    bad = (np.abs(numbers) > MAX_TARGET) | (False if are_words is None else are_words)
-    first = quoted(as_text(column[int(bad.argmax())].as_py()).strip()) if bad.any() else ""
-    return Targets(np.where(bad, np.nan, numbers + 0.0), bad, first)  # The sum turns -0 into 0.
+def target_of(settings: Settings) -> Target:
+    target: Target = settings.task_description.task.target
+    return target
 
 
 class TargetSample(NamedTuple):

@@ -79,9 +79,7 @@ def _read_table(text: Text, context: ReadContext) -> _Table:
     return _Table(
         header,
         parser,
-        arff_rows.Rewriter(
-            defaults, [each.pattern for each in attributes], has_percent, context.legacy
-        ),
+        arff_rows.Rewriter(defaults, [each.pattern for each in attributes], has_percent),
         {name: a.date_order for name, a in zip(names, attributes, strict=True) if a.date_order},
     )
 
@@ -97,7 +95,7 @@ def _read_header(text: Text, context: ReadContext) -> tuple[list[str], list[_Att
             if match := _ATTRIBUTE.match(line):
                 name = match[1]
                 if name[0] in "'\"":
-                    name = arff_rows.unescaped(name[1:-1], context.legacy)
+                    name = arff_rows.unescaped(name[1:-1])
                 attributes.append(_attribute(name, match[2], where))
             elif line and not line.lower().startswith(("%", "@relation", "@input", "@output")):
                 raise InputError(f"{where}: {quoted(line)} does not belong in an ARFF header")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..legacy import Legacy
 from .quotes import as_stray
 
 STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
@@ -33,10 +32,8 @@ _BETWEEN_BLANKS = re.compile(rf"{STRING}|[^\s,]+".encode())
 _BETWEEN_COMMAS = re.compile(rf"(?:^|,)\s*((?:{STRING})?[^,]*)".encode())
 
 
-def unescaped(inside: str, legacy: Legacy) -> str:
+def unescaped(inside: str) -> str:
     def meant(match: re.Match[str]) -> str:
-        if legacy.spellings:
-            return match[1]
         return (
             chr(int(match[1], 8))
             if match[1][0] in "01234567"
@@ -61,7 +58,6 @@ class Rewriter:
     defaults: list[bytes]  # Of the attributes that a sparse row leaves out.
     patterns: list[re.Pattern[bytes] | frozenset[bytes]]  # What each attribute's values may be.
     has_percent: bool  # The header has values such as 10%, so there it starts no comment.
-    legacy: Legacy
 
     def quickly(self, data: bytes) -> tuple[bytes, list[float]]:
         """For rows with commas between their values."""
@@ -83,7 +79,7 @@ class Rewriter:
     def _without_comments(self, data: bytes, only_after_blanks: bool = False) -> bytes:
         if b"%" not in data:
             return data
-        is_careful = only_after_blanks or self.has_percent or self.legacy.spellings
+        is_careful = only_after_blanks or self.has_percent
         return (_COMMENT_AFTER_BLANK if is_careful else _COMMENT).sub(rb"\1", data)
 
     def _best_cut(self, line: bytes) -> bytes:
@@ -117,7 +113,7 @@ class Rewriter:
         dense, weights, has_weights = [], [], False
         for line in map(bytes.strip, lines):
             weight = 1.0
-            if b"{" in line[1:] and not self.legacy.all_rules and (match := _WEIGHT.search(line)):
+            if b"{" in line[1:] and (match := _WEIGHT.search(line)):
                 line, weight = line[: match.start()].rstrip(b", \t"), float(match[1])
                 has_weights = True
             line = line.removesuffix(b",") if line.strip(b", \t") else b""
@@ -136,7 +132,7 @@ class Rewriter:
     def _with_commas(self, line: bytes) -> bytes:
         """A row that commas alone part rightly may have blanks in its values."""
         values, width = _BETWEEN_COMMAS.findall(line), len(self.defaults)
-        if len(values) != width and not self.legacy.all_rules and not line.startswith(b"{"):
+        if len(values) != width and not line.startswith(b"{"):
             tokens = _BETWEEN_BLANKS.findall(line)
             n_needed = width if b"," in line else width // 2 + 1
             values = tokens if self._n_fitting(tokens) >= n_needed else values
@@ -153,7 +149,7 @@ class Rewriter:
 
     def _requote(self, match: re.Match[bytes]) -> bytes:
         if not match[1]:  # Outside quotes a backslash is itself.
-            return b"" if self.legacy.spellings else b"\\\\"
-        text = unescaped(match[1][1:-1].decode(), self.legacy)
+            return b"\\\\"
+        text = unescaped(match[1][1:-1].decode())
         text = text.replace("\\", "\\\\").replace("'", "\\'")
         return ("'" + re.sub(r"\r\n?|\n", LINE_BREAK, text) + "'").encode()

@@ -13,7 +13,6 @@ from ..columns.cells import Cells
 from ..columns.naming import is_numbered, numbered
 from ..columns.nesting import Nesting
 from ..columns.plan import Plan
-from ..legacy import Legacy
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
 ParseJob = Callable[[Plan | None], Cells]
@@ -38,7 +37,6 @@ class ReadContext:
     closed: threading.Event = field(default_factory=threading.Event)
     share_read: float | None = None  # Of the current input. A reader that knows its size sets it.
     nesting: Nesting = field(default_factory=Nesting)
-    legacy: Legacy = field(default_factory=Legacy)
     previous: dict[str, Any] = field(default_factory=dict)  # What a format keeps for its next file.
     _warned: dict[str, set[str]] = field(default_factory=dict)
 

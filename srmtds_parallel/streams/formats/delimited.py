@@ -41,15 +41,9 @@ def read_delimited(path: str, context: ReadContext) -> Iterator[ParseJob]:
             form = context.previous["csv"] = _guess_form(text, context)
         text.skip(form.top.n_lines)
         parser, width = form.parser, len(form.top.names)
-        splitter = RecordSplitter(parser.dialect, width, _finds_strays(context))
+        splitter = RecordSplitter(parser.dialect, width)
         for chunk in text.chunks(chunk_bytes(width), splitter.whole_records):
             yield functools.partial(_parse, parser, chunk)
-
-
-def _finds_strays(context: ReadContext) -> bool:
-    """A model of version 0.1 may have learned rows that quotes joined, and must not refuse them."""
-    legacy, is_strict = context.legacy, context.settings.on_bad_rows == "error"
-    return not (legacy.all_rules or (legacy.spellings and is_strict))
 
 
 def _parse(parser: RecordParser, chunk: Chunk, plan: Plan | None) -> Cells:

@@ -96,11 +96,9 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
     if len(set(map(key, names))) < len(names):
         raise ValueError("a key has several spellings")
     for name, (_, column) in zip(plan.known.match(names) if plan else [], columns, strict=False):
-        if plan and plan.kind_of(name) in (NOMINAL, HASHED):
-            # Beside a fraction, a long code would have lost digits.
-            is_text_now = context.legacy.nested_as_text and pa.types.is_nested(column.type)
-            if column.type == pa.float64() or is_text_now:
-                raise ValueError("categories must keep their spelling")
+        # Beside a fraction, a long code would have lost digits.
+        if plan and plan.kind_of(name) in (NOMINAL, HASHED) and column.type == pa.float64():
+            raise ValueError("categories must keep their spelling")
     may_hash = plan is None and (
         context.settings.hashed or context.settings.description.reads_events
     )
@@ -133,29 +131,19 @@ def _without_dates(kind: Any) -> Any:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _object(line: bytes, **options: Any) -> dict[str, Any] | None:
+def _object(line: bytes) -> dict[str, Any] | None:
     try:
-        row = json.loads(line.decode(), **options)
+        row = json.loads(line.decode())
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
 
 
-def _object_of_texts(line: bytes) -> dict[str, Any] | None:
-    """As version 0.1 read it."""
-    row = _object(line, parse_int=str, parse_float=str, parse_constant=str)
-    return row and {
-        name: value if isinstance(value, str | None) else json.dumps(value).title()
-        for name, value in row.items()
-    }
-
-
 def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     rows, faults = [], {}
-    load = _object_of_texts if context.legacy.nested_as_text else _object
     for line in chunk.lines():
         try:
-            if (row := load(line)) is None:
+            if (row := _object(line)) is None:
                 on_a_line = " on one line" if chunk.unit == "line" else ""
                 raise InputError(
                     f"{quoted(line.decode().strip())} is not one JSON object{on_a_line}"

@@ -27,7 +27,7 @@ def read_libsvm(path: str, context: ReadContext) -> Iterator[ParseJob]:
         text.skip(context.settings.skip_lines or 0)
         is_first = True
         for chunk in text.chunks():
-            if not chunk.data.isascii() and not context.legacy.all_rules:
+            if not chunk.data.isascii():
                 chunk = chunk._replace(data=chunk.data.replace(TRUE_MINUS.encode(), b"-"))
             if b"#" in chunk.data or b"qid:" in chunk.data:
                 chunk = chunk._replace(data=re.sub(rb"#[^\n]*|qid:\d+", b"", chunk.data))

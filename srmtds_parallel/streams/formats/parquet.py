@@ -164,7 +164,7 @@ def _cells(
         return dataclasses.replace(last[2], columns=columns, n_rows=n_rows, locate=locate)
     values = {}
     for name, column in zip(unique_names(source, schema.names), map(whole, columns), strict=True):
-        if is_bytes(column) and not context.legacy.all_rules and kind_of_type(column) != IGNORED:
+        if is_bytes(column) and kind_of_type(column) != IGNORED:
             column = to_text(column)
         if not name.startswith("__index_level_"):  # pandas stores its index as a last column.
             values[name] = Values(column)

@@ -40,9 +40,8 @@ def stray_line(row: str, delimiter: str) -> str | None:
 
 
 class RecordSplitter:
-    def __init__(self, dialect: Dialect, width: int, finds_strays: bool) -> None:
-        """Without `finds_strays`, only a quote that nothing closes is stray."""
-        self._dialect, self._width, self._finds_strays = dialect, width, finds_strays
+    def __init__(self, dialect: Dialect, width: int) -> None:
+        self._dialect, self._width = dialect, width
 
     def whole_records(self, data: bytes, wait: Wait) -> tuple[bytes, int]:
         """The whole records that `data` starts with, and how much of it they were."""
@@ -86,7 +85,7 @@ class RecordSplitter:
         """Of a quote that is open at the end of the line at `at`."""
         if record is None and (wait is Wait.END or len(data) - at > MAX_LINE_BYTES):
             return True
-        if not self._finds_strays or (record is None and wait is Wait.MORE):
+        if record is None and wait is Wait.MORE:
             return False
         is_whole = record and self._dialect.well_formed_record.fullmatch(record)
         if record and is_whole and len(self._dialect.split(record[:-1].decode())) == self._width:

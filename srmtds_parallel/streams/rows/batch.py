@@ -7,27 +7,30 @@ import numpy as np
 
 from ..._helpers import share
 from ..._types import Array
+from .block import are_numbers
 from .tokens import Tokens
 
 
 class Batch(NamedTuple):
     values: Array  # float64 (attributes, rows); NaN is missing
-    labels: Array  # int32 (rows,)
+    labels: Array  # (rows,): int32 codes of classes, or float64 numbers
     weights: Array | None = None  # float64 (rows,)
     tokens: Mapping[int, Tokens] = {}  # By attribute: of text, and of categories that are hashed.
-    targets: Array | None = None  # float64 (rows,), in regression
+
+    @property
+    def strata(self) -> Array:
+        """The groups by which rows are weighed and sampled: their classes, or one for all."""
+        return np.zeros(self.labels.size, np.int32) if are_numbers(self.labels) else self.labels
 
     def part(self, start: int, stop: int) -> "Batch":
         rows = slice(start, stop)
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
-        targets = None if self.targets is None else self.targets[rows]
-        return Batch(self.values[:, rows], self.labels[rows], weights, tokens, targets)
+        return Batch(self.values[:, rows], self.labels[rows], weights, tokens)
 
     def to_learn(self, weights: Array) -> "Batch":
-        """With contiguous values, these weights in fixed point, and targets that may be changed."""
-        targets = None if self.targets is None else self.targets.copy()
-        return Batch(np.ascontiguousarray(self.values), self.labels, weights, self.tokens, targets)
+        """With contiguous values, these weights in fixed point, and labels that may be changed."""
+        return Batch(np.ascontiguousarray(self.values), self.labels.copy(), weights, self.tokens)
 
     def tokens_of(self, attribute: int) -> Tokens:
         return self.tokens.get(attribute) or Tokens.none(self.labels.size)
@@ -52,9 +55,7 @@ class Batch(NamedTuple):
             at: Tokens.joined([part.tokens_of(at) for part in parts])
             for at in sorted({at for part in parts for at in part.tokens})
         }
-        found = [part.targets for part in parts if part.targets is not None]
-        targets = np.concatenate(found) if found else None
         if all(part.weights is None for part in parts):
-            return Batch(values, labels, None, tokens, targets)
+            return Batch(values, labels, None, tokens)
         weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
-        return Batch(values, labels, np.concatenate(weights), tokens, targets)
+        return Batch(values, labels, np.concatenate(weights), tokens)

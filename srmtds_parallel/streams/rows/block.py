@@ -14,13 +14,25 @@ from ..values import Label
 from .tokens import Tokens
 
 NO_LABEL = -1
-# In regression, every row that has a target is of this one class. No other class has an empty name.
-ANY_NUMBER = ""
 
 # The kinds of column that logged events have. A block's value for a time is in minutes since 1970,
 # and for the others it is a hash.
 DATETIME, TEXT, HASHED = EVENT_KINDS = "datetime", "text", "hashed"
 UNDATED = -1440.0 * 2**31  # The midnight of a time of day that has no date. No date is as early.
+
+
+def are_numbers(labels: Array) -> bool:
+    """A numeric target's labels are float64. Any other's are int32 codes of classes."""
+    return labels.dtype.kind == "f"
+
+
+def is_labelled(labels: Array) -> Array:
+    """A mask of the rows that have a label. The others have NO_LABEL, or among numbers NaN."""
+    return labels == labels if are_numbers(labels) else labels >= 0
+
+
+def no_labels_like(labels: Array) -> Array:
+    return np.full_like(labels, np.nan if are_numbers(labels) else NO_LABEL)
 
 
 class Header(NamedTuple):
@@ -33,6 +45,7 @@ class Header(NamedTuple):
     date_orders: Mapping[str, str] = {}  # Of the columns with dates such as 01/02/2024, once known.
     quantities: frozenset[str] = frozenset()  # Named as numeric, and so never hashed.
     hashes_categories: bool = False  # Whether a nominal column is hashed too, once it has many.
+    has_numeric_target: bool = False
 
     def with_date_order(self, order: str | None) -> "Header":
         """A stated order holds for every column of times, whether or not a date has needed it."""
@@ -55,7 +68,7 @@ class Block:
     categories: list[list[str] | None]  # For each column; None unless it is nominal.
     values: Array  # float64 (columns, rows): numbers, or places in `categories`; NaN is missing
     classes: list[str]
-    labels: Array  # int32 (rows,): places in `classes`, or NO_LABEL
+    labels: Array  # (rows,): int32 places in `classes`, or float64 numbers; see `is_labelled`
     weights: Array | None = None  # float64 (rows,)
     absent: float = np.nan  # The value of a column that the block lacks: 0 in sparse input.
     bad: Array | None = None  # bool (rows,): rows that could not be read
@@ -67,7 +80,6 @@ class Block:
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
     # The order that a column's dates were read in, and from which row. A part has none of these.
     date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
-    targets: Array | None = None  # float64 (rows,), in regression; NaN where there is no label
 
     def __len__(self) -> int:
         return self.labels.size
@@ -80,7 +92,6 @@ class Block:
             values=values,
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
-            targets=None if self.targets is None else self.targets[rows],
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},

@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...notices import Notices
 from ..values import Label, as_number, labels_for, looks_continuous
 from .batch import Batch
-from .block import ANY_NUMBER, NO_LABEL, Block, Header, attribute_order, recode
+from .block import NO_LABEL, Block, Header, are_numbers, attribute_order, recode
 from .codes import Codes
 from .limits import (
     MAX_CATEGORIES,
@@ -76,7 +76,6 @@ class Schema:
     attributes: list[Attribute] = field(default_factory=list)
     classes: Codes = field(default_factory=Codes)
     given_labels: dict[str, Label] = field(default_factory=dict)  # Of classes that came typed.
-    is_first_release: bool = False  # Version 0.1 began the model; see `streams/legacy.py`.
 
     @property
     def target(self) -> str:
@@ -106,8 +105,12 @@ class Schema:
 
     @property
     def has_numeric_target(self) -> bool:
-        """False until a row has been learned."""
-        return ANY_NUMBER in self.classes.numbers
+        return self.header.has_numeric_target
+
+    @property
+    def n_strata(self) -> int:
+        """See `Batch.strata`."""
+        return 1 if self.has_numeric_target else len(self.classes.names)
 
     @property
     def labels(self) -> list[Label]:
@@ -152,12 +155,12 @@ class Schema:
         """
         self.header = block.header or self.header
         added = self._new_columns(block)
-        self._learn_classes(block, notices)
+        labels = block.labels if are_numbers(block.labels) else self._learn_classes(block, notices)
         for _, column in added:
             name, codes = block.names[column], None if block.categories[column] is None else Codes()
             self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
         newly_hashed = self._learn_categories(block, notices) if any(block.categories) else []
-        values, _, _, tokens, _ = self.encode(block, notices)
+        values, _, _, tokens = self.encode(block, notices)
         for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
             first = int((values[at] >= UNHASHED_CATEGORIES).argmax())
             tokens = {**tokens, at: tokens[at].from_row(first)}
@@ -170,26 +173,27 @@ class Schema:
                 strict=True,
             ):
                 values[at, :row] = np.nan
-        table = [
-            NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
-        ]
-        labels = np.array(table, np.int32).take(block.labels)
-        return Batch(values, labels, block.weights, tokens, block.targets)
+        return Batch(values, labels, block.weights, tokens)
 
-    def _learn_classes(self, block: Block, notices: Notices) -> None:
+    def _learn_classes(self, block: Block, notices: Notices) -> Array:
+        """Returns the labels in the schema's codes."""
         n_known = len(self.classes.names)
         if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target, notices):
-            are_numbers = None not in map(as_number, self.classes.names)
+            look_numeric = None not in map(as_number, self.classes.names)
             self.classes = Codes(self.classes.names[:n_known])
             raise InputError(
                 f"the target {quoted(self.target)} has more than {MAX_CLASSES:,} classes, "
                 "which is the limit. Is it the right column?"
-                + (" If it is a quantity, use --task regression" if are_numbers else "")
+                + (" If it is a quantity, use --task regression" if look_numeric else "")
             )
         names, given = self.classes.names, block.given_labels
         self.given_labels |= {name: given[name] for name in names[n_known:] if name in given}
         if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
             notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
+        table = [
+            NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
+        ]
+        return np.array(table, np.int32).take(block.labels)
 
     def _learn_categories(self, block: Block, notices: Notices) -> list[int]:
         """Returns the attributes that now have so many that they are hashed."""
@@ -223,7 +227,7 @@ class Schema:
         columns = self._columns_in(block)
         is_as_it_is = not any(block.categories) and not block.tokens
         if is_as_it_is and columns == list(range(len(block.names))):
-            return Batch(block.values, block.labels, targets=block.targets)
+            return Batch(block.values, block.labels)
         values, tokens = np.empty((len(columns), len(block))), dict[int, Tokens]()
         tables: dict[int, list[float]] = {}
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
@@ -256,7 +260,7 @@ class Schema:
                 tokens[at] = tokens_of_categories(
                     block.categories[column] or [], block.values[column]
                 )
-        return Batch(values, block.labels, None, tokens, block.targets)
+        return Batch(values, block.labels, None, tokens)
 
     def decode(self, batch: Batch) -> Block:
         names = [attribute.name for attribute in self.attributes]
@@ -264,7 +268,7 @@ class Schema:
         tokens = {names[at]: each for at, each in batch.tokens.items()}
         columns = names, categories, batch.values
         labelled = self.classes.names, batch.labels, batch.weights
-        return Block(*columns, *labelled, tokens=tokens, targets=batch.targets)
+        return Block(*columns, *labelled, tokens=tokens)
 
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
@@ -275,6 +279,10 @@ class Schema:
         classes = Codes(self.classes.names[:n_classes])
         given = {name: x for name, x in self.given_labels.items() if name in classes.numbers}
         return replace(self, attributes=attributes, classes=classes, given_labels=given)
+
+    def become(self, other: "Schema") -> None:
+        """In place, for the sake of those that hold this object."""
+        vars(self).update(vars(other))
 
     def copy(self) -> "Schema":
         attributes = [

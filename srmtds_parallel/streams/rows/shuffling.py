@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._types import Array
 from ..values import Label
-from .block import ANY_NUMBER, IDLE, Block, Header, recode
+from .block import IDLE, Block, Header, are_numbers, recode
 from .hashing import row_hashes
 from .spool import Spool, writing_temporarily
 from .tokens import Tokens
@@ -21,7 +21,6 @@ WINDOW = 20_000_000  # Rows. A longer stream is mixed in parts, so that the disk
 _RUN_BYTES = 32 * 2**20
 _N_BUCKETS = 2**12
 _HASH, _LABEL, _WEIGHT, _N_EXTRA = 0, 1, 2, 3  # A record is these, then the values.
-_TARGET = _LABEL  # In regression, where all labels are the same.
 
 
 class _Rows(NamedTuple):
@@ -55,6 +54,7 @@ class Shuffler:
         self._classes: dict[str, int] = {}
         self._given_labels: dict[str, Label] = {}
         self._absent, self._weighted = np.nan, False
+        self._label_dtype = IDLE.labels.dtype
         self._header: Header | None = None
         self._waiting: list[_Rows] = []
         self._runs: list[_Run] = []
@@ -85,9 +85,10 @@ class Shuffler:
                 self._categories.append(None if categories is None else {})
         records = np.full((len(block), _N_EXTRA + len(self._names)), block.absent)
         records[:, _HASH] = row_hashes(self._seed, self._position, len(block)).view(np.float64)
-        records[:, _LABEL] = _in_codes(block.labels, block.classes, self._classes)
-        if block.targets is not None:
-            records[:, _TARGET] = block.targets
+        labels, self._label_dtype = block.labels, block.labels.dtype
+        records[:, _LABEL] = (
+            labels if are_numbers(labels) else _in_codes(labels, block.classes, self._classes)
+        )
         records[:, _WEIGHT] = 1 if block.weights is None else block.weights
         for name, names, values in zip(block.names, block.categories, block.values, strict=True):
             place = self._places[name]
@@ -143,20 +144,17 @@ class Shuffler:
         for low in range(0, _N_BUCKETS, step):
             high = min(low + step, _N_BUCKETS)
             records, tokens = self._sorted([self._read(run, low, high) for run in self._runs])
-            targets = records[:, _TARGET].copy() if ANY_NUMBER in self._classes else None
-            labels = records[:, _LABEL] if targets is None else np.zeros(len(records))
             yield Block(
                 names=list(self._names),
                 categories=[None if codes is None else list(codes) for codes in self._categories],
                 values=np.ascontiguousarray(records[:, _N_EXTRA:].T),
                 classes=list(self._classes),
-                labels=labels.astype(np.int32),
+                labels=records[:, _LABEL].astype(self._label_dtype),
                 weights=records[:, _WEIGHT].copy() if self._weighted else None,
                 absent=self._absent,
                 header=self._header,
                 given_labels=self._given_labels,
                 tokens=tokens,
-                targets=targets,
             )
         self._runs = []
         self._file.truncate(0)

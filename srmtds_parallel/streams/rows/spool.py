@@ -12,11 +12,14 @@ import numpy as np
 from ..._checks import require, within
 from ..._types import Array
 from ...errors import RunError, explain
-from .block import ANY_NUMBER, Block
+from .block import Block, are_numbers
 from .limits import MAX_TARGET, MAX_TOKENS
 from .tokens import Tokens
 
 _LENGTH = struct.Struct("<Q")
+# Checkpoints hold this format. Numeric labels have these classes, codes of 0, and a place of their
+# own after the weights.
+_CLASSES_OF_NUMBERS = [""]
 
 
 @contextlib.contextmanager
@@ -37,10 +40,13 @@ class Spool:
         self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
 
     def write(self, block: Block) -> None:
-        arrays = [block.values, block.labels, *([] if block.weights is None else [block.weights])]
-        names = [block.names, block.categories, block.classes]
+        codes, classes, numbers = block.labels, block.classes, []
+        if are_numbers(codes):
+            codes, classes, numbers = np.zeros(len(block), np.int32), _CLASSES_OF_NUMBERS, [codes]
+        arrays = [block.values, codes, *([] if block.weights is None else [block.weights])]
+        names = [block.names, block.categories, classes]
         head = msgpack.packb([len(block), len(arrays), block.absent, *names, *block.tokens])
-        arrays += [] if block.targets is None else [block.targets]
+        arrays += numbers
         arrays += [array for each in block.tokens.values() for array in (each.counts, each.used)]
         with writing_temporarily("the held-out rows"):
             self.file.write(_LENGTH.pack(len(head)) + head)
@@ -57,10 +63,11 @@ class Spool:
             for array in (values, labels, weights)[:n_arrays]:
                 self.file.readinto(array.reshape(-1).data)  # type: ignore[attr-defined]
             found = weights if n_arrays == 3 else None
-            targets = self._read_targets(n) if ANY_NUMBER in classes else None
+            if classes == _CLASSES_OF_NUMBERS:
+                classes, labels = [], self._read_targets(n)
             tokens = {name: self._read_tokens(n) for name in with_tokens}
             rows = names, categories, values, classes, labels, found, absent
-            yield Block(*rows, tokens=tokens, targets=targets)
+            yield Block(*rows, tokens=tokens)
 
     def _read_targets(self, n_rows: int) -> Array:
         targets = np.frombuffer(self.file.read(8 * n_rows)).copy()

@@ -7,11 +7,11 @@ overlap the one before.
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from ..._compile import VECTOR_BYTES, inline, kernel
-from ..._compile.recording import Run
+from ..._compile import VECTOR_BYTES, Call, inline, kernel
 from ..._types import Array, Shapes
 from ..core.layout import BIN, N_INTERVALS, Layout
 from ..simd import uint16x32
@@ -37,23 +37,15 @@ def binned_shapes(layout: Layout, n_rows: int, as_bits: bool = False) -> Shapes:
     return {"quantised": ((d, padded), np.uint16), name: ((n_rows, width), BIN)}
 
 
-def bin_rows(
-    layout: Layout, values: Array, out: Mapping[str, Array], span: range, run: Run
-) -> None:
+def binning(layout: Layout, values: Array, out: Mapping[str, Array], span: range) -> Call:
+    """The call that fills the arrays of `binned_shapes` for some rows."""
     tile = np.empty((layout.n_attributes, min(len(span), _TILE)), BIN)
-    common = (
-        layout,
-        values,
-        span.start,
-        span.stop,
-        out["quantised"],
-        np.empty(N_INTERVALS, BIN),
-        tile,
-    )
+    edges = np.empty(N_INTERVALS, BIN)
+    common = (layout, values, span.start, span.stop, out["quantised"], edges, tile)
     if "bits" in out:
-        run(_fill_bits, *common, np.empty((out["bits"].shape[1], tile.shape[1]), BIN), out["bits"])
-    else:
-        run(fill_bins, *common, out["bins"])
+        words = np.empty((out["bits"].shape[1], tile.shape[1]), BIN)
+        return partial(_fill_bits, *common, words, out["bits"])
+    return partial(fill_bins, *common, out["bins"])
 
 
 @kernel

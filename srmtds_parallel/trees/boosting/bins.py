@@ -33,7 +33,9 @@ def find_bins(edges: Array, n_bins: int, values: Array, start: int, n: int, out:
 
 
 @step
-def bin_rows(chain: Chain, nominal: Array, values: Array, start: int, n: int, tile: Array) -> None:
+def bin_rows(
+    attributes: Array, edges: Array, nominal: Array, values: Array, start: int, n: int, tile: Array
+) -> None:
     for a in range(nominal.size):
         column, out = values[a], tile[a]
         if nominal[a]:
@@ -41,7 +43,7 @@ def bin_rows(chain: Chain, nominal: Array, values: Array, start: int, n: int, ti
                 code = column[np.uint64(start + i)]
                 out[i] = np.int32(min(code + 1, N_BYTE_VALUES - 1.0) if code == code else 0.0)
         else:
-            find_bins(chain.edges[a], chain.attributes[a].n_bins, column, start, n, out)
+            find_bins(edges[a], attributes[a].n_bins, column, start, n, out)
 
 
 @step

@@ -211,11 +211,24 @@ class Growing(NamedTuple):
     gains: Array  # float64 (d,)
 
 
+class TileScores(NamedTuple):
+    """Scratch arrays in which a tile of new rows is binned and scored."""
+
+    bins: Array  # uint8 (d, TILE)
+    leaf_of: Array  # uint8 (TREES_AT_ONCE * TILE,)
+    features: Array  # float32 (TILE,): one attribute's standardised values
+    trees: Array  # float32 (TILE, lanes)
+    linear: Array  # float32 (TILE, lanes)
+
+    @staticmethod
+    def new(d: int, lanes: int) -> "TileScores":
+        bins, leaf_of = np.zeros((d, TILE), np.uint8), np.empty(TREES_AT_ONCE * TILE, np.uint8)
+        trees, linear = np.empty((2, TILE, lanes), np.float32)
+        return TileScores(bins, leaf_of, np.empty(TILE, np.float32), trees, linear)
+
+
 class Workspace(NamedTuple):
-    tile: Array  # uint8 (d, TILE): new rows' bins
-    tree_scores: Array  # float32 (TILE, lanes)
-    linear_scores: Array  # float32 (TILE, lanes)
-    features: Array  # float32 (TILE,)
+    new: TileScores
     leaf_of: Array  # uint8 (stored rows,)
     probabilities: Array  # float32 (stored rows, lanes)
     flat_probabilities: Array  # A view of those.
@@ -242,11 +255,8 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
 
     probabilities = floats(n_stored, lanes)
     return Workspace(
-        tile=np.zeros((d, TILE), np.uint8),
-        tree_scores=floats(TILE, lanes),
-        linear_scores=floats(TILE, lanes),
-        features=floats(TILE),
-        leaf_of=np.empty(max(n_stored, TREES_AT_ONCE * TILE), np.uint8),
+        new=TileScores.new(d, lanes),
+        leaf_of=np.empty(n_stored, np.uint8),
         probabilities=probabilities,
         flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),

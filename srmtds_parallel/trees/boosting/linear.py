@@ -14,7 +14,7 @@ from ..._types import Array
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
-from .chain import TILE, Chain, Workspace
+from .chain import TILE, Chain, TileScores, Workspace
 from .sampling import hessian_share
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
@@ -87,16 +87,16 @@ def _start_at_bias(slopes: Array, n: int, scores: Array, at: int) -> None:
 
 
 @step
-def score_linearly(chain: Chain, values: Array, start: int, n: int, work: Workspace) -> None:
-    """Fill the workspace's `linear_scores` for `n` new rows."""
-    _start_at_bias(chain.slopes, n, work.linear_scores, 0)
-    for a in range(chain.attributes.size):
-        if chain.attributes[a].factor:
+def score_linearly(
+    attributes: Array, slopes: Array, values: Array, start: int, n: int, scores: TileScores
+) -> None:
+    """Fill the `linear` scores of `n` new rows."""
+    _start_at_bias(slopes, n, scores.linear, 0)
+    for a in range(attributes.size):
+        if attributes[a].factor:
             for i in range(n):
-                work.features[i] = standardised(
-                    chain.attributes[a], values[a, np.uint64(start + i)]
-                )
-            _add_term(chain.slopes, a, work.features, n, work.linear_scores, 0)
+                scores.features[i] = standardised(attributes[a], values[a, np.uint64(start + i)])
+            _add_term(slopes, a, scores.features, n, scores.linear, 0)
 
 
 @step
@@ -115,8 +115,8 @@ def bring_into_force(chain: Chain, nominal: Array, work: Workspace) -> None:
         for a in range(nominal.size):
             if chain.attributes[a].factor:
                 for i in range(n):
-                    work.features[i] = work.standardised[a, tile[a, i]]
-                _add_term(slopes, a, work.features, n, scores, start)
+                    work.new.features[i] = work.standardised[a, tile[a, i]]
+                _add_term(slopes, a, work.new.features, n, scores, start)
 
 
 @inline

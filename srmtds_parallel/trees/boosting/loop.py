@@ -12,7 +12,8 @@ from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
 from . import bins, linear, pace, rounds
 from .candidates import reconsider_attributes
 from .chain import TILE, Chain, Workspace
-from .forest import make_way, score_with_trees
+from .forest import make_way
+from .frozen import score_tile
 from .grower import L2_PENALTY
 from .sampling import draw_rows, hessian_share, thin, weigh_rows
 from .scores import calibrated, tune, update_prior
@@ -82,15 +83,13 @@ def _answer(
     chain: Chain, nominal: Array, values: Array, start: int, n: int, work: Workspace, answers: Array
 ) -> None:
     """Bin and score `n` rows in the workspace, and answer them unless `answers` is empty."""
-    bins.bin_rows(chain, nominal, values, start, n, work.tile)
-    n_trees, shares, prior = chain.state[0].n_trees, work.lanes[0], work.lanes[1]
+    state, new, shares, prior = chain.state[0], work.new, work.lanes[0], work.lanes[1]
     for lane in range(prior.size):
         shift = chain.classes[lane].shift if lane < chain.classes.size else 0.0
         prior[lane] = chain.log_prior[lane] + shift
-    score_with_trees(chain.forest, n_trees, work.tile, n, work.leaf_of, work.tree_scores)
-    linear.score_linearly(chain, values, start, n, work)
+    score_tile(chain, state.n_trees, nominal, values, start, n, new)
     for i in range(n if answers.size else 0):
-        calibrated(chain, prior, work.tree_scores, work.linear_scores, i, shares)
+        calibrated(state, prior, new.trees, new.linear, i, shares)
         for label in range(answers.shape[1]):
             answers[np.uint64(start + i), label] = shares[label]
 
@@ -114,8 +113,8 @@ def _store_row(chain: Chain, plan: Any, work: Workspace, i: int, label: int, giv
     row.label, row.weight, row.lottery = label, weight, uniform(state)
     for lane in range(0, lanes, WIDTH):
         at = state.n_stored * lanes + lane
-        store(chain.store.tree_scores, at, load(work.tree_scores, i * lanes + lane))
-        store(chain.store.linear_scores, at, load(work.linear_scores, i * lanes + lane))
+        store(chain.store.tree_scores, at, load(work.new.trees, i * lanes + lane))
+        store(chain.store.linear_scores, at, load(work.new.linear, i * lanes + lane))
     chain.classes[label].n_rows += 1
     chain.classes[label].weight += weight
     state.n_stored += 1
@@ -171,7 +170,7 @@ def learn(
             return row
         _answer(chain, nominal, values, row, n, work, answers)
         if n_labelled:
-            bins.count_rows(chain, nominal, values, labels, row, n, work.tile)
+            bins.count_rows(chain, nominal, values, labels, row, n, work.new.bins)
         for i in range(n):
             if labels[row + i] >= 0:
                 _store_row(chain, plan, work, i, labels[row + i], weights[row + i] / ONE_ROW)

@@ -23,13 +23,13 @@ _SMALL_TREE, _UNDERFIT_SCALE, _RECOVERY_RATE = 16.0, 1.06, 0.8
 
 @inline
 def calibrated(
-    chain: Chain, prior: Array, tree_scores: Array, linear_scores: Array, row: int, out: Array
+    scales: Any, prior: Array, tree_scores: Array, linear_scores: Array, row: int, out: Array
 ) -> None:
-    """A row's probabilities, from a log `prior` and its scaled scores."""
-    state, lanes = chain.state[0], chain.log_prior.size
+    """A row's probabilities, from a log `prior` and its scores times the two `scales`."""
+    lanes = prior.size
     for lane in range(0, lanes, WIDTH):
-        of_trees = splat(state.tree_scale) * load(tree_scores, row * lanes + lane)
-        of_linear = splat(state.linear_scale) * load(linear_scores, row * lanes + lane)
+        of_trees = splat(scales.tree_scale) * load(tree_scores, row * lanes + lane)
+        of_linear = splat(scales.linear_scale) * load(linear_scores, row * lanes + lane)
         store(out, lane, load(prior, lane) + of_linear + of_trees)
     softmax(out, 0, lanes)
 
@@ -68,7 +68,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
         if work.importance[row] >= 0:
             continue
         label = rows[row].label
-        calibrated(chain, chain.log_prior, tree_scores, linear_scores, row, shares)
+        calibrated(state, chain.log_prior, tree_scores, linear_scores, row, shares)
         x, y, xx, yy, xy = splat(0.0), splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         for lane in range(0, lanes, WIDTH):  # Moments of the scores, less those of the true class.
             p = load(shares, lane)

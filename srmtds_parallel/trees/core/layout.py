@@ -8,7 +8,7 @@ numbered through all attributes, so one array is a histogram of them all:
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ BIN = np.uint16  # Half the traffic of 32 bits, and room for the widest table th
 MAX_BINS = 2**16
 ONE_ROW = 16  # Weights are in sixteenths of a row, so that counts can be small integers.
 MAX_WEIGHT = 256 * ONE_ROW
-NO_TARGETS, NO_BINS = np.zeros(0), np.zeros((0, 0), BIN)
+NO_BINS = np.zeros((0, 0), BIN)
 
 
 class Layout(NamedTuple):
@@ -71,14 +71,14 @@ class Rows(NamedTuple):
     """A batch of `n` rows as members take it. A learner's `encode` makes the last three."""
 
     values: Array  # float64 (d, n): numbers and category codes; NaN is missing
-    labels: Array  # int32 (n,): class codes; negative for a row that is only to be predicted
+    # (n,): int32 class codes or float64 numbers; negative or NaN for a row that is only predicted
+    labels: Array
     weights: Array  # uint16 (n,): ONE_ROW for an ordinary row
-    targets: Array = NO_TARGETS  # float64 (n,) in regression, where every label is 0 or negative
     quantised: Array = NO_BINS  # uint16 (d, n or more): `quantise`, or a code + 1; 0 if missing
     bins: Array = NO_BINS  # BIN (n, d)
     bits: Array = NO_BINS  # uint16 (n, words), in place of `bins`: see `binning.encoding`
 
     @staticmethod
-    def unlabelled(values: Array) -> "Rows":
-        n = values.shape[1]
-        return Rows(values, np.full(n, -1, np.int32), np.zeros(n, np.uint16))
+    def unlabelled(values: Array, dtype: Any = np.int32) -> "Rows":
+        n, none = values.shape[1], np.nan if np.dtype(dtype).kind == "f" else -1
+        return Rows(values, np.full(n, none, dtype), np.zeros(n, np.uint16))

@@ -111,7 +111,7 @@ def _solve(table: Array, m: int, n: int, ridge: float, sums: Array) -> None:
 
 @step
 def _score_stored_rows(chain: Chain, work: Workspace) -> None:
-    n_stored, slopes, scores = chain.state[0].n_stored, chain.slopes, work.features
+    n_stored, slopes, scores = chain.state[0].n_stored, chain.slopes, work.new.features
     for start in range(0, n_stored, TILE):
         tile, n = chain.store.tiles[start // TILE], min(TILE, n_stored - start)
         for i in range(n):

@@ -2,30 +2,24 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..._compile import inline, kernel, step
 from ..._types import Array
 from ..boosting import bins, pace, rounds
 from ..boosting.candidates import reconsider_attributes
 from ..boosting.chain import TILE, Chain, Workspace
-from ..boosting.forest import make_way, score_with_trees
-from ..boosting.linear import score_linearly
+from ..boosting.forest import make_way
+from ..boosting.frozen import score_tile
 from ..boosting.sampling import thin_by_importance
 from ..core.layout import ONE_ROW
 from ..core.random import uniform
-from ..simd.float32x4 import WIDTH, first, load, store, total
+from ..simd.float32x4 import WIDTH, load, store
 from . import changes, linear, residuals
+from .frozen import put_lags, put_values, scaled_prediction, unscaled
 from .scaling import (
     LARGEST_TARGET,
     LEAST_SCALE,
-    LINEAR,
-    N_LAGS,
-    ONE,
-    PREVIOUS,
     TARGET,
     change_scale,
-    clipped,
     follow_targets,
     scaled,
 )
@@ -74,6 +68,11 @@ def _play_round(
 
 
 @inline
+def _has_target(targets: Array, row: int) -> bool:
+    return bool(targets[row] == targets[row])
+
+
+@inline
 def _note(target: Any, value: float) -> None:
     target.before_previous, target.previous = target.previous, value
     target.low, target.high = min(target.low, value), max(target.high, value)
@@ -110,26 +109,15 @@ def _score_tile(
     work: Workspace,
     scratch: Scratch,
 ) -> None:
-    """Fill the workspace's values, bins, coefficients and bases for `n` rows."""
+    """Fill the values, bins and scores of `n` rows."""
     target, values = chain.target[0], scratch.values
     previous, before = target.previous, target.before_previous
     for i in range(n):
-        values[0, i] = (previous - target.lag_origin) / target.lag_unit if plan.has_lags else np.nan
-        values[1, i] = (previous - before) / target.lag_unit if plan.has_lags else np.nan
-        scratch.previous[i] = scaled(target, previous) if plan.has_lags else 0.0
-        if rows.labels[start + i] >= 0:
+        scratch.previous[i] = put_lags(target, plan.has_lags != 0, previous, before, values, i)
+        if _has_target(rows.targets, start + i):
             previous, before = rows.targets[start + i], previous
-    for a in range(N_LAGS, nominal.size):
-        column, own = rows.values[a - N_LAGS][start:], values[a]
-        for i in range(n):
-            own[i] = column[i]
-    bins.bin_rows(chain, nominal, values, 0, n, work.tile)
-    n_trees = chain.state[0].n_trees
-    score_with_trees(chain.forest, n_trees, work.tile, n, work.leaf_of, work.tree_scores)
-    score_linearly(chain, values, 0, n, work)
-    for i in range(n):
-        basis = work.linear_scores[i]
-        basis[ONE], basis[PREVIOUS], basis[TARGET] = 1, scratch.previous[i], 0
+    put_values(rows.values, start, n, values)
+    score_tile(chain, chain.state[0].n_trees, nominal, values, 0, n, work.new)
 
 
 @step
@@ -150,15 +138,11 @@ def _answer_tile(
     """
     state, target = chain.state[0], chain.target[0]
     for i in range(n):
-        trees = first(
-            total(load(work.linear_scores, WIDTH * i) * load(work.tree_scores, WIDTH * i))
-        )
-        score = clipped(work.linear_scores[i, LINEAR] + state.tree_scale * trees, LARGEST_TARGET)
+        score = scaled_prediction(work.new, i, scratch.previous[i], state.tree_scale)
         if answers.size and start + i >= n_answered:
-            answer = min(max(target.centre + target.scale * score, target.low), target.high)
-            answers[start + i] = answer if target.scale else np.nan
+            answers[start + i] = unscaled(target, score)
         scratch.labels[i] = -1
-        if rows.labels[start + i] < 0:
+        if not _has_target(rows.targets, start + i):
             continue
         value = rows.targets[start + i]
         if not _fits_scale(target, value):
@@ -166,7 +150,7 @@ def _answer_tile(
         _note(target, value)
         state.n_rows += 1
         if rows.weights[start + i]:
-            scratch.labels[i], work.linear_scores[i, TARGET] = 0, scaled(target, value)
+            scratch.labels[i], work.new.linear[i, TARGET] = 0, scaled(target, value)
             if plan.forgetting and changes.watch(chain, score, scaled(target, value)):
                 return i + 1, True
     return n, False
@@ -178,24 +162,26 @@ def _store_tile(
 ) -> None:
     state, rows = chain.state[0], chain.store.rows
     coefficients, bases = chain.store.tree_scores, chain.store.linear_scores
-    bins.count_rows(chain, nominal, scratch.values, scratch.labels, 0, n, work.tile)
+    bins.count_rows(chain, nominal, scratch.values, scratch.labels, 0, n, work.new.bins)
     for i in range(n):
         if scratch.labels[i] >= 0:
             row, at = rows[state.n_stored], WIDTH * state.n_stored
             row.label, row.weight, row.lottery = 0, weights[i] / ONE_ROW, uniform(state)
-            store(coefficients, at, load(work.tree_scores, WIDTH * i))
-            store(bases, at, load(work.linear_scores, WIDTH * i))
+            store(coefficients, at, load(work.new.trees, WIDTH * i))
+            store(bases, at, load(work.new.linear, WIDTH * i))
             state.n_stored += 1
 
 
 @inline
-def _next_tile(chain: Chain, labels: Array, row: int) -> int:
+def _next_tile(chain: Chain, targets: Array, row: int) -> int:
     """How many rows from `row` on fit before a round or a full store."""
     state, n = chain.state[0], 0
     room = min(state.next_round - state.n_rows, chain.store.rows.size - state.n_stored)
     is_full = room == 0
-    while n < TILE and row + n < labels.size and (room or (is_full and labels[row + n] < 0)):
-        n, room = n + 1, room - (labels[row + n] >= 0)
+    while n < TILE and row + n < targets.size:
+        if not room and (not is_full or _has_target(targets, row + n)):
+            break
+        n, room = n + 1, room - _has_target(targets, row + n)
     return n
 
 
@@ -226,7 +212,7 @@ def learn(
             _play_round(chain, plan, nominal, work, scratch, size)
         if state.n_stored >= plan.max_rows:
             thin_by_importance(chain, plan, work, residuals.weigh_rows(chain, plan, work)[1])
-        n = _next_tile(chain, rows.labels, row)
+        n = _next_tile(chain, rows.targets, row)
         if n == 0:
             return row
         _score_tile(chain, plan, nominal, rows, row, n, work, scratch)

@@ -10,8 +10,7 @@ from ..boosting.chain import TILE
 
 class NewRows(NamedTuple):
     values: Array  # float64 (d - N_LAGS, n)
-    labels: Array  # int32 (n,): negative for a row that is only to be answered
-    targets: Array  # float64 (n,)
+    targets: Array  # float64 (n,): NaN for a row that is only to be predicted
     weights: Array  # uint16 (n,)
 
 

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ...._compile.kernels import own_compiler
+from ...._compile.kernels import Driver
 from ...._compile.references import Reference
 from ..records import ENTRY_BYTES
 
@@ -91,7 +91,7 @@ store_in_entry = intrinsic(_store)
 
 
 def entry_reader(example: tuple[Any, ...]) -> Any:
-    kind = Reference(numba.typeof(example)) if own_compiler() else numba.typeof(example)
+    kind = Reference(numba.typeof(example)) if Driver.works() else numba.typeof(example)
 
     def read(_: Any, entry: Any) -> Any:
         def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
-from .._compile import inline, kernel
-from .._helpers import share
-from .._types import Array
-from ..trees.core.storage import NONE
-from ..trees.simd.records import flat
+from ..._checks import require, within
+from ..._compile import inline, kernel
+from ..._helpers import share
+from ..._types import Array
+from ...trees.core.storage import NONE
+from ...trees.simd.records import flat
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 

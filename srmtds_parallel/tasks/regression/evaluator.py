@@ -9,22 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import require
-from .._compile import kernel
-from .._types import Array
-from ..combiners.regression.stacker import as_numbers
-from ..model.file import codec
-from ..model.tasks import Answers
-from ..notices import Notices
-from ..settings import Settings
-from ..streams.output.number_predictions import write_tested_numbers
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import Block
-from ..streams.rows.hashing import row_hashes
-from ..streams.rows.schema import Schema
-from .metrics import NO_METRICS
-from .scorer import Scorer
-from .tested_rows import TestedRows
+from ..._checks import require
+from ..._compile import kernel
+from ..._types import Array
+from ...evaluation.baselines import IN_ORDER, Shortfall
+from ...evaluation.measures import Rmse
+from ...evaluation.metrics import NO_METRICS
+from ...evaluation.scorer import Scorer
+from ...evaluation.tested_rows import TestedRows
+from ...model.ensemble import Predicted
+from ...model.file import codec
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.rows.hashing import row_hashes
+from ...streams.rows.schema import Schema
+from .tables import write_tested_numbers
 
 _SAMPLE_SIZE = 2000
 
@@ -46,11 +45,12 @@ class ErrorSums(NamedTuple):
 
 
 class NumberScorer(Scorer):
+    measure = Rmse()
+
     def __init__(
         self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
     ) -> None:
-        self._schema, self._notices, self._tested = schema, notices, tested
-        self._has_interval = settings.interval is not None
+        super().__init__(schema, settings, notices, tested)
         empty = np.zeros(1, _TOTALS), np.zeros(settings.trees), np.zeros(0, _SAMPLED)
         self._sums = ErrorSums(*empty)
 
@@ -58,18 +58,15 @@ class NumberScorer(Scorer):
     def n_rows(self) -> int:
         return int(self._sums.totals["n_rows"][0])
 
-    def encode(self, block: Block) -> Batch:
-        return self._schema.encode(block, self._notices)
-
-    def add(self, answers: Answers) -> Array:
+    def add(self, predicted: Predicted) -> Array:
         """An outcome is the vote's error; NaN for a row without a prediction."""
-        asked = answers.labels >= 0
-        votes, targets = answers.vote.compress(asked, axis=0), answers.targets[asked]
+        asked = ~np.isnan(predicted.labels)
+        votes, targets = predicted.predictions.compress(asked, axis=0), predicted.labels[asked]
         self._sample_from(targets, votes[:, 0])
-        members = as_numbers(answers.members).compress(asked, axis=1)
+        members = predicted.outputs[:, :, 0].compress(asked, axis=1)
         _add_rows(self._sums.totals, self._sums.member_norms, members, votes, targets)
-        if self._tested:
-            self._tested.add(np.column_stack([targets, votes]), answers.labels[asked])
+        if self.tested:
+            self.tested.add(np.column_stack([targets, votes]), np.zeros(targets.size, np.int32))
         errors: Array = targets - votes[:, 0]
         return errors
 
@@ -88,7 +85,7 @@ class NumberScorer(Scorer):
         sample = np.sort(self._sums.sample, order="row")
         return {"sample": {name: sample[name].tolist() for name in ("row", "target", "prediction")}}
 
-    def errors_of(self, answers: Answers, outcomes: Array) -> Array:
+    def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
         sizes: Array = np.abs(outcomes)
         return sizes
 
@@ -116,6 +113,29 @@ class NumberScorer(Scorer):
             metrics["interval_width"] = float(totals["mean_width"])
         return metrics
 
+    def recent(self, labels: Array, errors: Array) -> dict[str, float]:
+        measure, n = self.measure, labels.size
+        sizes = {"rmse": errors, "mean_rmse": labels - (labels / n).sum()}
+        return {
+            name: measure.figure(measure.extended(0.0, each), n) for name, each in sizes.items()
+        }
+
+    def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
+        rmse, of_mean, of_previous = (metrics[f"{x}rmse"] for x in ("", "mean_", "previous_value_"))
+        if not rmse or not of_mean:
+            return None
+        margin = 1 - 0.5 / math.sqrt(self.n_rows)
+        if rmse >= margin * of_mean:
+            unlike = "The tested rows are unlike those learned: if they are in order, use --shuffle"
+            causes = [unlike] if rmse > 1.2 * of_mean else []
+            return Shortfall("always predicting the mean", rmse >= of_mean, causes)
+        if of_previous is None or self.settings.label_delay or rmse < margin * of_previous:
+            return None
+        cause = (
+            f"The rows are in order, and the target moves little from one to the next. {IN_ORDER}"
+        )
+        return Shortfall("repeating the previous value", rmse >= of_previous, [cause])
+
     def stream_metrics(self) -> dict[str, Any]:
         return {"previous_value_rmse": self._root_mean(self._sums.totals["previous_norm"][0])}
 
@@ -131,9 +151,9 @@ class NumberScorer(Scorer):
         self._sums = sums
 
     def write_tested(self, path: str) -> None:
-        if self._tested:
-            parts = (numbers for numbers, _ in self._tested.parts())
-            write_tested_numbers(path, self._has_interval, parts)
+        if self.tested:
+            parts = (numbers for numbers, _ in self.tested.parts())
+            write_tested_numbers(path, self.settings.interval is not None, parts)
 
 
 @kernel

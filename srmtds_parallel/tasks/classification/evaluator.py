@@ -4,37 +4,43 @@ from typing import Any
 
 import numpy as np
 
-from .._names import listing, quoted
-from .._types import Array
-from ..errors import InputError
-from ..model.file import codec
-from ..model.positive import no_such_class, rarer
-from ..model.tasks import Answers
-from ..notices import Notices
-from ..settings import Settings
-from ..streams.output.predictions import write_tested_rows
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import Block, first_rows
-from ..streams.rows.codes import Codes
-from ..streams.rows.limits import MAX_CLASSES
-from ..streams.rows.schema import Schema
-from ..streams.values import loosely
+from ..._names import listing, quoted
+from ..._types import Array
+from ...errors import InputError
+from ...evaluation.baselines import Shortfall
+from ...evaluation.measures import Accuracy
+from ...evaluation.metrics import NO_METRICS
+from ...evaluation.scorer import Scorer
+from ...evaluation.tested_rows import TestedRows
+from ...model.ensemble import Predicted
+from ...model.file import codec
+from ...model.positive import no_such_class
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.rows.batch import Batch
+from ...streams.rows.block import Block, first_rows
+from ...streams.rows.codes import Codes
+from ...streams.rows.limits import MAX_CLASSES
+from ...streams.rows.schema import Schema
+from ...streams.values import loosely
+from . import baselines
 from .error_counts import ErrorCounts, count_errors
-from .metrics import NO_METRICS
+from .objective import rarer
 from .probabilities import ProbabilityScorer, ProbabilityState
-from .scorer import Scorer
-from .tested_rows import TestedRows
+from .tables import write_tested_rows
 
 _MOST_CURVES = 6
 
 
 class ClassScorer(Scorer):
+    measure = Accuracy()
+
     def __init__(
         self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
     ) -> None:
-        self._schema, self._notices, self._positive = schema, notices, settings.positive
+        super().__init__(schema, settings, notices, tested)
+        self._positive = settings.positive
         self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityScorer()
-        self._tested = tested
         self._unknown = Codes()  # Test labels that training never had; they follow its classes.
         self._taken_as: dict[str, str] = {}
 
@@ -44,16 +50,16 @@ class ClassScorer(Scorer):
 
     @property
     def classes(self) -> list[str]:
-        return self._schema.classes.names + self._unknown.names
+        return self.schema.classes.names + self._unknown.names
 
     def encode(self, block: Block) -> Batch:
         codes = np.zeros(len(block.classes), np.int32)
         for _, code in first_rows(block.labels, list(range(codes.size)), codes.size):
             codes[code] = self._code(block.classes[code])
-        return self._schema.encode(block, self._notices)._replace(labels=codes[block.labels])
+        return self.schema.encode(block, self.notices)._replace(labels=codes[block.labels])
 
     def _code(self, name: str) -> int:
-        known = self._schema.classes
+        known = self.schema.classes
         if (code := known.recognise(name)) is not None:
             return code
         if (code := known.find_loosely(name)) is not None:
@@ -61,7 +67,7 @@ class ClassScorer(Scorer):
         if (code := self._unknown.find(name)) is None:
             code = len(self._unknown.names)
             if len(self._unknown.names) == MAX_CLASSES:
-                target = quoted(self._schema.target)
+                target = quoted(self.schema.target)
                 raise InputError(
                     f"the test rows have over {MAX_CLASSES:,} unknown labels in {target}"
                 )
@@ -72,29 +78,29 @@ class ClassScorer(Scorer):
         if self._taken_as:
             pairs = [f"{quoted(name)} as {quoted(known)}" for name, known in self._taken_as.items()]
             message = "test labels are taken as the training labels they resemble: "
-            self._notices.warn(message + ", ".join(pairs[:5]))
+            self.notices.warn(message + ", ".join(pairs[:5]))
         if unknown := self._unknown.names:
-            self._notices.warn(
+            self.notices.warn(
                 f"test labels that training never had count as errors: {listing(unknown)}"
             )
 
-    def add(self, answers: Answers) -> Array:
+    def add(self, predicted: Predicted) -> Array:
         """An outcome is whether the vote was right."""
         self.widen()
-        votes, labels = answers.vote, answers.labels
-        hits = count_errors(self.counts, answers.members, votes, labels)
+        votes, labels = predicted.predictions, predicted.labels
+        hits = count_errors(self.counts, predicted.outputs, votes, labels)
         if not (asked := labels >= 0).all():
             votes, labels, hits = votes.compress(asked, axis=0), labels[asked], hits[asked]
         if votes.shape[1]:  # Before the first label there are no probabilities to judge.
             self.probabilities.add(votes, labels.copy(), hits)
-        if self._tested:
-            self._tested.add(votes, labels)
+        if self.tested:
+            self.tested.add(votes, labels)
         return hits
 
-    def errors_of(self, answers: Answers, outcomes: Array) -> Array:
+    def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
         return (
             (~outcomes).astype(np.float64)
-            if answers.vote.shape[1]
+            if predicted.predictions.shape[1]
             else np.full(outcomes.size, np.nan)
         )
 
@@ -119,14 +125,14 @@ class ClassScorer(Scorer):
         sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
         self.probabilities = ProbabilityScorer(sums)
         if "probabilities" not in state:
-            self._notices.warn(
+            self.notices.warn(
                 "this checkpoint has no sums for AUC, average precision, the Brier score and "
                 "calibration, so the report lacks them"
             )
 
     def write_tested(self, path: str) -> None:
-        if self._tested:
-            write_tested_rows(path, self._schema, self.classes, self._tested.parts())
+        if self.tested:
+            write_tested_rows(path, self.schema, self.classes, self.tested.parts())
 
     def widen(self) -> None:
         if more := len(self.classes) - self.counts.support.size:
@@ -143,7 +149,7 @@ class ClassScorer(Scorer):
         return {"errors": n, "error_rate": n / self.n_rows}
 
     def _named_positive(self, name: str) -> int | None:
-        known = self._schema.classes
+        known = self.schema.classes
         if (code := known.recognise(name)) is not None:
             return code
         alike = [code for code, each in enumerate(self.classes) if loosely(each) == loosely(name)]
@@ -151,9 +157,7 @@ class ClassScorer(Scorer):
 
     def check_positive(self, then: str = "") -> None:
         if self._positive is not None and self._named_positive(self._positive) is None:
-            raise InputError(
-                no_such_class(self._positive, self._schema.target, self.classes) + then
-            )
+            raise InputError(no_such_class(self._positive, self.schema.target, self.classes) + then)
 
     def _positive_code(self) -> int | None:
         if self._positive is not None:
@@ -194,6 +198,17 @@ class ClassScorer(Scorer):
                 ],
             }
         )
+
+    def recent(self, labels: Array, errors: Array) -> dict[str, float]:
+        n_of_majority = int(np.bincount(labels.astype(np.int64)).max())
+        return {
+            "accuracy": 1 - float(errors.mean()),
+            "majority_accuracy": n_of_majority / labels.size,
+        }
+
+    def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
+        found = baselines.shortfall(metrics, self.n_rows, self.settings)
+        return found and found._replace(has_runs=baselines.has_runs(metrics, repeats or 0))
 
     def stream_metrics(self) -> dict[str, Any]:
         """The accuracy of repeating the previous label and of the majority class so far."""

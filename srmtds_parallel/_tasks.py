@@ -1,3 +1,0 @@
-"""The tasks: what a model's target is."""
-
-CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"

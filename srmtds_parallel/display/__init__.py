@@ -1,0 +1,1 @@
+"""What reports are made of: terminal text, plots and pages."""

@@ -1,0 +1,81 @@
+"""A frozen model: a predictor, with the reading of a Python caller's rows. Threads may share it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .._helpers import helper_threads
+from .._locks import delaying_forks
+from .._types import Array
+from ..combiners.base import Usage
+from ..notices import Notices, UnkeptNotices, to_log
+from ..settings import Settings
+from ..streams.columns.nesting import Nesting
+from ..streams.columns.plan import Plan
+from ..streams.frames import FrameReader, Matching
+from ..streams.known_rows import KnownRows
+from ..streams.rows.batch import Batch
+from .predictor import Predictor
+
+NOTICES = UnkeptNotices(to_log)
+_FEW_ROWS = 20  # So many may be predicted between two labels, as if each came at once.
+
+
+class FrozenModel:
+    def __init__(
+        self, predictor: Predictor, plan: Plan, settings: Settings, n_threads: int, of_vote: Notices
+    ) -> None:
+        """`of_vote` gets the combiner's warnings, and passes each on only once."""
+        self.predictor, self._plan, self._settings = predictor, plan, settings
+        self._n_threads, self._of_vote = n_threads, of_vote
+        self._has_warned = False
+
+    @functools.cached_property
+    def _known(self) -> KnownRows:
+        schema = self.predictor.schema
+        return KnownRows(schema, self._plan, Nesting.of(self._settings.ignore, schema))
+
+    @functools.cached_property
+    def _decision_rule(self) -> Callable[[Array], Array]:
+        return self.predictor.objective.decision_rule(self.predictor.schema)
+
+    def decide(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
+        """Each row's class or number."""
+        with delaying_forks():
+            return self._decision_rule(self._predict(X, matching))
+
+    def predict(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
+        """(rows, columns): a probability for each class, or a number and perhaps its bounds."""
+        with delaying_forks():
+            return self._predict(X, matching)
+
+    def _predict(self, X: Any, matching: Matching) -> Array:
+        predictor = self.predictor
+        if type(X) is dict and self._has_warned and predictor.is_plain and self._known.is_all_plain:
+            values = self._known.plain_values(X)
+            if values is not None:
+                return predictor.predict_packed(values)
+        batch = self.read(X, matching)
+        self._warn_of_vote(batch.labels.size)
+        if self._n_threads == 1:
+            return predictor.predict(batch)
+        with helper_threads(self._n_threads):
+            return predictor.predict(batch)
+
+    def read(self, X: Any, matching: Matching) -> Batch:
+        rows, schema = [X] if type(X) is dict else X, self.predictor.schema
+        are_dicts = type(rows) is list and rows and type(rows[0]) is dict
+        if are_dicts and (batch := self._known.batch(rows)):
+            return batch
+        reader = FrameReader(schema, self._plan, self._settings, NOTICES, matching)
+        return schema.encode(reader.to_predict(X), NOTICES)
+
+    def _warn_of_vote(self, n_rows: int) -> None:
+        predictor, usage = (
+            self.predictor,
+            Usage(self._settings.vote is not None, True, n_rows > _FEW_ROWS),
+        )
+        if n_rows and predictor.n_rows:
+            for warning in predictor.voting.combiner.warnings(predictor.options, usage):
+                self._of_vote.warn(warning)
+            self._has_warned = True

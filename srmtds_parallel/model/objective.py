@@ -1,0 +1,41 @@
+"""The objective: the part of a task that says what a prediction means.
+
+The combiner gives each row a few numbers, such as a probability for each class. By default the
+first of them is the prediction itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ..settings import Settings
+from ..streams.rows.schema import Schema
+
+
+class Objective:
+    def decision_rule(self, schema: Schema) -> Callable[[Array], Array]:
+        """From the combiner's (rows, columns) to what `Model.predict` returns."""
+        return lambda predictions: predictions[:, 0]
+
+    def explained(self, predictions: Array) -> Array:
+        """For each row, the column that an explanation is about, unless the user names one."""
+        return np.zeros(len(predictions), np.int64)
+
+    def watched(self, predictions: Array) -> tuple[Array, int | None]:
+        """For `drift`: one value for each row, and their number of categories if they have any."""
+        return predictions[:, 0], None
+
+    def describe_watched(self, schema: Schema) -> tuple[str, list[str] | None]:
+        """The name of those values, and of their categories."""
+        return "values", None
+
+    def describe_node(self, counts: Array, schema: Schema) -> dict[str, Any]:
+        """For `inspect`: what a tree's node with these counts predicts, and from how many rows."""
+        return {"class": None, "share": None, "rows": 0}
+
+
+def objective_of(settings: Settings) -> Objective:
+    objective: Objective = settings.task_description.task.objective
+    return objective

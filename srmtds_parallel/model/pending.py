@@ -1,0 +1,155 @@
+"""Pending predictions: rows that have been predicted, and wait for their labels.
+
+A model learns such a row with its *context*, which is what the prediction was made from. Anything
+worked out afresh would have seen labels that no prediction can have.
+"""
+
+import collections
+import io
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._checks import require, within
+from .._types import Array
+from ..combiners.base import Combiner, joined_inputs, no_inputs
+from ..encoders.features import FEATURE, FIRST_OUTPUT, LIKELIEST, Columns, as_features, check_parts
+from ..notices import Notices
+from ..streams.rows.batch import Batch
+from ..streams.rows.schema import Schema
+from ..streams.rows.spool import Spool
+from .file import codec
+
+Part = TypeVar("Part")
+
+
+class Context(NamedTuple):
+    """Of `n` rows that one state of the model has predicted."""
+
+    predictions: Array  # float64 (n, columns)
+    scores: Columns  # The token model's.
+    inputs: Array  # float32 (n, m, lanes): the combiner's
+
+
+class _StoredScores(NamedTuple):
+    features: Array  # FEATURE (m,)
+    values: Array  # float64 (m, rows)
+
+
+class _Queue(Generic[Part]):
+    """One thing for each of some rows, kept in the parts that it came in."""
+
+    def __init__(self, cut: Callable[[Part, slice], Part]) -> None:
+        self._cut, self._parts = cut, collections.deque[tuple[int, Part]]()
+        self.n_rows = 0
+
+    def put(self, n_rows: int, part: Part) -> None:
+        if n_rows:
+            self._parts.append((n_rows, part))
+            self.n_rows += n_rows
+
+    def take(self, n_rows: int) -> list[tuple[int, Part]]:
+        """Of the rows that have waited longest."""
+        self.n_rows -= n_rows
+        taken = []
+        while n_rows:
+            size, part = self._parts.popleft()
+            if size > n_rows:
+                self._parts.appendleft((size - n_rows, self._cut(part, slice(n_rows, size))))
+                size, part = n_rows, self._cut(part, slice(0, n_rows))
+            taken.append((size, part))
+            n_rows -= size
+        return taken
+
+    def parts(self) -> list[tuple[int, Part]]:
+        return list(self._parts)
+
+
+def _joined_scores(parts: list[tuple[int, Columns]]) -> Columns:
+    """A score that a part lacks is missing."""
+    features = dict.fromkeys(feature for _, scores in parts for feature in scores)
+    return {
+        feature: np.concatenate(
+            [own[feature] if feature in own else np.full(n, np.nan) for n, own in parts]
+        )
+        for feature in features
+    }
+
+
+def _joined_inputs(parts: list[tuple[int, Array]]) -> Array:
+    return joined_inputs([no_inputs(0), *(inputs for _, inputs in parts)])
+
+
+class PendingStore:
+    """The rows and their contexts, in the order in which their labels will be learned.
+
+    Workers run behind the coordinator, so a row's parts come and go at different times: the row
+    first, then its scores, and last its inputs.
+    """
+
+    def __init__(self) -> None:
+        self._rows = _Queue[Batch](lambda batch, rows: batch.part(rows.start, rows.stop))
+        self._scores = _Queue[Columns](lambda scores, rows: {k: x[rows] for k, x in scores.items()})
+        self._inputs = _Queue[Array](lambda inputs, rows: inputs[rows])
+
+    def __len__(self) -> int:
+        return self._rows.n_rows
+
+    def put(self, batch: Batch, context: Context | None = None) -> None:
+        """Without a `context`, the rows are about to be predicted, and its parts will follow."""
+        self._rows.put(batch.labels.size, batch)
+        if context is not None:
+            self.put_scores(batch.labels.size, context.scores)
+            self.put_inputs(context.inputs)
+
+    def put_scores(self, n_rows: int, scores: Columns) -> None:
+        self._scores.put(n_rows, scores)
+
+    def put_inputs(self, inputs: Array) -> None:
+        self._inputs.put(len(inputs), inputs)
+
+    def take_rows(self, n_rows: int, n_attributes: int) -> Batch:
+        return Batch.joined([batch for _, batch in self._rows.take(n_rows)], n_attributes)
+
+    def take_scores(self, n_rows: int) -> Columns:
+        return _joined_scores(self._scores.take(n_rows))
+
+    def take_inputs(self, most: int) -> Array:
+        """Fewer, if the later rows have yet to come back from the workers."""
+        return _joined_inputs(self._inputs.take(min(most, self._inputs.n_rows)))
+
+    def state(self, schema: Schema) -> dict[str, Any]:
+        """For a checkpoint, once the workers have finished. The rows go on waiting."""
+        if not len(self):
+            return {"waiting": b""}
+        rows = Batch.joined([batch for _, batch in self._rows.parts()], len(schema.attributes))
+        Spool(waiting := io.BytesIO()).write(schema.decode(rows))
+        scores = _joined_scores(self._scores.parts())
+        features = sorted(key for key, column in scores.items() if not np.isnan(column).all())
+        values = np.array([scores[feature] for feature in features]).reshape(-1, len(self))
+        return {
+            "waiting": waiting.getvalue(),
+            "scores": codec.encode(_StoredScores(np.array(features, FEATURE), values)),
+            "given": codec.encode(_joined_inputs(self._inputs.parts())),
+        }
+
+    def restore(
+        self, state: dict[str, Any], schema: Schema, combiner: Combiner, notices: Notices
+    ) -> None:
+        """The schema takes in what the rows bring. Raise ValueError if the `state` is unsound."""
+        n_classes, what = len(schema.classes.names), "the pending predictions"
+        for block in Spool(io.BytesIO(state["waiting"])).blocks():
+            self.put(schema.learn(block, notices))
+        none = _StoredScores(np.zeros(0, FEATURE), np.zeros((0, len(self))))
+        features, values = codec.decode(state.get("scores", {}), none)
+        inputs = no_inputs(len(self))
+        inputs = codec.decode(state["given"], inputs) if "given" in state else inputs
+        require(values.shape == (features.size, len(self)) and len(inputs) == len(self), what)
+        require(features["part"] >= FIRST_OUTPUT, what)
+        check_parts(as_features(features), schema)
+        likeliest = np.nan_to_num(values[features["part"] == LIKELIEST])
+        require(within(likeliest, 0, len(schema.classes.names) - 1), what)
+        combiner.validate_inputs(inputs, n_classes)
+        self.put_scores(len(self), dict(zip(as_features(features), values, strict=True)))
+        self.put_inputs(inputs)

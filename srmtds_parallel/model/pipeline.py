@@ -1,0 +1,375 @@
+"""The pipeline: the one way in which a model learns. Runs, `Model` and the service drive it.
+
+    block --ingest--> batch --> weights --> features --> members --> voting --> predictions
+                        `--------- pending predictions <---------------'
+
+`learn` takes labelled rows. `observe` first predicts each, and learns it when its label is due.
+`freeze` gives a predictor, which shares the pipeline's arrays for as long as they stay unchanged.
+"""
+
+import contextlib
+import copy
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._helpers import cpu_time
+from .._layer import Backend
+from .._values import format_size
+from ..combiners.base import SETTLED, PredictionOptions, Usage
+from ..encoders import encoder
+from ..encoders.encoder import FeatureEncoder, Position
+from ..encoders.features import AS_IT_IS, are_nominal
+from ..errors import InputError, RunError
+from ..learners.base import Learner, n_bytes
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows.batch import Batch
+from ..streams.rows.block import Block
+from ..streams.rows.schema import Schema
+from ..trees.binning.binner import blank_layout
+from ..trees.binning.summary import StreamSummary
+from ..trees.binning.weights import WeightScaler
+from ..trees.core.layout import Layout
+from .ensemble import Deliver, Ensemble, Training
+from .pending import Context, PendingStore
+from .predictor import Parts, Predictor
+from .reference import LEAST_SAMPLED, Reference
+from .state import ModelState
+from .stored_settings import ONLY_PREDICTS
+from .voting import options_for
+
+Pause = Callable[[], None]
+
+
+class Pipeline:
+    """A method returns when its work is done and delivered, unless it is `overlapping`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        schema: Schema,
+        backend: Backend,
+        notices: Notices,
+        start: ModelState | None = None,
+        seconds: Sequence[float] = (),
+    ) -> None:
+        """`seconds` are those of `snapshot`, if the times are to carry on too."""
+        self.settings, self.schema, self._notices = settings, schema, notices
+        self.is_export = bool(start and start.is_export)
+        self._lacking = start.lacking_members if start else []
+        self.encoder = FeatureEncoder(settings, start and start.encoder)
+        self._scaler = WeightScaler(
+            settings.class_weight == "balanced", start and start.weight_totals
+        )
+        self.ensemble, self.pending = (
+            Ensemble(settings, backend, notices, start, seconds),
+            PendingStore(),
+        )
+        self._reference, self._reference_at = start and start.reference, -1
+        self._predictors = weakref.WeakSet[Predictor]()
+        self.is_whole, self._is_overlapping, self._checked_sizes = True, False, (0, 0)
+        self._require_members(self.options())
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.n_rows
+
+    @property
+    def layout(self) -> Layout:
+        return self.ensemble.binner.layout
+
+    @property
+    def summary(self) -> StreamSummary:
+        return self.ensemble.binner.summary
+
+    @property
+    def learner(self) -> Learner[Any]:
+        return self.ensemble.learner
+
+    @property
+    def _position(self) -> Position:
+        return Position(self.n_rows, self.layout.n_classes)
+
+    def options(self, is_live: bool = False) -> PredictionOptions:
+        """The usual ones. An export may lack the members of the live vote."""
+        return options_for(self.settings, is_live and not self._lacking)
+
+    @contextlib.contextmanager
+    def overlapping(self) -> Iterator[None]:
+        """Let methods return while workers are busy. Leaving this waits for them.
+
+        Predictions are then delivered in order, during later calls.
+        """
+        was_overlapping, self._is_overlapping = self._is_overlapping, True
+        try:
+            yield
+        finally:
+            self._is_overlapping = was_overlapping
+        self.ensemble.pool.drain()
+
+    def ingest(self, block: Block) -> Batch:
+        """Let the schema take in labelled rows. If they are refused, nothing has changed."""
+        self.stop_sharing()
+        schema = self.schema
+        header, n_categories, n_classes = (
+            schema.header,
+            schema.n_categories,
+            len(schema.classes.names),
+        )
+        try:
+            batch = schema.learn(block, self._notices)
+            if not self.surely_has_room():
+                values, features = self.encoder.tried(schema, batch, self._position)
+                self.ensemble.binner.check_room(values, batch.strata, are_nominal(features, schema))
+        except BaseException:
+            schema.header = header
+            schema.become(schema.limited_to([n or 0 for n in n_categories], n_classes))
+            raise
+        return batch
+
+    def surely_has_room(self) -> bool:
+        """Whether any rows in the schema will find bins. It refuses a schema that is too large."""
+        n_categories = self._check_can_learn() + self.encoder.n_categories_of_watch(self.schema)
+        return self.ensemble.binner.surely_has_room(n_categories)
+
+    def learn(self, batch: Batch, pause: Pause | None = None) -> None:
+        """`pause` is called between spans of rows. If it raises, the earlier ones stay learned."""
+        try:
+            self._train(batch, pause=pause)
+        except BaseException:
+            self.schema.become(self._learned_schema())
+            self.encoder.forget_unlearned()
+            raise
+
+    def observe(self, batch: Batch, deliver: Deliver) -> None:
+        """Test, then train. With a label delay of N, row i is predicted before i - N is learned."""
+        n, delay = batch.labels.size, self.settings.label_delay
+        if not delay:
+            self._train(batch, deliver)
+            return
+        n_early = min(n, delay - len(self.pending))
+        self.pending.put(batch)
+        early = self._as_unseen(batch.part(0, n_early), None)
+        self._predict(early, deliver, self.options(is_live=True), self.pending)
+        if n > n_early:
+            due = self.pending.take_rows(n - n_early, len(self.schema.attributes))
+            self._train(due, deliver, self._as_unseen(batch.part(n_early, n), due), self.pending)
+
+    def put_pending(self, batch: Batch, context: Context) -> None:
+        """Add rows whose labels have come, with the context that a predictor gave for them."""
+        scored = {feature.attribute for feature in context.scores}
+        if not scored.issuperset(self.schema.event_places):
+            # A column that was unknown at the time gets the scores of a model without its tokens.
+            then = Position(0, context.predictions.shape[1])
+            blank = FeatureEncoder(self.settings).scores(self.schema, batch, then)
+            context = context._replace(scores=blank | context.scores)
+        self.pending.put(batch, context)
+
+    def learn_pending(self) -> None:
+        """The labels of all pending rows have come."""
+        if n := len(self.pending):
+            self._train(
+                self.pending.take_rows(n, len(self.schema.attributes)), pending=self.pending
+            )
+
+    def test(self, batch: Batch, deliver: Deliver) -> None:
+        """Predict labelled rows on the workers, with the outputs of every member."""
+        self._predict(batch, deliver, self.options(), None)
+
+    def freeze(self, options: PredictionOptions, keeps_context: bool = False) -> Predictor:
+        """Only if the members are in this process. What is learned later does not change it."""
+        self._require_whole()
+        self._require_members(options)
+        voting = self.ensemble.voting
+        parts = Parts(self.settings, self.schema, self.encoder, self.layout, self.n_rows, voting)
+        self._predictors.add(
+            predictor := Predictor(parts, self._local_members(), options, keeps_context)
+        )
+        return predictor
+
+    def stop_sharing(self) -> None:
+        """Before any change: leave the present arrays to the predictors that are still in use."""
+        if self._predictors:
+            self.schema, self.encoder = self.schema.copy(), copy.deepcopy(self.encoder)
+            self.ensemble.voting = copy.deepcopy(self.ensemble.voting)
+            for job in self.ensemble.local_jobs:
+                job.members = copy.deepcopy(job.members)
+            self._predictors.clear()
+
+    def warn_of_vote(self, follows_on: bool = True, is_frozen: bool = True) -> None:
+        """See `Usage`."""
+        usage = Usage(self.settings.vote is not None, follows_on, is_frozen)
+        for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
+            self._notices.warn(warning)
+
+    def reference(self) -> Reference | None:
+        """None if the model has sampled too few of its rows, as one from version 0.1 has."""
+        if not self.is_export and self._reference_at != self.n_rows:
+            has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
+            self._reference = (
+                Reference.of(self.freeze(SETTLED), self.summary) if has_enough else None
+            )
+            self._reference_at = self.n_rows
+        return self._reference
+
+    def snapshot(self) -> tuple[ModelState, list[float]]:
+        """As `state`, but with copies of the members, and with the CPU seconds taken so far."""
+        self._require_whole()
+        members, seconds = self.ensemble.snapshot()
+        return self.state(members), seconds
+
+    def state(self, members: list[Any] | None = None) -> ModelState:
+        """The model after all rows learned so far. It is valid until more rows are learned."""
+        return ModelState(
+            settings=self.settings,
+            schema=self._learned_schema(),
+            encoder=self.encoder.state(),
+            layout=self.layout,
+            summary=self.summary,
+            weight_totals=self._scaler.totals.with_classes(self.layout.n_classes),
+            combiner=self.ensemble.voting.combiner.state,
+            boosts=self.ensemble.voting.boost.boosts,
+            members=members or self._local_members(),
+            is_export=self.is_export,
+            reference=self._reference if self.is_export else None,
+        )
+
+    def _local_members(self) -> list[Any]:
+        return [member for job in self.ensemble.local_jobs for member in job.members]
+
+    def _learned_schema(self) -> Schema:
+        """The schema runs ahead of the members, by the rows that have yet to be learned."""
+        return self.schema.limited_to(self._n_categories_learned(), self.layout.n_classes)
+
+    def _n_categories_learned(self) -> list[int]:
+        """For each attribute that learned rows have had."""
+        n_categories = [0] * self.encoder.n_attributes
+        counts = self.summary.attributes["n_categories"].tolist()
+        for (at, part), n in zip(self.encoder.features, counts, strict=True):
+            n_categories[at] += n if part == AS_IT_IS else 0
+        return n_categories
+
+    def _as_unseen(self, asked: Batch, due: Batch | None) -> Batch:
+        """Give a category that only pending rows have the next free code, as a predictor does.
+
+        Each `due` row is learned after the same row of `asked`.
+        """
+        values, learned = asked.values, self._n_categories_learned()
+        for at, n_known in enumerate(learned + [0] * (len(values) - len(learned))):
+            if self.schema.attributes[at].categories and (values[at] > n_known).any():
+                free = np.full(asked.labels.size, float(n_known))
+                free[1:] = np.fmax(free[1:], due.values[at, :-1] + 1 if due else 0)
+                values = values.copy() if values is asked.values else values
+                values[at] = np.minimum(values[at], np.maximum.accumulate(free))
+        return asked._replace(values=values)
+
+    def _predict(
+        self,
+        batch: Batch,
+        deliver: Deliver,
+        options: PredictionOptions,
+        pending: PendingStore | None,
+    ) -> None:
+        self._require_whole()
+        schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
+        for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
+            part = batch.part(span.start, span.stop)
+            scores = self.encoder.scores(schema, part, self._position)
+            if pending is not None:
+                pending.put_scores(part.labels.size, scores)
+            part = self.encoder.in_features(schema, part, scores)
+            ensemble.pool.submit(*ensemble.predicting(part, features, deliver, options, pending))
+        if not self._is_overlapping:
+            ensemble.pool.drain()
+
+    def _train(
+        self,
+        batch: Batch,
+        deliver: Deliver | None = None,
+        ask: Batch | None = None,
+        pending: PendingStore | None = None,
+        pause: Pause | None = None,
+    ) -> None:
+        """See `Training`."""
+        self._require_whole()
+        n_features, ensemble = len(self._check_can_learn()), self.ensemble
+        if not self.encoder.is_plain(self.schema):
+            encoder.warm_up()
+        self._scaler.warm_up(batch.weights)
+        started, has_outputs = cpu_time(), bool(deliver) or ensemble.voting.combiner.learns
+        weights, given, strata = np.empty(batch.labels.size, np.uint16), batch.weights, batch.strata
+        training = Training(
+            batch.to_learn(weights), ask, (ask or batch).labels.copy(), deliver, pending
+        )
+        sizes = batch.labels.size, n_features, self.schema.n_strata
+        for span in ensemble.spans(*sizes, has_outputs, copies=2 if ask else 1):
+            if span.start and pause:
+                pause()
+            self.stop_sharing()
+            self.is_whole = False
+            own = None if given is None else given[span]
+            self._scaler.scale(own, strata[span], self.n_rows, weights[span])
+            encoded = self._in_features(training, span)
+            submissions = ensemble.training(*encoded, self.encoder.features, self.schema)
+            ensemble.shared_seconds += cpu_time() - started
+            for submission in submissions:
+                ensemble.pool.submit(*submission)
+            self.is_whole, started = True, cpu_time()
+        if not self._is_overlapping:
+            ensemble.pool.drain()
+
+    def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
+        """The same rows as members take them, after the encoder has learned them."""
+        (batch, ask, truths, _, pending), schema = training, self.schema
+        scores = asked_scores = self.encoder.update(schema, batch, ask, span, self._position)
+        if pending is not None:
+            pending.put_scores(truths[span].size if ask else 0, asked_scores)
+            scores = pending.take_scores(truths[span].size)
+        encoded, features = (
+            self.encoder.add_features(schema, batch, span, scores),
+            self.encoder.features,
+        )
+        if len(features) > self.summary.attributes.size:
+            self.ensemble.binner.add_attributes(are_nominal(features, schema))
+        if encoded:
+            batch, truths = encoded, truths[span]
+            ask, span = ask and ask.part(span.start, span.stop), slice(0, truths.size)
+        else:  # Without the attributes that have yet to have a value.
+            batch = batch._replace(values=batch.values[: len(features)])
+        ask = ask and self.encoder.in_features(schema, ask, asked_scores)
+        return training._replace(batch=batch, ask=ask, truths=truths), span
+
+    def _require_whole(self) -> None:
+        if not self.is_whole:
+            raise RunError(
+                "an earlier call failed halfway through some rows, so this model cannot be used. "
+                "Load the last saved one"
+            )
+
+    def _require_members(self, options: PredictionOptions) -> None:
+        if self._lacking and set(self._lacking) & {
+            *self.ensemble.voting.members_for(options, self.settings.trees)
+        }:
+            raise InputError(
+                "this export has only the members of the settled vote. For the live vote or "
+                "another member, use the model that it came from, or export that with --vote live"
+            )
+
+    def _check_can_learn(self) -> list[int | None]:
+        """Returns the encoder's `n_categories_to_come`."""
+        if self.is_export:
+            raise InputError(f"this model {ONLY_PREDICTS}")
+        n_strata, cap = self.schema.n_strata, self.settings.max_memory
+        n_categories = self.encoder.n_categories_to_come(self.schema)
+        if (sizes := (n_strata, len(n_categories))) != self._checked_sizes:
+            layout = blank_layout([n is not None for n in n_categories], n_strata)
+            if (least := n_bytes(self.ensemble.learner_for(layout).new(0))) > cap:
+                raise InputError(
+                    f"--max-memory {format_size(cap)} cannot hold even a root; "
+                    f"the minimum for this data is {least} bytes"
+                )
+            self._checked_sizes = sizes
+        return n_categories

@@ -1,0 +1,165 @@
+"""The predictor: a frozen model, which only predicts, and which threads may share.
+
+    batch --> token scores --> features --> the members that the vote needs --> voting
+
+It holds read-only views of those members: see `trees.boosting.frozen` for a chain's arrays, and
+`trees.core.storage` for a tree's. All that a prediction writes to is in a workspace of its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compile import resolved, run_all
+from .._helpers import share
+from .._types import Array
+from ..combiners.base import LIVE, PredictionOptions, no_inputs
+from ..encoders.encoder import FeatureEncoder, Position
+from ..learners.base import Learner
+from ..settings import Settings
+from ..streams.rows.batch import Batch
+from ..streams.rows.schema import Schema
+from ..trees.core.layout import Layout, Rows
+from .objective import objective_of
+from .pending import Context
+from .voting import Voting
+
+_MOST_ROWS, _MOST_BYTES = 16_384, 2**24  # Of one workspace.
+_WORK_OF_A_ROW = 100  # In the cells that `share` counts.
+
+
+class Parts(NamedTuple):
+    """Those of a pipeline that predictions need. It copies them before it changes them."""
+
+    settings: Settings
+    schema: Schema
+    encoder: FeatureEncoder
+    layout: Layout
+    n_rows: int
+    voting: Voting
+
+
+class Predictor:
+    def __init__(
+        self,
+        parts: Parts,
+        members: list[Any],
+        options: PredictionOptions,
+        keeps_context: bool = False,
+    ) -> None:
+        """If it `keeps_context`, it also works out the live vote's inputs, to learn from later."""
+        self.settings, self.schema, self.encoder, self.layout, self.n_rows, self.voting = parts
+        self.options, self.objective = options, objective_of(self.settings)
+        self._votes = [LIVE, options] if keeps_context and options.is_settled else [options]
+        self._keeps_context, freeze = keeps_context, self._new_learner().freeze
+        needed = self.voting.members_for(self._votes[0], len(members))
+        self.members = {number: freeze(members[number]) for number in needed}
+        has_all = len(self.encoder.features) == len(self.schema.attributes)
+        self.is_plain = has_all and self.encoder.is_plain(self.schema)  # Attributes are features.
+        self._spare: list[
+            _Workspace
+        ] = []  # For one row. Each call takes one out, and puts it back.
+
+    def _new_learner(self) -> Learner[Any]:
+        return self.settings.description.learner()(self.settings, self.layout)
+
+    def predict(self, batch: Batch) -> Array:
+        """(rows, columns), such as a probability for each class."""
+        return self._run(self.features_of(batch))[0]
+
+    def predict_features(self, values: Array) -> Array:
+        """The same from what `features_of` gives."""
+        return self._run(values)[0]
+
+    def context_of(self, batch: Batch) -> Context:
+        """For rows that will be learned when their labels come."""
+        scores = self.encoder.scores(self.schema, batch, self._position)
+        predictions, inputs = self._run(self.encoder.in_features(self.schema, batch, scores).values)
+        return Context(predictions, scores, inputs)
+
+    def features_of(self, batch: Batch) -> Array:
+        """The rows as members take them: (features, rows)."""
+        if self.is_plain:
+            return batch.values
+        scores = self.encoder.scores(self.schema, batch, self._position)
+        return self.encoder.in_features(self.schema, batch, scores).values
+
+    def predict_packed(self, values: bytes) -> Array:
+        """One row, from a float64 for each of its features."""
+        work = self._workspace_for_one_row()
+        work.packed_values[:] = values
+        run_all(work.calls)
+        predictions: Array = work.predictions.copy()
+        self._spare.append(work)
+        return predictions
+
+    def get_ready(self) -> None:
+        """Make now what the next single row would have to wait for."""
+        for _ in range(2):
+            self._spare.append(self._workspace_for_one_row())
+
+    @property
+    def _position(self) -> Position:
+        return Position(self.n_rows, self.layout.n_classes)
+
+    def _workspace_for_one_row(self) -> "_Workspace":
+        try:
+            work = self._spare.pop()
+        except IndexError:
+            return _Workspace(self, self._new_learner(), np.empty((len(self.encoder.features), 1)))
+        if not work.is_resolved:  # That pays only from the second use on.
+            work.calls, work.is_resolved = list(map(resolved, work.calls)), True
+        return work
+
+    def _run(self, values: Array) -> tuple[Array, Array]:
+        """The predictions, and the combiner's inputs if it keeps contexts."""
+        if (n := values.shape[1]) == 1:
+            work = self._workspace_for_one_row()
+            work.values[:] = values
+            run_all(work.calls)
+            found = work.predictions.copy(), work.inputs.copy()
+            self._spare.append(work)
+            return found
+        parts = [
+            each
+            for part in share(lambda rows: self._run_part(values, rows), n, n * _WORK_OF_A_ROW)
+            for each in part
+        ]
+        predictions, inputs = zip(*parts, strict=True)
+        return np.concatenate(predictions), np.concatenate(inputs)
+
+    def _run_part(self, values: Array, rows: range) -> list[tuple[Array, Array]]:
+        learner, found = self._new_learner(), []
+        row_bytes = 8 * len(values) + self.settings.trees * learner.output_bytes
+        size = max(1, min(_MOST_ROWS, _MOST_BYTES // max(row_bytes, 1)))
+        for start in rows[::size] or [0]:
+            own = np.ascontiguousarray(values[:, start : min(start + size, rows.stop)])
+            work = _Workspace(self, learner, own)
+            run_all(work.calls)
+            found.append((work.predictions, work.inputs))
+        return found
+
+
+class _Workspace:
+    """The calls that predict whatever is then in `values`, and the arrays that they fill."""
+
+    def __init__(self, predictor: Predictor, learner: Learner[Any], values: Array) -> None:
+        members, d, n = predictor.members, predictor.layout.n_attributes, values.shape[1]
+        learner = learner.narrowed_to(list(members.values()))
+        rows = Rows.unlabelled(values[:d], learner.label_dtype)
+        outputs = np.empty(
+            (predictor.settings.trees, n, learner.answer_width), learner.output_dtype
+        )
+        prepared, self.calls = learner.preparing(rows)
+        self.calls += [
+            learner.predicting(each, prepared, outputs[at]) for at, each in members.items()
+        ]
+        features = predictor.encoder.features[:d]
+        votes = [
+            predictor.voting.combining(outputs, rows, features, each) for each in predictor._votes
+        ]
+        self.calls += [call for vote in votes for call in vote.calls]
+        self.predictions = votes[-1].predictions
+        self.inputs = votes[0].inputs if predictor._keeps_context else no_inputs(n)
+        self.values, self.packed_values = values, values.reshape(-1).view(np.uint8).data
+        self.is_resolved = False

@@ -1,0 +1,52 @@
+"""The interface of a task: all that depends on what is predicted.
+
+Its loss and its combiner come with its learners, which `registry` lists.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from .._types import Array
+from ..evaluation.scorer import Scorer
+from ..model.objective import Objective
+from ..model.pipeline import Pipeline
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.columns.targets import Target
+from ..streams.output.predictions import Output, PredictionColumns
+from ..streams.rows.schema import Schema
+from .presenter import Presenter
+
+
+class Replies(Protocol):
+    """A task's part of the service's reply to `/predict`, for one schema."""
+
+    def of(self, predictions: list[list[float]]) -> dict[str, Any]:
+        """`predictions` and whatever else it gives. An earlier one may have fewer columns."""
+
+    def explained(self, predictions: Array) -> tuple[Array, list[Any]]:
+        """For each row, the column that its explanation is about, and that column's class."""
+
+
+class Task(ABC):
+    target: Target  # Reads the labels.
+    objective: Objective  # Says what a prediction means.
+    scorer: type[Scorer]  # Measures predictions against labels.
+    presenter: Presenter  # Shows those measures.
+
+    @abstractmethod
+    def columns(self, model: Pipeline, output: Output, notices: Notices) -> PredictionColumns:
+        """For the table that `predict` writes."""
+
+    @abstractmethod
+    def replies(self, schema: Schema, settings: Settings) -> Replies: ...
+
+    def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterable[str]:
+        """After a run has read `n_rows`, of which `n_changes` had another class than the last."""
+        return ()
+
+
+def task_of(settings: Settings) -> Task:
+    task: Task = settings.task_description.task
+    return task

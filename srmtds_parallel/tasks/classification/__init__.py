@@ -1,0 +1,1 @@
+"""Predicting a class. A prediction is a probability for each class that has been learned."""

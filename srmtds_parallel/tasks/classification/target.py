@@ -1,0 +1,51 @@
+"""Reading the target as classes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._names import quoted
+from ..._types import Array
+from ...errors import InputError
+from ...notices import Notices
+from ...registry import REGRESSION
+from ...streams.columns.arrays import Column
+from ...streams.columns.categories import read_labels
+from ...streams.columns.targets import Labels, OtherTaskError, Target, TargetSample
+from ...streams.rows.schema import Schema
+from ...streams.values import FEW_CLASSES, Notation, name_of
+
+
+class ClassTarget(Target):
+    is_numeric, default_name = False, "class"
+
+    def read(self, column: Column, notation: Notation, mixed: list[Any] | None = None) -> Labels:
+        return Labels(*read_labels(column, notation, mixed))
+
+    def read_known(self, labels: list[Any], schema: Schema, notation: Notation) -> Array | None:
+        codes = [schema.classes.find(name_of(label, notation)) for label in labels]
+        return None if None in codes else np.array(codes, np.int32)
+
+    def check_task(self, name: str, column: Column, notation: Notation) -> None:
+        if TargetSample.of(column, notation).is_continuous:
+            raise OtherTaskError(REGRESSION.name, f"the target {quoted(name)} is continuous")
+
+    def check(
+        self, name: str, column: Column, notation: Notation, hint: str, notices: Notices
+    ) -> None:
+        found, what = TargetSample.of(column, notation), f"the target {quoted(name)}"
+        remedy = f"Name the class column with --target{hint}"
+        if found.is_continuous:
+            raise InputError(
+                f"{what} is continuous, and this is a classifier. {remedy}; or predict the number "
+                f"with --task regression (and the learner {' or '.join(REGRESSION.learners)})"
+            )
+        if found.is_nearly_unique:
+            plain = "" if found.is_numeric else "write it as plain numbers and "
+            remedy += f"; or, if it is a quantity, {plain}use --task regression"
+            raise InputError(f"{what} has a different value in nearly every row. {remedy}")
+        if found.is_numeric and found.n_distinct > FEW_CLASSES:
+            notices.warn(
+                f"{what} has many different numbers, and each is a class. If it is a "
+                "quantity, use --task regression; if they are codes, this classification is right"
+            )

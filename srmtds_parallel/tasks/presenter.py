@@ -1,0 +1,53 @@
+"""The presenter: the part of a task that words and draws its figures in reports."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..display.page import Section
+from ..display.text import number
+
+Report = dict[str, Any]
+Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
+Show = Callable[[Any], str]
+
+
+class Presenter(ABC):
+    error_name = "error"  # What a report's `error_rate` is.
+    error_axis, error_unit, error_format = "error", 1.0, "%.4g"  # In plots.
+    baseline = "always predicting the same"
+    curve_baselines: Sequence[tuple[str, str]] = ()  # To draw with a curve: each metric and name.
+
+    def error_text(self, error_rate: float | None) -> str:
+        return number(error_rate)
+
+    @abstractmethod
+    def describe_target(self, schema: Report) -> str:
+        """Such as "3 classes"."""
+
+    def describe_unanswered(self, report: Report) -> str:
+        """A sentence on the first rows of a run with late labels, if it needs one."""
+        return ""
+
+    def describe_previous(self, metrics: Report) -> str:
+        """How well repeating the previous label does, if that is known."""
+        return ""
+
+    def member_errors(self, member: Report) -> dict[str, str]:
+        """Its cells in the table of members, by heading."""
+        return {self.error_name: self.error_text(member["error_rate"])}
+
+    def compared_metrics(self, settings: Report) -> dict[str, tuple[str, Show]]:
+        """More columns for `compare`: by heading, a metric's name and how to show it."""
+        return {}
+
+    @abstractmethod
+    def headlines(self, report: Report, vote_remark: str) -> Iterable[Headline]: ...
+
+    def tables(self, metrics: Report) -> Iterable[str]:
+        """For the terminal."""
+        return ()
+
+    def sections(self, report: Report, plots: Report, of_stream: list[Section]) -> list[Section]:
+        """For a page: its own, around those `of_stream`. `plots` is the scorer's `for_plots`."""
+        return of_stream

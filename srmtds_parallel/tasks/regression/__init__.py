@@ -1,0 +1,1 @@
+"""Predicting a number. A prediction is that number, and perhaps the two bounds of an interval."""

@@ -1,0 +1,89 @@
+"""What a report of regression has of its own: its main figures, and the plots of its page."""
+
+from typing import Any
+
+from ..._names import plural
+from ...display.page import Section
+from ...display.plots import BLUE, GREY, ORANGE, plot
+from ...display.text import number, percent
+from ..presenter import Presenter, Report, Show
+
+
+class NumberPresenter(Presenter):
+    error_name = error_axis = "RMSE"
+    baseline = "always predicting the mean"
+    curve_baselines = (("mean_rmse", "the mean"), ("previous_value_rmse", "previous value"))
+
+    def describe_target(self, schema: Report) -> str:
+        return "a number"
+
+    def describe_unanswered(self, report: Report) -> str:
+        n = min(report["settings"]["label_delay"] + 1, report["rows"]["test"])
+        return f"The first {plural(n, 'row')} had no prediction, and are left out."
+
+    def describe_previous(self, metrics: Report) -> str:
+        rmse = metrics["previous_value_rmse"]
+        return "" if rmse is None else f"the previous value {number(rmse)}"
+
+    def compared_metrics(self, settings: Report) -> dict[str, tuple[str, Show]]:
+        return {} if settings["interval"] is None else {"coverage": ("coverage", percent)}
+
+    def headlines(self, report: dict[str, Any], vote_remark: str) -> list[tuple[str, str, str]]:
+        settings, metrics = report["settings"], report["metrics"]
+        r2 = "-" if metrics["r2"] is None else f"{metrics['r2']:.4g}"
+        lines = [
+            ("RMSE of the vote", number(metrics["rmse"]), vote_remark),
+            ("RMSE of the mean", number(metrics["mean_rmse"]), "always predicting the mean"),
+        ]
+        if (previous := metrics["previous_value_rmse"]) is not None:
+            remark = "always predicting the previous value"
+            remark += ", as if labels were prompt" if settings["label_delay"] else ""
+            lines.append(("RMSE of the previous", number(previous), remark))
+        lines.append(("MAE", number(metrics["mae"]), f"R² {r2}"))
+        if metrics["coverage"] is not None:
+            width = number(metrics["interval_width"])
+            remark = (
+                f"of the {100 * settings['interval']:g}% intervals; their mean width is {width}"
+            )
+            lines.append(("Coverage", percent(metrics["coverage"]), remark))
+        return lines
+
+    def sections(self, report: Report, plots: Report, of_stream: list[Section]) -> list[Section]:
+        sample = plots["sample"]
+        return [_sample_section(report, sample), *of_stream] if sample["row"] else of_stream
+
+
+def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> Section:
+    rows, targets, predictions = sample["row"], sample["target"], sample["prediction"]
+    residuals = [true - predicted for true, predicted in zip(targets, predictions, strict=True)]
+    dots = {"s": 7, "color": BLUE, "alpha": 0.35 if len(rows) > 200 else 0.9, "linewidths": 0}
+    with plot(2, 3.6) as drawn:
+        against, over_time = drawn.axes
+        against.scatter(targets, predictions, **dots)
+        ends = _limits(targets + predictions)
+        against.plot(ends, ends, color=ORANGE, linewidth=1)
+        against.set(title="predicted against true", xlabel="true", ylabel="predicted")
+        against.set(xlim=ends, ylim=ends)
+        over_time.scatter(rows, residuals, **dots)
+        over_time.axhline(0, color=GREY, linewidth=1)
+        over_time.set(title="residuals over time", xlabel="tested rows", ylim=_limits(residuals))
+        over_time.set(ylabel="true - predicted")
+        over_time.xaxis.set_major_formatter("{x:,.0f}")
+        over_time.locator_params(axis="x", nbins=6)
+        n_tested, (low, high) = report["rows"]["test"], ends
+        note = f"{len(rows):,} of the {n_tested:,} tested rows, drawn at random."
+        notes = [note] if len(rows) < n_tested - report["settings"]["label_delay"] - 1 else []
+        if n_beyond := sum(not low <= true <= high for true in targets):
+            notes.append(f"Targets far from the rest are off the scale: {n_beyond:,}.")
+        return Section("Predictions", " ".join(notes), drawn.image())
+
+
+def _limits(values: list[float]) -> tuple[float, float]:
+    """Of an axis that shows all values, but for any that would squeeze the rest into a line."""
+    ordered = sorted(values)
+    low, high = ordered[len(ordered) // 200], ordered[-1 - len(ordered) // 200]
+    near = [
+        x for x in ordered if low == high or low - 5 * (high - low) <= x <= high + 5 * (high - low)
+    ]
+    margin = max(0.04 * (near[-1] - near[0]), 1e-9 * abs(near[0])) or 1
+    return near[0] - margin, near[-1] + margin

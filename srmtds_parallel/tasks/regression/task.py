@@ -1,0 +1,66 @@
+"""The task of regression, with its objective and its replies in the service."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._names import quoted
+from ..._types import Array
+from ...model.objective import Objective
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.output.predictions import Output
+from ...streams.rows.schema import Schema
+from ..base import Task
+from .evaluator import NumberScorer
+from .presenter import NumberPresenter
+from .tables import NumberColumns
+from .target import NumberTarget
+
+
+class NumberObjective(Objective):
+    def describe_node(self, counts: Array, schema: Schema) -> dict[str, Any]:
+        """The counts are the rows' weight, and their weighted sum of targets."""
+        weight, total = counts.tolist()
+        mean = total / weight if weight and math.isfinite(total) else None
+        return {"class": None, "share": None, "rows": round(weight), "mean": mean}
+
+
+class NumberReplies(NamedTuple):
+    has_interval: bool
+
+    def of(self, predictions: list[list[float]]) -> dict[str, Any]:
+        reply: dict[str, Any] = {
+            "predictions": [own[0] for own in predictions],
+            "probabilities": None,
+        }
+        if self.has_interval:
+            reply["intervals"] = [own[1:] or [None, None] for own in predictions]
+        return reply
+
+    def explained(self, predictions: Array) -> tuple[Array, list[Any]]:
+        return np.zeros(len(predictions), np.int64), [None] * len(predictions)
+
+
+class Regression(Task):
+    target = NumberTarget()
+    objective = NumberObjective()
+    scorer = NumberScorer
+    presenter = NumberPresenter()
+
+    def columns(self, model: Pipeline, output: Output, notices: Notices) -> NumberColumns:
+        return NumberColumns(model.settings.interval is not None)
+
+    def replies(self, schema: Schema, settings: Settings) -> NumberReplies:
+        return NumberReplies(settings.interval is not None)
+
+    def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterator[str]:
+        if (only := model.encoder.screen.only_value) is not None:
+            target = quoted(model.schema.target)
+            yield f"every training row has the same value, {only:g}, in the target {target}"
+
+
+TASK = Regression()

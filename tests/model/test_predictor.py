@@ -1,0 +1,158 @@
+"""A frozen predictor: what it asks, that it never changes, and that threads can share it."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import twin
+from helpers import (
+    OF_BOTH_TASKS,
+    Trained,
+    answers_of,
+    in_process,
+    json_of,
+    logged_events,
+    mixed_table,
+    table_for,
+    write_table,
+)
+
+from srmtds_parallel import InputError, Model
+from srmtds_parallel.combiners.base import LIVE, SETTLED
+from srmtds_parallel.model.predictor import Predictor
+from srmtds_parallel.river import SRMTDSClassifier
+
+
+def trained(name, **more):
+    settings = OF_BOTH_TASKS[name] | more
+    return Trained(write_table("d.csv", table_for(settings, 2500)), **settings)
+
+
+def arrays_in(item):
+    if isinstance(item, np.ndarray):
+        yield item
+    for part in item if isinstance(item, tuple) else ():
+        yield from arrays_in(part)
+
+
+@pytest.mark.parametrize(
+    ("name", "trees"),
+    [("srmtds", 3), ("vfdtc", 1), ("adaptive", 4), ("hybrid", 14), ("regression", 4)],
+)
+def test_it_agrees_with_its_numpy_twin(name, trees):
+    model = trained(name, trees=trees)
+    predictor, values = model.pipeline.freeze(SETTLED), model.batches[0].values[:, -200:]
+    expected = twin.predict(predictor, values.T)
+    assert len(predictor.members) > (name != "vfdtc")
+    np.testing.assert_allclose(predictor.predict_features(values), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "regression"])
+def test_so_does_each_kind_of_member(name):
+    model = trained(name)
+    values = model.batches[0].values[:, -100:]
+    for number, frozen in model.pipeline.freeze(LIVE).members.items():
+        found = model.pipeline.freeze(SETTLED._replace(member=number)).predict_features(values)
+        np.testing.assert_allclose(
+            found, twin.member_outputs(frozen, model.layout, values.T), atol=1e-3
+        )
+        np.testing.assert_array_equal(found, model.answers(values)[number])  # As on the workers.
+
+
+@pytest.mark.parametrize("name", OF_BOTH_TASKS)
+def test_its_members_are_read_only_and_stay_as_they_were_while_the_model_learns(name):
+    model = trained(name)
+    [batch], predictors = model.batches, [model.pipeline.freeze(vote) for vote in (LIVE, SETTLED)]
+    assert not any(
+        x.flags.writeable for each in predictors[0].members.values() for x in arrays_in(each)
+    )
+    before = [predictor.predict(batch) for predictor in predictors]
+    model.pipeline.learn(batch._replace(labels=np.sort(batch.labels)).part(0, 999))
+    np.testing.assert_array_equal([predictor.predict(batch) for predictor in predictors], before)
+    assert (model.pipeline.freeze(SETTLED).predict(batch) != before[1]).any()
+
+
+def test_so_does_its_token_model_and_its_schema():
+    table = logged_events(1600)
+    first, second = (
+        {name: x[rows] for name, x in table.items()} for rows in (slice(700), slice(700, None))
+    )
+    model, unshared = (Model(learner="hybrid").learn(first) for _ in range(2))
+    frozen, before = model._frozen(), model.predict_proba(second)
+    model.learn(second)
+    np.testing.assert_array_equal(frozen.predict(second), before)
+    np.testing.assert_array_equal(
+        model.predict_proba(first), unshared.learn(second).predict_proba(first)
+    )
+
+
+def test_a_model_copies_nothing_unless_a_predictor_is_still_in_use():
+    table = mixed_table(500)
+    model = Model(learner="hybrid").learn(table)
+    encoder = model._model._pipeline.encoder
+    model.predict(table)
+    model.predict({"size": 1.0})
+    model.explain({"size": 1.0})
+    assert model.learn(table)._model._pipeline.encoder is encoder
+
+
+def test_a_hybrid_asks_only_its_long_chain():
+    pipeline = trained("hybrid").pipeline
+    assert [list(pipeline.freeze(vote).members) for vote in (SETTLED, LIVE)] == [[0], [*range(13)]]
+
+
+@pytest.mark.parametrize("name", ["srmtds", "hybrid", "regression"])
+def test_threads_are_inside_it_at_the_same_time(name, monkeypatch):
+    table = table_for(OF_BOTH_TASKS[name], 3000)
+    model, barrier, run = (
+        Model(**OF_BOTH_TASKS[name]).learn(table),
+        threading.Barrier(4),
+        Predictor._run,
+    )
+    parts = [{key: x[at::4] for key, x in table.items()} for at in range(4)]
+    expected = [answers_of(model, part) for part in parts]
+
+    def run_together(*arguments):
+        barrier.wait(30)
+        return run(*arguments)
+
+    monkeypatch.setattr(Predictor, "_run", run_together)
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda part: answers_of(model, part), parts * 10))
+    np.testing.assert_array_equal(found, expected * 10)
+
+
+def test_an_export_keeps_only_the_members_of_its_vote():
+    data = write_table("d.csv", mixed_table(3000))
+    in_process(data, "--learner", "hybrid", "--workers", 0, "--save", "m")
+    in_process("export", "m", "-o", "settled")
+    in_process("export", "m", "-o", "live", "--vote", "live")
+    assert os.path.getsize("settled") < os.path.getsize("live") / 2
+    for vote in ("settled", "live"):
+        expected = in_process("predict", "m", data, "--proba", "--vote", vote).stdout
+        assert in_process("predict", vote, data, "--proba").stdout == expected
+    assert (
+        in_process("predict", "live", data, "--vote", "settled").stdout
+        == in_process("predict", "m", data).stdout
+    )
+
+    report, whole = (
+        json_of("evaluate", "settled", data, "--report", "r.html"),
+        json_of("evaluate", "m", data),
+    )
+    assert (report["metrics"], len(report["trees"])) == (whole["metrics"], 1)
+    assert json_of("inspect", "settled")["importance"] == json_of("inspect", "m")["importance"]
+    assert set(SRMTDSClassifier.load("settled").predict_proba_one({"size": 1.0})) == {
+        "yes",
+        "no",
+        "maybe",
+    }
+    for flags in (["--vote", "live"], ["--tree", 1]):
+        assert (
+            "only the members of the settled vote"
+            in in_process("predict", "settled", data, *flags, code=2).stderr
+        )
+    with pytest.raises(InputError, match="export that with --vote live"):
+        Model.load("settled", vote="live")
