@@ -110,8 +110,8 @@ def decode(body: file.Body, name: str) -> ModelState:
         encoder.validate(schema)
         features = as_features(encoder.features)
         validation.check_layout(layout, schema, features)
-        validation.check_summary(summary, schema, features)
         is_export, reference = bool(body.get("is_export")), None
+        validation.check_summary(summary, schema, features, is_export)
         if not is_export and not summary.rows.n_kept:  # Older files have no room for rows.
             rows = summary.rows.without_rows().with_attributes(len(features))
             summary = summary._replace(rows=rows)

@@ -37,10 +37,13 @@ def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> Non
     require(np.where(layout.nominal, widths >= 2, widths == NUMERIC_WIDTH), "the bins")
 
 
-def check_summary(summary: StreamSummary, schema: Schema, features: list[Feature]) -> None:
+def check_summary(
+    summary: StreamSummary, schema: Schema, features: list[Feature], is_export: bool
+) -> None:
     nominal, (clock, attributes, sample, _) = _nominal(schema, features), summary
     require(clock.shape == (1,) and attributes.shape == nominal.shape, "the sample")
-    require(sample.shape == (nominal.size, SAMPLE_SIZE), "the sample")
+    size = sample.shape[1]
+    require(len(sample) == nominal.size and (size == SAMPLE_SIZE or is_export), "the sample")
     n_rows, next_review = clock[0].item()
     require(0 <= n_rows <= min(next_review, NEVER // 2) and next_review <= NEVER, "the row count")
     require(within(attributes["first_row"], 0, n_rows - 1), "the attributes' first rows")
@@ -48,7 +51,7 @@ def check_summary(summary: StreamSummary, schema: Schema, features: list[Feature
     require(within(attributes["next_sample"], 0, n_rows + HORIZON), "the sample")
     require(attributes["nominal"] == nominal, "the attributes' kinds")
     require(within(attributes["n_sampled"][~nominal], 1, SAMPLE_SIZE), "the sample")
-    is_unfilled = np.arange(SAMPLE_SIZE) >= attributes["n_sampled"][:, None]
+    is_unfilled = np.arange(size) >= attributes["n_sampled"][:, None]
     require(np.isnan(sample) == is_unfilled, "the sample")
     for feature, n_seen in zip(features, attributes["n_categories"], strict=True):
         n_named = len(feature.categories(schema) or [])

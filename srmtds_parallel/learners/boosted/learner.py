@@ -131,7 +131,8 @@ class BoostedLearner(Learner[Chain]):
         return memory.in_layout(chain, self._chain_layout, limits.width)
 
     def without_rows(self, member: Chain) -> Chain:
-        chain = memory.without_rows(member._replace(importance=self._importance(member)))
+        chain = member._replace(importance=self._importance(member))
+        chain = memory.without_rows(chain, self._chain_layout.nominal)
         values = chain.forest.values[:, : self._n_used_lanes].copy()
         return chain._replace(forest=chain.forest._replace(values=values))
 

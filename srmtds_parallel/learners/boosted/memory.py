@@ -23,7 +23,7 @@ from ...trees.boosting.chain import (
 from ...trees.core.layout import Layout
 from ...trees.core.random import first_state
 from ...trees.simd.softmax import ABSENT, n_lanes
-from .budget import LEAST_PLACES, LEAST_ROWS, LEAST_TREES, Budget
+from .budget import LEAST_PLACES, LEAST_ROWS, LEAST_TREES, LEAST_WIDTH, Budget
 
 
 def resized(array: Array, shape: tuple[int, ...], fill: Any = 0) -> Array:
@@ -136,9 +136,11 @@ def within(chain: Chain, limits: Budget) -> Chain:
     return with_trees(chain, min(n_trees, limits.max_trees), min(n_places, limits.n_places))
 
 
-def without_rows(chain: Chain) -> Chain:
+def without_rows(chain: Chain, nominal: Array) -> Chain:
     """Only what answers need. The bins' anchors go too: each is a value from some row."""
     chain.state["n_stored"] = 0
     trees = chain.forest.trees[: chain.state["n_trees"][0]]
     chain = with_trees(with_rows(chain, 0), trees.size, int(trees["n_leaves"].sum()))
-    return chain._replace(bins=resized(chain.bins, (chain.attributes.size, 0)))
+    most_bins = int(chain.attributes["n_bins"][~nominal].max(initial=0))
+    edges = chain.edges[:, : max(LEAST_WIDTH, 1 << most_bins.bit_length())].copy()
+    return chain._replace(edges=edges, bins=resized(chain.bins, (chain.attributes.size, 0)))

@@ -57,10 +57,10 @@ class StreamSummary(NamedTuple):
         return StreamSummary(self.clock, np.append(self.attributes, added), sample, rows)
 
     def without_sample(self) -> "StreamSummary":
-        """With a zero in place of each attribute's sampled values, and no rows."""
-        attributes, sample = self.attributes.copy(), np.full_like(self.sample, np.nan)
+        """With one zero in place of each attribute's sampled values, and no rows."""
+        attributes = self.attributes.copy()
         attributes["n_sampled"] = attributes["n_sampled"].clip(max=1)
-        sample[attributes["n_sampled"] > 0, 0] = 0
+        sample = np.where(attributes["n_sampled"] > 0, 0, np.nan)[:, None]
         return StreamSummary(self.clock, attributes, sample, self.rows.without_rows())
 
 

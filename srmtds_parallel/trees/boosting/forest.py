@@ -1,5 +1,7 @@
 """A chain's trees: scoring rows with them, and making way for a new one."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._compile import inline, step
@@ -7,9 +9,16 @@ from ..._types import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH, Lanes, load, splat, store
 from ..simd.hints import fetch_ahead
-from .chain import TILE, TREES_AT_ONCE, Chain, Forest
+from .chain import MAX_LEAVES, TILE, TREES_AT_ONCE, Chain, Forest
 
 _WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
+
+
+@inline
+def _after_split(leaves: Any, splits: Array, first: int, leaf: int, tile: Array) -> Any:
+    split = splits[np.uint64(first + leaf)]
+    bins = uint8x128.load(tile, split.attribute * TILE)
+    return uint8x128.replace_outside(leaves, split.parent, leaf, bins, split.low, split.span)
 
 
 @inline
@@ -17,10 +26,25 @@ def route_tile(splits: Array, first: int, n_leaves: int, tile: Array, out: Array
     """Write the leaf of each row of a tile into `out`, from place `at`."""
     leaves = uint8x128.zeros()
     for leaf in range(1, n_leaves):
-        split = splits[np.uint64(first + leaf)]
-        bins = uint8x128.load(tile, split.attribute * TILE)
-        leaves = uint8x128.replace_outside(leaves, split.parent, leaf, bins, split.low, split.span)
+        leaves = _after_split(leaves, splits, first, leaf, tile)
     uint8x128.store(out, at, leaves)
+
+
+@inline
+def _route_in_pair(forest: Forest, t: int, tile: Array, out: Array, at: int) -> None:
+    """The same for trees `t` and `t + 1`. Each split must wait for the last in its own tree."""
+    splits, one, other = forest.splits, forest.trees[t], forest.trees[t + 1]
+    of_one, of_other = uint8x128.zeros(), uint8x128.zeros()
+    n_common = min(one.n_leaves, other.n_leaves)
+    for leaf in range(1, n_common):
+        of_one = _after_split(of_one, splits, one.first, leaf, tile)
+        of_other = _after_split(of_other, splits, other.first, leaf, tile)
+    for leaf in range(n_common, one.n_leaves):
+        of_one = _after_split(of_one, splits, one.first, leaf, tile)
+    for leaf in range(n_common, other.n_leaves):
+        of_other = _after_split(of_other, splits, other.first, leaf, tile)
+    uint8x128.store(out, at, of_one)
+    uint8x128.store(out, at + TILE, of_other)
 
 
 @inline
@@ -36,15 +60,21 @@ def _walk(splits: Array, first: int, tile: Array, row: int) -> int:
 
 
 @inline
+def _fetch_values(forest: Forest, t: int) -> None:
+    tree, n_bytes = forest.trees[t], 4 * forest.values.shape[1]
+    fetch_ahead(forest.values, tree.first * n_bytes, (tree.first + tree.n_leaves) * n_bytes)
+
+
+@inline
 def _find_leaves(forest: Forest, t: int, tile: Array, n: int, leaf_of: Array, at: int) -> None:
     """Write the leaves of a tile's first `n` rows in tree `t`, from place `at`."""
-    tree, n_bytes = forest.trees[t], 4 * forest.values.shape[1]
+    tree = forest.trees[t]
     first = int(np.int64(tree.first))
     if n * _WALKED_LEAVES < tree.n_leaves:
         for row in range(n):
             leaf_of[np.uint64(at + row)] = _walk(forest.splits, first, tile, row)
     else:
-        fetch_ahead(forest.values, first * n_bytes, (first + tree.n_leaves) * n_bytes)
+        _fetch_values(forest, t)
         route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, at)
 
 
@@ -92,7 +122,12 @@ def score_with_trees(
         store(scores, at, splat(0.0))
     for t in range(0, n_trees, TREES_AT_ONCE):
         n_at_once = min(TREES_AT_ONCE, n_trees - t)
-        for k in range(n_at_once):
+        n_paired = n_at_once & -2 if n * _WALKED_LEAVES >= MAX_LEAVES else 0
+        for k in range(0, n_paired, 2):
+            _fetch_values(forest, t + k)
+            _fetch_values(forest, t + k + 1)
+            _route_in_pair(forest, t + k, tile, leaf_of, k * TILE)
+        for k in range(n_paired, n_at_once):
             _find_leaves(forest, t + k, tile, n, leaf_of, k * TILE)
         if n_at_once < TREES_AT_ONCE:
             for k in range(n_at_once):
