@@ -46,10 +46,8 @@ def run(
     settings |= {"scheduler": client.scheduler.address} if client else {}
     checked = Settings.of((read_config(config) if config else {}) | settings)
     with Stop().on([signal.SIGINT], abort) as stop:
-        control = JobControl(stop, Notices(to_log))
-        report = launch.run(
-            paths, checked, control, client, os.fsdecode(config) if config else None
-        )
+        control = JobControl(stop, Notices(to_log), config=os.fsdecode(config) if config else None)
+        report = launch.run(paths, checked, control, client)
     if checked.report:
         from .report import run_page
 

@@ -41,7 +41,8 @@ class Softmin(Combiner):
 
         return Combination([combine], vote, no_inputs(len(vote)))
 
-    def update(self, outputs, labels, weights, options, delay=None):
+    def update(self, outputs, rows, options, delay=None):
+        labels = rows.labels
         n_seen = self.state.n_seen + np.cumsum(labels >= 0) - (labels >= 0)
         self.state.n_seen[0] += np.count_nonzero(labels >= 0)
         return softmin(outputs, n_seen), no_inputs(delay.is_asked.sum() if delay else 0)
@@ -96,8 +97,7 @@ class MeansLearner(Learner):
 class NearestMean(Description):
     name, default_members = "nearest-mean", 6
 
-    def learner(self):
-        return MeansLearner
+    reference = f"{__name__}:MeansLearner"
 
     def data_warnings(self, given, kinds):
         if "nominal" in kinds.values():

@@ -84,8 +84,7 @@ class VectorLearner(Learner):
 class Compass(Description):
     name, default_members = "compass", 4
 
-    def learner(self):
-        return VectorLearner
+    reference = f"{__name__}:VectorLearner"
 
 
 class DirectionTarget(Target):

@@ -36,7 +36,7 @@ def _run(options: Namespace, control: JobControl) -> None:
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
-        report = run(options.data, settings, control, config=options.config)
+        report = run(options.data, settings, control)
     _finish_run(options, report, settings)
 
 
@@ -61,7 +61,7 @@ def _predict(options: Namespace, control: JobControl) -> None:
     output = Output(options.output, *columns, options.threshold, options.explain)
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet or options.output == "-") as control:
-        predict(options.model, options.data, settings, output, control, options.config)
+        predict(options.model, options.data, settings, output, control)
 
 
 def _serve(options: Namespace, control: JobControl) -> None:
@@ -76,7 +76,7 @@ def _evaluate(options: Namespace, control: JobControl) -> None:
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
-        report = evaluate(options.model, options.data, settings, control, options.config)
+        report = evaluate(options.model, options.data, settings, control)
     _finish_run(options, report, settings)
 
 
@@ -86,7 +86,7 @@ def _drift(options: Namespace, control: JobControl) -> None:
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
-        report = drift(options.model, options.data, settings, control, options.config)
+        report = drift(options.model, options.data, settings, control)
     _finish(options, report, show, settings.report)
 
 
@@ -224,5 +224,6 @@ def _check_redirection(options: Namespace) -> None:
 def dispatch(options: Namespace, stop: Stop) -> None:
     _check_redirection(options)
     keep_freed_memory()
+    control = JobControl(stop, Notices(to_log), config=vars(options).get("config"))
     with messages_shown(vars(options).get("quiet", False), vars(options).get("verbose", False)):
-        _COMMANDS[options.command](options, JobControl(stop, Notices(to_log)))
+        _COMMANDS[options.command](options, control)

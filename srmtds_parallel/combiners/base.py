@@ -8,6 +8,7 @@ import numpy as np
 
 from .._compile import Call, run_all
 from .._types import Array
+from ..trees.core.layout import Rows
 
 
 class PredictionOptions(NamedTuple):
@@ -86,12 +87,7 @@ class Combiner(ABC):
         """The calls must not change the combiner, since threads may share it."""
 
     def update(
-        self,
-        outputs: Array,
-        labels: Array,
-        weights: Array,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
     ) -> tuple[Array, Array]:
         """Predict each row, and then learn from it if it has a label.
 

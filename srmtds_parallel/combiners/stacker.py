@@ -16,7 +16,8 @@ from .._checks import require, within
 from .._compile import Call, inline, kernel, run_all, step
 from .._helpers import shared
 from .._types import Array
-from ..trees.core.layout import ONE_ROW
+from ..trees.core.layout import ONE_ROW, Rows
+from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax
@@ -83,13 +84,9 @@ class Stacker(Combiner):
         return Combination(calls, vote, no_inputs(n))
 
     def update(
-        self,
-        outputs: Array,
-        labels: Array,
-        weights: Array,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
     ) -> tuple[Array, Array]:
+        labels, weights = rows.labels, rows.weights
         calls, inputs = self._making_inputs(outputs, labels, weights)
         run_all(calls)
         if delay is None:
@@ -226,7 +223,7 @@ def _take_step(state: StackerState, pool: int, change: Array) -> None:
     for i in range(m):
         weights[i], gradient[i] = min(max(weights[i] + change[i], least), _LARGEST_WEIGHT), 0
         for j in range(m):
-            curvature[i, j] = curvature[i, j] * kept + 1e-30
+            curvature[i, j] = curvature[i, j] * kept + LOW_FLOOR
 
 
 @kernel

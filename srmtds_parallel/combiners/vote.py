@@ -10,7 +10,7 @@ from .._checks import require, within
 from .._compile import Call, inline, kernel
 from .._helpers import shared
 from .._types import Array
-from ..trees.core.layout import ONE_ROW
+from ..trees.core.layout import ONE_ROW, Rows
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
@@ -72,14 +72,9 @@ class WeightedVote(MeanVote):
         ), vote
 
     def update(
-        self,
-        outputs: Array,
-        labels: Array,
-        weights: Array,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
     ) -> tuple[Array, Array]:
-        call, vote = self.updating(outputs, labels, weights)
+        call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()
         return vote, no_inputs(int(delay.is_asked.sum()) if delay else 0)
 
@@ -92,7 +87,7 @@ class WeightedVote(MeanVote):
 def _sum_members(
     answers: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
 ) -> None:
-    """For some adjacent rows, in one long loop for each member."""
+    """Sum the members' outputs for some adjacent rows, in one long loop for each member."""
     n_values = (stop - start) * vote.shape[1]
     sums = flat(vote[start:], n_values)
     for i in range(n_values):
@@ -115,7 +110,7 @@ def _normalise(shares: Array) -> float:
 
 @inline
 def _sum_few(values: Array, starts: Array, proportions: Array, at: int, shares: Array) -> float:
-    """Those two steps for up to four classes, in one register: the next row has to wait for this.
+    """Sum and normalise up to four classes in one register, since the next row waits for this.
 
     It reads four of each member's `values`, from place `at` after its start.
     """

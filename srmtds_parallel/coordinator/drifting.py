@@ -9,9 +9,8 @@ from ..errors import InputError
 from ..evaluation.drift import Drift
 from ..model.reference import required
 from ..settings import Settings
-from .job_control import JobControl
+from .job_control import JobControl, Progress
 from .outputs import check_outputs, files_read
-from .progress import Progress
 from .row_counts import RowCounts
 from .saved_model import SavedModel
 
@@ -19,14 +18,10 @@ _FEW_ROWS = 300
 
 
 def drift(
-    path: str,
-    data: Sequence[str],
-    settings: Settings,
-    control: JobControl,
-    config: str | None = None,
+    path: str, data: Sequence[str], settings: Settings, control: JobControl
 ) -> dict[str, Any]:
     counts, notices = RowCounts(), control.notices
-    check_outputs({"--report": settings.report}, files_read(data, settings, path, config))
+    check_outputs({"--report": settings.report}, files_read(data, settings, path, control.config))
     saved = SavedModel.load(path, settings)
     with (
         saved.to_predict(data, notices) as (model, source),

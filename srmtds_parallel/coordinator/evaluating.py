@@ -17,16 +17,12 @@ from .testing import labelled_blocks, score, tested_rows, write_tested
 
 
 def evaluate(
-    path: str,
-    data: Sequence[str],
-    settings: Settings,
-    control: JobControl,
-    config: str | None = None,
+    path: str, data: Sequence[str], settings: Settings, control: JobControl
 ) -> dict[str, Any]:
     """With `--report`, the report also has the `model`."""
     started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
     outputs = {"--predictions": settings.predictions, "--report": settings.report}
-    check_outputs(outputs, files_read(data, settings, path, config))
+    check_outputs(outputs, files_read(data, settings, path, control.config))
     saved = SavedModel.load(path, settings)
     with (
         saved.on_workers(data, notices) as (pipeline, source),

@@ -15,19 +15,10 @@ from .outputs import outputs_of_run
 Report = dict[str, Any]
 
 
-def run(
-    data: Sequence[str],
-    settings: Settings,
-    control: JobControl,
-    client: Any = None,
-    config: str | None = None,
-) -> Report:
-    """Train on `data`, evaluate, and return the report; with `--report` also the `model`.
-
-    `config` is the file that the settings came from, which no output may replace.
-    """
+def run(data: Sequence[str], settings: Settings, control: JobControl, client: Any = None) -> Report:
+    """Train on `data`, evaluate, and return the report; with `--report` also the `model`."""
     started = time.perf_counter()
-    with outputs_of_run(data, settings, config):
+    with outputs_of_run(data, settings, control.config):
         origin = find_origin(settings)
         check_evaluation(origin.settings, control.notices)
         check_topics([*data, *settings.test], settings, control.notices)

@@ -23,9 +23,8 @@ from ..streams.rows.block import Block
 from ..streams.rows.schema import Schema
 from ..tasks.base import task_of
 from .conflicts import check_topics
-from .job_control import JobControl
+from .job_control import JobControl, Progress
 from .outputs import check_outputs, files_read
-from .progress import Progress
 from .row_counts import RowCounts
 from .saved_model import SavedModel
 
@@ -53,15 +52,10 @@ def _in_parts(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def predict(
-    path: str,
-    data: Sequence[str],
-    settings: Settings,
-    output: Output,
-    control: JobControl,
-    config: str | None = None,
+    path: str, data: Sequence[str], settings: Settings, output: Output, control: JobControl
 ) -> None:
-    """Write one row for each input row, in order. `config` is the file of the settings."""
-    inputs, notices = files_read(data, settings, path, config), control.notices
+    """Write one row for each input row, in order."""
+    inputs, notices = files_read(data, settings, path, control.config), control.notices
     check_topics([*data, output.path], settings, notices)
     if not is_topic(output.path):
         check_table_name(output.path)

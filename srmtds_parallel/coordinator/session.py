@@ -31,11 +31,10 @@ from ..tasks.base import task_of
 from . import results
 from .checkpoint import Checkpoints
 from .conflicts import check_learner
-from .job_control import JobControl
+from .job_control import JobControl, Progress
 from .launcher import WorkerLauncher
 from .origin import Origin
 from .outputs import same_file
-from .progress import Progress
 from .row_counts import RowCounts
 from .testing import labelled_blocks, overlapping, score, tested_rows, write_tested
 

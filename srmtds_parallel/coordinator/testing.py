@@ -12,9 +12,8 @@ from ..streams.rows.batch import Batch
 from ..streams.rows.block import Block
 from ..streams.source import Source
 from ..tasks.base import task_of
-from .job_control import JobControl
+from .job_control import JobControl, Progress
 from .outputs import as_file
-from .progress import Progress
 from .row_counts import RowCounts
 
 _BATCH_VALUES = 1_000_000  # Held-out rows come in small blocks, and leaves answer many rows faster.

@@ -119,7 +119,7 @@ class FeatureEncoder:
         return [each.n_categories(schema) for each in dict.fromkeys([*self.features, *possible])]
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
-        """The same for the most features that numbers can add by turning out to be identifiers."""
+        """The categories of the most features that numbers can add by proving to be identifiers."""
         if not self._watches:
             return []
         n_classes = schema.n_strata

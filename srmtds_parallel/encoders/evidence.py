@@ -11,6 +11,7 @@ import numpy as np
 from .._checks import require, within
 from .._compile import inline
 from .._types import Array
+from ..trees.simd.denormals import LOW_FLOOR
 
 _TOTALS = np.dtype([("n_rows", "f8"), ("covariance", "f8"), ("variance", "f8")])
 _MEANS = np.dtype([("score", "f8"), ("share", "f8")])
@@ -75,7 +76,7 @@ def weigh(evidence: Evidence, attribute: int, scores: Array, n_classes: int, tru
         expected += mean.share * deviation
         squared += mean.share * deviation * deviation
         mean.score += rate * deviation
-        mean.share += rate * ((label == truth) - mean.share + 1e-30)  # It is never denormal or 0.
+        mean.share += rate * ((label == truth) - mean.share + LOW_FLOOR)  # So it is never 0.
     totals.covariance += own - expected
     totals.variance += squared - expected * expected
     totals.covariance = max(totals.covariance, -_MOST_AGAINST * abs(totals.variance) ** 0.5)

@@ -32,7 +32,7 @@ class Drift:
         self._last, self.n_rows = np.full((len(self._places), 1), np.nan), 0
 
     def add(self, batch: Batch) -> None:
-        """At least one row."""
+        """Take in a batch of at least one row."""
         values, schema = self._predictor.features_of(batch), self._schema
         pairs = zip(self._places, self._features, strict=True)
         columns = [(values[at], feature.n_categories(schema)) for at, feature in pairs]

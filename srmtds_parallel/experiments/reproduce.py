@@ -10,8 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..coordinator.job_control import JobControl
-from ..coordinator.progress import Progress
+from ..coordinator.job_control import JobControl, Progress
 from ..errors import InputError
 from .cases import Case, Recipe, find_file
 from .compare import settings_for

@@ -8,9 +8,8 @@ from statistics import mean, median
 from typing import Any
 
 from .._extensions import format_of
-from ..coordinator.job_control import JobControl
+from ..coordinator.job_control import JobControl, Progress
 from ..coordinator.machine import MOST_THREADS
-from ..coordinator.progress import Progress
 from ..errors import InputError, RunError
 from ..evaluation.metrics import baseline_error
 from ..settings import Settings

@@ -1,6 +1,6 @@
 """What is known of a learner before its kernels are loaded. There is one for each of its tasks."""
 
-from abc import ABC, abstractmethod
+import importlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from .base import Learner
 
 
-class Description(ABC):
+class Description:
     name: str
+    reference: str  # `module:name` of its `Learner`, perhaps relative to this class's package.
     default_members: int
     uses: tuple[str, ...] = ()  # Its hyperparameters, besides those that all learners use.
     is_random = True  # Otherwise neither the seed nor a member's number changes anything.
@@ -21,9 +22,13 @@ class Description(ABC):
     reads_events = False  # Whether times, identifiers and text are used without a flag.
     advice: tuple[str, ...] = ()  # Paragraphs that end the text of a run's report.
 
-    @abstractmethod
     def learner(self) -> "type[Learner[Any]]":
-        """Import the learner here, so that --help does not wait for numpy and LLVM."""
+        """Imported only now, so that --help does not wait for numpy and LLVM."""
+        module, name = self.reference.split(":")
+        found: type[Learner[Any]] = getattr(
+            importlib.import_module(module, type(self).__module__), name
+        )
+        return found
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:
         """`changed` names the settings that the user gave another value than the default."""

@@ -68,7 +68,7 @@ class Predictor:
         return self._run(self.features_of(batch))[0]
 
     def predict_features(self, values: Array) -> Array:
-        """The same from what `features_of` gives."""
+        """Predict rows that are in features already, as `features_of` gives them."""
         return self._run(values)[0]
 
     def context_of(self, batch: Batch) -> Context:

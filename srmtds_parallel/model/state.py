@@ -186,7 +186,7 @@ def _choices(by_column: Any, known: tuple[str, ...]) -> dict[str, str]:
 
 
 def _decode_schema(data: dict[str, Any]) -> Schema:
-    refuse_unknown(data, [*_encode_schema(Schema()), "label_type"], "field")
+    refuse_unknown(data, _encode_schema(Schema()), "field")
     [target], classes = _texts([data["target"]]), _texts(data["classes"])
     kinds = _choices(data.get("event_kinds", {}), EVENT_KINDS)
     orders = _choices(data.get("date_orders", {}), (DAY_FIRST, MONTH_FIRST, YEAR_FIRST))
@@ -205,8 +205,6 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
         target, tuple(columns), frozenset(left_out), kinds, orders, quantities, bool(hashes)
     )
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
-    if kind := data.get("label_type"):  # Older files have one type for all labels.
-        labels = _labels_of_one_type(kind, classes)
     return Schema(header, attributes, Codes(classes), labels)
 
 
@@ -217,10 +215,3 @@ def _encode_label(label: Label) -> list[str]:
 
 def _decode_label(kind: str, text: str) -> Label:
     return _LABEL_PARSERS[kind](text)
-
-
-def _labels_of_one_type(kind: str, classes: list[str]) -> dict[str, Label]:
-    try:
-        return {name: _decode_label(kind, name) for name in classes}
-    except ValueError:
-        return {name: name for name in classes}

@@ -68,8 +68,8 @@ class Voting:
         """See `Combiner.update`. Each vote has its own boost, so that needs both."""
         combiner, places = self.combiner, self._boosted(features, outputs)
         if not places:
-            return combiner.update(outputs, rows.labels, rows.weights, options, delay)
-        live, inputs = combiner.update(outputs, rows.labels, rows.weights, LIVE, delay)
+            return combiner.update(outputs, rows, options, delay)
+        live, inputs = combiner.update(outputs, rows, LIVE, delay)
         votes = [live]
         if self._is_settled(SETTLED):
             votes.append(combiner.combining(outputs, SETTLED).run())

@@ -13,7 +13,7 @@ from ..encoders.target_screen import TargetScreen
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
-from ..trees.core.layout import Layout
+from ..trees.core.layout import Layout, Rows
 from . import compilers
 from .members import encode_blank_rows, warm_up
 
@@ -31,7 +31,7 @@ def warm_up_coordinator(reference: str) -> None:
     outputs = np.ones((settings.trees, 1, learner.answer_width), learner.output_dtype)
     for options in (LIVE, SETTLED):
         combiner.combining(outputs, options).run()
-    combiner.update(outputs, labels.astype(learner.label_dtype), np.zeros(1, np.uint16), LIVE)
+    combiner.update(outputs, Rows.unlabelled(values, learner.label_dtype), LIVE)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
     if target_of(settings).is_numeric:

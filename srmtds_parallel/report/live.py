@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ..coordinator.progress import OnProgress, Progress
+from ..coordinator.job_control import OnProgress, Progress
 
 _SECONDS_BEFORE_BAR = 0.25  # Seconds. A stage that is over sooner never shows a bar.
 

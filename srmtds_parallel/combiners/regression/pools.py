@@ -8,6 +8,7 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ..._types import Array
 from ...trees.core.layout import ONE_ROW
+from ...trees.simd.denormals import LOW_FLOOR, flushed_number
 from .inputs import fill_record, follow_residuals, penalise
 from .intervals import LEAST_NUMBER
 from .state import N_POOLS, StackerState
@@ -50,8 +51,7 @@ def _add_products(
     unit = max(state.totals[0].unit, abs(least) / _LARGEST_ERROR, LEAST_NUMBER)
     for i in range(m):
         excess = min(max((record[i] - target - least) / unit, -_LARGEST_EXCESS), _LARGEST_EXCESS)
-        # The offset flushes what would turn denormal.
-        errors[i] = (least / unit + excess) * math.sqrt(weight) + 1e9 - 1e9
+        errors[i] = flushed_number((least / unit + excess) * math.sqrt(weight), 1e9)
         for pool in range(N_POOLS if abs(excess) == _LARGEST_EXCESS else 0):
             state.products[pool, i, i] += weight * excess**2  # Clipped errors must not cancel.
     for pool in range(N_POOLS):
@@ -82,7 +82,7 @@ def _take_step(weights: Array, products: Array, n_groups: int, kept: float, slop
         weights[taker] += amount
     for i in range(m):
         for j in range(m):
-            products[i, j] = products[i, j] * kept + 1e-30
+            products[i, j] = products[i, j] * kept + LOW_FLOOR
 
 
 @step

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._checks import require
 from ..._types import Array
+from ...trees.core.layout import Rows
 from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
 from .intervals import LARGEST_NUMBER, RecentErrors
 from .pools import stack
@@ -74,13 +75,9 @@ class NumberStacker(Combiner):
         return self.state.settled_errors if options.is_settled else self.state.live_errors
 
     def update(
-        self,
-        outputs: Array,
-        labels: Array,
-        weights: Array,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
     ) -> tuple[Array, Array]:
+        labels, weights = rows.labels, rows.weights
         state, means = self.state, np.empty((len(self._groups), labels.size))
         _put_means(outputs, self._groups, means)
         is_learned, width = ~np.isnan(labels), self._width

@@ -4,16 +4,9 @@ from typing import TYPE_CHECKING
 
 from ..description import Description
 
-if TYPE_CHECKING:
-    from .learner import AdaptiveLearner
-
 
 class Adaptive(Description):
     name, default_members = "adaptive", 10
+    reference = ".learner:AdaptiveLearner"
     uses = ("n_min", "drift")
     restarts_on_drift = True
-
-    def learner(self) -> "type[AdaptiveLearner]":
-        from .learner import AdaptiveLearner
-
-        return AdaptiveLearner

@@ -6,6 +6,7 @@ from ..._compile import step
 from ..._types import Array
 from ...trees.core.layout import ONE_ROW, Rows
 from ...trees.core.storage import Tree
+from ...trees.simd.denormals import FLOOR, LOW_FLOOR
 from .state import HEAVY
 
 _LONG_RUN = 20_000  # Rows.
@@ -23,7 +24,7 @@ def watch_errors(tree: Tree, rows: Rows, is_wrong: Array, first: int, n: int) ->
     age, window, threshold = state.age, state.drift_window, state.drift_threshold
     recent, long, heaviness = state.recent_error, state.long_error, state.heaviness
     while n_taken < n and not has_drifted:
-        row, error = np.uint64(first + n_taken), is_wrong[np.uint64(n_taken)] + 1e-9
+        row, error = np.uint64(first + n_taken), is_wrong[np.uint64(n_taken)] + FLOOR
         n_taken += 1
         if rows.labels[row] < 0:
             continue
@@ -32,7 +33,7 @@ def watch_errors(tree: Tree, rows: Rows, is_wrong: Array, first: int, n: int) ->
         recent += (error - recent) * (max(2 / window, long_rate) if age < _LONG_RUN else 2 / window)
         long += (error - long) * long_rate
         excess = max(rows.weights[row] / ONE_ROW - HEAVY, 0.0)
-        heaviness += (excess**2 + 1e-30 - heaviness) * long_rate
+        heaviness += (excess**2 + LOW_FLOOR - heaviness) * long_rate
         rise = recent - long
         variance = max(long * (1 - long) + 0.01, _LEAST_VARIANCE) * (1 + heaviness)
         if rise * abs(rise) * window > threshold**2 * variance:

@@ -14,6 +14,7 @@ import numpy as np
 from ..._compile import kernel
 from ..._types import Array, Shapes
 from ...trees.core.layout import Layout, Rows
+from ...trees.simd.denormals import flushed_number
 from ...trees.simd.softmax import n_lanes
 
 FAR = 0  # Added to the distance from a class's centroid: huge until the class has one.
@@ -98,9 +99,8 @@ def fill_features(scaling: Scaling, features: Features, start: int, stop: int, t
             centre, factor = scaling.centres[j], scaling.factors[j]
             for i in range(n):
                 score = (column[i] - centre) * factor
-                # The offset flushes tiny scores to zero: their squares would be slow denormals.
-                flushed = min(max(score, -_LIMIT), _LIMIT) + 2.0**30 - 2.0**30
-                score = flushed if score == score else 0.0
+                clipped = flushed_number(min(max(score, -_LIMIT), _LIMIT), 2.0**30)
+                score = clipped if score == score else 0.0
                 own[i] = score
                 norms[i] += np.float32(score * score)
         for i in range(n):

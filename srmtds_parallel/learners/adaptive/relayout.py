@@ -9,6 +9,7 @@ from ..._types import Array
 from ...trees.core.layout import N_INTERVALS, LayoutChange
 from ...trees.core.memory import fit_before_widening, widened, with_room
 from ...trees.core.storage import STATISTICS, Tree
+from ...trees.simd.denormals import FLOOR, flushed
 from ...trees.simd.float32x4 import WIDTH, load, splat, store
 from ...trees.simd.records import copy_values
 from ...trees.simd.softmax import ABSENT
@@ -102,7 +103,6 @@ def _move_coefficients(models: Array, firsts: Array, overlaps: Array, scratch: A
                     mean = splat(0.0)
                     for old in range(N_INTERVALS):
                         mean += splat(scratch[new, old]) * load(vectors, old * lanes + lane)
-                    mean = mean + splat(1e-9) - splat(1e-9)  # Flushes what would be denormal.
-                    store(scratch[N_INTERVALS + new], 0, mean)
+                    store(scratch[N_INTERVALS + new], 0, flushed(mean, FLOOR))
                 for new in range(N_INTERVALS):
                     store(vectors, new * lanes + lane, load(scratch[N_INTERVALS + new], 0))

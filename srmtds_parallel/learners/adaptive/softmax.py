@@ -10,6 +10,7 @@ import numpy as np
 from ..._compile import inline, step
 from ..._types import Array
 from ...trees.core.layout import ONE_ROW
+from ...trees.simd.denormals import FLOOR, flushed
 from ...trees.simd.float32x4 import (
     WIDTH,
     Lanes,
@@ -97,7 +98,7 @@ def sum_terms(
 
 @inline
 def normalise(model: Array, lanes: int, activations: Array, at: int) -> None:
-    """Turn those into probabilities and nearnesses."""
+    """Turn the scores and distances of `sum_terms` into probabilities and nearnesses."""
     nearest, top, whole = splat(UNSEEN), splat(ABSENT), splat(0.0)
     nearness = at + _NEARNESS * lanes
     for lane in range(0, lanes, WIDTH):
@@ -106,7 +107,7 @@ def normalise(model: Array, lanes: int, activations: Array, at: int) -> None:
     for lane in range(0, lanes, WIDTH):
         near = nearest / load(activations, nearness + lane)
         score = load(activations, at + lane) + trust * near
-        store(activations, nearness + lane, near + splat(1.0) - splat(1.0))  # Flushes denormals.
+        store(activations, nearness + lane, flushed(near, 1.0))
         store(activations, at + lane, score)
         top = larger(top, score)
     top = largest(top)
@@ -151,7 +152,7 @@ def _move_centroid(model: Array, lanes: int, features: Features, row: int, label
     for j in range(scores.size):
         at = start + features.slopes[j]
         centroid = load(model, at)
-        store(model, at, centroid + pull * (splat(scores[j]) + splat(1e-9) - centroid))
+        store(model, at, centroid + pull * (splat(scores[j]) + splat(FLOOR) - centroid))
 
 
 @inline
@@ -179,7 +180,7 @@ def backward(
         for_recent += error * recent
         for_nearness += error * load(activations, at + _NEARNESS * lanes + lane)
         recent += splat(_RECENT_RATE) * (truth - recent)
-        store(model, RECENT * lanes + lane, recent + splat(1.0) - splat(1.0))
+        store(model, RECENT * lanes + lane, flushed(recent, 1.0))
         store(activations, changes + lane, error * stride)
     of_recent, of_nearness = np.uint64(COEFFICIENTS * lanes), np.uint64(COEFFICIENTS * lanes + 1)
     coefficient = model[of_recent] + rates.recent * weight * first(total(for_recent))

@@ -24,7 +24,14 @@ from . import inspection
 from .budget import Budget
 from .importance import Outcomes, squared_loss
 from .learner import BoostedLearner
-from .recipes import LONG_REGRESSION, RECENT_REGRESSION, RECIPES, Recipe, stacker_groups
+from .recipes import (
+    LAGGED_REGRESSION,
+    LONG_REGRESSION,
+    RECENT_REGRESSION,
+    RECIPES,
+    Recipe,
+    stacker_groups,
+)
 
 _LARGEST_FOR_IMPORTANCE = 50.0  # Deviations, so that a squared move is a valid importance.
 
@@ -122,3 +129,9 @@ class BoostedRegressor(BoostedLearner):
 
     def describe(self, member: Chain) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}
+
+
+class HybridRegressor(BoostedRegressor):
+    """What follows the last few rows is a third chain, which is told their targets."""
+
+    recipes = (*BoostedRegressor.recipes, LAGGED_REGRESSION)

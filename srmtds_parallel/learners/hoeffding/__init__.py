@@ -7,9 +7,6 @@ from ..._names import listing
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 
-if TYPE_CHECKING:
-    from .learner import VfdtcLearner
-
 
 class _Hoeffding(Description):
     default_members, is_random = 1, False
@@ -22,20 +19,12 @@ class _Hoeffding(Description):
 
 class Vfdtc(_Hoeffding):
     name, uses = "vfdtc", ("leaf", "n_min", "delta", "tau")
-
-    def learner(self) -> "type[VfdtcLearner]":
-        from .learner import VfdtcLearner
-
-        return VfdtcLearner
+    reference = ".learner:VfdtcLearner"
 
 
 class Vfdt(_Hoeffding):
     name, uses = "vfdt", ("n_min", "delta", "tau")
-
-    def learner(self) -> "type[VfdtcLearner]":
-        from .learner import VfdtLearner
-
-        return VfdtLearner
+    reference = ".learner:VfdtLearner"
 
     def data_warnings(self, given: Hyperparameters, kinds: Mapping[str, str]) -> Iterator[str]:
         if numeric := [name for name, kind in kinds.items() if kind == "numeric"]:

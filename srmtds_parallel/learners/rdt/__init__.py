@@ -8,19 +8,12 @@ from ..._values import parse_range
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 
-if TYPE_CHECKING:
-    from .learner import RdtLearner
-
 
 class Rdt(Description):
     name, default_members = "rdt", 10
+    reference = ".learner:RdtLearner"
     uses = ("height", "n_min", "ranges")
     is_from_paper = is_baseline = True
-
-    def learner(self) -> "type[RdtLearner]":
-        from .learner import RdtLearner
-
-        return RdtLearner
 
     def data_warnings(self, given: Hyperparameters, kinds: Mapping[str, str]) -> Iterator[str]:
         numeric = [name for name, kind in kinds.items() if kind == "numeric"]

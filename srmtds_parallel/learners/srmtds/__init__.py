@@ -6,23 +6,16 @@ from typing import TYPE_CHECKING
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 
-if TYPE_CHECKING:
-    from .learner import SrmtdsLearner
-
 
 class Srmtds(Description):
     name, default_members = "srmtds", 5
+    reference = ".learner:SrmtdsLearner"
     uses = ("leaf", "height", "n_min", "delta", "tau", "max_split_rows", "max_scan_period")
     is_from_paper = True
     advice = (
         "This is the paper's learner, and the fastest. For the lowest error, for labels that come\n"
         "late, or for probabilities that you can rely on, use --learner hybrid.",
     )
-
-    def learner(self) -> "type[SrmtdsLearner]":
-        from .learner import SrmtdsLearner
-
-        return SrmtdsLearner
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterator[str]:
         for name in ("delta", "tau"):

@@ -17,7 +17,7 @@ _UNWRITTEN = (".zip", ".7z", ".tar", ".tgz", ".orc", ".avro", ".feather", ".arro
 
 class TableWriter(Protocol):
     def write(self, columns: list[Column]) -> None:
-        """At least one row."""
+        """Write columns of at least one row."""
 
     def close(self) -> None: ...
 

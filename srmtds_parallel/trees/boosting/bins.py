@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ..._types import Array
+from ..simd.denormals import FLOOR
 from .chain import N_BYTE_VALUES, TILE, Chain
 
 _CROWDED = 3.0  # Times the mean bin's rows.
@@ -149,9 +150,9 @@ def rebalance(chain: Chain, nominal: Array, kept: float) -> None:
     for a in range(nominal.size):
         bins, n_bins = chain.bins[a], min(chain.attributes[a].n_bins, width - 1)
         if kept < 1:
-            for b in range(n_bins + 1):  # The offset flushes what would be denormal.
-                bins[b].n_rows = bins[b].n_rows * kept + 1e-9
-                bins[b].n_others = bins[b].n_others * kept + 1e-9
+            for b in range(n_bins + 1):
+                bins[b].n_rows = bins[b].n_rows * kept + FLOOR
+                bins[b].n_others = bins[b].n_others * kept + FLOOR
         if nominal[a] or n_bins < width - 1:
             continue
         total, most, crowded = 0.0, np.float32(0), 0

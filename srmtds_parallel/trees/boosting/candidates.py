@@ -11,6 +11,7 @@ import numpy as np
 from ..._compile import inline, step
 from ..._types import Array
 from ..core.random import uniform
+from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH
 from .chain import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
 
@@ -129,7 +130,7 @@ def note_gains(chain: Chain, gains: Array) -> None:
         whole += gains[a]
     for a in range(gains.size if whole > 0 else 0):
         attribute = chain.attributes[a]
-        attribute.share_of_gain += _GAIN_RATE * (gains[a] / whole + 1e-9 - attribute.share_of_gain)
+        attribute.share_of_gain += _GAIN_RATE * (gains[a] / whole + FLOOR - attribute.share_of_gain)
 
 
 @step

@@ -232,7 +232,8 @@ class Workspace(NamedTuple):
     leaf_of: Array  # uint8 (stored rows,)
     probabilities: Array  # float32 (stored rows, lanes)
     flat_probabilities: Array  # A view of those.
-    importance: Array  # float32 (stored rows,): negative for a row that is held out
+    importance: Array  # float32 (stored rows,): each row's chance of being drawn goes by this
+    is_validation: Array  # bool (stored rows,): held out, to calibrate and size the trees
     held_shares: Array  # float32 (classes,)
     sums: Array  # float32 (4, the most of MAX_LEAVES and d + 1, lanes): of gradients, and so on
     standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
@@ -260,6 +261,7 @@ def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Works
         probabilities=probabilities,
         flat_probabilities=probabilities.reshape(-1),
         importance=floats(n_stored),
+        is_validation=np.empty(n_stored, np.bool_),
         held_shares=floats(n_classes),
         sums=floats(4, max(MAX_LEAVES, d + 1), lanes),
         standardised=floats(d, N_BYTE_VALUES),

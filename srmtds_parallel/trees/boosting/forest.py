@@ -32,7 +32,7 @@ def route_tile(splits: Array, first: int, n_leaves: int, tile: Array, out: Array
 
 @inline
 def _route_in_pair(forest: Forest, t: int, tile: Array, out: Array, at: int) -> None:
-    """The same for trees `t` and `t + 1`. Each split must wait for the last in its own tree."""
+    """Route a tile through trees `t` and `t + 1`. A split waits only for those of its own tree."""
     splits, one, other = forest.splits, forest.trees[t], forest.trees[t + 1]
     of_one, of_other = uint8x128.zeros(), uint8x128.zeros()
     n_common = min(one.n_leaves, other.n_leaves)

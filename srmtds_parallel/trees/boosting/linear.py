@@ -12,6 +12,7 @@ import numpy as np
 from ..._compile import inline, step
 from ..._types import Array
 from ..core.random import uniform
+from ..simd.denormals import flushed, flushed_number
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
 from .chain import TILE, Chain, TileScores, Workspace
@@ -26,9 +27,8 @@ LARGEST_SLOPE = 30.0
 @inline
 def standardised(attribute: Any, value: float) -> float:
     clipped = min(max(value, attribute.low), attribute.high)
-    # The offset flushes tiny values to zero: their products would be slow denormals.
-    flushed = (clipped - attribute.centre) * attribute.factor + 2.0**30 - 2.0**30
-    return float(flushed if value == value else 0.0)
+    scaled = flushed_number((clipped - attribute.centre) * attribute.factor, 2.0**30)
+    return float(scaled if value == value else 0.0)
 
 
 @step
@@ -141,10 +141,10 @@ def _find_direction(gradients: Array, hessians: Array, moments: Array, d: int, r
         for at in range(lane, d * lanes, lanes):
             centre = load(moments, at) / whole
             spread = larger(load(hessians, at) - centre * load(moments, at), ridge)
-            direction = (load(gradients, at) - centre * of_bias) / spread + splat(1.0) - splat(1.0)
+            direction = flushed((load(gradients, at) - centre * of_bias) / spread, 1.0)
             store(hessians, at, direction)
             bias = bias - centre * direction
-        store(hessians, d * lanes + lane, bias + splat(1.0) - splat(1.0))
+        store(hessians, d * lanes + lane, flushed(bias, 1.0))
 
 
 @inline
@@ -207,8 +207,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
         weight, label = splat(draw.weights[drawn]), chain.store.rows[draw.rows[drawn]].label
         for lane in range(0, lanes, WIDTH):
-            # The offset flushes what would turn denormal.
-            p = load(shares, i * lanes + lane) + splat(1.0) - splat(1.0)
+            p = flushed(load(shares, i * lanes + lane), 1.0)
             gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)
             store(work.linear_hessians, i * lanes + lane, hessian)
             for k in range(m):

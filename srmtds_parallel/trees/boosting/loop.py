@@ -8,6 +8,7 @@ from ..._compile import inline, kernel, step
 from ..._types import Array
 from ..core.layout import ONE_ROW
 from ..core.random import uniform
+from ..simd.denormals import flushed
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
 from . import bins, linear, pace, rounds
 from .candidates import reconsider_attributes
@@ -33,7 +34,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
         store(hessians, at, splat(L2_PENALTY * row_weight))
     for lane in range(0, lanes, WIDTH):
         for row in range(n):
-            weight = splat(rows[row].weight if work.importance[row] >= 0 else np.float32(0))
+            weight = splat(np.float32(0) if work.is_validation[row] else rows[row].weight)
             p, at = load(work.probabilities, row * lanes + lane), leaf_of[row] * lanes + lane
             store(
                 gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p)
@@ -44,7 +45,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
     )
     limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
-        newton = load(gradients, at) / load(hessians, at) + splat(1.0) - splat(1.0)
+        newton = flushed(load(gradients, at) / load(hessians, at), 1.0)
         store(
             values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit))
         )
@@ -52,7 +53,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
     for lane in range(0, lanes, WIDTH):
         for row in range(n):
             at, value = row * lanes + lane, load(values, (first + leaf_of[row]) * lanes + lane)
-            store(scores, at, kept * load(scores, at) + value + splat(1.0) - splat(1.0))
+            store(scores, at, flushed(kept * load(scores, at) + value, 1.0))
 
 
 @step

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..._compile import inline, step
 from ..._types import Array
+from ..simd.denormals import FLOOR
 from . import bins, pace
 from .candidates import choose_candidates, find_cells, note_gains
 from .chain import MIN_LEAVES, TILE, Chain, Workspace
@@ -28,9 +29,9 @@ def learning_rate(tree_size: float, plan: Any) -> float:
 @step
 def scale_weights(chain: Chain, kept: float) -> None:
     for row in range(chain.state[0].n_stored):
-        chain.store.rows[row].weight = chain.store.rows[row].weight * kept + 1e-9
+        chain.store.rows[row].weight = chain.store.rows[row].weight * kept + FLOOR
     for label in range(chain.classes.size):
-        chain.classes[label].weight = chain.classes[label].weight * kept + 1e-9
+        chain.classes[label].weight = chain.classes[label].weight * kept + FLOOR
 
 
 @step

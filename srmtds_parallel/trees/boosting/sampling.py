@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..core.random import uniform
+from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
 from ..simd.hints import unlikely
 from ..simd.softmax import exp_in_place
@@ -55,7 +56,7 @@ def _find_probabilities(chain: Chain, work: Workspace, start: int, stop: int) ->
 
 @inline
 def _find_two_probabilities(chain: Chain, work: Workspace, start: int, stop: int) -> None:
-    """The same for two classes, with one power for each row."""
+    """`_find_probabilities` for two classes, which needs only one power for each row."""
     rows, odds = chain.store.rows[start:stop], work.importance[start:stop]
     prior, signs = load(chain.log_prior, 0), one_at(1) - one_at(0)
     for i in range(odds.size):
@@ -72,7 +73,7 @@ def _find_two_probabilities(chain: Chain, work: Workspace, start: int, stop: int
 
 @step
 def weigh_rows(chain: Chain, work: Workspace) -> tuple[float, float, float]:
-    """Fill `probabilities` and `importance`, which is negative for a row that is held out.
+    """Fill `probabilities`, `importance` and `is_validation`.
 
     Returns the training rows' weight, their mean importance, and the weight that counts as one
     independent row when a leaf is regularised.
@@ -91,8 +92,9 @@ def weigh_rows(chain: Chain, work: Workspace) -> tuple[float, float, float]:
             work.importance[np.uint64(row)] = math.sqrt(error * (error + _OF_HESSIAN * own))
         for row in range(start, stop):
             at = np.uint64(row)
-            if unlikely(rows[at].lottery < work.held_shares[rows[at].label]):
-                work.importance[at] = -1
+            work.is_validation[at] = is_held = rows[at].lottery < work.held_shares[rows[at].label]
+            if unlikely(is_held):
+                work.importance[at] = 0
                 continue
             weight = np.float64(rows[at].weight)
             weights += weight
@@ -129,8 +131,8 @@ def choose_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: 
     floor = _EASY_IN_DRAW * mean
     scale, position, n = n_wanted / (weights * (mean + floor)), uniform(state), 0
     for row in range(state.n_stored):  # Systematic sampling, without a branch.
-        importance = work.importance[row]
-        chance = min(1.0, scale * rows[row].weight * (importance + floor)) * (importance >= 0)
+        chance = min(1.0, scale * rows[row].weight * (work.importance[row] + floor))
+        chance *= not work.is_validation[row]
         position += chance
         draw.rows[np.uint64(n)], draw.weights[np.uint64(n)] = row, chance
         n = min(int(position), draw.rows.size - 1)
@@ -150,7 +152,7 @@ def draw_rows(chain: Chain, plan: Any, work: Workspace, weights: float, mean: fl
         sketch, hessian = load(draw.signs, WIDTH * rows[row].label), np.float32(1)
         for label in range(n_classes):
             sketch = sketch - splat(shares[label]) * load(draw.signs, WIDTH * label)
-            share = shares[label] + np.float32(1e-9)  # Its square must not be denormal.
+            share = shares[label] + np.float32(FLOOR)
             hessian -= share * share
         sketch += splat(max(float(hessian), 0.0) * hessian_share(n_classes)) * one_at(0)
         store(draw.sketches, WIDTH * i, sketch)
@@ -178,7 +180,7 @@ def thin_by_importance(chain: Chain, plan: Any, work: Workspace, mean: float) ->
     tree_scores, linear_scores = chain.store.tree_scores, chain.store.linear_scores
     chances, n, n_held = work.importance, state.n_stored, 0
     for row in range(n):
-        if chances[row] < 0:
+        if work.is_validation[row]:
             n_held += 1
         else:
             chances[row] = rows[row].weight * (chances[row] + _EASY_IN_STORE * mean)
@@ -193,7 +195,7 @@ def thin_by_importance(chain: Chain, plan: Any, work: Workspace, mean: float) ->
         scale = max(scale, n_left / whole)
     position, at, lanes = uniform(state), 0, chain.log_prior.size
     for row in range(n):
-        chance = held_chance if chances[row] < 0 else min(1.0, scale * chances[row])
+        chance = held_chance if work.is_validation[row] else min(1.0, scale * chances[row])
         position += chance
         if position >= at + 1 and at < n_kept:
             rows[at] = rows[row]

@@ -65,7 +65,7 @@ def tune(chain: Chain, plan: Any, work: Workspace) -> None:
     n_held, weights, for_trees, for_linear = 0, 1e-30, 0.0, 0.0
     of_trees, of_linear, of_both = 0.0, 0.0, 0.0
     for row in range(state.n_stored):
-        if work.importance[row] >= 0:
+        if not work.is_validation[row]:
             continue
         label = rows[row].label
         calibrated(state, chain.log_prior, tree_scores, linear_scores, row, shares)

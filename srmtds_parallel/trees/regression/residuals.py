@@ -24,6 +24,7 @@ _LARGEST_GRADIENT = 10.0  # In RMSEs, when splits are chosen.
 # the trees' scale is 1.
 _LEAF_PRIOR, _SLOPE_PRIOR, _SCALE_PRIOR = 5.0, 20.0, 10.0
 _SIZE_RATE, _LEAST_AGREEMENT = 0.05, 0.6  # The second is in standard errors.
+_SCORE_FLOOR = 1e-15  # See `denormals`.
 _LEAST_ERROR = 1e-6  # float32 cannot tell less.
 
 
@@ -35,7 +36,7 @@ def _residual(basis: Lanes, coefficients: Lanes) -> Lanes:
 
 @step
 def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, float]:
-    """Fill `probabilities` and `importance`, which is negative for a row that is held out.
+    """Fill `probabilities`, `importance` and `is_validation`.
 
     Returns the training rows' weight, their mean importance, and their RMSE.
     """
@@ -47,8 +48,8 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
         basis = load(bases, WIDTH * row)
         residual = _residual(basis, load(coefficients, WIDTH * row))
         store(work.probabilities, WIDTH * row, of_basis * basis + one_at(TARGET) * residual)
-        if unlikely(rows[row].lottery < held_share):
-            work.importance[row] = -1
+        work.is_validation[row] = is_held = rows[row].lottery < held_share
+        if unlikely(is_held):
             continue
         size, weight = abs(first(residual)), float(rows[row].weight)
         work.importance[row] = size
@@ -60,8 +61,8 @@ def weigh_rows(chain: Chain, plan: Any, work: Workspace) -> tuple[float, float, 
     error = math.sqrt(squares / weights) + _LEAST_ERROR
     floor, factor = np.float32(_EASY_IMPORTANCE), np.float32(1 / error)
     for row in range(state.n_stored):
-        size = work.importance[row]
-        work.importance[row] = floor + factor * size if size >= 0 else size
+        is_held = work.is_validation[row]
+        work.importance[row] = np.float32(0) if is_held else floor + factor * work.importance[row]
     return weights, _EASY_IMPORTANCE + sizes / weights / error, error
 
 
@@ -127,7 +128,7 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
         store(by_previous, at, splat(0.0))
     weighted, squared = 1e-30, 1e-30
     for row in range(state.n_stored):
-        weight = rows[row].weight if work.importance[row] >= 0 else np.float32(0)
+        weight = np.float32(0) if work.is_validation[row] else rows[row].weight
         own, at = work.probabilities[row], WIDTH * leaf_of[row]
         lanes = splat(weight) * load(own, 0)
         store(plain, at, load(plain, at) + lanes)
@@ -137,14 +138,13 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
     start, rate = int(np.int64(tree.first)), rounds.learning_rate(state.tree_size, plan)
     for leaf in range(tree.n_leaves):
         _solve_leaf(plan, sums[:, leaf], squared / weighted, rate, values[start + leaf])
-    # The offset keeps a score that only fades from turning denormal.
-    kept, offset = (
+    kept, floors = (
         splat(1 - pace.fade_of(state, plan)),
-        splat(1e-15) * (splat(1.0) - one_at(TARGET)),
+        splat(_SCORE_FLOOR) * (splat(1.0) - one_at(TARGET)),
     )
     for row in range(state.n_stored):
         value = load(values, WIDTH * (start + leaf_of[row]))
-        store(scores, WIDTH * row, kept * load(scores, WIDTH * row) + value + offset)
+        store(scores, WIDTH * row, kept * load(scores, WIDTH * row) + value + floors)
 
 
 @step
@@ -154,7 +154,7 @@ def tune(chain: Chain, work: Workspace) -> None:
     coefficients, bases = chain.store.tree_scores, chain.store.linear_scores
     n_held, weights, product, of_trees, errors = 0, 1e-30, 0.0, 0.0, 0.0
     for row in range(state.n_stored):
-        if work.importance[row] < 0:
+        if work.is_validation[row]:
             basis, weight = load(bases, WIDTH * row), float(rows[row].weight)
             trees = float(first(total(basis * load(coefficients, WIDTH * row))))
             left = bases[row, TARGET] - bases[row, LINEAR] - state.tree_scale * trees
@@ -185,7 +185,7 @@ def resize_trees(chain: Chain, plan: Any, work: Workspace) -> None:
         )
     agreement, squares = 0.0, 1e-30
     for row in range(state.n_stored):
-        if work.importance[row] < 0:
+        if work.is_validation[row]:
             own, around = fine[work.leaf_of[row]], coarse[ancestors[work.leaf_of[row]].split]
             mean = around[TARGET] / (around[ONE] + 1e-20)
             detail = (own[TARGET] - own[ONE] * mean) / (own[ONE] + _LEAF_PRIOR)

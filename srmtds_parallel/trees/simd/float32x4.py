@@ -25,6 +25,9 @@ store, load_like, splat_like = intrinsics(
 )
 
 
+ROUNDER = 1.5 * 2**23  # A float32 of this size has no fraction, so adding it rounds another.
+
+
 @inline
 def first(lanes: Lanes) -> float:
     return lane_of(lanes, 0)  # type: ignore[no-any-return]
@@ -34,7 +37,7 @@ def first(lanes: Lanes) -> float:
 def exp(x: Lanes) -> Lanes:
     """For x <= 0, within 1e-4 of the value. It never falls to a denormal, which would be slow."""
     power = larger(x, splat(-40.0)) * splat(1.4426950409)
-    whole = (power + splat(12582912.0)) - splat(12582912.0)  # 1.5 * 2^23 rounds it.
+    whole = (power + splat(ROUNDER)) - splat(ROUNDER)
     r = (power - whole) * splat(0.6931471806)
     series = splat(1 / 2) + r * (splat(1 / 6) + r * splat(1 / 24))
     return (splat(1.0) + r * (splat(1.0) + r * series)) * power_of_two(whole)

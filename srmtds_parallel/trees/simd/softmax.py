@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ..._types import Array
-from .float32x4 import WIDTH, exp, larger, largest, load, splat, store, total
+from .float32x4 import ROUNDER, WIDTH, exp, larger, largest, load, splat, store, total
 
 ABSENT = -1e9  # The score of a lane without a class.
 
@@ -19,7 +19,7 @@ def exp_in_place(values: Array) -> None:
     f = np.float32
     for at in range(values.size):
         power = min(max(values[at], f(-25)), f(25)) * f(1.4426950409)
-        whole = (power + f(12582912)) - f(12582912)  # 1.5 * 2^23 rounds it.
+        whole = (power + f(ROUNDER)) - f(ROUNDER)
         r = (power - whole) * f(0.6931471806)
         series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * f(1 / 24))))
         values[at] = series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
