@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import srmtds_parallel
-from srmtds_parallel._types import Array
 from srmtds_parallel.streams.output.generating import generate
+from srmtds_parallel.support import Array
 
 from . import vowpal
 from .commands import SRMTDS, report_of, timed, write_bytecode

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srmtds_parallel.coordinator.machine import keep_freed_memory
+from srmtds_parallel.coordinator.startup.machine import keep_freed_memory
 from srmtds_parallel.display.text import table
 
 

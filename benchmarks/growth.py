@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from srmtds_parallel._values import format_size
 from srmtds_parallel.display.text import count, seconds, table
+from srmtds_parallel.support.values import format_size
 
 from .commands import report_of
 

@@ -19,7 +19,7 @@ from srmtds_parallel.combiners.vote import WeightedVote
 from srmtds_parallel.display.text import table
 from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
 from srmtds_parallel.learners.boosted import learner as boosted
-from srmtds_parallel.learners.boosted.recipes import Recipe
+from srmtds_parallel.learners.boosted.parameters import Recipe
 from srmtds_parallel.learners.hybrid import learner as hybrid
 
 from . import product, streams

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from srmtds_parallel.streams.rows.codes import Codes
+from srmtds_parallel.streams.rows import Codes
 
 from .product import Loaded
 

@@ -3,7 +3,6 @@
 import time
 from typing import Any, NamedTuple
 
-from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.evaluation.prequential import Prequential
@@ -11,9 +10,9 @@ from srmtds_parallel.model import warming
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.batch import Batch
-from srmtds_parallel.streams.rows.schema import Schema
+from srmtds_parallel.streams.rows import Batch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
+from srmtds_parallel.support.layer import InlineBackend
 from srmtds_parallel.tasks.base import task_of
 
 

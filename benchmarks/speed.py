@@ -20,7 +20,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from srmtds_parallel.coordinator.job_control import JobControl
-from srmtds_parallel.coordinator.machine import keep_freed_memory
+from srmtds_parallel.coordinator.startup.machine import keep_freed_memory
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.display.text import table
 from srmtds_parallel.notices import Notices

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srmtds_parallel._types import Array
+from srmtds_parallel.support import Array
 
 from .commands import timed
 

@@ -28,12 +28,12 @@ def run(
     >>> run("gen:led24,rows=5000", height=2, workers=2)["min_error_rate"]
     0.0
     """
-    from ._values import PATHS
     from .coordinator import launch
     from .coordinator.job_control import JobControl
     from .coordinator.stopping import Stop
     from .notices import Notices, to_log
     from .settings import Settings, read_config
+    from .support.values import PATHS
 
     def abort(_: int) -> None:
         raise KeyboardInterrupt

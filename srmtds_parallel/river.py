@@ -11,19 +11,19 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs River: install the `river` extra") from error
 
-from . import _adapters
-from ._adapters import Path, constructor, plain_state, set_state, settings_of
-from ._locks import lock_of
-from ._types import Array
 from .errors import InputError
+from .model import adapters
+from .model.adapters import Path, constructor, plain_state, set_state, settings_of
 from .model.local import LocalModel
 from .notices import to_log
 from .registry import CLASSIFICATION, REGRESSION
 from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
-from .streams.rows.schema import LOOKS_CONTINUOUS
+from .streams.rows import LOOKS_CONTINUOUS
 from .streams.values import looks_continuous
+from .support import Array
+from .support.locks import lock_of
 
 __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
@@ -76,12 +76,12 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
         """Write a model file, which the command line and `Model` read too."""
         with lock_of(self):
             model = self._model or self._new_model()
-            _adapters.save(model, path, list(vars(self).get("_labels", ())))
+            adapters.save(model, path, list(vars(self).get("_labels", ())))
 
     @classmethod
     def load(cls, path: Path, *, vote: str | None = None) -> Self:
         """An estimator that goes on from a model file."""
-        arguments, model, labels = _adapters.load(path, cls._task, vote)
+        arguments, model, labels = adapters.load(path, cls._task, vote)
         estimator = cls(**arguments)
         estimator._model = model
         if labels:

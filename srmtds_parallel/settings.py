@@ -9,9 +9,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import _values as values
 from . import registry
-from ._declarations import (
+from .errors import InputError, explain
+from .learners.description import Description
+from .learners.hyperparameters import Hyperparameters
+from .support import EXTENSIONS, values
+from .support.declarations import (
     COLUMNS,
     EVALUATION,
     LEARNER,
@@ -21,10 +24,6 @@ from ._declarations import (
     declarations_of,
     setting,
 )
-from ._extensions import EXTENSIONS
-from .errors import InputError, explain
-from .learners.description import Description
-from .learners.hyperparameters import Hyperparameters
 
 _DEFAULT_LEARNERS = ", ".join(
     f"{task.default_learner} for {name}"

@@ -17,18 +17,17 @@ try:
 except ImportError as error:
     raise ImportError("this adapter needs scikit-learn: install the `sklearn` extra") from error
 
-from . import _adapters
-from ._adapters import Path, constructor, plain_state, set_state, settings_of
-from ._cpus import usable_cpus
-from ._locks import lock_of
-from ._signals import DeferredSignals
-from ._types import Array
 from .errors import InputError
+from .model import adapters
+from .model.adapters import Path, constructor, plain_state, set_state, settings_of
 from .model.frozen import FrozenModel
 from .model.local import LocalModel
 from .registry import CLASSIFICATION, REGRESSION
 from .streams.columns.naming import is_numbered
 from .streams.frames import Matching, without_mask
+from .support import Array, usable_cpus
+from .support.locks import lock_of
+from .support.signals import DeferredSignals
 
 __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
@@ -174,12 +173,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Write a model file, which the command line and `Model` read too."""
         with lock_of(self):
             check_is_fitted(self, "_model")
-            _adapters.save(self._model, path, list(vars(self).get("_labels", ())))
+            adapters.save(self._model, path, list(vars(self).get("_labels", ())))
 
     @classmethod
     def load(cls, path: Path, *, vote: str | None = None) -> Self:
         """A fitted estimator from a model file. It matches a frame's columns by name."""
-        arguments, model, labels = _adapters.load(path, cls._task, vote)
+        arguments, model, labels = adapters.load(path, cls._task, vote)
         if not model.n_rows:
             raise InputError(f"{path} has not learned any rows")
         estimator = cls(**arguments)

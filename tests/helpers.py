@@ -17,7 +17,6 @@ import psutil
 import pytest
 
 from srmtds_parallel import registry
-from srmtds_parallel._layer import InlineBackend
 from srmtds_parallel.cli import exit_code
 from srmtds_parallel.coordinator import launch
 from srmtds_parallel.coordinator.job_control import JobControl
@@ -25,9 +24,9 @@ from srmtds_parallel.model.file import codec
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices, to_log
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.batch import Batch
-from srmtds_parallel.streams.rows.schema import Schema
+from srmtds_parallel.streams.rows import Batch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
+from srmtds_parallel.support.layer import InlineBackend
 from srmtds_parallel.trees.core.layout import Rows
 
 ROOT = Path(__file__).parent.parent

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from srmtds_parallel import registry
 from srmtds_parallel.combiners.base import Combination, Combiner, no_inputs
+from srmtds_parallel.evaluation.evaluator import Scorer
 from srmtds_parallel.evaluation.measures import Rmse
 from srmtds_parallel.evaluation.metrics import NO_METRICS
-from srmtds_parallel.evaluation.scorer import Scorer
 from srmtds_parallel.learners.base import Learner
 from srmtds_parallel.learners.description import Description
 from srmtds_parallel.model.objective import Objective

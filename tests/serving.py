@@ -10,13 +10,13 @@ from helpers import start, wait_until
 
 from srmtds_parallel.model import file
 from srmtds_parallel.notices import Notices
-from srmtds_parallel.service import bodies
 from srmtds_parallel.service.core import Service
-from srmtds_parallel.service.folder import Folder
-from srmtds_parallel.service.posts import Posts
-from srmtds_parallel.service.responses import json_response
+from srmtds_parallel.service.requests import bodies
 from srmtds_parallel.service.settings import SERVICE_DECLARATIONS, ServiceSettings
-from srmtds_parallel.service.status import Status
+from srmtds_parallel.service.storage.folder import Folder
+from srmtds_parallel.service.web.posts import Posts
+from srmtds_parallel.service.web.responses import json_response
+from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 
 JSON = {"Content-Type": "application/json"}

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from srmtds_parallel._cpus import cpu_quota
+from srmtds_parallel.support import cpu_quota
 
 V1 = "30 25 0:26 {} /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct"
 V2 = "31 25 0:27 {} /sys/fs/cgroup rw shared:9 - cgroup2 cgroup2 rw"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import run
 
-from srmtds_parallel._helpers import helper_threads, share
+from srmtds_parallel.support import helper_threads, share
 
 MANY = 10**9
 
@@ -15,7 +15,7 @@ def test_parts_cover_the_items_in_order_on_other_threads():
         found = share(lambda part: (part, threading.current_thread().name), 1000, MANY, step=64)
         assert share(list, 3, n_cells=10) == [[0, 1, 2]]
     assert [item for part, _ in found for item in part] == list(range(1000))
-    assert [(part.start % 64, name) for part, name in found] == [(0, "srmtds-helper")] * 3
+    assert [(part.start % 64, name[:13]) for part, name in found] == [(0, "srmtds-helper")] * 3
     assert share(len, 1000, MANY) == [1000]
     assert "srmtds-helper" not in {thread.name for thread in threading.enumerate()}
 

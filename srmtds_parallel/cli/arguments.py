@@ -6,13 +6,13 @@ import os
 import re
 from typing import Any, NoReturn
 
-from .. import _values as values
 from .. import registry
-from .._declarations import COLUMNS, LEARNER, READING, Declaration
 from .._version import __version__
 from ..errors import InputError
 from ..service.settings import SERVICE_DECLARATIONS
 from ..settings import DECLARATIONS, read_config
+from ..support import values
+from ..support.declarations import COLUMNS, LEARNER, READING, Declaration
 
 _DATA = (
     "files, folders or quoted patterns, read in order; - for standard input; "

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..coordinator.job_control import JobControl
-from ..coordinator.machine import keep_freed_memory
-from ..coordinator.outputs import as_file, check_outputs, files_read, refuse_overwriting
+from ..coordinator.startup.machine import keep_freed_memory
+from ..coordinator.startup.outputs import as_file, check_outputs, files_read, refuse_overwriting
 from ..coordinator.stopping import Stop
 from ..errors import InputError
 from ..notices import Notices, to_log
@@ -54,7 +54,7 @@ def _finish_run(options: Namespace, report: dict[str, Any], settings: Settings) 
 
 
 def _predict(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.predicting import predict
+    from ..coordinator.commands.predicting import predict
     from ..streams.output.predictions import Output
 
     columns = options.proba, tuple(options.keep), options.tree, options.raw
@@ -72,7 +72,7 @@ def _serve(options: Namespace, control: JobControl) -> None:
 
 
 def _evaluate(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.evaluating import evaluate
+    from ..coordinator.commands.evaluating import evaluate
 
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
@@ -81,7 +81,7 @@ def _evaluate(options: Namespace, control: JobControl) -> None:
 
 
 def _drift(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.drifting import drift
+    from ..coordinator.commands.drifting import drift
     from ..report import drift as show
 
     settings = Settings.of(options.settings)
@@ -103,7 +103,7 @@ def _inspect(options: Namespace, control: JobControl) -> None:
 
 
 def _export(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.exporting import export
+    from ..coordinator.commands.exporting import export
 
     export(options.model, as_file(options.output), options.settings.get("vote"), control.notices)
 
@@ -176,7 +176,7 @@ def _reproduce(options: Namespace, control: JobControl) -> None:
 
 
 def _warm_up(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.warm_up import warm_up
+    from ..coordinator.commands.warm_up import warm_up
 
     warm_up([name.strip() for name in options.learner.split(",")], control.notices)
 

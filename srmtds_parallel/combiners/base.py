@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import Call, run_all
-from .._types import Array
+from ..support import Array
 from ..trees.core.layout import Rows
 
 

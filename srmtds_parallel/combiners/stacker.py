@@ -12,10 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import Call, inline, kernel, run_all, step
-from .._helpers import shared
-from .._types import Array
+from ..support import Array, require, shared, within
 from ..trees.core.layout import ONE_ROW, Rows
 from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import Call, inline, kernel
-from .._helpers import shared
-from .._types import Array
+from ..support import Array, require, shared, within
 from ..trees.core.layout import ONE_ROW, Rows
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch

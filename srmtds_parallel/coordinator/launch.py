@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..settings import Settings
-from .conflicts import check_evaluation, check_learner, check_task, check_topics
 from .job_control import JobControl
-from .launcher import WorkerLauncher
-from .origin import Origin, find_origin
-from .outputs import outputs_of_run
+from .resuming.origin import Origin, find_origin
+from .startup.conflicts import check_evaluation, check_learner, check_task, check_topics
+from .startup.launcher import WorkerLauncher
+from .startup.outputs import outputs_of_run
 
 Report = dict[str, Any]
 

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from .._names import listing, quoted
-from .._values import format_size
 from ..errors import InputError
 from ..evaluation import baselines
-from ..evaluation.scorer import Scorer
+from ..evaluation.evaluator import Scorer
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.source import Source
+from ..support import listing, quoted
+from ..support.values import format_size
 from ..tasks.base import task_of
 from .row_counts import RowCounts
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._names import plural
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.block import Block, is_labelled
-from ..streams.rows.schema import Schema
+from ..streams.rows import Block, Schema, is_labelled
 from ..streams.rows.shuffling import Shuffler
 from ..streams.source import Source
+from ..support import plural
 
 
 @dataclass

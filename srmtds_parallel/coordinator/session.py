@@ -12,30 +12,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NoReturn
 
-from .._helpers import seconds_helped
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
+from ..evaluation.evaluator import Scorer
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
-from ..evaluation.scorer import Scorer
 from ..model import file, inspection, state
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.formats.text import is_live
 from ..streams.inputs import same_rows
-from ..streams.rows.block import Block
-from ..streams.rows.schema import Schema
+from ..streams.rows import Block, Schema
 from ..streams.rows.spool import Spool
 from ..streams.source import Purpose, Source
+from ..support import seconds_helped
 from ..tasks.base import task_of
 from . import results
-from .checkpoint import Checkpoints
-from .conflicts import check_learner
 from .job_control import JobControl, Progress
-from .launcher import WorkerLauncher
-from .origin import Origin
-from .outputs import same_file
+from .resuming.checkpoint import Checkpoints
+from .resuming.origin import Origin
 from .row_counts import RowCounts
+from .startup.conflicts import check_learner
+from .startup.launcher import WorkerLauncher
+from .startup.outputs import same_file
 from .testing import labelled_blocks, overlapping, score, tested_rows, write_tested
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._signals import SavedHandler
+from ..support.signals import SavedHandler
 
 
 class Stop:

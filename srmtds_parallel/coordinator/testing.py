@@ -4,17 +4,16 @@ import contextlib
 import time
 from collections.abc import Iterable, Iterator
 
-from ..evaluation.scorer import Scorer
+from ..evaluation.evaluator import Scorer
 from ..evaluation.tested_rows import TestedRows
 from ..model.pipeline import Pipeline
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import Block
+from ..streams.rows import Batch, Block
 from ..streams.source import Source
 from ..tasks.base import task_of
 from .job_control import JobControl, Progress
-from .outputs import as_file
 from .row_counts import RowCounts
+from .startup.outputs import as_file
 
 _BATCH_VALUES = 1_000_000  # Held-out rows come in small blocks, and leaves answer many rows faster.
 

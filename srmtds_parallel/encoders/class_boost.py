@@ -9,9 +9,8 @@ import math
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import kernel
-from .._types import Array
+from ..support import Array, require, within
 from .features import LIKELIEST, TOP_SCORE, Feature
 from .token_model import MAX_SCORED_CLASSES
 

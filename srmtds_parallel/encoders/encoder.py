@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import DATETIME, HASHED, Header
-from ..streams.rows.schema import Attribute, Schema
-from ..streams.rows.tokens import Tokens
+from ..streams.rows import DATETIME, HASHED, Attribute, Batch, Header, Schema, Tokens
+from ..support import Array
 from ..trees.core.layout import ONE_ROW
 from . import row_tokens, token_model, token_table
 from .evidence import Evidence
@@ -28,9 +25,9 @@ from .features import (
     plain_columns,
 )
 from .identifier_watch import MAX_HASHED, Watch
+from .outliers import TargetScreen
 from .row_tokens import SOURCE, TokenRows
 from .sketches import Sketches
-from .target_screen import TargetScreen
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.

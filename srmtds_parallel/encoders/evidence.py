@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import inline
-from .._types import Array
+from ..support import Array, require, within
 from ..trees.simd.denormals import LOW_FLOOR
 
 _TOTALS = np.dtype([("n_rows", "f8"), ("covariance", "f8"), ("variance", "f8")])

@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require
-from .._types import Array
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import DATETIME, TEXT, UNDATED
-from ..streams.rows.schema import Attribute, Schema
+from ..streams.rows import DATETIME, TEXT, UNDATED, Attribute, Batch, Schema
+from ..support import Array, require
 from . import token_model
 
 # Files hold these numbers. The token model's outputs follow the others.

@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import inline, kernel
-from .._helpers import share
-from .._types import Array
 from ..streams.rows.limits import MAX_CATEGORIES_BESIDE_HASHING, MAX_CLASSES
+from ..support import Array, require, share, within
 from .row_tokens import bits_of, mixed, value_key
 
 WATCHED, DISMISSED, HASHED = range(3)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import inline, step
-from .._types import Array
-from ..streams.rows.block import UNDATED
+from ..streams.rows import UNDATED
+from ..support import Array
 
 # What a source of tokens is.
 ONE_VALUE, MANY_TOKENS, TIME, CONTEXT = range(4)

@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
-from .._types import Array
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import HASHED
+from ..streams.rows import HASHED, Batch, Schema
 from ..streams.rows.hashing import scramble
-from ..streams.rows.schema import Schema
+from ..support import Array, require, within
 
 WIDTH = 512
 

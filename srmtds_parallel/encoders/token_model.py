@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import inline, kernel, step
-from .._types import Array
+from ..support import Array
 from ..trees.core.layout import ONE_ROW
 from .evidence import Evidence, has_evidence, weigh
 from .row_tokens import LISTED, TokenRows, list_tokens

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
 from .._compile import inline, kernel
-from .._types import Array
+from ..support import Array, require, within
 from ..trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 
 BUCKET, NO_SLOT = 8, -1

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._names import listing
 from ..model.pipeline import Pipeline
 from ..model.reference import have_small_categories
+from ..support import listing
 
 Metrics = dict[str, Any]
 LEAST_ROWS = 20  # Fewer test rows show nothing either way.

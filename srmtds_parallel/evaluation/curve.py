@@ -6,10 +6,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._extensions import format_of
-from .._types import Array
 from ..errors import InputError, explain
 from ..streams.output.files import failure_to_write
+from ..support import Array, format_of
 from .measures import Measure
 
 _MOST_POINTS = 400  # For the report. Beyond that, neighbours are merged.

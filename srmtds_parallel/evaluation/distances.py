@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array
 from ..encoders.sketches import WIDTH
+from ..support import Array
 
 LEAST_SCORE = 0.1  # The customary mark of a moderate shift.
 _DEVIATIONS = 4.0  # Of chance, for a move to count.

@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
 from ..encoders.features import FIRST_SCORE
 from ..encoders.sketches import Sketches
 from ..model.counters import count_steps
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.predictor import Predictor
-from ..model.reference import (
-    Reference,
-    watched_features,
-)
-from ..streams.rows.batch import Batch
+from ..model.reference import Reference, watched_features
+from ..streams.rows import Batch
+from ..support import Array
 from .distances import Move, between_histograms, between_sketches, contributions
 
 _ANY_VALUE = "(any value)"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..settings import Settings
-from ..streams.rows.block import IDLE, Block
+from ..streams.rows import IDLE, Block
 from ..streams.rows.hashing import row_hashes
 from ..streams.rows.spool import Spool
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._types import Array
+from ..support import Array
 
 
 class Measure(Protocol):

@@ -8,11 +8,10 @@ import numpy as np
 from ..model import file
 from ..model.ensemble import Predicted
 from ..model.pipeline import Pipeline
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import is_labelled
+from ..streams.rows import Batch, is_labelled
 from .alarms import Alarm, Alarms
 from .curve import Curve
-from .scorer import Scorer
+from .evaluator import Scorer
 
 
 class Prequential:

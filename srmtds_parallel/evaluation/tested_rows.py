@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._types import Array
 from ..streams.rows.spool import writing_temporarily
+from ..support import Array
 
 _SHAPE = struct.Struct("<QQ")
 

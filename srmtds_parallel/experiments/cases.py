@@ -5,8 +5,6 @@ import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
-from .._cpus import usable_cpus
-from .._layer import InlineBackend
 from ..coordinator.job_control import JobControl
 from ..coordinator.row_counts import RowCounts
 from ..coordinator.testing import score
@@ -14,10 +12,10 @@ from ..model import warming
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import Block
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Block, Schema
 from ..streams.source import Purpose, Source
+from ..support import usable_cpus
+from ..support.layer import InlineBackend
 
 
 class Recipe(NamedTuple):

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, median
 from typing import Any
 
-from .._extensions import format_of
 from ..coordinator.job_control import JobControl, Progress
-from ..coordinator.machine import MOST_THREADS
+from ..coordinator.startup.machine import MOST_THREADS
 from ..errors import InputError, RunError
 from ..evaluation.metrics import baseline_error
 from ..settings import Settings
 from ..streams.folders import list_inputs
 from ..streams.formats.text import is_live
+from ..support import format_of
 from .trial import measure
 
 Report = dict[str, Any]

@@ -10,8 +10,8 @@ from typing import Any
 
 from ..coordinator import launch
 from ..coordinator.job_control import JobControl
-from ..coordinator.launcher import WorkerLauncher
-from ..coordinator.machine import keep_freed_memory
+from ..coordinator.startup.launcher import WorkerLauncher
+from ..coordinator.startup.machine import keep_freed_memory
 from ..errors import InputError, RunError
 from ..notices import Notices
 from ..settings import Settings
@@ -48,7 +48,7 @@ def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any
     from ..coordinator.row_counts import RowCounts
     from ..evaluation.prequential import Prequential
     from ..model.pipeline import Pipeline
-    from ..streams.rows.schema import Schema
+    from ..streams.rows import Schema
     from ..streams.source import Source
     from ..tasks.base import task_of
 
@@ -74,7 +74,7 @@ def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any
 
 
 def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: list[int]) -> None:
-    from .._layer import die_with
+    from ..support.layer import die_with
 
     die_with(parent)
     keep_freed_memory()

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .._compile import Call, run_all
-from .._types import Array, Shapes
 from ..combiners.base import Combiner
 from ..combiners.vote import MeanVote
+from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, binning
 from ..trees.binning.summary import StreamSummary
 from ..trees.core.layout import Layout, LayoutChange, Rows

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from .._compile import Call
-from .._types import Array, Shapes
+from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, suits_bits
 from ..trees.core.layout import LayoutChange, Rows
 from ..trees.core.storage import Tree

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .. import _values as values
-from .._declarations import LEARNER, setting
+from ..support import values
+from ..support.declarations import LEARNER, setting
 
 USED_BY_ALL = ("trees", "seed", "max_memory", "class_weight")
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import inline, kernel
-from .._types import Array
 from ..combiners.vote import MeanVote, weighted_mean
+from ..support import Array
 from ..trees.binning.encoding import fill_bins
 from ..trees.binning.summary import StreamSummary, observe
 from ..trees.core.layout import BIN, N_INTERVALS, ONE_ROW, Layout, Rows

@@ -4,9 +4,9 @@ import dataclasses
 import os
 from typing import Any, Literal, overload
 
-from .._locks import lock_of
-from .._types import Array
 from ..settings import Settings
+from ..support import Array
+from ..support.locks import lock_of
 from . import state
 from .frozen import FrozenModel
 from .local import LocalModel, Pickled

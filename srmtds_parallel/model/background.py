@@ -8,7 +8,7 @@ how its columns go together.
 
 import numpy as np
 
-from .._types import Array
+from ..support import Array
 
 MOST_ROWS = 128
 _LEAST_GROUP, _LEAST_ROWS = 4, 2

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from .. import _layer
 from .._compile import cache
-from .._cpus import usable_cpus
+from ..support import layer, usable_cpus
 
 T = TypeVar("T")
 _MOST_PROCESSES = 8  # Each takes a second and 200 MB to start, and a kernel has only so many steps.
@@ -28,7 +27,7 @@ def on_spare_cpus(entry: str, request: Any, n_compiling: int = 1) -> Iterator[No
     with contextlib.ExitStack() as stack:
         for number in range(n_compiling, min(usable_cpus(), _MOST_PROCESSES) if may_share else 0):
             with contextlib.suppress(OSError):
-                stack.callback(_layer.ForkServer(entry, json.dumps([number, request])).close)
+                stack.callback(layer.ForkServer(entry, json.dumps([number, request])).close)
         yield
 
 

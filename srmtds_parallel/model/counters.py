@@ -6,7 +6,7 @@ value is always at one end, a learner may use it in place of an intercept.
 
 import numpy as np
 
-from .._types import Array
+from ..support import Array
 from ..trees.binning.summary import StreamSummary
 from ..trees.core.importance import Findings, chi_squares
 

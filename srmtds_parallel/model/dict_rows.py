@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._signals import DeferredSignals
 from ..learners.single_row import NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SingleRow
 from ..streams.known_rows import KnownRows
+from ..support.signals import DeferredSignals
 
 
 class DictRows:

@@ -10,18 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._helpers import cpu_time
-from .._layer import Backend, InlineBackend, Policy, Pool, WorkItem
-from .._types import Array
 from ..combiners.base import LIVE, Delay, PredictionOptions
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..learners.base import Learner
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import is_labelled, no_labels_like
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Schema, is_labelled, no_labels_like
+from ..support import Array, cpu_time
+from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
 from ..trees.core.layout import Layout, Rows
 from . import members

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import kernel
-from .._types import Array
-from ..streams.rows.batch import Batch
+from ..streams.rows import Batch
+from ..support import Array
 from .predictor import Predictor
 from .reference import Reference, required
 

@@ -4,9 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .._helpers import helper_threads
-from .._locks import delaying_forks
-from .._types import Array
 from ..combiners.base import Usage
 from ..notices import Notices, UnkeptNotices, to_log
 from ..settings import Settings
@@ -14,7 +11,9 @@ from ..streams.columns.nesting import Nesting
 from ..streams.columns.plan import Plan
 from ..streams.frames import FrameReader, Matching
 from ..streams.known_rows import KnownRows
-from ..streams.rows.batch import Batch
+from ..streams.rows import Batch
+from ..support import Array, helper_threads
+from ..support.locks import delaying_forks
 from .predictor import Predictor
 
 NOTICES = UnkeptNotices(to_log)

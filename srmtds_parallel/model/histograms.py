@@ -6,7 +6,7 @@ column's are its common categories; the rare ones share a few bins, and the new 
 
 import numpy as np
 
-from .._types import Array
+from ..support import Array
 
 # Deciles, and the far ends. A common value has two edges, and so a bin to itself.
 _QUANTILES = np.array([0.005, *np.arange(1, 10) / 10, 0.995])

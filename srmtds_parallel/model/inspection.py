@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._declarations import LEARNER
-from .._types import Array
 from ..encoders.features import Feature
 from ..errors import InputError
+from ..support import Array
+from ..support.declarations import LEARNER
 from ..trees.core.importance import subtree_counts
 from ..trees.core.storage import BINARY, DISCRETE, Tree
 from .counters import trust_in_features

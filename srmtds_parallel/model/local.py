@@ -14,12 +14,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._compile import fallback_warning
-from .._declarations import LEARNER
-from .._layer import InlineBackend
-from .._names import plural
-from .._signals import DeferredSignals
-from .._types import Array
-from .._values import CLASS, whole
 from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import Notices, to_log
@@ -29,8 +23,12 @@ from ..streams.columns.plan import Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
-from ..streams.rows.block import Block, is_labelled
-from ..streams.rows.schema import Schema
+from ..streams.rows import Block, Schema, is_labelled
+from ..support import Array, plural
+from ..support.declarations import LEARNER
+from ..support.layer import InlineBackend
+from ..support.signals import DeferredSignals
+from ..support.values import CLASS, whole
 from . import explaining, file, inspection, state, warming
 from .dict_rows import DictRows
 from .explaining import Explainer, Explanations

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._compile import run_all
-from .._declarations import LEARNER
-from .._helpers import share
-from .._layer import WorkItem
-from .._types import Array
 from ..learners.base import Learner, n_bytes
 from ..settings import Settings
+from ..support import Array, share
+from ..support.declarations import LEARNER
+from ..support.layer import WorkItem
 from ..trees.binning.binner import blank_layout
 from ..trees.core.layout import N_INTERVALS, Layout, LayoutChange, Rows
 from .file import codec

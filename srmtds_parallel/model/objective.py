@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
 from ..settings import Settings
-from ..streams.rows.schema import Schema
+from ..streams.rows import Schema
+from ..support import Array
 
 
 class Objective:

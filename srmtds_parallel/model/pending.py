@@ -11,14 +11,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._checks import require, within
-from .._types import Array
 from ..combiners.base import Combiner, joined_inputs, no_inputs
 from ..encoders.features import FEATURE, FIRST_OUTPUT, LIKELIEST, Columns, as_features, check_parts
 from ..notices import Notices
-from ..streams.rows.batch import Batch
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Schema
 from ..streams.rows.spool import Spool
+from ..support import Array, require, within
 from .file import codec
 
 Part = TypeVar("Part")

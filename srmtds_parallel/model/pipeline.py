@@ -15,9 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from .._helpers import cpu_time
-from .._layer import Backend
-from .._values import format_size
 from ..combiners.base import SETTLED, PredictionOptions, Usage
 from ..encoders import encoder
 from ..encoders.encoder import FeatureEncoder, Position
@@ -26,9 +23,10 @@ from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import Block
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Block, Schema
+from ..support import cpu_time
+from ..support.layer import Backend
+from ..support.values import format_size
 from ..trees.binning.binner import blank_layout
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler

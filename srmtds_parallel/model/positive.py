@@ -1,8 +1,8 @@
 """Finding the class that --positive names."""
 
-from .._names import listing, quoted
 from ..errors import InputError
-from ..streams.rows.schema import Schema
+from ..streams.rows import Schema
+from ..support import listing, quoted
 
 
 def class_named(name: str | None, schema: Schema) -> int | None:

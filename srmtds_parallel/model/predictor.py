@@ -11,14 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import resolved, run_all
-from .._helpers import share
-from .._types import Array
 from ..combiners.base import LIVE, PredictionOptions, no_inputs
 from ..encoders.encoder import FeatureEncoder, Position
 from ..learners.base import Learner
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Schema
+from ..support import Array, share
 from ..trees.core.layout import Layout, Rows
 from .objective import objective_of
 from .pending import Context

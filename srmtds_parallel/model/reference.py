@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import require, within
-from .._types import Array
 from ..encoders.features import AS_IT_IS, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
+from ..support import Array, require, within
 from ..trees.binning.summary import StreamSummary
 from .background import MOST_ROWS, background
 from .counters import are_counters, trust_in_features

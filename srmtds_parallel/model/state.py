@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._checks import require
-from .._types import Array
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState
 from ..encoders.features import Feature, as_features
-from ..encoders.target_screen import TargetScreen
+from ..encoders.outliers import TargetScreen
 from ..learners.base import Learner
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
-from ..streams.rows.block import EVENT_KINDS, Header
-from ..streams.rows.codes import Codes
-from ..streams.rows.schema import Attribute, Schema
+from ..streams.rows import EVENT_KINDS, Attribute, Codes, Header, Schema
 from ..streams.values import Label
+from ..support import Array, require
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightTotals
 from ..trees.core.layout import Layout

@@ -1,8 +1,8 @@
 """The settings in a model file. Reading them loads no kernel."""
 
 from .. import registry
-from .._declarations import LEARNER
 from ..settings import DECLARATIONS, Settings
+from ..support.declarations import LEARNER
 from . import file
 from .file.parts import refuse_unknown
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from .._checks import require, within
-from .._types import Array
 from ..encoders.features import AS_IT_IS, Feature, are_nominal
+from ..streams.rows import Schema
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
-from ..streams.rows.schema import Schema
+from ..support import Array, require, within
 from ..trees.binning.row_sample import N_ROWS
 from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
 from ..trees.binning.weights import WeightTotals

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from .._types import Array
 from ..combiners.base import (
     LIVE,
     SETTLED,
@@ -15,6 +14,7 @@ from ..combiners.base import (
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..settings import Settings
+from ..support import Array
 from ..trees.core.layout import Rows
 
 

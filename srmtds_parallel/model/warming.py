@@ -9,7 +9,7 @@ import numpy as np
 from .._compile import cache
 from ..combiners.base import LIVE, SETTLED
 from ..encoders.identifier_watch import Watch
-from ..encoders.target_screen import TargetScreen
+from ..encoders.outliers import TargetScreen
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._names import listing, plural
 from ..display.page import Section, write_page
 from ..display.plots import BLUE, GREY, ORANGE, named_bars, plot, shortened
 from ..display.text import count, left_out, table
 from ..evaluation.distances import LEAST_SCORE
+from ..support import listing, plural
 
 Report = dict[str, Any]
 _MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS = 20, 11, 5

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._values import format_size
 from ..display.text import count, number, percent, printable, table
+from ..support.values import format_size
 from .run import describe_data, with_kinds
 
 Node = dict[str, Any]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from .._names import plural
-from .._values import format_size
 from ..display.text import count, left_out, percent, printable, seconds, table
 from ..evaluation.metrics import baseline_error
 from ..learners.description import Description
 from ..registry import TASKS
 from ..settings import Settings
+from ..support import plural
+from ..support.values import format_size
 from ..tasks.base import Task
 from ..tasks.presenter import Headline, Report
 from . import curves

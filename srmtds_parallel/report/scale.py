@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._names import plural
 from ..display.page import Section, write_page
 from ..display.plots import GREY, Plot, plot
 from ..display.text import count, seconds, table
 from ..streams.output.tables import write_records
+from ..support import plural
 from .run import error_text
 
 Report = dict[str, Any]

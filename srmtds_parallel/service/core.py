@@ -5,21 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
 from ..model.explaining import Explainer
 from ..notices import Notices
-from ..streams.rows.batch import Batch
+from ..streams.rows import Batch
+from ..support import Array
 from ..tasks.base import Replies, task_of
-from . import answers as contexts
-from . import packing
-from .bodies import Body, Row
-from .folder import Folder, Start
-from .intake import Entry
-from .joining import check_same_rows, sort_ids
 from .recovery import recover
 from .refusal import BadRow, not_now
+from .requests.bodies import Body, Row
+from .requests.ingest import Entry
 from .settings import ServiceSettings
-from .store import Event
+from .storage import contexts, packing
+from .storage.folder import Folder, Start
+from .storage.joining import check_same_rows, sort_ids
+from .storage.store import Event
 
 Reply = dict[str, Any]
 

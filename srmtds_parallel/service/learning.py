@@ -15,11 +15,11 @@ from concurrent.futures import Future
 from ..errors import RunError
 from ..model import file, state
 from ..notices import Notices
-from .intake import Lesson
 from .priority import Priority
 from .quality import Quality
 from .refusal import Refusal, not_now
 from .replica import Replica
+from .requests.ingest import Lesson
 from .settings import MAX_QUEUED_CELLS
 
 _ROWS_AT_ONCE = 2000

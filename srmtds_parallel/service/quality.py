@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import require
-from .._types import Array
 from ..evaluation import alarms
 from ..model.ensemble import Predicted
 from ..model.file import codec
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows.batch import Batch
-from ..streams.rows.schema import Schema
+from ..streams.rows import Batch, Schema
+from ..support import Array, require
 from ..tasks.base import task_of
 from .replica import Learned
 

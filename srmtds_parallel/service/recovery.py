@@ -5,25 +5,25 @@ import functools
 from typing import Any, NamedTuple
 
 from .._compile import fallback_warning
-from .._names import listing
 from ..encoders import encoder
 from ..errors import RunError
 from ..model import file, state, warming
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.plan import Plan
-from ..streams.rows.schema import Schema
-from . import packing
-from .answers import packed
-from .folder import Folder, Start
-from .intake import Entry, Intake, Lesson, Sizes
+from ..streams.rows import Schema
+from ..support import listing
 from .learning import Learning
 from .priority import Priority
 from .quality import Quality
-from .reading import Reader, first_plan
 from .refusal import Refusal
 from .replica import Replica
+from .requests.ingest import Entry, Intake, Lesson, Sizes
+from .requests.reading import Reader, first_plan
 from .settings import ServiceSettings
+from .storage import packing
+from .storage.contexts import packed
+from .storage.folder import Folder, Start
 
 _ROWS_AT_ONCE = 5000
 

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._layer import InlineBackend
-from .._types import Array
 from ..model import state
 from ..model.ensemble import Predicted
 from ..model.explaining import Explainer
@@ -15,12 +13,12 @@ from ..model.predictor import Predictor
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.plan import Plan
-from ..streams.rows.batch import Batch
-from ..streams.rows.block import is_labelled
-from ..streams.rows.schema import Schema
-from .answers import unpacked
-from .intake import Lesson
-from .reading import Reader
+from ..streams.rows import Batch, Schema, is_labelled
+from ..support import Array
+from ..support.layer import InlineBackend
+from .requests.ingest import Lesson
+from .requests.reading import Reader
+from .storage.contexts import unpacked
 
 
 class Learned(NamedTuple):

@@ -14,10 +14,10 @@ from ..coordinator.stopping import Stop
 from ..errors import InputError, RunError, explain
 from ..notices import Listener, Notices
 from ..settings import Settings
-from .guards import TOKEN_VARIABLE, check_address
 from .recent_warnings import RecentWarnings
 from .refusal import Refusal
 from .settings import SERVICE_DECLARATIONS, ServiceSettings
+from .web.guards import TOKEN_VARIABLE, check_address
 
 if TYPE_CHECKING:
     from .core import Service
@@ -36,7 +36,7 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
     if not all(map(importlib.util.find_spec, _EXTRA)):
         raise InputError("serve needs FastAPI and uvicorn: install this package's `serve` extra")
     from .core import Service  # Only now: it loads LLVM and Arrow.
-    from .folder import Folder
+    from .storage.folder import Folder
 
     notices = RecentWarnings(listener)
     with contextlib.closing(Folder(limits.state, limits.label_ttl)) as folder:
@@ -78,8 +78,8 @@ def _run(
 ) -> None:
     import uvicorn
 
-    from .app import new_app
-    from .status import Status
+    from .web.app import new_app
+    from .web.status import Status
 
     status, (host, port, *_) = Status(service, notices), listening.getsockname()
     config = uvicorn.Config(

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import _values as values
-from .._declarations import declarations_of, setting
 from ..errors import InputError
+from ..support import values
+from ..support.declarations import declarations_of, setting
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_BYTES_IN_FLIGHT = 8 * MAX_BODY_BYTES  # Of all requests that have yet to be answered.

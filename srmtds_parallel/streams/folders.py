@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._extensions import extension, is_topic, named_format
-from .._names import listing
 from ..errors import InputError
 from ..notices import Notices
+from ..support import extension, is_topic, listing, named_format
 from .kafka.address import Address
 
 GENERATOR_PREFIX = "gen:"

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._names import KnownNames, listing, quoted
-from .._types import Array
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.cells import IGNORED, NUMERIC, Cells
+from ..support import Array, KnownNames, listing, quoted
 from .columns.converting import convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
 from .columns.nesting import Nesting
@@ -28,10 +26,10 @@ from .columns.objects import (
 )
 from .columns.plan import Plan
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
+from .columns.raw import IGNORED, NUMERIC, Cells
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
-from .rows.block import DATETIME, EVENT_KINDS, NO_LABEL, Block
+from .rows import DATETIME, EVENT_KINDS, NO_LABEL, Block, Schema
 from .rows.limits import check_width
-from .rows.schema import Schema
 from .values import Notation
 
 _SOURCE = "X"

@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from .._extensions import extension, format_of, is_topic
-from .._names import listing
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
+from ..support import extension, format_of, is_topic, listing
 from . import generators
-from .columns.cells import IGNORED, Cells
 from .columns.plan import Plan
+from .columns.raw import IGNORED, Cells
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import READERS
 from .formats.context import EmptyInputError, ParseJob, ReadContext
 from .formats.text import display_name, is_live, open_file
 from .partitions import Partition, with_partition
-from .rows.schema import Schema
+from .rows import Schema
 
 if TYPE_CHECKING:
     from .kafka.topic import Topic

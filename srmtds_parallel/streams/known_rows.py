@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._names import LONGEST_CACHED
-from .._types import Array
 from ..errors import InputError
+from ..support import LONGEST_CACHED, Array
 from .columns.categories import read_categories
 from .columns.naming import column_name
 from .columns.nesting import Nesting
@@ -25,10 +24,7 @@ from .columns.single_cells import hash_of, minutes_of, tokens_of_category
 from .columns.sparse_keys import SPARSE_KEYS
 from .columns.texts import read_identifiers, read_text
 from .columns.times import read_times
-from .rows.batch import Batch
-from .rows.block import DATETIME, HASHED, NO_LABEL, TEXT, recode
-from .rows.schema import Attribute, Schema
-from .rows.tokens import Tokens
+from .rows import DATETIME, HASHED, NO_LABEL, TEXT, Attribute, Batch, Schema, Tokens, recode
 from .rows.words import tokens_of_categories
 from .values import name_of
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._names import KnownNames, key
+from ..support import KnownNames, key
 from .columns.arrays import Column
-from .columns.cells import NOMINAL, Cells
+from .columns.raw import NOMINAL, Cells
 from .folders import InputFile
 from .values import as_number, as_text
 

@@ -9,13 +9,10 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .._extensions import format_of
-from .._helpers import cpu_time
-from .._names import KnownNames, key, listing
 from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
-from .columns.cells import NOMINAL, Cells, joined
+from ..support import KnownNames, cpu_time, format_of, key, listing
 from .columns.converting import convert
 from .columns.naming import find_columns, words_in
 from .columns.nesting import Nesting
@@ -27,6 +24,7 @@ from .columns.planning import (
     plan_training,
     with_late_columns,
 )
+from .columns.raw import NOMINAL, Cells, joined
 from .columns.sparse_keys import refuse_if_sparse
 from .columns.targets import OtherTaskError
 from .folders import list_inputs
@@ -35,8 +33,7 @@ from .formats.text import display_name, is_live
 from .inputs import check_columns, check_input, open_topic, read_input, size_of
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
-from .rows.block import IDLE, TEXT, Block, Header
-from .rows.schema import Schema
+from .rows import IDLE, TEXT, Block, Header, Schema
 
 # Small files are parsed together, up to so many bytes and files.
 _GROUP_BYTES, _GROUP_FILES = 2 * 2**20, 100

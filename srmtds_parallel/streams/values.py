@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._names import cached_if_short, clean
+from ..support import cached_if_short, clean
 
 Label = bool | int | float | str | bytes
 

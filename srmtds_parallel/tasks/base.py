@@ -7,15 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from .._types import Array
-from ..evaluation.scorer import Scorer
+from ..evaluation.evaluator import Scorer
 from ..model.objective import Objective
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.targets import Target
 from ..streams.output.predictions import Output, PredictionColumns
-from ..streams.rows.schema import Schema
+from ..streams.rows import Schema
+from ..support import Array
 from .presenter import Presenter
 
 

@@ -26,7 +26,7 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.streams.rows.block import is_labelled
+from srmtds_parallel.streams.rows import is_labelled
 from srmtds_parallel.tasks.classification.evaluator import ClassScorer
 from srmtds_parallel.tasks.regression.evaluator import NumberScorer
 

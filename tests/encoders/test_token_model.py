@@ -13,9 +13,7 @@ from srmtds_parallel.encoders.encoder import FeatureEncoder, Position
 from srmtds_parallel.encoders.identifier_watch import Watch
 from srmtds_parallel.encoders.token_table import TokenTable, find
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.batch import Batch
-from srmtds_parallel.streams.rows.block import Header
-from srmtds_parallel.streams.rows.schema import Attribute, Schema
+from srmtds_parallel.streams.rows import Attribute, Batch, Header, Schema
 
 
 class Encoding:

@@ -8,8 +8,7 @@ from srmtds_parallel.evaluation.alarms import Alarms
 from srmtds_parallel.evaluation.alarms.columns import _significant_psi
 from srmtds_parallel.evaluation.distances import between_histograms
 from srmtds_parallel.evaluation.measures import Accuracy, Rmse
-from srmtds_parallel.streams.rows.batch import Batch
-from srmtds_parallel.streams.rows.schema import Attribute, Schema
+from srmtds_parallel.streams.rows import Attribute, Batch, Schema
 
 
 def of_errors(errors, is_regression=False):

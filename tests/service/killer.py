@@ -11,7 +11,8 @@ import sys
 import time
 
 from srmtds_parallel import cli
-from srmtds_parallel.service import app, learning, recovery  # noqa: F401
+from srmtds_parallel.service import learning, recovery
+from srmtds_parallel.service.web import app  # noqa: F401
 
 
 def start():

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from serving import JSON, Local, Server, split
 
 from srmtds_parallel import Model
-from srmtds_parallel.service.app import new_app
+from srmtds_parallel.service.web.app import new_app
 
 ROWS, LABELS = split(rows_of(table_for({}, 400)))
 BODY = {"rows": ROWS[:1]}
@@ -122,7 +122,7 @@ def test_a_body_that_stalls_is_given_up(monkeypatch, has_begun):
     async def send(message):
         sent.append(message)
 
-    monkeypatch.setattr("srmtds_parallel.service.gate.MAX_BODY_SECONDS", 0.05)
+    monkeypatch.setattr("srmtds_parallel.service.web.gate.MAX_BODY_SECONDS", 0.05)
     parts, sent, headers = [], [], [(b"content-type", b"application/json")]
     with Local(target="y") as local:
         app = new_app(local.service, local.status, "")

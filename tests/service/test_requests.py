@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from serving import Local, split
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.service.misspelling import is_misspelling
 from srmtds_parallel.service.refusal import Refusal
+from srmtds_parallel.service.requests.misspelling import is_misspelling
 
 ROWS, LABELS = split(rows_of(table_for({}, 300)))
 GOOD = ROWS[0]
@@ -217,7 +217,7 @@ def test_a_repeated_id_is_explained_only_while_the_model_gives_its_answer():
 
 
 def test_ids_whose_waiting_rows_are_too_large_together_are_refused(monkeypatch):
-    monkeypatch.setattr("srmtds_parallel.service.store.MAX_FOUND_BYTES", 30_000)
+    monkeypatch.setattr("srmtds_parallel.service.storage.store.MAX_FOUND_BYTES", 30_000)
     with Local(target="y", ignore="blob") as local:
         ids, labels = list(range(300)), ["no"] * 300
         local("/predict", rows=[{"a": 1, "blob": "x" * 90}] * 300, ids=ids)

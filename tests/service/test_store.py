@@ -6,13 +6,14 @@ import time
 
 import pytest
 
-from srmtds_parallel.service import bodies, id_index, packing
-from srmtds_parallel.service.store import Event, Store
+from srmtds_parallel.service.requests import bodies
+from srmtds_parallel.service.storage import id_index, packing
+from srmtds_parallel.service.storage.store import Event, Store
 
 
 def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeypatch):
     monkeypatch.setattr(id_index, "_MOST_RECENT", 200)
-    monkeypatch.setattr("srmtds_parallel.service.store._TURN_SECONDS", 0)
+    monkeypatch.setattr("srmtds_parallel.service.storage.store._TURN_SECONDS", 0)
     monkeypatch.setattr(time, "time", lambda: now)
     store, draws, events, times, n_expired = Store("s", 30), random.Random(0), {}, {}, 0
     for now in range(400):

@@ -1,8 +1,7 @@
 import numpy as np
 from helpers import errors, run, write_table
 
-from srmtds_parallel.streams.rows import shuffling
-from srmtds_parallel.streams.rows.block import Block
+from srmtds_parallel.streams.rows import Block, shuffling
 
 
 def order(block_size):

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel._signals import DeferredSignals
 from srmtds_parallel.model import state
 from srmtds_parallel.streams.columns.times import read_times
-from srmtds_parallel.streams.rows.block import UNDATED
+from srmtds_parallel.streams.rows import UNDATED
 from srmtds_parallel.streams.values import Notation
+from srmtds_parallel.support.signals import DeferredSignals
 
 AMBIGUOUS = "has ambiguous dates"
 

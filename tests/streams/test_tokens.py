@@ -14,8 +14,8 @@ from srmtds_parallel.model import state
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.columns.texts import read_identifiers, read_text
+from srmtds_parallel.streams.rows import Tokens
 from srmtds_parallel.streams.rows.limits import MAX_TOKENS
-from srmtds_parallel.streams.rows.tokens import Tokens
 from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.streams.values import Notation
 

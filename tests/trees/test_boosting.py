@@ -7,7 +7,7 @@ import pytest
 from helpers import Trained, mixed_table, write_table
 from twin import chain_outputs, is_outside, leaves_of, softmax, standardised
 
-from srmtds_parallel.learners.boosted.recipes import RECIPES
+from srmtds_parallel.learners.boosted.parameters import RECIPES
 
 STREAMS = ["gen:agrawal,rows=3000,function=5", "gen:rbf,rows=3000,classes=9", "mixed"]
 

@@ -7,7 +7,13 @@ import psutil
 import pytest
 from helpers import wait_until
 
-from srmtds_parallel._layer import (
+from srmtds_parallel.model import members
+from srmtds_parallel.model.pipeline import Pipeline
+from srmtds_parallel.notices import Notices
+from srmtds_parallel.settings import Settings
+from srmtds_parallel.streams.rows import Schema
+from srmtds_parallel.streams.source import Source
+from srmtds_parallel.support.layer import (
     ForkServer,
     InlineBackend,
     LocalBackend,
@@ -16,12 +22,6 @@ from srmtds_parallel._layer import (
     WorkerError,
     WorkItem,
 )
-from srmtds_parallel.model import members
-from srmtds_parallel.model.pipeline import Pipeline
-from srmtds_parallel.notices import Notices
-from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows.schema import Schema
-from srmtds_parallel.streams.source import Source
 
 
 @contextlib.contextmanager

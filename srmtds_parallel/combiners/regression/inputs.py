@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._compile import inline
-from ..._types import Array
+from ...support import Array
 from .state import N_POOLS, StackerState
 
 _RESIDUAL_ROWS = 16.0

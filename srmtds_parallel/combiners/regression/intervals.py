@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
+from ...support import Array, require, within
 
 _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
 _LEAST_WINDOW = 40

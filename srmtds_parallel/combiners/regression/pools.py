@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import ONE_ROW
 from ...trees.simd.denormals import LOW_FLOOR, flushed_number
 from .inputs import fill_record, follow_residuals, penalise

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._checks import require
-from ..._types import Array
+from ...support import Array, require
 from ...trees.core.layout import Rows
 from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
 from .intervals import LARGEST_NUMBER, RecentErrors

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
+from ...support import Array, require, within
 from .intervals import LARGEST_NUMBER, RecentErrors
 
 INPUTS_PER_GROUP, N_POOLS = 3, 2

@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import require
-from ..._helpers import share
-from ..._names import listing
-from ..._types import Array
 from ...model.file import codec
-from ...streams.rows.batch import Batch
-from ...streams.rows.block import DATETIME, TEXT
-from ...streams.rows.schema import Schema
+from ...streams.rows import DATETIME, TEXT, Batch, Schema
+from ...support import Array, listing, require, share
 from ..measures import Measure
 from .columns import ColumnWatch
 from .errors import ErrorWatch, watch_errors

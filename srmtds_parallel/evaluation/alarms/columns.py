@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array, require, within
 from ...trees.core.random import uniform_at
 from ...trees.simd.hints import prefetch
 from ..distances import LEAST_SCORE

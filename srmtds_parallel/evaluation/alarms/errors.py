@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import inline, kernel
-from ..._types import Array
+from ...support import Array, require, within
 
 _ODDS_RATIOS = (1.7, 6.0)  # The first sees a small rise at last, and the second a large one soon.
 _N_CUSUMS = len(_ODDS_RATIOS)

@@ -1,7 +1,5 @@
 """Adaptive trees: softmax leaves, splits where they err, and a restart when errors jump."""
 
-from typing import TYPE_CHECKING
-
 from ..description import Description
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._compile import step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import ONE_ROW, Rows
 from ...trees.core.storage import Tree
 from ...trees.simd.denormals import FLOOR, LOW_FLOOR

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import kernel
-from ..._types import Array, Shapes
+from ...support import Array, Shapes
 from ...trees.core.layout import Layout, Rows
 from ...trees.simd.denormals import flushed_number
 from ...trees.simd.softmax import n_lanes

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.cuts import best_category, best_cut, gather, sort_points
 from ...trees.core.layout import ONE_ROW, Layout, Rows
 from ...trees.core.random import uniform

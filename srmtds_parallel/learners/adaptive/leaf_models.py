@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
+from ...support import Array, require, within
 from ...trees.core.importance import impurity, trust
 from ...trees.core.layout import Layout
 from ...trees.core.storage import NONE, Tree

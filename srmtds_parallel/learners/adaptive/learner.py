@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import Call, is_compiled
-from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote, WeightedVote
+from ...support import Array, Shapes, require, within
 from ...trees.binning.encoding import binned_shapes
 from ...trees.binning.summary import StreamSummary
 from ...trees.core.importance import findings_in_splits

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import Layout
 from ...trees.core.routing import descend, route_ahead
 from ...trees.core.storage import BINARY, NONE, Tree

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._compile import kernel
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import N_INTERVALS, LayoutChange
 from ...trees.core.memory import fit_before_widening, widened, with_room
 from ...trees.core.storage import STATISTICS, Tree

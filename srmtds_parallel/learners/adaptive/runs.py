@@ -9,7 +9,7 @@ rows of a round go through each stage together, and the processor overlaps them.
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import ONE_ROW
 from ...trees.core.routing import WINDOW, descend
 from ...trees.core.storage import ENTRIES, WAITING, Tree

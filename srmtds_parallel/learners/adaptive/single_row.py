@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import kernel
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import Layout, Rows
 from ...trees.core.storage import NONE, is_short_of_room
 from ...trees.simd.records import entry_reader

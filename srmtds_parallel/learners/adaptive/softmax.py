@@ -8,7 +8,7 @@ moving centroid. The leaf learns one coefficient for each of the two.
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import ONE_ROW
 from ...trees.simd.denormals import FLOOR, flushed
 from ...trees.simd.float32x4 import (

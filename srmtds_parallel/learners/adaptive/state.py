@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline
-from ..._types import Array
+from ...support import Array
 from ...trees.core.cuts import SortSpace, new_sort_space
 from ...trees.core.layout import Layout
 from ...trees.core.random import uniform_at

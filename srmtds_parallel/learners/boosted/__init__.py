@@ -1,7 +1,5 @@
 """Boosted chains of semi-random trees, under a stacker."""
 
-from typing import TYPE_CHECKING
-
 from ..description import Description
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
-from ...trees.boosting.chain import (
+from ...support import Array
+from ...trees.boosting.booster import (
     ATTRIBUTE,
     BIN,
     CLASS,
@@ -22,7 +22,7 @@ from ...trees.boosting.chain import (
 )
 from ...trees.core.layout import Layout
 from ...trees.simd.softmax import n_lanes
-from .recipes import Recipe
+from .parameters import Recipe
 
 LEAST_WIDTH, LEAST_ROWS, LEAST_TREES = 16, 2 * TILE, 16
 _LIFETIME = 4  # A tree is dropped after so many times 1 / fade rounds, with 2% of its weight left.

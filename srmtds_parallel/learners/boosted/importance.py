@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
-from ...trees.boosting.chain import TILE, Chain
+from ...support import Array
+from ...trees.boosting.booster import TILE, Chain
 from ...trees.core.importance import trust
 from ...trees.core.layout import Layout
 

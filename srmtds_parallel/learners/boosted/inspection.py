@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._types import Array
-from ...trees.boosting.chain import Chain
+from ...support import Array
+from ...trees.boosting.booster import Chain
 from ...trees.core.layout import Layout
 from ...trees.core.storage import BINARY, LEAF, NODES, Tree, new_tree, node_dtype, state_dtype
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import Call, is_compiled
-from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
+from ...support import Array, Shapes, require, within
 from ...trees.boosting import bins, loop
-from ...trees.boosting.chain import TILE, Chain, TileScores, Workspace, new_workspace
+from ...trees.boosting.booster import TILE, Chain, TileScores, Workspace, new_workspace
 from ...trees.boosting.frozen import FrozenChain, predict
 from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, LayoutChange, Rows
@@ -22,7 +21,7 @@ from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
 from .importance import Outcomes, importance, log_loss
-from .recipes import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
+from .parameters import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
 from .validation import check_chain
 
 

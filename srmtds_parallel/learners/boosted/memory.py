@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
-from ...trees.boosting.chain import (
+from ...support import Array
+from ...trees.boosting.booster import (
     ATTRIBUTE,
     BIN,
     CLASS,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..._compile import Call, is_compiled
-from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.regression.stacker import NumberStacker
+from ...support import Array
 from ...trees.binning.binner import blank_layout
-from ...trees.boosting.chain import TARGET, TILE, Chain, TileScores, Workspace
+from ...trees.boosting.booster import TARGET, TILE, Chain, TileScores, Workspace
 from ...trees.boosting.scores import MOST_HELD
 from ...trees.core.layout import Layout, Rows
 from ...trees.core.storage import BINARY, Tree
@@ -24,7 +24,7 @@ from . import inspection
 from .budget import Budget
 from .importance import Outcomes, squared_loss
 from .learner import BoostedLearner
-from .recipes import (
+from .parameters import (
     LAGGED_REGRESSION,
     LONG_REGRESSION,
     RECENT_REGRESSION,

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
-from ...trees.boosting.chain import (
+from ...support import Array, require, within
+from ...trees.boosting.booster import (
     LEAST_TREE_SIZE,
     MAX_LEAVES,
     N_BYTE_VALUES,

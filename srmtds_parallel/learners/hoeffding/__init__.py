@@ -1,9 +1,8 @@
 """The Hoeffding trees that the paper compares itself with: VFDT and VFDTc."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from ..._names import listing
+from ...support import listing
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 

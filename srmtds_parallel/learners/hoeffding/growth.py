@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.cuts import hoeffding_bound
 from ...trees.core.layout import N_INTERVALS, Layout, Rows
 from ...trees.core.storage import (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._compile import is_compiled
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import Rows
 from ...trees.core.storage import Tree
 from ...trees.counting.tree import check_counting_tree, new_counting_tree

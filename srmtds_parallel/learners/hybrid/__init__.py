@@ -1,7 +1,5 @@
 """Boosted chains and adaptive trees, under one stacker."""
 
-from typing import TYPE_CHECKING
-
 from ..boosted import BoostedRegression
 from ..description import Description
 

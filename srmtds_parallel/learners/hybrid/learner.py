@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..._compile import Call
-from ..._types import Array, Shapes
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
-from ...trees.boosting.chain import Chain
+from ...support import Array, Shapes
+from ...trees.boosting.booster import Chain
 from ...trees.core.layout import Layout, LayoutChange, Rows
 from ...trees.core.storage import Tree
 from ..adaptive.learner import VOTE_RATE, AdaptiveLearner
 from ..base import Learner
 from ..boosted.learner import BoostedLearner
-from ..boosted.recipes import stacker_groups
+from ..boosted.parameters import stacker_groups
 from ..hyperparameters import Hyperparameters
 
 Member = Chain | Tree

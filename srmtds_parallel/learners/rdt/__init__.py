@@ -1,10 +1,9 @@
 """Random decision trees (section 2.2 of the paper): attributes and thresholds are both drawn."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from ..._names import key, listing
-from ..._values import parse_range
+from ...support import key, listing
+from ...support.values import parse_range
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 

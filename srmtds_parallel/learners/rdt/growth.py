@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.layout import Layout, Rows
 from ...trees.core.random import uniform
 from ...trees.core.storage import (

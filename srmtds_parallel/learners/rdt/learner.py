@@ -6,22 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import require
 from ..._compile import Call, is_compiled
-from ..._names import key
-from ..._types import Array
-from ..._values import parse_range
+from ...support import Array, key, require
+from ...support.values import parse_range
 from ...trees.core.layout import LayoutChange, Rows
 from ...trees.core.storage import MAX_HEIGHT, NEVER, STATISTICS, Tree, state_dtype
 from ...trees.counting import bayes, memory
 from ...trees.counting.framework import confidence
 from ...trees.counting.relayout import relayout
-from ...trees.counting.tree import (
-    check_counting_tree,
-    information,
-    learn_batch,
-    new_counting_tree,
-)
+from ...trees.counting.tree import check_counting_tree, information, learn_batch, new_counting_tree
 from ...trees.counting.workspace import Workspace, new_workspace
 from ..base import Learner
 from . import growth

@@ -1,7 +1,6 @@
 """The semi-random decision trees of Hu, Li, Wu and Wu (2007)."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from ..description import Description
 from ..hyperparameters import Hyperparameters

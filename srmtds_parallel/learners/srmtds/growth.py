@@ -6,7 +6,7 @@ NEW --(within the framework)--> WAITING --(cut point)--> BINARY
 """
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ...trees.core.cuts import SortSpace, best_cut, gather, hoeffding_bound, sort_points
 from ...trees.core.layout import ONE_ROW, Layout, Rows
 from ...trees.core.routing import branch_of

@@ -3,11 +3,10 @@
 import functools
 from typing import Any
 
-from ..._checks import require, within
 from ..._compile import is_compiled
-from ..._types import Array
 from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote
+from ...support import Array, require, within
 from ...trees.binning.summary import StreamSummary
 from ...trees.core.cuts import SortSpace, new_sort_space
 from ...trees.core.layout import Layout, Rows

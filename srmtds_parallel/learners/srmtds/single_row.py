@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._compile import kernel
-from ..._types import Array
+from ...support import Array
 from ...trees.core.cuts import SortSpace, new_sort_space
 from ...trees.core.layout import Layout
 from ...trees.counting.tree import new_counting_tree

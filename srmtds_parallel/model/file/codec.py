@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from .parts import refuse_unknown, split
 
 State = TypeVar("State")

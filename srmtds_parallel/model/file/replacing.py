@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-from ..._signals import DeferredSignals
 from ...errors import InputError, RunError, explain
+from ...support.signals import DeferredSignals
 from .container import is_cut_model, is_model
 
 if sys.platform != "win32":

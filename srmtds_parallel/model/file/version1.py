@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from .codec import encode, encode_records
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
+from ...support import Array
 from ..values import as_text
 
 Column = Any  # A pyarrow.Array.

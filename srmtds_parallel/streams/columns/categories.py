@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
-from ..rows.block import NO_LABEL
+from ...support import Array
+from ..rows import NO_LABEL
 from ..values import Label, Notation, label_of, name_of
 from .arrays import Column, from_texts, to_objects, view
 

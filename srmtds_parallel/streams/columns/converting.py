@@ -6,28 +6,27 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ..._names import key, quoted
-from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
-from ..rows.block import (
+from ...support import Array, key, quoted
+from ..rows import (
     DATETIME,
     HASHED,
     NO_LABEL,
     TEXT,
     Block,
     Fault,
+    Tokens,
     attribute_order,
     is_labelled,
 )
-from ..rows.tokens import Tokens
 from ..values import NOT_A_NUMBER, Label, as_text
 from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
 from .categories import read_categories
-from .cells import IGNORED, NUMERIC, Cells
 from .numbers import read_numbers
 from .objects import has_nested
 from .plan import Plan
+from .raw import IGNORED, NUMERIC, Cells
 from .texts import read_identifiers, read_text
 from .times import read_times
 

@@ -5,16 +5,16 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ..._names import key
-from ..rows.block import DATETIME, HASHED, NO_LABEL, TEXT
+from ...support import key
+from ..rows import DATETIME, HASHED, NO_LABEL, TEXT
 from ..rows.limits import MAX_CATEGORIES_BESIDE_HASHING, UNHASHED_CATEGORIES
 from ..rows.words import WORDS_OF_A_SENTENCE, count_words
 from ..values import Notation
 from .arrays import Column, compute, is_text, to_text, truths
 from .categories import read_categories
-from .cells import IGNORED, NOMINAL, NUMERIC
 from .kinds import ENOUGH_ROWS, ID_NAME, Inference, is_counter
 from .numbers import FEW_VALUES, read_numbers
+from .raw import IGNORED, NOMINAL, NUMERIC
 from .texts import holds_uuids
 from .times import holds_times, may_be_hours, read_times, share_of_times, ticks_per_second
 

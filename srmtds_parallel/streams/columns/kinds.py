@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._names import listing, quoted
-from ..rows.block import NO_LABEL
+from ...support import listing, quoted
+from ..rows import NO_LABEL
 from ..values import Notation
 from .arrays import Column, has_value, is_bytes, is_flat_list, is_text, to_text
 from .categories import read_categories
-from .cells import IGNORED, NOMINAL, NUMERIC
 from .naming import is_numbered
 from .numbers import FEW_VALUES, holds_numbers, may_be_codes, read_numbers
+from .raw import IGNORED, NOMINAL, NUMERIC
 from .times import holds_times
 
 ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._names import KnownNames, likeliest, listing, quoted
 from ...errors import InputError
+from ...support import KnownNames, likeliest, listing, quoted
 from ..values import as_text
 
 

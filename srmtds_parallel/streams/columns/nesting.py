@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ..._names import key, quoted
 from ...errors import InputError
+from ...support import key, quoted
+from ..rows import Schema
 from ..rows.limits import MAX_COLUMNS, MAX_DEPTH, check_width
-from ..rows.schema import Schema
 from .arrays import Column
 from .naming import column_name, words_in
 

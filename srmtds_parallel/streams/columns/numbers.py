@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
+from ...support import Array
 from ..values import NOT_A_NUMBER, TRUE_MINUS, TRUTHS, Notation, as_number
 from .arrays import Column, compute, from_numpy, has_value, is_bytes, is_text, to_text, truths, view
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._names import KnownNames, key
+from ...support import KnownNames, key
 from ..values import Notation, as_text, name_of
 from .arrays import Column, from_texts, whole
-from .cells import IGNORED, NOMINAL, Cells
 from .kinds import kind_of_type
 from .naming import column_name
 from .nesting import Nesting, check_names
+from .raw import IGNORED, NOMINAL, Cells
 
 _MASKED = "MaskedConstant"  # The class of `numpy.ma.masked`, whose module is slow to import.
 _CANNOT_CONVERT = (pa.ArrowException, OverflowError, UnicodeError, TypeError, ValueError)

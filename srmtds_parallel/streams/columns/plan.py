@@ -4,11 +4,11 @@ import collections
 import functools
 from dataclasses import dataclass, field, replace
 
-from ..._names import KnownNames, key
-from ..rows.block import EVENT_KINDS, Header
+from ...support import KnownNames, key
+from ..rows import EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
-from .cells import IGNORED, NOMINAL, NUMERIC, Cells
+from .raw import IGNORED, NOMINAL, NUMERIC, Cells
 from .targets import Target
 
 

@@ -6,17 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._names import KnownNames, key, quoted
 from ...errors import InputError
 from ...notices import Notices
 from ...registry import LEARNERS
 from ...settings import Settings
-from ..rows.block import DATETIME, EVENT_KINDS, TEXT
-from ..rows.schema import Schema
+from ...support import KnownNames, key, quoted
+from ..rows import DATETIME, EVENT_KINDS, TEXT, Schema
 from ..values import Notation
 from .arrays import Column, concatenated, from_texts, is_text, to_text
 from .categories import read_categories
-from .cells import IGNORED, NOMINAL, NUMERIC, Cells
 from .event_kinds import event_kind, event_kind_of_first_value
 from .kinds import first_value, has_any_value, infer_kind, kind_of_type, left_out_by_type
 from .naming import find_columns, is_numbered
@@ -24,6 +22,7 @@ from .nesting import parents
 from .numbers import doubtful_point, guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
+from .raw import IGNORED, NOMINAL, NUMERIC, Cells
 from .sparse_keys import SPARSE_KEYS
 from .targets import TargetSample, target_of
 from .times import holds_times, may_be_hours, read_times, spans_by_order

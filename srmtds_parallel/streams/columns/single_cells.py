@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rows.tokens import Tokens
+from ..rows import Tokens
 from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
 from ..values import Notation
 from .texts import as_values

@@ -10,14 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from ..._names import key
 from ...errors import InputError
-from ..rows.schema import Schema
+from ...support import key
+from ..rows import Schema
 from ..values import Notation, name_of
-from .cells import IGNORED
 from .nesting import Nesting
 from .objects import is_missing, is_nested
 from .plan import Plan
+from .raw import IGNORED
 
 SPARSE_KEYS = "(sparse keys)"  # That column's name.
 _LEAST_LACKING, _SHARE_LACKING = 128, 0.75

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import Array
 from ...notices import Notices
 from ...settings import Settings
-from ..rows.block import NO_LABEL
-from ..rows.schema import Schema
+from ...support import Array
+from ..rows import NO_LABEL, Schema
 from ..values import Label, Notation
 from .arrays import Column
 from .categories import read_categories

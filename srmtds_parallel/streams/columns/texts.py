@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
-from ..rows.tokens import Tokens
+from ...support import Array
+from ..rows import Tokens
 from ..rows.words import END, hash_texts, tokenise
 from ..values import Notation
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view

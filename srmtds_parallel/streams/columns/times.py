@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
-from ..rows.block import UNDATED
+from ...support import Array
+from ..rows import UNDATED
 from ..values import NOT_A_NUMBER, Notation
 from . import time_spellings as spellings
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._names import quoted
 from ...errors import InputError
+from ...support import quoted
 from ..columns.arrays import Column, compute, is_text, to_text
-from ..columns.cells import IGNORED, NOMINAL, NUMERIC, Cells
 from ..columns.naming import unique_names
 from ..columns.plan import Plan
+from ..columns.raw import IGNORED, NOMINAL, NUMERIC, Cells
 from ..columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..rows.limits import check_width
 from . import arff_rows

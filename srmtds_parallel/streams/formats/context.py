@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._names import key, plural
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
-from ..columns.cells import Cells
+from ...support import key, plural
 from ..columns.naming import is_numbered, numbered
 from ..columns.nesting import Nesting
 from ..columns.plan import Plan
+from ..columns.raw import Cells
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
 ParseJob = Callable[[Plan | None], Cells]

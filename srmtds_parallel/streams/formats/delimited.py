@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._names import key
 from ...errors import InputError
-from ..columns.cells import Cells
+from ...support import key
 from ..columns.plan import Plan
+from ..columns.raw import Cells
 from .context import EmptyInputError, ParseJob, ReadContext
 from .dialect import Dialect
 from .headers import Top, read_top

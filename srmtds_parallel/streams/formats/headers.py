@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._names import key
+from ...support import key
 from ..columns.naming import numbered, unique_names
 from ..rows.limits import check_width
 from .context import ReadContext

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._types import Array
 from ...errors import InputError
+from ...support import Array
 from ..rows.limits import MAX_LINE_BYTES
 from .text import Chunk, Text, count_lines
 

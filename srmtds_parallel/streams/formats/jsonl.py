@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from ..._names import KnownNames, key, quoted
 from ...errors import InputError
+from ...support import KnownNames, key, quoted
 from ..columns.arrays import Column, view
-from ..columns.cells import NOMINAL, Cells
 from ..columns.nesting import check_names, maps_among
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
-from ..rows.block import HASHED
+from ..columns.raw import NOMINAL, Cells
+from ..rows import HASHED
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines
 from .text import Chunk, Text, count_lines

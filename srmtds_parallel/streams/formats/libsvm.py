@@ -8,10 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ..._names import quoted
-from ..._types import Array
+from ...support import Array, quoted
 from ..columns.arrays import Column, compute, from_numpy, truths, view
-from ..columns.cells import NOMINAL, NUMERIC, Cells
+from ..columns.raw import NOMINAL, NUMERIC, Cells
 from ..rows.limits import check_width
 from ..values import TRUE_MINUS
 from .context import ParseJob, ReadContext

@@ -15,13 +15,13 @@ import pyarrow as pa
 # `pyarrow.parquet` would import its file systems and, given the chance, pandas.
 from pyarrow._parquet import ParquetReader
 
-from ..._helpers import share
 from ...errors import InputError, explain
+from ...support import share
 from ..columns.arrays import is_bytes, to_text, whole
-from ..columns.cells import IGNORED, NOMINAL, Cells
 from ..columns.kinds import kind_of_type
 from ..columns.naming import unique_names
 from ..columns.objects import Values, cells_of_values, opened
+from ..columns.raw import IGNORED, NOMINAL, Cells
 from ..rows.limits import check_width
 from ..values import Notation
 from .context import ParseJob, ReadContext

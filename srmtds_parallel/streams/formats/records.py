@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ..._names import plural, quoted
-from ..._types import Array
+from ...support import Array, plural, quoted
 from ..columns.arrays import Column, from_numpy, whole
-from ..columns.cells import NOMINAL, NUMERIC, Cells
 from ..columns.plan import Plan
+from ..columns.raw import NOMINAL, NUMERIC, Cells
 from ..values import Notation
 from .context import ReadContext
 from .dialect import Dialect

@@ -5,7 +5,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from ..._names import key
+from ...support import key
 from ..values import NOT_A_NUMBER
 from .dialect import Dialect
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..._extensions import compression_of, is_topic
 from ...errors import InputError, explain
+from ...support import compression_of, is_topic
 from ..rows.limits import MAX_LINE_BYTES
 from ..values import as_text
 from . import compression

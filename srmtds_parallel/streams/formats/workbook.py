@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import python_calamine as calamine
 
-from ..._names import KnownNames, listing, quoted
-from ..._types import Array
 from ...errors import InputError
-from ..columns.cells import Cells
+from ...support import Array, KnownNames, listing, quoted
 from ..columns.objects import cells_of_values, values_of
+from ..columns.raw import Cells
 from ..rows.limits import MAX_UNPACKED_BYTES, MAX_WORKBOOK_BYTES, check_width
 from ..values import Notation
 from .context import EmptyInputError, ParseJob, ReadContext

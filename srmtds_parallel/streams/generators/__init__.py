@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ... import _values as values
-from ..._types import Array
 from ...errors import InputError
+from ...support import Array, values
 from ..columns.arrays import Column, from_numpy, from_texts, is_text
-from ..columns.cells import NOMINAL, NUMERIC, Cells
+from ..columns.raw import NOMINAL, NUMERIC, Cells
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts

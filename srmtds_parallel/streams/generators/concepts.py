@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from .variables import RowSpan, Variable, class_variable, numbered_variables
 
 _DIGITS = "1110111 0010010 1011101 1011011 0111010 1101011 1101111 1010010 1111111 1111011"

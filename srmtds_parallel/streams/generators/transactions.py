@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Array
+from ...support import Array
 from ..columns.arrays import Column, compute, from_numpy, from_texts, to_text
 from ..rows.hashing import scramble
 from .variables import RowSpan, Variable

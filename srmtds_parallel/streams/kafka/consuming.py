@@ -8,10 +8,10 @@ import threading
 import time
 from typing import Any
 
-from ..._names import plural, quoted
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
+from ...support import plural, quoted
 from .address import Address
 from .client import Client, read_properties
 from .position import Position

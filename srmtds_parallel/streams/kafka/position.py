@@ -3,7 +3,7 @@
 import collections
 from typing import Any
 
-from ..._checks import require
+from ...support import require
 
 # A partition, an offset, a key, and whether it is a row; a tombstone is none.
 Message = tuple[int, int, bytes | None, bool]

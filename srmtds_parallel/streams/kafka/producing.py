@@ -4,7 +4,7 @@ from typing import Any
 
 from ...errors import InputError, RunError
 from ..columns.arrays import to_objects
-from ..rows.block import Block
+from ..rows import Block
 from ..values import as_text
 from .address import Address
 from .client import Client, read_properties

@@ -5,11 +5,11 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from ..._names import plural, quoted
 from ...notices import Notices
 from ...settings import Settings
-from ..columns.cells import Cells
+from ...support import plural, quoted
 from ..columns.plan import Plan
+from ..columns.raw import Cells
 from ..formats.context import ParseJob, ReadContext
 from ..formats.jsonl import leave_out_maps, parse_chunk
 from ..formats.text import CHUNK_BYTES, Chunk

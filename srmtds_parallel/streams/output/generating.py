@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ..._extensions import compression_of, format_of
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
+from ...support import compression_of, format_of
 from .. import generators
 from ..columns.arrays import Column, compute, from_texts
-from ..columns.cells import Cells
+from ..columns.raw import Cells
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ReadContext
 from .files import open_output

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..._names import quoted
 from ...errors import InputError
+from ...support import quoted
 from ..columns.arrays import Column, is_text, to_text, value_type
 
 _GROUP_ROWS = 2**16  # Rows wait for a whole row group, since many small ones read slowly.

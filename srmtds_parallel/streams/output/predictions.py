@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from ..._extensions import format_of
-from ..._types import Array
+from ...support import Array, format_of
 from ..columns.arrays import Column, from_texts, is_text
-from ..rows.block import Block
+from ..rows import Block
 from ..values import as_text
 from .reasons import Reasons, reason_names
 from .tables import TableWriter, open_table

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from ..._extensions import compression_of, extension, format_of
 from ...errors import InputError
+from ...support import compression_of, extension, format_of
 from ..columns.arrays import Column
 from ..columns.objects import values_of
 from .files import open_output

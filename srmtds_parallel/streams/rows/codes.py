@@ -5,11 +5,10 @@ import decimal
 
 import numpy as np
 
-from ..._names import quoted
-from ..._types import Array
 from ...notices import Notices
+from ...support import Array, quoted
 from ..values import as_number, loosely, meaning
-from .block import first_rows
+from .parsed import first_rows
 
 
 class Codes:

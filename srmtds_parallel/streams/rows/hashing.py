@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 
 
 def scramble(bits: Array) -> Array:

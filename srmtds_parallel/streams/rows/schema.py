@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._helpers import share
-from ..._names import quoted
-from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
+from ...support import Array, quoted, share
 from ..values import Label, as_number, labels_for, looks_continuous
-from .batch import Batch
-from .block import NO_LABEL, Block, Header, are_numbers, attribute_order, recode
 from .codes import Codes
+from .encoded import Batch
 from .limits import (
     MAX_CATEGORIES,
     MAX_CATEGORIES_BESIDE_HASHING,
@@ -26,6 +23,7 @@ from .limits import (
     UNHASHED_CATEGORIES,
     check_width,
 )
+from .parsed import NO_LABEL, Block, Header, are_numbers, attribute_order, recode
 from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 

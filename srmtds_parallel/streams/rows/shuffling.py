@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from ..values import Label
-from .block import IDLE, Block, Header, are_numbers, recode
 from .hashing import row_hashes
+from .parsed import IDLE, Block, Header, are_numbers, recode
 from .spool import Spool, writing_temporarily
 from .tokens import Tokens
 

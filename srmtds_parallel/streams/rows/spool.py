@@ -9,11 +9,10 @@ from typing import IO
 import msgpack
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
 from ...errors import RunError, explain
-from .block import Block, are_numbers
+from ...support import Array, require, within
 from .limits import MAX_TARGET, MAX_TOKENS
+from .parsed import Block, are_numbers
 from .tokens import Tokens
 
 _LENGTH = struct.Struct("<Q")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 
 
 class Tokens(NamedTuple):

@@ -12,7 +12,7 @@ import unicodedata
 import numpy as np
 
 from ..._compile import inline, kernel
-from ..._types import Array
+from ...support import Array
 from ..values import meaning
 from .hashing import scramble
 from .limits import MAX_TOKENS

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..._names import quoted
 from ...evaluation.baselines import IN_ORDER, RANKS_WELL, Metrics, Shortfall
 from ...settings import Settings
+from ...support import quoted
 
 _RARE = 0.15  # All other classes together.
 _WIDE_MARGIN = 0.2  # Of the baseline's errors.

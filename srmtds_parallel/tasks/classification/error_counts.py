@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import inline, kernel
-from ..._helpers import share
-from ..._types import Array
+from ...support import Array, require, share, within
 from ...trees.core.storage import NONE
 from ...trees.simd.records import flat
 

@@ -4,25 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from ..._names import listing, quoted
-from ..._types import Array
 from ...errors import InputError
 from ...evaluation.baselines import Shortfall
+from ...evaluation.evaluator import Scorer
 from ...evaluation.measures import Accuracy
 from ...evaluation.metrics import NO_METRICS
-from ...evaluation.scorer import Scorer
 from ...evaluation.tested_rows import TestedRows
 from ...model.ensemble import Predicted
 from ...model.file import codec
 from ...model.positive import no_such_class
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.rows.batch import Batch
-from ...streams.rows.block import Block, first_rows
-from ...streams.rows.codes import Codes
+from ...streams.rows import Batch, Block, Codes, Schema, first_rows
 from ...streams.rows.limits import MAX_CLASSES
-from ...streams.rows.schema import Schema
 from ...streams.values import loosely
+from ...support import Array, listing, quoted
 from . import baselines
 from .error_counts import ErrorCounts, count_errors
 from .objective import rarer

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
 from ...model.objective import Objective
-from ...streams.rows.schema import Schema
+from ...streams.rows import Schema
+from ...support import Array
 
 
 class ClassObjective(Objective):

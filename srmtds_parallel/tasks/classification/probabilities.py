@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import kernel
-from ..._types import Array
+from ...support import Array, require, within
 from .ranking import Ranking, RankingState
 from .thresholds import Counts
 

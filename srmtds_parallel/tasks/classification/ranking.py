@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._checks import require, within
 from ..._compile import inline, kernel
-from ..._helpers import share
-from ..._types import Array
+from ...support import Array, require, share, within
 from .thresholds import Counts
 
 POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])

@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._extensions import format_of
-from ..._names import listing, quoted
-from ..._types import Array
 from ...errors import InputError
 from ...model.pipeline import Pipeline
 from ...model.positive import class_named
@@ -17,7 +14,8 @@ from ...notices import Notices
 from ...streams.columns.arrays import Column, from_numpy, from_texts
 from ...streams.output.predictions import Output
 from ...streams.output.tables import open_table
-from ...streams.rows.schema import Schema
+from ...streams.rows import Schema
+from ...support import Array, format_of, listing, quoted
 from ...trees.core.importance import subtree_counts
 from .objective import rarer
 

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._names import quoted
-from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
 from ...registry import REGRESSION
 from ...streams.columns.arrays import Column
 from ...streams.columns.categories import read_labels
 from ...streams.columns.targets import Labels, OtherTaskError, Target, TargetSample
-from ...streams.rows.schema import Schema
+from ...streams.rows import Schema
 from ...streams.values import FEW_CLASSES, Notation, name_of
+from ...support import Array, quoted
 
 
 class ClassTarget(Target):

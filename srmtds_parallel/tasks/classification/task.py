@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..._names import quoted
-from ..._types import Array
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.output.predictions import Output
-from ...streams.rows.schema import Schema
+from ...streams.rows import Schema
 from ...streams.values import as_text
+from ...support import Array, quoted
 from ..base import Task
 from .evaluator import ClassScorer
 from .objective import ClassObjective

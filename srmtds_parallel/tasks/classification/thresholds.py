@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 
 _ROUND_THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 _ENOUGH_RECALL, _MOST_POINTS, _N_CALIBRATION_BINS = 0.9, 150, 10

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import require
 from ..._compile import kernel
-from ..._types import Array
 from ...evaluation.baselines import IN_ORDER, Shortfall
+from ...evaluation.evaluator import Scorer
 from ...evaluation.measures import Rmse
 from ...evaluation.metrics import NO_METRICS
-from ...evaluation.scorer import Scorer
 from ...evaluation.tested_rows import TestedRows
 from ...model.ensemble import Predicted
 from ...model.file import codec
 from ...notices import Notices
 from ...settings import Settings
+from ...streams.rows import Schema
 from ...streams.rows.hashing import row_hashes
-from ...streams.rows.schema import Schema
+from ...support import Array, require
 from .tables import write_tested_numbers
 
 _SAMPLE_SIZE = 2000

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..._names import plural
 from ...display.page import Section
 from ...display.plots import BLUE, GREY, ORANGE, plot
 from ...display.text import number, percent
+from ...support import plural
 from ..presenter import Presenter, Report, Show
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..._types import Array
 from ...streams.columns.arrays import Column, from_numpy
 from ...streams.output.tables import open_table
+from ...support import Array
 
 
 class NumberColumns:

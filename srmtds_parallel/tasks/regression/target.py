@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._names import quoted
-from ..._types import Array
 from ...errors import InputError
 from ...notices import Notices
 from ...streams.columns.arrays import Column, has_value
 from ...streams.columns.numbers import read_numbers
 from ...streams.columns.targets import Labels, Target
+from ...streams.rows import Schema
 from ...streams.rows.limits import MAX_TARGET
-from ...streams.rows.schema import Schema
 from ...streams.values import Notation, as_text
+from ...support import Array, quoted
 
 
 class NumberTarget(Target):

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._names import quoted
-from ..._types import Array
 from ...model.objective import Objective
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.output.predictions import Output
-from ...streams.rows.schema import Schema
+from ...streams.rows import Schema
+from ...support import Array, quoted
 from ..base import Task
 from .evaluator import NumberScorer
 from .presenter import NumberPresenter

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
 from ...errors import InputError
+from ...support import Array
 from ..core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout, LayoutChange
 from ..core.storage import NEVER
 from .intervals import refit

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..._compile import VECTOR_BYTES, Call, inline, kernel
-from ..._types import Array, Shapes
+from ...support import Array, Shapes
 from ..core.layout import BIN, N_INTERVALS, Layout
 from ..simd import uint16x32
 from ..simd.uint16x8 import transpose

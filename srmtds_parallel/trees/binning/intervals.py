@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ..core.cuts import between
 from ..core.layout import N_INTERVALS
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline
-from ..._types import Array
+from ...support import Array
 from ..core.random import uniform_at
 
 N_ROWS = 1024

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ..core.layout import Layout
 from ..core.random import uniform_at
 from ..core.storage import NEVER

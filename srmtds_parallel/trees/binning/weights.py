@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel
-from ..._types import Array
+from ...support import Array
 from ..core.layout import MAX_WEIGHT, ONE_ROW
 from ..core.random import uniform_at
 

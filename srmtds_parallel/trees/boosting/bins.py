@@ -8,9 +8,9 @@ it changes no answer. A category's bin is its code plus one, and the last bin ta
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ..simd.denormals import FLOOR
-from .chain import N_BYTE_VALUES, TILE, Chain
+from .booster import N_BYTE_VALUES, TILE, Chain
 
 _CROWDED = 3.0  # Times the mean bin's rows.
 

@@ -9,11 +9,11 @@ category against the rest.
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..core.random import uniform
 from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH
-from .chain import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
+from .booster import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
 
 _MEAN_CHANCE, _LEAST_CHANCE = 0.75, 0.1
 _GAIN_RATE = 0.05

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH, Lanes, load, splat, store
 from ..simd.hints import fetch_ahead
-from .chain import MAX_LEAVES, TILE, TREES_AT_ONCE, Chain, Forest
+from .booster import MAX_LEAVES, TILE, TREES_AT_ONCE, Chain, Forest
 
 _WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel
-from ..._types import Array
+from ...support import Array
 from .bins import bin_rows
-from .chain import TILE, Chain, Forest, TileScores
+from .booster import TILE, Chain, Forest, TileScores
 from .forest import score_with_trees
 from .linear import score_linearly
 from .scores import calibrated

@@ -7,10 +7,10 @@ gets its histogram by subtraction.
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, load, splat, store
-from .chain import MAX_CELLS, TILE, Chain, Growing, Workspace
+from .booster import MAX_CELLS, TILE, Chain, Growing, Workspace
 
 L2_PENALTY, LEAST_HESSIAN = np.float32(1.0), np.float32(0.5)
 _LEAST_GAIN = np.float32(1e-4)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..core.random import uniform
 from ..simd.denormals import flushed, flushed_number
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
-from .chain import TILE, Chain, TileScores, Workspace
+from .booster import TILE, Chain, TileScores, Workspace
 from .sampling import hessian_share
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.

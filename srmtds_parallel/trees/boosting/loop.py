@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ..core.layout import ONE_ROW
 from ..core.random import uniform
 from ..simd.denormals import flushed
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
-from . import bins, linear, pace, rounds
+from . import bins, iterations, linear, pace
+from .booster import TILE, Chain, Workspace
 from .candidates import reconsider_attributes
-from .chain import TILE, Chain, Workspace
 from .forest import make_way
 from .frozen import score_tile
 from .grower import L2_PENALTY
@@ -41,7 +41,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
             )
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
     rate = splat(
-        rounds.learning_rate(chain.state[0].tree_size, plan) * hessian_share(chain.classes.size)
+        iterations.learning_rate(chain.state[0].tree_size, plan) * hessian_share(chain.classes.size)
     )
     limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
@@ -59,7 +59,7 @@ def _fit_leaves(chain: Chain, plan: Any, work: Workspace, tree: Any, row_weight:
 @step
 def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: int) -> None:
     state = chain.state[0]
-    rounds.age_rows(chain, plan, nominal)
+    iterations.age_rows(chain, plan, nominal)
     if pace.has_burst(chain):
         bins.split_far_ends(chain, nominal)
         reconsider_attributes(chain)
@@ -70,9 +70,9 @@ def _play_round(chain: Chain, plan: Any, nominal: Array, work: Workspace, size: 
     n_drawn = draw_rows(chain, plan, work, weights, mean_importance)
     if plan.linear_rate and n_drawn and state.n_rounds % _ROUNDS_PER_LINEAR_STEP == 0:
         linear.take_step(chain, plan, work, n_drawn)
-    rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
+    iterations.grow_next_tree(chain, nominal, work, n_drawn, size)
     _fit_leaves(chain, plan, work, chain.forest.trees[state.n_trees], row_weight)
-    rounds.add_next_tree(chain, plan)
+    iterations.add_next_tree(chain, plan)
     if plan.n_held:
         tune(chain, plan, work)
     state.n_rounds += 1
@@ -160,7 +160,7 @@ def learn(
     state, plan = chain.state[0], plans[0]
     while True:
         if state.n_rows == state.next_round:
-            size = rounds.most_leaves(state, plan)
+            size = iterations.most_leaves(state, plan)
             if not make_way(chain, plan.max_trees, size):
                 return row
             _play_round(chain, plan, nominal, work, size)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..._compile import inline, step
-from .chain import Chain
+from .booster import Chain
 
 _USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
 _CHANCE_RISE = 1.5  # In standard errors of a count of hard rows. So much is not acted on.

@@ -15,7 +15,7 @@ from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
 from ..simd.hints import unlikely
 from ..simd.softmax import exp_in_place
-from .chain import TILE, Chain, Workspace
+from .booster import TILE, Chain, Workspace
 from .scores import update_prior
 
 _LEAST_DRAW, _DRAW_SHARE = 256, 0.5  # Of the stored rows.

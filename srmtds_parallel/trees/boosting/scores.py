@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..simd.softmax import softmax
-from .chain import LEAST_TREE_SIZE, Chain, Workspace
+from .booster import LEAST_TREE_SIZE, Chain, Workspace
 
 MOST_HELD = 0.1  # Of any class's rows.
 _PRIOR_ROWS = 0.5  # Added to each class.

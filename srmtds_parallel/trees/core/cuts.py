@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..simd.hints import fetch_ahead, unlikely
 from ..simd.records import copy_record
 from .storage import NONE, Tree

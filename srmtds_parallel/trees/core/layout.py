@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 
 N_INTERVALS = 10  # Section 3.2.
 NUMERIC_WIDTH = N_INTERVALS + 1

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from .storage import BINARY, BRANCHES, BUFFER_ARRAYS, ENTRIES, LEAF, NODES, NONE, STATISTICS, Tree
 
 _LEAST_STEP = 16 * 1024  # Bytes. Smaller steps would mean many trips out of the kernel.

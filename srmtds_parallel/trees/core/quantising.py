@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._compile import inline
-from ..._types import Array
+from ...support import Array
 from .layout import N_INTERVALS
 
 

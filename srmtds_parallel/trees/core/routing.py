@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
 from .layout import Layout, Rows

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import VECTOR_BYTES, inline, step
-from ..._types import Array
+from ...support import Array
 from ..simd import uint16x256
 from ..simd.hints import CACHE_LINE, prefetch, unlikely
 from ..simd.uint16x256 import WIDTH

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
+from ...support import Array, require, within
 from .layout import MAX_BINS, MAX_WEIGHT, Layout
 from .storage import (
     BINARY,

@@ -7,7 +7,7 @@ total, which every attribute's bins add up to exactly.
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
+from ...support import Array
 from ..core.layout import N_INTERVALS, ONE_ROW, Layout, Rows
 from ..core.routing import WINDOW, route
 from ..core.storage import NONE, Tree

@@ -10,7 +10,7 @@ The `i`th routed row is link `i + 1`. The heads of the chains are links beyond t
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..binning.encoding import PLANE, PLANES_PER_WORD, start_of_plane
 from ..core.layout import Layout, Rows
 from ..core.routing import WINDOW

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..core.layout import ONE_ROW, Layout, Rows
 from ..core.routing import branch_of, descend, route_ahead
 from ..core.storage import (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from ..core import memory
 from ..core.memory import compact, enlarge, place_bytes
 from ..core.storage import BINARY, ENTRIES, NEVER, NODES, NONE, STATISTICS, WAITING, Tree

@@ -8,7 +8,7 @@ child's own rows take it from there.
 import numpy as np
 
 from ..._compile import step
-from ..._types import Array
+from ...support import Array
 from ..binning.intervals import interval_of
 from ..core.layout import NUMERIC_WIDTH, ONE_ROW, Layout
 from ..core.routing import branch_of

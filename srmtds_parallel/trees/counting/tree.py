@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import require, within
-from ..._types import Array
+from ...support import Array, require, within
 from ..core.importance import Findings, chi_squares, findings_in_splits, impurity
 from ..core.layout import ONE_ROW, Layout
 from ..core.storage import DISCRETE, NEVER, NONE, WAITING, Tree, new_tree, node_dtype

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ...support import Array
 from ..core.layout import Layout
 from ..core.routing import WINDOW, Routes, new_routes
 

@@ -8,9 +8,9 @@ changed: the stored rows lose most of their weight, and the chain keeps what sti
 from typing import Any
 
 from ..._compile import inline, step
-from ..boosting import rounds
+from ..boosting import iterations
+from ..boosting.booster import Chain
 from ..boosting.candidates import reconsider_attributes
-from ..boosting.chain import Chain
 from .scaling import forget_model
 
 _USUAL_ROWS, _LEAST_ERROR = 500.0, 1e-12
@@ -79,7 +79,7 @@ def adapt(chain: Chain) -> None:
         forget_model(chain)
         target.centre += target.t / n * target.scale
     else:
-        rounds.scale_weights(chain, min(target.usual_error / error, 1.0) ** 2)
+        iterations.scale_weights(chain, min(target.usual_error / error, 1.0) ** 2)
         state.n_stored = n_stored
     reconsider_attributes(chain)
     target.usual_error, target.n_changes = max(error, 0.0), target.n_changes + 1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, kernel
-from ..._types import Array
-from ..boosting.chain import TILE, TileScores
+from ...support import Array
+from ..boosting.booster import TILE, TileScores
 from ..boosting.frozen import FrozenChain, score_tile
 from ..simd.float32x4 import WIDTH, first, load, total
 from .scaling import LARGEST_TARGET, LINEAR, N_LAGS, ONE, PREVIOUS, TARGET, clipped, scaled

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from ..boosting import linear
-from ..boosting.chain import TILE, Chain, Workspace
+from ..boosting.booster import TILE, Chain, Workspace
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, load, splat, total
 from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped

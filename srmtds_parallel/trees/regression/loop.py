@@ -3,10 +3,10 @@
 from typing import Any
 
 from ..._compile import inline, kernel, step
-from ..._types import Array
-from ..boosting import bins, pace, rounds
+from ...support import Array
+from ..boosting import bins, iterations, pace
+from ..boosting.booster import TILE, Chain, Workspace
 from ..boosting.candidates import reconsider_attributes
-from ..boosting.chain import TILE, Chain, Workspace
 from ..boosting.forest import make_way
 from ..boosting.frozen import score_tile
 from ..boosting.sampling import thin_by_importance
@@ -15,14 +15,7 @@ from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, load, store
 from . import changes, linear, residuals
 from .frozen import put_lags, put_values, scaled_prediction, unscaled
-from .scaling import (
-    LARGEST_TARGET,
-    LEAST_SCALE,
-    TARGET,
-    change_scale,
-    follow_targets,
-    scaled,
-)
+from .scaling import LARGEST_TARGET, LEAST_SCALE, TARGET, change_scale, follow_targets, scaled
 from .scratch import NewRows, Scratch
 
 _ROUNDS_PER_LINEAR_MODEL = 8
@@ -36,7 +29,7 @@ def _play_round(
     chain: Chain, plan: Any, nominal: Array, work: Workspace, scratch: Scratch, size: int
 ) -> None:
     state, target = chain.state[0], chain.target[0]
-    rounds.age_rows(chain, plan, nominal)
+    iterations.age_rows(chain, plan, nominal)
     is_linear_due = state.n_rounds % _ROUNDS_PER_LINEAR_MODEL == 0 or state.n_rows < _FEW_ROWS
     if is_linear_due:
         follow_targets(chain)
@@ -53,11 +46,11 @@ def _play_round(
         if n_drawn:
             linear.refit(chain, plan, nominal, work, scratch.table, n_drawn, error)
     residuals.fill_sketches(work, n_drawn, error)
-    rounds.grow_next_tree(chain, nominal, work, n_drawn, size)
+    iterations.grow_next_tree(chain, nominal, work, n_drawn, size)
     residuals.fit_leaves(chain, plan, work)
     if plan.n_held:
         residuals.resize_trees(chain, plan, work)
-    rounds.add_next_tree(chain, plan)
+    iterations.add_next_tree(chain, plan)
     if plan.n_held:
         residuals.tune(chain, work)
     state.n_rounds += 1
@@ -206,7 +199,7 @@ def learn(
         if state.n_rows == state.next_round and chain.target[0].alarm > changes.SUSPICION:
             state.next_round += 1
         if state.n_rows == state.next_round:
-            size = rounds.most_leaves(state, plan)
+            size = iterations.most_leaves(state, plan)
             if not make_way(chain, plan.max_trees, size):
                 return row
             _play_round(chain, plan, nominal, work, scratch, size)

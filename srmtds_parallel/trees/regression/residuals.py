@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..boosting import pace, rounds
-from ..boosting.chain import MIN_LEAVES, Chain, Workspace
+from ..boosting import iterations, pace
+from ..boosting.booster import MIN_LEAVES, Chain, Workspace
 from ..boosting.sampling import choose_rows
 from ..boosting.scores import MOST_HELD, moved_scale
 from ..simd.float32x4 import WIDTH, Lanes, first, load, one_at, splat, store, total
@@ -135,7 +135,7 @@ def fit_leaves(chain: Chain, plan: Any, work: Workspace) -> None:
         store(by_linear, at, load(by_linear, at) + splat(own[LINEAR]) * lanes)
         store(by_previous, at, load(by_previous, at) + splat(own[PREVIOUS]) * lanes)
         weighted, squared = weighted + float(weight), squared + float(weight) ** 2
-    start, rate = int(np.int64(tree.first)), rounds.learning_rate(state.tree_size, plan)
+    start, rate = int(np.int64(tree.first)), iterations.learning_rate(state.tree_size, plan)
     for leaf in range(tree.n_leaves):
         _solve_leaf(plan, sums[:, leaf], squared / weighted, rate, values[start + leaf])
     kept, floors = (
@@ -195,5 +195,5 @@ def resize_trees(chain: Chain, plan: Any, work: Workspace) -> None:
         _SIZE_RATE * (clipped(agreement / math.sqrt(squares), 3.0) - _LEAST_AGREEMENT)
     )
     size = min(state.tree_size * growth, plan.max_leaves * plan.max_rate / plan.rate)
-    if growth < 1 or tree.n_leaves >= rounds.most_leaves(state, plan):
+    if growth < 1 or tree.n_leaves >= iterations.most_leaves(state, plan):
         state.tree_size = max(size, float(MIN_LEAVES))

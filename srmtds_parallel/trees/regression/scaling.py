@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..._compile import inline, step
-from ..boosting.chain import Chain
+from ..boosting.booster import Chain
 from ..boosting.forest import end_of_trees
 
 ONE, LINEAR, PREVIOUS, TARGET = range(4)  # The lanes of a row.

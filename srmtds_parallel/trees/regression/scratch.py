@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
-from ..boosting.chain import TILE
+from ...support import Array
+from ..boosting.booster import TILE
 
 
 class NewRows(NamedTuple):

@@ -1,7 +1,7 @@
 """Hints to the processor, which change speed and never a result."""
 
 from ..._compile import inline, intrinsics
-from ..._types import Array
+from ...support import Array
 
 CACHE_LINE = 64
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._compile import inline, step
-from ..._types import Array
+from ...support import Array
 from .float32x4 import ROUNDER, WIDTH, exp, larger, largest, load, splat, store, total
 
 ABSENT = -1e9  # The score of a lane without a class.

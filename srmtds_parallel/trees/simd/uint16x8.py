@@ -7,7 +7,7 @@ addressed by places in their data, whatever their shape.
 import numpy as np
 
 from ..._compile import inline, intrinsics
-from ..._types import Array
+from ...support import Array
 
 compare, _shuffle, transpose_square = intrinsics(
     f"{__package__}.llvm.uint16x8", "compare", "shuffle", "transpose_square"

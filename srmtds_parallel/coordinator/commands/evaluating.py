@@ -1,0 +1,52 @@
+"""`evaluate`: a saved model's report on labelled rows."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import InputError
+from ...model import inspection
+from ...settings import Settings
+from ...tasks.base import task_of
+from .. import results
+from ..job_control import JobControl
+from ..row_counts import RowCounts
+from ..startup.outputs import check_outputs, files_read
+from ..testing import labelled_blocks, score, tested_rows, write_tested
+from .saved_model import SavedModel
+
+
+def evaluate(
+    path: str, data: Sequence[str], settings: Settings, control: JobControl
+) -> dict[str, Any]:
+    """With `--report`, the report also has the `model`."""
+    started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
+    outputs = {"--predictions": settings.predictions, "--report": settings.report}
+    check_outputs(outputs, files_read(data, settings, path, control.config))
+    saved = SavedModel.load(path, settings)
+    with (
+        saved.on_workers(data, notices) as (pipeline, source),
+        tested_rows(settings) as tested,
+    ):
+        task_of(pipeline.settings).scorer(
+            pipeline.schema, pipeline.settings, notices
+        ).check_positive()
+        stop.has_work_to_keep = True
+        [scorer] = score([pipeline], labelled_blocks(source, counts), control, tested, grace=0)
+        counts.warn(source.name, notices)
+        if not scorer.n_rows and not stop.signal:
+            raise InputError(f"{source.name} has no labelled rows to test on")
+        pipeline.warn_of_vote()
+        write_tested(scorer, settings)
+        report = results.report(pipeline, scorer, notices)
+        report |= {
+            "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
+            "interrupted": stop.signal is not None,
+            "read_seconds": source.seconds,
+            "warnings": notices.warnings,
+            "wall_seconds": time.perf_counter() - started,
+        }
+    if settings.report:
+        report["model"] = inspection.describe(saved.state, report["best_tree"] or 0)
+        report["model"] |= scorer.for_plots()
+    return report

@@ -1,0 +1,27 @@
+"""`export`: a model that only predicts."""
+
+import os
+
+from ...model import file, state
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...support.layer import InlineBackend
+from ...support.values import format_size
+from ..startup.outputs import as_file, claimed, refuse_overwriting
+
+
+def export(path: str, output: str, vote: str | None, notices: Notices) -> None:
+    """It keeps the members that its `vote` needs, which by default is the model's own."""
+    written = {"--output": output, "--output's draft": file.partial_path(output)}
+    refuse_overwriting(written, [as_file(path)])
+    with claimed(output):
+        file.check_writable(output)
+        model = state.load(path)
+        model = model._replace(settings=model.settings.with_vote(vote))
+        pipeline = Pipeline(model.settings, model.schema, InlineBackend(), notices, model)
+        kept = pipeline.ensemble.voting.members_for(pipeline.options(), model.settings.trees)
+        body = state.encode(state.exported(model, pipeline.reference(), kept))
+        with file.replacing(output) as out:
+            file.write(out, body)
+    before, after = (format_size(os.path.getsize(each)) for each in (path, output))
+    notices.inform(f"{output} is {after}; {path} is {before}")

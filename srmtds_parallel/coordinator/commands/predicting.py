@@ -1,0 +1,140 @@
+"""`predict`: a saved model's answer for each new row, and its reasons."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ...errors import InputError
+from ...model.explaining import Explainer
+from ...model.inspection import check_tree_number
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.inputs import columns_of
+from ...streams.kafka.address import Address
+from ...streams.kafka.producing import Sink, keys_of
+from ...streams.output.predictions import Output, open_predictions
+from ...streams.output.reasons import Reasons
+from ...streams.output.tables import check_table_name
+from ...streams.rows import Block, Schema
+from ...support import KnownNames, is_topic, plural
+from ...tasks.base import task_of
+from ..job_control import JobControl, Progress
+from ..row_counts import RowCounts
+from ..startup.conflicts import check_topics
+from ..startup.outputs import check_outputs, files_read
+from .saved_model import SavedModel
+
+_EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
+
+
+def _check_output(output: Output, saved: SavedModel) -> None:
+    check_tree_number(saved.state, output.tree)
+    if output.tree is not None and output.n_reasons:
+        raise InputError("--explain explains the vote, so it cannot go with --tree")
+    if output.proba or output.threshold is not None:
+        saved.settings.task_description.require("proba")
+    if output.tree is not None and saved.settings.interval is not None:
+        raise InputError("--interval is that of the vote, so it cannot go with --tree")
+
+
+def _explainer(model: Pipeline, path: str) -> Explainer:
+    return Explainer(model.freeze(model.options()._replace(level=None)), model.reference(), path)
+
+
+def _in_parts(blocks: Iterable[Block]) -> Iterator[Block]:
+    """A live source's empty blocks are passed on, so that a signal is noticed."""
+    for block in blocks:
+        yield from block.split_at_multiples(_EXPLAINED_AT_ONCE, 0) if len(block) else [block]
+
+
+def predict(
+    path: str, data: Sequence[str], settings: Settings, output: Output, control: JobControl
+) -> None:
+    """Write one row for each input row, in order."""
+    inputs, notices = files_read(data, settings, path, control.config), control.notices
+    check_topics([*data, output.path], settings, notices)
+    if not is_topic(output.path):
+        check_table_name(output.path)
+        check_outputs({"--output": output.path}, inputs)
+    elif str(Address.of(output.path)) in inputs:
+        raise InputError("the answers cannot go to the topic that is read; name another --output")
+    counts, saved = RowCounts(), SavedModel.load(path, settings)
+    _check_output(output, saved)
+    if is_topic(output.path):
+        output = output._replace(sink=Sink(output.path, settings.kafka_config))
+    with (
+        saved.to_predict(data, notices, output.keep) as (model, source),
+        contextlib.ExitStack() as stack,
+    ):
+        _check_place(output.path, data, model.schema, settings, notices)
+        if source.topic:
+            source.topic.follow_group(output.path == "-" or is_topic(output.path))
+        model.warn_of_vote()
+        output = output._replace(n_reasons=min(output.n_reasons, len(model.schema.attributes)))
+        predictor = model.freeze(model.options()._replace(member=output.tree))
+        own, writer = task_of(model.settings).columns(model, output, notices), None
+        explainer = _explainer(model, path) if output.n_reasons else None
+        blocks = stack.enter_context(contextlib.closing(source.blocks()))
+        try:
+            for block in _in_parts(blocks) if output.n_reasons else blocks:
+                if len(block):
+                    if writer is None:  # Only now, so that bad input leaves an older file alone.
+                        writer = stack.enter_context(open_predictions(output, [*block.kept], own))
+                    control.stop.has_work_to_keep = True
+                    counts.note_bad(block)
+                    topic, n_rows = source.topic, counts.n_used + len(block)
+                    messages = topic.position.reach(n_rows) if topic else []
+                    if output.sink:
+                        output.sink.keys = keys_of(block, messages, counts.n_used)
+                    batch = model.schema.encode(block, notices)
+                    predictions = predictor.predict(batch)
+                    reasons = None
+                    if explainer:
+                        found = explainer.explain(batch, own.explained(predictions))
+                        reasons = Reasons(explainer.names, *found)
+                    writer.write(block, predictions, reasons)
+                    counts.n_used = n_rows
+                    if topic:
+                        topic.answered()
+                control.on_progress(Progress("predicting", counts.n_used, source.share_read))
+                if control.stop.signal:
+                    break
+        except InputError as error:
+            if not counts.n_used or output.path == "-":
+                raise
+            rows = plural(counts.n_used, "row")
+            raise InputError(f"{error}. {output.path} has only the {rows} before") from None
+        if writer is None:
+            stack.enter_context(open_predictions(output, list(output.keep), own))
+        counts.warn(source.name, notices)
+
+
+def _holds_data(path: str, schema: Schema, settings: Settings) -> bool:
+    """Whether it has most of the model's attributes, read plainly or as this run's input is."""
+    plain = KnownNames(columns_of(path, Settings(header=True)))
+    if "prediction" in plain:
+        return False
+    as_input = columns_of(path, settings, schema)
+    # Any line of text would pass for one column without a header.
+    for names in (plain, KnownNames(as_input if len(as_input) > 1 else [])):
+        n_found = sum(names.find(attribute.name) is not None for attribute in schema.attributes)
+        if 2 * n_found > len(schema.attributes):
+            return True
+    return False
+
+
+def _check_place(
+    path: str, data: Sequence[str], schema: Schema, settings: Settings, notices: Notices
+) -> None:
+    """After `-o` without its own name comes that of some data, which has the model's columns."""
+    if path == "-" or is_topic(path):
+        return
+    if os.path.isfile(path) and _holds_data(path, schema, settings):
+        raise InputError(
+            f"--output: {path} is data, not predictions; choose another name, or delete it"
+        )
+    for folder in filter(os.path.isdir, data):
+        if Path(path).resolve().is_relative_to(Path(folder).resolve()):
+            notices.warn(f"{path} is inside {folder}, so the next run will read it as data")

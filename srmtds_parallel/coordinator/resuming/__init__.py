@@ -1,0 +1,1 @@
+"""Where a run starts from, and the checkpoints that it leaves."""

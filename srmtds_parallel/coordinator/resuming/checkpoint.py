@@ -1,0 +1,171 @@
+"""Saving a run so that it can carry on, and catching up with one that was saved.
+
+A file is read again: rows up to the checkpoint are fingerprinted and held out as before, but not
+learned. A pipe cannot be, so its held-out rows and its counts are kept with the checkpoint.
+So are a topic's, with its offsets.
+"""
+
+import dataclasses
+from typing import Any
+
+from ...errors import InputError
+from ...evaluation.holdout import HoldOut
+from ...evaluation.prequential import Prequential
+from ...evaluation.tested_rows import TestedRows
+from ...model import file, state
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.inputs import size_of
+from ...streams.rows import Block
+from ...streams.source import Source
+from ...support import quoted
+from ..row_counts import RowCounts
+from . import fingerprint
+from .origin import Origin, identity
+from .side_file import SideFile
+
+
+def _kind_of_input(is_live: object, topic: str) -> str:
+    return f"the topic {quoted(topic)}" if topic else "a pipe" if is_live else "a file"
+
+
+class Checkpoints:
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        holdout: HoldOut,
+        tested: TestedRows | None,
+        notices: Notices,
+    ) -> None:
+        self._settings, self._live, self._holdout = settings, source.live, holdout
+        self._topic = source.topic
+        if self._topic and settings.save and settings.shuffle:
+            raise InputError("--shuffle cannot go with --save for a topic: offsets need its order")
+        self._notices, self._has_resized = notices, False
+        sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
+        self._sizes = [size for size in sizes if size is not None]
+        self._fingerprint = self._expected = 0
+        self.path, self._held = str(settings.save), SideFile(holdout.spool.file)
+        self._tested = SideFile(tested.file) if tested and settings.prequential else None
+        self.replay_until = 0  # Rows before this one have been learned already.
+
+    @property
+    def _held_path(self) -> str:
+        return f"{self.path}.held"
+
+    @property
+    def _tested_path(self) -> str:
+        return f"{self.path}.tested"
+
+    def resume(self, origin: Origin) -> RowCounts:
+        """The counts to go on from."""
+        assert origin.run is not None
+        run = origin.run
+        with file.blamed_on(origin.path):
+            then = _kind_of_input(run.get("live"), run["kafka"]["topic"] if "kafka" in run else "")
+        now = _kind_of_input(self._live, self._topic.address.topic if self._topic else "")
+        if then != now:
+            raise InputError(
+                f"cannot resume {origin.path}: it was learned from {then}, not {now}. Train it "
+                "further with --from-model"
+            )
+        with file.blamed_on(origin.path):
+            if self._topic:
+                self._topic.position.restore(run["kafka"])
+            position, sizes = int(run["position"]), run["sizes"]
+            tested = [int(run["tested"][at]) for at in (0, 1)] if "tested" in run else None
+            if self._live:
+                counts, held = RowCounts(**run["row_counts"]), tuple(map(int, run["held"]))
+                position = counts.n_read
+                for warning in run.get("warnings", []):  # The pipe's first rows do not come again.
+                    self._notices.warn(str(warning))
+            else:
+                self.replay_until, self._expected = position, int(run["fingerprint"])
+        of_what = " of the input" if self._live else ""
+        self._notices.inform(f"resuming {origin.path} after row {position:,}{of_what}")
+        if self._live and self._settings.shuffle and run.get("seconds") is not None:
+            self._notices.warn(
+                "the pipe was shuffled, so the rows that were learned are not its first ones"
+            )
+        if self._settings.label_delay and run.get("seconds") is None:
+            self._notices.warn(
+                "the run had finished, so the labels that it held back are already learned"
+            )
+        if self._tested:
+            self._restore_tested(self._tested, tested)
+        if not self._live:
+            self._has_resized = sizes != self._sizes
+            return RowCounts()
+        self._restore_held(*held)
+        return counts
+
+    def follow(self, block: Block, position: int) -> None:
+        """Take note of usable rows from `position` on, whether or not they are learned."""
+        if self._settings.save is None or self._live:
+            return
+        self._fingerprint = fingerprint.advance(
+            self._fingerprint, block, position, self._settings.weight is not None
+        )
+        if position + len(block) == self.replay_until:
+            if self._fingerprint != self._expected:
+                raise self.other_input("its rows differ from those")
+            if self._has_resized:
+                self._notices.warn(
+                    "the input has changed since the checkpoint, but not in the rows learned"
+                )
+
+    def other_input(self, how: str) -> InputError:
+        return InputError(
+            f"cannot resume {self._settings.save}: this is not the same input, since {how} that "
+            "were learned. Leave out --resume to start afresh, or use --from-model"
+        )
+
+    def save(
+        self, pipeline: Pipeline, counts: RowCounts, prequential: Prequential | None, finished: bool
+    ) -> None:
+        """A finished run's file has no times in it, so the same run always gives the same bytes."""
+        settings = self._settings
+        model, seconds = pipeline.snapshot()
+        run: dict[str, Any] = {
+            "settings": identity(pipeline.settings),
+            "live": self._live,
+            "position": counts.n_used,
+            "fingerprint": self._fingerprint,
+            "sizes": self._sizes,
+            "seconds": None if finished else seconds,
+            "prequential": prequential and prequential.state(),
+        }
+        may_resume = not finished or settings.resume or settings.checkpoint_every or self._topic
+        if self._tested and may_resume:
+            run["tested"] = self._tested.keep(self._tested_path)
+        if self._topic:
+            run["kafka"] = self._topic.state(counts.n_read)
+        if self._live:
+            run["warnings"] = [
+                text for text in self._notices.warnings if text.startswith("column ")
+            ]
+            run["held"] = [0, 0, 0]
+            if may_resume:
+                run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]
+            run["row_counts"] = dataclasses.asdict(counts)
+        with file.replacing(self.path) as out:
+            file.write(out, state.encode(model, run))
+
+    def _restore_held(self, n_held: int, n_bytes: int, crc: int) -> None:
+        if not self._held.restore(self._held_path, n_bytes, crc):
+            raise InputError(
+                f"cannot resume: {self._held_path}, which has the held-out rows, is missing or "
+                "damaged. Train the model further with --from-model"
+            )
+        self._holdout.n_held = n_held
+
+    def _restore_tested(self, tested: SideFile, kept: list[int] | None) -> None:
+        if kept is None:
+            self._notices.warn("--predictions will have only the rows after the checkpoint")
+        elif not tested.restore(self._tested_path, *kept):
+            raise InputError(
+                f"cannot resume: {self._tested_path}, which has the predictions so far, is "
+                "missing or damaged. Leave out --predictions to do without them"
+            )

@@ -1,0 +1,79 @@
+"""Where a run starts from: nothing, a finished model, or its own checkpoint."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+from ...errors import InputError
+from ...model import file
+from ...model.stored_settings import ONLY_PREDICTS, settings_in
+from ...settings import DECLARATIONS, Settings
+from ...support.declarations import COLUMNS, LEARNER
+
+
+class Origin(NamedTuple):
+    settings: Settings
+    path: str = ""
+    body: file.Body | None = None
+    run: dict[str, Any] | None = None  # How far the run had got, if this resumes one.
+
+    @property
+    def is_task_open(self) -> bool:
+        return self.body is None and self.settings.leaves_task_open
+
+
+def identity(settings: Settings) -> dict[str, Any]:
+    """The settings that a resumed run must share with the first."""
+    names = (
+        "test_fraction",
+        "max_test_rows",
+        "missing",
+        "date_order",
+        "shuffle",
+        "prequential",
+        "label_delay",
+        "curve_every",
+    )
+    own = settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
+    return own | ({"interval": settings.interval} if settings.prequential else {})
+
+
+def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
+    """A model keeps its learner's settings, and by default those that are named here."""
+    own = settings_in(body, path).with_vote(settings.vote)
+    for name in own.as_dict(LEARNER):
+        if name in settings.given and getattr(settings, name) != getattr(own, name):
+            flag, value = DECLARATIONS[name].flag, getattr(own, name)
+            raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
+    missing = own.missing if settings.missing is None else settings.missing
+    weight, positive = settings.weight or own.weight, settings.positive or own.positive
+    return dataclasses.replace(
+        settings, missing=missing, weight=weight, positive=positive, **own.as_dict(LEARNER)
+    )
+
+
+def find_origin(settings: Settings) -> Origin:
+    if settings.save is None and (settings.resume or settings.checkpoint_every):
+        raise InputError("--resume and --checkpoint-every need --save FILE")
+    origin = Origin(settings)
+    if path := settings.from_model:
+        body = file.read(path)
+        origin = Origin(with_models_settings(settings, body, path), path, body)
+    if (path := settings.save) and settings.resume and file.start_of(path):
+        body = file.read(path)
+        if body.get("is_export"):
+            raise InputError(f"{path} {ONLY_PREDICTS}")
+        if not body.get("run"):
+            raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
+        with file.blamed_on(path):
+            then = dict(body["run"]["settings"])
+        if origin.is_task_open and (task := settings_in(body, path).task) != settings.task:
+            origin = Origin(settings.for_task(task))
+        for name, now in identity(origin.settings).items():
+            if then.get(name, now) != now:
+                raise InputError(
+                    f"cannot resume {path}: {DECLARATIONS[name].flag} was {then[name]} and is now "
+                    f"{now}. Repeat the first command, or leave out --resume to start afresh"
+                )
+        with_models_settings(origin.settings, body, path)
+        return Origin(origin.settings, path, body, body["run"])
+    return origin

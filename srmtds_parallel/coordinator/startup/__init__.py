@@ -1,0 +1,1 @@
+"""Before the first row: checking settings and outputs, compiling, and starting workers."""

@@ -1,0 +1,82 @@
+"""The interface of a scorer. Each task has one."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from ..model.ensemble import Predicted
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows import Batch, Block, Schema
+from ..support import Array
+from .baselines import Shortfall
+from .measures import Measure
+from .tested_rows import TestedRows
+
+
+class Scorer(ABC):
+    """Measures predictions against the labels: those of each member, and of the vote."""
+
+    measure: Measure  # Of the learning curve and the alarms.
+
+    def __init__(
+        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
+    ) -> None:
+        """`tested` is to get every row that is measured."""
+        self.schema, self.settings, self.notices, self.tested = schema, settings, notices, tested
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int: ...
+
+    def encode(self, block: Block) -> Batch:
+        """Labelled test rows in the schema's codes. The schema learns nothing from them."""
+        return self.schema.encode(block, self.notices)
+
+    @abstractmethod
+    def add(self, predicted: Predicted) -> Array:
+        """Returns each asked row's outcome, as the `measure` takes it."""
+
+    @abstractmethod
+    def errors(self, member: int | None = None) -> dict[str, Any]:
+        """The `errors` and `error_rate` of one member or of the vote; null without test rows."""
+
+    @abstractmethod
+    def metrics(self) -> dict[str, Any]: ...
+
+    def stream_metrics(self) -> dict[str, Any]:
+        """Those that only test-then-train has."""
+        return {}
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """For a checkpoint."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """Raise ValueError if a checkpoint's `state` is unsound."""
+
+    @abstractmethod
+    def write_tested(self, path: str) -> None:
+        """For --predictions."""
+
+    def for_plots(self) -> dict[str, Any]:
+        """What a page draws besides the report: a `sample` of rows, or the classes' `curves`."""
+        return {}
+
+    @abstractmethod
+    def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
+        """The size of each asked row's error, for alarms; NaN if it had no prediction."""
+
+    def recent(self, labels: Array, errors: Array) -> dict[str, float]:
+        """For the service: figures of the last few rows, beside the best constant prediction."""
+        return {}
+
+    def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
+        """If the model does not beat its baselines. See `baselines.warning`."""
+        return None
+
+    def warn_of_labels(self) -> None:
+        """Once all test rows have been encoded."""
+
+    def check_positive(self, then: str = "") -> None:
+        """Refuse a --positive that no row has had. `then` ends the message."""

@@ -1,0 +1,117 @@
+"""The intake: labelled rows become lessons that the model is sure to be able to learn.
+
+Its schema runs ahead of the model's, by the lessons that are queued.
+"""
+
+import time
+from typing import Any, NamedTuple
+
+from ...errors import InputError
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.columns.plan import Plan
+from ...streams.rows import Batch, Schema
+from ...streams.rows.limits import MAX_COLUMNS
+from ...support import listing, quoted
+from ...support.layer import InlineBackend
+from ..refusal import BadRow
+from ..settings import ServiceSettings
+from .bodies import Row
+from .reading import Reader
+
+_FOR_NUMBERS = "To predict a number, use --task regression, and a new --state if rows are learned"
+
+
+class Entry(NamedTuple):
+    """The labelled rows of one request, as the log holds them."""
+
+    rows: list[Row]
+    labels: list[Any]
+    answers: list[bytes | None]  # As they were given; None for a row that was never predicted.
+    room: int  # For new columns.
+
+
+class Lesson(NamedTuple):
+    batch: Batch
+    answers: list[bytes | None]
+    schema: Schema  # With all that these rows bring, like the plan.
+    plan: Plan
+    accepted_at: float  # By `time.monotonic`.
+    number: int = 0  # Of its entry in the log.
+    n_bytes: int = 0  # Of that entry.
+
+
+class Sizes(NamedTuple):
+    n_columns: int
+    n_classes: int
+
+    @staticmethod
+    def of(schema: Schema, plan: Plan) -> "Sizes":
+        """A column that is left out counts too, since its name is kept."""
+        return Sizes(len({*plan.columns, *plan.kinds}), len(schema.classes.names))
+
+
+class Intake:
+    """For one thread at a time."""
+
+    def __init__(
+        self, reader: Reader, settings: Settings, limits: ServiceSettings, first: Sizes | None
+    ) -> None:
+        """`first` is what the model began with; None until it has a row."""
+        self.reader, self._settings, self._limits = reader, settings, limits
+        self.first = first
+        self.room = self._room_after(reader)
+
+    def _room_after(self, reader: Reader) -> int:
+        n_columns = Sizes.of(reader.schema, reader.plan).n_columns
+        room = MAX_COLUMNS + 1 - n_columns
+        if self.first is None:
+            return room
+        return min(room, self.first.n_columns + self._limits.max_new_columns - n_columns)
+
+    def prepare(self, entry: Entry, is_strict: bool, notices: Notices) -> tuple[Lesson, Reader]:
+        """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
+        batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
+        return Lesson(batch, entry.answers, reader.schema, reader.plan, time.monotonic()), reader
+
+    def check(self, entry: Entry, lesson: Lesson, notices: Notices) -> None:
+        """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
+        old, new = self.reader.schema, lesson.schema
+        has_new_classes = len(new.classes.names) > len(old.classes.names)
+        if has_new_classes:
+            self._check_classes(entry, lesson)
+        if has_new_classes and len(old.classes.names) > 1:
+            added, known = new.classes.names[len(old.classes.names) :], old.classes.names
+            notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
+        has_grown = has_new_classes or len(new.attributes) > len(old.attributes)
+        if (
+            has_grown
+            and not Pipeline(self._settings, new, InlineBackend(), Notices()).surely_has_room()
+        ):
+            raise InputError("there are too many columns beside their categories; --ignore some")
+
+    def _check_classes(self, entry: Entry, lesson: Lesson) -> None:
+        codes, n_known = lesson.batch.labels, len(self.reader.schema.classes.names)
+        if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
+            for row, label in enumerate(entry.labels):
+                if type(label) is float and not label.is_integer() and codes[row] >= n_known:
+                    raise BadRow(
+                        row,
+                        f"its label {label} looks like a quantity. {_FOR_NUMBERS}; "
+                        "if it is a class, with --task classification",
+                    )
+        most = (self.first.n_classes if self.first else 0) + self._limits.max_new_classes
+        if (is_over := codes >= max(most, n_known)).any():
+            row = int(is_over.argmax())
+            hint = f". {_FOR_NUMBERS}" if type(entry.labels[row]) in (int, float) else ""
+            raise BadRow(
+                row,
+                f"its label {quoted(str(entry.labels[row]))} is past the limit on "
+                f"new classes (--max-new-classes){hint}",
+            )
+
+    def accept(self, reader: Reader) -> None:
+        if reader is not self.reader:
+            self.first = self.first or Sizes(Sizes.of(reader.schema, reader.plan).n_columns, 0)
+            self.reader, self.room = reader, self._room_after(reader)

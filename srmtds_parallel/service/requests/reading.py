@@ -1,0 +1,263 @@
+"""A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ...errors import InputError
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.columns.arrays import is_flat_list
+from ...streams.columns.converting import convert
+from ...streams.columns.nesting import Nesting, parents
+from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
+from ...streams.columns.plan import Plan
+from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
+from ...streams.columns.raw import IGNORED, NUMERIC, Cells
+from ...streams.frames import plan_for_frames
+from ...streams.known_rows import KnownRows
+from ...streams.rows import TEXT, Batch, Block, Schema, is_labelled
+from ...streams.rows.limits import check_width
+from ...support import KnownNames, key, likeliest, listing, quoted
+from ..refusal import BadRow, too_large
+from ..settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
+from .bodies import Row, check_labels
+from .misspelling import Lacking, meanings_of
+
+_WHOLE = "the request as a whole"
+_MOST_NAMED = 5  # Unknown columns in one answer.
+
+
+def first_plan(schema: Schema, settings: Settings) -> Plan:
+    """A model's own, with the roles that the settings give to columns that it has yet to meet."""
+    plan = plan_for_frames(schema, settings, {})
+    plan.target = schema.target or str(settings.target).strip()
+    known, named = KnownNames([*plan.columns, plan.target]), {plan.target: IGNORED}
+    for flag, kind in KIND_SETTINGS.items():
+        for item in getattr(settings, flag):
+            for word in [item] if known.find(item) else filter(str.strip, item.split(",")):
+                [name] = known.learn([word])
+                before = named.get(name) or plan.kinds.get(name, kind)
+                if name != plan.target and before != kind:
+                    raise InputError(
+                        f"--{flag}: column {quoted(name)} is {before} already, for good"
+                    )
+                named.setdefault(name, kind)
+    plan.kinds = plan.kinds | named
+    plan.quantities |= {name for name, kind in named.items() if kind == NUMERIC}
+    return dataclasses.replace(plan)  # Without what it has cached.
+
+
+class Reader:
+    """For one thread at a time. Its schema and plan never change, and so may be shared."""
+
+    def __init__(self, schema: Schema, plan: Plan, settings: Settings) -> None:
+        self.schema, self.plan, self._settings = schema, plan, settings
+        self._nesting = Nesting.of(settings.ignore, schema)
+        self._known = KnownRows(schema, plan, self._nesting)
+
+    def is_target(self, name: str) -> bool:
+        """Any spelling of it, unless that is an input of the model, as `Y` may be beside `y`."""
+        target = self.plan.target
+        if key(name) != key(target):
+            return False
+        return name == target or self.plan.known.find(name) in (None, target)
+
+    def labels_in(self, rows: list[Row]) -> list[Any]:
+        """Each row's own value for the target."""
+        target, labels = self.plan.target, []
+        for number, row in enumerate(rows):
+            if target in row:
+                labels.append(row[target])
+            elif own := [x for name, x in self._flat(row, number).items() if self.is_target(name)]:
+                labels.append(own[0])
+            else:
+                raise BadRow(number, f"it lacks {quoted(target)}, and there are no 'labels'")
+        check_labels(labels)
+        return labels
+
+    def to_predict(self, rows: list[Row], notices: Notices) -> Batch:
+        _check_size(len(rows), len(self.schema.attributes))
+        if batch := self._known.batch(rows):
+            return batch
+        cells = self._cells(rows, None, True)
+        self._report_unknown(cells, "is unknown to the model, and was not used", notices)
+        plan = dataclasses.replace(self.plan, settles_dates=False, only_predicts=True)
+        return self.schema.encode(_without_faults(convert(cells, plan, notices)), notices)
+
+    def to_learn(
+        self, rows: list[Row], labels: list[Any], room: int, is_strict: bool, notices: Notices
+    ) -> tuple[Batch, "Reader"]:
+        """Also returns the reader for the rows after these.
+
+        Rows that were accepted earlier cannot be corrected. Unless `is_strict`, a bad value is
+        missing, and new columns beyond `room` are left out. A bad label is always refused.
+        """
+        if is_strict:
+            _check_size(len(rows), len(self.schema.attributes))
+        known = self.plan.target_reader.read_known(labels, self.schema, self.plan.notation)
+        if known is not None and (batch := self._known.batch(rows, learns=True)):
+            return batch._replace(labels=known), self
+        cells = self._admitted(self._cells(rows, labels, is_strict), room, is_strict, notices)
+        plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
+        block = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
+        if (is_missing := ~is_labelled(block.labels)).any():
+            row = int(is_missing.argmax())
+            raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
+        plan, schema = plan.after(block.date_orders, len(block)), self.schema.copy()
+        batch = schema.learn(dataclasses.replace(block, header=plan.header), notices)
+        is_same = plan is self.plan and _sizes(schema) == _sizes(self.schema)
+        return batch, self if is_same else Reader(schema, plan, self._settings)
+
+    def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> Cells:
+        """Only `labels` give the target. A row's own value for it is dropped."""
+        flat, target = list(map(self._flat, rows, range(len(rows)))), self.plan.target
+        _check_size(len(rows), len(set().union(*flat)))
+        for number, row in enumerate(flat if is_strict else ()):
+            self._check_lengths(row, number)
+        known, as_they_are = self.plan.known, Nesting(opens_any=False)
+        found = columns_of_rows(_WHOLE, flat, as_they_are, known.as_list())[0]
+        columns = dict(zip(known.match(list(found)), found.values(), strict=True))
+        columns = {name: values for name, values in columns.items() if not self.is_target(name)}
+        check_width(_WHOLE, len(columns) + 1)
+        if labels is not None:
+            columns[target] = values_of(labels)
+        cells = cells_of_values(columns, len(rows), lambda row: "", notation=None)
+        if is_strict:
+            self._check_nested(cells)
+        return cells
+
+    def _flat(self, row: Row, number: int) -> Row:
+        """With sorted keys, so that their order cannot matter."""
+        try:
+            flat = self._nesting.flat_row(row) if dict in map(type, row.values()) else row
+            check_width("it", len(flat))
+        except InputError as error:
+            raise BadRow(number, str(error)) from None
+        return dict(sorted(flat.items()))
+
+    def _check_lengths(self, row: Row, number: int) -> None:
+        """The model would keep a name or a category for ever."""
+        kinds = self.plan.kinds
+        for name, value in row.items():
+            if len(name) > MAX_NAME_LENGTH and name not in kinds:
+                raise BadRow(
+                    number, f"the name {quoted(name)} has over {MAX_NAME_LENGTH} characters"
+                )
+            is_long = type(value) is str and len(value) > MAX_CATEGORY_LENGTH
+            if is_long and kinds.get(name) not in (TEXT, IGNORED):
+                most = f"{MAX_CATEGORY_LENGTH:,} characters"
+                raise BadRow(number, f"column {quoted(name)} has over {most}, and is not --text")
+
+    def _check_nested(self, cells: Cells) -> None:
+        """Refuse a list or an object in a column of single values."""
+        used = {name for name, kind in self.plan.kinds.items() if kind != IGNORED}
+        for name, column in zip(cells.names, cells.columns, strict=True):
+            is_tags = self.plan.kinds.get(name) == TEXT and is_flat_list(column)
+            cells_of_name = cells.mixed.get(name, []) if name in used and not is_tags else []
+            if rows := [row for row, value in enumerate(cells_of_name) if is_nested(value)]:
+                raise BadRow(rows[0], f"column {quoted(name)} cannot hold a list")
+            if name not in self.plan.kinds and (outer := used.intersection(parents(name))):
+                where = _first_row_with(cells, name)
+                raise BadRow(where, f"column {quoted(min(outer))} cannot hold an object")
+
+    def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
+        named, more = _first_few(self._unknown(cells) if self.schema.attributes else [])
+        lacking = _lacking_in(cells)
+        for name in named:
+            meant = likeliest(name, lacking(name, self._inputs()))
+            hint = f". Did you mean {quoted(meant)}?" if meant else ""
+            notices.warn(f"column {quoted(name)} {is_what}{hint}")
+        if more:
+            notices.warn(f"each of the columns {listing(more)} {is_what}")
+
+    def _unknown(self, cells: Cells) -> list[str]:
+        return [name for name, _ in self.plan.unsettled(cells)]
+
+    def _inputs(self) -> list[str]:
+        return [attribute.name for attribute in self.schema.attributes]
+
+    def _without_misspelt(self, cells: Cells, room: int, notices: Notices) -> Cells:
+        """The model would keep them for ever."""
+        if not (self.schema.attributes and (unknown := self._unknown(cells))):
+            return cells
+        meanings = meanings_of(unknown, self._inputs(), _lacking_in(cells), room)
+        named, more = _first_few(list(meanings))
+        for name in named:
+            notices.warn(
+                f"column {quoted(name)} looks like a misspelling of {quoted(meanings[name])}, and "
+                "was left out. If it is a column of its own, name it in --numeric or --nominal"
+            )
+        if more:
+            notices.warn(f"the columns {listing(more)} look misspelt too, and were left out")
+        return _without(cells, list(meanings))
+
+    def _admitted(self, cells: Cells, room: int, is_strict: bool, notices: Notices) -> Cells:
+        """Without misspelt columns, or any beyond `room`."""
+        cells = self._without_misspelt(cells, max(room, 0), notices)
+        if excess := self._unknown(cells)[max(room, 0) :]:
+            limit = "past the limit on new columns (--max-new-columns)"
+            if is_strict:
+                row = _first_row_with(cells, excess[0])
+                raise BadRow(row, f"column {quoted(excess[0])} is {limit}")
+            notices.warn(f"{listing(excess)}: {limit}, and left out")
+            cells = _without(cells, excess)
+        self._report_unknown(cells, "is new, and is learned from now on", notices)
+        return cells
+
+    def _with_first_columns(self, cells: Cells, notices: Notices) -> Plan:
+        """A new model's table is that of its first rows."""
+        plan = self.plan
+        if plan.columns:
+            return plan
+        if absent := [name for name in plan.kinds if name not in cells.names]:
+            notices.warn(f"flags name {listing(absent)}, which the first rows do not have")
+        return dataclasses.replace(plan, columns=[*cells.names, *absent])
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > MAX_CELLS:
+        raise too_large(
+            f"{n_rows:,} rows of {n_columns:,} columns are over the limit of {MAX_CELLS:,} cells. "
+            "Send fewer at once"
+        )
+
+
+def _first_few(names: list[str]) -> tuple[list[str], list[str]]:
+    """Those that get a warning each, and the rest, which is never just one."""
+    n = _MOST_NAMED if len(names) > _MOST_NAMED + 1 else len(names)
+    return names[:n], names[n:]
+
+
+def _without(cells: Cells, unwanted: list[str]) -> Cells:
+    kept = dict(zip(cells.names, cells.columns, strict=True))
+    for name in unwanted:
+        del kept[name]
+    return dataclasses.replace(cells, names=list(kept), columns=list(kept.values()))
+
+
+def _without_faults(block: Block) -> Block:
+    if block.fault:
+        raise BadRow(int(block.good_rows().argmin()), block.fault.cause.removeprefix(": "))
+    return block
+
+
+def _lacking_in(cells: Cells) -> Lacking:
+    columns = dict(zip(cells.names, cells.columns, strict=True))
+
+    def lacking(name: str, others: list[str]) -> list[str]:
+        row = _first_row_with(cells, name)
+        return [x for x in others if x not in columns or not columns[x][row].is_valid]
+
+    return lacking
+
+
+def _first_row_with(cells: Cells, name: str) -> int:
+    values: Iterable[Any] = (
+        cells.mixed.get(name) or cells.columns[cells.names.index(name)].to_pylist()
+    )
+    return next((row for row, value in enumerate(values) if value is not None), 0)
+
+
+def _sizes(schema: Schema) -> tuple[Any, ...]:
+    return schema.header, len(schema.classes.names), schema.n_categories

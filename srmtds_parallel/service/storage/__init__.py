@@ -1,0 +1,1 @@
+"""The state folder: the checkpoint, the log, and the rows that wait for labels."""

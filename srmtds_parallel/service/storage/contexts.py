@@ -1,0 +1,59 @@
+"""The contexts of pending predictions as bytes, in which form they wait on the disk.
+
+Each row's bytes are a length, its *form* in msgpack, and then its numbers. A model that has learned
+nothing gives no bytes.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+
+import msgpack
+import numpy as np
+
+from ...encoders.features import Feature
+from ...model.pending import Context
+
+_LENGTH_BYTES = 4
+
+
+def packed(context: Context) -> list[bytes]:
+    """Each row's."""
+    predictions, scores, inputs = context
+    form = _form(predictions.shape[1], inputs.shape[1:], tuple(scores))
+    if len(predictions) == 1:
+        parts = [predictions, *scores.values(), inputs]
+        return [b"".join([form, *(part.tobytes() for part in parts)])]
+    numbers = np.ascontiguousarray(np.column_stack([predictions, *scores.values()]))
+    flat = inputs.reshape(len(predictions), math.prod(inputs.shape[1:]))
+    table = np.hstack([numbers.view(np.uint8), flat.view(np.uint8)])
+    data, size = table.tobytes(), table.shape[1]
+    return [form + data[start : start + size] for start in range(0, len(data), size)]
+
+
+@functools.lru_cache(maxsize=16)
+def _form(n_outputs: int, shape: tuple[int, ...], features: tuple[Feature, ...]) -> bytes:
+    form: bytes = msgpack.packb([n_outputs, shape, features])
+    return len(form).to_bytes(_LENGTH_BYTES) + form
+
+
+def _form_of(answer: bytes) -> bytes:
+    return answer[: _LENGTH_BYTES + int.from_bytes(answer[:_LENGTH_BYTES])]
+
+
+def unpacked(answers: list[bytes], blank: Context) -> Iterator[Context]:
+    """One for each run of rows of one form. `blank` is an untrained model's, for one row."""
+    for form, run in itertools.groupby(answers, _form_of):
+        alike = list(run)
+        if not form:
+            n = len(alike)
+            yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
+            continue
+        n_outputs, shape, features = msgpack.unpackb(form[_LENGTH_BYTES:])
+        table = np.frombuffer(b"".join(alike), np.uint8).reshape(len(alike), -1)[:, len(form) :]
+        n_bytes = 8 * (n_outputs + len(features))
+        numbers = table[:, :n_bytes].copy().view(np.float64)
+        inputs = table[:, n_bytes:].copy().view(np.float32).reshape(len(alike), *shape)
+        scores = {Feature(*each): numbers[:, at] for at, each in enumerate(features, n_outputs)}
+        yield Context(numbers[:, :n_outputs].copy(), scores, inputs)

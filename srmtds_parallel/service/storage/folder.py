@@ -1,0 +1,162 @@
+"""The state folder: its lock, its checkpoint, and the model and settings to start from."""
+
+import dataclasses
+import fcntl
+import hashlib
+import os
+from typing import Any, NamedTuple
+
+from ...coordinator.resuming.origin import with_models_settings
+from ...coordinator.startup.conflicts import check_learner
+from ...errors import InputError, explain
+from ...model import file, state
+from ...model.positive import class_named
+from ...model.stored_settings import ONLY_PREDICTS
+from ...notices import Notices
+from ...registry import served_learner
+from ...settings import Settings
+from ...streams.columns.planning import KIND_SETTINGS
+from ...streams.columns.sparse_keys import refuse_if_sparse
+from ...streams.rows import Schema
+from ...support import key, quoted
+from .store import VERSION, Store
+
+_KEPT_SETTINGS = ("target", "task", "learner", *KIND_SETTINGS, "date_order", "positive", "interval")
+
+
+class Start(NamedTuple):
+    settings: Settings
+    model: state.ModelState | None
+    saved: dict[str, Any]  # What a checkpoint has besides its model. Empty in a new folder.
+    origin: str | None  # A hash of the file that the model came from.
+    earlier: Settings | None = None  # Those that the log was written under, if they differ.
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema if self.model else Schema()
+
+
+class Folder:
+    """It is locked until it is closed or the process ends."""
+
+    def __init__(self, path: str, ttl: float) -> None:
+        self.path, self.checkpoint = path, os.path.join(path, "checkpoint.srmtds")
+        try:
+            os.makedirs(path, 0o700, exist_ok=True)
+            self._descriptor = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            cause = "it is a file" if os.path.isfile(path) else explain(error)
+            raise InputError(f"cannot use {path} as the state folder: {cause}") from None
+        try:
+            self._lock()
+            self.store = self._open_store(os.path.join(path, "events.sqlite"), ttl)
+        except BaseException:
+            os.close(self._descriptor)
+            raise
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another service is using {self.path}. Stop it, or name another --state"
+            ) from None
+
+    def _open_store(self, path: str, ttl: float) -> Store:
+        if os.path.exists(self.checkpoint) and not os.path.exists(path):
+            raise self.damaged(f"{path} is missing")
+        return Store(path, ttl)
+
+    def damaged(self, how: str) -> InputError:
+        has_model = os.path.exists(self.checkpoint)
+        otherwise = f" with --from-model {self.checkpoint}" if has_model else ""
+        return InputError(f"{how}. Restore the whole folder, or start a new one{otherwise}")
+
+    def start(self, given: dict[str, Any], notices: Notices) -> Start:
+        """From the checkpoint. Until a model has a row, the command alone decides what it is."""
+        has_log = self.store.counts.last_entry > 0
+        if os.path.exists(self.checkpoint):
+            body = file.read(self.checkpoint)
+            if "service" not in body:
+                raise InputError(f"{self.checkpoint} is not a service's. Name another --state")
+            model = state.decode(body, self.checkpoint)
+            if model.n_rows or has_log:
+                return self._resumed(body, model, given, notices)
+        elif has_log:
+            raise self.damaged(f"{self.checkpoint} is missing")
+        if not (path := given.get("from_model")):
+            if not given.get("target"):
+                raise InputError("a new service needs --target NAME, or --from-model FILE")
+            learner = served_learner(Settings.of(given).task_description)
+            settings = Settings.of({"learner": learner} | given)
+            settings = dataclasses.replace(settings, given=frozenset(given))
+            return Start(_checked(settings, notices), None, {}, None)
+        body = file.read(path)
+        model = state.decode(body, path)
+        if model.is_export:
+            raise InputError(f"{path} {ONLY_PREDICTS}")
+        refuse_if_sparse(model.schema)
+        settings = _of_model(given, body, model, path, notices)
+        class_named(settings.positive if model.n_rows else None, model.schema)
+        return Start(settings, model, {}, _digest(path))
+
+    def _resumed(
+        self, body: file.Body, model: state.ModelState, given: dict[str, Any], notices: Notices
+    ) -> Start:
+        with file.blamed_on(self.checkpoint):
+            saved = dict(body["service"])
+            version, origin, kept = int(saved["version"]), saved["origin"], dict(saved["settings"])
+        if version > VERSION:
+            raise InputError(f"{self.path} is from a later release. Upgrade srmtds-parallel")
+        given = dict(given)
+        if (path := given.pop("from_model", None)) and _digest(path) not in (None, origin):
+            notices.warn(
+                f"{path} is not used, since {self.path} has a model of its own, from another "
+                "start. To serve that file, name a new --state"
+            )
+        if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
+            raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
+        settings = _of_model(kept | given, body, model, self.path, notices)
+        earlier = _of_model(kept, body, model, self.path, Notices())
+        return Start(settings, model, saved, origin, None if earlier == settings else earlier)
+
+    def save(self, model: state.ModelState, start: Start, own: dict[str, Any]) -> None:
+        """`own` has the `position` in the log that the model has reached, which is then cut."""
+        settings = start.settings.as_given()
+        kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
+        service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
+        self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
+        with file.replacing(self.checkpoint) as out:
+            file.write(out, state.encode(model, copies=False) | {"service": service})
+        os.fsync(self._descriptor)
+        self.store.cut_log(own["position"])
+
+    def close(self) -> None:
+        self.store.close()
+        os.close(self._descriptor)
+
+
+def _of_model(
+    given: dict[str, Any], body: file.Body, model: state.ModelState, name: str, notices: Notices
+) -> Settings:
+    settings, target = with_models_settings(Settings.of(given), body, name), model.schema.target
+    if not target and not settings.target:
+        raise InputError(f"{name} has not learned any rows, so it needs --target NAME")
+    if target and key(settings.target or target) != key(target):
+        raise InputError(f"the model's target is {quoted(target)}, not {quoted(given['target'])}")
+    if settings.weight:
+        notices.warn(f"the service gives all rows one weight, whatever their {settings.weight}")
+    return _checked(settings, notices)
+
+
+def _checked(settings: Settings, notices: Notices) -> Settings:
+    check_learner(settings, notices)
+    return settings
+
+
+def _digest(path: str) -> str | None:
+    try:
+        with open(path, "rb") as source:
+            return hashlib.file_digest(source, "sha256").hexdigest()
+    except OSError:
+        return None

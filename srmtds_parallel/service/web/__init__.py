@@ -1,0 +1,1 @@
+"""HTTP: routes, guards, metrics and the page."""

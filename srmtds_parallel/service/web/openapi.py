@@ -1,0 +1,110 @@
+"""The routes' bodies and replies, for `/openapi.json`. `bodies` does the checking."""
+
+from typing import Any
+
+from ..settings import MAX_EXPLAINED_ROWS, MAX_NAME_LENGTH, MAX_ROWS
+from .traffic import SPANS
+
+Schema = dict[str, Any]
+
+
+def _of(*types: str, about: str = "") -> Schema:
+    return {"type": types[0] if len(types) == 1 else list(types)} | (
+        {"description": about} if about else {}
+    )
+
+
+def _list(items: Schema, about: str, *also: str) -> Schema:
+    return _of("array", *also, about=about) | {"items": items}
+
+
+def _object(*required: str, **properties: Schema) -> Schema:
+    return {"type": "object", "required": list(required), "properties": properties}
+
+
+def _as_json(schema: Schema) -> Schema:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _route(reply: Schema, body: Schema | None = None) -> Schema:
+    error = _as_json(_object("error", error=_of("string")))
+    refused = error | {"description": "Refused, and nothing has changed. Retry a 429"}
+    route: Schema = {
+        "responses": {"200": _as_json(reply) | {"description": "Done"}, "4XX": refused}
+    }
+    if body:
+        route["requestBody"] = _as_json(body | {"additionalProperties": False}) | {"required": True}
+    return route
+
+
+_SHORT, _FEW = {"minLength": 1, "maxLength": MAX_NAME_LENGTH}, {"maxItems": MAX_ROWS}
+_ID, _NUMBER = _of("string", "integer") | _SHORT, _of("number", "null")
+_ROWS = _list(_of("object"), "Each is keyed by column name") | _FEW
+_IDS = _list(_ID, "One for each row") | _FEW
+_LABELS = _list(_of("string", "number", "boolean") | _SHORT, "One for each row") | _FEW
+_BY_NAME = _of("object") | {"additionalProperties": _NUMBER}
+_EXPLANATION = _object(base=_NUMBER, effects=_BY_NAME) | _of("object", "null")
+_WARNINGS = _list(_of("string"), "Such as columns that the model does not know")
+_REPEATED = _list(_ID, "Those that had come before, and changed nothing")
+_LEARNED = _of("integer", about="Rows that are now in the log, and are learned in a moment")
+
+HEALTH: Schema = _route(_object("ready", ready=_of("boolean"))) | {"security": []}
+_PREDICT = _route(
+    _object(
+        "predictions",
+        predictions=_list(_of("string", "number", "boolean", "null"), "Null before any learning"),
+        probabilities=_list(_BY_NAME, "By class; null in regression", "null"),
+        intervals=_list(_list(_NUMBER, "Lower and upper"), "With --interval"),
+        explanations=_list(_EXPLANATION, "With explain", "null"),
+        repeated=_REPEATED,
+        warnings=_WARNINGS,
+    ),
+    _object(
+        "rows",
+        rows=_ROWS,
+        ids=_IDS,
+        explain=_of(
+            "integer",
+            "boolean",
+            about=f"How many columns' effects to give, or all. For up to {MAX_EXPLAINED_ROWS} rows",
+        ),
+    ),
+)
+_LABELLING = _route(
+    _object(
+        *("learned", "unknown", "repeated"),
+        learned=_LEARNED,
+        unknown=_list(_ID, "Those without a row: it has not come yet, or has expired"),
+        repeated=_REPEATED,
+        warnings=_WARNINGS,
+    ),
+    _object("ids", "labels", ids=_IDS, labels=_LABELS),
+)
+_LEARN = _route(
+    _object("learned", learned=_LEARNED, repeated=_REPEATED, warnings=_WARNINGS),
+    _object("rows", rows=_ROWS, labels=_LABELS, ids=_IDS),
+)
+POSTS = {
+    path: {"post": {"operationId": path[1:], "summary": summary} | route}
+    for path, summary, route in (
+        ("/predict", "Answer rows. Those with ids wait for their labels", _PREDICT),
+        ("/labels", "Learn the rows that were predicted with these ids", _LABELLING),
+        ("/learn", "Learn rows with their labels. With ids, a retry is not learned twice", _LEARN),
+    )
+}
+STATUS = _route(
+    _object(
+        *("rows_learned", "pending", "expired", "metrics", "alarms"),
+        **dict.fromkeys(["rows_learned", "queued", "pending", "expired"], _of("integer")),
+        **dict.fromkeys(["rates", "latency", "recent"], _BY_NAME),
+        behind=_of("boolean"),
+        metrics=_of("object", about="As in the report of a run"),
+        alarms=_list(_of("object"), "The latest last"),
+        problems=_list(_of("string"), "Failures to write or to learn that still hold"),
+        warnings=_WARNINGS,
+    )
+) | {"parameters": [{"name": "history", "in": "query", "schema": {"enum": list(SPANS)}}]}
+BEARER = {
+    "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    "security": [{"token": []}],
+}

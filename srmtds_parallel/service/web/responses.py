@@ -1,0 +1,53 @@
+"""HTTP responses: JSON, refusals, and the page."""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Mapping
+from http import HTTPStatus
+from importlib import resources
+from typing import Any
+
+import pydantic_core
+from fastapi import Response
+
+from ..refusal import Refusal
+
+_HEADERS_OF_REFUSALS = {
+    HTTPStatus.UNAUTHORIZED: {"www-authenticate": "Bearer"},
+    HTTPStatus.METHOD_NOT_ALLOWED: {"allow": "POST"},
+    HTTPStatus.REQUEST_TIMEOUT: {"connection": "close"},
+    HTTPStatus.TOO_MANY_REQUESTS: {"retry-after": "1"},
+}
+
+
+def json_response(
+    content: Any, status: int = HTTPStatus.OK, headers: Mapping[str, str] | None = None
+) -> Response:
+    data = pydantic_core.to_json(content, inf_nan_mode="null")
+    return Response(data, status, headers, "application/json")
+
+
+def refused(refusal: Refusal) -> Response:
+    headers = _HEADERS_OF_REFUSALS.get(refusal.status)
+    return json_response({"error": str(refusal)}, refusal.status, headers)
+
+
+@functools.cache
+def _page() -> tuple[str, str]:
+    """Its text, and the policy that lets only its own script run and reach only this service."""
+    folder = resources.files(__package__)
+    html, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.html", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        "img-src data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'"
+    )
+    return html.replace("<script></script>", f"<script>{script}</script>"), policy
+
+
+def page_response(status: HTTPStatus = HTTPStatus.OK) -> Response:
+    """It holds no data, and asks for the token if `/status` does."""
+    html, policy = _page()
+    headers = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
+    return Response(html, status, headers | _HEADERS_OF_REFUSALS.get(status, {}), "text/html")

@@ -1,0 +1,101 @@
+"""What `/status` and `/metrics` say."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from ..._version import __version__
+from ...evaluation.alarms import COLUMNS, ERROR
+from ...notices import Notices
+from ..core import Service
+from .traffic import Traffic
+
+# The key in the status, and the help.
+_COUNTERS = {
+    "rows_learned": "Rows that the answering model has learned",
+    "expired": "Rows whose label did not come within --label-ttl",
+}
+_GAUGES = {
+    "pending": "Rows that wait for their label",
+    "queued": "Labelled rows that are accepted and not yet learned",
+    "lag_seconds": "How long the oldest of those has waited",
+    "behind": "1 if learning is behind",
+}
+_QUALITY = {
+    "accuracy": "Of the answers as they were given",
+    "majority_accuracy": "The baseline: always the most common class",
+    "rmse": "Of the answers as they were given",
+    "mean_rmse": "The baseline: always the mean",
+    "mae": "Mean absolute error",
+    "log_loss": "Mean log loss",
+    "auc": "Area under the ROC curve",
+    "coverage": "The share of targets within their intervals",
+}
+
+
+class Status:
+    def __init__(self, service: Service, notices: Notices) -> None:
+        self._service, self._notices, self._started = service, notices, time.time()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self.traffic = Traffic(self.registry)
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+
+    def problems(self) -> list[str]:
+        learning, store = self._service.learning, self._service.store
+        found = (learning.failure, learning.save_failure, store.failure, store.sync_failure)
+        return [problem for problem in dict.fromkeys(found) if problem]
+
+    def sample(self) -> None:
+        service = self._service
+        levels = {"pending": service.store.counts.pending, "queued": service.learning.n_queued}
+        self.traffic.sample(levels | {"recent": service.quality.recent()})
+
+    def report(self, span: str | None = None) -> dict[str, Any]:
+        """With the `history` of a span."""
+        service, learning = self._service, self._service.learning
+        quality, counts = service.quality.report(), service.store.counts
+        status = {
+            "version": __version__,
+            "task": service.settings.task,
+            "learner": service.settings.learner,
+            "target": service.intake.reader.plan.target,
+            "started": self._started,
+            "rows_learned": quality["rows_learned"],
+            "queued": max(0, learning.n_accepted - quality["rows_learned"]),
+            "lag_seconds": learning.lag,
+            "behind": learning.is_behind,
+            "pending": counts.pending,
+            "expired": counts.expired,
+            **self.traffic.lately(),
+            "problems": self.problems(),
+            "warnings": self._notices.warnings,
+            **quality,
+        }
+        return status | ({"history": self.traffic.history(span)} if span else {})
+
+    def collect(self) -> Iterator[Metric]:
+        """For Prometheus. No label holds a user's text."""
+        status, totals = self.report(), self.traffic.totals
+        for name, about in _COUNTERS.items():
+            yield CounterMetricFamily(f"srmtds_{name}", about, status[name])
+        yield CounterMetricFamily("srmtds_predictions", "Rows answered", totals["predictions"])
+        yield CounterMetricFamily("srmtds_labels", "Labels accepted", totals["labels"])
+        for name, about in _GAUGES.items():
+            yield GaugeMetricFamily(f"srmtds_{name}", about, float(status[name]))
+        about = "Failures to write or to learn that still hold"
+        yield GaugeMetricFamily("srmtds_problems", about, len(status["problems"]))
+        for name, about in _QUALITY.items():
+            family = GaugeMetricFamily(f"srmtds_{name}", about, labels=["window"])
+            for window, figures in (("recent", status["recent"]), ("overall", status["metrics"])):
+                if figures.get(name) is not None:
+                    family.add_metric([window], figures[name])
+            yield from [family] if family.samples else []
+        alarms = CounterMetricFamily("srmtds_alarms", "Drift alarms", labels=["kind"])
+        for kind in (ERROR, COLUMNS):
+            alarms.add_metric([kind], self._service.quality.n_alarms[kind])
+        yield alarms

@@ -1,0 +1,60 @@
+"""A batch: rows in a schema's codes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ...support import Array, share
+from .parsed import are_numbers
+from .tokens import Tokens
+
+
+class Batch(NamedTuple):
+    values: Array  # float64 (attributes, rows); NaN is missing
+    labels: Array  # (rows,): int32 codes of classes, or float64 numbers
+    weights: Array | None = None  # float64 (rows,)
+    tokens: Mapping[int, Tokens] = {}  # By attribute: of text, and of categories that are hashed.
+
+    @property
+    def strata(self) -> Array:
+        """The groups by which rows are weighed and sampled: their classes, or one for all."""
+        return np.zeros(self.labels.size, np.int32) if are_numbers(self.labels) else self.labels
+
+    def part(self, start: int, stop: int) -> "Batch":
+        rows = slice(start, stop)
+        weights = None if self.weights is None else self.weights[rows]
+        tokens = {at: each.take(rows) for at, each in self.tokens.items()}
+        return Batch(self.values[:, rows], self.labels[rows], weights, tokens)
+
+    def to_learn(self, weights: Array) -> "Batch":
+        """With contiguous values, these weights in fixed point, and labels that may be changed."""
+        return Batch(np.ascontiguousarray(self.values), self.labels.copy(), weights, self.tokens)
+
+    def tokens_of(self, attribute: int) -> Tokens:
+        return self.tokens.get(attribute) or Tokens.none(self.labels.size)
+
+    @staticmethod
+    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
+        """Attributes that came after a part are missing in it."""
+        if len(parts) == 1 and len(parts[0].values) == n_attributes:
+            return parts[0]
+        labels = np.concatenate([part.labels for part in parts])
+        values = np.empty((n_attributes, labels.size))
+
+        def join(attributes: range) -> None:
+            start, lines = 0, slice(attributes.start, attributes.stop)
+            for part in parts:
+                given, own = part.values[lines], values[lines, start : start + part.labels.size]
+                own[: len(given)], own[len(given) :] = given, np.nan
+                start += part.labels.size
+
+        share(join, n_attributes, values.size)
+        tokens = {
+            at: Tokens.joined([part.tokens_of(at) for part in parts])
+            for at in sorted({at for part in parts for at in part.tokens})
+        }
+        if all(part.weights is None for part in parts):
+            return Batch(values, labels, None, tokens)
+        weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
+        return Batch(values, labels, np.concatenate(weights), tokens)

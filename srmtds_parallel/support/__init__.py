@@ -1,0 +1,17 @@
+"""What every layer may use. Importing this loads neither numba nor numpy."""
+
+from .arrays import Array, Shapes, require, within
+from .cpus import cpu_quota, usable_cpus
+from .extensions import EXTENSIONS, compression_of, extension, format_of, is_topic, named_format
+from .helpers import cpu_time, helper_threads, seconds_helped, share, shared
+from .names import (
+    LONGEST_CACHED,
+    KnownNames,
+    cached_if_short,
+    clean,
+    key,
+    likeliest,
+    listing,
+    plural,
+    quoted,
+)

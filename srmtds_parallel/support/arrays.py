@@ -1,0 +1,24 @@
+"""The type of an array, and the words in which loaded arrays are validated."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+else:
+    Array = Any
+Shapes = dict[str, tuple[tuple[int, ...], Any]]  # Arrays by name: the shape and dtype of each.
+
+
+def require(condition: Any, what: str) -> None:
+    """Raise ValueError, which names `what`, unless all of `condition` holds."""
+    import numpy as np
+
+    if not np.all(condition):
+        raise ValueError(f"something is wrong with {what}")
+
+
+def within(array: Any, low: float, high: float) -> Any:
+    """Whether all values lie from `low` to `high`. NaN does not."""
+    return ((array >= low) & (array <= high)).all()

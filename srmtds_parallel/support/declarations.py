@@ -1,0 +1,53 @@
+"""How a setting is declared: once, with its default, group, kind of value and help."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from .values import EITHER, Kind
+
+LEARNER, EVALUATION, COLUMNS, READING, SAVING, RUNNING = (
+    "learner",
+    "evaluation",
+    "columns",
+    "reading",
+    "saving",
+    "running",
+)
+
+
+class Declaration(NamedTuple):
+    name: str
+    default: Any
+    group: str
+    kind: Kind
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def parse(self, value: Any) -> Any:
+        try:
+            return self.kind.parse(value)
+        except (ValueError, TypeError, LookupError, OverflowError):
+            raise InputError(f"{self.flag} must be {self.kind.expected}, not {value!r}") from None
+
+    @property
+    def changing_flag(self) -> str:
+        """The flag that departs from the default."""
+        is_on = self.kind is EITHER and self.default
+        return "--no-" + self.flag.removeprefix("--") if is_on else self.flag
+
+
+def setting(default: Any, group: str, kind: Kind, help: str) -> Any:
+    """A field of a dataclass."""
+    return dataclasses.field(default=default, metadata={"": (group, kind, help)})
+
+
+def declarations_of(settings: type) -> dict[str, Declaration]:
+    return {
+        field.name: Declaration(field.name, field.default, *field.metadata[""])
+        for field in dataclasses.fields(settings)
+        if field.metadata
+    }
