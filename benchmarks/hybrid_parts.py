@@ -19,7 +19,7 @@ from srmtds_parallel.combiners.vote import WeightedVote
 from srmtds_parallel.display.text import table
 from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
 from srmtds_parallel.learners.boosted import learner as boosted
-from srmtds_parallel.learners.boosted.parameters import Recipe
+from srmtds_parallel.learners.boosted.parameters import Parameters
 from srmtds_parallel.learners.hybrid import learner as hybrid
 
 from . import product, streams
@@ -27,24 +27,24 @@ from .hybrid import late_accuracy
 from .tables import LATE_ACCURACY, NINE, Tables
 
 
-def _with_recipes(chosen: list[Recipe]) -> list[Any]:
+def _with_recipes(chosen: list[Parameters]) -> list[Any]:
     return [
-        mock.patch.object(boosted, "RECIPES", chosen),
-        mock.patch.object(boosted.BoostedLearner, "recipes", chosen),
+        mock.patch.object(boosted, "KINDS", chosen),
+        mock.patch.object(boosted.BoostedLearner, "kinds", chosen),
     ]
 
 
-def _with_chains(kind: str | None = None, **changes: Any) -> list[Any]:
-    """Change the recipe of one kind of chain, or of all."""
-    usual = boosted.BoostedLearner.recipes
+def _with_boosters(kind: str | None = None, **changes: Any) -> list[Any]:
+    """Change the parameters of one kind of booster, or of all."""
+    usual = boosted.BoostedLearner.kinds
     return _with_recipes([r._replace(**changes) if kind in (None, r.kind) else r for r in usual])
 
 
-def _without_chain(kind: str) -> list[Any]:
-    kept = [recipe for recipe in boosted.BoostedLearner.recipes if recipe.kind != kind]
+def _without_booster(kind: str) -> list[Any]:
+    kept = [parameters for parameters in boosted.BoostedLearner.kinds if parameters.kind != kind]
     return [
         *_with_recipes(kept),
-        mock.patch.object(hybrid, "IS_CHAIN", [place < len(kept) for place in range(12)]),
+        mock.patch.object(hybrid, "IS_BOOSTER", [place < len(kept) for place in range(12)]),
     ]
 
 
@@ -55,13 +55,13 @@ def _weighted_vote(learner: hybrid.HybridLearner) -> WeightedVote:
 def _variants() -> dict[str, tuple[list[Any], dict[str, Any]]]:
     """The patches and the settings that take each part away."""
     return {
-        "all chains": ([], {"learner": "adaptive"}),
+        "all boosters": ([], {"learner": "adaptive"}),
         "adaptive trees": ([], {"learner": "boosted"}),
-        "recent chain": (_without_chain("recent"), {"trees": 12}),
-        "shallow chain": (_without_chain("shallow"), {"trees": 12}),
+        "recent booster": (_without_booster("recent"), {"trees": 12}),
+        "shallow booster": (_without_booster("shallow"), {"trees": 12}),
         "stacker": ([mock.patch.object(hybrid.HybridLearner, "new_combiner", _weighted_vote)], {}),
-        "linear models": (_with_chains(linear_rate=0), {}),
-        "self-tuning": (_with_chains("long", n_held=0), {}),
+        "linear models": (_with_boosters(linear_rate=0), {}),
+        "self-tuning": (_with_boosters("long", n_validation=0), {}),
         "settled vote": ([], {"vote": "live"}),
     }
 

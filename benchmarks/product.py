@@ -10,7 +10,7 @@ from srmtds_parallel.model import warming
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows import Batch, Schema
+from srmtds_parallel.streams.rows import EncodedBatch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.support.layer import InlineBackend
 from srmtds_parallel.tasks.base import task_of
@@ -18,7 +18,7 @@ from srmtds_parallel.tasks.base import task_of
 
 class Loaded(NamedTuple):
     schema: Schema
-    batches: list[Batch]
+    batches: list[EncodedBatch]
 
     @property
     def n_rows(self) -> int:
@@ -28,8 +28,10 @@ class Loaded(NamedTuple):
 def load(data: object, **settings: Any) -> Loaded:
     schema = Schema()
     source = Source([str(data)], Settings.of(settings), Notices())
-    batches = [schema.learn(block, Notices()) for block in source.blocks()]
-    return Loaded(schema, [Batch.joined([batch], len(schema.attributes)) for batch in batches])
+    batches = [schema.learn(block, Notices()) for block in source.batches()]
+    return Loaded(
+        schema, [EncodedBatch.joined([batch], len(schema.attributes)) for batch in batches]
+    )
 
 
 def train(rows: Loaded, **settings: Any) -> tuple[Pipeline, float]:
@@ -47,15 +49,15 @@ def hold_out(rows: Loaded, test: object, **settings: Any) -> tuple[dict[str, Any
     """The vote's metrics on the `test` file, and the CPU seconds of learning `rows`."""
     trained, seconds = train(rows, **settings)
     source = Source([str(test)], trained.settings, Notices(), 1, Purpose.TEST, rows.schema)
-    return score([trained], source.blocks(), JobControl())[0].metrics(), seconds
+    return score([trained], source.batches(), JobControl())[0].metrics(), seconds
 
 
 def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], float]:
     """The vote's metrics, and the CPU seconds of predicting, scoring and learning every row."""
     empty, _ = train(Loaded(rows.schema, []), **settings)
-    scorer = task_of(empty.settings).scorer(rows.schema, empty.settings, Notices())
-    start, tests = time.process_time(), Prequential(empty, scorer)
+    evaluator = task_of(empty.settings).evaluator(rows.schema, empty.settings, Notices())
+    start, tests = time.process_time(), Prequential(empty, evaluator)
     for batch in rows.batches:
         tests.take(batch)
     seconds = time.process_time() - start
-    return tests.scorer.metrics() | tests.scorer.stream_metrics(), seconds
+    return tests.evaluator.metrics() | tests.evaluator.stream_metrics(), seconds

@@ -87,7 +87,7 @@ class Bench:
             test = spec.replace(f"rows={self._n}", f"rows={self._n // 10},seed=1")
             rows, files = product.load(spec), [self._file(each, "arff") for each in (spec, test)]
             source = Source([test], Settings(), Notices(), 1, Purpose.TEST, rows.schema)
-            blocks = list(source.blocks())
+            blocks = list(source.batches())
             ours: dict[str, list[moa.Timed]] = {name: [] for name in learners.split()}
             theirs = []
             with pinned(1), moa.warm_jvm() as measure:

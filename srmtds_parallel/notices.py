@@ -25,12 +25,12 @@ class Notices:
             self._listener(logging.WARNING, message)
 
     def inform(self, message: str) -> None:
-        """For what matters only while the job runs."""
+        """Log what matters only while the job runs, and keep it out of the report."""
         self._listener(logging.INFO, message)
 
 
 class UnkeptNotices(Notices):
-    """For a model, which makes no report and may live for ever."""
+    """Notices that are not kept, for a model, which makes no report and may live for ever."""
 
     def warn(self, message: str) -> None:
         self._listener(logging.WARNING, message)

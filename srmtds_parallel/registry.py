@@ -89,5 +89,5 @@ DEFAULT_TASK = CLASSIFICATION
 
 
 def served_learner(task: TaskDescription) -> str:
-    """That of a service which starts from nothing."""
+    """The learner of a service that starts from nothing."""
     return Hybrid.name if Hybrid.name in task.learners else task.default_learner

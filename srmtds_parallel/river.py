@@ -175,7 +175,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
 
 
 class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc]
-    """Boosted chains of semi-random trees that predict a number.
+    """Gradient boosters of semi-random trees that predict a number.
 
     Takes the settings of its learner, and otherwise the same arguments as the classifier. It
     predicts 0 before any learning, as River's own regressors do.

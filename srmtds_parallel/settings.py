@@ -34,7 +34,7 @@ _DEFAULT_LEARNERS = ", ".join(
 
 @dataclass(frozen=True)
 class Settings(Hyperparameters):
-    """None stands for a default that depends on the data, the machine or another setting."""
+    """All settings. None is a default that depends on the data, the machine or another setting."""
 
     learner: str = setting(
         registry.DEFAULT_TASK.default_learner,
@@ -171,7 +171,7 @@ class Settings(Hyperparameters):
         120.0, RUNNING, values.number(0, 1e9, ends="]"), "seconds before a silent worker hangs"
     )
 
-    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
+    explicit: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         description = self.description
@@ -180,10 +180,10 @@ class Settings(Hyperparameters):
             self.task_description.require("class_weight")
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> "Settings":
+    def of(stated: Mapping[str, Any]) -> "Settings":
         """Checked settings from text or Python values. None means the default."""
         parsed = {}
-        for name, value in given.items():
+        for name, value in stated.items():
             if name in ("no_header", "no_drift") and value in (True, False):
                 name, value = name.removeprefix("no_"), not value
             if name not in DECLARATIONS:
@@ -195,7 +195,7 @@ class Settings(Hyperparameters):
         names = frozenset(parsed)
         task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
         parsed.setdefault("learner", task.default_learner)
-        return Settings(**parsed, given=names)
+        return Settings(**parsed, explicit=names)
 
     @staticmethod
     def for_reference(reference: str) -> "Settings":
@@ -206,16 +206,16 @@ class Settings(Hyperparameters):
 
     @property
     def reference(self) -> str:
-        """By which another process finds the learner and the task. No model file holds it."""
+        """The names by which another process finds the learner and the task. No file has them."""
         return f"{self.learner}@{self.task}@{type(self.description).__module__}"
 
     @property
     def leaves_task_open(self) -> bool:
         """Whether a run may take the task from its target."""
-        return not {"task", "learner", "class_weight", "positive"} & self.given
+        return not {"task", "learner", "class_weight", "positive"} & self.explicit
 
     def for_task(self, task: str) -> "Settings":
-        return Settings.of(self.as_given() | {"task": task})
+        return Settings.of(self.explicit_values() | {"task": task})
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
@@ -226,10 +226,10 @@ class Settings(Hyperparameters):
         return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
     def is_changed(self, name: str) -> bool:
-        return name in self.given and bool(getattr(self, name) != DECLARATIONS[name].default)
+        return name in self.explicit and bool(getattr(self, name) != DECLARATIONS[name].default)
 
-    def as_given(self) -> dict[str, Any]:
-        return {name: value for name, value in self.as_dict().items() if name in self.given}
+    def explicit_values(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_dict().items() if name in self.explicit}
 
     def with_vote(self, vote: str | None) -> "Settings":
         """A model's settings, with a caller's `vote` in place of its own, if there is one."""
@@ -245,7 +245,7 @@ class Settings(Hyperparameters):
 
     @property
     def description(self) -> Description:
-        """Of the learner, for the task."""
+        """The description of the learner, for the task."""
         learners = self.task_description.learners
         if self.learner in learners:
             return learners[self.learner]
@@ -268,11 +268,11 @@ def read_config(path: str | os.PathLike[str], others: Collection[str] = ()) -> d
     """
     try:
         with open(path, encoding="utf-8-sig") as file:
-            given = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}
-        own = {name: given.pop(name) for name in others if name in given}
-        settings = Settings.of(given)
+            stated = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}
+        own = {name: stated.pop(name) for name in others if name in stated}
+        settings = Settings.of(stated)
     except OSError as error:
         raise InputError(f"cannot read {path}: {explain(error)}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    return settings.as_given() | own
+    return settings.explicit_values() | own

@@ -238,7 +238,7 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return weights
 
     def _probabilities(self, X: Any) -> tuple[Array, Array]:
-        """Also the classes that they are of, since another thread may be adding more."""
+        """The probabilities and their classes, since another thread may be adding classes."""
         with lock_of(self):
             frozen, rows, matching = self._to_predict(X)
             classes, labels = self.classes_, [*self._labels]
@@ -260,7 +260,7 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Boosted chains of semi-random trees that predict a number.
+    """Gradient boosters of semi-random trees that predict a number.
 
     Takes the settings of its learner, and otherwise the same arguments as the classifier.
 

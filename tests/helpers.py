@@ -24,10 +24,10 @@ from srmtds_parallel.model.file import codec
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices, to_log
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows import Batch, Schema
+from srmtds_parallel.streams.rows import EncodedBatch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.support.layer import InlineBackend
-from srmtds_parallel.trees.core.layout import Rows
+from srmtds_parallel.trees.core.layout import BinnedBatch
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "run.py")]
@@ -39,7 +39,10 @@ DISTINCT_OR_SLOW = [
     pytest.param(name, marks=[pytest.mark.slow] if name in ("vfdt", "boosted") else [])
     for name in OF_BOTH_TASKS
 ]
-WITH_CHAINS = ("hybrid", "boosted")  # The least memory for a chain is far above that for a tree.
+WITH_BOOSTERS = (
+    "hybrid",
+    "boosted",
+)  # The least memory for a booster is far above that for a tree.
 
 
 def run(data, **settings):
@@ -215,7 +218,7 @@ def read(*paths, schema=None, **settings):
     source = Source(
         list(map(str, paths)), Settings.of(settings), Notices(to_log), 1, purpose, schema
     )
-    for block in source.blocks():
+    for block in source.batches():
         for row in range(len(block)):
             label = block.labels[row]
             cells = {None: block.classes[label] if block.classes and label >= 0 else None}
@@ -233,7 +236,7 @@ class Trained:
         self.schema, settings = Schema(), Settings.of(settings)
         backend, notices = InlineBackend(), Notices()
         self.pipeline, self.job = Pipeline(settings, self.schema, backend, notices), backend.jobs[0]
-        blocks = Source([str(data)], settings, notices).blocks()
+        blocks = Source([str(data)], settings, notices).batches()
         self.batches = [self.schema.learn(block, notices) for block in blocks]
         for batch in self.batches:
             for start in range(0, batch.labels.size, settings.batch_size):
@@ -251,7 +254,7 @@ class Trained:
     def rows(self, values, labels):
         """As the learner takes them."""
         weights = np.full(labels.size, 16, np.uint16)
-        return self.job.learner.prepared(Rows(np.ascontiguousarray(values), labels, weights))
+        return self.job.learner.prepared(BinnedBatch(np.ascontiguousarray(values), labels, weights))
 
     def tree_bytes(self):
         return [codec.encode(tree) for tree in self.trees]
@@ -259,5 +262,5 @@ class Trained:
     def answers(self, values):
         """Each tree's probabilities, (trees, rows, classes)."""
         parts, labels = [], np.zeros(values.shape[1], np.int32)
-        self.pipeline.test(Batch(values, labels), lambda a: parts.append(a.outputs.copy()))
+        self.pipeline.test(EncodedBatch(values, labels), lambda a: parts.append(a.outputs.copy()))
         return np.concatenate(parts, axis=1)

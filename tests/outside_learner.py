@@ -63,7 +63,7 @@ class MeansLearner(Learner):
         columns = rows.values if len(rows.values) else [np.full(rows.labels.size, np.nan)]
         values = columns[int(member.state["choice"][0] * len(columns))]
         if not len(answers):
-            answers = np.empty((values.size, self.answer_width))
+            answers = np.empty((values.size, self.n_outputs))
         for value, label, answer in zip(values, rows.labels, answers, strict=True):
             answer[:] = -np.nan_to_num(abs(value - member.sums / np.maximum(member.counts, 1)))
             if label >= 0 and np.isnan(value):

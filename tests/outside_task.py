@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from srmtds_parallel import registry
 from srmtds_parallel.combiners.base import Combination, Combiner, no_inputs
-from srmtds_parallel.evaluation.evaluator import Scorer
+from srmtds_parallel.evaluation.evaluator import Evaluator
 from srmtds_parallel.evaluation.measures import Rmse
 from srmtds_parallel.evaluation.metrics import NO_METRICS
 from srmtds_parallel.learners.base import Learner
@@ -50,7 +50,7 @@ class MeanDirection(Combiner):
 
 class VectorLearner(Learner):
     label_dtype = output_dtype = np.float64
-    answer_width, uses_bins = 2, False
+    n_outputs, uses_bins = 2, False
 
     def new(self, number):
         return Vectors(np.array([number]), np.zeros((2, 3)))
@@ -95,7 +95,7 @@ class DirectionTarget(Target):
         return Labels(np.array([float(POINTS.get(cell, cell)) % 360 for cell in cells]))
 
 
-class TurnScorer(Scorer):
+class TurnEvaluator(Evaluator):
     measure, n_rows = Rmse(), 0
 
     def __init__(self, *arguments):
@@ -158,7 +158,7 @@ class Bearings:
 class Direction(Task):
     target = DirectionTarget()
     objective = Objective()
-    scorer = TurnScorer
+    evaluator = TurnEvaluator
     presenter = DirectionPresenter()
 
     def columns(self, model, output, notices):

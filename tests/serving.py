@@ -79,7 +79,7 @@ class Local:
         of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(contextlib.closing(Folder(state, limits.label_ttl)))
-            start = folder.start(of_model.as_given(), self.notices)
+            start = folder.start(of_model.explicit_values(), self.notices)
             self.service = Service(folder, start, limits, self.notices)
             stack.callback(self.service.learning.stop)
             self._stack = stack.pop_all()

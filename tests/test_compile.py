@@ -81,9 +81,8 @@ def outer(n) -> int:
 
 def test_a_changed_limit_on_tokens_gives_the_kernels_of_words_other_names():
     script = """
-import srmtds_parallel.streams.rows.limits as limits
-limits.MAX_TOKENS += {}
 import srmtds_parallel.streams.rows.words as words
+words.MAX_TOKENS += {}
 print([each.digest for each in vars(words).values() if hasattr(each, "code_for")])
 """
     assert python(script.format(0)) != python(script.format(-1))
@@ -161,7 +160,7 @@ from srmtds_parallel.settings import Settings
 from workers.memory import MemoryMonitor
 
 job = MemberJob(job_spec(Settings.of({"max_memory": "64KB"})), range(1))
-monitor = MemoryMonitor(job, 2**20, may_shed=True)
+monitor = MemoryMonitor(job, 2**20, may_shrink=True)
 before = monitor.peak
 import srmtds_parallel._compile.compiler
 print(monitor.check(), monitor.peak - before > 2**22)

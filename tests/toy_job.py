@@ -32,7 +32,7 @@ class Sums:
                     answers[at] = self.sums[at]
         return len(self.ballast)
 
-    def shed(self):
+    def shrink(self):
         self.ballast.clear()
 
     def snapshot(self, copies):

@@ -11,7 +11,7 @@ from srmtds_parallel.learners.adaptive.features import (
     Scaling,
     model_shape,
 )
-from srmtds_parallel.trees.boosting.frozen import FrozenChain
+from srmtds_parallel.trees.boosting.frozen import FrozenBooster
 from srmtds_parallel.trees.regression.scaling import LINEAR, N_LAGS
 
 
@@ -24,54 +24,54 @@ def is_outside(bins, attribute, low, span):
     return (bins[:, attribute] < int(low)) | (bins[:, attribute] > int(low) + int(span))
 
 
-def leaves_of(chain, tree, bins):
+def leaves_of(booster, tree, bins):
     leaves = np.zeros(len(bins), int)
     for new in range(1, tree["n_leaves"]):
-        split = chain.forest.splits[tree["first"] + new]
+        split = booster.forest.splits[tree["first"] + new]
         moves = is_outside(bins, split["attribute"], split["low"], split["span"])
         leaves[moves & (leaves == split["parent"])] = new
     return leaves
 
 
-def standardised(chain, values):
+def standardised(booster, values):
     """(rows, attributes), and then 1 for the bias."""
-    own = chain.attributes
+    own = booster.attributes
     features = (np.clip(values, own["low"], own["high"]) - own["centre"]) * own["factor"]
     return np.c_[np.nan_to_num(features), np.ones(len(values))]
 
 
-def scores_of(chain, values):
+def scores_of(booster, values):
     """Those of the trees, and of the linear model: (rows, lanes) each."""
     bins = np.zeros(values.shape, int)
     for a, column in enumerate(values.T):
-        edges, known = chain.edges[a, 1 : chain.attributes["n_bins"][a] + 1], ~np.isnan(column)
+        edges, known = booster.edges[a, 1 : booster.attributes["n_bins"][a] + 1], ~np.isnan(column)
         bins[known, a] = (
             column[known] + 1
-            if chain.nominal[a]
+            if booster.nominal[a]
             else np.searchsorted(edges, column[known], "right")
         )
-    of_trees = np.zeros((len(values), chain.log_prior.size))
-    for tree in chain.forest.trees:
+    of_trees = np.zeros((len(values), booster.log_prior.size))
+    for tree in booster.forest.trees:
         of_trees += (
-            tree["weight"] * chain.forest.values[tree["first"] + leaves_of(chain, tree, bins)]
+            tree["weight"] * booster.forest.values[tree["first"] + leaves_of(booster, tree, bins)]
         )
-    return of_trees, standardised(chain, values) @ chain.slopes
+    return of_trees, standardised(booster, values) @ booster.slopes
 
 
-def chain_outputs(chain, values, n_classes):
-    of_trees, linear = scores_of(chain, values)
-    scores = chain.log_prior + chain.tree_scale * of_trees + chain.linear_scale * linear
+def booster_outputs(booster, values, n_classes):
+    of_trees, linear = scores_of(booster, values)
+    scores = booster.log_prior + booster.tree_scale * of_trees + booster.linear_scale * linear
     return softmax(scores[:, :n_classes])
 
 
-def chain_numbers(chain, has_lags, values):
-    target, n = chain.target[0], len(values)
+def booster_numbers(booster, has_lags, values):
+    target, n = booster.target[0], len(values)
     lags = target["previous"] - np.array([target["lag_origin"], target["before_previous"]])
     lags = lags / target["lag_unit"] if has_lags else [np.nan] * N_LAGS
-    of_trees, linear = scores_of(chain, np.c_[np.tile(lags, (n, 1)), values])
+    of_trees, linear = scores_of(booster, np.c_[np.tile(lags, (n, 1)), values])
     previous = (target["previous"] - target["centre"]) / target["scale"] if has_lags else 0
     basis = np.c_[np.ones(n), linear[:, LINEAR], np.full(n, previous), np.zeros(n)]
-    score = linear[:, LINEAR] + chain.tree_scale * (basis * of_trees).sum(axis=1)
+    score = linear[:, LINEAR] + booster.tree_scale * (basis * of_trees).sum(axis=1)
     return np.clip(target["centre"] + target["scale"] * score, target["low"], target["high"])[
         :, None
     ]
@@ -91,10 +91,10 @@ def adaptive_outputs(tree, layout, row):
 
 
 def member_outputs(frozen, layout, values):
-    if isinstance(frozen, FrozenChain):
-        return chain_outputs(frozen, values, layout.n_classes)
-    if isinstance(frozen[0], FrozenChain):
-        return chain_numbers(*frozen, values)
+    if isinstance(frozen, FrozenBooster):
+        return booster_outputs(frozen, values, layout.n_classes)
+    if isinstance(frozen[0], FrozenBooster):
+        return booster_numbers(*frozen, values)
     tree = getattr(frozen, "tree", frozen)
     if "candidate_seed" in tree.nodes.dtype.names:
         return np.array([adaptive_outputs(tree, layout, row) for row in values])

@@ -146,10 +146,10 @@ class ClusterBackend:
 
     def stage(self, sequence: int, item: WorkItem, n_members: int) -> Array | None:
         shape, dtype = item.output_shape, item.output_dtype
-        answers = None if shape is None else np.empty((n_members, *shape), dtype)
+        outputs = None if shape is None else np.empty((n_members, *shape), dtype)
         message = message_for(sequence, item, describe(item.arrays), shape and [dtype, *shape])
-        self._staged[sequence] = msgpack.packb(message), answers
-        return answers
+        self._staged[sequence] = msgpack.packb(message), outputs
+        return outputs
 
     def send(self, worker: int, sequence: int) -> None:
         self._links[worker].outbox.put(self._staged[sequence][0])
@@ -169,11 +169,11 @@ class ClusterBackend:
                     log_received(worker, message)
                     continue
                 if (
-                    message.get("answers")
-                    and (answers := self._staged[message["sequence"]][1]) is not None
+                    message.get("outputs")
+                    and (outputs := self._staged[message["sequence"]][1]) is not None
                 ):
-                    own = answers[self._members[worker].start : self._members[worker].stop]
-                    own[...] = np.frombuffer(message["answers"], own.dtype).reshape(own.shape)
+                    own = outputs[self._members[worker].start : self._members[worker].stop]
+                    own[...] = np.frombuffer(message["outputs"], own.dtype).reshape(own.shape)
                 messages.append((worker, message))
         return messages
 

@@ -39,7 +39,7 @@ class Discovery:
         )
 
     def addresses(self) -> list[str]:
-        """At least one, all with our version of the package."""
+        """The addresses of one Dask worker or more, all with our version of the package."""
         addresses = self._await_addresses()
         if new := [a for a in addresses if self._instances[a] not in self._checked]:
             for address, found in self._versions(new).items():

@@ -68,10 +68,10 @@ def _work(
             message = msgpack.unpackb(inbox.get(timeout=0.2))
         except queue.Empty:
             continue
-        dtype, *shape = message["answers"] or [None]
-        answers = np.empty((len(worker.members), *shape), dtype) if shape else None
-        reply = worker.answer(message, None, answers)
+        dtype, *shape = message["outputs"] or [None]
+        outputs = np.empty((len(worker.members), *shape), dtype) if shape else None
+        reply = worker.answer(message, None, outputs)
         outbox.put(
-            msgpack.packb(reply | {"answers": None if answers is None else answers.tobytes()})
+            msgpack.packb(reply | {"outputs": None if outputs is None else outputs.tobytes()})
         )
     log.removeHandler(sender)

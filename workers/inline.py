@@ -67,9 +67,9 @@ class InlineBackend:
         self._serve((worker, UNNUMBERED, item, None))
 
     def _serve(self, call: _Call) -> tuple[int, Message]:
-        number, sequence, item, answers = call
+        number, sequence, item, outputs = call
         worker = self._workers[number]
-        own = None if answers is None else answers[worker.members.start : worker.members.stop]
+        own = None if outputs is None else outputs[worker.members.start : worker.members.stop]
         return number, {"sequence": sequence} | worker.serve(item, own)
 
     def wait(self, timeout: float) -> list[tuple[int, Message]]:

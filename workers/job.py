@@ -39,10 +39,10 @@ class Job(Protocol):
 
     def __init__(self, spec: Any, members: range) -> None: ...
 
-    def handle(self, item: WorkItem, answers: Array | None) -> Any:
-        """Do an item, fill `answers` (members, *output_shape) if given, and reply briefly."""
+    def handle(self, item: WorkItem, outputs: Array | None) -> Any:
+        """Do an item, fill `outputs` (members, *output_shape) if given, and reply briefly."""
 
-    def shed(self) -> None:
+    def shrink(self) -> None:
         """Give up memory."""
 
     def snapshot(self, copies: bool) -> list[Any]:

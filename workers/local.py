@@ -19,7 +19,7 @@ from .job import Array, WorkItem
 from .logs import log, log_received
 from .messages import Channel, Message, array_at, describe, message_for
 from .ring import N_SLOTS, Ring, memfd
-from .shelves import N_SHELVES
+from .snapshots import N_SNAPSHOT_SLOTS
 
 
 class LocalBackend:
@@ -30,19 +30,19 @@ class LocalBackend:
         self.n_workers, self.batch_bytes = n_workers, slot_bytes
         self._server, self._ring = server, Ring(slot_bytes)
         self._channels: dict[int, Channel] = {}
-        self._shelves: dict[int, list[int]] = {}
-        has_spare_descriptors = 2 * (1 + N_SHELVES) * n_workers <= os.sysconf("SC_OPEN_MAX")
-        self._n_shelves = N_SHELVES if has_spare_descriptors else 0
+        self._snapshot_slots: dict[int, list[int]] = {}
+        has_spare_descriptors = 2 * (1 + N_SNAPSHOT_SLOTS) * n_workers <= os.sysconf("SC_OPEN_MAX")
+        self._n_snapshot_slots = N_SNAPSHOT_SLOTS if has_spare_descriptors else 0
         self._staged: dict[int, Message] = {}
 
     def start(self, worker: int, members: range) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             level = log.getEffectiveLevel()
-            shelves = self._shelves.setdefault(worker, [])
-            while len(shelves) < self._n_shelves:
-                shelves.append(memfd(b"srmtds-shelf"))
-            self._server.fork(worker, [theirs.fileno(), self._ring.descriptor, *shelves], level)
+            slots = self._snapshot_slots.setdefault(worker, [])
+            while len(slots) < self._n_snapshot_slots:
+                slots.append(memfd(b"srmtds-snapshot"))
+            self._server.fork(worker, [theirs.fileno(), self._ring.descriptor, *slots], level)
         ours.setblocking(False)  # A worker may be sending a snapshot while we are sending to it.
         self._channels[worker] = Channel(ours)
 
@@ -58,12 +58,12 @@ class LocalBackend:
             arrays = {name: [np.dtype(dtype).str, size, at] for (name, (size, dtype)), at in places}
             _write(item, {name: array_at(each, self._ring.memory) for name, each in arrays.items()})
         elif shape:
-            raise ValueError("a batch and its answers must fit one slot of the ring")
+            raise ValueError("a batch and its outputs must fit one slot of the ring")
         else:
             arrays = describe(item.arrays)
-        answers = [item.output_dtype, shape, free] if shape else None
-        self._staged[sequence] = message_for(sequence, item, arrays, answers)
-        return array_at(answers, self._ring.memory) if answers else None
+        outputs = [item.output_dtype, shape, free] if shape else None
+        self._staged[sequence] = message_for(sequence, item, arrays, outputs)
+        return array_at(outputs, self._ring.memory) if outputs else None
 
     def send(self, worker: int, sequence: int) -> None:
         self._channels[worker].send(self._staged[sequence])
@@ -102,9 +102,9 @@ class LocalBackend:
             channel.socket.close()
         self._server.close()
         self._ring.close()
-        while self._shelves:
-            for shelf in self._shelves.popitem()[1]:
-                os.close(shelf)
+        while self._snapshot_slots:
+            for slot in self._snapshot_slots.popitem()[1]:
+                os.close(slot)
 
 
 def _write(item: WorkItem, places: dict[str, Array]) -> None:

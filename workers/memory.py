@@ -24,8 +24,8 @@ def return_freed_memory() -> None:
 class MemoryMonitor:
     """The limit on growth is twice the allowance, since a snapshot is packed, plus `margin`."""
 
-    def __init__(self, job: Job, margin: int, may_shed: bool) -> None:
-        self._job, self._may_shed, self._process = job, may_shed, psutil.Process()
+    def __init__(self, job: Job, margin: int, may_shrink: bool) -> None:
+        self._job, self._may_shrink, self._process = job, may_shrink, psutil.Process()
         self.peak = self._start = self._measure()
         self._margin = margin
         self.pressure, self._next_check = False, 0.0
@@ -38,7 +38,7 @@ class MemoryMonitor:
 
     def check(self, surely: bool = False) -> str | None:
         """Returns a warning if the process has passed its limit."""
-        if not (self._may_shed or surely):
+        if not (self._may_shrink or surely):
             if time.monotonic() < self._next_check:
                 return None
             self._next_check = time.monotonic() + _SECONDS_APART
@@ -46,11 +46,11 @@ class MemoryMonitor:
         self.peak = max(self.peak, now)
         growth = now - self._start
         # In a process that does other work too, growth says nothing about the job.
-        if growth <= 2 * self._job.allowance + self._margin or not self._may_shed:
+        if growth <= 2 * self._job.allowance + self._margin or not self._may_shrink:
             return None
-        self._job.shed()
+        self._job.shrink()
         self.pressure, self._margin = True, growth + _FURTHER - 2 * self._job.allowance
         return (
-            f"the process has grown by {growth >> 20} MB, more than its limit; it has shed memory, "
+            f"the process has grown by {growth >> 20} MB, more than its limit; it has freed some, "
             "so this run's results may not repeat"
         )

@@ -21,14 +21,14 @@ def describe(arrays: Mapping[str, Array]) -> Message:
 
 
 def message_for(
-    sequence: int, item: WorkItem, arrays: Message, answers: list[Any] | None
+    sequence: int, item: WorkItem, arrays: Message, outputs: list[Any] | None
 ) -> Message:
     return {
         "sequence": sequence,
         "mode": item.mode,
         "details": item.details,
         "arrays": arrays,
-        "answers": answers,
+        "outputs": outputs,
     }
 
 

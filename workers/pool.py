@@ -14,7 +14,7 @@ from .backend import UNNUMBERED, Backend
 from .job import Array, WorkerError, WorkItem
 from .memory import MARGIN
 from .messages import Message
-from .shelves import N_SHELVES
+from .snapshots import N_SNAPSHOT_SLOTS
 from .worker import HEALTH, OPEN, SNAPSHOT
 
 OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
@@ -34,7 +34,7 @@ class Policy(NamedTuple):
 @dataclass
 class _Pending:
     item: WorkItem
-    answers: Array | None
+    outputs: Array | None
     on_done: OnDone | None
     replies: dict[int, Any] = field(default_factory=dict)
 
@@ -61,11 +61,11 @@ class Pool:
         self.seconds_waited, self._warn = 0.0, warn
         self._open_details = {"entry": entry, "spec": spec, "margin": policy.margin}
         self._recovers = backend.can_lose_workers and policy.max_restarts > 0
-        # For each worker: its members' states, or the shelf that has them, or None at the start.
+        # For each worker: its members' states, the slot that has them, or None at the start.
         self._states: list[list[Any] | int | None] = [
             states and states[own.start : own.stop] for own in self.assignments
         ]
-        self._sequence, self._shelf, self._is_shelving = 0, 0, False
+        self._sequence, self._slot, self._uses_slots = 0, 0, False
         self._pending: dict[int, _Pending] = {}
         self._journal: dict[int, WorkItem] = {}
         self._journal_bytes, self._journal_limit = 0, policy.journal_bytes
@@ -82,8 +82,8 @@ class Pool:
         while len(self._pending) >= self.backend.depth:
             self.poll(0.1)
         sequence, self._sequence = self._sequence, self._sequence + 1
-        answers = self.backend.stage(sequence, item, self._n_members)
-        self._pending[sequence] = _Pending(item, answers, on_done)
+        outputs = self.backend.stage(sequence, item, self._n_members)
+        self._pending[sequence] = _Pending(item, outputs, on_done)
         for worker in range(len(self.assignments)):
             self.backend.send(worker, sequence)
         if self._recovers and item.changes_state:
@@ -91,7 +91,7 @@ class Pool:
             self._journal_bytes += item.n_bytes + _ITEM_OVERHEAD
             is_cheap = time.monotonic() > self._snapshot_is_cheap_at
             limit = self._policy.journal_bytes if is_cheap else self._journal_limit
-            if self._journal_bytes > limit and not self._is_shelving:
+            if self._journal_bytes > limit and not self._uses_slots:
                 self._request_snapshot(None)
         self.poll()
 
@@ -146,21 +146,21 @@ class Pool:
             del self._pending[sequence]
             if pending.on_done:
                 pending.on_done(
-                    pending.answers, [pending.replies[w] for w in sorted(pending.replies)]
+                    pending.outputs, [pending.replies[w] for w in sorted(pending.replies)]
                 )
             self.backend.finish(sequence)
 
     def _request_snapshot(self, deliver: Callable[[list[Any]], None] | None) -> None:
-        """One that nobody is waiting for goes on the shelf that the last such one left free."""
+        """A snapshot that nobody waits for goes in the slot that the last such one left free."""
         covered, self._journal_bytes = self._sequence, 0
         if deliver is None:
-            self._shelf, self._is_shelving = (self._shelf + 1) % N_SHELVES, True
+            self._slot, self._uses_slots = (self._slot + 1) % N_SNAPSHOT_SLOTS, True
 
         def keep(_: Array | None, replies: list[Any]) -> None:
             if deliver:
                 deliver([state for reply in replies for state in reply["states"]])
             else:
-                self._is_shelving = False
+                self._uses_slots = False
             if self._recovers:
                 self._states = [reply["states"] for reply in replies]
                 self._journal = {n: item for n, item in self._journal.items() if n >= covered}
@@ -171,7 +171,7 @@ class Pool:
                 self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
                 self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 
-        self.submit(WorkItem(SNAPSHOT, details=None if deliver else self._shelf), keep)
+        self.submit(WorkItem(SNAPSHOT, details=None if deliver else self._slot), keep)
 
     def _take_message(self, worker: int, message: Message) -> None:
         if "error" in message:

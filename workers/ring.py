@@ -26,7 +26,7 @@ class Ring:
         return sum(map(_aligned, sizes)) <= self._slot_bytes
 
     def offsets(self, sequence: int, sizes: Iterable[int]) -> list[int]:
-        """Of arrays in a batch's slot, and then of the free space."""
+        """The offsets of arrays in a batch's slot, and then of the free space."""
         start = sequence % N_SLOTS * self._slot_bytes
         return list(itertools.accumulate(map(_aligned, sizes), initial=start))
 

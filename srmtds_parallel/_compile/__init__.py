@@ -57,14 +57,14 @@ def run_all(calls: Iterable[Call]) -> None:
 
 
 def resolved(call: Call) -> Call:
-    """For a call that will be repeated: with its kernel's code found now, and not each time."""
+    """The same call with its kernel's code looked up once, for a call that is repeated."""
     if isinstance(call, functools.partial) and isinstance(call.func, Kernel):
         return functools.partial(call.func.code_for(call.args), *call.args)
     return call
 
 
 def fallback_warning() -> str | None:
-    """If this process has had to compile with plain numba."""
+    """A warning if this process has had to compile with plain numba."""
     return Driver.failure and (
         f"this version of numba does not suit our compiler ({Driver.failure}), so plain numba is "
         "used: the results are the same, but every run compiles again, and is slower. "

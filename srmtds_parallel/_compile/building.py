@@ -44,7 +44,7 @@ def _gather(jobs: dict[str, Callable[[], Compiled]]) -> list[ObjectFile]:
 
 
 def _take(name: str, compile_it: Callable[[], Compiled], insists: bool) -> Compiled | None:
-    """None if another process is compiling it."""
+    """The cached or newly compiled code; None if another process is compiling it."""
     if (compiled := _finished.get(name) or cache.read(name)) is None:
         with cache.claim(name) as is_ours:
             if not (is_ours or insists):

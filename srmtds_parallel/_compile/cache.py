@@ -92,7 +92,7 @@ def has_any(pattern: str) -> bool:
 
 
 def read(name: str) -> Any:
-    """None if the file is missing or damaged."""
+    """The cached code; None if its file is missing or damaged."""
     with contextlib.suppress(Exception):
         data = (path := cache_folder() / name).read_bytes()
         if data[:4] == _checksum(data[4:]):

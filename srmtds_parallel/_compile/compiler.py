@@ -22,7 +22,7 @@ from numba.core.typing.templates import AbstractTemplate
 
 from .entry import add_entry, numba_type
 from .loader import ENTRY, ObjectFile
-from .references import Reference, as_passed
+from .references import ByReference, as_passed
 from .signatures import Signature
 from .target import BOUNDS_CHECKS, OPTIMISATION, new_machine
 
@@ -50,7 +50,7 @@ _new_pass_builder = llvm.create_pass_builder
 
 def _described(kind: Any) -> object:
     """A type's name lacks the fields of its named tuples."""
-    if isinstance(kind, Reference):
+    if isinstance(kind, ByReference):
         return "reference", _described(kind.target)
     if isinstance(kind, types.BaseTuple):
         return getattr(kind, "fields", ()), list(map(_described, kind))
@@ -123,7 +123,7 @@ class _Pipeline(CompilerBase):  # type: ignore[misc]
 
 @functools.cache
 def _translate(function: Callable[..., Any], kinds: tuple[Any, ...], returned: Any) -> Any:
-    """Without a `returned` type, it is inline."""
+    """Compile a function with numba. Without a `returned` type, it is inlined."""
     flags = Flags()
     for name, value in (_FLAGS | {"forceinline": returned is None}).items():
         setattr(flags, name, value)
@@ -132,7 +132,7 @@ def _translate(function: Callable[..., Any], kinds: tuple[Any, ...], returned: A
 
 
 def step_type(step: Any) -> Any:
-    """It takes every integer as int64. numba would compile a copy for each width and constant."""
+    """A step's type, with all integers as int64, or numba would compile a copy for each width."""
     context, signatures = cpu_target.target_context, dict[tuple[Any, ...], Any]()
 
     def declare(kinds: tuple[Any, ...]) -> Any:

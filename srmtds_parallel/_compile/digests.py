@@ -27,7 +27,7 @@ def digest_of_function(function: Callable[..., Any]) -> str:
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
-    """Of globals and of attributes, which bytecode lists together."""
+    """The names of the globals and attributes that the code uses."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

@@ -55,7 +55,7 @@ class Step:
         return digest_of(digest_of_function(self.function), self.is_inline)
 
     def name_for(self, types: object) -> str:
-        """In the cache, and as a symbol."""
+        """The code's name in the cache, which is also its symbol."""
         return f"{self._prefix}-{digest_of(types)}"
 
     @property
@@ -76,7 +76,7 @@ class Step:
 
 
 class Kernel(Step):
-    """It has code for each signature that it has been called with."""
+    """A compiled function, with code for each signature that it has been called with."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, is_inline=False)

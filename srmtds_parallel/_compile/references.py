@@ -12,8 +12,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
 
-class Reference(types.Type):  # type: ignore[misc]
-    """To a named tuple that stays the same while a kernel runs. It has only its fields."""
+class ByReference(types.Type):  # type: ignore[misc]
+    """The type of a pointer to a named tuple that stays the same while a kernel runs."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -29,7 +29,7 @@ class Reference(types.Type):  # type: ignore[misc]
 
 
 def as_passed(kind: Any) -> Any:
-    return Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+    return ByReference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 
 def read(context: Any, builder: Any, kind: Any, address: Any) -> Any:
@@ -41,22 +41,22 @@ def read(context: Any, builder: Any, kind: Any, address: Any) -> Any:
     return value
 
 
-@register_model(Reference)
+@register_model(ByReference)
 class _ReferenceModel(models.OpaqueModel):  # type: ignore[misc]
     pass
 
 
 @infer_getattr
 class _Fields(AttributeTemplate):  # type: ignore[misc]
-    key = Reference
+    key = ByReference
 
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
+    def generic_resolve(self, reference: ByReference, name: str) -> Any:
         target = reference.target
         return as_passed(target[target.fields.index(name)]) if name in target.fields else None
 
 
-@lower_getattr_generic(Reference)  # type: ignore[untyped-decorator]
-def _field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
+@lower_getattr_generic(ByReference)  # type: ignore[untyped-decorator]
+def _field(context: Any, builder: Any, reference: ByReference, address: Any, name: str) -> Any:
     target, at = reference.target, reference.target.fields.index(name)
     offset = 0
     for item in list(target)[: at + 1]:

@@ -51,7 +51,7 @@ def expected_objects(signature: Signature) -> Iterator[object]:
 
 
 def describe(signature: Signature) -> list[object]:
-    """All that the code depends on, in a form that is the same in every process."""
+    """All that the code depends on, described in the same way in every process."""
     return [
         (kind.own_class.__name__, getattr(kind.own_class, "_fields", ()), describe(kind.items))
         if isinstance(kind, TupleKind)

@@ -116,7 +116,7 @@ def _generate(options: Namespace, control: JobControl) -> None:
 
 
 def _check_experiment(options: Namespace) -> str | None:
-    """Its outputs. Returns the page's name."""
+    """Check an experiment's outputs, and return the name of its page."""
     from ..streams.output.tables import check_table_name
 
     page: str | None = options.settings.get("report")

@@ -8,7 +8,7 @@ from ..errors import OutputClosedError, RunError, explain
 
 
 def replace_closed_streams() -> None:
-    """Or else the next file to be opened would get the number of one, and with it our messages."""
+    """Reopen closed standard streams, or the next file opened would receive our messages."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
             os.dup2(null := os.open(os.devnull, os.O_RDWR), number)

@@ -1,1 +1,1 @@
-"""Combiners: the members' answers in, the ensemble's answer out."""
+"""Combiners: the members' outputs in, the ensemble's prediction out."""

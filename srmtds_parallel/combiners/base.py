@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compile import Call, run_all
 from ..support import Array
-from ..trees.core.layout import Rows
+from ..trees.core.layout import BinnedBatch
 
 
 class PredictionOptions(NamedTuple):
@@ -35,7 +35,7 @@ class Combination(NamedTuple):
 
 
 class Delay(NamedTuple):
-    """For labels that come late. Each labelled row was predicted earlier, in the same order.
+    """Late labels: each labelled row was predicted earlier, in the same order.
 
     The first of them have their inputs in `earlier`. The others are among the asked rows.
     """
@@ -57,7 +57,7 @@ class NoState(NamedTuple):
 
 
 def no_inputs(n_rows: int) -> Array:
-    """For a combiner that keeps nothing of a prediction."""
+    """Empty inputs, for a combiner that keeps nothing of a prediction."""
     return np.zeros((n_rows, 0, 0), np.float32)
 
 
@@ -87,7 +87,11 @@ class Combiner(ABC):
         """The calls must not change the combiner, since threads may share it."""
 
     def update(
-        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        options: PredictionOptions,
+        delay: Delay | None = None,
     ) -> tuple[Array, Array]:
         """Predict each row, and then learn from it if it has a label.
 
@@ -97,7 +101,7 @@ class Combiner(ABC):
         return self.combining(outputs, options).run(), no_inputs(n_asked)
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterable[str]:
-        """Of the predictions that it would give now."""
+        """Warnings about the predictions that the combiner would give now."""
         return ()
 
     def validate_inputs(self, inputs: Array, n_classes: int) -> None:

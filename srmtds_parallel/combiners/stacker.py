@@ -1,8 +1,8 @@
-"""The stacker: a vote whose weights are learned from the answers as they were given.
+"""The stacker: a vote whose weights are learned from the predictions as they were given.
 
 Its *inputs* are log probabilities: the mean of each group of members, and the weighted vote of the
 members in no group. A *pool* is the softmax of the inputs' weighted sum. Its weights take online
-Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), within bounds. The live answer is
+Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), within bounds. The live prediction is
 the mean of two pools, one with a short memory and one with a long one.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from .._compile import Call, inline, kernel, run_all, step
 from ..support import Array, require, shared, within
-from ..trees.core.layout import ONE_ROW, Rows
+from ..trees.core.layout import ONE_ROW, BinnedBatch
 from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
@@ -32,7 +32,7 @@ _RIDGE = 120.0
 # A weight under 0 cancels an error that inputs share. It takes many rows to learn that safely.
 _LEAST_WEIGHTS = (0.0, -0.5)
 _LARGEST_WEIGHT = 4.0
-_TILE = 2048  # Answers whose logarithms are taken together.
+_TILE = 2048  # Outputs whose logarithms are taken together.
 
 
 class StackerState(NamedTuple):
@@ -44,7 +44,7 @@ class StackerState(NamedTuple):
 
 
 class Stacker(Combiner):
-    """The first of the `groups` also gives the settled answer."""
+    """The first of the `groups` also gives the settled prediction."""
 
     learns = True
     state: StackerState
@@ -82,7 +82,11 @@ class Stacker(Combiner):
         return Combination(calls, vote, no_inputs(n))
 
     def update(
-        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        options: PredictionOptions,
+        delay: Delay | None = None,
     ) -> tuple[Array, Array]:
         labels, weights = rows.labels, rows.weights
         calls, inputs = self._making_inputs(outputs, labels, weights)
@@ -136,7 +140,7 @@ class Stacker(Combiner):
 
 @step
 def take_logarithms(values: Array, floor: float) -> None:
-    """Of each value plus `floor`, within 1e-6. The compiler vectorises this; it is never 0."""
+    """Replace each value by log(value + floor), within 1e-6, in a loop that vectorises."""
     f = np.float32
     for at in range(values.size):
         bits = f(values[at] + f(floor)).view(np.int32) - np.int32(0x3F3504F3)  # The root of 1/2.
@@ -160,14 +164,14 @@ def _putting_mean_logarithm(
 
 @kernel
 def _put_mean_of_logarithms(
-    answers: Array, members: Array, start: int, floor: float, tile: Array, inputs: Array, at: int
+    outputs: Array, members: Array, start: int, floor: float, tile: Array, inputs: Array, at: int
 ) -> None:
-    """Of the rows from `start` on."""
+    """Put the members' mean log probabilities into `inputs`, for the rows from `start` on."""
     n_members, n_at_once, n_classes = tile.shape
     for done in range(0, inputs.shape[0], n_at_once):
         n = min(n_at_once, inputs.shape[0] - done)
         for k in range(n_members):
-            given = flat(answers[members[k], start + done :], n * n_classes)
+            given = flat(outputs[members[k], start + done :], n * n_classes)
             own = flat(tile[k], n * n_classes)
             for i in range(own.size):
                 own[i] = given[i]
@@ -235,7 +239,7 @@ def stack(
     slopes: Array,
     vote: Array,
 ) -> None:
-    """Answer each row from its `inputs`. If it has a label, then learn from the next of `given`."""
+    """Predict each row from its `inputs`. With a label, it then learns the next of `given`."""
     n_learned, width = 0, lanes.shape[1]
     for row in range(labels.size):
         for label in range(vote.shape[1]):

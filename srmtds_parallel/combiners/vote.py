@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compile import Call, inline, kernel
 from ..support import Array, require, shared, within
-from ..trees.core.layout import ONE_ROW, Rows
+from ..trees.core.layout import ONE_ROW, BinnedBatch
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
@@ -70,7 +70,11 @@ class WeightedVote(MeanVote):
         ), vote
 
     def update(
-        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        options: PredictionOptions,
+        delay: Delay | None = None,
     ) -> tuple[Array, Array]:
         call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()
@@ -83,7 +87,7 @@ class WeightedVote(MeanVote):
 
 @inline
 def _sum_members(
-    answers: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
+    outputs: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
 ) -> None:
     """Sum the members' outputs for some adjacent rows, in one long loop for each member."""
     n_values = (stop - start) * vote.shape[1]
@@ -91,7 +95,7 @@ def _sum_members(
     for i in range(n_values):
         sums[i] = 0
     for member in range(members.size):
-        own, proportion = flat(answers[members[member], start:], n_values), proportions[member]
+        own, proportion = flat(outputs[members[member], start:], n_values), proportions[member]
         for i in range(n_values):
             sums[i] += proportion * own[i]
 
@@ -128,18 +132,18 @@ def _sum_few(values: Array, starts: Array, proportions: Array, at: int, shares: 
 
 @kernel
 def _mean(
-    answers: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
+    outputs: Array, members: Array, proportions: Array, start: int, stop: int, vote: Array
 ) -> None:
     n_at_once = 1 + _TILE // max(vote.shape[1], 1)
     for first in range(start, stop, n_at_once):
-        _sum_members(answers, members, proportions, first, min(first + n_at_once, stop), vote)
+        _sum_members(outputs, members, proportions, first, min(first + n_at_once, stop), vote)
         for row in range(first, min(first + n_at_once, stop)):
             _normalise(vote[row])
 
 
 @kernel
 def weighted_mean(
-    answers: Array,
+    outputs: Array,
     members: Array,
     proportions: Array,
     labels: Array,
@@ -148,13 +152,13 @@ def weighted_mean(
     starts: Array,
     vote: Array,
 ) -> None:
-    """Fill `vote`, (n, classes), from `answers`, (members, n, classes). `starts` is scratch.
+    """Fill `vote`, (n, classes), from `outputs`, (members, n, classes). `starts` is scratch.
 
     With a `rate`, each row that has a label then raises the proportions of the members that gave
     that label more probability than the vote did: a multiplicative step on the vote's log loss.
     """
-    n_members, n, n_classes = members.size, answers.shape[1], answers.shape[2]
-    values = flat(answers, answers.size)
+    n_members, n, n_classes = members.size, outputs.shape[1], outputs.shape[2]
+    values = flat(outputs, outputs.size)
     for member in range(n_members):
         starts[member] = members[member] * n * n_classes
     for row in range(n):
@@ -170,7 +174,7 @@ def weighted_mean(
                     )
                 vote[row, label] = mean
             if n_classes >= _MANY_CLASSES:
-                _sum_members(answers, members, proportions, row, row + 1, vote)
+                _sum_members(outputs, members, proportions, row, row + 1, vote)
             total = _normalise(vote[row])
         if rate > 0 and labels[row] >= 0:
             truth, kept = np.uint32(labels[row]), (1 - _SHARED) / total

@@ -20,7 +20,7 @@ OnProgress = Callable[[Progress], None]
 
 @dataclass(frozen=True)
 class JobControl:
-    """By default nobody listens, and nobody stops the job."""
+    """A job's listeners and its stop signal. By default nobody listens or stops it."""
 
     stop: Stop = field(default_factory=Stop)
     notices: Notices = field(default_factory=Notices)

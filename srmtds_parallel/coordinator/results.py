@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..evaluation import baselines
-from ..evaluation.evaluator import Scorer
+from ..evaluation.evaluator import Evaluator
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.source import Source
@@ -16,17 +16,17 @@ from .row_counts import RowCounts
 
 
 def report(
-    pipeline: Pipeline, scorer: Scorer, notices: Notices, repeats: float | None = None
+    pipeline: Pipeline, evaluator: Evaluator, notices: Notices, repeats: float | None = None
 ) -> dict[str, Any]:
     """A run gives `repeats`: the share of its rows that had the label of the row before."""
     settings, schema, learner = pipeline.settings, pipeline.schema, pipeline.learner
-    trees = [tree | scorer.errors(tree["tree"]) for tree in pipeline.ensemble.describe_members()]
+    trees = [tree | evaluator.errors(tree["tree"]) for tree in pipeline.ensemble.describe_members()]
     if not pipeline.is_export:  # Exporting releases memory as the cap would.
         _warn_of_cap(trees, pipeline, notices)
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     for warning in settings.description.data_warnings(settings, kinds):
         notices.warn(warning)
-    is_tested = scorer.errors()["error_rate"] is not None
+    is_tested = evaluator.errors()["error_rate"] is not None
     best = min(trees, key=lambda tree: tree["error_rate"]) if is_tested else {}
     in_force = learner.settings_in_force()
     if "vote" in settings.description.uses:
@@ -35,9 +35,11 @@ def report(
     for attribute in shown["attributes"]:
         if "date_order" in attribute:  # A flag overrules the model's own.
             attribute["date_order"] = settings.date_order or attribute["date_order"]
-    metrics = scorer.metrics() | (scorer.stream_metrics() if settings.prequential else {})
-    _warn_of_coverage(metrics["coverage"], settings.interval, scorer.n_rows, notices)
-    if scorer.n_rows >= baselines.LEAST_ROWS and (shortfall := scorer.shortfall(metrics, repeats)):
+    metrics = evaluator.metrics() | (evaluator.stream_metrics() if settings.prequential else {})
+    _warn_of_coverage(metrics["coverage"], settings.interval, evaluator.n_rows, notices)
+    if evaluator.n_rows >= baselines.LEAST_ROWS and (
+        shortfall := evaluator.shortfall(metrics, repeats)
+    ):
         notices.warn(baselines.warning(shortfall, metrics, pipeline, repeats))
     return {
         "min_error_rate": best.get("error_rate"),
@@ -45,7 +47,7 @@ def report(
         "max_train_seconds": max(tree["train_seconds"] for tree in trees),
         "max_test_seconds": max(tree["test_seconds"] for tree in trees),
         "confidence": learner.confidence(len(pipeline.encoder.features)),
-        "vote": scorer.errors(),
+        "vote": evaluator.errors(),
         "metrics": metrics,
         "alarms": [],
         "trees": trees,
@@ -95,7 +97,7 @@ def check_trained(
         raise InputError(f"{source.name} has no values to learn from besides the target")
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
-    if outliers := pipeline.encoder.screen.warning():
+    if outliers := pipeline.encoder.outliers.warning():
         notices.warn(outliers)
     task = task_of(pipeline.settings)
     for warning in task.training_warnings(pipeline, counts.n_used, counts.n_label_changes):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Block, Schema, is_labelled
+from ..streams.rows import ParsedBatch, Schema, is_labelled
 from ..streams.rows.shuffling import Shuffler
 from ..streams.source import Source
 from ..support import plural
@@ -34,55 +34,57 @@ class RowCounts:
     def n_read(self) -> int:
         return self.n_used + self.n_skipped
 
-    def note_bad(self, block: Block) -> None:
-        if block.fault and block.bad is not None and block.bad.any():
-            self.n_bad += int(block.bad.sum())
-            self.first_fault = self.first_fault or block.fault.cause
+    def note_bad(self, parsed: ParsedBatch) -> None:
+        if parsed.fault and parsed.bad is not None and parsed.bad.any():
+            self.n_bad += int(parsed.bad.sum())
+            self.first_fault = self.first_fault or parsed.fault.cause
 
-    def usable(self, block: Block) -> Block:
+    def usable(self, parsed: ParsedBatch) -> ParsedBatch:
         """The rows that are whole and labelled, and that weigh something."""
-        if block.bad is None and block.weights is None and is_labelled(block.labels).all():
-            return block
-        self.note_bad(block)
-        keep = block.good_rows()
-        unlabelled = keep & ~is_labelled(block.labels)
+        if parsed.bad is None and parsed.weights is None and is_labelled(parsed.labels).all():
+            return parsed
+        self.note_bad(parsed)
+        keep = parsed.good_rows()
+        unlabelled = keep & ~is_labelled(parsed.labels)
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled
-        if block.weights is not None:
-            self.n_weightless += int((keep & ~(block.weights > 0)).sum())
-            keep &= block.weights > 0
-        return block.where(keep)
+        if parsed.weights is not None:
+            self.n_weightless += int((keep & ~(parsed.weights > 0)).sum())
+            keep &= parsed.weights > 0
+        return parsed.where(keep)
 
-    def blocks_of(self, source: Source, settings: Settings) -> Generator[Block, None, None]:
+    def batches_of(self, source: Source, settings: Settings) -> Generator[ParsedBatch, None, None]:
         """The usable rows of a source, mixed if the settings say so."""
-        with contextlib.closing(source.blocks()) as blocks:
+        with contextlib.closing(source.batches()) as batches:
             period = None if settings.shuffle else settings.checkpoint_every
-            usable = (self.usable(part) for block in blocks for part in self._parts(block, period))
+            usable = (
+                self.usable(part) for parsed in batches for part in self._parts(parsed, period)
+            )
             yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
 
-    def _parts(self, block: Block, period: int | None) -> list[Block]:
+    def _parts(self, parsed: ParsedBatch, period: int | None) -> list[ParsedBatch]:
         """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
-        if period is None or not len(block):
-            return [block]
-        is_usable = block.good_rows() & is_labelled(block.labels)
-        is_usable &= True if block.weights is None else block.weights > 0
+        if period is None or not len(parsed):
+            return [parsed]
+        is_usable = parsed.good_rows() & is_labelled(parsed.labels)
+        is_usable &= True if parsed.weights is None else parsed.weights > 0
         ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
-        return [block[start:stop] for start, stop in itertools.pairwise([0, *ends, len(block)])]
+        return [parsed[start:stop] for start, stop in itertools.pairwise([0, *ends, len(parsed)])]
 
-    def count(self, block: Block) -> None:
+    def count(self, parsed: ParsedBatch) -> None:
         """Take note of usable rows."""
-        self.n_used += len(block)
-        if block.absent != 0:
-            counts = np.full(len(block.names), len(block))
-            if not block.is_complete:
-                counts -= np.isnan(block.values).sum(axis=1)
-            for name, n in zip(block.names, counts.tolist(), strict=True):
+        self.n_used += len(parsed)
+        if parsed.absent != 0:
+            counts = np.full(len(parsed.names), len(parsed))
+            if not parsed.is_complete:
+                counts -= np.isnan(parsed.values).sum(axis=1)
+            for name, n in zip(parsed.names, counts.tolist(), strict=True):
                 self.n_present[name] = self.n_present.get(name, 0) + n
-        if not block.classes:
+        if not parsed.classes:
             return
-        self.n_label_changes += int(np.count_nonzero(block.labels[1:] != block.labels[:-1]))
-        self.n_label_changes += block.classes[block.labels[0]] != self.last_label
-        self.last_label = block.classes[block.labels[-1]]
+        self.n_label_changes += int(np.count_nonzero(parsed.labels[1:] != parsed.labels[:-1]))
+        self.n_label_changes += parsed.classes[parsed.labels[0]] != self.last_label
+        self.last_label = parsed.classes[parsed.labels[-1]]
 
     def missing(self, schema: Schema) -> dict[str, int]:
         """Missing cells in each column that has any, in the table's order."""

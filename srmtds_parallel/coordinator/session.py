@@ -1,7 +1,7 @@
 """A run, from the first row to the report. Several pipelines may share its rows.
 
 source --> usable rows --> hold-out --> pipelines
-                               `--> spool --(after training)--> scorers
+                               `--> spool --(after training)--> evaluators
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
-from ..evaluation.evaluator import Scorer
+from ..evaluation.evaluator import Evaluator
 from ..evaluation.holdout import HoldOut
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
@@ -22,7 +22,7 @@ from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.formats.text import is_live
 from ..streams.inputs import same_rows
-from ..streams.rows import Block, Schema
+from ..streams.rows import ParsedBatch, Schema
 from ..streams.rows.spool import Spool
 from ..streams.source import Purpose, Source
 from ..support import seconds_helped
@@ -35,7 +35,7 @@ from .row_counts import RowCounts
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
 from .startup.outputs import same_file
-from .testing import labelled_blocks, overlapping, score, tested_rows, write_tested
+from .testing import labelled_batches, overlapping, score, tested_rows, write_tested
 
 
 class Session:
@@ -66,8 +66,8 @@ class Session:
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._pipelines: list[Pipeline] = []
         self._prequentials: list[Prequential] = []
-        self._is_between_blocks = True
-        self._scorers: list[Scorer] = []
+        self._is_between_batches = True
+        self._evaluators: list[Evaluator] = []
 
     def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
         settings, notices, n_threads = (
@@ -102,23 +102,23 @@ class Session:
 
     def run(self, started: float) -> list[dict[str, Any]]:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
-        usable = self._counts.blocks_of(self._source, self._settings)
-        blocks = self._resources.enter_context(contextlib.closing(usable))
-        first = next(blocks)  # Bad input is refused before any wait for the kernels.
-        while self._source.is_task_open:  # The blocks are empty until the first rows have come.
-            first = next(blocks)
+        usable = self._counts.batches_of(self._source, self._settings)
+        batches = self._resources.enter_context(contextlib.closing(usable))
+        first = next(batches)  # Bad input is refused before any wait for the kernels.
+        while self._source.is_task_open:  # The batches are empty until the first rows have come.
+            first = next(batches)
         if self._origin.is_task_open:
             self._settle_task()
         self._start_pipelines()
         ready, cpu, helped = time.perf_counter(), time.thread_time(), seconds_helped()
         drawn = self._seconds_drawing()
-        self._train(chain([first], self._timed(blocks)))
-        blocks.close()
+        self._train(chain([first], self._timed(batches)))
+        batches.close()
         trained = time.perf_counter()
         waited = sum(pipeline.ensemble.seconds_waited for pipeline in self._pipelines)
-        scorers = self._scorers = self._test()
-        write_tested(scorers[0], self._settings)
-        self._check_positive(scorers[0])
+        evaluators = self._evaluators = self._test()
+        write_tested(evaluators[0], self._settings)
+        self._check_positive(evaluators[0])
         self._warn_of_vote()
         phases = {
             "startup": ready - started,
@@ -134,7 +134,7 @@ class Session:
             "helper_seconds": seconds_helped() - helped,
             "serial_seconds": cpu + self._seconds_drawing() - drawn,
         }
-        return [self._report(at, scorer) | times for at, scorer in enumerate(scorers)]
+        return [self._report(at, evaluator) | times for at, evaluator in enumerate(evaluators)]
 
     def _seconds_drawing(self) -> float:
         """The CPU time of the threads that read ahead for the parsing threads."""
@@ -150,7 +150,7 @@ class Session:
         check_learner(self._settings, self._notices)
 
     def _warn_of_vote(self) -> None:
-        """Of the one that was tested, or that a saved model will give."""
+        """Warn about the vote that was tested, or that a saved model will give."""
         settings = self._settings
         if settings.save or not settings.prequential:
             follows_on = bool(settings.test or settings.save)
@@ -158,23 +158,23 @@ class Session:
                 follows_on=follows_on, is_frozen=not settings.prequential
             )
 
-    def _check_positive(self, scorer: Scorer) -> None:
+    def _check_positive(self, evaluator: Evaluator) -> None:
         """A run that cannot be repeated still gives its report."""
         save = self._settings.save
         try:
-            scorer.check_positive(f". The model is saved in {save}" if save else "")
+            evaluator.check_positive(f". The model is saved in {save}" if save else "")
         except InputError as error:
             if not (self._stop.signal or self._source.live):
                 raise
             self._notices.warn(str(error))
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
-        """For a page, and so with what it plots of the tested rows."""
+        """Describe the model for a page, with what the page plots of the tested rows."""
         description = inspection.describe(self._pipelines[0].snapshot()[0], tree or 0)
-        return description | self._scorers[0].for_plots()
+        return description | self._evaluators[0].for_plots()
 
     def for_plots(self) -> list[dict[str, Any]]:
-        return [scorer.for_plots() for scorer in self._scorers]
+        return [evaluator.for_plots() for evaluator in self._evaluators]
 
     def _start_pipelines(self) -> None:
         run, notices = self._origin.run or {}, self._notices
@@ -186,26 +186,28 @@ class Session:
             self._pipelines.append(pipeline)
             if settings.prequential:
                 earlier = run.get("prequential")
-                scorer = task_of(settings).scorer(self._schema, settings, notices, self._tested)
-                prequential = Prequential(pipeline, scorer, earlier, self._announce)
+                evaluator = task_of(settings).evaluator(
+                    self._schema, settings, notices, self._tested
+                )
+                prequential = Prequential(pipeline, evaluator, earlier, self._announce)
                 self._prequentials.append(prequential)
                 self._resources.callback(prequential.curve.close)
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         """The report of a pipe may be far off."""
         if self._source.live and len(self._launchers) == 1:
-            what = alarms.describe(alarm, task_of(self._settings).scorer.measure)
+            what = alarms.describe(alarm, task_of(self._settings).evaluator.measure)
             self._notices.inform(f"alarm at row {alarm['row']:,}: {what}")
 
-    def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+    def _timed(self, batches: Iterator[ParsedBatch]) -> Iterator[ParsedBatch]:
         while True:
             wall, cpu = time.perf_counter(), time.thread_time()
-            block = next(blocks, None)
+            parsed = next(batches, None)
             self._seconds_reading += time.perf_counter() - wall
             self._cpu_reading += time.thread_time() - cpu
-            if block is None:
+            if parsed is None:
                 return
-            yield block
+            yield parsed
 
     @property
     def _is_replaying(self) -> bool:
@@ -215,11 +217,11 @@ class Session:
     def _has_learned(self) -> bool:
         return self._pipelines[0].n_rows > 0
 
-    def _train(self, blocks: Iterable[Block]) -> None:
+    def _train(self, batches: Iterable[ParsedBatch]) -> None:
         with overlapping(self._pipelines):
             try:
-                for block in blocks:
-                    for part in self._parts(block):
+                for parsed in batches:
+                    for part in self._parts(parsed):
                         self._take(part)
                     for pipeline in self._pipelines:
                         pipeline.ensemble.pool.poll()
@@ -272,37 +274,37 @@ class Session:
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
         recent = self._prequentials[0].curve.recent if len(self._prequentials) == 1 else None
-        lately = "" if recent is None else self._prequentials[0].scorer.measure.describe(recent)
+        lately = "" if recent is None else self._prequentials[0].evaluator.measure.describe(recent)
         n_rows, share = self._counts.n_used, self._source.share_read
         self._control.on_progress(Progress(stage, n_rows, share, lately))
 
-    def _parts(self, block: Block) -> Iterator[Block]:
+    def _parts(self, parsed: ParsedBatch) -> Iterator[ParsedBatch]:
         """Parts that end where the replay does and where a checkpoint is due."""
-        if self._is_replaying and len(block):
+        if self._is_replaying and len(parsed):
             n_replayed = self._checkpoints.replay_until - self._counts.n_used
-            yield block[:n_replayed]
-            block = block[n_replayed:]
-        yield from block.split_at_multiples(self._settings.checkpoint_every, self._counts.n_used)
+            yield parsed[:n_replayed]
+            parsed = parsed[n_replayed:]
+        yield from parsed.split_at_multiples(self._settings.checkpoint_every, self._counts.n_used)
 
-    def _take(self, block: Block) -> None:
+    def _take(self, parsed: ParsedBatch) -> None:
         position, is_new = self._counts.n_used, not self._is_replaying
-        training, held = self._holdout.divide(block, position)
+        training, held = self._holdout.divide(parsed, position)
         if is_new:  # Rows that are held out can settle how later ones are read.
-            self._schema.header = block.header or self._schema.header
+            self._schema.header = parsed.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
             batch = self._pipelines[0].ingest(training)  # They share the schema.
-            self._is_between_blocks = False
+            self._is_between_batches = False
             if self._prequentials:
                 for prequential in self._prequentials:
                     prequential.take(batch)
             else:
                 for pipeline in self._pipelines:
                     pipeline.learn(batch)
-            self._is_between_blocks = True
-        self._checkpoints.follow(block, position)
+            self._is_between_batches = True
+        self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
-        self._counts.count(block)
+        self._counts.count(parsed)
         period = self._settings.checkpoint_every
         if is_new and period and self._counts.n_used % period == 0 and self._has_learned:
             self._save()
@@ -314,7 +316,7 @@ class Session:
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
         path, n_rows = self._settings.save, self._counts.n_used
-        if not path or not self._stop.has_work_to_keep or not self._is_between_blocks:
+        if not path or not self._stop.has_work_to_keep or not self._is_between_batches:
             return ""
         # A run that fails in its first rows has nothing worth an earlier model's place.
         if os.path.exists(path) and n_rows < self._settings.infer_rows:
@@ -326,27 +328,27 @@ class Session:
         self._save()
         return f". {self._saved_so_far(remedy)}"
 
-    def _test(self) -> list[Scorer]:
+    def _test(self) -> list[Evaluator]:
         if self._prequentials:
-            return [prequential.scorer for prequential in self._prequentials]
+            return [prequential.evaluator for prequential in self._prequentials]
         source = self._test_source
-        blocks = labelled_blocks(source, self._test_counts) if source else self._holdout.blocks()
-        scorers = score(self._pipelines, blocks, self._control, self._tested)
+        batches = labelled_batches(source, self._test_counts) if source else self._holdout.batches()
+        evaluators = score(self._pipelines, batches, self._control, self._tested)
         if source:
             self._test_counts.warn(source.name, self._notices)
-            if not scorers[0].n_rows and not self._stop.signal:
+            if not evaluators[0].n_rows and not self._stop.signal:
                 raise InputError(f"{source.name} has no labelled rows to test on")
-        elif not scorers[0].n_rows and self._settings.test_fraction:
+        elif not evaluators[0].n_rows and self._settings.test_fraction:
             self._notices.warn("there are too few rows to hold any out, so no error was measured")
-        return scorers
+        return evaluators
 
-    def _report(self, at: int, scorer: Scorer) -> dict[str, Any]:
+    def _report(self, at: int, evaluator: Evaluator) -> dict[str, Any]:
         n_trained = self._counts.n_used - self._holdout.n_held
         n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
         repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)
-        return results.report(self._pipelines[at], scorer, self._notices, repeats) | {
-            "rows": {"train": n_trained, "test": scorer.n_rows, "skipped": n_skipped},
+        return results.report(self._pipelines[at], evaluator, self._notices, repeats) | {
+            "rows": {"train": n_trained, "test": evaluator.n_rows, "skipped": n_skipped},
             "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),

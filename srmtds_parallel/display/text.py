@@ -11,7 +11,7 @@ def percent(rate: float | None) -> str:
 
 
 def number(x: float | None) -> str:
-    """In a target's own unit: four digits or more, and an exponent only where it helps."""
+    """A number in a target's unit: four digits or more, and an exponent only where it helps."""
     if x is None:
         return "-"
     return f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:#.4g}" if x else "0"

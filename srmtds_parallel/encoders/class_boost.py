@@ -32,7 +32,7 @@ class ClassBoost:
 
     @staticmethod
     def places(features: list[Feature], n_classes: int) -> list[tuple[int, int]]:
-        """Of each likeliest class and its score. With fewer classes, each has its own score."""
+        """The features of each likeliest class and its score. Fewer classes each have their own."""
         if n_classes <= MAX_SCORED_CLASSES:
             return []
         tops = {attribute: at for at, (attribute, part) in enumerate(features) if part == TOP_SCORE}

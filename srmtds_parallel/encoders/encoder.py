@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..settings import Settings
-from ..streams.rows import DATETIME, HASHED, Attribute, Batch, Header, Schema, Tokens
+from ..streams.rows import DATETIME, HASHED, Attribute, EncodedBatch, Header, Schema, Tokens
 from ..support import Array
 from ..trees.core.layout import ONE_ROW
 from . import row_tokens, token_model, token_table
@@ -25,7 +25,7 @@ from .features import (
     plain_columns,
 )
 from .identifier_watch import MAX_HASHED, Watch
-from .outliers import TargetScreen
+from .outliers import OutlierFilter
 from .row_tokens import SOURCE, TokenRows
 from .sketches import Sketches
 from .token_table import TokenTable
@@ -40,14 +40,14 @@ class EncoderState(NamedTuple):
     table: TokenTable
     evidence: Evidence
     watch: Watch
-    screen: TargetScreen
+    outliers: OutlierFilter
     sketches: Sketches
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """Each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
-        learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), TargetScreen.empty()
+        learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), OutlierFilter.empty()
         return EncoderState(features, *learned, Sketches.empty())
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
@@ -57,7 +57,7 @@ class EncoderState(NamedTuple):
         check_features(as_features(self.features), schema)
         self.table.validate()
         self.evidence.validate()
-        self.screen.validate()
+        self.outliers.validate()
         self.sketches.validate()
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
@@ -70,11 +70,11 @@ class Position(NamedTuple):
 
 
 class FeatureEncoder:
-    """On most tables it `is_plain`: the rows' own values are the features."""
+    """Turns rows into features. On most tables it `is_plain`: their own values serve."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
         state = state or EncoderState.plain()
-        features, self._table, self._evidence, self._watch, self.screen, self.sketches = state
+        features, self._table, self._evidence, self._watch, self.outliers, self.sketches = state
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         self._add(as_features(features))
@@ -82,15 +82,15 @@ class FeatureEncoder:
 
     @property
     def n_attributes(self) -> int:
-        """Those that learned rows have had."""
+        """The number of attributes that learned rows have had."""
         return 1 + max((feature.attribute for feature in self.features), default=-1)
 
     def state(self) -> EncoderState:
-        """It shares arrays with the encoder."""
+        """The encoder's state, which shares its arrays."""
         watch = self._watch.limited_to(self.n_attributes)
         evidence = self._evidence.without_unused()
         features = np.array(self.features, FEATURE)
-        return EncoderState(features, self._table, evidence, watch, self.screen, self.sketches)
+        return EncoderState(features, self._table, evidence, watch, self.outliers, self.sketches)
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -104,7 +104,7 @@ class FeatureEncoder:
         return not any(a.event_kind or schema.has_hashed_categories(a) for a in schema.attributes)
 
     def n_categories_to_come(self, schema: Schema) -> list[int | None]:
-        """For each feature that the schema's rows may bring; None for a numeric one."""
+        """The number of categories of each feature that rows may bring; None if numeric."""
         if self.is_plain(schema):
             return schema.n_categories
         scored = self._scored(schema, len(schema.attributes))
@@ -123,35 +123,42 @@ class FeatureEncoder:
         n_scores = min(n_classes, token_model.MAX_SCORED_CLASSES)
         return [n_classes, *[None] * (1 + n_scores)] * MAX_HASHED
 
-    def tried(self, schema: Schema, batch: Batch, at: Position) -> tuple[Array, list[Feature]]:
+    def tried(
+        self, schema: Schema, batch: EncodedBatch, at: Position
+    ) -> tuple[Array, list[Feature]]:
         """The values and the features that learning a batch would give. This changes nothing."""
         trial, n = copy.deepcopy(self), batch.labels.size
         rows = batch.to_learn(np.full(n, ONE_ROW, np.uint16))
-        scores = trial.update(schema, rows, None, slice(0, n), at)
-        found = trial.add_features(schema, rows, slice(0, n), scores)
+        encodings = trial.update(schema, rows, None, slice(0, n), at)
+        found = trial.add_features(schema, rows, slice(0, n), encodings)
         return (found or rows).values[: len(trial.features)], trial.features
 
-    def scores(self, schema: Schema, batch: Batch, at: Position) -> Columns:
+    def encodings(self, schema: Schema, batch: EncodedBatch, at: Position) -> Columns:
         """The token model's, for rows that it does not learn."""
-        return {} if self.is_plain(schema) else self._scores(schema, batch, None, at)
+        return {} if self.is_plain(schema) else self._encodings(schema, batch, None, at)
 
-    def in_features(self, schema: Schema, batch: Batch, scores: Columns) -> Batch:
+    def in_features(self, schema: Schema, batch: EncodedBatch, encodings: Columns) -> EncodedBatch:
         """Rows to predict, as members take them."""
         if self.is_plain(schema):
             return batch._replace(values=batch.values[: len(self.features)])
-        return self._assembled(plain_columns(schema, batch) | scores, batch)
+        return self._assembled(plain_columns(schema, batch) | encodings, batch)
 
     def update(
-        self, schema: Schema, batch: Batch, ask: Batch | None, span: slice, at: Position
+        self,
+        schema: Schema,
+        batch: EncodedBatch,
+        ask: EncodedBatch | None,
+        span: slice,
+        at: Position,
     ) -> Columns:
-        """Learn a span of rows. Returns their scores from just before; or those of `ask`'s rows.
+        """Learn a span of rows. Returns their encodings from just before, or those of `ask`.
 
-        `batch` is from `to_learn`. The screen changes its wild targets and their weights.
+        `batch` is from `to_learn`. The outlier filter changes its outliers and their weights.
         """
         sides, standardised = batch.labels, _NO_TARGETS
         if schema.has_numeric_target and batch.weights is not None:
-            self.screen = self.screen if self.screen.totals.size else TargetScreen.empty(1)
-            standardised = self.screen.screen(batch.labels[span], batch.weights[span])
+            self.outliers = self.outliers if self.outliers.totals.size else OutlierFilter.empty(1)
+            standardised = self.outliers.apply(batch.labels[span], batch.weights[span])
             # Identifiers show in which side of the mean a row is.
             sides = np.empty(batch.labels.size, np.int32)
             sides[span] = standardised < 0
@@ -160,11 +167,11 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return {}
         learned, asked = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
-        return self._scores(schema, asked or learned, learned, at, standardised)
+        return self._encodings(schema, asked or learned, learned, at, standardised)
 
     def add_features(
-        self, schema: Schema, batch: Batch, span: slice, scores: Columns
-    ) -> Batch | None:
+        self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns
+    ) -> EncodedBatch | None:
         """Take in those that begin in a span of rows to learn, and return the rows in features.
 
         None stands for the rows' own values, which then need no copy.
@@ -176,7 +183,7 @@ class FeatureEncoder:
                 return None
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
-        columns = plain_columns(schema, batch) | scores
+        columns = plain_columns(schema, batch) | encodings
         self._add_those_with_values(columns)
         return self._assembled(columns, batch)
 
@@ -191,11 +198,11 @@ class FeatureEncoder:
         found = sorted((int(rows.argmax()), key) for key, rows in has_value.items() if rows.any())
         self._add([feature for _, feature in found])
 
-    def _assembled(self, columns: Columns, batch: Batch) -> Batch:
+    def _assembled(self, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
         values = np.empty((len(self.features), batch.labels.size))
         for out, feature in zip(values, self.features, strict=True):
             out[:] = columns.get(feature, np.nan)
-        return Batch(values, batch.labels, batch.weights)
+        return EncodedBatch(values, batch.labels, batch.weights)
 
     def _watch_for_identifiers(
         self, schema: Schema, values: Array, labels: Array, span: slice, now: int
@@ -207,7 +214,7 @@ class FeatureEncoder:
         self._watch.observe(values, labels, span, now)
 
     def _scored(self, schema: Schema, n_attributes: int) -> dict[int, int]:
-        """The role of each attribute that has scores."""
+        """The role of each attribute that has target encodings."""
         roles = dict.fromkeys(self._watch.hashed, row_tokens.ONE_VALUE)
         by_kind = {HASHED: row_tokens.ONE_VALUE, DATETIME: row_tokens.TIME}
         for at, attribute in enumerate(schema.attributes):
@@ -216,7 +223,7 @@ class FeatureEncoder:
         return {at: roles[at] for at in sorted(roles) if at < n_attributes}
 
     def _sources(self, schema: Schema, n_attributes: int) -> Array:
-        """Those with scores come first."""
+        """The attributes that give tokens, beginning with those that have target encodings."""
         roles, hashed = self._scored(schema, n_attributes), self._watch.hashed
         nominal = [at for at, a in enumerate(schema.attributes[:n_attributes]) if a.categories]
         sources = np.zeros(len(roles) + len(nominal[:_MOST_CONTEXTS]), SOURCE)
@@ -229,15 +236,15 @@ class FeatureEncoder:
         ]
         return sources
 
-    def _scores(
+    def _encodings(
         self,
         schema: Schema,
-        asked: Batch,
-        learned: Batch | None,
+        asked: EncodedBatch,
+        learned: EncodedBatch | None,
         at: Position,
         standardised: Array = _NO_TARGETS,
     ) -> Columns:
-        """Of the `asked` rows. The token model takes in each `learned` row just after."""
+        """Encode the `asked` rows. The token model learns each `learned` row just after."""
         sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
         scored = sources["attribute"][sources["role"] != row_tokens.CONTEXT].tolist()
         first = _token_rows(asked, sources)
@@ -282,7 +289,7 @@ class FeatureEncoder:
         }
 
 
-def _token_rows(batch: Batch, sources: Array) -> TokenRows:
+def _token_rows(batch: EncodedBatch, sources: Array) -> TokenRows:
     with_many = sources["attribute"][sources["role"] == row_tokens.MANY_TOKENS].tolist()
     n, every = batch.labels.size, Tokens.joined([Tokens.none(0), *map(batch.tokens_of, with_many)])
     starts = every.starts[n * np.arange(len(with_many))[:, None] + np.arange(n + 1)]
@@ -293,5 +300,5 @@ def _token_rows(batch: Batch, sources: Array) -> TokenRows:
 def warm_up() -> None:
     """Load the token model's kernels. Most tables have no tokens, and need not wait for those."""
     schema = Schema(Header(event_kinds={"x": HASHED}), [Attribute("x", None, HASHED)])
-    batch = Batch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
+    batch = EncodedBatch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
     FeatureEncoder(Settings()).update(schema, batch, None, slice(0, 1), Position(0, 0))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..streams.rows import DATETIME, TEXT, UNDATED, Attribute, Batch, Schema
+from ..streams.rows import DATETIME, TEXT, UNDATED, Attribute, EncodedBatch, Schema
 from ..support import Array, require
 from . import token_model
 
@@ -37,7 +37,7 @@ class Feature(NamedTuple):
     part: int
 
     def categories(self, schema: Schema) -> list[str] | None:
-        """None if it is numeric."""
+        """The feature's categories; None if it is numeric."""
         if self.part == LIKELIEST:
             return schema.classes.names
         codes = schema.attributes[self.attribute].categories
@@ -71,7 +71,7 @@ def are_nominal(features: list[Feature], schema: Schema) -> list[bool]:
 
 
 def parts_of(attribute: Attribute, is_scored: bool, schema: Schema) -> list[int]:
-    """All that it may have."""
+    """All the parts that an attribute's features may have."""
     plain, n_classes = _PLAIN_PARTS.get(attribute.event_kind, []), len(schema.classes.names)
     if attribute.event_kind == DATETIME and schema.has_numeric_target:
         plain = [ELAPSED, *plain]
@@ -94,7 +94,7 @@ def check_features(features: list[Feature], schema: Schema) -> None:
     require(len({at for at, _ in features}) == len(schema.attributes), "the features")
 
 
-def plain_columns(schema: Schema, batch: Batch) -> Columns:
+def plain_columns(schema: Schema, batch: EncodedBatch) -> Columns:
     columns: Columns = {}
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:

@@ -1,9 +1,9 @@
-"""Screening the targets of regression, so that one wild value is not learned.
+"""The outlier filter, which keeps a regressor from learning one absurd target.
 
-A target is *wild* if it lies several ranges beyond the recent targets. The range leaves out the few
-most extreme, so a wild one cannot widen it. But a value that keeps coming does, as a new level or a
-rare kind of row: from its third time, or its sixth if it is very far out. A wild row gets a weight
-of 0, and the previous target in place of its own.
+An outlier lies several ranges beyond the recent targets. The range leaves out the few most extreme,
+so an outlier cannot widen it. But a value that keeps coming does, as a new level or a rare kind of
+row: from its third time, or its sixth if it is very far out. An outlier's row gets a weight of 0,
+and the previous target in place of its own.
 """
 
 import math
@@ -16,7 +16,7 @@ from ..streams.rows.limits import MAX_TARGET
 from ..support import Array, require, within
 
 _N_EXTREMES = 5
-_FIRST_ROWS = 4  # So few have no range to be judged by. They only give a median to answer with.
+_FIRST_ROWS = 4  # So few have no range to be judged by. They only give a median to predict.
 _RANGES, _FEW_ROWS = 6.0, 30.0  # After n rows the margin is 6 * (1 + 30 / n) ranges.
 _RARE_RANGES = 1000.0  # Up to here, a value is learned once two like it have come.
 _GENERATION_ROWS = 30_000  # The extremes are those of this generation and the last.
@@ -26,9 +26,9 @@ _LARGEST_DEVIATIONS = 6.0
 _TOTALS = np.dtype(
     [
         ("n_rows", "i8"),
-        ("n_wild", "i8"),
-        ("last_wild", "f8"),
-        ("last_wild_row", "i8"),
+        ("n_outliers", "i8"),
+        ("last_outlier", "f8"),
+        ("last_outlier_row", "i8"),
         ("previous", "f8"),
         ("mean", "f8"),
         ("deviation", "f8"),  # The mean absolute one.
@@ -36,46 +36,48 @@ _TOTALS = np.dtype(
 )
 
 
-class TargetScreen(NamedTuple):
+class OutlierFilter(NamedTuple):
     totals: Array  # _TOTALS (1,), and empty until a numeric target has come
     # float64 (generations, sides, _N_EXTREMES): the largest targets, and the largest negated ones
     extremes: Array
 
     @staticmethod
-    def empty(n: int = 0) -> "TargetScreen":
-        return TargetScreen(np.zeros(n, _TOTALS), np.full((2 * n, 2, _N_EXTREMES), -np.inf))
+    def empty(n: int = 0) -> "OutlierFilter":
+        return OutlierFilter(np.zeros(n, _TOTALS), np.full((2 * n, 2, _N_EXTREMES), -np.inf))
 
     @property
-    def n_wild(self) -> int:
-        return int(self.totals["n_wild"].sum())
+    def n_outliers(self) -> int:
+        return int(self.totals["n_outliers"].sum())
 
     @property
     def only_value(self) -> float | None:
-        """If all targets so far have been equal."""
+        """The targets' one value, if all so far have been equal."""
         high, low = self.extremes[:, :, 0].max(axis=0) * [1, -1]
         return float(high) if high == low and not self.totals["deviation"][0] else None
 
     def warning(self, n_before: int = 0) -> str | None:
-        """Of the wild targets after the first so many."""
-        if (n := self.n_wild - n_before) <= 0:
+        """A warning of the outliers after the first `n_before`, if there are any."""
+        if (n := self.n_outliers - n_before) <= 0:
             return None
         what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
         which = ":" if n == 1 else ", most lately"
-        found = f"did not learn {what} far from those before{which} {self.totals['last_wild'][0]:g}"
+        found = (
+            f"did not learn {what} far from those before{which} {self.totals['last_outlier'][0]:g}"
+        )
         return found if n == 1 else f"{found}. If that is a code, list it in --missing"
 
     def validate(self) -> None:
         totals, extremes = self
         require(totals.size <= 1 and extremes.shape == (2 * totals.size, 2, _N_EXTREMES), "targets")
-        require([within(totals[name], 0, 2**62) for name in ("n_rows", "n_wild")], "targets")
-        for name in ("last_wild", "previous", "mean", "deviation"):
+        require([within(totals[name], 0, 2**62) for name in ("n_rows", "n_outliers")], "targets")
+        for name in ("last_outlier", "previous", "mean", "deviation"):
             require(within(totals[name], -2 * MAX_TARGET, 2 * MAX_TARGET), "targets")
         require(within(extremes[extremes != -np.inf], -MAX_TARGET, MAX_TARGET), "targets")
 
-    def screen(self, targets: Array, weights: Array) -> Array:
-        """Change the wild rows in place. Returns the targets in deviations from the recent mean."""
+    def apply(self, targets: Array, weights: Array) -> Array:
+        """Change the outliers in place. Returns the targets in deviations from the recent mean."""
         standardised = np.empty(targets.size)
-        _screen(self, targets, weights, standardised)
+        _filter(self, targets, weights, standardised)
         return standardised
 
 
@@ -88,7 +90,7 @@ def _insert(largest: Array, value: float) -> None:
 
 @inline
 def _range(extremes: Array, rank: int) -> tuple[float, float]:
-    """Without so many of the most extreme targets at each end."""
+    """The targets' range, without the `rank` most extreme at each end."""
     low = -max(extremes[0, 1, rank], extremes[1, 1, rank])
     return low, max(extremes[0, 0, rank], extremes[1, 0, rank])
 
@@ -101,7 +103,7 @@ def _is_near(extremes: Array, rank: int, n_ranges: float, value: float) -> bool:
 
 
 @inline
-def _is_wild(extremes: Array, n_rows: int, value: float) -> bool:
+def _is_outlier(extremes: Array, n_rows: int, value: float) -> bool:
     rank, n_ranges = min(1 + n_rows // 200, _N_EXTREMES - 1), _RANGES * (1 + _FEW_ROWS / n_rows)
     while rank > 1 and _range(extremes, rank) == (0.0, 0.0):  # Nearly all targets are 0.
         rank -= 1
@@ -113,22 +115,22 @@ def _is_wild(extremes: Array, n_rows: int, value: float) -> bool:
 
 @inline
 def _is_code(totals: Any, extremes: Array, value: float) -> bool:
-    """Whether a wild value is like -9999 for "unknown": it repeats exactly, and not in a run."""
+    """Whether an outlier is like -9999 for "unknown": it repeats exactly, and not in a run."""
     low, high = _range(extremes, 0)
-    is_alone = totals.last_wild_row < totals.n_rows and _range(extremes, 1) != (0.0, 0.0)
+    is_alone = totals.last_outlier_row < totals.n_rows and _range(extremes, 1) != (0.0, 0.0)
     return bool(is_alone and (value == low or value == high))  # noqa: SIM109
 
 
 @inline
 def _first_median(extremes: Array, n_rows: int) -> float:
-    """Of an even number, the middle one that is nearer to 0."""
+    """The median of the first targets; of two middle ones, that nearer to 0."""
     upper, lower = extremes[0, 0, (n_rows - 1) // 2], extremes[0, 0, n_rows // 2]
     return float(upper if abs(upper) < abs(lower) else lower)
 
 
 @inline
 def _standardise(totals: Any, value: float) -> float:
-    """And then follow the value."""
+    """The value in deviations from the running mean, which then takes it in."""
     distance, rate = value - totals.mean, 1 / min(totals.n_rows - _FIRST_ROWS + 1, _MEAN_ROWS)
     totals.deviation += rate * (abs(distance) - totals.deviation)
     totals.mean += rate * distance
@@ -137,24 +139,24 @@ def _standardise(totals: Any, value: float) -> float:
 
 
 @kernel
-def _screen(screen: TargetScreen, targets: Array, weights: Array, standardised: Array) -> None:
-    totals, extremes = screen.totals[0], screen.extremes
+def _filter(outliers: OutlierFilter, targets: Array, weights: Array, standardised: Array) -> None:
+    totals, extremes = outliers.totals[0], outliers.extremes
     for row in range(targets.size):
         value, is_first = targets[row], totals.n_rows < _FIRST_ROWS
-        is_wild = not is_first and _is_wild(extremes, totals.n_rows, value)
-        if not (is_wild and _is_code(totals, extremes, value)):
+        is_outlier = not is_first and _is_outlier(extremes, totals.n_rows, value)
+        if not (is_outlier and _is_code(totals, extremes, value)):
             _insert(extremes[0, 0], value)
             _insert(extremes[0, 1], -value)
         totals.n_rows += 1
         standardised[row] = 0
         if is_first:
             totals.mean = totals.previous = _first_median(extremes, totals.n_rows)
-        elif is_wild:
-            totals.n_wild, totals.last_wild = totals.n_wild + 1, value
-            totals.last_wild_row = totals.n_rows
+        elif is_outlier:
+            totals.n_outliers, totals.last_outlier = totals.n_outliers + 1, value
+            totals.last_outlier_row = totals.n_rows
         else:
             totals.previous, standardised[row] = value, _standardise(totals, value)
-        if is_first or is_wild:
+        if is_first or is_outlier:
             targets[row], weights[row] = totals.previous, 0
         for at in range(2 * _N_EXTREMES if totals.n_rows % _GENERATION_ROWS == 0 else 0):
             end, rank = divmod(at, _N_EXTREMES)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..streams.rows import HASHED, Batch, Schema
+from ..streams.rows import HASHED, EncodedBatch, Schema
 from ..streams.rows.hashing import scramble
 from ..support import Array, require, within
 
 WIDTH = 512
 
 
-def _tokens(schema: Schema, batch: Batch) -> Iterator[tuple[int, Array]]:
+def _tokens(schema: Schema, batch: EncodedBatch) -> Iterator[tuple[int, Array]]:
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if at in batch.tokens:
             yield at, batch.tokens_of(at).used
@@ -32,7 +32,7 @@ class Sketches(NamedTuple):
     def empty() -> "Sketches":
         return Sketches(np.zeros(0, np.int64), np.zeros((0, 2, WIDTH), np.int64))
 
-    def with_rows(self, schema: Schema, batch: Batch) -> "Sketches":
+    def with_rows(self, schema: Schema, batch: EncodedBatch) -> "Sketches":
         sums = dict(zip(self.attributes.tolist(), self.sums, strict=True))
         for at, tokens in _tokens(schema, batch):
             if tokens.size:

@@ -86,7 +86,7 @@ def _look_up(table: TokenTable, work: Workspace, n: int, now: int) -> None:
 def _write_outputs(
     evidence: Evidence, sources: Array, work: Workspace, outputs: Array, row: int
 ) -> None:
-    """With two classes, one score says it all. An attribute without tokens has no outputs."""
+    """Write a row's encodings: one score with two classes, and none without tokens."""
     n_classes = work.n_classes[0]
     for score in range(outputs.shape[0]):
         if not work.has_tokens[score]:
@@ -121,7 +121,7 @@ def _probabilities(sums: Array, n_classes: int, out: Array) -> None:
 
 @step
 def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float, now: int) -> None:
-    """Of two classes, the second has the first one's weights with the other sign."""
+    """Take a gradient step. With two classes, the second has the first one's weights, negated."""
     listed, entries, n_classes = work.listed, table.entries, work.n_classes[0]
     n_fitted = 1 if n_classes == 2 else n_classes
     curvatures, variances, steps = work.by_class[0], work.by_class[1], work.by_class[2]

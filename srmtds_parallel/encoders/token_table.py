@@ -50,7 +50,7 @@ def most_slots(n_classes: int, max_bytes: int) -> int:
 
 
 def with_room(table: TokenTable, n_classes: int, max_bytes: int, now: int) -> TokenTable:
-    """For `n_classes`, and for more tokens if it is half full. `now` is the number of the row."""
+    """The table, grown for `n_classes` and for more tokens if half full at row `now`."""
     room = max(table.n_classes, 2)
     while room < n_classes:
         room = room * 3 // 2
@@ -68,7 +68,7 @@ def _first_slot(table: TokenTable, key: int) -> int:
 
 @inline
 def find(table: TokenTable, key: int) -> int:
-    """It reads the whole bucket, since a branch that waits for memory would hold up other keys."""
+    """A key's slot. It reads the whole bucket, since a branch would stall the other keys' reads."""
     if table.keys.size == 0:
         return NO_SLOT
     first, found = _first_slot(table, key), 0
@@ -89,7 +89,7 @@ def fetch_bucket(table: TokenTable, key: int) -> None:
 
 @inline
 def age_of(table: TokenTable, slot: int, now: int) -> float:
-    """In rows since the slot's token was last learned."""
+    """The number of rows since the slot's token was last learned."""
     return float(max(np.float32(now) - table.entries[slot, LAST_ROW], np.float32(0)))
 
 

@@ -1,1 +1,1 @@
-"""Measuring a model: which rows test it, how its answers are counted, and the figures."""
+"""Measuring a model: which rows test it, how its predictions are counted, and the figures."""

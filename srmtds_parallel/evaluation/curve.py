@@ -106,7 +106,7 @@ class Curve:
         return [first[0] + second[0], total, first[2] + second[2]]
 
     def _figure(self, total: float, n_rows: int, end: int) -> float | None:
-        """Of the last `n_rows` up to row `end`."""
+        """The figure for the last `n_rows` up to row `end`."""
         n_counted = min(n_rows, end - self._state.get("left_out", 0))
         return self._measure.figure(total, n_counted) if n_counted > 0 else None
 
@@ -115,7 +115,7 @@ class Curve:
         return self._state.get("recent")
 
     def state(self) -> dict[str, Any]:
-        """With whatever could not be written, so that a resumed run leaves no gap."""
+        """The curve's state, with any unwritten points, so that a resumed run leaves no gap."""
         self._flush()
         return self._state | ({"unwritten": bytes(self._unwritten)} if self._unwritten else {})
 

@@ -10,7 +10,7 @@ from ..model.counters import count_steps
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.predictor import Predictor
 from ..model.reference import Reference, watched_features
-from ..streams.rows import Batch
+from ..streams.rows import EncodedBatch
 from ..support import Array
 from .distances import Move, between_histograms, between_sketches, contributions
 
@@ -28,7 +28,7 @@ class Drift:
         self._lone_values = reference.lone_values.copy()  # Until a new row brings another.
         self._last, self.n_rows = np.full((len(self._places), 1), np.nan), 0
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: EncodedBatch) -> None:
         """Take in a batch of at least one row."""
         values, schema = self._predictor.features_of(batch), self._schema
         pairs = zip(self._places, self._features, strict=True)
@@ -136,7 +136,7 @@ def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> l
 
 
 def _short_texts(numbers: list[float]) -> list[str]:
-    """With the fewest digits, from four, that tell them apart."""
+    """Numbers as text, with the fewest digits, from four, that tell them apart."""
     for digits in range(4, 18):
         texts = [f"{float(f'{number:.{digits}g}'):.{max(digits, 9)}g}" for number in numbers]
         if len(set(texts)) == len(texts):

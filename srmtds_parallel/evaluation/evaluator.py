@@ -1,4 +1,4 @@
-"""The interface of a scorer. Each task has one."""
+"""The interface of an evaluator. Each task has one."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 from ..model.ensemble import Predicted
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Batch, Block, Schema
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..support import Array
 from .baselines import Shortfall
 from .measures import Measure
 from .tested_rows import TestedRows
 
 
-class Scorer(ABC):
+class Evaluator(ABC):
     """Measures predictions against the labels: those of each member, and of the vote."""
 
     measure: Measure  # Of the learning curve and the alarms.
@@ -28,9 +28,9 @@ class Scorer(ABC):
     @abstractmethod
     def n_rows(self) -> int: ...
 
-    def encode(self, block: Block) -> Batch:
+    def encode(self, parsed: ParsedBatch) -> EncodedBatch:
         """Labelled test rows in the schema's codes. The schema learns nothing from them."""
-        return self.schema.encode(block, self.notices)
+        return self.schema.encode(parsed, self.notices)
 
     @abstractmethod
     def add(self, predicted: Predicted) -> Array:
@@ -44,12 +44,11 @@ class Scorer(ABC):
     def metrics(self) -> dict[str, Any]: ...
 
     def stream_metrics(self) -> dict[str, Any]:
-        """Those that only test-then-train has."""
+        """The metrics that only test-then-train has."""
         return {}
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
-        """For a checkpoint."""
+    def state(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
@@ -57,7 +56,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def write_tested(self, path: str) -> None:
-        """For --predictions."""
+        """Write the tested rows, for --predictions."""
 
     def for_plots(self) -> dict[str, Any]:
         """What a page draws besides the report: a `sample` of rows, or the classes' `curves`."""
@@ -68,15 +67,15 @@ class Scorer(ABC):
         """The size of each asked row's error, for alarms; NaN if it had no prediction."""
 
     def recent(self, labels: Array, errors: Array) -> dict[str, float]:
-        """For the service: figures of the last few rows, beside the best constant prediction."""
+        """The service's figures for the last few rows, beside the best constant prediction."""
         return {}
 
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
-        """If the model does not beat its baselines. See `baselines.warning`."""
+        """A warning if the model does not beat its baselines."""
         return None
 
     def warn_of_labels(self) -> None:
-        """Once all test rows have been encoded."""
+        """Warn about the test rows' labels, once all have been encoded."""
 
     def check_positive(self, then: str = "") -> None:
         """Refuse a --positive that no row has had. `then` ends the message."""

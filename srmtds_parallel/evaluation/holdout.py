@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..settings import Settings
-from ..streams.rows import IDLE, Block
+from ..streams.rows import IDLE, ParsedBatch
 from ..streams.rows.hashing import row_hashes
 from ..streams.rows.spool import Spool
 
@@ -19,19 +19,19 @@ class HoldOut:
         self._fraction = 0 if settings.test or settings.prequential else settings.test_fraction
         self.n_held = 0
 
-    def divide(self, block: Block, position: int) -> tuple[Block, Block]:
-        """The training rows and the test rows of a block that starts at row `position`."""
+    def divide(self, parsed: ParsedBatch, position: int) -> tuple[ParsedBatch, ParsedBatch]:
+        """The training rows and the test rows of a batch that starts at row `position`."""
         if not self._fraction or self.n_held >= self._most:
-            return block, IDLE
-        chosen = row_hashes(self._seed, position, len(block)) < np.uint64(self._fraction * 2**64)
+            return parsed, IDLE
+        chosen = row_hashes(self._seed, position, len(parsed)) < np.uint64(self._fraction * 2**64)
         held = np.flatnonzero(chosen)[: self._most - self.n_held]
         chosen[held.max(initial=-1) + 1 :] = False
-        return block.where(~chosen), block[held]
+        return parsed.where(~chosen), parsed[held]
 
-    def keep(self, block: Block) -> None:
-        if len(block):
-            self.spool.write(block)
-            self.n_held += len(block)
+    def keep(self, parsed: ParsedBatch) -> None:
+        if len(parsed):
+            self.spool.write(parsed)
+            self.n_held += len(parsed)
 
-    def blocks(self) -> Iterator[Block]:
-        return self.spool.blocks()
+    def batches(self) -> Iterator[ParsedBatch]:
+        return self.spool.batches()

@@ -17,10 +17,10 @@ class Measure(Protocol):
     def describe(self, figure: float) -> str: ...
 
     def describe_rise(self, before: float, after: float) -> str:
-        """Of the mean error."""
+        """Words for a rise of the mean error."""
 
     def extended(self, total: float, outcomes: Array) -> float:
-        """It must not depend on where the outcomes were split."""
+        """The total with more outcomes. It must not depend on where they were split."""
 
     def joined(self, first: float, second: float) -> float: ...
 
@@ -47,7 +47,7 @@ class Accuracy:
 
 
 class Rmse:
-    """Its total is the root of the sum of squares, which cannot overflow."""
+    """The RMSE. Its total is the root of the sum of squares, which cannot overflow."""
 
     name, axis, unit, has_sizes = "rmse", "RMSE", 1.0, True
 

@@ -8,10 +8,10 @@ import numpy as np
 from ..model import file
 from ..model.ensemble import Predicted
 from ..model.pipeline import Pipeline
-from ..streams.rows import Batch, is_labelled
+from ..streams.rows import EncodedBatch, is_labelled
 from .alarms import Alarm, Alarms
 from .curve import Curve
-from .evaluator import Scorer
+from .evaluator import Evaluator
 
 
 class Prequential:
@@ -20,42 +20,41 @@ class Prequential:
     def __init__(
         self,
         model: Pipeline,
-        scorer: Scorer,
+        evaluator: Evaluator,
         state: dict[str, Any] | None = None,
         on_alarm: Callable[[Alarm], None] = lambda alarm: None,
     ) -> None:
         """`state` is that of a checkpoint."""
-        self._model, self.scorer, settings = model, scorer, model.settings
+        self._model, self.evaluator, settings = model, evaluator, model.settings
         if state:
             with file.blamed_on(str(settings.save)):
                 model.pending.restore(
-                    state, model.schema, model.ensemble.voting.combiner, scorer.notices
+                    state, model.schema, model.ensemble.voting.combiner, evaluator.notices
                 )
-                scorer.restore(state)
-        self.alarms = Alarms(scorer.measure, scorer.n_rows, on_alarm)
+                evaluator.restore(state)
+        self.alarms = Alarms(evaluator.measure, evaluator.n_rows, on_alarm)
         if state and "alarms" in state:
             with file.blamed_on(str(settings.save)):
                 self.alarms.restore(state["alarms"], len(model.schema.attributes))
         earlier = state and state["curve"]
-        self.curve = Curve(scorer.measure, settings.curve_every, settings.curve, earlier)
+        self.curve = Curve(evaluator.measure, settings.curve_every, settings.curve, earlier)
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: EncodedBatch) -> None:
         self.alarms.take_rows(self._model.schema, batch)
         self._model.observe(batch, self._measure)
 
     def _measure(self, predicted: Predicted) -> None:
-        outcomes, labels = self.scorer.add(predicted), predicted.labels
+        outcomes, labels = self.evaluator.add(predicted), predicted.labels
         # A restart belongs to the window of the next row asked about, the first that it affects.
         restarts = [
             (int(np.count_nonzero(is_labelled(labels[: row + 1]))), tree)
             for row, tree in predicted.restarts
         ]
         self.curve.add(outcomes, restarts)
-        self.alarms.take_errors(self.scorer.errors_of(predicted, outcomes))
+        self.alarms.take_errors(self.evaluator.errors_of(predicted, outcomes))
 
     def state(self) -> dict[str, Any]:
-        """For a checkpoint."""
         model = self._model
         model.ensemble.pool.drain()
         own = {"curve": self.curve.state(), "alarms": self.alarms.state()}
-        return self.scorer.state() | own | model.pending.state(model.schema)
+        return self.evaluator.state() | own | model.pending.state(model.schema)

@@ -12,14 +12,14 @@ from ..model import warming
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Batch, Block, Schema
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..streams.source import Purpose, Source
 from ..support import usable_cpus
 from ..support.layer import InlineBackend
 
 
-class Recipe(NamedTuple):
-    """Without `test`, it tests on the `test_rows` after the sample, or else the training rows."""
+class Design(NamedTuple):
+    """A case's data. Without `test`, it tests on the next `test_rows`, or the training rows."""
 
     train: str
     test: str | None = None
@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 
 
 def find_file(folder: Path, name: str) -> Path | None:
-    """Under UCI's name, unpacked or gzipped."""
+    """A data set's file under UCI's name, unpacked or gzipped."""
     stem = name.removesuffix(".gz")
     candidates = (
         place / file for place in (folder, folder / "uci") for file in (stem, f"{stem}.gz")
@@ -40,38 +40,40 @@ def find_file(folder: Path, name: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _divide(blocks: list[Block], n: int) -> tuple[list[Block], list[Block]]:
-    first, rest = list[Block](), list[Block]()
-    for block in blocks:
-        first, rest = [*first, block[:n]], [*rest, block[n:]]
-        n = max(0, n - len(block))
+def _divide(batches: list[ParsedBatch], n: int) -> tuple[list[ParsedBatch], list[ParsedBatch]]:
+    first, rest = list[ParsedBatch](), list[ParsedBatch]()
+    for parsed in batches:
+        first, rest = [*first, parsed[:n]], [*rest, parsed[n:]]
+        n = max(0, n - len(parsed))
     return list(filter(len, first)), list(filter(len, rest))
 
 
 class Case:
     """A recipe's rows, in memory: at most `most_rows` to train on and `most_tests` to test on."""
 
-    def __init__(self, recipe: Recipe, folder: Path, most_rows: int, most_tests: int) -> None:
+    def __init__(self, design: Design, folder: Path, most_rows: int, most_tests: int) -> None:
         # Nobody listens: the paper's files are known to lack headers.
         self._schema, self._notices = Schema(), Notices()
 
-        def read(name: str, settings: Settings, schema: Schema | None) -> list[Block]:
+        def read(name: str, settings: Settings, schema: Schema | None) -> list[ParsedBatch]:
             path, purpose = (
                 find_file(folder, name) or name,
                 Purpose.TEST if schema else Purpose.TRAIN,
             )
             source = Source([str(path)], settings, self._notices, usable_cpus(), purpose, schema)
-            return list(filter(len, RowCounts().blocks_of(source, settings)))
+            return list(filter(len, RowCounts().batches_of(source, settings)))
 
-        settings = Settings.of({"target": recipe.target, "shuffle": bool(recipe.sample)})
-        whole = dataclasses.replace(settings, max_rows=None if recipe.sample else most_rows)
-        n_train = min(recipe.sample or 2**62, most_rows)
-        train, rest = _divide(read(recipe.train, whole, None), n_train)
-        batches = [self._schema.learn(block, self._notices) for block in train]
-        tests = _divide(rest, recipe.test_rows)[0] if recipe.test_rows else train
-        if recipe.test:
-            tests = read(recipe.test, Settings(max_rows=most_tests), self._schema)
-        self._batches = [Batch.joined([batch], len(self._schema.attributes)) for batch in batches]
+        settings = Settings.of({"target": design.target, "shuffle": bool(design.sample)})
+        whole = dataclasses.replace(settings, max_rows=None if design.sample else most_rows)
+        n_train = min(design.sample or 2**62, most_rows)
+        train, rest = _divide(read(design.train, whole, None), n_train)
+        batches = [self._schema.learn(parsed, self._notices) for parsed in train]
+        tests = _divide(rest, design.test_rows)[0] if design.test_rows else train
+        if design.test:
+            tests = read(design.test, Settings(max_rows=most_tests), self._schema)
+        self._batches = [
+            EncodedBatch.joined([batch], len(self._schema.attributes)) for batch in batches
+        ]
         self._tests = _divide(tests, most_tests)[0]
 
     def measure(self, settings: Settings, sizes: list[int]) -> list[dict[str, float]]:
@@ -87,13 +89,13 @@ class Case:
                     if batch.labels.size > n_left:
                         batches.insert(0, batch.part(n_left, batch.labels.size))
                     model.learn(batch.part(0, n_left))
-                [scorer] = score([model], self._tests, JobControl())
+                [evaluator] = score([model], self._tests, JobControl())
                 trees = model.ensemble.describe_members()
-                n_errors = min(scorer.errors(tree["tree"])["errors"] for tree in trees)
+                n_errors = min(evaluator.errors(tree["tree"])["errors"] for tree in trees)
                 before, tested = tested, max(tree["test_seconds"] for tree in trees)
                 figures.append(
                     {
-                        "error": 100 * n_errors / scorer.n_rows,
+                        "error": 100 * n_errors / evaluator.n_rows,
                         "train_seconds": max(t["train_seconds"] for t in trees)
                         + model.ensemble.shared_seconds,
                         "test_seconds": tested - before,

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..coordinator.job_control import JobControl, Progress
 from ..errors import InputError
-from .cases import Case, Recipe, find_file
+from .cases import Case, Design, find_file
 from .compare import settings_for
 
 Report = dict[str, Any]
@@ -26,9 +26,9 @@ def experiments() -> dict[str, Report]:
     return {path.stem: tomllib.loads(path.read_text("utf-8")) for path in paths}
 
 
-def _recipe(case: Report, **variables: Any) -> Recipe:
-    recipe = Recipe(**{name: case[name] for name in Recipe._fields if name in case})
-    return recipe._replace(train=recipe.train.format(**variables))
+def _recipe(case: Report, **variables: Any) -> Design:
+    design = Design(**{name: case[name] for name in Design._fields if name in case})
+    return design._replace(train=design.train.format(**variables))
 
 
 class _Bench:
@@ -37,21 +37,21 @@ class _Bench:
     def __init__(self, folder: Path, seeds: int, quick: bool) -> None:
         self._folder, self._seeds, self._quick = folder, seeds, quick
         self._known: dict[Any, list[dict[str, float]]] = {}
-        self._loaded: tuple[Recipe, Case] | None = None
+        self._loaded: tuple[Design, Case] | None = None
         self.n_rows = 0
 
     def figures(
-        self, recipe: Recipe, arm: str, height: int | None, sizes: list[int], n_seeds: int
+        self, design: Design, arm: str, height: int | None, sizes: list[int], n_seeds: int
     ) -> list[Report]:
         """Medians over the seeds. A learner that draws nothing runs once."""
         description = settings_for(arm, {}).description
         given = {"height": height} if "height" in description.uses else {}
-        key = (recipe, settings_for(arm, given), n_seeds, *sizes)
+        key = (design, settings_for(arm, given), n_seeds, *sizes)
         if key not in self._known:
-            if self._loaded is None or self._loaded[0] != recipe:
+            if self._loaded is None or self._loaded[0] != design:
                 limits = (_QUICK_ROWS, _QUICK_TESTS) if self._quick else (2**62, 2**62)
                 self._loaded = None  # Frees the last case's rows first.
-                self._loaded = recipe, Case(recipe, self._folder, *limits)
+                self._loaded = design, Case(design, self._folder, *limits)
             seeds = range(n_seeds if description.is_random else 1)
             runs = [
                 self._loaded[1].measure(settings_for(arm, given | {"seed": s}), sizes)

@@ -41,7 +41,7 @@ def scale(
     repeats: int,
     control: JobControl,
 ) -> Report:
-    """Without `workers` or `cpus`: powers of two up to the usable CPUs, on all of those."""
+    """Time a run on each number of workers and CPUs: by default, powers of two on all CPUs."""
     if sys.platform != "linux":
         raise InputError("scale needs Linux")
     settings, usable = Settings.of(given), sorted(os.sched_getaffinity(0))
@@ -56,7 +56,7 @@ def scale(
     counts = sorted({min(n, settings.trees) for n in workers} - {0})
     cases = [(0, 1), *((n, c) for c in cpus for n in counts)]
 
-    plain = settings.as_given()
+    plain = settings.explicit_values()
     plain.pop("report", None)
 
     def run(mode: str, case: tuple[int, int]) -> Report:

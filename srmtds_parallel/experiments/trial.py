@@ -55,16 +55,16 @@ def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any
     notices, schema, batches, n_bytes = Notices(), Schema(), [], 0
     with WorkerLauncher(settings, notices) as launcher:
         source = Source(data, settings, notices, launcher.settings.read_threads or 1)
-        for block in RowCounts().blocks_of(source, settings):
-            if len(block):
-                batches.append(schema.learn(block, notices))
-                if (n_bytes := n_bytes + block.values.nbytes) > _MOST_BYTES:
+        for parsed in RowCounts().batches_of(source, settings):
+            if len(parsed):
+                batches.append(schema.learn(parsed, notices))
+                if (n_bytes := n_bytes + parsed.values.nbytes) > _MOST_BYTES:
                     break
         batches = [batch.joined([batch], len(schema.attributes)) for batch in batches]
         backend = launcher.backend()
         pipeline = Pipeline(launcher.settings, schema, backend, notices)
-        scorer = task_of(settings).scorer(schema, settings, notices)
-        take = Prequential(pipeline, scorer).take if settings.prequential else pipeline.learn
+        evaluator = task_of(settings).evaluator(schema, settings, notices)
+        take = Prequential(pipeline, evaluator).take if settings.prequential else pipeline.learn
         pipeline.ensemble.pool.health()  # Every worker is up.
         start = time.perf_counter()
         with pipeline.overlapping():

@@ -12,7 +12,7 @@ from ..combiners.vote import MeanVote
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, binning
 from ..trees.binning.summary import StreamSummary
-from ..trees.core.layout import Layout, LayoutChange, Rows
+from ..trees.core.layout import BinnedBatch, Layout, LayoutChange
 from ..trees.core.storage import BINARY, Tree
 from .hyperparameters import Hyperparameters
 from .single_row import SingleRow
@@ -47,38 +47,38 @@ class Learner(ABC, Generic[Member]):
 
     @abstractmethod
     def new(self, number: int) -> Member:
-        """Its random draws must depend only on the seed and `number`."""
+        """A new member. Its random draws must depend only on the seed and `number`."""
 
-    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+    def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
         """The arrays that `encoding` makes of some rows, once for all members."""
         return binned_shapes(self.layout, rows.labels.size) if self.uses_bins else {}
 
-    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+    def encoding(self, rows: BinnedBatch, out: Mapping[str, Array], span: range) -> Iterator[Call]:
         """The calls that fill those arrays for some of the rows. Threads may share the rows."""
         if out:
             yield binning(self.layout, rows.values, out, span)
 
-    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
+    def prepare(self, rows: BinnedBatch, encoded: Mapping[str, Array]) -> Any:
         """What `learn` and `predicting` get. This must be quick."""
         return rows._replace(**encoded)
 
-    def preparing(self, rows: Rows, has_outputs: bool = True) -> tuple[Any, list[Call]]:
+    def preparing(self, rows: BinnedBatch, has_outputs: bool = True) -> tuple[Any, list[Call]]:
         """The rows as `prepare` gives them, in new arrays, and the calls that fill those."""
         shapes = self.encoded_shapes(rows, has_outputs)
         encoded = {name: np.empty(*shape) for name, shape in shapes.items()}
         calls = list(self.encoding(rows, encoded, range(rows.labels.size)))
         return self.prepare(rows, encoded), calls
 
-    def prepared(self, rows: Rows, has_outputs: bool = True) -> Any:
+    def prepared(self, rows: BinnedBatch, has_outputs: bool = True) -> Any:
         prepared, calls = self.preparing(rows, has_outputs)
         run_all(calls)
         return prepared
 
     @abstractmethod
-    def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
+    def learn(self, member: Member, rows: Any, outputs: Array) -> tuple[Member, Sequence[int]]:
         """Learn in order the rows that have a label, within `max_memory`.
 
-        Unless `answers` is empty, fill it with each row's answer from just before the row is
+        Unless `outputs` is empty, fill it with each row's prediction from just before the row is
         learned. It may be empty whatever the combiner, as when a new worker catches up. Also
         returns the rows after which the member restarted.
         """
@@ -108,7 +108,7 @@ class Learner(ABC, Generic[Member]):
         """Raise ValueError unless kernels can trust every shape and index of a loaded member."""
 
     def without_rows(self, member: Member) -> Member:
-        """For `export`: a member that gives the same answers, and holds no training rows."""
+        """A member for `export`, which gives the same outputs and holds no training rows."""
         return member
 
     def can_learn(self, member: Member) -> bool:
@@ -116,14 +116,14 @@ class Learner(ABC, Generic[Member]):
         return True
 
     @property
-    def answer_width(self) -> int:
-        """The numbers in a member's answer for one row. The combiner gives them their meaning."""
+    def n_outputs(self) -> int:
+        """The numbers in a member's output for one row. The combiner gives them their meaning."""
         return self.layout.n_classes
 
     @property
     def output_bytes(self) -> int:
-        """Of one member for one row."""
-        return self.answer_width * int(np.dtype(self.output_dtype).itemsize)
+        """The size of one member's outputs for one row."""
+        return self.n_outputs * int(np.dtype(self.output_dtype).itemsize)
 
     def new_combiner(self) -> Combiner:
         return MeanVote(range(self.hyperparameters.trees))
@@ -140,7 +140,7 @@ class Learner(ABC, Generic[Member]):
 
     @property
     def has_leaf_models(self) -> bool:
-        """Whether a leaf that answers by majority has lost something."""
+        """Whether a leaf that predicts by majority has lost something."""
         return False
 
     def trees(self, member: Member) -> list[Tree]:
@@ -167,12 +167,12 @@ class Learner(ABC, Generic[Member]):
         }
 
     def settings_in_force(self) -> dict[str, Any]:
-        """For reports: the values of hyperparameters whose defaults depend on something else."""
+        """The values of the hyperparameters whose defaults depend on something else."""
         given = self.hyperparameters
         return {"height": None, "max_split_rows": given.max_split_rows or given.n_min}
 
     def confidence(self, n_attributes: int) -> float | None:
-        """For trees that draw attributes at random: the chance that any draws a given one."""
+        """The chance that some tree draws a given attribute, if trees draw them at random."""
         return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._compile import Call
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, suits_bits
-from ..trees.core.layout import LayoutChange, Rows
+from ..trees.core.layout import BinnedBatch, LayoutChange
 from ..trees.core.storage import Tree
 from ..trees.counting import bayes, memory
 from ..trees.counting.relayout import relayout
@@ -27,24 +27,24 @@ class CountingLearner(Learner[Tree]):
     def work(self) -> Workspace:
         return new_workspace(self.layout, self.has_leaf_models)
 
-    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+    def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
         n, weights = rows.labels.size, rows.weights
-        is_counted_in_bulk = not is_answered and self.has_leaf_models and n >= _MANY_ROWS
+        is_counted_in_bulk = not has_outputs and self.has_leaf_models and n >= _MANY_ROWS
         as_bits = (
             is_counted_in_bulk and suits_bits(self.layout) and 0 < weights.min() == weights.max()
         )
         return binned_shapes(self.layout, n, bool(as_bits))
 
     @abstractmethod
-    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
         """Call the kernel. Returns the batch's length, or the row at which room ran out."""
 
-    def learn(self, member: Tree, rows: Rows, answers: Array) -> tuple[Tree, Sequence[int]]:
-        kernel = functools.partial(self.learn_from, rows, answers)
+    def learn(self, member: Tree, rows: BinnedBatch, outputs: Array) -> tuple[Tree, Sequence[int]]:
+        kernel = functools.partial(self.learn_from, rows, outputs)
         cap = self.hyperparameters.max_memory
         return learn_batch(member, kernel, rows.labels.size, self.work, cap), ()
 
-    def predicting(self, frozen: Tree, rows: Rows, outputs: Array) -> Call:
+    def predicting(self, frozen: Tree, rows: BinnedBatch, outputs: Array) -> Call:
         return functools.partial(bayes.predict, frozen, self.layout, rows, self.work, outputs)
 
     def relayout(self, member: Tree, change: LayoutChange) -> Tree:

@@ -10,11 +10,11 @@ USED_BY_ALL = ("trees", "seed", "max_memory", "class_weight")
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """None stands for a default that depends on the data or on another setting."""
+    """A learner's settings. None is a default that depends on the data or another setting."""
 
     trees: int = setting(None, LEARNER, values.whole(1, 10_000), "number of trees")
     seed: int = setting(0, LEARNER, values.whole(0), "seed of every random choice")
-    leaf: str = setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves answer")
+    leaf: str = setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves predict")
     height: int | None = setting(
         None, LEARNER, values.whole(1, 40), "levels of the random framework, h0 (from the data)"
     )

@@ -15,7 +15,7 @@ from ..combiners.vote import MeanVote, weighted_mean
 from ..support import Array
 from ..trees.binning.encoding import fill_bins
 from ..trees.binning.summary import StreamSummary, observe
-from ..trees.core.layout import BIN, N_INTERVALS, ONE_ROW, Layout, Rows
+from ..trees.core.layout import BIN, N_INTERVALS, ONE_ROW, BinnedBatch, Layout
 from ..trees.core.routing import Routes
 from ..trees.core.storage import NONE, Tree
 from ..trees.simd.records import ENTRY_BYTES, entry_reader, store_in_entry
@@ -28,11 +28,11 @@ PREDICT = -1  # In place of a label. The kernel then returns the most likely cla
 class RowContext(NamedTuple):
     summary: StreamSummary
     layout: Layout
-    rows: Rows  # Just one.
+    rows: BinnedBatch  # Just one.
     edges: Array  # Scratch for `fill_bins`.
     tile: Array  # Likewise.
     stalled: Array  # int64 (1,): the tree that needs room before the row can go on, or NONE
-    answers: Array  # float32 (trees, 1, classes)
+    outputs: Array  # float32 (trees, 1, classes)
     members: Array
     proportions: Array
     vote_rate: float
@@ -42,7 +42,7 @@ class RowContext(NamedTuple):
 
 def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowContext:
     d, shape = layout.n_attributes, (1, layout.n_classes)
-    row = Rows(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16))
+    row = BinnedBatch(np.zeros((d, 1)), np.zeros(1, np.int32), np.full(1, ONE_ROW, np.uint16))
     return RowContext(
         summary=summary,
         layout=layout,
@@ -50,7 +50,7 @@ def new_context(layout: Layout, summary: StreamSummary, vote: MeanVote) -> RowCo
         edges=np.zeros(N_INTERVALS, BIN),
         tile=np.zeros((d, 1), BIN),
         stalled=np.full(1, NONE),
-        answers=np.zeros((vote.proportions.size, *shape), np.float32),
+        outputs=np.zeros((vote.proportions.size, *shape), np.float32),
         members=vote.members,
         proportions=vote.proportions,
         vote_rate=vote.learning_rate,
@@ -128,7 +128,7 @@ def end_row(context: RowContext, label: int) -> int:
     context.stalled[0], rows, vote, best = NONE, context.rows, context.vote, 0
     if label == PREDICT or context.vote_rate > 0:
         weighted_mean(
-            context.answers,
+            context.outputs,
             context.members,
             context.proportions,
             rows.labels,

@@ -80,7 +80,7 @@ def _with_labels(schema: Schema, labels: Sequence[Any]) -> Schema:
             "a model file holds labels that are text or numbers, and that differ as text. "
             "Pickle this model instead"
         )
-    return dataclasses.replace(schema, classes=Codes(list(kept)), given_labels=kept)
+    return dataclasses.replace(schema, classes=Codes(list(kept)), raw_labels=kept)
 
 
 def save(model: LocalModel, path: Path, labels: Sequence[Any] = ()) -> None:

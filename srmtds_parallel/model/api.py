@@ -50,7 +50,7 @@ class Model:
         return self._frozen().decide(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """For regression: an array (rows, 2) of bounds that hold about `level` of the targets."""
+        """A regressor's bounds, shaped (rows, 2), that hold about `level` of the targets."""
         self._model.require("predict_interval")
         return self._frozen(level or 0).predict(X)[:, 1:]
 
@@ -89,13 +89,13 @@ class Model:
 
     @property
     def classes(self) -> list[Any]:
-        """In order of first appearance. Labels from CSV are integers if all look like it."""
+        """The classes in order of appearance. Labels from CSV are integers if all look like it."""
         with lock_of(self):
             return self._model.classes
 
     @property
     def rows_learned(self) -> int:
-        """In all calls so far. Rows without a label or with a weight of 0 do not count."""
+        """The number of rows learned so far, without those with no label or a weight of 0."""
         with lock_of(self):
             return self._model.n_rows
 

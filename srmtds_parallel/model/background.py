@@ -50,7 +50,7 @@ def _similar_groups(values: Array, is_nominal: Array, votes: Array, n_groups: in
 
 
 def background(values: Array, is_nominal: Array, attributes: Array, votes: Array) -> Array:
-    """From sampled rows' features, with the attribute of each, and the rows' votes."""
+    """Choose an explanation's starting rows from sampled rows' features and predictions."""
     n, random = values.shape[1], np.random.RandomState(0)  # Its numbers never change.
     affordable = _MOST_CELLS // max(1, len(values) * np.unique(attributes).size)
     most = min(max(affordable, _LEAST_ROWS), max(n // _LEAST_GROUP, 1), MOST_ROWS)

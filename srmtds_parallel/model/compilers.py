@@ -33,7 +33,7 @@ def on_spare_cpus(entry: str, request: Any, n_compiling: int = 1) -> Iterator[No
 
 @contextlib.contextmanager
 def no_more() -> Iterator[None]:
-    """For a caller that has started such processes, or is one."""
+    """Start no compiling processes: the caller has started them, or is one."""
     token = _has_others.set(True)
     try:
         yield

@@ -21,7 +21,7 @@ def count_steps(values: Array) -> Array:
 
 
 def are_counters(values: Array, numbers: Array) -> Array:
-    """For each line of values, from rows with these ascending numbers."""
+    """Whether each line of values only counts up, in rows with these ascending numbers."""
     steps = count_steps(values)
     found: Array = (steps.min(axis=0) == 0) & (
         steps.max(axis=0) >= max(numbers.size / 2, _LEAST_ROWS)

@@ -16,11 +16,11 @@ from ..encoders.features import Feature
 from ..learners.base import Learner
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Batch, Schema, is_labelled, no_labels_like
+from ..streams.rows import EncodedBatch, Schema, is_labelled, no_labels_like
 from ..support import Array, cpu_time
 from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
-from ..trees.core.layout import Layout, Rows
+from ..trees.core.layout import BinnedBatch, Layout
 from . import members
 from .file import codec
 from .pending import PendingStore
@@ -48,8 +48,8 @@ Submission = tuple[WorkItem, Any]  # With what to call when it is done.
 class Training(NamedTuple):
     """Rows to learn. With `deliver`, each is predicted first, or else the same row of `ask`."""
 
-    batch: Batch  # With weights in fixed point.
-    ask: Batch | None
+    batch: EncodedBatch  # With weights in fixed point.
+    ask: EncodedBatch | None
     truths: Array  # The labels of the rows that are predicted.
     deliver: Deliver | None
     pending: PendingStore | None  # If the labels have come late.
@@ -86,13 +86,13 @@ class Ensemble:
 
     @property
     def local_jobs(self) -> list[members.MemberJob]:
-        """Only if the members are in this process."""
+        """The workers' jobs, if the members are in this process."""
         assert isinstance(self.pool.backend, InlineBackend)
         return self.pool.backend.jobs
 
     @property
     def seconds_waited(self) -> float:
-        """For other processes. Without those, the wait for the members is their training."""
+        """The time spent waiting for other processes. Without any, waiting is training."""
         return self.pool.seconds_waited if self.pool.backend.can_lose_workers else 0.0
 
     def snapshot(self) -> tuple[list[Any], list[float]]:
@@ -141,7 +141,7 @@ class Ensemble:
                 submissions.append(self._learning(training, earlier, features, joins_earlier))
             own = slice(row, row + 1)
             if deliver and not joins_earlier:
-                alone = Batch((ask or batch).values[:, own], truths[own].copy())
+                alone = EncodedBatch((ask or batch).values[:, own], truths[own].copy())
                 submissions.append(self.predicting(alone, features, deliver, self._live, pending))
             truths[own] = no_labels_like(truths[own])
             added = features[change.old.n_attributes : change.new.n_attributes]
@@ -154,7 +154,7 @@ class Ensemble:
     def _learning(
         self, training: Training, span: slice, features: list[Feature], asks_last: bool = False
     ) -> Submission:
-        """If it `asks_last`, that row is not learned."""
+        """The work item that learns a span. If it `asks_last`, that row is not learned."""
         (values, labels, weights, _), ask, truths, deliver, pending = training
         assert weights is not None
         values, labels, weights = values[:, span], labels[span], weights[span]
@@ -168,7 +168,7 @@ class Ensemble:
             )
         if asks_last:
             labels = np.append(labels[:-1], no_labels_like(labels[-1:]))
-        rows = Rows(values[: self.learner.layout.n_attributes], labels, weights)
+        rows = BinnedBatch(values[: self.learner.layout.n_attributes], labels, weights)
         has_outputs = bool(deliver or self.voting.combiner.learns)
         item = self._timed(members.rows_item(self.learner, rows, members.LEARN, has_outputs))
         options = self._live if deliver else LIVE
@@ -190,15 +190,15 @@ class Ensemble:
 
     def predicting(
         self,
-        batch: Batch,
+        batch: EncodedBatch,
         features: list[Feature],
         deliver: Deliver,
         options: PredictionOptions,
         pending: PendingStore | None,
     ) -> Submission:
-        """With `pending`, the rows will be learned later."""
+        """Submit rows to be predicted. With `pending`, they will be learned later."""
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
-        rows = Rows.unlabelled(values, self.learner.label_dtype)
+        rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
         done = functools.partial(
             self._vote, rows, features, False, truths, deliver, options, pending
         )
@@ -206,7 +206,7 @@ class Ensemble:
 
     def _vote(
         self,
-        rows: Rows,
+        rows: BinnedBatch,
         features: list[Feature],
         learns: bool,
         truths: Array,

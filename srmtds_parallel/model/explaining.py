@@ -1,9 +1,9 @@
-"""Why a model answered as it did: Shapley values of the columns, by sampling.
+"""Why a model predicted as it did: Shapley values of the columns, by sampling.
 
 A *path* starts at a background row, and takes on the explained row's values one column at a time.
-Each step's change in the answer is an effect of that column, so a path's effects add up exactly.
-Each background row has a path in a random order and one in the reverse order, which together are
-exact for interactions of two columns.
+Each step's change in the prediction is an effect of that column, so a path's effects add up
+exactly. Each background row has a path in a random order and one in the reverse order, which
+together are exact for interactions of two columns.
 """
 
 import functools
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import kernel
-from ..streams.rows import Batch
+from ..streams.rows import EncodedBatch
 from ..support import Array
 from .predictor import Predictor
 from .reference import Reference, required
@@ -45,7 +45,7 @@ class Explainer:
         self._orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(2 * len(orders), -1)
         self._turns = np.ascontiguousarray(np.argsort(self._orders)[:, self._attributes].T)
 
-    def explain(self, batch: Batch, outputs: Array | int | None = None) -> Explanations:
+    def explain(self, batch: EncodedBatch, outputs: Array | int | None = None) -> Explanations:
         """`outputs` is the column of the predictions to explain, for each row or for all."""
         n_rows, means = batch.labels.size, self._start_votes.mean(axis=0)
         bases, effects = np.empty(n_rows), np.empty((n_rows, len(self.names)))
@@ -78,8 +78,8 @@ class Explainer:
         for steps in (inner[start : start + size] for start in range(0, inner.size, size)):
             mixed = np.empty((len(values), steps.size))
             _mix(values, self._starts, self._turns, rows[steps], paths[steps], turns[steps], mixed)
-            answers = self._vote(mixed)[np.arange(steps.size), outputs[rows[steps]]]
-            before[steps + 1] = after[steps] = answers
+            explained = self._vote(mixed)[np.arange(steps.size), outputs[rows[steps]]]
+            before[steps + 1] = after[steps] = explained
         sums = np.bincount(rows * d + self._orders[paths, turns], after - before, n_rows * d)
         effects: Array = sums.reshape(n_rows, d) / n_paths
         return effects

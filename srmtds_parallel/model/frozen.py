@@ -11,7 +11,7 @@ from ..streams.columns.nesting import Nesting
 from ..streams.columns.plan import Plan
 from ..streams.frames import FrameReader, Matching
 from ..streams.known_rows import KnownRows
-from ..streams.rows import Batch
+from ..streams.rows import EncodedBatch
 from ..support import Array, helper_threads
 from ..support.locks import delaying_forks
 from .predictor import Predictor
@@ -61,7 +61,7 @@ class FrozenModel:
         with helper_threads(self._n_threads):
             return predictor.predict(batch)
 
-    def read(self, X: Any, matching: Matching) -> Batch:
+    def read(self, X: Any, matching: Matching) -> EncodedBatch:
         rows, schema = [X] if type(X) is dict else X, self.predictor.schema
         are_dicts = type(rows) is list and rows and type(rows[0]) is dict
         if are_dicts and (batch := self._known.batch(rows)):

@@ -51,7 +51,7 @@ def nominal_marks(sample: Array) -> Array:
 
 
 def lone_values(sample: Array, marks: Array) -> Array:
-    """For each bin of a numeric column: its only value, if that is a common one; or else NaN."""
+    """Each bin's only value in a numeric column, if that is a common one; or else NaN."""
     values, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
     bins, found = 1 + np.searchsorted(marks, values, side="right"), np.full(N_BINS, np.nan)
     is_lone = (np.bincount(bins)[bins] == 1) & _are_common(counts)

@@ -39,7 +39,7 @@ def importance(model: ModelState) -> dict[str, float]:
 
 
 def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
-    """With a member's number as `tree`, also the nodes of its first tree, if it has one."""
+    """Describe a model, and with a member's number as `tree`, the nodes of its first tree."""
     check_tree_number(model, tree)
     learner = model.learner
     in_force = learner.settings_in_force()
@@ -113,7 +113,7 @@ def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
             entry["attribute"], part, categories = _attribute(
                 model, features, int(node["attribute"])
             )
-            if node["kind"] == DISCRETE:  # The spare branch, which the node itself answers for.
+            if node["kind"] == DISCRETE:  # The spare branch, which the node itself predicts for.
                 pending.append((None, number, f"{part}is anything else", tree.counts[at]))
             for child, text in reversed(_branches(tree, node, categories).items()):
                 pending.append((child, number, part + text, totals[child]))

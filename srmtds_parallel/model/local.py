@@ -23,7 +23,7 @@ from ..streams.columns.plan import Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
-from ..streams.rows import Block, Schema, is_labelled
+from ..streams.rows import ParsedBatch, Schema, is_labelled
 from ..support import Array, plural
 from ..support.declarations import LEARNER
 from ..support.layer import InlineBackend
@@ -82,7 +82,7 @@ class LocalModel:
         checked = Settings.of(settings)
         if checked.positive is not None:
             checked.task_description.require("positive")
-        for name in checked.given | settings.keys() & DECLARATIONS.keys():
+        for name in checked.explicit | settings.keys() & DECLARATIONS.keys():
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
         return cls(checked, threads)
@@ -121,7 +121,7 @@ class LocalModel:
 
     @property
     def classes(self) -> list[Any]:
-        """In order of first appearance, each as it was first given."""
+        """The classes in order of first appearance, each as its raw label."""
         return self._pipeline.schema.labels[: self.n_classes]
 
     def snapshot(self) -> state.ModelState:
@@ -131,7 +131,7 @@ class LocalModel:
             return self._pipeline.snapshot()[0]
 
     def body(self, changed: Callable[[Schema], Schema] = lambda same: same) -> file.Body:
-        """With the `changed` schema."""
+        """The body of the model's file, with the `changed` schema."""
         with DeferredSignals():
             model = self.snapshot()
             return state.encode(model._replace(schema=changed(model.schema)))
@@ -153,7 +153,7 @@ class LocalModel:
             raise RunError("a model cannot learn from within another of its calls")
 
     def require(self, feature: str) -> None:
-        """See `TaskDescription.offers`."""
+        """Refuse a feature that the model's task does not offer."""
         self._settings.task_description.require(feature)
 
     def frozen(self, is_live: bool = False, level: Any = None) -> FrozenModel:
@@ -192,7 +192,7 @@ class LocalModel:
         matching: Matching = Matching.ALL_NAMES,
         adds_note: bool = True,
     ) -> None:
-        """With `adds_note`, an exception says how many of the rows were learned before it."""
+        """Learn rows. With `adds_note`, an exception says how many were learned before it."""
         self.refuse_if_busy()
         try:
             self._is_busy = True
@@ -203,45 +203,45 @@ class LocalModel:
     def _learn_table(
         self, X: Any, y: Any, sample_weight: Any, matching: Matching, adds_note: bool
     ) -> None:
-        block, plan = self._reader(matching).to_learn(X, y)
-        is_usable = is_labelled(block.labels)
-        n_unlabelled = len(block) - int(np.count_nonzero(is_usable))
+        parsed, plan = self._reader(matching).to_learn(X, y)
+        is_usable = is_labelled(parsed.labels)
+        n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
-            weights = _checked_weights(sample_weight, len(block))
-            block, is_usable = (
-                dataclasses.replace(block, weights=weights),
+            weights = _checked_weights(sample_weight, len(parsed))
+            parsed, is_usable = (
+                dataclasses.replace(parsed, weights=weights),
                 is_usable & (weights > 0),
             )
         if n_unlabelled:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
-        n_before, n_wild = self.n_rows, self._pipeline.encoder.screen.n_wild
+        n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers
         try:
-            self._learn_block(block.where(is_usable), plan.after(block.date_orders, len(block)))
+            self._learn_parsed(parsed.where(is_usable), plan.after(parsed.date_orders, len(parsed)))
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
-                self._plan = plan.after(block.date_orders, n_first)
+                self._plan = plan.after(parsed.date_orders, n_first)
                 self._pipeline.schema.header = self._plan.header
                 if adds_note:
                     error.add_note(
                         f"The model has learned the first {n_first:,} rows of this call."
                     )
             raise
-        if warning := self._pipeline.encoder.screen.warning(n_wild):
+        if warning := self._pipeline.encoder.outliers.warning(n_outliers):
             NOTICES.warn(warning)
 
-    def _learn_block(self, block: Block, plan: Plan) -> None:
-        if len(block):
+    def _learn_parsed(self, parsed: ParsedBatch, plan: Plan) -> None:
+        if len(parsed):
             self._load_kernels(plan, learns=True)
         with DeferredSignals() as signals:
             if self.dict_rows:
                 self.dict_rows.retire()
             self.dict_rows, self._frozen = None, {}
-            if not len(block):
+            if not len(parsed):
                 self._pipeline.stop_sharing()
                 self._plan, self._pipeline.schema.header = plan, plan.header
                 return
-            batch, self._plan = self._pipeline.ingest(block), plan
+            batch, self._plan = self._pipeline.ingest(parsed), plan
             self._pipeline.learn(batch, signals.deliver)
 
     def _reader(self, matching: Matching) -> FrameReader:
@@ -249,7 +249,7 @@ class LocalModel:
         return FrameReader(schema, self._plan, self._settings, NOTICES, matching)
 
     def _load_kernels(self, plan: Plan, learns: bool) -> None:
-        """Before signals are held back, since a compilation is too long to wait for."""
+        """Compile the kernels before signals are held back, since that takes too long to wait."""
         if learns not in self._kernels_loaded:
             is_quick = self._pipeline.learner.is_compiled()
             with DeferredSignals() if is_quick else contextlib.nullcontext():

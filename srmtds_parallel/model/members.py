@@ -15,13 +15,13 @@ from ..support import Array, share
 from ..support.declarations import LEARNER
 from ..support.layer import WorkItem
 from ..trees.binning.binner import blank_layout
-from ..trees.core.layout import N_INTERVALS, Layout, LayoutChange, Rows
+from ..trees.core.layout import N_INTERVALS, BinnedBatch, Layout, LayoutChange
 from .file import codec
 
 LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"
 
 _COMPILER_BYTES = 128 * 2**20
-_SENT = ("values", "labels", "weights")  # The fields of `Rows` that others follow from.
+_SENT = ("values", "labels", "weights")  # The fields of `BinnedBatch` that others follow from.
 
 
 def job_spec(settings: Settings) -> dict[str, Any]:
@@ -35,12 +35,12 @@ def relayout_item(change: LayoutChange, added_names: list[str]) -> WorkItem:
     return WorkItem(RELAYOUT, arrays, [n_classes, added_names], changes_state=True)
 
 
-def _divided(arrays: Mapping[str, Array]) -> tuple[Rows, dict[str, Array]]:
+def _divided(arrays: Mapping[str, Array]) -> tuple[BinnedBatch, dict[str, Array]]:
     encoded = dict(arrays)
-    return Rows(*map(encoded.pop, _SENT)), encoded
+    return BinnedBatch(*map(encoded.pop, _SENT)), encoded
 
 
-def rows_item(learner: Learner[Any], rows: Rows, mode: str, is_answered: bool) -> WorkItem:
+def rows_item(learner: Learner[Any], rows: BinnedBatch, mode: str, has_outputs: bool) -> WorkItem:
     n, sent = rows.labels.size, dict(zip(_SENT, rows, strict=False))
 
     def fill(places: Mapping[str, Array]) -> None:
@@ -55,8 +55,8 @@ def rows_item(learner: Learner[Any], rows: Rows, mode: str, is_answered: bool) -
 
         share(fill_part, n, rows.values.size, step=64)  # Parts share no cache line.
 
-    shape = (n, learner.answer_width) if is_answered else None
-    derived, dtype = learner.encoded_shapes(rows, is_answered), np.dtype(learner.output_dtype).str
+    shape = (n, learner.n_outputs) if has_outputs else None
+    derived, dtype = learner.encoded_shapes(rows, has_outputs), np.dtype(learner.output_dtype).str
     return WorkItem(mode, sent, None, shape, mode == LEARN, derived, fill, dtype)
 
 
@@ -72,7 +72,7 @@ def encode_snapshot(
 
 
 def decode_member(encoded: Any, learner: Learner[Any], number: int) -> Any:
-    """None stands for a member that an export has left out."""
+    """A member from its encoded state; None for one that an export has left out."""
     return None if encoded is None else codec.decode(encoded, learner.new(number))
 
 
@@ -96,17 +96,17 @@ class MemberJob:
     def _use(self, layout: Layout) -> None:
         self.learner = self._settings.description.learner()(self._settings, layout)
 
-    def handle(self, item: WorkItem, answers: Array | None) -> Any:
+    def handle(self, item: WorkItem, outputs: Array | None) -> Any:
         if item.mode == DESCRIBE:
             return [self._describe(at) for at in range(len(self.members))]
         if item.mode == RELAYOUT:
             return self._relayout(item)
-        return self._take_rows(item.arrays, answers, item.mode == LEARN)
+        return self._take_rows(item.arrays, outputs, item.mode == LEARN)
 
     def _take_rows(
         self,
         arrays: Mapping[str, Array],
-        answers: Array | None,
+        outputs: Array | None,
         learns: bool,
     ) -> list[tuple[int, int]]:
         """Returns each restart as its row and its member."""
@@ -115,12 +115,12 @@ class MemberJob:
         if encoded:
             prepared = self.learner.prepare(rows, encoded)
         else:  # On a cluster, or to catch up.
-            prepared = self.learner.prepared(rows, answers is not None)
+            prepared = self.learner.prepared(rows, outputs is not None)
         seconds = self._train_seconds if learns else self._test_seconds
         seconds_each = (time.thread_time() - start) / len(self.members)
         none = np.empty((0, 0), self.learner.output_dtype)
         for at, number in enumerate(self._numbers):
-            start, out = time.thread_time(), none if answers is None else answers[at]
+            start, out = time.thread_time(), none if outputs is None else outputs[at]
             if learns:
                 self.members[at], restart_rows = self.learner.learn(self.members[at], prepared, out)
                 restarts += [(row, number) for row in restart_rows]
@@ -149,7 +149,7 @@ class MemberJob:
         seconds = {"train_seconds": self._train_seconds[at], "test_seconds": self._test_seconds[at]}
         return seconds | self.learner.describe(self.members[at])
 
-    def shed(self) -> None:
+    def shrink(self) -> None:
         self.members[:] = [x and self.learner.release(x, n_bytes(x) // 2) for x in self.members]
 
     def snapshot(self, copies: bool) -> list[dict[str, Any]]:
@@ -165,12 +165,12 @@ class MemberJob:
 
 
 def encode_blank_rows(learner: str) -> None:
-    """Load the kernels that encode rows, which may differ for large batches without answers."""
+    """Load the kernels that encode rows, which may differ for large batches without outputs."""
     settings, d, n = Settings.for_reference(learner), 8, 256
     own = settings.description.learner()(settings, blank_layout([False] * d, n_classes=1))
-    rows = Rows(np.zeros((d, n)), np.zeros(n, own.label_dtype), np.ones(n, np.uint16))
-    for is_answered in (True, False):
-        own.prepared(rows, is_answered)
+    rows = BinnedBatch(np.zeros((d, n)), np.zeros(n, own.label_dtype), np.ones(n, np.uint16))
+    for has_outputs in (True, False):
+        own.prepared(rows, has_outputs)
 
 
 @functools.cache
@@ -184,7 +184,9 @@ def warm_up(learner: str, learns: bool = True) -> None:
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
-    rows = Rows(np.zeros((1, 1)), np.zeros(1, job.learner.label_dtype), np.ones(1, np.uint16))
+    rows = BinnedBatch(
+        np.zeros((1, 1)), np.zeros(1, job.learner.label_dtype), np.ones(1, np.uint16)
+    )
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         wider = layout._replace(n_classes=5)
@@ -193,8 +195,8 @@ def warm_up(learner: str, learns: bool = True) -> None:
             LayoutChange(layout, wider, *no_moves),
         ):
             job.handle(relayout_item(change, []), None)
-    answers = np.empty((2, 1, job.learner.answer_width), job.learner.output_dtype)
+    outputs = np.empty((2, 1, job.learner.n_outputs), job.learner.output_dtype)
     if learns:
-        job.handle(rows_item(job.learner, rows, LEARN, True), answers)
-    unlabelled = Rows.unlabelled(rows.values, job.learner.label_dtype)
-    job.handle(rows_item(job.learner, unlabelled, PREDICT, True), answers)
+        job.handle(rows_item(job.learner, rows, LEARN, True), outputs)
+    unlabelled = BinnedBatch.unlabelled(rows.values, job.learner.label_dtype)
+    job.handle(rows_item(job.learner, unlabelled, PREDICT, True), outputs)

@@ -16,15 +16,15 @@ from ..support import Array
 
 class Objective:
     def decision_rule(self, schema: Schema) -> Callable[[Array], Array]:
-        """From the combiner's (rows, columns) to what `Model.predict` returns."""
+        """The function from the combiner's (rows, columns) to what `Model.predict` returns."""
         return lambda predictions: predictions[:, 0]
 
     def explained(self, predictions: Array) -> Array:
-        """For each row, the column that an explanation is about, unless the user names one."""
+        """The column that each row's explanation is about, unless the user names one."""
         return np.zeros(len(predictions), np.int64)
 
     def watched(self, predictions: Array) -> tuple[Array, int | None]:
-        """For `drift`: one value for each row, and their number of categories if they have any."""
+        """The value that `drift` watches in each row, and the number of categories, if any."""
         return predictions[:, 0], None
 
     def describe_watched(self, schema: Schema) -> tuple[str, list[str] | None]:
@@ -32,7 +32,7 @@ class Objective:
         return "values", None
 
     def describe_node(self, counts: Array, schema: Schema) -> dict[str, Any]:
-        """For `inspect`: what a tree's node with these counts predicts, and from how many rows."""
+        """What a tree's node with these counts predicts, and from how many rows."""
         return {"class": None, "share": None, "rows": 0}
 
 

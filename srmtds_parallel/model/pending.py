@@ -14,7 +14,7 @@ import numpy as np
 from ..combiners.base import Combiner, joined_inputs, no_inputs
 from ..encoders.features import FEATURE, FIRST_OUTPUT, LIKELIEST, Columns, as_features, check_parts
 from ..notices import Notices
-from ..streams.rows import Batch, Schema
+from ..streams.rows import EncodedBatch, Schema
 from ..streams.rows.spool import Spool
 from ..support import Array, require, within
 from .file import codec
@@ -23,14 +23,14 @@ Part = TypeVar("Part")
 
 
 class Context(NamedTuple):
-    """Of `n` rows that one state of the model has predicted."""
+    """A prediction's context: what learning needs later of `n` rows that one model predicted."""
 
     predictions: Array  # float64 (n, columns)
-    scores: Columns  # The token model's.
+    encodings: Columns  # The token model's.
     inputs: Array  # float32 (n, m, lanes): the combiner's
 
 
-class _StoredScores(NamedTuple):
+class _StoredEncodings(NamedTuple):
     features: Array  # FEATURE (m,)
     values: Array  # float64 (m, rows)
 
@@ -48,7 +48,7 @@ class _Queue(Generic[Part]):
             self.n_rows += n_rows
 
     def take(self, n_rows: int) -> list[tuple[int, Part]]:
-        """Of the rows that have waited longest."""
+        """Take the `n_rows` that have waited longest."""
         self.n_rows -= n_rows
         taken = []
         while n_rows:
@@ -64,9 +64,9 @@ class _Queue(Generic[Part]):
         return list(self._parts)
 
 
-def _joined_scores(parts: list[tuple[int, Columns]]) -> Columns:
+def _joined_encodings(parts: list[tuple[int, Columns]]) -> Columns:
     """A score that a part lacks is missing."""
-    features = dict.fromkeys(feature for _, scores in parts for feature in scores)
+    features = dict.fromkeys(feature for _, encodings in parts for feature in encodings)
     return {
         feature: np.concatenate(
             [own[feature] if feature in own else np.full(n, np.nan) for n, own in parts]
@@ -83,52 +83,56 @@ class PendingStore:
     """The rows and their contexts, in the order in which their labels will be learned.
 
     Workers run behind the coordinator, so a row's parts come and go at different times: the row
-    first, then its scores, and last its inputs.
+    first, then its target encodings, and last its inputs.
     """
 
     def __init__(self) -> None:
-        self._rows = _Queue[Batch](lambda batch, rows: batch.part(rows.start, rows.stop))
-        self._scores = _Queue[Columns](lambda scores, rows: {k: x[rows] for k, x in scores.items()})
+        self._rows = _Queue[EncodedBatch](lambda batch, rows: batch.part(rows.start, rows.stop))
+        self._encodings = _Queue[Columns](
+            lambda encodings, rows: {k: x[rows] for k, x in encodings.items()}
+        )
         self._inputs = _Queue[Array](lambda inputs, rows: inputs[rows])
 
     def __len__(self) -> int:
         return self._rows.n_rows
 
-    def put(self, batch: Batch, context: Context | None = None) -> None:
-        """Without a `context`, the rows are about to be predicted, and its parts will follow."""
+    def put(self, batch: EncodedBatch, context: Context | None = None) -> None:
+        """Add rows. Without a `context` they are yet to be predicted, and its parts follow."""
         self._rows.put(batch.labels.size, batch)
         if context is not None:
-            self.put_scores(batch.labels.size, context.scores)
+            self.put_encodings(batch.labels.size, context.encodings)
             self.put_inputs(context.inputs)
 
-    def put_scores(self, n_rows: int, scores: Columns) -> None:
-        self._scores.put(n_rows, scores)
+    def put_encodings(self, n_rows: int, encodings: Columns) -> None:
+        self._encodings.put(n_rows, encodings)
 
     def put_inputs(self, inputs: Array) -> None:
         self._inputs.put(len(inputs), inputs)
 
-    def take_rows(self, n_rows: int, n_attributes: int) -> Batch:
-        return Batch.joined([batch for _, batch in self._rows.take(n_rows)], n_attributes)
+    def take_rows(self, n_rows: int, n_attributes: int) -> EncodedBatch:
+        return EncodedBatch.joined([batch for _, batch in self._rows.take(n_rows)], n_attributes)
 
-    def take_scores(self, n_rows: int) -> Columns:
-        return _joined_scores(self._scores.take(n_rows))
+    def take_encodings(self, n_rows: int) -> Columns:
+        return _joined_encodings(self._encodings.take(n_rows))
 
     def take_inputs(self, most: int) -> Array:
         """Fewer, if the later rows have yet to come back from the workers."""
         return _joined_inputs(self._inputs.take(min(most, self._inputs.n_rows)))
 
     def state(self, schema: Schema) -> dict[str, Any]:
-        """For a checkpoint, once the workers have finished. The rows go on waiting."""
+        """The state for a checkpoint, once the workers have finished. The rows go on waiting."""
         if not len(self):
             return {"waiting": b""}
-        rows = Batch.joined([batch for _, batch in self._rows.parts()], len(schema.attributes))
+        rows = EncodedBatch.joined(
+            [batch for _, batch in self._rows.parts()], len(schema.attributes)
+        )
         Spool(waiting := io.BytesIO()).write(schema.decode(rows))
-        scores = _joined_scores(self._scores.parts())
-        features = sorted(key for key, column in scores.items() if not np.isnan(column).all())
-        values = np.array([scores[feature] for feature in features]).reshape(-1, len(self))
+        encodings = _joined_encodings(self._encodings.parts())
+        features = sorted(key for key, column in encodings.items() if not np.isnan(column).all())
+        values = np.array([encodings[feature] for feature in features]).reshape(-1, len(self))
         return {
             "waiting": waiting.getvalue(),
-            "scores": codec.encode(_StoredScores(np.array(features, FEATURE), values)),
+            "scores": codec.encode(_StoredEncodings(np.array(features, FEATURE), values)),
             "given": codec.encode(_joined_inputs(self._inputs.parts())),
         }
 
@@ -137,9 +141,9 @@ class PendingStore:
     ) -> None:
         """The schema takes in what the rows bring. Raise ValueError if the `state` is unsound."""
         n_classes, what = len(schema.classes.names), "the pending predictions"
-        for block in Spool(io.BytesIO(state["waiting"])).blocks():
-            self.put(schema.learn(block, notices))
-        none = _StoredScores(np.zeros(0, FEATURE), np.zeros((0, len(self))))
+        for parsed in Spool(io.BytesIO(state["waiting"])).batches():
+            self.put(schema.learn(parsed, notices))
+        none = _StoredEncodings(np.zeros(0, FEATURE), np.zeros((0, len(self))))
         features, values = codec.decode(state.get("scores", {}), none)
         inputs = no_inputs(len(self))
         inputs = codec.decode(state["given"], inputs) if "given" in state else inputs
@@ -149,5 +153,5 @@ class PendingStore:
         likeliest = np.nan_to_num(values[features["part"] == LIKELIEST])
         require(within(likeliest, 0, len(schema.classes.names) - 1), what)
         combiner.validate_inputs(inputs, n_classes)
-        self.put_scores(len(self), dict(zip(as_features(features), values, strict=True)))
+        self.put_encodings(len(self), dict(zip(as_features(features), values, strict=True)))
         self.put_inputs(inputs)

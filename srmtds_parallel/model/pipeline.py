@@ -1,6 +1,6 @@
 """The pipeline: the one way in which a model learns. Runs, `Model` and the service drive it.
 
-    block --ingest--> batch --> weights --> features --> members --> voting --> predictions
+    batch --ingest--> batch --> weights --> features --> members --> voting --> predictions
                         `--------- pending predictions <---------------'
 
 `learn` takes labelled rows. `observe` first predicts each, and learns it when its label is due.
@@ -23,7 +23,7 @@ from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Batch, Block, Schema
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..support import cpu_time
 from ..support.layer import Backend
 from ..support.values import format_size
@@ -108,7 +108,7 @@ class Pipeline:
             self._is_overlapping = was_overlapping
         self.ensemble.pool.drain()
 
-    def ingest(self, block: Block) -> Batch:
+    def ingest(self, parsed: ParsedBatch) -> EncodedBatch:
         """Let the schema take in labelled rows. If they are refused, nothing has changed."""
         self.stop_sharing()
         schema = self.schema
@@ -118,7 +118,7 @@ class Pipeline:
             len(schema.classes.names),
         )
         try:
-            batch = schema.learn(block, self._notices)
+            batch = schema.learn(parsed, self._notices)
             if not self.surely_has_room():
                 values, features = self.encoder.tried(schema, batch, self._position)
                 self.ensemble.binner.check_room(values, batch.strata, are_nominal(features, schema))
@@ -133,7 +133,7 @@ class Pipeline:
         n_categories = self._check_can_learn() + self.encoder.n_categories_of_watch(self.schema)
         return self.ensemble.binner.surely_has_room(n_categories)
 
-    def learn(self, batch: Batch, pause: Pause | None = None) -> None:
+    def learn(self, batch: EncodedBatch, pause: Pause | None = None) -> None:
         """`pause` is called between spans of rows. If it raises, the earlier ones stay learned."""
         try:
             self._train(batch, pause=pause)
@@ -142,7 +142,7 @@ class Pipeline:
             self.encoder.forget_unlearned()
             raise
 
-    def observe(self, batch: Batch, deliver: Deliver) -> None:
+    def observe(self, batch: EncodedBatch, deliver: Deliver) -> None:
         """Test, then train. With a label delay of N, row i is predicted before i - N is learned."""
         n, delay = batch.labels.size, self.settings.label_delay
         if not delay:
@@ -156,14 +156,14 @@ class Pipeline:
             due = self.pending.take_rows(n - n_early, len(self.schema.attributes))
             self._train(due, deliver, self._as_unseen(batch.part(n_early, n), due), self.pending)
 
-    def put_pending(self, batch: Batch, context: Context) -> None:
+    def put_pending(self, batch: EncodedBatch, context: Context) -> None:
         """Add rows whose labels have come, with the context that a predictor gave for them."""
-        scored = {feature.attribute for feature in context.scores}
+        scored = {feature.attribute for feature in context.encodings}
         if not scored.issuperset(self.schema.event_places):
-            # A column that was unknown at the time gets the scores of a model without its tokens.
+            # A column that was unknown at the time is encoded as by a model without its tokens.
             then = Position(0, context.predictions.shape[1])
-            blank = FeatureEncoder(self.settings).scores(self.schema, batch, then)
-            context = context._replace(scores=blank | context.scores)
+            blank = FeatureEncoder(self.settings).encodings(self.schema, batch, then)
+            context = context._replace(encodings=blank | context.encodings)
         self.pending.put(batch, context)
 
     def learn_pending(self) -> None:
@@ -173,12 +173,12 @@ class Pipeline:
                 self.pending.take_rows(n, len(self.schema.attributes)), pending=self.pending
             )
 
-    def test(self, batch: Batch, deliver: Deliver) -> None:
+    def test(self, batch: EncodedBatch, deliver: Deliver) -> None:
         """Predict labelled rows on the workers, with the outputs of every member."""
         self._predict(batch, deliver, self.options(), None)
 
     def freeze(self, options: PredictionOptions, keeps_context: bool = False) -> Predictor:
-        """Only if the members are in this process. What is learned later does not change it."""
+        """A predictor that later learning does not change. The members must be in this process."""
         self._require_whole()
         self._require_members(options)
         voting = self.ensemble.voting
@@ -189,7 +189,7 @@ class Pipeline:
         return predictor
 
     def stop_sharing(self) -> None:
-        """Before any change: leave the present arrays to the predictors that are still in use."""
+        """Leave the present arrays to the predictors still in use, before a change."""
         if self._predictors:
             self.schema, self.encoder = self.schema.copy(), copy.deepcopy(self.encoder)
             self.ensemble.voting = copy.deepcopy(self.ensemble.voting)
@@ -198,13 +198,13 @@ class Pipeline:
             self._predictors.clear()
 
     def warn_of_vote(self, follows_on: bool = True, is_frozen: bool = True) -> None:
-        """See `Usage`."""
+        """Warn if the vote does not suit this `Usage`."""
         usage = Usage(self.settings.vote is not None, follows_on, is_frozen)
         for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
             self._notices.warn(warning)
 
     def reference(self) -> Reference | None:
-        """None if the model has sampled too few of its rows, as one from version 0.1 has."""
+        """The histograms for `drift`; None if the model has sampled too few of its rows."""
         if not self.is_export and self._reference_at != self.n_rows:
             has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
             self._reference = (
@@ -214,7 +214,7 @@ class Pipeline:
         return self._reference
 
     def snapshot(self) -> tuple[ModelState, list[float]]:
-        """As `state`, but with copies of the members, and with the CPU seconds taken so far."""
+        """The `state` with copies of the members, and the CPU seconds taken so far."""
         self._require_whole()
         members, seconds = self.ensemble.snapshot()
         return self.state(members), seconds
@@ -243,14 +243,14 @@ class Pipeline:
         return self.schema.limited_to(self._n_categories_learned(), self.layout.n_classes)
 
     def _n_categories_learned(self) -> list[int]:
-        """For each attribute that learned rows have had."""
+        """The number of categories of each attribute that learned rows have had."""
         n_categories = [0] * self.encoder.n_attributes
         counts = self.summary.attributes["n_categories"].tolist()
         for (at, part), n in zip(self.encoder.features, counts, strict=True):
             n_categories[at] += n if part == AS_IT_IS else 0
         return n_categories
 
-    def _as_unseen(self, asked: Batch, due: Batch | None) -> Batch:
+    def _as_unseen(self, asked: EncodedBatch, due: EncodedBatch | None) -> EncodedBatch:
         """Give a category that only pending rows have the next free code, as a predictor does.
 
         Each `due` row is learned after the same row of `asked`.
@@ -266,7 +266,7 @@ class Pipeline:
 
     def _predict(
         self,
-        batch: Batch,
+        batch: EncodedBatch,
         deliver: Deliver,
         options: PredictionOptions,
         pending: PendingStore | None,
@@ -275,23 +275,23 @@ class Pipeline:
         schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
         for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
             part = batch.part(span.start, span.stop)
-            scores = self.encoder.scores(schema, part, self._position)
+            encodings = self.encoder.encodings(schema, part, self._position)
             if pending is not None:
-                pending.put_scores(part.labels.size, scores)
-            part = self.encoder.in_features(schema, part, scores)
+                pending.put_encodings(part.labels.size, encodings)
+            part = self.encoder.in_features(schema, part, encodings)
             ensemble.pool.submit(*ensemble.predicting(part, features, deliver, options, pending))
         if not self._is_overlapping:
             ensemble.pool.drain()
 
     def _train(
         self,
-        batch: Batch,
+        batch: EncodedBatch,
         deliver: Deliver | None = None,
-        ask: Batch | None = None,
+        ask: EncodedBatch | None = None,
         pending: PendingStore | None = None,
         pause: Pause | None = None,
     ) -> None:
-        """See `Training`."""
+        """Hand a batch to the members. `Training` explains the arguments."""
         self._require_whole()
         n_features, ensemble = len(self._check_can_learn()), self.ensemble
         if not self.encoder.is_plain(self.schema):
@@ -320,14 +320,14 @@ class Pipeline:
             ensemble.pool.drain()
 
     def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
-        """The same rows as members take them, after the encoder has learned them."""
+        """Let the encoder learn a span of rows, and return them as members take them."""
         (batch, ask, truths, _, pending), schema = training, self.schema
-        scores = asked_scores = self.encoder.update(schema, batch, ask, span, self._position)
+        encodings = asked_encodings = self.encoder.update(schema, batch, ask, span, self._position)
         if pending is not None:
-            pending.put_scores(truths[span].size if ask else 0, asked_scores)
-            scores = pending.take_scores(truths[span].size)
+            pending.put_encodings(truths[span].size if ask else 0, asked_encodings)
+            encodings = pending.take_encodings(truths[span].size)
         encoded, features = (
-            self.encoder.add_features(schema, batch, span, scores),
+            self.encoder.add_features(schema, batch, span, encodings),
             self.encoder.features,
         )
         if len(features) > self.summary.attributes.size:
@@ -337,7 +337,7 @@ class Pipeline:
             ask, span = ask and ask.part(span.start, span.stop), slice(0, truths.size)
         else:  # Without the attributes that have yet to have a value.
             batch = batch._replace(values=batch.values[: len(features)])
-        ask = ask and self.encoder.in_features(schema, ask, asked_scores)
+        ask = ask and self.encoder.in_features(schema, ask, asked_encodings)
         return training._replace(batch=batch, ask=ask, truths=truths), span
 
     def _require_whole(self) -> None:

@@ -1,8 +1,8 @@
 """The predictor: a frozen model, which only predicts, and which threads may share.
 
-    batch --> token scores --> features --> the members that the vote needs --> voting
+    batch --> target encodings --> features --> the members that the vote needs --> voting
 
-It holds read-only views of those members: see `trees.boosting.frozen` for a chain's arrays, and
+It holds read-only views of those members: see `trees.boosting.frozen` for a booster's arrays, and
 `trees.core.storage` for a tree's. All that a prediction writes to is in a workspace of its own.
 """
 
@@ -15,9 +15,9 @@ from ..combiners.base import LIVE, PredictionOptions, no_inputs
 from ..encoders.encoder import FeatureEncoder, Position
 from ..learners.base import Learner
 from ..settings import Settings
-from ..streams.rows import Batch, Schema
+from ..streams.rows import EncodedBatch, Schema
 from ..support import Array, share
-from ..trees.core.layout import Layout, Rows
+from ..trees.core.layout import BinnedBatch, Layout
 from .objective import objective_of
 from .pending import Context
 from .voting import Voting
@@ -27,7 +27,7 @@ _WORK_OF_A_ROW = 100  # In the cells that `share` counts.
 
 
 class Parts(NamedTuple):
-    """Those of a pipeline that predictions need. It copies them before it changes them."""
+    """The parts of a pipeline that predictions need. It copies them before it changes them."""
 
     settings: Settings
     schema: Schema
@@ -45,7 +45,7 @@ class Predictor:
         options: PredictionOptions,
         keeps_context: bool = False,
     ) -> None:
-        """If it `keeps_context`, it also works out the live vote's inputs, to learn from later."""
+        """A predictor that `keeps_context` also works out the live vote's inputs."""
         self.settings, self.schema, self.encoder, self.layout, self.n_rows, self.voting = parts
         self.options, self.objective = options, objective_of(self.settings)
         self._votes = [LIVE, options] if keeps_context and options.is_settled else [options]
@@ -61,7 +61,7 @@ class Predictor:
     def _new_learner(self) -> Learner[Any]:
         return self.settings.description.learner()(self.settings, self.layout)
 
-    def predict(self, batch: Batch) -> Array:
+    def predict(self, batch: EncodedBatch) -> Array:
         """(rows, columns), such as a probability for each class."""
         return self._run(self.features_of(batch))[0]
 
@@ -69,18 +69,20 @@ class Predictor:
         """Predict rows that are in features already, as `features_of` gives them."""
         return self._run(values)[0]
 
-    def context_of(self, batch: Batch) -> Context:
-        """For rows that will be learned when their labels come."""
-        scores = self.encoder.scores(self.schema, batch, self._position)
-        predictions, inputs = self._run(self.encoder.in_features(self.schema, batch, scores).values)
-        return Context(predictions, scores, inputs)
+    def context_of(self, batch: EncodedBatch) -> Context:
+        """Predict rows that will be learned when their labels come."""
+        encodings = self.encoder.encodings(self.schema, batch, self._position)
+        predictions, inputs = self._run(
+            self.encoder.in_features(self.schema, batch, encodings).values
+        )
+        return Context(predictions, encodings, inputs)
 
-    def features_of(self, batch: Batch) -> Array:
+    def features_of(self, batch: EncodedBatch) -> Array:
         """The rows as members take them: (features, rows)."""
         if self.is_plain:
             return batch.values
-        scores = self.encoder.scores(self.schema, batch, self._position)
-        return self.encoder.in_features(self.schema, batch, scores).values
+        encodings = self.encoder.encodings(self.schema, batch, self._position)
+        return self.encoder.in_features(self.schema, batch, encodings).values
 
     def predict_packed(self, values: bytes) -> Array:
         """One row, from a float64 for each of its features."""
@@ -144,10 +146,8 @@ class _Workspace:
     def __init__(self, predictor: Predictor, learner: Learner[Any], values: Array) -> None:
         members, d, n = predictor.members, predictor.layout.n_attributes, values.shape[1]
         learner = learner.narrowed_to(list(members.values()))
-        rows = Rows.unlabelled(values[:d], learner.label_dtype)
-        outputs = np.empty(
-            (predictor.settings.trees, n, learner.answer_width), learner.output_dtype
-        )
+        rows = BinnedBatch.unlabelled(values[:d], learner.label_dtype)
+        outputs = np.empty((predictor.settings.trees, n, learner.n_outputs), learner.output_dtype)
         prepared, self.calls = learner.preparing(rows)
         self.calls += [
             learner.predicting(each, prepared, outputs[at]) for at, each in members.items()

@@ -83,7 +83,7 @@ def required(reference: Reference | None, model: str, need: str) -> Reference:
 
 
 def watched_features(features: list[Feature]) -> list[int]:
-    """For each attribute, the place of the feature whose histogram is kept."""
+    """The place of each attribute's feature whose histogram is kept."""
     places: dict[int, int] = {}
     for part in _WATCHED_PARTS:
         places = {f.attribute: at for at, f in enumerate(features) if f.part == part} | places
@@ -91,14 +91,14 @@ def watched_features(features: list[Feature]) -> list[int]:
 
 
 def have_small_categories(summary: StreamSummary) -> Array:
-    """For each feature, whether it has many categories with few rows each."""
+    """Whether each feature has many categories with few rows each."""
     most = max(_MANY_CATEGORIES, summary.n_rows / _FEW_ROWS_EACH)
     found: Array = summary.attributes["n_categories"] > most
     return found
 
 
 def _are_blanked(summary: StreamSummary, counters: Array) -> Array:
-    """By these features a model can tell its training rows from any others."""
+    """Which features would let a model tell its training rows from any others."""
     found = have_small_categories(summary)
     found[counters] = True
     return found

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState
 from ..encoders.features import Feature, as_features
-from ..encoders.outliers import TargetScreen
+from ..encoders.outliers import OutlierFilter
 from ..learners.base import Learner
 from ..settings import Settings
 from ..streams.columns.targets import target_of
@@ -138,11 +138,11 @@ def decode(body: file.Body, name: str) -> ModelState:
 
 
 def exported(model: ModelState, reference: Reference | None, kept: list[int]) -> ModelState:
-    """The same predictions from the `kept` members, with no training rows. `model` is used up."""
+    """A model of the `kept` members, with no training rows. `model` is used up."""
     learner, numbered = model.learner, enumerate(model.members)
     members = [learner.without_rows(member) if at in kept else None for at, member in numbered]
     watch = model.encoder.watch.without_rows()
-    encoder = model.encoder._replace(watch=watch, screen=TargetScreen.empty())
+    encoder = model.encoder._replace(watch=watch, outliers=OutlierFilter.empty())
     summary = model.summary.without_sample()
     model = model._replace(is_export=True, reference=reference)
     return model._replace(encoder=encoder, summary=summary, members=members)
@@ -163,7 +163,7 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
             [a.name, a.categories and list(a.categories.names)] for a in schema.attributes
         ],
         "classes": list(schema.classes.names),
-        "labels": {name: _encode_label(label) for name, label in schema.given_labels.items()},
+        "labels": {name: _encode_label(label) for name, label in schema.raw_labels.items()},
         "event_kinds": dict(sorted(header.event_kinds.items())),
         "date_orders": dict(sorted(header.date_orders.items())),
         "quantities": sorted(header.quantities),
@@ -206,7 +206,7 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
 
 
 def _encode_label(label: Label) -> list[str]:
-    """Its type and its text. msgpack's own integers end at 64 bits."""
+    """A label as its type and its text, since msgpack's own integers end at 64 bits."""
     return [type(label).__name__, label.hex() if isinstance(label, bytes) else str(label)]
 
 

@@ -28,7 +28,7 @@ def check_layout(layout: Layout, schema: Schema, features: list[Feature]) -> Non
         layout.n_classes == schema.n_strata or layout.n_classes == n_classes == d == 0,
         "the classes",
     )
-    require(schema.given_labels.keys() <= schema.classes.numbers.keys(), "the labels")
+    require(schema.raw_labels.keys() <= schema.classes.numbers.keys(), "the labels")
     require(layout.offsets.shape == (d + 1,), "the bins")
     require(layout.edges.shape == (d, N_INTERVALS - 1), "the bins")
     widths = np.diff(layout.offsets.astype(np.int64))
@@ -60,7 +60,7 @@ def check_summary(
 
 
 def check_values(values: Array, summary: StreamSummary, what: str) -> None:
-    """Some rows' features, which members are to answer."""
+    """Some rows' features, which members are to predict."""
     is_nominal, limits = summary.attributes["nominal"] != 0, summary.attributes["n_categories"]
     require(len(values) == is_nominal.size, what)
     codes = values[is_nominal]

@@ -15,7 +15,7 @@ from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..settings import Settings
 from ..support import Array
-from ..trees.core.layout import Rows
+from ..trees.core.layout import BinnedBatch
 
 
 def options_for(settings: Settings, is_live: bool) -> PredictionOptions:
@@ -24,17 +24,17 @@ def options_for(settings: Settings, is_live: bool) -> PredictionOptions:
 
 
 class Voting:
-    """It meets the rows in order. `features` are those of the `rows`."""
+    """The combiner and the class boost, which meet the rows and their `features` in order."""
 
     def __init__(self, combiner: Combiner, boost: ClassBoost) -> None:
         self.combiner, self.boost = combiner, boost
 
     def _is_settled(self, options: PredictionOptions) -> bool:
-        """Where there is only one vote, it counts as live."""
+        """Whether the options choose the settled vote. A learner's only vote counts as live."""
         return options.is_settled and self.combiner.settled_members is not None
 
     def members_for(self, options: PredictionOptions, n_members: int) -> list[int]:
-        """Those whose outputs it reads."""
+        """The members whose outputs the chosen vote reads."""
         if options.member is not None:
             return [options.member]
         return (options.is_settled and self.combiner.settled_members) or list(range(n_members))
@@ -43,9 +43,9 @@ class Voting:
         return self.boost.places(features, outputs.shape[2]) if self.combiner.learns else []
 
     def combining(
-        self, outputs: Array, rows: Rows, features: list[Feature], options: PredictionOptions
+        self, outputs: Array, rows: BinnedBatch, features: list[Feature], options: PredictionOptions
     ) -> Combination:
-        """For rows without labels. See `Combiner.combining`."""
+        """The calls that combine the outputs for rows without labels."""
         if options.member is not None:
             return Combination([], outputs[options.member], no_inputs(outputs.shape[1]))
         found = self.combiner.combining(outputs, options)
@@ -60,12 +60,12 @@ class Voting:
     def update(
         self,
         outputs: Array,
-        rows: Rows,
+        rows: BinnedBatch,
         features: list[Feature],
         options: PredictionOptions,
         delay: Delay | None,
     ) -> tuple[Array, Array]:
-        """See `Combiner.update`. Each vote has its own boost, so that needs both."""
+        """Combine the outputs and learn the labels. Each vote has a boost, so that needs both."""
         combiner, places = self.combiner, self._boosted(features, outputs)
         if not places:
             return combiner.update(outputs, rows, options, delay)

@@ -9,11 +9,11 @@ import numpy as np
 from .._compile import cache
 from ..combiners.base import LIVE, SETTLED
 from ..encoders.identifier_watch import Watch
-from ..encoders.outliers import TargetScreen
+from ..encoders.outliers import OutlierFilter
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
-from ..trees.core.layout import Layout, Rows
+from ..trees.core.layout import BinnedBatch, Layout
 from . import compilers
 from .members import encode_blank_rows, warm_up
 
@@ -28,14 +28,14 @@ def warm_up_coordinator(reference: str) -> None:
     settings = Settings.for_reference(reference)
     learner = settings.description.learner()(settings, binner.layout)
     combiner = learner.new_combiner()
-    outputs = np.ones((settings.trees, 1, learner.answer_width), learner.output_dtype)
+    outputs = np.ones((settings.trees, 1, learner.n_outputs), learner.output_dtype)
     for options in (LIVE, SETTLED):
         combiner.combining(outputs, options).run()
-    combiner.update(outputs, Rows.unlabelled(values, learner.label_dtype), LIVE)
+    combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), LIVE)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
     if target_of(settings).is_numeric:
-        TargetScreen.empty(1).screen(np.zeros(1), np.zeros(1, np.uint16))
+        OutlierFilter.empty(1).apply(np.zeros(1), np.zeros(1, np.uint16))
 
 
 def is_compiled(settings: Settings) -> bool:
@@ -59,7 +59,7 @@ def help_with_members(request: str) -> None:
 
 
 def warm_up_model(settings: Settings, learns: bool = True) -> None:
-    """For members in this process."""
+    """Compile the kernels for members in this process."""
     request = [settings.reference, learns]
     with contextlib.ExitStack() as stack:
         if not is_compiled(settings):

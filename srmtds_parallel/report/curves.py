@@ -21,7 +21,7 @@ def alarm_headline(report: Report) -> tuple[str, str, str]:
 
 def _alarm_table(report: Report, task: Task) -> tuple[list[str], list[list[object]]]:
     rows: list[list[object]] = [
-        [count(alarm["row"]), describe(alarm, task.scorer.measure)] for alarm in report["alarms"]
+        [count(alarm["row"]), describe(alarm, task.evaluator.measure)] for alarm in report["alarms"]
     ]
     return ["at row", "alarm"], rows
 
@@ -34,7 +34,7 @@ def alarm_text(report: Report, task: Task) -> str:
 
 
 def draw_curve(axes: Any, points: list[dict[str, Any]], task: Task, **style: Any) -> None:
-    measure = task.scorer.measure
+    measure = task.evaluator.measure
     key, unit = measure.name, measure.unit
     shown = [point for point in points if point[key] is not None]
     rows, figures = [p["rows"] for p in shown], [unit * p[key] for p in shown]
@@ -64,7 +64,7 @@ def _curve(report: Report, task: Task) -> Section:
         for (key, name), style in zip(task.presenter.curve_baselines, ("--", ":"), strict=False):
             if metrics.get(key) is not None:
                 axes.axhline(
-                    task.scorer.measure.unit * metrics[key],
+                    task.evaluator.measure.unit * metrics[key],
                     color=GREY,
                     linestyle=style,
                     linewidth=1,
@@ -72,7 +72,7 @@ def _curve(report: Report, task: Task) -> Section:
                 )
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-        if task.scorer.measure.has_sizes:
+        if task.evaluator.measure.has_sizes:
             axes.set_ylim(bottom=0)
         return Section("Learning curve", image=drawn.image())
 

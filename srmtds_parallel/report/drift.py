@@ -21,7 +21,7 @@ _OF_MEASURES = {
 
 
 def _change(entry: Report) -> str:
-    """That of the bin which gained most, or else of the one that lost most."""
+    """The change in the bin that gained most, or else in the one that lost most."""
     bins = entry["bins"]
     if entry["score"] < LEAST_SCORE / 4 or not bins:
         return _OF_MEASURES.get(entry["measure"], "")

@@ -23,7 +23,7 @@ class _Messages(logging.Handler):
 
 @contextlib.contextmanager
 def messages_shown(quiet: bool, verbose: bool) -> Iterator[None]:
-    """For the command line, whose process is our own."""
+    """Show log messages on the terminal. Only the command line, which owns its process, may."""
     log, level = logging.getLogger("srmtds"), logging.ERROR if quiet else logging.NOTSET
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     log.handlers = [_Messages(level)]

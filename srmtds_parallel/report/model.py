@@ -20,7 +20,7 @@ def _answer(node: Node) -> str:
 
 def tree_text(nodes: list[Node], deepest: int = 1000) -> str:
     def line(test: str, node: Node) -> str:
-        """An exported chain has no rows to count."""
+        """An exported booster has no rows to count."""
         return test if _answer(nodes[0]) == _NO_ROWS and nodes[1:] else f"{test}: {_answer(node)}"
 
     lines = [line("all rows", nodes[0])]

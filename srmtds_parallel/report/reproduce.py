@@ -30,7 +30,7 @@ def _entry(result: Report, measure: str) -> str:
 
 
 def _tables(experiment: Report) -> Iterator[tuple[str, list[str], list[list[object]]]]:
-    """For each measure, a row for each case and value; with one arm, a column for each value."""
+    """A table for each measure, with a row for each case and value, or a column for each value."""
     results, x = experiment["cells"], experiment["x"]
     down, across = (("case",), "x") if len(experiment["arms"]) == 1 else (("case", "x"), "arm")
     columns = [column for (column,) in _distinct(results, across)]

@@ -85,13 +85,15 @@ def write(
     if tree := model.get("tree"):
         top = tree_text(tree["nodes"], deepest=4)
         [member] = (each for each in report["trees"] if each["tree"] == tree["tree"])
-        is_chain = "chain" in member.get("kind", "")
-        what = "the newest of many trees in chain" if is_chain else "tree"
+        is_booster = "booster" in member.get("kind", "")
+        what = "the newest of many trees in booster" if is_booster else "tree"
         sections.append(Section(f"The top of {what} {tree['tree']}", text=top))
     command, words = ("run", data) if model_path is None else ("evaluate", [model_path, *data])
     sections += [
         _memory(report),
-        Section("To repeat this run", text=command_line(command, words, settings.as_given())),
+        Section(
+            "To repeat this run", text=command_line(command, words, settings.explicit_values())
+        ),
     ]
     title = f"{model_path or report['settings']['learner']} on {', '.join(data)}"
     lead = describe_data(report)

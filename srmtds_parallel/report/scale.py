@@ -96,7 +96,7 @@ def write_table(report: Report, path: str) -> None:
 def _speedups(
     runs: list[Report], baseline: float, times: str
 ) -> tuple[list[float], list[list[float]]]:
-    """Those of the median runs; and how far under and over them the slowest and the fastest lie."""
+    """The median runs' speed-ups, and how far the slowest and the fastest lie from them."""
     middles, least, most = (
         [baseline / run[f"{which}{times}_seconds"] for run in runs]
         for which in ("", "max_", "min_")

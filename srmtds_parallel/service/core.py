@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.explaining import Explainer
 from ..notices import Notices
-from ..streams.rows import Batch
+from ..streams.rows import EncodedBatch
 from ..support import Array
 from ..tasks.base import Replies, task_of
 from .recovery import recover
@@ -39,7 +39,7 @@ class _Labelled(NamedTuple):
 
 
 def _explanations(
-    explainer: Explainer, replies: Replies, batch: Batch, predictions: Array, n_reasons: int
+    explainer: Explainer, replies: Replies, batch: EncodedBatch, predictions: Array, n_reasons: int
 ) -> list[Reply | None]:
     columns, classes = replies.explained(predictions)
     bases, effects = explainer.explain(batch, columns)
@@ -57,8 +57,8 @@ class Service:
         self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
     ) -> None:
         self.settings, self.limits, self.store = start.settings, limits, folder.store
-        self.intake, self.quality, self.learning = recover(folder, start, limits, notices)
-        self._notices, self._intake_lock = notices, threading.Lock()
+        self.ingest, self.quality, self.learning = recover(folder, start, limits, notices)
+        self._notices, self._ingest_lock = notices, threading.Lock()
         self._schema = self.learning.serving.reader.schema  # That the replies are for.
         self._replies = task_of(self.settings).replies(self._schema, self.settings)
 
@@ -77,7 +77,7 @@ class Service:
             if not ids or ids[error.row] not in (found := self.store.find(ids)):
                 raise
         # The row was good when it first came, and it still gets that answer.
-        check_same_rows(ids, rows, found, self.intake.reader.is_target)
+        check_same_rows(ids, rows, found, self.ingest.reader.is_target)
         answered = {each for each, event in found.items() if event.answer is not None}
         return self._predict(
             body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
@@ -130,7 +130,7 @@ class Service:
         while True:  # Another thread may take an id in between.
             found = store.find(ids)
             places = sort_ids(ids, found)
-            check_same_rows(ids, body.rows or [], found, self.intake.reader.is_target)
+            check_same_rows(ids, body.rows or [], found, self.ingest.reader.is_target)
             if not places.fresh:
                 break
             if store.counts.pending + len(places.fresh) > most:
@@ -146,7 +146,7 @@ class Service:
     def label(self, body: Body) -> Reply:
         given, notices = body.ids or [], Notices()
         ids = list(map(str, given))
-        with self._intake_lock:
+        with self._ingest_lock:
             found = self.store.find(ids)
             places = sort_ids(ids, found).known
             packed = {at: row for at in places if (row := found[ids[at]].row)}
@@ -162,12 +162,12 @@ class Service:
 
     def learn(self, body: Body) -> Reply:
         rows, given, notices = body.rows or [], body.ids or [], Notices()
-        labels = self.intake.reader.labels_in(rows) if body.labels is None else body.labels
+        labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
         ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(body)))
-        with self._intake_lock:
+        with self._ingest_lock:
             found = self.store.find(ids)
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, rows, found, self.intake.reader.is_target)
+                check_same_rows(ids, rows, found, self.ingest.reader.is_target)
                 places = sort_ids(ids, found)
                 waiting = [at for at in places.known if found[ids[at]].row]
                 packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
@@ -183,15 +183,15 @@ class Service:
             return
         self.learning.check_room()
         answers = [found[ids[at]].answer if found and ids[at] in found else None for at in packed]
-        entry = Entry(rows, [labels[at] for at in packed], answers, self.intake.room)
+        entry = Entry(rows, [labels[at] for at in packed], answers, self.ingest.room)
         try:
-            lesson, reader = self.intake.prepare(entry, is_strict, notices)
-            self.intake.check(entry, lesson, notices)
+            batch, reader = self.ingest.prepare(entry, is_strict, notices)
+            self.ingest.check(entry, batch, notices)
         except BadRow as error:
             raise BadRow(list(packed)[error.row], error.cause) from None
         data = packing.pack_entry(entry, list(packed.values()))
-        is_target = self.intake.reader.is_target
+        is_target = self.ingest.reader.is_target
         digests = zip(packed, packing.digests(rows, is_target), strict=True) if ids else ()
         number = self.store.append(data, {ids[at]: digest for at, digest in digests})
-        self.intake.accept(reader)
-        self.learning.put(lesson._replace(number=number, n_bytes=len(data)))
+        self.ingest.accept(reader)
+        self.learning.put(batch._replace(number=number, n_bytes=len(data)))

@@ -1,7 +1,7 @@
 """Learning beside answering, with two replicas of the model.
 
 Requests are answered by one. A thread teaches the other, swaps the two, and then teaches the first
-the same lessons. So no answer waits for a tree to grow or for a checkpoint.
+the same training batches. So no answer waits for a tree to grow or for a checkpoint.
 """
 
 import collections
@@ -19,20 +19,22 @@ from .priority import Priority
 from .quality import Quality
 from .refusal import Refusal, not_now
 from .replica import Replica
-from .requests.ingest import Lesson
+from .requests.ingest import TrainingBatch
 from .settings import MAX_QUEUED_CELLS
 
 _ROWS_AT_ONCE = 2000
 # Learning has a fixed cost, which labels that trickle in should share: more so beside predictions.
 _GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.2
-# A checkpoint is due after so many rows, lessons or bytes of log, which bounds a restart's work.
-_CHECKPOINT_ROWS, _CHECKPOINT_LESSONS, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2**20
+# A checkpoint is due after so many rows, batches or bytes of log, which bounds a restart's work.
+_CHECKPOINT_ROWS, _CHECKPOINT_BATCHES, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2**20
 _CHECKPOINT_SECONDS, _RETRY_SECONDS = 600.0, 5.0
 _MOST_CHECKPOINTS_OWED = 4.0
 _BEHIND_SECONDS = 2.0
 _COPIED_BYTES = 2**16
 
-Save = Callable[[state.ModelState, int], None]  # Takes the number of the last lesson learned.
+Save = Callable[
+    [state.ModelState, int], None
+]  # Takes the number of the last training batch learned.
 
 
 class Learning:
@@ -53,8 +55,8 @@ class Learning:
         self.serving_lock, self._changed = threading.Lock(), threading.Condition()
         self._quality, self._save, self._notices = quality, save, notices
         self._position, self._max_backlog = position, max_backlog
-        # Lessons stay in the queue until the serving replica has them.
-        self._queue: collections.deque[Lesson] = collections.deque()
+        # Training batches stay in the queue until the serving replica has them.
+        self._queue: collections.deque[TrainingBatch] = collections.deque()
         self._wanted_files: list[tuple[int, Future[bytearray]]] = []
         self.n_accepted, self._n_queued_cells, self._is_stopping = replica.n_rows, 0, False
         self._checkpoints_owed, self._is_unsaved = 0.0, False
@@ -72,7 +74,7 @@ class Learning:
 
     @property
     def lag(self) -> float:
-        """Seconds that the oldest lesson has waited."""
+        """Seconds that the oldest training batch has waited."""
         with self._changed:
             return time.monotonic() - self._queue[0].accepted_at if self._queue else 0.0
 
@@ -85,7 +87,7 @@ class Learning:
         return self._is_full or self.lag > _BEHIND_SECONDS
 
     def giving_way(self) -> contextlib.AbstractContextManager[None]:
-        """To predictions, unless they would keep learning from ever catching up."""
+        """Let predictions go first, unless they would keep learning from ever catching up."""
         return contextlib.nullcontext() if self.is_behind else self.priority.giving_way()
 
     def hurry(self) -> None:
@@ -104,16 +106,16 @@ class Learning:
             self._notices.warn("learning has fallen behind, so labels were refused for a while")
             raise not_now(f"learning is behind by {self.n_queued:,} rows. Try again in a moment")
 
-    def put(self, lesson: Lesson) -> None:
+    def put(self, batch: TrainingBatch) -> None:
         with self._changed:
-            self._queue.append(lesson)
-            self.n_accepted += lesson.batch.labels.size
-            self._n_queued_cells += lesson.batch.values.size
+            self._queue.append(batch)
+            self.n_accepted += batch.batch.labels.size
+            self._n_queued_cells += batch.batch.values.size
             if len(self._queue) == 1 or self._has_gathered():
                 self._changed.notify()
 
     def model_file(self) -> Future[bytearray]:
-        """With all rows that have been accepted so far."""
+        """The model's file, with all rows that have been accepted so far."""
         future: Future[bytearray] = Future()
         with self._changed:
             if self.failure:
@@ -123,7 +125,7 @@ class Learning:
         return future
 
     def stop(self) -> None:
-        """Once the queue is learned and saved."""
+        """Stop once the queue is learned and saved."""
         with self._changed:
             self._is_stopping = True
             self._changed.notify()
@@ -131,12 +133,12 @@ class Learning:
 
     def _run(self) -> None:
         try:
-            while (lessons := self._next_lessons()) or not self._is_stopping or self._queue:
+            while (batches := self._next_batches()) or not self._is_stopping or self._queue:
                 with self.giving_way():
                     self._has_answered = self._quality.watch_seen()
                     self._is_unsaved |= self._has_answered
-                    if lessons:
-                        self._learn(lessons)
+                    if batches:
+                        self._learn(batches)
                     self._deliver_files()
                     if self._is_checkpoint_due():
                         self._checkpoint()
@@ -153,9 +155,9 @@ class Learning:
                 if future.set_running_or_notify_cancel():
                     future.set_exception(not_now(self.failure))
 
-    def _next_lessons(self) -> list[Lesson]:
+    def _next_batches(self) -> list[TrainingBatch]:
         """Empty after a second without any."""
-        lessons, n_rows = [], 0
+        batches, n_rows = [], 0
         with self._changed:
             self._changed.wait_for(
                 lambda: self._queue or self._wanted_files or self._is_stopping, 1
@@ -163,32 +165,32 @@ class Learning:
             self._changed.wait_for(self._has_gathered, self._gathers_until - time.monotonic())
             seconds = _GATHERING_BESIDE_ANSWERS if self._has_answered else _GATHERING_SECONDS
             self._gathers_until = time.monotonic() + (seconds if self._queue else 0)
-            for lesson in self._queue:
-                lessons.append(lesson)
-                if (n_rows := n_rows + lesson.batch.labels.size) >= _ROWS_AT_ONCE:
+            for batch in self._queue:
+                batches.append(batch)
+                if (n_rows := n_rows + batch.batch.labels.size) >= _ROWS_AT_ONCE:
                     break
-        return lessons
+        return batches
 
     def _has_gathered(self) -> bool:
         enough = min(_ROWS_AT_ONCE, self._max_backlog // 4)
         return not self._gathers_until or self.n_queued >= enough
 
-    def _learn(self, lessons: list[Lesson]) -> None:
-        learned = self._standby.learn(lessons)
+    def _learn(self, batches: list[TrainingBatch]) -> None:
+        learned = self._standby.learn(batches)
         self._standby.get_ready()
         with self.serving_lock:
             self.serving, self._standby = self._standby, self.serving
         with self._changed:
-            for _ in lessons:
+            for _ in batches:
                 self._n_queued_cells -= self._queue.popleft().batch.values.size
-        self._quality.add(lessons[-1].schema, self.serving.n_rows, learned)
-        self._standby.learn(lessons)
-        self._position, self._is_unsaved = lessons[-1].number, True
-        for lesson in lessons:
+        self._quality.add(batches[-1].schema, self.serving.n_rows, learned)
+        self._standby.learn(batches)
+        self._position, self._is_unsaved = batches[-1].number, True
+        for batch in batches:
             self._checkpoints_owed += max(
-                lesson.batch.labels.size / _CHECKPOINT_ROWS,
-                lesson.n_bytes / _CHECKPOINT_BYTES,
-                1 / _CHECKPOINT_LESSONS,
+                batch.batch.labels.size / _CHECKPOINT_ROWS,
+                batch.n_bytes / _CHECKPOINT_BYTES,
+                1 / _CHECKPOINT_BATCHES,
             )
 
     def _deliver_files(self) -> None:

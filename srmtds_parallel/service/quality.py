@@ -13,7 +13,7 @@ from ..model.ensemble import Predicted
 from ..model.file import codec
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import Batch, Schema
+from ..streams.rows import EncodedBatch, Schema
 from ..support import Array, require
 from ..tasks.base import task_of
 from .replica import Learned
@@ -24,7 +24,7 @@ _MOST_UNWATCHED_CELLS = 4_000_000  # Beyond these, answered rows are not watched
 
 
 class Quality:
-    """Only the learning thread changes it, but any may `see` rows and ask for a `report`."""
+    """The service's metrics. Only the learning thread changes them; any may `see` or `report`."""
 
     def __init__(
         self, schema: Schema, n_rows: int, settings: Settings, notices: Notices, saved: Any = None
@@ -33,16 +33,16 @@ class Quality:
         self._output_dtype = settings.description.learner().output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
-        self._scorer = task_of(settings).scorer(
+        self._evaluator = task_of(settings).evaluator(
             self._schema, dataclasses.replace(settings, trees=1), notices
         )
-        self._alarms = alarms.Alarms(self._scorer.measure, 0, self._announce)
+        self._alarms = alarms.Alarms(self._evaluator.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
-        self._seen: collections.deque[Batch] = collections.deque()
+        self._seen: collections.deque[EncodedBatch] = collections.deque()
         self._n_seen_cells, self._overall = 0, dict[str, Any]()
         self.n_alarms = collections.Counter[str]()  # Since this start.
         if saved:
-            self._scorer.restore(saved)
+            self._evaluator.restore(saved)
             self._alarms.restore(saved["alarms"], len(schema.attributes))
             self._recent = codec.decode(saved["recent"], self._recent)
             require(len(self._recent) == 2 and np.isfinite(self._recent).all(), "the recent rows")
@@ -50,14 +50,14 @@ class Quality:
     def state(self) -> dict[str, Any]:
         with self._lock:
             own = {"alarms": self._alarms.state(), "recent": codec.encode(self._recent)}
-            return self._scorer.state() | own
+            return self._evaluator.state() | own
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         self.n_alarms[alarm["kind"]] += 1
-        alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._scorer.measure)}
+        alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._evaluator.measure)}
         self._notices.inform(f"alarm: {alarm['text']}")
 
-    def see(self, batch: Batch) -> None:
+    def see(self, batch: EncodedBatch) -> None:
         """Rows that have just been answered. Their columns can drift long before a label comes."""
         if self._n_seen_cells < _MOST_UNWATCHED_CELLS:
             self._seen.append(batch)
@@ -71,13 +71,15 @@ class Quality:
                 self._watch(batches)
         return bool(batches)
 
-    def _watch(self, batches: list[Batch]) -> None:
-        self._alarms.take_rows(self._schema, Batch.joined(batches, len(self._schema.attributes)))
+    def _watch(self, batches: list[EncodedBatch]) -> None:
+        self._alarms.take_rows(
+            self._schema, EncodedBatch.joined(batches, len(self._schema.attributes))
+        )
 
     def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
         """`schema` and `n_rows` are the model's, now that it has `learned`."""
         with self._lock:
-            self._schema.become(schema)  # The scorer holds this very object.
+            self._schema.become(schema)  # The evaluator holds this very object.
             if learned.unseen:
                 self._watch(learned.unseen)
             for outcome in learned.outcomes:
@@ -88,31 +90,31 @@ class Quality:
 
     def _score(self, predictions: Array, labels: Array) -> None:
         predicted = Predicted(predictions[None].astype(self._output_dtype), predictions, labels, [])
-        errors = self._scorer.errors_of(predicted, self._scorer.add(predicted))
+        errors = self._evaluator.errors_of(predicted, self._evaluator.add(predicted))
         self._alarms.take_errors(errors)
         new = np.stack([labels, errors])[:, ~np.isnan(errors)]
         self._recent = np.concatenate([self._recent, new], axis=1)[:, -RECENT_ROWS:]
 
     def recent(self) -> dict[str, Any]:
-        """Of the last labelled rows, beside the best constant answer for them."""
+        """Figures for the last labelled rows, beside their best constant prediction."""
         truths, errors = self._recent
         figures = dict.fromkeys(["accuracy", "majority_accuracy", "rmse", "mean_rmse"])
         return (
             {"rows": errors.size}
             | figures
-            | (self._scorer.recent(truths, errors) if errors.size else {})
+            | (self._evaluator.recent(truths, errors) if errors.size else {})
         )
 
     def report(self) -> dict[str, Any]:
-        """All of it is of one moment."""
+        """All metrics, as of one moment."""
         with self._lock:
             if not self._overall:
-                self._overall = self._scorer.metrics()
-                self._overall |= self._scorer.stream_metrics() if self._scorer.n_rows else {}
+                self._overall = self._evaluator.metrics()
+                self._overall |= self._evaluator.stream_metrics() if self._evaluator.n_rows else {}
             raised = sorted(self._alarms.raised(), key=lambda alarm: alarm["time"])
             return {
                 "rows_learned": self.n_learned,
-                "rows_scored": self._scorer.n_rows,
+                "rows_scored": self._evaluator.n_rows,
                 "metrics": self._overall,
                 "recent": self.recent(),
                 "alarms": raised[-_MOST_ALARMS_SHOWN:],

@@ -20,7 +20,7 @@ class RecentWarnings(Notices):
 
     @property
     def warnings(self) -> list[str]:
-        """Those of the last hour, the latest first."""
+        """The last hour's warnings, the latest first."""
         with self._lock:
             since = time.monotonic() - _SECONDS_KEPT
             return [message for message, at in reversed(self._times.items()) if at > since]

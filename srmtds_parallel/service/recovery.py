@@ -18,7 +18,7 @@ from .priority import Priority
 from .quality import Quality
 from .refusal import Refusal
 from .replica import Replica
-from .requests.ingest import Entry, Intake, Lesson, Sizes
+from .requests.ingest import Entry, Ingest, Sizes, TrainingBatch
 from .requests.reading import Reader, first_plan
 from .settings import ServiceSettings
 from .storage import packing
@@ -28,42 +28,42 @@ from .storage.folder import Folder, Start
 _ROWS_AT_ONCE = 5000
 
 
-class Parts(NamedTuple):
-    intake: Intake
+class ServiceParts(NamedTuple):
+    ingest: Ingest
     replica: Replica
     quality: Quality
 
     @staticmethod
-    def of(start: Start, plan: Plan, limits: ServiceSettings, notices: Notices) -> "Parts":
+    def of(start: Start, plan: Plan, limits: ServiceSettings, notices: Notices) -> "ServiceParts":
         (settings, model, saved, *_), schema = start, start.schema
         replica = Replica(settings, model, plan, notices)
         first = Sizes.of(schema, plan) if replica.n_rows else None
         if saved:
             first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
         quality = Quality(schema, replica.n_rows, settings, notices, saved.get("quality"))
-        return Parts(
-            Intake(Reader(schema, plan, settings), settings, limits, first), replica, quality
+        return ServiceParts(
+            Ingest(Reader(schema, plan, settings), settings, limits, first), replica, quality
         )
 
     def state(self, position: int) -> dict[str, Any]:
         """What a checkpoint has besides the model."""
-        own = {"first_sizes": self.intake.first, "quality": self.quality.state()}
+        own = {"first_sizes": self.ingest.first, "quality": self.quality.state()}
         return {"position": position} | own
 
-    def lesson(self, entry: Entry) -> Lesson:
-        lesson, reader = self.intake.prepare(entry, False, Notices())
-        self.intake.accept(reader)
-        return lesson
+    def batch(self, entry: Entry) -> TrainingBatch:
+        batch, reader = self.ingest.prepare(entry, False, Notices())
+        self.ingest.accept(reader)
+        return batch
 
-    def learn(self, lessons: list[Lesson]) -> None:
-        if lessons:
-            learned = self.replica.learn(lessons)
-            self.quality.add(lessons[-1].schema, self.replica.n_rows, learned)
+    def learn(self, batches: list[TrainingBatch]) -> None:
+        if batches:
+            learned = self.replica.learn(batches)
+            self.quality.add(batches[-1].schema, self.replica.n_rows, learned)
 
 
 def recover(
     folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
-) -> tuple[Intake, Quality, Learning]:
+) -> tuple[Ingest, Quality, Learning]:
     def save(model: state.ModelState, position: int) -> None:
         folder.save(model, start, parts.state(position))
 
@@ -75,14 +75,17 @@ def recover(
     then = start._replace(settings=start.earlier or start.settings)
     plan = first_plan(then.schema, then.settings)
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
-        parts, saved_at = Parts.of(then, plan, limits, notices), int(start.saved.get("position", 0))
+        parts, saved_at = (
+            ServiceParts.of(then, plan, limits, notices),
+            int(start.saved.get("position", 0)),
+        )
     absent = [name for name in plan.kinds if name not in start.schema.columns]
     if absent and start.schema.columns and not start.saved:
         notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
     position = _replay(folder, parts, saved_at)
     if start.earlier:
         now = start._replace(model=parts.replica.pipeline.state(), saved=parts.state(position))
-        parts = Parts.of(now, first_plan(now.schema, now.settings), limits, notices)
+        parts = ServiceParts.of(now, first_plan(now.schema, now.settings), limits, notices)
     if start.earlier or not start.saved:  # A later replay needs these settings.
         save(parts.replica.pipeline.state(), position)
     elif position > saved_at:
@@ -94,25 +97,25 @@ def recover(
     learning = Learning(
         parts.replica, position, parts.quality, save, limits.max_backlog, priority, notices
     )
-    return parts.intake, parts.quality, learning
+    return parts.ingest, parts.quality, learning
 
 
-def _replay(folder: Folder, parts: Parts, position: int) -> int:
+def _replay(folder: Folder, parts: ServiceParts, position: int) -> int:
     """Returns the number of the last entry."""
-    lessons, n_rows = [], 0
+    batches, n_rows = [], 0
     for number, data in folder.store.entries_after(position):
         if number != position + 1:
             break
         with file.blamed_on(f"the log in {folder.path}"):
             entry = packing.unpack_entry(data)
-        lessons.append(parts.lesson(entry))
+        batches.append(parts.batch(entry))
         position, n_rows = number, n_rows + len(entry.rows)
         if n_rows >= _ROWS_AT_ONCE:
-            parts.learn(lessons)
-            lessons, n_rows = [], 0
+            parts.learn(batches)
+            batches, n_rows = [], 0
     if position != folder.store.counts.last_entry:
         raise folder.damaged(f"the checkpoint and the log in {folder.path} are of different times")
-    parts.learn(lessons)
+    parts.learn(batches)
     return position
 
 
@@ -124,11 +127,11 @@ def warm_up(learner: str, task: str) -> None:
     plan = first_plan(Schema(), settings)
     warming.warm_up_model(settings)
     encoder.warm_up()
-    parts = Parts.of(Start(settings, None, {}, None), plan, ServiceSettings(""), Notices())
+    parts = ServiceParts.of(Start(settings, None, {}, None), plan, ServiceSettings(""), Notices())
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
-    parts.learn([parts.lesson(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
+    parts.learn([parts.batch(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
     batch = parts.replica.reader.to_predict(rows[:1], Notices())
     given = parts.replica.predictor().context_of(batch)
     parts.replica.explainer().explain(batch, 0)
-    parts.learn([parts.lesson(Entry(rows[:1], [0], [*packed(given)], 0))])
+    parts.learn([parts.batch(Entry(rows[:1], [0], [*packed(given)], 0))])
     parts.quality.report()

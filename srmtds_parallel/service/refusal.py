@@ -14,7 +14,7 @@ def too_large(message: str) -> Refusal:
 
 
 def not_now(message: str) -> Refusal:
-    """The same request may succeed later."""
+    """A refusal of a request that may succeed later."""
     return Refusal(message, HTTPStatus.TOO_MANY_REQUESTS)
 
 

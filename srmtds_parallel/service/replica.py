@@ -13,22 +13,22 @@ from ..model.predictor import Predictor
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.plan import Plan
-from ..streams.rows import Batch, Schema, is_labelled
+from ..streams.rows import EncodedBatch, Schema, is_labelled
 from ..support import Array
 from ..support.layer import InlineBackend
-from .requests.ingest import Lesson
+from .requests.ingest import TrainingBatch
 from .requests.reading import Reader
 from .storage.contexts import unpacked
 
 
 class Learned(NamedTuple):
     outcomes: list[tuple[Array, Array]]  # The predictions that rows were given, and their labels.
-    unseen: list[Batch]  # The rows that had not been predicted before.
+    unseen: list[EncodedBatch]  # The rows that had not been predicted before.
     warning: str | None = None
 
 
 class Replica:
-    """For one thread at a time."""
+    """A pipeline with its reader and predictor, for one thread at a time."""
 
     def __init__(
         self, settings: Settings, start: state.ModelState | None, plan: Plan, notices: Notices
@@ -41,7 +41,7 @@ class Replica:
         self._explainer: Explainer | None = None
         untrained = Replica(settings, None, plan, notices) if start else self
         self.blank = untrained.predictor().context_of(
-            Batch(np.empty((0, 1)), np.zeros(1, np.int32))
+            EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32))
         )
 
     @property
@@ -69,23 +69,21 @@ class Replica:
             self._explainer = Explainer(predictor, self.pipeline.reference(), "the model")
         return self._explainer
 
-    def learn(self, lessons: list[Lesson]) -> Learned:
+    def learn(self, batches: list[TrainingBatch]) -> Learned:
         """A row that was never predicted is predicted now, just before it is learned."""
         self._predictor = self._explainer = None
-        pipeline, last = self.pipeline, lessons[-1]
+        pipeline, last = self.pipeline, batches[-1]
         if last.schema is not self.reader.schema:
-            self.reader, pipeline.schema = (
-                Reader(last.schema, last.plan, self._settings),
-                last.schema,
-            )
-        batch = Batch.joined([lesson.batch for lesson in lessons], len(last.schema.attributes))
-        learned, start, n_wild = Learned([], []), 0, pipeline.encoder.screen.n_wild
+            self.reader = Reader(last.schema, last.plan, self._settings)
+            pipeline.schema = last.schema
+        batch = EncodedBatch.joined([each.batch for each in batches], len(last.schema.attributes))
+        learned, start, n_outliers = Learned([], []), 0, pipeline.encoder.outliers.n_outliers
 
         def keep(predicted: Predicted) -> None:
             asked = is_labelled(predicted.labels)
             learned.outcomes.append((predicted.predictions[asked], predicted.labels[asked]))
 
-        answers = (answer for lesson in lessons for answer in lesson.answers)
+        answers = (answer for each in batches for answer in each.answers)
         for is_unseen, run in itertools.groupby(answers, lambda answer: answer is None):
             alike = [answer or b"" for answer in run]
             if is_unseen:
@@ -97,4 +95,4 @@ class Replica:
                 pipeline.put_pending(part, context)
                 learned.outcomes.append((context.predictions, part.labels))
             pipeline.learn_pending()
-        return learned._replace(warning=pipeline.encoder.screen.warning(n_wild))
+        return learned._replace(warning=pipeline.encoder.outliers.warning(n_outliers))

@@ -29,7 +29,7 @@ _SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
 
 
 def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
-    """Until a signal. `given` has the service's settings and the model's."""
+    """Serve until a signal. `given` has the service's settings and the model's."""
     limits, token = ServiceSettings.of(given), os.environ.get(TOKEN_VARIABLE, "").strip()
     of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
     check_address(limits.host, token)
@@ -40,7 +40,7 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
 
     notices = RecentWarnings(listener)
     with contextlib.closing(Folder(limits.state, limits.label_ttl)) as folder:
-        start = folder.start(of_model.as_given(), notices)
+        start = folder.start(of_model.explicit_values(), notices)
         with _bound(limits.host, limits.port) as listening:
             try:
                 service = Service(folder, start, limits, notices)
@@ -54,7 +54,7 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """It does not listen yet, so that clients are turned away until the model is ready."""
+    """A socket that does not listen yet, so clients are turned away until the model is ready."""
     with contextlib.ExitStack() as stack:
         try:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)

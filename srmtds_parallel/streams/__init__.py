@@ -1,4 +1,4 @@
 """From files, pipes and generators to batches of numbers.
 
-format reader --> Cells --(Plan: each column's role)--> Block --(Schema: codes)--> Batch
+format reader --> Cells --(Plan: each column's role)--> Batch --(Schema: codes)--> Batch
 """

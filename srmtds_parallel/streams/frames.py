@@ -26,9 +26,9 @@ from .columns.objects import (
 )
 from .columns.plan import Plan
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
-from .columns.raw import IGNORED, NUMERIC, Cells
+from .columns.raw import IGNORED, NUMERIC, RawBatch
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
-from .rows import DATETIME, EVENT_KINDS, NO_LABEL, Block, Schema
+from .rows import DATETIME, EVENT_KINDS, NO_LABEL, ParsedBatch, Schema
 from .rows.limits import check_width
 from .values import Notation
 
@@ -66,7 +66,7 @@ class _Matrix(NamedTuple):
     names: list[str]
     values: Array  # (rows, columns)
 
-    def cells(self, notation: Notation) -> Cells:
+    def cells(self, notation: Notation) -> RawBatch:
         columns = dict(zip(self.names, map(values_of, self.values.T), strict=True))
         return cells_of_values(columns, len(self.values), _locate, notation)
 
@@ -128,7 +128,7 @@ def _labels_in(given: Any, n_rows: int) -> Values:
 
 @dataclasses.dataclass(frozen=True)
 class FrameReader:
-    """Turns a caller's rows into a block, and changes nothing.
+    """Turns a caller's rows into a batch, and changes nothing.
 
     A column's first value gives its kind. A later word among numbers is a missing value, since the
     rows before it may have been learned already.
@@ -140,7 +140,7 @@ class FrameReader:
     notices: Notices
     matching: Matching
 
-    def to_predict(self, rows: Any) -> Block:
+    def to_predict(self, rows: Any) -> ParsedBatch:
         rows, plan = _listed(rows), self.plan
         found = self._cells(self._without_sparse_keys(rows, learns=False)[0], has_target=False)
         if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
@@ -149,8 +149,8 @@ class FrameReader:
             plan = dataclasses.replace(plan, only_predicts=True)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
-    def to_learn(self, rows: Any, labels: Any) -> tuple[Block, Plan]:
-        """Also returns the plan for these rows. Without `labels`, they must hold the target."""
+    def to_learn(self, rows: Any, labels: Any) -> tuple[ParsedBatch, Plan]:
+        """Parse labelled rows, and give their plan. Without `labels`, they hold the target."""
         if (
             _is_series(rows)
             and hasattr(labels, "__len__")
@@ -167,34 +167,34 @@ class FrameReader:
         found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
         found = self._plain_or_cells(found, plan)
-        if isinstance(found, Cells):
+        if isinstance(found, RawBatch):
             plan = with_late_columns(plan, found, self.notices)
         elif new := [at for at, name in enumerate(found.names) if name not in plan.kinds]:
             present = [at for at in new if not np.isnan(found.values[:, at]).all()]
             kinds = {found.names[at]: NUMERIC for at in present}
             plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
-        block = self._convert(found, plan)
-        codes, classes, given = block.labels, block.classes, block.given_labels
+        parsed = self._convert(found, plan)
+        codes, classes, given = parsed.labels, parsed.classes, parsed.raw_labels
         if labels is not None:
-            values, reader = _labels_in(labels, len(block)), plan.target_reader
+            values, reader = _labels_in(labels, len(parsed)), plan.target_reader
             read = reader.read(values.column, plan.notation, values.mixed)
             if read.bad is not None:
                 what = f"it must be {reader.expected}, but here is {read.first_bad}"
                 raise InputError(f"y, row {read.bad.argmax() + 1}: {what}")
             codes, classes, given = read.values, list(read.classes), dict(read.given)
-        elif block.fault:
-            raise InputError(block.fault.cause)
-        labelled = Block(
-            *(block.names, block.categories, block.values, classes, codes),
-            header=plan.after(block.date_orders, len(block)).header,
-            given_labels=given,
-            tokens=block.tokens,
-            date_orders=block.date_orders,
+        elif parsed.fault:
+            raise InputError(parsed.fault.cause)
+        labelled = ParsedBatch(
+            *(parsed.names, parsed.categories, parsed.values, classes, codes),
+            header=plan.after(parsed.date_orders, len(parsed)).header,
+            raw_labels=given,
+            tokens=parsed.tokens,
+            date_orders=parsed.date_orders,
         )
         return labelled, plan
 
     def _without_sparse_keys(self, rows: Any, learns: bool) -> tuple[Any, int | None]:
-        """Also returns the first sparse row, if there is one."""
+        """The rows with sparse keys as text, and the first sparse row, if there is one."""
         if not self.plan.reads_events:
             return rows, None
         if not _are_dicts(rows):
@@ -203,12 +203,12 @@ class FrameReader:
         dense, n_before = with_sparse_keys_as_text(rows, self.plan, self._nesting, learns)
         return dense, n_before if n_before < len(rows) else None
 
-    def _convert(self, found: Cells | _Matrix, plan: Plan) -> Block:
-        if isinstance(found, Cells):
+    def _convert(self, found: RawBatch | _Matrix, plan: Plan) -> ParsedBatch:
+        if isinstance(found, RawBatch):
             return convert(found, plan, self.notices, words_are_missing=True)
         values = np.ascontiguousarray(found.values.T, np.float64)
         no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
-        return Block(found.names, [None] * len(found.names), values, [], no_labels)
+        return ParsedBatch(found.names, [None] * len(found.names), values, [], no_labels)
 
     def _with_roles(self, names: list[str], labels: Any) -> Plan:
         plan, settings, has_target = self.plan, self.settings, labels is None
@@ -244,9 +244,9 @@ class FrameReader:
         plan.quantities = frozenset(find_columns(settings.numeric, names, "numeric"))
         return plan
 
-    def _plain_or_cells(self, found: Cells | _Matrix, plan: Plan) -> Cells | _Matrix:
+    def _plain_or_cells(self, found: RawBatch | _Matrix, plan: Plan) -> RawBatch | _Matrix:
         """A matrix stays one if it can skip the conversion of each column."""
-        if isinstance(found, Cells):
+        if isinstance(found, RawBatch):
             return found
         is_numeric = set(map(plan.kinds.get, found.names)) <= {NUMERIC, None}
         return (
@@ -257,8 +257,8 @@ class FrameReader:
     def _nesting(self) -> Nesting:
         return Nesting.of(self.settings.ignore, self.schema)
 
-    def _cells(self, rows: Any, has_target: bool) -> Cells | _Matrix:
-        """With the plan's names. A matrix only if it holds numbers."""
+    def _cells(self, rows: Any, has_target: bool) -> RawBatch | _Matrix:
+        """The rows as a raw batch with the plan's names, or as a matrix if all are numbers."""
         if isinstance(rows, pa.Table | pa.RecordBatch):
             return self._of_columns(rows.schema.names, rows.columns, has_target)
         if hasattr(rows, "items"):
@@ -270,7 +270,7 @@ class FrameReader:
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
         return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
 
-    def _of_dicts(self, rows: Sequence[Any]) -> Cells:
+    def _of_dicts(self, rows: Sequence[Any]) -> RawBatch:
         columns, _ = columns_of_rows(_SOURCE, rows, self._nesting, self.plan.known.as_list())
         cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, self.plan.notation))
         known = [attribute.name for attribute in self.schema.attributes]
@@ -280,7 +280,7 @@ class FrameReader:
             self.notices.warn(message)
         return cells
 
-    def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> Cells:
+    def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> RawBatch:
         check_width(_SOURCE, len(labels))
         names = unique_names(_SOURCE, list(map(column_name, labels)))
         values = list(map(values_of, given))

@@ -14,7 +14,7 @@ from ..settings import Settings
 from ..support import extension, format_of, is_topic, listing
 from . import generators
 from .columns.plan import Plan
-from .columns.raw import IGNORED, Cells
+from .columns.raw import IGNORED, RawBatch
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import READERS
 from .formats.context import EmptyInputError, ParseJob, ReadContext
@@ -45,7 +45,7 @@ def check_input(path: str, given: str | None) -> None:
 
 
 def open_topic(files: list[InputFile], settings: Settings, notices: Notices) -> "Topic | None":
-    """None unless the input is one."""
+    """The Kafka topic, if the input is one."""
     if not any(is_topic(file.path) for file in files):
         return None
     if len(files) > 1:
@@ -56,7 +56,7 @@ def open_topic(files: list[InputFile], settings: Settings, notices: Notices) -> 
 
 
 def size_of(path: str) -> int | None:
-    """In bytes, if the input is a file."""
+    """The input's size in bytes, if it is a file."""
     return os.path.getsize(path) if path != "-" and os.path.isfile(path) else None
 
 
@@ -82,7 +82,7 @@ def read_input(
 
 def _parse(
     job: ParseJob, source: str, partition: Partition, may_lack: bool, plan: Plan | None
-) -> Cells:
+) -> RawBatch:
     try:
         cells = job(plan)
     except (pa.ArrowException, UnicodeError) as error:
@@ -92,7 +92,7 @@ def _parse(
     return cells
 
 
-def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadContext) -> None:
+def check_columns(plan: Plan, cells: RawBatch, needs_target: bool, context: ReadContext) -> None:
     """Refuse a table that lacks columns, which would otherwise read as missing values."""
     present = set(cells.names)
     needed = [name for name in plan.columns if plan.kind_of(name) not in (None, IGNORED)]
@@ -113,7 +113,7 @@ def check_columns(plan: Plan, cells: Cells, needs_target: bool, context: ReadCon
 
 
 def columns_of(path: str, settings: Settings, schema: Schema | None = None) -> list[str]:
-    """Those in a file's first rows; none if it cannot be read.
+    """The columns in a file's first rows; none if it cannot be read.
 
     A table without a header has the names of the `schema`, if it is as wide.
     """

@@ -24,7 +24,7 @@ from .columns.single_cells import hash_of, minutes_of, tokens_of_category
 from .columns.sparse_keys import SPARSE_KEYS
 from .columns.texts import read_identifiers, read_text
 from .columns.times import read_times
-from .rows import DATETIME, HASHED, NO_LABEL, TEXT, Attribute, Batch, Schema, Tokens, recode
+from .rows import DATETIME, HASHED, NO_LABEL, TEXT, Attribute, EncodedBatch, Schema, Tokens, recode
 from .rows.words import tokens_of_categories
 from .values import name_of
 
@@ -58,7 +58,7 @@ class KnownRows:
         self._expect(list(self._places))
 
     def _expect(self, keys: list[Any]) -> None:
-        """Those of a full row: the attributes' in order, and then those that are left out."""
+        """Expect the keys of a full row: the attributes' in order, then those left out."""
         n_keys = len(keys) if self._is_usable and len(keys) > 1 else -1
         take: Any = operator.itemgetter(*keys or [None])
         self._expected = n_keys, take, len(keys) == len(self._numeric)  # At once, for threads.
@@ -126,8 +126,8 @@ class KnownRows:
             self._codes[at][value] = code
         return code
 
-    def batch(self, rows: Sequence[Row], learns: bool = False) -> Batch | None:
-        """Without labels. Rows that it `learns` may not have a new category in any column."""
+    def batch(self, rows: Sequence[Row], learns: bool = False) -> EncodedBatch | None:
+        """Encode rows without labels. Rows that it `learns` may not have a new category."""
         packed = bytearray()
         for row in rows:
             if (own := self.plain_values(row)) is None:
@@ -147,7 +147,7 @@ class KnownRows:
                 tokens |= {at: own_tokens} if own_tokens else {}
         except (_Unusual, pa.ArrowException, UnicodeError, OverflowError):
             return None
-        return Batch(values, np.full(len(rows), NO_LABEL, np.int32), tokens=tokens)
+        return EncodedBatch(values, np.full(len(rows), NO_LABEL, np.int32), tokens=tokens)
 
     def _event_cell(
         self, attribute: Attribute, cell: Any, learns: bool
@@ -187,7 +187,7 @@ class KnownRows:
         return recode(places, table), tokens_of_categories(names, places)
 
     def _codes_of(self, attribute: Attribute, names: list[str], learns: bool) -> list[float]:
-        """Of categories that are hashed as well. There an unknown one is no rarity."""
+        """The codes of categories that are hashed as well, where an unknown one is no rarity."""
         known = attribute.categories
         assert known is not None
         may_grow = learns and not self._schema.is_full(attribute)

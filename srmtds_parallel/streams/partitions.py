@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..support import KnownNames, key
 from .columns.arrays import Column
-from .columns.raw import NOMINAL, Cells
+from .columns.raw import NOMINAL, RawBatch
 from .folders import InputFile
 from .values import as_number, as_text
 
@@ -20,7 +20,7 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Partition(NamedTuple):
-    """Of one file."""
+    """The columns that a file's folders name."""
 
     values: dict[str, str]  # Empty for a missing value.
     with_words: frozenset[str]  # The columns that are not numbers in every file.
@@ -60,8 +60,8 @@ def find_partitions(files: Sequence[InputFile], wanted: Collection[str]) -> list
     ]
 
 
-def with_partition(cells: Cells, partition: Partition) -> Cells:
-    """They come first, so that the last column stays the target. A file's own column wins.
+def with_partition(cells: RawBatch, partition: Partition) -> RawBatch:
+    """Put the partition's columns first, so the last stays the target. A file's own wins.
 
     pandas records where they stood in its frame and what types they had, and then that holds.
     """

@@ -1,4 +1,4 @@
-"""A source: inputs read in order as one stream of blocks. Every command reads through it."""
+"""A source: inputs read in order as one stream of batches. Every command reads through it."""
 
 import contextlib
 import dataclasses
@@ -24,7 +24,7 @@ from .columns.planning import (
     plan_training,
     with_late_columns,
 )
-from .columns.raw import NOMINAL, Cells, joined
+from .columns.raw import NOMINAL, RawBatch, joined
 from .columns.sparse_keys import refuse_if_sparse
 from .columns.targets import OtherTaskError
 from .folders import list_inputs
@@ -33,7 +33,7 @@ from .formats.text import display_name, is_live
 from .inputs import check_columns, check_input, open_topic, read_input, size_of
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
-from .rows import IDLE, TEXT, Block, Header, Schema
+from .rows import IDLE, TEXT, Header, ParsedBatch, Schema
 
 # Small files are parsed together, up to so many bytes and files.
 _GROUP_BYTES, _GROUP_FILES = 2 * 2**20, 100
@@ -49,13 +49,13 @@ class _Parsed(NamedTuple):
     """What a thread made of some rows, under the plan of the time."""
 
     plan: Plan
-    cells: Cells  # With the input's own names.
+    cells: RawBatch  # With the input's own names.
     again: ParseJob
-    block: Block | None  # None if a column has its first value.
+    parsed: ParsedBatch | None  # None if a column has its first value.
 
 
 class Source:
-    """Blocks still hold their bad rows if those are to be skipped, and their rows without a label.
+    """Batches still hold their bad rows if those are to be skipped, and their rows without a label.
 
     The columns of a `schema` keep their roles; the source reads it when it starts, and never
     changes it. Training infers the roles of other columns; testing and predicting ignore them.
@@ -101,24 +101,24 @@ class Source:
         # The CPU time of all reading, and of the part that one thread does for all.
         self.seconds = self.serial_seconds = 0.0
 
-    def blocks(self) -> Generator[Block, None, None]:
-        """The rows, up to --max-rows. A block is empty whenever the input keeps us waiting."""
+    def batches(self) -> Generator[ParsedBatch, None, None]:
+        """The rows, up to --max-rows. A batch is empty whenever the input keeps us waiting."""
         left = self._settings.max_rows
         if left is not None and self.topic:  # A resumed run has read some of them.
             left = max(0, left - self.topic.position.n_rows)
-        with contextlib.closing(self._of_topic() if self.topic else self._all_blocks()) as blocks:
-            for block in blocks:
+        with contextlib.closing(self._of_topic() if self.topic else self._all_batches()) as batches:
+            for parsed in batches:
                 if left is not None:
-                    block, left = block[:left], left - min(left, len(block))
+                    parsed, left = parsed[:left], left - min(left, len(parsed))
                 strict = self._settings.on_bad_rows == "error"
-                if strict and block.fault and block.bad is not None and block.bad.any():
-                    yield block[: int(block.bad.argmax())]
-                    remedies = ["Correct it", *block.fault.remedies, "or pass --on-bad-rows skip"]
+                if strict and parsed.fault and parsed.bad is not None and parsed.bad.any():
+                    yield parsed[: int(parsed.bad.argmax())]
+                    remedies = ["Correct it", *parsed.fault.remedies, "or pass --on-bad-rows skip"]
                     advice = (
                         "To go on, pass --on-bad-rows skip" if self.topic else ", ".join(remedies)
                     )
-                    raise InputError(f"{block.fault.cause}. {advice}")
-                yield block
+                    raise InputError(f"{parsed.fault.cause}. {advice}")
+                yield parsed
                 if left == 0:
                     break
         attributes = self._schema.attributes if self._schema and self._names_seen else []
@@ -131,7 +131,7 @@ class Source:
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
-        """Only before the plan is made."""
+        """Replace the settings, before the plan is made."""
         self._settings = self._context.settings = settings
 
     @property
@@ -151,18 +151,20 @@ class Source:
         share = self._context.share_read
         return None if share is None or self.live else (self._n_finished + share) / len(self.files)
 
-    def _of_topic(self) -> Generator[Block, None, None]:
-        """A block has been used by the time that the next is asked for."""
+    def _of_topic(self) -> Generator[ParsedBatch, None, None]:
+        """A batch has been used by the time that the next is asked for."""
         assert self.topic is not None
         position = self.topic.position
-        with contextlib.closing(self.topic), contextlib.closing(self._all_blocks()) as blocks:
+        with contextlib.closing(self.topic), contextlib.closing(self._all_batches()) as batches:
             n_rows = position.n_rows
-            for block in itertools.chain([IDLE] if n_rows else [], blocks):  # There may be no more.
-                yield block
-                position.reach(n_rows := n_rows + len(block))
+            for parsed in itertools.chain(
+                [IDLE] if n_rows else [], batches
+            ):  # There may be no more.
+                yield parsed
+                position.reach(n_rows := n_rows + len(parsed))
             position.reach(n_rows)
 
-    def _all_blocks(self) -> Generator[Block, None, None]:
+    def _all_batches(self) -> Generator[ParsedBatch, None, None]:
         started, has_said = time.monotonic(), self._schema is not None or not self.live
         results: Generator[list[_Parsed | InputError] | None, None, None]
         if self.reads_ahead:
@@ -181,31 +183,29 @@ class Source:
                     self._notices.inform(message)
                 yield IDLE
 
-    def _finish(self, parsed: _Parsed | InputError) -> Block:
+    def _finish(self, done: _Parsed | InputError) -> ParsedBatch:
         """Late columns get their names and kinds here, in row order, whatever the threads did."""
-        if isinstance(parsed, InputError):
-            raise parsed
+        if isinstance(done, InputError):
+            raise done
         assert self._plan is not None
-        plan, block, is_stale = self._plan, parsed.block, parsed.plan is not self._plan
-        cells = plan.matched(
-            parsed.again(plan) if is_stale and parsed.cells.is_respelled else parsed.cells
-        )
+        plan, is_stale = self._plan, done.plan is not self._plan
+        raw = plan.matched(done.again(plan) if is_stale and done.cells.is_respelled else done.cells)
         if is_stale:
-            check_columns(plan, cells, self._needs_target, self._context)
-        if cells.absent != 0:
-            self._names_seen.update(cells.names)
-        if block is None or is_stale:
-            plan = self._plan = with_late_columns(plan, cells, self._notices)
-            block = convert(cells, plan, self._notices)
-        return block
+            check_columns(plan, raw, self._needs_target, self._context)
+        if raw.absent != 0:
+            self._names_seen.update(raw.names)
+        if done.parsed is not None and not is_stale:
+            return done.parsed
+        self._plan = with_late_columns(plan, raw, self._notices)
+        return convert(raw, self._plan, self._notices)
 
-    def _with_headers(self, block: Block) -> Iterator[Block]:
-        """A row that settles the order of dates starts a block, as a run may stop before it."""
+    def _with_headers(self, parsed: ParsedBatch) -> Iterator[ParsedBatch]:
+        """A row that settles the order of dates starts a batch, as a run may stop before it."""
         assert self._plan is not None
-        starts = sorted({0, *(row for _, row in block.date_orders.values())})
-        for start, stop in itertools.pairwise([*starts, len(block)]):
-            self._plan = self._plan.after(block.date_orders, stop)
-            part = block[start:stop] if starts[1:] else block
+        starts = sorted({0, *(row for _, row in parsed.date_orders.values())})
+        for start, stop in itertools.pairwise([*starts, len(parsed)]):
+            self._plan = self._plan.after(parsed.date_orders, stop)
+            part = parsed[start:stop] if starts[1:] else parsed
             yield dataclasses.replace(part, header=self._plan.header)
 
     def _prepare(self) -> list[Partition]:
@@ -267,7 +267,7 @@ class Source:
             f"Pass --task {task} to say so, or name another --target"
         )
 
-    def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, Cells]]:
+    def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, RawBatch]]:
         head, n_rows, context = [], 0, self._context
         for job, _ in jobs:
             clock = time.thread_time()
@@ -283,7 +283,7 @@ class Source:
             raise InputError(f"{self.name} has no rows")
         return head if n_rows else []
 
-    def _n_rows_to_plan(self, first: Cells) -> int:
+    def _n_rows_to_plan(self, first: RawBatch) -> int:
         """A pipe is not waited for if its columns' kinds are known."""
         settings = self._settings
         needs_values = settings.description.reads_events or bool(settings.datetime)
@@ -295,7 +295,7 @@ class Source:
             return 1
         return self._context.n_first_rows
 
-    def _make_plan(self, head: list[Cells]) -> Plan:
+    def _make_plan(self, head: list[RawBatch]) -> Plan:
         settings, schema, first = self._settings, self._schema, head[0]
         if first.faults and not any(cells.names for cells in head):
             row, cause = min(first.faults.items())
@@ -320,11 +320,11 @@ class Source:
     def _parse(self, jobs: list[ParseJob]) -> list[_Parsed | InputError]:
         return self._convert((job, job(self._plan)) for job in jobs)
 
-    def _convert(self, parts: Iterable[tuple[ParseJob, Cells]]) -> list[_Parsed | InputError]:
+    def _convert(self, parts: Iterable[tuple[ParseJob, RawBatch]]) -> list[_Parsed | InputError]:
         """A fault comes last in the list, so that the rows before it still count."""
         clock, plan = time.thread_time(), self._plan
         assert plan is not None
-        runs: list[tuple[ParseJob, list[Cells]]] = []
+        runs: list[tuple[ParseJob, list[RawBatch]]] = []
         faults: list[InputError] = []
         try:
             for job, cells in parts:
@@ -339,7 +339,7 @@ class Source:
         for job, run in runs:
             cells = plan.matched(whole := joined(run))
             is_settled = not plan.unsettled(cells) and not plan.new_twins(cells)
-            block = convert(cells, plan, self._notices) if is_settled else None
-            results.append(_Parsed(plan, whole, job, block))
+            parsed = convert(cells, plan, self._notices) if is_settled else None
+            results.append(_Parsed(plan, whole, job, parsed))
         self.seconds += time.thread_time() - clock
         return [*results, *faults]

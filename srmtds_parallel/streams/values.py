@@ -106,7 +106,7 @@ def loosely(name: str) -> str:
 
 
 def label_of(value: Any) -> Label | None:
-    """None for a type that a model does not store, such as a date."""
+    """A value as a label; None for a type that a model does not store, such as a date."""
     if isinstance(value, str):
         return as_text(value)
     value = value.item() if hasattr(value, "item") else value

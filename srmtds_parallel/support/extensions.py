@@ -30,7 +30,7 @@ def compression_of(path: str) -> str | None:
 
 
 def extension(path: str) -> str:
-    """In lower case, and inside any compression."""
+    """A path's extension in lower case, and inside any compression."""
     stem, last = os.path.splitext(path.lower())
     return os.path.splitext(stem)[1] if last in COMPRESSIONS else last
 

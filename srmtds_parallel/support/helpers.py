@@ -67,5 +67,5 @@ def seconds_helped() -> float:
 
 
 def cpu_time() -> float:
-    """Of this thread, and of its helpers."""
+    """The CPU seconds of this thread and its helpers."""
     return time.thread_time() + seconds_helped()

@@ -19,7 +19,7 @@ def cached_if_short(function: Callable[[str], str]) -> Callable[[str], str]:
 
 
 def clean(text: str) -> str:
-    """Without outer spaces, with plain inner ones, and with accents composed."""
+    """The text without outer spaces, with plain inner ones, and with accents composed."""
     return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 

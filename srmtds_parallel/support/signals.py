@@ -73,7 +73,7 @@ class DeferredSignals:
         return list(arrived)
 
     def _deliver_all(self) -> None:
-        """Even after a handler that raises."""
+        """Deliver the held signals, even after a handler that raises."""
         if self._arrived:
             try:
                 self.deliver()

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from ..evaluation.evaluator import Scorer
+from ..evaluation.evaluator import Evaluator
 from ..model.objective import Objective
 from ..model.pipeline import Pipeline
 from ..notices import Notices
@@ -26,24 +26,24 @@ class Replies(Protocol):
         """`predictions` and whatever else it gives. An earlier one may have fewer columns."""
 
     def explained(self, predictions: Array) -> tuple[Array, list[Any]]:
-        """For each row, the column that its explanation is about, and that column's class."""
+        """The column that each row's explanation is about, and that column's class."""
 
 
 class Task(ABC):
     target: Target  # Reads the labels.
     objective: Objective  # Says what a prediction means.
-    scorer: type[Scorer]  # Measures predictions against labels.
+    evaluator: type[Evaluator]  # Measures predictions against labels.
     presenter: Presenter  # Shows those measures.
 
     @abstractmethod
     def columns(self, model: Pipeline, output: Output, notices: Notices) -> PredictionColumns:
-        """For the table that `predict` writes."""
+        """The columns of the table that `predict` writes."""
 
     @abstractmethod
     def replies(self, schema: Schema, settings: Settings) -> Replies: ...
 
     def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterable[str]:
-        """After a run has read `n_rows`, of which `n_changes` had another class than the last."""
+        """Warnings after `n_rows`, of which `n_changes` had another class than the row before."""
         return ()
 
 

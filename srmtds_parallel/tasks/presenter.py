@@ -34,7 +34,7 @@ class Presenter(ABC):
         return ""
 
     def member_errors(self, member: Report) -> dict[str, str]:
-        """Its cells in the table of members, by heading."""
+        """A member's cells in the table of members, by heading."""
         return {self.error_name: self.error_text(member["error_rate"])}
 
     def compared_metrics(self, settings: Report) -> dict[str, tuple[str, Show]]:
@@ -45,9 +45,9 @@ class Presenter(ABC):
     def headlines(self, report: Report, vote_remark: str) -> Iterable[Headline]: ...
 
     def tables(self, metrics: Report) -> Iterable[str]:
-        """For the terminal."""
+        """The task's tables for the terminal."""
         return ()
 
     def sections(self, report: Report, plots: Report, of_stream: list[Section]) -> list[Section]:
-        """For a page: its own, around those `of_stream`. `plots` is the scorer's `for_plots`."""
+        """The task's sections of a page, around those `of_stream`. `plots` is from `for_plots`."""
         return of_stream

@@ -11,7 +11,7 @@ import pytest
 from helpers import (
     DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
-    WITH_CHAINS,
+    WITH_BOOSTERS,
     busy_workers,
     command,
     command_json,
@@ -160,7 +160,7 @@ def test_catching_up_on_large_batches_shrinks_no_tree():
 @pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
 def test_every_learner_catches_up_on_a_new_worker(learner, is_capped):
     settings = OF_BOTH_TASKS[learner]
-    cap = "40KB" if settings["learner"] in WITH_CHAINS else "2KB"
+    cap = "40KB" if settings["learner"] in WITH_BOOSTERS else "2KB"
     settings = settings | {"max_memory": cap if is_capped else "64MB"}
     data = f"gen:{'friedman' if is_regression(settings) else 'agrawal'},rows=12000,every=3000"
     run(data, save="whole.srmtds", **settings)

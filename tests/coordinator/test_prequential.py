@@ -10,7 +10,7 @@ import pytest
 from helpers import (
     DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
-    WITH_CHAINS,
+    WITH_BOOSTERS,
     answers_of,
     command_json,
     errors,
@@ -27,8 +27,8 @@ from sklearn import metrics
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.streams.rows import is_labelled
-from srmtds_parallel.tasks.classification.evaluator import ClassScorer
-from srmtds_parallel.tasks.regression.evaluator import NumberScorer
+from srmtds_parallel.tasks.classification.evaluator import ClassEvaluator
+from srmtds_parallel.tasks.regression.evaluator import NumberEvaluator
 
 
 @pytest.fixture(params=DISTINCT_OR_SLOW)
@@ -42,8 +42,8 @@ def listed(votes):
 
 def predictions(monkeypatch, path, **settings):
     """The vote for each row of a test-then-train run. A number that is NaN is None."""
-    scorer = NumberScorer if is_regression(settings) else ClassScorer
-    seen, add = [], scorer.add
+    evaluator = NumberEvaluator if is_regression(settings) else ClassEvaluator
+    seen, add = [], evaluator.add
 
     def spy(self, answers):
         if self.schema.target:  # Otherwise the rows only load the kernels.
@@ -51,7 +51,7 @@ def predictions(monkeypatch, path, **settings):
         return add(self, answers)
 
     with monkeypatch.context() as patch:
-        patch.setattr(scorer, "add", spy)
+        patch.setattr(evaluator, "add", spy)
         run(path, prequential=True, **settings)
     return seen
 
@@ -63,7 +63,7 @@ def test_it_is_exactly_as_if_rows_came_one_at_a_time(settings, delay, monkeypatc
     frame = pd.read_csv(write_table("d.csv", table))
     # `Model` is not told which answer a late label belongs to, so its stacker learns otherwise.
     settings |= (
-        {"vote": "settled" if delay else "live"} if settings["learner"] in WITH_CHAINS else {}
+        {"vote": "settled" if delay else "live"} if settings["learner"] in WITH_BOOSTERS else {}
     )
     model, expected = Model(**settings), []
     for row in range(400):

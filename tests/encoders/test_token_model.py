@@ -13,7 +13,7 @@ from srmtds_parallel.encoders.encoder import FeatureEncoder, Position
 from srmtds_parallel.encoders.identifier_watch import Watch
 from srmtds_parallel.encoders.token_table import TokenTable, find
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows import Attribute, Batch, Header, Schema
+from srmtds_parallel.streams.rows import Attribute, EncodedBatch, Header, Schema
 
 
 class Encoding:
@@ -28,14 +28,14 @@ class Encoding:
 
     def learn(self, values, labels):
         n, labels = len(values), np.asarray(labels, np.int32)
-        batch = Batch(np.array([values], float), labels, np.full(n, 16, np.uint16))
+        batch = EncodedBatch(np.array([values], float), labels, np.full(n, 16, np.uint16))
         scores = self.encoder.update(self.schema, batch, None, slice(0, n), self.at)
         encoded = self.encoder.add_features(self.schema, batch, slice(0, n), scores)
         self.at = Position(self.at.n_rows + n, max(self.at.n_classes, labels.max() + 1))
         return self._by_part(encoded)
 
     def scores(self, values):
-        batch = Batch(np.array([values], float), np.zeros(len(values), np.int32))
+        batch = EncodedBatch(np.array([values], float), np.zeros(len(values), np.int32))
         scores = self.encoder.scores(self.schema, batch, self.at)
         encoded = self.encoder.in_features(self.schema, batch, scores)
         return self._by_part(encoded)[features.FIRST_SCORE]

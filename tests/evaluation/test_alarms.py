@@ -8,7 +8,7 @@ from srmtds_parallel.evaluation.alarms import Alarms
 from srmtds_parallel.evaluation.alarms.columns import _significant_psi
 from srmtds_parallel.evaluation.distances import between_histograms
 from srmtds_parallel.evaluation.measures import Accuracy, Rmse
-from srmtds_parallel.streams.rows import Attribute, Batch, Schema
+from srmtds_parallel.streams.rows import Attribute, EncodedBatch, Schema
 
 
 def of_errors(errors, is_regression=False):
@@ -23,7 +23,7 @@ def of_columns(**columns):
         np.array([*columns.values()], np.float64),
     )
     schema = Schema(attributes=[Attribute(name, None) for name in columns])
-    alarms.take_rows(schema, Batch(values, np.zeros(values.shape[1], np.int32)))
+    alarms.take_rows(schema, EncodedBatch(values, np.zeros(values.shape[1], np.int32)))
     return alarms.raised()
 
 

@@ -18,7 +18,7 @@ from helpers import (
 from sklearn import metrics
 
 from srmtds_parallel import InputError
-from srmtds_parallel.tasks.classification.probabilities import ProbabilityScorer
+from srmtds_parallel.tasks.classification.probabilities import ProbabilityEvaluator
 
 
 def scikit_learns(truth, shares):
@@ -52,23 +52,23 @@ def votes_and_labels(case, n=150_000):
 
 @pytest.mark.parametrize("case", ["rare", "many", "tied", "sure", "unsure", "rising", "falling"])
 def test_they_agree_with_scikit_learn_in_bounded_memory(case):
-    (votes, labels), scorer = votes_and_labels(case), ProbabilityScorer()
+    (votes, labels), evaluator = votes_and_labels(case), ProbabilityEvaluator()
     for part in np.array_split(np.arange(labels.size), 13):
-        scorer.add(votes[part], labels[part], votes[part].argmax(axis=1) == labels[part])
-    overall, by_class = scorer.metrics(np.bincount(labels), None)
+        evaluator.add(votes[part], labels[part], votes[part].argmax(axis=1) == labels[part])
+    overall, by_class = evaluator.metrics(np.bincount(labels), None)
     for code in (0, 1):
         expected = scikit_learns(labels == code, votes[:, code])
         assert by_class[code] == pytest.approx(expected, abs=0.002)
     assert overall["calibration_error"] == pytest.approx(calibration_error(votes, labels))
-    assert scorer.state().ranking.n_points.max() < 12_000
+    assert evaluator.state().ranking.n_points.max() < 12_000
 
 
 def test_scores_that_drift_through_a_long_stream_keep_their_auc():
-    random, n, scorer = np.random.default_rng(0), 2_000_000, ProbabilityScorer()
+    random, n, evaluator = np.random.default_rng(0), 2_000_000, ProbabilityEvaluator()
     labels = (random.random(n) < 0.3).astype(np.int32)
     shares = 1 / (1 + np.exp(np.linspace(-8, 8, n) - random.normal(size=n) - 3 * labels))
-    scorer.add(np.c_[1 - shares, shares], labels, (shares > 0.5) == labels)
-    overall, _ = scorer.metrics(np.bincount(labels), 1)
+    evaluator.add(np.c_[1 - shares, shares], labels, (shares > 0.5) == labels)
+    overall, _ = evaluator.metrics(np.bincount(labels), 1)
     assert overall["auc"] == pytest.approx(metrics.roc_auc_score(labels, shares), abs=0.001)
 
 

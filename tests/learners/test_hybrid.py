@@ -35,13 +35,13 @@ def test_labels_that_are_noise_score_as_chance(learner, delay):
     path = write_table("d.csv", columns | {"y": random.choice(["a", "b"], 12_000)})
     how = {"test_fraction": 0.5} if delay is None else {"prequential": True, "label_delay": delay}
     report = run(path, learner=learner, **how)
-    n_answered = report["rows"]["test"] - (0 if delay is None else delay + 1)
+    n_predicted = report["rows"]["test"] - (0 if delay is None else delay + 1)
     n_right = report["rows"]["test"] - report["vote"]["errors"]
-    assert abs(n_right - n_answered / 2) < 3 * np.sqrt(n_answered / 4)
+    assert abs(n_right - n_predicted / 2) < 3 * np.sqrt(n_predicted / 4)
     assert report["metrics"]["auc"] == pytest.approx(0.5, abs=0.025)
 
 
-def test_late_labels_favour_the_chains_and_prompt_ones_the_trees():
+def test_late_labels_favour_the_boosters_and_prompt_ones_the_trees():
     def each(stream, **settings):
         learners = ("hybrid", "adaptive", "boosted")
         return [accuracy(stream, learner, prequential=True, **settings) for learner in learners]
@@ -123,7 +123,11 @@ def test_a_class_in_only_the_last_few_rows_is_learned_in_any_batches():
 def test_many_classes_in_turn_at_most_triple_the_rounds():
     table = {"x": np.random.default_rng(0).random(6000), "y": [f"c{i // 100}" for i in range(6000)]}
     state = Trained(write_table("d.csv", table), learner="boosted", trees=1).trees[0].state[0]
-    assert 100 < state["n_early_rounds"] <= 101 + 2 * (state["n_rounds"] - state["n_early_rounds"])
+    assert (
+        100
+        < state["n_early_iterations"]
+        <= 101 + 2 * (state["n_iterations"] - state["n_early_iterations"])
+    )
 
 
 def test_a_wide_table_with_few_useful_columns_is_learned():
@@ -168,7 +172,7 @@ def test_every_member_goes_on_learning_within_the_cap(cap):
     assert report["metrics"]["accuracy"] > 0.8
 
 
-def test_a_chain_that_releases_memory_keeps_what_it_knows():
+def test_a_booster_that_releases_memory_keeps_what_it_knows():
     model = Trained("gen:waveform21,rows=20000", learner="boosted", trees=1)
     (values, labels, *_), learner = model.batches[0], model.job.learner
     limit = n_bytes(model.trees[0]) // 4
@@ -186,11 +190,13 @@ def test_testing_leaves_the_members_unchanged():
     assert model.tree_bytes() == before
 
 
-def test_two_workers_share_the_chains():
+def test_two_workers_share_the_boosters():
     report = run("gen:waveform21,rows=3000", learner="hybrid", workers=2)
     assert errors(report) == errors(run("gen:waveform21,rows=3000", learner="hybrid"))
-    chains = [(m["worker"], m["kind"].split()[0]) for m in report["trees"] if "chain" in m["kind"]]
-    assert chains == [(0, "long"), (1, "recent"), (1, "shallow")]
+    boosters = [
+        (m["worker"], m["kind"].split()[0]) for m in report["trees"] if "booster" in m["kind"]
+    ]
+    assert boosters == [(0, "long"), (1, "recent"), (1, "shallow")]
 
 
 def test_model_gives_the_settled_vote_and_river_the_live_one():
@@ -220,7 +226,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
         whole, small = (Model.load(f"{name}.srmtds", vote=vote) for name in ("m", "small"))
         assert (small.predict_proba(frame) == whole.predict_proba(frame)).all()
     assert small.importance == whole.importance
-    assert json_of("inspect", "small.srmtds")["trees"][0]["kind"] == "long chain"
+    assert json_of("inspect", "small.srmtds")["trees"][0]["kind"] == "long booster"
     with pytest.raises(InputError, match="only predicts"):
         small.learn(frame)
     with pytest.raises(InputError, match="only predicts"):

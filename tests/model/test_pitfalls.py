@@ -7,7 +7,7 @@ import pytest
 from helpers import (
     DISTINCT_OR_SLOW,
     OF_BOTH_TASKS,
-    WITH_CHAINS,
+    WITH_BOOSTERS,
     answers_of,
     is_regression,
     run,
@@ -145,7 +145,7 @@ def test_the_order_of_categories_in_later_rows_does_not_matter(new):
 
 
 def test_a_small_cap_holds_from_the_first_row(settings, new):
-    cap = 20_000 if settings["learner"] in WITH_CHAINS else 3072
+    cap = 20_000 if settings["learner"] in WITH_BOOSTERS else 3072
     model = new(max_memory=cap, trees=2)
     for start in [*range(20), *range(20, 3000, 20)]:
         stop = start + (1 if start < 20 else 20)

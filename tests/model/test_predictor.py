@@ -98,7 +98,7 @@ def test_a_model_copies_nothing_unless_a_predictor_is_still_in_use():
     assert model.learn(table)._model._pipeline.encoder is encoder
 
 
-def test_a_hybrid_asks_only_its_long_chain():
+def test_a_hybrid_asks_only_its_long_booster():
     pipeline = trained("hybrid").pipeline
     assert [list(pipeline.freeze(vote).members) for vote in (SETTLED, LIVE)] == [[0], [*range(13)]]
 

@@ -246,8 +246,8 @@ def test_labels_that_look_continuous_get_one_warning(caplog):
 
 
 def test_columns_that_keep_appearing_share_their_relayouts(monkeypatch):
-    changes, task = [], members.relayout_task
-    monkeypatch.setattr(members, "relayout_task", lambda *given: changes.append(1) or task(*given))
+    changes, task = [], members.relayout_item
+    monkeypatch.setattr(members, "relayout_item", lambda *given: changes.append(1) or task(*given))
     lines = [f"{row % 2} 1:{row % 2} {2 + row // 2}:{1 + row % 5}\n" for row in range(3000)]
     report = run(write("t.svm", "".join(lines)), trees=1, test_fraction=0)
     assert len(report["schema"]["attributes"]) == 1501

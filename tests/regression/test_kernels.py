@@ -9,7 +9,7 @@ from helpers import Trained, table_for, write_table
 from srmtds_parallel.combiners.base import LIVE
 from srmtds_parallel.combiners.regression.intervals import RecentErrors
 from srmtds_parallel.combiners.regression.stacker import NumberStacker
-from srmtds_parallel.trees.core.layout import Rows
+from srmtds_parallel.trees.core.layout import BinnedBatch
 from srmtds_parallel.trees.regression.scaling import TARGET
 
 
@@ -20,9 +20,9 @@ def trained():
 
 
 def test_changes_of_scale_keep_the_stored_targets_and_scores(trained):
-    chain, targets = trained.trees[0], trained.batches[0].labels
-    n, target = chain.state["n_stored"][0], chain.target[0]
-    stored = target["centre"] + target["scale"] * chain.store.linear_scores[:n, TARGET]
+    booster, targets = trained.trees[0], trained.batches[0].labels
+    n, target = booster.state["n_sampled"][0], booster.target[0]
+    stored = target["centre"] + target["scale"] * booster.sample.linear_scores[:n, TARGET]
     np.testing.assert_allclose(stored, targets[4:], atol=1e-3)
     assert 0.6 < targets.std() / target["scale"] < 1.5
 
@@ -32,7 +32,9 @@ def test_the_stackers_weights_have_the_least_error_among_those_that_sum_to_one()
     targets, errors = random.normal(size=n) * 9, random.normal(size=(3, n)) * [[1], [2], [4]]
     answers = (targets + errors)[..., None]
     stacker = NumberStacker([[0], [1], [2]])
-    found = stacker.update(answers, Rows(None, targets, np.full(n, 16, np.uint16)), LIVE)[0][:, 0]
+    found = stacker.update(answers, BinnedBatch(None, targets, np.full(n, 16, np.uint16)), LIVE)[0][
+        :, 0
+    ]
     best = np.array([16, 4, 1]) / 21
     np.testing.assert_allclose(stacker.state.weights.sum(axis=1), 1)
     of_each_member = stacker.state.weights[1, :9].reshape(3, 3).sum(axis=0)

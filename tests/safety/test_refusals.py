@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LEARNERS, WITH_CHAINS
+from helpers import LEARNERS, WITH_BOOSTERS
 from safety.subjects import KINDS, Subject, rows
 
 from srmtds_parallel import InputError, Model, sklearn
@@ -66,7 +66,7 @@ def test_a_good_call_after_a_refused_one(kind, name, is_trained):
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_a_cap_too_small_for_a_late_class_refuses_the_whole_call(learner):
-    cap = 20_000 if learner in WITH_CHAINS else 600
+    cap = 20_000 if learner in WITH_BOOSTERS else 600
     model = Model(learner=learner, max_memory=cap).learn(X[:99], Y[:99])
     before = pickle.dumps(model)
     with pytest.raises(InputError, match="cannot hold even a root"):

@@ -32,7 +32,7 @@ def kill(pid):
 
 
 if __name__ == "__main__":
-    learning._CHECKPOINT_LESSONS = 25  # So that kills also land in checkpoints.
+    learning._CHECKPOINT_BATCHES = 25  # So that kills also land in checkpoints.
     recovery.warm_up("hybrid", "classification")
     moments = random.Random(0)
     for _ in range(20):

@@ -8,19 +8,19 @@ import pytest
 
 from srmtds_parallel.service.requests import bodies
 from srmtds_parallel.service.storage import id_index, packing
-from srmtds_parallel.service.storage.store import Event, Store
+from srmtds_parallel.service.storage.store import Event, EventStore
 
 
 def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeypatch):
     monkeypatch.setattr(id_index, "_MOST_RECENT", 200)
     monkeypatch.setattr("srmtds_parallel.service.storage.store._TURN_SECONDS", 0)
     monkeypatch.setattr(time, "time", lambda: now)
-    store, draws, events, times, n_expired = Store("s", 30), random.Random(0), {}, {}, 0
+    store, draws, events, times, n_expired = EventStore("s", 30), random.Random(0), {}, {}, 0
     for now in range(400):
         ids = [str(n) for n in draws.sample(range(3000), draws.choice([1, 5, 300]))]
         if draws.random() < 0.1:
             store.close()
-            store = Store("s", 30)
+            store = EventStore("s", 30)
         for each in [each for each in events if times[each] < now - 30]:
             n_expired += events.pop(each).row is not None
         assert store.find(ids) == {each: events[each] for each in ids if each in events}

@@ -14,7 +14,7 @@ def test_a_named_pipe_waits_for_its_first_rows_and_then_passes_each_row_on(caplo
     caplog.set_level("INFO", "srmtds")
     os.mkfifo("pipe")
     with open(os.open("pipe", os.O_RDWR), "wb", buffering=0) as pipe:
-        blocks = Source(["pipe"], Settings(infer_rows=10), Notices(to_log)).blocks()
+        blocks = Source(["pipe"], Settings(infer_rows=10), Notices(to_log)).batches()
         pipe.write(b"x,label\n" + b"1,a\n" * 9)
         while "waiting for the first 10 rows" not in caplog.text:
             assert not len(next(blocks))

@@ -1,13 +1,13 @@
 import numpy as np
 from helpers import errors, run, write_table
 
-from srmtds_parallel.streams.rows import Block, shuffling
+from srmtds_parallel.streams.rows import ParsedBatch, shuffling
 
 
 def order(block_size):
     n = 5000
     values = np.array([np.arange(n), np.arange(n) % 2], float)
-    whole = Block(["n", "odd"], [None, ["no", "yes"]], values, ["a"], np.zeros(n, "i4"))
+    whole = ParsedBatch(["n", "odd"], [None, ["no", "yes"]], values, ["a"], np.zeros(n, "i4"))
     blocks = shuffling.Shuffler(0).shuffled(whole.split_at_multiples(block_size, 0))
     return [
         (n, block.categories[1][int(odd)]) for block in blocks for n, odd in block.values.T.tolist()

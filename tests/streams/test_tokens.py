@@ -210,7 +210,7 @@ def messages_read_from(text):
     run(write_table("d.csv", table), learner="boosted", trees=1, save="m.srmtds")
     path, schema = str(write("q.csv", text)), state.load("m.srmtds").schema
     source = Source([path], Settings(), Notices(), 1, Purpose.PREDICT, schema)
-    return np.concatenate([block.values[0] for block in source.blocks()]).tolist()
+    return np.concatenate([block.values[0] for block in source.batches()]).tolist()
 
 
 @pytest.mark.parametrize("text", ["message,note\ncall me,x\n", "message,\ncall me,\n"])

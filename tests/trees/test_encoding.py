@@ -8,7 +8,7 @@ from helpers import Trained
 
 from srmtds_parallel.model.file import codec
 from srmtds_parallel.trees.binning.encoding import binned_shapes, binning
-from srmtds_parallel.trees.core.layout import N_INTERVALS, Rows
+from srmtds_parallel.trees.core.layout import N_INTERVALS, BinnedBatch
 
 STREAMS = ["gen:waveform40,rows=8000", "gen:agrawal,rows=8000", "gen:rbf,rows=8000,attributes=60"]
 
@@ -28,7 +28,7 @@ def test_counting_by_bits_gives_the_same_tree(stream, weight):
     model = Trained(stream, trees=1)
     learner, (values, labels, *_) = model.job.learner, model.batches[0]
     values = np.where(np.random.default_rng(0).random(values.shape) < 0.05, np.nan, values)
-    rows, trees = Rows(values, labels, np.full(labels.size, weight, np.uint16)), []
+    rows, trees = BinnedBatch(values, labels, np.full(labels.size, weight, np.uint16)), []
     for as_bits in (False, True):
         tree, own = copy.deepcopy(model.trees[0]), binned(model.layout, rows, as_bits)
         trees.append(codec.encode(learner.learn(tree, own, np.empty((0, 0), np.float32))[0]))
@@ -46,5 +46,5 @@ def test_values_at_and_beside_the_edges_fall_in_the_right_bins(share_near_edges)
         column[chosen] = rng.choice([*near, np.nan, 1e300, -1e300], chosen.sum())
     above = (values[:, :, None] >= edges[:, None, :]).sum(axis=2)
     expected = layout.offsets[:-1, None] + np.where(np.isnan(values), 0, above + 1)
-    rows = Rows(values, np.zeros(2003, np.int32), np.ones(2003, np.uint16))
+    rows = BinnedBatch(values, np.zeros(2003, np.int32), np.ones(2003, np.uint16))
     assert np.array_equal(binned(layout, rows, False).bins[:, : len(values)], expected.T)

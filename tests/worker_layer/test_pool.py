@@ -119,7 +119,7 @@ def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
         with contextlib.closing(LocalBackend(server, 1, 2**22)) as backend:
             schema = Schema()
             model = Pipeline(Settings(trees=20), schema, backend, Notices())
-            for block in Source(["gen:waveform40,rows=200000"], Settings(), Notices()).blocks():
+            for block in Source(["gen:waveform40,rows=200000"], Settings(), Notices()).batches():
                 model.learn(model.ingest(block))
             total = sum(tree["model_bytes"] for tree in model.ensemble.describe_members())
             return total, model.ensemble.pool.health()[0]["memory_pressure"]

@@ -4,13 +4,13 @@ from typing import Any
 
 from ..._compile import inline
 from ...support import Array
-from .state import N_POOLS, StackerState
+from .state import N_POOLS, NumberStackerState
 
 _RESIDUAL_ROWS = 16.0
 # A group has *caught up* with a change if it was so many units off for so many rows, until now.
 _OFF_UNITS, _OFF_ROWS = 8.0, 4
-# After a large change, even a tiny weight on a stale input would spoil the answer. So an input is
-# left out for some rows when its error is so many times the live answer's.
+# After a large change, even a tiny weight on a stale input would spoil the prediction. So an input
+# is left out for some rows when its error is so many times the live prediction's.
 _GROSS, _PENALTY, _MOST_PENALTY = 30.0, 4, 20
 _LEAST_WEIGHT = 1e-6  # It decides only when the inputs that have weight are left out.
 _OF_SLOW_VOLATILITY = 0.2  # Without it, a calm spell would bring the intervals near 0.
@@ -24,14 +24,14 @@ def _with_known_sign(totals: Any, value: float) -> float:
 
 
 @inline
-def fill_record(state: StackerState, means: Array, row: int, record: Array) -> None:
+def fill_record(state: NumberStackerState, means: Array, row: int, record: Array) -> None:
     """`means` is (groups, rows)."""
     totals, n_groups, m = state.totals[0], state.groups.size, state.penalties.size
     for group in range(n_groups):
-        own, answer = state.groups[group], means[group, row]
-        record[group] = answer
-        record[n_groups + group] = _with_known_sign(totals, answer + own.last_residual)
-        record[2 * n_groups + group] = _with_known_sign(totals, answer + own.mean_residual)
+        own, prediction = state.groups[group], means[group, row]
+        record[group] = prediction
+        record[n_groups + group] = _with_known_sign(totals, prediction + own.last_residual)
+        record[2 * n_groups + group] = _with_known_sign(totals, prediction + own.mean_residual)
     record[m - 1] = totals.previous
     base, whole, difference = m - 1, 1e-300, 0.0  # From a base, equal inputs give their own value.
     for i in range(m):
@@ -47,7 +47,7 @@ def fill_record(state: StackerState, means: Array, row: int, record: Array) -> N
 
 
 @inline
-def follow_residuals(state: StackerState, record: Array, target: float) -> bool:
+def follow_residuals(state: NumberStackerState, record: Array, target: float) -> bool:
     """Returns whether a group has caught up."""
     has_caught_up, far = False, _OFF_UNITS * state.totals[0].unit
     for group in range(state.groups.size):
@@ -61,7 +61,7 @@ def follow_residuals(state: StackerState, record: Array, target: float) -> bool:
 
 
 @inline
-def penalise(state: StackerState, record: Array, target: float) -> None:
+def penalise(state: NumberStackerState, record: Array, target: float) -> None:
     penalties, least = state.penalties, _MOST_PENALTY
     gross = _GROSS * max(abs(record[penalties.size] - target), state.totals[0].usual)
     for i in range(penalties.size):

@@ -1,9 +1,10 @@
 """Prediction intervals, from the quantiles of recent errors that were made before their rows were
 learned: split conformal prediction (Papadopoulos and others, 2002) over a moving window.
 
-Each error is first divided by two things that were known when the answer was given: the size of the
-errors just before it, and the usual size of errors at that answer. So intervals widen within a few
-rows of a change, and are wide for large answers if the errors grow with the target.
+Each error is first divided by two things that were known when the prediction was given: the size of
+the errors just before it, and the usual size of errors at that prediction. So intervals widen
+within a few rows of a change, and are wide for large predictions if the errors grow with the
+target.
 """
 
 import math
@@ -49,12 +50,12 @@ class RecentErrors(NamedTuple):
             require(within(self.errors[name], -LARGEST_NUMBER, LARGEST_NUMBER), "recent errors")
 
     def extended(
-        self, answers: Array, targets: Array, volatilities: Array | None = None
+        self, outputs: Array, targets: Array, volatilities: Array | None = None
     ) -> "RecentErrors":
         if not targets.size:
             return self
-        new, errors = np.zeros(targets.size, _ERROR), targets - answers
-        new["answer"], new["ratio"] = answers, errors
+        new, errors = np.zeros(targets.size, _ERROR), targets - outputs
+        new["answer"], new["ratio"] = outputs, errors
         if volatilities is not None:
             new["is_idle"] = (volatilities == 0) & (errors == 0)  # The target has been constant.
             sizes = np.maximum(np.abs(errors), LEAST_NUMBER)
@@ -65,7 +66,7 @@ class RecentErrors(NamedTuple):
         return RecentErrors(self.n_errors + targets.size, np.concatenate([self.errors, new]))
 
     def latest(self) -> "RecentErrors":
-        """Those that a later window can hold."""
+        """The latest errors, as many as a later window can hold."""
         return self._replace(errors=self.errors[-_WINDOW - _PERIOD :].copy())
 
     def supports(self, level: float) -> bool:
@@ -73,30 +74,30 @@ class RecentErrors(NamedTuple):
         size = _window_size(int(_last_refresh(np.array(self.n_errors))))
         return (size + 1) * (1 - level) >= 2 - 1e-9
 
-    def bounds(self, level: float, answers: Array, volatilities: Array, ages: Array) -> Array:
-        """(rows, 2). A row's `age` is minus the number of errors that came after its answer.
+    def bounds(self, level: float, outputs: Array, volatilities: Array, ages: Array) -> Array:
+        """(rows, 2). A row's `age` is minus the number of errors that came after its prediction.
 
         The bounds are NaN before the first error. The ages must not fall.
         """
-        bounds = np.full((answers.size, 2), np.nan)
+        bounds = np.full((outputs.size, 2), np.nan)
         counts, starts = np.unique(_last_refresh(self.n_errors + ages), return_index=True)
-        for count, start, stop in zip(counts, starts, [*starts[1:], answers.size], strict=True):
+        for count, start, stop in zip(counts, starts, [*starts[1:], outputs.size], strict=True):
             if count:
                 end, rows = count - self.n_errors + self.errors.size, slice(start, stop)
                 window = self.errors[end - _window_size(count) : end]
-                bounds[rows] = _bounds(window, level, answers[rows], volatilities[rows])
+                bounds[rows] = _bounds(window, level, outputs[rows], volatilities[rows])
         return bounds
 
 
-def _bounds(window: Array, level: float, answers: Array, volatilities: Array) -> Array:
+def _bounds(window: Array, level: float, outputs: Array, volatilities: Array) -> Array:
     signs, is_idle = window["signs"][-1], window["is_idle"]
     window = window[~is_idle] if is_idle.any() and not is_idle.all() else window
     centres, sizes = _profile(window)
     ratios = window["ratio"] / _size_at(window["answer"], centres, sizes)
     ends = _ends(ratios, level)
     with np.errstate(over="ignore"):
-        widths = (volatilities * _size_at(answers, centres, sizes))[:, None] * ends
-    centre = answers[:, None]
+        widths = (volatilities * _size_at(outputs, centres, sizes))[:, None] * ends
+    centre = outputs[:, None]
     low = -LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
     high = LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
     bounds: Array = np.clip(centre + widths, low, high)
@@ -118,7 +119,7 @@ def _ends(ratios: Array, level: float) -> Array:
 
 
 def _profile(window: Array) -> tuple[Array, Array]:
-    """For groups of errors by their answers: the middle answer, and the errors' relative size."""
+    """Group the errors by prediction: each group's middle prediction and relative error."""
     n_groups = min(window.size // _ERRORS_PER_GROUP, _MOST_GROUPS)
     sizes = np.abs(window["ratio"])
     if n_groups < 2 or not (largest := sizes.max()):
@@ -129,9 +130,9 @@ def _profile(window: Array) -> tuple[Array, Array]:
     return window["answer"][groups[:, groups.shape[1] // 2]], means / means.mean() + 0.05
 
 
-def _size_at(answers: Array, centres: Array, sizes: Array) -> Array:
+def _size_at(outputs: Array, centres: Array, sizes: Array) -> Array:
     unit = max(
         centres[-1] - centres[0], LEAST_NUMBER
     )  # Slopes between tiny centres would overflow.
-    places = (np.clip(answers, centres[0], centres[-1]) - centres[0]) / unit
+    places = (np.clip(outputs, centres[0], centres[-1]) - centres[0]) / unit
     return np.asarray(np.interp(places, (centres - centres[0]) / unit, sizes))

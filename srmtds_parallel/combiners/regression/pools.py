@@ -11,7 +11,7 @@ from ...trees.core.layout import ONE_ROW
 from ...trees.simd.denormals import LOW_FLOOR, flushed_number
 from .inputs import fill_record, follow_residuals, penalise
 from .intervals import LEAST_NUMBER
-from .state import N_POOLS, StackerState
+from .state import N_POOLS, NumberStackerState
 
 _MEMORIES = (100.0, 3000.0)  # Rows. Early in a stream they are at most half of it.
 _USUAL_ROWS, _VOLATILITY_ROWS, _UNIT_ROWS, _SIZE_ROWS = 8.0, 32.0, 200.0, 1000.0
@@ -43,7 +43,7 @@ def _follow_sizes(totals: Any, groups: Array, error: float) -> None:
 
 @inline
 def _add_products(
-    state: StackerState, record: Array, target: float, weight: float, errors: Array
+    state: NumberStackerState, record: Array, target: float, weight: float, errors: Array
 ) -> None:
     m, least = state.penalties.size, np.inf
     for i in range(m):
@@ -87,7 +87,7 @@ def _take_step(weights: Array, products: Array, n_groups: int, kept: float, slop
 
 @step
 def _learn(
-    state: StackerState, record: Array, target: float, weight: float, scratch: Array
+    state: NumberStackerState, record: Array, target: float, weight: float, scratch: Array
 ) -> None:
     totals, error = state.totals[0], abs(target - record[state.penalties.size])
     totals.n_rows += 1
@@ -105,7 +105,7 @@ def _learn(
 
 @kernel
 def stack(
-    state: StackerState,
+    state: NumberStackerState,
     means: Array,
     targets: Array,
     weights: Array,

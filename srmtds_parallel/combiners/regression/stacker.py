@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from ...support import Array, require
-from ...trees.core.layout import Rows
+from ...trees.core.layout import BinnedBatch
 from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
 from .intervals import LARGEST_NUMBER, RecentErrors
 from .pools import stack
-from .state import StackerState
+from .state import NumberStackerState
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
 _ENOUGH_ROWS, _STALE, _LEANING = 100, 2.0, 1.5  # The last two are ratios of errors.
@@ -36,22 +36,22 @@ def _put_predictions(
 
 
 def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
-    """For as many groups as are given."""
+    """Put the mean output of each group of members into `means`."""
     for mean, group in zip(means, groups, strict=False):
         is_alone = len(group) == 1
         mean[:] = outputs[group[0], :, 0] if is_alone else sum(outputs[group, :, 0] / len(group))
 
 
 class NumberStacker(Combiner):
-    """The first of the `groups` also gives the settled answer. The second follows recent rows
+    """The first of the `groups` also gives the settled prediction. The second follows recent rows
     without being told the latest targets."""
 
     learns = True
-    state: StackerState
+    state: NumberStackerState
 
     def __init__(self, groups: list[list[int]]) -> None:
         self._groups, self.settled_members = groups, groups[0]
-        self.state = StackerState.new(len(groups))
+        self.state = NumberStackerState.new(len(groups))
         self._width = self.state.penalties.size + 2  # Of a record.
 
     def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
@@ -74,7 +74,11 @@ class NumberStacker(Combiner):
         return self.state.settled_errors if options.is_settled else self.state.live_errors
 
     def update(
-        self, outputs: Array, rows: Rows, options: PredictionOptions, delay: Delay | None = None
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        options: PredictionOptions,
+        delay: Delay | None = None,
     ) -> tuple[Array, Array]:
         labels, weights = rows.labels, rows.weights
         state, means = self.state, np.empty((len(self._groups), labels.size))

@@ -13,9 +13,9 @@ _TOTALS = np.dtype(
     [
         ("n_rows", "i8"),
         ("previous", "f8"),
-        ("least", "f8"),  # Of the targets. If none was negative, no answer is; and the reverse.
+        ("least", "f8"),  # Of the targets. If none was negative, no prediction is; and the reverse.
         ("most", "f8"),
-        # Moving means of the size of the live answer's errors:
+        # Moving means of the size of the live prediction's errors:
         ("usual", "f8"),  # a geometric one, of the last few;
         ("volatility", "f8"),  # one of the last few dozen, which scales the intervals,
         ("slow_volatility", "f8"),  # together with this slower one;
@@ -33,7 +33,7 @@ _GROUP = np.dtype(
 )
 
 
-class StackerState(NamedTuple):
+class NumberStackerState(NamedTuple):
     totals: Array  # _TOTALS (1,)
     groups: Array  # _GROUP (groups,)
     penalties: Array  # uint8 (inputs,): the rows for which each is left out; 0 for at least one
@@ -43,9 +43,9 @@ class StackerState(NamedTuple):
     settled_errors: RecentErrors
 
     @staticmethod
-    def new(n_groups: int) -> "StackerState":
+    def new(n_groups: int) -> "NumberStackerState":
         m = INPUTS_PER_GROUP * n_groups + 1
-        return StackerState(
+        return NumberStackerState(
             totals=np.zeros(1, _TOTALS),
             groups=np.zeros(n_groups, _GROUP),
             penalties=np.zeros(m, np.uint8),

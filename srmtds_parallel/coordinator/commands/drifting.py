@@ -25,14 +25,14 @@ def drift(
     saved = SavedModel.load(path, settings)
     with (
         saved.to_predict(data, notices) as (model, source),
-        contextlib.closing(source.blocks()) as blocks,
+        contextlib.closing(source.batches()) as batches,
     ):
         moves = Drift(
             model.freeze(SETTLED), required(model.reference(), path, "drift compares with")
         )
-        for block in blocks:
-            counts.note_bad(block)
-            if len(good := block.where(block.good_rows())):
+        for parsed in batches:
+            counts.note_bad(parsed)
+            if len(good := parsed.where(parsed.good_rows())):
                 control.stop.has_work_to_keep = True
                 moves.add(model.schema.encode(good, notices))
             control.on_progress(Progress("comparing", moves.n_rows, source.share_read))

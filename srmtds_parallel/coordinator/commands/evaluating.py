@@ -12,14 +12,14 @@ from .. import results
 from ..job_control import JobControl
 from ..row_counts import RowCounts
 from ..startup.outputs import check_outputs, files_read
-from ..testing import labelled_blocks, score, tested_rows, write_tested
+from ..testing import labelled_batches, score, tested_rows, write_tested
 from .saved_model import SavedModel
 
 
 def evaluate(
     path: str, data: Sequence[str], settings: Settings, control: JobControl
 ) -> dict[str, Any]:
-    """With `--report`, the report also has the `model`."""
+    """Test a saved model. With `--report`, the report also describes the `model`."""
     started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
     outputs = {"--predictions": settings.predictions, "--report": settings.report}
     check_outputs(outputs, files_read(data, settings, path, control.config))
@@ -28,19 +28,19 @@ def evaluate(
         saved.on_workers(data, notices) as (pipeline, source),
         tested_rows(settings) as tested,
     ):
-        task_of(pipeline.settings).scorer(
+        task_of(pipeline.settings).evaluator(
             pipeline.schema, pipeline.settings, notices
         ).check_positive()
         stop.has_work_to_keep = True
-        [scorer] = score([pipeline], labelled_blocks(source, counts), control, tested, grace=0)
+        [evaluator] = score([pipeline], labelled_batches(source, counts), control, tested, grace=0)
         counts.warn(source.name, notices)
-        if not scorer.n_rows and not stop.signal:
+        if not evaluator.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
         pipeline.warn_of_vote()
-        write_tested(scorer, settings)
-        report = results.report(pipeline, scorer, notices)
+        write_tested(evaluator, settings)
+        report = results.report(pipeline, evaluator, notices)
         report |= {
-            "rows": {"train": 0, "test": scorer.n_rows, "skipped": counts.n_skipped},
+            "rows": {"train": 0, "test": evaluator.n_rows, "skipped": counts.n_skipped},
             "interrupted": stop.signal is not None,
             "read_seconds": source.seconds,
             "warnings": notices.warnings,
@@ -48,5 +48,5 @@ def evaluate(
         }
     if settings.report:
         report["model"] = inspection.describe(saved.state, report["best_tree"] or 0)
-        report["model"] |= scorer.for_plots()
+        report["model"] |= evaluator.for_plots()
     return report

@@ -11,7 +11,7 @@ from ..startup.outputs import as_file, claimed, refuse_overwriting
 
 
 def export(path: str, output: str, vote: str | None, notices: Notices) -> None:
-    """It keeps the members that its `vote` needs, which by default is the model's own."""
+    """Save a model without its rows, with only the members that `vote` or its own vote needs."""
     written = {"--output": output, "--output's draft": file.partial_path(output)}
     refuse_overwriting(written, [as_file(path)])
     with claimed(output):

@@ -17,7 +17,7 @@ from ...streams.kafka.producing import Sink, keys_of
 from ...streams.output.predictions import Output, open_predictions
 from ...streams.output.reasons import Reasons
 from ...streams.output.tables import check_table_name
-from ...streams.rows import Block, Schema
+from ...streams.rows import ParsedBatch, Schema
 from ...support import KnownNames, is_topic, plural
 from ...tasks.base import task_of
 from ..job_control import JobControl, Progress
@@ -43,10 +43,10 @@ def _explainer(model: Pipeline, path: str) -> Explainer:
     return Explainer(model.freeze(model.options()._replace(level=None)), model.reference(), path)
 
 
-def _in_parts(blocks: Iterable[Block]) -> Iterator[Block]:
-    """A live source's empty blocks are passed on, so that a signal is noticed."""
-    for block in blocks:
-        yield from block.split_at_multiples(_EXPLAINED_AT_ONCE, 0) if len(block) else [block]
+def _in_parts(batches: Iterable[ParsedBatch]) -> Iterator[ParsedBatch]:
+    """A live source's empty batches are passed on, so that a signal is noticed."""
+    for parsed in batches:
+        yield from parsed.split_at_multiples(_EXPLAINED_AT_ONCE, 0) if len(parsed) else [parsed]
 
 
 def predict(
@@ -76,25 +76,25 @@ def predict(
         predictor = model.freeze(model.options()._replace(member=output.tree))
         own, writer = task_of(model.settings).columns(model, output, notices), None
         explainer = _explainer(model, path) if output.n_reasons else None
-        blocks = stack.enter_context(contextlib.closing(source.blocks()))
+        batches = stack.enter_context(contextlib.closing(source.batches()))
         try:
-            for block in _in_parts(blocks) if output.n_reasons else blocks:
-                if len(block):
+            for parsed in _in_parts(batches) if output.n_reasons else batches:
+                if len(parsed):
                     if writer is None:  # Only now, so that bad input leaves an older file alone.
-                        writer = stack.enter_context(open_predictions(output, [*block.kept], own))
+                        writer = stack.enter_context(open_predictions(output, [*parsed.kept], own))
                     control.stop.has_work_to_keep = True
-                    counts.note_bad(block)
-                    topic, n_rows = source.topic, counts.n_used + len(block)
+                    counts.note_bad(parsed)
+                    topic, n_rows = source.topic, counts.n_used + len(parsed)
                     messages = topic.position.reach(n_rows) if topic else []
                     if output.sink:
-                        output.sink.keys = keys_of(block, messages, counts.n_used)
-                    batch = model.schema.encode(block, notices)
+                        output.sink.keys = keys_of(parsed, messages, counts.n_used)
+                    batch = model.schema.encode(parsed, notices)
                     predictions = predictor.predict(batch)
                     reasons = None
                     if explainer:
                         found = explainer.explain(batch, own.explained(predictions))
                         reasons = Reasons(explainer.names, *found)
-                    writer.write(block, predictions, reasons)
+                    writer.write(parsed, predictions, reasons)
                     counts.n_used = n_rows
                     if topic:
                         topic.answered()
@@ -128,7 +128,7 @@ def _holds_data(path: str, schema: Schema, settings: Settings) -> bool:
 def _check_place(
     path: str, data: Sequence[str], schema: Schema, settings: Settings, notices: Notices
 ) -> None:
-    """After `-o` without its own name comes that of some data, which has the model's columns."""
+    """Refuse to overwrite data: an `-o` that lacks its own name takes that of the data."""
     if path == "-" or is_topic(path):
         return
     if os.path.isfile(path) and _holds_data(path, schema, settings):

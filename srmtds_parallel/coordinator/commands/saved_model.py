@@ -37,7 +37,7 @@ class SavedModel(NamedTuple):
     def on_workers(
         self, data: Sequence[str], notices: Notices
     ) -> Iterator[tuple[Pipeline, Source]]:
-        """To test every member on labelled rows."""
+        """Start the model on workers, to test every member on labelled rows."""
         schema = self.state.schema
         with WorkerLauncher(self.settings, notices, prefer_threads=True) as launcher:
             n_threads = launcher.settings.read_threads or 1
@@ -51,7 +51,7 @@ class SavedModel(NamedTuple):
     def to_predict(
         self, data: Sequence[str], notices: Notices, keep: tuple[str, ...] = ()
     ) -> Iterator[tuple[Pipeline, Source]]:
-        """To freeze. Threads share the rows, and --workers says how many."""
+        """Load the model for freezing. Threads share the rows, and --workers says how many."""
         settings, schema = self.settings, self.state.schema
         n_threads = read_threads(settings)
         source = Source(data, settings, notices, n_threads, Purpose.PREDICT, schema, keep=keep)

@@ -23,7 +23,7 @@ _EVENTS = {"datetime": "time", "hashed": "merchant", "text": "description"}
 
 
 def warm_up(names: Sequence[str], notices: Notices) -> None:
-    """For each task that these learners can do."""
+    """Compile the kernels of these learners, for each task that they can do."""
     jobs = [
         (name, task.name)
         for name in dict.fromkeys(map(DECLARATIONS["learner"].parse, names))
@@ -60,7 +60,7 @@ def _use(name: str, task: str, folder: str) -> None:
 
 
 def _run(name: str, task: str, save: str) -> None:
-    """With all that brings kernels of its own: events, weights, late labels and a checkpoint."""
+    """A tiny run with all that has kernels of its own: events, weights, delay and a checkpoint."""
     own = (
         {"target": "amount"} if TASKS[task].task.target.is_numeric else {"class_weight": "balanced"}
     )
@@ -80,6 +80,6 @@ def _use_in_python(name: str, task: str) -> None:
     model.explain({"x": x[:1]})
     if rows := model.new_dict_rows():
         rows.predict({"x": 0.0})
-    # Many classes bring the boost of the likeliest, and make a chain with little memory shrink.
+    # Many classes bring the boost of the likeliest, and make a booster with little memory shrink.
     model = LocalModel.new(1, given | {"hashed": "x", "max_memory": "256KB"})
     model.learn({"x": x % 70}, many)

@@ -17,7 +17,7 @@ from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.inputs import size_of
-from ...streams.rows import Block
+from ...streams.rows import ParsedBatch
 from ...streams.source import Source
 from ...support import quoted
 from ..row_counts import RowCounts
@@ -101,14 +101,14 @@ class Checkpoints:
         self._restore_held(*held)
         return counts
 
-    def follow(self, block: Block, position: int) -> None:
+    def follow(self, parsed: ParsedBatch, position: int) -> None:
         """Take note of usable rows from `position` on, whether or not they are learned."""
         if self._settings.save is None or self._live:
             return
         self._fingerprint = fingerprint.advance(
-            self._fingerprint, block, position, self._settings.weight is not None
+            self._fingerprint, parsed, position, self._settings.weight is not None
         )
-        if position + len(block) == self.replay_until:
+        if position + len(parsed) == self.replay_until:
             if self._fingerprint != self._expected:
                 raise self.other_input("its rows differ from those")
             if self._has_resized:

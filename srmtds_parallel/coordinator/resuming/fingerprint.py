@@ -1,6 +1,6 @@
 """A running fingerprint of the rows read, by which `--resume` knows the same input again.
 
-It depends neither on where blocks end nor on the order of columns.
+It depends neither on where batches end nor on the order of columns.
 """
 
 import zlib
@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 
 from ..._compile import kernel
-from ...streams.rows import Block, are_numbers, recode
+from ...streams.rows import ParsedBatch, are_numbers, recode
 from ...streams.rows.hashing import row_hashes, scramble
 from ...support import Array, key
 
@@ -17,25 +17,25 @@ def _hashes(names: list[str]) -> Array:
     return np.array([zlib.crc32(name.encode()) + 1 for name in names], np.uint64)
 
 
-def advance(fingerprint: int, block: Block, position: int, is_weighted: bool) -> int:
-    """The fingerprint after a block that starts at row `position`.
+def advance(fingerprint: int, parsed: ParsedBatch, position: int, is_weighted: bool) -> int:
+    """The fingerprint after a batch that starts at row `position`.
 
     Unless the run `is_weighted` by a column, a weight of 1 is the same as none.
     """
-    values = block.values.copy() if any(block.categories) else np.ascontiguousarray(block.values)
-    for row, names in zip(values, block.categories, strict=True):
+    values = parsed.values.copy() if any(parsed.categories) else np.ascontiguousarray(parsed.values)
+    for row, names in zip(values, parsed.categories, strict=True):
         if names:
             row[:] = recode(row, _hashes(names))
-    sums = row_hashes(0, position, len(block))
-    if are_numbers(block.labels):
-        sums = (sums + np.uint64(1)) ^ scramble(block.labels.view(np.uint64))
+    sums = row_hashes(0, position, len(parsed))
+    if are_numbers(parsed.labels):
+        sums = (sums + np.uint64(1)) ^ scramble(parsed.labels.view(np.uint64))
     else:
-        sums += _hashes(block.classes)[block.labels]
-    if block.weights is not None:
-        counts = is_weighted | (block.weights != 1)
-        sums += np.where(counts, scramble(block.weights.view(np.uint64)), np.uint64(0))
-    keys = scramble(_hashes([key(name) for name in block.names])) | np.uint64(1)
-    _add_columns(values, values.view(np.uint64), keys, block.absent, sums)
+        sums += _hashes(parsed.classes)[parsed.labels]
+    if parsed.weights is not None:
+        counts = is_weighted | (parsed.weights != 1)
+        sums += np.where(counts, scramble(parsed.weights.view(np.uint64)), np.uint64(0))
+    keys = scramble(_hashes([key(name) for name in parsed.names])) | np.uint64(1)
+    _add_columns(values, values.view(np.uint64), keys, parsed.absent, sums)
     return (fingerprint + int(scramble(sums).sum())) % 2**64
 
 

@@ -41,7 +41,7 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     """A model keeps its learner's settings, and by default those that are named here."""
     own = settings_in(body, path).with_vote(settings.vote)
     for name in own.as_dict(LEARNER):
-        if name in settings.given and getattr(settings, name) != getattr(own, name):
+        if name in settings.explicit and getattr(settings, name) != getattr(own, name):
             flag, value = DECLARATIONS[name].flag, getattr(own, name)
             raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
     missing = own.missing if settings.missing is None else settings.missing

@@ -13,7 +13,7 @@ from ...model import compilers, members, warming
 from ...model.ensemble import Predicted
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.rows import Attribute, Batch, Codes, Header, Schema
+from ...streams.rows import Attribute, Codes, EncodedBatch, Header, Schema
 from ...tasks.base import task_of
 from ...trees.binning.binner import blank_layout
 
@@ -23,17 +23,17 @@ def _warm_up_evaluation(settings: Settings, with_alarms: bool) -> None:
     header = Header(has_numeric_target=task.target.is_numeric)
     schema = Schema(header, [Attribute("x", None)], Codes(["a", "b"]))
     learner = settings.description.learner()(settings, blank_layout([False], schema.n_strata))
-    outputs = np.ones((settings.trees, 2, learner.answer_width), learner.output_dtype)
+    outputs = np.ones((settings.trees, 2, learner.n_outputs), learner.output_dtype)
     predictions = learner.new_combiner().combining(outputs, LIVE).run()
-    scorer, labels = (
-        task.scorer(schema, settings, Notices()),
+    evaluator, labels = (
+        task.evaluator(schema, settings, Notices()),
         np.arange(2, dtype=learner.label_dtype),
     )
-    scorer.add(Predicted(outputs, predictions, labels, []))
-    scorer.metrics()
+    evaluator.add(Predicted(outputs, predictions, labels, []))
+    evaluator.metrics()
     if with_alarms:
-        alarms = Alarms(scorer.measure, 0, lambda _: None)
-        alarms.take_rows(schema, Batch(np.zeros((1, 2)), labels))
+        alarms = Alarms(evaluator.measure, 0, lambda _: None)
+        alarms.take_rows(schema, EncodedBatch(np.zeros((1, 2)), labels))
         alarms.take_errors(np.zeros(2))
 
 

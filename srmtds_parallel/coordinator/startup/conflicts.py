@@ -45,7 +45,7 @@ def check_task(settings: Settings) -> None:
 
 
 def check_learner(settings: Settings, notices: Notices) -> None:
-    """Once the task and the learner are known."""
+    """Check the settings that depend on the task and the learner."""
     check_task(settings)
     description, hyperparameters = settings.description, declarations_of(Hyperparameters)
     unused = [name for name in hyperparameters if name not in (*USED_BY_ALL, *description.uses)]

@@ -40,7 +40,7 @@ class WorkerLauncher:
         self.start_with(settings)
 
     def start_with(self, settings: Settings) -> None:
-        """In place of any earlier ones. There must be no back end yet."""
+        """Replace the settings, before the back end has started."""
         self._started.close()
         self._of_settings = Notices()  # They are passed on once the settings are final.
         self.settings, self._n_threads = fit_to_machine(settings, self._of_settings), 1

@@ -38,7 +38,7 @@ def has_worker_processes() -> bool:
 
 
 def keep_freed_memory() -> None:
-    """For a process of our own: let glibc reuse batches' memory, not fault in new pages."""
+    """Let glibc reuse batches' memory and not fault in new pages, in a process of our own."""
     import ctypes
 
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -52,7 +52,7 @@ def files_read(data: Sequence[str], settings: Settings, *more: str | None) -> li
 
 
 def as_file(path: str) -> str:
-    """For a flag that does not take `-` for a standard stream."""
+    """The path for a flag that does not take `-` for a standard stream."""
     return os.path.join(os.curdir, path) if path == "-" else path
 
 
@@ -74,7 +74,7 @@ def refuse_overwriting(outputs: Mapping[str, str | None], inputs: Sequence[str])
 
 
 def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
-    """For all but a model. Only `--output` takes `-`."""
+    """Check every output but a model. Only `--output` takes `-`."""
     paths = {f: p if f == "--output" else as_file(p) for f, p in outputs.items() if p is not None}
     for flag, path in paths.items():
         if is_topic(path):

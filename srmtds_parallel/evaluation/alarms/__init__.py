@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...model.file import codec
-from ...streams.rows import DATETIME, TEXT, Batch, Schema
+from ...streams.rows import DATETIME, TEXT, EncodedBatch, Schema
 from ...support import Array, listing, require, share
 from ..measures import Measure
 from .columns import ColumnWatch
@@ -33,7 +33,7 @@ class Alarms:
         self._errors, self._columns = ErrorWatch.new(n_rows), ColumnWatch.new(n_rows)
         self._raised: dict[str, list[Alarm]] = {ERROR: [], COLUMNS: []}
 
-    def take_rows(self, schema: Schema, batch: Batch) -> None:
+    def take_rows(self, schema: Schema, batch: EncodedBatch) -> None:
         """Times always move on, and are not watched. A text is watched by its length."""
         values, kinds = batch.values, [attribute.event_kind for attribute in schema.attributes]
         if DATETIME in kinds or TEXT in kinds:

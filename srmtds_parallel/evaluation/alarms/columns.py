@@ -84,7 +84,7 @@ class ColumnWatch(NamedTuple):
 
 @step
 def _start_afresh(watch: ColumnWatch, a: int) -> None:
-    """With edges from the step's least value to its largest. The values are sorted in place."""
+    """Restart a column's histogram, with edges over the step's values, which it sorts in place."""
     values, n = watch.sampled[a], 0
     for row in range(_N_SAMPLED):
         value, at = values[row], n
@@ -134,7 +134,7 @@ def _count_step(watch: ColumnWatch, a: int) -> None:
 def _distance(
     first: Array, middle: Array, last: Array, is_from_start: bool, n: int, m: int
 ) -> float:
-    """Between `n` rows up to the `middle` running counts and `m` rows after, less chance's part.
+    """The distance, less chance's part, between the `n` rows up to `middle` and the `m` after.
 
     It is four times the squared Hellinger distance: about the PSI, and without its logarithms.
     """

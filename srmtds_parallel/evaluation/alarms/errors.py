@@ -16,11 +16,11 @@ from ...support import Array, require, within
 _ODDS_RATIOS = (1.7, 6.0)  # The first sees a small rise at last, and the second a large one soon.
 _N_CUSUMS = len(_ODDS_RATIOS)
 _THRESHOLD = 16.0
-_MOST_WITH_SIZES = 1.0  # From one step. One huge target upsets the answers for a while.
+_MOST_WITH_SIZES = 1.0  # From one step. One huge target upsets the predictions for a while.
 _STEP_ROWS, _FIRST_ROWS, _FIRST_ROWS_WITH_SIZES = 20, 200, 1000
 # What is usual is a mean over so many rows, or over enough to have had so many bad ones.
 _MEMORY_ROWS, _MEMORY_BAD_ROWS = 5000.0, 200.0
-# In units of the usual error. Of normal errors, 11% are bad; and a wild one counts for no more.
+# In units of the usual error. Of normal errors, 11% are bad; and an outlier counts for no more.
 _BAD_ERROR, _LEAST_BAD_SHARE, _LARGEST_ERROR = 2.0, 0.12, 20.0
 
 # `squares` sums each step's bad rows, squared. `error` is a mean, which cannot overflow.

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._compile import step
 from ...support import Array
-from ...trees.core.layout import ONE_ROW, Rows
+from ...trees.core.layout import ONE_ROW, BinnedBatch
 from ...trees.core.storage import Tree
 from ...trees.simd.denormals import FLOOR, LOW_FLOOR
 from .state import HEAVY
@@ -15,7 +15,9 @@ _LEAST_VARIANCE = 0.06
 
 
 @step
-def watch_errors(tree: Tree, rows: Rows, is_wrong: Array, first: int, n: int) -> tuple[int, bool]:
+def watch_errors(
+    tree: Tree, rows: BinnedBatch, is_wrong: Array, first: int, n: int
+) -> tuple[int, bool]:
     """Take in the outcomes of up to `n` rows. Returns how many, and whether the last shows drift.
 
     The step on a heavy row causes a run of errors, so such rows widen what counts as chance.

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array, Shapes
-from ...trees.core.layout import Layout, Rows
+from ...trees.core.layout import BinnedBatch, Layout
 from ...trees.simd.denormals import flushed_number
 from ...trees.simd.softmax import n_lanes
 
@@ -22,7 +22,7 @@ RECENT = 1  # Each class's share of the leaf's last few rows.
 COEFFICIENTS = 2  # In the first two lanes only: those of the recent shares and of nearness.
 BINS = 3
 
-_LIMIT = 4.0  # Standard deviations, so that a wild value cannot upset a model.
+_LIMIT = 4.0  # Standard deviations, so that an outlier cannot upset a model.
 _TILE = 128
 
 
@@ -60,7 +60,7 @@ class Scaling(NamedTuple):
 
 
 class Features(NamedTuple):
-    rows: Rows  # The bins that have coefficients are moved to the front of each row's.
+    rows: BinnedBatch  # The bins that have coefficients are moved to the front of each row's.
     slopes: Array  # As in `Scaling`.
     n_bins: Array  # uint16 (n,): how many those are
     scores: Array  # float32 (n, m): standardised values; 0 if missing
@@ -82,7 +82,7 @@ def new_tile(scaling: Scaling, n_rows: int) -> Array:
 
 @kernel
 def fill_features(scaling: Scaling, features: Features, start: int, stop: int, tile: Array) -> None:
-    """Once, for some rows that have just been binned."""
+    """Standardise the rows of a tile that has just been binned, once for all trees."""
     values, bins, has_flags = features.rows.values, features.rows.bins, False
     for a in range(bins.shape[1]):
         has_flags |= scaling.off_bins[a] >= 0

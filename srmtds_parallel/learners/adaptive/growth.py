@@ -7,7 +7,7 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...support import Array
 from ...trees.core.cuts import best_category, best_cut, gather, sort_points
-from ...trees.core.layout import ONE_ROW, Layout, Rows
+from ...trees.core.layout import ONE_ROW, BinnedBatch, Layout
 from ...trees.core.random import uniform
 from ...trees.core.routing import descend, route_ahead
 from ...trees.core.storage import (
@@ -64,7 +64,7 @@ def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> 
     is_nominal = layout.nominal[attribute]
     first = split_in_two(tree, at, attribute, cut, cut if is_nominal else np.inf)
     node.if_missing = first + (not is_nominal and 2 * n_above > n_known)
-    # Both children start with the parent's model, so a split changes no answer.
+    # Both children start with the parent's model, so a split changes no prediction.
     model, copy = tree.statistics_of[at, 0], add_statistics(tree, first + 1, 0)
     tree.statistics_of[at, 0], tree.statistics_of[first, 0] = NONE, model
     for i in range(tree.statistics.shape[1]):
@@ -110,7 +110,7 @@ def _start_or_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace
 
 
 @inline
-def _list_row(tree: Tree, rows: Rows, row: int, at: int) -> None:
+def _list_row(tree: Tree, rows: BinnedBatch, row: int, at: int) -> None:
     entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
     for k in range(tree.entry_values.shape[1]):
         tree.entry_values[entry, k] = rows.values[candidate(tree, at, k), row]
@@ -118,7 +118,7 @@ def _list_row(tree: Tree, rows: Rows, row: int, at: int) -> None:
 
 @step
 def _note_run(
-    tree: Tree, layout: Layout, rows: Rows, work: AdaptiveWorkspace, first: int, n: int
+    tree: Tree, layout: Layout, rows: BinnedBatch, work: AdaptiveWorkspace, first: int, n: int
 ) -> None:
     """Count some rows at their leaves. A leaf that has erred enough starts a list of its rows.
 
@@ -156,10 +156,10 @@ def learn(
     layout: Layout,
     features: Features,
     work: AdaptiveWorkspace,
-    answers: Array,
+    outputs: Array,
     row: int,
 ) -> int:
-    """Answer and learn from `row` on. Returns early for want of room, or just after a restart."""
+    """Predict and learn from `row` on. Returns early for want of room, or just after a restart."""
     state, rows, routes = tree.state[0], features.rows, work.routes
     window, longest = routes.window[0], work.space.points.shape[1]
     while row < rows.labels.size:
@@ -181,11 +181,11 @@ def learn(
         if may_start_a_list and not has_room(tree, ENTRIES, 1):
             break
         if tree.statistics_of[at, 0] == NONE:  # Only a lone root can lack a model.
-            predict_by_counts(tree, at, answers[row])
-            work.is_wrong[0] = label >= 0 and answers[row, label] < 0.5
+            predict_by_counts(tree, at, outputs[row])
+            work.is_wrong[0] = label >= 0 and outputs[row, label] < 0.5
         else:
             n = plan_run(tree, features, work, row)
-            take_run(tree, features, work, row, n, answers)
+            take_run(tree, features, work, row, n, outputs)
         n_taken, has_drifted = watch_errors(tree, rows, work.is_wrong, row, n)
         _note_run(tree, layout, rows, work, row, n_taken)
         row += n_taken

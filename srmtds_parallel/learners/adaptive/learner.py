@@ -13,7 +13,7 @@ from ...support import Array, Shapes, require, within
 from ...trees.binning.encoding import binned_shapes
 from ...trees.binning.summary import StreamSummary
 from ...trees.core.importance import findings_in_splits
-from ...trees.core.layout import LayoutChange, Rows
+from ...trees.core.layout import BinnedBatch, LayoutChange
 from ...trees.core.storage import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, Tree
 from ...trees.core.validation import check_tree
 from ..base import Learner
@@ -49,32 +49,32 @@ class AdaptiveLearner(Learner[Tree]):
         given = self.hyperparameters
         return new_adaptive_tree(given.seed, number, self.layout, given.drift)
 
-    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
+    def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
         n = rows.labels.size
         return binned_shapes(self.layout, n) | feature_shapes(self._scaling, n)
 
-    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+    def encoding(self, rows: BinnedBatch, out: Mapping[str, Array], span: range) -> Iterator[Call]:
         yield from super().encoding(rows, out, span)
         out["slopes"][:] = self._scaling.slopes
         features, tile = self.prepare(rows, out), new_tile(self._scaling, len(span))
         yield functools.partial(fill_features, self._scaling, features, span.start, span.stop, tile)
 
-    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Features:
+    def prepare(self, rows: BinnedBatch, encoded: Mapping[str, Array]) -> Features:
         binned = rows._replace(quantised=encoded["quantised"], bins=encoded["bins"])
         return Features(binned, *(encoded[name] for name in Features._fields[1:]))
 
-    def learn(self, member: Tree, rows: Features, answers: Array) -> tuple[Tree, Sequence[int]]:
+    def learn(self, member: Tree, rows: Features, outputs: Array) -> tuple[Tree, Sequence[int]]:
         tree, work, row, restarts = member, self._work, 0, []
-        if not len(answers):  # The kernel needs each answer, to tell whether the tree erred.
-            answers = np.empty((rows.norms.size, self.answer_width), np.float32)
+        if not len(outputs):  # The kernel needs each prediction, to tell whether the tree erred.
+            outputs = np.empty((rows.norms.size, self.n_outputs), np.float32)
         work.routes.forget()
-        while row < len(answers):
+        while row < len(outputs):
             n_restarts = tree.state["n_restarts"].item()
-            row = growth.learn(tree, self.layout, rows, work, answers, row)
+            row = growth.learn(tree, self.layout, rows, work, outputs, row)
             if tree.state["n_restarts"].item() > n_restarts:
                 restarts.append(row - 1)
                 work.routes.forget()
-            elif row < len(answers):
+            elif row < len(outputs):
                 tree = memory.make_room(tree, self.hyperparameters.max_memory)
                 if not tree.state["growing"][0]:  # A release has renumbered the nodes.
                     work.routes.forget()

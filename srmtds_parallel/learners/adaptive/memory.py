@@ -7,7 +7,7 @@ from ...trees.core.storage import BINARY, NEW, NONE, STATISTICS, WAITING, Tree
 
 
 def make_room(tree: Tree, cap: int) -> Tree:
-    """At the cap a tree stops splitting until its next restart. Its leaves go on learning."""
+    """Grow the arrays. At the cap a tree stops splitting until a restart, but its leaves learn."""
     if larger := memory.enlarge(tree, cap):
         return larger
     tree = release(tree, cap)

@@ -15,7 +15,7 @@ from .state import N_ACTIVATIONS, AdaptiveWorkspace
 
 @step
 def predict_by_counts(tree: Tree, at: int, out: Array) -> None:
-    """For a lone root that has no leaf model."""
+    """Predict the class frequencies, for a lone root that has no leaf model."""
     total = 0.0
     for label in range(out.size):
         total += tree.counts[at, label] + 1e-9

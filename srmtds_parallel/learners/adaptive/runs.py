@@ -27,7 +27,7 @@ _LONGEST_RUN = 1024  # Rows. They are taken out of order, and so must stay in th
 
 @inline
 def _slot(place: int) -> np.uint64:
-    """In `work.tallies`. Two models that share one only make a run shorter."""
+    """A model's slot in `work.tallies`. Two models that share one only make a run shorter."""
     return np.uint64(place & (WINDOW - 1))
 
 
@@ -120,10 +120,10 @@ def _take_turns(
     first: int,
     n: int,
     most: int,
-    answers: Array,
+    outputs: Array,
     lanes: int,
 ) -> None:
-    """Up to `most` of a round at once."""
+    """Update up to `most` leaf models of a round at once."""
     turns, activations, size, start = work.turns[1], work.activations, N_ACTIVATIONS * lanes, 0
     labels, rate = features.rows.labels, tree.state[0].learning_rate
     reached = work.routes.reached[first - work.routes.window[0].start :]
@@ -142,9 +142,9 @@ def _take_turns(
             normalise(tree.statistics[group[k].place], lanes, activations, k * size)
         for k in range(n_together):
             row = first + group[k].row
-            label, answer = labels[np.uint64(row)], answers[np.uint64(row)]
-            for lane in range(min(answer.size, lanes)):
-                answer[lane] = activations[np.uint64(k * size + lane)]
+            label, output = labels[np.uint64(row)], outputs[np.uint64(row)]
+            for lane in range(min(output.size, lanes)):
+                output[lane] = activations[np.uint64(k * size + lane)]
             if label >= 0:
                 _fetch_listed(tree, features, row, reached[group[k].row])
                 work.is_wrong[group[k].row] = is_wrong(activations, k * size, lanes, label)
@@ -161,10 +161,10 @@ def _take_narrow_turns(
     first: int,
     n: int,
     most: int,
-    answers: Array,
+    outputs: Array,
 ) -> None:
-    """With a constant number of lanes, the compiler drops the loops over them."""
-    _take_turns(tree, features, work, first, n, most, answers, WIDTH)
+    """`_take_turns` with a constant number of lanes, so that the compiler drops their loops."""
+    _take_turns(tree, features, work, first, n, most, outputs, WIDTH)
 
 
 @step
@@ -175,16 +175,16 @@ def _take_wide_turns(
     first: int,
     n: int,
     most: int,
-    answers: Array,
+    outputs: Array,
 ) -> None:
-    _take_turns(tree, features, work, first, n, most, answers, work.n_lanes)
+    _take_turns(tree, features, work, first, n, most, outputs, work.n_lanes)
 
 
 @inline
 def take_run(
-    tree: Tree, features: Features, work: AdaptiveWorkspace, first: int, n: int, answers: Array
+    tree: Tree, features: Features, work: AdaptiveWorkspace, first: int, n: int, outputs: Array
 ) -> None:
-    """Answer the rows that `plan_run` has listed, and let the models learn those with a label."""
+    """Predict the rows that `plan_run` has listed, and let the models learn those with a label."""
     is_large = tree.statistics.strides[0] > _LARGE_MODEL
     most = 1 if is_large else work.activations.size // (N_ACTIVATIONS * work.n_lanes)
     if n > 1:
@@ -192,9 +192,9 @@ def take_run(
         _fetch_rows(features.scores, first, first + n)
         _fetch_rows(features.n_bins, first, first + n)
         _fetch_rows(features.norms, first, first + n)
-        _fetch_rows(answers, first, first + min(n, _LONGEST_RUN // work.n_lanes * 16))
+        _fetch_rows(outputs, first, first + min(n, _LONGEST_RUN // work.n_lanes * 16))
     _sort_turns(work, n, is_large)
     if work.n_lanes == WIDTH:
-        _take_narrow_turns(tree, features, work, first, n, most, answers)
+        _take_narrow_turns(tree, features, work, first, n, most, outputs)
     else:
-        _take_wide_turns(tree, features, work, first, n, most, answers)
+        _take_wide_turns(tree, features, work, first, n, most, outputs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array
-from ...trees.core.layout import Layout, Rows
+from ...trees.core.layout import BinnedBatch, Layout
 from ...trees.core.storage import NONE, is_short_of_room
 from ...trees.simd.records import entry_reader
 from ..single_row import (
@@ -32,7 +32,7 @@ class Scratch(NamedTuple):
     tile: Array
 
 
-def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: Rows) -> Scratch:
+def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: BinnedBatch) -> Scratch:
     _, *own = (np.empty(*shape) for shape in feature_shapes(scaling, 1).values())
     return Scratch(work, scaling, Features(rows, scaling.slopes, *own), new_tile(scaling, 1))
 
@@ -40,7 +40,9 @@ def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: Rows) -> Scratc
 _EMPTY = Layout.empty()
 _read_tree = entry_reader(new_adaptive_tree(0, 0, _EMPTY, True))
 _read_scratch = entry_reader(
-    new_scratch(new_workspace(_EMPTY, 1), Scaling.of(_EMPTY), Rows.unlabelled(np.zeros((0, 1))))
+    new_scratch(
+        new_workspace(_EMPTY, 1), Scaling.of(_EMPTY), BinnedBatch.unlabelled(np.zeros((0, 1)))
+    )
 )
 
 
@@ -57,7 +59,7 @@ def take_row(table: Array, label: int) -> int:
     for number in range(first, context.proportions.size):
         start_at_root(work.routes)
         tree = _read_tree(table[FIRST_TREE + number])
-        learn(tree, context.layout, features, work, context.answers[number], 0)
+        learn(tree, context.layout, features, work, context.outputs[number], 0)
         if is_short_of_room(tree):
             context.stalled[0] = number
             return NEEDS_ROOM

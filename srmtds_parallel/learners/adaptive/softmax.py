@@ -59,7 +59,7 @@ def start_model(model: Array, n_classes: int, work: AdaptiveWorkspace) -> None:
 def _sum_some_terms(
     zeros: Lanes, model: Array, lanes: int, lane: int, features: Features, row: int
 ) -> tuple[Lanes, Lanes]:
-    """For as many classes as `zeros` has lanes, from `lane` on."""
+    """Sum a row's terms for as many classes as `zeros` has lanes, from `lane` on."""
     bins, scores = features.rows.bins[np.uint64(row)], features.scores[np.uint64(row)]
     by_bins, by_slopes = load_like(zeros, model, BINS * lanes + lane), zeros
     distance = load_like(zeros, model, FAR * lanes + lane)

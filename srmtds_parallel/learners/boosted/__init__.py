@@ -1,4 +1,4 @@
-"""Boosted chains of semi-random trees, under a stacker."""
+"""Boosters of semi-random trees, under a stacker."""
 
 from ..description import Description
 

@@ -1,37 +1,36 @@
-"""Reading a chain from Python: its height and its newest tree."""
+"""Reading a booster from Python: its height and its newest tree."""
 
 import numpy as np
 
 from ...support import Array
-from ...trees.boosting.booster import Chain
+from ...trees.boosting.booster import Booster
 from ...trees.core.layout import Layout
 from ...trees.core.storage import BINARY, LEAF, NODES, Tree, new_tree, node_dtype, state_dtype
 
 
-def height(chain: Chain) -> int:
+def height(booster: Booster) -> int:
     """The levels of the highest tree."""
-    trees = chain.forest.trees[: chain.state["n_trees"][0]]
+    trees = booster.forest.trees[: booster.state["n_trees"][0]]
     levels = np.ones((trees.size, trees["n_leaves"].max(initial=0)), np.int64)
     for leaf in range(1, levels.shape[1]):
         own = np.flatnonzero(trees["n_leaves"] > leaf)
-        parents = chain.forest.splits["parent"][trees["first"][own] + leaf]
+        parents = booster.forest.splits["parent"][trees["first"][own] + leaf]
         levels[own, leaf] = levels[own, parents] = levels[own, parents] + 1
     return int(levels.max(initial=0))
 
 
-def _stored_bins(chain: Chain, a: int) -> Array:
-    return chain.store.tiles[:, a].reshape(-1)[: chain.state["n_stored"][0]]
+def _sampled_bins(booster: Booster, a: int) -> Array:
+    return booster.sample.tiles[:, a].reshape(-1)[: booster.state["n_sampled"][0]]
 
 
-def newest_tree(chain: Chain, layout: Layout, terms: Array) -> Tree:
-    """In the form of the other learners' trees. Its counts are weighted sums of the `terms`, which
-    have a line for each stored row."""
-    first, n_leaves, _ = chain.forest.trees[chain.state["n_trees"][0] - 1].item()
+def newest_tree(booster: Booster, layout: Layout, terms: Array) -> Tree:
+    """The newest tree as a `Tree`, whose counts are weighted sums of the sampled rows' `terms`."""
+    first, n_leaves, _ = booster.forest.trees[booster.state["n_trees"][0] - 1].item()
     nodes, places = np.zeros(2 * n_leaves - 1, node_dtype()), [0]
     nodes["kind"], nodes["level"], nodes["parent"] = LEAF, 1, -1
-    rows = chain.store.rows[: chain.state["n_stored"][0]]
+    rows = booster.sample.rows[: booster.state["n_sampled"][0]]
     reached = np.zeros(rows.size, np.int64)
-    for split in chain.forest.splits[first + 1 : first + n_leaves]:
+    for split in booster.forest.splits[first + 1 : first + n_leaves]:
         a, low, span, parent = split.item()[:4]
         at, children = places[parent], 2 * len(places) - 1
         inside, outside = (
@@ -40,7 +39,7 @@ def newest_tree(chain: Chain, layout: Layout, terms: Array) -> Tree:
         node = nodes[at]
         node["kind"], node["attribute"], node["first"] = BINARY, a, children
         node["cut"] = (
-            low - 1 if layout.nominal[a] else chain.edges[a].take(low + span + 1, mode="clip")
+            low - 1 if layout.nominal[a] else booster.edges[a].take(low + span + 1, mode="clip")
         )
         node["cut"] = np.inf if np.isnan(node["cut"]) else node["cut"]
         node["if_missing"] = outside if low else inside
@@ -48,7 +47,7 @@ def newest_tree(chain: Chain, layout: Layout, terms: Array) -> Tree:
             at,
             node["level"] + 1,
         )
-        sides = np.where(_stored_bins(chain, a) - np.uint8(low) > span, outside, inside)
+        sides = np.where(_sampled_bins(booster, a) - np.uint8(low) > span, outside, inside)
         reached = np.where(reached == at, sides, reached)
         places[parent] = inside
         places.append(outside)

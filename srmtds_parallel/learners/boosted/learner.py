@@ -1,4 +1,4 @@
-"""Boosted chains behind the interface of a learner."""
+"""Boosters behind the interface of a learner."""
 
 import functools
 from collections.abc import Sequence
@@ -11,189 +11,203 @@ from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...support import Array, Shapes, require, within
 from ...trees.boosting import bins, loop
-from ...trees.boosting.booster import TILE, Chain, TileScores, Workspace, new_workspace
-from ...trees.boosting.frozen import FrozenChain, predict
-from ...trees.boosting.scores import MOST_HELD
-from ...trees.core.layout import Layout, LayoutChange, Rows
+from ...trees.boosting.booster import TILE, Booster, TileScores, Workspace, new_workspace
+from ...trees.boosting.frozen import FrozenBooster, predict
+from ...trees.boosting.scores import MOST_VALIDATION
+from ...trees.core.layout import BinnedBatch, Layout, LayoutChange
 from ...trees.core.storage import Tree
 from ..base import Learner, n_bytes, read_only
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory
 from .budget import Budget, budget
 from .importance import Outcomes, importance, log_loss
-from .parameters import LONG, RECENT, RECIPES, SHALLOW, Recipe, stacker_groups
-from .validation import check_chain
+from .parameters import KINDS, LONG, RECENT, SHALLOW, Parameters, stacker_groups
+from .validation import check_booster
 
 
-def _recipe(chain: Chain) -> Recipe:
-    return RECIPES[int(chain.state["recipe"][0])]
+def _parameters(booster: Booster) -> Parameters:
+    return KINDS[int(booster.state["kind"][0])]
 
 
-class BoostedLearner(Learner[Chain]):
-    recipes: Sequence[Recipe] = (LONG, RECENT, SHALLOW)  # Members take them in turn.
+class BoostedLearner(Learner[Booster]):
+    kinds: Sequence[Parameters] = (LONG, RECENT, SHALLOW)  # Members take them in turn.
     tests_importance = True
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
-        self._chain_layout = layout
-        self._budgets: dict[tuple[Recipe, int], Budget] = {}
+        self._booster_layout = layout
+        self._budgets: dict[tuple[Parameters, int], Budget] = {}
         self._work: Workspace | None = None
         self._room = (0, 0)
 
-    def _budget(self, recipe: Recipe, memory_limit: int = -1) -> Budget:
+    def _budget(self, parameters: Parameters, memory_limit: int = -1) -> Budget:
         cap = self.hyperparameters.max_memory
-        key = (recipe, cap if memory_limit < 0 else min(cap, memory_limit))
+        key = (parameters, cap if memory_limit < 0 else min(cap, memory_limit))
         if key not in self._budgets:
             self._budgets[key] = budget(
-                recipe, self.hyperparameters.effort, self._chain_layout, key[1]
+                parameters, self.hyperparameters.effort, self._booster_layout, key[1]
             )
         return self._budgets[key]
 
-    def _budget_of(self, chain: Chain) -> Budget:
-        return self._budget(_recipe(chain), int(chain.state["memory_limit"][0]))
+    def _budget_of(self, booster: Booster) -> Budget:
+        return self._budget(_parameters(booster), int(booster.state["memory_limit"][0]))
 
-    def _workspace(self, n_stored: int = 0, max_draw: int = 0) -> Workspace:
-        """All chains on a thread share one, which grows with the largest."""
-        room = (max(n_stored, self._room[0]), max(max_draw, self._room[1]))
+    def _workspace(self, n_sampled: int = 0, max_subsample: int = 0) -> Workspace:
+        """The workspace that all boosters on a thread share. It grows with the largest."""
+        room = (max(n_sampled, self._room[0]), max(max_subsample, self._room[1]))
         if self._work is None or room != self._room:
             self._work = new_workspace(
-                self._chain_layout.n_attributes, self._chain_layout.n_classes, *room
+                self._booster_layout.n_attributes, self._booster_layout.n_classes, *room
             )
             self._room = room
         return self._work
 
-    def new(self, number: int) -> Chain:
-        recipe = self.recipes[number % len(self.recipes)]
-        width = self._budget(recipe).width
-        chain = memory.new_chain(self.hyperparameters.seed, number, self._chain_layout, width)
-        chain.state["recipe"] = RECIPES.index(recipe)
-        chain.state["tree_size"] = recipe.first_tree_size
-        return chain
+    def new(self, number: int) -> Booster:
+        parameters = self.kinds[number % len(self.kinds)]
+        width = self._budget(parameters).width
+        booster = memory.new_booster(self.hyperparameters.seed, number, self._booster_layout, width)
+        booster.state["kind"] = KINDS.index(parameters)
+        booster.state["tree_size"] = parameters.first_tree_size
+        return booster
 
-    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
-        """A chain has bins of its own."""
+    def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
+        """A booster has bins of its own."""
         return {}
 
-    def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
-        chain, limits, row = member, self._budget_of(member), 0
+    def learn(
+        self, member: Booster, rows: BinnedBatch, outputs: Array
+    ) -> tuple[Booster, Sequence[int]]:
+        booster, limits, row = member, self._budget_of(member), 0
         while True:
-            work = self._workspace(chain.store.rows.size, limits.max_draw)
-            row = self._run(chain, limits, rows, work, answers, row)
-            state, n_places = chain.state[0], chain.store.rows.size
-            if state["n_rows"] == state["next_round"]:
-                chain = memory.with_room_for_a_tree(chain, limits)
-            elif state["n_stored"] < n_places:
-                return chain, ()
+            work = self._workspace(booster.sample.rows.size, limits.max_subsample)
+            row = self._run(booster, limits, rows, work, outputs, row)
+            state, n_places = booster.state[0], booster.sample.rows.size
+            if state["n_rows"] == state["next_iteration"]:
+                booster = memory.with_room_for_a_tree(booster, limits)
+            elif state["n_sampled"] < n_places:
+                return booster, ()
             else:
                 n_places = min(n_places * 3 // 2 // TILE * TILE, limits.max_rows)
-                chain = memory.with_rows(chain, n_places)
+                booster = memory.with_rows(booster, n_places)
 
     def _run(
-        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
+        self,
+        booster: Booster,
+        limits: Budget,
+        rows: BinnedBatch,
+        work: Workspace,
+        outputs: Array,
+        row: int,
     ) -> int:
         """Call the kernel from `row` on, and return where it stopped."""
-        batch = (self._chain_layout.nominal, rows.values, rows.labels, rows.weights)
-        return loop.learn(chain, limits.plan, *batch, work, answers, row)
+        batch = (self._booster_layout.nominal, rows.values, rows.labels, rows.weights)
+        return loop.learn(booster, limits.config, *batch, work, outputs, row)
 
-    def _thin(self, chain: Chain, limits: Budget) -> None:
-        """The kernel thins a store that is over its limit, before it looks for rows to learn."""
-        rows = Rows.unlabelled(np.zeros((self.layout.n_attributes, 0)), self.label_dtype)
+    def _thin(self, booster: Booster, limits: Budget) -> None:
+        """The kernel thins a sample that is over its limit, before it looks for rows to learn."""
+        rows = BinnedBatch.unlabelled(np.zeros((self.layout.n_attributes, 0)), self.label_dtype)
         outputs = np.zeros((0, 0), self.output_dtype)
-        self._run(chain, limits, rows, self._workspace(chain.store.rows.size), outputs, 0)
+        self._run(booster, limits, rows, self._workspace(booster.sample.rows.size), outputs, 0)
 
-    def freeze(self, member: Chain) -> Any:
-        return read_only(FrozenChain.of(member, self._chain_layout.nominal))
+    def freeze(self, member: Booster) -> Any:
+        return read_only(FrozenBooster.of(member, self._booster_layout.nominal))
 
-    def predicting(self, frozen: FrozenChain, rows: Rows, outputs: Array) -> Call:
+    def predicting(self, frozen: FrozenBooster, rows: BinnedBatch, outputs: Array) -> Call:
         lanes = frozen.log_prior.size
         scratch = TileScores.new(frozen.nominal.size, lanes), np.empty(lanes, np.float32)
         return functools.partial(predict, frozen, rows.values, *scratch, outputs)
 
-    def relayout(self, member: Chain, change: LayoutChange) -> Chain:
-        """A chain has bins of its own, so only new classes and attributes matter to it."""
+    def relayout(self, member: Booster, change: LayoutChange) -> Booster:
+        """A booster has bins of its own, so only new classes and attributes matter to it."""
         if change.only_changes_bins:
             return member
         return self._fitted(member, type(self)(self.hyperparameters, change.old))
 
-    def release(self, member: Chain, limit: int) -> Chain:
+    def release(self, member: Booster, limit: int) -> Booster:
         member.state["memory_limit"] = limit
         return self._fitted(member, self) if self.can_learn(member) else member
 
-    def _fitted(self, chain: Chain, old: "BoostedLearner") -> Chain:
-        """A chain of `old`'s, in this layout and within its budget. It shrinks before it widens."""
-        limits = self._budget_of(chain)
-        if chain.state["n_stored"][0] >= limits.max_rows:
-            old._thin(chain, limits)
-        chain = memory.within(chain, limits)
-        if limits.width < chain.edges.shape[1] and chain.attributes.size:
-            bins.merge_down_to(chain, old._chain_layout.nominal, limits.width - 1)
-        return memory.in_layout(chain, self._chain_layout, limits.width)
+    def _fitted(self, booster: Booster, old: "BoostedLearner") -> Booster:
+        """`old`'s booster in this layout and within its budget. It shrinks before it widens."""
+        limits = self._budget_of(booster)
+        if booster.state["n_sampled"][0] >= limits.max_rows:
+            old._thin(booster, limits)
+        booster = memory.within(booster, limits)
+        if limits.width < booster.edges.shape[1] and booster.attributes.size:
+            bins.merge_down_to(booster, old._booster_layout.nominal, limits.width - 1)
+        return memory.in_layout(booster, self._booster_layout, limits.width)
 
-    def without_rows(self, member: Chain) -> Chain:
-        chain = member._replace(importance=self._importance(member))
-        chain = memory.without_rows(chain, self._chain_layout.nominal)
-        values = chain.forest.values[:, : self._n_used_lanes].copy()
-        return chain._replace(forest=chain.forest._replace(values=values))
+    def without_rows(self, member: Booster) -> Booster:
+        booster = member._replace(importance=self._importance(member))
+        booster = memory.without_rows(booster, self._booster_layout.nominal)
+        values = booster.forest.values[:, : self._n_used_lanes].copy()
+        return booster._replace(forest=booster.forest._replace(values=values))
 
     @property
     def _n_used_lanes(self) -> int:
         return self.layout.n_classes
 
-    def can_learn(self, member: Chain) -> bool:
-        return member.store.rows.size > 0
+    def can_learn(self, member: Booster) -> bool:
+        return member.sample.rows.size > 0
 
-    def validate(self, member: Chain) -> None:
-        require(within(member.state["recipe"], 0, len(RECIPES) - 1), "a chain's kind")
-        require(_recipe(member) in self.recipes, "a chain's kind")
-        check_chain(member, self._chain_layout, self.new(0).target.size)
-        require(member.state["n_stored"] < self._budget_of(member).max_rows, "stored rows")
+    def validate(self, member: Booster) -> None:
+        require(within(member.state["kind"], 0, len(KINDS) - 1), "a booster's kind")
+        require(_parameters(member) in self.kinds, "a booster's kind")
+        check_booster(member, self._booster_layout, self.new(0).target.size)
+        require(member.state["n_sampled"] < self._budget_of(member).max_rows, "stored rows")
 
     def new_combiner(self) -> Combiner:
         n_members = self.hyperparameters.trees
-        return Stacker(n_members, stacker_groups(range(n_members), len(self.recipes)), 0)
+        return Stacker(n_members, stacker_groups(range(n_members), len(self.kinds)), 0)
 
     def is_compiled(self) -> bool:
         return is_compiled(loop.learn)
 
-    def trees(self, member: Chain) -> list[Tree]:
-        """Only the newest, to be shown."""
-        labels = member.store.rows["label"][: member.state["n_stored"][0]]
+    def trees(self, member: Booster) -> list[Tree]:
+        """The booster's newest tree alone, to be shown."""
+        labels = member.sample.rows["label"][: member.state["n_sampled"][0]]
         if not member.state["n_trees"][0]:
             return []
         terms = labels[:, None] == np.arange(self.layout.n_classes)
         return [inspection.newest_tree(member, self.layout, terms)]
 
-    def importance(self, member: Chain) -> Array:
+    def importance(self, member: Booster) -> Array:
         return self._importance(member)
 
-    def _answers_for_importance(self, frozen: Any, values: Array) -> Array:
-        outputs = np.empty((values.shape[1], self.answer_width), self.output_dtype)
-        self.predicting(frozen, Rows.unlabelled(values), outputs)()
+    def _outputs_for_importance(self, frozen: Any, values: Array) -> Array:
+        outputs = np.empty((values.shape[1], self.n_outputs), self.output_dtype)
+        self.predicting(frozen, BinnedBatch.unlabelled(values), outputs)()
         return outputs.astype(np.float64)
 
-    def _outcomes(self, chain: Chain) -> Outcomes:
-        labels = chain.store.rows["label"][: chain.state["n_stored"][0]]
-        of_class = 1 / (chain.classes.size * chain.classes["n_rows"] + 1)
-        shares = _recipe(chain).n_held * (1 / max(chain.state["n_rows"][0], 1) + of_class) / 2
+    def _outcomes(self, booster: Booster) -> Outcomes:
+        labels = booster.sample.rows["label"][: booster.state["n_sampled"][0]]
+        of_class = 1 / (booster.classes.size * booster.classes["n_rows"] + 1)
+        shares = (
+            _parameters(booster).n_validation
+            * (1 / max(booster.state["n_rows"][0], 1) + of_class)
+            / 2
+        )
         classes = np.arange(self.layout.n_classes)
         return Outcomes(
-            shares.clip(max=MOST_HELD)[labels], lambda rows: labels[rows, None] == classes, log_loss
+            shares.clip(max=MOST_VALIDATION)[labels],
+            lambda rows: labels[rows, None] == classes,
+            log_loss,
         )
 
-    def _importance(self, member: Chain) -> Array:
-        """Of the chain's own attributes."""
+    def _importance(self, member: Booster) -> Array:
+        """The importance of the booster's own attributes, which include any lags."""
         if not self.can_learn(member):
             return member.importance
-        if not _recipe(member).is_settled:
-            return np.zeros(self._chain_layout.n_attributes)
-        answer = functools.partial(self._answers_for_importance, self.freeze(member))
-        return importance(member, self._chain_layout, answer, self._outcomes(member))
+        if not _parameters(member).is_settled:
+            return np.zeros(self._booster_layout.n_attributes)
+        predictor = functools.partial(self._outputs_for_importance, self.freeze(member))
+        return importance(member, self._booster_layout, predictor, self._outcomes(member))
 
-    def describe(self, member: Chain) -> dict[str, Any]:
+    def describe(self, member: Booster) -> dict[str, Any]:
         limits, state = self._budget_of(member), member.state[0]
         n_leaves = int(member.forest.trees["n_leaves"][: state["n_trees"]].sum())
         return {
-            "kind": f"{_recipe(member).kind} chain",
+            "kind": f"{_parameters(member).kind} booster",
             "nodes": 2 * n_leaves - int(state["n_trees"]),
             "height": inspection.height(member),
             "model_bytes": n_bytes(member),

@@ -1,4 +1,4 @@
-"""Boosted chains that predict a number."""
+"""Boosters that predict a number."""
 
 import functools
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from ...combiners.base import Combiner
 from ...combiners.regression.stacker import NumberStacker
 from ...support import Array
 from ...trees.binning.binner import blank_layout
-from ...trees.boosting.booster import TARGET, TILE, Chain, TileScores, Workspace
-from ...trees.boosting.scores import MOST_HELD
-from ...trees.core.layout import Layout, Rows
+from ...trees.boosting.booster import TARGET, TILE, Booster, TileScores, Workspace
+from ...trees.boosting.scores import MOST_VALIDATION
+from ...trees.core.layout import BinnedBatch, Layout
 from ...trees.core.storage import BINARY, Tree
 from ...trees.regression import loop, scaling
 from ...trees.regression.frozen import predict
@@ -25,11 +25,11 @@ from .budget import Budget
 from .importance import Outcomes, squared_loss
 from .learner import BoostedLearner
 from .parameters import (
+    KINDS,
     LAGGED_REGRESSION,
     LONG_REGRESSION,
     RECENT_REGRESSION,
-    RECIPES,
-    Recipe,
+    Parameters,
     stacker_groups,
 )
 
@@ -37,101 +37,111 @@ _LARGEST_FOR_IMPORTANCE = 50.0  # Deviations, so that a squared move is a valid 
 
 
 class BoostedRegressor(BoostedLearner):
-    """A chain's own layout has the lags first, and then the ensemble's attributes."""
+    """A booster's own layout has the lags first, and then the ensemble's attributes."""
 
-    recipes: Sequence[Recipe] = (LONG_REGRESSION, RECENT_REGRESSION)
+    kinds: Sequence[Parameters] = (LONG_REGRESSION, RECENT_REGRESSION)
     own_attributes = ("previous target", "last step of the target")
     uses_bins = False
     label_dtype = output_dtype = np.float64
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
         super().__init__(hyperparameters, layout)
-        self._chain_layout = blank_layout([False] * N_LAGS + layout.nominal.tolist(), n_classes=1)
+        self._booster_layout = blank_layout([False] * N_LAGS + layout.nominal.tolist(), n_classes=1)
         self._scratch: Scratch | None = None
         self._restarts: list[int] = []
 
     @property
-    def answer_width(self) -> int:
+    def n_outputs(self) -> int:
         return 1
 
     @property
     def _n_used_lanes(self) -> int:
         return scaling.TARGET
 
-    def new(self, number: int) -> Chain:
+    def new(self, number: int) -> Booster:
         return super().new(number)._replace(target=np.zeros(1, TARGET))
 
-    def learn(self, member: Chain, rows: Rows, answers: Array) -> tuple[Chain, Sequence[int]]:
+    def learn(
+        self, member: Booster, rows: BinnedBatch, outputs: Array
+    ) -> tuple[Booster, Sequence[int]]:
         self._restarts = []
-        return super().learn(member, rows, answers)[0], self._restarts
+        return super().learn(member, rows, outputs)[0], self._restarts
 
-    def freeze(self, member: Chain) -> Any:
-        """Also whether the chain is told the latest targets."""
-        return super().freeze(member), RECIPES[int(member.state["recipe"][0])].has_lags
+    def freeze(self, member: Booster) -> Any:
+        """The frozen booster, and whether it is told the latest targets."""
+        return super().freeze(member), KINDS[int(member.state["kind"][0])].has_lags
 
-    def predicting(self, frozen: Any, rows: Rows, outputs: Array) -> Call:
-        chain, has_lags = frozen
-        d = chain.nominal.size
-        scratch = np.empty((d, TILE)), TileScores.new(d, chain.log_prior.size)
-        return functools.partial(predict, chain, has_lags, rows.values, *scratch, outputs)
+    def predicting(self, frozen: Any, rows: BinnedBatch, outputs: Array) -> Call:
+        booster, has_lags = frozen
+        d = booster.nominal.size
+        scratch = np.empty((d, TILE)), TileScores.new(d, booster.log_prior.size)
+        return functools.partial(predict, booster, has_lags, rows.values, *scratch, outputs)
 
     def _run(
-        self, chain: Chain, limits: Budget, rows: Rows, work: Workspace, answers: Array, row: int
+        self,
+        booster: Booster,
+        limits: Budget,
+        rows: BinnedBatch,
+        work: Workspace,
+        outputs: Array,
+        row: int,
     ) -> int:
-        nominal, n_changes = self._chain_layout.nominal, chain.target["n_changes"]
+        nominal, n_changes = self._booster_layout.nominal, booster.target["n_changes"]
         scratch = self._scratch = self._scratch or new_scratch(nominal.size)
-        new, numbers = NewRows(rows.values, rows.labels, rows.weights), answers.reshape(-1)
+        new, numbers = NewRows(rows.values, rows.labels, rows.weights), outputs.reshape(-1)
         while True:
             n_before = int(n_changes[0])
-            row = loop.learn(chain, limits.plan, nominal, new, work, scratch, numbers, row)
+            row = loop.learn(booster, limits.config, nominal, new, work, scratch, numbers, row)
             if n_changes[0] == n_before:
                 return row
             self._restarts.append(row - 1)
 
     def new_combiner(self) -> Combiner:
-        return NumberStacker(stacker_groups(range(self.hyperparameters.trees), len(self.recipes)))
+        return NumberStacker(stacker_groups(range(self.hyperparameters.trees), len(self.kinds)))
 
     def is_compiled(self) -> bool:
         return is_compiled(loop.learn)
 
-    def trees(self, member: Chain) -> list[Tree]:
-        """A node's counts are its stored rows' weight, and their weighted sum of targets."""
+    def trees(self, member: Booster) -> list[Tree]:
+        """A node's counts are its sampled rows' weight, and their weighted sum of targets."""
         if not member.state["n_trees"][0]:
             return []
-        target, n = member.target[0], member.state["n_stored"][0]
-        scaled = member.store.linear_scores[:n, scaling.TARGET].astype(np.float64)
+        target, n = member.target[0], member.state["n_sampled"][0]
+        scaled = member.sample.linear_scores[:n, scaling.TARGET].astype(np.float64)
         terms = np.column_stack([np.ones(n), target["centre"] + target["scale"] * scaled])
-        tree = inspection.newest_tree(member, self._chain_layout, terms)
+        tree = inspection.newest_tree(member, self._booster_layout, terms)
         nodes = tree.nodes
         attributes = nodes["attribute"].astype(np.int64)
         with np.errstate(over="ignore"):
             nodes["cut"][attributes < N_LAGS] *= target["lag_unit"]
         nodes["cut"][attributes == 0] += target["lag_origin"]
-        moved = (attributes - N_LAGS) % self._chain_layout.n_attributes
+        moved = (attributes - N_LAGS) % self._booster_layout.n_attributes
         nodes["attribute"] = np.where(nodes["kind"] == BINARY, moved, 0)
         return [tree]
 
-    def importance(self, member: Chain) -> Array:
+    def importance(self, member: Booster) -> Array:
         return super().importance(member)[N_LAGS:]
 
-    def _answers_for_importance(self, frozen: Any, values: Array) -> Array:
-        """On the scale of the stored targets."""
-        numbers, target = super()._answers_for_importance(frozen, values[N_LAGS:]), frozen[0].target
+    def _outputs_for_importance(self, frozen: Any, values: Array) -> Array:
+        """The predictions on the scale of the sampled targets."""
+        numbers, target = super()._outputs_for_importance(frozen, values[N_LAGS:]), frozen[0].target
         scaled: Array = (numbers - target["centre"]) / target["scale"]
         return scaled.clip(-_LARGEST_FOR_IMPORTANCE, _LARGEST_FOR_IMPORTANCE)
 
-    def _outcomes(self, chain: Chain) -> Outcomes:
-        share = min(MOST_HELD, LONG_REGRESSION.n_held / max(chain.state["n_rows"][0], 1))
-        targets = chain.store.linear_scores[: chain.state["n_stored"][0], scaling.TARGET]
+    def _outcomes(self, booster: Booster) -> Outcomes:
+        share = min(
+            MOST_VALIDATION, LONG_REGRESSION.n_validation / max(booster.state["n_rows"][0], 1)
+        )
+        targets = booster.sample.linear_scores[: booster.state["n_sampled"][0], scaling.TARGET]
         return Outcomes(
             np.full(targets.size, share), lambda rows: targets[rows, None], squared_loss
         )
 
-    def describe(self, member: Chain) -> dict[str, Any]:
+    def describe(self, member: Booster) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}
 
 
 class HybridRegressor(BoostedRegressor):
-    """What follows the last few rows is a third chain, which is told their targets."""
+    """What follows the last few rows is a third booster, which is told their targets."""
 
-    recipes = (*BoostedRegressor.recipes, LAGGED_REGRESSION)
+    kinds = (*BoostedRegressor.kinds, LAGGED_REGRESSION)

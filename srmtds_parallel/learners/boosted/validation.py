@@ -1,4 +1,4 @@
-"""Checks on a loaded chain: every shape and index that its kernels trust."""
+"""Checks on a loaded booster: every shape and index that its kernels trust."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ...trees.boosting.booster import (
     N_BYTE_VALUES,
     TARGET,
     TILE,
-    Chain,
+    Booster,
     Forest,
 )
 from ...trees.boosting.linear import LARGEST_SLOPE
@@ -23,98 +23,106 @@ from .budget import LEAST_ROWS, LEAST_WIDTH
 _LARGEST_SCORE = 1e8
 
 
-def check_chain(chain: Chain, layout: Layout, n_targets: int) -> None:
+def check_booster(booster: Booster, layout: Layout, n_targets: int) -> None:
     """`n_targets` is 1 for regression, and otherwise 0."""
     d, n_classes, lanes = layout.n_attributes, layout.n_classes, n_lanes(layout.n_classes)
     shapes = [
-        array.shape for array in (chain.state, chain.classes, chain.log_prior, chain.attributes)
+        array.shape
+        for array in (booster.state, booster.classes, booster.log_prior, booster.attributes)
     ]
-    require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a chain")
-    require(chain.target.shape == (n_targets,), "a chain's task")
-    _check_state(chain.state[0])
-    _check_target(chain.target, int(chain.state["n_rows"][0]))
+    require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a booster")
+    require(booster.target.shape == (n_targets,), "a booster's task")
+    _check_state(booster.state[0])
+    _check_target(booster.target, int(booster.state["n_rows"][0]))
     limits = (LARGEST_VALUE,) * 3 if n_targets else (LARGEST_SLOPE, 100, 10)
     largest_slope, largest_value, largest_importance = limits
-    counts = ("n_rows", "weight", "given_weight", "n_before", "n_new")
-    require([within(chain.classes[name], 0, 1e30) for name in counts], "the classes")
-    require(within(chain.classes["shift"], -200, 200), "the classes")
-    require(within(chain.log_prior[:n_classes], -100, 0), "the prior")
-    require(chain.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
-    for slopes in (chain.slopes, chain.next_slopes):
+    counts = ("n_rows", "weight", "raw_weight", "n_before", "n_new")
+    require([within(booster.classes[name], 0, 1e30) for name in counts], "the classes")
+    require(within(booster.classes["shift"], -200, 200), "the classes")
+    require(within(booster.log_prior[:n_classes], -100, 0), "the prior")
+    require(booster.log_prior[n_classes:] == np.float32(ABSENT), "the prior")
+    for slopes in (booster.slopes, booster.next_slopes):
         is_sound = slopes.shape == (d + 1, lanes) and within(slopes, -largest_slope, largest_slope)
         require(is_sound, "a linear model")
-    _check_attributes(chain, layout)
-    _check_forest(chain.forest, int(chain.state["n_trees"][0]), d)
-    n_lanes_kept = chain.forest.values.shape[1]  # An export leaves out those that are not used.
+    _check_attributes(booster, layout)
+    _check_forest(booster.forest, int(booster.state["n_trees"][0]), d)
+    n_lanes_kept = booster.forest.values.shape[1]  # An export leaves out those that are not used.
     require(
-        n_lanes_kept == lanes or (n_lanes_kept < lanes and not chain.store.rows.size),
-        "a chain's trees",
+        n_lanes_kept == lanes or (n_lanes_kept < lanes and not booster.sample.rows.size),
+        "a booster's trees",
     )
-    require(within(chain.forest.values, -largest_value, largest_value), "a chain's trees")
-    _check_store(chain, d, lanes)
-    n_importances = 0 if chain.store.rows.size else d
+    require(within(booster.forest.values, -largest_value, largest_value), "a booster's trees")
+    _check_sample(booster, d, lanes)
+    n_importances = 0 if booster.sample.rows.size else d
     require(
-        chain.importance.size == n_importances and within(chain.importance, 0, largest_importance),
+        booster.importance.size == n_importances
+        and within(booster.importance, 0, largest_importance),
         "importance",
     )
 
 
 def _check_state(state: np.void) -> None:
-    rows = [0, *(int(state[name]) for name in ("last_round", "n_rows", "next_round")), NEVER]
-    require(rows == sorted(rows) and rows[2] < rows[3], "a chain's row counts")
-    for name in ("n_rounds", "n_early_rounds"):
-        require(0 <= state[name] <= state["n_rows"], "a chain's row counts")
-    require(0 <= state["n_stored"] <= state["n_rows"], "a chain's row counts")
-    require(LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a chain's trees")
+    rows = [
+        0,
+        *(int(state[name]) for name in ("last_iteration", "n_rows", "next_iteration")),
+        NEVER,
+    ]
+    require(rows == sorted(rows) and rows[2] < rows[3], "a booster's row counts")
+    for name in ("n_iterations", "n_early_iterations"):
+        require(0 <= state[name] <= state["n_rows"], "a booster's row counts")
+    require(0 <= state["n_sampled"] <= state["n_rows"], "a booster's row counts")
+    require(
+        LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a booster's trees"
+    )
     scales = [state[name] for name in ("tree_scale", "linear_scale")]
-    require(within(np.array(scales), 0, LARGEST_SCALE), "a chain's calibration")
-    require(1e-3 <= state["usual_importance"] <= 2, "a chain's pace")
+    require(within(np.array(scales), 0, LARGEST_SCALE), "a booster's calibration")
+    require(1e-3 <= state["usual_difficulty"] <= 2, "a booster's pace")
 
 
 def _check_target(target: Array, n_rows: int) -> None:
     require(
-        [within(target[name], -1e303, 1e303) for name in TARGET.names or ()], "a chain's target"
+        [within(target[name], -1e303, 1e303) for name in TARGET.names or ()], "a booster's target"
     )
     is_begun = (target["scale"] >= LEAST_SCALE) & (target["lag_unit"] >= LEAST_SCALE)
-    require(is_begun | ((target["scale"] == 0) & (n_rows == 0)), "a chain's target")
+    require(is_begun | ((target["scale"] == 0) & (n_rows == 0)), "a booster's target")
     require([within(target[name], 0, n_rows) for name in ("n_changes", "last_change")], "changes")
     require((target["usual_error"] >= 0) & (target["n_run"] >= (target["alarm"] > 0)), "changes")
 
 
-def _check_attributes(chain: Chain, layout: Layout) -> None:
-    attributes, (d, width) = chain.attributes, chain.edges.shape
+def _check_attributes(booster: Booster, layout: Layout) -> None:
+    attributes, (d, width) = booster.attributes, booster.edges.shape
     is_power_of_two = width & (width - 1) == 0
-    require(d == attributes.size and LEAST_WIDTH <= width <= N_BYTE_VALUES, "a chain's bins")
+    require(d == attributes.size and LEAST_WIDTH <= width <= N_BYTE_VALUES, "a booster's bins")
     require(
-        is_power_of_two and within(attributes["n_bins"], 1, N_BYTE_VALUES - 1), "a chain's bins"
+        is_power_of_two and within(attributes["n_bins"], 1, N_BYTE_VALUES - 1), "a booster's bins"
     )
-    require(attributes["n_bins"][~layout.nominal] < width, "a chain's bins")
+    require(attributes["n_bins"][~layout.nominal] < width, "a booster's bins")
     is_unused = np.arange(1, width) > attributes["n_bins"][:, None]
-    require((np.isnan(chain.edges[:, 1:]) == is_unused)[~layout.nominal], "a chain's bins")
-    require(within(attributes["share_of_gain"], 0, 2), "a chain's attributes")
+    require((np.isnan(booster.edges[:, 1:]) == is_unused)[~layout.nominal], "a booster's bins")
+    require(within(attributes["share_of_gain"], 0, 2), "a booster's attributes")
     require(attributes["factor"][layout.nominal] == 0, "a linear model")
     for name in ("low", "high", "centre", "factor"):
         require(within(attributes[name], -1e152, 1e152), "a linear model")
     for end in ("low", "high"):
         farthest = (attributes[end] - attributes["centre"]) * attributes["factor"]
         require(within(farthest, -100, 100), "a linear model")
-    require(chain.bins.shape == (d, width if chain.store.rows.size else 0), "a chain's bins")
+    require(booster.bins.shape == (d, width if booster.sample.rows.size else 0), "a booster's bins")
     require(
-        [within(chain.bins[name], 0, 1e12) for name in ("n_rows", "n_others")], "a chain's bins"
+        [within(booster.bins[name], 0, 1e12) for name in ("n_rows", "n_others")], "a booster's bins"
     )
-    if chain.bins.size:  # Only an attribute's first bin can be waiting for a value.
+    if booster.bins.size:  # Only an attribute's first bin can be waiting for a value.
         is_used = ~is_unused & (attributes["n_bins"] > 1)[:, None] & ~layout.nominal[:, None]
-        values = [chain.bins[name][:, 1:][is_used] for name in ("anchor", "latest")]
-        require(~np.isnan(values), "a chain's bins")
+        values = [booster.bins[name][:, 1:][is_used] for name in ("anchor", "latest")]
+        require(~np.isnan(values), "a booster's bins")
 
 
 def _check_forest(forest: Forest, n_trees: int, d: int) -> None:
     trees, splits, values = forest
-    require(0 <= n_trees <= trees.size and len(values) == splits.size, "a chain's trees")
-    require(within(trees["weight"], 0, 1), "a chain's trees")
+    require(0 <= n_trees <= trees.size and len(values) == splits.size, "a booster's trees")
+    require(within(trees["weight"], 0, 1), "a booster's trees")
     firsts, n_leaves = (trees[name][:n_trees].astype(np.int64) for name in ("first", "n_leaves"))
     require(within(n_leaves, 1, MAX_LEAVES) and within(firsts + n_leaves, 0, splits.size), "a tree")
-    require(firsts[1:] == (firsts + n_leaves)[:-1], "a chain's trees")
+    require(firsts[1:] == (firsts + n_leaves)[:-1], "a booster's trees")
     if n_trees:
         own = splits[firsts[0] : firsts[-1] + n_leaves[-1]]
         numbers = firsts[0] + np.arange(own.size) - firsts.repeat(n_leaves)
@@ -127,8 +135,8 @@ def _check_splits(splits: Array, numbers: Array, n_leaves: Array, d: int) -> Non
         require((following == 0) | ((following > numbers) & (following < n_leaves)), "a split")
 
 
-def _check_store(chain: Chain, d: int, lanes: int) -> None:
-    (tiles, rows, *scores), n = chain.store, int(chain.state["n_stored"][0])
+def _check_sample(booster: Booster, d: int, lanes: int) -> None:
+    (tiles, rows, *scores), n = booster.sample, int(booster.state["n_sampled"][0])
     require(tiles.shape == (rows.size // TILE, d, TILE) and rows.size % TILE == 0, "stored rows")
     require(n < rows.size >= LEAST_ROWS or n == rows.size == 0, "stored rows")
     for each in scores:
@@ -136,7 +144,7 @@ def _check_store(chain: Chain, d: int, lanes: int) -> None:
             each, -_LARGEST_SCORE, _LARGEST_SCORE
         )
         require(is_sound, "stored rows")
-    require(rows["label"][:n] < chain.classes.size, "stored rows")
-    require(within(rows["weight"], 0, 1e20) and within(rows["lottery"], 0, 1), "stored rows")
+    require(rows["label"][:n] < booster.classes.size, "stored rows")
+    require(within(rows["weight"], 0, 1e20) and within(rows["sampling_key"], 0, 1), "stored rows")
     bins = tiles.swapaxes(0, 1).reshape(d, rows.size)[:, :n]
-    require(bins.max(axis=1, initial=0) <= chain.attributes["n_bins"], "stored rows")
+    require(bins.max(axis=1, initial=0) <= booster.attributes["n_bins"], "stored rows")

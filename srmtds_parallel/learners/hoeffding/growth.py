@@ -12,7 +12,7 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...support import Array
 from ...trees.core.cuts import hoeffding_bound
-from ...trees.core.layout import N_INTERVALS, Layout, Rows
+from ...trees.core.layout import N_INTERVALS, BinnedBatch, Layout
 from ...trees.core.storage import (
     DISCRETE,
     LEAF,
@@ -140,15 +140,15 @@ def _check(
 def learn(
     tree: Tree,
     layout: Layout,
-    rows: Rows,
+    rows: BinnedBatch,
     work: Workspace,
     parameters: HoeffdingParameters,
-    answers: Array,
+    outputs: Array,
     row: int,
 ) -> int:
     """Learn from `row` on. Returns the batch's length, or the row at which room ran out."""
     while not is_short_of_room(tree):
-        row = count_rows(tree, layout, rows, work, answers, row, NEVER)
+        row = count_rows(tree, layout, rows, work, outputs, row, NEVER)
         if row == rows.labels.size or is_short_of_room(tree):
             break
         at = work.cursor[0].node

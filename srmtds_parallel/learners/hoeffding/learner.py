@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._compile import is_compiled
 from ...support import Array
-from ...trees.core.layout import Rows
+from ...trees.core.layout import BinnedBatch
 from ...trees.core.storage import Tree
 from ...trees.counting.tree import check_counting_tree, new_counting_tree
 from ..counting import CountingLearner
@@ -18,10 +18,10 @@ class VfdtcLearner(CountingLearner):
         seed = self.hyperparameters.seed
         return new_counting_tree(seed, number, growth.STATE, self.layout, self.has_leaf_models)
 
-    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
         given, splits_numbers = self.hyperparameters, self.splits_numbers
         parameters = growth.HoeffdingParameters(given.n_min, given.delta, given.tau, splits_numbers)
-        return growth.learn(tree, self.layout, rows, self.work, parameters, answers, row)
+        return growth.learn(tree, self.layout, rows, self.work, parameters, outputs, row)
 
     def validate(self, member: Tree) -> None:
         check_counting_tree(member, self.new(0), self.layout)

@@ -1,4 +1,4 @@
-"""Boosted chains and adaptive trees, under one stacker."""
+"""Boosters and adaptive trees, under one stacker."""
 
 from ..boosted import BoostedRegression
 from ..description import Description

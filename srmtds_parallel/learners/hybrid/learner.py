@@ -1,4 +1,4 @@
-"""Each member is a boosted chain or an adaptive tree, and is handed to that learner."""
+"""Each member is a booster or an adaptive tree, and is handed to that learner."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from ..._compile import Call
 from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...support import Array, Shapes
-from ...trees.boosting.booster import Chain
-from ...trees.core.layout import Layout, LayoutChange, Rows
+from ...trees.boosting.booster import Booster
+from ...trees.core.layout import BinnedBatch, Layout, LayoutChange
 from ...trees.core.storage import Tree
 from ..adaptive.learner import VOTE_RATE, AdaptiveLearner
 from ..base import Learner
@@ -18,15 +18,17 @@ from ..boosted.learner import BoostedLearner
 from ..boosted.parameters import stacker_groups
 from ..hyperparameters import Hyperparameters
 
-Member = Chain | Tree
+Member = Booster | Tree
 
-# Whether member i modulo 13 is a chain. Two or three workers get shares of about the same cost.
-IS_CHAIN = [place in (0, 6, 10) for place in range(13)]
+# Whether member i modulo 13 is a booster. Two or three workers get shares of about the same cost.
+IS_BOOSTER = [place in (0, 6, 10) for place in range(13)]
 
 
 def _number_among_its_kind(number: int) -> int:
-    n_rounds, place = divmod(number, len(IS_CHAIN))
-    return n_rounds * IS_CHAIN.count(IS_CHAIN[place]) + IS_CHAIN[:place].count(IS_CHAIN[place])
+    n_cycles, place = divmod(number, len(IS_BOOSTER))
+    return n_cycles * IS_BOOSTER.count(IS_BOOSTER[place]) + IS_BOOSTER[:place].count(
+        IS_BOOSTER[place]
+    )
 
 
 class HybridLearner(Learner[Member]):
@@ -41,22 +43,22 @@ class HybridLearner(Learner[Member]):
         return self._adaptive if isinstance(member, Tree) else self._boosted
 
     def new(self, number: int) -> Member:
-        owner = self._boosted if IS_CHAIN[number % len(IS_CHAIN)] else self._adaptive
+        owner = self._boosted if IS_BOOSTER[number % len(IS_BOOSTER)] else self._adaptive
         return owner.new(_number_among_its_kind(number))
 
-    def encoded_shapes(self, rows: Rows, is_answered: bool) -> Shapes:
-        return self._adaptive.encoded_shapes(rows, is_answered)
+    def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
+        return self._adaptive.encoded_shapes(rows, has_outputs)
 
-    def encoding(self, rows: Rows, out: Mapping[str, Array], span: range) -> Iterator[Call]:
+    def encoding(self, rows: BinnedBatch, out: Mapping[str, Array], span: range) -> Iterator[Call]:
         return self._adaptive.encoding(rows, out, span)
 
-    def prepare(self, rows: Rows, encoded: Mapping[str, Array]) -> Any:
-        """Each learner's own."""
+    def prepare(self, rows: BinnedBatch, encoded: Mapping[str, Array]) -> Any:
+        """The rows as each of the two learners takes them."""
         return {self._boosted: rows, self._adaptive: self._adaptive.prepare(rows, encoded)}
 
-    def learn(self, member: Member, rows: Any, answers: Array) -> tuple[Member, Sequence[int]]:
+    def learn(self, member: Member, rows: Any, outputs: Array) -> tuple[Member, Sequence[int]]:
         owner = self._owner(member)
-        return owner.learn(member, rows[owner], answers)
+        return owner.learn(member, rows[owner], outputs)
 
     def freeze(self, member: Member) -> Any:
         return self._owner(member).freeze(member)
@@ -89,8 +91,8 @@ class HybridLearner(Learner[Member]):
 
     def new_combiner(self) -> Combiner:
         n_members = self.hyperparameters.trees
-        chains = [number for number in range(n_members) if IS_CHAIN[number % len(IS_CHAIN)]]
-        return Stacker(n_members, stacker_groups(chains, len(self._boosted.recipes)), VOTE_RATE)
+        boosters = [number for number in range(n_members) if IS_BOOSTER[number % len(IS_BOOSTER)]]
+        return Stacker(n_members, stacker_groups(boosters, len(self._boosted.kinds)), VOTE_RATE)
 
     def is_compiled(self) -> bool:
         return self._boosted.is_compiled() and self._adaptive.is_compiled()
@@ -103,8 +105,8 @@ class HybridLearner(Learner[Member]):
         return self._owner(member).trees(member)
 
     def importance(self, member: Member) -> Array:
-        """That of the settled vote."""
-        if isinstance(member, Chain):
+        """The importance for the settled vote, which only boosters have a part in."""
+        if isinstance(member, Booster):
             return self._boosted.importance(member)
         return np.zeros(self.layout.n_attributes)
 

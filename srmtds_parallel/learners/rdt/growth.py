@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._compile import kernel, step
 from ...support import Array
-from ...trees.core.layout import Layout, Rows
+from ...trees.core.layout import BinnedBatch, Layout
 from ...trees.core.random import uniform
 from ...trees.core.storage import (
     BINARY,
@@ -42,7 +42,7 @@ class RdtParameters(NamedTuple):
 
 
 @step
-def _measure(ranges: Array, rows: Rows, start: int, stop: int, n_wanted: int) -> None:
+def _measure(ranges: Array, rows: BinnedBatch, start: int, stop: int, n_wanted: int) -> None:
     """Widen the ranges that have yet to see their first `n_wanted` values."""
     for a in range(ranges.size):
         span, row = ranges[a], start
@@ -96,15 +96,15 @@ def learn(
     tree: Tree,
     ranges: Array,
     layout: Layout,
-    rows: Rows,
+    rows: BinnedBatch,
     work: Workspace,
     parameters: RdtParameters,
-    answers: Array,
+    outputs: Array,
     row: int,
 ) -> int:
     """Learn from `row` on. Returns the batch's length, or the row at which room ran out."""
     while not is_short_of_room(tree):
-        start, row = row, count_rows(tree, layout, rows, work, answers, row, NEVER)
+        start, row = row, count_rows(tree, layout, rows, work, outputs, row, NEVER)
         _measure(ranges, rows, start, row, parameters.n_min)
         if row == rows.labels.size or is_short_of_room(tree):
             break

@@ -9,7 +9,7 @@ import numpy as np
 from ..._compile import Call, is_compiled
 from ...support import Array, key, require
 from ...support.values import parse_range
-from ...trees.core.layout import LayoutChange, Rows
+from ...trees.core.layout import BinnedBatch, LayoutChange
 from ...trees.core.storage import MAX_HEIGHT, NEVER, STATISTICS, Tree, state_dtype
 from ...trees.counting import bayes, memory
 from ...trees.counting.framework import confidence
@@ -42,19 +42,19 @@ class RdtLearner(Learner[RandomTree]):
         return RandomTree(tree, np.zeros(self.layout.n_attributes, growth.RANGE))
 
     def learn(
-        self, member: RandomTree, rows: Rows, answers: Array
+        self, member: RandomTree, rows: BinnedBatch, outputs: Array
     ) -> tuple[RandomTree, Sequence[int]]:
         parameters = growth.RdtParameters(self._height, self.hyperparameters.n_min)
         ranges, work = member.ranges, self._work
 
         def learn_from(tree: Tree, row: int) -> int:
-            return growth.learn(tree, ranges, self.layout, rows, work, parameters, answers, row)
+            return growth.learn(tree, ranges, self.layout, rows, work, parameters, outputs, row)
 
         cap = self.hyperparameters.max_memory - ranges.nbytes
         tree = learn_batch(member.tree, learn_from, rows.labels.size, work, cap)
         return RandomTree(tree, ranges), ()
 
-    def predicting(self, frozen: RandomTree, rows: Rows, outputs: Array) -> Call:
+    def predicting(self, frozen: RandomTree, rows: BinnedBatch, outputs: Array) -> Call:
         return functools.partial(bayes.predict, frozen.tree, self.layout, rows, self._work, outputs)
 
     def relayout(self, member: RandomTree, change: LayoutChange) -> RandomTree:

@@ -8,7 +8,7 @@ NEW --(within the framework)--> WAITING --(cut point)--> BINARY
 from ..._compile import inline, kernel, step
 from ...support import Array
 from ...trees.core.cuts import SortSpace, best_cut, gather, hoeffding_bound, sort_points
-from ...trees.core.layout import ONE_ROW, Layout, Rows
+from ...trees.core.layout import ONE_ROW, BinnedBatch, Layout
 from ...trees.core.routing import branch_of
 from ...trees.core.storage import (
     DISCRETE,
@@ -160,17 +160,17 @@ def _check(
 def learn(
     tree: Tree,
     layout: Layout,
-    rows: Rows,
+    rows: BinnedBatch,
     work: Workspace,
     space: SortSpace,
     parameters: SrmtdsParameters,
-    answers: Array,
+    outputs: Array,
     row: int,
 ) -> int:
     """Learn from `row` on. Returns the batch's length, or the row at which room ran out."""
     state = tree.state[0]
     while not is_short_of_room(tree):
-        row = count_rows(tree, layout, rows, work, answers, row, state.next_scan)
+        row = count_rows(tree, layout, rows, work, outputs, row, state.next_scan)
         if row == rows.labels.size or is_short_of_room(tree):
             break
         at = work.cursor[0].node

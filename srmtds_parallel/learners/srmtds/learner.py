@@ -9,7 +9,7 @@ from ...combiners.vote import MeanVote
 from ...support import Array, require, within
 from ...trees.binning.summary import StreamSummary
 from ...trees.core.cuts import SortSpace, new_sort_space
-from ...trees.core.layout import Layout, Rows
+from ...trees.core.layout import BinnedBatch, Layout
 from ...trees.core.storage import NEVER, Tree
 from ...trees.counting.framework import confidence
 from ...trees.counting.memory import make_room
@@ -51,9 +51,9 @@ class SrmtdsLearner(CountingLearner):
         seed = self.hyperparameters.seed
         return new_counting_tree(seed, number, STATE, self.layout, self.has_leaf_models)
 
-    def learn_from(self, rows: Rows, answers: Array, tree: Tree, row: int) -> int:
+    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
         work, space, parameters = self.work, self._space, self._parameters
-        return growth.learn(tree, self.layout, rows, work, space, parameters, answers, row)
+        return growth.learn(tree, self.layout, rows, work, space, parameters, outputs, row)
 
     def validate(self, member: Tree) -> None:
         check_counting_tree(member, self.new(0), self.layout, self._parameters.max_split_rows)

@@ -51,10 +51,10 @@ def take_row(table: Array, label: int) -> int:
         return first
     for number in range(first, context.proportions.size):
         start_at_root(work.routes)
-        work.cursor[0].n_answered = 0
+        work.cursor[0].n_predicted = 0
         tree = _read_tree(table[FIRST_TREE + number])
-        answers = context.answers[number, : int(label == PREDICT)]
-        if learn(tree, context.layout, context.rows, work, space, parameters, answers, 0) == 0:
+        outputs = context.outputs[number, : int(label == PREDICT)]
+        if learn(tree, context.layout, context.rows, work, space, parameters, outputs, 0) == 0:
             context.stalled[0] = number
             return NEEDS_ROOM
     return end_row(context, label)

@@ -23,7 +23,7 @@ _UPGRADE = "Upgrade srmtds-parallel"
 
 
 def _pieces(value: Any, packer: Any) -> Iterator[Any]:
-    """Its msgpack. Arrays' bytes are pieces of their own, and are not copied."""
+    """A value's msgpack in pieces. Arrays' bytes are pieces of their own, and are not copied."""
     if isinstance(value, bytes | memoryview) and len(value) >= 2**16:
         yield from (_binary_header(len(value)), value)
     elif isinstance(value, dict):
@@ -97,7 +97,7 @@ def _version(data: bytes) -> int:
 
 
 def is_model(start: bytes) -> bool:
-    """By a file's first bytes."""
+    """Whether a file with these first bytes is a model."""
     return start.startswith(_START, 1)
 
 

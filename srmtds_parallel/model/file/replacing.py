@@ -85,7 +85,7 @@ def _partial_file(path: str) -> Iterator[IO[bytes]]:
 
 
 def check_writable(path: str) -> None:
-    """Also refuses to replace anything but a model."""
+    """Refuse a path that cannot be written, or that holds anything but a model."""
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError(f"cannot write {path or repr(path)}: it is not a regular file")
     if (start := start_of(path)) and not is_model(start):

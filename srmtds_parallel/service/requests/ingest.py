@@ -1,6 +1,6 @@
-"""The intake: labelled rows become lessons that the model is sure to be able to learn.
+"""The ingest: labelled rows become training batches that the model is sure to be able to learn.
 
-Its schema runs ahead of the model's, by the lessons that are queued.
+Its schema runs ahead of the model's, by the training batches that are queued.
 """
 
 import time
@@ -11,7 +11,7 @@ from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns.plan import Plan
-from ...streams.rows import Batch, Schema
+from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.limits import MAX_COLUMNS
 from ...support import listing, quoted
 from ...support.layer import InlineBackend
@@ -32,8 +32,8 @@ class Entry(NamedTuple):
     room: int  # For new columns.
 
 
-class Lesson(NamedTuple):
-    batch: Batch
+class TrainingBatch(NamedTuple):
+    batch: EncodedBatch
     answers: list[bytes | None]
     schema: Schema  # With all that these rows bring, like the plan.
     plan: Plan
@@ -52,8 +52,8 @@ class Sizes(NamedTuple):
         return Sizes(len({*plan.columns, *plan.kinds}), len(schema.classes.names))
 
 
-class Intake:
-    """For one thread at a time."""
+class Ingest:
+    """Turns labelled rows into training batches, for one thread at a time."""
 
     def __init__(
         self, reader: Reader, settings: Settings, limits: ServiceSettings, first: Sizes | None
@@ -70,17 +70,21 @@ class Intake:
             return room
         return min(room, self.first.n_columns + self._limits.max_new_columns - n_columns)
 
-    def prepare(self, entry: Entry, is_strict: bool, notices: Notices) -> tuple[Lesson, Reader]:
+    def prepare(
+        self, entry: Entry, is_strict: bool, notices: Notices
+    ) -> tuple[TrainingBatch, Reader]:
         """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
         batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
-        return Lesson(batch, entry.answers, reader.schema, reader.plan, time.monotonic()), reader
+        return TrainingBatch(
+            batch, entry.answers, reader.schema, reader.plan, time.monotonic()
+        ), reader
 
-    def check(self, entry: Entry, lesson: Lesson, notices: Notices) -> None:
+    def check(self, entry: Entry, batch: TrainingBatch, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
-        old, new = self.reader.schema, lesson.schema
+        old, new = self.reader.schema, batch.schema
         has_new_classes = len(new.classes.names) > len(old.classes.names)
         if has_new_classes:
-            self._check_classes(entry, lesson)
+            self._check_classes(entry, batch)
         if has_new_classes and len(old.classes.names) > 1:
             added, known = new.classes.names[len(old.classes.names) :], old.classes.names
             notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
@@ -91,8 +95,8 @@ class Intake:
         ):
             raise InputError("there are too many columns beside their categories; --ignore some")
 
-    def _check_classes(self, entry: Entry, lesson: Lesson) -> None:
-        codes, n_known = lesson.batch.labels, len(self.reader.schema.classes.names)
+    def _check_classes(self, entry: Entry, batch: TrainingBatch) -> None:
+        codes, n_known = batch.batch.labels, len(self.reader.schema.classes.names)
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
             for row, label in enumerate(entry.labels):
                 if type(label) is float and not label.is_integer() and codes[row] >= n_known:

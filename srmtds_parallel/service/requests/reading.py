@@ -13,10 +13,10 @@ from ...streams.columns.nesting import Nesting, parents
 from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
 from ...streams.columns.plan import Plan
 from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
-from ...streams.columns.raw import IGNORED, NUMERIC, Cells
+from ...streams.columns.raw import IGNORED, NUMERIC, RawBatch
 from ...streams.frames import plan_for_frames
 from ...streams.known_rows import KnownRows
-from ...streams.rows import TEXT, Batch, Block, Schema, is_labelled
+from ...streams.rows import TEXT, EncodedBatch, ParsedBatch, Schema, is_labelled
 from ...streams.rows.limits import check_width
 from ...support import KnownNames, key, likeliest, listing, quoted
 from ..refusal import BadRow, too_large
@@ -49,7 +49,7 @@ def first_plan(schema: Schema, settings: Settings) -> Plan:
 
 
 class Reader:
-    """For one thread at a time. Its schema and plan never change, and so may be shared."""
+    """Reads rows for one thread at a time. Its schema and plan never change, so may be shared."""
 
     def __init__(self, schema: Schema, plan: Plan, settings: Settings) -> None:
         self.schema, self.plan, self._settings = schema, plan, settings
@@ -57,7 +57,7 @@ class Reader:
         self._known = KnownRows(schema, plan, self._nesting)
 
     def is_target(self, name: str) -> bool:
-        """Any spelling of it, unless that is an input of the model, as `Y` may be beside `y`."""
+        """Whether a name spells the target, and is no input, as `Y` may be beside `y`."""
         target = self.plan.target
         if key(name) != key(target):
             return False
@@ -76,7 +76,7 @@ class Reader:
         check_labels(labels)
         return labels
 
-    def to_predict(self, rows: list[Row], notices: Notices) -> Batch:
+    def to_predict(self, rows: list[Row], notices: Notices) -> EncodedBatch:
         _check_size(len(rows), len(self.schema.attributes))
         if batch := self._known.batch(rows):
             return batch
@@ -87,8 +87,8 @@ class Reader:
 
     def to_learn(
         self, rows: list[Row], labels: list[Any], room: int, is_strict: bool, notices: Notices
-    ) -> tuple[Batch, "Reader"]:
-        """Also returns the reader for the rows after these.
+    ) -> tuple[EncodedBatch, "Reader"]:
+        """Read labelled rows, and return the reader for the rows after them too.
 
         Rows that were accepted earlier cannot be corrected. Unless `is_strict`, a bad value is
         missing, and new columns beyond `room` are left out. A bad label is always refused.
@@ -100,17 +100,17 @@ class Reader:
             return batch._replace(labels=known), self
         cells = self._admitted(self._cells(rows, labels, is_strict), room, is_strict, notices)
         plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
-        block = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
-        if (is_missing := ~is_labelled(block.labels)).any():
+        parsed = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
+        if (is_missing := ~is_labelled(parsed.labels)).any():
             row = int(is_missing.argmax())
             raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
-        plan, schema = plan.after(block.date_orders, len(block)), self.schema.copy()
-        batch = schema.learn(dataclasses.replace(block, header=plan.header), notices)
+        plan, schema = plan.after(parsed.date_orders, len(parsed)), self.schema.copy()
+        batch = schema.learn(dataclasses.replace(parsed, header=plan.header), notices)
         is_same = plan is self.plan and _sizes(schema) == _sizes(self.schema)
         return batch, self if is_same else Reader(schema, plan, self._settings)
 
-    def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> Cells:
-        """Only `labels` give the target. A row's own value for it is dropped."""
+    def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> RawBatch:
+        """The rows as a raw batch. Only `labels` give the target; a row's own is dropped."""
         flat, target = list(map(self._flat, rows, range(len(rows)))), self.plan.target
         _check_size(len(rows), len(set().union(*flat)))
         for number, row in enumerate(flat if is_strict else ()):
@@ -128,7 +128,7 @@ class Reader:
         return cells
 
     def _flat(self, row: Row, number: int) -> Row:
-        """With sorted keys, so that their order cannot matter."""
+        """A row flattened, with sorted keys, so that their order cannot matter."""
         try:
             flat = self._nesting.flat_row(row) if dict in map(type, row.values()) else row
             check_width("it", len(flat))
@@ -149,7 +149,7 @@ class Reader:
                 most = f"{MAX_CATEGORY_LENGTH:,} characters"
                 raise BadRow(number, f"column {quoted(name)} has over {most}, and is not --text")
 
-    def _check_nested(self, cells: Cells) -> None:
+    def _check_nested(self, cells: RawBatch) -> None:
         """Refuse a list or an object in a column of single values."""
         used = {name for name, kind in self.plan.kinds.items() if kind != IGNORED}
         for name, column in zip(cells.names, cells.columns, strict=True):
@@ -161,7 +161,7 @@ class Reader:
                 where = _first_row_with(cells, name)
                 raise BadRow(where, f"column {quoted(min(outer))} cannot hold an object")
 
-    def _report_unknown(self, cells: Cells, is_what: str, notices: Notices) -> None:
+    def _report_unknown(self, cells: RawBatch, is_what: str, notices: Notices) -> None:
         named, more = _first_few(self._unknown(cells) if self.schema.attributes else [])
         lacking = _lacking_in(cells)
         for name in named:
@@ -171,13 +171,13 @@ class Reader:
         if more:
             notices.warn(f"each of the columns {listing(more)} {is_what}")
 
-    def _unknown(self, cells: Cells) -> list[str]:
+    def _unknown(self, cells: RawBatch) -> list[str]:
         return [name for name, _ in self.plan.unsettled(cells)]
 
     def _inputs(self) -> list[str]:
         return [attribute.name for attribute in self.schema.attributes]
 
-    def _without_misspelt(self, cells: Cells, room: int, notices: Notices) -> Cells:
+    def _without_misspelt(self, cells: RawBatch, room: int, notices: Notices) -> RawBatch:
         """The model would keep them for ever."""
         if not (self.schema.attributes and (unknown := self._unknown(cells))):
             return cells
@@ -192,8 +192,8 @@ class Reader:
             notices.warn(f"the columns {listing(more)} look misspelt too, and were left out")
         return _without(cells, list(meanings))
 
-    def _admitted(self, cells: Cells, room: int, is_strict: bool, notices: Notices) -> Cells:
-        """Without misspelt columns, or any beyond `room`."""
+    def _admitted(self, cells: RawBatch, room: int, is_strict: bool, notices: Notices) -> RawBatch:
+        """The batch without misspelt columns, or any beyond `room`."""
         cells = self._without_misspelt(cells, max(room, 0), notices)
         if excess := self._unknown(cells)[max(room, 0) :]:
             limit = "past the limit on new columns (--max-new-columns)"
@@ -205,7 +205,7 @@ class Reader:
         self._report_unknown(cells, "is new, and is learned from now on", notices)
         return cells
 
-    def _with_first_columns(self, cells: Cells, notices: Notices) -> Plan:
+    def _with_first_columns(self, cells: RawBatch, notices: Notices) -> Plan:
         """A new model's table is that of its first rows."""
         plan = self.plan
         if plan.columns:
@@ -224,25 +224,25 @@ def _check_size(n_rows: int, n_columns: int) -> None:
 
 
 def _first_few(names: list[str]) -> tuple[list[str], list[str]]:
-    """Those that get a warning each, and the rest, which is never just one."""
+    """Split names into those that get a warning each and the rest, which is never just one."""
     n = _MOST_NAMED if len(names) > _MOST_NAMED + 1 else len(names)
     return names[:n], names[n:]
 
 
-def _without(cells: Cells, unwanted: list[str]) -> Cells:
+def _without(cells: RawBatch, unwanted: list[str]) -> RawBatch:
     kept = dict(zip(cells.names, cells.columns, strict=True))
     for name in unwanted:
         del kept[name]
     return dataclasses.replace(cells, names=list(kept), columns=list(kept.values()))
 
 
-def _without_faults(block: Block) -> Block:
-    if block.fault:
-        raise BadRow(int(block.good_rows().argmin()), block.fault.cause.removeprefix(": "))
-    return block
+def _without_faults(parsed: ParsedBatch) -> ParsedBatch:
+    if parsed.fault:
+        raise BadRow(int(parsed.good_rows().argmin()), parsed.fault.cause.removeprefix(": "))
+    return parsed
 
 
-def _lacking_in(cells: Cells) -> Lacking:
+def _lacking_in(cells: RawBatch) -> Lacking:
     columns = dict(zip(cells.names, cells.columns, strict=True))
 
     def lacking(name: str, others: list[str]) -> list[str]:
@@ -252,7 +252,7 @@ def _lacking_in(cells: Cells) -> Lacking:
     return lacking
 
 
-def _first_row_with(cells: Cells, name: str) -> int:
+def _first_row_with(cells: RawBatch, name: str) -> int:
     values: Iterable[Any] = (
         cells.mixed.get(name) or cells.columns[cells.names.index(name)].to_pylist()
     )

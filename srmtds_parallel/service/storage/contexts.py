@@ -20,12 +20,12 @@ _LENGTH_BYTES = 4
 
 def packed(context: Context) -> list[bytes]:
     """Each row's."""
-    predictions, scores, inputs = context
-    form = _form(predictions.shape[1], inputs.shape[1:], tuple(scores))
+    predictions, encodings, inputs = context
+    form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings))
     if len(predictions) == 1:
-        parts = [predictions, *scores.values(), inputs]
+        parts = [predictions, *encodings.values(), inputs]
         return [b"".join([form, *(part.tobytes() for part in parts)])]
-    numbers = np.ascontiguousarray(np.column_stack([predictions, *scores.values()]))
+    numbers = np.ascontiguousarray(np.column_stack([predictions, *encodings.values()]))
     flat = inputs.reshape(len(predictions), math.prod(inputs.shape[1:]))
     table = np.hstack([numbers.view(np.uint8), flat.view(np.uint8)])
     data, size = table.tobytes(), table.shape[1]
@@ -55,5 +55,5 @@ def unpacked(answers: list[bytes], blank: Context) -> Iterator[Context]:
         n_bytes = 8 * (n_outputs + len(features))
         numbers = table[:, :n_bytes].copy().view(np.float64)
         inputs = table[:, n_bytes:].copy().view(np.float32).reshape(len(alike), *shape)
-        scores = {Feature(*each): numbers[:, at] for at, each in enumerate(features, n_outputs)}
-        yield Context(numbers[:, :n_outputs].copy(), scores, inputs)
+        encodings = {Feature(*each): numbers[:, at] for at, each in enumerate(features, n_outputs)}
+        yield Context(numbers[:, :n_outputs].copy(), encodings, inputs)

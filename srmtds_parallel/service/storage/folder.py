@@ -19,7 +19,7 @@ from ...streams.columns.planning import KIND_SETTINGS
 from ...streams.columns.sparse_keys import refuse_if_sparse
 from ...streams.rows import Schema
 from ...support import key, quoted
-from .store import VERSION, Store
+from .store import VERSION, EventStore
 
 _KEPT_SETTINGS = ("target", "task", "learner", *KIND_SETTINGS, "date_order", "positive", "interval")
 
@@ -37,7 +37,7 @@ class Start(NamedTuple):
 
 
 class Folder:
-    """It is locked until it is closed or the process ends."""
+    """The state folder, which is locked until it is closed or the process ends."""
 
     def __init__(self, path: str, ttl: float) -> None:
         self.path, self.checkpoint = path, os.path.join(path, "checkpoint.srmtds")
@@ -62,10 +62,10 @@ class Folder:
                 f"another service is using {self.path}. Stop it, or name another --state"
             ) from None
 
-    def _open_store(self, path: str, ttl: float) -> Store:
+    def _open_store(self, path: str, ttl: float) -> EventStore:
         if os.path.exists(self.checkpoint) and not os.path.exists(path):
             raise self.damaged(f"{path} is missing")
-        return Store(path, ttl)
+        return EventStore(path, ttl)
 
     def damaged(self, how: str) -> InputError:
         has_model = os.path.exists(self.checkpoint)
@@ -73,7 +73,7 @@ class Folder:
         return InputError(f"{how}. Restore the whole folder, or start a new one{otherwise}")
 
     def start(self, given: dict[str, Any], notices: Notices) -> Start:
-        """From the checkpoint. Until a model has a row, the command alone decides what it is."""
+        """Start from the checkpoint. Until a model has a row, the command alone defines it."""
         has_log = self.store.counts.last_entry > 0
         if os.path.exists(self.checkpoint):
             body = file.read(self.checkpoint)
@@ -89,7 +89,7 @@ class Folder:
                 raise InputError("a new service needs --target NAME, or --from-model FILE")
             learner = served_learner(Settings.of(given).task_description)
             settings = Settings.of({"learner": learner} | given)
-            settings = dataclasses.replace(settings, given=frozenset(given))
+            settings = dataclasses.replace(settings, explicit=frozenset(given))
             return Start(_checked(settings, notices), None, {}, None)
         body = file.read(path)
         model = state.decode(body, path)
@@ -122,7 +122,7 @@ class Folder:
 
     def save(self, model: state.ModelState, start: Start, own: dict[str, Any]) -> None:
         """`own` has the `position` in the log that the model has reached, which is then cut."""
-        settings = start.settings.as_given()
+        settings = start.settings.explicit_values()
         kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
         service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
         self.store.sync()  # Or a power cut could leave the log behind the checkpoint.

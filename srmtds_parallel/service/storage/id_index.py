@@ -29,7 +29,7 @@ class IdIndex:
         self.recent: dict[str, int] = dict(db.execute(select, [last_indexed]))
 
     def numbers(self, ids: Sequence[str]) -> dict[str, int]:
-        """Of those that have an event."""
+        """The event numbers of those ids that have one."""
         found = {each: self.recent[each] for each in ids if each in self.recent}
         for part in parts([each for each in ids if each not in found] if found else ids):
             select = f"SELECT id, number FROM ids WHERE id IN ({marks(len(part))})"

@@ -15,7 +15,7 @@ _MOST_EXACT = 2**53  # A float holds every whole number up to this one.
 
 
 def pack_rows(body: Body) -> list[bytes]:
-    """If the body's only braces are its own and one pair for each row, those mark the rows."""
+    """Compress each row. Where the only braces are the body's and the rows', they mark rows."""
     rows, [_, *pieces] = body.rows or [], body.data.split(b"{")[1:]
     if len(pieces) == len(rows) == body.data.count(b"}") - 1:
         return [b"{" + piece[: piece.index(b"}") + 1] for piece in pieces]

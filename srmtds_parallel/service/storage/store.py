@@ -50,7 +50,7 @@ class Event(NamedTuple):
     answer: bytes | None
 
 
-class Counts(NamedTuple):
+class EventCounts(NamedTuple):
     pending: int
     expired: int
     last_event: int
@@ -58,7 +58,7 @@ class Counts(NamedTuple):
     last_entry: int
 
 
-class Store:
+class EventStore:
     """Threads may share it. Whatever cannot be written raises a `Refusal`, and changes nothing."""
 
     def __init__(self, path: str, ttl: float) -> None:
@@ -74,7 +74,7 @@ class Store:
                 raise InputError(f"{path} is from a later release. Upgrade srmtds-parallel")
             if not version:
                 self._db.executescript(_TABLES)
-            saved = Counts(*self._db.execute("SELECT * FROM counts").fetchone())
+            saved = EventCounts(*self._db.execute("SELECT * FROM counts").fetchone())
             last = "SELECT number, time FROM events ORDER BY number DESC LIMIT 1"
             number, self._last_time = self._db.execute(last).fetchone() or (0, 0.0)
             self._ids = IdIndex(self._db, saved.last_indexed)
@@ -101,7 +101,7 @@ class Store:
         return time.time() - self._ttl
 
     @contextlib.contextmanager
-    def _writing(self, counts: Counts, is_one_statement: bool = False) -> Iterator[None]:
+    def _writing(self, counts: EventCounts, is_one_statement: bool = False) -> Iterator[None]:
         """A transaction, which ends with these `counts`. Hold the lock."""
         try:
             if not is_one_statement:
@@ -128,7 +128,7 @@ class Store:
             if len(set(ids)) < n or self._ids.numbers(ids):
                 return False
             (pending, expired, last, *others), now = self.counts, self._now()
-            with self._writing(Counts(pending + n, expired, last + n, *others), n <= AT_ONCE):
+            with self._writing(EventCounts(pending + n, expired, last + n, *others), n <= AT_ONCE):
                 for part in parts(list(enumerate(events, last + 1))):
                     insert = f"{_INSERT} VALUES {marks(len(part), '(?,?,?,?,NULL,?)')}"
                     self._db.execute(insert, [x for at, event in part for x in (at, now, *event)])
@@ -136,7 +136,7 @@ class Store:
         return True
 
     def find(self, ids: list[str]) -> dict[str, Event]:
-        """Those whose time has run out are forgotten first."""
+        """Look up events by id, after forgetting those whose time has run out."""
         found, n_bytes = dict[str, Event](), 0
         for part in parts(list(dict.fromkeys(ids))):
             with self.lock:
@@ -164,7 +164,7 @@ class Store:
             return
         numbers, _, ids = zip(*events, strict=True)
         n, (pending, expired, *others) = self._n_waiting(numbers), self.counts
-        with self._writing(Counts(pending - n, expired + n, *others)):
+        with self._writing(EventCounts(pending - n, expired + n, *others)):
             self._db.execute(f"DELETE FROM events {_among(numbers)}", numbers)
             self._ids.delete(ids)
         self._ids.drop_recent(ids)
@@ -215,7 +215,7 @@ class Store:
         return counts.last_entry
 
     def entries_after(self, number: int) -> Iterator[tuple[int, bytes]]:
-        """Only before the store is shared."""
+        """The log's entries after `number`. Call it only before the store is shared."""
         return self._db.execute("SELECT * FROM log WHERE number > ? ORDER BY number", [number])
 
     def cut_log(self, number: int) -> None:

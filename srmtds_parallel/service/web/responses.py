@@ -35,7 +35,7 @@ def refused(refusal: Refusal) -> Response:
 
 @functools.cache
 def _page() -> tuple[str, str]:
-    """Its text, and the policy that lets only its own script run and reach only this service."""
+    """The page's text, and a policy that lets only its script run and reach only this service."""
     folder = resources.files(__package__)
     html, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.html", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -47,7 +47,7 @@ def _page() -> tuple[str, str]:
 
 
 def page_response(status: HTTPStatus = HTTPStatus.OK) -> Response:
-    """It holds no data, and asks for the token if `/status` does."""
+    """The status page, which holds no data, and asks for the token if `/status` does."""
     html, policy = _page()
     headers = {"content-security-policy": policy, "referrer-policy": "no-referrer"}
     return Response(html, status, headers | _HEADERS_OF_REFUSALS.get(status, {}), "text/html")

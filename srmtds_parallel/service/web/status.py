@@ -56,14 +56,14 @@ class Status:
         self.traffic.sample(levels | {"recent": service.quality.recent()})
 
     def report(self, span: str | None = None) -> dict[str, Any]:
-        """With the `history` of a span."""
+        """The status, with the `history` of a span."""
         service, learning = self._service, self._service.learning
         quality, counts = service.quality.report(), service.store.counts
         status = {
             "version": __version__,
             "task": service.settings.task,
             "learner": service.settings.learner,
-            "target": service.intake.reader.plan.target,
+            "target": service.ingest.reader.plan.target,
             "started": self._started,
             "rows_learned": quality["rows_learned"],
             "queued": max(0, learning.n_accepted - quality["rows_learned"]),
@@ -79,7 +79,7 @@ class Status:
         return status | ({"history": self.traffic.history(span)} if span else {})
 
     def collect(self) -> Iterator[Metric]:
-        """For Prometheus. No label holds a user's text."""
+        """The metrics for Prometheus. No label holds a user's text."""
         status, totals = self.report(), self.traffic.totals
         for name, about in _COUNTERS.items():
             yield CounterMetricFamily(f"srmtds_{name}", about, status[name])

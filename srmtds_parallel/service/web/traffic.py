@@ -41,7 +41,7 @@ class Traffic:
         }
 
     def count(self, route: str, status: int, seconds: float) -> None:
-        """Only from the event loop's thread, which also adds to the `totals` of rows."""
+        """Count a request. Only the event loop's thread may, which also adds to `totals`."""
         if (route, status) not in self._counters:
             self._counters[route, status] = self._requests.labels(route, str(status))
         self._counters[route, status].inc()
@@ -88,7 +88,7 @@ def _between(first: _Sample, second: _Sample) -> dict[str, Any]:
 
 
 def _quantile(counts: Array, share: float) -> float | None:
-    """Within its bucket it is interpolated, as Prometheus does."""
+    """A quantile, interpolated within its bucket as Prometheus does."""
     if not counts[-1]:
         return None
     rank = share * counts[-1]

@@ -117,7 +117,7 @@ def concatenated(columns: list[Column]) -> Column:
 
 
 def whole(column: Any) -> Column:
-    """In one piece, and in a type that all of Arrow's functions take."""
+    """A column in one piece, and in a type that all of Arrow's functions take."""
     if isinstance(column, pa.ChunkedArray):
         column = concatenated(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
     plainer = _PLAINER_TYPES.get(column.type.id)

@@ -23,7 +23,7 @@ def read_categories(column: Column, notation: Notation) -> tuple[Array, list[str
 def read_labels(
     column: Column, notation: Notation, mixed: Sequence[Any] | None = None
 ) -> tuple[Array, list[str], dict[str, Label]]:
-    """Also each class as it was first given. `mixed` has the values behind a column's text."""
+    """Read labels, and each class's raw label. `mixed` has the values behind a column's text."""
     codes, values = _read(column, notation)
     names = list(values)
     if mixed is not None:

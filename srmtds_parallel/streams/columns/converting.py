@@ -1,4 +1,4 @@
-"""From cells to a block, as a plan says."""
+"""From cells to a batch, as a plan says."""
 
 import dataclasses
 import re
@@ -14,8 +14,8 @@ from ..rows import (
     HASHED,
     NO_LABEL,
     TEXT,
-    Block,
     Fault,
+    ParsedBatch,
     Tokens,
     attribute_order,
     is_labelled,
@@ -26,23 +26,27 @@ from .categories import read_categories
 from .numbers import read_numbers
 from .objects import has_nested
 from .plan import Plan
-from .raw import IGNORED, NUMERIC, Cells
+from .raw import IGNORED, NUMERIC, RawBatch
 from .texts import read_identifiers, read_text
 from .times import read_times
 
 _TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
-def convert(cells: Cells, plan: Plan, notices: Notices, words_are_missing: bool = False) -> Block:
+def convert(
+    cells: RawBatch, plan: Plan, notices: Notices, words_are_missing: bool = False
+) -> ParsedBatch:
     """The cells have the plan's names. A word among numbers makes its row bad, or is missing."""
     try:
-        return _Conversion(cells, plan, notices, words_are_missing).block()
+        return _Conversion(cells, plan, notices, words_are_missing).parsed()
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise InputError(f"{cells.locate(0)}, or a row after it, cannot be read: {error}") from None
 
 
 class _Conversion:
-    def __init__(self, cells: Cells, plan: Plan, notices: Notices, words_are_missing: bool) -> None:
+    def __init__(
+        self, cells: RawBatch, plan: Plan, notices: Notices, words_are_missing: bool
+    ) -> None:
         self._cells, self._plan, self._notices = cells, plan, notices
         self._words_are_missing = words_are_missing
         self._columns = dict(zip(cells.names, cells.columns, strict=True))
@@ -54,16 +58,16 @@ class _Conversion:
         self._bad[list(cells.faults)] = True
         self._tokens, self._date_orders = dict[str, Tokens](), dict[str, tuple[str, int]]()
 
-    def block(self) -> Block:
+    def parsed(self) -> ParsedBatch:
         cells, plan = self._cells, self._plan
         names, categories, values = self._attributes()
         labels, classes, given = self._labels()
         if cells.find_blanks:
-            self._find_headers(Block(names, categories, values, classes, labels))
+            self._find_headers(ParsedBatch(names, categories, values, classes, labels))
         if cells.find_blanks and not plan.only_predicts:
             self._warn_of_totals(labels)
         weights, nothing = self._weights(), pa.nulls(cells.n_rows)
-        block = Block(
+        parsed = ParsedBatch(
             names,
             categories,
             values,
@@ -75,20 +79,20 @@ class _Conversion:
             fault=self._first_fault(),
             kept={shown: self._columns.get(name, nothing) for name, shown in plan.keep.items()},
             is_complete=not np.isnan(values.min(initial=0)),
-            given_labels=given,
+            raw_labels=given,
             tokens=self._tokens,
             date_orders=self._date_orders,
         )
         if cells.find_blanks is None or (has_label := is_labelled(labels)).all():
-            return block
+            return parsed
         if not (~has_label & np.isnan(values).all(axis=0)).any():
-            return block
+            return parsed
         is_kept = ~cells.find_blanks(not plan.only_predicts)
         orders = {
             name: (order, int(np.count_nonzero(is_kept[:row])))
-            for name, (order, row) in block.date_orders.items()
+            for name, (order, row) in parsed.date_orders.items()
         }
-        return dataclasses.replace(block.where(is_kept), date_orders=orders)
+        return dataclasses.replace(parsed.where(is_kept), date_orders=orders)
 
     def _attributes(self) -> tuple[list[str], list[list[str] | None], Array]:
         """Read in the table's order, but laid out in a schema's, which then need not copy them."""
@@ -147,13 +151,13 @@ class _Conversion:
                 values[np.isin(values, absent)] = NO_LABEL
         return values, classes, dict(labels.given) if name in cells.typed else {}
 
-    def _find_headers(self, block: Block) -> None:
+    def _find_headers(self, parsed: ParsedBatch) -> None:
         """Files that were joined repeat their header. A label alone does not make a row one."""
         target = self._plan.target
-        if target not in block.classes:
+        if target not in parsed.classes:
             return
-        repeats = block.labels == block.classes.index(target)
-        for name, known, row in zip(block.names, block.categories, block.values, strict=True):
+        repeats = parsed.labels == parsed.classes.index(target)
+        for name, known, row in zip(parsed.names, parsed.categories, parsed.values, strict=True):
             if name in self._cells.from_folders or not repeats.any():
                 continue
             if known is not None:
@@ -164,7 +168,7 @@ class _Conversion:
                 rows = np.flatnonzero(repeats)
                 texts = to_text(self._columns[name].take(from_numpy(rows))).to_pylist()
                 repeats[rows] = [key(text or "") == key(name) for text in texts]
-        if repeats.any() and block.names:
+        if repeats.any() and parsed.names:
             self._add_fault(repeats, "the row repeats the header", first=True)
 
     def _warn_of_totals(self, labels: Array) -> None:
@@ -250,7 +254,7 @@ class _Conversion:
         return weights
 
     def _add_fault(self, rows: Array, cause: str, *remedies: str, first: bool = False) -> None:
-        """Of two causes for one row, the earlier stands unless this one comes `first`."""
+        """Note bad rows. Of two causes for a row, the earlier stands unless this comes `first`."""
         self._bad |= rows
         if first or rows.argmax() not in self._causes:
             self._causes[int(rows.argmax())] = Fault(cause, remedies)

@@ -59,7 +59,7 @@ def _are_named_times(name: str, column: Column, notation: Notation) -> bool:
 
 
 def event_kind(name: str, column: Column, usual: Inference, notation: Notation) -> Inference:
-    """From a sample of a column, and what the other learners take it for."""
+    """Judge a sample of a column as time, identifier or text, given its `usual` kind."""
     found = _event_kind(name, column, usual, notation)
     if found.kind in (None, IGNORED, DATETIME) or found.notice:
         return found
@@ -125,7 +125,7 @@ def _event_kind(name: str, column: Column, usual: Inference, notation: Notation)
 
 
 def _is_float(column: Column) -> bool:
-    """By its type or by its spelling."""
+    """Whether a column holds floats, by its type or by its spelling."""
     if not is_text(column):
         return bool(pa.types.is_floating(column.type))
     return bool(truths(compute().match_substring_regex(to_text(column), "[.,eE]")).any())

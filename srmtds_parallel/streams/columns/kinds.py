@@ -85,7 +85,7 @@ def has_any_value(column: Column) -> bool:
 
 
 def first_value(column: Column, declared: str | None, notation: Notation) -> tuple[int, str] | None:
-    """Its row, and the kind that it gives the column. None if the column has no value."""
+    """The row of a column's first value, and the kind that it gives; None if there is none."""
     kind = declared or kind_of_type(column)
     if kind == IGNORED:
         return int(has_value(column).argmax()), kind

@@ -20,7 +20,7 @@ def is_numbered(name: str) -> bool:
 
 
 def column_name(name: Any) -> str:
-    """For a Python object. A whole number names the same column as that place in an array."""
+    """The column that a Python object names. A whole number names that place in an array."""
     return numbered(int(name)) if isinstance(name, int | np.integer) else as_text(name)
 
 
@@ -38,7 +38,7 @@ def unique_names(source: str, names: list[str], remedy: str = "") -> list[str]:
 
 
 def words_in(wanted: tuple[str | None, ...]) -> list[str]:
-    """All that some settings may mean as names, before the columns are known."""
+    """Every name that some settings may mean, before the columns are known."""
     return [word for item in wanted if item for word in (item, *item.split(","))]
 
 

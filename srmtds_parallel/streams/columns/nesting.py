@@ -24,7 +24,7 @@ class Nesting(NamedTuple):
 
     @staticmethod
     def of(named: tuple[str, ...], schema: Schema | None) -> "Nesting":
-        """Those that are `named` or that a model leaves out, unless it uses what is in them."""
+        """Keep the objects that are `named` or left out, unless the model uses their keys."""
         whole = set(map(key, [*words_in(named), *(schema.header.left_out if schema else ())]))
         if whole and schema:
             used = [schema.target, *(attribute.name for attribute in schema.attributes)]

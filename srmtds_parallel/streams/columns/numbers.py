@@ -25,7 +25,6 @@ _PERHAPS_GROUPED = {".": r"[1-9]\d{0,2},\d{3}", ",": r"[1-9]\d{0,2}(\.\d{3})+"}
 
 
 def holds_numbers(column: Column) -> bool:
-    """By its type."""
     kind, types = column.type, pa.types
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
@@ -50,7 +49,7 @@ def read_numbers(
 
 
 def missing_numbers(notation: Notation) -> list[float]:
-    """Those that stand for a missing value, such as -999."""
+    """The numbers that stand for a missing value, such as -999."""
     return [
         float(word)
         for word in notation.missing or ()
@@ -104,7 +103,7 @@ def _unspaced(texts: Column) -> Column:
 
 
 def _undressed(texts: Column, notation: Notation, with_truths: bool) -> Column:
-    """With a plain minus sign, and without the marks that group digits."""
+    """The texts with a plain minus sign, and without the marks that group digits."""
     texts = _unspaced(texts)
     for mark in notation.decimal or ".,":
         perhaps = f"|{_PERHAPS_GROUPED[mark]}" if notation.is_decimal_sure else ""
@@ -133,7 +132,7 @@ def may_be_codes(column: Column) -> bool:
 
 
 def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
-    """For each decimal mark, the cells of a column of numbers whose grouping proves it."""
+    """Count, for each decimal mark, the cells whose grouping of digits proves it."""
     if 5 * _count(cells, r"[\d.,]*\d[\d.,]*") < 4 * (len(cells) - cells.null_count):
         return dict.fromkeys(".,", 0)
     counts = {mark: _count(cells, pattern) for mark, pattern in _SURELY_GROUPED.items()}
@@ -154,7 +153,7 @@ def doubtful_point(columns: list[Column]) -> str | None:
 
 
 def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> Notation:
-    """With the decimal mark of some columns. It is None if either may yet turn up.
+    """The notation with these columns' decimal mark, which is None if either may yet turn up.
 
     Only delimited text may have decimal commas.
     """

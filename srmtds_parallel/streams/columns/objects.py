@@ -16,7 +16,7 @@ from .arrays import Column, from_texts, whole
 from .kinds import kind_of_type
 from .naming import column_name
 from .nesting import Nesting, check_names
-from .raw import IGNORED, NOMINAL, Cells
+from .raw import IGNORED, NOMINAL, RawBatch
 
 _MASKED = "MaskedConstant"  # The class of `numpy.ma.masked`, whose module is slow to import.
 _CANNOT_CONVERT = (pa.ArrowException, OverflowError, UnicodeError, TypeError, ValueError)
@@ -28,7 +28,7 @@ class Values(NamedTuple):
     is_categorical: bool = False  # pandas says so, though Arrow has no type for its values.
 
     def kind(self, notation: Notation) -> str | None:
-        """That of the first value, so that it is the same in any batches."""
+        """The kind of the first value, so that it is the same in any batches."""
         if self.is_categorical:
             return NOMINAL
         if self.mixed is None:
@@ -114,7 +114,7 @@ def is_nested(value: Any) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    """By its type. Which words are missing is the notation's affair."""
+    """Whether a value's type makes it missing. The notation decides on words."""
     pandas = sys.modules.get("pandas")
     if value is None or type(value).__name__ == _MASKED or (pandas and value is pandas.NA):
         return True
@@ -126,15 +126,15 @@ def cells_of_values(
     n_rows: int,
     locate: Callable[[int], str],
     notation: Notation | None,
-) -> Cells:
-    """With a `notation`, types settle all kinds. Without, text may still turn out to be numbers."""
+) -> RawBatch:
+    """Python values as a raw batch. Types rule with a `notation`; else text may be numbers."""
     kinds = {name: values.kind(notation or Notation()) for name, values in columns.items()}
     declared = {
         name: kind for name, kind in kinds.items() if kind and (notation or kind == IGNORED)
     }
     mixed = {name: values.mixed for name, values in columns.items() if values.mixed is not None}
     arrays = [values.column for values in columns.values()]
-    return Cells(list(columns), arrays, n_rows, locate, {}, declared, set(columns), mixed)
+    return RawBatch(list(columns), arrays, n_rows, locate, {}, declared, set(columns), mixed)
 
 
 def columns_of_rows(
@@ -163,7 +163,7 @@ def columns_of_rows(
 
 
 def opened(columns: Mapping[str, Values], nesting: Nesting) -> dict[str, Values]:
-    """With a dotted column for each key of a column of objects."""
+    """The columns, with a dotted one for each key of a column of objects."""
     flat: dict[str, Values] = {}
     for name, values in columns.items():
         if not (values.has_objects and nesting.opens(name)):

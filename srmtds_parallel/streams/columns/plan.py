@@ -8,7 +8,7 @@ from ...support import KnownNames, key
 from ..rows import EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
-from .raw import IGNORED, NOMINAL, NUMERIC, Cells
+from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
 from .targets import Target
 
 
@@ -50,17 +50,17 @@ class Plan:
         header = Header(self.target, tuple(self.columns), left_out, *reading, is_numeric)
         return header.with_date_order(self.stated_date_order)
 
-    def date_order(self, name: str, cells: Cells) -> str | None:
+    def date_order(self, name: str, cells: RawBatch) -> str | None:
         return self.stated_date_order or cells.date_orders.get(name) or self.date_orders.get(name)
 
     def after(self, date_orders: dict[str, tuple[str, int]], n_rows: int) -> "Plan":
-        """With those of a block's orders that hold within its first rows."""
+        """The plan with those of a batch's date orders that hold within its first rows."""
         orders = {name: order for name, (order, row) in date_orders.items() if row < n_rows}
         if orders.items() <= self.date_orders.items():
             return self
         return replace(self, date_orders=self.date_orders | orders)
 
-    def matched(self, cells: Cells) -> Cells:
+    def matched(self, cells: RawBatch) -> RawBatch:
         return cells.renamed(self.known.match(cells.names))
 
     def kind_of(self, name: str) -> str | None:
@@ -73,13 +73,13 @@ class Plan:
         kinds = self.kinds | target | dict.fromkeys(self.keep, IGNORED)
         return [kinds.get(name, IGNORED) for name in self.known.match(names)]
 
-    def unsettled(self, cells: Cells) -> list[tuple[str, Column]]:
+    def unsettled(self, cells: RawBatch) -> list[tuple[str, Column]]:
         """The columns that may have their first value in `cells`."""
         pairs = zip(cells.names, cells.columns, strict=True)
         unknown = [(name, column) for name, column in pairs if self.kind_of(name) is None]
         return [(n, c) for n, c in unknown if c.null_count < len(c) or n in cells.mixed]
 
-    def new_twins(self, cells: Cells) -> list[str]:
+    def new_twins(self, cells: RawBatch) -> list[str]:
         """New columns whose names differ from another's only by case. They must be remembered."""
         new = [] if self.is_closed else [name for name in cells.names if name not in self.known]
         counts = collections.Counter(map(key, cells.names if new else []))

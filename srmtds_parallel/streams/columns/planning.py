@@ -22,7 +22,7 @@ from .nesting import parents
 from .numbers import doubtful_point, guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
-from .raw import IGNORED, NOMINAL, NUMERIC, Cells
+from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
 from .sparse_keys import SPARSE_KEYS
 from .targets import TargetSample, target_of
 from .times import holds_times, may_be_hours, read_times, spans_by_order
@@ -38,11 +38,11 @@ class _Sample(NamedTuple):
 
     columns: dict[str, Column]
     declared: dict[str, str]
-    first: Cells
+    first: RawBatch
     delimiter: str
 
 
-def _sample(head: list[Cells], n_rows: int, known: Schema | None) -> _Sample:
+def _sample(head: list[RawBatch], n_rows: int, known: Schema | None) -> _Sample:
     names = KnownNames(known.columns if known else ())
     head = [cells.renamed(names.learn(cells.names)) for cells in head]
     parts: dict[str, list[tuple[Column, str | None]]] = {}
@@ -68,7 +68,7 @@ def _sample(head: list[Cells], n_rows: int, known: Schema | None) -> _Sample:
 
 
 def plain_notation(settings: Settings, known: Schema | None) -> Notation:
-    """Before any text is seen. A `?` is missing, unless a model has learned it as a value."""
+    """The notation before any text is seen. `?` is missing, unless a model has it as a value."""
     has_question_mark = bool(known and known.has_question_mark)
     mark = "," if settings.decimal == "comma" else "."
     is_sure = settings.decimal is not None
@@ -97,7 +97,7 @@ def _notation(
 def new_plan(
     columns: list[str], target: str, notation: Notation, settings: Settings, known: Schema | None
 ) -> Plan:
-    """Without kinds, but with what the settings and a model say of the reading of events."""
+    """A plan without kinds, but with what the settings and a model say of events."""
     plan = Plan(columns, target, notation, target_of(settings))
     plan.reads_events = settings.description.reads_events
     plan.stated_date_order = settings.date_order
@@ -107,7 +107,7 @@ def new_plan(
 
 
 def plan_training(
-    head: list[Cells],
+    head: list[RawBatch],
     settings: Settings,
     source: str,
     known: Schema | None,
@@ -176,7 +176,7 @@ def plan_training(
 
 
 def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
-    """Any of a new model's first rows may show the order of all their dates."""
+    """Settle the order of dates, which any of a new model's first rows may show."""
     for name, column in sample.columns.items():
         if plan.kind_of(name) != DATETIME or holds_times(column) or pa.types.is_nested(column.type):
             continue
@@ -217,7 +217,7 @@ def _are_numbers(column: Column | None, notation: Notation) -> bool:
     return bad is None and not np.isnan(numbers).all()
 
 
-def _adopt(known: Schema, plan: Plan, settings: Settings, first: Cells) -> None:
+def _adopt(known: Schema, plan: Plan, settings: Settings, first: RawBatch) -> None:
     if settings.target not in (None, known.target):
         [target, *_] = find_columns(
             (str(settings.target),), plan.columns, "--target", first.from_folders
@@ -276,7 +276,7 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
         notices.warn(f"the target is the last column, {target}; --target names another{hint}")
 
 
-def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
+def with_late_columns(plan: Plan, cells: RawBatch, notices: Notices) -> Plan:
     """A column that was empty or absent in the first rows takes the kind of its first value."""
     kinds, added = {}, plan.new_twins(cells)
     for name, column in plan.unsettled(cells):
@@ -299,7 +299,7 @@ def with_late_columns(plan: Plan, cells: Cells, notices: Notices) -> Plan:
 
 
 def plan_from(
-    schema: Schema, head: list[Cells], settings: Settings, plain: Notation, notices: Notices
+    schema: Schema, head: list[RawBatch], settings: Settings, plain: Notation, notices: Notices
 ) -> Plan:
     """A plan that reads a model's attributes and nothing else."""
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}

@@ -16,7 +16,7 @@ NUMERIC, NOMINAL, IGNORED = "numeric", "nominal", "ignored"
 
 
 @dataclass
-class Cells:
+class RawBatch:
     names: list[str]  # As the input spells them, until a plan has matched them to its own.
     columns: list[Column]
     n_rows: int
@@ -42,7 +42,7 @@ class Cells:
     may_lack_columns: bool = False  # It is one part of a table, whose columns may have changed.
     delimiter: str = ""  # Of delimited text. It is a hint for the decimal mark.
 
-    def renamed(self, names: list[str]) -> "Cells":
+    def renamed(self, names: list[str]) -> "RawBatch":
         if names == self.names:
             return self
         new = dict(zip(self.names, names, strict=True))
@@ -58,7 +58,7 @@ class Cells:
             not_targets=[new[name] for name in self.not_targets if name in new],
         )
 
-    def can_precede(self, other: "Cells") -> bool:
+    def can_precede(self, other: "RawBatch") -> bool:
         """Whether the two can be joined."""
         forms = [
             (
@@ -81,8 +81,8 @@ class Cells:
         return forms[0] == forms[1] and (is_same_form or all(a.type == b.type for a, b in pairs))
 
 
-def joined(parts: list[Cells]) -> Cells:
-    """Each block has a fixed cost, which many small files should share."""
+def joined(parts: list[RawBatch]) -> RawBatch:
+    """Each batch has a fixed cost, which many small files should share."""
     if len(parts) == 1:
         return parts[0]
     starts = [0, *itertools.accumulate(part.n_rows for part in parts)]

@@ -24,7 +24,7 @@ _LEAST_LACKING, _SHARE_LACKING = 128, 0.75
 
 
 def _word(text: str) -> str:
-    """One that the tokeniser neither splits nor folds."""
+    """The text as a word that the tokeniser neither splits nor folds."""
     return "k" + hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
@@ -37,7 +37,7 @@ def _words(name: str, value: float) -> Iterator[str]:
 
 
 def refuse_if_sparse(schema: Schema) -> None:
-    """For input with fixed columns, in which those keys would be lost."""
+    """Refuse a model of sparse keys for input with fixed columns, which would lose them."""
     if SPARSE_KEYS in schema.header.event_kinds:
         raise InputError(
             "this model has learned sparse dicts of tokens, so it takes only dict rows, in Python"
@@ -47,7 +47,7 @@ def refuse_if_sparse(schema: Schema) -> None:
 def with_sparse_keys_as_text(
     rows: Sequence[Mapping[Any, Any]], plan: Plan, nesting: Nesting, learns: bool
 ) -> tuple[Sequence[Mapping[Any, Any]], int]:
-    """Also returns how many rows come before the first sparse one."""
+    """The rows with their sparse keys as text, and how many come before the first such row."""
     known = {key(name) for name, kind in plan.kinds.items() if kind != IGNORED} - {SPARSE_KEYS}
     is_narrow = len(known) + (len(set().union(*rows)) if learns else 0) <= _LEAST_LACKING
     if is_narrow and not (learns and _has_objects(rows)):

@@ -19,7 +19,7 @@ from .numbers import read_numbers
 class Labels(NamedTuple):
     """Some cells of the target, once they are read."""
 
-    values: Array  # int32 places in `classes`, or float64 numbers; see `block.is_labelled`
+    values: Array  # int32 places in `classes`, or float64 numbers; see `parsed.is_labelled`
     classes: Sequence[str] = ()
     given: Mapping[str, Label] = {}  # Each class as it came, type and all.
     bad: Array | None = None  # bool: the cells that cannot be labels, if there are any
@@ -55,7 +55,7 @@ class Target(ABC):
         """Refuse, or warn of, a new model's first labels. `hint` names a likelier column."""
 
     def check_task(self, name: str, column: Column, notation: Notation) -> None:
-        """Where the user has left the task open: raise `OtherTaskError` if this one is wrong."""
+        """Raise `OtherTaskError` if the user has left the task open and this one is wrong."""
 
 
 def target_of(settings: Settings) -> Target:

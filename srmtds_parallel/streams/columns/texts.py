@@ -44,7 +44,7 @@ def _uuid_texts(column: Column) -> Column:
 
 
 def _spelled(column: Column) -> Column:
-    """As a text file would have the cells."""
+    """The cells as a text file would have them."""
     if pa.types.is_dictionary(column.type):
         return _spelled(column.dictionary).take(column.indices)
     if holds_uuids(column):
@@ -60,7 +60,7 @@ def _spelled(column: Column) -> Column:
 
 
 def _cleaned(column: Column, notation: Notation) -> Column:
-    """Without outer spaces, with one encoding of accents and blanks, and empty where missing."""
+    """The cells without outer spaces, in one encoding of accents and blanks; empty if missing."""
     pc, texts = compute(), _spelled(column)
     if _buffers(texts)[1].max(initial=0) > 127:
         texts = pc.replace_substring(pc.utf8_normalize(texts, "NFD"), "\u00a0", " ")

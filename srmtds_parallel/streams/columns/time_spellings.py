@@ -54,7 +54,7 @@ def _parsed(text: str, *formats: str) -> datetime | None:
 
 
 def _formats(text: str) -> dict[str, str]:
-    """By order, for a date whose parts have become numbers with blanks between them."""
+    """The formats of each order, for a date whose parts have become numbers between blanks."""
     parts = re.findall(r"\d+|[a-z]{3}", re.sub(r"(?<=\d)(st|nd|rd|th)", "", text))
     year = "%Y" if len(parts[-1]) == 4 else "%y"
     if "-w" in text:
@@ -78,7 +78,7 @@ def days_of(text: str) -> dict[str, int]:
 
 
 def usual_readings(text: str) -> dict[str, int]:
-    """Unless it is stated, a year of two digits comes first only between hyphens."""
+    """A date's likely readings. A year of two digits comes first only between hyphens."""
     return {
         order: day for order, day in days_of(text).items() if order != YEAR_FIRST or "-" in text
     }
@@ -86,7 +86,7 @@ def usual_readings(text: str) -> dict[str, int]:
 
 @functools.lru_cache(maxsize=2**13)
 def minutes_of(text: str) -> int | None:
-    """Since midnight, of a `clock` that is followed by its `half`."""
+    """The minutes since midnight of a `clock` that is followed by its `half`."""
     clock, half = text.rstrip("apm."), text.lstrip("0123456789:")[:1]
     clock = clock.zfill(4) if len(clock) == 3 else clock  # 130 is 01:30.
     if clock in ("24:00", "2400") and not half:

@@ -36,7 +36,6 @@ class Times(NamedTuple):
 
 
 def holds_times(column: Column) -> bool:
-    """By its type."""
     return bool(pa.types.is_temporal(column.type) and not _is_span(column.type))
 
 
@@ -45,7 +44,7 @@ def _is_span(kind: pa.DataType) -> bool:
 
 
 def share_of_times(texts: Column, notation: Notation) -> float:
-    """Of the cells of a column of text. Those that may well be something else do not count."""
+    """The share of a text column's cells that are times, and can hardly be anything else."""
     times, texts = read_times(texts, notation, settles=False), to_text(texts)
     is_time = ~np.isnan(times.minutes)
     n_present = np.count_nonzero(is_time if times.bad is None else is_time | times.bad)
@@ -79,7 +78,7 @@ def spans_by_order(column: Column, notation: Notation, order: str) -> tuple[floa
 def read_times(
     column: Column, notation: Notation, order: str | None = None, settles: bool = True
 ) -> Times:
-    """Without an `order`, the first date that can have only one `settles` it for later rows."""
+    """Read times. Without an `order`, the first unambiguous date `settles` it for later rows."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if holds_times(column):
@@ -216,7 +215,7 @@ def _is_empty(texts: Column) -> Array:
 
 
 def _days(dates: Column, order: str | None, settles: bool) -> Times:
-    """Their midnights."""
+    """The dates' midnights."""
     places, distinct = _distinct(dates)
     undated = {spellings.ANY_ORDER: int(UNDATED / _DAY)}
     readings = [spellings.usual_readings(text) if text else undated for text in distinct]

@@ -18,7 +18,7 @@ from ...support import quoted
 from ..columns.arrays import Column, compute, is_text, to_text
 from ..columns.naming import unique_names
 from ..columns.plan import Plan
-from ..columns.raw import IGNORED, NOMINAL, NUMERIC, Cells
+from ..columns.raw import IGNORED, NOMINAL, NUMERIC, RawBatch
 from ..columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..rows.limits import check_width
 from . import arff_rows
@@ -123,7 +123,7 @@ def _attribute(name: str, kind: str, where: str) -> _Attribute:
     return _Attribute(name, _KINDS[word], b"?", arff_rows.ANYTHING, date_order=order)
 
 
-def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:
+def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> RawBatch:
     """Most files take the quick way. The other is for chunks that it finds fault with."""
     cells, weights = None, list[float]()
     with contextlib.suppress(pa.ArrowInvalid):
@@ -141,7 +141,7 @@ def _parse(table: _Table, chunk: Chunk, plan: Plan | None) -> Cells:
 
 
 def _has_joined_lines(data: bytes, n_rows: int) -> bool:
-    """As a stray quote does."""
+    """Whether the parser has joined lines, as a stray quote makes it do."""
     if b"'" not in data:
         return False
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))

@@ -53,14 +53,14 @@ def declared_values(inside_braces: str) -> frozenset[bytes]:
 
 @dataclass(frozen=True)
 class Rewriter:
-    """Both ways return the text, and a weight for each line that is not empty if any has one."""
+    """Rewrites rows for the CSV parser. It returns the text, and any weights of the lines."""
 
     defaults: list[bytes]  # Of the attributes that a sparse row leaves out.
     patterns: list[re.Pattern[bytes] | frozenset[bytes]]  # What each attribute's values may be.
     has_percent: bool  # The header has values such as 10%, so there it starts no comment.
 
     def quickly(self, data: bytes) -> tuple[bytes, list[float]]:
-        """For rows with commas between their values."""
+        """Rewrite rows that have commas between their values."""
         data, weights = self._without_comments(data), list[float]()
         if b"{" in data:
             lines, weights = self._dense_lines(data.split(b"\n"))
@@ -83,7 +83,7 @@ class Rewriter:
         return (_COMMENT_AFTER_BLANK if is_careful else _COMMENT).sub(rb"\1", data)
 
     def _best_cut(self, line: bytes) -> bytes:
-        """Where Weka's reading leaves too few values, a `%` was part of one."""
+        """Cut off a line's comment. If Weka's way leaves too few values, a `%` was in one."""
         cut = self._without_comments(line)
         width = len(self.defaults)
         if len(cut) == len(line) or len(_BETWEEN_COMMAS.findall(cut)) >= width:

@@ -12,17 +12,17 @@ from ...support import key, plural
 from ..columns.naming import is_numbered, numbered
 from ..columns.nesting import Nesting
 from ..columns.plan import Plan
-from ..columns.raw import Cells
+from ..columns.raw import RawBatch
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
-ParseJob = Callable[[Plan | None], Cells]
+ParseJob = Callable[[Plan | None], RawBatch]
 Reader = Callable[[str, "ReadContext"], Iterator[ParseJob]]
 
 _MOST_ALIKE = 3  # Warnings of one kind. A folder may have thousands of files.
 
 
 class EmptyInputError(InputError):
-    """Among the parts of a folder that is no fault."""
+    """An input has no rows. Among the parts of a folder that is no fault."""
 
 
 @dataclass

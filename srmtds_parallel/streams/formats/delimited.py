@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...errors import InputError
 from ...support import key
 from ..columns.plan import Plan
-from ..columns.raw import Cells
+from ..columns.raw import RawBatch
 from .context import EmptyInputError, ParseJob, ReadContext
 from .dialect import Dialect
 from .headers import Top, read_top
@@ -46,7 +46,7 @@ def read_delimited(path: str, context: ReadContext) -> Iterator[ParseJob]:
             yield functools.partial(_parse, parser, chunk)
 
 
-def _parse(parser: RecordParser, chunk: Chunk, plan: Plan | None) -> Cells:
+def _parse(parser: RecordParser, chunk: Chunk, plan: Plan | None) -> RawBatch:
     cells = parser.parse(chunk, plan)
     cells.delimiter = parser.dialect.delimiter
     return cells

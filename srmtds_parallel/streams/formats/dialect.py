@@ -26,7 +26,7 @@ class Dialect:
         return {" ": "", "\t": "[ ]*+"}.get(self.delimiter, r"[ \t]*+")
 
     def _run_without(self, characters: str, also: str = "") -> str:
-        """Any text up to one of `characters` that is not escaped."""
+        """A pattern for any text up to one of `characters` that is not escaped."""
         if not self.escape:
             return f"(?:[^{characters}]++{also})*+" if also else f"[^{characters}]*+"
         escape = re.escape(self.escape)
@@ -63,7 +63,7 @@ class Dialect:
         return re.compile(self._well_formed(None).encode())
 
     def ordinary_records(self, width: int) -> re.Pattern[bytes]:
-        """Any number, each on one line, or else well-formed and of this width."""
+        """A pattern for records that are each on one line, or well-formed and of this width."""
         short = self._record(on_one_line=True)
         return re.compile(f"(?:{short}|{self._well_formed(width)})*+".encode())
 

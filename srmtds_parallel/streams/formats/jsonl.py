@@ -17,7 +17,7 @@ from ..columns.arrays import Column, view
 from ..columns.nesting import check_names, maps_among
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
 from ..columns.plan import Plan
-from ..columns.raw import NOMINAL, Cells
+from ..columns.raw import NOMINAL, RawBatch
 from ..rows import HASHED
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines
@@ -62,7 +62,7 @@ def leave_out_maps(first: Chunk, context: ReadContext) -> None:
             )
 
 
-def parse_chunk(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
+def parse_chunk(chunk: Chunk, context: ReadContext, plan: Plan | None) -> RawBatch:
     try:
         cells = _parse_with_arrow(chunk, context, plan)
     except (ValueError, pa.ArrowException):
@@ -76,14 +76,14 @@ def parse_chunk(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
     return cells
 
 
-def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
+def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> RawBatch:
     """Fast, but only for keys that keep one type and one spelling."""
     table = _read(chunk.data, None)
     if table.num_rows != count_lines(chunk.data) and table.num_rows != len(chunk.lines()):
         raise ValueError("objects and lines do not pair up")
     schema, [batch] = table.schema, table.to_batches()
     # Looking at each column's type takes longer than parsing a small file does.
-    last: tuple[Plan | None, Cells] | None = context.previous.get("jsonl")
+    last: tuple[Plan | None, RawBatch] | None = context.previous.get("jsonl")
     if last and last[0] is plan and schema.equals(last[1].form):
         return dataclasses.replace(
             last[1], columns=batch.columns, n_rows=len(batch), locate=chunk.locate
@@ -139,7 +139,7 @@ def _object(line: bytes) -> dict[str, Any] | None:
     return row if isinstance(row, dict) else None
 
 
-def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -> Cells:
+def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -> RawBatch:
     rows, faults = [], {}
     for line in chunk.lines():
         try:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...support import Array, quoted
 from ..columns.arrays import Column, compute, from_numpy, truths, view
-from ..columns.raw import NOMINAL, NUMERIC, Cells
+from ..columns.raw import NOMINAL, NUMERIC, RawBatch
 from ..rows.limits import check_width
 from ..values import TRUE_MINUS
 from .context import ParseJob, ReadContext
@@ -86,12 +86,12 @@ class _SparseRows:
         check_width(chunk.source, self.indexes.size + 1)
         self._rows, self._values = rows[is_pair], numbers[1::2]
 
-    def cells(self, start: int, stop: int, _: object) -> Cells:
+    def cells(self, start: int, stop: int, _: object) -> RawBatch:
         pairs = slice(*np.searchsorted(self._rows, [start, stop]))
         dense = np.zeros((self.indexes.size, stop - start))
         dense[self._columns[pairs], self._rows[pairs] - start] = self._values[pairs]
         declared = {str(index): NUMERIC for index in self.indexes} | {TARGET: NOMINAL}
-        return Cells(
+        return RawBatch(
             names=list(declared),
             columns=[*map(from_numpy, dense), self._labels[start:stop]],
             n_rows=stop - start,

@@ -21,7 +21,7 @@ from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.kinds import kind_of_type
 from ..columns.naming import unique_names
 from ..columns.objects import Values, cells_of_values, opened
-from ..columns.raw import IGNORED, NOMINAL, Cells
+from ..columns.raw import IGNORED, NOMINAL, RawBatch
 from ..rows.limits import check_width
 from ..values import Notation
 from .context import ParseJob, ReadContext
@@ -114,8 +114,10 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
             start += batch.num_rows
 
 
-def _all_cells(source: str, reader: Any, frame: _Frame, context: ReadContext, _: object) -> Cells:
-    """Of a small file. Decoding is most of the work, so it is left to the job's thread."""
+def _all_cells(
+    source: str, reader: Any, frame: _Frame, context: ReadContext, _: object
+) -> RawBatch:
+    """Read a small file whole. Decoding is most of the work, so the job's thread does it."""
     try:
         table = reader.read_all(use_threads=False)
     except OSError as error:
@@ -153,13 +155,13 @@ def _dictionaries(encoded: bytes) -> frozenset[str]:
 
 def _cells(
     source: str, batch: Any, start: int, frame: _Frame, context: ReadContext, _: object
-) -> Cells:
+) -> RawBatch:
     def locate(row: int) -> str:
         return f"{source}, row {start + row + 1}"
 
     schema, columns, n_rows = batch.schema, batch.columns, batch.num_rows
     # Looking at each column's type takes longer than reading a small file does.
-    last: tuple[_Frame, Any, Cells] | None = context.previous.get("parquet")
+    last: tuple[_Frame, Any, RawBatch] | None = context.previous.get("parquet")
     if last and last[0] == frame and schema.equals(last[1]):
         return dataclasses.replace(last[2], columns=columns, n_rows=n_rows, locate=locate)
     values = {}

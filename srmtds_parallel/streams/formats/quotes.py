@@ -26,7 +26,7 @@ class Wait(enum.Enum):
 
 
 def as_stray(line: bytes, delimiter: str, width: int) -> bytes:
-    """Without a line end."""
+    """Read a line, which has no line end, as if its quotes were stray."""
     return (_MARK + line[:200].hex() + (delimiter + _MARK[0]) * width).encode()
 
 
@@ -82,7 +82,7 @@ class RecordSplitter:
         return not (np.searchsorted(quotes, np.flatnonzero(text == ord("\n"))) % 2).any()
 
     def _is_stray(self, data: bytes, at: int, record: bytes | None, wait: Wait) -> bool:
-        """Of a quote that is open at the end of the line at `at`."""
+        """Whether the quote that is open at the end of the line at `at` is stray."""
         if record is None and (wait is Wait.END or len(data) - at > MAX_LINE_BYTES):
             return True
         if record is None and wait is Wait.MORE:

@@ -12,7 +12,7 @@ import pyarrow.csv
 from ...support import Array, plural, quoted
 from ..columns.arrays import Column, from_numpy, whole
 from ..columns.plan import Plan
-from ..columns.raw import NOMINAL, NUMERIC, Cells
+from ..columns.raw import NOMINAL, NUMERIC, RawBatch
 from ..values import Notation
 from .context import ReadContext
 from .dialect import Dialect
@@ -40,7 +40,7 @@ class RecordParser:
     _needs_care: bool = False  # Numbers here have needed the careful path, so go straight to it.
     _options: tuple[Plan, Any] | None = None  # The quick path's, for the last plan.
 
-    def parse(self, chunk: Chunk, plan: Plan | None) -> Cells:
+    def parse(self, chunk: Chunk, plan: Plan | None) -> RawBatch:
         data = self.dialect.tidy(chunk.data)
         if plan is not None and plan.notation.decimal is not None and not self._needs_care:
             try:
@@ -74,7 +74,7 @@ class RecordParser:
             decimal_point=decimal,
         )
 
-    def _parse_carefully(self, chunk: Chunk, data: bytes, has_failed: bool) -> Cells:
+    def _parse_carefully(self, chunk: Chunk, data: bytes, has_failed: bool) -> RawBatch:
         """Read every cell as text, and keep an empty row in the place of each ragged one."""
         ragged: list[Any] = []
         columns, n_rows = self._read(data, self._text_options, ragged)
@@ -129,7 +129,9 @@ class RecordParser:
             return batches[0].columns, table.num_rows
         return list(map(whole, table.columns)), table.num_rows
 
-    def _cells(self, chunk: Chunk, columns: list[Column], n: int, faults: dict[int, str]) -> Cells:
+    def _cells(
+        self, chunk: Chunk, columns: list[Column], n: int, faults: dict[int, str]
+    ) -> RawBatch:
         def locate(row: int) -> str:
             return f"{chunk.source}, line {self._records(chunk)[row][0]}"
 
@@ -145,12 +147,12 @@ class RecordParser:
 
         if self.dialect.quote == '"' and b'"' in chunk.data:
             self._warn_of_quotes(chunk, n, faults)
-        cells = Cells(self.names, columns, n, locate, faults, self.declared)
+        cells = RawBatch(self.names, columns, n, locate, faults, self.declared)
         cells.find_blanks, cells.has_quotes = find_blanks, True
         return cells
 
     def _warn_of_quotes(self, chunk: Chunk, n_rows: int, faults: dict[int, str]) -> None:
-        """Of those that may have been misread, though no row is ragged."""
+        """Warn of quotes that may have been misread, though no row is ragged."""
         delimiter, n_delimiters = self.dialect.delimiter.encode(), len(self.names) - 1
         if not faults and not self.dialect.escape and b"\\" in chunk.data:
             escaped = rb'\\"(?![\n"' + re.escape(delimiter) + b"])"

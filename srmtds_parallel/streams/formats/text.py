@@ -40,7 +40,7 @@ class Chunk(NamedTuple):
     unit: str = "line"  # What a line of `data` is in the source.
 
     def lines(self) -> list[bytes]:
-        """Those that are not blank."""
+        """The lines that are not blank."""
         return [line for line in self.data.split(b"\n") if line.strip()]
 
     def locate(self, row: int) -> str:
@@ -98,7 +98,7 @@ class _Pipe:
         self._poll.register(file, select.POLLIN)
 
     def wait(self, seconds: float) -> float:
-        """For something to read. Returns the time that is left."""
+        """Wait for something to read, and return the time that is left."""
         deadline = time.monotonic() + seconds
         return deadline - time.monotonic() if self._poll.poll(1000 * seconds) else 0
 
@@ -216,7 +216,7 @@ class Text:
         )
 
     def first_byte(self) -> bytes:
-        """That is not a blank. It stays to be read."""
+        """The first byte that is not a blank. It stays to be read."""
         while not self.ended and not self._buffer.strip():
             self._read(CHUNK_BYTES // 8)
         return self._buffer.lstrip()[:1]

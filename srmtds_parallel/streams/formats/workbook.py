@@ -14,7 +14,7 @@ import python_calamine as calamine
 from ...errors import InputError
 from ...support import Array, KnownNames, listing, quoted
 from ..columns.objects import cells_of_values, values_of
-from ..columns.raw import Cells
+from ..columns.raw import RawBatch
 from ..rows.limits import MAX_UNPACKED_BYTES, MAX_WORKBOOK_BYTES, check_width
 from ..values import Notation
 from .context import EmptyInputError, ParseJob, ReadContext
@@ -71,7 +71,7 @@ def _with_merged_cells(rows: Iterator[list[Any]], start: int, sheet: Any) -> Ite
 
 
 def _open_sheet(path: str, context: ReadContext) -> tuple[str, Any]:
-    """Its name for messages, and the sheet."""
+    """The sheet's name for messages, and the sheet."""
     name, data = display_name(path), read_whole(path, MAX_WORKBOOK_BYTES + 1, context)
     if len(data) > MAX_WORKBOOK_BYTES:
         raise InputError(f"{name} is over {MAX_WORKBOOK_BYTES >> 20} MB. {_SAVE_AS}")
@@ -133,7 +133,7 @@ def _choose_sheet(book: Any, source: str, context: ReadContext) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """As a spreadsheet shows it: a whole number has no fraction, and a date is text."""
+    """A value as a spreadsheet shows it: a whole number has no fraction, and a date is text."""
     if type(value) is float:
         return int(value) if value.is_integer() and abs(value) < 2**63 else value
     return value if isinstance(value, str | int) else str(value)
@@ -146,7 +146,7 @@ def _cells(
     first: int,
     context: ReadContext,
     _: object,
-) -> Cells:
+) -> RawBatch:
     def locate(row: int) -> str:
         return f"{source}, row {first + row}"
 

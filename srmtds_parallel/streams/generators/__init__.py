@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...errors import InputError
 from ...support import Array, values
 from ..columns.arrays import Column, from_numpy, from_texts, is_text
-from ..columns.raw import NOMINAL, NUMERIC, Cells
+from ..columns.raw import NOMINAL, NUMERIC, RawBatch
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
@@ -102,7 +102,7 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
     n_rows, seed = options.pop("rows"), options.pop("seed")
     every, width = options.pop("every", 0), options.pop("width", 0)
 
-    def generate(start: int, _: object) -> Cells:
+    def generate(start: int, _: object) -> RawBatch:
         random, n = np.random.default_rng([seed, start]), min(_SPAN_ROWS, n_rows - start)
         rows = np.arange(start, start + _SPAN_ROWS)
         rows_concepts = _concepts(random, rows, every, width)
@@ -110,7 +110,7 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
         columns = [_column(variable, n) for variable in variables]
         kinds = (NOMINAL if is_text(column) else NUMERIC for column in columns)
         declared = dict(zip((variable.name for variable in variables), kinds, strict=True))
-        return Cells(list(declared), columns, n, lambda row: spec, declared=declared)
+        return RawBatch(list(declared), columns, n, lambda row: spec, declared=declared)
 
     for start in range(0, n_rows, _SPAN_ROWS):
         context.share_read = start / n_rows

@@ -25,7 +25,7 @@ def waveform(n_attributes: int, span: RowSpan) -> list[Variable]:
 
 
 def led24(span: RowSpan, noise: float) -> list[Variable]:
-    """The same book: seven segments show a digit, beside 17 coin tosses. Drift moves them."""
+    """Breiman (1984): seven segments show a digit, beside 17 coin tosses. Drift moves them."""
     random, n = span.random, span.rows.size
     lit = np.array([[int(bit) for bit in digit] for digit in _DIGITS.split()], np.int32).T
     labels = random.integers(10, size=n)

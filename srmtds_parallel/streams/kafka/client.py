@@ -64,7 +64,7 @@ class Client:
         return str(words)
 
     def unreachable(self, error: Exception) -> SourceLostError:
-        """With the cause that the client reported last, such as a refused login."""
+        """An error with the cause that the client reported last, such as a refused login."""
         cause = self._last_error or self.words_of(error.args[0])
         return SourceLostError(f"cannot reach {self.address}: {cause}")
 

@@ -1,6 +1,6 @@
 """Fetching a topic's messages: where each partition starts, and what can go wrong on the way.
 
-The partitions are assigned, not shared out by a group, so only the `Position` says where to go on.
+The partitions are assigned, not shared out by a group, so only the `Offsets` says where to go on.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from ...settings import Settings
 from ...support import plural, quoted
 from .address import Address
 from .client import Client, read_properties
-from .position import Position
+from .position import Offsets
 
 _AT_ONCE, _POLL_SECONDS = 2000, 0.05
 _LOOK_SECONDS = 2.0  # For new partitions, and for whether the brokers are up.
@@ -28,7 +28,7 @@ class Consumer:
     """
 
     def __init__(
-        self, address: Address, settings: Settings, position: Position, notices: Notices
+        self, address: Address, settings: Settings, position: Offsets, notices: Notices
     ) -> None:
         properties = read_properties(settings.kafka_config)
         fixed: dict[str, Any] = {"enable.auto.commit": False, "enable.partition.eof": True}

@@ -9,7 +9,7 @@ from ...support import require
 Message = tuple[int, int, bytes | None, bool]
 
 
-class Position:
+class Offsets:
     def __init__(self) -> None:
         self.offsets: dict[int, int] = {}  # The next to use, by partition.
         self.n_rows = self.n_tombstones = 0

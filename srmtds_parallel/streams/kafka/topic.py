@@ -9,13 +9,13 @@ from ...notices import Notices
 from ...settings import Settings
 from ...support import plural, quoted
 from ..columns.plan import Plan
-from ..columns.raw import Cells
+from ..columns.raw import RawBatch
 from ..formats.context import ParseJob, ReadContext
 from ..formats.jsonl import leave_out_maps, parse_chunk
 from ..formats.text import CHUNK_BYTES, Chunk
 from .address import Address
 from .consuming import Consumer
-from .position import Message, Position
+from .position import Message, Offsets
 
 _ROWS_OF_A_BUSY_FETCH = 1000
 _SCHEMA_REGISTRY = "it starts with a zero byte, as Avro and Protobuf do under a schema registry"
@@ -23,12 +23,12 @@ _SCHEMA_REGISTRY = "it starts with a zero byte, as Avro and Protobuf do under a 
 
 class Topic:
     def __init__(self, path: str, settings: Settings, notices: Notices) -> None:
-        self.address, self.position, self._notices = Address.of(path), Position(), notices
+        self.address, self.position, self._notices = Address.of(path), Offsets(), notices
         self._consumer = Consumer(self.address, settings, self.position, notices)
         self._follows_group = False
 
     def follow_group(self, is_output_lasting: bool) -> None:
-        """Go on from the group's offsets, if there is a group. Only before the first block.
+        """Go on from the group's offsets, if there is a group. Only before the first batch.
 
         A file is written afresh, and so would lose the answers of earlier runs.
         """
@@ -72,7 +72,7 @@ class Topic:
         faults: dict[int, str],
         context: ReadContext,
         plan: Plan | None,
-    ) -> Cells:
+    ) -> RawBatch:
         def locate(row: int) -> str:
             return f"{self.address}, partition {places[row][0]}, offset {places[row][1]}"
 
@@ -91,7 +91,7 @@ class Topic:
             self._notices.warn(f"{self.address}: passed over {plural(n, 'tombstone')}")
 
     def state(self, n_rows: int) -> dict[str, Any]:
-        """For a checkpoint after so many rows."""
+        """The offsets for a checkpoint after `n_rows`."""
         self.position.reach(n_rows)
         return {"topic": self.address.topic} | self.position.state()
 

@@ -12,7 +12,7 @@ from ...settings import Settings
 from ...support import compression_of, format_of
 from .. import generators
 from ..columns.arrays import Column, compute, from_texts
-from ..columns.raw import Cells
+from ..columns.raw import RawBatch
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ReadContext
 from .files import open_output
@@ -21,7 +21,7 @@ from .text_tables import CsvWriter
 
 
 @contextlib.contextmanager
-def _open_arff(path: str, first: Cells) -> Iterator[TableWriter]:
+def _open_arff(path: str, first: RawBatch) -> Iterator[TableWriter]:
     lines = ["@relation generated"]
     for name, column in zip(first.names, first.columns, strict=True):
         kind = "string" if column.type == pa.string() else "numeric"

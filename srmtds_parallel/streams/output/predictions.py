@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ...support import Array, format_of
 from ..columns.arrays import Column, from_texts, is_text
-from ..rows import Block
+from ..rows import ParsedBatch
 from ..values import as_text
 from .reasons import Reasons, reason_names
 from .tables import TableWriter, open_table
@@ -35,15 +35,15 @@ class PredictionColumns(Protocol):
         """A row that is not good gets nulls."""
 
     def explained(self, predictions: Array) -> Array:
-        """For each row, the column of its prediction that --explain is about."""
+        """The column of each row's prediction that --explain is about."""
 
 
 class PredictionWriter:
     def __init__(self, table: TableWriter, output: Output, own: PredictionColumns) -> None:
         self._table, self._output, self._own = table, output, own
 
-    def write(self, block: Block, predictions: Array, reasons: Reasons | None) -> None:
-        is_good, kept = block.good_rows(), block.kept.values()
+    def write(self, parsed: ParsedBatch, predictions: Array, reasons: Reasons | None) -> None:
+        is_good, kept = parsed.good_rows(), parsed.kept.values()
         columns = list(map(_as_written, kept) if format_of(self._output.path) == "csv" else kept)
         columns += self._own.columns(predictions, is_good)
         columns += reasons.columns(self._output.n_reasons, is_good) if reasons else []
@@ -64,7 +64,7 @@ def open_predictions(
 
 
 def _apart_from(own: list[str], kept: list[str]) -> list[str]:
-    """Only CSV can have one name twice."""
+    """Rename the columns whose names are taken, since only CSV can have one name twice."""
     names: list[str] = []
     for name in kept:
         while name in own or name in names:
@@ -74,7 +74,7 @@ def _apart_from(own: list[str], kept: list[str]) -> list[str]:
 
 
 def _as_written(column: Column) -> Column:
-    """For CSV: text loses its outer spaces, and a whole float keeps its `.0`."""
+    """A column as CSV has it: text loses its outer spaces, and a whole float keeps its `.0`."""
     if not is_text(column) and not pa.types.is_floating(column.type):
         return column
     return from_texts([None if x is None else as_text(x).strip() for x in column.to_pylist()])

@@ -28,7 +28,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def _spelled(column: Column, spell: Callable[[Any], str]) -> Column:
-    """As text, with `spell` called once for each different value that is not a number."""
+    """A column as text, with `spell` called once for each different value that is no number."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column.cast(pa.string())
     if is_text(column) and not pa.types.is_dictionary(column.type):
@@ -53,7 +53,7 @@ def _lines(pieces: list[Column | str], for_null: str) -> Any:
 
 
 class CsvWriter:
-    """Unless `raw`, text that a spreadsheet would run as a formula gets an apostrophe."""
+    """Writes CSV. Unless `raw`, text that a spreadsheet runs as a formula gets an apostrophe."""
 
     def __init__(self, file: Any, names: list[str], delimiter: str, raw: bool) -> None:
         self._file, self._delimiter, self._raw = file, delimiter, raw

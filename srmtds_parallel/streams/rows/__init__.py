@@ -1,7 +1,7 @@
-"""Rows as numbers: blocks, the schema that turns them into batches, and rows put on disk."""
+"""Rows as numbers: parsed batches, the schema that encodes them, and rows put on disk."""
 
 from .codes import Codes
-from .encoded import Batch
+from .encoded import EncodedBatch
 from .parsed import (
     DATETIME,
     EVENT_KINDS,
@@ -10,9 +10,9 @@ from .parsed import (
     NO_LABEL,
     TEXT,
     UNDATED,
-    Block,
     Fault,
     Header,
+    ParsedBatch,
     are_numbers,
     attribute_order,
     first_rows,

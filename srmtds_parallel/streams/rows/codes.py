@@ -37,7 +37,7 @@ class Codes:
         return self._by_meaning.get(meaning(name)) if code is None else code
 
     def recognise(self, name: str) -> int | None:
-        """For rows that are not learned: an unknown `7` or `0.5` is a known `007` or `0.50`.
+        """A name's code in rows that are not learned, where `7` or `0.5` is `007` or `0.50`.
 
         A format with types has lost such spellings. Learning keeps them apart, as codes may differ
         by nothing else.
@@ -48,7 +48,7 @@ class Codes:
         return equal[0] if len(equal) == 1 else None
 
     def find_loosely(self, name: str) -> int | None:
-        """For a name that a user typed: also the only one that it resembles."""
+        """The code of a name that a user typed, or of the only one that it resembles."""
         if (code := self.recognise(name)) is not None:
             return code
         alike = self.spellings.get(loosely(name), [])

@@ -10,7 +10,7 @@ from .parsed import are_numbers
 from .tokens import Tokens
 
 
-class Batch(NamedTuple):
+class EncodedBatch(NamedTuple):
     values: Array  # float64 (attributes, rows); NaN is missing
     labels: Array  # (rows,): int32 codes of classes, or float64 numbers
     weights: Array | None = None  # float64 (rows,)
@@ -21,21 +21,23 @@ class Batch(NamedTuple):
         """The groups by which rows are weighed and sampled: their classes, or one for all."""
         return np.zeros(self.labels.size, np.int32) if are_numbers(self.labels) else self.labels
 
-    def part(self, start: int, stop: int) -> "Batch":
+    def part(self, start: int, stop: int) -> "EncodedBatch":
         rows = slice(start, stop)
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
-        return Batch(self.values[:, rows], self.labels[rows], weights, tokens)
+        return EncodedBatch(self.values[:, rows], self.labels[rows], weights, tokens)
 
-    def to_learn(self, weights: Array) -> "Batch":
-        """With contiguous values, these weights in fixed point, and labels that may be changed."""
-        return Batch(np.ascontiguousarray(self.values), self.labels.copy(), weights, self.tokens)
+    def to_learn(self, weights: Array) -> "EncodedBatch":
+        """A copy to learn: contiguous values, fixed-point weights and labels that may change."""
+        return EncodedBatch(
+            np.ascontiguousarray(self.values), self.labels.copy(), weights, self.tokens
+        )
 
     def tokens_of(self, attribute: int) -> Tokens:
         return self.tokens.get(attribute) or Tokens.none(self.labels.size)
 
     @staticmethod
-    def joined(parts: list["Batch"], n_attributes: int) -> "Batch":
+    def joined(parts: list["EncodedBatch"], n_attributes: int) -> "EncodedBatch":
         """Attributes that came after a part are missing in it."""
         if len(parts) == 1 and len(parts[0].values) == n_attributes:
             return parts[0]
@@ -55,6 +57,6 @@ class Batch(NamedTuple):
             for at in sorted({at for part in parts for at in part.tokens})
         }
         if all(part.weights is None for part in parts):
-            return Batch(values, labels, None, tokens)
+            return EncodedBatch(values, labels, None, tokens)
         weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
-        return Batch(values, labels, np.concatenate(weights), tokens)
+        return EncodedBatch(values, labels, np.concatenate(weights), tokens)

@@ -1,4 +1,4 @@
-"""Hashes that depend on a row's number, never on the block that it came in."""
+"""Hashes that depend on a row's number, never on the batch that it came in."""
 
 import numpy as np
 

@@ -7,7 +7,7 @@ MAX_CLASSES = 1000
 MAX_TARGET = 1e300  # In size, for regression. Sums of such errors stay finite.
 MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as missing.
 # A learner that reads events hashes a nominal column as well once it has more than so many
-# categories. Its trees go on to tell them apart, up to the number of a boosted chain's bins.
+# categories. Its trees go on to tell them apart, up to the number of a booster's bins.
 UNHASHED_CATEGORIES, MAX_CATEGORIES_BESIDE_HASHING = 128, 255
 MAX_TOKENS = 2048  # Of one text. Later ones are passed over.
 MAX_LINE_BYTES = 16 * 2**20

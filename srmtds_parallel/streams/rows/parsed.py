@@ -1,4 +1,4 @@
-"""A block: some rows as they were read, with their own dictionaries of categories and classes."""
+"""A batch: some rows as they were read, with their own dictionaries of categories and classes."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from .tokens import Tokens
 
 NO_LABEL = -1
 
-# The kinds of column that logged events have. A block's value for a time is in minutes since 1970,
+# The kinds of column that logged events have. A batch's value for a time is in minutes since 1970,
 # and for the others it is a hash.
 DATETIME, TEXT, HASHED = EVENT_KINDS = "datetime", "text", "hashed"
 UNDATED = -1440.0 * 2**31  # The midnight of a time of day that has no date. No date is as early.
@@ -61,20 +61,20 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class ParsedBatch:
     names: list[str]
     categories: list[list[str] | None]  # For each column; None unless it is nominal.
     values: Array  # float64 (columns, rows): numbers, or places in `categories`; NaN is missing
     classes: list[str]
     labels: Array  # (rows,): int32 places in `classes`, or float64 numbers; see `is_labelled`
     weights: Array | None = None  # float64 (rows,)
-    absent: float = np.nan  # The value of a column that the block lacks: 0 in sparse input.
+    absent: float = np.nan  # The value of a column that the batch lacks: 0 in sparse input.
     bad: Array | None = None  # bool (rows,): rows that could not be read
     fault: Fault | None = None  # Of the first of them.
     kept: dict[str, Any] = field(default_factory=dict)  # Arrow columns to copy to the output.
     is_complete: bool = False  # It is known that no value is missing.
     header: Header | None = None
-    given_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
+    raw_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
     # The order that a column's dates were read in, and from which row. A part has none of these.
     date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Block:
     def __len__(self) -> int:
         return self.labels.size
 
-    def __getitem__(self, rows: slice | Array) -> "Block":
+    def __getitem__(self, rows: slice | Array) -> "ParsedBatch":
         """The rows of a slice, or at some indexes."""
         values = self.values[:, rows] if isinstance(rows, slice) else _taken(self.values, rows)
         return dataclasses.replace(
@@ -100,10 +100,10 @@ class Block:
         """A new mask of those that could be read."""
         return np.ones(len(self), np.bool_) if self.bad is None else ~self.bad
 
-    def where(self, mask: Array) -> "Block":
+    def where(self, mask: Array) -> "ParsedBatch":
         return self if mask.all() else self[np.flatnonzero(mask)]
 
-    def split_at_multiples(self, period: int | None, position: int) -> Iterator["Block"]:
+    def split_at_multiples(self, period: int | None, position: int) -> Iterator["ParsedBatch"]:
         """Parts that end wherever the row count, `position` so far, is a multiple of `period`."""
         start = 0
         while start < len(self):
@@ -133,7 +133,9 @@ def attribute_order(name: str) -> tuple[str, str]:
     return key(name), name
 
 
-IDLE = Block([], [], np.empty((0, 0)), [], np.empty(0, np.int32))  # A live source has no rows yet.
+IDLE = ParsedBatch(
+    [], [], np.empty((0, 0)), [], np.empty(0, np.int32)
+)  # A live source has no rows yet.
 
 
 def recode(codes: Array, table: list[float] | Array) -> Array:

@@ -15,7 +15,7 @@ from ...notices import Notices
 from ...support import Array, quoted, share
 from ..values import Label, as_number, labels_for, looks_continuous
 from .codes import Codes
-from .encoded import Batch
+from .encoded import EncodedBatch
 from .limits import (
     MAX_CATEGORIES,
     MAX_CATEGORIES_BESIDE_HASHING,
@@ -23,7 +23,7 @@ from .limits import (
     UNHASHED_CATEGORIES,
     check_width,
 )
-from .parsed import NO_LABEL, Block, Header, are_numbers, attribute_order, recode
+from .parsed import NO_LABEL, Header, ParsedBatch, are_numbers, attribute_order, recode
 from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
@@ -48,7 +48,7 @@ class Attribute:
 def _warn_if_all_unknown(
     attribute: Attribute, table: list[float], codes: Array, names: list[str], notices: Notices
 ) -> None:
-    """Then the column is most likely spelled otherwise than in training."""
+    """Warn if no category is known: the column is likely spelled otherwise than in training."""
     known = attribute.categories.names if attribute.categories else []
     if (
         not any(code < len(known) for code in table)
@@ -73,7 +73,7 @@ class Schema:
     header: Header = field(default_factory=Header)
     attributes: list[Attribute] = field(default_factory=list)
     classes: Codes = field(default_factory=Codes)
-    given_labels: dict[str, Label] = field(default_factory=dict)  # Of classes that came typed.
+    raw_labels: dict[str, Label] = field(default_factory=dict)  # Of classes that came typed.
 
     @property
     def target(self) -> str:
@@ -81,13 +81,13 @@ class Schema:
 
     @property
     def columns(self) -> list[str]:
-        """All of the training table's, in its order, and then the attributes that came later."""
+        """The training table's columns in its order, and then the attributes that came later."""
         names = [*self.header.columns, *(attribute.name for attribute in self.attributes)]
         return list(dict.fromkeys(names))
 
     @property
     def attribute_names(self) -> list[str]:
-        """In the table's order."""
+        """The attributes' names in the table's order."""
         return self.in_table_order(attribute.name for attribute in self.attributes)
 
     @property
@@ -98,7 +98,7 @@ class Schema:
 
     @property
     def empty(self) -> list[str]:
-        """Those of `ignored` that only await a value."""
+        """The `ignored` columns that only await a value."""
         return [name for name in self.ignored if name not in self.header.left_out]
 
     @property
@@ -107,23 +107,23 @@ class Schema:
 
     @property
     def n_strata(self) -> int:
-        """See `Batch.strata`."""
+        """The number of groups that `EncodedBatch.strata` sorts rows into."""
         return 1 if self.has_numeric_target else len(self.classes.names)
 
     @property
     def labels(self) -> list[Label]:
         """The classes as they were given."""
-        return labels_for(self.classes.names, self.given_labels)
+        return labels_for(self.classes.names, self.raw_labels)
 
     @property
     def has_question_mark(self) -> bool:
-        """As a category or a class."""
+        """Whether `?` is a category or a class."""
         every = [self.classes, *(attribute.categories for attribute in self.attributes)]
         return any(codes and "?" in codes.numbers for codes in every)
 
     @property
     def n_categories(self) -> list[int | None]:
-        """None for an attribute that is not nominal."""
+        """The number of each attribute's categories; None if it is not nominal."""
         return [len(a.categories.names) if a.categories else None for a in self.attributes]
 
     @property
@@ -132,7 +132,7 @@ class Schema:
 
     @property
     def event_places(self) -> list[int]:
-        """Of the times, identifiers and texts, and the categories that are hashed as well."""
+        """The places of times, identifiers, texts and the categories that are hashed as well."""
         attributes = enumerate(self.attributes)
         return [at for at, a in attributes if a.event_kind or self.has_hashed_categories(a)]
 
@@ -146,37 +146,42 @@ class Schema:
         n_categories = len(attribute.categories.names) if attribute.categories else 0
         return self.header.hashes_categories and n_categories > UNHASHED_CATEGORIES
 
-    def learn(self, block: Block, notices: Notices) -> Batch:
+    def learn(self, parsed: ParsedBatch, notices: Notices) -> EncodedBatch:
         """Encode labelled training rows, and take in whatever is new in them.
 
-        A block that is refused adds no class, attribute or category.
+        A batch that is refused adds no class, attribute or category.
         """
-        self.header = block.header or self.header
-        added = self._new_columns(block)
-        labels = block.labels if are_numbers(block.labels) else self._learn_classes(block, notices)
+        self.header = parsed.header or self.header
+        added = self._new_columns(parsed)
+        labels = (
+            parsed.labels if are_numbers(parsed.labels) else self._learn_classes(parsed, notices)
+        )
         for _, column in added:
-            name, codes = block.names[column], None if block.categories[column] is None else Codes()
+            name, codes = (
+                parsed.names[column],
+                None if parsed.categories[column] is None else Codes(),
+            )
             self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
-        newly_hashed = self._learn_categories(block, notices) if any(block.categories) else []
-        values, _, _, tokens = self.encode(block, notices)
+        newly_hashed = self._learn_categories(parsed, notices) if any(parsed.categories) else []
+        values, _, _, tokens = self.encode(parsed, notices)
         for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
             first = int((values[at] >= UNHASHED_CATEGORIES).argmax())
             tokens = {**tokens, at: tokens[at].from_row(first)}
         first_value_rows = [row for row, _ in added]
-        if block.absent == 0:  # Zeros before an attribute's first row are not yet its values.
-            values = values.copy() if first_value_rows and values is block.values else values
+        if parsed.absent == 0:  # Zeros before an attribute's first row are not yet its values.
+            values = values.copy() if first_value_rows and values is parsed.values else values
             for row, at in zip(
                 first_value_rows,
                 range(len(values) - len(first_value_rows), len(values)),
                 strict=True,
             ):
                 values[at, :row] = np.nan
-        return Batch(values, labels, block.weights, tokens)
+        return EncodedBatch(values, labels, parsed.weights, tokens)
 
-    def _learn_classes(self, block: Block, notices: Notices) -> Array:
+    def _learn_classes(self, parsed: ParsedBatch, notices: Notices) -> Array:
         """Returns the labels in the schema's codes."""
         n_known = len(self.classes.names)
-        if not self.classes.learn(block.classes, block.labels, MAX_CLASSES, self.target, notices):
+        if not self.classes.learn(parsed.classes, parsed.labels, MAX_CLASSES, self.target, notices):
             look_numeric = None not in map(as_number, self.classes.names)
             self.classes = Codes(self.classes.names[:n_known])
             raise InputError(
@@ -184,29 +189,29 @@ class Schema:
                 "which is the limit. Is it the right column?"
                 + (" If it is a quantity, use --task regression" if look_numeric else "")
             )
-        names, given = self.classes.names, block.given_labels
-        self.given_labels |= {name: given[name] for name in names[n_known:] if name in given}
+        names, given = self.classes.names, parsed.raw_labels
+        self.raw_labels |= {name: given[name] for name in names[n_known:] if name in given}
         if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
             notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
         table = [
-            NO_LABEL if code is None else code for code in map(self.classes.find, block.classes)
+            NO_LABEL if code is None else code for code in map(self.classes.find, parsed.classes)
         ]
-        return np.array(table, np.int32).take(block.labels)
+        return np.array(table, np.int32).take(parsed.labels)
 
-    def _learn_categories(self, block: Block, notices: Notices) -> list[int]:
+    def _learn_categories(self, parsed: ParsedBatch, notices: Notices) -> list[int]:
         """Returns the attributes that now have so many that they are hashed."""
         newly_hashed, most = [], self.most_categories
-        for at, column in enumerate(self._columns_in(block)):
+        for at, column in enumerate(self._columns_in(parsed)):
             attribute = self.attributes[at]
             codes, names = (
                 attribute.categories,
-                None if column is None else block.categories[column],
+                None if column is None else parsed.categories[column],
             )
             if codes is None or names is None or codes.is_full:
                 continue
             was_hashed, n_before = self.has_hashed_categories(attribute), len(codes.names)
             codes.is_full = not codes.learn(
-                names, block.values[column], most, attribute.name, notices
+                names, parsed.values[column], most, attribute.name, notices
             )
             if self.has_hashed_categories(attribute):
                 newly_hashed += [] if was_hashed else [at]
@@ -220,21 +225,21 @@ class Schema:
                 )
         return newly_hashed
 
-    def encode(self, block: Block, notices: Notices) -> Batch:
-        """With the block's own labels, and no weights."""
-        columns = self._columns_in(block)
-        is_as_it_is = not any(block.categories) and not block.tokens
-        if is_as_it_is and columns == list(range(len(block.names))):
-            return Batch(block.values, block.labels)
-        values, tokens = np.empty((len(columns), len(block))), dict[int, Tokens]()
+    def encode(self, parsed: ParsedBatch, notices: Notices) -> EncodedBatch:
+        """Encode a batch with its own labels, and no weights."""
+        columns = self._columns_in(parsed)
+        is_as_it_is = not any(parsed.categories) and not parsed.tokens
+        if is_as_it_is and columns == list(range(len(parsed.names))):
+            return EncodedBatch(parsed.values, parsed.labels)
+        values, tokens = np.empty((len(columns), len(parsed))), dict[int, Tokens]()
         tables: dict[int, list[float]] = {}
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
             codes, names = (
                 attribute.categories,
-                None if column is None else block.categories[column],
+                None if column is None else parsed.categories[column],
             )
-            if column is not None and attribute.name in block.tokens:
-                tokens[at] = block.tokens[attribute.name]
+            if column is not None and attribute.name in parsed.tokens:
+                tokens[at] = parsed.tokens[attribute.name]
             if codes is not None and names is not None:
                 tables[at] = [codes.code(name, self.most_categories) for name in names]
                 codes.warn_of_unknown(names, attribute.name, notices)
@@ -242,9 +247,9 @@ class Schema:
         def fill(places: range) -> None:
             for at in places:
                 if (column := columns[at]) is None:
-                    values[at] = np.nan if self.attributes[at].event_kind else block.absent
+                    values[at] = np.nan if self.attributes[at].event_kind else parsed.absent
                 else:
-                    own = block.values[column]
+                    own = parsed.values[column]
                     values[at] = recode(own, tables[at]) if at in tables else own
 
         share(fill, len(columns), values.size)
@@ -252,21 +257,21 @@ class Schema:
             attribute, column = self.attributes[at], columns[at] or 0
             if not self.has_hashed_categories(attribute):
                 _warn_if_all_unknown(
-                    attribute, table, values[at], block.categories[column] or [], notices
+                    attribute, table, values[at], parsed.categories[column] or [], notices
                 )
             elif at not in tokens:
                 tokens[at] = tokens_of_categories(
-                    block.categories[column] or [], block.values[column]
+                    parsed.categories[column] or [], parsed.values[column]
                 )
-        return Batch(values, block.labels, None, tokens)
+        return EncodedBatch(values, parsed.labels, None, tokens)
 
-    def decode(self, batch: Batch) -> Block:
+    def decode(self, batch: EncodedBatch) -> ParsedBatch:
         names = [attribute.name for attribute in self.attributes]
         categories = [a.categories.names if a.categories else None for a in self.attributes]
         tokens = {names[at]: each for at, each in batch.tokens.items()}
         columns = names, categories, batch.values
         labelled = self.classes.names, batch.labels, batch.weights
-        return Block(*columns, *labelled, tokens=tokens)
+        return ParsedBatch(*columns, *labelled, tokens=tokens)
 
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
@@ -275,30 +280,32 @@ class Schema:
             for a, n in zip(self.attributes, n_categories, strict=False)
         ]
         classes = Codes(self.classes.names[:n_classes])
-        given = {name: x for name, x in self.given_labels.items() if name in classes.numbers}
-        return replace(self, attributes=attributes, classes=classes, given_labels=given)
+        given = {name: x for name, x in self.raw_labels.items() if name in classes.numbers}
+        return replace(self, attributes=attributes, classes=classes, raw_labels=given)
 
     def become(self, other: "Schema") -> None:
-        """In place, for the sake of those that hold this object."""
+        """Take on another schema in place, for the sake of those that hold this object."""
         vars(self).update(vars(other))
 
     def copy(self) -> "Schema":
         attributes = [
             replace(a, categories=a.categories and a.categories.copy()) for a in self.attributes
         ]
-        classes, given = self.classes.copy(), dict(self.given_labels)
-        return replace(self, attributes=attributes, classes=classes, given_labels=given)
+        classes, given = self.classes.copy(), dict(self.raw_labels)
+        return replace(self, attributes=attributes, classes=classes, raw_labels=given)
 
-    def _columns_in(self, block: Block) -> list[int | None]:
-        places = {name: column for column, name in enumerate(block.names)}
+    def _columns_in(self, parsed: ParsedBatch) -> list[int | None]:
+        places = {name: column for column, name in enumerate(parsed.names)}
         return [places.get(attribute.name) for attribute in self.attributes]
 
-    def _new_columns(self, block: Block) -> list[tuple[int, int]]:
-        """The row and column of each first value in `block`, in the order of new attributes."""
+    def _new_columns(self, parsed: ParsedBatch) -> list[tuple[int, int]]:
+        """The row and column of each first value in `parsed`, in the order of new attributes."""
         known, found = {attribute.name for attribute in self.attributes}, []
-        for column, name in enumerate(block.names):
+        for column, name in enumerate(parsed.names):
             if name not in known:
-                present = ~np.isnan(block.values[column]) & (block.values[column] != block.absent)
+                present = ~np.isnan(parsed.values[column]) & (
+                    parsed.values[column] != parsed.absent
+                )
                 if present.any():
                     found.append((int(present.argmax()), attribute_order(name), column))
         check_width("the input", len(known) + len(found) + 1, "; ignore some")

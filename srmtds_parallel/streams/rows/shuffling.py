@@ -13,7 +13,7 @@ import numpy as np
 from ...support import Array
 from ..values import Label
 from .hashing import row_hashes
-from .parsed import IDLE, Block, Header, are_numbers, recode
+from .parsed import IDLE, Header, ParsedBatch, are_numbers, recode
 from .spool import Spool, writing_temporarily
 from .tokens import Tokens
 
@@ -52,21 +52,21 @@ class Shuffler:
         self._names: list[str] = []
         self._categories: list[dict[str, int] | None] = []
         self._classes: dict[str, int] = {}
-        self._given_labels: dict[str, Label] = {}
+        self._raw_labels: dict[str, Label] = {}
         self._absent, self._weighted = np.nan, False
         self._label_dtype = IDLE.labels.dtype
         self._header: Header | None = None
         self._waiting: list[_Rows] = []
         self._runs: list[_Run] = []
 
-    def shuffled(self, blocks: Iterable[Block]) -> Generator[Block, None, None]:
-        """The rows of labelled blocks in a new order, with empty blocks while it takes them in."""
+    def shuffled(self, batches: Iterable[ParsedBatch]) -> Generator[ParsedBatch, None, None]:
+        """Labelled rows in a new order, with empty batches while it takes them in."""
         with contextlib.closing(Spool()) as spool:
             self._file = spool.file
-            for whole in blocks:
-                for block in whole.split_at_multiples(WINDOW, self._position):
-                    self._waiting.append(_Rows(self._records(block), block.tokens))
-                    self._position += len(block)
+            for whole in batches:
+                for parsed in whole.split_at_multiples(WINDOW, self._position):
+                    self._waiting.append(_Rows(self._records(parsed), parsed.tokens))
+                    self._position += len(parsed)
                     if sum(rows.n_bytes for rows in self._waiting) > _RUN_BYTES:
                         self._write_run()
                     if self._position % WINDOW == 0:
@@ -74,23 +74,23 @@ class Shuffler:
                 yield IDLE
             yield from self._read_back()
 
-    def _records(self, block: Block) -> Array:
-        """A block's rows, in codes that hold for all blocks."""
-        self._absent, self._weighted = block.absent, self._weighted or block.weights is not None
-        self._given_labels = block.given_labels | self._given_labels
-        self._header = block.header
-        for name, categories in zip(block.names, block.categories, strict=True):
+    def _records(self, parsed: ParsedBatch) -> Array:
+        """A batch's rows, in codes that hold for all batches."""
+        self._absent, self._weighted = parsed.absent, self._weighted or parsed.weights is not None
+        self._raw_labels = parsed.raw_labels | self._raw_labels
+        self._header = parsed.header
+        for name, categories in zip(parsed.names, parsed.categories, strict=True):
             if self._places.setdefault(name, len(self._names)) == len(self._names):
                 self._names.append(name)
                 self._categories.append(None if categories is None else {})
-        records = np.full((len(block), _N_EXTRA + len(self._names)), block.absent)
-        records[:, _HASH] = row_hashes(self._seed, self._position, len(block)).view(np.float64)
-        labels, self._label_dtype = block.labels, block.labels.dtype
+        records = np.full((len(parsed), _N_EXTRA + len(self._names)), parsed.absent)
+        records[:, _HASH] = row_hashes(self._seed, self._position, len(parsed)).view(np.float64)
+        labels, self._label_dtype = parsed.labels, parsed.labels.dtype
         records[:, _LABEL] = (
-            labels if are_numbers(labels) else _in_codes(labels, block.classes, self._classes)
+            labels if are_numbers(labels) else _in_codes(labels, parsed.classes, self._classes)
         )
-        records[:, _WEIGHT] = 1 if block.weights is None else block.weights
-        for name, names, values in zip(block.names, block.categories, block.values, strict=True):
+        records[:, _WEIGHT] = 1 if parsed.weights is None else parsed.weights
+        for name, names, values in zip(parsed.names, parsed.categories, parsed.values, strict=True):
             place = self._places[name]
             if names is not None and (codes := self._categories[place]) is not None:
                 values = _in_codes(values, names, codes)
@@ -138,13 +138,13 @@ class Shuffler:
         tokens = {name: Tokens.of(*map(read, sections)) for name, sections in run.tokens.items()}
         return _Rows(read(run.records).reshape(-1, run.width), tokens)
 
-    def _read_back(self) -> Iterator[Block]:
+    def _read_back(self) -> Iterator[ParsedBatch]:
         self._write_run()
         step = max(1, _N_BUCKETS // (4 * len(self._runs)))
         for low in range(0, _N_BUCKETS, step):
             high = min(low + step, _N_BUCKETS)
             records, tokens = self._sorted([self._read(run, low, high) for run in self._runs])
-            yield Block(
+            yield ParsedBatch(
                 names=list(self._names),
                 categories=[None if codes is None else list(codes) for codes in self._categories],
                 values=np.ascontiguousarray(records[:, _N_EXTRA:].T),
@@ -153,7 +153,7 @@ class Shuffler:
                 weights=records[:, _WEIGHT].copy() if self._weighted else None,
                 absent=self._absent,
                 header=self._header,
-                given_labels=self._given_labels,
+                raw_labels=self._raw_labels,
                 tokens=tokens,
             )
         self._runs = []

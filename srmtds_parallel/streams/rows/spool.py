@@ -1,4 +1,4 @@
-"""Blocks put aside in a file, to be read back later."""
+"""Batches put aside in a file, to be read back later."""
 
 import contextlib
 import struct
@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import RunError, explain
 from ...support import Array, require, within
 from .limits import MAX_TARGET, MAX_TOKENS
-from .parsed import Block, are_numbers
+from .parsed import ParsedBatch, are_numbers
 from .tokens import Tokens
 
 _LENGTH = struct.Struct("<Q")
@@ -33,27 +33,27 @@ def writing_temporarily(what: str) -> Iterator[None]:
 
 
 class Spool:
-    """By default the file has no name, so nothing is left behind however the process ends."""
+    """Batches on disk. By default the file has no name, so even a kill leaves nothing behind."""
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
         self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
 
-    def write(self, block: Block) -> None:
-        codes, classes, numbers = block.labels, block.classes, []
+    def write(self, parsed: ParsedBatch) -> None:
+        codes, classes, numbers = parsed.labels, parsed.classes, []
         if are_numbers(codes):
-            codes, classes, numbers = np.zeros(len(block), np.int32), _CLASSES_OF_NUMBERS, [codes]
-        arrays = [block.values, codes, *([] if block.weights is None else [block.weights])]
-        names = [block.names, block.categories, classes]
-        head = msgpack.packb([len(block), len(arrays), block.absent, *names, *block.tokens])
+            codes, classes, numbers = np.zeros(len(parsed), np.int32), _CLASSES_OF_NUMBERS, [codes]
+        arrays = [parsed.values, codes, *([] if parsed.weights is None else [parsed.weights])]
+        names = [parsed.names, parsed.categories, classes]
+        head = msgpack.packb([len(parsed), len(arrays), parsed.absent, *names, *parsed.tokens])
         arrays += numbers
-        arrays += [array for each in block.tokens.values() for array in (each.counts, each.used)]
+        arrays += [array for each in parsed.tokens.values() for array in (each.counts, each.used)]
         with writing_temporarily("the held-out rows"):
             self.file.write(_LENGTH.pack(len(head)) + head)
             for array in arrays:
                 self.file.write(np.ascontiguousarray(array).reshape(-1).data)
             self.file.flush()
 
-    def blocks(self) -> Iterator[Block]:
+    def batches(self) -> Iterator[ParsedBatch]:
         self.file.seek(0)
         while length := self.file.read(_LENGTH.size):
             head = self.file.read(*_LENGTH.unpack(length))
@@ -66,7 +66,7 @@ class Spool:
                 classes, labels = [], self._read_targets(n)
             tokens = {name: self._read_tokens(n) for name in with_tokens}
             rows = names, categories, values, classes, labels, found, absent
-            yield Block(*rows, tokens=tokens)
+            yield ParsedBatch(*rows, tokens=tokens)
 
     def _read_targets(self, n_rows: int) -> Array:
         targets = np.frombuffer(self.file.read(8 * n_rows)).copy()

@@ -43,5 +43,5 @@ class Tokens(NamedTuple):
         return Tokens(starts, self.hashes[places])
 
     def from_row(self, row: int) -> "Tokens":
-        """With no tokens in the rows before it."""
+        """The same tokens, with none in the rows before `row`."""
         return Tokens(np.maximum(self.starts, self.starts[row]), self.hashes)

@@ -98,7 +98,7 @@ def tokenise(texts: str, wholes: Array) -> Tokens:
 
 
 def tokens_of_categories(names: list[str], codes: Array) -> Tokens:
-    """For rows with these places in `names`, or NaN. Only a name of several words is split."""
+    """The tokens of rows with these codes, or NaN. Only a name of several words is split."""
     used, places = np.unique(np.fmin(codes, len(names)).astype(np.int64), return_inverse=True)
     values = [meaning(names[code]) if code < len(names) else "" for code in used.tolist()]
     values = [value.lstrip("0") if value.isdigit() else value for value in values]

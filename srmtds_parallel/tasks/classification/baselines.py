@@ -13,7 +13,7 @@ _WIDE_MARGIN = 0.2  # Of the baseline's errors.
 
 
 def _is_beaten(n_errors: int, n_baseline_errors: int, n_disagreements: int) -> bool:
-    """By more than chance might give, or else by a wide margin."""
+    """Whether the model beats a baseline by more than chance might give, or by a wide margin."""
     chance = math.sqrt(max(n_disagreements, 1))
     return n_baseline_errors - n_errors > min(2 * chance, _WIDE_MARGIN * n_baseline_errors)
 
@@ -21,11 +21,11 @@ def _is_beaten(n_errors: int, n_baseline_errors: int, n_disagreements: int) -> b
 def shortfall(metrics: Metrics, n_rows: int, settings: Settings) -> Shortfall | None:
     """Rows without a prediction are left out."""
     confusion = np.array(metrics["confusion"])
-    n_answered, n_errors = int(confusion.sum()), int(confusion.sum() - confusion.trace())
-    if not n_answered or len(confusion) < 2:  # Then another warning says so.
+    n_predicted, n_errors = int(confusion.sum()), int(confusion.sum() - confusion.trace())
+    if not n_predicted or len(confusion) < 2:  # Then another warning says so.
         return None
-    n_of_majority = round(n_answered * (1 - metrics["majority_accuracy"]))
-    n_of_others = n_answered - int(confusion[:, confusion.sum(axis=1).argmax()].sum())
+    n_of_majority = round(n_predicted * (1 - metrics["majority_accuracy"]))
+    n_of_others = n_predicted - int(confusion[:, confusion.sum(axis=1).argmax()].sum())
     if not _is_beaten(n_errors, n_of_majority, n_of_others):
         largest, causes = max(metrics["per_class"], key=lambda each: each["rows"]), []
         if largest["rows"] == n_rows:
@@ -41,7 +41,7 @@ def shortfall(metrics: Metrics, n_rows: int, settings: Settings) -> Shortfall | 
         return Shortfall(baseline, n_errors >= n_of_majority, causes)
     if not settings.prequential or settings.label_delay:
         return None
-    n_of_previous = round(n_answered * (1 - metrics["previous_label_accuracy"]))
+    n_of_previous = round(n_predicted * (1 - metrics["previous_label_accuracy"]))
     if _is_beaten(n_errors, n_of_previous, n_errors + n_of_previous):
         return None
     faster = "" if settings.description.restarts_on_drift else ", or try --learner hybrid"

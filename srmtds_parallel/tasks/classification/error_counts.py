@@ -39,9 +39,11 @@ class ErrorCounts(NamedTuple):
 
     def log_loss(self) -> float | None:
         """The mean over the rows that had a prediction. The total charges the others the most."""
-        totals, n_answered = self.totals[0], int(self.confusion.sum())
-        unanswered = -math.log(_LEAST_PROBABILITY) * (int(totals["n_rows"]) - n_answered)
-        return max(0.0, float(totals["log_loss"]) - unanswered) / n_answered if n_answered else None
+        totals, n_predicted = self.totals[0], int(self.confusion.sum())
+        unanswered = -math.log(_LEAST_PROBABILITY) * (int(totals["n_rows"]) - n_predicted)
+        return (
+            max(0.0, float(totals["log_loss"]) - unanswered) / n_predicted if n_predicted else None
+        )
 
     def validate(self, n_members: int, n_classes: int) -> None:
         n = self.support.size
@@ -59,30 +61,30 @@ def _most_likely(probabilities: Array) -> int:
     return best
 
 
-def count_errors(counts: ErrorCounts, answers: Array, vote: Array, labels: Array) -> Array:
+def count_errors(counts: ErrorCounts, outputs: Array, vote: Array, labels: Array) -> Array:
     """Add the rows that have a label. Returns for each row whether the vote got it right.
 
-    `answers` is (members, n, classes), and a member's highest one counts as its prediction. `vote`
+    `outputs` is (members, n, classes), and a member's highest one counts as its prediction. `vote`
     is (n, classes).
     """
 
     predicted, losses = np.empty(labels.size, np.int32), np.empty(labels.size)
 
     def judge(rows: range) -> Array:
-        own, member_errors = slice(rows.start, rows.stop), np.zeros(len(answers), np.int64)
-        _count_members(answers, rows.start, labels[own], member_errors)
+        own, member_errors = slice(rows.start, rows.stop), np.zeros(len(outputs), np.int64)
+        _count_members(outputs, rows.start, labels[own], member_errors)
         _judge_vote(vote[own], labels[own], predicted[own], losses[own])
         return member_errors
 
-    counts.member_errors[:] += sum(share(judge, labels.size, answers.size + 8 * labels.size))
+    counts.member_errors[:] += sum(share(judge, labels.size, outputs.size + 8 * labels.size))
     _count_vote(counts, labels, predicted, losses)
     hits: Array = (predicted == labels) & (labels >= 0)
     return hits
 
 
 @inline
-def _n_wrong(answers: Array, labels: Array, n_classes: int) -> int:
-    values, n_wrong = flat(answers, answers.size), 0
+def _n_wrong(outputs: Array, labels: Array, n_classes: int) -> int:
+    values, n_wrong = flat(outputs, outputs.size), 0
     for row in range(labels.size):
         label = np.uint32(labels[row])
         if label >= n_classes:  # Or negative.
@@ -97,12 +99,12 @@ def _n_wrong(answers: Array, labels: Array, n_classes: int) -> int:
 
 
 @kernel
-def _count_members(answers: Array, start: int, labels: Array, member_errors: Array) -> None:
-    for member in range(answers.shape[0]):
-        if answers.shape[2] == 2:  # With a constant, the compiler drops the loop over classes.
-            member_errors[member] += _n_wrong(answers[member, start:], labels, 2)
+def _count_members(outputs: Array, start: int, labels: Array, member_errors: Array) -> None:
+    for member in range(outputs.shape[0]):
+        if outputs.shape[2] == 2:  # With a constant, the compiler drops the loop over classes.
+            member_errors[member] += _n_wrong(outputs[member, start:], labels, 2)
         else:
-            member_errors[member] += _n_wrong(answers[member, start:], labels, answers.shape[2])
+            member_errors[member] += _n_wrong(outputs[member, start:], labels, outputs.shape[2])
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation.baselines import Shortfall
-from ...evaluation.evaluator import Scorer
+from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Accuracy
 from ...evaluation.metrics import NO_METRICS
 from ...evaluation.tested_rows import TestedRows
@@ -15,20 +15,20 @@ from ...model.file import codec
 from ...model.positive import no_such_class
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.rows import Batch, Block, Codes, Schema, first_rows
+from ...streams.rows import Codes, EncodedBatch, ParsedBatch, Schema, first_rows
 from ...streams.rows.limits import MAX_CLASSES
 from ...streams.values import loosely
 from ...support import Array, listing, quoted
 from . import baselines
 from .error_counts import ErrorCounts, count_errors
 from .objective import rarer
-from .probabilities import ProbabilityScorer, ProbabilityState
+from .probabilities import ProbabilityEvaluator, ProbabilityState
 from .tables import write_tested_rows
 
 _MOST_CURVES = 6
 
 
-class ClassScorer(Scorer):
+class ClassEvaluator(Evaluator):
     measure = Accuracy()
 
     def __init__(
@@ -36,7 +36,7 @@ class ClassScorer(Scorer):
     ) -> None:
         super().__init__(schema, settings, notices, tested)
         self._positive = settings.positive
-        self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityScorer()
+        self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityEvaluator()
         self._unknown = Codes()  # Test labels that training never had; they follow its classes.
         self._taken_as: dict[str, str] = {}
 
@@ -48,11 +48,11 @@ class ClassScorer(Scorer):
     def classes(self) -> list[str]:
         return self.schema.classes.names + self._unknown.names
 
-    def encode(self, block: Block) -> Batch:
-        codes = np.zeros(len(block.classes), np.int32)
-        for _, code in first_rows(block.labels, list(range(codes.size)), codes.size):
-            codes[code] = self._code(block.classes[code])
-        return self.schema.encode(block, self.notices)._replace(labels=codes[block.labels])
+    def encode(self, parsed: ParsedBatch) -> EncodedBatch:
+        codes = np.zeros(len(parsed.classes), np.int32)
+        for _, code in first_rows(parsed.labels, list(range(codes.size)), codes.size):
+            codes[code] = self._code(parsed.classes[code])
+        return self.schema.encode(parsed, self.notices)._replace(labels=codes[parsed.labels])
 
     def _code(self, name: str) -> int:
         known = self.schema.classes
@@ -119,7 +119,7 @@ class ClassScorer(Scorer):
         self.counts = codec.decode(state["error_counts"], self.counts)
         self.counts.validate(n_members, len(self.classes))
         sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
-        self.probabilities = ProbabilityScorer(sums)
+        self.probabilities = ProbabilityEvaluator(sums)
         if "probabilities" not in state:
             self.notices.warn(
                 "this checkpoint has no sums for AUC, average precision, the Brier score and "
@@ -161,7 +161,7 @@ class ClassScorer(Scorer):
         return rarer(self.classes, self.counts.support) if len(self.classes) == 2 else None
 
     def metrics(self) -> dict[str, Any]:
-        """As scikit-learn defines them. Rows of the confusion matrix are the true classes."""
+        """The metrics as scikit-learn defines them. The confusion matrix's rows are the truth."""
         self.widen()
         _, _, support, confusion = self.counts
         n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)

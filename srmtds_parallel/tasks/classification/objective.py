@@ -44,7 +44,7 @@ class ClassObjective(Objective):
 
 
 def rarer(names: list[str], n_rows: Array) -> int:
-    """Of two classes. With as many rows each, the one whose name sorts last."""
+    """The rarer of two classes; with as many rows each, the one whose name sorts last."""
     return max((0, 1), key=lambda code: (-n_rows[code], names[code]))
 
 

@@ -24,7 +24,7 @@ class ProbabilityState(NamedTuple):
         return ProbabilityState(0, np.zeros(0), np.zeros(_N_CONFIDENCE_BINS), RankingState.empty())
 
 
-class ProbabilityScorer:
+class ProbabilityEvaluator:
     def __init__(self, state: ProbabilityState | None = None) -> None:
         self._n_rows, self._squared_errors, self._gaps, ranking = state or ProbabilityState.empty()
         require(self._gaps.size == _N_CONFIDENCE_BINS, "the calibration")
@@ -33,7 +33,7 @@ class ProbabilityScorer:
         self._ranking = Ranking(ranking)
 
     def add(self, votes: Array, labels: Array, hits: Array) -> None:
-        """Only tested rows. Keeps the arrays."""
+        """Take in tested rows, and keep their arrays."""
         self._widen(max(votes.shape[1], int(labels.max(initial=-1)) + 1))
         _add_rows(votes, labels, hits, self._squared_errors, self._gaps)
         self._ranking.add(votes, labels)

@@ -100,7 +100,7 @@ class Ranking:
         )
 
     def counts(self, support: Array) -> list[Counts | None]:
-        """For each class; None unless it has some rows and lacks some."""
+        """The counts of each class; None for one that has all of the rows, or none."""
         merged, n_rows = self._merged(0.0), int(support.sum())
         merged += [np.zeros(0, POINT)] * (support.size - len(merged))
         return [

@@ -94,10 +94,10 @@ def write_tested_rows(
         for votes, true in parts:
             shares = np.zeros((len(texts), true.size))
             shares[: votes.shape[1]] = votes.T
-            is_answered = np.full(true.size, votes.size > 0)  # Not before the first label.
-            predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), is_answered)
+            has_outputs = np.full(true.size, votes.size > 0)  # Not before the first label.
+            predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), has_outputs)
             chosen = [labels.take(codes) for codes in (from_numpy(true.copy()), predicted)]
-            table.write([*chosen, *(from_numpy(each, is_answered) for each in shares)])
+            table.write([*chosen, *(from_numpy(each, has_outputs) for each in shares)])
 
 
 def class_texts(schema: Schema) -> list[str]:

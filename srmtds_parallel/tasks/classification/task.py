@@ -11,7 +11,7 @@ from ...streams.rows import Schema
 from ...streams.values import as_text
 from ...support import Array, quoted
 from ..base import Task
-from .evaluator import ClassScorer
+from .evaluator import ClassEvaluator
 from .objective import ClassObjective
 from .presenter import ClassPresenter
 from .tables import ClassColumns, class_texts
@@ -41,7 +41,7 @@ class ClassReplies:
 class Classification(Task):
     target = ClassTarget()
     objective = ClassObjective()
-    scorer = ClassScorer
+    evaluator = ClassEvaluator
     presenter = ClassPresenter()
 
     def columns(self, model: Pipeline, output: Output, notices: Notices) -> ClassColumns:

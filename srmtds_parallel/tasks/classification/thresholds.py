@@ -11,7 +11,7 @@ _ENOUGH_RECALL, _MOST_POINTS, _N_CALIBRATION_BINS = 0.9, 150, 10
 
 
 class Counts(NamedTuple):
-    """For each score, the highest first: the rows that have at least that."""
+    """The number of rows that have at least each score, the highest score first."""
 
     scores: Array
     true: Array
@@ -33,7 +33,7 @@ class Counts(NamedTuple):
         return area / true[-1] / false[-1], (np.diff(true) * precisions).sum() / true[-1]
 
     def table(self) -> list[dict[str, float]]:
-        """At some round thresholds, each of which finds more rows than the one before."""
+        """Figures at some round thresholds, each of which finds more rows than the one before."""
         lines: list[dict[str, float]] = []
         for threshold in _ROUND_THRESHOLDS:
             at = np.count_nonzero(self.scores >= threshold) - 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._compile import kernel
 from ...evaluation.baselines import IN_ORDER, Shortfall
-from ...evaluation.evaluator import Scorer
+from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Rmse
 from ...evaluation.metrics import NO_METRICS
 from ...evaluation.tested_rows import TestedRows
@@ -43,7 +43,7 @@ class ErrorSums(NamedTuple):
     sample: Array  # _SAMPLED: the rows whose numbers have the least hashes, in that order
 
 
-class NumberScorer(Scorer):
+class NumberEvaluator(Evaluator):
     measure = Rmse()
 
     def __init__(
@@ -99,7 +99,7 @@ class NumberScorer(Scorer):
         return {"errors": None, "error_rate": self._root_mean(norm)}
 
     def metrics(self) -> dict[str, Any]:
-        """As scikit-learn defines them, but R² is null if all targets are equal."""
+        """The metrics as scikit-learn defines them, but R² is null if all targets are equal."""
         totals, metrics = self._sums.totals[0], dict(NO_METRICS)
         metrics["rmse"] = self._root_mean(totals["error_norm"])
         metrics["mean_rmse"] = self._root_mean(totals["mean_norm"])
@@ -164,8 +164,8 @@ def _add_rows(sums: Array, norms: Array, members: Array, votes: Array, targets: 
         error = abs(target - votes[row, 0])
         if error != error:
             continue
-        totals.n_answered += 1
-        n, distance = totals.n_answered, target - totals.mean
+        totals.n_predicted += 1
+        n, distance = totals.n_predicted, target - totals.mean
         totals.mean += distance / n
         totals.mean_norm = math.hypot(totals.mean_norm, distance * math.sqrt((n - 1) / n))
         totals.error_norm = math.hypot(totals.error_norm, error)

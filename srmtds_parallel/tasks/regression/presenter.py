@@ -79,7 +79,7 @@ def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> S
 
 
 def _limits(values: list[float]) -> tuple[float, float]:
-    """Of an axis that shows all values, but for any that would squeeze the rest into a line."""
+    """Axis limits that show all values, but for any that would squeeze the rest into a line."""
     ordered = sorted(values)
     low, high = ordered[len(ordered) // 200], ordered[-1 - len(ordered) // 200]
     near = [

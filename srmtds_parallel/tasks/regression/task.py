@@ -14,7 +14,7 @@ from ...streams.output.predictions import Output
 from ...streams.rows import Schema
 from ...support import Array, quoted
 from ..base import Task
-from .evaluator import NumberScorer
+from .evaluator import NumberEvaluator
 from .presenter import NumberPresenter
 from .tables import NumberColumns
 from .target import NumberTarget
@@ -47,7 +47,7 @@ class NumberReplies(NamedTuple):
 class Regression(Task):
     target = NumberTarget()
     objective = NumberObjective()
-    scorer = NumberScorer
+    evaluator = NumberEvaluator
     presenter = NumberPresenter()
 
     def columns(self, model: Pipeline, output: Output, notices: Notices) -> NumberColumns:
@@ -57,7 +57,7 @@ class Regression(Task):
         return NumberReplies(settings.interval is not None)
 
     def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterator[str]:
-        if (only := model.encoder.screen.only_value) is not None:
+        if (only := model.encoder.outliers.only_value) is not None:
             target = quoted(model.schema.target)
             yield f"every training row has the same value, {only:g}, in the target {target}"
 

@@ -29,7 +29,7 @@ class Binner:
 
     @property
     def layout(self) -> Layout:
-        """After all rows so far."""
+        """The layout after all rows so far."""
         return self._layout
 
     @property
@@ -50,7 +50,7 @@ class Binner:
         return changes
 
     def surely_has_room(self, n_categories: list[int | None]) -> bool:
-        """For attributes with so many categories each. None stands for a numeric one."""
+        """Whether attributes with so many categories fit. None stands for a numeric one."""
         if len(n_categories) == self._layout.n_attributes:
             return True
         widths = np.diff(self._layout.offsets).tolist()

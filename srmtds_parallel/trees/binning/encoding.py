@@ -29,7 +29,7 @@ def suits_bits(layout: Layout) -> bool:
 
 
 def binned_shapes(layout: Layout, n_rows: int, as_bits: bool = False) -> Shapes:
-    """Of the arrays of `Rows` that `bin_rows` fills."""
+    """The shapes of the arrays of a `BinnedBatch` that binning fills."""
     d, n_words = layout.n_attributes, PLANE * -(-layout.n_bins // (PLANE * PLANES_PER_WORD))
     name, width = ("bits", n_words) if as_bits else ("bins", d)
     # Each column starts a cache line, and an odd number of lines keeps them in different sets.

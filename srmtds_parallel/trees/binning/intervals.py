@@ -1,6 +1,6 @@
 """The intervals of a numeric attribute: at most ten, holding equal shares of a sample of it.
 
-Being quantiles, they are unmoved by a wild value.
+Being quantiles, they are unmoved by an outlier.
 """
 
 import math

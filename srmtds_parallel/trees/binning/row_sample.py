@@ -37,7 +37,7 @@ class RowSample(NamedTuple):
         return int(self.counts["n_kept"][0])
 
     def in_order(self) -> "RowSample":
-        """Only the kept rows, the earliest first."""
+        """The kept rows alone, the earliest first."""
         order = self.numbers[: self.n_kept].argsort()
         return RowSample(
             self.counts, self.numbers[order], self.labels[order], self.values[:, order]

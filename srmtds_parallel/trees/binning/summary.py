@@ -46,7 +46,7 @@ class StreamSummary(NamedTuple):
         return int(self.clock["n_rows"][0])
 
     def with_attributes(self, nominal: list[bool]) -> "StreamSummary":
-        """With room for the attributes of `nominal` that are new."""
+        """The summary with room for the attributes of `nominal` that are new."""
         if len(nominal) <= self.attributes.size:
             return self
         added = np.zeros(len(nominal) - self.attributes.size, _ATTRIBUTE)
@@ -57,7 +57,7 @@ class StreamSummary(NamedTuple):
         return StreamSummary(self.clock, np.append(self.attributes, added), sample, rows)
 
     def without_sample(self) -> "StreamSummary":
-        """With one zero in place of each attribute's sampled values, and no rows."""
+        """The summary with one zero in place of each attribute's sampled values, and no rows."""
         attributes = self.attributes.copy()
         attributes["n_sampled"] = attributes["n_sampled"].clip(max=1)
         sample = np.where(attributes["n_sampled"] > 0, 0, np.nan)[:, None]

@@ -73,7 +73,7 @@ def _bin_quantised(
 def bin_tile(
     layout: Layout, values: Array, first: int, n: int, quantised: Array, edges: Array, tile: Array
 ) -> None:
-    """Of `n` rows from `first` on, into `tile`: (attributes, rows). `edges` is scratch."""
+    """Bin `n` rows from `first` on, into `tile`: (attributes, rows). `edges` is scratch."""
     d = tile.shape[0]
     for a in range(d):
         column, levels = values[a][first : first + n], quantised[a][first : first + n]

@@ -30,7 +30,7 @@ class WeightTotals(NamedTuple):
 
 
 class WeightScaler:
-    """With `balanced`, every class weighs as much as each other has so far."""
+    """Puts weights in fixed point. With `balanced`, all classes so far weigh the same."""
 
     def __init__(self, balanced: bool, totals: WeightTotals | None = None) -> None:
         self._balanced, self.totals = balanced, totals or WeightTotals.empty()

@@ -1,8 +1,9 @@
-"""A chain's own bins: up to 255 for an attribute, which follow the stream.
+"""A booster's own bins: up to 255 for an attribute, which follow the stream.
 
 While an attribute has bins to spare, each new value gets one. After that, a bin that has gathered
 too many rows is split, and the two lightest neighbours are merged. A split keeps every old edge, so
-it changes no answer. A category's bin is its code plus one, and the last bin takes all later codes.
+it changes no prediction. A category's bin is its code plus one, and the last bin takes all later
+codes.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...support import Array
 from ..simd.denormals import FLOOR
-from .booster import N_BYTE_VALUES, TILE, Chain
+from .booster import N_BYTE_VALUES, TILE, Booster
 
 _CROWDED = 3.0  # Times the mean bin's rows.
 
@@ -48,13 +49,13 @@ def bin_rows(
 
 
 @step
-def _renumber(chain: Chain, a: int, first_row_bin: int, first_top_bin: int, shift: int) -> None:
+def _renumber(booster: Booster, a: int, first_row_bin: int, first_top_bin: int, shift: int) -> None:
     """Shift stored bins from `first_row_bin` on, and splits that end from `first_top_bin` on."""
-    state, forest = chain.state[0], chain.forest
+    state, forest = booster.state[0], booster.forest
     first, change = np.uint8(first_row_bin), np.uint8(shift)
-    for t in range((state.n_stored + TILE - 1) // TILE):
-        column = chain.store.tiles[t, a]
-        for i in range(min(TILE, state.n_stored - t * TILE)):
+    for t in range((state.n_sampled + TILE - 1) // TILE):
+        column = booster.sample.tiles[t, a]
+        for i in range(min(TILE, state.n_sampled - t * TILE)):
             column[i] += change if column[i] >= first else np.uint8(0)
     for t in range(state.n_trees):
         tree = forest.trees[t]
@@ -65,9 +66,9 @@ def _renumber(chain: Chain, a: int, first_row_bin: int, first_top_bin: int, shif
 
 
 @step
-def _split_bin(chain: Chain, a: int, b: int, value: float) -> None:
+def _split_bin(booster: Booster, a: int, b: int, value: float) -> None:
     """Cut bin `b` between its anchor and `value`, which becomes the other part's anchor."""
-    edges, bins, attribute = chain.edges[a], chain.bins[a], chain.attributes[a]
+    edges, bins, attribute = booster.edges[a], booster.bins[a], booster.attributes[a]
     anchor, n_rows, n_moved = bins[b].anchor, bins[b].n_rows, bins[b].n_others / 2
     for at in range(attribute.n_bins, b - 1, -1):
         edges[at + 1], bins[at + 1] = edges[at], bins[at]
@@ -78,13 +79,13 @@ def _split_bin(chain: Chain, a: int, b: int, value: float) -> None:
     old, new = (bins[b], bins[b + 1]) if anchor < value else (bins[b + 1], bins[b])
     old.latest, old.n_rows, old.n_others = anchor, max(n_rows - n_moved, 0.0), n_moved
     new.anchor, new.latest, new.n_rows, new.n_others = value, value, n_moved, n_moved
-    _renumber(chain, a, b + (anchor < value), b, 1)
+    _renumber(booster, a, b + (anchor < value), b, 1)
 
 
 @step
-def _merge_lightest(chain: Chain, a: int) -> int:
+def _merge_lightest(booster: Booster, a: int) -> int:
     """Merge the two neighbours with the fewest rows, and return the first of them."""
-    edges, bins, attribute = chain.edges[a], chain.bins[a], chain.attributes[a]
+    edges, bins, attribute = booster.edges[a], booster.bins[a], booster.attributes[a]
     b = 1
     for at in range(2, attribute.n_bins):
         if bins[at].n_rows + bins[at + 1].n_rows < bins[b].n_rows + bins[b + 1].n_rows:
@@ -99,7 +100,7 @@ def _merge_lightest(chain: Chain, a: int) -> int:
         edges[at], bins[at] = edges[at + 1], bins[at + 1]
     edges[attribute.n_bins] = np.nan
     attribute.n_bins -= 1
-    _renumber(chain, a, b + 1, b + 1, -1)
+    _renumber(booster, a, b + 1, b + 1, -1)
     return b
 
 
@@ -113,13 +114,13 @@ def _count(bin: np.void, value: float) -> None:
 
 @step
 def count_rows(
-    chain: Chain, nominal: Array, values: Array, labels: Array, start: int, n: int, tile: Array
+    booster: Booster, nominal: Array, values: Array, labels: Array, start: int, n: int, tile: Array
 ) -> None:
-    """Let the bins take in the labelled rows of a tile, and write their bins after the store's."""
-    state, tiles, width = chain.state[0], chain.store.tiles, chain.bins.shape[1]
-    n_before = state.n_stored
+    """Let the bins take in the labelled rows of a tile, and write their bins after the sample's."""
+    state, tiles, width = booster.state[0], booster.sample.tiles, booster.bins.shape[1]
+    n_before = state.n_sampled
     for a in range(nominal.size):
-        column, own, bins, attribute = values[a], tile[a], chain.bins[a], chain.attributes[a]
+        column, own, bins, attribute = values[a], tile[a], booster.bins[a], booster.attributes[a]
         place = np.uint64(n_before)
         for i in range(n):
             if labels[np.uint64(start + i)] < 0:
@@ -133,22 +134,22 @@ def count_rows(
                     if bins[b].anchor != bins[b].anchor:
                         bins[b].anchor = bins[b].latest = value
                     else:
-                        state.n_stored = place
-                        _split_bin(chain, a, b, value)
-                        find_bins(chain.edges[a], attribute.n_bins, column, start, n, own)
+                        state.n_sampled = place
+                        _split_bin(booster, a, b, value)
+                        find_bins(booster.edges[a], attribute.n_bins, column, start, n, own)
                         b = own[i]
                 _count(bins[b], value if b else 0.0)
             tiles[place // np.uint64(TILE), a, place % np.uint64(TILE)] = b
             place += np.uint64(1)
-    state.n_stored = n_before
+    state.n_sampled = n_before
 
 
 @step
-def rebalance(chain: Chain, nominal: Array, kept: float) -> None:
-    """Once a round: scale the counts by `kept`, and split each attribute's most crowded bin."""
-    width = chain.bins.shape[1]
+def rebalance(booster: Booster, nominal: Array, kept: float) -> None:
+    """Scale the counts by `kept`, and split each attribute's most crowded bin."""
+    width = booster.bins.shape[1]
     for a in range(nominal.size):
-        bins, n_bins = chain.bins[a], min(chain.attributes[a].n_bins, width - 1)
+        bins, n_bins = booster.bins[a], min(booster.attributes[a].n_bins, width - 1)
         if kept < 1:
             for b in range(n_bins + 1):
                 bins[b].n_rows = bins[b].n_rows * kept + FLOOR
@@ -161,28 +162,28 @@ def rebalance(chain: Chain, nominal: Array, kept: float) -> None:
             if bins[b].n_others > most and bins[b].latest != bins[b].anchor:
                 most, crowded = bins[b].n_others, b
         if most * n_bins > _CROWDED * total:
-            crowded -= _merge_lightest(chain, a) < crowded
-            _split_bin(chain, a, crowded, bins[crowded].latest)
+            crowded -= _merge_lightest(booster, a) < crowded
+            _split_bin(booster, a, crowded, bins[crowded].latest)
 
 
 @step
-def split_far_ends(chain: Chain, nominal: Array) -> None:
+def split_far_ends(booster: Booster, nominal: Array) -> None:
     """Give a bin to values far past an attribute's usual ones, however few they are."""
-    width = chain.bins.shape[1]
+    width = booster.bins.shape[1]
     for a in range(nominal.size):
-        bins, n_bins = chain.bins[a], chain.attributes[a].n_bins
+        bins, n_bins = booster.bins[a], booster.attributes[a].n_bins
         if nominal[a] or n_bins < width - 1:
             continue
         spread = bins[n_bins - n_bins // 8].anchor - bins[1 + n_bins // 8].anchor
         is_high = bins[n_bins].latest - bins[n_bins].anchor > spread
         if is_high or bins[1].anchor - bins[1].latest > spread:
             value = bins[n_bins if is_high else 1].latest
-            _merge_lightest(chain, a)
-            _split_bin(chain, a, n_bins - 1 if is_high else 1, value)
+            _merge_lightest(booster, a)
+            _split_bin(booster, a, n_bins - 1 if is_high else 1, value)
 
 
 @kernel
-def merge_down_to(chain: Chain, nominal: Array, n_bins: int) -> None:
+def merge_down_to(booster: Booster, nominal: Array, n_bins: int) -> None:
     for a in range(nominal.size):
-        while not nominal[a] and chain.attributes[a].n_bins > n_bins:
-            _merge_lightest(chain, a)
+        while not nominal[a] and booster.attributes[a].n_bins > n_bins:
+            _merge_lightest(booster, a)

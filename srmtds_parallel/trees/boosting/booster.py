@@ -1,4 +1,4 @@
-"""A chain's state, its plan and its scratch arrays.
+"""A booster's state, its plan and its scratch arrays.
 
 Rows are binned and stored in *tiles* of 128, column by column, so that a split is tested on a whole
 tile at once.
@@ -21,45 +21,45 @@ MAX_CELLS = 2**13  # In the histogram of one node. A cell's number shares 32 bit
 MAX_CANDIDATES = 256  # The attributes that one tree may split on.
 TREES_AT_ONCE = 4  # So many are added to a row's scores while those are in a register.
 
-# What a chain is to do. It follows from the settings and the layout, and so is not saved.
-PLAN = np.dtype(
+# What a booster is to do. It follows from the settings and the layout, and so is not saved.
+CONFIG = np.dtype(
     [
-        ("max_rows", "i8"),  # In the store.
+        ("max_rows", "i8"),  # In the sample.
         ("max_trees", "i8"),
         ("max_leaves", "i8"),  # In one tree.
-        ("max_draw", "i8"),  # Rows that one tree's splits are chosen on.
-        ("max_gap", "i8"),  # Rows between two rounds.
+        ("max_subsample", "i8"),  # Rows that one tree's splits are chosen on.
+        ("max_gap", "i8"),  # Rows between two iterations.
         ("gap_scale", "f8"),  # Multiplies the usual gap.
-        ("rate", "f8"),
+        ("learning_rate", "f8"),
         ("max_rate", "f8"),
-        ("fade", "f8"),  # The part of each tree's weight that is lost in a round.
-        ("forgetting", "f8"),  # The part of a row's weight that is lost with each later row.
-        ("n_held", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
+        ("tree_decay", "f8"),  # The part of each tree's weight that is lost in an iteration.
+        ("row_decay", "f8"),  # The part of a row's weight that is lost with each later row.
+        ("n_validation", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
         ("linear_rate", "f8"),  # With 0 there is no linear model.
         ("ridge", "f8"),  # The penalty on its slopes.
         ("sparsity", "f8"),  # A further one on slopes that may be chance, while the model overfits.
-        ("young_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
-        ("has_lags", "i8"),  # Whether a chain for regression is told the latest targets.
+        ("warm_up_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
+        ("has_lags", "i8"),  # Whether a booster for regression is told the latest targets.
     ]
 )
 
 STATE = np.dtype(
     [
         ("random", "u8"),
-        ("recipe", "i8"),
-        ("memory_limit", "i8"),  # -1 until the chain has had to release memory.
+        ("kind", "i8"),
+        ("memory_limit", "i8"),  # -1 until the booster has had to release memory.
         ("n_rows", "i8"),  # Learned so far.
-        ("last_round", "i8"),  # `n_rows` at the latest round.
-        ("next_round", "i8"),
-        ("n_rounds", "i8"),
-        ("n_early_rounds", "i8"),  # Those that a burst brought forward.
-        ("n_stored", "i8"),
+        ("last_iteration", "i8"),  # `n_rows` at the latest iteration.
+        ("next_iteration", "i8"),
+        ("n_iterations", "i8"),
+        ("n_early_iterations", "i8"),  # Those that a burst brought forward.
+        ("n_sampled", "i8"),
         ("n_trees", "i8"),
         # The leaves that the next tree may have. Past either limit, it scales the rate instead.
         ("tree_size", "f8"),
-        ("tree_scale", "f8"),  # Multiplies the trees' scores in an answer, to calibrate it.
+        ("tree_scale", "f8"),  # Multiplies the trees' scores in a prediction, to calibrate it.
         ("linear_scale", "f8"),
-        ("usual_importance", "f8"),  # A moving geometric mean, over rounds, of the rows' mean.
+        ("usual_difficulty", "f8"),  # A moving geometric mean, over iterations, of the rows' mean.
     ]
 )
 
@@ -67,10 +67,13 @@ CLASS = np.dtype(
     [
         ("n_rows", "f8"),
         ("weight", "f8"),  # Of its rows as they are stored.
-        ("given_weight", "f8"),  # As they came, in a chain that forgets nothing.
-        ("shift", "f8"),  # Added to its score in an answer, to make up the difference.
-        ("n_before", "f8"),  # `n_rows` at the latest round.
-        ("n_new", "f8"),  # Since then, in a chain that forgets nothing. It runs ahead of `n_rows`.
+        ("raw_weight", "f8"),  # As they came, in a booster that forgets nothing.
+        ("shift", "f8"),  # Added to its score in a prediction, to make up the difference.
+        ("n_before", "f8"),  # `n_rows` at the latest iteration.
+        (
+            "n_new",
+            "f8",
+        ),  # Since then, in a booster that forgets nothing. It runs ahead of `n_rows`.
     ]
 )
 
@@ -87,7 +90,7 @@ ATTRIBUTE = np.dtype(
 
 BIN = np.dtype(
     [
-        ("anchor", "f8"),  # One of its values. When it is split, its stored rows go with this.
+        ("anchor", "f8"),  # One of its values. When it is split, its sampled rows go with this.
         ("latest", "f8"),  # The latest other value.
         ("n_rows", "f4"),
         ("n_others", "f4"),  # Rows whose value was not the anchor.
@@ -111,16 +114,16 @@ ROW = np.dtype(
     [
         ("label", "u4"),
         ("weight", "f4"),  # It also stands for the rows that were thinned out.
-        ("lottery", "f4"),  # The row is held out while this is under its class's held share.
+        ("sampling_key", "f4"),  # The row is held out while this is under its class's held share.
     ]
 )
 
-# What a chain for regression knows of its target. See `trees.regression`.
+# What a booster for regression knows of its target. See `trees.regression`.
 TARGET = np.dtype(
     [
-        ("centre", "f8"),  # The chain works with (a target less this)...
+        ("centre", "f8"),  # The booster works with (a target less this)...
         ("scale", "f8"),  # ...over this.
-        ("low", "f8"),  # Of all targets so far. No answer lies outside these.
+        ("low", "f8"),  # Of all targets so far. No prediction lies outside these.
         ("high", "f8"),
         ("previous", "f8"),  # The latest target,
         ("before_previous", "f8"),  # and the one before it.
@@ -128,7 +131,7 @@ TARGET = np.dtype(
         ("lag_unit", "f8"),
         ("usual_error", "f8"),  # A moving mean of the squared errors on new rows.
         ("alarm", "f8"),  # A CUSUM of those errors over the usual one.
-        # Sums over the *run*, the rows since the alarm was last 0: of answers and targets.
+        # Sums over the *run*, the rows since the alarm was last 0: of predictions and targets.
         *((name, "f8") for name in ("n_run", "a", "t", "aa", "at", "tt")),
         ("n_changes", "i8"),  # Of the concept.
         ("last_change", "i8"),  # `n_rows` at the latest.
@@ -136,7 +139,7 @@ TARGET = np.dtype(
 )
 
 
-class Store(NamedTuple):
+class Sample(NamedTuple):
     """A weighted sample of the rows so far, with their current scores."""
 
     tiles: Array  # uint8 (tiles, d, TILE): bins
@@ -151,7 +154,7 @@ class Forest(NamedTuple):
     values: Array  # float32 (leaves of all trees, lanes)
 
 
-class Chain(NamedTuple):
+class Booster(NamedTuple):
     state: Array  # STATE (1,)
     classes: Array  # CLASS (classes,)
     log_prior: Array  # float32 (lanes,)
@@ -161,8 +164,8 @@ class Chain(NamedTuple):
     slopes: Array  # float32 (d + 1, lanes): the linear model in force, with its bias last
     next_slopes: Array  # The same, as it is being learned.
     forest: Forest
-    store: Store  # An exported chain has no room for rows, and no `bins`.
-    importance: Array  # float64: (d,) in an exported chain, and otherwise empty
+    sample: Sample  # An exported booster has no room for rows, and no `bins`.
+    importance: Array  # float64: (d,) in an exported booster, and otherwise empty
     target: Array  # TARGET: (1,) for regression, and otherwise empty
 
 
@@ -188,10 +191,10 @@ LEAF = np.dtype(
 )
 
 
-class Draw(NamedTuple):
+class Subsample(NamedTuple):
     """The rows that one tree is grown on."""
 
-    rows: Array  # uint32 (n,): in the store
+    rows: Array  # uint32 (n,): in the sample
     weights: Array  # float32 (n,)
     sketches: Array  # float32 (n, 4): the Hessian, and three signed sums of the gradients
     cells: Array  # uint16 (n, candidates): four times each cell that the row is in
@@ -229,47 +232,47 @@ class TileScores(NamedTuple):
 
 class Workspace(NamedTuple):
     new: TileScores
-    leaf_of: Array  # uint8 (stored rows,)
-    probabilities: Array  # float32 (stored rows, lanes)
+    leaf_of: Array  # uint8 (sampled rows,)
+    probabilities: Array  # float32 (sampled rows, lanes)
     flat_probabilities: Array  # A view of those.
-    importance: Array  # float32 (stored rows,): each row's chance of being drawn goes by this
-    is_validation: Array  # bool (stored rows,): held out, to calibrate and size the trees
-    held_shares: Array  # float32 (classes,)
+    sampling_weights: Array  # float32 (sampled rows,): how hard each is, and so how much needed
+    is_validation: Array  # bool (sampled rows,): held out, to calibrate and size the trees
+    validation_shares: Array  # float32 (classes,)
     sums: Array  # float32 (4, the most of MAX_LEAVES and d + 1, lanes): of gradients, and so on
     standardised: Array  # float32 (d, 256): each bin's anchor as the linear model takes it
     linear_attributes: Array  # uint32 (d + 1,): those that the model takes, and then d
     linear_rows: Array  # float32 (n, d + 1)
     linear_hessians: Array  # float32 (n, lanes)
     lanes: Array  # float32 (2, lanes)
-    draw: Draw
+    subsample: Subsample
     growing: Growing
 
 
-def new_workspace(d: int, n_classes: int, n_stored: int, max_draw: int) -> Workspace:
-    """For stores with room for up to `n_stored` rows."""
+def new_workspace(d: int, n_classes: int, n_sampled: int, max_subsample: int) -> Workspace:
+    """A workspace for samples with room for up to `n_sampled` rows."""
     lanes, n_candidates = n_lanes(n_classes), min(d, MAX_CANDIDATES)
-    n_drawn, n_cells = min(n_stored, max_draw + 1), min(MAX_CELLS, N_BYTE_VALUES * d)
+    n_drawn, n_cells = min(n_sampled, max_subsample + 1), min(MAX_CELLS, N_BYTE_VALUES * d)
     n_linear = min(n_drawn, 8192, 2**19 // (d + 1))
 
     def floats(*shape: int) -> Array:
         return np.empty(shape, np.float32)
 
-    probabilities = floats(n_stored, lanes)
+    probabilities = floats(n_sampled, lanes)
     return Workspace(
         new=TileScores.new(d, lanes),
-        leaf_of=np.empty(n_stored, np.uint8),
+        leaf_of=np.empty(n_sampled, np.uint8),
         probabilities=probabilities,
         flat_probabilities=probabilities.reshape(-1),
-        importance=floats(n_stored),
-        is_validation=np.empty(n_stored, np.bool_),
-        held_shares=floats(n_classes),
+        sampling_weights=floats(n_sampled),
+        is_validation=np.empty(n_sampled, np.bool_),
+        validation_shares=floats(n_classes),
         sums=floats(4, max(MAX_LEAVES, d + 1), lanes),
         standardised=floats(d, N_BYTE_VALUES),
         linear_attributes=np.empty(d + 1, np.uint32),
         linear_rows=floats(n_linear, d + 1),
         linear_hessians=floats(n_linear, lanes),
         lanes=floats(2, lanes),
-        draw=Draw(
+        subsample=Subsample(
             rows=np.empty(n_drawn, np.uint32),
             weights=floats(n_drawn),
             sketches=floats(n_drawn, WIDTH),

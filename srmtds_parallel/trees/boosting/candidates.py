@@ -13,7 +13,7 @@ from ...support import Array
 from ..core.random import uniform
 from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH
-from .booster import MAX_CANDIDATES, MAX_CELLS, TILE, Chain, Growing, Workspace
+from .booster import MAX_CANDIDATES, MAX_CELLS, TILE, Booster, Growing, Workspace
 
 _MEAN_CHANCE, _LEAST_CHANCE = 0.75, 0.1
 _GAIN_RATE = 0.05
@@ -21,18 +21,18 @@ _N_CELLS = 64  # A tree groups a numeric attribute's bins into at most about so 
 
 
 @inline
-def _chance(chain: Chain, a: int, whole: float) -> float:
-    if chain.attributes[a].n_bins + (chain.bins[a, 0].n_rows > 0.5) < 2:
+def _chance(booster: Booster, a: int, whole: float) -> float:
+    if booster.attributes[a].n_bins + (booster.bins[a, 0].n_rows > 0.5) < 2:
         return 0.0
-    share = chain.attributes[a].share_of_gain / whole
-    return float(min(max(_MEAN_CHANCE * chain.attributes.size * share, _LEAST_CHANCE), 1.0))
+    share = booster.attributes[a].share_of_gain / whole
+    return float(min(max(_MEAN_CHANCE * booster.attributes.size * share, _LEAST_CHANCE), 1.0))
 
 
 @step
-def _add_cells(chain: Chain, growing: Growing, at: int) -> None:
+def _add_cells(booster: Booster, growing: Growing, at: int) -> None:
     """Give candidate `at` its cells, from its `start` on."""
-    candidate, state = growing.candidates[at], chain.state[0]
-    bins, n_bins = chain.bins[candidate.attribute], chain.attributes[candidate.attribute].n_bins
+    candidate, state = growing.candidates[at], booster.state[0]
+    bins, n_bins = booster.bins[candidate.attribute], booster.attributes[candidate.attribute].n_bins
     cell_of, cell = growing.cell_of[at], int(np.int64(candidate.start))
     size = 1 if candidate.is_nominal else (n_bins + _N_CELLS - 1) // _N_CELLS
     low = 0 if candidate.is_nominal or uniform(state) < 0.5 else 1
@@ -57,29 +57,29 @@ def _add_cells(chain: Chain, growing: Growing, at: int) -> None:
 
 
 @step
-def choose_candidates(chain: Chain, nominal: Array, growing: Growing) -> int:
+def choose_candidates(booster: Booster, nominal: Array, growing: Growing) -> int:
     """Returns how many attributes were chosen."""
-    state, d, whole = chain.state[0], nominal.size, 1e-30
+    state, d, whole = booster.state[0], nominal.size, 1e-30
     for a in range(d):
-        whole += chain.attributes[a].share_of_gain
+        whole += booster.attributes[a].share_of_gain
     n_expected, n_cells = 1e-30, 1e-30
     for a in range(d):
-        n_bins = chain.attributes[a].n_bins
-        n_expected += _chance(chain, a, whole)
-        n_cells += _chance(chain, a, whole) * (n_bins if nominal[a] else min(n_bins, _N_CELLS))
+        n_bins = booster.attributes[a].n_bins
+        n_expected += _chance(booster, a, whole)
+        n_cells += _chance(booster, a, whole) * (n_bins if nominal[a] else min(n_bins, _N_CELLS))
     room = min(1.0, 0.8 * MAX_CANDIDATES / n_expected, 0.8 * MAX_CELLS / n_cells)
     n, start, offset, position = 0, 0, int(uniform(state) * d), 0.0
     for turn in range(d):
         a = (offset + turn) % d
-        chance = _chance(chain, a, whole)
+        chance = _chance(booster, a, whole)
         position += chance
         is_last_chance = n == 0 and chance > 0 and position > n_expected - 1e-6
         if uniform(state) < room * chance or is_last_chance:
-            if n == growing.candidates.size or start + chain.attributes[a].n_bins >= MAX_CELLS:
+            if n == growing.candidates.size or start + booster.attributes[a].n_bins >= MAX_CELLS:
                 break
             candidate = growing.candidates[n]
             candidate.attribute, candidate.start, candidate.is_nominal = a, start, nominal[a]
-            _add_cells(chain, growing, n)
+            _add_cells(booster, growing, n)
             n, start = n + 1, candidate.stop
     return n
 
@@ -97,12 +97,12 @@ def _put_dense_first(growing: Growing, n_candidates: int) -> int:
 
 
 @step
-def find_cells(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int) -> None:
+def find_cells(booster: Booster, work: Workspace, n_drawn: int, n_candidates: int) -> None:
     """List each drawn row's cells, but for the usual ones.
 
     Those of dense candidates come first, since a place that depends on no data is written sooner.
     """
-    draw, candidates, cell_of = work.draw, work.growing.candidates, work.growing.cell_of
+    subsample, candidates, cell_of = work.subsample, work.growing.candidates, work.growing.cell_of
     n_dense = _put_dense_first(work.growing, n_candidates)
     dense, sparse = (
         work.growing.dense_first[:n_dense],
@@ -110,32 +110,32 @@ def find_cells(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int) -
     )
     for i in range(n_drawn):
         tile, row = (
-            chain.store.tiles[draw.rows[i] // np.uint32(TILE)],
-            draw.rows[i] % np.uint32(TILE),
+            booster.sample.tiles[subsample.rows[i] // np.uint32(TILE)],
+            subsample.rows[i] % np.uint32(TILE),
         )
-        cells, n = draw.cells[i], np.uint64(n_dense)
+        cells, n = subsample.cells[i], np.uint64(n_dense)
         for k in range(dense.size):
             cells[k] = cell_of[dense[k], tile[candidates[dense[k]].attribute, row]]
         for k in range(sparse.size):
             cell = cell_of[sparse[k], tile[candidates[sparse[k]].attribute, row]]
             cells[n] = cell
             n += np.uint64(cell != WIDTH * candidates[sparse[k]].usual)
-        draw.n_cells[i] = n
+        subsample.n_cells[i] = n
 
 
 @step
-def note_gains(chain: Chain, gains: Array) -> None:
+def note_gains(booster: Booster, gains: Array) -> None:
     whole = 0.0
     for a in range(gains.size):
         whole += gains[a]
     for a in range(gains.size if whole > 0 else 0):
-        attribute = chain.attributes[a]
+        attribute = booster.attributes[a]
         attribute.share_of_gain += _GAIN_RATE * (gains[a] / whole + FLOOR - attribute.share_of_gain)
 
 
 @step
-def reconsider_attributes(chain: Chain) -> None:
+def reconsider_attributes(booster: Booster) -> None:
     """Give each at least an even share, since what was of no use so far may tell a new class."""
-    for a in range(chain.attributes.size):
-        attribute = chain.attributes[a]
-        attribute.share_of_gain = max(attribute.share_of_gain, 1 / chain.attributes.size)
+    for a in range(booster.attributes.size):
+        attribute = booster.attributes[a]
+        attribute.share_of_gain = max(attribute.share_of_gain, 1 / booster.attributes.size)

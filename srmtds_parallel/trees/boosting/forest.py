@@ -1,4 +1,4 @@
-"""A chain's trees: scoring rows with them, and making way for a new one."""
+"""A booster's trees: scoring rows with them, and making way for a new one."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ...support import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH, Lanes, load, splat, store
 from ..simd.hints import fetch_ahead
-from .booster import MAX_LEAVES, TILE, TREES_AT_ONCE, Chain, Forest
+from .booster import MAX_LEAVES, TILE, TREES_AT_ONCE, Booster, Forest
 
 _WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
 
@@ -139,32 +139,32 @@ def score_with_trees(
 
 
 @inline
-def end_of_trees(chain: Chain) -> int:
+def end_of_trees(booster: Booster) -> int:
     """The first place after the newest tree."""
-    if chain.state[0].n_trees == 0:
+    if booster.state[0].n_trees == 0:
         return 0
-    newest = chain.forest.trees[chain.state[0].n_trees - 1]
+    newest = booster.forest.trees[booster.state[0].n_trees - 1]
     return int(newest.first + newest.n_leaves)
 
 
 @step
-def make_way(chain: Chain, max_trees: int, n_leaves: int) -> bool:
+def make_way(booster: Booster, max_trees: int, n_leaves: int) -> bool:
     """Drop the oldest trees, so that one more fits. False if the arrays must grow first.
 
     The stored scores keep what little those trees still added, and it fades away there.
     """
-    state, forest = chain.state[0], chain.forest
+    state, forest = booster.state[0], booster.forest
     trees, splits, values = forest.trees, forest.splits, forest.values
     n_dropped = max(0, state.n_trees + 1 - max_trees)
     state.n_trees -= n_dropped
     for t in range(state.n_trees):
         trees[t] = trees[t + n_dropped]
-    if state.n_trees and end_of_trees(chain) + n_leaves > splits.size:
+    if state.n_trees and end_of_trees(booster) + n_leaves > splits.size:
         shift = np.int64(trees[0].first)
-        for at in range(end_of_trees(chain) - shift):
+        for at in range(end_of_trees(booster) - shift):
             splits[at] = splits[at + shift]
             for lane in range(values.shape[1]):
                 values[at, lane] = values[at + shift, lane]
         for t in range(state.n_trees):
             trees[t].first -= shift
-    return bool(state.n_trees < trees.size and end_of_trees(chain) + n_leaves <= splits.size)
+    return bool(state.n_trees < trees.size and end_of_trees(booster) + n_leaves <= splits.size)

@@ -1,4 +1,4 @@
-"""A frozen chain: the arrays that its predictions need, and the kernel that reads them."""
+"""A frozen booster: the arrays that its predictions need, and the kernel that reads them."""
 
 from typing import Any, NamedTuple
 
@@ -7,20 +7,20 @@ import numpy as np
 from ..._compile import inline, kernel
 from ...support import Array
 from .bins import bin_rows
-from .booster import TILE, Chain, Forest, TileScores
+from .booster import TILE, Booster, Forest, TileScores
 from .forest import score_with_trees
 from .linear import score_linearly
 from .scores import calibrated
 
 
-class FrozenChain(NamedTuple):
+class FrozenBooster(NamedTuple):
     """A row is binned by the `edges`, and its bins lead it to one leaf of each tree.
 
         tree score   = the sum over trees of (weight * the leaf's values)
         linear score = the sum over attributes of (standardised value * slopes), plus the bias
 
     Classes have the softmax of `log_prior + tree_scale * tree score + linear_scale * linear score`.
-    For a number, see `trees.regression`. `chain` describes the fields of the records.
+    For a number, see `trees.regression`. `booster` describes the fields of the records.
     """
 
     nominal: Array  # bool (d,): then a value's bin is its code plus one
@@ -34,39 +34,45 @@ class FrozenChain(NamedTuple):
     target: Array  # TARGET: (1,) for a number, and otherwise empty
 
     @staticmethod
-    def of(chain: Chain, nominal: Array) -> "FrozenChain":
-        state, (trees, splits, values) = chain.state[0], chain.forest
-        log_prior = chain.log_prior.copy()
-        log_prior[: chain.classes.size] += chain.classes["shift"]
+    def of(booster: Booster, nominal: Array) -> "FrozenBooster":
+        state, (trees, splits, values) = booster.state[0], booster.forest
+        log_prior = booster.log_prior.copy()
+        log_prior[: booster.classes.size] += booster.classes["shift"]
         if (n_lacking := log_prior.size - values.shape[1]) > 0:  # An export has no unused lanes.
             values = np.pad(values, ((0, 0), (0, n_lacking)))
         forest = Forest(trees[: state["n_trees"]], splits, values)
         scales = float(state["tree_scale"]), float(state["linear_scale"])
-        return FrozenChain(
+        return FrozenBooster(
             nominal,
-            chain.attributes,
-            chain.edges,
+            booster.attributes,
+            booster.edges,
             forest,
-            chain.slopes,
+            booster.slopes,
             log_prior,
             *scales,
-            chain.target,
+            booster.target,
         )
 
 
 @inline
 def score_tile(
-    chain: Any, n_trees: int, nominal: Array, values: Array, start: int, n: int, scores: TileScores
+    booster: Any,
+    n_trees: int,
+    nominal: Array,
+    values: Array,
+    start: int,
+    n: int,
+    scores: TileScores,
 ) -> None:
-    """Bin and score `n` rows from `start` on, with a chain that is frozen or not."""
-    bin_rows(chain.attributes, chain.edges, nominal, values, start, n, scores.bins)
-    score_with_trees(chain.forest, n_trees, scores.bins, n, scores.leaf_of, scores.trees)
-    score_linearly(chain.attributes, chain.slopes, values, start, n, scores)
+    """Bin and score `n` rows from `start` on, with a booster that is frozen or not."""
+    bin_rows(booster.attributes, booster.edges, nominal, values, start, n, scores.bins)
+    score_with_trees(booster.forest, n_trees, scores.bins, n, scores.leaf_of, scores.trees)
+    score_linearly(booster.attributes, booster.slopes, values, start, n, scores)
 
 
 @kernel
 def predict(
-    frozen: FrozenChain, values: Array, scores: TileScores, shares: Array, outputs: Array
+    frozen: FrozenBooster, values: Array, scores: TileScores, shares: Array, outputs: Array
 ) -> None:
     """Fill `outputs`, (rows, classes), from `values`, (d, rows). `shares` is (lanes,) scratch."""
     for start in range(0, outputs.shape[0], TILE):

@@ -1,4 +1,4 @@
-"""Growing one tree on the draw, best split first, from histograms of the rows' sketches.
+"""Growing one tree on the subsample, best split first, from histograms of the rows' sketches.
 
 A cell of a histogram has the sum for all rows that its split keeps inside. A node's larger child
 gets its histogram by subtraction.
@@ -10,7 +10,7 @@ from ..._compile import inline, step
 from ...support import Array
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, load, splat, store
-from .booster import MAX_CELLS, TILE, Chain, Growing, Workspace
+from .booster import MAX_CELLS, TILE, Booster, Growing, Workspace
 
 L2_PENALTY, LEAST_HESSIAN = np.float32(1.0), np.float32(0.5)
 _LEAST_GAIN = np.float32(1e-4)
@@ -19,15 +19,15 @@ _CELL_BITS = np.int32(MAX_CELLS - 1)
 
 @step
 def _fill_histogram(work: Workspace, leaf: int, n_candidates: int, histogram: Array) -> None:
-    """Also fills the leaf's totals."""
-    draw, growing, whole = work.draw, work.growing, splat(0.0)
+    """Fill a leaf's histogram and its totals."""
+    subsample, growing, whole = work.subsample, work.growing, splat(0.0)
     for at in range(histogram.size):
         histogram[at] = 0
     for place in range(growing.leaves[leaf].start, growing.leaves[leaf].stop):
         i = growing.order[0, np.uint64(place)]
-        sketch, cells = load(draw.sketches, WIDTH * i), draw.cells[i]
+        sketch, cells = load(subsample.sketches, WIDTH * i), subsample.cells[i]
         whole += sketch
-        for k in range(draw.n_cells[i]):
+        for k in range(subsample.n_cells[i]):
             store(histogram, cells[k], load(histogram, cells[k]) + sketch)
     store(growing.totals, WIDTH * leaf, whole)
     for number in range(n_candidates):
@@ -68,7 +68,7 @@ def _find_split(growing: Growing, leaf: int, histogram: Array, tie_breaker: int)
 @inline
 def _partition(tiles: Array, work: Workspace, split: np.void, start: int, stop: int) -> int:
     """Put the rows inside the split first, each side still in order. Returns where they end."""
-    order, outside, rows = work.growing.order[0], work.growing.order[1], work.draw.rows
+    order, outside, rows = work.growing.order[0], work.growing.order[1], work.subsample.rows
     n_inside, n_outside = np.uint64(start), np.uint64(0)
     a, low, span = split["attribute"], split["low"], split["span"]
     for place in range(start, stop):
@@ -83,11 +83,13 @@ def _partition(tiles: Array, work: Workspace, split: np.void, start: int, stop: 
 
 
 @step
-def grow_tree(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int, splits: Array) -> int:
+def grow_tree(
+    booster: Booster, work: Workspace, n_drawn: int, n_candidates: int, splits: Array
+) -> int:
     """Fill up to all of `splits`, and `gains` by attribute. Returns the number of leaves."""
     growing, leaves = work.growing, work.growing.leaves
     size = WIDTH * np.int64(growing.candidates[n_candidates - 1].stop) if n_candidates else 0
-    tie_breaker = int(uniform(chain.state[0]) * MAX_CELLS)
+    tie_breaker = int(uniform(booster.state[0]) * MAX_CELLS)
     for a in range(growing.gains.size):
         growing.gains[a] = 0
     for i in range(n_drawn):
@@ -113,9 +115,9 @@ def grow_tree(chain: Chain, work: Workspace, n_drawn: int, n_candidates: int, sp
             splits[leaves[old].split].next_inside = new
 
         start, stop = leaves[old].start, leaves[old].stop
-        middle = _partition(chain.store.tiles, work, split, start, stop)
+        middle = _partition(booster.sample.tiles, work, split, start, stop)
         is_inside_smaller = middle - start < stop - middle
-        if not candidate.is_nominal and chain.bins[split.attribute, 0].n_rows < 0.5:
+        if not candidate.is_nominal and booster.bins[split.attribute, 0].n_rows < 0.5:
             top = split.low + split.span  # No value was missing, so those go with most rows.
             split.low = 1 if is_inside_smaller and top else 0
             split.span = top - split.low

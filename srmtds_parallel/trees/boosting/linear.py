@@ -1,7 +1,7 @@
-"""A chain's linear model: a multinomial logistic regression on the numeric attributes.
+"""A booster's linear model: a multinomial logistic regression on the numeric attributes.
 
 The trees start from its scores, and so need not build a slope out of steps. It takes one gradient
-step every few rounds, on the draw, and comes into force every few steps.
+step every few iterations, on the subsample, and comes into force every few steps.
 """
 
 import math
@@ -15,7 +15,7 @@ from ..core.random import uniform
 from ..simd.denormals import flushed, flushed_number
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
-from .booster import TILE, Chain, TileScores, Workspace
+from .booster import TILE, Booster, TileScores, Workspace
 from .sampling import hessian_share
 
 _TAIL = 0.01  # Values are clipped at half as far again as the quantiles that leave this out.
@@ -59,12 +59,12 @@ def rescale(attribute: Any, bins: Array) -> None:
 
 
 @step
-def standardise_bins(chain: Chain, out: Array) -> None:
-    for a in range(chain.attributes.size):
-        attribute = chain.attributes[a]
+def standardise_bins(booster: Booster, out: Array) -> None:
+    for a in range(booster.attributes.size):
+        attribute = booster.attributes[a]
         out[a, 0] = 0
         for b in range(1, attribute.n_bins + 1 if attribute.factor else 0):
-            out[a, b] = standardised(attribute, chain.bins[a, b].anchor)
+            out[a, b] = standardised(attribute, booster.bins[a, b].anchor)
 
 
 @inline
@@ -100,20 +100,24 @@ def score_linearly(
 
 
 @step
-def bring_into_force(chain: Chain, nominal: Array, work: Workspace) -> None:
-    """Adopt `next_slopes`, and score the stored rows again."""
-    slopes, scores, n_stored = chain.slopes, chain.store.linear_scores, chain.state[0].n_stored
+def bring_into_force(booster: Booster, nominal: Array, work: Workspace) -> None:
+    """Adopt `next_slopes`, and score the sampled rows again."""
+    slopes, scores, n_sampled = (
+        booster.slopes,
+        booster.sample.linear_scores,
+        booster.state[0].n_sampled,
+    )
     for a in range(nominal.size):
         if not nominal[a]:
-            rescale(chain.attributes[a], chain.bins[a])
-    standardise_bins(chain, work.standardised)
+            rescale(booster.attributes[a], booster.bins[a])
+    standardise_bins(booster, work.standardised)
     for at in range(0, slopes.size, WIDTH):
-        store(slopes, at, load(chain.next_slopes, at))
-    for start in range(0, n_stored, TILE):
-        tile, n = chain.store.tiles[start // TILE], min(TILE, n_stored - start)
+        store(slopes, at, load(booster.next_slopes, at))
+    for start in range(0, n_sampled, TILE):
+        tile, n = booster.sample.tiles[start // TILE], min(TILE, n_sampled - start)
         _start_at_bias(slopes, n, scores, start)
         for a in range(nominal.size):
-            if chain.attributes[a].factor:
+            if booster.attributes[a].factor:
                 for i in range(n):
                     work.new.features[i] = work.standardised[a, tile[a, i]]
                 _add_term(slopes, a, work.new.features, n, scores, start)
@@ -148,14 +152,14 @@ def _find_direction(gradients: Array, hessians: Array, moments: Array, d: int, r
 
 
 @inline
-def _penalise_chance(chain: Chain, plan: Any, work: Workspace, stride: float) -> None:
+def _penalise_chance(booster: Booster, config: Any, work: Workspace, stride: float) -> None:
     """Add a ridge that is large on slopes within a few standard errors of 0, and small on others.
 
-    It grows as the held-out rows scale the model down, so a model that fits them is left alone.
+    It grows as the validation rows scale the model down, so a model that fits them is left alone.
     """
-    slopes, share = chain.next_slopes, hessian_share(chain.classes.size)
+    slopes, share = booster.next_slopes, hessian_share(booster.classes.size)
     gradients, hessians, penalties = work.sums[0], work.sums[1], work.sums[3]
-    strength = plan.sparsity * max(0.0, 1 - chain.state[0].linear_scale) / share
+    strength = config.sparsity * max(0.0, 1 - booster.state[0].linear_scale) / share
     for at in range(0, slopes.size, WIDTH):
         slope, hessian = load(slopes, at), load(hessians, at)
         z_squared = splat(stride / share**2) * slope * slope * hessian
@@ -167,23 +171,27 @@ def _penalise_chance(chain: Chain, plan: Any, work: Workspace, stride: float) ->
 
 
 @step
-def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
+def take_step(booster: Booster, config: Any, work: Workspace, n_drawn: int) -> None:
     """Move `next_slopes` along the gradient, scaled by the Hessian's diagonal.
 
     The length comes from the curvature along that direction, so that correlated attributes cannot
     make it overshoot.
     """
-    slopes, draw = chain.next_slopes, work.draw
+    slopes, subsample = booster.next_slopes, work.subsample
     shares = work.linear_hessians  # Each row's Hessian takes the place of its probabilities.
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
     moments, penalties = work.sums[2], work.sums[3]
     n = min(n_drawn, work.linear_rows.shape[0])
-    ridge, stride, offset = splat(plan.ridge * n / n_drawn), n_drawn / n, uniform(chain.state[0])
-    standardise_bins(chain, work.standardised)
+    ridge, stride, offset = (
+        splat(config.ridge * n / n_drawn),
+        n_drawn / n,
+        uniform(booster.state[0]),
+    )
+    standardise_bins(booster, work.standardised)
     m = 0
     for a in range(d + 1):
         work.linear_attributes[m] = a
-        m += a == d or chain.attributes[a].factor != 0
+        m += a == d or booster.attributes[a].factor != 0
     attributes = work.linear_attributes[:m]
     for at in range(0, slopes.size, WIDTH):
         penalty = ridge if at < d * lanes else splat(0.0)
@@ -191,21 +199,24 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         store(hessians, at, ridge)
         store(moments, at, splat(0.0))
     for i in range(n):
-        row = draw.rows[min(int((i + offset) * stride), n_drawn - 1)]
-        tile, features = chain.store.tiles[row // np.uint32(TILE)], work.linear_rows[i]
+        row = subsample.rows[min(int((i + offset) * stride), n_drawn - 1)]
+        tile, features = booster.sample.tiles[row // np.uint32(TILE)], work.linear_rows[i]
         for k in range(m - 1):
             features[k] = work.standardised[
                 attributes[k], tile[attributes[k], row % np.uint32(TILE)]
             ]
         features[m - 1] = 1
         for lane in range(0, lanes, WIDTH):
-            score = load(chain.log_prior, lane) + _dot(features, attributes, slopes, lane)
+            score = load(booster.log_prior, lane) + _dot(features, attributes, slopes, lane)
             store(shares, i * lanes + lane, score)
     for i in range(n):  # In a loop of its own, the processor overlaps many rows.
         softmax(shares, i * lanes, lanes)
     for i in range(n):
         drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
-        weight, label = splat(draw.weights[drawn]), chain.store.rows[draw.rows[drawn]].label
+        weight, label = (
+            splat(subsample.weights[drawn]),
+            booster.sample.rows[subsample.rows[drawn]].label,
+        )
         for lane in range(0, lanes, WIDTH):
             p = flushed(load(shares, i * lanes + lane), 1.0)
             gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)
@@ -216,7 +227,7 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
                 store(hessians, at, load(hessians, at) + x * x * hessian)
                 store(moments, at, load(moments, at) + x * hessian)
     directions, rise, curvature = hessians, splat(0.0), splat(1e-20)
-    _penalise_chance(chain, plan, work, stride)
+    _penalise_chance(booster, config, work, stride)
     _find_direction(gradients, hessians, moments, d, ridge)
     for at in range(0, slopes.size, WIDTH):
         direction = load(directions, at)
@@ -226,9 +237,11 @@ def take_step(chain: Chain, plan: Any, work: Workspace, n_drawn: int) -> None:
         for lane in range(0, lanes, WIDTH):
             change = _dot(work.linear_rows[i], attributes, directions, lane)
             curvature += load(work.linear_hessians, i * lanes + lane) * change * change
-    length = plan.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
-    if plan.n_held:  # Large trees have fitted the old model's errors, and a new one upsets them.
-        length *= min(1.0, _SMALL_TREE / chain.state[0].tree_size) ** 2
+    length = config.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
+    if (
+        config.n_validation
+    ):  # Large trees have fitted the old model's errors, and a new one upsets them.
+        length *= min(1.0, _SMALL_TREE / booster.state[0].tree_size) ** 2
     for a in range(d + 1):
         for lane in range(lanes):
             moved = slopes[a, lane] + min(max(length * directions[a, lane], -0.5), 0.5)

@@ -1,28 +1,28 @@
-"""When a chain plays its next round, and how fast its trees fade."""
+"""When a booster plays its next iteration, and how fast its trees decay."""
 
 import math
 from typing import Any
 
 from ..._compile import inline, step
-from .booster import Chain
+from .booster import Booster
 
-_USUAL_IMPORTANCE_RATE, _NEGLIGIBLE_IMPORTANCE, _MOST_SPEED_UP = 0.05, 0.002, 16.0
+_USUAL_DIFFICULTY_RATE, _NEGLIGIBLE_DIFFICULTY, _MOST_SPEED_UP = 0.05, 0.002, 16.0
 _CHANCE_RISE = 1.5  # In standard errors of a count of hard rows. So much is not acted on.
 _REGROWN_TREE_SIZE = 8.0
-_MOST_YOUTH, _MOST_FADE = 4.0, 0.5
+_MOST_WARM_UP, _MOST_DECAY = 4.0, 0.5
 _LEAST_BURST, _BURST_SHARE = 5.0, 0.08
-_SPARE_EARLY_ROUNDS, _EARLY_PER_USUAL_ROUND = 100, 2
+_SPARE_EARLY_ITERATIONS, _EARLY_PER_USUAL_ITERATION = 100, 2
 
 
 @inline
-def _youth(state: Any, plan: Any) -> float:
+def _warm_up(state: Any, config: Any) -> float:
     """How much faster trees are replaced. With few rows for each attribute they fit chance."""
-    return float(min(1 + plan.young_rows / state.n_rows, _MOST_YOUTH))
+    return float(min(1 + config.warm_up_rows / state.n_rows, _MOST_WARM_UP))
 
 
 @inline
-def fade_of(state: Any, plan: Any) -> float:
-    return float(min(plan.fade * _youth(state, plan), _MOST_FADE))
+def tree_decay(state: Any, config: Any) -> float:
+    return float(min(config.tree_decay * _warm_up(state, config), _MOST_DECAY))
 
 
 @inline
@@ -33,58 +33,60 @@ def _regrow(state: Any, factor: float) -> None:
 
 @inline
 def is_burst(state: Any, of_class: Any, n_ahead: int) -> bool:
-    """Whether a class cannot wait for the next round, `n_ahead` rows after the stored ones.
+    """Whether a class cannot wait for the next iteration, `n_ahead` rows after the sampled ones.
 
-    It has then had a large part of all its rows since the last round, and a far larger part than
-    the stream has. A new class would otherwise go unlearned for thousands of rows.
+    It has then had a large part of all its rows since the last iteration, and a far larger part
+    than the stream has. A new class would otherwise go unlearned for thousands of rows.
     """
     n_rows = state.n_rows + n_ahead
-    share = max(_BURST_SHARE, 4 * (n_rows - state.last_round) / n_rows)
+    share = max(_BURST_SHARE, 4 * (n_rows - state.last_iteration) / n_rows)
     return bool(of_class.n_new >= _LEAST_BURST + share * of_class.n_before)
 
 
 @step
-def has_burst(chain: Chain) -> bool:
+def has_burst(booster: Booster) -> bool:
     is_found = False
-    for label in range(chain.classes.size):
-        is_found |= is_burst(chain.state[0], chain.classes[label], 0)
+    for label in range(booster.classes.size):
+        is_found |= is_burst(booster.state[0], booster.classes[label], 0)
     return is_found
 
 
 @inline
-def _catch_up(state: Any, mean_importance: float) -> float:
-    """How many times sooner the next round is due, because the rows are harder than usual."""
-    rise = (mean_importance + _NEGLIGIBLE_IMPORTANCE) / state.usual_importance
-    state.usual_importance *= rise**_USUAL_IMPORTANCE_RATE
-    rise /= 1 + _CHANCE_RISE / math.sqrt(state.n_rows * state.usual_importance)
+def _catch_up(state: Any, difficulty: float) -> float:
+    """How many times sooner the next iteration is due, because the rows are harder than usual."""
+    rise = (difficulty + _NEGLIGIBLE_DIFFICULTY) / state.usual_difficulty
+    state.usual_difficulty *= rise**_USUAL_DIFFICULTY_RATE
+    rise /= 1 + _CHANCE_RISE / math.sqrt(state.n_rows * state.usual_difficulty)
     speed_up = min(max(rise * rise * rise, 1.0), _MOST_SPEED_UP)
     _regrow(state, speed_up * speed_up)
     return float(speed_up)
 
 
 @inline
-def may_play_early(state: Any) -> bool:
-    """Without a budget, a table sorted into many classes would take ten times as long."""
-    n_usual = state.n_rounds - state.n_early_rounds
-    return bool(state.n_early_rounds < _SPARE_EARLY_ROUNDS + _EARLY_PER_USUAL_ROUND * n_usual)
+def may_iterate_early(state: Any) -> bool:
+    """Whether the budget allows it. A table sorted by many classes would take ten times as long."""
+    n_usual = state.n_iterations - state.n_early_iterations
+    return bool(
+        state.n_early_iterations < _SPARE_EARLY_ITERATIONS + _EARLY_PER_USUAL_ITERATION * n_usual
+    )
 
 
 @inline
-def play_early(state: Any, n_ahead: int) -> None:
-    """Bring the next round forward, to follow the next `n_ahead` labelled rows."""
-    state.next_round = state.n_rows + n_ahead
-    state.n_early_rounds += 1
+def iterate_early(state: Any, n_ahead: int) -> None:
+    """Bring the next iteration forward, to follow the next `n_ahead` labelled rows."""
+    state.next_iteration = state.n_rows + n_ahead
+    state.n_early_iterations += 1
     _regrow(state, _MOST_SPEED_UP)
 
 
 @step
-def schedule_round(chain: Chain, plan: Any, mean_importance: float) -> None:
+def schedule_next(booster: Booster, config: Any, difficulty: float) -> None:
     """The usual gap is a hundredth of the stream, and more than that at first."""
-    state = chain.state[0]
-    speed_up = _youth(state, plan) * (1.0 if plan.forgetting else _catch_up(state, mean_importance))
+    state = booster.state[0]
+    speed_up = _warm_up(state, config) * (1.0 if config.row_decay else _catch_up(state, difficulty))
     usual = max(0.5 * math.sqrt(state.n_rows), 0.01 * state.n_rows)
-    gap = max(1, int(min(plan.gap_scale * usual, plan.max_gap) / speed_up))
-    state.last_round, state.next_round = state.n_rows, state.n_rows + gap
-    for label in range(chain.classes.size):
-        of_class = chain.classes[label]
+    gap = max(1, int(min(config.gap_scale * usual, config.max_gap) / speed_up))
+    state.last_iteration, state.next_iteration = state.n_rows, state.n_rows + gap
+    for label in range(booster.classes.size):
+        of_class = booster.classes[label]
         of_class.n_new, of_class.n_before = 0, of_class.n_rows

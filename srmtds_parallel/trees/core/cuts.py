@@ -40,7 +40,7 @@ def between(low: float, high: float) -> float:
 
 @inline
 def x_log_x(weight: float) -> float:
-    """For a whole number. A list of the default length stays within the table."""
+    """x log x of a whole number. A list of the default length stays within the table."""
     return float(
         _X_LOG_X[np.uint32(weight)] if weight < _TABLE_SIZE else weight * math.log2(weight)
     )

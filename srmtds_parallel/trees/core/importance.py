@@ -36,7 +36,7 @@ def subtree_counts(tree: Tree) -> Array:
 
 
 class Findings(NamedTuple):
-    """For each attribute, summed over some tables of its values against the classes."""
+    """Each attribute's statistics, summed over some tables of its values against the classes."""
 
     information: Array
     chi_square: Array  # Pearson's.

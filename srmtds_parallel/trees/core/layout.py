@@ -67,7 +67,7 @@ class LayoutChange(NamedTuple):
         return (old.n_attributes, old.n_classes) == (new.n_attributes, new.n_classes)
 
 
-class Rows(NamedTuple):
+class BinnedBatch(NamedTuple):
     """A batch of `n` rows as members take it. A learner's `encode` makes the last three."""
 
     values: Array  # float64 (d, n): numbers and category codes; NaN is missing
@@ -79,6 +79,6 @@ class Rows(NamedTuple):
     bits: Array = NO_BINS  # uint16 (n, words), in place of `bins`: see `binning.encoding`
 
     @staticmethod
-    def unlabelled(values: Array, dtype: Any = np.int32) -> "Rows":
+    def unlabelled(values: Array, dtype: Any = np.int32) -> "BinnedBatch":
         n, none = values.shape[1], np.nan if np.dtype(dtype).kind == "f" else -1
-        return Rows(values, np.full(n, none, dtype), np.zeros(n, np.uint16))
+        return BinnedBatch(values, np.full(n, none, dtype), np.zeros(n, np.uint16))

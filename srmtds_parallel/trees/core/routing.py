@@ -13,7 +13,7 @@ from ..._compile import inline, step
 from ...support import Array
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
-from .layout import Layout, Rows
+from .layout import BinnedBatch, Layout
 from .quantising import quantise, quantiser
 from .storage import BINARY, DISCRETE, NODES, WAITING, Tree
 from .sweep import SweepSpace, new_sweep_space, sweep
@@ -35,7 +35,7 @@ class Routes(NamedTuple):
     sweep_space: SweepSpace
 
     def forget(self) -> None:
-        """For a new batch or tree, or once nodes have been renumbered."""
+        """Forget the routes, for a new batch or tree, or once nodes have been renumbered."""
         self.window[0] = 0
 
 
@@ -101,7 +101,7 @@ def _divide_at_cut(
 
 @step
 def _divide_at_category(quantised: Array, source: Array, target: Array, category: int) -> int:
-    """Likewise, with the rows of one quantised category at the back."""
+    """Divide rows so that those of one quantised category are at the back."""
     n_others, last = 0, source.size - 1
     for k in range(source.size % 8):
         row = source[k]
@@ -139,7 +139,9 @@ def _push(routes: Routes, n_pending: int, at: int, side: int, start: int, stop: 
 
 
 @step
-def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, routes: Routes) -> None:
+def route(
+    tree: Tree, layout: Layout, rows: BinnedBatch, first: int, n: int, routes: Routes
+) -> None:
     """Leave in `routes.reached[:n]` the node at which each row from `first` on ends."""
     for i in range(n):
         routes.order[0, i] = i
@@ -192,7 +194,7 @@ def route(tree: Tree, layout: Layout, rows: Rows, first: int, n: int, routes: Ro
 
 
 @step
-def route_ahead(tree: Tree, layout: Layout, rows: Rows, row: int, routes: Routes) -> None:
+def route_ahead(tree: Tree, layout: Layout, rows: BinnedBatch, row: int, routes: Routes) -> None:
     """Route the next rows from `row` on, and make them the window.
 
     Some may stop short of a leaf, and a node may be split meanwhile. So a learner still calls

@@ -25,9 +25,9 @@ MAX_HEIGHT = 40  # Without a limit, a clock among the attributes would deepen on
 # A node's kind. The first three have no children.
 NEW = 0  # No row has reached it yet.
 LEAF = 1
-WAITING = 2  # It collects values in a list to choose a split from, and answers as a leaf.
+WAITING = 2  # It collects values in a list to choose a split from, and predicts as a leaf.
 BINARY = 3  # Values in [cut, top] go to the second child and all others to the first.
-DISCRETE = 4  # One branch for each promoted value. The node itself answers for the others.
+DISCRETE = 4  # One branch for each promoted value. The node itself predicts for the others.
 
 _NODE_FIELDS = [
     ("cut", "f8"),  # Full precision, or large numbers that differ would merge.
@@ -65,7 +65,7 @@ BUFFER_ARRAYS = {
 def _record(fields: list[tuple[str, str]], least_bytes: int) -> np.dtype[Any]:
     """Padded, because a record's size decides how far a tree grows under --max-memory.
 
-    A learner can so gain a field without a change to its answers.
+    A learner can so gain a field without a change to its predictions.
     """
     names, formats = zip(*fields, strict=True)
     size = max(least_bytes, np.dtype(fields, align=True).itemsize)

@@ -17,7 +17,7 @@ from ...support import Array
 from ..simd import uint16x256
 from ..simd.hints import CACHE_LINE, prefetch, unlikely
 from ..simd.uint16x256 import WIDTH
-from .layout import Layout, Rows
+from .layout import BinnedBatch, Layout
 from .quantising import quantise, quantiser
 from .storage import BINARY, DISCRETE, LEAF, NODES, Tree
 
@@ -92,7 +92,7 @@ def _list_splits(tree: Tree, layout: Layout, space: SweepSpace) -> int:
 
 @step
 def sweep(
-    tree: Tree, layout: Layout, rows: Rows, first: int, space: SweepSpace, reached: Array
+    tree: Tree, layout: Layout, rows: BinnedBatch, first: int, space: SweepSpace, reached: Array
 ) -> bool:
     """Fill `reached` for the rows from `first` on. False if `route` should do it after all."""
     n, quantised, marks = reached.size, rows.quantised, space.marks

@@ -24,7 +24,7 @@ def _is_permutation(indexes: Array, n: int) -> bool:
 
 
 def check_tree(tree: Tree, like: Tree, layout: Layout, longest_list: int) -> None:
-    """All but the learner's own fields and statistics. `like` is a new tree in the same layout."""
+    """Check all but the learner's own fields. `like` is a new tree in the same layout."""
     pairs = zip(tree, like, strict=True)
     require([ours.shape[1:] == theirs.shape[1:] for ours, theirs in pairs], "a tree's shapes")
     require(tree.state.shape == (1,) and tree.buffers.shape == like.buffers.shape, "a tree's state")

@@ -1,1 +1,1 @@
-"""Trees whose nodes count rows, and answer by majority or by Naive Bayes."""
+"""Trees whose nodes count rows, and predict by majority or by Naive Bayes."""

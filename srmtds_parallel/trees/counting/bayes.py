@@ -1,4 +1,4 @@
-"""Leaves that count: the majority class and Naive Bayes answers of section 3.2.
+"""Leaves that count: the majority class and Naive Bayes predictions of section 3.2.
 
 A node's statistics are one histogram for each class, over the bins of all attributes. Bin 0 has the
 total, which every attribute's bins add up to exactly.
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ..core.layout import N_INTERVALS, ONE_ROW, Layout, Rows
+from ..core.layout import N_INTERVALS, ONE_ROW, BinnedBatch, Layout
 from ..core.routing import WINDOW, route
 from ..core.storage import NONE, Tree
 from ..simd.hints import fetch_ahead, unlikely
@@ -108,7 +108,7 @@ def _fill_ratio(tree: Tree, at: int, bin_id: int, missing: int, ratios: Array) -
 
 @step
 def _fill_all_ratios(tree: Tree, layout: Layout, at: int, work: Workspace) -> None:
-    """The same for every bin, in vector loops that suppose that no value was missing here."""
+    """Fill the ratios of every bin, in vector loops that suppose that no value was missing here."""
     rarities = work.by_bin
     for bin_id in range(rarities.size):
         rarities[bin_id] = 0
@@ -158,7 +158,7 @@ def _mend_gaps(tree: Tree, layout: Layout, at: int, work: Workspace) -> None:
 def _fill_row_ratios(
     tree: Tree, layout: Layout, bins: Array, at: int, work: Workspace, whole: bool
 ) -> None:
-    """The same for a row's bins; after `_fill_all_ratios`, only those of attributes with gaps."""
+    """Fill the ratios of a row's bins; after `_fill_all_ratios`, only for attributes with gaps."""
     for a in range(bins.size):
         if not whole or work.by_bin[layout.offsets[a]] > 0:
             _fill_ratio(tree, at, bins[a], layout.offsets[a], work.ratios)
@@ -203,13 +203,13 @@ def _normalise(scores: Array, out: Array) -> None:
 
 
 @step
-def _answer_group(
-    tree: Tree, layout: Layout, bins: Array, group: Array, at: int, work: Workspace, answers: Array
+def _predict_group(
+    tree: Tree, layout: Layout, bins: Array, group: Array, at: int, work: Workspace, outputs: Array
 ) -> None:
-    """Answer the rows in `group`, which all end at node `at`."""
+    """Predict the rows in `group`, which all end at node `at`."""
     if not (work.naive_bayes and tree.nodes[at].has_statistics):
         for k in range(group.size):
-            _normalise(tree.counts[at], answers[group[k]])
+            _normalise(tree.counts[at], outputs[group[k]])
         return
     # Either way gives the same result. The first is less work unless categories are many.
     whole, has_gaps = 16 * group.size * bins.shape[1] > work.by_bin.size, False
@@ -223,24 +223,30 @@ def _answer_group(
     for k in range(group.size):
         if has_gaps or not whole:
             _fill_row_ratios(tree, layout, bins[group[k]], at, work, whole)
-        _multiply(tree, at, bins[group[k]], work, answers[group[k]])
+        _multiply(tree, at, bins[group[k]], work, outputs[group[k]])
 
 
 @inline
-def answer(
-    tree: Tree, layout: Layout, rows: Rows, row: int, at: int, work: Workspace, answers: Array
+def predict_row(
+    tree: Tree,
+    layout: Layout,
+    rows: BinnedBatch,
+    row: int,
+    at: int,
+    work: Workspace,
+    outputs: Array,
 ) -> None:
     """Write the class probabilities of one row, which ends at node `at`."""
     work.routes.grouped[0] = 0
-    _answer_group(tree, layout, rows.bins[row:], work.routes.grouped[:1], at, work, answers[row:])
+    _predict_group(tree, layout, rows.bins[row:], work.routes.grouped[:1], at, work, outputs[row:])
 
 
 @kernel
-def predict(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Array) -> None:
-    """Fill `answers`, (n, classes). The tree is only read."""
+def predict(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, outputs: Array) -> None:
+    """Fill `outputs`, (n, classes). The tree is only read."""
     reached, grouped = work.routes.reached, work.routes.grouped
-    for first in range(0, answers.shape[0], WINDOW):
-        n, start = min(WINDOW, answers.shape[0] - first), 0
+    for first in range(0, outputs.shape[0], WINDOW):
+        n, start = min(WINDOW, outputs.shape[0] - first), 0
         route(tree, layout, rows, first, n, work.routes)
         fetch_ahead(rows.bins, first * rows.bins.strides[0], (first + n) * rows.bins.strides[0])
         while start < n:
@@ -248,5 +254,5 @@ def predict(tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Ar
             while stop < n and reached[grouped[stop]] == at:
                 stop += 1
             group = grouped[start:stop]
-            _answer_group(tree, layout, rows.bins[first:], group, at, work, answers[first:])
+            _predict_group(tree, layout, rows.bins[first:], group, at, work, outputs[first:])
             start = stop

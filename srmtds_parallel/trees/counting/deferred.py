@@ -12,7 +12,7 @@ import numpy as np
 from ..._compile import inline, step
 from ...support import Array
 from ..binning.encoding import PLANE, PLANES_PER_WORD, start_of_plane
-from ..core.layout import Layout, Rows
+from ..core.layout import BinnedBatch, Layout
 from ..core.routing import WINDOW
 from ..core.storage import NONE, STATISTICS, Tree
 from ..simd.hints import CACHE_LINE, fetch_ahead, prefetch, unlikely
@@ -33,7 +33,7 @@ def defer(work: Workspace, link: int, histogram: int) -> None:
 
 
 @step
-def _count_bins(tree: Tree, layout: Layout, rows: Rows, work: Workspace) -> None:
+def _count_bins(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace) -> None:
     links, start, width = work.links, work.routes.window[0].start - 1, rows.bins.strides[0]
     size = tree.statistics.strides[0]
     link = ahead = links[0]
@@ -57,7 +57,7 @@ def _count_bins(tree: Tree, layout: Layout, rows: Rows, work: Workspace) -> None
 
 
 @inline
-def _add_rows(histogram: Array, rows: Rows, work: Workspace, first: int, most: int) -> int:
+def _add_rows(histogram: Array, rows: BinnedBatch, work: Workspace, first: int, most: int) -> int:
     """Add up to `most` rows from link `first` on, while it is theirs. Returns the next link.
 
     Their bits are summed in nibbles, which stay in registers, and so the histogram is written once.
@@ -86,8 +86,10 @@ def _add_rows(histogram: Array, rows: Rows, work: Workspace, first: int, most: i
 
 
 @step
-def _count_bits(tree: Tree, layout: Layout, rows: Rows, work: Workspace, n_chains: int) -> None:
-    """All rows weigh the same."""
+def _count_bits(
+    tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, n_chains: int
+) -> None:
+    """Count rows by their bits, which needs all of them to weigh the same."""
     link, weight, size = int(np.int64(work.links[0])), rows.weights[0], tree.statistics.strides[0]
     k = _AHEAD
     while link:
@@ -108,7 +110,7 @@ def _count_bits(tree: Tree, layout: Layout, rows: Rows, work: Workspace, n_chain
 
 @step
 def _count_chains(
-    tree: Tree, layout: Layout, rows: Rows, work: Workspace, first: int, stop: int
+    tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, first: int, stop: int
 ) -> None:
     """Join the chains from `first` to `stop` behind link 0, and count them."""
     links, last, n_chains = work.links, np.uint16(0), 0
@@ -127,7 +129,7 @@ def _count_chains(
 
 
 @inline
-def flush(tree: Tree, layout: Layout, rows: Rows, work: Workspace, at: int) -> None:
+def flush(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, at: int) -> None:
     """Bring one node's histograms up to date."""
     for label in range(layout.n_classes if work.cursor[0].has_deferred else 0):
         chain = tree.statistics_of[at, label] & (WINDOW - 1)
@@ -136,7 +138,7 @@ def flush(tree: Tree, layout: Layout, rows: Rows, work: Workspace, at: int) -> N
 
 
 @inline
-def flush_all(tree: Tree, layout: Layout, rows: Rows, work: Workspace) -> None:
+def flush_all(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace) -> None:
     if work.cursor[0].has_deferred:
         _count_chains(tree, layout, rows, work, 0, min(tree.buffers[STATISTICS].used, WINDOW))
     work.cursor[0].has_deferred = False

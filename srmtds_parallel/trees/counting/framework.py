@@ -14,7 +14,7 @@ def confidence(n_attributes: int, n_trees: int, height: int) -> float:
 
 @step
 def draw_attribute(tree: Tree, layout: Layout, at: int, other_than: int, work: Workspace) -> int:
-    """Any numeric attribute, or a discrete one not on the path to `at`; NONE if none is left."""
+    """Draw a numeric attribute, or a discrete one not on the path to `at`; NONE if none is left."""
     available, d = work.by_attribute, layout.nominal.size
     for a in range(d):
         available[a] = a != other_than

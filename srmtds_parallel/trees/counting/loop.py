@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ..core.layout import ONE_ROW, Layout, Rows
+from ..core.layout import ONE_ROW, BinnedBatch, Layout
 from ..core.routing import branch_of, descend, route_ahead
 from ..core.storage import (
     BINARY,
@@ -20,7 +20,7 @@ from ..core.storage import (
     has_room,
 )
 from ..simd.hints import fetch_ahead, prefetch, unlikely
-from .bayes import add_row, answer
+from .bayes import add_row, predict_row
 from .deferred import defer, flush, flush_all
 from .workspace import Workspace
 
@@ -28,7 +28,7 @@ PROMOTION = 3  # A value's third row at a discrete node opens a branch for it.
 
 
 @step
-def _count_plainly(tree: Tree, rows: Rows, work: Workspace, start: int, stop: int) -> int:
+def _count_plainly(tree: Tree, rows: BinnedBatch, work: Workspace, start: int, stop: int) -> int:
     """Count and list rows for as long as that is all they need. Returns the first that needs more.
 
     Nearly all rows pass here, so it is kept apart, where its variables fit the registers.
@@ -63,7 +63,7 @@ def _count_plainly(tree: Tree, rows: Rows, work: Workspace, start: int, stop: in
 def _count(
     tree: Tree,
     layout: Layout,
-    rows: Rows,
+    rows: BinnedBatch,
     work: Workspace,
     row: int,
     at: int,
@@ -106,16 +106,22 @@ def _count(
 
 @step
 def count_rows(
-    tree: Tree, layout: Layout, rows: Rows, work: Workspace, answers: Array, row: int, pause: int
+    tree: Tree,
+    layout: Layout,
+    rows: BinnedBatch,
+    work: Workspace,
+    outputs: Array,
+    row: int,
+    pause: int,
 ) -> int:
-    """Learn from `row` on, answering each row first unless `answers` is empty.
+    """Learn from `row` on, predicting each row first unless `outputs` is empty.
 
     Returns the first row not learned. Short of the batch's end, the tree needs room, or it has
     learned `pause` rows in all, or the learner must look at `work.cursor.node`. Only that node's
     histograms are then up to date.
     """
     state, cursor, window = tree.state[0], work.cursor[0], work.routes.window[0]
-    defers = answers.shape[0] == 0 and rows.labels.size > 1
+    defers = outputs.shape[0] == 0 and rows.labels.size > 1
     while row < rows.labels.size:
         if row >= window.stop:
             flush_all(tree, layout, rows, work)
@@ -133,9 +139,9 @@ def count_rows(
             if row > start:
                 continue
         at = descend(tree, rows.values, row, reached[0])
-        if answers.shape[0] and row >= cursor.n_answered:
-            answer(tree, layout, rows, row, at, work, answers)
-            cursor.n_answered = row + 1
+        if outputs.shape[0] and row >= cursor.n_predicted:
+            predict_row(tree, layout, rows, row, at, work, outputs)
+            cursor.n_predicted = row + 1
         if rows.labels[row] >= 0 and not _count(tree, layout, rows, work, row, at, pause, defers):
             flush(tree, layout, rows, work, at)
             cursor.node = at

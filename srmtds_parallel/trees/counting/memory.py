@@ -35,7 +35,7 @@ def release(tree: Tree, limit: int) -> Tree:
 
 
 def without_lists(tree: Tree) -> Tree:
-    """Waiting nodes answer as leaves do, so this changes no answer."""
+    """Waiting nodes predict as leaves do, so this changes no prediction."""
     _make_leaves(tree, np.flatnonzero(tree.nodes["kind"][: tree.n_nodes] == WAITING))
     return compact(tree)
 

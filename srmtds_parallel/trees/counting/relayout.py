@@ -10,7 +10,7 @@ from .memory import release
 
 
 def relayout(tree: Tree, change: LayoutChange, cap: int, reserved: int = 0) -> Tree:
-    """With `reserved` bytes beside it, the tree is never over `cap`, unless a lone root is."""
+    """The tree in a new layout. With `reserved` bytes, it is within `cap` unless a lone root."""
     old, new = change.old, change.new
     widths = {"counts": new.n_classes, "statistics_of": new.n_classes, "statistics": new.n_bins}
     tree = fit_before_widening(tree, widths, cap, release, reserved)

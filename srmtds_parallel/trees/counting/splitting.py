@@ -1,7 +1,7 @@
-"""Giving a counting node children that answer well from their first row.
+"""Giving a counting node children that predict well from their first row.
 
 No rows are kept to be handed down. A child instead inherits its share of each class's counts,
-spread over the bins as in its parent. So a split starts out answering as the parent did, and the
+spread over the bins as in its parent. So a split starts out predicting as the parent did, and the
 child's own rows take it from there.
 """
 

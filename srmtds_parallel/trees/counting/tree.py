@@ -45,7 +45,7 @@ def learn_batch(
 
 
 def check_counting_tree(tree: Tree, like: Tree, layout: Layout, longest_list: int = 0) -> None:
-    """With a `longest_list` of 0, no node may be waiting."""
+    """Check a counting tree. With a `longest_list` of 0, no node may be waiting."""
     check_tree(tree, like, layout, longest_list)
     nodes = tree.nodes[: tree.n_nodes]
     require(within(nodes["countdown"], -NEVER, NEVER), "a node's row count")

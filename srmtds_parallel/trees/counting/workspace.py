@@ -12,7 +12,7 @@ HEADS = WINDOW + 1  # The link that heads the first chain.
 
 _CURSOR = np.dtype(
     [
-        ("n_answered", "i8"),
+        ("n_predicted", "i8"),
         ("node", "i8"),  # The node that the learner must look at.
         ("has_deferred", "i8"),  # Whether any chain may have rows.
     ]
@@ -20,7 +20,7 @@ _CURSOR = np.dtype(
 
 
 class Workspace(NamedTuple):
-    naive_bayes: bool  # Otherwise leaves answer by majority, even if they have histograms.
+    naive_bayes: bool  # Otherwise leaves predict by majority, even if they have histograms.
     routes: Routes
     cursor: Array  # _CURSOR (1,): how far one tree has got in a batch
     targets: Array  # int32 (WINDOW + 1,): the histogram of each link; see `deferred`

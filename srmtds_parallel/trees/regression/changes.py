@@ -1,25 +1,25 @@
-"""Noticing that the stream has changed, from a chain's errors on new rows, and acting on it.
+"""Noticing that the stream has changed, from a booster's errors on new rows, and acting on it.
 
 A CUSUM (Page, 1954) rises while the errors are far above the usual ones. If a constant explains
-them, the target's level has shifted, and the whole chain moves with it. Otherwise the concept has
-changed: the stored rows lose most of their weight, and the chain keeps what still fits.
+them, the target's level has shifted, and the whole booster moves with it. Otherwise the concept has
+changed: the sampled rows lose most of their weight, and the booster keeps what still fits.
 """
 
 from typing import Any
 
 from ..._compile import inline, step
 from ..boosting import iterations
-from ..boosting.booster import Chain
+from ..boosting.booster import Booster
 from ..boosting.candidates import reconsider_attributes
 from .scaling import forget_model
 
 _USUAL_ROWS, _LEAST_ERROR = 500.0, 1e-12
 _FIRST_ROWS = 100  # Before so many, no error is usual.
 _MOST_RATIO, _ALLOWED_RATIO = 25.0, 2.5  # Of one squared error to the usual one.
-SUSPICION = 20.0  # While the alarm is over this, no round learns from the rows that raised it.
+SUSPICION = 20.0  # While the alarm is over this, no iteration learns from the rows that raised it.
 _SHIFT_ALARM, _CHANGE_ALARM = 100.0, 400.0
 _LEFT_BY_SHIFT = 0.15  # The most of the run's squared error that a shift may leave unexplained.
-# A chain starts afresh if its answers tell less of the new targets, or its errors rise by more.
+# A booster starts afresh if its outputs tell less of the new targets, or its errors rise by more.
 _LEAST_SLOPE, _MOST_RISE = 0.3, 100.0
 
 
@@ -36,20 +36,20 @@ def _is_shift(target: Any) -> bool:
 
 
 @inline
-def watch(chain: Chain, answer: float, value: float) -> bool:
-    """Take in a new row's scaled answer and target. Returns whether to `adapt`."""
-    target, n_rows = chain.target[0], chain.state[0].n_rows
+def watch(booster: Booster, prediction: float, value: float) -> bool:
+    """Take in a new row's scaled prediction and target. Returns whether to `adapt`."""
+    target, n_rows = booster.target[0], booster.state[0].n_rows
     usual = max(target.usual_error, _LEAST_ERROR)
-    ratio = (value - answer) ** 2 / usual
+    ratio = (value - prediction) ** 2 / usual
     if n_rows < _FIRST_ROWS:
         target.usual_error = usual + (ratio - 1) * usual / (1 + n_rows / 4)
         return False
-    if target.alarm == 0 or (value - answer) ** 2 > 4 * _MOST_RATIO * _run_error(target):
+    if target.alarm == 0 or (value - prediction) ** 2 > 4 * _MOST_RATIO * _run_error(target):
         target.alarm = 0
         target.n_run = target.a = target.t = target.aa = target.at = target.tt = 0
-    target.n_run, target.a, target.t = target.n_run + 1, target.a + answer, target.t + value
-    target.aa += answer * answer
-    target.at += answer * value
+    target.n_run, target.a, target.t = target.n_run + 1, target.a + prediction, target.t + value
+    target.aa += prediction * prediction
+    target.at += prediction * value
     target.tt += value * value
     ratio = min(ratio, _MOST_RATIO)
     target.alarm = max(target.alarm + ratio - _ALLOWED_RATIO, 0.0)
@@ -60,27 +60,27 @@ def watch(chain: Chain, answer: float, value: float) -> bool:
 
 @inline
 def _slope(target: Any) -> float:
-    """Of the run's targets on its answers. It is near 1 while the chain is of use."""
+    """The slope of the run's targets on its predictions: near 1 while the booster is of use."""
     n = target.n_run
     return float((target.at - target.a * target.t / n) / (target.aa - target.a**2 / n + 1e-30))
 
 
 @step
-def adapt(chain: Chain) -> None:
-    state, target = chain.state[0], chain.target[0]
-    n, error, n_stored = target.n_run, _run_error(target), state.n_stored
-    state.n_stored, target.alarm = max(n_stored - int(n), 0), 0
+def adapt(booster: Booster) -> None:
+    state, target = booster.state[0], booster.target[0]
+    n, error, n_sampled = target.n_run, _run_error(target), state.n_sampled
+    state.n_sampled, target.alarm = max(n_sampled - int(n), 0), 0
     if _is_shift(target):  # The run's rows are left out, since they have the old centre.
         shift = (target.t - target.a) / n * target.scale
         target.centre, target.lag_origin = target.centre + shift, target.lag_origin + shift
         return
     if _slope(target) < _LEAST_SLOPE or error > _MOST_RISE * target.usual_error:
-        state.n_stored = 0
-        forget_model(chain)
+        state.n_sampled = 0
+        forget_model(booster)
         target.centre += target.t / n * target.scale
     else:
-        iterations.scale_weights(chain, min(target.usual_error / error, 1.0) ** 2)
-        state.n_stored = n_stored
-    reconsider_attributes(chain)
+        iterations.scale_weights(booster, min(target.usual_error / error, 1.0) ** 2)
+        state.n_sampled = n_sampled
+    reconsider_attributes(booster)
     target.usual_error, target.n_changes = max(error, 0.0), target.n_changes + 1
-    target.last_change = state.next_round = state.n_rows
+    target.last_change = state.next_iteration = state.n_rows

@@ -1,4 +1,4 @@
-"""Predicting a number with a frozen chain, and the steps that learning shares with that."""
+"""Predicting a number with a frozen booster, and the steps that learning shares with that."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from ..._compile import inline, kernel
 from ...support import Array
 from ..boosting.booster import TILE, TileScores
-from ..boosting.frozen import FrozenChain, score_tile
+from ..boosting.frozen import FrozenBooster, score_tile
 from ..simd.float32x4 import WIDTH, first, load, total
 from .scaling import LARGEST_TARGET, LINEAR, N_LAGS, ONE, PREVIOUS, TARGET, clipped, scaled
 
@@ -49,7 +49,7 @@ def unscaled(target: Any, score: float) -> float:
 
 @kernel
 def predict(
-    frozen: FrozenChain,
+    frozen: FrozenBooster,
     has_lags: bool,
     given: Array,
     values: Array,

@@ -1,8 +1,8 @@
-"""A chain's linear model: a ridge regression on the numeric attributes, by conjugate gradients.
+"""A booster's linear model: a ridge regression on the numeric attributes, by conjugate gradients.
 
-It is fitted to the chain's residuals plus a part of the trees' scores, so it takes over the slopes
-that trees have built out of steps. Fitted to the residuals alone, the two could drift apart without
-limit while their sum stayed right.
+It is fitted to the booster's residuals plus a part of the trees' scores, so it takes over the
+slopes that trees have built out of steps. Fitted to the residuals alone, the two could drift apart
+without limit while their sum stayed right.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from ..._compile import inline, step
 from ...support import Array
 from ..boosting import linear
-from ..boosting.booster import TILE, Chain, Workspace
+from ..boosting.booster import TILE, Booster, Workspace
 from ..core.random import uniform
 from ..simd.float32x4 import WIDTH, first, load, splat, total
 from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
@@ -35,36 +35,36 @@ def _dot(column: Array, other: Array, n: int) -> float:
 
 
 @step
-def _follow_bins(chain: Chain, nominal: Array, work: Workspace) -> None:
+def _follow_bins(booster: Booster, nominal: Array, work: Workspace) -> None:
     """Standardise each attribute afresh, with slopes that give the same scores."""
-    slopes = chain.slopes
+    slopes = booster.slopes
     for a in range(nominal.size):
-        attribute = chain.attributes[a]
+        attribute = booster.attributes[a]
         if nominal[a]:
             continue
         centre, factor = attribute.centre, attribute.factor
-        linear.rescale(attribute, chain.bins[a])
+        linear.rescale(attribute, booster.bins[a])
         slope = slopes[a, LINEAR] * factor / attribute.factor if attribute.factor else 0.0
         moved = slope * clipped((attribute.centre - centre) * attribute.factor, 10.0)
         slopes[a, LINEAR] = clipped(slope, 10.0)
         slopes[-1, LINEAR] = clipped(slopes[-1, LINEAR] + moved, LARGEST_VALUE)
-    linear.standardise_bins(chain, work.standardised)
+    linear.standardise_bins(booster, work.standardised)
 
 
 @step
-def _gather(chain: Chain, work: Workspace, m: int, n_drawn: int, table: Array) -> int:
+def _gather(booster: Booster, work: Workspace, m: int, n_drawn: int, table: Array) -> int:
     """Fill a column for each of `m` features, and then one of residuals. Returns their length.
 
     Each row is multiplied by the root of its weight, and rows of zeros fill the columns up.
     """
-    draw, attributes = work.draw, work.linear_attributes
+    subsample, attributes = work.subsample, work.linear_attributes
     n = min(n_drawn, table.size // (m + 2) - 2 * WIDTH)
-    length, stride, offset = (n + 7) // 8 * 8, n_drawn / n, uniform(chain.state[0])
+    length, stride, offset = (n + 7) // 8 * 8, n_drawn / n, uniform(booster.state[0])
     for i in range(n):
         drawn = min(int((i + offset) * stride), n_drawn - 1)
-        row, root = draw.rows[drawn], np.float32(math.sqrt(draw.weights[drawn]))
-        tile, place = chain.store.tiles[row // np.uint32(TILE)], row % np.uint32(TILE)
-        basis = chain.store.linear_scores[row]
+        row, root = subsample.rows[drawn], np.float32(math.sqrt(subsample.weights[drawn]))
+        tile, place = booster.sample.tiles[row // np.uint32(TILE)], row % np.uint32(TILE)
+        basis = booster.sample.linear_scores[row]
         residual = work.probabilities[row, TARGET]
         of_trees = basis[TARGET] - basis[LINEAR] - residual
         for k in range(m - 1):
@@ -110,44 +110,44 @@ def _solve(table: Array, m: int, n: int, ridge: float, sums: Array) -> None:
 
 
 @step
-def _score_stored_rows(chain: Chain, work: Workspace) -> None:
-    n_stored, slopes, scores = chain.state[0].n_stored, chain.slopes, work.new.features
-    for start in range(0, n_stored, TILE):
-        tile, n = chain.store.tiles[start // TILE], min(TILE, n_stored - start)
+def _score_sample(booster: Booster, work: Workspace) -> None:
+    n_sampled, slopes, scores = booster.state[0].n_sampled, booster.slopes, work.new.features
+    for start in range(0, n_sampled, TILE):
+        tile, n = booster.sample.tiles[start // TILE], min(TILE, n_sampled - start)
         for i in range(n):
             scores[i] = slopes[-1, LINEAR]
-        for a in range(chain.attributes.size):
+        for a in range(booster.attributes.size):
             slope, by_bin, bins = slopes[a, LINEAR], work.standardised[a], tile[a]
-            for i in range(n if chain.attributes[a].factor else 0):
+            for i in range(n if booster.attributes[a].factor else 0):
                 scores[i] += slope * by_bin[bins[i]]
         for i in range(n):
-            chain.store.linear_scores[start + i, LINEAR] = scores[i]
+            booster.sample.linear_scores[start + i, LINEAR] = scores[i]
 
 
 @step
 def refit(
-    chain: Chain,
-    plan: Any,
+    booster: Booster,
+    config: Any,
     nominal: Array,
     work: Workspace,
     table: Array,
     n_drawn: int,
     error: float,
 ) -> None:
-    """Take a step on the draw, and score the stored rows again. `error` is their RMSE."""
-    slopes, d, m = chain.slopes, nominal.size, 0
-    _follow_bins(chain, nominal, work)
+    """Take a step on the subsample, and score the sampled rows again. `error` is their RMSE."""
+    slopes, d, m = booster.slopes, nominal.size, 0
+    _follow_bins(booster, nominal, work)
     for a in range(d + 1):
         work.linear_attributes[m] = a
-        m += a == d or chain.attributes[a].factor != 0
-    n = _gather(chain, work, m, n_drawn, table)
-    ridge = (plan.ridge + _RIDGE_PER_FEATURE * m) * min(n / n_drawn, 1.0)
+        m += a == d or booster.attributes[a].factor != 0
+    n = _gather(booster, work, m, n_drawn, table)
+    ridge = (config.ridge + _RIDGE_PER_FEATURE * m) * min(n / n_drawn, 1.0)
     ridge *= min(max(error / _NOISY, 0.02), 1.0)
     for k in range(m):
         work.sums[0, k, 0] = -ridge * slopes[work.linear_attributes[k], LINEAR] if k < m - 1 else 0
     _solve(table, m, n, ridge, work.sums)
     for k in range(m):
         a = work.linear_attributes[k]
-        moved = slopes[a, LINEAR] + plan.linear_rate * work.sums[1, k, 0]
+        moved = slopes[a, LINEAR] + config.linear_rate * work.sums[1, k, 0]
         slopes[a, LINEAR] = clipped(moved, LARGEST_VALUE)
-    _score_stored_rows(chain, work)
+    _score_sample(booster, work)

@@ -1,4 +1,4 @@
-"""What the kernels for regression take, beside a chain and its workspace."""
+"""What the kernels for regression take, beside a booster and its workspace."""
 
 from typing import NamedTuple
 

@@ -35,7 +35,7 @@ def first(lanes: Lanes) -> float:
 
 @inline
 def exp(x: Lanes) -> Lanes:
-    """For x <= 0, within 1e-4 of the value. It never falls to a denormal, which would be slow."""
+    """e^x for x <= 0, within 1e-4 of the value. It never falls to a denormal, which is slow."""
     power = larger(x, splat(-40.0)) * splat(1.4426950409)
     whole = (power + splat(ROUNDER)) - splat(ROUNDER)
     r = (power - whole) * splat(0.6931471806)

@@ -15,7 +15,7 @@ def n_lanes(n_classes: int) -> int:
 
 @step
 def exp_in_place(values: Array) -> None:
-    """Within 1e-4, for values from -25 to 25; others are clipped. The compiler vectorises this."""
+    """Replace x by e^x within 1e-4, clipped to x from -25 to 25, in a loop that vectorises."""
     f = np.float32
     for at in range(values.size):
         power = min(max(values[at], f(-25)), f(25)) * f(1.4426950409)

@@ -21,8 +21,8 @@ _ORDERS = (2 * np.argsort(-_BITS, kind="stable")[..., None] + [0, 1]).astype(np.
 
 @inline
 def partition(source: Array, at: int, firsts: int, target: Array, n_first: int) -> int:
-    """Of `source[at : at + 8]`, put those in the bits of `firsts` after the `n_first` at the front
-    of `target`, and the others before those at its back. Returns the new `n_first`.
+    """Partition `source[at : at + 8]`: those in the bits of `firsts` go after the `n_first` at the
+    front of `target`, and the others before those at its back. Returns the new `n_first`.
 
     All eight are written to both ends, so a multiple of eight must be left to partition.
     """
@@ -33,7 +33,7 @@ def partition(source: Array, at: int, firsts: int, target: Array, n_first: int) 
 
 @inline
 def transpose(source: Array, target: Array) -> None:
-    """Between contiguous arrays of (d, n or more) and (n, d)."""
+    """Transpose between contiguous arrays of (d, n or more) and (n, d)."""
     (n, d), stride = target.shape, source.shape[1]
     if min(d, n) < 8:
         for i in range(n):

@@ -35,13 +35,13 @@ def _lane(_: Any, lanes: Any, at: Any) -> Any:
 
 
 def _widened(_: Any, lanes: Any) -> Any:
-    """As float64."""
+    """The lanes as float64."""
     wide = Vector(types.float64, WIDTH)
     return wide(_LANES), lambda _, builder, __, a: builder.fpext(a[0], wide.code)
 
 
 def _power_of_two(_: Any, lanes: Any) -> Any:
-    """For whole numbers from -126 to 127."""
+    """2^x for whole numbers from -126 to 127."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         biased = builder.add(
@@ -79,7 +79,7 @@ def _pick(comparison: str) -> Callable[[Any, Any, Any], Any]:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    """For vectors of any one width."""
+    """Define an operator for vectors of any one width."""
     type_callable(symbol)(lambda _: lambda a, b: a if isinstance(a, Vector) and a == b else None)
     lower_builtin(symbol, Vector, Vector)(
         lambda _, builder, __, pair: getattr(builder, instruction)(*pair)

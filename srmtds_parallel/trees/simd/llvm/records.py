@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...._compile.kernels import Driver
-from ...._compile.references import Reference
+from ...._compile.references import ByReference
 from ..records import ENTRY_BYTES
 
 
@@ -39,7 +39,7 @@ copy_record = intrinsic(_copy)
 
 
 def _copy_values(_: Any, target: Any, source: Any) -> Any:
-    """All of one contiguous array to the start of another. They may overlap."""
+    """Copy all of one contiguous array to the start of another. They may overlap."""
 
     def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
         to, of = (context.make_array(source)(context, builder, each) for each in arguments)
@@ -76,7 +76,7 @@ def _data(context: Any, builder: Any, entry_type: Any, entry: Any) -> Any:
 def _store(_: Any, entry: Any, item: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = arguments[1]
-        if isinstance(item, Reference):
+        if isinstance(item, ByReference):
             whole = context.get_value_type(item.target)
             value = builder.load(builder.bitcast(value, whole.as_pointer()))
         assert context.get_abi_sizeof(value.type) <= ENTRY_BYTES
@@ -91,12 +91,12 @@ store_in_entry = intrinsic(_store)
 
 
 def entry_reader(example: tuple[Any, ...]) -> Any:
-    kind = Reference(numba.typeof(example)) if Driver.works() else numba.typeof(example)
+    kind = ByReference(numba.typeof(example)) if Driver.works() else numba.typeof(example)
 
     def read(_: Any, entry: Any) -> Any:
         def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
             data = _data(context, builder, entry, arguments[0])
-            if isinstance(kind, Reference):
+            if isinstance(kind, ByReference):
                 return builder.bitcast(data, cgutils.voidptr_t)
             value = builder.load(builder.bitcast(data, context.get_value_type(kind).as_pointer()))
             context.nrt.incref(builder, kind, value)  # The caller will release a reference.
