@@ -13,17 +13,8 @@ from . import registry
 from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
-from .support import EXTENSIONS, values
-from .support.declarations import (
-    COLUMNS,
-    EVALUATION,
-    LEARNER,
-    READING,
-    RUNNING,
-    SAVING,
-    declarations_of,
-    setting,
-)
+from .support import EXTENSIONS, declarations, values
+from .support.declarations import COLUMNS, EVALUATION, LEARNER, READING, RUNNING, SAVING, setting
 
 _DEFAULT_LEARNERS = ", ".join(
     f"{task.default_learner} for {name}"
@@ -255,7 +246,10 @@ class Settings(Hyperparameters):
 
 # In help and reports, the learner and the task come before the hyperparameters.
 DECLARATIONS = dict(
-    sorted(declarations_of(Settings).items(), key=lambda d: d[0] not in ("learner", "task"))
+    sorted(
+        declarations.declarations_of(Settings).items(),
+        key=lambda d: d[0] not in ("learner", "task"),
+    )
 )
 _DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in registry.LEARNERS.values())
 DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")

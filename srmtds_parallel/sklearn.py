@@ -23,7 +23,7 @@ from .model.adapters import Path, constructor, plain_state, set_state, settings_
 from .model.frozen import FrozenModel
 from .model.local import LocalModel
 from .registry import CLASSIFICATION, REGRESSION
-from .streams.columns.naming import is_numbered
+from .streams.columns import is_numbered
 from .streams.frames import Matching, without_mask
 from .support import Array, usable_cpus
 from .support.locks import lock_of
@@ -100,10 +100,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with lock_of(self):
             before, draft = self._draft(), self._draft()
             X, y = draft._prepare(X, y, classes)
-            weights, n_rows = (
-                draft._weights(y, sample_weight, may_skip_all=True),
-                draft._model.n_rows,
-            )
+            weights = draft._weights(y, sample_weight, may_skip_all=True)
+            n_rows = draft._model.n_rows
             try:
                 self._adopt(draft)
                 draft._model.learn(X, y, weights, self._matching)

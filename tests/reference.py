@@ -5,7 +5,7 @@ import itertools
 import math
 from fractions import Fraction
 
-from srmtds_parallel.trees.core import storage
+from srmtds_parallel.trees.core import kinds
 from srmtds_parallel.trees.counting import bayes
 
 
@@ -35,11 +35,11 @@ def route(tree, row):
     while True:
         node = tree.nodes[at]
         value = row[node["attribute"]]
-        if node["kind"] == storage.BINARY and math.isnan(value):
+        if node["kind"] == kinds.BINARY and math.isnan(value):
             at = node["if_missing"]
-        elif node["kind"] == storage.BINARY:
+        elif node["kind"] == kinds.BINARY:
             at = node["first"] + (node["cut"] <= value <= node["top"])
-        elif node["kind"] == storage.DISCRETE:
+        elif node["kind"] == kinds.DISCRETE:
             table = tree.branches[node["branches"] :][: node["n_branches"]]
             branch = 0 if math.isnan(value) else int(value) + 1
             if branch >= len(table) or table[branch] <= 0:

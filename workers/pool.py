@@ -164,10 +164,8 @@ class Pool:
             if self._recovers:
                 self._states = [reply["states"] for reply in replies]
                 self._journal = {n: item for n, item in self._journal.items() if n >= covered}
-                n_bytes, least = (
-                    sum(reply["n_bytes"] for reply in replies),
-                    self._policy.journal_bytes,
-                )
+                n_bytes = sum(reply["n_bytes"] for reply in replies)
+                least = self._policy.journal_bytes
                 self._journal_limit = min(max(least, _JOURNAL_PER_SNAPSHOT * n_bytes), 8 * least)
                 self._snapshot_is_cheap_at = time.monotonic() + n_bytes / _SNAPSHOT_BYTES_PER_SECOND
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compile import Call, run_all
 from ..support import Array
-from ..trees.core.layout import BinnedBatch
+from ..trees.core import BinnedBatch
 
 
 class PredictionOptions(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._compile import Call, inline, kernel, run_all, step
 from ..support import Array, require, shared, within
-from ..trees.core.layout import ONE_ROW, BinnedBatch
+from ..trees.core import ONE_ROW, BinnedBatch
 from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compile import Call, inline, kernel
 from ..support import Array, require, shared, within
-from ..trees.core.layout import ONE_ROW, BinnedBatch
+from ..trees.core import ONE_ROW, BinnedBatch
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat

@@ -5,14 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from ..display import Report
 from ..settings import Settings
 from .job_control import JobControl
 from .resuming.origin import Origin, find_origin
 from .startup.conflicts import check_evaluation, check_learner, check_task, check_topics
 from .startup.launcher import WorkerLauncher
 from .startup.outputs import outputs_of_run
-
-Report = dict[str, Any]
 
 
 def run(data: Sequence[str], settings: Settings, control: JobControl, client: Any = None) -> Report:

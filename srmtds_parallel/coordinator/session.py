@@ -70,11 +70,9 @@ class Session:
         self._evaluators: list[Evaluator] = []
 
     def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
-        settings, notices, n_threads = (
-            self._settings,
-            self._notices,
-            self._settings.read_threads or 1,
-        )
+        settings = self._settings
+        notices = self._notices
+        n_threads = self._settings.read_threads or 1
         if [*data, *settings.test].count("-") > 1:
             raise InputError("standard input can be read only once")
         # A resumed file is read from its start, and gives the same columns again.

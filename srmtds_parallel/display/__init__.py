@@ -1,1 +1,5 @@
 """What reports are made of: terminal text, plots and pages."""
+
+from .page import Section, write_page
+from .plots import BLUE, GREY, ORANGE, Image, Plot, named_bars, plot
+from .text import Report, count, left_out, number, percent, seconds, table

@@ -2,8 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.cells import cell_len
+
+Report = dict[str, Any]  # As --json prints it, or a part of that.
 
 
 def percent(rate: float | None) -> str:

@@ -70,11 +70,9 @@ def _boost(
                     vote[row, other] /= whole
         for at in range(places.size if labels[row] >= 0 else 0):
             if 0 <= values[at, 0, row] < n_classes and values[at, 1, row] > 0:
-                own, label, score = (
-                    boosts[places[at], which],
-                    int(values[at, 0, row]),
-                    values[at, 1, row],
-                )
+                own = boosts[places[at], which]
+                label = int(values[at, 0, row])
+                score = values[at, 1, row]
                 p = vote[row, label]
                 own.curvature += score * score * p * (1 - p) - own.curvature / _MEMORY_ROWS
                 step = score * ((label == labels[row]) - p) / (own.curvature + _RIDGE)

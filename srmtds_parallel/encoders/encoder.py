@@ -9,7 +9,7 @@ import numpy as np
 from ..settings import Settings
 from ..streams.rows import DATETIME, HASHED, Attribute, EncodedBatch, Header, Schema, Tokens
 from ..support import Array
-from ..trees.core.layout import ONE_ROW
+from ..trees.core import ONE_ROW
 from . import row_tokens, token_model, token_table
 from .evidence import Evidence
 from .features import (

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._compile import inline, kernel, step
 from ..support import Array
-from ..trees.core.layout import ONE_ROW
+from ..trees.core import ONE_ROW
 from .evidence import Evidence, has_evidence, weigh
 from .row_tokens import LISTED, TokenRows, list_tokens
 from .token_table import NO_SLOT, WEIGHTS, TokenTable, age_of, fetch_bucket, find, insert, note_use

@@ -56,10 +56,8 @@ class Case:
         self._schema, self._notices = Schema(), Notices()
 
         def read(name: str, settings: Settings, schema: Schema | None) -> list[ParsedBatch]:
-            path, purpose = (
-                find_file(folder, name) or name,
-                Purpose.TEST if schema else Purpose.TRAIN,
-            )
+            path = find_file(folder, name) or name
+            purpose = Purpose.TEST if schema else Purpose.TRAIN
             source = Source([str(path)], settings, self._notices, usable_cpus(), purpose, schema)
             return list(filter(len, RowCounts().batches_of(source, settings)))
 

@@ -11,11 +11,11 @@ from statistics import median
 from typing import Any
 
 from ..coordinator.job_control import JobControl, Progress
+from ..display import Report
 from ..errors import InputError
 from .cases import Case, Design, find_file
 from .compare import settings_for
 
-Report = dict[str, Any]
 _QUICK_ROWS, _QUICK_TESTS = 100_000, 5000
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..coordinator.job_control import JobControl, Progress
 from ..coordinator.startup.machine import MOST_THREADS
+from ..display import Report
 from ..errors import InputError, RunError
 from ..evaluation.metrics import baseline_error
 from ..settings import Settings
@@ -16,8 +17,6 @@ from ..streams.folders import list_inputs
 from ..streams.formats.text import is_live
 from ..support import format_of
 from .trial import measure
-
-Report = dict[str, Any]
 
 
 def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: int) -> None:
@@ -47,10 +46,8 @@ def scale(
     settings, usable = Settings.of(given), sorted(os.sched_getaffinity(0))
     cpus = sorted(set(cpus or [len(usable)]))
     _check(data, settings, cpus, len(usable))
-    asked, workers = (
-        workers,
-        workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())],
-    )
+    asked = workers
+    workers = workers or [min(2**k, settings.trees) for k in range(cpus[-1].bit_length())]
     if max(workers) > settings.trees:
         control.notices.warn(f"there are only {settings.trees} trees, so no run has more workers")
     counts = sorted({min(n, settings.trees) for n in workers} - {0})

@@ -12,8 +12,7 @@ from ..combiners.vote import MeanVote
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, binning
 from ..trees.binning.summary import StreamSummary
-from ..trees.core.layout import BinnedBatch, Layout, LayoutChange
-from ..trees.core.storage import BINARY, Tree
+from ..trees.core import BINARY, BinnedBatch, Layout, LayoutChange, Tree
 from .hyperparameters import Hyperparameters
 from .single_row import SingleRow
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from .._compile import Call
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, suits_bits
-from ..trees.core.layout import BinnedBatch, LayoutChange
-from ..trees.core.storage import Tree
+from ..trees.core import BinnedBatch, LayoutChange, Tree
 from ..trees.counting import bayes, memory
 from ..trees.counting.relayout import relayout
 from ..trees.counting.tree import information, learn_batch

@@ -15,9 +15,7 @@ from ..combiners.vote import MeanVote, weighted_mean
 from ..support import Array
 from ..trees.binning.encoding import fill_bins
 from ..trees.binning.summary import StreamSummary, observe
-from ..trees.core.layout import BIN, N_INTERVALS, ONE_ROW, BinnedBatch, Layout
-from ..trees.core.routing import Routes
-from ..trees.core.storage import NONE, Tree
+from ..trees.core import BIN, N_INTERVALS, NONE, ONE_ROW, BinnedBatch, Layout, Routes, Tree
 from ..trees.simd.records import ENTRY_BYTES, entry_reader, store_in_entry
 
 CONTEXT, SCRATCH, FIRST_TREE = 0, 1, 2  # Entries of the table.

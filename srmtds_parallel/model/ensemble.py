@@ -20,7 +20,7 @@ from ..streams.rows import EncodedBatch, Schema, is_labelled, no_labels_like
 from ..support import Array, cpu_time
 from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
-from ..trees.core.layout import BinnedBatch, Layout
+from ..trees.core import BinnedBatch, Layout
 from . import members
 from .file import codec
 from .pending import PendingStore
@@ -161,11 +161,9 @@ class Ensemble:
         truths = truths[span].copy() if deliver else no_labels_like(labels)
         if ask is not None:  # Rows to predict and rows to learn take turns.
             values, none = _alternate(ask.values[:, span], values), no_labels_like(labels)
-            labels, truths, weights = (
-                _alternate(none, labels),
-                _alternate(truths, none),
-                weights.repeat(2),
-            )
+            labels = _alternate(none, labels)
+            truths = _alternate(truths, none)
+            weights = weights.repeat(2)
         if asks_last:
             labels = np.append(labels[:-1], no_labels_like(labels[-1:]))
         rows = BinnedBatch(values[: self.learner.layout.n_attributes], labels, weights)

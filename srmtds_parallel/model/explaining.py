@@ -28,11 +28,9 @@ class Explanations(NamedTuple):
 class Explainer:
     def __init__(self, predictor: Predictor, reference: Reference | None, name: str) -> None:
         """`name` is the model's, for a message."""
-        self._predictor, self._vote, schema = (
-            predictor,
-            predictor.predict_features,
-            predictor.schema,
-        )
+        self._predictor = predictor
+        self._vote = predictor.predict_features
+        schema = predictor.schema
         background = required(reference, name, "explanations start from").background
         places = {attribute.name: at for at, attribute in enumerate(schema.attributes)}
         self.names = schema.attribute_names

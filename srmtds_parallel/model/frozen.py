@@ -7,8 +7,7 @@ from typing import Any
 from ..combiners.base import Usage
 from ..notices import Notices, UnkeptNotices, to_log
 from ..settings import Settings
-from ..streams.columns.nesting import Nesting
-from ..streams.columns.plan import Plan
+from ..streams.columns import Nesting, Plan
 from ..streams.frames import FrameReader, Matching
 from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch
@@ -70,10 +69,8 @@ class FrozenModel:
         return schema.encode(reader.to_predict(X), NOTICES)
 
     def _warn_of_vote(self, n_rows: int) -> None:
-        predictor, usage = (
-            self.predictor,
-            Usage(self._settings.vote is not None, True, n_rows > _FEW_ROWS),
-        )
+        predictor = self.predictor
+        usage = Usage(self._settings.vote is not None, True, n_rows > _FEW_ROWS)
         if n_rows and predictor.n_rows:
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
                 self._of_vote.warn(warning)

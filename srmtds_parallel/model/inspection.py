@@ -8,8 +8,8 @@ from ..encoders.features import Feature
 from ..errors import InputError
 from ..support import Array
 from ..support.declarations import LEARNER
+from ..trees.core import BINARY, DISCRETE, Tree
 from ..trees.core.importance import subtree_counts
-from ..trees.core.storage import BINARY, DISCRETE, Tree
 from .counters import trust_in_features
 from .objective import objective_of
 from .state import ModelState

@@ -18,8 +18,7 @@ from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import Notices, to_log
 from ..settings import DECLARATIONS, Settings
-from ..streams.columns.nesting import Nesting
-from ..streams.columns.plan import Plan
+from ..streams.columns import Nesting, Plan
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
@@ -208,10 +207,8 @@ class LocalModel:
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
             weights = _checked_weights(sample_weight, len(parsed))
-            parsed, is_usable = (
-                dataclasses.replace(parsed, weights=weights),
-                is_usable & (weights > 0),
-            )
+            parsed = dataclasses.replace(parsed, weights=weights)
+            is_usable = is_usable & (weights > 0)
         if n_unlabelled:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers

@@ -15,7 +15,7 @@ from ..support import Array, share
 from ..support.declarations import LEARNER
 from ..support.layer import WorkItem
 from ..trees.binning.binner import blank_layout
-from ..trees.core.layout import N_INTERVALS, BinnedBatch, Layout, LayoutChange
+from ..trees.core import N_INTERVALS, BinnedBatch, Layout, LayoutChange
 from .file import codec
 
 LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"

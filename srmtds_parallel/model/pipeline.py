@@ -30,7 +30,7 @@ from ..support.values import format_size
 from ..trees.binning.binner import blank_layout
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler
-from ..trees.core.layout import Layout
+from ..trees.core import Layout
 from .ensemble import Deliver, Ensemble, Training
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
@@ -62,10 +62,8 @@ class Pipeline:
         self._scaler = WeightScaler(
             settings.class_weight == "balanced", start and start.weight_totals
         )
-        self.ensemble, self.pending = (
-            Ensemble(settings, backend, notices, start, seconds),
-            PendingStore(),
-        )
+        self.ensemble = Ensemble(settings, backend, notices, start, seconds)
+        self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
         self._predictors = weakref.WeakSet[Predictor]()
         self.is_whole, self._is_overlapping, self._checked_sizes = True, False, (0, 0)
@@ -112,11 +110,9 @@ class Pipeline:
         """Let the schema take in labelled rows. If they are refused, nothing has changed."""
         self.stop_sharing()
         schema = self.schema
-        header, n_categories, n_classes = (
-            schema.header,
-            schema.n_categories,
-            len(schema.classes.names),
-        )
+        header = schema.header
+        n_categories = schema.n_categories
+        n_classes = len(schema.classes.names)
         try:
             batch = schema.learn(parsed, self._notices)
             if not self.surely_has_room():
@@ -326,10 +322,8 @@ class Pipeline:
         if pending is not None:
             pending.put_encodings(truths[span].size if ask else 0, asked_encodings)
             encodings = pending.take_encodings(truths[span].size)
-        encoded, features = (
-            self.encoder.add_features(schema, batch, span, encodings),
-            self.encoder.features,
-        )
+        encoded = self.encoder.add_features(schema, batch, span, encodings)
+        features = self.encoder.features
         if len(features) > self.summary.attributes.size:
             self.ensemble.binner.add_attributes(are_nominal(features, schema))
         if encoded:

@@ -17,7 +17,7 @@ from ..learners.base import Learner
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema
 from ..support import Array, share
-from ..trees.core.layout import BinnedBatch, Layout
+from ..trees.core import BinnedBatch, Layout
 from .objective import objective_of
 from .pending import Context
 from .voting import Voting

@@ -16,7 +16,7 @@ from ..streams.values import Label
 from ..support import Array, require
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightTotals
-from ..trees.core.layout import Layout
+from ..trees.core import Layout
 from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
@@ -96,10 +96,8 @@ def decode(body: file.Body, name: str) -> ModelState:
     settings = settings_in(body, name)
     with file.blamed_on(name):
         refuse_unknown(body, _PARTS, "part")
-        schema, layout = (
-            _decode_schema(body["schema"]),
-            codec.decode(body["layout"], Layout.empty()),
-        )
+        schema = _decode_schema(body["schema"])
+        layout = codec.decode(body["layout"], Layout.empty())
         summary = codec.decode(body["summary"], StreamSummary.empty())
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
         encoder = codec.decode(body.get("encoder", {}), EncoderState.plain(len(schema.attributes)))
@@ -194,10 +192,8 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
         require(codes is None or name not in kinds, "the attributes' kinds")
     columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
     left_out = {target, *ignored} - {"", *empty}
-    quantities, hashes = (
-        frozenset(_texts(data.get("quantities", []))),
-        data.get("hashes_categories"),
-    )
+    quantities = frozenset(_texts(data.get("quantities", [])))
+    hashes = data.get("hashes_categories")
     header = Header(
         target, tuple(columns), frozenset(left_out), kinds, orders, quantities, bool(hashes)
     )

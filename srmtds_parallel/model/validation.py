@@ -9,8 +9,8 @@ from ..support import Array, require, within
 from ..trees.binning.row_sample import N_ROWS
 from ..trees.binning.summary import HORIZON, SAMPLE_SIZE, StreamSummary
 from ..trees.binning.weights import WeightTotals
+from ..trees.core import NEVER
 from ..trees.core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout
-from ..trees.core.storage import NEVER
 
 
 def _nominal(schema: Schema, features: list[Feature]) -> Array:

@@ -2,20 +2,13 @@
 
 from functools import partial
 
-from ..combiners.base import (
-    LIVE,
-    SETTLED,
-    Combination,
-    Combiner,
-    Delay,
-    PredictionOptions,
-    no_inputs,
-)
+from ..combiners import base
+from ..combiners.base import LIVE, SETTLED, Combination, Combiner, Delay, PredictionOptions
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..settings import Settings
 from ..support import Array
-from ..trees.core.layout import BinnedBatch
+from ..trees.core import BinnedBatch
 
 
 def options_for(settings: Settings, is_live: bool) -> PredictionOptions:
@@ -47,7 +40,7 @@ class Voting:
     ) -> Combination:
         """The calls that combine the outputs for rows without labels."""
         if options.member is not None:
-            return Combination([], outputs[options.member], no_inputs(outputs.shape[1]))
+            return Combination([], outputs[options.member], base.no_inputs(outputs.shape[1]))
         found = self.combiner.combining(outputs, options)
         if places := self._boosted(features, outputs):
             which, labels = int(self._is_settled(options)), rows.labels

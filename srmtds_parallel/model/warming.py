@@ -13,7 +13,7 @@ from ..encoders.outliers import OutlierFilter
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
-from ..trees.core.layout import BinnedBatch, Layout
+from ..trees.core import BinnedBatch, Layout
 from . import compilers
 from .members import encode_blank_rows, warm_up
 

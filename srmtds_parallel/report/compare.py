@@ -5,15 +5,14 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..display.page import Section, write_page
-from ..display.plots import GREY, Plot, named_bars, plot
+from ..display import GREY, Plot, Section, count, named_bars, plot, seconds, table, write_page
 from ..display.ranking import draw_ranking
-from ..display.text import count, seconds, table
+from ..display.text import Report
 from ..evaluation.metrics import baseline_error
 from ..streams.output.tables import write_records
 from ..support import plural
 from ..support.values import format_size
-from ..tasks.presenter import Report, Show
+from ..tasks.presenter import Show
 from .curves import draw_curve
 from .run import describe_data, error_text, task_in
 

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..display.page import Section
+from ..display import Report, Section, count, left_out, table
 from ..display.plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
-from ..display.text import count, left_out, table
 from ..evaluation.alarms import COLUMNS, ERROR, describe
 from ..tasks.base import Task
 
-Report = dict[str, Any]
 _MOST_ALARMS = 8  # In the terminal.
 
 

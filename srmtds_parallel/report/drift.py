@@ -1,14 +1,10 @@
 """The report of `drift`, as terminal text and as a page."""
 
-from typing import Any
-
-from ..display.page import Section, write_page
+from ..display import Report, Section, count, left_out, table, write_page
 from ..display.plots import BLUE, GREY, ORANGE, named_bars, plot, shortened
-from ..display.text import count, left_out, table
 from ..evaluation.distances import LEAST_SCORE
 from ..support import listing, plural
 
-Report = dict[str, Any]
 _MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS = 20, 11, 5
 _KEY = (
     "A score is the population stability index, less what chance gives. A shift of one deviation\n"

@@ -59,11 +59,9 @@ class _Bar:
     def update(self, progress: Progress) -> None:
         if progress.stage != self._stage:
             self.close()
-            self._stage, self._started, self._first = (
-                progress.stage,
-                time.monotonic(),
-                progress.n_rows,
-            )
+            self._stage = progress.stage
+            self._started = time.monotonic()
+            self._first = progress.n_rows
         elapsed = time.monotonic() - self._started
         if elapsed < _SECONDS_BEFORE_BAR:
             return

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..display.page import Section, write_page
-from ..display.plots import Image, plot
-from ..display.text import table
+from ..display import Image, Report, Section, plot, table, write_page
 
-Report = dict[str, Any]
 _MEASURES = {
     "error": ("error, %", ".2f"),
     "seconds": ("training and testing, s", ",.3g"),

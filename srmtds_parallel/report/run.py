@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from ..display import Report
 from ..display.text import count, left_out, percent, printable, seconds, table
 from ..evaluation.metrics import baseline_error
 from ..learners.description import Description
@@ -12,7 +13,7 @@ from ..settings import Settings
 from ..support import plural
 from ..support.values import format_size
 from ..tasks.base import Task
-from ..tasks.presenter import Headline, Report
+from ..tasks.presenter import Headline
 from . import curves
 
 _MOST_TREES, _MOST_NAMES = 20, 12

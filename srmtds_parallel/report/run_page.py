@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..display import Report
 from ..display.page import Section, command_line, write_page
 from ..display.plots import GREY, ORANGE, named_bars, numbered_bars, plot
 from ..settings import Settings
 from ..support.values import format_size
-from ..tasks.presenter import Report
 from . import curves
 from .model import tree_text
 from .run import describe_data, headlines, leads_with_the_paper, task_in, tree_table

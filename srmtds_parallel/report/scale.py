@@ -1,15 +1,10 @@
 """A scaling experiment, as terminal text, CSV, a plot and a page."""
 
-from typing import Any
-
-from ..display.page import Section, write_page
-from ..display.plots import GREY, Plot, plot
-from ..display.text import count, seconds, table
+from ..display import GREY, Plot, Report, Section, count, plot, seconds, table, write_page
 from ..streams.output.tables import write_records
 from ..support import plural
 from .run import error_text
 
-Report = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]
 _PHASES = ("startup", "reading", "training", "waiting", "testing")
 _KEY = (

@@ -10,7 +10,7 @@ from ..errors import RunError
 from ..model import file, state, warming
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.columns.plan import Plan
+from ..streams.columns import Plan
 from ..streams.rows import Schema
 from ..support import listing
 from .learning import Learning
@@ -75,10 +75,8 @@ def recover(
     then = start._replace(settings=start.earlier or start.settings)
     plan = first_plan(then.schema, then.settings)
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
-        parts, saved_at = (
-            ServiceParts.of(then, plan, limits, notices),
-            int(start.saved.get("position", 0)),
-        )
+        parts = ServiceParts.of(then, plan, limits, notices)
+        saved_at = int(start.saved.get("position", 0))
     absent = [name for name in plan.kinds if name not in start.schema.columns]
     if absent and start.schema.columns and not start.saved:
         notices.warn(f"flags name {listing(absent)}, which the model does not have yet")

@@ -12,7 +12,7 @@ from ..model.pipeline import Pipeline
 from ..model.predictor import Predictor
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.columns.plan import Plan
+from ..streams.columns import Plan
 from ..streams.rows import EncodedBatch, Schema, is_labelled
 from ..support import Array
 from ..support.layer import InlineBackend

@@ -12,21 +12,11 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import Array, KnownNames, listing, quoted
+from .columns import IGNORED, NUMERIC, Nesting, Plan, RawBatch, objects
 from .columns.converting import convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
-from .columns.nesting import Nesting
-from .columns.objects import (
-    Values,
-    cells_of_values,
-    columns_of_rows,
-    has_nested,
-    is_nested,
-    opened,
-    values_of,
-)
-from .columns.plan import Plan
+from .columns.objects import Values, is_nested, values_of
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
-from .columns.raw import IGNORED, NUMERIC, RawBatch
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
 from .rows import DATETIME, EVENT_KINDS, NO_LABEL, ParsedBatch, Schema
 from .rows.limits import check_width
@@ -68,7 +58,7 @@ class _Matrix(NamedTuple):
 
     def cells(self, notation: Notation) -> RawBatch:
         columns = dict(zip(self.names, map(values_of, self.values.T), strict=True))
-        return cells_of_values(columns, len(self.values), _locate, notation)
+        return objects.cells_of_values(columns, len(self.values), _locate, notation)
 
 
 def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
@@ -121,7 +111,7 @@ def _labels_in(given: Any, n_rows: int) -> Values:
     if getattr(given, "ndim", 1) != 1 or len(given) != n_rows:
         raise InputError(f"y must have one label for each of the {n_rows:,} rows of X")
     values = values_of(given)
-    if pa.types.is_nested(values.column.type) or has_nested(values.mixed or []):
+    if pa.types.is_nested(values.column.type) or objects.has_nested(values.mixed or []):
         raise InputError("each label in y must be a single value, such as text or a number")
     return values
 
@@ -271,8 +261,12 @@ class FrameReader:
         return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
 
     def _of_dicts(self, rows: Sequence[Any]) -> RawBatch:
-        columns, _ = columns_of_rows(_SOURCE, rows, self._nesting, self.plan.known.as_list())
-        cells = self.plan.matched(cells_of_values(columns, len(rows), _locate, self.plan.notation))
+        columns, _ = objects.columns_of_rows(
+            _SOURCE, rows, self._nesting, self.plan.known.as_list()
+        )
+        cells = self.plan.matched(
+            objects.cells_of_values(columns, len(rows), _locate, self.plan.notation)
+        )
         known = [attribute.name for attribute in self.schema.attributes]
         is_strict = self.matching is not Matching.ANY_NAMES
         if is_strict and known and columns and set(known).isdisjoint(cells.names):
@@ -290,7 +284,7 @@ class FrameReader:
         pairs = zip(names, values, strict=True)
         # pandas stores its index as a last column of an Arrow table.
         columns = {name: each for name, each in pairs if not name.startswith("__index_level_")}
-        flat = opened(columns, self._nesting)
+        flat = objects.opened(columns, self._nesting)
         present = set(self.plan.known.match(list(flat)))
         lacking = [a.name for a in self.schema.attributes if a.name not in present]
         is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
@@ -307,7 +301,7 @@ class FrameReader:
                 f"X lacks {listing(lacking)}. It has {listing(list(map(str, labels)))}"
             )
         check_width(_SOURCE, len(flat))
-        return self.plan.matched(cells_of_values(flat, n_rows, _locate, self.plan.notation))
+        return self.plan.matched(objects.cells_of_values(flat, n_rows, _locate, self.plan.notation))
 
     def _names_by_position(self, width: int, has_target: bool) -> list[str]:
         plan = self.plan

@@ -13,8 +13,7 @@ from ..notices import Notices
 from ..settings import Settings
 from ..support import extension, format_of, is_topic, listing
 from . import generators
-from .columns.plan import Plan
-from .columns.raw import IGNORED, RawBatch
+from .columns import IGNORED, Plan, RawBatch
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import READERS
 from .formats.context import EmptyInputError, ParseJob, ReadContext

@@ -14,12 +14,11 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..support import LONGEST_CACHED, Array
+from .columns import Nesting, Plan
 from .columns.categories import read_categories
 from .columns.naming import column_name
-from .columns.nesting import Nesting
 from .columns.numbers import missing_numbers
 from .columns.objects import values_of
-from .columns.plan import Plan
 from .columns.single_cells import hash_of, minutes_of, tokens_of_category
 from .columns.sparse_keys import SPARSE_KEYS
 from .columns.texts import read_identifiers, read_text

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..support import KnownNames, key
-from .columns.arrays import Column
-from .columns.raw import NOMINAL, RawBatch
+from .columns import NOMINAL, Column, RawBatch
 from .folders import InputFile
 from .values import as_number, as_text
 

@@ -13,17 +13,10 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import KnownNames, cpu_time, format_of, key, listing
+from .columns import Nesting, Plan, planning
 from .columns.converting import convert
 from .columns.naming import find_columns, words_in
-from .columns.nesting import Nesting
-from .columns.plan import Plan
-from .columns.planning import (
-    KIND_SETTINGS,
-    plain_notation,
-    plan_from,
-    plan_training,
-    with_late_columns,
-)
+from .columns.planning import KIND_SETTINGS, with_late_columns
 from .columns.raw import NOMINAL, RawBatch, joined
 from .columns.sparse_keys import refuse_if_sparse
 from .columns.targets import OtherTaskError
@@ -302,14 +295,16 @@ class Source:
             raise InputError(f"{first.locate(row)}: {cause}")
         if schema is not None:
             refuse_if_sparse(schema)
-        plain = plain_notation(settings, schema)
+        plain = planning.plain_notation(settings, schema)
         if self._is_training:
             is_open = self._is_task_open and settings.leaves_task_open
-            plan = plan_training(head, settings, self.name, schema, plain, self._notices, is_open)
+            plan = planning.plan_training(
+                head, settings, self.name, schema, plain, self._notices, is_open
+            )
             self._context.target = plan.target
         else:
             assert schema is not None
-            plan = plan_from(schema, head, settings, plain, self._notices)
+            plan = planning.plan_from(schema, head, settings, plain, self._notices)
         names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
         keep = {
             names[shown]: shown.strip()

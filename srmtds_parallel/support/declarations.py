@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from .values import EITHER, Kind
 
-LEARNER, EVALUATION, COLUMNS, READING, SAVING, RUNNING = (
-    "learner",
-    "evaluation",
-    "columns",
-    "reading",
-    "saving",
-    "running",
-)
+LEARNER = "learner"
+EVALUATION = "evaluation"
+COLUMNS = "columns"
+READING = "reading"
+SAVING = "saving"
+RUNNING = "running"
 
 
 class Declaration(NamedTuple):

@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..display.page import Section
-from ..display.text import number
+from ..display import Report, Section, number
 
-Report = dict[str, Any]
 Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 Show = Callable[[Any], str]
 

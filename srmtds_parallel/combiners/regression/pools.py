@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ...trees.core.layout import ONE_ROW
+from ...trees.core import ONE_ROW
 from ...trees.simd.denormals import LOW_FLOOR, flushed_number
 from .inputs import fill_record, follow_residuals, penalise
 from .intervals import LEAST_NUMBER

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...support import Array, require
-from ...trees.core.layout import BinnedBatch
+from ...trees.core import BinnedBatch
 from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
 from .intervals import LARGEST_NUMBER, RecentErrors
 from .pools import stack
@@ -101,10 +101,8 @@ class NumberStacker(Combiner):
         if truths.size:
             self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
 
-        out, ages = (
-            np.empty((labels.size, 1 if options.level is None else 3)),
-            n_before - truths.size,
-        )
+        out = np.empty((labels.size, 1 if options.level is None else 3))
+        ages = n_before - truths.size
         _put_predictions(records, options, settled if options.is_settled else live, ages, out)
         return out, _as_inputs(queue[n_earlier:])
 

@@ -25,10 +25,8 @@ def _warm_up_evaluation(settings: Settings, with_alarms: bool) -> None:
     learner = settings.description.learner()(settings, blank_layout([False], schema.n_strata))
     outputs = np.ones((settings.trees, 2, learner.n_outputs), learner.output_dtype)
     predictions = learner.new_combiner().combining(outputs, LIVE).run()
-    evaluator, labels = (
-        task.evaluator(schema, settings, Notices()),
-        np.arange(2, dtype=learner.label_dtype),
-    )
+    evaluator = task.evaluator(schema, settings, Notices())
+    labels = np.arange(2, dtype=learner.label_dtype)
     evaluator.add(Predicted(outputs, predictions, labels, []))
     evaluator.metrics()
     if with_alarms:

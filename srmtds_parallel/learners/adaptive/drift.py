@@ -4,8 +4,7 @@ import numpy as np
 
 from ..._compile import step
 from ...support import Array
-from ...trees.core.layout import ONE_ROW, BinnedBatch
-from ...trees.core.storage import Tree
+from ...trees.core import ONE_ROW, BinnedBatch, Tree
 from ...trees.simd.denormals import FLOOR, LOW_FLOOR
 from .state import HEAVY
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array, Shapes
-from ...trees.core.layout import BinnedBatch, Layout
+from ...trees.core import BinnedBatch, Layout
 from ...trees.simd.denormals import flushed_number
 from ...trees.simd.softmax import n_lanes
 

@@ -6,26 +6,11 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
+from ...trees.core import ENTRIES, MAX_HEIGHT, NODES, NONE, STATISTICS, Tree, storage, uniform
 from ...trees.core.cuts import best_category, best_cut, gather, sort_points
+from ...trees.core.kinds import LEAF, NEW, WAITING
 from ...trees.core.layout import ONE_ROW, BinnedBatch, Layout
-from ...trees.core.random import uniform
 from ...trees.core.routing import descend, route_ahead
-from ...trees.core.storage import (
-    ENTRIES,
-    LEAF,
-    MAX_HEIGHT,
-    NEW,
-    NODES,
-    NONE,
-    STATISTICS,
-    WAITING,
-    Tree,
-    add_entry,
-    add_statistics,
-    drop_entries,
-    has_room,
-    split_in_two,
-)
 from ...trees.simd.hints import fetch_ahead, unlikely
 from .drift import watch_errors
 from .features import Features
@@ -38,7 +23,7 @@ from .state import HEAVY, AdaptiveWorkspace, candidate
 @step
 def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> bool:
     """Split a leaf by the best of its candidates, if any helps. False if there is no room."""
-    if not (has_room(tree, NODES, 2) and has_room(tree, STATISTICS, 1)):
+    if not (storage.has_room(tree, NODES, 2) and storage.has_room(tree, STATISTICS, 1)):
         return False
     node = tree.nodes[at]
     best_gain, attribute, cut, n_above, n_known = 1e-9, NONE, 0.0, 0, 0
@@ -56,16 +41,16 @@ def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> 
                     points[i].value == cut if layout.nominal[drawn] else points[i].value >= cut
                 )
                 n_above += is_second
-    drop_entries(tree, at)
+    storage.drop_entries(tree, at)
     node.kind, node.errors = LEAF, node.errors / 2
     if attribute == NONE:
         return True
 
     is_nominal = layout.nominal[attribute]
-    first = split_in_two(tree, at, attribute, cut, cut if is_nominal else np.inf)
+    first = storage.split_in_two(tree, at, attribute, cut, cut if is_nominal else np.inf)
     node.if_missing = first + (not is_nominal and 2 * n_above > n_known)
     # Both children start with the parent's model, so a split changes no prediction.
-    model, copy = tree.statistics_of[at, 0], add_statistics(tree, first + 1, 0)
+    model, copy = tree.statistics_of[at, 0], storage.add_statistics(tree, first + 1, 0)
     tree.statistics_of[at, 0], tree.statistics_of[first, 0] = NONE, model
     for i in range(tree.statistics.shape[1]):
         tree.statistics[copy, i] = tree.statistics[model, i]
@@ -102,16 +87,16 @@ def _start_or_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace
     if node.kind == WAITING:
         return _try_split(tree, layout, at, work)
     if node.has_statistics:
-        if not has_room(tree, STATISTICS, 1):
+        if not storage.has_room(tree, STATISTICS, 1):
             return False
-        start_model(tree.statistics[add_statistics(tree, at, 0)], layout.n_classes, work)
+        start_model(tree.statistics[storage.add_statistics(tree, at, 0)], layout.n_classes, work)
     node.kind = LEAF
     return True
 
 
 @inline
 def _list_row(tree: Tree, rows: BinnedBatch, row: int, at: int) -> None:
-    entry = add_entry(tree, at, rows.labels[row], rows.weights[row])
+    entry = storage.add_entry(tree, at, rows.labels[row], rows.weights[row])
     for k in range(tree.entry_values.shape[1]):
         tree.entry_values[entry, k] = rows.values[candidate(tree, at, k), row]
 
@@ -175,10 +160,10 @@ def learn(
                 if not _start_or_split(tree, layout, at, work):
                     break
                 continue
-            if not has_room(tree, ENTRIES, 1):
+            if not storage.has_room(tree, ENTRIES, 1):
                 break
         may_start_a_list = rows.weights[row] > HEAVY * ONE_ROW and label >= 0 and state.growing
-        if may_start_a_list and not has_room(tree, ENTRIES, 1):
+        if may_start_a_list and not storage.has_room(tree, ENTRIES, 1):
             break
         if tree.statistics_of[at, 0] == NONE:  # Only a lone root can lack a model.
             predict_by_counts(tree, at, outputs[row])

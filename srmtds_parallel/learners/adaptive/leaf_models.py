@@ -3,9 +3,8 @@
 import numpy as np
 
 from ...support import Array, require, within
+from ...trees.core import NONE, Layout, Tree
 from ...trees.core.importance import impurity, trust
-from ...trees.core.layout import Layout
-from ...trees.core.storage import NONE, Tree
 from ...trees.core.validation import owned_statistics
 from .features import BINS, FAR, Scaling, model_shape
 

@@ -12,9 +12,8 @@ from ...combiners.vote import MeanVote, WeightedVote
 from ...support import Array, Shapes, require, within
 from ...trees.binning.encoding import binned_shapes
 from ...trees.binning.summary import StreamSummary
+from ...trees.core import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, BinnedBatch, LayoutChange, Tree
 from ...trees.core.importance import findings_in_splits
-from ...trees.core.layout import BinnedBatch, LayoutChange
-from ...trees.core.storage import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, Tree
 from ...trees.core.validation import check_tree
 from ..base import Learner
 from ..single_row import SingleRow, new_context

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...trees.core import memory
-from ...trees.core.storage import BINARY, NEW, NONE, STATISTICS, WAITING, Tree
+from ...trees.core import BINARY, NEW, NONE, STATISTICS, WAITING, Tree, memory
 
 
 def make_room(tree: Tree, cap: int) -> Tree:
@@ -25,10 +24,8 @@ def release(tree: Tree, limit: int) -> Tree:
     memory.make_leaves(tree, np.flatnonzero(tree.nodes["kind"][: tree.n_nodes] == WAITING))
     tree = memory.compact(tree)
     while tree.n_bytes > limit and tree.n_nodes > 1:
-        nodes, n_merged = (
-            tree.nodes,
-            1 + (tree.n_bytes - limit) * tree.n_nodes // (2 * tree.n_bytes),
-        )
+        nodes = tree.nodes
+        n_merged = 1 + (tree.n_bytes - limit) * tree.n_nodes // (2 * tree.n_bytes)
         parents = np.flatnonzero((nodes["kind"] == BINARY) & (nodes["level"] == tree.height - 1))
         parents = parents[:n_merged]
         first, n_rows = nodes["first"][parents].astype(np.int64), tree.counts.sum(axis=1)

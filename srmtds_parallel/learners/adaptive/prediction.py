@@ -4,9 +4,8 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ...trees.core.layout import Layout
+from ...trees.core import BINARY, NONE, Layout, Tree
 from ...trees.core.routing import descend, route_ahead
-from ...trees.core.storage import BINARY, NONE, Tree
 from ...trees.simd.float32x4 import WIDTH
 from .features import Features
 from .softmax import normalise, sum_terms

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array
-from ...trees.core.layout import N_INTERVALS, LayoutChange
+from ...trees.core import N_INTERVALS, STATISTICS, LayoutChange, Tree
 from ...trees.core.memory import fit_before_widening, widened, with_room
-from ...trees.core.storage import STATISTICS, Tree
 from ...trees.simd.denormals import FLOOR, flushed
 from ...trees.simd.float32x4 import WIDTH, load, splat, store
 from ...trees.simd.records import copy_values

@@ -10,9 +10,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ...trees.core.layout import ONE_ROW
-from ...trees.core.routing import WINDOW, descend
-from ...trees.core.storage import ENTRIES, WAITING, Tree
+from ...trees.core import ENTRIES, ONE_ROW, WAITING, WINDOW, Tree, descend
 from ...trees.simd.float32x4 import WIDTH
 from ...trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 from ...trees.simd.records import copy_record
@@ -42,11 +40,9 @@ def plan_run(tree: Tree, features: Features, work: AdaptiveWorkspace, first: int
     entries, longest = tree.buffers[ENTRIES], work.space.points.shape[1]
     room = entries.size - entries.used + entries.free
     bar = np.float32(state.split_threshold * state.age * 0.999 - 1 if state.growing else np.inf)
-    reached, n, stop = (
-        work.routes.reached[first - window.start :],
-        0,
-        min(window.stop - first, _LONGEST_RUN),
-    )
+    reached = work.routes.reached[first - window.start :]
+    n = 0
+    stop = min(window.stop - first, _LONGEST_RUN)
     while n < stop:
         row, at = np.uint64(first + n), reached[np.uint64(n)]
         if tree.nodes[at].kind > WAITING:

@@ -6,20 +6,11 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array
-from ...trees.core.layout import BinnedBatch, Layout
+from ...trees.core import BinnedBatch, Layout
 from ...trees.core.storage import NONE, is_short_of_room
 from ...trees.simd.records import entry_reader
-from ..single_row import (
-    CONTEXT,
-    FIRST_TREE,
-    NEEDS_REVIEW,
-    NEEDS_ROOM,
-    SCRATCH,
-    begin_row,
-    end_row,
-    read_context,
-    start_at_root,
-)
+from .. import single_row
+from ..single_row import CONTEXT, FIRST_TREE, NEEDS_REVIEW, NEEDS_ROOM, SCRATCH
 from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .growth import learn
 from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
@@ -48,19 +39,19 @@ _read_scratch = entry_reader(
 
 @kernel
 def take_row(table: Array, label: int) -> int:
-    context = read_context(table[CONTEXT])
+    context = single_row.read_context(table[CONTEXT])
     scratch = _read_scratch(table[SCRATCH])
     work, scaling, features = scratch.work, scratch.scaling, scratch.features
-    first = begin_row(context, label)
+    first = single_row.begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first
     if context.stalled[0] == NONE:
         fill_features(scaling, features, 0, 1, scratch.tile)
     for number in range(first, context.proportions.size):
-        start_at_root(work.routes)
+        single_row.start_at_root(work.routes)
         tree = _read_tree(table[FIRST_TREE + number])
         learn(tree, context.layout, features, work, context.outputs[number], 0)
         if is_short_of_room(tree):
             context.stalled[0] = number
             return NEEDS_ROOM
-    return end_row(context, label)
+    return single_row.end_row(context, label)

@@ -9,23 +9,15 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ...trees.core.layout import ONE_ROW
+from ...trees.core import ONE_ROW
+from ...trees.simd import float32x4
 from ...trees.simd.denormals import FLOOR, flushed
 from ...trees.simd.float32x4 import (
     WIDTH,
     Lanes,
-    eight_zeros,
-    exp,
     first,
-    four_zeros,
-    larger,
-    largest,
     load,
     load_like,
-    one_at,
-    sixteen_zeros,
-    smaller,
-    smallest,
     splat,
     splat_like,
     store,
@@ -86,13 +78,13 @@ def sum_terms(
 ) -> None:
     """Leave the linear scores and the distances in `activations`, from place `at`."""
     for lane in range(0, lanes & -16, 16):
-        sixteen = _sum_some_terms(sixteen_zeros(), model, lanes, lane, features, row)
+        sixteen = _sum_some_terms(float32x4.sixteen_zeros(), model, lanes, lane, features, row)
         _put(activations, at + lane, lanes, sixteen)
     if lanes & 8:
-        eight = _sum_some_terms(eight_zeros(), model, lanes, lanes & -16, features, row)
+        eight = _sum_some_terms(float32x4.eight_zeros(), model, lanes, lanes & -16, features, row)
         _put(activations, at + (lanes & -16), lanes, eight)
     if lanes & 4:
-        four = _sum_some_terms(four_zeros(), model, lanes, lanes & -8, features, row)
+        four = _sum_some_terms(float32x4.four_zeros(), model, lanes, lanes & -8, features, row)
         _put(activations, at + (lanes & -8), lanes, four)
 
 
@@ -102,17 +94,17 @@ def normalise(model: Array, lanes: int, activations: Array, at: int) -> None:
     nearest, top, whole = splat(UNSEEN), splat(ABSENT), splat(0.0)
     nearness = at + _NEARNESS * lanes
     for lane in range(0, lanes, WIDTH):
-        nearest = smaller(nearest, load(activations, nearness + lane))
-    nearest, trust = smallest(nearest), splat(model[np.uint64(COEFFICIENTS * lanes + 1)])
+        nearest = float32x4.smaller(nearest, load(activations, nearness + lane))
+    nearest, trust = float32x4.smallest(nearest), splat(model[np.uint64(COEFFICIENTS * lanes + 1)])
     for lane in range(0, lanes, WIDTH):
         near = nearest / load(activations, nearness + lane)
         score = load(activations, at + lane) + trust * near
         store(activations, nearness + lane, flushed(near, 1.0))
         store(activations, at + lane, score)
-        top = larger(top, score)
-    top = largest(top)
+        top = float32x4.larger(top, score)
+    top = float32x4.largest(top)
     for lane in range(0, lanes, WIDTH):
-        share = exp(load(activations, at + lane) - top)
+        share = float32x4.exp(load(activations, at + lane) - top)
         store(activations, at + lane, share)
         whole += share
     whole = total(whole)
@@ -124,8 +116,8 @@ def normalise(model: Array, lanes: int, activations: Array, at: int) -> None:
 def is_wrong(activations: Array, at: int, lanes: int, label: int) -> bool:
     top = splat(0.0)
     for lane in range(0, lanes, WIDTH):
-        top = larger(top, load(activations, at + lane))
-    return bool(activations[np.uint64(at + label)] < first(largest(top)))
+        top = float32x4.larger(top, load(activations, at + lane))
+    return bool(activations[np.uint64(at + label)] < first(float32x4.largest(top)))
 
 
 @inline
@@ -148,7 +140,7 @@ def _move_centroid(model: Array, lanes: int, features: Features, row: int, label
     scores, far, rate = features.scores[np.uint64(row)], np.uint64(label), _CENTROID_RATE
     if model[far] > 1:
         model[far], rate = SEEN, 1.0
-    pull, start = one_at(label & 3) * splat(rate), lanes + (label & -WIDTH)
+    pull, start = float32x4.one_at(label & 3) * splat(rate), lanes + (label & -WIDTH)
     for j in range(scores.size):
         at = start + features.slopes[j]
         centroid = load(model, at)
@@ -175,7 +167,7 @@ def backward(
     stride = splat(rate / features.norms[np.uint64(row)])
     for_recent, for_nearness, changes = splat(0.0), splat(0.0), at + _CHANGE * lanes
     for lane in range(0, lanes, WIDTH):
-        truth, recent = one_at(label - lane), load(model, RECENT * lanes + lane)
+        truth, recent = float32x4.one_at(label - lane), load(model, RECENT * lanes + lane)
         error = truth - load(activations, at + lane)
         for_recent += error * recent
         for_nearness += error * load(activations, at + _NEARNESS * lanes + lane)
@@ -190,10 +182,10 @@ def backward(
     _move_centroid(model, lanes, features, row, label)
     if is_worth_a_step:
         for lane in range(0, lanes & -16, 16):
-            sixteen = load_like(sixteen_zeros(), activations, changes + lane)
+            sixteen = load_like(float32x4.sixteen_zeros(), activations, changes + lane)
             _add_change(sixteen, model, lanes, lane, features, row)
         if lanes & 8:
-            eight = load_like(eight_zeros(), activations, changes + (lanes & -16))
+            eight = load_like(float32x4.eight_zeros(), activations, changes + (lanes & -16))
             _add_change(eight, model, lanes, lanes & -16, features, row)
         if lanes & 4:
             four = load(activations, changes + (lanes & -8))

@@ -7,10 +7,8 @@ import numpy as np
 
 from ..._compile import inline
 from ...support import Array
-from ...trees.core.cuts import SortSpace, new_sort_space
-from ...trees.core.layout import Layout
+from ...trees.core import WINDOW, Layout, Routes, SortSpace, new_routes, new_sort_space
 from ...trees.core.random import uniform_at
-from ...trees.core.routing import WINDOW, Routes, new_routes
 from ...trees.core.storage import Tree, new_tree, node_dtype, state_dtype
 from .features import model_shape
 

@@ -20,7 +20,7 @@ from ...trees.boosting.booster import (
     TILE,
     TREE,
 )
-from ...trees.core.layout import Layout
+from ...trees.core import Layout
 from ...trees.simd.softmax import n_lanes
 from .parameters import Parameters
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from ...support import Array
 from ...trees.boosting.booster import TILE, Booster
+from ...trees.core import Layout
 from ...trees.core.importance import trust
-from ...trees.core.layout import Layout
 
 _MOST_ROWS, _LEAST_ROWS = 8192, 64  # That are predicted for each attribute.
 _MOST_CELLS = 10**8  # Rows times attributes squared: the cost.

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...support import Array
 from ...trees.boosting.booster import Booster
-from ...trees.core.layout import Layout
-from ...trees.core.storage import BINARY, LEAF, NODES, Tree, new_tree, node_dtype, state_dtype
+from ...trees.core import BINARY, LEAF, Layout
+from ...trees.core.storage import NODES, Tree, new_tree, node_dtype, state_dtype
 
 
 def height(booster: Booster) -> int:
@@ -43,10 +43,8 @@ def newest_tree(booster: Booster, layout: Layout, terms: Array) -> Tree:
         )
         node["cut"] = np.inf if np.isnan(node["cut"]) else node["cut"]
         node["if_missing"] = outside if low else inside
-        nodes["parent"][[inside, outside]], nodes["level"][[inside, outside]] = (
-            at,
-            node["level"] + 1,
-        )
+        nodes["parent"][[inside, outside]] = at
+        nodes["level"][[inside, outside]] = node["level"] + 1
         sides = np.where(_sampled_bins(booster, a) - np.uint8(low) > span, outside, inside)
         reached = np.where(reached == at, sides, reached)
         places[parent] = inside

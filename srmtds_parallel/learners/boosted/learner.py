@@ -14,8 +14,7 @@ from ...trees.boosting import bins, loop
 from ...trees.boosting.booster import TILE, Booster, TileScores, Workspace, new_workspace
 from ...trees.boosting.frozen import FrozenBooster, predict
 from ...trees.boosting.scores import MOST_VALIDATION
-from ...trees.core.layout import BinnedBatch, Layout, LayoutChange
-from ...trees.core.storage import Tree
+from ...trees.core import BinnedBatch, Layout, LayoutChange, Tree
 from ..base import Learner, n_bytes, read_only
 from ..hyperparameters import Hyperparameters
 from . import inspection, memory

@@ -20,8 +20,7 @@ from ...trees.boosting.booster import (
     Forest,
     Sample,
 )
-from ...trees.core.layout import Layout
-from ...trees.core.random import first_state
+from ...trees.core import Layout, first_state
 from ...trees.simd.softmax import ABSENT, n_lanes
 from .budget import LEAST_PLACES, LEAST_ROWS, LEAST_TREES, LEAST_WIDTH, Budget
 
@@ -41,11 +40,9 @@ def resized(array: Array, shape: tuple[int, ...], fill: Any = 0) -> Array:
 def new_booster(seed: int, number: int, layout: Layout, width: int) -> Booster:
     """A booster with the least room that it can work in."""
     state = np.zeros(1, STATE)
-    state["random"], state["memory_limit"], state["next_iteration"] = (
-        first_state(seed, number),
-        -1,
-        1,
-    )
+    state["random"] = first_state(seed, number)
+    state["memory_limit"] = -1
+    state["next_iteration"] = 1
     state["tree_scale"] = state["linear_scale"] = state["usual_difficulty"] = 1
     none = np.zeros((0, 0), np.float32)
     booster = Booster(
@@ -72,10 +69,8 @@ def in_layout(booster: Booster, layout: Layout, width: int) -> Booster:
     log_prior[booster.classes.size : layout.n_classes] = -math.log1p(
         booster.classes["weight"].sum()
     )
-    attributes, edges = (
-        resized(booster.attributes, (d,)),
-        resized(booster.edges, (d, width), np.nan),
-    )
+    attributes = resized(booster.attributes, (d,))
+    edges = resized(booster.edges, (d, width), np.nan)
     bins = resized(booster.bins, (d, width))
     attributes["n_bins"][n_old:], attributes["share_of_gain"][n_old:] = 1, 1 / max(d, 1)
     edges[n_old:, 1], bins["anchor"][n_old:, 1] = -np.inf, np.nan

@@ -13,8 +13,7 @@ from ...support import Array
 from ...trees.binning.binner import blank_layout
 from ...trees.boosting.booster import TARGET, TILE, Booster, TileScores, Workspace
 from ...trees.boosting.scores import MOST_VALIDATION
-from ...trees.core.layout import BinnedBatch, Layout
-from ...trees.core.storage import BINARY, Tree
+from ...trees.core import BINARY, BinnedBatch, Layout, Tree
 from ...trees.regression import loop, scaling
 from ...trees.regression.frozen import predict
 from ...trees.regression.scaling import N_LAGS

@@ -14,8 +14,7 @@ from ...trees.boosting.booster import (
 )
 from ...trees.boosting.linear import LARGEST_SLOPE
 from ...trees.boosting.scores import LARGEST_SCALE
-from ...trees.core.layout import Layout
-from ...trees.core.storage import NEVER
+from ...trees.core import NEVER, Layout
 from ...trees.regression.scaling import LARGEST_VALUE, LEAST_SCALE
 from ...trees.simd.softmax import ABSENT, n_lanes
 from .budget import LEAST_ROWS, LEAST_WIDTH

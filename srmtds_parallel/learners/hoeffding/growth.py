@@ -11,29 +11,25 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ...trees.core.cuts import hoeffding_bound
-from ...trees.core.layout import N_INTERVALS, BinnedBatch, Layout
-from ...trees.core.storage import (
-    DISCRETE,
-    LEAF,
+from ...trees.core import (
     MAX_HEIGHT,
+    N_INTERVALS,
     NEVER,
-    NEW,
     NODES,
     NONE,
+    BinnedBatch,
+    Layout,
     Tree,
-    drop_statistics,
-    has_room,
-    is_short_of_room,
-    split_in_two,
-    state_dtype,
+    storage,
 )
+from ...trees.core.cuts import hoeffding_bound
+from ...trees.core.kinds import DISCRETE, LEAF, NEW
 from ...trees.counting.deferred import flush_all
 from ...trees.counting.loop import count_rows
 from ...trees.counting.splitting import open_branches, promote
 from ...trees.counting.workspace import Workspace
 
-STATE = state_dtype(("n_cuts_by_bound", "i8"), ("n_cuts_by_tie", "i8"))
+STATE = storage.state_dtype(("n_cuts_by_bound", "i8"), ("n_cuts_by_tie", "i8"))
 
 _PRIOR_ROWS = 4.0  # A new leaf knows only the class shares on its side of the split.
 
@@ -95,7 +91,7 @@ def _merit(tree: Tree, layout: Layout, at: int, a: int, work: Workspace) -> tupl
 
 @step
 def _cut(tree: Tree, layout: Layout, at: int, a: int, edge: int, work: Workspace) -> None:
-    first = split_in_two(tree, at, a, layout.edges[a, edge], np.inf)
+    first = storage.split_in_two(tree, at, a, layout.edges[a, edge], np.inf)
     start, border, stop = layout.offsets[a] + 1, layout.offsets[a] + edge + 2, layout.offsets[a + 1]
     n_below = _class_counts(tree, at, start, border, work.by_class[0])
     n_above = _class_counts(tree, at, border, stop, work.by_class[1])
@@ -127,11 +123,11 @@ def _check(
         node.attribute = attribute
         if not open_branches(tree, layout, at):
             return
-    elif has_room(tree, NODES, 2):
+    elif storage.has_room(tree, NODES, 2):
         _cut(tree, layout, at, attribute, edge, work)
     else:
         return
-    drop_statistics(tree, at)
+    storage.drop_statistics(tree, at)
     state.n_cuts_by_bound += is_clear
     state.n_cuts_by_tie += not is_clear
 
@@ -147,9 +143,9 @@ def learn(
     row: int,
 ) -> int:
     """Learn from `row` on. Returns the batch's length, or the row at which room ran out."""
-    while not is_short_of_room(tree):
+    while not storage.is_short_of_room(tree):
         row = count_rows(tree, layout, rows, work, outputs, row, NEVER)
-        if row == rows.labels.size or is_short_of_room(tree):
+        if row == rows.labels.size or storage.is_short_of_room(tree):
             break
         at = work.cursor[0].node
         node = tree.nodes[at]

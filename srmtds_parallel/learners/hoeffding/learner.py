@@ -4,8 +4,7 @@ from typing import Any
 
 from ..._compile import is_compiled
 from ...support import Array
-from ...trees.core.layout import BinnedBatch
-from ...trees.core.storage import Tree
+from ...trees.core import BinnedBatch, Tree
 from ...trees.counting.tree import check_counting_tree, new_counting_tree
 from ..counting import CountingLearner
 from . import growth

@@ -10,8 +10,7 @@ from ...combiners.base import Combiner
 from ...combiners.stacker import Stacker
 from ...support import Array, Shapes
 from ...trees.boosting.booster import Booster
-from ...trees.core.layout import BinnedBatch, Layout, LayoutChange
-from ...trees.core.storage import Tree
+from ...trees.core import BinnedBatch, Layout, LayoutChange, Tree
 from ..adaptive.learner import VOTE_RATE, AdaptiveLearner
 from ..base import Learner
 from ..boosted.learner import BoostedLearner

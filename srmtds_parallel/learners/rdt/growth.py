@@ -10,21 +10,8 @@ import numpy as np
 
 from ..._compile import kernel, step
 from ...support import Array
-from ...trees.core.layout import BinnedBatch, Layout
-from ...trees.core.random import uniform
-from ...trees.core.storage import (
-    BINARY,
-    BRANCHES,
-    DISCRETE,
-    LEAF,
-    NEVER,
-    NEW,
-    NODES,
-    NONE,
-    Tree,
-    has_room,
-    is_short_of_room,
-)
+from ...trees.core import BINARY, DISCRETE, LEAF, NEW, BinnedBatch, Layout, uniform
+from ...trees.core.storage import BRANCHES, NEVER, NODES, NONE, Tree, has_room, is_short_of_room
 from ...trees.counting.deferred import flush_all
 from ...trees.counting.framework import draw_attribute
 from ...trees.counting.loop import count_rows

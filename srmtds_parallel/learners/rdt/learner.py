@@ -9,7 +9,7 @@ import numpy as np
 from ..._compile import Call, is_compiled
 from ...support import Array, key, require
 from ...support.values import parse_range
-from ...trees.core.layout import BinnedBatch, LayoutChange
+from ...trees.core import BinnedBatch, LayoutChange
 from ...trees.core.storage import MAX_HEIGHT, NEVER, STATISTICS, Tree, state_dtype
 from ...trees.counting import bayes, memory
 from ...trees.counting.framework import confidence

@@ -7,28 +7,16 @@ NEW --(within the framework)--> WAITING --(cut point)--> BINARY
 
 from ..._compile import inline, kernel, step
 from ...support import Array
+from ...trees.core import DISCRETE, LEAF, NEW, ONE_ROW, WAITING, BinnedBatch, Layout, storage
 from ...trees.core.cuts import SortSpace, best_cut, gather, hoeffding_bound, sort_points
-from ...trees.core.layout import ONE_ROW, BinnedBatch, Layout
 from ...trees.core.routing import branch_of
-from ...trees.core.storage import (
-    DISCRETE,
-    LEAF,
-    MAX_HEIGHT,
-    NEVER,
-    NEW,
-    NODES,
-    NONE,
-    WAITING,
-    Tree,
-    drop_entries,
-    is_short_of_room,
-)
+from ...trees.core.storage import MAX_HEIGHT, NEVER, NODES, NONE, Tree, is_short_of_room
 from ...trees.counting.deferred import flush_all
 from ...trees.counting.framework import draw_attribute
 from ...trees.counting.loop import count_rows
 from ...trees.counting.splitting import can_cut, cut_node, open_branches, promote
 from ...trees.counting.workspace import Workspace
-from .state import SrmtdsParameters
+from .state import Parameters
 
 _FIRST_CHECK = 32  # Rows. Enough to open a discrete node, or to see that an attribute is constant.
 _GROWN_PER_SCAN = 8
@@ -52,7 +40,7 @@ def _wait(
     at: int,
     other_than: int,
     work: Workspace,
-    parameters: SrmtdsParameters,
+    parameters: Parameters,
 ) -> None:
     """Draw an attribute for a node and start its value list."""
     node = tree.nodes[at]
@@ -66,7 +54,7 @@ def _wait(
 
 
 @step
-def _rescan(tree: Tree, layout: Layout, work: Workspace, parameters: SrmtdsParameters) -> None:
+def _rescan(tree: Tree, layout: Layout, work: Workspace, parameters: Parameters) -> None:
     """Section 4.1: turn the leaves with the most errors into decision nodes."""
     state = tree.state[0]
     state.next_scan = state.n_rows + parameters.max_scan_period
@@ -93,7 +81,7 @@ def _try_cut(
     n: int,
     work: Workspace,
     space: SortSpace,
-    parameters: SrmtdsParameters,
+    parameters: Parameters,
 ) -> None:
     """Step 2b: cut a numeric node if the Hoeffding bound allows it or its list is full."""
     state, node = tree.state[0], tree.nodes[at]
@@ -120,7 +108,7 @@ def _try_cut(
                 points[i].weight / ONE_ROW
             )
         cut_node(tree, layout, at, cut, work)
-        drop_entries(tree, at)
+        storage.drop_entries(tree, at)
 
 
 @step
@@ -130,7 +118,7 @@ def _check(
     at: int,
     work: Workspace,
     space: SortSpace,
-    parameters: SrmtdsParameters,
+    parameters: Parameters,
 ) -> None:
     """Look at a waiting node's list, and split, draw again or wait on."""
     node, points = tree.nodes[at], space.points[0]
@@ -141,19 +129,19 @@ def _check(
         varied |= points[i].value != points[0].value
         impure |= points[i].label != points[0].label
     if not varied:
-        drop_entries(tree, at)
+        storage.drop_entries(tree, at)
         _wait(tree, layout, at, node.attribute, work, parameters)
     elif node.n_entries < first_cut and not (impure and layout.nominal[node.attribute]):
         node.countdown = first_cut - node.n_entries
     elif not impure:
-        drop_entries(tree, at)
+        storage.drop_entries(tree, at)
         node.countdown = first_cut
     elif not layout.nominal[node.attribute]:
         _try_cut(tree, layout, at, n, work, space, parameters)
     elif open_branches(tree, layout, at):
         for i in range(n):
             tree.branches[node.branches + branch_of(points[i].value, node.n_branches)] -= 1
-        drop_entries(tree, at)
+        storage.drop_entries(tree, at)
 
 
 @kernel
@@ -163,7 +151,7 @@ def learn(
     rows: BinnedBatch,
     work: Workspace,
     space: SortSpace,
-    parameters: SrmtdsParameters,
+    parameters: Parameters,
     outputs: Array,
     row: int,
 ) -> int:

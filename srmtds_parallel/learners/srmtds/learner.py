@@ -8,16 +8,14 @@ from ...combiners.base import Combiner
 from ...combiners.vote import MeanVote
 from ...support import Array, require, within
 from ...trees.binning.summary import StreamSummary
-from ...trees.core.cuts import SortSpace, new_sort_space
-from ...trees.core.layout import BinnedBatch, Layout
-from ...trees.core.storage import NEVER, Tree
+from ...trees.core import NEVER, BinnedBatch, Layout, SortSpace, Tree, new_sort_space
 from ...trees.counting.framework import confidence
 from ...trees.counting.memory import make_room
 from ...trees.counting.tree import check_counting_tree, new_counting_tree
 from ..counting import CountingLearner
 from ..single_row import SingleRow, new_context
 from . import growth
-from .state import STATE, SrmtdsParameters
+from .state import STATE, Parameters
 
 
 def default_height(layout: Layout, naive_bayes: bool) -> int:
@@ -32,9 +30,9 @@ class SrmtdsLearner(CountingLearner):
     has_single_row = True
 
     @functools.cached_property
-    def _parameters(self) -> SrmtdsParameters:
+    def _parameters(self) -> Parameters:
         given = self.hyperparameters
-        return SrmtdsParameters(
+        return Parameters(
             height=given.height or default_height(self.layout, self.has_leaf_models),
             n_min=given.n_min,
             delta=given.delta,

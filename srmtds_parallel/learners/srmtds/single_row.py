@@ -4,31 +4,20 @@ from typing import NamedTuple
 
 from ..._compile import kernel
 from ...support import Array
-from ...trees.core.cuts import SortSpace, new_sort_space
-from ...trees.core.layout import Layout
+from ...trees.core import Layout, SortSpace, new_sort_space
 from ...trees.counting.tree import new_counting_tree
 from ...trees.counting.workspace import Workspace, new_workspace
 from ...trees.simd.records import entry_reader
-from ..single_row import (
-    CONTEXT,
-    FIRST_TREE,
-    NEEDS_REVIEW,
-    NEEDS_ROOM,
-    PREDICT,
-    SCRATCH,
-    begin_row,
-    end_row,
-    read_context,
-    start_at_root,
-)
+from .. import single_row
+from ..single_row import CONTEXT, FIRST_TREE, NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SCRATCH
 from .growth import learn
-from .state import STATE, SrmtdsParameters
+from .state import STATE, Parameters
 
 
 class Scratch(NamedTuple):
     work: Workspace
     space: SortSpace
-    parameters: SrmtdsParameters
+    parameters: Parameters
 
 
 _read_tree = entry_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
@@ -36,25 +25,25 @@ _read_scratch = entry_reader(
     Scratch(
         new_workspace(Layout.empty(), True),
         new_sort_space(1),
-        SrmtdsParameters(1, 1, 1.0, 1.0, 1, 1),
+        Parameters(1, 1, 1.0, 1.0, 1, 1),
     )
 )
 
 
 @kernel
 def take_row(table: Array, label: int) -> int:
-    context = read_context(table[CONTEXT])
+    context = single_row.read_context(table[CONTEXT])
     scratch = _read_scratch(table[SCRATCH])
     work, space, parameters = scratch.work, scratch.space, scratch.parameters
-    first = begin_row(context, label)
+    first = single_row.begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first
     for number in range(first, context.proportions.size):
-        start_at_root(work.routes)
+        single_row.start_at_root(work.routes)
         work.cursor[0].n_predicted = 0
         tree = _read_tree(table[FIRST_TREE + number])
         outputs = context.outputs[number, : int(label == PREDICT)]
         if learn(tree, context.layout, context.rows, work, space, parameters, outputs, 0) == 0:
             context.stalled[0] = number
             return NEEDS_ROOM
-    return end_row(context, label)
+    return single_row.end_row(context, label)

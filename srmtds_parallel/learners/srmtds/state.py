@@ -12,7 +12,7 @@ STATE = state_dtype(
 )
 
 
-class SrmtdsParameters(NamedTuple):
+class Parameters(NamedTuple):
     height: int  # h0
     n_min: int
     delta: float

@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.columns.plan import Plan
+from ...streams.columns import Plan
 from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.limits import MAX_COLUMNS
 from ...support import listing, quoted

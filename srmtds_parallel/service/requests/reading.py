@@ -7,13 +7,12 @@ from typing import Any
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
+from ...streams.columns import IGNORED, NUMERIC, Plan, RawBatch
 from ...streams.columns.arrays import is_flat_list
 from ...streams.columns.converting import convert
 from ...streams.columns.nesting import Nesting, parents
 from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
-from ...streams.columns.plan import Plan
 from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
-from ...streams.columns.raw import IGNORED, NUMERIC, RawBatch
 from ...streams.frames import plan_for_frames
 from ...streams.known_rows import KnownRows
 from ...streams.rows import TEXT, EncodedBatch, ParsedBatch, Schema, is_labelled

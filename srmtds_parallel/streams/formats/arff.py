@@ -15,10 +15,8 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ...support import quoted
+from ..columns import IGNORED, NOMINAL, NUMERIC, Plan, RawBatch, unique_names
 from ..columns.arrays import Column, compute, is_text, to_text
-from ..columns.naming import unique_names
-from ..columns.plan import Plan
-from ..columns.raw import IGNORED, NOMINAL, NUMERIC, RawBatch
 from ..columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..rows.limits import check_width
 from . import arff_rows

@@ -9,10 +9,7 @@ from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
 from ...support import key, plural
-from ..columns.naming import is_numbered, numbered
-from ..columns.nesting import Nesting
-from ..columns.plan import Plan
-from ..columns.raw import RawBatch
+from ..columns import Nesting, Plan, RawBatch, is_numbered, numbered
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
 ParseJob = Callable[[Plan | None], RawBatch]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ...support import key
-from ..columns.plan import Plan
-from ..columns.raw import RawBatch
+from ..columns import Plan, RawBatch
 from .context import EmptyInputError, ParseJob, ReadContext
 from .dialect import Dialect
 from .headers import Top, read_top

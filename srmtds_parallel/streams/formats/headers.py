@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...support import key
-from ..columns.naming import numbered, unique_names
+from ..columns import numbered, unique_names
 from ..rows.limits import check_width
 from .context import ReadContext
 from .sniffing import Record, count_titles, has_header, table_width

@@ -13,11 +13,9 @@ import pyarrow.json
 
 from ...errors import InputError
 from ...support import KnownNames, key, quoted
-from ..columns.arrays import Column, view
+from ..columns import NOMINAL, Column, Plan, RawBatch, view
 from ..columns.nesting import check_names, maps_among
 from ..columns.objects import Values, cells_of_values, columns_of_rows, is_nested
-from ..columns.plan import Plan
-from ..columns.raw import NOMINAL, RawBatch
 from ..rows import HASHED
 from .context import ParseJob, ReadContext
 from .json_arrays import items_as_lines

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array, quoted
+from ..columns import NOMINAL, NUMERIC, RawBatch
 from ..columns.arrays import Column, compute, from_numpy, truths, view
-from ..columns.raw import NOMINAL, NUMERIC, RawBatch
 from ..rows.limits import check_width
 from ..values import TRUE_MINUS
 from .context import ParseJob, ReadContext

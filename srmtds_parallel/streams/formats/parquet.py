@@ -17,11 +17,10 @@ from pyarrow._parquet import ParquetReader
 
 from ...errors import InputError, explain
 from ...support import share
+from ..columns import IGNORED, NOMINAL, RawBatch, unique_names
 from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.kinds import kind_of_type
-from ..columns.naming import unique_names
 from ..columns.objects import Values, cells_of_values, opened
-from ..columns.raw import IGNORED, NOMINAL, RawBatch
 from ..rows.limits import check_width
 from ..values import Notation
 from .context import ParseJob, ReadContext

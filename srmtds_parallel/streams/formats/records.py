@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ...support import Array, plural, quoted
+from ..columns import NOMINAL, NUMERIC, Plan, RawBatch
 from ..columns.arrays import Column, from_numpy, whole
-from ..columns.plan import Plan
-from ..columns.raw import NOMINAL, NUMERIC, RawBatch
 from ..values import Notation
 from .context import ReadContext
 from .dialect import Dialect

@@ -13,8 +13,8 @@ import python_calamine as calamine
 
 from ...errors import InputError
 from ...support import Array, KnownNames, listing, quoted
+from ..columns import RawBatch
 from ..columns.objects import cells_of_values, values_of
-from ..columns.raw import RawBatch
 from ..rows.limits import MAX_UNPACKED_BYTES, MAX_WORKBOOK_BYTES, check_width
 from ..values import Notation
 from .context import EmptyInputError, ParseJob, ReadContext

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ...support import Array, values
-from ..columns.arrays import Column, from_numpy, from_texts, is_text
-from ..columns.raw import NOMINAL, NUMERIC, RawBatch
+from ..columns import NOMINAL, NUMERIC, Column, RawBatch, from_numpy, from_texts, is_text
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array
-from ..columns.arrays import Column, compute, from_numpy, from_texts, to_text
+from ..columns import Column, compute, from_numpy, from_texts, to_text
 from ..rows.hashing import scramble
 from .variables import RowSpan, Variable
 
@@ -65,10 +65,8 @@ def transactions(span: RowSpan, merchants: int, fraud: float) -> list[Variable]:
     """Days follow in order. Each concept has its own risky hours, merchants and words."""
     random, n = span.random, span.rows.size
     is_fraud, hours = random.random(n) < fraud, random.normal(14, 5, n)
-    shops, words = (
-        _popular(random, merchants, (n,)),
-        _popular(random, _N_WORDS, (_WORDS_IN_A_ROW, n)),
-    )
+    shops = _popular(random, merchants, (n,))
+    words = _popular(random, _N_WORDS, (_WORDS_IN_A_ROW, n))
     for concept in np.unique(span.concepts[is_fraud]).tolist():
         risks, own = _risks(span.seed, concept, merchants), is_fraud & (span.concepts == concept)
         for values, share, risky in (

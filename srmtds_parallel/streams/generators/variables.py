@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array
-from ..columns.arrays import Column
+from ..columns import Column
 
 
 class RowSpan(NamedTuple):

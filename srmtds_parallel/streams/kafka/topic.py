@@ -8,8 +8,7 @@ from typing import Any
 from ...notices import Notices
 from ...settings import Settings
 from ...support import plural, quoted
-from ..columns.plan import Plan
-from ..columns.raw import RawBatch
+from ..columns import Plan, RawBatch
 from ..formats.context import ParseJob, ReadContext
 from ..formats.jsonl import leave_out_maps, parse_chunk
 from ..formats.text import CHUNK_BYTES, Chunk

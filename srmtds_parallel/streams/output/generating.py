@@ -11,8 +11,7 @@ from ...notices import Notices
 from ...settings import Settings
 from ...support import compression_of, format_of
 from .. import generators
-from ..columns.arrays import Column, compute, from_texts
-from ..columns.raw import RawBatch
+from ..columns import Column, RawBatch, compute, from_texts
 from ..folders import GENERATOR_PREFIX
 from ..formats.context import ReadContext
 from .files import open_output

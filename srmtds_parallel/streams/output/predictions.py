@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from ...support import Array, format_of
-from ..columns.arrays import Column, from_texts, is_text
+from ..columns import Column, from_texts, is_text
 from ..rows import ParsedBatch
 from ..values import as_text
 from .reasons import Reasons, reason_names

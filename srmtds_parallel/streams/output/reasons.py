@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array
-from ..columns.arrays import Column, from_numpy, from_texts
+from ..columns import Column, from_numpy, from_texts
 
 
 def reason_names(n_reasons: int) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from ...errors import InputError
 from ...support import compression_of, extension, format_of
-from ..columns.arrays import Column
+from ..columns import Column
 from ..columns.objects import values_of
 from .files import open_output
 from .text_tables import CsvWriter, JsonWriter

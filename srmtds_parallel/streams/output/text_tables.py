@@ -9,16 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import (
-    Column,
-    compute,
-    from_numpy,
-    from_texts,
-    has_value,
-    is_text,
-    to_objects,
-    view,
-)
+from ..columns import Column, arrays, compute, from_texts, is_text
 from ..values import as_text
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -39,7 +30,9 @@ def _spelled(column: Column, spell: Callable[[Any], str]) -> Column:
 
 
 def _spelled_each(column: Column, spell: Callable[[Any], str]) -> Column:
-    return from_texts([None if value is None else spell(value) for value in to_objects(column)])
+    return from_texts(
+        [None if value is None else spell(value) for value in arrays.to_objects(column)]
+    )
 
 
 def _lines(pieces: list[Column | str], for_null: str) -> Any:
@@ -116,6 +109,8 @@ class JsonWriter:
 def _as_json(column: Column) -> Column:
     if not pa.types.is_floating(column.type):
         return _spelled(column, _json)
-    numbers = view(column, f"f{column.type.byte_width}")
-    texts = from_numpy(numbers, np.isfinite(numbers) & has_value(column)).cast(pa.string())
+    numbers = arrays.view(column, f"f{column.type.byte_width}")
+    texts = arrays.from_numpy(numbers, np.isfinite(numbers) & arrays.has_value(column)).cast(
+        pa.string()
+    )
     return compute().replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0")  # A float stays one.

@@ -14,15 +14,10 @@ from ...errors import InputError
 from ...notices import Notices
 from ...support import Array, quoted, share
 from ..values import Label, as_number, labels_for, looks_continuous
+from . import limits
 from .codes import Codes
 from .encoded import EncodedBatch
-from .limits import (
-    MAX_CATEGORIES,
-    MAX_CATEGORIES_BESIDE_HASHING,
-    MAX_CLASSES,
-    UNHASHED_CATEGORIES,
-    check_width,
-)
+from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
 from .parsed import NO_LABEL, Header, ParsedBatch, are_numbers, attribute_order, recode
 from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
@@ -128,7 +123,11 @@ class Schema:
 
     @property
     def most_categories(self) -> int:
-        return MAX_CATEGORIES_BESIDE_HASHING if self.header.hashes_categories else MAX_CATEGORIES
+        return (
+            limits.MAX_CATEGORIES_BESIDE_HASHING
+            if self.header.hashes_categories
+            else MAX_CATEGORIES
+        )
 
     @property
     def event_places(self) -> list[int]:
@@ -144,7 +143,7 @@ class Schema:
 
     def has_hashed_categories(self, attribute: Attribute) -> bool:
         n_categories = len(attribute.categories.names) if attribute.categories else 0
-        return self.header.hashes_categories and n_categories > UNHASHED_CATEGORIES
+        return self.header.hashes_categories and n_categories > limits.UNHASHED_CATEGORIES
 
     def learn(self, parsed: ParsedBatch, notices: Notices) -> EncodedBatch:
         """Encode labelled training rows, and take in whatever is new in them.
@@ -157,15 +156,13 @@ class Schema:
             parsed.labels if are_numbers(parsed.labels) else self._learn_classes(parsed, notices)
         )
         for _, column in added:
-            name, codes = (
-                parsed.names[column],
-                None if parsed.categories[column] is None else Codes(),
-            )
+            name = parsed.names[column]
+            codes = None if parsed.categories[column] is None else Codes()
             self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
         newly_hashed = self._learn_categories(parsed, notices) if any(parsed.categories) else []
         values, _, _, tokens = self.encode(parsed, notices)
         for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
-            first = int((values[at] >= UNHASHED_CATEGORIES).argmax())
+            first = int((values[at] >= limits.UNHASHED_CATEGORIES).argmax())
             tokens = {**tokens, at: tokens[at].from_row(first)}
         first_value_rows = [row for row, _ in added]
         if parsed.absent == 0:  # Zeros before an attribute's first row are not yet its values.
@@ -203,10 +200,8 @@ class Schema:
         newly_hashed, most = [], self.most_categories
         for at, column in enumerate(self._columns_in(parsed)):
             attribute = self.attributes[at]
-            codes, names = (
-                attribute.categories,
-                None if column is None else parsed.categories[column],
-            )
+            codes = attribute.categories
+            names = None if column is None else parsed.categories[column]
             if codes is None or names is None or codes.is_full:
                 continue
             was_hashed, n_before = self.has_hashed_categories(attribute), len(codes.names)
@@ -216,8 +211,8 @@ class Schema:
             if self.has_hashed_categories(attribute):
                 newly_hashed += [] if was_hashed else [at]
                 continue
-            if n_before <= UNHASHED_CATEGORIES < len(codes.names):
-                _warn_if_text(attribute.name, codes.names[:UNHASHED_CATEGORIES], notices)
+            if n_before <= limits.UNHASHED_CATEGORIES < len(codes.names):
+                _warn_if_text(attribute.name, codes.names[: limits.UNHASHED_CATEGORIES], notices)
             if codes.is_full:
                 notices.warn(
                     f"column {quoted(attribute.name)} has more than {MAX_CATEGORIES:,} categories; "
@@ -234,10 +229,8 @@ class Schema:
         values, tokens = np.empty((len(columns), len(parsed))), dict[int, Tokens]()
         tables: dict[int, list[float]] = {}
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
-            codes, names = (
-                attribute.categories,
-                None if column is None else parsed.categories[column],
-            )
+            codes = attribute.categories
+            names = None if column is None else parsed.categories[column]
             if column is not None and attribute.name in parsed.tokens:
                 tokens[at] = parsed.tokens[attribute.name]
             if codes is not None and names is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._compile import inline, kernel
 from ...support import Array, require, share, within
-from ...trees.core.storage import NONE
+from ...trees.core import NONE
 from ...trees.simd.records import flat
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...display.page import Section
-from ...display.plots import GREY, plot
+from ...display import GREY, Report, Section, plot
 from ...display.ranking import draw_ranking
 from ...display.text import count, left_out, percent, printable, table
 from ...evaluation.metrics import baseline_error
 from ...support import plural
-from ..presenter import Presenter, Report, Show
+from ..presenter import Presenter, Show
 
 Metrics = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]

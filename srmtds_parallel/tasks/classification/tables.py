@@ -11,7 +11,7 @@ from ...model.pipeline import Pipeline
 from ...model.positive import class_named
 from ...model.state import ModelState
 from ...notices import Notices
-from ...streams.columns.arrays import Column, from_numpy, from_texts
+from ...streams.columns import Column, from_numpy, from_texts
 from ...streams.output.predictions import Output
 from ...streams.output.tables import open_table
 from ...streams.rows import Schema

@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import InputError
 from ...notices import Notices
 from ...registry import REGRESSION
-from ...streams.columns.arrays import Column
+from ...streams.columns import Column
 from ...streams.columns.categories import read_labels
 from ...streams.columns.targets import Labels, OtherTaskError, Target, TargetSample
 from ...streams.rows import Schema

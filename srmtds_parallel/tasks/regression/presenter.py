@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from ...display.page import Section
-from ...display.plots import BLUE, GREY, ORANGE, plot
-from ...display.text import number, percent
+from ...display import BLUE, GREY, ORANGE, Report, Section, number, percent, plot
 from ...support import plural
-from ..presenter import Presenter, Report, Show
+from ..presenter import Presenter, Show
 
 
 class NumberPresenter(Presenter):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...streams.columns.arrays import Column, from_numpy
+from ...streams.columns import Column, from_numpy
 from ...streams.output.tables import open_table
 from ...support import Array
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...support import Array
+from ..core import NEVER
 from ..core.layout import MAX_BINS, N_INTERVALS, NUMERIC_WIDTH, Layout, LayoutChange
-from ..core.storage import NEVER
 from .intervals import refit
 from .summary import StreamSummary, least_gap, observe
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._compile import VECTOR_BYTES, Call, inline, kernel
 from ...support import Array, Shapes
-from ..core.layout import BIN, N_INTERVALS, Layout
+from ..core import BIN, N_INTERVALS, Layout
 from ..simd import uint16x32
 from ..simd.uint16x8 import transpose
 from .tiles import bin_tile

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
+from ..core import N_INTERVALS
 from ..core.cuts import between
-from ..core.layout import N_INTERVALS
 
 _WORTH_MOVING = 0.03  # Nats. Moving blurs the counts so far, so sampling noise must not do it.
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ..core.layout import Layout
+from ..core import NEVER, Layout
 from ..core.random import uniform_at
-from ..core.storage import NEVER
 from .row_sample import RowSample, offer_rows
 
 SAMPLE_SIZE = 512

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._compile import step
 from ...support import Array
-from ..core.layout import N_INTERVALS, Layout
+from ..core import N_INTERVALS, Layout
 from ..core.quantising import quantise, quantiser
 from ..simd.hints import CACHE_LINE, prefetch
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ..core.random import uniform
+from ..core import uniform
 from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH
 from .booster import MAX_CANDIDATES, MAX_CELLS, TILE, Booster, Growing, Workspace
@@ -104,15 +104,11 @@ def find_cells(booster: Booster, work: Workspace, n_drawn: int, n_candidates: in
     """
     subsample, candidates, cell_of = work.subsample, work.growing.candidates, work.growing.cell_of
     n_dense = _put_dense_first(work.growing, n_candidates)
-    dense, sparse = (
-        work.growing.dense_first[:n_dense],
-        work.growing.dense_first[n_dense:n_candidates],
-    )
+    dense = work.growing.dense_first[:n_dense]
+    sparse = work.growing.dense_first[n_dense:n_candidates]
     for i in range(n_drawn):
-        tile, row = (
-            booster.sample.tiles[subsample.rows[i] // np.uint32(TILE)],
-            subsample.rows[i] % np.uint32(TILE),
-        )
+        tile = booster.sample.tiles[subsample.rows[i] // np.uint32(TILE)]
+        row = subsample.rows[i] % np.uint32(TILE)
         cells, n = subsample.cells[i], np.uint64(n_dense)
         for k in range(dense.size):
             cells[k] = cell_of[dense[k], tile[candidates[dense[k]].attribute, row]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ..core.random import uniform
+from ..core import uniform
 from ..simd.float32x4 import WIDTH, load, splat, store
 from .booster import MAX_CELLS, TILE, Booster, Growing, Workspace
 

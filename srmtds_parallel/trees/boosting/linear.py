@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ..core.random import uniform
+from ..core import uniform
 from ..simd.denormals import flushed, flushed_number
 from ..simd.float32x4 import WIDTH, first, larger, load, one_at, splat, store, total
 from ..simd.softmax import softmax
@@ -102,11 +102,9 @@ def score_linearly(
 @step
 def bring_into_force(booster: Booster, nominal: Array, work: Workspace) -> None:
     """Adopt `next_slopes`, and score the sampled rows again."""
-    slopes, scores, n_sampled = (
-        booster.slopes,
-        booster.sample.linear_scores,
-        booster.state[0].n_sampled,
-    )
+    slopes = booster.slopes
+    scores = booster.sample.linear_scores
+    n_sampled = booster.state[0].n_sampled
     for a in range(nominal.size):
         if not nominal[a]:
             rescale(booster.attributes[a], booster.bins[a])
@@ -182,11 +180,9 @@ def take_step(booster: Booster, config: Any, work: Workspace, n_drawn: int) -> N
     d, lanes, gradients, hessians = slopes.shape[0] - 1, slopes.shape[1], work.sums[0], work.sums[1]
     moments, penalties = work.sums[2], work.sums[3]
     n = min(n_drawn, work.linear_rows.shape[0])
-    ridge, stride, offset = (
-        splat(config.ridge * n / n_drawn),
-        n_drawn / n,
-        uniform(booster.state[0]),
-    )
+    ridge = splat(config.ridge * n / n_drawn)
+    stride = n_drawn / n
+    offset = uniform(booster.state[0])
     standardise_bins(booster, work.standardised)
     m = 0
     for a in range(d + 1):
@@ -213,10 +209,8 @@ def take_step(booster: Booster, config: Any, work: Workspace, n_drawn: int) -> N
         softmax(shares, i * lanes, lanes)
     for i in range(n):
         drawn, features = min(int((i + offset) * stride), n_drawn - 1), work.linear_rows[i]
-        weight, label = (
-            splat(subsample.weights[drawn]),
-            booster.sample.rows[subsample.rows[drawn]].label,
-        )
+        weight = splat(subsample.weights[drawn])
+        label = booster.sample.rows[subsample.rows[drawn]].label
         for lane in range(0, lanes, WIDTH):
             p = flushed(load(shares, i * lanes + lane), 1.0)
             gradient, hessian = weight * (one_at(label - lane) - p), weight * p * (splat(1.0) - p)

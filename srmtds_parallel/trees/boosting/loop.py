@@ -6,8 +6,7 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ..core.layout import ONE_ROW
-from ..core.random import uniform
+from ..core import ONE_ROW, uniform
 from ..simd.denormals import flushed
 from ..simd.float32x4 import WIDTH, larger, load, one_at, smaller, splat, store
 from . import bins, iterations, linear, pace

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._compile import inline, step
-from ..core.random import uniform
+from ..core import uniform
 from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH, first, load, one_at, splat, store, total
 from ..simd.hints import unlikely
@@ -151,12 +151,10 @@ def draw_subsample(
     booster: Booster, config: Any, work: Workspace, weights: float, mean: float
 ) -> int:
     """Fill the subsample's rows, weights and sketches, and return how many there are."""
-    state, rows, subsample, n_classes = (
-        booster.state[0],
-        booster.sample.rows,
-        work.subsample,
-        booster.classes.size,
-    )
+    state = booster.state[0]
+    rows = booster.sample.rows
+    subsample = work.subsample
+    n_classes = booster.classes.size
     n = choose_rows(booster, config, work, weights, mean)
     _deal_signs(state, n_classes, subsample.signs)
     weighted, squared = 1e-30, 1e-30

@@ -57,11 +57,9 @@ def tune(booster: Booster, config: Any, work: Workspace) -> None:
     A scale under 1 says that the trees are too sure of themselves, so the next ones are smaller.
     """
     state, rows, shares = booster.state[0], booster.sample.rows, work.lanes[0]
-    tree_scores, linear_scores, lanes = (
-        booster.sample.tree_scores,
-        booster.sample.linear_scores,
-        shares.size,
-    )
+    tree_scores = booster.sample.tree_scores
+    linear_scores = booster.sample.linear_scores
+    lanes = shares.size
     n_validation, weights, for_trees, for_linear = 0, 1e-30, 0.0, 0.0
     of_trees, of_linear, of_both = 0.0, 0.0, 0.0
     for row in range(state.n_sampled):

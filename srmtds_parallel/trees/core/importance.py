@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array
+from .kinds import BINARY
 from .layout import Layout
-from .storage import BINARY, Tree
+from .storage import Tree
 
 _DEVIATIONS = 4.0  # Of chance. Evidence of this size is half trusted.
 _FOR_CHOOSING_A_CUT = 5.0  # The best of many cuts in noise has a chi-square of about so much more.

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ...support import Array
-from .storage import BINARY, BRANCHES, BUFFER_ARRAYS, ENTRIES, LEAF, NODES, NONE, STATISTICS, Tree
+from .kinds import BINARY, LEAF
+from .storage import BRANCHES, BUFFER_ARRAYS, ENTRIES, NODES, NONE, STATISTICS, Tree
 
 _LEAST_STEP = 16 * 1024  # Bytes. Smaller steps would mean many trips out of the kernel.
 _LARGE, _TIMES_SPARE = 4 * 2**20, 4

@@ -13,9 +13,10 @@ from ..._compile import inline, step
 from ...support import Array
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
+from .kinds import BINARY, DISCRETE, WAITING
 from .layout import BinnedBatch, Layout
 from .quantising import quantise, quantiser
-from .storage import BINARY, DISCRETE, NODES, WAITING, Tree
+from .storage import NODES, Tree
 from .sweep import SweepSpace, new_sweep_space, sweep
 
 WINDOW = 8192  # Rows routed together.
@@ -177,10 +178,8 @@ def route(
                         routes.reached[target[k]], routes.grouped[start + k] = at, target[k]
                 done = ends[branch]
         else:
-            quantised, values = (
-                rows.quantised[node.attribute, first:],
-                rows.values[node.attribute, first:],
-            )
+            quantised = rows.quantised[node.attribute, first:]
+            values = rows.values[node.attribute, first:]
             if layout.nominal[node.attribute]:
                 middle = start + _divide_at_category(quantised, source, target, int(node.cut) + 1)
             else:

@@ -16,18 +16,12 @@ from ..._compile import inline, step
 from ...support import Array
 from ..simd.hints import prefetch
 from ..simd.records import clear
+from .kinds import BINARY, NEW
 from .random import first_state
 
 NONE = -1
 NEVER = 2**62
 MAX_HEIGHT = 40  # Without a limit, a clock among the attributes would deepen one path for ever.
-
-# A node's kind. The first three have no children.
-NEW = 0  # No row has reached it yet.
-LEAF = 1
-WAITING = 2  # It collects values in a list to choose a split from, and predicts as a leaf.
-BINARY = 3  # Values in [cut, top] go to the second child and all others to the first.
-DISCRETE = 4  # One branch for each promoted value. The node itself predicts for the others.
 
 _NODE_FIELDS = [
     ("cut", "f8"),  # Full precision, or large numbers that differ would merge.

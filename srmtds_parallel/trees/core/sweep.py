@@ -17,9 +17,10 @@ from ...support import Array
 from ..simd import uint16x256
 from ..simd.hints import CACHE_LINE, prefetch, unlikely
 from ..simd.uint16x256 import WIDTH
+from .kinds import BINARY, DISCRETE, LEAF
 from .layout import BinnedBatch, Layout
 from .quantising import quantise, quantiser
-from .storage import BINARY, DISCRETE, LEAF, NODES, Tree
+from .storage import NODES, Tree
 
 _MOST_NODES = 40 * VECTOR_BYTES  # With more, dividing the rows among the nodes is faster.
 _MOST_MARKS = 4 * _MOST_NODES

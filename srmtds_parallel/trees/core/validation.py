@@ -3,20 +3,9 @@
 import numpy as np
 
 from ...support import Array, require, within
+from .kinds import BINARY, DISCRETE, WAITING
 from .layout import MAX_BINS, MAX_WEIGHT, Layout
-from .storage import (
-    BINARY,
-    BRANCHES,
-    BUFFER_ARRAYS,
-    DISCRETE,
-    ENTRIES,
-    MAX_HEIGHT,
-    NEVER,
-    NONE,
-    STATISTICS,
-    WAITING,
-    Tree,
-)
+from .storage import BRANCHES, BUFFER_ARRAYS, ENTRIES, MAX_HEIGHT, NEVER, NONE, STATISTICS, Tree
 
 
 def _is_permutation(indexes: Array, n: int) -> bool:

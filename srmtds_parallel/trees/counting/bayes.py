@@ -8,9 +8,8 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...support import Array
-from ..core.layout import N_INTERVALS, ONE_ROW, BinnedBatch, Layout
+from ..core import N_INTERVALS, NONE, ONE_ROW, BinnedBatch, Layout, Tree
 from ..core.routing import WINDOW, route
-from ..core.storage import NONE, Tree
 from ..simd.hints import fetch_ahead, unlikely
 from .workspace import Workspace
 

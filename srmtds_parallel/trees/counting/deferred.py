@@ -12,9 +12,7 @@ import numpy as np
 from ..._compile import inline, step
 from ...support import Array
 from ..binning.encoding import PLANE, PLANES_PER_WORD, start_of_plane
-from ..core.layout import BinnedBatch, Layout
-from ..core.routing import WINDOW
-from ..core.storage import NONE, STATISTICS, Tree
+from ..core import NONE, STATISTICS, WINDOW, BinnedBatch, Layout, Tree
 from ..simd.hints import CACHE_LINE, fetch_ahead, prefetch, unlikely
 from ..simd.uint16x32 import add_bits, add_nibble, drop_nibble, load, store, zeros
 from .bayes import FULL, add_row, halve
@@ -62,11 +60,9 @@ def _add_rows(histogram: Array, rows: BinnedBatch, work: Workspace, first: int, 
 
     Their bits are summed in nibbles, which stay in registers, and so the histogram is written once.
     """
-    start, n_words, target = (
-        work.routes.window[0].start - 1,
-        rows.bits.shape[1],
-        work.targets[first],
-    )
+    start = work.routes.window[0].start - 1
+    n_words = rows.bits.shape[1]
+    target = work.targets[first]
     n_planes, link = (histogram.size + PLANE - 1) // PLANE, first
     for word in range(0, n_words, PLANE):
         a, b, c, d, link = zeros(), zeros(), zeros(), zeros(), first

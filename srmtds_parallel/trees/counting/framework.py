@@ -1,9 +1,7 @@
 """The random framework of section 3.1, step 1: each node's attribute is drawn, not chosen."""
 
 from ..._compile import step
-from ..core.layout import Layout
-from ..core.random import uniform
-from ..core.storage import DISCRETE, NONE, Tree
+from ..core import DISCRETE, NONE, Layout, Tree, uniform
 from .workspace import Workspace
 
 

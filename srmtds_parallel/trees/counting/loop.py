@@ -4,21 +4,9 @@ import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
-from ..core.layout import ONE_ROW, BinnedBatch, Layout
+from ..core import BINARY, DISCRETE, LEAF, ONE_ROW, WAITING, BinnedBatch, Layout
 from ..core.routing import branch_of, descend, route_ahead
-from ..core.storage import (
-    BINARY,
-    DISCRETE,
-    ENTRIES,
-    LEAF,
-    NONE,
-    STATISTICS,
-    WAITING,
-    Tree,
-    add_entry,
-    add_statistics,
-    has_room,
-)
+from ..core.storage import ENTRIES, NONE, STATISTICS, Tree, add_entry, add_statistics, has_room
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from .bayes import add_row, predict_row
 from .deferred import defer, flush, flush_all

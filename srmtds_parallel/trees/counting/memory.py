@@ -3,9 +3,8 @@
 import numpy as np
 
 from ...support import Array
-from ..core import memory
+from ..core import BINARY, ENTRIES, NEVER, NODES, NONE, STATISTICS, WAITING, Tree, memory
 from ..core.memory import compact, enlarge, place_bytes
-from ..core.storage import BINARY, ENTRIES, NEVER, NODES, NONE, STATISTICS, WAITING, Tree
 
 
 def make_room(tree: Tree, cap: int) -> Tree:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..core.layout import N_INTERVALS, LayoutChange
+from ..core import N_INTERVALS, NONE, STATISTICS, LayoutChange, Tree
 from ..core.memory import fit_before_widening, widened
-from ..core.storage import NONE, STATISTICS, Tree
 from .bayes import move_intervals
 from .memory import release
 

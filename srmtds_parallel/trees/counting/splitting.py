@@ -10,24 +10,9 @@ import numpy as np
 from ..._compile import step
 from ...support import Array
 from ..binning.intervals import interval_of
+from ..core import BRANCHES, DISCRETE, NEVER, NODES, NONE, STATISTICS, Tree, storage
 from ..core.layout import NUMERIC_WIDTH, ONE_ROW, Layout
 from ..core.routing import branch_of
-from ..core.storage import (
-    BRANCHES,
-    DISCRETE,
-    NEVER,
-    NODES,
-    NONE,
-    STATISTICS,
-    Tree,
-    add_node,
-    add_statistics,
-    count_statistics,
-    drop_statistics,
-    has_room,
-    split_in_two,
-    take,
-)
 from .bayes import add_scaled
 from .workspace import Workspace
 
@@ -54,7 +39,7 @@ def _inherit(tree: Tree, layout: Layout, child: int, low: int, high: int, shares
         weight = int(min(source[0] * shares[label], _MOST_INHERITED))
         if weight < ONE_ROW:
             continue
-        target = tree.statistics[add_statistics(tree, child, label)]
+        target = tree.statistics[storage.add_statistics(tree, child, label)]
         target[0] = weight
         for a in range(layout.nominal.size):
             start, stop = layout.offsets[a], layout.offsets[a + 1]
@@ -84,15 +69,15 @@ def _share_by_intervals(
 @step
 def can_cut(tree: Tree, layout: Layout, at: int) -> bool:
     """Whether there is room for two children of `at`."""
-    n_statistics = 2 * count_statistics(tree, at)
-    return has_room(tree, NODES, 2) and has_room(tree, STATISTICS, n_statistics)
+    n_statistics = 2 * storage.count_statistics(tree, at)
+    return storage.has_room(tree, NODES, 2) and storage.has_room(tree, STATISTICS, n_statistics)
 
 
 @step
 def cut_node(tree: Tree, layout: Layout, at: int, cut: float, work: Workspace) -> None:
     """Split a node at `cut`. `work.by_class[:2]` has each class's rows seen below and above it."""
     node, sides = tree.nodes[at], work.by_class
-    first = split_in_two(tree, at, node.attribute, cut, np.inf)
+    first = storage.split_in_two(tree, at, node.attribute, cut, np.inf)
     n_below = n_above = 0.0
     for label in range(layout.n_classes):
         n_below += sides[0, label]
@@ -107,7 +92,7 @@ def cut_node(tree: Tree, layout: Layout, at: int, cut: float, work: Workspace) -
             sides[2, label] = (sides[side, label] + expected) / (n_listed + 1)
         low, high = (shared, NUMERIC_WIDTH) if side else (1, shared + 1)
         _inherit(tree, layout, first + side, low, high, sides[2])
-    drop_statistics(tree, at)
+    storage.drop_statistics(tree, at)
 
 
 @step
@@ -116,9 +101,9 @@ def open_branches(tree: Tree, layout: Layout, at: int) -> bool:
     node = tree.nodes[at]
     width = int(layout.offsets[node.attribute + 1] - layout.offsets[node.attribute])
     width = max(width, 2 * node.n_branches)
-    if not has_room(tree, BRANCHES, width):
+    if not storage.has_room(tree, BRANCHES, width):
         return False
-    start = take(tree, BRANCHES, width)
+    start = storage.take(tree, BRANCHES, width)
     for i in range(width):
         tree.branches[start + i] = tree.branches[node.branches + i] if i < node.n_branches else 0
     node.kind, node.branches, node.n_branches, node.countdown = DISCRETE, start, width, NEVER
@@ -132,9 +117,12 @@ def promote(tree: Tree, layout: Layout, at: int, value: float, work: Workspace) 
     if value >= node.n_branches - 1:
         open_branches(tree, layout, at)
         return
-    if not (has_room(tree, NODES, 1) and has_room(tree, STATISTICS, count_statistics(tree, at))):
+    if not (
+        storage.has_room(tree, NODES, 1)
+        and storage.has_room(tree, STATISTICS, storage.count_statistics(tree, at))
+    ):
         return
-    branch, child = branch_of(value, node.n_branches), add_node(tree, at)
+    branch, child = branch_of(value, node.n_branches), storage.add_node(tree, at)
     tree.branches[node.branches + branch] = child
     bin_id = layout.offsets[node.attribute] + branch
     if bin_id >= layout.offsets[node.attribute + 1]:  # The category has no bin of its own yet.

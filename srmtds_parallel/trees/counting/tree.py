@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...support import Array, require, within
+from ..core import DISCRETE, ONE_ROW, WAITING, Layout
 from ..core.importance import Findings, chi_squares, findings_in_splits, impurity
-from ..core.layout import ONE_ROW, Layout
-from ..core.storage import DISCRETE, NEVER, NONE, WAITING, Tree, new_tree, node_dtype
+from ..core.storage import NEVER, NONE, Tree, new_tree, node_dtype
 from ..core.validation import check_tree, owned_statistics
 from .memory import make_room
 from .workspace import Workspace

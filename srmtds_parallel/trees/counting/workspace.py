@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array
-from ..core.layout import Layout
-from ..core.routing import WINDOW, Routes, new_routes
+from ..core import WINDOW, Layout, Routes, new_routes
 
 HEADS = WINDOW + 1  # The link that heads the first chain.
 

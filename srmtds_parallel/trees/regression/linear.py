@@ -14,7 +14,7 @@ from ..._compile import inline, step
 from ...support import Array
 from ..boosting import linear
 from ..boosting.booster import TILE, Booster, Workspace
-from ..core.random import uniform
+from ..core import uniform
 from ..simd.float32x4 import WIDTH, first, load, splat, total
 from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
 

@@ -10,8 +10,7 @@ from ..boosting.candidates import reconsider_attributes
 from ..boosting.forest import make_way
 from ..boosting.frozen import score_tile
 from ..boosting.sampling import thin_weighed
-from ..core.layout import ONE_ROW
-from ..core.random import uniform
+from ..core import ONE_ROW, uniform
 from ..simd.float32x4 import WIDTH, load, store
 from . import changes, linear, residuals
 from .frozen import put_lags, put_values, scaled_prediction, unscaled

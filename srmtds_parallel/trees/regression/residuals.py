@@ -53,11 +53,9 @@ def weigh_rows(booster: Booster, config: Any, work: Workspace) -> tuple[float, f
             continue
         size, weight = abs(first(residual)), float(rows[row].weight)
         work.sampling_weights[row] = size
-        weights, sizes, squares = (
-            weights + weight,
-            sizes + weight * size,
-            squares + weight * size**2,
-        )
+        weights = weights + weight
+        sizes = sizes + weight * size
+        squares = squares + weight * size**2
     error = math.sqrt(squares / weights) + _LEAST_ERROR
     floor, factor = np.float32(_EASY_IMPORTANCE), np.float32(1 / error)
     for row in range(state.n_sampled):
@@ -110,10 +108,8 @@ def _solve_leaf(config: Any, sums: Any, unit: float, rate: float, out: Any) -> N
         + 1e-3 * by_previous[PREVIOUS]
     )
     xy = (by_linear[PREVIOUS] - n * x * y) * config.has_lags
-    for_x, for_y = (
-        by_linear[TARGET] - n * x * mean,
-        (by_previous[TARGET] - n * y * mean) * config.has_lags,
-    )
+    for_x = by_linear[TARGET] - n * x * mean
+    for_y = (by_previous[TARGET] - n * y * mean) * config.has_lags
     determinant = max(xx * yy - xy * xy, 1e-4 * xx * yy)
     of_x = clipped((for_x * yy - for_y * xy) / determinant, 2.0)
     of_y = clipped((for_y * xx - for_x * xy) / determinant, 2.0)
@@ -125,12 +121,10 @@ def _solve_leaf(config: Any, sums: Any, unit: float, rate: float, out: Any) -> N
 @step
 def fit_leaves(booster: Booster, config: Any, work: Workspace) -> None:
     """Fit the next tree's leaves to all sampled training rows, and add it to their scores."""
-    state, rows, scores, sums = (
-        booster.state[0],
-        booster.sample.rows,
-        booster.sample.tree_scores,
-        work.sums,
-    )
+    state = booster.state[0]
+    rows = booster.sample.rows
+    scores = booster.sample.tree_scores
+    sums = work.sums
     tree, values, leaf_of = booster.forest.trees[state.n_trees], booster.forest.values, work.leaf_of
     plain, by_linear, by_previous = sums[0], sums[1], sums[2]
     for at in range(0, tree.n_leaves * WIDTH, WIDTH):
@@ -149,10 +143,8 @@ def fit_leaves(booster: Booster, config: Any, work: Workspace) -> None:
     start, rate = int(np.int64(tree.first)), iterations.learning_rate(state.tree_size, config)
     for leaf in range(tree.n_leaves):
         _solve_leaf(config, sums[:, leaf], squared / weighted, rate, values[start + leaf])
-    kept, floors = (
-        splat(1 - pace.tree_decay(state, config)),
-        splat(_SCORE_FLOOR) * (splat(1.0) - one_at(TARGET)),
-    )
+    kept = splat(1 - pace.tree_decay(state, config))
+    floors = splat(_SCORE_FLOOR) * (splat(1.0) - one_at(TARGET))
     for row in range(state.n_sampled):
         value = load(values, WIDTH * (start + leaf_of[row]))
         store(scores, WIDTH * row, kept * load(scores, WIDTH * row) + value + floors)
@@ -169,11 +161,9 @@ def tune(booster: Booster, work: Workspace) -> None:
             basis, weight = load(bases, WIDTH * row), float(rows[row].weight)
             trees = float(first(total(basis * load(coefficients, WIDTH * row))))
             left = bases[row, TARGET] - bases[row, LINEAR] - state.tree_scale * trees
-            n_validation, weights, errors = (
-                n_validation + 1,
-                weights + weight,
-                errors + weight * left * left,
-            )
+            n_validation = n_validation + 1
+            weights = weights + weight
+            errors = errors + weight * left * left
             product, of_trees = product + weight * trees * left, of_trees + weight * trees * trees
     prior = _SCALE_PRIOR * (errors + 1e-12 * weights) / max(n_validation, 1)
     change = (product + prior * (1 - state.tree_scale)) / (of_trees + prior)
