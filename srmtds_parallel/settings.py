@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import importlib
 import os
 import tomllib
@@ -16,150 +17,143 @@ from .learners.hyperparameters import Hyperparameters
 from .support import EXTENSIONS, declarations, values
 from .support.declarations import COLUMNS, EVALUATION, LEARNER, READING, RUNNING, SAVING, setting
 
-_DEFAULT_LEARNERS = ", ".join(
-    f"{task.default_learner} for {name}"
-    for name, task in registry.TASKS.items()
-    if task is not registry.DEFAULT_TASK
-)
+_OTHER_TASKS = [task for task in registry.TASKS.values() if task is not registry.DEFAULT_TASK]
+_DEFAULT_LEARNERS = ", ".join(f"{task.default_learner} for {task.name}" for task in _OTHER_TASKS)
+
+_learner = functools.partial(setting, LEARNER)
+_testing = functools.partial(setting, EVALUATION)
+_columns = functools.partial(setting, COLUMNS)
+_reading = functools.partial(setting, READING)
+_saving = functools.partial(setting, SAVING)
+_running = functools.partial(setting, RUNNING)
 
 
 @dataclass(frozen=True)
 class Settings(Hyperparameters):
     """All settings. None is a default that depends on the data, the machine or another setting."""
 
-    learner: str = setting(
+    learner: str = _learner(
         registry.DEFAULT_TASK.default_learner,
-        LEARNER,
         values.key_of(registry.LEARNERS),
         f"kind of tree; {_DEFAULT_LEARNERS}",
     )
-    task: str = setting(
+    task: str = _learner(
         registry.DEFAULT_TASK.name,
-        LEARNER,
         values.key_of(registry.TASKS),
         "predict a class or a number; a continuous target is a number unless --learner is given",
     )
 
-    test: tuple[str, ...] = setting((), EVALUATION, values.PATHS, "separate test rows")
-    test_fraction: float = setting(
-        0.2, EVALUATION, values.number(0, 1, ends="["), "share of rows held out for testing"
+    test: tuple[str, ...] = _testing((), values.PATHS, "separate test rows")
+    test_fraction: float = _testing(
+        0.2, values.number(0, 1, ends="["), "share of rows held out for testing"
     )
-    max_test_rows: int = setting(
-        1_000_000, EVALUATION, values.whole(1), "once so many are held out, all later rows train"
+    max_test_rows: int = _testing(
+        1_000_000, values.whole(1), "once so many are held out, all later rows train"
     )
-    prequential: bool = setting(False, EVALUATION, values.SWITCH, "test, then train, on every row")
-    label_delay: int = setting(
-        0, EVALUATION, values.whole(0, 10**7), "rows by which --prequential holds labels back"
+    prequential: bool = _testing(False, values.SWITCH, "test, then train, on every row")
+    label_delay: int = _testing(
+        0, values.whole(0, 10**7), "rows by which --prequential holds labels back"
     )
-    curve: str | None = setting(
-        None, EVALUATION, values.PATH, "write --prequential's learning curve: .csv or .jsonl"
+    curve: str | None = _testing(
+        None, values.PATH, "write --prequential's learning curve: .csv or .jsonl"
     )
-    curve_every: int = setting(1000, EVALUATION, values.whole(1), "rows in a window of the curve")
+    curve_every: int = _testing(1000, values.whole(1), "rows in a window of the curve")
 
-    positive: str | None = setting(
-        None,
-        EVALUATION,
-        values.CLASS,
-        "the class that AUC, --threshold and --explain are about",
+    positive: str | None = _testing(
+        None, values.CLASS, "the class that AUC, --threshold and --explain are about"
     )
-    predictions: str | None = setting(
-        None, EVALUATION, values.PATH, "write each tested row's label, prediction and probabilities"
+    predictions: str | None = _testing(
+        None, values.PATH, "write each tested row's label, prediction and probabilities"
     )
-    interval: float | None = setting(
+    interval: float | None = _testing(
         None,
-        EVALUATION,
         values.number(0, 0.999, ends="]"),
         "for regression: add bounds that hold this share of the targets, such as 0.9",
     )
 
-    target: str | None = setting(
-        None, COLUMNS, values.COLUMN, "the column to predict, by name or 0-based index (the last)"
+    target: str | None = _columns(
+        None, values.COLUMN, "the column to predict, by name or 0-based index (the last)"
     )
-    ignore: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns to leave out")
-    nominal: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of categories")
-    numeric: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of numbers")
-    datetime: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of dates and times")
-    text: tuple[str, ...] = setting((), COLUMNS, values.COLUMNS, "columns of free text")
-    hashed: tuple[str, ...] = setting(
-        (), COLUMNS, values.COLUMNS, "columns of identifiers, or of categories without limit"
+    ignore: tuple[str, ...] = _columns((), values.COLUMNS, "columns to leave out")
+    nominal: tuple[str, ...] = _columns((), values.COLUMNS, "columns of categories")
+    numeric: tuple[str, ...] = _columns((), values.COLUMNS, "columns of numbers")
+    datetime: tuple[str, ...] = _columns((), values.COLUMNS, "columns of dates and times")
+    text: tuple[str, ...] = _columns((), values.COLUMNS, "columns of free text")
+    hashed: tuple[str, ...] = _columns(
+        (), values.COLUMNS, "columns of identifiers, or of categories without limit"
     )
-    weight: str | None = setting(None, COLUMNS, values.COLUMN, "a column of row weights")
+    weight: str | None = _columns(None, values.COLUMN, "a column of row weights")
 
-    input_format: str | None = setting(
+    input_format: str | None = _reading(
+        None, values.key_of(EXTENSIONS), "format of the input (from its extension, else csv)"
+    )
+    sheet: str | None = _reading(
+        None, values.SHEET, "a workbook's sheet, by name or 0-based index (the first)"
+    )
+    encoding: str = _reading("utf-8", values.ENCODING, "encoding of text input")
+    delimiter: str | None = _reading(
+        None, values.DELIMITER, "one character, tab or space (from the first rows)"
+    )
+    escape_char: str | None = _reading(
+        None, values.ESCAPE, "what escapes a quote in CSV, such as Spark's backslash"
+    )
+    decimal: str | None = _reading(
+        None, values.choice("point", "comma"), "decimal mark (from the first rows)"
+    )
+    date_order: str | None = _reading(
         None,
-        READING,
-        values.key_of(EXTENSIONS),
-        "format of the input (from its extension, else csv)",
-    )
-    sheet: str | None = setting(
-        None, READING, values.SHEET, "a workbook's sheet, by name or 0-based index (the first)"
-    )
-    encoding: str = setting("utf-8", READING, values.ENCODING, "encoding of text input")
-    delimiter: str | None = setting(
-        None, READING, values.DELIMITER, "one character, tab or space (from the first rows)"
-    )
-    escape_char: str | None = setting(
-        None, READING, values.ESCAPE, "what escapes a quote in CSV, such as Spark's backslash"
-    )
-    decimal: str | None = setting(
-        None, READING, values.choice("point", "comma"), "decimal mark (from the first rows)"
-    )
-    date_order: str | None = setting(
-        None,
-        READING,
         values.choice("day-first", "month-first", "year-first"),
         "how to read dates such as 01/02/03 (from the first date that shows it)",
     )
-    header: bool | None = setting(
-        None, READING, values.EITHER, "whether the first row has names (from the first rows)"
+    header: bool | None = _reading(
+        None, values.EITHER, "whether the first row has names (from the first rows)"
     )
-    skip_lines: int | None = setting(
-        None, READING, values.whole(0), "lines above the table (from the first rows)"
+    skip_lines: int | None = _reading(
+        None, values.whole(0), "lines above the table (from the first rows)"
     )
-    missing: tuple[str, ...] | None = setting(
-        None, READING, values.WORDS, "what marks a missing value (?, and NA or null in numbers)"
+    missing: tuple[str, ...] | None = _reading(
+        None, values.WORDS, "what marks a missing value (?, and NA or null in numbers)"
     )
-    infer_rows: int = setting(1000, READING, values.whole(1), "rows that settle columns' kinds")
-    on_bad_rows: str = setting(
-        "error", READING, values.choice("error", "skip"), "what to do with an unreadable row"
+    infer_rows: int = _reading(1000, values.whole(1), "rows that settle columns' kinds")
+    on_bad_rows: str = _reading(
+        "error", values.choice("error", "skip"), "what to do with an unreadable row"
     )
-    shuffle: bool = setting(False, READING, values.SWITCH, "mix the rows, by way of the disk")
-    max_rows: int | None = setting(None, READING, values.whole(1), "read only so many rows (all)")
-    kafka_config: str | None = setting(
-        None, READING, values.PATH, "librdkafka's properties for kafka://, such as TLS and SASL"
+    shuffle: bool = _reading(False, values.SWITCH, "mix the rows, by way of the disk")
+    max_rows: int | None = _reading(None, values.whole(1), "read only so many rows (all)")
+    kafka_config: str | None = _reading(
+        None, values.PATH, "librdkafka's properties for kafka://, such as TLS and SASL"
     )
-    until_end: bool = setting(
-        False, READING, values.SWITCH, "stop at the end that a topic had at the start"
+    until_end: bool = _reading(
+        False, values.SWITCH, "stop at the end that a topic had at the start"
     )
 
-    save: str | None = setting(None, SAVING, values.PATH, "write the model here")
-    checkpoint_every: int | None = setting(
-        None, SAVING, values.whole(1), "also write it each time so many more rows are read"
+    save: str | None = _saving(None, values.PATH, "write the model here")
+    checkpoint_every: int | None = _saving(
+        None, values.whole(1), "also write it each time so many more rows are read"
     )
-    resume: bool = setting(
-        False, SAVING, values.SWITCH, "carry this run on from --save's file, if there is one"
+    resume: bool = _saving(
+        False, values.SWITCH, "carry this run on from --save's file, if there is one"
     )
-    from_model: str | None = setting(None, SAVING, values.PATH, "train this model further")
-    report: str | None = setting(None, SAVING, values.PATH, "write the report as an HTML page")
+    from_model: str | None = _saving(None, values.PATH, "train this model further")
+    report: str | None = _saving(None, values.PATH, "write the report as an HTML page")
 
-    workers: int | None = setting(
-        None, RUNNING, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
+    workers: int | None = _running(
+        None, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
     )
-    read_threads: int | None = setting(
+    read_threads: int | None = _running(
         None,
-        RUNNING,
         values.whole(1, 256),
         "threads to parse, and to bin and score (the usable CPUs; 1 with --workers 0)",
     )
-    batch_size: int = setting(40_000, RUNNING, values.whole(1), "most rows in a batch")
-    scheduler: str | None = setting(
-        None, RUNNING, values.ADDRESS, "run the trees on the Dask cluster at this address"
+    batch_size: int = _running(40_000, values.whole(1), "most rows in a batch")
+    scheduler: str | None = _running(
+        None, values.ADDRESS, "run the trees on the Dask cluster at this address"
     )
-    max_restarts: int = setting(
-        3, RUNNING, values.whole(0), "how often each worker may die and be replaced"
+    max_restarts: int = _running(
+        3, values.whole(0), "how often each worker may die and be replaced"
     )
-    worker_timeout: float = setting(
-        120.0, RUNNING, values.number(0, 1e9, ends="]"), "seconds before a silent worker hangs"
+    worker_timeout: float = _running(
+        120.0, values.number(0, 1e9, ends="]"), "seconds before a silent worker hangs"
     )
 
     explicit: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
@@ -210,9 +204,8 @@ class Settings(Hyperparameters):
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""
-        chosen = (
-            d.name for d in DECLARATIONS.values() if not groups or {d.group, d.name} & {*groups}
-        )
+        every = DECLARATIONS.values()
+        chosen = (d.name for d in every if not groups or {d.group, d.name} & {*groups})
         pairs = ((name, getattr(self, name)) for name in chosen)
         return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
@@ -245,12 +238,8 @@ class Settings(Hyperparameters):
 
 
 # In help and reports, the learner and the task come before the hyperparameters.
-DECLARATIONS = dict(
-    sorted(
-        declarations.declarations_of(Settings).items(),
-        key=lambda d: d[0] not in ("learner", "task"),
-    )
-)
+_DECLARED = declarations.declarations_of(Settings)
+DECLARATIONS = {name: _DECLARED[name] for name in ("learner", "task", *_DECLARED)}
 _DEFAULT_TREES = ", ".join(f"{d.name}: {d.default_members}" for d in registry.LEARNERS.values())
 DECLARATIONS["trees"] = DECLARATIONS["trees"]._replace(help=f"number of trees ({_DEFAULT_TREES})")
 

@@ -39,10 +39,7 @@ DISTINCT_OR_SLOW = [
     pytest.param(name, marks=[pytest.mark.slow] if name in ("vfdt", "boosted") else [])
     for name in OF_BOTH_TASKS
 ]
-WITH_BOOSTERS = (
-    "hybrid",
-    "boosted",
-)  # The least memory for a booster is far above that for a tree.
+WITH_BOOSTERS = ("hybrid", "boosted")  # A booster's least memory is far above a tree's.
 
 
 def run(data, **settings):

@@ -108,12 +108,8 @@ class ClusterBackend:
         self._members: dict[int, range] = {}
         try:
             if self._owns_client:
-                self._client = distributed.Client(
-                    scheduler,
-                    timeout=_CONNECT_SECONDS,
-                    set_as_default=False,
-                    direct_to_workers=True,
-                )
+                options = {"set_as_default": False, "direct_to_workers": True}
+                self._client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, **options)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
         package = preload[0].partition(".")[0]
@@ -162,9 +158,8 @@ class ClusterBackend:
         messages: list[tuple[int, Message]] = []
         with contextlib.suppress(queue.Empty):
             while True:
-                worker, message = self._messages.get(
-                    block=timeout > 0 and not messages, timeout=timeout
-                )
+                may_wait = timeout > 0 and not messages
+                worker, message = self._messages.get(block=may_wait, timeout=timeout)
                 if "log" in message:
                     log_received(worker, message)
                     continue

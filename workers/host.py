@@ -24,12 +24,8 @@ class Host:
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         deleted, boxes = threading.Event(), (self._inbox, self._outbox)
-        threading.Thread(
-            target=_work,
-            args=(preload, argument, *boxes, deleted, log_level),
-            name="srmtds-host",
-            daemon=True,
-        ).start()
+        arguments = preload, argument, *boxes, deleted, log_level
+        threading.Thread(target=_work, args=arguments, name="srmtds-host", daemon=True).start()
         # However a run ends, Dask deletes the actor, and then the thread goes with the trees.
         weakref.finalize(self, deleted.set)
 
@@ -71,7 +67,6 @@ def _work(
         dtype, *shape = message["outputs"] or [None]
         outputs = np.empty((len(worker.members), *shape), dtype) if shape else None
         reply = worker.answer(message, None, outputs)
-        outbox.put(
-            msgpack.packb(reply | {"outputs": None if outputs is None else outputs.tobytes()})
-        )
+        data = None if outputs is None else outputs.tobytes()
+        outbox.put(msgpack.packb(reply | {"outputs": data}))
     log.removeHandler(sender)

@@ -15,9 +15,8 @@ from .messages import Message
 from .ring import ALIGNMENT
 from .worker import Worker
 
-_Call = tuple[
-    int, int, WorkItem, Array | None
-]  # A worker, a sequence number, a work item, its answers.
+# A worker, a sequence number, a work item and its outputs.
+_Call = tuple[int, int, WorkItem, Array | None]
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -51,9 +51,8 @@ class LocalBackend:
         kinds = {name: (a.shape, a.dtype) for name, a in item.arrays.items()} | dict(item.derived)
         sizes = [math.prod(size) * np.dtype(dtype).itemsize for size, dtype in kinds.values()]
         *offsets, free = self._ring.offsets(sequence, sizes)
-        if self._ring.fits(
-            [*sizes, np.dtype(item.output_dtype).itemsize * math.prod(shape or [0])]
-        ):
+        n_bytes = np.dtype(item.output_dtype).itemsize * math.prod(shape or [0])
+        if self._ring.fits([*sizes, n_bytes]):
             places = zip(kinds.items(), offsets, strict=True)
             arrays = {name: [np.dtype(dtype).str, size, at] for (name, (size, dtype)), at in places}
             _write(item, {name: array_at(each, self._ring.memory) for name, each in arrays.items()})
@@ -118,8 +117,7 @@ def _write(item: WorkItem, places: dict[str, Array]) -> None:
 def _cause(exit_code: int) -> str:
     if exit_code >= 0:
         return f"exited with code {exit_code}"
-    hint = (
-        " (by someone, or by the system for want of memory)" if -exit_code == signal.SIGKILL else ""
-    )
+    is_killed = -exit_code == signal.SIGKILL
+    hint = " (by someone, or by the system for want of memory)" if is_killed else ""
     names = {number.value: number.name for number in signal.Signals}
     return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}{hint}"

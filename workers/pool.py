@@ -145,9 +145,8 @@ class Pool:
                 break
             del self._pending[sequence]
             if pending.on_done:
-                pending.on_done(
-                    pending.outputs, [pending.replies[w] for w in sorted(pending.replies)]
-                )
+                replies = [pending.replies[w] for w in sorted(pending.replies)]
+                pending.on_done(pending.outputs, replies)
             self.backend.finish(sequence)
 
     def _request_snapshot(self, deliver: Callable[[list[Any]], None] | None) -> None:

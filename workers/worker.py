@@ -53,9 +53,8 @@ class Worker:
         self.job = resolve(entry)(spec, self.members)
         self._monitor = MemoryMonitor(self.job, margin, may_shrink=self._owns_process)
         if states is not None:
-            self.job.restore(
-                snapshots.take(self._slots[states]) if isinstance(states, int) else states
-            )
+            found = snapshots.take(self._slots[states]) if isinstance(states, int) else states
+            self.job.restore(found)
         log.debug("process %d has started on %s", os.getpid(), list(self.members))
         return os.getpid()
 
@@ -91,9 +90,8 @@ def work(descriptors: list[int], log_level: int) -> None:
         for message in messages:
             outputs = None
             if message["outputs"] is not None:
-                outputs = array_at(message["outputs"], ring)[
-                    worker.members.start : worker.members.stop
-                ]
+                own = slice(worker.members.start, worker.members.stop)
+                outputs = array_at(message["outputs"], ring)[own]
             channel.send(worker.answer(message, ring, outputs))
             if message["mode"] == SNAPSHOT:
                 return_freed_memory()

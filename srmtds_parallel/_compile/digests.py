@@ -6,6 +6,7 @@ the steps that it calls.
 """
 
 import hashlib
+import opcode
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,20 +19,28 @@ def digest_of(*parts: object) -> str:
 
 
 def digest_of_function(function: Callable[..., Any]) -> str:
-    names = list(dict.fromkeys(_names_in(function.__code__)))
-    scope = function.__globals__
-    values = [(name, scope[name]) for name in names if name in scope]
+    code, scope = function.__code__, function.__globals__
+    names = list(dict.fromkeys(name for each in _with_inner(code) for name in each.co_names))
+    values = [(name, scope[name]) for name in dict.fromkeys(_globals_in(code)) if name in scope]
     values += [cell.cell_contents for cell in function.__closure__ or ()]
-    read = (function.__code__, function.__defaults__, *values)
+    read = (code, function.__defaults__, *values)
     return digest_of(_described(read, names), function.__annotations__.get("return"))
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    """The names of the globals and attributes that the code uses."""
-    yield from code.co_names
+def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from _with_inner(constant)
+
+
+def _globals_in(code: types.CodeType) -> Iterator[str]:
+    """The globals that the code loads, apart from attributes. `dis` would slow every start."""
+    load_global = opcode.opmap["LOAD_GLOBAL"]
+    for each in _with_inner(code):
+        assert len(each.co_names) < 128, "a place among the names must fit one instruction"
+        instructions = zip(each.co_code[::2], each.co_code[1::2], strict=True)
+        yield from (each.co_names[at >> 1] for what, at in instructions if what == load_global)
 
 
 def _described(value: Any, names: list[str], depth: int = 0) -> object:

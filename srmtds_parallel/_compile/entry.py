@@ -108,9 +108,8 @@ class _Entry:
         expected = self._item(self._function.args[0], next(self._places))
         own_class = builder.load(self._after_header(item, -8, _OBJECT))  # The header ends with it.
         if isinstance(kind, ArrayKind):
-            self._require_equal(
-                self._call("PyType_IsSubtype", _INT, own_class, self._array_class), 1
-            )
+            is_array = self._call("PyType_IsSubtype", _INT, own_class, self._array_class)
+            self._require_equal(is_array, 1)
             return self._unpack_array(self._after_header(item, 0, _ARRAY), kind, expected)
         self._require(builder.icmp_unsigned("==", own_class, expected))
         if isinstance(kind, TupleKind):
@@ -146,9 +145,8 @@ class _Entry:
         array = context.make_array(wanted)(context, builder)
         data = builder.bitcast(field(_DATA), array.data.type)
         layout = {"shape": sizes(_SHAPE), "strides": sizes(_STRIDES)}
-        context.populate_array(
-            array, data=data, itemsize=_LONG(kind.dtype.itemsize), meminfo=None, **layout
-        )
+        itemsize = _LONG(kind.dtype.itemsize)
+        context.populate_array(array, data=data, itemsize=itemsize, meminfo=None, **layout)
         return array._getvalue()
 
     def _pack(self, value: Any, kind: Any) -> Any:

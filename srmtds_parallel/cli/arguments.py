@@ -35,9 +35,8 @@ _MOST_USED_TITLE = "the flags that most people need"
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(
-            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
-        )
+        raw = argparse.RawDescriptionHelpFormatter
+        super().__init__(allow_abbrev=False, formatter_class=raw, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
@@ -76,10 +75,8 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_setting(section: Any, setting: Declaration) -> None:
     kind, default = setting.kind, setting.default
-    options: dict[str, Any] = {
-        "metavar": kind.metavar,
-        "action": "append" if kind.repeats else None,
-    }
+    action = "append" if kind.repeats else None
+    options: dict[str, Any] = {"metavar": kind.metavar, "action": action}
     if kind in (values.SWITCH, values.EITHER):
         options = {
             "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
@@ -126,27 +123,13 @@ def _model_and_data(parser: _Parser, *settings: str) -> None:
 
 def _predict(parser: _Parser) -> None:
     add = parser.add_argument
-    add(
-        "-o",
-        "--output",
-        default="-",
-        metavar="FILE",
-        help=f"{_TABLES}; or kafka://HOST:PORT/TOPIC (standard output, as CSV)",
-    )
+    about = f"{_TABLES}; or kafka://HOST:PORT/TOPIC (standard output, as CSV)"
+    add("-o", "--output", default="-", metavar="FILE", help=about)
     add("--proba", action="store_true", help="add each class's probability")
-    add(
-        "--threshold",
-        type=_probability,
-        metavar="P",
-        help="predict the positive class from this probability on",
-    )
-    add(
-        "--explain",
-        type=_positive,
-        default=0,
-        metavar="N",
-        help="add the N columns that moved each answer most, and their effects",
-    )
+    about = "predict the positive class from this probability on"
+    add("--threshold", type=_probability, metavar="P", help=about)
+    about = "add the N columns that moved each prediction most, and their effects"
+    add("--explain", type=_positive, default=0, metavar="N", help=about)
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
@@ -190,10 +173,7 @@ def _serve(parser: _Parser) -> None:
         ("target", "start it from nothing, and predict this column"),
         ("task", "predict a class or a number"),
         ("positive", "the class that AUC and explanations are about"),
-        (
-            "learner",
-            f"kind of tree, when starting from nothing ({usual})",
-        ),
+        ("learner", f"kind of tree, when starting from nothing ({usual})"),
     ):
         _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
     named = ("interval", "missing", "date_order")
@@ -203,9 +183,8 @@ def _serve(parser: _Parser) -> None:
 
 def _generate(parser: _Parser) -> None:
     parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
-    parser.add_argument(
-        "-o", "--output", default="-", metavar="FILE", help=f".arff, {_TABLES} (standard output)"
-    )
+    about = f".arff, {_TABLES} (standard output)"
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help=about)
 
 
 _ONE_RUN_ONLY = (
@@ -239,9 +218,8 @@ def _compare(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     usual = (f"{x.name}: {','.join(x.compared or x.learners)}" for x in registry.TASKS.values())
     parser.add_argument("--learners", metavar="NAME,NAME:LEAF", help=f"({'; '.join(usual)})")
-    parser.add_argument(
-        "--seeds", type=_positive, default=1, metavar="N", help="seeds to take means over (1)"
-    )
+    about = "seeds to take means over (1)"
+    parser.add_argument("--seeds", type=_positive, default=1, metavar="N", help=about)
     _add_table_and_plot(parser)
     parser.add_settings(but=("learner", *_ONE_RUN_ONLY))
     parser.add_output()

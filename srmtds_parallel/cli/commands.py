@@ -120,9 +120,8 @@ def _check_experiment(options: Namespace) -> str | None:
     from ..streams.output.tables import check_table_name
 
     page: str | None = options.settings.get("report")
-    check_outputs(
-        {"--report": page, "--csv": options.csv, "--plot": options.plot}, _inputs(options)
-    )
+    outputs = {"--report": page, "--csv": options.csv, "--plot": options.plot}
+    check_outputs(outputs, _inputs(options))
     if options.csv:
         check_table_name(options.csv)
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
@@ -216,9 +215,8 @@ def _check_redirection(options: Namespace) -> None:
     if "data" in options and options.command != "reproduce" and stat.S_ISREG(os.fstat(1).st_mode):
         settings = Settings.of(options.settings)
         inputs = files_read(options.data, settings, options.config, vars(options).get("model"))
-        refuse_overwriting(
-            {"standard output": "-", "--save": settings.save and as_file(settings.save)}, inputs
-        )
+        saved = settings.save and as_file(settings.save)
+        refuse_overwriting({"standard output": "-", "--save": saved}, inputs)
 
 
 def dispatch(options: Namespace, stop: Stop) -> None:

@@ -87,11 +87,7 @@ class Combiner(ABC):
         """The calls must not change the combiner, since threads may share it."""
 
     def update(
-        self,
-        outputs: Array,
-        rows: BinnedBatch,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
     ) -> tuple[Array, Array]:
         """Predict each row, and then learn from it if it has a label.
 

@@ -82,11 +82,7 @@ class Stacker(Combiner):
         return Combination(calls, vote, no_inputs(n))
 
     def update(
-        self,
-        outputs: Array,
-        rows: BinnedBatch,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
     ) -> tuple[Array, Array]:
         labels, weights = rows.labels, rows.weights
         calls, inputs = self._making_inputs(outputs, labels, weights)

@@ -65,16 +65,11 @@ class WeightedVote(MeanVote):
         """The call that votes on each row and then learns from it, and the array that it fills."""
         vote, starts = np.empty(outputs.shape[1:]), np.empty(self.members.size, np.int64)
         voters, rows = (self.members, self.proportions), (labels, weights)
-        return partial(
-            weighted_mean, outputs, *voters, *rows, self.learning_rate, starts, vote
-        ), vote
+        call = partial(weighted_mean, outputs, *voters, *rows, self.learning_rate, starts, vote)
+        return call, vote
 
     def update(
-        self,
-        outputs: Array,
-        rows: BinnedBatch,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
     ) -> tuple[Array, Array]:
         call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()
@@ -168,10 +163,8 @@ def weighted_mean(
             for label in range(n_classes if n_classes < _MANY_CLASSES else 0):
                 mean = 0.0
                 for member in range(n_members):
-                    mean += (
-                        proportions[member]
-                        * values[np.uint64(starts[member] + row * n_classes + label)]
-                    )
+                    at = np.uint64(starts[member] + row * n_classes + label)
+                    mean += proportions[member] * values[at]
                 vote[row, label] = mean
             if n_classes >= _MANY_CLASSES:
                 _sum_members(outputs, members, proportions, row, row + 1, vote)

@@ -24,9 +24,8 @@ def run(data: Sequence[str], settings: Settings, control: JobControl, client: An
         if not origin.is_task_open:  # Otherwise the session does this.
             check_learner(origin.settings, control.notices)
         with WorkerLauncher(origin.settings, control.notices, client) as launcher:
-            [report] = _run(
-                data, origin, [launcher], control, started, with_model=bool(settings.report)
-            )
+            with_model = bool(settings.report)
+            [report] = _run(data, origin, [launcher], control, started, with_model=with_model)
     return _completed(report, control, started)
 
 
@@ -41,13 +40,10 @@ def run_together(
     check_evaluation(learners[0], notices)
     check_task(learners[0])
     with contextlib.ExitStack() as stack:
-        launchers = [
-            stack.enter_context(WorkerLauncher(settings, notices, prefer_threads=True))
-            for settings in learners
-        ]
-        reports = _run(
-            data, Origin(learners[0]), launchers, control, started, with_plots=with_plots
-        )
+        unstarted = (WorkerLauncher(each, notices, prefer_threads=True) for each in learners)
+        launchers = list(map(stack.enter_context, unstarted))
+        origin = Origin(learners[0])
+        reports = _run(data, origin, launchers, control, started, with_plots=with_plots)
     return [_completed(report, control, started) for report in reports]
 
 

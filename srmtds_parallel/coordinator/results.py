@@ -37,9 +37,8 @@ def report(
             attribute["date_order"] = settings.date_order or attribute["date_order"]
     metrics = evaluator.metrics() | (evaluator.stream_metrics() if settings.prequential else {})
     _warn_of_coverage(metrics["coverage"], settings.interval, evaluator.n_rows, notices)
-    if evaluator.n_rows >= baselines.LEAST_ROWS and (
-        shortfall := evaluator.shortfall(metrics, repeats)
-    ):
+    has_enough = evaluator.n_rows >= baselines.LEAST_ROWS
+    if has_enough and (shortfall := evaluator.shortfall(metrics, repeats)):
         notices.warn(baselines.warning(shortfall, metrics, pipeline, repeats))
     return {
         "min_error_rate": best.get("error_rate"),

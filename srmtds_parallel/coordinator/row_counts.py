@@ -57,9 +57,7 @@ class RowCounts:
         """The usable rows of a source, mixed if the settings say so."""
         with contextlib.closing(source.batches()) as batches:
             period = None if settings.shuffle else settings.checkpoint_every
-            usable = (
-                self.usable(part) for parsed in batches for part in self._parts(parsed, period)
-            )
+            usable = (self.usable(part) for x in batches for part in self._parts(x, period))
             yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
 
     def _parts(self, parsed: ParsedBatch, period: int | None) -> list[ParsedBatch]:

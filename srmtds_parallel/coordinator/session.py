@@ -59,9 +59,8 @@ class Session:
         self._source, self._test_source = self._open_sources(data)
         self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
         self._tested = resources.enter_context(tested_rows(settings))
-        self._checkpoints = Checkpoints(
-            self._source, settings, self._holdout, self._tested, self._notices
-        )
+        held = self._holdout, self._tested
+        self._checkpoints = Checkpoints(self._source, settings, *held, self._notices)
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._pipelines: list[Pipeline] = []
@@ -78,22 +77,15 @@ class Session:
         # A resumed file is read from its start, and gives the same columns again.
         goes_on = settings.from_model or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
+        is_open = self._origin.is_task_open
         source = Source(
-            data,
-            settings,
-            notices,
-            n_threads,
-            Purpose.TRAIN,
-            known,
-            is_task_open=self._origin.is_task_open,
+            data, settings, notices, n_threads, Purpose.TRAIN, known, is_task_open=is_open
         )
         if not settings.test:
             return source, None
         whole = dataclasses.replace(settings, max_rows=None)
         tests = Source(settings.test, whole, notices, n_threads, Purpose.TEST, self._schema)
-        trained_on, tested_on = (
-            {same_rows(file.path) for file in s.files} for s in (source, tests)
-        )
+        trained_on, tested_on = ({same_rows(f.path) for f in s.files} for s in (source, tests))
         if trained_on & tested_on:
             notices.warn("the test rows are also training rows, which flatters every error")
         return source, tests
@@ -152,9 +144,7 @@ class Session:
         settings = self._settings
         if settings.save or not settings.prequential:
             follows_on = bool(settings.test or settings.save)
-            self._pipelines[0].warn_of_vote(
-                follows_on=follows_on, is_frozen=not settings.prequential
-            )
+            self._pipelines[0].warn_of_vote(follows_on, is_frozen=not settings.prequential)
 
     def _check_positive(self, evaluator: Evaluator) -> None:
         """A run that cannot be repeated still gives its report."""
@@ -184,9 +174,8 @@ class Session:
             self._pipelines.append(pipeline)
             if settings.prequential:
                 earlier = run.get("prequential")
-                evaluator = task_of(settings).evaluator(
-                    self._schema, settings, notices, self._tested
-                )
+                task = task_of(settings)
+                evaluator = task.evaluator(self._schema, settings, notices, self._tested)
                 prequential = Prequential(pipeline, evaluator, earlier, self._announce)
                 self._prequentials.append(prequential)
                 self._resources.callback(prequential.curve.close)

@@ -24,9 +24,8 @@ _BATCH_VALUES = (
 def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
     """A store for the tested rows, if --predictions wants them."""
     with contextlib.ExitStack() as stack:
-        yield (
-            stack.enter_context(contextlib.closing(TestedRows())) if settings.predictions else None
-        )
+        is_wanted = settings.predictions
+        yield stack.enter_context(contextlib.closing(TestedRows())) if is_wanted else None
 
 
 def write_tested(evaluator: Evaluator, settings: Settings) -> None:
@@ -48,10 +47,8 @@ def score(
 ) -> list[Evaluator]:
     """The pipelines share a schema. After a signal, testing may take `grace` seconds more."""
     started, schema = time.monotonic(), pipelines[0].schema
-    evaluators = [
-        task_of(each.settings).evaluator(schema, each.settings, control.notices, tested)
-        for each in pipelines
-    ]
+    task, notices = task_of(pipelines[0].settings), control.notices
+    evaluators = [task.evaluator(schema, each.settings, notices, tested) for each in pipelines]
     waiting: list[list[EncodedBatch]] = [[] for _ in pipelines]
 
     def ask() -> None:

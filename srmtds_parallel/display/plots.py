@@ -67,9 +67,7 @@ def plot(n_panels: int = 1, height: float = 2.9, most_across: int = 3) -> Iterat
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text in its own fonts.
         yield Plot(Figure(layout="constrained"), n_panels, height, most_across)
 
 

@@ -44,16 +44,13 @@ def left_out(what: str) -> str:
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], left: int = 0) -> str:
     """Aligned columns, never cut to fit. The first `left` are flush left, the rest right."""
-    lines = [
-        [printable(str(cell)) for cell in row] for row in [*([header] if header else []), *rows]
-    ]
+    lines = [[printable(str(x)) for x in row] for row in [*([header] if header else []), *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def aligned(line: list[str]) -> str:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        cells = (
-            c + g if i < left else g + c for i, (c, g) in enumerate(zip(line, gaps, strict=True))
-        )
+        pairs = enumerate(zip(line, gaps, strict=True))
+        cells = (c + g if i < left else g + c for i, (c, g) in pairs)
         return "  ".join(cells).rstrip()
 
     texts = list(map(aligned, lines))

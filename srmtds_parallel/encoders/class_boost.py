@@ -10,12 +10,12 @@ import math
 import numpy as np
 
 from .._compile import kernel
-from ..support import Array, require, within
+from ..support import Array, record, require, within
 from .features import LIKELIEST, TOP_SCORE, Feature
 from .token_model import MAX_SCORED_CLASSES
 
 # An array of these is (features, 2): for each likeliest class, and the live and the settled vote.
-BOOST = np.dtype([("slope", "f8"), ("curvature", "f8")])
+BOOST = record(slope="f8", curvature="f8")
 
 _MEMORY_ROWS, _RIDGE, _LARGEST_STEP, _LARGEST_SLOPE = 2000.0, 1.0, 0.5, 100.0
 _LARGEST_EXPONENT = 20.0
@@ -38,7 +38,7 @@ class ClassBoost:
         tops = {attribute: at for at, (attribute, part) in enumerate(features) if part == TOP_SCORE}
         likeliest = (at for at, feature in enumerate(features) if feature.part == LIKELIEST)
         return [
-            (at, tops[features[at].attribute]) for at in likeliest if features[at].attribute in tops
+            (i, tops[features[i].attribute]) for i in likeliest if features[i].attribute in tops
         ]
 
     def apply(

@@ -108,11 +108,8 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return schema.n_categories
         scored = self._scored(schema, len(schema.attributes))
-        possible = (
-            Feature(at, part)
-            for at, attribute in enumerate(schema.attributes)
-            for part in parts_of(attribute, at in scored, schema)
-        )
+        parts = [parts_of(each, at in scored, schema) for at, each in enumerate(schema.attributes)]
+        possible = (Feature(at, part) for at, own in enumerate(parts) for part in own)
         return [each.n_categories(schema) for each in dict.fromkeys([*self.features, *possible])]
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
@@ -231,9 +228,8 @@ class FeatureEncoder:
         sources["attribute"] = [*roles, *nominal[:_MOST_CONTEXTS]]
         sources["score"] = np.arange(sources.size)
         sources["line"] = np.cumsum(sources["role"] == row_tokens.MANY_TOKENS) - 1
-        sources["first_row"][np.isin(sources["attribute"], hashed)] = self._watch.columns[hashed][
-            "first_row"
-        ]
+        is_hashed = np.isin(sources["attribute"], hashed)
+        sources["first_row"][is_hashed] = self._watch.columns[hashed]["first_row"]
         return sources
 
     def _encodings(
@@ -250,9 +246,8 @@ class FeatureEncoder:
         first = _token_rows(asked, sources)
         is_alone = learned is None or learned is asked
         second = first if learned is None or is_alone else _token_rows(learned, sources)
-        labels, weights = (
-            (learned.strata, learned.weights) if learned else (_NO_LABELS, _NO_WEIGHTS)
-        )
+        labels = learned.strata if learned else _NO_LABELS
+        weights = learned.weights if learned else _NO_WEIGHTS
         assert weights is not None
         n_known = 2 if schema.has_numeric_target else at.n_classes
         n_classes = max(n_known, int(labels.max(initial=0)) + 1)
@@ -261,17 +256,15 @@ class FeatureEncoder:
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
         evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
-        if (
-            learned
-        ):  # Rows that are only predicted change nothing, so threads may share the encoder.
+        if learned:  # Predicting changes nothing, so threads may share the encoder.
             self._evidence = evidence
         first_outputs: dict[int, Array] = {}
         while row < n_rows:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
-            rows = first, second, is_alone, labels, standardised, weights, at.n_rows
+            inputs = sources, first, second, is_alone, labels, standardised, weights, at.n_rows
             row = token_model.score_and_learn(
-                table, evidence, can_grow, sources, *rows, work, outputs, row
+                table, evidence, can_grow, *inputs, work, outputs, row
             )
             if row < n_rows:
                 # The row is scored again, but its own label may have shrunk the table by then.
@@ -282,10 +275,9 @@ class FeatureEncoder:
         for row, own in first_outputs.items():
             outputs[:, :, row] = own
         parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
+        by_attribute = zip(scored, outputs, strict=True)
         return {
-            Feature(attribute, part): own[part - FIRST_OUTPUT]
-            for attribute, own in zip(scored, outputs, strict=True)
-            for part in parts
+            Feature(a, part): own[part - FIRST_OUTPUT] for a, own in by_attribute for part in parts
         }
 
 

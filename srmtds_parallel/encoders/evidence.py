@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import inline
-from ..support import Array, require, within
+from ..support import Array, record, require, within
 from ..trees.simd.denormals import LOW_FLOOR
 
-_TOTALS = np.dtype([("n_rows", "f8"), ("covariance", "f8"), ("variance", "f8")])
-_MEANS = np.dtype([("score", "f8"), ("share", "f8")])
+_TOTALS = record(n_rows="f8", covariance="f8", variance="f8")
+_MEANS = record(score="f8", share="f8")
 
 _TRUSTED_ROWS = 200  # So few cannot show much, and their scores are given as they are.
 _STANDARD_ERRORS = 2.5
@@ -30,9 +30,8 @@ class Evidence(NamedTuple):
 
     @staticmethod
     def empty(n_attributes: int = 0, n_classes: int = 0) -> "Evidence":
-        return Evidence(
-            np.zeros(n_attributes, _TOTALS), np.zeros((n_attributes, n_classes), _MEANS)
-        )
+        totals = np.zeros(n_attributes, _TOTALS)
+        return Evidence(totals, np.zeros((n_attributes, n_classes), _MEANS))
 
     def widened(self, n_attributes: int, n_classes: int) -> "Evidence":
         d, width = self.means.shape

@@ -21,12 +21,8 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
 )
 ELAPSED = -1  # A time itself. Only regression has it: a number often follows a trend.
 _NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
-_NAMES |= {
-    ELAPSED: "in days since 1970",
-    AS_IT_IS: "",
-    LIKELIEST: "likeliest class",
-    TOP_SCORE: "top score",
-}
+_NAMES |= {ELAPSED: "in days since 1970", AS_IT_IS: ""}
+_NAMES |= {LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
 _PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
 
 FEATURE = np.dtype([("attribute", "i8"), ("part", "i8")])
@@ -100,9 +96,8 @@ def plain_columns(schema: Schema, batch: EncodedBatch) -> Columns:
         if attribute.event_kind == DATETIME:
             columns |= {Feature(at, part): column for part, column in _calendar(values)}
             if schema.has_numeric_target:
-                columns[Feature(at, ELAPSED)] = np.where(
-                    values > UNDATED / 2, values / 1440, np.nan
-                )
+                is_dated = values > UNDATED / 2
+                columns[Feature(at, ELAPSED)] = np.where(is_dated, values / 1440, np.nan)
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)

@@ -13,21 +13,19 @@ import numpy as np
 
 from .._compile import inline, kernel
 from ..streams.rows.limits import MAX_CATEGORIES_BESIDE_HASHING, MAX_CLASSES
-from ..support import Array, require, share, within
+from ..support import Array, record, require, share, within
 from .row_tokens import bits_of, mixed, value_key
 
 WATCHED, DISMISSED, HASHED = range(3)
 MAX_HASHED = 16  # Columns.
 
-_COLUMN = np.dtype(
-    [
-        ("state", "i8"),
-        ("first_row", "i8"),  # From which it is hashed.
-        ("n_new", "i8"),  # Values that the memory did not have.
-        ("lead", "f8"),  # Of the same value over one nearby: a sum of terms...
-        ("sizes", "f8"),  # ...the sum of their sizes...
-        ("squares", "f8"),  # ...and of their squares.
-    ]
+_COLUMN = record(
+    state="i8",
+    first_row="i8",  # From which it is hashed.
+    n_new="i8",  # Values that the memory did not have.
+    lead="f8",  # Of the same value over one nearby: a sum of terms...
+    sizes="f8",  # ...the sum of their sizes...
+    squares="f8",  # ...and of their squares.
 )
 _MEMORY_SLOTS = 2**16
 _LABEL_BITS = 2**10 - 1  # A slot has a label in these, and part of a value's hash in the others.
@@ -74,13 +72,8 @@ class Watch(NamedTuple):
     def observe(self, values: Array, labels: Array, span: slice, n_before: int) -> None:
         watched = np.flatnonzero(self.columns["state"][: len(values)] == WATCHED)
         if values[:, span].size > _MANY_CELLS:  # Most columns have no value that is large enough.
-            watched = np.concatenate(
-                share(
-                    functools.partial(_large, watched, values[:, span]),
-                    watched.size,
-                    values[:, span].size,
-                )
-            )
+            find_large = functools.partial(_large, watched, values[:, span])
+            watched = np.concatenate(share(find_large, watched.size, values[:, span].size))
         if self.memory.size:
             _observe(self, watched, values, labels[: span.stop], span.start, n_before)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._compile import inline, kernel
 from ..streams.rows.limits import MAX_TARGET
-from ..support import Array, require, within
+from ..support import Array, record, require, within
 
 _N_EXTREMES = 5
 _FIRST_ROWS = 4  # So few have no range to be judged by. They only give a median to predict.
@@ -23,16 +23,14 @@ _GENERATION_ROWS = 30_000  # The extremes are those of this generation and the l
 _MEAN_ROWS = 5000
 _LARGEST_DEVIATIONS = 6.0
 
-_TOTALS = np.dtype(
-    [
-        ("n_rows", "i8"),
-        ("n_outliers", "i8"),
-        ("last_outlier", "f8"),
-        ("last_outlier_row", "i8"),
-        ("previous", "f8"),
-        ("mean", "f8"),
-        ("deviation", "f8"),  # The mean absolute one.
-    ]
+_TOTALS = record(
+    n_rows="i8",
+    n_outliers="i8",
+    last_outlier="f8",
+    last_outlier_row="i8",
+    previous="f8",
+    mean="f8",
+    deviation="f8",  # The mean absolute one.
 )
 
 
@@ -61,9 +59,8 @@ class OutlierFilter(NamedTuple):
             return None
         what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
         which = ":" if n == 1 else ", most lately"
-        found = (
-            f"did not learn {what} far from those before{which} {self.totals['last_outlier'][0]:g}"
-        )
+        last = self.totals["last_outlier"][0]
+        found = f"did not learn {what} far from those before{which} {last:g}"
         return found if n == 1 else f"{found}. If that is a code, list it in --missing"
 
     def validate(self) -> None:
@@ -107,9 +104,8 @@ def _is_outlier(extremes: Array, n_rows: int, value: float) -> bool:
     rank, n_ranges = min(1 + n_rows // 200, _N_EXTREMES - 1), _RANGES * (1 + _FEW_ROWS / n_rows)
     while rank > 1 and _range(extremes, rank) == (0.0, 0.0):  # Nearly all targets are 0.
         rank -= 1
-    is_rare = _is_near(extremes, 1, n_ranges, value) and _is_near(
-        extremes, rank, _RARE_RANGES, value
-    )
+    has_come_twice = _is_near(extremes, 1, n_ranges, value)
+    is_rare = has_come_twice and _is_near(extremes, rank, _RARE_RANGES, value)
     return not (is_rare or _is_near(extremes, rank, n_ranges, value))
 
 

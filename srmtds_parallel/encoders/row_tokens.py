@@ -13,20 +13,18 @@ import numpy as np
 
 from .._compile import inline, step
 from ..streams.rows import UNDATED
-from ..support import Array
+from ..support import Array, record
 
 # What a source of tokens is.
 ONE_VALUE, MANY_TOKENS, TIME, CONTEXT = range(4)
-SOURCE = np.dtype(
-    [
-        ("role", "i8"),
-        ("attribute", "i8"),
-        ("score", "i8"),  # That its tokens add to. The last is for those of no attribute.
-        ("line", "i8"),  # Of `TokenRows.starts`, for MANY_TOKENS.
-        ("first_row", "i8"),  # Of the stream, for ONE_VALUE.
-    ]
+SOURCE = record(
+    role="i8",
+    attribute="i8",
+    score="i8",  # That its tokens add to. The last is for those of no attribute.
+    line="i8",  # Of `TokenRows.starts`, for MANY_TOKENS.
+    first_row="i8",  # Of the stream, for ONE_VALUE.
 )
-LISTED = np.dtype([("key", "i8"), ("slot", "i8"), ("score", "i4"), ("amount", "f4")])
+LISTED = record(key="i8", slot="i8", score="i4", amount="f4")
 
 _SHORT_TEXT = 9  # Tokens. Those of a longer text count for less, so that it weighs no more.
 _HOUR_OF_DAY, _HOUR, _DAY, _THREE_HOURS = range(4)

@@ -39,11 +39,8 @@ class Curve:
         if os.path.isfile(path):
             self._state["bytes"] = min(self._state["bytes"], os.path.getsize(path))
             file.truncate(self._state["bytes"])
-        if (
-            not self._is_json
-            and not self._state["bytes"]
-            and not self._unwritten.startswith(b"rows")
-        ):
+        has_header = self._state["bytes"] or self._unwritten.startswith(b"rows")
+        if not (self._is_json or has_header):
             self._unwritten[:0] = ",".join(self._columns).encode() + b"\n"
         return file
 

@@ -35,9 +35,8 @@ class Drift:
         columns = [(values[at], feature.n_categories(schema)) for at, feature in pairs]
         blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)
         votes = self._predictor.predict_features(blanked)
-        for at, (column, n_categories) in enumerate(
-            [*columns, self._predictor.objective.watched(votes)]
-        ):
+        watched = self._predictor.objective.watched(votes)
+        for at, (column, n_categories) in enumerate([*columns, watched]):
             marks, lone_values = self._reference.marks[at], self._lone_values[at]
             self._counts[at] += histogram(column, marks, n_categories)
             if n_categories is None and not np.isnan(lone_values).all():
@@ -104,10 +103,8 @@ def _entry(move: Move, old: Array, new: Array, labels: list[str], measure: str) 
     used = [at for at in np.roll(np.arange(old.size), -1).tolist() if old[at] or new[at]]
     shares = (counts / max(counts.sum(), 1) for counts in (old, new))
     table = np.column_stack([*shares, contributions(old, new)]).tolist()
-    bins = [
-        {"label": labels[at]} | dict(zip(("training", "now", "score"), table[at], strict=True))
-        for at in used
-    ]
+    keys = ("training", "now", "score")
+    bins = [{"label": labels[at]} | dict(zip(keys, table[at], strict=True)) for at in used]
     return {"score": move.score, "drifted": move.has_drifted, "measure": measure, "bins": bins}
 
 
@@ -117,11 +114,8 @@ def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> l
         names = [categories[int(code)] if 0 <= code < len(categories) else "?" for code in known]
     elif known:
         texts = _short_texts(known)
-        names = [
-            f"under {texts[0]}",
-            *map("{} to {}".format, texts, texts[1:]),
-            f"over {texts[-1]}",
-        ]
+        between = map("{} to {}".format, texts, texts[1:])
+        names = [f"under {texts[0]}", *between, f"over {texts[-1]}"]
         pairs = zip(names, lone_values[1:].tolist(), strict=False)
         names = [name if x != x else f"{x:.12g}" for name, x in pairs]
     else:
@@ -129,9 +123,8 @@ def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> l
     labels = ["(missing)", *names, *[""] * NEW][:NEW]
     if categories is not None:
         n = n_rare_bins(len(categories))
-        labels[RARE : RARE + n] = (
-            [f"(rare, part {at + 1})" for at in range(n)] if n > 1 else ["(rare)"]
-        )
+        parts = [f"(rare, part {at + 1})" for at in range(n)]
+        labels[RARE : RARE + n] = parts if n > 1 else ["(rare)"]
     return [*labels, "(new)"]
 
 

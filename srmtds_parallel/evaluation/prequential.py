@@ -28,9 +28,8 @@ class Prequential:
         self._model, self.evaluator, settings = model, evaluator, model.settings
         if state:
             with file.blamed_on(str(settings.save)):
-                model.pending.restore(
-                    state, model.schema, model.ensemble.voting.combiner, evaluator.notices
-                )
+                combiner = model.ensemble.voting.combiner
+                model.pending.restore(state, model.schema, combiner, evaluator.notices)
                 evaluator.restore(state)
         self.alarms = Alarms(evaluator.measure, evaluator.n_rows, on_alarm)
         if state and "alarms" in state:
@@ -46,10 +45,8 @@ class Prequential:
     def _measure(self, predicted: Predicted) -> None:
         outcomes, labels = self.evaluator.add(predicted), predicted.labels
         # A restart belongs to the window of the next row asked about, the first that it affects.
-        restarts = [
-            (int(np.count_nonzero(is_labelled(labels[: row + 1]))), tree)
-            for row, tree in predicted.restarts
-        ]
+        n_labelled = np.cumsum(is_labelled(labels)) if predicted.restarts else labels
+        restarts = [(int(n_labelled[row]), tree) for row, tree in predicted.restarts]
         self.curve.add(outcomes, restarts)
         self.alarms.take_errors(self.evaluator.errors_of(predicted, outcomes))
 

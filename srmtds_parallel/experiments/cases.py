@@ -34,9 +34,7 @@ class Design(NamedTuple):
 def find_file(folder: Path, name: str) -> Path | None:
     """A data set's file under UCI's name, unpacked or gzipped."""
     stem = name.removesuffix(".gz")
-    candidates = (
-        place / file for place in (folder, folder / "uci") for file in (stem, f"{stem}.gz")
-    )
+    candidates = (at / file for at in (folder, folder / "uci") for file in (stem, f"{stem}.gz"))
     return next((path for path in candidates if path.is_file()), None)
 
 
@@ -69,9 +67,8 @@ class Case:
         tests = _divide(rest, design.test_rows)[0] if design.test_rows else train
         if design.test:
             tests = read(design.test, Settings(max_rows=most_tests), self._schema)
-        self._batches = [
-            EncodedBatch.joined([batch], len(self._schema.attributes)) for batch in batches
-        ]
+        d = len(self._schema.attributes)
+        self._batches = [EncodedBatch.joined([batch], d) for batch in batches]
         self._tests = _divide(tests, most_tests)[0]
 
     def measure(self, settings: Settings, sizes: list[int]) -> list[dict[str, float]]:

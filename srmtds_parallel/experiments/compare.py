@@ -63,10 +63,8 @@ def _reports(
     groups = [eager + others] if must_share else [group for group in (eager, others) if group]
     runs = [run_together(data, group, control, with_plots) for group in groups]
     schema = runs[0][0]["schema"]
-    has_events = any(
-        attribute["kind"] not in ("numeric", "nominal") or "also_hashed" in attribute
-        for attribute in schema["attributes"]
-    )
+    attributes, plain = schema["attributes"], ("numeric", "nominal")
+    has_events = any(each["kind"] not in plain or "also_hashed" in each for each in attributes)
     if eager and others and has_events:
         name = eager[0].learner
         control.notices.warn(
@@ -75,11 +73,8 @@ def _reports(
             else f"the columns are shown as {name} reads them. {others[0].learner} uses times, "
             "text and identifiers only if --datetime, --text and --hashed name them"
         )
-    whole = {
-        "schema": schema,
-        "interrupted": runs[-1][0]["interrupted"],
-        "wall_seconds": sum(reports[0]["wall_seconds"] for reports in runs),
-    }
+    seconds = sum(reports[0]["wall_seconds"] for reports in runs)
+    whole = {"schema": schema, "interrupted": runs[-1][0]["interrupted"], "wall_seconds": seconds}
     reports = dict(zip(map(id, eager + others), chain(*runs), strict=True))
     return [reports[id(settings)] | whole for settings in learners]
 

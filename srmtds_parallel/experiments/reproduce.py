@@ -53,10 +53,8 @@ class _Bench:
                 self._loaded = None  # Frees the last case's rows first.
                 self._loaded = design, Case(design, self._folder, *limits)
             seeds = range(n_seeds if description.is_random else 1)
-            runs = [
-                self._loaded[1].measure(settings_for(arm, given | {"seed": s}), sizes)
-                for s in seeds
-            ]
+            each_seed = (settings_for(arm, given | {"seed": seed}) for seed in seeds)
+            runs = [self._loaded[1].measure(settings, sizes) for settings in each_seed]
             self._known[key] = [
                 {name: median(run[at][name] for run in runs) for name in runs[0][at]}
                 for at in range(len(sizes))
@@ -77,18 +75,11 @@ class _Bench:
                 pairs = []
                 for value in values:
                     height = value if x == "height" else case.get("height")
-                    pairs.append(
-                        (
-                            value,
-                            self.figures(_recipe(case, x=value), arm, height, [2**62], n_seeds)[0],
-                        )
-                    )
+                    [figures] = self.figures(_recipe(case, x=value), arm, height, [2**62], n_seeds)
+                    pairs.append((value, figures))
             for value, figures in pairs:
-                published = {
-                    measure: by_arm[arm][values.index(value)]
-                    for measure, by_arm in case.get("paper", {}).items()
-                    if arm in by_arm and value in values
-                }
+                of_arm = {m: arms[arm] for m, arms in case.get("paper", {}).items() if arm in arms}
+                published = {m: of_arm[m][values.index(value)] for m in of_arm if value in values}
                 result = {"case": case["name"], "arm": arm, "x": value, "paper": published}
                 yield result | {"baseline": settings_for(arm, {}).description.is_baseline} | figures
 
@@ -97,14 +88,8 @@ def _as_ratios(results: list[Report], base: int) -> list[Report]:
     """Tables 1 to 3 give each figure over that at one height."""
     bases = {(result["case"], result["arm"]): result for result in results if result["x"] == base}
     measures = ("error", "seconds", "kilobytes")
-    return [
-        result
-        | {
-            f"{m}_ratio": result[m] / (bases[result["case"], result["arm"]][m] or 1)
-            for m in measures
-        }
-        for result in results
-    ]
+    own_bases = ((each, bases[each["case"], each["arm"]]) for each in results)
+    return [x | {f"{m}_ratio": x[m] / (base[m] or 1) for m in measures} for x, base in own_bases]
 
 
 def reproduce(
@@ -132,9 +117,8 @@ def reproduce(
             results = _as_ratios(results, experiment["relative_to"])
         shown = {key: experiment.get(key) for key in ("title", "x", "measures", "arms")}
         outcomes.append({"name": name, **shown, "cells": results})
-    warnings = [
-        f"{file} is not in {place}/ (--data); get it from {url}" for file, url in missing.items()
-    ]
+    where = f"{place}/ (--data)"
+    warnings = [f"{file} is not in {where}; get it from {url}" for file, url in missing.items()]
     for warning in warnings:
         control.notices.warn(warning)
     return {

@@ -20,9 +20,8 @@ from .trial import measure
 
 
 def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: int) -> None:
-    if any(
-        is_live(file.path) for file in list_inputs([*data, *settings.test], settings.input_format)
-    ):
+    files = list_inputs([*data, *settings.test], settings.input_format)
+    if any(is_live(file.path) for file in files):
         raise InputError("scale reads its input many times, so it cannot be a pipe")
     if settings.save or settings.from_model or settings.curve or settings.predictions:
         raise InputError(
@@ -57,18 +56,14 @@ def scale(
     plain.pop("report", None)
 
     def run(mode: str, case: tuple[int, int]) -> Report:
-        own = (
-            plain
-            | {"workers": case[0]}
-            | ({} if case[0] else {"read_threads": 1, "scheduler": None})
-        )
+        alone_in_process = {} if case[0] else {"read_threads": 1, "scheduler": None}
+        own = plain | {"workers": case[0]} | alone_in_process
         return measure(mode, list(data), own, usable[: case[1]])
 
     first = run("whole", cases[-1])  # Warms the kernel cache and the page cache.
     if first["settings"]["task"] != settings.task:  # The run took it from the target.
-        again = scale(
-            data, {**given, "task": first["settings"]["task"]}, asked, cpus, repeats, control
-        )
+        settled = {**given, "task": first["settings"]["task"]}
+        again = scale(data, settled, asked, cpus, repeats, control)
         for warning in first["warnings"]:
             control.notices.warn(warning)
         return again | {"warnings": first["warnings"]}
@@ -191,7 +186,6 @@ def _project(
         }
         bound = max(bounds, key=bounds.__getitem__)
         seconds = parts["startup"] + bounds[bound]
-        projected.append(
-            {"cpus": cpus, "wall_seconds": seconds, "speedup": baseline / seconds, "bound": bound}
-        )
+        times = {"cpus": cpus, "wall_seconds": seconds}
+        projected.append(times | {"speedup": baseline / seconds, "bound": bound})
     return projected

@@ -1,5 +1,6 @@
 """One measurement for `scale`, in a fresh process that is pinned to some CPUs."""
 
+import functools
 import json
 import os
 import subprocess
@@ -81,11 +82,8 @@ def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: 
     os.sched_setaffinity(0, cpus)
     settings, code = Settings.of(given), 0
     try:
-        result = (
-            launch.run(data, settings, JobControl())
-            if mode == "whole"
-            else _train_from_memory(data, settings)
-        )
+        run = functools.partial(launch.run, control=JobControl())
+        result = run(data, settings) if mode == "whole" else _train_from_memory(data, settings)
         print(json.dumps(result), end="", flush=True)
     except (InputError, RunError) as error:
         print(error, end="", flush=True)

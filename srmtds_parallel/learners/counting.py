@@ -29,9 +29,8 @@ class CountingLearner(Learner[Tree]):
     def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
         n, weights = rows.labels.size, rows.weights
         is_counted_in_bulk = not has_outputs and self.has_leaf_models and n >= _MANY_ROWS
-        as_bits = (
-            is_counted_in_bulk and suits_bits(self.layout) and 0 < weights.min() == weights.max()
-        )
+        is_counted_in_bulk = is_counted_in_bulk and suits_bits(self.layout)
+        as_bits = is_counted_in_bulk and 0 < weights.min() == weights.max()
         return binned_shapes(self.layout, n, bool(as_bits))
 
     @abstractmethod

@@ -25,9 +25,8 @@ class Description:
     def learner(self) -> "type[Learner[Any]]":
         """Imported only now, so that --help does not wait for numpy and LLVM."""
         module, name = self.reference.split(":")
-        found: type[Learner[Any]] = getattr(
-            importlib.import_module(module, type(self).__module__), name
-        )
+        loaded = importlib.import_module(module, type(self).__module__)
+        found: type[Learner[Any]] = getattr(loaded, name)
         return found
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:

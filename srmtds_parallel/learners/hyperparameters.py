@@ -1,5 +1,6 @@
 """The settings that shape a model. Each learner's description names those that it uses."""
 
+import functools
 from dataclasses import dataclass
 
 from ..support import values
@@ -7,44 +8,45 @@ from ..support.declarations import LEARNER, setting
 
 USED_BY_ALL = ("trees", "seed", "max_memory", "class_weight")
 
+_learner = functools.partial(setting, LEARNER)
+
 
 @dataclass(frozen=True)
 class Hyperparameters:
     """A learner's settings. None is a default that depends on the data or another setting."""
 
-    trees: int = setting(None, LEARNER, values.whole(1, 10_000), "number of trees")
-    seed: int = setting(0, LEARNER, values.whole(0), "seed of every random choice")
-    leaf: str = setting("bayes", LEARNER, values.choice("bayes", "majority"), "how leaves predict")
-    height: int | None = setting(
-        None, LEARNER, values.whole(1, 40), "levels of the random framework, h0 (from the data)"
+    trees: int = _learner(None, values.whole(1, 10_000), "number of trees")
+    seed: int = _learner(0, values.whole(0), "seed of every random choice")
+    leaf: str = _learner("bayes", values.choice("bayes", "majority"), "how leaves predict")
+    height: int | None = _learner(
+        None, values.whole(1, 40), "levels of the random framework, h0 (from the data)"
     )
-    n_min: int = setting(
-        300, LEARNER, values.whole(2, 1_000_000), "rows between two attempts to cut a node"
+    n_min: int = _learner(
+        300, values.whole(2, 1_000_000), "rows between two attempts to cut a node"
     )
-    delta: float = setting(
-        1e-7, LEARNER, values.number(0, 1, ends=""), "error probability of the Hoeffding bound"
+    delta: float = _learner(
+        1e-7, values.number(0, 1, ends=""), "error probability of the Hoeffding bound"
     )
-    tau: float = setting(0.05, LEARNER, values.number(0, 10), "a bound under this breaks a tie")
-    max_split_rows: int | None = setting(
-        None, LEARNER, values.whole(2, 1_000_000), "rows after which a node must be cut (n-min)"
+    tau: float = _learner(0.05, values.number(0, 10), "a bound under this breaks a tie")
+    max_split_rows: int | None = _learner(
+        None, values.whole(2, 1_000_000), "rows after which a node must be cut (n-min)"
     )
-    max_scan_period: int = setting(
-        1000, LEARNER, values.whole(1), "rows between two rescans for leaves to grow"
+    max_scan_period: int = _learner(
+        1000, values.whole(1), "rows between two rescans for leaves to grow"
     )
-    max_memory: int = setting(64 * 2**20, LEARNER, values.SIZE, "cap on each tree's size")
-    drift: bool = setting(True, LEARNER, values.EITHER, "adaptive trees restart when errors jump")
-    ranges: tuple[str, ...] = setting(
-        (), LEARNER, values.RANGES, "rdt's value ranges (from the first rows)"
+    max_memory: int = _learner(64 * 2**20, values.SIZE, "cap on each tree's size")
+    drift: bool = _learner(True, values.EITHER, "adaptive trees restart when errors jump")
+    ranges: tuple[str, ...] = _learner(
+        (), values.RANGES, "rdt's value ranges (from the first rows)"
     )
-    class_weight: str | None = setting(
-        None, LEARNER, values.choice("balanced"), "let every class weigh the same"
+    class_weight: str | None = _learner(
+        None, values.choice("balanced"), "let every class weigh the same"
     )
-    effort: float = setting(
-        1.0, LEARNER, values.number(0.1, 100), "work of the boosted members, relative to the usual"
+    effort: float = _learner(
+        1.0, values.number(0.1, 100), "work of the boosted members, relative to the usual"
     )
-    vote: str | None = setting(
+    vote: str | None = _learner(
         None,
-        LEARNER,
         values.choice("live", "settled"),
         "weigh members by the latest labels, or ask those that remember the whole stream "
         "(live in test-then-train, else settled)",

@@ -107,9 +107,8 @@ def begin_row(context: RowContext, label: int) -> int:
         if clock.n_rows >= clock.next_review:
             return NEEDS_REVIEW
         observe(context.summary, context.layout, rows.values, rows.labels, 0)
-    fill_bins(
-        context.layout, rows.values, 0, 1, rows.quantised, context.edges, context.tile, rows.bins
-    )
+    layout = context.layout
+    fill_bins(layout, rows.values, 0, 1, rows.quantised, context.edges, context.tile, rows.bins)
     return 0
 
 
@@ -125,16 +124,9 @@ def end_row(context: RowContext, label: int) -> int:
     """Take the vote, if it is asked for or learns."""
     context.stalled[0], rows, vote, best = NONE, context.rows, context.vote, 0
     if label == PREDICT or context.vote_rate > 0:
-        weighted_mean(
-            context.outputs,
-            context.members,
-            context.proportions,
-            rows.labels,
-            rows.weights,
-            context.vote_rate,
-            context.starts,
-            vote,
-        )
+        outputs, members, shares = context.outputs, context.members, context.proportions
+        rate, starts = context.vote_rate, context.starts
+        weighted_mean(outputs, members, shares, rows.labels, rows.weights, rate, starts, vote)
     for other in range(vote.shape[1]):
         best = other if vote[0, other] > vote[0, best] else best
     return best if label == PREDICT else DONE

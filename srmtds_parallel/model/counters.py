@@ -23,9 +23,8 @@ def count_steps(values: Array) -> Array:
 def are_counters(values: Array, numbers: Array) -> Array:
     """Whether each line of values only counts up, in rows with these ascending numbers."""
     steps = count_steps(values)
-    found: Array = (steps.min(axis=0) == 0) & (
-        steps.max(axis=0) >= max(numbers.size / 2, _LEAST_ROWS)
-    )
+    least = max(numbers.size / 2, _LEAST_ROWS)
+    found: Array = (steps.min(axis=0) == 0) & (steps.max(axis=0) >= least)
     for at in np.flatnonzero(found):
         is_known = np.isfinite(values[at])
         known = values[at, is_known] / np.abs(values[at, is_known]).max()

@@ -3,9 +3,9 @@
 It takes rows in features, keeps the layout up to date, and turns both into work items.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,9 +98,7 @@ class Ensemble:
     def snapshot(self) -> tuple[list[Any], list[float]]:
         """A copy of each member; and the shared CPU seconds, followed by each member's."""
         states = self.pool.snapshot()
-        copies = [
-            members.decode_member(each["member"], self.learner, n) for n, each in enumerate(states)
-        ]
+        copies = [members.decode_member(x["member"], self.learner, n) for n, x in enumerate(states)]
         return copies, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
     def describe_members(self) -> list[dict[str, Any]]:
@@ -145,9 +143,8 @@ class Ensemble:
                 submissions.append(self.predicting(alone, features, deliver, self._live, pending))
             truths[own] = no_labels_like(truths[own])
             added = features[change.old.n_attributes : change.new.n_attributes]
-            submissions.append(
-                (members.relayout_item(change, [x.name(schema) for x in added]), None)
-            )
+            names = [x.name(schema) for x in added]
+            submissions.append((members.relayout_item(change, names), None))
             self.learner, start = self.learner_for(change.new), row
         return [*submissions, self._learning(training, slice(start, span.stop), features)]
 
@@ -170,9 +167,7 @@ class Ensemble:
         has_outputs = bool(deliver or self.voting.combiner.learns)
         item = self._timed(members.rows_item(self.learner, rows, members.LEARN, has_outputs))
         options = self._live if deliver else LIVE
-        done = functools.partial(
-            self._vote, rows, features, True, truths, deliver, options, pending
-        )
+        done = partial(self._vote, rows, features, True, truths, deliver, options, pending)
         if has_outputs:
             return item, done
         return item, None if pending is None else lambda *_: pending.take_inputs(labels.size)
@@ -197,9 +192,7 @@ class Ensemble:
         """Submit rows to be predicted. With `pending`, they will be learned later."""
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
         rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
-        done = functools.partial(
-            self._vote, rows, features, False, truths, deliver, options, pending
-        )
+        done = partial(self._vote, rows, features, False, truths, deliver, options, pending)
         return members.rows_item(self.learner, rows, members.PREDICT, True), done
 
     def _vote(

@@ -73,9 +73,8 @@ def histogram(values: Array, marks: Array, n_categories: int | None) -> Array:
     else:
         places = np.searchsorted(marks, known)
         others = np.where(known < n_categories, RARE + known % n_rare_bins(n_categories), NEW)
-        bins = np.where(np.append(marks, np.nan)[places] == known, 1 + places, others).astype(
-            np.int64
-        )
+        is_marked = np.append(marks, np.nan)[places] == known
+        bins = np.where(is_marked, 1 + places, others).astype(np.int64)
     counts = np.bincount(bins, minlength=N_BINS)
     counts[MISSING] = values.size - known.size
     return counts

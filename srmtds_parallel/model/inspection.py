@@ -19,9 +19,7 @@ def check_tree_number(model: ModelState, number: int | None) -> None:
     if number is not None and not 0 <= number < len(model.members):
         raise InputError(f"--tree must be from 0 to {len(model.members) - 1}, not {number}")
     if number in model.lacking_members:
-        raise InputError(
-            f"this export has only the members of the settled vote, and so not {number}"
-        )
+        raise InputError(f"this export has only the members of the settled vote, not {number}")
 
 
 def importance(model: ModelState) -> dict[str, float]:
@@ -74,11 +72,8 @@ def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, 
 
     if node["kind"] == DISCRETE:
         table = tree.branches[node["branches"] :][: node["n_branches"]].tolist()
-        return {
-            child: f"= {category(place - 1)}" if place else "is missing"
-            for place, child in enumerate(table)
-            if child > 0
-        }
+        places = {child: place for place, child in enumerate(table) if child > 0}
+        return {to: f"= {category(at - 1)}" if at else "is missing" for to, at in places.items()}
     cut, first = float(node["cut"]), int(node["first"])
     if categories is not None and cut < 0:
         return {first + 1: "is missing", first: "is not missing"}
@@ -110,9 +105,8 @@ def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
         number, level = len(described), 1 if parent is None else described[parent]["level"] + 1
         entry = {"node": number, "parent": parent, "level": level, "test": test, "attribute": None}
         if at is not None and (node := tree.nodes[at])["kind"] >= BINARY:
-            entry["attribute"], part, categories = _attribute(
-                model, features, int(node["attribute"])
-            )
+            attribute = int(node["attribute"])
+            entry["attribute"], part, categories = _attribute(model, features, attribute)
             if node["kind"] == DISCRETE:  # The spare branch, which the node itself predicts for.
                 pending.append((None, number, f"{part}is anything else", tree.counts[at]))
             for child, text in reversed(_branches(tree, node, categories).items()):

@@ -220,9 +220,8 @@ class LocalModel:
                 self._plan = plan.after(parsed.date_orders, n_first)
                 self._pipeline.schema.header = self._plan.header
                 if adds_note:
-                    error.add_note(
-                        f"The model has learned the first {n_first:,} rows of this call."
-                    )
+                    note = f"The model has learned the first {n_first:,} rows of this call."
+                    error.add_note(note)
             raise
         if warning := self._pipeline.encoder.outliers.warning(n_outliers):
             NOTICES.warn(warning)

@@ -64,11 +64,8 @@ def encode_snapshot(
     member: Any, layout: Any, train_seconds: float, copies: bool = True
 ) -> dict[str, Any]:
     """One member as it travels to or from a worker. `layout` is encoded already."""
-    return {
-        "member": member and codec.encode(member, copies),
-        "layout": layout,
-        "train_seconds": train_seconds,
-    }
+    encoded = member and codec.encode(member, copies)
+    return {"member": encoded, "layout": layout, "train_seconds": train_seconds}
 
 
 def decode_member(encoded: Any, learner: Learner[Any], number: int) -> Any:
@@ -89,9 +86,8 @@ class MemberJob:
     def allowance(self) -> int:
         """A kernel that is seldom needed may bring the compiler late. That must shrink no tree."""
         has_gained_compiler = "numba" in sys.modules and not self._began_with_compiler
-        return (
-            len(self._numbers) * self._settings.max_memory + has_gained_compiler * _COMPILER_BYTES
-        )
+        of_members = len(self._numbers) * self._settings.max_memory
+        return of_members + has_gained_compiler * _COMPILER_BYTES
 
     def _use(self, layout: Layout) -> None:
         self.learner = self._settings.description.learner()(self._settings, layout)
@@ -104,10 +100,7 @@ class MemberJob:
         return self._take_rows(item.arrays, outputs, item.mode == LEARN)
 
     def _take_rows(
-        self,
-        arrays: Mapping[str, Array],
-        outputs: Array | None,
-        learns: bool,
+        self, arrays: Mapping[str, Array], outputs: Array | None, learns: bool
     ) -> list[tuple[int, int]]:
         """Returns each restart as its row and its member."""
         start, restarts = time.thread_time(), list[tuple[int, int]]()
@@ -184,16 +177,13 @@ def warm_up(learner: str, learns: bool = True) -> None:
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
     job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
-    rows = BinnedBatch(
-        np.zeros((1, 1)), np.zeros(1, job.learner.label_dtype), np.ones(1, np.uint16)
-    )
+    labels = np.zeros(1, job.learner.label_dtype)
+    rows = BinnedBatch(np.zeros((1, 1)), labels, np.ones(1, np.uint16))
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         wider = layout._replace(n_classes=5)
-        for change in (
-            LayoutChange(layout, layout, *moves),
-            LayoutChange(layout, wider, *no_moves),
-        ):
+        same = LayoutChange(layout, layout, *moves)
+        for change in (same, LayoutChange(layout, wider, *no_moves)):
             job.handle(relayout_item(change, []), None)
     outputs = np.empty((2, 1, job.learner.n_outputs), job.learner.output_dtype)
     if learns:

@@ -67,12 +67,8 @@ class _Queue(Generic[Part]):
 def _joined_encodings(parts: list[tuple[int, Columns]]) -> Columns:
     """A score that a part lacks is missing."""
     features = dict.fromkeys(feature for _, encodings in parts for feature in encodings)
-    return {
-        feature: np.concatenate(
-            [own[feature] if feature in own else np.full(n, np.nan) for n, own in parts]
-        )
-        for feature in features
-    }
+    columns = ([own.get(each, np.full(n, np.nan)) for n, own in parts] for each in features)
+    return dict(zip(features, map(np.concatenate, columns), strict=True))
 
 
 def _joined_inputs(parts: list[tuple[int, Array]]) -> Array:
@@ -88,9 +84,7 @@ class PendingStore:
 
     def __init__(self) -> None:
         self._rows = _Queue[EncodedBatch](lambda batch, rows: batch.part(rows.start, rows.stop))
-        self._encodings = _Queue[Columns](
-            lambda encodings, rows: {k: x[rows] for k, x in encodings.items()}
-        )
+        self._encodings = _Queue[Columns](lambda own, rows: {k: x[rows] for k, x in own.items()})
         self._inputs = _Queue[Array](lambda inputs, rows: inputs[rows])
 
     def __len__(self) -> int:
@@ -123,9 +117,7 @@ class PendingStore:
         """The state for a checkpoint, once the workers have finished. The rows go on waiting."""
         if not len(self):
             return {"waiting": b""}
-        rows = EncodedBatch.joined(
-            [batch for _, batch in self._rows.parts()], len(schema.attributes)
-        )
+        rows = EncodedBatch.joined([each for _, each in self._rows.parts()], len(schema.attributes))
         Spool(waiting := io.BytesIO()).write(schema.decode(rows))
         encodings = _joined_encodings(self._encodings.parts())
         features = sorted(key for key, column in encodings.items() if not np.isnan(column).all())

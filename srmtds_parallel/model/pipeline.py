@@ -59,9 +59,8 @@ class Pipeline:
         self.is_export = bool(start and start.is_export)
         self._lacking = start.lacking_members if start else []
         self.encoder = FeatureEncoder(settings, start and start.encoder)
-        self._scaler = WeightScaler(
-            settings.class_weight == "balanced", start and start.weight_totals
-        )
+        is_balanced = settings.class_weight == "balanced"
+        self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
         self.ensemble = Ensemble(settings, backend, notices, start, seconds)
         self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
@@ -165,9 +164,8 @@ class Pipeline:
     def learn_pending(self) -> None:
         """The labels of all pending rows have come."""
         if n := len(self.pending):
-            self._train(
-                self.pending.take_rows(n, len(self.schema.attributes)), pending=self.pending
-            )
+            due = self.pending.take_rows(n, len(self.schema.attributes))
+            self._train(due, pending=self.pending)
 
     def test(self, batch: EncodedBatch, deliver: Deliver) -> None:
         """Predict labelled rows on the workers, with the outputs of every member."""
@@ -179,9 +177,8 @@ class Pipeline:
         self._require_members(options)
         voting = self.ensemble.voting
         parts = Parts(self.settings, self.schema, self.encoder, self.layout, self.n_rows, voting)
-        self._predictors.add(
-            predictor := Predictor(parts, self._local_members(), options, keeps_context)
-        )
+        predictor = Predictor(parts, self._local_members(), options, keeps_context)
+        self._predictors.add(predictor)
         return predictor
 
     def stop_sharing(self) -> None:
@@ -203,9 +200,8 @@ class Pipeline:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
         if not self.is_export and self._reference_at != self.n_rows:
             has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
-            self._reference = (
-                Reference.of(self.freeze(SETTLED), self.summary) if has_enough else None
-            )
+            settled = self.freeze(SETTLED) if has_enough else None
+            self._reference = Reference.of(settled, self.summary) if settled else None
             self._reference_at = self.n_rows
         return self._reference
 
@@ -295,9 +291,8 @@ class Pipeline:
         self._scaler.warm_up(batch.weights)
         started, has_outputs = cpu_time(), bool(deliver) or ensemble.voting.combiner.learns
         weights, given, strata = np.empty(batch.labels.size, np.uint16), batch.weights, batch.strata
-        training = Training(
-            batch.to_learn(weights), ask, (ask or batch).labels.copy(), deliver, pending
-        )
+        truths = (ask or batch).labels.copy()
+        training = Training(batch.to_learn(weights), ask, truths, deliver, pending)
         sizes = batch.labels.size, n_features, self.schema.n_strata
         for span in ensemble.spans(*sizes, has_outputs, copies=2 if ask else 1):
             if span.start and pause:
@@ -342,9 +337,8 @@ class Pipeline:
             )
 
     def _require_members(self, options: PredictionOptions) -> None:
-        if self._lacking and set(self._lacking) & {
-            *self.ensemble.voting.members_for(options, self.settings.trees)
-        }:
+        needed = self.ensemble.voting.members_for(options, self.settings.trees)
+        if not set(self._lacking).isdisjoint(needed):
             raise InputError(
                 "this export has only the members of the settled vote. For the live vote or "
                 "another member, use the model that it came from, or export that with --vote live"

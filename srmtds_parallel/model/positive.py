@@ -14,6 +14,5 @@ def class_named(name: str | None, schema: Schema) -> int | None:
 
 
 def no_such_class(name: str, target: str, classes: list[str]) -> str:
-    return (
-        f"--positive {quoted(name)} is no class of {quoted(target)}, which has {listing(classes)}"
-    )
+    known = listing(classes)
+    return f"--positive {quoted(name)} is no class of {quoted(target)}, which has {known}"

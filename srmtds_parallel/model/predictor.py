@@ -54,9 +54,7 @@ class Predictor:
         self.members = {number: freeze(members[number]) for number in needed}
         has_all = len(self.encoder.features) == len(self.schema.attributes)
         self.is_plain = has_all and self.encoder.is_plain(self.schema)  # Attributes are features.
-        self._spare: list[
-            _Workspace
-        ] = []  # For one row. Each call takes one out, and puts it back.
+        self._spare: list[_Workspace] = []  # For one row. Each call takes one and puts it back.
 
     def _new_learner(self) -> Learner[Any]:
         return self.settings.description.learner()(self.settings, self.layout)
@@ -72,9 +70,8 @@ class Predictor:
     def context_of(self, batch: EncodedBatch) -> Context:
         """Predict rows that will be learned when their labels come."""
         encodings = self.encoder.encodings(self.schema, batch, self._position)
-        predictions, inputs = self._run(
-            self.encoder.in_features(self.schema, batch, encodings).values
-        )
+        features = self.encoder.in_features(self.schema, batch, encodings)
+        predictions, inputs = self._run(features.values)
         return Context(predictions, encodings, inputs)
 
     def features_of(self, batch: EncodedBatch) -> Array:
@@ -120,11 +117,8 @@ class Predictor:
             found = work.predictions.copy(), work.inputs.copy()
             self._spare.append(work)
             return found
-        parts = [
-            each
-            for part in share(lambda rows: self._run_part(values, rows), n, n * _WORK_OF_A_ROW)
-            for each in part
-        ]
+        shares = share(lambda rows: self._run_part(values, rows), n, n * _WORK_OF_A_ROW)
+        parts = [each for part in shares for each in part]
         predictions, inputs = zip(*parts, strict=True)
         return np.concatenate(predictions), np.concatenate(inputs)
 
@@ -149,13 +143,9 @@ class _Workspace:
         rows = BinnedBatch.unlabelled(values[:d], learner.label_dtype)
         outputs = np.empty((predictor.settings.trees, n, learner.n_outputs), learner.output_dtype)
         prepared, self.calls = learner.preparing(rows)
-        self.calls += [
-            learner.predicting(each, prepared, outputs[at]) for at, each in members.items()
-        ]
+        self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
         features = predictor.encoder.features[:d]
-        votes = [
-            predictor.voting.combining(outputs, rows, features, each) for each in predictor._votes
-        ]
+        votes = [predictor.voting.combining(outputs, rows, features, x) for x in predictor._votes]
         self.calls += [call for vote in votes for call in vote.calls]
         self.predictions = votes[-1].predictions
         self.inputs = votes[0].inputs if predictor._keeps_context else no_inputs(n)

@@ -194,9 +194,8 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
     left_out = {target, *ignored} - {"", *empty}
     quantities = frozenset(_texts(data.get("quantities", [])))
     hashes = data.get("hashes_categories")
-    header = Header(
-        target, tuple(columns), frozenset(left_out), kinds, orders, quantities, bool(hashes)
-    )
+    of_events = kinds, orders, quantities, bool(hashes)
+    header = Header(target, tuple(columns), frozenset(left_out), *of_events)
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     return Schema(header, attributes, Codes(classes), labels)
 

@@ -44,9 +44,8 @@ class Voting:
         found = self.combiner.combining(outputs, options)
         if places := self._boosted(features, outputs):
             which, labels = int(self._is_settled(options)), rows.labels
-            boosting = partial(
-                self.boost.apply, which, places, rows.values, labels, found.predictions
-            )
+            boost = self.boost.apply
+            boosting = partial(boost, which, places, rows.values, labels, found.predictions)
             found.calls.append(boosting)
         return found
 

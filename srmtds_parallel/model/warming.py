@@ -31,7 +31,7 @@ def warm_up_coordinator(reference: str) -> None:
     outputs = np.ones((settings.trees, 1, learner.n_outputs), learner.output_dtype)
     for options in (LIVE, SETTLED):
         combiner.combining(outputs, options).run()
-    combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), LIVE)
+    combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), LIVE, None)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
     if target_of(settings).is_numeric:

@@ -36,16 +36,13 @@ def _key(report: Report) -> str:
 def _table(report: Report) -> tuple[list[str], list[list[Any]]]:
     def cell(row: Report, name: str, show: Callable[[Any], str]) -> str:
         mean, spread = (row | row["metrics"])[name], row["spread"].get(name)
-        return (
-            "-" if mean is None else show(mean) + ("" if spread is None else f" ± {show(spread)}")
-        )
+        deviation = "" if spread is None else f" ± {show(spread)}"
+        return "-" if mean is None else show(mean) + deviation
 
     error = functools.partial(error_text, report)
     presenter = task_in(report).presenter
-    columns: dict[str, tuple[str, Show]] = {
-        presenter.error_name: ("error_rate", error),
-        **presenter.compared_metrics(report["settings"]),
-    }
+    columns: dict[str, tuple[str, Show]] = {presenter.error_name: ("error_rate", error)}
+    columns |= presenter.compared_metrics(report["settings"])
     return ["learner", "trees", *columns, "best tree", "train", "test", "nodes", "memory"], [
         [
             *(row["name"], row["trees"], *(cell(row, *column) for column in columns.values())),
@@ -129,9 +126,8 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
     for name, (label, show) in measures.items():
         _, best = min((row[name], at) for at, row in enumerate(rows))
         cards.append((label, show(rows[best][name]), rows[best]["name"]))
-    cards.insert(
-        1, ("Baseline", error_text(report, _baseline(report)), task_in(report).presenter.baseline)
-    )
+    baseline = error_text(report, _baseline(report))
+    cards.insert(1, ("Baseline", baseline, task_in(report).presenter.baseline))
     with plot(3, 0.7 + 0.32 * len(rows)) as drawn:
         _draw_bars(report, drawn.axes)
         sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]
@@ -141,6 +137,5 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
             note += "Ranking curves are the first seed's." if plots[0].get("curves") else ""
             sections.append(Section("Curves", note if report["seeds"][1:] else "", drawn.image()))
     sections.append(Section("To repeat this", text=command))
-    write_page(
-        path, "Learners side by side", describe_data(report), cards, sections, report["warnings"]
-    )
+    lead = describe_data(report)
+    write_page(path, "Learners side by side", lead, cards, sections, report["warnings"])

@@ -18,9 +18,8 @@ def alarm_headline(report: Report) -> tuple[str, str, str]:
 
 
 def _alarm_table(report: Report, task: Task) -> tuple[list[str], list[list[object]]]:
-    rows: list[list[object]] = [
-        [count(alarm["row"]), describe(alarm, task.evaluator.measure)] for alarm in report["alarms"]
-    ]
+    measure = task.evaluator.measure
+    rows: list[list[object]] = [[count(x["row"]), describe(x, measure)] for x in report["alarms"]]
     return ["at row", "alarm"], rows
 
 
@@ -53,21 +52,14 @@ def _curve(report: Report, task: Task) -> Section:
             heights = [0.02 + 0.1 * point["drifts"] / most for point in drifts]
             places = [point["rows"] for point in drifts]
             axes.vlines(places, 0, heights, ORANGE, label="trees restarting", **across)
-        for kind, low, colour, name in (
-            (ERROR, 0, RED, "error"),
-            (COLUMNS, 0.9, PURPLE, "columns"),
-        ):
+        marks = (ERROR, 0, RED, "error"), (COLUMNS, 0.9, PURPLE, "columns")
+        for kind, low, colour, name in marks:
             if rows := [alarm["row"] for alarm in report["alarms"] if alarm["kind"] == kind]:
                 axes.vlines(rows, low, 1, colour, label=f"alarm: {name}", **across)
         for (key, name), style in zip(task.presenter.curve_baselines, ("--", ":"), strict=False):
             if metrics.get(key) is not None:
-                axes.axhline(
-                    task.evaluator.measure.unit * metrics[key],
-                    color=GREY,
-                    linestyle=style,
-                    linewidth=1,
-                    label=name,
-                )
+                level = task.evaluator.measure.unit * metrics[key]
+                axes.axhline(level, color=GREY, linestyle=style, linewidth=1, label=name)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         if task.evaluator.measure.has_sizes:

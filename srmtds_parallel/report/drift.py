@@ -42,15 +42,13 @@ def _lead(report: Report) -> str:
     lead = f"{plural(rows['compared'], 'row')} against the {count(rows['train'])} of training. "
     drifted = [column["name"] for column in columns if column["drifted"]]
     if drifted:
-        lead += (
-            f"Drift in {len(drifted):,} of {plural(len(columns), 'column')}: {listing(drifted, 5)}."
-        )
+        of_all = f"{len(drifted):,} of {plural(len(columns), 'column')}"
+        lead += f"Drift in {of_all}: {listing(drifted, 5)}."
     else:
         lead += "No column has drifted."
     lead += f" The predictions have {'' if report['predictions']['drifted'] else 'not '}drifted."
-    return lead + (
-        "\nInterrupted: these are the rows read so far." if report["interrupted"] else ""
-    )
+    remark = "\nInterrupted: these are the rows read so far." if report["interrupted"] else ""
+    return lead + remark
 
 
 def render(report: Report) -> str:
@@ -83,9 +81,8 @@ def _histograms(entries: list[tuple[str, Report]]) -> Section:
             measure = "" if entry["measure"] == "values" else f", {entry['measure']}"
             title = f"{shortened(name + measure, 28)}: {entry['score']:.2f}"
             axes.set(title=title, xlabel="% of rows", ylim=(len(bins) - 0.4, -0.6))
-        drawn.figure.legend(
-            *drawn.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2
-        )
+        handles = drawn.axes[0].get_legend_handles_labels()
+        drawn.figure.legend(*handles, loc="outside upper center", ncols=2)
         return Section("The predictions, and the columns that moved most", image=drawn.image())
 
 

@@ -33,35 +33,22 @@ def _tables(experiment: Report) -> Iterator[tuple[str, list[str], list[list[obje
     columns = [column for (column,) in _distinct(results, across)]
     at = {(*(result[key] for key in down), result[across]): result for result in results}
     for measure in experiment["measures"] if results else []:
-        rows: list[list[object]] = [
-            [
-                " ".join(
-                    f"{part:,}" if n else part for n, part in enumerate(row) if part is not None
-                ),
-                *(
-                    _entry(at[*row, each], measure) if (*row, each) in at else ""
-                    for each in columns
-                ),
-            ]
-            for row in _distinct(results, *down)
-        ]
+        rows: list[list[object]] = []
+        for row in _distinct(results, *down):
+            words = (f"{part:,}" if n else part for n, part in enumerate(row) if part is not None)
+            entries = (_entry(at[*row, x], measure) if (*row, x) in at else "" for x in columns)
+            rows.append([" ".join(words), *entries])
         yield _MEASURES[measure][0], [x or "", *map(str, columns)], rows
 
 
 def _score(experiment: Report, measure: str) -> tuple[int, int]:
     """How many of SRMTDS's results are at or under the paper's, of how many."""
-    results = [
-        each for each in experiment["cells"] if not each["baseline"] and measure in each["paper"]
-    ]
-    return sum(round(result[measure], 2) <= result["paper"][measure] for result in results), len(
-        results
-    )
+    results = [x for x in experiment["cells"] if not x["baseline"] and measure in x["paper"]]
+    return sum(round(x[measure], 2) <= x["paper"][measure] for x in results), len(results)
 
 
 def _verdict(experiment: Report) -> str:
-    scores = {
-        word: _score(experiment, m) for word, m in (("error", "error"), ("memory", "kilobytes"))
-    }
+    scores = {"error": _score(experiment, "error"), "memory": _score(experiment, "kilobytes")}
     counts = [f"{word} in {good} of {n} results" for word, (good, n) in scores.items() if n]
     return f"SRMTDS is at or under the paper's {', and '.join(counts)}." if counts else ""
 
@@ -76,9 +63,7 @@ def render(report: Report) -> str:
     for experiment in report["experiments"]:
         remark = "" if experiment["cells"] else "\nIts data is missing."
         parts.append(f"== {experiment['title']}{remark}")
-        parts += [
-            f"{title}\n{table(top, rows, left=1)}" for title, top, rows in _tables(experiment)
-        ]
+        parts += [f"{name}\n{table(top, rows, left=1)}" for name, top, rows in _tables(experiment)]
         parts.append(_verdict(experiment))
     return "\n\n".join(filter(None, parts))
 
@@ -89,44 +74,23 @@ def _picture(experiment: Report) -> Image:
     with plot(len(measures), 3.2) as drawn:
         for axes, measure in zip(drawn.axes, measures, strict=False):
             for at, names in enumerate(series):
-                own = [
-                    result
-                    for result in results
-                    if names in ((result["arm"],), (result["case"], result["arm"]))
-                ]
+                own = [x for x in results if names in ((x["arm"],), (x["case"], x["arm"]))]
                 xs = [result["x"] if experiment["x"] else result["case"] for result in own]
-                style = {
-                    "color": f"C{at}",
-                    "markersize": 4,
-                    "linestyle": "-" if experiment["x"] else "",
-                }
-                axes.plot(
-                    xs,
-                    [result[measure] for result in own],
-                    marker="o",
-                    label=", ".join(names),
-                    **style,
-                )
+                line, dotted = ("-", ":") if experiment["x"] else ("", "")
+                style = {"color": f"C{at}", "markersize": 4}
+                ys = [result[measure] for result in own]
+                axes.plot(xs, ys, marker="o", linestyle=line, label=", ".join(names), **style)
                 if measure in ("error", "error_ratio"):
                     published = [result["paper"].get(measure, float("nan")) for result in own]
-                    axes.plot(
-                        xs,
-                        published,
-                        marker="x",
-                        **style | {"linestyle": ":" if experiment["x"] else ""},
-                    )
+                    axes.plot(xs, published, marker="x", linestyle=dotted, **style)
             is_published = "error" in measure and any(measure in each["paper"] for each in results)
             note = "; x: the paper" if is_published else ""
-            axes.set(
-                title=_MEASURES[measure][0] + note, xlabel=experiment["x"] or "", ylim=(0, None)
-            )
+            title = _MEASURES[measure][0] + note
+            axes.set(title=title, xlabel=experiment["x"] or "", ylim=(0, None))
             axes.tick_params(axis="x", labelrotation=0 if experiment["x"] else 30)
+        entries = drawn.axes[0].get_legend_handles_labels()
         drawn.figure.legend(
-            *drawn.axes[0].get_legend_handles_labels(),
-            loc="outside lower center",
-            ncols=2,
-            fontsize=7,
-            columnspacing=1,
+            *entries, loc="outside lower center", ncols=2, fontsize=7, columnspacing=1
         )
         return drawn.image()
 
@@ -136,10 +100,8 @@ def write(report: Report, path: str, command: str) -> None:
     for experiment in (each for each in report["experiments"] if each["cells"]):
         sections.append(Section(experiment["title"], _verdict(experiment), _picture(experiment)))
         name = experiment["title"].partition(":")[0]
-        sections += [
-            Section(f"{name}: {title}", "", None, top, rows)
-            for title, top, rows in _tables(experiment)
-        ]
+        for title, top, rows in _tables(experiment):
+            sections.append(Section(f"{name}: {title}", "", None, top, rows))
         good, n = _score(experiment, "error")
         if n:
             cards.append((name, f"{good} of {n}", "results at or under the paper's error"))

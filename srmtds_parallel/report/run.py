@@ -53,10 +53,8 @@ def _readings(attributes: list[dict[str, Any]]) -> list[str]:
 
 def describe_data(report: Report) -> str:
     schema, rows = report["schema"], report["rows"]
-    n_numeric, n_nominal = (
-        sum(attribute["kind"] == kind for attribute in schema["attributes"])
-        for kind in ("numeric", "nominal")
-    )
+    kinds = [attribute["kind"] for attribute in schema["attributes"]]
+    n_numeric, n_nominal = kinds.count("numeric"), kinds.count("nominal")
     n_others = len(schema["attributes"]) - n_numeric - n_nominal
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
     if report["settings"].get("prequential"):
@@ -172,10 +170,8 @@ def render(report: Report) -> str:
         parts += task_in(report).presenter.tables(report["metrics"])
     if report["alarms"]:
         parts.append(curves.alarm_text(report, task_in(report)))
-    parts = [
-        describe_data(report),
-        *([trees, *parts] if leads_with_the_paper(report) else [*parts, trees]),
-    ]
+    parts = [trees, *parts] if leads_with_the_paper(report) else [*parts, trees]
+    parts.insert(0, describe_data(report))
     if report["rows"].get("train"):
         parts += _description(report["settings"]).advice
     if report["interrupted"]:

@@ -38,9 +38,8 @@ def _trees(report: Report) -> Section:
 def _memory(report: Report) -> Section:
     cap, busy = report["settings"]["max_memory"], {tree["worker"] for tree in report["trees"]}
     workers = [worker for worker in report["workers"] if worker["worker"] in busy]
-    owned = [
-        [t["model_bytes"] for t in report["trees"] if t["worker"] == w["worker"]] for w in workers
-    ]
+    members = report["trees"]
+    owned = [[t["model_bytes"] for t in members if t["worker"] == w["worker"]] for w in workers]
     with plot(2, 2.5) as drawn:
         trees, processes = drawn.axes
         numbered_bars(trees, [sum(sizes) / 2**20 for sizes in owned], "trees, MB", "worker")
@@ -53,20 +52,17 @@ def _memory(report: Report) -> Section:
         peaks = [worker["peak_memory_bytes"] / 2**20 for worker in workers]
         numbered_bars(processes, peaks, "whole process at its peak, MB", "worker")
         largest = format_size(max(map(max, owned)))
-        return Section(
-            "Memory", f"The largest member has {largest} of {format_size(cap)}.", drawn.image()
-        )
+        note = f"The largest member has {largest} of {format_size(cap)}."
+        return Section("Memory", note, drawn.image())
 
 
 def _importance(model: dict[str, Any]) -> Section:
     shares = list(model["importance"].items())[:_MOST_ATTRIBUTES]
     with plot(1, 0.4 + 0.21 * len(shares)) as drawn:
-        named_bars(
-            drawn.axes[0], [name for name, _ in shares], [100 * x for _, x in shares], "", "%.1f%%"
-        )
-        note = (
-            f"The {len(shares)} most important." if len(shares) < len(model["importance"]) else ""
-        )
+        names = [name for name, _ in shares]
+        named_bars(drawn.axes[0], names, [100 * x for _, x in shares], "", "%.1f%%")
+        is_cut = len(shares) < len(model["importance"])
+        note = f"The {len(shares)} most important." if is_cut else ""
         return Section("Attribute importance", note, drawn.image())
 
 
@@ -89,12 +85,8 @@ def write(
         what = "the newest of many trees in booster" if is_booster else "tree"
         sections.append(Section(f"The top of {what} {tree['tree']}", text=top))
     command, words = ("run", data) if model_path is None else ("evaluate", [model_path, *data])
-    sections += [
-        _memory(report),
-        Section(
-            "To repeat this run", text=command_line(command, words, settings.explicit_values())
-        ),
-    ]
+    repeat = command_line(command, words, settings.explicit_values())
+    sections += [_memory(report), Section("To repeat this run", text=repeat)]
     title = f"{model_path or report['settings']['learner']} on {', '.join(data)}"
     lead = describe_data(report)
     if report["interrupted"]:

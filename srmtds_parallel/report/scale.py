@@ -43,17 +43,15 @@ def _times(report: Report) -> Table:
 
 
 def _phases(report: Report) -> Table:
-    rows = [
-        [_name(r), r["cpus"], *(seconds(r["phase_seconds"][p]) for p in _PHASES)]
-        for r in report["runs"]
-    ]
+    runs = report["runs"]
+    rows = [[_name(r), r["cpus"], *(seconds(r["phase_seconds"][p]) for p in _PHASES)] for r in runs]
     return ["workers", "CPUs", "start-up", *_PHASES[1:]], rows
 
 
 def _projection(report: Report) -> Table:
+    ahead = report["projection"]
     rows = [
-        [p["cpus"], seconds(p["wall_seconds"]), f"{p['speedup']:.2f}x", p["bound"]]
-        for p in report["projection"]
+        [p["cpus"], seconds(p["wall_seconds"]), f"{p['speedup']:.2f}x", p["bound"]] for p in ahead
     ]
     return ["CPUs", "wall", "speed-up", "bound by"], rows
 
@@ -92,13 +90,9 @@ def _speedups(
     runs: list[Report], baseline: float, times: str
 ) -> tuple[list[float], list[list[float]]]:
     """The median runs' speed-ups, and how far the slowest and the fastest lie from them."""
-    middles, least, most = (
-        [baseline / run[f"{which}{times}_seconds"] for run in runs]
-        for which in ("", "max_", "min_")
-    )
-    return middles, [
-        [abs(a - b) for a, b in zip(middles, ends, strict=True)] for ends in (least, most)
-    ]
+    keys = (f"{which}{times}_seconds" for which in ("", "max_", "min_"))
+    middles, least, most = ([baseline / run[key] for run in runs] for key in keys)
+    return middles, [[abs(a - b) for a, b in zip(middles, x, strict=True)] for x in (least, most)]
 
 
 def _draw(report: Report, drawn: Plot) -> Plot:
@@ -138,31 +132,20 @@ def save_plot(report: Report, path: str) -> None:
 
 def write(report: Report, path: str, command: str) -> None:
     baseline, best = report["runs"][0], max(report["runs"], key=lambda run: run["speedup"])
+    where = f"workers: {_name(best)}; CPUs: {best['cpus']}"
     cards = [
         ("Baseline", seconds(baseline["wall_seconds"]), "one process, one thread"),
-        (
-            "Best speed-up",
-            f"{best['speedup']:.2f}x",
-            f"workers: {_name(best)}; CPUs: {best['cpus']}",
-        ),
+        ("Best speed-up", f"{best['speedup']:.2f}x", where),
         ("Training alone", f"{best['training_speedup']:.2f}x", "the same run, from rows in memory"),
         ("Rows a second", count(best["rows_per_second"]), "end to end"),
     ]
     with plot(2, 3.7) as drawn:
+        image = _draw(report, drawn).image()
+        calculated = "Calculated from the parts above, not measured."
         sections = [
-            Section(
-                "Speed-up",
-                _key(report).replace("\n", " "),
-                _draw(report, drawn).image(),
-                *_times(report),
-            ),
+            Section("Speed-up", _key(report).replace("\n", " "), image, *_times(report)),
             Section("Where the coordinator's time went", report["limit"], None, *_phases(report)),
-            Section(
-                "Projection",
-                "Calculated from the parts above, not measured.",
-                None,
-                *_projection(report),
-            ),
+            Section("Projection", calculated, None, *_projection(report)),
             Section("To repeat this", text=command),
         ]
     write_page(path, "Scaling", _lead(report), cards, sections, report["warnings"])

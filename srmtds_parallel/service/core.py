@@ -79,9 +79,8 @@ class Service:
         # The row was good when it first came, and it still gets that answer.
         check_same_rows(ids, rows, found, self.ingest.reader.is_target)
         answered = {each for each, event in found.items() if event.answer is not None}
-        return self._predict(
-            body, [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
-        )
+        unasked = [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
+        return self._predict(body, unasked)
 
     def _predict(self, body: Body, rows: list[Row]) -> Reply:
         """`rows` are read in place of the body's."""
@@ -98,8 +97,9 @@ class Service:
             given = replica.predictor().context_of(batch)
             replies, is_trained = self._replies, replica.n_rows > 0
             if body.n_reasons and is_trained:
+                explainer = replica.explainer()
                 explanations = _explanations(
-                    replica.explainer(), replies, batch, given.predictions, body.n_reasons
+                    explainer, replies, batch, given.predictions, body.n_reasons
                 )
         votes, repeated = given.predictions.tolist(), list[int]()
         if body.ids is not None:

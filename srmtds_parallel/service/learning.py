@@ -32,9 +32,7 @@ _MOST_CHECKPOINTS_OWED = 4.0
 _BEHIND_SECONDS = 2.0
 _COPIED_BYTES = 2**16
 
-Save = Callable[
-    [state.ModelState, int], None
-]  # Takes the number of the last training batch learned.
+Save = Callable[[state.ModelState, int], None]  # Takes the number of the last batch learned.
 
 
 class Learning:
@@ -187,11 +185,8 @@ class Learning:
         self._standby.learn(batches)
         self._position, self._is_unsaved = batches[-1].number, True
         for batch in batches:
-            self._checkpoints_owed += max(
-                batch.batch.labels.size / _CHECKPOINT_ROWS,
-                batch.n_bytes / _CHECKPOINT_BYTES,
-                1 / _CHECKPOINT_BATCHES,
-            )
+            sizes = batch.batch.labels.size / _CHECKPOINT_ROWS, batch.n_bytes / _CHECKPOINT_BYTES
+            self._checkpoints_owed += max(*sizes, 1 / _CHECKPOINT_BATCHES)
 
     def _deliver_files(self) -> None:
         with self._changed:

@@ -33,9 +33,8 @@ class Quality:
         self._output_dtype = settings.description.learner().output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
-        self._evaluator = task_of(settings).evaluator(
-            self._schema, dataclasses.replace(settings, trees=1), notices
-        )
+        of_one = dataclasses.replace(settings, trees=1)
+        self._evaluator = task_of(settings).evaluator(self._schema, of_one, notices)
         self._alarms = alarms.Alarms(self._evaluator.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
         self._seen: collections.deque[EncodedBatch] = collections.deque()
@@ -72,9 +71,8 @@ class Quality:
         return bool(batches)
 
     def _watch(self, batches: list[EncodedBatch]) -> None:
-        self._alarms.take_rows(
-            self._schema, EncodedBatch.joined(batches, len(self._schema.attributes))
-        )
+        rows = EncodedBatch.joined(batches, len(self._schema.attributes))
+        self._alarms.take_rows(self._schema, rows)
 
     def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
         """`schema` and `n_rows` are the model's, now that it has `learned`."""
@@ -99,11 +97,8 @@ class Quality:
         """Figures for the last labelled rows, beside their best constant prediction."""
         truths, errors = self._recent
         figures = dict.fromkeys(["accuracy", "majority_accuracy", "rmse", "mean_rmse"])
-        return (
-            {"rows": errors.size}
-            | figures
-            | (self._evaluator.recent(truths, errors) if errors.size else {})
-        )
+        of_task = self._evaluator.recent(truths, errors) if errors.size else {}
+        return {"rows": errors.size} | figures | (of_task)
 
     def report(self) -> dict[str, Any]:
         """All metrics, as of one moment."""

@@ -41,9 +41,8 @@ class ServiceParts(NamedTuple):
         if saved:
             first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
         quality = Quality(schema, replica.n_rows, settings, notices, saved.get("quality"))
-        return ServiceParts(
-            Ingest(Reader(schema, plan, settings), settings, limits, first), replica, quality
-        )
+        ingest = Ingest(Reader(schema, plan, settings), settings, limits, first)
+        return ServiceParts(ingest, replica, quality)
 
     def state(self, position: int) -> dict[str, Any]:
         """What a checkpoint has besides the model."""
@@ -92,9 +91,8 @@ def recover(
         except (RunError, Refusal) as error:  # The log still has it all.
             notices.warn(str(error))
     priority = Priority(folder.store.lock)
-    learning = Learning(
-        parts.replica, position, parts.quality, save, limits.max_backlog, priority, notices
-    )
+    replica, quality = parts.replica, parts.quality
+    learning = Learning(replica, position, quality, save, limits.max_backlog, priority, notices)
     return parts.ingest, parts.quality, learning
 
 

@@ -40,9 +40,8 @@ class Replica:
         self._predictor: Predictor | None = None
         self._explainer: Explainer | None = None
         untrained = Replica(settings, None, plan, notices) if start else self
-        self.blank = untrained.predictor().context_of(
-            EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32))
-        )
+        no_values = EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32))
+        self.blank = untrained.predictor().context_of(no_values)
 
     @property
     def n_rows(self) -> int:

@@ -1,5 +1,6 @@
 """The service's own settings, and the limits that no setting changes."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,30 +21,28 @@ MAX_CATEGORY_LENGTH = 100_000  # Of a value in a column that is not known to hol
 MAX_BODY_SECONDS = 60.0
 MAX_QUEUED_CELLS = 20_000_000
 
-_SERVICE = "the service"
+_service = functools.partial(setting, "the service")
 
 
 @dataclass(frozen=True)
 class ServiceSettings:
-    state: str = setting(
-        None, _SERVICE, values.PATH._replace(metavar="DIR"), "the folder that keeps everything"
+    state: str = _service(
+        None, values.PATH._replace(metavar="DIR"), "the folder that keeps everything"
     )
-    host: str = setting(
-        "127.0.0.1", _SERVICE, values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
+    host: str = _service(
+        "127.0.0.1", values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
     )
-    port: int = setting(8000, _SERVICE, values.whole(0, 65535), "0 picks a free one")
-    label_ttl: float = setting(
-        7 * 86400.0, _SERVICE, values.DURATION, "how long a row waits for its label"
+    port: int = _service(8000, values.whole(0, 65535), "0 picks a free one")
+    label_ttl: float = _service(7 * 86400.0, values.DURATION, "how long a row waits for its label")
+    max_pending: int = _service(10_000_000, values.whole(1), "most rows that may wait")
+    max_backlog: int = _service(
+        50_000, values.whole(1), "labels are refused while so many rows are unlearned"
     )
-    max_pending: int = setting(10_000_000, _SERVICE, values.whole(1), "most rows that may wait")
-    max_backlog: int = setting(
-        50_000, _SERVICE, values.whole(1), "labels are refused while so many rows are unlearned"
+    max_new_columns: int = _service(
+        200, values.whole(0), "most columns besides those that the model began with"
     )
-    max_new_columns: int = setting(
-        200, _SERVICE, values.whole(0), "most columns besides those that the model began with"
-    )
-    max_new_classes: int = setting(
-        100, _SERVICE, values.whole(0), "most classes besides those of --from-model"
+    max_new_classes: int = _service(
+        100, values.whole(0), "most classes besides those of --from-model"
     )
 
     @staticmethod

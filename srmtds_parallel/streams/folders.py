@@ -79,9 +79,8 @@ def _each_once(files: list[str]) -> list[str]:
     chosen: dict[str, str] = {}
     for file in files:
         folder, name = os.path.split(file)
-        real = (
-            os.path.realpath(file) if os.path.islink(file) else os.path.join(folders[folder], name)
-        )
+        in_folder = os.path.join(folders[folder], name)
+        real = os.path.realpath(file) if os.path.islink(file) else in_folder
         if real not in chosen or real.endswith(os.path.normpath(file)):
             chosen[real] = file
     kept = set(chosen.values())

@@ -141,12 +141,8 @@ class FrameReader:
 
     def to_learn(self, rows: Any, labels: Any) -> tuple[ParsedBatch, Plan]:
         """Parse labelled rows, and give their plan. Without `labels`, they hold the target."""
-        if (
-            _is_series(rows)
-            and hasattr(labels, "__len__")
-            and is_nested(labels)
-            and len(labels) > 1
-        ):
+        has_many = hasattr(labels, "__len__") and is_nested(labels) and len(labels) > 1
+        if _is_series(rows) and has_many:
             raise InputError("a series is one row. To learn from it as a column, pass X.to_frame()")
         rows = _listed(rows)
         dense, n_before_sparse = self._without_sparse_keys(rows, learns=True)
@@ -239,9 +235,8 @@ class FrameReader:
         if isinstance(found, RawBatch):
             return found
         is_numeric = set(map(plan.kinds.get, found.names)) <= {NUMERIC, None}
-        return (
-            found if is_numeric and not self.settings.missing else found.cells(self.plan.notation)
-        )
+        stays_matrix = is_numeric and not self.settings.missing
+        return found if stays_matrix else found.cells(self.plan.notation)
 
     @property
     def _nesting(self) -> Nesting:
@@ -261,12 +256,10 @@ class FrameReader:
         return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
 
     def _of_dicts(self, rows: Sequence[Any]) -> RawBatch:
-        columns, _ = objects.columns_of_rows(
-            _SOURCE, rows, self._nesting, self.plan.known.as_list()
-        )
-        cells = self.plan.matched(
-            objects.cells_of_values(columns, len(rows), _locate, self.plan.notation)
-        )
+        known = self.plan.known.as_list()
+        columns, _ = objects.columns_of_rows(_SOURCE, rows, self._nesting, known)
+        unmatched = objects.cells_of_values(columns, len(rows), _locate, self.plan.notation)
+        cells = self.plan.matched(unmatched)
         known = [attribute.name for attribute in self.schema.attributes]
         is_strict = self.matching is not Matching.ANY_NAMES
         if is_strict and known and columns and set(known).isdisjoint(cells.names):
@@ -288,18 +281,13 @@ class FrameReader:
         present = set(self.plan.known.match(list(flat)))
         lacking = [a.name for a in self.schema.attributes if a.name not in present]
         is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
-        is_positional = (
-            self.matching is Matching.POSITION
-            and self.plan.columns
-            and flat.keys() == columns.keys()
-        )
+        has_same_keys = self.plan.columns and flat.keys() == columns.keys()
+        is_positional = self.matching is Matching.POSITION and has_same_keys
         if is_positional or (lacking and (is_unnamed or labels == list(range(len(labels))))):
             by_place = self._names_by_position(len(columns), has_target)
             flat = dict(zip(by_place, columns.values(), strict=True))
         elif lacking and self.matching is not Matching.ANY_NAMES:
-            raise InputError(
-                f"X lacks {listing(lacking)}. It has {listing(list(map(str, labels)))}"
-            )
+            raise InputError(f"X lacks {listing(lacking)}. It has {listing([*map(str, labels)])}")
         check_width(_SOURCE, len(flat))
         return self.plan.matched(objects.cells_of_values(flat, n_rows, _locate, self.plan.notation))
 

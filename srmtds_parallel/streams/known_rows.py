@@ -49,9 +49,8 @@ class KnownRows:
         self._codes: dict[int, dict[Any, float]] = {
             at: {} for at, a in enumerate(attributes) if a.categories and at not in self._events
         }
-        self._numeric = [
-            at for at in range(len(attributes)) if at not in self._codes and at not in self._events
-        ]
+        others = self._codes.keys() | self._events
+        self._numeric = [at for at in range(len(attributes)) if at not in others]
         self.is_all_plain = not self._events and not self._missing  # Then `plain_values` will do.
         self._pack = struct.Struct(f"{len(attributes)}d").pack
         self._expect(list(self._places))
@@ -190,8 +189,7 @@ class KnownRows:
         known = attribute.categories
         assert known is not None
         may_grow = learns and not self._schema.is_full(attribute)
-        if (may_grow and None in map(known.find, names)) or any(
-            map(known.resembles_another, names)
-        ):
+        would_grow = may_grow and None in map(known.find, names)
+        if (would_grow) or any(map(known.resembles_another, names)):
             raise _Unusual
         return [known.code(name, self._schema.most_categories) for name in names]

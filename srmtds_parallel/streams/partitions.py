@@ -3,9 +3,9 @@
 import dataclasses
 import os
 import re
-import urllib.parse
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -29,12 +29,8 @@ def _pairs(folder: str) -> dict[str, str]:
     if "=" not in folder:
         return {}
     matches = (re.fullmatch(r"(.[^=]*)=(.*)", as_text(name)) for name in folder.split(os.sep))
-    return {
-        urllib.parse.unquote(match[1]): ""
-        if match[2] == _NO_VALUE
-        else urllib.parse.unquote(match[2])
-        for match in filter(None, matches)
-    }
+    pairs = (match.group(1, 2) for match in filter(None, matches))
+    return {unquote(name): "" if value == _NO_VALUE else unquote(value) for name, value in pairs}
 
 
 def find_partitions(files: Sequence[InputFile], wanted: Collection[str]) -> list[Partition]:
@@ -51,12 +47,9 @@ def find_partitions(files: Sequence[InputFile], wanted: Collection[str]) -> list
         if found and file.root is not None:
             columns.update(_pairs(os.path.dirname(file.path[len(file.root) :])))
     columns.update(name for name, seen in values.items() if len(seen) > 1 or key(name) in keys)
-    with_words = frozenset(
-        name for name in columns if any(x and as_number(x) is None for x in values[name])
-    )
-    return [
-        Partition({n: x for n, x in each.items() if n in columns}, with_words) for each in pairs
-    ]
+    worded = (name for name in columns if any(x and as_number(x) is None for x in values[name]))
+    with_words = frozenset(worded)
+    return [Partition({n: x for n, x in own.items() if n in columns}, with_words) for own in pairs]
 
 
 def with_partition(cells: RawBatch, partition: Partition) -> RawBatch:
@@ -71,10 +64,8 @@ def with_partition(cells: RawBatch, partition: Partition) -> RawBatch:
     for name in names:
         text, frame_type = partition.values[name], cells.frame_types.get(name, "")
         columns[name] = _repeated(text, cells.n_rows)
-        if (
-            frame_type in ("bool", "unicode", "object", "categorical")
-            or name in partition.with_words
-        ):
+        is_text_in_frame = frame_type in ("bool", "unicode", "object", "categorical")
+        if is_text_in_frame or name in partition.with_words:
             declared[name] = NOMINAL
         if frame_type == "bool" and text.lower() in ("true", "false"):
             columns[name] = columns[name].cast(pa.bool_())

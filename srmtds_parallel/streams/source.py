@@ -86,9 +86,8 @@ class Source:
         self._plan: Plan | None = None
         self._n_finished, self._names_seen = 0, set[str]()
         names = list(map(display_name, paths))
-        self.name = (
-            ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1:,} more"
-        )
+        shown = names if len(names) < 5 else [f"{names[0]} and {len(names) - 1:,} more"]
+        self.name = ", ".join(shown)
         self.live = any(is_live(file.path) for file in self.files)
         self.topic = open_topic(self.files, settings, notices)
         # The CPU time of all reading, and of the part that one thread does for all.
@@ -107,9 +106,8 @@ class Source:
                 if strict and parsed.fault and parsed.bad is not None and parsed.bad.any():
                     yield parsed[: int(parsed.bad.argmax())]
                     remedies = ["Correct it", *parsed.fault.remedies, "or pass --on-bad-rows skip"]
-                    advice = (
-                        "To go on, pass --on-bad-rows skip" if self.topic else ", ".join(remedies)
-                    )
+                    remedy = "To go on, pass --on-bad-rows skip"
+                    advice = remedy if self.topic else ", ".join(remedies)
                     raise InputError(f"{parsed.fault.cause}. {advice}")
                 yield parsed
                 if left == 0:
@@ -150,9 +148,7 @@ class Source:
         position = self.topic.position
         with contextlib.closing(self.topic), contextlib.closing(self._all_batches()) as batches:
             n_rows = position.n_rows
-            for parsed in itertools.chain(
-                [IDLE] if n_rows else [], batches
-            ):  # There may be no more.
+            for parsed in itertools.chain([IDLE] if n_rows else [], batches):  # None may come.
                 yield parsed
                 position.reach(n_rows := n_rows + len(parsed))
             position.reach(n_rows)
@@ -205,10 +201,8 @@ class Source:
         """Tell the readers what is known by now. A test source's schema has just been learned."""
         context, settings, schema = self._context, self._settings, self._schema
         named = (*(name for flag in KIND_SETTINGS for name in getattr(settings, flag)), *self._keep)
-        wanted = [
-            *words_in((settings.target, settings.weight, *named)),
-            *(schema.columns if schema else ()),
-        ]
+        known = schema.columns if schema else ()
+        wanted = [*words_in((settings.target, settings.weight, *named)), *(known)]
         partitions = find_partitions(self.files, wanted)
         context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
         if schema is not None:
@@ -298,18 +292,15 @@ class Source:
         plain = planning.plain_notation(settings, schema)
         if self._is_training:
             is_open = self._is_task_open and settings.leaves_task_open
-            plan = planning.plan_training(
-                head, settings, self.name, schema, plain, self._notices, is_open
-            )
+            known = schema, plain, self._notices
+            plan = planning.plan_training(head, settings, self.name, *known, is_open)
             self._context.target = plan.target
         else:
             assert schema is not None
             plan = planning.plan_from(schema, head, settings, plain, self._notices)
         names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
-        keep = {
-            names[shown]: shown.strip()
-            for shown in find_columns(self._keep, first.names, "--keep", first.from_folders)
-        }
+        found = find_columns(self._keep, first.names, "--keep", first.from_folders)
+        keep = {names[shown]: shown.strip() for shown in found}
         return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
 
     def _parse(self, jobs: list[ParseJob]) -> list[_Parsed | InputError]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from numpy import dtype
     from numpy.typing import NDArray
 
     Array = NDArray[Any]
@@ -22,3 +23,10 @@ def require(condition: Any, what: str) -> None:
 def within(array: Any, low: float, high: float) -> Any:
     """Whether all values lie from `low` to `high`. NaN does not."""
     return ((array >= low) & (array <= high)).all()
+
+
+def record(**fields: Any) -> "dtype[Any]":
+    """A record's dtype, without padding. Kernels read its fields as attributes."""
+    import numpy as np
+
+    return np.dtype(list(fields.items()))

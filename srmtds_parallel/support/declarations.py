@@ -38,14 +38,11 @@ class Declaration(NamedTuple):
         return "--no-" + self.flag.removeprefix("--") if is_on else self.flag
 
 
-def setting(default: Any, group: str, kind: Kind, help: str) -> Any:
-    """A field of a dataclass."""
+def setting(group: str, default: Any, kind: Kind, help: str) -> Any:
+    """A field of a dataclass. The `group` is its section of the help."""
     return dataclasses.field(default=default, metadata={"": (group, kind, help)})
 
 
 def declarations_of(settings: type) -> dict[str, Declaration]:
-    return {
-        field.name: Declaration(field.name, field.default, *field.metadata[""])
-        for field in dataclasses.fields(settings)
-        if field.metadata
-    }
+    fields = (each for each in dataclasses.fields(settings) if each.metadata)
+    return {each.name: Declaration(each.name, each.default, *each.metadata[""]) for each in fields}

@@ -50,7 +50,7 @@ def obvious_votes(answers, labels, delay):
 def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_classes):
     (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
     votes, _ = stacker.update(
-        answers, BinnedBatch(None, labels, np.full(3000, 16, np.uint16)), LIVE
+        answers, BinnedBatch(None, labels, np.full(3000, 16, np.uint16)), LIVE, None
     )
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
     worst, middling, best = stacker.state.weights[0]

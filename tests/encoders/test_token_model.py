@@ -36,7 +36,7 @@ class Encoding:
 
     def scores(self, values):
         batch = EncodedBatch(np.array([values], float), np.zeros(len(values), np.int32))
-        scores = self.encoder.scores(self.schema, batch, self.at)
+        scores = self.encoder.encodings(self.schema, batch, self.at)
         encoded = self.encoder.in_features(self.schema, batch, scores)
         return self._by_part(encoded)[features.FIRST_SCORE]
 

@@ -4,7 +4,7 @@ from helpers import ROOT, Trained, mixed_table, run, write_table
 
 from srmtds_parallel.learners.srmtds.learner import default_height
 from srmtds_parallel.settings import read_config
-from srmtds_parallel.trees.core import storage
+from srmtds_parallel.trees.core import DISCRETE
 from srmtds_parallel.trees.core.layout import Layout
 from srmtds_parallel.trees.counting.framework import confidence
 
@@ -52,7 +52,7 @@ def test_a_new_value_takes_the_spare_branch_until_it_is_promoted():
         colours = ["red", "blue"] * 200 + ["green"] * n_green
         path = write_table("d.csv", {"colour": colours, "label": [c[0] for c in colours]})
         model = Trained(path, trees=1)
-        assert model.trees[0].nodes[0]["kind"] == storage.DISCRETE
+        assert model.trees[0].nodes[0]["kind"] == DISCRETE
         assert model.answers(np.array([[2.0]])).argmax() == 2
         return np.count_nonzero(model.trees[0].branches > 0)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support import Array, require, within
+from ...support import Array, record, require, within
 
 _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
 _LEAST_WINDOW = 40
@@ -22,7 +22,7 @@ _LARGEST_RATIO = 100.0
 _MOST_BIAS = 0.5  # The mean of the errors' signs. Past this, the bounds are symmetric.
 LEAST_NUMBER, LARGEST_NUMBER = 1e-305, 1e303
 
-_ERROR = np.dtype([("answer", "f8"), ("ratio", "f8"), ("signs", "u1"), ("is_idle", "?")])
+_ERROR = record(answer="f8", ratio="f8", signs="u1", is_idle="?")
 _POSITIVE, _NEGATIVE = 1, 2  # The bits of `signs`: whether the target was, or any before it.
 
 
@@ -131,8 +131,7 @@ def _profile(window: Array) -> tuple[Array, Array]:
 
 
 def _size_at(outputs: Array, centres: Array, sizes: Array) -> Array:
-    unit = max(
-        centres[-1] - centres[0], LEAST_NUMBER
-    )  # Slopes between tiny centres would overflow.
+    # Slopes between tiny centres would overflow.
+    unit = max(centres[-1] - centres[0], LEAST_NUMBER)
     places = (np.clip(outputs, centres[0], centres[-1]) - centres[0]) / unit
     return np.asarray(np.interp(places, (centres - centres[0]) / unit, sizes))

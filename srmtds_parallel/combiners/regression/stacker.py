@@ -62,8 +62,9 @@ class NumberStacker(Combiner):
         else:
             rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
             queue, scratch = np.empty((0, width)), np.empty(width)
+            averaging = partial(_put_means, outputs, self._groups, means)
             calls = [
-                partial(_put_means, outputs, self._groups, means),
+                averaging,
                 partial(stack, self.state, means, *rows, queue, 0, records, scratch),
             ]
         out, ages = np.empty((n, 1 if options.level is None else 3)), np.zeros(n, np.int64)
@@ -74,11 +75,7 @@ class NumberStacker(Combiner):
         return self.state.settled_errors if options.is_settled else self.state.live_errors
 
     def update(
-        self,
-        outputs: Array,
-        rows: BinnedBatch,
-        options: PredictionOptions,
-        delay: Delay | None = None,
+        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
     ) -> tuple[Array, Array]:
         labels, weights = rows.labels, rows.weights
         state, means = self.state, np.empty((len(self._groups), labels.size))

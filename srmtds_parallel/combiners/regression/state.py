@@ -4,32 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support import Array, require, within
+from ...support import Array, record, require, within
 from .intervals import LARGEST_NUMBER, RecentErrors
 
 INPUTS_PER_GROUP, N_POOLS = 3, 2
 
-_TOTALS = np.dtype(
-    [
-        ("n_rows", "i8"),
-        ("previous", "f8"),
-        ("least", "f8"),  # Of the targets. If none was negative, no prediction is; and the reverse.
-        ("most", "f8"),
-        # Moving means of the size of the live prediction's errors:
-        ("usual", "f8"),  # a geometric one, of the last few;
-        ("volatility", "f8"),  # one of the last few dozen, which scales the intervals,
-        ("slow_volatility", "f8"),  # together with this slower one;
-        ("unit", "f8"),  # one in which the very largest count for less;
-        ("live_size", "f8"),  # and the slowest.
-    ]
+_TOTALS = record(
+    n_rows="i8",
+    previous="f8",
+    least="f8",  # Of the targets. If none was negative, no prediction is; and the reverse.
+    most="f8",
+    # Moving means of the size of the live prediction's errors:
+    usual="f8",  # a geometric one, of the last few;
+    volatility="f8",  # one of the last few dozen, which scales the intervals,
+    slow_volatility="f8",  # together with this slower one;
+    unit="f8",  # one in which the very largest count for less;
+    live_size="f8",  # and the slowest.
 )
-_GROUP = np.dtype(
-    [
-        ("last_residual", "f8"),
-        ("mean_residual", "f8"),
-        ("error_size", "f8"),  # Of its errors, over as many rows as `live_size`.
-        ("n_off", "i8"),  # The latest rows that it was far off on, all to one side.
-    ]
+_GROUP = record(
+    last_residual="f8",
+    mean_residual="f8",
+    error_size="f8",  # Of its errors, over as many rows as `live_size`.
+    n_off="i8",  # The latest rows that it was far off on, all to one side.
 )
 
 

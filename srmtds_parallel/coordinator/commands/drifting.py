@@ -1,7 +1,7 @@
 """`drift`: how far rows without labels have moved from a saved model's training rows."""
 
-import contextlib
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from ...combiners.base import SETTLED
@@ -23,13 +23,9 @@ def drift(
     counts, notices = RowCounts(), control.notices
     check_outputs({"--report": settings.report}, files_read(data, settings, path, control.config))
     saved = SavedModel.load(path, settings)
-    with (
-        saved.to_predict(data, notices) as (model, source),
-        contextlib.closing(source.batches()) as batches,
-    ):
-        moves = Drift(
-            model.freeze(SETTLED), required(model.reference(), path, "drift compares with")
-        )
+    with saved.to_predict(data, notices) as (model, source), closing(source.batches()) as batches:
+        reference = required(model.reference(), path, "drift compares with")
+        moves = Drift(model.freeze(SETTLED), reference)
         for parsed in batches:
             counts.note_bad(parsed)
             if len(good := parsed.where(parsed.good_rows())):

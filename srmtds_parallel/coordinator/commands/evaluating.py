@@ -24,13 +24,9 @@ def evaluate(
     outputs = {"--predictions": settings.predictions, "--report": settings.report}
     check_outputs(outputs, files_read(data, settings, path, control.config))
     saved = SavedModel.load(path, settings)
-    with (
-        saved.on_workers(data, notices) as (pipeline, source),
-        tested_rows(settings) as tested,
-    ):
-        task_of(pipeline.settings).evaluator(
-            pipeline.schema, pipeline.settings, notices
-        ).check_positive()
+    with saved.on_workers(data, notices) as (pipeline, source), tested_rows(settings) as tested:
+        own = pipeline.settings
+        task_of(own).evaluator(pipeline.schema, own, notices).check_positive()
         stop.has_work_to_keep = True
         [evaluator] = score([pipeline], labelled_batches(source, counts), control, tested, grace=0)
         counts.warn(source.name, notices)

@@ -1,8 +1,8 @@
 """`predict`: a saved model's answer for each new row, and its reasons."""
 
-import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from ...errors import InputError
@@ -23,7 +23,7 @@ from ...tasks.base import task_of
 from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
 from ..startup.conflicts import check_topics
-from ..startup.outputs import check_outputs, files_read
+from ..startup.outputs import check_outputs, files_read, not_predictions
 from .saved_model import SavedModel
 
 _EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
@@ -64,10 +64,7 @@ def predict(
     _check_output(output, saved)
     if is_topic(output.path):
         output = output._replace(sink=Sink(output.path, settings.kafka_config))
-    with (
-        saved.to_predict(data, notices, output.keep) as (model, source),
-        contextlib.ExitStack() as stack,
-    ):
+    with saved.to_predict(data, notices, output.keep) as (model, source), ExitStack() as stack:
         _check_place(output.path, data, model.schema, settings, notices)
         if source.topic:
             source.topic.follow_group(output.path == "-" or is_topic(output.path))
@@ -76,7 +73,7 @@ def predict(
         predictor = model.freeze(model.options()._replace(member=output.tree))
         own, writer = task_of(model.settings).columns(model, output, notices), None
         explainer = _explainer(model, path) if output.n_reasons else None
-        batches = stack.enter_context(contextlib.closing(source.batches()))
+        batches = stack.enter_context(closing(source.batches()))
         try:
             for parsed in _in_parts(batches) if output.n_reasons else batches:
                 if len(parsed):
@@ -132,9 +129,7 @@ def _check_place(
     if path == "-" or is_topic(path):
         return
     if os.path.isfile(path) and _holds_data(path, schema, settings):
-        raise InputError(
-            f"--output: {path} is data, not predictions; choose another name, or delete it"
-        )
+        raise InputError(not_predictions("--output", path))
     for folder in filter(os.path.isdir, data):
         if Path(path).resolve().is_relative_to(Path(folder).resolve()):
             notices.warn(f"{path} is inside {folder}, so the next run will read it as data")

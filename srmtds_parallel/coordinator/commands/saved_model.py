@@ -42,10 +42,8 @@ class SavedModel(NamedTuple):
         with WorkerLauncher(self.settings, notices, prefer_threads=True) as launcher:
             n_threads = launcher.settings.read_threads or 1
             source = Source(data, self.settings, notices, n_threads, Purpose.TEST, schema)
-            yield (
-                Pipeline(launcher.settings, schema, launcher.backend(), notices, self.state),
-                source,
-            )
+            backend = launcher.backend()
+            yield (Pipeline(launcher.settings, schema, backend, notices, self.state), source)
 
     @contextlib.contextmanager
     def to_predict(

@@ -24,12 +24,8 @@ _EVENTS = {"datetime": "time", "hashed": "merchant", "text": "description"}
 
 def warm_up(names: Sequence[str], notices: Notices) -> None:
     """Compile the kernels of these learners, for each task that they can do."""
-    jobs = [
-        (name, task.name)
-        for name in dict.fromkeys(map(DECLARATIONS["learner"].parse, names))
-        for task in TASKS.values()
-        if name in task.learners
-    ]
+    known = dict.fromkeys(map(DECLARATIONS["learner"].parse, names))
+    jobs = [(name, task.name) for name in known for task in TASKS.values() if name in task.learners]
     if not cache.is_writable():
         raise RunError(warming.unwritable_cache())
     cache.failed_writes.clear()
@@ -61,9 +57,8 @@ def _use(name: str, task: str, folder: str) -> None:
 
 def _run(name: str, task: str, save: str) -> None:
     """A tiny run with all that has kernels of its own: events, weights, delay and a checkpoint."""
-    own = (
-        {"target": "amount"} if TASKS[task].task.target.is_numeric else {"class_weight": "balanced"}
-    )
+    is_numeric = TASKS[task].task.target.is_numeric
+    own = {"target": "amount"} if is_numeric else {"class_weight": "balanced"}
     given = _EVENTS | own | {"learner": name, "task": task, "workers": 0}
     given |= {"prequential": True, "label_delay": 10, "save": save}
     launch.run([_ROWS], Settings.of(given), JobControl())
@@ -73,9 +68,8 @@ def _use_in_python(name: str, task: str) -> None:
     given, x = {"learner": name, "task": task}, np.arange(400.0)
     model = LocalModel.new(1, given)
     classes = x // 4 % 70
-    few, many = (
-        (np.sin(x), np.sin(x)) if TASKS[task].task.target.is_numeric else (classes % 2, classes)
-    )
+    is_numeric = TASKS[task].task.target.is_numeric
+    few, many = (np.sin(x), np.sin(x)) if is_numeric else (classes % 2, classes)
     model.learn({"x": x % 7}, few, sample_weight=1 + x % 3)
     model.explain({"x": x[:1]})
     if rows := model.new_dict_rows():

@@ -105,9 +105,8 @@ class Checkpoints:
         """Take note of usable rows from `position` on, whether or not they are learned."""
         if self._settings.save is None or self._live:
             return
-        self._fingerprint = fingerprint.advance(
-            self._fingerprint, parsed, position, self._settings.weight is not None
-        )
+        has_weights = self._settings.weight is not None
+        self._fingerprint = fingerprint.advance(self._fingerprint, parsed, position, has_weights)
         if position + len(parsed) == self.replay_until:
             if self._fingerprint != self._expected:
                 raise self.other_input("its rows differ from those")
@@ -143,9 +142,8 @@ class Checkpoints:
         if self._topic:
             run["kafka"] = self._topic.state(counts.n_read)
         if self._live:
-            run["warnings"] = [
-                text for text in self._notices.warnings if text.startswith("column ")
-            ]
+            warnings = self._notices.warnings
+            run["warnings"] = [text for text in warnings if text.startswith("column ")]
             run["held"] = [0, 0, 0]
             if may_resume:
                 run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]

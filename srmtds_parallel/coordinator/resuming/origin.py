@@ -23,16 +23,8 @@ class Origin(NamedTuple):
 
 def identity(settings: Settings) -> dict[str, Any]:
     """The settings that a resumed run must share with the first."""
-    names = (
-        "test_fraction",
-        "max_test_rows",
-        "missing",
-        "date_order",
-        "shuffle",
-        "prequential",
-        "label_delay",
-        "curve_every",
-    )
+    of_reading = ("test_fraction", "max_test_rows", "missing", "date_order", "shuffle")
+    names = (*of_reading, "prequential", "label_delay", "curve_every")
     own = settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
     return own | ({"interval": settings.interval} if settings.prequential else {})
 
@@ -46,9 +38,8 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
             raise InputError(f"{path} has {flag} {value}, and that cannot be changed")
     missing = own.missing if settings.missing is None else settings.missing
     weight, positive = settings.weight or own.weight, settings.positive or own.positive
-    return dataclasses.replace(
-        settings, missing=missing, weight=weight, positive=positive, **own.as_dict(LEARNER)
-    )
+    kept = own.as_dict(LEARNER)
+    return dataclasses.replace(settings, missing=missing, weight=weight, positive=positive, **kept)
 
 
 def find_origin(settings: Settings) -> Origin:

@@ -104,9 +104,8 @@ class WorkerLauncher:
         with contextlib.ExitStack() as stack:
             if must_compile := not settings.scheduler and not is_compiled(settings):
                 self._notices.inform(notice_of_compiling(settings))
-                stack.enter_context(
-                    compiling.on_spare_cpus(settings, with_alarms, 2 if self._server else 1)
-                )
+                n_compiling = 2 if self._server else 1
+                stack.enter_context(compiling.on_spare_cpus(settings, with_alarms, n_compiling))
             for part in own:
                 part()
             if must_compile or not (self._server or settings.scheduler):

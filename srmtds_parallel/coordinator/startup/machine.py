@@ -27,9 +27,8 @@ def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
 
 
 def read_threads(settings: Settings) -> int:
-    return settings.read_threads or (
-        1 if settings.workers == 0 else min(usable_cpus(), MOST_THREADS)
-    )
+    usual = 1 if settings.workers == 0 else min(usable_cpus(), MOST_THREADS)
+    return settings.read_threads or (usual)
 
 
 def has_worker_processes() -> bool:

@@ -67,9 +67,8 @@ def refuse_overwriting(outputs: Mapping[str, str | None], inputs: Sequence[str])
         if identity in read:
             raise InputError(f"writing {name} would destroy {read[identity]}; choose another name")
         if identity in written:
-            raise InputError(
-                f"{written[identity]} and {flag} both write {name}; choose another name"
-            )
+            flags = f"{written[identity]} and {flag}"
+            raise InputError(f"{flags} both write {name}; choose another name")
         written[identity] = flag
 
 
@@ -119,9 +118,7 @@ def _check_predictions(path: str, start: bytes) -> None:
     if _NO_TABLE.fullmatch(start):
         return
     if columns_of(path, Settings(header=True))[:2] != ["label", "prediction"]:
-        raise InputError(
-            f"--predictions: {path} is data, not predictions; choose another name, or delete it"
-        )
+        raise InputError(not_predictions("--predictions", path))
 
 
 def _refuse_other_content(flag: str, path: str) -> None:
@@ -145,11 +142,7 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     """Check a run's outputs, and keep other runs from its model and its curve."""
     save, start = settings.save and as_file(settings.save), settings.from_model
     inputs = files_read(data, settings, start, config)
-    others = {
-        "--curve": settings.curve,
-        "--report": settings.report,
-        "--predictions": settings.predictions,
-    }
+    others = {f"--{name}": getattr(settings, name) for name in ("curve", "report", "predictions")}
     saved: dict[str, str] = {}
     if save is not None:
         goes_on_in_place = bool(start and not settings.resume and same_file(save, start))
@@ -157,9 +150,8 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
             names = [path, file.partial_path(path), f"{path}.held", f"{path}.tested"]
             saved |= {"--save" if name == save else f"--save, for {name},": name for name in names}
         written = saved | {flag: path and as_file(path) for flag, path in others.items()}
-        refuse_overwriting(
-            written, files_read(data, settings, config) if goes_on_in_place else inputs
-        )
+        read = files_read(data, settings, config) if goes_on_in_place else inputs
+        refuse_overwriting(written, read)
     check_outputs(others, inputs)
     with contextlib.ExitStack() as claims:
         for path in filter(None, [save, settings.curve, settings.predictions]):
@@ -199,3 +191,7 @@ def _lock(descriptor: int, byte: int) -> bool:
         return False
     call(fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
     return call(fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK
+
+
+def not_predictions(flag: str, path: str) -> str:
+    return f"{flag}: {path} is data, not predictions; choose another name, or delete it"

@@ -93,6 +93,6 @@ class Alarms:
         for alarm in state["raised"]:
             numbers = [alarm["row"], alarm["size"], alarm["before"] or 0, alarm["after"] or 0]
             require(
-                np.isfinite(numbers).all() and bool(describe(alarm, self._measure)), "the alarms"
+                np.isfinite(numbers).all() and describe(alarm, self._measure) != "", "the alarms"
             )
             self._raised[alarm["kind"]].append(alarm)

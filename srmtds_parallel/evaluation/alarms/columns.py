@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ...support import Array, require, within
+from ...support import Array, record, require, within
 from ...trees.core.random import uniform_at
 from ...trees.simd.hints import prefetch
 from ..distances import LEAST_SCORE
@@ -26,15 +26,13 @@ _LEAST_G = 70.0  # Chance gives a G statistic of this size less than once in 30 
 _MANY_CATEGORIES = 100
 _TIMES_USUAL, _USUAL_RATE = 4.0, 0.05
 
-_COLUMN = np.dtype(
-    [
-        ("is_nominal", "i8"),
-        ("n_steps", "i8"),  # Since its bins were set; -1 before that.
-        ("n_changes", "i8"),  # From one step to the next,
-        ("usual_change", "f8"),  # their moving mean,
-        ("last_change", "f8"),  # and the latest two.
-        ("change_before", "f8"),
-    ]
+_COLUMN = record(
+    is_nominal="i8",
+    n_steps="i8",  # Since its bins were set; -1 before that.
+    n_changes="i8",  # From one step to the next,
+    usual_change="f8",  # their moving mean,
+    last_change="f8",  # and the latest two.
+    change_before="f8",
 )
 
 

@@ -17,11 +17,11 @@ from .features import Features
 from .prediction import predict_by_counts
 from .runs import plan_run, take_run
 from .softmax import start_model
-from .state import HEAVY, AdaptiveWorkspace, candidate
+from .state import HEAVY, Workspace, candidate
 
 
 @step
-def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> bool:
+def _try_split(tree: Tree, layout: Layout, at: int, work: Workspace) -> bool:
     """Split a leaf by the best of its candidates, if any helps. False if there is no room."""
     if not (storage.has_room(tree, NODES, 2) and storage.has_room(tree, STATISTICS, 1)):
         return False
@@ -37,9 +37,8 @@ def _try_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> 
         if gain * n > best_gain and value == value:
             best_gain, attribute, cut, n_above, n_known = gain * n, drawn, value, 0, n
             for i in range(n):
-                is_second = (
-                    points[i].value == cut if layout.nominal[drawn] else points[i].value >= cut
-                )
+                own = points[i].value
+                is_second = own == cut if layout.nominal[drawn] else own >= cut
                 n_above += is_second
     storage.drop_entries(tree, at)
     node.kind, node.errors = LEAF, node.errors / 2
@@ -81,7 +80,7 @@ def _restart(tree: Tree) -> None:
 
 
 @step
-def _start_or_split(tree: Tree, layout: Layout, at: int, work: AdaptiveWorkspace) -> bool:
+def _start_or_split(tree: Tree, layout: Layout, at: int, work: Workspace) -> bool:
     """Start a new root, or split a leaf whose list is full. False if there is no room."""
     node = tree.nodes[at]
     if node.kind == WAITING:
@@ -103,7 +102,7 @@ def _list_row(tree: Tree, rows: BinnedBatch, row: int, at: int) -> None:
 
 @step
 def _note_run(
-    tree: Tree, layout: Layout, rows: BinnedBatch, work: AdaptiveWorkspace, first: int, n: int
+    tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, first: int, n: int
 ) -> None:
     """Count some rows at their leaves. A leaf that has erred enough starts a list of its rows.
 
@@ -137,12 +136,7 @@ def _note_run(
 
 @kernel
 def learn(
-    tree: Tree,
-    layout: Layout,
-    features: Features,
-    work: AdaptiveWorkspace,
-    outputs: Array,
-    row: int,
+    tree: Tree, layout: Layout, features: Features, work: Workspace, outputs: Array, row: int
 ) -> int:
     """Predict and learn from `row` on. Returns early for want of room, or just after a restart."""
     state, rows, routes = tree.state[0], features.rows, work.routes

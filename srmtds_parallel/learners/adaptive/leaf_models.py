@@ -44,9 +44,9 @@ def information_in_leaves(tree: Tree, layout: Layout) -> Array:
             of_bins, slopes = coefficients[: layout.n_bins], coefficients[layout.n_bins :: 2]
             n_used = np.add.reduceat(of_bins.any(axis=1), starts, dtype=np.int64) + is_flag
             # What all of an attribute's bins share is a part of the bias.
+            sizes = n_used.clip(1)[:, None]
             means, squares = (
-                np.add.reduceat(each, starts) / n_used.clip(1)[:, None]
-                for each in (of_bins, of_bins**2)
+                np.add.reduceat(each, starts) / sizes for each in (of_bins, of_bins**2)
             )
             moves = (squares - means**2).clip(0) @ variances
             moves[~layout.nominal] += slopes**2 @ variances

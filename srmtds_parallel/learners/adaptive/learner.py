@@ -22,7 +22,7 @@ from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .leaf_models import check_leaf_models, information_in_leaves
 from .prediction import predict
 from .relayout import Relayout
-from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
+from .state import Workspace, new_adaptive_tree, new_workspace
 
 VOTE_RATE = 0.05
 _STEADY_RATE = 0.1
@@ -37,7 +37,7 @@ class AdaptiveLearner(Learner[Tree]):
         return max(2, self.hyperparameters.n_min // 2)
 
     @functools.cached_property
-    def _work(self) -> AdaptiveWorkspace:
+    def _work(self) -> Workspace:
         return new_workspace(self.layout, self._list_length)
 
     @functools.cached_property

@@ -29,9 +29,8 @@ def release(tree: Tree, limit: int) -> Tree:
         parents = np.flatnonzero((nodes["kind"] == BINARY) & (nodes["level"] == tree.height - 1))
         parents = parents[:n_merged]
         first, n_rows = nodes["first"][parents].astype(np.int64), tree.counts.sum(axis=1)
-        tree.statistics_of[parents] = tree.statistics_of[
-            first + (n_rows[first + 1] > n_rows[first])
-        ]
+        larger = first + (n_rows[first + 1] > n_rows[first])
+        tree.statistics_of[parents] = tree.statistics_of[larger]
         tree.counts[parents] = tree.counts[first] + tree.counts[first + 1]
         memory.make_leaves(tree, parents)
         tree = memory.compact(tree)

@@ -9,7 +9,7 @@ from ...trees.core.routing import descend, route_ahead
 from ...trees.simd.float32x4 import WIDTH
 from .features import Features
 from .softmax import normalise, sum_terms
-from .state import N_ACTIVATIONS, AdaptiveWorkspace
+from .state import N_ACTIVATIONS, Workspace
 
 
 @step
@@ -24,7 +24,7 @@ def predict_by_counts(tree: Tree, at: int, out: Array) -> None:
 
 @inline
 def _predict_window(
-    tree: Tree, features: Features, work: AdaptiveWorkspace, outputs: Array, lanes: int
+    tree: Tree, features: Features, work: Workspace, outputs: Array, lanes: int
 ) -> None:
     """Several rows go through each stage together, so that the processor overlaps them."""
     window, reached, size = work.routes.window[0], work.routes.reached, N_ACTIVATIONS * lanes
@@ -44,7 +44,7 @@ def _predict_window(
 
 @kernel
 def predict(
-    tree: Tree, layout: Layout, features: Features, work: AdaptiveWorkspace, outputs: Array
+    tree: Tree, layout: Layout, features: Features, work: Workspace, outputs: Array
 ) -> None:
     """Fill `outputs`, (rows, classes)."""
     window = work.routes.window[0]

@@ -16,7 +16,7 @@ from ...trees.simd.hints import CACHE_LINE, fetch_ahead, prefetch
 from ...trees.simd.records import copy_record
 from .features import BINS, Features
 from .softmax import backward, is_wrong, normalise, sum_terms
-from .state import HEAVY, N_ACTIVATIONS, AdaptiveWorkspace, candidate
+from .state import HEAVY, N_ACTIVATIONS, Workspace, candidate
 
 # Bytes. Such a model has left the fast caches by the next round, so its rows are taken together.
 _LARGE_MODEL = 2**16
@@ -30,7 +30,7 @@ def _slot(place: int) -> np.uint64:
 
 
 @step
-def plan_run(tree: Tree, features: Features, work: AdaptiveWorkspace, first: int) -> int:
+def plan_run(tree: Tree, features: Features, work: Workspace, first: int) -> int:
     """List the rows from `first` on in `work.turns[0]`, and return their number.
 
     The first row's leaf must have a model, and room for the row. A later row joins the run unless
@@ -89,7 +89,7 @@ def _touch_vectors(model: Array, lanes: int, features: Features, row: int) -> fl
 
 
 @step
-def _sort_turns(work: AdaptiveWorkspace, n: int, by_model: bool) -> None:
+def _sort_turns(work: Workspace, n: int, by_model: bool) -> None:
     """A stable sort from `work.turns[0]` into `work.turns[1]`. It clears the tallies."""
     turns, tallies, n_keys = work.turns[0], work.tallies, 0
     for k in range(n):
@@ -112,7 +112,7 @@ def _sort_turns(work: AdaptiveWorkspace, n: int, by_model: bool) -> None:
 def _take_turns(
     tree: Tree,
     features: Features,
-    work: AdaptiveWorkspace,
+    work: Workspace,
     first: int,
     n: int,
     most: int,
@@ -151,13 +151,7 @@ def _take_turns(
 
 @step
 def _take_narrow_turns(
-    tree: Tree,
-    features: Features,
-    work: AdaptiveWorkspace,
-    first: int,
-    n: int,
-    most: int,
-    outputs: Array,
+    tree: Tree, features: Features, work: Workspace, first: int, n: int, most: int, outputs: Array
 ) -> None:
     """`_take_turns` with a constant number of lanes, so that the compiler drops their loops."""
     _take_turns(tree, features, work, first, n, most, outputs, WIDTH)
@@ -165,20 +159,14 @@ def _take_narrow_turns(
 
 @step
 def _take_wide_turns(
-    tree: Tree,
-    features: Features,
-    work: AdaptiveWorkspace,
-    first: int,
-    n: int,
-    most: int,
-    outputs: Array,
+    tree: Tree, features: Features, work: Workspace, first: int, n: int, most: int, outputs: Array
 ) -> None:
     _take_turns(tree, features, work, first, n, most, outputs, work.n_lanes)
 
 
 @inline
 def take_run(
-    tree: Tree, features: Features, work: AdaptiveWorkspace, first: int, n: int, outputs: Array
+    tree: Tree, features: Features, work: Workspace, first: int, n: int, outputs: Array
 ) -> None:
     """Predict the rows that `plan_run` has listed, and let the models learn those with a label."""
     is_large = tree.statistics.strides[0] > _LARGE_MODEL

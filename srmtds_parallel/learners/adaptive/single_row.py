@@ -13,28 +13,25 @@ from .. import single_row
 from ..single_row import CONTEXT, FIRST_TREE, NEEDS_REVIEW, NEEDS_ROOM, SCRATCH
 from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .growth import learn
-from .state import AdaptiveWorkspace, new_adaptive_tree, new_workspace
+from .state import Workspace, new_adaptive_tree, new_workspace
 
 
 class Scratch(NamedTuple):
-    work: AdaptiveWorkspace
+    work: Workspace
     scaling: Scaling
     features: Features
     tile: Array
 
 
-def new_scratch(work: AdaptiveWorkspace, scaling: Scaling, rows: BinnedBatch) -> Scratch:
+def new_scratch(work: Workspace, scaling: Scaling, rows: BinnedBatch) -> Scratch:
     _, *own = (np.empty(*shape) for shape in feature_shapes(scaling, 1).values())
     return Scratch(work, scaling, Features(rows, scaling.slopes, *own), new_tile(scaling, 1))
 
 
 _EMPTY = Layout.empty()
 _read_tree = entry_reader(new_adaptive_tree(0, 0, _EMPTY, True))
-_read_scratch = entry_reader(
-    new_scratch(
-        new_workspace(_EMPTY, 1), Scaling.of(_EMPTY), BinnedBatch.unlabelled(np.zeros((0, 1)))
-    )
-)
+_ONE_ROW = BinnedBatch.unlabelled(np.zeros((0, 1)))
+_read_scratch = entry_reader(new_scratch(new_workspace(_EMPTY, 1), Scaling.of(_EMPTY), _ONE_ROW))
 
 
 @kernel

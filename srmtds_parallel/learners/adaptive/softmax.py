@@ -25,7 +25,7 @@ from ...trees.simd.float32x4 import (
 )
 from ...trees.simd.softmax import ABSENT
 from .features import BINS, COEFFICIENTS, FAR, RECENT, Features
-from .state import AdaptiveWorkspace
+from .state import Workspace
 
 UNSEEN, SEEN = 1e15, 1e-6  # The values of FAR.
 # A row's vectors in the `activations`. The first has its scores, and then its probabilities.
@@ -38,7 +38,7 @@ _LARGEST_STEP = 12.0  # Heavy rows would otherwise overshoot.
 
 
 @step
-def start_model(model: Array, n_classes: int, work: AdaptiveWorkspace) -> None:
+def start_model(model: Array, n_classes: int, work: Workspace) -> None:
     """Turn zeros into a model that gives every class the same probability."""
     lanes = work.n_lanes
     for lane in range(lanes):
@@ -153,7 +153,7 @@ def backward(
     lanes: int,
     features: Features,
     row: int,
-    work: AdaptiveWorkspace,
+    work: Workspace,
     at: int,
     learning_rate: float,
 ) -> None:

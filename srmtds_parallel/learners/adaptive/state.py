@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline
-from ...support import Array
+from ...support import Array, record
 from ...trees.core import WINDOW, Layout, Routes, SortSpace, new_routes, new_sort_space
 from ...trees.core.random import uniform_at
 from ...trees.core.storage import Tree, new_tree, node_dtype, state_dtype
@@ -17,7 +17,7 @@ N_ACTIVATIONS = 3  # Vectors that a leaf model works out for a row.
 
 _ROWS_TOGETHER = 16
 # A row of a run, and the place of its leaf's model.
-_TURN = np.dtype([("row", "u2"), ("round", "u2"), ("place", "u4")])
+_TURN = record(row="u2", round="u2", place="u4")
 
 
 class TreeHyperparameters(NamedTuple):
@@ -67,7 +67,7 @@ class LeafRates(NamedTuple):
 LEAF_RATES = LeafRates(np.float32(0.05), np.float32(0.2), np.float32(2.0))
 
 
-class AdaptiveWorkspace(NamedTuple):
+class Workspace(NamedTuple):
     rates: LeafRates
     routes: Routes
     space: SortSpace  # As long as a waiting leaf's list.
@@ -107,9 +107,9 @@ def new_adaptive_tree(seed: int, number: int, layout: Layout, drift: bool) -> Tr
     return tree
 
 
-def new_workspace(layout: Layout, list_length: int) -> AdaptiveWorkspace:
+def new_workspace(layout: Layout, list_length: int) -> Workspace:
     _, lanes = model_shape(layout)
-    return AdaptiveWorkspace(
+    return Workspace(
         rates=LEAF_RATES,
         routes=new_routes(),
         space=new_sort_space(list_length),

@@ -48,9 +48,8 @@ class Outcomes(NamedTuple):
 def _values(booster: Booster, layout: Layout, rows: Array) -> Array:
     """A value from each stored bin."""
     bins = booster.sample.tiles[rows // TILE, :, rows % TILE].T.astype(np.int64)
-    anchors = np.take_along_axis(
-        booster.bins["anchor"], bins.clip(max=booster.bins.shape[1] - 1), 1
-    )
+    last = booster.bins.shape[1] - 1
+    anchors = np.take_along_axis(booster.bins["anchor"], bins.clip(max=last), 1)
     values = np.where(bins == 0, np.nan, np.where(layout.nominal[:, None], bins - 1, anchors))
     return np.ascontiguousarray(values)
 
@@ -115,9 +114,8 @@ def importance(
         values[a] = others[a]
         changed, values[a] = predictor(values), column
         expected = (loss(usual, changed) - own_losses).clip(0)
-        real_part = _real_part(
-            held, float(row_weights @ expected[:n_validation]), rises_to(changed)
-        )
+        expected_rise = float(row_weights @ expected[:n_validation])
+        real_part = _real_part(held, expected_rise, rises_to(changed))
         rise = expected[n_validation:].mean()
         found[a] = rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE)
     return found

@@ -33,14 +33,11 @@ def newest_tree(booster: Booster, layout: Layout, terms: Array) -> Tree:
     for split in booster.forest.splits[first + 1 : first + n_leaves]:
         a, low, span, parent = split.item()[:4]
         at, children = places[parent], 2 * len(places) - 1
-        inside, outside = (
-            (children + 1, children) if layout.nominal[a] else (children, children + 1)
-        )
+        inside, outside = children + int(layout.nominal[a]), children + int(not layout.nominal[a])
         node = nodes[at]
         node["kind"], node["attribute"], node["first"] = BINARY, a, children
-        node["cut"] = (
-            low - 1 if layout.nominal[a] else booster.edges[a].take(low + span + 1, mode="clip")
-        )
+        edge = booster.edges[a].take(low + span + 1, mode="clip")
+        node["cut"] = low - 1 if layout.nominal[a] else edge
         node["cut"] = np.inf if np.isnan(node["cut"]) else node["cut"]
         node["if_missing"] = outside if low else inside
         nodes["parent"][[inside, outside]] = at

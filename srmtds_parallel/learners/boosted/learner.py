@@ -43,9 +43,8 @@ class BoostedLearner(Learner[Booster]):
         cap = self.hyperparameters.max_memory
         key = (parameters, cap if memory_limit < 0 else min(cap, memory_limit))
         if key not in self._budgets:
-            self._budgets[key] = budget(
-                parameters, self.hyperparameters.effort, self._booster_layout, key[1]
-            )
+            effort = self.hyperparameters.effort
+            self._budgets[key] = budget(parameters, effort, self._booster_layout, key[1])
         return self._budgets[key]
 
     def _budget_of(self, booster: Booster) -> Budget:
@@ -55,9 +54,8 @@ class BoostedLearner(Learner[Booster]):
         """The workspace that all boosters on a thread share. It grows with the largest."""
         room = (max(n_sampled, self._room[0]), max(max_subsample, self._room[1]))
         if self._work is None or room != self._room:
-            self._work = new_workspace(
-                self._booster_layout.n_attributes, self._booster_layout.n_classes, *room
-            )
+            layout = self._booster_layout
+            self._work = new_workspace(layout.n_attributes, layout.n_classes, *room)
             self._room = room
         return self._work
 
@@ -181,17 +179,10 @@ class BoostedLearner(Learner[Booster]):
     def _outcomes(self, booster: Booster) -> Outcomes:
         labels = booster.sample.rows["label"][: booster.state["n_sampled"][0]]
         of_class = 1 / (booster.classes.size * booster.classes["n_rows"] + 1)
-        shares = (
-            _parameters(booster).n_validation
-            * (1 / max(booster.state["n_rows"][0], 1) + of_class)
-            / 2
-        )
+        per_row = (1 / max(booster.state["n_rows"][0], 1) + of_class) / 2
+        shares = (_parameters(booster).n_validation * per_row).clip(max=MOST_VALIDATION)
         classes = np.arange(self.layout.n_classes)
-        return Outcomes(
-            shares.clip(max=MOST_VALIDATION)[labels],
-            lambda rows: labels[rows, None] == classes,
-            log_loss,
-        )
+        return Outcomes(shares[labels], lambda rows: labels[rows, None] == classes, log_loss)
 
     def _importance(self, member: Booster) -> Array:
         """The importance of the booster's own attributes, which include any lags."""

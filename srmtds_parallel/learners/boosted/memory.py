@@ -66,9 +66,8 @@ def in_layout(booster: Booster, layout: Layout, width: int) -> Booster:
     """The booster with the layout's classes and attributes. Sampled rows lack the new ones."""
     d, lanes, n_old = layout.n_attributes, n_lanes(layout.n_classes), booster.attributes.size
     log_prior = resized(booster.log_prior, (lanes,), ABSENT)
-    log_prior[booster.classes.size : layout.n_classes] = -math.log1p(
-        booster.classes["weight"].sum()
-    )
+    weight = booster.classes["weight"].sum()
+    log_prior[booster.classes.size : layout.n_classes] = -math.log1p(weight)
     attributes = resized(booster.attributes, (d,))
     edges = resized(booster.edges, (d, width), np.nan)
     bins = resized(booster.bins, (d, width))
@@ -129,9 +128,8 @@ def with_room_for_a_tree(booster: Booster, limits: Budget) -> Booster:
     if booster.state["n_trees"][0] == n_trees:
         return with_trees(booster, min(2 * n_trees + 1, limits.max_trees), n_places)
     if n_places >= limits.n_places:  # Its trees are larger than the budget now allows.
-        booster = with_trees(
-            booster, n_trees, limits.n_places - int(limits.config["max_leaves"][0])
-        )
+        n_leaves = int(limits.config["max_leaves"][0])
+        booster = with_trees(booster, n_trees, limits.n_places - n_leaves)
     return with_trees(booster, n_trees, min(2 * n_places + 1, limits.n_places))
 
 

@@ -128,13 +128,11 @@ class BoostedRegressor(BoostedLearner):
         return scaled.clip(-_LARGEST_FOR_IMPORTANCE, _LARGEST_FOR_IMPORTANCE)
 
     def _outcomes(self, booster: Booster) -> Outcomes:
-        share = min(
-            MOST_VALIDATION, LONG_REGRESSION.n_validation / max(booster.state["n_rows"][0], 1)
-        )
+        n_rows = max(booster.state["n_rows"][0], 1)
+        share = min(MOST_VALIDATION, LONG_REGRESSION.n_validation / n_rows)
         targets = booster.sample.linear_scores[: booster.state["n_sampled"][0], scaling.TARGET]
-        return Outcomes(
-            np.full(targets.size, share), lambda rows: targets[rows, None], squared_loss
-        )
+        shares = np.full(targets.size, share)
+        return Outcomes(shares, lambda rows: targets[rows, None], squared_loss)
 
     def describe(self, member: Booster) -> dict[str, Any]:
         return super().describe(member) | {"restarts": int(member.target["n_changes"][0])}

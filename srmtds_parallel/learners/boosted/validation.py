@@ -26,8 +26,7 @@ def check_booster(booster: Booster, layout: Layout, n_targets: int) -> None:
     """`n_targets` is 1 for regression, and otherwise 0."""
     d, n_classes, lanes = layout.n_attributes, layout.n_classes, n_lanes(layout.n_classes)
     shapes = [
-        array.shape
-        for array in (booster.state, booster.classes, booster.log_prior, booster.attributes)
+        x.shape for x in (booster.state, booster.classes, booster.log_prior, booster.attributes)
     ]
     require(shapes == [(1,), (n_classes,), (lanes,), (d,)], "a booster")
     require(booster.target.shape == (n_targets,), "a booster's task")
@@ -46,42 +45,29 @@ def check_booster(booster: Booster, layout: Layout, n_targets: int) -> None:
     _check_attributes(booster, layout)
     _check_forest(booster.forest, int(booster.state["n_trees"][0]), d)
     n_lanes_kept = booster.forest.values.shape[1]  # An export leaves out those that are not used.
-    require(
-        n_lanes_kept == lanes or (n_lanes_kept < lanes and not booster.sample.rows.size),
-        "a booster's trees",
-    )
+    is_trimmed = n_lanes_kept < lanes and not booster.sample.rows.size
+    require(n_lanes_kept == lanes or (is_trimmed), "a booster's trees")
     require(within(booster.forest.values, -largest_value, largest_value), "a booster's trees")
     _check_sample(booster, d, lanes)
     n_importances = 0 if booster.sample.rows.size else d
-    require(
-        booster.importance.size == n_importances
-        and within(booster.importance, 0, largest_importance),
-        "importance",
-    )
+    require(booster.importance.size == n_importances, "importance")
+    require(within(booster.importance, 0, largest_importance), "importance")
 
 
 def _check_state(state: np.void) -> None:
-    rows = [
-        0,
-        *(int(state[name]) for name in ("last_iteration", "n_rows", "next_iteration")),
-        NEVER,
-    ]
+    rows = [0, *(int(state[x]) for x in ("last_iteration", "n_rows", "next_iteration")), NEVER]
     require(rows == sorted(rows) and rows[2] < rows[3], "a booster's row counts")
     for name in ("n_iterations", "n_early_iterations"):
         require(0 <= state[name] <= state["n_rows"], "a booster's row counts")
     require(0 <= state["n_sampled"] <= state["n_rows"], "a booster's row counts")
-    require(
-        LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "the size of a booster's trees"
-    )
+    require(LEAST_TREE_SIZE <= state["tree_size"] <= 10 * MAX_LEAVES, "a booster's tree size")
     scales = [state[name] for name in ("tree_scale", "linear_scale")]
     require(within(np.array(scales), 0, LARGEST_SCALE), "a booster's calibration")
     require(1e-3 <= state["usual_difficulty"] <= 2, "a booster's pace")
 
 
 def _check_target(target: Array, n_rows: int) -> None:
-    require(
-        [within(target[name], -1e303, 1e303) for name in TARGET.names or ()], "a booster's target"
-    )
+    require([within(target[x], -1e303, 1e303) for x in TARGET.names or ()], "a booster's target")
     is_begun = (target["scale"] >= LEAST_SCALE) & (target["lag_unit"] >= LEAST_SCALE)
     require(is_begun | ((target["scale"] == 0) & (n_rows == 0)), "a booster's target")
     require([within(target[name], 0, n_rows) for name in ("n_changes", "last_change")], "changes")
@@ -92,9 +78,7 @@ def _check_attributes(booster: Booster, layout: Layout) -> None:
     attributes, (d, width) = booster.attributes, booster.edges.shape
     is_power_of_two = width & (width - 1) == 0
     require(d == attributes.size and LEAST_WIDTH <= width <= N_BYTE_VALUES, "a booster's bins")
-    require(
-        is_power_of_two and within(attributes["n_bins"], 1, N_BYTE_VALUES - 1), "a booster's bins"
-    )
+    require(is_power_of_two and within(attributes["n_bins"], 1, N_BYTE_VALUES - 1), "the bins")
     require(attributes["n_bins"][~layout.nominal] < width, "a booster's bins")
     is_unused = np.arange(1, width) > attributes["n_bins"][:, None]
     require((np.isnan(booster.edges[:, 1:]) == is_unused)[~layout.nominal], "a booster's bins")
@@ -106,9 +90,7 @@ def _check_attributes(booster: Booster, layout: Layout) -> None:
         farthest = (attributes[end] - attributes["centre"]) * attributes["factor"]
         require(within(farthest, -100, 100), "a linear model")
     require(booster.bins.shape == (d, width if booster.sample.rows.size else 0), "a booster's bins")
-    require(
-        [within(booster.bins[name], 0, 1e12) for name in ("n_rows", "n_others")], "a booster's bins"
-    )
+    require([within(booster.bins[x], 0, 1e12) for x in ("n_rows", "n_others")], "a booster's bins")
     if booster.bins.size:  # Only an attribute's first bin can be waiting for a value.
         is_used = ~is_unused & (attributes["n_bins"] > 1)[:, None] & ~layout.nominal[:, None]
         values = [booster.bins[name][:, 1:][is_used] for name in ("anchor", "latest")]
@@ -139,9 +121,7 @@ def _check_sample(booster: Booster, d: int, lanes: int) -> None:
     require(tiles.shape == (rows.size // TILE, d, TILE) and rows.size % TILE == 0, "stored rows")
     require(n < rows.size >= LEAST_ROWS or n == rows.size == 0, "stored rows")
     for each in scores:
-        is_sound = each.shape == (rows.size, lanes) and within(
-            each, -_LARGEST_SCORE, _LARGEST_SCORE
-        )
+        is_sound = each.shape == (rows.size, lanes) and within(np.abs(each), 0, _LARGEST_SCORE)
         require(is_sound, "stored rows")
     require(rows["label"][:n] < booster.classes.size, "stored rows")
     require(within(rows["weight"], 0, 1e20) and within(rows["sampling_key"], 0, 1), "stored rows")

@@ -34,7 +34,7 @@ STATE = storage.state_dtype(("n_cuts_by_bound", "i8"), ("n_cuts_by_tie", "i8"))
 _PRIOR_ROWS = 4.0  # A new leaf knows only the class shares on its side of the split.
 
 
-class HoeffdingParameters(NamedTuple):
+class Params(NamedTuple):
     n_min: int
     delta: float
     tau: float
@@ -102,22 +102,20 @@ def _cut(tree: Tree, layout: Layout, at: int, a: int, edge: int, work: Workspace
 
 
 @step
-def _check(
-    tree: Tree, layout: Layout, at: int, work: Workspace, parameters: HoeffdingParameters
-) -> None:
+def _check(tree: Tree, layout: Layout, at: int, work: Workspace, params: Params) -> None:
     state, node = tree.state[0], tree.nodes[at]
     n_rows = _class_counts(tree, at, 0, 1, work.by_class[0])
     best, second, attribute, edge = 1e-6 * n_rows, 0.0, NONE, NONE
     for a in range(layout.nominal.size if _impurity(work.by_class[0]) > 1e-6 else 0):
-        if layout.nominal[a] or parameters.splits_numbers:
+        if layout.nominal[a] or params.splits_numbers:
             gain, its_edge = _merit(tree, layout, at, a, work)
             second = max(second, min(gain, best))
             if gain > best:
                 best, attribute, edge = gain, a, its_edge
-    bound = hoeffding_bound(layout.n_classes, parameters.delta, max(n_rows, 1.0))
+    bound = hoeffding_bound(layout.n_classes, params.delta, max(n_rows, 1.0))
     is_clear = best - second > bound * n_rows
-    if attribute == NONE or not (is_clear or bound < parameters.tau):
-        node.countdown = parameters.n_min
+    if attribute == NONE or not (is_clear or bound < params.tau):
+        node.countdown = params.n_min
         return
     if layout.nominal[attribute]:
         node.attribute = attribute
@@ -138,7 +136,7 @@ def learn(
     layout: Layout,
     rows: BinnedBatch,
     work: Workspace,
-    parameters: HoeffdingParameters,
+    params: Params,
     outputs: Array,
     row: int,
 ) -> int:
@@ -153,8 +151,8 @@ def learn(
             promote(tree, layout, at, rows.values[node.attribute, row], work)
         elif node.kind == NEW:
             node.kind, node.has_statistics = LEAF, True
-            node.countdown = parameters.n_min if node.level < MAX_HEIGHT else NEVER
+            node.countdown = params.n_min if node.level < MAX_HEIGHT else NEVER
         else:
-            _check(tree, layout, at, work, parameters)
+            _check(tree, layout, at, work, params)
     flush_all(tree, layout, rows, work)
     return row

@@ -19,8 +19,8 @@ class VfdtcLearner(CountingLearner):
 
     def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
         given, splits_numbers = self.hyperparameters, self.splits_numbers
-        parameters = growth.HoeffdingParameters(given.n_min, given.delta, given.tau, splits_numbers)
-        return growth.learn(tree, self.layout, rows, self.work, parameters, outputs, row)
+        params = growth.Params(given.n_min, given.delta, given.tau, splits_numbers)
+        return growth.learn(tree, self.layout, rows, self.work, params, outputs, row)
 
     def validate(self, member: Tree) -> None:
         check_counting_tree(member, self.new(0), self.layout)
@@ -30,10 +30,7 @@ class VfdtcLearner(CountingLearner):
 
     def describe(self, member: Tree) -> dict[str, Any]:
         description, state = super().describe(member), member.state[0]
-        description["cuts"] |= {
-            "bound": int(state["n_cuts_by_bound"]),
-            "tie": int(state["n_cuts_by_tie"]),
-        }
+        description["cuts"] |= {why: int(state[f"n_cuts_by_{why}"]) for why in ("bound", "tie")}
         return description
 
 

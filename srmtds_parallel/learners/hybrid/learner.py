@@ -25,9 +25,8 @@ IS_BOOSTER = [place in (0, 6, 10) for place in range(13)]
 
 def _number_among_its_kind(number: int) -> int:
     n_cycles, place = divmod(number, len(IS_BOOSTER))
-    return n_cycles * IS_BOOSTER.count(IS_BOOSTER[place]) + IS_BOOSTER[:place].count(
-        IS_BOOSTER[place]
-    )
+    kind = IS_BOOSTER[place]
+    return n_cycles * IS_BOOSTER.count(kind) + IS_BOOSTER[:place].count(kind)
 
 
 class HybridLearner(Learner[Member]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import kernel, step
-from ...support import Array
+from ...support import Array, record
 from ...trees.core import BINARY, DISCRETE, LEAF, NEW, BinnedBatch, Layout, uniform
 from ...trees.core.storage import BRANCHES, NEVER, NODES, NONE, Tree, has_room, is_short_of_room
 from ...trees.counting.deferred import flush_all
@@ -18,12 +18,12 @@ from ...trees.counting.loop import count_rows
 from ...trees.counting.splitting import cut_node, open_branches, promote
 from ...trees.counting.workspace import Workspace
 
-RANGE = np.dtype([("low", "f8"), ("high", "f8"), ("n_seen", "i8")])
+RANGE = record(low="f8", high="f8", n_seen="i8")
 
 _FEW_ROWS = 8
 
 
-class RdtParameters(NamedTuple):
+class Params(NamedTuple):
     height: int
     n_min: int
 
@@ -49,9 +49,8 @@ def _threshold(tree: Tree, ranges: Array, at: int, a: int) -> float:
     while tree.nodes[at].parent != NONE:
         parent = tree.nodes[tree.nodes[at].parent]
         if parent.kind == BINARY and parent.attribute == a:
-            low, high = (
-                (low, min(high, parent.cut)) if at == parent.first else (max(low, parent.cut), high)
-            )
+            high = min(high, parent.cut) if at == parent.first else high
+            low = low if at == parent.first else max(low, parent.cut)
         at = tree.nodes[at].parent
     return float(low + uniform(tree.state[0]) * (high - low)) if low < high else np.nan
 
@@ -85,14 +84,14 @@ def learn(
     layout: Layout,
     rows: BinnedBatch,
     work: Workspace,
-    parameters: RdtParameters,
+    params: Params,
     outputs: Array,
     row: int,
 ) -> int:
     """Learn from `row` on. Returns the batch's length, or the row at which room ran out."""
     while not is_short_of_room(tree):
         start, row = row, count_rows(tree, layout, rows, work, outputs, row, NEVER)
-        _measure(ranges, rows, start, row, parameters.n_min)
+        _measure(ranges, rows, start, row, params.n_min)
         if row == rows.labels.size or is_short_of_room(tree):
             break
         at = work.cursor[0].node
@@ -102,9 +101,9 @@ def learn(
         elif node.kind != NEW:
             _split(tree, ranges, layout, at, work)
         else:
-            node.kind, node.countdown = LEAF, _FEW_ROWS if node.level < parameters.height else NEVER
+            node.kind, node.countdown = LEAF, _FEW_ROWS if node.level < params.height else NEVER
             for a in range(layout.nominal.size if at == 0 else 0):  # The root waits for the ranges.
-                if not layout.nominal[a] and ranges[a].n_seen < parameters.n_min:
-                    node.countdown = max(node.countdown, parameters.n_min)
+                if not layout.nominal[a] and ranges[a].n_seen < params.n_min:
+                    node.countdown = max(node.countdown, params.n_min)
     flush_all(tree, layout, rows, work)
     return row

@@ -44,11 +44,11 @@ class RdtLearner(Learner[RandomTree]):
     def learn(
         self, member: RandomTree, rows: BinnedBatch, outputs: Array
     ) -> tuple[RandomTree, Sequence[int]]:
-        parameters = growth.RdtParameters(self._height, self.hyperparameters.n_min)
+        params = growth.Params(self._height, self.hyperparameters.n_min)
         ranges, work = member.ranges, self._work
 
         def learn_from(tree: Tree, row: int) -> int:
-            return growth.learn(tree, ranges, self.layout, rows, work, parameters, outputs, row)
+            return growth.learn(tree, ranges, self.layout, rows, work, params, outputs, row)
 
         cap = self.hyperparameters.max_memory - ranges.nbytes
         tree = learn_batch(member.tree, learn_from, rows.labels.size, work, cap)

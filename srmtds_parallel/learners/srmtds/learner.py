@@ -15,7 +15,7 @@ from ...trees.counting.tree import check_counting_tree, new_counting_tree
 from ..counting import CountingLearner
 from ..single_row import SingleRow, new_context
 from . import growth
-from .state import STATE, Parameters
+from .state import STATE, Params
 
 
 def default_height(layout: Layout, naive_bayes: bool) -> int:
@@ -30,9 +30,9 @@ class SrmtdsLearner(CountingLearner):
     has_single_row = True
 
     @functools.cached_property
-    def _parameters(self) -> Parameters:
+    def _params(self) -> Params:
         given = self.hyperparameters
-        return Parameters(
+        return Params(
             height=given.height or default_height(self.layout, self.has_leaf_models),
             n_min=given.n_min,
             delta=given.delta,
@@ -43,18 +43,18 @@ class SrmtdsLearner(CountingLearner):
 
     @functools.cached_property
     def _space(self) -> SortSpace:
-        return new_sort_space(self._parameters.max_split_rows)
+        return new_sort_space(self._params.max_split_rows)
 
     def new(self, number: int) -> Tree:
         seed = self.hyperparameters.seed
         return new_counting_tree(seed, number, STATE, self.layout, self.has_leaf_models)
 
     def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
-        work, space, parameters = self.work, self._space, self._parameters
-        return growth.learn(tree, self.layout, rows, work, space, parameters, outputs, row)
+        work, space, params = self.work, self._space, self._params
+        return growth.learn(tree, self.layout, rows, work, space, params, outputs, row)
 
     def validate(self, member: Tree) -> None:
-        check_counting_tree(member, self.new(0), self.layout, self._parameters.max_split_rows)
+        check_counting_tree(member, self.new(0), self.layout, self._params.max_split_rows)
         earliest = member.state["n_rows"][0] if member.state["growing"][0] else 0
         require(within(member.state["next_scan"], earliest, NEVER + 2**61), "a tree's next rescan")
 
@@ -65,7 +65,7 @@ class SrmtdsLearner(CountingLearner):
 
         assert isinstance(combiner, MeanVote)
         context = new_context(self.layout, summary, combiner)
-        scratch = Scratch(self.work, self._space, self._parameters)
+        scratch = Scratch(self.work, self._space, self._params)
         within_cap = functools.partial(make_room, cap=self.hyperparameters.max_memory)
         return SingleRow(take_row, context, scratch, members, within_cap)
 
@@ -74,15 +74,11 @@ class SrmtdsLearner(CountingLearner):
 
     def describe(self, member: Tree) -> dict[str, Any]:
         state = member.state[0]
-        cuts = {
-            "bound": int(state["n_cuts_by_bound"]),
-            "tie": int(state["n_cuts_by_tie"]),
-            "full_list": int(state["n_cuts_by_full_list"]),
-        }
+        cuts = {why: int(state[f"n_cuts_by_{why}"]) for why in ("bound", "tie", "full_list")}
         return super().describe(member) | {"cuts": cuts}
 
     def settings_in_force(self) -> dict[str, Any]:
-        return super().settings_in_force() | {"height": self._parameters.height}
+        return super().settings_in_force() | {"height": self._params.height}
 
     def confidence(self, n_attributes: int) -> float:
-        return confidence(n_attributes, self.hyperparameters.trees, self._parameters.height)
+        return confidence(n_attributes, self.hyperparameters.trees, self._params.height)

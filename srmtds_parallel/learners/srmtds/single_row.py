@@ -11,30 +11,25 @@ from ...trees.simd.records import entry_reader
 from .. import single_row
 from ..single_row import CONTEXT, FIRST_TREE, NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SCRATCH
 from .growth import learn
-from .state import STATE, Parameters
+from .state import STATE, Params
 
 
 class Scratch(NamedTuple):
     work: Workspace
     space: SortSpace
-    parameters: Parameters
+    params: Params
 
 
 _read_tree = entry_reader(new_counting_tree(0, 0, STATE, Layout.empty(), True))
-_read_scratch = entry_reader(
-    Scratch(
-        new_workspace(Layout.empty(), True),
-        new_sort_space(1),
-        Parameters(1, 1, 1.0, 1.0, 1, 1),
-    )
-)
+_WORK, _PARAMS = new_workspace(Layout.empty(), True), Params(1, 1, 1.0, 1.0, 1, 1)
+_read_scratch = entry_reader(Scratch(_WORK, new_sort_space(1), _PARAMS))
 
 
 @kernel
 def take_row(table: Array, label: int) -> int:
     context = single_row.read_context(table[CONTEXT])
     scratch = _read_scratch(table[SCRATCH])
-    work, space, parameters = scratch.work, scratch.space, scratch.parameters
+    work, space, params = scratch.work, scratch.space, scratch.params
     first = single_row.begin_row(context, label)
     if first == NEEDS_REVIEW:
         return first
@@ -43,7 +38,7 @@ def take_row(table: Array, label: int) -> int:
         work.cursor[0].n_predicted = 0
         tree = _read_tree(table[FIRST_TREE + number])
         outputs = context.outputs[number, : int(label == PREDICT)]
-        if learn(tree, context.layout, context.rows, work, space, parameters, outputs, 0) == 0:
+        if learn(tree, context.layout, context.rows, work, space, params, outputs, 0) == 0:
             context.stalled[0] = number
             return NEEDS_ROOM
     return single_row.end_row(context, label)

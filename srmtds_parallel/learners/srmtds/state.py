@@ -12,7 +12,7 @@ STATE = state_dtype(
 )
 
 
-class Parameters(NamedTuple):
+class Params(NamedTuple):
     height: int  # h0
     n_min: int
     delta: float

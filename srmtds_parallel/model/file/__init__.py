@@ -2,18 +2,3 @@
 
 from .container import Body, blamed_on, is_model, pack, pieces_of, read, unpack, write
 from .replacing import check_writable, partial_path, replacing, start_of
-
-__all__ = [
-    "Body",
-    "blamed_on",
-    "check_writable",
-    "is_model",
-    "pack",
-    "partial_path",
-    "pieces_of",
-    "read",
-    "replacing",
-    "start_of",
-    "unpack",
-    "write",
-]

@@ -71,9 +71,8 @@ def _renamed(stored: dict[str, Any], **fields: tuple[str, Any]) -> dict[str, Any
 
 def migrate(body: dict[str, Any]) -> dict[str, Any]:
     learner, totals = _LEARNERS[body["settings"]["learner"]], _array(body["totals"], "f8")
-    layout = _renamed(
-        body["layout"], nominal=("nominal", "?"), offsets=("offsets", "u4"), edges=("edges", "f8")
-    )
+    layout = _renamed(body["layout"], nominal=("nominal", "?"), offsets=("offsets", "u4"))
+    layout |= _renamed(body["layout"], edges=("edges", "f8"))
     return {
         "settings": body["settings"],
         "schema": body["schema"],

@@ -75,9 +75,8 @@ class Ingest:
     ) -> tuple[TrainingBatch, Reader]:
         """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
         batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
-        return TrainingBatch(
-            batch, entry.answers, reader.schema, reader.plan, time.monotonic()
-        ), reader
+        now = time.monotonic()
+        return TrainingBatch(batch, entry.answers, reader.schema, reader.plan, now), reader
 
     def check(self, entry: Entry, batch: TrainingBatch, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
@@ -89,10 +88,8 @@ class Ingest:
             added, known = new.classes.names[len(old.classes.names) :], old.classes.names
             notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
         has_grown = has_new_classes or len(new.attributes) > len(old.attributes)
-        if (
-            has_grown
-            and not Pipeline(self._settings, new, InlineBackend(), Notices()).surely_has_room()
-        ):
+        trial = Pipeline(self._settings, new, InlineBackend(), Notices()) if has_grown else None
+        if trial and not trial.surely_has_room():
             raise InputError("there are too many columns beside their categories; --ignore some")
 
     def _check_classes(self, entry: Entry, batch: TrainingBatch) -> None:
@@ -100,20 +97,14 @@ class Ingest:
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
             for row, label in enumerate(entry.labels):
                 if type(label) is float and not label.is_integer() and codes[row] >= n_known:
-                    raise BadRow(
-                        row,
-                        f"its label {label} looks like a quantity. {_FOR_NUMBERS}; "
-                        "if it is a class, with --task classification",
-                    )
+                    advice = f"{_FOR_NUMBERS}; if it is a class, with --task classification"
+                    raise BadRow(row, f"its label {label} looks like a quantity. {advice}")
         most = (self.first.n_classes if self.first else 0) + self._limits.max_new_classes
         if (is_over := codes >= max(most, n_known)).any():
             row = int(is_over.argmax())
             hint = f". {_FOR_NUMBERS}" if type(entry.labels[row]) in (int, float) else ""
-            raise BadRow(
-                row,
-                f"its label {quoted(str(entry.labels[row]))} is past the limit on "
-                f"new classes (--max-new-classes){hint}",
-            )
+            cause = f"is past the limit on new classes (--max-new-classes){hint}"
+            raise BadRow(row, f"its label {quoted(str(entry.labels[row]))} {cause}")
 
     def accept(self, reader: Reader) -> None:
         if reader is not self.reader:

@@ -252,9 +252,8 @@ def _lacking_in(cells: RawBatch) -> Lacking:
 
 
 def _first_row_with(cells: RawBatch, name: str) -> int:
-    values: Iterable[Any] = (
-        cells.mixed.get(name) or cells.columns[cells.names.index(name)].to_pylist()
-    )
+    column = cells.columns[cells.names.index(name)]
+    values: Iterable[Any] = cells.mixed.get(name) or column.to_pylist()
     return next((row for row, value in enumerate(values) if value is not None), 0)
 
 

@@ -148,9 +148,8 @@ class EventStore:
                         "the rows that wait under these ids are over the limit of "
                         f"{format_size(MAX_FOUND_BYTES)}. Send fewer ids at once"
                     )
-                events = self._db.execute(
-                    f"SELECT * FROM events {_among(numbers)}", numbers
-                ).fetchall()
+                query = f"SELECT * FROM events {_among(numbers)}"
+                events = self._db.execute(query, numbers).fetchall()
                 self._forget([event[:3] for event in events if event[1] < oldest])
             found |= {event[2]: Event(*event[3:]) for event in events if event[1] >= oldest}
         return found

@@ -45,10 +45,10 @@ def check_site(headers: Headers, is_page: bool, has_token: bool) -> None:
     """A link to the page may be followed from anywhere."""
     host = headers.get(b"host", b"localhost").decode("latin-1")
     if not has_token and not is_loopback(_name_in(host)):
-        raise Refusal(
-            f"without {TOKEN_VARIABLE}, Host must be localhost or 127.0.0.1, not {quoted(host)}",
-            HTTPStatus.FORBIDDEN,
+        message = (
+            f"without {TOKEN_VARIABLE}, Host must be localhost or 127.0.0.1, not {quoted(host)}"
         )
+        raise Refusal(message, HTTPStatus.FORBIDDEN)
     origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site", b"none")
     is_foreign = origin is not None and origin.decode("latin-1").partition("://")[2] != host
     is_visit = is_page and headers.get(b"sec-fetch-dest") == b"document"

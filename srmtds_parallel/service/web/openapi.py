@@ -9,9 +9,8 @@ Schema = dict[str, Any]
 
 
 def _of(*types: str, about: str = "") -> Schema:
-    return {"type": types[0] if len(types) == 1 else list(types)} | (
-        {"description": about} if about else {}
-    )
+    described = {"description": about} if about else {}
+    return {"type": types[0] if len(types) == 1 else list(types)} | (described)
 
 
 def _list(items: Schema, about: str, *also: str) -> Schema:
@@ -29,9 +28,8 @@ def _as_json(schema: Schema) -> Schema:
 def _route(reply: Schema, body: Schema | None = None) -> Schema:
     error = _as_json(_object("error", error=_of("string")))
     refused = error | {"description": "Refused, and nothing has changed. Retry a 429"}
-    route: Schema = {
-        "responses": {"200": _as_json(reply) | {"description": "Done"}, "4XX": refused}
-    }
+    done = _as_json(reply) | {"description": "Done"}
+    route: Schema = {"responses": {"200": done, "4XX": refused}}
     if body:
         route["requestBody"] = _as_json(body | {"additionalProperties": False}) | {"required": True}
     return route

@@ -36,9 +36,7 @@ class Traffic:
         self._counters: dict[tuple[str, int], Counter] = {}
         self.totals = dict.fromkeys(["requests", "refused", "predictions", "labels"], 0)
         self._lock = threading.Lock()
-        self._samples = {
-            name: collections.deque[_Sample](maxlen=n + 1) for name, (_, n) in SPANS.items()
-        }
+        self._samples = {x: collections.deque[_Sample](maxlen=n + 1) for x, (_, n) in SPANS.items()}
 
     def count(self, route: str, status: int, seconds: float) -> None:
         """Count a request. Only the event loop's thread may, which also adds to `totals`."""
@@ -94,6 +92,5 @@ def _quantile(counts: Array, share: float) -> float | None:
     rank = share * counts[-1]
     at = min(int(np.searchsorted(counts, rank)), len(_BOUNDS) - 1)
     low, n_below = (_BOUNDS[at - 1], counts[at - 1]) if at else (0.0, 0.0)
-    return float(
-        low + (_BOUNDS[at] - low) * min(1, (rank - n_below) / max(counts[at] - n_below, 1e-9))
-    )
+    part = min(1, (rank - n_below) / max(counts[at] - n_below, 1e-9))
+    return float(low + (_BOUNDS[at] - low) * part)

@@ -28,9 +28,7 @@ def read_labels(
     names = list(values)
     if mixed is not None:
         found, rows = np.unique(codes, return_index=True)
-        values = {
-            names[code]: mixed[row] for code, row in zip(found, rows, strict=True) if code >= 0
-        }
+        values = {names[code]: mixed[i] for code, i in zip(found, rows, strict=True) if code >= 0}
     labels = {name: label for name, x in values.items() if (label := label_of(x)) is not None}
     return codes, names, labels
 

@@ -88,9 +88,9 @@ class _Conversion:
         if not (~has_label & np.isnan(values).all(axis=0)).any():
             return parsed
         is_kept = ~cells.find_blanks(not plan.only_predicts)
+        found = parsed.date_orders.items()
         orders = {
-            name: (order, int(np.count_nonzero(is_kept[:row])))
-            for name, (order, row) in parsed.date_orders.items()
+            name: (order, int(np.count_nonzero(is_kept[:row]))) for name, (order, row) in found
         }
         return dataclasses.replace(parsed.where(is_kept), date_orders=orders)
 
@@ -179,11 +179,8 @@ class _Conversion:
             return
         row = max(0, labels.size - 5) + int(labelled[-1])
         word = column[row].as_py()
-        if (
-            _TOTALS.fullmatch(word or "")
-            and row > 0
-            and to_text(column).to_pylist().count(word) == 1
-        ):
+        may_be_total = row > 0 and _TOTALS.fullmatch(word or "")
+        if may_be_total and to_text(column).to_pylist().count(word) == 1:
             where = self._cells.locate(row)
             self._notices.warn(f"{where} looks like totals, but is taken as a row; delete it")
 

@@ -116,29 +116,23 @@ def infer_kind(name: str, column: Column, declared: str | None, notation: Notati
         numbers = numbers[~np.isnan(numbers)]
         if bad is None or declared == NUMERIC:
             if is_counter(name, numbers):
-                return _left_out(
-                    "looks like a row number or an ID",
-                    "--numeric keeps it, or --hashed if its values come again",
-                )
+                advice = "--numeric keeps it, or --hashed if its values come again"
+                return _left_out("looks like a row number or an ID", advice)
             if _is_id_number(name, numbers):
-                return _left_out(
-                    "looks like a row number or an ID", "--hashed or --numeric uses it"
-                )
+                advice = "--hashed or --numeric uses it"
+                return _left_out("looks like a row number or an ID", advice)
             return Inference(NUMERIC if numbers.size else declared)
 
     codes, names = read_categories(column, notation)
     counts = np.bincount(codes[codes != NO_LABEL], minlength=len(names))
     counts_by_text = {names[code]: int(count) for code, count in enumerate(counts) if count}
     n = sum(counts_by_text.values())
-    if (
-        10 * sum(count for text, count in counts_by_text.items() if _TIMESTAMP.fullmatch(text))
-        > 9 * n
-    ):
+    n_times = sum(count for text, count in counts_by_text.items() if _TIMESTAMP.fullmatch(text))
+    if 10 * n_times > 9 * n:
         return _left_out("holds dates or times", "--datetime uses it")
     if declared is None and bad is not None:
-        share = max(numbers.size, _count_formatted_numbers(counts_by_text)) / (
-            numbers.size + int(bad.sum())
-        )
+        n_numbers = max(numbers.size, _count_formatted_numbers(counts_by_text))
+        share = n_numbers / (numbers.size + int(bad.sum()))
         if share > 0.5 or len(set(numbers.tolist())) > FEW_VALUES:
             is_few = len(counts_by_text) <= FEW_VALUES and 2 * len(counts_by_text) <= n
             if not is_few and (share >= 0.8 or (share > 0.5 and n < ENOUGH_ROWS)):
@@ -173,9 +167,8 @@ def _left_out(cause: str, remedy: str) -> Inference:
 
 def is_counter(name: str, numbers: np.ndarray) -> bool:
     least = 3 if ID_NAME.fullmatch(name) else 10 if is_numbered(name) else 100
-    return bool(
-        numbers.size >= least and np.isfinite(numbers).all() and (np.diff(numbers) == 1).all()
-    )
+    may_count = numbers.size >= least and np.isfinite(numbers).all()
+    return bool(may_count and (np.diff(numbers) == 1).all())
 
 
 def _is_id_number(name: str, numbers: np.ndarray) -> bool:

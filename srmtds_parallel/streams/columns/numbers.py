@@ -50,11 +50,8 @@ def read_numbers(
 
 def missing_numbers(notation: Notation) -> list[float]:
     """The numbers that stand for a missing value, such as -999."""
-    return [
-        float(word)
-        for word in notation.missing or ()
-        if as_number(word) is not None or re.fullmatch(r"(?i)[+-]?inf(inity)?", word)
-    ]
+    words, infinity = notation.missing or (), r"(?i)[+-]?inf(inity)?"
+    return [float(x) for x in words if as_number(x) is not None or re.fullmatch(infinity, x)]
 
 
 def _matches(texts: Column, pattern: str) -> Array:

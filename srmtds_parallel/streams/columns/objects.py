@@ -92,11 +92,8 @@ def _types_in(values: list[Any]) -> set[type]:
 
 
 def _is_nested_type(kind: type) -> bool:
-    return (
-        issubclass(kind, Iterable)
-        and not issubclass(kind, str | bytes)
-        and kind.__name__ != _MASKED
-    )
+    is_text = issubclass(kind, str | bytes)
+    return issubclass(kind, Iterable) and not is_text and kind.__name__ != _MASKED
 
 
 def has_nested(values: list[Any]) -> bool:
@@ -129,9 +126,7 @@ def cells_of_values(
 ) -> RawBatch:
     """Python values as a raw batch. Types rule with a `notation`; else text may be numbers."""
     kinds = {name: values.kind(notation or Notation()) for name, values in columns.items()}
-    declared = {
-        name: kind for name, kind in kinds.items() if kind and (notation or kind == IGNORED)
-    }
+    declared = {x: kind for x, kind in kinds.items() if kind and (notation or kind == IGNORED)}
     mixed = {name: values.mixed for name, values in columns.items() if values.mixed is not None}
     arrays = [values.column for values in columns.values()]
     return RawBatch(list(columns), arrays, n_rows, locate, {}, declared, set(columns), mixed)

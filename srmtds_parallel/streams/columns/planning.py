@@ -130,11 +130,7 @@ def plan_training(
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
     plan.quantities |= {name for name, kind in plan.kinds.items() if kind == NUMERIC}
-    evidence = [
-        column
-        for name, column in sample.columns.items()
-        if _may_be_numeric(name, column, plan, known)
-    ]
+    evidence = [x for name, x in sample.columns.items() if _may_be_numeric(name, x, plan, known)]
     notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
         [plan.weight, *_] = find_columns((settings.weight,), names, "--weight", first.from_folders)
@@ -219,9 +215,8 @@ def _are_numbers(column: Column | None, notation: Notation) -> bool:
 
 def _adopt(known: Schema, plan: Plan, settings: Settings, first: RawBatch) -> None:
     if settings.target not in (None, known.target):
-        [target, *_] = find_columns(
-            (str(settings.target),), plan.columns, "--target", first.from_folders
-        )
+        named = (str(settings.target),)
+        [target, *_] = find_columns(named, plan.columns, "--target", first.from_folders)
         if target != known.target:
             raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")
     for attribute in known.attributes:
@@ -261,12 +256,8 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
     found = TargetSample.of(column, plan.notation)
     others = [name for name in plan.columns if name != plan.target]
     likelier = [name for name in others if key(name) in _TARGET_NAMES]
-    if (
-        not likelier
-        and found.is_numeric
-        and not found.has_words
-        and not plan.target_reader.is_numeric
-    ):
+    holds_numbers = found.is_numeric and not found.has_words
+    if holds_numbers and not likelier and not plan.target_reader.is_numeric:
         likelier = [name for name in others if plan.kind_of(name) == NOMINAL]
     hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
     plan.target_reader.check(plan.target, column, plan.notation, hint, notices)

@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,20 +61,9 @@ class RawBatch:
 
     def can_precede(self, other: "RawBatch") -> bool:
         """Whether the two can be joined."""
-        forms = [
-            (
-                c.names,
-                c.declared,
-                c.date_orders,
-                c.typed,
-                c.keyed,
-                c.has_quotes,
-                c.delimiter,
-                not c.find_blanks,
-                c.may_lack_columns,
-            )
-            for c in (self, other)
-        ]
+        of_columns = operator.attrgetter("names", "declared", "date_orders", "typed", "keyed")
+        of_text = operator.attrgetter("has_quotes", "delimiter", "may_lack_columns")
+        forms = [(of_columns(each), of_text(each), not each.find_blanks) for each in (self, other)]
         if any(c.mixed or c.is_respelled or c.weights is not None for c in (self, other)):
             return False
         pairs = zip(self.columns, other.columns, strict=False)

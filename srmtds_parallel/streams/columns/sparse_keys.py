@@ -72,9 +72,8 @@ def with_sparse_keys_as_text(
 
 
 def _has_objects(rows: Sequence[Mapping[Any, Any]]) -> bool:
-    return any(
-        issubclass(kind, Mapping) for kind in {type(x) for row in rows for x in row.values()}
-    )
+    kinds = {type(x) for row in rows for x in row.values()}
+    return any(issubclass(kind, Mapping) for kind in kinds)
 
 
 def _is_value(value: Any, notation: Notation) -> bool:

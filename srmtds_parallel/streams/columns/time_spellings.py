@@ -79,9 +79,7 @@ def days_of(text: str) -> dict[str, int]:
 
 def usual_readings(text: str) -> dict[str, int]:
     """A date's likely readings. A year of two digits comes first only between hyphens."""
-    return {
-        order: day for order, day in days_of(text).items() if order != YEAR_FIRST or "-" in text
-    }
+    return {how: day for how, day in days_of(text).items() if how != YEAR_FIRST or "-" in text}
 
 
 @functools.lru_cache(maxsize=2**13)

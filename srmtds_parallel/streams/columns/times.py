@@ -112,9 +112,8 @@ def _times_of_numbers(numbers: Array, order: str | None) -> Times:
     times = _checked(_of_numbers(full), ~np.isnan(numbers))
     is_small = (np.abs(full) < _SMALL_NUMBER) & ~_starts_with_a_year(full, 10**4)
     has_order = (full != numbers)[~np.isnan(numbers)].any()
-    return times._replace(
-        order=order if has_order else None, has_small_numbers=bool(is_small.any())
-    )
+    has_small = bool(is_small.any())
+    return times._replace(order=order if has_order else None, has_small_numbers=has_small)
 
 
 def _starts_with_a_year(numbers: Array, scale: int) -> Array:

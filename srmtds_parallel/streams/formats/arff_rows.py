@@ -6,6 +6,7 @@ outside quotes. Inside them, escapes are C's. A row may end in its weight, as `{
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,11 +35,8 @@ _BETWEEN_COMMAS = re.compile(rf"(?:^|,)\s*((?:{STRING})?[^,]*)".encode())
 
 def unescaped(inside: str) -> str:
     def meant(match: re.Match[str]) -> str:
-        return (
-            chr(int(match[1], 8))
-            if match[1][0] in "01234567"
-            else _CONTROLS.get(match[1], match[1])
-        )
+        is_octal = match[1][0] in "01234567"
+        return chr(int(match[1], 8)) if is_octal else _CONTROLS.get(match[1], match[1])
 
     return _ESCAPE.sub(meant, inside)
 
@@ -99,15 +97,12 @@ class Rewriter:
         """
         if len(values) != len(self.patterns):
             return 0
-        return sum(
-            value == b"?"
-            or (
-                bool(allowed.fullmatch(value))
-                if isinstance(allowed, re.Pattern)
-                else _bare(value) in allowed
-            )
-            for value, allowed in zip(values, self.patterns, strict=True)
-        )
+
+        def fits(value: bytes, allowed: Any) -> bool:
+            is_pattern = isinstance(allowed, re.Pattern)
+            return bool(allowed.fullmatch(value)) if is_pattern else _bare(value) in allowed
+
+        return sum(x == b"?" or fits(x, own) for x, own in zip(values, self.patterns, strict=True))
 
     def _dense_lines(self, lines: list[bytes]) -> tuple[list[bytes], list[float]]:
         dense, weights, has_weights = [], [], False
@@ -136,9 +131,7 @@ class Rewriter:
             tokens = _BETWEEN_BLANKS.findall(line)
             n_needed = width if b"," in line else width // 2 + 1
             values = tokens if self._n_fitting(tokens) >= n_needed else values
-        if any(
-            value[:1] in (b"'", b'"') and not re.match(STRING.encode(), value) for value in values
-        ):
+        if any(x[:1] in (b"'", b'"') and not re.match(STRING.encode(), x) for x in values):
             return as_stray(line, ",", width)
         return b",".join(values)
 

@@ -103,9 +103,8 @@ class Dialect:
         while at <= len(data) and (match := pattern.match(data, at)):
             inside = match[1][1:-1].decode()
             unescaped = f"{re.escape(self.escape)}(.)|" if self.escape else "()(?!)|"
-            text = re.sub(
-                f"{unescaped}({self.quote}){self.quote}", r"\1\2", inside + match[2].decode()
-            )
+            doubled = f"{unescaped}({self.quote}){self.quote}"
+            text = re.sub(doubled, r"\1\2", inside + match[2].decode())
             texts.append(text.strip())
             at = match.end() + 1
         return texts

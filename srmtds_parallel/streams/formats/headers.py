@@ -25,11 +25,8 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
     known, header = context.column_keys, context.settings.header
     if context.settings.skip_lines is None and (n_titles := count_titles(rows, known)):
         rows = rows[n_titles:]
-        context.warn_of_file(
-            "titles",
-            f"{source}: the table starts on {unit} {line + rows[0].line}; "
-            "the text above it was skipped (see --skip-lines)",
-        )
+        found = f"{source}: the table starts on {unit} {line + rows[0].line}"
+        context.warn_of_file("titles", f"{found}; the text above it was skipped (see --skip-lines)")
     first = rows[0]
     check_width(source, len(first.cells))
     if header is None:
@@ -39,11 +36,8 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
         names_them_all = context.has_text and attributes <= set(map(key, first.cells))
         header = names_them_all or has_header(table, known)
         if not header and not context.columns:
-            context.warn_of_file(
-                "no header",
-                f"{source}: the first row looks like data, not names "
-                "(see --header and --no-header)",
-            )
+            found = f"{source}: the first row looks like data, not names"
+            context.warn_of_file("no header", f"{found} (see --header and --no-header)")
     names = _names_in_header(source, rows) if header else _names_by_position(source, rows, context)
     return Top(names, header, first)
 

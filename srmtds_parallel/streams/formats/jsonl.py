@@ -83,9 +83,8 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
     # Looking at each column's type takes longer than parsing a small file does.
     last: tuple[Plan | None, RawBatch] | None = context.previous.get("jsonl")
     if last and last[0] is plan and schema.equals(last[1].form):
-        return dataclasses.replace(
-            last[1], columns=batch.columns, n_rows=len(batch), locate=chunk.locate
-        )
+        rows = {"columns": batch.columns, "n_rows": len(batch), "locate": chunk.locate}
+        return dataclasses.replace(last[1], **rows)
     has_dates = (as_text := _without_dates(pa.struct(schema))) != pa.struct(schema)
     if has_dates:
         [batch] = _read(chunk.data, pa.schema(as_text)).select(schema.names).to_batches()
@@ -97,9 +96,8 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
         # Beside a fraction, a long code would have lost digits.
         if plan and plan.kind_of(name) in (NOMINAL, HASHED) and column.type == pa.float64():
             raise ValueError("categories must keep their spelling")
-    may_hash = plan is None and (
-        context.settings.hashed or context.settings.description.reads_events
-    )
+    settings = context.settings
+    may_hash = plan is None and (settings.hashed or settings.description.reads_events)
     if may_hash and any(_has_lost_digits(column) for _, column in columns):
         raise ValueError("identifiers must keep their digits")
     check_names(chunk.source, names)

@@ -70,13 +70,9 @@ def _batches(readers: list[Any], group: int, most_rows: int) -> Iterator[Any]:
     if n_parts == 1:
         yield from readers[0].iter_batches(size, [group], use_threads=False)
         return
-    columns = [
-        list(range(width * k // n_parts, width * (k + 1) // n_parts)) for k in range(n_parts)
-    ]
-    streams = [
-        reader.iter_batches(size, [group], own, use_threads=False)
-        for reader, own in zip(readers, columns, strict=True)
-    ]
+    columns = [[*range(width * k // n_parts, width * (k + 1) // n_parts)] for k in range(n_parts)]
+    pairs = zip(readers, columns, strict=True)
+    streams = [reader.iter_batches(size, [group], own, use_threads=False) for reader, own in pairs]
 
     def decode(parts: range) -> list[Any]:
         return [next(streams[at], None) for at in parts]
@@ -128,9 +124,8 @@ def _all_cells(
 
 def _frame(metadata: dict[bytes, bytes]) -> _Frame:
     # The parts of one table differ only in the rows that their index covers.
-    frame = _pandas_frame(
-        re.sub(rb'"start": ?\d+, ?"stop": ?\d+,', b"", metadata.get(b"pandas", b""))
-    )
+    of_pandas = metadata.get(b"pandas", b"")
+    frame = _pandas_frame(re.sub(rb'"start": ?\d+, ?"stop": ?\d+,', b"", of_pandas))
     return frame or _Frame({}, [], _dictionaries(metadata.get(b"ARROW:schema", b"")))
 
 

@@ -138,9 +138,8 @@ class RecordParser:
             # A table of one column has no separator, and writes a missing value as two quotes.
             filler = " \t\n".replace(self.dialect.delimiter, "")
             if separators_too:
-                filler += self.dialect.delimiter + (
-                    self.dialect.quote if len(self.names) > 1 else ""
-                )
+                quote = self.dialect.quote if len(self.names) > 1 else ""
+                filler += self.dialect.delimiter + quote
             records = self._records(chunk)
             return np.array([not text.strip(filler.encode()) for _, text in records], np.bool_)
 
@@ -163,11 +162,8 @@ class RecordParser:
             lines = record.splitlines()
             n_like_rows = sum(text.count(delimiter) == n_delimiters > 0 for text in lines)
             if len(lines) > 1 and 4 * n_like_rows > 3 * len(lines):
-                self.context.warn_of_file(
-                    "joined",
-                    f"{chunk.source}, lines {line} to {line + len(lines) - 1} look like rows, "
-                    "but quotes join them into one",
-                )
+                found = f"{chunk.source}, lines {line} to {line + len(lines) - 1} look like rows"
+                self.context.warn_of_file("joined", f"{found}, but quotes join them into one")
                 return
 
     def _records(self, chunk: Chunk) -> list[tuple[int, bytes]]:

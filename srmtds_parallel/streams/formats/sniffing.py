@@ -55,11 +55,8 @@ def _pipes_part_tags(found: dict[str, list[Record]]) -> bool:
     """
     above = [row.cells[0] for row in itertools.takewhile(lambda r: len(r.cells) == 1, found["|"])]
     line = "".join(above[-1:])
-    return any(
-        0 < line.count(other) == table_width(found[other]) - 1 and f"{other} " not in line
-        for other in ",;\t"
-        if found.get(other)
-    )
+    others = (other for other in ",;\t" if found.get(other) and f"{other} " not in line)
+    return any(0 < line.count(other) == table_width(found[other]) - 1 for other in others)
 
 
 def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_text: bool) -> str:
@@ -68,10 +65,8 @@ def guess_delimiter(lines: list[str], known: set[str], escape: str | None, has_t
     In a table that `has_text`, blanks part words unless they part such names.
     """
     may_be_one_column = has_text or len(known) <= 2
-    found = {
-        each: records(lines, Dialect(each, '"', escape), _ENOUGH_RECORDS)
-        for each in _DELIMITERS.replace(escape or "\n", "")
-    }
+    possible = _DELIMITERS.replace(escape or "\n", "")
+    found = {each: records(lines, Dialect(each, '"', escape), _ENOUGH_RECORDS) for each in possible}
 
     def score(delimiter: str) -> tuple[float, ...]:
         rows = found[delimiter]
@@ -121,9 +116,8 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
         return rows[1][:-1] != first[:-1]  # The names that pandas gives by default.
     words_over_numbers = numbers_over_numbers = unlike = alike = 0
     others = [row for row in rows if row != first]  # Files that were joined repeat their header.
-    for name, *below in zip(
-        first, *(others if 2 * len(others) > len(rows) else rows[1:]), strict=True
-    ):
+    later = others if 2 * len(others) > len(rows) else rows[1:]
+    for name, *below in zip(first, *(later), strict=True):
         if name.casefold() in _NO_VALUE:
             continue
         values = [value for value in below if value.casefold() not in _NO_VALUE]
@@ -140,9 +134,7 @@ def has_header(rows: list[list[str]], known: set[str]) -> bool:
         return False  # A few rows to predict on are not enough to take a word for a name.
     if words_over_numbers:
         return not alike or words_over_numbers + unlike >= alike + numbers_over_numbers
-    if (
-        numbers_over_numbers
-    ):  # Names such as years are believed only beside a word unlike its column.
+    if numbers_over_numbers:  # Years are believed as names only beside a word unlike its column.
         are_names = len(set(first)) == len(first) and not any("." in name for name in first)
         return unlike > 0 and not alike and len(rows) >= 30 and are_names
     # One name may also be a value of its column, as `spam` is.

@@ -143,9 +143,8 @@ class _Bytes:
         if self._compression:
             self._stream = compression.decompressed(self._file, self._compression)
         else:
-            self._stream = (
-                _Pipe(self._file, context.closed) if self.live else _WholeLines(self._file)
-            )
+            file = self._file
+            self._stream = _Pipe(file, context.closed) if self.live else _WholeLines(file)
 
     def wait(self, seconds: float) -> float:
         return self._stream.wait(seconds) if isinstance(self._stream, _Pipe) else seconds
@@ -233,9 +232,7 @@ class Text:
         """The next lines, which stay to be read. Fewer only at the end of the input."""
         while not self.ended and count_lines(self._buffer) < n_lines:
             self._read(max(CHUNK_BYTES // 8, len(self._buffer)))
-        return [
-            line.decode() for line in self._buffer.split(b"\n", -1 if or_more else n_lines)[:-1]
-        ]
+        return [x.decode() for x in self._buffer.split(b"\n", -1 if or_more else n_lines)[:-1]]
 
     def skip(self, n_lines: int) -> None:
         if n_lines := n_lines and len(self.peek(n_lines)):

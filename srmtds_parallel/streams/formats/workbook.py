@@ -87,9 +87,8 @@ def _open_sheet(path: str, context: ReadContext) -> tuple[str, Any]:
         is_panic = type(error).__name__ == "PanicException"
         if not is_panic and not isinstance(error, calamine.CalamineError | OSError):
             raise
-        hint = (
-            "" if data.startswith((b"PK", b"\xd0\xcf")) else "; for text, pass --input-format csv"
-        )
+        is_workbook = data.startswith((b"PK", b"\xd0\xcf"))
+        hint = "" if is_workbook else "; for text, pass --input-format csv"
         raise InputError(f"{name} cannot be read as a workbook: {error}{hint}") from None
     return f"{name}, sheet {quoted(sheet.name)}", sheet
 
@@ -123,11 +122,8 @@ def _choose_sheet(book: Any, source: str, context: ReadContext) -> Any:
     for at, name in enumerate(shown):
         if (sheet := _load_sheet(book, name)).height:
             if others := shown[at + 1 :]:
-                context.warn_of_file(
-                    "sheets",
-                    f"{source}: only the sheet {quoted(name)} is read; "
-                    f"--sheet names another: {listing(others)}",
-                )
+                found = f"{source}: only the sheet {quoted(name)} is read"
+                context.warn_of_file("sheets", f"{found}; --sheet names another: {listing(others)}")
             return sheet
     raise EmptyInputError(f"{source} is empty")
 

@@ -38,9 +38,8 @@ def _risks(seed: int, concept: int, n_merchants: int) -> _Risks:
 @functools.cache
 def _vocabulary() -> Column:
     digits = np.unravel_index(np.arange(_N_WORDS) * 113 + 71, [len(_SYLLABLES)] * 3)
-    return from_texts(
-        ["".join(_SYLLABLES[at] for at in word) for word in zip(*digits, strict=True)]
-    )
+    words = zip(*digits, strict=True)
+    return from_texts(["".join(_SYLLABLES[at] for at in word) for word in words])
 
 
 def _popular(random: np.random.Generator, n_values: int, shape: tuple[int, ...]) -> Array:
@@ -49,9 +48,7 @@ def _popular(random: np.random.Generator, n_values: int, shape: tuple[int, ...])
 
 
 def _joined(separator: str, *parts: Column | str) -> Column:
-    texts = (
-        from_texts([part])[0] if isinstance(part, str) else part for part in (*parts, separator)
-    )
+    texts = (from_texts([x])[0] if isinstance(x, str) else x for x in (*parts, separator))
     return compute().binary_join_element_wise(*texts)
 
 

@@ -45,9 +45,8 @@ class Client:
         self._secrets = [x for name, x in properties.items() if x and _SECRET.search(name)]
         own = {"bootstrap.servers": address.brokers, "error_cb": self._note}
         try:
-            self.handle: Any = getattr(self.kafka, kind)(
-                {"log_level": 0} | properties | fixed | own
-            )
+            config = {"log_level": 0} | properties | fixed | own
+            self.handle: Any = getattr(self.kafka, kind)(config)
         except (self.kafka.KafkaException, TypeError, ValueError) as error:
             raise InputError(f"--kafka-config: {self.words_of(error.args[0])}") from None
         # How long the brokers may stay silent. This is librdkafka's own default.

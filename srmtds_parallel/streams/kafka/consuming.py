@@ -89,9 +89,8 @@ class Consumer:
 
     def _bounds(self, partition: int) -> tuple[int, int]:
         """The first offset that is kept, and the one after the last."""
-        low, high = self._handle.get_watermark_offsets(
-            self._place(partition), self._client.patience
-        )
+        place = self._place(partition)
+        low, high = self._handle.get_watermark_offsets(place, self._client.patience)
         return low, high
 
     def _other_topic(self, how: str) -> InputError:
@@ -180,9 +179,8 @@ class Consumer:
             self._is_down, self._heard_at = False, time.monotonic()
             partitions = metadata.topics[self._address.topic].partitions.keys() - self._next.keys()
             for partition in [] if self._until_end else sorted(partitions):
-                self._notices.inform(
-                    f"{quoted(self._address.topic)} has a new partition, {partition}"
-                )
+                topic = quoted(self._address.topic)
+                self._notices.inform(f"{topic} has a new partition, {partition}")
                 self._assign(partition, 0, *self._bounds(partition))
         self._looked_at = time.monotonic()
 

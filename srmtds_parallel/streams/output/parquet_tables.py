@@ -39,11 +39,9 @@ class ParquetWriter:
         if self._writer is None:
             schema = pa.schema(zip(self._names, map(_common_type, parts), strict=True))
             coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+            file, options = pa.PythonFile(self._file, "w"), {"compression": self._compression}
             self._writer = pyarrow.parquet.ParquetWriter(
-                pa.PythonFile(self._file, "w"),
-                schema,
-                compression=self._compression,
-                use_dictionary=coded,
+                file, schema, use_dictionary=coded, **options
             )
         if waiting:
             pairs = zip(self._writer.schema, parts, strict=True)

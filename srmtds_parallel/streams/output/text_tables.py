@@ -30,9 +30,7 @@ def _spelled(column: Column, spell: Callable[[Any], str]) -> Column:
 
 
 def _spelled_each(column: Column, spell: Callable[[Any], str]) -> Column:
-    return from_texts(
-        [None if value is None else spell(value) for value in arrays.to_objects(column)]
-    )
+    return from_texts([None if x is None else spell(x) for x in arrays.to_objects(column)])
 
 
 def _lines(pieces: list[Column | str], for_null: str) -> Any:
@@ -110,7 +108,6 @@ def _as_json(column: Column) -> Column:
     if not pa.types.is_floating(column.type):
         return _spelled(column, _json)
     numbers = arrays.view(column, f"f{column.type.byte_width}")
-    texts = arrays.from_numpy(numbers, np.isfinite(numbers) & arrays.has_value(column)).cast(
-        pa.string()
-    )
+    is_finite = np.isfinite(numbers) & arrays.has_value(column)
+    texts = arrays.from_numpy(numbers, is_finite).cast(pa.string())
     return compute().replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0")  # A float stays one.

@@ -29,9 +29,8 @@ class EncodedBatch(NamedTuple):
 
     def to_learn(self, weights: Array) -> "EncodedBatch":
         """A copy to learn: contiguous values, fixed-point weights and labels that may change."""
-        return EncodedBatch(
-            np.ascontiguousarray(self.values), self.labels.copy(), weights, self.tokens
-        )
+        values = np.ascontiguousarray(self.values)
+        return EncodedBatch(values, self.labels.copy(), weights, self.tokens)
 
     def tokens_of(self, attribute: int) -> Tokens:
         return self.tokens.get(attribute) or Tokens.none(self.labels.size)
@@ -52,10 +51,8 @@ class EncodedBatch(NamedTuple):
                 start += part.labels.size
 
         share(join, n_attributes, values.size)
-        tokens = {
-            at: Tokens.joined([part.tokens_of(at) for part in parts])
-            for at in sorted({at for part in parts for at in part.tokens})
-        }
+        places = sorted({at for part in parts for at in part.tokens})
+        tokens = {at: Tokens.joined([part.tokens_of(at) for part in parts]) for at in places}
         if all(part.weights is None for part in parts):
             return EncodedBatch(values, labels, None, tokens)
         weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]

@@ -133,9 +133,8 @@ def attribute_order(name: str) -> tuple[str, str]:
     return key(name), name
 
 
-IDLE = ParsedBatch(
-    [], [], np.empty((0, 0)), [], np.empty(0, np.int32)
-)  # A live source has no rows yet.
+# What a live source gives while it has no rows.
+IDLE = ParsedBatch([], [], np.empty((0, 0)), [], np.empty(0, np.int32))
 
 
 def recode(codes: Array, table: list[float] | Array) -> Array:

@@ -45,10 +45,8 @@ def _warn_if_all_unknown(
 ) -> None:
     """Warn if no category is known: the column is likely spelled otherwise than in training."""
     known = attribute.categories.names if attribute.categories else []
-    if (
-        not any(code < len(known) for code in table)
-        and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS
-    ):
+    is_any_known = any(code < len(known) for code in table)
+    if not is_any_known and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS:
         notices.warn(
             f"column {quoted(attribute.name)} has values such as {quoted(min(names))}, and none of "
             f"those in training, such as {quoted(known[0])}"
@@ -123,11 +121,8 @@ class Schema:
 
     @property
     def most_categories(self) -> int:
-        return (
-            limits.MAX_CATEGORIES_BESIDE_HASHING
-            if self.header.hashes_categories
-            else MAX_CATEGORIES
-        )
+        is_hashing = self.header.hashes_categories
+        return limits.MAX_CATEGORIES_BESIDE_HASHING if is_hashing else MAX_CATEGORIES
 
     @property
     def event_places(self) -> list[int]:
@@ -137,9 +132,8 @@ class Schema:
 
     def is_full(self, attribute: Attribute) -> bool:
         """Whether any further category counts as missing."""
-        return bool(
-            attribute.categories and len(attribute.categories.names) >= self.most_categories
-        )
+        codes = attribute.categories
+        return bool(codes and len(codes.names) >= self.most_categories)
 
     def has_hashed_categories(self, attribute: Attribute) -> bool:
         n_categories = len(attribute.categories.names) if attribute.categories else 0
@@ -152,9 +146,8 @@ class Schema:
         """
         self.header = parsed.header or self.header
         added = self._new_columns(parsed)
-        labels = (
-            parsed.labels if are_numbers(parsed.labels) else self._learn_classes(parsed, notices)
-        )
+        is_numeric = are_numbers(parsed.labels)
+        labels = parsed.labels if is_numeric else self._learn_classes(parsed, notices)
         for _, column in added:
             name = parsed.names[column]
             codes = None if parsed.categories[column] is None else Codes()
@@ -167,11 +160,7 @@ class Schema:
         first_value_rows = [row for row, _ in added]
         if parsed.absent == 0:  # Zeros before an attribute's first row are not yet its values.
             values = values.copy() if first_value_rows and values is parsed.values else values
-            for row, at in zip(
-                first_value_rows,
-                range(len(values) - len(first_value_rows), len(values)),
-                strict=True,
-            ):
+            for at, row in enumerate(first_value_rows, len(values) - len(first_value_rows)):
                 values[at, :row] = np.nan
         return EncodedBatch(values, labels, parsed.weights, tokens)
 
@@ -190,9 +179,7 @@ class Schema:
         self.raw_labels |= {name: given[name] for name in names[n_known:] if name in given}
         if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
             notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
-        table = [
-            NO_LABEL if code is None else code for code in map(self.classes.find, parsed.classes)
-        ]
+        table = [NO_LABEL if x is None else x for x in map(self.classes.find, parsed.classes)]
         return np.array(table, np.int32).take(parsed.labels)
 
     def _learn_categories(self, parsed: ParsedBatch, notices: Notices) -> list[int]:
@@ -205,9 +192,8 @@ class Schema:
             if codes is None or names is None or codes.is_full:
                 continue
             was_hashed, n_before = self.has_hashed_categories(attribute), len(codes.names)
-            codes.is_full = not codes.learn(
-                names, parsed.values[column], most, attribute.name, notices
-            )
+            own = parsed.values[column]
+            codes.is_full = not codes.learn(names, own, most, attribute.name, notices)
             if self.has_hashed_categories(attribute):
                 newly_hashed += [] if was_hashed else [at]
                 continue
@@ -248,14 +234,11 @@ class Schema:
         share(fill, len(columns), values.size)
         for at, table in tables.items():
             attribute, column = self.attributes[at], columns[at] or 0
+            names = parsed.categories[column] or []
             if not self.has_hashed_categories(attribute):
-                _warn_if_all_unknown(
-                    attribute, table, values[at], parsed.categories[column] or [], notices
-                )
+                _warn_if_all_unknown(attribute, table, values[at], names, notices)
             elif at not in tokens:
-                tokens[at] = tokens_of_categories(
-                    parsed.categories[column] or [], parsed.values[column]
-                )
+                tokens[at] = tokens_of_categories(names, parsed.values[column])
         return EncodedBatch(values, parsed.labels, None, tokens)
 
     def decode(self, batch: EncodedBatch) -> ParsedBatch:
@@ -296,9 +279,8 @@ class Schema:
         known, found = {attribute.name for attribute in self.attributes}, []
         for column, name in enumerate(parsed.names):
             if name not in known:
-                present = ~np.isnan(parsed.values[column]) & (
-                    parsed.values[column] != parsed.absent
-                )
+                own = parsed.values[column]
+                present = ~np.isnan(own) & (own != parsed.absent)
                 if present.any():
                     found.append((int(present.argmax()), attribute_order(name), column))
         check_width("the input", len(known) + len(found) + 1, "; ignore some")

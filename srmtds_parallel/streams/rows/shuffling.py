@@ -86,9 +86,8 @@ class Shuffler:
         records = np.full((len(parsed), _N_EXTRA + len(self._names)), parsed.absent)
         records[:, _HASH] = row_hashes(self._seed, self._position, len(parsed)).view(np.float64)
         labels, self._label_dtype = parsed.labels, parsed.labels.dtype
-        records[:, _LABEL] = (
-            labels if are_numbers(labels) else _in_codes(labels, parsed.classes, self._classes)
-        )
+        own = labels if are_numbers(labels) else _in_codes(labels, parsed.classes, self._classes)
+        records[:, _LABEL] = own
         records[:, _WEIGHT] = 1 if parsed.weights is None else parsed.weights
         for name, names, values in zip(parsed.names, parsed.categories, parsed.values, strict=True):
             place = self._places[name]

@@ -6,22 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel
-from ...support import Array, require, share, within
+from ...support import Array, record, require, share, within
 from ...trees.core import NONE
 from ...trees.simd.records import flat
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
-_TOTALS = np.dtype(
-    [
-        ("n_rows", "i8"),
-        ("n_errors", "i8"),
-        ("n_repeats", "i8"),  # Rows with the same label as the row before.
-        ("n_majority", "i8"),  # Rows with the label most common before them.
-        ("previous", "i8"),
-        ("majority", "i8"),
-        ("log_loss", "f8"),
-    ]
+_TOTALS = record(
+    n_rows="i8",
+    n_errors="i8",
+    n_repeats="i8",  # Rows with the same label as the row before.
+    n_majority="i8",  # Rows with the label most common before them.
+    previous="i8",
+    majority="i8",
+    log_loss="f8",
 )
 
 
@@ -41,9 +39,8 @@ class ErrorCounts(NamedTuple):
         """The mean over the rows that had a prediction. The total charges the others the most."""
         totals, n_predicted = self.totals[0], int(self.confusion.sum())
         unanswered = -math.log(_LEAST_PROBABILITY) * (int(totals["n_rows"]) - n_predicted)
-        return (
-            max(0.0, float(totals["log_loss"]) - unanswered) / n_predicted if n_predicted else None
-        )
+        total = max(0.0, float(totals["log_loss"]) - unanswered)
+        return total / n_predicted if n_predicted else None
 
     def validate(self, n_members: int, n_classes: int) -> None:
         n = self.support.size

@@ -94,11 +94,8 @@ class ClassEvaluator(Evaluator):
         return hits
 
     def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
-        return (
-            (~outcomes).astype(np.float64)
-            if predicted.predictions.shape[1]
-            else np.full(outcomes.size, np.nan)
-        )
+        has_classes = predicted.predictions.shape[1]
+        return (~outcomes).astype(np.float64) if has_classes else np.full(outcomes.size, np.nan)
 
     def for_plots(self) -> dict[str, Any]:
         """The curves of the positive class, or else of the largest ones."""
@@ -197,10 +194,8 @@ class ClassEvaluator(Evaluator):
 
     def recent(self, labels: Array, errors: Array) -> dict[str, float]:
         n_of_majority = int(np.bincount(labels.astype(np.int64)).max())
-        return {
-            "accuracy": 1 - float(errors.mean()),
-            "majority_accuracy": n_of_majority / labels.size,
-        }
+        accuracy = 1 - float(errors.mean())
+        return {"accuracy": accuracy, "majority_accuracy": n_of_majority / labels.size}
 
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
         found = baselines.shortfall(metrics, self.n_rows, self.settings)

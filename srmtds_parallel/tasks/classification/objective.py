@@ -14,9 +14,7 @@ class ClassObjective(Objective):
     def decision_rule(self, schema: Schema) -> Callable[[Array], Array]:
         """The likeliest class; None before any learning."""
         classes = _as_array(schema.labels)
-        return lambda shares: (
-            classes[shares.argmax(1)] if shares.shape[1] else np.full(len(shares), None)
-        )
+        return lambda p: classes[p.argmax(1)] if p.shape[1] else np.full(len(p), None)
 
     def explained(self, predictions: Array) -> Array:
         likeliest: Array = predictions.argmax(axis=1)
@@ -36,11 +34,8 @@ class ClassObjective(Objective):
         if not (total := float(counts.sum())):
             return super().describe_node(counts, schema)
         best = int(counts.argmax())
-        return {
-            "class": schema.classes.names[best],
-            "share": counts[best] / total,
-            "rows": round(total),
-        }
+        name = schema.classes.names[best]
+        return {"class": name, "share": counts[best] / total, "rows": round(total)}
 
 
 def rarer(names: list[str], n_rows: Array) -> int:

@@ -50,11 +50,8 @@ class ClassPresenter(Presenter):
         prompt = ", as if labels were prompt" if report["settings"]["label_delay"] else ""
         yield "Error of the vote", percent(report["vote"]["error_rate"]), vote_remark
         majority = percent(baseline_error(metrics))
-        yield (
-            "Baseline: majority",
-            majority,
-            f"the error of always predicting the majority class{prompt}",
-        )
+        remark = f"the error of always predicting the majority class{prompt}"
+        yield ("Baseline: majority", majority, remark)
         if "temporal_kappa" in metrics:
             kappa = _decimals(metrics["temporal_kappa"], 3)
             remark = f"that of repeating the previous label{prompt}; temporal kappa {kappa}"
@@ -73,9 +70,8 @@ class ClassPresenter(Presenter):
         )
         yield "Balanced accuracy", percent(metrics["balanced_accuracy"]), remark
         if metrics["brier"] is not None:
-            remark = (
-                f"Brier score {metrics['brier']:.4f}, log loss {_decimals(metrics['log_loss'], 3)}"
-            )
+            log_loss = _decimals(metrics["log_loss"], 3)
+            remark = f"Brier score {metrics['brier']:.4f}, log loss {log_loss}"
             yield "Calibration error", _decimals(metrics["calibration_error"]), remark
 
     def tables(self, metrics: Metrics) -> Iterator[str]:
@@ -94,11 +90,8 @@ class ClassPresenter(Presenter):
         if plots["curves"]:
             own.append(_ranking(metrics, plots["curves"]))
         if metrics["thresholds"]:
-            own.append(
-                Section(
-                    "Thresholds", f"{_of_thresholds(metrics)}.", None, *_threshold_table(metrics)
-                )
-            )
+            note = f"{_of_thresholds(metrics)}."
+            own.append(Section("Thresholds", note, None, *_threshold_table(metrics)))
         return [*of_stream, *own, _confusion(metrics)]
 
 
@@ -126,9 +119,9 @@ def _class_table(metrics: Metrics, most: int) -> Table:
 
 def _threshold_table(metrics: Metrics) -> Table:
     names = ["threshold", "flagged", "precision", "recall"]
+    lines = metrics["thresholds"]
     return names, [
-        [f"{line['threshold']:g}", *(percent(line[name]) for name in names[1:])]
-        for line in metrics["thresholds"]
+        [f"{x['threshold']:g}", *(percent(x[name]) for name in names[1:])] for x in lines
     ]
 
 
@@ -163,13 +156,8 @@ def _confusion(metrics: Metrics) -> Section:
     note = "Rows are true classes and columns are predictions, shaded by share of the row."
     if len(shown) < len(classes):
         note += f" These are the {len(shown)} largest of {len(classes)} classes."
-    rows = [
-        [
-            classes[true]["class"],
-            *(count(matrix[true][c]) if matrix[true][c] else zero for c in shown),
-        ]
-        for true in shown
-    ]
+    cells = ([count(matrix[true][c]) if matrix[true][c] else zero for c in shown] for true in shown)
+    rows = [[classes[true]["class"], *own] for true, own in zip(shown, cells, strict=True)]
     shades = [[matrix[t][guess] / max(classes[t]["rows"], 1) for guess in shown] for t in shown]
     header = ["", *(classes[code]["class"] for code in shown)]
     return Section("Confusion matrix", note, header=header, rows=rows, shades=shades)

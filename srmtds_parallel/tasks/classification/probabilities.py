@@ -44,9 +44,8 @@ class ProbabilityEvaluator:
             self._squared_errors = np.pad(self._squared_errors, (0, more))
 
     def state(self) -> ProbabilityState:
-        return ProbabilityState(
-            self._n_rows, self._squared_errors, self._gaps, self._ranking.state()
-        )
+        ranking = self._ranking.state()
+        return ProbabilityState(self._n_rows, self._squared_errors, self._gaps, ranking)
 
     def counts(self, support: Array) -> list[Counts | None]:
         """A checkpoint of the first release lacks the sums."""

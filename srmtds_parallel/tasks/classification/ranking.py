@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel
-from ...support import Array, require, share, within
+from ...support import Array, record, require, share, within
 from .thresholds import Counts
 
-POINT = np.dtype([("score", "f8"), ("n_positive", "i8"), ("n_negative", "i8")])
+POINT = record(score="f8", n_positive="i8", n_negative="i8")
 _WIDTH_PER_SHARE = 50.0  # The odds within a group differ by at most so many times its share.
 _LEAST_ODDS = 1e-12  # Past these, and their inverse, groups may be of any width.
 _TINY, _TILE = 1e-305, 32
@@ -89,24 +89,19 @@ class Ranking:
                 merged.append(out[:n_points].view(np.int64).copy().view(POINT))
             return merged
 
-        return [
-            points for part in share(merge, width, 8 * width * self._n_unmerged) for points in part
-        ]
+        return [each for part in share(merge, width, 8 * width * self._n_unmerged) for each in part]
 
     def state(self) -> RankingState:
         n_points = np.array([points.size for points in self._points], np.int64)
-        return RankingState(
-            np.concatenate([np.zeros(0, POINT), *self._points]), n_points, *self._unmerged()
-        )
+        points = np.concatenate([np.zeros(0, POINT), *self._points])
+        return RankingState(points, n_points, *self._unmerged())
 
     def counts(self, support: Array) -> list[Counts | None]:
         """The counts of each class; None for one that has all of the rows, or none."""
         merged, n_rows = self._merged(0.0), int(support.sum())
         merged += [np.zeros(0, POINT)] * (support.size - len(merged))
-        return [
-            Counts.of(points, n, n_rows - n) if 0 < n < n_rows else None
-            for points, n in zip(merged, support.tolist(), strict=True)
-        ]
+        pairs = zip(merged, support.tolist(), strict=True)
+        return [Counts.of(own, n, n_rows - n) if 0 < n < n_rows else None for own, n in pairs]
 
 
 @kernel
@@ -143,10 +138,8 @@ def _merge(old: Array, positives: Array, negatives: Array, most: float, out: Arr
     i, j, k = 0, 0, negatives.size - 1
     n, n_above, n_in_group, heaviest, least_odds = 0, 0, 0, 0, 0.0
     while i < old.size or j < positives.size or k >= 0:
-        score = max(
-            _restored(positives[j]) if j < positives.size else -1.0,
-            negatives[k] if k >= 0 else -1.0,
-        )
+        of_positive = _restored(positives[j]) if j < positives.size else -1.0
+        score = max(of_positive, negatives[k] if k >= 0 else -1.0)
         n_positive, n_negative = 0, 0
         if i < old.size and not old[i].score < score:
             score, n_positive, n_negative = old[i].score, old[i].n_positive, old[i].n_negative

@@ -47,15 +47,10 @@ class ClassColumns:
 
     def columns(self, predictions: Array, is_good: Array) -> list[Column]:
         codes = from_numpy(self._predicted(predictions).astype(np.int32), is_good)
-        labels = (
-            pa.DictionaryArray.from_arrays(codes, self._labels)
-            if self._is_csv
-            else self._labels.take(codes)
-        )
-        return [
-            labels,
-            *(from_numpy(x.copy(), is_good) for x in predictions.T if self._output.proba),
-        ]
+        as_dictionary = pa.DictionaryArray.from_arrays
+        labels = as_dictionary(codes, self._labels) if self._is_csv else self._labels.take(codes)
+        shown = list(predictions.T) if self._output.proba else []
+        return [labels, *(from_numpy(each.copy(), is_good) for each in shown)]
 
     def explained(self, predictions: Array) -> Array:
         if self._explained is None:
@@ -67,17 +62,13 @@ def _rarer_in_training(model: ModelState) -> int:
     names, counts = model.schema.classes.names, model.summary.rows.counts[0]
     if len(names) != 2:
         raise InputError(f"--threshold needs --positive, to say which class: {listing(names)}")
-    n_rows = np.array(
-        [counts["n_of_first_class"], counts["n_offered"] - counts["n_of_first_class"]]
-    )
+    n_first = counts["n_of_first_class"]
+    n_rows = np.array([n_first, counts["n_offered"] - n_first])
     if counts["n_offered"] < model.n_rows:  # Version 0.1 did not count them, but its trees did.
         n_rows = model.weight_totals.by_class
         if not n_rows.any():
-            trees = (
-                tree
-                for member in filter(None, model.members)
-                for tree in model.learner.trees(member)
-            )
+            members = filter(None, model.members)
+            trees = (tree for member in members for tree in model.learner.trees(member))
             n_rows = sum((subtree_counts(tree)[0] for tree in trees), n_rows)
     return rarer(names, n_rows)
 

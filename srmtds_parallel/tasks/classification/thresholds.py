@@ -65,8 +65,6 @@ class Counts(NamedTuple):
         parts = n_rows / n_rows.sum() + expected / max(expected.sum(), 1e-300)
         bins = ((np.cumsum(parts) - parts / 2) * _N_CALIBRATION_BINS / 2).astype(np.int64)
         sizes = np.bincount(bins, n_rows)
-        predicted, observed = (
-            (np.bincount(bins, each)[sizes > 0] / sizes[sizes > 0]).tolist()
-            for each in (expected, true)
-        )
+        sums = (np.bincount(bins, each)[sizes > 0] for each in (expected, true))
+        predicted, observed = ((each / sizes[sizes > 0]).tolist() for each in sums)
         return {"predicted": predicted, "observed": observed}

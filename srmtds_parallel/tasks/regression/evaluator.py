@@ -21,7 +21,7 @@ from ...notices import Notices
 from ...settings import Settings
 from ...streams.rows import Schema
 from ...streams.rows.hashing import row_hashes
-from ...support import Array, require
+from ...support import Array, record, require
 from .tables import write_tested_numbers
 
 _SAMPLE_SIZE = 2000
@@ -34,7 +34,7 @@ _TOTALS = np.dtype(
         *((name, "f8") for name in ("mean_error", "mean_width")),
     ]
 )
-_SAMPLED = np.dtype([("hash", "u8"), ("row", "i8"), ("target", "f8"), ("prediction", "f8")])
+_SAMPLED = record(hash="u8", row="i8", target="f8", prediction="f8")
 
 
 class ErrorSums(NamedTuple):
@@ -115,9 +115,7 @@ class NumberEvaluator(Evaluator):
     def recent(self, labels: Array, errors: Array) -> dict[str, float]:
         measure, n = self.measure, labels.size
         sizes = {"rmse": errors, "mean_rmse": labels - (labels / n).sum()}
-        return {
-            name: measure.figure(measure.extended(0.0, each), n) for name, each in sizes.items()
-        }
+        return {name: measure.figure(measure.extended(0.0, x), n) for name, x in sizes.items()}
 
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
         rmse, of_mean, of_previous = (metrics[f"{x}rmse"] for x in ("", "mean_", "previous_value_"))
@@ -164,8 +162,8 @@ def _add_rows(sums: Array, norms: Array, members: Array, votes: Array, targets: 
         error = abs(target - votes[row, 0])
         if error != error:
             continue
-        totals.n_predicted += 1
-        n, distance = totals.n_predicted, target - totals.mean
+        totals.n_answered += 1
+        n, distance = totals.n_answered, target - totals.mean
         totals.mean += distance / n
         totals.mean_norm = math.hypot(totals.mean_norm, distance * math.sqrt((n - 1) / n))
         totals.error_norm = math.hypot(totals.error_norm, error)

@@ -40,9 +40,8 @@ class NumberPresenter(Presenter):
         lines.append(("MAE", number(metrics["mae"]), f"R² {r2}"))
         if metrics["coverage"] is not None:
             width = number(metrics["interval_width"])
-            remark = (
-                f"of the {100 * settings['interval']:g}% intervals; their mean width is {width}"
-            )
+            level = 100 * settings["interval"]
+            remark = f"of the {level:g}% intervals; their mean width is {width}"
             lines.append(("Coverage", percent(metrics["coverage"]), remark))
         return lines
 
@@ -80,8 +79,7 @@ def _limits(values: list[float]) -> tuple[float, float]:
     """Axis limits that show all values, but for any that would squeeze the rest into a line."""
     ordered = sorted(values)
     low, high = ordered[len(ordered) // 200], ordered[-1 - len(ordered) // 200]
-    near = [
-        x for x in ordered if low == high or low - 5 * (high - low) <= x <= high + 5 * (high - low)
-    ]
+    reach = 5 * (high - low)
+    near = [x for x in ordered if low == high or low - reach <= x <= high + reach]
     margin = max(0.04 * (near[-1] - near[0]), 1e-9 * abs(near[0])) or 1
     return near[0] - margin, near[-1] + margin

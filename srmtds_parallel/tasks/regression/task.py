@@ -32,10 +32,8 @@ class NumberReplies(NamedTuple):
     has_interval: bool
 
     def of(self, predictions: list[list[float]]) -> dict[str, Any]:
-        reply: dict[str, Any] = {
-            "predictions": [own[0] for own in predictions],
-            "probabilities": None,
-        }
+        numbers = [own[0] for own in predictions]
+        reply: dict[str, Any] = {"predictions": numbers, "probabilities": None}
         if self.has_interval:
             reply["intervals"] = [own[1:] or [None, None] for own in predictions]
         return reply

@@ -5,19 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline
-from ...support import Array
+from ...support import Array, record
 from ..core.random import uniform_at
 
 N_ROWS = 1024
 _FIRST_DRAW = 2**61  # Apart from the draws of the attributes' own samples.
 
-_COUNTS = np.dtype(
-    [
-        ("n_offered", "i8"),  # Fewer than were learned, if version 0.1 began the model.
-        ("n_of_first_class", "i8"),  # Among those.
-        ("n_kept", "i8"),
-        ("n_to_pass", "i8"),  # Rows before the next one that is kept.
-    ]
+_COUNTS = record(
+    n_offered="i8",  # Fewer than were learned, if version 0.1 began the model.
+    n_of_first_class="i8",  # Among those.
+    n_kept="i8",
+    n_to_pass="i8",  # Rows before the next one that is kept.
 )
 
 

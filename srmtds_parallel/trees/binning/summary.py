@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel, step
-from ...support import Array
+from ...support import Array, record
 from ..core import NEVER, Layout
 from ..core.random import uniform_at
 from .row_sample import RowSample, offer_rows
@@ -16,17 +16,15 @@ HORIZON = 2**20  # The sample favours the last so many rows, and so follows a ra
 _MANY_LATE = 256  # From so many late attributes on, reviews are spaced by their number.
 _WIDEST_GRID = 1024
 
-_ATTRIBUTE = np.dtype(
-    [
-        ("first_row", "i8"),  # NEVER until it has had a value.
-        ("n_sampled", "i8"),
-        ("next_sample", "i8"),
-        ("next_review", "i8"),
-        ("n_categories", "i8"),
-        ("nominal", "i8"),
-    ]
+_ATTRIBUTE = record(
+    first_row="i8",  # NEVER until it has had a value.
+    n_sampled="i8",
+    next_sample="i8",
+    next_review="i8",
+    n_categories="i8",
+    nominal="i8",
 )
-_CLOCK = np.dtype([("n_rows", "i8"), ("next_review", "i8")])
+_CLOCK = record(n_rows="i8", next_review="i8")
 
 
 class StreamSummary(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, kernel
-from ...support import Array
+from ...support import Array, record
 from ..core.layout import MAX_WEIGHT, ONE_ROW
 from ..core.random import uniform_at
 
-_OVERALL = np.dtype([("n_rows", "f8"), ("weight", "f8"), ("least_weight", "f8")])
+_OVERALL = record(n_rows="f8", weight="f8", least_weight="f8")
 _MOST_ROWS = MAX_WEIGHT // ONE_ROW  # A weight of more than so many mean rows is an outlier.
 
 

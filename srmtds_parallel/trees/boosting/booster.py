@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support import Array
+from ...support import Array, record
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH
 from ..simd.softmax import n_lanes
@@ -22,45 +22,41 @@ MAX_CANDIDATES = 256  # The attributes that one tree may split on.
 TREES_AT_ONCE = 4  # So many are added to a row's scores while those are in a register.
 
 # What a booster is to do. It follows from the settings and the layout, and so is not saved.
-CONFIG = np.dtype(
-    [
-        ("max_rows", "i8"),  # In the sample.
-        ("max_trees", "i8"),
-        ("max_leaves", "i8"),  # In one tree.
-        ("max_subsample", "i8"),  # Rows that one tree's splits are chosen on.
-        ("max_gap", "i8"),  # Rows between two iterations.
-        ("gap_scale", "f8"),  # Multiplies the usual gap.
-        ("learning_rate", "f8"),
-        ("max_rate", "f8"),
-        ("tree_decay", "f8"),  # The part of each tree's weight that is lost in an iteration.
-        ("row_decay", "f8"),  # The part of a row's weight that is lost with each later row.
-        ("n_validation", "f8"),  # About so many rows are held out. With 0, there is no self-tuning.
-        ("linear_rate", "f8"),  # With 0 there is no linear model.
-        ("ridge", "f8"),  # The penalty on its slopes.
-        ("sparsity", "f8"),  # A further one on slopes that may be chance, while the model overfits.
-        ("warm_up_rows", "f8"),  # Up to so many rows, trees are replaced at least twice as fast.
-        ("has_lags", "i8"),  # Whether a booster for regression is told the latest targets.
-    ]
+CONFIG = record(
+    max_rows="i8",  # In the sample.
+    max_trees="i8",
+    max_leaves="i8",  # In one tree.
+    max_subsample="i8",  # Rows that one tree's splits are chosen on.
+    max_gap="i8",  # Rows between two iterations.
+    gap_scale="f8",  # Multiplies the usual gap.
+    learning_rate="f8",
+    max_rate="f8",
+    tree_decay="f8",  # The part of each tree's weight that is lost in an iteration.
+    row_decay="f8",  # The part of a row's weight that is lost with each later row.
+    n_validation="f8",  # About so many rows are held out. With 0, there is no self-tuning.
+    linear_rate="f8",  # With 0 there is no linear model.
+    ridge="f8",  # The penalty on its slopes.
+    sparsity="f8",  # A further one on slopes that may be chance, while the model overfits.
+    warm_up_rows="f8",  # Up to so many rows, trees are replaced at least twice as fast.
+    has_lags="i8",  # Whether a booster for regression is told the latest targets.
 )
 
-STATE = np.dtype(
-    [
-        ("random", "u8"),
-        ("kind", "i8"),
-        ("memory_limit", "i8"),  # -1 until the booster has had to release memory.
-        ("n_rows", "i8"),  # Learned so far.
-        ("last_iteration", "i8"),  # `n_rows` at the latest iteration.
-        ("next_iteration", "i8"),
-        ("n_iterations", "i8"),
-        ("n_early_iterations", "i8"),  # Those that a burst brought forward.
-        ("n_sampled", "i8"),
-        ("n_trees", "i8"),
-        # The leaves that the next tree may have. Past either limit, it scales the rate instead.
-        ("tree_size", "f8"),
-        ("tree_scale", "f8"),  # Multiplies the trees' scores in a prediction, to calibrate it.
-        ("linear_scale", "f8"),
-        ("usual_difficulty", "f8"),  # A moving geometric mean, over iterations, of the rows' mean.
-    ]
+STATE = record(
+    random="u8",
+    kind="i8",
+    memory_limit="i8",  # -1 until the booster has had to release memory.
+    n_rows="i8",  # Learned so far.
+    last_iteration="i8",  # `n_rows` at the latest iteration.
+    next_iteration="i8",
+    n_iterations="i8",
+    n_early_iterations="i8",  # Those that a burst brought forward.
+    n_sampled="i8",
+    n_trees="i8",
+    # The leaves that the next tree may have. Past either limit, it scales the rate instead.
+    tree_size="f8",
+    tree_scale="f8",  # Multiplies the trees' scores in a prediction, to calibrate it.
+    linear_scale="f8",
+    usual_difficulty="f8",  # A moving geometric mean, over iterations, of the rows' mean.
 )
 
 CLASS = np.dtype(
@@ -77,27 +73,23 @@ CLASS = np.dtype(
     ]
 )
 
-ATTRIBUTE = np.dtype(
-    [
-        ("n_bins", "i8"),  # They are numbered from 1. Bin 0 is for missing values.
-        ("share_of_gain", "f8"),  # In recent trees.
-        ("low", "f8"),  # The linear model takes (the value clipped to these, less `centre`)...
-        ("high", "f8"),
-        ("centre", "f8"),
-        ("factor", "f8"),  # ...times this. It is 0 for an attribute that the model leaves out.
-    ]
+ATTRIBUTE = record(
+    n_bins="i8",  # They are numbered from 1. Bin 0 is for missing values.
+    share_of_gain="f8",  # In recent trees.
+    low="f8",  # The linear model takes (the value clipped to these, less `centre`)...
+    high="f8",
+    centre="f8",
+    factor="f8",  # ...times this. It is 0 for an attribute that the model leaves out.
 )
 
-BIN = np.dtype(
-    [
-        ("anchor", "f8"),  # One of its values. When it is split, its sampled rows go with this.
-        ("latest", "f8"),  # The latest other value.
-        ("n_rows", "f4"),
-        ("n_others", "f4"),  # Rows whose value was not the anchor.
-    ]
+BIN = record(
+    anchor="f8",  # One of its values. When it is split, its sampled rows go with this.
+    latest="f8",  # The latest other value.
+    n_rows="f4",
+    n_others="f4",  # Rows whose value was not the anchor.
 )
 
-TREE = np.dtype([("first", "u4"), ("n_leaves", "u4"), ("weight", "f4")])
+TREE = record(first="u4", n_leaves="u4", weight="f4")
 
 # A tree starts as leaf 0, and split i makes leaf i: it takes those rows of leaf `parent` whose bin
 # is not from `low` to `low + span`. `next_inside` and `next_outside` are the next splits on each
@@ -110,32 +102,28 @@ SPLIT = np.dtype(
     align=True,
 )
 
-ROW = np.dtype(
-    [
-        ("label", "u4"),
-        ("weight", "f4"),  # It also stands for the rows that were thinned out.
-        ("sampling_key", "f4"),  # The row is held out while this is under its class's held share.
-    ]
+ROW = record(
+    label="u4",
+    weight="f4",  # It also stands for the rows that were thinned out.
+    sampling_key="f4",  # The row is held out while this is under its class's held share.
 )
 
 # What a booster for regression knows of its target. See `trees.regression`.
-TARGET = np.dtype(
-    [
-        ("centre", "f8"),  # The booster works with (a target less this)...
-        ("scale", "f8"),  # ...over this.
-        ("low", "f8"),  # Of all targets so far. No prediction lies outside these.
-        ("high", "f8"),
-        ("previous", "f8"),  # The latest target,
-        ("before_previous", "f8"),  # and the one before it.
-        ("lag_origin", "f8"),  # They become attributes in the same way as a target is scaled.
-        ("lag_unit", "f8"),
-        ("usual_error", "f8"),  # A moving mean of the squared errors on new rows.
-        ("alarm", "f8"),  # A CUSUM of those errors over the usual one.
-        # Sums over the *run*, the rows since the alarm was last 0: of predictions and targets.
-        *((name, "f8") for name in ("n_run", "a", "t", "aa", "at", "tt")),
-        ("n_changes", "i8"),  # Of the concept.
-        ("last_change", "i8"),  # `n_rows` at the latest.
-    ]
+TARGET = record(
+    centre="f8",  # The booster works with (a target less this)...
+    scale="f8",  # ...over this.
+    low="f8",  # Of all targets so far. No prediction lies outside these.
+    high="f8",
+    previous="f8",  # The latest target,
+    before_previous="f8",  # and the one before it.
+    lag_origin="f8",  # They become attributes in the same way as a target is scaled.
+    lag_unit="f8",
+    usual_error="f8",  # A moving mean of the squared errors on new rows.
+    alarm="f8",  # A CUSUM of those errors over the usual one.
+    # Sums over the *run*, the rows since the alarm was last 0: of predictions and targets.
+    **dict.fromkeys(("n_run", "a", "t", "aa", "at", "tt"), "f8"),
+    n_changes="i8",  # Of the concept.
+    last_change="i8",  # `n_rows` at the latest.
 )
 
 
@@ -169,25 +157,21 @@ class Booster(NamedTuple):
     target: Array  # TARGET: (1,) for regression, and otherwise empty
 
 
-CANDIDATE = np.dtype(
-    [
-        ("attribute", "u4"),
-        ("start", "u4"),  # Of its cells.
-        ("stop", "u4"),
-        ("usual", "i4"),  # A cell with most of the rows, which is found by subtraction; or -1.
-        ("is_nominal", "u4"),
-    ]
+CANDIDATE = record(
+    attribute="u4",
+    start="u4",  # Of its cells.
+    stop="u4",
+    usual="i4",  # A cell with most of the rows, which is found by subtraction; or -1.
+    is_nominal="u4",
 )
-CELL = np.dtype([("candidate", "u2"), ("low", "u1"), ("span", "u1")])
-LEAF = np.dtype(
-    [
-        ("start", "u4"),  # Of its rows in `Growing.order`.
-        ("stop", "u4"),
-        ("histogram", "u4"),
-        ("cell", "u4"),  # Its best split.
-        ("gain", "f4"),
-        ("split", "u4"),  # The last split on the way to it.
-    ]
+CELL = record(candidate="u2", low="u1", span="u1")
+LEAF = record(
+    start="u4",  # Of its rows in `Growing.order`.
+    stop="u4",
+    histogram="u4",
+    cell="u4",  # Its best split.
+    gain="f4",
+    split="u4",  # The last split on the way to it.
 )
 
 

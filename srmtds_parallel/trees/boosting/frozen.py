@@ -42,16 +42,8 @@ class FrozenBooster(NamedTuple):
             values = np.pad(values, ((0, 0), (0, n_lacking)))
         forest = Forest(trees[: state["n_trees"]], splits, values)
         scales = float(state["tree_scale"]), float(state["linear_scale"])
-        return FrozenBooster(
-            nominal,
-            booster.attributes,
-            booster.edges,
-            forest,
-            booster.slopes,
-            log_prior,
-            *scales,
-            booster.target,
-        )
+        bins = nominal, booster.attributes, booster.edges
+        return FrozenBooster(*bins, forest, booster.slopes, log_prior, *scales, booster.target)
 
 
 @inline

@@ -23,11 +23,8 @@ def most_leaves(state: Any, config: Any) -> int:
 def learning_rate(tree_size: float, config: Any) -> float:
     """A size that no tree can have is made up for by the rate."""
     raised = min(config.learning_rate * tree_size / config.max_leaves, config.max_rate)
-    return float(
-        raised
-        if raised > config.learning_rate
-        else config.learning_rate * min(tree_size / MIN_LEAVES, 1.0)
-    )
+    usual = config.learning_rate
+    return float(raised if raised > usual else usual * min(tree_size / MIN_LEAVES, 1.0))
 
 
 @step
@@ -62,9 +59,8 @@ def grow_next_tree(
     tree.first, tree.n_leaves = first, n_leaves
     note_gains(booster, work.growing.gains)
     for start in range(0, state.n_sampled, TILE):
-        route_tile(
-            splits, first, n_leaves, booster.sample.tiles[start // TILE], work.leaf_of, start
-        )
+        tile = booster.sample.tiles[start // TILE]
+        route_tile(splits, first, n_leaves, tile, work.leaf_of, start)
 
 
 @step

@@ -198,9 +198,8 @@ def take_step(booster: Booster, config: Any, work: Workspace, n_drawn: int) -> N
         row = subsample.rows[min(int((i + offset) * stride), n_drawn - 1)]
         tile, features = booster.sample.tiles[row // np.uint32(TILE)], work.linear_rows[i]
         for k in range(m - 1):
-            features[k] = work.standardised[
-                attributes[k], tile[attributes[k], row % np.uint32(TILE)]
-            ]
+            a = attributes[k]
+            features[k] = work.standardised[a, tile[a, row % np.uint32(TILE)]]
         features[m - 1] = 1
         for lane in range(0, lanes, WIDTH):
             score = load(booster.log_prior, lane) + _dot(features, attributes, slopes, lane)
@@ -232,9 +231,7 @@ def take_step(booster: Booster, config: Any, work: Workspace, n_drawn: int) -> N
             change = _dot(work.linear_rows[i], attributes, directions, lane)
             curvature += load(work.linear_hessians, i * lanes + lane) * change * change
     length = config.linear_rate * min(first(total(rise)) / first(total(curvature)), 1.0)
-    if (
-        config.n_validation
-    ):  # Large trees have fitted the old model's errors, and a new one upsets them.
+    if config.n_validation:  # Large trees fit the old model's errors, so a new one upsets them.
         length *= min(1.0, _SMALL_TREE / booster.state[0].tree_size) ** 2
     for a in range(d + 1):
         for lane in range(lanes):

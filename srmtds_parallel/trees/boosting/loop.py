@@ -37,20 +37,16 @@ def _fit_leaves(
         for row in range(n):
             weight = splat(np.float32(0) if work.is_validation[row] else rows[row].weight)
             p, at = load(work.probabilities, row * lanes + lane), leaf_of[row] * lanes + lane
-            store(
-                gradients, at, load(gradients, at) + weight * (one_at(rows[row].label - lane) - p)
-            )
+            gradient = one_at(rows[row].label - lane) - p
+            store(gradients, at, load(gradients, at) + weight * (gradient))
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
-    rate = splat(
-        iterations.learning_rate(booster.state[0].tree_size, config)
-        * hessian_share(booster.classes.size)
-    )
+    learning_rate = iterations.learning_rate(booster.state[0].tree_size, config)
+    rate = splat(learning_rate * hessian_share(booster.classes.size))
     limit = LARGEST_NEWTON_STEP
     for at in range(0, tree.n_leaves * lanes, WIDTH):
         newton = flushed(load(gradients, at) / load(hessians, at), 1.0)
-        store(
-            values, first * lanes + at, rate * larger(smaller(newton, splat(limit)), splat(-limit))
-        )
+        clipped = larger(smaller(newton, splat(limit)), splat(-limit))
+        store(values, first * lanes + at, rate * clipped)
     kept = splat(1 - pace.tree_decay(booster.state[0], config))
     for lane in range(0, lanes, WIDTH):
         for row in range(n):
@@ -145,9 +141,8 @@ def _next_tile(booster: Booster, config: Any, labels: Array, row: int) -> tuple[
         if label < 0 or config.row_decay:
             continue
         booster.classes[label].n_new += 1
-        if pace.is_burst(state, booster.classes[label], n_labelled) and pace.may_iterate_early(
-            state
-        ):
+        is_burst = pace.is_burst(state, booster.classes[label], n_labelled)
+        if is_burst and pace.may_iterate_early(state):
             pace.iterate_early(state, n_labelled)
             break
     return n, n_labelled

@@ -66,9 +66,8 @@ def _catch_up(state: Any, difficulty: float) -> float:
 def may_iterate_early(state: Any) -> bool:
     """Whether the budget allows it. A table sorted by many classes would take ten times as long."""
     n_usual = state.n_iterations - state.n_early_iterations
-    return bool(
-        state.n_early_iterations < _SPARE_EARLY_ITERATIONS + _EARLY_PER_USUAL_ITERATION * n_usual
-    )
+    allowed = _SPARE_EARLY_ITERATIONS + _EARLY_PER_USUAL_ITERATION * n_usual
+    return bool(state.n_early_iterations < allowed)
 
 
 @inline

@@ -19,10 +19,8 @@ from .booster import TILE, Booster, Workspace
 from .scores import update_prior
 
 _LEAST_SUBSAMPLE, _SUBSAMPLE_SHARE = 256, 0.5  # Of the sampled rows.
-_EASY_IN_SUBSAMPLE, _EASY_IN_SAMPLE = (
-    0.1,
-    0.3,
-)  # A floor for easy rows, as a part of the mean difficulty.
+# A floor for easy rows, as a part of the mean difficulty.
+_EASY_IN_SUBSAMPLE, _EASY_IN_SAMPLE = 0.1, 0.3
 _OF_HESSIAN = np.float32(0.3)
 _KEPT_BY_THINNING = 0.75
 _TILE = np.uint64(TILE)
@@ -64,9 +62,8 @@ def _find_two_probabilities(booster: Booster, work: Workspace, start: int, stop:
     prior, signs = load(booster.log_prior, 0), one_at(1) - one_at(0)
     for i in range(odds.size):
         at = (start + i) * WIDTH
-        scores = (
-            prior + load(booster.sample.linear_scores, at) + load(booster.sample.tree_scores, at)
-        )
+        scores = prior + load(booster.sample.linear_scores, at)
+        scores += load(booster.sample.tree_scores, at)
         odds[i] = first(total(signs * scores)) * np.float32(1 - 2 * np.int32(rows[i].label))
     exp_in_place(odds)
     for i in range(odds.size):
@@ -97,9 +94,8 @@ def weigh_rows(booster: Booster, work: Workspace) -> tuple[float, float, float]:
             work.sampling_weights[np.uint64(row)] = math.sqrt(error * (error + _OF_HESSIAN * own))
         for row in range(start, stop):
             at = np.uint64(row)
-            work.is_validation[at] = is_held = (
-                rows[at].sampling_key < work.validation_shares[rows[at].label]
-            )
+            is_held = rows[at].sampling_key < work.validation_shares[rows[at].label]
+            work.is_validation[at] = is_held
             if unlikely(is_held):
                 work.sampling_weights[at] = 0
                 continue
@@ -174,11 +170,8 @@ def draw_subsample(
     # Heavy rows say less than as many light ones would: Kish's design effect.
     for i in range(n):
         subsample.weights[i] *= weighted / squared
-        store(
-            subsample.sketches,
-            WIDTH * i,
-            splat(subsample.weights[i]) * load(subsample.sketches, WIDTH * i),
-        )
+        weighted_sketch = splat(subsample.weights[i]) * load(subsample.sketches, WIDTH * i)
+        store(subsample.sketches, WIDTH * i, weighted_sketch)
     return n
 
 

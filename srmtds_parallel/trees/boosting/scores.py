@@ -45,9 +45,8 @@ def update_prior(booster: Booster, config: Any, validation_shares: Array) -> Non
         raw, sampled = classes[label].raw_weight, classes[label].weight
         classes[label].shift = math.log((raw + 1e-9) / (sampled + 1e-9)) if raw else 0.0
         of_class = 1 / (classes.size * classes[label].n_rows + 1)
-        validation_shares[label] = min(
-            MOST_VALIDATION, config.n_validation * (1 / booster.state[0].n_rows + of_class) / 2
-        )
+        share = config.n_validation * (1 / booster.state[0].n_rows + of_class) / 2
+        validation_shares[label] = min(MOST_VALIDATION, share)
 
 
 @step

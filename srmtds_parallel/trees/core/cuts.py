@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, step
-from ...support import Array
+from ...support import Array, record
 from ..simd.hints import fetch_ahead, unlikely
 from ..simd.records import copy_record
 from .storage import NONE, Tree
 
-POINT = np.dtype([("value", "f8"), ("label", "u4"), ("weight", "u4")])
+POINT = record(value="f8", label="u4", weight="u4")
 
 _LARGEST = float(np.finfo(np.float64).max)
 _SHORT = 400
@@ -41,9 +41,8 @@ def between(low: float, high: float) -> float:
 @inline
 def x_log_x(weight: float) -> float:
     """x log x of a whole number. A list of the default length stays within the table."""
-    return float(
-        _X_LOG_X[np.uint32(weight)] if weight < _TABLE_SIZE else weight * math.log2(weight)
-    )
+    is_listed = weight < _TABLE_SIZE
+    return float(_X_LOG_X[np.uint32(weight)] if is_listed else weight * math.log2(weight))
 
 
 @inline

@@ -87,8 +87,6 @@ def findings_in_splits(tree: Tree, layout: Layout) -> Findings:
     chi_square, by_chance, variance = chi_squares(totals[1:], parents, nodes.size)
     by_chance += np.where(nodes["kind"] == BINARY, _FOR_CHOOSING_A_CUT, 0)
     inner = nodes["kind"] >= BINARY
-    sums = (
-        np.bincount(nodes["attribute"][inner], each[inner], layout.n_attributes)
-        for each in (gains, chi_square, by_chance, variance)
-    )
+    attributes, parts = nodes["attribute"][inner], (gains, chi_square, by_chance, variance)
+    sums = (np.bincount(attributes, each[inner], layout.n_attributes) for each in parts)
     return Findings(*sums)

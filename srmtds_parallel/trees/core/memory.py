@@ -137,17 +137,15 @@ def compact(tree: Tree) -> Tree:
     """A copy without spare places, and without what is no longer attached to the root."""
     nodes = tree.nodes[: tree.n_nodes]
     alive = np.append(True, nodes["kind"][nodes["parent"][1:]] >= BINARY)
-    nodes, counts, statistics_of = (
-        a[: alive.size][alive] for a in (nodes, tree.counts, tree.statistics_of)
-    )
+    by_node = nodes, tree.counts, tree.statistics_of
+    nodes, counts, statistics_of = (each[: alive.size][alive] for each in by_node)
     for name in ("first", "if_missing", "parent"):
         nodes[name] = _renumbered(nodes[name], alive)
 
     widths = nodes["n_branches"].astype(np.int64)
     starts = np.cumsum(widths) - widths
-    branches = tree.branches[
-        np.repeat(nodes["branches"] - starts, widths) + np.arange(widths.sum())
-    ]
+    shifts = np.repeat(nodes["branches"] - starts, widths)
+    branches = tree.branches[shifts + np.arange(widths.sum())]
     branches[branches > 0] = _renumbered(branches[branches > 0], alive)
     nodes["branches"] = starts
 
@@ -160,12 +158,8 @@ def compact(tree: Tree) -> Tree:
     tree.state["free_entry"] = NONE
 
     n_statistics = int(in_use.sum())
-    sizes = {
-        NODES: nodes.size,
-        BRANCHES: branches.size,
-        STATISTICS: n_statistics,
-        ENTRIES: entries.size,
-    }
+    sizes = {NODES: nodes.size, BRANCHES: branches.size}
+    sizes |= {STATISTICS: n_statistics, ENTRIES: entries.size}
     for buffer, size in sizes.items():
         tree.buffers[buffer] = (size, size, 0, 0)
     return tree._replace(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compile import inline, step
-from ...support import Array
+from ...support import Array, record
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
 from .kinds import BINARY, DISCRETE, WAITING
@@ -21,8 +21,8 @@ from .sweep import SweepSpace, new_sweep_space, sweep
 
 WINDOW = 8192  # Rows routed together.
 
-_SPAN = np.dtype([("start", "i8"), ("stop", "i8")])
-_GROUP = np.dtype([("node", "i4"), ("side", "i4"), ("start", "i4"), ("stop", "i4")])
+_SPAN = record(start="i8", stop="i8")
+_GROUP = record(node="i4", side="i4", start="i4", stop="i4")
 
 
 class Routes(NamedTuple):
@@ -109,9 +109,8 @@ def _divide_at_category(quantised: Array, source: Array, target: Array, category
         target[np.uint64(n_others)] = target[np.uint64(last - k + n_others)] = row
         n_others += quantised[row] != category
     for k in range(source.size % 8, source.size, 8):
-        n_others = partition(
-            source, k, ~compare(quantised, source, k, 0, category)[1], target, n_others
-        )
+        others = ~compare(quantised, source, k, 0, category)[1]
+        n_others = partition(source, k, others, target, n_others)
     return n_others
 
 
@@ -185,9 +184,8 @@ def route(
             else:
                 origin, scale = quantiser(layout.edges, node.attribute)
                 tie, shift = quantise(node.cut, origin, scale), node.if_missing - node.first
-                middle = start + _divide_at_cut(
-                    quantised, values, source, target, node.cut, tie, shift
-                )
+                n_first = _divide_at_cut(quantised, values, source, target, node.cut, tie, shift)
+                middle = start + n_first
             n_pending = _push(routes, n_pending, node.first + 1, 1 - side, middle, stop)
             n_pending = _push(routes, n_pending, node.first, 1 - side, start, middle)
 

@@ -40,9 +40,8 @@ def _count_bins(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace) 
         if ahead:
             prefetch(rows.bins, (start + ahead) * width)
             prefetch(rows.bins, (start + ahead + 1) * width - 1)
-            if (
-                work.targets[ahead] != fetched and size < CACHE_LINE * width
-            ):  # A row touches most lines.
+            # A row touches most lines of a small histogram.
+            if work.targets[ahead] != fetched and size < CACHE_LINE * width:
                 fetched = work.targets[ahead]
                 fetch_ahead(tree.statistics, fetched * size, (fetched + 1) * size)
             ahead = links[ahead]

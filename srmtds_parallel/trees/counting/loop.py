@@ -71,9 +71,8 @@ def _count(
             return False
     listing = state.growing and node.kind == WAITING
     lacks_histogram = node.has_statistics and tree.statistics_of[at, label] == NONE
-    if (listing and not has_room(tree, ENTRIES, 1)) or (
-        lacks_histogram and not has_room(tree, STATISTICS, 1)
-    ):
+    lacks_entry = listing and not has_room(tree, ENTRIES, 1)
+    if (lacks_entry) or (lacks_histogram and not has_room(tree, STATISTICS, 1)):
         return False
 
     if branch != NONE:

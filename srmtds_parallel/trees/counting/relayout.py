@@ -27,7 +27,6 @@ def relayout(tree: Tree, change: LayoutChange, cap: int, reserved: int = 0) -> T
     if change.moved.size:
         firsts = new.offsets[change.moved].astype(np.int64) + 1
         scratch = np.empty((N_INTERVALS + 1, N_INTERVALS))
-        move_intervals(
-            histograms[: tree.buffers["used"][STATISTICS]], firsts, change.overlaps, scratch
-        )
+        used = histograms[: tree.buffers["used"][STATISTICS]]
+        move_intervals(used, firsts, change.overlaps, scratch)
     return tree

@@ -56,9 +56,8 @@ def _share_by_intervals(
     """The share of a class on one side of a cut, for a class that the value list says little of."""
     if tree.statistics_of[at, label] == NONE:
         return default
-    counts = tree.statistics[
-        tree.statistics_of[at, label], layout.offsets[tree.nodes[at].attribute] :
-    ]
+    start = layout.offsets[tree.nodes[at].attribute]
+    counts = tree.statistics[tree.statistics_of[at, label], start:]
     own, total = default * (counts[shared] + 1), 1.0
     for bin_id in range(1, NUMERIC_WIDTH):
         own += counts[bin_id] * (bin_id > shared if side else bin_id < shared)
@@ -117,10 +116,8 @@ def promote(tree: Tree, layout: Layout, at: int, value: float, work: Workspace) 
     if value >= node.n_branches - 1:
         open_branches(tree, layout, at)
         return
-    if not (
-        storage.has_room(tree, NODES, 1)
-        and storage.has_room(tree, STATISTICS, storage.count_statistics(tree, at))
-    ):
+    n_statistics = storage.count_statistics(tree, at)
+    if not (storage.has_room(tree, NODES, 1) and storage.has_room(tree, STATISTICS, n_statistics)):
         return
     branch, child = branch_of(value, node.n_branches), storage.add_node(tree, at)
     tree.branches[node.branches + branch] = child

@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support import Array
+from ...support import Array, record
 from ..core import WINDOW, Layout, Routes, new_routes
 
 HEADS = WINDOW + 1  # The link that heads the first chain.
 
-_CURSOR = np.dtype(
-    [
-        ("n_predicted", "i8"),
-        ("node", "i8"),  # The node that the learner must look at.
-        ("has_deferred", "i8"),  # Whether any chain may have rows.
-    ]
+_CURSOR = record(
+    n_predicted="i8",
+    node="i8",  # The node that the learner must look at.
+    has_deferred="i8",  # Whether any chain may have rows.
 )
 
 

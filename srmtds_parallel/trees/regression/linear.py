@@ -68,9 +68,8 @@ def _gather(booster: Booster, work: Workspace, m: int, n_drawn: int, table: Arra
         residual = work.probabilities[row, TARGET]
         of_trees = basis[TARGET] - basis[LINEAR] - residual
         for k in range(m - 1):
-            table[k * length + i] = (
-                root * work.standardised[attributes[k], tile[attributes[k], place]]
-            )
+            a = attributes[k]
+            table[k * length + i] = root * work.standardised[a, tile[a, place]]
         table[(m - 1) * length + i] = root
         table[m * length + i] = root * (residual + _TAKEN_FROM_TREES * of_trees)
     for k in range(m + 1):

@@ -29,9 +29,8 @@ def _iterate(
 ) -> None:
     state, target = booster.state[0], booster.target[0]
     iterations.age_rows(booster, config, nominal)
-    is_linear_due = (
-        state.n_iterations % _ITERATIONS_PER_LINEAR_MODEL == 0 or state.n_rows < _FEW_ROWS
-    )
+    is_turn = state.n_iterations % _ITERATIONS_PER_LINEAR_MODEL == 0
+    is_linear_due = is_turn or state.n_rows < _FEW_ROWS
     if is_linear_due:
         follow_targets(booster)
     error, n_drawn = 1.0, 0
@@ -58,9 +57,8 @@ def _iterate(
     pace.schedule_next(booster, config, min(error, 1.0))
     if target.n_changes:
         since = state.n_rows - target.last_change
-        state.next_iteration = min(
-            state.next_iteration, state.n_rows + 4 + int(since * _GAP_AFTER_CHANGE)
-        )
+        latest = state.n_rows + 4 + int(since * _GAP_AFTER_CHANGE)
+        state.next_iteration = min(state.next_iteration, latest)
 
 
 @inline
@@ -78,9 +76,8 @@ def _note(target: Any, value: float) -> None:
 def _prepare_for(booster: Booster, value: float, weight: int) -> None:
     """Rescale the booster before it learns a target that its scale does not fit."""
     target = booster.target[0]
-    if not target.scale or (
-        target.scale == LEAST_SCALE and not weight + booster.state[0].n_sampled
-    ):
+    is_unweighed = not weight + booster.state[0].n_sampled
+    if not target.scale or (target.scale == LEAST_SCALE and is_unweighed):
         target.centre = target.low = target.high = target.lag_origin = value
         target.previous = target.before_previous = value
         target.scale = target.lag_unit = LEAST_SCALE

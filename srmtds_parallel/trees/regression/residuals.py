@@ -60,9 +60,8 @@ def weigh_rows(booster: Booster, config: Any, work: Workspace) -> tuple[float, f
     floor, factor = np.float32(_EASY_IMPORTANCE), np.float32(1 / error)
     for row in range(state.n_sampled):
         is_held = work.is_validation[row]
-        work.sampling_weights[row] = (
-            np.float32(0) if is_held else floor + factor * work.sampling_weights[row]
-        )
+        raised = floor + factor * work.sampling_weights[row]
+        work.sampling_weights[row] = np.float32(0) if is_held else raised
     return weights, _EASY_IMPORTANCE + sizes / weights / error, error
 
 
@@ -74,9 +73,8 @@ def draw_subsample(
     subsample, n = work.subsample, choose_rows(booster, config, work, weights, mean)
     weighted, squared = 1e-30, 1e-30
     for i in range(n):
-        subsample.weights[i] = weight = (
-            booster.sample.rows[subsample.rows[i]].weight / subsample.weights[i]
-        )
+        weight = booster.sample.rows[subsample.rows[i]].weight / subsample.weights[i]
+        subsample.weights[i] = weight
         spread = float(weight) * (work.probabilities[subsample.rows[i], TARGET] ** 2 + 1e-12)
         weighted, squared = weighted + spread, squared + spread * weight
     for i in range(n):
@@ -102,11 +100,8 @@ def _solve_leaf(config: Any, sums: Any, unit: float, rate: float, out: Any) -> N
     n = float(plain[ONE]) + 1e-20
     x, y, mean = plain[LINEAR] / n, plain[PREVIOUS] / n, plain[TARGET] / n
     xx = max(by_linear[LINEAR] - n * x * x, 0.0) + _SLOPE_PRIOR * unit + 1e-3 * by_linear[LINEAR]
-    yy = (
-        max(by_previous[PREVIOUS] - n * y * y, 0.0)
-        + _SLOPE_PRIOR * unit
-        + 1e-3 * by_previous[PREVIOUS]
-    )
+    spread = max(by_previous[PREVIOUS] - n * y * y, 0.0)
+    yy = spread + _SLOPE_PRIOR * unit + 1e-3 * by_previous[PREVIOUS]
     xy = (by_linear[PREVIOUS] - n * x * y) * config.has_lags
     for_x = by_linear[TARGET] - n * x * mean
     for_y = (by_previous[TARGET] - n * y * mean) * config.has_lags
@@ -183,11 +178,8 @@ def resize_trees(booster: Booster, config: Any, work: Workspace) -> None:
         parent = booster.forest.splits[tree.first + leaf].parent
         ancestors[leaf].split = leaf if leaf < n_coarse else ancestors[parent].split
         at = WIDTH * ancestors[leaf].split
-        store(
-            coarse,
-            at,
-            load(fine, WIDTH * leaf) + (splat(0.0) if leaf < n_coarse else load(coarse, at)),
-        )
+        earlier = splat(0.0) if leaf < n_coarse else load(coarse, at)
+        store(coarse, at, load(fine, WIDTH * leaf) + (earlier))
     agreement, squares = 0.0, 1e-30
     for row in range(state.n_sampled):
         if work.is_validation[row]:
@@ -196,9 +188,8 @@ def resize_trees(booster: Booster, config: Any, work: Workspace) -> None:
             detail = (own[TARGET] - own[ONE] * mean) / (own[ONE] + _LEAF_PRIOR)
             term = float(rows[row].weight * detail * work.probabilities[row, TARGET])
             agreement, squares = agreement + term, squares + term * term
-    growth = math.exp(
-        _SIZE_RATE * (clipped(agreement / math.sqrt(squares), 3.0) - _LEAST_AGREEMENT)
-    )
+    z_score = clipped(agreement / math.sqrt(squares), 3.0)
+    growth = math.exp(_SIZE_RATE * (z_score - _LEAST_AGREEMENT))
     size = min(state.tree_size * growth, config.max_leaves * config.max_rate / config.learning_rate)
     if growth < 1 or tree.n_leaves >= iterations.most_leaves(state, config):
         state.tree_size = max(size, float(MIN_LEAVES))

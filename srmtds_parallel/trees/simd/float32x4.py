@@ -17,12 +17,10 @@ lane_of, widened = intrinsics(_CODE, "lane_of", "widened")
 larger, smaller, power_of_two = intrinsics(_CODE, "larger", "smaller", "power_of_two")
 largest, smallest, total = intrinsics(_CODE, "largest", "smallest", "total")
 # For code that serves several widths. It is given a vector of zeros, and makes others like that.
-four_zeros, eight_zeros, sixteen_zeros = intrinsics(
-    _CODE, "four_zeros", "eight_zeros", "sixteen_zeros"
-)
-store, load_like, splat_like = intrinsics(
-    f"{__package__}.llvm.vectors", "store", "load_like", "splat_like"
-)
+four_zeros, eight_zeros = intrinsics(_CODE, "four_zeros", "eight_zeros")
+[sixteen_zeros] = intrinsics(_CODE, "sixteen_zeros")
+_VECTORS = f"{__package__}.llvm.vectors"
+store, load_like, splat_like = intrinsics(_VECTORS, "store", "load_like", "splat_like")
 
 
 ROUNDER = 1.5 * 2**23  # A float32 of this size has no fraction, so adding it rounds another.

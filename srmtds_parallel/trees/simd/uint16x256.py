@@ -4,7 +4,6 @@ from ..._compile import intrinsics
 
 WIDTH = 256
 
-zeros, load, clipped, replace = intrinsics(
-    f"{__package__}.llvm.integers", "zero_nodes", "load_nodes", "clipped", "replace"
-)
+_CODE = f"{__package__}.llvm.integers"
+zeros, load, clipped, replace = intrinsics(_CODE, "zero_nodes", "load_nodes", "clipped", "replace")
 [store] = intrinsics(f"{__package__}.llvm.vectors", "store")

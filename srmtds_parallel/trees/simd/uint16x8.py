@@ -9,9 +9,8 @@ import numpy as np
 from ..._compile import inline, intrinsics
 from ...support import Array
 
-compare, _shuffle, transpose_square = intrinsics(
-    f"{__package__}.llvm.uint16x8", "compare", "shuffle", "transpose_square"
-)
+_CODE = f"{__package__}.llvm.uint16x8"
+compare, _shuffle, transpose_square = intrinsics(_CODE, "compare", "shuffle", "transpose_square")
 
 # For each set of eight bits: how many are set, and the bytes of their words before the others'.
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1

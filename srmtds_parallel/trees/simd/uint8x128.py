@@ -4,7 +4,6 @@ from ..._compile import intrinsics
 
 WIDTH = 128
 
-zeros, load, replace_outside = intrinsics(
-    f"{__package__}.llvm.integers", "zero_bytes", "load_bytes", "replace_outside"
-)
+_CODE = f"{__package__}.llvm.integers"
+zeros, load, replace_outside = intrinsics(_CODE, "zero_bytes", "load_bytes", "replace_outside")
 [store] = intrinsics(f"{__package__}.llvm.vectors", "store")

@@ -44,9 +44,8 @@ def _power_of_two(_: Any, lanes: Any) -> Any:
     """2^x for whole numbers from -126 to 127."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        biased = builder.add(
-            builder.fptosi(arguments[0], _WORDS), ir.Constant(_WORDS, [127] * WIDTH)
-        )
+        bias = ir.Constant(_WORDS, [127] * WIDTH)
+        biased = builder.add(builder.fptosi(arguments[0], _WORDS), bias)
         return builder.bitcast(builder.shl(biased, ir.Constant(_WORDS, [23] * WIDTH)), _FLOATS)
 
     return _LANES(_LANES), emit

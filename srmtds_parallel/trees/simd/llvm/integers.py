@@ -72,9 +72,8 @@ def _add_nibble(_: Any, counts: Any, nibbles: Any, weight: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         lowest, weights = builder.and_(arguments[1], _all(15)), arguments[2]
-        return builder.add(
-            arguments[0], builder.mul(lowest, spread(builder, weights, _COUNTS.width))
-        )
+        weighted = builder.mul(lowest, spread(builder, weights, _COUNTS.width))
+        return builder.add(arguments[0], weighted)
 
     return _COUNTS(_COUNTS, _COUNTS, types.uint16), emit
 
