@@ -6,7 +6,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 # The tests start many commands, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test test-slow test-oldest test-newest snapshot lint
+.PHONY: demo setup test test-slow test-wheel test-oldest test-newest snapshot lint
 
 demo: setup
 	$(BIN)/python run.py --trees 5 --workers 5 gen:waveform40,rows=1000000
@@ -18,6 +18,13 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(BIN)/python $(PYTEST) -m slow
+
+# In a folder of its own, so that nothing is imported from the checkout.
+test-wheel:
+	$(PYTHON) -m venv --clear .venv-wheel
+	.venv-wheel/bin/python -m pip wheel --quiet --no-deps --wheel-dir .venv-wheel .
+	.venv-wheel/bin/python $(INSTALL) -c constraints.txt "$$(ls .venv-wheel/*.whl)[serve]"
+	cd .venv-wheel && bin/python ../tests/use_wheel.py
 
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest

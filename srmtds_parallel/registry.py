@@ -77,8 +77,8 @@ CLASSIFICATION = TaskDescription(
     offers=("class_weight", "positive", "proba", "predict_proba"),
     compared=("srmtds", "srmtds:majority", "vfdtc", "vfdtc:majority", "rdt", "adaptive"),
 )
-_TASK = f"{__package__}.tasks.regression.task:TASK"
-REGRESSION = TaskDescription("regression", _TASK, offers=("interval", "predict_interval"))
+_NUMBERS = f"{__package__}.tasks.regression.task:TASK"
+REGRESSION = TaskDescription("regression", _NUMBERS, offers=("interval", "predict_interval"))
 register(CLASSIFICATION, Srmtds(), Hybrid(), Adaptive(), Boosted(), Vfdt(), Vfdtc(), Rdt())
 register(REGRESSION, HybridRegression(), BoostedRegression())
 

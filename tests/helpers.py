@@ -34,11 +34,15 @@ COMMAND = [sys.executable, str(ROOT / "run.py")]
 LEARNERS = {name: {"learner": name} for name in registry.LEARNERS}
 # For the checks that hold in both tasks. In regression, `boosted` is a part of `hybrid`.
 OF_BOTH_TASKS = LEARNERS | {"regression": {"learner": "hybrid", "task": "regression"}}
-# For the longer of those checks. `vfdtc` has the parts of `vfdt`, and `hybrid` those of `boosted`.
-DISTINCT_OR_SLOW = [
-    pytest.param(name, marks=[pytest.mark.slow] if name in ("vfdt", "boosted") else [])
-    for name in OF_BOTH_TASKS
-]
+
+
+def slow_except(cases, is_quick):
+    """Parameters of which `make test` tries a few, and `make test-slow` the rest."""
+    return [pytest.param(case, marks=[] if is_quick(case) else pytest.mark.slow) for case in cases]
+
+
+# One learner of each build: counting trees, boosters beside adaptive trees, and a regressor.
+FOR_PLUMBING = slow_except(OF_BOTH_TASKS, lambda name: name in ("srmtds", "hybrid", "regression"))
 WITH_BOOSTERS = ("hybrid", "boosted")  # A booster's least memory is far above a tree's.
 
 
@@ -76,6 +80,7 @@ def answers_of(model, rows):
 
 
 def command(*arguments, **options):
+    """A command in a new process. Prefer `in_process`, unless the process is what is tested."""
     arguments = [*COMMAND, *map(str, arguments)]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=180, **options)
 

@@ -53,6 +53,7 @@ def test_a_frame_with_text_and_gaps_learns_in_parts_and_pickles():
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check", list(checks.yield_checks(river.SRMTDSClassifier())), ids=lambda check: check.__name__
 )
@@ -60,6 +61,7 @@ def test_rivers_own_checks(check):
     check(river.SRMTDSClassifier(trees=2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check", list(checks.yield_checks(river.SRMTDSRegressor())), ids=lambda check: check.__name__
 )

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from helpers import ROOT, command, errors, run, write
 
-from srmtds_parallel._compile import cache, kernel, target
+from srmtds_parallel._compile import cache, inline, kernel, target
 
 PACKAGE = ROOT / "srmtds_parallel"
 KERNELS = """
@@ -79,6 +80,24 @@ def outer(n) -> int:
     assert found == ["11 True", "2001 True", "11 False"]
 
 
+class _Settings(NamedTuple):
+    factor: int
+
+
+@inline
+def factor(settings) -> int:
+    return settings.factor
+
+
+@kernel
+def _doubled(settings) -> int:
+    return 2 * factor(settings)
+
+
+def test_a_step_may_read_a_field_that_has_its_own_name():
+    assert _doubled(_Settings(3)) == 6
+
+
 def test_a_changed_limit_on_tokens_gives_the_kernels_of_words_other_names():
     script = """
 import srmtds_parallel.streams.rows.words as words
@@ -126,6 +145,7 @@ def test_a_kernel_finds_the_code_for_each_kind_of_argument():
         _last([[1.0]], Pair(True, 1), 2)
 
 
+@pytest.mark.slow
 def test_after_warm_up_a_run_needs_no_compiler():
     assert "the kernels are in" in command("warm-up", "--learner", "srmtds, hybrid").stderr
     script = """
@@ -175,12 +195,14 @@ def test_warm_up_refuses_an_unknown_learner_and_a_folder_that_it_cannot_write():
     assert (done.returncode, "XDG_CACHE_HOME" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_warm_up_leaves_no_temporary_file(tmp_path):
     (folder := tmp_path / "temporary").mkdir()
     done = command("warm-up", "--learner", "srmtds,rdt", env=os.environ | {"TMPDIR": str(folder)})
     assert (done.returncode, list(folder.iterdir())) == (0, [])
 
 
+@pytest.mark.slow
 def test_warm_up_fails_if_a_kernel_cannot_be_kept(tmp_path):
     assert command("warm-up", "--learner", "rdt").returncode == 0
     folder = cache.cache_folder()
@@ -252,6 +274,7 @@ def test_each_processor_and_bounds_checks_have_their_own_folder():
     assert python(script, **plain) == folders[0]
 
 
+@pytest.mark.slow
 def test_code_cached_by_two_processes_for_two_record_types_stays_apart(tmp_path):
     write("kernels.py", KERNELS)
     calls = ["read(records('x', 'y'), 0)", "read(records('y', 'x'), 0)"]
@@ -261,6 +284,7 @@ def test_code_cached_by_two_processes_for_two_record_types_stays_apart(tmp_path)
     assert python(script, **cached) == "0 1 False"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variable", ["NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK"])
 def test_kernels_can_be_run_with_bounds_checks(variable, tmp_path):
     write("kernels.py", KERNELS)
@@ -275,6 +299,7 @@ except IndexError:
     assert python(script, XDG_CACHE_HOME=str(tmp_path), **{variable: "1"}) == "caught"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("breakage", BREAKAGES)
 def test_a_driver_that_fails_its_probe_gives_way_to_plain_numba_and_says_so(breakage, tmp_path):
     write("kernels.py", KERNELS)

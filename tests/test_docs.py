@@ -3,6 +3,7 @@
 import doctest
 import gzip
 import importlib
+import io
 import os
 import re
 import shlex
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import COMMAND, ROOT, free_port, mixed_table, write, write_table
+from helpers import COMMAND, ROOT, free_port, json_of, mixed_table, write, write_table
 
 from srmtds_parallel import Model
 
@@ -30,6 +31,7 @@ def test_python_examples(page):
         exec(block, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
 def test_shell_examples(page, request):
     if page.name == "tutorial.md":
@@ -58,14 +60,18 @@ def test_shell_examples(page, request):
 
 
 def check_tutorial(page, printed):
-    """It prints the page's tables, and its list is ranked, thresholded and worth having."""
-    for shown in blocks(page, "text"):
-        assert shown.splitlines()[0][:22] in printed
+    """It prints the page's figures, and its list is ranked, thresholded and worth having."""
+    *reports, head = blocks(page, "text")
+    lines = [line.split() for line in printed.splitlines()]
+    assert [x for shown in reports for x in shown.splitlines() if x.split() not in lines] == []
     calls, outcomes = pd.read_csv("to-call.csv"), pd.read_csv("new.csv", sep=";", index_col=0)["y"]
+    pd.testing.assert_frame_equal(calls[:2], pd.read_csv(io.StringIO(head)), atol=0.00051)
     assert calls["p_yes"].is_monotonic_decreasing
     assert len(calls) == (pd.read_csv("scored.csv")["p_yes"] >= 0.2).sum()
     assert (outcomes[calls["customer"]] == "yes").mean() > 3 * (outcomes == "yes").mean()
     assert printed.index("No column has drifted") < printed.index("Drift in")
+    auc = json_of("evaluate", "bank.srmtds", "latest.csv")["metrics"]["auc"]
+    assert f"the AUC has fallen to {auc:.2f}." in page.read_text()
 
 
 @pytest.mark.parametrize("name", ["", ".model.api", ".sklearn", ".river"])

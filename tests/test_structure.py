@@ -2,8 +2,10 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
+import warnings
 
 import pytest
 from helpers import ROOT
@@ -37,6 +39,39 @@ def test_imports_point_one_way(depth):
         found = {other[:depth] for other in imports(module)} - {module[:depth]}
         graph.setdefault(module[:depth], set()).update(found)
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 20
+
+
+def test_each_layer_imports_only_from_those_below_it_in_the_docs():
+    table = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[2].split("\n\n")[2]
+    rows = [re.findall(r"`(\w+)", line.split("|")[1]) for line in table.splitlines()[2:]]
+    level = {name: at for at, names in enumerate(rows) for name in names}
+    modules = [module for module in SOURCES if module[0] != "workers"]
+    assert level.keys() == {module[1] for module in modules}
+    upward = [
+        (module, other)
+        for module in modules
+        for other in imports(module)
+        if other[0] != "workers" and other[1] != module[1] and level[other[1]] <= level[module[1]]
+    ]
+    assert upward == []
+
+
+def test_no_code_outside_the_tasks_names_one():
+    """But for the registry, and the adapters, whose public classes each stand for a task."""
+    names = ["classification", "regression"]
+    for module, tree in SOURCES.items():
+        if module[1] not in ("tasks", "registry", "sklearn", "river") and module[-1] != "adapters":
+            words = {
+                getattr(n, key, None) for n in ast.walk(tree) for key in ("value", "id", "attr")
+            }
+            assert not words & names, module
+    page = (ROOT / "srmtds_parallel/service/web/page.js").read_text()
+    assert not any(name in page for name in names)
+
+
+def test_a_deprecated_call_of_ours_fails_a_test():
+    with pytest.raises(DeprecationWarning):
+        warnings.warn_explicit("old", DeprecationWarning, "x.py", 1, "srmtds_parallel.streams")
 
 
 def test_workers_know_nothing_of_the_package():

@@ -65,9 +65,9 @@ class _Queue(Generic[Part]):
 
 
 def _joined_encodings(parts: list[tuple[int, Columns]]) -> Columns:
-    """A score that a part lacks is missing."""
+    """The parts' encodings as one. A column that a part lacks is missing there."""
     features = dict.fromkeys(feature for _, encodings in parts for feature in encodings)
-    columns = ([own.get(each, np.full(n, np.nan)) for n, own in parts] for each in features)
+    columns = ([own[x] if x in own else np.full(n, np.nan) for n, own in parts] for x in features)
     return dict(zip(features, map(np.concatenate, columns), strict=True))
 
 

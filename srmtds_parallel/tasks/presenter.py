@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..display import Report, Section, number
 
@@ -10,11 +10,22 @@ Headline = tuple[str, str, str]  # What a main figure is, its value, and a remar
 Show = Callable[[Any], str]
 
 
+class LiveMeasure(NamedTuple):
+    """The figure that the service's page follows. Keys are those of the evaluator's `recent`."""
+
+    name: str
+    key: str
+    baseline: str
+    baseline_key: str
+    is_share: bool = False
+
+
 class Presenter(ABC):
     error_name = "error"  # What a report's `error_rate` is.
     error_axis, error_unit, error_format = "error", 1.0, "%.4g"  # In plots.
     baseline = "always predicting the same"
     curve_baselines: Sequence[tuple[str, str]] = ()  # To draw with a curve: each metric and name.
+    live_measure = LiveMeasure("Error", "error", "always the same", "baseline_error")
 
     def error_text(self, error_rate: float | None) -> str:
         return number(error_rate)

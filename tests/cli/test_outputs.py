@@ -16,6 +16,7 @@ from helpers import (
     COMMAND,
     command,
     errors,
+    in_process,
     mixed_table,
     read,
     run,
@@ -96,8 +97,8 @@ def test_a_model_replaces_a_model_or_an_empty_file_and_a_page_leaves_its_neighbo
 
 def test_predictions_replace_older_ones_and_a_warning_says_if_they_join_their_input(files):
     for _ in range(2):
-        assert command("predict", "m", "a.csv", "--keep", "0,1,2", "-o", "p.csv").returncode == 0
-    assert "will read it as data" in command("predict", "m", "d", "-o", "d/p.csv").stderr
+        in_process("predict", "m", "a.csv", "--keep", "0,1,2", "-o", "p.csv")
+    assert "will read it as data" in in_process("predict", "m", "d", "-o", "d/p.csv").stderr
 
 
 def test_a_second_run_that_saves_to_the_same_file_is_refused_at_the_start(files):
@@ -218,7 +219,7 @@ def test_predictions_follow_the_extension_and_keep_their_types():
     }
     found = []
     for name, reader in readers.items():
-        done = command(
+        done = in_process(
             "predict", "m", "t.parquet", "--keep", "id,x,prediction", "--proba", "-o", name
         )
         assert done.returncode == 0, done.stderr
@@ -231,10 +232,10 @@ def test_predictions_follow_the_extension_and_keep_their_types():
 
 
 def test_a_table_without_rows_or_with_a_bad_one_is_still_a_whole_file(files):
-    command("predict", "m", write("none.csv", "size,colour,weight\n"), "-o", "p.parquet")
+    in_process("predict", "m", write("none.csv", "size,colour,weight\n"), "-o", "p.parquet")
     assert pyarrow.parquet.read_table("p.parquet").to_pydict() == {"prediction": []}
-    done = command(
-        "predict", "m", write("bad.csv", "size,colour,weight\n9,red,0\n1\n"), "-o", "p.json"
+    done = in_process(
+        "predict", "m", write("bad.csv", "size,colour,weight\n9,red,0\n1\n"), "-o", "p.json", code=2
     )
     assert "p.json has only the 1 row before" in done.stderr
     assert (done.returncode, len(json.loads(Path("p.json").read_text()))) == (2, 1)
@@ -242,13 +243,13 @@ def test_a_table_without_rows_or_with_a_bad_one_is_still_a_whole_file(files):
 
 @pytest.mark.parametrize("name", ["g.jsonl.zst", "g.json", "g.parquet.gz", "g.psv.bz2"])
 def test_generated_rows_read_back_from_any_format(name):
-    assert command("generate", "gen:sea,rows=9000", "-o", name).returncode == 0
+    in_process("generate", "gen:sea,rows=9000", "-o", name)
     assert read(name) == read("gen:sea,rows=9000")
 
 
 @pytest.mark.parametrize("name", ["p.xlsx", "p.arff", "p.csv.zip", "p.parquet.xz"])
 def test_a_format_that_is_not_written_is_refused(files, name):
-    done = command("predict", "m", "a.csv", "-o", name)
+    done = in_process("predict", "m", "a.csv", "-o", name, code=2)
     assert (done.returncode, Path(name).exists(), f"cannot write {name}" in done.stderr) == (
         2,
         False,
@@ -265,8 +266,8 @@ def test_predict_knows_data_that_only_its_flags_can_read(top, flags):
     data = (top + "1,é,a\n2,p,b\n" * 9).encode("latin1")
     for name in ("a.csv", "b.csv"):
         Path(name).write_bytes(data)
-    done = command("predict", "m", *flags, "-o", "b.csv", "a.csv")
+    done = in_process("predict", "m", *flags, "-o", "b.csv", "a.csv", code=2)
     assert (done.returncode, Path("b.csv").read_bytes()) == (2, data)
     assert "b.csv is data" in done.stderr
     for _ in range(2):  # Its own output is as wide as the data.
-        assert command("predict", "m", "a.csv", *flags, "--proba", "-o", "p.csv").returncode == 0
+        in_process("predict", "m", "a.csv", *flags, "--proba", "-o", "p.csv")

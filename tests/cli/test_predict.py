@@ -4,7 +4,16 @@ import json
 import subprocess
 
 import pytest
-from helpers import command, command_json, errors, mixed_table, run, start, write, write_table
+from helpers import (
+    errors,
+    in_process,
+    json_of,
+    mixed_table,
+    run,
+    start,
+    write,
+    write_table,
+)
 
 
 @pytest.fixture
@@ -15,7 +24,7 @@ def model():
 
 
 def predict(model, text, *flags):
-    done = command("predict", model, write("new.csv", text), *flags)
+    done = in_process("predict", model, write("new.csv", text), *flags)
     assert done.returncode == 0, done.stderr
     return list(csv.reader(io.StringIO(done.stdout)))
 
@@ -57,28 +66,33 @@ def test_a_live_pipe_is_answered_row_by_row_and_a_closed_one_quietly(model):
 
 def test_the_output_never_replaces_an_input(model):
     for path in (model, "train.csv"):
-        assert "would destroy" in command("predict", model, "train.csv", "-o", path).stderr
+        assert (
+            "would destroy" in in_process("predict", model, "train.csv", "-o", path, code=2).stderr
+        )
 
 
 def test_evaluate_gives_the_figures_of_the_run():
     train, test = (write_table(f"{seed}.csv", mixed_table(3000, seed)) for seed in (0, 1))
     expected = run(train, test=test, save="m.srmtds")
-    report = command_json("evaluate", "m.srmtds", test, "--workers", 2)
+    report = json_of("evaluate", "m.srmtds", test, "--workers", 2)
     assert (errors(report), report["metrics"]) == (errors(expected), expected["metrics"])
 
 
 def test_inspect_shows_the_users_names_escaped():
     text = '"say ""hi""\\",y\n' + '"a&lt;\n<b>",\x1b[31m\nplain,no\n' * 200
     run(write("t.csv", text), save="m.srmtds")
-    description = json.loads(command("inspect", "m.srmtds", "--tree", 1, "--format", "json").stdout)
+    description = json.loads(
+        in_process("inspect", "m.srmtds", "--tree", 1, "--format", "json").stdout
+    )
     assert description["importance"] == {'say "hi"\\': 1.0}
     tests = {node["test"] for node in description["tree"]["nodes"]}
     assert tests == {None, "= a&lt;\n<b>", "= plain", "is anything else"}
-    dot = command("inspect", "m.srmtds", "--format", "dot").stdout
+    dot = in_process("inspect", "m.srmtds", "--format", "dot").stdout
     assert r'[label="say \"hi\"\\"]' in dot
     assert r'[label="= a&amp;lt;\\n<b>"]' in dot
     shown = (
-        command("inspect", "m.srmtds").stdout + command("inspect", "m.srmtds", "--tree", 0).stdout
+        in_process("inspect", "m.srmtds").stdout
+        + in_process("inspect", "m.srmtds", "--tree", 0).stdout
     )
     assert "\x1b" not in shown + dot
-    assert command("inspect", "m.srmtds", "--tree", 5).returncode == 2
+    in_process("inspect", "m.srmtds", "--tree", 5, code=2)

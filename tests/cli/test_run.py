@@ -4,7 +4,17 @@ import subprocess
 import tomllib
 
 import pytest
-from helpers import COMMAND, ROOT, command, command_json, errors, mixed_table, write, write_table
+from helpers import (
+    COMMAND,
+    ROOT,
+    command,
+    errors,
+    in_process,
+    json_of,
+    mixed_table,
+    write,
+    write_table,
+)
 
 from srmtds_parallel.report.run import headlines
 
@@ -47,7 +57,7 @@ def test_a_mistake_gets_exit_code_2_and_one_message(arguments, cause):
     for name, text in files.items():
         write(f"{name}.csv", text)
     write("bad.toml", "tres = 3")
-    done = command(*arguments)
+    done = in_process(*arguments, code=2)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
     assert len([line for line in done.stderr.splitlines() if "compiling" not in line]) == 1
@@ -55,14 +65,14 @@ def test_a_mistake_gets_exit_code_2_and_one_message(arguments, cause):
 
 def test_flags_win_over_the_config_file():
     write("c.toml", 'trees = 3\nn-min = 50\nmax_memory = "1MB"\n')
-    settings = command_json("gen:led24,rows=500", "--config", "c.toml", "--trees", 2)["settings"]
+    settings = json_of("gen:led24,rows=500", "--config", "c.toml", "--trees", 2)["settings"]
     assert (settings["trees"], settings["n_min"], settings["max_memory"]) == (2, 50, 2**20)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
 def test_shipped_configs_are_valid_and_used(path):
     written = {k.replace("-", "_"): v for k, v in tomllib.loads(path.read_text()).items()}
-    settings = command_json("gen:led24,rows=500", "--config", path)["settings"]
+    settings = json_of("gen:led24,rows=500", "--config", path)["settings"]
     assert written
     assert {name: settings[name] for name in written} == written
 
@@ -71,8 +81,8 @@ def test_shipped_configs_are_valid_and_used(path):
     "spec", ["gen:waveform21,rows=9000,seed=3", "gen:led24,rows=9000,noise=0.1"]
 )
 def test_generated_rows_read_back_with_the_same_result(spec):
-    assert command("generate", spec, "-o", "rows.csv.gz").returncode == 0
-    assert errors(command_json("rows.csv.gz")) == errors(command_json(spec))
+    in_process("generate", spec, "-o", "rows.csv.gz")
+    assert errors(json_of("rows.csv.gz")) == errors(json_of(spec))
 
 
 def test_a_terminal_gets_a_progress_bar_with_rows_per_second():
@@ -103,7 +113,7 @@ def test_the_first_run_says_that_it_compiles_and_a_damaged_cache_costs_only_time
 
 
 def test_the_rate_leaves_out_a_long_start():
-    report = command_json("gen:led24,rows=1000", "--workers", 0, "--test-fraction", 0)
+    report = json_of("gen:led24,rows=1000", "--workers", 0, "--test-fraction", 0)
 
     def remark(startup):
         times = {"wall_seconds": startup + 1, "phase_seconds": {"startup": startup}}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    DISTINCT_OR_SLOW,
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     WITH_BOOSTERS,
     busy_workers,
@@ -129,6 +129,7 @@ def test_sigterm_on_an_endless_stream_saves_what_there_is():
     assert state.load("m.srmtds").n_rows == report["rows"]["train"] > 0
 
 
+@pytest.mark.slow
 def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
     assert command("generate", "gen:waveform21,rows=500000", "-o", "d.csv").returncode == 0
     text = Path("d.csv").read_text()
@@ -157,7 +158,7 @@ def test_catching_up_on_large_batches_shrinks_no_tree():
 
 
 @pytest.mark.parametrize("is_capped", [False, True])
-@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
+@pytest.mark.parametrize("learner", FOR_PLUMBING)
 def test_every_learner_catches_up_on_a_new_worker(learner, is_capped):
     settings = OF_BOTH_TASKS[learner]
     cap = "40KB" if settings["learner"] in WITH_BOOSTERS else "2KB"

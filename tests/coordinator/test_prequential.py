@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    DISTINCT_OR_SLOW,
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     WITH_BOOSTERS,
     answers_of,
@@ -31,7 +31,7 @@ from srmtds_parallel.tasks.classification.evaluator import ClassEvaluator
 from srmtds_parallel.tasks.regression.evaluator import NumberEvaluator
 
 
-@pytest.fixture(params=DISTINCT_OR_SLOW)
+@pytest.fixture(params=FOR_PLUMBING)
 def settings(request):
     return OF_BOTH_TASKS[request.param] | {"trees": 3, "n_min": 40}
 

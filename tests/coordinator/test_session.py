@@ -1,7 +1,11 @@
 import statistics
+import threading
 
 import pytest
 from helpers import errors, mixed_table, run, write, write_table
+
+from srmtds_parallel.coordinator.startup import launcher, machine
+from srmtds_parallel.learners.counting import CountingLearner
 
 ADULT, LETTER, CONNECT = "uci/adult.data", "uci/letter-recognition.data", "uci/connect-4.data.gz"
 
@@ -44,6 +48,7 @@ def median_error(train, test, **settings):
     return 100 * statistics.median(report["min_error_rate"] for report in reports)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "test", "settings", "papers"),
     [
@@ -56,6 +61,7 @@ def test_public_data_reaches_the_papers_error(data, train, test, settings, paper
     assert median_error(data / train, data / test, **settings) <= papers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "height", "papers"),
     [("waveform21", None, 19.15), ("waveform40", None, 18.32), ("led24", 2, 0)],
@@ -96,3 +102,18 @@ def test_a_test_fraction_of_zero_gives_null_errors():
 
 def test_delta_given_in_vain_is_a_warning():
     assert "--delta has no effect" in run("gen:led24,rows=500", delta=0.1)["warnings"][0]
+
+
+def test_outside_linux_the_members_share_all_cpus_on_threads(monkeypatch):
+    expected, threads, learn = run("gen:led24,rows=5000"), set(), CountingLearner.learn
+
+    def note_thread(*arguments):
+        threads.add(threading.current_thread())
+        return learn(*arguments)
+
+    monkeypatch.setattr(launcher, "has_worker_processes", lambda: False)
+    monkeypatch.setattr(machine, "usable_cpus", lambda: 3)
+    monkeypatch.setattr(CountingLearner, "learn", note_thread)
+    report = run("gen:led24,rows=5000", workers=None)
+    assert (errors(report), len(report["workers"])) == (errors(expected), 3)
+    assert len(threads - {threading.main_thread()}) > 1

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from helpers import (
     LEARNERS,
-    command,
     command_json,
     errors,
     in_process,
@@ -207,6 +206,7 @@ def test_scikit_learn_takes_the_same_columns(frame):
         assert model.feature_importances_.shape == (5,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extractor", [BagOfWords, TFIDF])
 def test_rivers_sparse_dicts_of_tokens_are_learned(extractor):
     pipeline, hits = extractor() | river.SRMTDSClassifier(learner="boosted"), []
@@ -216,6 +216,7 @@ def test_rivers_sparse_dicts_of_tokens_are_learned(extractor):
     assert np.mean(hits[-200:]) > 0.9
 
 
+@pytest.mark.slow
 def test_sparse_rows_give_one_answer_as_dicts_and_as_a_frame():
     texts, labels = messages(800)
     frame = BagOfWords().transform_many(pd.Series(texts))
@@ -269,7 +270,7 @@ def test_a_model_of_sparse_rows_is_the_same_in_any_batches_and_refuses_tables():
     with pytest.raises(InputError, match="only dict rows"):
         whole.predict(pd.DataFrame(rows))
     whole.save("m.srmtds")
-    assert "only dict rows" in command("predict", "m.srmtds", "gen:sea,rows=5").stderr
+    assert "only dict rows" in in_process("predict", "m.srmtds", "gen:sea,rows=5", code=2).stderr
 
 
 def test_an_ignored_column_cannot_also_be_hashed():
@@ -283,6 +284,7 @@ def test_an_amount_whose_first_value_is_whole_stays_a_number():
     assert model.predict({"account": [3.3, 33.3]}).tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_a_slow_pipe_of_arff_is_read_as_its_file_is():
     generate("gen:transactions,rows=1500,fraud=0.3", "d.arff")
     lines = Path("d.arff").read_text().splitlines(keepends=True)
@@ -295,6 +297,7 @@ def test_a_slow_pipe_of_arff_is_read_as_its_file_is():
     assert piped["metrics"] == run("d.arff", learner="boosted")["metrics"]
 
 
+@pytest.mark.slow
 def test_a_word_can_tell_one_of_hundreds_of_classes():
     random = np.random.default_rng(0)
     labels = random.integers(300, size=4000)

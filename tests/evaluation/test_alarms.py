@@ -110,6 +110,7 @@ def changing_stream():
     return "d.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"learner": "hybrid", "label_delay": 300}])
 def test_a_run_raises_the_same_alarms_whatever_its_batches_and_across_a_resume(settings):
     settings = settings | {"prequential": True, "nominal": "shop"}

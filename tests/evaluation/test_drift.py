@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import OF_BOTH_TASKS, in_process, json_of, logged_events, run
+from helpers import FOR_PLUMBING, OF_BOTH_TASKS, in_process, json_of, logged_events, run
 
 from srmtds_parallel import Model
 
@@ -31,7 +31,7 @@ def train(frame, **settings):
     run("d.csv", save="m.srmtds", **settings)
 
 
-@pytest.mark.parametrize("name", OF_BOTH_TASKS)
+@pytest.mark.parametrize("name", FOR_PLUMBING)
 def test_a_shifted_column_comes_first_and_an_export_says_the_same(name):
     train(table(8000, 0), **OF_BOTH_TASKS[name])
     new = table(5000, 1, start=8000)

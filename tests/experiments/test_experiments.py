@@ -5,12 +5,22 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet
 import pytest
-from helpers import command, command_json, mixed_table, other_warnings, run, write_table
+from helpers import (
+    command,
+    command_json,
+    in_process,
+    json_of,
+    mixed_table,
+    other_warnings,
+    run,
+    write_table,
+)
 
 from srmtds_parallel import Model
 from srmtds_parallel.experiments.reproduce import experiments
 
 
+@pytest.mark.slow
 def test_scale_times_every_count_beside_the_baseline():
     flags = ["--workers", "1,2", "--cpus", 1, "--repeats", 1, "--csv", "s.csv", "--plot", "s.png"]
     report = command_json("scale", "gen:waveform21,rows=20000", *flags, "--report", "s.html")
@@ -51,7 +61,7 @@ def test_the_columns_of_scale_agree_with_each_other():
     ],
 )
 def test_a_mistake_gets_one_message(arguments, cause):
-    done = command(*arguments)
+    done = in_process(*arguments, code=2)
     assert done.returncode == 2
     assert cause in done.stderr
 
@@ -68,14 +78,14 @@ def test_compare_reads_a_pipe_once_and_gives_each_learner_its_own_result(flags):
 
 def test_compare_warns_and_refuses_as_run_does():
     path = write_table("d.csv", mixed_table(900))
-    compared = command_json("compare", path, "--test", path, "--learners", "srmtds,adaptive")
+    compared = json_of("compare", path, "--test", path, "--learners", "srmtds,adaptive")
     assert compared["warnings"] == run(path, test=path)["warnings"] != []
     assert "only once" in command("compare", "-", "--test", "-", input="").stderr
 
 
 def test_compare_writes_no_checkpoint():
     Path("c.toml").write_text("checkpoint_every = 100")
-    assert command_json("compare", "gen:sea,rows=900", "--learners", "vfdtc", "--config", "c.toml")
+    assert json_of("compare", "gen:sea,rows=900", "--learners", "vfdtc", "--config", "c.toml")
     assert os.listdir() == ["c.toml"]
 
 
@@ -88,8 +98,9 @@ def test_every_published_figure_has_its_place():
                 assert {len(figures) for figures in by_arm.values()} == {n_values}
 
 
+@pytest.mark.slow
 def test_reproduce_needs_no_files_for_generated_data_and_says_where_to_get_the_others():
-    done = command("reproduce", "table7", "table9", "table1", "--quick", "--report", "r.html")
+    done = in_process("reproduce", "table7", "table9", "table1", "--quick", "--report", "r.html")
     assert done.returncode == 0
     assert (
         "adult.test is not in ./ (--data); get it from https://archive.ics.uci.edu" in done.stderr
@@ -100,7 +111,7 @@ def test_reproduce_needs_no_files_for_generated_data_and_says_where_to_get_the_o
 
 @pytest.mark.slow
 def test_table_7_holds(data):
-    [table] = command_json("reproduce", "table7", "--data", data)["experiments"]
+    [table] = json_of("reproduce", "table7", "--data", data)["experiments"]
     cells = [cell for cell in table["cells"] if cell["arm"].startswith("srmtds")]
     assert sum(cell["error"] <= cell["paper"]["error"] for cell in cells) >= 9
     assert all(cell["kilobytes"] < cell["paper"]["kilobytes"] for cell in cells)

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from helpers import (
     Trained,
-    command,
     errors,
     in_process,
     json_of,
@@ -235,7 +234,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
         run("d.csv", learner="hybrid", save="small.srmtds", resume=True)
     assert json_of("evaluate", "small.srmtds", "d.csv")["warnings"] == []
     assert "no rows" not in in_process("inspect", "small.srmtds", "--tree", 0).stdout
-    assert command("export", "m.srmtds", "-o", "m.srmtds").returncode == 2
+    in_process("export", "m.srmtds", "-o", "m.srmtds", code=2)
 
 
 def test_only_the_default_learners_report_points_to_the_hybrid():
@@ -243,6 +242,7 @@ def test_only_the_default_learners_report_points_to_the_hybrid():
     assert "--learner hybrid" not in in_process("gen:sea,rows=500", "--learner", "hybrid").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("letter", 0.045), ("connect4", 0.16)])
 def test_public_tables_have_less_error_than_lightgbm_and_a_point(data, name, most):
     metrics = run(data / f"clean/{name}.csv.gz", learner="boosted", shuffle=True)["metrics"]

@@ -44,6 +44,7 @@ def test_its_killed_worker_is_replaced(lines):
     assert errors(run_with_a_kill("d.csv", learner=NAME)) == errors(run("d.csv", learner=NAME))
 
 
+@pytest.mark.slow
 def test_it_works_in_python_in_compare_and_on_a_page(lines):
     frame = pd.read_csv("d.csv")
     srmtds_parallel.run("d.csv", learner=NAME, test_fraction=0, save="m.srmtds", report="r.html")

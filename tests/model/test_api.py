@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import ROOT, command, mixed_table, run, write, write_table
+from helpers import ROOT, in_process, mixed_table, run, write, write_table
 
 from srmtds_parallel import InputError, Model
 
@@ -53,7 +53,7 @@ def test_arrays_threads_and_batches_do_not_change_the_model():
 
 def test_the_command_line_and_python_share_their_models(frame):
     def from_the_command(path):
-        rows = list(csv.reader(io.StringIO(command("predict", path, "d.csv", "--proba").stdout)))
+        rows = list(csv.reader(io.StringIO(in_process("predict", path, "d.csv", "--proba").stdout)))
         return [row[0] for row in rows[1:]], [list(map(float, row[1:])) for row in rows[1:]]
 
     run("d.csv", test_fraction=0, workers=2, save="command.srmtds")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     ROOT,
     answers_of,
@@ -27,7 +28,7 @@ def frame_for(settings, n):
     return pd.read_csv(write_table("d.csv", table_for(settings, n)))
 
 
-@pytest.mark.parametrize("name", OF_BOTH_TASKS)
+@pytest.mark.parametrize("name", FOR_PLUMBING)
 def test_effects_add_up_however_rows_come_and_an_export_gives_the_same(name):
     settings = OF_BOTH_TASKS[name]
     frame = frame_for(settings, 3000)
@@ -181,6 +182,7 @@ def test_a_threshold_is_for_the_rarer_class_unless_another_is_named():
     assert "from 0 to 1" in refused.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hybrid", "regression", "srmtds", "adaptive", "vfdtc"])
 def test_noise_and_identifiers_rank_under_every_true_column(name):
     X, y = noisy_table(40_000, seed=7)

@@ -7,6 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 from helpers import (
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     ROOT,
     answers_of,
@@ -32,7 +33,7 @@ def columns(n, seed=0, **settings):
     return table
 
 
-@pytest.fixture(params=OF_BOTH_TASKS)
+@pytest.fixture(params=FOR_PLUMBING)
 def settings(request):
     return OF_BOTH_TASKS[request.param]
 
@@ -105,6 +106,7 @@ def count_refusals(new_body, pack, n_trials, rows=None, use=learned_answers):
     return n_refused
 
 
+@pytest.mark.slow
 def test_a_file_changed_under_a_valid_checksum_is_refused_or_works(path, settings):
     is_always_run = settings in ({"learner": "srmtds"}, {"learner": "hybrid"})
     if not is_always_run and "NUMBA_BOUNDSCHECK" not in os.environ:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from helpers import (
-    DISTINCT_OR_SLOW,
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     WITH_BOOSTERS,
     answers_of,
@@ -22,7 +22,7 @@ X = RANDOM.normal(size=(6000, 2))
 Y = (X[:, 0] > 0).astype(int)
 
 
-@pytest.fixture(params=DISTINCT_OR_SLOW)
+@pytest.fixture(params=FOR_PLUMBING)
 def settings(request):
     return OF_BOTH_TASKS[request.param]
 
@@ -144,6 +144,7 @@ def test_the_order_of_categories_in_later_rows_does_not_matter(new):
     assert (answers_of(model, signs(X[::-1]))[::-1] == answers_of(model, signs(X))).all()
 
 
+@pytest.mark.slow
 def test_a_small_cap_holds_from_the_first_row(settings, new):
     cap = 20_000 if settings["learner"] in WITH_BOOSTERS else 3072
     model = new(max_memory=cap, trees=2)

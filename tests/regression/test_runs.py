@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    command,
     command_json,
     errors,
     in_process,
@@ -169,7 +168,9 @@ def test_a_saved_or_exported_model_predicts_with_intervals():
     assert 0.87 < table["y"].between(table["lower"], table["upper"]).mean() == coverage < 0.93
     assert model.importance == Model.load("small.srmtds").importance
     assert sorted([*model.importance][:5]) == ["x01", "x02", "x03", "x04", "x05"]
-    assert "no probabilities" in command("predict", "m.srmtds", "new.csv", "--proba").stderr
+    assert (
+        "no probabilities" in in_process("predict", "m.srmtds", "new.csv", "--proba", code=2).stderr
+    )
     one = in_process("predict", "m.srmtds", "new.csv", "--tree", 0).stdout
     assert [float(row["prediction"]) for row in csv.DictReader(io.StringIO(one))] == [
         *expected[:, 1]

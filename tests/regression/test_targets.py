@@ -49,7 +49,7 @@ def test_one_wild_target_spoils_no_other_row(row, factor):
 
 
 @pytest.mark.parametrize(
-    ("row", "n_wild", "share"), [(50, 1, 0.01), (3000, 1, 0.001), (3000, 4, 1)]
+    ("row", "n_outliers", "share"), [(50, 1, 0.01), (3000, 1, 0.001), (3000, 4, 1)]
 )
 def test_nor_do_a_few_together_or_one_among_zeros(row, n_outliers, share):
     targets = np.where(norm.cdf(X[:, 2]) < share, Y, 0)

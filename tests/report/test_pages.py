@@ -81,6 +81,7 @@ def check_page_of_run(name, report):
     assert errors(json_of(*words)) == errors(report)
 
 
+@pytest.mark.slow
 def test_pages_are_whole_and_in_a_browser_fit_both_widths_and_keep_names_as_text(tmp_path):
     reports = write_pages()
     for name in ("two", "many", "evaluate"):
@@ -104,6 +105,7 @@ def test_pages_are_whole_and_in_a_browser_fit_both_widths_and_keep_names_as_text
             assert (NAME if view["page"] == "drift.html" else LABEL) in view["text"]
 
 
+@pytest.mark.slow
 def test_a_comparison_has_means_spreads_a_table_and_overlaid_curves():
     flags = ["gen:sea,rows=3000", "--prequential", "--seed", 5]
     outputs = ["--seeds", 3, "--csv", "c.csv", "--plot", "c.svg", "--report", "c.html"]

@@ -17,11 +17,11 @@ every_subject = pytest.mark.parametrize(
     ("kind", "learner"),
     # Every regressor calls its model in the same way.
     [
-        *((kind, "srmtds") for kind in KINDS),
-        ("model", "adaptive"),
-        pytest.param("sklearn", "adaptive", marks=pytest.mark.slow),
-        ("river", "adaptive"),
+        ("model", "srmtds"),
+        ("river", "srmtds"),
         ("sklearn", "regression"),
+        pytest.param("sklearn", "srmtds", marks=pytest.mark.slow),
+        *(pytest.param(kind, "adaptive", marks=pytest.mark.slow) for kind in KINDS),
     ],
 )
 

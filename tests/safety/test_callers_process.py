@@ -79,6 +79,7 @@ signal.raise_signal(signal.SIGINT)
     assert (done.stdout, "most recent call first" in done.stderr) == ("ours\n", True)
 
 
+@pytest.mark.slow
 def test_runs_need_no_semaphores():
     script = "import logging, srmtds_parallel; logging.basicConfig(level='DEBUG')\n"
     script += "srmtds_parallel.run('gen:sea,rows=2000', workers=2)"

@@ -45,6 +45,7 @@ def test_a_forked_child_predicts_learns_and_saves(kind, learner):
     assert subject.answers(X[:50]) == before
 
 
+@pytest.mark.slow
 @every_subject
 def test_a_fork_beside_a_learning_thread_gets_a_whole_model(kind, learner):
     (X, y), done = rows(1500), threading.Event()

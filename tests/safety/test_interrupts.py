@@ -59,15 +59,16 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "learner", "n_rows"),
     [
         ("model", "srmtds", 33_000),
-        pytest.param("model", "adaptive", 33_000, marks=pytest.mark.slow),
+        ("model", "adaptive", 33_000),
         ("sklearn", "srmtds", 33_000),
-        pytest.param("river", "srmtds", 33_000, marks=pytest.mark.slow),
+        ("river", "srmtds", 33_000),
         ("river", "srmtds", 400),  # These go one by one.
-        pytest.param("river", "adaptive", 400, marks=pytest.mark.slow),
+        ("river", "adaptive", 400),
     ],
 )
 def test_after_50_interrupts_the_model_is_that_of_a_first_part_of_the_rows(kind, learner, n_rows):
@@ -142,6 +143,7 @@ def test_an_interrupted_prediction_or_save_changes_nothing(kind, learner):
             assert subject.stored() == before
 
 
+@pytest.mark.slow
 def test_an_interrupted_save_leaves_the_old_file_or_the_new():
     old, new = (Model().learn(*rows(n)) for n in (500, 20_000))
     whole, found = seconds_of(lambda: new.save("m.srmtds")), set()
@@ -226,6 +228,7 @@ def test_a_handler_cannot_learn_in_the_middle_of_a_call(kind):
     assert subject.answers(X[:9]) == Subject(kind, "srmtds").learn(X, y).answers(X[:9])
 
 
+@pytest.mark.slow
 def test_a_handler_may_save_beside_other_saves_of_the_same_file():
     (X, y), model, done = rows(20_000), Model(), threading.Event()
 

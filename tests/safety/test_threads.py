@@ -37,6 +37,7 @@ def test_threads_that_predict_get_their_own_answers(kind, learner):
     assert side_by_side(*(lambda X=X: ask(X) for X in questions)) == expected
 
 
+@pytest.mark.slow
 @every_subject
 def test_answers_and_saves_beside_a_learning_thread_are_those_of_some_moment(kind, learner):
     (X, y), size = rows(600 if kind == "river" else 4000), 1 if kind == "river" else 50
@@ -71,6 +72,7 @@ def test_answers_and_saves_beside_a_learning_thread_are_those_of_some_moment(kin
     subject.assert_works()
 
 
+@pytest.mark.slow
 @every_subject
 def test_threads_that_learn_from_the_first_row_lose_none(kind, learner):
     subject = Subject(kind, learner)
@@ -88,6 +90,7 @@ def test_threads_that_learn_from_the_first_row_lose_none(kind, learner):
     subject.assert_works()
 
 
+@pytest.mark.slow
 def test_models_that_save_to_one_file_take_turns():
     models = [Model().learn(*rows(n)) for n in (100, 2000, 9000)]
     models[0].save("m.srmtds")

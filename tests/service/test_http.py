@@ -134,6 +134,7 @@ def test_a_body_that_stalls_is_given_up(monkeypatch, has_begun):
     assert len(parts) == has_begun
 
 
+@pytest.mark.slow
 def test_a_body_that_is_awaited_at_a_stop_is_told_to_retry():
     with (
         Server("--target", "y") as own,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    DISTINCT_OR_SLOW,
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     logged_events,
     rows_of,
@@ -35,11 +35,11 @@ def events_with_a_number(n):
 @pytest.mark.parametrize(
     ("table", "delay", "settings"),
     [
-        (table_for({}, 500), 25, {"learner": "hybrid"}),
+        pytest.param(table_for({}, 500), 25, {"learner": "hybrid"}, marks=pytest.mark.slow),
         (table_for({}, 300), 0, {"learner": "adaptive"}),
         (table_for({}, 300), 5, {"learner": "hybrid", "vote": "settled"}),
         (table_for({"task": "regression"}, 300), 25, {"task": "regression", "interval": 0.9}),
-        (logged_events(800), 10, {"learner": "hybrid"} | KINDS),
+        pytest.param(logged_events(800), 10, {"learner": "hybrid"} | KINDS, marks=pytest.mark.slow),
         (events_with_a_number(200), 10, {"task": "regression"} | KINDS),
     ],
     ids=["hybrid", "at once", "settled", "regression", "events", "events with a number"],
@@ -75,7 +75,7 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
     assert learned_parts(data) == learned_parts(Path("m.srmtds").read_bytes())
 
 
-@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
+@pytest.mark.parametrize("learner", FOR_PLUMBING)
 def test_rows_that_come_with_labels_give_the_python_model(learner):
     settings = OF_BOTH_TASKS[learner]
     rows, labels = split(rows_of(table_for(settings, 900)))

@@ -34,6 +34,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
+@pytest.mark.slow
 def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
     page, requested, faults = browser.new_page(viewport={"width": 390, "height": 900}), [], []
     page.on("request", lambda request: requested.append(request.url))
@@ -64,6 +65,7 @@ def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
     assert faults == []
 
 
+@pytest.mark.slow
 def test_with_a_token_it_opens_from_a_form_or_from_the_address(browser):
     flags, environment = ["--target", "y", "--task", "regression"], {"SRMTDS_TOKEN": "a+b/c="}
     with Server(*flags, env=os.environ | environment) as server:

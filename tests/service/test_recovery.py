@@ -41,6 +41,7 @@ def until_answered(port, path, **body):
     raise TimeoutError
 
 
+@pytest.mark.slow
 def test_twenty_kills_under_load_lose_and_repeat_nothing():
     def teach(client):
         """Returns the answer and the label of each row that it has had learned."""

@@ -282,6 +282,7 @@ ANY_ROWS = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(st.tuples(ANY_ROWS, st.booleans()), max_size=5),

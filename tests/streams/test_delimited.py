@@ -181,6 +181,7 @@ WORDS = st.text('abé ,;|"\n\t', min_size=1, max_size=5).map(lambda text: f"w{te
 NUMBERS = st.floats(-1e9, 1e9).filter(lambda x: x != int(x))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     data=st.data(),

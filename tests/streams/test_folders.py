@@ -8,7 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from helpers import command, command_json, errors, mixed_table, read, run, write, write_table
+from helpers import (
+    errors,
+    in_process,
+    json_of,
+    mixed_table,
+    read,
+    run,
+    write,
+    write_table,
+)
 
 import srmtds_parallel
 from srmtds_parallel import InputError, Model
@@ -121,7 +130,7 @@ def test_one_part_alone_has_the_partition_column_that_a_model_needs():
     for c in "pq":
         put(f"d/c={c}/0.csv", "x,y\n" + f"1,{c}\n" * 30)
     run("d", save="m.srmtds")
-    lines = command("predict", "m.srmtds", "d/c=q/0.csv", "--keep", "c").stdout.splitlines()
+    lines = in_process("predict", "m.srmtds", "d/c=q/0.csv", "--keep", "c").stdout.splitlines()
     assert set(lines) == {"c,prediction", "q,q"}
 
 
@@ -184,6 +193,6 @@ def test_every_command_takes_a_folder_and_a_resumed_run_takes_new_parts():
     run("d", save="m.srmtds")
     write_table("d/2.csv", mixed_table(500, 2))
     assert errors(run("d", save="m.srmtds", resume=True)) == errors(run("d/*.csv"))
-    assert command_json("evaluate", "m.srmtds", "d")["rows"]["test"] == 1500
-    report = command_json("compare", "d", "--test", "d/1.csv", "--learners", "srmtds")
+    assert json_of("evaluate", "m.srmtds", "d")["rows"]["test"] == 1500
+    report = json_of("compare", "d", "--test", "d/1.csv", "--learners", "srmtds")
     assert "also training rows" in json.dumps(report["warnings"])

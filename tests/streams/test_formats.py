@@ -5,7 +5,16 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from helpers import command, command_json, errors, mixed_table, read, run, write, write_table
+from helpers import (
+    command_json,
+    errors,
+    in_process,
+    mixed_table,
+    read,
+    run,
+    write,
+    write_table,
+)
 
 from srmtds_parallel.errors import InputError
 
@@ -35,7 +44,7 @@ def test_the_same_rows_give_the_same_errors_in_every_format():
 @pytest.mark.parametrize("name", ["rows.arff.xz", "rows.parquet"])
 def test_generate_writes_typed_formats_that_read_back(name):
     spec = "gen:led24,rows=9000,noise=0.1"
-    assert command("generate", spec, "-o", name).returncode == 0
+    in_process("generate", spec, "-o", name)
     assert errors(run(name)) == errors(run(spec))
 
 
@@ -139,6 +148,7 @@ def test_parquet_types_settle_the_kinds():
     ]
 
 
+@pytest.mark.slow
 def test_every_public_file_runs_with_no_flag_but_the_target(data):
     targets = {"letter": 0, "agaricus": 0, "openml-australian": "Y", "openml-titanic": "survived"}
     paths = [*data.glob("uci/*"), *data.glob("formats/*")]

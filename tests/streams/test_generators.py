@@ -74,6 +74,7 @@ def test_agrawal_follows_its_functions(function, rule):
     assert sum((row[None] == "A") != rule(row) for row in rows) <= 2  # Numbers are rounded.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "drift",
     [

@@ -66,6 +66,7 @@ def test_a_topic_gives_the_result_of_the_same_lines(cluster, topic, rows, learne
     assert any(warning.endswith("passed over 2 tombstones") for warning in report["warnings"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [["--prequential", "--label-delay", 70], []], ids=["late", "held"]
 )
@@ -84,6 +85,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(cluster, topic, flags):
     assert json_of(*arguments)["rows"] == report["rows"]
 
 
+@pytest.mark.slow
 def test_across_partitions_each_message_is_learned_once(cluster):
     topic = cluster.new_topic(3)
     numbered = [{"x": n % 7, "y": f"class {n % 300}"} for n in range(4500)]
@@ -110,6 +112,7 @@ def test_until_end_leaves_later_messages_for_the_next_run(cluster, topic):
     assert run(topic, resume=True, **SAVED)["rows"]["train"] == 2100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
@@ -130,6 +133,7 @@ def test_a_bad_message_is_named_and_can_be_skipped(cluster, topic, message, caus
     assert report["rows"] == {"train": 1300, "test": 1300, "skipped": 1}
 
 
+@pytest.mark.slow
 @only_with_the_mock
 def test_offsets_lost_to_retention_are_refused_unless_the_config_allows_it(cluster, topic):
     cluster.send(topic, ROWS[:1100])
@@ -145,6 +149,7 @@ def test_offsets_lost_to_retention_are_refused_unless_the_config_allows_it(clust
     assert any("offsets 1,100 to 1,129" in warning for warning in report["warnings"])
 
 
+@pytest.mark.slow
 @only_with_the_mock
 def test_another_topic_is_not_resumed(cluster, topic):
     cluster.send(topic, ROWS[:1100])
@@ -160,6 +165,7 @@ def test_another_topic_is_not_resumed(cluster, topic):
     assert state.load("m.srmtds").n_rows == 1100
 
 
+@pytest.mark.slow
 @only_with_the_mock
 def test_a_new_partition_is_read_from_its_start(cluster, topic):
     def widen(n_rows):
@@ -176,6 +182,7 @@ def test_a_new_partition_is_read_from_its_start(cluster, topic):
     )
 
 
+@pytest.mark.slow
 @only_with_the_mock
 @pytest.mark.parametrize("comes_back", [True, False])
 def test_a_broker_that_goes_down_is_waited_for_and_nothing_is_lost(cluster, topic, comes_back):
@@ -208,6 +215,7 @@ def test_a_broker_that_is_down_at_the_start_is_named():
     assert "Connection refused" in done.stderr
 
 
+@pytest.mark.slow
 @only_with_the_mock
 def test_secrets_reach_no_message_report_or_model(cluster, topic):
     cluster.send(topic, ROWS[:300])
@@ -261,6 +269,7 @@ def test_predict_writes_keyed_answers_and_a_group_goes_on_where_it_stopped(clust
     assert "the topic that is read" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_group_is_answered_live_from_where_its_first_run_began(cluster, topic):
     run(as_file(ROWS), save="m.srmtds")
     out = cluster.new_topic()

@@ -56,6 +56,7 @@ def test_prose_with_a_comma_on_each_line_is_one_cell_of_a_table_with_two_columns
     assert [row["note"] for row in rows] == [note] * 3
 
 
+@pytest.mark.slow
 def test_a_stray_quote_does_not_stall_a_live_pipe():
     run(write("t.csv", "x,c,y\n" + "1,p,low\n9,p,high\n" * 20), save="m.srmtds")
     with start(

@@ -140,6 +140,7 @@ def typed(values):
     return [(type(value), value) for value in values]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(LABELS)))
 def test_a_model_from_any_route_predicts_the_same_by_every_other(seed, monkeypatch):
     monkeypatch.setattr(logging.getLogger("srmtds"), "handlers", [])  # A command sets its own.

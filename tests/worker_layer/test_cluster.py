@@ -11,7 +11,7 @@ import dask
 import distributed
 import pytest
 from helpers import (
-    DISTINCT_OR_SLOW,
+    FOR_PLUMBING,
     OF_BOTH_TASKS,
     ROOT,
     command,
@@ -47,7 +47,7 @@ def leftovers(address):
 
 
 @pytest.mark.parametrize("prequential", [False, True])
-@pytest.mark.parametrize("learner", DISTINCT_OR_SLOW)
+@pytest.mark.parametrize("learner", FOR_PLUMBING)
 def test_every_result_is_the_local_runs(address, learner, prequential):
     settings = OF_BOTH_TASKS[learner] | {
         "prequential": prequential,
@@ -91,6 +91,7 @@ def test_logs_arrive_and_a_killed_coordinator_leaves_nothing(address):
     wait_until(lambda: not leftovers(address), 20)
 
 
+@pytest.mark.slow
 def test_a_lost_workers_trees_move_to_another():
     assert command("generate", "gen:waveform21,rows=60000", "-o", "d.csv").returncode == 0
     lines = Path("d.csv").read_text().splitlines(keepends=True)
@@ -166,6 +167,7 @@ def test_a_stopped_worker_is_named_at_the_start():
     assert "has not answered for 1 s" in done.stderr
 
 
+@pytest.mark.slow
 def test_tls_settings_are_honoured(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -days 1"
@@ -194,6 +196,7 @@ def test_tls_settings_are_honoured(tmp_path):
         assert command("gen:sea,rows=999", "--scheduler", address).returncode == 2
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_named():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -202,6 +205,7 @@ def test_an_unreachable_scheduler_is_named():
     assert "cannot reach a Dask scheduler" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_workers", "package", "message"),
     [

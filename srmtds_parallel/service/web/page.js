@@ -103,10 +103,8 @@ function drawChart(id, title, history, lines, { format, isShare, leastStep = 0, 
 
 function draw(status) {
   const { history, recent, metrics, rates, latency } = status;
-  const isNumber = status.task === "regression";
-  const [name, key, baseline, baselineKey, format] = isNumber
-    ? ["RMSE", "rmse", "always the mean", "mean_rmse", short]
-    : ["Accuracy", "accuracy", "always the majority", "majority_accuracy", percent];
+  const { name, key, baseline, baseline_key: baselineKey, is_share: isShare } = status.measure;
+  const format = isShare ? percent : short;
   const beside = (figures) => `${baseline}: ${shown(figures[baselineKey], format)}`;
   const auc = metrics.auc == null ? "" : `; AUC ${metrics.auc.toFixed(3)}`;
   const coverage = metrics.coverage == null ? "" : `; intervals hold ${percent(metrics.coverage)}`;
@@ -132,7 +130,7 @@ function draw(status) {
   );
 
   const quality = { model: (p) => p.recent[key], [baseline]: (p) => p.recent[baselineKey] };
-  const ofQuality = { format, isShare: !isNumber, leastStep: isNumber ? 0 : 0.005, alarms: status.alarms };
+  const ofQuality = { format, isShare, leastStep: isShare ? 0.005 : 0, alarms: status.alarms };
   drawChart("quality", `${name} of the latest labels`, history, quality, ofQuality);
   const flows = {
     "rows predicted": (p) => p.rates.predictions,

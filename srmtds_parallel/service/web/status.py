@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from ..._version import __version__
 from ...evaluation.alarms import COLUMNS, ERROR
 from ...notices import Notices
+from ...tasks.base import task_of
 from ..core import Service
 from .traffic import Traffic
 
@@ -62,6 +63,7 @@ class Status:
         status = {
             "version": __version__,
             "task": service.settings.task,
+            "measure": task_of(service.settings).presenter.live_measure._asdict(),
             "learner": service.settings.learner,
             "target": service.ingest.reader.plan.target,
             "started": self._started,

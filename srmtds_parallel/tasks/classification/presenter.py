@@ -8,7 +8,7 @@ from ...display.ranking import draw_ranking
 from ...display.text import count, left_out, percent, printable, table
 from ...evaluation.metrics import baseline_error
 from ...support import plural
-from ..presenter import Presenter, Show
+from ..presenter import LiveMeasure, Presenter, Show
 
 Metrics = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]
@@ -18,6 +18,9 @@ _MOST_LINES, _MOST_CLASSES = 12, 60
 class ClassPresenter(Presenter):
     error_axis, error_unit, error_format = "error, %", 100.0, "%.2f"
     baseline = "always predicting the majority class"
+    live_measure = LiveMeasure(
+        "Accuracy", "accuracy", "always the majority", "majority_accuracy", is_share=True
+    )
     curve_baselines = (
         ("majority_accuracy", "majority class"),
         ("previous_label_accuracy", "previous label"),

@@ -4,12 +4,13 @@ from typing import Any
 
 from ...display import BLUE, GREY, ORANGE, Report, Section, number, percent, plot
 from ...support import plural
-from ..presenter import Presenter, Show
+from ..presenter import LiveMeasure, Presenter, Show
 
 
 class NumberPresenter(Presenter):
     error_name = error_axis = "RMSE"
     baseline = "always predicting the mean"
+    live_measure = LiveMeasure("RMSE", "rmse", "always the mean", "mean_rmse")
     curve_baselines = (("mean_rmse", "the mean"), ("previous_value_rmse", "previous value"))
 
     def describe_target(self, schema: Report) -> str:
