@@ -61,10 +61,10 @@ def test_no_code_outside_the_tasks_names_one():
     names = ["classification", "regression"]
     for module, tree in SOURCES.items():
         if module[1] not in ("tasks", "registry", "sklearn", "river") and module[-1] != "adapters":
-            words = {
-                getattr(n, key, None) for n in ast.walk(tree) for key in ("value", "id", "attr")
-            }
-            assert not words & names, module
+            texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+            used = {getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(tree)}
+            assert not texts & set(names), module
+            assert not used & set(map(str.upper, names)), module
     page = (ROOT / "srmtds_parallel/service/web/page.js").read_text()
     assert not any(name in page for name in names)
 

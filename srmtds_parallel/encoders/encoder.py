@@ -101,7 +101,8 @@ class FeatureEncoder:
             return False
         if not header.event_kinds and not header.hashes_categories:
             return True
-        return not any(a.event_kind or schema.has_hashed_categories(a) for a in schema.attributes)
+        others = (a for a in schema.attributes if a.event_kind or a.categories)
+        return not any(a.event_kind or schema.has_hashed_categories(a) for a in others)
 
     def n_categories_to_come(self, schema: Schema) -> list[int | None]:
         """The number of categories of each feature that rows may bring; None if numeric."""

@@ -22,7 +22,7 @@ from .objective import objective_of
 from .pending import Context
 from .voting import Voting
 
-_MOST_ROWS, _MOST_BYTES = 16_384, 2**24  # Of one workspace.
+_MOST_ROWS, _MOST_BYTES = 8192, 2**24  # Of one workspace.
 _WORK_OF_A_ROW = 100  # In the cells that `share` counts.
 
 
@@ -123,14 +123,18 @@ class Predictor:
         return np.concatenate(predictions), np.concatenate(inputs)
 
     def _run_part(self, values: Array, rows: range) -> list[tuple[Array, Array]]:
+        """One workspace serves all chunks, so the last overlaps the one before."""
         learner, found = self._new_learner(), []
         row_bytes = 8 * len(values) + self.settings.trees * learner.output_bytes
-        size = max(1, min(_MOST_ROWS, _MOST_BYTES // max(row_bytes, 1)))
-        for start in rows[::size] or [0]:
-            own = np.ascontiguousarray(values[:, start : min(start + size, rows.stop)])
-            work = _Workspace(self, learner, own)
+        n_chunks = -(-len(rows) // max(1, min(_MOST_ROWS, _MOST_BYTES // max(row_bytes, 1))))
+        size = -(-len(rows) // max(n_chunks, 1))
+        work = _Workspace(self, learner, np.empty((len(values), size)))
+        for start in rows[:: size or 1] or [0]:
+            first = min(start, rows.stop - size)
+            work.values[:] = values[:, first : first + size]
             run_all(work.calls)
-            found.append((work.predictions, work.inputs))
+            new = slice(start - first, None)
+            found.append((work.predictions[new].copy(), work.inputs[new].copy()))
         return found
 
 

@@ -9,18 +9,19 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 _LEAST_CELLS = 50_000  # For one part. Handing over less would take longer than the work.
-_helpers = contextvars.ContextVar[tuple[futures.Executor, int] | None]("helpers", default=None)
+_helpers = contextvars.ContextVar[tuple[Any, int] | None]("helpers", default=None)  # An executor.
 _own = threading.local()
 
 
 @contextlib.contextmanager
 def helper_threads(n_threads: int) -> Iterator[None]:
-    with futures.ThreadPoolExecutor(n_threads, "srmtds-helper") as executor:
+    from concurrent.futures import ThreadPoolExecutor  # It loads `logging`, which --help need not.
+
+    with ThreadPoolExecutor(n_threads, "srmtds-helper") as executor:
         token = _helpers.set((executor, n_threads))
         try:
             yield
@@ -47,7 +48,8 @@ def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1)
     with contextlib.suppress(RuntimeError):  # It has been shut down, as a reading thread may find.
         for part in parts:
             started.append(executor.submit(timed, part))
-    futures.wait(started)
+    for future in started:
+        future.exception()  # All must have ended before one's error is raised.
     _own.seconds = seconds_helped() + sum(future.result()[1] for future in started)
     return [*(future.result()[0] for future in started), *map(work, parts[len(started) :])]
 
