@@ -11,6 +11,7 @@ from helpers import ROOT
 @pytest.mark.slow
 @pytest.mark.timeout(800)  # It compiles every learner again.
 def test_the_model_files_tests_pass_with_bounds_checks(tmp_path):
+    # It also proves that predicting writes to no frozen array: see `reading_kernel`.
     # Only changed and older files can have a bad index. The hybrid has all that `boosted` has.
     chosen = "(changed or kept or opens_whole) and not (checksum and boosted)"
     tests = ["tests/model/test_file.py", "-m", "", "-k", chosen, "--basetemp", tmp_path / "inner"]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from .kernels import Driver, Intrinsic, Kernel, Step
-from .target import vector_bytes
+from .target import BOUNDS_CHECKS, vector_bytes
 
 # Kernels may choose their way by this, as long as every way gives the same result.
 VECTOR_BYTES = vector_bytes()
@@ -25,6 +25,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Compile `function` at its first call, or load it from the cache."""
     return cast(F, Kernel(function))
+
+
+def reading_kernel(function: F) -> F:
+    """A kernel that reads read-only arrays with the same steps as others use on writeable ones.
+
+    Those steps are then compiled once. With bounds checks on they are not shared, and so the
+    compiler proves that nothing read-only is written.
+    """
+    return cast(F, Kernel(function, shares_steps=not BOUNDS_CHECKS))
 
 
 def step(function: F) -> F:

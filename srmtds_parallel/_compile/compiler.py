@@ -23,7 +23,7 @@ from numba.core.typing.templates import AbstractTemplate
 from .entry import add_entry, numba_type
 from .loader import ENTRY, ObjectFile
 from .references import ByReference, as_passed
-from .signatures import Signature
+from .signatures import Signature, as_writeable
 from .target import BOUNDS_CHECKS, OPTIMISATION, new_machine
 
 _FLAGS = {
@@ -63,7 +63,8 @@ class Unit(NamedTuple):
 
     @staticmethod
     def of(kernel: Any, signature: Signature) -> "Unit":
-        return Unit(kernel, tuple(as_passed(numba_type(kind)) for kind in signature))
+        kinds = map(as_writeable, signature) if kernel.shares_steps else signature
+        return Unit(kernel, tuple(as_passed(numba_type(kind)) for kind in kinds))
 
     @property
     def symbol(self) -> str:

@@ -78,8 +78,9 @@ class Step:
 class Kernel(Step):
     """A compiled function, with code for each signature that it has been called with."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], shares_steps: bool = False) -> None:
         super().__init__(function, is_inline=False)
+        self.shares_steps = shares_steps
         self.signatures: dict[Signature, Code] = {}
         self._codes: tuple[Code, ...] = ()
 

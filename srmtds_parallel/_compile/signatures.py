@@ -38,6 +38,12 @@ def _kind_of(value: Any) -> Kind:
     raise TypeError(f"a kernel takes arrays, numbers and tuples, not {type(value).__name__}")
 
 
+def as_writeable(kind: Kind) -> Kind:
+    if isinstance(kind, TupleKind):
+        return kind._replace(items=tuple(map(as_writeable, kind.items)))
+    return kind._replace(is_writeable=True) if isinstance(kind, ArrayKind) else kind
+
+
 def expected_objects(signature: Signature) -> Iterator[object]:
     """What an entry compares its arguments with, in its order: each one's dtype, or its class."""
     for kind in signature:

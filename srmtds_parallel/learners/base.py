@@ -180,7 +180,7 @@ def n_bytes(member: tuple[Any, ...]) -> int:
 
 
 def read_only(state: Any) -> Any:
-    """Views of an array, or of all arrays in a named tuple. A kernel cannot write to them."""
+    """Views of an array, or of all arrays in a named tuple. They are read-only."""
     if isinstance(state, np.ndarray):
         view = state.view()
         view.setflags(write=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._compile import inline, kernel, step
+from ..._compile import inline, reading_kernel, step
 from ...support import Array
 from ...trees.core import BINARY, NONE, Layout, Tree
 from ...trees.core.routing import descend, route_ahead
@@ -42,7 +42,7 @@ def _predict_window(
                 outputs[np.uint64(first + k), label] = activations[np.uint64(k * size + label)]
 
 
-@kernel
+@reading_kernel
 def predict(
     tree: Tree, layout: Layout, features: Features, work: Workspace, outputs: Array
 ) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._compile import inline, kernel
+from ..._compile import inline, reading_kernel
 from ...support import Array
 from .bins import bin_rows
 from .booster import TILE, Booster, Forest, TileScores
@@ -62,7 +62,7 @@ def score_tile(
     score_linearly(booster.attributes, booster.slopes, values, start, n, scores)
 
 
-@kernel
+@reading_kernel
 def predict(
     frozen: FrozenBooster, values: Array, scores: TileScores, shares: Array, outputs: Array
 ) -> None:

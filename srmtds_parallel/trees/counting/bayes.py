@@ -6,7 +6,7 @@ total, which every attribute's bins add up to exactly.
 
 import numpy as np
 
-from ..._compile import inline, kernel, step
+from ..._compile import inline, kernel, reading_kernel, step
 from ...support import Array
 from ..core import N_INTERVALS, NONE, ONE_ROW, BinnedBatch, Layout, Tree
 from ..core.routing import WINDOW, route
@@ -240,7 +240,7 @@ def predict_row(
     _predict_group(tree, layout, rows.bins[row:], work.routes.grouped[:1], at, work, outputs[row:])
 
 
-@kernel
+@reading_kernel
 def predict(tree: Tree, layout: Layout, rows: BinnedBatch, work: Workspace, outputs: Array) -> None:
     """Fill `outputs`, (n, classes). The tree is only read."""
     reached, grouped = work.routes.reached, work.routes.grouped

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._compile import inline, kernel
+from ..._compile import inline, reading_kernel
 from ...support import Array
 from ..boosting.booster import TILE, TileScores
 from ..boosting.frozen import FrozenBooster, score_tile
@@ -47,7 +47,7 @@ def unscaled(target: Any, score: float) -> float:
     return float(number if target.scale else np.nan)
 
 
-@kernel
+@reading_kernel
 def predict(
     frozen: FrozenBooster,
     has_lags: bool,
