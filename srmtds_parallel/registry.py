@@ -45,7 +45,7 @@ class TaskDescription:
 
     @functools.cached_property
     def task(self) -> Any:
-        """Each layer takes its own part of it, such as the `target` or the `objective`."""
+        """The `Task`. Each layer takes its own part, such as the `target` or the `objective`."""
         module, name = self.reference.split(":")
         return getattr(importlib.import_module(module), name)
 

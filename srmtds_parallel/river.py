@@ -142,7 +142,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
             self._learn([x], [y])
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        """Empty before any learning."""
+        """Each class's probability; empty before any learning."""
         with lock_of(self):
             if (model := self._model) is None:
                 return {}

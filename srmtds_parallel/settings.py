@@ -138,7 +138,9 @@ class Settings(Hyperparameters):
     report: str | None = _saving(None, values.PATH, "write the report as an HTML page")
 
     workers: int | None = _running(
-        None, values.whole(0), "worker processes; 0 is one process (the usable CPUs)"
+        None,
+        values.whole(0),
+        "worker processes, or threads to predict; 0 is none (the usable CPUs)",
     )
     read_threads: int | None = _running(
         None,

@@ -20,7 +20,7 @@ class Host:
     """The work has its own thread, so that the next batch travels while this one is learned."""
 
     def __init__(self, preload: str, argument: str, log_level: int) -> None:
-        """This returns at once, so a long wait for it means that the Dask worker is busy."""
+        """Start the job's thread. That is quick, so a long wait means that the worker is busy."""
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         deleted, boxes = threading.Event(), (self._inbox, self._outbox)

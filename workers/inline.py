@@ -42,7 +42,7 @@ class InlineBackend:
 
     @property
     def jobs(self) -> list[Any]:
-        """Each worker's, for a caller that would drive them directly."""
+        """Each worker's job, for a caller that would drive them directly."""
         return [worker.job for worker in self._workers.values()]
 
     def start(self, worker: int, members: range) -> None:

@@ -2,7 +2,7 @@
 
 coordinator --batch--> ring slot --> every worker
      ^                    |              |
-     `------answers-------'<-------------'        and one socket each for "go" and "done"
+     `------outputs-------'<-------------'        and one socket each for "go" and "done"
 """
 
 import math

@@ -9,7 +9,7 @@ log = logging.getLogger("srmtds.workers")
 
 
 class Sender(logging.Handler):
-    """The worker's side."""
+    """The worker's side of logging, which sends records to the coordinator."""
 
     def __init__(self, send: Callable[[Message], None]) -> None:
         super().__init__()
@@ -20,5 +20,5 @@ class Sender(logging.Handler):
 
 
 def log_received(worker: int, message: Message) -> None:
-    """The coordinator's side."""
+    """Log a record that a worker has sent."""
     log.log(message["level"], "worker %d: %s", worker, message["log"], extra={"worker": worker})

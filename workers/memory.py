@@ -37,7 +37,7 @@ class MemoryMonitor:
         return int(info.rss - getattr(info, "shared", 0))  # Leaves out the ring and libraries.
 
     def check(self, surely: bool = False) -> str | None:
-        """Returns a warning if the process has passed its limit."""
+        """Measure the process, and return a warning if it has passed its limit."""
         if not (self._may_shrink or surely):
             if time.monotonic() < self._next_check:
                 return None

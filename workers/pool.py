@@ -17,7 +17,7 @@ from .messages import Message
 from .snapshots import N_SNAPSHOT_SLOTS
 from .worker import HEALTH, OPEN, SNAPSHOT
 
-OnDone = Callable[[Array | None, list[Any]], None]  # Takes the answers, and each worker's reply.
+OnDone = Callable[[Array | None, list[Any]], None]  # Takes the outputs, and each worker's reply.
 
 _JOURNAL_PER_SNAPSHOT = 16  # Keeps the bytes of snapshots small beside those of the batches.
 _SNAPSHOT_BYTES_PER_SECOND = 10 * 2**20  # Or their time small beside that of slow members.

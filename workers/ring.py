@@ -1,4 +1,4 @@
-"""The shared-memory ring: a few slots of fixed size, each holding one batch and its answers.
+"""The shared-memory ring: a few slots of fixed size, each holding one batch and its outputs.
 
 It is a mapped memfd. That has no name, so nothing outlives a kill, and it does not depend on the
 size of /dev/shm.

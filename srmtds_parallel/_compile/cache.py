@@ -40,7 +40,7 @@ def _generators_source(package: Path) -> list[bytes]:
 
 
 def _numba_version() -> bytes:
-    """The file that states it. Importing numba would take a fifth of a second."""
+    """The file that states numba's version. Importing numba would take a fifth of a second."""
     spec = importlib.util.find_spec("numba")
     assert spec is not None and spec.origin is not None  # noqa: PT018
     return Path(spec.origin).with_name("_version.py").read_bytes()

@@ -78,7 +78,7 @@ class Unit(NamedTuple):
         return _RETURNED[annotation]
 
     def call(self, context: Any, builder: Any, arguments: list[Any]) -> tuple[Any, Any]:
-        """Write a call of it. Returns numba's status, and the result."""
+        """Write a call of this unit. Returns numba's status, and the result."""
         convention, returned = context.call_conv, self.returned
         shape = convention.get_function_type(returned, self.kinds)
         function = cgutils.get_or_insert_function(builder.module, shape, self.symbol)

@@ -35,7 +35,7 @@ def numba_type(kind: Kind) -> Any:
 
 
 def add_entry(module: Any, context: Any, unit: Any, signature: Signature) -> None:
-    """`unit` is the kernel's."""
+    """Add the function by which Python calls the kernel's `unit`."""
     _Entry(module, context).build(unit, signature)
 
 

@@ -43,7 +43,7 @@ _keep_for_ever = ctypes.PYFUNCTYPE(None, _object)(("Py_IncRef", ctypes.pythonapi
 
 
 def load(files: list[ObjectFile], signature: Signature) -> Code:
-    """Each load has a linker of its own, so one that a signal cuts short can be repeated."""
+    """Link and load code. Each load has its own linker, so an interrupted one can be repeated."""
     if any(file.needs_numba for file in files):
         importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
     linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), new_machine())

@@ -158,8 +158,8 @@ def _inspect(parser: _Parser) -> None:
 def _export(parser: _Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the smaller model")
-    about = "live keeps every member, and so a larger file gives either vote (the model's own)"
-    _add_setting(parser, DECLARATIONS["vote"]._replace(help=about))
+    about = "also keep those that the model's own vote does not need, for --vote and --tree"
+    parser.add_argument("--all-members", action="store_true", help=about)
     parser.add_output(json=False)
 
 

@@ -105,7 +105,7 @@ def _inspect(options: Namespace, control: JobControl) -> None:
 def _export(options: Namespace, control: JobControl) -> None:
     from ..coordinator.commands.exporting import export
 
-    export(options.model, as_file(options.output), options.settings.get("vote"), control.notices)
+    export(options.model, as_file(options.output), options.all_members, control.notices)
 
 
 def _generate(options: Namespace, control: JobControl) -> None:

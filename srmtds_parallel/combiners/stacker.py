@@ -1,9 +1,9 @@
 """The stacker: a vote whose weights are learned from the predictions as they were given.
 
 Its *inputs* are log probabilities: the mean of each group of members, and the weighted vote of the
-members in no group. A *pool* is the softmax of the inputs' weighted sum. Its weights take online
+members in no group. A *blend* is the softmax of the inputs' weighted sum. Its weights take online
 Newton steps on the log loss (Hazan, Agarwal and Kale, 2007), within bounds. The live prediction is
-the mean of two pools, one with a short memory and one with a long one.
+the mean of two blends, one with a short memory and one with a long one.
 """
 
 import math
@@ -25,9 +25,9 @@ from .vote import WeightedVote
 _FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
 _SETTLED_FLOOR = 1e-9
 _ROWS_PER_STEP, _SWEEPS = 16, 4
-# Rows over which each pool sums its curvature. The more, the smaller its steps.
+# Rows over which each blend sums its curvature. The more, the smaller its steps.
 _MEMORIES = (600.0, 20_000.0)
-_N_POOLS = len(_MEMORIES)
+_N_BLENDS = len(_MEMORIES)
 _RIDGE = 120.0
 # A weight under 0 cancels an error that inputs share. It takes many rows to learn that safely.
 _LEAST_WEIGHTS = (0.0, -0.5)
@@ -37,9 +37,9 @@ _TILE = 2048  # Outputs whose logarithms are taken together.
 
 class StackerState(NamedTuple):
     proportions: Array  # float64 (voters,): see `WeightedVote`
-    weights: Array  # float64 (pools, inputs)
-    gradient: Array  # float64 (pools, inputs): summed since the last step
-    curvature: Array  # float64 (pools, inputs, inputs): the gradients' outer products, faded
+    weights: Array  # float64 (blends, inputs)
+    gradient: Array  # float64 (blends, inputs): summed since the last step
+    curvature: Array  # float64 (blends, inputs, inputs): the gradients' outer products, faded
     n_rows: Array  # int64 (1,)
 
 
@@ -56,9 +56,9 @@ class Stacker(Combiner):
         self._n_inputs = m = len(groups) + bool(self._voters)
         self.state = StackerState(
             proportions=self._vote.proportions,
-            weights=np.full((_N_POOLS, m), 1 / m),
-            gradient=np.zeros((_N_POOLS, m)),
-            curvature=np.zeros((_N_POOLS, m, m)),
+            weights=np.full((_N_BLENDS, m), 1 / m),
+            gradient=np.zeros((_N_BLENDS, m)),
+            curvature=np.zeros((_N_BLENDS, m, m)),
             n_rows=np.zeros(1, np.int64),
         )
 
@@ -101,7 +101,7 @@ class Stacker(Combiner):
     def _making_inputs(
         self, outputs: Array, labels: Array, weights: Array
     ) -> tuple[list[Call], Array]:
-        """The calls, and their (rows, inputs, lanes). The voters' vote learns on the way."""
+        """The calls, and the inputs (rows, inputs, lanes) that they fill. The voters learn too."""
         _, n, n_classes = outputs.shape
         inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
         groups = enumerate(self._groups)
@@ -120,7 +120,7 @@ class Stacker(Combiner):
         return partial(stack, self.state, inputs, given, labels, weights, lanes, slopes, vote), vote
 
     def validate(self) -> None:
-        state, pooled = self.state, (_N_POOLS, self._n_inputs)
+        state, pooled = self.state, (_N_BLENDS, self._n_inputs)
         shapes = [(max(len(self._voters), 1),), pooled, pooled, (*pooled, self._n_inputs), (1,)]
         require([array.shape for array in state] == shapes, "the stacker")
         require(within(state.proportions, 1e-12, 2) and state.n_rows[0] >= 0, "the stacker")
@@ -193,7 +193,7 @@ def _normalised_powers(logarithms: Array, vote: Array) -> None:
 
 
 @inline
-def _pool(weights: Array, inputs: Array, lanes: Array) -> None:
+def _blend(weights: Array, inputs: Array, lanes: Array) -> None:
     """Leave one row's probabilities in `lanes[0]`. `lanes[1]` rules out lanes without a class."""
     width = lanes.shape[1]
     for lane in range(0, width, WIDTH):
@@ -205,10 +205,14 @@ def _pool(weights: Array, inputs: Array, lanes: Array) -> None:
 
 
 @step
-def _take_step(state: StackerState, pool: int, change: Array) -> None:
+def _take_step(state: StackerState, blend: int, change: Array) -> None:
     """Solve for the Newton step one weight at a time, which lets each stop at its bounds."""
-    weights, gradient, curvature = state.weights[pool], state.gradient[pool], state.curvature[pool]
-    m, least, kept = weights.size, _LEAST_WEIGHTS[pool], 1 - _ROWS_PER_STEP / _MEMORIES[pool]
+    weights, gradient, curvature = (
+        state.weights[blend],
+        state.gradient[blend],
+        state.curvature[blend],
+    )
+    m, least, kept = weights.size, _LEAST_WEIGHTS[blend], 1 - _ROWS_PER_STEP / _MEMORIES[blend]
     for i in range(m):
         change[i] = 0
     for _ in range(_SWEEPS):
@@ -240,21 +244,21 @@ def stack(
     for row in range(labels.size):
         for label in range(vote.shape[1]):
             vote[row, label] = 0
-        for pool in range(_N_POOLS):
-            _pool(state.weights[pool], inputs[row], lanes)
+        for blend in range(_N_BLENDS):
+            _blend(state.weights[blend], inputs[row], lanes)
             whole = 0.0
             for label in range(vote.shape[1]):
                 whole += lanes[0, label]
             for label in range(vote.shape[1]):
-                vote[row, label] += lanes[0, label] / (_N_POOLS * whole)
+                vote[row, label] += lanes[0, label] / (_N_BLENDS * whole)
         if labels[row] < 0:
             continue
         then, weight = given[n_learned], weights[row] / ONE_ROW
         n_learned += 1
         state.n_rows[0] += 1
-        for pool in range(_N_POOLS):
-            gradient, curvature = state.gradient[pool], state.curvature[pool]
-            _pool(state.weights[pool], then, lanes)
+        for blend in range(_N_BLENDS):
+            gradient, curvature = state.gradient[blend], state.curvature[blend]
+            _blend(state.weights[blend], then, lanes)
             for i in range(slopes.size):
                 mean = splat(0.0)
                 for lane in range(0, width, WIDTH):
@@ -265,4 +269,4 @@ def stack(
                 for j in range(slopes.size):
                     curvature[i, j] += slopes[i] * slopes[j]
             if state.n_rows[0] % _ROWS_PER_STEP == 0:
-                _take_step(state, pool, slopes)
+                _take_step(state, blend, slopes)

@@ -39,7 +39,7 @@ from .testing import labelled_batches, overlapping, score, tested_rows, write_te
 
 
 class Session:
-    """Each launcher has the settings of one pipeline. Only a lone pipeline is loaded or saved."""
+    """One run, with a pipeline for each launcher. Only a lone pipeline is loaded or saved."""
 
     def __init__(
         self,

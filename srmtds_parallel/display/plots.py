@@ -44,7 +44,7 @@ class Plot:
         return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
     def image(self) -> Image:
-        """This leaves the figure narrow."""
+        """The plot as an image. Making it leaves the figure narrow."""
         wide, grid = self._url(), self.figure.add_gridspec(len(self.axes), 1)
         for at, axes in enumerate(self.axes):
             axes.set_subplotspec(grid[at])

@@ -45,7 +45,7 @@ class EncoderState(NamedTuple):
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
-        """Each attribute is a feature as it is."""
+        """The state of an encoder for which each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
         learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), OutlierFilter.empty()
         return EncoderState(features, *learned, Sketches.empty())
@@ -132,7 +132,7 @@ class FeatureEncoder:
         return (found or rows).values[: len(trial.features)], trial.features
 
     def encodings(self, schema: Schema, batch: EncodedBatch, at: Position) -> Columns:
-        """The token model's, for rows that it does not learn."""
+        """The target encodings of rows that are not learned."""
         return {} if self.is_plain(schema) else self._encodings(schema, batch, None, at)
 
     def in_features(self, schema: Schema, batch: EncodedBatch, encodings: Columns) -> EncodedBatch:
@@ -170,7 +170,7 @@ class FeatureEncoder:
     def add_features(
         self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns
     ) -> EncodedBatch | None:
-        """Take in those that begin in a span of rows to learn, and return the rows in features.
+        """Add the features that begin in a span of rows to learn, and return its features.
 
         None stands for the rows' own values, which then need no copy.
         """

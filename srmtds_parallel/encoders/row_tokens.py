@@ -37,7 +37,7 @@ class TokenRows(NamedTuple):
 
 
 def most_tokens(sources: Array, rows: TokenRows) -> int:
-    """A bound for any one row."""
+    """An upper bound on the tokens of any one row."""
     n_times, n_contexts = (np.count_nonzero(sources["role"] == role) for role in (TIME, CONTEXT))
     longest = np.diff(rows.starts).max(axis=1, initial=0)
     return int(1 + sources.size + n_times * (1 + 2 * n_contexts) + longest.sum())
@@ -93,7 +93,7 @@ def _add_time(sources: Array, at: int, values: Array, row: int, listed: Array, n
 def list_tokens(
     sources: Array, rows: TokenRows, row: int, now: int, unscored: int, listed: Array
 ) -> int:
-    """Returns how many there are: none at all, if none would add to a score."""
+    """List a row's tokens, and return their number: 0 if none would add to a score."""
     n = 0
     for at in range(sources.size):
         source = sources[at]

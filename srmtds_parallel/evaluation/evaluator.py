@@ -34,7 +34,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     def add(self, predicted: Predicted) -> Array:
-        """Returns each asked row's outcome, as the `measure` takes it."""
+        """Count predictions, and return each predicted row's outcome as the `measure` takes it."""
 
     @abstractmethod
     def errors(self, member: int | None = None) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Learner(ABC, Generic[Member]):
     tests_importance = False  # On rows that it has not learned. Then a counter cannot mislead it.
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
-        """This must be quick: the coordinator makes one for each change of layout."""
+        """Making a learner must be quick: the coordinator makes one for each change of layout."""
         self.hyperparameters, self.layout = hyperparameters, layout
 
     @abstractmethod
@@ -111,7 +111,7 @@ class Learner(ABC, Generic[Member]):
         return member
 
     def can_learn(self, member: Member) -> bool:
-        """False if `without_rows` has taken what `learn` needs."""
+        """Whether the member has what `learn` needs, which `without_rows` may take."""
         return True
 
     @property

@@ -24,7 +24,7 @@ def _ranks(values: Array) -> Array:
 
 
 def _similar_groups(values: Array, is_nominal: Array, votes: Array, n_groups: int) -> Array:
-    """(groups, members). Each group is halved between two rows that lie far apart, and so on."""
+    """Groups of similar rows. Each is halved between two rows that lie far apart, and so on."""
     n, compared = values.shape[1], slice(None, None, 1 + len(values) // _MOST_COMPARED)
     by_vote = np.lexsort((votes.max(axis=1), votes.argmax(axis=1))).argsort()
     ranks = np.array([*map(_ranks, values[compared]), 2 * by_vote])

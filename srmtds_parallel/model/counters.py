@@ -15,7 +15,7 @@ _LEAST_CORRELATION = 0.995  # With the row's number. A sorted normal column has 
 
 
 def count_steps(values: Array) -> Array:
-    """(2, lines): how often each line of values rises, and how often it falls."""
+    """How often each line of values rises, and how often it falls: (2, lines)."""
     later, earlier = values[:, 1:], values[:, :-1]
     return np.count_nonzero([later > earlier, later < earlier], axis=2)  # type: ignore[no-any-return]
 
@@ -33,7 +33,7 @@ def are_counters(values: Array, numbers: Array) -> Array:
 
 
 def trust_in_features(summary: StreamSummary) -> Array:
-    """A factor for each one's importance. A counter counts only if the classes change with time."""
+    """A factor for each feature's importance. A counter counts only if classes change with time."""
     rows, trust = summary.rows.in_order(), np.ones(summary.attributes.size)
     if rows.labels.any():
         counts = np.zeros((_N_PERIODS, rows.labels.max() + 1))

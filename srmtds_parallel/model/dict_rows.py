@@ -19,7 +19,7 @@ class DictRows:
         self.is_in_use = False  # Then a signal handler that calls the model must go the usual way.
 
     def learn(self, row: Mapping[Any, Any], label: int) -> bool:
-        """False if the row must go the usual way. `label` is the code of a class."""
+        """Learn a row with a class's code, or return False if it must go the usual way."""
         if label >= self._n_classes or self.is_in_use:
             return False
         try:

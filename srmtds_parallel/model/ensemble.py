@@ -46,10 +46,10 @@ Submission = tuple[WorkItem, Any]  # With what to call when it is done.
 
 
 class Training(NamedTuple):
-    """Rows to learn. With `deliver`, each is predicted first, or else the same row of `ask`."""
+    """Rows to learn. With `deliver`, each is predicted first, or else its row of `ask` is."""
 
     batch: EncodedBatch  # With weights in fixed point.
-    ask: EncodedBatch | None
+    ask: EncodedBatch | None  # With late labels: the newer rows, which are predicted meanwhile.
     truths: Array  # The labels of the rows that are predicted.
     deliver: Deliver | None
     pending: PendingStore | None  # If the labels have come late.

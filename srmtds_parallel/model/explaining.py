@@ -27,7 +27,7 @@ class Explanations(NamedTuple):
 
 class Explainer:
     def __init__(self, predictor: Predictor, reference: Reference | None, name: str) -> None:
-        """`name` is the model's, for a message."""
+        """Explain a predictor. `name` is the model's, for a message."""
         self._predictor = predictor
         self._vote = predictor.predict_features
         schema = predictor.schema

@@ -43,7 +43,7 @@ class FrozenModel:
             return self._decision_rule(self._predict(X, matching))
 
     def predict(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
-        """(rows, columns): a probability for each class, or a number and perhaps its bounds."""
+        """Each row's probabilities, or its number and perhaps its bounds: (rows, columns)."""
         with delaying_forks():
             return self._predict(X, matching)
 

@@ -19,7 +19,10 @@ def check_tree_number(model: ModelState, number: int | None) -> None:
     if number is not None and not 0 <= number < len(model.members):
         raise InputError(f"--tree must be from 0 to {len(model.members) - 1}, not {number}")
     if number in model.lacking_members:
-        raise InputError(f"this export has only the members of the settled vote, not {number}")
+        raise InputError(
+            f"this export lacks member {number}: it has only the members of the settled vote. "
+            "Use the model that it came from, or export that with --all-members"
+        )
 
 
 def importance(model: ModelState) -> dict[str, float]:
@@ -45,6 +48,7 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
         in_force["vote"] = model.settings.vote_in_force(is_live=False)
     description = {
         "settings": model.settings.as_dict(LEARNER) | in_force,
+        "is_export": model.is_export,
         "rows": {"train": model.n_rows},
         "schema": model.schema.for_report(model.encoder.hashed_numbers(model.schema)),
         "importance": importance(model),
@@ -96,7 +100,7 @@ def _attribute(
 
 
 def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
-    """Depth first. `test` is on the parent's attribute; `class` is the majority class."""
+    """A tree's nodes, depth first. `test` is on the parent's attribute; `class` is the majority."""
     schema, features = model.schema, model.features
     totals, described = subtree_counts(tree), list[dict[str, Any]]()
     pending: list[tuple[int | None, int | None, str | None, Array]] = [(0, None, None, totals[0])]

@@ -34,6 +34,7 @@ from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
 from .pipeline import Pipeline
 from .positive import class_named
+from .voting import options_for
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
@@ -41,6 +42,10 @@ Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
 _ROWS_BETWEEN_SIGNALS = 16_000
 _MOST_FROZEN = 8  # Each level of an interval has its own.
+_LACKS_LIVE_VOTE = (
+    "this export gives the settled vote, since it lacks the members of the live one. "
+    'Pass vote="settled" to say so, or export with --all-members'
+)
 
 
 def _checked_weights(given: Any, n_rows: int) -> Array:
@@ -158,15 +163,20 @@ class LocalModel:
     def frozen(self, is_live: bool = False, level: Any = None) -> FrozenModel:
         """The model as it is now. With a `level`, its predictions have bounds."""
         level = None if level is None else DECLARATIONS["interval"].parse(level)
-        if found := self._frozen.get((is_live, level)):
+        if found := (kept := self._frozen).get((is_live, level)):
             return found
         self._load_kernels(self._plan, learns=False)
-        predictor = self._pipeline.freeze(self._pipeline.options(is_live)._replace(level=level))
+        options = self._pipeline.options(is_live)
+        if is_live and self._pipeline.is_export and options != options_for(self._settings, is_live):
+            self._once.warn(_LACKS_LIVE_VOTE)
+        predictor = self._pipeline.freeze(options._replace(level=level))
         found = FrozenModel(predictor, self._plan, self._settings, self._threads, self._once)
-        if len(self._frozen) == _MOST_FROZEN:
-            self._frozen.clear()
+        if kept is not self._frozen:  # A signal handler has made the model learn meanwhile.
+            return self.frozen(is_live, level)
+        if len(kept) == _MOST_FROZEN:
+            kept.clear()
         if not (self._is_busy or self.dict_rows):  # Those would go on learning behind its back.
-            self._frozen[is_live, level] = found
+            kept[is_live, level] = found
         return found
 
     def explain(self, X: Any, positive: Any = None) -> Explanations:

@@ -102,7 +102,7 @@ class MemberJob:
     def _take_rows(
         self, arrays: Mapping[str, Array], outputs: Array | None, learns: bool
     ) -> list[tuple[int, int]]:
-        """Returns each restart as its row and its member."""
+        """Predict or learn the rows. Returns each restart as its row and its member."""
         start, restarts = time.thread_time(), list[tuple[int, int]]()
         rows, encoded = _divided(arrays)
         if encoded:

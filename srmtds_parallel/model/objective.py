@@ -28,7 +28,7 @@ class Objective:
         return predictions[:, 0], None
 
     def describe_watched(self, schema: Schema) -> tuple[str, list[str] | None]:
-        """The name of those values, and of their categories."""
+        """The name of the values that `drift` watches, and of their categories."""
         return "values", None
 
     def describe_node(self, counts: Array, schema: Schema) -> dict[str, Any]:

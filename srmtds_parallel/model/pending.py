@@ -110,7 +110,7 @@ class PendingStore:
         return _joined_encodings(self._encodings.take(n_rows))
 
     def take_inputs(self, most: int) -> Array:
-        """Fewer, if the later rows have yet to come back from the workers."""
+        """Take the oldest inputs; fewer than `most` if later rows are still with the workers."""
         return _joined_inputs(self._inputs.take(min(most, self._inputs.n_rows)))
 
     def state(self, schema: Schema) -> dict[str, Any]:

@@ -65,7 +65,9 @@ class Pipeline:
         self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
         self._predictors = weakref.WeakSet[Predictor]()
-        self.is_whole, self._is_overlapping, self._checked_sizes = True, False, (0, 0)
+        self.is_whole = True  # False while a span of rows is half learned.
+        self._is_overlapping = False
+        self._checked_sizes = (0, 0)
         self._require_members(self.options())
 
     @property
@@ -89,7 +91,7 @@ class Pipeline:
         return Position(self.n_rows, self.layout.n_classes)
 
     def options(self, is_live: bool = False) -> PredictionOptions:
-        """The usual ones. An export may lack the members of the live vote."""
+        """The model's prediction options. An export may lack the members of the live vote."""
         return options_for(self.settings, is_live and not self._lacking)
 
     @contextlib.contextmanager
@@ -289,8 +291,10 @@ class Pipeline:
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
         self._scaler.warm_up(batch.weights)
-        started, has_outputs = cpu_time(), bool(deliver) or ensemble.voting.combiner.learns
-        weights, given, strata = np.empty(batch.labels.size, np.uint16), batch.weights, batch.strata
+        started = cpu_time()
+        has_outputs = bool(deliver) or ensemble.voting.combiner.learns
+        weights = np.empty(batch.labels.size, np.uint16)
+        strata = batch.strata  # The classes; a numeric target has one.
         truths = (ask or batch).labels.copy()
         training = Training(batch.to_learn(weights), ask, truths, deliver, pending)
         sizes = batch.labels.size, n_features, self.schema.n_strata
@@ -299,7 +303,7 @@ class Pipeline:
                 pause()
             self.stop_sharing()
             self.is_whole = False
-            own = None if given is None else given[span]
+            own = None if batch.weights is None else batch.weights[span]
             self._scaler.scale(own, strata[span], self.n_rows, weights[span])
             encoded = self._in_features(training, span)
             submissions = ensemble.training(*encoded, self.encoder.features, self.schema)
@@ -341,11 +345,11 @@ class Pipeline:
         if not set(self._lacking).isdisjoint(needed):
             raise InputError(
                 "this export has only the members of the settled vote. For the live vote or "
-                "another member, use the model that it came from, or export that with --vote live"
+                "another member, use the model that it came from, or export that with --all-members"
             )
 
     def _check_can_learn(self) -> list[int | None]:
-        """Returns the encoder's `n_categories_to_come`."""
+        """Refuse an export or too small a cap. Returns the encoder's `n_categories_to_come`."""
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
         n_strata, cap = self.schema.n_strata, self.settings.max_memory

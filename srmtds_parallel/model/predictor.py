@@ -49,7 +49,8 @@ class Predictor:
         self.settings, self.schema, self.encoder, self.layout, self.n_rows, self.voting = parts
         self.options, self.objective = options, objective_of(self.settings)
         self._votes = [LIVE, options] if keeps_context and options.is_settled else [options]
-        self._keeps_context, freeze = keeps_context, self._new_learner().freeze
+        self._keeps_context = keeps_context
+        freeze = self._new_learner().freeze
         needed = self.voting.members_for(self._votes[0], len(members))
         self.members = {number: freeze(members[number]) for number in needed}
         has_all = len(self.encoder.features) == len(self.schema.attributes)
@@ -82,7 +83,7 @@ class Predictor:
         return self.encoder.in_features(self.schema, batch, encodings).values
 
     def predict_packed(self, values: bytes) -> Array:
-        """One row, from a float64 for each of its features."""
+        """Predict one row, from a float64 for each of its features."""
         work = self._workspace_for_one_row()
         work.packed_values[:] = values
         run_all(work.calls)
@@ -123,7 +124,7 @@ class Predictor:
         return np.concatenate(predictions), np.concatenate(inputs)
 
     def _run_part(self, values: Array, rows: range) -> list[tuple[Array, Array]]:
-        """One workspace serves all chunks, so the last overlaps the one before."""
+        """Predict some rows in chunks. One workspace serves all, so the last overlaps another."""
         learner, found = self._new_learner(), []
         row_bytes = 8 * len(values) + self.settings.trees * learner.output_bytes
         n_chunks = -(-len(rows) // max(1, min(_MOST_ROWS, _MOST_BYTES // max(row_bytes, 1))))

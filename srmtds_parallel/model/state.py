@@ -193,9 +193,8 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
     columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
     left_out = {target, *ignored} - {"", *empty}
     quantities = frozenset(_texts(data.get("quantities", [])))
-    hashes = data.get("hashes_categories")
-    of_events = kinds, orders, quantities, bool(hashes)
-    header = Header(target, tuple(columns), frozenset(left_out), *of_events)
+    hashes = bool(data.get("hashes_categories"))
+    header = Header(target, tuple(columns), frozenset(left_out), kinds, orders, quantities, hashes)
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     return Schema(header, attributes, Codes(classes), labels)
 

@@ -50,6 +50,9 @@ def render(model: dict[str, Any]) -> str:
         table(["attribute", "kind", "importance"], attributes, left=2),
         table(*with_kinds(["tree", "nodes", "height", "memory"], trees, model["trees"])),
     ]
+    if model["is_export"]:
+        kept = f"{len(trees)} of the {settings['trees']} members"
+        parts.insert(0, f"This is an export, which only predicts. It has {kept}.")
     return "\n\n".join(parts)
 
 

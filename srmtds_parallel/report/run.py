@@ -115,7 +115,8 @@ def _vote_remark(settings: dict[str, Any]) -> str:
 def _of_the_paper(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
         baseline = error_text(report, baseline_error(report["metrics"]))
-        remark = f"tree {report['best_tree']}; picked by the test labels, so it flatters"
+        remark = f"tree {report['best_tree']}"
+        remark += "; picked by the test labels, so it flatters" if report["trees"][1:] else ""
         name = f"Minimum {task_in(report).presenter.error_name}"
         if leads_with_the_paper(report):
             remark += f". The baseline has {baseline}"

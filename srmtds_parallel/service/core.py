@@ -15,7 +15,8 @@ from .refusal import BadRow, not_now
 from .requests.bodies import Body, Row
 from .requests.ingest import Entry
 from .settings import ServiceSettings
-from .storage import contexts, packing
+from .storage import packing
+from .storage.contexts import packed_contexts, unpacked
 from .storage.folder import Folder, Start
 from .storage.joining import check_same_rows, sort_ids
 from .storage.store import Event
@@ -78,12 +79,12 @@ class Service:
                 raise
         # The row was good when it first came, and it still gets that answer.
         check_same_rows(ids, rows, found, self.ingest.reader.is_target)
-        answered = {each for each, event in found.items() if event.answer is not None}
+        answered = {each for each, event in found.items() if event.context is not None}
         unasked = [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
         return self._predict(body, unasked)
 
     def _predict(self, body: Body, rows: list[Row]) -> Reply:
-        """`rows` are read in place of the body's."""
+        """The reply to `/predict`, with `rows` read in place of the body's."""
         notices, explanations = Notices(), None
         if not rows:
             empty = {"explanations": None} | ({} if body.ids is None else {"repeated": list[str]()})
@@ -94,19 +95,19 @@ class Service:
                 self._schema = replica.reader.schema
                 self._replies = task_of(self.settings).replies(self._schema, self.settings)
             batch = replica.reader.to_predict(rows, notices)
-            given = replica.predictor().context_of(batch)
+            now = replica.predictor().context_of(batch)
             replies, is_trained = self._replies, replica.n_rows > 0
             if body.n_reasons and is_trained:
                 explainer = replica.explainer()
                 explanations = _explanations(
-                    explainer, replies, batch, given.predictions, body.n_reasons
+                    explainer, replies, batch, now.predictions, body.n_reasons
                 )
-        votes, repeated = given.predictions.tolist(), list[int]()
+        votes, repeated = now.predictions.tolist(), list[int]()
         if body.ids is not None:
-            answers = contexts.packed(given) if is_trained else [b""] * len(rows)
-            earlier = self._keep(body, answers)
-            for at, answer in earlier.items():
-                [first] = contexts.unpacked([answer], replica.blank)
+            contexts = packed_contexts(now) if is_trained else [b""] * len(rows)
+            earlier = self._keep(body, contexts)
+            for at, context in earlier.items():
+                [first] = unpacked([context], replica.blank)
                 vote_now, votes[at] = votes[at], first.predictions[0].tolist()
                 if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
                     explanations[at] = None
@@ -120,10 +121,10 @@ class Service:
             reply["repeated"] = [body.ids[at] for at in repeated]
         return self._with_warnings(reply, notices)
 
-    def _keep(self, body: Body, answers: list[bytes]) -> dict[int, bytes]:
-        """Let the rows wait. Returns the first answer for each place whose id has come before."""
+    def _keep(self, body: Body, contexts: list[bytes]) -> dict[int, bytes]:
+        """Let the rows wait. Returns the first context for each place whose id has come before."""
         ids = list(map(str, body.ids or []))
-        events = list(zip(ids, packing.pack_rows(body), answers, strict=True))
+        events = list(zip(ids, packing.pack_rows(body), contexts, strict=True))
         store, most = self.store, self.limits.max_pending
         if store.counts.pending + len(ids) <= most and store.add_waiting(events):
             return {}
@@ -140,8 +141,8 @@ class Service:
                 )
             if store.add_waiting([events[at] for at in places.fresh]):
                 break
-        firsts = {each: event.answer for each, event in found.items() if event.answer is not None}
-        return {at: firsts.get(ids[at], answers[at]) for at in sorted(places.known + places.twice)}
+        firsts = {each: event.context for each, event in found.items() if event.context is not None}
+        return {at: firsts.get(ids[at], contexts[at]) for at in sorted(places.known + places.twice)}
 
     def label(self, body: Body) -> Reply:
         given, notices = body.ids or [], Notices()
@@ -182,8 +183,8 @@ class Service:
         if not rows:
             return
         self.learning.check_room()
-        answers = [found[ids[at]].answer if found and ids[at] in found else None for at in packed]
-        entry = Entry(rows, [labels[at] for at in packed], answers, self.ingest.room)
+        contexts = [found[ids[at]].context if found and ids[at] in found else None for at in packed]
+        entry = Entry(rows, [labels[at] for at in packed], contexts, self.ingest.room)
         try:
             batch, reader = self.ingest.prepare(entry, is_strict, notices)
             self.ingest.check(entry, batch, notices)

@@ -1,7 +1,7 @@
 """Learning beside answering, with two replicas of the model.
 
-Requests are answered by one. A thread teaches the other, swaps the two, and then teaches the first
-the same training batches. So no answer waits for a tree to grow or for a checkpoint.
+One serves requests. A thread trains the other, swaps the two under `serving_lock`, and then trains
+the first on the same batches. So no prediction waits for a tree to grow or for a checkpoint.
 """
 
 import collections
@@ -154,7 +154,7 @@ class Learning:
                     future.set_exception(not_now(self.failure))
 
     def _next_batches(self) -> list[TrainingBatch]:
-        """Empty after a second without any."""
+        """The next batches to learn; none after a second without any."""
         batches, n_rows = [], 0
         with self._changed:
             self._changed.wait_for(

@@ -23,7 +23,7 @@ class Priority:
 
     @contextlib.contextmanager
     def giving_way(self) -> Iterator[None]:
-        """This thread pauses only once for each request, so it always gets on."""
+        """Pause this thread for requests, but only once for each, so that it always gets on."""
         passed = None
 
         def look(frame: Any, event: str, argument: Any) -> None:

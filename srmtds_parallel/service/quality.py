@@ -63,7 +63,7 @@ class Quality:
             self._n_seen_cells += batch.values.size
 
     def watch_seen(self) -> bool:
-        """Returns whether there were any."""
+        """Check the rows that `see` has queued for drift. Returns whether there were any."""
         batches, self._n_seen_cells = [self._seen.popleft() for _ in range(len(self._seen))], 0
         if batches:
             with self._lock:

@@ -22,7 +22,7 @@ from .requests.ingest import Entry, Ingest, Sizes, TrainingBatch
 from .requests.reading import Reader, first_plan
 from .settings import ServiceSettings
 from .storage import packing
-from .storage.contexts import packed
+from .storage.contexts import packed_contexts
 from .storage.folder import Folder, Start
 
 _ROWS_AT_ONCE = 5000
@@ -97,7 +97,7 @@ def recover(
 
 
 def _replay(folder: Folder, parts: ServiceParts, position: int) -> int:
-    """Returns the number of the last entry."""
+    """Learn the log from `position` on. Returns the number of the last entry."""
     batches, n_rows = [], 0
     for number, data in folder.store.entries_after(position):
         if number != position + 1:
@@ -127,7 +127,7 @@ def warm_up(learner: str, task: str) -> None:
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
     parts.learn([parts.batch(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
     batch = parts.replica.reader.to_predict(rows[:1], Notices())
-    given = parts.replica.predictor().context_of(batch)
+    context = parts.replica.predictor().context_of(batch)
     parts.replica.explainer().explain(batch, 0)
-    parts.learn([parts.batch(Entry(rows[:1], [0], [*packed(given)], 0))])
+    parts.learn([parts.batch(Entry(rows[:1], [0], [*packed_contexts(context)], 0))])
     parts.quality.report()

@@ -1,4 +1,4 @@
-"""A replica: one copy of the model. It predicts rows, and learns them with those contexts."""
+"""A replica: one copy of the model. It predicts rows, and later learns them."""
 
 import itertools
 from typing import NamedTuple
@@ -82,9 +82,9 @@ class Replica:
             asked = is_labelled(predicted.labels)
             learned.outcomes.append((predicted.predictions[asked], predicted.labels[asked]))
 
-        answers = (answer for each in batches for answer in each.answers)
-        for is_unseen, run in itertools.groupby(answers, lambda answer: answer is None):
-            alike = [answer or b"" for answer in run]
+        contexts = (context for each in batches for context in each.contexts)
+        for is_unseen, run in itertools.groupby(contexts, lambda context: context is None):
+            alike = [context or b"" for context in run]
             if is_unseen:
                 learned.unseen.append(batch.part(start, start := start + len(alike)))
                 pipeline.observe(learned.unseen[-1], keep)

@@ -6,8 +6,8 @@ import importlib.util
 import os
 import socket
 import sys
-import threading
 import time
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from ..coordinator.stopping import Stop
@@ -106,7 +106,7 @@ def _run(
     except OSError as error:
         raise _cannot_listen(host, port, error) from None
     # On another thread than the main one, uvicorn leaves signals to us.
-    thread = threading.Thread(None, server.run, "srmtds-http", [[listening]], daemon=True)
+    thread = Thread(target=server.run, args=[[listening]], name="srmtds-http", daemon=True)
     thread.start()
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     notices.inform(f"serving {address} with {service.quality.n_learned:,} rows learned")

@@ -1,4 +1,4 @@
 """From files, pipes and generators to batches of numbers.
 
-format reader --> Cells --(Plan: each column's role)--> Batch --(Schema: codes)--> Batch
+reader --> RawBatch --(Plan: columns' kinds)--> ParsedBatch --(Schema: codes)--> EncodedBatch
 """

@@ -26,7 +26,7 @@ class InputFile(NamedTuple):
 def list_inputs(
     paths: Sequence[str], input_format: str | None, notices: Notices | None = None
 ) -> list[InputFile]:
-    """Everything else than a folder or a pattern stands for itself."""
+    """The files that the paths name. Anything but a folder or a pattern stands for itself."""
     files = []
     for path in paths:
         if not path or "\0" in path:
@@ -126,7 +126,7 @@ def _natural_order(path: str) -> tuple[list[list[str | int]], str]:
 
 
 def _tables_among(files: list[str], input_format: str | None, is_folder: bool) -> list[str]:
-    """The first of these that there are: named tables, likely ones, and whatever was asked for."""
+    """The named tables among files; or else the likely ones; or else all that were asked for."""
     formats = {file: named_format(file) for file in files}
     named = [file for file, name in formats.items() if name and input_format in (None, name)]
     likely = [file for file in files if extension(file) in _PERHAPS_TABLES]

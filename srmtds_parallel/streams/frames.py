@@ -96,7 +96,7 @@ def _listed(rows: Any) -> Any:
 
 
 def _labels_in(given: Any, n_rows: int) -> Values:
-    """One label may stand alone, and a table of one column will do for a list."""
+    """The labels as a column. One may stand alone, and a table of one column will do."""
     given = _in_arrow(given, "y")
     if tuple(getattr(given, "shape", ()))[1:] == (1,):
         is_table = isinstance(given, pa.Table)

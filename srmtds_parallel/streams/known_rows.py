@@ -190,6 +190,6 @@ class KnownRows:
         assert known is not None
         may_grow = learns and not self._schema.is_full(attribute)
         would_grow = may_grow and None in map(known.find, names)
-        if (would_grow) or any(map(known.resembles_another, names)):
+        if would_grow or any(map(known.resembles_another, names)):
             raise _Unusual
         return [known.code(name, self._schema.most_categories) for name in names]

@@ -17,7 +17,7 @@ def prefetch(
 ) -> Generator[T | None, None, None]:
     """Yield each job's result, and None whenever there has been nothing for a moment.
 
-    One thread draws the jobs, which may batch on a pipe, and `n_threads` do them.
+    One thread draws the jobs, which may block on a pipe, and `n_threads` do them.
     """
     results: queue.Queue[Future[T] | BaseException | None] = queue.Queue(n_threads + 1)
     threads = ThreadPoolExecutor(n_threads, "srmtds-parse")

@@ -213,7 +213,7 @@ class Source:
         return partitions
 
     def _parse_jobs(self) -> Generator[tuple[ParseJob, int], None, None]:
-        """Each with its file's size, if it may be all of a small file."""
+        """The parse jobs, each with its file's size if it may be all of a small file."""
         for number, (file, partition) in enumerate(zip(self.files, self._prepare(), strict=True)):
             self._n_finished, clock, own_clock = number, cpu_time(), time.thread_time()
             size = None if self.live else size_of(file.path)

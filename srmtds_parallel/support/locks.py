@@ -63,7 +63,7 @@ def _after_fork_in_parent() -> None:
 
 
 def _take_all(first: list[Any], seconds: float) -> Any:
-    """Returns the lock that stayed busy, if one did."""
+    """Acquire every lock, or return the one that stayed busy."""
     for _ in range(2):  # The second round finds those that were added during the first.
         for lock in [*first, *list(_locks.values()), _adding]:
             if not lock.acquire(timeout=seconds):

@@ -35,7 +35,7 @@ class SavedHandler:
 
 
 class DeferredSignals:
-    """A context. In any thread but the main one, where no handler runs, it does nothing."""
+    """A context that holds signals back. Outside the main thread it does nothing."""
 
     def __init__(self) -> None:
         self._saved: dict[int, SavedHandler] = {}

@@ -23,7 +23,7 @@ class Replies(Protocol):
     """A task's part of the service's reply to `/predict`, for one schema."""
 
     def of(self, predictions: list[list[float]]) -> dict[str, Any]:
-        """`predictions` and whatever else it gives. An earlier one may have fewer columns."""
+        """The reply's `predictions` and what goes with them. Earlier ones may be narrower."""
 
     def explained(self, predictions: Array) -> tuple[Array, list[Any]]:
         """The column that each row's explanation is about, and that column's class."""

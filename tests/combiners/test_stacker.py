@@ -39,11 +39,11 @@ class ObviousPool:
 
 def obvious_votes(answers, labels, delay):
     inputs = np.stack([np.log(answers[group] + 1e-3).mean(axis=0) for group in GROUPS], axis=1)
-    pools = [ObviousPool(600, 0), ObviousPool(20_000, -0.5)]
+    blends = [ObviousPool(600, 0), ObviousPool(20_000, -0.5)]
     for row in range(labels.size):
-        yield np.mean([pool.answer(inputs[row]) for pool in pools], axis=0)
-        for pool in pools if row >= delay else ():
-            pool.learn(inputs[row - delay], labels[row - delay])
+        yield np.mean([blend.answer(inputs[row]) for blend in blends], axis=0)
+        for blend in blends if row >= delay else ():
+            blend.learn(inputs[row - delay], labels[row - delay])
 
 
 @pytest.mark.parametrize("n_classes", [2, 4, 9])

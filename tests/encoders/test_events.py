@@ -139,7 +139,7 @@ def test_inspect_and_an_export_speak_of_the_users_columns(frame):
     printed = in_process("d.csv", "--learner=boosted", "--save=m.srmtds", "--infer-rows=300").stdout
     assert "Read as times: at.\nRead as text: note.\nHashed as identifiers: user_id.\n" in printed
     assert "Many-valued, and so hashed too: shop." in printed
-    in_process("export", "m.srmtds", "-o", "small.srmtds", "--vote", "live")
+    in_process("export", "m.srmtds", "-o", "small.srmtds", "--all-members")
     for path in ("m.srmtds", "small.srmtds"):
         model = json_of("inspect", path, "--tree", 1)
         assert model["importance"].keys() == COLUMNS

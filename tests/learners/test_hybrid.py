@@ -216,7 +216,7 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
     table["size"] = table["size"].round(1) + 0.012345678
     frame = pd.read_csv(write_table("d.csv", table))
     run("d.csv", learner="hybrid", save="m.srmtds")
-    in_process("export", "m.srmtds", "-o", "small.srmtds", "--vote", "live")
+    in_process("export", "m.srmtds", "-o", "small.srmtds", "--all-members")
     assert os.path.getsize("small.srmtds") < os.path.getsize("m.srmtds") / 2
     value = np.float64(table["size"].max()).tobytes()
     assert value in Path("m.srmtds").read_bytes()

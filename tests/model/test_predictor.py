@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import twin
 from helpers import (
@@ -15,12 +16,15 @@ from helpers import (
     json_of,
     logged_events,
     mixed_table,
+    rows_of,
+    run,
     table_for,
     write_table,
 )
 
-from srmtds_parallel import InputError, Model
+from srmtds_parallel import InputError, Model, river
 from srmtds_parallel.combiners.base import LIVE, SETTLED
+from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.model.predictor import Predictor
 from srmtds_parallel.river import SRMTDSClassifier
 
@@ -128,14 +132,15 @@ def test_an_export_keeps_only_the_members_of_its_vote():
     data = write_table("d.csv", mixed_table(3000))
     in_process(data, "--learner", "hybrid", "--workers", 0, "--save", "m")
     in_process("export", "m", "-o", "settled")
-    in_process("export", "m", "-o", "live", "--vote", "live")
+    in_process("export", "m", "-o", "live", "--all-members")
     assert os.path.getsize("settled") < os.path.getsize("live") / 2
     for vote in ("settled", "live"):
         expected = in_process("predict", "m", data, "--proba", "--vote", vote).stdout
-        assert in_process("predict", vote, data, "--proba").stdout == expected
+        assert in_process("predict", vote, data, "--proba", "--vote", vote).stdout == expected
+        assert in_process("predict", vote, data).stdout == in_process("predict", "m", data).stdout
     assert (
-        in_process("predict", "live", data, "--vote", "settled").stdout
-        == in_process("predict", "m", data).stdout
+        "an export, which only predicts. It has 1 of the 13"
+        in in_process("inspect", "settled").stdout
     )
 
     report, whole = (
@@ -154,5 +159,39 @@ def test_an_export_keeps_only_the_members_of_its_vote():
             "only the members of the settled vote"
             in in_process("predict", "settled", data, *flags, code=2).stderr
         )
-    with pytest.raises(InputError, match="export that with --vote live"):
+    with pytest.raises(InputError, match="export that with --all-members"):
         Model.load("settled", vote="live")
+
+
+def test_river_says_when_an_export_lacks_its_usual_vote(caplog):
+    table = mixed_table(3000)
+    run(write_table("d.csv", table), learner="hybrid", save="m")
+    in_process("export", "m", "-o", "small")
+    in_process("export", "m", "-o", "whole", "--all-members")
+    in_process("export", "small", "-o", "again", "--all-members", code=2)
+    rows = pd.DataFrame(rows_of(table)).drop(columns="label")
+
+    def predicted(path, **vote):
+        return river.SRMTDSClassifier.load(path, **vote).predict_proba_many(rows)
+
+    assert (Model.load("whole").predict_proba(rows) == Model.load("m").predict_proba(rows)).all()
+    assert predicted("whole").equals(predicted("m"))
+    assert predicted("small", vote="settled").equals(predicted("m", vote="settled"))
+    assert "lacks the members" not in caplog.text
+    assert predicted("small").equals(predicted("m", vote="settled"))
+    assert caplog.text.count("lacks the members") == 1
+
+
+def test_a_handler_that_learns_while_the_model_is_frozen_leaves_no_stale_predictor(monkeypatch):
+    rows = rows_of(mixed_table(3000))
+    model, freeze = Model().learn(rows[:300]), Pipeline.freeze
+
+    def interrupted(*arguments):
+        predictor = freeze(*arguments)
+        monkeypatch.undo()
+        model.learn(rows[300:])
+        return predictor
+
+    monkeypatch.setattr(Pipeline, "freeze", interrupted)
+    model.predict(rows[:9])
+    assert (model.predict_proba(rows) == Model().learn(rows).predict_proba(rows)).all()

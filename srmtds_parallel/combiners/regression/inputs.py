@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._compile import inline
 from ...support import Array
-from .state import N_POOLS, NumberStackerState
+from .state import N_BLENDS, NumberStackerState
 
 _RESIDUAL_ROWS = 16.0
 # A group has *caught up* with a change if it was so many units off for so many rows, until now.
@@ -38,8 +38,8 @@ def fill_record(state: NumberStackerState, means: Array, row: int, record: Array
         base = base if state.penalties[i] else min(base, i)
     for i in range(m):
         weight = _LEAST_WEIGHT
-        for pool in range(N_POOLS):
-            weight += state.weights[pool, i]
+        for blend in range(N_BLENDS):
+            weight += state.weights[blend, i]
         weight = 0.0 if state.penalties[i] else weight
         whole, difference = whole + weight, difference + weight * (record[i] - record[base])
     record[m] = _with_known_sign(totals, record[base] + difference / whole)
@@ -48,7 +48,7 @@ def fill_record(state: NumberStackerState, means: Array, row: int, record: Array
 
 @inline
 def follow_residuals(state: NumberStackerState, record: Array, target: float) -> bool:
-    """Returns whether a group has caught up."""
+    """Update each group's residuals, and return whether a group has caught up."""
     has_caught_up, far = False, _OFF_UNITS * state.totals[0].unit
     for group in range(state.groups.size):
         own, residual = state.groups[group], target - record[group]

@@ -75,7 +75,7 @@ class RecentErrors(NamedTuple):
         return (size + 1) * (1 - level) >= 2 - 1e-9
 
     def bounds(self, level: float, outputs: Array, volatilities: Array, ages: Array) -> Array:
-        """(rows, 2). A row's `age` is minus the number of errors that came after its prediction.
+        """The bounds, (rows, 2). A row's `age` is minus the number of errors since its prediction.
 
         The bounds are NaN before the first error. The ages must not fall.
         """

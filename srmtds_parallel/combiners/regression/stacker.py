@@ -8,8 +8,8 @@ import numpy as np
 from ...support import Array, require
 from ...trees.core import BinnedBatch
 from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
+from .blends import stack
 from .intervals import LARGEST_NUMBER, RecentErrors
-from .pools import stack
 from .state import NumberStackerState
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.

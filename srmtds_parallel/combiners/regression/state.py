@@ -7,7 +7,7 @@ import numpy as np
 from ...support import Array, record, require, within
 from .intervals import LARGEST_NUMBER, RecentErrors
 
-INPUTS_PER_GROUP, N_POOLS = 3, 2
+INPUTS_PER_GROUP, N_BLENDS = 3, 2
 
 _TOTALS = record(
     n_rows="i8",
@@ -33,8 +33,8 @@ class NumberStackerState(NamedTuple):
     totals: Array  # _TOTALS (1,)
     groups: Array  # _GROUP (groups,)
     penalties: Array  # uint8 (inputs,): the rows for which each is left out; 0 for at least one
-    weights: Array  # float64 (pools, inputs)
-    products: Array  # float64 (pools, inputs, inputs): of the inputs' errors in units, faded
+    weights: Array  # float64 (blends, inputs)
+    products: Array  # float64 (blends, inputs, inputs): of the inputs' errors in units, faded
     live_errors: RecentErrors
     settled_errors: RecentErrors
 
@@ -45,8 +45,8 @@ class NumberStackerState(NamedTuple):
             totals=np.zeros(1, _TOTALS),
             groups=np.zeros(n_groups, _GROUP),
             penalties=np.zeros(m, np.uint8),
-            weights=np.tile((np.arange(m) < n_groups) / n_groups, (N_POOLS, 1)),
-            products=np.zeros((N_POOLS, m, m)),
+            weights=np.tile((np.arange(m) < n_groups) / n_groups, (N_BLENDS, 1)),
+            products=np.zeros((N_BLENDS, m, m)),
             live_errors=RecentErrors.empty(),
             settled_errors=RecentErrors.empty(),
         )

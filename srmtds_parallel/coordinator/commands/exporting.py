@@ -2,6 +2,7 @@
 
 import os
 
+from ...errors import InputError
 from ...model import file, state
 from ...model.pipeline import Pipeline
 from ...notices import Notices
@@ -10,16 +11,18 @@ from ...support.values import format_size
 from ..startup.outputs import as_file, claimed, refuse_overwriting
 
 
-def export(path: str, output: str, vote: str | None, notices: Notices) -> None:
-    """Save a model without its rows, with only the members that `vote` or its own vote needs."""
+def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
+    """Save a model without its rows, and by default with only the members that its vote needs."""
     written = {"--output": output, "--output's draft": file.partial_path(output)}
     refuse_overwriting(written, [as_file(path)])
     with claimed(output):
         file.check_writable(output)
         model = state.load(path)
-        model = model._replace(settings=model.settings.with_vote(vote))
+        if all_members and model.lacking_members:
+            raise InputError(f"{path} lacks members already; export the model that it came from")
         pipeline = Pipeline(model.settings, model.schema, InlineBackend(), notices, model)
         kept = pipeline.ensemble.voting.members_for(pipeline.options(), model.settings.trees)
+        kept = list(range(model.settings.trees)) if all_members else kept
         body = state.encode(state.exported(model, pipeline.reference(), kept))
         with file.replacing(output) as out:
             file.write(out, body)

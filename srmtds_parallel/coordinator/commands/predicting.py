@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from ..._compile import fallback_warning
 from ...errors import InputError
 from ...model.explaining import Explainer
 from ...model.inspection import check_tree_number
@@ -92,6 +93,8 @@ def predict(
                         found = explainer.explain(batch, own.explained(predictions))
                         reasons = Reasons(explainer.names, *found)
                     writer.write(parsed, predictions, reasons)
+                    if warning := fallback_warning():  # Now, since the input may never end.
+                        notices.warn(warning)
                     counts.n_used = n_rows
                     if topic:
                         topic.answered()

@@ -43,7 +43,7 @@ class SavedModel(NamedTuple):
             n_threads = launcher.settings.read_threads or 1
             source = Source(data, self.settings, notices, n_threads, Purpose.TEST, schema)
             backend = launcher.backend()
-            yield (Pipeline(launcher.settings, schema, backend, notices, self.state), source)
+            yield Pipeline(launcher.settings, schema, backend, notices, self.state), source
 
     @contextlib.contextmanager
     def to_predict(

@@ -32,7 +32,7 @@ class SideFile:
         return [self._n_bytes, self._crc]
 
     def restore(self, path: str, n_bytes: int, crc: int) -> bool:
-        """Fill the source. False if the copy is missing or damaged."""
+        """Fill the source from the copy. False if that is missing or damaged."""
         with contextlib.suppress(FileNotFoundError), open(path, "rb") as copy:
             self._crc = _copy(copy, self._source, n_bytes, 0)
         self._n_bytes = n_bytes

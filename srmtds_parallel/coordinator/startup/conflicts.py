@@ -24,7 +24,7 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
         names = ("test_fraction", "max_test_rows")
         _warn_of_unused(settings, names, "beside --test or --prequential", notices)
     is_tested = settings.prequential or settings.test or settings.test_fraction
-    if settings.predictions and not (is_tested):
+    if settings.predictions and not is_tested:
         raise InputError("--predictions needs test rows, and --test-fraction 0 holds none out")
     if not settings.prequential:
         if settings.curve or settings.label_delay:

@@ -26,7 +26,7 @@ def _slot_bytes() -> int:
 
 
 class WorkerLauncher:
-    """A context. Everything that it starts ends with it."""
+    """A context that starts workers. Everything that it starts ends with it."""
 
     def __init__(
         self, settings: Settings, notices: Notices, client: Any = None, prefer_threads: bool = False

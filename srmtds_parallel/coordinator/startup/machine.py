@@ -28,11 +28,11 @@ def fit_to_machine(settings: Settings, notices: Notices) -> Settings:
 
 def read_threads(settings: Settings) -> int:
     usual = 1 if settings.workers == 0 else min(usable_cpus(), MOST_THREADS)
-    return settings.read_threads or (usual)
+    return settings.read_threads or usual
 
 
 def has_worker_processes() -> bool:
-    """Elsewhere each worker is a thread."""
+    """Whether workers can be processes. Outside Linux each is a thread."""
     return sys.platform == "linux"
 
 

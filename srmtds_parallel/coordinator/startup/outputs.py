@@ -29,7 +29,7 @@ _SMALL_BYTES = 2**15
 
 
 def _identity(path: str, descriptor: int) -> object:
-    """Equal for names of one file; None for a terminal and the like. `-` is the `descriptor`."""
+    """A key that is equal for names of one file; None for a terminal. `-` is the `descriptor`."""
     try:
         status = os.stat(descriptor if path == "-" else path)
     except OSError:

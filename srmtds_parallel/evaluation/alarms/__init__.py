@@ -54,7 +54,7 @@ class Alarms:
             self._raise(COLUMNS, row, -min(moved)[0], names)
 
     def take_errors(self, errors: Array) -> None:
-        """Each row's: 0 or 1, or its size; NaN if the row had no prediction."""
+        """Take in each row's error: 0 or 1, or its size; NaN if the row had no prediction."""
         means, row = np.zeros(2), 0
         while row < errors.size:
             row = watch_errors(self._errors, self._measure.has_sizes, errors, row, means)

@@ -146,7 +146,7 @@ def _distance(
 
 @step
 def _significant_psi(middle: Array, last: Array, n: int, m: int) -> float:
-    """0 if chance can explain it. `distances.between_histograms` is the same in numpy."""
+    """The PSI, or 0 if chance can explain it. `distances.between_histograms` is its numpy twin."""
     g = psi = 0.0
     n_bins = 0
     for at in range(_N_BINS):

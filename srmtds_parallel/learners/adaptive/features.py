@@ -27,7 +27,7 @@ _TILE = 128
 
 
 def model_shape(layout: Layout) -> tuple[int, int]:
-    """Vectors and lanes."""
+    """The shape of a leaf model: its vectors, and their lanes."""
     n_vectors = BINS + layout.n_bins + 2 * int(np.count_nonzero(~layout.nominal))
     return n_vectors, n_lanes(layout.n_classes) if layout.n_classes else 0
 

@@ -68,7 +68,7 @@ class BoostedLearner(Learner[Booster]):
         return booster
 
     def encoded_shapes(self, rows: BinnedBatch, has_outputs: bool) -> Shapes:
-        """A booster has bins of its own."""
+        """No shared arrays are needed, since a booster has bins of its own."""
         return {}
 
     def learn(

@@ -46,7 +46,7 @@ def check_booster(booster: Booster, layout: Layout, n_targets: int) -> None:
     _check_forest(booster.forest, int(booster.state["n_trees"][0]), d)
     n_lanes_kept = booster.forest.values.shape[1]  # An export leaves out those that are not used.
     is_trimmed = n_lanes_kept < lanes and not booster.sample.rows.size
-    require(n_lanes_kept == lanes or (is_trimmed), "a booster's trees")
+    require(n_lanes_kept == lanes or is_trimmed, "a booster's trees")
     require(within(booster.forest.values, -largest_value, largest_value), "a booster's trees")
     _check_sample(booster, d, lanes)
     n_importances = 0 if booster.sample.rows.size else d

@@ -62,7 +62,7 @@ def _is_named(file: IO[bytes], path: str) -> bool:
 
 @contextlib.contextmanager
 def _partial_file(path: str) -> Iterator[IO[bytes]]:
-    """Empty and ours alone. Unless it has been renamed by the end, it is removed.
+    """An empty, locked file beside `path`. Unless it is renamed by the end, it is removed.
 
     Signals are held back meanwhile: a handler that saved would wait for its own thread's lock.
     """

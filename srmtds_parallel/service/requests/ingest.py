@@ -28,13 +28,13 @@ class Entry(NamedTuple):
 
     rows: list[Row]
     labels: list[Any]
-    answers: list[bytes | None]  # As they were given; None for a row that was never predicted.
+    contexts: list[bytes | None]  # Packed; None for a row that was never predicted.
     room: int  # For new columns.
 
 
 class TrainingBatch(NamedTuple):
     batch: EncodedBatch
-    answers: list[bytes | None]
+    contexts: list[bytes | None]
     schema: Schema  # With all that these rows bring, like the plan.
     plan: Plan
     accepted_at: float  # By `time.monotonic`.
@@ -73,10 +73,10 @@ class Ingest:
     def prepare(
         self, entry: Entry, is_strict: bool, notices: Notices
     ) -> tuple[TrainingBatch, Reader]:
-        """This changes nothing. Pass the reader to `accept` once the entry is in the log."""
+        """Read an entry, and change nothing. Pass the reader to `accept` once it is in the log."""
         batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
         now = time.monotonic()
-        return TrainingBatch(batch, entry.answers, reader.schema, reader.plan, now), reader
+        return TrainingBatch(batch, entry.contexts, reader.schema, reader.plan, now), reader
 
     def check(self, entry: Entry, batch: TrainingBatch, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""

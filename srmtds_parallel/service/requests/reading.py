@@ -177,7 +177,7 @@ class Reader:
         return [attribute.name for attribute in self.schema.attributes]
 
     def _without_misspelt(self, cells: RawBatch, room: int, notices: Notices) -> RawBatch:
-        """The model would keep them for ever."""
+        """The batch without misspelt columns, which the model would keep for ever."""
         if not (self.schema.attributes and (unknown := self._unknown(cells))):
             return cells
         meanings = meanings_of(unknown, self._inputs(), _lacking_in(cells), room)

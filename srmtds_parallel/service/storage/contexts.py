@@ -18,8 +18,8 @@ from ...model.pending import Context
 _LENGTH_BYTES = 4
 
 
-def packed(context: Context) -> list[bytes]:
-    """Each row's."""
+def packed_contexts(context: Context) -> list[bytes]:
+    """Each row's context as bytes."""
     predictions, encodings, inputs = context
     form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings))
     if len(predictions) == 1:
@@ -38,13 +38,13 @@ def _form(n_outputs: int, shape: tuple[int, ...], features: tuple[Feature, ...])
     return len(form).to_bytes(_LENGTH_BYTES) + form
 
 
-def _form_of(answer: bytes) -> bytes:
-    return answer[: _LENGTH_BYTES + int.from_bytes(answer[:_LENGTH_BYTES])]
+def _form_of(row: bytes) -> bytes:
+    return row[: _LENGTH_BYTES + int.from_bytes(row[:_LENGTH_BYTES])]
 
 
-def unpacked(answers: list[bytes], blank: Context) -> Iterator[Context]:
-    """One for each run of rows of one form. `blank` is an untrained model's, for one row."""
-    for form, run in itertools.groupby(answers, _form_of):
+def unpacked(rows: list[bytes], blank: Context) -> Iterator[Context]:
+    """A context for each run of rows of one form. `blank` is an untrained model's, for one row."""
+    for form, run in itertools.groupby(rows, _form_of):
         alike = list(run)
         if not form:
             n = len(alike)

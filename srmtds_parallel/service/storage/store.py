@@ -47,7 +47,7 @@ _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 class Event(NamedTuple):
     row: bytes | None
     digest: int | None
-    answer: bytes | None
+    context: bytes | None  # See `contexts`. Its column is named `answer`.
 
 
 class EventCounts(NamedTuple):
@@ -59,7 +59,7 @@ class EventCounts(NamedTuple):
 
 
 class EventStore:
-    """Threads may share it. Whatever cannot be written raises a `Refusal`, and changes nothing."""
+    """The waiting rows and the log, shared by threads. A failed write is a `Refusal`, undone."""
 
     def __init__(self, path: str, ttl: float) -> None:
         self._path, self._ttl = path, ttl
@@ -122,7 +122,7 @@ class EventStore:
         return f"cannot write {self._path}: {error}. Is the disk full?"
 
     def add_waiting(self, events: list[tuple[str, bytes, bytes]]) -> bool:
-        """Each has an id, a row and an answer. False, with nothing added, if an id is taken."""
+        """Add each id, row and context. False, with nothing added, if an id is taken."""
         ids, n = [event[0] for event in events], len(events)
         with self.lock:
             if len(set(ids)) < n or self._ids.numbers(ids):

@@ -62,7 +62,7 @@ def _distinct(column: Column) -> tuple[Array, list[Any]]:
 
 
 def _objects(column: Column) -> list[Any]:
-    """pandas' intervals come as pandas shows them."""
+    """A column's Python objects, with pandas' intervals as pandas shows them."""
     values = to_objects(column)
     if getattr(column.type, "extension_name", "") != "pandas.interval":
         return values

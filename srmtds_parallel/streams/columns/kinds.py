@@ -54,7 +54,7 @@ def kind_of_type(column: Column) -> str | None:
 
 
 def left_out_by_type(column: Column) -> str:
-    """Completes "column X"."""
+    """Why a column's type leaves it out, in words that follow "column X"."""
     kind, what = column.type, "lists or objects"
     if holds_times(column):
         return "holds dates or times, and is left out (--datetime uses it)"

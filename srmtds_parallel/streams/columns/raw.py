@@ -1,4 +1,4 @@
-"""Cells: some rows of a table as Arrow columns, with what their format knows about them."""
+"""A raw batch: some rows of a table as Arrow columns, with what their format knows about them."""
 
 import bisect
 import dataclasses
@@ -37,7 +37,7 @@ class RawBatch:
     find_blanks: Callable[[bool], Array] | None = None
     default_target: str | None = None
     not_targets: Collection[str] = ()  # A frame's index.
-    form: object = None  # Cells that share this object are known to have the same types.
+    form: object = None  # Batches that share this object are known to have the same types.
     date_orders: dict[str, str] = field(default_factory=dict)  # That the format itself gives.
     source: str = ""  # The file.
     may_lack_columns: bool = False  # It is one part of a table, whose columns may have changed.
@@ -72,7 +72,7 @@ class RawBatch:
 
 
 def joined(parts: list[RawBatch]) -> RawBatch:
-    """Each batch has a fixed cost, which many small files should share."""
+    """Join batches. Each has a fixed cost, which many small files should share."""
     if len(parts) == 1:
         return parts[0]
     starts = [0, *itertools.accumulate(part.n_rows for part in parts)]

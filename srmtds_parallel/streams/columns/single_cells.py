@@ -48,5 +48,5 @@ def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens
 
 @functools.lru_cache(maxsize=2**12)
 def tokens_of_category(name: str) -> Tokens:
-    """The name of a missing one is empty. The result is shared, and must not be changed."""
+    """A category's tokens, which are shared and must not change. A missing one's name is empty."""
     return tokens_of_categories([name], np.array([0 if name else np.nan]))

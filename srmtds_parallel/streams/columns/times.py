@@ -117,7 +117,7 @@ def _times_of_numbers(numbers: Array, order: str | None) -> Times:
 
 
 def _starts_with_a_year(numbers: Array, scale: int) -> Array:
-    """One from 1900 to 2099, times `scale`."""
+    """Whether the numbers start with a year from 1900 to 2099, times `scale`."""
     return (numbers >= 1900 * scale) & (numbers < 2100 * scale)
 
 

@@ -91,7 +91,7 @@ class Rewriter:
         return cut if is_row else self._without_comments(line, only_after_blanks=True)
 
     def _n_fitting(self, values: list[bytes]) -> int:
-        """How many are as their attributes declare; none if there are too few or too many.
+        """How many values are as their attributes declare; none if there are too few or too many.
 
         Counting them would not do, since a short row with a blank in it may have enough.
         """

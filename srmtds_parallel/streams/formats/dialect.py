@@ -54,12 +54,12 @@ class Dialect:
 
     @functools.cached_property
     def record(self) -> re.Pattern[bytes]:
-        """One record with its line end."""
+        """A pattern for one record with its line end."""
         return re.compile(self._record().encode())
 
     @functools.cached_property
     def well_formed_record(self) -> re.Pattern[bytes]:
-        """One in which no cell goes on after its closing quote."""
+        """A pattern for a record in which no cell goes on after its closing quote."""
         return re.compile(self._well_formed(None).encode())
 
     def ordinary_records(self, width: int) -> re.Pattern[bytes]:

@@ -24,7 +24,7 @@ _ESCAPE_REMEDY = "if a backslash escapes quotes here, pass --escape-char '\\'"
 
 
 def chunk_bytes(width: int) -> int:
-    """Each column costs something in each chunk, so wide tables get larger chunks."""
+    """The size of a chunk. Each column costs something in each, so wide tables get larger ones."""
     return max(2 * CHUNK_BYTES, 8192 * width)
 
 

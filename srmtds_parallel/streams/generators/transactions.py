@@ -53,7 +53,7 @@ def _joined(separator: str, *parts: Column | str) -> Column:
 
 
 def _named(letter: str, numbers: Array, n_digits: int) -> Column:
-    """A name says nothing of its number."""
+    """Names for numbers, which say nothing of those numbers."""
     scrambled = scramble(numbers.astype(np.uint64) + np.uint64(ord(letter) << 48))
     return _joined("", letter, to_text(from_numpy(scrambled % np.uint64(10**n_digits))))
 

@@ -185,7 +185,7 @@ class Consumer:
         self._looked_at = time.monotonic()
 
     def commit(self) -> None:
-        """The position, as the group's. The next fetch sends it, or else `close` does."""
+        """Make the position the group's. The next fetch sends it, or else `close` does."""
         self._answered = [self._place(*pair) for pair in self._position.offsets.copy().items()]
 
     def _warn_of_commit(self, error: Any) -> None:

@@ -25,7 +25,7 @@ def keys_of(parsed: ParsedBatch, messages: list[Message], n_before: int) -> list
 
 
 class Sink:
-    """Set `keys` before each write, one for each line."""
+    """Writes lines to a topic. Set `keys` before each write, one for each line."""
 
     def __init__(self, path: str, config: str | None) -> None:
         self._address, properties = Address.of(path), read_properties(config)

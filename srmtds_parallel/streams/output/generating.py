@@ -33,7 +33,7 @@ def _open_arff(path: str, first: RawBatch) -> Iterator[TableWriter]:
 
 
 def _in_quotes(column: Column) -> Column:
-    """ARFF needs them around text with blanks. Generated text has none of its own."""
+    """The column's text in quotes, as ARFF needs for blanks. Generated text has no quotes."""
     if column.type != pa.string():
         return column
     quote, nothing = from_texts(["'", ""])

@@ -97,7 +97,7 @@ class ParsedBatch:
         )
 
     def good_rows(self) -> Array:
-        """A new mask of those that could be read."""
+        """A new mask of the rows that could be read."""
         return np.ones(len(self), np.bool_) if self.bad is None else ~self.bad
 
     def where(self, mask: Array) -> "ParsedBatch":

@@ -165,7 +165,7 @@ class Schema:
         return EncodedBatch(values, labels, parsed.weights, tokens)
 
     def _learn_classes(self, parsed: ParsedBatch, notices: Notices) -> Array:
-        """Returns the labels in the schema's codes."""
+        """Take in new classes, and return the labels in the schema's codes."""
         n_known = len(self.classes.names)
         if not self.classes.learn(parsed.classes, parsed.labels, MAX_CLASSES, self.target, notices):
             look_numeric = None not in map(as_number, self.classes.names)
@@ -183,7 +183,7 @@ class Schema:
         return np.array(table, np.int32).take(parsed.labels)
 
     def _learn_categories(self, parsed: ParsedBatch, notices: Notices) -> list[int]:
-        """Returns the attributes that now have so many that they are hashed."""
+        """Take in new categories. Returns the attributes that now have enough to be hashed."""
         newly_hashed, most = [], self.most_categories
         for at, column in enumerate(self._columns_in(parsed)):
             attribute = self.attributes[at]

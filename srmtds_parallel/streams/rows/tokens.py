@@ -30,7 +30,7 @@ class Tokens(NamedTuple):
 
     @property
     def used(self) -> Array:
-        """A slice shares its `hashes` with the whole. These are its own."""
+        """The hashes of these rows alone. A slice shares its `hashes` with the whole."""
         return self.hashes[self.starts[0] : self.starts[-1]]
 
     def take(self, rows: slice | Array) -> "Tokens":

@@ -66,7 +66,7 @@ def _code_points(text: str) -> Array:
 
 
 def count_words(text: str) -> int:
-    """Roughly. Blanks and the marks of a list, a path or a card statement part words.
+    """Count words roughly. Blanks and the marks of a list, a path or a statement part them.
 
     An emoji is one, and so are three characters of a script without spaces.
     """

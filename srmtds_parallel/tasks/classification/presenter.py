@@ -103,7 +103,7 @@ def _decimals(x: float | None, n: int = 4) -> str:
 
 
 def _largest(metrics: Metrics, most: int) -> list[int]:
-    """The positive class is always among them."""
+    """The largest classes, and always the positive one."""
     classes = metrics["per_class"]
     order = sorted(range(len(classes)), key=lambda code: -classes[code]["rows"])
     others = [code for code in order[most:] if classes[code]["class"] == metrics["positive"]]

@@ -52,7 +52,7 @@ class Ranking:
         self._parts, self._n_unmerged = [(votes, labels)], labels.size
 
     def add(self, votes: Array, labels: Array) -> None:
-        """Keeps the arrays."""
+        """Take in rows, and keep their arrays."""
         while labels.size:
             n = max(1, _rows_per_merge(votes.shape[1]) - self._n_unmerged)
             self._parts.append((votes[:n], labels[:n]))

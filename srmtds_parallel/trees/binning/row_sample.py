@@ -42,7 +42,7 @@ class RowSample(NamedTuple):
         )
 
     def with_attributes(self, n_attributes: int) -> "RowSample":
-        """The kept rows lack the new ones."""
+        """The sample with more attributes, which the kept rows lack."""
         added = np.full((n_attributes - len(self.values), N_ROWS), np.nan)
         return self._replace(values=np.vstack([self.values, added]))
 

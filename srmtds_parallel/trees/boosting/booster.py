@@ -1,4 +1,4 @@
-"""A booster's state, its plan and its scratch arrays.
+"""A booster's state, its configuration and its scratch arrays.
 
 Rows are binned and stored in *tiles* of 128, column by column, so that a split is tested on a whole
 tile at once.
@@ -105,7 +105,7 @@ SPLIT = np.dtype(
 ROW = record(
     label="u4",
     weight="f4",  # It also stands for the rows that were thinned out.
-    sampling_key="f4",  # The row is held out while this is under its class's held share.
+    sampling_key="f4",  # The row is for validation while this is under its class's share.
 )
 
 # What a booster for regression knows of its target. See `trees.regression`.

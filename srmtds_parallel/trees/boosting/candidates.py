@@ -58,7 +58,7 @@ def _add_cells(booster: Booster, growing: Growing, at: int) -> None:
 
 @step
 def choose_candidates(booster: Booster, nominal: Array, growing: Growing) -> int:
-    """Returns how many attributes were chosen."""
+    """Choose the attributes that the next tree may split on, and return their number."""
     state, d, whole = booster.state[0], nominal.size, 1e-30
     for a in range(d):
         whole += booster.attributes[a].share_of_gain

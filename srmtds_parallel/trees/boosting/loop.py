@@ -38,7 +38,7 @@ def _fit_leaves(
             weight = splat(np.float32(0) if work.is_validation[row] else rows[row].weight)
             p, at = load(work.probabilities, row * lanes + lane), leaf_of[row] * lanes + lane
             gradient = one_at(rows[row].label - lane) - p
-            store(gradients, at, load(gradients, at) + weight * (gradient))
+            store(gradients, at, load(gradients, at) + weight * gradient)
             store(hessians, at, load(hessians, at) + weight * p * (splat(1.0) - p))
     learning_rate = iterations.learning_rate(booster.state[0].tree_size, config)
     rate = splat(learning_rate * hessian_share(booster.classes.size))

@@ -1,4 +1,4 @@
-"""When a booster plays its next iteration, and how fast its trees decay."""
+"""When a booster runs its next iteration, and how fast its trees decay."""
 
 import math
 from typing import Any

@@ -61,7 +61,7 @@ def trust(ratios: Array) -> Array:
 
 
 def chi_squares(counts: Array, tables: Array, n_tables: int) -> Array:
-    """(3, tables): each one's statistic, and its mean and variance under independence.
+    """Each table's statistic, and its mean and variance under independence: (3, tables).
 
     `counts` is (lines, classes), and `tables` gives the table that each line belongs to.
     """

@@ -68,7 +68,7 @@ class LayoutChange(NamedTuple):
 
 
 class BinnedBatch(NamedTuple):
-    """A batch of `n` rows as members take it. A learner's `encode` makes the last three."""
+    """A batch of `n` rows as members take it. A learner's `encoding` fills the last three."""
 
     values: Array  # float64 (d, n): numbers and category codes; NaN is missing
     # (n,): int32 class codes or float64 numbers; negative or NaN for a row that is only predicted

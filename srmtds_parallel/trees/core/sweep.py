@@ -55,7 +55,7 @@ def _give_mark(space: SweepSpace, mark: int, at: int, is_child: bool) -> None:
 
 @step
 def _list_splits(tree: Tree, layout: Layout, space: SweepSpace) -> int:
-    """Each comes after its parent. Returns their number, or -1 if they need too many marks."""
+    """List the splits, parents first. Returns their number, or -1 if they need too many marks."""
     is_read, n_splits, n_marks = space.marks, 0, 1
     for a in range(layout.nominal.size):
         is_read[a] = False

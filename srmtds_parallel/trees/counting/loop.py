@@ -72,7 +72,7 @@ def _count(
     listing = state.growing and node.kind == WAITING
     lacks_histogram = node.has_statistics and tree.statistics_of[at, label] == NONE
     lacks_entry = listing and not has_room(tree, ENTRIES, 1)
-    if (lacks_entry) or (lacks_histogram and not has_room(tree, STATISTICS, 1)):
+    if lacks_entry or (lacks_histogram and not has_room(tree, STATISTICS, 1)):
         return False
 
     if branch != NONE:

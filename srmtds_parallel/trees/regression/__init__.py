@@ -1,4 +1,4 @@
-"""A booster on the squared error. Its bins, store, trees and iterations are `trees.boosting`'s.
+"""A booster on the squared error. Its bins, sample, trees and iterations are `trees.boosting`'s.
 
 A row's *basis* is (1, its linear score, the previous target). Each leaf holds a coefficient for
 each of those, so a tree can bend the linear model as well as shift it:

@@ -33,7 +33,7 @@ def put_values(given: Array, start: int, n: int, values: Array) -> None:
 
 @inline
 def scaled_prediction(scores: TileScores, i: int, previous: float, tree_scale: float) -> float:
-    """This also makes row `i`'s linear scores its basis."""
+    """Row `i`'s prediction on the booster's scale. Its linear scores become its basis."""
     basis = scores.linear[i]
     basis[ONE], basis[PREVIOUS], basis[TARGET] = 1, previous, 0
     trees = first(total(load(scores.linear, WIDTH * i) * load(scores.trees, WIDTH * i)))
@@ -42,7 +42,7 @@ def scaled_prediction(scores: TileScores, i: int, previous: float, tree_scale: f
 
 @inline
 def unscaled(target: Any, score: float) -> float:
-    """NaN before the first target."""
+    """A score in the target's own unit; NaN before the first target."""
     number = min(max(target.centre + target.scale * score, target.low), target.high)
     return float(number if target.scale else np.nan)
 

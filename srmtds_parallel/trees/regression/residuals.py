@@ -179,7 +179,7 @@ def resize_trees(booster: Booster, config: Any, work: Workspace) -> None:
         ancestors[leaf].split = leaf if leaf < n_coarse else ancestors[parent].split
         at = WIDTH * ancestors[leaf].split
         earlier = splat(0.0) if leaf < n_coarse else load(coarse, at)
-        store(coarse, at, load(fine, WIDTH * leaf) + (earlier))
+        store(coarse, at, load(fine, WIDTH * leaf) + earlier)
     agreement, squares = 0.0, 1e-30
     for row in range(state.n_sampled):
         if work.is_validation[row]:

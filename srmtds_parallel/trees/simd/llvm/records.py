@@ -26,7 +26,7 @@ clear = intrinsic(_clear)
 
 
 def _copy(_: Any, target: Any, source: Any) -> Any:
-    """Assigning a record would copy it byte by byte."""
+    """Copy a record whole. Assigning one would copy it byte by byte."""
 
     def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
         cgutils.raw_memmove(builder, *arguments, cgutils.intp_t(1), source.size)

@@ -1,4 +1,4 @@
-"""Learning the pools' weights: least squares on the simplex, by exchanges between two inputs."""
+"""Learning the blends' weights: least squares on the simplex, by exchanges between two inputs."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from ...trees.core import ONE_ROW
 from ...trees.simd.denormals import LOW_FLOOR, flushed_number
 from .inputs import fill_record, follow_residuals, penalise
 from .intervals import LEAST_NUMBER
-from .state import N_POOLS, NumberStackerState
+from .state import N_BLENDS, NumberStackerState
 
 _MEMORIES = (100.0, 3000.0)  # Rows. Early in a stream they are at most half of it.
 _USUAL_ROWS, _VOLATILITY_ROWS, _UNIT_ROWS, _SIZE_ROWS = 8.0, 32.0, 200.0, 1000.0
@@ -52,10 +52,10 @@ def _add_products(
     for i in range(m):
         excess = min(max((record[i] - target - least) / unit, -_LARGEST_EXCESS), _LARGEST_EXCESS)
         errors[i] = flushed_number((least / unit + excess) * math.sqrt(weight), 1e9)
-        for pool in range(N_POOLS if abs(excess) == _LARGEST_EXCESS else 0):
-            state.products[pool, i, i] += weight * excess**2  # Clipped errors must not cancel.
-    for pool in range(N_POOLS):
-        products = state.products[pool]
+        for blend in range(N_BLENDS if abs(excess) == _LARGEST_EXCESS else 0):
+            state.products[blend, i, i] += weight * excess**2  # Clipped errors must not cancel.
+    for blend in range(N_BLENDS):
+        products = state.products[blend]
         for i in range(m):
             for j in range(m):
                 products[i, j] += errors[i] * errors[j]
@@ -96,11 +96,11 @@ def _learn(
     penalise(state, record, target)
     _follow_sizes(totals, state.groups, error)
     _add_products(state, record, target, weight, scratch)
-    for pool in range(N_POOLS if is_due or is_urgent or has_caught_up else 0):
-        memory = min(_MEMORIES[pool], 20 + totals.n_rows / 2)
+    for blend in range(N_BLENDS if is_due or is_urgent or has_caught_up else 0):
+        memory = min(_MEMORIES[blend], 20 + totals.n_rows / 2)
         kept = 1 - _ROWS_PER_STEP / memory if is_due else 1.0
         kept = _KEPT_AFTER_CHANGE if has_caught_up else kept
-        _take_step(state.weights[pool], state.products[pool], state.groups.size, kept, scratch)
+        _take_step(state.weights[blend], state.products[blend], state.groups.size, kept, scratch)
 
 
 @kernel
