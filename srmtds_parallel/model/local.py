@@ -34,7 +34,6 @@ from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
 from .pipeline import Pipeline
 from .positive import class_named
-from .voting import options_for
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
@@ -42,10 +41,6 @@ Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 _COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
 _ROWS_BETWEEN_SIGNALS = 16_000
 _MOST_FROZEN = 8  # Each level of an interval has its own.
-_LACKS_LIVE_VOTE = (
-    "this export gives the settled vote, since it lacks the members of the live one. "
-    'Pass vote="settled" to say so, or export with --all-members'
-)
 
 
 def _checked_weights(given: Any, n_rows: int) -> Array:
@@ -166,10 +161,7 @@ class LocalModel:
         if found := (kept := self._frozen).get((is_live, level)):
             return found
         self._load_kernels(self._plan, learns=False)
-        options = self._pipeline.options(is_live)
-        if is_live and self._pipeline.is_export and options != options_for(self._settings, is_live):
-            self._once.warn(_LACKS_LIVE_VOTE)
-        predictor = self._pipeline.freeze(options._replace(level=level))
+        predictor = self._pipeline.freeze(self._pipeline.options(is_live)._replace(level=level))
         found = FrozenModel(predictor, self._plan, self._settings, self._threads, self._once)
         if kept is not self._frozen:  # A signal handler has made the model learn meanwhile.
             return self.frozen(is_live, level)

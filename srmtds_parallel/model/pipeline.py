@@ -91,8 +91,7 @@ class Pipeline:
         return Position(self.n_rows, self.layout.n_classes)
 
     def options(self, is_live: bool = False) -> PredictionOptions:
-        """The model's prediction options. An export may lack the members of the live vote."""
-        return options_for(self.settings, is_live and not self._lacking)
+        return options_for(self.settings, is_live)
 
     @contextlib.contextmanager
     def overlapping(self) -> Iterator[None]:
@@ -344,8 +343,8 @@ class Pipeline:
         needed = self.ensemble.voting.members_for(options, self.settings.trees)
         if not set(self._lacking).isdisjoint(needed):
             raise InputError(
-                "this export has only the members of the settled vote. For the live vote or "
-                "another member, use the model that it came from, or export that with --all-members"
+                "this export has only the members of the settled vote. Choose that vote; or use "
+                "the model that it came from, or export that with --all-members"
             )
 
     def _check_can_learn(self) -> list[int | None]:

@@ -149,7 +149,8 @@ def test_an_export_keeps_only_the_members_of_its_vote():
     )
     assert (report["metrics"], len(report["trees"])) == (whole["metrics"], 1)
     assert json_of("inspect", "settled")["importance"] == json_of("inspect", "m")["importance"]
-    assert set(SRMTDSClassifier.load("settled").predict_proba_one({"size": 1.0})) == {
+    online = SRMTDSClassifier.load("settled", vote="settled")
+    assert set(online.predict_proba_one({"size": 1.0})) == {
         "yes",
         "no",
         "maybe",
@@ -163,7 +164,7 @@ def test_an_export_keeps_only_the_members_of_its_vote():
         Model.load("settled", vote="live")
 
 
-def test_river_says_when_an_export_lacks_its_usual_vote(caplog):
+def test_river_gives_the_models_own_answers_from_an_export_or_refuses_it():
     table = mixed_table(3000)
     run(write_table("d.csv", table), learner="hybrid", save="m")
     in_process("export", "m", "-o", "small")
@@ -177,9 +178,10 @@ def test_river_says_when_an_export_lacks_its_usual_vote(caplog):
     assert (Model.load("whole").predict_proba(rows) == Model.load("m").predict_proba(rows)).all()
     assert predicted("whole").equals(predicted("m"))
     assert predicted("small", vote="settled").equals(predicted("m", vote="settled"))
-    assert "lacks the members" not in caplog.text
-    assert predicted("small").equals(predicted("m", vote="settled"))
-    assert caplog.text.count("lacks the members") == 1
+    with pytest.raises(InputError, match="only the members of the settled vote"):
+        predicted("small")
+    with pytest.raises(InputError, match="only the members of the settled vote"):
+        river.SRMTDSClassifier.load("small").predict_one({"size": 1.0})
 
 
 def test_a_handler_that_learns_while_the_model_is_frozen_leaves_no_stale_predictor(monkeypatch):
