@@ -31,8 +31,10 @@ from .support.signals import DeferredSignals
 
 __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
-_FITTED = ("classes_", "n_features_in_", "feature_names_in_")
-_OWN_FITTED = ("_labels", "_seed", "_model", "_is_loaded")
+_FITTED = (
+    *("classes_", "n_features_in_", "feature_names_in_"),
+    *("_labels", "_seed", "_model", "_is_loaded"),
+)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -112,7 +114,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, draft: Self) -> None:
         with DeferredSignals():
-            for name in (*_FITTED, *_OWN_FITTED):
+            for name in _FITTED:
                 if name in draft.__dict__:
                     setattr(self, name, getattr(draft, name))
                 else:

@@ -340,6 +340,8 @@ class Pipeline:
             )
 
     def _require_members(self, options: PredictionOptions) -> None:
+        if not self._lacking:
+            return
         needed = self.ensemble.voting.members_for(options, self.settings.trees)
         if not set(self._lacking).isdisjoint(needed):
             raise InputError(

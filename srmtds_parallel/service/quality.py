@@ -98,7 +98,7 @@ class Quality:
         truths, errors = self._recent
         figures = dict.fromkeys(["accuracy", "majority_accuracy", "rmse", "mean_rmse"])
         of_task = self._evaluator.recent(truths, errors) if errors.size else {}
-        return {"rows": errors.size} | figures | (of_task)
+        return {"rows": errors.size} | figures | of_task
 
     def report(self) -> dict[str, Any]:
         """All metrics, as of one moment."""

@@ -78,5 +78,6 @@ def _release(keep: int = 0) -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent)
-    os.register_at_fork(after_in_child=_release)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_release
+    )

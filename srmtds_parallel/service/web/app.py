@@ -23,8 +23,9 @@ _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def new_app(service: Service, status: Status, token: str) -> Gate:
-    app = FastAPI(title="srmtds", version=__version__, docs_url=None, redoc_url=None)
-    app.router.redirect_slashes = False
+    app = FastAPI(
+        title="srmtds", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
 
     @app.exception_handler(Refusal)
     async def on_refusal(_: Request, refusal: Refusal) -> Response:

@@ -10,7 +10,7 @@ Schema = dict[str, Any]
 
 def _of(*types: str, about: str = "") -> Schema:
     described = {"description": about} if about else {}
-    return {"type": types[0] if len(types) == 1 else list(types)} | (described)
+    return {"type": types[0] if len(types) == 1 else list(types)} | described
 
 
 def _list(items: Schema, about: str, *also: str) -> Schema:
