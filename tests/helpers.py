@@ -133,12 +133,19 @@ def free_port():
         return unused.getsockname()[1]
 
 
+def workers_of(process):
+    servers = psutil.Process(process.pid).children()
+    return [worker for server in servers for worker in server.children()]
+
+
 def busy_workers(process, n):
-    """The command's `n` worker processes, once each has done some work."""
+    """The command's `n` worker processes, once each has used 30 ms of CPU time.
+
+    The input must be endless or costly: two SRMTDS trees can learn 400,000 rows in less.
+    """
 
     def found():
-        servers = psutil.Process(process.pid).children()
-        workers = [worker for server in servers for worker in server.children()]
+        workers = workers_of(process)
         return len(workers) == n and all(w.cpu_times().user > 0.03 for w in workers) and workers
 
     return wait_until(found)

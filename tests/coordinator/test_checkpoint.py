@@ -22,6 +22,7 @@ from helpers import (
     run_with_a_kill,
     start,
     wait_until,
+    workers_of,
     write,
     write_table,
 )
@@ -135,8 +136,9 @@ def test_a_worker_killed_on_standard_input_is_replaced_with_the_same_result():
     text = Path("d.csv").read_text()
     with start("-", "--workers", 2, "--json", stdin=subprocess.PIPE) as process:
         process.stdin.write(text[: len(text) * 9 // 10])
-        process.stdin.flush()
-        busy_workers(process, 2)[1].kill()
+        process.stdin.flush()  # Read-ahead is bounded, so most rows have now reached the workers.
+        _, worker = workers_of(process)
+        worker.kill()
         report = json.loads(process.communicate(text[len(text) * 9 // 10 :], timeout=60)[0])
     assert errors(report) == errors(run("d.csv"))
     assert "carries on from its last snapshot" in report["warnings"][0]
