@@ -158,7 +158,7 @@ def _inspect(parser: _Parser) -> None:
 def _export(parser: _Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the smaller model")
-    about = "also keep those that the model's own vote does not need, for --vote and --tree"
+    about = "keep even the members that the model's own vote does not need, for --vote and --tree"
     parser.add_argument("--all-members", action="store_true", help=about)
     parser.add_output(json=False)
 

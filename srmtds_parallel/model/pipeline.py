@@ -199,11 +199,11 @@ class Pipeline:
 
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
-        if not self.is_export and self._reference_at != self.n_rows:
-            has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
+        if not self.is_export and self._reference_at != (n_rows := self.n_rows):
+            has_enough = self.summary.rows.n_kept >= max(1, min(n_rows, LEAST_SAMPLED))
             settled = self.freeze(SETTLED) if has_enough else None
             self._reference = Reference.of(settled, self.summary) if settled else None
-            self._reference_at = self.n_rows
+            self._reference_at = n_rows  # A signal handler may have learned more meanwhile.
         return self._reference
 
     def snapshot(self) -> tuple[ModelState, list[float]]:
@@ -345,8 +345,9 @@ class Pipeline:
         needed = self.ensemble.voting.members_for(options, self.settings.trees)
         if not set(self._lacking).isdisjoint(needed):
             raise InputError(
-                "this export has only the members of the settled vote. Choose that vote; or use "
-                "the model that it came from, or export that with --all-members"
+                "this export has only the members of the settled vote. Choose that vote (in "
+                'Python, vote="settled"); or use the model that it came from, or export that with '
+                "--all-members"
             )
 
     def _check_can_learn(self) -> list[int | None]:

@@ -26,6 +26,7 @@ from srmtds_parallel import InputError, Model, river
 from srmtds_parallel.combiners.base import LIVE, SETTLED
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.model.predictor import Predictor
+from srmtds_parallel.model.reference import Reference
 from srmtds_parallel.river import SRMTDSClassifier
 
 
@@ -197,3 +198,19 @@ def test_a_handler_that_learns_while_the_model_is_frozen_leaves_no_stale_predict
     monkeypatch.setattr(Pipeline, "freeze", interrupted)
     model.predict(rows[:9])
     assert (model.predict_proba(rows) == Model().learn(rows).predict_proba(rows)).all()
+
+
+def test_a_handler_that_learns_during_an_explanation_leaves_no_stale_reference(monkeypatch):
+    rows = rows_of(mixed_table(3000))
+    model, reference_of = Model().learn(rows[:300]), Reference.of
+
+    def interrupted(*arguments):
+        reference = reference_of(*arguments)
+        monkeypatch.undo()
+        model.learn(rows[300:])
+        return reference
+
+    monkeypatch.setattr(Reference, "of", interrupted)
+    model.explain(rows[:9])
+    assert model.rows_learned == 3000
+    assert np.array_equal(model.explain(rows[:9]), Model().learn(rows).explain(rows[:9]))

@@ -26,6 +26,23 @@ def handling(number, handler):
         assert signal.signal(number, before) is handler
 
 
+@contextlib.contextmanager
+def repeatedly(call):
+    """Make a call from a signal handler, with pauses far shorter than learning a batch takes."""
+    pause = 0.0005
+
+    def handler(*_):
+        call()
+        signal.setitimer(signal.ITIMER_REAL, pause)
+
+    with handling(signal.SIGALRM, handler):
+        signal.setitimer(signal.ITIMER_REAL, pause)
+        try:
+            yield
+        finally:
+            pause = 0  # A handler that is still to run must not set the timer again.
+
+
 def interrupted(call, seconds, number):
     """Make a call, and let a real signal raise KeyboardInterrupt after `seconds`."""
     raised = []
@@ -168,27 +185,14 @@ def test_an_interrupted_fit_leaves_the_earlier_fit_or_the_whole_new_one():
 def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
     (X, y), model, saved = rows(100_000), Model(), []
 
-    def save(*_):
+    def save():
         model.save("m.srmtds")
         saved.append(Model.load("m.srmtds").rows_learned)
-        signal.setitimer(signal.ITIMER_REAL, 0.005)
 
-    with handling(signal.SIGALRM, save):
-        signal.setitimer(signal.ITIMER_REAL, 0.005)
+    with repeatedly(save):
         model.learn(X, y)
     assert any(0 < n < 100_000 for n in saved)
     assert (model.predict_proba(X[:99]) == Model().learn(X, y).predict_proba(X[:99])).all()
-
-
-@contextlib.contextmanager
-def every_millisecond(call):
-    def handler(*_):
-        call()
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
-
-    with handling(signal.SIGALRM, handler):
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
-        yield
 
 
 @pytest.mark.parametrize("n_rows", [2000, 60_000], ids=["one by one", "many"])
@@ -201,7 +205,7 @@ def test_a_handler_that_predicts_and_saves_changes_nothing_in_river(learner, n_r
         copies.append(subject.reloaded().n_rows)
 
     subject.learn(X[:1], y[:1])
-    with every_millisecond(predict_and_save):
+    with repeatedly(predict_and_save):
         subject.learn(X[1:], y[1:])
     expected = Subject("river", learner, n_min=40).learn(X, y)
     assert len(set(copies)) > 2
@@ -222,7 +226,7 @@ def test_a_handler_cannot_learn_in_the_middle_of_a_call(kind):
                 subject.learn(X[:1], y[:1] + 70)
             refusals.append(caught)
 
-    with every_millisecond(learn_more):
+    with repeatedly(learn_more):
         subject.learn(X[20:], y[20:])
     assert refusals
     assert subject.answers(X[:9]) == Subject(kind, "srmtds").learn(X, y).answers(X[:9])
@@ -238,7 +242,7 @@ def test_a_handler_may_save_beside_other_saves_of_the_same_file():
 
     (thread := threading.Thread(target=keep_saving)).start()
     try:
-        with every_millisecond(lambda: model.save("m.srmtds")):
+        with repeatedly(lambda: model.save("m.srmtds")):
             for _ in range(5):
                 model.learn(X, y).save("m.srmtds")
     finally:

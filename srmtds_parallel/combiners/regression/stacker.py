@@ -118,7 +118,8 @@ class NumberStacker(Combiner):
             yield (
                 "the settled vote, which answers unless you choose, did badly on the last rows "
                 "that this model learned. If those were only sorted, shuffle them. If the target "
-                'has changed over time, use --vote live (in Python, vote="live")'
+                'has changed over time, use --vote live (in Python, vote="live"); an export '
+                "has that vote if it was made with --all-members"
             )
         is_leaning = without_targets > _LEANING * totals["live_size"]
         if not options.is_settled and is_leaning and usage.is_frozen:
