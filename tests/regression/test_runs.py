@@ -214,6 +214,23 @@ def test_the_text_the_page_and_inspect_speak_of_numbers():
     assert "Target y: a number" in in_process("inspect", "m.srmtds").stdout
 
 
+@pytest.mark.parametrize("least", [-100, -25, 100])
+def test_inspect_gives_each_nodes_mean_whatever_its_sign(least):
+    x = np.random.default_rng(0).random(3000)
+    y = least + 50 * x
+    Model(**TASK).learn({"x": x}, y).save("m.srmtds")
+    shown = json.loads(in_process("inspect", "m.srmtds", "--tree", 0, "--json").stdout)
+    reached = []
+    for node in shown["tree"]["nodes"]:
+        if node["parent"] is None:
+            reached.append(np.ones(x.size, bool))
+        else:
+            sign, cut = node["test"].split()[:2]
+            reached.append(reached[node["parent"]] & ((x < float(cut)) == (sign == "<")))
+        assert node["mean"] == pytest.approx(y[reached[-1]].mean(), abs=0.5)
+    assert len(reached) > 3
+
+
 @pytest.mark.slow
 def test_compare_and_scale_take_the_task(path):
     done = in_process("compare", path, "--task", "regression", "--report", "c.html")

@@ -25,14 +25,17 @@ def impurity(counts: Array) -> Array:
 
 
 def subtree_counts(tree: Tree) -> Array:
-    """Each node's class counts, with the rows that have gone on to its children."""
+    """Each node's class counts, with the rows that have gone on to its children.
+
+    In a regression tree, a count may be a sum of targets, and so negative.
+    """
     nodes = tree.nodes[: tree.n_nodes]
     totals = np.where((nodes["kind"] == BINARY)[:, None], 0.0, tree.counts[: nodes.size])
     for level in range(tree.height, 1, -1):
         children = np.flatnonzero(nodes["level"] == level)
         below = np.zeros_like(totals)
         np.add.at(below, nodes["parent"][children], totals[children])
-        totals = np.maximum(totals, below)
+        totals = np.where(np.abs(below) > np.abs(totals), below, totals)
     return totals
 
 
