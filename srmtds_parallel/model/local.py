@@ -175,6 +175,14 @@ class LocalModel:
         """A `positive` class replaces the model's own."""
         if positive is not None:
             self.require("positive")
+        was_busy = self._is_busy
+        try:
+            self._is_busy = True  # The predictor and the reference must be of the same moment.
+            return self._explain(X, positive)
+        finally:
+            self._is_busy = was_busy
+
+    def _explain(self, X: Any, positive: Any) -> Explanations:
         frozen = self.frozen()
         batch = frozen.read(X, Matching.ALL_NAMES)
         if not self.n_rows:

@@ -26,8 +26,8 @@ class Context(NamedTuple):
     """A prediction's context: what learning needs later of `n` rows that one model predicted."""
 
     predictions: Array  # float64 (n, columns)
-    encodings: Columns  # The token model's.
-    inputs: Array  # float32 (n, m, lanes): the combiner's
+    encodings: Columns  # The target encodings of identifiers and words.
+    inputs: Array  # float32 (n, answers, padded classes): the answers that the combiner mixed.
 
 
 class _StoredEncodings(NamedTuple):

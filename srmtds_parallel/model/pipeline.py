@@ -1,10 +1,11 @@
-"""The pipeline: the one way in which a model learns. Runs, `Model` and the service drive it.
+"""The pipeline through which a model learns batches. Runs, `Model` and the service drive it.
 
     batch --ingest--> batch --> weights --> features --> members --> voting --> predictions
                         `--------- pending predictions <---------------'
 
 `learn` takes labelled rows. `observe` first predicts each, and learns it when its label is due.
 `freeze` gives a predictor, which shares the pipeline's arrays for as long as they stay unchanged.
+River's single rows may take a shorter way to the same members, in `dict_rows`.
 """
 
 import contextlib
@@ -199,11 +200,11 @@ class Pipeline:
 
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
-        if not self.is_export and self._reference_at != (n_rows := self.n_rows):
-            has_enough = self.summary.rows.n_kept >= max(1, min(n_rows, LEAST_SAMPLED))
+        if not self.is_export and self._reference_at != self.n_rows:
+            has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
             settled = self.freeze(SETTLED) if has_enough else None
             self._reference = Reference.of(settled, self.summary) if settled else None
-            self._reference_at = n_rows  # A signal handler may have learned more meanwhile.
+            self._reference_at = self.n_rows
         return self._reference
 
     def snapshot(self) -> tuple[ModelState, list[float]]:

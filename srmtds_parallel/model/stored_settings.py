@@ -7,7 +7,7 @@ from . import file
 from .file.parts import refuse_unknown
 
 STORED_SETTINGS = (LEARNER, "missing", "weight")
-ONLY_PREDICTS = "was written by export, and only predicts. Train the model that it came from"
+ONLY_PREDICTS = "was written by export, and only predicts. Use the model that it came from"
 
 
 def settings_in(body: file.Body, name: str) -> Settings:

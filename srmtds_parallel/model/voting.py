@@ -1,4 +1,8 @@
-"""From the members' outputs to a prediction: the combiner, then the boost of likeliest classes."""
+"""From the members' outputs to a prediction: the combiner, and then the class boost.
+
+The class boost is not gradient boosting. With many classes, it raises the probability of the class
+that a row's identifiers and words point to.
+"""
 
 from functools import partial
 

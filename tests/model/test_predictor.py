@@ -22,11 +22,10 @@ from helpers import (
     write_table,
 )
 
-from srmtds_parallel import InputError, Model, river
+from srmtds_parallel import InputError, Model, RunError, river
 from srmtds_parallel.combiners.base import LIVE, SETTLED
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.model.predictor import Predictor
-from srmtds_parallel.model.reference import Reference
 from srmtds_parallel.river import SRMTDSClassifier
 
 
@@ -200,17 +199,18 @@ def test_a_handler_that_learns_while_the_model_is_frozen_leaves_no_stale_predict
     assert (model.predict_proba(rows) == Model().learn(rows).predict_proba(rows)).all()
 
 
-def test_a_handler_that_learns_during_an_explanation_leaves_no_stale_reference(monkeypatch):
+def test_a_handler_cannot_learn_during_an_explanation(monkeypatch):
     rows = rows_of(mixed_table(3000))
-    model, reference_of = Model().learn(rows[:300]), Reference.of
+    model, reference = Model().learn(rows[:300]), Pipeline.reference
 
-    def interrupted(*arguments):
-        reference = reference_of(*arguments)
+    def interrupted(pipeline):
         monkeypatch.undo()
-        model.learn(rows[300:])
-        return reference
+        with pytest.raises(RunError, match="cannot learn from within another of its calls"):
+            model.learn(rows[300:])
+        return reference(pipeline)
 
-    monkeypatch.setattr(Reference, "of", interrupted)
-    model.explain(rows[:9])
-    assert model.rows_learned == 3000
+    monkeypatch.setattr(Pipeline, "reference", interrupted)
+    assert np.array_equal(model.explain(rows[:9]), Model().learn(rows[:300]).explain(rows[:9]))
+    assert Pipeline.reference is reference
+    model.learn(rows[300:])
     assert np.array_equal(model.explain(rows[:9]), Model().learn(rows).explain(rows[:9]))

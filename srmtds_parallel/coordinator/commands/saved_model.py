@@ -29,7 +29,7 @@ class SavedModel(NamedTuple):
         body = file.read(path)
         settings, model = with_models_settings(settings, body, path), state.decode(body, path)
         check_task(settings)
-        if not model.layout.n_classes:
+        if not model.layout.n_classes:  # A numeric target counts as one class.
             raise InputError(f"{path} has not learned any rows")
         return SavedModel(path, model, settings)
 
