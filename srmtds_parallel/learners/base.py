@@ -185,4 +185,4 @@ def read_only(state: Any) -> Any:
         view = state.view()
         view.setflags(write=False)
         return view
-    return type(state)(*map(read_only, state)) if isinstance(state, tuple) else state
+    return tuple.__new__(type(state), map(read_only, state)) if isinstance(state, tuple) else state

@@ -1,5 +1,6 @@
 """What is known of a learner before its kernels are loaded. There is one for each of its tasks."""
 
+import functools
 import importlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ class Description:
     reads_events = False  # Whether times, identifiers and text are used without a flag.
     advice: tuple[str, ...] = ()  # Paragraphs that end the text of a run's report.
 
+    @functools.cached_property
     def learner(self) -> "type[Learner[Any]]":
         """Imported only now, so that --help does not wait for numpy and LLVM."""
         module, name = self.reference.split(":")

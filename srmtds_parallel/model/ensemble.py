@@ -82,7 +82,7 @@ class Ensemble:
         self.pool = Pool(backend, _JOB, spec, settings.trees, states, policy, notices.warn)
 
     def learner_for(self, layout: Layout) -> Learner[Any]:
-        return self._settings.description.learner()(self._settings, layout)
+        return self._settings.description.learner(self._settings, layout)
 
     @property
     def local_jobs(self) -> list[members.MemberJob]:

@@ -90,7 +90,7 @@ class MemberJob:
         return of_members + has_gained_compiler * _COMPILER_BYTES
 
     def _use(self, layout: Layout) -> None:
-        self.learner = self._settings.description.learner()(self._settings, layout)
+        self.learner = self._settings.description.learner(self._settings, layout)
 
     def handle(self, item: WorkItem, outputs: Array | None) -> Any:
         if item.mode == DESCRIBE:
@@ -160,7 +160,7 @@ class MemberJob:
 def encode_blank_rows(learner: str) -> None:
     """Load the kernels that encode rows, which may differ for large batches without outputs."""
     settings, d, n = Settings.for_reference(learner), 8, 256
-    own = settings.description.learner()(settings, blank_layout([False] * d, n_classes=1))
+    own = settings.description.learner(settings, blank_layout([False] * d, n_classes=1))
     rows = BinnedBatch(np.zeros((d, n)), np.zeros(n, own.label_dtype), np.ones(n, np.uint16))
     for has_outputs in (True, False):
         own.prepared(rows, has_outputs)

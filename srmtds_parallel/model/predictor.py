@@ -58,7 +58,7 @@ class Predictor:
         self._spare: list[_Workspace] = []  # For one row. Each call takes one and puts it back.
 
     def _new_learner(self) -> Learner[Any]:
-        return self.settings.description.learner()(self.settings, self.layout)
+        return self.settings.description.learner(self.settings, self.layout)
 
     def predict(self, batch: EncodedBatch) -> Array:
         """(rows, columns), such as a probability for each class."""

@@ -64,7 +64,7 @@ class ModelState(NamedTuple):
 
     @property
     def learner(self) -> Learner[Any]:
-        return self.settings.description.learner()(self.settings, self.layout)
+        return self.settings.description.learner(self.settings, self.layout)
 
 
 def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = True) -> file.Body:
@@ -116,7 +116,7 @@ def decode(body: file.Body, name: str) -> ModelState:
             reference.validate(len(schema.attributes), summary)
         validation.check_weight_totals(totals, layout.n_classes)
 
-        learner = settings.description.learner()(settings, layout)
+        learner = settings.description.learner(settings, layout)
         combiner = learner.new_combiner()
         combiner.state = codec.decode(body["combiner"], combiner.state)
         combiner.validate()

@@ -26,7 +26,7 @@ def warm_up_coordinator(reference: str) -> None:
     binner.advance(values, labels, slice(0, 1))
     encode_blank_rows(reference)
     settings = Settings.for_reference(reference)
-    learner = settings.description.learner()(settings, binner.layout)
+    learner = settings.description.learner(settings, binner.layout)
     combiner = learner.new_combiner()
     outputs = np.ones((settings.trees, 1, learner.n_outputs), learner.output_dtype)
     for options in (LIVE, SETTLED):
@@ -39,7 +39,7 @@ def warm_up_coordinator(reference: str) -> None:
 
 
 def is_compiled(settings: Settings) -> bool:
-    return settings.description.learner()(settings, Layout.empty()).is_compiled()
+    return settings.description.learner(settings, Layout.empty()).is_compiled()
 
 
 def notice_of_compiling(settings: Settings) -> str:

@@ -30,7 +30,7 @@ class Quality:
         self, schema: Schema, n_rows: int, settings: Settings, notices: Notices, saved: Any = None
     ) -> None:
         self._lock = threading.Lock()
-        self._output_dtype = settings.description.learner().output_dtype
+        self._output_dtype = settings.description.learner.output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
         of_one = dataclasses.replace(settings, trees=1)

@@ -22,7 +22,7 @@ def _warm_up_evaluation(settings: Settings, with_alarms: bool) -> None:
     task = task_of(settings)
     header = Header(has_numeric_target=task.target.is_numeric)
     schema = Schema(header, [Attribute("x", None)], Codes(["a", "b"]))
-    learner = settings.description.learner()(settings, blank_layout([False], schema.n_strata))
+    learner = settings.description.learner(settings, blank_layout([False], schema.n_strata))
     outputs = np.ones((settings.trees, 2, learner.n_outputs), learner.output_dtype)
     predictions = learner.new_combiner().combining(outputs, LIVE).run()
     evaluator = task.evaluator(schema, settings, Notices())

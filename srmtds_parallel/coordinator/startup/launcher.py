@@ -79,7 +79,7 @@ class WorkerLauncher:
         for warning in self._of_settings.warnings:
             self._notices.warn(warning)
         settings, description = self.settings, self.settings.description
-        learner = description.learner()(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
+        learner = description.learner(settings, Layout.empty()._replace(n_classes=MAX_CLASSES))
         self._load_kernels()
         if fallback := fallback_warning():
             self._notices.warn(fallback)
