@@ -32,8 +32,13 @@ from .support.signals import DeferredSignals
 __all__ = ["SRMTDSClassifier", "SRMTDSRegressor"]
 
 _FITTED = (
-    *("classes_", "n_features_in_", "feature_names_in_"),
-    *("_labels", "_seed", "_model", "_is_loaded"),
+    "classes_",
+    "n_features_in_",
+    "feature_names_in_",
+    "_labels",
+    "_seed",
+    "_model",
+    "_is_loaded",
 )
 
 

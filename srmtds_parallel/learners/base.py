@@ -185,4 +185,4 @@ def read_only(state: Any) -> Any:
         view = state.view()
         view.setflags(write=False)
         return view
-    return tuple.__new__(type(state), map(read_only, state)) if isinstance(state, tuple) else state
+    return state._make(map(read_only, state)) if hasattr(state, "_make") else state
