@@ -135,11 +135,8 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
                 model, code = self._model, self._labels.get(y)
             except TypeError:  # The usual way says why.
                 model = code = None
-            if model is not None and code is not None:
-                fast = model.dict_rows or model.new_dict_rows()
-                if fast and fast.learn(x, code):
-                    return
-            self._learn([x], [y])
+            if model is None or code is None or not model.learn_dict(x, code):
+                self._learn([x], [y])
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """Each class's probability; empty before any learning."""

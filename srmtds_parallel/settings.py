@@ -199,7 +199,8 @@ class Settings(Hyperparameters):
     @property
     def leaves_task_open(self) -> bool:
         """Whether a run may take the task from its target."""
-        return not {"task", "learner", "class_weight", "positive"} & self.explicit
+        has_both = "learner" not in self.explicit or self.learner in registry.REGRESSION.learners
+        return has_both and not {"task", "class_weight", "positive"} & self.explicit
 
     def for_task(self, task: str) -> "Settings":
         return Settings.of(self.explicit_values() | {"task": task})

@@ -90,6 +90,10 @@ def check_trained(
     counts.warn(source.name, notices)
     if not pipeline.n_rows:
         remedy = f"the target {target} is empty, so name another with --target"
+        if counts.n_weightless:
+            remedy = "none has a weight above 0"
+        if counts.n_bad:
+            remedy = f"{counts.n_bad:,} could not be read. The first: {counts.first_fault}"
         remedy = "all were held out, so lower --test-fraction" if n_held else remedy
         raise InputError(f"{source.name} has no labelled rows to train on; {remedy}")
     if not schema.attributes:

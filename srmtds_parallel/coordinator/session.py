@@ -78,9 +78,9 @@ class Session:
         goes_on = settings.from_model or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
         is_open = self._origin.is_task_open
-        source = Source(
-            data, settings, notices, n_threads, Purpose.TRAIN, known, is_task_open=is_open
-        )
+        resumed = self._schema if self._start and not goes_on else None
+        reading = data, settings, notices, n_threads, Purpose.TRAIN, known
+        source = Source(*reading, is_task_open=is_open, resumed=resumed)
         if not settings.test:
             return source, None
         whole = dataclasses.replace(settings, max_rows=None)

@@ -206,7 +206,7 @@ class FeatureEncoder:
         self, schema: Schema, values: Array, labels: Array, span: slice, now: int
     ) -> None:
         if (new := schema.attributes[self._watch.columns.size :]) or not self._watch.memory.size:
-            stated = schema.header.quantities
+            stated = schema.header.stated
             are_watched = [a.kind == "numeric" and a.name not in stated for a in new]
             self._watch = self._watch.with_columns(are_watched)
         self._watch.observe(values, labels, span, now)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..streams.rows import DATETIME, TEXT, UNDATED, Attribute, EncodedBatch, Schema
+from ..streams.rows.limits import MAX_CATEGORIES
 from ..support import Array, require
 from . import token_model
 
@@ -20,6 +21,9 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
 ELAPSED = -1  # A time itself. Only regression has it: a number often follows a trend.
+# From here down, parts are retired: the column has since been given another kind. Such a part also
+# holds the feature's place, and its number of categories.
+_RETIRED, _RETIRED_STEP = -2, MAX_CATEGORIES + 2
 _NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
 _NAMES |= {ELAPSED: "in days since 1970", AS_IT_IS: ""}
 _NAMES |= {LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
@@ -32,8 +36,19 @@ class Feature(NamedTuple):
     attribute: int
     part: int
 
+    @property
+    def is_retired(self) -> bool:
+        return self.part <= _RETIRED
+
+    def retired(self, place: int, schema: Schema) -> "Feature":
+        n = self.n_categories(schema)
+        return self._replace(part=_RETIRED - place * _RETIRED_STEP - (0 if n is None else n + 1))
+
     def categories(self, schema: Schema) -> list[str] | None:
         """The feature's categories; None if it is numeric."""
+        if self.is_retired:
+            n = (_RETIRED - self.part) % _RETIRED_STEP - 1
+            return None if n < 0 else [f"category {code + 1}" for code in range(n)]
         if self.part == LIKELIEST:
             return schema.classes.names
         codes = schema.attributes[self.attribute].categories
@@ -44,6 +59,8 @@ class Feature(NamedTuple):
         return None if names is None else len(names)
 
     def part_name(self, schema: Schema) -> str:
+        if self.is_retired:
+            return "(as its earlier kind)"
         if self.part in _NAMES:
             return _NAMES[self.part]
         if schema.has_numeric_target:
@@ -80,9 +97,10 @@ def parts_of(attribute: Attribute, is_scored: bool, schema: Schema) -> list[int]
 def check_parts(features: list[Feature], schema: Schema) -> None:
     attributes = schema.attributes
     require(len(set(features)) == len(features), "the features")
-    for at, part in features:
-        is_known = 0 <= at < len(attributes) and part in parts_of(attributes[at], True, schema)
-        require(is_known, "the features")
+    for feature in features:
+        require(0 <= feature.attribute < len(attributes), "the features")
+        parts = parts_of(attributes[feature.attribute], True, schema)
+        require(feature.is_retired or feature.part in parts, "the features")
 
 
 def check_features(features: list[Feature], schema: Schema) -> None:

@@ -55,6 +55,11 @@ class Watch(NamedTuple):
     def limited_to(self, n_attributes: int) -> "Watch":
         return self._replace(columns=self.columns[:n_attributes])
 
+    def without(self, attributes: list[int]) -> "Watch":
+        columns = self.columns.copy()
+        columns["state"][[at for at in attributes if at < columns.size]] = DISMISSED
+        return self._replace(columns=columns)
+
     def without_rows(self) -> "Watch":
         return Watch.empty()._replace(columns=self.columns)
 

@@ -43,6 +43,10 @@ class Sketches(NamedTuple):
         stacked = np.array([sums[at] for at in order], np.int64).reshape(-1, 2, WIDTH)
         return Sketches(np.array(order, np.int64), stacked)
 
+    def without(self, attributes: list[int]) -> "Sketches":
+        are_kept = ~np.isin(self.attributes, attributes)
+        return Sketches(self.attributes[are_kept], self.sums[are_kept])
+
     def of(self, attribute: int) -> Array | None:
         places = np.flatnonzero(self.attributes == attribute)
         return self.sums[places[0]] if places.size else None

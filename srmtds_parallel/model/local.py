@@ -19,7 +19,9 @@ from ..errors import InputError, RunError
 from ..notices import Notices, to_log
 from ..settings import DECLARATIONS, Settings
 from ..streams.columns import Nesting, Plan
+from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
+from ..streams.first_rows import Review
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows import ParsedBatch, Schema, is_labelled
@@ -65,9 +67,7 @@ class LocalModel:
         except (ValueError, TypeError):
             raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
         self._settings, schema = settings, start.schema if start else Schema()
-        backend = InlineBackend(min(self._threads, settings.trees))
-        in_parts = dataclasses.replace(settings, batch_size=_ROWS_BETWEEN_SIGNALS)
-        self._pipeline = Pipeline(in_parts, schema, backend, NOTICES, start)
+        self._pipeline = self._new_pipeline(schema, start)
         self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()
@@ -75,6 +75,11 @@ class LocalModel:
         # Both are dropped when the model learns in the usual way.
         self.dict_rows: DictRows | None = None
         self._frozen: dict[tuple[bool, float | None], FrozenModel] = {}
+
+    def _new_pipeline(self, schema: Schema, start: state.ModelState | None = None) -> Pipeline:
+        backend = InlineBackend(min(self._threads, self._settings.trees))
+        in_parts = dataclasses.replace(self._settings, batch_size=_ROWS_BETWEEN_SIGNALS)
+        return Pipeline(in_parts, schema, backend, NOTICES, start)
 
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
@@ -212,7 +217,7 @@ class LocalModel:
     def _learn_table(
         self, X: Any, y: Any, sample_weight: Any, matching: Matching, adds_note: bool
     ) -> None:
-        parsed, plan = self._reader(matching).to_learn(X, y)
+        parsed, plan, review = self._reader(matching).to_learn(X, y, self._pipeline.first_rows)
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
@@ -223,7 +228,9 @@ class LocalModel:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers
         try:
-            self._learn_parsed(parsed.where(is_usable), plan.after(parsed.date_orders, len(parsed)))
+            self._learn_parsed(
+                parsed, is_usable, plan.after(parsed.date_orders, len(parsed)), review
+            )
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
@@ -236,19 +243,57 @@ class LocalModel:
         if warning := self._pipeline.encoder.outliers.warning(n_outliers):
             NOTICES.warn(warning)
 
-    def _learn_parsed(self, parsed: ParsedBatch, plan: Plan) -> None:
-        if len(parsed):
+    def _learn_parsed(
+        self, parsed: ParsedBatch, is_usable: Array, plan: Plan, review: Review | None
+    ) -> None:
+        usable = parsed.where(is_usable)
+        if len(usable) or self.n_rows:
             self._load_kernels(plan, learns=True)
         with DeferredSignals() as signals:
             if self.dict_rows:
                 self.dict_rows.retire()
             self.dict_rows, self._frozen = None, {}
-            if not len(parsed):
-                self._pipeline.stop_sharing()
-                self._plan, self._pipeline.schema.header = plan, plan.header
+            pipeline = self._pipeline
+            if review and review.is_overturned and self.n_rows:
+                pipeline = self._new_pipeline(Schema())
+                again, _ = review.first_rows.again(plan, self._pipeline.schema, NOTICES)
+                pipeline.learn(pipeline.ingest(again))
+            batch = pipeline.ingest(usable) if len(usable) else None
+            self._pipeline, self._plan = pipeline, plan
+            n_at_once = pipeline.n_rows  # A judgement holds only with all of its rows.
+            if review:
+                n_reviewed = len(review.first_rows.cells) - len(review.first_rows.labels)
+                n_at_once += int(np.count_nonzero(is_reviewed := is_usable[:n_reviewed]))
+                labels = np.full(n_reviewed, np.nan)
+                labels[is_reviewed] = batch.labels[: n_at_once - pipeline.n_rows] if batch else []
+                weights = [] if parsed.weights is None else parsed.weights[:n_reviewed].tolist()
+                pipeline.first_rows = review.first_rows.with_outcomes(labels.tolist(), weights)
+            elif len(parsed):
+                pipeline.first_rows = None
+            if batch is None:
+                pipeline.stop_sharing()
+                pipeline.schema.header = plan.header
                 return
-            batch, self._plan = self._pipeline.ingest(parsed), plan
-            self._pipeline.learn(batch, signals.deliver)
+            pipeline.learn(batch, lambda: signals.deliver() if self.n_rows >= n_at_once else None)
+
+    def learn_dict(self, row: Mapping[Any, Any], label: int) -> bool:
+        """Learn a row in the fast way, with a class's code. False if it must go the usual way."""
+        if not (fast := self.dict_rows or self.new_dict_rows()):
+            return False
+        if (first_rows := self._pipeline.first_rows) is None:
+            return fast.learn(row, label)
+        if type(row) is not dict or fast.is_in_use:
+            return False
+        with DeferredSignals():
+            named = {key if type(key) is str else column_name(key): x for key, x in row.items()}
+            found = Notices()
+            review = first_rows.review_row(named, self._plan, found)
+            if not review or review.plan is not self._plan or not fast.learn(row, label):
+                return False
+            self._pipeline.first_rows = review.first_rows.with_outcomes([float(label)])
+        for warning in found.warnings:
+            NOTICES.warn(warning)
+        return True
 
     def _reader(self, matching: Matching) -> FrameReader:
         schema = self._pipeline.schema

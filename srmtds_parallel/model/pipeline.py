@@ -24,6 +24,7 @@ from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..settings import Settings
+from ..streams.first_rows import FirstRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..support import cpu_time
 from ..support.layer import Backend
@@ -65,6 +66,10 @@ class Pipeline:
         self.ensemble = Ensemble(settings, backend, notices, start, seconds)
         self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
+        # Whoever reads the rows keeps these up to date. A run judges kinds before it learns.
+        self.first_rows = start and start.first_rows
+        if not self.first_rows and not self.n_rows:
+            self.first_rows = FirstRows()
         self._predictors = weakref.WeakSet[Predictor]()
         self.is_whole = True  # False while a span of rows is half learned.
         self._is_overlapping = False
@@ -215,6 +220,7 @@ class Pipeline:
 
     def state(self, members: list[Any] | None = None) -> ModelState:
         """The model after all rows learned so far. It is valid until more rows are learned."""
+        first_rows = self.first_rows
         return ModelState(
             settings=self.settings,
             schema=self._learned_schema(),
@@ -227,6 +233,7 @@ class Pipeline:
             members=members or self._local_members(),
             is_export=self.is_export,
             reference=self._reference if self.is_export else None,
+            first_rows=first_rows if first_rows and first_rows.n_learned == self.n_rows else None,
         )
 
     def _local_members(self) -> list[Any]:

@@ -49,7 +49,7 @@ class Reference(NamedTuple):
         columns = []
         for at in watched:
             sample = rows.values[at, rows.numbers >= summary.attributes["first_row"][at]]
-            is_binned = features[at].part != FIRST_SCORE
+            is_binned = features[at].part != FIRST_SCORE and not features[at].is_retired
             columns.append((sample, features[at].n_categories(schema), is_binned))
         # A row has the scores that it got before it was learned. Early ones had little to go on.
         has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
@@ -87,6 +87,7 @@ def watched_features(features: list[Feature]) -> list[int]:
     places: dict[int, int] = {}
     for part in _WATCHED_PARTS:
         places = {f.attribute: at for at, f in enumerate(features) if f.part == part} | places
+    places = {f.attribute: at for at, f in enumerate(features) if f.is_retired} | places
     return [places[attribute] for attribute in sorted(places)]
 
 

@@ -9,8 +9,11 @@ from ..encoders.features import Feature, as_features
 from ..encoders.outliers import OutlierFilter
 from ..learners.base import Learner
 from ..settings import Settings
+from ..streams.columns import IGNORED
+from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.columns.targets import target_of
 from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from ..streams.first_rows import FirstRows
 from ..streams.rows import EVENT_KINDS, Attribute, Codes, Header, Schema
 from ..streams.values import Label
 from ..support import Array, require
@@ -26,7 +29,7 @@ from .stored_settings import STORED_SETTINGS, settings_in
 
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
-    *("boosts", "run", "is_export", "reference", "service"),
+    *("boosts", "run", "is_export", "reference", "service", "first_rows"),
 )
 _LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
     "bool": lambda text: text == "True",
@@ -49,6 +52,7 @@ class ModelState(NamedTuple):
     members: list[Any]  # An export has None for those that its vote does not need.
     is_export: bool = False
     reference: Reference | None = None  # In an export, in place of the sampled rows.
+    first_rows: FirstRows | None = None  # While they may yet change a column's kind.
 
     @property
     def n_rows(self) -> int:
@@ -71,12 +75,21 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
     """`run` says how far the run that made the model had got. See `codec.encode` for `copies`."""
     arrays = ("encoder", "layout", "summary", "weight_totals", "combiner", "boosts")
     return {
-        "settings": model.settings.as_dict(*STORED_SETTINGS) | _positive_of(model),
+        "settings": model.settings.as_dict(*STORED_SETTINGS)
+        | _positive_of(model)
+        | _roles_of(model),
         "schema": _encode_schema(model.schema),
         **{name: codec.encode(getattr(model, name), copies) for name in arrays},
         "members": [member and codec.encode(member, copies) for member in model.members],
         "run": run,
+        **({"first_rows": model.first_rows.state()} if model.first_rows else {}),
     } | _of_an_export(model)
+
+
+def _roles_of(model: ModelState) -> dict[str, Any]:
+    """The settings that name columns, until the first row has put them in the schema."""
+    roles = {} if model.schema.target else model.settings.as_dict("target", *KIND_SETTINGS)
+    return {name: value for name, value in roles.items() if value}
 
 
 def _positive_of(model: ModelState) -> dict[str, str]:
@@ -131,8 +144,12 @@ def decode(body: file.Body, name: str) -> ModelState:
         for member in filter(None, members):
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
+        first_rows = (
+            FirstRows.restored(body["first_rows"], schema) if "first_rows" in body else None
+        )
+        require(not first_rows or first_rows.n_learned == summary.n_rows, "the first rows")
     shared = settings, schema, encoder, layout, summary, totals
-    return ModelState(*shared, combiner.state, boosts, members, is_export, reference)
+    return ModelState(*shared, combiner.state, boosts, members, is_export, reference, first_rows)
 
 
 def exported(model: ModelState, reference: Reference | None, kept: list[int]) -> ModelState:
@@ -142,7 +159,7 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
     watch = model.encoder.watch.without_rows()
     encoder = model.encoder._replace(watch=watch, outliers=OutlierFilter.empty())
     summary = model.summary.without_sample()
-    model = model._replace(is_export=True, reference=reference)
+    model = model._replace(is_export=True, reference=reference, first_rows=None)
     return model._replace(encoder=encoder, summary=summary, members=members)
 
 
@@ -164,7 +181,8 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
         "labels": {name: _encode_label(label) for name, label in schema.raw_labels.items()},
         "event_kinds": dict(sorted(header.event_kinds.items())),
         "date_orders": dict(sorted(header.date_orders.items())),
-        "quantities": sorted(header.quantities),
+        "conventions": dict(sorted(header.conventions.items())),
+        "stated": dict(sorted(header.stated.items())),
         "hashes_categories": header.hashes_categories,
     }
 
@@ -192,9 +210,14 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
         require(codes is None or name not in kinds, "the attributes' kinds")
     columns, ignored, empty = (_texts(data[name]) for name in ("columns", "ignored", "empty"))
     left_out = {target, *ignored} - {"", *empty}
-    quantities = frozenset(_texts(data.get("quantities", [])))
+    stated = _choices(data["stated"], tuple(KIND_SETTINGS.values()))
+    left_out |= {name for name, kind in stated.items() if kind == IGNORED}
+    named = dict(data["conventions"])
+    conventions = dict(zip(_texts(list(named)), _texts(list(named.values())), strict=True))
     hashes = bool(data.get("hashes_categories"))
-    header = Header(target, tuple(columns), frozenset(left_out), kinds, orders, quantities, hashes)
+    header = Header(
+        target, tuple(columns), frozenset(left_out), kinds, orders, conventions, stated, hashes
+    )
     labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     return Schema(header, attributes, Codes(classes), labels)
 

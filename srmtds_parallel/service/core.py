@@ -13,7 +13,7 @@ from ..tasks.base import Replies, task_of
 from .recovery import recover
 from .refusal import BadRow, not_now
 from .requests.bodies import Body, Row
-from .requests.ingest import Entry
+from .requests.reading import Entry
 from .settings import ServiceSettings
 from .storage import packing
 from .storage.contexts import packed_contexts, unpacked
@@ -96,7 +96,7 @@ class Service:
                 self._replies = task_of(self.settings).replies(self._schema, self.settings)
             batch = replica.reader.to_predict(rows, notices)
             now = replica.predictor().context_of(batch)
-            replies, is_trained = self._replies, replica.n_rows > 0
+            replies, schema, is_trained = self._replies, self._schema, replica.n_rows > 0
             if body.n_reasons and is_trained:
                 explainer = replica.explainer()
                 explanations = _explanations(
@@ -104,17 +104,17 @@ class Service:
                 )
         votes, repeated = now.predictions.tolist(), list[int]()
         if body.ids is not None:
-            contexts = packed_contexts(now) if is_trained else [b""] * len(rows)
+            contexts = packed_contexts(now, schema) if is_trained else [b""] * len(rows)
             earlier = self._keep(body, contexts)
             for at, context in earlier.items():
-                [first] = unpacked([context], replica.blank)
+                [first] = unpacked([context], replica.blank, schema)
                 vote_now, votes[at] = votes[at], first.predictions[0].tolist()
                 if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
                     explanations[at] = None
                     notices.warn(_UNEXPLAINED)
             repeated = list(earlier)
         if is_trained and len(repeated) < len(rows):
-            self.quality.see(batch)
+            self.quality.see(batch, schema)
         reply = (self._replies if repeated else replies).of(votes)
         reply["explanations"] = explanations
         if body.ids is not None:

@@ -23,6 +23,14 @@ _MOST_ALARMS_SHOWN = 100
 _MOST_UNWATCHED_CELLS = 4_000_000  # Beyond these, answered rows are not watched.
 
 
+def _has_grown_from(schema: Schema, earlier: Schema) -> bool:
+    """Whether it has the earlier attributes in their places, and of their kinds."""
+    if schema.attributes is earlier.attributes:
+        return True
+    now, then = ([(a.name, a.kind) for a in each.attributes] for each in (schema, earlier))
+    return now[: len(then)] == then
+
+
 class Quality:
     """The service's metrics. Only the learning thread changes them; any may `see` or `report`."""
 
@@ -37,7 +45,7 @@ class Quality:
         self._evaluator = task_of(settings).evaluator(self._schema, of_one, notices)
         self._alarms = alarms.Alarms(self._evaluator.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
-        self._seen: collections.deque[EncodedBatch] = collections.deque()
+        self._seen: collections.deque[tuple[EncodedBatch, Schema]] = collections.deque()
         self._n_seen_cells, self._overall = 0, dict[str, Any]()
         self.n_alarms = collections.Counter[str]()  # Since this start.
         if saved:
@@ -56,10 +64,10 @@ class Quality:
         alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._evaluator.measure)}
         self._notices.inform(f"alarm: {alarm['text']}")
 
-    def see(self, batch: EncodedBatch) -> None:
+    def see(self, batch: EncodedBatch, schema: Schema) -> None:
         """Rows that have just been answered. Their columns can drift long before a label comes."""
         if self._n_seen_cells < _MOST_UNWATCHED_CELLS:
-            self._seen.append(batch)
+            self._seen.append((batch, schema))
             self._n_seen_cells += batch.values.size
 
     def watch_seen(self) -> bool:
@@ -70,14 +78,23 @@ class Quality:
                 self._watch(batches)
         return bool(batches)
 
-    def _watch(self, batches: list[EncodedBatch]) -> None:
-        rows = EncodedBatch.joined(batches, len(self._schema.attributes))
-        self._alarms.take_rows(self._schema, rows)
+    def _watch(self, seen: list[tuple[EncodedBatch, Schema]]) -> None:
+        """Rows that were read before a kind changed are passed over."""
+        fits = {id(schema): schema for _, schema in seen}
+        fitting = {key for key, schema in fits.items() if _has_grown_from(self._schema, schema)}
+        if batches := [batch for batch, schema in seen if id(schema) in fitting]:
+            rows = EncodedBatch.joined(batches, len(self._schema.attributes))
+            self._alarms.take_rows(self._schema, rows)
+
+    def take_schema(self, schema: Schema) -> None:
+        if not _has_grown_from(schema, self._schema):
+            self._alarms.restart_columns()
+        self._schema.become(schema)  # The evaluator holds this very object.
 
     def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
         """`schema` and `n_rows` are the model's, now that it has `learned`."""
         with self._lock:
-            self._schema.become(schema)  # The evaluator holds this very object.
+            self.take_schema(schema)
             if learned.unseen:
                 self._watch(learned.unseen)
             for outcome in learned.outcomes:

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import RunError
-from ..model import file, state, warming
+from ..model import correcting, file, state, warming
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.columns import Plan
+from ..streams.columns import IGNORED, Plan
 from ..streams.rows import Schema
-from ..support import listing
+from ..support import listing, quoted
 from .learning import Learning
 from .priority import Priority
 from .quality import Quality
 from .refusal import Refusal
 from .replica import Replica
-from .requests.ingest import Entry, Ingest, Sizes, TrainingBatch
-from .requests.reading import Reader, first_plan
+from .requests.ingest import Ingest, Sizes, TrainingBatch
+from .requests.reading import Entry, Reader, first_plan, stated_kinds
 from .settings import ServiceSettings
 from .storage import packing
 from .storage.contexts import packed_contexts
@@ -41,7 +41,9 @@ class ServiceParts(NamedTuple):
         if saved:
             first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
         quality = Quality(schema, replica.n_rows, settings, notices, saved.get("quality"))
-        ingest = Ingest(Reader(schema, plan, settings), settings, limits, first)
+        ingest = Ingest(
+            Reader(schema, plan, settings, replica.reader.first_rows), settings, limits, first
+        )
         return ServiceParts(ingest, replica, quality)
 
     def state(self, position: int) -> dict[str, Any]:
@@ -72,6 +74,7 @@ def recover(
     if warning := fallback_warning():
         notices.warn(warning)
     then = start._replace(settings=start.earlier or start.settings)
+    then = then if start.saved else _corrected(then, notices)
     plan = first_plan(then.schema, then.settings)
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
         parts = ServiceParts.of(then, plan, limits, notices)
@@ -81,7 +84,9 @@ def recover(
         notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
     position = _replay(folder, parts, saved_at)
     if start.earlier:
-        now = start._replace(model=parts.replica.pipeline.state(), saved=parts.state(position))
+        now = _corrected(start._replace(model=parts.replica.pipeline.state()), notices)
+        parts.quality.take_schema(now.schema)
+        now = now._replace(saved=parts.state(position))
         parts = ServiceParts.of(now, first_plan(now.schema, now.settings), limits, notices)
     if start.earlier or not start.saved:  # A later replay needs these settings.
         save(parts.replica.pipeline.state(), position)
@@ -94,6 +99,18 @@ def recover(
     replica, quality = parts.replica, parts.quality
     learning = Learning(replica, position, quality, save, limits.max_backlog, priority, notices)
     return parts.ingest, parts.quality, learning
+
+
+def _corrected(start: Start, notices: Notices) -> Start:
+    """The start with the kinds that its flags name, where the model has others."""
+    had, named = start.schema.kinds(), stated_kinds(start.schema, start.settings)
+    changed = {name: kind for name, kind in named.items() if had.get(name, kind) != kind}
+    if not changed or start.model is None:
+        return start
+    for name, kind in changed.items():
+        then = "" if kind == IGNORED else ", and is learned afresh"
+        notices.warn(f"column {quoted(name)} was {had[name]}. From now on it is {kind}{then}")
+    return start._replace(model=correcting.with_kinds(start.model, changed))
 
 
 def _replay(folder: Folder, parts: ServiceParts, position: int) -> int:
@@ -129,5 +146,11 @@ def warm_up(learner: str, task: str) -> None:
     batch = parts.replica.reader.to_predict(rows[:1], Notices())
     context = parts.replica.predictor().context_of(batch)
     parts.replica.explainer().explain(batch, 0)
-    parts.learn([parts.batch(Entry(rows[:1], [0], [*packed_contexts(context)], 0))])
+    parts.learn(
+        [
+            parts.batch(
+                Entry(rows[:1], [0], [*packed_contexts(context, parts.replica.reader.schema)], 0)
+            )
+        ]
+    )
     parts.quality.report()

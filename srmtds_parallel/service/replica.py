@@ -23,7 +23,7 @@ from .storage.contexts import unpacked
 
 class Learned(NamedTuple):
     outcomes: list[tuple[Array, Array]]  # The predictions that rows were given, and their labels.
-    unseen: list[EncodedBatch]  # The rows that had not been predicted before.
+    unseen: list[tuple[EncodedBatch, Schema]]  # The rows that had not been predicted before.
     warning: str | None = None
 
 
@@ -36,7 +36,7 @@ class Replica:
         schema = start.schema if start else Schema()
         self.pipeline = Pipeline(settings, schema, InlineBackend(), notices, start)
         self._settings, self._notices = settings, notices
-        self.reader = Reader(schema, plan, settings)
+        self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
         self._predictor: Predictor | None = None
         self._explainer: Explainer | None = None
         untrained = Replica(settings, None, plan, notices) if start else self
@@ -71,27 +71,43 @@ class Replica:
     def learn(self, batches: list[TrainingBatch]) -> Learned:
         """A row that was never predicted is predicted now, just before it is learned."""
         self._predictor = self._explainer = None
-        pipeline, last = self.pipeline, batches[-1]
-        if last.schema is not self.reader.schema:
-            self.reader = Reader(last.schema, last.plan, self._settings)
-            pipeline.schema = last.schema
-        batch = EncodedBatch.joined([each.batch for each in batches], len(last.schema.attributes))
-        learned, start, n_outliers = Learned([], []), 0, pipeline.encoder.outliers.n_outliers
+        learned, n_outliers = Learned([], []), self.pipeline.encoder.outliers.n_outliers
+        starts = [at for at, each in enumerate(batches) if at == 0 or each.again]
+        for start, stop in itertools.pairwise([*starts, len(batches)]):
+            run, last = batches[start:stop], batches[stop - 1]
+            if run[0].again:
+                self.pipeline = Pipeline(
+                    self._settings, last.schema, InlineBackend(), self._notices
+                )
+            if last.schema is not self.reader.schema:
+                self.reader = Reader(last.schema, last.plan, self._settings, last.first_rows)
+                self.pipeline.schema, self.pipeline.first_rows = last.schema, last.first_rows
+            if run[0].again:  # These rows have been scored already.
+                self._learn([run[0].again], Learned([], []))
+            self._learn([(each.batch, each.contexts) for each in run], learned)
+        return learned._replace(warning=self.pipeline.encoder.outliers.warning(n_outliers))
+
+    def _learn(
+        self, parts: list[tuple[EncodedBatch, list[bytes | None]]], learned: Learned
+    ) -> None:
+        pipeline, schema, start = self.pipeline, self.reader.schema, 0
+        batch = EncodedBatch.joined([each for each, _ in parts], len(schema.attributes))
 
         def keep(predicted: Predicted) -> None:
             asked = is_labelled(predicted.labels)
             learned.outcomes.append((predicted.predictions[asked], predicted.labels[asked]))
 
-        contexts = (context for each in batches for context in each.contexts)
+        contexts = (context for _, each in parts for context in each)
         for is_unseen, run in itertools.groupby(contexts, lambda context: context is None):
             alike = [context or b"" for context in run]
             if is_unseen:
-                learned.unseen.append(batch.part(start, start := start + len(alike)))
-                pipeline.observe(learned.unseen[-1], keep)
+                learned.unseen.append(
+                    (part := batch.part(start, start := start + len(alike)), schema)
+                )
+                pipeline.observe(part, keep)
                 continue
-            for context in unpacked(alike, self.blank):
+            for context in unpacked(alike, self.blank, schema):
                 part = batch.part(start, start := start + len(context.predictions))
                 pipeline.put_pending(part, context)
                 learned.outcomes.append((context.predictions, part.labels))
             pipeline.learn_pending()
-        return learned._replace(warning=pipeline.encoder.outliers.warning(n_outliers))

@@ -1,9 +1,11 @@
 """The files that folders and patterns stand for. Importing this loads nothing heavy."""
 
+import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -15,7 +17,7 @@ GENERATOR_PREFIX = "gen:"
 
 _WILDCARD = re.compile(r"[*?\[]")
 _PERHAPS_TABLES = ("", ".txt", ".data", ".dat", ".log", ".c000")
-_LOGGED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_LOGGED_TABLES = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
 
 
 class InputFile(NamedTuple):
@@ -52,6 +54,14 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         pattern = os.path.expanduser(path)
         root = os.path.dirname(_WILDCARD.split(pattern)[0])
         tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
+    for folder in {top if os.path.isdir(top) else os.path.dirname(top) for top in tops}:
+        try:
+            _refuse_if_within_logged(folder)
+        except InputError as error:
+            if is_folder or folder in tops:
+                raise
+            notices.warn(str(error).partition(". Export")[0] + ", and all that match are read")
+            break
     found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
     found = _each_once(found)
     if not found:
@@ -109,14 +119,34 @@ def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
         names = os.listdir(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    for log in _LOGGED_TABLES.keys() & names:
-        raise InputError(
-            f"{path} is a {_LOGGED_TABLES[log]} table, whose files may hold deleted rows. Export "
-            f"it, or read every file with the pattern {os.path.join(path, '**', '*.parquet')!r}"
-        )
+    _refuse_if_logged(path, path, names)
     for name in names:
         if not _is_hidden(name):
             yield from _files_in(os.path.join(path, name), (*above, real))
+
+
+def _logged_table(folder: str, names: Collection[str]) -> str | None:
+    """The kind of table that a folder is the root of, if a log says which of its rows are live."""
+    with contextlib.suppress(OSError):
+        listed = os.listdir(os.path.join(folder, "metadata")) if "metadata" in names else []
+        if any(".metadata.json" in name for name in listed):
+            return "an Iceberg"
+    return next((kind for log, kind in _LOGGED_TABLES.items() if log in names), None)
+
+
+def _refuse_if_logged(path: str, folder: str, names: Collection[str]) -> None:
+    if kind := _logged_table(folder, names):
+        raise InputError(
+            f"{path} is {'' if path == folder else 'part of '}{kind} table, whose files may hold "
+            "deleted rows. Export it, or read every file with the pattern "
+            f"{os.path.join(path, '**', '*.parquet')!r}"
+        )
+
+
+def _refuse_if_within_logged(path: str) -> None:
+    for folder in [path, *map(str, Path(os.path.realpath(path)).parents)]:
+        logs = ("metadata", *_LOGGED_TABLES)
+        _refuse_if_logged(path, folder, [x for x in logs if os.path.isdir(os.path.join(folder, x))])
 
 
 def _natural_order(path: str) -> tuple[list[list[str | int]], str]:

@@ -13,14 +13,14 @@ from ..notices import Notices
 from ..settings import Settings
 from ..support import Array, KnownNames, listing, quoted
 from .columns import IGNORED, NUMERIC, Nesting, Plan, RawBatch, objects
-from .columns.converting import convert
+from .columns.converting import Tolerance, convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
 from .columns.objects import Values, is_nested, values_of
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
-from .rows import DATETIME, EVENT_KINDS, NO_LABEL, ParsedBatch, Schema
+from .first_rows import FirstRows, Review
+from .rows import DATETIME, EVENT_KINDS, NO_LABEL, Fault, ParsedBatch, Schema
 from .rows.limits import check_width
-from .values import Notation
 
 _SOURCE = "X"
 
@@ -56,9 +56,23 @@ class _Matrix(NamedTuple):
     names: list[str]
     values: Array  # (rows, columns)
 
-    def cells(self, notation: Notation) -> RawBatch:
+    def cells(self) -> RawBatch:
         columns = dict(zip(self.names, map(values_of, self.values.T), strict=True))
-        return objects.cells_of_values(columns, len(self.values), _locate, notation)
+        return objects.cells_of_values(columns, len(self.values), _locate)
+
+    @property
+    def has_long_integers(self) -> bool:
+        values = self.values
+        may_have = values.dtype.kind in "iu" and values.itemsize == 8
+        return may_have and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+
+
+class Labelled(NamedTuple):
+    """Rows to learn, with the plan that has read them."""
+
+    parsed: ParsedBatch
+    plan: Plan
+    review: Review | None  # While the model keeps its first rows.
 
 
 def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
@@ -120,8 +134,7 @@ def _labels_in(given: Any, n_rows: int) -> Values:
 class FrameReader:
     """Turns a caller's rows into a batch, and changes nothing.
 
-    A column's first value gives its kind. A later word among numbers is a missing value, since the
-    rows before it may have been learned already.
+    A word among numbers is a missing value, since the rows before it may have been learned already.
     """
 
     schema: Schema
@@ -139,8 +152,8 @@ class FrameReader:
             plan = dataclasses.replace(plan, only_predicts=True)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
-    def to_learn(self, rows: Any, labels: Any) -> tuple[ParsedBatch, Plan]:
-        """Parse labelled rows, and give their plan. Without `labels`, they hold the target."""
+    def to_learn(self, rows: Any, labels: Any, first_rows: FirstRows | None) -> Labelled:
+        """Parse labelled rows. Without `labels`, they hold the target."""
         has_many = hasattr(labels, "__len__") and is_nested(labels) and len(labels) > 1
         if _is_series(rows) and has_many:
             raise InputError("a series is one row. To learn from it as a column, pass X.to_frame()")
@@ -149,27 +162,27 @@ class FrameReader:
         if n_before_sparse and not self.plan.target:
             # The roles come first, or the target and the ignored keys would be among the words.
             plan = self._with_roles(self._of_dicts(rows[:n_before_sparse]).names, labels)
-            return dataclasses.replace(self, plan=plan).to_learn(rows, labels)
+            return dataclasses.replace(self, plan=plan).to_learn(rows, labels, first_rows)
         found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
-        found = self._plain_or_cells(found, plan)
-        if isinstance(found, RawBatch):
-            plan = with_late_columns(plan, found, self.notices)
-        elif new := [at for at, name in enumerate(found.names) if name not in plan.kinds]:
-            present = [at for at in new if not np.isnan(found.values[:, at]).all()]
-            kinds = {found.names[at]: NUMERIC for at in present}
-            plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
-        parsed = self._convert(found, plan)
+        plan, found, review = self._judged(found, plan, first_rows)
+        values = None if labels is None else _labels_in(labels, _n_rows(found))
+        if plan.target_reader.is_numeric and values:
+            plan = plan.with_target_sign(values.column)
+        elif plan.target_reader.is_numeric and isinstance(found, RawBatch):
+            plan = plan.with_target_sign(found.columns[found.names.index(plan.target)])
+        if values and plan.target in found.names:  # Its own cells are of no account.
+            parsed = self._convert(found, dataclasses.replace(plan, only_predicts=True))
+        else:
+            parsed = self._convert(found, plan)
         codes, classes, given = parsed.labels, parsed.classes, parsed.raw_labels
-        if labels is not None:
-            values, reader = _labels_in(labels, len(parsed)), plan.target_reader
-            read = reader.read(values.column, plan.notation, values.mixed)
+        if values:
+            reader = plan.target_reader
+            read = reader.read(values.column, plan.notation_of(plan.target), values.mixed)
             if read.bad is not None:
                 what = f"it must be {reader.expected}, but here is {read.first_bad}"
                 raise InputError(f"y, row {read.bad.argmax() + 1}: {what}")
             codes, classes, given = read.values, list(read.classes), dict(read.given)
-        elif parsed.fault:
-            raise InputError(parsed.fault.cause)
         labelled = ParsedBatch(
             *(parsed.names, parsed.categories, parsed.values, classes, codes),
             header=plan.after(parsed.date_orders, len(parsed)).header,
@@ -177,7 +190,29 @@ class FrameReader:
             tokens=parsed.tokens,
             date_orders=parsed.date_orders,
         )
-        return labelled, plan
+        return Labelled(labelled, plan, review)
+
+    def _judged(
+        self, found: RawBatch | _Matrix, plan: Plan, first_rows: FirstRows | None
+    ) -> tuple[Plan, RawBatch | _Matrix, Review | None]:
+        """Give new columns their kinds. An array of numbers says by its type what they are."""
+        review = None
+        if isinstance(found, _Matrix) and (
+            found.has_long_integers or (first_rows and first_rows.cells)
+        ):
+            found = found.cells()
+        if isinstance(found, _Matrix):
+            new = [at for at, name in enumerate(found.names) if name not in plan.kinds]
+            present = [at for at in new if not np.isnan(found.values[:, at]).all()]
+            kinds = {found.names[at]: NUMERIC for at in present}
+            plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
+            found = self._plain_or_cells(found, plan)
+        elif first_rows:
+            review = first_rows.review(found, plan, self.notices)
+            plan = review.plan
+        if isinstance(found, RawBatch):
+            plan, found = with_late_columns(plan, found, self.notices)
+        return plan, found, review
 
     def _without_sparse_keys(self, rows: Any, learns: bool) -> tuple[Any, int | None]:
         """The rows with sparse keys as text, and the first sparse row, if there is one."""
@@ -191,7 +226,10 @@ class FrameReader:
 
     def _convert(self, found: RawBatch | _Matrix, plan: Plan) -> ParsedBatch:
         if isinstance(found, RawBatch):
-            return convert(found, plan, self.notices, words_are_missing=True)
+            parsed = convert(found, plan, self.notices, Tolerance.WORDS)
+            if parsed.fault:
+                raise InputError(_in_python(parsed.fault))
+            return parsed
         values = np.ascontiguousarray(found.values.T, np.float64)
         no_labels = np.full(values.shape[1], NO_LABEL, np.int32)
         return ParsedBatch(found.names, [None] * len(found.names), values, [], no_labels)
@@ -223,12 +261,10 @@ class FrameReader:
                 if kind in EVENT_KINDS and named.get(name, kind) != kind:
                     raise InputError(f"column {quoted(name)} is both {named[name]} and {kind}")
                 named[name] = kind
-        kinds = plan.kinds | named
-        kinds[target] = IGNORED
+        named[target] = IGNORED
         columns = names if has_target else [*names, target]
-        plan = dataclasses.replace(plan, columns=columns, target=target, kinds=kinds)
-        plan.quantities = frozenset(find_columns(settings.numeric, names, "numeric"))
-        return plan
+        kinds = plan.kinds | named
+        return dataclasses.replace(plan, columns=columns, target=target, kinds=kinds, stated=named)
 
     def _plain_or_cells(self, found: RawBatch | _Matrix, plan: Plan) -> RawBatch | _Matrix:
         """A matrix stays one if it can skip the conversion of each column."""
@@ -236,7 +272,7 @@ class FrameReader:
             return found
         is_numeric = set(map(plan.kinds.get, found.names)) <= {NUMERIC, None}
         stays_matrix = is_numeric and not self.settings.missing
-        return found if stays_matrix else found.cells(self.plan.notation)
+        return found if stays_matrix else found.cells()
 
     @property
     def _nesting(self) -> Nesting:
@@ -253,12 +289,12 @@ class FrameReader:
             return self._of_dicts(rows)
         matrix = _as_matrix(rows)
         found = _Matrix(self._names_by_position(matrix.shape[1], has_target), matrix)
-        return found if matrix.dtype.kind in "iuf" else found.cells(self.plan.notation)
+        return found if matrix.dtype.kind in "iuf" else found.cells()
 
     def _of_dicts(self, rows: Sequence[Any]) -> RawBatch:
         known = self.plan.known.as_list()
         columns, _ = objects.columns_of_rows(_SOURCE, rows, self._nesting, known)
-        unmatched = objects.cells_of_values(columns, len(rows), _locate, self.plan.notation)
+        unmatched = objects.cells_of_values(columns, len(rows), _locate)
         cells = self.plan.matched(unmatched)
         known = [attribute.name for attribute in self.schema.attributes]
         is_strict = self.matching is not Matching.ANY_NAMES
@@ -269,7 +305,7 @@ class FrameReader:
 
     def _of_columns(self, labels: list[Any], given: Iterable[Any], has_target: bool) -> RawBatch:
         check_width(_SOURCE, len(labels))
-        names = unique_names(_SOURCE, list(map(column_name, labels)))
+        names = unique_names(_SOURCE, list(map(column_name, labels)), self.notices)
         values = list(map(values_of, given))
         if len({len(each.column) for each in values}) > 1:
             raise InputError("the columns of X differ in length")
@@ -279,7 +315,7 @@ class FrameReader:
         columns = {name: each for name, each in pairs if not name.startswith("__index_level_")}
         flat = objects.opened(columns, self._nesting)
         present = set(self.plan.known.match(list(flat)))
-        lacking = [a.name for a in self.schema.attributes if a.name not in present]
+        lacking = [a.name for a in self.schema.inputs if a.name not in present]
         is_unnamed = all(map(is_numbered, lacking)) and not any(map(is_numbered, present))
         has_same_keys = self.plan.columns and flat.keys() == columns.keys()
         is_positional = self.matching is Matching.POSITION and has_same_keys
@@ -289,7 +325,7 @@ class FrameReader:
         elif lacking and self.matching is not Matching.ANY_NAMES:
             raise InputError(f"X lacks {listing(lacking)}. It has {listing([*map(str, labels)])}")
         check_width(_SOURCE, len(flat))
-        return self.plan.matched(objects.cells_of_values(flat, n_rows, _locate, self.plan.notation))
+        return self.plan.matched(objects.cells_of_values(flat, n_rows, _locate))
 
     def _names_by_position(self, width: int, has_target: bool) -> list[str]:
         plan = self.plan
@@ -303,6 +339,16 @@ class FrameReader:
                 if len(names) == width:
                     return names
         raise InputError(f"X has {width} columns, but the model has {len(others)} and a target")
+
+
+def _n_rows(found: RawBatch | _Matrix) -> int:
+    return found.n_rows if isinstance(found, RawBatch) else len(found.values)
+
+
+def _in_python(fault: Fault) -> str:
+    """The cause, with the remedies that need no flag."""
+    remedies = [remedy for remedy in fault.remedies if "--" not in remedy]
+    return f"{fault.cause}. {remedies[0][0].upper()}{remedies[0][1:]}" if remedies else fault.cause
 
 
 def _as_matrix(rows: Any) -> Array:

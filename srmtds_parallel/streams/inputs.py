@@ -15,7 +15,7 @@ from ..support import extension, format_of, is_topic, listing
 from . import generators
 from .columns import IGNORED, Plan, RawBatch
 from .folders import GENERATOR_PREFIX, InputFile
-from .formats import READERS
+from .formats import read_format
 from .formats.context import EmptyInputError, ParseJob, ReadContext
 from .formats.text import display_name, is_live, open_file
 from .partitions import Partition, with_partition
@@ -72,7 +72,7 @@ def read_input(
     # Parquet's writers fill a folder from frames whose columns come and go.
     may_lack = is_part or (name == "parquet" and context.has_several_inputs)
     try:
-        for job in topic.jobs(context) if topic else READERS[name]()(path, context):
+        for job in topic.jobs(context) if topic else read_format(name, path, context):
             yield functools.partial(_parse, job, display_name(path), partition, may_lack)
     except EmptyInputError:
         if not is_part:

@@ -16,13 +16,13 @@ from ..errors import InputError
 from ..support import LONGEST_CACHED, Array
 from .columns import Nesting, Plan
 from .columns.categories import read_categories
-from .columns.naming import column_name
-from .columns.numbers import missing_numbers
+from .columns.naming import SPARSE_KEYS, column_name
+from .columns.numbers import PLAIN_NUMBER, missing_numbers
 from .columns.objects import values_of
 from .columns.single_cells import hash_of, minutes_of, tokens_of_category
-from .columns.sparse_keys import SPARSE_KEYS
-from .columns.texts import read_identifiers, read_text
+from .columns.texts import are_rounded, may_be_rounded, read_identifiers, read_text
 from .columns.times import read_times
+from .columns.zones import LOCAL
 from .rows import DATETIME, HASHED, NO_LABEL, TEXT, Attribute, EncodedBatch, Schema, Tokens, recode
 from .rows.words import tokens_of_categories
 from .values import name_of
@@ -44,6 +44,7 @@ class KnownRows:
         attributes, self._missing = schema.attributes, missing_numbers(plan.notation)
         self._is_usable = SPARSE_KEYS not in plan.kinds
         self._places = {attribute.name: at for at, attribute in enumerate(attributes)}
+        self._inputs = {a.name: self._places[a.name] for a in schema.inputs}
         # Times, identifiers and text are read a column at a time. Other values are *plain*.
         self._events = {at: attributes[at] for at in schema.event_places}
         self._codes: dict[int, dict[Any, float]] = {
@@ -53,11 +54,11 @@ class KnownRows:
         self._numeric = [at for at in range(len(attributes)) if at not in others]
         self.is_all_plain = not self._events and not self._missing  # Then `plain_values` will do.
         self._pack = struct.Struct(f"{len(attributes)}d").pack
-        self._expect(list(self._places))
+        self._expect(list(self._inputs))
 
     def _expect(self, keys: list[Any]) -> None:
         """Expect the keys of a full row: the attributes' in order, then those left out."""
-        n_keys = len(keys) if self._is_usable and len(keys) > 1 else -1
+        n_keys = len(keys) if self._is_usable and len(keys) >= max(2, len(self._places)) else -1
         take: Any = operator.itemgetter(*keys or [None])
         self._expected = n_keys, take, len(keys) == len(self._numeric)  # At once, for threads.
 
@@ -90,7 +91,7 @@ class KnownRows:
         values, keys, left_out = [math.nan] * len(self._places), {}, []
         for key, value in (flat := self._flat(row)).items():
             name = key if type(key) is str else column_name(key)
-            if (at := self._places.get(name)) is None:
+            if (at := self._inputs.get(name)) is None:
                 is_left_out = name in self._plan.header.left_out
                 if not is_left_out and not (value is None and name in self._plan.columns):
                     raise _Unusual
@@ -112,9 +113,11 @@ class KnownRows:
             raise _Unusual
         is_exact = not isinstance(value, int) or abs(value) <= 2**53
         if (categories := self._schema.attributes[at].categories) is None:
-            if isinstance(value, str) or not is_exact:
+            if not is_exact or (isinstance(value, str) and not self._is_number(value)):
                 raise _Unusual
-            return math.nan if value is None else value
+            return math.nan if value is None else float(value)
+        if (isinstance(value, float) and abs(value) > 2**53) or may_be_rounded(str(value)):
+            raise _Unusual
         name = name_of(value, self._plan.notation)
         if (code := categories.find(name) if name else math.nan) is None:
             raise _Unusual
@@ -123,6 +126,9 @@ class KnownRows:
         if is_key and len(self._codes[at]) < _MOST_SPELLINGS:
             self._codes[at][value] = code
         return code
+
+    def _is_number(self, text: str) -> bool:
+        return self._plan.notation.missing is None and bool(PLAIN_NUMBER.fullmatch(text))
 
     def batch(self, rows: Sequence[Row], learns: bool = False) -> EncodedBatch | None:
         """Encode rows without labels. Rows that it `learns` may not have a new category."""
@@ -150,13 +156,15 @@ class KnownRows:
     def _event_cell(
         self, attribute: Attribute, cell: Any, learns: bool
     ) -> tuple[float, Tokens | None] | None:
-        notation = self._plan.notation
+        notation = self._plan.notation_of(attribute.name)
         if attribute.event_kind == DATETIME:
             minutes = minutes_of(cell, notation)
             return None if minutes is None else (minutes, None)
         if attribute.event_kind:
             return hash_of(cell, notation, attribute.event_kind == TEXT)
-        if cell is not None and (type(cell) is not str or len(cell) > LONGEST_CACHED):
+        if cell is not None and (
+            type(cell) is not str or len(cell) > LONGEST_CACHED or "+" in cell
+        ):
             return None
         name = name_of(cell, notation)
         [code] = self._codes_of(attribute, [name], learns) if name else [math.nan]
@@ -165,8 +173,10 @@ class KnownRows:
     def _event_column(
         self, attribute: Attribute, cells: list[Any], learns: bool
     ) -> tuple[Array, Tokens | None]:
-        notation, (column, mixed, _) = self._plan.notation, values_of(cells)
+        notation, (column, mixed, _) = self._plan.notation_of(attribute.name), values_of(cells)
         if mixed is not None or pa.types.is_nested(column.type):
+            raise _Unusual
+        if attribute.event_kind not in (TEXT, DATETIME) and are_rounded(column) is not None:
             raise _Unusual
         if attribute.event_kind == HASHED:
             return read_identifiers(column, notation), None
@@ -176,6 +186,8 @@ class KnownRows:
             order = self._plan.stated_date_order or self._plan.date_orders.get(attribute.name)
             times = read_times(column, notation, order)
             has_warning = times.is_ambiguous or times.lacks_years or times.has_small_numbers
+            if notation.convention == LOCAL and times.offsets is not None:
+                has_warning |= bool((times.offsets == 0).any())
             if has_warning or times.bad is not None or times.order not in (None, order):
                 raise _Unusual
             return times.minutes, None

@@ -64,8 +64,7 @@ def with_partition(cells: RawBatch, partition: Partition) -> RawBatch:
     for name in names:
         text, frame_type = partition.values[name], cells.frame_types.get(name, "")
         columns[name] = _repeated(text, cells.n_rows)
-        is_text_in_frame = frame_type in ("bool", "unicode", "object", "categorical")
-        if is_text_in_frame or name in partition.with_words:
+        if frame_type in ("bool", "categorical") or name in partition.with_words:
             declared[name] = NOMINAL
         if frame_type == "bool" and text.lower() in ("true", "false"):
             columns[name] = columns[name].cast(pa.bool_())

@@ -27,6 +27,7 @@ from .inputs import check_columns, check_input, open_topic, read_input, size_of
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
 from .rows import IDLE, TEXT, Header, ParsedBatch, Schema
+from .rows.limits import MAX_FIRST_BYTES
 
 # Small files are parsed together, up to so many bytes and files.
 _GROUP_BYTES, _GROUP_FILES = 2 * 2**20, 100
@@ -65,8 +66,9 @@ class Source:
         *,
         keep: tuple[str, ...] = (),
         is_task_open: bool = False,
+        resumed: Schema | None = None,
     ) -> None:
-        """`keep` names columns to carry along as they are.
+        """`keep` names columns to carry along as they are. A `resumed` run has read these rows.
 
         If the task is open, the target may change `settings` to those of another task.
         """
@@ -79,7 +81,7 @@ class Source:
         if settings.sheet is not None and "excel" not in formats and purpose is Purpose.TRAIN:
             notices.warn("--sheet has no effect on input that is not a workbook")
         self._settings, self._notices, self._schema, self._keep = settings, notices, schema, keep
-        self._is_task_open = is_task_open
+        self._is_task_open, self._resumed = is_task_open, resumed
         self._is_training = purpose is Purpose.TRAIN
         self._needs_target = purpose is not Purpose.PREDICT
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
@@ -112,7 +114,7 @@ class Source:
                 yield parsed
                 if left == 0:
                     break
-        attributes = self._schema.attributes if self._schema and self._names_seen else []
+        attributes = self._schema.inputs if self._schema and self._names_seen else []
         if unseen := [a.name for a in attributes if a.name not in self._names_seen]:
             self._notices.warn(f"{self.name} never has {listing(unseen)}, which counts as missing")
 
@@ -185,7 +187,7 @@ class Source:
             self._names_seen.update(raw.names)
         if done.parsed is not None and not is_stale:
             return done.parsed
-        self._plan = with_late_columns(plan, raw, self._notices)
+        self._plan, raw = with_late_columns(plan, raw, self._notices)
         return convert(raw, self._plan, self._notices)
 
     def _with_headers(self, parsed: ParsedBatch) -> Iterator[ParsedBatch]:
@@ -248,14 +250,14 @@ class Source:
             yield functools.partial(self._parse, group)
 
     def _change_task(self, task: str, reason: str) -> None:
-        self.settings = self._settings.for_task(task)
+        was, self.settings = self._settings.task, self._settings.for_task(task)
         self._notices.warn(
             f"{reason}, so this is {task}, with the learner {self._settings.learner}. "
-            f"Pass --task {task} to say so, or name another --target"
+            f"Pass --task {task} to say so; or --task {was}, or another --target"
         )
 
     def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, RawBatch]]:
-        head, n_rows, context = [], 0, self._context
+        head, n_rows, n_bytes, context = [], 0, 0, self._context
         for job, _ in jobs:
             clock = time.thread_time()
             head.append((job, cells := job(None)))
@@ -263,7 +265,8 @@ class Source:
             self.serial_seconds += time.thread_time() - clock
             own_names = [name for name in cells.names if name not in cells.from_folders]
             context.columns, n_rows = context.columns or own_names, n_rows + cells.n_rows
-            if n_rows >= self._n_rows_to_plan(head[0][1]):
+            n_bytes += cells.n_bytes(cells.n_rows)
+            if n_rows >= self._n_rows_to_plan(head[0][1]) or n_bytes >= MAX_FIRST_BYTES:
                 break
         is_resumed = self.topic and self.topic.position.n_rows
         if not n_rows and self._needs_target and not is_resumed:
@@ -294,6 +297,7 @@ class Source:
             is_open = self._is_task_open and settings.leaves_task_open
             known = schema, plain, self._notices
             plan = planning.plan_training(head, settings, self.name, *known, is_open)
+            plan = planning.as_resumed(plan, self._resumed) if self._resumed else plan
             self._context.target = plan.target
         else:
             assert schema is not None

@@ -10,6 +10,7 @@ A category or a class has three forms:
 import ast
 import contextlib
 import decimal
+import hashlib
 import re
 from collections.abc import Collection
 from typing import Any, NamedTuple, cast
@@ -24,6 +25,11 @@ NOT_A_NUMBER = (
     *("?", "NA", "N/A", "NaN", "null", "None", "<NA>", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
+# What people put where they have no number or time. Among categories each is a value.
+PLACEHOLDERS = (
+    *("-", "--", "---", "\u2013", "\u2014", ".", "..", "n.a.", "n.a", "nil"),
+    *("unknown", "missing", "undefined", "not available", "tbd"),
+)
 TRUTHS = {"true": "1", "false": "0"}
 TRUE_MINUS = "\u2212"
 
@@ -34,6 +40,7 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
 # One of pandas's bins: as pandas shows it, and as Arrow does.
 _INTERVALS = (r"\((\S+), ?(\S+)\]", r"\[(\S+), ?(\S+)\)", r"\{'left': (\S+), 'right': (\S+)\}")
 _LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}(e-?\d+)?")
+_LONGEST_NAME = 10_000
 FEW_CLASSES = 20
 
 
@@ -44,16 +51,24 @@ class Notation(NamedTuple):
     decimal: str | None = "."  # None allows both marks.
     is_decimal_sure: bool = False  # Then the other mark groups digits, even in `1,065`.
     keeps_question_mark: bool = False  # A `?` is a category like any other.
+    # One column's own: the sign of its numbers (see `signs`), or the clock of its times (`zones`).
+    convention: str = ""
 
     @property
     def missing_anywhere(self) -> tuple[str, ...]:
         return ("", "?") if self.missing is None else ("", *self.missing)
 
 
+def is_placeholder(text: str, notation: Notation) -> bool:
+    return notation.missing is None and text.strip().lower() in PLACEHOLDERS
+
+
 @cached_if_short
 def category(text: str) -> str:
     """The name for some text: `1.0` and `+1` are `1`, but `01` and `1.10` stay."""
     text = clean(text)
+    if len(text) > _LONGEST_NAME:  # A model keeps its names, so they must be small.
+        return f"{text[:200]}... {hashlib.sha256(as_text(text).encode()).hexdigest()}"
     if match := _WHOLE_NUMBER.fullmatch(text):
         if not match[1]:
             return text.removeprefix("+")
@@ -127,5 +142,5 @@ def looks_continuous(names: Collection[str]) -> bool:
     """Whether classes with these names are more likely a measurement."""
     if len(names) <= FEW_CLASSES:
         return False
-    numbers = [n for name in names if (n := as_number(name.removesuffix("%"))) is not None]
+    numbers = [n for name in names if (n := as_number(name.strip("%$€£¥ "))) is not None]
     return 2 * len(numbers) > len(names) and any(n != n.to_integral_value() for n in numbers)

@@ -93,7 +93,6 @@ def test_a_saved_model_learns_on_as_if_it_had_never_stopped(frame):
         (lambda m: m.learn([[1, 2]], {0: "a"}), "not a dict"),
         (lambda m: m.learn([[1, 2], [3, 4]], [(1, 2), (3, 4)]), "a single value"),
         (lambda m: m.learn([{"x": 1}, 3], ["a", "b"]), "row 2 is not a dict"),
-        (lambda m: m.predict(pd.DataFrame([[1, 2]], columns=["x", "x"])), "Rename one$"),
     ],
 )
 def test_a_mistake_names_its_cause(call, message):

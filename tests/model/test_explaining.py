@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 import pickle
@@ -196,8 +197,9 @@ def test_noise_and_identifiers_rank_under_every_true_column(name):
 def test_a_counter_is_important_only_if_the_classes_change_with_it(learner):
     x = np.random.default_rng(0).normal(size=20_000)
     X = {"x": x, "row": np.arange(x.size)}
-    assert Model(learner=learner).learn(X, x > 2).importance["row"] < 0.01
-    assert Model(learner=learner).learn(X, x + X["row"] / 5000 > 2).importance["row"] > 0.1
+    model = functools.partial(Model, learner=learner, numeric="row")
+    assert model().learn(X, x > 2).importance["row"] < 0.01
+    assert model().learn(X, x + X["row"] / 5000 > 2).importance["row"] > 0.1
 
 
 def test_a_chain_that_has_learned_nothing_has_no_importance():

@@ -71,7 +71,7 @@ def test_masked_cells_are_missing():
 
 
 COLUMNS = {
-    "a late word": [*(Y[:400] + 1).tolist(), "more", *(Y[401:] + 1).tolist()],
+    "a late word": [*X[:400, 0].tolist(), "more", *X[401:, 0].tolist()],
     "a first word": ["more", *Y[1:].tolist()],
     "a first NA": ["NA", *np.where(Y[1:], "EU", "NA").tolist()],
     "empty at first": [np.nan] * 50 + np.where(Y[50:], "p", "q").tolist(),
@@ -86,7 +86,7 @@ COLUMNS = {
 def test_a_column_of_mixed_objects_gives_one_model_in_any_batches(column, caplog):
     frame = pd.DataFrame({"n": pd.Series(COLUMNS[column], dtype=object), "noise": X[:, 1]})
     expected = in_batches(frame, Y, 600).predict_proba(frame)
-    assert ("'more' counts as missing" in caplog.text) == (column == "a late word")
+    assert ("other values count as missing" in caplog.text) == (column == "a late word")
     assert (in_batches(frame, Y, 25).predict_proba(frame) == expected).all()
     one_by_one = river.SRMTDSClassifier(n_min=30)
     for row, label in zip(frame.to_dict("records"), Y.tolist(), strict=True):

@@ -139,13 +139,11 @@ def test_a_point_among_decimal_commas_is_not_guessed():
     [
         ('x,label\n1,a\n\n"2\n",b\n3\n', "line 6: the row has 1 cell where the table has 2"),
         ('x,label\n1,a\n2,"b\n3,a\n', "line 3: a quote is never closed"),
-        ("x,x,label\n1,2,a\n", "columns 0 and 1 are both called 'x'"),
         ("x,label\n" + "1" * (17 * 2**20), "line 2: longer than 16 MB"),
         (",".join(["1"] * 5002) + "\n", "more than 5,000 columns"),
         ("a,y\np,q\nr,s\na,y\np,s\nr,q\n", "line 4: the row repeats the header"),
-        ('{"a": 1, "y": 2}\n', "--input-format jsonl"),
     ],
-    ids=["ragged", "open quote", "same name", "long line", "too wide", "joined", "json"],
+    ids=["ragged", "open quote", "long line", "too wide", "joined"],
 )
 def test_a_broken_table_is_refused_with_its_line(text, message):
     with pytest.raises(InputError, match=message):

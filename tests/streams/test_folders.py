@@ -196,3 +196,21 @@ def test_every_command_takes_a_folder_and_a_resumed_run_takes_new_parts():
     assert json_of("evaluate", "m.srmtds", "d")["rows"]["test"] == 1500
     report = json_of("compare", "d", "--test", "d/1.csv", "--learners", "srmtds")
     assert "also training rows" in json.dumps(report["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("metadata/00001-a.metadata.json", "an Iceberg"),
+        ("_delta_log/0.json", "a Delta Lake"),
+        (".hoodie/hoodie.properties", "a Hudi"),
+    ],
+)
+def test_no_part_of_a_table_with_a_log_is_taken_for_its_rows(log, kind):
+    for path in (f"lake/t/{log}", "lake/t/data/day=1/part.csv"):
+        Path(path).parent.mkdir(parents=True)
+        write(path, "x,y\n" + "1,a\n2,b\n" * 20)
+    for path in ("lake", "lake/t", "lake/t/data", "lake/t/data/day=1", "lake/t/data/day=*"):
+        with pytest.raises(InputError, match=f"{kind} table, whose files may hold deleted rows"):
+            read(path)
+    assert f"{kind} table" in run("lake/t/data/*/*.csv")["warnings"][0]

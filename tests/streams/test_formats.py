@@ -133,7 +133,7 @@ def test_bad_input_is_named_in_every_format(name, text, message):
 
 def test_parquet_types_settle_the_kinds():
     columns = {
-        "code": ["1", "2"],
+        "code": pa.array(["1", "2"]).dictionary_encode(),
         "flag": [True, None],
         "small": pa.array([1, None], pa.int8()),
         "day": pa.array([1, 2], pa.date32()),
@@ -158,3 +158,17 @@ def test_every_public_file_runs_with_no_flag_but_the_target(data):
         report = run(path, target=target, max_rows=40_000)
         assert report["rows"]["skipped"] == 0
         assert report["vote"]["error_rate"] < 0.5, path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"1": 1, "2": 5, "label": "p"}\n{"1": 2, "2": 5, "label": "q"}\n',
+        '[\n{"1": 1, "2": 5, "label": "p"},\n{"1": 2, "2": 5, "label": "q"}]',
+        "@relation r\n@attribute 1 real\n@attribute 2 real\n@attribute y {p,q}\n"
+        "@data\n1,5,p\n2,5,q",
+        "p 1:1 2:5\nq 1:2 2:5\n",
+    ],
+)
+def test_a_file_without_an_extension_is_read_in_the_format_that_it_has(text):
+    assert read(write("part-0", text)) == [{"1": 1, "2": 5, None: "p"}, {"1": 2, "2": 5, None: "q"}]

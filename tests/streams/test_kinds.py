@@ -34,10 +34,8 @@ def test_a_word_among_numbers_is_an_error_or_a_counted_skip(odd, row, infer_rows
     assert (report["rows"]["skipped"], kinds(report)["mass"]) == (1, "numeric")
 
 
-@pytest.mark.parametrize(
-    "form", ["${:.2f}", "{:.1f}%", "{:.2f} kg", "{:.0f}kg", "{:.0f} months", '"{:,.0f}"']
-)
-def test_a_column_of_dressed_numbers_does_not_become_categories(form):
+@pytest.mark.parametrize("form", ['"{:,.0f}"', "{:.0f}k"])
+def test_numbers_that_can_be_read_in_two_ways_do_not_become_categories(form):
     with pytest.raises(InputError, match="line 2: column 'price'"):
         run(table(price=[form.format(5000 + 900 * x) for x in X]))
 

@@ -160,7 +160,7 @@ def test_typed_columns_of_every_format_give_the_same_times():
     frame.to_excel("d.xlsx", index=False)
     frame.to_csv("d.csv", index=False)
     frame.to_json("d.jsonl", orient="records", lines=True, date_format="iso")
-    zoned = frame.assign(at=moments.tz_localize("UTC").tz_convert("Asia/Tokyo"))
+    zoned = frame.assign(at=moments.tz_localize("Asia/Tokyo"))
     pq.write_table(pa.Table.from_pandas(zoned, preserve_index=False), "d.parquet")
     rows = "".join(f"'{moment:%d/%m/%Y %H:%M}',a\n" for moment in moments)
     header = '@relation r\n@attribute at date "dd/MM/yyyy HH:mm"\n@attribute y {a}\n@data\n'
@@ -171,8 +171,8 @@ def test_typed_columns_of_every_format_give_the_same_times():
         assert [row["at"] for row in read(path, learner="hybrid")] == expected, path
 
 
-def test_a_spreadsheets_day_numbers_get_a_warning():
-    path = write_table("d.csv", {"at": np.arange(45_000, 45_050), "y": ["a", "b"] * 25})
+def test_small_numbers_that_are_named_as_times_get_a_warning():
+    path = write_table("d.csv", {"at": np.arange(5000, 5050), "y": ["a", "b"] * 25})
     assert "taken as seconds since 1970" in run(path, datetime="at")["warnings"][0]
 
 
@@ -216,7 +216,7 @@ def test_dates_with_hours_are_read_as_such_only_when_that_is_stated():
 @pytest.mark.parametrize(
     ("spell", "notice"),
     [
-        (lambda at: "unknown" if at.hour < 4 else str(at), "most of its cells are times"),
+        (lambda at: "not yet" if at.hour < 4 else str(at), "most of its cells are times"),
         (lambda at: f"{at.day} de enero de 2024 {at:%H:%M}", "a spelling that is not known"),
         (lambda at: int(at.timestamp()), "its numbers may be times"),
     ],

@@ -53,6 +53,9 @@ class Alarms:
             names = [schema.attributes[at].name for _, at in sorted(moved)]
             self._raise(COLUMNS, row, -min(moved)[0], names)
 
+    def restart_columns(self) -> None:
+        self._columns = ColumnWatch.new(int(self._columns.n_rows[0]))
+
     def take_errors(self, errors: Array) -> None:
         """Take in each row's error: 0 or 1, or its size; NaN if the row had no prediction."""
         means, row = np.zeros(2), 0

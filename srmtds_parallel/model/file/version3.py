@@ -2,7 +2,7 @@
 
 Version 3 gave a numeric target one class with an empty name, and marked the models that version 0.1
 of the package had begun. It also kept that version's one type for all labels, and had other
-names for some fields.
+names for some fields. It read every time in UTC, and of the stated kinds kept only the numeric.
 """
 
 from typing import Any
@@ -36,6 +36,10 @@ def migrate(body: dict[str, Any]) -> dict[str, Any]:
     body["encoder"] = _renamed(body.get("encoder", {}))
     schema = body["schema"]
     schema.pop("is_first_release", None)
+    quantities, kinds = schema.pop("quantities", []), schema.get("event_kinds", {})
+    schema["stated"] = dict.fromkeys(quantities, "numeric")
+    in_utc = {name: "UTC" for name, kind in dict(kinds).items() if kind == "datetime"}
+    schema["conventions"] = dict.fromkeys(quantities, "") | in_utc
     if schema["classes"] == [""]:
         schema["classes"] = []
     if kind := schema.pop("label_type", None):

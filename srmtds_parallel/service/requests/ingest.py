@@ -4,39 +4,32 @@ Its schema runs ahead of the model's, by the training batches that are queued.
 """
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...errors import InputError
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns import Plan
+from ...streams.first_rows import FirstRows
 from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.limits import MAX_COLUMNS
 from ...support import listing, quoted
 from ...support.layer import InlineBackend
 from ..refusal import BadRow
 from ..settings import ServiceSettings
-from .bodies import Row
-from .reading import Reader
+from .reading import Entry, Reader
 
 _FOR_NUMBERS = "To predict a number, use --task regression, and a new --state if rows are learned"
-
-
-class Entry(NamedTuple):
-    """The labelled rows of one request, as the log holds them."""
-
-    rows: list[Row]
-    labels: list[Any]
-    contexts: list[bytes | None]  # Packed; None for a row that was never predicted.
-    room: int  # For new columns.
 
 
 class TrainingBatch(NamedTuple):
     batch: EncodedBatch
     contexts: list[bytes | None]
-    schema: Schema  # With all that these rows bring, like the plan.
+    schema: Schema  # With all that these rows bring, like the next two.
     plan: Plan
+    first_rows: FirstRows | None
+    again: tuple[EncodedBatch, list[bytes | None]] | None  # See `Read`.
     accepted_at: float  # By `time.monotonic`.
     number: int = 0  # Of its entry in the log.
     n_bytes: int = 0  # Of that entry.
@@ -74,9 +67,9 @@ class Ingest:
         self, entry: Entry, is_strict: bool, notices: Notices
     ) -> tuple[TrainingBatch, Reader]:
         """Read an entry, and change nothing. Pass the reader to `accept` once it is in the log."""
-        batch, reader = self.reader.to_learn(*entry[:2], entry.room, is_strict, notices)
-        now = time.monotonic()
-        return TrainingBatch(batch, entry.contexts, reader.schema, reader.plan, now), reader
+        batch, reader, again = self.reader.to_learn(entry, is_strict, notices)
+        read = reader.schema, reader.plan, reader.first_rows, again
+        return TrainingBatch(batch, entry.contexts, *read, time.monotonic()), reader
 
     def check(self, entry: Entry, batch: TrainingBatch, notices: Notices) -> None:
         """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
@@ -87,7 +80,7 @@ class Ingest:
         if has_new_classes and len(old.classes.names) > 1:
             added, known = new.classes.names[len(old.classes.names) :], old.classes.names
             notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
-        has_grown = has_new_classes or len(new.attributes) > len(old.attributes)
+        has_grown = has_new_classes or len(new.attributes) > len(old.attributes) or batch.again
         trial = Pipeline(self._settings, new, InlineBackend(), Notices()) if has_grown else None
         if trial and not trial.surely_has_room():
             raise InputError("there are too many columns beside their categories; --ignore some")

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns import IGNORED, NUMERIC, Plan, RawBatch
 from ...streams.columns.arrays import is_flat_list
-from ...streams.columns.converting import convert
+from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.nesting import Nesting, parents
 from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
 from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
+from ...streams.first_rows import FirstRows
 from ...streams.frames import plan_for_frames
 from ...streams.known_rows import KnownRows
 from ...streams.rows import TEXT, EncodedBatch, ParsedBatch, Schema, is_labelled
@@ -27,31 +28,59 @@ _WHOLE = "the request as a whole"
 _MOST_NAMED = 5  # Unknown columns in one answer.
 
 
-def first_plan(schema: Schema, settings: Settings) -> Plan:
-    """A model's own, with the roles that the settings give to columns that it has yet to meet."""
-    plan = plan_for_frames(schema, settings, {})
-    plan.target = schema.target or str(settings.target).strip()
-    known, named = KnownNames([*plan.columns, plan.target]), {plan.target: IGNORED}
+def stated_kinds(schema: Schema, settings: Settings) -> dict[str, str]:
+    """The kinds that the settings give to columns, which the model may have yet to meet."""
+    target = schema.target or str(settings.target).strip()
+    known, named = KnownNames([*schema.columns, *schema.header.stated, target]), {target: IGNORED}
     for flag, kind in KIND_SETTINGS.items():
         for item in getattr(settings, flag):
             for word in [item] if known.find(item) else filter(str.strip, item.split(",")):
                 [name] = known.learn([word])
-                before = named.get(name) or plan.kinds.get(name, kind)
-                if name != plan.target and before != kind:
-                    raise InputError(
-                        f"--{flag}: column {quoted(name)} is {before} already, for good"
-                    )
-                named.setdefault(name, kind)
-    plan.kinds = plan.kinds | named
-    plan.quantities |= {name for name, kind in named.items() if kind == NUMERIC}
-    return dataclasses.replace(plan)  # Without what it has cached.
+                if name != target and named.setdefault(name, kind) != kind:
+                    raise InputError(f"column {quoted(name)} is both {named[name]} and {kind}")
+    return named
+
+
+def first_plan(schema: Schema, settings: Settings) -> Plan:
+    """A model's own, with the `stated_kinds`. The model has no other kind for any of those."""
+    plan, named = plan_for_frames(schema, settings, {}), stated_kinds(schema, settings)
+    target = schema.target or str(settings.target).strip()
+    stated = plan.stated | named
+    # A column that has had values keeps the convention that they showed, even if that is none.
+    learned = [a.name for a in schema.attributes if a.kind == NUMERIC == named.get(a.name)]
+    plain = dict.fromkeys(set(learned).difference(plan.stated), "")
+    kinds, conventions = plan.kinds | named, plain | plan.conventions
+    return dataclasses.replace(
+        plan, target=target, kinds=kinds, stated=stated, conventions=conventions
+    )
+
+
+class Entry(NamedTuple):
+    """The labelled rows of one request, as the log holds them."""
+
+    rows: list[Row]
+    labels: list[Any]
+    contexts: list[bytes | None]  # Packed; None for a row that was never predicted.
+    room: int  # For new columns.
+
+
+class Read(NamedTuple):
+    """Labelled rows, and the reader for those after them."""
+
+    batch: EncodedBatch
+    reader: "Reader"
+    # The earlier rows and their contexts, if a kind has changed. Then the model starts afresh.
+    again: tuple[EncodedBatch, list[bytes | None]] | None = None
 
 
 class Reader:
     """Reads rows for one thread at a time. Its schema and plan never change, so may be shared."""
 
-    def __init__(self, schema: Schema, plan: Plan, settings: Settings) -> None:
+    def __init__(
+        self, schema: Schema, plan: Plan, settings: Settings, first_rows: FirstRows | None
+    ) -> None:
         self.schema, self.plan, self._settings = schema, plan, settings
+        self.first_rows = first_rows
         self._nesting = Nesting.of(settings.ignore, schema)
         self._known = KnownRows(schema, plan, self._nesting)
 
@@ -82,31 +111,46 @@ class Reader:
         cells = self._cells(rows, None, True)
         self._report_unknown(cells, "is unknown to the model, and was not used", notices)
         plan = dataclasses.replace(self.plan, settles_dates=False, only_predicts=True)
-        return self.schema.encode(_without_faults(convert(cells, plan, notices)), notices)
+        parsed = convert(cells, plan, notices)
+        if parsed.fault and self.first_rows:  # With these rows, the column may have another kind.
+            review = self.first_rows.review(cells, plan, Notices())
+            if not convert(cells, review.plan, Notices()).fault:
+                parsed = convert(cells, plan, notices, Tolerance.ANY)
+        return self.schema.encode(_without_faults(parsed), notices)
 
-    def to_learn(
-        self, rows: list[Row], labels: list[Any], room: int, is_strict: bool, notices: Notices
-    ) -> tuple[EncodedBatch, "Reader"]:
-        """Read labelled rows, and return the reader for the rows after them too.
+    def to_learn(self, entry: Entry, is_strict: bool, notices: Notices) -> Read:
+        """Read labelled rows.
 
         Rows that were accepted earlier cannot be corrected. Unless `is_strict`, a bad value is
-        missing, and new columns beyond `room` are left out. A bad label is always refused.
+        missing, and columns beyond the entry's room are left out. A bad label is always refused.
         """
+        (rows, labels, contexts, room), plan = entry, self.plan
         if is_strict:
             _check_size(len(rows), len(self.schema.attributes))
-        known = self.plan.target_reader.read_known(labels, self.schema, self.plan.notation)
-        if known is not None and (batch := self._known.batch(rows, learns=True)):
-            return batch._replace(labels=known), self
+        known = plan.target_reader.read_known(labels, self.schema, plan.notation)
+        if known is not None and not self.first_rows and (batch := self._known.batch(rows, True)):
+            return Read(batch._replace(labels=known), self)
         cells = self._admitted(self._cells(rows, labels, is_strict), room, is_strict, notices)
-        plan = with_late_columns(self._with_first_columns(cells, notices), cells, notices)
-        parsed = _without_faults(convert(cells, plan, notices, words_are_missing=not is_strict))
+        plan = self._with_first_columns(cells, notices)
+        if plan.target_reader.is_numeric:
+            plan = plan.with_target_sign(cells.columns[cells.names.index(plan.target)])
+        review = self.first_rows and self.first_rows.review(cells, plan, notices)
+        plan, cells = with_late_columns(review.plan if review else plan, cells, notices)
+        tolerance = Tolerance.PLACEHOLDERS if is_strict else Tolerance.ANY
+        parsed = _without_faults(convert(cells, plan, notices, tolerance))
         if (is_missing := ~is_labelled(parsed.labels)).any():
             row = int(is_missing.argmax())
             raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
-        plan, schema = plan.after(parsed.date_orders, len(parsed)), self.schema.copy()
+        schema, again = self.schema.copy(), None
+        if review and review.is_overturned and review.first_rows.n_learned:
+            earlier, their_contexts = review.first_rows.again(plan, self.schema, notices)
+            again = (schema := Schema()).learn(earlier, notices), their_contexts
+        plan = plan.after(parsed.date_orders, len(parsed))
         batch = schema.learn(dataclasses.replace(parsed, header=plan.header), notices)
-        is_same = plan is self.plan and _sizes(schema) == _sizes(self.schema)
-        return batch, self if is_same else Reader(schema, plan, self._settings)
+        if not review and plan is self.plan and _sizes(schema) == _sizes(self.schema):
+            return Read(batch, self)
+        first_rows = review and review.first_rows.with_outcomes(batch.labels.tolist(), (), contexts)
+        return Read(batch, Reader(schema, plan, self._settings, first_rows), again)
 
     def _cells(self, rows: list[Row], labels: list[Any] | None, is_strict: bool) -> RawBatch:
         """The rows as a raw batch. Only `labels` give the target; a row's own is dropped."""
@@ -121,7 +165,7 @@ class Reader:
         check_width(_WHOLE, len(columns) + 1)
         if labels is not None:
             columns[target] = values_of(labels)
-        cells = cells_of_values(columns, len(rows), lambda row: "", notation=None)
+        cells = cells_of_values(columns, len(rows), lambda row: "")
         if is_strict:
             self._check_nested(cells)
         return cells
@@ -171,7 +215,7 @@ class Reader:
             notices.warn(f"each of the columns {listing(more)} {is_what}")
 
     def _unknown(self, cells: RawBatch) -> list[str]:
-        return [name for name, _ in self.plan.unsettled(cells)]
+        return [name for name, _ in self.plan.unsettled(cells) if name not in self.plan.kinds]
 
     def _inputs(self) -> list[str]:
         return [attribute.name for attribute in self.schema.attributes]
@@ -237,7 +281,10 @@ def _without(cells: RawBatch, unwanted: list[str]) -> RawBatch:
 
 def _without_faults(parsed: ParsedBatch) -> ParsedBatch:
     if parsed.fault:
-        raise BadRow(int(parsed.good_rows().argmin()), parsed.fault.cause.removeprefix(": "))
+        cause, remedies = parsed.fault.cause.removeprefix(": "), parsed.fault.remedies
+        if flags := next((each for each in remedies if each.startswith("use --")), None):
+            cause += f". If the column's kind is wrong, restart the service and {flags}"
+        raise BadRow(int(parsed.good_rows().argmin()), cause)
     return parsed
 
 

@@ -1,12 +1,14 @@
 """The contexts of pending predictions as bytes, in which form they wait on the disk.
 
 Each row's bytes are a length, its *form* in msgpack, and then its numbers. A model that has learned
-nothing gives no bytes.
+nothing gives no bytes. The form has a *tag* of the name and kind of each encoded column, since
+a column's kind and place may change while the row waits.
 """
 
 import functools
 import itertools
 import math
+import zlib
 from collections.abc import Iterator
 
 import msgpack
@@ -14,14 +16,16 @@ import numpy as np
 
 from ...encoders.features import Feature
 from ...model.pending import Context
+from ...streams.rows import Attribute, Schema
 
 _LENGTH_BYTES = 4
 
 
-def packed_contexts(context: Context) -> list[bytes]:
+def packed_contexts(context: Context, schema: Schema) -> list[bytes]:
     """Each row's context as bytes."""
     predictions, encodings, inputs = context
-    form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings))
+    tags = {feature.attribute: _tag(schema.attributes[feature.attribute]) for feature in encodings}
+    form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings), tuple(tags.items()))
     if len(predictions) == 1:
         parts = [predictions, *encodings.values(), inputs]
         return [b"".join([form, *(part.tobytes() for part in parts)])]
@@ -32,9 +36,18 @@ def packed_contexts(context: Context) -> list[bytes]:
     return [form + data[start : start + size] for start in range(0, len(data), size)]
 
 
+def _tag(attribute: Attribute) -> int:
+    return zlib.crc32(f"{attribute.kind} {attribute.name}".encode())
+
+
 @functools.lru_cache(maxsize=16)
-def _form(n_outputs: int, shape: tuple[int, ...], features: tuple[Feature, ...]) -> bytes:
-    form: bytes = msgpack.packb([n_outputs, shape, features])
+def _form(
+    n_outputs: int,
+    shape: tuple[int, ...],
+    features: tuple[Feature, ...],
+    tags: tuple[tuple[int, int], ...],
+) -> bytes:
+    form: bytes = msgpack.packb([n_outputs, shape, features, *tags])
     return len(form).to_bytes(_LENGTH_BYTES) + form
 
 
@@ -42,7 +55,7 @@ def _form_of(row: bytes) -> bytes:
     return row[: _LENGTH_BYTES + int.from_bytes(row[:_LENGTH_BYTES])]
 
 
-def unpacked(rows: list[bytes], blank: Context) -> Iterator[Context]:
+def unpacked(rows: list[bytes], blank: Context, schema: Schema) -> Iterator[Context]:
     """A context for each run of rows of one form. `blank` is an untrained model's, for one row."""
     for form, run in itertools.groupby(rows, _form_of):
         alike = list(run)
@@ -50,10 +63,16 @@ def unpacked(rows: list[bytes], blank: Context) -> Iterator[Context]:
             n = len(alike)
             yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
-        n_outputs, shape, features = msgpack.unpackb(form[_LENGTH_BYTES:])
+        n_outputs, shape, features, *tags = msgpack.unpackb(form[_LENGTH_BYTES:])
         table = np.frombuffer(b"".join(alike), np.uint8).reshape(len(alike), -1)[:, len(form) :]
         n_bytes = 8 * (n_outputs + len(features))
         numbers = table[:, :n_bytes].copy().view(np.float64)
         inputs = table[:, n_bytes:].copy().view(np.float32).reshape(len(alike), *shape)
-        encodings = {Feature(*each): numbers[:, at] for at, each in enumerate(features, n_outputs)}
+        places = {_tag(each): at for at, each in enumerate(schema.attributes if tags else ())}
+        moved = {at: places.get(tag) for at, tag in tags}
+        encodings = {
+            Feature(place, part): numbers[:, column]
+            for column, (at, part) in enumerate(features, n_outputs)
+            if (place := moved.get(at, at)) is not None
+        }
         yield Context(numbers[:, :n_outputs].copy(), encodings, inputs)

@@ -15,6 +15,7 @@ from ...model.stored_settings import ONLY_PREDICTS
 from ...notices import Notices
 from ...registry import served_learner
 from ...settings import Settings
+from ...streams.columns.naming import words_in
 from ...streams.columns.planning import KIND_SETTINGS
 from ...streams.columns.sparse_keys import refuse_if_sparse
 from ...streams.rows import Schema
@@ -116,7 +117,7 @@ class Folder:
             )
         if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
             raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
-        settings = _of_model(kept | given, body, model, self.path, notices)
+        settings = _of_model(_overruled(kept, given) | given, body, model, self.path, notices)
         earlier = _of_model(kept, body, model, self.path, Notices())
         return Start(settings, model, saved, origin, None if earlier == settings else earlier)
 
@@ -134,6 +135,18 @@ class Folder:
     def close(self) -> None:
         self.store.close()
         os.close(self._descriptor)
+
+
+def _overruled(kept: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The kept settings, without the columns to which new flags give a kind."""
+    named = {key(word) for flag in KIND_SETTINGS for word in words_in(given.get(flag, ()))}
+
+    def others(item: str) -> str:
+        words = [] if key(item) in named else item.split(",")
+        return ",".join(word for word in words if key(word) not in named)
+
+    flags = KIND_SETTINGS.keys() & kept.keys()
+    return kept | {flag: tuple(filter(None, map(others, kept[flag]))) for flag in flags}
 
 
 def _of_model(

@@ -8,7 +8,7 @@ import msgpack
 import pydantic_core
 
 from ..requests.bodies import Body, Row
-from ..requests.ingest import Entry
+from ..requests.reading import Entry
 
 _PLAIN_TYPES = frozenset([str, float, bool])
 _MOST_EXACT = 2**53  # A float holds every whole number up to this one.

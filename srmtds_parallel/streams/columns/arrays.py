@@ -16,6 +16,7 @@ from ..values import as_text
 
 Column = Any  # A pyarrow.Array.
 
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _PLAINER_TYPES = {
     pa.string_view().id: pa.large_string(),
     pa.binary_view().id: pa.large_binary(),
@@ -91,6 +92,13 @@ def from_texts(texts: Sequence[str | None]) -> Column:
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
+def seconds_of(durations: Column) -> Array:
+    """To the microsecond, so that a duration is one number in any unit."""
+    per_second = _PER_SECOND[durations.type.unit]
+    whole_seconds, ticks = np.divmod(view(durations, np.int64), per_second)
+    return np.where(has_value(durations), np.round(whole_seconds + ticks / per_second, 6), np.nan)
+
+
 def to_objects(column: Column) -> list[Any]:
     """Dates that Python cannot hold, such as those after the year 9999, come as text."""
     try:
@@ -100,7 +108,9 @@ def to_objects(column: Column) -> list[Any]:
 
 
 def to_text(column: Column) -> Column:
-    """Any column as plain strings."""
+    """Any column as plain strings. A duration is its seconds."""
+    if pa.types.is_duration(column.type):
+        column = from_numpy(seconds_of(column), has_value(column))
     try:
         return column.cast(pa.string())
     except pa.ArrowException:
@@ -120,5 +130,18 @@ def whole(column: Any) -> Column:
     """A column in one piece, and in a type that all of Arrow's functions take."""
     if isinstance(column, pa.ChunkedArray):
         column = concatenated(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+    storage = getattr(column, "storage", column)
+    if storage.type == pa.binary(16):
+        return _uuid_texts(storage)
     plainer = _PLAINER_TYPES.get(column.type.id)
     return column if plainer is None else column.cast(plainer)
+
+
+def _uuid_texts(column: Column) -> Column:
+    if column.null_count == len(column):
+        return pa.nulls(len(column), pa.string())
+    data = memoryview(column.buffers()[1])[16 * column.offset :][: 16 * len(column)]
+    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
+    cells = pa.py_buffer(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
+    texts = pa.Array.from_buffers(pa.binary(36), len(column), [None, cells]).cast(pa.string())
+    return texts.take(from_numpy(np.arange(len(column)), has_value(column)))

@@ -1,6 +1,7 @@
 """From cells to a batch, as a plan says."""
 
 import dataclasses
+import enum
 import re
 
 import numpy as np
@@ -20,35 +21,44 @@ from ..rows import (
     attribute_order,
     is_labelled,
 )
-from ..values import NOT_A_NUMBER, Label, as_text
+from ..values import NOT_A_NUMBER, Label, Notation, as_text
 from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
 from .categories import read_categories
-from .numbers import read_numbers
+from .judging import ENOUGH_ROWS
+from .numbers import are_placeholders, read_numbers
 from .objects import has_nested
 from .plan import Plan
 from .raw import IGNORED, NUMERIC, RawBatch
-from .texts import read_identifiers, read_text
+from .signs import ACCOUNTING, sign_in
+from .texts import are_rounded, read_identifiers, read_text
 from .times import read_times
+from .zones import LOCAL
 
 _TOTALS = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
+class Tolerance(enum.Enum):
+    """Which cells that cannot be read count as missing. Any other makes its row bad."""
+
+    PLACEHOLDERS = enum.auto()
+    WORDS = enum.auto()  # Any that is no number or time. In Python, earlier rows may be learned.
+    ANY = enum.auto()  # For rows that were accepted earlier, and cannot be corrected.
+
+
 def convert(
-    cells: RawBatch, plan: Plan, notices: Notices, words_are_missing: bool = False
+    cells: RawBatch, plan: Plan, notices: Notices, tolerance: Tolerance = Tolerance.PLACEHOLDERS
 ) -> ParsedBatch:
-    """The cells have the plan's names. A word among numbers makes its row bad, or is missing."""
+    """The cells have the plan's names."""
     try:
-        return _Conversion(cells, plan, notices, words_are_missing).parsed()
+        return _Conversion(cells, plan, notices, tolerance).parsed()
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise InputError(f"{cells.locate(0)}, or a row after it, cannot be read: {error}") from None
 
 
 class _Conversion:
-    def __init__(
-        self, cells: RawBatch, plan: Plan, notices: Notices, words_are_missing: bool
-    ) -> None:
+    def __init__(self, cells: RawBatch, plan: Plan, notices: Notices, tolerance: Tolerance) -> None:
         self._cells, self._plan, self._notices = cells, plan, notices
-        self._words_are_missing = words_are_missing
+        self._tolerance = tolerance
         self._columns = dict(zip(cells.names, cells.columns, strict=True))
         self._notation = plan.notation
         if cells.has_quotes:
@@ -106,11 +116,11 @@ class _Conversion:
             elif kinds[name] == DATETIME:
                 outs[name][:] = self._times(name)
             elif kinds[name] == HASHED:
-                outs[name][:] = read_identifiers(self._single(name), self._notation)
+                outs[name][:] = read_identifiers(self._exact(name), self._notation)
             elif kinds[name] == TEXT:
                 outs[name][:], self._tokens[name] = read_text(self._words(name), self._notation)
             else:
-                codes, categories[name] = read_categories(self._single(name), self._notation)
+                codes, categories[name] = read_categories(self._exact(name), self._notation)
                 outs[name][:] = codes
                 outs[name][codes == NO_LABEL] = np.nan
         return ordered, list(map(categories.get, ordered)), values
@@ -122,6 +132,25 @@ class _Conversion:
         if (is_all_nested and column.null_count < len(column)) or has_nested(mixed):
             self._notices.warn(f"column {quoted(name)} has lists, which count as missing")
         return pa.nulls(len(column)) if is_all_nested else column
+
+    def _exact(self, name: str) -> Column:
+        """A column of identifiers or categories, without those that a float has rounded."""
+        column = self._single(name)
+        if (rounded := are_rounded(column)) is None:
+            return column
+        cause = (
+            f"column {quoted(name)} holds identifiers, but as floats, which have lost their last "
+            "digits"
+        )
+        if self._tolerance is Tolerance.ANY:
+            self._notices.warn(f"{cause}. They count as missing")
+        else:
+            as_text = "load and write the column as text, or in pandas as Int64"
+            self._add_fault(rounded, cause, as_text, "use --numeric or --ignore")
+        return column.take(from_numpy(np.arange(rounded.size), ~rounded))
+
+    def _notation_of(self, name: str) -> Notation:
+        return self._notation._replace(convention=self._plan.conventions.get(name, ""))
 
     def _words(self, name: str) -> Column:
         """A list, such as one of tags, is the text of its items."""
@@ -137,7 +166,7 @@ class _Conversion:
         if name not in self._columns or (plan.only_predicts and reader.is_numeric):
             none = np.nan if reader.is_numeric else np.int32(NO_LABEL)
             return np.full(cells.n_rows, none), [], {}
-        labels = reader.read(self._single(name), self._notation, cells.mixed.get(name))
+        labels = reader.read(self._single(name), self._notation_of(name), cells.mixed.get(name))
         if labels.bad is not None:
             what = f"must be {reader.expected}, but here is {labels.first_bad}"
             cause = f"the target {quoted(name)} {what}"
@@ -184,31 +213,49 @@ class _Conversion:
             where = self._cells.locate(row)
             self._notices.warn(f"{where} looks like totals, but is taken as a row; delete it")
 
+    def _untolerated(self, name: str, bad: Array | None, what: str) -> Array | None:
+        """Those of a column's `bad` cells that do not count as missing, if there are any."""
+        if bad is None:
+            return None
+        column = self._columns[name]
+        if (are_blank := are_placeholders(column, bad, self._notation)).any():
+            word = quoted(as_text(column[int(are_blank.argmax())].as_py()).strip())
+            self._notices.warn(f"column {quoted(name)} holds {what}, so {word} counts as missing")
+            bad = bad & ~are_blank
+        if not bad.any():
+            return None
+        is_refused = self._tolerance is Tolerance.WORDS and _are_written_numbers(column, bad)
+        if self._tolerance is Tolerance.PLACEHOLDERS or is_refused:
+            return bad
+        self._notices.warn(
+            f"column {quoted(name)} holds {what}, so its other values count as missing. To learn "
+            "the column as categories, name it in `nominal`"
+        )
+        return None
+
     def _numbers(self, name: str) -> Array:
         column = self._single(name)
-        numbers, bad = read_numbers(column, self._notation, with_truths=True)
-        if bad is None:
+        numbers, bad = read_numbers(column, self._notation_of(name), with_truths=True)
+        sign = self._plan.conventions.get(name) or ACCOUNTING
+        what = "numbers" if sign == ACCOUNTING else f"numbers in {sign}"
+        if (bad := self._untolerated(name, bad, what)) is None:
             return numbers
         value = as_text(column[int(bad.argmax())].as_py()).strip()
-        if self._words_are_missing:
-            self._notices.warn(
-                f"column {quoted(name)} holds numbers, so {quoted(value)} counts as missing. "
-                "To learn the column as categories, start with it in `nominal`"
-            )
-            return numbers
         remedies = ["list it in --missing"]
         if not self._plan.is_closed:
             remedies.append("use --nominal, --hashed or --ignore")
         if re.fullmatch(r"[-+\u2212]?\d[\d.,\s]*[.,]\d+", value):
             remedies.append("name the --decimal mark")
-        cause = f"column {quoted(name)} holds numbers, but here has {quoted(value)}"
+        cause = f"column {quoted(name)} holds {what}, but here has {quoted(value)}"
         self._add_fault(bad, cause, *remedies)
         return numbers
 
     def _times(self, name: str) -> Array:
         column, plan = self._single(name), self._plan
         order = plan.date_order(name, self._cells)
-        times = read_times(column, self._notation, order, plan.settles_dates)
+        times = read_times(column, self._notation_of(name), order, plan.settles_dates)
+        if plan.conventions.get(name) == LOCAL and times.offsets is not None:
+            self._refuse_utc(name, times.offsets == 0, times.minutes)
         if times.order:
             self._date_orders[name] = times.order, times.first_in_order
         only_time = "so only their time of day is used"
@@ -225,20 +272,28 @@ class _Conversion:
         ):
             if is_so:
                 self._notices.warn(f"column {quoted(name)} has {what}")
-        if times.bad is None:
+        what = f"{times.order} dates" if times.order else "times"
+        if (bad := self._untolerated(name, times.bad, what)) is None:
             return times.minutes
-        value = quoted(to_text(column)[int(times.bad.argmax())].as_py().strip())
-        what = f"column {quoted(name)} holds {f'{times.order} dates' if times.order else 'times'}"
-        if self._words_are_missing:
-            self._notices.warn(f"{what}, so {value} counts as missing")
-            return times.minutes
+        value = quoted(to_text(column)[int(bad.argmax())].as_py().strip())
         remedies = ["write it in ISO 8601"]
         if times.order:
             remedies = [f"{'change' if plan.stated_date_order else 'name'} the --date-order"]
         remedies += ["list it in --missing"]
         remedies += [] if plan.is_closed else ["use --nominal or --ignore"]
-        self._add_fault(times.bad, f"{what}, but here has {value}", *remedies)
+        cause = f"column {quoted(name)} holds {what}, but here has {value}"
+        self._add_fault(bad, cause, *remedies)
         return times.minutes
+
+    def _refuse_utc(self, name: str, is_utc: Array, minutes: Array) -> None:
+        if not is_utc.any():
+            return
+        cause = f"column {quoted(name)} holds local times, whose hour a time in UTC does not tell"
+        minutes[is_utc] = np.nan
+        if self._tolerance is Tolerance.ANY:
+            self._notices.warn(f"{cause}. It counts as missing")
+        else:
+            self._add_fault(is_utc, cause, "give it its local offset, or none")
 
     def _weights(self) -> Array | None:
         name, weights = self._plan.weight, None if self._plan.is_closed else self._cells.weights
@@ -262,6 +317,14 @@ class _Conversion:
         first = min(self._causes)
         cause, remedies = self._causes[first]
         return Fault(f"{self._cells.locate(first)}: {cause}", remedies)
+
+
+def _are_written_numbers(column: Column, bad: Array) -> bool:
+    """Whether most of many cells are numbers in a spelling that cannot be read, such as `1,065`."""
+    if np.count_nonzero(bad) < max(ENOUGH_ROWS, (len(column) - column.null_count) / 2):
+        return False
+    texts = to_text(column).take(from_numpy(np.flatnonzero(bad)[:ENOUGH_ROWS])).to_pylist()
+    return all(sign_in(text.strip()) is not None for text in texts)
 
 
 def _number_or_nan(text: str) -> float:

@@ -1,5 +1,6 @@
 """Names for columns that have none, and finding the columns that a setting names."""
 
+import collections
 import re
 from collections.abc import Collection
 from typing import Any
@@ -7,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...notices import Notices
 from ...support import KnownNames, likeliest, listing, quoted
 from ..values import as_text
+
+SPARSE_KEYS = "(sparse keys)"  # See `sparse_keys`.
 
 
 def numbered(place: int) -> str:
@@ -24,16 +28,19 @@ def column_name(name: Any) -> str:
     return numbered(int(name)) if isinstance(name, int | np.integer) else as_text(name)
 
 
-def unique_names(source: str, names: list[str], remedy: str = "") -> list[str]:
-    """Number the columns that have no name, and refuse a name that stands twice."""
+def unique_names(source: str, names: list[str], notices: Notices) -> list[str]:
+    """Number the columns that have no name. A second `x` becomes `x.1`, as in pandas."""
     names = [name if name.strip() else numbered(place) for place, name in enumerate(names)]
-    seen: dict[str, int] = {}
-    for place, name in enumerate(names if len(set(names)) < len(names) else []):
-        if (other := seen.setdefault(name, place)) != place:
-            raise InputError(
-                f"{source}: columns {other} and {place} are both called {quoted(name)}. "
-                f"Rename one{remedy}"
-            )
+    taken, seen, renamed = set(names), collections.Counter[str](), []
+    for place, name in enumerate(names if len(taken) < len(names) else []):
+        while seen[name] and names[place] in taken:
+            names[place] = f"{name}.{seen[name]}"
+            seen[name] += names[place] in taken
+        renamed += [names[place]] if seen[name] else []
+        seen[name] += 1
+        taken.add(names[place])
+    if renamed:
+        notices.warn(f"{source} repeats names, so the later columns are called {listing(renamed)}")
     return names
 
 

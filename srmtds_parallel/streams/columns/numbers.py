@@ -7,10 +7,26 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array
-from ..values import NOT_A_NUMBER, TRUE_MINUS, TRUTHS, Notation, as_number
-from .arrays import Column, compute, from_numpy, has_value, is_bytes, is_text, to_text, truths, view
+from ..values import NOT_A_NUMBER, PLACEHOLDERS, TRUE_MINUS, TRUTHS, Notation, as_number
+from . import signs
+from .arrays import (
+    Column,
+    compute,
+    from_numpy,
+    from_texts,
+    has_value,
+    is_bytes,
+    is_text,
+    seconds_of,
+    to_text,
+    truths,
+    view,
+)
 
 FEW_VALUES = 12  # So many distinct values can be categories, even if most are numbers.
+MOST_EXACT = 2**53  # A float64 holds every whole number up to this one.
+
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?", re.ASCII)  # As JSON has them.
 
 _PLAIN = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _SPACES = "[ \u00a0\u2009\u202f'\u2019]"  # Between groups of digits.
@@ -22,11 +38,19 @@ _SURELY_GROUPED = {
     ",": r"[1-9]\d{0,2}(\.\d{3})+,\d*",
 }
 _PERHAPS_GROUPED = {".": r"[1-9]\d{0,2},\d{3}", ",": r"[1-9]\d{0,2}(\.\d{3})+"}
+_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
+# Durations as pandas and Python write them, and in ISO 8601.
+_DURATIONS = (
+    r"^(?P<d>-?\d+) days?(?:,? \+?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?))?$",
+    r"^P(?:(?P<d>-?\d+)D)?T(?:(?P<h>\d+)H)?(?:(?P<m>\d+)M)?(?:(?P<s>\d+(?:\.\d+)?)S)?$",
+)
+_SECONDS_IN = 86_400, 3600, 60, 1
 
 
 def holds_numbers(column: Column) -> bool:
-    kind, types = column.type, pa.types
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+    """A duration is its number of seconds."""
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration
+    return any(test(column.type) for test in tests)
 
 
 def read_numbers(
@@ -39,6 +63,8 @@ def read_numbers(
     bad = None
     if column.type == pa.float64():
         numbers = view(column, np.float64, np.nan)
+    elif pa.types.is_duration(column.type):
+        numbers = seconds_of(column)
     elif holds_numbers(column) or column.type in (pa.bool_(), pa.null()):
         numbers = view(column.cast(pa.float64(), safe=False), np.float64, np.nan)
     else:
@@ -46,6 +72,27 @@ def read_numbers(
     for number in missing_numbers(notation):
         numbers = np.where(numbers == number, np.nan, numbers)
     return numbers, bad
+
+
+def are_placeholders(column: Column, rows: Array, notation: Notation) -> Array:
+    """A mask of those among some `rows` that have a placeholder."""
+    found = np.zeros(rows.size, np.bool_)
+    if notation.missing is None and (is_text(column) or is_bytes(column)):
+        pc, texts = compute(), to_text(column).take(from_numpy(np.flatnonzero(rows)))
+        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+        found[rows] = truths(pc.is_in(texts, from_texts(PLACEHOLDERS)))
+    return found
+
+
+def sign_of(column: Column, notation: Notation) -> str:
+    """The convention of a column of numbers; see `signs`."""
+    if not is_text(column) and not is_bytes(column):
+        return ""
+    texts = compute().utf8_trim_whitespace(to_text(column))
+    numbers, is_plain = _parse_plain(texts, notation.decimal)
+    others = texts.take(from_numpy(np.flatnonzero(has_value(texts) & ~is_plain))).to_pylist()
+    written = collections.Counter(text for text in others if " day" not in text)
+    return signs.convention_of(written, int(np.count_nonzero(np.abs(numbers) > 0)))
 
 
 def missing_numbers(notation: Notation) -> list[float]:
@@ -71,6 +118,12 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
         plainer = _undressed(texts.take(from_numpy(rows)), notation, with_truths)
         numbers[rows], good = _parse_plain(plainer, notation.decimal)
         bad[rows] = ~good
+    for pattern in _DURATIONS if bad.any() and _matches(texts, "^P.*T.| day").any() else ():
+        parts = compute().extract_regex(texts, pattern)
+        found = has_value(parts)
+        amounts = (_parse_plain(each, ".")[0] for each in parts.drop_null().flatten())
+        seconds = sum(np.nan_to_num(x) * size for x, size in zip(amounts, _SECONDS_IN, strict=True))
+        numbers[found], bad[found] = np.round(seconds, 6), False
     return numbers, bad if bad.any() else None
 
 
@@ -96,14 +149,16 @@ def _without(texts: Column, pattern: str, unwanted: str) -> Column:
 
 
 def _unspaced(texts: Column) -> Column:
-    return _without(compute().replace_substring(texts, TRUE_MINUS, "-"), _SPACED, _SPACES)
+    return _without(texts, _SPACED, _SPACES)
 
 
 def _undressed(texts: Column, notation: Notation, with_truths: bool) -> Column:
-    """The texts with a plain minus sign, and without the marks that group digits."""
-    texts = _unspaced(texts)
+    """The texts with a plain minus, and without their sign or the marks that group digits."""
+    texts = compute().replace_substring(texts, TRUE_MINUS, "-")
+    texts = _unspaced(signs.without_sign(texts, notation.convention))
+    is_sure = notation.decimal == "." and signs.groups_by_commas(notation.convention)
     for mark in notation.decimal or ".,":
-        perhaps = f"|{_PERHAPS_GROUPED[mark]}" if notation.is_decimal_sure else ""
+        perhaps = f"|{_PERHAPS_GROUPED[mark]}" if is_sure or notation.is_decimal_sure else ""
         pattern = f"^[+-]?({_SURELY_GROUPED[mark]}{perhaps})$"
         texts = _without(texts, pattern, "," if mark == "." else r"\.")
     for word, digit in TRUTHS.items() if with_truths else ():
@@ -113,6 +168,11 @@ def _undressed(texts: Column, notation: Notation, with_truths: bool) -> Column:
 
 def _count(cells: Column, pattern: str) -> int:
     return int(_matches(cells, f"^[+-]?({pattern})$").sum())
+
+
+def count_padded(column: Column) -> int:
+    """The cells such as `02134`."""
+    return int(_matches(to_text(column), r"^\s*0\d{4,}\s*$").sum()) if is_text(column) else 0
 
 
 def may_be_codes(column: Column) -> bool:
@@ -138,13 +198,21 @@ def _count_grouped(cells: Column, delimiter: str) -> dict[str, int]:
     return counts
 
 
+def _bare(texts: Column) -> Column:
+    """The texts with a plain minus, and without any currency or percent sign."""
+    texts = compute().replace_substring(texts, TRUE_MINUS, "-")
+    sign = rf"[\s\x{{a0}}\x{{202f}}]?([{signs.SYMBOLS}%]|EUR|CHF)[\s\x{{a0}}\x{{202f}}]?"
+    return _without(texts, sign, sign)
+
+
 def doubtful_point(columns: list[Column]) -> str | None:
     """A cell such as `2.601`, if there are several and no other number has a point."""
     texts = [compute().utf8_trim_whitespace(to_text(c)) for c in columns if is_text(c)]
     if not texts:
         return None
-    cells = pa.concat_arrays(texts)
-    doubtful = np.flatnonzero(_matches(cells, f"^[+-]?{_PERHAPS_GROUPED[',']}$"))
+    cells = _bare(pa.concat_arrays(texts))
+    is_doubtful = _matches(cells, f"^[+-]?{_PERHAPS_GROUPED[',']}$")
+    doubtful = np.flatnonzero(is_doubtful & ~_matches(cells, f"^{_ADDRESS}$"))
     is_all = doubtful.size >= max(5, _count(cells, r"\d*\.\d+"))
     return str(cells[int(doubtful[0])].as_py()) if is_all else None
 
@@ -161,7 +229,7 @@ def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> 
         return notation
     n_grouped: collections.Counter[str] = collections.Counter()
     for at in np.flatnonzero(has_commas):
-        texts[at] = _unspaced(texts[at])
+        texts[at] = _unspaced(_bare(texts[at]))
         n_grouped.update(_count_grouped(texts[at], delimiter))
     cells = pa.concat_arrays(texts)
     # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.

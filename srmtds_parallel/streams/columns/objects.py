@@ -1,6 +1,7 @@
 """Python objects as columns: a caller's lists and dicts, irregular JSON, and a workbook's cells."""
 
 import contextlib
+import datetime
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -11,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import KnownNames, key
-from ..values import Notation, as_text, name_of
+from ..values import as_text
+from . import zones
 from .arrays import Column, from_texts, whole
 from .kinds import kind_of_type
 from .naming import column_name
@@ -27,18 +29,15 @@ class Values(NamedTuple):
     mixed: list[Any] | None = None  # The values as they were, if they differ in type.
     is_categorical: bool = False  # pandas says so, though Arrow has no type for its values.
 
-    def kind(self, notation: Notation) -> str | None:
-        """The kind of the first value, so that it is the same in any batches."""
-        if self.is_categorical:
+    @property
+    def declared(self) -> str | None:
+        """The kind that the values' type leaves no doubt of. In a mix, the first value counts."""
+        if self.is_categorical or pa.types.is_dictionary(self.column.type):
             return NOMINAL
         if self.mixed is None:
-            return None if self.column.type == pa.null() else kind_of_type(self.column) or NOMINAL
-        for value in self.mixed:
-            if is_nested(value):
-                return IGNORED
-            if name_of(value, notation):
-                return _kind_of(value)
-        return None
+            return IGNORED if kind_of_type(self.column) == IGNORED else None
+        first = next((value for value in self.mixed if not is_missing(value)), None)
+        return IGNORED if is_nested(first) else None
 
     @property
     def has_objects(self) -> bool:
@@ -64,6 +63,9 @@ def values_of(given: Any) -> Values:
 
 def _of_objects(values: list[Any]) -> Values:
     kinds = _types_in(values)
+    if any(issubclass(kind, datetime.datetime) for kind in kinds):
+        values = _each_by_its_own_clock(values)
+        kinds = _types_in(values)
     if kinds & {np.ndarray, Fraction} or (len(kinds) > 1 and kinds != {int, float}):
         values = list(map(_plain, values))
         kinds = _types_in(values)
@@ -79,9 +81,22 @@ def _of_objects(values: list[Any]) -> Values:
     return Values(from_texts(texts), values)
 
 
+def _each_by_its_own_clock(values: list[Any]) -> list[Any]:
+    """Times of several zones become text. Arrow would move them all to the first one's."""
+    are_times = [isinstance(x, datetime.datetime) and x == x for x in values]
+    others = (x for x, is_time in zip(values, are_times, strict=True) if not is_time)
+    clocks = {str(x.tzinfo) for x, is_time in zip(values, are_times, strict=True) if is_time}
+    if len(clocks) == 1 and all(map(is_missing, others)):
+        return values
+    pairs = zip(values, are_times, strict=True)
+    return [zones.as_written(x) if is_time else x for x, is_time in pairs]
+
+
 def _plain(value: Any) -> Any:
     if type(value) is str:
         return value
+    if isinstance(value, datetime.timedelta):
+        return round(value / datetime.timedelta(seconds=1), 6)
     if type(value) is np.ndarray and not value.ndim:
         value = value.item()
     return None if is_missing(value) else float(value) if type(value) is Fraction else value
@@ -100,12 +115,6 @@ def has_nested(values: list[Any]) -> bool:
     return any(map(_is_nested_type, _types_in(values)))
 
 
-def _kind_of(value: Any) -> str:
-    with contextlib.suppress(*_CANNOT_CONVERT):
-        return kind_of_type(pa.array([0 if type(value) is int else value])) or NOMINAL
-    return NOMINAL
-
-
 def is_nested(value: Any) -> bool:
     return _is_nested_type(type(value)) and bool(getattr(value, "ndim", 1))
 
@@ -119,14 +128,10 @@ def is_missing(value: Any) -> bool:
 
 
 def cells_of_values(
-    columns: Mapping[str, Values],
-    n_rows: int,
-    locate: Callable[[int], str],
-    notation: Notation | None,
+    columns: Mapping[str, Values], n_rows: int, locate: Callable[[int], str]
 ) -> RawBatch:
-    """Python values as a raw batch. Types rule with a `notation`; else text may be numbers."""
-    kinds = {name: values.kind(notation or Notation()) for name, values in columns.items()}
-    declared = {x: kind for x, kind in kinds.items() if kind and (notation or kind == IGNORED)}
+    """Python values as a raw batch."""
+    declared = {name: kind for name, values in columns.items() if (kind := values.declared)}
     mixed = {name: values.mixed for name, values in columns.items() if values.mixed is not None}
     arrays = [values.column for values in columns.values()]
     return RawBatch(list(columns), arrays, n_rows, locate, {}, declared, set(columns), mixed)

@@ -2,12 +2,15 @@
 
 import collections
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ...support import KnownNames, key
-from ..rows import EVENT_KINDS, Header
+from ..rows import DATETIME, EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
+from .judging import Judgement, judge
+from .numbers import sign_of
 from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
 from .targets import Target
 
@@ -32,7 +35,8 @@ class Plan:
     only_predicts: bool = False
     is_closed: bool = False  # The attributes are a model's, and other columns are of no use.
     reads_events: bool = False  # Times, identifiers and text are used unasked.
-    quantities: frozenset[str] = frozenset()  # The columns that were named as numeric.
+    stated: dict[str, str] = field(default_factory=dict)  # The kinds that settings have named.
+    conventions: dict[str, str] = field(default_factory=dict)  # See `Notation`.
     stated_date_order: str | None = None
     date_orders: dict[str, str] = field(default_factory=dict)  # As far as the rows have shown.
     settles_dates: bool = True  # Whether a row can show the order of later rows' dates.
@@ -45,10 +49,56 @@ class Plan:
     def header(self) -> Header:
         left_out = frozenset(name for name, kind in self.kinds.items() if kind == IGNORED)
         events = {name: kind for name, kind in self.kinds.items() if kind in EVENT_KINDS}
-        reading = events, self.date_orders, self.quantities, self.reads_events
+        reading = events, self.date_orders, self.conventions, self.stated, self.reads_events
         is_numeric = self.target_reader.is_numeric
         header = Header(self.target, tuple(self.columns), left_out, *reading, is_numeric)
         return header.with_date_order(self.stated_date_order)
+
+    def notation_of(self, name: str) -> Notation:
+        convention = self.conventions.get(name)
+        return self.notation._replace(convention=convention) if convention else self.notation
+
+    def reading_of(self, name: str) -> tuple[str | None, ...]:
+        """All that decides what a column's cells mean."""
+        return self.kinds.get(name), self.conventions.get(name), self.date_orders.get(name)
+
+    def judge(self, name: str, sample: Column, declared: str | None) -> Judgement:
+        stated = self.stated.get(name)
+        return judge(name, sample, self.notation, self.reads_events, declared, stated)
+
+    def with_judgements(self, found: Mapping[str, Judgement]) -> "Plan":
+        """The same plan, if they change nothing."""
+        readings = {
+            name: (
+                self.stated.get(name, each.kind),
+                each.convention or ("" if each.kind == self.stated.get(name) == NUMERIC else None),
+                None if self.stated_date_order else each.date_order,
+            )
+            for name, each in found.items()
+        }
+        readings = {name: own for name, own in readings.items() if own != self.reading_of(name)}
+        if not readings:
+            return self
+
+        def updated(table: dict[str, str], at: int) -> dict[str, str]:
+            merged = table | {name: own[at] for name, own in readings.items()}
+            return {name: value for name, value in merged.items() if value is not None}
+
+        # A column that is left out is no attribute, so only this list remembers it.
+        left_out = [name for name, own in readings.items() if own[0] == IGNORED]
+        return replace(
+            self,
+            columns=list(dict.fromkeys([*self.columns, *left_out])),
+            kinds=updated(self.kinds, 0),
+            conventions=updated(self.conventions, 1),
+            date_orders=updated(self.date_orders, 2),
+        )
+
+    def with_target_sign(self, labels: Column) -> "Plan":
+        """The plan with the sign of a target's first numbers that have one."""
+        if self.target in self.conventions or not (sign := sign_of(labels, self.notation)):
+            return self
+        return replace(self, conventions=self.conventions | {self.target: sign})
 
     def date_order(self, name: str, cells: RawBatch) -> str | None:
         return self.stated_date_order or cells.date_orders.get(name) or self.date_orders.get(name)
@@ -76,8 +126,13 @@ class Plan:
     def unsettled(self, cells: RawBatch) -> list[tuple[str, Column]]:
         """The columns that may have their first value in `cells`."""
         pairs = zip(cells.names, cells.columns, strict=True)
-        unknown = [(name, column) for name, column in pairs if self.kind_of(name) is None]
+        unknown = [(name, column) for name, column in pairs if self._awaits_a_value(name)]
         return [(n, c) for n, c in unknown if c.null_count < len(c) or n in cells.mixed]
+
+    def _awaits_a_value(self, name: str) -> bool:
+        """Whether its kind, or the convention of a kind that was stated, is yet to be judged."""
+        has_convention = self.stated.get(name) in (DATETIME, NUMERIC)
+        return self.kind_of(name) is None or (has_convention and name not in self.conventions)
 
     def new_twins(self, cells: RawBatch) -> list[str]:
         """New columns whose names differ from another's only by case. They must be remembered."""

@@ -11,19 +11,18 @@ from ...notices import Notices
 from ...registry import LEARNERS
 from ...settings import Settings
 from ...support import KnownNames, key, quoted
-from ..rows import DATETIME, EVENT_KINDS, TEXT, Schema
+from ..rows import DATETIME, EVENT_KINDS, NO_LABEL, Schema
 from ..values import Notation
-from .arrays import Column, concatenated, from_texts, is_text, to_text
+from .arrays import Column, concatenated, from_numpy, from_texts, has_value, is_text, to_text
 from .categories import read_categories
-from .event_kinds import event_kind, event_kind_of_first_value
-from .kinds import first_value, has_any_value, infer_kind, kind_of_type, left_out_by_type
+from .judging import Judgement
+from .kinds import has_any_value, kind_of_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
-from .numbers import doubtful_point, guess_decimal, may_be_codes, read_numbers
+from .numbers import are_placeholders, doubtful_point, guess_decimal, may_be_codes, read_numbers
 from .objects import values_of
 from .plan import Plan
 from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
-from .sparse_keys import SPARSE_KEYS
 from .targets import TargetSample, target_of
 from .times import holds_times, may_be_hours, read_times, spans_by_order
 
@@ -102,7 +101,9 @@ def new_plan(
     plan.reads_events = settings.description.reads_events
     plan.stated_date_order = settings.date_order
     if known is not None:
-        plan.quantities, plan.date_orders = known.header.quantities, dict(known.header.date_orders)
+        header = known.header
+        plan.stated, plan.conventions = dict(header.stated), dict(header.conventions)
+        plan.date_orders = dict(header.date_orders)
     return plan
 
 
@@ -129,7 +130,7 @@ def plan_training(
         for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
-    plan.quantities |= {name for name, kind in plan.kinds.items() if kind == NUMERIC}
+    plan.stated |= plan.kinds
     evidence = [x for name, x in sample.columns.items() if _may_be_numeric(name, x, plan, known)]
     notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
@@ -139,22 +140,25 @@ def plan_training(
         plan.target = _choose_target(sample, plan, settings)
     else:
         _adopt(known, plan, settings, first)
-    is_task_open &= plan.kind_of(plan.target) != NOMINAL
-    plan.kinds[plan.target] = IGNORED
-    if is_task_open and kind_of_type(sample.columns[plan.target]) != IGNORED:
-        plan.target_reader.check_task(plan.target, sample.columns[plan.target], notation)
+    is_task_open &= NOMINAL not in (plan.kind_of(plan.target), sample.declared.get(plan.target))
+    plan.kinds[plan.target] = plan.stated[plan.target] = IGNORED
+    if (labels := sample.columns.get(plan.target)) is not None and kind_of_type(labels) != IGNORED:
+        signed = plan.with_target_sign(labels)
+        if is_task_open:
+            others = {name: x for name, x in sample.columns.items() if name != plan.target}
+            in_full = signed.notation_of(plan.target)
+            plan.target_reader.check_task(plan.target, labels, in_full, others)
+        plan = signed if plan.target_reader.is_numeric else plan
 
-    if first.has_quotes:
-        notation = notation._replace(keeps_question_mark=True)
-    for name, column in sample.columns.items():
-        if name not in plan.kinds:
-            inference = infer_kind(name, column, sample.declared.get(name), notation)
-            if plan.reads_events:
-                inference = event_kind(name, column, inference, notation)
-            if inference.kind:
-                plan.kinds[name] = inference.kind
-            if inference.notice:
-                notices.warn(f"column {quoted(name)} {inference.notice}")
+    settled = {attribute.name for attribute in known.attributes} if known else set()
+    as_read = notation._replace(keeps_question_mark=True) if first.has_quotes else notation
+    judging = dataclasses.replace(plan, notation=as_read)
+    found = {
+        name: judging.judge(name, column, sample.declared.get(name))
+        for name, column in sample.columns.items()
+        if name not in settled and plan.kind_of(name) != IGNORED
+    }
+    plan = _with_notices(plan, found, notices)
     if not first.keyed and all(plan.kind_of(name) == IGNORED for name in names):
         is_one = len(names) == 1 and first.delimiter
         hint = "; if it has several columns, name the --delimiter" if is_one else ""
@@ -171,12 +175,29 @@ def plan_training(
     return plan
 
 
+def as_resumed(plan: Plan, schema: Schema) -> Plan:
+    """The plan as a checkpoint has read the same rows. Its release may have judged otherwise."""
+    conventions, found = schema.header.conventions, {}
+    for name, kind in schema.kinds().items():
+        is_judged = name in plan.kinds and plan.stated.get(name) in (None, kind)
+        if is_judged and name != plan.target:
+            found[name] = Judgement(kind, "", conventions.get(name, ""), plan.date_orders.get(name))
+    return plan.with_judgements(found)
+
+
+def _with_notices(plan: Plan, found: dict[str, Judgement], notices: Notices) -> Plan:
+    for name, judgement in found.items():
+        if judgement.notice:
+            notices.warn(f"column {quoted(name)} {judgement.notice}")
+    return plan.with_judgements(found)
+
+
 def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
     """Settle the order of dates, which any of a new model's first rows may show."""
     for name, column in sample.columns.items():
         if plan.kind_of(name) != DATETIME or holds_times(column) or pa.types.is_nested(column.type):
             continue
-        stated = plan.date_order(name, sample.first)
+        stated = plan.stated_date_order or sample.first.date_orders.get(name)
         if order := read_times(column, plan.notation, stated).order:
             plan.date_orders[name] = order
             if not stated and (spans := spans_by_order(column, plan.notation, order)):
@@ -219,7 +240,7 @@ def _adopt(known: Schema, plan: Plan, settings: Settings, first: RawBatch) -> No
         [target, *_] = find_columns(named, plan.columns, "--target", first.from_folders)
         if target != known.target:
             raise InputError(f"the model's target is {quoted(known.target)}, not {quoted(target)}")
-    for attribute in known.attributes:
+    for attribute in known.inputs:
         if (plan.kind_of(attribute.name) or attribute.kind) != attribute.kind:
             raise InputError(f"the model has {quoted(attribute.name)} as a {attribute.kind} column")
     plan.columns = list(dict.fromkeys([*known.columns, *plan.columns]))
@@ -253,47 +274,63 @@ def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notice
         raise InputError(
             f"the target {target} holds values of type {column.type}. Name another with --target"
         )
-    found = TargetSample.of(column, plan.notation)
+    notation = plan.with_target_sign(column).notation_of(plan.target)
+    found = TargetSample.of(column, notation)
     others = [name for name in plan.columns if name != plan.target]
     likelier = [name for name in others if key(name) in _TARGET_NAMES]
     holds_numbers = found.is_numeric and not found.has_words
     if holds_numbers and not likelier and not plan.target_reader.is_numeric:
         likelier = [name for name in others if plan.kind_of(name) == NOMINAL]
     hint = f", perhaps {quoted(likelier[0])}" if len(likelier) == 1 else ""
-    plan.target_reader.check(plan.target, column, plan.notation, hint, notices)
+    plan.target_reader.check(plan.target, column, notation, hint, notices)
     is_nested = "." in plan.target and plan.target in sample.first.typed
     is_named_so = key(plan.target).rpartition(".")[2] in _TARGET_NAMES
     if is_default and (hint or is_nested) and not is_named_so:
         notices.warn(f"the target is the last column, {target}; --target names another{hint}")
 
 
-def with_late_columns(plan: Plan, cells: RawBatch, notices: Notices) -> Plan:
-    """A column that was empty or absent in the first rows takes the kind of its first value."""
-    kinds, added = {}, plan.new_twins(cells)
+def with_late_columns(plan: Plan, cells: RawBatch, notices: Notices) -> tuple[Plan, RawBatch]:
+    """A column that was empty or absent in the first rows is judged from its first value.
+
+    Placeholders before that value become missing, as they were in earlier batches.
+    """
+    found, columns = dict[str, Judgement](), dict(zip(cells.names, cells.columns, strict=True))
     for name, column in plan.unsettled(cells):
-        if found := first_value(column, cells.declared.get(name), plan.notation):
-            row, kind = found
-            if plan.reads_events and name == SPARSE_KEYS:
-                kind = TEXT
-            elif plan.reads_events and row < len(column):
-                first = values_of(cells.mixed[name][row : row + 1]) if name in cells.mixed else None
-                value = first.column if first else column[row : row + 1]
-                kind = event_kind_of_first_value(name, value, kind, plan.notation)
-            kinds[name] = kind
-            if kind == IGNORED:
-                notices.warn(f"column {quoted(name)} {left_out_by_type(column)}")
-                added.append(name)
-    if not kinds and not added:
-        return plan
-    columns = list(dict.fromkeys([*plan.columns, *added]))
-    return dataclasses.replace(plan, columns=columns, kinds=plan.kinds | kinds)
+        declared = cells.declared.get(name)
+        if (row := _first_value_row(column, declared, plan.notation)) is None:
+            continue
+        first = column[row : row + 1]
+        if name in cells.mixed and declared != IGNORED:
+            first = values_of(cells.mixed[name][row : row + 1]).column
+        found[name] = plan.judge(name, first, declared)
+        if row and is_text(column):
+            rows = np.arange(len(column))
+            columns[name] = column.take(from_numpy(rows, rows >= row))
+    if twins := plan.new_twins(cells):
+        plan = dataclasses.replace(plan, columns=[*plan.columns, *twins])
+    if found:
+        cells = dataclasses.replace(cells, columns=list(columns.values()))
+    return _with_notices(plan, found, notices), cells
+
+
+def _first_value_row(column: Column, declared: str | None, notation: Notation) -> int | None:
+    kind = declared or kind_of_type(column)
+    if kind == IGNORED:
+        return int(has_value(column).argmax())
+    if kind == NOMINAL:
+        present = read_categories(column, notation)[0] != NO_LABEL
+    else:
+        numbers, bad = read_numbers(column, notation)
+        present = ~np.isnan(numbers)
+        present |= False if bad is None else bad & ~are_placeholders(column, bad, notation)
+    return int(present.argmax()) if present.any() else None
 
 
 def plan_from(
     schema: Schema, head: list[RawBatch], settings: Settings, plain: Notation, notices: Notices
 ) -> Plan:
     """A plan that reads a model's attributes and nothing else."""
-    kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
+    kinds = {attribute.name: attribute.kind for attribute in schema.inputs}
     sample = _sample(head, settings.infer_rows, schema)
     roles = kinds | ({schema.target: NUMERIC} if target_of(settings).is_numeric else {})
     numeric = [column for name, column in sample.columns.items() if roles.get(name) == NUMERIC]

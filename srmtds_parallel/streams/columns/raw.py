@@ -59,6 +59,10 @@ class RawBatch:
             not_targets=[new[name] for name in self.not_targets if name in new],
         )
 
+    def n_bytes(self, n_rows: int) -> int:
+        """The size of the first rows."""
+        return sum(column[:n_rows].nbytes for column in self.columns)
+
     def can_precede(self, other: "RawBatch") -> bool:
         """Whether the two can be joined."""
         of_columns = operator.attrgetter("names", "declared", "date_orders", "typed", "keyed")

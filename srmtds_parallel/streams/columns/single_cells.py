@@ -14,7 +14,8 @@ import numpy as np
 from ..rows import Tokens
 from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
 from ..values import Notation
-from .texts import as_values
+from . import zones
+from .texts import as_values, may_be_rounded
 
 _ISO = re.compile(
     r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-][01]\d:[0-5]\d)?)?",
@@ -32,14 +33,20 @@ def minutes_of(cell: Any, notation: Notation) -> float | None:
         time = datetime.datetime.fromisoformat(cell)
     except ValueError:
         return None
-    return (time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or 0 * _MINUTE)) // _MINUTE
+    written, offset = (time.replace(tzinfo=None) - _EPOCH) // _MINUTE, time.utcoffset()
+    if offset is None or notation.convention == zones.ANY_CLOCK:
+        return written
+    if notation.convention in ("", zones.UTC):
+        return written - offset // _MINUTE
+    is_as_written = bool(offset) != (notation.convention == zones.GREENWICH)
+    return written if is_as_written else None
 
 
 def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens | None] | None:
     """The cell as an identifier, and if it `is_text` its tokens."""
     if cell is None or (type(cell) is int and abs(cell) < 2**63):
         cell = "" if cell is None else str(cell)
-    if type(cell) is not str or not (cell.isascii() and cell.isprintable()):
+    if type(cell) is not str or not (cell.isascii() and cell.isprintable()) or may_be_rounded(cell):
         return None
     text = "" if cell.strip() in notation.missing_anywhere else cell.strip()
     hashes = hash_texts(np.array([0, len(text)]), np.frombuffer(bytearray(text, "ascii"), np.uint8))

@@ -14,12 +14,12 @@ from ...errors import InputError
 from ...support import key
 from ..rows import Schema
 from ..values import Notation, name_of
+from .naming import SPARSE_KEYS
 from .nesting import Nesting
 from .objects import is_missing, is_nested
 from .plan import Plan
 from .raw import IGNORED
 
-SPARSE_KEYS = "(sparse keys)"  # That column's name.
 _LEAST_LACKING, _SHARE_LACKING = 128, 0.75
 
 

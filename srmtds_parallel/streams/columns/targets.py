@@ -54,7 +54,9 @@ class Target(ABC):
     ) -> None:
         """Refuse, or warn of, a new model's first labels. `hint` names a likelier column."""
 
-    def check_task(self, name: str, column: Column, notation: Notation) -> None:
+    def check_task(
+        self, name: str, column: Column, notation: Notation, others: Mapping[str, Column]
+    ) -> None:
         """Raise `OtherTaskError` if the user has left the task open and this one is wrong."""
 
 

@@ -1,5 +1,8 @@
 """Reading a column as identifiers or as free text. A cell's value is a hash of it."""
 
+import itertools
+import re
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,7 +12,8 @@ from ..rows.words import END, hash_texts, tokenise
 from ..values import Notation
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view
 
-_ROWS_AT_ONCE = 16_384  # Tokenising takes about 30 bytes for each character.
+_BYTES_AT_ONCE = 2**20  # Tokenising takes about 30 bytes for each character.
+_IN_POWERS = r"^\d(\.\d+)?[eE]\+1[1-9]$"  # As a spreadsheet or pandas writes a long identifier.
 
 
 def read_identifiers(column: Column, notation: Notation) -> Array:
@@ -20,9 +24,11 @@ def read_identifiers(column: Column, notation: Notation) -> Array:
 def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
     """Each cell as an identifier, and its tokens."""
     texts, parts = _cleaned(column, notation), [Tokens.none(0)]
-    hashes = hash_texts(*_buffers(texts))
-    for start in range(0, len(texts), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    offsets, every = _buffers(texts)
+    hashes = hash_texts(offsets, every)
+    ends = np.flatnonzero(np.diff(offsets // _BYTES_AT_ONCE)) + 1
+    for start, stop in itertools.pairwise(sorted({0, *ends.tolist(), len(texts)})):
+        rows = slice(start, stop)
         starts, data = _buffers(texts[rows])
         data = np.where(data == ord(END), np.uint8(ord(" ")), data)
         joined = np.insert(data, starts[1:], ord(END)).tobytes().decode()
@@ -30,25 +36,31 @@ def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
     return as_values(hashes), Tokens.joined(parts)
 
 
-def holds_uuids(column: Column) -> bool:
-    is_typed = getattr(column.type, "extension_name", "") == "arrow.uuid"
-    return bool(is_typed or column.type == pa.binary(16))
+def may_be_rounded(text: str) -> bool:
+    return "+" in text and bool(re.search(_IN_POWERS, text))
 
 
-def _uuid_texts(column: Column) -> Column:
-    data = memoryview(column.buffers()[1] or b"")[16 * column.offset :][: 16 * len(column)]
-    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
-    cells = pa.py_buffer(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
-    texts = pa.Array.from_buffers(pa.binary(36), len(column), [None, cells]).cast(pa.string())
-    return texts.take(from_numpy(np.arange(len(column)), has_value(column)))
+def are_rounded(column: Column) -> Array | None:
+    """A mask of the cells whose last digits a float has lost, if there are any."""
+    if pa.types.is_dictionary(column.type):
+        if (of_values := are_rounded(column.dictionary)) is None:
+            return None
+        found = np.append(of_values, False)[view(column.indices.cast(pa.int32()), np.int32, -1)]
+    elif pa.types.is_floating(column.type):
+        sizes = np.abs(view(column.cast(pa.float64()), np.float64))
+        most_exact = 2**53 if column.type == pa.float64() else 2**24
+        found = (sizes > most_exact) & (sizes <= 2**64)
+    elif column.type == pa.string() and (_buffers(column)[1] == ord("+")).any():
+        found = truths(compute().match_substring_regex(column, _IN_POWERS))
+    else:
+        return None
+    return found if found.any() else None
 
 
 def _spelled(column: Column) -> Column:
     """The cells as a text file would have them."""
     if pa.types.is_dictionary(column.type):
         return _spelled(column.dictionary).take(column.indices)
-    if holds_uuids(column):
-        return _uuid_texts(getattr(column, "storage", column))
     if not pa.types.is_floating(column.type):
         return to_text(column)
     # Integers turn into floats beside a missing value, and Arrow spells large ones with an e.

@@ -1,4 +1,4 @@
-"""Reading a column as times: minutes since 1970, in UTC if the cell has a zone."""
+"""Reading a column as times: minutes since 1970, by the clock that `zones` gives it."""
 
 import contextlib
 from collections.abc import Callable
@@ -11,15 +11,23 @@ from ...support import Array
 from ..rows import UNDATED
 from ..values import NOT_A_NUMBER, Notation
 from . import time_spellings as spellings
+from . import zones
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view
-from .numbers import holds_numbers, read_numbers
+from .numbers import are_placeholders, holds_numbers, read_numbers
 
 _DAY = 1440
 _EARLIEST, _LATEST = -719_162.0 * _DAY, 2_932_897.0 * _DAY  # The years 1 to 9999.
 _PER_MINUTE = {"s": 60, "ms": 60 * 10**3, "us": 60 * 10**6, "ns": 60 * 10**9}
 _SMALL_NUMBER = 10**8  # Of seconds, which then end in March 1973.
+_SPREADSHEET_EPOCH = 25_569  # The day that a spreadsheet counts for 1 January 1970.
+_RECENT_DAYS = (
+    3652,
+    47_482,
+)  # Since 1970: the years 1980 to 2099. There each unit has its own range.
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
+_OFFSET = r"(?P<offset>[+-]\d\d(?::?\d\d)?)?$"
+_IN_UTC = r"(\d ?z|utc|gmt)( ?\[utc\])?$"
 _VERSION = r"^\s*(\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d\s*$"  # Or an article's number.
 _SEASON = rf"^\s*({'|'.join(f'{2000 + n}-{n + 1:02}' for n in range(12))})\s*$"  # Such as 2008-09.
 _DURATION = r"^\s*[\d:.]+\s*$"  # If some of them are past 24:00.
@@ -32,7 +40,8 @@ class Times(NamedTuple):
     first_in_order: int = 0  # ...from this row on.
     is_ambiguous: bool = False  # Some dates had no known order, and gave only their time of day.
     lacks_years: bool = False  # So did some that had no year.
-    has_small_numbers: bool = False  # Such as a spreadsheet's days, which were taken as seconds.
+    has_small_numbers: bool = False  # They were taken as seconds.
+    offsets: Array | None = None  # Of the cells from UTC, in minutes; NaN where one has none.
 
 
 def holds_times(column: Column) -> bool:
@@ -43,16 +52,47 @@ def _is_span(kind: pa.DataType) -> bool:
     return bool(pa.types.is_duration(kind) or pa.types.is_interval(kind))
 
 
-def share_of_times(texts: Column, notation: Notation) -> float:
-    """The share of a text column's cells that are times, and can hardly be anything else."""
-    times, texts = read_times(texts, notation, settles=False), to_text(texts)
+def count_times(texts: Column, notation: Notation) -> int:
+    """The cells of a text column that are times, and can hardly be anything else."""
+    times, texts = _as_written(texts, notation, None, settles=False), to_text(texts)
     is_time = ~np.isnan(times.minutes)
-    n_present = np.count_nonzero(is_time if times.bad is None else is_time | times.bad)
-    for pattern in (_NUMBER, _VERSION, *([] if times.bad is None else [_DURATION])):
+    has_others = (
+        times.bad is not None and (times.bad & ~are_placeholders(texts, times.bad, notation)).any()
+    )
+    for pattern in (_NUMBER, _VERSION, *([_DURATION] if has_others else [])):
         is_time &= ~truths(compute().match_substring_regex(texts, pattern))
     if truths(compute().match_substring_regex(texts, _SEASON))[is_time].all():
-        return 0.0
-    return int(np.count_nonzero(is_time)) / max(int(n_present), 1)
+        return 0
+    return int(np.count_nonzero(is_time))
+
+
+def clock_and_order(column: Column, notation: Notation) -> tuple[str, str | None]:
+    """The convention of a column of times, and the order of its dates if they show one."""
+    times = _as_written(column, notation, None, settles=True)
+    return zones.convention_of(column, times.offsets), times.order
+
+
+def _share_within_recent(days: Array) -> float:
+    return float(np.mean((days > _RECENT_DAYS[0]) & (days < _RECENT_DAYS[1]))) if days.size else 0.0
+
+
+def share_of_recent(numbers: Array) -> float:
+    """The share of some numbers that read as times of the years 1980 to 2099."""
+    return _share_within_recent(_of_numbers(numbers) / _DAY)
+
+
+def may_be_days(numbers: Array) -> bool:
+    """Whether they are nearly all a spreadsheet's numbers for days of those years."""
+    return _share_within_recent(numbers - _SPREADSHEET_EPOCH) > 0.9
+
+
+def may_be_recent(numbers: Array) -> bool:
+    """Whether they all count seconds, or a finer unit, from 1970 to between 2001 and 2036."""
+    numbers = numbers[np.isfinite(numbers)]
+    if numbers.min(initial=np.inf) < 1e9:
+        return False
+    seconds = numbers / _ticks_per_second(numbers)
+    return bool(numbers.size and ((seconds > 1e9) & (seconds < 21e8)).all())
 
 
 def may_be_hours(numbers: Array) -> bool:
@@ -79,17 +119,48 @@ def read_times(
     column: Column, notation: Notation, order: str | None = None, settles: bool = True
 ) -> Times:
     """Read times. Without an `order`, the first unambiguous date `settles` it for later rows."""
+    is_in_utc = notation.convention in ("", zones.UTC)
+    times = _as_written(column, notation, order, settles, is_in_utc)
+    if times.offsets is None:
+        return times
+    minutes = zones.on_the_clock(times.minutes, times.offsets, notation.convention)
+    is_undated = times.minutes < UNDATED / 2
+    return times._replace(minutes=np.where(is_undated, UNDATED + minutes % _DAY, minutes))
+
+
+def _as_written(
+    column: Column, notation: Notation, order: str | None, settles: bool, is_in_utc: bool = False
+) -> Times:
+    """If the column `is_in_utc`, times may come as UTC has them, which is quicker."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if holds_times(column):
-        return _checked(_of_type(column), has_value(column))
+        zone, times = (
+            getattr(column.type, "tz", None),
+            _checked(_of_type(column), has_value(column)),
+        )
+        if not zone or is_in_utc:
+            return times
+        return _with_offsets(times, zones.offsets_in(zone, times.minutes))
     if holds_numbers(column):
-        return _times_of_numbers(read_numbers(column, notation)[0], order)
-    texts = compute().utf8_trim_whitespace(to_text(column))
+        return _times_of_numbers(
+            read_numbers(column, Notation(notation.missing))[0], notation, order
+        )
+    pc = compute()
+    texts = pc.utf8_trim_whitespace(to_text(column))
     for zone in (None, "UTC") if notation.missing is None else ():
         with contextlib.suppress(pa.ArrowInvalid):  # Most logs are in ISO 8601, and all alike.
-            return _checked(_of_type(texts.cast(pa.timestamp("us", zone))), has_value(texts))
-    return _of_texts(compute().utf8_lower(texts), notation, order, settles)
+            times = _checked(_of_type(texts.cast(pa.timestamp("us", zone))), has_value(texts))
+            if not zone or is_in_utc:
+                return times
+            [ends] = pc.extract_regex(pc.utf8_slice_codeunits(texts, -6), _OFFSET).flatten()
+            return _with_offsets(times, _each(ends, spellings.offset_of))
+    return _of_texts(pc.utf8_lower(texts), notation, order, settles)
+
+
+def _with_offsets(in_utc: Times, offsets: Array) -> Times:
+    offsets = np.where(np.isnan(in_utc.minutes), np.nan, offsets)
+    return in_utc._replace(minutes=in_utc.minutes + offsets, offsets=offsets)
 
 
 def _checked(minutes: Array, is_present: Array) -> Times:
@@ -107,13 +178,19 @@ def _of_type(column: Column) -> Array:
     return minutes + (UNDATED if pa.types.is_time(kind) else 0.0)
 
 
-def _times_of_numbers(numbers: Array, order: str | None) -> Times:
+def _times_of_numbers(numbers: Array, notation: Notation, order: str | None) -> Times:
+    if notation.convention == zones.SPREADSHEET_DAYS:
+        seconds = np.round((numbers - _SPREADSHEET_EPOCH) * 60 * _DAY)
+        return _checked(np.floor(seconds / 60), ~np.isnan(numbers))
     full = _with_the_year_first(numbers, order)
     times = _checked(_of_numbers(full), ~np.isnan(numbers))
     is_small = (np.abs(full) < _SMALL_NUMBER) & ~_starts_with_a_year(full, 10**4)
     has_order = (full != numbers)[~np.isnan(numbers)].any()
     has_small = bool(is_small.any())
-    return times._replace(order=order if has_order else None, has_small_numbers=has_small)
+    is_date = sum(_starts_with_a_year(full, 10**scale) for scale in (4, 8, 10)) > 0
+    offsets = np.where(is_date | np.isnan(numbers), np.nan, 0.0)  # A count from 1970 is in UTC.
+    order = order if has_order else None
+    return times._replace(order=order, has_small_numbers=has_small, offsets=offsets)
 
 
 def _starts_with_a_year(numbers: Array, scale: int) -> Array:
@@ -133,7 +210,7 @@ def _with_the_year_first(numbers: Array, order: str | None) -> Array:
     return np.where(_starts_with_a_year(years, 1), 10**4 * years + 100 * months + days, numbers)
 
 
-def ticks_per_second(numbers: Array) -> Array:
+def _ticks_per_second(numbers: Array) -> Array:
     """Time since 1970 is in seconds, milliseconds, microseconds or nanoseconds by its size."""
     ticks: Array = 1000.0 ** np.digitize(np.abs(numbers), [1e11, 1e14, 1e17])
     return ticks
@@ -142,7 +219,7 @@ def ticks_per_second(numbers: Array) -> Array:
 def _of_numbers(numbers: Array) -> Array:
     """Dates such as 20240131 and 20240131235959; or else time since 1970."""
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    minutes: Array = numbers // (60 * ticks_per_second(numbers))
+    minutes: Array = numbers // (60 * _ticks_per_second(numbers))
     for scale in (1, 10**4, 10**6):
         rows = np.flatnonzero(_starts_with_a_year(numbers, 10**4 * scale))
         if rows.size:
@@ -171,34 +248,38 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     is_missing = truths(pc.is_in(texts, from_texts(["", *map(str.lower, words)])))
     is_present, minutes = has_value(texts) & ~is_missing, np.full(len(texts), np.nan)
     is_number = is_present & truths(pc.match_substring_regex(texts, _NUMBER))
-    numeric = Times(minutes)
+    numeric, offsets = Times(minutes), np.full(len(texts), np.nan)
     if (rows := np.flatnonzero(is_number)).size:
-        numbers, _ = read_numbers(texts.take(from_numpy(rows)), notation._replace(decimal=None))
-        numeric = _times_of_numbers(numbers, order)
+        numbers, _ = read_numbers(texts.take(from_numpy(rows)), Notation(notation.missing, None))
+        numeric = _times_of_numbers(numbers, notation, order)
         minutes[rows] = numeric.minutes
+        offsets[rows] = np.nan if numeric.offsets is None else numeric.offsets
     rows = np.flatnonzero(is_present & ~is_number)
     texts = texts.take(from_numpy(rows))
     for rewrite in spellings.REWRITES:
         texts = _rewritten(texts, *rewrite)
     with_years = _rewritten(texts, *spellings.NO_YEAR)
     parts = pc.extract_regex(with_years, spellings.PARTS)
+    offsets[rows[truths(pc.match_substring_regex(texts, _IN_UTC))]] = 0
     rows, parts = rows[has_value(parts)], parts.drop_null()
     if not rows.size:
         minutes, bad = _checked(minutes, is_present)[:2]
-        return numeric._replace(minutes=minutes, bad=bad)
-    dates, clocks, seconds, halves, zones = parts.flatten()
+        return numeric._replace(minutes=minutes, bad=bad, offsets=offsets)
+    dates, clocks, seconds, halves, written_offsets = parts.flatten()
     found = _days(dates, order, settles)
     clocks = pc.binary_join_element_wise(clocks, halves, from_texts([""])[0])
-    clock = _each(clocks, spellings.minutes_of) - _each(zones, spellings.offset_of)
+    own, has_own = _each(written_offsets, spellings.offset_of), ~_is_empty(written_offsets)
+    offsets[rows[has_own]] = own[has_own]
+    clock = np.where(np.isnan(own), np.nan, _each(clocks, spellings.minutes_of))
     minutes[rows] = found.minutes + np.where(found.minutes == UNDATED, clock % _DAY, clock)
     # Without a date, neither a bare hour nor a range such as 09:00-17:00 is a time.
     is_bare = ~truths(pc.match_substring_regex(clocks, "[:m]"))
-    is_range = _is_empty(seconds) & ~_is_empty(zones)
+    is_range = _is_empty(seconds) & has_own
     minutes[rows[_is_empty(dates) & (is_bare | is_range)]] = np.nan
     minutes, bad = _checked(minutes, is_present)[:2]
     first, lacks_years = int(rows[found.first_in_order]), not with_years.equals(texts)
     doubts = found.is_ambiguous, lacks_years, numeric.has_small_numbers
-    return Times(minutes, bad, found.order or numeric.order, first, *doubts)
+    return Times(minutes, bad, found.order or numeric.order, first, *doubts, offsets)
 
 
 def _rewritten(texts: Column, pattern: str, replacement: str) -> Column:

@@ -54,22 +54,21 @@ class _Table(NamedTuple):
     date_orders: dict[str, str]
 
 
-def read_arff(path: str, context: ReadContext) -> Iterator[ParseJob]:
-    with contextlib.closing(Text(path, context)) as text:
-        table = context.previous.get("arff")
-        if table is None or text.live or text.peek(len(table.header)) != table.header:
-            table = context.previous["arff"] = _read_table(text, context)
-        text.skip(len(table.header))
-        width = len(table.parser.names)
-        for chunk in text.chunks(chunk_bytes(width)):
-            for part in chunk.limited_to(width) if b"{" in chunk.data else [chunk]:
-                yield functools.partial(_parse, table, part)
+def read_arff(text: Text, context: ReadContext) -> Iterator[ParseJob]:
+    table = context.previous.get("arff")
+    if table is None or text.live or text.peek(len(table.header)) != table.header:
+        table = context.previous["arff"] = _read_table(text, context)
+    text.skip(len(table.header))
+    width = len(table.parser.names)
+    for chunk in text.chunks(chunk_bytes(width)):
+        for part in chunk.limited_to(width) if b"{" in chunk.data else [chunk]:
+            yield functools.partial(_parse, table, part)
 
 
 def _read_table(text: Text, context: ReadContext) -> _Table:
     header, attributes = _read_header(text, context)
     check_width(text.name, len(attributes))
-    names = unique_names(text.name, [attribute.name for attribute in attributes])
+    names = unique_names(text.name, [attribute.name for attribute in attributes], context.notices)
     kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
     defaults = [attribute.default for attribute in attributes]
     has_percent = any(attribute.has_percent for attribute in attributes)

@@ -1,7 +1,7 @@
 """What a format's reader is given, and what it yields."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,6 @@ from ..columns import Nesting, Plan, RawBatch, is_numbered, numbered
 
 # Parses some rows when it is called, so that threads can share the work. The plan is only a hint.
 ParseJob = Callable[[Plan | None], RawBatch]
-Reader = Callable[[str, "ReadContext"], Iterator[ParseJob]]
 
 _MOST_ALIKE = 3  # Warnings of one kind. A folder may have thousands of files.
 

@@ -1,8 +1,6 @@
 """Delimited text: CSV and its relatives."""
 
-import contextlib
 import functools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,11 +16,6 @@ from .sniffing import Record, guess_delimiter, is_word, records
 from .text import Chunk, Text
 
 _MOST_TITLES = 20
-_OTHER_FORMATS = {
-    "jsonl": r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\{?\s*$',
-    "arff": r"(?i)\s*@relation\s",
-    "libsvm": r"[^\s,;]+( +\d+:[\d.eE+-]+){2,}\s*$",
-}
 
 
 class _Form(NamedTuple):
@@ -32,17 +25,15 @@ class _Form(NamedTuple):
     parser: RecordParser
 
 
-def read_delimited(path: str, context: ReadContext) -> Iterator[ParseJob]:
-    with contextlib.closing(Text(path, context)) as text:
-        text.skip(context.settings.skip_lines or 0)
-        form = context.previous.get("csv")
-        if form is None or not _starts_like(text, form):
-            form = context.previous["csv"] = _guess_form(text, context)
-        text.skip(form.top.n_lines)
-        parser, width = form.parser, len(form.top.names)
-        splitter = RecordSplitter(parser.dialect, width)
-        for chunk in text.chunks(chunk_bytes(width), splitter.whole_records):
-            yield functools.partial(_parse, parser, chunk)
+def read_delimited(text: Text, context: ReadContext) -> Iterator[ParseJob]:
+    form = context.previous.get("csv")
+    if form is None or not _starts_like(text, form):
+        form = context.previous["csv"] = _guess_form(text, context)
+    text.skip(form.top.n_lines)
+    parser, width = form.parser, len(form.top.names)
+    splitter = RecordSplitter(parser.dialect, width)
+    for chunk in text.chunks(chunk_bytes(width), splitter.whole_records):
+        yield functools.partial(_parse, parser, chunk)
 
 
 def _parse(parser: RecordParser, chunk: Chunk, plan: Plan | None) -> RawBatch:
@@ -75,9 +66,6 @@ def _guess_form(text: Text, context: ReadContext) -> _Form:
 def _first_records(text: Text, context: ReadContext) -> tuple[Dialect, list[Record]]:
     settings, delimiter, known = context.settings, context.settings.delimiter, context.column_keys
     first = "".join(text.peek(1)).strip('"')
-    for name, sign in _OTHER_FORMATS.items():
-        if settings.input_format is None and re.match(sign, first):
-            raise InputError(f"{text.name} looks like {name}; say so with --input-format {name}")
     # The last comment line may be the header, and a value such as #ff0000 is no comment.
     while (
         settings.skip_lines is None and first[:2] == "# " and "".join(text.peek(2)[1:])[:1] == "#"

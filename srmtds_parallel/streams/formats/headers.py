@@ -38,8 +38,8 @@ def read_top(source: str, rows: list[Record], line: int, unit: str, context: Rea
         if not header and not context.columns:
             found = f"{source}: the first row looks like data, not names"
             context.warn_of_file("no header", f"{found} (see --header and --no-header)")
-    names = _names_in_header(source, rows) if header else _names_by_position(source, rows, context)
-    return Top(names, header, first)
+    read_names = _names_in_header if header else _names_by_position
+    return Top(read_names(source, rows, context), header, first)
 
 
 def _names_by_position(source: str, rows: list[Record], context: ReadContext) -> list[str]:
@@ -50,7 +50,7 @@ def _names_by_position(source: str, rows: list[Record], context: ReadContext) ->
     return context.names_by_position(source, width)
 
 
-def _names_in_header(source: str, rows: list[Record]) -> list[str]:
+def _names_in_header(source: str, rows: list[Record], context: ReadContext) -> list[str]:
     names, width = list(rows[0].cells), table_width(rows)
     # Some programs end only the header, or only the rows, with a delimiter.
     while len(names) > width and not names[-1]:
@@ -58,4 +58,4 @@ def _names_in_header(source: str, rows: list[Record]) -> list[str]:
     if all(not any(row.cells[len(names) :]) for row in rows):
         names += [""] * (width - len(names))
     check_width(source, len(names))
-    return unique_names(source, names, ", or if they are data pass --no-header")
+    return unique_names(source, names, context.notices)

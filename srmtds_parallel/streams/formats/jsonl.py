@@ -24,18 +24,16 @@ from .text import Chunk, Text, count_lines
 _AS_ROWS = "Write an object on each line, or one array of objects (in pandas, orient='records')"
 
 
-def read_jsonl(path: str, context: ReadContext) -> Iterator[ParseJob]:
-    with contextlib.closing(Text(path, context)) as text:
-        text.skip(context.settings.skip_lines or 0)
-        is_array = text.first_byte() == b"["
-        if not is_array:
-            _refuse_one_document(text, context)
-            text.peek(0 if context.columns else context.n_first_rows)  # For the first chunk.
-        for chunk in items_as_lines(text) if is_array else text.chunks():
-            if not chunk.data.isspace():
-                if not context.columns:
-                    leave_out_maps(chunk, context)
-                yield functools.partial(parse_chunk, chunk, context)
+def read_jsonl(text: Text, context: ReadContext) -> Iterator[ParseJob]:
+    is_array = text.first_byte() == b"["
+    if not is_array:
+        _refuse_one_document(text, context)
+        text.peek(0 if context.columns else context.n_first_rows)  # For the first chunk.
+    for chunk in items_as_lines(text) if is_array else text.chunks():
+        if not chunk.data.isspace():
+            if not context.columns:
+                leave_out_maps(chunk, context)
+            yield functools.partial(parse_chunk, chunk, context)
 
 
 def _refuse_one_document(text: Text, context: ReadContext) -> None:
@@ -96,13 +94,11 @@ def _parse_with_arrow(chunk: Chunk, context: ReadContext, plan: Plan | None) -> 
         # Beside a fraction, a long code would have lost digits.
         if plan and plan.kind_of(name) in (NOMINAL, HASHED) and column.type == pa.float64():
             raise ValueError("categories must keep their spelling")
-    settings = context.settings
-    may_hash = plan is None and (settings.hashed or settings.description.reads_events)
-    if may_hash and any(_has_lost_digits(column) for _, column in columns):
+    if plan is None and any(_has_lost_digits(column) for _, column in columns):
         raise ValueError("identifiers must keep their digits")
     check_names(chunk.source, names)
     values = {name: Values(column) for name, column in columns}
-    cells = cells_of_values(values, len(batch), chunk.locate, notation=None)
+    cells = cells_of_values(values, len(batch), chunk.locate)
     if names == schema.names and not has_dates:
         cells.form = schema
         context.previous["jsonl"] = plan, dataclasses.replace(cells, columns=[])
@@ -150,7 +146,7 @@ def _parse_line_by_line(chunk: Chunk, context: ReadContext, plan: Plan | None) -
             rows.append({})
     known = plan.known.as_list() if plan else [*context.columns, *_twins(rows)]
     columns, is_respelled = columns_of_rows(chunk.source, rows, context.nesting, known)
-    cells = cells_of_values(columns, len(rows), chunk.locate, notation=None)
+    cells = cells_of_values(columns, len(rows), chunk.locate)
     cells.faults, cells.is_respelled = faults, is_respelled
     return cells
 

@@ -1,6 +1,5 @@
 """LIBSVM: a label, then `index:value` pairs. An index that is absent has the value 0."""
 
-import contextlib
 import functools
 import re
 from collections.abc import Iterator
@@ -21,23 +20,21 @@ _PAIR = r"(?i)^\d{1,15}:[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|nan)$"
 _CELLS_PER_JOB = 2_000_000
 
 
-def read_libsvm(path: str, context: ReadContext) -> Iterator[ParseJob]:
-    with contextlib.closing(Text(path, context)) as text:
-        text.skip(context.settings.skip_lines or 0)
-        is_first = True
-        for chunk in text.chunks():
-            if not chunk.data.isascii():
-                chunk = chunk._replace(data=chunk.data.replace(TRUE_MINUS.encode(), b"-"))
-            if b"#" in chunk.data or b"qid:" in chunk.data:
-                chunk = chunk._replace(data=re.sub(rb"#[^\n]*|qid:\d+", b"", chunk.data))
-            if not chunk.data.isspace():
-                rows = _SparseRows(chunk)
-                if is_first and rows.indexes.size:
-                    is_first = False
-                    _warn_if_shifted(text.name, rows.indexes, context)
-                size = max(1, _CELLS_PER_JOB // (rows.indexes.size + 1))
-                for start in range(0, rows.n_rows, size):
-                    yield functools.partial(rows.cells, start, min(start + size, rows.n_rows))
+def read_libsvm(text: Text, context: ReadContext) -> Iterator[ParseJob]:
+    is_first = True
+    for chunk in text.chunks():
+        if not chunk.data.isascii():
+            chunk = chunk._replace(data=chunk.data.replace(TRUE_MINUS.encode(), b"-"))
+        if b"#" in chunk.data or b"qid:" in chunk.data:
+            chunk = chunk._replace(data=re.sub(rb"#[^\n]*|qid:\d+", b"", chunk.data))
+        if not chunk.data.isspace():
+            rows = _SparseRows(chunk)
+            if is_first and rows.indexes.size:
+                is_first = False
+                _warn_if_shifted(text.name, rows.indexes, context)
+            size = max(1, _CELLS_PER_JOB // (rows.indexes.size + 1))
+            for start in range(0, rows.n_rows, size):
+                yield functools.partial(rows.cells, start, min(start + size, rows.n_rows))
 
 
 def _warn_if_shifted(source: str, indexes: Array, context: ReadContext) -> None:

@@ -22,11 +22,11 @@ from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.kinds import kind_of_type
 from ..columns.objects import Values, cells_of_values, opened
 from ..rows.limits import check_width
-from ..values import Notation
 from .context import ParseJob, ReadContext
+from .parquet_sizes import BatchSizes
 from .text import display_name, is_live
 
-_CELLS_PER_JOB, _BYTES_PER_JOB = 1_600_000, 32 * 2**20
+_CELLS_PER_JOB = 1_600_000
 _SMALL_BYTES = 2**20  # Such a file is read in one call, not one for each column.
 
 
@@ -55,17 +55,18 @@ def _unreadable(source: str, error: Exception) -> InputError:
     return InputError(f"{source} cannot be read as Parquet: {cause}")
 
 
-def _open(file: Any, metadata: Any = None) -> Any:
+def _open(file: Any, metadata: Any = None, **more: Any) -> Any:
+    """INT96 times are read in microseconds, since nanoseconds end in the year 2262."""
     reader, buffer_size = ParquetReader(), 0 if isinstance(file, pa.BufferReader) else 2**16
     options = {"buffer_size": buffer_size, "pre_buffer": False, "page_checksum_verification": True}
-    reader.open(file, metadata=metadata, **options)
+    reader.open(file, metadata=metadata, coerce_int96_timestamp_unit="us", **options, **more)
     return reader
 
 
 def _batches(readers: list[Any], group: int, most_rows: int) -> Iterator[Any]:
     """Even parts of a row group. Each reader decodes some of the columns, on a helper thread."""
     about, n_parts = readers[0].metadata.row_group(group), len(readers)
-    n_batches = max(1, -(-about.num_rows // most_rows), about.total_byte_size // _BYTES_PER_JOB)
+    n_batches = max(1, -(-about.num_rows // most_rows))
     size, width = max(1, -(-about.num_rows // n_batches)), about.num_columns
     if n_parts == 1:
         yield from readers[0].iter_batches(size, [group], use_threads=False)
@@ -94,7 +95,11 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
     width, n_rows, frame = metadata.num_columns, metadata.num_rows, _frame(metadata.metadata or {})
     check_width(source, width)
     size = max(1000, min(40_000, _CELLS_PER_JOB // max(width, 1)))
-    if isinstance(file, pa.BufferReader) and 0 < n_rows <= size:
+    sizes = BatchSizes(source, metadata, functools.partial(_open, file, metadata))
+    is_small = isinstance(file, pa.BufferReader) and 0 < n_rows <= size
+    if is_small and all(
+        sizes.most_rows(at, n_rows) >= n_rows for at in range(metadata.num_row_groups)
+    ):
         context.share_read = 1
         yield functools.partial(_all_cells, source, reader, frame, context)
         return
@@ -103,7 +108,7 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
     readers = [reader, *(_open(file, metadata) for _ in range(n_parts - 1))]
     # One row group at a time: a reader holds on to the buffers of all that it is given.
     for group in range(reader.num_row_groups):
-        for batch in _batches(readers, group, size):
+        for batch in _batches(readers, group, sizes.most_rows(group, size)):
             context.share_read = start / max(n_rows, 1)
             yield functools.partial(_cells, source, batch, start, frame, context)
             start += batch.num_rows
@@ -159,14 +164,15 @@ def _cells(
     if last and last[0] == frame and schema.equals(last[1]):
         return dataclasses.replace(last[2], columns=columns, n_rows=n_rows, locate=locate)
     values = {}
-    for name, column in zip(unique_names(source, schema.names), map(whole, columns), strict=True):
+    names = unique_names(source, schema.names, context.notices)
+    for name, column in zip(names, map(whole, columns), strict=True):
         if is_bytes(column) and kind_of_type(column) != IGNORED:
             column = to_text(column)
         if not name.startswith("__index_level_"):  # pandas stores its index as a last column.
             values[name] = Values(column)
-    cells = cells_of_values(opened(values, context.nesting), n_rows, locate, Notation())
+    cells = cells_of_values(opened(values, context.nesting), n_rows, locate)
     check_width(source, len(cells.names))
-    cells.declared |= dict.fromkeys(frame.categorical & cells.declared.keys(), NOMINAL)
+    cells.declared = dict.fromkeys(frame.categorical & {*cells.names}, NOMINAL) | cells.declared
     cells.frame_types, cells.not_targets = frame.types, frame.index_columns
     is_plain = list(map(id, cells.columns)) == list(map(id, columns))
     if is_plain and not any(map(is_bytes, columns)):

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...errors import InputError, explain
 from ...support import compression_of, is_topic
-from ..rows.limits import MAX_LINE_BYTES
+from ..rows.limits import MAX_FIRST_BYTES, MAX_LINE_BYTES
 from ..values import as_text
 from . import compression
 from .context import ReadContext
@@ -229,15 +229,17 @@ class Text:
         return data
 
     def peek(self, n_lines: int, or_more: bool = False) -> list[str]:
-        """The next lines, which stay to be read. Fewer only at the end of the input."""
+        """The next lines, which stay to be read. Fewer at the end, or if they are very long."""
         while not self.ended and count_lines(self._buffer) < n_lines:
-            self._read(max(CHUNK_BYTES // 8, len(self._buffer)))
+            if (room := MAX_FIRST_BYTES + 1 - len(self._buffer)) <= 0:
+                break
+            self._read(min(room, max(CHUNK_BYTES // 8, len(self._buffer))))
         return [x.decode() for x in self._buffer.split(b"\n", -1 if or_more else n_lines)[:-1]]
 
     def skip(self, n_lines: int) -> None:
-        if n_lines := n_lines and len(self.peek(n_lines)):
-            self._buffer = self._buffer.split(b"\n", n_lines)[-1]
-            self.line += n_lines
+        while n_found := n_lines and len(self.peek(n_lines)):
+            self._buffer = self._buffer.split(b"\n", n_found)[-1]
+            self.line, n_lines = self.line + n_found, n_lines - n_found
 
     def chunks(self, size: int = CHUNK_BYTES, split: Splitter | None = None) -> Iterator[Chunk]:
         """The rest of the text, in whole lines or in the whole records that `split` finds."""

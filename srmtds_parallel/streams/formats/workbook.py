@@ -1,6 +1,7 @@
 """Workbooks of Excel and LibreOffice. One sheet is a table, laid out as freely as a CSV file."""
 
 import contextlib
+import datetime
 import functools
 import io
 import itertools
@@ -132,7 +133,7 @@ def _plain(value: Any) -> Any:
     """A value as a spreadsheet shows it: a whole number has no fraction, and a date is text."""
     if type(value) is float:
         return int(value) if value.is_integer() and abs(value) < 2**63 else value
-    return value if isinstance(value, str | int) else str(value)
+    return value if isinstance(value, str | int | datetime.timedelta) else str(value)
 
 
 def _cells(
@@ -156,6 +157,6 @@ def _cells(
         if context.settings.decimal == "comma" and str in set(map(type, values)):
             values = [str(x).replace(".", ",") if type(x) is float else x for x in values]
         columns[name] = values_of(values)
-    cells = cells_of_values(columns, len(rows), locate, notation=None)
+    cells = cells_of_values(columns, len(rows), locate)
     cells.find_blanks = find_blanks
     return cells

@@ -11,6 +11,7 @@ MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as
 UNHASHED_CATEGORIES, MAX_CATEGORIES_BESIDE_HASHING = 128, 255
 MAX_TOKENS = 2048  # Of one text. Later ones are passed over.
 MAX_LINE_BYTES = 16 * 2**20
+MAX_FIRST_BYTES = 32 * 2**20  # Of the first rows, from which kinds are judged.
 MAX_DEPTH = 32  # Of objects within a row.
 MAX_WORKBOOK_BYTES = 50 * 2**20  # A workbook is read whole.
 MAX_UNPACKED_BYTES = 500 * 2**20

@@ -41,7 +41,8 @@ class Header(NamedTuple):
     left_out: frozenset[str] = frozenset()  # Those that will never be attributes.
     event_kinds: Mapping[str, str] = {}
     date_orders: Mapping[str, str] = {}  # Of the columns with dates such as 01/02/2024, once known.
-    quantities: frozenset[str] = frozenset()  # Named as numeric, and so never hashed.
+    conventions: Mapping[str, str] = {}  # Of the columns that have one; see `Notation`.
+    stated: Mapping[str, str] = {}  # The kinds that settings have named, which no value overrules.
     hashes_categories: bool = False  # Whether a nominal column is hashed too, once it has many.
     has_numeric_target: bool = False
 

@@ -22,7 +22,7 @@ from .parsed import NO_LABEL, Header, ParsedBatch, are_numbers, attribute_order,
 from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
-_ENOUGH_ROWS = 20
+_ENOUGH_ROWS, _MANY_NUMBERS = 20, 100
 LOOKS_CONTINUOUS = (
     "looks continuous, but this is a classifier, so each value is a class. To predict a number, "
     'use --task regression (in Python, task="regression" or a regressor)'
@@ -46,10 +46,21 @@ def _warn_if_all_unknown(
     """Warn if no category is known: the column is likely spelled otherwise than in training."""
     known = attribute.categories.names if attribute.categories else []
     is_any_known = any(code < len(known) for code in table)
-    if not is_any_known and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS:
+    if known and not is_any_known and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS:
         notices.warn(
             f"column {quoted(attribute.name)} has values such as {quoted(min(names))}, and none of "
             f"those in training, such as {quoted(known[0])}"
+        )
+
+
+def _warn_if_numbers(name: str, categories: list[str], notices: Notices) -> None:
+    """A column that came after the first rows was judged from one value, which may have misled."""
+    numbers = [number for number in map(as_number, categories) if number is not None]
+    if len(numbers) > 0.8 * len(categories) and any(
+        number % 1 for number in numbers if abs(number) < 2**53
+    ):
+        notices.warn(
+            f"column {quoted(name)} looks like numbers, but is read as categories (see --numeric)"
         )
 
 
@@ -82,6 +93,11 @@ class Schema:
     def attribute_names(self) -> list[str]:
         """The attributes' names in the table's order."""
         return self.in_table_order(attribute.name for attribute in self.attributes)
+
+    @property
+    def inputs(self) -> list[Attribute]:
+        """The attributes, but for any that has been left out since the model first learned it."""
+        return [a for a in self.attributes if a.name not in self.header.left_out]
 
     @property
     def ignored(self) -> list[str]:
@@ -194,6 +210,11 @@ class Schema:
             was_hashed, n_before = self.has_hashed_categories(attribute), len(codes.names)
             own = parsed.values[column]
             codes.is_full = not codes.learn(names, own, most, attribute.name, notices)
+            if (
+                n_before < _MANY_NUMBERS <= len(codes.names)
+                and attribute.name not in self.header.stated
+            ):
+                _warn_if_numbers(attribute.name, codes.names[:_MANY_NUMBERS], notices)
             if self.has_hashed_categories(attribute):
                 newly_hashed += [] if was_hashed else [at]
                 continue
@@ -289,7 +310,7 @@ class Schema:
     def kinds(self) -> dict[str, str]:
         """The settled role of each column."""
         kinds = dict.fromkeys(self.header.left_out, "ignored") | dict(self.header.event_kinds)
-        return kinds | {attribute.name: attribute.kind for attribute in self.attributes}
+        return {**kinds, **self.header.stated, **{a.name: a.kind for a in self.inputs}}
 
     def in_table_order(self, names: Iterable[str]) -> list[str]:
         """Columns that the training table lacks come last."""

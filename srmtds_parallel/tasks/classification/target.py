@@ -1,5 +1,6 @@
 """Reading the target as classes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from ...notices import Notices
 from ...registry import REGRESSION
 from ...streams.columns import Column
 from ...streams.columns.categories import read_labels
+from ...streams.columns.numbers import read_numbers
 from ...streams.columns.targets import Labels, OtherTaskError, Target, TargetSample
 from ...streams.rows import Schema
 from ...streams.values import FEW_CLASSES, Notation, name_of
 from ...support import Array, quoted
+from .quantities import is_quantity
 
 
 class ClassTarget(Target):
@@ -25,9 +28,17 @@ class ClassTarget(Target):
         codes = [schema.classes.find(name_of(label, notation)) for label in labels]
         return None if None in codes else np.array(codes, np.int32)
 
-    def check_task(self, name: str, column: Column, notation: Notation) -> None:
-        if TargetSample.of(column, notation).is_continuous:
-            raise OtherTaskError(REGRESSION.name, f"the target {quoted(name)} is continuous")
+    def check_task(
+        self, name: str, column: Column, notation: Notation, others: Mapping[str, Column]
+    ) -> None:
+        found, what = TargetSample.of(column, notation), f"the target {quoted(name)}"
+        if found.is_continuous:
+            raise OtherTaskError(REGRESSION.name, f"{what} is continuous")
+        numbers, are_words = read_numbers(column, notation)
+        is_whole = found.is_numeric and not found.has_fractions
+        has_few_words = are_words is None or 100 * are_words.sum() <= found.n_values
+        if is_whole and has_few_words and is_quantity(name, numbers, others, notation):
+            raise OtherTaskError(REGRESSION.name, f"{what} looks like a quantity")
 
     def check(
         self, name: str, column: Column, notation: Notation, hint: str, notices: Notices

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...errors import InputError
 from ...notices import Notices
 from ...streams.columns.arrays import Column, has_value
 from ...streams.columns.numbers import read_numbers
 from ...streams.columns.targets import Labels, Target
+from ...streams.columns.times import holds_times
 from ...streams.rows import Schema
 from ...streams.rows.limits import MAX_TARGET
 from ...streams.values import Notation, as_text
@@ -23,7 +23,7 @@ class NumberTarget(Target):
 
     def read(self, column: Column, notation: Notation, mixed: list[Any] | None = None) -> Labels:
         numbers, are_words = read_numbers(column, notation, with_truths=True)
-        if pa.types.is_temporal(column.type):  # Their ticks would depend on the type's unit.
+        if holds_times(column):  # Their ticks would depend on the type's unit.
             are_words = has_value(column)
         bad = (np.abs(numbers) > MAX_TARGET) | (False if are_words is None else are_words)
         if not bad.any():
@@ -43,7 +43,7 @@ class NumberTarget(Target):
         if bad is not None and np.count_nonzero(bad) > np.count_nonzero(~np.isnan(numbers)):
             remedy = "Name another with --target, or use --task classification"
             if any(map(str.isdigit, first_bad)):
-                remedy = "Write them without a unit or a currency sign, or name another --target"
+                remedy = "Write them with one unit or currency at most, or name another --target"
             raise InputError(
                 f"the target {quoted(name)} has values such as {first_bad}, and regression "
                 f"needs numbers. {remedy}"

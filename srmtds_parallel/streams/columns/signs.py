@@ -1,0 +1,81 @@
+"""Numbers as people write them: `$2.39`, `12%`, `(45.10)`, `1,065.5` and `3 kg`.
+
+A column has at most one sign, which is its convention. The number is what stands beside the sign.
+"""
+
+import collections
+import re
+from collections.abc import Mapping
+
+from .arrays import Column, compute
+
+# The convention of a column without a sign, whose commas group digits and whose brackets negate.
+ACCOUNTING = "(1,000)"
+
+SYMBOLS = "$€£¥₹₩₽₺₪₫฿₱₴₦"
+_CURRENCY = rf"[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY"
+_DIGITS = (
+    r"(\d{1,3}(?P<group>[,.' \u00a0\u202f\u2019])(\d{3}(?P=group))*\d{3}|\d{1,3}(,\d\d)+,\d{3}|\d+)"
+    r"((?!(?P=group))[.,]\d+)?|\.\d+"
+)
+_WRITTEN = re.compile(
+    rf"['(+\-\u2212]?(?P<before>{_CURRENCY})?\s?[(+\-\u2212]?({_DIGITS})"
+    rf"(\s?(?P<after>{_CURRENCY}|[%°]|°?[^\W\d][\w/]{{0,11}}))?[)-]?"
+)
+_GROUPED = re.compile(r"\(?-?[1-9]\d{0,2}((,\d\d\d?)*,\d{3}\.\d*|(,\d\d\d?)+,\d{3})\)?")
+_MULTIPLIERS = ("k", "m", "b", "bn", "mn")  # `5k` is not 5.
+_SEVERAL = 3  # Cells. Fewer may be slips.
+
+
+def sign_in(text: str) -> str | None:
+    """The currency or unit of a written number, which may be empty. None for any other text."""
+    match = _WRITTEN.fullmatch(text)
+    return match and (match["before"] or match["after"] or "")
+
+
+def count_signs(counts: Mapping[str, int]) -> collections.Counter[str]:
+    """How many of some cells are numbers with each sign."""
+    signs = collections.Counter[str]()
+    for text, count in counts.items():
+        if (sign := sign_in(text)) is not None:
+            signs[sign] += count
+    return signs
+
+
+def is_unit(sign: str) -> bool:
+    """Whether it is a word such as `kg`. The letters of a code such as `12A` look the same."""
+    return sign[-1:].isalpha() and not re.fullmatch(_CURRENCY, sign)
+
+
+def convention_of(others: Mapping[str, int], n_plain: int) -> str:
+    """A column's convention, from the cells that are no plain numbers, and the count of the rest.
+
+    `n_plain` leaves out zeros, which are the same in any unit.
+    """
+    signs = count_signs(others)
+    n_bare = n_plain + signs.pop("", 0)
+    sign, n = max(sorted(signs.items()), key=lambda each: each[1], default=("", 0))
+    if re.fullmatch(_CURRENCY, sign):
+        is_own = n >= _SEVERAL or n > n_bare
+    else:  # A bare 0.5 beside 12%, or 500 beside 2 kg, may be on another scale.
+        is_own = n > 0 and not n_bare and sign.lower() not in _MULTIPLIERS
+    if is_own:
+        return sign
+    n_bracketed = sum(n for text, n in others.items() if text[:1] == "(" and sign_in(text) == "")
+    is_grouped = any(map(_GROUPED.fullmatch, others))
+    return ACCOUNTING if is_grouped or (n_plain and n_bracketed >= _SEVERAL) else ""
+
+
+def groups_by_commas(convention: str) -> bool:
+    """Whether `1,065` is surely over a thousand. Beside a euro sign it may be a price of fuel."""
+    return bool(convention) and not is_unit(convention) and convention not in ("€", "EUR", "%", "°")
+
+
+def without_sign(texts: Column, convention: str) -> Column:
+    """The texts without the column's sign, and with a leading minus for any other negation."""
+    replace = compute().replace_substring_regex
+    if not convention:
+        return replace(texts, r"^\((\d[\d,]*\.\d+)\)$", r"-\1")
+    sign = r"[\s\x{a0}\x{202f}]?\Q" + convention + r"\E[\s\x{a0}\x{202f}]?"
+    texts = replace(replace(texts, rf"^([(+-]?){sign}", r"\1"), rf"{sign}([)-]?)$", r"\1")
+    return replace(texts, r"^\((.*\d)\)$|^(.*\d)-$", r"-\1\2")
