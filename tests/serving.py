@@ -19,6 +19,7 @@ from srmtds_parallel.service.web.responses import json_response
 from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 
+_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows"}
 JSON = {"Content-Type": "application/json"}
 
 
@@ -110,7 +111,7 @@ class Local:
 def learned_parts(data):
     """Of a model file: all that learning changes."""
     body = file.unpack(data, "the model")
-    return {name: body[name] for name in body.keys() - {"settings", "schema", "run", "service"}}
+    return {name: body[name] for name in body.keys() - _NOT_LEARNED}
 
 
 def split(rows, target="label"):

@@ -34,7 +34,6 @@ from .resuming.origin import Origin
 from .row_counts import RowCounts
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
-from .startup.outputs import same_file
 from .testing import labelled_batches, overlapping, score, tested_rows, write_tested
 
 
@@ -158,7 +157,9 @@ class Session:
 
     def describe_model(self, tree: int | None) -> dict[str, Any]:
         """Describe the model for a page, with what the page plots of the tested rows."""
-        description = inspection.describe(self._pipelines[0].snapshot()[0], tree or 0)
+        description = inspection.describe(
+            self._pipelines[0].snapshot()[0], tree or 0, is_public=True
+        )
         return description | self._evaluators[0].for_plots()
 
     def for_plots(self) -> list[dict[str, Any]]:
@@ -227,10 +228,12 @@ class Session:
             raise self._checkpoints.other_input("it has fewer rows than those")
         trained, n_held = self._pipelines[0], self._holdout.n_held
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
-        if self._settings.save:
-            self._save(finished=not self._stop.signal)
-            if self._stop.signal and self._source.live:
-                self._notices.inform(self._saved_so_far())
+        if self._settings.save and not self._stop.signal:
+            self._save(finished=True)
+        elif self._settings.save:
+            saved = self._save_part()
+            if self._source.live or self._checkpoints.path != self._settings.save:
+                self._notices.inform(saved)
 
     @property
     def _curve_failure(self) -> Exception | None:
@@ -244,19 +247,28 @@ class Session:
         """The curve cannot be written. What was learned is still worth keeping."""
         if not self._settings.save or not self._has_learned or self._is_replaying:
             raise failure
-        self._save()
+        saved = self._save_part()
         if isinstance(failure, OutputClosedError):
-            self._notices.warn(f"standard output was closed. {self._saved_so_far()}")
+            self._notices.warn(f"standard output was closed. {saved}")
             raise failure
-        raise RunError(f"{failure}. {self._saved_so_far()}")
+        raise RunError(f"{failure}. {saved}")
 
-    def _saved_so_far(self, remedy: str = "--resume") -> str:
-        """The sender of a pipe counts its rows, whether or not they were usable."""
+    def _save_part(self) -> str:
+        """Save an unfinished run, and say so. It replaces no model but one of its own.
+
+        The sender of a pipe counts its rows, whether or not they were usable.
+        """
+        path, kept, remedy = self._checkpoints.path, "", "--resume"
+        if file.start_of(path) and not (self._settings.resume or self._checkpoints.has_saved):
+            self._checkpoints.path = f"{path}.rescued"
+            kept, remedy = f"{path} is unchanged. ", f"--save {path}.rescued --resume"
+        self._save()
         n_rows, then = self._counts.n_used, "carries on from there"
         if self._source.live and not self._source.topic:
             n_rows = self._counts.n_read
             then = f"takes the rows after row {n_rows:,} of the input"
-        return f"The {n_rows:,} rows before are saved in {self._checkpoints.path}; {remedy} {then}"
+        saved = f"The {n_rows:,} rows before are saved in {self._checkpoints.path}"
+        return f"{kept}{saved}; {remedy} {then}"
 
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
@@ -302,18 +314,10 @@ class Session:
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
-        path, n_rows = self._settings.save, self._counts.n_used
-        if not path or not self._stop.has_work_to_keep or not self._is_between_batches:
-            return ""
-        # A run that fails in its first rows has nothing worth an earlier model's place.
-        if os.path.exists(path) and n_rows < self._settings.infer_rows:
-            return f". {path} is unchanged"
-        remedy = "--resume"
-        if self._settings.from_model and same_file(self._settings.from_model, path):
-            self._checkpoints.path = path = f"{path}.rescued"  # Resuming needs the first model too.
-            remedy = f"--save {path} --resume"
-        self._save()
-        return f". {self._saved_so_far(remedy)}"
+        has_work = self._stop.has_work_to_keep and self._counts.n_used and self._is_between_batches
+        if not (path := self._settings.save) or not has_work:
+            return f". {path} is unchanged" if path and os.path.exists(path) else ""
+        return f". {self._save_part()}"
 
     def _test(self) -> list[Evaluator]:
         if self._prequentials:

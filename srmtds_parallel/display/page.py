@@ -1,12 +1,14 @@
 """A report as one HTML page that needs no other file. Users' text is escaped by the template."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import RunError, explain
 from ..settings import DECLARATIONS
+from ..support.discretion import without_values
+from ..support.drafts import draft_of
 from .plots import Image
 from .text import printable
 
@@ -43,8 +45,13 @@ def write_page(
     cards: Sequence[tuple[str, str, str]],
     sections: Sequence[Section],
     warnings: Sequence[str],
+    names: Iterable[str] = (),
 ) -> None:
+    """Pages are passed around, so warnings quote only the `names` of columns and classes there."""
     import jinja2
+
+    names = list(names)
+    warnings = list(dict.fromkeys(without_values(warning, names) for warning in warnings))
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["printable"] = lambda value: printable(str(value))
@@ -53,6 +60,7 @@ def write_page(
         title=title, lead=lead, cards=cards, sections=sections, warnings=warnings
     )
     try:
-        Path(path).write_text(page, "utf-8", errors="replace")
+        with draft_of(path) as draft:
+            Path(draft).write_text(page, "utf-8", errors="replace")
     except OSError as error:
         raise RunError(f"cannot write {path}: {explain(error)}") from None

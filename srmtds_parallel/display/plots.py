@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import InputError, RunError, explain
+from ..support.drafts import draft_of
 from .text import printable
 
 BLUE, ORANGE, GREY = "#2f74b5", "#d9822b", "#7b8794"
@@ -54,7 +55,8 @@ class Plot:
 
     def save(self, path: str) -> None:
         try:
-            self.figure.savefig(path, dpi=130)
+            with draft_of(path) as draft:
+                self.figure.savefig(draft, dpi=130, format=path.rpartition(".")[2].lower())
         except OSError as error:
             raise RunError(f"cannot write {path}: {explain(error)}") from None
         except ValueError as error:

@@ -10,16 +10,18 @@ from ..model.counters import count_steps
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.predictor import Predictor
 from ..model.reference import Reference, watched_features
-from ..streams.rows import EncodedBatch
+from ..streams.rows import EncodedBatch, Schema, is_sealed
 from ..support import Array
+from ..support.discretion import RARE_VALUE
 from .distances import Move, between_histograms, between_sketches, contributions
 
 _ANY_VALUE = "(any value)"
 
 
 class Drift:
-    def __init__(self, predictor: Predictor, reference: Reference) -> None:
-        self._predictor, self._schema, self._reference = predictor, predictor.schema, reference
+    def __init__(self, predictor: Predictor, reference: Reference, shown: Schema) -> None:
+        """`shown` is the predictor's schema, with only the names that a report may have."""
+        self._predictor, self._schema, self._reference = predictor, shown, reference
         self._places = watched_features(predictor.encoder.features)
         self._features = [predictor.encoder.features[at] for at in self._places]
         self._counts, self._sketches = np.zeros_like(reference.counts), Sketches.empty()
@@ -112,6 +114,7 @@ def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> l
     known = marks[~np.isnan(marks)].tolist()
     if categories is not None:
         names = [categories[int(code)] if 0 <= code < len(categories) else "?" for code in known]
+        names = [RARE_VALUE if is_sealed(name) else name for name in names]
     elif known:
         texts = _short_texts(known)
         between = map("{} to {}".format, texts, texts[1:])

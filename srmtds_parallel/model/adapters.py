@@ -25,7 +25,7 @@ Path = str | os.PathLike[str]
 _OF_BOTH = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
 del _OF_BOTH["task"]  # It goes with the adapter's class.
 # River cannot inspect an empty tuple.
-_COLUMNS = dict.fromkeys(["nominal", "datetime", "text", "hashed", "date_order"])
+_COLUMNS = dict.fromkeys(["numeric", "nominal", "datetime", "text", "hashed", "date_order"])
 _OF_REGRESSION = ("trees", "seed", "max_memory", "effort", "vote")
 SETTINGS = {
     CLASSIFICATION.name: _OF_BOTH | {"ranges": None} | _COLUMNS,

@@ -6,13 +6,17 @@ import numpy as np
 
 from ..encoders.features import Feature
 from ..errors import InputError
+from ..streams.rows import is_sealed
 from ..support import Array
 from ..support.declarations import LEARNER
+from ..support.discretion import RARE_VALUE
 from ..trees.core import BINARY, DISCRETE, Tree
 from ..trees.core.importance import subtree_counts
 from .counters import trust_in_features
 from .objective import objective_of
 from .state import ModelState
+
+_PUBLIC_DIGITS = 4
 
 
 def check_tree_number(model: ModelState, number: int | None) -> None:
@@ -39,9 +43,13 @@ def importance(model: ModelState) -> dict[str, float]:
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
 
-def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
-    """Describe a model, and with a member's number as `tree`, the nodes of its first tree."""
+def describe(model: ModelState, tree: int | None = None, is_public: bool = False) -> dict[str, Any]:
+    """Describe a model, and with a member's number as `tree`, the nodes of its first tree.
+
+    What `is_public` has no rare category, and rounds thresholds, which may be a row's own value.
+    """
     check_tree_number(model, tree)
+    model = model._replace(schema=model.discreet_schema()) if is_public else model
     learner = model.learner
     in_force = learner.settings_in_force()
     if "vote" in model.settings.description.uses:
@@ -57,7 +65,7 @@ def describe(model: ModelState, tree: int | None = None) -> dict[str, Any]:
         ],
     }
     if tree is not None and (trees := learner.trees(model.members[tree])):
-        description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model)}
+        description["tree"] = {"tree": tree, "nodes": describe_nodes(trees[0], model, is_public)}
     return description
 
 
@@ -67,12 +75,15 @@ def _number(x: float) -> str:
     return short if abs(float(short) - x) <= 4 * np.spacing(abs(x)) else repr(x)
 
 
-def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, str]:
+def _branches(
+    tree: Tree, node: Any, categories: list[str] | None, is_public: bool
+) -> dict[int, str]:
     """The test that leads to each child."""
     names = categories or []
 
     def category(code: int) -> str:
-        return names[code] if code < len(names) else f"#{code}"
+        name = names[code] if code < len(names) else f"#{code}"
+        return RARE_VALUE if is_sealed(name) else name
 
     if node["kind"] == DISCRETE:
         table = tree.branches[node["branches"] :][: node["n_branches"]].tolist()
@@ -83,7 +94,8 @@ def _branches(tree: Tree, node: Any, categories: list[str] | None) -> dict[int, 
         return {first + 1: "is missing", first: "is not missing"}
     if categories is not None:
         return {first + 1: f"= {category(int(cut))}", first: f"is not {category(int(cut))}"}
-    tests = {first: f"< {_number(cut)}", first + 1: f">= {_number(cut)}"}
+    shown = _number(float(f"{cut:.{_PUBLIC_DIGITS}g}") if is_public else cut)
+    tests = {first: f"< {shown}", first + 1: f">= {shown}"}
     tests[int(node["if_missing"])] += " or missing"
     return tests
 
@@ -99,7 +111,7 @@ def _attribute(
     return schema.attributes[feature.attribute].name, part, feature.categories(schema)
 
 
-def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
+def describe_nodes(tree: Tree, model: ModelState, is_public: bool = False) -> list[dict[str, Any]]:
     """A tree's nodes, depth first. `test` is on the parent's attribute; `class` is the majority."""
     schema, features = model.schema, model.features
     totals, described = subtree_counts(tree), list[dict[str, Any]]()
@@ -111,9 +123,13 @@ def describe_nodes(tree: Tree, model: ModelState) -> list[dict[str, Any]]:
         if at is not None and (node := tree.nodes[at])["kind"] >= BINARY:
             attribute = int(node["attribute"])
             entry["attribute"], part, categories = _attribute(model, features, attribute)
+            branches = _branches(tree, node, categories, is_public)
             if node["kind"] == DISCRETE:  # The spare branch, which the node itself predicts for.
-                pending.append((None, number, f"{part}is anything else", tree.counts[at]))
-            for child, text in reversed(_branches(tree, node, categories).items()):
+                rare = [to for to, text in branches.items() if is_public and RARE_VALUE in text]
+                others = tree.counts[at] + sum(totals[to] for to in rare)
+                branches = {to: text for to, text in branches.items() if to not in rare}
+                pending.append((None, number, f"{part}is anything else", others))
+            for child, text in reversed(branches.items()):
                 pending.append((child, number, part + text, totals[child]))
         described.append(entry | objective_of(model.settings).describe_node(counts, schema))
     return described

@@ -36,6 +36,7 @@ from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
 from .pipeline import Pipeline
 from .positive import class_named
+from .unused_settings import warn_of_hyperparameters
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
@@ -89,6 +90,7 @@ class LocalModel:
         for name in checked.explicit | settings.keys() & DECLARATIONS.keys():
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
+        warn_of_hyperparameters(checked, NOTICES)
         return cls(checked, threads)
 
     def pickled(self) -> Pickled:

@@ -24,6 +24,7 @@ from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
 from .members import decode_member
+from .rare_values import with_many_values_sealed, with_rare_values_sealed
 from .reference import Reference
 from .stored_settings import STORED_SETTINGS, settings_in
 
@@ -65,6 +66,12 @@ class ModelState(NamedTuple):
     @property
     def lacking_members(self) -> list[int]:
         return [number for number, member in enumerate(self.members) if member is None]
+
+    def discreet_schema(self, is_for_export: bool = False) -> Schema:
+        """The schema without the names of values that belong to few rows."""
+        if self.is_export:
+            return with_many_values_sealed(self.schema)
+        return with_rare_values_sealed(self.schema, self.features, self.summary, is_for_export)
 
     @property
     def learner(self) -> Learner[Any]:
@@ -158,8 +165,8 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
     members = [learner.without_rows(member) if at in kept else None for at, member in numbered]
     watch = model.encoder.watch.without_rows()
     encoder = model.encoder._replace(watch=watch, outliers=OutlierFilter.empty())
-    summary = model.summary.without_sample()
-    model = model._replace(is_export=True, reference=reference, first_rows=None)
+    summary, schema = model.summary.without_sample(), model.discreet_schema(is_for_export=True)
+    model = model._replace(schema=schema, is_export=True, reference=reference, first_rows=None)
     return model._replace(encoder=encoder, summary=summary, members=members)
 
 

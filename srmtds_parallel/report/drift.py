@@ -102,4 +102,5 @@ def write(report: Report, path: str, command: str) -> None:
         Section("To repeat this", text=command),
     ]
     title = "The data has drifted" if report["drifted"] else "No drift"
-    write_page(path, title, _lead(report), cards, sections, report["warnings"])
+    names = [column["name"] for column in columns]
+    write_page(path, title, _lead(report), cards, sections, report["warnings"], names)

@@ -91,4 +91,6 @@ def write(
     lead = describe_data(report)
     if report["interrupted"]:
         lead += "\nInterrupted: these are the rows read so far."
-    write_page(str(settings.report), title, lead, headlines(report), sections, report["warnings"])
+    schema, cards = report["schema"], headlines(report)
+    names = [schema["target"], *schema["ignored"], *model["importance"], *(schema["classes"] or ())]
+    write_page(str(settings.report), title, lead, cards, sections, report["warnings"], names)

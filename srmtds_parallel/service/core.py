@@ -8,7 +8,9 @@ import numpy as np
 from ..model.explaining import Explainer
 from ..notices import Notices
 from ..streams.rows import EncodedBatch
+from ..streams.values import PLACEHOLDERS
 from ..support import Array
+from ..support.discretion import without_values
 from ..tasks.base import Replies, task_of
 from .recovery import recover
 from .refusal import BadRow, not_now
@@ -65,9 +67,22 @@ class Service:
 
     def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
         reply["warnings"] = notices.warnings
-        for warning in reply["warnings"]:
-            self._notices.warn(warning)
+        for warning in reply["warnings"]:  # Only the sender may see its values again.
+            plan, classes = self.ingest.reader.plan, self.ingest.reader.schema.classes.names
+            names = [*plan.columns, *plan.kinds, *classes, *PLACEHOLDERS]
+            self._notices.warn(without_values(warning, names))
         return reply
+
+    def expire_first_rows(self) -> None:
+        """The first rows are kept no longer than any other, and so settle the kinds by then."""
+        ingest, now = self.ingest, self.store.clock.now()
+        if not (ingest.reader.first_rows and ingest.reader.first_rows.cells):
+            return
+        ingest.first_row_at = ingest.first_row_at or now
+        if now > ingest.first_row_at + self.limits.label_ttl:
+            with self._ingest_lock:
+                ingest.forget_first_rows()
+            self.learning.forget_first_rows()
 
     def predict(self, body: Body) -> Reply:
         rows = body.rows or []

@@ -20,14 +20,14 @@ from .quality import Quality
 from .refusal import Refusal, not_now
 from .replica import Replica
 from .requests.ingest import TrainingBatch
-from .settings import MAX_QUEUED_CELLS
+from .settings import MAX_QUEUED_CELLS, ServiceSettings
 
 _ROWS_AT_ONCE = 2000
 # Learning has a fixed cost, which labels that trickle in should share: more so beside predictions.
 _GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.2
 # A checkpoint is due after so many rows, batches or bytes of log, which bounds a restart's work.
 _CHECKPOINT_ROWS, _CHECKPOINT_BATCHES, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2**20
-_CHECKPOINT_SECONDS, _RETRY_SECONDS = 600.0, 5.0
+_CHECKPOINT_SECONDS, _LEAST_SECONDS, _RETRY_SECONDS = 600.0, 2.0, 5.0
 _MOST_CHECKPOINTS_OWED = 4.0
 _BEHIND_SECONDS = 2.0
 _COPIED_BYTES = 2**16
@@ -44,7 +44,7 @@ class Learning:
         position: int,
         quality: Quality,
         save: Save,
-        max_backlog: int,
+        limits: ServiceSettings,
         priority: Priority,
         notices: Notices,
     ) -> None:
@@ -52,7 +52,10 @@ class Learning:
         self.serving.get_ready()
         self.serving_lock, self._changed = threading.Lock(), threading.Condition()
         self._quality, self._save, self._notices = quality, save, notices
-        self._position, self._max_backlog = position, max_backlog
+        self._position, self._max_backlog = position, limits.max_backlog
+        # The log has rows, which are kept no longer than those that wait.
+        self._checkpoint_seconds = min(_CHECKPOINT_SECONDS, max(limits.label_ttl, _LEAST_SECONDS))
+        self._keeps_first_rows = True
         # Training batches stay in the queue until the serving replica has them.
         self._queue: collections.deque[TrainingBatch] = collections.deque()
         self._wanted_files: list[tuple[int, Future[bytearray]]] = []
@@ -122,6 +125,9 @@ class Learning:
             self._changed.notify()
         return future
 
+    def forget_first_rows(self) -> None:
+        self._keeps_first_rows = False
+
     def stop(self) -> None:
         """Stop once the queue is learned and saved."""
         with self._changed:
@@ -137,6 +143,9 @@ class Learning:
                     self._is_unsaved |= self._has_answered
                     if batches:
                         self._learn(batches)
+                    if not self._keeps_first_rows and self._standby.pipeline.first_rows:
+                        self.serving.pipeline.first_rows = self._standby.pipeline.first_rows = None
+                        self._checkpoints_owed += 1
                     self._deliver_files()
                     if self._is_checkpoint_due():
                         self._checkpoint()
@@ -207,8 +216,8 @@ class Learning:
         now = time.monotonic()
         if self.save_failure:
             return now > self._failed_at + _RETRY_SECONDS
-        is_old = self._is_unsaved and now > self._saved_at + _CHECKPOINT_SECONDS
-        # A replay would lose an alarm on columns, and raise one on errors again.
+        is_old = self._is_unsaved and now > self._saved_at + self._checkpoint_seconds
+        # Or after a kill the watches would go back to before the alarm, and raise it again.
         has_alarm = self._quality.n_alarms.total() > self._n_alarms_saved
         is_urgent = has_alarm and now > self._saved_at + _RETRY_SECONDS
         return is_old or is_urgent or self._checkpoints_owed >= 1

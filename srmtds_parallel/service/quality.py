@@ -1,6 +1,7 @@
 """How good the answers were when they were given, and whether the rows have changed."""
 
 import collections
+import contextlib
 import dataclasses
 import threading
 import time
@@ -17,9 +18,9 @@ from ..streams.rows import EncodedBatch, Schema
 from ..support import Array, require
 from ..tasks.base import task_of
 from .replica import Learned
+from .storage.alarm_journal import AlarmJournal
 
 RECENT_ROWS = 1000
-_MOST_ALARMS_SHOWN = 100
 _MOST_UNWATCHED_CELLS = 4_000_000  # Beyond these, answered rows are not watched.
 
 
@@ -35,9 +36,15 @@ class Quality:
     """The service's metrics. Only the learning thread changes them; any may `see` or `report`."""
 
     def __init__(
-        self, schema: Schema, n_rows: int, settings: Settings, notices: Notices, saved: Any = None
+        self,
+        schema: Schema,
+        n_rows: int,
+        settings: Settings,
+        notices: Notices,
+        journal: AlarmJournal,
+        saved: Any = None,
     ) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._journal = threading.Lock(), journal
         self._output_dtype = settings.description.learner.output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
@@ -60,9 +67,13 @@ class Quality:
             return self._evaluator.state() | own
 
     def _announce(self, alarm: alarms.Alarm) -> None:
-        self.n_alarms[alarm["kind"]] += 1
         alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._evaluator.measure)}
-        self._notices.inform(f"alarm: {alarm['text']}")
+        if self._journal.add(alarm):
+            self.n_alarms[alarm["kind"]] += 1
+            self._notices.inform(f"alarm: {alarm['text']}")
+
+    def replaying(self) -> contextlib.AbstractContextManager[None]:
+        return self._journal.replaying(self._alarms.raised())
 
     def see(self, batch: EncodedBatch, schema: Schema) -> None:
         """Rows that have just been answered. Their columns can drift long before a label comes."""
@@ -123,11 +134,10 @@ class Quality:
             if not self._overall:
                 self._overall = self._evaluator.metrics()
                 self._overall |= self._evaluator.stream_metrics() if self._evaluator.n_rows else {}
-            raised = sorted(self._alarms.raised(), key=lambda alarm: alarm["time"])
             return {
                 "rows_learned": self.n_learned,
                 "rows_scored": self._evaluator.n_rows,
                 "metrics": self._overall,
                 "recent": self.recent(),
-                "alarms": raised[-_MOST_ALARMS_SHOWN:],
+                "alarms": self._journal.latest(self._alarms.raised()),
             }

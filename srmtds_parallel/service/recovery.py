@@ -22,6 +22,7 @@ from .requests.ingest import Ingest, Sizes, TrainingBatch
 from .requests.reading import Entry, Reader, first_plan, stated_kinds
 from .settings import ServiceSettings
 from .storage import packing
+from .storage.alarm_journal import AlarmJournal
 from .storage.contexts import packed_contexts
 from .storage.folder import Folder, Start
 
@@ -34,22 +35,25 @@ class ServiceParts(NamedTuple):
     quality: Quality
 
     @staticmethod
-    def of(start: Start, plan: Plan, limits: ServiceSettings, notices: Notices) -> "ServiceParts":
+    def of(
+        start: Start, plan: Plan, limits: ServiceSettings, notices: Notices, journal: AlarmJournal
+    ) -> "ServiceParts":
         (settings, model, saved, *_), schema = start, start.schema
         replica = Replica(settings, model, plan, notices)
         first = Sizes.of(schema, plan) if replica.n_rows else None
         if saved:
             first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
-        quality = Quality(schema, replica.n_rows, settings, notices, saved.get("quality"))
+        quality = Quality(schema, replica.n_rows, settings, notices, journal, saved.get("quality"))
         ingest = Ingest(
             Reader(schema, plan, settings, replica.reader.first_rows), settings, limits, first
         )
+        ingest.first_row_at = saved.get("first_row_at") and float(saved["first_row_at"])
         return ServiceParts(ingest, replica, quality)
 
     def state(self, position: int) -> dict[str, Any]:
         """What a checkpoint has besides the model."""
         own = {"first_sizes": self.ingest.first, "quality": self.quality.state()}
-        return {"position": position} | own
+        return {"position": position, "first_row_at": self.ingest.first_row_at} | own
 
     def batch(self, entry: Entry) -> TrainingBatch:
         batch, reader = self.ingest.prepare(entry, False, Notices())
@@ -75,19 +79,20 @@ def recover(
         notices.warn(warning)
     then = start._replace(settings=start.earlier or start.settings)
     then = then if start.saved else _corrected(then, notices)
-    plan = first_plan(then.schema, then.settings)
+    plan, journal = first_plan(then.schema, then.settings), AlarmJournal(folder.store)
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
-        parts = ServiceParts.of(then, plan, limits, notices)
+        parts = ServiceParts.of(then, plan, limits, notices, journal)
         saved_at = int(start.saved.get("position", 0))
     absent = [name for name in plan.kinds if name not in start.schema.columns]
     if absent and start.schema.columns and not start.saved:
         notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
-    position = _replay(folder, parts, saved_at)
+    with parts.quality.replaying():
+        position = _replay(folder, parts, saved_at)
     if start.earlier:
         now = _corrected(start._replace(model=parts.replica.pipeline.state()), notices)
         parts.quality.take_schema(now.schema)
         now = now._replace(saved=parts.state(position))
-        parts = ServiceParts.of(now, first_plan(now.schema, now.settings), limits, notices)
+        parts = ServiceParts.of(now, first_plan(now.schema, now.settings), limits, notices, journal)
     if start.earlier or not start.saved:  # A later replay needs these settings.
         save(parts.replica.pipeline.state(), position)
     elif position > saved_at:
@@ -97,7 +102,7 @@ def recover(
             notices.warn(str(error))
     priority = Priority(folder.store.lock)
     replica, quality = parts.replica, parts.quality
-    learning = Learning(replica, position, quality, save, limits.max_backlog, priority, notices)
+    learning = Learning(replica, position, quality, save, limits, priority, notices)
     return parts.ingest, parts.quality, learning
 
 
@@ -140,7 +145,8 @@ def warm_up(learner: str, task: str) -> None:
     plan = first_plan(Schema(), settings)
     warming.warm_up_model(settings)
     encoder.warm_up()
-    parts = ServiceParts.of(Start(settings, None, {}, None), plan, ServiceSettings(""), Notices())
+    start = Start(settings, None, {}, None)
+    parts = ServiceParts.of(start, plan, ServiceSettings(""), Notices(), AlarmJournal())
     rows = [{"x": x, "c": "a", "t": "a b", "h": x, "d": "2024-01-01"} for x in range(4)]
     parts.learn([parts.batch(Entry(rows, [0, 1, 0, 1], [None] * 4, len(rows[0])))])
     batch = parts.replica.reader.to_predict(rows[:1], Notices())

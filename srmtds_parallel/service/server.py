@@ -22,7 +22,7 @@ from .web.guards import TOKEN_VARIABLE, check_address
 if TYPE_CHECKING:
     from .core import Service
 
-_EXTRA = ("fastapi", "uvicorn", "prometheus_client")
+_EXTRA = ("fastapi", "uvicorn", "httptools", "prometheus_client")
 # The longest that a request waits for another thread to let go of Python. The default is 5 ms.
 _SWITCH_SECONDS = 0.0001
 _SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
@@ -30,6 +30,8 @@ _SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
 
 def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
     """Serve until a signal. `given` has the service's settings and the model's."""
+    if sys.platform == "win32":
+        raise InputError("serve does not run on Windows. Use WSL or a Linux container")
     limits, token = ServiceSettings.of(given), os.environ.get(TOKEN_VARIABLE, "").strip()
     of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
     check_address(limits.host, token)
@@ -79,11 +81,13 @@ def _run(
     import uvicorn
 
     from .web.app import new_app
+    from .web.connections import Connection
     from .web.status import Status
 
     status, (host, port, *_) = Status(service, notices), listening.getsockname()
     config = uvicorn.Config(
         new_app(service, status, token),
+        http=Connection,
         log_config=None,
         log_level="error",
         access_log=False,
@@ -129,5 +133,8 @@ def _keep_house(service: "Service", until: float, stop: Stop) -> None:
         until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
         while time.monotonic() < until and service.store.expire():
             pass
+    with contextlib.suppress(Refusal):
+        service.store.wipe()
+    service.expire_first_rows()
     while time.monotonic() < until and not stop.signal:
         time.sleep(_NAP_SECONDS)

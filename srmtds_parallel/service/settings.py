@@ -19,6 +19,7 @@ MAX_EXPLAINED_ROWS = 100
 MAX_NAME_LENGTH = 256  # Of an id, a label or a new column's name.
 MAX_CATEGORY_LENGTH = 100_000  # Of a value in a column that is not known to hold free text.
 MAX_BODY_SECONDS = 60.0
+MAX_FIRST_REQUEST_SECONDS = 10.0  # From a new connection to the end of its first headers.
 MAX_QUEUED_CELLS = 20_000_000
 
 _service = functools.partial(setting, "the service")

@@ -153,7 +153,9 @@ class Source:
             for parsed in itertools.chain([IDLE] if n_rows else [], batches):  # None may come.
                 yield parsed
                 position.reach(n_rows := n_rows + len(parsed))
+                self.topic.answered()
             position.reach(n_rows)
+            self.topic.answered()
 
     def _all_batches(self) -> Generator[ParsedBatch, None, None]:
         started, has_said = time.monotonic(), self._schema is not None or not self.live

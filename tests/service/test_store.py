@@ -15,6 +15,8 @@ def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeyp
     monkeypatch.setattr(id_index, "_MOST_RECENT", 200)
     monkeypatch.setattr("srmtds_parallel.service.storage.store._TURN_SECONDS", 0)
     monkeypatch.setattr(time, "time", lambda: now)
+    monkeypatch.setattr("srmtds_parallel.service.storage.clock._elapsed", lambda: now)
+    now = 0
     store, draws, events, times, n_expired = EventStore("s", 30), random.Random(0), {}, {}, 0
     for now in range(400):
         ids = [str(n) for n in draws.sample(range(3000), draws.choice([1, 5, 300]))]

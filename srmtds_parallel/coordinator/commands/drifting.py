@@ -25,7 +25,7 @@ def drift(
     saved = SavedModel.load(path, settings)
     with saved.to_predict(data, notices) as (model, source), closing(source.batches()) as batches:
         reference = required(model.reference(), path, "drift compares with")
-        moves = Drift(model.freeze(SETTLED), reference)
+        moves = Drift(model.freeze(SETTLED), reference, saved.state.discreet_schema())
         for parsed in batches:
             counts.note_bad(parsed)
             if len(good := parsed.where(parsed.good_rows())):

@@ -43,6 +43,6 @@ def evaluate(
             "wall_seconds": time.perf_counter() - started,
         }
     if settings.report:
-        report["model"] = inspection.describe(saved.state, report["best_tree"] or 0)
+        report["model"] = inspection.describe(saved.state, report["best_tree"] or 0, is_public=True)
         report["model"] |= evaluator.for_plots()
     return report

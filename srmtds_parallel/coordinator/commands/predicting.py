@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 
 from ..._compile import fallback_warning
@@ -24,10 +24,18 @@ from ...tasks.base import task_of
 from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
 from ..startup.conflicts import check_topics
-from ..startup.outputs import check_outputs, files_read, not_predictions
+from ..startup.outputs import check_outputs, claimed, files_read, not_predictions
 from .saved_model import SavedModel
 
 _EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
+
+
+class _Unfinished(Exception):
+    """A signal has come, so the output's draft is dropped."""
+
+
+def _is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) or not os.path.exists(path)
 
 
 def _check_output(output: Output, saved: SavedModel) -> None:
@@ -65,7 +73,16 @@ def predict(
     _check_output(output, saved)
     if is_topic(output.path):
         output = output._replace(sink=Sink(output.path, settings.kafka_config))
-    with saved.to_predict(data, notices, output.keep) as (model, source), ExitStack() as stack:
+    is_file = output.path != "-" and not is_topic(output.path)
+    with (
+        claimed(output.path) if is_file else nullcontext(),
+        suppress(_Unfinished),
+        saved.to_predict(data, notices, output.keep) as (model, source),
+        ExitStack() as stack,
+    ):
+        output = output._replace(streams=source.live)
+        is_drafted = is_file and not source.live and _is_plain_file(output.path)
+        left = f"{output.path} is {'unchanged' if os.path.exists(output.path) else 'not written'}"
         _check_place(output.path, data, model.schema, settings, notices)
         if source.topic:
             source.topic.follow_group(output.path == "-" or is_topic(output.path))
@@ -78,7 +95,7 @@ def predict(
         try:
             for parsed in _in_parts(batches) if output.n_reasons else batches:
                 if len(parsed):
-                    if writer is None:  # Only now, so that bad input leaves an older file alone.
+                    if writer is None:  # Only now, so that a bad pipe leaves an older file alone.
                         writer = stack.enter_context(open_predictions(output, [*parsed.kept], own))
                     control.stop.has_work_to_keep = True
                     counts.note_bad(parsed)
@@ -104,8 +121,11 @@ def predict(
         except InputError as error:
             if not counts.n_used or output.path == "-":
                 raise
-            rows = plural(counts.n_used, "row")
-            raise InputError(f"{error}. {output.path} has only the {rows} before") from None
+            has_part = f"{output.path} has only the {plural(counts.n_used, 'row')} before"
+            raise InputError(f"{error}. {left if is_drafted else has_part}") from None
+        if control.stop.signal and is_drafted:
+            notices.inform(f"stopped after {plural(counts.n_used, 'row')}, so {left}")
+            raise _Unfinished
         if writer is None:
             stack.enter_context(open_predictions(output, list(output.keep), own))
         counts.warn(source.name, notices)

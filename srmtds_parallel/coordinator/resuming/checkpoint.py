@@ -49,6 +49,7 @@ class Checkpoints:
         self._fingerprint = self._expected = 0
         self.path, self._held = str(settings.save), SideFile(holdout.spool.file)
         self._tested = SideFile(tested.file) if tested and settings.prequential else None
+        self.has_saved = False
         self.replay_until = 0  # Rows before this one have been learned already.
 
     @property
@@ -150,6 +151,7 @@ class Checkpoints:
             run["row_counts"] = dataclasses.asdict(counts)
         with file.replacing(self.path) as out:
             file.write(out, state.encode(model, run))
+        self.has_saved = True
 
     def _restore_held(self, n_held: int, n_bytes: int, crc: int) -> None:
         if not self._held.restore(self._held_path, n_bytes, crc):

@@ -6,6 +6,7 @@ import zlib
 from typing import IO
 
 from ...errors import RunError, explain
+from ...support.drafts import for_the_owner, force_to_disk
 
 
 class SideFile:
@@ -18,14 +19,14 @@ class SideFile:
         """Add the source's new bytes. Returns the length and the checksum."""
         if size := self._source.seek(0, os.SEEK_END):
             try:
-                with open(path, "ab") as copy:
+                with open(path, "ab", opener=for_the_owner) as copy:
                     if copy.tell() < self._n_bytes:  # It is a new file, as after a rescue.
                         self._n_bytes = self._crc = 0
                     copy.truncate(self._n_bytes)
                     self._source.seek(self._n_bytes)
                     self._crc = _copy(self._source, copy, size - self._n_bytes, self._crc)
                     copy.flush()
-                    os.fsync(copy.fileno())
+                    force_to_disk(copy.fileno())
             except OSError as error:
                 raise RunError(f"cannot write {path}: {explain(error)}") from None
             self._n_bytes = size

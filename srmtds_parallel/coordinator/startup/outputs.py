@@ -146,7 +146,7 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     saved: dict[str, str] = {}
     if save is not None:
         goes_on_in_place = bool(start and not settings.resume and same_file(save, start))
-        for path in [save, f"{save}.rescued"] if goes_on_in_place else [save]:
+        for path in [save, f"{save}.rescued"] if os.path.exists(save) else [save]:
             names = [path, file.partial_path(path), f"{path}.held", f"{path}.tested"]
             saved |= {"--save" if name == save else f"--save, for {name},": name for name in names}
         written = saved | {flag: path and as_file(path) for flag, path in others.items()}
@@ -158,6 +158,8 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
             claims.enter_context(claimed(path))
         if save is not None:
             file.check_writable(save)
+        if save is not None and os.path.exists(save) and os.path.lexists(f"{save}.rescued"):
+            file.check_writable(f"{save}.rescued")
         yield
 
 

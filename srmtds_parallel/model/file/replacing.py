@@ -12,11 +12,17 @@ from collections.abc import Iterator
 from typing import IO
 
 from ...errors import InputError, RunError, explain
+from ...support import extension
+from ...support.drafts import OWNER_ONLY, force_to_disk
 from ...support.signals import DeferredSignals
 from .container import is_cut_model, is_model
 
 if sys.platform != "win32":
     import fcntl
+
+# Names that promise another program a format of its own.
+_OTHER_FORMATS = {".onnx": "ONNX", ".ort": "ONNX", ".pmml": "PMML", ".mlmodel": "Core ML"}
+_OTHER_FORMATS |= {".tflite": "LiteRT's", ".safetensors": "safetensors"}
 
 
 def _lock(file: IO[bytes], signals: DeferredSignals) -> None:
@@ -88,6 +94,11 @@ def check_writable(path: str) -> None:
     """Refuse a path that cannot be written, or that holds anything but a model."""
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError(f"cannot write {path or repr(path)}: it is not a regular file")
+    if (ending := extension(path)) in _OTHER_FORMATS:
+        raise InputError(
+            f"cannot write {path}: a model is saved only in srmtds's own format, which is not "
+            f"{_OTHER_FORMATS[ending]}. Name a file such as model.srmtds"
+        )
     if (start := start_of(path)) and not is_model(start):
         raise InputError(
             f"{path} is not a model, so it is not replaced; choose another name, or delete it"
@@ -102,14 +113,17 @@ def check_writable(path: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
+def replacing(path: str, is_private: bool = False) -> Iterator[IO[bytes]]:
+    """The new file has the old one's mode, unless it `is_private` to its owner."""
     try:
         with _partial_file(path) as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.chmod(file.name, OWNER_ONLY if is_private else os.stat(path).st_mode | 0o200)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            force_to_disk(file.fileno())
             with contextlib.suppress(FileNotFoundError):
-                os.chmod(file.name, os.stat(path).st_mode)
+                os.chmod(file.name, OWNER_ONLY if is_private else os.stat(path).st_mode)
             if sys.platform == "win32":  # It cannot rename an open file.
                 file.close()
             os.replace(file.name, os.path.realpath(path))

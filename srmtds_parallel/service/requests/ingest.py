@@ -54,6 +54,7 @@ class Ingest:
         """`first` is what the model began with; None until it has a row."""
         self.reader, self._settings, self._limits = reader, settings, limits
         self.first = first
+        self.first_row_at: float | None = None  # By the store's clock.
         self.room = self._room_after(reader)
 
     def _room_after(self, reader: Reader) -> int:
@@ -98,6 +99,9 @@ class Ingest:
             hint = f". {_FOR_NUMBERS}" if type(entry.labels[row]) in (int, float) else ""
             cause = f"is past the limit on new classes (--max-new-classes){hint}"
             raise BadRow(row, f"its label {quoted(str(entry.labels[row]))} {cause}")
+
+    def forget_first_rows(self) -> None:
+        self.reader = Reader(self.reader.schema, self.reader.plan, self._settings, None)
 
     def accept(self, reader: Reader) -> None:
         if reader is not self.reader:

@@ -1,5 +1,6 @@
 """The state folder: its lock, its checkpoint, and the model and settings to start from."""
 
+import contextlib
 import dataclasses
 import fcntl
 import hashlib
@@ -20,7 +21,9 @@ from ...streams.columns.planning import KIND_SETTINGS
 from ...streams.columns.sparse_keys import refuse_if_sparse
 from ...streams.rows import Schema
 from ...support import key, quoted
-from .store import VERSION, EventStore
+from ...support.drafts import OWNER_ONLY, force_to_disk
+from .database import VERSION
+from .store import EventStore
 
 _KEPT_SETTINGS = ("target", "task", "learner", *KIND_SETTINGS, "date_order", "positive", "interval")
 
@@ -76,7 +79,14 @@ class Folder:
     def start(self, given: dict[str, Any], notices: Notices) -> Start:
         """Start from the checkpoint. Until a model has a row, the command alone defines it."""
         has_log = self.store.counts.last_entry > 0
+        if self.store.has_lost_its_log:
+            notices.warn(
+                f"the service was killed, and {self.path} has no events.sqlite-wal. Unless another "
+                "program has merged that file, the last requests before the kill are lost"
+            )
         if os.path.exists(self.checkpoint):
+            with contextlib.suppress(OSError):
+                os.chmod(self.checkpoint, OWNER_ONLY)
             body = file.read(self.checkpoint)
             if "service" not in body:
                 raise InputError(f"{self.checkpoint} is not a service's. Name another --state")
@@ -127,9 +137,9 @@ class Folder:
         kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
         service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
         self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
-        with file.replacing(self.checkpoint) as out:
+        with file.replacing(self.checkpoint, is_private=True) as out:
             file.write(out, state.encode(model, copies=False) | {"service": service})
-        os.fsync(self._descriptor)
+        force_to_disk(self._descriptor)
         self.store.cut_log(own["position"])
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 TABLE = "CREATE TABLE ids (id TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;"
-AT_ONCE = 250  # Rows in one statement.
+AT_ONCE = 199  # Rows in one statement. Before 3.32, SQLite takes at most 999 values.
 _MOST_RECENT = 30_000
 
 

@@ -1,47 +1,31 @@
 """The store: rows that wait for labels, and the log of labelled rows, in one SQLite file.
 
 A transaction is in the system's hands when it returns, so it outlives the process. `sync` puts it
-on the disk.
+on the disk. What is deleted is overwritten, and `wipe` takes it out of SQLite's own log too.
 """
 
 import contextlib
+import json
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...errors import InputError
+from ...support.drafts import force_to_disk
 from ...support.values import format_size
-from ..refusal import not_now, too_large
+from ..refusal import Refusal, not_now, too_large
 from ..settings import MAX_FOUND_BYTES
-from . import id_index
+from . import database
+from .clock import Clock
 from .id_index import AT_ONCE, IdIndex, marks, parts
 
-VERSION = 1
-_COUNTS = "pending, expired, last_event, last_indexed, last_entry"
-_TABLES = f"""
-BEGIN;
-CREATE TABLE events (
-    number INTEGER PRIMARY KEY,
-    time REAL,       -- Of its first request. It never falls from one event to the next.
-    id TEXT,
-    row BLOB,        -- In JSON. Null once it has its label,
-    digest INTEGER,  -- and this then stands for it.
-    answer BLOB      -- Null if it was never predicted.
-);
-{id_index.TABLE}
-CREATE TABLE log (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
--- It may lag behind. All events after its `last_event` are pending.
-CREATE TABLE counts ({_COUNTS});
-INSERT INTO counts VALUES (0, 0, 0, 0, 0);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 # Without `OR ROLLBACK`, SQLite copies every page that it changes, to be able to undo one statement.
 _INSERT = "INSERT OR ROLLBACK INTO events"
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
+_WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
 
 
 class Event(NamedTuple):
@@ -66,39 +50,36 @@ class EventStore:
         self.lock, self._syncing = threading.Lock(), threading.Lock()
         self.failure: str | None = None  # Of the last write.
         self.sync_failure: str | None = None
-        self._last_time: float
+        has_own_log = os.path.exists(f"{path}-wal")
         try:
-            self._db, self._background = self._connect(), self._connect()
-            [version] = self._db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise InputError(f"{path} is from a later release. Upgrade srmtds-parallel")
-            if not version:
-                self._db.executescript(_TABLES)
+            self._db, self._background = database.connect(path), database.connect(path)
+            database.migrate(self._db, path)
             saved = EventCounts(*self._db.execute("SELECT * FROM counts").fetchone())
             last = "SELECT number, time FROM events ORDER BY number DESC LIMIT 1"
-            number, self._last_time = self._db.execute(last).fetchone() or (0, 0.0)
+            number, last_time = self._db.execute(last).fetchone() or (0, 0.0)
             self._ids = IdIndex(self._db, saved.last_indexed)
-        except sqlite3.Error as error:
+            was_open, self._skew = self._db.execute("SELECT * FROM life").fetchone()
+            self._own_log = os.open(f"{path}-wal", os.O_RDONLY)
+        except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot open {path}: {error}") from None
+        self.clock, self.has_lost_its_log = (
+            Clock(self._skew, last_time),
+            was_open and not has_own_log,
+        )
         n = max(0, number - saved.last_event)
         self.counts = saved._replace(pending=saved.pending + n, last_event=saved.last_event + n)
+        self._has_deleted, self._wiped_at = True, 0.0
+        self._seen = self.counts.last_event, self.counts.last_entry  # At the last call of `wipe`.
+        with contextlib.suppress(Refusal):  # A full disk does not keep it from answering.
+            self._set("is_open", 1)
+            self.wipe()  # The mark must be in the main file.
 
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-        # `sync` does most of the copying from the write-ahead log, off the requests' threads.
-        db.executescript(
-            """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;
-            PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;
-            PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY;"""
-        )
-        return db
-
-    def _now(self) -> float:
-        self._last_time = now = max(time.time(), self._last_time)
-        return now
+    def _set(self, name: str, value: float) -> None:
+        with self.lock, self._writing(self.counts):
+            self._db.execute(f"UPDATE life SET {name} = ?", [value])
 
     def _oldest(self) -> float:
-        return time.time() - self._ttl
+        return self.clock.now() - self._ttl
 
     @contextlib.contextmanager
     def _writing(self, counts: EventCounts, is_one_statement: bool = False) -> Iterator[None]:
@@ -108,18 +89,15 @@ class EventStore:
                 self._db.execute("BEGIN IMMEDIATE")
             yield
             if not is_one_statement:
-                self._db.execute(f"UPDATE counts SET ({_COUNTS}) = (?, ?, ?, ?, ?)", counts)
+                self._db.execute(f"UPDATE counts SET ({database.COUNTS}) = (?, ?, ?, ?, ?)", counts)
                 self._db.execute("COMMIT")
         except BaseException as error:
             self._db.rollback()
             if not isinstance(error, sqlite3.OperationalError):
                 raise
-            self.failure = self._cannot_write(error)
+            self.failure = database.why_not_written(self._path, error)
             raise not_now(f"{self.failure} Predictions without ids still work") from None
         self.counts, self.failure = counts, None
-
-    def _cannot_write(self, error: Exception) -> str:
-        return f"cannot write {self._path}: {error}. Is the disk full?"
 
     def add_waiting(self, events: list[tuple[str, bytes, bytes]]) -> bool:
         """Add each id, row and context. False, with nothing added, if an id is taken."""
@@ -127,7 +105,7 @@ class EventStore:
         with self.lock:
             if len(set(ids)) < n or self._ids.numbers(ids):
                 return False
-            (pending, expired, last, *others), now = self.counts, self._now()
+            (pending, expired, last, *others), now = self.counts, self.clock.now()
             with self._writing(EventCounts(pending + n, expired, last + n, *others), n <= AT_ONCE):
                 for part in parts(list(enumerate(events, last + 1))):
                     insert = f"{_INSERT} VALUES {marks(len(part), '(?,?,?,?,NULL,?)')}"
@@ -167,6 +145,7 @@ class EventStore:
             self._db.execute(f"DELETE FROM events {_among(numbers)}", numbers)
             self._ids.delete(ids)
         self._ids.drop_recent(ids)
+        self._has_deleted = True
 
     def expire(self) -> bool:
         """Forget some of the events whose time has run out. Returns whether there were any."""
@@ -194,7 +173,7 @@ class EventStore:
     def append(self, entry: bytes, digests: dict[str, int]) -> int:
         """Log an entry, and mark the ids of its rows as labelled. Returns its number."""
         with self.lock:
-            old, now, known = self.counts, self._now(), self._ids.numbers(list(digests))
+            old, now, known = self.counts, self.clock.now(), self._ids.numbers(list(digests))
             fresh = (each for each in digests if each not in known)
             new = {each: number for number, each in enumerate(fresh, old.last_event + 1)}
             counts = old._replace(
@@ -227,22 +206,58 @@ class EventStore:
                 with self._writing(self.counts):
                     last = min(number, first + AT_ONCE)
                     self._db.execute("DELETE FROM log WHERE number <= ?", [last])
+                self._has_deleted = True
             time.sleep(_TURN_SECONDS)
 
-    def sync(self) -> None:
-        """Put all transactions so far on the disk, without holding up new ones."""
+    def alarms(self) -> list[dict[str, Any]]:
+        with self.lock:
+            found = self._db.execute("SELECT alarm FROM alarms ORDER BY number").fetchall()
+        return [json.loads(text) for [text] in found]
+
+    def add_alarm(self, alarm: dict[str, Any], n_kept: int) -> None:
+        with self.lock, self._writing(self.counts):
+            added = self._db.execute("INSERT INTO alarms VALUES (NULL, ?)", [json.dumps(alarm)])
+            self._db.execute("DELETE FROM alarms WHERE number + ? <= ?", [n_kept, added.lastrowid])
+
+    @contextlib.contextmanager
+    def _checkpointing(self) -> Iterator[None]:
         try:
-            with self._syncing, open(f"{self._path}-wal", "rb") as log:
-                os.fsync(log.fileno())
-                self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            with self._syncing:
+                yield
         except (OSError, sqlite3.OperationalError) as error:
-            self.sync_failure = self._cannot_write(error)
+            self.sync_failure = database.why_not_written(self._path, error)
             raise not_now(self.sync_failure) from None
         self.sync_failure = None
 
+    def sync(self) -> None:
+        """Put all transactions so far on the disk, without holding up new ones."""
+        with self._checkpointing():
+            force_to_disk(self._own_log)
+            self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        if abs((skew := self.clock.skew) - self._skew) > 1:
+            self._set("skew", skew)
+            self._skew = skew
+
+    def wipe(self) -> None:
+        """Empty SQLite's own log, which has deleted rows too. Writes must wait for that."""
+        seen, self._seen = self._seen, (self.counts.last_event, self.counts.last_entry)
+        is_quiet = seen == self._seen
+        is_due = is_quiet or self.clock.now() > self._wiped_at + _WIPE_SECONDS
+        if self._has_deleted and is_due:
+            self.sync()
+            with self._checkpointing(), self.lock:
+                self._background.execute(
+                    "PRAGMA busy_timeout = 0"
+                )  # Another program may be reading.
+                is_busy, *_ = self._background.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                self._has_deleted, self._wiped_at = bool(is_busy), self.clock.now()
+
     def close(self) -> None:
+        with contextlib.suppress(Refusal):
+            self._set("is_open", 0)
         self._background.close()
         self._db.close()
+        os.close(self._own_log)
 
 
 def _among(numbers: Sequence[int]) -> str:

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array, listing
+from ...support.discretion import looks_personal
 from ..rows import DATETIME, HASHED, NO_LABEL, TEXT
 from ..rows.limits import MAX_CATEGORIES_BESIDE_HASHING, UNHASHED_CATEGORIES
 from ..rows.words import WORDS_OF_A_SENTENCE, count_words
@@ -193,9 +194,10 @@ class _Sample:
     def _beside_numbers(self) -> str:
         bad = self._read[1]
         others = sorted(self._counted(slice(0) if bad is None else bad))
+        are_shown = len(others) <= FEW_VALUES and not any(map(looks_personal, others))
+        beside = listing(others, 3) if are_shown else "other values"
         return (
-            f"has numbers beside {listing(others, 3)}, and is read as categories "
-            "(see --numeric and --missing)"
+            f"has numbers beside {beside}, and is read as categories (see --numeric and --missing)"
         )
 
     def _of_categories(self) -> Judgement:

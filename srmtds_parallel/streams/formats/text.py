@@ -144,7 +144,9 @@ class _Bytes:
             self._stream = compression.decompressed(self._file, self._compression)
         else:
             file = self._file
-            self._stream = _Pipe(file, context.closed) if self.live else _WholeLines(file)
+            self._stream = file if self.live else _WholeLines(file)
+            if self.live and hasattr(select, "poll"):  # On Windows, reading a pipe just blocks.
+                self._stream = _Pipe(file, context.closed)
 
     def wait(self, seconds: float) -> float:
         return self._stream.wait(seconds) if isinstance(self._stream, _Pipe) else seconds

@@ -4,8 +4,10 @@ The partitions are assigned, not shared out by a group, so only the `Offsets` sa
 """
 
 import contextlib
+import math
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ...errors import InputError
@@ -13,12 +15,17 @@ from ...notices import Notices
 from ...settings import Settings
 from ...support import plural, quoted
 from .address import Address
-from .client import Client, read_properties
-from .position import Offsets
+from .client import Answer, Client, is_passing, read_properties
+from .identity import TopicId, checksum_of, has_another_message
+from .outages import Outages
+from .position import GAP, ROW, TOMBSTONE, Message, Offsets
 
 _AT_ONCE, _POLL_SECONDS = 2000, 0.05
 _LOOK_SECONDS = 2.0  # For new partitions, and for whether the brokers are up.
+_ASK_SECONDS = 5.0  # For one answer. It is also how long an unread partition may stay silent.
 _FROM_THE_END = ("latest", "largest", "end")
+
+Fetched = tuple[Message, bytes | None]  # With a row's value.
 
 
 class Consumer:
@@ -33,19 +40,23 @@ class Consumer:
         properties = read_properties(settings.kafka_config)
         fixed: dict[str, Any] = {"enable.auto.commit": False, "enable.partition.eof": True}
         own = {"auto.offset.reset": "error", "group.id": properties.get("group.id") or "srmtds"}
-        fixed |= {"on_commit": lambda error, _: self._warn_of_commit(error)}
+        fixed |= {"on_commit": self._on_commit}
         self._client = Client("Consumer", address, properties, fixed | own)
         self._kafka, self._handle, self._address = self._client.kafka, self._client.handle, address
         self._reset, self.has_group = properties.get("auto.offset.reset"), "group.id" in properties
         self._position, self._notices, self._until_end = position, notices, settings.until_end
-        self._is_finite = settings.until_end or settings.max_rows is not None
+        is_finite = settings.until_end or settings.max_rows is not None
+        self._outages = Outages(address, self._client.patience if is_finite else math.inf, notices)
+        self._topic_id, self._has_controller = TopicId(address, properties), False
         self._next: dict[int, int] = {}  # The offset to fetch, by partition.
         self._ends: dict[int, int] = {}  # With --until-end, of the partitions that have more.
         self._unbegun: set[int] = set()  # Those that have no place to keep yet.
+        self._behind: set[int] = set()  # Those that have yet to say that they have no more.
         self._lock, self._is_closed, self._is_down = threading.Lock(), False, False
-        self._answered: list[Any] = []  # The offsets that the group is to have.
-        self._committed = self._answered
-        self._looked_at = self._heard_at = time.monotonic()
+        self._answered: dict[int, int] = {}  # The offsets that the group is to have.
+        # One commit at a time, since one that is retried could undo a later one.
+        self._committed, self._is_committing = self._answered, False
+        self._looked_at, self._n_empty_fetches = time.monotonic(), 0
 
     @property
     def is_done(self) -> bool:
@@ -69,29 +80,72 @@ class Consumer:
         if not position.offsets.keys() <= topic.partitions.keys():
             raise self._other_topic("it has fewer partitions")
         position.cluster = metadata.cluster_id
+        self._has_controller = metadata.controller_id in metadata.brokers
+        last_row = () if self._check_topic_id(waits=True) else position.last_row
+        if last_row and has_another_message(self._client, *last_row):
+            raise self._other_topic("it was deleted and made anew")
+        partitions = sorted(topic.partitions)
         if from_group:
-            asked = list(map(self._place, topic.partitions))
-            committed = self._handle.committed(asked, self._client.patience)
-            position.offsets |= {x.partition: x.offset for x in committed if x.offset >= 0}
-        for partition in sorted(topic.partitions):
-            low, high = self._bounds(partition)
+            committed = self._ask(self._handle.committed, partitions, self._kafka.OFFSET_INVALID)
+            position.offsets |= {at: offset for at, offset in committed.items() if offset >= 0}
+        # A partition that is newer than the other offsets has only messages that came after them.
+        is_from_the_end = self._reset in _FROM_THE_END and not position.offsets
+        lows, highs = self._bounds(partitions)
+        for partition in partitions:
+            low, high = lows[partition], highs[partition]
             if not is_resumed and partition not in position.offsets:
-                position.offsets[partition] = high if self._reset in _FROM_THE_END else low
+                position.offsets[partition] = high if is_from_the_end else low
                 self._unbegun.add(partition)
             self._assign(partition, position.offsets.setdefault(partition, 0), low, high)
             if self._until_end and self._next[partition] < high:
                 self._ends[partition] = high
+        self._outages.note_none()
         if from_group:  # Or a run without messages would leave the next to start at a later end.
             self.commit()
 
     def _place(self, partition: int, *offset: int) -> Any:
         return self._kafka.TopicPartition(self._address.topic, partition, *offset)
 
-    def _bounds(self, partition: int) -> tuple[int, int]:
-        """The first offset that is kept, and the one after the last."""
-        place = self._place(partition)
-        low, high = self._handle.get_watermark_offsets(place, self._client.patience)
-        return low, high
+    def _retried(self, ask: Callable[[], Answer], seconds: float = math.inf) -> Answer:
+        seconds = min(seconds, self._client.patience)
+        return self._client.retried(ask, seconds, lambda: self._is_closed)
+
+    def _ask(self, method: Any, partitions: list[int], offset: int) -> dict[int, int]:
+        """Each partition's offset, as a method of the library's consumer answers it."""
+
+        def ask() -> list[Any]:
+            places = [self._place(partition, offset) for partition in partitions]
+            return self._client.checked(method(places, min(self._client.patience, _ASK_SECONDS)))
+
+        return {each.partition: each.offset for each in self._retried(ask)}
+
+    def _bounds(self, partitions: list[int]) -> tuple[dict[int, int], dict[int, int]]:
+        """The first offset that each partition keeps, and the one after its last.
+
+        `get_watermark_offsets` gives one bound for both if the other's request has failed.
+        """
+
+        def ask(end: int) -> dict[int, int]:
+            found = self._ask(self._handle.offsets_for_times, partitions, end)
+            if min(found.values(), default=0) < 0:
+                unknown = self._kafka.KafkaError(self._kafka.KafkaError.OFFSET_NOT_AVAILABLE)
+                raise self._kafka.KafkaException(unknown)
+            return found
+
+        lows = self._retried(lambda: ask(self._kafka.OFFSET_BEGINNING))
+        return lows, self._retried(lambda: ask(self._kafka.OFFSET_END))
+
+    def _check_topic_id(self, waits: bool) -> bool:
+        """Returns whether there were two ids to compare."""
+        position, found, seconds = self._position, None, _ASK_SECONDS if waits else 0
+        with contextlib.suppress(self._kafka.KafkaException):
+            if self._has_controller:
+                found = self._retried(lambda: self._topic_id.latest(waits), seconds)
+        has_begun = any(position.offsets.copy().values()) or any(self._next.values())
+        if found and position.topic_id not in (None, found) and has_begun:
+            raise self._other_topic("it was deleted and made anew")
+        known, position.topic_id = position.topic_id, found or position.topic_id
+        return bool(known and found)
 
     def _other_topic(self, how: str) -> InputError:
         return InputError(
@@ -116,10 +170,14 @@ class Consumer:
             self._position.offsets[partition] = low
         if partition in self._next:
             self._handle.incremental_unassign([self._place(partition)])
-        self._next[partition] = max(offset, low)
-        self._handle.incremental_assign([self._place(partition, self._next[partition])])
+        self._fetch_from(partition, max(offset, low))
 
-    def fetch(self) -> list[Any]:
+    def _fetch_from(self, partition: int, offset: int) -> None:
+        self._next[partition] = offset
+        self._behind.add(partition)
+        self._handle.incremental_assign([self._place(partition, offset)])
+
+    def fetch(self) -> list[Fetched]:
         """The messages that come within a moment, in each partition's order."""
         with self._lock:
             if self._is_closed:
@@ -127,78 +185,128 @@ class Consumer:
             try:
                 if time.monotonic() > self._looked_at + _LOOK_SECONDS:
                     self._look()
-                if (answered := self._answered) is not self._committed:
-                    self._committed = answered
-                    self._handle.commit(offsets=answered, asynchronous=True)
-                return list(filter(self._is_wanted, self._handle.consume(_AT_ONCE, _POLL_SECONDS)))
+                    self._looked_at = time.monotonic()
+                if (answered := self._answered) is not self._committed and not self._is_committing:
+                    self._committed, self._is_committing = answered, True
+                    self._handle.commit(offsets=self._places(answered), asynchronous=True)
+                messages = self._handle.consume(_AT_ONCE, _POLL_SECONDS)
+                fetched = list(filter(None, map(self._take, messages)))
             except self._kafka.KafkaException as error:
                 raise self._client.unreachable(error) from None
+            self._n_empty_fetches = 0 if fetched else self._n_empty_fetches + 1
+            if fetched:
+                self._outages.note_progress()
+            return fetched
 
-    def _is_wanted(self, message: Any) -> bool:
+    def _take(self, message: Any) -> Fetched | None:
         partition, offset = message.partition(), message.offset()
         if message.error():
-            self._on_event(message.error(), partition)
-            return False
+            return self._on_event(message.error(), partition, offset)
         if self._until_end:
             end = self._ends.get(partition, 0)
-            if offset + 1 >= end:
-                self._finish(partition)
             if offset >= end:
-                return False
-        self._next[partition] = offset + 1
+                return self._reach_the_end(partition, end)
+            if offset + 1 == end:
+                self._finish(partition)
+        self._next[partition], value = offset + 1, message.value()
         self._unbegun.discard(partition)
-        return True
+        self._behind.add(partition)
+        if value is None:
+            return (partition, offset, None, TOMBSTONE, 0), None
+        return (partition, offset, message.key(), ROW, checksum_of(message, value)), value
 
     def _finish(self, partition: int) -> None:
         if self._ends.pop(partition, None) is not None:
             self._handle.pause([self._place(partition)])
 
-    def _on_event(self, error: Any, partition: int) -> None:
+    def _reach_the_end(self, partition: int, end: int) -> Fetched | None:
+        """The last offsets before the end may be a transaction's markers, or aborted messages."""
+        end = min(end, self._ends.get(partition, 0)) if self._until_end else end
+        self._finish(partition)
+        self._behind.discard(partition)
+        if end <= self._next[partition]:
+            return None
+        self._next[partition] = end
+        return (partition, end - 1, None, GAP, 0), None
+
+    def _on_event(self, error: Any, partition: int, offset: int) -> Fetched | None:
         codes = self._kafka.KafkaError
-        if error.code() == codes._PARTITION_EOF:  # The last offsets may be a transaction's marks.
-            self._finish(partition)
-        elif error.code() == codes._AUTO_OFFSET_RESET:
-            self._assign(partition, self._next[partition], *self._bounds(partition))
-        else:
+        if error.code() == codes._PARTITION_EOF:
+            # A new leader may not know at once how far the partition goes.
+            is_early = offset < self._ends.get(partition, 0)
+            return None if is_early else self._reach_the_end(partition, offset)
+        if error.code() == codes._AUTO_OFFSET_RESET:
+            self._check_topic_id(waits=True)
+            lows, highs = self._bounds([partition])
+            self._assign(partition, self._next[partition], lows[partition], highs[partition])
+        # The library always looks for a group, but reading needs none, and a commit says so itself.
+        elif not is_passing(error) and error.code() != codes.GROUP_AUTHORIZATION_FAILED:
             raise InputError(f"cannot read {self._address}: {self._client.words_of(error)}")
+        return None
 
     def _look(self) -> None:
         try:
             metadata = self._handle.list_topics(self._address.topic, _LOOK_SECONDS)
         except self._kafka.KafkaException as error:
-            failure = self._client.unreachable(error)
-            if self._is_finite and time.monotonic() - self._heard_at > self._client.patience:
-                raise failure from None
-            if not self._is_down:
-                self._notices.warn(f"{self._address} stopped answering, and was waited for")
-                self._notices.inform(str(failure))
             self._is_down = True
-        else:
-            if self._is_down:
-                self._notices.inform(f"{self._address} answers again")
-            self._is_down, self._heard_at = False, time.monotonic()
-            partitions = metadata.topics[self._address.topic].partitions.keys() - self._next.keys()
-            for partition in [] if self._until_end else sorted(partitions):
-                topic = quoted(self._address.topic)
-                self._notices.inform(f"{topic} has a new partition, {partition}")
-                self._assign(partition, 0, *self._bounds(partition))
-        self._looked_at = time.monotonic()
+            return self._outages.note("stopped answering", self._client.cause_of(error))
+        topic, self._is_down = metadata.topics[self._address.topic], False
+        if topic.error:
+            return self._outages.note("is gone", self._client.words_of(topic.error))
+        self._has_controller = metadata.controller_id in metadata.brokers
+        self._check_topic_id(waits=False)
+        for partition in [] if self._until_end else sorted(topic.partitions.keys() - self._next):
+            self._notices.inform(f"{quoted(self._address.topic)} has a new partition, {partition}")
+            self._fetch_from(partition, 0)
+        wanted = self._ends.keys() if self._until_end else self._next.keys()
+        leaders = {at: each.leader for at, each in topic.partitions.items()}
+        if leaderless := [at for at in wanted if leaders.get(at, -1) < 0]:
+            return self._outages.note(f"has no leader for partition {min(leaderless)}")
+        silence = self._n_empty_fetches * _POLL_SECONDS
+        if not (behind := wanted & (wanted if self._until_end else self._behind)):
+            self._outages.note_none()
+        elif silence > min(_ASK_SECONDS, self._client.patience / 2):
+            self._outages.note(f"gives no messages of partition {min(behind)}")
+        elif not silence:
+            self._outages.note_none()
+        return None
 
     def commit(self) -> None:
         """Make the position the group's. The next fetch sends it, or else `close` does."""
-        self._answered = [self._place(*pair) for pair in self._position.offsets.copy().items()]
+        if (offsets := self._position.offsets.copy()) != self._answered:
+            self._answered = offsets
 
-    def _warn_of_commit(self, error: Any) -> None:
+    def _places(self, offsets: dict[int, int]) -> list[Any]:
+        return [self._place(*pair) for pair in offsets.items()]
+
+    def _on_commit(self, error: Any, places: list[Any] | None = None) -> None:
         """A failure only makes a later run repeat some messages."""
-        if error:
-            cause = self._client.words_of(error)
+        self._is_committing = False
+        if error := error or next((each.error for each in places or () if each.error), None):
+            cause = self._client.words_of(error).removeprefix("Commit failed: ")
             self._notices.warn(f"the group's offsets could not be committed: {cause}")
+
+    def _commit_at_the_end(self) -> None:
+        def commit() -> None:
+            places = self._places(self._answered)
+            self._client.checked(self._handle.commit(offsets=places, asynchronous=False))
+
+        seconds = min(self._client.patience, _ASK_SECONDS)
+        deadline = time.monotonic() + seconds
+        try:
+            while self._is_committing and time.monotonic() < deadline:
+                self._handle.poll(_POLL_SECONDS / 5)
+            self._client.retried(commit, seconds, lambda: False)
+        except self._kafka.KafkaException as error:
+            self._on_commit(error.args[0])
 
     def close(self) -> None:
         self._is_closed = True
         with self._lock, contextlib.suppress(self._kafka.KafkaException):
             try:
-                if self._answered and not self._is_down:
-                    self._handle.commit(offsets=self._answered, asynchronous=False)
+                if self._answered and self._is_down:
+                    self._on_commit("no broker answers")
+                elif self._answered:
+                    self._commit_at_the_end()
             finally:
                 self._handle.close()

@@ -10,13 +10,14 @@ from .address import Address
 from .client import Client, read_properties
 from .position import Message
 
-_DEFAULTS = {"enable.idempotence": "true", "message.timeout.ms": "60000"}
+# The partitioner is that of Java's client, so that a key has one partition whoever sends it.
+_DEFAULTS = {"message.timeout.ms": "60000", "partitioner": "murmur2_random"}
 _POLL_SECONDS = 0.1
 
 
 def keys_of(parsed: ParsedBatch, messages: list[Message], n_before: int) -> list[bytes]:
     """Each row's message's key; or else its first kept column; or else its place in the input."""
-    own = [key for _, _, key, _ in messages] or [None] * len(parsed)
+    own = [key for _, _, key, *_ in messages] or [None] * len(parsed)
     kept = next((to_objects(column) for column in parsed.kept.values()), [None] * len(parsed))
     places = [f"{partition}:{offset}" for partition, offset, *_ in messages]
     others = zip(kept, places or range(n_before + 1, n_before + 1 + len(parsed)), strict=True)
@@ -29,7 +30,8 @@ class Sink:
 
     def __init__(self, path: str, config: str | None) -> None:
         self._address, properties = Address.of(path), read_properties(config)
-        defaults = {} if properties.keys() & {"acks", "request.required.acks"} else _DEFAULTS
+        acks = properties.get("acks", properties.get("request.required.acks"))
+        defaults = _DEFAULTS | ({} if acks in ("0", "1") else {"enable.idempotence": "true"})
         self._client = Client("Producer", self._address, defaults | properties, {})
         self._failure: str | None = None
         self.keys: list[bytes] = []

@@ -39,9 +39,7 @@ class Topic:
         consumer, lines, places, n_bytes = self._consumer, list[bytes](), list[Message](), 0
         consumer.start(self._follows_group)
         while not consumer.is_done and not context.closed.is_set():
-            for message in (messages := consumer.fetch()):
-                value = message.value()
-                place = message.partition(), message.offset(), message.key(), value is not None
+            for place, value in (messages := consumer.fetch()):
                 self.position.ahead.append(place)
                 if value is not None:
                     lines.append(value)

@@ -10,6 +10,7 @@ from typing import Any, cast
 import pyarrow as pa
 
 from ...errors import InputError, OutputClosedError, RunError, explain
+from ...support.drafts import draft_of
 
 
 def is_standard_output(file: Any) -> bool:
@@ -21,8 +22,8 @@ def is_standard_output(file: Any) -> bool:
 class OutputFile:
     """Binary and unbuffered, so that a failure shows at once. `-` is standard output."""
 
-    def __init__(self, path: str) -> None:
-        self.name, self.closed = path, False
+    def __init__(self, path: str, name: str) -> None:
+        self.name, self.closed = name, False
         self.failure: Exception | None = None
         if path == "-":
             sys.stdout.flush()
@@ -58,8 +59,25 @@ def failure_to_write(file: Any, name: str, error: OSError) -> Exception:
 
 
 @contextlib.contextmanager
-def open_output(path: str, compression: str | None) -> Iterator[Any]:
-    with contextlib.closing(OutputFile(path)) as file:
+def _whole_or_not_at_all(path: str) -> Iterator[str]:
+    is_ours = True  # Whether an OSError would be the draft's.
+    try:
+        with draft_of(path) as draft:
+            is_ours = False
+            yield draft
+            is_ours = True
+    except OSError as error:
+        if not is_ours:
+            raise
+        kind = InputError if isinstance(error, BlockingIOError | PermissionError) else RunError
+        raise kind(f"cannot write {path}: {explain(error)}") from None
+
+
+@contextlib.contextmanager
+def open_output(path: str, compression: str | None, streams: bool = False) -> Iterator[Any]:
+    """A file is replaced only once it is whole, unless it `streams`."""
+    draft = contextlib.nullcontext(path) if streams or path == "-" else _whole_or_not_at_all(path)
+    with draft as name, contextlib.closing(OutputFile(name, path)) as file:
         if compression == "xz":
             with lzma.LZMAFile(cast(Any, file), "w") as packed:
                 yield packed

@@ -24,6 +24,7 @@ class Output(NamedTuple):
     threshold: float | None = None
     n_reasons: int = 0
     sink: Any = None  # What takes the lines, if the path is a topic.
+    streams: bool = False  # The input may never end, so a file gets each answer at once.
 
 
 class PredictionColumns(Protocol):
@@ -59,7 +60,7 @@ def open_predictions(
     if output.sink:
         yield PredictionWriter(JsonWriter(output.sink, names, is_array=False), output, own)
     else:
-        with open_table(output.path, names, output.raw) as table:
+        with open_table(output.path, names, output.raw, output.streams) as table:
             yield PredictionWriter(table, output, own)
 
 

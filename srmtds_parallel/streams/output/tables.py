@@ -33,11 +33,13 @@ def check_table_name(path: str, also: tuple[str, ...] = ()) -> None:
 
 
 @contextlib.contextmanager
-def open_table(path: str, names: list[str], raw: bool = False) -> Iterator[TableWriter]:
-    """Whatever ends the writing, the rows so far make a whole file. `raw` is for CSV."""
+def open_table(
+    path: str, names: list[str], raw: bool = False, streams: bool = False
+) -> Iterator[TableWriter]:
+    """If it `streams`, the rows so far make a whole file whatever ends them. `raw` is for CSV."""
     name, compression = format_of(path), compression_of(path)
     writer: TableWriter
-    with open_output(path, None if name == "parquet" else compression) as file:
+    with open_output(path, None if name == "parquet" else compression, streams) as file:
         if name == "parquet":
             from .parquet_tables import ParquetWriter
 

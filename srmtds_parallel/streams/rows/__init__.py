@@ -1,6 +1,6 @@
 """Rows as numbers: parsed batches, the schema that encodes them, and rows put on disk."""
 
-from .codes import Codes
+from .codes import Codes, is_sealed
 from .encoded import EncodedBatch
 from .parsed import (
     DATETIME,

@@ -13,16 +13,17 @@ import numpy as np
 from ...errors import InputError
 from ...notices import Notices
 from ...support import Array, quoted, share
+from ...support.discretion import quoted_value
 from ..values import Label, as_number, labels_for, looks_continuous
 from . import limits
-from .codes import Codes
+from .codes import Codes, is_sealed
 from .encoded import EncodedBatch
 from .limits import MAX_CATEGORIES, MAX_CLASSES, check_width
 from .parsed import NO_LABEL, Header, ParsedBatch, are_numbers, attribute_order, recode
 from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
-_ENOUGH_ROWS, _MANY_NUMBERS = 20, 100
+_ENOUGH_ROWS, _FEW_CATEGORIES, _MANY_NUMBERS = 20, 20, 100
 LOOKS_CONTINUOUS = (
     "looks continuous, but this is a classifier, so each value is a class. To predict a number, "
     'use --task regression (in Python, task="regression" or a regressor)'
@@ -47,10 +48,11 @@ def _warn_if_all_unknown(
     known = attribute.categories.names if attribute.categories else []
     is_any_known = any(code < len(known) for code in table)
     if known and not is_any_known and np.count_nonzero(codes >= 0) >= _ENOUGH_ROWS:
-        notices.warn(
-            f"column {quoted(attribute.name)} has values such as {quoted(min(names))}, and none of "
-            f"those in training, such as {quoted(known[0])}"
-        )
+        has = "none of its values in training"
+        if len(known) <= _FEW_CATEGORIES and not is_sealed(known[0]):  # Others may be people's.
+            now, then = quoted_value(min(names)), quoted_value(known[0])
+            has = f"values such as {now}, and none of those in training, such as {then}"
+        notices.warn(f"column {quoted(attribute.name)} has {has}")
 
 
 def _warn_if_numbers(name: str, categories: list[str], notices: Notices) -> None:

@@ -1,0 +1,22 @@
+"""Warning of settings that have no effect, on the command line and in Python alike."""
+
+from collections.abc import Iterable
+
+from ..learners.hyperparameters import USED_BY_ALL, Hyperparameters
+from ..notices import Notices
+from ..settings import DECLARATIONS, Settings
+from ..support.declarations import declarations_of
+
+
+def warn_of_unused(settings: Settings, names: Iterable[str], reason: str, notices: Notices) -> None:
+    for name in filter(settings.is_changed, names):
+        notices.warn(f"{DECLARATIONS[name].changing_flag} has no effect {reason}")
+
+
+def warn_of_hyperparameters(settings: Settings, notices: Notices) -> None:
+    description, hyperparameters = settings.description, declarations_of(Hyperparameters)
+    unused = [name for name in hyperparameters if name not in (*USED_BY_ALL, *description.uses)]
+    warn_of_unused(settings, unused, f"on the learner {description.name}", notices)
+    changed = list(filter(settings.is_changed, hyperparameters))
+    for warning in description.settings_warnings(settings, changed):
+        notices.warn(warning)

@@ -1,0 +1,29 @@
+"""Keeping users' values out of what others may read: pages, exports and a service's log."""
+
+import re
+from collections.abc import Iterable
+
+from .names import quoted
+
+RARE_VALUE = "(a rare value)"
+
+_PERSONAL = re.compile(r"\S@\S|\d{7}|\d[\d ().-]{7,}\d|\S{32}|(\S+\s+){6}")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# Names that follow the word "column", or else one quotation. An apostrophe starts none.
+_QUOTATIONS = re.compile(rf"(columns? {_QUOTED}(?:, {_QUOTED})*)|(?<![^\s(]){_QUOTED}")
+
+
+def looks_personal(text: str) -> bool:
+    """Whether it is like an e-mail address, a phone or account number, a token or a sentence."""
+    return bool(_PERSONAL.search(text))
+
+
+def quoted_value(text: str) -> str:
+    """A cell's value for a warning, which unlike an error need not show it."""
+    return "'...'" if looks_personal(text) else quoted(text)
+
+
+def without_values(message: str, names: Iterable[str]) -> str:
+    """A message that quotes only columns, and these `names`."""
+    allowed = set(map(quoted, names))
+    return _QUOTATIONS.sub(lambda x: x[0] if x[1] or x[0] in allowed else "'...'", message)
