@@ -199,8 +199,9 @@ class Settings(Hyperparameters):
     @property
     def leaves_task_open(self) -> bool:
         """Whether a run may take the task from its target."""
-        has_both = "learner" not in self.explicit or self.learner in registry.REGRESSION.learners
-        return has_both and not {"task", "class_weight", "positive"} & self.explicit
+        n_tasks = sum(self.learner in task.learners for task in registry.TASKS.values())
+        has_choice = "learner" not in self.explicit or n_tasks > 1
+        return has_choice and not {"task", "class_weight", "positive"} & self.explicit
 
     def for_task(self, task: str) -> "Settings":
         return Settings.of(self.explicit_values() | {"task": task})

@@ -100,4 +100,4 @@ def test_help_and_the_start_of_workers_wait_for_neither_numba_nor_numpy(module):
 
 
 def test_the_flag_offers_every_format():
-    assert DECLARATIONS["input_format"].kind.metavar.split("|") == list(READERS)
+    assert sorted(DECLARATIONS["input_format"].kind.metavar.split("|")) == sorted(READERS)

@@ -164,7 +164,7 @@ class FirstRows:
         n = len(self.cells) - len(self.labels)
         return dataclasses.replace(
             self,
-            labels=(*self.labels, *labels[:n]),
+            labels=(*self.labels, *map(float, labels[:n])),
             weights=(*self.weights, *(weights[:n] or [1.0] * n)),
             contexts=(*self.contexts, *(contexts[:n] or [None] * n)),
         )

@@ -40,7 +40,7 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?")
 # One of pandas's bins: as pandas shows it, and as Arrow does.
 _INTERVALS = (r"\((\S+), ?(\S+)\]", r"\[(\S+), ?(\S+)\)", r"\{'left': (\S+), 'right': (\S+)\}")
 _LONG_FRACTION = re.compile(r"-?\d+\.\d{9,}(e-?\d+)?")
-_LONGEST_NAME = 10_000
+_LONGEST_NAME = 2**14
 FEW_CLASSES = 20
 
 

@@ -231,14 +231,19 @@ def test_predictions_follow_the_extension_and_keep_their_types():
     assert found[3][1][:4] == ["7", "0.5", "'=a\"", "True"]
 
 
-def test_a_table_without_rows_or_with_a_bad_one_is_still_a_whole_file(files):
+def test_a_table_without_rows_is_still_a_whole_file(files):
     in_process("predict", "m", write("none.csv", "size,colour,weight\n"), "-o", "p.parquet")
     assert pyarrow.parquet.read_table("p.parquet").to_pydict() == {"prediction": []}
-    done = in_process(
-        "predict", "m", write("bad.csv", "size,colour,weight\n9,red,0\n1\n"), "-o", "p.json", code=2
-    )
+
+
+def test_a_pipe_with_a_bad_row_still_gives_a_whole_file(files):
+    reading, writing = os.pipe()
+    os.write(writing, b"size,colour,weight\n9,red,0\n1\n")
+    os.close(writing)
+    done = in_process("predict", "m", f"/dev/fd/{reading}", "-o", "p.json", code=2)
+    os.close(reading)
     assert "p.json has only the 1 row before" in done.stderr
-    assert (done.returncode, len(json.loads(Path("p.json").read_text()))) == (2, 1)
+    assert len(json.loads(Path("p.json").read_text())) == 1
 
 
 @pytest.mark.parametrize("name", ["g.jsonl.zst", "g.json", "g.parquet.gz", "g.psv.bz2"])

@@ -78,7 +78,7 @@ def test_resume_notices_another_target(path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"learner": "hybrid"}, "is continuous, .* --task regression"),
+        ({"learner": "adaptive"}, "is continuous, .* --task regression"),
         ({"task": "classification"}, "is continuous, .* --task regression"),
         (TASK | {"learner": "adaptive"}, "adaptive cannot do regression; use --learner hybrid or"),
         (TASK | {"target": "colour"}, "has values such as .* needs numbers"),

@@ -139,7 +139,7 @@ def test_a_target_that_is_no_finite_number_is_a_bad_row(cell):
     assert any("2 rows without a label" in warning for warning in report["warnings"])
 
 
-@pytest.mark.parametrize("value", [np.inf, "many", pd.Timedelta(minutes=1)])
+@pytest.mark.parametrize("value", [np.inf, "many", pd.Timestamp(0)])
 def test_in_python_such_a_target_refuses_the_call(value):
     model = Model(task="regression").learn({"x": [1, 2], "y": [1.5, 2.5]})
     for arguments in ([{"x": [1, 2]}, [1, value]], [{"x": [1, 2], "y": [1, value]}]):

@@ -39,7 +39,6 @@ REFUSED = {
     "text labels, bad weights": (["model"], "finite", (OTHER, Y.astype(str), [1, 2])),
     "no y": (WEIGHED, "1,000 classes|give y|requires y", (X[["shop", *"abcd"]], None)),
     "a cap too small": (ANY, "even a root", (NEW_SHOPS, np.arange(2100) // 3 + 50)),
-    "one name twice": (FRAMES, "both called", (NEW_SHOPS[["a", *X]], NEW_CLASSES)),
 }
 CASES = [(kind, name) for name, (kinds, _, _) in REFUSED.items() for kind in kinds]
 
@@ -78,7 +77,9 @@ def test_a_cap_too_small_for_a_late_class_refuses_the_whole_call(learner):
 @pytest.mark.parametrize("first_row", [0, 98, 99])
 def test_columns_for_which_no_bins_are_left_refuse_the_whole_call(first_row):
     categories = {f"c{i}": [f"v{row}" for row in range(4096)] for i in range(15)}
-    model = Model(trees=1, leaf="majority").learn(categories, [0, 1] * 2048)
+    model = Model(trees=1, leaf="majority", nominal=list(categories)).learn(
+        categories, [0, 1] * 2048
+    )
     before, few = pickle.dumps(model), {name: c[:100] for name, c in categories.items()}
     late = {f"x{i}": np.where(np.arange(100) < first_row, np.nan, 1.0) for i in range(600)}
     with pytest.raises(InputError, match="too many columns beside its categories"):

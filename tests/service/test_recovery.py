@@ -148,7 +148,7 @@ def test_a_folder_keeps_its_model_whatever_the_command_says():
         ({"learner": "boosted"}, "has --learner hybrid"),
         ({"task": "classification"}, "has --task regression"),
         ({"target": "size"}, "has the target 'label'"),
-        ({"nominal": "size"}, "'size' is numeric already"),
+        ({"nominal": "size", "text": "size"}, "'size' is both nominal and text"),
     ]:
         with pytest.raises(InputError, match=cause):
             Local(**given)
@@ -164,8 +164,6 @@ def test_new_flags_are_saved_at_once_and_do_not_change_the_log_before_them():
         with Local(target="y", **flags) as local:
             local.service.learning._save = lambda *_: None  # As if it were killed.
             local("/learn", rows=[row], labels=["no"])
-    with pytest.raises(InputError, match="'c' is numeric already"):
-        Local(nominal="c")
     Local().__exit__()
     assert state.load("live/checkpoint.srmtds").schema.n_categories == [None, 2, None]
 

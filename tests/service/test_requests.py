@@ -251,16 +251,14 @@ def test_a_family_of_columns_is_no_misspelling(name, known, is_so):
 def test_a_row_that_was_answered_is_learned_whatever_has_changed_since():
     with Local(target="y", max_new_columns=1) as local:
         local("/predict", rows=[{"a": "word", "b": 1, "c": 2}], ids=[1])
-        local("/learn", rows=[{"a": 1.5}], labels=["no"])
+        local("/learn", rows=[{"a": n / 7} for n in range(30)], labels=["no"] * 30)
         local.settled()
         again = local("/predict", rows=[{"a": "word", "b": 1, "c": 2}, {"a": 1}], ids=[1, 2])
         assert (again["predictions"], again["repeated"]) == ([None, "no"], [1])
         reply = local("/labels", ids=[9, 1], labels=["no", "yes"])
         assert reply["learned"] == 1
-        assert [any(w in text for text in reply["warnings"]) for w in ("'word'", "'c'")] == [
-            True
-        ] * 2
-        assert local.settled()["rows_learned"] == 2
+        assert [any(w in text for text in reply["warnings"]) for w in ("'a'", "'c'")] == [True] * 2
+        assert local.settled()["rows_learned"] == 31
 
 
 def test_a_bad_label_is_named_by_its_place_in_the_request():

@@ -1,7 +1,10 @@
 """Boosters and adaptive trees, under one stacker."""
 
+from collections.abc import Collection, Iterable
+
 from ..boosted import BoostedRegression
 from ..description import Description
+from ..hyperparameters import Hyperparameters
 
 
 class Hybrid(Description):
@@ -10,6 +13,10 @@ class Hybrid(Description):
     uses = ("effort", "vote", "n_min", "drift")
     restarts_on_drift = True
     reads_events = True
+
+    def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:
+        if "n_min" in changed and given.vote != "live":  # Only its adaptive trees use it.
+            yield "--n-min has no effect on the settled vote of hybrid, only on its live one"
 
 
 class HybridRegression(BoostedRegression):

@@ -40,7 +40,7 @@ def is_quantity(name: str, target: Array, others: Mapping[str, Column], notation
         return False
     if _QUANTITY_NAME.fullmatch(in_words(name)):
         return True
-    is_row_number = (np.diff(numbers) == 1).all()
+    is_row_number = np.ptp(np.diff(numbers)) == 0
     if values.size <= FEW_CLASSES or is_row_number or np.abs(values).max() > MOST_EXACT:
         return False
     if values[0] in (0, 1) and values[-1] <= 1000 and _is_flat(numbers):  # As codes are dealt.
