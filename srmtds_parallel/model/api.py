@@ -16,8 +16,9 @@ class Model:
     """Takes the learner's settings of the command line, and `threads` to share the trees among.
 
     Rows may be a numpy array, a pandas or polars frame, an Arrow table, a dict of columns, a list
-    of dicts, or one dict. None, NaN, "" and "?" are missing. Text columns are categories, unless
-    `datetime`, `text` or `hashed` names them, or the learner is one that recognises such columns.
+    of dicts, or one dict. None, NaN, "" and "?" are missing. A column's kind is judged as in a
+    file, from the first 1,000 rows, unless `numeric`, `nominal`, `datetime`, `text` or `hashed`
+    names it.
 
     With `task="regression"` the labels are numbers.
 

@@ -287,7 +287,8 @@ class LocalModel:
         if type(row) is not dict or fast.is_in_use:
             return False
         with DeferredSignals():
-            named = {key if type(key) is str else column_name(key): x for key, x in row.items()}
+            are_names = set(map(type, row)) == {str}
+            named = row if are_names else {column_name(key): x for key, x in row.items()}
             found = Notices()
             review = first_rows.review_row(named, self._plan, found)
             if not review or review.plan is not self._plan or not fast.learn(row, label):

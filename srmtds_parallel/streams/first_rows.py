@@ -24,6 +24,7 @@ from .columns.categories import read_categories
 from .columns.converting import Tolerance, convert
 from .columns.judging import ENOUGH_ROWS, Judgement
 from .columns.kinds import has_any_value
+from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, is_missing, is_nested, values_of
 from .columns.times import holds_times
 from .rows import NO_LABEL, ParsedBatch, Schema
@@ -34,6 +35,7 @@ Cells = dict[str, Any]  # A row's values, in JSON's types. A missing one has no 
 
 _N_ROWS = Settings.infer_rows
 _ROWS_BEFORE_NOTICES = 200  # If rows come a few at a time, an earlier judgement may not last.
+_NUMBER_BYTES = 8
 _PLAIN_TYPES = frozenset([str, float, int, bool])
 _SINGLE_TYPES = _PLAIN_TYPES | {type(None), np.float64}
 
@@ -49,17 +51,17 @@ class _Standing(NamedTuple):
     until: float  # The number of rows up to which it holds.
 
 
-@dataclasses.dataclass(frozen=True)
-class FirstRows:
+class FirstRows(NamedTuple):
     cells: tuple[Cells, ...] = ()
     # Each row's outcome: the code of its class or its number, or NaN if it was not learned...
     labels: tuple[float, ...] = ()
     weights: tuple[float, ...] = ()
     contexts: tuple[bytes | None, ...] = ()  # ...and in the service, what it was predicted from.
-    declared: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By a column's type.
+    declared: Mapping[str, str] = {}  # By a column's type.
     n_bytes: int = 0
-    _standing: Mapping[str, _Standing] = dataclasses.field(default_factory=dict)
-    _said: frozenset[str] = frozenset()
+    standing: Mapping[str, _Standing] = {}
+    steady: frozenset[str] = frozenset()  # The columns whose judgement no plain number can change.
+    said: frozenset[str] = frozenset()  # Notices.
 
     @property
     def n_learned(self) -> int:
@@ -93,16 +95,23 @@ class FirstRows:
             for row, cell in zip(rows, _plain_cells(column, mixed and mixed[:n]), strict=True):
                 if cell is not None:
                     row[name] = cell
-        return dataclasses.replace(self, declared=declared)._review(rows, plan, notices)
+        return self._replace(declared=declared)._review(rows, plan, notices)
 
     def review_row(self, row: Mapping[str, Any], plan: Plan, notices: Notices) -> Review | None:
         """A quicker `review` of one row. None unless it has plain values of known columns."""
-        if not _SINGLE_TYPES.issuperset(map(type, row.values())):
+        types, n_rows = set(map(type, row.values())), len(self.cells) + 1
+        if types <= {float, int} and row.keys() <= self.steady:
+            is_due = n_rows in (_ROWS_BEFORE_NOTICES, _N_ROWS)
+            n_bytes = self.n_bytes + _NUMBER_BYTES * len(row)
+            if not is_due and all(abs(x) <= MOST_EXACT for x in row.values()):
+                grown = self._replace(cells=(*self.cells, dict(row)), n_bytes=n_bytes)
+                return Review(grown, plan, False)
+        if not types <= _SINGLE_TYPES:
             return None
         cells = {name: x for name, x in row.items() if x is not None and x == x}
         if np.float64 in map(type, cells.values()):
             cells = {name: _plain(x) for name, x in cells.items()}
-        for name in cells.keys() - self._standing.keys():
+        for name in cells.keys() - self.standing.keys():
             if IGNORED not in (plan.stated.get(name), self.declared.get(name)):
                 return None
             del cells[name]
@@ -117,8 +126,8 @@ class FirstRows:
             if (n_bytes := n_bytes + _n_bytes(row)) >= MAX_FIRST_BYTES:
                 rows = rows[: at + 1]
                 break
-        every, standing = (*self.cells, *rows), dict(self._standing)
-        grown = dataclasses.replace(self, cells=every, n_bytes=n_bytes, _standing=standing)
+        every, standing = (*self.cells, *rows), dict(self.standing)
+        grown = self._replace(cells=every, n_bytes=n_bytes, standing=standing)
         has_crossed = len(self.cells) < _ROWS_BEFORE_NOTICES <= len(every)
         is_due = len(rows) >= ENOUGH_ROWS or has_crossed or grown._is_full
         found = {}
@@ -127,7 +136,10 @@ class FirstRows:
             found[name] = judgement = plan.judge(name, column, self.declared.get(name))
             standing[name] = _Standing(judgement, len(every) + judgement.margin)
         if found and (is_due or len(every) > _ROWS_BEFORE_NOTICES):
-            grown = dataclasses.replace(grown, _said=self._announce(found, notices))
+            grown = grown._replace(said=self._announce(found, notices))
+        if found:
+            steady = (name for name, own in standing.items() if own.judgement.is_steady)
+            grown = grown._replace(steady=frozenset(steady))
         judged = plan.with_judgements(found)
         changed = (name for name in found if judged.reading_of(name) != plan.reading_of(name))
         return Review(grown, judged, any(map(self._has_values, changed)))
@@ -137,7 +149,7 @@ class FirstRows:
         found = {}
         for row in rows:
             for name, cell in row.items():
-                own = self._standing.get(name)
+                own = self.standing.get(name)
                 if own is None or n_rows > own.until or not own.judgement.admits(cell):
                     found[name] = True
         return list(found)
@@ -148,9 +160,9 @@ class FirstRows:
             f"column {quoted(name)} {each.notice}" for name, each in found.items() if each.notice
         ]
         for notice in said:
-            if notice not in self._said:
+            if notice not in self.said:
                 notices.warn(notice)
-        return self._said.union(said)
+        return self.said.union(said)
 
     def with_outcomes(
         self,
@@ -162,8 +174,7 @@ class FirstRows:
         if self._is_full:
             return None
         n = len(self.cells) - len(self.labels)
-        return dataclasses.replace(
-            self,
+        return self._replace(
             labels=(*self.labels, *map(float, labels[:n])),
             weights=(*self.weights, *(weights[:n] or [1.0] * n)),
             contexts=(*self.contexts, *(contexts[:n] or [None] * n)),
@@ -216,7 +227,7 @@ def _names_in(rows: Iterable[Cells]) -> list[str]:
 
 
 def _n_bytes(row: Cells) -> int:
-    return sum(len(cell) if type(cell) is str else 8 for cell in row.values())
+    return sum(len(cell) if type(cell) is str else _NUMBER_BYTES for cell in row.values())
 
 
 def _is_plain(cell: Any) -> bool:

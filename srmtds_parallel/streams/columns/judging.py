@@ -76,6 +76,11 @@ class Judgement(NamedTuple):
     margin: float = 0
     admits: Callable[[Any], bool] = _anything
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether it stands for any number of plain numbers."""
+        return self.margin == math.inf and self.admits is _is_plain_number
+
 
 def judge(
     name: str,

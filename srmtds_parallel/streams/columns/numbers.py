@@ -38,6 +38,8 @@ _SURELY_GROUPED = {
     ",": r"[1-9]\d{0,2}(\.\d{3})+,\d*",
 }
 _PERHAPS_GROUPED = {".": r"[1-9]\d{0,2},\d{3}", ",": r"[1-9]\d{0,2}(\.\d{3})+"}
+_FEW_CELLS = 1000
+_WORD = re.compile(r"(?!P[-\dT])[A-Za-z]")
 _ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
 # Durations as pandas and Python write them, and in ISO 8601.
 _DURATIONS = (
@@ -105,8 +107,20 @@ def _matches(texts: Column, pattern: str) -> Array:
     return truths(compute().match_substring_regex(texts, pattern))
 
 
+def _are_words(texts: Column, notation: Notation) -> bool:
+    """Whether each cell is surely no number. For a few, that is quicker than Arrow's patterns."""
+    first = next((text for text in texts[:5].to_pylist() if text is not None), "")
+    if not _WORD.match(first):
+        return False
+    words = {"inf", "infinity", "nan", *TRUTHS, *map(str.lower, notation.missing or NOT_A_NUMBER)}
+    distinct = texts.unique().drop_null().to_pylist()
+    return all(_WORD.match(text) and text.lower() not in words for text in distinct)
+
+
 def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array, Array | None]:
     texts = compute().utf8_trim_whitespace(texts)
+    if len(texts) <= _FEW_CELLS and not notation.convention and _are_words(texts, notation):
+        return np.full(len(texts), np.nan), has_value(texts)
     numbers, good = _parse_plain(texts, notation.decimal)
     bad = ~good & has_value(texts)
     if bad.any():
