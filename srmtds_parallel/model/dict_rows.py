@@ -16,6 +16,7 @@ class DictRows:
         self._n_classes, self._values_of = single.context.layout.n_classes, known.plain_values
         self._cells = single.context.rows.values.reshape(-1).data.cast("B")
         self._vote = single.context.vote[0].data
+        self.has_settled_kinds = False  # Until then, the model must keep each row too.
         self.is_in_use = False  # Then a signal handler that calls the model must go the usual way.
 
     def learn(self, row: Mapping[Any, Any], label: int) -> bool:

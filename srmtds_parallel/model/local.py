@@ -282,18 +282,21 @@ class LocalModel:
         """Learn a row in the fast way, with a class's code. False if it must go the usual way."""
         if not (fast := self.dict_rows or self.new_dict_rows()):
             return False
+        if fast.has_settled_kinds:
+            return fast.learn(row, label)
         if (first_rows := self._pipeline.first_rows) is None:
+            fast.has_settled_kinds = True
             return fast.learn(row, label)
         if type(row) is not dict or fast.is_in_use:
             return False
-        with DeferredSignals():
-            are_names = set(map(type, row)) == {str}
-            named = row if are_names else {column_name(key): x for key, x in row.items()}
-            found = Notices()
-            review = first_rows.review_row(named, self._plan, found)
-            if not review or review.plan is not self._plan or not fast.learn(row, label):
-                return False
-            self._pipeline.first_rows = review.first_rows.with_outcomes([float(label)])
+        are_names, found = set(map(type, row)) == {str}, Notices()
+        named = row if are_names else {column_name(key): x for key, x in row.items()}
+        review = first_rows.review_row(named, self._plan, found)
+        if not review or review.plan is not self._plan or fast.is_in_use:
+            return False
+        self._pipeline.expect_first_rows(review.first_rows.with_outcomes([label]))
+        if not fast.learn(row, label):
+            return False
         for warning in found.warnings:
             NOTICES.warn(warning)
         return True

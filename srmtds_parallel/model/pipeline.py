@@ -66,10 +66,7 @@ class Pipeline:
         self.ensemble = Ensemble(settings, backend, notices, start, seconds)
         self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
-        # Whoever reads the rows keeps these up to date. A run judges kinds before it learns.
-        self.first_rows = start and start.first_rows
-        if not self.first_rows and not self.n_rows:
-            self.first_rows = FirstRows()
+        self.first_rows = (start and start.first_rows) or (None if self.n_rows else FirstRows())
         self._predictors = weakref.WeakSet[Predictor]()
         self.is_whole = True  # False while a span of rows is half learned.
         self._is_overlapping = False
@@ -79,6 +76,20 @@ class Pipeline:
     @property
     def n_rows(self) -> int:
         return self.summary.n_rows
+
+    @property
+    def first_rows(self) -> FirstRows | None:
+        """Whoever reads the rows keeps these up to date. A run judges kinds before it learns."""
+        now, from_row, then = self._first_rows
+        return then if now is then or self.n_rows >= from_row else now
+
+    @first_rows.setter
+    def first_rows(self, first_rows: FirstRows | None) -> None:
+        self._first_rows = first_rows, 0, first_rows
+
+    def expect_first_rows(self, first_rows: FirstRows | None) -> None:
+        """These hold from the moment that one more row is learned, whatever signal comes then."""
+        self._first_rows = self.first_rows, self.n_rows + 1, first_rows
 
     @property
     def layout(self) -> Layout:

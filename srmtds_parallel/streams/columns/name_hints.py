@@ -17,7 +17,9 @@ _TIME = re.compile(
     r"((.*[ _.-])?(ts|at|epoch|time|date|dt|utc|when|created|updated)"
     r"|.*(timestamp|datetime).*?)([ _-]?(?P<fine>[mun])?s)?"
 )
-_DATE = re.compile(r"(.*[ _.-])?(at|date|created|updated)|.*(timestamp|datetime).*|date[ _.-].*")
+_DATE = re.compile(
+    r"(.*[ _.-])?(at|on|date|day|created|updated)|.*(timestamp|datetime).*|date[ _.-].*"
+)
 
 
 def in_words(name: str) -> str:

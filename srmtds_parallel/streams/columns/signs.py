@@ -75,7 +75,7 @@ def without_sign(texts: Column, convention: str) -> Column:
     """The texts without the column's sign, and with a leading minus for any other negation."""
     replace = compute().replace_substring_regex
     if not convention:
-        return replace(texts, r"^\((\d[\d,]*\.\d+)\)$", r"-\1")
+        return replace(texts, r"^\((\d[\d,]*\.\d+)\)$|^(\d[\d,]*\.\d+)-$", r"-\1\2")
     sign = r"[\s\x{a0}\x{202f}]?\Q" + convention + r"\E[\s\x{a0}\x{202f}]?"
     texts = replace(replace(texts, rf"^([(+-]?){sign}", r"\1"), rf"{sign}([)-]?)$", r"\1")
     return replace(texts, r"^\((.*\d)\)$|^(.*\d)-$", r"-\1\2")
