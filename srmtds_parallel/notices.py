@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable
 
 Listener = Callable[[int, str], None]  # Takes a logging level and a message.
+_MOST_REMEMBERED = 200
 
 
 class Notices:
@@ -34,6 +35,15 @@ class UnkeptNotices(Notices):
 
     def warn(self, message: str) -> None:
         self._listener(logging.WARNING, message)
+
+
+class UnrepeatedNotices(UnkeptNotices):
+    """For rows that come one at a time: a warning is not given again while it is among the last."""
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings = dict.fromkeys([*list(self._warnings)[-_MOST_REMEMBERED:], message])
+            super().warn(message)
 
 
 def to_log(level: int, message: str) -> None:

@@ -6,7 +6,7 @@ import zoneinfo
 
 import numpy as np
 
-NEW_YORK = zoneinfo.ZoneInfo("America/New_York")
+NEW_YORK, LONDON = map(zoneinfo.ZoneInfo, ["America/New_York", "Europe/London"])
 
 
 def _amounts(random, signal):
@@ -50,6 +50,8 @@ COLUMNS = {
     "first unknown": (_first("unknown"), "numeric"),
     "in quotes": (_spelled("{}"), "numeric"),
     "dollars": (_spelled("${:,.2f}"), "numeric"),
+    "euros": (lambda *x: [f"{a:.2f} €".replace(".", ",") for a in _amounts(*x)], "numeric"),
+    "london": (lambda *x: [t.replace(tzinfo=LONDON) for t in _clock_times(*x)], "datetime"),
     "percent": (_spelled("{:.1f}%"), "numeric"),
     "mass": (_spelled("{} kg"), "numeric"),
     "balance": (_accounts, "numeric"),

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import in_process, slow_except, wait_until
-from serving import Server
+from helpers import in_process, json_of, slow_except, wait_until
+from serving import Local, Server
 
 from srmtds_parallel import Model
 from srmtds_parallel.registry import LEARNERS
@@ -37,6 +37,7 @@ def table(name, seed=0):
         "agent": [f"{secret(n % 20)}@example.org" for n in who],
         "ticket": [secret(N_ROWS * (seed + 1) + at) for at in range(N_ROWS)],
         "note": [f"{secret(n)} called about {secret(at)} again" for at, n in enumerate(who)],
+        "owner": [secret(n % 8) for n in who],
         "plan": np.where(random.random(N_ROWS) < 0.2 + 0.6 * (who % 2), "paid", "free"),
         "amount": random.random(N_ROWS),
     }
@@ -116,7 +117,7 @@ def files_in(folder):
 def test_no_secret_is_in_a_services_log_or_figures_or_among_its_expired_rows(name):
     """A model keeps the names of its categories, so the rows that it learns have none that are."""
     learned, waiting = table(name)[:600], table(name, seed=1)
-    kinds = ["--hashed", "email,name,agent,ticket", "--text", "note"]
+    kinds = ["--hashed", "email,name,agent,owner,ticket", "--text", "note"]
     with Server("--target", "y", "--label-ttl", 2, *flags_of(name), *kinds) as server:
         for frame in (learned, waiting):
             rows = frame.to_dict("records")
@@ -144,5 +145,27 @@ def test_no_secret_is_in_a_services_log_or_figures_or_among_its_expired_rows(nam
 
 def test_a_message_keeps_the_names_of_columns_and_loses_every_other_quotation():
     message = "column 'x' has 'it\\'s', \"o'clock\" ('a') and the model's 'y'; columns 'p', 'q'"
-    expected = "column 'x' has '...', '...' ('...') and the model's 'y'; columns 'p', 'q'"
+    expected = "column 'x' has H, H (H) and the model's 'y'; columns 'p', 'q'"
+    expected = expected.replace("H", "(not shown)")
     assert without_values(message, ["y"]) == expected
+
+
+def test_an_outlying_target_is_on_no_page_and_in_no_services_warning():
+    rows = [{"x": n % 9, "y": 987_654 if n == 700 else n % 9 + 0.5} for n in range(1200)]
+    pd.DataFrame(rows).to_csv("t.csv", index=False)
+    flags = ["--task", "regression", "--prequential", "--workers", 0, "--report", "page.html"]
+    assert "987654" in in_process("t.csv", *flags).stderr
+    assert re.search("far from those before: .not shown", Path("page.html").read_text())
+    with Local(target="y", task="regression") as service:
+        service("/learn", rows=rows)
+        assert service.settled()["warnings"][0].endswith("far from those before: (not shown)")
+
+
+def test_an_export_names_no_value_of_a_wide_column_and_drift_takes_those_from_the_new_rows():
+    places = np.random.default_rng(0).integers(40, size=N_ROWS)
+    frame = pd.DataFrame({"place": list(map(secret, places)), "y": places % 2})
+    frame.to_csv("t.csv", index=False)
+    Model().learn(frame).save("m.srmtds")
+    in_process("export", "m.srmtds", "-o", "small.srmtds")
+    assert_clean("small.srmtds")
+    assert json_of("drift", "small.srmtds", "t.csv") == json_of("drift", "m.srmtds", "t.csv")

@@ -106,7 +106,7 @@ class Session:
         trained = time.perf_counter()
         waited = sum(pipeline.ensemble.seconds_waited for pipeline in self._pipelines)
         evaluators = self._evaluators = self._test()
-        write_tested(evaluators[0], self._settings)
+        write_tested(evaluators[0], self._settings, self._control, self._source.live)
         self._check_positive(evaluators[0])
         self._warn_of_vote()
         phases = {
@@ -258,17 +258,17 @@ class Session:
 
         The sender of a pipe counts its rows, whether or not they were usable.
         """
-        path, kept, remedy = self._checkpoints.path, "", "--resume"
-        if file.start_of(path) and not (self._settings.resume or self._checkpoints.has_saved):
-            self._checkpoints.path = f"{path}.rescued"
-            kept, remedy = f"{path} is unchanged. ", f"--save {path}.rescued --resume"
+        kept, remedy = "", "--resume"
+        if self._checkpoints.step_aside(self._counts.n_used):
+            kept = f"{self._settings.save} is unchanged. "
+            remedy = f"--save {self._checkpoints.path} --resume"
         self._save()
         n_rows, then = self._counts.n_used, "carries on from there"
         if self._source.live and not self._source.topic:
             n_rows = self._counts.n_read
             then = f"takes the rows after row {n_rows:,} of the input"
         saved = f"The {n_rows:,} rows before are saved in {self._checkpoints.path}"
-        return f"{kept}{saved}; {remedy} {then}"
+        return f"{kept}{saved}; {remedy} {then}{', in that file' if kept else ''}"
 
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.tested_rows import TestedRows
+from ..model import file
 from ..model.pipeline import Pipeline
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, ParsedBatch
@@ -28,9 +29,17 @@ def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
         yield stack.enter_context(contextlib.closing(TestedRows())) if is_wanted else None
 
 
-def write_tested(evaluator: Evaluator, settings: Settings) -> None:
-    if settings.predictions:
-        evaluator.write_tested(as_file(settings.predictions))
+def write_tested(
+    evaluator: Evaluator, settings: Settings, control: JobControl, is_live: bool
+) -> None:
+    """The predictions for a part of a file do not replace earlier ones."""
+    if not settings.predictions:
+        return
+    path = as_file(settings.predictions)
+    if control.stop.signal and not is_live and file.start_of(path):
+        control.notices.warn(f"the run did not finish, so {path} is unchanged")
+    else:
+        evaluator.write_tested(path)
 
 
 def labelled_batches(source: Source, counts: RowCounts) -> Iterator[ParsedBatch]:

@@ -9,10 +9,11 @@ from ..encoders.sketches import Sketches
 from ..model.counters import count_steps
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
 from ..model.predictor import Predictor
+from ..model.rare_values import ENOUGH_ROWS_SEEN, may_be_shown
 from ..model.reference import Reference, watched_features
-from ..streams.rows import EncodedBatch, Schema, is_sealed
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_sealed
 from ..support import Array
-from ..support.discretion import RARE_VALUE
+from ..support.discretion import HIDDEN_VALUE
 from .distances import Move, between_histograms, between_sketches, contributions
 
 _ANY_VALUE = "(any value)"
@@ -28,6 +29,7 @@ class Drift:
         # A counter must go on counting: a file may only have been sorted by the column.
         self._steps = np.zeros((2, len(self._places)), np.int64)
         self._lone_values = reference.lone_values.copy()  # Until a new row brings another.
+        self._names: dict[tuple[int, Any], str] = {}  # By attribute and code.
         self._last, self.n_rows = np.full((len(self._places), 1), np.nan), 0
 
     def add(self, batch: EncodedBatch) -> None:
@@ -51,6 +53,17 @@ class Drift:
         self._sketches = self._sketches.with_rows(schema, batch)
         self.n_rows += batch.labels.size
 
+    def take_names(self, parsed: ParsedBatch) -> None:
+        """New rows have the names that a model has sealed. A common one may be shown."""
+        attributes = {
+            each.name: (at, each.categories) for at, each in enumerate(self._schema.attributes)
+        }
+        for column, names in zip(parsed.names, parsed.categories, strict=True):
+            at, codes = attributes[column]
+            for name in names if names and codes else ():
+                if codes and (code := codes.recognise(name)) in self._reference.marks[at]:
+                    self._names.setdefault((at, code), name)
+
     def report(self) -> dict[str, Any]:
         by_name = {each["name"]: each for each in map(self._column, range(len(self._features)))}
         columns = [by_name[name] for name in self._schema.attribute_names]
@@ -64,6 +77,10 @@ class Drift:
         attribute, categories = schema.attributes[at], feature.categories(schema)
         old, new = self._reference.counts[at] * 1.0, self._counts[at] * 1.0
         labels, measure = self._labels(at, categories), feature.part_name(schema)
+        for place, code in enumerate(self._reference.marks[at].tolist(), 1) if categories else ():
+            name = self._names.get((at, code), "")
+            if name and labels[place] == HIDDEN_VALUE and new[place] >= ENOUGH_ROWS_SEEN:
+                labels[place] = name if may_be_shown(attribute.name, name) else HIDDEN_VALUE
         if categories is not None:
             rare = slice(RARE, RARE + n_rare_bins(len(categories)))
             # In training, a part of the rows brought a new category too.
@@ -114,7 +131,7 @@ def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> l
     known = marks[~np.isnan(marks)].tolist()
     if categories is not None:
         names = [categories[int(code)] if 0 <= code < len(categories) else "?" for code in known]
-        names = [RARE_VALUE if is_sealed(name) else name for name in names]
+        names = [HIDDEN_VALUE if is_sealed(name) else name for name in names]
     elif known:
         texts = _short_texts(known)
         between = map("{} to {}".format, texts, texts[1:])

@@ -21,11 +21,11 @@ _FEW_ROWS = 20  # So many may be predicted between two labels, as if each came a
 
 class FrozenModel:
     def __init__(
-        self, predictor: Predictor, plan: Plan, settings: Settings, n_threads: int, of_vote: Notices
+        self, predictor: Predictor, plan: Plan, settings: Settings, n_threads: int, once: Notices
     ) -> None:
-        """`of_vote` gets the combiner's warnings, and passes each on only once."""
+        """`once` passes each warning on only once, however many calls give it."""
         self.predictor, self._plan, self._settings = predictor, plan, settings
-        self._n_threads, self._of_vote = n_threads, of_vote
+        self._n_threads, self._once = n_threads, once
         self._has_warned = False
 
     @functools.cached_property
@@ -65,13 +65,13 @@ class FrozenModel:
         are_dicts = type(rows) is list and rows and type(rows[0]) is dict
         if are_dicts and (batch := self._known.batch(rows)):
             return batch
-        reader = FrameReader(schema, self._plan, self._settings, NOTICES, matching)
-        return schema.encode(reader.to_predict(X), NOTICES)
+        reader = FrameReader(schema, self._plan, self._settings, self._once, matching)
+        return schema.encode(reader.to_predict(X), self._once)
 
     def _warn_of_vote(self, n_rows: int) -> None:
         predictor = self.predictor
         usage = Usage(self._settings.vote is not None, True, n_rows > _FEW_ROWS)
         if n_rows and predictor.n_rows:
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
-                self._of_vote.warn(warning)
+                self._once.warn(warning)
             self._has_warned = True

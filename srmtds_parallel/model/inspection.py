@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..streams.rows import is_sealed
 from ..support import Array
 from ..support.declarations import LEARNER
-from ..support.discretion import RARE_VALUE
+from ..support.discretion import HIDDEN_VALUE
 from ..trees.core import BINARY, DISCRETE, Tree
 from ..trees.core.importance import subtree_counts
 from .counters import trust_in_features
@@ -83,7 +83,7 @@ def _branches(
 
     def category(code: int) -> str:
         name = names[code] if code < len(names) else f"#{code}"
-        return RARE_VALUE if is_sealed(name) else name
+        return HIDDEN_VALUE if is_sealed(name) else name
 
     if node["kind"] == DISCRETE:
         table = tree.branches[node["branches"] :][: node["n_branches"]].tolist()
@@ -125,7 +125,7 @@ def describe_nodes(tree: Tree, model: ModelState, is_public: bool = False) -> li
             entry["attribute"], part, categories = _attribute(model, features, attribute)
             branches = _branches(tree, node, categories, is_public)
             if node["kind"] == DISCRETE:  # The spare branch, which the node itself predicts for.
-                rare = [to for to, text in branches.items() if is_public and RARE_VALUE in text]
+                rare = [to for to, text in branches.items() if is_public and HIDDEN_VALUE in text]
                 others = tree.counts[at] + sum(totals[to] for to in rare)
                 branches = {to: text for to, text in branches.items() if to not in rare}
                 pending.append((None, number, f"{part}is anything else", others))

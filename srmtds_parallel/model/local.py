@@ -16,7 +16,7 @@ import numpy as np
 from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import InputError, RunError
-from ..notices import Notices, to_log
+from ..notices import Notices, UnrepeatedNotices, to_log
 from ..settings import DECLARATIONS, Settings
 from ..streams.columns import Nesting, Plan
 from ..streams.columns.naming import column_name
@@ -72,7 +72,7 @@ class LocalModel:
         self._plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = False
         self._kernels_loaded: set[bool] = set()
-        self._once = Notices(to_log)  # For warnings that would else come at every call.
+        self._once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
         self.dict_rows: DictRows | None = None
         self._frozen: dict[tuple[bool, float | None], FrozenModel] = {}
@@ -258,24 +258,20 @@ class LocalModel:
             pipeline = self._pipeline
             if review and review.is_overturned and self.n_rows:
                 pipeline = self._new_pipeline(Schema())
-                again, _ = review.first_rows.again(plan, self._pipeline.schema, NOTICES)
+                again, _ = review.first_rows.again(plan, self._pipeline.schema, self._once)
                 pipeline.learn(pipeline.ingest(again))
             batch = pipeline.ingest(usable) if len(usable) else None
             self._pipeline, self._plan = pipeline, plan
-            n_at_once = pipeline.n_rows  # A judgement holds only with all of its rows.
-            if review:
-                n_reviewed = len(review.first_rows.cells) - len(review.first_rows.labels)
-                n_at_once += int(np.count_nonzero(is_reviewed := is_usable[:n_reviewed]))
-                labels = np.full(n_reviewed, np.nan)
-                labels[is_reviewed] = batch.labels[: n_at_once - pipeline.n_rows] if batch else []
-                weights = [] if parsed.weights is None else parsed.weights[:n_reviewed].tolist()
-                pipeline.first_rows = review.first_rows.with_outcomes(labels.tolist(), weights)
-            elif len(parsed):
-                pipeline.first_rows = None
+            if review or len(parsed):
+                kept = review and review.first_rows.with_outcomes_of(parsed, is_usable, batch)
+                pipeline.first_rows = kept
             if batch is None:
                 pipeline.stop_sharing()
                 pipeline.schema.header = plan.header
                 return
+            # A judgement holds only with all of its rows, so signals wait until those are learned.
+            n_judged = len(review.first_rows.cells) - len(review.first_rows.labels) if review else 0
+            n_at_once = self.n_rows + np.count_nonzero(is_usable[:n_judged])
             pipeline.learn(batch, lambda: signals.deliver() if self.n_rows >= n_at_once else None)
 
     def learn_dict(self, row: Mapping[Any, Any], label: int) -> bool:
@@ -303,7 +299,7 @@ class LocalModel:
 
     def _reader(self, matching: Matching) -> FrameReader:
         schema = self._pipeline.schema
-        return FrameReader(schema, self._plan, self._settings, NOTICES, matching)
+        return FrameReader(schema, self._plan, self._settings, self._once, matching)
 
     def _load_kernels(self, plan: Plan, learns: bool) -> None:
         """Compile the kernels before signals are held back, since that takes too long to wait."""

@@ -70,7 +70,7 @@ class ModelState(NamedTuple):
     def discreet_schema(self, is_for_export: bool = False) -> Schema:
         """The schema without the names of values that belong to few rows."""
         if self.is_export:
-            return with_many_values_sealed(self.schema)
+            return with_many_values_sealed(self.schema, 0 if is_for_export else self.n_rows)
         return with_rare_values_sealed(self.schema, self.features, self.summary, is_for_export)
 
     @property

@@ -16,6 +16,7 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema
 from ..support import Array, require
+from ..support.discretion import without_values
 from ..tasks.base import task_of
 from .replica import Learned
 from .storage.alarm_journal import AlarmJournal
@@ -112,7 +113,7 @@ class Quality:
                 self._score(*outcome)
             self.n_learned, self._overall = n_rows, {}
         if learned.warning:
-            self._notices.warn(learned.warning)
+            self._notices.warn(without_values(learned.warning, ()))
 
     def _score(self, predictions: Array, labels: Array) -> None:
         predicted = Predicted(predictions[None].astype(self._output_dtype), predictions, labels, [])

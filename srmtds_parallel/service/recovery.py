@@ -12,7 +12,7 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns import IGNORED, Plan
 from ..streams.rows import Schema
-from ..support import listing, quoted
+from ..support import likeliest, listing, quoted
 from .learning import Learning
 from .priority import Priority
 from .quality import Quality
@@ -83,9 +83,8 @@ def recover(
     with file.blamed_on(folder.checkpoint) if start.saved else contextlib.nullcontext():
         parts = ServiceParts.of(then, plan, limits, notices, journal)
         saved_at = int(start.saved.get("position", 0))
-    absent = [name for name in plan.kinds if name not in start.schema.columns]
-    if absent and start.schema.columns and not start.saved:
-        notices.warn(f"flags name {listing(absent)}, which the model does not have yet")
+    if start.schema.columns and (start.earlier or not start.saved):
+        _warn_of_unknown(start, notices)
     with parts.quality.replaying():
         position = _replay(folder, parts, saved_at)
     if start.earlier:
@@ -104,6 +103,14 @@ def recover(
     replica, quality = parts.replica, parts.quality
     learning = Learning(replica, position, quality, save, limits, priority, notices)
     return parts.ingest, parts.quality, learning
+
+
+def _warn_of_unknown(start: Start, notices: Notices) -> None:
+    columns = start.schema.columns
+    if absent := [x for x in stated_kinds(start.schema, start.settings) if x not in columns]:
+        meant = likeliest(absent[0], columns)
+        hint = f". Did you mean {quoted(meant)}?" if meant else ""
+        notices.warn(f"flags name {listing(absent)}, which the model does not have yet{hint}")
 
 
 def _corrected(start: Start, notices: Notices) -> Start:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from ..notices import Notices
 from ..settings import Settings
-from ..support import quoted, require
+from ..support import Array, quoted, require
 from .columns import IGNORED, NOMINAL, Column, Plan, RawBatch, zones
 from .columns.arrays import seconds_of, to_objects
 from .columns.categories import read_categories
@@ -26,8 +26,8 @@ from .columns.judging import ENOUGH_ROWS, Judgement
 from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, is_missing, is_nested, values_of
-from .columns.times import holds_times
-from .rows import NO_LABEL, ParsedBatch, Schema
+from .columns.times import holds_times, within_the_calendar
+from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET
 from .values import Notation, as_text
 
@@ -135,13 +135,17 @@ class FirstRows(NamedTuple):
             column = values_of([row.get(name) for row in every]).column
             found[name] = judgement = plan.judge(name, column, self.declared.get(name))
             standing[name] = _Standing(judgement, len(every) + judgement.margin)
-        if found and (is_due or len(every) > _ROWS_BEFORE_NOTICES):
-            grown = grown._replace(said=self._announce(found, notices))
-        if found:
-            steady = (name for name, own in standing.items() if own.judgement.is_steady)
-            grown = grown._replace(steady=frozenset(steady))
+        if not found:
+            return Review(grown, plan, False)
         judged = plan.with_judgements(found)
-        changed = (name for name in found if judged.reading_of(name) != plan.reading_of(name))
+        changed = [name for name in found if judged.reading_of(name) != plan.reading_of(name)]
+        for name in (name for name in changed if plan.kinds.get(name) == IGNORED):
+            notices.warn(f"column {quoted(name)} is used after all, as {judged.kinds.get(name)}")
+        # Another notice may not last, but a column never goes without one.
+        is_late = is_due or len(every) > _ROWS_BEFORE_NOTICES
+        due = {name: each for name, each in found.items() if is_late or each.kind == IGNORED}
+        steady = frozenset(name for name, own in standing.items() if own.judgement.is_steady)
+        grown = grown._replace(said=self._announce(due, notices), steady=steady)
         return Review(grown, judged, any(map(self._has_values, changed)))
 
     def _in_doubt(self, rows: list[Cells], n_rows: int) -> list[str]:
@@ -179,6 +183,15 @@ class FirstRows(NamedTuple):
             weights=(*self.weights, *(weights[:n] or [1.0] * n)),
             contexts=(*self.contexts, *(contexts[:n] or [None] * n)),
         )
+
+    def with_outcomes_of(
+        self, parsed: ParsedBatch, is_learned: Array, batch: EncodedBatch | None
+    ) -> "FirstRows | None":
+        """`batch` has those of the reviewed rows that are learned."""
+        labels = np.full(len(parsed), np.nan)
+        labels[is_learned] = batch.labels if batch else []
+        weights = [] if parsed.weights is None else parsed.weights[:_N_ROWS].tolist()
+        return self.with_outcomes(labels[:_N_ROWS].tolist(), weights)
 
     def again(
         self, plan: Plan, schema: Schema, notices: Notices
@@ -246,7 +259,7 @@ def _plain_cells(column: Column, mixed: list[Any] | None) -> list[Any]:
     if mixed is None and pa.types.is_duration(kind):
         mixed = seconds_of(column).tolist()
     if mixed is None and pa.types.is_timestamp(kind):
-        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+        column = within_the_calendar(column)
     return list(map(_plain, to_objects(column) if mixed is None else mixed))
 
 

@@ -17,6 +17,7 @@ GENERATOR_PREFIX = "gen:"
 
 _WILDCARD = re.compile(r"[*?\[]")
 _PERHAPS_TABLES = ("", ".txt", ".data", ".dat", ".log", ".c000")
+_ICEBERG_METADATA = re.compile(r"(v\d+|\d+-.*?)(\.gz)?\.metadata\.json")
 _LOGGED_TABLES = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
 
 
@@ -55,12 +56,10 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         root = os.path.dirname(_WILDCARD.split(pattern)[0])
         tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
     for folder in {top if os.path.isdir(top) else os.path.dirname(top) for top in tops}:
-        try:
-            _refuse_if_within_logged(folder)
-        except InputError as error:
-            if is_folder or folder in tops:
-                raise
-            notices.warn(str(error).partition(". Export")[0] + ", and all that match are read")
+        if kind := _logged_table_around(folder):
+            if folder in tops:
+                raise _logged(folder, kind, is_root=_logged_table_around(f"{folder}/..") is None)
+            notices.warn(f"{path} matches files of {kind} table, which may hold deleted rows")
             break
     found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
     found = _each_once(found)
@@ -119,7 +118,8 @@ def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
         names = os.listdir(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    _refuse_if_logged(path, path, names)
+    if kind := _logged_table(path, names):
+        raise _logged(path, kind, is_root=True)
     for name in names:
         if not _is_hidden(name):
             yield from _files_in(os.path.join(path, name), (*above, real))
@@ -129,24 +129,26 @@ def _logged_table(folder: str, names: Collection[str]) -> str | None:
     """The kind of table that a folder is the root of, if a log says which of its rows are live."""
     with contextlib.suppress(OSError):
         listed = os.listdir(os.path.join(folder, "metadata")) if "metadata" in names else []
-        if any(".metadata.json" in name for name in listed):
+        if any(map(_ICEBERG_METADATA.match, listed)):
             return "an Iceberg"
     return next((kind for log, kind in _LOGGED_TABLES.items() if log in names), None)
 
 
-def _refuse_if_logged(path: str, folder: str, names: Collection[str]) -> None:
-    if kind := _logged_table(folder, names):
-        raise InputError(
-            f"{path} is {'' if path == folder else 'part of '}{kind} table, whose files may hold "
-            "deleted rows. Export it, or read every file with the pattern "
-            f"{os.path.join(path, '**', '*.parquet')!r}"
-        )
+def _logged_table_around(path: str) -> str | None:
+    """The same for a folder or any above it."""
+    for folder in map(str, [real := Path(os.path.realpath(path)), *real.parents]):
+        logs = [x for x in ("metadata", *_LOGGED_TABLES) if os.path.isdir(os.path.join(folder, x))]
+        if kind := _logged_table(folder, logs):
+            return kind
+    return None
 
 
-def _refuse_if_within_logged(path: str) -> None:
-    for folder in [path, *map(str, Path(os.path.realpath(path)).parents)]:
-        logs = ("metadata", *_LOGGED_TABLES)
-        _refuse_if_logged(path, folder, [x for x in logs if os.path.isdir(os.path.join(folder, x))])
+def _logged(path: str, kind: str, is_root: bool) -> InputError:
+    return InputError(
+        f"{path} is {'' if is_root else 'part of '}{kind} table, whose files may hold deleted "
+        "rows. Export it, or read every file with the pattern "
+        f"{os.path.join(path, '**', '*.parquet')!r}"
+    )
 
 
 def _natural_order(path: str) -> tuple[list[list[str | int]], str]:

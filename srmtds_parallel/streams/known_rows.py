@@ -6,7 +6,7 @@ Its values are exactly those of the usual way, which any other row must take.
 import math
 import operator
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,20 @@ from ..support import LONGEST_CACHED, Array
 from .columns import Nesting, Plan
 from .columns.categories import read_categories
 from .columns.naming import SPARSE_KEYS, column_name
-from .columns.numbers import PLAIN_NUMBER, missing_numbers
+from .columns.numbers import missing_numbers
 from .columns.objects import values_of
+from .columns.signs import plain_reader
 from .columns.single_cells import hash_of, minutes_of, tokens_of_category
 from .columns.texts import are_rounded, may_be_rounded, read_identifiers, read_text
 from .columns.times import read_times
 from .columns.zones import LOCAL
 from .rows import DATETIME, HASHED, NO_LABEL, TEXT, Attribute, EncodedBatch, Schema, Tokens, recode
 from .rows.words import tokens_of_categories
-from .values import name_of
+from .values import NOT_A_NUMBER, name_of
 
 Row = Mapping[Any, Any]
 
+_NO_NUMBER = frozenset(["", *NOT_A_NUMBER])
 _MOST_SPELLINGS = 10_000  # That are remembered for a column.
 
 
@@ -50,6 +52,7 @@ class KnownRows:
         self._codes: dict[int, dict[Any, float]] = {
             at: {} for at, a in enumerate(attributes) if a.categories and at not in self._events
         }
+        self._readers: dict[int, Callable[[str], float | None]] = {}
         others = self._codes.keys() | self._events
         self._numeric = [at for at in range(len(attributes)) if at not in others]
         self.is_all_plain = not self._events and not self._missing  # Then `plain_values` will do.
@@ -113,7 +116,9 @@ class KnownRows:
             raise _Unusual
         is_exact = not isinstance(value, int) or abs(value) <= 2**53
         if (categories := self._schema.attributes[at].categories) is None:
-            if not is_exact or (isinstance(value, str) and not self._is_number(value)):
+            if isinstance(value, str):
+                return self._number_in(at, value)
+            if not is_exact:
                 raise _Unusual
             return math.nan if value is None else float(value)
         if (isinstance(value, float) and abs(value) > 2**53) or may_be_rounded(str(value)):
@@ -127,8 +132,16 @@ class KnownRows:
             self._codes[at][value] = code
         return code
 
-    def _is_number(self, text: str) -> bool:
-        return self._plan.notation.missing is None and bool(PLAIN_NUMBER.fullmatch(text))
+    def _number_in(self, at: int, text: str) -> float:
+        if self._plan.notation.missing is not None:
+            raise _Unusual
+        if at not in self._readers:
+            notation = self._plan.notation_of(self._schema.attributes[at].name)
+            self._readers[at] = plain_reader(notation.convention)
+        number = math.nan if text in _NO_NUMBER else self._readers[at](text)
+        if number is None:
+            raise _Unusual
+        return number
 
     def batch(self, rows: Sequence[Row], learns: bool = False) -> EncodedBatch | None:
         """Encode rows without labels. Rows that it `learns` may not have a new category."""
@@ -186,8 +199,7 @@ class KnownRows:
             order = self._plan.stated_date_order or self._plan.date_orders.get(attribute.name)
             times = read_times(column, notation, order)
             has_warning = times.is_ambiguous or times.lacks_years or times.has_small_numbers
-            if notation.convention == LOCAL and times.offsets is not None:
-                has_warning |= bool((times.offsets == 0).any())
+            has_warning |= notation.convention == LOCAL and bool(times.is_utc.any())
             if has_warning or times.bad is not None or times.order not in (None, order):
                 raise _Unusual
             return times.minutes, None

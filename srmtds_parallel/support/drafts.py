@@ -1,8 +1,11 @@
 """Writing a file so that it is whole or as it was, and putting files on the disk."""
 
 import contextlib
+import errno
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 
 if sys.platform != "win32":
@@ -25,35 +28,60 @@ def force_to_disk(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def can_be_drafted(path: str) -> bool:
+    """Whether it names a regular file, or none yet. A pipe or a device is written as it is."""
+    is_device = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return not is_device and (os.path.isfile(path) or not os.path.exists(path))
+
+
 @contextlib.contextmanager
 def draft_of(path: str) -> Iterator[str]:
     """The name of a hidden file to write, which replaces `path` unless an exception comes.
 
-    The name is fixed, so that the next run reuses what a kill has left. A pipe or a device is
-    written as it is. Raises BlockingIOError if another process has the same draft.
+    The name is fixed, so that the next run reuses what a kill has left. Raises BlockingIOError if
+    another process has the same draft.
     """
-    is_device = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
-    if is_device or (os.path.exists(path) and not os.path.isfile(path)):
+    if not can_be_drafted(path):
         yield path
         return
     folder, name = os.path.split(path := os.path.realpath(path))
-    draft = os.path.join(folder, f".{name[-60:]}.partial")
-    with open(draft, "ab") as held:
-        if sys.platform != "win32":
-            try:
-                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:  # Some file systems have no locks.
-                if isinstance(error, BlockingIOError):
-                    raise BlockingIOError(error.errno, "another run is writing it") from None
+    with contextlib.ExitStack() as stack:
+        if os.path.exists(path) and not os.access(folder, os.W_OK):
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+        held = stack.enter_context(
+            open(draft := os.path.join(folder, f".{name[-60:]}.partial"), "ab")
+        )
+        _lock(held.fileno())
         try:
             with contextlib.suppress(FileNotFoundError):
-                os.chmod(draft, os.stat(path).st_mode)
+                shutil.copymode(path, draft)
             yield draft
             force_to_disk(held.fileno())
             if sys.platform == "win32":  # It cannot rename an open file.
                 held.close()
-            os.replace(draft, path)
+            _move(draft, path)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.remove(draft)
             raise
+
+
+def _lock(descriptor: int) -> None:
+    if sys.platform != "win32":
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise BlockingIOError(error.errno, "another run is writing it") from None
+        except OSError:  # Some file systems have no locks.
+            return
+
+
+def _move(draft: str, path: str) -> None:
+    """A file that is mounted by itself, or whose folder is another's, can only be written over."""
+    try:
+        os.replace(draft, path)
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM):
+            raise
+        shutil.copyfile(draft, path)
+        os.remove(draft)

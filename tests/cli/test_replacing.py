@@ -1,5 +1,6 @@
 """A finished model or output gives way only to another finished one."""
 
+import errno
 import os
 import resource
 import signal
@@ -45,6 +46,40 @@ def test_a_retraining_that_meets_a_bad_cell_saves_beside_the_finished_model(fini
     assert errors(resumed) == errors(run("good.csv", save="other.model", **flags))
 
 
+def test_a_part_replaces_no_finished_or_longer_one_and_is_as_private_as_its_model(finished):
+    os.chmod("prod.model", 0o600)
+    lines = Path("bad.csv").read_text().splitlines(keepends=True)
+    write("worse.csv", "".join([*lines[:30], *lines[1199:]]))
+    for path, name in [("bad", "rescued"), ("bad", "rescued"), ("worse", "rescued.2")]:
+        with pytest.raises(InputError, match=f"saved in prod.model.{name};"):
+            run(f"{path}.csv", save="prod.model")
+        assert os.stat(f"prod.model.{name}").st_mode & 0o777 == 0o600
+    run("good.csv", save="prod.model.rescued", resume=True)
+    with pytest.raises(InputError, match=r"saved in prod\.model\.rescued\.2;"):
+        run("bad.csv", save="prod.model")
+    assert Path("prod.model.rescued").read_bytes() == finished
+    run("good.csv", from_model="prod.model.rescued", save="prod.model")
+
+
+def test_a_model_that_goes_on_in_place_can_be_resumed(finished):
+    unbroken = run("good.csv", from_model="prod.model", save="other.model")
+    flags = {"from_model": "prod.model", "save": "prod.model", "checkpoint_every": 500}
+    with pytest.raises(InputError, match=r"saved in prod\.model; --resume"):
+        run("bad.csv", resume=True, **flags)
+    assert errors(run("good.csv", resume=True, **flags)) == errors(unbroken)
+
+
+def test_a_file_that_cannot_be_renamed_over_is_written_over(finished, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EBUSY, "as for a mounted file")
+
+    write("p.csv", "")
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    in_process("predict", "prod.model", "good.csv", "-o", "p.csv")
+    assert Path("p.csv").read_text().count("\n") == 3001
+
+
 def test_checkpoints_that_were_asked_for_do_replace_it(finished):
     with pytest.raises(InputError, match=r"rows before are saved in prod.model; --resume"):
         run("bad.csv", save="prod.model", checkpoint_every=500)
@@ -62,12 +97,14 @@ def test_a_run_that_learned_nothing_saves_nothing():
 
 @pytest.mark.slow
 def test_an_interrupted_retraining_saves_beside_the_finished_model(finished):
-    with start(ENDLESS, "--save", "prod.model", "--prequential", "--curve", "c.csv") as process:
+    flags = ["--prequential", "--curve", "c.csv", "--predictions", write("p.csv", "old\n")]
+    with start(ENDLESS, "--save", "prod.model", *flags) as process:
         wait_until(lambda: os.path.exists("c.csv") and Path("c.csv").read_text().count("\n") > 2)
         process.send_signal(signal.SIGTERM)
         assert "prod.model is unchanged" in process.communicate(timeout=60)[1]
     assert Path("prod.model").read_bytes() == finished
     assert Model.load("prod.model.rescued").rows_learned
+    assert Path("p.csv").read_text() == "old\n"
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet", "p.jsonl.gz"])

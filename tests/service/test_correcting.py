@@ -106,3 +106,11 @@ def test_a_numeric_column_can_be_given_any_other_kind(flag):
     with Local(numeric="amount") as service:
         service("/learn", rows=rows, labels=labels)
         assert accuracy(service, rows, labels) > 0.9
+
+
+def test_a_misspelt_flag_and_counts_as_classes_get_warnings():
+    with Local(target="y") as service:
+        reply = service("/learn", rows=[{"amount": n % 7, "y": n % 20} for n in range(60)])
+        assert "--task regression" in reply["warnings"][-1]
+    with Local(nominal="amont") as service:
+        assert "Did you mean 'amount'?" in service.notices.warnings[0]

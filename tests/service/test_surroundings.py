@@ -12,17 +12,20 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import uvicorn
 from helpers import in_process, read, wait_until, write
 from serving import Local, Server
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.service.storage import database
 from srmtds_parallel.service.storage.store import EventStore
+from srmtds_parallel.service.web.connections import Connection
 from srmtds_parallel.support import drafts
 
 ROWS = [{"x": n % 10, "y": "ab"[n % 10 > 4]} for n in range(1200)]
@@ -195,3 +198,28 @@ def test_on_macos_files_are_forced_past_the_drives_cache(monkeypatch):
         assert service.service.store._db.execute("PRAGMA checkpoint_fullfsync").fetchone() == (1,)
     assert len(calls) > 3
     assert Path("live/checkpoint.srmtds").exists()
+
+
+@pytest.mark.slow
+def test_a_response_that_is_being_read_slowly_is_not_cut_off():
+    async def app(scope, receive, send):
+        headers = [(b"content-length", b"%d" % size)]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": bytes(size)})
+
+    size, n_read = 40 * 2**20, 0
+    config = uvicorn.Config(
+        app, http=Connection, lifespan="off", timeout_keep_alive=3, log_config=None
+    )
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        thread = threading.Thread(target=server.run, args=[[listening.dup()]])
+        thread.start()
+        with socket.create_connection(listening.getsockname(), 60) as connection:
+            connection.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+            while n_read < size and (data := connection.recv(2**18, socket.MSG_WAITALL)):
+                n_read += len(data)
+                time.sleep(0.04 * len(data) / 2**18)
+        server.should_exit = True
+        thread.join()
+    assert n_read >= size

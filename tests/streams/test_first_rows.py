@@ -187,3 +187,11 @@ def test_placeholders_do_not_settle_a_column_that_comes_late(word, value, kind):
         model.learn(rows[start : start + 70])
     assert kinds_in("file.srmtds")["late"] == kind
     assert (model.predict_proba(rows) == Model.load("file.srmtds").predict_proba(rows)).all()
+
+
+def test_a_column_never_goes_or_comes_back_without_a_warning(caplog):
+    model = Model()
+    for at in range(150):
+        model.learn({"step": at % 120, "x": at % 7}, at % 2)
+        assert ("step" in model.attributes) == (len(caplog.messages) != 1)
+    assert ["left out" in caplog.messages[0], "after all" in caplog.messages[1]] == [True, True]

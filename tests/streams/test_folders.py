@@ -214,3 +214,10 @@ def test_no_part_of_a_table_with_a_log_is_taken_for_its_rows(log, kind):
         with pytest.raises(InputError, match=f"{kind} table, whose files may hold deleted rows"):
             read(path)
     assert f"{kind} table" in run("lake/t/data/*/*.csv")["warnings"][0]
+
+
+def test_a_folder_of_other_metadata_makes_no_iceberg_table():
+    for path in ("proj/metadata/report.pdf.metadata.json", "proj/exports/a.csv"):
+        Path(path).parent.mkdir(parents=True)
+        write(path, "x,y\n1,a\n2,b\n")
+    assert len(read("proj/exports")) == 2

@@ -138,7 +138,7 @@ def test_an_answer_lands_where_javas_client_puts_its_key(cluster, topic):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["no leader", "silent", "deleted"])
+@pytest.mark.parametrize("fault", ["no leader", "broker down", "silent", "silent later", "deleted"])
 def test_a_partition_that_cannot_be_read_gets_a_warning_and_ends_a_finite_run(
     cluster, topic, fault
 ):
@@ -147,22 +147,28 @@ def test_a_partition_that_cannot_be_read_gets_a_warning_and_ends_a_finite_run(
             steps.append(fault)
             if fault == "deleted":
                 cluster.mock("topic_delete", name_of(topic).encode())
-            elif fault == "no leader":
+            elif fault == "silent later":
+                wait_for_nothing()
+            elif fault != "silent":
                 cluster.mock("broker_set_down", 2)  # The mock cannot answer a fetch without one.
+            if fault == "no leader":
                 cluster.mock.lead(topic, 1, -1)
+
+    def wait_for_nothing():
+        waits = [each for _ in range(200) for each in (kafka.NOT_LEADER, 300)]
+        cluster.mock("broker_push_request_error_rtts", 2, kafka.FETCH, ctypes.c_size_t(200), *waits)
+        cluster.send(topic, ROWS[:100], 1)
 
     cluster.send(topic, ROWS[:1100], 0)
     if fault == "silent":
-        cluster.send(topic, ROWS[:100], 1)
-        waits = [each for _ in range(50) for each in (kafka.NOT_LEADER, 500)]
-        cluster.mock("broker_push_request_error_rtts", 2, kafka.FETCH, ctypes.c_size_t(50), *waits)
+        wait_for_nothing()
     config = write("k", QUICK + "socket.timeout.ms=3000")
     settings = {"workers": 0, "max_rows": 1200, "kafka_config": config, "save": "m", "ignore": "n"}
     steps, control = [], JobControl(on_progress=disturb)
     with pytest.raises(RunError, match=r"cannot reach .* 1,100 rows before are saved"):
         launch.run([topic], Settings.of(settings), control)
-    what = {"no leader": "no leader for partition 1", "silent": "no messages of partition 1"}
-    assert any(what.get(fault, "is gone") in each for each in control.notices.warnings)
+    what = "is gone" if fault == "deleted" else "partition 1"
+    assert any(what in each for each in control.notices.warnings)
 
 
 def test_training_needs_no_right_to_a_group(cluster, topic):
@@ -210,6 +216,24 @@ def test_a_last_commit_that_is_refused_gets_a_warning(cluster, topic):
     cluster.send(topic, ROWS[:20])
     cluster.mock.fail(kafka.OFFSET_COMMIT, 0, *[kafka.GROUP_FORBIDDEN] * 50)
     assert "offsets could not be committed" in predict(topic, properties="group.id=g").stderr
+
+
+@pytest.mark.slow
+def test_a_run_ends_though_its_groups_coordinator_is_down(cluster):
+    topic = cluster.new_topic()
+    cluster.mock.lead(topic, 0, 1)
+    cluster.mock("coordinator_set", b"group", b"g", 3)
+    cluster.send(topic, ROWS[:5])
+    with start(*predict_flags(topic, "group.id=g\nsession.timeout.ms=290000")) as process:
+        try:
+            assert [process.stdout.readline() for _ in range(6)][-1]
+            cluster.mock("broker_set_down", 3)
+            cluster.send(topic, ROWS[:1])
+            assert process.stdout.readline()
+            process.terminate()
+            assert "could not be committed" in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
 
 
 def disturb(cluster, topics, draws):

@@ -26,7 +26,7 @@ def first_batches(name, path, n=3):
 @pytest.mark.parametrize("form", ["plain", "late", "in a list", "prefixes"])
 def test_a_long_value_that_parquet_repeats_is_decoded_a_few_rows_at_a_time(form):
     places = np.ones(3000, np.int32)
-    places[:5] = form != "late"
+    places[:50] = form == "plain"
     notes = pa.DictionaryArray.from_arrays(places, ["short", "ab" * 50_000])
     if form == "in a list":
         notes = pa.ListArray.from_arrays(np.arange(3001, dtype=np.int32), notes)
@@ -39,6 +39,12 @@ def test_a_long_value_that_parquet_repeats_is_decoded_a_few_rows_at_a_time(form)
     batches = first_batches("parquet", "t.parquet")
     assert len(batches) == 3
     assert max(each.n_bytes(each.n_rows) for each in batches) < MOST_BYTES
+
+
+def test_one_long_value_does_not_make_every_batch_small():
+    notes = ["x" * 2**20 if at == 7 else "ok" for at in range(100_000)]
+    pq.write_table(pa.table({"note": notes, "y": np.arange(100_000) % 2}), "t.parquet")
+    assert first_batches("parquet", "t.parquet", 1)[0].n_rows > 10_000
 
 
 def test_a_parquet_row_of_millions_of_items_is_refused():

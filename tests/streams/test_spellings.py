@@ -78,11 +78,10 @@ def test_a_run_that_skipped_every_row_says_why():
         run(path, on_bad_rows="skip")
 
 
-def test_python_refuses_a_whole_column_of_numbers_that_it_cannot_read():
-    with pytest.raises(
-        InputError, match="X, row 1: column 'v' holds numbers, but here has '1,000'"
-    ):
-        Model().learn({"v": [f"{1000 + 7 * n:,}" for n in range(60)]}, Y)
+@pytest.mark.parametrize("n_rows", [1, 60])
+def test_python_refuses_numbers_that_it_cannot_read_in_any_batch(n_rows):
+    with pytest.raises(InputError, match="row 1: column 'v' holds numbers, but here has '1,000'"):
+        Model().learn({"v": [f"{1000 + 7 * n:,}" for n in range(n_rows)]}, Y[:n_rows])
 
 
 @pytest.mark.parametrize("word", ["-", "unknown", "\u2014", "Missing"])
@@ -114,11 +113,22 @@ def test_addresses_are_categories_without_a_warning(form, delimiter):
     assert not [each for each in run("t.csv")["warnings"] if "numbers" in each]
 
 
-@pytest.mark.parametrize("odd", ["K1A 0B1", "SW1A", "12345-6789", "02134"])
+@pytest.mark.parametrize("odd", ["K1A 0B1", "SW1A", "12345-6789"])
 @pytest.mark.parametrize("name", ["postcode", "area"])
 def test_postcodes_of_which_a_few_are_no_numbers_are_categories(name, odd):
     codes = [odd if at % 50 == 7 else str(10_000 + 811 * (at * 7 % 40)) for at in range(300)]
     assert column(codes, name) == codes
+
+
+def test_leading_zeros_make_codes_only_under_the_name_of_a_thing():
+    padded = [f"{n:06}" for n in RANDOM.integers(30, size=200) * 7919]
+    assert column(padded, "zip") == padded
+    assert column(padded, "cents") == list(map(int, padded))
+
+
+def test_codes_that_end_in_a_letter_are_no_numbers_with_a_unit():
+    seats = [f"{at % 25}{'AAAAAAB'[at % 7]}" for at in range(200)]
+    assert column(seats) == seats
 
 
 def test_a_slip_in_an_amount_is_still_a_bad_row():
@@ -174,3 +184,33 @@ def test_a_name_that_stands_twice_gives_two_columns():
         assert read(path)[0] == {"x": 1, "x.2": 2, "x.1": 3, "x.3": 4, None: "a"}
     assert "'x.2', 'x.3'" in run("t.csv", ignore="x.2")["warnings"][0]
     assert Model().learn(pd.DataFrame([row] * 30, columns=names)).attributes[1] == "x.2"
+
+
+def test_durations_that_look_like_times_of_day_are_seconds_where_something_says_so():
+    spans = [datetime.timedelta(seconds=n) for n in RANDOM.integers(80_000, size=60).tolist()]
+    cells, seconds = list(map(str, spans)), [span.total_seconds() for span in spans]
+    assert column(cells, "Call duration") == column(cells, numeric="v") == seconds
+    assert column([*cells, "1 day, 0:00:05"]) == [*seconds, 86_405]
+    assert column(["99:15", "0:07.5"] * 20) == [5955, 7.5] * 20
+    assert column(cells, learner="hybrid") != seconds
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:.1f}%", "{:.2f} €", "{:,.2f}", "{:.0f} kg"])
+def test_one_row_of_written_numbers_is_read_quickly_and_as_a_column_is(form, monkeypatch):
+    cells = [*map(form.format, np.abs(AMOUNTS)), "N/A", form.format(-5).replace("$-", "-$"), ""]
+    model = Model(n_min=20).learn({"v": cells}, [*(np.abs(AMOUNTS) > 1500), True, False, True])
+    expected = model.predict_proba({"v": cells})
+    monkeypatch.setattr("srmtds_parallel.model.frozen.FrameReader", None)
+    assert (np.vstack([model.predict_proba({"v": cell}) for cell in cells]) == expected).all()
+
+
+def test_a_warning_on_reading_is_given_once(caplog):
+    model = Model().learn({"v": AMOUNTS}, Y)
+    for _ in range(3):
+        model.learn({"v": "-"}, 0).predict({"v": "-"})
+    assert caplog.messages == ["column 'v' holds numbers, so '-' counts as missing"]
+
+
+def test_a_class_that_may_mean_no_label_gets_a_warning():
+    report = run(write_table("t.csv", {"x": AMOUNTS, "y": ["yes", "no", "N/A"] * 20}))
+    assert "has 'N/A', which is learned as a class" in report["warnings"][0]

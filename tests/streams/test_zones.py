@@ -8,6 +8,7 @@ import pytest
 from helpers import read, run, write_table
 
 from srmtds_parallel import InputError, Model
+from srmtds_parallel.model import state
 
 RANDOM = np.random.default_rng(0)
 DAYS = pd.to_timedelta(np.sort(RANDOM.integers(365, size=2500)), "D")
@@ -102,3 +103,22 @@ def test_a_word_that_starts_like_a_month_or_a_day_is_none(form):
     path = write_table("t.csv", {"campaign": names, "y": np.arange(60) % 2})
     for learner in ("srmtds", "hybrid"):
         assert [row["campaign"] for row in read(path, learner=learner)] == names
+
+
+@pytest.mark.parametrize(("zone", "start"), [("Europe/London", 1300), ("Atlantic/Azores", 0)])
+def test_a_place_whose_offset_becomes_0_is_not_refused(zone, start):
+    path = write_table("t.csv", {"t": spellings(zone)["offsets"][start:], "y": IN_OFFICE[start:]})
+    assert [row["t"] for row in read(path, learner="hybrid", infer_rows=100)] == MINUTES[start:]
+
+
+def test_londons_winter_is_not_taken_for_utc():
+    model = trained_on(LOCAL.dt.tz_localize("America/New_York"))
+    in_london = LOCAL.dt.tz_localize("Europe/London")
+    assert (model.predict_proba({"t": in_london}) == model.predict_proba({"t": LOCAL})).all()
+
+
+def test_the_end_of_time_stays_a_time_in_a_zone_ahead_of_utc():
+    ends = np.array(["9999-12-31T23:59", "2024-03-25T10:00"] * 30, "datetime64[us]")
+    column = pa.array(ends).cast(pa.timestamp("us", "Asia/Tokyo"))
+    Model(learner="boosted", trees=1).learn(pa.table({"t": column}), [0, 1] * 30).save("m.srmtds")
+    assert state.load("m.srmtds").schema.kinds()["t"] == "datetime"

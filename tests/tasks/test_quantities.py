@@ -59,3 +59,10 @@ def test_a_name_or_a_flag_says_which():
     report = run(path, learner="hybrid")
     assert report["metrics"]["rmse"] < 2
     assert "'age' looks like a quantity" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("case", ["even", "sorted by size"])
+def test_codes_stay_classes_where_no_column_shows_an_order(case):
+    random = np.random.default_rng(0)
+    y = random.integers(101, 131, N) if case == "even" else np.minimum(random.geometric(0.1, N), 30)
+    assert task_for("y", y, random.normal(size=(N, 1))) == "classification"

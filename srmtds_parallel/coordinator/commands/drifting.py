@@ -30,6 +30,7 @@ def drift(
             counts.note_bad(parsed)
             if len(good := parsed.where(parsed.good_rows())):
                 control.stop.has_work_to_keep = True
+                moves.take_names(good)
                 moves.add(model.schema.encode(good, notices))
             control.on_progress(Progress("comparing", moves.n_rows, source.share_read))
             if control.stop.signal:

@@ -33,7 +33,7 @@ def evaluate(
         if not evaluator.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
         pipeline.warn_of_vote()
-        write_tested(evaluator, settings)
+        write_tested(evaluator, settings, control, source.live)
         report = results.report(pipeline, evaluator, notices)
         report |= {
             "rows": {"train": 0, "test": evaluator.n_rows, "skipped": counts.n_skipped},

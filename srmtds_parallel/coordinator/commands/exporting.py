@@ -6,6 +6,8 @@ from ...errors import InputError
 from ...model import file, state
 from ...model.pipeline import Pipeline
 from ...notices import Notices
+from ...streams.rows import is_sealed
+from ...support import listing
 from ...support.layer import InlineBackend
 from ...support.values import format_size
 from ..startup.outputs import as_file, claimed, refuse_overwriting
@@ -23,8 +25,11 @@ def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
         pipeline = Pipeline(model.settings, model.schema, InlineBackend(), notices, model)
         kept = pipeline.ensemble.voting.members_for(pipeline.options(), model.settings.trees)
         kept = list(range(model.settings.trees)) if all_members else kept
-        body = state.encode(state.exported(model, pipeline.reference(), kept))
+        body = state.encode(small := state.exported(model, pipeline.reference(), kept))
         with file.replacing(output) as out:
             file.write(out, body)
     before, after = (format_size(os.path.getsize(each)) for each in (path, output))
     notices.inform(f"{output} is {after}; {path} is {before}")
+    nominal = ((a.name, a.categories.names) for a in small.schema.attributes if a.categories)
+    if readable := [name for name, values in nominal if not all(map(is_sealed, values))]:
+        notices.inform(f"it names the common categories of {listing(readable)}")

@@ -20,6 +20,7 @@ from ...streams.output.reasons import Reasons
 from ...streams.output.tables import check_table_name
 from ...streams.rows import ParsedBatch, Schema
 from ...support import KnownNames, is_topic, plural
+from ...support.drafts import can_be_drafted
 from ...tasks.base import task_of
 from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
@@ -32,10 +33,6 @@ _EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
 
 class _Unfinished(Exception):
     """A signal has come, so the output's draft is dropped."""
-
-
-def _is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) or not os.path.exists(path)
 
 
 def _check_output(output: Output, saved: SavedModel) -> None:
@@ -81,7 +78,7 @@ def predict(
         ExitStack() as stack,
     ):
         output = output._replace(streams=source.live)
-        is_drafted = is_file and not source.live and _is_plain_file(output.path)
+        is_drafted = is_file and not source.live and can_be_drafted(output.path)
         left = f"{output.path} is {'unchanged' if os.path.exists(output.path) else 'not written'}"
         _check_place(output.path, data, model.schema, settings, notices)
         if source.topic:

@@ -6,6 +6,8 @@ So are a topic's, with its offsets.
 """
 
 import dataclasses
+import itertools
+import os
 from typing import Any
 
 from ...errors import InputError
@@ -21,6 +23,7 @@ from ...streams.rows import ParsedBatch
 from ...streams.source import Source
 from ...support import quoted
 from ..row_counts import RowCounts
+from ..startup.outputs import same_file
 from . import fingerprint
 from .origin import Origin, identity
 from .side_file import SideFile
@@ -49,7 +52,7 @@ class Checkpoints:
         self._fingerprint = self._expected = 0
         self.path, self._held = str(settings.save), SideFile(holdout.spool.file)
         self._tested = SideFile(tested.file) if tested and settings.prequential else None
-        self.has_saved = False
+        self._owns_its_file, self._mode = settings.resume, 0
         self.replay_until = 0  # Rows before this one have been learned already.
 
     @property
@@ -149,9 +152,32 @@ class Checkpoints:
             if may_resume:
                 run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]
             run["row_counts"] = dataclasses.asdict(counts)
-        with file.replacing(self.path) as out:
+        if settings.from_model:
+            run["goes_on"] = True
+        with file.replacing(self.path, self._mode) as out:
             file.write(out, state.encode(model, run))
-        self.has_saved = True
+        self._owns_its_file = True
+
+    def step_aside(self, n_rows: int) -> bool:
+        """Before an unfinished run is saved: take another name if a model has this one."""
+        if self._owns_its_file or not file.start_of(own := self.path):
+            return False
+        names = (f"{own}.rescued{f'.{n}' if n > 1 else ''}" for n in itertools.count(1))
+        self.path = next(name for name in names if self._may_take(name, n_rows))
+        self._mode = os.stat(own).st_mode
+        return True
+
+    def _may_take(self, path: str, n_rows: int) -> bool:
+        """Whether the name is free, or has a part that is no longer than this one."""
+        if not os.path.lexists(path):
+            return not any(os.path.lexists(f"{path}.{x}") for x in ("held", "tested"))
+        if same_file(path, self._settings.from_model or ""):
+            return False
+        try:
+            run = file.read(path)["run"]
+            return run["seconds"] is not None and int(run["position"]) <= n_rows
+        except (InputError, LookupError, TypeError):
+            return False
 
     def _restore_held(self, n_held: int, n_bytes: int, crc: int) -> None:
         if not self._held.restore(self._held_path, n_bytes, crc):

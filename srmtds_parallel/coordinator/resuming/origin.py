@@ -8,6 +8,7 @@ from ...model import file
 from ...model.stored_settings import ONLY_PREDICTS, settings_in
 from ...settings import DECLARATIONS, Settings
 from ...support.declarations import COLUMNS, LEARNER
+from ..startup.outputs import same_file
 
 
 class Origin(NamedTuple):
@@ -53,6 +54,9 @@ def find_origin(settings: Settings) -> Origin:
         body = file.read(path)
         if body.get("is_export"):
             raise InputError(f"{path} {ONLY_PREDICTS}")
+        is_the_start = same_file(path, settings.from_model or "")
+        if is_the_start and not (isinstance(body.get("run"), dict) and "goes_on" in body["run"]):
+            return origin  # No checkpoint has replaced it yet.
         if not body.get("run"):
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
         with file.blamed_on(path):

@@ -143,12 +143,10 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     save, start = settings.save and as_file(settings.save), settings.from_model
     inputs = files_read(data, settings, start, config)
     others = {f"--{name}": getattr(settings, name) for name in ("curve", "report", "predictions")}
-    saved: dict[str, str] = {}
     if save is not None:
-        goes_on_in_place = bool(start and not settings.resume and same_file(save, start))
-        for path in [save, f"{save}.rescued"] if os.path.exists(save) else [save]:
-            names = [path, file.partial_path(path), f"{path}.held", f"{path}.tested"]
-            saved |= {"--save" if name == save else f"--save, for {name},": name for name in names}
+        goes_on_in_place = bool(start and same_file(save, start))
+        names = [save, file.partial_path(save), f"{save}.held", f"{save}.tested"]
+        saved = {"--save" if name == save else f"--save, for {name},": name for name in names}
         written = saved | {flag: path and as_file(path) for flag, path in others.items()}
         read = files_read(data, settings, config) if goes_on_in_place else inputs
         refuse_overwriting(written, read)
@@ -158,8 +156,6 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
             claims.enter_context(claimed(path))
         if save is not None:
             file.check_writable(save)
-        if save is not None and os.path.exists(save) and os.path.lexists(f"{save}.rescued"):
-            file.check_writable(f"{save}.rescued")
         yield
 
 

@@ -13,7 +13,7 @@ from typing import IO
 
 from ...errors import InputError, RunError, explain
 from ...support import extension
-from ...support.drafts import OWNER_ONLY, force_to_disk
+from ...support.drafts import force_to_disk
 from ...support.signals import DeferredSignals
 from .container import is_cut_model, is_model
 
@@ -113,17 +113,17 @@ def check_writable(path: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: str, is_private: bool = False) -> Iterator[IO[bytes]]:
-    """The new file has the old one's mode, unless it `is_private` to its owner."""
+def replacing(path: str, mode: int | None = None) -> Iterator[IO[bytes]]:
+    """The new file has the old one's `mode`, unless another is given."""
     try:
         with _partial_file(path) as file:
-            with contextlib.suppress(FileNotFoundError):
-                os.chmod(file.name, OWNER_ONLY if is_private else os.stat(path).st_mode | 0o200)
+            if mode := mode or (os.path.exists(path) and os.stat(path).st_mode):
+                os.chmod(file.name, mode | 0o200)  # What a kill leaves must stay writable.
             yield file
             file.flush()
             force_to_disk(file.fileno())
-            with contextlib.suppress(FileNotFoundError):
-                os.chmod(file.name, OWNER_ONLY if is_private else os.stat(path).st_mode)
+            if mode:
+                os.chmod(file.name, mode)
             if sys.platform == "win32":  # It cannot rename an open file.
                 file.close()
             os.replace(file.name, os.path.realpath(path))

@@ -11,9 +11,11 @@ from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns import Plan
+from ...streams.columns.numbers import FEW_VALUES
 from ...streams.first_rows import FirstRows
 from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.limits import MAX_COLUMNS
+from ...streams.values import as_number
 from ...support import listing, quoted
 from ...support.layer import InlineBackend
 from ..refusal import BadRow
@@ -81,6 +83,13 @@ class Ingest:
         if has_new_classes and len(old.classes.names) > 1:
             added, known = new.classes.names[len(old.classes.names) :], old.classes.names
             notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
+        has_many = len(old.classes.names) <= FEW_VALUES < len(new.classes.names)
+        if (
+            has_many
+            and self._settings.leaves_task_open
+            and None not in map(as_number, new.classes.names)
+        ):
+            notices.warn(f"the labels are many numbers, and each is a class. {_FOR_NUMBERS}")
         has_grown = has_new_classes or len(new.attributes) > len(old.attributes) or batch.again
         trial = Pipeline(self._settings, new, InlineBackend(), Notices()) if has_grown else None
         if trial and not trial.surely_has_room():

@@ -137,7 +137,7 @@ class Folder:
         kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
         service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
         self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
-        with file.replacing(self.checkpoint, is_private=True) as out:
+        with file.replacing(self.checkpoint, OWNER_ONLY) as out:
             file.write(out, state.encode(model, copies=False) | {"service": service})
         force_to_disk(self._descriptor)
         self.store.cut_log(own["position"])

@@ -59,13 +59,14 @@ class Connection(HttpToolsProtocol):
 
     _idle: ClassVar[dict["Connection", float]] = {}  # With their deadlines, the oldest first.
     _is_swept: ClassVar[bool] = False
+    _n_unsent = 0  # Bytes, at the last sweep.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.parser = _Parser(self, self.parser)  # type: ignore[assignment]
         self._idle[self] = time.monotonic() + MAX_FIRST_REQUEST_SECONDS
         if len(self.connections) > most_connections():
-            next(iter(self._idle))._drop()
+            next(each for each in self._idle if not each.transport.get_write_buffer_size())._drop()
         if not Connection._is_swept:
             self._sweep()
 
@@ -77,8 +78,15 @@ class Connection(HttpToolsProtocol):
     def _sweep(self) -> None:
         """uvicorn's own timer starts only after a response, and any byte stops it."""
         now = time.monotonic()
-        for connection in [each for each, deadline in self._idle.items() if deadline < now]:
-            connection._drop()
+        for connection, deadline in list(self._idle.items()):
+            n_unsent = connection.transport.get_write_buffer_size()
+            if n_unsent != connection._n_unsent:  # The client is still reading a long response.
+                connection._n_unsent, self._idle[connection] = (
+                    n_unsent,
+                    now + self.timeout_keep_alive,
+                )
+            elif deadline < now:
+                connection._drop()
         Connection._is_swept = bool(self.connections)
         if self.connections:
             self.loop.call_later(_SWEEP_SECONDS, self._sweep)

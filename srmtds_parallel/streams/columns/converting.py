@@ -22,14 +22,13 @@ from ..rows import (
     is_labelled,
 )
 from ..values import NOT_A_NUMBER, Label, Notation, as_text
-from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text
+from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text, view
 from .categories import read_categories
-from .judging import ENOUGH_ROWS
 from .numbers import are_placeholders, read_numbers
 from .objects import has_nested
 from .plan import Plan
 from .raw import IGNORED, NUMERIC, RawBatch
-from .signs import ACCOUNTING, sign_in
+from .signs import sign_in, sign_only
 from .texts import are_rounded, read_identifiers, read_text
 from .times import read_times
 from .zones import LOCAL
@@ -224,9 +223,11 @@ class _Conversion:
             bad = bad & ~are_blank
         if not bad.any():
             return None
-        is_refused = self._tolerance is Tolerance.WORDS and _are_written_numbers(column, bad)
-        if self._tolerance is Tolerance.PLACEHOLDERS or is_refused:
+        if self._tolerance is Tolerance.PLACEHOLDERS:
             return bad
+        is_numeric = self._plan.kinds[name] == NUMERIC and self._tolerance is Tolerance.WORDS
+        if is_numeric and (written := _are_written_numbers(column, bad)).any():
+            return written
         self._notices.warn(
             f"column {quoted(name)} holds {what}, so its other values count as missing. To learn "
             "the column as categories, name it in `nominal`"
@@ -236,12 +237,14 @@ class _Conversion:
     def _numbers(self, name: str) -> Array:
         column = self._single(name)
         numbers, bad = read_numbers(column, self._notation_of(name), with_truths=True)
-        sign = self._plan.conventions.get(name) or ACCOUNTING
-        what = "numbers" if sign == ACCOUNTING else f"numbers in {sign}"
+        sign = sign_only(self._plan.conventions.get(name, ""))
+        what = f"numbers in {sign}" if sign else "numbers"
         if (bad := self._untolerated(name, bad, what)) is None:
             return numbers
         value = as_text(column[int(bad.argmax())].as_py()).strip()
         remedies = ["list it in --missing"]
+        if self._tolerance is Tolerance.WORDS:
+            remedies.insert(0, "write it as a plain number, or name the column in `nominal`")
         if not self._plan.is_closed:
             remedies.append("use --nominal, --hashed or --ignore")
         if re.fullmatch(r"[-+\u2212]?\d[\d.,\s]*[.,]\d+", value):
@@ -254,8 +257,8 @@ class _Conversion:
         column, plan = self._single(name), self._plan
         order = plan.date_order(name, self._cells)
         times = read_times(column, self._notation_of(name), order, plan.settles_dates)
-        if plan.conventions.get(name) == LOCAL and times.offsets is not None:
-            self._refuse_utc(name, times.offsets == 0, times.minutes)
+        if plan.conventions.get(name) == LOCAL:
+            self._refuse_utc(name, times.is_utc, times.minutes)
         if times.order:
             self._date_orders[name] = times.order, times.first_in_order
         only_time = "so only their time of day is used"
@@ -280,7 +283,7 @@ class _Conversion:
         if times.order:
             remedies = [f"{'change' if plan.stated_date_order else 'name'} the --date-order"]
         remedies += ["list it in --missing"]
-        remedies += [] if plan.is_closed else ["use --nominal or --ignore"]
+        remedies += [] if plan.is_closed else ["use --nominal, --hashed or --ignore"]
         cause = f"column {quoted(name)} holds {what}, but here has {value}"
         self._add_fault(bad, cause, *remedies)
         return times.minutes
@@ -319,12 +322,13 @@ class _Conversion:
         return Fault(f"{self._cells.locate(first)}: {cause}", remedies)
 
 
-def _are_written_numbers(column: Column, bad: Array) -> bool:
-    """Whether most of many cells are numbers in a spelling that cannot be read, such as `1,065`."""
-    if np.count_nonzero(bad) < max(ENOUGH_ROWS, (len(column) - column.null_count) / 2):
-        return False
-    texts = to_text(column).take(from_numpy(np.flatnonzero(bad)[:ENOUGH_ROWS])).to_pylist()
-    return all(sign_in(text.strip()) is not None for text in texts)
+def _are_written_numbers(column: Column, bad: Array) -> Array:
+    """A mask of the `bad` cells that are numbers in a doubtful spelling, such as `1,065`."""
+    texts, found = to_text(column).take(from_numpy(np.flatnonzero(bad))), bad.copy()
+    distinct = texts.dictionary_encode()
+    are_numbers = [sign_in(text.strip()) is not None for text in distinct.dictionary.to_pylist()]
+    found[bad] = np.array(are_numbers)[view(distinct.indices, np.int32)]
+    return found
 
 
 def _number_or_nan(text: str) -> float:

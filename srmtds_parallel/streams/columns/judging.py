@@ -42,9 +42,12 @@ from .raw import IGNORED, NOMINAL, NUMERIC
 ENOUGH_ROWS = 20  # Fewer say nothing about whether values repeat.
 
 _MAY_BE_TIMES = "is read as numeric, but its numbers may be times (see --datetime)"
+_NEARLY_ALL, _MOST = 0.9, 0.8  # Shares of the values.
 _MOST_WORDS = 12  # That count for one cell.
 _ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}")
 _CODE = re.compile(r"(?=.*\d)[A-Za-z\d]+([ -][A-Za-z\d]+)?")  # Such as `K1A 0B1` and `85123A`.
+_CLOCK_DURATION = re.compile(r"\d{1,5}:[0-5]\d(:[0-5]\d)?(\.\d+)?")
+_CODE_LETTER = re.compile("[A-JLN-Z]")  # K and M multiply.
 _LONG_CODE = re.compile(r"(?=.*\d.*\d)[!-~]{12,}")
 _DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d:-])\d\d?[-/.] ?\d\d?[-/.]")
 _MONTH = re.compile(r"\d{4}-\d\d")  # Months are few enough to be categories.
@@ -105,6 +108,11 @@ def _left_out(cause: str, remedy: str) -> Judgement:
 
 
 class _Sample:
+    """Each comparison that the kind depends on goes through `_is_over`, which narrows `margin`.
+
+    A step that depends on anything else about the values sets the margin to 0.
+    """
+
     def __init__(self, name: str, column: Column, notation: Notation, reads_events: bool) -> None:
         self._name, self._column, self._notation = name, column, notation
         self._reads_events = reads_events
@@ -115,8 +123,11 @@ class _Sample:
         self.margin = min(self.margin, max(0, math.ceil(abs(count - limit)) - 1))
         return count > limit
 
+    def _reaches(self, count: int, limit: float) -> bool:
+        return not self._is_over(round(limit, 6), count)
+
     def _is_long(self, n_values: int) -> bool:
-        return self._is_over(n_values, ENOUGH_ROWS - 0.5)
+        return self._reaches(n_values, ENOUGH_ROWS)
 
     def _for_now(self, found: Judgement) -> Judgement:
         """A judgement that the next value may overturn."""
@@ -161,6 +172,8 @@ class _Sample:
             return Judgement(kind)
         if not (self._numbers.size or self._words):
             return self._for_now(Judgement(None))
+        if kind == NUMERIC and self._words and self._are_durations(is_expected=True):
+            return Judgement(NUMERIC, "", signs.CLOCK_DURATIONS)
         return self._as_times() if kind == DATETIME else self._as_numbers()
 
     def judged(self, declared: str | None) -> Judgement:
@@ -241,23 +254,24 @@ class _Sample:
     def _of_whole_numbers(self) -> Judgement | None:
         """The judgement of numbers that are no quantity."""
         name, numbers, n = self._name, self._numbers, self._numbers.size
+        is_thing = name_hints.names_a_thing(name)
         if 2 * np.count_nonzero(np.abs(numbers) > MOST_EXACT) > n:
             self.margin = 0
-            if not self._has_floats():
-                return self._of_codes(are_numbers=True)
-            if _are_rounded(numbers):
-                return Judgement(HASHED)  # Reading them as such is refused, with the cause.
-        # A few postcodes start with 0. Amounts that fill a fixed width nearly all do.
-        n_padded = 0 if name_hints.names_a_time(name) else count_padded(self._column)
-        if n_padded and self._is_long(n) and self._is_over(n / 2, n_padded):
-            return self._of_codes("has numbers that start with 0, and is read as categories")
-        is_key = name_hints.names_a_key(name)
-        if self._reads_events and name_hints.names_a_thing(name):
+            if self._has_floats():
+                # Reading rounded identifiers as such is refused, with the cause.
+                if _are_rounded(numbers):
+                    return Judgement(HASHED)
+            elif is_thing or n < ENOUGH_ROWS or np.unique(numbers).size < n:
+                return self._of_codes(are_numbers=True)  # They repeat, or floats would merge them.
+        if is_thing and not self._reads_events and count_padded(self._column):
+            return self._of_codes()
+        is_key = name_hints.names_a_key(name) or name_hints.names_a_personal_number(name)
+        if self._reads_events and is_thing:
             self.margin = self.margin if n >= ENOUGH_ROWS else 0
             # 20.0 may be an amount, or an integer that a missing value turned into a float.
             if n >= ENOUGH_ROWS or is_key or not self._has_floats():
                 return self._of_codes(are_numbers=True)
-        if is_key and self._is_long(n) and self._is_over(np.unique(numbers).size, 0.9 * n - 0.05):
+        if is_key and self._is_long(n) and self._reaches(np.unique(numbers).size, _NEARLY_ALL * n):
             unused = _left_out("looks like a row number or an ID", "--hashed or --numeric uses it")
             return Judgement(HASHED) if self._reads_events else unused
         return None
@@ -277,48 +291,60 @@ class _Sample:
             return False
         if name_hints.names_a_date(self._name) and times.may_be_days(numbers):
             return True
-        return times.share_of_recent(numbers) > 0.9
+        return times.share_of_recent(numbers) > _NEARLY_ALL
 
     def _as_numbers(self) -> Judgement:
         sign = sign_of(self._column, self._notation) if self._words else ""
         if not sign:
             return Judgement(NUMERIC, admits=_is_plain_number)
-        own = "" if sign == signs.ACCOUNTING else sign
-        return Judgement(NUMERIC, "", sign, admits=lambda x: signs.sign_in(str(x)) == own)
+        return Judgement(NUMERIC, "", sign, admits=lambda x: signs.bears_out(str(x), sign))
 
     def _of_words(self) -> Judgement:
         """Some cells are no plain numbers."""
+        if self._are_durations(name_hints.names_a_duration(self._name)):
+            return Judgement(NUMERIC, "", signs.CLOCK_DURATIONS)
         if self._are_times():
             return self._of_times()
         written = signs.count_signs(self._words)
         n_plain, n = self._numbers.size, self._numbers.size + sum(self._words.values())
-        # Only one unit counts, or codes such as `12A` and `7B` would be numbers.
-        units = [count for sign, count in written.items() if signs.is_unit(sign)]
-        n_numbers = n_plain + written.total() - sum(units) + max(units, default=0)
+        # Only one unit counts, and no capital letter, or codes such as `12A` would be numbers.
+        units = {sign: count for sign, count in written.items() if signs.is_unit(sign)}
+        likely = [count for sign, count in units.items() if not _CODE_LETTER.fullmatch(sign)]
+        n_numbers = n_plain + written.total() - sum(units.values()) + max(likely, default=0)
         if not self._is_over(n_numbers, n / 2):
             has_many = np.unique(self._numbers).size > FEW_VALUES
             return self._of_codes(self._beside_numbers() if has_many else "")
         is_long = self._is_long(n)
         found = self._as_numbers()
-        is_amount = found.convention and not signs.is_unit(found.convention) and n_numbers == n
+        is_amount = found.convention and not units and n_numbers == n
         if not is_amount and (self._has_few_values() or (units and not is_long and not n_plain)):
             return self._for_now(self._of_codes(self._beside_numbers() if n_plain else ""))
-        if self._are_codes_with_letters() or (
-            is_long and not self._is_over(n_numbers, 0.8 * n - 0.1)
-        ):
+        if self._are_codes_with_letters() or (is_long and not self._reaches(n_numbers, _MOST * n)):
             return self._for_now(self._of_codes(self._beside_numbers()))
         return found
+
+    def _are_durations(self, is_expected: bool) -> bool:
+        """Such as `1:39:15`. Unless something says otherwise, those are times of day."""
+        found = {text: n for text, n in self._words.items() if _CLOCK_DURATION.fullmatch(text)}
+        if not self._is_over(sum(found.values()), _NEARLY_ALL * sum(self._words.values())):
+            return False
+        self.margin = self.margin if is_expected else 0
+        has_days = any("day" in text for text in self._counts)
+        return is_expected or has_days or any(int(text.partition(":")[0]) > 24 for text in found)
 
     def _are_codes_with_letters(self) -> bool:
         """Whole numbers of one length, or of a thing, of which some have letters: postcodes."""
         numbers, words = self._numbers, self._words
-        if not numbers.size or (numbers % 1 != 0).any() or numbers.min() < 0:
+        if (
+            not numbers.size
+            or not (np.isfinite(numbers) & (np.abs(np.floor(numbers)) == numbers)).all()
+        ):
             return False
         if not all(map(_CODE.fullmatch, words)):
             return False
         self.margin = 0
         lengths = np.bincount(np.log10(np.fmax(numbers, 1)).astype(np.int64))
-        is_one_length = lengths.argmax() >= 3 and lengths.max() >= 0.8 * numbers.size
+        is_one_length = lengths.argmax() >= 3 and lengths.max() >= _MOST * numbers.size
         # One cell such as `1250x` is more likely a slip, and `50k` is an amount.
         n_long = sum(len(word) > lengths.argmax() for word in words)
         are_codes = n_long > 1 or None in map(signs.sign_in, words)
@@ -329,7 +355,9 @@ class _Sample:
             return False
         n_likely = sum(n for text, n in self._words.items() if _MAY_BE_A_TIME.search(text))
         n = self._numbers.size + sum(self._words.values())
-        return self._is_over(n_likely, 0.9 * n) and self._is_over(self._n_times, 0.9 * n)
+        return self._is_over(n_likely, _NEARLY_ALL * n) and self._is_over(
+            self._n_times, _NEARLY_ALL * n
+        )
 
     @functools.cached_property
     def _n_times(self) -> int:
@@ -352,6 +380,8 @@ class _Sample:
         if not is_text(self._column) or self._numbers.size:
             return self._for_now(found)
         seen = set(map(zones.zone_in, self._words))
+        if clock == zones.LOCAL and any(zone.startswith("+01") for zone in seen):
+            return self._for_now(found)  # In summer, that would be London's.
 
         def admits(cell: Any) -> bool:
             may_show_order = order is None and _DAY_OR_MONTH_FIRST.search(str(cell))
@@ -366,7 +396,7 @@ class _Sample:
         if not self._reads_events:
             if is_long and are_mostly_new and self._has_words(values, WORDS_OF_A_SENTENCE):
                 return _left_out("looks like free text", "--text uses it")
-            if is_long and self._is_over(len(values), 0.9 * n - 0.05):
+            if is_long and self._reaches(len(values), _NEARLY_ALL * n):
                 return _left_out("looks like IDs or names", "--hashed uses it")
             return Judgement(NOMINAL, notice)
         if not is_long:
@@ -404,7 +434,7 @@ class _Sample:
             return ""
         if 2 * self._n_times > n:
             return "most of its cells are times (see --datetime and --missing)"
-        if self._count(_LIKE_A_TIME) > 0.9 * n:
+        if self._count(_LIKE_A_TIME) > _NEARLY_ALL * n:
             return "it may hold times in a spelling that is not known; write those in ISO 8601"
         return ""
 

@@ -9,8 +9,19 @@ _ID = re.compile(
 )
 _THING = re.compile(
     r"(user|customer|client|member|account|card|merchant|seller|vendor|buyer|store|shop|product"
-    r"|item|article|movie|device|session|category|zip|postcode)[ _-]?(id|no|nr|num|number|code)?"
+    r"|item|article|movie|device|session|category|zip|postal|postcode|plz)"
+    r"[ _-]?(id|no|nr|num|number|code)?"
     r"|(order|invoice|transaction)[ _-]?(id|no|nr|num|number|code)|(.*[ _.-])?(code|sku|guid)"
+)
+_PERSONAL_NUMBER = re.compile(
+    r"(.*[ _.-])?((tele)?phone|mobile|tel|fax|ssn|iban)([ _.-]?(no|nr|number))?"
+)
+_PERSON = re.compile(
+    r"(.*[ _.-])?((first|last|full|sur|user|nick)?name|e-?mail|address|owner|person|contact|author"
+    r"|user|customer|client|patient|employee|agent|rep|manager|assignee|sender|recipient)"
+)
+_DURATION = re.compile(
+    r"(.*[ _.-])?(duration|elapsed|length|runtime|wait(ing)?|lap|pace)([ _.-].*)?"
 )
 _PLACE = re.compile("index|idx|row")  # Its numbers have an order.
 _TIME = re.compile(
@@ -18,7 +29,7 @@ _TIME = re.compile(
     r"|.*(timestamp|datetime).*?)([ _-]?(?P<fine>[mun])?s)?"
 )
 _DATE = re.compile(
-    r"(.*[ _.-])?(at|on|date|day|created|updated)|.*(timestamp|datetime).*|date[ _.-].*"
+    r"day|(.*[ _.-])?(at|on|(?<!to.)date|created|updated)|.*(timestamp|datetime).*|date[ _.-].*"
 )
 
 
@@ -35,7 +46,23 @@ def names_a_key(name: str) -> bool:
 def names_a_thing(name: str) -> bool:
     """Whether a whole number under this name stands for a thing, and is no quantity."""
     is_key = names_a_key(name) and not _PLACE.fullmatch(key(name))
-    return is_key or bool(_THING.fullmatch(key(name)))
+    return is_key or bool(_THING.fullmatch(key(name))) or names_a_personal_number(name)
+
+
+def names_a_personal_number(name: str) -> bool:
+    return bool(_PERSONAL_NUMBER.fullmatch(in_words(name)))
+
+
+def names_people(name: str) -> bool:
+    return (
+        names_a_key(name)
+        or names_a_personal_number(name)
+        or bool(_PERSON.fullmatch(in_words(name)))
+    )
+
+
+def names_a_duration(name: str) -> bool:
+    return bool(_DURATION.fullmatch(in_words(name)))
 
 
 def names_a_time(name: str) -> bool:

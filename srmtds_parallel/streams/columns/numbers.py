@@ -46,6 +46,7 @@ _DURATIONS = (
     r"^(?P<d>-?\d+) days?(?:,? \+?(?P<h>\d\d?):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?))?$",
     r"^P(?:(?P<d>-?\d+)D)?T(?:(?P<h>\d+)H)?(?:(?P<m>\d+)M)?(?:(?P<s>\d+(?:\.\d+)?)S)?$",
 )
+_CLOCK_DURATION = r"^(?P<d>)(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]\d(?:\.\d+)?)$"
 _SECONDS_IN = 86_400, 3600, 60, 1
 
 
@@ -121,6 +122,8 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
     texts = compute().utf8_trim_whitespace(texts)
     if len(texts) <= _FEW_CELLS and not notation.convention and _are_words(texts, notation):
         return np.full(len(texts), np.nan), has_value(texts)
+    if notation.convention.startswith(signs.DECIMAL_COMMA) and not notation.is_decimal_sure:
+        notation = notation._replace(decimal="," if notation.decimal == "," else None)
     numbers, good = _parse_plain(texts, notation.decimal)
     bad = ~good & has_value(texts)
     if bad.any():
@@ -132,7 +135,8 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
         plainer = _undressed(texts.take(from_numpy(rows)), notation, with_truths)
         numbers[rows], good = _parse_plain(plainer, notation.decimal)
         bad[rows] = ~good
-    for pattern in _DURATIONS if bad.any() and _matches(texts, "^P.*T.| day").any() else ():
+    patterns = _DURATIONS if bad.any() and _matches(texts, "^P.*T.| day").any() else ()
+    for pattern in (*patterns, *[_CLOCK_DURATION] * (notation.convention == signs.CLOCK_DURATIONS)):
         parts = compute().extract_regex(texts, pattern)
         found = has_value(parts)
         amounts = (_parse_plain(each, ".")[0] for each in parts.drop_null().flatten())

@@ -95,6 +95,8 @@ def _each_by_its_own_clock(values: list[Any]) -> list[Any]:
 def _plain(value: Any) -> Any:
     if type(value) is str:
         return value
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]").item()
     if isinstance(value, datetime.timedelta):
         return round(value / datetime.timedelta(seconds=1), 6)
     if type(value) is np.ndarray and not value.ndim:

@@ -5,12 +5,14 @@ A column has at most one sign, which is its convention. The number is what stand
 
 import collections
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from .arrays import Column, compute
 
 # The convention of a column without a sign, whose commas group digits and whose brackets negate.
 ACCOUNTING = "(1,000)"
+CLOCK_DURATIONS = "h:mm:ss"  # Or m:ss.
+DECIMAL_COMMA = "0,0 "  # Starts the convention of a column whose cells prove that mark.
 
 SYMBOLS = "$€£¥₹₩₽₺₪₫฿₱₴₦"
 _CURRENCY = rf"[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY"
@@ -23,6 +25,7 @@ _WRITTEN = re.compile(
     rf"(\s?(?P<after>{_CURRENCY}|[%°]|°?[^\W\d][\w/]{{0,11}}))?[)-]?"
 )
 _GROUPED = re.compile(r"\(?-?[1-9]\d{0,2}((,\d\d\d?)*,\d{3}\.\d*|(,\d\d\d?)+,\d{3})\)?")
+_COMMA_FRACTION = re.compile(r"\d,\d\d?(?![\d.,])")
 _MULTIPLIERS = ("k", "m", "b", "bn", "mn")  # `5k` is not 5.
 _SEVERAL = 3  # Cells. Fewer may be slips.
 
@@ -59,15 +62,49 @@ def convention_of(others: Mapping[str, int], n_plain: int) -> str:
         is_own = n >= _SEVERAL or n > n_bare
     else:  # A bare 0.5 beside 12%, or 500 beside 2 kg, may be on another scale.
         is_own = n > 0 and not n_bare and sign.lower() not in _MULTIPLIERS
-    if is_own:
-        return sign
+    written = {x: n for x, n in others.items() if sign_in(x) is not None and x[0] != "("}
+    n_commas = sum(n for text, n in written.items() if _COMMA_FRACTION.search(text))
+    has_commas = 2 * n_commas > n_plain + sum(written.values())
+    if is_own or has_commas:
+        return (DECIMAL_COMMA if has_commas else "") + (sign if is_own else "")
     n_bracketed = sum(n for text, n in others.items() if text[:1] == "(" and sign_in(text) == "")
     is_grouped = any(map(_GROUPED.fullmatch, others))
     return ACCOUNTING if is_grouped or (n_plain and n_bracketed >= _SEVERAL) else ""
 
 
+def sign_only(convention: str) -> str:
+    return (
+        ""
+        if convention in (ACCOUNTING, CLOCK_DURATIONS)
+        else convention.removeprefix(DECIMAL_COMMA)
+    )
+
+
+def bears_out(text: str, convention: str) -> bool:
+    """Whether a cell is one more of those that gave a column its convention."""
+    has_comma = bool(_COMMA_FRACTION.search(text))
+    is_alike = has_comma == convention.startswith(DECIMAL_COMMA)
+    return is_alike and sign_in(text) == sign_only(convention)
+
+
+def plain_reader(convention: str) -> Callable[[str], float | None]:
+    """Reads the commonest spellings without Arrow, whose calls cost far more; else None."""
+    sign = re.escape(sign_only(convention))
+    grouped = r"|[1-9]\d{0,2}(?:,\d{3})+" * groups_by_commas(convention)
+    number = rf"((?:0|[1-9]\d{{0,14}}{grouped})(?:\.\d+)?)"
+    pattern = re.compile(rf"(-?)(?:{sign}{number}|{number}(?: ?{sign})?)", re.ASCII)
+
+    def read(text: str) -> float | None:
+        match = pattern.fullmatch(text)
+        return match and float(match[1] + (match[2] or match[3]).replace(",", ""))
+
+    return read
+
+
 def groups_by_commas(convention: str) -> bool:
     """Whether `1,065` is surely over a thousand. Beside a euro sign it may be a price of fuel."""
+    if convention.startswith(DECIMAL_COMMA):
+        return False
     return bool(convention) and not is_unit(convention) and convention not in ("€", "EUR", "%", "°")
 
 
@@ -76,6 +113,7 @@ def without_sign(texts: Column, convention: str) -> Column:
     replace = compute().replace_substring_regex
     if not convention:
         return replace(texts, r"^\((\d[\d,]*\.\d+)\)$|^(\d[\d,]*\.\d+)-$", r"-\1\2")
-    sign = r"[\s\x{a0}\x{202f}]?\Q" + convention + r"\E[\s\x{a0}\x{202f}]?"
-    texts = replace(replace(texts, rf"^([(+-]?){sign}", r"\1"), rf"{sign}([)-]?)$", r"\1")
+    if own := sign_only(convention):
+        sign = r"[\s\x{a0}\x{202f}]?\Q" + own + r"\E[\s\x{a0}\x{202f}]?"
+        texts = replace(replace(texts, rf"^([(+-]?){sign}", r"\1"), rf"{sign}([)-]?)$", r"\1")
     return replace(texts, r"^\((.*\d)\)$|^(.*\d)-$", r"-\1\2")

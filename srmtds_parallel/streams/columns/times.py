@@ -42,6 +42,13 @@ class Times(NamedTuple):
     lacks_years: bool = False  # So did some that had no year.
     has_small_numbers: bool = False  # They were taken as seconds.
     offsets: Array | None = None  # Of the cells from UTC, in minutes; NaN where one has none.
+    has_place: Array | bool = False  # Whether a cell names a zone such as `Europe/London`.
+
+    @property
+    def is_utc(self) -> Array:
+        offsets = np.full(self.minutes.size, np.nan) if self.offsets is None else self.offsets
+        found: Array = (offsets == 0) & ~np.asarray(self.has_place)
+        return found
 
 
 def holds_times(column: Column) -> bool:
@@ -66,10 +73,21 @@ def count_times(texts: Column, notation: Notation) -> int:
     return int(np.count_nonzero(is_time))
 
 
+def within_the_calendar(column: Column) -> Column:
+    """Timestamps in microseconds. A zone does not move the end of 9999 into the next year."""
+    column = column.cast(pa.timestamp("us", zone := column.type.tz), safe=False)
+    ticks, last = view(column, np.int64), int(_LATEST) * _PER_MINUTE["us"] - 1
+    if not zone or ticks.max(initial=0) < last - _DAY * _PER_MINUTE["us"]:
+        return column
+    offsets = zones.offsets_in(zone, ticks // _PER_MINUTE["us"]).astype(np.int64)
+    ticks = np.where(ticks > last, ticks, np.minimum(ticks, last - offsets * _PER_MINUTE["us"]))
+    return from_numpy(ticks, has_value(column)).cast(column.type)
+
+
 def clock_and_order(column: Column, notation: Notation) -> tuple[str, str | None]:
     """The convention of a column of times, and the order of its dates if they show one."""
     times = _as_written(column, notation, None, settles=True)
-    return zones.convention_of(column, times.offsets), times.order
+    return zones.convention_of(column, times.minutes, times.offsets), times.order
 
 
 def _share_within_recent(days: Array) -> float:
@@ -123,7 +141,7 @@ def read_times(
     times = _as_written(column, notation, order, settles, is_in_utc)
     if times.offsets is None:
         return times
-    minutes = zones.on_the_clock(times.minutes, times.offsets, notation.convention)
+    minutes = zones.on_the_clock(times.minutes, times.offsets, times.is_utc, notation.convention)
     is_undated = times.minutes < UNDATED / 2
     return times._replace(minutes=np.where(is_undated, UNDATED + minutes % _DAY, minutes))
 
@@ -141,6 +159,7 @@ def _as_written(
         )
         if not zone or is_in_utc:
             return times
+        times = times._replace(has_place=zones.is_zone_name(zone))
         return _with_offsets(times, zones.offsets_in(zone, times.minutes))
     if holds_numbers(column):
         return _times_of_numbers(
@@ -155,12 +174,15 @@ def _as_written(
                 return times
             [ends] = pc.extract_regex(pc.utf8_slice_codeunits(texts, -6), _OFFSET).flatten()
             return _with_offsets(times, _each(ends, spellings.offset_of))
-    return _of_texts(pc.utf8_lower(texts), notation, order, settles)
+    times = _of_texts(pc.utf8_lower(texts), notation, order, settles)
+    return times._replace(has_place=truths(pc.match_substring_regex(texts, r"/[A-Za-z_-]+\]$")))
 
 
 def _with_offsets(in_utc: Times, offsets: Array) -> Times:
     offsets = np.where(np.isnan(in_utc.minutes), np.nan, offsets)
-    return in_utc._replace(minutes=in_utc.minutes + offsets, offsets=offsets)
+    return in_utc._replace(
+        minutes=np.minimum(in_utc.minutes + offsets, _LATEST - 1), offsets=offsets
+    )
 
 
 def _checked(minutes: Array, is_present: Array) -> Times:

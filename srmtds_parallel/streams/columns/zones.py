@@ -29,7 +29,8 @@ SPREADSHEET_DAYS = "days"  # Numbers count days as a spreadsheet does. They have
 
 _ZONE_NAME = r"[A-Za-z]+(?:/[A-Za-z_-]+)+"
 _SUMMER = 60  # Minutes.
-_SUMMER_DAYS = 83, 304  # Of the year: the widest that British summer time can be.
+# Days of the year on which Europe may have summer time, and on which it surely has.
+_POSSIBLE_SUMMER, _SURE_SUMMER = (83, 304), (91, 296)
 _ZONE_AT_END = re.compile(r"(?i)([+-]\d\d:?\d\d|z|utc|gmt)?(\[.*\])?$")
 
 
@@ -60,8 +61,9 @@ def offsets_in(zone: str, minutes: Array) -> Array:
     return offsets
 
 
-def convention_of(column: Column, offsets: Array | None) -> str:
+def convention_of(column: Column, written: Array, offsets: Array | None) -> str:
     """`offsets` are those of the cells, in minutes, with NaN where there is none."""
+    is_british = offsets is not None and _are_summer_time(written, offsets, _SURE_SUMMER).any()
     if offsets is None or not (offsets := offsets[~np.isnan(offsets)]).size:
         return ANY_CLOCK
     names, texts = {getattr(column.type, "tz", "")}, None
@@ -74,7 +76,16 @@ def convention_of(column: Column, offsets: Array | None) -> str:
     if not offsets.any():
         is_offset = texts is not None and truths(compute().ends_with(texts, GREENWICH)).any()
         return GREENWICH if is_offset else UTC
-    return LOCAL if offsets.all() and np.ptp(offsets) <= _SUMMER else ANY_CLOCK
+    # London's and the Azores' own offset is 0 for half the year, which must not be refused.
+    may_be_zero = is_british or not offsets.all() or (offsets == -_SUMMER).any()
+    return ANY_CLOCK if may_be_zero or np.ptp(offsets) > _SUMMER else LOCAL
+
+
+def _are_summer_time(written: Array, offsets: Array, season: tuple[int, int]) -> Array:
+    days = (np.nan_to_num(written) // 1440).astype(np.int64).astype("datetime64[D]")
+    day = (days - days.astype("datetime64[Y]")).astype(np.int64)
+    found: Array = (offsets == _SUMMER) & (day >= season[0]) & (day <= season[1])
+    return found
 
 
 def _exists(zone: str) -> bool:
@@ -85,17 +96,13 @@ def _exists(zone: str) -> bool:
     return True
 
 
-def on_the_clock(written: Array, offsets: Array, convention: str) -> Array:
+def on_the_clock(written: Array, offsets: Array, is_utc: Array, convention: str) -> Array:
     """Times by a column's clock, from their minutes as they are `written`."""
     if convention in (LOCAL, ANY_CLOCK, SPREADSHEET_DAYS):
         return written
     if is_zone_name(convention):
-        is_utc = offsets == 0
         return written + is_utc * offsets_in(convention, written) if is_utc.any() else written
     if convention == GREENWICH and (offsets == _SUMMER).any():
-        days = (np.nan_to_num(written) // 1440).astype(np.int64).astype("datetime64[D]")
-        day = (days - days.astype("datetime64[Y]")).astype(np.int64)
-        is_summer = (offsets == _SUMMER) & (day >= _SUMMER_DAYS[0]) & (day <= _SUMMER_DAYS[1])
-        offsets = np.where(is_summer, 0, offsets)
+        offsets = np.where(_are_summer_time(written, offsets, _POSSIBLE_SUMMER), 0, offsets)
     moved: Array = written - np.nan_to_num(offsets)
     return moved

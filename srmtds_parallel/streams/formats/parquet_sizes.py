@@ -4,7 +4,7 @@ The sizes that a file states are of its encoded pages. A value that a dictionary
 counted there once, and may fill gigabytes when it is decoded.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..rows.limits import MAX_LINE_BYTES
 
 _BATCH_BYTES = 32 * 2**20
 _ITEM_BYTES = 8  # Of a decoded number, or of a text besides its characters.
-_PROBED_ROWS = 16
+_MEASURED_BYTES = 256 * 2**20  # At most, at once, while a column is measured.
 
 
 class BatchSizes:
@@ -34,7 +34,7 @@ class BatchSizes:
         """Up to `wanted` rows of a row group. Refuse rows that are over the limit on average."""
         about = self._metadata.row_group(group)
         n_rows = max(about.num_rows, 1)
-        n_bytes = worst = about.total_byte_size
+        n_bytes = about.total_byte_size
         for at, length in self._lengths.items():
             chunk = about.column(at)
             n_bytes += chunk.num_values * (_ITEM_BYTES + max(length or 0, 0))
@@ -43,21 +43,38 @@ class BatchSizes:
                     f"{self._source}: with the column {quoted(chunk.path_in_schema)}, a row is "
                     f"over {MAX_LINE_BYTES >> 20} MB, which is the limit"
                 )
-            if length is None:
-                worst += chunk.num_values * self._longest(group, at, chunk, min(wanted, n_rows))
-        return int(max(1, min(wanted, _BATCH_BYTES * n_rows // max(n_bytes, worst, 1))))
+        size = max(1, min(wanted, n_rows, _BATCH_BYTES * n_rows // max(n_bytes, 1)))
+        texts = (at for at, length in self._lengths.items() if length is None)
+        repeated = [self._measured(group, at, about, size) for at in texts]
+        while size > 1 and sum(each(size) for each in repeated if each) > _BATCH_BYTES:
+            size //= 2
+        return int(wanted if size == n_rows else size)
 
-    def _longest(self, group: int, at: int, chunk: Any, n_rows: int) -> int:
-        """About the length of the longest text that the pages of a column may repeat."""
+    def _measured(self, group: int, at: int, about: Any, size: int) -> Callable[[int], int] | None:
+        """For a column of texts, the most bytes that so many rows have. None if `size` is safe."""
+        chunk = about.column(at)
         is_delta = "DELTA_BYTE_ARRAY" in chunk.encodings
-        is_repeated = is_delta or any("DICTIONARY" in each for each in chunk.encodings)
-        if not is_repeated or chunk.total_uncompressed_size * n_rows <= _BATCH_BYTES:
-            return 0
-        # A column that is read as a dictionary brings all of it with its first row.
-        reader = self._open(read_dictionary=None if is_delta else [at])
-        size = _PROBED_ROWS if is_delta else 1
-        first = next(reader.iter_batches(size, [group], [at], use_threads=False), None)
-        return 0 if first is None else _longest_in(first.column(0))
+        if not is_delta and not any("DICTIONARY" in each for each in chunk.encodings):
+            return None
+        n_items = max(1, chunk.num_values // max(about.num_rows, 1))  # Of a row.
+        longest = min(chunk.total_uncompressed_size, MAX_LINE_BYTES)
+        if longest * n_items * size > _BATCH_BYTES and not is_delta:
+            # A column that is read as a dictionary brings all of it with its first row.
+            first = next(self._parts(group, at, 1, read_dictionary=[at]), None)
+            longest = 0 if first is None else _longest_in(first.column(0))
+        if longest * n_items * size <= _BATCH_BYTES:
+            return None
+        step = max(1, (_MEASURED_BYTES if is_delta else _BATCH_BYTES) // (longest * n_items))
+        ends = np.cumsum([0, *(x.get_total_buffer_size() for x in self._parts(group, at, step))])
+
+        def most_bytes(n_rows: int) -> int:
+            n_steps = min(-(-n_rows // step), ends.size - 1)
+            return int((ends[n_steps:] - ends[:-n_steps]).max() * min(1, n_rows / step))
+
+        return most_bytes
+
+    def _parts(self, group: int, at: int, n_rows: int, **options: Any) -> Iterator[Any]:
+        yield from self._open(**options).iter_batches(n_rows, [group], [at], use_threads=False)
 
 
 def _longest_in(column: Any) -> int:

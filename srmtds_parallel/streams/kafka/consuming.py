@@ -22,7 +22,7 @@ from .position import GAP, ROW, TOMBSTONE, Message, Offsets
 
 _AT_ONCE, _POLL_SECONDS = 2000, 0.05
 _LOOK_SECONDS = 2.0  # For new partitions, and for whether the brokers are up.
-_ASK_SECONDS = 5.0  # For one answer. It is also how long an unread partition may stay silent.
+_ASK_SECONDS = 5.0  # For one answer.
 _FROM_THE_END = ("latest", "largest", "end")
 
 Fetched = tuple[Message, bytes | None]  # With a row's value.
@@ -51,12 +51,14 @@ class Consumer:
         self._next: dict[int, int] = {}  # The offset to fetch, by partition.
         self._ends: dict[int, int] = {}  # With --until-end, of the partitions that have more.
         self._unbegun: set[int] = set()  # Those that have no place to keep yet.
-        self._behind: set[int] = set()  # Those that have yet to say that they have no more.
-        self._lock, self._is_closed, self._is_down = threading.Lock(), False, False
+        # At the last look: each partition's next offset, and those that seemed stalled.
+        self._places_seen, self._suspects = dict[int, int](), set[int]()
+        self._lock, self._is_closed = threading.Lock(), False
         self._answered: dict[int, int] = {}  # The offsets that the group is to have.
         # One commit at a time, since one that is retried could undo a later one.
         self._committed, self._is_committing = self._answered, False
-        self._looked_at, self._n_empty_fetches = time.monotonic(), 0
+        self._commit_error: Any = None
+        self._looked_at, self._has_run_dry = time.monotonic(), False
 
     @property
     def is_done(self) -> bool:
@@ -174,7 +176,6 @@ class Consumer:
 
     def _fetch_from(self, partition: int, offset: int) -> None:
         self._next[partition] = offset
-        self._behind.add(partition)
         self._handle.incremental_assign([self._place(partition, offset)])
 
     def fetch(self) -> list[Fetched]:
@@ -186,14 +187,12 @@ class Consumer:
                 if time.monotonic() > self._looked_at + _LOOK_SECONDS:
                     self._look()
                     self._looked_at = time.monotonic()
-                if (answered := self._answered) is not self._committed and not self._is_committing:
-                    self._committed, self._is_committing = answered, True
-                    self._handle.commit(offsets=self._places(answered), asynchronous=True)
+                self._send_commit()
                 messages = self._handle.consume(_AT_ONCE, _POLL_SECONDS)
                 fetched = list(filter(None, map(self._take, messages)))
             except self._kafka.KafkaException as error:
                 raise self._client.unreachable(error) from None
-            self._n_empty_fetches = 0 if fetched else self._n_empty_fetches + 1
+            self._has_run_dry |= len(messages) < _AT_ONCE
             if fetched:
                 self._outages.note_progress()
             return fetched
@@ -210,7 +209,6 @@ class Consumer:
                 self._finish(partition)
         self._next[partition], value = offset + 1, message.value()
         self._unbegun.discard(partition)
-        self._behind.add(partition)
         if value is None:
             return (partition, offset, None, TOMBSTONE, 0), None
         return (partition, offset, message.key(), ROW, checksum_of(message, value)), value
@@ -223,7 +221,6 @@ class Consumer:
         """The last offsets before the end may be a transaction's markers, or aborted messages."""
         end = min(end, self._ends.get(partition, 0)) if self._until_end else end
         self._finish(partition)
-        self._behind.discard(partition)
         if end <= self._next[partition]:
             return None
         self._next[partition] = end
@@ -248,9 +245,8 @@ class Consumer:
         try:
             metadata = self._handle.list_topics(self._address.topic, _LOOK_SECONDS)
         except self._kafka.KafkaException as error:
-            self._is_down = True
             return self._outages.note("stopped answering", self._client.cause_of(error))
-        topic, self._is_down = metadata.topics[self._address.topic], False
+        topic = metadata.topics[self._address.topic]
         if topic.error:
             return self._outages.note("is gone", self._client.words_of(topic.error))
         self._has_controller = metadata.controller_id in metadata.brokers
@@ -258,18 +254,30 @@ class Consumer:
         for partition in [] if self._until_end else sorted(topic.partitions.keys() - self._next):
             self._notices.inform(f"{quoted(self._address.topic)} has a new partition, {partition}")
             self._fetch_from(partition, 0)
-        wanted = self._ends.keys() if self._until_end else self._next.keys()
+        wanted = sorted(self._ends if self._until_end else self._next)
         leaders = {at: each.leader for at, each in topic.partitions.items()}
-        if leaderless := [at for at in wanted if leaders.get(at, -1) < 0]:
-            return self._outages.note(f"has no leader for partition {min(leaderless)}")
-        silence = self._n_empty_fetches * _POLL_SECONDS
-        if not (behind := wanted & (wanted if self._until_end else self._behind)):
+        if leaderless := [at for at in wanted if leaders.get(at) not in metadata.brokers]:
+            return self._outages.note(f"has no leader for partition {leaderless[0]}")
+        return self._look_for_stalls(wanted)
+
+    def _look_for_stalls(self, partitions: list[int]) -> None:
+        """A partition is stalled if it gives no messages, though it has some or cannot say."""
+        places = {at: self._next[at] for at in partitions}
+        silent = [at for at in partitions if self._places_seen.get(at) == places[at]]
+        try:
+            asked = [self._place(at, self._kafka.OFFSET_END) for at in silent]
+            found = self._handle.offsets_for_times(asked, _LOOK_SECONDS) if asked else []
+            suspects = {x.partition for x in found if x.error or x.offset > places[x.partition]}
+        except self._kafka.KafkaException:
+            suspects = set(silent)
+        # While every fetch is full, a partition may only be waiting its turn.
+        stalled = suspects & self._suspects if self._has_run_dry else set()
+        self._places_seen, self._suspects, self._has_run_dry = places, suspects, False
+        if stalled:
+            which = " or ".join(map(str, sorted(stalled)[:9]))
+            self._outages.note(f"gives no messages of partition {which}")
+        elif not suspects:
             self._outages.note_none()
-        elif silence > min(_ASK_SECONDS, self._client.patience / 2):
-            self._outages.note(f"gives no messages of partition {min(behind)}")
-        elif not silence:
-            self._outages.note_none()
-        return None
 
     def commit(self) -> None:
         """Make the position the group's. The next fetch sends it, or else `close` does."""
@@ -279,34 +287,43 @@ class Consumer:
     def _places(self, offsets: dict[int, int]) -> list[Any]:
         return [self._place(*pair) for pair in offsets.items()]
 
-    def _on_commit(self, error: Any, places: list[Any] | None = None) -> None:
-        """A failure only makes a later run repeat some messages."""
+    def _on_commit(self, error: Any, places: list[Any]) -> None:
         self._is_committing = False
-        if error := error or next((each.error for each in places or () if each.error), None):
-            cause = self._client.words_of(error).removeprefix("Commit failed: ")
-            self._notices.warn(f"the group's offsets could not be committed: {cause}")
+        self._commit_error = error or next((each.error for each in places if each.error), None)
+        if self._commit_error and not is_passing(self._commit_error):
+            self._warn_of_commit(self._client.words_of(self._commit_error))
+        elif self._commit_error:
+            self._committed = {}  # It is sent again.
 
-    def _commit_at_the_end(self) -> None:
-        def commit() -> None:
-            places = self._places(self._answered)
-            self._client.checked(self._handle.commit(offsets=places, asynchronous=False))
+    def _warn_of_commit(self, cause: str) -> None:
+        """A failure only makes a later run repeat some messages."""
+        self._notices.warn(f"the group's offsets could not be committed: {cause}")
 
-        seconds = min(self._client.patience, _ASK_SECONDS)
-        deadline = time.monotonic() + seconds
-        try:
-            while self._is_committing and time.monotonic() < deadline:
-                self._handle.poll(_POLL_SECONDS / 5)
-            self._client.retried(commit, seconds, lambda: False)
-        except self._kafka.KafkaException as error:
-            self._on_commit(error.args[0])
+    def _send_commit(self) -> bool:
+        """Returns whether a commit is under way."""
+        if (
+            (answered := self._answered)
+            and answered is not self._committed
+            and not self._is_committing
+        ):
+            self._committed, self._is_committing = answered, True
+            self._handle.commit(offsets=self._places(answered), asynchronous=True)
+        return self._is_committing
 
     def close(self) -> None:
-        self._is_closed = True
+        """The library would wait for an absent coordinator, so its own closing is left behind."""
+        self._is_closed, seconds = True, min(self._client.patience, _ASK_SECONDS)
         with self._lock, contextlib.suppress(self._kafka.KafkaException):
             try:
-                if self._answered and self._is_down:
-                    self._on_commit("no broker answers")
-                elif self._answered:
-                    self._commit_at_the_end()
+                deadline = time.monotonic() + seconds
+                while self._send_commit() and time.monotonic() < deadline:
+                    self._handle.poll(_POLL_SECONDS / 5)
+                if self._is_committing:
+                    error = self._commit_error
+                    self._warn_of_commit(
+                        self._client.words_of(error) if error else "no answer came"
+                    )
             finally:
-                self._handle.close()
+                closing = threading.Thread(target=self._handle.close, daemon=True)
+                closing.start()
+                closing.join(_POLL_SECONDS if self._is_committing else seconds)

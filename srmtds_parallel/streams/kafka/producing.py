@@ -25,13 +25,26 @@ def keys_of(parsed: ParsedBatch, messages: list[Message], n_before: int) -> list
     return [text.encode() if key is None else key for key, text in zip(own, texts, strict=True)]
 
 
+def _allow_idempotence(properties: dict[str, str]) -> bool:
+    """Each of these properties has two names."""
+
+    def any_is(values: range, *names: str) -> bool:
+        given = (properties.get(name, "") for name in names)
+        return any(text.isdigit() and int(text) in values for text in given)
+
+    return not (
+        any_is(range(2), "acks", "request.required.acks")
+        or any_is(range(1), "retries", "message.send.max.retries")
+        or any_is(range(6, 2**31), "max.in.flight", "max.in.flight.requests.per.connection")
+    )
+
+
 class Sink:
     """Writes lines to a topic. Set `keys` before each write, one for each line."""
 
     def __init__(self, path: str, config: str | None) -> None:
         self._address, properties = Address.of(path), read_properties(config)
-        acks = properties.get("acks", properties.get("request.required.acks"))
-        defaults = _DEFAULTS | ({} if acks in ("0", "1") else {"enable.idempotence": "true"})
+        defaults = _DEFAULTS | {"enable.idempotence": str(_allow_idempotence(properties)).lower()}
         self._client = Client("Producer", self._address, defaults | properties, {})
         self._failure: str | None = None
         self.keys: list[bytes] = []

@@ -12,9 +12,9 @@ import numpy as np
 
 from ...errors import InputError
 from ...notices import Notices
-from ...support import Array, quoted, share
+from ...support import Array, listing, quoted, share
 from ...support.discretion import quoted_value
-from ..values import Label, as_number, labels_for, looks_continuous
+from ..values import NOT_A_NUMBER, Label, as_number, labels_for, looks_continuous
 from . import limits
 from .codes import Codes, is_sealed
 from .encoded import EncodedBatch
@@ -24,6 +24,7 @@ from .tokens import Tokens
 from .words import WORDS_OF_A_SENTENCE, count_words, tokens_of_categories
 
 _ENOUGH_ROWS, _FEW_CATEGORIES, _MANY_NUMBERS = 20, 20, 100
+_NO_CLASS = {*map(str.upper, NOT_A_NUMBER), "-", "--"} - {"NONE", "?"}
 LOOKS_CONTINUOUS = (
     "looks continuous, but this is a classifier, so each value is a class. To predict a number, "
     'use --task regression (in Python, task="regression" or a regressor)'
@@ -197,6 +198,12 @@ class Schema:
         self.raw_labels |= {name: given[name] for name in names[n_known:] if name in given}
         if names[n_known:] and looks_continuous(names) and not looks_continuous(names[:n_known]):
             notices.warn(f"the target {quoted(self.target)} {LOOKS_CONTINUOUS}")
+        blanks = [name for name in names[n_known:] if name.upper() in _NO_CLASS]
+        if blanks and "+" not in parsed.classes:
+            notices.warn(
+                f"the target {quoted(self.target)} has {listing(blanks)}, which is learned as a "
+                "class. If it means that there is no label, list it in --missing"
+            )
         table = [NO_LABEL if x is None else x for x in map(self.classes.find, parsed.classes)]
         return np.array(table, np.int32).take(parsed.labels)
 
@@ -323,7 +330,8 @@ class Schema:
         """Attributes are in the table's order. Some numeric ones may have been hashed as well."""
         entries: dict[str, dict[str, Any]] = {}
         for attribute in self.attributes:
-            entry = entries[attribute.name] = {"name": attribute.name, "kind": attribute.kind}
+            kind = "ignored" if attribute.name in self.header.left_out else attribute.kind
+            entry = entries[attribute.name] = {"name": attribute.name, "kind": kind}
             if attribute.name in self.header.date_orders:
                 entry["date_order"] = self.header.date_orders[attribute.name]
             if attribute.name in hashed_numbers or self.has_hashed_categories(attribute):

@@ -48,13 +48,21 @@ def is_quantity(name: str, target: Array, others: Mapping[str, Column], notation
     same, near, error = _likeness(target, others, notation)
     if max(same, near) > _STANDARD_ERRORS * error:
         return near > same / 2
-    return 2 * values.size > numbers.size or _is_smooth(values, counts)
+    return 2 * values.size > numbers.size or (
+        _is_smooth(values, counts) and _has_thin_tails(numbers)
+    )
 
 
 def _is_flat(numbers: Array) -> bool:
     low, high = numbers.min(), numbers.max() + 1
     quarters = np.histogram(numbers, 4, (low, high))[0]
     return bool(np.abs(quarters / numbers.size - 0.25).max() < 0.08)
+
+
+def _has_thin_tails(numbers: Array) -> bool:
+    """Classes may be evenly common, or sorted by size, but are seldom rare at both ends."""
+    tenths = np.histogram(numbers, 10)[0] / numbers.size
+    return bool(max(tenths[0], tenths[-1]) < 0.04)
 
 
 def _is_smooth(values: Array, counts: Array) -> bool:
