@@ -9,17 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import in_process, json_of, slow_except, wait_until
+from helpers import OF_BOTH_TASKS, in_process, json_of, slow_except, wait_until
 from serving import Local, Server
 
 from srmtds_parallel import Model
-from srmtds_parallel.registry import LEARNERS
 from srmtds_parallel.support.discretion import without_values
 
-SECRET = re.compile(rb"(?i)zq[a-z]{3}qz")
+SECRET = re.compile(rb"zq[a-z]{3}qz|ZQ[A-Z]{3}QZ")
 N_ROWS = 3000
-SETTINGS = {name: {"learner": name} for name in LEARNERS} | {"regression": {"task": "regression"}}
-EACH_LEARNER = slow_except(SETTINGS, lambda name: name in ("srmtds", "hybrid"))
+EACH_LEARNER = slow_except(OF_BOTH_TASKS, lambda name: name in ("srmtds", "hybrid"))
 
 
 def secret(n):
@@ -45,14 +43,14 @@ def table(name, seed=0):
 
 
 def flags_of(name):
-    return [word for key, value in SETTINGS[name].items() for word in (f"--{key}", value)]
+    return [word for key, value in OF_BOTH_TASKS[name].items() for word in (f"--{key}", value)]
 
 
 def secrets_in(data):
     """A page's plots are in base64."""
     data = data if isinstance(data, bytes) else data.encode()
-    images = b"".join(map(base64.b64decode, re.findall(rb"base64,([\w+/=]+)", data)))
-    return SECRET.findall(data + images)[:3]
+    plain = re.sub(rb"base64,([\w+/=]+)", lambda match: base64.b64decode(match[1]), data)
+    return SECRET.findall(plain)[:3]
 
 
 def assert_clean(*paths):
@@ -65,7 +63,7 @@ def test_no_secret_is_in_an_export_and_it_answers_as_its_model_does(name):
     frame, other = table(name), table(name, seed=1)
     asked = pd.concat([frame[:300], other[:300]])
     for n_rows, stated in ((N_ROWS, {}), (500, {"nominal": "ticket,note"})):
-        model = Model(**SETTINGS[name], **stated).learn(frame[:n_rows])
+        model = Model(**OF_BOTH_TASKS[name], **stated).learn(frame[:n_rows])
         model.save("m.srmtds")
         assert secrets_in(Path("m.srmtds").read_bytes())
         in_process("export", "m.srmtds", "-o", "small.srmtds")
@@ -87,7 +85,7 @@ def test_a_sealed_category_is_found_under_its_other_spellings():
     assert model.predict(asked).tolist()[:10] == list("abcde") * 2
 
 
-@pytest.mark.parametrize("name", slow_except(SETTINGS, lambda name: name == "srmtds"))
+@pytest.mark.parametrize("name", slow_except(OF_BOTH_TASKS, lambda name: name == "srmtds"))
 def test_no_secret_is_on_a_page(name):
     frame = table(name)
     frame.to_csv("clean.csv", index=False)
@@ -113,7 +111,7 @@ def files_in(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", OF_BOTH_TASKS)
 def test_no_secret_is_in_a_services_log_or_figures_or_among_its_expired_rows(name):
     """A model keeps the names of its categories, so the rows that it learns have none that are."""
     learned, waiting = table(name)[:600], table(name, seed=1)

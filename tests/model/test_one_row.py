@@ -73,6 +73,7 @@ NAMES = ["at", "user_id", "shop", "note", "size", "flag", "inner", "unused", "la
 def test_any_dict_gets_the_usual_answer_and_warnings(model, changes):
     def answered(rows):
         messages, log = [], logging.getLogger("srmtds")
+        model._model._once._warnings.clear()
         log.addFilter(keep := lambda record: messages.append(record.getMessage()))
         try:
             answers = model.predict_proba(rows).tolist()
@@ -94,8 +95,9 @@ LIKE_ISO = r"[12]\d{3}-0\d-[0-3]\d([T ][0-2]\d:[0-6]\d(:[0-6]\d(\.\d{1,6})?)?(Z|
 @example("1969-12-31T23:59:59.5-03:30")
 @example("2024-02-29T00:10Z")
 def test_a_single_time_is_read_as_in_a_column(cell):
-    if (minutes := minutes_of(cell, Notation())) is not None:
-        assert minutes == read_times(pa.array([cell]), Notation()).minutes[0]
+    for clock in ("", "UTC", "+00:00", "local", "any clock", "Europe/Paris"):
+        if (minutes := minutes_of(cell, Notation(convention=clock))) is not None:
+            assert minutes == read_times(pa.array([cell]), Notation(convention=clock)).minutes[0]
 
 
 @given(

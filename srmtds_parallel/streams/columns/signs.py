@@ -90,7 +90,7 @@ def bears_out(text: str, convention: str) -> bool:
 def plain_reader(convention: str) -> Callable[[str], float | None]:
     """Reads the commonest spellings without Arrow, whose calls cost far more; else None."""
     sign = re.escape(sign_only(convention))
-    grouped = r"|[1-9]\d{0,2}(?:,\d{3})+" * groups_by_commas(convention)
+    grouped = r"|[1-9]\d{0,2}(?:,\d{3})+" + ("" if groups_by_commas(convention) else r"(?=\.)")
     number = rf"((?:0|[1-9]\d{{0,14}}{grouped})(?:\.\d+)?)"
     pattern = re.compile(rf"(-?)(?:{sign}{number}|{number}(?: ?{sign})?)", re.ASCII)
 
