@@ -22,10 +22,10 @@ from .columns import IGNORED, NOMINAL, Column, Plan, RawBatch, zones
 from .columns.arrays import seconds_of, to_objects
 from .columns.categories import read_categories
 from .columns.converting import Tolerance, convert
-from .columns.judging import ENOUGH_ROWS, Judgement
 from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, is_missing, is_nested, values_of
+from .columns.samples import ENOUGH_ROWS, Judgement
 from .columns.times import holds_times, within_the_calendar
 from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET

@@ -247,7 +247,8 @@ def guess_decimal(columns: list[Column], delimiter: str, notation: Notation) -> 
         return notation
     n_grouped: collections.Counter[str] = collections.Counter()
     for at in np.flatnonzero(has_commas):
-        texts[at] = _unspaced(_bare(texts[at]))
+        # Elsewhere, a column with a sign may have a decimal mark of its own.
+        texts[at] = _unspaced(_bare(texts[at]) if delimiter == ";" else texts[at])
         n_grouped.update(_count_grouped(texts[at], delimiter))
     cells = pa.concat_arrays(texts)
     # 1,234 may be a thousand, unless a semicolon has taken the comma's place as the delimiter.

@@ -9,9 +9,10 @@ from ...support import KnownNames, key
 from ..rows import DATETIME, EVENT_KINDS, Header
 from ..values import Notation
 from .arrays import Column
-from .judging import Judgement, judge
+from .judging import judge
 from .numbers import sign_of
 from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
+from .samples import Judgement
 from .targets import Target
 
 

@@ -15,7 +15,6 @@ from ..rows import DATETIME, EVENT_KINDS, NO_LABEL, Schema
 from ..values import Notation
 from .arrays import Column, concatenated, from_numpy, from_texts, has_value, is_text, to_text
 from .categories import read_categories
-from .judging import Judgement
 from .kinds import has_any_value, kind_of_type
 from .naming import find_columns, is_numbered
 from .nesting import parents
@@ -23,6 +22,7 @@ from .numbers import are_placeholders, doubtful_point, guess_decimal, may_be_cod
 from .objects import values_of
 from .plan import Plan
 from .raw import IGNORED, NOMINAL, NUMERIC, RawBatch
+from .samples import Judgement
 from .targets import TargetSample, target_of
 from .times import holds_times, may_be_hours, read_times, spans_by_order
 

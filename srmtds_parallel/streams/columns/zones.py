@@ -64,7 +64,8 @@ def offsets_in(zone: str, minutes: Array) -> Array:
 def convention_of(column: Column, written: Array, offsets: Array | None) -> str:
     """`offsets` are those of the cells, in minutes, with NaN where there is none."""
     is_british = offsets is not None and _are_summer_time(written, offsets, _SURE_SUMMER).any()
-    if offsets is None or not (offsets := offsets[~np.isnan(offsets)]).size:
+    n_times = np.count_nonzero(~np.isnan(written))
+    if offsets is None or 2 * (offsets := offsets[~np.isnan(offsets)]).size <= n_times:
         return ANY_CLOCK
     names, texts = {getattr(column.type, "tz", "")}, None
     if not pa.types.is_timestamp(column.type):
