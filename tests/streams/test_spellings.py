@@ -11,6 +11,7 @@ import pytest
 from helpers import in_process, read, run, write, write_table
 
 from srmtds_parallel import InputError, Model
+from srmtds_parallel.model import state
 
 RANDOM = np.random.default_rng(0)
 AMOUNTS = RANDOM.uniform(-3000, 3000, 60).round(2)
@@ -52,6 +53,23 @@ def test_whole_amounts_and_decimal_commas_are_read_beside_a_sign():
         assert column(list(map(spell, wholes))) == wholes.tolist()
     in_german = [f"{x:,.2f}\u00a0€".translate(str.maketrans(",.", ".,")) for x in AMOUNTS]
     assert column(in_german, delimiter=";") == AMOUNTS.tolist()
+
+
+@pytest.mark.parametrize("delimiter", [",", ";"])
+def test_a_point_groups_digits_in_a_column_of_decimal_commas(delimiter):
+    cells, numbers = ["550,50 €", "3.000,50 €", "12,99 €", "3.000 €"], [550.5, 3000.5, 12.99, 3000]
+    frame = pd.DataFrame({"v": cells * 50, "z": 0.25, "y": [0, 1] * 100})
+    frame.to_csv("t.csv", index=False, sep=delimiter)
+    assert [row["v"] for row in read("t.csv")] == numbers * 50
+    model = Model(n_min=20).learn(frame[["v"]], frame["y"])
+    assert [model.predict({"v": cell})[0] for cell in [*cells, 3000.0]] == [0, 1, 0, 1, 1]
+
+
+def test_a_name_such_as_mobile_makes_no_code_of_an_amount():
+    amounts, phones = np.abs(AMOUNTS).round().astype(int), RANDOM.integers(10**9, 10**10, 60)
+    assert column(amounts, name="revenue_mobile", learner="hybrid") == amounts.tolist()
+    run(write_table("t.csv", {"Phone": phones, "y": Y}), learner="hybrid", save="m.srmtds")
+    assert state.load("m.srmtds").schema.kinds()["Phone"] == "hashed"
 
 
 @pytest.mark.parametrize("infer_rows", [30, 1000])

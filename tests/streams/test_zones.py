@@ -58,7 +58,7 @@ def test_utc_is_moved_to_a_zone_that_is_known_and_refused_otherwise():
     in_utc = forms["typed"].dt.tz_convert("UTC")
     as_text, seconds = in_utc.dt.strftime("%Y-%m-%dT%H:%M:%SZ"), in_utc.map(pd.Timestamp.timestamp)
     known, unknown = trained_on(forms["typed"]), trained_on(forms["offsets"])
-    for asked in (in_utc, as_text, seconds):
+    for asked in (in_utc, as_text, as_text + "[Etc/UTC]", seconds):
         assert (known.predict_proba({"t": asked}) == known.predict_proba({"t": LOCAL})).all()
         for rows in ({"t": asked}, {"t": asked[0]}):
             with pytest.raises(InputError, match="local times, whose hour a time in UTC does not"):

@@ -120,9 +120,12 @@ class Checkpoints:
                 )
 
     def other_input(self, how: str) -> InputError:
+        advice = "start afresh, or use --from-model"
+        if self._settings.from_model:
+            advice = "train the model further on it"
         return InputError(
             f"cannot resume {self._settings.save}: this is not the same input, since {how} that "
-            "were learned. Leave out --resume to start afresh, or use --from-model"
+            f"were learned. Leave out --resume to {advice}"
         )
 
     def save(

@@ -159,7 +159,8 @@ class _Judge(Sample):
     def _of_whole_numbers(self) -> Judgement | None:
         """The judgement of numbers that are no quantity."""
         name, numbers, n = self.name, self.numbers, self.numbers.size
-        is_thing = name_hints.names_a_thing(name)
+        is_personal = name_hints.names_a_personal_number(name) and self._are_long_and_alike()
+        is_thing = name_hints.names_a_thing(name) or is_personal
         if 2 * np.count_nonzero(np.abs(numbers) > MOST_EXACT) > n:
             self.margin = 0
             if self._has_floats():
@@ -172,7 +173,7 @@ class _Judge(Sample):
                 )  # They repeat, or floats would merge them.
         if is_thing and not self.reads_events and count_padded(self.column):
             return judge_codes(self)
-        is_key = name_hints.names_a_key(name) or name_hints.names_a_personal_number(name)
+        is_key = name_hints.names_a_key(name) or is_personal
         if self.reads_events and is_thing:
             self.margin = self.margin if n >= ENOUGH_ROWS else 0
             # 20.0 may be an amount, or an integer that a missing value turned into a float.
@@ -182,6 +183,15 @@ class _Judge(Sample):
             unused = left_out("looks like a row number or an ID", "--hashed or --numeric uses it")
             return Judgement(HASHED) if self.reads_events else unused
         return None
+
+    def _are_long_and_alike(self) -> bool:
+        """As phone numbers are, unlike `revenue_mobile`."""
+        lengths, self.margin = self._lengths(), 0
+        return bool(lengths[:6].sum() == 0 and lengths.max() >= lengths.sum() / 2)
+
+    def _lengths(self) -> Array:
+        """How many of the numbers have one digit, two, and so on."""
+        return np.bincount(np.log10(self.numbers.clip(1, 1e30)).astype(np.int64))
 
     def _has_floats(self) -> bool:
         """Whether it has floats, by their type or by their spelling."""
@@ -250,7 +260,7 @@ class _Judge(Sample):
         if not all(map(_CODE.fullmatch, words)):
             return False
         self.margin = 0
-        lengths = np.bincount(np.log10(np.fmax(numbers, 1)).astype(np.int64))
+        lengths = self._lengths()
         is_one_length = lengths.argmax() >= 3 and lengths.max() >= MOST * numbers.size
         # One cell such as `1250x` is more likely a slip, and `50k` is an amount.
         n_long = sum(len(word) > lengths.argmax() for word in words)

@@ -46,7 +46,7 @@ def names_a_key(name: str) -> bool:
 def names_a_thing(name: str) -> bool:
     """Whether a whole number under this name stands for a thing, and is no quantity."""
     is_key = names_a_key(name) and not _PLACE.fullmatch(key(name))
-    return is_key or bool(_THING.fullmatch(key(name))) or names_a_personal_number(name)
+    return is_key or bool(_THING.fullmatch(key(name)))
 
 
 def names_a_personal_number(name: str) -> bool:

@@ -122,8 +122,11 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
     texts = compute().utf8_trim_whitespace(texts)
     if len(texts) <= _FEW_CELLS and not notation.convention and _are_words(texts, notation):
         return np.full(len(texts), np.nan), has_value(texts)
-    if notation.convention.startswith(signs.DECIMAL_COMMA) and not notation.is_decimal_sure:
-        notation = notation._replace(decimal="," if notation.decimal == "," else None)
+    own = notation
+    if notation.convention.startswith(signs.DECIMAL_COMMA):
+        own = notation._replace(decimal=",", is_decimal_sure=True)
+        # Beside a sign, a bare number may come from a program, and so have a point.
+        notation = notation if signs.sign_only(notation.convention) else own
     numbers, good = _parse_plain(texts, notation.decimal)
     bad = ~good & has_value(texts)
     if bad.any():
@@ -132,8 +135,8 @@ def _parse(texts: Column, notation: Notation, with_truths: bool) -> tuple[Array,
         bad &= ~_matches(texts, "(?i)^(|" + "|".join(escaped) + ")$")
     if bad.any():
         rows = np.flatnonzero(bad)
-        plainer = _undressed(texts.take(from_numpy(rows)), notation, with_truths)
-        numbers[rows], good = _parse_plain(plainer, notation.decimal)
+        plainer = _undressed(texts.take(from_numpy(rows)), own, with_truths)
+        numbers[rows], good = _parse_plain(plainer, own.decimal)
         bad[rows] = ~good
     patterns = _DURATIONS if bad.any() and _matches(texts, "^P.*T.| day").any() else ()
     for pattern in (*patterns, *[_CLOCK_DURATION] * (notation.convention == signs.CLOCK_DURATIONS)):

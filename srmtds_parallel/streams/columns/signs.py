@@ -92,19 +92,19 @@ def plain_reader(convention: str) -> Callable[[str], float | None]:
     sign = re.escape(sign_only(convention))
     grouped = r"|[1-9]\d{0,2}(?:,\d{3})+" + ("" if groups_by_commas(convention) else r"(?=\.)")
     number = rf"((?:0|[1-9]\d{{0,14}}{grouped})(?:\.\d+)?)"
+    if has_comma := convention.startswith(DECIMAL_COMMA):
+        number = r"((?:0|[1-9]\d{0,14})(?:,\d+)?)"
     pattern = re.compile(rf"(-?)(?:{sign}{number}|{number}(?: ?{sign})?)", re.ASCII)
 
     def read(text: str) -> float | None:
         match = pattern.fullmatch(text)
-        return match and float(match[1] + (match[2] or match[3]).replace(",", ""))
+        return match and float(match[1] + (match[2] or match[3]).replace(",", "." * has_comma))
 
     return read
 
 
 def groups_by_commas(convention: str) -> bool:
     """Whether `1,065` is surely over a thousand. Beside a euro sign it may be a price of fuel."""
-    if convention.startswith(DECIMAL_COMMA):
-        return False
     return bool(convention) and not is_unit(convention) and convention not in ("€", "EUR", "%", "°")
 
 

@@ -27,7 +27,7 @@ _RECENT_DAYS = (
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
 _OFFSET = r"(?P<offset>[+-]\d\d(?::?\d\d)?)?$"
-_IN_UTC = r"(\d ?z|utc|gmt)( ?\[utc\])?$"
+_IN_UTC = r"(\d ?z|utc|gmt)( ?\[(etc/)?(utc|gmt)\])?$"
 _VERSION = r"^\s*(\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d\s*$"  # Or an article's number.
 _SEASON = rf"^\s*({'|'.join(f'{2000 + n}-{n + 1:02}' for n in range(12))})\s*$"  # Such as 2008-09.
 _DURATION = r"^\s*[\d:.]+\s*$"  # If some of them are past 24:00.
@@ -175,7 +175,8 @@ def _as_written(
             [ends] = pc.extract_regex(pc.utf8_slice_codeunits(texts, -6), _OFFSET).flatten()
             return _with_offsets(times, _each(ends, spellings.offset_of))
     times = _of_texts(pc.utf8_lower(texts), notation, order, settles)
-    return times._replace(has_place=truths(pc.match_substring_regex(texts, r"/[A-Za-z_-]+\]$")))
+    is_named = truths(pc.match_substring_regex(texts, r"/[A-Za-z_-]+\]$"))
+    return times._replace(has_place=is_named & ~truths(pc.match_substring(texts, "[Etc/")))
 
 
 def _with_offsets(in_utc: Times, offsets: Array) -> Times:

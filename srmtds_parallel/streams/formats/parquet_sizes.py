@@ -16,7 +16,7 @@ from ..rows.limits import MAX_LINE_BYTES
 
 _BATCH_BYTES = 32 * 2**20
 _ITEM_BYTES = 8  # Of a decoded number, or of a text besides its characters.
-_MEASURED_BYTES = 256 * 2**20  # At most, at once, while a column is measured.
+_MEASURED_BYTES = 128 * 2**20  # At most, at once, while a column is measured.
 
 
 class BatchSizes:

@@ -17,6 +17,7 @@ _NUMBER = re.compile(
 )
 _NO_VALUE = {"", *map(str.casefold, NOT_A_NUMBER)}
 _ENOUGH_BYTES, _ENOUGH_RECORDS = 200_000, 30
+_MOST_BYTES, _FEWEST_RECORDS = 2**21, 3
 
 
 class Record(NamedTuple):
@@ -29,7 +30,8 @@ def records(lines: list[str], dialect: Dialect, most: int) -> list[Record]:
     """The first records that have any text."""
     data, found, at, line = "\n".join([*lines, ""]).encode(), list[Record](), 0, 0
     while len(found) < most and (at < _ENOUGH_BYTES or len(found) < _ENOUGH_RECORDS):
-        if not (match := dialect.record.match(data, at)):
+        has_too_much = at > _MOST_BYTES and len(found) >= _FEWEST_RECORDS
+        if has_too_much or not (match := dialect.record.match(data, at)):
             break
         cells, n_lines = dialect.split(match[0][:-1].decode()), match[0].count(b"\n")
         if any(cells):
