@@ -23,6 +23,9 @@ _PLAINER_TYPES = {
     pa.float16().id: pa.float64(),
 }
 
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
+
 
 def compute() -> Any:
     """Arrow's compute functions, which take a while to import."""
@@ -37,7 +40,7 @@ def value_type(column: Column) -> Any:
 
 
 def is_text(column: Column) -> bool:
-    return bool(value_type(column) in (pa.string(), pa.large_string(), pa.string_view()))
+    return bool(value_type(column) in _TEXTS)
 
 
 def is_flat_list(column: Column) -> bool:
@@ -46,7 +49,7 @@ def is_flat_list(column: Column) -> bool:
 
 
 def is_bytes(column: Column) -> bool:
-    return bool(value_type(column) in (pa.binary(), pa.large_binary(), pa.binary_view()))
+    return bool(value_type(column) in _BYTES)
 
 
 def _bits(buffer: Any, column: Column) -> Array:

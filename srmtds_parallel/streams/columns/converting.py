@@ -149,7 +149,8 @@ class _Conversion:
         return column.take(from_numpy(np.arange(rounded.size), ~rounded))
 
     def _notation_of(self, name: str) -> Notation:
-        return self._notation._replace(convention=self._plan.conventions.get(name, ""))
+        notation, own = self._notation, self._plan.conventions.get(name, "")
+        return notation if own == notation.convention else notation._replace(convention=own)
 
     def _words(self, name: str) -> Column:
         """A list, such as one of tags, is the text of its items."""
@@ -237,6 +238,8 @@ class _Conversion:
     def _numbers(self, name: str) -> Array:
         column = self._single(name)
         numbers, bad = read_numbers(column, self._notation_of(name), with_truths=True)
+        if bad is None:
+            return numbers
         sign = sign_only(self._plan.conventions.get(name, ""))
         what = f"numbers in {sign}" if sign else "numbers"
         if (bad := self._untolerated(name, bad, what)) is None:

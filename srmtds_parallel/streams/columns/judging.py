@@ -8,6 +8,7 @@
 Only learners that `reads_events` get times, text and identifiers. The others leave those out.
 """
 
+import itertools
 import re
 from typing import Any
 
@@ -154,7 +155,7 @@ class _Judge(Sample):
         return Judgement(NUMERIC, admits=is_plain_number)
 
     def _may_count(self) -> bool:
-        return bool(np.isfinite(self.numbers).all() and (np.diff(self.numbers) == 1).all())
+        return all(b - a == 1 for a, b in itertools.pairwise(map(float, self.numbers)))
 
     def _of_whole_numbers(self) -> Judgement | None:
         """The judgement of numbers that are no quantity."""
