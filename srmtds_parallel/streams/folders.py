@@ -30,7 +30,7 @@ def list_inputs(
     paths: Sequence[str], input_format: str | None, notices: Notices | None = None
 ) -> list[InputFile]:
     """The files that the paths name. Anything but a folder or a pattern stands for itself."""
-    files = []
+    files, named, notices = [], [], notices or Notices()
     for path in paths:
         if not path or "\0" in path:
             raise InputError(f"{path!r} is not the name of a file")
@@ -39,9 +39,11 @@ def list_inputs(
         elif path == "-" or path.startswith(GENERATOR_PREFIX):
             files.append(InputFile(path))
         elif os.path.isdir(path) or (is_pattern(path) and not os.path.lexists(path)):
-            files += _parts(path, input_format, notices or Notices())
+            files += _parts(path, input_format, notices)
         else:
             files.append(InputFile(path))
+            named.append(path)
+    _refuse_logged(named, input_format, notices)
     return files
 
 
@@ -55,12 +57,7 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         pattern = os.path.expanduser(path)
         root = os.path.dirname(_WILDCARD.split(pattern)[0])
         tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
-    for folder in {top if os.path.isdir(top) else os.path.dirname(top) for top in tops}:
-        if kind := _logged_table_around(folder):
-            if folder in tops:
-                raise _logged(folder, kind, is_root=_logged_table_around(f"{folder}/..") is None)
-            notices.warn(f"{path} matches files of {kind} table, which may hold deleted rows")
-            break
+    _refuse_logged(tops, input_format, notices)
     found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
     found = _each_once(found)
     if not found:
@@ -125,6 +122,16 @@ def _files_in(path: str, above: tuple[str, ...]) -> Iterator[str]:
             yield from _files_in(os.path.join(path, name), (*above, real))
 
 
+def _refuse_logged(paths: list[str], input_format: str | None, notices: Notices) -> None:
+    """Refuse what is in a table with a log. With an `input_format`, its files are plain files."""
+    for folder in sorted({x if os.path.isdir(x) else os.path.dirname(x) or "." for x in paths}):
+        if kind := _logged_table_around(folder):
+            if input_format is None or folder in paths:
+                raise _logged(folder, kind, is_root=_logged_table_around(f"{folder}/..") is None)
+            notices.warn(f"{folder} has files of {kind} table, which may hold deleted rows")
+            return
+
+
 def _logged_table(folder: str, names: Collection[str]) -> str | None:
     """The kind of table that a folder is the root of, if a log says which of its rows are live."""
     with contextlib.suppress(OSError):
@@ -147,7 +154,7 @@ def _logged(path: str, kind: str, is_root: bool) -> InputError:
     return InputError(
         f"{path} is {'' if is_root else 'part of '}{kind} table, whose files may hold deleted "
         "rows. Export it, or read every file with the pattern "
-        f"{os.path.join(path, '**', '*.parquet')!r}"
+        f"{os.path.join(path, '**', '*.parquet')!r} and --input-format parquet"
     )
 
 

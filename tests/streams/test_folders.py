@@ -210,10 +210,12 @@ def test_no_part_of_a_table_with_a_log_is_taken_for_its_rows(log, kind):
     for path in (f"lake/t/{log}", "lake/t/data/day=1/part.csv"):
         Path(path).parent.mkdir(parents=True)
         write(path, "x,y\n" + "1,a\n2,b\n" * 20)
-    for path in ("lake", "lake/t", "lake/t/data", "lake/t/data/day=1", "lake/t/data/day=*"):
+    files = "lake/t/data/*/*.csv", "lake/**/*.csv", "lake/t/data/day=1/part.csv"
+    for path in ("lake", "lake/t", "lake/t/data", "lake/t/data/day=1", "lake/t/data/day=*", *files):
         with pytest.raises(InputError, match=f"{kind} table, whose files may hold deleted rows"):
             read(path)
-    assert f"{kind} table" in run("lake/t/data/*/*.csv")["warnings"][0]
+    for path in files:
+        assert f"{kind} table" in run(path, input_format="csv")["warnings"][0]
 
 
 def test_a_folder_of_other_metadata_makes_no_iceberg_table():
