@@ -15,6 +15,7 @@ from ..support import Array, KnownNames, listing, quoted
 from .columns import IGNORED, NUMERIC, Nesting, Plan, RawBatch, objects
 from .columns.converting import Tolerance, convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
+from .columns.numbers import MOST_EXACT
 from .columns.objects import Values, is_nested, values_of
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
@@ -64,7 +65,9 @@ class _Matrix(NamedTuple):
     def has_long_integers(self) -> bool:
         values = self.values
         may_have = values.dtype.kind in "iu" and values.itemsize == 8
-        return may_have and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+        return (
+            may_have and max(int(values.max(initial=0)), -int(values.min(initial=0))) > MOST_EXACT
+        )
 
 
 class Labelled(NamedTuple):

@@ -17,7 +17,7 @@ from ..support import LONGEST_CACHED, Array
 from .columns import Nesting, Plan
 from .columns.categories import read_categories
 from .columns.naming import SPARSE_KEYS, column_name
-from .columns.numbers import missing_numbers
+from .columns.numbers import MOST_EXACT, missing_numbers
 from .columns.objects import values_of
 from .columns.signs import plain_reader
 from .columns.single_cells import hash_of, minutes_of, tokens_of_category
@@ -114,19 +114,19 @@ class KnownRows:
     def _plain_value(self, at: int, value: Any) -> float:
         if not isinstance(value, str | float | int | None):
             raise _Unusual
-        is_exact = not isinstance(value, int) or abs(value) <= 2**53
+        is_exact = not isinstance(value, int) or abs(value) <= MOST_EXACT
         if (categories := self._schema.attributes[at].categories) is None:
             if isinstance(value, str):
                 return self._number_in(at, value)
             if not is_exact:
                 raise _Unusual
             return math.nan if value is None else float(value)
-        if (isinstance(value, float) and abs(value) > 2**53) or may_be_rounded(str(value)):
+        if (isinstance(value, float) and abs(value) > MOST_EXACT) or may_be_rounded(str(value)):
             raise _Unusual
         name = name_of(value, self._plan.notation)
         if (code := categories.find(name) if name else math.nan) is None:
             raise _Unusual
-        is_key = is_exact and (not isinstance(value, float) or abs(value) < 2**53)
+        is_key = is_exact and (not isinstance(value, float) or abs(value) < MOST_EXACT)
         is_key &= not isinstance(value, str) or len(value) <= LONGEST_CACHED
         if is_key and len(self._codes[at]) < _MOST_SPELLINGS:
             self._codes[at][value] = code

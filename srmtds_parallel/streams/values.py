@@ -54,6 +54,9 @@ class Notation(NamedTuple):
     # One column's own: the sign of its numbers (see `signs`), or the clock of its times (`zones`).
     convention: str = ""
 
+    def with_convention(self, convention: str) -> "Notation":
+        return self if convention == self.convention else self._replace(convention=convention)
+
     @property
     def missing_anywhere(self) -> tuple[str, ...]:
         return ("", "?") if self.missing is None else ("", *self.missing)

@@ -51,7 +51,8 @@ def draft_of(path: str) -> Iterator[str]:
         held = stack.enter_context(
             open(draft := os.path.join(folder, f".{name[-60:]}.partial"), "ab")
         )
-        _lock(held.fileno())
+        if not try_to_lock(held.fileno()):
+            raise BlockingIOError(errno.EAGAIN, "another run is writing it")
         try:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
@@ -66,14 +67,14 @@ def draft_of(path: str) -> Iterator[str]:
             raise
 
 
-def _lock(descriptor: int) -> None:
+def try_to_lock(descriptor: int) -> bool:
+    """False if another has the lock. Windows and some network file systems have no locks."""
     if sys.platform != "win32":
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise BlockingIOError(error.errno, "another run is writing it") from None
-        except OSError:  # Some file systems have no locks.
-            return
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+    return True
 
 
 def _move(draft: str, path: str) -> None:

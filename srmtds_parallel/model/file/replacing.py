@@ -13,7 +13,7 @@ from typing import IO
 
 from ...errors import InputError, RunError, explain
 from ...support import extension
-from ...support.drafts import force_to_disk
+from ...support.drafts import force_to_disk, try_to_lock
 from ...support.signals import DeferredSignals
 from .container import is_cut_model, is_model
 
@@ -27,16 +27,9 @@ _OTHER_FORMATS |= {".tflite": "LiteRT's", ".safetensors": "safetensors"}
 
 def _lock(file: IO[bytes], signals: DeferredSignals) -> None:
     """The wait can be interrupted."""
-    while sys.platform != "win32":
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            signals.deliver()
-            time.sleep(0.002)
-        except OSError:  # Some network file systems have no locks.
-            return
-        else:
-            return
+    while not try_to_lock(file.fileno()):
+        signals.deliver()
+        time.sleep(0.002)
 
 
 def _unlock(file: IO[bytes]) -> None:

@@ -246,9 +246,8 @@ class EventStore:
         if self._has_deleted and is_due:
             self.sync()
             with self._checkpointing(), self.lock:
-                self._background.execute(
-                    "PRAGMA busy_timeout = 0"
-                )  # Another program may be reading.
+                # Another program may be reading.
+                self._background.execute("PRAGMA busy_timeout = 0")
                 is_busy, *_ = self._background.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
                 self._has_deleted, self._wiped_at = bool(is_busy), self.clock.now()
 

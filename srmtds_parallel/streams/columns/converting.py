@@ -149,8 +149,7 @@ class _Conversion:
         return column.take(from_numpy(np.arange(rounded.size), ~rounded))
 
     def _notation_of(self, name: str) -> Notation:
-        notation, own = self._notation, self._plan.conventions.get(name, "")
-        return notation if own == notation.convention else notation._replace(convention=own)
+        return self._notation.with_convention(self._plan.conventions.get(name, ""))
 
     def _words(self, name: str) -> Column:
         """A list, such as one of tags, is the text of its items."""

@@ -169,9 +169,8 @@ class _Judge(Sample):
                 if _are_rounded(numbers):
                     return Judgement(HASHED)
             elif is_thing or n < ENOUGH_ROWS or np.unique(numbers).size < n:
-                return judge_codes(
-                    self, are_numbers=True
-                )  # They repeat, or floats would merge them.
+                # They repeat, or floats would merge them.
+                return judge_codes(self, are_numbers=True)
         if is_thing and not self.reads_events and count_padded(self.column):
             return judge_codes(self)
         is_key = name_hints.names_a_key(name) or is_personal

@@ -56,8 +56,7 @@ class Plan:
         return header.with_date_order(self.stated_date_order)
 
     def notation_of(self, name: str) -> Notation:
-        convention = self.conventions.get(name)
-        return self.notation._replace(convention=convention) if convention else self.notation
+        return self.notation.with_convention(self.conventions.get(name, ""))
 
     def reading_of(self, name: str) -> tuple[str | None, ...]:
         """All that decides what a column's cells mean."""

@@ -11,6 +11,7 @@ from ..rows import Tokens
 from ..rows.words import END, hash_texts, tokenise
 from ..values import Notation
 from .arrays import Column, compute, from_numpy, from_texts, has_value, to_text, truths, view
+from .numbers import MOST_EXACT
 
 _BYTES_AT_ONCE = 2**20  # Tokenising takes about 30 bytes for each character.
 _IN_POWERS = r"^\d(\.\d+)?[eE]\+1[1-9]$"  # As a spreadsheet or pandas writes a long identifier.
@@ -48,7 +49,7 @@ def are_rounded(column: Column) -> Array | None:
         found = np.append(of_values, False)[view(column.indices.cast(pa.int32()), np.int32, -1)]
     elif pa.types.is_floating(column.type):
         sizes = np.abs(view(column.cast(pa.float64()), np.float64))
-        most_exact = 2**53 if column.type == pa.float64() else 2**24
+        most_exact = MOST_EXACT if column.type == pa.float64() else 2**24
         found = (sizes > most_exact) & (sizes <= 2**64)
     elif column.type == pa.string() and (_buffers(column)[1] == ord("+")).any():
         found = truths(compute().match_substring_regex(column, _IN_POWERS))

@@ -20,10 +20,8 @@ _EARLIEST, _LATEST = -719_162.0 * _DAY, 2_932_897.0 * _DAY  # The years 1 to 999
 _PER_MINUTE = {"s": 60, "ms": 60 * 10**3, "us": 60 * 10**6, "ns": 60 * 10**9}
 _SMALL_NUMBER = 10**8  # Of seconds, which then end in March 1973.
 _SPREADSHEET_EPOCH = 25_569  # The day that a spreadsheet counts for 1 January 1970.
-_RECENT_DAYS = (
-    3652,
-    47_482,
-)  # Since 1970: the years 1980 to 2099. There each unit has its own range.
+# Since 1970: the years 1980 to 2099. There each unit has its own range.
+_RECENT_DAYS = 3652, 47_482
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
 _OFFSET = r"(?P<offset>[+-]\d\d(?::?\d\d)?)?$"
