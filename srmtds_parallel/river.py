@@ -12,11 +12,12 @@ except ImportError as error:
     raise ImportError("this adapter needs River: install the `river` extra") from error
 
 from .errors import InputError
-from .model import adapters
+from .model import adapters, questions
 from .model.adapters import Path, constructor, plain_state, set_state, settings_of
+from .model.contexts import packed_contexts
 from .model.local import LocalModel
 from .notices import to_log
-from .registry import CLASSIFICATION, REGRESSION
+from .registry import CLASSIFICATION, REGRESSION, TASKS
 from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
@@ -32,17 +33,42 @@ def _index_of(X: Any) -> Any:
     return None if isinstance(X, list | tuple) else getattr(X, "index", None)
 
 
-def _predicted(model: LocalModel, rows: Any) -> Array:
-    return model.frozen(is_live=True).predict(rows, Matching.ANY_NAMES)
-
-
 class _Estimator(base.Estimator):  # type: ignore[misc]
-    __setstate__ = set_state
     _task: str
     _model: LocalModel | None = None
 
     def _new_model(self) -> LocalModel:
         return LocalModel.new(1, settings_of(self) | {"target": "(y)"})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        set_state(self, state, was_live=True)
+
+    @property
+    def _has_two_votes(self) -> bool:
+        own = TASKS[self._task].learners.get(str(self.learner).lower())
+        return own is not None and "vote" in own.uses
+
+    def _ask(self, rows: Any) -> Array | None:
+        """Predict rows, and remember them. None before any learning."""
+        model = self._model if self._model and self._model.n_rows else None
+        if not self._has_two_votes or (digests := questions.digests_of(rows)) is None:
+            return model.frozen().predict(rows, Matching.ANY_NAMES) if model else None
+        predictions, contexts = None, [b""] * len(digests)
+        if model:
+            frozen = model.frozen(keeps_context=True)
+            context = frozen.context_of(frozen.read(rows, Matching.ANY_NAMES))
+            predictions, contexts = context.predictions, packed_contexts(context, frozen.predictor)
+        questions.remember(self.__dict__.setdefault("_questions", {}), digests, contexts)
+        return predictions
+
+    def _teach(self, model: LocalModel, rows: Any, labels: list[Any]) -> None:
+        asked = vars(self).get("_questions", {})
+        digests = (asked and questions.digests_of(rows)) or []
+        contexts = list(map(asked.get, digests))
+        is_late = any(context is not None for context in contexts)
+        model.learn(rows, labels, None, Matching.ANY_NAMES, contexts=contexts if is_late else None)
+        for digest in digests:
+            asked.pop(digest, None)
 
     def _as_rows(self, X: Any) -> Any:
         """A sparse frame of tokens as dicts, which may have any number of keys."""
@@ -127,7 +153,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
             if looks_continuous(names) and not looks_continuous(names[: model.n_classes]):
                 to_log(logging.WARNING, f"the target {LOOKS_CONTINUOUS}")
         self.__dict__.update(_model=model, _labels=codes)
-        model.learn(rows, coded, matching=Matching.ANY_NAMES)
+        self._teach(model, rows, coded)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         with lock_of(self):
@@ -141,11 +167,9 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """Each class's probability; empty before any learning."""
         with lock_of(self):
-            if (model := self._model) is None:
-                return {}
-            fast = model.dict_rows or model.new_dict_rows()
+            fast = (model := self._model) and (model.dict_rows or model.new_dict_rows())
             if not (probabilities := fast and fast.predict(x, True)):
-                [probabilities] = _predicted(model, [x]).tolist()
+                [probabilities] = [[]] if (found := self._ask([x])) is None else found.tolist()
             # Passing `strict` is slow, and this runs for every row.
             return dict(zip(self._labels, probabilities))  # noqa: B905
 
@@ -165,10 +189,11 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
 
         index = _index_of(X)
         with lock_of(self):
-            if (model := self._model) is None or not model.n_classes:
+            if (probabilities := self._ask(self._as_rows(X))) is None:
                 return pandas.DataFrame(index=index)
-            probabilities = _predicted(model, self._as_rows(X))
-            return pandas.DataFrame(probabilities, index, list(self._labels)[: model.n_classes])
+            return pandas.DataFrame(
+                probabilities, index, list(self._labels)[: probabilities.shape[1]]
+            )
 
 
 class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc]
@@ -193,13 +218,12 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
                 self._model.refuse_if_busy()
             if self._model is None or not self._model.n_rows:
                 self._model = self._new_model()
-            self._model.learn(rows, targets, matching=Matching.ANY_NAMES)
+            self._teach(self._model, rows, targets)
 
     def _predicted(self, rows: Any) -> list[float]:
         with lock_of(self):
-            if self._model is None or not self._model.n_rows:
-                return [0.0] * len(rows)
-            return list(_predicted(self._model, rows)[:, 0].tolist())
+            found = self._ask(rows)
+            return [0.0] * len(rows) if found is None else list(found[:, 0].tolist())
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         self._learn([x], [y])

@@ -14,14 +14,28 @@ from . import registry
 from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import Hyperparameters
-from .support import EXTENSIONS, declarations, values
-from .support.declarations import COLUMNS, EVALUATION, LEARNER, READING, RUNNING, SAVING, setting
+from .support import EXTENSIONS, declarations, is_topic, values
+from .support.declarations import (
+    COLUMNS,
+    EVALUATION,
+    LABELS,
+    LEARNER,
+    READING,
+    RUNNING,
+    SAVING,
+    setting,
+)
+
+NO_TIME, USUAL_TTL = "none", "7d"
+# A saved model has these, for `serve` and `Model`.
+LABEL_RULES = ("time", "label_ttl", "label_default", "label_order")
 
 _OTHER_TASKS = [task for task in registry.TASKS.values() if task is not registry.DEFAULT_TASK]
 _DEFAULT_LEARNERS = ", ".join(f"{task.default_learner} for {task.name}" for task in _OTHER_TASKS)
 
 _learner = functools.partial(setting, LEARNER)
 _testing = functools.partial(setting, EVALUATION)
+_labels = functools.partial(setting, LABELS)
 _columns = functools.partial(setting, COLUMNS)
 _reading = functools.partial(setting, READING)
 _saving = functools.partial(setting, SAVING)
@@ -47,13 +61,13 @@ class Settings(Hyperparameters):
     test_fraction: float = _testing(
         0.2, values.number(0, 1, ends="["), "share of rows held out for testing"
     )
-    max_test_rows: int = _testing(
-        1_000_000, values.whole(1), "once so many are held out, all later rows train"
+    max_test_rows: int = _testing(1_000_000, values.whole(1), "most rows that are held out")
+    split: str | None = _testing(
+        None,
+        values.choice("time", "random"),
+        "hold out the latest rows, or random ones (time, if the rows have an event time)",
     )
     prequential: bool = _testing(False, values.SWITCH, "test, then train, on every row")
-    label_delay: int = _testing(
-        0, values.whole(0, 10**7), "rows by which --prequential holds labels back"
-    )
     curve: str | None = _testing(
         None, values.PATH, "write --prequential's learning curve: .csv or .jsonl"
     )
@@ -69,6 +83,31 @@ class Settings(Hyperparameters):
         None,
         values.number(0, 0.999, ends="]"),
         "for regression: add bounds that hold this share of the targets, such as 0.9",
+    )
+
+    time: str | None = _labels(
+        None, values.COLUMN, f"the event's time, or {NO_TIME} (a column of times that is in order)"
+    )
+    id: str | None = _labels(None, values.COLUMN, "the row's key, which is never a feature")
+    labels: tuple[str, ...] = _labels((), values.PATHS, "labels apart from the rows, by --id")
+    label_time: str | None = _labels(
+        None, values.COLUMN, "when each label became known: a column of --labels or of the rows"
+    )
+    label_delay: int | str = _labels(
+        0, values.DELAY, "test, then train, with labels so many rows or so long late"
+    )
+    label_ttl: str | None = _labels(
+        None,
+        values.DURATION,
+        f"how long a row waits for its label ({USUAL_TTL} in serve and with --label-default)",
+    )
+    label_default: str | None = _labels(
+        None, values.CLASS, "the label of a row that has got none when its time is up"
+    )
+    label_order: str = _labels(
+        "event",
+        values.choice("event", "arrival"),
+        "learn rows in the order of the events, or each as soon as its label comes",
     )
 
     target: str | None = _columns(
@@ -163,6 +202,7 @@ class Settings(Hyperparameters):
     def __post_init__(self) -> None:
         description = self.description
         object.__setattr__(self, "trees", self.trees or description.default_members)
+        object.__setattr__(self, "label_default", self.label_default or None)
         if self.class_weight:
             self.task_description.require("class_weight")
 
@@ -182,6 +222,9 @@ class Settings(Hyperparameters):
         names = frozenset(parsed)
         task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
         parsed.setdefault("learner", task.default_learner)
+        is_endless = any(map(is_topic, parsed.get("labels", ()))) and not parsed.get("until_end")
+        if parsed.get("label_delay") or "label_time" in parsed or is_endless:
+            parsed["prequential"] = True
         return Settings(**parsed, explicit=names)
 
     @staticmethod
@@ -219,13 +262,35 @@ class Settings(Hyperparameters):
     def explicit_values(self) -> dict[str, Any]:
         return {name: value for name, value in self.as_dict().items() if name in self.explicit}
 
+    def with_id_ignored(self) -> "Settings":
+        """Where ids come beside the rows, `id` only keeps their column from the features."""
+        return dataclasses.replace(self, ignore=(*self.ignore, self.id)) if self.id else self
+
     def with_vote(self, vote: str | None) -> "Settings":
         """A model's settings, with a caller's `vote` in place of its own, if there is one."""
         return dataclasses.replace(self, vote=Settings.of({"vote": vote}).vote or self.vote)
 
-    def vote_in_force(self, is_live: bool) -> str:
-        """The chosen vote, or else the one that suits: `is_live` while learning goes on."""
-        return self.vote or ("live" if is_live else "settled")
+    @property
+    def ttl(self) -> values.Duration | None:
+        """How long a row waits by the clock of the events; None for no limit."""
+        if self.label_ttl or self.label_default is None:
+            return values.Duration.of(self.label_ttl) if self.label_ttl else None
+        delay = self.label_delay if isinstance(self.label_delay, str) else USUAL_TTL
+        return max(map(values.Duration.of, (USUAL_TTL, delay)))
+
+    @property
+    def joins_labels(self) -> bool:
+        """Whether a row without a label is an event, whose label may yet come or be made."""
+        return bool(self.labels or self.label_time or self.label_default is not None)
+
+    @property
+    def has_late_labels(self) -> bool:
+        return bool(self.label_delay) or self.joins_labels
+
+    @property
+    def needs_time(self) -> bool:
+        is_stated = self.time not in (None, NO_TIME) or self.split == "time"
+        return is_stated or bool(self.label_time) or isinstance(self.label_delay, str)
 
     @property
     def task_description(self) -> registry.TaskDescription:

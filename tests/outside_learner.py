@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srmtds_parallel import registry
-from srmtds_parallel.combiners.base import Combination, Combiner, no_inputs
+from srmtds_parallel.combiners.base import Combination, Combiner, Updated, no_inputs
 from srmtds_parallel.learners.base import Learner
 from srmtds_parallel.learners.description import Description
 
@@ -41,11 +41,12 @@ class Softmin(Combiner):
 
         return Combination([combine], vote, no_inputs(len(vote)))
 
-    def update(self, outputs, rows, options, delay=None):
+    def update(self, outputs, rows, votes, delay=None):
         labels = rows.labels
         n_seen = self.state.n_seen + np.cumsum(labels >= 0) - (labels >= 0)
         self.state.n_seen[0] += np.count_nonzero(labels >= 0)
-        return softmin(outputs, n_seen), no_inputs(delay.is_asked.sum() if delay else 0)
+        inputs = no_inputs(delay.is_asked.sum() if delay else 0)
+        return Updated([softmin(outputs, n_seen)] * len(votes), inputs)
 
 
 def softmin(outputs, n_seen):

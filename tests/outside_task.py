@@ -126,7 +126,7 @@ class TurnEvaluator(Evaluator):
     def restore(self, state):
         self.turns[:], self.n_rows = state["turns"], state["n_rows"]
 
-    def write_tested(self, path):
+    def write_tested(self, path, tested):
         raise NotImplementedError
 
 

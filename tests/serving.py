@@ -19,7 +19,7 @@ from srmtds_parallel.service.web.responses import json_response
 from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 
-_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows"}
+_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice", "waiting"}
 JSON = {"Content-Type": "application/json"}
 
 
@@ -79,7 +79,7 @@ class Local:
         limits, self.notices = ServiceSettings.of(given | {"state": state}), Notices()
         of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(contextlib.closing(Folder(state, limits.label_ttl)))
+            folder = stack.enter_context(contextlib.closing(Folder(state)))
             start = folder.start(of_model.explicit_values(), self.notices)
             self.service = Service(folder, start, limits, self.notices)
             stack.callback(self.service.learning.stop)
@@ -104,8 +104,9 @@ class Local:
         return self.status.report()
 
     def model_file(self):
+        future = self.service.model_file()
         self.service.learning.hurry()
-        return bytes(self.service.learning.model_file().result(60))
+        return bytes(future.result(60))
 
 
 def learned_parts(data):

@@ -10,7 +10,7 @@ from .. import registry
 from .._version import __version__
 from ..errors import InputError
 from ..service.settings import SERVICE_DECLARATIONS
-from ..settings import DECLARATIONS, read_config
+from ..settings import DECLARATIONS, LABEL_RULES, read_config
 from ..support import values
 from ..support.declarations import COLUMNS, LEARNER, READING, Declaration
 
@@ -82,7 +82,6 @@ def _add_setting(section: Any, setting: Declaration) -> None:
             "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
         }
     shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
-    shown = values.format_duration(default) if kind is values.DURATION else shown
     suffix = "" if default is None or default is False or default == () else f" ({shown})"
     options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
     section.add_argument(setting.flag, help=setting.help + suffix, **options)
@@ -176,7 +175,7 @@ def _serve(parser: _Parser) -> None:
         ("learner", f"kind of tree, when starting from nothing ({usual})"),
     ):
         _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
-    named = ("interval", "missing", "date_order")
+    named = ("interval", "missing", "date_order", "id", *LABEL_RULES)
     parser.add_settings(LEARNER, COLUMNS, *named, but=("target", "task", "learner", "weight"))
     parser.add_output(json=False)
 

@@ -35,13 +35,18 @@ class Combination(NamedTuple):
 
 
 class Delay(NamedTuple):
-    """Late labels: each labelled row was predicted earlier, in the same order.
+    """Late labels: each labelled row was predicted earlier, or is among the rows asked now."""
 
-    The first of them have their inputs in `earlier`. The others are among the asked rows.
-    """
-
-    earlier: Array
+    earlier: Array  # The inputs of those that were.
     is_asked: Array  # bool (rows,): those that are predicted now, and get their labels later
+    places: Array  # int64: of each labelled row, among the `earlier` and then the asked ones
+
+
+class Updated(NamedTuple):
+    predictions: list[Array]  # Of each vote that was wanted.
+    inputs: Array  # With a delay, those of the asked rows.
+    # If both votes were wanted, for each labelled row: how much better the live one had done.
+    gains: Array = np.zeros(0)
 
 
 class Usage(NamedTuple):
@@ -87,14 +92,15 @@ class Combiner(ABC):
         """The calls must not change the combiner, since threads may share it."""
 
     def update(
-        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
-    ) -> tuple[Array, Array]:
-        """Predict each row, and then learn from it if it has a label.
-
-        Returns the predictions; and with a `delay`, the inputs of the asked rows.
-        """
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        votes: Sequence[PredictionOptions],
+        delay: Delay | None,
+    ) -> Updated:
+        """Predict each row with each of the `votes`, and then learn from it if it has a label."""
         n_asked = int(delay.is_asked.sum()) if delay else 0
-        return self.combining(outputs, options).run(), no_inputs(n_asked)
+        return Updated([self.combining(outputs, each).run() for each in votes], no_inputs(n_asked))
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterable[str]:
         """Warnings about the predictions that the combiner would give now."""

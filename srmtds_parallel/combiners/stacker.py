@@ -7,6 +7,7 @@ the mean of two blends, one with a short memory and one with a long one.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax
-from .base import Combination, Combiner, Delay, PredictionOptions, joined_inputs, no_inputs
+from .base import Combination, Combiner, Delay, PredictionOptions, Updated, joined_inputs, no_inputs
 from .vote import WeightedVote
 
 _FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
@@ -68,7 +69,9 @@ class Stacker(Combiner):
             return self._settled(outputs)
         labels, weights = np.full(n, -1, np.int32), np.zeros(n, np.uint16)
         calls, inputs = self._making_inputs(outputs, labels, weights)
-        stacking, vote = self._stacking(inputs, no_inputs(0), labels, weights, n_classes)
+        stacking, vote = self._stacking(
+            inputs, no_inputs(0), labels, weights, n_classes, np.zeros(0)
+        )
         return Combination([*calls, stacking], vote, inputs)
 
     def _settled(self, outputs: Array) -> Combination:
@@ -82,8 +85,12 @@ class Stacker(Combiner):
         return Combination(calls, vote, no_inputs(n))
 
     def update(
-        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
-    ) -> tuple[Array, Array]:
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        votes: Sequence[PredictionOptions],
+        delay: Delay | None,
+    ) -> Updated:
         labels, weights = rows.labels, rows.weights
         calls, inputs = self._making_inputs(outputs, labels, weights)
         run_all(calls)
@@ -92,11 +99,13 @@ class Stacker(Combiner):
             given = inputs if labels.min(initial=0) >= 0 else inputs[labels >= 0]
         else:
             asked = inputs[delay.is_asked]
-            given = joined_inputs([delay.earlier, asked])[: np.count_nonzero(labels >= 0)]
+            given = joined_inputs([delay.earlier, asked])[delay.places]
             given[given == 0] = math.log(_FLOOR)  # Of classes that were unknown then.
-        stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2])
+        gains = np.zeros(len(given) if len(votes) > 1 else 0)
+        stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2], gains)
         stacking()
-        return self._settled(outputs).run() if options.is_settled else vote, asked
+        found = [self._settled(outputs).run() if each.is_settled else vote for each in votes]
+        return Updated(found, asked, gains)
 
     def _making_inputs(
         self, outputs: Array, labels: Array, weights: Array
@@ -113,11 +122,18 @@ class Stacker(Combiner):
         return calls, inputs
 
     def _stacking(
-        self, inputs: Array, given: Array, labels: Array, weights: Array, n_classes: int
+        self,
+        inputs: Array,
+        given: Array,
+        labels: Array,
+        weights: Array,
+        n_classes: int,
+        gains: Array,
     ) -> tuple[Call, Array]:
         vote, lanes = np.empty((len(inputs), n_classes)), np.zeros((2, inputs.shape[2]), np.float32)
         lanes[1, n_classes:], slopes = ABSENT, np.empty(inputs.shape[1])
-        return partial(stack, self.state, inputs, given, labels, weights, lanes, slopes, vote), vote
+        rows = inputs, given, labels, weights
+        return partial(stack, self.state, *rows, lanes, slopes, vote, gains), vote
 
     def validate(self) -> None:
         state, pooled = self.state, (_N_BLENDS, self._n_inputs)
@@ -238,8 +254,12 @@ def stack(
     lanes: Array,
     slopes: Array,
     vote: Array,
+    gains: Array,
 ) -> None:
-    """Predict each row from its `inputs`. With a label, it then learns the next of `given`."""
+    """Predict each row from its `inputs`. With a label, it then learns the next of `given`.
+
+    Unless `gains` is empty, it gets the log loss that the blends save on the first input's.
+    """
     n_learned, width = 0, lanes.shape[1]
     for row in range(labels.size):
         for label in range(vote.shape[1]):
@@ -256,9 +276,11 @@ def stack(
         then, weight = given[n_learned], weights[row] / ONE_ROW
         n_learned += 1
         state.n_rows[0] += 1
+        likelihood = 0.0
         for blend in range(_N_BLENDS):
             gradient, curvature = state.gradient[blend], state.curvature[blend]
             _blend(state.weights[blend], then, lanes)
+            likelihood += lanes[0, labels[row]] / _N_BLENDS
             for i in range(slopes.size):
                 mean = splat(0.0)
                 for lane in range(0, width, WIDTH):
@@ -270,3 +292,5 @@ def stack(
                     curvature[i, j] += slopes[i] * slopes[j]
             if state.n_rows[0] % _ROWS_PER_STEP == 0:
                 _take_step(state, blend, slopes)
+        if gains.size:
+            gains[n_learned - 1] = math.log(likelihood + _FLOOR) - then[0, labels[row]]

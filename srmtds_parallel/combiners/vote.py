@@ -12,7 +12,7 @@ from ..trees.core import ONE_ROW, BinnedBatch
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
-from .base import Combination, Combiner, Delay, PredictionOptions, no_inputs
+from .base import Combination, Combiner, Delay, PredictionOptions, Updated, no_inputs
 
 # After each row this part of the vote is shared out evenly, so that a member can come back.
 _SHARED = 0.002
@@ -69,11 +69,15 @@ class WeightedVote(MeanVote):
         return call, vote
 
     def update(
-        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
-    ) -> tuple[Array, Array]:
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        votes: Sequence[PredictionOptions],
+        delay: Delay | None,
+    ) -> Updated:
         call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()
-        return vote, no_inputs(int(delay.is_asked.sum()) if delay else 0)
+        return Updated([vote] * len(votes), no_inputs(int(delay.is_asked.sum()) if delay else 0))
 
     def validate(self) -> None:
         is_whole = self.proportions.shape == self._equal_proportions.shape

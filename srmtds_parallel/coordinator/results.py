@@ -14,30 +14,71 @@ from ..support.values import format_size
 from ..tasks.base import task_of
 from .row_counts import RowCounts
 
+_OF_EACH_CLASS = ("classes", "confusion", "per_class")
+_MUCH_WORSE = 1.25
+
+
+def figures(evaluator: Evaluator) -> dict[str, Any]:
+    """The main figures of one use of the model, for `last_rows`."""
+    return _brief(of_test(evaluator, {}))
+
+
+def _brief(test: dict[str, Any]) -> dict[str, Any]:
+    metrics = {name: x for name, x in test["metrics"].items() if name not in _OF_EACH_CLASS}
+    n_rows = test["rows"]["test"] - test["rows"]["unanswered"]
+    return {"rows": n_rows, "error_rate": test["vote"]["error_rate"], "metrics": metrics}
+
+
+def by_use(frozen: dict[str, Any], learning: Evaluator) -> dict[str, Any]:
+    """The `last_rows` of a time split, whose test found the model `frozen`."""
+    return {"frozen": _brief(frozen), "learning": figures(learning)} if learning.n_rows else {}
+
+
+def of_test(evaluator: Evaluator, last_rows: dict[str, Any]) -> dict[str, Any]:
+    """What a test found, as plain data."""
+    is_learning = evaluator.settings.prequential and evaluator.n_rows
+    return {
+        "rows": {"test": evaluator.n_rows, "unanswered": evaluator.n_unanswered},
+        "vote": evaluator.errors(),
+        "members": list(map(evaluator.errors, range(evaluator.settings.trees))),
+        "metrics": evaluator.metrics() | (evaluator.stream_metrics() if is_learning else {}),
+        "last_rows": last_rows,
+    }
+
 
 def report(
-    pipeline: Pipeline, evaluator: Evaluator, notices: Notices, repeats: float | None = None
+    pipeline: Pipeline,
+    evaluator: Evaluator,
+    test: dict[str, Any],
+    notices: Notices,
+    repeats: float | None = None,
+    split: str | None = None,
 ) -> dict[str, Any]:
     """A run gives `repeats`: the share of its rows that had the label of the row before."""
     settings, schema, learner = pipeline.settings, pipeline.schema, pipeline.learner
-    trees = [tree | evaluator.errors(tree["tree"]) for tree in pipeline.ensemble.describe_members()]
+    trees = [tree | test["members"][tree["tree"]] for tree in pipeline.ensemble.describe_members()]
     if not pipeline.is_export:  # Exporting releases memory as the cap would.
         _warn_of_cap(trees, pipeline, notices)
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
     for warning in settings.description.data_warnings(settings, kinds):
         notices.warn(warning)
-    is_tested = evaluator.errors()["error_rate"] is not None
+    is_tested = test["vote"]["error_rate"] is not None
     best = min(trees, key=lambda tree: tree["error_rate"]) if is_tested else {}
     in_force = learner.settings_in_force()
     if "vote" in settings.description.uses:
-        in_force["vote"] = settings.vote_in_force(is_live=settings.prequential)
+        is_settled = pipeline.options().is_settled or (split == "time" and not settings.vote)
+        in_force["vote"] = "settled" if is_settled else "live"
     shown = schema.for_report(pipeline.encoder.state().hashed_numbers(schema))
     for attribute in shown["attributes"]:
         if "date_order" in attribute:  # A flag overrules the model's own.
             attribute["date_order"] = settings.date_order or attribute["date_order"]
-    metrics = evaluator.metrics() | (evaluator.stream_metrics() if settings.prequential else {})
+    metrics, frozen = test["metrics"], test["last_rows"].get("frozen")
+    if settings.prequential and frozen and frozen["metrics"]["positive"] == metrics["positive"]:
+        metrics = metrics | {"thresholds": frozen["metrics"]["thresholds"] or metrics["thresholds"]}
+    if split == "random" and frozen and is_tested:
+        _warn_of_order(test["vote"]["error_rate"], frozen, evaluator, notices)
     _warn_of_coverage(metrics["coverage"], settings.interval, evaluator.n_rows, notices)
-    has_enough = evaluator.n_rows >= baselines.LEAST_ROWS
+    has_enough = evaluator.n_rows - evaluator.n_unanswered >= baselines.LEAST_ROWS
     if has_enough and (shortfall := evaluator.shortfall(metrics, repeats)):
         notices.warn(baselines.warning(shortfall, metrics, pipeline, repeats))
     return {
@@ -46,8 +87,12 @@ def report(
         "max_train_seconds": max(tree["train_seconds"] for tree in trees),
         "max_test_seconds": max(tree["test_seconds"] for tree in trees),
         "confidence": learner.confidence(len(pipeline.encoder.features)),
-        "vote": evaluator.errors(),
+        "split": split,
+        "use": "learning" if settings.prequential else "frozen",
+        "vote": test["vote"],
         "metrics": metrics,
+        "last_rows": {"frozen": None, "learning": None} | test["last_rows"],
+        "labels": None,
         "alarms": [],
         "trees": trees,
         "workers": pipeline.ensemble.pool.health(),
@@ -55,6 +100,19 @@ def report(
         "settings": settings.as_dict() | in_force,
         "shared_seconds": pipeline.ensemble.shared_seconds,
     }
+
+
+def _warn_of_order(
+    error_rate: float, last: dict[str, Any], evaluator: Evaluator, notices: Notices
+) -> None:
+    """The frozen model had learned fewer rows, so it is somewhat worse on any table."""
+    chance = 3 * (error_rate if evaluator.measure.has_sizes else 0.5) / math.sqrt(last["rows"])
+    if last["error_rate"] > _MUCH_WORSE * error_rate + chance:
+        notices.warn(
+            "the model does much worse on the last rows than on those held out at random. If the "
+            "rows are in order of time, expect that of the next ones, and test with --split time. "
+            "If they were only sorted, use --shuffle"
+        )
 
 
 def _warn_of_coverage(

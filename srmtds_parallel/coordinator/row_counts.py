@@ -11,8 +11,9 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import ParsedBatch, Schema, is_labelled
 from ..streams.rows.shuffling import Shuffler
-from ..streams.source import Source
 from ..support import plural
+
+Batches = Generator[ParsedBatch, None, None]
 
 
 @dataclass
@@ -39,13 +40,13 @@ class RowCounts:
             self.n_bad += int(parsed.bad.sum())
             self.first_fault = self.first_fault or parsed.fault.cause
 
-    def usable(self, parsed: ParsedBatch) -> ParsedBatch:
+    def usable(self, parsed: ParsedBatch, needs_label: bool = True) -> ParsedBatch:
         """The rows that are whole and labelled, and that weigh something."""
         if parsed.bad is None and parsed.weights is None and is_labelled(parsed.labels).all():
             return parsed
         self.note_bad(parsed)
         keep = parsed.good_rows()
-        unlabelled = keep & ~is_labelled(parsed.labels)
+        unlabelled = keep & ~is_labelled(parsed.labels) & needs_label
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled
         if parsed.weights is not None:
@@ -53,18 +54,22 @@ class RowCounts:
             keep &= parsed.weights > 0
         return parsed.where(keep)
 
-    def batches_of(self, source: Source, settings: Settings) -> Generator[ParsedBatch, None, None]:
-        """The usable rows of a source, mixed if the settings say so."""
-        with contextlib.closing(source.batches()) as batches:
+    def batches_of(self, every: Batches, settings: Settings) -> Batches:
+        """The usable rows, mixed if the settings say so."""
+        needs_label = not (settings.joins_labels and settings.prequential)
+        with contextlib.closing(every) as batches:
             period = None if settings.shuffle else settings.checkpoint_every
-            usable = (self.usable(part) for x in batches for part in self._parts(x, period))
+            parts = (part for x in batches for part in self._parts(x, period, needs_label))
+            usable = (self.usable(part, needs_label) for part in parts)
             yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
 
-    def _parts(self, parsed: ParsedBatch, period: int | None) -> list[ParsedBatch]:
+    def _parts(
+        self, parsed: ParsedBatch, period: int | None, needs_label: bool
+    ) -> list[ParsedBatch]:
         """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
         if period is None or not len(parsed):
             return [parsed]
-        is_usable = parsed.good_rows() & is_labelled(parsed.labels)
+        is_usable = parsed.good_rows() & (is_labelled(parsed.labels) | (not needs_label))
         is_usable &= True if parsed.weights is None else parsed.weights > 0
         ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
         return [parsed[start:stop] for start, stop in itertools.pairwise([0, *ends, len(parsed)])]
@@ -78,11 +83,11 @@ class RowCounts:
                 counts -= np.isnan(parsed.values).sum(axis=1)
             for name, n in zip(parsed.names, counts.tolist(), strict=True):
                 self.n_present[name] = self.n_present.get(name, 0) + n
-        if not parsed.classes:
+        if not parsed.classes or not (labels := parsed.labels[parsed.labels >= 0]).size:
             return
-        self.n_label_changes += int(np.count_nonzero(parsed.labels[1:] != parsed.labels[:-1]))
-        self.n_label_changes += parsed.classes[parsed.labels[0]] != self.last_label
-        self.last_label = parsed.classes[parsed.labels[-1]]
+        self.n_label_changes += int(np.count_nonzero(labels[1:] != labels[:-1]))
+        self.n_label_changes += parsed.classes[labels[0]] != self.last_label
+        self.last_label = parsed.classes[labels[-1]]
 
     def missing(self, schema: Schema) -> dict[str, int]:
         """Missing cells in each column that has any, in the table's order."""

@@ -1,7 +1,7 @@
 """A run, from the first row to the report. Several pipelines may share its rows.
 
-source --> usable rows --> hold-out --> pipelines
-                               `--> spool --(after training)--> evaluators
+source --> labels --> usable rows --> hold-out --> training
+                                          `--(after training)--> evaluators, and a log's training
 """
 
 import contextlib
@@ -15,26 +15,41 @@ from typing import Any, NoReturn
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
 from ..evaluation.evaluator import Evaluator
-from ..evaluation.holdout import HoldOut
+from ..evaluation.frozen_test import EARLY_SHARE
+from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
+from ..notices import Notices
+from ..settings import NO_TIME
 from ..streams.formats.text import is_live
 from ..streams.inputs import same_rows
-from ..streams.rows import ParsedBatch, Schema
+from ..streams.rows import Header, ParsedBatch, Schema
 from ..streams.rows.spool import Spool
 from ..streams.source import Purpose, Source
 from ..support import seconds_helped
 from ..tasks.base import task_of
 from . import results
+from .backtest.labelling import Labelling, warnings_of
 from .job_control import JobControl, Progress
 from .resuming.checkpoint import Checkpoints
 from .resuming.origin import Origin
 from .row_counts import RowCounts
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
-from .testing import labelled_batches, overlapping, score, tested_rows, write_tested
+from .testing import (
+    labelled_batches,
+    overlapping,
+    score,
+    split_of,
+    tested_rows,
+    tests_last_rows,
+    write_tested,
+)
+from .training import Training
+
+_OF_THE_ROWS = ("max_rows", "infer_rows", "time")  # Settings that the labels are read without.
 
 
 class Session:
@@ -56,30 +71,35 @@ class Session:
             raise InputError(f"{origin.path} {ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
         self._source, self._test_source = self._open_sources(data)
-        self._holdout = HoldOut(settings, resources.enter_context(contextlib.closing(Spool())))
+        self._labelling = Labelling(settings, self._schema, origin.is_task_open, self._notices)
+        resources.callback(self._labelling.close)
+        random_rows = RandomRows(settings, resources.enter_context(contextlib.closing(Spool())))
+        self._holdout: HoldOut = random_rows
         self._tested = resources.enter_context(tested_rows(settings))
-        held = self._holdout, self._tested
+        held = random_rows, self._tested
         self._checkpoints = Checkpoints(self._source, settings, *held, self._notices)
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._pipelines: list[Pipeline] = []
-        self._prequentials: list[Prequential] = []
-        self._is_between_batches = True
+        self._has_begun = False
+        self._results: list[dict[str, Any]] = []  # Of each pipeline's test.
         self._evaluators: list[Evaluator] = []
 
     def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
         settings = self._settings
         notices = self._notices
         n_threads = self._settings.read_threads or 1
-        if [*data, *settings.test].count("-") > 1:
+        if [*data, *settings.test, *settings.labels].count("-") > 1:
             raise InputError("standard input can be read only once")
         # A resumed file is read from its start, and gives the same columns again.
         goes_on = settings.from_model or (self._start and any(map(is_live, data)))
         known = self._schema if goes_on else None
         is_open = self._origin.is_task_open
         resumed = self._schema if self._start and not goes_on else None
+        if self._origin.run and not self._schema.header.time:
+            settings = dataclasses.replace(settings, time=NO_TIME)
         reading = data, settings, notices, n_threads, Purpose.TRAIN, known
-        source = Source(*reading, is_task_open=is_open, resumed=resumed)
+        source = Source(*reading, is_task_open=is_open and not settings.labels, resumed=resumed)
         if not settings.test:
             return source, None
         whole = dataclasses.replace(settings, max_rows=None)
@@ -91,7 +111,14 @@ class Session:
 
     def run(self, started: float) -> list[dict[str, Any]]:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
-        usable = self._counts.batches_of(self._source, self._settings)
+        if labels := self._labelling.source:
+            labels.load(lambda: self._stop.signal)
+            self._source.settings = dataclasses.replace(
+                labels.source.settings,
+                **{name: getattr(self._source.settings, name) for name in _OF_THE_ROWS},
+                target=labels.target,
+            )
+        usable = self._counts.batches_of(self._labelling.batches(self._source), self._settings)
         batches = self._resources.enter_context(contextlib.closing(usable))
         first = next(batches)  # Bad input is refused before any wait for the kernels.
         while self._source.is_task_open:  # The batches are empty until the first rows have come.
@@ -105,9 +132,9 @@ class Session:
         batches.close()
         trained = time.perf_counter()
         waited = sum(pipeline.ensemble.seconds_waited for pipeline in self._pipelines)
-        evaluators = self._evaluators = self._test()
-        write_tested(evaluators[0], self._settings, self._control, self._source.live)
+        evaluators = self._test()
         self._check_positive(evaluators[0])
+        self._warn_of_labels()
         self._warn_of_vote()
         phases = {
             "startup": ready - started,
@@ -123,7 +150,7 @@ class Session:
             "helper_seconds": seconds_helped() - helped,
             "serial_seconds": cpu + self._seconds_drawing() - drawn,
         }
-        return [self._report(at, evaluator) | times for at, evaluator in enumerate(evaluators)]
+        return [self._report(at) | times for at in range(len(evaluators))]
 
     def _seconds_drawing(self) -> float:
         """The CPU time of the threads that read ahead for the parsing threads."""
@@ -173,13 +200,49 @@ class Session:
             backend, settings = launcher.backend(), launcher.settings
             pipeline = Pipeline(settings, self._schema, backend, notices, self._start, seconds)
             self._pipelines.append(pipeline)
-            if settings.prequential:
-                earlier = run.get("prequential")
-                task = task_of(settings)
-                evaluator = task.evaluator(self._schema, settings, notices, self._tested)
-                prequential = Prequential(pipeline, evaluator, earlier, self._announce)
-                self._prequentials.append(prequential)
-                self._resources.callback(prequential.curve.close)
+        with self._checking_checkpoint():
+            own = self._settings, notices, self._tested, run, self._announce
+            self._training = training = Training(self._pipelines, *own)
+        self._resources.callback(training.close)
+        training.labels, training.is_stopped = self._labelling.endless, lambda: self._stop.signal
+        if run:
+            self._begin(self._schema.header)
+
+    @contextlib.contextmanager
+    def _checking_checkpoint(self) -> Iterator[None]:
+        """A refusal has its own cause. Any other fault is that of the checkpoint."""
+        with file.blamed_on(self._origin.path) if self._origin.run else contextlib.nullcontext():
+            try:
+                yield
+                return
+            except InputError as error:
+                refusal = error
+        raise refusal
+
+    def _begin(self, header: Header) -> None:
+        """How rows are held out and when their labels come depend on the event time."""
+        settings, run, self._has_begun = self._settings, self._origin.run or {}, True
+        split = split_of(settings, header, self._source, run)
+        with self._checking_checkpoint():
+            if split == "time":
+                self._holdout = self._checkpoints.latest_rows(run)
+                self._resources.callback(self._holdout.close)
+            self._training.begin(bool(header.time), tests_last_rows(settings, split))
+            if (labels := self._labelling.source) and run.get("labels"):
+                arrivals = self._training.arrivals
+                labels.restore(
+                    run["labels"], arrivals.join.n_events if arrivals else 0, not self._source.live
+                )
+
+    @property
+    def _prequentials(self) -> list[Prequential]:
+        return self._training.prequentials
+
+    @property
+    def _split(self) -> str | None:
+        if self._settings.prequential or self._settings.test or not self._settings.test_fraction:
+            return None
+        return "time" if isinstance(self._holdout, LatestRows) else "random"
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         """The report of a pipe may be far off."""
@@ -205,12 +268,19 @@ class Session:
     def _has_learned(self) -> bool:
         return self._pipelines[0].n_rows > 0
 
+    @property
+    def _has_work(self) -> bool:
+        """Rows that wait for their labels cannot be read again from a pipe or a topic."""
+        return self._has_learned or bool(self._training.arrivals and self._source.live)
+
     def _train(self, batches: Iterable[ParsedBatch]) -> None:
         with overlapping(self._pipelines):
             try:
                 for parsed in batches:
                     for part in self._parts(parsed):
                         self._take(part)
+                    if not len(parsed):
+                        self._training.idle()
                     for pipeline in self._pipelines:
                         pipeline.ensemble.pool.poll()
                     self._show_progress()
@@ -220,14 +290,18 @@ class Session:
                 kind = InputError if isinstance(error, InputError) else RunError
                 raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
-                for pipeline in self._pipelines:  # At the end of the stream the last labels arrive.
-                    pipeline.learn_pending()
+                self._training.finish()
         if failure := self._curve_failure:
             self._end_for(failure)
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
         trained, n_held = self._pipelines[0], self._holdout.n_held
+        self._labelling.check(self._source, self._counts, trained, self._training.problem)
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
+        if self._split != "time" or self._stop.signal:
+            self._save_at_the_end()
+
+    def _save_at_the_end(self) -> None:
         if self._settings.save and not self._stop.signal:
             self._save(finished=True)
         elif self._settings.save:
@@ -286,60 +360,114 @@ class Session:
         yield from parsed.split_at_multiples(self._settings.checkpoint_every, self._counts.n_used)
 
     def _take(self, parsed: ParsedBatch) -> None:
+        if not self._has_begun:
+            self._begin(parsed.header or self._schema.header)
         position, is_new = self._counts.n_used, not self._is_replaying
         training, held = self._holdout.divide(parsed, position)
         if is_new:  # Rows that are held out can settle how later ones are read.
             self._schema.header = parsed.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            batch = self._pipelines[0].ingest(training)  # They share the schema.
-            self._is_between_batches = False
-            if self._prequentials:
-                for prequential in self._prequentials:
-                    prequential.take(batch)
-            else:
-                for pipeline in self._pipelines:
-                    pipeline.learn(batch)
-            self._is_between_batches = True
+            share = None if self._settings.max_rows else self._source.share_read
+            self._training.take(training, is_early=share is not None and share < EARLY_SHARE)
         self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
         self._counts.count(parsed)
         period = self._settings.checkpoint_every
-        if is_new and period and self._counts.n_used % period == 0 and self._has_learned:
+        if is_new and period and self._counts.n_used % period == 0 and self._has_work:
             self._save()
 
     def _save(self, finished: bool = False) -> None:
-        prequential = next(iter(self._prequentials), None)
-        self._checkpoints.save(self._pipelines[0], self._counts, prequential, finished)
+        has_waiting = not finished or self._checkpoints.may_go_on
+        own = self._training.state(has_waiting) | {"labels": self._labelling.state()}
+        if self._split == "time":
+            own["split"] = "time"
+            own["results"] = self._results[0] if finished else None
+        self._checkpoints.save(self._pipelines[0], self._counts, own, finished)
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
-        has_work = self._stop.has_work_to_keep and self._counts.n_used and self._is_between_batches
+        has_work = self._stop.has_work_to_keep and self._counts.n_used
+        has_work = has_work and self._training.is_between_batches
         if not (path := self._settings.save) or not has_work:
             return f". {path} is unchanged" if path and os.path.exists(path) else ""
         return f". {self._save_part()}"
 
     def _test(self) -> list[Evaluator]:
+        control, tested = self._control, self._tested
+        was_stopped = self._stop.signal
         if self._prequentials:
-            return [prequential.evaluator for prequential in self._prequentials]
-        source = self._test_source
-        batches = labelled_batches(source, self._test_counts) if source else self._holdout.batches()
-        evaluators = score(self._pipelines, batches, self._control, self._tested)
-        if source:
-            self._test_counts.warn(source.name, self._notices)
-            if not evaluators[0].n_rows and not self._stop.signal:
-                raise InputError(f"{source.name} has no labelled rows to test on")
-        elif not evaluators[0].n_rows and self._settings.test_fraction:
-            self._notices.warn("there are too few rows to hold any out, so no error was measured")
+            evaluators = [prequential.evaluator for prequential in self._prequentials]
+        else:
+            source, held = self._test_source, self._holdout.batches()
+            batches = labelled_batches(source, self._test_counts) if source else held
+            evaluators = score(self._pipelines, batches, control, tested)
+        self._evaluators = evaluators
+        self._results = [
+            results.of_test(each, self._training.last_rows(at))
+            for at, each in enumerate(evaluators)
+        ]
+        if (earlier := (self._origin.run or {}).get("results")) and not evaluators[0].n_rows:
+            self._results = [earlier]  # The run had finished, and has learned its test rows.
+            return evaluators
+        self._check_tested(evaluators[0])
+        write_tested(evaluators[0], tested, control, self._source.live)
+        if self._split == "time" and not self._stop.signal:
+            self._learn_latest_rows()
+        elif self._split == "time" and not was_stopped:
+            self._save_at_the_end()
         return evaluators
 
-    def _report(self, at: int, evaluator: Evaluator) -> dict[str, Any]:
-        n_trained = self._counts.n_used - self._holdout.n_held
+    def _check_tested(self, evaluator: Evaluator) -> None:
+        if source := self._test_source:
+            self._test_counts.warn(source.name, self._notices)
+            if not evaluator.n_rows and not self._stop.signal:
+                raise InputError(f"{source.name} has no labelled rows to test on")
+        elif not evaluator.n_rows and self._split:
+            self._notices.warn("there are too few rows to hold any out, so no error was measured")
+
+    def _learn_latest_rows(self) -> None:
+        """They are predicted and then learned, as in a service. A first signal waits for that."""
+        settings = dataclasses.replace(
+            self._settings, prequential=True, labels=(), label_default=None
+        )
+        with contextlib.closing(Training(self._pipelines, settings, Notices())) as training:
+            training.begin(bool(self._schema.header.time), tests_last_rows=False)
+            with overlapping(self._pipelines):
+                for parsed in self._holdout.batches():
+                    training.take(parsed)
+                    self._control.on_progress(Progress("training", self._pipelines[0].n_rows))
+                training.finish()
+        for own, prequential in zip(self._results, training.prequentials, strict=True):
+            own["last_rows"] = results.by_use(own, prequential.evaluator)
+        if self._settings.save:
+            self._save(finished=True)
+
+    def _label_counts(self) -> dict[str, int] | None:
+        return self._labelling.counts(self._training.counts())
+
+    def _warn_of_labels(self) -> None:
+        if problem := self._training.problem:
+            self._notices.warn(problem)
+        for warning in warnings_of(self._label_counts() or {}, self._counts.n_used):
+            self._notices.warn(warning)
+
+    def _report(self, at: int) -> dict[str, Any]:
+        own, pipeline = self._results[at], self._pipelines[at]
+        n_trained = self._counts.n_used - (
+            own["rows"]["test"]
+            if self._split == "time" and not self._holdout.n_held
+            else self._holdout.n_held
+        )
         n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
         repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)
-        return results.report(self._pipelines[at], evaluator, self._notices, repeats) | {
-            "rows": {"train": n_trained, "test": evaluator.n_rows, "skipped": n_skipped},
+        report = results.report(
+            pipeline, self._evaluators[at], own, self._notices, repeats, self._split
+        )
+        return report | {
+            "rows": {"train": n_trained, **own["rows"], "skipped": n_skipped},
+            "labels": self._label_counts(),
             "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,
             "read_seconds": sum(source.seconds for source in sources),

@@ -1,15 +1,18 @@
 """Testing trained pipelines on labelled rows."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.tested_rows import TestedRows
 from ..model import file
+from ..model.ensemble import Predicted
 from ..model.pipeline import Pipeline
 from ..settings import Settings
-from ..streams.rows import EncodedBatch, ParsedBatch
+from ..streams.rows import EncodedBatch, Header, ParsedBatch
 from ..streams.source import Source
 from ..tasks.base import task_of
 from .job_control import JobControl, Progress
@@ -21,6 +24,28 @@ _BATCH_VALUES = (
 )
 
 
+def split_of(settings: Settings, header: Header, source: Source, run: dict[str, Any]) -> str | None:
+    """How rows are held out, if any are. An endless topic has no latest rows.
+
+    `run` is from the checkpoint that is resumed, if there is one.
+    """
+    if settings.prequential or settings.test or not settings.test_fraction:
+        return None
+    if run:
+        return str(run.get("split", "random"))
+    is_endless = source.topic and not (settings.until_end or settings.max_rows)
+    return settings.split or ("time" if header.time and not is_endless else "random")
+
+
+def tests_last_rows(settings: Settings, split: str | None) -> bool:
+    """Whether a `FrozenTest` is worth its time. The paper's learners are timed as the paper does."""
+    if settings.shuffle or settings.description.is_from_paper:
+        return False
+    if settings.prequential:
+        return settings.description.reads_events or settings.save is not None
+    return split == "random"
+
+
 @contextlib.contextmanager
 def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
     """A store for the tested rows, if --predictions wants them."""
@@ -30,16 +55,16 @@ def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
 
 
 def write_tested(
-    evaluator: Evaluator, settings: Settings, control: JobControl, is_live: bool
+    evaluator: Evaluator, tested: TestedRows | None, control: JobControl, is_live: bool
 ) -> None:
     """The predictions for a part of a file do not replace earlier ones."""
-    if not settings.predictions:
+    if tested is None:
         return
-    path = as_file(settings.predictions)
+    path = as_file(str(evaluator.settings.predictions))
     if control.stop.signal and not is_live and file.start_of(path):
         control.notices.warn(f"the run did not finish, so {path} is unchanged")
     else:
-        evaluator.write_tested(path)
+        evaluator.write_tested(path, tested)
 
 
 def labelled_batches(source: Source, counts: RowCounts) -> Iterator[ParsedBatch]:
@@ -55,15 +80,21 @@ def score(
     grace: float = 3,
 ) -> list[Evaluator]:
     """The pipelines share a schema. After a signal, testing may take `grace` seconds more."""
-    started, schema = time.monotonic(), pipelines[0].schema
+    started, schema = time.monotonic(), pipelines[0].schema.copy()  # They may learn later.
     task, notices = task_of(pipelines[0].settings), control.notices
-    evaluators = [task.evaluator(schema, each.settings, notices, tested) for each in pipelines]
+    evaluators = [task.evaluator(schema, each.settings, notices) for each in pipelines]
     waiting: list[list[EncodedBatch]] = [[] for _ in pipelines]
+
+    def measure(evaluator: Evaluator, predicted: Predicted) -> None:
+        evaluator.add(predicted)
+        if tested:
+            tested.add(predicted.predictions, predicted.labels)
 
     def ask() -> None:
         for pipeline, evaluator, batches in zip(pipelines, evaluators, waiting, strict=True):
             if batches:
-                pipeline.test(EncodedBatch.joined(batches, len(schema.attributes)), evaluator.add)
+                batch = EncodedBatch.joined(batches, len(schema.attributes))
+                pipeline.test(batch, functools.partial(measure, evaluator))
             batches.clear()
             pipeline.ensemble.pool.poll()
 
@@ -72,6 +103,8 @@ def score(
             if control.stop.is_overdue(started, grace):
                 control.notices.warn("testing was cut short by the signal")
                 break
+            if tested and len(parsed):
+                tested.add_keys(parsed)
             for evaluator, queue in zip(evaluators, waiting, strict=True) if len(parsed) else []:
                 queue.append(evaluator.encode(parsed))
             if not len(parsed) or sum(batch.values.size for batch in waiting[0]) >= _BATCH_VALUES:

@@ -69,6 +69,13 @@ class Position(NamedTuple):
     n_classes: int
 
 
+class Asked(NamedTuple):
+    """Rows that are predicted while others are learned."""
+
+    batch: EncodedBatch
+    turns: Array  # int64 (rows,): so many of those others are learned before each
+
+
 class FeatureEncoder:
     """Turns rows into features. On most tables it `is_plain`: their own values serve."""
 
@@ -133,7 +140,11 @@ class FeatureEncoder:
 
     def encodings(self, schema: Schema, batch: EncodedBatch, at: Position) -> Columns:
         """The target encodings of rows that are not learned."""
-        return {} if self.is_plain(schema) else self._encodings(schema, batch, None, at)
+        if self.is_plain(schema):
+            return {}
+        return self._encodings(
+            schema, Asked(batch, np.zeros(batch.labels.size, np.int64)), None, at
+        )
 
     def in_features(self, schema: Schema, batch: EncodedBatch, encodings: Columns) -> EncodedBatch:
         """Rows to predict, as members take them."""
@@ -145,7 +156,7 @@ class FeatureEncoder:
         self,
         schema: Schema,
         batch: EncodedBatch,
-        ask: EncodedBatch | None,
+        ask: Asked | None,
         span: slice,
         at: Position,
     ) -> Columns:
@@ -164,8 +175,9 @@ class FeatureEncoder:
             self._watch_for_identifiers(schema, batch.values, sides, span, at.n_rows)
         if self.is_plain(schema):
             return {}
-        learned, asked = batch.part(span.start, span.stop), ask and ask.part(span.start, span.stop)
-        return self._encodings(schema, asked or learned, learned, at, standardised)
+        learned = batch.part(span.start, span.stop)
+        own = ask or Asked(learned, np.arange(learned.labels.size))
+        return self._encodings(schema, own, learned, at, standardised)
 
     def add_features(
         self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns
@@ -236,12 +248,13 @@ class FeatureEncoder:
     def _encodings(
         self,
         schema: Schema,
-        asked: EncodedBatch,
+        ask: Asked,
         learned: EncodedBatch | None,
         at: Position,
         standardised: Array = _NO_TARGETS,
     ) -> Columns:
-        """Encode the `asked` rows. The token model learns each `learned` row just after."""
+        """Encode the rows to `ask`, while the token model learns the `learned` ones."""
+        asked, turns = ask.batch, np.array(ask.turns, np.int64)
         sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
         scored = sources["attribute"][sources["role"] != row_tokens.CONTEXT].tolist()
         first = _token_rows(asked, sources)
@@ -255,26 +268,19 @@ class FeatureEncoder:
         n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
         work = token_model.new_workspace(n_tokens, len(scored), n_classes, n_known)
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
-        outputs, row = np.full((len(scored), n_outputs, n_rows), np.nan), 0
+        outputs, done = np.full((len(scored), n_outputs, n_rows), np.nan), np.zeros(2, np.int64)
         evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
         if learned:  # Predicting changes nothing, so threads may share the encoder.
             self._evidence = evidence
-        first_outputs: dict[int, Array] = {}
-        while row < n_rows:
+        while True:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
-            inputs = sources, first, second, is_alone, labels, standardised, weights, at.n_rows
-            row = token_model.score_and_learn(
-                table, evidence, can_grow, *inputs, work, outputs, row
-            )
-            if row < n_rows:
-                # The row is scored again, but its own label may have shrunk the table by then.
-                first_outputs.setdefault(row, outputs[:, :, row].copy())
-                n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
-                now = at.n_rows + row
-                self._table = token_table.with_room(table, n_needed, self._max_bytes, now)
-        for row, own in first_outputs.items():
-            outputs[:, :, row] = own
+            rows = sources, first, second, is_alone, labels, standardised, weights, at.n_rows, turns
+            if token_model.score_and_learn(table, evidence, can_grow, *rows, work, outputs, done):
+                break
+            row = int(done[1])
+            n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
+            self._table = token_table.with_room(table, n_needed, self._max_bytes, at.n_rows + row)
         parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
         by_attribute = zip(scored, outputs, strict=True)
         return {

@@ -211,30 +211,35 @@ def score_and_learn(
     targets: Array,
     weights: Array,
     n_before: int,
+    turns: Array,
     work: Workspace,
     outputs: Array,
-    start: int,
-) -> int:
-    """From `start` on, score a row of `asked`, and with `labels` then learn one of `learned`.
+    done: Array,
+) -> bool:
+    """Score each row of `asked` once so many rows of `learned` are learned as its `turns` says.
 
     `targets` are standardised, and empty unless this is regression. `outputs` is (scores, outputs,
-    rows). Returns the row count; or a row that has been scored, but needs a larger table to be
-    learned.
+    rows), and `done` counts the rows of each kind. Returns False if the next row needs a larger
+    table to be learned.
     """
-    unscored = outputs.shape[0]
-    for row in range(start, outputs.shape[2]):
-        now = n_before + (row if labels.size else 0)
-        n = list_tokens(sources, asked, row, now, unscored, work.listed)
-        _look_up(table, work, n, now)
-        _write_outputs(evidence, sources, work, outputs, row)
-        if not labels.size:
+    unscored, n = outputs.shape[0], -1
+    while done[0] < turns.size or done[1] < labels.size:
+        row = done[1]
+        now = n_before + row
+        if done[0] < turns.size and turns[done[0]] <= row:
+            n = list_tokens(sources, asked, done[0], now, unscored, work.listed)
+            _look_up(table, work, n, now)
+            _write_outputs(evidence, sources, work, outputs, done[0])
+            done[0] += 1
             continue
         n_classes = max(work.n_classes[0], labels[row] + 1)
-        if not are_the_same:
+        if n < 0 or not are_the_same:
             n = list_tokens(sources, learned, row, now, unscored, work.listed)
+            if are_the_same:
+                _look_up(table, work, n, now)
         is_crowded = can_grow and 2 * table.n_used[0] > table.keys.size
         if n and (is_crowded or WEIGHTS + 2 * n_classes > table.entries.shape[1]):
-            return row
+            return False
         work.n_classes[0] = n_classes
         if n:
             if not are_the_same:
@@ -249,4 +254,5 @@ def score_and_learn(
                 _learn_number(table, work, n, targets[row], weight, now)
             else:
                 _learn(table, work, n, truth, weight, now)
-    return int(outputs.shape[2])
+        done[1] += 1
+    return True

@@ -18,15 +18,17 @@ class Evaluator(ABC):
 
     measure: Measure  # Of the learning curve and the alarms.
 
-    def __init__(
-        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
-    ) -> None:
-        """`tested` is to get every row that is measured."""
-        self.schema, self.settings, self.notices, self.tested = schema, settings, notices, tested
+    def __init__(self, schema: Schema, settings: Settings, notices: Notices) -> None:
+        self.schema, self.settings, self.notices = schema, settings, notices
 
     @property
     @abstractmethod
     def n_rows(self) -> int: ...
+
+    @property
+    def n_unanswered(self) -> int:
+        """Those of the rows that came before the first label, and so are in no figure."""
+        return 0
 
     def encode(self, parsed: ParsedBatch) -> EncodedBatch:
         """Labelled test rows in the schema's codes. The schema learns nothing from them."""
@@ -55,7 +57,7 @@ class Evaluator(ABC):
         """Raise ValueError if a checkpoint's `state` is unsound."""
 
     @abstractmethod
-    def write_tested(self, path: str) -> None:
+    def write_tested(self, path: str, tested: TestedRows) -> None:
         """Write the tested rows, for --predictions."""
 
     def for_plots(self) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Accuracy:
         return f"the error rose from {before:.2%} to {after:.2%}"
 
     def extended(self, total: float, outcomes: Array) -> float:
-        return total + int(np.count_nonzero(outcomes))
+        return total + int(np.count_nonzero(outcomes == 1))
 
     def joined(self, first: float, second: float) -> float:
         return first + second

@@ -57,7 +57,7 @@ class Case:
             path = find_file(folder, name) or name
             purpose = Purpose.TEST if schema else Purpose.TRAIN
             source = Source([str(path)], settings, self._notices, usable_cpus(), purpose, schema)
-            return list(filter(len, RowCounts().batches_of(source, settings)))
+            return list(filter(len, RowCounts().batches_of(source.batches(), settings)))
 
         settings = Settings.of({"target": design.target, "shuffle": bool(design.sample)})
         whole = dataclasses.replace(settings, max_rows=None if design.sample else most_rows)

@@ -9,7 +9,7 @@ from typing import Any
 from ..coordinator.job_control import JobControl
 from ..coordinator.launch import run_together
 from ..errors import InputError
-from ..settings import Settings
+from ..settings import NO_TIME, Settings
 
 
 def settings_for(name: str, given: Mapping[str, Any]) -> Settings:
@@ -61,8 +61,11 @@ def _reports(
     others = [settings for settings in learners if not settings.description.reads_events]
     must_share = _has_pipe(data, learners[0])
     groups = [eager + others] if must_share else [group for group in (eager, others) if group]
-    runs = [run_together(data, group, control, with_plots) for group in groups]
+    runs = [run_together(data, groups[0], control, with_plots)]
     schema = runs[0][0]["schema"]
+    for group in groups[1:]:  # They are tested on the same rows.
+        timed = [dataclasses.replace(each, time=schema["time"] or NO_TIME) for each in group]
+        runs.append(run_together(data, timed, control, with_plots))
     attributes, plain = schema["attributes"], ("numeric", "nominal")
     has_events = any(each["kind"] not in plain or "also_hashed" in each for each in attributes)
     if eager and others and has_events:

@@ -56,7 +56,7 @@ def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any
     notices, schema, batches, n_bytes = Notices(), Schema(), [], 0
     with WorkerLauncher(settings, notices) as launcher:
         source = Source(data, settings, notices, launcher.settings.read_threads or 1)
-        for parsed in RowCounts().batches_of(source, settings):
+        for parsed in RowCounts().batches_of(source.batches(), settings):
             if len(parsed):
                 batches.append(schema.learn(parsed, notices))
                 if (n_bytes := n_bytes + parsed.values.nbytes) > _MOST_BYTES:

@@ -110,6 +110,10 @@ class Learner(ABC, Generic[Member]):
         """A member for `export`, which gives the same outputs and holds no training rows."""
         return member
 
+    def only_predicting(self, member: Member) -> Member:
+        """As `without_rows`, for a member whose importance nobody will ask for."""
+        return self.without_rows(member)
+
     def can_learn(self, member: Member) -> bool:
         """Whether the member has what `learn` needs, which `without_rows` may take."""
         return True

@@ -49,5 +49,5 @@ class Hyperparameters:
         None,
         values.choice("live", "settled"),
         "weigh members by the latest labels, or ask those that remember the whole stream "
-        "(live in test-then-train, else settled)",
+        "(settled, until labels show that live is better)",
     )

@@ -63,12 +63,12 @@ def plain_state(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes | {"_model": attributes["_model"].pickled()}
 
 
-def set_state(adapter: Any, state: dict[str, Any]) -> None:
+def set_state(adapter: Any, state: dict[str, Any], was_live: bool = False) -> None:
     """An older pickle may hold a whole `Model`, and may lack some settings."""
     vars(adapter).update(SETTINGS[adapter._task] | state)
     if (model := state.get("_model")) is not None:
         pickled = model.__getstate__() if isinstance(model, Model) else model
-        adapter._model = LocalModel.unpickled(pickled)
+        adapter._model = LocalModel.unpickled(pickled, was_live)
 
 
 def _with_labels(schema: Schema, labels: Sequence[Any]) -> Schema:

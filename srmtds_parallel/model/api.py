@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from ..settings import Settings
 from ..support import Array
 from ..support.locks import lock_of
-from . import state
+from . import file, observing, state
 from .frozen import FrozenModel
 from .local import LocalModel, Pickled
 
@@ -49,6 +49,36 @@ class Model:
     def predict(self, X: Any) -> Array:
         """The most likely class of each row, or its number. Before any learning: None, or NaN."""
         return self._frozen().decide(X)
+
+    def observe(self, X: Any, ids: Any = None, *, proba: bool = False) -> Array:
+        """Predict rows as events. With `ids` they wait for `label`, and are learned when mature.
+
+        It returns what `predict` does; or with `proba`, what `predict_proba` does.
+
+        >>> model = Model(trees=3)
+        >>> model.observe({"sky": ["sun", "rain"] * 9}, ids=range(18))[:2].tolist()
+        [None, None]
+        >>> model.label(range(18), ["out", "in"] * 9).observe({"sky": "sun"}, ids=18).tolist()
+        ['out']
+        """
+        if proba:
+            self._model.require("predict_proba")
+        if ids is None:
+            return self.predict_proba(X) if proba else self.predict(X)
+        with lock_of(self):
+            return observing.observe(self._model, X, ids, proba)
+
+    def label(self, ids: Any, y: Any) -> "Model":
+        """Give the labels of rows that were observed, or are yet to be."""
+        with lock_of(self):
+            observing.label(self._model, ids, y)
+        return self
+
+    @property
+    def label_counts(self) -> dict[str, int]:
+        """What became of the observed rows and their labels, as in a report's `labels`."""
+        with lock_of(self):
+            return self._model.label_counts()
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A regressor's bounds, shaped (rows, 2), that hold about `level` of the targets."""
@@ -119,16 +149,23 @@ class Model:
         threads: int = 1,
         vote: str | None = None,
         date_order: str | None = None,
+        label_ttl: Any = None,
+        label_default: Any = None,
+        label_order: str | None = None,
+        time: str | None = None,
     ) -> "Model":
         """Read a model file, from `save` or the command line.
 
-        `vote` replaces its own setting, and `date_order` the order that it has found.
+        `date_order` replaces the order that it has found, and the others its own settings.
         """
-        start, model = state.load(os.fsdecode(path)), cls.__new__(cls)
-        settings, given = start.settings.with_vote(vote), Settings.of({"date_order": date_order})
-        settings = dataclasses.replace(settings, date_order=given.date_order)
+        body, model = file.read(name := os.fsdecode(path)), cls.__new__(cls)
+        start = state.decode(body, name)
+        rules = {"label_ttl": label_ttl, "label_default": label_default, "label_order": label_order}
+        given = Settings.of(rules | {"vote": vote, "date_order": date_order, "time": time})
+        settings = dataclasses.replace(start.settings, **given.explicit_values())
         start.schema.header = start.schema.header.with_date_order(given.date_order)
         model._model = LocalModel(settings, threads, start)
+        model._model.restore_events(body, name)
         return model
 
     def __getstate__(self) -> Pickled:

@@ -5,27 +5,27 @@ It takes rows in features, keeps the layout up to date, and turns both into work
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..combiners.base import LIVE, Delay, PredictionOptions
+from ..combiners.base import Delay
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..learners.base import Learner
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import EncodedBatch, Schema, is_labelled, no_labels_like
+from ..streams.rows import EncodedBatch, Schema, no_labels_like
 from ..support import Array, cpu_time
 from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
-from ..trees.core import BinnedBatch, Layout
+from ..trees.core import BinnedBatch, Layout, LayoutChange
 from . import members
 from .file import codec
-from .pending import PendingStore
 from .state import ModelState
-from .voting import Voting, options_for
+from .turns import Turns
+from .vote_choice import UNTRAINED, VoteChoice
+from .voting import Voting
 
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 # Of a row with all that a learner encodes of it: for each feature, and besides.
@@ -38,7 +38,9 @@ class Predicted(NamedTuple):
     outputs: Array  # (members, rows, outputs of one)
     predictions: Array  # float64 (rows, columns)
     labels: Array  # The true ones, as they came. A row that was not asked about has none.
-    restarts: list[tuple[int, int]]  # The row after which a member started again, and that member.
+    # The row after which a member started again, and that member. With late labels, the number of
+    # rows before it did.
+    restarts: list[tuple[int, int]]
 
 
 Deliver = Callable[[Predicted], object]
@@ -46,13 +48,12 @@ Submission = tuple[WorkItem, Any]  # With what to call when it is done.
 
 
 class Training(NamedTuple):
-    """Rows to learn. With `deliver`, each is predicted first, or else its row of `ask` is."""
+    """Rows to learn. With `deliver`, each is predicted first."""
 
     batch: EncodedBatch  # With weights in fixed point.
-    ask: EncodedBatch | None  # With late labels: the newer rows, which are predicted meanwhile.
-    truths: Array  # The labels of the rows that are predicted.
+    truths: Array  # The labels as they came.
     deliver: Deliver | None
-    pending: PendingStore | None  # If the labels have come late.
+    were_asked: bool  # Whether anybody got those predictions. Otherwise they only test the model.
 
 
 class Ensemble:
@@ -66,15 +67,16 @@ class Ensemble:
         start: ModelState | None,
         seconds: Sequence[float],
     ) -> None:
-        self._settings, self._live = settings, options_for(settings, is_live=True)
+        self._settings = settings
         self.binner = Binner(start.layout, start.summary) if start else Binner()
         self.learner = self.learner_for(self.binner.layout)
-        self.voting = Voting(self.learner.new_combiner(), ClassBoost(start and start.boosts))
+        untrained = self.learner.new_combiner(), ClassBoost(), VoteChoice.of(UNTRAINED)
+        self.voting = start.voting(settings) if start else Voting(settings, *untrained)
         # The CPU time of learning work that is done once for all members, then that of each.
         self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
         if start is not None:
-            self.voting.combiner.state, layout = start.combiner, codec.encode(start.layout)
+            layout = codec.encode(start.layout)
             pairs = zip(start.members, own_seconds, strict=False)
             states = [members.encode_snapshot(member, layout, taken) for member, taken in pairs]
         policy = Policy(settings.max_restarts, settings.worker_timeout)
@@ -101,6 +103,11 @@ class Ensemble:
         copies = [members.decode_member(x["member"], self.learner, n) for n, x in enumerate(states)]
         return copies, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
+    def members_that_answer(self) -> list[Any]:
+        """A copy of each member that a saved model's vote asks, without its rows; else None."""
+        found = [each for reply in self.pool.ask(members.EXPORT) for each in reply]
+        return [members.decode_member(each, self.learner, n) for n, each in enumerate(found)]
+
     def describe_members(self) -> list[dict[str, Any]]:
         replies = zip(self.pool.assignments, self.pool.ask(members.DESCRIBE), strict=True)
         return [
@@ -111,66 +118,131 @@ class Ensemble:
         ]
 
     def spans(
-        self, n_rows: int, n_features: int, n_strata: int, has_outputs: bool, copies: int = 1
+        self, n_rows: int, n_features: int, n_strata: int, has_outputs: bool
     ) -> Iterator[slice]:
         """Even parts of a batch, each small enough to travel with its outputs."""
         layout, learner = self.binner.layout, self.learner
         if n_strata != layout.n_classes:
             learner = self.learner_for(layout._replace(n_classes=n_strata))
         output_bytes = self._settings.trees * learner.output_bytes if has_outputs else 0
-        row_bytes = copies * (_MOST_BYTES_EACH * n_features + _OTHER_BYTES + output_bytes)
+        row_bytes = _MOST_BYTES_EACH * n_features + _OTHER_BYTES + output_bytes
         most = max(1, min(self._settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
         size = math.ceil(n_rows / math.ceil(n_rows / most)) if n_rows else 1
         return (slice(start, start + size) for start in range(0, n_rows, size))
+
+    def _changes(self, batch: EncodedBatch, span: slice) -> list[tuple[int, LayoutChange]]:
+        changes = self.binner.advance(batch.values, batch.strata, span)
+        return [each for each in changes if self.learner.uses_bins or not each[1].only_changes_bins]
+
+    def _relayout(
+        self, change: LayoutChange, features: list[Feature], schema: Schema
+    ) -> Submission:
+        added = features[change.old.n_attributes : change.new.n_attributes]
+        self.learner = self.learner_for(change.new)
+        return members.relayout_item(change, [x.name(schema) for x in added]), None
 
     def training(
         self, training: Training, span: slice, features: list[Feature], schema: Schema
     ) -> list[Submission]:
         """The work items for a span: its rows, and between them the changes of layout."""
-        batch, ask, truths, deliver, pending = training
+        batch, truths, deliver, _ = training
         submissions, start = [], span.start
-        for row, change in self.binner.advance(batch.values, batch.strata, span):
-            if change.only_changes_bins and not self.learner.uses_bins:
-                continue
+        for row, change in self._changes(batch, span):
             # The change may come from this row's label, so it is predicted before that.
-            joins_earlier = bool(deliver) and ask is None and row > start
-            if joins_earlier or row > start:
-                earlier = slice(start, row + joins_earlier)
-                submissions.append(self._learning(training, earlier, features, joins_earlier))
             own = slice(row, row + 1)
-            if deliver and not joins_earlier:
-                alone = EncodedBatch((ask or batch).values[:, own], truths[own].copy())
-                submissions.append(self.predicting(alone, features, deliver, self._live, pending))
-            truths[own] = no_labels_like(truths[own])
-            added = features[change.old.n_attributes : change.new.n_attributes]
-            names = [x.name(schema) for x in added]
-            submissions.append((members.relayout_item(change, names), None))
-            self.learner, start = self.learner_for(change.new), row
+            if row > start:
+                earlier = slice(start, row + bool(deliver))
+                submissions.append(self._learning(training, earlier, features, bool(deliver)))
+            elif deliver:
+                alone = EncodedBatch(batch.values[:, own], truths[own].copy())
+                submissions.append(self.predicting(alone, features, deliver))
+            truths[own], start = no_labels_like(truths[own]), row
+            submissions.append(self._relayout(change, features, schema))
         return [*submissions, self._learning(training, slice(start, span.stop), features)]
 
     def _learning(
         self, training: Training, span: slice, features: list[Feature], asks_last: bool = False
     ) -> Submission:
         """The work item that learns a span. If it `asks_last`, that row is not learned."""
-        (values, labels, weights, _), ask, truths, deliver, pending = training
+        (values, labels, weights, _), truths, deliver, were_asked = training
         assert weights is not None
         values, labels, weights = values[:, span], labels[span], weights[span]
         truths = truths[span].copy() if deliver else no_labels_like(labels)
-        if ask is not None:  # Rows to predict and rows to learn take turns.
-            values, none = _alternate(ask.values[:, span], values), no_labels_like(labels)
-            labels = _alternate(none, labels)
-            truths = _alternate(truths, none)
-            weights = weights.repeat(2)
         if asks_last:
             labels = np.append(labels[:-1], no_labels_like(labels[-1:]))
         rows = BinnedBatch(values[: self.learner.layout.n_attributes], labels, weights)
         has_outputs = bool(deliver or self.voting.combiner.learns)
         item = self._timed(members.rows_item(self.learner, rows, members.LEARN, has_outputs))
-        options = self._live if deliver else LIVE
-        done = partial(self._vote, rows, features, True, truths, deliver, options, pending)
-        if has_outputs:
-            return item, done
-        return item, None if pending is None else lambda *_: pending.take_inputs(labels.size)
+
+        def vote(outputs: Array, replies: list[Any]) -> None:
+            predictions, _ = self._update(outputs, rows, features, None, were_asked)
+            if deliver:
+                deliver(Predicted(outputs, predictions, truths, _restarts(replies)))
+
+        return item, vote if has_outputs else None
+
+    def taking_turns(
+        self, turns: Turns, deliver: Deliver | None, features: list[Feature], schema: Schema
+    ) -> list[Submission]:
+        """As `training`, with late labels. Only the asked rows are delivered, without labels."""
+        n_due, n_asked = turns.numbers.size, turns.ask.turns.size
+        changes = self._changes(turns.due, slice(0, n_due)) if n_due else []
+        submissions, start, first = [], 0, 0
+        for row, change in [*changes, (n_due, None)]:
+            stop = int(np.searchsorted(turns.ask.turns, row, "right")) if change else n_asked
+            if (part := turns.part(slice(first, stop), slice(start, row))).n_rows:
+                submissions.append(self._taking_turns(part, deliver, features))
+            if change:
+                submissions.append(self._relayout(change, features, schema))
+            start, first = row, stop
+        return submissions
+
+    def _taking_turns(
+        self, turns: Turns, deliver: Deliver | None, features: list[Feature]
+    ) -> Submission:
+        (asked, due), d = turns.places(), self.learner.layout.n_attributes
+        n = 1 + max(asked.max(initial=-1), due.max(initial=-1))
+        no_label = no_labels_like(np.empty(n, self.learner.label_dtype))
+        rows = BinnedBatch(np.empty((d, n)), no_label.copy(), np.zeros(n, np.uint16))
+        is_asked = np.zeros(n, np.bool_)
+        if asked.size:
+            rows.values[:, asked], is_asked[asked] = turns.ask.batch.values[:d], True
+        if due.size:
+            rows.values[:, due] = turns.due.values[:d]
+            rows.labels[due], rows.weights[due] = turns.due.labels, turns.due.weights
+        has_outputs = bool(asked.size or self.voting.combiner.learns)
+        mode = members.LEARN if due.size else members.PREDICT
+        item = self._timed(members.rows_item(self.learner, rows, mode, has_outputs))
+        pending, numbers, oldest = turns.pending, turns.numbers, turns.oldest
+
+        def vote(outputs: Array | None, replies: list[Any]) -> None:
+            pending.drop_before(oldest)
+            restarts = [
+                (int(np.searchsorted(asked, row, "right")), x) for row, x in _restarts(replies)
+            ]
+            found = np.empty((self._settings.trees, 0, 0)), np.empty((0, 0))
+            if has_outputs and outputs is not None:
+                delay = pending.delay(numbers, is_asked)
+                predictions, inputs = self._update(outputs, rows, features, delay, True)
+                pending.put_inputs(inputs)
+                found = outputs.take(asked, axis=1), predictions.take(asked, axis=0)
+            if deliver:
+                deliver(Predicted(*found, no_label[: asked.size], restarts))
+
+        return item, vote
+
+    def _update(
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        features: list[Feature],
+        delay: Delay | None,
+        were_asked: bool,
+    ) -> tuple[Array, Array]:
+        started = cpu_time()
+        found = self.voting.update(outputs, rows, features[: len(rows.values)], delay, were_asked)
+        self.shared_seconds += cpu_time() - started
+        return found
 
     def _timed(self, item: WorkItem) -> WorkItem:
         def fill(places: Mapping[str, Array]) -> None:
@@ -182,48 +254,19 @@ class Ensemble:
         return item._replace(fill=fill)
 
     def predicting(
-        self,
-        batch: EncodedBatch,
-        features: list[Feature],
-        deliver: Deliver,
-        options: PredictionOptions,
-        pending: PendingStore | None,
+        self, batch: EncodedBatch, features: list[Feature], deliver: Deliver
     ) -> Submission:
-        """Submit rows to be predicted. With `pending`, they will be learned later."""
+        """The work item for rows that are only predicted."""
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
         rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
-        done = partial(self._vote, rows, features, False, truths, deliver, options, pending)
-        return members.rows_item(self.learner, rows, members.PREDICT, True), done
 
-    def _vote(
-        self,
-        rows: BinnedBatch,
-        features: list[Feature],
-        learns: bool,
-        truths: Array,
-        deliver: Deliver | None,
-        options: PredictionOptions,
-        pending: PendingStore | None,
-        outputs: Array,
-        replies: list[Any],
-    ) -> None:
-        started, features = cpu_time(), features[: len(rows.values)]
-        if pending is not None:
-            n_learned = int(np.count_nonzero(is_labelled(rows.labels)))
-            delay = Delay(pending.take_inputs(n_learned), is_labelled(truths))
-            predictions, inputs = self.voting.update(outputs, rows, features, options, delay)
-            pending.put_inputs(inputs[n_learned - len(delay.earlier) :])
-        elif learns:
-            predictions, _ = self.voting.update(outputs, rows, features, options, None)
-        else:
-            predictions = self.voting.combining(outputs, rows, features, options).run()
-        if learns:
-            self.shared_seconds += cpu_time() - started
-        if deliver:
-            restarts = sorted((row, member) for reply in replies for row, member in reply)
-            deliver(Predicted(outputs, predictions, truths, restarts))
+        def vote(outputs: Array, _: list[Any]) -> None:
+            own, options = features[: len(values)], self.voting.options()
+            predictions = self.voting.combining(outputs, rows, own, options).run()
+            deliver(Predicted(outputs, predictions, truths, []))
+
+        return members.rows_item(self.learner, rows, members.PREDICT, True), vote
 
 
-def _alternate(first: Array, second: Array) -> Array:
-    """One of each in turn, along the last axis."""
-    return np.stack([first, second], axis=-1).reshape(*first.shape[:-1], 2 * first.shape[-1])
+def _restarts(replies: list[Any]) -> list[tuple[int, int]]:
+    return sorted((row, member) for reply in replies for row, member in reply)

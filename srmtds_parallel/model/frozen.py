@@ -8,11 +8,13 @@ from ..combiners.base import Usage
 from ..notices import Notices, UnkeptNotices, to_log
 from ..settings import Settings
 from ..streams.columns import Nesting, Plan
+from ..streams.columns.converting import Tolerance
 from ..streams.frames import FrameReader, Matching
 from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch
 from ..support import Array, helper_threads
 from ..support.locks import delaying_forks
+from .pending import Context
 from .predictor import Predictor
 
 NOTICES = UnkeptNotices(to_log)
@@ -34,13 +36,13 @@ class FrozenModel:
         return KnownRows(schema, self._plan, Nesting.of(self._settings.ignore, schema))
 
     @functools.cached_property
-    def _decision_rule(self) -> Callable[[Array], Array]:
+    def decision_rule(self) -> Callable[[Array], Array]:
         return self.predictor.objective.decision_rule(self.predictor.schema)
 
     def decide(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
         """Each row's class or number."""
         with delaying_forks():
-            return self._decision_rule(self._predict(X, matching))
+            return self.decision_rule(self._predict(X, matching))
 
     def predict(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
         """Each row's probabilities, or its number and perhaps its bounds: (rows, columns)."""
@@ -60,12 +62,19 @@ class FrozenModel:
         with helper_threads(self._n_threads):
             return predictor.predict(batch)
 
-    def read(self, X: Any, matching: Matching) -> EncodedBatch:
+    def context_of(self, batch: EncodedBatch) -> Context:
+        """Predict rows that will be learned when their labels come."""
+        with delaying_forks(), helper_threads(self._n_threads):
+            return self.predictor.context_of(batch)
+
+    def read(
+        self, X: Any, matching: Matching, tolerance: Tolerance = Tolerance.WORDS
+    ) -> EncodedBatch:
         rows, schema = [X] if type(X) is dict else X, self.predictor.schema
         are_dicts = type(rows) is list and rows and type(rows[0]) is dict
         if are_dicts and (batch := self._known.batch(rows)):
             return batch
-        reader = FrameReader(schema, self._plan, self._settings, self._once, matching)
+        reader = FrameReader(schema, self._plan, self._settings, self._once, matching, tolerance)
         return schema.encode(reader.to_predict(X), self._once)
 
     def _warn_of_vote(self, n_rows: int) -> None:

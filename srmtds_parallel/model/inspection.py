@@ -53,7 +53,9 @@ def describe(model: ModelState, tree: int | None = None, is_public: bool = False
     learner = model.learner
     in_force = learner.settings_in_force()
     if "vote" in model.settings.description.uses:
-        in_force["vote"] = model.settings.vote_in_force(is_live=False)
+        in_force["vote"] = (
+            "settled" if model.voting(model.settings).options().is_settled else "live"
+        )
     description = {
         "settings": model.settings.as_dict(LEARNER) | in_force,
         "is_export": model.is_export,

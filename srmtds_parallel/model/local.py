@@ -7,8 +7,9 @@ A frozen model needs none.
 
 import contextlib
 import dataclasses
+import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import Notices, UnrepeatedNotices, to_log
-from ..settings import DECLARATIONS, Settings
-from ..streams.columns import Nesting, Plan
+from ..settings import DECLARATIONS, LABEL_RULES, Settings
+from ..streams.columns import Nesting, Plan, RawBatch
+from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.first_rows import Review
@@ -31,18 +33,30 @@ from ..support.layer import InlineBackend
 from ..support.signals import DeferredSignals
 from ..support.values import CLASS, whole
 from . import explaining, file, inspection, state, warming
+from .contexts import learn_with_contexts
 from .dict_rows import DictRows
+from .events import Events
 from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
 from .pipeline import Pipeline
 from .positive import class_named
+from .stored_settings import ONLY_PREDICTS
 from .unused_settings import warn_of_hyperparameters
+from .vote_choice import LIVE_VOTE, VoteChoice
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
 Pickled = tuple[bytes, int, dict[str, Any], dict[str, str]]
 
-_COLUMN_SETTINGS = ("target", *KIND_SETTINGS, "missing", "date_order", "positive")
-_ROWS_BETWEEN_SIGNALS = 16_000
+_COLUMN_SETTINGS = (
+    "target",
+    *KIND_SETTINGS,
+    "missing",
+    "date_order",
+    "positive",
+    "id",
+    *LABEL_RULES,
+)
+ROWS_BETWEEN_SIGNALS = 16_000
 _MOST_FROZEN = 8  # Each level of an interval has its own.
 
 
@@ -69,17 +83,18 @@ class LocalModel:
             raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
         self._settings, schema = settings, start.schema if start else Schema()
         self._pipeline = self._new_pipeline(schema, start)
-        self._plan = plan_for_frames(schema, settings, kinds)
-        self._is_busy = False
+        self.plan = plan_for_frames(schema, settings, kinds)
+        self._is_busy = self._is_learning = self.has_problem = False
+        self._events: Events | None = None
         self._kernels_loaded: set[bool] = set()
-        self._once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
+        self.once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
         self.dict_rows: DictRows | None = None
         self._frozen: dict[tuple[bool, float | None], FrozenModel] = {}
 
     def _new_pipeline(self, schema: Schema, start: state.ModelState | None = None) -> Pipeline:
         backend = InlineBackend(min(self._threads, self._settings.trees))
-        in_parts = dataclasses.replace(self._settings, batch_size=_ROWS_BETWEEN_SIGNALS)
+        in_parts = dataclasses.replace(self._settings, batch_size=ROWS_BETWEEN_SIGNALS)
         return Pipeline(in_parts, schema, backend, NOTICES, start)
 
     @classmethod
@@ -91,17 +106,37 @@ class LocalModel:
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
         warn_of_hyperparameters(checked, NOTICES)
-        return cls(checked, threads)
+        return cls(checked.with_id_ignored(), threads)
 
     def pickled(self) -> Pickled:
         columns = self._settings.as_dict(*_COLUMN_SETTINGS)
-        return file.pack(self.body()), self._threads, columns, dict(self._plan.kinds)
+        return file.pack(self.body()), self._threads, columns, dict(self.plan.kinds)
 
     @classmethod
-    def unpickled(cls, pickled: Pickled) -> Self:
+    def unpickled(cls, pickled: Pickled, was_live: bool = False) -> Self:
+        """A pickle of format 3 does not say which vote it gave."""
         data, threads, columns, kinds = pickled
-        start = state.decode(file.unpack(data, "the pickle"), "the pickle")
-        return cls(Settings.of(start.settings.as_dict(LEARNER) | columns), threads, start, kinds)
+        start = state.decode(body := file.unpack(data, "the pickle"), "the pickle")
+        start = start._replace(
+            choice=start.choice or (VoteChoice.of(LIVE_VOTE) if was_live else None)
+        )
+        model = cls(Settings.of(start.settings.as_dict(LEARNER) | columns), threads, start, kinds)
+        model.restore_events(body, "the pickle")
+        return model
+
+    def restore_events(self, body: file.Body, name: str) -> None:
+        if "waiting" in body:
+            with file.blamed_on(name):
+                self.events().restore(body["waiting"], self.plan)
+
+    def events(self) -> Events:
+        if self._pipeline.is_export:
+            raise InputError(f"this model {ONLY_PREDICTS}")
+        self._events = self._events or Events(self._settings, self._pipeline)
+        return self._events
+
+    def label_counts(self) -> dict[str, int]:
+        return (self._events or Events(self._settings, self._pipeline)).counts()
 
     def __deepcopy__(self, memo: Any) -> Self:
         """River's `clone` copies an adapter's attributes one by one."""
@@ -140,7 +175,8 @@ class LocalModel:
         """The body of the model's file, with the `changed` schema."""
         with DeferredSignals():
             model = self.snapshot()
-            return state.encode(model._replace(schema=changed(model.schema)))
+            body = state.encode(model._replace(schema=changed(model.schema)))
+            return body | ({"waiting": self._events.state()} if self._events else {})
 
     def save(
         self, path: str | os.PathLike[str], changed: Callable[[Schema], Schema] = lambda same: same
@@ -162,20 +198,22 @@ class LocalModel:
         """Refuse a feature that the model's task does not offer."""
         self._settings.task_description.require(feature)
 
-    def frozen(self, is_live: bool = False, level: Any = None) -> FrozenModel:
+    def frozen(self, level: Any = None, keeps_context: bool = False) -> FrozenModel:
         """The model as it is now. With a `level`, its predictions have bounds."""
         level = None if level is None else DECLARATIONS["interval"].parse(level)
-        if found := (kept := self._frozen).get((is_live, level)):
+        if found := (kept := self._frozen).get((keeps_context, level)):
             return found
-        self._load_kernels(self._plan, learns=False)
-        predictor = self._pipeline.freeze(self._pipeline.options(is_live)._replace(level=level))
-        found = FrozenModel(predictor, self._plan, self._settings, self._threads, self._once)
+        self._load_kernels(self.plan, learns=False)
+        predictor = self._pipeline.freeze(
+            self._pipeline.options()._replace(level=level), keeps_context
+        )
+        found = FrozenModel(predictor, self.plan, self._settings, self._threads, self.once)
         if kept is not self._frozen:  # A signal handler has made the model learn meanwhile.
-            return self.frozen(is_live, level)
+            return self.frozen(level, keeps_context)
         if len(kept) == _MOST_FROZEN:
             kept.clear()
-        if not (self._is_busy or self.dict_rows):  # Those would go on learning behind its back.
-            kept[is_live, level] = found
+        if not (self._is_learning or self.dict_rows):  # Those would go on behind its back.
+            kept[keeps_context, level] = found
         return found
 
     def explain(self, X: Any, positive: Any = None) -> Explanations:
@@ -207,19 +245,35 @@ class LocalModel:
         sample_weight: Any = None,
         matching: Matching = Matching.ALL_NAMES,
         adds_note: bool = True,
+        contexts: list[bytes | None] | None = None,
     ) -> None:
         """Learn rows. With `adds_note`, an exception says how many were learned before it."""
+        with self.busy():
+            self.learn_table(X, y, sample_weight, matching, adds_note, contexts)
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
         self.refuse_if_busy()
         try:
             self._is_busy = True
-            self._learn_table(X, y, sample_weight, matching, adds_note)
+            yield
         finally:
             self._is_busy = False
 
-    def _learn_table(
-        self, X: Any, y: Any, sample_weight: Any, matching: Matching, adds_note: bool
+    def learn_table(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        matching: Matching,
+        adds_note: bool,
+        contexts: list[bytes | None] | None,
     ) -> None:
-        parsed, plan, review = self._reader(matching).to_learn(X, y, self._pipeline.first_rows)
+        """`contexts` are those of the rows' predictions. Rows that have waited cannot be refused."""
+        reader = self.reader(
+            matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
+        )
+        parsed, plan, review = reader.to_learn(X, y, self._pipeline.first_rows)
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
@@ -230,23 +284,31 @@ class LocalModel:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers
         try:
+            self._is_learning = True
             self._learn_parsed(
-                parsed, is_usable, plan.after(parsed.date_orders, len(parsed)), review
+                parsed, is_usable, plan.after(parsed.date_orders, len(parsed)), review, contexts
             )
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
-                self._plan = plan.after(parsed.date_orders, n_first)
-                self._pipeline.schema.header = self._plan.header
+                self.plan = plan.after(parsed.date_orders, n_first)
+                self._pipeline.schema.header = self.plan.header
                 if adds_note:
                     note = f"The model has learned the first {n_first:,} rows of this call."
                     error.add_note(note)
             raise
+        finally:
+            self._is_learning = False
         if warning := self._pipeline.encoder.outliers.warning(n_outliers):
             NOTICES.warn(warning)
 
     def _learn_parsed(
-        self, parsed: ParsedBatch, is_usable: Array, plan: Plan, review: Review | None
+        self,
+        parsed: ParsedBatch,
+        is_usable: Array,
+        plan: Plan,
+        review: Review | None,
+        contexts: list[bytes | None] | None,
     ) -> None:
         usable = parsed.where(is_usable)
         if len(usable) or self.n_rows:
@@ -258,17 +320,26 @@ class LocalModel:
             pipeline = self._pipeline
             if review and review.is_overturned and self.n_rows:
                 pipeline = self._new_pipeline(Schema())
-                again, _ = review.first_rows.again(plan, self._pipeline.schema, self._once)
-                pipeline.learn(pipeline.ingest(again))
+                again, earlier = review.first_rows.again(plan, self._pipeline.schema, self.once)
+                learn_with_contexts(pipeline, pipeline.ingest(again), earlier, pipeline.learn, [])
             batch = pipeline.ingest(usable) if len(usable) else None
-            self._pipeline, self._plan = pipeline, plan
+            self._pipeline, self.plan = pipeline, plan
             if review or len(parsed):
-                kept = review and review.first_rows.with_outcomes_of(parsed, is_usable, batch)
+                kept = review and review.first_rows.with_outcomes_of(
+                    parsed, is_usable, batch, contexts or ()
+                )
                 pipeline.first_rows = kept
             if batch is None:
                 pipeline.stop_sharing()
                 pipeline.schema.header = plan.header
                 return
+            if contexts:
+                own = list(itertools.compress(contexts, is_usable))
+                learn_with_contexts(pipeline, batch, own, pipeline.learn, [])
+                return
+            if self._events:
+                join = self._events.join
+                join.note_learned(join.labels_of(usable.labels, usable.classes, usable.raw_labels))
             # A judgement holds only with all of its rows, so signals wait until those are learned.
             n_judged = len(review.first_rows.cells) - len(review.first_rows.labels) if review else 0
             n_at_once = self.n_rows + np.count_nonzero(is_usable[:n_judged])
@@ -287,8 +358,8 @@ class LocalModel:
             return False
         are_names, found = set(map(type, row)) == {str}, Notices()
         named = row if are_names else {column_name(key): x for key, x in row.items()}
-        review = first_rows.review_row(named, self._plan, found)
-        if not review or review.plan is not self._plan or fast.is_in_use:
+        review = first_rows.review_row(named, self.plan, found)
+        if not review or review.plan is not self.plan or fast.is_in_use:
             return False
         self._pipeline.expect_first_rows(review.first_rows.with_outcomes([label]))
         if not fast.learn(row, label):
@@ -297,9 +368,9 @@ class LocalModel:
             NOTICES.warn(warning)
         return True
 
-    def _reader(self, matching: Matching) -> FrameReader:
+    def reader(self, matching: Matching, tolerance: Tolerance = Tolerance.WORDS) -> FrameReader:
         schema = self._pipeline.schema
-        return FrameReader(schema, self._plan, self._settings, self._once, matching)
+        return FrameReader(schema, self.plan, self._settings, self.once, matching, tolerance)
 
     def _load_kernels(self, plan: Plan, learns: bool) -> None:
         """Compile the kernels before signals are held back, since that takes too long to wait."""
@@ -309,7 +380,7 @@ class LocalModel:
                 warming.warm_up_model(self._settings, learns)
             self._kernels_loaded.add(learns)
             if warning := fallback_warning():
-                self._once.warn(warning)
+                self.once.warn(warning)
         if plan.header.event_kinds or not self._pipeline.encoder.is_plain(self._pipeline.schema):
             encoder.warm_up()
 
@@ -327,12 +398,13 @@ class LocalModel:
         if not pipeline.encoder.is_plain(schema):
             return None
         try:
-            self._is_busy, self._frozen = True, {}
+            self._is_busy = self._is_learning = True
+            self._frozen = {}
             pipeline.stop_sharing()
             [job], combiner = pipeline.ensemble.local_jobs, pipeline.ensemble.voting.combiner
             if single := job.learner.single_row(job.members, pipeline.summary, combiner):
                 nesting = Nesting.of(settings.ignore, pipeline.schema)
-                self.dict_rows = DictRows(single, KnownRows(pipeline.schema, self._plan, nesting))
+                self.dict_rows = DictRows(single, KnownRows(pipeline.schema, self.plan, nesting))
         finally:
-            self._is_busy = False
+            self._is_busy = self._is_learning = False
         return self.dict_rows

@@ -1,5 +1,6 @@
 """The members that one worker owns. This is the job that the process layer runs."""
 
+import copy
 import functools
 import sys
 import time
@@ -18,7 +19,7 @@ from ..trees.binning.binner import blank_layout
 from ..trees.core import N_INTERVALS, BinnedBatch, Layout, LayoutChange
 from .file import codec
 
-LEARN, PREDICT, RELAYOUT, DESCRIBE = "learn", "predict", "relayout", "describe"
+LEARN, PREDICT, RELAYOUT, DESCRIBE, EXPORT = "learn", "predict", "relayout", "describe", "export"
 
 _COMPILER_BYTES = 128 * 2**20
 _SENT = ("values", "labels", "weights")  # The fields of `BinnedBatch` that others follow from.
@@ -95,6 +96,8 @@ class MemberJob:
     def handle(self, item: WorkItem, outputs: Array | None) -> Any:
         if item.mode == DESCRIBE:
             return [self._describe(at) for at in range(len(self.members))]
+        if item.mode == EXPORT:
+            return self._exported()
         if item.mode == RELAYOUT:
             return self._relayout(item)
         return self._take_rows(item.arrays, outputs, item.mode == LEARN)
@@ -135,6 +138,16 @@ class MemberJob:
             start = time.thread_time()
             self.members[at] = self.learner.relayout(member, change)
             self._train_seconds[at] += time.thread_time() - start
+
+    def _exported(self) -> list[Any]:
+        is_live = self._settings.vote == "live"
+        wanted = (not is_live and self.learner.new_combiner().settled_members) or self._numbers
+        return [
+            codec.encode(self.learner.only_predicting(copy.deepcopy(member)))
+            if number in wanted
+            else None
+            for number, member in zip(self._numbers, self.members, strict=True)
+        ]
 
     def _describe(self, at: int) -> dict[str, Any] | None:
         if self.members[at] is None:

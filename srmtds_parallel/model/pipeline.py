@@ -3,7 +3,8 @@
     batch --ingest--> batch --> weights --> features --> members --> voting --> predictions
                         `--------- pending predictions <---------------'
 
-`learn` takes labelled rows. `observe` first predicts each, and learns it when its label is due.
+`learn` takes labelled rows, and `observe` predicts each first. With late labels, `take_turns` predicts
+new rows and learns earlier ones, and `learn_answered` learns rows that a predictor has answered.
 `freeze` gives a predictor, which shares the pipeline's arrays for as long as they stay unchanged.
 River's single rows may take a shorter way to the same members, in `dict_rows`.
 """
@@ -11,15 +12,15 @@ River's single rows may take a shorter way to the same members, in `dict_rows`.
 import contextlib
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..combiners.base import SETTLED, PredictionOptions, Usage
 from ..encoders import encoder
-from ..encoders.encoder import FeatureEncoder, Position
-from ..encoders.features import AS_IT_IS, are_nominal
+from ..encoders.encoder import Asked, FeatureEncoder, Position
+from ..encoders.features import AS_IT_IS, Columns, are_nominal
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
@@ -33,13 +34,13 @@ from ..trees.binning.binner import blank_layout
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler
 from ..trees.core import Layout
-from .ensemble import Deliver, Ensemble, Training
+from .ensemble import Deliver, Ensemble, Submission, Training
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
 from .reference import LEAST_SAMPLED, Reference
 from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
-from .voting import options_for
+from .turns import Turns, as_known_then, as_unseen, with_blanks
 
 Pause = Callable[[], None]
 
@@ -64,7 +65,6 @@ class Pipeline:
         is_balanced = settings.class_weight == "balanced"
         self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
         self.ensemble = Ensemble(settings, backend, notices, start, seconds)
-        self.pending = PendingStore()
         self._reference, self._reference_at = start and start.reference, -1
         self.first_rows = (start and start.first_rows) or (None if self.n_rows else FirstRows())
         self._predictors = weakref.WeakSet[Predictor]()
@@ -107,8 +107,8 @@ class Pipeline:
     def _position(self) -> Position:
         return Position(self.n_rows, self.layout.n_classes)
 
-    def options(self, is_live: bool = False) -> PredictionOptions:
-        return options_for(self.settings, is_live)
+    def options(self) -> PredictionOptions:
+        return self.ensemble.voting.options()
 
     @contextlib.contextmanager
     def overlapping(self) -> Iterator[None]:
@@ -155,39 +155,49 @@ class Pipeline:
             self.encoder.forget_unlearned()
             raise
 
-    def observe(self, batch: EncodedBatch, deliver: Deliver) -> None:
-        """Test, then train. With a label delay of N, row i is predicted before i - N is learned."""
-        n, delay = batch.labels.size, self.settings.label_delay
-        if not delay:
-            self._train(batch, deliver)
-            return
-        n_early = min(n, delay - len(self.pending))
-        self.pending.put(batch)
-        early = self._as_unseen(batch.part(0, n_early), None)
-        self._predict(early, deliver, self.options(is_live=True), self.pending)
-        if n > n_early:
-            due = self.pending.take_rows(n - n_early, len(self.schema.attributes))
-            self._train(due, deliver, self._as_unseen(batch.part(n_early, n), due), self.pending)
+    def observe(self, batch: EncodedBatch, deliver: Deliver, were_asked: bool = True) -> None:
+        """Test, then train. Unless the rows `were_asked` about, nobody gets those predictions."""
+        self._train(batch, deliver, were_asked)
 
-    def put_pending(self, batch: EncodedBatch, context: Context) -> None:
-        """Add rows whose labels have come, with the context that a predictor gave for them."""
-        scored = {feature.attribute for feature in context.encodings}
-        if not scored.issuperset(self.schema.event_places):
-            # A column that was unknown at the time is encoded as by a model without its tokens.
-            then = Position(0, context.predictions.shape[1])
-            blank = FeatureEncoder(self.settings).encodings(self.schema, batch, then)
-            context = context._replace(encodings=blank | context.encodings)
-        self.pending.put(batch, context)
+    def take_turns(self, turns: Turns, deliver: Deliver | None) -> None:
+        """The due rows have been ingested, and the asked ones encoded after that."""
+        self._require_whole()
+        n_features = len(self._check_can_learn())
+        if not self.encoder.is_plain(self.schema):
+            encoder.warm_up()
+        self._scaler.warm_up(turns.due.weights)
+        turns = turns._replace(ask=as_unseen(turns, self.schema, self._n_categories_learned()))
+        for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True):
+            self.stop_sharing()
+            self.is_whole, started = False, cpu_time()
+            encoded = self._turns_in_features(turns.within(span))
+            features = self.encoder.features
+            self._submit(
+                self.ensemble.taking_turns(encoded, deliver, features, self.schema), started
+            )
+        if not self._is_overlapping:
+            self.ensemble.pool.drain()
 
-    def learn_pending(self) -> None:
-        """The labels of all pending rows have come."""
-        if n := len(self.pending):
-            due = self.pending.take_rows(n, len(self.schema.attributes))
-            self._train(due, pending=self.pending)
+    def learn_answered(self, batch: EncodedBatch, contexts: Iterable[Context]) -> None:
+        """Learn rows with the contexts that predictors gave for them, in the same order."""
+        pending, n = PendingStore(may_use_disk=False), batch.labels.size
+        for context in contexts:
+            pending.put_encodings(len(context.predictions), context.encodings)
+            pending.put_inputs(context.inputs)
+        nobody = Asked(batch.part(0, 0), np.zeros(0, np.int64))
+        self.take_turns(Turns(nobody, batch, np.arange(n), pending, n, 0), None)
 
     def test(self, batch: EncodedBatch, deliver: Deliver) -> None:
         """Predict labelled rows on the workers, with the outputs of every member."""
-        self._predict(batch, deliver, self.options(), None)
+        self._require_whole()
+        schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
+        for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
+            part = batch.part(span.start, span.stop)
+            encodings = self.encoder.encodings(schema, part, self._position)
+            part = self.encoder.in_features(schema, part, encodings)
+            ensemble.pool.submit(*ensemble.predicting(part, features, deliver))
+        if not self._is_overlapping:
+            ensemble.pool.drain()
 
     def freeze(self, options: PredictionOptions, keeps_context: bool = False) -> Predictor:
         """A predictor that later learning does not change. The members must be in this process."""
@@ -198,6 +208,14 @@ class Pipeline:
         predictor = Predictor(parts, self._local_members(), options, keeps_context)
         self._predictors.add(predictor)
         return predictor
+
+    def as_saved(self) -> ModelState:
+        """A copy of what a model saved now would predict with. Its members may be on workers."""
+        self._require_whole()
+        state = self.state(self.ensemble.members_that_answer())
+        shared = state._replace(members=[], summary=self.summary.without_sample(), choice=None)
+        own = copy.deepcopy(shared._replace(first_rows=None, is_export=True))
+        return own._replace(members=state.members)
 
     def stop_sharing(self) -> None:
         """Leave the present arrays to the predictors still in use, before a change."""
@@ -245,6 +263,7 @@ class Pipeline:
             is_export=self.is_export,
             reference=self._reference if self.is_export else None,
             first_rows=first_rows if first_rows and first_rows.n_learned == self.n_rows else None,
+            choice=self.ensemble.voting.choice,
         )
 
     def _local_members(self) -> list[Any]:
@@ -262,45 +281,11 @@ class Pipeline:
             n_categories[at] += n if part == AS_IT_IS else 0
         return n_categories
 
-    def _as_unseen(self, asked: EncodedBatch, due: EncodedBatch | None) -> EncodedBatch:
-        """Give a category that only pending rows have the next free code, as a predictor does.
-
-        Each `due` row is learned after the same row of `asked`.
-        """
-        values, learned = asked.values, self._n_categories_learned()
-        for at, n_known in enumerate(learned + [0] * (len(values) - len(learned))):
-            if self.schema.attributes[at].categories and (values[at] > n_known).any():
-                free = np.full(asked.labels.size, float(n_known))
-                free[1:] = np.fmax(free[1:], due.values[at, :-1] + 1 if due else 0)
-                values = values.copy() if values is asked.values else values
-                values[at] = np.minimum(values[at], np.maximum.accumulate(free))
-        return asked._replace(values=values)
-
-    def _predict(
-        self,
-        batch: EncodedBatch,
-        deliver: Deliver,
-        options: PredictionOptions,
-        pending: PendingStore | None,
-    ) -> None:
-        self._require_whole()
-        schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
-        for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
-            part = batch.part(span.start, span.stop)
-            encodings = self.encoder.encodings(schema, part, self._position)
-            if pending is not None:
-                pending.put_encodings(part.labels.size, encodings)
-            part = self.encoder.in_features(schema, part, encodings)
-            ensemble.pool.submit(*ensemble.predicting(part, features, deliver, options, pending))
-        if not self._is_overlapping:
-            ensemble.pool.drain()
-
     def _train(
         self,
         batch: EncodedBatch,
         deliver: Deliver | None = None,
-        ask: EncodedBatch | None = None,
-        pending: PendingStore | None = None,
+        were_asked: bool = False,
         pause: Pause | None = None,
     ) -> None:
         """Hand a batch to the members. `Training` explains the arguments."""
@@ -313,10 +298,8 @@ class Pipeline:
         has_outputs = bool(deliver) or ensemble.voting.combiner.learns
         weights = np.empty(batch.labels.size, np.uint16)
         strata = batch.strata  # The classes; a numeric target has one.
-        truths = (ask or batch).labels.copy()
-        training = Training(batch.to_learn(weights), ask, truths, deliver, pending)
-        sizes = batch.labels.size, n_features, self.schema.n_strata
-        for span in ensemble.spans(*sizes, has_outputs, copies=2 if ask else 1):
+        training = Training(batch.to_learn(weights), batch.labels.copy(), deliver, were_asked)
+        for span in ensemble.spans(weights.size, n_features, self.schema.n_strata, has_outputs):
             if span.start and pause:
                 pause()
             self.stop_sharing()
@@ -324,32 +307,52 @@ class Pipeline:
             own = None if batch.weights is None else batch.weights[span]
             self._scaler.scale(own, strata[span], self.n_rows, weights[span])
             encoded = self._in_features(training, span)
-            submissions = ensemble.training(*encoded, self.encoder.features, self.schema)
-            ensemble.shared_seconds += cpu_time() - started
-            for submission in submissions:
-                ensemble.pool.submit(*submission)
-            self.is_whole, started = True, cpu_time()
+            self._submit(ensemble.training(*encoded, self.encoder.features, self.schema), started)
+            started = cpu_time()
         if not self._is_overlapping:
             ensemble.pool.drain()
 
+    def _submit(self, submissions: list[Submission], started: float) -> None:
+        self.ensemble.shared_seconds += cpu_time() - started
+        for submission in submissions:
+            self.ensemble.pool.submit(*submission)
+        self.is_whole = True
+
     def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
         """Let the encoder learn a span of rows, and return them as members take them."""
-        (batch, ask, truths, _, pending), schema = training, self.schema
-        encodings = asked_encodings = self.encoder.update(schema, batch, ask, span, self._position)
-        if pending is not None:
-            pending.put_encodings(truths[span].size if ask else 0, asked_encodings)
-            encodings = pending.take_encodings(truths[span].size)
-        encoded = self.encoder.add_features(schema, batch, span, encodings)
-        features = self.encoder.features
-        if len(features) > self.summary.attributes.size:
-            self.ensemble.binner.add_attributes(are_nominal(features, schema))
-        if encoded:
-            batch, truths = encoded, truths[span]
-            ask, span = ask and ask.part(span.start, span.stop), slice(0, truths.size)
-        else:  # Without the attributes that have yet to have a value.
-            batch = batch._replace(values=batch.values[: len(features)])
-        ask = ask and self.encoder.in_features(schema, ask, asked_encodings)
-        return training._replace(batch=batch, ask=ask, truths=truths), span
+        batch = training.batch
+        encodings = self.encoder.update(self.schema, batch, None, span, self._position)
+        if encoded := self._with_features_added(batch, span, encodings):
+            truths = training.truths[span]
+            return training._replace(batch=encoded, truths=truths), slice(0, truths.size)
+        values = batch.values[: len(self.encoder.features)]  # Others have yet to have a value.
+        return training._replace(batch=batch._replace(values=values)), span
+
+    def _with_features_added(
+        self, batch: EncodedBatch, span: slice, encodings: Columns
+    ) -> EncodedBatch | None:
+        encoded = self.encoder.add_features(self.schema, batch, span, encodings)
+        if len(features := self.encoder.features) > self.summary.attributes.size:
+            self.ensemble.binner.add_attributes(are_nominal(features, self.schema))
+        return encoded
+
+    def _turns_in_features(self, turns: Turns) -> Turns:
+        """Let the encoder learn the due rows. They get the encodings that they were predicted with."""
+        schema, ask, n = self.schema, turns.ask, turns.numbers.size
+        due, span = turns.due.to_learn(weights := np.empty(n, np.uint16)), slice(0, n)
+        if n:
+            self._scaler.scale(turns.due.weights, due.strata, self.n_rows, weights)
+            asked = self.encoder.update(schema, due, ask, span, self._position)
+        else:
+            asked = self.encoder.encodings(schema, ask.batch, self._position)
+        known = set(self.encoder.features)
+        turns.pending.put_encodings(ask.turns.size, as_known_then(asked, turns, schema, known))
+        if n:
+            given = with_blanks(turns.pending.encodings(turns.numbers), due, schema, self.settings)
+            encoded = self._with_features_added(due, span, given)
+            due = encoded or due._replace(values=due.values[: len(self.encoder.features)])
+        batch = self.encoder.in_features(schema, ask.batch, asked)
+        return turns._replace(ask=ask._replace(batch=batch), due=due)
 
     def _require_whole(self) -> None:
         if not self.is_whole:

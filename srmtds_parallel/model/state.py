@@ -1,21 +1,20 @@
 """A model as plain data: what a model file holds, and what an ensemble can start from."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..encoders.class_boost import ClassBoost, check_boosts
-from ..encoders.encoder import EncoderState
+from ..encoders.encoder import EncoderState, FeatureEncoder
 from ..encoders.features import Feature, as_features
 from ..encoders.outliers import OutlierFilter
 from ..learners.base import Learner
-from ..settings import Settings
+from ..settings import LABEL_RULES, Settings
 from ..streams.columns import IGNORED
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.columns.targets import target_of
 from ..streams.columns.time_spellings import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from ..streams.first_rows import FirstRows
-from ..streams.rows import EVENT_KINDS, Attribute, Codes, Header, Schema
-from ..streams.values import Label
+from ..streams.rows import EVENT_KINDS, Attribute, Codes, Header, Schema, TimeColumn
+from ..streams.values import loaded_label, stored_label
 from ..support import Array, require
 from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightTotals
@@ -24,21 +23,17 @@ from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
 from .members import decode_member
+from .predictor import Parts, Predictor
 from .rare_values import with_many_values_sealed, with_rare_values_sealed
 from .reference import Reference
 from .stored_settings import STORED_SETTINGS, settings_in
+from .vote_choice import LIVE_VOTE, SETTLED_VOTE, UNTRAINED, VoteChoice
+from .voting import Voting
 
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
-    *("boosts", "run", "is_export", "reference", "service", "first_rows"),
+    *("boosts", "run", "is_export", "reference", "service", "first_rows", "choice", "waiting"),
 )
-_LABEL_PARSERS: dict[str, Callable[[str], Label]] = {
-    "bool": lambda text: text == "True",
-    "int": int,
-    "float": float,
-    "str": str,
-    "bytes": bytes.fromhex,
-}
 
 
 class ModelState(NamedTuple):
@@ -54,6 +49,7 @@ class ModelState(NamedTuple):
     is_export: bool = False
     reference: Reference | None = None  # In an export, in place of the sampled rows.
     first_rows: FirstRows | None = None  # While they may yet change a column's kind.
+    choice: VoteChoice | None = None  # Without one, a trained model gives its settled vote.
 
     @property
     def n_rows(self) -> int:
@@ -73,6 +69,19 @@ class ModelState(NamedTuple):
             return with_many_values_sealed(self.schema, 0 if is_for_export else self.n_rows)
         return with_rare_values_sealed(self.schema, self.features, self.summary, is_for_export)
 
+    def voting(self, settings: Settings) -> Voting:
+        """Its voting, which shares its arrays, under the vote and the interval of `settings`."""
+        combiner = self.learner.new_combiner()
+        combiner.state = self.combiner
+        choice = self.choice or VoteChoice.of(SETTLED_VOTE if self.n_rows else UNTRAINED)
+        return Voting(settings, combiner, ClassBoost(self.boosts), choice)
+
+    def predictor(self, settings: Settings) -> Predictor:
+        """A predictor that shares its arrays."""
+        encoder, voting = FeatureEncoder(settings, self.encoder), self.voting(settings)
+        parts = Parts(settings, self.schema, encoder, self.layout, self.n_rows, voting)
+        return Predictor(parts, self.members, voting.options())
+
     @property
     def learner(self) -> Learner[Any]:
         return self.settings.description.learner(self.settings, self.layout)
@@ -84,12 +93,14 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
     return {
         "settings": model.settings.as_dict(*STORED_SETTINGS)
         | _positive_of(model)
+        | _rules_of(model)
         | _roles_of(model),
         "schema": _encode_schema(model.schema),
         **{name: codec.encode(getattr(model, name), copies) for name in arrays},
         "members": [member and codec.encode(member, copies) for member in model.members],
         "run": run,
         **({"first_rows": model.first_rows.state()} if model.first_rows else {}),
+        **({"choice": codec.encode(model.choice)} if model.choice else {}),
     } | _of_an_export(model)
 
 
@@ -97,6 +108,14 @@ def _roles_of(model: ModelState) -> dict[str, Any]:
     """The settings that name columns, until the first row has put them in the schema."""
     roles = {} if model.schema.target else model.settings.as_dict("target", *KIND_SETTINGS)
     return {name: value for name, value in roles.items() if value}
+
+
+def _rules_of(model: ModelState) -> dict[str, Any]:
+    """The rules for labels, where they differ from the defaults."""
+    rules = model.settings.as_dict(*LABEL_RULES) | (
+        {"time": None} if model.schema.header.time else {}
+    )
+    return {name: value for name, value in rules.items() if value != getattr(Settings, name)}
 
 
 def _positive_of(model: ModelState) -> dict[str, str]:
@@ -155,8 +174,17 @@ def decode(body: file.Body, name: str) -> ModelState:
             FirstRows.restored(body["first_rows"], schema) if "first_rows" in body else None
         )
         require(not first_rows or first_rows.n_learned == summary.n_rows, "the first rows")
-    shared = settings, schema, encoder, layout, summary, totals
-    return ModelState(*shared, combiner.state, boosts, members, is_export, reference, first_rows)
+        choice = decode_choice(body["choice"]) if "choice" in body else None
+    shared = settings, schema, encoder, layout, summary, totals, combiner.state, boosts
+    return ModelState(*shared, members, is_export, reference, first_rows, choice)
+
+
+def decode_choice(encoded: Any) -> VoteChoice:
+    """Streams of the releases that stored none gave the live vote."""
+    choice = VoteChoice.of(LIVE_VOTE)
+    choice = choice if encoded is None else codec.decode(encoded, choice)
+    choice.validate()
+    return choice
 
 
 def exported(model: ModelState, reference: Reference | None, kept: list[int]) -> ModelState:
@@ -185,12 +213,13 @@ def _encode_schema(schema: Schema) -> dict[str, Any]:
             [a.name, a.categories and list(a.categories.names)] for a in schema.attributes
         ],
         "classes": list(schema.classes.names),
-        "labels": {name: _encode_label(label) for name, label in schema.raw_labels.items()},
+        "labels": {name: stored_label(label) for name, label in schema.raw_labels.items()},
         "event_kinds": dict(sorted(header.event_kinds.items())),
         "date_orders": dict(sorted(header.date_orders.items())),
         "conventions": dict(sorted(header.conventions.items())),
         "stated": dict(sorted(header.stated.items())),
         "hashes_categories": header.hashes_categories,
+        "time": list(header.time or ()),
     }
 
 
@@ -225,14 +254,7 @@ def _decode_schema(data: dict[str, Any]) -> Schema:
     header = Header(
         target, tuple(columns), frozenset(left_out), kinds, orders, conventions, stated, hashes
     )
-    labels = {name: _decode_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
+    if time := _texts(data.get("time", [])):
+        header = header._replace(time=TimeColumn(*time))
+    labels = {name: loaded_label(*_texts(pair)) for name, pair in data.get("labels", {}).items()}
     return Schema(header, attributes, Codes(classes), labels)
-
-
-def _encode_label(label: Label) -> list[str]:
-    """A label as its type and its text, since msgpack's own integers end at 64 bits."""
-    return [type(label).__name__, label.hex() if isinstance(label, bytes) else str(label)]
-
-
-def _decode_label(kind: str, text: str) -> Label:
-    return _LABEL_PARSERS[kind](text)

@@ -6,25 +6,32 @@ that a row's identifiers and words point to.
 
 from functools import partial
 
+import numpy as np
+
 from ..combiners import base
-from ..combiners.base import LIVE, SETTLED, Combination, Combiner, Delay, PredictionOptions
+from ..combiners.base import SETTLED, Combination, Combiner, Delay, PredictionOptions
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..settings import Settings
+from ..streams.rows import is_labelled
 from ..support import Array
 from ..trees.core import BinnedBatch
-
-
-def options_for(settings: Settings, is_live: bool) -> PredictionOptions:
-    """`is_live` says that fresh labels keep coming. That picks the vote, if no setting does."""
-    return PredictionOptions(settings.vote_in_force(is_live) == "settled", settings.interval)
+from .vote_choice import VoteChoice
 
 
 class Voting:
     """The combiner and the class boost, which meet the rows and their `features` in order."""
 
-    def __init__(self, combiner: Combiner, boost: ClassBoost) -> None:
-        self.combiner, self.boost = combiner, boost
+    def __init__(
+        self, settings: Settings, combiner: Combiner, boost: ClassBoost, choice: VoteChoice
+    ) -> None:
+        self.combiner, self.boost, self.choice = combiner, boost, choice
+        self._vote, self._level = settings.vote, settings.interval
+
+    def options(self) -> PredictionOptions:
+        """The vote that answers now."""
+        is_settled = self._vote == "settled" if self._vote else self.choice.is_settled
+        return PredictionOptions(is_settled, self._level)
 
     def _is_settled(self, options: PredictionOptions) -> bool:
         """Whether the options choose the settled vote. A learner's only vote counts as live."""
@@ -58,17 +65,27 @@ class Voting:
         outputs: Array,
         rows: BinnedBatch,
         features: list[Feature],
-        options: PredictionOptions,
         delay: Delay | None,
+        were_asked: bool,
     ) -> tuple[Array, Array]:
-        """Combine the outputs and learn the labels. Each vote has a boost, so that needs both."""
-        combiner, places = self.combiner, self._boosted(features, outputs)
-        if not places:
-            return combiner.update(outputs, rows, options, delay)
-        live, inputs = combiner.update(outputs, rows, LIVE, delay)
-        votes = [live]
-        if self._is_settled(SETTLED):
-            votes.append(combiner.combining(outputs, SETTLED).run())
-        for which, vote in enumerate(votes):
+        """Combine the outputs and learn the labels. Returns the predictions, and any inputs.
+
+        Only rows that `were_asked` about before their labels came can speak for the live vote.
+        """
+        labelled = np.flatnonzero(is_labelled(rows.labels))
+        if labelled.size:
+            self.choice.note_rows(were_asked)
+        options, places = self.options(), self._boosted(features, outputs)
+        is_weighing = were_asked and not self._vote and self._is_settled(options)
+        votes = [options]
+        if places or is_weighing:  # Each vote has a boost of its own.
+            live = options._replace(is_settled=False)
+            votes = [live, options._replace(is_settled=True)][: 1 + self._is_settled(SETTLED)]
+        found, inputs, gains = self.combiner.update(outputs, rows, votes, delay)
+        for which, vote in enumerate(found if places else []):
             self.boost.apply(which, places, rows.values, rows.labels, vote)
-        return votes[self._is_settled(options)], inputs
+        predictions = found[self._is_settled(options) if len(votes) > 1 else 0]
+        if is_weighing and (n_weighed := self.choice.weigh(gains)) and not self.choice.is_settled:
+            first_live = labelled[n_weighed - 1] + 1
+            predictions[first_live:] = found[0][first_live:]
+        return predictions, inputs

@@ -15,7 +15,12 @@ from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout
 from . import compilers
+from .labels.clock import EventClock
+from .labels.fairness import Samples
+from .labels.join import LabelJoin
+from .labels.maturing import is_unfair
 from .members import encode_blank_rows, warm_up
+from .vote_choice import SETTLED_VOTE, VoteChoice
 
 
 @functools.cache
@@ -31,7 +36,7 @@ def warm_up_coordinator(reference: str) -> None:
     outputs = np.ones((settings.trees, 1, learner.n_outputs), learner.output_dtype)
     for options in (LIVE, SETTLED):
         combiner.combining(outputs, options).run()
-    combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), LIVE, None)
+    combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), [LIVE], None)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
     if target_of(settings).is_numeric:
@@ -66,3 +71,11 @@ def warm_up_model(settings: Settings, learns: bool = True) -> None:
             stack.enter_context(compilers.on_spare_cpus(f"{__name__}:help_with_members", request))
         warm_up_coordinator(settings.reference)
         warm_up(settings.reference, learns)
+
+
+def warm_up_labels(settings: Settings) -> None:
+    """The kernels of the label join."""
+    join = LabelJoin(settings, may_use_disk=False)
+    join.take_at_once(join.event_steps(1, EventClock.new().advance(np.zeros(1, np.int64))), 1)
+    is_unfair(Samples.empty())
+    VoteChoice.of(SETTLED_VOTE).weigh(np.zeros(1))

@@ -18,6 +18,22 @@ from . import curves
 
 _MOST_TREES, _MOST_NAMES = 20, 12
 _LONG_START_SECONDS = 3
+_OF_ROWS = {
+    "defaulted": "got the default label",
+    "pending": "still wait for a label",
+    "held": "have a label, and wait behind those",
+    "expired": "got none in time",
+    "withheld": "had one that was no fair sample",
+    "repeated_ids": "repeated an id",
+}
+_OF_LABELS = {
+    "repeated": "came twice",
+    "early": "came before their rows",
+    "late": "came too late",
+    "unknown": "had no row",
+    "untimed_labels": "had no time",
+}
+_OF_TIMES = {"untimed": "rows had none", "out_of_order": "were out of order"}
 
 
 def task_in(report: Report) -> Task:
@@ -51,6 +67,30 @@ def _readings(attributes: list[dict[str, Any]]) -> list[str]:
     return lines
 
 
+def _of_the_test(report: Report) -> Iterator[str]:
+    """Which rows were tested, and what became of their labels."""
+    settings, time = report["settings"], printable(report["schema"].get("time") or "")
+    if report.get("split") == "time":
+        then = "" if report["interrupted"] else " The model has since learned those too."
+        yield f"The tested rows are the {f'latest by {time}' if time else 'last'}.{then}"
+    elif time and settings.get("prequential"):
+        yield f"Event time: {time}."
+    if delay := settings.get("label_delay"):
+        yield f"Labels came {plural(delay, 'row') if isinstance(delay, int) else delay} late."
+    if n := report["rows"].get("unanswered"):
+        yield f"Before the first label, {plural(n, 'row')} had no prediction, and so count in no figure."
+    counts = report.get("labels") or {}
+    for heading, words in (
+        ("Of the rows", _OF_ROWS),
+        ("Of the labels", _OF_LABELS),
+        ("Times", _OF_TIMES),
+    ):
+        if parts := [
+            f"{counts[name]:,} {what}" for name, what in words.items() if counts.get(name)
+        ]:
+            yield f"{heading}: {'; '.join(parts)}."
+
+
 def describe_data(report: Report) -> str:
     schema, rows = report["schema"], report["rows"]
     kinds = [attribute["kind"] for attribute in schema["attributes"]]
@@ -69,9 +109,7 @@ def describe_data(report: Report) -> str:
         *_readings(schema["attributes"]),
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
-    if delay := report["settings"].get("label_delay"):
-        late = f"Labels came {plural(delay, 'row')} late."
-        lines.append(f"{late} {presenter.describe_unanswered(report)}".strip())
+    lines += _of_the_test(report)
     if missing := report.get("missing"):
         most = sorted(missing, key=missing.get, reverse=True)[:6]
         rest = f", and in {plural(len(missing) - 6, 'more column')}" if len(missing) > 6 else ""
@@ -104,12 +142,33 @@ def with_kinds(
     return [*header, "kind"], [[*row, m["kind"]] for row, m in zip(rows, members, strict=True)]
 
 
-def _vote_remark(settings: dict[str, Any]) -> str:
+def _vote_remark(report: Report) -> str:
+    settings = report["settings"]
+    if settings["prequential"]:
+        return "while it goes on learning, as in serve"
+    if report["split"] == "time":
+        return "standing frozen, as in predict"
     if "vote" not in _description(settings).uses:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
-    if settings["vote"] == "settled":
-        return "the settled vote, which weighs all rows learned; predictions use this"
-    return "the live vote, which favours the members that did best lately"
+    return f"the {settings['vote']} vote; predictions use this"
+
+
+def _of_the_last_rows(report: Report) -> Iterator[Headline]:
+    """A time split has the frozen model's figures on those rows as its main ones."""
+    presenter, is_by_time = task_in(report).presenter, report["split"] == "time"
+    for use, name, how in (
+        (
+            "frozen",
+            "Last rows, frozen",
+            "as in predict, by a model that had learned only earlier rows",
+        ),
+        ("learning", "Learning on" if is_by_time else "Last rows, learning on", "as in serve"),
+    ):
+        own = report["last_rows"][use]
+        if own and own["error_rate"] is not None and not (is_by_time and use == "frozen"):
+            figures = "".join(f", {x}" for x in presenter.other_figures(own["metrics"]))
+            remark = f"{presenter.error_name}{figures}; {plural(own['rows'], 'row')}, {how}"
+            yield name, presenter.error_text(own["error_rate"]), remark
 
 
 def _of_the_paper(report: Report) -> Iterator[Headline]:
@@ -128,7 +187,8 @@ def _of_the_paper(report: Report) -> Iterator[Headline]:
 
 def _of_the_vote(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
-        yield from task_in(report).presenter.headlines(report, _vote_remark(report["settings"]))
+        yield from task_in(report).presenter.headlines(report, _vote_remark(report))
+    yield from _of_the_last_rows(report)
     if report["settings"]["prequential"]:
         yield curves.alarm_headline(report)
 
@@ -168,7 +228,7 @@ def render(report: Report) -> str:
         trees += left_out(plural(len(rows) - _MOST_TREES, "more tree"))
     parts = [table(None, headlines(report), left=3)]
     if report["best_tree"] is not None:
-        parts += task_in(report).presenter.tables(report["metrics"])
+        parts += task_in(report).presenter.tables(report)
     if report["alarms"]:
         parts.append(curves.alarm_text(report, task_in(report)))
     parts = [trees, *parts] if leads_with_the_paper(report) else [*parts, trees]

@@ -1,27 +1,33 @@
 """What the routes do, apart from HTTP. Each method may be called on any thread."""
 
-import threading
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 
+from ..model import file
+from ..model.contexts import packed_contexts, unpacked
 from ..model.explaining import Explainer
 from ..notices import Notices
+from ..settings import USUAL_TTL
 from ..streams.rows import EncodedBatch
 from ..streams.values import PLACEHOLDERS
 from ..support import Array
 from ..support.discretion import without_values
+from ..support.values import Duration
 from ..tasks.base import Replies, task_of
+from .labelling import Labelling
 from .recovery import recover
 from .refusal import BadRow, not_now
 from .requests.bodies import Body, Row
 from .requests.reading import Entry
 from .settings import ServiceSettings
 from .storage import packing
-from .storage.contexts import packed_contexts, unpacked
+from .storage.durable_join import DurableJoin
 from .storage.folder import Folder, Start
 from .storage.joining import check_same_rows, sort_ids
-from .storage.store import Event
 
 Reply = dict[str, Any]
 
@@ -29,16 +35,6 @@ _UNEXPLAINED = (
     "a repeated id gets its first answer, which the model can no longer explain. "
     "Ask without the id to have the present answer explained"
 )
-
-
-class _Labelled(NamedTuple):
-    """A request with labels, and those of its rows that are yet to be learned."""
-
-    labels: list[Any]
-    ids: list[str]  # Empty if it has none.
-    found: dict[str, Event]
-    packed: dict[int, bytes]  # The rows to learn, by their place in the request.
-    rows: list[Row]  # The same.
 
 
 def _explanations(
@@ -60,18 +56,46 @@ class Service:
         self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
     ) -> None:
         self.settings, self.limits, self.store = start.settings, limits, folder.store
+        self.store.ttl = (self.settings.ttl or Duration.of(USUAL_TTL)).seconds
         self.ingest, self.quality, self.learning = recover(folder, start, limits, notices)
-        self._notices, self._ingest_lock = notices, threading.Lock()
+        self._notices = notices
+        try:
+            with file.blamed_on(f"the label join in {folder.path}"):
+                durable = DurableJoin(self.store, self.settings, self.ingest.reader.schema)
+            self.labelling = Labelling(self.store, durable, self.ingest, self.learning, limits)
+            self.labelling.begin()
+        except BaseException:
+            self.learning.stop()
+            raise
         self._schema = self.learning.serving.reader.schema  # That the replies are for.
         self._replies = task_of(self.settings).replies(self._schema, self.settings)
 
     def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
         reply["warnings"] = notices.warnings
-        for warning in reply["warnings"]:  # Only the sender may see its values again.
+        self._log(notices)
+        return reply
+
+    def _log(self, notices: Notices) -> None:
+        for warning in notices.warnings:  # Only the sender may see its values again.
             plan, classes = self.ingest.reader.plan, self.ingest.reader.schema.classes.names
             names = [*plan.columns, *plan.kinds, *classes, *PLACEHOLDERS]
             self._notices.warn(without_values(warning, names))
-        return reply
+
+    def catch_up(self, waits: bool = True, expires: bool = False) -> bool:
+        """Let the join take a part of the new events. Returns whether to go on."""
+        has_moved = self.labelling.catch_up(notices := Notices(), waits, expires)
+        self._log(notices)
+        return has_moved
+
+    def expire(self) -> bool:
+        """End some of the waits whose time has run out. Returns whether to go on."""
+        has_moved = self.catch_up(expires=True)
+        return self.store.expire(self.labelling.join.tail) or has_moved
+
+    def model_file(self) -> Future[bytearray]:
+        while self.catch_up():
+            pass
+        return self.learning.model_file()
 
     def expire_first_rows(self) -> None:
         """The first rows are kept no longer than any other, and so settle the kinds by then."""
@@ -79,8 +103,8 @@ class Service:
         if not (ingest.reader.first_rows and ingest.reader.first_rows.cells):
             return
         ingest.first_row_at = ingest.first_row_at or now
-        if now > ingest.first_row_at + self.limits.label_ttl:
-            with self._ingest_lock:
+        if now > ingest.first_row_at + self.store.ttl:
+            with self.labelling.lock:
                 ingest.forget_first_rows()
             self.learning.forget_first_rows()
 
@@ -111,6 +135,7 @@ class Service:
                 self._replies = task_of(self.settings).replies(self._schema, self.settings)
             batch = replica.reader.to_predict(rows, notices)
             now = replica.predictor().context_of(batch)
+            contexts = [] if body.ids is None else packed_contexts(now, replica.predictor())
             replies, schema, is_trained = self._replies, self._schema, replica.n_rows > 0
             if body.n_reasons and is_trained:
                 explainer = replica.explainer()
@@ -119,10 +144,9 @@ class Service:
                 )
         votes, repeated = now.predictions.tolist(), list[int]()
         if body.ids is not None:
-            contexts = packed_contexts(now, schema) if is_trained else [b""] * len(rows)
             earlier = self._keep(body, contexts)
             for at, context in earlier.items():
-                [first] = unpacked([context], replica.blank, schema)
+                [first] = unpacked([context], self.settings, schema)
                 vote_now, votes[at] = votes[at], first.predictions[0].tolist()
                 if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
                     explanations[at] = None
@@ -160,54 +184,50 @@ class Service:
         return {at: firsts.get(ids[at], contexts[at]) for at in sorted(places.known + places.twice)}
 
     def label(self, body: Body) -> Reply:
-        given, notices = body.ids or [], Notices()
-        ids = list(map(str, given))
-        with self._ingest_lock:
+        given, labels, notices = body.ids or [], body.labels or [], Notices()
+        ids, labelling = list(map(str, given)), self.labelling
+        with labelling.lock:
             found = self.store.find(ids)
-            places = sort_ids(ids, found).known
-            packed = {at: row for at in places if (row := found[ids[at]].row)}
-            rows = packing.unpack_rows(list(packed.values()))
-            self._accept(_Labelled(body.labels or [], ids, found, packed, rows), False, notices)
-        others = [at for at in range(len(ids)) if at not in packed]
-        reply = {
-            "learned": len(packed),
-            "unknown": [given[at] for at in others if ids[at] not in found],
-            "repeated": [given[at] for at in others if ids[at] in found],
-        }
-        return self._with_warnings(reply, notices)
+            with labelling.taking_labels(notices) as change:
+                taken = labelling.label(ids, labels, found, change, notices)
+        lists = {name: [given[at] for at in sorted(own)] for name, own in taken._asdict().items()}
+        return self._with_warnings({"learned": len(lists.pop("accepted"))} | lists, notices)
 
     def learn(self, body: Body) -> Reply:
+        """A row that waits under its id only gets its label."""
         rows, given, notices = body.rows or [], body.ids or [], Notices()
         labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
-        ids, packed = list(map(str, given)), dict(enumerate(packing.pack_rows(body)))
-        with self._ingest_lock:
-            found = self.store.find(ids)
+        ids, packed, labelling = list(map(str, given)), packing.pack_rows(body), self.labelling
+        with labelling.lock:
+            found, is_target = self.store.find(ids), self.ingest.reader.is_target
+            fresh, waiting = list(range(len(rows))), list[int]()
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, rows, found, self.ingest.reader.is_target)
-                places = sort_ids(ids, found)
-                waiting = [at for at in places.known if found[ids[at]].row]
-                packed = {at: packed[at] for at in sorted(places.fresh + waiting)}
-            new = _Labelled(labels, ids, found, packed, [rows[at] for at in packed])
-            self._accept(new, True, notices)
-        repeated = [each for at, each in enumerate(given) if at not in packed]
-        return self._with_warnings({"learned": len(packed), "repeated": repeated}, notices)
+                check_same_rows(ids, rows, found, is_target)
+                fresh, waiting, _ = sort_ids(ids, found)
+            with labelling.taking_labels(notices) as change:
+                if fresh:
+                    own = [rows[at] for at in fresh]
+                    entry = Entry(own, [labels[at] for at in fresh], [None] * len(fresh), 0)
+                    with _blaming(fresh):
+                        labelling.learn(entry, [packed[at] for at in fresh], change, notices)
+                    digests = (
+                        zip(fresh, packing.digests(own, is_target), strict=True) if ids else ()
+                    )
+                    change.fresh = {ids[at]: digest for at, digest in digests}
+                if waiting:
+                    late = [ids[at] for at in waiting], [labels[at] for at in waiting]
+                    with _blaming(waiting):
+                        accepted = labelling.label(*late, found, change, notices).accepted
+                    waiting = [waiting[at] for at in accepted]
+        learned = {*fresh, *waiting}
+        repeated = [each for at, each in enumerate(given) if at not in learned]
+        return self._with_warnings({"learned": len(learned), "repeated": repeated}, notices)
 
-    def _accept(self, new: _Labelled, is_strict: bool, notices: Notices) -> None:
-        """Log the rows, and queue them."""
-        labels, ids, found, packed, rows = new
-        if not rows:
-            return
-        self.learning.check_room()
-        contexts = [found[ids[at]].context if found and ids[at] in found else None for at in packed]
-        entry = Entry(rows, [labels[at] for at in packed], contexts, self.ingest.room)
-        try:
-            batch, reader = self.ingest.prepare(entry, is_strict, notices)
-            self.ingest.check(entry, batch, notices)
-        except BadRow as error:
-            raise BadRow(list(packed)[error.row], error.cause) from None
-        data = packing.pack_entry(entry, list(packed.values()))
-        is_target = self.ingest.reader.is_target
-        digests = zip(packed, packing.digests(rows, is_target), strict=True) if ids else ()
-        number = self.store.append(data, {ids[at]: digest for at, digest in digests})
-        self.ingest.accept(reader)
-        self.learning.put(batch._replace(number=number, n_bytes=len(data)))
+
+@contextlib.contextmanager
+def _blaming(places: list[int]) -> Iterator[None]:
+    """Name a bad row by its place in the request."""
+    try:
+        yield
+    except BadRow as error:
+        raise BadRow(places[error.row], error.cause) from None

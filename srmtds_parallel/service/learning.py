@@ -45,6 +45,7 @@ class Learning:
         quality: Quality,
         save: Save,
         limits: ServiceSettings,
+        ttl: float,
         priority: Priority,
         notices: Notices,
     ) -> None:
@@ -54,7 +55,7 @@ class Learning:
         self._quality, self._save, self._notices = quality, save, notices
         self._position, self._max_backlog = position, limits.max_backlog
         # The log has rows, which are kept no longer than those that wait.
-        self._checkpoint_seconds = min(_CHECKPOINT_SECONDS, max(limits.label_ttl, _LEAST_SECONDS))
+        self._checkpoint_seconds = min(_CHECKPOINT_SECONDS, max(ttl, _LEAST_SECONDS))
         self._keeps_first_rows = True
         # Training batches stay in the queue until the serving replica has them.
         self._queue: collections.deque[TrainingBatch] = collections.deque()
@@ -97,15 +98,14 @@ class Learning:
                 self._gathers_until = 0.0
                 self._changed.notify()
 
-    def check_room(self) -> None:
-        """Refuse more rows unless they can be learned and saved."""
-        if self.failure:
-            raise not_now(self.failure)
+    def refusal(self) -> str | None:
+        """Why more rows could not be learned and saved now."""
         if self.save_failure and self._checkpoints_owed > _MOST_CHECKPOINTS_OWED:
-            raise not_now(self.save_failure)
-        if self._is_full:
+            return self.failure or self.save_failure
+        if self._is_full and not self.failure:
             self._notices.warn("learning has fallen behind, so labels were refused for a while")
-            raise not_now(f"learning is behind by {self.n_queued:,} rows. Try again in a moment")
+            return f"learning is behind by {self.n_queued:,} rows. Try again in a moment"
+        return self.failure
 
     def put(self, batch: TrainingBatch) -> None:
         with self._changed:
@@ -202,7 +202,8 @@ class Learning:
             n_rows, wanted = self._standby.n_rows, self._wanted_files
             due = [future for n_needed, future in wanted if n_needed <= n_rows]
         if due:
-            pieces = file.pieces_of(state.encode(self._standby.pipeline.state(), copies=False))
+            model = self._standby.pipeline.state()._replace(choice=None)  # It will stand frozen.
+            pieces = file.pieces_of(state.encode(model, copies=False))
             data = bytearray()
             for piece in pieces:  # A little at a time, since a copy holds Python's lock.
                 for start in range(0, len(piece), _COPIED_BYTES):

@@ -138,6 +138,7 @@ class Quality:
             return {
                 "rows_learned": self.n_learned,
                 "rows_scored": self._evaluator.n_rows,
+                "rows_unanswered": self._evaluator.n_unanswered,
                 "metrics": self._overall,
                 "recent": self.recent(),
                 "alarms": self._journal.latest(self._alarms.raised()),

@@ -8,6 +8,7 @@ from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import RunError
 from ..model import correcting, file, state, warming
+from ..model.contexts import packed_contexts
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns import IGNORED, Plan
@@ -23,7 +24,6 @@ from .requests.reading import Entry, Reader, first_plan, stated_kinds
 from .settings import ServiceSettings
 from .storage import packing
 from .storage.alarm_journal import AlarmJournal
-from .storage.contexts import packed_contexts
 from .storage.folder import Folder, Start
 
 _ROWS_AT_ONCE = 5000
@@ -101,7 +101,9 @@ def recover(
             notices.warn(str(error))
     priority = Priority(folder.store.lock)
     replica, quality = parts.replica, parts.quality
-    learning = Learning(replica, position, quality, save, limits, priority, notices)
+    learning = Learning(
+        replica, position, quality, save, limits, folder.store.ttl, priority, notices
+    )
     return parts.ingest, parts.quality, learning
 
 
@@ -159,11 +161,7 @@ def warm_up(learner: str, task: str) -> None:
     batch = parts.replica.reader.to_predict(rows[:1], Notices())
     context = parts.replica.predictor().context_of(batch)
     parts.replica.explainer().explain(batch, 0)
-    parts.learn(
-        [
-            parts.batch(
-                Entry(rows[:1], [0], [*packed_contexts(context, parts.replica.reader.schema)], 0)
-            )
-        ]
-    )
+    contexts = packed_contexts(context, parts.replica.predictor())
+    parts.learn([parts.batch(Entry(rows[:1], [0], [*contexts], 0))])
+    warming.warm_up_labels(settings)
     parts.quality.report()

@@ -3,9 +3,8 @@
 import itertools
 from typing import NamedTuple
 
-import numpy as np
-
 from ..model import state
+from ..model.contexts import learn_with_contexts
 from ..model.ensemble import Predicted
 from ..model.explaining import Explainer
 from ..model.pipeline import Pipeline
@@ -18,7 +17,6 @@ from ..support import Array
 from ..support.layer import InlineBackend
 from .requests.ingest import TrainingBatch
 from .requests.reading import Reader
-from .storage.contexts import unpacked
 
 
 class Learned(NamedTuple):
@@ -39,9 +37,6 @@ class Replica:
         self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
         self._predictor: Predictor | None = None
         self._explainer: Explainer | None = None
-        untrained = Replica(settings, None, plan, notices) if start else self
-        no_values = EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32))
-        self.blank = untrained.predictor().context_of(no_values)
 
     @property
     def n_rows(self) -> int:
@@ -54,8 +49,7 @@ class Replica:
 
     def predictor(self) -> Predictor:
         if self._predictor is None:
-            options = self.pipeline.options(is_live=True)
-            self._predictor = self.pipeline.freeze(options, keeps_context=True)
+            self._predictor = self.pipeline.freeze(self.pipeline.options(), keeps_context=True)
         return self._predictor
 
     def get_ready(self) -> None:
@@ -90,24 +84,16 @@ class Replica:
     def _learn(
         self, parts: list[tuple[EncodedBatch, list[bytes | None]]], learned: Learned
     ) -> None:
-        pipeline, schema, start = self.pipeline, self.reader.schema, 0
+        pipeline, schema = self.pipeline, self.reader.schema
         batch = EncodedBatch.joined([each for each, _ in parts], len(schema.attributes))
 
         def keep(predicted: Predicted) -> None:
             asked = is_labelled(predicted.labels)
             learned.outcomes.append((predicted.predictions[asked], predicted.labels[asked]))
 
-        contexts = (context for _, each in parts for context in each)
-        for is_unseen, run in itertools.groupby(contexts, lambda context: context is None):
-            alike = [context or b"" for context in run]
-            if is_unseen:
-                learned.unseen.append(
-                    (part := batch.part(start, start := start + len(alike)), schema)
-                )
-                pipeline.observe(part, keep)
-                continue
-            for context in unpacked(alike, self.blank, schema):
-                part = batch.part(start, start := start + len(context.predictions))
-                pipeline.put_pending(part, context)
-                learned.outcomes.append((context.predictions, part.labels))
-            pipeline.learn_pending()
+        def test_and_learn(part: EncodedBatch) -> None:
+            learned.unseen.append((part, schema))
+            pipeline.observe(part, keep, were_asked=False)
+
+        contexts = [context for _, each in parts for context in each]
+        learn_with_contexts(pipeline, batch, contexts, test_and_learn, learned.outcomes)

@@ -14,6 +14,8 @@ from ..coordinator.stopping import Stop
 from ..errors import InputError, RunError, explain
 from ..notices import Listener, Notices
 from ..settings import Settings
+from ..support import quoted
+from ..support.values import format_duration
 from .recent_warnings import RecentWarnings
 from .refusal import Refusal
 from .settings import SERVICE_DECLARATIONS, ServiceSettings
@@ -41,7 +43,7 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
     from .storage.folder import Folder
 
     notices = RecentWarnings(listener)
-    with contextlib.closing(Folder(limits.state, limits.label_ttl)) as folder:
+    with contextlib.closing(Folder(limits.state)) as folder:
         start = folder.start(of_model.explicit_values(), notices)
         with _bound(limits.host, limits.port) as listening:
             try:
@@ -114,6 +116,9 @@ def _run(
     thread.start()
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     notices.inform(f"serving {address} with {service.quality.n_learned:,} rows learned")
+    if (default := service.settings.label_default) is not None:
+        wait = format_duration(service.store.ttl)
+        notices.inform(f"a row that has had no label for {wait} is learned as {quoted(default)}")
     while not stop.signal and thread.is_alive():
         _keep_house(service, time.monotonic() + _SYNC_SECONDS, stop)
         status.sample()
@@ -131,10 +136,11 @@ def _keep_house(service: "Service", until: float, stop: Stop) -> None:
         service.store.index()
     with contextlib.suppress(Refusal):
         until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
-        while time.monotonic() < until and service.store.expire():
+        while time.monotonic() < until and service.expire():
             pass
     with contextlib.suppress(Refusal):
         service.store.wipe()
     service.expire_first_rows()
     while time.monotonic() < until and not stop.signal:
-        time.sleep(_NAP_SECONDS)
+        if not service.catch_up():
+            time.sleep(_NAP_SECONDS)

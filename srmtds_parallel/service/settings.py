@@ -34,7 +34,6 @@ class ServiceSettings:
         "127.0.0.1", values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
     )
     port: int = _service(8000, values.whole(0, 65535), "0 picks a free one")
-    label_ttl: float = _service(7 * 86400.0, values.DURATION, "how long a row waits for its label")
     max_pending: int = _service(10_000_000, values.whole(1), "most rows that may wait")
     max_backlog: int = _service(
         50_000, values.whole(1), "labels are refused while so many rows are unlearned"

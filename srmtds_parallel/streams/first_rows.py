@@ -6,7 +6,6 @@ changes how an earlier cell is read, the model starts afresh and learns them aga
 """
 
 import dataclasses
-import datetime
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,18 +17,18 @@ import pyarrow as pa
 from ..notices import Notices
 from ..settings import Settings
 from ..support import Array, quoted, require
-from .columns import IGNORED, NOMINAL, Column, Plan, RawBatch, zones
+from .columns import IGNORED, NOMINAL, Column, Plan, RawBatch
 from .columns.arrays import seconds_of, to_objects
 from .columns.categories import read_categories
 from .columns.converting import Tolerance, convert
 from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
-from .columns.objects import cells_of_values, is_missing, is_nested, values_of
+from .columns.objects import cells_of_values, plain_value, values_of
 from .columns.samples import ENOUGH_ROWS, Judgement
 from .columns.times import holds_times, within_the_calendar
 from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET
-from .values import Notation, as_text
+from .values import Notation
 
 Cells = dict[str, Any]  # A row's values, in JSON's types. A missing one has no key.
 
@@ -56,7 +55,7 @@ class FirstRows(NamedTuple):
     # Each row's outcome: the code of its class or its number, or NaN if it was not learned...
     labels: tuple[float, ...] = ()
     weights: tuple[float, ...] = ()
-    contexts: tuple[bytes | None, ...] = ()  # ...and in the service, what it was predicted from.
+    contexts: tuple[bytes | None, ...] = ()  # ...and what it was predicted from, if it was.
     declared: Mapping[str, str] = {}  # By a column's type.
     n_bytes: int = 0
     standing: Mapping[str, _Standing] = {}
@@ -110,7 +109,7 @@ class FirstRows(NamedTuple):
             return None
         cells = {name: x for name, x in row.items() if x is not None and x == x}
         if np.float64 in map(type, cells.values()):
-            cells = {name: _plain(x) for name, x in cells.items()}
+            cells = {name: plain_value(x) for name, x in cells.items()}
         for name in cells.keys() - self.standing.keys():
             if IGNORED not in (plan.stated.get(name), self.declared.get(name)):
                 return None
@@ -185,13 +184,17 @@ class FirstRows(NamedTuple):
         )
 
     def with_outcomes_of(
-        self, parsed: ParsedBatch, is_learned: Array, batch: EncodedBatch | None
+        self,
+        parsed: ParsedBatch,
+        is_learned: Array,
+        batch: EncodedBatch | None,
+        contexts: Sequence[bytes | None] = (),
     ) -> "FirstRows | None":
         """`batch` has those of the reviewed rows that are learned."""
         labels = np.full(len(parsed), np.nan)
         labels[is_learned] = batch.labels if batch else []
         weights = [] if parsed.weights is None else parsed.weights[:_N_ROWS].tolist()
-        return self.with_outcomes(labels[:_N_ROWS].tolist(), weights)
+        return self.with_outcomes(labels[:_N_ROWS].tolist(), weights, contexts)
 
     def again(
         self, plan: Plan, schema: Schema, notices: Notices
@@ -260,16 +263,4 @@ def _plain_cells(column: Column, mixed: list[Any] | None) -> list[Any]:
         mixed = seconds_of(column).tolist()
     if mixed is None and pa.types.is_timestamp(kind):
         column = within_the_calendar(column)
-    return list(map(_plain, to_objects(column) if mixed is None else mixed))
-
-
-def _plain(value: Any) -> Any:
-    if type(value) in _PLAIN_TYPES:
-        return value if value == value else None
-    if is_missing(value):
-        return None
-    if is_nested(value):
-        return [as_text(item) for item in value]
-    if isinstance(value, datetime.datetime):
-        return zones.as_written(value)
-    return _plain(value.item()) if isinstance(value, np.number | np.bool_) else as_text(value)
+    return list(map(plain_value, to_objects(column) if mixed is None else mixed))

@@ -19,6 +19,7 @@ from .columns.numbers import MOST_EXACT
 from .columns.objects import Values, is_nested, values_of
 from .columns.planning import KIND_SETTINGS, new_plan, plain_notation, with_late_columns
 from .columns.sparse_keys import refuse_if_sparse, with_sparse_keys_as_text
+from .columns.targets import Labels
 from .first_rows import FirstRows, Review
 from .rows import DATETIME, EVENT_KINDS, NO_LABEL, Fault, ParsedBatch, Schema
 from .rows.limits import check_width
@@ -112,9 +113,9 @@ def _listed(rows: Any) -> Any:
     return rows
 
 
-def _labels_in(given: Any, n_rows: int) -> Values:
-    """The labels as a column. One may stand alone, and a table of one column will do."""
-    given = _in_arrow(given, "y")
+def column_of(given: Any, n_rows: int | None, name: str = "y", noun: str = "label") -> Values:
+    """Labels or ids as a column. One may stand alone, and a table of one column will do."""
+    given = _in_arrow(given, name)
     if tuple(getattr(given, "shape", ()))[1:] == (1,):
         is_table = isinstance(given, pa.Table)
         given = given.column(0) if is_table else np.asanyarray(given).reshape(-1)
@@ -122,15 +123,25 @@ def _labels_in(given: Any, n_rows: int) -> Values:
         given = [given.item() if isinstance(given, np.ndarray) else given]
     given = list(given) if isinstance(given, Iterator) else given
     if isinstance(given, Mapping | set | frozenset):
-        raise InputError(f"y must be a list of labels, not a {type(given).__name__}")
+        raise InputError(f"{name} must be a list of {noun}s, not a {type(given).__name__}")
     if len(getattr(given, "shape", ())) > 1:
-        raise InputError("y must have one label for each row of X: a model has only one target")
+        raise InputError(f"{name} must have one {noun} for each row of X, and not several")
+    n_rows = len(given) if n_rows is None else n_rows
     if getattr(given, "ndim", 1) != 1 or len(given) != n_rows:
-        raise InputError(f"y must have one label for each of the {n_rows:,} rows of X")
+        raise InputError(f"{name} must have one {noun} for each of the {n_rows:,} rows of X")
     values = values_of(given)
     if pa.types.is_nested(values.column.type) or objects.has_nested(values.mixed or []):
-        raise InputError("each label in y must be a single value, such as text or a number")
+        raise InputError(f"each {noun} in {name} must be a single value, such as text or a number")
     return values
+
+
+def read_labels(values: Values, plan: Plan) -> Labels:
+    reader = plan.target_reader
+    read = reader.read(values.column, plan.notation_of(plan.target), values.mixed)
+    if read.bad is not None:
+        what = f"it must be {reader.expected}, but here is {read.first_bad}"
+        raise InputError(f"y, row {read.bad.argmax() + 1}: {what}")
+    return read
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,6 +156,13 @@ class FrameReader:
     settings: Settings
     notices: Notices
     matching: Matching
+    tolerance: Tolerance = Tolerance.WORDS
+
+    def cells(self, rows: Any) -> RawBatch:
+        """Rows that are to wait for their labels. The other methods take these too."""
+        dense, _ = self._without_sparse_keys(_listed(rows), learns=True)
+        found = self._cells(dense, has_target=False)
+        return found if isinstance(found, RawBatch) else found.cells()
 
     def to_predict(self, rows: Any) -> ParsedBatch:
         rows, plan = _listed(rows), self.plan
@@ -169,7 +187,7 @@ class FrameReader:
         found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
         plan, found, review = self._judged(found, plan, first_rows)
-        values = None if labels is None else _labels_in(labels, _n_rows(found))
+        values = None if labels is None else column_of(labels, _n_rows(found))
         if plan.target_reader.is_numeric and values:
             plan = plan.with_target_sign(values.column)
         elif plan.target_reader.is_numeric and isinstance(found, RawBatch):
@@ -180,11 +198,7 @@ class FrameReader:
             parsed = self._convert(found, plan)
         codes, classes, given = parsed.labels, parsed.classes, parsed.raw_labels
         if values:
-            reader = plan.target_reader
-            read = reader.read(values.column, plan.notation_of(plan.target), values.mixed)
-            if read.bad is not None:
-                what = f"it must be {reader.expected}, but here is {read.first_bad}"
-                raise InputError(f"y, row {read.bad.argmax() + 1}: {what}")
+            read = read_labels(values, plan)
             codes, classes, given = read.values, list(read.classes), dict(read.given)
         labelled = ParsedBatch(
             *(parsed.names, parsed.categories, parsed.values, classes, codes),
@@ -219,7 +233,7 @@ class FrameReader:
 
     def _without_sparse_keys(self, rows: Any, learns: bool) -> tuple[Any, int | None]:
         """The rows with sparse keys as text, and the first sparse row, if there is one."""
-        if not self.plan.reads_events:
+        if not self.plan.reads_events or isinstance(rows, RawBatch):
             return rows, None
         if not _are_dicts(rows):
             refuse_if_sparse(self.schema)
@@ -229,7 +243,7 @@ class FrameReader:
 
     def _convert(self, found: RawBatch | _Matrix, plan: Plan) -> ParsedBatch:
         if isinstance(found, RawBatch):
-            parsed = convert(found, plan, self.notices, Tolerance.WORDS)
+            parsed = convert(found, plan, self.notices, self.tolerance)
             if parsed.fault:
                 raise InputError(_in_python(parsed.fault))
             return parsed
@@ -283,6 +297,8 @@ class FrameReader:
 
     def _cells(self, rows: Any, has_target: bool) -> RawBatch | _Matrix:
         """The rows as a raw batch with the plan's names, or as a matrix if all are numbers."""
+        if isinstance(rows, RawBatch):
+            return self.plan.matched(rows)
         if isinstance(rows, pa.Table | pa.RecordBatch):
             return self._of_columns(rows.schema.names, rows.columns, has_target)
         if hasattr(rows, "items"):

@@ -96,6 +96,7 @@ def check_columns(plan: Plan, cells: RawBatch, needs_target: bool, context: Read
     present = set(cells.names)
     needed = [name for name in plan.columns if plan.kind_of(name) not in (None, IGNORED)]
     needed += [plan.weight] if plan.weight else []
+    needed = list(dict.fromkeys([*needed, *plan.stamped]))
     lacking = [name for name in needed if name not in present]
     has_some = len(lacking) < len(needed) or not needed
     is_excused = has_some or cells.absent == 0 or not plan.is_closed or cells.n_rows < 20

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import KnownNames, cpu_time, format_of, key, listing
-from .columns import Nesting, Plan, planning
+from .columns import Nesting, Plan, instants, planning, timing
 from .columns.converting import convert
 from .columns.naming import find_columns, words_in
 from .columns.planning import KIND_SETTINGS, with_late_columns
@@ -37,6 +37,7 @@ class Purpose(enum.Enum):
     TRAIN = enum.auto()
     TEST = enum.auto()
     PREDICT = enum.auto()
+    LABELS = enum.auto()
 
 
 class _Parsed(NamedTuple):
@@ -46,6 +47,18 @@ class _Parsed(NamedTuple):
     cells: RawBatch  # With the input's own names.
     again: ParseJob
     parsed: ParsedBatch | None  # None if a column has its first value.
+
+
+_Head = list[tuple[ParseJob, RawBatch]]
+
+
+def _until_a_fault(
+    jobs: Iterator[tuple[ParseJob, int]], fault: list[InputError]
+) -> Iterator[tuple[ParseJob, int]]:
+    try:
+        yield from jobs
+    except InputError as error:
+        fault.append(error)
 
 
 class Source:
@@ -82,8 +95,9 @@ class Source:
             notices.warn("--sheet has no effect on input that is not a workbook")
         self._settings, self._notices, self._schema, self._keep = settings, notices, schema, keep
         self._is_task_open, self._resumed = is_task_open, resumed
-        self._is_training = purpose is Purpose.TRAIN
-        self._needs_target = purpose is not Purpose.PREDICT
+        self._purpose, self._is_training = purpose, purpose is Purpose.TRAIN
+        has_labels_apart = self._is_training and settings.labels
+        self._needs_target = purpose is not Purpose.PREDICT and not has_labels_apart
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
         self._plan: Plan | None = None
         self._n_finished, self._names_seen = 0, set[str]()
@@ -132,8 +146,16 @@ class Source:
         return self._is_task_open and self._plan is None
 
     @property
+    def is_planned(self) -> bool:
+        return self._plan is not None
+
+    @property
     def reads_ahead(self) -> bool:
         return self.live or self._context.n_threads > 1
+
+    @property
+    def has_label_times(self) -> bool:
+        return bool(self._plan and self._plan.label_time)
 
     @property
     def header(self) -> Header:
@@ -206,7 +228,8 @@ class Source:
         context, settings, schema = self._context, self._settings, self._schema
         named = (*(name for flag in KIND_SETTINGS for name in getattr(settings, flag)), *self._keep)
         known = schema.columns if schema else ()
-        wanted = [*words_in((settings.target, settings.weight, *named)), *(known)]
+        roles = settings.target, settings.weight, settings.time, settings.id
+        wanted = [*words_in((*roles, *named)), *known]
         partitions = find_partitions(self.files, wanted)
         context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
         if schema is not None:
@@ -229,27 +252,29 @@ class Source:
 
     def _jobs(self) -> Iterator[Callable[[], list[_Parsed | InputError]]]:
         """The first rows are parsed here, to make the plan."""
-        with contextlib.closing(self._parse_jobs()) as jobs:
-            if not (head := self._read_head(jobs)):
+        with contextlib.closing(self._parse_jobs()) as every:
+            if not (head := self._read_head(every)):
                 return
             try:
-                self._plan = self._make_plan([cells for _, cells in head])
+                plan = self._make_plan([cells for _, cells in head])
             except OtherTaskError as found:
                 self._change_task(found.task, str(found))
                 head = [(job, job(None)) for job, _ in head]  # Parsing depends on the learner.
-                self._plan = self._make_plan([cells for _, cells in head])
+                plan = self._make_plan([cells for _, cells in head])
+            fault = list[InputError]()
+            jobs = _until_a_fault(every, fault)
+            plan = self._with_times(plan, head, jobs) if self._is_training else plan
+            self._plan = self._with_kept(plan, head[0][1])
             yield functools.partial(self._convert, head)
             group, n_bytes = list[ParseJob](), 0
-            try:
-                for job, size in jobs:
-                    group, n_bytes = [*group, job], n_bytes + size
-                    if n_bytes >= _GROUP_BYTES or len(group) == _GROUP_FILES:
-                        yield functools.partial(self._parse, group)
-                        group, n_bytes = [], 0
-            except InputError:
-                yield functools.partial(self._parse, group)  # The files before the fault count.
-                raise
+            for job, size in jobs:
+                group, n_bytes = [*group, job], n_bytes + size
+                if n_bytes >= _GROUP_BYTES or len(group) == _GROUP_FILES:
+                    yield functools.partial(self._parse, group)
+                    group, n_bytes = [], 0
             yield functools.partial(self._parse, group)
+            if fault:  # The rows before it count.
+                raise fault[0]
 
     def _change_task(self, task: str, reason: str) -> None:
         was, self.settings = self._settings.task, self._settings.for_task(task)
@@ -258,7 +283,34 @@ class Source:
             f"Pass --task {task} to say so; or --task {was}, or another --target"
         )
 
-    def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> list[tuple[ParseJob, RawBatch]]:
+    def _with_times(self, plan: Plan, head: _Head, jobs: Iterator[tuple[ParseJob, int]]) -> Plan:
+        """A file is read on into the `head` while a column of times has had only one value."""
+        settings, n_rows = self._settings, self._context.n_first_rows
+        while True:
+            is_last = self.live or n_rows >= instants.MOST_ROWS
+            while not self.live and sum(cells.n_rows for _, cells in head) < n_rows:
+                if (job := next(jobs, None)) is None:
+                    is_last = True
+                    break
+                head.append((job[0], job[0](None)))
+            is_last |= sum(cells.n_bytes(cells.n_rows) for _, cells in head) >= MAX_FIRST_BYTES
+            sample = planning.first_cells([cells for _, cells in head], n_rows, self._schema)
+            if found := timing.with_times(plan, sample, settings, is_last, self._notices):
+                return found
+            n_rows = min(2 * n_rows, instants.MOST_ROWS)
+
+    def _with_kept(self, plan: Plan, first: RawBatch) -> Plan:
+        """--predictions has each row's id and time."""
+        names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
+        found = find_columns(self._keep, first.names, "--keep", first.from_folders)
+        keep = {names[shown]: shown.strip() for shown in found}
+        if self._settings.predictions and self._purpose is not Purpose.LABELS:
+            wanted = [plan.id or self._settings.id, plan.time and plan.time.name]
+            own = map(KnownNames(names.values()).find, filter(None, wanted))
+            keep |= {name: name for name in own if name}
+        return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
+
+    def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> _Head:
         head, n_rows, n_bytes, context = [], 0, 0, self._context
         for job, _ in jobs:
             clock = time.thread_time()
@@ -271,14 +323,17 @@ class Source:
             if n_rows >= self._n_rows_to_plan(head[0][1]) or n_bytes >= MAX_FIRST_BYTES:
                 break
         is_resumed = self.topic and self.topic.position.n_rows
-        if not n_rows and self._needs_target and not is_resumed:
+        if not n_rows and self._purpose in (Purpose.TRAIN, Purpose.TEST) and not is_resumed:
             raise InputError(f"{self.name} has no rows")
         return head if n_rows else []
 
     def _n_rows_to_plan(self, first: RawBatch) -> int:
         """A pipe is not waited for if its columns' kinds are known."""
         settings = self._settings
+        if self._purpose is Purpose.LABELS:
+            return self._context.n_first_rows
         needs_values = settings.description.reads_events or bool(settings.datetime)
+        needs_values |= settings.needs_time
         if self._is_task_open and first.names:
             needs_values |= first.declared.get(settings.target or first.names[-1]) != NOMINAL
         are_declared = len(first.declared) == len(first.names) and not needs_values
@@ -295,19 +350,17 @@ class Source:
         if schema is not None:
             refuse_if_sparse(schema)
         plain = planning.plain_notation(settings, schema)
+        is_open = self._is_task_open and settings.leaves_task_open
+        if self._purpose is Purpose.LABELS:
+            return planning.plan_labels(head, settings, plain, self._notices, is_open)
         if self._is_training:
-            is_open = self._is_task_open and settings.leaves_task_open
             known = schema, plain, self._notices
             plan = planning.plan_training(head, settings, self.name, *known, is_open)
             plan = planning.as_resumed(plan, self._resumed) if self._resumed else plan
             self._context.target = plan.target
-        else:
-            assert schema is not None
-            plan = planning.plan_from(schema, head, settings, plain, self._notices)
-        names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
-        found = find_columns(self._keep, first.names, "--keep", first.from_folders)
-        keep = {names[shown]: shown.strip() for shown in found}
-        return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
+            return plan
+        assert schema is not None
+        return planning.plan_from(schema, head, settings, plain, self._notices)
 
     def _parse(self, jobs: list[ParseJob]) -> list[_Parsed | InputError]:
         return self._convert((job, job(self._plan)) for job in jobs)

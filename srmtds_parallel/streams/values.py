@@ -12,7 +12,7 @@ import contextlib
 import decimal
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -130,6 +130,16 @@ def label_of(value: Any) -> Label | None:
     value = value.item() if hasattr(value, "item") else value
     kind = next((kind for kind in (bool, int, float, bytes) if isinstance(value, kind)), None)
     return None if kind is None else cast(Label, kind(value))  # An enum's member becomes plain.
+
+
+def stored_label(label: Label) -> list[str]:
+    """A label as its type and its text, since msgpack's own integers end at 64 bits."""
+    return [type(label).__name__, label.hex() if isinstance(label, bytes) else str(label)]
+
+
+def loaded_label(kind: str, text: str) -> Label:
+    parsers: dict[str, Callable[[str], Label]] = {"int": int, "float": float, "str": str}
+    return (parsers | {"bool": lambda text: text == "True", "bytes": bytes.fromhex})[kind](text)
 
 
 def labels_for(names: list[str], given: dict[str, Label]) -> list[Label]:

@@ -20,7 +20,7 @@ def require(condition: Any, what: str) -> None:
         raise ValueError(f"something is wrong with {what}")
 
 
-def within(array: Any, low: float, high: float) -> Any:
+def within(array: Any, low: float, high: Any) -> Any:
     """Whether all values lie from `low` to `high`. NaN does not."""
     return ((array >= low) & (array <= high)).all()
 

@@ -8,6 +8,7 @@ from .values import EITHER, Kind
 
 LEARNER = "learner"
 EVALUATION = "evaluation"
+LABELS = "time and labels"
 COLUMNS = "columns"
 READING = "reading"
 SAVING = "saving"

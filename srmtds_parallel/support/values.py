@@ -1,5 +1,6 @@
 """The kinds of value that a setting can have. Each parses text and Python values alike."""
 
+import datetime
 import os
 import re
 import string
@@ -7,7 +8,8 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 _MULTIPLES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_LONGEST_MONTH = 31 * 86400
 
 
 class Kind(NamedTuple):
@@ -77,17 +79,36 @@ def format_size(n_bytes: float) -> str:
     return f"{n_bytes:.1f}".removesuffix(".0") + " " + unit
 
 
-def _duration(value: Any) -> float:
-    text = str(value).strip().lower()
-    unit = text[-1:] if text[-1:] in _SECONDS else ""
-    seconds = float(text.removesuffix(unit)) * _SECONDS[unit]
-    _require(0 < seconds <= 1e10)
-    return seconds
+class Duration(NamedTuple):
+    """A setting holds a duration as its text. Months are calendar months."""
+
+    seconds: float  # With months, the longest that they can be.
+    n_months: int = 0
+
+    @staticmethod
+    def of(text: str) -> "Duration":
+        if text.endswith("mo"):
+            return Duration(int(text[:-2]) * _LONGEST_MONTH, int(text[:-2]))
+        unit = text[-1:] if text[-1:] in _SECONDS else ""
+        return Duration(float(text.removesuffix(unit)) * _SECONDS[unit])
+
+
+def _duration(value: Any) -> str:
+    """One spelling for each duration. A bare number is seconds."""
+    value = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+    seconds, n_months = Duration.of(str(value).strip().lower())
+    _require(1e-6 <= seconds <= 1e10)
+    return f"{n_months}mo" if n_months else format_duration(seconds)
 
 
 def format_duration(seconds: float) -> str:
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
-    return f"{seconds / _SECONDS[unit]:g}{unit}"
+    return f"{seconds / _SECONDS[unit]:.6f}".rstrip("0").rstrip(".") + unit
+
+
+def _delay(value: Any) -> int | str:
+    is_duration = isinstance(value, datetime.timedelta) or str(value).strip()[-1:].isalpha()
+    return _duration(value) if is_duration else int(whole(0, 10**7).parse(value))
 
 
 def _host(value: Any) -> str:
@@ -145,7 +166,8 @@ def _ranges(value: Any) -> tuple[str, ...]:
 
 RANGES = Kind("COLUMN=LOW:HIGH", "like age=0:100, or 0:1 for all columns", _ranges, repeats=True)
 SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
-DURATION = Kind("TIME", "a time such as 90s, 15m, 12h or 7d", _duration)
+DURATION = Kind("TIME", "a duration such as 30s, 15m, 6h, 7d, 2w or 1mo", _duration)
+DELAY = Kind("N|TIME", "up to 10,000,000 rows, or a duration such as 6h or 7d", _delay)
 HOST = Kind("ADDRESS", "an address such as 127.0.0.1", _host)
 SWITCH = Kind("", "true or false", _switch)
 EITHER = Kind("", "true or false", lambda value: _switch(value))  # It has a --no- form too.

@@ -10,6 +10,10 @@ Headline = tuple[str, str, str]  # What a main figure is, its value, and a remar
 Show = Callable[[Any], str]
 
 
+def has_late_labels(report: Report) -> bool:
+    return report["use"] == "learning" and report["labels"] is not None
+
+
 class LiveMeasure(NamedTuple):
     """The figure that the service's page follows. Keys are those of the evaluator's `recent`."""
 
@@ -34,9 +38,9 @@ class Presenter(ABC):
     def describe_target(self, schema: Report) -> str:
         """Such as "3 classes"."""
 
-    def describe_unanswered(self, report: Report) -> str:
-        """A sentence on the first rows of a run with late labels, if it needs one."""
-        return ""
+    def other_figures(self, metrics: Report) -> list[str]:
+        """The figures that matter most beside the error, each with its name."""
+        return []
 
     def describe_previous(self, metrics: Report) -> str:
         """How well repeating the previous label does, if that is known."""
@@ -53,7 +57,7 @@ class Presenter(ABC):
     @abstractmethod
     def headlines(self, report: Report, vote_remark: str) -> Iterable[Headline]: ...
 
-    def tables(self, metrics: Report) -> Iterable[str]:
+    def tables(self, report: Report) -> Iterable[str]:
         """The task's tables for the terminal."""
         return ()
 

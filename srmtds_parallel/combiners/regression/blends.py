@@ -112,10 +112,11 @@ def stack(
     is_asked: Array,
     queue: Array,
     n_queued: int,
+    places: Array,
     records: Array,
     scratch: Array,
 ) -> None:
-    """An asked row's record joins the `queue`, and a row with a target learns from the oldest."""
+    """An asked row's record joins the `queue`, and a row with a target learns from the next place."""
     totals, n_learned = state.totals[0], 0
     for row in range(targets.size):
         fill_record(state, means, row, records[row])
@@ -125,7 +126,7 @@ def stack(
         target = targets[row]
         if target != target:
             continue
-        given, n_learned = queue[n_learned], n_learned + 1
+        given, n_learned = queue[places[n_learned]], n_learned + 1
         if weights[row] and given[0] == given[0]:
             _learn(state, given, target, weights[row] / ONE_ROW, scratch)
         totals.previous = target

@@ -1,15 +1,15 @@
 """The stacker for regression, behind the interface of a combiner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...support import Array, require
 from ...trees.core import BinnedBatch
-from ..base import Combination, Combiner, Delay, PredictionOptions, Usage
+from ..base import Combination, Combiner, Delay, PredictionOptions, Updated, Usage
 from .blends import stack
-from .intervals import LARGEST_NUMBER, RecentErrors
+from .intervals import LARGEST_NUMBER, LEAST_NUMBER, RecentErrors
 from .state import NumberStackerState
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
@@ -42,6 +42,13 @@ def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
         mean[:] = outputs[group[0], :, 0] if is_alone else sum(outputs[group, :, 0] / len(group))
 
 
+def _gains(records: Array, targets: Array) -> Array:
+    """The difference of the two votes' errors over their sum, which no scale of the target moves."""
+    settled, live = np.abs(records[:, [0, _LIVE]].T - targets)
+    gains: Array = np.nan_to_num((settled - live) / (settled + live + LEAST_NUMBER))
+    return gains
+
+
 class NumberStacker(Combiner):
     """The first of the `groups` also gives the settled prediction. The second follows recent rows
     without being told the latest targets."""
@@ -65,7 +72,17 @@ class NumberStacker(Combiner):
             averaging = partial(_put_means, outputs, self._groups, means)
             calls = [
                 averaging,
-                partial(stack, self.state, means, *rows, queue, 0, records, scratch),
+                partial(
+                    stack,
+                    self.state,
+                    means,
+                    *rows,
+                    queue,
+                    0,
+                    np.zeros(0, np.int64),
+                    records,
+                    scratch,
+                ),
             ]
         out, ages = np.empty((n, 1 if options.level is None else 3)), np.zeros(n, np.int64)
         putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
@@ -75,8 +92,12 @@ class NumberStacker(Combiner):
         return self.state.settled_errors if options.is_settled else self.state.live_errors
 
     def update(
-        self, outputs: Array, rows: BinnedBatch, options: PredictionOptions, delay: Delay | None
-    ) -> tuple[Array, Array]:
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        votes: Sequence[PredictionOptions],
+        delay: Delay | None,
+    ) -> Updated:
         labels, weights = rows.labels, rows.weights
         state, means = self.state, np.empty((len(self._groups), labels.size))
         _put_means(outputs, self._groups, means)
@@ -86,9 +107,12 @@ class NumberStacker(Combiner):
         if delay and n_earlier:
             queue[:n_earlier] = _as_records(delay.earlier)
         records = np.empty((labels.size, width))
-        stack(state, means, labels, weights, is_asked, queue, n_earlier, records, np.empty(width))
+        places = delay.places if delay else np.arange(len(queue))
+        waiting = queue, n_earlier, places
+        stack(state, means, labels, weights, is_asked, *waiting, records, np.empty(width))
 
-        given, truths = queue[: int(is_learned.sum())], labels[is_learned]
+        given, truths = queue[places], labels[is_learned]
+        gains = _gains(given, truths) if len(votes) > 1 else np.zeros(0)
         counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
         n_new = np.zeros(labels.size, np.int64)
         n_new[is_learned] = counts
@@ -98,10 +122,11 @@ class NumberStacker(Combiner):
         if truths.size:
             self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
 
-        out = np.empty((labels.size, 1 if options.level is None else 3))
-        ages = n_before - truths.size
-        _put_predictions(records, options, settled if options.is_settled else live, ages, out)
-        return out, _as_inputs(queue[n_earlier:])
+        found = [np.empty((labels.size, 1 if each.level is None else 3)) for each in votes]
+        for options, out in zip(votes, found, strict=True):
+            errors = settled if options.is_settled else live
+            _put_predictions(records, options, errors, n_before - truths.size, out)
+        return Updated(found, _as_inputs(queue[n_earlier:]), gains)
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterator[str]:
         sizes, totals = self.state.groups["error_size"], self.state.totals[0]

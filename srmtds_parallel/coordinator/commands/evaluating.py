@@ -33,10 +33,11 @@ def evaluate(
         if not evaluator.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
         pipeline.warn_of_vote()
-        write_tested(evaluator, settings, control, source.live)
-        report = results.report(pipeline, evaluator, notices)
+        write_tested(evaluator, tested, control, source.live)
+        found = results.of_test(evaluator, {})
+        report = results.report(pipeline, evaluator, found, notices)
         report |= {
-            "rows": {"train": 0, "test": evaluator.n_rows, "skipped": counts.n_skipped},
+            "rows": {"train": 0, **found["rows"], "skipped": counts.n_skipped},
             "interrupted": stop.signal is not None,
             "read_seconds": source.seconds,
             "warnings": notices.warnings,

@@ -11,8 +11,7 @@ import os
 from typing import Any
 
 from ...errors import InputError
-from ...evaluation.holdout import HoldOut
-from ...evaluation.prequential import Prequential
+from ...evaluation.holdout import LatestRows, RandomRows
 from ...evaluation.tested_rows import TestedRows
 from ...model import file, state
 from ...model.pipeline import Pipeline
@@ -38,7 +37,7 @@ class Checkpoints:
         self,
         source: Source,
         settings: Settings,
-        holdout: HoldOut,
+        holdout: RandomRows,
         tested: TestedRows | None,
         notices: Notices,
     ) -> None:
@@ -53,6 +52,7 @@ class Checkpoints:
         self.path, self._held = str(settings.save), SideFile(holdout.spool.file)
         self._tested = SideFile(tested.file) if tested and settings.prequential else None
         self._owns_its_file, self._mode = settings.resume, 0
+        self._latest: LatestRows | None = None
         self.replay_until = 0  # Rows before this one have been learned already.
 
     @property
@@ -93,7 +93,11 @@ class Checkpoints:
             self._notices.warn(
                 "the pipe was shuffled, so the rows that were learned are not its first ones"
             )
-        if self._settings.label_delay and run.get("seconds") is None:
+        if (
+            self._settings.has_late_labels
+            and self._settings.prequential
+            and run.get("seconds") is None
+        ):
             self._notices.warn(
                 "the run had finished, so the labels that it held back are already learned"
             )
@@ -104,6 +108,20 @@ class Checkpoints:
             return RowCounts()
         self._restore_held(*held)
         return counts
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether a finished run may be resumed with rows that are yet to come."""
+        settings = self._settings
+        return bool(self._topic or (self._live and (settings.resume or settings.checkpoint_every)))
+
+    def latest_rows(self, run: dict[str, Any]) -> LatestRows:
+        """The hold-out of a time split. A finished run has learned the rows that it held out."""
+        is_replayed = not run or (not self._live and run["seconds"] is not None)
+        self._latest = LatestRows(self._settings, 0 if is_replayed else int(run["position"]))
+        if not is_replayed:
+            self._latest.restore(run.get("latest_rows", b""))
+        return self._latest
 
     def follow(self, parsed: ParsedBatch, position: int) -> None:
         """Take note of usable rows from `position` on, whether or not they are learned."""
@@ -129,7 +147,7 @@ class Checkpoints:
         )
 
     def save(
-        self, pipeline: Pipeline, counts: RowCounts, prequential: Prequential | None, finished: bool
+        self, pipeline: Pipeline, counts: RowCounts, own: dict[str, Any], finished: bool
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
@@ -141,7 +159,7 @@ class Checkpoints:
             "fingerprint": self._fingerprint,
             "sizes": self._sizes,
             "seconds": None if finished else seconds,
-            "prequential": prequential and prequential.state(),
+            **own,
         }
         may_resume = not finished or settings.resume or settings.checkpoint_every or self._topic
         if self._tested and may_resume:
@@ -154,11 +172,13 @@ class Checkpoints:
             run["held"] = [0, 0, 0]
             if may_resume:
                 run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]
+            if self._latest and not finished:
+                run["latest_rows"] = self._latest.state()
             run["row_counts"] = dataclasses.asdict(counts)
         if settings.from_model:
             run["goes_on"] = True
         with file.replacing(self.path, self._mode) as out:
-            file.write(out, state.encode(model, run))
+            file.write(out, state.encode(model._replace(choice=None), run))
         self._owns_its_file = True
 
     def step_aside(self, n_rows: int) -> bool:

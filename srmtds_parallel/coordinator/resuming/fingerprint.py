@@ -30,7 +30,7 @@ def advance(fingerprint: int, parsed: ParsedBatch, position: int, is_weighted: b
     if are_numbers(parsed.labels):
         sums = (sums + np.uint64(1)) ^ scramble(parsed.labels.view(np.uint64))
     else:
-        sums += _hashes(parsed.classes)[parsed.labels]
+        sums += _hashes([*parsed.classes, ""])[parsed.labels]
     if parsed.weights is not None:
         counts = is_weighted | (parsed.weights != 1)
         sums += np.where(counts, scramble(parsed.weights.view(np.uint64)), np.uint64(0))

@@ -25,8 +25,23 @@ class Origin(NamedTuple):
 def identity(settings: Settings) -> dict[str, Any]:
     """The settings that a resumed run must share with the first."""
     of_reading = ("test_fraction", "max_test_rows", "missing", "date_order", "shuffle")
-    names = (*of_reading, "prequential", "label_delay", "curve_every")
-    own = settings.as_dict(LEARNER, COLUMNS, *names) | {"test": bool(settings.test)}
+    names = (
+        *of_reading,
+        "prequential",
+        "label_delay",
+        "curve_every",
+        "split",
+        "time",
+        "id",
+        "label_time",
+        "label_ttl",
+        "label_default",
+        "label_order",
+    )
+    own = settings.as_dict(LEARNER, COLUMNS, *names) | {
+        "test": bool(settings.test),
+        "labels": bool(settings.labels),
+    }
     return own | ({"interval": settings.interval} if settings.prequential else {})
 
 

@@ -5,23 +5,51 @@ from collections.abc import Iterable
 from ...errors import InputError
 from ...model.unused_settings import warn_of_hyperparameters, warn_of_unused
 from ...notices import Notices
-from ...settings import Settings
+from ...settings import DECLARATIONS, Settings
 from ...support import is_topic
+from ...support.values import Duration
 
 
 def check_evaluation(settings: Settings, notices: Notices) -> None:
-    if settings.prequential and settings.test:
-        raise InputError("--prequential tests on the training rows, so it cannot go with --test")
+    _check_labels(settings, notices)
+    if settings.prequential and (settings.test or settings.split):
+        flags = ("prequential", "label_delay", "label_time", "labels")
+        flag = next(DECLARATIONS[name].flag for name in flags if settings.is_changed(name))
+        other = "--test" if settings.test else "--split"
+        raise InputError(f"{flag} tests on the training rows, so it cannot go with {other}")
+    if settings.test and settings.split:
+        raise InputError("--split holds rows out, so it cannot go with --test")
     if settings.prequential or settings.test:
-        names = ("test_fraction", "max_test_rows")
+        names: tuple[str, ...] = ("test_fraction", "max_test_rows")
         warn_of_unused(settings, names, "beside --test or --prequential", notices)
     is_tested = settings.prequential or settings.test or settings.test_fraction
     if settings.predictions and not is_tested:
         raise InputError("--predictions needs test rows, and --test-fraction 0 holds none out")
     if not settings.prequential:
-        if settings.curve or settings.label_delay:
-            raise InputError("--curve and --label-delay need --prequential")
-        warn_of_unused(settings, ["curve_every"], "without --prequential", notices)
+        if settings.curve:
+            raise InputError("--curve needs --prequential")
+        names = ("curve_every", "label_order")
+        warn_of_unused(settings, names, "without --prequential", notices)
+
+
+def _check_labels(settings: Settings, notices: Notices) -> None:
+    delay, ttl = settings.label_delay, settings.ttl
+    if settings.labels and settings.id is None:
+        raise InputError("--labels needs --id, the column that both the rows and the labels have")
+    if settings.shuffle and (settings.needs_time or (settings.labels and settings.prequential)):
+        raise InputError("--shuffle would undo the order of time that the other flags rely on")
+    if settings.label_time and delay and isinstance(delay, int):
+        raise InputError("beside --label-time, --label-delay must be a duration, such as 7d")
+    if (
+        settings.label_ttl
+        and isinstance(delay, str)
+        and ttl
+        and Duration.of(delay).seconds > ttl.seconds
+    ):
+        raise InputError(f"no label would come within --label-ttl, as --label-delay is {delay}")
+    if not settings.prequential or not settings.joins_labels:
+        why = "unless labels come late by --labels, --label-time or --label-default"
+        warn_of_unused(settings, ["label_ttl"], why, notices)
 
 
 def check_topics(paths: Iterable[str], settings: Settings, notices: Notices) -> None:

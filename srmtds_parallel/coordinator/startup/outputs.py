@@ -1,6 +1,7 @@
 """Refusing, before any work, an output that would destroy a file or could not be written."""
 
 import contextlib
+import itertools
 import os
 import re
 import stat
@@ -46,7 +47,7 @@ def same_file(one: str, other: str) -> bool:
 
 def files_read(data: Sequence[str], settings: Settings, *more: str | None) -> list[str]:
     """`more` are such as a model and a config file."""
-    inputs = list_inputs([*data, *settings.test], settings.input_format)
+    inputs = list_inputs([*data, *settings.test, *settings.labels], settings.input_format)
     paths = [each.path for each in inputs if not each.path.startswith(GENERATOR_PREFIX)]
     return [*paths, *map(as_file, filter(None, [*more, settings.kafka_config]))]
 
@@ -117,7 +118,8 @@ def _check_predictions(path: str, start: bytes) -> None:
     check_table_name(path)
     if _NO_TABLE.fullmatch(start):
         return
-    if columns_of(path, Settings(header=True))[:2] != ["label", "prediction"]:
+    first_names = columns_of(path, Settings(header=True))[:4]  # The id and the time come first.
+    if ("label", "prediction") not in itertools.pairwise(first_names):
         raise InputError(not_predictions("--predictions", path))
 
 

@@ -135,8 +135,10 @@ class BoostedLearner(Learner[Booster]):
         return memory.in_layout(booster, self._booster_layout, limits.width)
 
     def without_rows(self, member: Booster) -> Booster:
-        booster = member._replace(importance=self._importance(member))
-        booster = memory.without_rows(booster, self._booster_layout.nominal)
+        return self.only_predicting(member._replace(importance=self._importance(member)))
+
+    def only_predicting(self, member: Booster) -> Booster:
+        booster = memory.without_rows(member, self._booster_layout.nominal)
         values = booster.forest.values[:, : self._n_used_lanes].copy()
         return booster._replace(forest=booster.forest._replace(values=values))
 

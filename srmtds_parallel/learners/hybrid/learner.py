@@ -81,6 +81,10 @@ class HybridLearner(Learner[Member]):
         exported: Member = self._owner(member).without_rows(member)
         return exported
 
+    def only_predicting(self, member: Member) -> Member:
+        smaller: Member = self._owner(member).only_predicting(member)
+        return smaller
+
     def validate(self, member: Member) -> None:
         self._owner(member).validate(member)
 

@@ -3,8 +3,10 @@
 Its schema runs ahead of the model's, by the training batches that are queued.
 """
 
+import contextlib
 import time
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ...model.pipeline import Pipeline
@@ -16,7 +18,7 @@ from ...streams.first_rows import FirstRows
 from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.limits import MAX_COLUMNS
 from ...streams.values import as_number
-from ...support import listing, quoted
+from ...support import Array, listing, quoted
 from ...support.layer import InlineBackend
 from ..refusal import BadRow
 from ..settings import ServiceSettings
@@ -74,40 +76,47 @@ class Ingest:
         read = reader.schema, reader.plan, reader.first_rows, again
         return TrainingBatch(batch, entry.contexts, *read, time.monotonic()), reader
 
-    def check(self, entry: Entry, batch: TrainingBatch, notices: Notices) -> None:
-        """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
-        old, new = self.reader.schema, batch.schema
-        has_new_classes = len(new.classes.names) > len(old.classes.names)
-        if has_new_classes:
-            self._check_classes(entry, batch)
-        if has_new_classes and len(old.classes.names) > 1:
-            added, known = new.classes.names[len(old.classes.names) :], old.classes.names
-            notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
-        has_many = len(old.classes.names) <= FEW_VALUES < len(new.classes.names)
-        if (
-            has_many
-            and self._settings.leaves_task_open
-            and None not in map(as_number, new.classes.names)
-        ):
-            notices.warn(f"the labels are many numbers, and each is a class. {_FOR_NUMBERS}")
-        has_grown = has_new_classes or len(new.attributes) > len(old.attributes) or batch.again
-        trial = Pipeline(self._settings, new, InlineBackend(), Notices()) if has_grown else None
-        if trial and not trial.surely_has_room():
-            raise InputError("there are too many columns beside their categories; --ignore some")
-
-    def _check_classes(self, entry: Entry, batch: TrainingBatch) -> None:
-        codes, n_known = batch.batch.labels, len(self.reader.schema.classes.names)
+    def check_labels(
+        self, labels: list[Any], codes: Array, names: list[str], n_known: int, notices: Notices
+    ) -> None:
+        """Refuse classes past a limit. `codes` are places in `names`, of which `n_known` were known."""
+        if len(names) == n_known:
+            return
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):
-            for row, label in enumerate(entry.labels):
+            for row, label in enumerate(labels):
                 if type(label) is float and not label.is_integer() and codes[row] >= n_known:
                     advice = f"{_FOR_NUMBERS}; if it is a class, with --task classification"
                     raise BadRow(row, f"its label {label} looks like a quantity. {advice}")
         most = (self.first.n_classes if self.first else 0) + self._limits.max_new_classes
         if (is_over := codes >= max(most, n_known)).any():
             row = int(is_over.argmax())
-            hint = f". {_FOR_NUMBERS}" if type(entry.labels[row]) in (int, float) else ""
+            hint = f". {_FOR_NUMBERS}" if type(labels[row]) in (int, float) else ""
             cause = f"is past the limit on new classes (--max-new-classes){hint}"
-            raise BadRow(row, f"its label {quoted(str(entry.labels[row]))} {cause}")
+            raise BadRow(row, f"its label {quoted(str(labels[row]))} {cause}")
+        if n_known > 1:
+            added, known = names[n_known:], names[:n_known]
+            notices.warn(f"{listing(added)}: new among the classes, beside {listing(known)}")
+        has_many = n_known <= FEW_VALUES < len(names)
+        if has_many and self._settings.leaves_task_open and None not in map(as_number, names):
+            notices.warn(f"the labels are many numbers, and each is a class. {_FOR_NUMBERS}")
+
+    def check(self, batch: TrainingBatch) -> None:
+        """Refuse what is past a limit. An entry in the log stands, whatever the limits are now."""
+        old, new = self.reader.schema, batch.schema
+        has_new_classes = len(new.classes.names) > len(old.classes.names)
+        has_grown = has_new_classes or len(new.attributes) > len(old.attributes) or batch.again
+        trial = Pipeline(self._settings, new, InlineBackend(), Notices()) if has_grown else None
+        if trial and not trial.surely_has_room():
+            raise InputError("there are too many columns beside their categories; --ignore some")
+
+    @contextlib.contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        before = self.reader, self.first, self.room
+        try:
+            yield
+        except BaseException:
+            self.reader, self.first, self.room = before
+            raise
 
     def forget_first_rows(self) -> None:
         self.reader = Reader(self.reader.schema, self.reader.plan, self._settings, None)

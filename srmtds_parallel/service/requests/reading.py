@@ -13,12 +13,13 @@ from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.nesting import Nesting, parents
 from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
 from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
+from ...streams.columns.targets import Labels
 from ...streams.first_rows import FirstRows
 from ...streams.frames import plan_for_frames
 from ...streams.known_rows import KnownRows
 from ...streams.rows import TEXT, EncodedBatch, ParsedBatch, Schema, is_labelled
 from ...streams.rows.limits import check_width
-from ...support import KnownNames, key, likeliest, listing, quoted
+from ...support import Array, KnownNames, key, likeliest, listing, quoted
 from ..refusal import BadRow, too_large
 from ..settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 from .bodies import Row, check_labels
@@ -33,7 +34,7 @@ def stated_kinds(schema: Schema, settings: Settings) -> dict[str, str]:
     target = schema.target or str(settings.target).strip()
     known, named = KnownNames([*schema.columns, *schema.header.stated, target]), {target: IGNORED}
     for flag, kind in KIND_SETTINGS.items():
-        for item in getattr(settings, flag):
+        for item in getattr(settings.with_id_ignored(), flag):
             for word in [item] if known.find(item) else filter(str.strip, item.split(",")):
                 [name] = known.learn([word])
                 if name != target and named.setdefault(name, kind) != kind:
@@ -104,6 +105,21 @@ class Reader:
         check_labels(labels)
         return labels
 
+    def cells(self, rows: list[Row]) -> RawBatch:
+        """Rows that were accepted earlier, as they are."""
+        return self._cells(rows, None, False)
+
+    def read_labels(self, labels: list[Any]) -> Labels:
+        """Labels that may have to wait for their turn, and cannot be refused then."""
+        plan, values = self.plan, values_of(labels)
+        plan = plan.with_target_sign(values.column) if plan.target_reader.is_numeric else plan
+        read = plan.target_reader.read(values.column, plan.notation_of(plan.target), values.mixed)
+        if read.bad is not None:
+            what = f"must be {plan.target_reader.expected}, but here is {read.first_bad}"
+            raise BadRow(int(read.bad.argmax()), f"the target {quoted(plan.target)} {what}")
+        _check_labelled(read.values, labels)
+        return read
+
     def to_predict(self, rows: list[Row], notices: Notices) -> EncodedBatch:
         _check_size(len(rows), len(self.schema.attributes))
         if batch := self._known.batch(rows):
@@ -138,9 +154,7 @@ class Reader:
         plan, cells = with_late_columns(review.plan if review else plan, cells, notices)
         tolerance = Tolerance.PLACEHOLDERS if is_strict else Tolerance.ANY
         parsed = _without_faults(convert(cells, plan, notices, tolerance))
-        if (is_missing := ~is_labelled(parsed.labels)).any():
-            row = int(is_missing.argmax())
-            raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
+        _check_labelled(parsed.labels, labels)
         schema, again = self.schema.copy(), None
         if review and review.is_overturned and review.first_rows.n_learned:
             earlier, their_contexts = review.first_rows.again(plan, self.schema, notices)
@@ -256,6 +270,12 @@ class Reader:
         if absent := [name for name in plan.kinds if name not in cells.names]:
             notices.warn(f"flags name {listing(absent)}, which the first rows do not have")
         return dataclasses.replace(plan, columns=[*cells.names, *absent])
+
+
+def _check_labelled(read: Array, labels: list[Any]) -> None:
+    if (is_missing := ~is_labelled(read)).any():
+        row = int(is_missing.argmax())
+        raise BadRow(row, f"its label {labels[row]!r} stands for a missing value")
 
 
 def _check_size(n_rows: int, n_columns: int) -> None:

@@ -20,7 +20,7 @@ _TABLES = (
         number INTEGER PRIMARY KEY,
         time REAL,       -- Of its first request, by the store's clock.
         id TEXT,
-        row BLOB,        -- In JSON. Null once it has its label,
+        row BLOB,        -- In JSON. Null once it is in the log,
         digest INTEGER,  -- and this then stands for it.
         answer BLOB      -- Null if it was never predicted.
     );
@@ -37,6 +37,12 @@ _TABLES = (
         skew      -- See `Clock`.
     );
     INSERT INTO life VALUES (0, 0.0);
+    ALTER TABLE events ADD COLUMN has_label;  -- A row that got the default is null, and has none.
+    UPDATE events SET has_label = 1 WHERE row IS NULL;
+    CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL) WITHOUT ROWID;  -- Before their rows.
+    CREATE INDEX early_by_time ON early (time);
+    -- The label join: a snapshot, and then the steps that it has taken since.
+    CREATE TABLE joining (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     """,
 )
 

@@ -11,11 +11,12 @@ from ...coordinator.resuming.origin import with_models_settings
 from ...coordinator.startup.conflicts import check_learner
 from ...errors import InputError, explain
 from ...model import file, state
+from ...model.file import codec
 from ...model.positive import class_named
 from ...model.stored_settings import ONLY_PREDICTS
 from ...notices import Notices
 from ...registry import served_learner
-from ...settings import Settings
+from ...settings import LABEL_RULES, Settings
 from ...streams.columns.naming import words_in
 from ...streams.columns.planning import KIND_SETTINGS
 from ...streams.columns.sparse_keys import refuse_if_sparse
@@ -25,7 +26,16 @@ from ...support.drafts import OWNER_ONLY, force_to_disk
 from .database import VERSION
 from .store import EventStore
 
-_KEPT_SETTINGS = ("target", "task", "learner", *KIND_SETTINGS, "date_order", "positive", "interval")
+_KEPT_SETTINGS = (
+    "target",
+    "task",
+    "learner",
+    *KIND_SETTINGS,
+    "date_order",
+    "positive",
+    "interval",
+    "id",
+)
 
 
 class Start(NamedTuple):
@@ -43,7 +53,7 @@ class Start(NamedTuple):
 class Folder:
     """The state folder, which is locked until it is closed or the process ends."""
 
-    def __init__(self, path: str, ttl: float) -> None:
+    def __init__(self, path: str) -> None:
         self.path, self.checkpoint = path, os.path.join(path, "checkpoint.srmtds")
         try:
             os.makedirs(path, 0o700, exist_ok=True)
@@ -53,7 +63,7 @@ class Folder:
             raise InputError(f"cannot use {path} as the state folder: {cause}") from None
         try:
             self._lock()
-            self.store = self._open_store(os.path.join(path, "events.sqlite"), ttl)
+            self.store = self._open_store(os.path.join(path, "events.sqlite"))
         except BaseException:
             os.close(self._descriptor)
             raise
@@ -66,10 +76,10 @@ class Folder:
                 f"another service is using {self.path}. Stop it, or name another --state"
             ) from None
 
-    def _open_store(self, path: str, ttl: float) -> EventStore:
+    def _open_store(self, path: str) -> EventStore:
         if os.path.exists(self.checkpoint) and not os.path.exists(path):
             raise self.damaged(f"{path} is missing")
-        return EventStore(path, ttl)
+        return EventStore(path)
 
     def damaged(self, how: str) -> InputError:
         has_model = os.path.exists(self.checkpoint)
@@ -127,6 +137,8 @@ class Folder:
             )
         if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
             raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
+        with file.blamed_on(self.checkpoint):
+            model = model._replace(choice=state.decode_choice(saved.get("choice")))
         settings = _of_model(_overruled(kept, given) | given, body, model, self.path, notices)
         earlier = _of_model(kept, body, model, self.path, Notices())
         return Start(settings, model, saved, origin, None if earlier == settings else earlier)
@@ -136,6 +148,7 @@ class Folder:
         settings = start.settings.explicit_values()
         kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
         service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
+        service["choice"], model = codec.encode(model.choice), model._replace(choice=None)
         self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
         with file.replacing(self.checkpoint, OWNER_ONLY) as out:
             file.write(out, state.encode(model, copies=False) | {"service": service})
@@ -162,7 +175,11 @@ def _overruled(kept: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 def _of_model(
     given: dict[str, Any], body: file.Body, model: state.ModelState, name: str, notices: Notices
 ) -> Settings:
-    settings, target = with_models_settings(Settings.of(given), body, name), model.schema.target
+    rules = {name: x for name, x in model.settings.explicit_values().items() if name in LABEL_RULES}
+    settings, target = (
+        with_models_settings(Settings.of(rules | given), body, name),
+        model.schema.target,
+    )
     if not target and not settings.target:
         raise InputError(f"{name} has not learned any rows, so it needs --target NAME")
     if target and key(settings.target or target) != key(target):

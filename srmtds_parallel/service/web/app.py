@@ -57,7 +57,7 @@ def new_app(service: Service, status: Status, token: str) -> Gate:
     @app.get("/model", response_class=Response)
     async def model() -> Response:
         """The model file, with all rows that were accepted before this request."""
-        data = await asyncio.wrap_future(service.learning.model_file())
+        data = await asyncio.wrap_future(await asyncio.to_thread(service.model_file))
         headers = {"content-disposition": 'attachment; filename="model.srmtds"'}
         return Response(memoryview(data), headers=headers, media_type="application/octet-stream")
 

@@ -44,7 +44,7 @@ _BY_NAME = _of("object") | {"additionalProperties": _NUMBER}
 _EXPLANATION = _object(base=_NUMBER, effects=_BY_NAME) | _of("object", "null")
 _WARNINGS = _list(_of("string"), "Such as columns that the model does not know")
 _REPEATED = _list(_ID, "Those that had come before, and changed nothing")
-_LEARNED = _of("integer", about="Rows that are now in the log, and are learned in a moment")
+_LEARNED = _of("integer", about="Rows whose labels are now kept. Each is learned when it is mature")
 
 HEALTH: Schema = _route(_object("ready", ready=_of("boolean"))) | {"security": []}
 _PREDICT = _route(
@@ -70,9 +70,10 @@ _PREDICT = _route(
 )
 _LABELLING = _route(
     _object(
-        *("learned", "unknown", "repeated"),
+        *("learned", "unknown", "repeated", "late"),
         learned=_LEARNED,
-        unknown=_list(_ID, "Those without a row: it has not come yet, or has expired"),
+        unknown=_list(_ID, "Those without a row. Their labels wait for it, for --label-ttl"),
+        late=_list(_ID, "Those whose rows' time was up, so that their labels go unused"),
         repeated=_REPEATED,
         warnings=_WARNINGS,
     ),
@@ -93,12 +94,14 @@ POSTS = {
 STATUS = _route(
     _object(
         *("rows_learned", "pending", "expired", "metrics", "alarms"),
-        **dict.fromkeys(["rows_learned", "queued", "pending", "expired"], _of("integer")),
-        **dict.fromkeys(["rates", "latency", "recent"], _BY_NAME),
+        **dict.fromkeys(["rows_learned", "queued", "pending", "held", "expired"], _of("integer")),
+        **dict.fromkeys(["rates", "latency", "recent", "labels"], _BY_NAME),
         behind=_of("boolean"),
         metrics=_of("object", about="As in the report of a run"),
         alarms=_list(_of("object"), "The latest last"),
-        problems=_list(_of("string"), "Failures to write or to learn that still hold"),
+        problems=_list(
+            _of("string"), "Failures to write, and causes for not learning, that still hold"
+        ),
         warnings=_WARNINGS,
     )
 ) | {"parameters": [{"name": "history", "in": "query", "schema": {"enum": list(SPANS)}}]}

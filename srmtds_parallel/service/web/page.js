@@ -117,7 +117,7 @@ function draw(status) {
     ["Rows learned", whole(status.rows_learned), `${whole(status.queued)} more are queued`],
     [`${name}, last ${whole(recent.rows)} labels`, shown(recent[key], format), beside(recent)],
     [`${name}, all ${whole(status.rows_scored)} labels`, shown(metrics[key], format), beside(metrics) + auc + coverage],
-    ["Waiting for labels", whole(status.pending), `${whole(status.expired)} have expired`],
+    ["Waiting for labels", whole(status.pending), `${whole(status.held)} more are held behind them; ${whole(status.expired)} have expired`],
     ["Predictions a second", short(rates.predictions), `and ${short(rates.labels)} labels`],
     ["Latency of /predict, p99", shown(latency.p99, millis), `median: ${shown(latency.p50, millis)}`],
   ];

@@ -21,6 +21,7 @@ _COUNTERS = {
 }
 _GAUGES = {
     "pending": "Rows that wait for their label",
+    "held": "Rows that have their label, and wait for earlier rows to get theirs",
     "queued": "Labelled rows that are accepted and not yet learned",
     "lag_seconds": "How long the oldest of those has waited",
     "behind": "1 if learning is behind",
@@ -48,18 +49,30 @@ class Status:
 
     def problems(self) -> list[str]:
         learning, store = self._service.learning, self._service.store
-        found = (learning.failure, learning.save_failure, store.failure, store.sync_failure)
+        found: tuple[str | None, ...] = (
+            learning.failure,
+            learning.save_failure,
+            store.failure,
+            store.sync_failure,
+        )
+        found += (self._service.labelling.failure, self._service.labelling.join.problem())
         return [problem for problem in dict.fromkeys(found) if problem]
 
     def sample(self) -> None:
         service = self._service
-        levels = {"pending": service.store.counts.pending, "queued": service.learning.n_queued}
+        levels = {
+            "pending": service.labelling.counts()["pending"],
+            "queued": service.learning.n_queued,
+        }
         self.traffic.sample(levels | {"recent": service.quality.recent()})
 
     def report(self, span: str | None = None) -> dict[str, Any]:
         """The status, with the `history` of a span."""
         service, learning = self._service, self._service.learning
-        quality, counts = service.quality.report(), service.store.counts
+        service.catch_up(waits=False)
+        # In this order, so that no row can be between the two and count in neither.
+        is_joining = service.labelling.is_behind or service.labelling.lock.locked()
+        quality, counts = service.quality.report(), service.labelling.counts()
         status = {
             "version": __version__,
             "task": service.settings.task,
@@ -68,11 +81,14 @@ class Status:
             "target": service.ingest.reader.plan.target,
             "started": self._started,
             "rows_learned": quality["rows_learned"],
-            "queued": max(0, learning.n_accepted - quality["rows_learned"]),
+            "queued": max(int(is_joining), learning.n_accepted - quality["rows_learned"]),
             "lag_seconds": learning.lag,
             "behind": learning.is_behind,
-            "pending": counts.pending,
-            "expired": counts.expired,
+            "pending": counts["pending"],
+            "held": counts["held"],
+            "expired": counts["expired"],
+            "labels": counts,
+            "vote": "settled" if learning.serving.pipeline.options().is_settled else "live",
             **self.traffic.lately(),
             "problems": self.problems(),
             "warnings": self._notices.warnings,
@@ -85,11 +101,17 @@ class Status:
         status, totals = self.report(), self.traffic.totals
         for name, about in _COUNTERS.items():
             yield CounterMetricFamily(f"srmtds_{name}", about, status[name])
+        outcomes = CounterMetricFamily(
+            "srmtds_label_outcomes", "As in a report", labels=["outcome"]
+        )
+        for name in ("defaulted", "withheld", "repeated", "early", "late"):
+            outcomes.add_metric([name], status["labels"][name])
+        yield outcomes
         yield CounterMetricFamily("srmtds_predictions", "Rows answered", totals["predictions"])
         yield CounterMetricFamily("srmtds_labels", "Labels accepted", totals["labels"])
         for name, about in _GAUGES.items():
             yield GaugeMetricFamily(f"srmtds_{name}", about, float(status[name]))
-        about = "Failures to write or to learn that still hold"
+        about = "Failures to write, and causes for not learning, that still hold"
         yield GaugeMetricFamily("srmtds_problems", about, len(status["problems"]))
         for name, about in _QUALITY.items():
             family = GaugeMetricFamily(f"srmtds_{name}", about, labels=["window"])

@@ -12,11 +12,16 @@ from ...notices import Notices
 from ...support import Array, key, quoted
 from ..rows import (
     DATETIME,
+    EVENT_TIME,
     HASHED,
+    ID,
+    LABEL_TIME,
+    NO_INSTANT,
     NO_LABEL,
     TEXT,
     Fault,
     ParsedBatch,
+    TimeColumn,
     Tokens,
     attribute_order,
     is_labelled,
@@ -24,12 +29,13 @@ from ..rows import (
 from ..values import NOT_A_NUMBER, Label, Notation, as_text
 from .arrays import Column, compute, from_numpy, from_texts, is_flat_list, is_text, to_text, view
 from .categories import read_categories
+from .instants import read_instants
 from .numbers import are_placeholders, read_numbers
 from .objects import has_nested
 from .plan import Plan
 from .raw import IGNORED, NUMERIC, RawBatch
 from .signs import sign_in, sign_only
-from .texts import are_rounded, read_identifiers, read_text
+from .texts import are_rounded, read_identifiers, read_ids, read_text
 from .times import read_times
 from .zones import LOCAL
 
@@ -76,6 +82,7 @@ class _Conversion:
         if cells.find_blanks and not plan.only_predicts:
             self._warn_of_totals(labels)
         weights, nothing = self._weights(), pa.nulls(cells.n_rows)
+        stamps = self._stamps() if plan.reads_stamps else {}
         parsed = ParsedBatch(
             names,
             categories,
@@ -90,6 +97,7 @@ class _Conversion:
             is_complete=not np.isnan(values.min(initial=0)),
             raw_labels=given,
             tokens=self._tokens,
+            stamps=stamps,
             date_orders=self._date_orders,
         )
         if cells.find_blanks is None or (has_label := is_labelled(labels)).all():
@@ -299,6 +307,27 @@ class _Conversion:
             self._notices.warn(f"{cause}. It counts as missing")
         else:
             self._add_fault(is_utc, cause, "give it its local offset, or none")
+
+    def _stamps(self) -> dict[str, Array]:
+        plan, n_rows = self._plan, self._bad.size
+        times = {EVENT_TIME: plan.time, LABEL_TIME: plan.label_time}
+        stamps = {role: self._instants(time) for role, time in times.items() if time}
+        if plan.id in self._columns:
+            stamps[ID] = read_ids(self._exact(plan.id), self._notation)
+        elif plan.id:
+            stamps[ID] = np.zeros(n_rows, np.int64)
+        return stamps
+
+    def _instants(self, time: TimeColumn) -> Array:
+        name = time.name
+        if name not in self._columns:
+            return np.full(self._bad.size, NO_INSTANT)
+        instants, bad = read_instants(self._columns[name], self._notation, time)
+        if (bad := self._untolerated(name, bad, "times")) is not None:
+            value = quoted(to_text(self._columns[name])[int(bad.argmax())].as_py().strip())
+            cause = f"column {quoted(name)} holds times, but here has {value}"
+            self._add_fault(bad, cause, "write it in ISO 8601", "list it in --missing")
+        return instants
 
     def _weights(self) -> Array | None:
         name, weights = self._plan.weight, None if self._plan.is_closed else self._cells.weights

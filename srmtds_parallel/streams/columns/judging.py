@@ -68,6 +68,9 @@ def judge(
     sample = _Judge(name, column, notation, reads_events)
     stated = TEXT if reads_events and name == SPARSE_KEYS else stated
     found = sample.as_stated(stated) if stated else sample.judged(declared or kind_of_type(column))
+    if found.kind == DATETIME and not stated and name_hints.names_a_label_time(name):
+        advice = "--label-time holds each label back until then, and --datetime makes it a feature"
+        found = left_out("looks like the time at which the label came", advice)
     return found._replace(margin=sample.margin)
 
 

@@ -33,6 +33,9 @@ _DATE = re.compile(
 )
 
 
+_LABEL_TIME = re.compile(r"(label(l?ed)?|charge[ _-]?back)[ _.-]?(at|on|ts|date|time(stamp)?)")
+
+
 def in_words(name: str) -> str:
     """`createdAt` as `created_at`."""
     return key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
@@ -67,6 +70,10 @@ def names_a_duration(name: str) -> bool:
 
 def names_a_time(name: str) -> bool:
     return bool(_TIME.fullmatch(in_words(name))) or names_a_date(name)
+
+
+def names_a_label_time(name: str) -> bool:
+    return bool(_LABEL_TIME.fullmatch(in_words(name)))
 
 
 def names_a_date(name: str) -> bool:

@@ -175,3 +175,16 @@ def opened(columns: Mapping[str, Values], nesting: Nesting) -> dict[str, Values]
         else:
             flat |= columns_of_rows(name, [{name: x} for x in values.mixed], nesting, ())[0]
     return flat
+
+
+def plain_value(value: Any) -> Any:
+    """A value in JSON's types, which reads as the value does."""
+    if type(value) in (str, float, int, bool):
+        return value if value == value else None
+    if is_missing(value):
+        return None
+    if is_nested(value):
+        return [as_text(item) for item in value]
+    if isinstance(value, datetime.datetime):
+        return zones.as_written(value)
+    return plain_value(value.item()) if isinstance(value, np.number | np.bool_) else as_text(value)

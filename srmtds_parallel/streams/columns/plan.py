@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ...support import KnownNames, key
-from ..rows import DATETIME, EVENT_KINDS, Header
+from ..rows import DATETIME, EVENT_KINDS, Header, TimeColumn
 from ..values import Notation
 from .arrays import Column
 from .judging import judge
@@ -30,6 +30,10 @@ class Plan:
     target_reader: Target
     kinds: dict[str, str] = field(default_factory=dict)
     weight: str = ""
+    time: TimeColumn | None = None
+    label_time: TimeColumn | None = None
+    id: str = ""
+    reads_stamps: bool = False  # Only a run's training rows and its labels have any.
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
     # Then even an empty row needs a prediction, or all later ones would shift.
@@ -52,8 +56,14 @@ class Plan:
         events = {name: kind for name, kind in self.kinds.items() if kind in EVENT_KINDS}
         reading = events, self.date_orders, self.conventions, self.stated, self.reads_events
         is_numeric = self.target_reader.is_numeric
-        header = Header(self.target, tuple(self.columns), left_out, *reading, is_numeric)
+        header = Header(self.target, tuple(self.columns), left_out, *reading, is_numeric, self.time)
         return header.with_date_order(self.stated_date_order)
+
+    @property
+    def stamped(self) -> list[str]:
+        """The columns that give the rows their stamps."""
+        times = (each.name for each in (self.time, self.label_time) if each)
+        return [*times, *filter(None, [self.id])] if self.reads_stamps else []
 
     def notation_of(self, name: str) -> Notation:
         return self.notation.with_convention(self.conventions.get(name, ""))
@@ -120,7 +130,7 @@ class Plan:
         """The kind in which a parser had best deliver each column. IGNORED stands for text."""
         is_numeric = self.target_reader.is_numeric and not self.only_predicts
         target = {self.target: NUMERIC if is_numeric else NOMINAL}
-        kinds = self.kinds | target | dict.fromkeys(self.keep, IGNORED)
+        kinds = self.kinds | target | dict.fromkeys([*self.keep, *self.stamped], IGNORED)
         return [kinds.get(name, IGNORED) for name in self.known.match(names)]
 
     def unsettled(self, cells: RawBatch) -> list[tuple[str, Column]]:

@@ -1,6 +1,7 @@
 """Making a plan: from the first rows of training input, or from a schema for any later input."""
 
 import dataclasses
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ from ...errors import InputError
 from ...notices import Notices
 from ...registry import LEARNERS
 from ...settings import Settings
-from ...support import KnownNames, key, quoted
-from ..rows import DATETIME, EVENT_KINDS, NO_LABEL, Schema
+from ...support import KnownNames, key, listing, quoted
+from ..rows import DATETIME, EVENT_KINDS, NO_LABEL, Schema, TimeColumn
 from ..values import Notation
 from .arrays import Column, concatenated, from_numpy, from_texts, has_value, is_text, to_text
 from .categories import read_categories
+from .instants import stated_time_column
+from .judging import judge
 from .kinds import has_any_value, kind_of_type
+from .name_hints import names_a_label_time
 from .naming import find_columns, is_numbered
 from .nesting import parents
 from .numbers import are_placeholders, doubtful_point, guess_decimal, may_be_codes, read_numbers
@@ -32,7 +36,7 @@ KIND_SETTINGS = {"numeric": NUMERIC, "nominal": NOMINAL, "ignore": IGNORED}
 KIND_SETTINGS |= {kind: kind for kind in EVENT_KINDS}
 
 
-class _Sample(NamedTuple):
+class FirstCells(NamedTuple):
     """The first rows of every column that appears in them."""
 
     columns: dict[str, Column]
@@ -41,7 +45,7 @@ class _Sample(NamedTuple):
     delimiter: str
 
 
-def _sample(head: list[RawBatch], n_rows: int, known: Schema | None) -> _Sample:
+def first_cells(head: list[RawBatch], n_rows: int, known: Schema | None) -> FirstCells:
     names = KnownNames(known.columns if known else ())
     head = [cells.renamed(names.learn(cells.names)) for cells in head]
     parts: dict[str, list[tuple[Column, str | None]]] = {}
@@ -63,7 +67,7 @@ def _sample(head: list[RawBatch], n_rows: int, known: Schema | None) -> _Sample:
         is_uniform = all(array.type == arrays[0].type for array in arrays)
         columns[name] = concatenated(arrays if is_uniform else list(map(to_text, arrays)))
     delimiter = next((cells.delimiter for cells in reversed(head) if cells.delimiter), "")
-    return _Sample(columns, declared, head[0], delimiter)
+    return FirstCells(columns, declared, head[0], delimiter)
 
 
 def plain_notation(settings: Settings, known: Schema | None) -> Notation:
@@ -75,7 +79,7 @@ def plain_notation(settings: Settings, known: Schema | None) -> Notation:
 
 
 def _notation(
-    plain: Notation, columns: list[Column], sample: _Sample, notices: Notices
+    plain: Notation, columns: list[Column], sample: FirstCells, notices: Notices
 ) -> Notation:
     if plain.is_decimal_sure:
         return plain
@@ -103,7 +107,7 @@ def new_plan(
     if known is not None:
         header = known.header
         plan.stated, plan.conventions = dict(header.stated), dict(header.conventions)
-        plan.date_orders = dict(header.date_orders)
+        plan.date_orders, plan.time = dict(header.date_orders), header.time
     return plan
 
 
@@ -120,7 +124,7 @@ def plan_training(
 
     If the task is open, `OtherTaskError` may be raised, before any other column is judged.
     """
-    sample = _sample(head, settings.infer_rows, known)
+    sample = first_cells(head, settings.infer_rows, known)
     names, first = list(sample.columns), sample.first
     columns = [*names] if first.keyed else [name for name in first.names if name in names]
     plan = new_plan(columns, "", plain, settings, known)
@@ -130,16 +134,20 @@ def plan_training(
         for name in find_columns(getattr(settings, flag), names, f"--{flag}", first.from_folders):
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
+    _leave_out_keys(plan, settings, names, first)
     plan.stated |= plan.kinds
     evidence = [x for name, x in sample.columns.items() if _may_be_numeric(name, x, plan, known)]
     notation = plan.notation = _notation(plain, evidence, sample, notices)
     if settings.weight is not None:
         [plan.weight, *_] = find_columns((settings.weight,), names, "--weight", first.from_folders)
         plan.kinds[plan.weight] = IGNORED
-    if known is None:
-        plan.target = _choose_target(sample, plan, settings)
-    else:
+    if known is not None:
         _adopt(known, plan, settings, first)
+    elif settings.labels:
+        plan.target = KnownNames(names).find(str(settings.target)) or str(settings.target)
+        plan.columns = list(dict.fromkeys([*plan.columns, plan.target]))
+    else:
+        plan.target = _choose_target(sample, plan, settings)
     is_task_open &= NOMINAL not in (plan.kind_of(plan.target), sample.declared.get(plan.target))
     plan.kinds[plan.target] = plan.stated[plan.target] = IGNORED
     if (labels := sample.columns.get(plan.target)) is not None and kind_of_type(labels) != IGNORED:
@@ -168,11 +176,61 @@ def plan_training(
                 f". To use those left out, pass --text, --hashed, --datetime or --learner {eager}"
             )
         raise InputError(f"{source} has no column to learn from besides the target{hint}")
-    plan.has_numeric_labels = _are_numbers(sample.columns.get(plan.target), notation)
+    plan.has_numeric_labels = are_numbers(sample.columns.get(plan.target), notation)
     if known is None:
         _study_times(plan, sample, notices)
+    if known is None and not settings.labels:
         _check_target(sample, plan, settings.target is None and first.absent != 0, notices)
     return plan
+
+
+def _leave_out_keys(plan: Plan, settings: Settings, names: list[str], first: RawBatch) -> None:
+    """The id and the label's time. The latter would give the label away."""
+    if settings.id is not None:
+        [plan.id, *_] = find_columns((settings.id,), names, "--id", first.from_folders)
+        plan.kinds[plan.id] = IGNORED
+    if (wanted := settings.label_time) and (not settings.labels or KnownNames(names).find(wanted)):
+        [name, *_] = find_columns((wanted,), names, "--label-time", first.from_folders)
+        plan.kinds[name], plan.label_time = IGNORED, TimeColumn(name)
+
+
+def plan_labels(
+    head: list[RawBatch], settings: Settings, plain: Notation, notices: Notices, is_task_open: bool
+) -> Plan:
+    """A plan that reads the ids, the labels and their times, and nothing else."""
+    sample = first_cells(head, settings.infer_rows, None)
+    names, cells = list(sample.columns), sample.columns
+    plan = new_plan(names, "", plain, settings, None)
+    plan.is_closed = plan.reads_stamps = True
+    [plan.id, *_] = find_columns((str(settings.id),), names, f"--id, in {sample.first.source}")
+    others = [name for name in names if name != plan.id]
+    are_times = (
+        judge(x, cells[x], plain, True).kind == DATETIME or names_a_label_time(x) for x in others
+    )
+    times = list(itertools.compress(others, are_times))
+    name = KnownNames(others).find(settings.label_time or "")
+    if not settings.label_time and settings.prequential and len(times) == 1:
+        [name] = times
+        notices.warn(f"{quoted(name)} is taken as the time of each label (see --label-time)")
+    if name:
+        order, flag = settings.date_order, "--label-time"
+        plan.label_time = stated_time_column(name, cells[name], plain, order, flag)
+    if settings.target is not None:
+        [plan.target, *_] = find_columns(
+            (settings.target,), names, f"--target, in {sample.first.source}"
+        )
+    elif candidates := [each for each in others if each not in (name, *times)]:
+        plan.target = candidates[-1]
+    else:
+        raise InputError(f"{sample.first.source} needs a column of labels beside {listing(names)}")
+    labels = cells[plan.target]
+    plan.notation = _notation(plain, [labels] * plan.target_reader.is_numeric, sample, notices)
+    if is_task_open and sample.declared.get(plan.target) != NOMINAL:
+        notation = plan.with_target_sign(labels).notation_of(plan.target)
+        plan.target_reader.check_task(plan.target, labels, notation, {})
+    plan.has_numeric_labels = are_numbers(labels, plan.notation)
+    _check_target(sample, plan, False, notices)
+    return plan.with_target_sign(labels) if plan.target_reader.is_numeric else plan
 
 
 def as_resumed(plan: Plan, schema: Schema) -> Plan:
@@ -192,7 +250,7 @@ def _with_notices(plan: Plan, found: dict[str, Judgement], notices: Notices) -> 
     return plan.with_judgements(found)
 
 
-def _study_times(plan: Plan, sample: _Sample, notices: Notices) -> None:
+def _study_times(plan: Plan, sample: FirstCells, notices: Notices) -> None:
     """Settle the order of dates, which any of a new model's first rows may show."""
     for name, column in sample.columns.items():
         if plan.kind_of(name) != DATETIME or holds_times(column) or pa.types.is_nested(column.type):
@@ -227,7 +285,7 @@ def _may_be_numeric(name: str, column: Column, plan: Plan, known: Schema | None)
     return not may_be_codes(column) or bool(known and known.kinds().get(name) == NUMERIC)
 
 
-def _are_numbers(column: Column | None, notation: Notation) -> bool:
+def are_numbers(column: Column | None, notation: Notation) -> bool:
     if column is None or not is_text(column):
         return False
     numbers, bad = read_numbers(column, notation)
@@ -247,7 +305,7 @@ def _adopt(known: Schema, plan: Plan, settings: Settings, first: RawBatch) -> No
     plan.target, plan.kinds = known.target, known.kinds() | plan.kinds
 
 
-def _choose_target(sample: _Sample, plan: Plan, settings: Settings) -> str:
+def _choose_target(sample: FirstCells, plan: Plan, settings: Settings) -> str:
     if settings.target is not None:
         # An index counts in the first file's columns.
         is_later = KnownNames(sample.columns).find(settings.target)
@@ -268,7 +326,7 @@ def _choose_target(sample: _Sample, plan: Plan, settings: Settings) -> str:
     raise InputError("no column is left to be the target")
 
 
-def _check_target(sample: _Sample, plan: Plan, is_default: bool, notices: Notices) -> None:
+def _check_target(sample: FirstCells, plan: Plan, is_default: bool, notices: Notices) -> None:
     column, target = sample.columns[plan.target], quoted(plan.target)
     if kind_of_type(column) == IGNORED:
         raise InputError(
@@ -331,11 +389,11 @@ def plan_from(
 ) -> Plan:
     """A plan that reads a model's attributes and nothing else."""
     kinds = {attribute.name: attribute.kind for attribute in schema.inputs}
-    sample = _sample(head, settings.infer_rows, schema)
+    sample = first_cells(head, settings.infer_rows, schema)
     roles = kinds | ({schema.target: NUMERIC} if target_of(settings).is_numeric else {})
     numeric = [column for name, column in sample.columns.items() if roles.get(name) == NUMERIC]
     notation = _notation(plain, numeric, sample, notices)
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)
     plan.kinds, plan.is_closed = kinds, True
-    plan.has_numeric_labels = _are_numbers(from_texts(schema.classes.names), Notation(()))
+    plan.has_numeric_labels = are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan

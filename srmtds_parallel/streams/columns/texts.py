@@ -22,6 +22,11 @@ def read_identifiers(column: Column, notation: Notation) -> Array:
     return as_values(hash_texts(*_buffers(_cleaned(column, notation))))
 
 
+def read_ids(column: Column, notation: Notation) -> Array:
+    """The rows' keys as int64 hashes, with 0 for missing."""
+    return hash_texts(*_buffers(_cleaned(column, notation))).view(np.int64)
+
+
 def read_text(column: Column, notation: Notation) -> tuple[Array, Tokens]:
     """Each cell as an identifier, and its tokens."""
     texts, parts = _cleaned(column, notation), [Tokens.none(0)]

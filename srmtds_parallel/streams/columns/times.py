@@ -41,6 +41,7 @@ class Times(NamedTuple):
     has_small_numbers: bool = False  # They were taken as seconds.
     offsets: Array | None = None  # Of the cells from UTC, in minutes; NaN where one has none.
     has_place: Array | bool = False  # Whether a cell names a zone such as `Europe/London`.
+    seconds: Array | float = 0.0  # Past each minute, if they were asked for.
 
     @property
     def is_utc(self) -> Array:
@@ -59,7 +60,7 @@ def _is_span(kind: pa.DataType) -> bool:
 
 def count_times(texts: Column, notation: Notation) -> int:
     """The cells of a text column that are times, and can hardly be anything else."""
-    times, texts = _as_written(texts, notation, None, settles=False), to_text(texts)
+    times, texts = as_written(texts, notation, None, settles=False), to_text(texts)
     is_time = ~np.isnan(times.minutes)
     has_others = (
         times.bad is not None and (times.bad & ~are_placeholders(texts, times.bad, notation)).any()
@@ -84,7 +85,7 @@ def within_the_calendar(column: Column) -> Column:
 
 def clock_and_order(column: Column, notation: Notation) -> tuple[str, str | None]:
     """The convention of a column of times, and the order of its dates if they show one."""
-    times = _as_written(column, notation, None, settles=True)
+    times = as_written(column, notation, None, settles=True)
     return zones.convention_of(column, times.minutes, times.offsets), times.order
 
 
@@ -136,7 +137,7 @@ def read_times(
 ) -> Times:
     """Read times. Without an `order`, the first unambiguous date `settles` it for later rows."""
     is_in_utc = notation.convention in ("", zones.UTC)
-    times = _as_written(column, notation, order, settles, is_in_utc)
+    times = as_written(column, notation, order, settles, is_in_utc)
     if times.offsets is None:
         return times
     minutes = zones.on_the_clock(times.minutes, times.offsets, times.is_utc, notation.convention)
@@ -144,17 +145,19 @@ def read_times(
     return times._replace(minutes=np.where(is_undated, UNDATED + minutes % _DAY, minutes))
 
 
-def _as_written(
-    column: Column, notation: Notation, order: str | None, settles: bool, is_in_utc: bool = False
+def as_written(
+    column: Column,
+    notation: Notation,
+    order: str | None,
+    settles: bool,
+    is_in_utc: bool = False,
+    has_seconds: bool = False,
 ) -> Times:
     """If the column `is_in_utc`, times may come as UTC has them, which is quicker."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if holds_times(column):
-        zone, times = (
-            getattr(column.type, "tz", None),
-            _checked(_of_type(column), has_value(column)),
-        )
+        zone, times = getattr(column.type, "tz", None), _of_type(column, has_seconds)
         if not zone or is_in_utc:
             return times
         times = times._replace(has_place=zones.is_zone_name(zone))
@@ -167,12 +170,12 @@ def _as_written(
     texts = pc.utf8_trim_whitespace(to_text(column))
     for zone in (None, "UTC") if notation.missing is None else ():
         with contextlib.suppress(pa.ArrowInvalid):  # Most logs are in ISO 8601, and all alike.
-            times = _checked(_of_type(texts.cast(pa.timestamp("us", zone))), has_value(texts))
+            times = _of_type(texts.cast(pa.timestamp("us", zone)), has_seconds)
             if not zone or is_in_utc:
                 return times
             [ends] = pc.extract_regex(pc.utf8_slice_codeunits(texts, -6), _OFFSET).flatten()
             return _with_offsets(times, _each(ends, spellings.offset_of))
-    times = _of_texts(pc.utf8_lower(texts), notation, order, settles)
+    times = _of_texts(pc.utf8_lower(texts), notation, order, settles, has_seconds)
     is_named = truths(pc.match_substring_regex(texts, r"/[A-Za-z_-]+\]$"))
     return times._replace(has_place=is_named & ~truths(pc.match_substring(texts, "[Etc/")))
 
@@ -190,28 +193,36 @@ def _checked(minutes: Array, is_present: Array) -> Times:
     return Times(np.where(is_present & is_time, minutes, np.nan), bad if bad.any() else None)
 
 
-def _of_type(column: Column) -> Array:
+def _of_type(column: Column, has_seconds: bool) -> Times:
     kind = column.type
     ticks = view(column, f"i{kind.byte_width}").astype(np.int64)
     if pa.types.is_date32(kind):
-        return ticks * float(_DAY)
-    minutes: Array = ticks // _PER_MINUTE[getattr(kind, "unit", "ms")]
-    return minutes + (UNDATED if pa.types.is_time(kind) else 0.0)
+        return _checked(ticks * float(_DAY), has_value(column))
+    per_minute = _PER_MINUTE[getattr(kind, "unit", "ms")]
+    minutes = ticks // per_minute + (UNDATED if pa.types.is_time(kind) else 0.0)
+    seconds = ticks % per_minute / (per_minute / 60) if has_seconds else 0.0
+    return _checked(minutes, has_value(column))._replace(seconds=seconds)
 
 
 def _times_of_numbers(numbers: Array, notation: Notation, order: str | None) -> Times:
+    is_present = ~np.isnan(numbers)
     if notation.convention == zones.SPREADSHEET_DAYS:
         seconds = np.round((numbers - _SPREADSHEET_EPOCH) * 60 * _DAY)
-        return _checked(np.floor(seconds / 60), ~np.isnan(numbers))
+        times = _checked(np.floor(seconds / 60), is_present)
+        return times._replace(seconds=seconds - 60 * times.minutes)
     full = _with_the_year_first(numbers, order)
-    times = _checked(_of_numbers(full), ~np.isnan(numbers))
+    times = _checked(_of_numbers(full), is_present)
     is_small = (np.abs(full) < _SMALL_NUMBER) & ~_starts_with_a_year(full, 10**4)
-    has_order = (full != numbers)[~np.isnan(numbers)].any()
-    has_small = bool(is_small.any())
+    has_order = (full != numbers)[is_present].any()
     is_date = sum(_starts_with_a_year(full, 10**scale) for scale in (4, 8, 10)) > 0
-    offsets = np.where(is_date | np.isnan(numbers), np.nan, 0.0)  # A count from 1970 is in UTC.
-    order = order if has_order else None
-    return times._replace(order=order, has_small_numbers=has_small, offsets=offsets)
+    full, ticks = np.where(np.isnan(times.minutes), 0, full), _ticks_per_second(full)
+    of_dates = np.where(_starts_with_a_year(full, 10**10), full % 100, 0)
+    return times._replace(
+        order=order if has_order else None,
+        has_small_numbers=bool(is_small.any()),
+        offsets=np.where(is_date | ~is_present, np.nan, 0.0),  # A count from 1970 is in UTC.
+        seconds=np.where(is_date, of_dates, full % (60 * ticks) / ticks),
+    )
 
 
 def _starts_with_a_year(numbers: Array, scale: int) -> Array:
@@ -264,16 +275,19 @@ def _each(texts: Column, parse: Callable[[str], int | None]) -> Array:
     return np.array([parse(text) if text else 0 for text in distinct], np.float64)[places]
 
 
-def _of_texts(texts: Column, notation: Notation, order: str | None, settles: bool) -> Times:
+def _of_texts(
+    texts: Column, notation: Notation, order: str | None, settles: bool, has_seconds: bool
+) -> Times:
     pc, words = compute(), _NOT_A_TIME if notation.missing is None else notation.missing
     is_missing = truths(pc.is_in(texts, from_texts(["", *map(str.lower, words)])))
     is_present, minutes = has_value(texts) & ~is_missing, np.full(len(texts), np.nan)
     is_number = is_present & truths(pc.match_substring_regex(texts, _NUMBER))
     numeric, offsets = Times(minutes), np.full(len(texts), np.nan)
+    past = np.zeros(len(texts))
     if (rows := np.flatnonzero(is_number)).size:
         numbers, _ = read_numbers(texts.take(from_numpy(rows)), Notation(notation.missing, None))
         numeric = _times_of_numbers(numbers, notation, order)
-        minutes[rows] = numeric.minutes
+        minutes[rows], past[rows] = numeric.minutes, numeric.seconds
         offsets[rows] = np.nan if numeric.offsets is None else numeric.offsets
     rows = np.flatnonzero(is_present & ~is_number)
     texts = texts.take(from_numpy(rows))
@@ -285,8 +299,11 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     rows, parts = rows[has_value(parts)], parts.drop_null()
     if not rows.size:
         minutes, bad = _checked(minutes, is_present)[:2]
-        return numeric._replace(minutes=minutes, bad=bad, offsets=offsets)
+        return numeric._replace(minutes=minutes, bad=bad, offsets=offsets, seconds=past)
     dates, clocks, seconds, halves, written_offsets = parts.flatten()
+    if has_seconds:
+        digits = pc.replace_substring_regex(seconds, r"^:?(\d\d)[.,:]?", r"\1.")
+        past[rows] = view(pc.utf8_lpad(digits, 1, "0").cast(pa.float64()), np.float64)
     found = _days(dates, order, settles)
     clocks = pc.binary_join_element_wise(clocks, halves, from_texts([""])[0])
     own, has_own = _each(written_offsets, spellings.offset_of), ~_is_empty(written_offsets)
@@ -300,7 +317,7 @@ def _of_texts(texts: Column, notation: Notation, order: str | None, settles: boo
     minutes, bad = _checked(minutes, is_present)[:2]
     first, lacks_years = int(rows[found.first_in_order]), not with_years.equals(texts)
     doubts = found.is_ambiguous, lacks_years, numeric.has_small_numbers
-    return Times(minutes, bad, found.order or numeric.order, first, *doubts, offsets)
+    return Times(minutes, bad, found.order or numeric.order, first, *doubts, offsets, seconds=past)
 
 
 def _rewritten(texts: Column, pattern: str, replacement: str) -> Column:

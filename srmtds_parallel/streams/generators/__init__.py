@@ -18,8 +18,9 @@ from ..folders import GENERATOR_PREFIX
 from ..formats.context import ParseJob, ReadContext
 from . import concepts
 from .friedman import friedman
+from .payments import TABLES, payments
 from .transactions import transactions
-from .variables import RowSpan, Variable
+from .variables import WANTED, RowSpan, Variable
 
 _SPAN_ROWS = 8000
 _OPTIONS = {
@@ -37,6 +38,9 @@ _OPTIONS = {
     "blur": values.number(0, 1000),
     "merchants": values.whole(1, 10**8),
     "fraud": values.number(0, 1),
+    "cards": values.whole(1, 10**8),
+    "terminals": values.whole(1, 10**8),
+    "table": values.choice(*TABLES),
     "shift": values.number(-1e12, 1e12),
 }
 _DRIFT = {"every": 0, "width": 0}
@@ -54,6 +58,7 @@ GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
         _DRIFT | {"every": 500, "noise": 0.05, "attributes": 10, "concepts": 4, "blur": 0.25},
     ),
     "transactions": (transactions, _DRIFT | {"merchants": 50_000, "fraud": 0.005}),
+    "payments": (payments, {"cards": 5000, "terminals": 2000, "table": TABLES[0]}),
     "friedman": (friedman, _DRIFT | {"noise": 1.0, "shift": 0.0}),
 }
 # Here the noise is a standard deviation, and not a share.
@@ -106,7 +111,10 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
         rows = np.arange(start, start + _SPAN_ROWS)
         rows_concepts = _concepts(random, rows, every, width)
         variables = GENERATORS[name][0](RowSpan(random, rows, rows_concepts, seed), **options)
-        columns = [_column(variable, n) for variable in variables]
+        columns = [_column(variable, n) for variable in variables if variable.name != WANTED]
+        if variables[-1].name == WANTED:
+            wanted = np.flatnonzero(variables.pop().data[:n])
+            columns, n = [column.take(from_numpy(wanted)) for column in columns], wanted.size
         kinds = (NOMINAL if is_text(column) else NUMERIC for column in columns)
         declared = dict(zip((variable.name for variable in variables), kinds, strict=True))
         return RawBatch(list(declared), columns, n, lambda row: spec, declared=declared)

@@ -52,7 +52,7 @@ def _joined(separator: str, *parts: Column | str) -> Column:
     return compute().binary_join_element_wise(*texts)
 
 
-def _named(letter: str, numbers: Array, n_digits: int) -> Column:
+def named(letter: str, numbers: Array, n_digits: int) -> Column:
     """Names for numbers, which say nothing of those numbers."""
     scrambled = scramble(numbers.astype(np.uint64) + np.uint64(ord(letter) << 48))
     return _joined("", letter, to_text(from_numpy(scrambled % np.uint64(10**n_digits))))
@@ -75,10 +75,10 @@ def transactions(span: RowSpan, merchants: int, fraud: float) -> list[Variable]:
     seconds = _START + 86400 * (span.rows // _ROWS_A_DAY) + (hours % 24 * 3600).astype(np.int64)
     descriptions = _joined(" ", *(_vocabulary().take(from_numpy(each)) for each in words))
     return [
-        Variable("id", _named("t", span.rows + (span.seed << 32) % 2**48, 18)),
+        Variable("id", named("t", span.rows + (span.seed << 32) % 2**48, 18)),
         Variable("time", to_text(from_numpy(seconds).cast(pa.timestamp("s")))),
-        Variable("user", _named("u", _popular(random, _N_USERS, (n,)), 10)),
-        Variable("merchant", _named("m", shops, 12)),
+        Variable("user", named("u", _popular(random, _N_USERS, (n,)), 10)),
+        Variable("merchant", named("m", shops, 12)),
         Variable("amount", random.lognormal(3 + 0.3 * is_fraud, 1).round(2)),
         Variable("description", descriptions),
         Variable("fraud", is_fraud, ("no", "yes")),

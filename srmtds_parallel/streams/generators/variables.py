@@ -17,6 +17,9 @@ class RowSpan(NamedTuple):
     seed: int  # Of the whole stream, for what must be the same in every span.
 
 
+WANTED = ""  # The name of a variable that is no column, but says which rows are given.
+
+
 class Variable(NamedTuple):
     name: str
     data: Array | Column  # Numbers, places in `categories`, or an Arrow column of text.

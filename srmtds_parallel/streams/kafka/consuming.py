@@ -50,6 +50,7 @@ class Consumer:
         self._topic_id, self._has_controller = TopicId(address, properties), False
         self._next: dict[int, int] = {}  # The offset to fetch, by partition.
         self._ends: dict[int, int] = {}  # With --until-end, of the partitions that have more.
+        self.first_ends: dict[int, int] | None = None  # Each partition's, once it has started.
         self._unbegun: set[int] = set()  # Those that have no place to keep yet.
         # At the last look: each partition's next offset, and those that seemed stalled.
         self._places_seen, self._suspects = dict[int, int](), set[int]()
@@ -101,6 +102,7 @@ class Consumer:
             self._assign(partition, position.offsets.setdefault(partition, 0), low, high)
             if self._until_end and self._next[partition] < high:
                 self._ends[partition] = high
+        self.first_ends = {at: high for at, high in highs.items() if high > lows[at]}
         self._outages.note_none()
         if from_group:  # Or a run without messages would leave the next to start at a later end.
             self.commit()

@@ -35,6 +35,12 @@ class Topic:
         if self._consumer.has_group and not is_output_lasting:
             self._notices.inform("group.id is not used, since the output file is written afresh")
 
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether the messages that it had at the start have all been used."""
+        ends, used = self._consumer.first_ends, self.position.offsets
+        return ends is not None and all(used.get(at, 0) >= end for at, end in ends.items())
+
     def jobs(self, context: ReadContext) -> Iterator[ParseJob]:
         consumer, lines, places, n_bytes = self._consumer, list[bytes](), list[Message](), 0
         consumer.start(self._follows_group)

@@ -11,7 +11,7 @@ from ..columns import Column, from_texts, is_text
 from ..rows import ParsedBatch
 from ..values import as_text
 from .reasons import Reasons, reason_names
-from .tables import TableWriter, open_table
+from .tables import TableWriter, names_beside, open_table
 from .text_tables import JsonWriter
 
 
@@ -56,22 +56,12 @@ def open_predictions(
     output: Output, kept: list[str], own: PredictionColumns
 ) -> Iterator[PredictionWriter]:
     added = [*own.names, *reason_names(output.n_reasons)]
-    names = [*(kept if format_of(output.path) == "csv" else _apart_from(added, kept)), *added]
+    names = names_beside(output.path, kept, added)
     if output.sink:
         yield PredictionWriter(JsonWriter(output.sink, names, is_array=False), output, own)
     else:
         with open_table(output.path, names, output.raw, output.streams) as table:
             yield PredictionWriter(table, output, own)
-
-
-def _apart_from(own: list[str], kept: list[str]) -> list[str]:
-    """Rename the columns whose names are taken, since only CSV can have one name twice."""
-    names: list[str] = []
-    for name in kept:
-        while name in own or name in names:
-            name += "_input"
-        names.append(name)
-    return names
 
 
 def _as_written(column: Column) -> Column:

@@ -52,6 +52,16 @@ def open_table(
             yield writer
 
 
+def names_beside(path: str, kept: list[str], own: list[str]) -> list[str]:
+    """The kept columns' names, and then ours. Only CSV can have one name twice."""
+    names: list[str] = []
+    for name in kept:
+        while format_of(path) != "csv" and (name in own or name in names):
+            name += "_input"
+        names.append(name)
+    return [*names, *own]
+
+
 def write_records(path: str, records: list[dict[str, Any]]) -> None:
     """A small table. All records have the same keys."""
     with open_table(path, list(records[0])) as table:

@@ -19,6 +19,12 @@ DATETIME, TEXT, HASHED = EVENT_KINDS = "datetime", "text", "hashed"
 UNDATED = -1440.0 * 2**31  # The midnight of a time of day that has no date. No date is as early.
 
 
+NO_INSTANT = np.iinfo(np.int64).min  # Which is also numpy's NaT.
+# A row's *stamps* are for the label join: the instants of the event and of its label, and a hash
+# of its id, which is 0 if it has none.
+EVENT_TIME, LABEL_TIME, ID = "time", "label time", "id"
+
+
 def are_numbers(labels: Array) -> bool:
     """A numeric target's labels are float64. Any other's are int32 codes of classes."""
     return labels.dtype.kind == "f"
@@ -33,6 +39,14 @@ def no_labels_like(labels: Array) -> Array:
     return np.full_like(labels, np.nan if are_numbers(labels) else NO_LABEL)
 
 
+class TimeColumn(NamedTuple):
+    """A column of instants, and how it is read."""
+
+    name: str
+    unit: str = ""  # Of bare numbers, unless their size tells it.
+    order: str = ""  # Of dates such as 01/02/2024.
+
+
 class Header(NamedTuple):
     """The columns of a training table, as far as it has been read."""
 
@@ -45,6 +59,7 @@ class Header(NamedTuple):
     stated: Mapping[str, str] = {}  # The kinds that settings have named, which no value overrules.
     hashes_categories: bool = False  # Whether a nominal column is hashed too, once it has many.
     has_numeric_target: bool = False
+    time: TimeColumn | None = None  # Of the events.
 
     def with_date_order(self, order: str | None) -> "Header":
         """A stated order holds for every column of times, whether or not a date has needed it."""
@@ -77,6 +92,7 @@ class ParsedBatch:
     header: Header | None = None
     raw_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
+    stamps: dict[str, Array] = field(default_factory=dict)  # int64 (rows,) each
     # The order that a column's dates were read in, and from which row. A part has none of these.
     date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
 
@@ -94,6 +110,7 @@ class ParsedBatch:
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},
+            stamps={name: each[rows] for name, each in self.stamps.items()},
             date_orders={},
         )
 

@@ -271,14 +271,6 @@ class Schema:
                 tokens[at] = tokens_of_categories(names, parsed.values[column])
         return EncodedBatch(values, parsed.labels, None, tokens)
 
-    def decode(self, batch: EncodedBatch) -> ParsedBatch:
-        names = [attribute.name for attribute in self.attributes]
-        categories = [a.categories.names if a.categories else None for a in self.attributes]
-        tokens = {names[at]: each for at, each in batch.tokens.items()}
-        columns = names, categories, batch.values
-        labelled = self.classes.names, batch.labels, batch.weights
-        return ParsedBatch(*columns, *labelled, tokens=tokens)
-
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
         attributes = [
@@ -341,4 +333,5 @@ class Schema:
             "classes": None if self.has_numeric_target else list(self.classes.names),
             "attributes": [entries[name] for name in self.in_table_order(entries)],
             "ignored": self.ignored,
+            "time": self.header.time and self.header.time.name,
         }

@@ -9,17 +9,20 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...support import Array
 from ..values import Label
 from .hashing import row_hashes
-from .parsed import IDLE, Header, ParsedBatch, are_numbers, recode
+from .joining import in_codes
+from .parsed import IDLE, Header, ParsedBatch, are_numbers
 from .spool import Spool, writing_temporarily
 from .tokens import Tokens
 
 WINDOW = 20_000_000  # Rows. A longer stream is mixed in parts, so that the disk is bounded too.
 _RUN_BYTES = 32 * 2**20
 _N_BUCKETS = 2**12
+_KEPT = "\0"  # Before the name of a kept column.
 _HASH, _LABEL, _WEIGHT, _N_EXTRA = 0, 1, 2, 3  # A record is these, then the values.
 
 
@@ -65,7 +68,8 @@ class Shuffler:
             self._file = spool.file
             for whole in batches:
                 for parsed in whole.split_at_multiples(WINDOW, self._position):
-                    self._waiting.append(_Rows(self._records(parsed), parsed.tokens))
+                    kept = {_KEPT + name: _as_bytes(x) for name, x in parsed.kept.items()}
+                    self._waiting.append(_Rows(self._records(parsed), parsed.tokens | kept))
                     self._position += len(parsed)
                     if sum(rows.n_bytes for rows in self._waiting) > _RUN_BYTES:
                         self._write_run()
@@ -86,13 +90,13 @@ class Shuffler:
         records = np.full((len(parsed), _N_EXTRA + len(self._names)), parsed.absent)
         records[:, _HASH] = row_hashes(self._seed, self._position, len(parsed)).view(np.float64)
         labels, self._label_dtype = parsed.labels, parsed.labels.dtype
-        own = labels if are_numbers(labels) else _in_codes(labels, parsed.classes, self._classes)
+        own = labels if are_numbers(labels) else in_codes(labels, parsed.classes, self._classes)
         records[:, _LABEL] = own
         records[:, _WEIGHT] = 1 if parsed.weights is None else parsed.weights
         for name, names, values in zip(parsed.names, parsed.categories, parsed.values, strict=True):
             place = self._places[name]
             if names is not None and (codes := self._categories[place]) is not None:
-                values = _in_codes(values, names, codes)
+                values = in_codes(values, names, codes)
             records[:, _N_EXTRA + place] = values
         return records
 
@@ -143,6 +147,7 @@ class Shuffler:
         for low in range(0, _N_BUCKETS, step):
             high = min(low + step, _N_BUCKETS)
             records, tokens = self._sorted([self._read(run, low, high) for run in self._runs])
+            kept = {x[1:]: _as_texts(tokens.pop(x)) for x in list(tokens) if x.startswith(_KEPT)}
             yield ParsedBatch(
                 names=list(self._names),
                 categories=[None if codes is None else list(codes) for codes in self._categories],
@@ -151,6 +156,7 @@ class Shuffler:
                 labels=records[:, _LABEL].astype(self._label_dtype),
                 weights=records[:, _WEIGHT].copy() if self._weighted else None,
                 absent=self._absent,
+                kept=kept,
                 header=self._header,
                 raw_labels=self._raw_labels,
                 tokens=tokens,
@@ -159,5 +165,14 @@ class Shuffler:
         self._file.truncate(0)
 
 
-def _in_codes(local: Array, names: list[str], codes: dict[str, int]) -> Array:
-    return recode(local, [codes.setdefault(name, len(codes)) for name in names])
+def _as_bytes(column: pa.Array) -> Tokens:
+    """A kept column's text. It is mixed as tokens are, since its cells differ in length too."""
+    texts = column.cast(pa.large_string()).fill_null("")
+    _, starts, data = texts.buffers()
+    own = np.frombuffer(starts, np.int64, len(texts) + 1, 8 * texts.offset)
+    return Tokens(own, np.frombuffer(data or b"", np.uint8))
+
+
+def _as_texts(tokens: Tokens) -> pa.Array:
+    buffers = [None, *map(pa.py_buffer, (tokens.starts, tokens.hashes))]
+    return pa.Array.from_buffers(pa.large_string(), tokens.counts.size, buffers).cast(pa.string())

@@ -19,7 +19,6 @@ def _is_beaten(n_errors: int, n_baseline_errors: int, n_disagreements: int) -> b
 
 
 def shortfall(metrics: Metrics, n_rows: int, settings: Settings) -> Shortfall | None:
-    """Rows without a prediction are left out."""
     confusion = np.array(metrics["confusion"])
     n_predicted, n_errors = int(confusion.sum()), int(confusion.sum() - confusion.trace())
     if not n_predicted or len(confusion) < 2:  # Then another warning says so.
@@ -39,7 +38,7 @@ def shortfall(metrics: Metrics, n_rows: int, settings: Settings) -> Shortfall | 
             causes.append(_of_a_rare_class(metrics))
         baseline = f"always predicting the majority class {quoted(largest['class'])}"
         return Shortfall(baseline, n_errors >= n_of_majority, causes)
-    if not settings.prequential or settings.label_delay:
+    if not settings.prequential or settings.has_late_labels:
         return None
     n_of_previous = round(n_predicted * (1 - metrics["previous_label_accuracy"]))
     if _is_beaten(n_errors, n_of_previous, n_errors + n_of_previous):

@@ -13,7 +13,8 @@ from ...trees.simd.records import flat
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 _TOTALS = record(
-    n_rows="i8",
+    n_rows="i8",  # That had a prediction.
+    n_unanswered="i8",
     n_errors="i8",
     n_repeats="i8",  # Rows with the same label as the row before.
     n_majority="i8",  # Rows with the label most common before them.
@@ -36,11 +37,24 @@ class ErrorCounts(NamedTuple):
         return ErrorCounts(totals, member_errors, np.zeros(0, np.int64), np.zeros((0, 0), np.int64))
 
     def log_loss(self) -> float | None:
-        """The mean over the rows that had a prediction. The total charges the others the most."""
-        totals, n_predicted = self.totals[0], int(self.confusion.sum())
-        unanswered = -math.log(_LEAST_PROBABILITY) * (int(totals["n_rows"]) - n_predicted)
-        total = max(0.0, float(totals["log_loss"]) - unanswered)
-        return total / n_predicted if n_predicted else None
+        [totals] = self.totals
+        return float(totals["log_loss"] / totals["n_rows"]) if totals["n_rows"] else None
+
+    def count_unanswered(self, labels: Array) -> None:
+        self.totals["n_unanswered"] += labels.size
+        self.totals["previous"] = labels[-1] if labels.size else self.totals["previous"]
+
+    def set_unanswered_apart(self) -> None:
+        """Checkpoints before format 4 count each row without a prediction as the worst error."""
+        [totals], n_answered = self.totals, int(self.confusion.sum())
+        if (n := int(totals["n_rows"]) - n_answered) > 0:
+            for name in ("n_repeats", "n_majority"):
+                totals[name] = round(totals[name] * n_answered / totals["n_rows"])
+            totals["log_loss"] = max(0, totals["log_loss"] + n * math.log(_LEAST_PROBABILITY))
+            totals["n_rows"], totals["n_unanswered"] = n_answered, n
+            totals["n_errors"] -= n
+            self.member_errors[:] = np.maximum(self.member_errors - n, 0)
+            self.support[:] = self.confusion.sum(axis=1)
 
     def validate(self, n_members: int, n_classes: int) -> None:
         n = self.support.size
@@ -122,8 +136,7 @@ def _count_vote(counts: ErrorCounts, labels: Array, predicted: Array, losses: Ar
         label = labels[row]
         if label < 0:
             continue
-        if predicted[row] != NONE:
-            counts.confusion[np.uint32(label), np.uint32(predicted[row])] += 1
+        counts.confusion[np.uint32(label), np.uint32(max(predicted[row], 0))] += 1
         log_loss += losses[row]
         n_rows, n_errors = n_rows + 1, n_errors + (predicted[row] != label)
         n_repeats, n_majority = n_repeats + (label == previous), n_majority + (label == majority)

@@ -31,10 +31,8 @@ _MOST_CURVES = 6
 class ClassEvaluator(Evaluator):
     measure = Accuracy()
 
-    def __init__(
-        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
-    ) -> None:
-        super().__init__(schema, settings, notices, tested)
+    def __init__(self, schema: Schema, settings: Settings, notices: Notices) -> None:
+        super().__init__(schema, settings, notices)
         self._positive = settings.positive
         self.counts, self.probabilities = ErrorCounts.empty(settings.trees), ProbabilityEvaluator()
         self._unknown = Codes()  # Test labels that training never had; they follow its classes.
@@ -42,6 +40,14 @@ class ClassEvaluator(Evaluator):
 
     @property
     def n_rows(self) -> int:
+        return self._n_answered + self.n_unanswered
+
+    @property
+    def n_unanswered(self) -> int:
+        return int(self.counts.totals["n_unanswered"][0])
+
+    @property
+    def _n_answered(self) -> int:
         return int(self.counts.totals["n_rows"][0])
 
     @property
@@ -81,21 +87,20 @@ class ClassEvaluator(Evaluator):
             )
 
     def add(self, predicted: Predicted) -> Array:
-        """An outcome is whether the vote was right."""
+        """An outcome is whether the vote was right; NaN for a row without a prediction."""
         self.widen()
         votes, labels = predicted.predictions, predicted.labels
+        if not votes.shape[1]:
+            self.counts.count_unanswered(labels := labels[labels >= 0])
+            return np.full(labels.size, np.nan)
         hits = count_errors(self.counts, predicted.outputs, votes, labels)
         if not (asked := labels >= 0).all():
             votes, labels, hits = votes.compress(asked, axis=0), labels[asked], hits[asked]
-        if votes.shape[1]:  # Before the first label there are no probabilities to judge.
-            self.probabilities.add(votes, labels.copy(), hits)
-        if self.tested:
-            self.tested.add(votes, labels)
+        self.probabilities.add(votes, labels.copy(), hits)
         return hits
 
     def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
-        has_classes = predicted.predictions.shape[1]
-        return (~outcomes).astype(np.float64) if has_classes else np.full(outcomes.size, np.nan)
+        return 1.0 - outcomes
 
     def for_plots(self) -> dict[str, Any]:
         """The curves of the positive class, or else of the largest ones."""
@@ -115,6 +120,7 @@ class ClassEvaluator(Evaluator):
         n_members = self.counts.member_errors.size
         self.counts = codec.decode(state["error_counts"], self.counts)
         self.counts.validate(n_members, len(self.classes))
+        self.counts.set_unanswered_apart()
         sums = codec.decode(state.get("probabilities", {}), ProbabilityState.empty())
         self.probabilities = ProbabilityEvaluator(sums)
         if "probabilities" not in state:
@@ -123,9 +129,8 @@ class ClassEvaluator(Evaluator):
                 "calibration, so the report lacks them"
             )
 
-    def write_tested(self, path: str) -> None:
-        if self.tested:
-            write_tested_rows(path, self.schema, self.classes, self.tested.parts())
+    def write_tested(self, path: str, tested: TestedRows) -> None:
+        write_tested_rows(path, self.schema, self.classes, tested)
 
     def widen(self) -> None:
         if more := len(self.classes) - self.counts.support.size:
@@ -137,9 +142,9 @@ class ClassEvaluator(Evaluator):
     def errors(self, member: int | None = None) -> dict[str, Any]:
         counts = self.counts
         n = int(counts.totals["n_errors"][0] if member is None else counts.member_errors[member])
-        if not self.n_rows:
+        if not self._n_answered:
             return {"errors": None, "error_rate": None}
-        return {"errors": n, "error_rate": n / self.n_rows}
+        return {"errors": n, "error_rate": n / self._n_answered}
 
     def _named_positive(self, name: str) -> int | None:
         known = self.schema.classes
@@ -161,7 +166,7 @@ class ClassEvaluator(Evaluator):
         """The metrics as scikit-learn defines them. The confusion matrix's rows are the truth."""
         self.widen()
         _, _, support, confusion = self.counts
-        n, hits, predicted = self.n_rows, confusion.diagonal(), confusion.sum(axis=0)
+        n, hits, predicted = self._n_answered, confusion.diagonal(), confusion.sum(axis=0)
         recall, precision = _ratio(hits, support), _ratio(hits, predicted)
         f1 = _ratio(2 * hits, support + predicted)
         metrics = dict(NO_METRICS)
@@ -198,12 +203,14 @@ class ClassEvaluator(Evaluator):
         return {"accuracy": accuracy, "majority_accuracy": n_of_majority / labels.size}
 
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
-        found = baselines.shortfall(metrics, self.n_rows, self.settings)
+        found = baselines.shortfall(metrics, self._n_answered, self.settings)
         return found and found._replace(has_runs=baselines.has_runs(metrics, repeats or 0))
 
     def stream_metrics(self) -> dict[str, Any]:
         """The accuracy of repeating the previous label and of the majority class so far."""
-        totals, n = self.counts.totals[0], self.n_rows
+        totals, n = self.counts.totals[0], self._n_answered
+        if not n:
+            return {}
         previous, accuracy = int(totals["n_repeats"]) / n, 1 - int(totals["n_errors"]) / n
         return {
             "temporal_kappa": kappa(accuracy, previous),

@@ -8,7 +8,7 @@ from ...display.ranking import draw_ranking
 from ...display.text import count, left_out, percent, printable, table
 from ...evaluation.metrics import baseline_error
 from ...support import plural
-from ..presenter import LiveMeasure, Presenter, Show
+from ..presenter import LiveMeasure, Presenter, Show, has_late_labels
 
 Metrics = dict[str, Any]
 Table = tuple[list[str], list[list[object]]]
@@ -32,11 +32,9 @@ class ClassPresenter(Presenter):
     def describe_target(self, schema: Report) -> str:
         return plural(len(schema["classes"]), "class")
 
-    def describe_unanswered(self, report: Report) -> str:
-        n = "metrics" in report and report["rows"]["test"] - sum(
-            map(sum, report["metrics"]["confusion"])
-        )
-        return f"The first {plural(n, 'row')} had no prediction, and count as errors." if n else ""
+    def other_figures(self, metrics: Report) -> list[str]:
+        named = {"AUC": metrics["auc"], "average precision": metrics["average_precision"]}
+        return [f"{name} {x:.4f}" for name, x in named.items() if x is not None]
 
     def describe_previous(self, metrics: Report) -> str:
         accuracy = metrics.get("previous_label_accuracy")
@@ -50,7 +48,7 @@ class ClassPresenter(Presenter):
 
     def headlines(self, report: dict[str, Any], vote_remark: str) -> Iterator[tuple[str, str, str]]:
         metrics = report["metrics"]
-        prompt = ", as if labels were prompt" if report["settings"]["label_delay"] else ""
+        prompt = ", as if labels were prompt" if has_late_labels(report) else ""
         yield "Error of the vote", percent(report["vote"]["error_rate"]), vote_remark
         majority = percent(baseline_error(metrics))
         remark = f"the error of always predicting the majority class{prompt}"
@@ -63,7 +61,7 @@ class ClassPresenter(Presenter):
             about = "; means over the classes"
             if (positive := metrics["positive"]) is not None:
                 [own] = (each for each in metrics["per_class"] if each["class"] == positive)
-                share = own["rows"] / report["rows"]["test"]
+                share = own["rows"] / sum(each["rows"] for each in metrics["per_class"])
                 about = f" (by chance {share:.4f}); for the class {printable(positive)}"
             remark = f"average precision {metrics['average_precision']:.4f}{about}"
             yield "AUC", _decimals(metrics["auc"]), remark
@@ -77,13 +75,14 @@ class ClassPresenter(Presenter):
             remark = f"Brier score {metrics['brier']:.4f}, log loss {log_loss}"
             yield "Calibration error", _decimals(metrics["calibration_error"]), remark
 
-    def tables(self, metrics: Metrics) -> Iterator[str]:
+    def tables(self, report: Report) -> Iterator[str]:
+        metrics = report["metrics"]
         classes = table(*_class_table(metrics, _MOST_LINES), left=1)
         if (n_more := len(metrics["per_class"]) - _MOST_LINES) > 0:
             classes += left_out(f"{n_more:,} more")
         yield classes
         if metrics["thresholds"]:
-            yield f"{_of_thresholds(metrics)}:\n{table(*_threshold_table(metrics))}"
+            yield f"{_of_thresholds(report)}:\n{table(*_threshold_table(metrics))}"
 
     def sections(self, report: Report, plots: Report, of_stream: list[Section]) -> list[Section]:
         if not report["rows"]["test"]:
@@ -93,7 +92,7 @@ class ClassPresenter(Presenter):
         if plots["curves"]:
             own.append(_ranking(metrics, plots["curves"]))
         if metrics["thresholds"]:
-            note = f"{_of_thresholds(metrics)}."
+            note = f"{_of_thresholds(report)}."
             own.append(Section("Thresholds", note, None, *_threshold_table(metrics)))
         return [*of_stream, *own, _confusion(metrics)]
 
@@ -128,8 +127,14 @@ def _threshold_table(metrics: Metrics) -> Table:
     ]
 
 
-def _of_thresholds(metrics: Metrics) -> str:
-    return f"What predict --threshold would do for the class {printable(metrics['positive'])}"
+def _of_thresholds(report: Report) -> str:
+    metrics, frozen = report["metrics"], report["last_rows"]["frozen"]
+    what = f"for the class {printable(metrics['positive'])}"
+    if report["use"] == "frozen":
+        return f"What predict --threshold would do {what}"
+    if frozen and frozen["metrics"]["thresholds"] == metrics["thresholds"]:
+        return f"What predict --threshold would do {what}, by the last rows"
+    return f"What a threshold did {what}, while the model went on learning"
 
 
 def _ranking(metrics: Metrics, curves: dict[str, dict[str, list[float]]]) -> Section:

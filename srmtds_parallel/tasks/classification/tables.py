@@ -1,19 +1,18 @@
 """A classifier's columns in the tables of `predict` and --predictions."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
+from ...evaluation.tested_rows import TestedRows
 from ...model.pipeline import Pipeline
 from ...model.positive import class_named
 from ...model.state import ModelState
 from ...notices import Notices
 from ...streams.columns import Column, from_numpy, from_texts
 from ...streams.output.predictions import Output
-from ...streams.output.tables import open_table
 from ...streams.rows import Schema
 from ...support import Array, format_of, listing, quoted
 from ...trees.core.importance import subtree_counts
@@ -73,22 +72,21 @@ def _rarer_in_training(model: ModelState) -> int:
     return rarer(names, n_rows)
 
 
-def write_tested_rows(
-    path: str, schema: Schema, classes: list[str], parts: Iterable[tuple[Array, Array]]
-) -> None:
-    """`parts` has probabilities and labels. `classes` ends with any that training never had."""
+def write_tested_rows(path: str, schema: Schema, classes: list[str], tested: TestedRows) -> None:
+    """`classes` ends with any that training never had."""
     texts, unknown = class_texts(schema), classes[len(schema.labels) :]
-    names = ["label", "prediction", *(f"p_{text}" for text in texts)]
     labels = _typed(schema.labels + unknown, texts + unknown)
     labels = from_texts(texts + unknown) if format_of(path) == "csv" else labels
-    with open_table(path, names) as table:
-        for votes, true in parts:
-            shares = np.zeros((len(texts), true.size))
-            shares[: votes.shape[1]] = votes.T
-            has_outputs = np.full(true.size, votes.size > 0)  # Not before the first label.
-            predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), has_outputs)
-            chosen = [labels.take(codes) for codes in (from_numpy(true.copy()), predicted)]
-            table.write([*chosen, *(from_numpy(each, has_outputs) for each in shares)])
+
+    def columns(votes: Array, true: Array) -> list[Column]:
+        shares = np.zeros((len(texts), true.size))
+        shares[: votes.shape[1]] = votes.T
+        has_outputs = np.full(true.size, votes.size > 0)  # Not before the first label.
+        predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), has_outputs)
+        chosen = [labels.take(codes) for codes in (from_numpy(true, true >= 0), predicted)]
+        return [*chosen, *(from_numpy(each, has_outputs) for each in shares)]
+
+    tested.write(path, ["label", "prediction", *(f"p_{text}" for text in texts)], False, columns)
 
 
 def class_texts(schema: Schema) -> list[str]:

@@ -46,16 +46,18 @@ class ErrorSums(NamedTuple):
 class NumberEvaluator(Evaluator):
     measure = Rmse()
 
-    def __init__(
-        self, schema: Schema, settings: Settings, notices: Notices, tested: TestedRows | None = None
-    ) -> None:
-        super().__init__(schema, settings, notices, tested)
+    def __init__(self, schema: Schema, settings: Settings, notices: Notices) -> None:
+        super().__init__(schema, settings, notices)
         empty = np.zeros(1, _TOTALS), np.zeros(settings.trees), np.zeros(0, _SAMPLED)
         self._sums = ErrorSums(*empty)
 
     @property
     def n_rows(self) -> int:
         return int(self._sums.totals["n_rows"][0])
+
+    @property
+    def n_unanswered(self) -> int:
+        return self.n_rows - int(self._sums.totals["n_answered"][0])
 
     def add(self, predicted: Predicted) -> Array:
         """An outcome is the vote's error; NaN for a row without a prediction."""
@@ -64,8 +66,6 @@ class NumberEvaluator(Evaluator):
         self._sample_from(targets, votes[:, 0])
         members = predicted.outputs[:, :, 0].compress(asked, axis=1)
         _add_rows(self._sums.totals, self._sums.member_norms, members, votes, targets)
-        if self.tested:
-            self.tested.add(np.column_stack([targets, votes]), np.zeros(targets.size, np.int32))
         errors: Array = targets - votes[:, 0]
         return errors
 
@@ -126,7 +126,7 @@ class NumberEvaluator(Evaluator):
             unlike = "The tested rows are unlike those learned: if they are in order, use --shuffle"
             causes = [unlike] if rmse > 1.2 * of_mean else []
             return Shortfall("always predicting the mean", rmse >= of_mean, causes)
-        if of_previous is None or self.settings.label_delay or rmse < margin * of_previous:
+        if of_previous is None or self.settings.has_late_labels or rmse < margin * of_previous:
             return None
         cause = (
             f"The rows are in order, and the target moves little from one to the next. {IN_ORDER}"
@@ -147,10 +147,8 @@ class NumberEvaluator(Evaluator):
         require(np.isfinite(numbers).all() and min(numbers[:4]) >= 0, "the errors")
         self._sums = sums
 
-    def write_tested(self, path: str) -> None:
-        if self.tested:
-            parts = (numbers for numbers, _ in self.tested.parts())
-            write_tested_numbers(path, self.settings.interval is not None, parts)
+    def write_tested(self, path: str, tested: TestedRows) -> None:
+        write_tested_numbers(path, self.settings.interval is not None, tested)
 
 
 @kernel

@@ -3,8 +3,7 @@
 from typing import Any
 
 from ...display import BLUE, GREY, ORANGE, Report, Section, number, percent, plot
-from ...support import plural
-from ..presenter import LiveMeasure, Presenter, Show
+from ..presenter import LiveMeasure, Presenter, Show, has_late_labels
 
 
 class NumberPresenter(Presenter):
@@ -16,9 +15,11 @@ class NumberPresenter(Presenter):
     def describe_target(self, schema: Report) -> str:
         return "a number"
 
-    def describe_unanswered(self, report: Report) -> str:
-        n = min(report["settings"]["label_delay"] + 1, report["rows"]["test"])
-        return f"The first {plural(n, 'row')} had no prediction, and are left out."
+    def other_figures(self, metrics: Report) -> list[str]:
+        coverage = (
+            [] if metrics["coverage"] is None else [f"coverage {percent(metrics['coverage'])}"]
+        )
+        return [f"MAE {number(metrics['mae'])}", *coverage]
 
     def describe_previous(self, metrics: Report) -> str:
         rmse = metrics["previous_value_rmse"]
@@ -36,7 +37,7 @@ class NumberPresenter(Presenter):
         ]
         if (previous := metrics["previous_value_rmse"]) is not None:
             remark = "always predicting the previous value"
-            remark += ", as if labels were prompt" if settings["label_delay"] else ""
+            remark += ", as if labels were prompt" if has_late_labels(report) else ""
             lines.append(("RMSE of the previous", number(previous), remark))
         lines.append(("MAE", number(metrics["mae"]), f"R² {r2}"))
         if metrics["coverage"] is not None:
@@ -70,7 +71,7 @@ def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> S
         over_time.locator_params(axis="x", nbins=6)
         n_tested, (low, high) = report["rows"]["test"], ends
         note = f"{len(rows):,} of the {n_tested:,} tested rows, drawn at random."
-        notes = [note] if len(rows) < n_tested - report["settings"]["label_delay"] - 1 else []
+        notes = [note] if len(rows) < n_tested - report["rows"]["unanswered"] else []
         if n_beyond := sum(not low <= true <= high for true in targets):
             notes.append(f"Targets far from the rest are off the scale: {n_beyond:,}.")
         return Section("Predictions", " ".join(notes), drawn.image())

@@ -1,11 +1,9 @@
 """A regressor's columns in the tables of `predict` and --predictions."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
+from ...evaluation.tested_rows import TestedRows
 from ...streams.columns import Column, from_numpy
-from ...streams.output.tables import open_table
 from ...support import Array
 
 
@@ -21,9 +19,10 @@ class NumberColumns:
         return np.zeros(len(predictions), np.int64)
 
 
-def write_tested_numbers(path: str, has_interval: bool, parts: Iterable[Array]) -> None:
-    """Each of the `parts` has the targets as its first column, and then the predictions."""
+def write_tested_numbers(path: str, has_interval: bool, tested: TestedRows) -> None:
     own = NumberColumns(has_interval)
-    with open_table(path, ["label", *own.names]) as table:
-        for numbers in parts:
-            table.write(own.columns(numbers, np.ones(len(numbers), np.bool_)))
+
+    def columns(votes: Array, targets: Array) -> list[Column]:
+        return own.columns(np.column_stack([targets, votes]), np.ones(targets.size, np.bool_))
+
+    tested.write(path, ["label", *own.names], True, columns)

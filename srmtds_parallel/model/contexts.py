@@ -1,4 +1,4 @@
-"""The contexts of pending predictions as bytes, in which form they wait on the disk.
+"""The contexts of pending predictions as bytes, a row at a time.
 
 Each row's bytes are a length, its *form* in msgpack, and then its numbers. A model that has learned
 nothing gives no bytes. The form has a *tag* of the name and kind of each encoded column, since
@@ -9,21 +9,29 @@ import functools
 import itertools
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import msgpack
 import numpy as np
 
-from ...encoders.features import Feature
-from ...model.pending import Context
-from ...streams.rows import Attribute, Schema
+from ..encoders.features import Feature
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows import Attribute, EncodedBatch, Schema
+from ..support import Array
+from ..support.layer import InlineBackend
+from .pending import Context
+from .pipeline import Pipeline
+from .predictor import Predictor
 
 _LENGTH_BYTES = 4
 
 
-def packed_contexts(context: Context, schema: Schema) -> list[bytes]:
+def packed_contexts(context: Context, predictor: Predictor) -> list[bytes]:
     """Each row's context as bytes."""
-    predictions, encodings, inputs = context
+    (predictions, encodings, inputs), schema = context, predictor.schema
+    if not predictor.n_rows or not len(predictions):
+        return [b""] * len(predictions)
     tags = {feature.attribute: _tag(schema.attributes[feature.attribute]) for feature in encodings}
     form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings), tuple(tags.items()))
     if len(predictions) == 1:
@@ -55,12 +63,20 @@ def _form_of(row: bytes) -> bytes:
     return row[: _LENGTH_BYTES + int.from_bytes(row[:_LENGTH_BYTES])]
 
 
-def unpacked(rows: list[bytes], blank: Context, schema: Schema) -> Iterator[Context]:
-    """A context for each run of rows of one form. `blank` is an untrained model's, for one row."""
+@functools.lru_cache(maxsize=16)
+def _blank(settings: Settings) -> Context:
+    """An untrained model's context for one row."""
+    pipeline = Pipeline(settings, Schema(), InlineBackend(), Notices())
+    predictor = pipeline.freeze(pipeline.options(), keeps_context=True)
+    return predictor.context_of(EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32)))
+
+
+def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[Context]:
+    """A context for each run of rows of one form."""
     for form, run in itertools.groupby(rows, _form_of):
         alike = list(run)
         if not form:
-            n = len(alike)
+            n, blank = len(alike), _blank(settings)
             yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
         n_outputs, shape, features, *tags = msgpack.unpackb(form[_LENGTH_BYTES:])
@@ -76,3 +92,30 @@ def unpacked(rows: list[bytes], blank: Context, schema: Schema) -> Iterator[Cont
             if (place := moved.get(at, at)) is not None
         }
         yield Context(numbers[:, :n_outputs].copy(), encodings, inputs)
+
+
+def learn_with_contexts(
+    pipeline: Pipeline,
+    batch: EncodedBatch,
+    contexts: Sequence[bytes | None],
+    learn_unasked: Callable[[EncodedBatch], object],
+    outcomes: list[tuple[Array, Array]],
+) -> None:
+    """Learn rows in order. Those without a context were never predicted.
+
+    `outcomes` gets the predictions that the others were given, with their labels.
+    """
+    start = 0
+    for is_unasked, run in itertools.groupby(contexts, lambda context: context is None):
+        alike = [context or b"" for context in run]
+        part = batch.part(start, start + len(alike))
+        if is_unasked:
+            learn_unasked(part)
+            start += len(alike)
+            continue
+        own = list(unpacked(alike, pipeline.settings, pipeline.schema))
+        pipeline.learn_answered(part, own)
+        for predictions, _, _ in own:
+            outcomes.append(
+                (predictions, batch.labels[start : (start := start + len(predictions))])
+            )

@@ -1,0 +1,194 @@
+"""The arrivals of a backtest: each label is handed to the join just before the first row that may know it."""
+
+import dataclasses
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...model.file import codec
+from ...model.labels.backlog import backlog_of_rows, rows_of
+from ...model.labels.clock import EventClock, Timed
+from ...model.labels.join import LabelJoin, end_step, label_steps
+from ...model.pipeline import Pipeline
+from ...settings import USUAL_TTL, Settings
+from ...streams.columns.instants import later_by
+from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatch, is_labelled
+from ...streams.rows.spool import Spool
+from ...support import Array, record, require, within
+from ...support.values import Duration
+
+# A label that is yet to arrive. It does before the first row whose time, or number, is past `after`.
+_FUTURE = record(after="i8", number="i8", label="f8")
+_N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
+
+
+class Round(NamedTuple):
+    """Rows to predict, and between them rows to learn. See `Turns`."""
+
+    asked: ParsedBatch
+    turns: Array
+    due: ParsedBatch
+    numbers: Array
+    oldest: int
+
+
+class Arrivals:
+    def __init__(self, settings: Settings, model: Pipeline) -> None:
+        self._settings, self.join = settings, LabelJoin(settings, may_use_disk=True)
+        self.join.start_from(model.schema, model.summary)
+        # A delay that is the same for all rows favours no class, so no row need be held.
+        self.join.follow_settings(is_by_arrival=not settings.joins_labels)
+        self._clock, self._rows, self._future = (
+            EventClock.new(),
+            backlog_of_rows(),
+            np.zeros(0, _FUTURE),
+        )
+        self._latest_labels = np.full(_N_LATEST, NO_INSTANT)
+        self._counts = {"early": 0, "untimed_labels": 0}
+
+    def _counts_rows(self, parsed: ParsedBatch) -> bool:
+        """Whether the delay is in rows. If the rows have a time, that takes the flag."""
+        settings = self._settings
+        is_stated = "label_delay" in settings.explicit and isinstance(settings.label_delay, int)
+        return EVENT_TIME not in parsed.stamps or (is_stated and LABEL_TIME not in parsed.stamps)
+
+    def take(self, parsed: ParsedBatch) -> Iterator[Round]:
+        timed = (
+            self._clock.advance(parsed.stamps[EVENT_TIME]) if EVENT_TIME in parsed.stamps else None
+        )
+        set_back: Any = (
+            []
+            if timed is None
+            else np.flatnonzero(timed.watermarks[1:] < timed.watermarks[:-1]) + 1
+        )
+        for start, stop in itertools.pairwise([0, *set_back, len(parsed)]):
+            own = timed and Timed(*(each[start:stop] for each in timed))
+            yield from self._take(parsed[start:stop] if len(set_back) else parsed, own)
+
+    def _take(self, parsed: ParsedBatch, timed: Timed | None) -> Iterator[Round]:
+        first, n = self.join.n_events, len(parsed)
+        numbers = first + np.arange(n)
+        if timed is None or self._counts_rows(parsed):
+            after, marks = numbers + int(self._settings.label_delay), first + np.arange(n + 1)
+        else:
+            after, marks = self._label_times(parsed, timed.times), timed.watermarks
+        self._expect(numbers, parsed, after)
+        self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
+        some = self._future[: np.searchsorted(self._future["after"], marks[-1])]
+        places = np.maximum(
+            np.searchsorted(marks, some["after"], "right"), some["number"] + 1 - first
+        )
+        is_now = places < marks.size
+        self._future = np.concatenate([some[~is_now], self._future[some.size :]])
+        some, places = some[is_now], places[is_now]
+        order = np.lexsort((some["number"], places))
+        labels = label_steps(some["number"][order], some["label"][order])
+        yield from self._rounds(
+            np.insert(self.join.event_steps(n, timed), places[order], labels), parsed
+        )
+
+    def _label_times(self, parsed: ParsedBatch, times: Array) -> Array:
+        """A label without a time is taken to come as late as it can."""
+        settings, delay = self._settings, self._settings.label_delay
+        least = later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
+        if (stated := parsed.stamps.get(LABEL_TIME)) is None:
+            return least
+        has_label, is_untimed = is_labelled(parsed.labels), stated == NO_INSTANT
+        own = parsed.stamps[EVENT_TIME]
+        self._counts["untimed_labels"] += int(np.count_nonzero(has_label & is_untimed))
+        self._counts["early"] += int(np.count_nonzero(has_label & ~is_untimed & (stated < own)))
+        self._latest_labels = np.sort(np.append(self._latest_labels, stated[has_label]))[
+            -_N_LATEST:
+        ]
+        latest = later_by(times, settings.ttl or Duration.of(USUAL_TTL))
+        return np.maximum(np.where(is_untimed, latest, stated), least)
+
+    def expect(self, numbers: Array, labels: ParsedBatch) -> None:
+        """Labels that a topic has brought for earlier rows. They arrive with the next row."""
+        self._expect(
+            numbers, labels, labels.stamps.get(LABEL_TIME, np.full(numbers.size, NO_INSTANT))
+        )
+
+    def _expect(self, numbers: Array, parsed: ParsedBatch, after: Array) -> None:
+        labels = self.join.labels_of(parsed.labels, parsed.classes, parsed.raw_labels)
+        rows = np.flatnonzero(~np.isnan(labels))
+        new = np.empty(rows.size, _FUTURE)
+        new["after"], new["number"], new["label"] = after[rows], numbers[rows], labels[rows]
+        every = np.concatenate([self._future, new])
+        is_sorted = (every["after"][1:] >= every["after"][:-1]).all()
+        self._future = every if is_sorted else every.take(every["after"].argsort(kind="stable"))
+
+    def while_idle(self) -> Iterator[Round]:
+        """Labels that the last row could have known need not wait for the next."""
+        n = int(np.searchsorted(self._future["after"], max(self._clock.watermark, NO_INSTANT + 1)))
+        some, self._future = np.sort(self._future[:n], order="number"), self._future[n:]
+        return self._rounds(label_steps(some["number"], some["label"]), IDLE)
+
+    def finish(self) -> Iterator[Round]:
+        """At the end of the input the last labels arrive."""
+        last, self._future = self._future, self._future[:0]
+        is_timed = self._latest_labels[-1] != NO_INSTANT
+        steps = label_steps(
+            last["number"], last["label"], last["after"] if is_timed else NO_INSTANT
+        )
+        return self._rounds(np.append(steps, end_step(int(self._latest_labels[0]))), IDLE)
+
+    def _rounds(self, steps: Array, parsed: ParsedBatch) -> Iterator[Round]:
+        join = self.join
+        first = start = join.n_events
+        oldest = join.tail
+        for due in join.take(steps, room=max(self._settings.batch_size, len(parsed))):
+            numbers, stop, rows = due["number"].copy(), join.n_events, IDLE
+            if due.size:
+                labels = join.as_parsed(due["label"])
+                rows = dataclasses.replace(rows_of(self._rows, numbers), header=None, **labels)
+            turns = np.searchsorted(due["n_events"], np.arange(start, stop), "right")
+            if due.size or turns.size:
+                yield Round(parsed[start - first : stop - first], turns, rows, numbers, oldest)
+            start, oldest = stop, join.tail
+            self._rows.drop_before(oldest)
+
+    def counts(self) -> dict[str, int]:
+        return self.join.counts() | self._counts | self._clock.counts()
+
+    def state(self) -> dict[str, Any]:
+        spool, join = Spool(file := io.BytesIO()), self.join
+        if join.tail < join.n_events:
+            spool.write(rows_of(self._rows, np.arange(join.tail, join.n_events)))
+        return {
+            "join": join.state(),
+            "clock": codec.encode(self._clock),
+            "future": codec.encode(self._future),
+            "latest": codec.encode(self._latest_labels),
+            "counts": self._counts,
+            "rows": file.getvalue(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Raise ValueError if a checkpoint's `state` is unsound."""
+        join, what = self.join, "the waiting rows"
+        join.restore(state["join"])
+        self._clock = codec.decode(state["clock"], self._clock)
+        self._clock.validate()
+        self._future = future = codec.decode(state["future"], self._future)
+        self._latest_labels = codec.decode(state["latest"], self._latest_labels)
+        self._counts = {name: int(state["counts"][name]) for name in self._counts}
+        self._rows = backlog_of_rows(join.tail)
+        for parsed in Spool(io.BytesIO(state["rows"])).batches():
+            self._rows.put(len(parsed), parsed)
+        require(self._rows.end == join.n_events and self._latest_labels.size == _N_LATEST, what)
+        require(within(future["number"], 0, join.n_events - 1), what)
+        require(
+            join.is_numeric or np.isin(future["label"], np.arange(len(join.classes.names))), what
+        )
+
+    def restore_rows(self, data: bytes) -> None:
+        """A checkpoint of format 3 has only the rows, whose labels are held back."""
+        for parsed in Spool(io.BytesIO(data)).batches():
+            require([not each.numbers.size for each in self.take(parsed)], "the waiting rows")
+
+    def close(self) -> None:
+        self._rows.close()

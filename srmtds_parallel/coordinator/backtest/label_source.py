@@ -1,0 +1,164 @@
+"""`--labels`: labels apart from their rows.
+
+A file of them may be in any order, so it goes into a table on disk before the first row comes. An
+endless topic is read beside the rows, and a label that overtakes its row waits in that table.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...model.labels.ids import NO_ROW, REPEATED, IdTable
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.columns.targets import target_of
+from ...streams.rows import ID, LABEL_TIME, NO_INSTANT, NO_LABEL, ParsedBatch, Schema
+from ...streams.rows.joining import in_codes
+from ...streams.rows.limits import MAX_CLASSES
+from ...streams.source import Purpose, Source
+from ...streams.values import Label, loaded_label, stored_label
+from ...support import Array, is_topic, listing
+from ..row_counts import RowCounts
+
+_BUSY_BATCH = 1000  # After a batch of so many labels, more are likely to be there.
+_COUNTS = ("given", "matched", "repeated", "repeated_ids", "early")
+
+
+class LabelSource:
+    def __init__(
+        self, settings: Settings, schema: Schema, is_task_open: bool, notices: Notices
+    ) -> None:
+        self.is_endless = any(map(is_topic, settings.labels)) and not settings.until_end
+        own = dataclasses.replace(settings, max_rows=None, target=schema.target or settings.target)
+        if self.is_endless:
+            if own.target is None:
+                raise InputError("with an endless topic of --labels, name the --target")
+            own, is_task_open = dataclasses.replace(own, infer_rows=1), False
+        reading = own.labels, own, notices, settings.read_threads or 1, Purpose.LABELS
+        self.source, self._notices = Source(*reading, is_task_open=is_task_open), notices
+        self._batches, self._read = self.source.batches(), RowCounts()
+        self._table, self._classes = IdTable(may_use_disk=True), dict[str, int]()
+        self._raw_labels, self._counts = dict[str, Label](), dict.fromkeys(_COUNTS, 0)
+
+    def load(self, is_stopped: Callable[[], object]) -> None:
+        """Read all the labels, unless they are endless."""
+        for parsed in () if self.is_endless else self._batches:
+            self._add(parsed, 0)
+            if is_stopped():
+                raise KeyboardInterrupt
+        if not self.target:
+            raise InputError(f"{self.source.name} has no labels, so name the --target")
+
+    @property
+    def target(self) -> str:
+        return self.source.header.target or self.source.settings.target or ""
+
+    @property
+    def has_times(self) -> bool:
+        return self.source.has_label_times
+
+    def _add(self, parsed: ParsedBatch, n_events: int) -> tuple[Array, ParsedBatch]:
+        """Returns the labels whose rows have come, and the numbers of those."""
+        parsed = self._read.usable(parsed)
+        self._read.n_used += len(parsed)
+        self._counts["given"] += len(parsed)
+        if not len(parsed) or not len(parsed := parsed.where(parsed.stamps[ID] != 0)):
+            return np.zeros(0, np.int64), parsed
+        labels = parsed.labels
+        if parsed.classes:
+            labels = in_codes(labels, parsed.classes, self._classes)
+            self._raw_labels = parsed.raw_labels | self._raw_labels
+        if len(self._classes) > MAX_CLASSES:
+            raise InputError(
+                f"{self.source.name} has more than {MAX_CLASSES:,} classes, which is the limit. "
+                "Is --target the right column? If it is a quantity, use --task regression"
+            )
+        times = parsed.stamps.get(LABEL_TIME, np.full(len(parsed), NO_INSTANT))
+        found = self._table.add_labels(parsed.stamps[ID], labels, times, n_events)
+        self._counts["repeated"] += int(np.count_nonzero(found == REPEATED))
+        self._counts["matched"] += int(np.count_nonzero(found >= 0))
+        return found[found >= 0], parsed.where(found >= 0)
+
+    def arrived(
+        self, n_events: int, oldest: int, is_stopped: Callable[[], object]
+    ) -> Iterator[tuple[Array, ParsedBatch]]:
+        """What an endless topic has by now for the rows so far. Ids before `oldest` are forgotten."""
+        topic, self._table.oldest = self.source.topic, oldest
+        for parsed in self._batches if topic and self.is_endless else ():
+            assert topic is not None
+            if (found := self._add(parsed, n_events))[0].size:
+                yield found
+            if is_stopped() or (topic.has_caught_up and len(parsed) < _BUSY_BATCH):
+                return
+
+    def labelled(self, parsed: ParsedBatch, first: int = 0) -> ParsedBatch:
+        """The rows, with those of their labels that have come. Only a topic needs their numbers."""
+        if not len(parsed):
+            return parsed
+        numbers = np.where(
+            parsed.good_rows(), first + self.is_endless * np.arange(len(parsed)), NO_ROW
+        )
+        found = self._table.add_rows(parsed.stamps[ID], numbers, are_kept=self.is_endless)
+        labels, stamps = found["label"].copy(), dict(parsed.stamps)
+        n_new = int(np.count_nonzero(~np.isnan(labels) & (found["number"] < 0) & (numbers >= 0)))
+        self._counts["matched"] += n_new
+        self._counts["early"] += n_new if self.is_endless else 0
+        self._counts["repeated_ids"] += int(np.count_nonzero(found["number"] >= 0))
+        if self.has_times:
+            stamps[LABEL_TIME] = np.where(np.isnan(labels), NO_INSTANT, found["time"])
+        if not target_of(self.source.settings).is_numeric:
+            labels = np.nan_to_num(labels, nan=NO_LABEL).astype(np.int32)
+        own = {"classes": list(self._classes), "raw_labels": self._raw_labels}
+        return dataclasses.replace(parsed, labels=labels, stamps=stamps, **own)  # type: ignore[arg-type]
+
+    def counts(self) -> dict[str, int]:
+        given, matched, repeated, repeated_ids, early = self._counts.values()
+        unknown = given - matched - repeated
+        return {
+            "repeated": repeated,
+            "early": early,
+            "unknown": unknown,
+            "repeated_ids": repeated_ids,
+        }
+
+    def check_matched(self, rows: str) -> None:
+        self._read.warn(self.source.name, self._notices)
+        if self._counts["given"] and not self._counts["matched"] and not self.is_endless:
+            name = listing([str(self.source.settings.id)])
+            raise InputError(
+                f"no row of {rows} has one of the ids in {self.source.name}, in {name}"
+            )
+
+    def state(self) -> dict[str, Any]:
+        """A file is read again at a resume, and a topic goes on from its offsets."""
+        if not (topic := self.source.topic) or not self.is_endless:
+            return {"counts": self._counts}
+        return {
+            "counts": self._counts,
+            "kafka": topic.state(self._read.n_read),
+            "n_read": self._read.n_read,
+            "ids": self._table.state(),
+            "classes": list(self._classes),
+            "raw_labels": {name: stored_label(label) for name, label in self._raw_labels.items()},
+        }
+
+    def restore(self, state: dict[str, Any], n_events: int, are_rows_replayed: bool) -> None:
+        """Raise ValueError if a checkpoint's `state` is unsound."""
+        if self.is_endless != ("kafka" in state):
+            raise InputError("cannot resume: --labels must be of the same kind as in the first run")
+        if self.is_endless or not are_rows_replayed:
+            names = _COUNTS if self.is_endless else ("matched", "repeated_ids")
+            self._counts |= {name: int(state["counts"][name]) for name in names}
+        if (topic := self.source.topic) and self.is_endless:
+            topic.position.restore(state["kafka"])
+            self._read.n_used = int(state["n_read"])
+            self._classes = {str(name): code for code, name in enumerate(state["classes"])}
+            self._raw_labels = {name: loaded_label(*x) for name, x in state["raw_labels"].items()}
+            is_numeric = target_of(self.source.settings).is_numeric
+            self._table.restore(state["ids"], n_events, None if is_numeric else len(self._classes))
+
+    def close(self) -> None:
+        self._batches.close()

@@ -1,0 +1,170 @@
+"""The training rows of a run, on their way into its pipelines."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..encoders.encoder import Asked
+from ..evaluation.alarms import Alarm
+from ..evaluation.frozen_test import FrozenTest
+from ..evaluation.prequential import Prequential
+from ..evaluation.tested_rows import TestedRows
+from ..model.labels.join import REMEMBERED_IDS
+from ..model.pipeline import Pipeline
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.rows import ParsedBatch, no_labels_like
+from ..tasks.base import task_of
+from . import results
+from .backtest.arrivals import Arrivals, Round
+from .backtest.label_source import LabelSource
+
+
+class Training:
+    """The pipelines share a schema. `saved` is a checkpoint's state, which may be unsound."""
+
+    def __init__(
+        self,
+        pipelines: Sequence[Pipeline],
+        settings: Settings,
+        notices: Notices,
+        tested: TestedRows | None = None,
+        saved: dict[str, Any] | None = None,
+        on_alarm: Callable[[Alarm], None] = lambda alarm: None,
+    ) -> None:
+        self._pipelines, self._settings, self._saved = pipelines, settings, saved or {}
+        self._tested = tested if settings.prequential else None
+        self.prequentials: list[Prequential] = []
+        self._frozen_tests: list[FrozenTest] = []
+        self.arrivals: Arrivals | None = None
+        self.labels: LabelSource | None = None  # If they come beside the rows.
+        self.is_stopped: Callable[[], object] = lambda: False
+        self.is_between_batches = True
+        for pipeline in pipelines if settings.prequential else ():
+            evaluator = task_of(settings).evaluator(pipeline.schema, pipeline.settings, notices)
+            earlier = self._saved.get("prequential")
+            self.prequentials.append(
+                Prequential(pipeline, evaluator, self._tested, earlier, on_alarm)
+            )
+
+    def begin(self, has_time: bool, tests_last_rows: bool) -> None:
+        """Before the first row, once the columns are known."""
+        settings, saved, first = self._settings, self._saved, self._pipelines[0]
+        has_ties = has_time and "label_delay" not in settings.explicit
+        if settings.prequential and (settings.has_late_labels or has_ties):
+            self.arrivals = Arrivals(settings, first)
+            earlier = saved.get("prequential") or {}
+            if "arrivals" in saved:
+                self.arrivals.restore(saved["arrivals"])
+            elif earlier.get("waiting"):
+                self.arrivals.restore_rows(earlier["waiting"])
+            if (join := self.arrivals.join).n_events:
+                self.prequentials[0].restore_waiting(earlier, join.tail, join.n_events)
+        # The frozen test numbers rows as the join does, so it cannot begin later.
+        if tests_last_rows and ("frozen_test" in saved or not (self.arrivals and join.n_events)):
+            self._frozen_tests = [
+                FrozenTest(x, task_of(settings).evaluator) for x in self._pipelines
+            ]
+            for prequential, test in zip(self.prequentials, self._frozen_tests, strict=False):
+                prequential.frozen_test = test
+            if "frozen_test" in saved:
+                self._frozen_tests[0].restore(saved["frozen_test"], str(settings.save))
+
+    def take(self, parsed: ParsedBatch, is_early: bool = False) -> None:
+        """`is_early` says that most of the input is yet to come."""
+        if self._tested:
+            self._tested.add_keys(parsed)
+        while len(parsed):
+            sizes = [test.n_rows_in_span(is_early) for test in self._frozen_tests]
+            n = min(sizes, default=len(parsed))
+            self._take(parsed if n >= len(parsed) else parsed[:n])
+            parsed = parsed[n:]
+
+    def _take(self, parsed: ParsedBatch) -> None:
+        first = self._frozen_tests[0].n_asked if self._frozen_tests else 0
+        batch = None if self.arrivals else self._pipelines[0].ingest(parsed)
+        self.is_between_batches = False
+        for test in self._frozen_tests:
+            test.ask(parsed)
+        if self.arrivals:
+            if self.labels:
+                self._poll(self.arrivals, self.labels)
+                parsed = self.labels.labelled(parsed, self.arrivals.join.n_events)
+            self._play(self.arrivals.take(parsed))
+        elif batch and self.prequentials:
+            for prequential in self.prequentials:
+                prequential.take(batch, first)
+        elif batch:
+            for pipeline in self._pipelines:
+                pipeline.learn(batch)
+            for test in self._frozen_tests:
+                test.label(first + np.arange(len(parsed)), batch.labels)
+        self.is_between_batches = True
+
+    def _poll(self, arrivals: Arrivals, labels: LabelSource) -> None:
+        join = arrivals.join
+        oldest = min(join.tail, join.n_events - REMEMBERED_IDS)
+        for numbers, parsed in labels.arrived(join.n_events, oldest, self.is_stopped):
+            arrivals.expect(numbers, parsed)
+
+    def idle(self) -> None:
+        """Labels may come while no rows do."""
+        if self.arrivals and self.labels:
+            self._poll(self.arrivals, self.labels)
+            self._play(self.arrivals.while_idle())
+
+    def finish(self) -> None:
+        if self.arrivals:
+            self.idle()
+            self._play(self.arrivals.finish())
+
+    def _play(self, rounds: Iterable[Round]) -> None:
+        first = self._pipelines[0]
+        for asked, turns, due, numbers, oldest in rounds:
+            self.is_between_batches = False
+            learned = first.ingest(due) if len(due) else None
+            none = no_labels_like(np.empty(len(asked), first.learner.label_dtype))
+            ask = first.schema.encode(asked, Notices())._replace(labels=none)
+            for prequential in self.prequentials:
+                prequential.take_turns(
+                    Asked(ask, turns), learned or ask.part(0, 0), numbers, oldest
+                )
+        self.is_between_batches = True
+
+    @property
+    def problem(self) -> str | None:
+        return self.arrivals.join.problem() if self.arrivals else None
+
+    def last_rows(self, at: int) -> dict[str, Any]:
+        """The figures of a pipeline's frozen test, by use."""
+        evaluators = self._frozen_tests[at].evaluators() if self._frozen_tests else {}
+        found = {use: results.figures(evaluator) for use, evaluator in evaluators.items()}
+        return found or dict(self._saved.get("last_rows") or {})
+
+    def counts(self) -> dict[str, int]:
+        """What became of the rows' labels."""
+        earlier, own = (
+            self._saved.get("label_counts") or {},
+            self.arrivals.counts() if self.arrivals else {},
+        )
+        return {name: n + int(earlier.get(name, 0)) for name, n in own.items()}
+
+    def state(self, has_waiting: bool) -> dict[str, Any]:
+        """A finished run over a file keeps its figures, and nothing of its rows."""
+        start = self.arrivals.join.tail if self.arrivals and has_waiting else None
+        state: dict[str, Any] = {
+            "prequential": self.prequentials[0].state(start) if self.prequentials else None
+        }
+        if not has_waiting:
+            return state | {"last_rows": self.last_rows(0), "label_counts": self.counts()}
+        state["label_counts"] = self._saved.get("label_counts")
+        if self.arrivals:
+            state["arrivals"] = self.arrivals.state()
+        if self._frozen_tests:
+            state["frozen_test"] = self._frozen_tests[0].state()
+        return state
+
+    def close(self) -> None:
+        for each in filter(None, [*self.prequentials, self.arrivals]):
+            each.close()

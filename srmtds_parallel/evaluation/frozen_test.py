@@ -1,0 +1,134 @@
+"""How good a model is on later rows once it stands frozen, as a saved one does.
+
+Nobody knows which rows will be the last. So the model is frozen each time that the stream has grown
+by a quarter, and that copy answers a sample of the next rows. The last two such *spans* give the figure.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model import state
+from ..model.ensemble import Predicted
+from ..model.file import codec
+from ..model.pipeline import Pipeline
+from ..model.predictor import Predictor
+from ..notices import Notices
+from ..streams.rows import ParsedBatch
+from ..streams.rows.hashing import row_hashes
+from ..support import Array, require
+from .evaluator import Evaluator
+
+_FIRST_ROW, _GROWTH = 1000, 4
+_MOST_ROWS, _MOST_NUMBERS = 2**15, 2**20  # Of a span's sample, and of its predictions.
+_SEED = 2**40
+# A span counts if it starts past this share of the rows. So none that starts well before need be made.
+_LEAST_START, EARLY_SHARE = 0.4, 0.3
+
+
+class _Span(NamedTuple):
+    start: int
+    numbers: Array  # int64 (rows,): of the sampled rows
+    labels: Array  # float64 (rows,): NaN until one has come
+    frozen: Array  # float64 (rows, columns): the predictions
+    given: Array  # The same, by the model that went on learning, if it gave any.
+
+    @staticmethod
+    def empty(start: int = 0) -> "_Span":
+        return _Span(start, np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
+
+
+def _grown(table: Array, n_rows: int, width: int) -> Array:
+    """New classes have had no probability."""
+    more = n_rows - len(table), max(width - table.shape[1], 0)
+    return np.pad(table, [(0, n) for n in more]) if any(more) else table
+
+
+class FrozenTest:
+    """The rows are numbered from 0 as they are asked about."""
+
+    def __init__(self, pipeline: Pipeline, evaluator: type[Evaluator]) -> None:
+        self._pipeline, self._evaluator = pipeline, evaluator
+        self.n_asked, self._next_start, self._spans = 0, _FIRST_ROW, list[_Span]()
+        self._frozen: tuple[state.ModelState, Predictor] | None = None
+
+    def n_rows_in_span(self, is_early: bool) -> int:
+        """How many more rows may be asked before the next call. This freezes the model when due."""
+        if self.n_asked == self._next_start:
+            self._spans = [x for x in self._spans if x.start >= _LEAST_START * self.n_asked]
+            self._frozen, self._next_start = None, self.n_asked + self.n_asked // _GROWTH
+            if self._pipeline.n_rows and not is_early:
+                self._use(self._pipeline.as_saved())
+                self._spans.append(_Span.empty(self.n_asked))
+        return self._next_start - self.n_asked
+
+    def _use(self, model: state.ModelState) -> None:
+        self._frozen = model, model.predictor(self._pipeline.settings)
+
+    def ask(self, parsed: ParsedBatch) -> None:
+        first, self.n_asked = self.n_asked, self.n_asked + len(parsed)
+        if not self._frozen:
+            return
+        (_, predictor), span = self._frozen, self._spans[-1]
+        n_wanted = min(_MOST_ROWS, _MOST_NUMBERS // predictor.layout.n_classes)
+        stride = -(-(self._next_start - span.start) // n_wanted)
+        rows = np.flatnonzero(row_hashes(_SEED, first, len(parsed)) % np.uint64(stride) == 0)
+        if rows.size:
+            sample = parsed[rows] if rows.size < len(parsed) else parsed
+            found = predictor.predict(predictor.schema.encode(sample, Notices()))
+            self._spans[-1] = span._replace(
+                numbers=np.append(span.numbers, first + rows),
+                labels=np.append(span.labels, np.full(rows.size, np.nan)),
+                frozen=np.concatenate([span.frozen, found]) if span.numbers.size else found,
+            )
+
+    def label(self, numbers: Array, labels: Array, given: Array | None = None) -> None:
+        """The labels are in the pipeline's schema. `given` are its own predictions for the rows."""
+        for at, span in enumerate(self._spans):
+            if not span.numbers.size or span.numbers[-1] < numbers.min():
+                continue
+            places = np.searchsorted(span.numbers, numbers).clip(max=span.numbers.size - 1)
+            rows = np.flatnonzero(span.numbers[places] == numbers)
+            span.labels[places[rows]] = labels[rows]
+            if given is not None and rows.size:
+                table = _grown(span.given, span.numbers.size, given.shape[1])
+                table[places[rows], : given.shape[1]] = given[rows]
+                self._spans[at] = span._replace(given=table)
+
+    def evaluators(self) -> dict[str, Evaluator]:
+        """By use: of the frozen copies, and on the same rows of the model that went on learning."""
+        pipeline, found = self._pipeline, dict[str, Evaluator]()
+        of_one = dataclasses.replace(pipeline.settings, trees=1)  # The vote stands in as a member.
+        spans = [x for x in self._spans if x.start >= _LEAST_START * self.n_asked]
+        for span in [x for x in spans if not np.isnan(x.labels).all()][-2:]:
+            rows = np.flatnonzero(~np.isnan(span.labels))
+            labels = span.labels[rows].astype(pipeline.learner.label_dtype)
+            for use, table in (("frozen", span.frozen), ("learning", span.given)):
+                if len(table):
+                    evaluator = self._evaluator(pipeline.schema, of_one, Notices())
+                    outputs = table[None, rows].astype(pipeline.learner.output_dtype, order="C")
+                    found.setdefault(use, evaluator).add(
+                        Predicted(outputs, table[rows], labels, [])
+                    )
+        return found
+
+    def state(self) -> dict[str, Any]:
+        spans = list(map(codec.encode, self._spans))
+        model = self._frozen and state.encode(self._frozen[0])
+        return {"counts": [self.n_asked, self._next_start], "spans": spans, "model": model}
+
+    def restore(self, saved: dict[str, Any], path: str) -> None:
+        """Raise ValueError if a checkpoint's state is unsound."""
+        self.n_asked, self._next_start = map(int, saved["counts"])
+        self._spans = [codec.decode(each, _Span.empty()) for each in saved["spans"]]
+        schema, what = self._pipeline.schema, "the test of the last rows"
+        require(0 <= self.n_asked <= self._next_start and self._next_start >= _FIRST_ROW, what)
+        for _, numbers, labels, frozen, given in self._spans:
+            require(len(given) <= numbers.size == labels.size == len(frozen), what)
+            if not schema.has_numeric_target:
+                n_classes = len(schema.classes.names)
+                require(np.isin(labels[~np.isnan(labels)], np.arange(n_classes)), what)
+                require(max(frozen.shape[1], given.shape[1]) <= n_classes, what)
+        if saved["model"] and self._spans:
+            self._use(state.decode(saved["model"], path))

@@ -1,0 +1,338 @@
+"""The label join. `maturing` has its rules; this holds its state, and words its counts."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...settings import Settings
+from ...streams.columns.instants import later_by
+from ...streams.columns.targets import target_of
+from ...streams.rows import NO_INSTANT, NO_LABEL, Codes, Schema
+from ...streams.rows.limits import MAX_CLASSES, MAX_TARGET
+from ...streams.values import Label, Notation, as_number, loaded_label, name_of, stored_label
+from ...support import Array, listing, plural, quoted, require, within
+from ...trees.binning.summary import StreamSummary
+from ..file import codec
+from . import maturing
+from .clock import Timed
+from .fairness import RECENT, USUAL, USUAL_ROWS, Samples
+from .maturing import COUNTS, DUE, END, EVENT, EXPIRY, LABEL, NEVER, ROW, STEP, TOTALS, JoinState
+from .records import is_on_disk, let_go, new_records
+
+MOST_ROWS = (
+    10_000_000  # That wait in a run or in Python. Beyond those, the oldest row's time is up.
+)
+REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wait.
+
+_TICKS_IN_A_TTL = 128
+_FIRST_SIZE, _COPIED_AT_ONCE, _STEPS_ON_DISK = 1024, 2**16, 512
+_LEAST_HELD_FOR_A_PROBLEM = 3
+
+
+def label_steps(numbers: Array, labels: Array, times: Array | int = NO_INSTANT) -> Array:
+    steps = np.empty(numbers.size, STEP)
+    steps["kind"], steps["number"], steps["time"], steps["label"] = LABEL, numbers, times, labels
+    return steps
+
+
+def expiry_step(n_events: int) -> Array:
+    """The time is up for the first so many events."""
+    return np.array([(EXPIRY, n_events, NO_INSTANT, np.nan)], STEP)
+
+
+def end_step(time: int) -> Array:
+    return np.array([(END, 0, time, np.nan)], STEP)
+
+
+class LabelJoin:
+    """A label is a float64 here: a number, or a code in `classes`. NaN is none."""
+
+    def __init__(self, settings: Settings, may_use_disk: bool) -> None:
+        self._settings, self._may_use_disk = settings, may_use_disk
+        self.is_numeric = target_of(settings).is_numeric
+        self.classes, self.raw_labels = Codes(), dict[str, Label]()
+        totals = np.zeros(1, TOTALS)
+        totals["watermark"] = totals["last_tick"] = NO_INSTANT
+        totals["most_rows"], totals["default"] = MOST_ROWS + 1, np.nan
+        self._state = JoinState(totals, Samples.empty(), np.zeros(_FIRST_SIZE, ROW))
+        self._labelled: list[Array] | None = None  # The rows to make wait again, after a failure.
+
+    def _total(self, name: str) -> int:
+        return int(self._state.totals[name][0])
+
+    @property
+    def n_events(self) -> int:
+        return self._total("n_events")
+
+    @property
+    def tail(self) -> int:
+        """No row before this one is needed any more."""
+        return self._total("tail")
+
+    @property
+    def has_more(self) -> bool:
+        """Whether rows may be due that had no room."""
+        return bool(self._total("has_more"))
+
+    @property
+    def knows_usual_labels(self) -> bool:
+        return bool(self._state.samples.counts[USUAL].any())
+
+    def begin_at(self, n_events: int, n_expired: int) -> None:
+        """So many events have come and gone already."""
+        for name in ("tail", "head", "frontier", "n_events"):
+            self._state.totals[name] = n_events
+        self._state.totals["expired"] = n_expired
+
+    def start_from(self, schema: Schema, summary: StreamSummary) -> None:
+        """Take the classes that a model has learned as the usual ones."""
+        if self.is_numeric or not (names := schema.classes.names):
+            return
+        sample, [totals] = summary.rows, summary.rows.counts
+        counts = np.bincount(sample.labels[: sample.n_kept], minlength=len(names)) + 0.01
+        if len(names) == 2 and totals["n_offered"]:  # The sample may lack a rare class.
+            counts = np.array([totals["n_of_first_class"], totals["n_offered"]]) + 0.01
+            counts[1] -= counts[0] - 0.01
+        scale = min(summary.n_rows, USUAL_ROWS) / counts.sum()
+        self.note_learned(self.codes_of(names, schema.raw_labels), scale * counts)
+
+    def note_learned(self, labels: Array, weights: Array | float = 1.0) -> None:
+        """Count rows that were learned with their labels, and never waited."""
+        if not self.is_numeric:
+            sizes, counts = self._state.samples
+            np.add.at(counts[USUAL], labels.astype(np.intp), weights)
+            n = float(np.broadcast_to(weights, labels.shape).sum())
+            sizes["n_rows"][USUAL] += n
+            sizes["n_labels"][USUAL] += n
+
+    def follow_settings(self, is_by_arrival: bool = False, most_rows: int = MOST_ROWS) -> None:
+        """Put the settings' rules in force. A restored state has those that it was made under."""
+        settings, totals = self._settings, self._state.totals
+        ttl = settings.ttl
+        totals["tick"] = max(1, round(ttl.seconds * 10**6 / _TICKS_IN_A_TTL)) if ttl else 0
+        totals["is_by_arrival"] = is_by_arrival or settings.label_order == "arrival"
+        totals["default"], totals["most_rows"] = self.default_label(), most_rows + 1
+
+    def default_label(self) -> float:
+        if (text := self._settings.label_default) is None:
+            return np.nan
+        if self.is_numeric:
+            number = as_number(text)
+            if number is None or abs(number) > MAX_TARGET:
+                raise InputError(f"--label-default must be a number here, not {quoted(text)}")
+            return float(number)
+        if (code := self.classes.find_loosely(text)) is not None:
+            return code
+        if np.count_nonzero(self._state.samples.counts[USUAL]) > 1:
+            known = listing(self.classes.names)
+            raise InputError(f"--label-default {quoted(text)} is none of the classes {known}")
+        if not (name := name_of(text, Notation())):
+            raise InputError(f"--label-default {quoted(text)} stands for a missing value")
+        return float(self.codes_of([name], {})[0])
+
+    def codes_of(self, names: Sequence[str], given: Mapping[str, Label]) -> Array:
+        """The code of each class, as a label. New ones are taken in."""
+        new = [name for name in dict.fromkeys(names) if self.classes.find(name) is None]
+        if len(self.classes.names) + len(new) > MAX_CLASSES:
+            raise InputError(
+                f"the labels have more than {MAX_CLASSES:,} classes, which is the limit. If they "
+                "are quantities, use --task regression"
+            )
+        for name in new:
+            if self.classes.find(name) is None:
+                self.classes.add(name)
+        codes = [self.classes.find(name) or 0 for name in names]
+        for name, code in zip(names, codes, strict=True):
+            if name in given:
+                self.raw_labels.setdefault(self.classes.names[code], given[name])
+        samples = self._state.samples.with_classes(len(self.classes.names))
+        self._state = self._state._replace(samples=samples)
+        return np.array(codes, np.float64)
+
+    def labels_of(self, labels: Array, classes: Sequence[str], given: Mapping[str, Label]) -> Array:
+        """A batch's labels as the join takes them."""
+        if self.is_numeric:
+            return labels
+        table = np.full(len(classes) + 1, np.nan)
+        used = np.flatnonzero(np.bincount(labels + 1, minlength=table.size)[1:])
+        table[used] = self.codes_of([classes[code] for code in used.tolist()], given)
+        found: Array = table[labels]
+        return found
+
+    def as_parsed(self, labels: Array) -> dict[str, Any]:
+        """The join's labels as the fields of a `ParsedBatch`."""
+        if self.is_numeric:
+            return {"labels": labels.copy(), "classes": []}
+        codes = np.nan_to_num(labels, nan=NO_LABEL).astype(np.int32)
+        return {"labels": codes, "classes": [*self.classes.names], "raw_labels": self._typed()}
+
+    def as_given(self, labels: Array) -> list[Any]:
+        """The join's labels as Python values."""
+        if self.is_numeric:
+            return list(labels.tolist())
+        typed = self._typed()
+        values = [typed.get(name, name) for name in self.classes.names]
+        return [values[code] for code in labels.astype(np.intp).tolist()]
+
+    def _typed(self) -> dict[str, Label]:
+        """A default that no label has had is of the other labels' type, where it can be."""
+        typed, text = dict(self.raw_labels), self._settings.label_default
+        if text is not None and typed and not any(type(x) in (str, bytes) for x in typed.values()):
+            with contextlib.suppress(ValueError):
+                if type(value := json.loads(text.lower())) in (bool, int, float):
+                    typed.setdefault(name_of(text, Notation()), value)
+        return typed
+
+    def event_steps(self, n_events: int, timed: Timed | None) -> Array:
+        steps = np.empty(n_events, STEP)
+        steps["kind"], steps["label"] = EVENT, np.nan
+        steps["number"] = self._deadlines(timed)
+        steps["time"] = NO_INSTANT if timed is None else timed.watermarks
+        return steps
+
+    def _deadlines(self, timed: Timed | None) -> Any:
+        if timed is None or (ttl := self._settings.ttl) is None:
+            return NEVER
+        return np.where(timed.times == NO_INSTANT, NEVER, later_by(timed.times, ttl))
+
+    def redate(self, numbers: Array, timed: Timed | None) -> None:
+        """Give waiting rows their times afresh, when the clock or the ttl has changed."""
+        rows, totals = self._state.rows, self._state.totals
+        rows["deadline"][numbers % rows.size] = self._deadlines(timed)
+        totals["watermark"] = NO_INSTANT if timed is None else timed.watermarks[-1]
+        totals["last_tick"] = totals["watermark"]
+        let_go(rows)
+
+    def take(self, steps: Array, room: int) -> Iterator[Array]:
+        """Take the steps, and give the rows that fall DUE, about `room` at a time."""
+        self._make_room(steps)
+        while steps.size or self.has_more:
+            n_taken, due = self._take(steps, room, takes_all=False)
+            steps = steps[n_taken:]
+            yield due
+
+    def take_at_once(self, steps: Array, room: int) -> Array:
+        """Take all the steps. Rows that are DUE beyond about `room` come with later calls."""
+        self._make_room(steps)
+        return self._take(steps, room, takes_all=True)[1]
+
+    def _take(self, steps: Array, room: int, takes_all: bool) -> tuple[int, Array]:
+        """Labels touch rows anywhere in the ring, so on disk few are taken between two `let_go`."""
+        due, n_due, n_taken = np.empty(room + steps.size + 1, DUE), 0, 0
+        if self._labelled is not None:
+            numbers = steps["number"][steps["kind"] == LABEL]
+            self._labelled.append(numbers[self.waits(numbers)])
+        at_once = _STEPS_ON_DISK if is_on_disk(self._state.rows) else steps.size
+        while True:
+            some = steps[n_taken : n_taken + at_once]
+            n_taken += maturing.take_steps(self._state, some, due[n_due:], room - n_due, takes_all)
+            n_due += int(due["number"][-1])
+            let_go(self._state.rows)
+            if n_taken == steps.size or (self.has_more and not takes_all):
+                return n_taken, due[:n_due]
+
+    def _make_room(self, steps: Array) -> None:
+        old, tail, end = self._state.rows, self.tail, self.n_events
+        n_rows = end - tail + int(np.count_nonzero(steps["kind"] == EVENT))
+        if n_rows >= old.size:
+            rows = new_records(1 << n_rows.bit_length(), ROW, self._may_use_disk)
+            for start in range(tail, end, _COPIED_AT_ONCE):
+                numbers = np.arange(start, min(start + _COPIED_AT_ONCE, end))
+                rows[numbers % rows.size] = old[numbers % old.size]
+                let_go(rows)
+                let_go(old)
+            self._state = self._state._replace(rows=rows)
+
+    def waits(self, numbers: Array) -> Array:
+        """Whether each of these rows has had no label, and has not left."""
+        rows = self._state.rows
+        found: Array = rows["status"][numbers % rows.size] == maturing.WAITING
+        return found & (numbers >= self.tail)
+
+    def are_late(self, numbers: Array) -> Array:
+        """Whether a label for each of these rows would now be too late."""
+        rows = self._state.rows
+        is_past = rows["deadline"][numbers % rows.size] < self._total("watermark")
+        found: Array = is_past | ~self.waits(numbers)
+        return found
+
+    @contextlib.contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        totals, (sizes, counts), _ = self._state
+        before = totals.copy(), Samples(sizes.copy(), counts.copy())
+        n_classes, raw_labels = len(self.classes.names), dict(self.raw_labels)
+        self._labelled = labelled = list[Array]()
+        try:
+            yield
+        except BaseException:
+            rows = self._state.rows
+            for numbers in labelled:
+                rows["status"][numbers % rows.size] = maturing.WAITING
+            self._state, self.raw_labels = JoinState(*before, rows), raw_labels
+            self.classes = Codes(self.classes.names[:n_classes])
+            raise
+        finally:
+            self._labelled = None
+
+    def counts(self) -> dict[str, int]:
+        return {name: self._total(name) for name in COUNTS}
+
+    def problem(self) -> str | None:
+        """Why learning waits, if that is for unfair labels."""
+        [totals], samples = self._state.totals, self._state.samples
+        n_unused = int(totals["held"] + totals["withheld"])
+        is_free = totals["is_by_arrival"] or not np.isnan(totals["default"])
+        is_stale = self.n_events - totals["last_learned_at"] > totals["patience"]
+        if is_free or n_unused < _LEAST_HELD_FOR_A_PROBLEM or not maturing.is_unfair(samples):
+            return None
+        if not is_stale and n_unused <= totals["learned"]:
+            return None
+        shares = samples.counts / np.maximum(samples.counts.sum(axis=1, keepdims=True), 1e-9)
+        has_usual = np.count_nonzero(shares[USUAL]) > 1
+        code = int((shares[RECENT] - has_usual * shares[USUAL]).argmax())
+        usually = f", where {shares[USUAL, code]:.1%} is usual" if has_usual else ""
+        return (
+            f"{plural(n_unused, 'label')} cannot be learned yet, since the labels are no fair "
+            f"sample: many rows have none, and {shares[RECENT, code]:.1%} of the latest are "
+            f"{quoted(self.classes.names[code])}{usually}. If the other rows' labels never come, "
+            "pass --label-default with their class. If they come late, --label-ttl must be long "
+            "enough. If the sample is fair after all, pass --label-order arrival"
+        )
+
+    def state(self) -> dict[str, Any]:
+        totals, samples, rows = self._state
+        kept = rows[np.arange(self.tail, self.n_events) % rows.size]
+        kept["label"][kept["status"] != maturing.LABELLED] = 0
+        kept["overtaken_at"][max(self._total("frontier") - self.tail, 0) :] = 0
+        let_go(rows)
+        return {
+            "rows": codec.encode(kept),
+            "totals": codec.encode(totals),
+            "samples": codec.encode(samples),
+            "classes": list(self.classes.names),
+            "raw_labels": {name: stored_label(label) for name, label in self.raw_labels.items()},
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Raise ValueError if the `state` is unsound."""
+        totals = codec.decode(state["totals"], self._state.totals)
+        samples, what = codec.decode(state["samples"], self._state.samples), "the label join"
+        self.classes = Codes(list(map(str, state["classes"])))
+        self.raw_labels = {name: loaded_label(*x) for name, x in state["raw_labels"].items()}
+        require(totals.size == 1 and samples.sizes.size == 2, what)
+        require(samples.counts.shape == (2, len(self.classes.names)), what)
+        require(within(samples.counts, 0, 1e18) and within(samples.sizes.view("f8"), 0, 1e18), what)
+        tail, head, frontier, end = (int(totals[x][0]) for x in TOTALS.names[:4])  # type: ignore[index]
+        require(0 <= tail <= head <= end and 0 <= frontier <= end, what)
+        kept = codec.decode(state["rows"], self._state.rows[:0])
+        require(kept.size == end - tail, what)
+        rows = new_records(max(_FIRST_SIZE, 1 << kept.size.bit_length()), ROW, self._may_use_disk)
+        rows[np.arange(tail, end) % rows.size] = kept
+        default = totals["default"][~np.isnan(totals["default"])]
+        labels = np.append(default, kept["label"][kept["status"] == maturing.LABELLED])
+        require(self.is_numeric or np.isin(labels, np.arange(len(self.classes.names))), what)
+        self._state = JoinState(totals, samples, rows)

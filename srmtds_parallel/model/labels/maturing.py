@@ -1,0 +1,220 @@
+"""When a row is *mature*, and so is learned: once it has a label, and all earlier rows have had
+their chance of one. Labels that come sooner for one class then cannot crowd out the others.
+
+        tail              head                     frontier         n_events
+    gone │  passed over    │  held, or waiting      │  waiting       │
+
+A row is *overtaken* when a later row gets its label first. It is *passed over* once it has been so
+for longer than any recent row that did get its label, unless the labels are unfair. If its own
+comes after all, it is learned then. Rows whose time is up leave at the next *tick* of the clock.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._compile import inline, kernel, step
+from ...streams.rows import NO_INSTANT
+from ...support import Array, record
+from .fairness import RECENT, USUAL, Samples, are_unfair, count_label, n_classes_in
+
+NEVER = np.iinfo(np.int64).max
+WAITING, LABELLED, LEARNED_APART = range(3)  # The last is a row that came with its label.
+EVENT, LABEL, EXPIRY, END = range(4)
+
+_NONE, _NEVER = int(NO_INSTANT), int(NEVER)
+_TICK_EVENTS = 1024
+_PATIENCE, _LEAST_WINDOW = 1.25, 1000
+_NEIGHBOUR = 16  # A row's time is also up when that of so much later a row is.
+
+ROW = record(deadline="i8", overtaken_at="i8", label="f8", status="i8")
+# An EVENT has its deadline and the watermark, and a `label` if it was learned apart. A LABEL has
+# its row's number, and perhaps a time. EXPIRY ends the wait of the rows before `number`. At the
+# END of the input, no later event can pass a row over.
+STEP = record(kind="i8", number="i8", time="i8", label="f8")
+DUE = record(number="i8", label="f8", n_events="i8")  # It is learned after so many events.
+COUNTS = ("pending", "held", "learned", "defaulted", "late", "expired", "withheld")
+TOTALS = np.dtype(
+    [
+        *((name, "i8") for name in ("tail", "head", "frontier", "n_events", "n_forced")),
+        *((name, "i8") for name in ("watermark", "last_tick", "last_learned_at")),
+        *((name, "i8") for name in ("patience", "next_patience", "window_end")),
+        *((name, "i8") for name in ("has_gaps", "has_more")),
+        *((name, "i8") for name in ("tick", "most_rows", "is_by_arrival")),
+        ("default", "f8"),
+        *((name, "i8") for name in COUNTS),
+    ]
+)
+
+
+class JoinState(NamedTuple):
+    totals: Array  # TOTALS (1,)
+    samples: Samples
+    rows: Array  # ROW: a ring, whose size is a power of two
+
+
+@inline
+def _is_up(state: JoinState, number: int) -> bool:
+    totals, rows, mask = state.totals[0], state.rows, state.rows.size - 1
+    later = min(number + _NEIGHBOUR, totals.n_events - 1)
+    deadline = min(rows[number & mask].deadline, rows[later & mask].deadline)
+    return bool(number < totals.n_forced or totals.last_tick > deadline)
+
+
+@inline
+def _put_due(state: JoinState, number: int, label: float, due: Array, n_due: int) -> int:
+    totals: Any = state.totals[0]
+    due[n_due].number, due[n_due].label, due[n_due].n_events = number, label, totals.n_events
+    totals.learned += 1
+    totals.last_learned_at = totals.n_events
+    count_label(state.samples, USUAL, label)
+    return n_due + 1
+
+
+@step
+def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
+    """Let rows leave, until `due` has `room` of them. Returns how many it has."""
+    totals, samples, mask = state.totals[0], state.samples, state.rows.size - 1
+    has_default, is_judged, is_unfair = totals.default == totals.default, False, False
+    totals.has_more = 1
+    while n_due < room:
+        last = state.rows[totals.tail & mask]
+        if totals.tail < totals.head and (last.status != WAITING or _is_up(state, totals.tail)):
+            if last.status == WAITING:
+                totals.pending -= 1
+                totals.defaulted += has_default
+                totals.expired += not has_default
+                if has_default:
+                    n_due = _put_due(state, totals.tail, totals.default, due, n_due)
+            totals.tail += 1
+            continue
+        if totals.head == totals.n_events:
+            totals.has_more = 0
+            break
+        row = state.rows[totals.head & mask]
+        if not is_judged and not has_default and not totals.is_by_arrival:
+            is_judged, is_unfair = True, are_unfair(samples)
+            totals.has_gaps &= is_unfair
+        if row.status == LABELLED:
+            is_held = is_unfair and (totals.has_gaps or n_classes_in(samples, USUAL) < 2)
+            if is_held and not _is_up(state, totals.head):
+                totals.has_more = 0
+                break
+            totals.held -= 1
+            totals.withheld += is_held
+            if not is_held:
+                samples.sizes[USUAL].n_rows += 1
+                n_due = _put_due(state, totals.head, row.label, due, n_due)
+        elif row.status == WAITING:
+            is_overtaken = totals.head < totals.frontier and not (has_default or is_unfair)
+            is_overdue = totals.n_events - row.overtaken_at >= totals.patience
+            if not (
+                totals.is_by_arrival or (is_overtaken and is_overdue) or _is_up(state, totals.head)
+            ):
+                totals.has_more = 0
+                break
+            totals.has_gaps |= is_unfair
+            samples.sizes[USUAL].n_rows += not is_unfair
+        totals.head += 1
+    return n_due
+
+
+@inline
+def _take_event(state: JoinState, given: Any) -> bool:
+    """Returns whether the clock ticks."""
+    totals: Any = state.totals[0]
+    row = state.rows[totals.n_events & (state.rows.size - 1)]
+    row.deadline, row.status = (
+        given.number,
+        WAITING if given.label != given.label else LEARNED_APART,
+    )
+    totals.pending += row.status == WAITING
+    totals.n_events += 1
+    is_tick = totals.n_events % _TICK_EVENTS == 0
+    if given.time != _NONE:
+        totals.watermark = given.time
+        is_tick |= totals.tick > 0 and given.time // totals.tick != totals.last_tick // totals.tick
+    if is_tick:
+        totals.last_tick = totals.watermark
+        totals.n_forced = max(totals.n_forced, totals.n_events - totals.most_rows)
+    if totals.n_events >= totals.window_end:
+        totals.patience, totals.next_patience = totals.next_patience, 0
+        totals.window_end = totals.n_events + max(2 * totals.patience, _LEAST_WINDOW)
+    return bool(is_tick)
+
+
+@inline
+def _take_label(state: JoinState, given: Any, due: Array, n_due: int) -> int:
+    totals: Any = state.totals[0]
+    number, mask = given.number, state.rows.size - 1
+    row = state.rows[number & mask]
+    is_gone = number < totals.tail or row.status != WAITING
+    if is_gone or max(totals.watermark, given.time) > row.deadline:
+        totals.late += 1
+        return n_due
+    if number < totals.frontier:
+        wait = int(np.ceil(_PATIENCE * (totals.n_events - row.overtaken_at)))
+        totals.next_patience = max(totals.next_patience, wait)
+        totals.patience = max(totals.patience, wait)
+        totals.window_end = max(totals.window_end, totals.n_events + wait)
+    for earlier in range(max(totals.frontier, totals.tail), number + 1):
+        state.rows[earlier & mask].overtaken_at = totals.n_events
+        state.samples.sizes[RECENT].n_rows += state.rows[earlier & mask].status == WAITING
+    totals.frontier = max(totals.frontier, number + 1)
+    count_label(state.samples, RECENT, given.label)
+    row.status, row.label = LABELLED, given.label
+    totals.pending -= 1
+    if number < totals.head:
+        return _put_due(state, number, given.label, due, n_due)
+    totals.held += 1
+    return n_due
+
+
+@step
+def _judge_the_last_rows(state: JoinState) -> None:
+    """At the end, the rows that are still held stand for the recent labels."""
+    totals, samples = state.totals[0], state.samples
+    recent = samples.sizes[RECENT]
+    if not totals.held:
+        return
+    recent.n_rows = recent.n_labels = 0
+    for code in range(samples.counts.shape[1]):
+        samples.counts[RECENT, code] = 0
+    for number in range(totals.head, totals.frontier):
+        row = state.rows[number & (state.rows.size - 1)]
+        recent.n_rows += row.status != LEARNED_APART
+        if row.status == LABELLED:
+            count_label(samples, RECENT, row.label)
+
+
+@kernel
+def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all: bool) -> int:
+    """Fill `due`, which has `room` places and one for each step. Its last gets their number.
+
+    Returns the steps taken. Unless it `takes_all`, it stops early while more rows are due.
+    """
+    totals, n_due, n_taken = state.totals[0], 0, 0
+    if totals.has_more:
+        n_due = _release(state, due, n_due, room)
+    while n_taken < steps.size and (takes_all or not totals.has_more):
+        given, may_release = steps[n_taken], True
+        if given.kind == EVENT:
+            may_release = _take_event(state, given)
+        elif given.kind == LABEL:
+            n_due = _take_label(state, given, due, n_due)
+        elif given.kind == EXPIRY:
+            totals.n_forced = max(totals.n_forced, min(given.number, totals.n_events))
+        else:
+            totals.last_tick = max(totals.watermark, given.time)
+            _judge_the_last_rows(state)
+            totals.patience = totals.next_patience = 0
+        if may_release:
+            n_due = _release(state, due, n_due, room)
+        n_taken += 1
+    due[due.size - 1].number = n_due
+    return n_taken
+
+
+@kernel
+def is_unfair(samples: Samples) -> bool:
+    return are_unfair(samples)

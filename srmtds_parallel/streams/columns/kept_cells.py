@@ -1,0 +1,76 @@
+"""Raw batches that wait for their labels. They are read only then, once the kinds are known."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...support import Array, require
+from ..rows.spool import packed_columns, unpacked_columns
+from .arrays import concatenated, from_numpy, to_objects
+from .objects import Values, cells_of_values, plain_value, values_of
+from .raw import NOMINAL, RawBatch
+
+
+def _locate(row: int) -> str:
+    return f"waiting row {row + 1}"
+
+
+def _columns_of(cells: RawBatch) -> dict[str, Values]:
+    pairs = zip(cells.names, cells.columns, strict=True)
+    return {
+        x: Values(own, cells.mixed.get(x), cells.declared.get(x) == NOMINAL) for x, own in pairs
+    }
+
+
+def rows_at(cells: RawBatch, rows: slice | Array) -> RawBatch:
+    """Rows at some indexes are copies, and so share no memory with a caller's table."""
+    places, columns = np.arange(cells.n_rows)[rows], {}
+    for name, (column, mixed, is_categorical) in _columns_of(cells).items():
+        own = column[rows] if isinstance(rows, slice) else column.take(from_numpy(places))
+        columns[name] = Values(own, mixed and [mixed[at] for at in places], is_categorical)
+    return cells_of_values(columns, places.size, _locate)
+
+
+def merged(parts: Sequence[RawBatch]) -> RawBatch:
+    """Batches of any columns and types as one."""
+    if len(parts) == 1:
+        return parts[0]
+    tables, columns = [(_columns_of(part), part.n_rows) for part in parts], {}
+    for name in {name: None for part in parts for name in part.names}:
+        own = [table.get(name) or Values(pa.nulls(n)) for table, n in tables]
+        kinds = {each.column.type for each in own} - {pa.null()} or {pa.null()}
+        if len(kinds) == 1 and all(each.mixed is None for each in own):
+            [kind] = kinds
+            typed = [
+                x.column if x.column.type == kind else pa.nulls(len(x.column), kind) for x in own
+            ]
+            columns[name] = Values(concatenated(typed), None, any(x.is_categorical for x in own))
+        else:
+            columns[name] = values_of(
+                [x for each in own for x in each.mixed or to_objects(each.column)]
+            )
+    return cells_of_values(columns, sum(part.n_rows for part in parts), _locate)
+
+
+def packed(cells: RawBatch) -> dict[str, Any]:
+    mixed = {name: list(map(plain_value, values)) for name, values in cells.mixed.items()}
+    return {
+        "n_rows": cells.n_rows,
+        "columns": packed_columns(dict(zip(cells.names, cells.columns, strict=True))),
+        "mixed": json.dumps(mixed),
+        "nominal": [name for name, kind in cells.declared.items() if kind == NOMINAL],
+    }
+
+
+def unpacked(state: dict[str, Any]) -> RawBatch:
+    """Raise ValueError if the `state` is unsound."""
+    n_rows, mixed = int(state["n_rows"]), json.loads(state["mixed"])
+    columns = unpacked_columns(state["columns"])
+    require(
+        [len(each) == n_rows for each in [*columns.values(), *mixed.values()]], "the waiting rows"
+    )
+    own = {x: Values(column, mixed.get(x), x in state["nominal"]) for x, column in columns.items()}
+    return cells_of_values(own, n_rows, _locate)
