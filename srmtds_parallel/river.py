@@ -51,7 +51,8 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
     def _ask(self, rows: Any) -> Array | None:
         """Predict rows, and remember them. None before any learning."""
         model = self._model if self._model and self._model.n_rows else None
-        if not self._has_two_votes or (digests := questions.digests_of(rows)) is None:
+        may_learn = self._has_two_votes and not (model and model.is_export)
+        if not may_learn or (digests := questions.digests_of(rows)) is None:
             return model.frozen().predict(rows, Matching.ANY_NAMES) if model else None
         predictions, contexts = None, [b""] * len(digests)
         if model:

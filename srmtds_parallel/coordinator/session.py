@@ -369,7 +369,8 @@ class Session:
         if is_new and len(training):
             self._stop.has_work_to_keep = True
             share = None if self._settings.max_rows else self._source.share_read
-            self._training.take(training, is_early=share is not None and share < EARLY_SHARE)
+            is_early = share and share * (position + len(parsed)) < EARLY_SHARE * position
+            self._training.take(training, bool(is_early))
         self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
         self._counts.count(parsed)

@@ -38,7 +38,7 @@ def split_of(settings: Settings, header: Header, source: Source, run: dict[str, 
 
 
 def tests_last_rows(settings: Settings, split: str | None) -> bool:
-    """Whether a `FrozenTest` is worth its time. The paper's learners are timed as the paper does."""
+    """Whether a `FrozenTest` is worth its time. The paper's learners are timed without one."""
     if settings.shuffle or settings.description.is_from_paper:
         return False
     if settings.prequential:

@@ -1,7 +1,7 @@
 """How good a model is on later rows once it stands frozen, as a saved one does.
 
 Nobody knows which rows will be the last. So the model is frozen each time that the stream has grown
-by a quarter, and that copy answers a sample of the next rows. The last two such *spans* give the figure.
+by a quarter, and that copy answers a sample of the next rows. The last two such *spans* count.
 """
 
 import dataclasses
@@ -23,7 +23,7 @@ from .evaluator import Evaluator
 _FIRST_ROW, _GROWTH = 1000, 4
 _MOST_ROWS, _MOST_NUMBERS = 2**15, 2**20  # Of a span's sample, and of its predictions.
 _SEED = 2**40
-# A span counts if it starts past this share of the rows. So none that starts well before need be made.
+# A span counts if it starts past this share of the rows, so much earlier ones are not made.
 _LEAST_START, EARLY_SHARE = 0.4, 0.3
 
 

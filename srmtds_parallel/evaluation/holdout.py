@@ -29,7 +29,7 @@ class RandomRows:
         self.n_held = 0
 
     def divide(self, parsed: ParsedBatch, position: int) -> tuple[ParsedBatch, ParsedBatch]:
-        """The rows to train on now and those to `keep`, of a batch that starts at row `position`."""
+        """The rows to train on now and those to `keep`, of a batch from row `position` on."""
         if not self._fraction or self.n_held >= self._most:
             return parsed, IDLE
         chosen = row_hashes(self._seed, position, len(parsed)) < np.uint64(self._fraction * 2**64)

@@ -74,7 +74,7 @@ class Prequential:
             votes, labels = predicted.predictions[is_asked], predicted.labels[is_asked]
             if self._tested:
                 self._tested.add(votes, labels)
-            # A restart belongs to the window of the next row asked about, the first that it affects.
+            # A restart belongs to the window of the next asked row, the first that it affects.
             n_asked = np.cumsum(is_asked) if predicted.restarts else is_asked
             self._measure(predicted, [(int(n_asked[row]), x) for row, x in predicted.restarts])
             if self.frozen_test and labels.size:
@@ -135,7 +135,7 @@ class Prequential:
         self.alarms.take_errors(self.evaluator.errors_of(predicted, outcomes))
 
     def state(self, start: int | None) -> dict[str, Any]:
-        """With the contexts and the answers of the waiting rows from `start` on, if any are kept."""
+        """With the contexts and answers of the waiting rows from `start` on, if any are kept."""
         self._model.ensemble.pool.drain()
         own: dict[str, Any] = {"curve": self.curve.state(), "alarms": self.alarms.state()}
         own["choice"] = codec.encode(self._model.ensemble.voting.choice)

@@ -94,7 +94,7 @@ class TestedRows:
             let_go(late)
 
     def write(self, path: str, names: list[str], is_numeric: bool, columns: Columns) -> None:
-        """Write the table: the keys, and then the task's own `columns`, which have these `names`."""
+        """Write the table: the keys, and then the task's own `columns` under these `names`."""
         kept, n_keyed = dict[str, None](), 0
         for n, _, data in self._records(_KEYS):
             kept, n_keyed = kept | dict.fromkeys(unpacked_columns(data)), n_keyed + n

@@ -5,6 +5,7 @@ nothing gives no bytes. The form has a *tag* of the name and kind of each encode
 a column's kind and place may change while the row waits.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -64,8 +65,11 @@ def _form_of(row: bytes) -> bytes:
 
 
 @functools.lru_cache(maxsize=16)
-def _blank(settings: Settings) -> Context:
+def _blank(reference: str, trees: int, interval: float | None) -> Context:
     """An untrained model's context for one row."""
+    settings = dataclasses.replace(
+        Settings.for_reference(reference), trees=trees, interval=interval
+    )
     pipeline = Pipeline(settings, Schema(), InlineBackend(), Notices())
     predictor = pipeline.freeze(pipeline.options(), keeps_context=True)
     return predictor.context_of(EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32)))
@@ -76,7 +80,7 @@ def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[
     for form, run in itertools.groupby(rows, _form_of):
         alike = list(run)
         if not form:
-            n, blank = len(alike), _blank(settings)
+            n, blank = len(alike), _blank(settings.reference, settings.trees, settings.interval)
             yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
         n_outputs, shape, features, *tags = msgpack.unpackb(form[_LENGTH_BYTES:])

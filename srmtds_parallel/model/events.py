@@ -75,7 +75,7 @@ class Events:
         return found
 
     def observe(self, cells: RawBatch, ids: Array, plan: Plan) -> Iterator[slice | Array]:
-        """Let new rows wait. In their turns, it gives the rows to `answer`, and those that are DUE."""
+        """Let new rows wait. It gives the rows to `answer` and those that are DUE, in turn."""
         join, first, n = self.join, self.join.n_events, ids.size
         if self._times.search(cells, plan):
             self._redate(plan)

@@ -130,7 +130,7 @@ class LocalModel:
                 self.events().restore(body["waiting"], self.plan)
 
     def events(self) -> Events:
-        if self._pipeline.is_export:
+        if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
         self._events = self._events or Events(self._settings, self._pipeline)
         return self._events
@@ -145,6 +145,10 @@ class LocalModel:
     @property
     def n_rows(self) -> int:
         return self._pipeline.n_rows
+
+    @property
+    def is_export(self) -> bool:
+        return self._pipeline.is_export
 
     @property
     def n_classes(self) -> int:
@@ -269,7 +273,7 @@ class LocalModel:
         adds_note: bool,
         contexts: list[bytes | None] | None,
     ) -> None:
-        """`contexts` are those of the rows' predictions. Rows that have waited cannot be refused."""
+        """`contexts` are those of the rows' predictions. Rows that waited cannot be refused."""
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )

@@ -1,4 +1,4 @@
-"""`observe` and `label` of a model in the caller's process: the reading, the answers and the learning."""
+"""`Model.observe` and `Model.label`: reading their arguments, answering and learning."""
 
 import re
 from collections.abc import Iterable

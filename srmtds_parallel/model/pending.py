@@ -67,7 +67,7 @@ class PendingStore:
         return arrays_of(self._inputs, numbers, 0).get("inputs", no_inputs(0))
 
     def delay(self, numbers: Array, is_asked: Array) -> Delay:
-        """For the combiner, which now gets the labels of these rows and asks about the next ones."""
+        """For the combiner, which gets the labels of these rows and asks about the next ones."""
         is_earlier = numbers < self._inputs.end
         earlier = self._inputs_of(numbers[is_earlier])
         of_asked = len(earlier) + numbers - self._inputs.end

@@ -3,8 +3,8 @@
     batch --ingest--> batch --> weights --> features --> members --> voting --> predictions
                         `--------- pending predictions <---------------'
 
-`learn` takes labelled rows, and `observe` predicts each first. With late labels, `take_turns` predicts
-new rows and learns earlier ones, and `learn_answered` learns rows that a predictor has answered.
+`learn` takes labelled rows, and `observe` predicts each first. With late labels, `take_turns`
+predicts new rows and learns earlier ones, and `learn_answered` learns what a predictor answered.
 `freeze` gives a predictor, which shares the pipeline's arrays for as long as they stay unchanged.
 River's single rows may take a shorter way to the same members, in `dict_rows`.
 """
@@ -337,7 +337,7 @@ class Pipeline:
         return encoded
 
     def _turns_in_features(self, turns: Turns) -> Turns:
-        """Let the encoder learn the due rows. They get the encodings that they were predicted with."""
+        """Let the encoder learn the due rows. They keep the encodings of their predictions."""
         schema, ask, n = self.schema, turns.ask, turns.numbers.size
         due, span = turns.due.to_learn(weights := np.empty(n, np.uint16)), slice(0, n)
         if n:

@@ -7,12 +7,6 @@ from . import file
 from .file.parts import refuse_unknown
 
 STORED_SETTINGS = (LEARNER, "missing", "weight")
-LABEL_RULES = (
-    "time",
-    "label_ttl",
-    "label_default",
-    "label_order",
-)  # `serve` and `Model` keep them.
 ONLY_PREDICTS = "was written by export, and only predicts. Use the model that it came from"
 
 

@@ -55,7 +55,7 @@ class Turns(NamedTuple):
 
 
 def as_unseen(turns: Turns, schema: Schema, n_categories: list[int]) -> Asked:
-    """Give a category that no row learned so far has had the next free code, as a predictor does."""
+    """Give a category that no learned row has had the next free code, as a predictor does."""
     batch, due = turns.ask.batch, turns.due
     values = batch.values
     for at, n_known in enumerate(n_categories + [0] * (len(values) - len(n_categories))):

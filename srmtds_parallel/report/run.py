@@ -78,7 +78,7 @@ def _of_the_test(report: Report) -> Iterator[str]:
     if delay := settings.get("label_delay"):
         yield f"Labels came {plural(delay, 'row') if isinstance(delay, int) else delay} late."
     if n := report["rows"].get("unanswered"):
-        yield f"Before the first label, {plural(n, 'row')} had no prediction, and so count in no figure."
+        yield f"Before the first label, {plural(n, 'row')} had no prediction. No figure has those."
     counts = report.get("labels") or {}
     for heading, words in (
         ("Of the rows", _OF_ROWS),
@@ -144,11 +144,13 @@ def with_kinds(
 
 def _vote_remark(report: Report) -> str:
     settings = report["settings"]
+    has_two = "vote" in _description(settings).uses
     if settings["prequential"]:
-        return "while it goes on learning, as in serve"
+        vote = f"the {settings['vote']} vote, " if has_two else ""
+        return f"{vote}while it goes on learning, as in serve"
     if report["split"] == "time":
         return "standing frozen, as in predict"
-    if "vote" not in _description(settings).uses:
+    if not has_two:
         return f"{plural(settings['trees'], 'tree')} together; predictions use this"
     return f"the {settings['vote']} vote; predictions use this"
 

@@ -73,7 +73,7 @@ NAMES = ["at", "user_id", "shop", "note", "size", "flag", "inner", "unused", "la
 def test_any_dict_gets_the_usual_answer_and_warnings(model, changes):
     def answered(rows):
         messages, log = [], logging.getLogger("srmtds")
-        model._model._once._warnings.clear()
+        model._model.once._warnings.clear()
         log.addFilter(keep := lambda record: messages.append(record.getMessage()))
         try:
             answers = model.predict_proba(rows).tolist()

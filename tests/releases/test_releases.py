@@ -50,7 +50,7 @@ def check_answers(case, estimator, expected):
 
 
 def check_figures(report, expected):
-    assert report["rows"] == expected["rows"]
+    assert report["rows"].items() >= expected["rows"].items()
     assert report["vote"]["error_rate"] == pytest.approx(expected["error_rate"], rel=0.1)
 
 

@@ -116,7 +116,7 @@ def stack(
     records: Array,
     scratch: Array,
 ) -> None:
-    """An asked row's record joins the `queue`, and a row with a target learns from the next place."""
+    """An asked row's record joins the `queue`. A row with a target learns from the next place."""
     totals, n_learned = state.totals[0], 0
     for row in range(targets.size):
         fill_record(state, means, row, records[row])

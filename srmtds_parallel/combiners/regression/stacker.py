@@ -43,7 +43,7 @@ def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
 
 
 def _gains(records: Array, targets: Array) -> Array:
-    """The difference of the two votes' errors over their sum, which no scale of the target moves."""
+    """The difference of the two votes' errors over their sum, which is free of any scale."""
     settled, live = np.abs(records[:, [0, _LIVE]].T - targets)
     gains: Array = np.nan_to_num((settled - live) / (settled + live + LEAST_NUMBER))
     return gains

@@ -1,4 +1,4 @@
-"""The arrivals of a backtest: each label is handed to the join just before the first row that may know it."""
+"""A backtest's labels, each handed to the join just before the first row that may know it."""
 
 import dataclasses
 import io
@@ -20,7 +20,7 @@ from ...streams.rows.spool import Spool
 from ...support import Array, record, require, within
 from ...support.values import Duration
 
-# A label that is yet to arrive. It does before the first row whose time, or number, is past `after`.
+# A label that arrives before the first row whose time, or number, is past `after`.
 _FUTURE = record(after="i8", number="i8", label="f8")
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
 

@@ -85,7 +85,7 @@ class LabelSource:
     def arrived(
         self, n_events: int, oldest: int, is_stopped: Callable[[], object]
     ) -> Iterator[tuple[Array, ParsedBatch]]:
-        """What an endless topic has by now for the rows so far. Ids before `oldest` are forgotten."""
+        """What an endless topic has for the rows so far. Ids before `oldest` are forgotten."""
         topic, self._table.oldest = self.source.topic, oldest
         for parsed in self._batches if topic and self.is_endless else ():
             assert topic is not None

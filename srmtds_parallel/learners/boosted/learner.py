@@ -138,6 +138,8 @@ class BoostedLearner(Learner[Booster]):
         return self.only_predicting(member._replace(importance=self._importance(member)))
 
     def only_predicting(self, member: Booster) -> Booster:
+        if not member.importance.size:
+            member = member._replace(importance=np.zeros(member.attributes.size))
         booster = memory.without_rows(member, self._booster_layout.nominal)
         values = booster.forest.values[:, : self._n_used_lanes].copy()
         return booster._replace(forest=booster.forest._replace(values=values))

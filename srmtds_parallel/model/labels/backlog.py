@@ -41,7 +41,7 @@ class Backlog(Generic[Part]):
     def __init__(
         self, cut: Callable[[Part, Any], Part], start: int, form: Form[Part] | None = None
     ) -> None:
-        """`cut` takes a part's rows by a slice or by indexes. Without a `form` all stay in memory."""
+        """`cut` takes a part's rows by a slice or indexes. Without a `form` none go to disk."""
         self._cut, self.end, self._form = cut, start, form
         self._starts, self._parts, self._sizes = list[int](), list[Part | _Stored](), list[int]()
         self._n_resident_bytes, self._files = 0, list[IO[bytes]]()
@@ -87,7 +87,7 @@ class Backlog(Generic[Part]):
         return self._form.read(part.file)
 
     def take(self, numbers: Array) -> tuple[list[tuple[int, Part]], Array | None]:
-        """The rows as parts, with the size of each. Then each row's place among those, if not its own."""
+        """The rows as parts, each with its size; and each row's place there, if not its own."""
         if not numbers.size:
             return [], None
         order = None if (numbers[1:] > numbers[:-1]).all() else numbers.argsort()

@@ -1,7 +1,7 @@
 """The event times of rows that come a few at a time, in Python or in the service.
 
-Only a ttl needs them. The column is the one that a setting names or the model knows. Otherwise it is
-recognised as a file's is, from the first rows.
+Only a ttl needs them. The column is the one that a setting names or the model knows. Otherwise it
+is recognised as a file's is, from the first rows.
 """
 
 from typing import Any

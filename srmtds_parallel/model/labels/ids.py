@@ -31,7 +31,7 @@ class IdTable:
         self._n_used, self.oldest = np.zeros(1, np.int64), 0
 
     def add_labels(self, ids: Array, labels: Array, times: Array, n_events: int) -> Array:
-        """Returns each label's row number, NO_ROW or REPEATED. The earliest label of an id stands."""
+        """Returns each label's row number, NO_ROW or REPEATED. An id's earliest label stands."""
         keys, found = _keys(ids), np.empty(ids.size, np.int64)
         given = np.array(labels, np.float64), np.array(times, np.int64)
         self._make_room(keys.size)
@@ -41,7 +41,7 @@ class IdTable:
         return found
 
     def add_rows(self, ids: Array, numbers: Array, are_kept: bool) -> Array:
-        """Returns each id's ENTRY as it was. One without a label takes room only if rows `are_kept`."""
+        """Returns each id's ENTRY as it was. Unlabelled rows take room only if they `are_kept`."""
         keys, found = _keys(ids), np.zeros(ids.size, ENTRY)
         self._make_room(keys.size if are_kept else 0)
         for rows in self._in_windows(keys):

@@ -79,7 +79,7 @@ class Ingest:
     def check_labels(
         self, labels: list[Any], codes: Array, names: list[str], n_known: int, notices: Notices
     ) -> None:
-        """Refuse classes past a limit. `codes` are places in `names`, of which `n_known` were known."""
+        """Refuse classes past a limit. `codes` are places in `names`, `n_known` of them old."""
         if len(names) == n_known:
             return
         if self._settings.leaves_task_open and not (self.first and self.first.n_classes):

@@ -39,7 +39,8 @@ _TABLES = (
     INSERT INTO life VALUES (0, 0.0);
     ALTER TABLE events ADD COLUMN has_label;  -- A row that got the default is null, and has none.
     UPDATE events SET has_label = 1 WHERE row IS NULL;
-    CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL) WITHOUT ROWID;  -- Before their rows.
+    -- Labels that came before their rows.
+    CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL) WITHOUT ROWID;
     CREATE INDEX early_by_time ON early (time);
     -- The label join: a snapshot, and then the steps that it has taken since.
     CREATE TABLE joining (number INTEGER PRIMARY KEY, record BLOB NOT NULL);

@@ -1,6 +1,6 @@
 """Card payments in order of time, each with the time at which its label became known.
 
-Fraud comes in two ways. A stolen card makes a burst of large payments within minutes, mostly online.
+Fraud comes in two ways. A stolen card makes a burst of large payments in minutes, mostly online.
 A terminal is compromised for two weeks, during which most of its payments are fraud. A chargeback
 comes after one to seven days, and any other payment counts as sound after seven.
 """
