@@ -54,7 +54,7 @@ class Usage(NamedTuple):
 
     is_chosen: bool  # The user named the vote.
     follows_on: bool  # The rows may come after those learned, and are not from among them.
-    is_frozen: bool  # Many rows are predicted, and none is learned meanwhile.
+    n_ahead: float  # So many rows are predicted, and none is learned meanwhile.
 
 
 class NoState(NamedTuple):
@@ -90,6 +90,18 @@ class Combiner(ABC):
     @abstractmethod
     def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
         """The calls must not change the combiner, since threads may share it."""
+
+    @property
+    def trail(self) -> Array:
+        """The targets that the next rows take as the latest, one each. See `regression.state`."""
+        return np.zeros(0)
+
+    def set_trailing(self, is_on: bool) -> None:
+        """While it is on, the labels that are learned make a new `trail`. Others end it."""
+
+    def along_trail(self, outputs: Array, options: PredictionOptions, places: Array) -> Combination:
+        """As `combining`, for rows whose places on the trail are then in `places`."""
+        return self.combining(outputs, options)
 
     def update(
         self,

@@ -6,6 +6,7 @@ source --> labels --> usable rows --> hold-out --> training
 
 import contextlib
 import dataclasses
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -170,7 +171,7 @@ class Session:
         settings = self._settings
         if settings.save or not settings.prequential:
             follows_on = bool(settings.test or settings.save)
-            self._pipelines[0].warn_of_vote(follows_on, is_frozen=not settings.prequential)
+            self._pipelines[0].warn_of_vote(follows_on, 0 if settings.prequential else math.inf)
 
     def _check_positive(self, evaluator: Evaluator) -> None:
         """A run that cannot be repeated still gives its report."""

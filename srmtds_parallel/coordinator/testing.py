@@ -12,6 +12,7 @@ from ..model import file
 from ..model.ensemble import Predicted
 from ..model.pipeline import Pipeline
 from ..settings import Settings
+from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch, Header, ParsedBatch
 from ..streams.source import Source
 from ..tasks.base import task_of
@@ -19,9 +20,9 @@ from .job_control import JobControl, Progress
 from .row_counts import RowCounts
 from .startup.outputs import as_file
 
-_BATCH_VALUES = (
-    1_000_000  # Held-out rows come in small batches, and leaves answer many rows faster.
-)
+# Held-out rows come in small batches, and leaves answer many rows faster.
+_BATCH_VALUES = 1_000_000
+_LONGEST_TRAIL = 10_000
 
 
 def split_of(settings: Settings, header: Header, source: Source, run: dict[str, Any]) -> str | None:
@@ -37,9 +38,16 @@ def split_of(settings: Settings, header: Header, source: Source, run: dict[str, 
     return settings.split or ("time" if header.time and not is_endless else "random")
 
 
+def leaves_a_trail(settings: Settings) -> bool:
+    """Whether a saved regressor is meant for the next rows, as many as labels were late."""
+    delay, is_live = settings.label_delay, settings.vote == "live" and not settings.joins_labels
+    is_short = isinstance(delay, int) and 0 < delay <= _LONGEST_TRAIL
+    return is_live and is_short and target_of(settings).is_numeric
+
+
 def tests_last_rows(settings: Settings, split: str | None) -> bool:
     """Whether a `FrozenTest` is worth its time. The paper's learners are timed without one."""
-    if settings.shuffle or settings.description.is_from_paper:
+    if settings.shuffle or settings.description.is_from_paper or leaves_a_trail(settings):
         return False
     if settings.prequential:
         return settings.description.reads_events or settings.save is not None

@@ -1,5 +1,6 @@
 """The training rows of a run, on their way into its pipelines."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..tasks.base import task_of
 from . import results
 from .backtest.arrivals import Arrivals, Round
 from .backtest.label_source import LabelSource
+from .testing import leaves_a_trail
 
 
 class Training:
@@ -117,7 +119,10 @@ class Training:
     def finish(self) -> None:
         if self.arrivals:
             self.idle()
-            self._play(self.arrivals.finish())
+            with contextlib.ExitStack() as stack:
+                for pipeline in self._pipelines if leaves_a_trail(self._settings) else ():
+                    stack.enter_context(pipeline.leaving_a_trail())
+                self._play(self.arrivals.finish())
 
     def _play(self, rounds: Iterable[Round]) -> None:
         first = self._pipelines[0]
@@ -156,13 +161,13 @@ class Training:
         state: dict[str, Any] = {
             "prequential": self.prequentials[0].state(start) if self.prequentials else None
         }
+        if self._frozen_tests:
+            state["frozen_test"] = self._frozen_tests[0].state(is_finished=not has_waiting)
         if not has_waiting:
             return state | {"last_rows": self.last_rows(0), "label_counts": self.counts()}
         state["label_counts"] = self._saved.get("label_counts")
         if self.arrivals:
             state["arrivals"] = self.arrivals.state()
-        if self._frozen_tests:
-            state["frozen_test"] = self._frozen_tests[0].state()
         return state
 
     def close(self) -> None:

@@ -50,24 +50,29 @@ class FrozenTest:
 
     def __init__(self, pipeline: Pipeline, evaluator: type[Evaluator]) -> None:
         self._pipeline, self._evaluator = pipeline, evaluator
-        self.n_asked, self._next_start, self._spans = 0, _FIRST_ROW, list[_Span]()
+        self._n_rows, self._next_start, self._spans = 0, _FIRST_ROW, list[_Span]()
         self._frozen: tuple[state.ModelState, Predictor] | None = None
+        self._n_before = 0  # The rows of a finished run that this one resumes.
+
+    @property
+    def n_asked(self) -> int:
+        return self._n_rows - self._n_before
 
     def n_rows_in_span(self, is_early: bool) -> int:
         """How many more rows may be asked before the next call. This freezes the model when due."""
-        if self.n_asked == self._next_start:
-            self._spans = [x for x in self._spans if x.start >= _LEAST_START * self.n_asked]
-            self._frozen, self._next_start = None, self.n_asked + self.n_asked // _GROWTH
+        if self._n_rows == self._next_start:
+            self._spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
+            self._frozen, self._next_start = None, self._n_rows + self._n_rows // _GROWTH
             if self._pipeline.n_rows and not is_early:
                 self._use(self._pipeline.as_saved())
-                self._spans.append(_Span.empty(self.n_asked))
-        return self._next_start - self.n_asked
+                self._spans.append(_Span.empty(self._n_rows))
+        return self._next_start - self._n_rows
 
     def _use(self, model: state.ModelState) -> None:
         self._frozen = model, model.predictor(self._pipeline.settings)
 
     def ask(self, parsed: ParsedBatch) -> None:
-        first, self.n_asked = self.n_asked, self.n_asked + len(parsed)
+        first, self._n_rows = self._n_rows, self._n_rows + len(parsed)
         if not self._frozen:
             return
         (_, predictor), span = self._frozen, self._spans[-1]
@@ -85,6 +90,7 @@ class FrozenTest:
 
     def label(self, numbers: Array, labels: Array, given: Array | None = None) -> None:
         """The labels are in the pipeline's schema. `given` are its own predictions for the rows."""
+        numbers = numbers + self._n_before
         for at, span in enumerate(self._spans):
             if not span.numbers.size or span.numbers[-1] < numbers.min():
                 continue
@@ -100,7 +106,7 @@ class FrozenTest:
         """By use: of the frozen copies, and on the same rows of the model that went on learning."""
         pipeline, found = self._pipeline, dict[str, Evaluator]()
         of_one = dataclasses.replace(pipeline.settings, trees=1)  # The vote stands in as a member.
-        spans = [x for x in self._spans if x.start >= _LEAST_START * self.n_asked]
+        spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
         for span in [x for x in spans if not np.isnan(x.labels).all()][-2:]:
             rows = np.flatnonzero(~np.isnan(span.labels))
             labels = span.labels[rows].astype(pipeline.learner.label_dtype)
@@ -113,22 +119,26 @@ class FrozenTest:
                     )
         return found
 
-    def state(self) -> dict[str, Any]:
+    def state(self, is_finished: bool) -> dict[str, Any]:
+        """A finished run keeps only when the next span is due."""
+        if is_finished:
+            return {"counts": [self._n_rows, self._next_start, self._n_rows], "spans": []}
         spans = list(map(codec.encode, self._spans))
         model = self._frozen and state.encode(self._frozen[0])
-        return {"counts": [self.n_asked, self._next_start], "spans": spans, "model": model}
+        counts = [self._n_rows, self._next_start, self._n_before]
+        return {"counts": counts, "spans": spans, "model": model}
 
     def restore(self, saved: dict[str, Any], path: str) -> None:
         """Raise ValueError if a checkpoint's state is unsound."""
-        self.n_asked, self._next_start = map(int, saved["counts"])
+        self._n_rows, self._next_start, self._n_before = map(int, saved["counts"])
         self._spans = [codec.decode(each, _Span.empty()) for each in saved["spans"]]
         schema, what = self._pipeline.schema, "the test of the last rows"
-        require(0 <= self.n_asked <= self._next_start and self._next_start >= _FIRST_ROW, what)
+        require(0 <= self._n_before <= self._n_rows <= self._next_start >= _FIRST_ROW, what)
         for _, numbers, labels, frozen, given in self._spans:
             require(len(given) <= numbers.size == labels.size == len(frozen), what)
             if not schema.has_numeric_target:
                 n_classes = len(schema.classes.names)
                 require(np.isin(labels[~np.isnan(labels)], np.arange(n_classes)), what)
                 require(max(frozen.shape[1], given.shape[1]) <= n_classes, what)
-        if saved["model"] and self._spans:
+        if self._spans and saved["model"]:
             self._use(state.decode(saved["model"], path))

@@ -68,6 +68,10 @@ class Learner(ABC, Generic[Member]):
         calls = list(self.encoding(rows, encoded, range(rows.labels.size)))
         return self.prepare(rows, encoded), calls
 
+    def along_trail(self, frozen: Any, targets: Array, places: Array) -> Any:
+        """The frozen member, with the targets at these places as its latest. See `Combiner`."""
+        return frozen
+
     def prepared(self, rows: BinnedBatch, has_outputs: bool = True) -> Any:
         prepared, calls = self.preparing(rows, has_outputs)
         run_all(calls)

@@ -43,8 +43,13 @@ class Explainer:
         self._orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(2 * len(orders), -1)
         self._turns = np.ascontiguousarray(np.argsort(self._orders)[:, self._attributes].T)
 
-    def explain(self, batch: EncodedBatch, outputs: Array | int | None = None) -> Explanations:
-        """`outputs` is the column of the predictions to explain, for each row or for all."""
+    def explain(
+        self, batch: EncodedBatch, outputs: Array | int | None = None, first: int = 0
+    ) -> Explanations:
+        """`outputs` is the column of the predictions to explain, for each row or for all.
+
+        `first` is as in `Predictor.predict`.
+        """
         n_rows, means = batch.labels.size, self._start_votes.mean(axis=0)
         bases, effects = np.empty(n_rows), np.empty((n_rows, len(self.names)))
         size = max(1, _CELLS_AT_ONCE // max(1, self._orders.size))
@@ -57,6 +62,8 @@ class Explainer:
                 own = np.broadcast_to(outputs, n_rows)[rows]
             bases[rows] = means[own]
             effects[rows] = self._effects(np.array(values, order="C"), votes, own)
+        if self._predictor.trail.size:  # The latest target is part of the base.
+            bases = self._predictor.predict(batch, first)[:, 0] - effects.sum(axis=1)
         return Explanations(bases, effects[:, self._table_order])
 
     def _steps(self, values: Array) -> tuple[Array, ...]:

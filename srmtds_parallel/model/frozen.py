@@ -18,7 +18,6 @@ from .pending import Context
 from .predictor import Predictor
 
 NOTICES = UnkeptNotices(to_log)
-_FEW_ROWS = 20  # So many may be predicted between two labels, as if each came at once.
 
 
 class FrozenModel:
@@ -79,7 +78,7 @@ class FrozenModel:
 
     def _warn_of_vote(self, n_rows: int) -> None:
         predictor = self.predictor
-        usage = Usage(self._settings.vote is not None, True, n_rows > _FEW_ROWS)
+        usage = Usage(self._settings.vote is not None, True, n_rows)
         if n_rows and predictor.n_rows:
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
                 self._once.warn(warning)

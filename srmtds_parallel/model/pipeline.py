@@ -11,6 +11,7 @@ River's single rows may take a shorter way to the same members, in `dict_rows`.
 
 import contextlib
 import copy
+import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -178,6 +179,16 @@ class Pipeline:
         if not self._is_overlapping:
             self.ensemble.pool.drain()
 
+    @contextlib.contextmanager
+    def leaving_a_trail(self) -> Iterator[None]:
+        """Around the late labels that come after the last row. See `Combiner.trail`."""
+        self.ensemble.pool.drain()
+        self.stop_sharing()
+        self.ensemble.voting.combiner.set_trailing(True)
+        yield
+        self.ensemble.pool.drain()
+        self.ensemble.voting.combiner.set_trailing(False)
+
     def learn_answered(self, batch: EncodedBatch, contexts: Iterable[Context]) -> None:
         """Learn rows with the contexts that predictors gave for them, in the same order."""
         pending, n = PendingStore(may_use_disk=False), batch.labels.size
@@ -226,9 +237,9 @@ class Pipeline:
                 job.members = copy.deepcopy(job.members)
             self._predictors.clear()
 
-    def warn_of_vote(self, follows_on: bool = True, is_frozen: bool = True) -> None:
+    def warn_of_vote(self, follows_on: bool = True, n_ahead: float = math.inf) -> None:
         """Warn if the vote does not suit this `Usage`."""
-        usage = Usage(self.settings.vote is not None, follows_on, is_frozen)
+        usage = Usage(self.settings.vote is not None, follows_on, n_ahead)
         for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
             self._notices.warn(warning)
 

@@ -53,6 +53,7 @@ class Predictor:
         freeze = self._new_learner().freeze
         needed = self.voting.members_for(self._votes[0], len(members))
         self.members = {number: freeze(members[number]) for number in needed}
+        self.trail = np.zeros(0) if options.is_settled else self.voting.combiner.trail
         has_all = len(self.encoder.features) == len(self.schema.attributes)
         self.is_plain = has_all and self.encoder.is_plain(self.schema)  # Attributes are features.
         self._spare: list[_Workspace] = []  # For one row. Each call takes one and puts it back.
@@ -60,19 +61,19 @@ class Predictor:
     def _new_learner(self) -> Learner[Any]:
         return self.settings.description.learner(self.settings, self.layout)
 
-    def predict(self, batch: EncodedBatch) -> Array:
-        """(rows, columns), such as a probability for each class."""
-        return self._run(self.features_of(batch))[0]
+    def predict(self, batch: EncodedBatch, first: int = 0) -> Array:
+        """(rows, columns), such as a probability for each class. `first` rows came before."""
+        return self._run(self.features_of(batch), first)[0]
 
     def predict_features(self, values: Array) -> Array:
         """Predict rows that are in features already, as `features_of` gives them."""
-        return self._run(values)[0]
+        return self._run(values, None)[0]
 
     def context_of(self, batch: EncodedBatch) -> Context:
         """Predict rows that will be learned when their labels come."""
         encodings = self.encoder.encodings(self.schema, batch, self._position)
         features = self.encoder.in_features(self.schema, batch, encodings)
-        predictions, inputs = self._run(features.values)
+        predictions, inputs = self._run(features.values, 0)
         return Context(predictions, encodings, inputs)
 
     def features_of(self, batch: EncodedBatch) -> Array:
@@ -86,6 +87,7 @@ class Predictor:
         """Predict one row, from a float64 for each of its features."""
         work = self._workspace_for_one_row()
         work.packed_values[:] = values
+        work.place(0)
         run_all(work.calls)
         predictions: Array = work.predictions.copy()
         self._spare.append(work)
@@ -109,21 +111,24 @@ class Predictor:
             work.calls, work.is_resolved = list(map(resolved, work.calls)), True
         return work
 
-    def _run(self, values: Array) -> tuple[Array, Array]:
-        """The predictions, and the combiner's inputs if it keeps contexts."""
+    def _run(self, values: Array, first: int | None) -> tuple[Array, Array]:
+        """The predictions, and the combiner's inputs if it keeps contexts. See `place`."""
         if (n := values.shape[1]) == 1:
             work = self._workspace_for_one_row()
             work.values[:] = values
+            work.place(first)
             run_all(work.calls)
             found = work.predictions.copy(), work.inputs.copy()
             self._spare.append(work)
             return found
-        shares = share(lambda rows: self._run_part(values, rows), n, n * _WORK_OF_A_ROW)
+        shares = share(lambda rows: self._run_part(values, rows, first), n, n * _WORK_OF_A_ROW)
         parts = [each for part in shares for each in part]
         predictions, inputs = zip(*parts, strict=True)
         return np.concatenate(predictions), np.concatenate(inputs)
 
-    def _run_part(self, values: Array, rows: range) -> list[tuple[Array, Array]]:
+    def _run_part(
+        self, values: Array, rows: range, n_before: int | None
+    ) -> list[tuple[Array, Array]]:
         """Predict some rows in chunks. One workspace serves all, so the last overlaps another."""
         learner, found = self._new_learner(), []
         row_bytes = 8 * len(values) + self.settings.trees * learner.output_bytes
@@ -133,6 +138,7 @@ class Predictor:
         for start in rows[:: size or 1] or [0]:
             first = min(start, rows.stop - size)
             work.values[:] = values[:, first : first + size]
+            work.place(None if n_before is None else n_before + first)
             run_all(work.calls)
             new = slice(start - first, None)
             found.append((work.predictions[new].copy(), work.inputs[new].copy()))
@@ -147,12 +153,25 @@ class _Workspace:
         learner = learner.narrowed_to(list(members.values()))
         rows = BinnedBatch.unlabelled(values[:d], learner.label_dtype)
         outputs = np.empty((predictor.settings.trees, n, learner.n_outputs), learner.output_dtype)
+        self._n_places = predictor.trail.size
+        self._places = places = np.zeros(n, np.int64) if self._n_places else None
+        if places is not None:
+            members = {
+                at: learner.along_trail(x, predictor.trail, places) for at, x in members.items()
+            }
         prepared, self.calls = learner.preparing(rows)
         self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
         features = predictor.encoder.features[:d]
-        votes = [predictor.voting.combining(outputs, rows, features, x) for x in predictor._votes]
+        votes = [
+            predictor.voting.combining(outputs, rows, features, x, places) for x in predictor._votes
+        ]
         self.calls += [call for vote in votes for call in vote.calls]
         self.predictions = votes[-1].predictions
         self.inputs = votes[0].inputs if predictor._keeps_context else no_inputs(n)
         self.values, self.packed_values = values, values.reshape(-1).view(np.uint8).data
         self.is_resolved = False
+
+    def place(self, first: int | None) -> None:
+        """Rows go round any trail from the `first` place. Without one, all are at its end."""
+        if (places := self._places) is not None:
+            places[:] = -1 if first is None else (first + np.arange(places.size)) % self._n_places

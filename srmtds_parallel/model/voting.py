@@ -47,11 +47,18 @@ class Voting:
         return self.boost.places(features, outputs.shape[2]) if self.combiner.learns else []
 
     def combining(
-        self, outputs: Array, rows: BinnedBatch, features: list[Feature], options: PredictionOptions
+        self,
+        outputs: Array,
+        rows: BinnedBatch,
+        features: list[Feature],
+        options: PredictionOptions,
+        on_trail: Array | None = None,
     ) -> Combination:
-        """The calls that combine the outputs for rows without labels."""
+        """The calls that combine the outputs for rows without labels, perhaps along a trail."""
         if options.member is not None:
             return Combination([], outputs[options.member], base.no_inputs(outputs.shape[1]))
+        if on_trail is not None:
+            return self.combiner.along_trail(outputs, options, on_trail)
         found = self.combiner.combining(outputs, options)
         if places := self._boosted(features, outputs):
             which, labels = int(self._is_settled(options)), rows.labels

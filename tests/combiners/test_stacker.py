@@ -49,9 +49,8 @@ def obvious_votes(answers, labels, delay):
 @pytest.mark.parametrize("n_classes", [2, 4, 9])
 def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_classes):
     (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
-    votes, _ = stacker.update(
-        answers, BinnedBatch(None, labels, np.full(3000, 16, np.uint16)), LIVE, None
-    )
+    rows = BinnedBatch(None, labels, np.full(3000, 16, np.uint16))
+    [votes] = stacker.update(answers, rows, [LIVE], None).predictions
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
     worst, middling, best = stacker.state.weights[0]
     assert best > middling > 5 * worst
@@ -64,10 +63,10 @@ def test_a_late_label_is_scored_on_the_answers_that_were_given():
     for row in range(600):
         turn = np.stack([answers[:, row], np.full((4, 3), 1 / 3, "f4")], axis=1)
         due = np.array([-1, labels[row - 50] if row >= 50 else -1], np.int32)
-        delay = Delay(pending.pop(0) if row >= 50 else no_inputs(0), np.array([True, False]))
-        vote, inputs = stacker.update(
-            turn, BinnedBatch(None, due, np.full(2, 16, np.uint16)), LIVE, delay
-        )
+        earlier = pending.pop(0) if row >= 50 else no_inputs(0)
+        delay = Delay(earlier, np.array([True, False]), np.arange(len(earlier)))
+        rows = BinnedBatch(None, due, np.full(2, 16, np.uint16))
+        [vote], inputs, _ = stacker.update(turn, rows, [LIVE], delay)
         votes.append(vote[0])
         pending.append(inputs)
     np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 50)), atol=1e-3)

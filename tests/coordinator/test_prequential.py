@@ -103,7 +103,8 @@ def test_workers_batches_and_resuming_do_not_change_the_result(settings, delay):
     path = write_table("d.csv", table_for(settings, 6000))
     expected, lines = result("whole"), Path(path).read_text().splitlines(keepends=True)
     if not is_regression(settings):
-        assert expected[1]["accuracy"] == (6000 - expected[0][1]) / 6000
+        n_answered = 6000 - delay - 1
+        assert expected[1]["accuracy"] == (n_answered - expected[0][1]) / n_answered
     assert result("workers", workers=2, batch_size=77) == expected
     write(path, "".join([*lines[:3100], "a bad row\n"]))
     with pytest.raises(InputError, match="--resume carries on"):
@@ -147,8 +148,8 @@ def test_metrics_match_scikit_learns():
 def test_stream_baselines():
     path = write("d.csv", "x,y\n" + "".join(f"1,{label}\n" for label in "aaabbbbbab"))
     found = run(path, prequential=True)["metrics"]
-    assert (found["previous_label_accuracy"], found["majority_accuracy"]) == (0.6, 0.4)
-    assert found["temporal_kappa"] == pytest.approx((found["accuracy"] - 0.6) / 0.4)
+    assert (found["previous_label_accuracy"], found["majority_accuracy"]) == (6 / 9, 4 / 9)
+    assert found["temporal_kappa"] == pytest.approx((found["accuracy"] - 6 / 9) / (3 / 9))
 
 
 def test_the_last_rows_of_the_curve_count():

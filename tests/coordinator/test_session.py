@@ -92,7 +92,7 @@ def test_held_out_rows_teach_nothing_not_even_a_class():
 def test_once_max_test_rows_are_held_all_later_rows_train():
     for batch_size in (100, 9000):
         report = run("gen:led24,rows=20000", max_test_rows=123, batch_size=batch_size)
-        assert report["rows"] == {"train": 19_877, "test": 123, "skipped": 0}
+        assert report["rows"] == {"train": 19_877, "test": 123, "unanswered": 0, "skipped": 0}
 
 
 def test_a_test_fraction_of_zero_gives_null_errors():

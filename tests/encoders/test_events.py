@@ -242,8 +242,9 @@ def test_a_target_among_sparse_keys_is_no_token():
 
 def test_compare_gives_each_learner_the_columns_that_it_would_get_alone(frame):
     compared = json_of("compare", "d.csv", "--learners", "srmtds,boosted")["learners"]
-    for row in compared:
-        assert row["error_rate"] == run("d.csv", learner=row["learner"])["vote"]["error_rate"]
+    for row in compared:  # All are tested on the same rows: the latest.
+        alone = run("d.csv", learner=row["learner"], split="time")
+        assert row["error_rate"] == alone["vote"]["error_rate"]
     piped = command_json(
         "compare", "-", "--learners=srmtds,boosted", input=Path("d.csv").read_text()
     )

@@ -76,7 +76,7 @@ def test_a_delay_longer_than_the_stream_is_said_and_gives_no_figures_for_probabi
     flags = ["gen:sea,rows=200", "--prequential", "--label-delay", 500]
     found = json_of(*flags)["metrics"]
     assert [found[name] for name in ("log_loss", "auc", "calibration_error")] == [None] * 3
-    assert "The first 200 rows had no prediction" in in_process(*flags).stdout
+    assert "Before the first label, 200 rows had no prediction" in in_process(*flags).stdout
 
 
 def test_a_trained_model_answers_the_rows_before_its_first_late_label():
@@ -98,9 +98,10 @@ def test_the_predictions_file_gives_the_reports_figures(how):
     report = run(path, learner="adaptive", predictions="p.csv", positive="maybe", **how)
     found, table = report["metrics"], pd.read_csv("p.csv")
     assert len(table) == report["rows"]["test"]
-    assert np.mean(table["label"] == table["prediction"]) == found["accuracy"]
-    assert table.isna().sum().iloc[1:].eq(21 if how else 0).all()
+    assert table.isna().sum().iloc[1:].eq(report["rows"]["unanswered"]).all()
+    assert report["rows"]["unanswered"] == (21 if how else 0)
     table = table.dropna()
+    assert np.mean(table["label"] == table["prediction"]) == found["accuracy"]
     given = [row[f"p_{row['label']}"] for _, row in table.iterrows()]
     assert found["log_loss"] == pytest.approx(-np.log(np.maximum(given, 2.0**-52)).mean(), abs=1e-3)
     for row in found["per_class"]:

@@ -35,7 +35,7 @@ def test_labels_that_are_noise_score_as_chance(learner, delay):
     how = {"test_fraction": 0.5} if delay is None else {"prequential": True, "label_delay": delay}
     report = run(path, learner=learner, **how)
     n_predicted = report["rows"]["test"] - (0 if delay is None else delay + 1)
-    n_right = report["rows"]["test"] - report["vote"]["errors"]
+    n_right = n_predicted - report["vote"]["errors"]
     assert abs(n_right - n_predicted / 2) < 3 * np.sqrt(n_predicted / 4)
     assert report["metrics"]["auc"] == pytest.approx(0.5, abs=0.025)
 
@@ -198,7 +198,7 @@ def test_two_workers_share_the_boosters():
     assert boosters == [(0, "long"), (1, "recent"), (1, "shallow")]
 
 
-def test_model_gives_the_settled_vote_and_river_the_live_one():
+def test_rows_learned_in_bulk_give_the_settled_vote_in_model_and_in_river():
     frame = pd.read_csv(write_table("d.csv", mixed_table(1500)))
     labels, river = frame.pop("label"), SRMTDSClassifier(learner="hybrid")
     river.learn_many(frame, labels)
@@ -207,7 +207,7 @@ def test_model_gives_the_settled_vote_and_river_the_live_one():
         Model.load("m.srmtds", vote=vote).predict_proba(frame) for vote in (None, "live", "settled")
     )
     assert (usual == settled).all()
-    assert (river.predict_proba_many(frame).to_numpy() == live).all()
+    assert (river.predict_proba_many(frame).to_numpy() == settled).all()
     assert np.abs(live - settled).max() > 0.05
 
 

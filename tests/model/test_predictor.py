@@ -177,11 +177,12 @@ def test_river_gives_the_models_own_answers_from_an_export_or_refuses_it():
 
     assert (Model.load("whole").predict_proba(rows) == Model.load("m").predict_proba(rows)).all()
     assert predicted("whole").equals(predicted("m"))
-    assert predicted("small", vote="settled").equals(predicted("m", vote="settled"))
+    assert predicted("small").equals(predicted("m"))
+    assert (predicted("m").to_numpy() == Model.load("m").predict_proba(rows)).all()
     with pytest.raises(InputError, match="only the members of the settled vote"):
-        predicted("small")
+        predicted("small", vote="live")
     with pytest.raises(InputError, match="only the members of the settled vote"):
-        river.SRMTDSClassifier.load("small").predict_one({"size": 1.0})
+        river.SRMTDSClassifier.load("small", vote="live").predict_one({"size": 1.0})
 
 
 def test_a_handler_that_learns_while_the_model_is_frozen_leaves_no_stale_predictor(monkeypatch):

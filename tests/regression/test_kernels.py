@@ -33,7 +33,7 @@ def test_the_stackers_weights_have_the_least_error_among_those_that_sum_to_one()
     answers = (targets + errors)[..., None]
     stacker = NumberStacker([[0], [1], [2]])
     rows = BinnedBatch(None, targets, np.full(n, 16, np.uint16))
-    found = stacker.update(answers, rows, LIVE, None)[0][:, 0]
+    found = stacker.update(answers, rows, [LIVE], None).predictions[0][:, 0]
     best = np.array([16, 4, 1]) / 21
     np.testing.assert_allclose(stacker.state.weights.sum(axis=1), 1)
     of_each_member = stacker.state.weights[1, :9].reshape(3, 3).sum(axis=0)

@@ -29,7 +29,7 @@ def server(tmp_path_factory):
 
 def test_the_model_is_a_file_that_gives_the_same_answers(server, tmp_path):
     (tmp_path / "m.srmtds").write_bytes(server("/model"))
-    model = Model.load(tmp_path / "m.srmtds", vote="live")
+    model = Model.load(tmp_path / "m.srmtds")
     expected = [dict(zip(model.classes, p, strict=True)) for p in model.predict_proba(ROWS)]
     assert server("/predict", rows=ROWS)["probabilities"] == expected
 

@@ -64,7 +64,7 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
                 while local.service.quality.n_learned <= at - delay:
                     time.sleep(0.0002)
         status, data = local.settled(), local.model_file()
-    expected = pd.read_parquet("p.parquet")
+    expected = pd.read_parquet("p.parquet").drop(columns="at", errors="ignore")
     if "task" in settings:
         found = [[*r["predictions"], *r.get("intervals", [[]])[0]] for r in replies]
         np.testing.assert_array_equal(np.array(found, float), expected.iloc[:, 1:])
@@ -87,22 +87,20 @@ def test_rows_that_come_with_labels_give_the_python_model(learner):
         assert learned_parts(local.model_file()) == learned_parts(Path("whole.srmtds").read_bytes())
         assert local.settled()["rows_scored"] == 700
         many, one = local("/predict", rows=rows[:30]), local("/predict", rows=rows[29:30])
-    assert (
-        many["predictions"] == Model.load("whole.srmtds", vote="live").predict(rows[:30]).tolist()
-    )
+    assert many["predictions"] == Model.load("whole.srmtds").predict(rows[:30]).tolist()
     assert many["predictions"][29:] == one["predictions"]
 
 
 def test_labels_in_any_order_are_scored_on_the_answers_that_were_given():
     with Local(target="label") as local:
         local("/learn", rows=ROWS[:20], labels=LABELS[:20])
-        before = local.settled()["metrics"]["accuracy"] * 20
+        before = local.settled()["metrics"]["accuracy"] * 19
         given = local("/predict", rows=ROWS[20:], ids=list(range(20, 600)))["predictions"]
         for part in np.array_split(np.random.default_rng(0).permutation(range(20, 500)), 12):
             local("/labels", ids=part.tolist(), labels=[LABELS[at] for at in part])
         status = local.settled()
     hits = sum(a == b for a, b in zip(given[:480], LABELS[20:500], strict=True))
-    assert status["metrics"]["accuracy"] * 500 == pytest.approx(before + hits)
+    assert status["metrics"]["accuracy"] * 499 == pytest.approx(before + hits)
     assert (status["rows_learned"], status["pending"]) == (500, 100)
     assert (
         status["recent"]["majority_accuracy"] == pd.Series(LABELS[1:500]).value_counts().max() / 499
@@ -111,7 +109,7 @@ def test_labels_in_any_order_are_scored_on_the_answers_that_were_given():
 
 def test_a_repeated_request_changes_nothing():
     with Local(target="label") as local:
-        assert local("/labels", ids=["a"], labels=["no"])["unknown"] == ["a"]
+        assert local("/labels", ids=["y"], labels=["no"])["unknown"] == ["y"]
         first = {"rows": ROWS[:100], "labels": LABELS[:100], "ids": list(range(100))}
         assert local("/learn", **first)["learned"] == 100
         local.settled()
@@ -146,8 +144,8 @@ def test_a_row_waits_only_for_its_time_and_counts_outlive_a_restart():
         local("/labels", ids=[0], labels=["no"])
         time.sleep(0.35)
         assert local("/labels", ids=[0, 1], labels=["no", "no"])["unknown"] == [0, 1]
-        wait_until(lambda: not local.service.store.expire())
-        assert local("/predict", rows=ROWS[9:11], ids=[0, 5])["repeated"] == []
+        wait_until(lambda: not local.service.expire())
+        assert local("/predict", rows=ROWS[9:11], ids=[2, 5])["repeated"] == []
     with Local() as local:
         status = local.settled()
     assert (status["rows_learned"], status["pending"], status["expired"]) == (1, 2, 399)

@@ -206,7 +206,7 @@ def test_a_command_that_cannot_start_says_why(monkeypatch):
         (["--state", "live"], "needs --target NAME, or --from-model"),
         (["--state", "m.srmtds", "--target", "y"], "it is a file"),
         (["--state", "live", "--from-model", "small.srmtds"], "only predicts"),
-        (["--state", "live", "--target", "y", "--label-ttl", "soon"], "such as 90s"),
+        (["--state", "live", "--target", "y", "--label-ttl", "soon"], "such as 30s"),
         (["--state", "live", "--target", "y", "--host", "0.0.0.0"], "SRMTDS_TOKEN"),
         (["--config", write("c.toml", 'state = "live"\nport = -1')], "--port must be"),
     ]:

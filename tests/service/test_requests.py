@@ -107,9 +107,8 @@ def test_a_misspelt_column_is_not_learned_and_a_new_column_or_class_is_reported(
         for _ in range(2):
             [warning] = local("/learn", rows=[{"distnace": 3}], labels=["no"])["warnings"]
             assert "misspelling of 'distance', and was left out" in warning
-        column, label = local("/learn", rows=[{"distance": 1, "distances": 2}], labels=[1])[
-            "warnings"
-        ]
+        reply = local("/learn", rows=[{"distance": 1, "distances": 2}], labels=[1])
+        label, column = reply["warnings"]
         assert "'distances' is new" in column
         assert "'1': new among the classes" in label
 

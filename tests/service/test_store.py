@@ -8,7 +8,13 @@ import pytest
 
 from srmtds_parallel.service.requests import bodies
 from srmtds_parallel.service.storage import id_index, packing
-from srmtds_parallel.service.storage.store import Event, EventStore
+from srmtds_parallel.service.storage.store import Change, Event, EventStore
+
+
+def opened():
+    store = EventStore("s")
+    store.ttl = 30
+    return store
 
 
 def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeypatch):
@@ -17,30 +23,31 @@ def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeyp
     monkeypatch.setattr(time, "time", lambda: now)
     monkeypatch.setattr("srmtds_parallel.service.storage.clock._elapsed", lambda: now)
     now = 0
-    store, draws, events, times, n_expired = EventStore("s", 30), random.Random(0), {}, {}, 0
+    store, draws, events, times, n_expired = opened(), random.Random(0), {}, {}, 0
     for now in range(400):
         ids = [str(n) for n in draws.sample(range(3000), draws.choice([1, 5, 300]))]
         if draws.random() < 0.1:
             store.close()
-            store = EventStore("s", 30)
+            store = opened()
         for each in [each for each in events if times[each] < now - 30]:
             n_expired += events.pop(each).row is not None
         assert store.find(ids) == {each: events[each] for each in ids if each in events}
         new = [each for each in ids if each not in events]
         times |= dict.fromkeys(new, now)
+        numbered = list(enumerate(new, store.counts.last_event + 1))
         if draws.random() < 0.3:
-            store.append(b"entry", dict.fromkeys(ids, 7))
-            events |= dict.fromkeys(new, Event(None, None, None))
-            events |= {each: events[each]._replace(row=None, digest=7) for each in ids}
+            store.write(Change([b"entry"], fresh=dict.fromkeys(ids, 7)))
+            events |= {each: Event(n, each, None, None, None, None) for n, each in numbered}
+            events |= {x: events[x]._replace(row=None, digest=7, has_label=True) for x in ids}
         elif new:
             assert new == ids or not store.add_waiting([(each, b"row", b"a") for each in ids])
             assert store.add_waiting([(each, b"row", b"a") for each in new])
-            events |= dict.fromkeys(new, Event(b"row", None, b"a"))
+            events |= {each: Event(n, each, b"row", None, b"a", None) for n, each in numbered}
         if draws.random() < 0.3:
             store.index()
-            while store.expire():
+            while store.expire(store.counts.last_event):
                 pass
-            assert store.counts[:2] == (sum(e.row is not None for e in events.values()), n_expired)
+            assert store.counts.pending == sum(e.row is not None for e in events.values())
     assert n_expired > 1000
 
 

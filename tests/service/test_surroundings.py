@@ -105,24 +105,29 @@ def test_only_a_full_disk_is_blamed_on_the_disk():
 
 
 def test_a_clock_that_jumps_ahead_and_back_expires_nothing(monkeypatch):
-    real, store = time.time, EventStore("s", 3600)
+    def opened():
+        store = EventStore("s")
+        store.ttl = 3600
+        return store
+
+    real, store = time.time, opened()
     store.add_waiting([("before", b"{}", b"")])
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: real() + 30 * 86400)
         store.add_waiting([("during", b"{}", b"")])
         store.sync()
-        assert not store.expire()
+        assert not store.expire(2)
         store.close()
-        store = EventStore("s", 3600)
-        assert not store.expire()
+        store = opened()
+        assert not store.expire(2)
     store.add_waiting([("after", b"{}", b"")])
     store.sync()
     assert len(store.find(["before", "during", "after"])) == 3
     store.close()
     monkeypatch.setattr(time, "time", lambda: real() + 3700)  # While it is stopped.
-    with contextlib.closing(EventStore("s", 3600)) as store:
-        assert store.expire()
-        assert store.counts[:2] == (0, 3)
+    with contextlib.closing(opened()) as store:
+        assert store.expire(3)
+        assert store.counts.pending == 0
 
 
 @pytest.mark.slow

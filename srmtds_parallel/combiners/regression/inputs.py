@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._compile import inline
+from ..._compile import inline, kernel
 from ...support import Array
 from .state import N_BLENDS, NumberStackerState
 
@@ -44,6 +44,24 @@ def fill_record(state: NumberStackerState, means: Array, row: int, record: Array
         whole, difference = whole + weight, difference + weight * (record[i] - record[base])
     record[m] = _with_known_sign(totals, record[base] + difference / whole)
     record[m + 1] = totals.volatility + _OF_SLOW_VOLATILITY * totals.slow_volatility
+
+
+@kernel
+def fill_along_trail(
+    state: NumberStackerState, means: Array, places: Array, records: Array
+) -> None:
+    """Fill each row's record as of its place on the trail. This overwrites the `state`."""
+    totals, trail = state.totals[0], state.trail
+    for row in range(places.size):
+        then = trail.totals[places[row]]
+        totals.previous, totals.volatility = then.previous, then.volatility
+        totals.slow_volatility = then.slow_volatility
+        for group in range(state.groups.size):
+            own, earlier = state.groups[group], trail.groups[places[row], group]
+            own.last_residual, own.mean_residual = earlier.last_residual, earlier.mean_residual
+        for i in range(state.penalties.size):
+            state.penalties[i] = trail.penalties[places[row], i]
+        fill_record(state, means, row, records[row])
 
 
 @inline

@@ -5,14 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from ...support import Array, require
+from ..._compile import Call
+from ...support import Array, plural, require
 from ...trees.core import BinnedBatch
 from ..base import Combination, Combiner, Delay, PredictionOptions, Updated, Usage
 from .blends import stack
+from .inputs import fill_along_trail
 from .intervals import LARGEST_NUMBER, LEAST_NUMBER, RecentErrors
-from .state import NumberStackerState
+from .state import NumberStackerState, Trail
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
+_FEW_ROWS = 20  # So many may be predicted between two labels, as if each came at once.
 _ENOUGH_ROWS, _STALE, _LEANING = 100, 2.0, 1.5  # The last two are ratios of errors.
 
 
@@ -60,31 +63,51 @@ class NumberStacker(Combiner):
         self._groups, self.settled_members = groups, groups[0]
         self.state = NumberStackerState.new(len(groups))
         self._width = self.state.penalties.size + 2  # Of a record.
+        self._is_trailing = False
+
+    @property
+    def trail(self) -> Array:
+        targets: Array = self.state.trail.totals["previous"]
+        return targets
+
+    def set_trailing(self, is_on: bool) -> None:
+        self._is_trailing = is_on
+        if is_on:
+            self.state = self.state._replace(trail=Trail.empty().with_moment(self.state))
 
     def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
         n, width = outputs.shape[1], self._width
+        rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
+        waiting = np.empty((0, width)), 0, np.zeros(0, np.int64)
         means, records = np.empty((len(self._groups), n)), np.empty((n, width))
+        filling = partial(stack, self.state, means, *rows, *waiting, records, np.empty(width))
+        return self._combination(outputs, options, means, records, filling)
+
+    def along_trail(self, outputs: Array, options: PredictionOptions, places: Array) -> Combination:
+        means, records = (
+            np.empty((len(self._groups), places.size)),
+            np.empty((places.size, self._width)),
+        )
+        own = {name: getattr(self.state, name).copy() for name in Trail._fields}
+        filling = partial(fill_along_trail, self.state._replace(**own), means, places, records)
+        return self._combination(outputs, options, means, records, filling)
+
+    def _combination(
+        self,
+        outputs: Array,
+        options: PredictionOptions,
+        means: Array,
+        records: Array,
+        filling: Call,
+    ) -> Combination:
+        """`filling` makes the live vote's records from the groups' means."""
+        calls: list[Call]
         if options.is_settled:
             calls = [partial(_put_means, outputs, self._groups[:1], records.T)]
         else:
-            rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
-            queue, scratch = np.empty((0, width)), np.empty(width)
-            averaging = partial(_put_means, outputs, self._groups, means)
-            calls = [
-                averaging,
-                partial(
-                    stack,
-                    self.state,
-                    means,
-                    *rows,
-                    queue,
-                    0,
-                    np.zeros(0, np.int64),
-                    records,
-                    scratch,
-                ),
-            ]
-        out, ages = np.empty((n, 1 if options.level is None else 3)), np.zeros(n, np.int64)
+            calls = [partial(_put_means, outputs, self._groups, means), filling]
+        n, width = len(records), 1 if options.level is None else 3
+        out, ages = np.empty((n, width)), np.zeros(n, np.int64)
         putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
         return Combination([*calls, putting], out, _as_inputs(records))
 
@@ -108,8 +131,16 @@ class NumberStacker(Combiner):
             queue[:n_earlier] = _as_records(delay.earlier)
         records = np.empty((labels.size, width))
         places = delay.places if delay else np.arange(len(queue))
-        waiting = queue, n_earlier, places
-        stack(state, means, labels, weights, is_asked, *waiting, records, np.empty(width))
+        if self._is_trailing:  # Every row has a label, and none is asked about.
+            for row in (slice(at, at + 1) for at in range(labels.size)):
+                own = means[:, row].copy(), labels[row], weights[row], is_asked[row]
+                stack(state, *own, queue, n_earlier, places[row], records[row], np.empty(width))
+                self.state = state = state._replace(trail=state.trail.with_moment(state))
+        else:
+            waiting = queue, n_earlier, places
+            stack(state, means, labels, weights, is_asked, *waiting, records, np.empty(width))
+            if self.trail.size and is_learned.any():
+                self.state = state = state._replace(trail=Trail.empty())
 
         given, truths = queue[places], labels[is_learned]
         gains = _gains(given, truths) if len(votes) > 1 else np.zeros(0)
@@ -146,12 +177,13 @@ class NumberStacker(Combiner):
                 'has changed over time, use --vote live (in Python, vote="live"); an export '
                 "has that vote if it was made with --all-members"
             )
-        is_leaning = without_targets > _LEANING * totals["live_size"]
-        if not options.is_settled and is_leaning and usage.is_frozen:
+        is_leaning = self.trail.size or without_targets > _LEANING * totals["live_size"]
+        if not options.is_settled and is_leaning and usage.n_ahead > (self.trail.size or _FEW_ROWS):
+            ahead = plural(self.trail.size, "row") if self.trail.size else "few rows"
             yield (
                 "this model's live vote leans on the latest targets, and gets no new ones here, so "
-                "it is good only for the next few rows. To predict N rows ahead, train with "
-                "--prequential --label-delay N"
+                f"it is good only for the next {ahead}. To predict N rows ahead, train with "
+                "--label-delay N --vote live"
             )
 
     def validate(self) -> None:

@@ -29,6 +29,26 @@ _GROUP = record(
 )
 
 
+class Trail(NamedTuple):
+    """Three of the state's fields, with a line for the moment after each of a run's last labels.
+
+    With labels N rows late, a run predicts each row from the target N + 1 rows before it. The trail
+    gives the N + 1 rows after the run the targets that they would have had in it.
+    """
+
+    totals: Array
+    groups: Array
+    penalties: Array
+
+    @staticmethod
+    def empty() -> "Trail":
+        return Trail(np.zeros(0, _TOTALS), np.zeros((0, 0), _GROUP), np.zeros((0, 0), np.uint8))
+
+    def with_moment(self, state: "NumberStackerState") -> "Trail":
+        now = Trail(state.totals.copy(), state.groups[None].copy(), state.penalties[None].copy())
+        return Trail(*map(np.concatenate, zip(self, now, strict=True))) if self.totals.size else now
+
+
 class NumberStackerState(NamedTuple):
     totals: Array  # _TOTALS (1,)
     groups: Array  # _GROUP (groups,)
@@ -37,6 +57,7 @@ class NumberStackerState(NamedTuple):
     products: Array  # float64 (blends, inputs, inputs): of the inputs' errors in units, faded
     live_errors: RecentErrors
     settled_errors: RecentErrors
+    trail: Trail
 
     @staticmethod
     def new(n_groups: int) -> "NumberStackerState":
@@ -49,6 +70,7 @@ class NumberStackerState(NamedTuple):
             products=np.zeros((N_BLENDS, m, m)),
             live_errors=RecentErrors.empty(),
             settled_errors=RecentErrors.empty(),
+            trail=Trail.empty(),
         )
 
     def validate(self, n_groups: int) -> None:
@@ -59,5 +81,13 @@ class NumberStackerState(NamedTuple):
         sizes = [self.totals[name] for name in ("usual", "volatility", "slow_volatility", "unit")]
         require(np.min(sizes) >= 0 and within(self.totals["n_rows"], 0, 2**62), "the stacker")
         require(within(self.weights, 0, 1.001) and within(self.products, -1e15, 1e15), "a pool")
+        if n := self.trail.totals.size:
+            totals, groups, penalties = self.trail
+            require(groups.shape == (n, n_groups), "the stacker")
+            require(penalties.shape == (n, self.penalties.size), "the stacker")
+            for records in (totals, groups):
+                require(
+                    within(np.array(records.tolist()), -LARGEST_NUMBER, LARGEST_NUMBER), "trail"
+                )
         self.live_errors.validate()
         self.settled_errors.validate()

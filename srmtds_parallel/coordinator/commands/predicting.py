@@ -83,7 +83,6 @@ def predict(
         _check_place(output.path, data, model.schema, settings, notices)
         if source.topic:
             source.topic.follow_group(output.path == "-" or is_topic(output.path))
-        model.warn_of_vote()
         output = output._replace(n_reasons=min(output.n_reasons, len(model.schema.attributes)))
         predictor = model.freeze(model.options()._replace(member=output.tree))
         own, writer = task_of(model.settings).columns(model, output, notices), None
@@ -101,10 +100,11 @@ def predict(
                     if output.sink:
                         output.sink.keys = keys_of(parsed, messages, counts.n_used)
                     batch = model.schema.encode(parsed, notices)
-                    predictions = predictor.predict(batch)
+                    model.warn_of_vote(n_ahead=n_rows)
+                    predictions = predictor.predict(batch, counts.n_used)
                     reasons = None
                     if explainer:
-                        found = explainer.explain(batch, own.explained(predictions))
+                        found = explainer.explain(batch, own.explained(predictions), counts.n_used)
                         reasons = Reasons(explainer.names, *found)
                     writer.write(parsed, predictions, reasons)
                     if warning := fallback_warning():  # Now, since the input may never end.

@@ -67,14 +67,20 @@ class BoostedRegressor(BoostedLearner):
         return super().learn(member, rows, outputs)[0], self._restarts
 
     def freeze(self, member: Booster) -> Any:
-        """The frozen booster, and whether it is told the latest targets."""
-        return super().freeze(member), KINDS[int(member.state["kind"][0])].has_lags
+        """The frozen booster, whether it is told the latest targets, and any trail of those."""
+        has_lags = KINDS[int(member.state["kind"][0])].has_lags
+        return super().freeze(member), has_lags, np.zeros(0), np.zeros(0, np.int64)
+
+    def along_trail(self, frozen: Any, targets: Array, places: Array) -> Any:
+        return *frozen[:2], targets.copy(), places
 
     def predicting(self, frozen: Any, rows: BinnedBatch, outputs: Array) -> Call:
-        booster, has_lags = frozen
+        booster, has_lags, trail, places = frozen
         d = booster.nominal.size
         scratch = np.empty((d, TILE)), TileScores.new(d, booster.log_prior.size)
-        return functools.partial(predict, booster, has_lags, rows.values, *scratch, outputs)
+        return functools.partial(
+            predict, booster, has_lags, trail, places, rows.values, *scratch, outputs
+        )
 
     def _run(
         self,

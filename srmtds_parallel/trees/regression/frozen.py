@@ -51,19 +51,29 @@ def unscaled(target: Any, score: float) -> float:
 def predict(
     frozen: FrozenBooster,
     has_lags: bool,
+    trail: Array,
+    places: Array,
     given: Array,
     values: Array,
     scores: TileScores,
     outputs: Array,
 ) -> None:
-    """Fill `outputs`, (rows, 1), from the `given` attributes. `values` is (d, TILE) scratch."""
+    """Fill `outputs`, (rows, 1), from the `given` attributes. `values` is (d, TILE) scratch.
+
+    If there is a `trail`, each row's latest target is the one at its place there.
+    """
     target, previous = frozen.target[0], 0.0
     for i in range(min(TILE, outputs.shape[0])):
         previous = put_lags(target, has_lags, target.previous, target.before_previous, values, i)
     for start in range(0, outputs.shape[0], TILE):
         n = min(TILE, outputs.shape[0] - start)
+        for i in range(n if trail.size else 0):
+            place = places[start + i]
+            put_lags(target, has_lags, trail[place], trail[place - 1], values, i)
         put_values(given, start, n, values)
         score_tile(frozen, frozen.forest.trees.size, frozen.nominal, values, 0, n, scores)
         for i in range(n):
+            if trail.size and has_lags:
+                previous = scaled(target, trail[places[start + i]])
             score = scaled_prediction(scores, i, previous, frozen.tree_scale)
             outputs[start + i, 0] = unscaled(target, score)

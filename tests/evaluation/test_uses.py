@@ -1,0 +1,178 @@
+"""What a report measured is what `predict`, `serve`, `Model` and River then give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import in_process, rows_of, run, table_for, write_table
+from serving import Local, split
+from sklearn.metrics import roc_auc_score
+
+from srmtds_parallel import Model, river
+
+
+def drifting(n, has_time):
+    """Each stretch of 300 rows has a level of its own, which a random hold-out gives away."""
+    random, rows = np.random.default_rng(0), np.arange(n)
+    x, level = random.normal(size=n), 2.5 * random.normal(size=n // 300 + 1)[rows // 300]
+    at = np.datetime64("2024-01-01T00:00") + rows.astype("timedelta64[m]") * 10
+    columns = {"at": at} if has_time else {}
+    columns |= {"batch": rows // 300 + random.random(n), "x": x}
+    return pd.DataFrame(
+        columns | {"y": np.where(x + level + random.logistic(size=n) > 0, "a", "b")}
+    )
+
+
+def auc_on(path, later):
+    model = Model.load(path)
+    return roc_auc_score(later["y"] == model.classes[0], model.predict_proba(later)[:, 0])
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_service_gives_the_answers_of_predict_for_a_model_from_a_sorted_table(task):
+    frame = pd.DataFrame(table_for({"task": task}, 3000)).sort_values("label", kind="stable")
+    run(write_table("d.csv", frame.to_dict("list")), learner="hybrid", task=task, save="m")
+    rows, labels = split(rows_of(frame.sample(400, random_state=0).to_dict("list")))
+    in_process("export", "m", "-o", "small")
+    expected = Model.load("m").predict(rows).tolist()
+    assert Model.load("small").predict(rows).tolist() == expected
+    assert Model.load("m").observe(rows, range(400)).tolist() == expected
+    with Local(from_model="m") as service:
+        assert service("/predict", rows=rows, ids=[*range(400)])["predictions"] == expected
+        assert service.settled()["vote"] == "settled"
+        service("/labels", ids=[*range(400)], labels=labels)
+        service.settled()
+        after = np.array(service("/predict", rows=rows)["predictions"])
+    if task == "regression":
+        assert np.abs(after - labels).mean() < 1.2 * np.abs(np.array(expected) - labels).mean()
+    else:
+        assert np.mean(after == labels) > np.mean(np.array(expected) == labels) - 0.03
+
+
+def test_labels_that_show_the_live_vote_to_be_better_bring_it_in():
+    random = np.random.default_rng(0)
+    x, model = random.normal(size=(5000, 2)), Model(task="regression")
+    model.learn(x[:4000], x[:4000, 0])
+    errors = []
+    for at in range(4000, 5000, 5):
+        rows, ids = x[at : at + 5], range(at, at + 5)
+        errors.append(np.abs(model.observe(rows, ids) - rows[:, 0] - 0.8).mean())
+        model.label(ids, rows[:, 0] + 0.8)
+    assert errors[0] > 0.7 > 4 * np.mean(errors[20:40])
+
+
+def test_a_log_is_tested_on_its_latest_rows_and_the_saved_model_learns_those_too():
+    log = drifting(15_000, has_time=True)
+    log[:12_000].to_csv("d.csv", index=False)
+    report = run("d.csv", learner="hybrid", save="m", predictions="p.csv")
+    n_tested = report["rows"]["test"]
+    assert (report["split"], report["use"], report["schema"]["time"]) == ("time", "frozen", "at")
+    assert (
+        pd.to_datetime(pd.read_csv("p.csv")["at"]).tolist()
+        == log["at"][12_000 - n_tested : 12_000].tolist()
+    )
+    assert Model.load("m").rows_learned == 12_000
+    at_random = run("d.csv", learner="hybrid", split="random")["metrics"]["auc"]
+    assert report["metrics"]["auc"] < auc_on("m", log[12_000:]) + 0.08 < at_random
+    assert report["last_rows"]["learning"]["metrics"]["auc"] > report["metrics"]["auc"] + 0.1
+    out = in_process("d.csv", "--learner", "hybrid").stdout
+    assert "The tested rows are the latest by at. The model has since learned those too." in out
+    assert "standing frozen, as in predict" in out
+    assert "as in serve" in out
+
+
+def test_rows_in_order_without_a_time_get_the_figure_for_the_last_rows_too():
+    log = drifting(15_000, has_time=False)
+    log[:12_000].to_csv("d.csv", index=False)
+    report = run("d.csv", learner="hybrid", save="m")
+    last = report["last_rows"]["frozen"]["metrics"]["auc"]
+    assert report["split"] == "random"
+    assert last < auc_on("m", log[12_000:]) + 0.08 < report["metrics"]["auc"]
+    assert "Last rows, frozen" in in_process("d.csv", "--learner", "hybrid").stdout
+
+
+def test_the_thresholds_of_a_stream_are_those_of_predict():
+    in_process("generate", "gen:payments,rows=60000", "-o", "log.parquet")
+    log = pd.read_parquet("log.parquet")
+    log[:45_000].to_parquet("d.parquet")
+    report = run("d.parquet", learner="hybrid", prequential=True, save="m")
+    thresholds, model = report["metrics"]["thresholds"], Model.load("m")
+    assert thresholds == report["last_rows"]["frozen"]["metrics"]["thresholds"]
+    found = model.predict_proba(log[45_000:])[
+        :, [*map(str, model.classes)].index(report["metrics"]["positive"])
+    ]
+    for each in (x for x in thresholds if 0.005 < x["flagged"] < 0.2):
+        assert 0.6 < np.mean(found >= each["threshold"]) / each["flagged"] < 1.6
+
+
+def stores(n_weeks, n_stores=45):
+    random = np.random.default_rng(0)
+    walks = random.normal(size=(n_weeks, n_stores)).cumsum(axis=0) + 100 * random.random(n_stores)
+    return pd.DataFrame({"weather": random.random(walks.size), "sales": walks.ravel()})
+
+
+def test_a_model_for_so_many_rows_ahead_predicts_those_as_its_backtest_did():
+    log, how = (
+        stores(81),
+        {"task": "regression", "label_delay": 44, "vote": "live", "interval": 0.9},
+    )
+    log.to_csv("all.csv", index=False)
+    log[:-45].to_csv("d.csv", index=False)
+    log[-45:].to_csv("next.csv", index=False)
+    run("all.csv", **how, predictions="backtest.csv")
+    run("d.csv", **how, save="m", workers=2, batch_size=20)
+    done = in_process(
+        "predict", "m", "next.csv", "-o", "p.csv", "--interval", 0.9, "--batch-size", 7
+    )
+    found, tested, sales = (
+        pd.read_csv("p.csv"),
+        pd.read_csv("backtest.csv")[-45:],
+        log["sales"][-45:].to_numpy(),
+    )
+    assert not done.stderr
+    assert (
+        np.abs(found["prediction"] - sales).mean()
+        < 1.05 * np.abs(tested["prediction"] - sales).mean()
+        < 1.2
+    )
+    assert np.mean((found["lower"] <= sales) & (sales <= found["upper"])) > 0.8
+    model = Model.load("m")
+    np.testing.assert_allclose(model.predict(log[-45:]), found["prediction"], rtol=1e-5)
+    effects, bases = model.explain(log[-45:], return_base=True)
+    np.testing.assert_allclose(bases + effects.sum(axis=1), found["prediction"], rtol=1e-5)
+    assert "only for the next 45 rows" in in_process("predict", "m", "d.csv", "-o", "q.csv").stderr
+
+
+def test_late_labels_through_learn_or_river_are_safe():
+    """The target keeps near its last value, which a model with late labels must not count on."""
+    random, n, delay = np.random.default_rng(0), 1500, 100
+    x = random.normal(size=n)
+    y = 3 * x + np.convolve(random.normal(size=n), np.ones(30), "same") / 2
+    rows = [{"x": each} for each in x.tolist()]
+    run(
+        write_table("d.csv", {"x": x, "y": y}),
+        task="regression",
+        label_delay=delay,
+        predictions="p.csv",
+    )
+    model, adapter, found = Model(task="regression"), river.SRMTDSRegressor(), []
+    for at in range(n):
+        found.append([model.predict(rows[at])[0], adapter.predict_one(rows[at])])
+        if at >= delay:
+            model.learn(rows[at - delay], y[at - delay : at - delay + 1])
+            adapter.learn_one(rows[at - delay], y[at - delay])
+    of_model, of_river = np.array(found)[delay + 1 :].T
+    backtest = pd.read_csv("p.csv")["prediction"][delay + 1 :]
+    np.testing.assert_allclose(of_river, backtest, atol=1e-4)
+    assert (of_model - y[delay + 1 :]).std() < 1.1 * (backtest - y[delay + 1 :]).std()
+
+
+def test_rows_before_the_first_label_are_counted_apart():
+    path = write_table("d.csv", {"x": [0, 1] * 500, "y": ["a", "b"] * 500})
+    report = run(path, learner="adaptive", label_delay=400)
+    assert (report["rows"]["unanswered"], report["vote"]["error_rate"] < 0.02) == (401, True)
+    with Local(target="y") as service:
+        service("/predict", rows=[{"x": 1}] * 9, ids=[*range(9)])
+        service("/labels", ids=[*range(9)], labels=["a"] * 9)
+        status = service.settled()
+    assert status["rows_unanswered"] == 9
+    assert not (status["metrics"] or {}).get("accuracy", None) == 0

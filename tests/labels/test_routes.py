@@ -1,0 +1,102 @@
+"""A backtest, `Model` and the service give the same answers for the same events and labels."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run
+from payment_log import apart, fraud_in, payments, through_model, through_service, timeline
+from serving import Local, learned_parts
+
+from srmtds_parallel import Model
+
+HYBRID = {"learner": "hybrid", "target": "fraud"}
+CASES = {
+    "all labels": (None, {}),
+    "a short ttl": (None, {"label_ttl": "5d"}),
+    "chargebacks and a default": ("yes", {"label_default": "no"}),
+    "by arrival": (None, {"label_order": "arrival"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_backtest_and_model_agree(case):
+    (only, rules), log = CASES[case], payments(1500)
+    rules = rules | ({"label_default": "no"} if "label_ttl" in rules else {})
+    report = run("rows.csv", **HYBRID | apart(log, only), predictions="p.parquet", **rules)
+    model = Model(**HYBRID, **rules)
+    np.testing.assert_array_equal(through_model(model, timeline(log, only)), fraud_in("p.parquet"))
+    assert report["labels"]["late"] == model.label_counts["late"]
+
+
+@pytest.mark.parametrize("case", ["all labels", "chargebacks and a default"])
+def test_the_service_agrees_too_across_a_restart(case):
+    (only, rules), log = CASES[case], payments(600)
+    events, model = list(timeline(log, only)), Model(**HYBRID, **rules)
+    if only:  # Within a request, the service answers all rows before it learns any default.
+        events = [
+            (kind, ids[at : at + size], data[at : at + size])
+            for kind, ids, data in events
+            for size in [1 if kind == "rows" else len(ids)]
+            for at in range(0, len(ids), size)
+        ]
+    with Local(**HYBRID, **rules) as service:
+        first = through_service(service, events[: len(events) // 2])
+    with Local() as service:
+        found = np.append(first, through_service(service, events[len(events) // 2 :]))
+        data, counts = service.model_file(), service.settled()["labels"]
+    np.testing.assert_array_equal(found, through_model(model, events))
+    model.save("m.srmtds")
+    assert learned_parts(data) == learned_parts(Path("m.srmtds").read_bytes())
+    assert counts.items() <= model.label_counts.items()
+
+
+def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():
+    log, how = payments(3000), HYBRID | {"id": "id", "label_time": "known"}
+    joined = run("log.csv", **how, predictions="a.parquet")
+    given = apart(log)
+    Path("labels").mkdir()
+    for at, part in enumerate(np.array_split(np.random.default_rng(0).permutation(3000), 3)):
+        log.iloc[part][["fraud", "id", "known"]].to_parquet(f"labels/{at}.parquet")
+    for labels, more in (("labels.csv", {}), ("labels", {"workers": 2, "batch_size": 97})):
+        report = run(
+            "rows.csv", **how | given | {"labels": labels}, predictions="b.parquet", **more
+        )
+        np.testing.assert_array_equal(fraud_in("a.parquet"), fraud_in("b.parquet"))
+        assert (report["metrics"], report["labels"]) == (joined["metrics"], joined["labels"])
+
+
+@pytest.mark.parametrize("case", ["all labels", "chargebacks and a default"])
+def test_a_model_is_saved_and_pickled_with_its_waiting_rows(case):
+    (only, rules), log = CASES[case], payments(900)
+    events = list(timeline(log, only))
+    expected, model, found = (
+        through_model(Model(**HYBRID, **rules), events),
+        Model(**HYBRID, **rules),
+        [],
+    )
+    for at, part in enumerate(np.array_split(np.arange(len(events)), 8)):
+        found += [through_model(model, [events[each] for each in part])]
+        model.save("m.srmtds")
+        model = Model.load("m.srmtds") if at % 2 else pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(np.concatenate(found), expected)
+
+
+@pytest.mark.parametrize("only", [None, "yes"])
+def test_no_later_event_or_label_moves_a_prediction(only):
+    log, random = payments(4000), np.random.default_rng(1)
+    how = HYBRID | ({"label_default": "no"} if only else {})
+    run("rows.csv", **how | apart(log, only), predictions="before.parquet")
+    for row in (1200, 2900):
+        now, other = log["time"][row], log.copy()
+        is_unknown, is_later = log["known"] >= now, log.index > row
+        if only:  # The default is known only when the time is up.
+            is_unknown &= log["time"] + np.timedelta64(7, "D") >= now
+        other.loc[is_unknown, "fraud"] = random.choice(["yes", "no"], is_unknown.sum())
+        other.loc[is_later, "amount"] *= 50
+        other.loc[is_later, "card"] = "another"
+        run("rows.csv", **how | apart(other, only), predictions="after.parquet")
+        before, after = fraud_in("before.parquet"), fraud_in("after.parquet")
+        np.testing.assert_array_equal(before[: row + 1], after[: row + 1])
+        assert (before[row + 1 :] != after[row + 1 :]).mean() > 0.9

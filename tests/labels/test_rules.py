@@ -1,0 +1,169 @@
+"""Which rows are learned with which labels, and the count of every label that is not as it should be."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import in_process, run, write
+from payment_log import apart, fraud_in, payments, through_model, through_service, timeline
+from serving import Local
+
+from srmtds_parallel import InputError, Model
+from srmtds_parallel.model.labels import backlog, ids, records
+from srmtds_parallel.model.labels.clock import EventClock
+
+HYBRID = {"learner": "hybrid", "target": "fraud"}
+DAY = 86_400 * 10**6
+
+
+def without_zeros(counts):
+    return {name: n for name, n in counts.items() if n}
+
+
+def test_labels_that_come_twice_early_late_or_for_no_row_are_counted():
+    rows = "".join(f"r{day},2024-01-{day:02},{day % 3}\n" for day in range(1, 31))
+    labels = [f"r{day},2024-01-{day + 1:02},{'ab'[day % 2]}" for day in range(5, 30)]
+    labels += ["r1,2024-01-20,a", "r2,2024-01-01,b", "r3,2024-01-05,a", "r3,2024-01-04,b"]
+    labels += ["nobody,2024-01-09,a", "r4,,a"]
+    write("rows.csv", f"id,at,x\n{rows}")
+    write("labels.csv", "id,known,y\n" + "\n".join(labels))
+    how = {"id": "id", "label_time": "known", "label_ttl": "7d", "predictions": "p.csv"}
+    report = run("rows.csv", labels="labels.csv", learner="hybrid", **how)
+    odd = {"repeated": 1, "early": 1, "late": 1, "unknown": 1, "untimed_labels": 1}
+    assert without_zeros(report["labels"]) == odd | {"learned": 28, "expired": 1, "pending": 1}
+    assert "1 label came after --label-ttl, and went unused" in report["warnings"]
+    table = pd.read_csv("p.csv").set_index("id")
+    assert [*table.columns[:3]] == ["at", "label", "prediction"]
+    assert table["label"]["r3"] == "b"  # The earlier of the two.
+    assert table["label"].isna().sum() == 2
+
+
+def test_in_model_and_the_service_a_label_that_overtakes_its_row_waits_for_it():
+    rows, model = [{"x": at % 2} for at in range(40)], Model(learner="hybrid")
+    labels = ["ab"[at % 2] for at in range(40)]
+    model.label([*range(40), "nobody", 0], [*labels, "a", "b"])
+    assert model.observe(rows, range(40)).tolist() == [None] * 40
+    expected = {"learned": 40, "early": 40, "unknown": 1, "repeated": 1}
+    assert without_zeros(model.label_counts) == expected
+    with Local(target="y", learner="hybrid") as service:
+        service("/labels", ids=[*range(40), "nobody", 0], labels=[*labels, "a", "b"])
+    with Local() as service:
+        assert service("/predict", rows=rows, ids=[*range(40)])["predictions"] == [None] * 40
+        assert without_zeros(service.settled()["labels"]) == expected
+        found = service("/predict", rows=rows[:2])["probabilities"]
+    assert [list(each.values()) for each in found] == model.predict_proba(rows[:2]).tolist()
+
+
+def test_chargebacks_that_come_early_flag_as_few_rows_as_if_all_labels_were_held():
+    log = payments(12_000, days=40)
+    run("log.csv", **HYBRID, id="id", label_delay="7d", predictions="held.parquet")
+    run("rows.csv", **HYBRID | apart(log), predictions="live.parquet")
+    run("rows.csv", **HYBRID | apart(log), predictions="naive.parquet", label_order="arrival")
+    apart(log, "yes")
+    run("rows.csv", **HYBRID | apart(log, "yes"), predictions="own.parquet", label_default="no")
+    held, live, naive, own = (fraud_in(f"{x}.parquet") for x in ("held", "live", "naive", "own"))
+    threshold = np.quantile(held[3000:], 0.95)
+    for found in (live, own):
+        assert np.mean(found[3000:] > threshold) == pytest.approx(0.05, abs=0.015)
+        assert np.mean(found > threshold) < 0.07
+    assert np.mean(naive > threshold) > 0.12
+
+
+def test_chargebacks_alone_spoil_nothing_and_the_user_is_told_what_to_pass(caplog):
+    history, log = payments(3000, "history.csv", seed=1), payments(2500, days=20)
+    run("history.csv", **HYBRID, id="id", save="m.srmtds")
+    model, probe = Model.load("m.srmtds"), history[:200]
+    before, events = model.predict_proba(probe), list(timeline(log, "yes"))
+    through_model(model, events)
+    assert "pass label_default with their class" in caplog.text
+    assert model.rows_learned < 3005
+    assert model.predict_proba(probe).mean(axis=0) == pytest.approx(before.mean(axis=0), abs=0.01)
+    with Local(from_model="m.srmtds") as service:
+        through_service(service, events)
+        status = service.settled()
+    [problem] = status["problems"]
+    assert "--label-default" in problem
+    assert status["rows_learned"] == model.rows_learned
+    with Local(label_default="no") as service:  # The held labels are not lost.
+        status = service.settled()
+    assert status["problems"] == []
+    assert status["rows_learned"] > 4500
+    with pytest.raises(InputError, match=r"nothing was learned: .* pass --label-default"):
+        run("rows.csv", **HYBRID | apart(log, "yes"))
+
+
+def test_a_fair_sample_of_labels_is_learned():
+    log = payments(6000)
+    how = apart(log)
+    pd.read_csv("labels.csv").sample(frac=0.2, random_state=0).to_csv("labels.csv", index=False)
+    report = run("rows.csv", **HYBRID | how)
+    assert report["labels"]["learned"] > 900
+    assert report["metrics"]["auc"] > 0.65
+
+
+@pytest.mark.parametrize("absurd", ["1970-01-01 00:00:00", "2099-01-01 00:00:00", ""])
+def test_one_absurd_time_expires_nothing(absurd):
+    log = payments(3000)
+    how = HYBRID | apart(log, "yes") | {"label_default": "no"}
+    expected = run("rows.csv", **how)["labels"]
+    rows = pd.read_csv("rows.csv")
+    rows.loc[1500, "time"] = absurd
+    rows.to_csv("rows.csv", index=False)
+    assert run("rows.csv", **how)["labels"] == expected | {
+        "out_of_order" if absurd else "untimed": 1
+    }
+
+
+def test_rows_a_little_out_of_order_never_see_a_later_label():
+    random = np.random.default_rng(0)
+    times = 60 * 10**6 * (np.arange(20_000) + random.integers(30, size=20_000))
+    believed, watermarks = (clock := EventClock.new()).advance(times)
+    assert (believed == times).all()
+    assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 10
+    assert (times - watermarks).max() < 3600 * 10**6
+    parts = (again := EventClock.new()).advance(times[:777]), again.advance(times[777:])
+    assert (np.append(parts[0].watermarks, parts[1].watermarks) == watermarks).all()
+
+
+def test_the_clock_follows_a_real_gap():
+    times = np.arange(100) * 10**6 + np.where(np.arange(100) >= 50, 30 * DAY, 0)
+    assert (EventClock.new().advance(times).watermarks[60:] == times[60:]).all()
+
+
+@pytest.mark.parametrize("spelling", ["2024-01-01 00:00:00.{:06}", "1700000000.{:06}"])
+def test_a_label_is_known_only_to_a_later_time_to_the_microsecond(spelling):
+    lines = [f"{spelling.format(at // 5)},{at},{'ab'[at % 2]}\n" for at in range(100)]
+    write("d.csv", "at,x,y\n" + "".join(lines))
+    how = {"learner": "hybrid", "prequential": True, "time": "at"}
+    assert run("d.csv", **how)["rows"]["unanswered"] == 5
+    assert run("d.csv", **how, label_delay=0)["rows"]["unanswered"] == 1
+
+
+def test_rows_and_ids_that_wait_on_disk_give_the_same_result(monkeypatch):
+    how = HYBRID | apart(payments(5000)) | {"batch_size": 300}
+    expected = run("rows.csv", **how, predictions="a.parquet")
+    monkeypatch.setattr(records, "MOST_RESIDENT_BYTES", 4096)
+    monkeypatch.setattr(ids, "_WINDOW", 512)
+    monkeypatch.setattr(backlog, "_RESIDENT_BYTES", 1)
+    monkeypatch.setattr(backlog, "_FILE_BYTES", 50_000)
+    report = run("rows.csv", **how, predictions="b.parquet")
+    assert (report["metrics"], report["labels"]) == (expected["metrics"], expected["labels"])
+    np.testing.assert_array_equal(fraud_in("a.parquet"), fraud_in("b.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--labels", "labels.csv"], "--id"),
+        (["--labels", "labels.csv", "--id", "card"], "'card'"),
+        (["--label-delay", "7 parsecs"], "such as"),
+        (["--label-delay", "7d", "--time", "none"], "--time"),
+        (["--label-delay", "7d", "--time", "channel"], "'channel'"),
+        (["--label-time", "when"], "'when'"),
+        (["--label-delay", "7d", "--split", "time"], "--split"),
+    ],
+    ids=lambda flags: " ".join(flags) if isinstance(flags, list) else "",
+)
+def test_flags_that_cannot_work_are_refused_with_the_cause(flags, cause):
+    apart(payments(200))
+    data = "rows.csv" if "--labels" in flags else "log.csv"
+    assert cause in in_process(data, "--learner", "hybrid", *flags, code=2).stderr
