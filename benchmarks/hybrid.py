@@ -47,12 +47,16 @@ def _lightgbm(split: Split) -> tuple[float, float]:
 def late_accuracy(rows: product.Loaded, **settings: Any) -> tuple[float, float]:
     """Scored as MOA does, and as the report does.
 
-    Until a label has come, MOA guesses the stream's first class. The report counts an error.
+    Until a label has come, MOA guesses the stream's first class. The report leaves those rows out.
     """
     metrics, _ = product.test_then_train(rows, label_delay=DELAY, **settings)
     labels = np.concatenate([batch.labels for batch in rows.batches])
-    guessed = np.count_nonzero(labels[: DELAY + 1] == labels[0]) / labels.size
-    return 100 * (metrics["accuracy"] + guessed), 100 * metrics["accuracy"]
+    n_guessed, accuracy = (
+        np.count_nonzero(labels[: DELAY + 1] == labels[0]),
+        metrics["accuracy"] or 0,
+    )
+    n_right = n_guessed + accuracy * labels[DELAY + 1 :].size
+    return 100 * n_right / labels.size, 100 * accuracy
 
 
 class Bench:
@@ -112,7 +116,7 @@ class Bench:
             product.test_then_train(rows, learner=learner, seed=seed, **settings)
             for seed in self._seeds
         )
-        return 100 * mean(float(metrics["accuracy"]) for metrics, _ in runs)
+        return 100 * mean(float(metrics["accuracy"] or 0) for metrics, _ in runs)
 
     def prompt(self) -> Iterator[Figure]:
         figures = []

@@ -1,24 +1,25 @@
 """Timing this project's learners on rows that are already in memory, on one core."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
-from srmtds_parallel.evaluation.prequential import Prequential
+from srmtds_parallel.coordinator.training import Training
 from srmtds_parallel.model import warming
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.settings import Settings
-from srmtds_parallel.streams.rows import EncodedBatch, Schema
+from srmtds_parallel.streams.rows import EncodedBatch, ParsedBatch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
 from srmtds_parallel.support.layer import InlineBackend
-from srmtds_parallel.tasks.base import task_of
 
 
 class Loaded(NamedTuple):
     schema: Schema
     batches: list[EncodedBatch]
+    parsed: Sequence[ParsedBatch] = ()  # The same rows, as those with late labels are given.
 
     @property
     def n_rows(self) -> int:
@@ -28,10 +29,10 @@ class Loaded(NamedTuple):
 def load(data: object, **settings: Any) -> Loaded:
     schema = Schema()
     source = Source([str(data)], Settings.of(settings), Notices())
-    batches = [schema.learn(block, Notices()) for block in source.batches()]
-    return Loaded(
-        schema, [EncodedBatch.joined([batch], len(schema.attributes)) for batch in batches]
-    )
+    parsed = list(source.batches())
+    batches = [schema.learn(block, Notices()) for block in parsed]
+    joined = [EncodedBatch.joined([batch], len(schema.attributes)) for batch in batches]
+    return Loaded(schema, joined, parsed)
 
 
 def train(rows: Loaded, **settings: Any) -> tuple[Pipeline, float]:
@@ -54,10 +55,18 @@ def hold_out(rows: Loaded, test: object, **settings: Any) -> tuple[dict[str, Any
 
 def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], float]:
     """The vote's metrics, and the CPU seconds of predicting, scoring and learning every row."""
-    empty, _ = train(Loaded(rows.schema, []), **settings)
-    evaluator = task_of(empty.settings).evaluator(rows.schema, empty.settings, Notices())
-    start, tests = time.process_time(), Prequential(empty, evaluator)
-    for batch in rows.batches:
+    is_late = bool(settings.get("label_delay"))
+    schema = Schema() if is_late else rows.schema
+    empty, _ = train(Loaded(schema, []), **settings | {"prequential": True})
+    warming.warm_up_labels(empty.settings)
+    start, training = time.process_time(), Training([empty], empty.settings, Notices())
+    training.begin(has_time=False, tests_last_rows=False)
+    [tests] = training.prequentials
+    for parsed in rows.parsed if is_late else ():
+        training.take(parsed)
+    for batch in () if is_late else rows.batches:
         tests.take(batch)
+    training.finish()
     seconds = time.process_time() - start
+    training.close()
     return tests.evaluator.metrics() | tests.evaluator.stream_metrics(), seconds

@@ -9,6 +9,7 @@ from helpers import ROOT
 
 from benchmarks import (
     accuracy,
+    clock,
     events,
     explaining,
     growth,
@@ -100,7 +101,7 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     ("bench", "section"),
     [
         (bench, name)
-        for bench in (events, explaining, monitoring, service)
+        for bench in (clock, events, explaining, monitoring, service)
         for name in bench.SECTIONS
     ],
     ids=lambda x: getattr(x, "__name__", x),

@@ -160,6 +160,7 @@ def check_trained(
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
     if outliers := pipeline.encoder.outliers.warning():
         notices.warn(outliers)
-    task = task_of(pipeline.settings)
-    for warning in task.training_warnings(pipeline, counts.n_used, counts.n_label_changes):
+    settings = pipeline.settings
+    n_rows = 0 if settings.joins_labels and settings.prequential else counts.n_used
+    for warning in task_of(settings).training_warnings(pipeline, n_rows, counts.n_label_changes):
         notices.warn(warning)

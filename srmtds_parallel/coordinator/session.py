@@ -229,11 +229,9 @@ class Session:
                 self._holdout = self._checkpoints.latest_rows(run)
                 self._resources.callback(self._holdout.close)
             self._training.begin(bool(header.time), tests_last_rows(settings, split))
-            if (labels := self._labelling.source) and run.get("labels"):
-                arrivals = self._training.arrivals
-                labels.restore(
-                    run["labels"], arrivals.join.n_events if arrivals else 0, not self._source.live
-                )
+            if run.get("labels"):
+                n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
+                self._labelling.restore(run["labels"], n_events, not self._source.live)
 
     @property
     def _prequentials(self) -> list[Prequential]:
@@ -375,6 +373,7 @@ class Session:
         self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
         self._counts.count(parsed)
+        self._labelling.count(parsed)
         period = self._settings.checkpoint_every
         if is_new and period and self._counts.n_used % period == 0 and self._has_work:
             self._save()

@@ -93,6 +93,7 @@ class Training:
             if self.labels:
                 self._poll(self.arrivals, self.labels)
                 parsed = self.labels.labelled(parsed, self.arrivals.join.n_events)
+                self.labels.count(parsed)
             self._play(self.arrivals.take(parsed))
         elif batch and self.prequentials:
             for prequential in self.prequentials:

@@ -60,7 +60,8 @@ def _of_training(
         yield f"It does rank rows better than chance: try {hybrid}predict --threshold or more rows"
     elif not has_cause:
         yield f"The columns may say little of the target: try {hybrid}more rows or other columns"
-    left_out = [name for name in schema.ignored if name != settings.weight]
+    roles = settings.weight, settings.id, settings.label_time
+    left_out = [name for name in schema.ignored if name not in roles]
     if left_out and not (settings.ignore and has_cause):
         flags = "a shorter --ignore, " if settings.ignore else ""
         yield (

@@ -47,30 +47,31 @@ def measure(
 
 def _train_from_memory(data: Sequence[str], settings: Settings) -> dict[str, Any]:
     from ..coordinator.row_counts import RowCounts
-    from ..evaluation.prequential import Prequential
+    from ..coordinator.training import Training
     from ..model.pipeline import Pipeline
     from ..streams.rows import Schema
     from ..streams.source import Source
-    from ..tasks.base import task_of
 
     notices, schema, batches, n_bytes = Notices(), Schema(), [], 0
     with WorkerLauncher(settings, notices) as launcher:
         source = Source(data, settings, notices, launcher.settings.read_threads or 1)
-        for parsed in RowCounts().batches_of(source.batches(), settings):
-            if len(parsed):
-                batches.append(schema.learn(parsed, notices))
-                if (n_bytes := n_bytes + parsed.values.nbytes) > _MOST_BYTES:
-                    break
-        batches = [batch.joined([batch], len(schema.attributes)) for batch in batches]
-        backend = launcher.backend()
-        pipeline = Pipeline(launcher.settings, schema, backend, notices)
-        evaluator = task_of(settings).evaluator(schema, settings, notices)
-        take = Prequential(pipeline, evaluator).take if settings.prequential else pipeline.learn
+        for parsed in filter(len, RowCounts().batches_of(source.batches(), settings)):
+            batches.append(parsed)
+            if (n_bytes := n_bytes + parsed.values.nbytes) > _MOST_BYTES:
+                break
+        encoded = [] if settings.prequential else [schema.learn(x, notices) for x in batches]
+        encoded = [batch.joined([batch], len(schema.attributes)) for batch in encoded]
+        pipeline = Pipeline(launcher.settings, schema, launcher.backend(), notices)
+        training = Training([pipeline], launcher.settings, notices)
+        training.begin(bool(source.header.time), tests_last_rows=False)
         pipeline.ensemble.pool.health()  # Every worker is up.
         start = time.perf_counter()
         with pipeline.overlapping():
-            for batch in batches:
-                take(batch)
+            for batch in encoded:
+                pipeline.learn(batch)
+            for parsed in batches if settings.prequential else ():
+                training.take(parsed)
+            training.finish()
         return {"seconds": time.perf_counter() - start}
 
 

@@ -12,6 +12,7 @@ from ..streams.columns import Plan, RawBatch, kept_cells
 from ..streams.columns.objects import Values
 from ..streams.columns.targets import Labels
 from ..streams.columns.texts import are_rounded, read_ids
+from ..streams.first_rows import FirstRows
 from ..streams.rows import NO_INSTANT
 from ..streams.values import Notation
 from ..support import Array, require
@@ -34,6 +35,7 @@ class Due(NamedTuple):
     cells: RawBatch
     labels: list[Any]
     contexts: list[bytes | None]
+    upcoming: RawBatch | None  # See `FirstRows.review`.
 
 
 def hashes_of(ids: Values) -> Array:
@@ -139,11 +141,11 @@ class Events:
         contexts = np.concatenate([part for _, part in parts])
         return list((contexts if places is None else contexts[places]).tolist())
 
-    def rows(self, due: Array) -> Due:
-        numbers = due["number"]
-        return Due(
-            self._cells_of(numbers), self.join.as_given(due["label"]), self._contexts_of(numbers)
-        )
+    def rows(self, due: Array, first_rows: FirstRows | None) -> Due:
+        numbers, labels = due["number"], self.join.as_given(due["label"])
+        ahead = self.join.upcoming(numbers, first_rows)
+        upcoming = self._cells_of(ahead) if ahead.size else None
+        return Due(self._cells_of(numbers), labels, self._contexts_of(numbers), upcoming)
 
     def counts(self) -> dict[str, int]:
         given, matched, repeated, early, repeated_ids = self._counts.values()

@@ -23,7 +23,7 @@ from ..streams.columns import Nesting, Plan, RawBatch
 from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
-from ..streams.first_rows import Review
+from ..streams.first_rows import FirstRows, Review
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows import ParsedBatch, Schema, is_labelled
@@ -145,6 +145,10 @@ class LocalModel:
     @property
     def n_rows(self) -> int:
         return self._pipeline.n_rows
+
+    @property
+    def first_rows(self) -> FirstRows | None:
+        return self._pipeline.first_rows
 
     @property
     def is_export(self) -> bool:
@@ -272,12 +276,13 @@ class LocalModel:
         matching: Matching,
         adds_note: bool,
         contexts: list[bytes | None] | None,
+        upcoming: RawBatch | None = None,
     ) -> None:
         """`contexts` are those of the rows' predictions. Rows that waited cannot be refused."""
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
-        parsed, plan, review = reader.to_learn(X, y, self._pipeline.first_rows)
+        parsed, plan, review = reader.to_learn(X, y, self.first_rows, upcoming)
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:

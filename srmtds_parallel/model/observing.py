@@ -124,6 +124,6 @@ def label(model: LocalModel, ids: Any, y: Any) -> None:
 
 def _learn(model: LocalModel, events: Events, every: Iterable[Array], name: Any = None) -> None:
     for due in every:
-        cells, labels, contexts = events.rows(due)
+        cells, labels, contexts, upcoming = events.rows(due, model.first_rows)
         (named := _Labels(labels)).name = name
-        model.learn_table(cells, named, None, Matching.ANY_NAMES, False, contexts)
+        model.learn_table(cells, named, None, Matching.ANY_NAMES, False, contexts, upcoming)

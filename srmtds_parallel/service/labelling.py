@@ -248,18 +248,26 @@ class Labelling:
         if events := [known[number] for number in numbers if number in known and known[number].row]:
             packed = [event.row or b"" for event in events]
             rows, own = packing.unpack_rows(packed), [labels[event.number] for event in events]
-            self._log_in_parts(
-                Entry(rows, own, [x.context for x in events], 0), packed, change, notices
-            )
+            entry = Entry(rows, own, [x.context for x in events], 0, self._upcoming(due["number"]))
+            self._log_in_parts(entry, packed, change, notices)
             digests = packing.digests(rows, self._ingest.reader.is_target)
             change.logged |= dict(zip((event.number for event in events), digests, strict=True))
+
+    def _upcoming(self, due: Array) -> list[Row]:
+        numbers = self.join.upcoming(due, self._ingest.reader.first_rows)
+        events = self._store.events(
+            (numbers[: MAX_FOUND_BYTES // self._store.largest_row] + 1).tolist()
+        )
+        return packing.unpack_rows([event.row for event in events if event.row]) if events else []
 
     def _log_in_parts(
         self, entry: Entry, packed: list[bytes], change: Change, notices: Notices
     ) -> None:
         """Rows that are due cannot be refused, though together they may be past a limit."""
-        with contextlib.suppress(*(InputError, Refusal) if packed[1:] else ()):
+        with contextlib.suppress(*(InputError, Refusal) if packed[1:] or entry.upcoming else ()):
             return self._log(entry, packed, False, change, notices)
+        if entry.upcoming:
+            return self._log_in_parts(entry._replace(upcoming=()), packed, change, notices)
         for half in (slice(len(packed) // 2), slice(len(packed) // 2, None)):
             part = Entry(entry.rows[half], entry.labels[half], entry.contexts[half], 0)
             self._log_in_parts(part, packed[half], change, notices)

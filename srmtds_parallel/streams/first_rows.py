@@ -2,7 +2,8 @@
 
 A file is judged from its first rows before any is learned. Python's rows and the service's may come
 one at a time. So after each call the rows so far are judged as a file of them would be, and if that
-changes how an earlier cell is read, the model starts afresh and learns them again.
+changes how an earlier cell is read, the model starts afresh and learns them again. Rows that wait
+for their labels count too, as they would in a file.
 """
 
 import dataclasses
@@ -21,6 +22,7 @@ from .columns import IGNORED, NOMINAL, Column, Plan, RawBatch
 from .columns.arrays import seconds_of, to_objects
 from .columns.categories import read_categories
 from .columns.converting import Tolerance, convert
+from .columns.kept_cells import only_columns
 from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, plain_value, values_of
@@ -34,6 +36,7 @@ Cells = dict[str, Any]  # A row's values, in JSON's types. A missing one has no 
 
 _N_ROWS = Settings.infer_rows
 _ROWS_BEFORE_NOTICES = 200  # If rows come a few at a time, an earlier judgement may not last.
+_GROWTH = 1.25  # Waiting rows are judged again once there are so many times as many.
 _NUMBER_BYTES = 8
 _PLAIN_TYPES = frozenset([str, float, int, bool])
 _SINGLE_TYPES = _PLAIN_TYPES | {type(None), np.float64}
@@ -61,6 +64,7 @@ class FirstRows(NamedTuple):
     standing: Mapping[str, _Standing] = {}
     steady: frozenset[str] = frozenset()  # The columns whose judgement no plain number can change.
     said: frozenset[str] = frozenset()  # Notices.
+    n_judged_ahead: int = 0  # The kinds are those of so many rows, some of which were waiting.
 
     @property
     def n_learned(self) -> int:
@@ -68,14 +72,31 @@ class FirstRows(NamedTuple):
 
     @property
     def _is_full(self) -> bool:
-        return len(self.cells) >= _N_ROWS or self.n_bytes >= MAX_FIRST_BYTES
+        n_rows = max(len(self.cells), self.n_judged_ahead)
+        return n_rows >= _N_ROWS or self.n_bytes >= MAX_FIRST_BYTES
 
-    def review(self, batch: RawBatch, plan: Plan, notices: Notices) -> Review:
+    def n_wanted(self, n_due: int, n_waiting: int) -> int:
+        """How many of the waiting rows, among which are those due, to give `review` as upcoming."""
+        n = min(n_waiting, _N_ROWS - len(self.cells))
+        has_grown = len(self.cells) + n >= min(_GROWTH * self.n_judged_ahead, _N_ROWS)
+        return n if n_waiting > n_due and has_grown else 0
+
+    def review(
+        self, batch: RawBatch, plan: Plan, notices: Notices, upcoming: RawBatch | None = None
+    ) -> Review:
         """Judge the rows so far together with a batch that has the plan's names."""
+        if upcoming:
+            own = only_columns(upcoming, batch.names)
+            ahead, plan, was_overturned = self._replace(n_judged_ahead=0).review(own, plan, notices)
+            n_rows = _N_ROWS if ahead._is_full else len(ahead.cells)
+            judged = self._replace(declared=ahead.declared, said=ahead.said, standing={})
+            review = judged._replace(n_judged_ahead=n_rows).review(batch, plan, notices)
+            return review._replace(is_overturned=was_overturned or review.is_overturned)
         columns = dict(zip(batch.names, batch.columns, strict=True))
         names = [name for name in batch.names if plan.stated.get(name) != IGNORED]
         n = min(batch.n_rows, _N_ROWS - len(self.cells))
-        if n == _N_ROWS and batch.n_bytes(n) < MAX_FIRST_BYTES:  # No row needs to be kept.
+        # No row needs to be kept.
+        if n == _N_ROWS > self.n_judged_ahead and batch.n_bytes(n) < MAX_FIRST_BYTES:
             found = {x: plan.judge(x, columns[x][:n], batch.declared.get(x)) for x in names}
             self._announce(found, notices)
             return Review(FirstRows(({},) * n), plan.with_judgements(found), False)
@@ -131,6 +152,8 @@ class FirstRows(NamedTuple):
         is_due = len(rows) >= ENOUGH_ROWS or has_crossed or grown._is_full
         found = {}
         for name in _names_in(every) if is_due else self._in_doubt(rows, len(every)):
+            if len(every) <= self.n_judged_ahead and name in plan.kinds:
+                continue
             column = values_of([row.get(name) for row in every]).column
             found[name] = judgement = plan.judge(name, column, self.declared.get(name))
             standing[name] = _Standing(judgement, len(every) + judgement.margin)
@@ -219,7 +242,8 @@ class FirstRows(NamedTuple):
         """The cells are JSON, since msgpack's integers end at 64 bits."""
         outcomes = {name: list(getattr(self, name)) for name in ("labels", "weights", "contexts")}
         cells = json.dumps(self.cells, sort_keys=True, separators=(",", ":"))
-        return {"cells": cells, "declared": dict(sorted(self.declared.items()))} | outcomes
+        own = {"declared": dict(sorted(self.declared.items())), "ahead": self.n_judged_ahead}
+        return {"cells": cells} | own | outcomes
 
     @staticmethod
     def restored(state: Mapping[str, Any], schema: Schema) -> "FirstRows":
@@ -235,7 +259,8 @@ class FirstRows(NamedTuple):
             require(abs(label) <= MAX_TARGET if schema.has_numeric_target else label in codes, what)
         declared = dict(state["declared"])
         require(set(declared.values()) <= {IGNORED, NOMINAL}, what)
-        return FirstRows(cells, labels, weights, contexts, declared, sum(map(_n_bytes, cells)))
+        own = FirstRows(cells, labels, weights, contexts, declared, sum(map(_n_bytes, cells)))
+        return own._replace(n_judged_ahead=int(state["ahead"]))
 
 
 def _names_in(rows: Iterable[Cells]) -> list[str]:

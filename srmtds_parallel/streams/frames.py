@@ -173,8 +173,10 @@ class FrameReader:
             plan = dataclasses.replace(plan, only_predicts=True)
         return self._convert(self._plain_or_cells(found, plan), plan)
 
-    def to_learn(self, rows: Any, labels: Any, first_rows: FirstRows | None) -> Labelled:
-        """Parse labelled rows. Without `labels`, they hold the target."""
+    def to_learn(
+        self, rows: Any, labels: Any, first_rows: FirstRows | None, upcoming: RawBatch | None = None
+    ) -> Labelled:
+        """Parse labelled rows. Without `labels`, they hold the target. See `FirstRows.review`."""
         has_many = hasattr(labels, "__len__") and is_nested(labels) and len(labels) > 1
         if _is_series(rows) and has_many:
             raise InputError("a series is one row. To learn from it as a column, pass X.to_frame()")
@@ -186,7 +188,7 @@ class FrameReader:
             return dataclasses.replace(self, plan=plan).to_learn(rows, labels, first_rows)
         found = self._cells(dense, has_target=labels is None)
         plan = self._with_roles(found.names, labels)
-        plan, found, review = self._judged(found, plan, first_rows)
+        plan, found, review = self._judged(found, plan, first_rows, upcoming)
         values = None if labels is None else column_of(labels, _n_rows(found))
         if plan.target_reader.is_numeric and values:
             plan = plan.with_target_sign(values.column)
@@ -210,7 +212,11 @@ class FrameReader:
         return Labelled(labelled, plan, review)
 
     def _judged(
-        self, found: RawBatch | _Matrix, plan: Plan, first_rows: FirstRows | None
+        self,
+        found: RawBatch | _Matrix,
+        plan: Plan,
+        first_rows: FirstRows | None,
+        upcoming: RawBatch | None,
     ) -> tuple[Plan, RawBatch | _Matrix, Review | None]:
         """Give new columns their kinds. An array of numbers says by its type what they are."""
         review = None
@@ -225,7 +231,7 @@ class FrameReader:
             plan = dataclasses.replace(plan, kinds=plan.kinds | kinds) if kinds else plan
             found = self._plain_or_cells(found, plan)
         elif first_rows:
-            review = first_rows.review(found, plan, self.notices)
+            review = first_rows.review(found, plan, self.notices, upcoming)
             plan = review.plan
         if isinstance(found, RawBatch):
             plan, found = with_late_columns(plan, found, self.notices)

@@ -91,13 +91,13 @@ def test_rows_in_order_without_a_time_get_the_figure_for_the_last_rows_too():
 
 
 def test_the_thresholds_of_a_stream_are_those_of_predict():
-    in_process("generate", "gen:payments,rows=60000", "-o", "log.parquet")
+    in_process("generate", "gen:payments,rows=100000", "-o", "log.parquet")
     log = pd.read_parquet("log.parquet")
-    log[:45_000].to_parquet("d.parquet")
+    log[:75_000].to_parquet("d.parquet")
     report = run("d.parquet", learner="hybrid", prequential=True, save="m")
     thresholds, model = report["metrics"]["thresholds"], Model.load("m")
     assert thresholds == report["last_rows"]["frozen"]["metrics"]["thresholds"]
-    found = model.predict_proba(log[45_000:])[
+    found = model.predict_proba(log[75_000:])[
         :, [*map(str, model.classes)].index(report["metrics"]["positive"])
     ]
     for each in (x for x in thresholds if 0.005 < x["flagged"] < 0.2):
@@ -175,4 +175,4 @@ def test_rows_before_the_first_label_are_counted_apart():
         service("/labels", ids=[*range(9)], labels=["a"] * 9)
         status = service.settled()
     assert status["rows_unanswered"] == 9
-    assert not (status["metrics"] or {}).get("accuracy", None) == 0
+    assert status["metrics"]["accuracy"] is None

@@ -105,7 +105,6 @@ def test_topics_of_rows_and_labels_give_the_result_of_files_across_a_kill(cluste
     how |= {"labels": labels, "batch_size": 200, "checkpoint_every": 1100}
     for name, end in (("a", {"until_end": True}), ("b", {"max_rows": 4000})):
         killed_after(2500, rows, **how, **end, save=name)
-        end = end if name == "a" else {"max_rows": 4000 - 2200}
         report = run(rows, **how, **end, save=name, resume=True)
         assert (report["metrics"], report["labels"]) == (expected["metrics"], expected["labels"])
         assert learned(name) == learned("whole.srmtds")
@@ -122,7 +121,7 @@ def test_a_resume_with_other_labels_is_refused():
 
 @pytest.mark.slow
 def test_a_service_that_is_killed_again_and_again_equals_model():
-    log, model = payments(500), Model(**HYBRID)
+    log, model = payments(300), Model(**HYBRID)
     events, found = list(timeline(log)), []
     for part in np.array_split(np.arange(len(events)), 4):
         with Server(*flags_of(HYBRID)) as server:

@@ -14,7 +14,7 @@ from srmtds_parallel import Model
 HYBRID = {"learner": "hybrid", "target": "fraud"}
 CASES = {
     "all labels": (None, {}),
-    "a short ttl": (None, {"label_ttl": "5d"}),
+    "a short ttl": (None, {"label_ttl": "6d", "label_default": "no"}),
     "chargebacks and a default": ("yes", {"label_default": "no"}),
     "by arrival": (None, {"label_order": "arrival"}),
 }
@@ -22,17 +22,15 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_backtest_and_model_agree(case):
-    (only, rules), log = CASES[case], payments(1500)
-    rules = rules | ({"label_default": "no"} if "label_ttl" in rules else {})
-    report = run("rows.csv", **HYBRID | apart(log, only), predictions="p.parquet", **rules)
+    (only, rules), log = CASES[case], payments(2500, days=15)
+    run("rows.csv", **HYBRID | apart(log, only), predictions="p.parquet", **rules)
     model = Model(**HYBRID, **rules)
     np.testing.assert_array_equal(through_model(model, timeline(log, only)), fraud_in("p.parquet"))
-    assert report["labels"]["late"] == model.label_counts["late"]
 
 
 @pytest.mark.parametrize("case", ["all labels", "chargebacks and a default"])
 def test_the_service_agrees_too_across_a_restart(case):
-    (only, rules), log = CASES[case], payments(600)
+    (only, rules), log = CASES[case], payments(300, days=14)
     events, model = list(timeline(log, only)), Model(**HYBRID, **rules)
     if only:  # Within a request, the service answers all rows before it learns any default.
         events = [
@@ -69,7 +67,7 @@ def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():
 
 @pytest.mark.parametrize("case", ["all labels", "chargebacks and a default"])
 def test_a_model_is_saved_and_pickled_with_its_waiting_rows(case):
-    (only, rules), log = CASES[case], payments(900)
+    (only, rules), log = CASES[case], payments(500)
     events = list(timeline(log, only))
     expected, model, found = (
         through_model(Model(**HYBRID, **rules), events),

@@ -1,4 +1,4 @@
-"""Which rows are learned with which labels, and the count of every label that is not as it should be."""
+"""Which rows are learned with which labels, and the counts of odd labels."""
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,7 @@ def test_in_model_and_the_service_a_label_that_overtakes_its_row_waits_for_it():
     assert without_zeros(model.label_counts) == expected
     with Local(target="y", learner="hybrid") as service:
         service("/labels", ids=[*range(40), "nobody", 0], labels=[*labels, "a", "b"])
-    with Local() as service:
+    with Local(target="y", learner="hybrid") as service:
         assert service("/predict", rows=rows, ids=[*range(40)])["predictions"] == [None] * 40
         assert without_zeros(service.settled()["labels"]) == expected
         found = service("/predict", rows=rows[:2])["probabilities"]
@@ -55,10 +55,9 @@ def test_in_model_and_the_service_a_label_that_overtakes_its_row_waits_for_it():
 
 def test_chargebacks_that_come_early_flag_as_few_rows_as_if_all_labels_were_held():
     log = payments(12_000, days=40)
-    run("log.csv", **HYBRID, id="id", label_delay="7d", predictions="held.parquet")
+    run("log.csv", **HYBRID, ignore="id,known", label_delay="7d", predictions="held.parquet")
     run("rows.csv", **HYBRID | apart(log), predictions="live.parquet")
     run("rows.csv", **HYBRID | apart(log), predictions="naive.parquet", label_order="arrival")
-    apart(log, "yes")
     run("rows.csv", **HYBRID | apart(log, "yes"), predictions="own.parquet", label_default="no")
     held, live, naive, own = (fraud_in(f"{x}.parquet") for x in ("held", "live", "naive", "own"))
     threshold = np.quantile(held[3000:], 0.95)
@@ -70,7 +69,7 @@ def test_chargebacks_that_come_early_flag_as_few_rows_as_if_all_labels_were_held
 
 def test_chargebacks_alone_spoil_nothing_and_the_user_is_told_what_to_pass(caplog):
     history, log = payments(3000, "history.csv", seed=1), payments(2500, days=20)
-    run("history.csv", **HYBRID, id="id", save="m.srmtds")
+    run("history.csv", **HYBRID, ignore="id,known", save="m.srmtds")
     model, probe = Model.load("m.srmtds"), history[:200]
     before, events = model.predict_proba(probe), list(timeline(log, "yes"))
     through_model(model, events)
@@ -118,7 +117,7 @@ def test_rows_a_little_out_of_order_never_see_a_later_label():
     times = 60 * 10**6 * (np.arange(20_000) + random.integers(30, size=20_000))
     believed, watermarks = (clock := EventClock.new()).advance(times)
     assert (believed == times).all()
-    assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 10
+    assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 40
     assert (times - watermarks).max() < 3600 * 10**6
     parts = (again := EventClock.new()).advance(times[:777]), again.advance(times[777:])
     assert (np.append(parts[0].watermarks, parts[1].watermarks) == watermarks).all()

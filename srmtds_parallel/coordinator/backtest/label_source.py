@@ -24,6 +24,7 @@ from ...support import Array, is_topic, listing
 from ..row_counts import RowCounts
 
 _BUSY_BATCH = 1000  # After a batch of so many labels, more are likely to be there.
+_FOUND, _MATCHED, _REPEATED_ID = "label found", 1, 2  # A stamp, and its values besides 0.
 _COUNTS = ("given", "matched", "repeated", "repeated_ids", "early")
 
 
@@ -103,16 +104,20 @@ class LabelSource:
         )
         found = self._table.add_rows(parsed.stamps[ID], numbers, are_kept=self.is_endless)
         labels, stamps = found["label"].copy(), dict(parsed.stamps)
-        n_new = int(np.count_nonzero(~np.isnan(labels) & (found["number"] < 0) & (numbers >= 0)))
-        self._counts["matched"] += n_new
-        self._counts["early"] += n_new if self.is_endless else 0
-        self._counts["repeated_ids"] += int(np.count_nonzero(found["number"] >= 0))
+        stamps[_FOUND] = np.where(found["number"] >= 0, _REPEATED_ID, _MATCHED * ~np.isnan(labels))
         if self.has_times:
             stamps[LABEL_TIME] = np.where(np.isnan(labels), NO_INSTANT, found["time"])
         if not target_of(self.source.settings).is_numeric:
             labels = np.nan_to_num(labels, nan=NO_LABEL).astype(np.int32)
         own = {"classes": list(self._classes), "raw_labels": self._raw_labels}
         return dataclasses.replace(parsed, labels=labels, stamps=stamps, **own)  # type: ignore[arg-type]
+
+    def count(self, parsed: ParsedBatch) -> None:
+        """Rows are `labelled` ahead of a checkpoint, so they are counted only as they are taken."""
+        _, n_matched, n_repeated = np.bincount(parsed.stamps[_FOUND], minlength=3).tolist()
+        self._counts["matched"] += n_matched
+        self._counts["early"] += n_matched if self.is_endless and not self.has_times else 0
+        self._counts["repeated_ids"] += n_repeated
 
     def counts(self) -> dict[str, int]:
         given, matched, repeated, repeated_ids, early = self._counts.values()

@@ -24,6 +24,7 @@ COUNTS = (
     *("repeated_ids", "untimed", "out_of_order"),
 )
 _MANY_OUT_OF_ORDER = 0.01
+_DEFAULTED = "defaulted"  # A stamp.
 
 
 class Labelling:
@@ -74,9 +75,15 @@ class Labelling:
             join = self._classes = LabelJoin(rows.settings, may_use_disk=False)
             join.note_learned(join.codes_of(self._schema.classes.names, self._schema.raw_labels))
         labels = join.labels_of(parsed.labels, parsed.classes, parsed.raw_labels)
-        self._n_defaulted += int(np.count_nonzero(np.isnan(labels) & parsed.good_rows()))
+        stamps = parsed.stamps | {_DEFAULTED: np.isnan(labels).astype(np.int64)}
         labels = np.where(np.isnan(labels), join.default_label(), labels)
-        return dataclasses.replace(parsed, **join.as_parsed(labels))
+        return dataclasses.replace(parsed, stamps=stamps, **join.as_parsed(labels))
+
+    def count(self, parsed: ParsedBatch) -> None:
+        """Take note of rows that are used."""
+        if self.source and not self.endless:
+            self.source.count(parsed)
+        self._n_defaulted += int(np.sum(parsed.stamps.get(_DEFAULTED, 0)))
 
     def check(self, rows: Source, counts: RowCounts, model: Pipeline, problem: str | None) -> None:
         """Refuse a training that the labels have left with nothing to tell apart."""
@@ -100,7 +107,14 @@ class Labelling:
         return counts
 
     def state(self) -> dict[str, Any] | None:
-        return self.source.state() if self.source else None
+        own = self.source.state() if self.source else {}
+        return own | {"defaulted": self._n_defaulted} if own or self._n_defaulted else None
+
+    def restore(self, state: dict[str, Any], n_events: int, are_rows_replayed: bool) -> None:
+        """Raise ValueError if a checkpoint's `state` is unsound."""
+        self._n_defaulted = 0 if are_rows_replayed else int(state["defaulted"])
+        if self.source:
+            self.source.restore(state, n_events, are_rows_replayed)
 
     def close(self) -> None:
         if self.source:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._compile import cache
 from ...errors import RunError, explain
-from ...model import compilers, warming
+from ...model import compilers, observing, state, warming
 from ...model.local import LocalModel
 from ...notices import Notices
 from ...registry import TASKS
@@ -53,6 +53,7 @@ def _use(name: str, task: str, folder: str) -> None:
     with compilers.no_more():
         _run(name, task, os.path.join(folder, str(os.getpid())))
         _use_in_python(name, task)
+        warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
 
 
 def _run(name: str, task: str, save: str) -> None:
@@ -61,7 +62,10 @@ def _run(name: str, task: str, save: str) -> None:
     own = {"target": "amount"} if is_numeric else {"class_weight": "balanced"}
     given = _EVENTS | own | {"learner": name, "task": task, "workers": 0}
     given |= {"prequential": True, "label_delay": 10, "save": save}
+    given |= {"vote": "live"} if is_numeric else {}
     launch.run([_ROWS], Settings.of(given), JobControl())
+    saved = state.load(save)  # A regressor's trail has a kernel too.
+    saved.predictor(saved.settings).predict_features(np.zeros((len(saved.features), 1)))
 
 
 def _use_in_python(name: str, task: str) -> None:
@@ -72,6 +76,8 @@ def _use_in_python(name: str, task: str) -> None:
     few, many = (np.sin(x), np.sin(x)) if is_numeric else (classes % 2, classes)
     model.learn({"x": x % 7}, few, sample_weight=1 + x % 3)
     model.explain({"x": x[:1]})
+    observing.observe(model, {"x": x[:1]}, [0], as_numbers=True)
+    observing.label(model, [0], few[:1])
     if rows := model.new_dict_rows():
         rows.predict({"x": 0.0})
     # Many classes bring the boost of the likeliest, and make a booster with little memory shrink.

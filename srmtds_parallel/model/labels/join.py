@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...settings import Settings
 from ...streams.columns.instants import later_by
 from ...streams.columns.targets import target_of
+from ...streams.first_rows import FirstRows
 from ...streams.rows import NO_INSTANT, NO_LABEL, Codes, Schema
 from ...streams.rows.limits import MAX_CLASSES, MAX_TARGET
 from ...streams.values import Label, Notation, as_number, loaded_label, name_of, stored_label
@@ -23,9 +24,7 @@ from .fairness import RECENT, USUAL, USUAL_ROWS, Samples
 from .maturing import COUNTS, DUE, END, EVENT, EXPIRY, LABEL, NEVER, ROW, STEP, TOTALS, JoinState
 from .records import is_on_disk, let_go, new_records
 
-MOST_ROWS = (
-    10_000_000  # That wait in a run or in Python. Beyond those, the oldest row's time is up.
-)
+MOST_ROWS = 10_000_000  # That wait in a run or in Python. Beyond, the oldest row's time is up.
 REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wait.
 
 _TICKS_IN_A_TTL = 128
@@ -116,6 +115,7 @@ class LabelJoin:
         totals["tick"] = max(1, round(ttl.seconds * 10**6 / _TICKS_IN_A_TTL)) if ttl else 0
         totals["is_by_arrival"] = is_by_arrival or settings.label_order == "arrival"
         totals["default"], totals["most_rows"] = self.default_label(), most_rows + 1
+        totals["has_more"] |= totals["held"] > 0  # Other rules may let those go.
 
     def default_label(self) -> float:
         if (text := self._settings.label_default) is None:
@@ -204,7 +204,7 @@ class LabelJoin:
         rows, totals = self._state.rows, self._state.totals
         rows["deadline"][numbers % rows.size] = self._deadlines(timed)
         totals["watermark"] = NO_INSTANT if timed is None else timed.watermarks[-1]
-        totals["last_tick"] = totals["watermark"]
+        totals["last_tick"], totals["has_more"] = totals["watermark"], 1
         let_go(rows)
 
     def take(self, steps: Array, room: int) -> Iterator[Array]:
@@ -252,6 +252,16 @@ class LabelJoin:
         rows = self._state.rows
         found: Array = rows["status"][numbers % rows.size] == maturing.WAITING
         return found & (numbers >= self.tail)
+
+    def upcoming(self, due: Array, first_rows: FirstRows | None) -> Array:
+        """The rows that should help to settle a young model's kinds, before it learns the `due`."""
+        if first_rows is None:
+            return due[:0]
+        numbers = np.arange(self.tail, min(self.n_events, self.tail + 2 * Settings.infer_rows))
+        is_held = self._state.rows["status"][numbers % self._state.rows.size] == maturing.LABELLED
+        is_held &= numbers >= self._total("head")
+        numbers = np.union1d(due, numbers[is_held | self.waits(numbers)])
+        return numbers[: first_rows.n_wanted(due.size, numbers.size)]
 
     def are_late(self, numbers: Array) -> Array:
         """Whether a label for each of these rows would now be too late."""

@@ -1,7 +1,7 @@
 """A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...errors import InputError
@@ -63,6 +63,7 @@ class Entry(NamedTuple):
     labels: list[Any]
     contexts: list[bytes | None]  # Packed; None for a row that was never predicted.
     room: int  # For new columns.
+    upcoming: Sequence[Row] = ()  # See `FirstRows.review`.
 
 
 class Read(NamedTuple):
@@ -140,7 +141,7 @@ class Reader:
         Rows that were accepted earlier cannot be corrected. Unless `is_strict`, a bad value is
         missing, and columns beyond the entry's room are left out. A bad label is always refused.
         """
-        (rows, labels, contexts, room), plan = entry, self.plan
+        (rows, labels, contexts, room, upcoming), plan = entry, self.plan
         if is_strict:
             _check_size(len(rows), len(self.schema.attributes))
         known = plan.target_reader.read_known(labels, self.schema, plan.notation)
@@ -150,7 +151,8 @@ class Reader:
         plan = self._with_first_columns(cells, notices)
         if plan.target_reader.is_numeric:
             plan = plan.with_target_sign(cells.columns[cells.names.index(plan.target)])
-        review = self.first_rows and self.first_rows.review(cells, plan, notices)
+        ahead = self.cells(list(upcoming)) if upcoming else None
+        review = self.first_rows and self.first_rows.review(cells, plan, notices, ahead)
         plan, cells = with_late_columns(review.plan if review else plan, cells, notices)
         tolerance = Tolerance.PLACEHOLDERS if is_strict else Tolerance.ANY
         parsed = _without_faults(convert(cells, plan, notices, tolerance))

@@ -65,10 +65,12 @@ def digests(rows: list[Row], is_target: Callable[[str], bool]) -> list[int]:
 
 def pack_entry(entry: Entry, packed_rows: list[bytes]) -> bytes:
     """The labels are JSON too, since msgpack's integers end at 64 bits."""
-    packed: bytes = msgpack.packb([packed_rows, pydantic_core.to_json(entry.labels), *entry[2:]])
+    labels, upcoming = pydantic_core.to_json(entry.labels), pydantic_core.to_json(entry.upcoming)
+    packed: bytes = msgpack.packb([packed_rows, labels, entry.contexts, entry.room, upcoming])
     return packed
 
 
 def unpack_entry(data: bytes) -> Entry:
-    packed_rows, labels, *others = msgpack.unpackb(data)
-    return Entry(unpack_rows(packed_rows), pydantic_core.from_json(labels), *others)
+    packed_rows, labels, contexts, room, *upcoming = msgpack.unpackb(data)
+    rows, labels = unpack_rows(packed_rows), pydantic_core.from_json(labels)
+    return Entry(rows, labels, contexts, room, *map(pydantic_core.from_json, upcoming))

@@ -34,6 +34,12 @@ def rows_at(cells: RawBatch, rows: slice | Array) -> RawBatch:
     return cells_of_values(columns, places.size, _locate)
 
 
+def only_columns(cells: RawBatch, names: Sequence[str]) -> RawBatch:
+    wanted = set(names)
+    columns = {name: own for name, own in _columns_of(cells).items() if name in wanted}
+    return cells_of_values(columns, cells.n_rows, _locate)
+
+
 def merged(parts: Sequence[RawBatch]) -> RawBatch:
     """Batches of any columns and types as one."""
     if len(parts) == 1:
