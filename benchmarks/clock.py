@@ -102,7 +102,8 @@ class Bench:
             table = pd.read_csv(path).iloc[:, :-1]
             table = table.sample(min(len(table), 2000), random_state=0)
             out = self._folder / f"{name}.parquet"
-            timed([*SRMTDS, "predict", model, self._written(table, "asked"), "-o", out])
+            flags = ["-o", out] if task == "regression" else ["-o", out, "--proba"]
+            timed([*SRMTDS, "predict", model, self._written(table, "asked"), *flags])
             with served("--from-model", model, "--state", f"{model}-state") as service:
                 body = {"rows": table.to_dict("records"), "ids": table.index.tolist()}
                 reply = json.loads(Client(service.port).ask(request("/predict", body)))

@@ -4,7 +4,12 @@ While an attribute has bins to spare, each new value gets one. After that, a bin
 too many rows is split, and the two lightest neighbours are merged. A split keeps every old edge, so
 it changes no prediction. A category's bin is its code plus one, and the last bin takes all later
 codes.
+
+Rows of a rare class count for more, so that bins are narrow where it lies. Otherwise one bin may hold
+all of the largest amounts, half of them fraud.
 """
+
+import math
 
 import numpy as np
 
@@ -14,6 +19,8 @@ from ..simd.denormals import FLOOR
 from .booster import N_BYTE_VALUES, TILE, Booster
 
 _CROWDED = 3.0  # Times the mean bin's rows.
+_RARE = 0.4  # A class counts as if it had at least this part of an even share of the rows,
+_MOST_WEIGHT = 50.0  # unless a row would then count for more than so many.
 
 
 @step
@@ -105,11 +112,11 @@ def _merge_lightest(booster: Booster, a: int) -> int:
 
 
 @inline
-def _count(bin: np.void, value: float) -> None:
+def _count(bin: np.void, value: float, weight: np.float32) -> None:
     is_other = value != bin["anchor"]
     bin["latest"] = value if is_other else bin["latest"]
-    bin["n_rows"] += np.float32(1)
-    bin["n_others"] += np.float32(is_other)
+    bin["n_rows"] += weight
+    bin["n_others"] += weight * np.float32(is_other)
 
 
 @step
@@ -118,12 +125,14 @@ def count_rows(
 ) -> None:
     """Let the bins take in the labelled rows of a tile, and write their bins after the sample's."""
     state, tiles, width = booster.state[0], booster.sample.tiles, booster.bins.shape[1]
-    n_before = state.n_sampled
+    n_before, n_classes = state.n_sampled, booster.classes.size
+    log_rare = math.log(_RARE / n_classes) if n_classes > 1 else -np.inf
     for a in range(nominal.size):
         column, own, bins, attribute = values[a], tile[a], booster.bins[a], booster.attributes[a]
         place = np.uint64(n_before)
         for i in range(n):
-            if labels[np.uint64(start + i)] < 0:
+            label = labels[np.uint64(start + i)]
+            if label < 0:
                 continue
             value, b = column[np.uint64(start + i)], own[i]
             if nominal[a]:
@@ -138,7 +147,9 @@ def count_rows(
                         _split_bin(booster, a, b, value)
                         find_bins(booster.edges[a], attribute.n_bins, column, start, n, own)
                         b = own[i]
-                _count(bins[b], value if b else 0.0)
+                rarity = log_rare - booster.log_prior[np.uint64(label)]
+                weight = min(math.exp(rarity), _MOST_WEIGHT) if rarity > 0 else 1.0
+                _count(bins[b], value if b else 0.0, np.float32(weight))
             tiles[place // np.uint64(TILE), a, place % np.uint64(TILE)] = b
             place += np.uint64(1)
     state.n_sampled = n_before
