@@ -142,6 +142,7 @@ def test_rows_and_ids_that_wait_on_disk_give_the_same_result(monkeypatch):
     expected = run("rows.csv", **how, predictions="a.parquet")
     monkeypatch.setattr(records, "MOST_RESIDENT_BYTES", 4096)
     monkeypatch.setattr(ids, "_WINDOW", 512)
+    monkeypatch.setattr(ids, "_MOST_RESIDENT", 0)
     monkeypatch.setattr(backlog, "_RESIDENT_BYTES", 1)
     monkeypatch.setattr(backlog, "_FILE_BYTES", 50_000)
     report = run("rows.csv", **how, predictions="b.parquet")

@@ -5,8 +5,8 @@ too many rows is split, and the two lightest neighbours are merged. A split keep
 it changes no prediction. A category's bin is its code plus one, and the last bin takes all later
 codes.
 
-Rows of a rare class count for more, so that bins are narrow where it lies. Otherwise one bin may hold
-all of the largest amounts, half of them fraud.
+Rows of a rare class count for more, so that bins are narrow where it lies. Otherwise one bin may
+hold all of the largest amounts, half of them fraud.
 """
 
 import math
@@ -19,8 +19,9 @@ from ..simd.denormals import FLOOR
 from .booster import N_BYTE_VALUES, TILE, Booster
 
 _CROWDED = 3.0  # Times the mean bin's rows.
-_RARE = 0.4  # A class counts as if it had at least this part of an even share of the rows,
-_MOST_WEIGHT = 50.0  # unless a row would then count for more than so many.
+# A class is rare below this part of an even share of the rows. One of its rows then counts for the
+# square of how many times rarer it is, up to a limit.
+_RARE, _MOST_WEIGHT = 0.1, 50.0
 
 
 @step
@@ -148,7 +149,7 @@ def count_rows(
                         find_bins(booster.edges[a], attribute.n_bins, column, start, n, own)
                         b = own[i]
                 rarity = log_rare - booster.log_prior[np.uint64(label)]
-                weight = min(math.exp(rarity), _MOST_WEIGHT) if rarity > 0 else 1.0
+                weight = min(math.exp(2 * rarity), _MOST_WEIGHT) if rarity > 0 else 1.0
                 _count(bins[b], value if b else 0.0, np.float32(weight))
             tiles[place // np.uint64(TILE), a, place % np.uint64(TILE)] = b
             place += np.uint64(1)
