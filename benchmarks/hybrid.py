@@ -51,10 +51,8 @@ def late_accuracy(rows: product.Loaded, **settings: Any) -> tuple[float, float]:
     """
     metrics, _ = product.test_then_train(rows, label_delay=DELAY, **settings)
     labels = np.concatenate([batch.labels for batch in rows.batches])
-    n_guessed, accuracy = (
-        np.count_nonzero(labels[: DELAY + 1] == labels[0]),
-        metrics["accuracy"] or 0,
-    )
+    n_guessed = np.count_nonzero(labels[: DELAY + 1] == labels[0])
+    accuracy = metrics["accuracy"] or 0
     n_right = n_guessed + accuracy * labels[DELAY + 1 :].size
     return 100 * n_right / labels.size, 100 * accuracy
 

@@ -84,10 +84,8 @@ class Local:
             self.service = Service(folder, start, limits, self.notices)
             stack.callback(self.service.learning.stop)
             self._stack = stack.pop_all()
-        self.status, self._routes = (
-            Status(self.service, self.notices),
-            Posts(self.service, {}).routes,
-        )
+        self.status = Status(self.service, self.notices)
+        self._routes = Posts(self.service, {}).routes
 
     def __enter__(self):
         return self

@@ -223,11 +223,9 @@ def _blend(weights: Array, inputs: Array, lanes: Array) -> None:
 @step
 def _take_step(state: StackerState, blend: int, change: Array) -> None:
     """Solve for the Newton step one weight at a time, which lets each stop at its bounds."""
-    weights, gradient, curvature = (
-        state.weights[blend],
-        state.gradient[blend],
-        state.curvature[blend],
-    )
+    weights = state.weights[blend]
+    gradient = state.gradient[blend]
+    curvature = state.curvature[blend]
     m, least, kept = weights.size, _LEAST_WEIGHTS[blend], 1 - _ROWS_PER_STEP / _MEMORIES[blend]
     for i in range(m):
         change[i] = 0

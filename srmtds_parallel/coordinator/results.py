@@ -77,7 +77,7 @@ def report(
         metrics = metrics | {"thresholds": frozen["metrics"]["thresholds"] or metrics["thresholds"]}
     if split == "random" and frozen and is_tested:
         _warn_of_order(test["vote"]["error_rate"], frozen, evaluator, notices)
-    _warn_of_coverage(metrics["coverage"], settings.interval, evaluator.n_rows, notices)
+    _warn_of_coverage(metrics["coverage"], evaluator.n_rows, pipeline, notices)
     has_enough = evaluator.n_rows - evaluator.n_unanswered >= baselines.LEAST_ROWS
     if has_enough and (shortfall := evaluator.shortfall(metrics, repeats)):
         notices.warn(baselines.warning(shortfall, metrics, pipeline, repeats))
@@ -116,15 +116,19 @@ def _warn_of_order(
 
 
 def _warn_of_coverage(
-    coverage: float | None, level: float | None, n_rows: int, notices: Notices
+    coverage: float | None, n_rows: int, pipeline: Pipeline, notices: Notices
 ) -> None:
-    if coverage is None or level is None:
+    settings, has_time = pipeline.settings, pipeline.schema.header.time
+    if coverage is None or (level := settings.interval) is None:
         return
     if coverage < level - 0.03 - 3 * math.sqrt(level * (1 - level) / n_rows):
+        advice = "" if has_time else ". If the rows are sorted, use --shuffle"
+        if not settings.prequential:
+            advice += ". If the target changes over time, the model must go on learning"
+            advice += ", as with --prequential"
         notices.warn(
             f"the intervals held only {coverage:.0%} of the targets: the tested rows are unlike "
-            "the last ones learned. If the rows are sorted, use --shuffle. If the target changes "
-            "over time, the model must go on learning, as with --prequential"
+            f"the last ones learned{advice}"
         )
 
 

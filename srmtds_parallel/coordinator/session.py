@@ -22,21 +22,17 @@ from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
-from ..notices import Notices
-from ..settings import NO_TIME
-from ..streams.formats.text import is_live
-from ..streams.inputs import same_rows
 from ..streams.rows import Header, ParsedBatch, Schema
 from ..streams.rows.spool import Spool
-from ..streams.source import Purpose, Source
 from ..support import seconds_helped
 from ..tasks.base import task_of
 from . import results
-from .backtest.labelling import Labelling, warnings_of
+from .backtest.labelling import RunLabels
 from .job_control import JobControl, Progress
 from .resuming.checkpoint import Checkpoints
 from .resuming.origin import Origin
 from .row_counts import RowCounts
+from .sources import open_sources
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
 from .testing import (
@@ -48,9 +44,7 @@ from .testing import (
     tests_last_rows,
     write_tested,
 )
-from .training import Training
-
-_OF_THE_ROWS = ("max_rows", "infer_rows", "time")  # Settings that the labels are read without.
+from .training import Training, learn_tested_rows
 
 
 class Session:
@@ -71,8 +65,9 @@ class Session:
         if self._start and self._start.is_export:
             raise InputError(f"{origin.path} {ONLY_PREDICTS}")
         self._schema = self._start.schema if self._start else Schema()
-        self._source, self._test_source = self._open_sources(data)
-        self._labelling = Labelling(settings, self._schema, origin.is_task_open, self._notices)
+        sources = open_sources(data, origin, settings, self._schema, self._notices)
+        self._source, self._test_source = sources
+        self._labelling = RunLabels(settings, self._schema, origin.is_task_open, self._notices)
         resources.callback(self._labelling.close)
         random_rows = RandomRows(settings, resources.enter_context(contextlib.closing(Spool())))
         self._holdout: HoldOut = random_rows
@@ -86,39 +81,9 @@ class Session:
         self._results: list[dict[str, Any]] = []  # Of each pipeline's test.
         self._evaluators: list[Evaluator] = []
 
-    def _open_sources(self, data: Sequence[str]) -> tuple[Source, Source | None]:
-        settings = self._settings
-        notices = self._notices
-        n_threads = self._settings.read_threads or 1
-        if [*data, *settings.test, *settings.labels].count("-") > 1:
-            raise InputError("standard input can be read only once")
-        # A resumed file is read from its start, and gives the same columns again.
-        goes_on = settings.from_model or (self._start and any(map(is_live, data)))
-        known = self._schema if goes_on else None
-        is_open = self._origin.is_task_open
-        resumed = self._schema if self._start and not goes_on else None
-        if self._origin.run and not self._schema.header.time:
-            settings = dataclasses.replace(settings, time=NO_TIME)
-        reading = data, settings, notices, n_threads, Purpose.TRAIN, known
-        source = Source(*reading, is_task_open=is_open and not settings.labels, resumed=resumed)
-        if not settings.test:
-            return source, None
-        whole = dataclasses.replace(settings, max_rows=None)
-        tests = Source(settings.test, whole, notices, n_threads, Purpose.TEST, self._schema)
-        trained_on, tested_on = ({same_rows(f.path) for f in s.files} for s in (source, tests))
-        if trained_on & tested_on:
-            notices.warn("the test rows are also training rows, which flatters every error")
-        return source, tests
-
     def run(self, started: float) -> list[dict[str, Any]]:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
-        if labels := self._labelling.source:
-            labels.load(lambda: self._stop.signal)
-            self._source.settings = dataclasses.replace(
-                labels.source.settings,
-                **{name: getattr(self._source.settings, name) for name in _OF_THE_ROWS},
-                target=labels.target,
-            )
+        self._labelling.load(self._source, lambda: self._stop.signal)
         usable = self._counts.batches_of(self._labelling.batches(self._source), self._settings)
         batches = self._resources.enter_context(contextlib.closing(usable))
         first = next(batches)  # Bad input is refused before any wait for the kernels.
@@ -228,7 +193,9 @@ class Session:
             if split == "time":
                 self._holdout = self._checkpoints.latest_rows(run)
                 self._resources.callback(self._holdout.close)
-            self._training.begin(bool(header.time), tests_last_rows(settings, split))
+            self._training.begin(
+                bool(header.time) and split != "random", tests_last_rows(settings, split)
+            )
             if run.get("labels"):
                 n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
                 self._labelling.restore(run["labels"], n_events, not self._source.live)
@@ -290,12 +257,16 @@ class Session:
                 raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
                 self._training.finish()
+        if not self._settings.prequential:
+            self._training.settle()
         if failure := self._curve_failure:
             self._end_for(failure)
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
         trained, n_held = self._pipelines[0], self._holdout.n_held
-        self._labelling.check(self._source, self._counts, trained, self._training.problem)
+        self._labelling.check(
+            self._source, self._counts, trained, self._training.problem, self._label_counts()
+        )
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._split != "time" or self._stop.signal:
             self._save_at_the_end()
@@ -341,6 +312,10 @@ class Session:
             n_rows = self._counts.n_read
             then = f"takes the rows after row {n_rows:,} of the input"
         saved = f"The {n_rows:,} rows before are saved in {self._checkpoints.path}"
+        if self._split == "time" and self._holdout.n_held:
+            saved += (
+                f", though the latest {self._holdout.n_held:,} are held out and not yet learned"
+            )
         return f"{kept}{saved}; {remedy} {then}{', in that file' if kept else ''}"
 
     def _show_progress(self) -> None:
@@ -428,38 +403,32 @@ class Session:
             self._notices.warn("there are too few rows to hold any out, so no error was measured")
 
     def _learn_latest_rows(self) -> None:
-        """They are predicted and then learned, as in a service. A first signal waits for that."""
-        settings = dataclasses.replace(
-            self._settings, prequential=True, labels=(), label_default=None
-        )
-        with contextlib.closing(Training(self._pipelines, settings, Notices())) as training:
-            training.begin(bool(self._schema.header.time), tests_last_rows=False)
-            with overlapping(self._pipelines):
-                for parsed in self._holdout.batches():
-                    training.take(parsed)
-                    self._control.on_progress(Progress("training", self._pipelines[0].n_rows))
-                training.finish()
-        for own, prequential in zip(self._results, training.prequentials, strict=True):
-            own["last_rows"] = results.by_use(own, prequential.evaluator)
+        """A first signal waits for this."""
+        batches, control = self._holdout.batches(), self._control
+        evaluators = learn_tested_rows(self._pipelines, self._settings, batches, control)
+        for own, evaluator in zip(self._results, evaluators, strict=True):
+            own["last_rows"] = results.by_use(own, evaluator)
         if self._settings.save:
             self._save(finished=True)
 
     def _label_counts(self) -> dict[str, int] | None:
-        return self._labelling.counts(self._training.counts())
+        counts = self._labelling.counts(self._training.counts())
+        if counts and not self._settings.prequential:
+            counts["learned"] = self._counts.n_used - (
+                self._holdout.n_held if self._split == "random" else 0
+            )
+        return counts
 
     def _warn_of_labels(self) -> None:
         if problem := self._training.problem:
             self._notices.warn(problem)
-        for warning in warnings_of(self._label_counts() or {}, self._counts.n_used):
+        for warning in self._labelling.warnings(self._label_counts() or {}, self._counts.n_used):
             self._notices.warn(warning)
 
     def _report(self, at: int) -> dict[str, Any]:
         own, pipeline = self._results[at], self._pipelines[at]
-        n_trained = self._counts.n_used - (
-            own["rows"]["test"]
-            if self._split == "time" and not self._holdout.n_held
-            else self._holdout.n_held
-        )
+        n_held = own["rows"]["test"] if self._split == "time" else 0  # If a finished run resumes.
+        n_trained = self._counts.n_used - (self._holdout.n_held or n_held)
         n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
         sources = filter(None, [self._source, self._test_source])
         repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)

@@ -1,6 +1,7 @@
 """The training rows of a run, on their way into its pipelines."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,11 +9,15 @@ import numpy as np
 
 from ..encoders.encoder import Asked
 from ..evaluation.alarms import Alarm
+from ..evaluation.evaluator import Evaluator
 from ..evaluation.frozen_test import FrozenTest
 from ..evaluation.prequential import Prequential
 from ..evaluation.tested_rows import TestedRows
 from ..model.labels.join import REMEMBERED_IDS
+from ..model.pending import PendingStore
 from ..model.pipeline import Pipeline
+from ..model.turns import Turns
+from ..model.vote_choice import SETTLED_VOTE, VoteChoice
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import ParsedBatch, no_labels_like
@@ -20,7 +25,13 @@ from ..tasks.base import task_of
 from . import results
 from .backtest.arrivals import Arrivals, Round
 from .backtest.label_source import LabelSource
-from .testing import leaves_a_trail
+from .job_control import JobControl, Progress
+from .testing import leaves_a_trail, overlapping
+
+
+def _with_own_labels(settings: Settings) -> Settings:
+    """For rows that have been given their labels already."""
+    return dataclasses.replace(settings, labels=(), label_default=None, label_ttl=None)
 
 
 class Training:
@@ -40,6 +51,9 @@ class Training:
         self.prequentials: list[Prequential] = []
         self._frozen_tests: list[FrozenTest] = []
         self.arrivals: Arrivals | None = None
+        self._pending: list[
+            PendingStore
+        ] = []  # If rows wait, and no prequential has their contexts.
         self.labels: LabelSource | None = None  # If they come beside the rows.
         self.is_stopped: Callable[[], object] = lambda: False
         self.is_between_batches = True
@@ -51,20 +65,20 @@ class Training:
             )
 
     def begin(self, has_time: bool, tests_last_rows: bool) -> None:
-        """Before the first row, once the columns are known."""
-        settings, saved, first = self._settings, self._saved, self._pipelines[0]
+        """Before the first row, once the columns are known.
+
+        If the rows go by an event time, none may learn from the labels of others at the same time.
+        """
+        settings, saved = self._settings, self._saved
         has_ties = has_time and "label_delay" not in settings.explicit
         if settings.prequential and (settings.has_late_labels or has_ties):
-            self.arrivals = Arrivals(settings, first)
-            earlier = saved.get("prequential") or {}
-            if "arrivals" in saved:
-                self.arrivals.restore(saved["arrivals"])
-            elif earlier.get("waiting"):
-                self.arrivals.restore_rows(earlier["waiting"])
-            if (join := self.arrivals.join).n_events:
-                self.prequentials[0].restore_waiting(earlier, join.tail, join.n_events)
+            self._begin_late(settings)
+        elif has_ties and any(each.settings.description.reads_events for each in self._pipelines):
+            self._pending = [PendingStore() for _ in self._pipelines]
+            self._begin_late(_with_own_labels(settings))
+        n_events = self.arrivals.join.n_events if self.arrivals else 0
         # The frozen test numbers rows as the join does, so it cannot begin later.
-        if tests_last_rows and ("frozen_test" in saved or not (self.arrivals and join.n_events)):
+        if tests_last_rows and ("frozen_test" in saved or not n_events):
             self._frozen_tests = [
                 FrozenTest(x, task_of(settings).evaluator) for x in self._pipelines
             ]
@@ -72,6 +86,21 @@ class Training:
                 prequential.frozen_test = test
             if "frozen_test" in saved:
                 self._frozen_tests[0].restore(saved["frozen_test"], str(settings.save))
+
+    def _begin_late(self, settings: Settings) -> None:
+        saved, first = self._saved, self._pipelines[0]
+        self.arrivals, earlier = Arrivals(settings, first), saved.get("prequential") or {}
+        if "arrivals" in saved:
+            self.arrivals.restore(saved["arrivals"])
+        elif earlier.get("waiting"):
+            self.arrivals.restore_rows(earlier["waiting"])
+        start, end = self.arrivals.join.tail, self.arrivals.join.n_events
+        if end and self.prequentials:
+            self.prequentials[0].restore_waiting(earlier, start, end)
+        elif end:
+            self._pending = [pending := PendingStore(start)]
+            combiner = first.ensemble.voting.combiner
+            pending.restore(saved["pending"], end - start, first.schema, combiner)
 
     def take(self, parsed: ParsedBatch, is_early: bool = False) -> None:
         """`is_early` says that most of the input is yet to come."""
@@ -125,6 +154,11 @@ class Training:
                     stack.enter_context(pipeline.leaving_a_trail())
                 self._play(self.arrivals.finish())
 
+    def settle(self) -> None:
+        """Answer from now on as the saved model will."""
+        for pipeline in self._pipelines:
+            pipeline.ensemble.voting.choice = VoteChoice.of(SETTLED_VOTE)
+
     def _play(self, rounds: Iterable[Round]) -> None:
         first = self._pipelines[0]
         for asked, turns, due, numbers, oldest in rounds:
@@ -132,15 +166,22 @@ class Training:
             learned = first.ingest(due) if len(due) else None
             none = no_labels_like(np.empty(len(asked), first.learner.label_dtype))
             ask = first.schema.encode(asked, Notices())._replace(labels=none)
+            own = Asked(ask, turns), learned or ask.part(0, 0), numbers
             for prequential in self.prequentials:
-                prequential.take_turns(
-                    Asked(ask, turns), learned or ask.part(0, 0), numbers, oldest
-                )
+                prequential.take_turns(*own, oldest)
+            for pipeline, pending in zip(self._pipelines, self._pending, strict=False):
+                pipeline.take_turns(Turns(*own, pending, pending.n_asked, oldest), None)
         self.is_between_batches = True
 
     @property
     def problem(self) -> str | None:
         return self.arrivals.join.problem() if self.arrivals else None
+
+    @property
+    def fitting_ttl(self) -> str | None:
+        """For the saved model, where no setting says how long rows must wait."""
+        own = self.arrivals and not self._settings.ttl and self.arrivals.fitting_ttl
+        return own or self._saved.get("label_ttl")
 
     def last_rows(self, at: int) -> dict[str, Any]:
         """The figures of a pipeline's frozen test, by use."""
@@ -150,10 +191,8 @@ class Training:
 
     def counts(self) -> dict[str, int]:
         """What became of the rows' labels."""
-        earlier, own = (
-            self._saved.get("label_counts") or {},
-            self.arrivals.counts() if self.arrivals else {},
-        )
+        earlier = self._saved.get("label_counts") or {}
+        own = self.arrivals.counts() if self.arrivals else {}
         return {name: n + int(earlier.get(name, 0)) for name, n in own.items()}
 
     def state(self, has_waiting: bool) -> dict[str, Any]:
@@ -162,6 +201,7 @@ class Training:
         state: dict[str, Any] = {
             "prequential": self.prequentials[0].state(start) if self.prequentials else None
         }
+        state["label_ttl"] = self.fitting_ttl
         if self._frozen_tests:
             state["frozen_test"] = self._frozen_tests[0].state(is_finished=not has_waiting)
         if not has_waiting:
@@ -169,8 +209,30 @@ class Training:
         state["label_counts"] = self._saved.get("label_counts")
         if self.arrivals:
             state["arrivals"] = self.arrivals.state()
+        if self._pending and start is not None:
+            self._pipelines[0].ensemble.pool.drain()
+            state["pending"] = self._pending[0].state(start)
         return state
 
     def close(self) -> None:
-        for each in filter(None, [*self.prequentials, self.arrivals]):
+        for each in filter(None, [*self.prequentials, *self._pending, self.arrivals]):
             each.close()
+
+
+def learn_tested_rows(
+    pipelines: list[Pipeline],
+    settings: Settings,
+    batches: Iterable[ParsedBatch],
+    control: JobControl,
+) -> list[Evaluator]:
+    """Predict a log's latest rows and then learn them, as a service would. Returns the measures."""
+    settings = dataclasses.replace(_with_own_labels(settings), prequential=True)
+    with contextlib.closing(Training(pipelines, settings, Notices())) as training:
+        training.begin(bool(pipelines[0].schema.header.time), tests_last_rows=False)
+        with overlapping(pipelines):
+            for parsed in batches:
+                training.take(parsed)
+                control.on_progress(Progress("training", pipelines[0].n_rows))
+            training.finish()
+        training.settle()
+    return [prequential.evaluator for prequential in training.prequentials]

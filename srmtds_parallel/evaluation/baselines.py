@@ -46,7 +46,9 @@ def _of_training(
     hybrid = "" if settings.description.reads_events else "--learner hybrid, "
     places = np.flatnonzero(have_small_categories(model.summary)).tolist()
     small = [schema.attributes[model.encoder.features[at].attribute].name for at in places]
-    if has_runs and not (settings.shuffle or settings.prequential):
+    if has_runs and schema.header.time and not settings.prequential:
+        yield "The labels change over time, so the model may need to go on learning, as in serve"
+    elif has_runs and not (settings.shuffle or settings.prequential):
         yield (
             "The rows are in order, with runs of one label: use --shuffle, or --prequential if "
             "they are in order of time"

@@ -52,9 +52,7 @@ class Prequential:
         self._pending, self._given = PendingStore(), backlog_of_arrays()
         # The numbers and labels of rows that are learned, and the oldest that is needed after them.
         self._unmeasured = collections.deque[tuple[Array, Array, int]]()
-        self._restarts: list[
-            tuple[int, int]
-        ] = []  # The first row that each affects, and its member.
+        self._restarts = list[tuple[int, int]]()  # The first row that each affects, and its member.
         if state:
             evaluator.restore(state)
             model.ensemble.voting.choice = model_state.decode_choice(state.get("choice"))

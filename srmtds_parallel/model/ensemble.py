@@ -11,7 +11,7 @@ import numpy as np
 
 from ..combiners.base import Delay
 from ..encoders.class_boost import ClassBoost
-from ..encoders.features import Feature
+from ..encoders.features import DAY, MONTH, Feature
 from ..learners.base import Learner
 from ..notices import Notices
 from ..settings import Settings
@@ -139,7 +139,8 @@ class Ensemble:
     ) -> Submission:
         added = features[change.old.n_attributes : change.new.n_attributes]
         self.learner = self.learner_for(change.new)
-        return members.relayout_item(change, [x.name(schema) for x in added]), None
+        names, cyclic = [x.name(schema) for x in added], [x.part in (DAY, MONTH) for x in added]
+        return members.relayout_item(change._replace(added_names=names, added_cyclic=cyclic)), None
 
     def training(
         self, training: Training, span: slice, features: list[Feature], schema: Schema

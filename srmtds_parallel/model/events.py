@@ -25,7 +25,7 @@ from .pipeline import Pipeline
 _ROWS_AT_ONCE = 16_000
 _NO_TIME = (
     "label_ttl and label_default count by the time of the events, and these rows have none that is "
-    "in order. Name its column in `time`"
+    "in order. Name its column in `time`, or pass label_default='' to `Model.load`"
 )
 
 

@@ -14,7 +14,7 @@ from ..trees.core import BINARY, DISCRETE, Tree
 from ..trees.core.importance import subtree_counts
 from .counters import trust_in_features
 from .objective import objective_of
-from .state import ModelState
+from .state import ModelState, rules_of
 
 _PUBLIC_DIGITS = 4
 
@@ -57,7 +57,7 @@ def describe(model: ModelState, tree: int | None = None, is_public: bool = False
             "settled" if model.voting(model.settings).options().is_settled else "live"
         )
     description = {
-        "settings": model.settings.as_dict(LEARNER) | in_force,
+        "settings": model.settings.as_dict(LEARNER) | rules_of(model) | in_force,
         "is_export": model.is_export,
         "rows": {"train": model.n_rows},
         "schema": model.schema.for_report(model.encoder.hashed_numbers(model.schema)),

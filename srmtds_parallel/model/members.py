@@ -29,11 +29,13 @@ def job_spec(settings: Settings) -> dict[str, Any]:
     return {"learner": settings.reference, "settings": settings.as_dict(LEARNER)}
 
 
-def relayout_item(change: LayoutChange, added_names: list[str]) -> WorkItem:
+def relayout_item(change: LayoutChange) -> WorkItem:
     nominal, offsets, edges, n_classes = change.new
     arrays = {"nominal": nominal, "offsets": offsets, "edges": edges}
     arrays |= {"moved": change.moved, "overlaps": change.overlaps}
-    return WorkItem(RELAYOUT, arrays, [n_classes, added_names], changes_state=True)
+    return WorkItem(
+        RELAYOUT, arrays, [n_classes, change.added_names, change.added_cyclic], changes_state=True
+    )
 
 
 def _divided(arrays: Mapping[str, Array]) -> tuple[BinnedBatch, dict[str, Array]]:
@@ -129,10 +131,10 @@ class MemberJob:
 
     def _relayout(self, item: WorkItem) -> None:
         arrays = {name: array.copy() for name, array in item.arrays.items()}  # Out of the ring.
-        n_classes, added_names = item.details
+        n_classes, *added = item.details
         new = Layout(arrays["nominal"], arrays["offsets"], arrays["edges"], n_classes)
         moves = (arrays["moved"], arrays["overlaps"])
-        change = LayoutChange(self.learner.layout, new, *moves, added_names)
+        change = LayoutChange(self.learner.layout, new, *moves, *added)
         self._use(new)
         for at, member in enumerate(self.members):
             start = time.thread_time()
@@ -189,7 +191,7 @@ def warm_up(learner: str, learns: bool = True) -> None:
     job = MemberJob(job_spec(settings), range(2))
     layout = blank_layout([False], n_classes=1)
     no_moves = (np.arange(0), np.empty((0, N_INTERVALS, N_INTERVALS)))
-    job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves), ["x"]), None)
+    job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves, ["x"])), None)
     labels = np.zeros(1, job.learner.label_dtype)
     rows = BinnedBatch(np.zeros((1, 1)), labels, np.ones(1, np.uint16))
     if learns:
@@ -197,7 +199,7 @@ def warm_up(learner: str, learns: bool = True) -> None:
         wider = layout._replace(n_classes=5)
         same = LayoutChange(layout, layout, *moves)
         for change in (same, LayoutChange(layout, wider, *no_moves)):
-            job.handle(relayout_item(change, []), None)
+            job.handle(relayout_item(change), None)
     outputs = np.empty((2, 1, job.learner.n_outputs), job.learner.output_dtype)
     if learns:
         job.handle(rows_item(job.learner, rows, LEARN, True), outputs)

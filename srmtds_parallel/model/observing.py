@@ -67,11 +67,9 @@ def _observed(
         answers.append((places, found))
         return contexts
 
-    answers, n_rows, new = (
-        list[tuple[Array, Array]](),
-        model.n_rows,
-        rows[events.new_rows(ids[rows])],
-    )
+    answers = list[tuple[Array, Array]]()
+    n_rows = model.n_rows
+    new = rows[events.new_rows(ids[rows])]
     if new.size < rows.size:
         answer(np.setdiff1d(rows, new))
         model.once.warn("rows whose ids had come before were answered, and do not wait again")
@@ -126,4 +124,10 @@ def _learn(model: LocalModel, events: Events, every: Iterable[Array], name: Any 
     for due in every:
         cells, labels, contexts, upcoming = events.rows(due, model.first_rows)
         (named := _Labels(labels)).name = name
-        model.learn_table(cells, named, None, Matching.ANY_NAMES, False, contexts, upcoming)
+        try:
+            model.learn_table(cells, named, None, Matching.ANY_NAMES, False, contexts, upcoming)
+        except InputError as error:  # They were accepted, though together they are past a limit.
+            if due.size > 1:
+                _learn(model, events, np.array_split(due, 2), name)
+            else:
+                model.once.warn(f"a row that had waited could not be learned: {error}")

@@ -93,7 +93,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
     return {
         "settings": model.settings.as_dict(*STORED_SETTINGS)
         | _positive_of(model)
-        | _rules_of(model)
+        | rules_of(model)
         | _roles_of(model),
         "schema": _encode_schema(model.schema),
         **{name: codec.encode(getattr(model, name), copies) for name in arrays},
@@ -110,7 +110,7 @@ def _roles_of(model: ModelState) -> dict[str, Any]:
     return {name: value for name, value in roles.items() if value}
 
 
-def _rules_of(model: ModelState) -> dict[str, Any]:
+def rules_of(model: ModelState) -> dict[str, Any]:
     """The rules for labels, where they differ from the defaults."""
     rules = model.settings.as_dict(*LABEL_RULES) | (
         {"time": None} if model.schema.header.time else {}

@@ -16,9 +16,7 @@ from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout
 from . import compilers
 from .labels.clock import EventClock
-from .labels.fairness import Samples
 from .labels.join import LabelJoin
-from .labels.maturing import is_unfair
 from .members import encode_blank_rows, warm_up
 from .vote_choice import SETTLED_VOTE, VoteChoice
 
@@ -77,5 +75,5 @@ def warm_up_labels(settings: Settings) -> None:
     """The kernels of the label join."""
     join = LabelJoin(settings, may_use_disk=False)
     join.take_at_once(join.event_steps(1, EventClock.new().advance(np.zeros(1, np.int64))), 1)
-    is_unfair(Samples.empty())
+    join.warm_up()
     VoteChoice.of(SETTLED_VOTE).weigh(np.zeros(1))

@@ -20,8 +20,8 @@ _MOST_TREES, _MOST_NAMES = 20, 12
 _LONG_START_SECONDS = 3
 _OF_ROWS = {
     "defaulted": "got the default label",
-    "pending": "still wait for a label",
-    "held": "have a label, and wait behind those",
+    "pending": "still without a label",
+    "held": "with a label, behind those",
     "expired": "got none in time",
     "withheld": "had one that was no fair sample",
     "repeated_ids": "repeated an id",
@@ -70,16 +70,17 @@ def _readings(attributes: list[dict[str, Any]]) -> list[str]:
 def _of_the_test(report: Report) -> Iterator[str]:
     """Which rows were tested, and what became of their labels."""
     settings, time = report["settings"], printable(report["schema"].get("time") or "")
+    counts = report.get("labels") or {}
     if report.get("split") == "time":
         then = "" if report["interrupted"] else " The model has since learned those too."
-        yield f"The tested rows are the {f'latest by {time}' if time else 'last'}.{then}"
+        is_sorted = time and 100 * counts.get("out_of_order", 0) <= report["rows"]["train"]
+        yield f"The tested rows are the {f'latest by {time}' if is_sorted else 'last'}.{then}"
     elif time and settings.get("prequential"):
         yield f"Event time: {time}."
     if delay := settings.get("label_delay"):
         yield f"Labels came {plural(delay, 'row') if isinstance(delay, int) else delay} late."
     if n := report["rows"].get("unanswered"):
         yield f"Before the first label, {plural(n, 'row')} had no prediction. No figure has those."
-    counts = report.get("labels") or {}
     for heading, words in (
         ("Of the rows", _OF_ROWS),
         ("Of the labels", _OF_LABELS),
@@ -98,7 +99,12 @@ def describe_data(report: Report) -> str:
     n_others = len(schema["attributes"]) - n_numeric - n_nominal
     parts = {"train": "trained on", "test": "tested on", "skipped": "skipped"}
     if report["settings"].get("prequential"):
-        parts = {"test": "predicted and then learned", "skipped": "skipped"}
+        then = (
+            "tested, and learned as labels came"
+            if report.get("labels")
+            else "predicted and then learned"
+        )
+        parts = {"test": then, "skipped": "skipped"}
     presenter = task_in(report).presenter
     what = presenter.describe_target(schema)
     lines = [

@@ -190,8 +190,11 @@ class Service:
             found = self.store.find(ids)
             with labelling.taking_labels(notices) as change:
                 taken = labelling.label(ids, labels, found, change, notices)
+            problem = labelling.problem()
         lists = {name: [given[at] for at in sorted(own)] for name, own in taken._asdict().items()}
-        return self._with_warnings({"learned": len(lists.pop("accepted"))} | lists, notices)
+        reply = self._with_warnings({"learned": len(lists.pop("accepted"))} | lists, notices)
+        reply["warnings"] += filter(None, [problem])
+        return reply
 
     def learn(self, body: Body) -> Reply:
         """A row that waits under its id only gets its label."""

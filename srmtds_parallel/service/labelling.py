@@ -18,6 +18,7 @@ from ..notices import Notices
 from ..streams.columns import RawBatch, kept_cells
 from ..streams.rows import Schema
 from ..support import Array, plural
+from ..support.values import format_duration
 from .learning import Learning
 from .refusal import Refusal, not_now
 from .requests.bodies import Row
@@ -29,6 +30,7 @@ from .storage.durable_join import DurableJoin
 from .storage.store import Change, Event, EventStore
 
 _EVENTS_AT_ONCE, _ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 10_000, 2000, 400
+_LEAST_UNKNOWN = 100  # Labels without a row, for a problem.
 
 
 class Taken(NamedTuple):
@@ -143,7 +145,7 @@ class Labelling:
             self.join.redate(numbers, times.of(cells, plan))
 
     def _new_events(self, n_new: int, change: Change) -> Array:
-        """Their steps, and then those of the labels that have waited for them."""
+        """The steps of the next events, and then of the labels that have waited for those."""
         first, durable = self.join.n_events, self._durable
         steps = self.join.event_steps(n_new, None)
         waiting = {
@@ -178,10 +180,8 @@ class Labelling:
         """Take labels for rows that wait, or that have yet to come."""
         join, counts, taken = self.join, self._durable.counts, Taken([], [], [], [])
         values = self.codes_of(labels, notices)
-        early, events = (
-            self._store.early_labels([x for x in ids if x not in found]),
-            dict[int, int](),
-        )
+        early = self._store.early_labels([x for x in ids if x not in found])
+        events = dict[int, int]()
         for at, each in enumerate(ids):
             if (event := found.get(each)) is None:
                 taken.unknown.append(at)
@@ -282,6 +282,16 @@ class Labelling:
         self._ingest.accept(reader)
         change.entries.append(data := packing.pack_entry(entry, packed))
         self._batches.append(batch._replace(n_bytes=len(data)))
+
+    def problem(self) -> str | None:
+        n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]
+        if n_unknown < _LEAST_UNKNOWN or 2 * n_unknown <= n_given:
+            return self.join.problem()
+        ttl = format_duration(self._store.ttl)
+        return self.join.problem() or (
+            f"{n_unknown:,} of {n_given:,} labels have found no row. Check that /predict gets the "
+            f"same ids, and that labels come within --label-ttl ({ttl})"
+        )
 
     def counts(self) -> dict[str, int]:
         given, matched, repeated, early = self._durable.counts.values()

@@ -146,10 +146,6 @@ class Source:
         return self._is_task_open and self._plan is None
 
     @property
-    def is_planned(self) -> bool:
-        return self._plan is not None
-
-    @property
     def reads_ahead(self) -> bool:
         return self.live or self._context.n_threads > 1
 

@@ -1,10 +1,12 @@
 """What a report measured is what `predict`, `serve`, `Model` and River then give."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import in_process, rows_of, run, table_for, write_table
-from serving import Local, split
+from serving import Local, learned_parts, split
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model, river
@@ -111,10 +113,8 @@ def stores(n_weeks, n_stores=45):
 
 
 def test_a_model_for_so_many_rows_ahead_predicts_those_as_its_backtest_did():
-    log, how = (
-        stores(81),
-        {"task": "regression", "label_delay": 44, "vote": "live", "interval": 0.9},
-    )
+    log = stores(81)
+    how = {"task": "regression", "label_delay": 44, "vote": "live", "interval": 0.9}
     log.to_csv("all.csv", index=False)
     log[:-45].to_csv("d.csv", index=False)
     log[-45:].to_csv("next.csv", index=False)
@@ -123,11 +123,9 @@ def test_a_model_for_so_many_rows_ahead_predicts_those_as_its_backtest_did():
     done = in_process(
         "predict", "m", "next.csv", "-o", "p.csv", "--interval", 0.9, "--batch-size", 7
     )
-    found, tested, sales = (
-        pd.read_csv("p.csv"),
-        pd.read_csv("backtest.csv")[-45:],
-        log["sales"][-45:].to_numpy(),
-    )
+    found = pd.read_csv("p.csv")
+    tested = pd.read_csv("backtest.csv")[-45:]
+    sales = log["sales"][-45:].to_numpy()
     assert not done.stderr
     assert (
         np.abs(found["prediction"] - sales).mean()
@@ -176,3 +174,32 @@ def test_rows_before_the_first_label_are_counted_apart():
         status = service.settled()
     assert status["rows_unanswered"] == 9
     assert status["metrics"]["accuracy"] is None
+
+
+def test_a_log_that_is_sorted_by_store_first_is_not_said_to_be_tested_on_its_latest_rows():
+    days, random = np.datetime64("2020-01-01") + np.arange(1200), np.random.default_rng(0)
+    columns = {"day": np.tile(days, 5), "store": np.repeat([*"abcde"], 1200)}
+    write_table("d.csv", columns | {"y": random.normal(size=6000)})
+    done = in_process("d.csv", "--task", "regression")
+    assert "far out of the order of time" in done.stderr
+    assert "The tested rows are the last." in done.stdout
+
+
+def test_a_saved_model_has_not_learned_to_count_on_labels_of_the_same_day():
+    log = drifting(6000, has_time=True)
+    log.assign(at=log["at"].dt.date).to_csv("d.csv", index=False)
+    run("d.csv", learner="hybrid", test_fraction=0, save="plain")
+    run("d.csv", learner="hybrid", prequential=True, save="tested")
+    assert learned_parts(Path("plain").read_bytes()) == learned_parts(Path("tested").read_bytes())
+
+
+def test_a_frozen_regressor_does_not_jump_when_a_month_ends():
+    random, n = np.random.default_rng(0), 24_000
+    at = np.datetime64("2024-01-01T00:00") + 2 * np.arange(n).astype("timedelta64[m]")
+    log = pd.DataFrame(
+        {"at": at, "x": (x := random.normal(size=n)), "y": x + random.normal(size=n)}
+    )
+    january = log[log["at"] < "2024-02-01"]
+    model = Model(task="regression").learn(january)
+    later = log[len(january) :]
+    assert (model.predict(later) - later["x"]).abs().mean() < 0.35

@@ -95,11 +95,9 @@ def test_topics_of_rows_and_labels_give_the_result_of_files_across_a_kill(cluste
     log = payments(4000)
     how = HYBRID | apart(log)
     expected = run("rows.csv", **how, save="whole.srmtds")
-    texts, rows, labels = (
-        log.astype({"time": str, "known": str}),
-        cluster.new_topic(),
-        cluster.new_topic(),
-    )
+    texts = log.astype({"time": str, "known": str})
+    rows = cluster.new_topic()
+    labels = cluster.new_topic()
     cluster.send(rows, rows_of(texts[["id", *FEATURES]]))
     cluster.send(labels, rows_of(texts.sort_values("known")[["id", "known", "fraud"]]))
     how |= {"labels": labels, "batch_size": 200, "checkpoint_every": 1100}

@@ -69,11 +69,9 @@ def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():
 def test_a_model_is_saved_and_pickled_with_its_waiting_rows(case):
     (only, rules), log = CASES[case], payments(500)
     events = list(timeline(log, only))
-    expected, model, found = (
-        through_model(Model(**HYBRID, **rules), events),
-        Model(**HYBRID, **rules),
-        [],
-    )
+    expected = through_model(Model(**HYBRID, **rules), events)
+    model = Model(**HYBRID, **rules)
+    found = []
     for at, part in enumerate(np.array_split(np.arange(len(events)), 8)):
         found += [through_model(model, [events[each] for each in part])]
         model.save("m.srmtds")

@@ -1,5 +1,7 @@
 """Which rows are learned with which labels, and the counts of odd labels."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +32,7 @@ def test_labels_that_come_twice_early_late_or_for_no_row_are_counted():
     report = run("rows.csv", labels="labels.csv", learner="hybrid", **how)
     odd = {"repeated": 1, "early": 1, "late": 1, "unknown": 1, "untimed_labels": 1}
     assert without_zeros(report["labels"]) == odd | {"learned": 28, "expired": 1, "pending": 1}
-    assert "1 label came after --label-ttl, and went unused" in report["warnings"]
+    assert "1 label came after --label-ttl (7d), and went unused" in report["warnings"]
     table = pd.read_csv("p.csv").set_index("id")
     assert [*table.columns[:3]] == ["at", "label", "prediction"]
     assert table["label"]["r3"] == "b"  # The earlier of the two.
@@ -115,7 +117,7 @@ def test_one_absurd_time_expires_nothing(absurd):
 def test_rows_a_little_out_of_order_never_see_a_later_label():
     random = np.random.default_rng(0)
     times = 60 * 10**6 * (np.arange(20_000) + random.integers(30, size=20_000))
-    believed, watermarks = (clock := EventClock.new()).advance(times)
+    believed, watermarks, _ = (clock := EventClock.new()).advance(times)
     assert (believed == times).all()
     assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 40
     assert (times - watermarks).max() < 3600 * 10**6
@@ -142,7 +144,6 @@ def test_rows_and_ids_that_wait_on_disk_give_the_same_result(monkeypatch):
     expected = run("rows.csv", **how, predictions="a.parquet")
     monkeypatch.setattr(records, "MOST_RESIDENT_BYTES", 4096)
     monkeypatch.setattr(ids, "_WINDOW", 512)
-    monkeypatch.setattr(ids, "_MOST_RESIDENT", 0)
     monkeypatch.setattr(backlog, "_RESIDENT_BYTES", 1)
     monkeypatch.setattr(backlog, "_FILE_BYTES", 50_000)
     report = run("rows.csv", **how, predictions="b.parquet")
@@ -167,3 +168,145 @@ def test_flags_that_cannot_work_are_refused_with_the_cause(flags, cause):
     apart(payments(200))
     data = "rows.csv" if "--labels" in flags else "log.csv"
     assert cause in in_process(data, "--learner", "hybrid", *flags, code=2).stderr
+
+
+@pytest.mark.parametrize("batch_size", [4, 1000])
+@pytest.mark.parametrize("delay", [{"prequential": True}, {"label_delay": "1d"}], ids=str)
+def test_the_rows_after_a_gap_do_not_see_each_others_labels(batch_size, delay):
+    random, how = np.random.default_rng(0), {"task": "regression", "predictions": "p.csv"} | delay
+    days = np.datetime64("2024-01-01") + 7 * (np.arange(90) // 30)
+    log, found = pd.DataFrame({"day": days, "x": random.random(90), "y": random.random(90)}), []
+    for shift in (0, 100):
+        log.loc[30:59, "y"] += shift
+        log.to_csv("d.csv", index=False)
+        run("d.csv", **how, batch_size=batch_size)
+        found.append(pd.read_csv("p.csv")["prediction"].fillna(0))
+    assert (found[0] == found[1]).tolist() == [True] * 60 + [False] * 30
+
+
+def test_the_first_rows_after_a_weekend_wait_for_their_whole_ttl():
+    model, start = (
+        Model(learner="hybrid", label_ttl="1h", label_default=0),
+        np.datetime64("2024-01-05T09:00"),
+    )
+    minutes = np.append(np.arange(100), 3 * 1440 + np.arange(30))
+    for at, minute in enumerate(minutes):
+        model.observe({"time": str(start + minute), "x": at % 2}, [at])
+    model.label([101, 105], [1, 1])
+    assert (model.label_counts["late"], model.label_counts["held"]) == (0, 2)
+    assert model.classes == [0]  # Of the labels' type, though none has been learned.
+
+
+def test_a_run_of_absurd_times_does_not_stop_the_learning():
+    how = HYBRID | apart(payments(3000), "yes") | {"label_default": "no"}
+    expected, rows = run("rows.csv", **how)["labels"], pd.read_csv("rows.csv")
+    rows.loc[1200:1230, "time"] = "2090-01-01 00:00:00"
+    rows.to_csv("rows.csv", index=False)
+    assert run("rows.csv", **how)["labels"]["pending"] == expected["pending"]
+
+
+def test_one_straggler_holds_no_prompt_label_up():
+    model, random = Model(), np.random.default_rng(0)
+    for start in range(0, 4000, 20):
+        numbers = np.arange(start, start + 20)
+        model.observe(random.random((20, 1)), numbers)
+        model.label(numbers[numbers % 10 > 0], numbers[numbers % 10 > 0] % 2)
+        if start == 3000:
+            model.label([10], [0])
+    assert (model.label_counts["held"], model.rows_learned) == (0, 3601)
+
+
+def test_a_stray_label_does_not_make_chargebacks_a_fair_sample():
+    log = payments(4000)
+    how = apart(log, "yes")
+    with open("labels.csv", "a") as file:
+        file.write(f"{log['id'][log['fraud'] == 'no'].iloc[3]},{log['time'][9]},no\n")
+    with pytest.raises(InputError, match="pass --label-default"):
+        run("rows.csv", **HYBRID | how)
+
+
+def test_a_new_model_waits_for_the_slow_class_though_two_others_have_come():
+    log = payments(4000)
+    log.loc[(log["fraud"] == "yes") & (log.index % 2 == 0), "fraud"] = "refund"
+    run("rows.csv", **HYBRID | apart(log), predictions="p.parquet")
+    found = fraud_in("p.parquet")
+    assert np.mean(found > 0.3) < 0.05 < np.mean(found > 0)
+
+
+def test_training_further_on_chargebacks_alone_is_refused():
+    log = payments(2000)
+    run("log.csv", **HYBRID, ignore="id,known", save="m")
+    log[log["fraud"] == "yes"][["id", "fraud"]].to_csv("only.csv", index=False)
+    apart(log)
+    with pytest.raises(InputError, match="Pass --label-default"):
+        run("rows.csv", labels="only.csv", id="id", from_model="m", save="further")
+    assert not Path("further").exists()
+
+
+def test_joined_and_default_labels_may_be_shuffled():
+    log = payments(2000)
+    apart(log, "yes")
+    report = run("rows.csv", labels="labels.csv", id="id", label_default="no", shuffle=True)
+    assert report["labels"]["defaulted"] == (log["fraud"] == "no").sum()
+    assert report["labels"]["unknown"] == 0
+
+
+def test_labels_that_stop_or_miss_their_rows_or_are_dated_too_soon_get_a_warning():
+    log = payments(5000)
+    how = HYBRID | apart(log, "yes") | {"label_default": "no"}
+    labels = pd.read_csv("labels.csv", parse_dates=["known"])
+    for changed, warning in (
+        (labels[:100], "the labels have stopped coming"),
+        (
+            labels.assign(id=labels["id"].where(labels.index % 2 == 0, labels["id"] + "x")),
+            "had no row",
+        ),
+        (
+            labels.assign(known=labels["known"] - pd.Timedelta(days=5)),
+            "a time before that of the row",
+        ),
+        (labels, "beat the baseline"),
+    ):
+        changed.to_csv("labels.csv", index=False)
+        found = run("rows.csv", **how)["warnings"]
+        assert [x for x in found if warning in x or "beat the baseline" in x] == found
+        assert changed is labels or any(warning in x for x in found)
+
+
+def test_a_label_with_only_a_date_is_known_when_that_day_ends():
+    log = payments(2000)
+    dates = log["time"].dt.floor("D")
+    run("rows.csv", **HYBRID | apart(log.assign(known=dates)), predictions="a.parquet")
+    ends = dates + pd.Timedelta("1D") - pd.Timedelta("1ms")
+    run("rows.csv", **HYBRID | apart(log.assign(known=ends)), predictions="b.parquet")
+    np.testing.assert_array_equal(fraud_in("a.parquet"), fraud_in("b.parquet"))
+
+
+def test_a_service_lets_rows_wait_as_long_as_the_backtests_labels_took():
+    payments(1500, days=90)
+    run("log.csv", **HYBRID, ignore="id,known", label_delay="20d", save="m")
+    with Local(from_model="m") as service:
+        assert service.service.store.ttl == 25 * 86_400
+
+
+def test_a_service_that_has_taken_labels_keeps_its_task():
+    with Local(target="y") as service:
+        service("/labels", ids=["a"], labels=[700])
+    with pytest.raises(InputError, match="has taken labels for --task classification"):
+        Local(target="y", task="regression")
+
+
+def test_where_the_delay_is_the_target_the_quick_rows_do_not_pass_for_all():
+    random, n = np.random.default_rng(0), 8000
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n) * 7, "min")
+    hours = random.gamma(3, 20, n).round(2)
+    log = pd.DataFrame(
+        {"at": times, "x": random.random(n), "known": times + pd.to_timedelta(hours, "h")}
+    )
+    log.assign(hours=np.where(log["known"] <= times[-1], hours, np.nan)).to_csv(
+        "d.csv", index=False
+    )
+    report = run("d.csv", task="regression", label_time="known", predictions="p.csv")
+    found = pd.read_csv("p.csv")["prediction"].dropna()
+    assert found[:500].mean() > 0.75 * hours.mean()
+    assert report["last_rows"]["frozen"]["error_rate"] > 0.95 * hours.std()

@@ -110,11 +110,9 @@ def test_a_hybrid_asks_only_its_long_booster():
 @pytest.mark.parametrize("name", ["srmtds", "hybrid", "regression"])
 def test_threads_are_inside_it_at_the_same_time(name, monkeypatch):
     table = table_for(OF_BOTH_TASKS[name], 3000)
-    model, barrier, run = (
-        Model(**OF_BOTH_TASKS[name]).learn(table),
-        threading.Barrier(4),
-        Predictor._run,
-    )
+    model = Model(**OF_BOTH_TASKS[name]).learn(table)
+    barrier = threading.Barrier(4)
+    run = Predictor._run
     parts = [{key: x[at::4] for key, x in table.items()} for at in range(4)]
     expected = [answers_of(model, part) for part in parts]
 
@@ -143,10 +141,8 @@ def test_an_export_keeps_only_the_members_of_its_vote():
         in in_process("inspect", "settled").stdout
     )
 
-    report, whole = (
-        json_of("evaluate", "settled", data, "--report", "r.html"),
-        json_of("evaluate", "m", data),
-    )
+    report = json_of("evaluate", "settled", data, "--report", "r.html")
+    whole = json_of("evaluate", "m", data)
     assert (report["metrics"], len(report["trees"])) == (whole["metrics"], 1)
     assert json_of("inspect", "settled")["importance"] == json_of("inspect", "m")["importance"]
     online = SRMTDSClassifier.load("settled", vote="settled")

@@ -21,7 +21,8 @@ from helpers import free_port, in_process, logged_events, rows_of, table_for, wa
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
-from srmtds_parallel.model import state
+from srmtds_parallel.learners.boosted import learner
+from srmtds_parallel.model import file, state
 from srmtds_parallel.model.file import codec
 from srmtds_parallel.service import learning
 from srmtds_parallel.trees.core.storage import BUFFER, STATISTICS
@@ -213,8 +214,13 @@ def test_a_command_that_cannot_start_says_why(monkeypatch):
         assert cause in in_process("serve", *flags, code=2).stderr
 
 
-def test_a_state_of_version_1_opens_whole():
-    """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait."""
+def test_a_state_of_version_1_opens_whole(monkeypatch):
+    """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait.
+
+    The expected model is from a release whose bins paid no heed to rare classes.
+    """
+    limits = learner.budget
+    monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
     with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
         archive.extractall(filter="data")
     with Local(label_ttl=1e10) as local:
@@ -229,7 +235,8 @@ def test_a_state_of_version_1_opens_whole():
 
 def without_spare_places(data):
     """Nothing reads the leaf models that a tree has yet to use, and versions differ in them."""
-    parts = learned_parts(data)
+    model = state.decode(file.unpack(data, "it"), "it")
+    parts = learned_parts(file.pack(state.encode(model)))
     for tree in (member for member in parts["members"] if "statistics" in member):
         n_used = codec.decode(tree["buffers"], np.zeros(0, BUFFER))["used"][STATISTICS]
         models = codec.decode(tree["statistics"], np.zeros((0, 0), np.float32))

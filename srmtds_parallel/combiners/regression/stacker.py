@@ -84,10 +84,8 @@ class NumberStacker(Combiner):
         return self._combination(outputs, options, means, records, filling)
 
     def along_trail(self, outputs: Array, options: PredictionOptions, places: Array) -> Combination:
-        means, records = (
-            np.empty((len(self._groups), places.size)),
-            np.empty((places.size, self._width)),
-        )
+        means = np.empty((len(self._groups), places.size))
+        records = np.empty((places.size, self._width))
         own = {name: getattr(self.state, name).copy() for name in Trail._fields}
         filling = partial(fill_along_trail, self.state._replace(**own), means, places, records)
         return self._combination(outputs, options, means, records, filling)

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...model.file import codec
 from ...model.labels.backlog import backlog_of_rows, rows_of
-from ...model.labels.clock import EventClock, Timed
+from ...model.labels.clock import DOUBTED_ROWS, EventClock, Timed
 from ...model.labels.join import LabelJoin, end_step, label_steps
 from ...model.pipeline import Pipeline
 from ...settings import USUAL_TTL, Settings
@@ -23,6 +24,11 @@ from ...support.values import Duration
 # A label that arrives before the first row whose time, or number, is past `after`.
 _FUTURE = record(after="i8", number="i8", label="f8")
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
+_DAY, _MARGIN, _MOST_DAYS = 86_400 * 10**6, 1.25, 3650
+
+
+def _largest(so_far: Array, more: Array) -> Array:
+    return np.sort(np.append(so_far, more[more > so_far[0]]))[-_N_LATEST:]
 
 
 class Round(NamedTuple):
@@ -41,13 +47,13 @@ class Arrivals:
         self.join.start_from(model.schema, model.summary)
         # A delay that is the same for all rows favours no class, so no row need be held.
         self.join.follow_settings(is_by_arrival=not settings.joins_labels)
-        self._clock, self._rows, self._future = (
-            EventClock.new(),
-            backlog_of_rows(),
-            np.zeros(0, _FUTURE),
-        )
+        self._clock = EventClock.new()
+        self._rows = backlog_of_rows()
+        self._future = np.zeros(0, _FUTURE)
         self._latest_labels = np.full(_N_LATEST, NO_INSTANT)
+        self._longest_delays = np.zeros(_N_LATEST, np.int64)
         self._counts = {"early": 0, "untimed_labels": 0}
+        self._has_only_dates = True  # Of the labels' times so far.
 
     def _counts_rows(self, parsed: ParsedBatch) -> bool:
         """Whether the delay is in rows. If the rows have a time, that takes the flag."""
@@ -56,14 +62,10 @@ class Arrivals:
         return EVENT_TIME not in parsed.stamps or (is_stated and LABEL_TIME not in parsed.stamps)
 
     def take(self, parsed: ParsedBatch) -> Iterator[Round]:
-        timed = (
-            self._clock.advance(parsed.stamps[EVENT_TIME]) if EVENT_TIME in parsed.stamps else None
-        )
-        set_back: Any = (
-            []
-            if timed is None
-            else np.flatnonzero(timed.watermarks[1:] < timed.watermarks[:-1]) + 1
-        )
+        times = parsed.stamps.get(EVENT_TIME)
+        timed = None if times is None else self._clock.advance(times)
+        marks = timed.watermarks if timed else np.zeros(1)
+        set_back = np.flatnonzero(marks[1:] < marks[:-1]) + 1
         for start, stop in itertools.pairwise([0, *set_back, len(parsed)]):
             own = timed and Timed(*(each[start:stop] for each in timed))
             yield from self._take(parsed[start:stop] if len(set_back) else parsed, own)
@@ -76,6 +78,8 @@ class Arrivals:
         else:
             after, marks = self._label_times(parsed, timed.times), timed.watermarks
         self._expect(numbers, parsed, after)
+        if timed and not self._counts_rows(parsed):
+            self._follow_clock(timed, first)
         self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
         some = self._future[: np.searchsorted(self._future["after"], marks[-1])]
         places = np.maximum(
@@ -90,21 +94,54 @@ class Arrivals:
             np.insert(self.join.event_steps(n, timed), places[order], labels), parsed
         )
 
+    def _soonest(self, times: Array) -> Array:
+        """When the labels of rows at these times are known, at the earliest."""
+        delay = self._settings.label_delay
+        return later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
+
+    def _follow_clock(self, timed: Timed, first: int) -> None:
+        """A label is never sooner than its row, nor waits for a time that has proved absurd."""
+        after, numbers = self._future["after"], self._future["number"]
+        is_set_back = timed.watermarks[0] < self.join.watermark and not self._settings.joins_labels
+        if is_set_back:
+            np.minimum(after, self._soonest(timed.times[:1]), out=after, where=numbers < first)
+        for row in np.flatnonzero(timed.jumps).tolist():
+            were_doubted = (numbers > first + row - DOUBTED_ROWS) & (numbers < first + row)
+            np.maximum(
+                after, self._soonest(timed.times[row : row + 1]), out=after, where=were_doubted
+            )
+        if is_set_back or timed.jumps.any():
+            self._future = self._future[np.lexsort((numbers, after))]
+
+    @property
+    def fitting_ttl(self) -> str | None:
+        """A ttl that covers the labels' delays, if the usual one would not."""
+        days = _MARGIN * int(self._longest_delays[0]) / _DAY
+        is_long = self._longest_delays[0] > Duration.of(USUAL_TTL).seconds * 10**6
+        return f"{min(math.ceil(days), _MOST_DAYS)}d" if is_long else None
+
     def _label_times(self, parsed: ParsedBatch, times: Array) -> Array:
-        """A label without a time is taken to come as late as it can."""
-        settings, delay = self._settings, self._settings.label_delay
-        least = later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
-        if (stated := parsed.stamps.get(LABEL_TIME)) is None:
-            return least
+        after, has_label = self._soonest(times), is_labelled(parsed.labels)
+        if (stated := parsed.stamps.get(LABEL_TIME)) is not None:
+            after = np.maximum(self._stated_times(parsed, stated, times), after)
+        delays = (after - times)[has_label & (times != NO_INSTANT)]
+        self._longest_delays = _largest(self._longest_delays, delays)
+        return after
+
+    def _stated_times(self, parsed: ParsedBatch, stated: Array, times: Array) -> Array:
+        """A date without a time is the end of its day, and no date is as late as can be."""
         has_label, is_untimed = is_labelled(parsed.labels), stated == NO_INSTANT
         own = parsed.stamps[EVENT_TIME]
+        are_dates = (
+            np.logical_and.accumulate(is_untimed | (stated % _DAY == 0)) & self._has_only_dates
+        )
+        self._has_only_dates = bool(are_dates[-1])
+        stated = np.where(are_dates & ~is_untimed, stated + _DAY - 1, stated)
         self._counts["untimed_labels"] += int(np.count_nonzero(has_label & is_untimed))
         self._counts["early"] += int(np.count_nonzero(has_label & ~is_untimed & (stated < own)))
-        self._latest_labels = np.sort(np.append(self._latest_labels, stated[has_label]))[
-            -_N_LATEST:
-        ]
-        latest = later_by(times, settings.ttl or Duration.of(USUAL_TTL))
-        return np.maximum(np.where(is_untimed, latest, stated), least)
+        self._latest_labels = _largest(self._latest_labels, stated[has_label])
+        latest = later_by(times, self._settings.ttl or Duration.of(USUAL_TTL))
+        return np.where(is_untimed, latest, stated)
 
     def expect(self, numbers: Array, labels: ParsedBatch) -> None:
         """Labels that a topic has brought for earlier rows. They arrive with the next row."""
@@ -131,9 +168,8 @@ class Arrivals:
         """At the end of the input the last labels arrive."""
         last, self._future = self._future, self._future[:0]
         is_timed = self._latest_labels[-1] != NO_INSTANT
-        steps = label_steps(
-            last["number"], last["label"], last["after"] if is_timed else NO_INSTANT
-        )
+        times = last["after"] // _DAY * _DAY if self._has_only_dates else last["after"]
+        steps = label_steps(last["number"], last["label"], times if is_timed else NO_INSTANT)
         return self._rounds(np.append(steps, end_step(int(self._latest_labels[0]))), IDLE)
 
     def _rounds(self, steps: Array, parsed: ParsedBatch) -> Iterator[Round]:
@@ -163,6 +199,8 @@ class Arrivals:
             "clock": codec.encode(self._clock),
             "future": codec.encode(self._future),
             "latest": codec.encode(self._latest_labels),
+            "longest": codec.encode(self._longest_delays),
+            "has_only_dates": self._has_only_dates,
             "counts": self._counts,
             "rows": file.getvalue(),
         }
@@ -175,6 +213,9 @@ class Arrivals:
         self._clock.validate()
         self._future = future = codec.decode(state["future"], self._future)
         self._latest_labels = codec.decode(state["latest"], self._latest_labels)
+        self._longest_delays = codec.decode(state["longest"], self._longest_delays)
+        self._has_only_dates = bool(state["has_only_dates"])
+        require(self._longest_delays.size == _N_LATEST, what)
         self._counts = {name: int(state["counts"][name]) for name in self._counts}
         self._rows = backlog_of_rows(join.tail)
         for parsed in Spool(io.BytesIO(state["rows"])).batches():

@@ -42,6 +42,7 @@ class LabelSource:
         self.source, self._notices = Source(*reading, is_task_open=is_task_open), notices
         self._batches, self._read = self.source.batches(), RowCounts()
         self._table, self._classes = IdTable(may_use_disk=True), dict[str, int]()
+        self._had_times = False  # In the run that is resumed, which may have read all there are.
         self._raw_labels, self._counts = dict[str, Label](), dict.fromkeys(_COUNTS, 0)
 
     def load(self, is_stopped: Callable[[], object]) -> None:
@@ -58,8 +59,12 @@ class LabelSource:
         return self.source.header.target or self.source.settings.target or ""
 
     @property
+    def classes(self) -> list[str]:
+        return list(self._classes)
+
+    @property
     def has_times(self) -> bool:
-        return self.source.has_label_times
+        return self._had_times or self.source.has_label_times
 
     def _add(self, parsed: ParsedBatch, n_events: int) -> tuple[Array, ParsedBatch]:
         """Returns the labels whose rows have come, and the numbers of those."""
@@ -145,6 +150,7 @@ class LabelSource:
             "counts": self._counts,
             "kafka": topic.state(self._read.n_read),
             "n_read": self._read.n_read,
+            "has_times": self.has_times,
             "ids": self._table.state(),
             "classes": list(self._classes),
             "raw_labels": {name: stored_label(label) for name, label in self._raw_labels.items()},
@@ -159,7 +165,7 @@ class LabelSource:
             self._counts |= {name: int(state["counts"][name]) for name in names}
         if (topic := self.source.topic) and self.is_endless:
             topic.position.restore(state["kafka"])
-            self._read.n_used = int(state["n_read"])
+            self._read.n_used, self._had_times = int(state["n_read"]), bool(state["has_times"])
             self._classes = {str(name): code for code, name in enumerate(state["classes"])}
             self._raw_labels = {name: loaded_label(*x) for name, x in state["raw_labels"].items()}
             is_numeric = target_of(self.source.settings).is_numeric

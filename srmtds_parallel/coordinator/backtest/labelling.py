@@ -2,32 +2,34 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
-from ...model.labels.join import LabelJoin
+from ...model.labels.join import MOST_ROWS, LabelJoin
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.rows import EVENT_TIME, LABEL_TIME, ParsedBatch, Schema
+from ...streams.rows import EVENT_TIME, LABEL_TIME, Codes, ParsedBatch, Schema
 from ...streams.source import Source
-from ...support import plural, quoted
+from ...support import listing, plural, quoted
+from ...support.values import format_duration
 from ..row_counts import Batches, RowCounts
 from .label_source import LabelSource
 
-COUNTS = (
+_REPORTED = (
     *("learned", "defaulted", "pending", "held", "withheld", "expired"),
     *("repeated", "early", "late", "unknown", "untimed_labels"),
     *("repeated_ids", "untimed", "out_of_order"),
 )
-_MANY_OUT_OF_ORDER = 0.01
+_OF_THE_ROWS = ("max_rows", "infer_rows", "time")  # Settings that the labels are read without.
+_MANY, _MANY_UNKNOWN, _FEW = 0.01, 0.25, 20  # Two shares, and a count
 _DEFAULTED = "defaulted"  # A stamp.
 
 
-class Labelling:
+class RunLabels:
     def __init__(
         self, settings: Settings, schema: Schema, is_task_open: bool, notices: Notices
     ) -> None:
@@ -41,10 +43,21 @@ class Labelling:
     def endless(self) -> LabelSource | None:
         return self.source if self.source and self.source.is_endless else None
 
+    def load(self, rows: Source, is_stopped: Callable[[], object]) -> None:
+        """Read any labels that are apart. The `rows` take their target and task from those."""
+        if labels := self.source:
+            labels.load(is_stopped)
+            own = {name: getattr(rows.settings, name) for name in _OF_THE_ROWS}
+            rows.settings = dataclasses.replace(labels.source.settings, **own, target=labels.target)
+
     def batches(self, rows: Source) -> Batches:
         with contextlib.closing(rows.batches()) as batches:
             for parsed in batches:
-                yield self._labelled(parsed, rows) if len(parsed) else parsed
+                parsed = self._labelled(parsed, rows) if len(parsed) else parsed
+                if self._settings.shuffle and len(parsed):  # That drops the stamps.
+                    self.count(parsed)
+                    parsed = dataclasses.replace(parsed, stamps={})
+                yield parsed
 
     def _labelled(self, parsed: ParsedBatch, rows: Source) -> ParsedBatch:
         settings = self._settings
@@ -81,27 +94,66 @@ class Labelling:
 
     def count(self, parsed: ParsedBatch) -> None:
         """Take note of rows that are used."""
-        if self.source and not self.endless:
+        if self.source and parsed.stamps and not self.endless:
             self.source.count(parsed)
         self._n_defaulted += int(np.sum(parsed.stamps.get(_DEFAULTED, 0)))
 
-    def check(self, rows: Source, counts: RowCounts, model: Pipeline, problem: str | None) -> None:
-        """Refuse a training that the labels have left with nothing to tell apart."""
+    def check(
+        self,
+        rows: Source,
+        counts: RowCounts,
+        model: Pipeline,
+        problem: str | None,
+        of_labels: Mapping[str, int] | None,
+    ) -> None:
+        """Refuse a training that the labels have spoiled, or left with nothing to tell apart."""
         if self.source:
             self.source.check_matched(rows.name)
+        problem = problem or next(self._of_late(of_labels or {}), None)
         if problem and not model.n_rows:
             raise InputError(f"nothing was learned: {problem}")
-        if self.source and counts.n_unlabelled and len(classes := model.schema.classes.names) == 1:
+        if self.source and counts.n_unlabelled and len(classes := self.source.classes) == 1:
             raise InputError(
                 f"every label is {quoted(classes[0])}, and {plural(counts.n_unlabelled, 'row')} "
                 "have none. Pass --label-default with the class of those"
             )
 
+    def _of_late(self, counts: Mapping[str, int]) -> Iterator[str]:
+        if n := counts.get("late"):
+            ttl = self._settings.ttl
+            limit = format_duration(ttl.seconds) if ttl else f"{MOST_ROWS:,} rows"
+            yield f"{plural(n, 'label')} came after --label-ttl ({limit}), and went unused"
+
+    def warnings(self, counts: Mapping[str, int], n_rows: int) -> Iterator[str]:
+        """The report has every count. These are the ones that point to a mistake."""
+        yield from self._of_late(counts)
+        n_labels = counts.get("learned", 0) - counts.get("defaulted", 0) + counts.get("held", 0)
+        if (n := counts.get("unknown", 0)) > max(
+            _MANY_UNKNOWN * n_labels, _FEW
+        ) and not self.endless:
+            yield f"{plural(n, 'label')} had no row. Check that the ids are spelt alike in both"
+        has_times = self._settings.label_time or (self.source and self.source.has_times)
+        if (n := counts.get("early", 0)) > max(_MANY * n_labels, _FEW) and has_times:
+            yield (
+                f"{plural(n, 'label')} had a time before that of the row. If the two clocks or "
+                "zones differ, labels were known too soon, which flatters every figure"
+            )
+        if n := counts.get("repeated_ids", 0):
+            yield f"{plural(n, 'row')} had the id of an earlier row, and so could see its own label"
+        if (n := counts.get("out_of_order", 0)) > max(_MANY * n_rows, _FEW):
+            yield (
+                f"{plural(n, 'row')} were far out of the order of time, so the test was not "
+                "only of later rows. Sort the rows by time, or pass --time none"
+            )
+        default, given = self._settings.label_default, self.source.classes if self.source else []
+        if default and len(given) > 1 and Codes(given).find_loosely(default) is None:
+            yield f"--label-default {quoted(default)} is a new class, beside {listing(given)}"
+
     def counts(self, of_arrivals: Mapping[str, int]) -> dict[str, int] | None:
         """The report's `labels`; None if every row came with its label, and no time was used."""
         if not (of_arrivals or self._settings.joins_labels):
             return None
-        counts = dict.fromkeys(COUNTS, 0) | {"defaulted": self._n_defaulted}
+        counts = dict.fromkeys(_REPORTED, 0) | {"defaulted": self._n_defaulted}
         for own in (of_arrivals, self.source.counts() if self.source else {}):
             counts |= {name: counts[name] + n for name, n in own.items()}
         return counts
@@ -119,16 +171,3 @@ class Labelling:
     def close(self) -> None:
         if self.source:
             self.source.close()
-
-
-def warnings_of(counts: Mapping[str, int], n_rows: int) -> Iterator[str]:
-    """The report has every count. These are the ones that point to a mistake."""
-    if n := counts.get("late"):
-        yield f"{plural(n, 'label')} came after --label-ttl, and went unused"
-    if n := counts.get("repeated_ids"):
-        yield f"{plural(n, 'row')} had the id of an earlier row, and so could see its own label"
-    if (n := counts.get("out_of_order", 0)) > max(_MANY_OUT_OF_ORDER * n_rows, 20):
-        yield (
-            f"{plural(n, 'row')} were far out of the order of time, and may have been predicted "
-            "with later labels. Sort the rows by time, or pass --time none"
-        )

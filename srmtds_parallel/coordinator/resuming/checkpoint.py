@@ -177,6 +177,8 @@ class Checkpoints:
             run["row_counts"] = dataclasses.asdict(counts)
         if settings.from_model:
             run["goes_on"] = True
+        if ttl := own.get("label_ttl"):
+            model = model._replace(settings=dataclasses.replace(model.settings, label_ttl=ttl))
         with file.replacing(self.path, self._mode) as out:
             file.write(out, state.encode(model._replace(choice=None), run))
         self._owns_its_file = True

@@ -22,6 +22,7 @@ class Parameters(NamedTuple):
     ridge: float = 0
     sparsity: float = 0
     warm_up_rows: float = 0  # For each attribute.
+    rare_share: float = 0.1
     is_regression: bool = False
     has_lags: bool = False
 

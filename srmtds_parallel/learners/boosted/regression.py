@@ -13,7 +13,7 @@ from ...support import Array
 from ...trees.binning.binner import blank_layout
 from ...trees.boosting.booster import TARGET, TILE, Booster, TileScores, Workspace
 from ...trees.boosting.scores import MOST_VALIDATION
-from ...trees.core import BINARY, BinnedBatch, Layout, Tree
+from ...trees.core import BINARY, BinnedBatch, Layout, LayoutChange, Tree
 from ...trees.regression import loop, scaling
 from ...trees.regression.frozen import predict
 from ...trees.regression.scaling import N_LAGS
@@ -66,16 +66,23 @@ class BoostedRegressor(BoostedLearner):
         self._restarts = []
         return super().learn(member, rows, outputs)[0], self._restarts
 
+    def relayout(self, member: Booster, change: LayoutChange) -> Booster:
+        booster = super().relayout(member, change)
+        if n_added := len(change.added_cyclic):
+            booster.attributes["is_cyclic"][-n_added:] = change.added_cyclic
+        return booster
+
     def freeze(self, member: Booster) -> Any:
-        """The frozen booster, whether it is told the latest targets, and any trail of those."""
+        """The frozen booster, and whether it is told the latest targets."""
         has_lags = KINDS[int(member.state["kind"][0])].has_lags
-        return super().freeze(member), has_lags, np.zeros(0), np.zeros(0, np.int64)
+        return super().freeze(member), has_lags
 
     def along_trail(self, frozen: Any, targets: Array, places: Array) -> Any:
-        return *frozen[:2], targets.copy(), places
+        return *frozen, targets.copy(), places
 
     def predicting(self, frozen: Any, rows: BinnedBatch, outputs: Array) -> Call:
-        booster, has_lags, trail, places = frozen
+        booster, has_lags, *along = frozen
+        trail, places = along or (np.zeros(0), np.zeros(0, np.int64))
         d = booster.nominal.size
         scratch = np.empty((d, TILE)), TileScores.new(d, booster.log_prior.size)
         return functools.partial(

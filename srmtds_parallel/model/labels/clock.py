@@ -17,12 +17,14 @@ MOST_LATENESS = 86_400 * 10**6  # A row that is later still is taken as of the w
 _NONE = int(NO_INSTANT)
 _BLOCK_ROWS = 1000  # Lateness is remembered for one or two such blocks.
 # A jump of over a day, and of so many times the largest gap so far, is doubted for so many rows.
-_JUMP_GAPS, _DOUBTED_ROWS = 4, 10
+_JUMP_GAPS, DOUBTED_ROWS = 4, 10
 _MOST_ROWS_BEHIND = 1000  # After so many in a row, it is the clock that was wrong.
+_LEAST_STRETCH = 100  # If it had been believed for so many, the rows are not in order.
 
 _STATE = record(
     latest="i8",
     watermark="i8",
+    highest="i8",  # The latest time of any long stretch before the clock was set back.
     largest_gap="i8",
     slack="i8",
     next_slack="i8",
@@ -39,6 +41,7 @@ _STATE = record(
 class Timed(NamedTuple):
     times: Array  # As they are believed: the watermark stands in for any other.
     watermarks: Array  # NO_INSTANT until a row has had a time.
+    jumps: Array  # bool: the row ends a doubt, so the doubted rows just before belong at its time
 
 
 class EventClock(NamedTuple):
@@ -47,7 +50,7 @@ class EventClock(NamedTuple):
     @staticmethod
     def new() -> "EventClock":
         state = np.zeros(1, _STATE)
-        state["latest"] = state["watermark"] = NO_INSTANT
+        state["latest"] = state["watermark"] = state["highest"] = NO_INSTANT
         return EventClock(state)
 
     @property
@@ -55,7 +58,8 @@ class EventClock(NamedTuple):
         return int(self.state["watermark"][0])
 
     def advance(self, instants: Array) -> Timed:
-        timed = Timed(np.array(instants, np.int64), np.empty(instants.size, np.int64))
+        n = instants.size
+        timed = Timed(np.array(instants, np.int64), np.empty(n, np.int64), np.zeros(n, np.bool_))
         _advance(self.state, *timed)
         return timed
 
@@ -81,13 +85,15 @@ def _believes(state: Any, time: int) -> bool:
     state.n_doubted += 0 if is_ahead else state.n_ahead
     state.n_ahead = state.n_ahead + 1 if is_ahead else 0
     state.n_behind = state.n_behind + 1 if is_behind else 0
-    if state.n_behind >= min(max(state.n_believed, _DOUBTED_ROWS), _MOST_ROWS_BEHIND):
+    if state.n_behind >= min(max(state.n_believed, DOUBTED_ROWS), _MOST_ROWS_BEHIND):
+        if state.n_believed >= _LEAST_STRETCH:
+            state.highest = max(state.highest, state.latest)
         state.latest = state.watermark = time
         state.n_believed = state.n_behind = state.largest_gap = 0
     elif is_behind:
         state.n_out_of_order += 1
         return False
-    elif is_ahead and state.n_ahead < _DOUBTED_ROWS:
+    elif is_ahead and state.n_ahead < DOUBTED_ROWS:
         return False
     elif is_ahead:
         state.n_believed = state.n_ahead = 0
@@ -96,7 +102,7 @@ def _believes(state: Any, time: int) -> bool:
 
 
 @kernel
-def _advance(states: Array, times: Array, watermarks: Array) -> None:
+def _advance(states: Array, times: Array, watermarks: Array, jumps: Array) -> None:
     state = states[0]
     for row in range(times.size):
         time = times[row]
@@ -104,12 +110,14 @@ def _advance(states: Array, times: Array, watermarks: Array) -> None:
         if state.n_rows % _BLOCK_ROWS == 0:
             state.slack, state.next_slack = state.next_slack, 0
         state.n_untimed += time == _NONE
+        is_last_doubt, n_doubted = state.n_ahead == DOUBTED_ROWS - 1, state.n_doubted
         if time != _NONE and _believes(state, time):
+            jumps[row] = is_last_doubt and state.n_doubted == n_doubted
             state.largest_gap = min(max(state.largest_gap, time - state.latest), 2**58)
             state.latest = max(state.latest, time)
             state.next_slack = max(state.next_slack, state.latest - time)
             state.slack = max(state.slack, state.next_slack)
-            state.n_out_of_order += time < state.watermark
+            state.n_out_of_order += time < state.watermark or time + MOST_LATENESS < state.highest
             state.watermark = max(state.watermark, state.latest - state.slack)
         else:
             times[row] = state.watermark

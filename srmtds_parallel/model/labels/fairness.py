@@ -4,7 +4,7 @@ Rows without a label do no harm if they are like the others. So the *recent* lab
 with the *usual* ones, which the model has learned. They are unfair if a smaller share of the rows
 gets a label than usual, and that would explain a class whose odds have changed fourfold. A model
 that knows fewer than two classes has no usual labels. To it, they are unfair while rows are left
-without one and all are of one class.
+without one and all are of one class, but for a stray or two.
 """
 
 import math
@@ -22,20 +22,28 @@ USUAL_ROWS = 1024  # The weight of what a model had learned before its first eve
 _MEMORY_ROWS, _MEMORY_LABELS, _KEPT = (2000.0, 4000.0), (200.0, 1000.0), 0.9
 # Holding labels for a while costs little, so this takes little evidence: a likelihood ratio of 20.
 _ODDS_RATIO, _LOG_LIKELIHOOD_RATIO = 4.0, 3.0
+_FEW_STRAYS, _LABELS_FOR_A_STRAY = 2, 10
+
+# Of each class, or of a numeric target: its labels so far, and the share of the latest that came
+# after their rows were passed over.
+_LAGS = record(n_labels="f8", overdue="f8")
 
 
 class Samples(NamedTuple):
     sizes: Array  # (2,): of the recent and the usual
     counts: Array  # float64 (2, classes): their labels of each class
+    lags: Array  # _LAGS (classes, or 1)
 
     @staticmethod
     def empty() -> "Samples":
-        return Samples(np.zeros(2, record(n_rows="f8", n_labels="f8")), np.zeros((2, 0)))
+        sizes = np.zeros(2, record(n_rows="f8", n_labels="f8"))
+        return Samples(sizes, np.zeros((2, 0)), np.zeros(1, _LAGS))
 
     def with_classes(self, n_classes: int) -> "Samples":
         if (more := n_classes - self.counts.shape[1]) <= 0:
             return self
-        return self._replace(counts=np.pad(self.counts, [(0, 0), (0, more)]))
+        lags = np.append(self.lags, np.zeros(n_classes - self.lags.size, _LAGS))
+        return Samples(self.sizes, np.pad(self.counts, [(0, 0), (0, more)]), lags)
 
 
 @inline
@@ -62,6 +70,16 @@ def n_classes_in(samples: Samples, which: int) -> int:
 
 
 @inline
+def _are_of_one_class(samples: Samples) -> bool:
+    most = n_labels = 0.0
+    for code in range(samples.counts.shape[1]):
+        most = max(most, samples.lags[code].n_labels)
+        n_labels += samples.lags[code].n_labels
+    n_strays = n_labels - most
+    return most > 0 and n_strays <= _FEW_STRAYS and _LABELS_FOR_A_STRAY * n_strays <= most
+
+
+@inline
 def _divergence(share: float, expected: float) -> float:
     return share * math.log(share / expected) if share > 0 else 0.0
 
@@ -73,7 +91,7 @@ def are_unfair(samples: Samples) -> bool:
         return False
     n_classes = n_classes_in(samples, USUAL)
     if n_classes < 2:
-        return n_classes_in(samples, RECENT) == 1
+        return _are_of_one_class(samples)
     labelled = min(usual.n_labels / max(usual.n_rows, 1.0), 1.0)
     n_expected = labelled * recent.n_rows
     n_missing = n_expected - recent.n_labels

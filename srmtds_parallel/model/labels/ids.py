@@ -14,14 +14,13 @@ from ..._compile import inline, kernel
 from ...streams.rows.hashing import scramble
 from ...support import Array, record, require
 from ..file import codec
-from .records import MOST_RESIDENT_BYTES, is_on_disk, let_go, new_records
+from .records import is_on_disk, let_go, new_records
 
 # An entry has its row's `number`. If no row has come, that is -1 less the events before its label.
 ENTRY = record(key="u8", number="i8", label="f8", time="i8")
 NO_ROW, REPEATED = -1, -2
 
-_FIRST_SIZE, _WINDOW = 1024, MOST_RESIDENT_BYTES // ENTRY.itemsize
-_MOST_RESIDENT = 2**21  # Entries: 64 MB. On disk, nearly every search costs a page fault.
+_FIRST_SIZE, _WINDOW = 1024, 2**18
 
 
 class IdTable:
@@ -79,7 +78,7 @@ class IdTable:
             return
         n_kept = sum(map(len, self._kept()))
         size = max(_FIRST_SIZE, 1 << (2 * (n_kept + n_more)).bit_length())
-        larger = new_records(size, ENTRY, self._may_use_disk and size > _MOST_RESIDENT)
+        larger = new_records(size, ENTRY, self._may_use_disk)
         for part in self._kept():
             _move(part, larger)
             let_go(larger)

@@ -19,17 +19,30 @@ from ...support import Array, listing, plural, quoted, require, within
 from ...trees.binning.summary import StreamSummary
 from ..file import codec
 from . import maturing
-from .clock import Timed
+from .clock import DOUBTED_ROWS, Timed
 from .fairness import RECENT, USUAL, USUAL_ROWS, Samples
-from .maturing import COUNTS, DUE, END, EVENT, EXPIRY, LABEL, NEVER, ROW, STEP, TOTALS, JoinState
-from .records import is_on_disk, let_go, new_records
+from .maturing import (
+    COUNTS,
+    DUE,
+    END,
+    EVENT,
+    EXPIRY,
+    JUMP,
+    LABEL,
+    NEVER,
+    ROW,
+    STEP,
+    TOTALS,
+    JoinState,
+)
+from .records import let_go, new_records
 
 MOST_ROWS = 10_000_000  # That wait in a run or in Python. Beyond, the oldest row's time is up.
 REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wait.
 
 _TICKS_IN_A_TTL = 128
-_FIRST_SIZE, _COPIED_AT_ONCE, _STEPS_ON_DISK = 1024, 2**16, 512
-_LEAST_HELD_FOR_A_PROBLEM = 3
+_FIRST_SIZE, _COPIED_AT_ONCE = 1024, 2**16
+_LEAST_HELD_FOR_A_PROBLEM, _LEAST_MISSED_FOR_A_PROBLEM = 3, 50
 
 
 def label_steps(numbers: Array, labels: Array, times: Array | int = NO_INSTANT) -> Array:
@@ -73,6 +86,10 @@ class LabelJoin:
         return self._total("tail")
 
     @property
+    def watermark(self) -> int:
+        return self._total("watermark")
+
+    @property
     def has_more(self) -> bool:
         """Whether rows may be due that had no room."""
         return bool(self._total("has_more"))
@@ -102,7 +119,7 @@ class LabelJoin:
     def note_learned(self, labels: Array, weights: Array | float = 1.0) -> None:
         """Count rows that were learned with their labels, and never waited."""
         if not self.is_numeric:
-            sizes, counts = self._state.samples
+            sizes, counts, _ = self._state.samples
             np.add.at(counts[USUAL], labels.astype(np.intp), weights)
             n = float(np.broadcast_to(weights, labels.shape).sum())
             sizes["n_rows"][USUAL] += n
@@ -115,6 +132,9 @@ class LabelJoin:
         totals["tick"] = max(1, round(ttl.seconds * 10**6 / _TICKS_IN_A_TTL)) if ttl else 0
         totals["is_by_arrival"] = is_by_arrival or settings.label_order == "arrival"
         totals["default"], totals["most_rows"] = self.default_label(), most_rows + 1
+        usual = self._state.samples.counts[USUAL]
+        if usual.any() and not np.isnan(default := totals["default"][0]):
+            totals["share_of_others"] = 1 - usual[int(default)] / usual.sum()
         totals["has_more"] |= totals["held"] > 0  # Other rules may let those go.
 
     def default_label(self) -> float:
@@ -174,14 +194,15 @@ class LabelJoin:
         """The join's labels as Python values."""
         if self.is_numeric:
             return list(labels.tolist())
-        typed = self._typed()
+        typed = self._typed(are_given=True)
         values = [typed.get(name, name) for name in self.classes.names]
         return [values[code] for code in labels.astype(np.intp).tolist()]
 
-    def _typed(self) -> dict[str, Label]:
-        """A default that no label has had is of the other labels' type, where it can be."""
+    def _typed(self, are_given: bool = False) -> dict[str, Label]:
+        """A default that no label has had is a number or a truth value, unless labels are text."""
         typed, text = dict(self.raw_labels), self._settings.label_default
-        if text is not None and typed and not any(type(x) in (str, bytes) for x in typed.values()):
+        are_text = any(type(x) in (str, bytes) for x in typed.values()) or not (typed or are_given)
+        if text is not None and not are_text:
             with contextlib.suppress(ValueError):
                 if type(value := json.loads(text.lower())) in (bool, int, float):
                     typed.setdefault(name_of(text, Notation()), value)
@@ -189,7 +210,8 @@ class LabelJoin:
 
     def event_steps(self, n_events: int, timed: Timed | None) -> Array:
         steps = np.empty(n_events, STEP)
-        steps["kind"], steps["label"] = EVENT, np.nan
+        steps["kind"] = EVENT if timed is None else np.where(timed.jumps, JUMP, EVENT)
+        steps["label"] = np.nan
         steps["number"] = self._deadlines(timed)
         steps["time"] = NO_INSTANT if timed is None else timed.watermarks
         return steps
@@ -202,6 +224,9 @@ class LabelJoin:
     def redate(self, numbers: Array, timed: Timed | None) -> None:
         """Give waiting rows their times afresh, when the clock or the ttl has changed."""
         rows, totals = self._state.rows, self._state.totals
+        for row in np.flatnonzero(timed.jumps) if timed else ():
+            assert timed is not None
+            timed.times[max(row + 1 - DOUBTED_ROWS, 0) : row] = timed.times[row]
         rows["deadline"][numbers % rows.size] = self._deadlines(timed)
         totals["watermark"] = NO_INSTANT if timed is None else timed.watermarks[-1]
         totals["last_tick"], totals["has_more"] = totals["watermark"], 1
@@ -221,23 +246,17 @@ class LabelJoin:
         return self._take(steps, room, takes_all=True)[1]
 
     def _take(self, steps: Array, room: int, takes_all: bool) -> tuple[int, Array]:
-        """Labels touch rows anywhere in the ring, so on disk few are taken between two `let_go`."""
-        due, n_due, n_taken = np.empty(room + steps.size + 1, DUE), 0, 0
+        due = np.empty(room + steps.size + 1, DUE)
         if self._labelled is not None:
             numbers = steps["number"][steps["kind"] == LABEL]
             self._labelled.append(numbers[self.waits(numbers)])
-        at_once = _STEPS_ON_DISK if is_on_disk(self._state.rows) else steps.size
-        while True:
-            some = steps[n_taken : n_taken + at_once]
-            n_taken += maturing.take_steps(self._state, some, due[n_due:], room - n_due, takes_all)
-            n_due += int(due["number"][-1])
-            let_go(self._state.rows)
-            if n_taken == steps.size or (self.has_more and not takes_all):
-                return n_taken, due[:n_due]
+        n_taken = maturing.take_steps(self._state, steps, due, room, takes_all)
+        let_go(self._state.rows)
+        return n_taken, due[: due["number"][-1]]
 
     def _make_room(self, steps: Array) -> None:
         old, tail, end = self._state.rows, self.tail, self.n_events
-        n_rows = end - tail + int(np.count_nonzero(steps["kind"] == EVENT))
+        n_rows = end - tail + int(np.count_nonzero(steps["kind"] <= JUMP))
         if n_rows >= old.size:
             rows = new_records(1 << n_rows.bit_length(), ROW, self._may_use_disk)
             for start in range(tail, end, _COPIED_AT_ONCE):
@@ -272,8 +291,8 @@ class LabelJoin:
 
     @contextlib.contextmanager
     def undone_on_failure(self) -> Iterator[None]:
-        totals, (sizes, counts), _ = self._state
-        before = totals.copy(), Samples(sizes.copy(), counts.copy())
+        totals, samples, _ = self._state
+        before = totals.copy(), Samples(*(each.copy() for each in samples))
         n_classes, raw_labels = len(self.classes.names), dict(self.raw_labels)
         self._labelled = labelled = list[Array]()
         try:
@@ -288,11 +307,46 @@ class LabelJoin:
         finally:
             self._labelled = None
 
+    def warm_up(self) -> None:
+        """Load the kernels that only a `problem` needs."""
+        maturing.is_unfair(self._state.samples)
+        maturing.is_too_young(self._state)
+
     def counts(self) -> dict[str, int]:
         return {name: self._total(name) for name in COUNTS}
 
     def problem(self) -> str | None:
-        """Why learning waits, if that is for unfair labels."""
+        """What is wrong with the labels, if they are unfair or have stopped coming."""
+        return self._of_unfair_labels() or self._of_first_labels() or self._of_silence()
+
+    def _of_first_labels(self) -> str | None:
+        [totals] = self._state.totals
+        is_free = totals["is_by_arrival"] or not np.isnan(totals["default"])
+        if is_free or totals["held"] < _LEAST_HELD_FOR_A_PROBLEM:
+            return None
+        if not maturing.is_too_young(self._state):
+            return None
+        return (
+            f"{plural(int(totals['held']), 'label')} cannot be learned yet, since most earlier "
+            "rows have none, and theirs may only be slower. Learning begins when those come, or "
+            "after more rows. If the sample is fair, pass --label-order arrival"
+        )
+
+    def _of_silence(self) -> str | None:
+        """Rows get the default though no label at all came while they waited."""
+        [totals] = self._state.totals
+        n_silent = self.tail - int(totals["last_label_at"])
+        n_labels = totals["learned"] - totals["defaulted"]
+        share = max(totals["share_of_others"], n_labels / max(totals["last_label_at"], 1))
+        if not totals["defaulted"] or n_silent * share < _LEAST_MISSED_FOR_A_PROBLEM:
+            return None
+        return (
+            f"the labels have stopped coming: {plural(n_silent, 'row')} got --label-default with "
+            f"none at all since, where about {n_silent * share:,.0f} would be usual. The model is "
+            "learning that. Check that the labels reach as far as the rows, and have the same ids"
+        )
+
+    def _of_unfair_labels(self) -> str | None:
         [totals], samples = self._state.totals, self._state.samples
         n_unused = int(totals["held"] + totals["withheld"])
         is_free = totals["is_by_arrival"] or not np.isnan(totals["default"])
@@ -335,6 +389,8 @@ class LabelJoin:
         self.raw_labels = {name: loaded_label(*x) for name, x in state["raw_labels"].items()}
         require(totals.size == 1 and samples.sizes.size == 2, what)
         require(samples.counts.shape == (2, len(self.classes.names)), what)
+        require(samples.lags.size == max(len(self.classes.names), 1), what)
+        require(within(samples.lags.view("f8"), 0, 1e18), what)
         require(within(samples.counts, 0, 1e18) and within(samples.sizes.view("f8"), 0, 1e18), what)
         tail, head, frontier, end = (int(totals[x][0]) for x in TOTALS.names[:4])  # type: ignore[index]
         require(0 <= tail <= head <= end and 0 <= frontier <= end, what)

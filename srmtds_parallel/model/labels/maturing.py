@@ -5,8 +5,9 @@ their chance of one. Labels that come sooner for one class then cannot crowd out
     gone │  passed over    │  held, or waiting      │  waiting       │
 
 A row is *overtaken* when a later row gets its label first. It is *passed over* once it has been so
-for longer than any recent row that did get its label, unless the labels are unfair. If its own
-comes after all, it is learned then. Rows whose time is up leave at the next *tick* of the clock.
+for longer than the *patience*, which covers nearly all recent labels of each class, unless the
+labels are unfair. If its own comes after all, it is learned then.
+Rows whose time is up leave at the next *tick* of the clock.
 """
 
 from typing import Any, NamedTuple
@@ -16,21 +17,29 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...streams.rows import NO_INSTANT
 from ...support import Array, record
+from .clock import DOUBTED_ROWS
 from .fairness import RECENT, USUAL, Samples, are_unfair, count_label, n_classes_in
 
 NEVER = np.iinfo(np.int64).max
 WAITING, LABELLED, LEARNED_APART = range(3)  # The last is a row that came with its label.
-EVENT, LABEL, EXPIRY, END = range(4)
+EVENT, JUMP, LABEL, EXPIRY, END = range(5)
 
 _NONE, _NEVER = int(NO_INSTANT), int(NEVER)
 _TICK_EVENTS = 1024
 _PATIENCE, _LEAST_WINDOW = 1.25, 1000
+_LAG_LABELS, _MOST_OVERDUE = (
+    100.0,
+    0.05,
+)  # The patience grows if more of a class's last are overdue.
+# The longest delay may yet grow until the stream is so many times as old, or more with few labels.
+_SETTLED_AGE, _FEW_LABELS = 1.5, 10
+_LEAST_LABELLED = 0.8  # Of the usual share, among the last rows with a numeric target.
 _NEIGHBOUR = 16  # A row's time is also up when that of so much later a row is.
 
 ROW = record(deadline="i8", overtaken_at="i8", label="f8", status="i8")
-# An EVENT has its deadline and the watermark, and a `label` if it was learned apart. A LABEL has
-# its row's number, and perhaps a time. EXPIRY ends the wait of the rows before `number`. At the
-# END of the input, no later event can pass a row over.
+# An EVENT has its deadline and the watermark, and a `label` if it was learned apart. So has a JUMP,
+# the event that ends the clock's doubt. A LABEL has its row's number, and perhaps a time. EXPIRY
+# ends the wait of the rows before `number`. At the END of the input, no event can pass a row over.
 STEP = record(kind="i8", number="i8", time="i8", label="f8")
 DUE = record(number="i8", label="f8", n_events="i8")  # It is learned after so many events.
 COUNTS = ("pending", "held", "learned", "defaulted", "late", "expired", "withheld")
@@ -39,9 +48,11 @@ TOTALS = np.dtype(
         *((name, "i8") for name in ("tail", "head", "frontier", "n_events", "n_forced")),
         *((name, "i8") for name in ("watermark", "last_tick", "last_learned_at")),
         *((name, "i8") for name in ("patience", "next_patience", "window_end")),
+        *((name, "i8") for name in ("longest_delay", "last_label_at", "n_passed_over")),
         *((name, "i8") for name in ("has_gaps", "has_more")),
         *((name, "i8") for name in ("tick", "most_rows", "is_by_arrival")),
         ("default", "f8"),
+        ("share_of_others", "f8"),  # Of the classes besides the default, when that was set.
         *((name, "i8") for name in COUNTS),
     ]
 )
@@ -59,6 +70,16 @@ def _is_up(state: JoinState, number: int) -> bool:
     later = min(number + _NEIGHBOUR, totals.n_events - 1)
     deadline = min(rows[number & mask].deadline, rows[later & mask].deadline)
     return bool(number < totals.n_forced or totals.last_tick > deadline)
+
+
+@step
+def _is_too_young(state: JoinState) -> bool:
+    """Whether most of a new model's rows lack labels that may be slower than any so far."""
+    totals, recent = state.totals[0], state.samples.sizes[RECENT]
+    if totals.n_passed_over or state.samples.sizes[USUAL].n_labels >= _FEW_LABELS:
+        return False
+    age = (_SETTLED_AGE + _FEW_LABELS / max(recent.n_labels, 1.0)) * totals.longest_delay
+    return bool(totals.n_events < age and 2 * recent.n_labels < recent.n_rows)
 
 
 @inline
@@ -108,26 +129,40 @@ def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
         elif row.status == WAITING:
             is_overtaken = totals.head < totals.frontier and not (has_default or is_unfair)
             is_overdue = totals.n_events - row.overtaken_at >= totals.patience
+            is_overdue = is_overdue and not _is_too_young(state)
             if not (
                 totals.is_by_arrival or (is_overtaken and is_overdue) or _is_up(state, totals.head)
             ):
                 totals.has_more = 0
                 break
             totals.has_gaps |= is_unfair
+            totals.n_passed_over += 1
             samples.sizes[USUAL].n_rows += not is_unfair
         totals.head += 1
     return n_due
 
 
 @inline
+def _redate(state: JoinState, given: Any) -> None:
+    """The clock has jumped or been set back, and the latest rows' deadlines go with it."""
+    totals, number = state.totals[0], state.totals[0].n_events - 1
+    first = max(totals.tail, number + 2 - DOUBTED_ROWS) if given.kind == JUMP else totals.tail
+    while number >= first:
+        row = state.rows[number & (state.rows.size - 1)]
+        if given.kind != JUMP and row.deadline <= given.number:
+            break
+        row.deadline, number = given.number, number - 1
+
+
+@inline
 def _take_event(state: JoinState, given: Any) -> bool:
     """Returns whether the clock ticks."""
     totals: Any = state.totals[0]
+    if given.kind == JUMP or _NONE < given.time < totals.watermark:
+        _redate(state, given)
     row = state.rows[totals.n_events & (state.rows.size - 1)]
-    row.deadline, row.status = (
-        given.number,
-        WAITING if given.label != given.label else LEARNED_APART,
-    )
+    row.deadline = given.number
+    row.status = WAITING if given.label != given.label else LEARNED_APART
     totals.pending += row.status == WAITING
     totals.n_events += 1
     is_tick = totals.n_events % _TICK_EVENTS == 0
@@ -144,19 +179,34 @@ def _take_event(state: JoinState, given: Any) -> bool:
 
 
 @inline
+def _follow_lag(state: JoinState, label: float, lag: int) -> None:
+    """Take in for how many events a label's row had been overtaken."""
+    totals: Any = state.totals[0]
+    own: Any = state.samples.lags[int(label) if state.samples.counts.shape[1] else 0]
+    own.n_labels += 1
+    own.overdue += ((lag > totals.patience) - own.overdue) / min(own.n_labels, _LAG_LABELS)
+    own.overdue = own.overdue if own.overdue > 1e-9 else 0.0
+    wait = int(np.ceil(_PATIENCE * lag))
+    if lag > totals.patience and own.overdue > _MOST_OVERDUE:
+        totals.patience, own.overdue = wait, 0.0
+    if lag <= totals.patience:
+        totals.next_patience = max(totals.next_patience, min(wait, totals.patience))
+        totals.window_end = max(totals.window_end, totals.n_events + wait)
+
+
+@inline
 def _take_label(state: JoinState, given: Any, due: Array, n_due: int) -> int:
     totals: Any = state.totals[0]
     number, mask = given.number, state.rows.size - 1
     row = state.rows[number & mask]
+    totals.last_label_at = totals.n_events
     is_gone = number < totals.tail or row.status != WAITING
     if is_gone or max(totals.watermark, given.time) > row.deadline:
         totals.late += 1
         return n_due
-    if number < totals.frontier:
-        wait = int(np.ceil(_PATIENCE * (totals.n_events - row.overtaken_at)))
-        totals.next_patience = max(totals.next_patience, wait)
-        totals.patience = max(totals.patience, wait)
-        totals.window_end = max(totals.window_end, totals.n_events + wait)
+    totals.longest_delay = max(totals.longest_delay, totals.n_events - 1 - number)
+    is_overtaken = number < totals.frontier
+    _follow_lag(state, given.label, totals.n_events - row.overtaken_at if is_overtaken else 0)
     for earlier in range(max(totals.frontier, totals.tail), number + 1):
         state.rows[earlier & mask].overtaken_at = totals.n_events
         state.samples.sizes[RECENT].n_rows += state.rows[earlier & mask].status == WAITING
@@ -172,9 +222,12 @@ def _take_label(state: JoinState, given: Any, due: Array, n_due: int) -> int:
 
 @step
 def _judge_the_last_rows(state: JoinState) -> None:
-    """At the end, the rows that are still held stand for the recent labels."""
+    """At the end, the rows that are still held stand for the recent labels.
+
+    Numbers have no test of fairness, so theirs stay held if unusually many rows lack one.
+    """
     totals, samples = state.totals[0], state.samples
-    recent = samples.sizes[RECENT]
+    recent, usual = samples.sizes[RECENT], samples.sizes[USUAL]
     if not totals.held:
         return
     recent.n_rows = recent.n_labels = 0
@@ -185,6 +238,9 @@ def _judge_the_last_rows(state: JoinState) -> None:
         recent.n_rows += row.status != LEARNED_APART
         if row.status == LABELLED:
             count_label(samples, RECENT, row.label)
+    has_enough = recent.n_labels * usual.n_rows >= _LEAST_LABELLED * usual.n_labels * recent.n_rows
+    if samples.counts.shape[1] or has_enough:
+        totals.patience = totals.next_patience = totals.longest_delay = 0
 
 
 @kernel
@@ -198,7 +254,7 @@ def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all:
         n_due = _release(state, due, n_due, room)
     while n_taken < steps.size and (takes_all or not totals.has_more):
         given, may_release = steps[n_taken], True
-        if given.kind == EVENT:
+        if given.kind <= JUMP:
             may_release = _take_event(state, given)
         elif given.kind == LABEL:
             n_due = _take_label(state, given, due, n_due)
@@ -207,7 +263,6 @@ def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all:
         else:
             totals.last_tick = max(totals.watermark, given.time)
             _judge_the_last_rows(state)
-            totals.patience = totals.next_patience = 0
         if may_release:
             n_due = _release(state, due, n_due, room)
         n_taken += 1
@@ -218,3 +273,8 @@ def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all:
 @kernel
 def is_unfair(samples: Samples) -> bool:
     return are_unfair(samples)
+
+
+@kernel
+def is_too_young(state: JoinState) -> bool:
+    return _is_too_young(state)

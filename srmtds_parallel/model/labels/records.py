@@ -10,11 +10,11 @@ import numpy as np
 from ...streams.rows.spool import writing_temporarily
 from ...support import Array
 
-MOST_RESIDENT_BYTES = 8 * 2**20
+MOST_RESIDENT_BYTES = 64 * 2**20  # On disk, nearly every search costs a page fault.
 
 
 def new_records(n: int, dtype: np.dtype[Any], may_use_disk: bool) -> Array:
-    """Zeros. A large array is in a file without a name, which a forked process would share."""
+    """An array of zeros. A large one is in a nameless file, which a forked process would share."""
     n_bytes = n * dtype.itemsize
     if n_bytes <= MOST_RESIDENT_BYTES or not may_use_disk:
         return np.zeros(n, dtype)

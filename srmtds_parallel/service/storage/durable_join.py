@@ -10,6 +10,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from ...errors import InputError
 from ...model.labels.event_times import EventTimes
 from ...model.labels.join import LabelJoin
 from ...model.labels.maturing import LABEL, STEP
@@ -35,7 +36,12 @@ class DurableJoin:
         self._n_bytes_left, records = 0, map(msgpack.unpackb, store.join_records())
         snapshot = next(records, None)
         self.has_new_rules = bool(snapshot and snapshot["rules"] != self._rules)
-        if not snapshot or snapshot["task"] != settings.task:  # Until it learns, that may change.
+        if not snapshot or snapshot["task"] != settings.task:  # Until a label comes, it may change.
+            if snapshot and [snapshot, *records][-1]["counts"]["given"]:
+                raise InputError(
+                    f"the service has taken labels for --task {snapshot['task']}. Pass that, or "
+                    "name a new --state"
+                )
             join.begin_at(store.first_event() - 1, store.counts.expired)
             return
         join.restore(snapshot["join"])

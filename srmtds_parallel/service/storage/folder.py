@@ -117,6 +117,8 @@ class Folder:
         if model.is_export:
             raise InputError(f"{path} {ONLY_PREDICTS}")
         refuse_if_sparse(model.schema)
+        if "cells" in body.get("waiting", {}):
+            notices.warn(f"{path} has rows that wait for labels. Send them to /predict again")
         settings = _of_model(given, body, model, path, notices)
         class_named(settings.positive if model.n_rows else None, model.schema)
         return Start(settings, model, {}, _digest(path))
@@ -176,10 +178,8 @@ def _of_model(
     given: dict[str, Any], body: file.Body, model: state.ModelState, name: str, notices: Notices
 ) -> Settings:
     rules = {name: x for name, x in model.settings.explicit_values().items() if name in LABEL_RULES}
-    settings, target = (
-        with_models_settings(Settings.of(rules | given), body, name),
-        model.schema.target,
-    )
+    settings = with_models_settings(Settings.of(rules | given), body, name)
+    target = model.schema.target
     if not target and not settings.target:
         raise InputError(f"{name} has not learned any rows, so it needs --target NAME")
     if target and key(settings.target or target) != key(target):

@@ -46,9 +46,7 @@ class Change:
 
     entries: list[bytes] = field(default_factory=list)  # For the log.
     logged: dict[int, int] = field(default_factory=dict)  # Their rows' digests, by event number.
-    fresh: dict[str, int] = field(
-        default_factory=dict
-    )  # The same by id, of rows that never waited.
+    fresh: dict[str, int] = field(default_factory=dict)  # By id, of rows that never waited.
     labelled: list[int] = field(default_factory=list)  # Events.
     early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
     no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
@@ -86,10 +84,8 @@ class EventStore:
             self._own_log = os.open(f"{path}-wal", os.O_RDONLY)
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot open {path}: {error}") from None
-        self.clock, self.has_lost_its_log = (
-            Clock(self._skew, last_time),
-            was_open and not has_own_log,
-        )
+        self.clock = Clock(self._skew, last_time)
+        self.has_lost_its_log = was_open and not has_own_log
         n = max(0, number - saved.last_event)
         self.counts = saved._replace(pending=saved.pending + n, last_event=saved.last_event + n)
         self._has_deleted, self._wiped_at = True, 0.0
@@ -215,10 +211,8 @@ class EventStore:
         """
         first = f"SELECT number, time, id FROM events ORDER BY number LIMIT {AT_ONCE}"
         with self.lock:
-            select, oldest = (
-                f"SELECT number, id FROM ({first}) WHERE time < ? AND number <= ?",
-                self._oldest(),
-            )
+            select = f"SELECT number, id FROM ({first}) WHERE time < ? AND number <= ?"
+            oldest = self._oldest()
             events = dict(self._db.execute(select, [oldest, last]))
             select = f"SELECT id FROM early WHERE time < ? LIMIT {AT_ONCE}"
             early = [each for [each] in self._db.execute(select, [oldest])]

@@ -55,7 +55,7 @@ class Status:
             store.failure,
             store.sync_failure,
         )
-        found += (self._service.labelling.failure, self._service.labelling.join.problem())
+        found += (self._service.labelling.failure, self._service.labelling.problem())
         return [problem for problem in dict.fromkeys(found) if problem]
 
     def sample(self) -> None:

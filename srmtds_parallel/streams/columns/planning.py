@@ -221,8 +221,13 @@ def plan_labels(
         )
     elif candidates := [each for each in others if each not in (name, *times)]:
         plan.target = candidates[-1]
+        if len(candidates) > 1:
+            notices.warn(f"{quoted(plan.target)} is taken as the labels' column (see --target)")
     else:
-        raise InputError(f"{sample.first.source} needs a column of labels beside {listing(names)}")
+        raise InputError(
+            f"{sample.first.source} needs a column of labels beside {listing(names)}. If it lists "
+            "the rows of one class, add a column with that class, and pass --label-default"
+        )
     labels = cells[plan.target]
     plan.notation = _notation(plain, [labels] * plan.target_reader.is_numeric, sample, notices)
     if is_task_open and sample.declared.get(plan.target) != NOMINAL:

@@ -28,6 +28,13 @@ def with_times(
         if any(order.is_open for order in orders.values()) and not is_last:
             return None
         time = _recognised(plan, orders, settings, notices)
+    elif settings.time is None and (
+        own := instants.event_time_among(_orders(plan, sample, settings))
+    ):
+        notices.warn(
+            f"the rows are in order of {quoted(own.name)}, and --shuffle tests on rows from among "
+            "those learned. Later rows may do much worse"
+        )
     label_time = plan.label_time and _of_labels(plan.label_time.name, time, plan, sample, settings)
     return dataclasses.replace(plan, time=time, label_time=label_time, reads_stamps=True)
 

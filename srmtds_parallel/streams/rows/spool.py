@@ -38,10 +38,8 @@ def packed_columns(columns: Mapping[str, pa.Array]) -> bytes:
     """Arrow columns of one length, in Arrow's stream format."""
     if not columns:
         return b""
-    batch, sink = (
-        pa.RecordBatch.from_arrays([*columns.values()], [*columns]),
-        pa.BufferOutputStream(),
-    )
+    batch = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return bytes(sink.getvalue())

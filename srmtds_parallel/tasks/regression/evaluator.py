@@ -123,7 +123,8 @@ class NumberEvaluator(Evaluator):
             return None
         margin = 1 - 0.5 / math.sqrt(self.n_rows)
         if rmse >= margin * of_mean:
-            unlike = "The tested rows are unlike those learned: if they are in order, use --shuffle"
+            unlike = "The tested rows are unlike those learned"
+            unlike += "" if self.schema.header.time else ": if they are in order, use --shuffle"
             causes = [unlike] if rmse > 1.2 * of_mean else []
             return Shortfall("always predicting the mean", rmse >= of_mean, causes)
         if of_previous is None or self.settings.has_late_labels or rmse < margin * of_previous:

@@ -10,6 +10,7 @@ hold all of the largest amounts, half of them fraud.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,7 @@ from ..simd.denormals import FLOOR
 from .booster import N_BYTE_VALUES, TILE, Booster
 
 _CROWDED = 3.0  # Times the mean bin's rows.
-# A class is rare below this part of an even share of the rows. One of its rows then counts for the
-# square of how many times rarer it is, up to a limit.
-_RARE, _MOST_WEIGHT = 0.1, 50.0
+_MOST_WEIGHT = 50.0  # A rare class's row counts for the square of how much rarer it is, up to this.
 
 
 @step
@@ -122,12 +121,19 @@ def _count(bin: np.void, value: float, weight: np.float32) -> None:
 
 @step
 def count_rows(
-    booster: Booster, nominal: Array, values: Array, labels: Array, start: int, n: int, tile: Array
+    booster: Booster,
+    config: Any,
+    nominal: Array,
+    values: Array,
+    labels: Array,
+    start: int,
+    n: int,
+    tile: Array,
 ) -> None:
     """Let the bins take in the labelled rows of a tile, and write their bins after the sample's."""
     state, tiles, width = booster.state[0], booster.sample.tiles, booster.bins.shape[1]
     n_before, n_classes = state.n_sampled, booster.classes.size
-    log_rare = math.log(_RARE / n_classes) if n_classes > 1 else -np.inf
+    log_rare = math.log(config.rare_share / n_classes + 1e-300) if n_classes > 1 else -np.inf
     for a in range(nominal.size):
         column, own, bins, attribute = values[a], tile[a], booster.bins[a], booster.attributes[a]
         place = np.uint64(n_before)

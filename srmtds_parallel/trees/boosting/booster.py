@@ -35,6 +35,7 @@ CONFIG = record(
     row_decay="f8",  # The part of a row's weight that is lost with each later row.
     n_validation="f8",  # About so many rows are held out. With 0, there is no self-tuning.
     linear_rate="f8",  # With 0 there is no linear model.
+    rare_share="f8",  # A class is rare below this part of an even share of the rows. See `bins`.
     ridge="f8",  # The penalty on its slopes.
     sparsity="f8",  # A further one on slopes that may be chance, while the model overfits.
     warm_up_rows="f8",  # Up to so many rows, trees are replaced at least twice as fast.
@@ -80,6 +81,9 @@ ATTRIBUTE = record(
     high="f8",
     centre="f8",
     factor="f8",  # ...times this. It is 0 for an attribute that the model leaves out.
+    # Such as the month. A regressor's slopes for that and for the time itself could cancel each
+    # other, until the month starts again. So it gets none.
+    is_cyclic="i8",
 )
 
 BIN = record(

@@ -178,7 +178,7 @@ def learn(
             return row
         _predict_tile(booster, nominal, values, row, n, work, outputs)
         if n_labelled:
-            bins.count_rows(booster, nominal, values, labels, row, n, work.new.bins)
+            bins.count_rows(booster, config, nominal, values, labels, row, n, work.new.bins)
         for i in range(n):
             if labels[row + i] >= 0:
                 _sample_row(booster, config, work, i, labels[row + i], weights[row + i] / ONE_ROW)

@@ -60,6 +60,7 @@ class LayoutChange(NamedTuple):
     moved: Array  # int64 (m,): the attributes whose intervals moved
     overlaps: Array  # float64 (m, 10, 10): how many sampled values lie in (old, new) interval
     added_names: Sequence[str] = ()  # Of the attributes that only `new` has.
+    added_cyclic: Sequence[bool] = ()  # Whether each rises with the time, and then starts again.
 
     @property
     def only_changes_bins(self) -> bool:

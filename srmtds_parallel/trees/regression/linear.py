@@ -40,7 +40,7 @@ def _follow_bins(booster: Booster, nominal: Array, work: Workspace) -> None:
     slopes = booster.slopes
     for a in range(nominal.size):
         attribute = booster.attributes[a]
-        if nominal[a]:
+        if nominal[a] or attribute.is_cyclic:
             continue
         centre, factor = attribute.centre, attribute.factor
         linear.rescale(attribute, booster.bins[a])

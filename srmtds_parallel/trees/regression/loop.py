@@ -153,11 +153,17 @@ def _predict_tile(
 
 @step
 def _sample_tile(
-    booster: Booster, nominal: Array, weights: Array, n: int, work: Workspace, scratch: Scratch
+    booster: Booster,
+    config: Any,
+    nominal: Array,
+    weights: Array,
+    n: int,
+    work: Workspace,
+    scratch: Scratch,
 ) -> None:
     state, rows = booster.state[0], booster.sample.rows
     coefficients, bases = booster.sample.tree_scores, booster.sample.linear_scores
-    bins.count_rows(booster, nominal, scratch.values, scratch.labels, 0, n, work.new.bins)
+    bins.count_rows(booster, config, nominal, scratch.values, scratch.labels, 0, n, work.new.bins)
     for i in range(n):
         if scratch.labels[i] >= 0:
             row, at = rows[state.n_sampled], WIDTH * state.n_sampled
@@ -214,7 +220,7 @@ def learn(
         n_done, has_changed = _predict_tile(
             booster, config, rows, row, n, work, scratch, outputs, n_predicted
         )
-        _sample_tile(booster, nominal, rows.weights[row:], n_done, work, scratch)
+        _sample_tile(booster, config, nominal, rows.weights[row:], n_done, work, scratch)
         row += n_done
         if has_changed:
             n_changes = booster.target[0].n_changes
