@@ -18,11 +18,10 @@ from ...settings import USUAL_TTL, Settings
 from ...streams.columns.instants import later_by
 from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatch, is_labelled
 from ...streams.rows.spool import Spool
-from ...support import Array, record, require, within
+from ...support import Array, require, within
 from ...support.values import Duration
+from .agenda import FUTURE, Agenda
 
-# A label that arrives before the first row whose time, or number, is past `after`.
-_FUTURE = record(after="i8", number="i8", label="f8")
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
 _DAY, _MARGIN, _MOST_DAYS = 86_400 * 10**6, 1.25, 3650
 
@@ -49,7 +48,7 @@ class Arrivals:
         self.join.follow_settings(is_by_arrival=not settings.joins_labels)
         self._clock = EventClock.new()
         self._rows = backlog_of_rows()
-        self._future = np.zeros(0, _FUTURE)
+        self._agenda = Agenda()
         self._latest_labels = np.full(_N_LATEST, NO_INSTANT)
         self._longest_delays = np.zeros(_N_LATEST, np.int64)
         self._counts = {"early": 0, "untimed_labels": 0}
@@ -81,12 +80,12 @@ class Arrivals:
         if timed and not self._counts_rows(parsed):
             self._follow_clock(timed, first)
         self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
-        some = self._future[: np.searchsorted(self._future["after"], marks[-1])]
+        some = self._agenda.pop_before(int(marks[-1]))
         places = np.maximum(
             np.searchsorted(marks, some["after"], "right"), some["number"] + 1 - first
         )
         is_now = places < marks.size
-        self._future = np.concatenate([some[~is_now], self._future[some.size :]])
+        self._agenda.add(some[~is_now])
         some, places = some[is_now], places[is_now]
         order = np.lexsort((some["number"], places))
         labels = label_steps(some["number"][order], some["label"][order])
@@ -101,8 +100,11 @@ class Arrivals:
 
     def _follow_clock(self, timed: Timed, first: int) -> None:
         """A label is never sooner than its row, nor waits for a time that has proved absurd."""
-        after, numbers = self._future["after"], self._future["number"]
         is_set_back = timed.watermarks[0] < self.join.watermark and not self._settings.joins_labels
+        if not is_set_back and not timed.jumps.any():
+            return
+        labels = self._agenda.pop_all()
+        after, numbers = labels["after"], labels["number"]
         if is_set_back:
             np.minimum(after, self._soonest(timed.times[:1]), out=after, where=numbers < first)
         for row in np.flatnonzero(timed.jumps).tolist():
@@ -110,8 +112,7 @@ class Arrivals:
             np.maximum(
                 after, self._soonest(timed.times[row : row + 1]), out=after, where=were_doubted
             )
-        if is_set_back or timed.jumps.any():
-            self._future = self._future[np.lexsort((numbers, after))]
+        self._agenda.add(labels)
 
     @property
     def fitting_ttl(self) -> str | None:
@@ -152,21 +153,19 @@ class Arrivals:
     def _expect(self, numbers: Array, parsed: ParsedBatch, after: Array) -> None:
         labels = self.join.labels_of(parsed.labels, parsed.classes, parsed.raw_labels)
         rows = np.flatnonzero(~np.isnan(labels))
-        new = np.empty(rows.size, _FUTURE)
+        new = np.empty(rows.size, FUTURE)
         new["after"], new["number"], new["label"] = after[rows], numbers[rows], labels[rows]
-        every = np.concatenate([self._future, new])
-        is_sorted = (every["after"][1:] >= every["after"][:-1]).all()
-        self._future = every if is_sorted else every.take(every["after"].argsort(kind="stable"))
+        self._agenda.add(new)
 
     def while_idle(self) -> Iterator[Round]:
         """Labels that the last row could have known need not wait for the next."""
-        n = int(np.searchsorted(self._future["after"], max(self._clock.watermark, NO_INSTANT + 1)))
-        some, self._future = np.sort(self._future[:n], order="number"), self._future[n:]
+        some = self._agenda.pop_before(max(self._clock.watermark, NO_INSTANT + 1))
+        some.sort(order="number")
         return self._rounds(label_steps(some["number"], some["label"]), IDLE)
 
     def finish(self) -> Iterator[Round]:
         """At the end of the input the last labels arrive."""
-        last, self._future = self._future, self._future[:0]
+        last = self._agenda.pop_all()
         is_timed = self._latest_labels[-1] != NO_INSTANT
         times = last["after"] // _DAY * _DAY if self._has_only_dates else last["after"]
         steps = label_steps(last["number"], last["label"], times if is_timed else NO_INSTANT)
@@ -197,7 +196,7 @@ class Arrivals:
         return {
             "join": join.state(),
             "clock": codec.encode(self._clock),
-            "future": codec.encode(self._future),
+            "future": codec.encode(self._agenda.in_order()),
             "latest": codec.encode(self._latest_labels),
             "longest": codec.encode(self._longest_delays),
             "has_only_dates": self._has_only_dates,
@@ -211,7 +210,7 @@ class Arrivals:
         join.restore(state["join"])
         self._clock = codec.decode(state["clock"], self._clock)
         self._clock.validate()
-        self._future = future = codec.decode(state["future"], self._future)
+        self._agenda.add(future := codec.decode(state["future"], np.zeros(0, FUTURE)))
         self._latest_labels = codec.decode(state["latest"], self._latest_labels)
         self._longest_delays = codec.decode(state["longest"], self._longest_delays)
         self._has_only_dates = bool(state["has_only_dates"])
