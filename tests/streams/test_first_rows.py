@@ -62,7 +62,7 @@ def test_every_route_gives_one_model_of_awkward_columns(seed):
     lines = write("t.jsonl", "".join(json.dumps(row) + "\n" for row in sent))
     origins = ["t.csv", lines, as_parquet(frame)]
     for path in origins:
-        run(path, test_fraction=0, save=f"{path}.srmtds", **settings)
+        run(path, test_fraction=0, label_delay=0, save=f"{path}.srmtds", **settings)
 
     Model(**settings).learn(frame).save("frame.srmtds")
     one_by_one = Model(**settings)

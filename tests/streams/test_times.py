@@ -135,7 +135,8 @@ def test_dates_that_stay_ambiguous_get_a_message_that_names_the_flag():
     [warning] = other_warnings(run(path, learner="boosted", shuffle=True))
     assert AMBIGUOUS in warning
     assert "--date-order" in warning
-    assert not other_warnings(run(path, learner="boosted", shuffle=True, date_order="day-first"))
+    [warning] = other_warnings(run(path, learner="boosted", shuffle=True, date_order="day-first"))
+    assert "the rows are in order of 'at', and --shuffle" in warning
 
 
 def test_the_order_settles_on_the_same_row_in_any_batches():

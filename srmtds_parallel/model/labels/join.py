@@ -41,7 +41,7 @@ MOST_ROWS = 10_000_000  # That wait in a run or in Python. Beyond, the oldest ro
 REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wait.
 
 _TICKS_IN_A_TTL = 128
-_FIRST_SIZE, _COPIED_AT_ONCE = 1024, 2**16
+_FIRST_SIZE, _COPIED_AT_ONCE, _EVENTS_IN_MEMORY = 1024, 2**16, 2**20
 _LEAST_HELD_FOR_A_PROBLEM, _LEAST_MISSED_FOR_A_PROBLEM = 3, 50
 
 
@@ -250,8 +250,10 @@ class LabelJoin:
         if self._labelled is not None:
             numbers = steps["number"][steps["kind"] == LABEL]
             self._labelled.append(numbers[self.waits(numbers)])
+        stretch = self.n_events // _EVENTS_IN_MEMORY
         n_taken = maturing.take_steps(self._state, steps, due, room, takes_all)
-        let_go(self._state.rows)
+        if self.n_events // _EVENTS_IN_MEMORY > stretch:  # Labels touch rows all over the ring.
+            let_go(self._state.rows)
         return n_taken, due[: due["number"][-1]]
 
     def _make_room(self, steps: Array) -> None:
