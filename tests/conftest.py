@@ -29,3 +29,14 @@ def _with_default_logging():
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cluster():
+    """Of Kafka."""
+    from kafka_cluster import Cluster
+
+    cluster = Cluster()
+    yield cluster
+    if cluster.mock:
+        cluster.mock.close()

@@ -26,7 +26,7 @@ from .formats.text import display_name, is_live
 from .inputs import check_columns, check_input, open_topic, read_input, size_of
 from .partitions import Partition, find_partitions
 from .prefetch import prefetch
-from .rows import IDLE, TEXT, Header, ParsedBatch, Schema
+from .rows import IDLE, TEXT, Header, ParsedBatch, Schema, TimeColumn
 from .rows.limits import MAX_FIRST_BYTES
 
 # Small files are parsed together, up to so many bytes and files.
@@ -150,8 +150,8 @@ class Source:
         return self.live or self._context.n_threads > 1
 
     @property
-    def has_label_times(self) -> bool:
-        return bool(self._plan and self._plan.label_time)
+    def label_time(self) -> TimeColumn | None:
+        return self._plan.label_time if self._plan else None
 
     @property
     def header(self) -> Header:

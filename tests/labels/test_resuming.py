@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import rows_of, run, start, wait_until
-from kafka_cluster import Cluster
 from payment_log import FEATURES, apart, payments, through_model, through_service, timeline
 from serving import Server, learned_parts
 
@@ -81,14 +80,6 @@ def test_a_pipe_that_is_killed_keeps_the_rows_that_wait():
     assert process.returncode == 0, err
     assert f"{expected['metrics']['auc']:.4f}" in out
     assert learned("m.srmtds") == learned("whole.srmtds")
-
-
-@pytest.fixture
-def cluster():
-    cluster = Cluster()
-    yield cluster
-    if cluster.mock:
-        cluster.mock.close()
 
 
 def test_topics_of_rows_and_labels_give_the_result_of_files_across_a_kill(cluster):

@@ -310,3 +310,13 @@ def test_where_the_delay_is_the_target_the_quick_rows_do_not_pass_for_all():
     found = pd.read_csv("p.csv")["prediction"].dropna()
     assert found[:500].mean() > 0.75 * hours.mean()
     assert report["last_rows"]["frozen"]["error_rate"] > 0.95 * hours.std()
+
+
+def test_a_label_file_may_have_an_empty_last_column_but_not_times_of_another_kind():
+    how = {"learner": "hybrid"} | apart(payments(600)) | {"target": None}
+    expected, labels = run("rows.csv", **how)["metrics"], pd.read_csv("labels.csv")
+    labels.assign(**{"": ""}).to_csv("labels.csv", index=False)
+    assert run("rows.csv", **how)["metrics"] == expected
+    labels.assign(known=45_360.5).to_csv("labels.csv", index=False)
+    with pytest.raises(InputError, match="the other bare numbers"):
+        run("rows.csv", **how)

@@ -17,7 +17,7 @@ from helpers import (
     wait_until,
     write,
 )
-from kafka_cluster import Cluster, name_of, only_with_the_mock
+from kafka_cluster import name_of, only_with_the_mock
 
 from srmtds_parallel import InputError, Model, RunError
 from srmtds_parallel.coordinator import launch
@@ -27,14 +27,6 @@ from srmtds_parallel.settings import Settings
 
 ROWS = rows_of(mixed_table(6000))
 SAVED = {"save": "m.srmtds", "until_end": True, "prequential": True}
-
-
-@pytest.fixture
-def cluster():
-    cluster = Cluster()
-    yield cluster
-    if cluster.mock:
-        cluster.mock.close()
 
 
 @pytest.fixture

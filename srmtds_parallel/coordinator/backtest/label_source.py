@@ -64,7 +64,7 @@ class LabelSource:
 
     @property
     def has_times(self) -> bool:
-        return self._had_times or self.source.has_label_times
+        return self._had_times or self.source.label_time is not None
 
     def _add(self, parsed: ParsedBatch, n_events: int) -> tuple[Array, ParsedBatch]:
         """Returns the labels whose rows have come, and the numbers of those."""

@@ -12,6 +12,7 @@ from ...model.labels.join import MOST_ROWS, LabelJoin
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
+from ...streams.columns.instants import SECONDS
 from ...streams.rows import EVENT_TIME, LABEL_TIME, Codes, ParsedBatch, Schema
 from ...streams.source import Source
 from ...support import listing, plural, quoted
@@ -77,6 +78,16 @@ class RunLabels:
             raise InputError(
                 f"the labels come by the clock, but {rows.name} has no column of times whose first "
                 "rows are in order. Sort the rows by time, or name the column in --time"
+            )
+        of_labels = (self.source and self.source.source.label_time) or rows.label_time
+        if (
+            of_labels
+            and (own := rows.header.time)
+            and (own.unit == SECONDS) != (of_labels.unit == SECONDS)
+        ):
+            raise InputError(
+                f"of {quoted(own.name)} and {quoted(of_labels.name)}, one holds dates and "
+                "the other bare numbers. Write both in the same way"
             )
         return (
             parsed if waits or settings.label_default is None else self._with_default(parsed, rows)

@@ -220,6 +220,7 @@ def plan_labels(
             (settings.target,), names, f"--target, in {sample.first.source}"
         )
     elif candidates := [each for each in others if each not in (name, *times)]:
+        candidates = [x for x in candidates if read_categories(cells[x], plain)[1]] or candidates
         plan.target = candidates[-1]
         if len(candidates) > 1:
             notices.warn(f"{quoted(plan.target)} is taken as the labels' column (see --target)")
