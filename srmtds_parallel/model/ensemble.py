@@ -11,7 +11,7 @@ import numpy as np
 
 from ..combiners.base import Delay
 from ..encoders.class_boost import ClassBoost
-from ..encoders.features import DAY, MONTH, Feature
+from ..encoders.features import DAY, MONTH, WEEKDAY, Feature
 from ..learners.base import Learner
 from ..notices import Notices
 from ..settings import Settings
@@ -20,6 +20,7 @@ from ..support import Array, cpu_time
 from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout, LayoutChange
+from ..trees.core.layout import DAY_OF_MONTH, DAY_OF_WEEK, MONTH_OF_YEAR, NO_CYCLE
 from . import members
 from .file import codec
 from .state import ModelState
@@ -27,6 +28,7 @@ from .turns import Turns
 from .vote_choice import UNTRAINED, VoteChoice
 from .voting import Voting
 
+_CYCLES = {WEEKDAY: DAY_OF_WEEK, MONTH: MONTH_OF_YEAR, DAY: DAY_OF_MONTH}
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 # Of a row with all that a learner encodes of it: for each feature, and besides.
 _MOST_BYTES_EACH, _OTHER_BYTES = 17, 80
@@ -139,8 +141,9 @@ class Ensemble:
     ) -> Submission:
         added = features[change.old.n_attributes : change.new.n_attributes]
         self.learner = self.learner_for(change.new)
-        names, cyclic = [x.name(schema) for x in added], [x.part in (DAY, MONTH) for x in added]
-        return members.relayout_item(change._replace(added_names=names, added_cyclic=cyclic)), None
+        names = [x.name(schema) for x in added]
+        cycles = [_CYCLES.get(x.part, NO_CYCLE) for x in added]
+        return members.relayout_item(change._replace(added_names=names, added_cycles=cycles)), None
 
     def training(
         self, training: Training, span: slice, features: list[Feature], schema: Schema

@@ -34,7 +34,7 @@ def relayout_item(change: LayoutChange) -> WorkItem:
     arrays = {"nominal": nominal, "offsets": offsets, "edges": edges}
     arrays |= {"moved": change.moved, "overlaps": change.overlaps}
     return WorkItem(
-        RELAYOUT, arrays, [n_classes, change.added_names, change.added_cyclic], changes_state=True
+        RELAYOUT, arrays, [n_classes, change.added_names, change.added_cycles], changes_state=True
     )
 
 

@@ -203,3 +203,15 @@ def test_a_frozen_regressor_does_not_jump_when_a_month_ends():
     model = Model(task="regression").learn(january)
     later = log[len(january) :]
     assert (model.predict(later) - later["x"]).abs().mean() < 0.35
+
+
+def test_a_frozen_classifier_learns_the_day_of_the_month_and_no_single_date():
+    random, n = np.random.default_rng(0), 30_000
+    days = np.sort(random.integers(365, size=n))
+    at = pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D")
+    score = 2 * (at.day <= 3) + 1.5 * random.normal(size=365)[days] + random.logistic(size=n)
+    model = Model(learner="hybrid").learn(pd.DataFrame({"at": at}), score > 1)
+    dates = pd.date_range("2034-01-01", "2034-12-31")  # With the same weekdays.
+    found = model.predict_proba(pd.DataFrame({"at": dates}))[:, model.classes.index(True)]
+    assert found[dates.day <= 3].mean() > found[dates.day > 3].mean() + 0.1
+    assert found[dates.day > 3].std() < 0.1

@@ -118,7 +118,10 @@ class BoostedLearner(Learner[Booster]):
         """A booster has bins of its own, so only new classes and attributes matter to it."""
         if change.only_changes_bins:
             return member
-        return self._fitted(member, type(self)(self.hyperparameters, change.old))
+        booster = self._fitted(member, type(self)(self.hyperparameters, change.old))
+        if n_added := len(change.added_cycles):
+            booster.attributes["cycle"][-n_added:] = change.added_cycles
+        return booster
 
     def release(self, member: Booster, limit: int) -> Booster:
         member.state["memory_limit"] = limit

@@ -13,7 +13,7 @@ from ...support import Array
 from ...trees.binning.binner import blank_layout
 from ...trees.boosting.booster import TARGET, TILE, Booster, TileScores, Workspace
 from ...trees.boosting.scores import MOST_VALIDATION
-from ...trees.core import BINARY, BinnedBatch, Layout, LayoutChange, Tree
+from ...trees.core import BINARY, BinnedBatch, Layout, Tree
 from ...trees.regression import loop, scaling
 from ...trees.regression.frozen import predict
 from ...trees.regression.scaling import N_LAGS
@@ -65,12 +65,6 @@ class BoostedRegressor(BoostedLearner):
     ) -> tuple[Booster, Sequence[int]]:
         self._restarts = []
         return super().learn(member, rows, outputs)[0], self._restarts
-
-    def relayout(self, member: Booster, change: LayoutChange) -> Booster:
-        booster = super().relayout(member, change)
-        if n_added := len(change.added_cyclic):
-            booster.attributes["is_cyclic"][-n_added:] = change.added_cyclic
-        return booster
 
     def freeze(self, member: Booster) -> Any:
         """The frozen booster, and whether it is told the latest targets."""

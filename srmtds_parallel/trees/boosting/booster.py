@@ -81,9 +81,7 @@ ATTRIBUTE = record(
     high="f8",
     centre="f8",
     factor="f8",  # ...times this. It is 0 for an attribute that the model leaves out.
-    # Such as the month. A regressor's slopes for that and for the time itself could cancel each
-    # other, until the month starts again. So it gets none.
-    is_cyclic="i8",
+    cycle="i8",  # See `LayoutChange`.
 )
 
 BIN = record(

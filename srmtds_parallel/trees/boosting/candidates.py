@@ -6,17 +6,21 @@ values at a random end. Each cell stands for one split: all cells up to it again
 category against the rest.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._compile import inline, step
 from ...support import Array
 from ..core import uniform
+from ..core.layout import DAY_OF_MONTH, NO_CYCLE
 from ..simd.denormals import FLOOR
 from ..simd.float32x4 import WIDTH
 from .booster import MAX_CANDIDATES, MAX_CELLS, TILE, Booster, Growing, Workspace
 
 _MEAN_CHANCE, _LEAST_CHANCE = 0.75, 0.1
 _GAIN_RATE = 0.05
+_ITERATIONS_PER_TURN_OF_DAYS = 4
 _N_CELLS = 64  # A tree groups a numeric attribute's bins into at most about so many.
 
 
@@ -26,6 +30,19 @@ def _chance(booster: Booster, a: int, whole: float) -> float:
         return 0.0
     share = booster.attributes[a].share_of_gain / whole
     return float(min(max(_MEAN_CHANCE * booster.attributes.size * share, _LEAST_CHANCE), 1.0))
+
+
+@inline
+def _pins_dates(booster: Booster, config: Any, a: int) -> bool:
+    """With the month or the weekday, the day would let a tree learn single dates by heart.
+
+    Those never come again, so in a classifier that will stand frozen they take turns.
+    """
+    cycle = booster.attributes[a].cycle
+    if cycle == NO_CYCLE or not config.n_validation or booster.target.size:
+        return False
+    is_turn_of_days = booster.state[0].n_iterations % _ITERATIONS_PER_TURN_OF_DAYS == 0
+    return bool((cycle == DAY_OF_MONTH) != is_turn_of_days)
 
 
 @step
@@ -57,7 +74,7 @@ def _add_cells(booster: Booster, growing: Growing, at: int) -> None:
 
 
 @step
-def choose_candidates(booster: Booster, nominal: Array, growing: Growing) -> int:
+def choose_candidates(booster: Booster, config: Any, nominal: Array, growing: Growing) -> int:
     """Choose the attributes that the next tree may split on, and return their number."""
     state, d, whole = booster.state[0], nominal.size, 1e-30
     for a in range(d):
@@ -74,7 +91,8 @@ def choose_candidates(booster: Booster, nominal: Array, growing: Growing) -> int
         chance = _chance(booster, a, whole)
         position += chance
         is_last_chance = n == 0 and chance > 0 and position > n_expected - 1e-6
-        if uniform(state) < room * chance or is_last_chance:
+        is_drawn = uniform(state) < room * chance or is_last_chance
+        if is_drawn and not _pins_dates(booster, config, a):
             if n == growing.candidates.size or start + booster.attributes[a].n_bins >= MAX_CELLS:
                 break
             candidate = growing.candidates[n]

@@ -48,11 +48,11 @@ def age_rows(booster: Booster, config: Any, nominal: Array) -> None:
 
 @step
 def grow_next_tree(
-    booster: Booster, nominal: Array, work: Workspace, n_drawn: int, size: int
+    booster: Booster, config: Any, nominal: Array, work: Workspace, n_drawn: int, size: int
 ) -> None:
     """Choose its splits on the subsample, and put each sampled row's leaf into `leaf_of`."""
     state, splits = booster.state[0], booster.forest.splits
-    n_candidates = choose_candidates(booster, nominal, work.growing)
+    n_candidates = choose_candidates(booster, config, nominal, work.growing)
     find_cells(booster, work, n_drawn, n_candidates)
     first, tree = end_of_trees(booster), booster.forest.trees[state.n_trees]
     n_leaves = grow_tree(booster, work, n_drawn, n_candidates, splits[first : first + size])

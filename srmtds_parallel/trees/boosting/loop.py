@@ -68,7 +68,7 @@ def _iterate(booster: Booster, config: Any, nominal: Array, work: Workspace, siz
     n_drawn = draw_subsample(booster, config, work, weights, difficulty)
     if config.linear_rate and n_drawn and state.n_iterations % _ITERATIONS_PER_LINEAR_STEP == 0:
         linear.take_step(booster, config, work, n_drawn)
-    iterations.grow_next_tree(booster, nominal, work, n_drawn, size)
+    iterations.grow_next_tree(booster, config, nominal, work, n_drawn, size)
     _fit_leaves(booster, config, work, booster.forest.trees[state.n_trees], row_weight)
     iterations.add_next_tree(booster, config)
     if config.n_validation:

@@ -52,6 +52,9 @@ class Layout(NamedTuple):
         return bins
 
 
+NO_CYCLE, DAY_OF_WEEK, MONTH_OF_YEAR, DAY_OF_MONTH = range(4)
+
+
 class LayoutChange(NamedTuple):
     """A change only ever adds classes, attributes and bins, or moves intervals."""
 
@@ -60,7 +63,7 @@ class LayoutChange(NamedTuple):
     moved: Array  # int64 (m,): the attributes whose intervals moved
     overlaps: Array  # float64 (m, 10, 10): how many sampled values lie in (old, new) interval
     added_names: Sequence[str] = ()  # Of the attributes that only `new` has.
-    added_cyclic: Sequence[bool] = ()  # Whether each rises with the time, and then starts again.
+    added_cycles: Sequence[int] = ()  # The part of a date that each is, or NO_CYCLE.
 
     @property
     def only_changes_bins(self) -> bool:

@@ -15,6 +15,7 @@ from ...support import Array
 from ..boosting import linear
 from ..boosting.booster import TILE, Booster, Workspace
 from ..core import uniform
+from ..core.layout import DAY_OF_MONTH, MONTH_OF_YEAR
 from ..simd.float32x4 import WIDTH, first, load, splat, total
 from .scaling import LARGEST_VALUE, LINEAR, TARGET, clipped
 
@@ -40,7 +41,8 @@ def _follow_bins(booster: Booster, nominal: Array, work: Workspace) -> None:
     slopes = booster.slopes
     for a in range(nominal.size):
         attribute = booster.attributes[a]
-        if nominal[a] or attribute.is_cyclic:
+        # Slopes for these and for the time itself could cancel, until the month or the year ends.
+        if nominal[a] or attribute.cycle == MONTH_OF_YEAR or attribute.cycle == DAY_OF_MONTH:
             continue
         centre, factor = attribute.centre, attribute.factor
         linear.rescale(attribute, booster.bins[a])

@@ -46,7 +46,7 @@ def _iterate(
         if n_drawn:
             linear.refit(booster, config, nominal, work, scratch.table, n_drawn, error)
     residuals.fill_sketches(work, n_drawn, error)
-    iterations.grow_next_tree(booster, nominal, work, n_drawn, size)
+    iterations.grow_next_tree(booster, config, nominal, work, n_drawn, size)
     residuals.fit_leaves(booster, config, work)
     if config.n_validation:
         residuals.resize_trees(booster, config, work)
