@@ -119,6 +119,8 @@ class Training:
         for test in self._frozen_tests:
             test.ask(parsed)
         if self.arrivals:
+            schema = self._pipelines[0].schema
+            schema.header = parsed.header or schema.header  # Waiting rows keep none.
             if self.labels:
                 self._poll(self.arrivals, self.labels)
                 parsed = self.labels.labelled(parsed, self.arrivals.join.n_events)

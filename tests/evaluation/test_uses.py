@@ -10,6 +10,7 @@ from serving import Local, learned_parts, split
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model, river
+from srmtds_parallel.trees.core.layout import DAY_OF_MONTH, NO_CYCLE
 
 
 def drifting(n, has_time):
@@ -206,12 +207,16 @@ def test_a_frozen_regressor_does_not_jump_when_a_month_ends():
 
 
 def test_a_frozen_classifier_learns_the_day_of_the_month_and_no_single_date():
-    random, n = np.random.default_rng(0), 30_000
-    days = np.sort(random.integers(365, size=n))
-    at = pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D")
-    score = 2 * (at.day <= 3) + 1.5 * random.normal(size=365)[days] + random.logistic(size=n)
-    model = Model(learner="hybrid").learn(pd.DataFrame({"at": at}), score > 1)
-    dates = pd.date_range("2034-01-01", "2034-12-31")  # With the same weekdays.
-    found = model.predict_proba(pd.DataFrame({"at": dates}))[:, model.classes.index(True)]
-    assert found[dates.day <= 3].mean() > found[dates.day > 3].mean() + 0.1
-    assert found[dates.day > 3].std() < 0.1
+    random, n = np.random.default_rng(0), 10_000
+    at = pd.Timestamp("1950-01-01") + pd.to_timedelta(random.permutation(2 * n)[:n], "D")
+    score = 3 * (at.day <= 3) + 3 * (at.month == 7) + random.logistic(size=n)
+    model = Model(learner="hybrid").learn(pd.DataFrame({"at": at}), score > 2)
+    dates = pd.DataFrame({"at": pd.to_datetime(["2034-03-02", "2034-07-20", "2034-03-20"])})
+    assert model.predict(dates).tolist() == [True, True, False]
+    booster = model._model.snapshot().members[0]
+    for first, n_leaves in booster.forest.trees[["first", "n_leaves"]][
+        : booster.state["n_trees"][0]
+    ]:
+        used = booster.forest.splits["attribute"][first + 1 : first + n_leaves]
+        cycles = set(booster.attributes["cycle"][used]) - {NO_CYCLE}
+        assert cycles == {DAY_OF_MONTH} or DAY_OF_MONTH not in cycles
