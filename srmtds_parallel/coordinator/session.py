@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 from ..errors import InputError, OutputClosedError, RunError, SourceLostError
 from ..evaluation import alarms
 from ..evaluation.evaluator import Evaluator
-from ..evaluation.frozen_test import EARLY_SHARE
 from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
@@ -342,9 +341,10 @@ class Session:
             self._schema.header = parsed.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            share = None if self._settings.max_rows else self._source.share_read
-            is_early = share and share * (position + len(parsed)) < EARLY_SHARE * position
-            self._training.take(training, bool(is_early))
+            is_whole_file = len(self._source.files) == 1 and not self._settings.max_rows
+            share = self._source.share_read if is_whole_file else None
+            n_taken = position + len(parsed) - self._holdout.n_held - len(held)
+            self._training.take(training, n_taken * (1 / share - 1) if share else 0)
         self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
         self._counts.count(parsed)

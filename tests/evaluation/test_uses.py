@@ -220,3 +220,13 @@ def test_a_frozen_classifier_learns_the_day_of_the_month_and_no_single_date():
         used = booster.forest.splits["attribute"][first + 1 : first + n_leaves]
         cycles = set(booster.attributes["cycle"][used]) - {NO_CYCLE}
         assert cycles == {DAY_OF_MONTH} or DAY_OF_MONTH not in cycles
+
+
+def test_the_figure_for_the_last_rows_does_not_depend_on_how_they_are_read():
+    name, how = "gen:sea,rows=150000", {"learner": "adaptive"}
+    for path in ("d.csv.gz", "d.parquet"):
+        in_process("generate", name, "-o", path)
+    expected = run(name, **how, max_rows=150_000)["last_rows"]  # It skips no early span.
+    assert expected["frozen"]["rows"] > 20_000
+    for data in (name, "d.csv.gz", "d.parquet"):
+        assert run(data, **how, read_threads=2)["last_rows"] == expected
