@@ -90,7 +90,8 @@ def test_across_partitions_each_message_is_learned_once(cluster):
     assert json_of(topic, *flags, "--until-end")["rows"]["train"] == 3000
     cluster.send(topic, numbered[3000:], 1)
     report = json_of(topic, *flags, "--until-end")
-    assert [each["rows"] for each in report["metrics"]["per_class"]] == [15] * 300
+    assert [each["rows"] for each in report["metrics"]["per_class"]] == [14] + [15] * 299
+    assert report["rows"]["unanswered"] == 1  # The first.
 
 
 def test_until_end_leaves_later_messages_for_the_next_run(cluster, topic):
@@ -122,7 +123,7 @@ def test_a_bad_message_is_named_and_can_be_skipped(cluster, topic, message, caus
     with pytest.raises(InputError, match=f"partition 0, offset 1200: .*{cause}.*1,200 rows before"):
         run(topic, **SAVED)
     report = run(topic, resume=True, on_bad_rows="skip", **SAVED)
-    assert report["rows"] == {"train": 1300, "test": 1300, "skipped": 1}
+    assert report["rows"] == {"train": 1300, "test": 1300, "unanswered": 1, "skipped": 1}
 
 
 @pytest.mark.slow

@@ -284,7 +284,8 @@ def test_random_leader_changes_kills_and_retries_lose_and_skip_nothing(cluster, 
                 learner.kill()
                 predictor.kill()
     report = json_of(*learns, "--until-end")
-    assert [each["rows"] for each in report["metrics"]["per_class"]] == [20] * 300
+    assert [each["rows"] for each in report["metrics"]["per_class"]] == [19] + [20] * 299
+    assert report["rows"]["unanswered"] == 1  # The first.
     in_process(*predicts, "--until-end")
     answered = {key for partition in range(3) for key, _ in cluster.messages(out, partition)}
     assert answered == set(map(str, range(6000)))
