@@ -82,6 +82,12 @@ class Labelling:
         """Whether rows may be due that are not in the log."""
         return self.join.has_more or self.join.n_events < self._store.counts.last_event
 
+    @property
+    def is_far_behind(self) -> bool:
+        """Otherwise it can pause. Taking each new event at once would slow the answers."""
+        n_new = self._store.counts.last_event - self.join.n_events
+        return self.join.has_more or n_new >= _EVENTS_AT_ONCE
+
     def catch_up(self, notices: Notices, waits: bool = True, expires: bool = False) -> bool:
         """Take a part of what is due. Returns whether to go on."""
         if not (expires or self.is_behind) or not self.lock.acquire(waits):

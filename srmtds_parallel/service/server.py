@@ -142,5 +142,5 @@ def _keep_house(service: "Service", until: float, stop: Stop) -> None:
         service.store.wipe()
     service.expire_first_rows()
     while time.monotonic() < until and not stop.signal:
-        if not service.catch_up():
+        if not (service.catch_up() and service.labelling.is_far_behind):
             time.sleep(_NAP_SECONDS)
