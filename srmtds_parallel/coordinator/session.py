@@ -341,10 +341,7 @@ class Session:
             self._schema.header = parsed.header or self._schema.header
         if is_new and len(training):
             self._stop.has_work_to_keep = True
-            is_whole_file = len(self._source.files) == 1 and not self._settings.max_rows
-            share = self._source.share_read if is_whole_file else None
-            n_taken = position + len(parsed) - self._holdout.n_held - len(held)
-            self._training.take(training, n_taken * (1 / share - 1) if share else 0)
+            self._training.take(training)
         self._checkpoints.follow(parsed, position)
         self._holdout.keep(held)
         self._counts.count(parsed)

@@ -102,12 +102,11 @@ class Training:
             combiner = first.ensemble.voting.combiner
             pending.restore(saved["pending"], end - start, first.schema, combiner)
 
-    def take(self, parsed: ParsedBatch, n_later: float = 0) -> None:
-        """At least about `n_later` rows will come after these."""
+    def take(self, parsed: ParsedBatch) -> None:
         if self._tested:
             self._tested.add_keys(parsed)
         while len(parsed):
-            sizes = [test.n_rows_in_span(len(parsed) + n_later) for test in self._frozen_tests]
+            sizes = [test.n_rows_in_span() for test in self._frozen_tests]
             n = min(sizes, default=len(parsed))
             self._take(parsed if n >= len(parsed) else parsed[:n])
             parsed = parsed[n:]

@@ -23,8 +23,7 @@ from .evaluator import Evaluator
 _FIRST_ROW, _GROWTH = 1000, 4
 _MOST_ROWS, _MOST_NUMBERS = 2**15, 2**20  # Of a span's sample, and of its predictions.
 _SEED = 2**40
-# A span counts if it starts past this share of the rows, so much earlier ones are not made.
-_LEAST_START, _EARLY_START = 0.5, 0.42
+_LEAST_START = 0.5  # A span counts if it starts past this share of the rows.
 
 
 class _Span(NamedTuple):
@@ -58,16 +57,12 @@ class FrozenTest:
     def n_asked(self) -> int:
         return self._n_rows - self._n_before
 
-    def n_rows_in_span(self, n_expected: float) -> int:
-        """How many more rows may be asked before the next call. This freezes the model when due.
-
-        The input is thought to have at least `n_expected` rows from here on.
-        """
+    def n_rows_in_span(self) -> int:
+        """How many more rows may be asked before the next call. This freezes the model when due."""
         if self._n_rows == self._next_start:
             self._spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
             self._frozen, self._next_start = None, self._n_rows + self._n_rows // _GROWTH
-            is_early = self._n_rows < _EARLY_START * (self._n_rows + n_expected)
-            if self._pipeline.n_rows and not is_early:
+            if self._pipeline.n_rows:
                 self._use(self._pipeline.as_saved())
                 self._spans.append(_Span.empty(self._n_rows))
         return self._next_start - self._n_rows

@@ -33,7 +33,7 @@ def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
         hashes = hashes_of(column_of(ids, cells.n_rows, "ids", "id"))
         events = model.events()
         events.check_time(cells, model.plan)
-        answers = list[tuple[Array, Array]]()
+        answers, n_learned = list[tuple[Array, Array]](), model.n_rows
         try:
             for start in range(0, cells.n_rows, ROWS_BETWEEN_SIGNALS):
                 rows = np.arange(start, min(start + ROWS_BETWEEN_SIGNALS, cells.n_rows))
@@ -44,6 +44,8 @@ def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
             if n_taken := sum(rows.size for rows, _ in answers):
                 error.add_note(f"The first {n_taken:,} rows of this call wait for their labels.")
             raise
+        if model.n_rows > n_learned:  # Rows have had the default.
+            _warn_of_labels(model, events)
         return _in_order(answers or [(hashes, _answer(model, batch, as_numbers)[0])])
 
 
@@ -115,9 +117,13 @@ def label(model: LocalModel, ids: Any, y: Any) -> None:
             NOTICES.warn(f"skipped {plural(n_missing, 'id')} without a label")
         with DeferredSignals():
             _learn(model, events, events.label(hashes, labels), getattr(y, "name", None))
-        if (problem := events.join.problem()) and not model.has_problem:
-            NOTICES.warn(re.sub(r"--label-(\w+)", r"label_\1", problem))
-        model.has_problem = problem is not None
+        _warn_of_labels(model, events)
+
+
+def _warn_of_labels(model: LocalModel, events: Events) -> None:
+    if (problem := events.join.problem()) and not model.has_problem:
+        NOTICES.warn(re.sub(r"--label-(\w+)", r"label_\1", problem))
+    model.has_problem = problem is not None
 
 
 def _learn(model: LocalModel, events: Events, every: Iterable[Array], name: Any = None) -> None:

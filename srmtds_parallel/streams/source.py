@@ -6,7 +6,6 @@ import enum
 import functools
 import itertools
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -109,7 +108,6 @@ class Source:
         self.topic = open_topic(self.files, settings, notices)
         # The CPU time of all reading, and of the part that one thread does for all.
         self.seconds = self.serial_seconds = 0.0
-        self._share_given: float | None = None
 
     def batches(self) -> Generator[ParsedBatch, None, None]:
         """The rows, up to --max-rows. A batch is empty whenever the input keeps us waiting."""
@@ -161,18 +159,8 @@ class Source:
 
     @property
     def share_read(self) -> float | None:
-        """How far into the input the batches so far reach, if that is known."""
-        return self._share_given
-
-    def _noting_shares(
-        self, shares: deque[float | None]
-    ) -> Iterator[Callable[[], list[_Parsed | InputError]]]:
-        """The jobs. Threads read ahead, so the share of the input is noted as each is made."""
-        with contextlib.closing(self._jobs()) as jobs:
-            for job in jobs:
-                share = None if self.live else self._context.share_read
-                shares.append(share and (self._n_finished + share) / len(self.files))
-                yield job
+        share = self._context.share_read
+        return None if share is None or self.live else (self._n_finished + share) / len(self.files)
 
     def _of_topic(self) -> Generator[ParsedBatch, None, None]:
         """A batch has been used by the time that the next is asked for."""
@@ -190,15 +178,13 @@ class Source:
     def _all_batches(self) -> Generator[ParsedBatch, None, None]:
         started, has_said = time.monotonic(), self._schema is not None or not self.live
         results: Generator[list[_Parsed | InputError] | None, None, None]
-        jobs = self._noting_shares(shares := deque[float | None]())
         if self.reads_ahead:
-            results = prefetch(jobs, self._context.n_threads, self._context.closed)
+            results = prefetch(self._jobs(), self._context.n_threads, self._context.closed)
         else:
-            results = (job() for job in jobs)
+            results = (job() for job in self._jobs())
         with contextlib.closing(results):
             for result in results:
                 if result is not None:
-                    self._share_given = shares.popleft()
                     for parsed in result:
                         yield from self._with_headers(self._finish(parsed))
                     continue
@@ -260,7 +246,7 @@ class Source:
                 yield job, size or _GROUP_BYTES
                 size, clock, own_clock = None, cpu_time(), time.thread_time()
 
-    def _jobs(self) -> Generator[Callable[[], list[_Parsed | InputError]], None, None]:
+    def _jobs(self) -> Iterator[Callable[[], list[_Parsed | InputError]]]:
         """The first rows are parsed here, to make the plan."""
         with contextlib.closing(self._parse_jobs()) as every:
             if not (head := self._read_head(every)):

@@ -226,7 +226,32 @@ def test_the_figure_for_the_last_rows_does_not_depend_on_how_they_are_read():
     name, how = "gen:sea,rows=150000", {"learner": "adaptive"}
     for path in ("d.csv.gz", "d.parquet"):
         in_process("generate", name, "-o", path)
-    expected = run(name, **how, max_rows=150_000)["last_rows"]  # It skips no early span.
+    expected = run(name, **how)["last_rows"]
     assert expected["frozen"]["rows"] > 20_000
-    for data in (name, "d.csv.gz", "d.parquet"):
+    for data in ("d.csv.gz", "d.parquet"):
         assert run(data, **how, read_threads=2)["last_rows"] == expected
+    table = pd.read_parquet("d.parquet")
+    table[:50_000].to_csv("labelled.csv", index=False)
+    table.iloc[50_000:, -1] = None
+    table.to_csv("d.csv", index=False)
+    assert run("d.csv", **how)["last_rows"] == run("labelled.csv", **how)["last_rows"] != {}
+
+
+@pytest.mark.parametrize("sizes", [(4000, 4000), (6400, 1600), (20, 6380, 1600)], ids=str)
+def test_identifiers_are_learned_from_a_table_of_a_few_snapshots(sizes):
+    random, n = np.random.default_rng(0), sum(sizes)
+    users, effects = random.integers(600, size=n + 2000), 2.5 * random.normal(size=600)
+    days = np.pad(np.repeat(np.arange(len(sizes)), sizes), (0, 2000), constant_values=9)
+    table = pd.DataFrame(
+        {
+            "day": np.datetime64("2024-01-01") + days,
+            "user": [f"u{x}" for x in users],
+            "y": np.where(effects[users] + random.logistic(size=n + 2000) > 0, "a", "b"),
+        }
+    )
+    table[:n].to_csv("d.csv", index=False)
+    report = run("d.csv", learner="hybrid", hashed="user", save="m")
+    assert report["split"] == "time"
+    assert min(report["metrics"]["auc"], auc_on("m", table[n:])) > 0.8
+    again = run("d.csv", learner="hybrid", hashed="user", batch_size=333)
+    assert again["metrics"] == report["metrics"]

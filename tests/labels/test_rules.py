@@ -6,15 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import in_process, run, write
-from payment_log import apart, fraud_in, payments, through_model, through_service, timeline
+from payment_log import (
+    FEATURES,
+    apart,
+    fraud_in,
+    payments,
+    through_model,
+    through_service,
+    timeline,
+)
 from serving import Local
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model.labels import backlog, ids, records
-from srmtds_parallel.model.labels.clock import EventClock
 
 HYBRID = {"learner": "hybrid", "target": "fraud"}
-DAY = 86_400 * 10**6
 
 
 def without_zeros(counts):
@@ -101,35 +107,6 @@ def test_a_fair_sample_of_labels_is_learned():
     assert report["metrics"]["auc"] > 0.65
 
 
-@pytest.mark.parametrize("absurd", ["1970-01-01 00:00:00", "2099-01-01 00:00:00", ""])
-def test_one_absurd_time_expires_nothing(absurd):
-    log = payments(3000)
-    how = HYBRID | apart(log, "yes") | {"label_default": "no"}
-    expected = run("rows.csv", **how)["labels"]
-    rows = pd.read_csv("rows.csv")
-    rows.loc[1500, "time"] = absurd
-    rows.to_csv("rows.csv", index=False)
-    assert run("rows.csv", **how)["labels"] == expected | {
-        "out_of_order" if absurd else "untimed": 1
-    }
-
-
-def test_rows_a_little_out_of_order_never_see_a_later_label():
-    random = np.random.default_rng(0)
-    times = 60 * 10**6 * (np.arange(20_000) + random.integers(30, size=20_000))
-    believed, watermarks, _ = (clock := EventClock.new()).advance(times)
-    assert (believed == times).all()
-    assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 40
-    assert (times - watermarks).max() < 3600 * 10**6
-    parts = (again := EventClock.new()).advance(times[:777]), again.advance(times[777:])
-    assert (np.append(parts[0].watermarks, parts[1].watermarks) == watermarks).all()
-
-
-def test_the_clock_follows_a_real_gap():
-    times = np.arange(100) * 10**6 + np.where(np.arange(100) >= 50, 30 * DAY, 0)
-    assert (EventClock.new().advance(times).watermarks[60:] == times[60:]).all()
-
-
 @pytest.mark.parametrize("spelling", ["2024-01-01 00:00:00.{:06}", "1700000000.{:06}"])
 def test_a_label_is_known_only_to_a_later_time_to_the_microsecond(spelling):
     lines = [f"{spelling.format(at // 5)},{at},{'ab'[at % 2]}\n" for at in range(100)]
@@ -168,41 +145,6 @@ def test_flags_that_cannot_work_are_refused_with_the_cause(flags, cause):
     apart(payments(200))
     data = "rows.csv" if "--labels" in flags else "log.csv"
     assert cause in in_process(data, "--learner", "hybrid", *flags, code=2).stderr
-
-
-@pytest.mark.parametrize("batch_size", [4, 1000])
-@pytest.mark.parametrize("delay", [{"prequential": True}, {"label_delay": "1d"}], ids=str)
-def test_the_rows_after_a_gap_do_not_see_each_others_labels(batch_size, delay):
-    random, how = np.random.default_rng(0), {"task": "regression", "predictions": "p.csv"} | delay
-    days = np.datetime64("2024-01-01") + 7 * (np.arange(90) // 30)
-    log, found = pd.DataFrame({"day": days, "x": random.random(90), "y": random.random(90)}), []
-    for shift in (0, 100):
-        log.loc[30:59, "y"] += shift
-        log.to_csv("d.csv", index=False)
-        run("d.csv", **how, batch_size=batch_size)
-        found.append(pd.read_csv("p.csv")["prediction"].fillna(0))
-    assert (found[0] == found[1]).tolist() == [True] * 60 + [False] * 30
-
-
-def test_the_first_rows_after_a_weekend_wait_for_their_whole_ttl():
-    model, start = (
-        Model(learner="hybrid", label_ttl="1h", label_default=0),
-        np.datetime64("2024-01-05T09:00"),
-    )
-    minutes = np.append(np.arange(100), 3 * 1440 + np.arange(30))
-    for at, minute in enumerate(minutes):
-        model.observe({"time": str(start + minute), "x": at % 2}, [at])
-    model.label([101, 105], [1, 1])
-    assert (model.label_counts["late"], model.label_counts["held"]) == (0, 2)
-    assert model.classes == [0]  # Of the labels' type, though none has been learned.
-
-
-def test_a_run_of_absurd_times_does_not_stop_the_learning():
-    how = HYBRID | apart(payments(3000), "yes") | {"label_default": "no"}
-    expected, rows = run("rows.csv", **how)["labels"], pd.read_csv("rows.csv")
-    rows.loc[1200:1230, "time"] = "2090-01-01 00:00:00"
-    rows.to_csv("rows.csv", index=False)
-    assert run("rows.csv", **how)["labels"]["pending"] == expected["pending"]
 
 
 def test_one_straggler_holds_no_prompt_label_up():
@@ -320,3 +262,30 @@ def test_a_label_file_may_have_an_empty_last_column_but_not_times_of_another_kin
     labels.assign(known=45_360.5).to_csv("labels.csv", index=False)
     with pytest.raises(InputError, match="the other bare numbers"):
         run("rows.csv", **how)
+
+
+def test_a_label_with_the_date_of_its_rows_last_day_is_not_late():
+    log = payments(3000)
+    how = apart(log.assign(known=(log["time"] + pd.Timedelta("6D12h")).dt.date), "yes")
+    assert run("rows.csv", **HYBRID | how, label_default="no")["labels"]["late"] == 0
+
+
+def test_learning_catches_up_after_one_delivery_of_old_labels():
+    model, random, n = Model(), np.random.default_rng(0), 16_000
+    due = np.where(random.random(n) < 0.1, n, np.arange(n) + random.integers(1, 200, n))
+    due[100:130], held = 2000, []
+    for start in range(0, n, 100):
+        model.observe(random.random((100, 1)), np.arange(start, start + 100))
+        numbers = np.flatnonzero(due // 100 == start // 100)
+        model.label(numbers, numbers % 2)
+        held.append(model.label_counts["held"])
+    assert held[-1] < 400 < 1500 < max(held)
+
+
+def test_model_warns_when_its_labels_have_stopped(caplog):
+    log, model = payments(6000, days=60), Model(**HYBRID, label_default="no")
+    through_model(model, timeline(log[:1500], "yes"))
+    assert "stopped coming" not in caplog.text
+    for start in range(1500, 6000, 500):
+        model.observe(log[FEATURES][start : start + 500], log["id"][start : start + 500])
+    assert caplog.text.count("the labels have stopped coming") == 1

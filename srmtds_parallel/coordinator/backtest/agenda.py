@@ -6,8 +6,9 @@ import numpy as np
 
 from ...support import Array, record
 
-# A label that arrives before the first row whose time, or number, is past `after`.
-FUTURE = record(after="i8", number="i8", label="f8")
+# A label that arrives before the first row whose time, or number, is past `after`. That is
+# never before the time that is `stated` for it.
+FUTURE = record(after="i8", stated="i8", number="i8", label="f8")
 
 
 class Agenda:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...model.file import codec
 from ...model.labels.backlog import backlog_of_rows, rows_of
-from ...model.labels.clock import DOUBTED_ROWS, EventClock, Timed
+from ...model.labels.clock import EventClock, Timed
 from ...model.labels.join import LabelJoin, end_step, label_steps
 from ...model.pipeline import Pipeline
 from ...settings import USUAL_TTL, Settings
@@ -24,6 +24,8 @@ from .agenda import FUTURE, Agenda
 
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
 _DAY, _MARGIN, _MOST_DAYS = 86_400 * 10**6, 1.25, 3650
+# A time with more rows than this, and so many times as many as all before it, is a *snapshot*.
+_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH = 250, 4
 
 
 def _largest(so_far: Array, more: Array) -> Array:
@@ -53,6 +55,7 @@ class Arrivals:
         self._longest_delays = np.zeros(_N_LATEST, np.int64)
         self._counts = {"early": 0, "untimed_labels": 0}
         self._has_only_dates = True  # Of the labels' times so far.
+        self._time_start = 0  # The first row that had the present watermark.
 
     def _counts_rows(self, parsed: ParsedBatch) -> bool:
         """Whether the delay is in rows. If the rows have a time, that takes the flag."""
@@ -73,12 +76,15 @@ class Arrivals:
         first, n = self.join.n_events, len(parsed)
         numbers = first + np.arange(n)
         if timed is None or self._counts_rows(parsed):
-            after, marks = numbers + int(self._settings.label_delay), first + np.arange(n + 1)
+            marks = first + np.arange(n + 1)
+            self._expect(numbers, parsed, numbers + int(self._settings.label_delay))
         else:
-            after, marks = self._label_times(parsed, timed.times), timed.watermarks
-        self._expect(numbers, parsed, after)
-        if timed and not self._counts_rows(parsed):
-            self._follow_clock(timed, first)
+            marks = timed.watermarks
+            after, stated = self._label_times(parsed, timed.times)
+            if not self._settings.prequential:
+                after = np.where(self._are_in_snapshots(numbers, marks), NO_INSTANT, after)
+            self._expect(numbers, parsed, after, stated)
+            self._redate(timed, first)
         self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
         some = self._agenda.pop_before(int(marks[-1]))
         places = np.maximum(
@@ -98,20 +104,27 @@ class Arrivals:
         delay = self._settings.label_delay
         return later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
 
-    def _follow_clock(self, timed: Timed, first: int) -> None:
-        """A label is never sooner than its row, nor waits for a time that has proved absurd."""
-        is_set_back = timed.watermarks[0] < self.join.watermark and not self._settings.joins_labels
-        if not is_set_back and not timed.jumps.any():
+    def _are_in_snapshots(self, numbers: Array, watermarks: Array) -> Array:
+        """These rows may learn from each other's labels, where none of them is tested.
+
+        Otherwise most rows would be learned as if identifiers and words had never told anything.
+        """
+        is_new = watermarks != np.append(self.join.watermark, watermarks[:-1])
+        starts = np.maximum.accumulate(np.where(is_new, numbers, self._time_start))
+        self._time_start = int(starts[-1])
+        found: Array = numbers - starts >= np.maximum(_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH * starts)
+        return found
+
+    def _redate(self, timed: Timed, first: int) -> None:
+        """No label waits for a time of its row that has proved absurd."""
+        if not (rows := np.flatnonzero(timed.n_redated)).size:
             return
         labels = self._agenda.pop_all()
-        after, numbers = labels["after"], labels["number"]
-        if is_set_back:
-            np.minimum(after, self._soonest(timed.times[:1]), out=after, where=numbers < first)
-        for row in np.flatnonzero(timed.jumps).tolist():
-            were_doubted = (numbers > first + row - DOUBTED_ROWS) & (numbers < first + row)
-            np.maximum(
-                after, self._soonest(timed.times[row : row + 1]), out=after, where=were_doubted
-            )
+        labels = labels.take(labels["number"].argsort())
+        bounds = labels["number"].searchsorted([first + rows - timed.n_redated[rows], first + rows])
+        for start, stop, soonest in zip(*bounds, self._soonest(timed.times[rows]), strict=True):
+            own = labels[start:stop]
+            own["after"] = np.maximum(np.minimum(own["after"], soonest), own["stated"])
         self._agenda.add(labels)
 
     @property
@@ -121,40 +134,45 @@ class Arrivals:
         is_long = self._longest_delays[0] > Duration.of(USUAL_TTL).seconds * 10**6
         return f"{min(math.ceil(days), _MOST_DAYS)}d" if is_long else None
 
-    def _label_times(self, parsed: ParsedBatch, times: Array) -> Array:
+    def _label_times(self, parsed: ParsedBatch, times: Array) -> tuple[Array, Array | None]:
+        """When the labels are known, and the times that are stated for them."""
         after, has_label = self._soonest(times), is_labelled(parsed.labels)
         if (stated := parsed.stamps.get(LABEL_TIME)) is not None:
-            after = np.maximum(self._stated_times(parsed, stated, times), after)
+            stated = self._stated_times(parsed, stated, times)
+            after = np.maximum(stated, after)
         delays = (after - times)[has_label & (times != NO_INSTANT)]
         self._longest_delays = _largest(self._longest_delays, delays)
-        return after
+        return after, stated
 
     def _stated_times(self, parsed: ParsedBatch, stated: Array, times: Array) -> Array:
-        """A date without a time is the end of its day, and no date is as late as can be."""
+        """A date is as late in its day as it can be without being too late, and so is no date."""
         has_label, is_untimed = is_labelled(parsed.labels), stated == NO_INSTANT
-        own = parsed.stamps[EVENT_TIME]
+        own, ttl = parsed.stamps[EVENT_TIME], self._settings.ttl
+        deadlines = later_by(times, ttl or Duration.of(USUAL_TTL))
         are_dates = (
             np.logical_and.accumulate(is_untimed | (stated % _DAY == 0)) & self._has_only_dates
         )
         self._has_only_dates = bool(are_dates[-1])
-        stated = np.where(are_dates & ~is_untimed, stated + _DAY - 1, stated)
+        ends = np.where(are_dates & ~is_untimed, stated + _DAY - 1, stated)
         self._counts["untimed_labels"] += int(np.count_nonzero(has_label & is_untimed))
-        self._counts["early"] += int(np.count_nonzero(has_label & ~is_untimed & (stated < own)))
-        self._latest_labels = _largest(self._latest_labels, stated[has_label])
-        latest = later_by(times, self._settings.ttl or Duration.of(USUAL_TTL))
-        return np.where(is_untimed, latest, stated)
+        self._counts["early"] += int(np.count_nonzero(has_label & ~is_untimed & (ends < own)))
+        self._latest_labels = _largest(self._latest_labels, ends[has_label])
+        is_due_sooner = (stated <= deadlines) & (deadlines < ends) & bool(ttl)
+        return np.where(is_untimed | is_due_sooner, deadlines, ends)
 
     def expect(self, numbers: Array, labels: ParsedBatch) -> None:
         """Labels that a topic has brought for earlier rows. They arrive with the next row."""
-        self._expect(
-            numbers, labels, labels.stamps.get(LABEL_TIME, np.full(numbers.size, NO_INSTANT))
-        )
+        stated = labels.stamps.get(LABEL_TIME, np.full(numbers.size, NO_INSTANT))
+        self._expect(numbers, labels, stated, stated)
 
-    def _expect(self, numbers: Array, parsed: ParsedBatch, after: Array) -> None:
+    def _expect(
+        self, numbers: Array, parsed: ParsedBatch, after: Array, stated: Array | None = None
+    ) -> None:
         labels = self.join.labels_of(parsed.labels, parsed.classes, parsed.raw_labels)
         rows = np.flatnonzero(~np.isnan(labels))
         new = np.empty(rows.size, FUTURE)
         new["after"], new["number"], new["label"] = after[rows], numbers[rows], labels[rows]
+        new["stated"] = NO_INSTANT if stated is None else stated[rows]
         self._agenda.add(new)
 
     def while_idle(self) -> Iterator[Round]:
@@ -167,8 +185,9 @@ class Arrivals:
         """At the end of the input the last labels arrive."""
         last = self._agenda.pop_all()
         is_timed = self._latest_labels[-1] != NO_INSTANT
-        times = last["after"] // _DAY * _DAY if self._has_only_dates else last["after"]
-        steps = label_steps(last["number"], last["label"], times if is_timed else NO_INSTANT)
+        steps = label_steps(
+            last["number"], last["label"], last["after"] if is_timed else NO_INSTANT
+        )
         return self._rounds(np.append(steps, end_step(int(self._latest_labels[0]))), IDLE)
 
     def _rounds(self, steps: Array, parsed: ParsedBatch) -> Iterator[Round]:
@@ -200,6 +219,7 @@ class Arrivals:
             "latest": codec.encode(self._latest_labels),
             "longest": codec.encode(self._longest_delays),
             "has_only_dates": self._has_only_dates,
+            "time_start": self._time_start,
             "counts": self._counts,
             "rows": file.getvalue(),
         }
@@ -214,6 +234,7 @@ class Arrivals:
         self._latest_labels = codec.decode(state["latest"], self._latest_labels)
         self._longest_delays = codec.decode(state["longest"], self._longest_delays)
         self._has_only_dates = bool(state["has_only_dates"])
+        self._time_start = int(state["time_start"])
         require(self._longest_delays.size == _N_LATEST, what)
         self._counts = {name: int(state["counts"][name]) for name in self._counts}
         self._rows = backlog_of_rows(join.tail)

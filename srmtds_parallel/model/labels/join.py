@@ -19,7 +19,7 @@ from ...support import Array, listing, plural, quoted, require, within
 from ...trees.binning.summary import StreamSummary
 from ..file import codec
 from . import maturing
-from .clock import DOUBTED_ROWS, Timed
+from .clock import Timed
 from .fairness import RECENT, USUAL, USUAL_ROWS, Samples
 from .maturing import (
     COUNTS,
@@ -27,7 +27,6 @@ from .maturing import (
     END,
     EVENT,
     EXPIRY,
-    JUMP,
     LABEL,
     NEVER,
     ROW,
@@ -46,18 +45,18 @@ _LEAST_HELD_FOR_A_PROBLEM, _LEAST_MISSED_FOR_A_PROBLEM = 3, 50
 
 
 def label_steps(numbers: Array, labels: Array, times: Array | int = NO_INSTANT) -> Array:
-    steps = np.empty(numbers.size, STEP)
+    steps = np.zeros(numbers.size, STEP)
     steps["kind"], steps["number"], steps["time"], steps["label"] = LABEL, numbers, times, labels
     return steps
 
 
 def expiry_step(n_events: int) -> Array:
     """The time is up for the first so many events."""
-    return np.array([(EXPIRY, n_events, NO_INSTANT, np.nan)], STEP)
+    return np.array([(EXPIRY, 0, n_events, NO_INSTANT, np.nan)], STEP)
 
 
 def end_step(time: int) -> Array:
-    return np.array([(END, 0, time, np.nan)], STEP)
+    return np.array([(END, 0, 0, time, np.nan)], STEP)
 
 
 class LabelJoin:
@@ -210,8 +209,8 @@ class LabelJoin:
 
     def event_steps(self, n_events: int, timed: Timed | None) -> Array:
         steps = np.empty(n_events, STEP)
-        steps["kind"] = EVENT if timed is None else np.where(timed.jumps, JUMP, EVENT)
-        steps["label"] = np.nan
+        steps["kind"], steps["label"] = EVENT, np.nan
+        steps["n_redated"] = 0 if timed is None else timed.n_redated
         steps["number"] = self._deadlines(timed)
         steps["time"] = NO_INSTANT if timed is None else timed.watermarks
         return steps
@@ -224,10 +223,7 @@ class LabelJoin:
     def redate(self, numbers: Array, timed: Timed | None) -> None:
         """Give waiting rows their times afresh, when the clock or the ttl has changed."""
         rows, totals = self._state.rows, self._state.totals
-        for row in np.flatnonzero(timed.jumps) if timed else ():
-            assert timed is not None
-            timed.times[max(row + 1 - DOUBTED_ROWS, 0) : row] = timed.times[row]
-        rows["deadline"][numbers % rows.size] = self._deadlines(timed)
+        maturing.set_deadlines(self._state, numbers, self.event_steps(numbers.size, timed))
         totals["watermark"] = NO_INSTANT if timed is None else timed.watermarks[-1]
         totals["last_tick"], totals["has_more"] = totals["watermark"], 1
         let_go(rows)
@@ -258,7 +254,7 @@ class LabelJoin:
 
     def _make_room(self, steps: Array) -> None:
         old, tail, end = self._state.rows, self.tail, self.n_events
-        n_rows = end - tail + int(np.count_nonzero(steps["kind"] <= JUMP))
+        n_rows = end - tail + int(np.count_nonzero(steps["kind"] == EVENT))
         if n_rows >= old.size:
             rows = new_records(1 << n_rows.bit_length(), ROW, self._may_use_disk)
             for start in range(tail, end, _COPIED_AT_ONCE):
@@ -310,7 +306,8 @@ class LabelJoin:
             self._labelled = None
 
     def warm_up(self) -> None:
-        """Load the kernels that only a `problem` needs."""
+        """Load the kernels that only a `problem` or `redate` needs."""
+        maturing.set_deadlines(self._state, np.zeros(0, np.int64), np.zeros(0, STEP))
         maturing.is_unfair(self._state.samples)
         maturing.is_too_young(self._state)
 
@@ -331,7 +328,7 @@ class LabelJoin:
         return (
             f"{plural(int(totals['held']), 'label')} cannot be learned yet, since most earlier "
             "rows have none, and theirs may only be slower. Learning begins when those come, or "
-            "after more rows. If the sample is fair, pass --label-order arrival"
+            "when the delays stop growing. If the sample is fair, pass --label-order arrival"
         )
 
     def _of_silence(self) -> str | None:

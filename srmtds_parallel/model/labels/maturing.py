@@ -17,30 +17,26 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...streams.rows import NO_INSTANT
 from ...support import Array, record
-from .clock import DOUBTED_ROWS
 from .fairness import RECENT, USUAL, Samples, are_unfair, count_label, n_classes_in
 
 NEVER = np.iinfo(np.int64).max
 WAITING, LABELLED, LEARNED_APART = range(3)  # The last is a row that came with its label.
-EVENT, JUMP, LABEL, EXPIRY, END = range(5)
+EVENT, LABEL, EXPIRY, END = range(4)
 
 _NONE, _NEVER = int(NO_INSTANT), int(NEVER)
 _TICK_EVENTS = 1024
 _PATIENCE, _LEAST_WINDOW = 1.25, 1000
-_LAG_LABELS, _MOST_OVERDUE = (
-    100.0,
-    0.05,
-)  # The patience grows if more of a class's last are overdue.
+# The patience grows if more than this share of a class's last labels are overdue.
+_LAG_LABELS, _MOST_OVERDUE = 100.0, 0.05
 # The longest delay may yet grow until the stream is so many times as old, or more with few labels.
 _SETTLED_AGE, _FEW_LABELS = 1.5, 10
 _LEAST_LABELLED = 0.8  # Of the usual share, among the last rows with a numeric target.
-_NEIGHBOUR = 16  # A row's time is also up when that of so much later a row is.
 
 ROW = record(deadline="i8", overtaken_at="i8", label="f8", status="i8")
-# An EVENT has its deadline and the watermark, and a `label` if it was learned apart. So has a JUMP,
-# the event that ends the clock's doubt. A LABEL has its row's number, and perhaps a time. EXPIRY
-# ends the wait of the rows before `number`. At the END of the input, no event can pass a row over.
-STEP = record(kind="i8", number="i8", time="i8", label="f8")
+# An EVENT has its deadline, the watermark, the clock's `n_redated`, and a `label` if it was learned
+# apart. A LABEL has its row's number, and perhaps a time. EXPIRY ends the wait of the rows before
+# `number`. At the END of the input, no event can pass a row over.
+STEP = record(kind="i4", n_redated="i4", number="i8", time="i8", label="f8")
 DUE = record(number="i8", label="f8", n_events="i8")  # It is learned after so many events.
 COUNTS = ("pending", "held", "learned", "defaulted", "late", "expired", "withheld")
 TOTALS = np.dtype(
@@ -66,9 +62,7 @@ class JoinState(NamedTuple):
 
 @inline
 def _is_up(state: JoinState, number: int) -> bool:
-    totals, rows, mask = state.totals[0], state.rows, state.rows.size - 1
-    later = min(number + _NEIGHBOUR, totals.n_events - 1)
-    deadline = min(rows[number & mask].deadline, rows[later & mask].deadline)
+    totals, deadline = state.totals[0], state.rows[number & (state.rows.size - 1)].deadline
     return bool(number < totals.n_forced or totals.last_tick > deadline)
 
 
@@ -143,25 +137,23 @@ def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
 
 
 @inline
-def _redate(state: JoinState, given: Any) -> None:
-    """The clock has jumped or been set back, and the latest rows' deadlines go with it."""
-    totals, number = state.totals[0], state.totals[0].n_events - 1
-    first = max(totals.tail, number + 2 - DOUBTED_ROWS) if given.kind == JUMP else totals.tail
-    while number >= first:
-        row = state.rows[number & (state.rows.size - 1)]
-        if given.kind != JUMP and row.deadline <= given.number:
-            break
-        row.deadline, number = given.number, number - 1
+def _set_deadline(state: JoinState, number: int, event: Any) -> None:
+    """The rows that it redates get no later one. The clock has not counted those learned apart."""
+    mask, n_left = state.rows.size - 1, event.n_redated
+    state.rows[number & mask].deadline = event.number
+    while n_left > 0 and number > state.totals[0].tail:
+        number -= 1
+        row = state.rows[number & mask]
+        row.deadline = min(row.deadline, event.number)
+        n_left -= row.status != LEARNED_APART
 
 
 @inline
 def _take_event(state: JoinState, given: Any) -> bool:
     """Returns whether the clock ticks."""
     totals: Any = state.totals[0]
-    if given.kind == JUMP or _NONE < given.time < totals.watermark:
-        _redate(state, given)
+    _set_deadline(state, totals.n_events, given)
     row = state.rows[totals.n_events & (state.rows.size - 1)]
-    row.deadline = given.number
     row.status = WAITING if given.label != given.label else LEARNED_APART
     totals.pending += row.status == WAITING
     totals.n_events += 1
@@ -191,7 +183,6 @@ def _follow_lag(state: JoinState, label: float, lag: int) -> None:
         totals.patience, own.overdue = wait, 0.0
     if lag <= totals.patience:
         totals.next_patience = max(totals.next_patience, min(wait, totals.patience))
-        totals.window_end = max(totals.window_end, totals.n_events + wait)
 
 
 @inline
@@ -254,7 +245,7 @@ def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all:
         n_due = _release(state, due, n_due, room)
     while n_taken < steps.size and (takes_all or not totals.has_more):
         given, may_release = steps[n_taken], True
-        if given.kind <= JUMP:
+        if given.kind == EVENT:
             may_release = _take_event(state, given)
         elif given.kind == LABEL:
             n_due = _take_label(state, given, due, n_due)
@@ -268,6 +259,12 @@ def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all:
         n_taken += 1
     due[due.size - 1].number = n_due
     return n_taken
+
+
+@kernel
+def set_deadlines(state: JoinState, numbers: Array, events: Array) -> None:
+    for at in range(numbers.size):
+        _set_deadline(state, numbers[at], events[at])
 
 
 @kernel

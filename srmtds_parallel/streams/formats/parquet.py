@@ -109,7 +109,7 @@ def _jobs(source: str, file: Any, context: ReadContext) -> Iterator[ParseJob]:
     # One row group at a time: a reader holds on to the buffers of all that it is given.
     for group in range(reader.num_row_groups):
         for batch in _batches(readers, group, sizes.most_rows(group, size)):
-            context.share_read = (start + batch.num_rows) / max(n_rows, 1)
+            context.share_read = start / max(n_rows, 1)
             yield functools.partial(_cells, source, batch, start, frame, context)
             start += batch.num_rows
 

@@ -45,7 +45,7 @@ def read_workbook(path: str, context: ReadContext) -> Iterator[ParseJob]:
     rows, number = itertools.chain(first_rows[top.n_lines :], rows), 1 + n_skipped + top.n_lines
     rows = _with_merged_cells(rows, number - 1, sheet)
     while some := list(itertools.islice(rows, max(1, _CELLS_PER_JOB // sheet.width))):
-        context.share_read = min((number + len(some)) / (sheet.total_height + 1), 1)
+        context.share_read = number / (sheet.total_height + 1)
         yield functools.partial(_cells, source, top.names, some, number, context)
         number += len(some)
 

@@ -120,5 +120,5 @@ def read_generator(spec: str, context: ReadContext) -> Iterator[ParseJob]:
         return RawBatch(list(declared), columns, n, lambda row: spec, declared=declared)
 
     for start in range(0, n_rows, _SPAN_ROWS):
-        context.share_read = min((start + _SPAN_ROWS) / n_rows, 1)
+        context.share_read = start / n_rows
         yield functools.partial(generate, start)
