@@ -106,7 +106,7 @@ class Training:
         if self._tested:
             self._tested.add_keys(parsed)
         while len(parsed):
-            sizes = [test.n_rows_in_span() for test in self._frozen_tests]
+            sizes = [test.n_rows_in_span(len(parsed)) for test in self._frozen_tests]
             n = min(sizes, default=len(parsed))
             self._take(parsed if n >= len(parsed) else parsed[:n])
             parsed = parsed[n:]

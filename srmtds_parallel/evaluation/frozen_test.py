@@ -57,12 +57,15 @@ class FrozenTest:
     def n_asked(self) -> int:
         return self._n_rows - self._n_before
 
-    def n_rows_in_span(self) -> int:
-        """How many more rows may be asked before the next call. This freezes the model when due."""
+    def n_rows_in_span(self, n_at_hand: int) -> int:
+        """How many more rows may be asked before the next call. This freezes the model when due.
+
+        No span is made that the next `n_at_hand` rows would already leave too early to count.
+        """
         if self._n_rows == self._next_start:
             self._spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
             self._frozen, self._next_start = None, self._n_rows + self._n_rows // _GROWTH
-            if self._pipeline.n_rows:
+            if self._pipeline.n_rows and self._n_rows >= _LEAST_START * (self._n_rows + n_at_hand):
                 self._use(self._pipeline.as_saved())
                 self._spans.append(_Span.empty(self._n_rows))
         return self._next_start - self._n_rows
