@@ -31,7 +31,7 @@ def test_one_absurd_time_expires_nothing(absurd):
 def test_rows_a_little_out_of_order_never_see_a_later_label():
     random = np.random.default_rng(0)
     times = 60 * 10**6 * (np.arange(20_000) + random.integers(30, size=20_000))
-    believed, watermarks, _ = (clock := EventClock.new()).advance(times)
+    believed, watermarks, *_ = (clock := EventClock.new()).advance(times)
     assert (believed == times).all()
     assert np.count_nonzero(watermarks > times) == clock.counts()["out_of_order"] < 40
     assert (times - watermarks).max() < 3600 * 10**6
@@ -143,3 +143,64 @@ def test_a_gap_in_a_log_is_no_delay_of_its_labels():
     run("rows.csv", **HYBRID | apart(log.assign(known=log["time"] + pd.Timedelta("1h"))), save="m")
     with Local(from_model="m") as service:
         assert service.service.store.ttl == 7 * 86_400
+
+
+def final_times(times):
+    """The rows' times once all redating is done, and the clock's watermarks."""
+    timed = EventClock.new().advance(times)
+    for row in np.flatnonzero(timed.n_redated):
+        earlier = timed.times[row - timed.n_redated[row] : row]
+        np.minimum(earlier, timed.times[row], out=earlier)
+    return timed.times, timed.watermarks
+
+
+def test_every_absurd_time_is_redated_and_no_sound_one_is_brought_forward():
+    for seed in range(2000):
+        random = np.random.default_rng(seed)
+        gaps = random.integers(600 * 10**6, size=5000)
+        gaps[random.integers(1500, 1700, size=random.integers(3))] = random.choice([3, 100]) * DAY
+        times = (sound := np.cumsum(gaps)).copy()
+        for at in random.integers(1500, 1700, size=random.integers(1, 5)):
+            length = random.choice([1, 1, 2, 9, 10, 15, 150])
+            times[at : at + length] += random.choice([1, 2, 66, 75]) * 365 * DAY
+        found, watermarks = final_times(times)
+        assert found.max() == watermarks[-1] == sound[-1], seed
+        assert (found >= sound)[times == sound].all(), seed
+
+
+@pytest.mark.parametrize("at", [*range(1488, 1512), 4000])
+def test_one_absurd_time_near_or_long_after_a_gap_does_not_move_the_clock(at):
+    sound = np.arange(5000) * 10**6 + (np.arange(5000) >= 1500) * (3 if at < 4000 else 100) * DAY
+    times = sound + (np.arange(5000) == at) * 365 * DAY
+    found, watermarks = final_times(times[: at + 40])
+    assert (watermarks <= sound[: at + 40]).all()
+    assert found.max() == sound[at + 39]
+
+
+@pytest.mark.parametrize("starts", [[20_010], range(20_000, 21_000, 60)], ids=["once", "often"])
+def test_the_wait_for_absurd_times_does_not_grow_with_the_stream(starts):
+    sound = np.arange(21_000) * 10**6 + (np.arange(21_000) >= 19_990) * 100 * DAY
+    times = sound.copy()
+    for at in starts:
+        times[at : at + (1 if len(starts) == 1 else 15)] += 365 * DAY
+    assert final_times(times[:20_400])[0][:20_100].max() <= sound[20_400]
+
+
+def test_a_second_backfill_after_a_replay_redates_nothing():
+    minutes = np.concatenate([np.arange(20_000), np.arange(17_000, 20_100), np.arange(4000)])
+    assert (final_times(minutes * 60 * 10**6)[0][:20_000] == minutes[:20_000] * 60 * 10**6).all()
+
+
+def test_a_straggler_does_not_make_the_next_rows_one_snapshot():
+    seconds = np.where(np.arange(3000) == 5, -23 * 3600, np.arange(3000))
+    timed = EventClock.new().advance(seconds * 10**6)
+    assert timed.watermarks[5] == timed.watermarks[1500]
+    assert timed.moved_at[4:].tolist() == [4, 4, *range(6, 3000)]
+
+
+def test_a_label_without_a_time_is_not_lost_when_its_row_is_redated():
+    log = payments(3000)
+    at = log.index[(log["fraud"] == "yes") & (log.index > 1000)][0]
+    log.loc[at, ["time", "known"]] = pd.Timestamp("2099-01-01"), pd.NaT
+    counts = run("rows.csv", **HYBRID | apart(log, "yes"), label_default="no")["labels"]
+    assert (counts["untimed_labels"], counts["late"]) == (1, 0)

@@ -9,6 +9,7 @@ from ...support import Array, record
 # A label that arrives before the first row whose time, or number, is past `after`. That is
 # never before the time that is `stated` for it.
 FUTURE = record(after="i8", stated="i8", number="i8", label="f8")
+AT_THE_TTL = np.iinfo(np.int64).max  # What is stated for a label whose time is empty.
 
 
 class Agenda:

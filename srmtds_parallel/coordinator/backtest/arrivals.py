@@ -20,7 +20,7 @@ from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatc
 from ...streams.rows.spool import Spool
 from ...support import Array, require, within
 from ...support.values import Duration
-from .agenda import FUTURE, Agenda
+from .agenda import AT_THE_TTL, FUTURE, Agenda
 
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
 _DAY, _MARGIN, _MOST_DAYS = 86_400 * 10**6, 1.25, 3650
@@ -30,6 +30,15 @@ _LEAST_SNAPSHOT, _SNAPSHOT_GROWTH = 250, 4
 
 def _largest(so_far: Array, more: Array) -> Array:
     return np.sort(np.append(so_far, more[more > so_far[0]]))[-_N_LATEST:]
+
+
+def _are_in_snapshots(numbers: Array, starts: Array) -> Array:
+    """These rows may learn from each other's labels, where none of them is tested.
+
+    Otherwise most rows would be learned as if identifiers and words had never told anything.
+    """
+    found: Array = numbers - starts >= np.maximum(_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH * starts)
+    return found
 
 
 class Round(NamedTuple):
@@ -55,7 +64,6 @@ class Arrivals:
         self._longest_delays = np.zeros(_N_LATEST, np.int64)
         self._counts = {"early": 0, "untimed_labels": 0}
         self._has_only_dates = True  # Of the labels' times so far.
-        self._time_start = 0  # The first row that had the present watermark.
 
     def _counts_rows(self, parsed: ParsedBatch) -> bool:
         """Whether the delay is in rows. If the rows have a time, that takes the flag."""
@@ -82,7 +90,7 @@ class Arrivals:
             marks = timed.watermarks
             after, stated = self._label_times(parsed, timed.times)
             if not self._settings.prequential:
-                after = np.where(self._are_in_snapshots(numbers, marks), NO_INSTANT, after)
+                after = np.where(_are_in_snapshots(numbers, timed.moved_at), NO_INSTANT, after)
             self._expect(numbers, parsed, after, stated)
             self._redate(timed, first)
         self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
@@ -104,16 +112,8 @@ class Arrivals:
         delay = self._settings.label_delay
         return later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
 
-    def _are_in_snapshots(self, numbers: Array, watermarks: Array) -> Array:
-        """These rows may learn from each other's labels, where none of them is tested.
-
-        Otherwise most rows would be learned as if identifiers and words had never told anything.
-        """
-        is_new = watermarks != np.append(self.join.watermark, watermarks[:-1])
-        starts = np.maximum.accumulate(np.where(is_new, numbers, self._time_start))
-        self._time_start = int(starts[-1])
-        found: Array = numbers - starts >= np.maximum(_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH * starts)
-        return found
+    def _deadlines(self, times: Array) -> Array:
+        return later_by(times, self._settings.ttl or Duration.of(USUAL_TTL))
 
     def _redate(self, timed: Timed, first: int) -> None:
         """No label waits for a time of its row that has proved absurd."""
@@ -122,9 +122,11 @@ class Arrivals:
         labels = self._agenda.pop_all()
         labels = labels.take(labels["number"].argsort())
         bounds = labels["number"].searchsorted([first + rows - timed.n_redated[rows], first + rows])
-        for start, stop, soonest in zip(*bounds, self._soonest(timed.times[rows]), strict=True):
+        soonest, deadlines = self._soonest(timed.times[rows]), self._deadlines(timed.times[rows])
+        for start, stop, least, deadline in zip(*bounds, soonest, deadlines, strict=True):
             own = labels[start:stop]
-            own["after"] = np.maximum(np.minimum(own["after"], soonest), own["stated"])
+            stated = np.where(own["stated"] == AT_THE_TTL, deadline, own["stated"])
+            own["after"] = np.minimum(own["after"], np.maximum(least, stated))
         self._agenda.add(labels)
 
     @property
@@ -138,8 +140,9 @@ class Arrivals:
         """When the labels are known, and the times that are stated for them."""
         after, has_label = self._soonest(times), is_labelled(parsed.labels)
         if (stated := parsed.stamps.get(LABEL_TIME)) is not None:
-            stated = self._stated_times(parsed, stated, times)
-            after = np.maximum(stated, after)
+            known = self._stated_times(parsed, stated, times)
+            after = np.maximum(known, after)
+            stated = np.where(stated == NO_INSTANT, AT_THE_TTL, known)
         delays = (after - times)[has_label & (times != NO_INSTANT)]
         self._longest_delays = _largest(self._longest_delays, delays)
         return after, stated
@@ -148,7 +151,7 @@ class Arrivals:
         """A date is as late in its day as it can be without being too late, and so is no date."""
         has_label, is_untimed = is_labelled(parsed.labels), stated == NO_INSTANT
         own, ttl = parsed.stamps[EVENT_TIME], self._settings.ttl
-        deadlines = later_by(times, ttl or Duration.of(USUAL_TTL))
+        deadlines = self._deadlines(times)
         are_dates = (
             np.logical_and.accumulate(is_untimed | (stated % _DAY == 0)) & self._has_only_dates
         )
@@ -219,7 +222,6 @@ class Arrivals:
             "latest": codec.encode(self._latest_labels),
             "longest": codec.encode(self._longest_delays),
             "has_only_dates": self._has_only_dates,
-            "time_start": self._time_start,
             "counts": self._counts,
             "rows": file.getvalue(),
         }
@@ -234,7 +236,6 @@ class Arrivals:
         self._latest_labels = codec.decode(state["latest"], self._latest_labels)
         self._longest_delays = codec.decode(state["longest"], self._longest_delays)
         self._has_only_dates = bool(state["has_only_dates"])
-        self._time_start = int(state["time_start"])
         require(self._longest_delays.size == _N_LATEST, what)
         self._counts = {name: int(state["counts"][name]) for name in self._counts}
         self._rows = backlog_of_rows(join.tail)

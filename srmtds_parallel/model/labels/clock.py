@@ -18,11 +18,11 @@ from ...support import Array, record, require
 _MOST_LATENESS = 86_400 * 10**6  # A row that is later still is taken as of the watermark.
 
 _NONE = int(NO_INSTANT)
-_BLOCK_ROWS = 1000  # Lateness is remembered for one or two such blocks.
-# A jump of over a day, and of so many times the largest gap so far, is doubted for so many rows.
+_BLOCK = 1000  # Lateness is remembered for one or two such blocks of rows, and gaps of moves.
+# A jump of over a day, and of so many times the largest recent gap, is doubted for so many rows.
 _JUMP_GAPS, _DOUBTED_ROWS = 4, 10
 _MOST_ROWS_BEHIND = 1000  # After so many in a row, the clock is set back.
-_LEAST_STRETCH = 100  # If it had been believed for so many, the rows are not in order.
+_LEAST_STRETCH = 100  # A time that has been believed for so many rows is not likely absurd.
 _MOST_REDATED = 2**31 - 1
 
 # Rows count from 1.
@@ -31,20 +31,27 @@ _STATE = record(
     watermark="i8",
     highest="i8",  # The latest time of any long stretch before the clock was set back.
     largest_gap="i8",
+    next_gap="i8",
     slack="i8",
     next_slack="i8",
     n_rows="i8",
-    n_believed="i8",  # Rows since the clock last jumped or was set back.
-    jump_start="i8",  # The first row of its last jump.
+    n_moves="i8",
+    moved_at="i8",  # The row that last changed the latest time.
+    n_believed="i8",  # Rows since a doubted jump was believed, or the clock was set back.
+    # The last move of over a day: the first row that falls with it, where it began, and its length.
+    jump_start="i8",
+    jump_origin="i8",
+    jump_length="i8",
     n_ahead="i8",  # The latest rows that were all far ahead of the clock,
     n_behind="i8",  # or all far behind it.
     # A doubt begins with a row that is far ahead, and ends with a jump or when enough others come.
     doubt_start="i8",
-    doubted_time="i8",
+    last_doubted="i8",
+    highest_doubted="i8",
     n_doubted="i8",
     n_against="i8",
-    # A dispute begins when the clock is set back, which a backfill does too. The rows since the
-    # last jump were absurd only if it stays back for longer than they lasted.
+    # A dispute begins when the clock is set back, which a backfill does too. The rows that it
+    # leaves ahead were absurd only if it stays back for longer than they lasted.
     dispute_start="i8",
     dispute_end="i8",
     disputed_time="i8",
@@ -57,6 +64,7 @@ class Timed(NamedTuple):
     times: Array  # The clock's stands in for one that is missing or far behind.
     watermarks: Array  # NO_INSTANT until a row has had a time.
     n_redated: Array  # int32: so many rows just before this one are no later than it
+    moved_at: Array  # The row, counted from 0, that last changed the latest time.
 
 
 class EventClock(NamedTuple):
@@ -66,7 +74,7 @@ class EventClock(NamedTuple):
     def new() -> "EventClock":
         state = np.zeros(1, _STATE)
         state["latest"] = state["watermark"] = state["highest"] = NO_INSTANT
-        state["jump_start"] = 1
+        state["jump_start"], state["jump_origin"] = 1, NO_INSTANT
         return EventClock(state)
 
     @property
@@ -75,7 +83,8 @@ class EventClock(NamedTuple):
 
     def advance(self, instants: Array) -> Timed:
         n = instants.size
-        timed = Timed(np.array(instants, np.int64), np.empty(n, np.int64), np.zeros(n, np.int32))
+        marks, moved_at = np.empty((2, n), np.int64)
+        timed = Timed(np.array(instants, np.int64), marks, np.zeros(n, np.int32), moved_at)
         _advance(self.state, *timed)
         return timed
 
@@ -92,14 +101,36 @@ class EventClock(NamedTuple):
 
 
 @inline
-def _set_back(state: Any, time: int) -> None:
-    if state.n_believed >= _LEAST_STRETCH:
+def _follow_behind(state: Any, time: int) -> bool:
+    """Returns whether the clock is set back to this row, which is far behind it."""
+    start = state.jump_start if time + _MOST_LATENESS >= state.jump_origin else 1
+    n_disputed = state.n_rows - state.n_behind - start + 1
+    n_believed = min(state.n_believed, n_disputed)
+    if state.n_behind < min(max(n_believed, _DOUBTED_ROWS), _MOST_ROWS_BEHIND):
+        state.n_out_of_order += 1
+        return False
+    if n_believed >= _LEAST_STRETCH:
         state.highest = max(state.highest, state.latest)
     if not state.dispute_start:
-        state.dispute_start, state.disputed_time = state.jump_start, state.latest
-        state.dispute_end = state.n_rows + state.n_believed + _LEAST_STRETCH
-    state.latest = state.watermark = time
-    state.n_believed = state.n_behind = state.largest_gap = 0
+        state.disputed_time = state.latest
+    if not state.dispute_start or start < state.dispute_start:
+        state.dispute_start, state.dispute_end = start, state.n_rows + n_disputed + _LEAST_STRETCH
+    state.disputed_time = max(state.disputed_time, state.latest)
+    state.latest, state.watermark, state.moved_at = time, time, state.n_rows - 1
+    state.n_believed = state.n_behind = state.largest_gap = state.next_gap = 0
+    return True
+
+
+@inline
+def _follow_ahead(state: Any, time: int) -> bool:
+    """Returns whether the clock jumps to this row, which is far ahead of it."""
+    agrees = (time - state.last_doubted) // _JUMP_GAPS <= state.last_doubted - state.latest
+    if state.n_ahead >= _DOUBTED_ROWS and agrees:
+        return True
+    state.highest_doubted = max(state.highest_doubted, time) if state.doubt_start else time
+    state.doubt_start, state.last_doubted = state.doubt_start or state.n_rows, time
+    state.n_doubted += 1
+    return False
 
 
 @inline
@@ -108,21 +139,30 @@ def _believes(state: Any, time: int) -> bool:
     is_behind = state.latest - time > _MOST_LATENESS
     state.n_ahead = state.n_ahead + 1 if is_ahead else 0
     state.n_behind = state.n_behind + 1 if is_behind else 0
-    if state.n_behind >= min(max(state.n_believed, _DOUBTED_ROWS), _MOST_ROWS_BEHIND):
-        _set_back(state, time)
-    elif is_behind:
-        state.n_out_of_order += 1
-        return False
-    elif is_ahead and state.n_ahead < _DOUBTED_ROWS:
-        state.doubt_start, state.doubted_time = state.doubt_start or state.n_rows, time
-        state.n_doubted += 1
-        return False
-    elif is_ahead:
-        state.jump_start = state.doubt_start
-        state.n_believed = state.n_ahead = state.doubt_start = state.n_doubted = state.n_against = 0
-    state.n_believed += 1
-    state.n_against += state.doubt_start > 0
-    return True
+    if is_behind:
+        return _follow_behind(state, time)
+    return not is_ahead or _follow_ahead(state, time)
+
+
+@inline
+def _move(state: Any, time: int) -> None:
+    """A lesser jump soon after another counts as a part of it."""
+    gap = min(time - state.latest, 2**58)
+    if gap > _MOST_LATENESS and (gap > state.jump_length or state.n_believed >= _LEAST_STRETCH):
+        state.jump_origin, state.jump_length = state.latest, gap
+        state.jump_start = state.n_rows
+    if gap > _MOST_LATENESS:
+        for start in (state.doubt_start, state.dispute_start):
+            state.jump_start = min(state.jump_start, start or state.n_rows)
+    if state.n_ahead:  # The doubt ends, unless one of its rows is still far ahead.
+        state.n_believed = state.n_ahead = state.n_against = 0
+        state.n_doubted = state.highest_doubted - time > _MOST_LATENESS
+        state.doubt_start *= state.n_doubted
+    state.n_moves += 1
+    if state.n_moves % _BLOCK == 0:
+        state.largest_gap, state.next_gap = state.next_gap, 0
+    state.largest_gap, state.next_gap = max(state.largest_gap, gap), max(state.next_gap, gap)
+    state.latest, state.moved_at = time, state.n_rows - 1
 
 
 @inline
@@ -133,30 +173,34 @@ def _first_redated(state: Any) -> int:
         first = state.doubt_start
         state.n_out_of_order += state.n_doubted
         state.doubt_start = state.n_doubted = state.n_against = 0
-    if state.dispute_start and state.latest > state.disputed_time:
-        state.dispute_start = 0
+    if state.dispute_start and state.latest >= state.disputed_time:
+        state.dispute_start *= state.n_believed < _LEAST_STRETCH
     elif state.dispute_start and state.n_rows >= state.dispute_end:
         first, state.dispute_start = min(first, state.dispute_start), 0
     return first
 
 
 @kernel
-def _advance(states: Array, times: Array, watermarks: Array, n_redated: Array) -> None:
+def _advance(
+    states: Array, times: Array, watermarks: Array, n_redated: Array, moved_at: Array
+) -> None:
     state = states[0]
     for row in range(times.size):
         time = times[row]
         state.n_rows += 1
-        if state.n_rows % _BLOCK_ROWS == 0:
+        if state.n_rows % _BLOCK == 0:
             state.slack, state.next_slack = state.next_slack, 0
         first = state.n_rows
         if state.latest == _NONE != time:
             state.latest, first = time, 1
         if time == _NONE:
             state.n_untimed += 1
-            times[row] = state.doubted_time if state.n_ahead else state.watermark
+            times[row] = state.last_doubted if state.n_ahead else state.watermark
         elif _believes(state, time):
-            state.largest_gap = min(max(state.largest_gap, time - state.latest), 2**58)
-            state.latest = max(state.latest, time)
+            if time > state.latest:
+                _move(state, time)
+            state.n_believed += 1
+            state.n_against += state.doubt_start > 0
             state.next_slack = max(state.next_slack, state.latest - time)
             state.slack = max(state.slack, state.next_slack)
             state.n_out_of_order += time < state.watermark or time + _MOST_LATENESS < state.highest
@@ -165,4 +209,5 @@ def _advance(states: Array, times: Array, watermarks: Array, n_redated: Array) -
                 first = min(first, _first_redated(state))
         elif not state.n_ahead:
             times[row] = state.watermark
-        watermarks[row], n_redated[row] = state.watermark, min(state.n_rows - first, _MOST_REDATED)
+        watermarks[row], moved_at[row] = state.watermark, state.moved_at
+        n_redated[row] = min(state.n_rows - first, _MOST_REDATED)
