@@ -168,10 +168,11 @@ def test_every_absurd_time_is_redated_and_no_sound_one_is_brought_forward():
         assert (found >= sound)[times == sound].all(), seed
 
 
-@pytest.mark.parametrize("at", [*range(1488, 1512), 4000])
-def test_one_absurd_time_near_or_long_after_a_gap_does_not_move_the_clock(at):
-    sound = np.arange(5000) * 10**6 + (np.arange(5000) >= 1500) * (3 if at < 4000 else 100) * DAY
-    times = sound + (np.arange(5000) == at) * 365 * DAY
+@pytest.mark.parametrize("at", [1492, 1499, 1500, 1505, 1508, 1509, 1510, 1530])
+@pytest.mark.parametrize("n", [1, 2])
+def test_absurd_times_near_or_after_a_gap_do_not_move_the_clock(at, n):
+    sound = np.arange(5000) * 10**6 + (np.arange(5000) >= 1500) * (3 if at < 1530 else 100) * DAY
+    times = sound + np.isin(np.arange(5000), range(at, at + n)) * 365 * DAY
     found, watermarks = final_times(times[: at + 40])
     assert (watermarks <= sound[: at + 40]).all()
     assert found.max() == sound[at + 39]
@@ -191,11 +192,35 @@ def test_a_second_backfill_after_a_replay_redates_nothing():
     assert (final_times(minutes * 60 * 10**6)[0][:20_000] == minutes[:20_000] * 60 * 10**6).all()
 
 
-def test_a_straggler_does_not_make_the_next_rows_one_snapshot():
-    seconds = np.where(np.arange(3000) == 5, -23 * 3600, np.arange(3000))
-    timed = EventClock.new().advance(seconds * 10**6)
-    assert timed.watermarks[5] == timed.watermarks[1500]
-    assert timed.moved_at[4:].tolist() == [4, 4, *range(6, 3000)]
+@pytest.mark.parametrize("hours", [-23, 23])
+def test_one_odd_row_does_not_make_the_next_rows_a_snapshot(hours):
+    seconds = np.where(np.arange(3000) == 5, hours * 3600, np.arange(3000))
+    assert not EventClock.new().advance(seconds * 10**6).n_alike.any()
+
+
+def weekdays(n_rows, a_day):
+    day, row = np.divmod(np.arange(n_rows), a_day)
+    return (day + 2 * (day // 5)) * DAY + row * 10**6
+
+
+def test_a_weekend_within_a_run_of_absurd_times_does_not_lengthen_the_wait():
+    times = (sound := weekdays(4000, 50)).copy()
+    times[3130:3280] += 3650 * DAY
+    assert final_times(times)[0].max() == sound[-1]
+
+
+@pytest.mark.parametrize("monday", [1000, 3000])
+def test_late_rows_of_a_friday_do_not_redate_those_of_monday(monday):
+    sound = weekdays(4000, 200)
+    times = np.insert(sound, monday + 50, sound[monday - 200 : monday])
+    assert (final_times(times)[0][: monday + 50] == sound[: monday + 50]).all()
+
+
+@pytest.mark.parametrize("years", [-50, 75])
+def test_the_clock_crosses_a_gap_though_every_eighth_time_is_absurd(years):
+    times = (sound := weekdays(3001, 200)).copy()
+    times[501::8] += years * 365 * DAY
+    assert (final_times(times)[1][1100::200] == sound[1100::200]).all()
 
 
 def test_a_label_without_a_time_is_not_lost_when_its_row_is_redated():

@@ -32,12 +32,12 @@ def _largest(so_far: Array, more: Array) -> Array:
     return np.sort(np.append(so_far, more[more > so_far[0]]))[-_N_LATEST:]
 
 
-def _are_in_snapshots(numbers: Array, starts: Array) -> Array:
+def _are_in_snapshots(numbers: Array, n_alike: Array) -> Array:
     """These rows may learn from each other's labels, where none of them is tested.
 
     Otherwise most rows would be learned as if identifiers and words had never told anything.
     """
-    found: Array = numbers - starts >= np.maximum(_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH * starts)
+    found: Array = n_alike >= np.maximum(_LEAST_SNAPSHOT, _SNAPSHOT_GROWTH * (numbers - n_alike))
     return found
 
 
@@ -90,7 +90,7 @@ class Arrivals:
             marks = timed.watermarks
             after, stated = self._label_times(parsed, timed.times)
             if not self._settings.prequential:
-                after = np.where(_are_in_snapshots(numbers, timed.moved_at), NO_INSTANT, after)
+                after = np.where(_are_in_snapshots(numbers, timed.n_alike), NO_INSTANT, after)
             self._expect(numbers, parsed, after, stated)
             self._redate(timed, first)
         self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))

@@ -18,12 +18,14 @@ from ...support import Array, record, require
 _MOST_LATENESS = 86_400 * 10**6  # A row that is later still is taken as of the watermark.
 
 _NONE = int(NO_INSTANT)
-_BLOCK = 1000  # Lateness is remembered for one or two such blocks of rows, and gaps of moves.
-# A jump of over a day, and of so many times the largest recent gap, is doubted for so many rows.
-_JUMP_GAPS, _DOUBTED_ROWS = 4, 10
+_BLOCK_ROWS = 1000  # Lateness is remembered for one or two such blocks.
+# A *jump* is a move of over a day, and of so many times the largest gap so far, or of nearly a
+# year. It is doubted for so many rows.
+_JUMP_GAPS, _NEARLY_A_YEAR, _DOUBTED_ROWS = 4, 300 * _MOST_LATENESS, 10
+_WEEK = 7 * _MOST_LATENESS
 _MOST_ROWS_BEHIND = 1000  # After so many in a row, the clock is set back.
 _LEAST_STRETCH = 100  # A time that has been believed for so many rows is not likely absurd.
-_MOST_REDATED = 2**31 - 1
+_MOST_COUNTED = 2**31 - 1
 
 # Rows count from 1.
 _STATE = record(
@@ -31,22 +33,21 @@ _STATE = record(
     watermark="i8",
     highest="i8",  # The latest time of any long stretch before the clock was set back.
     largest_gap="i8",
-    next_gap="i8",
+    last_gap="i8",
     slack="i8",
     next_slack="i8",
     n_rows="i8",
-    n_moves="i8",
-    moved_at="i8",  # The row that last changed the latest time.
-    n_believed="i8",  # Rows since a doubted jump was believed, or the clock was set back.
-    # The last move of over a day: the first row that falls with it, where it began, and its length.
+    n_alike="i8",  # The rows that have had the latest time.
+    n_believed="i8",  # Rows since the clock last jumped or was set back.
+    # Its last jump of over a week: the first row that falls with it, and the time that it left.
     jump_start="i8",
     jump_origin="i8",
-    jump_length="i8",
-    n_ahead="i8",  # The latest rows that were all far ahead of the clock,
-    n_behind="i8",  # or all far behind it.
+    n_ahead="i8",  # The latest rows that were far ahead of the clock, with none near it between,
+    n_behind="i8",  # and those that were all far behind it.
     # A doubt begins with a row that is far ahead, and ends with a jump or when enough others come.
     doubt_start="i8",
     last_doubted="i8",
+    lowest_doubted="i8",
     highest_doubted="i8",
     n_doubted="i8",
     n_against="i8",
@@ -64,7 +65,7 @@ class Timed(NamedTuple):
     times: Array  # The clock's stands in for one that is missing or far behind.
     watermarks: Array  # NO_INSTANT until a row has had a time.
     n_redated: Array  # int32: so many rows just before this one are no later than it
-    moved_at: Array  # The row, counted from 0, that last changed the latest time.
+    n_alike: Array  # int32: so many earlier rows have its time, if that is the latest
 
 
 class EventClock(NamedTuple):
@@ -83,8 +84,8 @@ class EventClock(NamedTuple):
 
     def advance(self, instants: Array) -> Timed:
         n = instants.size
-        marks, moved_at = np.empty((2, n), np.int64)
-        timed = Timed(np.array(instants, np.int64), marks, np.zeros(n, np.int32), moved_at)
+        counts = np.zeros((2, n), np.int32)
+        timed = Timed(np.array(instants, np.int64), np.empty(n, np.int64), counts[0], counts[1])
         _advance(self.state, *timed)
         return timed
 
@@ -116,53 +117,42 @@ def _follow_behind(state: Any, time: int) -> bool:
     if not state.dispute_start or start < state.dispute_start:
         state.dispute_start, state.dispute_end = start, state.n_rows + n_disputed + _LEAST_STRETCH
     state.disputed_time = max(state.disputed_time, state.latest)
-    state.latest, state.watermark, state.moved_at = time, time, state.n_rows - 1
-    state.n_believed = state.n_behind = state.largest_gap = state.next_gap = 0
+    state.latest = state.watermark = time
+    state.n_believed = state.n_alike = state.n_ahead = state.n_behind = state.largest_gap = 0
     return True
 
 
 @inline
 def _follow_ahead(state: Any, time: int) -> bool:
     """Returns whether the clock jumps to this row, which is far ahead of it."""
-    agrees = (time - state.last_doubted) // _JUMP_GAPS <= state.last_doubted - state.latest
-    if state.n_ahead >= _DOUBTED_ROWS and agrees:
-        return True
-    state.highest_doubted = max(state.highest_doubted, time) if state.doubt_start else time
-    state.doubt_start, state.last_doubted = state.doubt_start or state.n_rows, time
-    state.n_doubted += 1
-    return False
+    state.lowest_doubted = min(state.lowest_doubted, time) if state.n_ahead else time
+    state.n_ahead += 1
+    agrees = time - state.lowest_doubted < _NEARLY_A_YEAR
+    if state.n_ahead < (1 if agrees else 2) * _DOUBTED_ROWS:
+        state.highest_doubted = max(state.highest_doubted, time) if state.doubt_start else time
+        state.doubt_start, state.last_doubted = state.doubt_start or state.n_rows, time
+        state.n_doubted += 1
+        return False
+    if time - state.latest > _WEEK:
+        if state.n_believed >= _LEAST_STRETCH:  # Otherwise it is a part of the last jump.
+            state.jump_start, state.jump_origin = state.doubt_start, state.latest
+        state.jump_start = min(state.jump_start, state.dispute_start or state.n_rows)
+    state.n_believed = state.n_ahead = state.n_against = 0
+    state.n_doubted = state.highest_doubted - time > _MOST_LATENESS  # Then the doubt goes on.
+    state.doubt_start *= state.n_doubted
+    return True
 
 
 @inline
 def _believes(state: Any, time: int) -> bool:
-    is_ahead = time - state.latest > max(_MOST_LATENESS, _JUMP_GAPS * state.largest_gap)
-    is_behind = state.latest - time > _MOST_LATENESS
-    state.n_ahead = state.n_ahead + 1 if is_ahead else 0
-    state.n_behind = state.n_behind + 1 if is_behind else 0
-    if is_behind:
+    most = min(_JUMP_GAPS * state.largest_gap, max(_NEARLY_A_YEAR, 2 * state.last_gap))
+    state.n_behind = state.n_behind + 1 if state.latest - time > _MOST_LATENESS else 0
+    if state.n_behind:
         return _follow_behind(state, time)
-    return not is_ahead or _follow_ahead(state, time)
-
-
-@inline
-def _move(state: Any, time: int) -> None:
-    """A lesser jump soon after another counts as a part of it."""
-    gap = min(time - state.latest, 2**58)
-    if gap > _MOST_LATENESS and (gap > state.jump_length or state.n_believed >= _LEAST_STRETCH):
-        state.jump_origin, state.jump_length = state.latest, gap
-        state.jump_start = state.n_rows
-    if gap > _MOST_LATENESS:
-        for start in (state.doubt_start, state.dispute_start):
-            state.jump_start = min(state.jump_start, start or state.n_rows)
-    if state.n_ahead:  # The doubt ends, unless one of its rows is still far ahead.
-        state.n_believed = state.n_ahead = state.n_against = 0
-        state.n_doubted = state.highest_doubted - time > _MOST_LATENESS
-        state.doubt_start *= state.n_doubted
-    state.n_moves += 1
-    if state.n_moves % _BLOCK == 0:
-        state.largest_gap, state.next_gap = state.next_gap, 0
-    state.largest_gap, state.next_gap = max(state.largest_gap, gap), max(state.next_gap, gap)
-    state.latest, state.moved_at = time, state.n_rows - 1
+    if time - state.latest > max(_MOST_LATENESS, most):
+        return _follow_ahead(state, time)
+    state.n_ahead = 0
+    return True
 
 
 @inline
@@ -182,23 +172,22 @@ def _first_redated(state: Any) -> int:
 
 @kernel
 def _advance(
-    states: Array, times: Array, watermarks: Array, n_redated: Array, moved_at: Array
+    states: Array, times: Array, watermarks: Array, n_redated: Array, n_alike: Array
 ) -> None:
     state = states[0]
     for row in range(times.size):
         time = times[row]
         state.n_rows += 1
-        if state.n_rows % _BLOCK == 0:
+        if state.n_rows % _BLOCK_ROWS == 0:
             state.slack, state.next_slack = state.next_slack, 0
         first = state.n_rows
         if state.latest == _NONE != time:
             state.latest, first = time, 1
-        if time == _NONE:
-            state.n_untimed += 1
-            times[row] = state.last_doubted if state.n_ahead else state.watermark
-        elif _believes(state, time):
+        state.n_untimed += time == _NONE
+        if time != _NONE and _believes(state, time):
             if time > state.latest:
-                _move(state, time)
+                state.last_gap, state.n_alike = min(time - state.latest, 2**58), 0
+                state.largest_gap, state.latest = max(state.largest_gap, state.last_gap), time
             state.n_believed += 1
             state.n_against += state.doubt_start > 0
             state.next_slack = max(state.next_slack, state.latest - time)
@@ -207,7 +196,8 @@ def _advance(
             state.watermark = max(state.watermark, state.latest - state.slack)
             if time == state.latest:
                 first = min(first, _first_redated(state))
-        elif not state.n_ahead:
-            times[row] = state.watermark
-        watermarks[row], moved_at[row] = state.watermark, state.moved_at
-        n_redated[row] = min(state.n_rows - first, _MOST_REDATED)
+                n_alike[row] = min(state.n_alike, _MOST_COUNTED)
+                state.n_alike += 1
+        elif time <= state.latest:
+            times[row] = state.last_doubted if state.n_ahead else state.watermark
+        watermarks[row], n_redated[row] = state.watermark, min(state.n_rows - first, _MOST_COUNTED)
