@@ -148,7 +148,7 @@ class Arrivals:
         return after, stated
 
     def _stated_times(self, parsed: ParsedBatch, stated: Array, times: Array) -> Array:
-        """A date is as late in its day as it can be without being too late, and so is no date."""
+        """A date stands for the end of its day, or the ttl within it; an empty time for the ttl."""
         has_label, is_untimed = is_labelled(parsed.labels), stated == NO_INSTANT
         own, ttl = parsed.stamps[EVENT_TIME], self._settings.ttl
         deadlines = self._deadlines(times)

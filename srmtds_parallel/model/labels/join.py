@@ -1,4 +1,4 @@
-"""The label join. `maturing` has its rules; this holds its state, and words its counts."""
+"""The label join. `maturing` has its rules; this holds its state."""
 
 import contextlib
 import json
@@ -15,12 +15,12 @@ from ...streams.first_rows import FirstRows
 from ...streams.rows import NO_INSTANT, NO_LABEL, Codes, Schema
 from ...streams.rows.limits import MAX_CLASSES, MAX_TARGET
 from ...streams.values import Label, Notation, as_number, loaded_label, name_of, stored_label
-from ...support import Array, listing, plural, quoted, require, within
+from ...support import Array, listing, quoted, require, within
 from ...trees.binning.summary import StreamSummary
 from ..file import codec
 from . import maturing
 from .clock import Timed
-from .fairness import RECENT, USUAL, USUAL_ROWS, Samples
+from .fairness import USUAL, USUAL_ROWS, Samples
 from .maturing import (
     COUNTS,
     DUE,
@@ -34,6 +34,7 @@ from .maturing import (
     TOTALS,
     JoinState,
 )
+from .problems import problem_of
 from .records import let_go, new_records
 
 MOST_ROWS = 10_000_000  # That wait in a run or in Python. Beyond, the oldest row's time is up.
@@ -41,7 +42,6 @@ REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wai
 
 _TICKS_IN_A_TTL = 128
 _FIRST_SIZE, _COPIED_AT_ONCE, _EVENTS_IN_MEMORY = 1024, 2**16, 2**20
-_LEAST_HELD_FOR_A_PROBLEM, _LEAST_MISSED_FOR_A_PROBLEM = 3, 50
 
 
 def label_steps(numbers: Array, labels: Array, times: Array | int = NO_INSTANT) -> Array:
@@ -316,55 +316,7 @@ class LabelJoin:
 
     def problem(self) -> str | None:
         """What is wrong with the labels, if they are unfair or have stopped coming."""
-        return self._of_unfair_labels() or self._of_first_labels() or self._of_silence()
-
-    def _of_first_labels(self) -> str | None:
-        [totals] = self._state.totals
-        is_free = totals["is_by_arrival"] or not np.isnan(totals["default"])
-        if is_free or totals["held"] < _LEAST_HELD_FOR_A_PROBLEM:
-            return None
-        if not maturing.is_too_young(self._state):
-            return None
-        return (
-            f"{plural(int(totals['held']), 'label')} cannot be learned yet, since most earlier "
-            "rows have none, and theirs may only be slower. Learning begins when those come, or "
-            "when the delays stop growing. If the sample is fair, pass --label-order arrival"
-        )
-
-    def _of_silence(self) -> str | None:
-        """Rows get the default though no label at all came while they waited."""
-        [totals] = self._state.totals
-        n_silent = self.tail - int(totals["last_label_at"])
-        n_labels = totals["learned"] - totals["defaulted"]
-        share = max(totals["share_of_others"], n_labels / max(totals["last_label_at"], 1))
-        if not totals["defaulted"] or n_silent * share < _LEAST_MISSED_FOR_A_PROBLEM:
-            return None
-        return (
-            f"the labels have stopped coming: {plural(n_silent, 'row')} got --label-default with "
-            f"none at all since, where about {n_silent * share:,.0f} would be usual. The model is "
-            "learning that. Check that the labels reach as far as the rows, and have the same ids"
-        )
-
-    def _of_unfair_labels(self) -> str | None:
-        [totals], samples = self._state.totals, self._state.samples
-        n_unused = int(totals["held"] + totals["withheld"])
-        is_free = totals["is_by_arrival"] or not np.isnan(totals["default"])
-        is_stale = self.n_events - totals["last_learned_at"] > totals["patience"]
-        if is_free or n_unused < _LEAST_HELD_FOR_A_PROBLEM or not maturing.is_unfair(samples):
-            return None
-        if not is_stale and n_unused <= totals["learned"]:
-            return None
-        shares = samples.counts / np.maximum(samples.counts.sum(axis=1, keepdims=True), 1e-9)
-        has_usual = np.count_nonzero(shares[USUAL]) > 1
-        code = int((shares[RECENT] - has_usual * shares[USUAL]).argmax())
-        usually = f", where {shares[USUAL, code]:.1%} is usual" if has_usual else ""
-        return (
-            f"{plural(n_unused, 'label')} cannot be learned yet, since the labels are no fair "
-            f"sample: many rows have none, and {shares[RECENT, code]:.1%} of the latest are "
-            f"{quoted(self.classes.names[code])}{usually}. If the other rows' labels never come, "
-            "pass --label-default with their class. If they come late, --label-ttl must be long "
-            "enough. If the sample is fair after all, pass --label-order arrival"
-        )
+        return problem_of(self._state, self.classes.names)
 
     def state(self) -> dict[str, Any]:
         totals, samples, rows = self._state

@@ -23,7 +23,7 @@ NEVER = np.iinfo(np.int64).max
 WAITING, LABELLED, LEARNED_APART = range(3)  # The last is a row that came with its label.
 EVENT, LABEL, EXPIRY, END = range(4)
 
-_NONE, _NEVER = int(NO_INSTANT), int(NEVER)
+_NONE = int(NO_INSTANT)
 _TICK_EVENTS = 1024
 _PATIENCE, _LEAST_WINDOW = 1.25, 1000
 # The patience grows if more than this share of a class's last labels are overdue.
