@@ -100,15 +100,17 @@ class Pool:
         while self._pending:
             self.poll(0.1)
 
-    def ask(self, mode: str) -> list[Any]:
-        """Each worker's reply to a work item without data."""
+    def ask(self, item: WorkItem) -> list[Any]:
+        """Each worker's reply to a work item."""
         result: list[Any] = []
-        self.submit(WorkItem(mode), lambda _, replies: result.extend(replies))
+        self.submit(item, lambda _, replies: result.extend(replies))
         self.drain()
         return result
 
     def health(self) -> list[dict[str, Any]]:
-        return [{"worker": worker} | reply for worker, reply in enumerate(self.ask(HEALTH))]
+        return [
+            {"worker": worker} | reply for worker, reply in enumerate(self.ask(WorkItem(HEALTH)))
+        ]
 
     def snapshot(self) -> list[Any]:
         """Each member's state after all items so far."""

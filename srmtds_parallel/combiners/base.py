@@ -49,12 +49,22 @@ class Updated(NamedTuple):
     gains: Array = np.zeros(0)
 
 
+class HeldOut(NamedTuple):
+    """A regressor's predictions for rows that it had not learned, and the range of its targets."""
+
+    predictions: Array
+    errors: Array
+    low: float
+    high: float
+
+
 class Usage(NamedTuple):
     """How predictions are about to be used."""
 
     is_chosen: bool  # The user named the vote.
     follows_on: bool  # The rows may come after those learned, and are not from among them.
     n_ahead: float  # So many rows are predicted, and none is learned meanwhile.
+    held_out: HeldOut | None = None  # If the settled vote's bounds come from these.
 
 
 class NoState(NamedTuple):
@@ -76,6 +86,22 @@ def joined_inputs(parts: Sequence[Array]) -> Array:
     return joined
 
 
+def with_answers(inputs: Array, answers: Array) -> Array:
+    """The inputs with one more, which keeps the settled vote's answers as one member's outputs."""
+    own, numbers = np.zeros((len(inputs), 1, inputs.shape[2]), np.float32), answers.view(np.float32)
+    own[:, 0, : numbers.shape[1]] = numbers
+    return np.concatenate([inputs, own], axis=1)
+
+
+def answers_in(inputs: Array, n_inputs: int, like: Array) -> Array:
+    """The answers that `with_answers` has kept, or zeros, as wide as `like` and of its type."""
+    answers = np.zeros((len(inputs), like.shape[1]), like.dtype)
+    if inputs.shape[1] > n_inputs:
+        numbers = answers.view(np.float32)[:, : inputs.shape[2]]
+        numbers[:] = inputs[:, n_inputs, : numbers.shape[1]]
+    return answers
+
+
 class Combiner(ABC):
     """Makes predictions of the members' `outputs`, which are (members, rows, outputs of one).
 
@@ -85,6 +111,7 @@ class Combiner(ABC):
     learns = False  # If so, members predict every row just before they learn it.
     # The members of the settled vote, if that differs from the live one. It ignores `update`.
     settled_members: list[int] | None = None
+    n_inputs = 0  # That it keeps of a prediction.
     state: Any = NoState()  # A named tuple of arrays. It is saved, and set again on loading.
 
     @abstractmethod
@@ -103,14 +130,22 @@ class Combiner(ABC):
         """As `combining`, for rows whose places on the trail are then in `places`."""
         return self.combining(outputs, options)
 
+    def with_bounds(self, found: Combination, level: float, held_out: HeldOut) -> Combination:
+        """Predictions that were made elsewhere, followed by their bounds if it gives any."""
+        return found
+
     def update(
         self,
         outputs: Array,
         rows: BinnedBatch,
         votes: Sequence[PredictionOptions],
         delay: Delay | None,
+        rivals: Array | None = None,
     ) -> Updated:
-        """Predict each row with each of the `votes`, and then learn from it if it has a label."""
+        """Predict each row with each of the `votes`, and then learn from it if it has a label.
+
+        A labelled row's line of `rivals`, unless it is all 0, is the settled answer that it got.
+        """
         n_asked = int(delay.is_asked.sum()) if delay else 0
         return Updated([self.combining(outputs, each).run() for each in votes], no_inputs(n_asked))
 

@@ -19,7 +19,7 @@ from ..trees.core import ONE_ROW, BinnedBatch
 from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
-from ..trees.simd.softmax import ABSENT, n_lanes, softmax
+from ..trees.simd.softmax import ABSENT, n_lanes, softmax, take_logarithms
 from .base import Combination, Combiner, Delay, PredictionOptions, Updated, joined_inputs, no_inputs
 from .vote import WeightedVote
 
@@ -54,7 +54,7 @@ class Stacker(Combiner):
         self._groups, self.settled_members = groups, groups[0]
         self._voters = sorted(set(range(n_members)).difference(*groups))
         self._vote = WeightedVote(self._voters or [0], vote_rate)
-        self._n_inputs = m = len(groups) + bool(self._voters)
+        self.n_inputs = m = len(groups) + bool(self._voters)
         self.state = StackerState(
             proportions=self._vote.proportions,
             weights=np.full((_N_BLENDS, m), 1 / m),
@@ -90,6 +90,7 @@ class Stacker(Combiner):
         rows: BinnedBatch,
         votes: Sequence[PredictionOptions],
         delay: Delay | None,
+        rivals: Array | None = None,
     ) -> Updated:
         labels, weights = rows.labels, rows.weights
         calls, inputs = self._making_inputs(outputs, labels, weights)
@@ -104,6 +105,10 @@ class Stacker(Combiner):
         gains = np.zeros(len(given) if len(votes) > 1 else 0)
         stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2], gains)
         stacking()
+        if rivals is not None:
+            at = np.arange(len(given)), labels[labels >= 0]
+            own = np.log(rivals[at] + _FLOOR, dtype=np.float64)
+            gains += np.where(rivals.any(axis=1), given[:, 0][at] - own, 0)
         found = [self._settled(outputs).run() if each.is_settled else vote for each in votes]
         return Updated(found, asked, gains)
 
@@ -112,7 +117,7 @@ class Stacker(Combiner):
     ) -> tuple[list[Call], Array]:
         """The calls, and the inputs (rows, inputs, lanes) that they fill. The voters learn too."""
         _, n, n_classes = outputs.shape
-        inputs = np.zeros((n, self._n_inputs, n_lanes(n_classes)), np.float32)
+        inputs = np.zeros((n, self.n_inputs, n_lanes(n_classes)), np.float32)
         groups = enumerate(self._groups)
         calls = [_putting_mean_logarithm(outputs, each, _FLOOR, inputs, at) for at, each in groups]
         if self._voters:
@@ -136,8 +141,8 @@ class Stacker(Combiner):
         return partial(stack, self.state, *rows, lanes, slopes, vote, gains), vote
 
     def validate(self) -> None:
-        state, pooled = self.state, (_N_BLENDS, self._n_inputs)
-        shapes = [(max(len(self._voters), 1),), pooled, pooled, (*pooled, self._n_inputs), (1,)]
+        state, pooled = self.state, (_N_BLENDS, self.n_inputs)
+        shapes = [(max(len(self._voters), 1),), pooled, pooled, (*pooled, self.n_inputs), (1,)]
         require([array.shape for array in state] == shapes, "the stacker")
         require(within(state.proportions, 1e-12, 2) and state.n_rows[0] >= 0, "the stacker")
         require(within(state.weights, min(_LEAST_WEIGHTS), _LARGEST_WEIGHT), "the stacker")
@@ -146,20 +151,8 @@ class Stacker(Combiner):
 
     def validate_inputs(self, inputs: Array, n_classes: int) -> None:
         n, m, lanes = inputs.shape
-        fits = not n or (m == self._n_inputs and lanes <= n_lanes(n_classes))
+        fits = not n or (m - self.n_inputs in (0, 1) and lanes <= n_lanes(n_classes))
         require(fits and within(inputs, -30, 1), "the pending predictions")
-
-
-@step
-def take_logarithms(values: Array, floor: float) -> None:
-    """Replace each value by log(value + floor), within 1e-6, in a loop that vectorises."""
-    f = np.float32
-    for at in range(values.size):
-        bits = f(values[at] + f(floor)).view(np.int32) - np.int32(0x3F3504F3)  # The root of 1/2.
-        mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
-        r = (mantissa - f(1)) / (mantissa + f(1))
-        series = f(2) + r * r * (f(2 / 3) + r * r * (f(2 / 5) + r * r * f(2 / 7)))
-        values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
 
 
 def _putting_mean_logarithm(

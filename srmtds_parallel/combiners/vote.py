@@ -74,6 +74,7 @@ class WeightedVote(MeanVote):
         rows: BinnedBatch,
         votes: Sequence[PredictionOptions],
         delay: Delay | None,
+        rivals: Array | None = None,
     ) -> Updated:
         call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()

@@ -56,7 +56,7 @@ def report(
 ) -> dict[str, Any]:
     """A run gives `repeats`: the share of its rows that had the label of the row before."""
     settings, schema, learner = pipeline.settings, pipeline.schema, pipeline.learner
-    trees = [tree | test["members"][tree["tree"]] for tree in pipeline.ensemble.describe_members()]
+    trees = [tree | test["members"][tree["tree"]] for tree in pipeline.describe_members()]
     if not pipeline.is_export:  # Exporting releases memory as the cap would.
         _warn_of_cap(trees, pipeline, notices)
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}
@@ -84,8 +84,8 @@ def report(
     return {
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
-        "max_train_seconds": max(tree["train_seconds"] for tree in trees),
-        "max_test_seconds": max(tree["test_seconds"] for tree in trees),
+        "max_train_seconds": max((tree["train_seconds"] for tree in trees), default=0.0),
+        "max_test_seconds": max((tree["test_seconds"] for tree in trees), default=0.0),
         "confidence": learner.confidence(len(pipeline.encoder.features)),
         "split": split,
         "use": "learning" if settings.prequential else "frozen",
@@ -162,7 +162,7 @@ def check_trained(
         raise InputError(f"{source.name} has no values to learn from besides the target")
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
-    if outliers := pipeline.encoder.outliers.warning():
+    if outliers := pipeline.outlier_warning():
         notices.warn(outliers)
     settings = pipeline.settings
     n_rows = 0 if settings.joins_labels and settings.prequential else counts.n_used

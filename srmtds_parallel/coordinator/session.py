@@ -35,6 +35,7 @@ from .sources import open_sources
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
 from .testing import (
+    fit,
     labelled_batches,
     overlapping,
     score,
@@ -76,7 +77,7 @@ class Session:
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._pipelines: list[Pipeline] = []
-        self._has_begun = False
+        self._has_begun, self._is_fitted = False, True
         self._results: list[dict[str, Any]] = []  # Of each pipeline's test.
         self._evaluators: list[Evaluator] = []
 
@@ -133,7 +134,7 @@ class Session:
     def _warn_of_vote(self) -> None:
         """Warn about the vote that was tested, or that a saved model will give."""
         settings = self._settings
-        if settings.save or not settings.prequential:
+        if (settings.save or not settings.prequential) and self._is_fitted:
             follows_on = bool(settings.test or settings.save)
             self._pipelines[0].warn_of_vote(follows_on, 0 if settings.prequential else math.inf)
 
@@ -262,6 +263,8 @@ class Session:
             self._end_for(failure)
         if self._is_replaying:
             raise self._checkpoints.other_input("it has fewer rows than those")
+        if not self._settings.prequential or (self._settings.save and not self._stop.signal):
+            self._fit()
         trained, n_held = self._pipelines[0], self._holdout.n_held
         self._labelling.check(
             self._source, self._counts, trained, self._training.problem, self._label_counts()
@@ -269,6 +272,10 @@ class Session:
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._split != "time" or self._stop.signal:
             self._save_at_the_end()
+
+    def _fit(self) -> None:
+        self._control.on_progress(Progress("fitting", self._counts.n_used))
+        self._is_fitted = fit(self._pipelines, self._control)
 
     def _save_at_the_end(self) -> None:
         if self._settings.save and not self._stop.signal:
@@ -374,7 +381,7 @@ class Session:
         else:
             source, held = self._test_source, self._holdout.batches()
             batches = labelled_batches(source, self._test_counts) if source else held
-            evaluators = score(self._pipelines, batches, control, tested)
+            evaluators = score(self._pipelines, batches, control, tested, self._is_fitted)
         self._evaluators = evaluators
         self._results = [
             results.of_test(each, self._training.last_rows(at))
@@ -406,6 +413,7 @@ class Session:
         for own, evaluator in zip(self._results, evaluators, strict=True):
             own["last_rows"] = results.by_use(own, evaluator)
         if self._settings.save:
+            self._fit()
             self._save(finished=True)
 
     def _label_counts(self) -> dict[str, int] | None:

@@ -1,15 +1,18 @@
 """Testing trained pipelines on labelled rows."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..combiners.base import LIVE, SETTLED
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.tested_rows import TestedRows
 from ..model import file
 from ..model.ensemble import Predicted
+from ..model.fitting import Abandoned
 from ..model.pipeline import Pipeline
 from ..settings import Settings
 from ..streams.columns.targets import target_of
@@ -23,6 +26,7 @@ from .startup.outputs import as_file
 # Held-out rows come in small batches, and leaves answer many rows faster.
 _BATCH_VALUES = 1_000_000
 _LONGEST_TRAIL = 10_000
+_GRACE = 3.0  # Seconds that fitting, and then testing, may go on after a signal.
 
 
 def split_of(settings: Settings, header: Header, source: Source, run: dict[str, Any]) -> str | None:
@@ -80,17 +84,40 @@ def labelled_batches(source: Source, counts: RowCounts) -> Iterator[ParsedBatch]
         yield counts.usable(parsed)
 
 
+def fit(pipelines: list[Pipeline], control: JobControl) -> bool:
+    """Make the fits that a saved model answers with. False if a signal has cut that short."""
+    started = time.monotonic()
+    try:
+        for pipeline in pipelines:
+            if pipeline.refitting:
+                pipeline.refitting.runner.is_overdue = lambda: control.stop.is_overdue(
+                    started, _GRACE
+                )
+                pipeline.fits(LIVE if pipeline.settings.vote == "live" else SETTLED)
+    except Abandoned:
+        return False
+    finally:
+        for refitting in filter(None, (pipeline.refitting for pipeline in pipelines)):
+            refitting.runner.is_overdue = lambda: False
+    return True
+
+
 def score(
     pipelines: list[Pipeline],
     batches: Iterable[ParsedBatch],
     control: JobControl,
     tested: TestedRows | None = None,
-    grace: float = 3,
+    is_fitted: bool = True,
+    grace: float = _GRACE,
 ) -> list[Evaluator]:
     """The pipelines share a schema. After a signal, testing may take `grace` seconds more."""
     started, schema = time.monotonic(), pipelines[0].schema.copy()  # They may learn later.
     task, notices = task_of(pipelines[0].settings), control.notices
-    evaluators = [task.evaluator(schema, each.settings, notices) for each in pipelines]
+    if not is_fitted:
+        notices.warn("the signal came before the model was fitted, so nothing was tested")
+        return [task.evaluator(schema, each.settings, notices) for each in pipelines]
+    of_each = (dataclasses.replace(x.settings, trees=x.n_tested_members) for x in pipelines)
+    evaluators = [task.evaluator(schema, settings, notices) for settings in of_each]
     waiting: list[list[EncodedBatch]] = [[] for _ in pipelines]
 
     def measure(evaluator: Evaluator, predicted: Predicted) -> None:

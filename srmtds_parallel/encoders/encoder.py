@@ -92,6 +92,11 @@ class FeatureEncoder:
         """The number of attributes that learned rows have had."""
         return 1 + max((feature.attribute for feature in self.features), default=-1)
 
+    @property
+    def identifiers(self) -> dict[int, int]:
+        """The numeric attributes that have proved to be identifiers, and from which row on."""
+        return {at: int(self._watch.columns["first_row"][at]) for at in self._watch.hashed}
+
     def state(self) -> EncoderState:
         """The encoder's state, which shares its arrays."""
         watch = self._watch.limited_to(self.n_attributes)
@@ -150,7 +155,7 @@ class FeatureEncoder:
         """Rows to predict, as members take them."""
         if self.is_plain(schema):
             return batch._replace(values=batch.values[: len(self.features)])
-        return self._assembled(plain_columns(schema, batch) | encodings, batch)
+        return self._assembled(schema, plain_columns(schema, batch) | encodings, batch)
 
     def update(
         self,
@@ -195,7 +200,7 @@ class FeatureEncoder:
         self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch) | encodings
         self._add_those_with_values(columns)
-        return self._assembled(columns, batch)
+        return self._assembled(schema, columns, batch)
 
     def _add(self, features: list[Feature]) -> None:
         places = enumerate(features, len(self.features))
@@ -208,11 +213,16 @@ class FeatureEncoder:
         found = sorted((int(rows.argmax()), key) for key, rows in has_value.items() if rows.any())
         self._add([feature for _, feature in found])
 
-    def _assembled(self, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
+    def _assembled(self, schema: Schema, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
+        """The rows keep their tokens, and an identifier becomes one."""
         values = np.empty((len(self.features), batch.labels.size))
         for out, feature in zip(values, self.features, strict=True):
             out[:] = columns.get(feature, np.nan)
-        return EncodedBatch(values, batch.labels, batch.weights)
+        tokens = dict(batch.tokens)
+        for at, (attribute, own) in enumerate(zip(schema.attributes, batch.values, strict=False)):
+            if attribute.event_kind == HASHED:
+                tokens[at] = Tokens.of(is_known := own == own, own[is_known].view(np.uint64))
+        return EncodedBatch(values, batch.labels, batch.weights, tokens)
 
     def _watch_for_identifiers(
         self, schema: Schema, values: Array, labels: Array, span: slice, now: int

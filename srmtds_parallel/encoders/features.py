@@ -20,14 +20,14 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     FIRST_OUTPUT + output
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
-ELAPSED = -1  # A time itself. Only regression has it: a number often follows a trend.
+ELAPSED = -1  # A time itself.
 # From here down, parts are retired: the column has since been given another kind. Such a part also
 # holds the feature's place, and its number of categories.
 _RETIRED, _RETIRED_STEP = -2, MAX_CATEGORIES + 2
 _NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
 _NAMES |= {ELAPSED: "in days since 1970", AS_IT_IS: ""}
 _NAMES |= {LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
-_PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
+_PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [ELAPSED, HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
 
 FEATURE = np.dtype([("attribute", "i8"), ("part", "i8")])
 
@@ -86,8 +86,6 @@ def are_nominal(features: list[Feature], schema: Schema) -> list[bool]:
 def parts_of(attribute: Attribute, is_scored: bool, schema: Schema) -> list[int]:
     """All the parts that an attribute's features may have."""
     plain, n_classes = _PLAIN_PARTS.get(attribute.event_kind, []), len(schema.classes.names)
-    if attribute.event_kind == DATETIME and schema.has_numeric_target:
-        plain = [ELAPSED, *plain]
     if not is_scored:
         return plain
     n_scored = min(n_classes, token_model.MAX_SCORED_CLASSES)
@@ -113,9 +111,7 @@ def plain_columns(schema: Schema, batch: EncodedBatch) -> Columns:
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:
             columns |= {Feature(at, part): column for part, column in _calendar(values)}
-            if schema.has_numeric_target:
-                is_dated = values > UNDATED / 2
-                columns[Feature(at, ELAPSED)] = np.where(is_dated, values / 1440, np.nan)
+            columns[Feature(at, ELAPSED)] = np.where(values > UNDATED / 2, values / 1440, np.nan)
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)

@@ -34,6 +34,14 @@ _TOTALS = record(
 )
 
 
+def outlier_warning(n: int, last: float) -> str | None:
+    if n <= 0:
+        return None
+    what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
+    found = f"did not learn {what} far from the others{':' if n == 1 else ', most lately'} {last:g}"
+    return found if n == 1 else f"{found}. If that is a code, list it in --missing"
+
+
 class OutlierFilter(NamedTuple):
     totals: Array  # _TOTALS (1,), and empty until a numeric target has come
     # float64 (generations, sides, _N_EXTREMES): the largest targets, and the largest negated ones
@@ -55,13 +63,7 @@ class OutlierFilter(NamedTuple):
 
     def warning(self, n_before: int = 0) -> str | None:
         """A warning of the outliers after the first `n_before`, if there are any."""
-        if (n := self.n_outliers - n_before) <= 0:
-            return None
-        what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
-        which = ":" if n == 1 else ", most lately"
-        last = self.totals["last_outlier"][0]
-        found = f"did not learn {what} far from those before{which} {last:g}"
-        return found if n == 1 else f"{found}. If that is a code, list it in --missing"
+        return outlier_warning(self.n_outliers - n_before, self.totals["last_outlier"].sum())
 
     def validate(self) -> None:
         totals, extremes = self

@@ -34,7 +34,7 @@ class Drift:
 
     def add(self, batch: EncodedBatch) -> None:
         """Take in a batch of at least one row."""
-        values, schema = self._predictor.features_of(batch), self._schema
+        values, schema = self._predictor.features_of(batch).values, self._schema
         pairs = zip(self._places, self._features, strict=True)
         columns = [(values[at], feature.n_categories(schema)) for at, feature in pairs]
         blanked = np.where(self._reference.is_blanked[:, None], np.nan, values)

@@ -21,6 +21,7 @@ class Description:
     is_from_paper = False  # Then the paper's two figures lead its report.
     is_baseline = False  # Whether the paper has it only to compare its own learner with.
     reads_events = False  # Whether times, identifiers and text are used without a flag.
+    refits = False  # Whether batch boosters on a sample of the rows give its settled vote.
     advice: tuple[str, ...] = ()  # Paragraphs that end the text of a run's report.
 
     @functools.cached_property

@@ -45,6 +45,12 @@ class Hyperparameters:
     effort: float = _learner(
         1.0, values.number(0.1, 100), "work of the boosted members, relative to the usual"
     )
+    learning_rate: float | None = _learner(
+        None, values.number(0.001, 1), "of the batch boosters (from the data)"
+    )
+    l2: float | None = _learner(
+        None, values.number(0.001, 1e6), "penalty on the batch boosters' leaves (2 to 12)"
+    )
     vote: str | None = _learner(
         None,
         values.choice("live", "settled"),

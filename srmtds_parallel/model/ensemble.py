@@ -3,6 +3,8 @@
 It takes rows in features, keeps the layout up to date, and turns both into work items.
 """
 
+import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ from ..encoders.class_boost import ClassBoost
 from ..encoders.features import DAY, MONTH, WEEKDAY, Feature
 from ..learners.base import Learner
 from ..notices import Notices
+from ..refit.mixing import no_evidence
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, no_labels_like
 from ..support import Array, cpu_time
@@ -23,10 +26,11 @@ from ..trees.core import BinnedBatch, Layout, LayoutChange
 from ..trees.core.layout import DAY_OF_MONTH, DAY_OF_WEEK, MONTH_OF_YEAR, NO_CYCLE
 from . import members
 from .file import codec
-from .state import ModelState
+from .refitted import Refitted
+from .state import ModelState, can_refit
 from .turns import Turns
 from .vote_choice import UNTRAINED, VoteChoice
-from .voting import Voting
+from .voting import Outputs, Voting
 
 _CYCLES = {WEEKDAY: DAY_OF_WEEK, MONTH: MONTH_OF_YEAR, DAY: DAY_OF_MONTH}
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
@@ -56,10 +60,14 @@ class Training(NamedTuple):
     truths: Array  # The labels as they came.
     deliver: Deliver | None
     were_asked: bool  # Whether anybody got those predictions. Otherwise they only test the model.
+    refitted: Refitted = Refitted()  # For the rows of the span that is handed over.
 
 
 class Ensemble:
-    """`learner` is that of the layout after the work items so far."""
+    """`learner` is that of the layout after the work items so far.
+
+    While it `is_deferring`, only the layout follows the rows, and the members have had none.
+    """
 
     def __init__(
         self,
@@ -72,12 +80,18 @@ class Ensemble:
         self._settings = settings
         self.binner = Binner(start.layout, start.summary) if start else Binner()
         self.learner = self.learner_for(self.binner.layout)
-        untrained = self.learner.new_combiner(), ClassBoost(), VoteChoice.of(UNTRAINED)
+        untrained = (
+            self.learner.new_combiner(),
+            ClassBoost(),
+            VoteChoice.of(UNTRAINED),
+            no_evidence(),
+        )
         self.voting = start.voting(settings) if start else Voting(settings, *untrained)
         # The CPU time of learning work that is done once for all members, then that of each.
         self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
-        if start is not None:
+        self.is_deferring = not start.members if start and start.n_rows else can_refit(settings)
+        if start and start.members and not self.is_deferring:
             layout = codec.encode(start.layout)
             pairs = zip(start.members, own_seconds, strict=False)
             states = [members.encode_snapshot(member, layout, taken) for member, taken in pairs]
@@ -101,17 +115,21 @@ class Ensemble:
 
     def snapshot(self) -> tuple[list[Any], list[float]]:
         """A copy of each member; and the shared CPU seconds, followed by each member's."""
-        states = self.pool.snapshot()
+        states = [] if self.is_deferring else self.pool.snapshot()
         copies = [members.decode_member(x["member"], self.learner, n) for n, x in enumerate(states)]
         return copies, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
     def members_that_answer(self) -> list[Any]:
         """A copy of each member that a saved model's vote asks, without its rows; else None."""
-        found = [each for reply in self.pool.ask(members.EXPORT) for each in reply]
+        if self.is_deferring:
+            return []
+        found = [each for reply in self.pool.ask(WorkItem(members.EXPORT)) for each in reply]
         return [members.decode_member(each, self.learner, n) for n, each in enumerate(found)]
 
     def describe_members(self) -> list[dict[str, Any]]:
-        replies = zip(self.pool.assignments, self.pool.ask(members.DESCRIBE), strict=True)
+        if self.is_deferring:
+            return []
+        replies = zip(self.pool.assignments, self.pool.ask(WorkItem(members.DESCRIBE)), strict=True)
         return [
             {"tree": number, "worker": worker} | description
             for worker, (numbers, descriptions) in enumerate(replies)
@@ -120,21 +138,43 @@ class Ensemble:
         ]
 
     def spans(
-        self, n_rows: int, n_features: int, n_strata: int, has_outputs: bool
+        self,
+        n_rows: int,
+        n_features: int,
+        n_strata: int,
+        has_outputs: bool,
+        cuts: Sequence[int] = (),
     ) -> Iterator[slice]:
-        """Even parts of a batch, each small enough to travel with its outputs."""
+        """Even parts of a batch between its `cuts`, each small enough to travel with its outputs."""
         layout, learner = self.binner.layout, self.learner
         if n_strata != layout.n_classes:
             learner = self.learner_for(layout._replace(n_classes=n_strata))
         output_bytes = self._settings.trees * learner.output_bytes if has_outputs else 0
         row_bytes = _MOST_BYTES_EACH * n_features + _OTHER_BYTES + output_bytes
         most = max(1, min(self._settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
-        size = math.ceil(n_rows / math.ceil(n_rows / most)) if n_rows else 1
-        return (slice(start, start + size) for start in range(0, n_rows, size))
+        for first, stop in itertools.pairwise([0, *cuts, n_rows]):
+            size = (
+                math.ceil((stop - first) / math.ceil((stop - first) / most)) if stop > first else 1
+            )
+            yield from (slice(start, min(start + size, stop)) for start in range(first, stop, size))
 
     def _changes(self, batch: EncodedBatch, span: slice) -> list[tuple[int, LayoutChange]]:
         changes = self.binner.advance(batch.values, batch.strata, span)
         return [each for each in changes if self.learner.uses_bins or not each[1].only_changes_bins]
+
+    def defer(self, batch: EncodedBatch, span: slice) -> None:
+        self.voting.choice.note_rows(were_asked=False)
+        if self._changes(batch, span):
+            self.learner = self.learner_for(self.binner.layout)
+
+    @contextlib.contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """Within this, the rows that were deferred are to be learned, from the first on."""
+        binner, self.binner, self.is_deferring = self.binner, Binner(), False
+        self.binner.add_attributes((binner.summary.attributes["nominal"] != 0).tolist())
+        self.learner = self.learner_for(self.binner.layout)
+        yield
+        self.binner = binner
 
     def _relayout(
         self, change: LayoutChange, features: list[Feature], schema: Schema
@@ -149,26 +189,27 @@ class Ensemble:
         self, training: Training, span: slice, features: list[Feature], schema: Schema
     ) -> list[Submission]:
         """The work items for a span: its rows, and between them the changes of layout."""
-        batch, truths, deliver, _ = training
+        batch, truths, deliver, _, refitted = training
+
+        def learning(rows: slice, asks_last: bool = False) -> Submission:
+            own = refitted.take(slice(rows.start - span.start, rows.stop - span.start))
+            return self._learning(training._replace(refitted=own), rows, features, asks_last)
+
         submissions, start = [], span.start
         for row, change in self._changes(batch, span):
             # The change may come from this row's label, so it is predicted before that.
+            if row > start or deliver:
+                submissions.append(learning(slice(start, row + bool(deliver)), bool(deliver)))
             own = slice(row, row + 1)
-            if row > start:
-                earlier = slice(start, row + bool(deliver))
-                submissions.append(self._learning(training, earlier, features, bool(deliver)))
-            elif deliver:
-                alone = EncodedBatch(batch.values[:, own], truths[own].copy())
-                submissions.append(self.predicting(alone, features, deliver))
             truths[own], start = no_labels_like(truths[own]), row
             submissions.append(self._relayout(change, features, schema))
-        return [*submissions, self._learning(training, slice(start, span.stop), features)]
+        return [*submissions, learning(slice(start, span.stop))]
 
     def _learning(
-        self, training: Training, span: slice, features: list[Feature], asks_last: bool = False
+        self, training: Training, span: slice, features: list[Feature], asks_last: bool
     ) -> Submission:
         """The work item that learns a span. If it `asks_last`, that row is not learned."""
-        (values, labels, weights, _), truths, deliver, were_asked = training
+        (values, labels, weights, _), truths, deliver, were_asked, refitted = training
         assert weights is not None
         values, labels, weights = values[:, span], labels[span], weights[span]
         truths = truths[span].copy() if deliver else no_labels_like(labels)
@@ -176,33 +217,43 @@ class Ensemble:
             labels = np.append(labels[:-1], no_labels_like(labels[-1:]))
         rows = BinnedBatch(values[: self.learner.layout.n_attributes], labels, weights)
         has_outputs = bool(deliver or self.voting.combiner.learns)
-        item = self._timed(members.rows_item(self.learner, rows, members.LEARN, has_outputs))
+        mode = members.PREDICT if asks_last and labels.size == 1 else members.LEARN
+        item = self._timed(members.rows_item(self.learner, rows, mode, has_outputs))
 
         def vote(outputs: Array, replies: list[Any]) -> None:
-            predictions, _ = self._update(outputs, rows, features, None, were_asked)
+            predictions, _ = self._update(outputs, refitted, rows, features, None, were_asked)
             if deliver:
                 deliver(Predicted(outputs, predictions, truths, _restarts(replies)))
 
         return item, vote if has_outputs else None
 
     def taking_turns(
-        self, turns: Turns, deliver: Deliver | None, features: list[Feature], schema: Schema
+        self,
+        turns: Turns,
+        refitted: Refitted,
+        deliver: Deliver | None,
+        features: list[Feature],
+        schema: Schema,
     ) -> list[Submission]:
-        """As `training`, with late labels. Only the asked rows are delivered, without labels."""
+        """As `training`, with late labels. Only the asked rows are delivered, without labels.
+
+        `refitted` is for the asked rows, and then the due ones.
+        """
         n_due, n_asked = turns.numbers.size, turns.ask.turns.size
         changes = self._changes(turns.due, slice(0, n_due)) if n_due else []
         submissions, start, first = [], 0, 0
         for row, change in [*changes, (n_due, None)]:
             stop = int(np.searchsorted(turns.ask.turns, row, "right")) if change else n_asked
             if (part := turns.part(slice(first, stop), slice(start, row))).n_rows:
-                submissions.append(self._taking_turns(part, deliver, features))
+                own = refitted.take(np.r_[first:stop, n_asked + start : n_asked + row])
+                submissions.append(self._taking_turns(part, own, deliver, features))
             if change:
                 submissions.append(self._relayout(change, features, schema))
             start, first = row, stop
         return submissions
 
     def _taking_turns(
-        self, turns: Turns, deliver: Deliver | None, features: list[Feature]
+        self, turns: Turns, refitted: Refitted, deliver: Deliver | None, features: list[Feature]
     ) -> Submission:
         (asked, due), d = turns.places(), self.learner.layout.n_attributes
         n = 1 + max(asked.max(initial=-1), due.max(initial=-1))
@@ -214,6 +265,9 @@ class Ensemble:
         if due.size:
             rows.values[:, due] = turns.due.values[:d]
             rows.labels[due], rows.weights[due] = turns.due.labels, turns.due.weights
+        origins = np.empty(n, np.int64)
+        origins[due], origins[asked] = asked.size + np.arange(due.size), np.arange(asked.size)
+        refitted = refitted.take(origins)
         has_outputs = bool(asked.size or self.voting.combiner.learns)
         mode = members.LEARN if due.size else members.PREDICT
         item = self._timed(members.rows_item(self.learner, rows, mode, has_outputs))
@@ -227,7 +281,7 @@ class Ensemble:
             found = np.empty((self._settings.trees, 0, 0)), np.empty((0, 0))
             if has_outputs and outputs is not None:
                 delay = pending.delay(numbers, is_asked)
-                predictions, inputs = self._update(outputs, rows, features, delay, True)
+                predictions, inputs = self._update(outputs, refitted, rows, features, delay, True)
                 pending.put_inputs(inputs)
                 found = outputs.take(asked, axis=1), predictions.take(asked, axis=0)
             if deliver:
@@ -238,13 +292,16 @@ class Ensemble:
     def _update(
         self,
         outputs: Array,
+        refitted: Refitted,
         rows: BinnedBatch,
         features: list[Feature],
         delay: Delay | None,
         were_asked: bool,
     ) -> tuple[Array, Array]:
         started = cpu_time()
-        found = self.voting.update(outputs, rows, features[: len(rows.values)], delay, were_asked)
+        found = self.voting.update(
+            outputs, refitted, rows, features[: len(rows.values)], delay, were_asked
+        )
         self.shared_seconds += cpu_time() - started
         return found
 
@@ -257,19 +314,24 @@ class Ensemble:
 
         return item._replace(fill=fill)
 
-    def predicting(
-        self, batch: EncodedBatch, features: list[Feature], deliver: Deliver
-    ) -> Submission:
-        """The work item for rows that are only predicted."""
+    def testing(
+        self, batch: EncodedBatch, fitted: Outputs, features: list[Feature], deliver: Deliver
+    ) -> None:
+        """Predict labelled rows. The members of `fitted` are a fit's boosters, and follow its own."""
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
         rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
 
         def vote(outputs: Array, _: list[Any]) -> None:
-            own, options = features[: len(values)], self.voting.options()
-            predictions = self.voting.combining(outputs, rows, own, options).run()
+            given, options = fitted._replace(of_members=outputs), self.voting.options()
+            predictions = self.voting.combining(given, rows, features[: len(values)], options).run()
+            if len(fitted.of_members):
+                outputs = np.concatenate([outputs, fitted.of_members])
             deliver(Predicted(outputs, predictions, truths, []))
 
-        return members.rows_item(self.learner, rows, members.PREDICT, True), vote
+        if self.is_deferring:
+            vote(fitted.of_members[:0], [])
+        else:
+            self.pool.submit(members.rows_item(self.learner, rows, members.PREDICT, True), vote)
 
 
 def _restarts(replies: list[Any]) -> list[tuple[int, int]]:

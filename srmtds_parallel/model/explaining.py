@@ -7,12 +7,13 @@ together are exact for interactions of two columns.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .._compile import kernel
-from ..streams.rows import EncodedBatch
+from ..streams.rows import EncodedBatch, Tokens
 from ..support import Array
 from .predictor import Predictor
 from .reference import Reference, required
@@ -41,7 +42,8 @@ class Explainer:
         # For each path, the attributes in order, and the turn of each feature.
         orders = np.argsort(np.random.RandomState(0).rand(background.shape[1], len(places)))
         self._orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(2 * len(orders), -1)
-        self._turns = np.ascontiguousarray(np.argsort(self._orders)[:, self._attributes].T)
+        self._turns_of_attributes = np.argsort(self._orders)
+        self._turns = np.ascontiguousarray(self._turns_of_attributes[:, self._attributes].T)
 
     def explain(
         self, batch: EncodedBatch, outputs: Array | int | None = None, first: int = 0
@@ -54,36 +56,46 @@ class Explainer:
         bases, effects = np.empty(n_rows), np.empty((n_rows, len(self.names)))
         size = max(1, _CELLS_AT_ONCE // max(1, self._orders.size))
         for rows in (slice(start, start + size) for start in range(0, n_rows, size)):
-            values = self._predictor.features_of(batch.part(rows.start, rows.stop))
-            votes = self._vote(values)
+            values, _, _, tokens = self._predictor.features_of(batch.part(rows.start, rows.stop))
+            votes = self._vote(values, tokens)
             if outputs is None:
                 own = self._predictor.objective.explained(votes)
             else:
                 own = np.broadcast_to(outputs, n_rows)[rows]
             bases[rows] = means[own]
-            effects[rows] = self._effects(np.array(values, order="C"), votes, own)
+            effects[rows] = self._effects(np.array(values, order="C"), tokens, votes, own)
         if self._predictor.trail.size:  # The latest target is part of the base.
             bases = self._predictor.predict(batch, first)[:, 0] - effects.sum(axis=1)
         return Explanations(bases, effects[:, self._table_order])
 
-    def _steps(self, values: Array) -> tuple[Array, ...]:
+    def _steps(self, values: Array, tokens: Mapping[int, Tokens]) -> tuple[Array, ...]:
         """The row, the path and the turn of each step that changes a value."""
         differs = np.zeros((len(self.names), values.shape[1], len(self._orders)), np.bool_)
         for at, own, other in zip(self._attributes, values[:, :, None], self._starts, strict=True):
             differs[at] |= (own != other) & ~(np.isnan(own) & np.isnan(other))
+        for at, each in tokens.items():  # A background row has none.
+            differs[at] |= each.counts[:, None] > 0
         by_turn = differs.transpose(1, 2, 0)[:, np.arange(len(self._orders))[:, None], self._orders]
         return tuple(each.copy() for each in np.nonzero(by_turn))
 
-    def _effects(self, values: Array, votes: Array, outputs: Array) -> Array:
+    def _effects(
+        self, values: Array, tokens: Mapping[int, Tokens], votes: Array, outputs: Array
+    ) -> Array:
         n_rows, (n_paths, d) = values.shape[1], self._orders.shape
-        rows, paths, turns = self._steps(values)
+        rows, paths, turns = self._steps(values, tokens)
         before, after = self._start_votes[paths, outputs[rows]], votes[rows, outputs[rows]]
         inner = np.flatnonzero(np.diff(rows * n_paths + paths) == 0)  # All but each path's last.
         size = max(1, _CELLS_AT_ONCE // max(1, len(values)))
         for steps in (inner[start : start + size] for start in range(0, inner.size, size)):
             mixed = np.empty((len(values), steps.size))
             _mix(values, self._starts, self._turns, rows[steps], paths[steps], turns[steps], mixed)
-            explained = self._vote(mixed)[np.arange(steps.size), outputs[rows[steps]]]
+            own = {
+                at: each.take(
+                    rows[steps], self._turns_of_attributes[paths[steps], at] <= turns[steps]
+                )
+                for at, each in tokens.items()
+            }
+            explained = self._vote(mixed, own)[np.arange(steps.size), outputs[rows[steps]]]
             before[steps + 1] = after[steps] = explained
         sums = np.bincount(rows * d + self._orders[paths, turns], after - before, n_rows * d)
         effects: Array = sums.reshape(n_rows, d) / n_paths

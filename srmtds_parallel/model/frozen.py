@@ -16,6 +16,7 @@ from ..support import Array, helper_threads
 from ..support.locks import delaying_forks
 from .pending import Context
 from .predictor import Predictor
+from .voting import held_out_of
 
 NOTICES = UnkeptNotices(to_log)
 
@@ -78,8 +79,9 @@ class FrozenModel:
 
     def _warn_of_vote(self, n_rows: int) -> None:
         predictor = self.predictor
-        usage = Usage(self._settings.vote is not None, True, n_rows)
         if n_rows and predictor.n_rows:
+            held_out = predictor.fits.final and held_out_of(predictor.fits.final)
+            usage = Usage(self._settings.vote is not None, True, n_rows, held_out)
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
                 self._once.warn(warning)
             self._has_warned = True

@@ -173,6 +173,18 @@ class LocalModel:
         """The classes in order of first appearance, each as its raw label."""
         return self._pipeline.schema.labels[: self.n_classes]
 
+    def fit(self) -> None:
+        """Make now any fit that the next prediction would have to wait for."""
+        if (
+            self.n_rows
+            and (options := self._pipeline.options()).is_settled
+            and self._pipeline.refitting
+        ):
+            self._load_kernels(self.plan, learns=False)
+            self._pipeline.fits(options)
+            if warning := self._pipeline.outlier_warning():
+                self.once.warn(warning)
+
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
             if self.dict_rows:  # A signal handler may be saving in the middle of a row.
@@ -181,6 +193,7 @@ class LocalModel:
 
     def body(self, changed: Callable[[Schema], Schema] = lambda same: same) -> file.Body:
         """The body of the model's file, with the `changed` schema."""
+        self.fit()
         with DeferredSignals():
             model = self.snapshot()
             body = state.encode(model._replace(schema=changed(model.schema)))
@@ -212,6 +225,7 @@ class LocalModel:
         if found := (kept := self._frozen).get((keeps_context, level)):
             return found
         self._load_kernels(self.plan, learns=False)
+        self.fit()
         predictor = self._pipeline.freeze(
             self._pipeline.options()._replace(level=level), keeps_context
         )
@@ -256,8 +270,16 @@ class LocalModel:
         contexts: list[bytes | None] | None = None,
     ) -> None:
         """Learn rows. With `adds_note`, an exception says how many were learned before it."""
+        n_before = self.n_rows
         with self.busy():
             self.learn_table(X, y, sample_weight, matching, adds_note, contexts)
+            if self.n_rows >= 2 * n_before:  # Smaller calls leave it until it is asked for.
+                try:
+                    self.fit()
+                except BaseException as error:
+                    if adds_note:
+                        error.add_note("The model has learned all rows of this call.")
+                    raise
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -308,7 +330,8 @@ class LocalModel:
             raise
         finally:
             self._is_learning = False
-        if warning := self._pipeline.encoder.outliers.warning(n_outliers):
+        has_fits = self._pipeline.refitting and self._pipeline.options().is_settled
+        if not has_fits and (warning := self._pipeline.encoder.outliers.warning(n_outliers)):
             NOTICES.warn(warning)
 
     def _learn_parsed(

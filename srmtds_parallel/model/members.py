@@ -11,13 +11,16 @@ import numpy as np
 
 from .._compile import run_all
 from ..learners.base import Learner, n_bytes
+from ..refit import warming as refit_warming
 from ..settings import Settings
+from ..streams.columns.targets import target_of
 from ..support import Array, share
 from ..support.declarations import LEARNER
 from ..support.layer import WorkItem
 from ..trees.binning.binner import blank_layout
 from ..trees.core import N_INTERVALS, BinnedBatch, Layout, LayoutChange
 from .file import codec
+from .fitting import FIT, JobsOfAWorker
 
 LEARN, PREDICT, RELAYOUT, DESCRIBE, EXPORT = "learn", "predict", "relayout", "describe", "export"
 
@@ -82,6 +85,7 @@ class MemberJob:
         self._settings, self._numbers = Settings.of(spec["settings"]), numbers
         self._began_with_compiler = "numba" in sys.modules
         self._use(Layout.empty())
+        self._fitting = JobsOfAWorker(numbers.start)
         self.members = [self.learner.new(number) for number in numbers]
         self._train_seconds, self._test_seconds = [0.0] * len(numbers), [0.0] * len(numbers)
 
@@ -98,6 +102,8 @@ class MemberJob:
     def handle(self, item: WorkItem, outputs: Array | None) -> Any:
         if item.mode == DESCRIBE:
             return [self._describe(at) for at in range(len(self.members))]
+        if item.mode == FIT:
+            return self._fitting.work(item)
         if item.mode == EXPORT:
             return self._exported()
         if item.mode == RELAYOUT:
@@ -194,6 +200,8 @@ def warm_up(learner: str, learns: bool = True) -> None:
     job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves, ["x"])), None)
     labels = np.zeros(1, job.learner.label_dtype)
     rows = BinnedBatch(np.zeros((1, 1)), labels, np.ones(1, np.uint16))
+    if settings.description.refits:
+        refit_warming.warm_up(target_of(settings).is_numeric)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         wider = layout._replace(n_classes=5)

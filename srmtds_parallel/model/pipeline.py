@@ -22,14 +22,18 @@ from ..combiners.base import SETTLED, PredictionOptions, Usage
 from ..encoders import encoder
 from ..encoders.encoder import Asked, FeatureEncoder, Position
 from ..encoders.features import AS_IT_IS, Columns, are_nominal
+from ..encoders.outliers import outlier_warning
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
+from ..refit import roles
+from ..refit.refitter import Fits, RefitState
 from ..settings import Settings
 from ..streams.first_rows import FirstRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
-from ..support import cpu_time
+from ..support import Array, cpu_time
 from ..support.layer import Backend
+from ..support.signals import DeferredSignals
 from ..support.values import format_size
 from ..trees.binning.binner import blank_layout
 from ..trees.binning.summary import StreamSummary
@@ -39,11 +43,20 @@ from .ensemble import Deliver, Ensemble, Submission, Training
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
 from .reference import LEAST_SAMPLED, Reference
-from .state import ModelState
+from .refitted import Refitted
+from .refitting import Refitting, cuts
+from .state import ModelState, can_refit
 from .stored_settings import ONLY_PREDICTS
 from .turns import Turns, as_known_then, as_unseen, with_blanks
+from .voting import Outputs, held_out_of
 
 Pause = Callable[[], None]
+
+
+def _refit_of(settings: Settings, start: ModelState | None) -> RefitState | None:
+    if start and (start.refit or start.is_export):
+        return start.refit
+    return RefitState.new(start.n_rows if start else 0) if can_refit(settings) else None
 
 
 class Pipeline:
@@ -72,7 +85,15 @@ class Pipeline:
         self.is_whole = True  # False while a span of rows is half learned.
         self._is_overlapping = False
         self._checked_sizes = (0, 0)
+        self.refitting: Refitting | None = None
+        if refit := _refit_of(settings, start):
+            self.refitting = Refitting(
+                settings, self.ensemble, refit, self.is_export, self._columns
+            )
         self._require_members(self.options())
+
+    def _columns(self) -> roles.Columns:
+        return roles.Columns(self.encoder.features, self.schema, self.encoder.identifiers)
 
     @property
     def n_rows(self) -> int:
@@ -168,14 +189,15 @@ class Pipeline:
             encoder.warm_up()
         self._scaler.warm_up(turns.due.weights)
         turns = turns._replace(ask=as_unseen(turns, self.schema, self._n_categories_learned()))
-        for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True):
+        self.catch_up()
+        reviews = np.array(self._cuts(turns.numbers.size), np.int64)
+        cuts = (reviews + np.searchsorted(turns.ask.turns, reviews)).tolist()
+        for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True, cuts):
             self.stop_sharing()
             self.is_whole, started = False, cpu_time()
-            encoded = self._turns_in_features(turns.within(span))
-            features = self.encoder.features
-            self._submit(
-                self.ensemble.taking_turns(encoded, deliver, features, self.schema), started
-            )
+            encoded, refitted = self._turns_in_features(turns.within(span))
+            own = encoded, refitted, deliver, self.encoder.features, self.schema
+            self._submit(self.ensemble.taking_turns(*own), started, encoded.numbers.size, True)
         if not self._is_overlapping:
             self.ensemble.pool.drain()
 
@@ -198,24 +220,65 @@ class Pipeline:
         nobody = Asked(batch.part(0, 0), np.zeros(0, np.int64))
         self.take_turns(Turns(nobody, batch, np.arange(n), pending, n, 0), None)
 
-    def test(self, batch: EncodedBatch, deliver: Deliver) -> None:
-        """Predict labelled rows on the workers, with the outputs of every member."""
+    def catch_up(self) -> None:
+        """Let the members learn any rows that they have deferred, and defer no more."""
+        if self.refitting and self.ensemble.is_deferring and not self.is_export:
+            self._require_whole()
+            self.stop_sharing()
+            with DeferredSignals():
+                self.is_whole = False
+                self.refitting.catch_up()
+                self.is_whole = True
+
+    def fits(self, options: PredictionOptions, keeps_context: bool = False) -> Fits:
+        """The fits for a vote, with the members that it needs ready too."""
         self._require_whole()
+        is_live = not options.is_settled and options.member is None
+        fits = self.refitting.fits(with_final=not is_live) if self.refitting else Fits()
+        if (
+            self.n_rows
+            and (is_live or keeps_context or fits.weight < 1)
+            and self.ensemble.is_deferring
+        ):
+            self.catch_up()
+            return self.fits(options) if not self.is_export else fits
+        return fits
+
+    @property
+    def n_tested_members(self) -> int:
+        """The members, unless they are deferred, and the batch boosters of a settled vote."""
+        self.fits(options := self.options())
+        n_boosters = self.refitting.n_boosters(options.is_settled) if self.refitting else 0
+        return n_boosters + (0 if self.ensemble.is_deferring else self.settings.trees)
+
+    def describe_members(self) -> list[dict[str, Any]]:
+        """Their entries in a report, followed by those of any batch boosters that were tested."""
+        first = 0 if self.ensemble.is_deferring else self.settings.trees
+        boosters = self.refitting.describe_tested(first) if self.refitting else []
+        return self.ensemble.describe_members() + boosters
+
+    def test(self, batch: EncodedBatch, deliver: Deliver) -> None:
+        """Predict labelled rows on the workers, with the outputs of every tested member."""
+        self.fits(options := self.options())
         schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
         for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
             part = batch.part(span.start, span.stop)
             encodings = self.encoder.encodings(schema, part, self._position)
-            part = self.encoder.in_features(schema, part, encodings)
-            ensemble.pool.submit(*ensemble.predicting(part, features, deliver))
+            part, fitted = self.encoder.in_features(schema, part, encodings), Outputs(np.zeros(0))
+            if self.refitting:
+                fitted = self.refitting.tested(part, options.is_settled)
+            ensemble.testing(part, fitted, features, deliver)
         if not self._is_overlapping:
             ensemble.pool.drain()
 
     def freeze(self, options: PredictionOptions, keeps_context: bool = False) -> Predictor:
         """A predictor that later learning does not change. The members must be in this process."""
-        self._require_whole()
         self._require_members(options)
+        fits = self.fits(options, keeps_context)
         voting = self.ensemble.voting
-        parts = Parts(self.settings, self.schema, self.encoder, self.layout, self.n_rows, voting)
+        parts = Parts(
+            self.settings, self.schema, self.encoder, self.layout, self.n_rows, voting, fits
+        )
         predictor = Predictor(parts, self._local_members(), options, keeps_context)
         self._predictors.add(predictor)
         return predictor
@@ -223,10 +286,13 @@ class Pipeline:
     def as_saved(self) -> ModelState:
         """A copy of what a model saved now would predict with. Its members may be on workers."""
         self._require_whole()
-        state = self.state(self.ensemble.members_that_answer())
-        shared = state._replace(members=[], summary=self.summary.without_sample(), choice=None)
+        refit = self.refitting and self.refitting.as_saved()
+        if refit and (self.settings.vote == "live" or not refit.answers_alone):
+            self.catch_up()
+        members = self.ensemble.members_that_answer()
+        shared = self._state([], None)._replace(summary=self.summary.without_sample(), choice=None)
         own = copy.deepcopy(shared._replace(first_rows=None, is_export=True))
-        return own._replace(members=state.members)
+        return own._replace(members=members, refit=refit)
 
     def stop_sharing(self) -> None:
         """Leave the present arrays to the predictors still in use, before a change."""
@@ -239,9 +305,19 @@ class Pipeline:
 
     def warn_of_vote(self, follows_on: bool = True, n_ahead: float = math.inf) -> None:
         """Warn if the vote does not suit this `Usage`."""
-        usage = Usage(self.settings.vote is not None, follows_on, n_ahead)
+        final = self.refitting and self.refitting.fits(self.options().is_settled).final
+        usage = Usage(
+            self.settings.vote is not None, follows_on, n_ahead, final and held_out_of(final)
+        )
         for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
             self._notices.warn(warning)
+
+    def outlier_warning(self) -> str | None:
+        """Of the targets that the vote has left out. A final fit judges them for itself."""
+        is_settled = self.options().is_settled
+        if self.refitting and is_settled and (final := self.refitting.refitter.latest_final):
+            return outlier_warning(*final.fits[0].header[0][["n_outliers", "last_outlier"]].item())
+        return self.encoder.outliers.warning()
 
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
@@ -260,6 +336,11 @@ class Pipeline:
 
     def state(self, members: list[Any] | None = None) -> ModelState:
         """The model after all rows learned so far. It is valid until more rows are learned."""
+        return self._state(
+            members or self._local_members(), self.refitting and self.refitting.state()
+        )
+
+    def _state(self, members: list[Any], refit: RefitState | None) -> ModelState:
         first_rows = self.first_rows
         return ModelState(
             settings=self.settings,
@@ -270,14 +351,18 @@ class Pipeline:
             weight_totals=self._scaler.totals.with_classes(self.layout.n_classes),
             combiner=self.ensemble.voting.combiner.state,
             boosts=self.ensemble.voting.boost.boosts,
-            members=members or self._local_members(),
+            members=members,
             is_export=self.is_export,
             reference=self._reference if self.is_export else None,
             first_rows=first_rows if first_rows and first_rows.n_learned == self.n_rows else None,
             choice=self.ensemble.voting.choice,
+            refit=refit,
+            evidence=self.ensemble.voting.evidence,
         )
 
     def _local_members(self) -> list[Any]:
+        if self.ensemble.is_deferring and self.n_rows:
+            return []
         return [member for job in self.ensemble.local_jobs for member in job.members]
 
     def _learned_schema(self) -> Schema:
@@ -305,39 +390,73 @@ class Pipeline:
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
         self._scaler.warm_up(batch.weights)
+        if deliver or self.settings.vote == "live":
+            self.catch_up()
         started = cpu_time()
         has_outputs = bool(deliver) or ensemble.voting.combiner.learns
-        weights = np.empty(batch.labels.size, np.uint16)
+        weights = np.empty(n := batch.labels.size, np.uint16)
         strata = batch.strata  # The classes; a numeric target has one.
         training = Training(batch.to_learn(weights), batch.labels.copy(), deliver, were_asked)
-        for span in ensemble.spans(weights.size, n_features, self.schema.n_strata, has_outputs):
+        for span in ensemble.spans(n, n_features, self.schema.n_strata, has_outputs, self._cuts(n)):
             if span.start and pause:
                 pause()
             self.stop_sharing()
             self.is_whole = False
             own = None if batch.weights is None else batch.weights[span]
             self._scaler.scale(own, strata[span], self.n_rows, weights[span])
-            encoded = self._in_features(training, span)
-            self._submit(ensemble.training(*encoded, self.encoder.features, self.schema), started)
+            encoded, rows = self._in_features(training, span)
+            submissions = []
+            if ensemble.is_deferring:
+                ensemble.defer(encoded.batch, rows)
+            else:
+                submissions = ensemble.training(encoded, rows, self.encoder.features, self.schema)
+            self._submit(submissions, started, span.stop - span.start, were_asked)
             started = cpu_time()
         if not self._is_overlapping:
             ensemble.pool.drain()
 
-    def _submit(self, submissions: list[Submission], started: float) -> None:
+    def _cuts(self, n_rows: int) -> list[int]:
+        return cuts(self.n_rows, n_rows) if self.refitting else []
+
+    def _submit(
+        self, submissions: list[Submission], started: float, n_learned: int, were_asked: bool
+    ) -> None:
         self.ensemble.shared_seconds += cpu_time() - started
         for submission in submissions:
             self.ensemble.pool.submit(*submission)
+        if self.refitting and n_learned:
+            self.refitting.after_rows(were_asked)
         self.is_whole = True
 
     def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
-        """Let the encoder learn a span of rows, and return them as members take them."""
-        batch = training.batch
+        """Let the encoder and the sample take a span of rows, and return them as members take them."""
+        batch, unfiltered = training.batch, self._unfiltered(training.batch, span)
         encodings = self.encoder.update(self.schema, batch, None, span, self._position)
         if encoded := self._with_features_added(batch, span, encodings):
-            truths = training.truths[span]
-            return training._replace(batch=encoded, truths=truths), slice(0, truths.size)
-        values = batch.values[: len(self.encoder.features)]  # Others have yet to have a value.
-        return training._replace(batch=batch._replace(values=values)), span
+            training = training._replace(batch=encoded, truths=training.truths[span])
+            span = slice(0, encoded.labels.size)
+        else:  # Other attributes have yet to have a value.
+            values = batch.values[: len(self.encoder.features)]
+            training = training._replace(batch=batch._replace(values=values, tokens={}))
+        if not self.refitting:
+            return training, span
+        rows = training.batch.take(span)
+        self.refitting.refitter.sample.add(rows._replace(**unfiltered))
+        if self.ensemble.is_deferring:
+            return training, span
+        turns = self._turns_for_finals(np.arange(rows.labels.size)) if training.deliver else None
+        refitted = self.refitting.predictions(rows, turns, not training.were_asked)
+        return training._replace(refitted=refitted), span
+
+    def _unfiltered(self, batch: EncodedBatch, span: slice) -> dict[str, Array]:
+        """The labels and weights from before the outlier filter. A fit judges outliers itself."""
+        assert batch.weights is not None
+        own = {"labels": batch.labels[span], "weights": batch.weights[span]}
+        return {name: each.copy() for name, each in own.items()} if self.refitting else {}
+
+    def _turns_for_finals(self, turns: Array) -> Array | None:
+        """The rows learned before each of some that are asked about, if the vote is settled."""
+        return self.n_rows + turns if self.options().is_settled else None
 
     def _with_features_added(
         self, batch: EncodedBatch, span: slice, encodings: Columns
@@ -347,12 +466,13 @@ class Pipeline:
             self.ensemble.binner.add_attributes(are_nominal(features, self.schema))
         return encoded
 
-    def _turns_in_features(self, turns: Turns) -> Turns:
+    def _turns_in_features(self, turns: Turns) -> tuple[Turns, Refitted]:
         """Let the encoder learn the due rows. They keep the encodings of their predictions."""
         schema, ask, n = self.schema, turns.ask, turns.numbers.size
         due, span = turns.due.to_learn(weights := np.empty(n, np.uint16)), slice(0, n)
         if n:
             self._scaler.scale(turns.due.weights, due.strata, self.n_rows, weights)
+            unfiltered = self._unfiltered(due, span)
             asked = self.encoder.update(schema, due, ask, span, self._position)
         else:
             asked = self.encoder.encodings(schema, ask.batch, self._position)
@@ -361,9 +481,17 @@ class Pipeline:
         if n:
             given = with_blanks(turns.pending.encodings(turns.numbers), due, schema, self.settings)
             encoded = self._with_features_added(due, span, given)
-            due = encoded or due._replace(values=due.values[: len(self.encoder.features)])
-        batch = self.encoder.in_features(schema, ask.batch, asked)
-        return turns._replace(ask=ask._replace(batch=batch), due=due)
+            due = encoded or due._replace(
+                values=due.values[: len(self.encoder.features)], tokens={}
+            )
+            if self.refitting:
+                self.refitting.refitter.sample.add(due._replace(**unfiltered))
+        batch, refitted = self.encoder.in_features(schema, ask.batch, asked), Refitted()
+        if self.refitting:
+            parts = [each._replace(weights=None) for each in (batch, due) if each.labels.size]
+            both = EncodedBatch.joined(parts, len(self.encoder.features))
+            refitted = self.refitting.predictions(both, self._turns_for_finals(ask.turns))
+        return turns._replace(ask=ask._replace(batch=batch), due=due), refitted
 
     def _require_whole(self) -> None:
         if not self.is_whole:
@@ -375,7 +503,10 @@ class Pipeline:
     def _require_members(self, options: PredictionOptions) -> None:
         if not self._lacking:
             return
-        needed = self.ensemble.voting.members_for(options, self.settings.trees)
+        weight = self.refitting.fits(False).weight if self.refitting else 0
+        needed = self.ensemble.voting.members_for(options, self.settings.trees, weight)
+        if options.member is not None and self.ensemble.is_deferring:  # It is a batch booster.
+            return
         if not set(self._lacking).isdisjoint(needed):
             raise InputError(
                 "this export has only the members of the settled vote. Choose that vote (in "

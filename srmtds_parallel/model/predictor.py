@@ -6,21 +6,25 @@ It holds read-only views of those members: see `trees.boosting.frozen` for a boo
 `trees.core.storage` for a tree's. All that a prediction writes to is in a workspace of its own.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compile import resolved, run_all
-from ..combiners.base import LIVE, PredictionOptions, no_inputs
+from ..combiners.base import LIVE, SETTLED, PredictionOptions, no_inputs, with_answers
 from ..encoders.encoder import FeatureEncoder, Position
 from ..learners.base import Learner
+from ..refit.frozen import FrozenFit
+from ..refit.refitter import Fits
 from ..settings import Settings
-from ..streams.rows import EncodedBatch, Schema
+from ..streams.rows import EncodedBatch, Schema, Tokens
 from ..support import Array, share
 from ..trees.core import BinnedBatch, Layout
 from .objective import objective_of
 from .pending import Context
-from .voting import Voting
+from .refitted import Fitted
+from .voting import Outputs, Voting
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**24  # Of one workspace.
 _WORK_OF_A_ROW = 100  # In the cells that `share` counts.
@@ -35,6 +39,7 @@ class Parts(NamedTuple):
     layout: Layout
     n_rows: int
     voting: Voting
+    fits: Fits
 
 
 class Predictor:
@@ -46,12 +51,20 @@ class Predictor:
         keeps_context: bool = False,
     ) -> None:
         """A predictor that `keeps_context` also works out the live vote's inputs."""
-        self.settings, self.schema, self.encoder, self.layout, self.n_rows, self.voting = parts
+        self.settings, self.schema, self.encoder, self.layout, self.n_rows, self.voting, fits = (
+            parts
+        )
+        if options.member is not None and options.member >= len(members) and fits.final:
+            fits = Fits(fits.final.only(options.member - len(members)), 1.0)
+            options = SETTLED
         self.options, self.objective = options, objective_of(self.settings)
         self._votes = [LIVE, options] if keeps_context and options.is_settled else [options]
         self._keeps_context = keeps_context
-        freeze = self._new_learner().freeze
-        needed = self.voting.members_for(self._votes[0], len(members))
+        final = fits.final if options.is_settled and options.member is None else None
+        has_running = options.member is None and (keeps_context or not final)
+        self.fits = Fits(final, fits.weight if final else 0, fits.running if has_running else None)
+        freeze, n_members = self._new_learner().freeze, self.settings.trees
+        needed = self.voting.members_for(self._votes[0], n_members, self.fits.weight)
         self.members = {number: freeze(members[number]) for number in needed}
         self.trail = np.zeros(0) if options.is_settled else self.voting.combiner.trail
         has_all = len(self.encoder.features) == len(self.schema.attributes)
@@ -63,25 +76,26 @@ class Predictor:
 
     def predict(self, batch: EncodedBatch, first: int = 0) -> Array:
         """(rows, columns), such as a probability for each class. `first` rows came before."""
-        return self._run(self.features_of(batch), first)[0]
+        features = self.features_of(batch)
+        return self._run(features.values, features.tokens, first)[0]
 
-    def predict_features(self, values: Array) -> Array:
+    def predict_features(self, values: Array, tokens: Mapping[int, Tokens] = {}) -> Array:
         """Predict rows that are in features already, as `features_of` gives them."""
-        return self._run(values, None)[0]
+        return self._run(values, tokens, None)[0]
 
     def context_of(self, batch: EncodedBatch) -> Context:
         """Predict rows that will be learned when their labels come."""
         encodings = self.encoder.encodings(self.schema, batch, self._position)
         features = self.encoder.in_features(self.schema, batch, encodings)
-        predictions, inputs = self._run(features.values, 0)
+        predictions, inputs = self._run(features.values, features.tokens, 0)
         return Context(predictions, encodings, inputs)
 
-    def features_of(self, batch: EncodedBatch) -> Array:
-        """The rows as members take them: (features, rows)."""
+    def features_of(self, batch: EncodedBatch) -> EncodedBatch:
+        """The rows as members and fits take them."""
         if self.is_plain:
-            return batch.values
+            return batch
         encodings = self.encoder.encodings(self.schema, batch, self._position)
-        return self.encoder.in_features(self.schema, batch, encodings).values
+        return self.encoder.in_features(self.schema, batch, encodings)
 
     def predict_packed(self, values: bytes) -> Array:
         """Predict one row, from a float64 for each of its features."""
@@ -111,23 +125,28 @@ class Predictor:
             work.calls, work.is_resolved = list(map(resolved, work.calls)), True
         return work
 
-    def _run(self, values: Array, first: int | None) -> tuple[Array, Array]:
+    def _run(
+        self, values: Array, tokens: Mapping[int, Tokens], first: int | None
+    ) -> tuple[Array, Array]:
         """The predictions, and the combiner's inputs if it keeps contexts. See `place`."""
         if (n := values.shape[1]) == 1:
             work = self._workspace_for_one_row()
             work.values[:] = values
+            work.set_tokens(tokens, slice(0, 1))
             work.place(first)
             run_all(work.calls)
-            found = work.predictions.copy(), work.inputs.copy()
+            found = work.predictions.copy(), work.inputs()
             self._spare.append(work)
             return found
-        shares = share(lambda rows: self._run_part(values, rows, first), n, n * _WORK_OF_A_ROW)
+        shares = share(
+            lambda rows: self._run_part(values, tokens, rows, first), n, n * _WORK_OF_A_ROW
+        )
         parts = [each for part in shares for each in part]
         predictions, inputs = zip(*parts, strict=True)
         return np.concatenate(predictions), np.concatenate(inputs)
 
     def _run_part(
-        self, values: Array, rows: range, n_before: int | None
+        self, values: Array, tokens: Mapping[int, Tokens], rows: range, n_before: int | None
     ) -> list[tuple[Array, Array]]:
         """Predict some rows in chunks. One workspace serves all, so the last overlaps another."""
         learner, found = self._new_learner(), []
@@ -138,10 +157,11 @@ class Predictor:
         for start in rows[:: size or 1] or [0]:
             first = min(start, rows.stop - size)
             work.values[:] = values[:, first : first + size]
+            work.set_tokens(tokens, slice(first, first + size))
             work.place(None if n_before is None else n_before + first)
             run_all(work.calls)
             new = slice(start - first, None)
-            found.append((work.predictions[new].copy(), work.inputs[new].copy()))
+            found.append((work.predictions[new].copy(), work.inputs()[new]))
         return found
 
 
@@ -150,7 +170,7 @@ class _Workspace:
 
     def __init__(self, predictor: Predictor, learner: Learner[Any], values: Array) -> None:
         members, d, n = predictor.members, predictor.layout.n_attributes, values.shape[1]
-        learner = learner.narrowed_to(list(members.values()))
+        learner, fits = learner.narrowed_to(list(members.values())), predictor.fits
         rows = BinnedBatch.unlabelled(values[:d], learner.label_dtype)
         outputs = np.empty((predictor.settings.trees, n, learner.n_outputs), learner.output_dtype)
         self._n_places = predictor.trail.size
@@ -159,17 +179,41 @@ class _Workspace:
             members = {
                 at: learner.along_trail(x, predictor.trail, places) for at, x in members.items()
             }
-        prepared, self.calls = learner.preparing(rows)
+        prepared, self.calls = learner.preparing(rows) if members else (None, [])
         self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
-        features = predictor.encoder.features[:d]
+        self._tokens: dict[int, Tokens] = {}
+        running, final = (x and self._fitted(x, values) for x in (fits.running, fits.final))
+        given, features = (
+            Outputs(outputs, running, final, fits.weight),
+            predictor.encoder.features[:d],
+        )
         votes = [
-            predictor.voting.combining(outputs, rows, features, x, places) for x in predictor._votes
+            predictor.voting.combining(given, rows, features, x, places) for x in predictor._votes
         ]
         self.calls += [call for vote in votes for call in vote.calls]
         self.predictions = votes[-1].predictions
-        self.inputs = votes[0].inputs if predictor._keeps_context else no_inputs(n)
+        self._inputs = votes[0].inputs if predictor._keeps_context else no_inputs(n)
         self.values, self.packed_values = values, values.reshape(-1).view(np.uint8).data
-        self.is_resolved = False
+        self._keeps_answers = bool(
+            final and predictor._keeps_context and not predictor.settings.vote
+        )
+        self._answers, self.is_resolved = self.predictions[:, : learner.n_outputs], False
+        self._dtype = learner.output_dtype
+
+    def _fitted(self, fit: FrozenFit, values: Array) -> Fitted:
+        calls, predictions = fit.predicting(values, self._tokens)
+        self.calls += calls
+        return Fitted(fit, predictions)
+
+    def set_tokens(self, tokens: Mapping[int, Tokens], rows: slice) -> None:
+        self._tokens.clear()
+        self._tokens.update({at: each.take(rows) for at, each in tokens.items()})
+
+    def inputs(self) -> Array:
+        """A copy of the combiner's inputs, with the final fit's answers if the live vote vies."""
+        if self._keeps_answers:
+            return with_answers(self._inputs, self._answers.astype(self._dtype))
+        return self._inputs.copy()
 
     def place(self, first: int | None) -> None:
         """Rows go round any trail from the `first` place. Without one, all are at its end."""

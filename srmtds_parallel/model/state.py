@@ -2,11 +2,16 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState, FeatureEncoder
 from ..encoders.features import Feature, as_features
 from ..encoders.outliers import OutlierFilter
 from ..learners.base import Learner
+from ..refit.mixing import check_evidence, no_evidence
+from ..refit.refitter import LEAST_MEMORY, Fits, RefitState, Refitter
+from ..refit.roles import Columns
 from ..settings import LABEL_RULES, Settings
 from ..streams.columns import IGNORED
 from ..streams.columns.planning import KIND_SETTINGS
@@ -33,6 +38,7 @@ from .voting import Voting
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
     *("boosts", "run", "is_export", "reference", "service", "first_rows", "choice", "waiting"),
+    *("refit", "evidence"),
 )
 
 
@@ -45,11 +51,15 @@ class ModelState(NamedTuple):
     weight_totals: WeightTotals
     combiner: Any  # Its `state`.
     boosts: Array  # See `ClassBoost`.
-    members: list[Any]  # An export has None for those that its vote does not need.
+    # An export has None for those that its vote does not need. There are none while they are
+    # deferred: see `refitting`.
+    members: list[Any]
     is_export: bool = False
     reference: Reference | None = None  # In an export, in place of the sampled rows.
     first_rows: FirstRows | None = None  # While they may yet change a column's kind.
     choice: VoteChoice | None = None  # Without one, a trained model gives its settled vote.
+    refit: RefitState | None = None
+    evidence: Array | None = None  # For the running fit's weight.
 
     @property
     def n_rows(self) -> int:
@@ -61,7 +71,23 @@ class ModelState(NamedTuple):
 
     @property
     def lacking_members(self) -> list[int]:
+        if self.is_export and not self.members:
+            return list(range(self.settings.trees))
         return [number for number, member in enumerate(self.members) if member is None]
+
+    @property
+    def fits(self) -> Fits:
+        """Its final fit is lacking if the model was saved before anyone had asked for that."""
+        return self.refit.frozen() if self.refit else Fits()
+
+    def refitter(self) -> Refitter | None:
+        """A refitter of its sample, for work in this thread. An export has none."""
+        if not self.refit or self.is_export:
+            return None
+        identifiers = FeatureEncoder(self.settings, self.encoder).identifiers
+        return Refitter(
+            self.settings, self.refit, lambda: Columns(self.features, self.schema, identifiers)
+        )
 
     def discreet_schema(self, is_for_export: bool = False) -> Schema:
         """The schema without the names of values that belong to few rows."""
@@ -74,17 +100,22 @@ class ModelState(NamedTuple):
         combiner = self.learner.new_combiner()
         combiner.state = self.combiner
         choice = self.choice or VoteChoice.of(SETTLED_VOTE if self.n_rows else UNTRAINED)
-        return Voting(settings, combiner, ClassBoost(self.boosts), choice)
+        evidence = no_evidence() if self.evidence is None else self.evidence
+        return Voting(settings, combiner, ClassBoost(self.boosts), choice, evidence)
 
     def predictor(self, settings: Settings) -> Predictor:
         """A predictor that shares its arrays."""
         encoder, voting = FeatureEncoder(settings, self.encoder), self.voting(settings)
-        parts = Parts(settings, self.schema, encoder, self.layout, self.n_rows, voting)
+        parts = Parts(settings, self.schema, encoder, self.layout, self.n_rows, voting, self.fits)
         return Predictor(parts, self.members, voting.options())
 
     @property
     def learner(self) -> Learner[Any]:
         return self.settings.description.learner(self.settings, self.layout)
+
+
+def can_refit(settings: Settings) -> bool:
+    return settings.description.refits and settings.max_memory >= LEAST_MEMORY
 
 
 def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = True) -> file.Body:
@@ -101,6 +132,8 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
         "run": run,
         **({"first_rows": model.first_rows.state()} if model.first_rows else {}),
         **({"choice": codec.encode(model.choice)} if model.choice else {}),
+        **({"refit": codec.encode(model.refit, copies)} if model.refit else {}),
+        **({"evidence": codec.encode(model.evidence)} if model.refit else {}),
     } | _of_an_export(model)
 
 
@@ -163,10 +196,18 @@ def decode(body: file.Body, name: str) -> ModelState:
         if "boosts" in body:
             boosts = codec.decode(body["boosts"], boosts)
             check_boosts(boosts)
-        require(len(body["members"]) == settings.trees, "the number of trees")
+        refit, evidence = None, None
+        if "refit" in body:
+            refit = codec.decode(body["refit"], RefitState.new())
+            validation.check_refit(refit, schema, summary)
+            check_evidence(evidence := codec.decode(body["evidence"], no_evidence()))
         members = [decode_member(each, learner, n) for n, each in enumerate(body["members"])]
         needed = (is_export and combiner.settled_members) or range(settings.trees)
+        if refit and (refit.answers_alone if is_export else refit.is_whole and not members):
+            needed = []
+        require(len(members) == settings.trees or not (members or needed), "the number of trees")
         require([members[number] is not None for number in needed], "the number of trees")
+        require(not refit or can_refit(settings), "the fits")
         for member in filter(None, members):
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")
@@ -176,7 +217,7 @@ def decode(body: file.Body, name: str) -> ModelState:
         require(not first_rows or first_rows.n_learned == summary.n_rows, "the first rows")
         choice = decode_choice(body["choice"]) if "choice" in body else None
     shared = settings, schema, encoder, layout, summary, totals, combiner.state, boosts
-    return ModelState(*shared, members, is_export, reference, first_rows, choice)
+    return ModelState(*shared, members, is_export, reference, first_rows, choice, refit, evidence)
 
 
 def decode_choice(encoded: Any) -> VoteChoice:
@@ -190,6 +231,10 @@ def decode_choice(encoded: Any) -> VoteChoice:
 def exported(model: ModelState, reference: Reference | None, kept: list[int]) -> ModelState:
     """A model of the `kept` members, with no training rows. `model` is used up."""
     learner, numbered = model.learner, enumerate(model.members)
+    if model.refit and (refitter := model.refitter()):
+        importance = refitter.importance() if model.fits.final else np.zeros(0)
+        has_running = len(kept) == model.settings.trees or not model.fits.final
+        model = model._replace(refit=model.refit.exported(importance, has_running))
     members = [learner.without_rows(member) if at in kept else None for at, member in numbered]
     watch = model.encoder.watch.without_rows()
     encoder = model.encoder._replace(watch=watch, outliers=OutlierFilter.empty())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..encoders.features import AS_IT_IS, Feature, are_nominal
+from ..refit.refitter import RefitState
 from ..streams.rows import Schema
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..support import Array, require, within
@@ -83,3 +84,12 @@ def check_weight_totals(totals: WeightTotals, n_classes: int) -> None:
     require(overall.shape == (1,) and by_class.shape == (n_classes,), "the rows' weights")
     sums = (overall["n_rows"], overall["weight"], by_class)
     require([within(each, 0, 1e300) for each in sums], "the rows' weights")
+
+
+def check_refit(refit: RefitState, schema: Schema, summary: StreamSummary) -> None:
+    sizes = summary.n_rows, summary.attributes.size, len(schema.attributes)
+    n_classes = 0 if schema.has_numeric_target else len(schema.classes.names)
+    refit.validate(*sizes, n_classes)
+    require(not refit.answers_alone or refit.final.n_classes == n_classes, "a fit")
+    if refit.sample.numbers.size:
+        check_values(refit.sample.values, summary, "the sample")

@@ -1,31 +1,60 @@
-"""From the members' outputs to a prediction: the combiner, and then the class boost.
+"""From the members' outputs to a prediction: the fits, the combiner, and then the class boost.
+
+The running fit is mixed into the long boosters' outputs, so the combiner takes the two as one. The
+final fit gives the settled vote, alone or mixed with those boosters.
 
 The class boost is not gradient boosting. With many classes, it raises the probability of the class
 that a row's identifiers and words point to.
 """
 
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from .._compile import Call, run_all
 from ..combiners import base
-from ..combiners.base import SETTLED, Combination, Combiner, Delay, PredictionOptions
+from ..combiners.base import SETTLED, Combination, Combiner, Delay, HeldOut, PredictionOptions
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
+from ..refit import mixing
+from ..refit.frozen import FrozenFit
 from ..settings import Settings
 from ..streams.rows import is_labelled
 from ..support import Array
 from ..trees.core import BinnedBatch
+from .refitted import Fitted, Refitted
 from .vote_choice import VoteChoice
 
 
+class Outputs(NamedTuple):
+    """All that a vote is made of. The arrays may be filled by calls that are yet to run."""
+
+    of_members: Array  # (members, rows, outputs of one)
+    running: Fitted | None = None
+    final: Fitted | None = None
+    final_weight: float = 0
+
+
+def held_out_of(frozen: FrozenFit) -> HeldOut:
+    fit, (low, high) = frozen.fits[0], frozen.fits[-1].header[0][["low", "high"]].item()
+    return HeldOut(fit.held_out[:, 0], fit.errors, low, high)
+
+
 class Voting:
-    """The combiner and the class boost, which meet the rows and their `features` in order."""
+    """It meets the rows and their `features` in order."""
 
     def __init__(
-        self, settings: Settings, combiner: Combiner, boost: ClassBoost, choice: VoteChoice
+        self,
+        settings: Settings,
+        combiner: Combiner,
+        boost: ClassBoost,
+        choice: VoteChoice,
+        evidence: Array,
     ) -> None:
-        self.combiner, self.boost, self.choice = combiner, boost, choice
+        """`evidence` is for the running fit's weight."""
+        self.combiner, self.boost, self.choice, self.evidence = combiner, boost, choice, evidence
         self._vote, self._level = settings.vote, settings.interval
 
     def options(self) -> PredictionOptions:
@@ -37,39 +66,79 @@ class Voting:
         """Whether the options choose the settled vote. A learner's only vote counts as live."""
         return options.is_settled and self.combiner.settled_members is not None
 
-    def members_for(self, options: PredictionOptions, n_members: int) -> list[int]:
+    def members_for(
+        self, options: PredictionOptions, n_members: int, final_weight: float = 0
+    ) -> list[int]:
         """The members whose outputs the chosen vote reads."""
         if options.member is not None:
             return [options.member]
+        if options.is_settled and final_weight == 1:
+            return []
         return (options.is_settled and self.combiner.settled_members) or list(range(n_members))
 
     def _boosted(self, features: list[Feature], outputs: Array) -> list[tuple[int, int]]:
         return self.boost.places(features, outputs.shape[2]) if self.combiner.learns else []
 
+    def _mixing(
+        self, outputs: Array, running: Fitted | None, weights: Array
+    ) -> tuple[list[Call], list[Call]]:
+        """The calls that mix the running fit into the long boosters' outputs, and those that undo it."""
+        before, after = list[Call](), list[Call]()
+        for own in (outputs[at] for at in (running and self.combiner.settled_members) or ()):
+            assert running is not None
+            kept = np.empty_like(own)
+            before += [
+                partial(np.copyto, kept, own),
+                partial(mixing.mix, own, running.predictions, weights),
+            ]
+            after.append(partial(np.copyto, own, kept))
+        return before, after
+
+    def _with_final(
+        self, outputs: Array, final: Fitted, weight: float, level: float | None
+    ) -> Combination:
+        n = len(final.predictions)
+        found = Combination([], final.predictions, base.no_inputs(n))
+        if weight < 1:
+            found = self.combiner.combining(outputs, SETTLED)
+            found.calls.append(
+                partial(mixing.mix, found.predictions, final.predictions, np.full(n, weight))
+            )
+        return (
+            found
+            if level is None
+            else self.combiner.with_bounds(found, level, held_out_of(final.fit))
+        )
+
     def combining(
         self,
-        outputs: Array,
+        given: Outputs,
         rows: BinnedBatch,
         features: list[Feature],
         options: PredictionOptions,
         on_trail: Array | None = None,
     ) -> Combination:
         """The calls that combine the outputs for rows without labels, perhaps along a trail."""
+        outputs, n = given.of_members, rows.labels.size
         if options.member is not None:
-            return Combination([], outputs[options.member], base.no_inputs(outputs.shape[1]))
+            return Combination([], outputs[options.member], base.no_inputs(n))
+        if options.is_settled and given.final:
+            return self._with_final(outputs, given.final, given.final_weight, options.level)
+        weights = np.full(n if given.running else 0, mixing.learned_weight(self.evidence))
+        before, after = self._mixing(outputs, given.running, weights)
         if on_trail is not None:
-            return self.combiner.along_trail(outputs, options, on_trail)
-        found = self.combiner.combining(outputs, options)
+            found = self.combiner.along_trail(outputs, options, on_trail)
+        else:
+            found = self.combiner.combining(outputs, options)
         if places := self._boosted(features, outputs):
-            which, labels = int(self._is_settled(options)), rows.labels
-            boost = self.boost.apply
-            boosting = partial(boost, which, places, rows.values, labels, found.predictions)
-            found.calls.append(boosting)
-        return found
+            which, boost = int(self._is_settled(options)), self.boost.apply
+            after.append(partial(boost, which, places, rows.values, rows.labels, found.predictions))
+        return found._replace(calls=[*before, *found.calls, *after])
 
     def update(
         self,
         outputs: Array,
+        refitted: Refitted,
         rows: BinnedBatch,
         features: list[Feature],
         delay: Delay | None,
@@ -88,11 +157,65 @@ class Voting:
         if places or is_weighing:  # Each vote has a boost of its own.
             live = options._replace(is_settled=False)
             votes = [live, options._replace(is_settled=True)][: 1 + self._is_settled(SETTLED)]
-        found, inputs, gains = self.combiner.update(outputs, rows, votes, delay)
+        finals = self._finals(outputs, refitted, options.level) if options.is_settled else []
+        answers = _as_outputs(finals, outputs) if is_weighing else None
+        rivals = None if answers is None else self._as_given(answers, labelled, delay)
+        delay = delay and delay._replace(earlier=delay.earlier[:, : self.combiner.n_inputs])
+        before, after = self._mixing(
+            outputs, refitted.running, self._weights(outputs, refitted, rows)
+        )
+        run_all(before)
+        found, inputs, gains = self.combiner.update(outputs, rows, votes, delay, rivals)
+        run_all(after)
         for which, vote in enumerate(found if places else []):
             self.boost.apply(which, places, rows.values, rows.labels, vote)
         predictions = found[self._is_settled(options) if len(votes) > 1 else 0]
+        for own, answered in finals:
+            predictions[own, : answered.shape[1]] = answered
         if is_weighing and (n_weighed := self.choice.weigh(gains)) and not self.choice.is_settled:
             first_live = labelled[n_weighed - 1] + 1
             predictions[first_live:] = found[0][first_live:]
+        if delay and finals and answers is not None:
+            inputs = base.with_answers(inputs, answers[delay.is_asked])
         return predictions, inputs
+
+    def _finals(
+        self, outputs: Array, refitted: Refitted, level: float | None
+    ) -> list[tuple[Array, Array]]:
+        """The rows that each final fit answers, and the settled vote for them."""
+        return [
+            (
+                rows,
+                self._with_final(outputs.take(rows, axis=1), final, refitted.weight, level).run(),
+            )
+            for rows, final in refitted.by_final()
+        ]
+
+    def _weights(self, outputs: Array, refitted: Refitted, rows: BinnedBatch) -> Array:
+        """The running fit's weight in each row."""
+        weights = np.empty(rows.labels.size)
+        if (running := refitted.running) and (long := self.combiner.settled_members):
+            header = running.fit.fits[0].header[0]
+            truths = np.where(is_labelled(rows.labels) & (rows.weights > 0), rows.labels, np.nan)
+            scale = 0.0 if header["n_classes"] else float(header["scale"])
+            mixing.weigh(
+                outputs[long[0]], running.predictions, truths, scale, self.evidence, weights
+            )
+        return weights
+
+    def _as_given(self, answers: Array, labelled: Array, delay: Delay | None) -> Array:
+        """The final fit's answer that each labelled row was given; zeros if it got none."""
+        if delay is None:
+            return answers[labelled]
+        earlier = base.answers_in(delay.earlier, self.combiner.n_inputs, answers)
+        given: Array = np.concatenate([earlier, answers[delay.is_asked]])[delay.places]
+        return given
+
+
+def _as_outputs(finals: Sequence[tuple[Array, Array]], like: Array) -> Array:
+    """The answers, without any bounds, in the form of one member's outputs."""
+    answers = np.zeros(like.shape[1:], like.dtype)
+    for rows, predictions in finals:
+        own = predictions[:, : like.shape[2]]
+        answers[rows, : own.shape[1]] = own
+    return answers

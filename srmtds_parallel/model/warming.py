@@ -10,6 +10,7 @@ from .._compile import cache
 from ..combiners.base import LIVE, SETTLED
 from ..encoders.identifier_watch import Watch
 from ..encoders.outliers import OutlierFilter
+from ..refit import warming as refit_warming
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..trees.binning.binner import Binner
@@ -37,6 +38,8 @@ def warm_up_coordinator(reference: str) -> None:
     combiner.update(outputs, BinnedBatch.unlabelled(values, learner.label_dtype), [LIVE], None)
     if settings.description.reads_events:
         Watch.empty().with_columns([True]).observe(values, labels, slice(0, 1), 0)
+    if settings.description.refits:
+        refit_warming.warm_up(target_of(settings).is_numeric)
     if target_of(settings).is_numeric:
         OutlierFilter.empty(1).apply(np.zeros(1), np.zeros(1, np.uint16))
 

@@ -7,11 +7,13 @@ the first on the same batches. So no prediction waits for a tree to grow or for 
 import collections
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from ..combiners.base import SETTLED
 from ..errors import RunError
 from ..model import file, state
 from ..notices import Notices
@@ -49,8 +51,8 @@ class Learning:
         priority: Priority,
         notices: Notices,
     ) -> None:
+        replica.get_ready()
         self.serving, self._standby = replica, replica.twin()
-        self.serving.get_ready()
         self.serving_lock, self._changed = threading.Lock(), threading.Condition()
         self._quality, self._save, self._notices = quality, save, notices
         self._position, self._max_backlog = position, limits.max_backlog
@@ -172,9 +174,11 @@ class Learning:
             self._changed.wait_for(self._has_gathered, self._gathers_until - time.monotonic())
             seconds = _GATHERING_BESIDE_ANSWERS if self._has_answered else _GATHERING_SECONDS
             self._gathers_until = time.monotonic() + (seconds if self._queue else 0)
+            # A fit costs the same however few rows are new, so all that wait share it.
+            most = math.inf if self._standby.is_refitted else _ROWS_AT_ONCE
             for batch in self._queue:
                 batches.append(batch)
-                if (n_rows := n_rows + batch.batch.labels.size) >= _ROWS_AT_ONCE:
+                if (n_rows := n_rows + batch.batch.labels.size) >= most:
                     break
         return batches
 
@@ -192,6 +196,7 @@ class Learning:
                 self._n_queued_cells -= self._queue.popleft().batch.values.size
         self._quality.add(batches[-1].schema, self.serving.n_rows, learned)
         self._standby.learn(batches)
+        self._standby.adopt_fits(self.serving)
         self._position, self._is_unsaved = batches[-1].number, True
         for batch in batches:
             sizes = batch.batch.labels.size / _CHECKPOINT_ROWS, batch.n_bytes / _CHECKPOINT_BYTES
@@ -202,6 +207,7 @@ class Learning:
             n_rows, wanted = self._standby.n_rows, self._wanted_files
             due = [future for n_needed, future in wanted if n_needed <= n_rows]
         if due:
+            self._standby.pipeline.fits(SETTLED)
             model = self._standby.pipeline.state()._replace(choice=None)  # It will stand frozen.
             pieces = file.pieces_of(state.encode(model, copies=False))
             data = bytearray()

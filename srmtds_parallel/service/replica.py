@@ -33,6 +33,7 @@ class Replica:
     ) -> None:
         schema = start.schema if start else Schema()
         self.pipeline = Pipeline(settings, schema, InlineBackend(), notices, start)
+        self.pipeline.catch_up()
         self._settings, self._notices = settings, notices
         self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
         self._predictor: Predictor | None = None
@@ -42,10 +43,20 @@ class Replica:
     def n_rows(self) -> int:
         return self.pipeline.n_rows
 
+    @property
+    def is_refitted(self) -> bool:
+        """Whether a final fit gives its answers."""
+        return bool(self.pipeline.refitting and self.pipeline.options().is_settled)
+
     def twin(self) -> "Replica":
         copy = state.decode(state.encode(self.pipeline.state(), copies=False), "the model")
         start = copy._replace(schema=self.reader.schema)
         return Replica(self._settings, start, self.reader.plan, self._notices)
+
+    def adopt_fits(self, twin: "Replica") -> None:
+        """Spare it the work that a twin has done for the same rows."""
+        if (own := self.pipeline.refitting) and (other := twin.pipeline.refitting):
+            own.refitter.adopt_fits(other.refitter)
 
     def predictor(self) -> Predictor:
         if self._predictor is None:

@@ -80,12 +80,12 @@ def test_a_stopped_worker_ends_the_run_with_that_cause():
 
 def test_a_jobs_exception_arrives_with_its_traceback():
     with toy_pool(2) as pool, pytest.raises(WorkerError, match=r"(?s)toy_job.*job's own fault"):
-        pool.ask("fail")
+        pool.ask(WorkItem("fail"))
 
 
 def test_logs_reach_the_coordinator_tagged_by_worker(caplog):
     with toy_pool(2) as pool:
-        pool.ask("log")
+        pool.ask(WorkItem("log"))
     assert sorted(caplog.messages) == ["worker 0: 100% of [0, 1]", "worker 1: 100% of [2, 3, 4]"]
 
 
@@ -95,7 +95,7 @@ def test_psutil_sees_a_leak_and_only_a_process_of_its_own_sheds_or_warns(n_worke
     with toy_pool(n_workers, warnings.append, margin=2**20) as pool:
         assert not pool.health()[0]["memory_pressure"]
         pool.submit(WorkItem("leak", details=64 * 2**20))
-        assert pool.ask("count") == [n_left]
+        assert pool.ask(WorkItem("count")) == [n_left]
         assert pool.health()[0]["memory_pressure"] == bool(n_workers)
         assert ["has grown by" in warning for warning in warnings] == [True] * n_workers
 

@@ -69,10 +69,9 @@ class RecentErrors(NamedTuple):
         """The latest errors, as many as a later window can hold."""
         return self._replace(errors=self.errors[-_WINDOW - _PERIOD :].copy())
 
-    def supports(self, level: float) -> bool:
-        """Whether there are enough errors to place the bounds among them."""
-        size = _window_size(int(_last_refresh(np.array(self.n_errors))))
-        return (size + 1) * (1 - level) >= 2 - 1e-9
+    @property
+    def n_in_window(self) -> int:
+        return _window_size(int(_last_refresh(np.array(self.n_errors))))
 
     def bounds(self, level: float, outputs: Array, volatilities: Array, ages: Array) -> Array:
         """The bounds, (rows, 2). A row's `age` is minus the number of errors since its prediction.
@@ -85,11 +84,24 @@ class RecentErrors(NamedTuple):
             if count:
                 end, rows = count - self.n_errors + self.errors.size, slice(start, stop)
                 window = self.errors[end - _window_size(count) : end]
-                bounds[rows] = _bounds(window, level, outputs[rows], volatilities[rows])
+                bounds[rows] = bounds_from(window, level, outputs[rows], volatilities[rows])
         return bounds
 
 
-def _bounds(window: Array, level: float, outputs: Array, volatilities: Array) -> Array:
+def are_enough(n_errors: int, level: float) -> bool:
+    """Whether the bounds can be placed among so many errors."""
+    return (n_errors + 1) * (1 - level) >= 2 - 1e-9
+
+
+def window_of(outputs: Array, errors: Array, low: float, high: float) -> Array:
+    """Errors that were made on held-out rows, of a target with this range."""
+    window = np.zeros(errors.size, _ERROR)
+    window["answer"], window["ratio"] = outputs, errors
+    window["signs"] = (_POSITIVE if high > 0 else 0) | (_NEGATIVE if low < 0 else 0)
+    return window
+
+
+def bounds_from(window: Array, level: float, outputs: Array, volatilities: Array) -> Array:
     signs, is_idle = window["signs"][-1], window["is_idle"]
     window = window[~is_idle] if is_idle.any() and not is_idle.all() else window
     centres, sizes = _profile(window)

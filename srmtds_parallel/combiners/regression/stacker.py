@@ -8,10 +8,17 @@ import numpy as np
 from ..._compile import Call
 from ...support import Array, plural, require
 from ...trees.core import BinnedBatch
-from ..base import Combination, Combiner, Delay, PredictionOptions, Updated, Usage
+from ..base import Combination, Combiner, Delay, HeldOut, PredictionOptions, Updated, Usage
 from .blends import stack
 from .inputs import fill_along_trail
-from .intervals import LARGEST_NUMBER, LEAST_NUMBER, RecentErrors
+from .intervals import (
+    LARGEST_NUMBER,
+    LEAST_NUMBER,
+    RecentErrors,
+    are_enough,
+    bounds_from,
+    window_of,
+)
 from .state import NumberStackerState, Trail
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
@@ -45,9 +52,12 @@ def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
         mean[:] = outputs[group[0], :, 0] if is_alone else sum(outputs[group, :, 0] / len(group))
 
 
-def _gains(records: Array, targets: Array) -> Array:
+def _gains(records: Array, rivals: Array | None, targets: Array) -> Array:
     """The difference of the two votes' errors over their sum, which is free of any scale."""
-    settled, live = np.abs(records[:, [0, _LIVE]].T - targets)
+    answers = (
+        records[:, 0] if rivals is None else np.where(rivals[:, 0], rivals[:, 0], records[:, 0])
+    )
+    settled, live = np.abs(answers - targets), np.abs(records[:, _LIVE] - targets)
     gains: Array = np.nan_to_num((settled - live) / (settled + live + LEAST_NUMBER))
     return gains
 
@@ -62,7 +72,7 @@ class NumberStacker(Combiner):
     def __init__(self, groups: list[list[int]]) -> None:
         self._groups, self.settled_members = groups, groups[0]
         self.state = NumberStackerState.new(len(groups))
-        self._width = self.state.penalties.size + 2  # Of a record.
+        self.n_inputs = self.state.penalties.size + 2  # Of a record.
         self._is_trailing = False
 
     @property
@@ -76,7 +86,7 @@ class NumberStacker(Combiner):
             self.state = self.state._replace(trail=Trail.empty().with_moment(self.state))
 
     def combining(self, outputs: Array, options: PredictionOptions) -> Combination:
-        n, width = outputs.shape[1], self._width
+        n, width = outputs.shape[1], self.n_inputs
         rows = np.full(n, np.nan), np.zeros(n, np.uint16), np.zeros(n, np.bool_)
         waiting = np.empty((0, width)), 0, np.zeros(0, np.int64)
         means, records = np.empty((len(self._groups), n)), np.empty((n, width))
@@ -85,7 +95,7 @@ class NumberStacker(Combiner):
 
     def along_trail(self, outputs: Array, options: PredictionOptions, places: Array) -> Combination:
         means = np.empty((len(self._groups), places.size))
-        records = np.empty((places.size, self._width))
+        records = np.empty((places.size, self.n_inputs))
         own = {name: getattr(self.state, name).copy() for name in Trail._fields}
         filling = partial(fill_along_trail, self.state._replace(**own), means, places, records)
         return self._combination(outputs, options, means, records, filling)
@@ -109,6 +119,15 @@ class NumberStacker(Combiner):
         putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
         return Combination([*calls, putting], out, _as_inputs(records))
 
+    def with_bounds(self, found: Combination, level: float, held_out: HeldOut) -> Combination:
+        out, errors = np.empty((len(found.predictions), 3)), window_of(*held_out)
+
+        def put() -> None:
+            out[:, 0] = predicted = found.predictions[:, 0]
+            out[:, 1:] = bounds_from(errors, level, predicted, np.ones(predicted.size))
+
+        return Combination([*found.calls, put], out, found.inputs)
+
     def _errors(self, options: PredictionOptions) -> RecentErrors:
         return self.state.settled_errors if options.is_settled else self.state.live_errors
 
@@ -118,11 +137,12 @@ class NumberStacker(Combiner):
         rows: BinnedBatch,
         votes: Sequence[PredictionOptions],
         delay: Delay | None,
+        rivals: Array | None = None,
     ) -> Updated:
         labels, weights = rows.labels, rows.weights
         state, means = self.state, np.empty((len(self._groups), labels.size))
         _put_means(outputs, self._groups, means)
-        is_learned, width = ~np.isnan(labels), self._width
+        is_learned, width = ~np.isnan(labels), self.n_inputs
         is_asked, n_earlier = (delay.is_asked, len(delay.earlier)) if delay else (is_learned, 0)
         queue = np.empty((n_earlier + int(is_asked.sum()), width))
         if delay and n_earlier:
@@ -141,7 +161,7 @@ class NumberStacker(Combiner):
                 self.state = state = state._replace(trail=Trail.empty())
 
         given, truths = queue[places], labels[is_learned]
-        gains = _gains(given, truths) if len(votes) > 1 else np.zeros(0)
+        gains = _gains(given, rivals, truths) if len(votes) > 1 else np.zeros(0)
         counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
         n_new = np.zeros(labels.size, np.int64)
         n_new[is_learned] = counts
@@ -159,7 +179,9 @@ class NumberStacker(Combiner):
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterator[str]:
         sizes, totals = self.state.groups["error_size"], self.state.totals[0]
-        if options.level is not None and not self._errors(options).supports(options.level):
+        has_own = options.is_settled and usage.held_out
+        n_errors = has_own.errors.size if has_own else self._errors(options).n_in_window
+        if options.level is not None and not are_enough(n_errors, options.level):
             yield (
                 f"the model has learned too few rows for an interval of {options.level:g}, so the "
                 "bounds are its largest errors so far, and will hold fewer targets than that"
@@ -189,5 +211,6 @@ class NumberStacker(Combiner):
 
     def validate_inputs(self, inputs: Array, n_classes: int) -> None:
         if len(inputs):
-            require(inputs.shape[1:] == (self._width, 2), "the pending predictions")
+            is_sound = inputs.shape[1] - self.n_inputs in (0, 1) and inputs.shape[2] == 2
+            require(is_sound, "the pending predictions")
             require(~(np.abs(_as_records(inputs)) > LARGEST_NUMBER), "the pending predictions")

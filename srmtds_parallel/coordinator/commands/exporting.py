@@ -2,6 +2,7 @@
 
 import os
 
+from ...combiners.base import LIVE, SETTLED
 from ...errors import InputError
 from ...model import file, state
 from ...model.pipeline import Pipeline
@@ -23,9 +24,12 @@ def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
         if all_members and model.lacking_members:
             raise InputError(f"{path} lacks members already; export the model that it came from")
         pipeline = Pipeline(model.settings, model.schema, InlineBackend(), notices, model)
-        kept = pipeline.ensemble.voting.members_for(pipeline.options(), model.settings.trees)
-        kept = list(range(model.settings.trees)) if all_members else kept
-        body = state.encode(small := state.exported(model, pipeline.reference(), kept))
+        reference, options = pipeline.reference(), LIVE if all_members else pipeline.options()
+        weight = pipeline.fits(SETTLED).weight
+        pipeline.fits(options)
+        kept = pipeline.ensemble.voting.members_for(options, model.settings.trees, weight)
+        model = model if model.is_export else pipeline.state()._replace(choice=model.choice)
+        body = state.encode(small := state.exported(model, reference, kept))
         with file.replacing(output) as out:
             file.write(out, body)
     before, after = (format_size(os.path.getsize(each)) for each in (path, output))

@@ -6,12 +6,12 @@ from ..description import Description
 class Boosted(Description):
     name, default_members = "boosted", 3
     reference = ".learner:BoostedLearner"
-    uses = ("effort", "vote")
-    reads_events = True
+    uses = ("effort", "height", "learning_rate", "l2", "vote")
+    reads_events = refits = True
 
 
 class BoostedRegression(Description):
     name, default_members = Boosted.name, 2
     reference = ".regression:BoostedRegressor"
-    uses = ("effort", "vote")
-    reads_events = restarts_on_drift = True
+    uses = ("effort", "height", "learning_rate", "l2", "vote")
+    reads_events = refits = restarts_on_drift = True

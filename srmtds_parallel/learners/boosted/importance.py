@@ -77,6 +77,21 @@ def _real_part(rows: Array, expected: float, rises: Array) -> float:
     return float(chances @ _REAL_PARTS / chances.sum())
 
 
+def has_learned_nothing(rows: Array, gains: Array) -> bool:
+    """Whether enough validation rows show no gain over the mean prediction."""
+    gain, variance = _share_and_variance(rows, gains, 1)
+    n_telling = np.abs(gains).sum() ** 2 / variance  # With a rare class, few of the rows are.
+    return bool(n_telling >= _ENOUGH_HELD_ROWS and gain < variance**0.5)
+
+
+def confirmed_rise(
+    rise: float, nats_per_loss: float, rows: Array, expected: float, rises: Array
+) -> float:
+    """The part of an expected `rise` that counts. `_real_part` explains the last three."""
+    real_part = _real_part(rows, expected, rises)
+    return float(rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE))
+
+
 def importance(
     booster: Booster, layout: Layout, predictor: Callable[[Array], Array], outcomes: Outcomes
 ) -> Array:
@@ -101,9 +116,7 @@ def importance(
         return rises
 
     gains = rises_to(np.broadcast_to(usual[n_validation:].mean(axis=0), usual.shape))
-    gain, variance = _share_and_variance(held, gains, 1)
-    n_telling = np.abs(gains).sum() ** 2 / variance  # With a rare class, few of the rows are.
-    if n_telling >= _ENOUGH_HELD_ROWS and gain < variance**0.5:
+    if has_learned_nothing(held, gains):
         return found
     # What a unit of mean loss comes to in the log likelihood of all learned rows.
     nats_per_loss = float(booster.state["n_rows"][0])
@@ -115,7 +128,6 @@ def importance(
         changed, values[a] = predictor(values), column
         expected = (loss(usual, changed) - own_losses).clip(0)
         expected_rise = float(row_weights @ expected[:n_validation])
-        real_part = _real_part(held, expected_rise, rises_to(changed))
         rise = expected[n_validation:].mean()
-        found[a] = rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE)
+        found[a] = confirmed_rise(rise, nats_per_loss, held, expected_rise, rises_to(changed))
     return found

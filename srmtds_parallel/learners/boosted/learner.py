@@ -164,6 +164,9 @@ class BoostedLearner(Learner[Booster]):
         n_members = self.hyperparameters.trees
         return Stacker(n_members, stacker_groups(range(n_members), len(self.kinds)), 0)
 
+    def settings_in_force(self) -> dict[str, Any]:
+        return super().settings_in_force() | {"height": self.hyperparameters.height}
+
     def is_compiled(self) -> bool:
         return is_compiled(loop.learn)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from ..boosted import BoostedRegression
+from ..boosted import Boosted, BoostedRegression
 from ..description import Description
 from ..hyperparameters import Hyperparameters
 
@@ -10,9 +10,9 @@ from ..hyperparameters import Hyperparameters
 class Hybrid(Description):
     name, default_members = "hybrid", 13
     reference = ".learner:HybridLearner"
-    uses = ("effort", "vote", "n_min", "drift")
+    uses = (*Boosted.uses, "n_min", "drift")
     restarts_on_drift = True
-    reads_events = True
+    reads_events = refits = True
 
     def settings_warnings(self, given: Hyperparameters, changed: Collection[str]) -> Iterable[str]:
         if "n_min" in changed and given.vote != "live":  # Only its adaptive trees use it.

@@ -116,4 +116,4 @@ class HybridLearner(Learner[Member]):
         return {"kind": "adaptive tree"} | self._owner(member).describe(member)
 
     def settings_in_force(self) -> dict[str, Any]:
-        return self._adaptive.settings_in_force()
+        return self._adaptive.settings_in_force() | {"height": self.hyperparameters.height}

@@ -22,10 +22,13 @@ class EncodedBatch(NamedTuple):
         return np.zeros(self.labels.size, np.int32) if are_numbers(self.labels) else self.labels
 
     def part(self, start: int, stop: int) -> "EncodedBatch":
-        rows = slice(start, stop)
+        return self.take(slice(start, stop))
+
+    def take(self, rows: slice | Array) -> "EncodedBatch":
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
-        return EncodedBatch(self.values[:, rows], self.labels[rows], weights, tokens)
+        values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
+        return EncodedBatch(values, self.labels[rows], weights, tokens)
 
     def to_learn(self, weights: Array) -> "EncodedBatch":
         """A copy to learn: contiguous values, fixed-point weights and labels that may change."""

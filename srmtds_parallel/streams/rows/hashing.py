@@ -15,6 +15,10 @@ def scramble(bits: Array) -> Array:
 
 def row_hashes(seed: int, start: int, n: int) -> Array:
     """A different uint64 for each of `n` rows from `start`."""
-    rows = np.arange(start + 1, start + n + 1, dtype=np.uint64)
+    return hashes_of_rows(seed, np.arange(start, start + n))
+
+
+def hashes_of_rows(seed: int, numbers: Array) -> Array:
+    rows = (numbers + 1).astype(np.uint64)
     offset = scramble(np.array([seed + 1], np.uint64))
     return scramble(rows * np.uint64(0x9E3779B97F4A7C15) + offset)

@@ -33,11 +33,12 @@ class Tokens(NamedTuple):
         """The hashes of these rows alone. A slice shares its `hashes` with the whole."""
         return self.hashes[self.starts[0] : self.starts[-1]]
 
-    def take(self, rows: slice | Array) -> "Tokens":
+    def take(self, rows: slice | Array, are_kept: Array | bool = True) -> "Tokens":
+        """Of rows that are listed, those that are not kept have none."""
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.starts.size - 1)
             return Tokens(self.starts[start : max(start, stop) + 1], self.hashes)
-        counts = self.counts[rows]
+        counts = np.where(are_kept, self.starts[rows + 1] - self.starts[rows], 0)
         starts = Tokens.of(counts, self.hashes).starts
         places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
         return Tokens(starts, self.hashes[places])

@@ -48,7 +48,7 @@ def _route_in_pair(forest: Forest, t: int, tile: Array, out: Array, at: int) -> 
 
 
 @inline
-def _walk(splits: Array, first: int, tile: Array, row: int) -> int:
+def walk(splits: Array, first: int, tile: Array, row: int) -> int:
     """One row's leaf, in a tree with at least one split."""
     leaf, at = 0, 1
     while at:
@@ -72,7 +72,7 @@ def _find_leaves(forest: Forest, t: int, tile: Array, n: int, leaf_of: Array, at
     first = int(np.int64(tree.first))
     if n * _WALKED_LEAVES < tree.n_leaves:
         for row in range(n):
-            leaf_of[np.uint64(at + row)] = _walk(forest.splits, first, tile, row)
+            leaf_of[np.uint64(at + row)] = walk(forest.splits, first, tile, row)
     else:
         _fetch_values(forest, t)
         route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, at)

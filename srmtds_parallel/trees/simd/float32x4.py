@@ -18,7 +18,7 @@ larger, smaller, power_of_two = intrinsics(_CODE, "larger", "smaller", "power_of
 largest, smallest, total = intrinsics(_CODE, "largest", "smallest", "total")
 # For code that serves several widths. It is given a vector of zeros, and makes others like that.
 four_zeros, eight_zeros = intrinsics(_CODE, "four_zeros", "eight_zeros")
-[sixteen_zeros] = intrinsics(_CODE, "sixteen_zeros")
+one_zero, two_zeros, sixteen_zeros = intrinsics(_CODE, "one_zero", "two_zeros", "sixteen_zeros")
 _VECTORS = f"{__package__}.llvm.vectors"
 store, load_like, splat_like = intrinsics(_VECTORS, "store", "load_like", "splat_like")
 

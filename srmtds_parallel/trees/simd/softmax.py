@@ -25,6 +25,18 @@ def exp_in_place(values: Array) -> None:
         values[at] = series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
+@step
+def take_logarithms(values: Array, floor: float) -> None:
+    """Replace each value by log(value + floor), within 1e-6, in a loop that vectorises."""
+    f = np.float32
+    for at in range(values.size):
+        bits = f(values[at] + f(floor)).view(np.int32) - np.int32(0x3F3504F3)  # The root of 1/2.
+        mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
+        r = (mantissa - f(1)) / (mantissa + f(1))
+        series = f(2) + r * r * (f(2 / 3) + r * r * (f(2 / 5) + r * r * f(2 / 7)))
+        values[at] = f(np.int32(bits) >> 23) * f(0.6931471806) + r * series
+
+
 @inline
 def softmax(out: Array, at: int, lanes: int) -> None:
     """Turn the scores from place `at` of `out` into probabilities."""

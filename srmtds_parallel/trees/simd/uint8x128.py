@@ -7,3 +7,4 @@ WIDTH = 128
 _CODE = f"{__package__}.llvm.integers"
 zeros, load, replace_outside = intrinsics(_CODE, "zero_bytes", "load_bytes", "replace_outside")
 [store] = intrinsics(f"{__package__}.llvm.vectors", "store")
+[add_outside] = intrinsics(_CODE, "add_outside")

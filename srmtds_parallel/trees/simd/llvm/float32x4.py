@@ -52,10 +52,10 @@ def _power_of_two(_: Any, lanes: Any) -> Any:
 
 
 def _each(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation on two sets of lanes, lane by lane."""
+    """An operation on two vectors of one width, lane by lane."""
 
     def operation(_: Any, a: Any, b: Any) -> Any:
-        return _LANES(_LANES, _LANES), lambda _, builder, __, pair: combine(builder, *pair)
+        return a(a, a), lambda _, builder, __, pair: combine(builder, *pair)
 
     return intrinsic(operation)
 
@@ -92,7 +92,9 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 load = load_of(_LANES)
-four_zeros, eight_zeros, sixteen_zeros = (zeros_of(Vector(types.float32, n)) for n in (4, 8, 16))
+one_zero, two_zeros, four_zeros, eight_zeros, sixteen_zeros = (
+    zeros_of(Vector(types.float32, n)) for n in (1, 2, 4, 8, 16)
+)
 splat, one_at, power_of_two = map(intrinsic, (_splat, _one_at, _power_of_two))
 lane_of, widened = map(intrinsic, (_lane, _widened))
 larger, smaller = _each(_pick(">")), _each(_pick("<"))

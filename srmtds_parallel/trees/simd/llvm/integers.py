@@ -29,6 +29,19 @@ def _replace_outside(
     return _BYTES(_BYTES, byte, byte, _BYTES, byte, byte), emit
 
 
+def _add_outside(_: Any, lanes: Any, amount: Any, values: Any, low: Any, span: Any) -> Any:
+    """`lanes` plus `amount`, wherever `values` is not from `low` to `low + span`."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        lanes, values = arguments[0], arguments[2]
+        amount, low, span = (spread(builder, arguments[at], _BYTES.width) for at in (1, 3, 4))
+        is_outside = builder.icmp_unsigned(">", builder.sub(values, low), span)
+        return builder.add(lanes, builder.and_(builder.sext(is_outside, _BYTES.code), amount))
+
+    byte = types.uint8
+    return _BYTES(_BYTES, byte, _BYTES, byte, byte), emit
+
+
 def _clipped(_: Any, values: Any, shift: Any, low: Any, high: Any, offset: Any) -> Any:
     """`values - shift`, clipped to from `low` to `high`, plus `offset`. Both sums wrap round."""
 
@@ -86,3 +99,4 @@ zero_bytes, zero_counts, zero_nodes = map(zeros_of, (_BYTES, _COUNTS, _NODES))
 load_bytes, load_counts, load_nodes = map(load_of, (_BYTES, _COUNTS, _NODES))
 replace_outside, clipped, replace = map(intrinsic, (_replace_outside, _clipped, _replace))
 add_bits, add_nibble, drop_nibble = map(intrinsic, (_add_bits, _add_nibble, _drop_nibble))
+add_outside = intrinsic(_add_outside)

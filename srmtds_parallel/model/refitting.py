@@ -1,0 +1,213 @@
+"""A pipeline's refitter, and how it keeps step with the members.
+
+A table that fits the sample is answered by its final fit alone. So the members are *deferred*: they
+learn nothing until a live answer is wanted or the sample overflows. Then they catch up from the
+sample, and are just as if they had learned all along.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..encoders.outliers import OutlierFilter
+from ..refit import marks
+from ..refit.fit import Fit
+from ..refit.frozen import FrozenFit
+from ..refit.inspection import describe_boosters
+from ..refit.mixing import learned_weight
+from ..refit.refitter import Fits, RefitState, Refitter
+from ..refit.roles import Columns
+from ..settings import Settings
+from ..streams.columns.targets import target_of
+from ..streams.rows import EncodedBatch
+from ..support import Array, cpu_time
+from .ensemble import Ensemble, Training
+from .fitting import PoolRunner
+from .refitted import NO_FIT, Fitted, Refitted
+from .voting import Outputs
+
+_RECENT = 0.8  # A fit of this share of the rows may stand in for the final one in a test.
+
+
+def cuts(n_before: int, n_rows: int) -> list[int]:
+    """After how many of the next rows each review falls."""
+    reviews = itertools.accumulate(
+        itertools.repeat(0), lambda n, _: marks.next_review(n), initial=n_before
+    )
+    return [n - n_before for n in itertools.takewhile(lambda n: n <= n_before + n_rows, reviews)][
+        1:
+    ]
+
+
+class Refitting:
+    def __init__(
+        self,
+        settings: Settings,
+        ensemble: Ensemble,
+        state: RefitState,
+        is_export: bool,
+        columns: Callable[[], Columns],
+    ) -> None:
+        self.refitter, self._ensemble, self._columns = (
+            Refitter(settings, state, columns),
+            ensemble,
+            columns,
+        )
+        self._exported = state if is_export else None
+        self._exported_fits = state.frozen() if is_export else None
+        self.runner, self._is_numeric = PoolRunner(ensemble.pool), target_of(settings).is_numeric
+        self._tested: FrozenFit | None = None
+        self._boosters: list[FrozenFit] = []  # Of that fit, each by itself.
+        self._test_seconds: list[float] = []
+
+    def state(self) -> RefitState:
+        return self._exported or self.refitter.state()
+
+    def _final(self, n_rows: int) -> FrozenFit | None:
+        started, before = cpu_time(), self.runner.seconds
+        final = self.refitter.final(n_rows, self.runner)
+        pool = self._ensemble.pool
+        is_own_thread = len(pool.assignments) == 1 and not pool.backend.can_lose_workers
+        of_jobs = self.runner.seconds - before if is_own_thread else 0
+        self._ensemble.shared_seconds += max(cpu_time() - started - of_jobs, 0)
+        return final
+
+    def fits(self, with_final: bool) -> Fits:
+        if self._exported_fits:
+            return self._exported_fits
+        final = self._final(self.refitter.sample.n_rows) if with_final else None
+        return Fits(final, self.refitter.weight if final else 0.0, self.refitter.running)
+
+    def as_saved(self) -> RefitState:
+        """The state of a frozen copy, in which a light fit stands in for the final one."""
+        state, refitter = RefitState.new(self.refitter.sample.n_rows), self.refitter
+        running = refitter.running.fits[0] if refitter.running else Fit.none()
+        if refitter.weight < 1 or (refitter.running and not refitter.sample.is_whole):
+            return state._replace(running=running)
+        state.totals["weight"] = 1
+        return state._replace(final=refitter.light_fit(), running=running)
+
+    def predictions(
+        self, rows: EncodedBatch, turns: Array | None = None, is_test: bool = False
+    ) -> Refitted:
+        """The running fit's; and the final fits' for the first rows, after so many `turns` each.
+
+        Rows that only test the model make do with the final fit at hand.
+        """
+        refitter, n = self.refitter, rows.labels.size
+        running = refitter.running and Fitted(
+            refitter.running, refitter.running.predict(rows.values, rows.tokens)
+        )
+        which, finals = np.full(n, NO_FIT), list[FrozenFit]()
+        if turns is not None and is_test:
+            if latest := refitter.latest_final:
+                n_rows = latest.fits[0].n_rows
+                which[: turns.size], finals = (
+                    np.where((n_rows <= turns) & (_RECENT * turns <= n_rows), 0, NO_FIT),
+                    [latest],
+                )
+        elif turns is not None and refitter.weight:
+            due, firsts = np.unique(refitter.marks_at(turns)[1], return_index=True)
+            for mark, first in zip(due.tolist(), firsts.tolist(), strict=True):
+                if (final := self._final(mark)) and final not in finals[-1:]:
+                    finals.append(final)
+                which[first : turns.size] = len(finals) - 1 if final else NO_FIT
+        predictions = np.zeros((n if finals else 0, max((x.n_outputs for x in finals), default=0)))
+        for at, final in enumerate(finals):
+            own = rows.take(places := np.flatnonzero(which == at))
+            predictions[places, : final.n_outputs] = final.predict(own.values, own.tokens)
+        return Refitted(
+            running, tuple(finals), which if finals else which[:0], predictions, refitter.weight
+        )
+
+    def _running_weight(self) -> float:
+        self._ensemble.pool.drain()
+        return learned_weight(self._ensemble.voting.evidence)
+
+    def after_rows(self, were_asked: bool) -> None:
+        """Call this once the members have been given the rows that the sample has."""
+        refitter, n_rows = self.refitter, self.refitter.sample.n_rows
+        is_full = marks.is_review(n_rows) and refitter.is_full
+        if is_full:
+            self.catch_up()
+        if self._ensemble.is_deferring:
+            return
+        started = cpu_time()
+        refitter.advance(n_rows, self._running_weight)
+        if is_full:
+            refitter.thin()
+        self._ensemble.shared_seconds += cpu_time() - started
+        is_due = is_full or (
+            marks.is_review(n_rows) and marks.is_round(n_rows, marks.REVIEW_DIGITS)
+        )
+        if is_due and (were_asked or not refitter.sample.is_whole):
+            refitter.reweigh(self._running_weight(), were_asked)
+
+    def catch_up(self) -> None:
+        ensemble, (features, schema, _) = self._ensemble, self._columns()
+        if not ensemble.is_deferring:
+            return
+        outliers = OutlierFilter.empty(1)
+        with ensemble.catching_up():
+            for span in self._deferred_spans():
+                rows = self.refitter.sample.take(np.arange(span.start, span.stop), len(features))
+                assert rows.weights is not None
+                rows = rows._replace(values=np.array(rows.values, order="C")).to_learn(
+                    weights := rows.weights.copy()
+                )
+                if self._is_numeric:
+                    outliers.apply(rows.labels, weights)
+                training = Training(rows, rows.labels.copy(), None, False, self.predictions(rows))
+                for submission in ensemble.training(
+                    training, slice(0, weights.size), features, schema
+                ):
+                    ensemble.pool.submit(*submission)
+                self.refitter.advance(span.stop, self._running_weight)
+            ensemble.pool.drain()
+
+    def _deferred_spans(self) -> Iterator[slice]:
+        (features, schema, _), n = self._columns(), self.refitter.sample.n_rows
+        return self._ensemble.spans(n, len(features), schema.n_strata, True, cuts(0, n))
+
+    def n_boosters(self, is_settled: bool) -> int:
+        """So many batch boosters are tested, after the members."""
+        final = self.fits(is_settled).final if is_settled else None
+        if final is not self._tested:
+            self._tested, n = final, final.fits[0].boosters.size if final else 0
+            self._boosters, self._test_seconds = (
+                [final.only(at) for at in range(n)] if final else [],
+                [0.0] * n,
+            )
+        return len(self._boosters)
+
+    def tested(self, rows: EncodedBatch, is_settled: bool) -> Outputs:
+        """The fits' predictions, with each batch booster's own as those of members."""
+        learner, fits = self._ensemble.learner, self.fits(is_settled)
+        shape = self.n_boosters(is_settled), rows.labels.size, learner.n_outputs
+        outputs, final = np.zeros(shape, learner.output_dtype), fits.final if is_settled else None
+        for at, booster in enumerate(self._boosters):
+            started = cpu_time()
+            outputs[at, :, : booster.n_outputs] = booster.predict(rows.values, rows.tokens)
+            self._test_seconds[at] += cpu_time() - started
+        fitted = (
+            x and Fitted(x, x.predict(rows.values, rows.tokens))
+            for x in (None if final else fits.running, final)
+        )
+        return Outputs(outputs, *fitted, fits.weight)
+
+    def describe_tested(self, first: int) -> list[dict[str, Any]]:
+        """The entries of the tested batch boosters in a report, from number `first` on."""
+        timings = itertools.chain(self.runner.timings, itertools.repeat((0, 0.0)))
+        described = describe_boosters(self._tested.fits[0]) if self._tested else []
+        return [
+            {
+                "tree": first + at,
+                "worker": worker,
+                "train_seconds": seconds,
+                "test_seconds": self._test_seconds[at],
+            }
+            | own
+            for at, (own, (worker, seconds)) in enumerate(zip(described, timings, strict=False))
+        ]

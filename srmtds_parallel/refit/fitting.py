@@ -1,0 +1,187 @@
+"""Making a fit: trials find how far each kind of booster should go, and what each is worth.
+
+A booster's *path* is its number of trees times their learning rate. A trial covers it in long steps
+on four fifths of the rows. The final boosters cover it in short steps on all of them.
+"""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..streams.rows import EncodedBatch
+from ..support import Array
+from ..trees.batch.booster import Forest
+from .blending import blend
+from .fit import BOOSTER, Encoding, Fit
+from .frozen import finish
+from .goals import goal_of
+from .jobs import TREES_IN_A_STEP, Job, Trained, n_single_sources, training
+from .keys import NONE
+from .kinds import KINDS, Budget, Kind
+from .roles import Roles
+from .table import Table, table_of
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]  # Work that yields now and then, and returns its result.
+Runner = Callable[[Table, Sequence[Job]], Steps[list[Trained]]]
+
+_LEAST_TRIAL_ROWS, _UNTRIED_PATH = 15, 4.0
+_LONGER_PATH = 1.2  # The final boosters have more rows.
+_UNFINISHED_PATH = 1.4  # If a trial was still gaining when it ended.
+_LEAST_RATE, _MOST_RATE = 0.005, 0.75  # The second is a part of the trial's.
+_MOST_TREES = 12  # Times the usual number, with a learning rate that the user has set.
+_LEAST_WEIGHT = 0.08
+_MOST_HELD_OUT = 3000
+
+
+def in_turn(table: Table, jobs: Sequence[Job]) -> Steps[list[Trained]]:
+    """The runner that trains the boosters in the caller's thread."""
+    done = []
+    for job in jobs:
+        done.append((yield from training(table, job)))
+    return done
+
+
+def completed(steps: Steps[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+class _Plan(NamedTuple):
+    paths: list[float]  # Of each kind.
+    weights: Array
+    held_out: Array  # The rows that the trials left out...
+    scores: Array  # ...and their blended scores.
+
+
+def _in_steps(n_trees: float) -> int:
+    return TREES_IN_A_STEP * math.ceil(n_trees / TREES_IN_A_STEP)
+
+
+def _seed(budget: Budget, number: int) -> int:
+    return (budget.seed * 2**12 + 2 * number) % 2**63
+
+
+def _path(job: Job, trials: Sequence[Trained]) -> float:
+    """A trial that has stopped keeps its last loss."""
+    n = max(trial.losses.size for trial in trials)
+    losses = sum(np.pad(trial.losses, (0, n - trial.losses.size), "edge") for trial in trials)
+    n_trees = TREES_IN_A_STEP * int(np.argmin(losses))
+    longer = _LONGER_PATH * (_UNFINISHED_PATH if n_trees >= 0.9 * job.n_trees else 1)
+    return longer * n_trees * job.learning_rate
+
+
+def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runner) -> Steps[_Plan]:
+    n, n_kinds, prior = table.weights.size, len(budget.kinds), table.offsets[0]
+    if n < _LEAST_TRIAL_ROWS:
+        weights = np.full(n_kinds, 1 / n_kinds)
+        return _Plan(
+            [_UNTRIED_PATH] * n_kinds, weights, np.arange(n), table.offsets.repeat(n, axis=0)
+        )
+    n_folds, jobs = 1 if is_log else budget.n_trial_folds(n), list[Job]()
+    for kind in budget.kinds:
+        own = {
+            "kind": budget.shaped(kind, blank.n_classes),
+            "learning_rate": budget.trial_rate(kind),
+        }
+        for fold in range(n_folds):
+            job = blank._replace(**own, seed=_seed(budget, len(jobs)), fold=fold)
+            jobs.append(job._replace(n_trees=_in_steps(budget.n_trial_trees)))
+    done = yield from run(table, jobs)
+    trials = [done[start : start + n_folds] for start in range(0, len(jobs), n_folds)]
+    rows = np.concatenate([np.flatnonzero(table.folds == fold) for fold in range(n_folds)])
+    scores = np.array([np.concatenate([trial.held_out for trial in own]) for own in trials])
+    weights = blend(scores, prior, table.targets[rows], table.weights[rows], blank.n_classes)
+    blended = prior + (weights[:, None, None] * (scores - prior)).sum(axis=0)
+    paths = list(map(_path, jobs[::n_folds], trials))
+    return _Plan(paths, weights, rows, blended.astype(np.float32))
+
+
+def _shares(weights: Array, n_boosters: int) -> list[int]:
+    """Each booster's kind. Every kind that counts gets one, and the others go by weight."""
+    ranked = np.argsort(-weights, kind="stable").tolist()
+    kinds = [k for k in ranked if weights[k] >= _LEAST_WEIGHT * weights.sum()][:n_boosters]
+    while len(kinds) < n_boosters:
+        kinds.append(max(kinds, key=lambda k: weights[k] / (kinds.count(k) + 0.5)))
+    return sorted(kinds)
+
+
+def _final_job(blank: Job, kind: Kind, path: float, budget: Budget, table: Table) -> Job:
+    (n, lanes), shaped = table.targets.shape, budget.shaped(kind, blank.n_classes)
+    usual = min(budget.n_final_trees, n + 20)
+    if budget.learning_rate:
+        n_trees = min(path / budget.learning_rate, _MOST_TREES * usual)
+    else:
+        n_trees = max(min(usual, path / _LEAST_RATE), path / (_MOST_RATE * budget.trial_rate(kind)))
+    n_trees = min(_in_steps(n_trees), budget.most_trees(shaped, lanes) & -TREES_IN_A_STEP)
+    rate = budget.learning_rate or min(path / max(n_trees, 1), budget.trial_rate(kind))
+    return blank._replace(kind=shaped, n_trees=n_trees, learning_rate=rate)
+
+
+def assembled(
+    header: Array,
+    table: Table,
+    encoding: Encoding,
+    kinds: Sequence[Kind],
+    weights: Sequence[float],
+    done: Sequence[Trained],
+) -> Fit:
+    """A fit of these boosters, with no prior."""
+    lanes, n_sloped = table.targets.shape[1], len(table.centres)
+    n_keys = int(table.sources["n_keys"][: n_single_sources(table.sources)].sum())
+    linear = [at for at, each in enumerate(done) if each.slopes.any() or each.effects.any()]
+    slopes, effects = (
+        np.zeros((len(linear), n, lanes), np.float32) for n in (n_sloped + 1, n_keys)
+    )
+    boosters = np.zeros(len(done), BOOSTER)
+    boosters["kind"], boosters["weight"] = list(map(KINDS.index, kinds)), weights
+    boosters["n_trees"], boosters["linear"] = [each.forest.trees.size for each in done], NONE
+    for place, at in enumerate(linear):
+        boosters["linear"][at] = place
+        slopes[place, -len(done[at].slopes) :] = done[at].slopes
+        effects[place, : len(done[at].effects)] = done[at].effects
+    forest = Forest.joined([Forest.with_room(0, lanes), *(each.forest for each in done)])
+    none, held_out = np.zeros(lanes, np.float32), np.zeros((0, max(header["n_classes"][0], 1)))
+    return Fit(
+        header, encoding, none, none, boosters, forest, slopes, effects, held_out, np.zeros(0)
+    )
+
+
+def fitting(
+    rows: EncodedBatch, n_classes: int, roles: Roles, budget: Budget, run: Runner
+) -> Steps[Fit]:
+    """`n_classes` is 0 for a number."""
+    goal, header, shifts = goal_of(rows, n_classes)
+    table, encoding = table_of(rows, roles, goal, budget.seed % 2**63, budget.n_pairs)
+    yield
+    blank = Job(budget.kinds[0], 0, n_classes, 0, 0.0, dispersion=min(n_classes, 1))
+    if n_classes == 1:
+        plan = _Plan([0.0], np.ones(1), np.arange(1), goal.offsets)
+    else:
+        plan = yield from _planning(table, blank, budget, roles.is_log, run)
+    places = _shares(plan.weights, budget.n_boosters)
+    kinds = [budget.kinds[k] for k in places]
+    jobs = [_final_job(blank, budget.kinds[k], plan.paths[k], budget, table) for k in places]
+    jobs = [job._replace(seed=_seed(budget, 100 + at)) for at, job in enumerate(jobs)]
+    weights = np.array([plan.weights[k] / places.count(k) for k in places])
+    weights *= plan.weights.sum() / (weights.sum() or 1)
+    fit = assembled(header, table, encoding, kinds, weights.tolist(), (yield from run(table, jobs)))
+    return _with_errors(fit._replace(prior=goal.offsets[0], shifts=shifts), plan, rows, table)
+
+
+def _with_errors(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Fit:
+    """With the predictions for some of the rows that were held out, in the rows' order."""
+    if not fit.n_classes:
+        squares = (plan.scores - table.targets[plan.held_out]) ** 2
+        fit.header["dispersion"] = squares.mean(dtype=np.float64) + 1e-9
+    kept = np.argsort(plan.held_out)[:: 1 + plan.held_out.size // (_MOST_HELD_OUT + 1)]
+    held_out = np.empty((kept.size, max(fit.n_classes, 1)))
+    finish(fit.header, fit.shifts, plan.scores[kept], held_out)
+    errors = np.zeros(0) if fit.n_classes else rows.labels[plan.held_out[kept]] - held_out[:, 0]
+    return fit._replace(held_out=held_out, errors=errors)

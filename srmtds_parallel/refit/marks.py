@@ -1,0 +1,29 @@
+"""Marks: the numbers of rows at which fits fall due. They depend on no batch's end."""
+
+import numpy as np
+
+from ..support import Array
+
+FIRST_REVIEW, _LONGEST_GAP = 1024, 2**14
+REVIEW_DIGITS = 4
+
+
+def rounded_down(n_rows: Array, n_digits: int) -> Array:
+    """The numbers with only their first binary digits, so 2^(digits - 1) fall in each doubling."""
+    dropped = (np.frexp(n_rows)[1] - n_digits).clip(0)
+    rounded: Array = n_rows >> dropped << dropped
+    return rounded
+
+
+def is_round(n_rows: int, n_digits: int) -> bool:
+    return n_rows % (1 << max(n_rows.bit_length() - n_digits, 0)) == 0
+
+
+def next_review(n_rows: int) -> int:
+    """At a *review* the sample may be thinned, and the running fit may change."""
+    gap = min(1 << max(n_rows.bit_length() - REVIEW_DIGITS, 0), _LONGEST_GAP)
+    return max((n_rows // gap + 1) * gap, FIRST_REVIEW)
+
+
+def is_review(n_rows: int) -> bool:
+    return n_rows > 0 and next_review(n_rows - 1) == n_rows

@@ -1,0 +1,307 @@
+"""The refitter: a model's sample, and the fits that are made from it.
+
+The *final* fit gives the settled vote. It is made when that vote is asked for, from the rows up to
+the latest mark, and is topped up with nearly all rows since. The *running* fit is a light one, for
+the live vote. It is begun each time that the stream has doubled, is made a little at a time while
+the next rows are learned, and comes into force at the next review.
+"""
+
+import itertools
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..settings import Settings
+from ..streams.columns.targets import target_of
+from ..streams.rows import EncodedBatch
+from ..support import Array, record, require, within
+from . import marks
+from .fit import Fit
+from .fitting import Runner, Steps, completed, fitting, in_turn
+from .frozen import FrozenFit
+from .importance import importance
+from .kinds import Budget
+from .outliers import finding_outliers
+from .roles import Columns, Roles
+from .sample import MOST_ROWS, Sample, SampleState
+from .top_up import anchors_among, top_up
+
+LEAST_MEMORY = 2**20  # With less, there are no fits.
+_MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
+# Binary digits of the marks of final fits, and of top-ups: before the first thinning, and after.
+_FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
+_RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
+_USELESS_WEIGHT = 0.1
+_SETTLED_FACTOR = 2.0  # The final fit has more rows and more work than the running one.
+
+_TOTALS = record(
+    weight="f8",  # Of the final fit in the settled vote. The long booster has the rest.
+    next_start="i8",  # Of a running fit.
+)
+
+
+class RefitState(NamedTuple):
+    totals: Array  # _TOTALS (1,)
+    sample: SampleState  # An export's has no rows.
+    final: Fit  # Either of these two may be lacking, except in an export.
+    top_up: Fit
+    running: Fit
+    importance: Array = np.zeros(0)  # float64: by attribute in an export, and otherwise empty
+
+    @staticmethod
+    def new(n_rows: int = 0) -> "RefitState":
+        """A model that has learned rows already goes on without a fit, until one proves itself."""
+        totals = np.array(
+            [(not n_rows, max(marks.FIRST_REVIEW, 1 << n_rows.bit_length()))], _TOTALS
+        )
+        return RefitState(totals, SampleState.empty(n_rows), Fit.none(), Fit.none(), Fit.none())
+
+    @property
+    def weight(self) -> float:
+        return float(self.totals["weight"][0])
+
+    @property
+    def is_whole(self) -> bool:
+        return self.sample.numbers.size == self.sample.n_rows
+
+    @property
+    def answers_alone(self) -> bool:
+        """Whether its final fit is there, and is all that the settled vote needs."""
+        return bool(self.final.header.size and self.weight == 1)
+
+    def frozen(self) -> "Fits":
+        """The fits that it has, which must be up to date."""
+        has_final = bool(self.final.header.size and self.weight)
+        parts = [self.final, self.top_up][: 1 + bool(self.top_up.boosters.size)]
+        final = FrozenFit(parts) if has_final else None
+        return Fits(final, self.weight if final else 0.0, _frozen(self.running))
+
+    def exported(self, importance: Array, has_running: bool) -> "RefitState":
+        sample, running = (
+            SampleState.empty(self.sample.n_rows),
+            self.running if has_running else Fit.none(),
+        )
+        return self._replace(sample=sample, running=running, importance=importance)
+
+    def validate(self, n_rows: int, n_features: int, n_attributes: int, n_classes: int) -> None:
+        what = "the fits"
+        require(self.totals.size == 1 and within(self.totals["weight"], 0, 1), what)
+        require(
+            self.sample.n_rows == n_rows and self.totals["next_start"][0] >= marks.FIRST_REVIEW,
+            what,
+        )
+        require(
+            self.importance.size in (0, n_attributes) and within(self.importance, 0, 1e30), what
+        )
+        self.sample.validate(n_attributes, n_classes)
+        for fit in (self.final, self.top_up, self.running):
+            fit.validate(n_features, n_attributes, n_classes)
+        has_base = self.final.header.size and self.top_up.n_classes == self.final.n_classes
+        require(has_base or not self.top_up.header.size, what)
+
+
+class Fits(NamedTuple):
+    """What a predictor has of the refitter."""
+
+    final: FrozenFit | None = None
+    weight: float = 0
+    running: FrozenFit | None = None
+
+
+def _frozen(fit: Fit) -> FrozenFit | None:
+    return FrozenFit([fit]) if fit.header.size else None
+
+
+class _Prepared(NamedTuple):
+    rows: EncodedBatch
+    n_classes: int  # 0 for a number.
+    roles: Roles
+    outliers: Array  # The targets that are not among the rows.
+
+
+class Refitter:
+    """Its owner adds rows to the `sample`, and stops at every review to `advance` and to `thin`."""
+
+    def __init__(
+        self, settings: Settings, state: RefitState, columns: Callable[[], Columns]
+    ) -> None:
+        self._budget = Budget.of(settings, settings.description.default_members)
+        self._is_numeric, self._columns = target_of(settings).is_numeric, columns
+        self.weight, self._next_start = state.totals[0].item()
+        self.sample = Sample(state.sample, np.float64 if self._is_numeric else np.int32)
+        self._final, self._top_up, self.running = state.final, state.top_up, _frozen(state.running)
+        self._frozen_final: FrozenFit | None = None
+        self._topped_up: FrozenFit | None = None
+        self._under_way: Steps[None] | None = None
+        self._made: Fit | None = None  # The next running fit, if it is ready before its time.
+        self._n_steps = self._mark_without_fit = 0
+
+    @property
+    def _n_features(self) -> int:
+        return len(self._columns().features)
+
+    def state(self) -> RefitState:
+        """With only those fits that are up to date."""
+        final, top_up = self._marks(self.sample.n_rows)
+        has_final = bool(self.weight) and self._is_for(self._final, final)
+        has_top_up = has_final and self._is_for(self._top_up, top_up)
+        return RefitState(
+            np.array([(self.weight, self._next_start)], _TOTALS),
+            self.sample.state(self._n_features),
+            self._final if has_final else Fit.none(),
+            self._top_up if has_top_up else Fit.none(),
+            self.running.fits[0] if self.running else Fit.none(),
+        )
+
+    def marks_at(self, n_rows: Array) -> tuple[Array, Array]:
+        """The rows that the final fit, and its top-up, have after so many. Since the last review."""
+        own = np.append(0, self.sample.marks)
+        final = own[own.searchsorted(n_rows, "right") - 1]
+        if not self.sample.is_whole:
+            return final, np.maximum(final, marks.rounded_down(n_rows, _THINNED_DIGITS))
+        final = np.maximum(final, marks.rounded_down(n_rows, _FINAL_DIGITS))
+        return final, np.maximum(final, marks.rounded_down(n_rows, _TOP_UP_DIGITS))
+
+    def _marks(self, n_rows: int) -> tuple[int, int]:
+        final, top_up = self.marks_at(np.array([n_rows]))
+        return int(final[0]), int(top_up[0])
+
+    def _signature(self) -> int:
+        retired = [at for at, each in enumerate(self._columns().features) if each.is_retired]
+        return zlib.crc32(repr((*self._budget, retired)).encode())
+
+    def _is_for(self, fit: Fit, mark: int) -> bool:
+        return bool(fit.n_rows == mark > 0 and fit.header["signature"][0] == self._signature())
+
+    def _marked(self, fit: Fit, mark: int) -> Fit:
+        fit.header["n_rows"], fit.header["signature"] = mark, self._signature()
+        return fit
+
+    def _preparing(self, mark: int, most_rows: int = 2**62) -> Steps["_Prepared | None"]:
+        """The latest sampled rows before a mark. None if there are none, or too many classes."""
+        columns, stop = self._columns(), self.sample.n_before(mark)
+        rows = self.sample.weighted(np.arange(max(0, stop - most_rows), stop), self._n_features)
+        roles = columns.roles(mark, columns.are_in_order(rows.values))
+        n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
+        has_tokens = roles.has_identifiers or any(each.used.size for each in rows.tokens.values())
+        if not stop or n_classes > (_MOST_CLASSES_WITH_TOKENS if has_tokens else _MOST_CLASSES):
+            return None
+        if (
+            self._is_numeric
+            and (are_far := (yield from finding_outliers(rows, roles, self._budget.seed))).any()
+        ):
+            return _Prepared(
+                rows.take(np.flatnonzero(~are_far)), n_classes, roles, rows.labels[are_far]
+            )
+        return _Prepared(rows, n_classes, roles, np.zeros(0))
+
+    def fitting(self, mark: int, budget: Budget, run: Runner, most_rows: int = 2**62) -> Steps[Fit]:
+        if not (prepared := (yield from self._preparing(mark, most_rows))):
+            return Fit.none()
+        rows, n_classes, roles, outliers = prepared
+        fit = yield from fitting(rows, n_classes, roles, budget, run)
+        fit.header["is_log"] = roles.is_log
+        fit.header["n_outliers"], fit.header["last_outlier"] = outliers.size, outliers[-1:].sum()
+        return self._marked(fit, mark)
+
+    def importance(self) -> Array:
+        """By attribute, on the scale of a long booster's; empty if there can be no fit."""
+        if not (prepared := completed(self._preparing(self.sample.n_rows))):
+            return np.zeros(0)
+        attributes = np.array([feature.attribute for feature in self._columns().features], np.int64)
+        rows, n_classes, roles, _ = prepared
+        return importance(rows, n_classes, attributes, roles, self._budget.lightened())
+
+    def light_fit(self) -> Fit:
+        """A quick stand-in for the final fit, of all rows so far."""
+        return completed(self.fitting(self.sample.n_rows, self._budget.lightened(), in_turn))
+
+    def final(self, n_rows: int, run: Runner) -> FrozenFit | None:
+        """The final fit with its top-up, after so many rows since the last review."""
+        mark, top_mark = self._marks(n_rows)
+        if not self.weight or mark in (0, self._mark_without_fit):
+            return None
+        if not self._is_for(self._final, mark):
+            final = completed(self.fitting(mark, self._budget, run))
+            self._final, self._top_up, self._frozen_final, self._topped_up = (
+                final,
+                Fit.none(),
+                None,
+                None,
+            )
+            self._mark_without_fit = 0 if final.header.size else mark
+        self._frozen_final = self._frozen_final or _frozen(self._final)
+        if not self._frozen_final or self.sample.n_before(top_mark) == self.sample.n_before(mark):
+            return self._frozen_final
+        if not self._is_for(self._top_up, top_mark):
+            self._top_up, self._topped_up = (
+                self._new_top_up(self._frozen_final, mark, top_mark),
+                None,
+            )
+        if self._top_up.boosters.size:
+            self._topped_up = self._topped_up or self._frozen_final.topped_up(self._top_up)
+        return self._topped_up or self._frozen_final
+
+    def _new_top_up(self, final: FrozenFit, start: int, stop: int) -> Fit:
+        n_earlier = self.sample.n_before(start)
+        roles = self._columns().roles(stop, bool(final.fits[0].header["is_log"][0]))
+        new = np.arange(n_earlier, self.sample.n_before(stop))
+        anchors = anchors_among(n_earlier, new.size)
+        rows = self.sample.weighted(np.append(anchors, new), self._n_features)
+        return self._marked(top_up(final, rows, anchors.size, n_earlier, roles, self._budget), stop)
+
+    @property
+    def latest_final(self) -> FrozenFit | None:
+        """The final fit that was last asked for."""
+        return (self._topped_up or self._frozen_final) if self.weight else None
+
+    def adopt_fits(self, other: "Refitter") -> None:
+        """Take the final fit of a twin, which has learned the same rows."""
+        self._final, self._top_up = other._final, other._top_up
+        self._frozen_final, self._topped_up = other._frozen_final, other._topped_up
+
+    def _fullness(self) -> float:
+        most_rows = int(MOST_ROWS * max(self._budget.effort, 1))
+        return self.sample.fullness(most_rows, self._budget.max_memory, self._n_features)
+
+    @property
+    def is_full(self) -> bool:
+        return self._fullness() > 1
+
+    def thin(self) -> None:
+        self.sample.thin(self._fullness())
+
+    def reweigh(self, running_weight: float, were_asked: bool) -> None:
+        """Set the final fit's weight by how the running fit has done on rows that it had not seen.
+
+        Unless those were asked about, their order may mean nothing, as in a sorted table.
+        """
+        share = self.sample.n_kept / self.sample.n_rows
+        shown = min(_SETTLED_FACTOR * running_weight * share**0.25, 1) if self.running else 0
+        if were_asked and self.running:
+            self.weight = shown
+        elif share < 1:
+            self.weight = max(shown, share**2)
+        self.weight = 0.0 if self.weight < 2 * _USELESS_WEIGHT else self.weight
+
+    def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:
+        """Do the work on the next running fit that is due after so many rows."""
+        start, end = self._next_start, marks.next_review(self._next_start)
+        if n_rows <= start:
+            return
+        if not self._under_way:
+            self._under_way, self._n_steps = self._running_fitting(start), 0
+        n_due = _RUNNING_STEPS * (n_rows - start) // (end - start)
+        steps, self._under_way = self._under_way, None  # An interrupted generator is of no use.
+        for _ in itertools.islice(steps, None if n_rows >= end else max(n_due - self._n_steps, 0)):
+            self._n_steps += 1
+        self._under_way = steps
+        if n_rows >= end and self._made:
+            is_useless = self.running and running_weight() < _USELESS_WEIGHT
+            self.running, self._next_start = _frozen(self._made), start * (4 if is_useless else 2)
+            self._under_way = self._made = None
+
+    def _running_fitting(self, mark: int) -> Steps[None]:
+        self._made = yield from self.fitting(mark, self._budget.lightened(), in_turn, _RUNNING_ROWS)

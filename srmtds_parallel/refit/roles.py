@@ -1,0 +1,70 @@
+"""What a fit may use each feature for."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_OUTPUT, MONTH, Feature
+from ..streams.rows import DATETIME, Schema
+from ..support import Array
+
+_MOST_TIMES, _LEAST_TIMES = 2000, 50
+_IN_ORDER = 0.95  # A correlation of ranks.
+
+
+class Roles(NamedTuple):
+    """Features are named by their places."""
+
+    sloped: list[int]  # Numbers that the linear model takes too.
+    unsloped: list[int]
+    nominal: list[int]
+    keyed: dict[int, int]  # By attribute: the feature whose values are its keys, if it has one.
+    is_log: bool  # Whether the rows are in order of time.
+
+    @property
+    def has_identifiers(self) -> bool:
+        return not set(self.keyed.values()) <= set(self.nominal)
+
+
+class Columns(NamedTuple):
+    features: list[Feature]
+    schema: Schema
+    identifiers: Mapping[int, int]  # Numeric attributes that have proved to be such, and when.
+
+    def are_in_order(self, values: Array) -> bool:
+        """Whether rows are in order of a time. Every route must find the same, so they alone tell."""
+        times = (values[at] for at, each in enumerate(self.features) if each.part == ELAPSED)
+        return any(map(_is_rising, times))
+
+    def roles(self, n_rows: int, is_log: bool) -> Roles:
+        """The roles as they were after so many rows.
+
+        A log's rows keep the scores that their identifiers and words had at the time. In any other
+        table those scores depend on the order of the rows, so a fit makes its own statistics.
+        """
+        roles = Roles([], [], [], {}, is_log)
+        identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
+        for place, feature in enumerate(self.features):
+            at, part = feature
+            is_time = self.schema.attributes[at].event_kind == DATETIME
+            if feature.is_retired or (part >= FIRST_OUTPUT and not (is_log or is_time)):
+                continue
+            if is_nominal := feature.categories(self.schema) is not None:
+                roles.nominal.append(place)
+            else:
+                (roles.unsloped if part in (DAY, MONTH) else roles.sloped).append(place)
+            if part == AS_IT_IS and (is_nominal or at in identifiers):
+                roles.keyed[at] = place
+        return roles
+
+
+def _is_rising(times: Array) -> bool:
+    known = times[~np.isnan(times)]
+    known = known[:: 1 + known.size // _MOST_TIMES]
+    if (n := known.size) < _LEAST_TIMES or not known[0] < known[-1]:
+        return False
+    ordered = np.sort(known)
+    ranks = ordered.searchsorted(known) + ordered.searchsorted(known, "right") - n
+    of_sorted = np.sort(ranks)
+    return bool((ranks * of_sorted).sum() >= _IN_ORDER * (of_sorted * of_sorted).sum())
