@@ -25,7 +25,7 @@ def run(
     underscores. After Ctrl-C the run saves and reports what there is, with `interrupted` set.
     `scheduler` may be a Dask client.
 
-    >>> run("gen:led24,rows=5000", height=2, workers=2)["min_error_rate"]
+    >>> run("gen:led24,rows=5000", learner="srmtds", height=2, workers=2)["min_error_rate"]
     0.0
     """
     from .coordinator import launch

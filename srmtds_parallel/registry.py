@@ -75,16 +75,12 @@ CLASSIFICATION = TaskDescription(
     "classification",
     f"{__package__}.tasks.classification.task:TASK",
     offers=("class_weight", "positive", "proba", "predict_proba"),
-    compared=("srmtds", "srmtds:majority", "vfdtc", "vfdtc:majority", "rdt", "adaptive"),
+    compared=("srmtds", "srmtds:majority", "vfdtc", "vfdtc:majority", "rdt", "adaptive", "hybrid"),
 )
 _NUMBERS = f"{__package__}.tasks.regression.task:TASK"
 REGRESSION = TaskDescription("regression", _NUMBERS, offers=("interval", "predict_interval"))
-register(CLASSIFICATION, Srmtds(), Hybrid(), Adaptive(), Boosted(), Vfdt(), Vfdtc(), Rdt())
+register(CLASSIFICATION, Hybrid(), Srmtds(), Adaptive(), Boosted(), Vfdt(), Vfdtc(), Rdt())
 register(REGRESSION, HybridRegression(), BoostedRegression())
 
 DEFAULT_TASK = CLASSIFICATION
-
-
-def served_learner(task: TaskDescription) -> str:
-    """The learner of a service that starts from nothing."""
-    return Hybrid.name if Hybrid.name in task.learners else task.default_learner
+PAPERS_LEARNER = Srmtds.name  # The default of `run.py`, of `scale` and of River's classifier.

@@ -17,7 +17,7 @@ from .model.adapters import Path, constructor, plain_state, set_state, settings_
 from .model.contexts import packed_contexts
 from .model.local import LocalModel
 from .notices import to_log
-from .registry import CLASSIFICATION, REGRESSION, TASKS
+from .registry import CLASSIFICATION, PAPERS_LEARNER, REGRESSION, TASKS
 from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
@@ -129,7 +129,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
     'in'
     """
 
-    __init__ = constructor(CLASSIFICATION.name)
+    __init__ = constructor(CLASSIFICATION.name, learner=PAPERS_LEARNER)
     _task = CLASSIFICATION.name
     # The code of each. Those from the model's `n_classes` on are left over from a call that was
     # refused or interrupted.

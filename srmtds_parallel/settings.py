@@ -30,9 +30,6 @@ NO_TIME, USUAL_TTL = "none", "7d"
 # A saved model has these, for `serve` and `Model`.
 LABEL_RULES = ("time", "label_ttl", "label_default", "label_order")
 
-_OTHER_TASKS = [task for task in registry.TASKS.values() if task is not registry.DEFAULT_TASK]
-_DEFAULT_LEARNERS = ", ".join(f"{task.default_learner} for {task.name}" for task in _OTHER_TASKS)
-
 _learner = functools.partial(setting, LEARNER)
 _testing = functools.partial(setting, EVALUATION)
 _labels = functools.partial(setting, LABELS)
@@ -49,7 +46,7 @@ class Settings(Hyperparameters):
     learner: str = _learner(
         registry.DEFAULT_TASK.default_learner,
         values.key_of(registry.LEARNERS),
-        f"kind of tree; {_DEFAULT_LEARNERS}",
+        f"the learner; run.py and scale have {registry.PAPERS_LEARNER} for classes unless you say",
     )
     task: str = _learner(
         registry.DEFAULT_TASK.name,
@@ -198,6 +195,7 @@ class Settings(Hyperparameters):
     )
 
     explicit: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
+    usual_learner: str = dataclasses.field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         description = self.description
@@ -207,8 +205,11 @@ class Settings(Hyperparameters):
             self.task_description.require("class_weight")
 
     @staticmethod
-    def of(stated: Mapping[str, Any]) -> "Settings":
-        """Checked settings from text or Python values. None means the default."""
+    def of(stated: Mapping[str, Any], usual_learner: str = "") -> "Settings":
+        """Checked settings from text or Python values. None means the default.
+
+        A `usual_learner` is the default for the tasks that it can do.
+        """
         parsed = {}
         for name, value in stated.items():
             if name in ("no_header", "no_drift") and value in (True, False):
@@ -221,11 +222,13 @@ class Settings(Hyperparameters):
                 parsed[name] = DECLARATIONS[name].parse(value)
         names = frozenset(parsed)
         task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
-        parsed.setdefault("learner", task.default_learner)
+        parsed.setdefault(
+            "learner", usual_learner if usual_learner in task.learners else task.default_learner
+        )
         is_endless = any(map(is_topic, parsed.get("labels", ()))) and not parsed.get("until_end")
         if parsed.get("label_delay") or "label_time" in parsed or is_endless:
             parsed["prequential"] = True
-        return Settings(**parsed, explicit=names)
+        return Settings(**parsed, explicit=names, usual_learner=usual_learner)
 
     @staticmethod
     def for_reference(reference: str) -> "Settings":
@@ -247,7 +250,7 @@ class Settings(Hyperparameters):
         return has_choice and not {"task", "class_weight", "positive"} & self.explicit
 
     def for_task(self, task: str) -> "Settings":
-        return Settings.of(self.explicit_values() | {"task": task})
+        return Settings.of(self.explicit_values() | {"task": task}, self.usual_learner)
 
     def as_dict(self, *groups: str) -> dict[str, Any]:
         """All settings, or those of some groups and names, as JSON or msgpack can hold them."""

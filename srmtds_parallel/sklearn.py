@@ -79,7 +79,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self._model.frozen(level=level), self._rows(X, reset=False), self._matching
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn afresh, in one pass. The rows are mixed first, since a table may well be sorted.
+        """Learn afresh. The rows are mixed first, since a table may well be sorted.
 
         A call that is refused or interrupted keeps the earlier fit.
         """
@@ -167,6 +167,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             names = self._model.inputs[: self.n_features_in_]
         return np.array([shares.get(name, 0.0) for name in names])
 
+    def _explained(self, X: Any, positive: Any, return_base: bool) -> Array | tuple[Array, Array]:
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            rows = self._rows(X, reset=False)
+            bases, effects = self._model.explain(rows, positive, self._matching)
+            places = {name: at for at, name in enumerate(self._model.attributes)}
+            names = self._model.inputs[: self.n_features_in_]
+        with_unused = np.pad(effects, ((0, 0), (0, 1)))
+        effects = with_unused[:, [places.get(name, -1) for name in names]]
+        return (effects, bases) if return_base else effects
+
     def save(self, path: Path) -> None:
         """Write a model file, which the command line and `Model` read too."""
         with lock_of(self):
@@ -194,7 +205,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """An ensemble of semi-random decision trees (Hu, Li, Wu and Wu, 2007).
+    """Gradient boosting of semi-random trees; `learner="srmtds"` is Hu, Li, Wu and Wu's (2007).
 
     Takes the learner's settings, `nominal`, `datetime`, `text` and `hashed` columns, `n_jobs`
     threads, and `random_state` as another way to give `seed`. Text columns and missing values need
@@ -248,6 +259,21 @@ class SRMTDSClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         probabilities[:, columns] = known
         return probabilities, classes
 
+    def explain(
+        self, X: Any, *, positive: Any = None, return_base: bool = False
+    ) -> Array | tuple[Array, Array]:
+        """Each column's effect, (rows, `n_features_in_`), on a class's probability.
+
+        That is the `positive` class, or else each row's predicted one. A row's effects add up to
+        the probability, less its base. With `return_base`, the result is the effects and the bases.
+        """
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            if positive is not None and positive not in self._labels:
+                raise InputError(f"{positive!r} is not among the classes {self.classes_.tolist()}")
+            code = None if positive is None else self._labels[positive]
+        return self._explained(X, code, return_base)
+
     def predict_proba(self, X: Any) -> Array:
         return self._probabilities(X)[0]
 
@@ -288,6 +314,13 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         return self._predicted(X, None)[:, 0]
+
+    def explain(self, X: Any, *, return_base: bool = False) -> Array | tuple[Array, Array]:
+        """Each column's effect, (rows, `n_features_in_`). They add up to the number, less a base.
+
+        With `return_base`, the result is the effects and the bases.
+        """
+        return self._explained(X, None, return_base)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """An array (rows, 2) of bounds that hold about `level` of the targets."""

@@ -47,7 +47,9 @@ WITH_BOOSTERS = ("hybrid", "boosted")  # A booster's least memory is far above a
 
 
 def run(data, **settings):
-    return launch.run([str(data)], Settings.of({"workers": 0} | settings), JobControl())
+    """With the defaults of `run.py`, as `command` and `in_process` have."""
+    checked = Settings.of({"workers": 0} | settings, registry.PAPERS_LEARNER)
+    return launch.run([str(data)], checked, JobControl())
 
 
 def run_with_a_kill(data, **settings):
@@ -59,7 +61,7 @@ def run_with_a_kill(data, **settings):
             killed.extend(worker.kill() for server in children for worker in server.children())
 
     killed, others = [], set(psutil.Process().children())
-    checked = Settings.of(settings | {"workers": 1, "batch_size": 100})
+    checked = Settings.of(settings | {"workers": 1, "batch_size": 100}, registry.PAPERS_LEARNER)
     report = launch.run([str(data)], checked, JobControl(on_progress=kill_once))
     assert "carries on from its last snapshot" in report["warnings"][0]
     return report
@@ -85,7 +87,7 @@ def command(*arguments, **options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=180, **options)
 
 
-def in_process(*arguments, code=0):
+def in_process(*arguments, code=0, usual=registry.PAPERS_LEARNER):
     """A command that must end with `code`, without the second that a new process takes."""
     err, log = io.StringIO(), logging.getLogger("srmtds")
     with contextlib.ExitStack() as stack:
@@ -95,7 +97,7 @@ def in_process(*arguments, code=0):
         stack.callback(os.dup2, before, 1)
         os.dup2(out.fileno(), 1)
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            assert exit_code(list(map(str, arguments))) == code, err.getvalue()
+            assert exit_code(list(map(str, arguments)), usual) == code, err.getvalue()
         out.seek(0)
         return subprocess.CompletedProcess(arguments, code, out.read(), err.getvalue())
 

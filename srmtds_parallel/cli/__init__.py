@@ -20,12 +20,13 @@ def _abort(number: int) -> NoReturn:
     os._exit(128 + number)
 
 
-def exit_code(arguments: list[str]) -> int:
+def exit_code(arguments: list[str], usual_learner: str = "") -> int:
     try:
         from ..coordinator.stopping import Stop
         from .arguments import parse
 
         options = parse(arguments)
+        options.usual_learner = usual_learner
         with Stop().on([signal.SIGINT, signal.SIGTERM], _abort) as stop:
             from . import commands
 
@@ -55,12 +56,13 @@ def _cause(error: Exception) -> str:
     return f"an unexpected {type(error).__name__}: {error}. --verbose shows where it arose"
 
 
-def main() -> NoReturn:
+def main(usual_learner: str = "") -> NoReturn:
+    """A run trains the `usual_learner`, if it can do the task and no other is named."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads are slow to start, and unused.
     gc.set_threshold(100_000)  # Collecting among freshly imported modules finds nothing.
     replace_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = exit_code(sys.argv[1:])
+    code = exit_code(sys.argv[1:], usual_learner)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(code)  # Tearing down the libraries would add up to a tenth of a second.

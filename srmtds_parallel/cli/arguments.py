@@ -20,9 +20,8 @@ _DATA = (
 )
 _TABLES = ".csv, .tsv, .parquet, .jsonl or .json, perhaps with .gz"
 _EXAMPLES = """examples:
-  srmtds --trees 5 --workers 5 data.csv
-  srmtds gen:waveform40,rows=1000000
   srmtds data.csv --save model.srmtds
+  srmtds gen:waveform40,rows=1000000 --learner srmtds --trees 5 --workers 5
   srmtds predict model.srmtds new.csv --proba --explain 3
   srmtds drift model.srmtds new.csv
   srmtds serve --state live/ --from-model model.srmtds
@@ -163,7 +162,7 @@ def _export(parser: _Parser) -> None:
 
 
 def _serve(parser: _Parser) -> None:
-    usual = registry.served_learner(registry.DEFAULT_TASK)
+    usual = registry.DEFAULT_TASK.default_learner
     section = parser.add_argument_group("the service")
     for setting in SERVICE_DECLARATIONS.values():
         _add_setting(section, setting)
@@ -172,7 +171,7 @@ def _serve(parser: _Parser) -> None:
         ("target", "start it from nothing, and predict this column"),
         ("task", "predict a class or a number"),
         ("positive", "the class that AUC and explanations are about"),
-        ("learner", f"kind of tree, when starting from nothing ({usual})"),
+        ("learner", f"the learner, when starting from nothing ({usual})"),
     ):
         _add_setting(section, DECLARATIONS[name]._replace(help=about, default=None))
     named = ("interval", "missing", "date_order", "id", *LABEL_RULES)

@@ -34,7 +34,7 @@ def _with_progress_bar(control: JobControl, quiet: bool) -> Iterator[JobControl]
 def _run(options: Namespace, control: JobControl) -> None:
     from ..coordinator.launch import run
 
-    settings = Settings.of(options.settings)
+    settings = Settings.of(options.settings, options.usual_learner)
     with _with_progress_bar(control, options.quiet) as control:
         report = run(options.data, settings, control)
     _finish_run(options, report, settings)

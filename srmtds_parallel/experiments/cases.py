@@ -11,6 +11,7 @@ from ..coordinator.testing import score
 from ..model import warming
 from ..model.pipeline import Pipeline
 from ..notices import Notices
+from ..registry import PAPERS_LEARNER
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..streams.source import Purpose, Source
@@ -59,14 +60,18 @@ class Case:
             source = Source([str(path)], settings, self._notices, usable_cpus(), purpose, schema)
             return list(filter(len, RowCounts().batches_of(source.batches(), settings)))
 
-        settings = Settings.of({"target": design.target, "shuffle": bool(design.sample)})
+        settings = Settings.of(
+            {"target": design.target, "shuffle": bool(design.sample)}, PAPERS_LEARNER
+        )
         whole = dataclasses.replace(settings, max_rows=None if design.sample else most_rows)
         n_train = min(design.sample or 2**62, most_rows)
         train, rest = _divide(read(design.train, whole, None), n_train)
         batches = [self._schema.learn(parsed, self._notices) for parsed in train]
         tests = _divide(rest, design.test_rows)[0] if design.test_rows else train
         if design.test:
-            tests = read(design.test, Settings(max_rows=most_tests), self._schema)
+            tests = read(
+                design.test, Settings(learner=PAPERS_LEARNER, max_rows=most_tests), self._schema
+            )
         d = len(self._schema.attributes)
         self._batches = [EncodedBatch.joined([batch], d) for batch in batches]
         self._tests = _divide(tests, most_tests)[0]

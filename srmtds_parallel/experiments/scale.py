@@ -12,6 +12,7 @@ from ..coordinator.startup.machine import MOST_THREADS
 from ..display import Report
 from ..errors import InputError, RunError
 from ..evaluation.metrics import baseline_error
+from ..registry import PAPERS_LEARNER
 from ..settings import Settings
 from ..streams.folders import list_inputs
 from ..streams.formats.text import is_live
@@ -42,7 +43,7 @@ def scale(
     """Time a run on each number of workers and CPUs: by default, powers of two on all CPUs."""
     if sys.platform != "linux":
         raise InputError("scale needs Linux")
-    settings, usable = Settings.of(given), sorted(os.sched_getaffinity(0))
+    settings, usable = Settings.of(given, PAPERS_LEARNER), sorted(os.sched_getaffinity(0))
     cpus = sorted(set(cpus or [len(usable)]))
     _check(data, settings, cpus, len(usable))
     asked = workers

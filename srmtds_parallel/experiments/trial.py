@@ -15,6 +15,7 @@ from ..coordinator.startup.launcher import WorkerLauncher
 from ..coordinator.startup.machine import keep_freed_memory
 from ..errors import InputError, RunError
 from ..notices import Notices
+from ..registry import PAPERS_LEARNER
 from ..settings import Settings
 
 _MOST_BYTES = 2**30  # Of rows held in memory.
@@ -81,7 +82,7 @@ def serve(parent: int, mode: str, data: list[str], given: dict[str, Any], cpus: 
     die_with(parent)
     keep_freed_memory()
     os.sched_setaffinity(0, cpus)
-    settings, code = Settings.of(given), 0
+    settings, code = Settings.of(given, PAPERS_LEARNER), 0
     try:
         run = functools.partial(launch.run, control=JobControl())
         result = run(data, settings) if mode == "whole" else _train_from_memory(data, settings)

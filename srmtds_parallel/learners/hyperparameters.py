@@ -19,7 +19,9 @@ class Hyperparameters:
     seed: int = _learner(0, values.whole(0), "seed of every random choice")
     leaf: str = _learner("bayes", values.choice("bayes", "majority"), "how leaves predict")
     height: int | None = _learner(
-        None, values.whole(1, 40), "levels of the random framework, h0 (from the data)"
+        None,
+        values.whole(1, 40),
+        "most levels of a batch booster's trees; of the random framework, h0 (from the data)",
     )
     n_min: int = _learner(
         300, values.whole(2, 1_000_000), "rows between two attempts to cut a node"

@@ -26,7 +26,7 @@ _OF_BOTH = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARN
 del _OF_BOTH["task"]  # It goes with the adapter's class.
 # River cannot inspect an empty tuple.
 _COLUMNS = dict.fromkeys(["numeric", "nominal", "datetime", "text", "hashed", "date_order"])
-_OF_REGRESSION = ("trees", "seed", "max_memory", "effort", "vote")
+_OF_REGRESSION = ("trees", "seed", "height", "max_memory", "effort", "learning_rate", "l2", "vote")
 SETTINGS = {
     CLASSIFICATION.name: _OF_BOTH | {"ranges": None} | _COLUMNS,
     REGRESSION.name: {"learner": REGRESSION.default_learner}

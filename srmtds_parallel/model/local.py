@@ -238,20 +238,22 @@ class LocalModel:
             kept[keeps_context, level] = found
         return found
 
-    def explain(self, X: Any, positive: Any = None) -> Explanations:
+    def explain(
+        self, X: Any, positive: Any = None, matching: Matching = Matching.ALL_NAMES
+    ) -> Explanations:
         """A `positive` class replaces the model's own."""
         if positive is not None:
             self.require("positive")
         was_busy = self._is_busy
         try:
             self._is_busy = True  # The predictor and the reference must be of the same moment.
-            return self._explain(X, positive)
+            return self._explain(X, positive, matching)
         finally:
             self._is_busy = was_busy
 
-    def _explain(self, X: Any, positive: Any) -> Explanations:
+    def _explain(self, X: Any, positive: Any, matching: Matching) -> Explanations:
         frozen = self.frozen()
-        batch = frozen.read(X, Matching.ALL_NAMES)
+        batch = frozen.read(X, matching)
         if not self.n_rows:
             raise InputError("this model has not learned any rows, so it has nothing to explain")
         name = self._settings.positive if positive is None else CLASS.parse(positive)

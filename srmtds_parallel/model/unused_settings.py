@@ -16,7 +16,14 @@ def warn_of_unused(settings: Settings, names: Iterable[str], reason: str, notice
 def warn_of_hyperparameters(settings: Settings, notices: Notices) -> None:
     description, hyperparameters = settings.description, declarations_of(Hyperparameters)
     unused = [name for name in hyperparameters if name not in (*USED_BY_ALL, *description.uses)]
-    warn_of_unused(settings, unused, f"on the learner {description.name}", notices)
+    for name in unused:
+        users = [x.name for x in settings.task_description.learners.values() if name in x.uses]
+        hint = (
+            f"; --learner {users[0]} uses it"
+            if users and "learner" not in settings.explicit
+            else ""
+        )
+        warn_of_unused(settings, [name], f"on the learner {description.name}{hint}", notices)
     changed = list(filter(settings.is_changed, hyperparameters))
     for warning in description.settings_warnings(settings, changed):
         notices.warn(warning)

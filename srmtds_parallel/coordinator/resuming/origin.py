@@ -76,8 +76,10 @@ def find_origin(settings: Settings) -> Origin:
             raise InputError(f"{path} was not saved by a run. Train it further with --from-model")
         with file.blamed_on(path):
             then = dict(body["run"]["settings"])
-        if origin.is_task_open and (task := settings_in(body, path).task) != settings.task:
-            origin = Origin(settings.for_task(task))
+        if origin.body is None:  # The checkpoint's task and learner stand, unless others are named.
+            own = settings_in(body, path)
+            task = {"task": own.task} if origin.is_task_open and own.task != settings.task else {}
+            origin = Origin(Settings.of(settings.explicit_values() | task, own.learner))
         for name, now in identity(origin.settings).items():
             if then.get(name, now) != now:
                 raise InputError(

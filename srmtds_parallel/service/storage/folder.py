@@ -15,7 +15,6 @@ from ...model.file import codec
 from ...model.positive import class_named
 from ...model.stored_settings import ONLY_PREDICTS
 from ...notices import Notices
-from ...registry import served_learner
 from ...settings import LABEL_RULES, Settings
 from ...streams.columns.naming import words_in
 from ...streams.columns.planning import KIND_SETTINGS
@@ -108,8 +107,7 @@ class Folder:
         if not (path := given.get("from_model")):
             if not given.get("target"):
                 raise InputError("a new service needs --target NAME, or --from-model FILE")
-            learner = served_learner(Settings.of(given).task_description)
-            settings = Settings.of({"learner": learner} | given)
+            settings = Settings.of(given)
             settings = dataclasses.replace(settings, explicit=frozenset(given))
             return Start(_checked(settings, notices), None, {}, None)
         body = file.read(path)
