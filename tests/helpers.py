@@ -226,9 +226,8 @@ def read(*paths, schema=None, **settings):
     """The rows of some inputs as dicts, with the label under `None`."""
     rows = []
     purpose = Purpose.TEST if schema else Purpose.TRAIN
-    source = Source(
-        list(map(str, paths)), Settings.of(settings), Notices(to_log), 1, purpose, schema
-    )
+    settings = Settings.of(settings, registry.PAPERS_LEARNER)
+    source = Source(list(map(str, paths)), settings, Notices(to_log), 1, purpose, schema)
     for block in source.batches():
         for row in range(len(block)):
             label = block.labels[row]
@@ -244,9 +243,10 @@ class Trained:
     """A pipeline in this process, with its insides on show."""
 
     def __init__(self, data, after_batch=lambda _: None, **settings):
-        self.schema, settings = Schema(), Settings.of(settings)
+        self.schema, settings = Schema(), Settings.of(settings, registry.PAPERS_LEARNER)
         backend, notices = InlineBackend(), Notices()
         self.pipeline, self.job = Pipeline(settings, self.schema, backend, notices), backend.jobs[0]
+        self.pipeline.catch_up()
         blocks = Source([str(data)], settings, notices).batches()
         self.batches = [self.schema.learn(block, notices) for block in blocks]
         for batch in self.batches:

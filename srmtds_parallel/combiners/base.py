@@ -53,7 +53,7 @@ class HeldOut(NamedTuple):
     """A regressor's predictions for rows that it had not learned, and the range of its targets."""
 
     predictions: Array
-    errors: Array
+    targets: Array
     low: float
     high: float
 

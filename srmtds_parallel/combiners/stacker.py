@@ -33,6 +33,8 @@ _RIDGE = 120.0
 # A weight under 0 cancels an error that inputs share. It takes many rows to learn that safely.
 _LEAST_WEIGHTS = (0.0, -0.5)
 _LARGEST_WEIGHT = 4.0
+# Of each other input at first, beside that of the first. Late labels are slow to correct this.
+_FIRST_SHARE = 0.25
 _TILE = 2048  # Outputs whose logarithms are taken together.
 
 
@@ -57,7 +59,10 @@ class Stacker(Combiner):
         self.n_inputs = m = len(groups) + bool(self._voters)
         self.state = StackerState(
             proportions=self._vote.proportions,
-            weights=np.full((_N_BLENDS, m), 1 / m),
+            weights=np.tile(
+                np.append(1, np.full(m - 1, _FIRST_SHARE)) / (1 + (m - 1) * _FIRST_SHARE),
+                (_N_BLENDS, 1),
+            ),
             gradient=np.zeros((_N_BLENDS, m)),
             curvature=np.zeros((_N_BLENDS, m, m)),
             n_rows=np.zeros(1, np.int64),

@@ -2,12 +2,13 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..settings import Settings
-from ..streams.rows import DATETIME, HASHED, Attribute, EncodedBatch, Header, Schema, Tokens
+from ..streams.rows import DATETIME, HASHED, TEXT, Attribute, EncodedBatch, Header, Schema, Tokens
 from ..support import Array
 from ..trees.core import ONE_ROW
 from . import row_tokens, token_model, token_table
@@ -31,6 +32,7 @@ from .sketches import Sketches
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
+_YOUNG_ROWS = 8192
 _NO_TARGETS = np.zeros(0)
 _NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
 
@@ -53,6 +55,15 @@ class EncoderState(NamedTuple):
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
 
+    def exported(self, is_read: Callable[[int], bool]) -> "EncoderState":
+        """With only what predictions need. `is_read` tells the attributes whose scores they read."""
+        of_each = [
+            is_read(at) and self.evidence.holds_for(at) for at in range(self.evidence.totals.size)
+        ]
+        is_kept = np.array([any(of_each), *of_each]).take(self.table.owners, mode="clip")
+        table, watch = self.table.only(is_kept), self.watch.without_rows()
+        return self._replace(table=table, watch=watch, outliers=OutlierFilter.empty())
+
     def validate(self, schema: Schema) -> None:
         check_features(as_features(self.features), schema)
         self.table.validate()
@@ -74,6 +85,17 @@ class Asked(NamedTuple):
 
     batch: EncodedBatch
     turns: Array  # int64 (rows,): so many of those others are learned before each
+
+
+class Encodings(NamedTuple):
+    """With late labels, members learn from the scores that a row had when it was asked.
+
+    But a young model knew next to no words then, so they would learn to distrust all text. The texts
+    of its first rows get `fresh` scores, from just before each row is learned.
+    """
+
+    asked: Columns
+    fresh: Columns  # Of the first of the learned rows.
 
 
 class FeatureEncoder:
@@ -139,7 +161,7 @@ class FeatureEncoder:
         """The values and the features that learning a batch would give. This changes nothing."""
         trial, n = copy.deepcopy(self), batch.labels.size
         rows = batch.to_learn(np.full(n, ONE_ROW, np.uint16))
-        encodings = trial.update(schema, rows, None, slice(0, n), at)
+        encodings = trial.update(schema, rows, None, slice(0, n), at).asked
         found = trial.add_features(schema, rows, slice(0, n), encodings)
         return (found or rows).values[: len(trial.features)], trial.features
 
@@ -147,9 +169,8 @@ class FeatureEncoder:
         """The target encodings of rows that are not learned."""
         if self.is_plain(schema):
             return {}
-        return self._encodings(
-            schema, Asked(batch, np.zeros(batch.labels.size, np.int64)), None, at
-        )
+        ask = Asked(batch, np.zeros(batch.labels.size, np.int64))
+        return self._encodings(schema, ask, None, at).asked
 
     def in_features(self, schema: Schema, batch: EncodedBatch, encodings: Columns) -> EncodedBatch:
         """Rows to predict, as members take them."""
@@ -164,8 +185,8 @@ class FeatureEncoder:
         ask: Asked | None,
         span: slice,
         at: Position,
-    ) -> Columns:
-        """Learn a span of rows. Returns their encodings from just before, or those of `ask`.
+    ) -> Encodings:
+        """Learn a span of rows. Without `ask`, each of them is asked just before.
 
         `batch` is from `to_learn`. The outlier filter changes its outliers and their weights.
         """
@@ -179,7 +200,7 @@ class FeatureEncoder:
         if self._watches:
             self._watch_for_identifiers(schema, batch.values, sides, span, at.n_rows)
         if self.is_plain(schema):
-            return {}
+            return Encodings({}, {})
         learned = batch.part(span.start, span.stop)
         own = ask or Asked(learned, np.arange(learned.labels.size))
         return self._encodings(schema, own, learned, at, standardised)
@@ -262,7 +283,7 @@ class FeatureEncoder:
         learned: EncodedBatch | None,
         at: Position,
         standardised: Array = _NO_TARGETS,
-    ) -> Columns:
+    ) -> Encodings:
         """Encode the rows to `ask`, while the token model learns the `learned` ones."""
         asked, turns = ask.batch, np.array(ask.turns, np.int64)
         sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
@@ -276,9 +297,12 @@ class FeatureEncoder:
         n_known = 2 if schema.has_numeric_target else at.n_classes
         n_classes = max(n_known, int(labels.max(initial=0)) + 1)
         n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
-        work = token_model.new_workspace(n_tokens, len(scored), n_classes, n_known)
+        work = token_model.new_workspace(n_tokens, scored, n_classes, n_known)
         n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
         outputs, done = np.full((len(scored), n_outputs, n_rows), np.nan), np.zeros(2, np.int64)
+        texts = [a for a in scored if schema.attributes[a].event_kind == TEXT and not is_alone]
+        n_young = min(max(_YOUNG_ROWS - at.n_rows, 0), labels.size) if texts else 0
+        fresh = np.full((len(scored), n_outputs, n_young), np.nan)
         evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
         if learned:  # Predicting changes nothing, so threads may share the encoder.
             self._evidence = evidence
@@ -286,16 +310,22 @@ class FeatureEncoder:
             table = self._table
             can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
             rows = sources, first, second, is_alone, labels, standardised, weights, at.n_rows, turns
-            if token_model.score_and_learn(table, evidence, can_grow, *rows, work, outputs, done):
+            if token_model.score_and_learn(
+                table, evidence, can_grow, *rows, work, outputs, fresh, done
+            ):
                 break
             row = int(done[1])
             n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
             self._table = token_table.with_room(table, n_needed, self._max_bytes, at.n_rows + row)
         parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
-        by_attribute = zip(scored, outputs, strict=True)
-        return {
-            Feature(a, part): own[part - FIRST_OUTPUT] for a, own in by_attribute for part in parts
-        }
+
+        def columns(found: Array, attributes: list[int]) -> Columns:
+            lines = ((a, found[scored.index(a)]) for a in attributes)
+            return {
+                Feature(a, part): own[part - FIRST_OUTPUT] for a, own in lines for part in parts
+            }
+
+        return Encodings(columns(outputs, scored), columns(fresh, texts if n_young else []))
 
 
 def _token_rows(batch: EncodedBatch, sources: Array) -> TokenRows:

@@ -47,6 +47,9 @@ class Evidence(NamedTuple):
         d, width = attributes.max(initial=-1) + 1, classes.max(initial=-1) + 1
         return Evidence(self.totals[:d], self.means[:d, :width])
 
+    def holds_for(self, attribute: int) -> bool:
+        return has_evidence(self._replace(totals=self.totals.view(np.recarray)), attribute)
+
     def validate(self) -> None:
         totals, means = self
         require(len(totals) == len(means) and within(totals["n_rows"], 0, 1e19), "the evidence")

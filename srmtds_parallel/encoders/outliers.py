@@ -2,8 +2,8 @@
 
 An outlier lies several ranges beyond the recent targets. The range leaves out the few most extreme,
 so an outlier cannot widen it. But a value that keeps coming does, as a new level or a rare kind of
-row: from its third time, or its sixth if it is very far out. An outlier's row gets a weight of 0,
-and the previous target in place of its own.
+row: from its third time, or its thirtieth if it is very far out. An outlier's row gets a weight of
+0, and the previous target in place of its own, unless a fit has predicted its value.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import inline, kernel
+from ..streams.rows import EncodedBatch
 from ..streams.rows.limits import MAX_TARGET
 from ..support import Array, record, require, within
 
@@ -19,6 +20,8 @@ _N_EXTREMES = 5
 _FIRST_ROWS = 4  # So few have no range to be judged by. They only give a median to predict.
 _RANGES, _FEW_ROWS = 6.0, 30.0  # After n rows the margin is 6 * (1 + 30 / n) ranges.
 _RARE_RANGES = 1000.0  # Up to here, a value is learned once two like it have come.
+_IGNORED_FAR = 24  # So many that lie further out in a generation leave no trace.
+_EXPLAINED = 0.5  # Of the way from the previous target to an outlier.
 _GENERATION_ROWS = 30_000  # The extremes are those of this generation and the last.
 _MEAN_ROWS = 5000
 _LARGEST_DEVIATIONS = 6.0
@@ -28,6 +31,7 @@ _TOTALS = record(
     n_outliers="i8",
     last_outlier="f8",
     last_outlier_row="i8",
+    n_far="i8",
     previous="f8",
     mean="f8",
     deviation="f8",  # The mean absolute one.
@@ -79,6 +83,16 @@ class OutlierFilter(NamedTuple):
         _filter(self, targets, weights, standardised)
         return standardised
 
+    def take_back(
+        self, filtered: EncodedBatch, unfiltered: EncodedBatch, predictions: Array
+    ) -> None:
+        """Restore the outliers that were predicted from their columns."""
+        assert filtered.weights is not None and unfiltered.weights is not None
+        targets = unfiltered.labels
+        rows = np.abs(targets - predictions) < _EXPLAINED * np.abs(targets - filtered.labels)
+        filtered.labels[rows], filtered.weights[rows] = targets[rows], unfiltered.weights[rows]
+        self.totals["n_outliers"] -= np.count_nonzero(rows)
+
 
 @inline
 def _insert(largest: Array, value: float) -> None:
@@ -112,6 +126,14 @@ def _is_outlier(extremes: Array, n_rows: int, value: float) -> bool:
 
 
 @inline
+def _is_far(extremes: Array, n_rows: int, value: float) -> bool:
+    """After targets that were all equal, nothing is."""
+    rank = min(1 + n_rows // 200, _N_EXTREMES - 1)
+    low, high = _range(extremes, rank)
+    return bool(high > low and not _is_near(extremes, rank, _RARE_RANGES, value))
+
+
+@inline
 def _is_code(totals: Any, extremes: Array, value: float) -> bool:
     """Whether an outlier is like -9999 for "unknown": it repeats exactly, and not in a run."""
     low, high = _range(extremes, 0)
@@ -142,7 +164,10 @@ def _filter(outliers: OutlierFilter, targets: Array, weights: Array, standardise
     for row in range(targets.size):
         value, is_first = targets[row], totals.n_rows < _FIRST_ROWS
         is_outlier = not is_first and _is_outlier(extremes, totals.n_rows, value)
-        if not (is_outlier and _is_code(totals, extremes, value)):
+        is_far = is_outlier and _is_far(extremes, totals.n_rows, value)
+        totals.n_far += is_far
+        is_ignored = is_far and totals.n_far <= _IGNORED_FAR
+        if not (is_ignored or (is_outlier and _is_code(totals, extremes, value))):
             _insert(extremes[0, 0], value)
             _insert(extremes[0, 1], -value)
         totals.n_rows += 1
@@ -157,5 +182,6 @@ def _filter(outliers: OutlierFilter, targets: Array, weights: Array, standardise
         if is_first or is_outlier:
             targets[row], weights[row] = totals.previous, 0
         for at in range(2 * _N_EXTREMES if totals.n_rows % _GENERATION_ROWS == 0 else 0):
+            totals.n_far = 0
             end, rank = divmod(at, _N_EXTREMES)
             extremes[1, end, rank], extremes[0, end, rank] = extremes[0, end, rank], -np.inf

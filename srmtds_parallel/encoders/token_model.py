@@ -45,14 +45,17 @@ class Workspace(NamedTuple):
     has_tokens: Array  # bool (scores,)
     by_class: Array  # float64 (4, classes)
     n_classes: Array  # int64 (1,): those that have been learned
+    owners: Array  # int64 (scores,): see `TokenTable`
 
 
-def new_workspace(n_tokens: int, n_scores: int, most_classes: int, n_classes: int) -> Workspace:
-    """`n_scores` is without that of no attribute."""
-    width = max(most_classes, 1)
+def new_workspace(n_tokens: int, scored: list[int], most_classes: int, n_classes: int) -> Workspace:
+    """There is a score for each of the `scored` attributes, and one of no attribute."""
+    n_scores, width = len(scored), max(most_classes, 1)
     sums, by_class = np.zeros((n_scores + 1, width)), np.zeros((4, width))
     listed, has_tokens = np.zeros(n_tokens, LISTED), np.zeros(n_scores + 1, np.bool_)
-    return Workspace(listed, sums, has_tokens, by_class, np.full(1, n_classes))
+    return Workspace(
+        listed, sums, has_tokens, by_class, np.full(1, n_classes), np.array([*scored, -1]) + 1
+    )
 
 
 @inline
@@ -134,7 +137,7 @@ def _learn(table: TokenTable, work: Workspace, n: int, truth: int, weight: float
         variances[label] = 0
     for at in range(n):
         if listed[at].slot == NO_SLOT:
-            listed[at].slot = insert(table, listed[at].key, now)
+            listed[at].slot = insert(table, listed[at].key, work.owners[listed[at].score], now)
         slot, squared = listed[at].slot, listed[at].amount ** 2
         kept = _kept(table, slot, now)
         note_use(table, slot, now)
@@ -180,7 +183,7 @@ def _learn_number(
         error -= work.sums[score, 0]
     for at in range(n):
         if listed[at].slot == NO_SLOT:
-            listed[at].slot = insert(table, listed[at].key, now)
+            listed[at].slot = insert(table, listed[at].key, work.owners[listed[at].score], now)
         slot, kept = listed[at].slot, _kept(table, listed[at].slot, now)
         note_use(table, slot, now)
         entries[slot, WEIGHTS] *= kept
@@ -214,13 +217,15 @@ def score_and_learn(
     turns: Array,
     work: Workspace,
     outputs: Array,
+    fresh: Array,
     done: Array,
 ) -> bool:
     """Score each row of `asked` once so many rows of `learned` are learned as its `turns` says.
 
     `targets` are standardised, and empty unless this is regression. `outputs` is (scores, outputs,
-    rows), and `done` counts the rows of each kind. Returns False if the next row needs a larger
-    table to be learned.
+    rows). `fresh` is the same for as many of the `learned` rows as it has room for, from just before
+    each is learned. `done` counts the rows of each kind. Returns False if the next row needs a
+    larger table to be learned.
     """
     unscored, n = outputs.shape[0], -1
     while done[0] < turns.size or done[1] < labels.size:
@@ -235,8 +240,10 @@ def score_and_learn(
         n_classes = max(work.n_classes[0], labels[row] + 1)
         if n < 0 or not are_the_same:
             n = list_tokens(sources, learned, row, now, unscored, work.listed)
-            if are_the_same:
+            if are_the_same or row < fresh.shape[2]:
                 _look_up(table, work, n, now)
+            if row < fresh.shape[2]:
+                _write_outputs(evidence, sources, work, fresh, row)
         is_crowded = can_grow and 2 * table.n_used[0] > table.keys.size
         if n and (is_crowded or WEIGHTS + 2 * n_classes > table.entries.shape[1]):
             return False

@@ -23,17 +23,44 @@ class TokenTable(NamedTuple):
     keys: Array  # uint64 (slots,), a power of two of them; 0 where empty
     entries: Array  # float32 (slots, 2 + 2 * classes that there is room for)
     n_used: Array  # int64 (1,): slots
+    owners: Array  # uint16 (slots,): 1 + the attribute whose score each adds to; 0 if none is known
 
     @staticmethod
     def empty(n_slots: int = 0, n_classes: int = 0) -> "TokenTable":
         entries = np.zeros((n_slots, WEIGHTS + 2 * n_classes), np.float32)
-        return TokenTable(np.zeros(n_slots, np.uint64), entries, np.zeros(1, np.int64))
+        keys, owners = np.zeros(n_slots, np.uint64), np.zeros(n_slots, np.uint16)
+        return TokenTable(keys, entries, np.zeros(1, np.int64), owners)
 
     @property
     def n_classes(self) -> int:
         return int(self.entries.shape[1] - WEIGHTS) // 2
 
+    def with_owners(self) -> "TokenTable":
+        """An older file has none."""
+        return (
+            self if self.owners.size else self._replace(owners=np.zeros(self.keys.size, np.uint16))
+        )
+
+    def only(self, is_kept: Array) -> "TokenTable":
+        """The least table that holds these slots' tokens."""
+        if not (slots := np.flatnonzero(is_kept & (self.keys != 0))).size:
+            return TokenTable.empty()
+        size, keys = BUCKET, self.keys[slots].astype(np.int64)
+        while np.bincount(firsts := keys & (size - BUCKET)).max() > BUCKET:
+            if (size := 2 * size) > self.keys.size:  # Only a damaged table has such keys.
+                return self
+        slots, firsts = slots[np.argsort(firsts, kind="stable")], np.sort(firsts)
+        new, places = (
+            TokenTable.empty(size, self.n_classes),
+            firsts + np.arange(slots.size) - firsts.searchsorted(firsts),
+        )
+        new.n_used[0] = slots.size
+        for name in ("keys", "entries", "owners"):
+            getattr(new, name)[places] = getattr(self, name)[slots]
+        return new
+
     def validate(self) -> None:
+        require(self.owners.size == self.keys.size, "the token table")
         n_slots, width = self.entries.shape
         is_sound = n_slots & (n_slots - 1) == 0 == n_slots % BUCKET and self.keys.size == n_slots
         require(is_sound and width >= WEIGHTS and width % 2 == 0, "the token table")
@@ -111,17 +138,17 @@ def _least_worth(table: TokenTable, key: int, now: int) -> int:
 
 
 @inline
-def _clear_for(table: TokenTable, slot: int, key: int) -> None:
+def _clear_for(table: TokenTable, slot: int, key: int, owner: int) -> None:
     table.n_used[0] += table.keys[slot] == 0
-    table.keys[slot] = key
+    table.keys[slot], table.owners[slot] = key, owner
     for at in range(table.entries.shape[1]):
         table.entries[slot, at] = 0
 
 
 @inline
-def insert(table: TokenTable, key: int, now: int) -> int:
+def insert(table: TokenTable, key: int, owner: int, now: int) -> int:
     slot = _least_worth(table, key, now)
-    _clear_for(table, slot, key)
+    _clear_for(table, slot, key, owner)
     return slot
 
 
@@ -138,6 +165,6 @@ def _move_tokens(old: TokenTable, new: TokenTable, now: int) -> None:
             continue
         place = _least_worth(new, old.keys[slot], now)
         if _worth(new, place, now) < _worth(old, slot, now):
-            _clear_for(new, place, old.keys[slot])
+            _clear_for(new, place, old.keys[slot], old.owners[slot])
             for at in range(old.entries.shape[1]):
                 new.entries[place, at] = old.entries[slot, at]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..encoders.features import FIRST_SCORE
+from ..encoders.features import ELAPSED, FIRST_SCORE
 from ..encoders.sketches import Sketches
 from ..model.counters import count_steps
 from ..model.histograms import MISSING, NEW, RARE, histogram, n_rare_bins
@@ -23,7 +23,7 @@ class Drift:
     def __init__(self, predictor: Predictor, reference: Reference, shown: Schema) -> None:
         """`shown` is the predictor's schema, with only the names that a report may have."""
         self._predictor, self._schema, self._reference = predictor, shown, reference
-        self._places = watched_features(predictor.encoder.features)
+        self._places = watched_features(predictor.encoder.features, reference.dates)
         self._features = [predictor.encoder.features[at] for at in self._places]
         self._counts, self._sketches = np.zeros_like(reference.counts), Sketches.empty()
         # A counter must go on counting: a file may only have been sorted by the column.
@@ -77,6 +77,9 @@ class Drift:
         attribute, categories = schema.attributes[at], feature.categories(schema)
         old, new = self._reference.counts[at] * 1.0, self._counts[at] * 1.0
         labels, measure = self._labels(at, categories), feature.part_name(schema)
+        if feature.part == ELAPSED:
+            marks, measure = self._reference.marks[at], "date"
+            labels = _labels(marks, self._lone_values[at], None, are_days=True)
         for place, code in enumerate(self._reference.marks[at].tolist(), 1) if categories else ():
             name = self._names.get((at, code), "")
             if name and labels[place] == HIDDEN_VALUE and new[place] >= ENOUGH_ROWS_SEEN:
@@ -127,17 +130,23 @@ def _entry(move: Move, old: Array, new: Array, labels: list[str], measure: str) 
     return {"score": move.score, "drifted": move.has_drifted, "measure": measure, "bins": bins}
 
 
-def _labels(marks: Array, lone_values: Array, categories: list[str] | None) -> list[str]:
+def _date(days: float) -> str:
+    return str(np.datetime64(int(days), "D"))
+
+
+def _labels(
+    marks: Array, lone_values: Array, categories: list[str] | None, are_days: bool = False
+) -> list[str]:
     known = marks[~np.isnan(marks)].tolist()
     if categories is not None:
         names = [categories[int(code)] if 0 <= code < len(categories) else "?" for code in known]
         names = [HIDDEN_VALUE if is_sealed(name) else name for name in names]
     elif known:
-        texts = _short_texts(known)
+        texts = list(map(_date, known)) if are_days else _short_texts(known)
         between = map("{} to {}".format, texts, texts[1:])
         names = [f"under {texts[0]}", *between, f"over {texts[-1]}"]
         pairs = zip(names, lone_values[1:].tolist(), strict=False)
-        names = [name if x != x else f"{x:.12g}" for name, x in pairs]
+        names = [name if x != x else _date(x) if are_days else f"{x:.12g}" for name, x in pairs]
     else:
         names = [_ANY_VALUE]
     labels = ["(missing)", *names, *[""] * NEW][:NEW]

@@ -21,7 +21,7 @@ import numpy as np
 from ..combiners.base import SETTLED, PredictionOptions, Usage
 from ..encoders import encoder
 from ..encoders.encoder import Asked, FeatureEncoder, Position
-from ..encoders.features import AS_IT_IS, Columns, are_nominal
+from ..encoders.features import AS_IT_IS, are_nominal
 from ..encoders.outliers import outlier_warning
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
@@ -31,7 +31,7 @@ from ..refit.refitter import Fits, RefitState
 from ..settings import Settings
 from ..streams.first_rows import FirstRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
-from ..support import Array, cpu_time
+from ..support import cpu_time
 from ..support.layer import Backend
 from ..support.signals import DeferredSignals
 from ..support.values import format_size
@@ -40,14 +40,14 @@ from ..trees.binning.summary import StreamSummary
 from ..trees.binning.weights import WeightScaler
 from ..trees.core import Layout
 from .ensemble import Deliver, Ensemble, Submission, Training
+from .featuring import Featuring
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
 from .reference import LEAST_SAMPLED, Reference
-from .refitted import Refitted
 from .refitting import Refitting, cuts
 from .state import ModelState, can_refit
 from .stored_settings import ONLY_PREDICTS
-from .turns import Turns, as_known_then, as_unseen, with_blanks
+from .turns import Turns, as_unseen
 from .voting import Outputs, held_out_of
 
 Pause = Callable[[], None]
@@ -195,7 +195,7 @@ class Pipeline:
         for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True, cuts):
             self.stop_sharing()
             self.is_whole, started = False, cpu_time()
-            encoded, refitted = self._turns_in_features(turns.within(span))
+            encoded, refitted = self._featuring().of_turns(turns.within(span), self._scaler)
             own = encoded, refitted, deliver, self.encoder.features, self.schema
             self._submit(self.ensemble.taking_turns(*own), started, encoded.numbers.size, True)
         if not self._is_overlapping:
@@ -227,7 +227,7 @@ class Pipeline:
             self.stop_sharing()
             with DeferredSignals():
                 self.is_whole = False
-                self.refitting.catch_up()
+                self.refitting.catch_up(self.encoder.outliers)
                 self.is_whole = True
 
     def fits(self, options: PredictionOptions, keeps_context: bool = False) -> Fits:
@@ -404,7 +404,7 @@ class Pipeline:
             self.is_whole = False
             own = None if batch.weights is None else batch.weights[span]
             self._scaler.scale(own, strata[span], self.n_rows, weights[span])
-            encoded, rows = self._in_features(training, span)
+            encoded, rows = self._featuring().of_training(training, span)
             submissions = []
             if ensemble.is_deferring:
                 ensemble.defer(encoded.batch, rows)
@@ -414,6 +414,9 @@ class Pipeline:
             started = cpu_time()
         if not self._is_overlapping:
             ensemble.pool.drain()
+
+    def _featuring(self) -> Featuring:
+        return Featuring(self.settings, self.schema, self.encoder, self.ensemble, self.refitting)
 
     def _cuts(self, n_rows: int) -> list[int]:
         return cuts(self.n_rows, n_rows) if self.refitting else []
@@ -425,73 +428,8 @@ class Pipeline:
         for submission in submissions:
             self.ensemble.pool.submit(*submission)
         if self.refitting and n_learned:
-            self.refitting.after_rows(were_asked)
+            self.refitting.after_rows(were_asked, self.encoder.outliers)
         self.is_whole = True
-
-    def _in_features(self, training: Training, span: slice) -> tuple[Training, slice]:
-        """Let the encoder and the sample take a span of rows, and return them as members take them."""
-        batch, unfiltered = training.batch, self._unfiltered(training.batch, span)
-        encodings = self.encoder.update(self.schema, batch, None, span, self._position)
-        if encoded := self._with_features_added(batch, span, encodings):
-            training = training._replace(batch=encoded, truths=training.truths[span])
-            span = slice(0, encoded.labels.size)
-        else:  # Other attributes have yet to have a value.
-            values = batch.values[: len(self.encoder.features)]
-            training = training._replace(batch=batch._replace(values=values, tokens={}))
-        if not self.refitting:
-            return training, span
-        rows = training.batch.take(span)
-        self.refitting.refitter.sample.add(rows._replace(**unfiltered))
-        if self.ensemble.is_deferring:
-            return training, span
-        turns = self._turns_for_finals(np.arange(rows.labels.size)) if training.deliver else None
-        refitted = self.refitting.predictions(rows, turns, not training.were_asked)
-        return training._replace(refitted=refitted), span
-
-    def _unfiltered(self, batch: EncodedBatch, span: slice) -> dict[str, Array]:
-        """The labels and weights from before the outlier filter. A fit judges outliers itself."""
-        assert batch.weights is not None
-        own = {"labels": batch.labels[span], "weights": batch.weights[span]}
-        return {name: each.copy() for name, each in own.items()} if self.refitting else {}
-
-    def _turns_for_finals(self, turns: Array) -> Array | None:
-        """The rows learned before each of some that are asked about, if the vote is settled."""
-        return self.n_rows + turns if self.options().is_settled else None
-
-    def _with_features_added(
-        self, batch: EncodedBatch, span: slice, encodings: Columns
-    ) -> EncodedBatch | None:
-        encoded = self.encoder.add_features(self.schema, batch, span, encodings)
-        if len(features := self.encoder.features) > self.summary.attributes.size:
-            self.ensemble.binner.add_attributes(are_nominal(features, self.schema))
-        return encoded
-
-    def _turns_in_features(self, turns: Turns) -> tuple[Turns, Refitted]:
-        """Let the encoder learn the due rows. They keep the encodings of their predictions."""
-        schema, ask, n = self.schema, turns.ask, turns.numbers.size
-        due, span = turns.due.to_learn(weights := np.empty(n, np.uint16)), slice(0, n)
-        if n:
-            self._scaler.scale(turns.due.weights, due.strata, self.n_rows, weights)
-            unfiltered = self._unfiltered(due, span)
-            asked = self.encoder.update(schema, due, ask, span, self._position)
-        else:
-            asked = self.encoder.encodings(schema, ask.batch, self._position)
-        known = set(self.encoder.features)
-        turns.pending.put_encodings(ask.turns.size, as_known_then(asked, turns, schema, known))
-        if n:
-            given = with_blanks(turns.pending.encodings(turns.numbers), due, schema, self.settings)
-            encoded = self._with_features_added(due, span, given)
-            due = encoded or due._replace(
-                values=due.values[: len(self.encoder.features)], tokens={}
-            )
-            if self.refitting:
-                self.refitting.refitter.sample.add(due._replace(**unfiltered))
-        batch, refitted = self.encoder.in_features(schema, ask.batch, asked), Refitted()
-        if self.refitting:
-            parts = [each._replace(weights=None) for each in (batch, due) if each.labels.size]
-            both = EncodedBatch.joined(parts, len(self.encoder.features))
-            refitted = self.refitting.predictions(both, self._turns_for_finals(ask.turns))
-        return turns._replace(ask=ask._replace(batch=batch), due=due), refitted
 
     def _require_whole(self) -> None:
         if not self.is_whole:

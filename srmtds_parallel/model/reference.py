@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..encoders.features import AS_IT_IS, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
+from ..encoders.features import AS_IT_IS, ELAPSED, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
+from ..refit.roles import is_rising
 from ..support import Array, require, within
 from ..trees.binning.summary import StreamSummary
 from .background import MOST_ROWS, background
@@ -33,6 +34,7 @@ class Reference(NamedTuple):
     is_counter: Array  # bool (attributes,)
     is_blanked: Array  # bool (features,): whether it is made missing for the predictions' histogram
     trust: Array  # float64 (features,): see `trust_in_features`
+    dates: Array = np.zeros(0, np.int64)  # Attributes that are watched by their dates, not hours.
 
     @staticmethod
     def empty() -> "Reference":
@@ -42,7 +44,8 @@ class Reference(NamedTuple):
     @staticmethod
     def of(predictor: Predictor, summary: StreamSummary) -> "Reference":
         schema, features = predictor.schema, predictor.encoder.features
-        rows, watched = summary.rows.in_order(), watched_features(features)
+        rows = summary.rows.in_order()
+        watched = watched_features(features, dates := _dates_out_of_order(features, rows.values))
         is_counter = are_counters(rows.values[watched], rows.numbers)
         is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
         votes = predictor.predict_features(np.where(is_blanked[:, None], np.nan, rows.values))
@@ -60,14 +63,14 @@ class Reference(NamedTuple):
         attributes = np.array([feature.attribute for feature in features], np.int64)
         made_up = background(rows.values, summary.attributes["nominal"] != 0, attributes, votes)
         trust = trust_in_features(summary)
-        return Reference(made_up, marks, counts, lone, is_counter, is_blanked, trust)
+        return Reference(made_up, marks, counts, lone, is_counter, is_blanked, trust, dates)
 
     def validate(self, n_attributes: int, summary: StreamSummary) -> None:
         what, n = "the reference", n_attributes + 1
         check_values(self.background, summary, what)
         shapes = [(n, N_MARKS), (n, N_BINS), (n, N_BINS), (n_attributes,)]
         shapes += [summary.attributes.shape] * 2
-        require([array.shape for array in self[1:]] == shapes, what)
+        require([array.shape for array in self[1:-1]] == shapes, what)
         require(1 <= self.background.shape[1] <= MOST_ROWS, what)
         require(within(self.counts, 0, 2**40) and within(self.trust, 0, 1), what)
 
@@ -82,11 +85,24 @@ def required(reference: Reference | None, model: str, need: str) -> Reference:
     return reference
 
 
-def watched_features(features: list[Feature]) -> list[int]:
+def _dates_out_of_order(features: list[Feature], values: Array) -> Array:
+    """Times without hours, such as birthdays. Those of the events themselves always move on."""
+    of = dict(zip(features, values, strict=True))
+    times = [at for at, part in features if part == ELAPSED]
+    dates = [at for at in times if not np.nan_to_num(of.get(Feature(at, HOUR), 0)).any()]
+    return np.array([at for at in dates if not is_rising(of[Feature(at, ELAPSED)])], np.int64)
+
+
+def watched_features(features: list[Feature], dates: Array) -> list[int]:
     """The place of each attribute's feature whose histogram is kept."""
     places: dict[int, int] = {}
     for part in _WATCHED_PARTS:
         places = {f.attribute: at for at, f in enumerate(features) if f.part == part} | places
+    places |= {
+        f.attribute: at
+        for at, f in enumerate(features)
+        if f.part == ELAPSED and f.attribute in dates
+    }
     places = {f.attribute: at for at, f in enumerate(features) if f.is_retired} | places
     return [places[attribute] for attribute in sorted(places)]
 

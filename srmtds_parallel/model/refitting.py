@@ -122,16 +122,35 @@ class Refitting:
             running, tuple(finals), which if finals else which[:0], predictions, refitter.weight
         )
 
+    def add(self, rows: EncodedBatch, unfiltered: EncodedBatch) -> None:
+        """The sample gets the targets from before the outlier filter, since a fit has its own."""
+        self.refitter.sample.add(
+            rows._replace(labels=unfiltered.labels, weights=unfiltered.weights)
+        )
+
+    def take_back(
+        self,
+        outliers: OutlierFilter,
+        rows: EncodedBatch,
+        unfiltered: EncodedBatch,
+        refitted: Refitted,
+    ) -> None:
+        """Let the members learn the outliers that the running fit explains. `rows` are the last."""
+        if self._is_numeric and refitted.running:
+            outliers.take_back(
+                rows, unfiltered, refitted.running.predictions[-rows.labels.size :, 0]
+            )
+
     def _running_weight(self) -> float:
         self._ensemble.pool.drain()
         return learned_weight(self._ensemble.voting.evidence)
 
-    def after_rows(self, were_asked: bool) -> None:
+    def after_rows(self, were_asked: bool, outliers: OutlierFilter) -> None:
         """Call this once the members have been given the rows that the sample has."""
         refitter, n_rows = self.refitter, self.refitter.sample.n_rows
         is_full = marks.is_review(n_rows) and refitter.is_full
         if is_full:
-            self.catch_up()
+            self.catch_up(outliers)
         if self._ensemble.is_deferring:
             return
         started = cpu_time()
@@ -145,21 +164,24 @@ class Refitting:
         if is_due and (were_asked or not refitter.sample.is_whole):
             refitter.reweigh(self._running_weight(), were_asked)
 
-    def catch_up(self) -> None:
+    def catch_up(self, outliers: OutlierFilter) -> None:
+        """`outliers` is the encoder's filter, which has had the rows already."""
         ensemble, (features, schema, _) = self._ensemble, self._columns()
         if not ensemble.is_deferring:
             return
-        outliers = OutlierFilter.empty(1)
         with ensemble.catching_up():
+            again = OutlierFilter.empty(1)
             for span in self._deferred_spans():
-                rows = self.refitter.sample.take(np.arange(span.start, span.stop), len(features))
-                assert rows.weights is not None
-                rows = rows._replace(values=np.array(rows.values, order="C")).to_learn(
-                    weights := rows.weights.copy()
+                unfiltered = self.refitter.sample.take(np.r_[span], len(features))
+                weights = np.array(unfiltered.weights)
+                rows = unfiltered._replace(values=np.array(unfiltered.values, order="C")).to_learn(
+                    weights
                 )
+                refitted = self.predictions(rows)
                 if self._is_numeric:
-                    outliers.apply(rows.labels, weights)
-                training = Training(rows, rows.labels.copy(), None, False, self.predictions(rows))
+                    again.apply(rows.labels, weights)
+                self.take_back(outliers, rows, unfiltered, refitted)
+                training = Training(rows, rows.labels.copy(), None, False, refitted)
                 for submission in ensemble.training(
                     training, slice(0, weights.size), features, schema
                 ):

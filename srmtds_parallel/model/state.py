@@ -6,8 +6,7 @@ import numpy as np
 
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState, FeatureEncoder
-from ..encoders.features import Feature, as_features
-from ..encoders.outliers import OutlierFilter
+from ..encoders.features import FIRST_OUTPUT, Feature, as_features
 from ..learners.base import Learner
 from ..refit.mixing import check_evidence, no_evidence
 from ..refit.refitter import LEAST_MEMORY, Fits, RefitState, Refitter
@@ -174,6 +173,7 @@ def decode(body: file.Body, name: str) -> ModelState:
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
         encoder = codec.decode(body.get("encoder", {}), EncoderState.plain(len(schema.attributes)))
         schema.header = schema.header._replace(has_numeric_target=target_of(settings).is_numeric)
+        encoder = encoder._replace(table=encoder.table.with_owners())
         encoder.validate(schema)
         features = as_features(encoder.features)
         validation.check_layout(layout, schema, features)
@@ -236,8 +236,14 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
         has_running = len(kept) == model.settings.trees or not model.fits.final
         model = model._replace(refit=model.refit.exported(importance, has_running))
     members = [learner.without_rows(member) if at in kept else None for at, member in numbered]
-    watch = model.encoder.watch.without_rows()
-    encoder = model.encoder._replace(watch=watch, outliers=OutlierFilter.empty())
+    features, fits = model.features, model.fits
+    read = [
+        at
+        for fit in (fits.final.fits if fits.final else ())
+        for at in fit.encoding.plain["feature"]
+    ]
+    scored = {features[at].attribute for at in read if features[at].part >= FIRST_OUTPUT}
+    encoder = model.encoder.exported(lambda attribute: bool(kept) or attribute in scored)
     summary, schema = model.summary.without_sample(), model.discreet_schema(is_for_export=True)
     model = model._replace(schema=schema, is_export=True, reference=reference, first_rows=None)
     return model._replace(encoder=encoder, summary=summary, members=members)

@@ -39,7 +39,7 @@ class Outputs(NamedTuple):
 
 def held_out_of(frozen: FrozenFit) -> HeldOut:
     fit, (low, high) = frozen.fits[0], frozen.fits[-1].header[0][["low", "high"]].item()
-    return HeldOut(fit.held_out[:, 0], fit.errors, low, high)
+    return HeldOut(fit.held_out[:, 0], fit.targets, low, high)
 
 
 class Voting:

@@ -1,5 +1,7 @@
 """The weights of the kinds of booster, from their scores for the rows that their trials left out."""
 
+import itertools
+
 import numpy as np
 
 from ..support import Array
@@ -7,8 +9,8 @@ from ..trees.simd.softmax import ABSENT
 
 _MOST_ROWS = 8192
 _PULL = 8.0  # Towards even weights, in nats for each squared step and kind.
-_N_STEPS, _N_SWEEPS, _LARGEST_WEIGHT = 3, 20, 2.0
-_GRAIN = 256  # The weights are rounded, since a processor's `exp` may differ in its last bit.
+_N_STEPS, _LARGEST_WEIGHT = 3, 2.0
+_GRAIN = 2**14  # The weights are rounded, since processors may differ in the last bits.
 
 
 def _sums(
@@ -29,6 +31,17 @@ def _sums(
     return np.einsum("knl,nl->k", weighted, errors), np.einsum("knl,jnl->kj", weighted, moves)
 
 
+def _least_without_negatives(curvatures: Array, slopes: Array) -> Array:
+    """Minimise a quadratic. The kinds are few, so each set of them is tried."""
+    best, most = np.zeros(slopes.size), 0.0
+    for used in itertools.product([True, False], repeat=slopes.size):
+        own, tried = np.flatnonzero(used), np.zeros(slopes.size)
+        tried[own] = np.linalg.solve(curvatures[np.ix_(own, own)], slopes[own])
+        if tried.min() >= 0 and (gain := (tried * slopes).sum()) > most:
+            best, most = tried, gain
+    return best.clip(max=_LARGEST_WEIGHT)
+
+
 def blend(scores: Array, prior: Array, targets: Array, weights: Array, n_classes: int) -> Array:
     """`scores` is (kinds, rows, lanes). No weight is negative, and their sum calibrates the blend."""
     rows, lanes = slice(None, None, 1 + weights.size // _MOST_ROWS), prior > ABSENT
@@ -38,13 +51,9 @@ def blend(scores: Array, prior: Array, targets: Array, weights: Array, n_classes
     found, pull = np.full(n_kinds, 1 / n_kinds), _PULL * n_kinds
     for _ in range(_N_STEPS):
         slopes, curvatures = _sums(added, prior[lanes] + np.einsum("k,knl->nl", found, added), *own)
-        slopes, curvatures = (
-            slopes - pull * (found - 1 / n_kinds),
-            curvatures + pull * np.eye(n_kinds),
+        curvatures = curvatures + pull * np.eye(n_kinds)
+        found = _least_without_negatives(
+            curvatures, slopes + (curvatures * found).sum(axis=1) - pull * (found - 1 / n_kinds)
         )
-        start = found.copy()
-        for k in [*range(n_kinds)] * (_N_SWEEPS if n_kinds > 1 else 1):
-            change = (slopes[k] - (curvatures[k] * (found - start)).sum()) / curvatures[k, k]
-            found[k] = min(max(found[k] + change, 0), _LARGEST_WEIGHT)
     rounded: Array = np.round(found * _GRAIN) / _GRAIN
     return rounded

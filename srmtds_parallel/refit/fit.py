@@ -55,7 +55,7 @@ class Fit(NamedTuple):
     slopes: Array  # float32 (linear models, sloped columns + 1, lanes), with the bias last
     effects: Array  # float32 (linear models, keys that are no pairs, lanes)
     held_out: Array  # float64 (rows, outputs): the trials' predictions for rows that they left out
-    errors: Array  # float64 (rows,): of those, for a number
+    targets: Array  # float64 (rows,): those rows', for a number
 
     @staticmethod
     def none() -> "Fit":
@@ -109,7 +109,7 @@ class Fit(NamedTuple):
         n_held, n_outputs = self.held_out.shape
         require(n_outputs == max(self.n_classes, 1) and np.isfinite(self.held_out).all(), what)
         require(
-            self.errors.size == (0 if n_classes else n_held) and np.isfinite(self.errors).all(),
+            self.targets.size == (0 if n_classes else n_held) and np.isfinite(self.targets).all(),
             what,
         )
 

@@ -32,7 +32,7 @@ _LONGER_PATH = 1.2  # The final boosters have more rows.
 _UNFINISHED_PATH = 1.4  # If a trial was still gaining when it ended.
 _LEAST_RATE, _MOST_RATE = 0.005, 0.75  # The second is a part of the trial's.
 _MOST_TREES = 12  # Times the usual number, with a learning rate that the user has set.
-_LEAST_WEIGHT = 0.08
+_LEAST_WEIGHT = 0.04
 _MOST_HELD_OUT = 3000
 
 
@@ -172,10 +172,10 @@ def fitting(
     weights = np.array([plan.weights[k] / places.count(k) for k in places])
     weights *= plan.weights.sum() / (weights.sum() or 1)
     fit = assembled(header, table, encoding, kinds, weights.tolist(), (yield from run(table, jobs)))
-    return _with_errors(fit._replace(prior=goal.offsets[0], shifts=shifts), plan, rows, table)
+    return _with_held_out(fit._replace(prior=goal.offsets[0], shifts=shifts), plan, rows, table)
 
 
-def _with_errors(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Fit:
+def _with_held_out(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Fit:
     """With the predictions for some of the rows that were held out, in the rows' order."""
     if not fit.n_classes:
         squares = (plan.scores - table.targets[plan.held_out]) ** 2
@@ -183,5 +183,5 @@ def _with_errors(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Fit
     kept = np.argsort(plan.held_out)[:: 1 + plan.held_out.size // (_MOST_HELD_OUT + 1)]
     held_out = np.empty((kept.size, max(fit.n_classes, 1)))
     finish(fit.header, fit.shifts, plan.scores[kept], held_out)
-    errors = np.zeros(0) if fit.n_classes else rows.labels[plan.held_out[kept]] - held_out[:, 0]
-    return fit._replace(held_out=held_out, errors=errors)
+    targets = np.zeros(0) if fit.n_classes else rows.labels[plan.held_out[kept]]
+    return fit._replace(held_out=held_out, targets=targets)

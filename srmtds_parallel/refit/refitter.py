@@ -179,11 +179,13 @@ class Refitter:
         fit.header["n_rows"], fit.header["signature"] = mark, self._signature()
         return fit
 
-    def _preparing(self, mark: int, most_rows: int = 2**62) -> Steps["_Prepared | None"]:
-        """The latest sampled rows before a mark. None if there are none, or too many classes."""
+    def _preparing(self, mark: int, is_running: bool = False) -> Steps["_Prepared | None"]:
+        """The sampled rows before a mark. None if there are none, or too many classes."""
         columns, stop = self._columns(), self.sample.n_before(mark)
-        rows = self.sample.weighted(np.arange(max(0, stop - most_rows), stop), self._n_features)
-        roles = columns.roles(mark, columns.are_in_order(rows.values))
+        rows = self.sample.weighted(
+            np.arange(max(0, stop - _RUNNING_ROWS) if is_running else 0, stop), self._n_features
+        )
+        roles = columns.roles(mark, columns.are_in_order(rows.values), is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
         has_tokens = roles.has_identifiers or any(each.used.size for each in rows.tokens.values())
         if not stop or n_classes > (_MOST_CLASSES_WITH_TOKENS if has_tokens else _MOST_CLASSES):
@@ -197,8 +199,10 @@ class Refitter:
             )
         return _Prepared(rows, n_classes, roles, np.zeros(0))
 
-    def fitting(self, mark: int, budget: Budget, run: Runner, most_rows: int = 2**62) -> Steps[Fit]:
-        if not (prepared := (yield from self._preparing(mark, most_rows))):
+    def fitting(
+        self, mark: int, budget: Budget, run: Runner, is_running: bool = False
+    ) -> Steps[Fit]:
+        if not (prepared := (yield from self._preparing(mark, is_running))):
             return Fit.none()
         rows, n_classes, roles, outliers = prepared
         fit = yield from fitting(rows, n_classes, roles, budget, run)
@@ -304,4 +308,6 @@ class Refitter:
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:
-        self._made = yield from self.fitting(mark, self._budget.lightened(), in_turn, _RUNNING_ROWS)
+        self._made = yield from self.fitting(
+            mark, self._budget.lightened(), in_turn, is_running=True
+        )

@@ -35,20 +35,21 @@ class Columns(NamedTuple):
     def are_in_order(self, values: Array) -> bool:
         """Whether rows are in order of a time. Every route must find the same, so they alone tell."""
         times = (values[at] for at, each in enumerate(self.features) if each.part == ELAPSED)
-        return any(map(_is_rising, times))
+        return any(map(is_rising, times))
 
-    def roles(self, n_rows: int, is_log: bool) -> Roles:
+    def roles(self, n_rows: int, is_log: bool, is_live: bool = False) -> Roles:
         """The roles as they were after so many rows.
 
         A log's rows keep the scores that their identifiers and words had at the time. In any other
-        table those scores depend on the order of the rows, so a fit makes its own statistics.
+        table those scores depend on the order of the rows, so a fit makes its own statistics. One
+        that `is_live` answers the next rows of that same order, and takes both.
         """
         roles = Roles([], [], [], {}, is_log)
         identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
         for place, feature in enumerate(self.features):
             at, part = feature
             is_time = self.schema.attributes[at].event_kind == DATETIME
-            if feature.is_retired or (part >= FIRST_OUTPUT and not (is_log or is_time)):
+            if feature.is_retired or (part >= FIRST_OUTPUT and not (is_log or is_live or is_time)):
                 continue
             if is_nominal := feature.categories(self.schema) is not None:
                 roles.nominal.append(place)
@@ -59,7 +60,7 @@ class Columns(NamedTuple):
         return roles
 
 
-def _is_rising(times: Array) -> bool:
+def is_rising(times: Array) -> bool:
     known = times[~np.isnan(times)]
     known = known[:: 1 + known.size // _MOST_TIMES]
     if (n := known.size) < _LEAST_TIMES or not known[0] < known[-1]:

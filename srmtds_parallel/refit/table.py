@@ -61,10 +61,9 @@ class Goal(NamedTuple):
     n_statistics: int  # So many lanes of the targets have statistics.
 
 
-def _column(edges: Array, bins: Array, is_nominal: bool = False) -> tuple[int, bool, bool, int]:
-    counts = np.bincount(bins).cumsum()
-    n_bins = int(np.count_nonzero(edges == edges)) - 1 - is_nominal
-    return n_bins, is_nominal, bool(counts[0]), int(counts.searchsorted(bins.size / 2))
+def _column(bins: Array, is_nominal: bool = False) -> tuple[int, bool, bool, int]:
+    counts = np.bincount(bins, minlength=2).cumsum()
+    return counts.size - 1, is_nominal, bool(counts[0]), int(counts.searchsorted(bins.size / 2))
 
 
 def _binned(edges: Array, values: Array) -> Array:
@@ -143,7 +142,7 @@ def table_of(
             linear, means = _standardised(values, own_bins)
             centres.append(means)
         plain.append((feature, is_nominal, *linear))
-        columns.append(_column(own_edges, own_bins, is_nominal))
+        columns.append(_column(own_bins, is_nominal))
         edges.append(own_edges)
         bins.append(own_bins)
 
@@ -163,7 +162,7 @@ def table_of(
         for values in by_row:
             edges.append(edges_of(values))
             bins.append(_binned(edges[-1], values))
-            columns.append(_column(edges[-1], bins[-1]))
+            columns.append(_column(bins[-1]))
 
     n, all_edges = rows.labels.size, np.reshape(edges, (-1, N_BYTE_VALUES))
     table = Table(

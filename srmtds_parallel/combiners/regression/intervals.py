@@ -19,10 +19,14 @@ _LEAST_WINDOW = 40
 _PERIOD = 64  # The quantiles are worked out again after so many errors, and sooner at first.
 _ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
 _LARGEST_RATIO = 100.0
+_COMMON_SHARE = 0.2  # Of the targets, that have one value.
+_STRETCH = (
+    3.0  # Times the range of the predictions that it came with, past which it is not expected.
+)
 _MOST_BIAS = 0.5  # The mean of the errors' signs. Past this, the bounds are symmetric.
 LEAST_NUMBER, LARGEST_NUMBER = 1e-305, 1e303
 
-_ERROR = record(answer="f8", ratio="f8", signs="u1", is_idle="?")
+_ERROR = record(answer="f8", ratio="f8", signs="u1", is_idle="?", target="f8", has_target="?")
 _POSITIVE, _NEGATIVE = 1, 2  # The bits of `signs`: whether the target was, or any before it.
 
 
@@ -46,7 +50,7 @@ class RecentErrors(NamedTuple):
 
     def validate(self) -> None:
         require(self.errors.size == min(self.n_errors, _WINDOW + _PERIOD), "the recent errors")
-        for name in ("answer", "ratio"):
+        for name in ("answer", "ratio", "target"):
             require(within(self.errors[name], -LARGEST_NUMBER, LARGEST_NUMBER), "recent errors")
 
     def extended(
@@ -55,7 +59,12 @@ class RecentErrors(NamedTuple):
         if not targets.size:
             return self
         new, errors = np.zeros(targets.size, _ERROR), targets - outputs
-        new["answer"], new["ratio"] = outputs, errors
+        new["answer"], new["ratio"], new["target"], new["has_target"] = (
+            outputs,
+            errors,
+            targets,
+            True,
+        )
         if volatilities is not None:
             new["is_idle"] = (volatilities == 0) & (errors == 0)  # The target has been constant.
             sizes = np.maximum(np.abs(errors), LEAST_NUMBER)
@@ -93,10 +102,11 @@ def are_enough(n_errors: int, level: float) -> bool:
     return (n_errors + 1) * (1 - level) >= 2 - 1e-9
 
 
-def window_of(outputs: Array, errors: Array, low: float, high: float) -> Array:
+def window_of(outputs: Array, targets: Array, low: float, high: float) -> Array:
     """Errors that were made on held-out rows, of a target with this range."""
-    window = np.zeros(errors.size, _ERROR)
-    window["answer"], window["ratio"] = outputs, errors
+    window = np.zeros(targets.size, _ERROR)
+    window["answer"], window["ratio"] = outputs, targets - outputs
+    window["target"], window["has_target"] = targets, True
     window["signs"] = (_POSITIVE if high > 0 else 0) | (_NEGATIVE if low < 0 else 0)
     return window
 
@@ -113,7 +123,33 @@ def bounds_from(window: Array, level: float, outputs: Array, volatilities: Array
     low = -LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
     high = LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
     bounds: Array = np.clip(centre + widths, low, high)
+    if (commonest := _commonest(window[window["has_target"]], level, outputs)) is not None:
+        value, rows = commonest
+        bounds[rows, 0], bounds[rows, 1] = (
+            bounds[rows, 0].clip(max=value),
+            bounds[rows, 1].clip(value),
+        )
     return bounds
+
+
+def _commonest(window: Array, level: float, outputs: Array) -> tuple[float, Array] | None:
+    """The commonest target, and the predictions at which it is too likely to be left out.
+
+    Quantiles of errors would miss a value such as the 0 of a target that is mostly 0.
+    """
+    values, counts = np.unique(window["target"], return_counts=True)
+    if counts.max(initial=0) < _COMMON_SHARE * max(window.size, _LEAST_WINDOW):
+        return None
+    value, order = values[counts.argmax()], np.argsort(window["answer"], kind="stable")
+    groups = np.array_split(order, max(min(window.size // _ERRORS_PER_GROUP, _MOST_GROUPS), 1))
+    shares = np.array([np.mean(window["target"][group] == value) for group in groups])
+    starts = window["answer"][[group[0] for group in groups[1:]]]
+    is_likely = shares[starts.searchsorted(outputs, "right")] > max(1 - level, _COMMON_SHARE)
+    answers = window["answer"][window["target"] == value]
+    spread = _STRETCH * np.ptp(answers)
+    return float(value), is_likely & (outputs >= answers.min() - spread) & (
+        outputs <= answers.max() + spread
+    )
 
 
 def _ends(ratios: Array, level: float) -> Array:

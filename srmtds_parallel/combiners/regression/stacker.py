@@ -180,7 +180,7 @@ class NumberStacker(Combiner):
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterator[str]:
         sizes, totals = self.state.groups["error_size"], self.state.totals[0]
         has_own = options.is_settled and usage.held_out
-        n_errors = has_own.errors.size if has_own else self._errors(options).n_in_window
+        n_errors = has_own.targets.size if has_own else self._errors(options).n_in_window
         if options.level is not None and not are_enough(n_errors, options.level):
             yield (
                 f"the model has learned too few rows for an interval of {options.level:g}, so the "
