@@ -10,6 +10,7 @@ from srmtds_parallel.coordinator.training import Training
 from srmtds_parallel.model import warming
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
+from srmtds_parallel.registry import PAPERS_LEARNER
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.rows import EncodedBatch, ParsedBatch, Schema
 from srmtds_parallel.streams.source import Purpose, Source
@@ -28,7 +29,7 @@ class Loaded(NamedTuple):
 
 def load(data: object, **settings: Any) -> Loaded:
     schema = Schema()
-    source = Source([str(data)], Settings.of(settings), Notices())
+    source = Source([str(data)], Settings.of(settings, PAPERS_LEARNER), Notices())
     parsed = list(source.batches())
     batches = [schema.learn(block, Notices()) for block in parsed]
     joined = [EncodedBatch.joined([batch], len(schema.attributes)) for batch in batches]
@@ -37,12 +38,13 @@ def load(data: object, **settings: Any) -> Loaded:
 
 def train(rows: Loaded, **settings: Any) -> tuple[Pipeline, float]:
     """A trained ensemble, and the CPU seconds of all its learning, shared work included."""
-    checked = Settings.of(settings)
+    checked = Settings.of(settings, PAPERS_LEARNER)
     warming.warm_up_model(checked)
     start = time.process_time()
     trained = Pipeline(checked, rows.schema, InlineBackend(), Notices())
     for batch in rows.batches:
         trained.learn(batch)
+    trained.fits(trained.options())
     return trained, time.process_time() - start
 
 

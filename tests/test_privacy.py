@@ -153,10 +153,10 @@ def test_an_outlying_target_is_on_no_page_and_in_no_services_warning():
     pd.DataFrame(rows).to_csv("t.csv", index=False)
     flags = ["--task", "regression", "--prequential", "--workers", 0, "--report", "page.html"]
     assert "987654" in in_process("t.csv", *flags).stderr
-    assert re.search("far from those before: .not shown", Path("page.html").read_text())
+    assert re.search("far from the others: .not shown", Path("page.html").read_text())
     with Local(target="y", task="regression") as service:
         service("/learn", rows=rows)
-        assert service.settled()["warnings"][0].endswith("far from those before: (not shown)")
+        assert service.settled()["warnings"][0].endswith("far from the others: (not shown)")
 
 
 def test_an_export_names_no_value_of_a_wide_column_and_drift_takes_those_from_the_new_rows():

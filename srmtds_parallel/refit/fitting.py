@@ -32,6 +32,7 @@ _LONGER_PATH = 1.2  # The final boosters have more rows.
 _UNFINISHED_PATH = 1.4  # If a trial was still gaining when it ended.
 _LEAST_RATE, _MOST_RATE = 0.005, 0.75  # The second is a part of the trial's.
 _MOST_TREES = 12  # Times the usual number, with a learning rate that the user has set.
+_ROWS_PER_RARE = 10  # What a row counts for, unless it has the commonest class.
 _LEAST_WEIGHT = 0.04
 _MOST_HELD_OUT = 3000
 
@@ -77,6 +78,13 @@ def _path(job: Job, trials: Sequence[Trained]) -> float:
     return longer * n_trees * job.learning_rate
 
 
+def _n_telling(table: Table, n_classes: int) -> float:
+    """How many rows of even classes would say as much as the table's."""
+    n, counts = table.weights.size, table.targets.sum(axis=0, dtype=np.float64)
+    most = max(counts.max(), n - counts.sum())
+    return min(n, _ROWS_PER_RARE * (n - most)) if n_classes else n
+
+
 def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runner) -> Steps[_Plan]:
     n, n_kinds, prior = table.weights.size, len(budget.kinds), table.offsets[0]
     if n < _LEAST_TRIAL_ROWS:
@@ -84,7 +92,7 @@ def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runne
         return _Plan(
             [_UNTRIED_PATH] * n_kinds, weights, np.arange(n), table.offsets.repeat(n, axis=0)
         )
-    n_folds, jobs = 1 if is_log else budget.n_trial_folds(n), list[Job]()
+    n_folds, jobs = 1 if is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes)), list[Job]()
     for kind in budget.kinds:
         own = {
             "kind": budget.shaped(kind, blank.n_classes),

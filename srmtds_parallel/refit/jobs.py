@@ -19,7 +19,9 @@ from .kinds import Kind
 from .table import Table
 
 TREES_IN_A_STEP = 4
-_FIRST_SWEEPS, _TREES_PER_SWEEP = 5, 16
+# Sweeps of the linear model come before the first tree, until the squared gradients have settled.
+_LEAST_SWEEPS, _MOST_SWEEPS, _SETTLED = 3, 12, 0.01
+_TREES_PER_SWEEP = 24
 _PATIENCE, _PATIENCE_SHARE = 20, 0.15  # In trees, and as a part of those up to the best.
 _DRAWN_SHARE, _FEW_ROWS = 0.5, 10_000  # Past so many, the drawn rows grow as the root of all.
 
@@ -114,6 +116,7 @@ def _linear(table: Table, kind: Kind, order: Array) -> Linear:
         counts = np.bincount(entries.numbers, minlength=stop - start)
         starts[start + 1 : stop + 1] = starts[start] + counts.cumsum()
         _sort_by_key(entries, order, starts[start:stop].copy(), rows, amounts)
+    groups = np.append(groups, np.array([(0, 0, FIRST_PENALTY)], GROUP))
     centres = table.centres[: None if kind.has_slopes else 0].copy()
     slopes, effects = (
         np.zeros((n, lanes), np.float32) for n in (len(centres) + 1, starts.size - 1)
@@ -150,14 +153,17 @@ def training(table: Table, job: Job) -> Generator[None, None, Trained]:
     n_candidates = min(d, max(2, round(job.kind.candidates * d**0.5)))
     work = Workspace.new(rows, n_candidates, job.kind.n_cells, chances)
     forest, parts = Forest.with_room(TREES_IN_A_STEP, lanes), [Forest.with_room(0, lanes)]
-    has_linear = bool(linear.centres.size or linear.groups.size)
+    has_linear = bool(linear.centres.size or linear.effects.size)
     losses, best, held_out = list[float](), 0, rows.scores[n_training:].copy()
     for n_trees in range(0, job.n_trees + 1, TREES_IN_A_STEP):
         if n_trees:
             boost(config, state, rows, forest, work)
-        n_sweeps = int(n_trees % _TREES_PER_SWEEP == 0) if n_trees else _FIRST_SWEEPS
-        for _ in range(n_sweeps if has_linear else 0):
-            sweep(config, rows, linear, float(job.dispersion), work)
+        if has_linear and n_trees % _TREES_PER_SWEEP == 0:
+            squares = np.inf
+            for at in range(1 if n_trees else _MOST_SWEEPS):
+                last, squares = squares, sweep(config, rows, linear, float(job.dispersion), work)
+                if at >= _LEAST_SWEEPS and abs(last - squares) < _SETTLED * squares:
+                    break
         if job.fold != NONE:
             losses.append(validation_loss(config, rows, work))
             if losses[-1] <= losses[best // TREES_IN_A_STEP]:

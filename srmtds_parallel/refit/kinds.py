@@ -35,7 +35,7 @@ N_FOLDS = 5
 _LOW_EFFORT = 0.5  # Under this, there is one quick booster.
 _N_BOOSTERS, _MOST_BOOSTERS = 4, 64
 _TRIAL_TREES, _FINAL_TREES = 200, 250
-_VALIDATION_ROWS = 2500
+_VALIDATION_ROWS, _TRIAL_ROWS = 2500, 200_000
 _N_PAIRS = 48
 _REGRESSION_PENALTY = 3  # A row has a Hessian of 1 there, and of at most a quarter with classes.
 
@@ -77,8 +77,10 @@ class Budget(NamedTuple):
     def n_final_trees(self) -> int:
         return int(_FINAL_TREES * self.effort)
 
-    def n_trial_folds(self, n_rows: int) -> int:
-        return min(N_FOLDS, math.ceil(_VALIDATION_ROWS * self.effort * N_FOLDS / n_rows))
+    def n_trial_folds(self, n_rows: int, n_telling: float) -> int:
+        """Enough for the validation, unless many rows make each costly."""
+        wanted = math.ceil(_VALIDATION_ROWS * self.effort * N_FOLDS / max(n_telling, 1))
+        return min(N_FOLDS, wanted, math.ceil(_TRIAL_ROWS * self.effort / n_rows))
 
     def trial_rate(self, kind: Kind) -> float:
         return max(kind.learning_rate / self.effort**0.25, self.learning_rate or 0)

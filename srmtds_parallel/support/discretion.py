@@ -11,7 +11,7 @@ _PERSONAL = re.compile(r"\S@\S|\d{3}[ .-]?\d{4}|\d[\d ().-]{7,}\d|\S{32}|(\S+\s+
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # Names that follow the word "column", or else one quotation. An apostrophe starts none.
 _QUOTATIONS = re.compile(rf"(columns? {_QUOTED}(?:, {_QUOTED})*)|(?<![^\s(]){_QUOTED}")
-_EXAMPLE_NUMBERS = re.compile(r"(such as|most lately|those before:) -?\d(?:[\d.,e+-]*\d)?")
+_EXAMPLE_NUMBERS = re.compile(r"(such as|most lately|the others:) -?\d(?:[\d.,e+-]*\d)?")
 
 
 def looks_personal(text: str) -> bool:

@@ -45,7 +45,7 @@ def test_one_wild_target_spoils_no_other_row(row, factor):
     report, wild = stream(np.where(np.arange(N) == row, factor * Y, Y))
     assert rmse(wild.drop(row)) < 1.05 * rmse(clean.drop(row))
     assert wild["label"][row] == factor * Y[row]
-    assert row < 4 or f"far from those before: {factor * Y[row]:g}" in report["warnings"][0]
+    assert row < 4 or f"far from the others: {factor * Y[row]:g}" in report["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_first_targets_that_are_equal_do_no_lasting_harm():
 def test_the_settled_vote_warns_that_it_remembers_an_old_level(caplog):
     Model(task="regression").learn(X, Y + 30 * (np.arange(N) > 5000)).save("m.srmtds")
     assert abs(Model.load("m.srmtds", vote="live").predict(X) - Y - 30).mean() < 1
-    assert not caplog.messages or "far from those before" in caplog.messages[-1]
+    assert not caplog.messages or "far from the others" in caplog.messages[-1]
     model = Model.load("m.srmtds")
     model.predict(X), model.predict(X)
     assert ["use --vote live" in message for message in caplog.messages].count(True) == 1
