@@ -29,6 +29,7 @@ from .identifier_watch import MAX_HASHED, Watch
 from .outliers import OutlierFilter
 from .row_tokens import SOURCE, TokenRows
 from .sketches import Sketches
+from .time_order import TimeOrder
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
@@ -44,13 +45,14 @@ class EncoderState(NamedTuple):
     watch: Watch
     outliers: OutlierFilter
     sketches: Sketches
+    times: TimeOrder
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """The state of an encoder for which each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
         learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), OutlierFilter.empty()
-        return EncoderState(features, *learned, Sketches.empty())
+        return EncoderState(features, *learned, Sketches.empty(), TimeOrder.empty())
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
@@ -70,6 +72,7 @@ class EncoderState(NamedTuple):
         self.evidence.validate()
         self.outliers.validate()
         self.sketches.validate()
+        self.times.validate(len(schema.attributes))
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
 
@@ -103,7 +106,8 @@ class FeatureEncoder:
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
         state = state or EncoderState.plain()
-        features, self._table, self._evidence, self._watch, self.outliers, self.sketches = state
+        features, self._table, self._evidence, self._watch, self.outliers = state[:5]
+        self.sketches, self.times = state.sketches, state.times
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         self._add(as_features(features))
@@ -124,7 +128,9 @@ class FeatureEncoder:
         watch = self._watch.limited_to(self.n_attributes)
         evidence = self._evidence.without_unused()
         features = np.array(self.features, FEATURE)
-        return EncoderState(features, self._table, evidence, watch, self.outliers, self.sketches)
+        return EncoderState(
+            features, self._table, evidence, watch, self.outliers, self.sketches, self.times
+        )
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -162,7 +168,7 @@ class FeatureEncoder:
         trial, n = copy.deepcopy(self), batch.labels.size
         rows = batch.to_learn(np.full(n, ONE_ROW, np.uint16))
         encodings = trial.update(schema, rows, None, slice(0, n), at).asked
-        found = trial.add_features(schema, rows, slice(0, n), encodings)
+        found = trial.add_features(schema, rows, slice(0, n), encodings, at.n_rows)
         return (found or rows).values[: len(trial.features)], trial.features
 
     def encodings(self, schema: Schema, batch: EncodedBatch, at: Position) -> Columns:
@@ -176,7 +182,9 @@ class FeatureEncoder:
         """Rows to predict, as members take them."""
         if self.is_plain(schema):
             return batch._replace(values=batch.values[: len(self.features)])
-        return self._assembled(schema, plain_columns(schema, batch) | encodings, batch)
+        return self._assembled(
+            schema, plain_columns(schema, batch, self._dated(None)) | encodings, batch
+        )
 
     def update(
         self,
@@ -202,11 +210,13 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return Encodings({}, {})
         learned = batch.part(span.start, span.stop)
+        if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
+            self.times = self.times.with_rows(times, learned.values, at.n_rows)
         own = ask or Asked(learned, np.arange(learned.labels.size))
         return self._encodings(schema, own, learned, at, standardised)
 
     def add_features(
-        self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns
+        self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns, n_before: int
     ) -> EncodedBatch | None:
         """Add the features that begin in a span of rows to learn, and return its features.
 
@@ -219,9 +229,14 @@ class FeatureEncoder:
                 return None
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
-        columns = plain_columns(schema, batch) | encodings
+        columns = plain_columns(schema, batch, self._dated(n_before)) | encodings
         self._add_those_with_values(columns)
         return self._assembled(schema, columns, batch)
+
+    def _dated(self, n_before: int | None) -> dict[int, int]:
+        """The times that are out of order, and how many of the next rows come before that is known."""
+        found = self.times.out_of_order.items()
+        return {at: 0 if n_before is None else max(row - n_before, 0) for at, row in found}
 
     def _add(self, features: list[Feature]) -> None:
         places = enumerate(features, len(self.features))
@@ -340,4 +355,5 @@ def warm_up() -> None:
     """Load the token model's kernels. Most tables have no tokens, and need not wait for those."""
     schema = Schema(Header(event_kinds={"x": HASHED}), [Attribute("x", None, HASHED)])
     batch = EncodedBatch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
+    TimeOrder.empty().with_rows([0], batch.values, 0)
     FeatureEncoder(Settings()).update(schema, batch, None, slice(0, 1), Position(0, 0))

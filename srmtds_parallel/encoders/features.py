@@ -4,7 +4,7 @@ A feature is one *part* of an attribute. It exists from the first learned row wi
 and those that begin on one row are numbered by attribute and part.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,9 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     FIRST_OUTPUT + output
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
-ELAPSED = -1  # A time itself.
+# A time itself: a number often follows a trend. Classes have it only for a time that is out of
+# order, since their trees would learn the days of the events by heart.
+ELAPSED = -1
 # From here down, parts are retired: the column has since been given another kind. Such a part also
 # holds the feature's place, and its number of categories.
 _RETIRED, _RETIRED_STEP = -2, MAX_CATEGORIES + 2
@@ -106,12 +108,17 @@ def check_features(features: list[Feature], schema: Schema) -> None:
     require(len({at for at, _ in features}) == len(schema.attributes), "the features")
 
 
-def plain_columns(schema: Schema, batch: EncodedBatch) -> Columns:
+def plain_columns(schema: Schema, batch: EncodedBatch, out_of_order: Mapping[int, int]) -> Columns:
+    """`out_of_order` has such times, and the first of these rows for which that is known."""
     columns: Columns = {}
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:
             columns |= {Feature(at, part): column for part, column in _calendar(values)}
-            columns[Feature(at, ELAPSED)] = np.where(values > UNDATED / 2, values / 1440, np.nan)
+            if schema.has_numeric_target or at in out_of_order:
+                days = columns[Feature(at, ELAPSED)] = np.where(
+                    values > UNDATED / 2, values / 1440, np.nan
+                )
+                days[: 0 if schema.has_numeric_target else out_of_order[at]] = np.nan
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)

@@ -41,7 +41,7 @@ class Featuring(NamedTuple):
         self, batch: EncodedBatch, span: slice, encodings: Columns
     ) -> EncodedBatch | None:
         encoded, binner = (
-            self.encoder.add_features(self.schema, batch, span, encodings),
+            self.encoder.add_features(self.schema, batch, span, encodings, self._position.n_rows),
             self.ensemble.binner,
         )
         if len(features := self.encoder.features) > binner.summary.attributes.size:

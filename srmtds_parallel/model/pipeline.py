@@ -93,7 +93,7 @@ class Pipeline:
         self._require_members(self.options())
 
     def _columns(self) -> roles.Columns:
-        return roles.Columns(self.encoder.features, self.schema, self.encoder.identifiers)
+        return roles.Columns.of(self.encoder, self.schema)
 
     @property
     def n_rows(self) -> int:

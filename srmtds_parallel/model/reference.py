@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..encoders.encoder import FeatureEncoder
 from ..encoders.features import AS_IT_IS, ELAPSED, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
-from ..refit.roles import is_rising
 from ..support import Array, require, within
 from ..trees.binning.summary import StreamSummary
 from .background import MOST_ROWS, background
@@ -45,7 +45,9 @@ class Reference(NamedTuple):
     def of(predictor: Predictor, summary: StreamSummary) -> "Reference":
         schema, features = predictor.schema, predictor.encoder.features
         rows = summary.rows.in_order()
-        watched = watched_features(features, dates := _dates_out_of_order(features, rows.values))
+        watched = watched_features(
+            features, dates := _dates_out_of_order(predictor.encoder, rows.values)
+        )
         is_counter = are_counters(rows.values[watched], rows.numbers)
         is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
         votes = predictor.predict_features(np.where(is_blanked[:, None], np.nan, rows.values))
@@ -85,12 +87,13 @@ def required(reference: Reference | None, model: str, need: str) -> Reference:
     return reference
 
 
-def _dates_out_of_order(features: list[Feature], values: Array) -> Array:
-    """Times without hours, such as birthdays. Those of the events themselves always move on."""
-    of = dict(zip(features, values, strict=True))
-    times = [at for at, part in features if part == ELAPSED]
-    dates = [at for at in times if not np.nan_to_num(of.get(Feature(at, HOUR), 0)).any()]
-    return np.array([at for at in dates if not is_rising(of[Feature(at, ELAPSED)])], np.int64)
+def _dates_out_of_order(encoder: FeatureEncoder, values: Array) -> Array:
+    """Such times that have no hours, like birthdays. Those of the events always move on."""
+    of = dict(zip(encoder.features, values, strict=True))
+    times = [at for at in encoder.times.out_of_order if Feature(at, ELAPSED) in of]
+    return np.array(
+        [at for at in times if not np.nan_to_num(of.get(Feature(at, HOUR), 0)).any()], np.int64
+    )
 
 
 def watched_features(features: list[Feature], dates: Array) -> list[int]:

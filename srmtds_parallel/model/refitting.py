@@ -166,7 +166,7 @@ class Refitting:
 
     def catch_up(self, outliers: OutlierFilter) -> None:
         """`outliers` is the encoder's filter, which has had the rows already."""
-        ensemble, (features, schema, _) = self._ensemble, self._columns()
+        ensemble, (features, schema, *_) = self._ensemble, self._columns()
         if not ensemble.is_deferring:
             return
         with ensemble.catching_up():
@@ -190,7 +190,7 @@ class Refitting:
             ensemble.pool.drain()
 
     def _deferred_spans(self) -> Iterator[slice]:
-        (features, schema, _), n = self._columns(), self.refitter.sample.n_rows
+        (features, schema, *_), n = self._columns(), self.refitter.sample.n_rows
         return self._ensemble.spans(n, len(features), schema.n_strata, True, cuts(0, n))
 
     def n_boosters(self, is_settled: bool) -> int:

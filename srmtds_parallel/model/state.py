@@ -83,10 +83,8 @@ class ModelState(NamedTuple):
         """A refitter of its sample, for work in this thread. An export has none."""
         if not self.refit or self.is_export:
             return None
-        identifiers = FeatureEncoder(self.settings, self.encoder).identifiers
-        return Refitter(
-            self.settings, self.refit, lambda: Columns(self.features, self.schema, identifiers)
-        )
+        columns = Columns.of(FeatureEncoder(self.settings, self.encoder), self.schema)
+        return Refitter(self.settings, self.refit, lambda: columns)
 
     def discreet_schema(self, is_for_export: bool = False) -> Schema:
         """The schema without the names of values that belong to few rows."""

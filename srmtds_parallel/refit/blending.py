@@ -8,7 +8,7 @@ from ..support import Array
 from ..trees.simd.softmax import ABSENT
 
 _MOST_ROWS = 8192
-_PULL = 8.0  # Towards even weights, in nats for each squared step and kind.
+_PULL = 4.0  # Towards even weights, in nats for each squared step and kind.
 _N_STEPS, _LARGEST_WEIGHT = 3, 2.0
 _GRAIN = 2**14  # The weights are rounded, since processors may differ in the last bits.
 

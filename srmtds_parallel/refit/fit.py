@@ -14,7 +14,6 @@ from .kinds import KINDS
 HEADER = record(
     n_rows="i8",  # Of the stream, that it was made from.
     signature="i8",  # Of the settings and the columns' kinds that it was made for.
-    is_log="i8",  # See `Roles`.
     n_classes="i8",  # 0 for a number.
     centre="f8",  # A number is this, plus...
     scale="f8",  # ...this times its score,

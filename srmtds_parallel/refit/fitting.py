@@ -29,8 +29,8 @@ Runner = Callable[[Table, Sequence[Job]], Steps[list[Trained]]]
 
 _LEAST_TRIAL_ROWS, _UNTRIED_PATH = 15, 4.0
 _LONGER_PATH = 1.2  # The final boosters have more rows.
-_UNFINISHED_PATH = 1.4  # If a trial was still gaining when it ended.
-_LEAST_RATE, _MOST_RATE = 0.005, 0.75  # The second is a part of the trial's.
+_UNFINISHED_PATH, _PATH_PER_GAIN, _LONGEST_PATH = 1.2, 20.0, 2.0
+_LEAST_RATE, _MOST_RATE = 0.005, 0.9  # The second is a part of the trial's.
 _MOST_TREES = 12  # Times the usual number, with a learning rate that the user has set.
 _ROWS_PER_RARE = 10  # What a row counts for, unless it has the commonest class.
 _LEAST_WEIGHT = 0.04
@@ -74,8 +74,13 @@ def _path(job: Job, trials: Sequence[Trained]) -> float:
     n = max(trial.losses.size for trial in trials)
     losses = sum(np.pad(trial.losses, (0, n - trial.losses.size), "edge") for trial in trials)
     n_trees = TREES_IN_A_STEP * int(np.argmin(losses))
-    longer = _LONGER_PATH * (_UNFINISHED_PATH if n_trees >= 0.9 * job.n_trees else 1)
-    return longer * n_trees * job.learning_rate
+    longer = _LONGER_PATH
+    if (
+        n_trees >= 0.9 * job.n_trees
+    ):  # It was still gaining, and the faster, the further it has to go.
+        gain = losses[3 * n // 4] / max(losses.min(), 1e-30) - 1
+        longer *= min(_UNFINISHED_PATH + _PATH_PER_GAIN * gain, _LONGEST_PATH)
+    return float(longer * n_trees * job.learning_rate)
 
 
 def _n_telling(table: Table, n_classes: int) -> float:
@@ -92,10 +97,13 @@ def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runne
         return _Plan(
             [_UNTRIED_PATH] * n_kinds, weights, np.arange(n), table.offsets.repeat(n, axis=0)
         )
-    n_folds, jobs = 1 if is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes)), list[Job]()
+    n_folds, jobs = (
+        1 if is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes)),
+        list[Job](),
+    )
     for kind in budget.kinds:
         own = {
-            "kind": budget.shaped(kind, blank.n_classes),
+            "kind": budget.shaped(kind, blank.n_classes, n),
             "learning_rate": budget.trial_rate(kind),
         }
         for fold in range(n_folds):
@@ -121,7 +129,10 @@ def _shares(weights: Array, n_boosters: int) -> list[int]:
 
 
 def _final_job(blank: Job, kind: Kind, path: float, budget: Budget, table: Table) -> Job:
-    (n, lanes), shaped = table.targets.shape, budget.shaped(kind, blank.n_classes)
+    (n, lanes), shaped = (
+        table.targets.shape,
+        budget.shaped(kind, blank.n_classes, table.weights.size),
+    )
     usual = min(budget.n_final_trees, n + 20)
     if budget.learning_rate:
         n_trees = min(path / budget.learning_rate, _MOST_TREES * usual)

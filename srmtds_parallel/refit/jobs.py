@@ -23,7 +23,7 @@ TREES_IN_A_STEP = 4
 _LEAST_SWEEPS, _MOST_SWEEPS, _SETTLED = 3, 12, 0.01
 _TREES_PER_SWEEP = 24
 _PATIENCE, _PATIENCE_SHARE = 20, 0.15  # In trees, and as a part of those up to the best.
-_DRAWN_SHARE, _FEW_ROWS = 0.5, 10_000  # Past so many, the drawn rows grow as the root of all.
+_DRAWN_SHARE, _FEW_ROWS = 0.5, 20_000  # Past so many, the drawn rows grow as the root of all.
 
 
 class Job(NamedTuple):

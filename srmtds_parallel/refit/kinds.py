@@ -25,7 +25,7 @@ class Kind(NamedTuple):
 
 
 SYMMETRIC = Kind("symmetric", True, 7, 128, 16, 0.2, 2, cost=1)
-DEEP = Kind("deep", False, 8, 48, 8, 0.18, 4, cost=1, selectivity=0.1, has_effects=True)
+DEEP = Kind("deep", False, 8, 48, 8, 0.22, 4, cost=1, selectivity=0.1, has_effects=True)
 SHALLOW = Kind("shallow", True, 3, 8, 16, 0.3, 2, cost=0.6, has_slopes=True, has_effects=True)
 QUICK = Kind("quick", True, 6, 64, 16, 0.2, 2, cost=1, has_slopes=True, has_effects=True)
 TOP_UP = Kind("top-up", False, 6, 16, 32, 0.25, 2, cost=1, candidates=4, has_effects=True)
@@ -35,7 +35,8 @@ N_FOLDS = 5
 _LOW_EFFORT = 0.5  # Under this, there is one quick booster.
 _N_BOOSTERS, _MOST_BOOSTERS = 4, 64
 _TRIAL_TREES, _FINAL_TREES = 200, 250
-_VALIDATION_ROWS, _TRIAL_ROWS = 2500, 200_000
+_VALIDATION_ROWS, _TRIAL_ROWS = 2500, 400_000
+_FEW_ROWS, _MOST_GROWTH, _LEVELS_PER_DOUBLING = 10_000, 5.0, 2  # Deep trees grow with more rows.
 _N_PAIRS = 48
 _REGRESSION_PENALTY = 3  # A row has a Hessian of 1 there, and of at most a quarter with classes.
 
@@ -85,10 +86,22 @@ class Budget(NamedTuple):
     def trial_rate(self, kind: Kind) -> float:
         return max(kind.learning_rate / self.effort**0.25, self.learning_rate or 0)
 
-    def shaped(self, kind: Kind, n_classes: int) -> Kind:
+    def shaped(self, kind: Kind, n_classes: int, n_rows: int) -> Kind:
         """The kind under the user's settings. A class's Hessians shrink as there are more."""
         penalty = kind.penalty * (3 / max(n_classes, 3) if n_classes else _REGRESSION_PENALTY)
         kind = kind._replace(penalty=penalty if self.l2 is None else self.l2)
+        if kind.name == DEEP.name and (growth := min(n_rows / _FEW_ROWS, _MOST_GROWTH)) > 1:
+            n_levels = kind.n_levels + int(_LEVELS_PER_DOUBLING * math.log2(growth))
+            max_leaves, n_cells = (
+                min(int(kind.max_leaves * growth), MAX_LEAVES),
+                int(kind.n_cells * growth**0.5),
+            )
+            kind = kind._replace(
+                n_levels=n_levels,
+                max_leaves=max_leaves,
+                n_cells=n_cells,
+                cost=n_levels / kind.n_levels,
+            )
         if self.height is None:
             return kind
         if kind.is_symmetric or self.height <= kind.n_levels:

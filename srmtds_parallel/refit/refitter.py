@@ -34,6 +34,7 @@ _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
 _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
+_MOST_UNASKED = 0.3  # The weight that rows can show if nobody has asked about them.
 _SETTLED_FACTOR = 2.0  # The final fit has more rows and more work than the running one.
 
 _TOTALS = record(
@@ -185,7 +186,7 @@ class Refitter:
         rows = self.sample.weighted(
             np.arange(max(0, stop - _RUNNING_ROWS) if is_running else 0, stop), self._n_features
         )
-        roles = columns.roles(mark, columns.are_in_order(rows.values), is_running)
+        roles = columns.roles(mark, is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
         has_tokens = roles.has_identifiers or any(each.used.size for each in rows.tokens.values())
         if not stop or n_classes > (_MOST_CLASSES_WITH_TOKENS if has_tokens else _MOST_CLASSES):
@@ -206,7 +207,6 @@ class Refitter:
             return Fit.none()
         rows, n_classes, roles, outliers = prepared
         fit = yield from fitting(rows, n_classes, roles, budget, run)
-        fit.header["is_log"] = roles.is_log
         fit.header["n_outliers"], fit.header["last_outlier"] = outliers.size, outliers[-1:].sum()
         return self._marked(fit, mark)
 
@@ -250,7 +250,7 @@ class Refitter:
 
     def _new_top_up(self, final: FrozenFit, start: int, stop: int) -> Fit:
         n_earlier = self.sample.n_before(start)
-        roles = self._columns().roles(stop, bool(final.fits[0].header["is_log"][0]))
+        roles = self._columns().roles(stop)
         new = np.arange(n_earlier, self.sample.n_before(stop))
         anchors = anchors_among(n_earlier, new.size)
         rows = self.sample.weighted(np.append(anchors, new), self._n_features)
@@ -283,11 +283,11 @@ class Refitter:
         Unless those were asked about, their order may mean nothing, as in a sorted table.
         """
         share = self.sample.n_kept / self.sample.n_rows
-        shown = min(_SETTLED_FACTOR * running_weight * share**0.25, 1) if self.running else 0
+        shown = running_weight if self.running else 0.0
         if were_asked and self.running:
-            self.weight = shown
+            self.weight = min(_SETTLED_FACTOR * shown * share**0.25, 1)
         elif share < 1:
-            self.weight = max(shown, share**2)
+            self.weight = max(min(shown, _MOST_UNASKED), share**2)
         self.weight = 0.0 if self.weight < 2 * _USELESS_WEIGHT else self.weight
 
     def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:

@@ -3,14 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_OUTPUT, MONTH, Feature
+from ..encoders.encoder import FeatureEncoder
+from ..encoders.features import AS_IT_IS, DAY, FIRST_OUTPUT, MONTH, Feature
+from ..encoders.time_order import TimeOrder
 from ..streams.rows import DATETIME, Schema
-from ..support import Array
-
-_MOST_TIMES, _LEAST_TIMES = 2000, 50
-_IN_ORDER = 0.95  # A correlation of ranks.
 
 
 class Roles(NamedTuple):
@@ -31,20 +27,20 @@ class Columns(NamedTuple):
     features: list[Feature]
     schema: Schema
     identifiers: Mapping[int, int]  # Numeric attributes that have proved to be such, and when.
+    times: TimeOrder
 
-    def are_in_order(self, values: Array) -> bool:
-        """Whether rows are in order of a time. Every route must find the same, so they alone tell."""
-        times = (values[at] for at, each in enumerate(self.features) if each.part == ELAPSED)
-        return any(map(is_rising, times))
+    @staticmethod
+    def of(encoder: FeatureEncoder, schema: Schema) -> "Columns":
+        return Columns(encoder.features, schema, encoder.identifiers, encoder.times)
 
-    def roles(self, n_rows: int, is_log: bool, is_live: bool = False) -> Roles:
+    def roles(self, n_rows: int, is_live: bool = False) -> Roles:
         """The roles as they were after so many rows.
 
         A log's rows keep the scores that their identifiers and words had at the time. In any other
         table those scores depend on the order of the rows, so a fit makes its own statistics. One
         that `is_live` answers the next rows of that same order, and takes both.
         """
-        roles = Roles([], [], [], {}, is_log)
+        roles = Roles([], [], [], {}, is_log := self.times.has_one_in_order(n_rows))
         identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
         for place, feature in enumerate(self.features):
             at, part = feature
@@ -58,14 +54,3 @@ class Columns(NamedTuple):
             if part == AS_IT_IS and (is_nominal or at in identifiers):
                 roles.keyed[at] = place
         return roles
-
-
-def is_rising(times: Array) -> bool:
-    known = times[~np.isnan(times)]
-    known = known[:: 1 + known.size // _MOST_TIMES]
-    if (n := known.size) < _LEAST_TIMES or not known[0] < known[-1]:
-        return False
-    ordered = np.sort(known)
-    ranks = ordered.searchsorted(known) + ordered.searchsorted(known, "right") - n
-    of_sorted = np.sort(ranks)
-    return bool((ranks * of_sorted).sum() >= _IN_ORDER * (of_sorted * of_sorted).sum())

@@ -59,7 +59,10 @@ def top_up(
     scores, targets = frozen.scores(rows.values, rows.tokens), as_targets(rows.labels, header)
     targets[:n_anchors] = _as_predicted(fit, scores[:n_anchors])
     table, encoding = table_of(rows, roles, Goal(targets, weights, scores, 0), 0, 0)
-    dispersion, kind = float(header["dispersion"][0]), budget.shaped(TOP_UP, fit.n_classes)
+    dispersion, kind = (
+        float(header["dispersion"][0]),
+        budget.shaped(TOP_UP, fit.n_classes, weights.size),
+    )
     job = Job(kind, budget.seed % 2**63, fit.n_classes, _MOST_TREES, kind.learning_rate)
     done = completed(
         training(table, job._replace(least_gain=_LEAST_GAIN * dispersion, dispersion=dispersion))

@@ -30,7 +30,7 @@ class Encoding:
         n, labels = len(values), np.asarray(labels, np.int32)
         batch = EncodedBatch(np.array([values], float), labels, np.full(n, 16, np.uint16))
         scores = self.encoder.update(self.schema, batch, None, slice(0, n), self.at).asked
-        encoded = self.encoder.add_features(self.schema, batch, slice(0, n), scores)
+        encoded = self.encoder.add_features(self.schema, batch, slice(0, n), scores, self.at.n_rows)
         self.at = Position(self.at.n_rows + n, max(self.at.n_classes, labels.max() + 1))
         return self._by_part(encoded)
 

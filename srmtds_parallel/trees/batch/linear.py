@@ -110,7 +110,12 @@ def _penalty(dispersion: float, freedom: float, squares: float) -> float:
 def _fill_line(config: Any, rows: Rows, linear: Linear, a: int, work: Workspace) -> float:
     """A column's values less their mean, which is returned. By the Hessians' weights, that leaves a
     slope's step independent of the bias, even where a class is rare."""
-    line, centres, bins, derivatives = linear.line, linear.centres[a], rows.bins[a], work.derivatives
+    line, centres, bins, derivatives = (
+        linear.line,
+        linear.centres[a],
+        rows.bins[a],
+        work.derivatives,
+    )
     for i in range(line.size):
         line[i] = centres[bins[i]]
     if config.loss != LOGISTIC:
@@ -125,7 +130,9 @@ def _fill_line(config: Any, rows: Rows, linear: Linear, a: int, work: Workspace)
 
 
 @step
-def _sweep_slopes(config: Any, rows: Rows, linear: Linear, dispersion: float, work: Workspace) -> None:
+def _sweep_slopes(
+    config: Any, rows: Rows, linear: Linear, dispersion: float, work: Workspace
+) -> None:
     group, slopes, squares, freedom = linear.groups[-1], linear.slopes, 0.0, 0.0
     for a in range(linear.centres.shape[0]):
         mean, before = _fill_line(config, rows, linear, a, work), slopes[a, 0]
