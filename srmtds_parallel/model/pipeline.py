@@ -197,7 +197,7 @@ class Pipeline:
             self.is_whole, started = False, cpu_time()
             encoded, refitted = self._featuring().of_turns(turns.within(span), self._scaler)
             own = encoded, refitted, deliver, self.encoder.features, self.schema
-            self._submit(self.ensemble.taking_turns(*own), started, encoded.numbers.size, True)
+            self._submit(self.ensemble.taking_turns(*own), started, encoded.numbers.size)
         if not self._is_overlapping:
             self.ensemble.pool.drain()
 
@@ -410,7 +410,7 @@ class Pipeline:
                 ensemble.defer(encoded.batch, rows)
             else:
                 submissions = ensemble.training(encoded, rows, self.encoder.features, self.schema)
-            self._submit(submissions, started, span.stop - span.start, were_asked)
+            self._submit(submissions, started, span.stop - span.start)
             started = cpu_time()
         if not self._is_overlapping:
             ensemble.pool.drain()
@@ -421,14 +421,12 @@ class Pipeline:
     def _cuts(self, n_rows: int) -> list[int]:
         return cuts(self.n_rows, n_rows) if self.refitting else []
 
-    def _submit(
-        self, submissions: list[Submission], started: float, n_learned: int, were_asked: bool
-    ) -> None:
+    def _submit(self, submissions: list[Submission], started: float, n_learned: int) -> None:
         self.ensemble.shared_seconds += cpu_time() - started
         for submission in submissions:
             self.ensemble.pool.submit(*submission)
         if self.refitting and n_learned:
-            self.refitting.after_rows(were_asked, self.encoder.outliers)
+            self.refitting.after_rows(self.encoder.outliers)
         self.is_whole = True
 
     def _require_whole(self) -> None:

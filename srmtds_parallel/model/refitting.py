@@ -28,6 +28,7 @@ from .fitting import PoolRunner
 from .refitted import NO_FIT, Fitted, Refitted
 from .voting import Outputs
 
+_LONG_STREAM = 2**15
 _RECENT = 0.8  # A fit of this share of the rows may stand in for the final one in a test.
 
 
@@ -81,13 +82,16 @@ class Refitting:
         return Fits(final, self.refitter.weight if final else 0.0, self.refitter.running)
 
     def as_saved(self) -> RefitState:
-        """The state of a frozen copy, in which a light fit stands in for the final one."""
-        state, refitter = RefitState.new(self.refitter.sample.n_rows), self.refitter
-        running = refitter.running.fits[0] if refitter.running else Fit.none()
-        if refitter.weight < 1 or (refitter.running and not refitter.sample.is_whole):
-            return state._replace(running=running)
+        """The state of a frozen copy, which cannot wait for a final fit. A light one stands in.
+
+        On a long stream, that is the running fit together with the long booster.
+        """
+        state, refitter = RefitState.new(n_rows := self.refitter.sample.n_rows), self.refitter
+        state = state._replace(running=refitter.running.fits[0] if refitter.running else Fit.none())
+        if refitter.weight < 1 or (refitter.running and n_rows > _LONG_STREAM):
+            return state
         state.totals["weight"] = 1
-        return state._replace(final=refitter.light_fit(), running=running)
+        return state._replace(final=refitter.light_fit())
 
     def predictions(
         self, rows: EncodedBatch, turns: Array | None = None, is_test: bool = False
@@ -145,7 +149,7 @@ class Refitting:
         self._ensemble.pool.drain()
         return learned_weight(self._ensemble.voting.evidence)
 
-    def after_rows(self, were_asked: bool, outliers: OutlierFilter) -> None:
+    def after_rows(self, outliers: OutlierFilter) -> None:
         """Call this once the members have been given the rows that the sample has."""
         refitter, n_rows = self.refitter, self.refitter.sample.n_rows
         is_full = marks.is_review(n_rows) and refitter.is_full
@@ -161,8 +165,8 @@ class Refitting:
         is_due = is_full or (
             marks.is_review(n_rows) and marks.is_round(n_rows, marks.REVIEW_DIGITS)
         )
-        if is_due and (were_asked or not refitter.sample.is_whole):
-            refitter.reweigh(self._running_weight(), were_asked)
+        if is_due and not refitter.sample.is_whole:
+            refitter.reweigh(self._running_weight())
 
     def catch_up(self, outliers: OutlierFilter) -> None:
         """`outliers` is the encoder's filter, which has had the rows already."""

@@ -34,8 +34,7 @@ _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
 _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
-_MOST_UNASKED = 0.3  # The weight that rows can show if nobody has asked about them.
-_SETTLED_FACTOR = 2.0  # The final fit has more rows and more work than the running one.
+_MOST_SHOWN = 0.35
 
 _TOTALS = record(
     weight="f8",  # Of the final fit in the settled vote. The long booster has the rest.
@@ -220,7 +219,8 @@ class Refitter:
 
     def light_fit(self) -> Fit:
         """A quick stand-in for the final fit, of all rows so far."""
-        return completed(self.fitting(self.sample.n_rows, self._budget.lightened(), in_turn))
+        n_rows, budget = self.sample.n_rows, self._budget.lightened()
+        return completed(self.fitting(n_rows, budget, in_turn))
 
     def final(self, n_rows: int, run: Runner) -> FrozenFit | None:
         """The final fit with its top-up, after so many rows since the last review."""
@@ -277,18 +277,14 @@ class Refitter:
     def thin(self) -> None:
         self.sample.thin(self._fullness())
 
-    def reweigh(self, running_weight: float, were_asked: bool) -> None:
-        """Set the final fit's weight by how the running fit has done on rows that it had not seen.
+    def reweigh(self, running_weight: float) -> None:
+        """Set the final fit's weight, once the sample lacks some rows that the long booster has had.
 
-        Unless those were asked about, their order may mean nothing, as in a sorted table.
+        The running fit shows what a fit is worth on later rows. But their order may mean nothing.
         """
         share = self.sample.n_kept / self.sample.n_rows
-        shown = running_weight if self.running else 0.0
-        if were_asked and self.running:
-            self.weight = min(_SETTLED_FACTOR * shown * share**0.25, 1)
-        elif share < 1:
-            self.weight = max(min(shown, _MOST_UNASKED), share**2)
-        self.weight = 0.0 if self.weight < 2 * _USELESS_WEIGHT else self.weight
+        weight = max(min(running_weight, _MOST_SHOWN) if self.running else 0, share**2)
+        self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
 
     def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:
         """Do the work on the next running fit that is due after so many rows."""
