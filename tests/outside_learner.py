@@ -41,7 +41,7 @@ class Softmin(Combiner):
 
         return Combination([combine], vote, no_inputs(len(vote)))
 
-    def update(self, outputs, rows, votes, delay=None):
+    def update(self, outputs, rows, votes, delay=None, rivals=None):
         labels = rows.labels
         n_seen = self.state.n_seen + np.cumsum(labels >= 0) - (labels >= 0)
         self.state.n_seen[0] += np.count_nonzero(labels >= 0)

@@ -8,7 +8,9 @@ import signal
 
 from helpers import start, wait_until
 
-from srmtds_parallel.model import file
+from srmtds_parallel.combiners.base import SETTLED
+from srmtds_parallel.model import file, state
+from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.service.core import Service
 from srmtds_parallel.service.requests import bodies
@@ -18,6 +20,7 @@ from srmtds_parallel.service.web.posts import Posts
 from srmtds_parallel.service.web.responses import json_response
 from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
+from srmtds_parallel.support.layer import InlineBackend
 
 _NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice", "waiting"}
 JSON = {"Content-Type": "application/json"}
@@ -108,8 +111,14 @@ class Local:
 
 
 def learned_parts(data):
-    """Of a model file: all that learning changes."""
+    """Of a model file: all that learning changes, with any work that it has put off."""
     body = file.unpack(data, "the model")
+    if "refit" in body:
+        model = state.decode(body, "the model")
+        pipeline = Pipeline(model.settings, model.schema, InlineBackend(), Notices(), model)
+        pipeline.catch_up()
+        pipeline.fits(SETTLED)
+        body = file.unpack(file.pack(state.encode(pipeline.state())), "the model")
     return {name: body[name] for name in body.keys() - _NOT_LEARNED}
 
 

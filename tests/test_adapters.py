@@ -34,7 +34,7 @@ def test_scikit_learns_own_checks(estimator, check):
 
 
 def test_a_grid_search_over_a_pipeline():
-    pipeline = make_pipeline(StandardScaler(), sklearn.SRMTDSClassifier(n_jobs=2))
+    pipeline = make_pipeline(StandardScaler(), sklearn.SRMTDSClassifier(learner="srmtds", n_jobs=2))
     search = GridSearchCV(pipeline, {"srmtdsclassifier__leaf": ["majority", "bayes"]}, cv=3)
     search.fit(*load_iris(return_X_y=True))
     assert search.best_params_ == {"srmtdsclassifier__leaf": "bayes"}

@@ -56,7 +56,10 @@ def report(
 ) -> dict[str, Any]:
     """A run gives `repeats`: the share of its rows that had the label of the row before."""
     settings, schema, learner = pipeline.settings, pipeline.schema, pipeline.learner
-    trees = [tree | test["members"][tree["tree"]] for tree in pipeline.describe_members()]
+    of_members = dict(enumerate(test["members"]))
+    trees = [
+        x | of_members[x["tree"]] for x in pipeline.describe_members() if x["tree"] in of_members
+    ]
     if not pipeline.is_export:  # Exporting releases memory as the cap would.
         _warn_of_cap(trees, pipeline, notices)
     kinds = {attribute.name: attribute.kind for attribute in schema.attributes}

@@ -226,11 +226,16 @@ def learn_tested_rows(
     batches: Iterable[ParsedBatch],
     control: JobControl,
 ) -> list[Evaluator]:
-    """Predict a log's latest rows and then learn them, as a service would. Returns the measures."""
+    """Predict a log's latest rows and then learn them, as a service would. Returns the measures.
+
+    Light fits answer them, since full ones would take several times as long as the whole run.
+    """
     settings = dataclasses.replace(_with_own_labels(settings), prequential=True)
     with contextlib.closing(Training(pipelines, settings, Notices())) as training:
         training.begin(bool(pipelines[0].schema.header.time), tests_last_rows=False)
-        with overlapping(pipelines):
+        with overlapping(pipelines), contextlib.ExitStack() as stack:
+            for refitting in filter(None, (pipeline.refitting for pipeline in pipelines)):
+                stack.enter_context(refitting.refitter.lightly())
             for parsed in batches:
                 training.take(parsed)
                 control.on_progress(Progress("training", pipelines[0].n_rows))

@@ -58,7 +58,7 @@ class EncoderState(NamedTuple):
         return [schema.attributes[at].name for at in self.watch.hashed]
 
     def exported(self, is_read: Callable[[int], bool]) -> "EncoderState":
-        """With only what predictions need. `is_read` tells the attributes whose scores they read."""
+        """With only what predictions need. `is_read` tells whose scores they read."""
         of_each = [
             is_read(at) and self.evidence.holds_for(at) for at in range(self.evidence.totals.size)
         ]
@@ -93,8 +93,8 @@ class Asked(NamedTuple):
 class Encodings(NamedTuple):
     """With late labels, members learn from the scores that a row had when it was asked.
 
-    But a young model knew next to no words then, so they would learn to distrust all text. The texts
-    of its first rows get `fresh` scores, from just before each row is learned.
+    But a young model knew next to no words then, so they would learn to distrust all text. The
+    texts of its first rows get `fresh` scores, from just before each row is learned.
     """
 
     asked: Columns
@@ -234,7 +234,7 @@ class FeatureEncoder:
         return self._assembled(schema, columns, batch)
 
     def _dated(self, n_before: int | None) -> dict[int, int]:
-        """The times that are out of order, and how many of the next rows come before that is known."""
+        """The times that are out of order, and from which of the next rows on that is known."""
         found = self.times.out_of_order.items()
         return {at: 0 if n_before is None else max(row - n_before, 0) for at, row in found}
 

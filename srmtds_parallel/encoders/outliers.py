@@ -87,7 +87,8 @@ class OutlierFilter(NamedTuple):
         self, filtered: EncodedBatch, unfiltered: EncodedBatch, predictions: Array
     ) -> None:
         """Restore the outliers that were predicted from their columns."""
-        assert filtered.weights is not None and unfiltered.weights is not None
+        assert filtered.weights is not None
+        assert unfiltered.weights is not None
         targets = unfiltered.labels
         rows = np.abs(targets - predictions) < _EXPLAINED * np.abs(targets - filtered.labels)
         filtered.labels[rows], filtered.weights[rows] = targets[rows], unfiltered.weights[rows]

@@ -223,9 +223,9 @@ def score_and_learn(
     """Score each row of `asked` once so many rows of `learned` are learned as its `turns` says.
 
     `targets` are standardised, and empty unless this is regression. `outputs` is (scores, outputs,
-    rows). `fresh` is the same for as many of the `learned` rows as it has room for, from just before
-    each is learned. `done` counts the rows of each kind. Returns False if the next row needs a
-    larger table to be learned.
+    rows). `fresh` is the same for the first of the `learned` rows, from just before each is
+    learned. `done` counts the rows of each kind. Returns False if the next row needs a larger
+    table to be learned.
     """
     unscored, n = outputs.shape[0], -1
     while done[0] < turns.size or done[1] < labels.size:

@@ -145,7 +145,7 @@ class Ensemble:
         has_outputs: bool,
         cuts: Sequence[int] = (),
     ) -> Iterator[slice]:
-        """Even parts of a batch between its `cuts`, each small enough to travel with its outputs."""
+        """Even parts between a batch's `cuts`, each small enough to travel with its outputs."""
         layout, learner = self.binner.layout, self.learner
         if n_strata != layout.n_classes:
             learner = self.learner_for(layout._replace(n_classes=n_strata))
@@ -317,11 +317,12 @@ class Ensemble:
     def testing(
         self, batch: EncodedBatch, fitted: Outputs, features: list[Feature], deliver: Deliver
     ) -> None:
-        """Predict labelled rows. The members of `fitted` are a fit's boosters, and follow its own."""
+        """Predict labelled rows. The members of `fitted` are batch boosters, and come last."""
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
         rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
 
-        def vote(outputs: Array, _: list[Any]) -> None:
+        def vote(outputs: Array | None, _: list[Any]) -> None:
+            assert outputs is not None
             given, options = fitted._replace(of_members=outputs), self.voting.options()
             predictions = self.voting.combining(given, rows, features[: len(values)], options).run()
             if len(fitted.of_members):

@@ -1,8 +1,8 @@
 """Training a fit's boosters on the workers.
 
 The table goes to all of them in one work item, with a list of jobs for each. A worker answers after
-a short while with what it has finished, and keeps the job that it is in the middle of. The jobs that
-nobody has begun are then dealt out again. A worker that was replaced just begins its job anew.
+a short while with what it has finished, and keeps the job that it is in the middle of. The jobs
+that nobody has begun are then dealt out again. A replaced worker just begins its job anew.
 """
 
 import itertools

@@ -80,7 +80,7 @@ class FrozenModel:
     def _warn_of_vote(self, n_rows: int) -> None:
         predictor = self.predictor
         if n_rows and predictor.n_rows:
-            held_out = predictor.fits.final and held_out_of(predictor.fits.final)
+            held_out = held_out_of(final) if (final := predictor.fits.final) else None
             usage = Usage(self._settings.vote is not None, True, n_rows, held_out)
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
                 self._once.warn(warning)

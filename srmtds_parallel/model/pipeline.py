@@ -286,7 +286,7 @@ class Pipeline:
     def as_saved(self) -> ModelState:
         """A copy of what a model saved now would predict with. Its members may be on workers."""
         self._require_whole()
-        refit = self.refitting and self.refitting.as_saved()
+        refit = self.refitting.as_saved() if self.refitting else None
         if refit and (self.settings.vote == "live" or not refit.answers_alone):
             self.catch_up()
         members = self.ensemble.members_that_answer()
@@ -305,9 +305,12 @@ class Pipeline:
 
     def warn_of_vote(self, follows_on: bool = True, n_ahead: float = math.inf) -> None:
         """Warn if the vote does not suit this `Usage`."""
-        final = self.refitting and self.refitting.fits(self.options().is_settled).final
+        final = self.refitting.fits(self.options().is_settled).final if self.refitting else None
         usage = Usage(
-            self.settings.vote is not None, follows_on, n_ahead, final and held_out_of(final)
+            self.settings.vote is not None,
+            follows_on,
+            n_ahead,
+            held_out_of(final) if final else None,
         )
         for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
             self._notices.warn(warning)
@@ -337,7 +340,7 @@ class Pipeline:
     def state(self, members: list[Any] | None = None) -> ModelState:
         """The model after all rows learned so far. It is valid until more rows are learned."""
         return self._state(
-            members or self._local_members(), self.refitting and self.refitting.state()
+            members or self._local_members(), self.refitting.state() if self.refitting else None
         )
 
     def _state(self, members: list[Any], refit: RefitState | None) -> ModelState:

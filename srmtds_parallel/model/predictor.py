@@ -182,7 +182,9 @@ class _Workspace:
         prepared, self.calls = learner.preparing(rows) if members else (None, [])
         self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
         self._tokens: dict[int, Tokens] = {}
-        running, final = (x and self._fitted(x, values) for x in (fits.running, fits.final))
+        running, final = (
+            self._fitted(x, values) if x else None for x in (fits.running, fits.final)
+        )
         given, features = (
             Outputs(outputs, running, final, fits.weight),
             predictor.encoder.features[:d],

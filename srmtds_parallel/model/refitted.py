@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..refit.frozen import FrozenFit
+from ..streams.rows import EncodedBatch
 from ..support import Array
 
 NO_FIT = -1
@@ -15,6 +16,10 @@ class Fitted(NamedTuple):
 
     fit: FrozenFit
     predictions: Array
+
+    @staticmethod
+    def of(fit: FrozenFit | None, rows: EncodedBatch) -> "Fitted | None":
+        return Fitted(fit, fit.predict(rows.values, rows.tokens)) if fit else None
 
 
 class Refitted(NamedTuple):

@@ -101,9 +101,7 @@ class Refitting:
         Rows that only test the model make do with the final fit at hand.
         """
         refitter, n = self.refitter, rows.labels.size
-        running = refitter.running and Fitted(
-            refitter.running, refitter.running.predict(rows.values, rows.tokens)
-        )
+        running = Fitted.of(refitter.running, rows)
         which, finals = np.full(n, NO_FIT), list[FrozenFit]()
         if turns is not None and is_test:
             if latest := refitter.latest_final:
@@ -217,11 +215,8 @@ class Refitting:
             started = cpu_time()
             outputs[at, :, : booster.n_outputs] = booster.predict(rows.values, rows.tokens)
             self._test_seconds[at] += cpu_time() - started
-        fitted = (
-            x and Fitted(x, x.predict(rows.values, rows.tokens))
-            for x in (None if final else fits.running, final)
-        )
-        return Outputs(outputs, *fitted, fits.weight)
+        running = Fitted.of(None if final else fits.running, rows)
+        return Outputs(outputs, running, Fitted.of(final, rows), fits.weight)
 
     def describe_tested(self, first: int) -> list[dict[str, Any]]:
         """The entries of the tested batch boosters in a report, from number `first` on."""

@@ -82,7 +82,7 @@ class Voting:
     def _mixing(
         self, outputs: Array, running: Fitted | None, weights: Array
     ) -> tuple[list[Call], list[Call]]:
-        """The calls that mix the running fit into the long boosters' outputs, and those that undo it."""
+        """The calls that mix the running fit into the long boosters' outputs, and undo that."""
         before, after = list[Call](), list[Call]()
         for own in (outputs[at] for at in (running and self.combiner.settled_members) or ()):
             assert running is not None

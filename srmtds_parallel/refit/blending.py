@@ -1,4 +1,4 @@
-"""The weights of the kinds of booster, from their scores for the rows that their trials left out."""
+"""The weight of each kind of booster, from its scores for the rows that its trials left out."""
 
 import itertools
 
@@ -43,7 +43,7 @@ def _least_without_negatives(curvatures: Array, slopes: Array) -> Array:
 
 
 def blend(scores: Array, prior: Array, targets: Array, weights: Array, n_classes: int) -> Array:
-    """`scores` is (kinds, rows, lanes). No weight is negative, and their sum calibrates the blend."""
+    """`scores` is (kinds, rows, lanes). The weights are not negative, and also calibrate."""
     rows, lanes = slice(None, None, 1 + weights.size // _MOST_ROWS), prior > ABSENT
     added = (scores[:, rows] - prior)[..., lanes].astype(np.float64)
     own = targets[rows][:, lanes], weights[rows, None], n_classes

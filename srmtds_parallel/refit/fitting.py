@@ -4,6 +4,7 @@ A booster's *path* is its number of trees times their learning rate. A trial cov
 on four fifths of the rows. The final boosters cover it in short steps on all of them.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, TypeVar
@@ -72,7 +73,7 @@ def _seed(budget: Budget, number: int) -> int:
 def _path(job: Job, trials: Sequence[Trained]) -> float:
     """A trial that has stopped keeps its last loss."""
     n = max(trial.losses.size for trial in trials)
-    losses = sum(np.pad(trial.losses, (0, n - trial.losses.size), "edge") for trial in trials)
+    losses = np.sum([np.pad(x.losses, (0, n - x.losses.size), "edge") for x in trials], axis=0)
     n_trees = TREES_IN_A_STEP * int(np.argmin(losses))
     longer = _LONGER_PATH
     if (
@@ -101,14 +102,12 @@ def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runne
         1 if is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes)),
         list[Job](),
     )
-    for kind in budget.kinds:
-        own = {
-            "kind": budget.shaped(kind, blank.n_classes, n),
-            "learning_rate": budget.trial_rate(kind),
-        }
-        for fold in range(n_folds):
-            job = blank._replace(**own, seed=_seed(budget, len(jobs)), fold=fold)
-            jobs.append(job._replace(n_trees=_in_steps(budget.n_trial_trees)))
+    blank = blank._replace(n_trees=_in_steps(budget.n_trial_trees))
+    for kind, fold in itertools.product(budget.kinds, range(n_folds)):
+        job = blank._replace(kind=budget.shaped(kind, blank.n_classes, n), fold=fold)
+        jobs.append(
+            job._replace(seed=_seed(budget, len(jobs)), learning_rate=budget.trial_rate(kind))
+        )
     done = yield from run(table, jobs)
     trials = [done[start : start + n_folds] for start in range(0, len(jobs), n_folds)]
     rows = np.concatenate([np.flatnonzero(table.folds == fold) for fold in range(n_folds)])

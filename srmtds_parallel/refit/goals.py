@@ -39,7 +39,7 @@ def _as_scores(odds: Array, absent: float) -> Array:
     """Rounded, since a processor's `log` may differ in its last bit."""
     logarithms = np.round(np.log(odds), 5)
     if odds.size <= 2:
-        return (logarithms[-1:] - logarithms[0]).astype(np.float32)
+        return np.array([logarithms[-1] - logarithms[0]], np.float32)
     scores = np.full(lanes_of(odds.size), absent, np.float32)
     scores[: odds.size] = logarithms - logarithms.max()
     return scores

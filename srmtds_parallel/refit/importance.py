@@ -37,7 +37,7 @@ def _shuffled(rows: EncodedBatch, features: Array, attribute: int, order: Array)
 
 
 def _terms(frozen: FrozenFit, rows: EncodedBatch, attributes: Array) -> Array:
-    """By row: the loss; its gain on the mean's; each attribute's expected rise; and the real ones."""
+    """By row: the loss; its gain on the mean's; the attributes' expected rises; the real ones."""
     header, n = frozen.fits[0].header[0], rows.labels.size
     loss = log_loss if header["n_classes"] else squared_loss
 

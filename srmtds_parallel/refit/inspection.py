@@ -63,7 +63,10 @@ class Node(NamedTuple):
 
 
 def first_tree(fit: Fit, booster: int, rows: EncodedBatch) -> list[Node]:
-    """A booster's first tree, depth first, with the rows that reach each node."""
+    """A booster's first tree, depth first, with the rows that reach each node.
+
+    A split that parts none of those is left out, as many in a symmetric tree are.
+    """
     trees, nodes = fit.forest.trees[fit.trees_of(booster)], list[Node]()
     first, _, n_splits, _, is_symmetric = trees[0].item() if trees.size else (0, 0, 1, 1, True)
     splits, bins = (
@@ -83,6 +86,9 @@ def first_tree(fit: Fit, booster: int, rows: EncodedBatch) -> list[Node]:
         if at:
             column, low, span = splits[at].item()[:3]
             is_inside = bins[column, node.rows] - np.uint8(low) <= span
+            if node.rows.size and is_inside.all() == is_inside.any():
+                pending.append(([*children(at)][bool(is_inside.all())], node))
+                continue
             node = node._replace(column=column, low=low, high=low + span)
             for child, side in zip(children(at), (False, True), strict=True):
                 pending.append((child, Node(len(nodes), side, node.rows[is_inside == side])))

@@ -75,7 +75,7 @@ def _rows(table: Table, order: Array, n_training: int) -> Rows:
     for own, given in zip(bins, table.bins, strict=True):
         given.take(order, out=own[: order.size], mode="clip")
     columns, terms = table.columns.copy(), table.terms.copy()
-    for at in np.flatnonzero(table.sources["column"] != NONE):
+    for at in np.flatnonzero(table.sources["column"] != NONE).tolist():
         first, n_keys = table.sources[at][["column", "n_keys"]].item()
         own_columns = slice(first, first + terms.shape[1] - 1)
         sums, encoded = (

@@ -1,7 +1,7 @@
 """Keys: the categories, identifiers and words of a row, and pairs of the first two, as hashes.
 
-A *source* gives each row one key, or for a text any number. A key's *statistics* are the mean of its
-rows' standardised targets, shrunk towards 0, and its number of rows.
+A *source* gives each row one key, or for a text any number. A key's *statistics* are the mean of
+its rows' standardised targets, shrunk towards 0, and its number of rows.
 """
 
 import math
@@ -123,8 +123,8 @@ def encode_in_order(
 ) -> None:
     """Ordered target statistics (Prokhorenkova and others, 2018): a row sees only earlier ones.
 
-    `targets` is (rows, statistics + 1), weighted and with the weight last. `sums`, (keys, statistics
-    + 1), takes in the first `n_training` rows of the `order`. `out` is (statistics, rows in order).
+    `targets` is (rows, statistics + 1), weighted and with the weight last. `sums`, by key, takes in
+    the first `n_training` rows of the `order`. `out` is (statistics, rows in order).
     """
     n_statistics = out.shape[0]
     for place in range(order.size):

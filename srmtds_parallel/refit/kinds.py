@@ -68,7 +68,7 @@ class Budget(NamedTuple):
 
     @property
     def n_pairs(self) -> int:
-        return round(_N_PAIRS * min(self.effort, 1) ** 1.5)
+        return round(_N_PAIRS * math.pow(min(self.effort, 1), 1.5))
 
     @property
     def n_trial_trees(self) -> int:

@@ -1,4 +1,4 @@
-"""Mixing a fit's predictions with those of the long booster, by a weight that the labels can set."""
+"""Mixing a fit's predictions with the long booster's, by a weight that the labels can set."""
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def weigh(
 
 @kernel
 def mix(own: Array, fitted: Array, weights: Array) -> None:
-    """Move each row of `own` so far towards `fitted`. Classes that the fit lacks stay as they are."""
+    """Move each row of `own` so far towards `fitted`. Classes that the fit lacks are kept."""
     for row in range(own.shape[0]):
         known = 1.0
         for label in range(fitted.shape[1], own.shape[1]):

@@ -1,8 +1,8 @@
 """Which of a sample's numeric targets a fit leaves out.
 
-A *cluster* is some targets beyond a gap that is several times as wide as the range of the others. If
-the columns tell which rows have them, they are a rare kind of row, and are learned. So is a tail of
-many different values. Anything else is a glitch or a code, and is left out.
+A *cluster* is some targets beyond a gap that is several times as wide as the range of the others.
+If the columns tell which rows have them, they are a rare kind of row, and are learned. So is a tail
+of many different values. Anything else is a glitch or a code, and is left out.
 """
 
 import itertools

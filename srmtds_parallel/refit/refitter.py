@@ -6,9 +6,10 @@ the live vote. It is begun each time that the stream has doubled, is made a litt
 the next rows are learned, and comes into force at the next review.
 """
 
+import contextlib
 import itertools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -127,7 +128,9 @@ class Refitter:
     def __init__(
         self, settings: Settings, state: RefitState, columns: Callable[[], Columns]
     ) -> None:
-        self._budget = Budget.of(settings, settings.description.default_members)
+        self._budget = self._final_budget = Budget.of(
+            settings, settings.description.default_members
+        )
         self._is_numeric, self._columns = target_of(settings).is_numeric, columns
         self.weight, self._next_start = state.totals[0].item()
         self.sample = Sample(state.sample, np.float64 if self._is_numeric else np.int32)
@@ -156,7 +159,7 @@ class Refitter:
         )
 
     def marks_at(self, n_rows: Array) -> tuple[Array, Array]:
-        """The rows that the final fit, and its top-up, have after so many. Since the last review."""
+        """The marks of the final fit and its top-up, after so many rows since the last review."""
         own = np.append(0, self.sample.marks)
         final = own[own.searchsorted(n_rows, "right") - 1]
         if not self.sample.is_whole:
@@ -170,7 +173,7 @@ class Refitter:
 
     def _signature(self) -> int:
         retired = [at for at, each in enumerate(self._columns().features) if each.is_retired]
-        return zlib.crc32(repr((*self._budget, retired)).encode())
+        return zlib.crc32(repr((*self._final_budget, retired)).encode())
 
     def _is_for(self, fit: Fit, mark: int) -> bool:
         return bool(fit.n_rows == mark > 0 and fit.header["signature"][0] == self._signature())
@@ -207,7 +210,8 @@ class Refitter:
         rows, n_classes, roles, outliers = prepared
         fit = yield from fitting(rows, n_classes, roles, budget, run)
         fit.header["n_outliers"], fit.header["last_outlier"] = outliers.size, outliers[-1:].sum()
-        return self._marked(fit, mark)
+        fit.header["n_rows"] = mark
+        return fit
 
     def importance(self) -> Array:
         """By attribute, on the scale of a long booster's; empty if there can be no fit."""
@@ -216,6 +220,15 @@ class Refitter:
         attributes = np.array([feature.attribute for feature in self._columns().features], np.int64)
         rows, n_classes, roles, _ = prepared
         return importance(rows, n_classes, attributes, roles, self._budget.lightened())
+
+    @contextlib.contextmanager
+    def lightly(self) -> Iterator[None]:
+        """Within this, light fits stand in for final ones."""
+        self._final_budget = self._budget.lightened()
+        try:
+            yield
+        finally:
+            self._final_budget = self._budget
 
     def light_fit(self) -> Fit:
         """A quick stand-in for the final fit, of all rows so far."""
@@ -228,14 +241,14 @@ class Refitter:
         if not self.weight or mark in (0, self._mark_without_fit):
             return None
         if not self._is_for(self._final, mark):
-            final = completed(self.fitting(mark, self._budget, run))
+            final = completed(self.fitting(mark, self._final_budget, run))
             self._final, self._top_up, self._frozen_final, self._topped_up = (
                 final,
                 Fit.none(),
                 None,
                 None,
             )
-            self._mark_without_fit = 0 if final.header.size else mark
+            self._mark_without_fit = 0 if self._marked(final, mark).header.size else mark
         self._frozen_final = self._frozen_final or _frozen(self._final)
         if not self._frozen_final or self.sample.n_before(top_mark) == self.sample.n_before(mark):
             return self._frozen_final
@@ -278,7 +291,7 @@ class Refitter:
         self.sample.thin(self._fullness())
 
     def reweigh(self, running_weight: float) -> None:
-        """Set the final fit's weight, once the sample lacks some rows that the long booster has had.
+        """Set the final fit's weight, once the sample lacks rows that the long booster has had.
 
         The running fit shows what a fit is worth on later rows. But their order may mean nothing.
         """

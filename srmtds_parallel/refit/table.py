@@ -61,15 +61,14 @@ class Goal(NamedTuple):
     n_statistics: int  # So many lanes of the targets have statistics.
 
 
-def _column(bins: Array, is_nominal: bool = False) -> tuple[int, bool, bool, int]:
-    counts = np.bincount(bins, minlength=2).cumsum()
-    return counts.size - 1, is_nominal, bool(counts[0]), int(counts.searchsorted(bins.size / 2))
+def _column(bins: Array, is_nominal: bool = False) -> tuple[int, bool, bool]:
+    return max(int(bins.max()), 1), is_nominal, not bins.min()
 
 
 def _binned(edges: Array, values: Array) -> Array:
-    bins = np.empty((1, values.size), np.uint8)
-    bin_columns(edges[None], values[None].copy(), bins)
-    return bins[0]
+    bins = np.empty(values.size, np.uint8)
+    bin_columns(edges[None], values[None].copy(), bins[None])
+    return bins
 
 
 def _standardised(values: Array, bins: Array) -> tuple[tuple[float, ...], Array]:
@@ -102,7 +101,7 @@ def _folds(goal: Goal, seed: int, is_log: bool) -> Array:
     """Fold 0 of a log is its latest rows. Other folds have like shares of the targets."""
     n, lanes = goal.targets.shape
     if is_log:
-        return (np.arange(n)[::-1] * N_FOLDS // n).astype(np.uint8)
+        return np.array(np.arange(n)[::-1] * N_FOLDS // n, np.uint8)
     kinds = goal.targets[:, 0] if lanes == 1 else goal.targets.argmax(axis=1)
     folds, order = np.empty(n, np.uint8), np.argsort(row_hashes(seed, 0, n))
     folds[order[np.argsort(kinds[order], kind="stable")]] = np.arange(n) % N_FOLDS

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..display.text import count, number, percent, printable, table
+from ..support import plural
 from ..support.values import format_size
 from .run import describe_data, with_kinds
 
@@ -51,7 +52,13 @@ def render(model: dict[str, Any]) -> str:
         table(*with_kinds(["tree", "nodes", "height", "memory"], trees, model["trees"])),
     ]
     if model["is_export"]:
-        kept = f"{len(trees)} of the {settings['trees']} members"
+        n_batch = sum("batch" in tree.get("kind", "") for tree in model["trees"])
+        members = (
+            [f"{len(trees) - n_batch} of the {settings['trees']} members"]
+            if trees[n_batch:]
+            else []
+        )
+        kept = " and ".join(members + ([plural(n_batch, "batch booster")] if n_batch else []))
         parts.insert(0, f"This is an export, which only predicts. It has {kept}.")
     return "\n\n".join(parts)
 

@@ -173,7 +173,7 @@ def test_our_own_format_never_goes_under_another_formats_name(finished, name):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"height": 3}, {"tau": 0.2}, {"leaf": "majority"}, {"n_min": 7}]
+    "setting", [{"delta": 0.1}, {"tau": 0.2}, {"leaf": "majority"}, {"n_min": 7}]
 )
 def test_a_setting_without_effect_gets_the_command_lines_warning_in_python(setting, caplog):
     [(name, value)], rows = setting.items(), [{"x": 1}, {"x": 5}]

@@ -213,6 +213,7 @@ def test_a_frozen_classifier_learns_the_day_of_the_month_and_no_single_date():
     model = Model(learner="hybrid").learn(pd.DataFrame({"at": at}), score > 2)
     dates = pd.DataFrame({"at": pd.to_datetime(["2034-03-02", "2034-07-20", "2034-03-20"])})
     assert model.predict(dates).tolist() == [True, True, False]
+    model._model.frozen(keeps_context=True)  # That makes the members catch up.
     booster = model._model.snapshot().members[0]
     for first, n_leaves in booster.forest.trees[["first", "n_leaves"]][
         : booster.state["n_trees"][0]

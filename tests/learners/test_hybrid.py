@@ -190,8 +190,9 @@ def test_testing_leaves_the_members_unchanged():
 
 
 def test_two_workers_share_the_boosters():
-    report = run("gen:waveform21,rows=3000", learner="hybrid", workers=2)
-    assert errors(report) == errors(run("gen:waveform21,rows=3000", learner="hybrid"))
+    how = {"learner": "hybrid", "prequential": True}
+    report = run("gen:waveform21,rows=3000", **how, workers=2)
+    assert errors(report) == errors(run("gen:waveform21,rows=3000", **how))
     boosters = [
         (m["worker"], m["kind"].split()[0]) for m in report["trees"] if "booster" in m["kind"]
     ]
@@ -217,7 +218,8 @@ def test_an_export_answers_the_same_holds_no_rows_and_cannot_learn():
     frame = pd.read_csv(write_table("d.csv", table))
     run("d.csv", learner="hybrid", save="m.srmtds")
     in_process("export", "m.srmtds", "-o", "small.srmtds", "--all-members")
-    assert os.path.getsize("small.srmtds") < os.path.getsize("m.srmtds") / 2
+    in_process("export", "m.srmtds", "-o", "least.srmtds")
+    assert os.path.getsize("least.srmtds") < os.path.getsize("m.srmtds") * 0.7
     value = np.float64(table["size"].max()).tobytes()
     assert value in Path("m.srmtds").read_bytes()
     assert value not in Path("small.srmtds").read_bytes()

@@ -56,7 +56,7 @@ def test_the_command_line_and_python_share_their_models(frame):
         rows = list(csv.reader(io.StringIO(in_process("predict", path, "d.csv", "--proba").stdout)))
         return [row[0] for row in rows[1:]], [list(map(float, row[1:])) for row in rows[1:]]
 
-    run("d.csv", test_fraction=0, workers=2, save="command.srmtds")
+    run("d.csv", learner="hybrid", test_fraction=0, workers=2, save="command.srmtds")
     model = Model().learn(frame)
     model.save("python.srmtds")
     expected = model.predict(frame).tolist(), model.predict_proba(frame).tolist()

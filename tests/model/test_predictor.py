@@ -46,7 +46,7 @@ def arrays_in(item):
     [("srmtds", 3), ("vfdtc", 1), ("adaptive", 4), ("hybrid", 14), ("regression", 4)],
 )
 def test_it_agrees_with_its_numpy_twin(name, trees):
-    model = trained(name, trees=trees)
+    model = trained(name, trees=trees, max_memory="900KB")  # With that little, there is no fit.
     predictor, values = model.pipeline.freeze(SETTLED), model.batches[0].values[:, -200:]
     expected = twin.predict(predictor, values.T)
     assert len(predictor.members) > (name != "vfdtc")
@@ -102,9 +102,11 @@ def test_a_model_copies_nothing_unless_a_predictor_is_still_in_use():
     assert model.learn(table)._model._pipeline.encoder is encoder
 
 
-def test_a_hybrid_asks_only_its_long_booster():
-    pipeline = trained("hybrid").pipeline
-    assert [list(pipeline.freeze(vote).members) for vote in (SETTLED, LIVE)] == [[0], [*range(13)]]
+@pytest.mark.parametrize(("max_memory", "settled"), [("64MB", []), ("900KB", [0])])
+def test_a_hybrids_settled_vote_asks_its_fit_or_else_its_long_booster(max_memory, settled):
+    pipeline = trained("hybrid", max_memory=max_memory).pipeline
+    asked = [list(pipeline.freeze(vote).members) for vote in (SETTLED, LIVE)]
+    assert asked == [settled, [*range(13)]]
 
 
 @pytest.mark.parametrize("name", ["srmtds", "hybrid", "regression"])
@@ -131,19 +133,19 @@ def test_an_export_keeps_only_the_members_of_its_vote():
     in_process(data, "--learner", "hybrid", "--workers", 0, "--save", "m")
     in_process("export", "m", "-o", "settled")
     in_process("export", "m", "-o", "live", "--all-members")
-    assert os.path.getsize("settled") < os.path.getsize("live") / 2
+    assert os.path.getsize("settled") < os.path.getsize("live") - 100_000
     for vote in ("settled", "live"):
         expected = in_process("predict", "m", data, "--proba", "--vote", vote).stdout
         assert in_process("predict", vote, data, "--proba", "--vote", vote).stdout == expected
         assert in_process("predict", vote, data).stdout == in_process("predict", "m", data).stdout
     assert (
-        "an export, which only predicts. It has 1 of the 13"
+        "an export, which only predicts. It has 4 batch boosters"
         in in_process("inspect", "settled").stdout
     )
 
     report = json_of("evaluate", "settled", data, "--report", "r.html")
     whole = json_of("evaluate", "m", data)
-    assert (report["metrics"], len(report["trees"])) == (whole["metrics"], 1)
+    assert (report["metrics"], len(report["trees"])) == (whole["metrics"], 4)
     assert json_of("inspect", "settled")["importance"] == json_of("inspect", "m")["importance"]
     online = SRMTDSClassifier.load("settled", vote="settled")
     assert set(online.predict_proba_one({"size": 1.0})) == {
@@ -151,11 +153,9 @@ def test_an_export_keeps_only_the_members_of_its_vote():
         "no",
         "maybe",
     }
-    for flags in (["--vote", "live"], ["--tree", 1]):
-        assert (
-            "only the members of the settled vote"
-            in in_process("predict", "settled", data, *flags, code=2).stderr
-        )
+    refusal = in_process("predict", "settled", data, "--vote", "live", code=2).stderr
+    assert "only the members of the settled vote" in refusal
+    assert "from 0 to 3" in in_process("predict", "settled", data, "--tree", 4, code=2).stderr
     with pytest.raises(InputError, match="export that with --all-members"):
         Model.load("settled", vote="live")
 

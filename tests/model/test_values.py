@@ -19,7 +19,7 @@ Y = (X[:, 0] > 0).astype(int)
 
 
 def in_batches(rows, labels, size, **settings):
-    model = Model(n_min=30, **settings)
+    model = Model(learner="srmtds", n_min=30, **settings)
     for start in range(0, len(labels), size):
         model.learn(rows[start : start + size], labels[start : start + size])
     return model

@@ -36,7 +36,7 @@ def python(script, *arguments):
 @pytest.mark.parametrize("silence", ["root", "srmtds", "all"])
 def test_the_reports_warnings_do_not_depend_on_logging(silence, caplog):
     path = write_table("d.csv", mixed_table(500) | {"label": ["yes"] * 500})
-    settings = {"delta": 0.1, "workers": 9, "test": path}
+    settings = {"learner": "srmtds", "delta": 0.1, "workers": 9, "test": path}
     expected = srmtds_parallel.run(path, **settings)["warnings"]
     assert caplog.messages == expected
     assert len(expected) == 4

@@ -21,6 +21,7 @@ from helpers import free_port, in_process, logged_events, rows_of, table_for, wa
 from serving import Local, Server, ask, learned_parts, split
 
 from srmtds_parallel import InputError, Model
+from srmtds_parallel.encoders.time_order import TimeOrder
 from srmtds_parallel.learners.boosted import learner
 from srmtds_parallel.model import file, state
 from srmtds_parallel.model.file import codec
@@ -217,9 +218,11 @@ def test_a_command_that_cannot_start_says_why(monkeypatch):
 def test_a_state_of_version_1_opens_whole(monkeypatch):
     """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait.
 
-    The expected model is from a release whose bins paid no heed to rare classes.
+    The expected model is from a release whose bins paid no heed to rare classes, and whose members
+    learned every text by its score as it was given.
     """
     limits = learner.budget
+    monkeypatch.setattr("srmtds_parallel.encoders.encoder._YOUNG_ROWS", 0)
     monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
     with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
         archive.extractall(filter="data")
@@ -234,9 +237,14 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
 
 
 def without_spare_places(data):
-    """Nothing reads the leaf models that a tree has yet to use, and versions differ in them."""
+    """Nothing reads the leaf models that a tree has yet to use, and versions differ in them.
+
+    The first release of the service also had no sample, nor any owners of tokens or order of times.
+    """
     model = state.decode(file.unpack(data, "it"), "it")
-    parts = learned_parts(file.pack(state.encode(model)))
+    table = model.encoder.table._replace(owners=np.zeros_like(model.encoder.table.owners))
+    encoder = model.encoder._replace(table=table, times=TimeOrder.empty())
+    parts = learned_parts(file.pack(state.encode(model._replace(encoder=encoder, refit=None))))
     for tree in (member for member in parts["members"] if "statistics" in member):
         n_used = codec.decode(tree["buffers"], np.zeros(0, BUFFER))["used"][STATISTICS]
         models = codec.decode(tree["statistics"], np.zeros((0, 0), np.float32))

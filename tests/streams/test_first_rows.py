@@ -181,7 +181,7 @@ def test_placeholders_do_not_settle_a_column_that_comes_late(word, value, kind):
     x = np.random.default_rng(0).random(1300)
     columns = {"x": x, "late": [word] * 1100 + [value, word] * 100, "y": x > 0.5}
     pd.DataFrame(columns).to_csv("t.csv", index=False)
-    run("t.csv", test_fraction=0, save="file.srmtds")
+    run("t.csv", learner="hybrid", test_fraction=0, save="file.srmtds")
     rows, model = rows_in(columns), Model()
     for start in range(0, 1300, 70):
         model.learn(rows[start : start + 70])

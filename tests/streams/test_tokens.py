@@ -198,7 +198,9 @@ def test_pipes_under_a_title_are_the_delimiter_even_if_cells_have_commas(title):
 
 
 def test_text_and_lists_that_are_not_used_as_such_get_a_notice_that_names_the_flag(caplog):
-    Model(trees=1).learn({"note": [f"one two three {n}" for n in MANY], "x": MANY}, MANY % 2)
+    Model(learner="srmtds", trees=1).learn(
+        {"note": [f"one two three {n}" for n in MANY], "x": MANY}, MANY % 2
+    )
     [notice] = caplog.messages
     assert "'note' looks like free text" in notice
     assert "--text" in notice

@@ -66,7 +66,9 @@ def test_every_result_is_the_local_runs(address, learner, prequential):
 
 def test_a_client_may_be_passed_and_stays_open(address):
     with distributed.Client(address, set_as_default=False) as client:
-        report = srmtds_parallel.run("gen:sea,rows=5000", scheduler=client, workers=3)
+        report = srmtds_parallel.run(
+            "gen:sea,rows=5000", learner="srmtds", scheduler=client, workers=3
+        )
         assert (errors(report), len(report["workers"])) == (errors(run("gen:sea,rows=5000")), 3)
         wait_until(lambda: not leftovers(address), 10)
         assert client.submit(abs, -1).result() == 1

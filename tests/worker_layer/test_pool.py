@@ -115,10 +115,10 @@ def test_real_trees_shed_memory_when_the_psutil_check_fires(monkeypatch):
         monkeypatch.setattr(
             "srmtds_parallel.model.ensemble.Policy", lambda *_: Policy(margin=margin)
         )
-        server = ForkServer(f"{members.__name__}:warm_up", Settings().reference)
+        server = ForkServer(f"{members.__name__}:warm_up", Settings(learner="srmtds").reference)
         with contextlib.closing(LocalBackend(server, 1, 2**22)) as backend:
             schema = Schema()
-            model = Pipeline(Settings(trees=20), schema, backend, Notices())
+            model = Pipeline(Settings(learner="srmtds", trees=20), schema, backend, Notices())
             for block in Source(["gen:waveform40,rows=200000"], Settings(), Notices()).batches():
                 model.learn(model.ingest(block))
             total = sum(tree["model_bytes"] for tree in model.ensemble.describe_members())

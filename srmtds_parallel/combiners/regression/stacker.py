@@ -62,6 +62,15 @@ def _gains(records: Array, rivals: Array | None, targets: Array) -> Array:
     return gains
 
 
+def _is_stale(held_out: HeldOut) -> bool:
+    """Whether most of the error on the last rows is a shift of their level."""
+    errors = held_out.targets - held_out.predictions
+    latest = errors[-max(errors.size // 10, _FEW_ROWS) :] / (np.abs(errors).max(initial=0) or 1)
+    return bool(
+        errors.size > _ENOUGH_ROWS and np.sqrt(np.mean(latest**2)) > _STALE * latest.std() + 0.01
+    )
+
+
 class NumberStacker(Combiner):
     """The first of the `groups` also gives the settled prediction. The second follows recent rows
     without being told the latest targets."""
@@ -186,10 +195,11 @@ class NumberStacker(Combiner):
                 f"the model has learned too few rows for an interval of {options.level:g}, so the "
                 "bounds are its largest errors so far, and will hold fewer targets than that"
             )
-        if totals["n_rows"] <= _ENOUGH_ROWS:
-            return
+        has_enough = totals["n_rows"] > _ENOUGH_ROWS
         without_targets = sizes[:2].min()  # The error of the better group that is not told them.
-        is_stale = sizes[0] > _STALE * without_targets
+        is_stale = (
+            _is_stale(has_own) if has_own else has_enough and sizes[0] > _STALE * without_targets
+        )
         if options.is_settled and is_stale and usage.follows_on and not usage.is_chosen:
             yield (
                 "the settled vote, which answers unless you choose, did badly on the last rows "
@@ -198,7 +208,12 @@ class NumberStacker(Combiner):
                 "has that vote if it was made with --all-members"
             )
         is_leaning = self.trail.size or without_targets > _LEANING * totals["live_size"]
-        if not options.is_settled and is_leaning and usage.n_ahead > (self.trail.size or _FEW_ROWS):
+        if (
+            not options.is_settled
+            and has_enough
+            and is_leaning
+            and usage.n_ahead > (self.trail.size or _FEW_ROWS)
+        ):
             ahead = plural(self.trail.size, "row") if self.trail.size else "few rows"
             yield (
                 "this model's live vote leans on the latest targets, and gets no new ones here, so "

@@ -89,7 +89,7 @@ def confirmed_rise(
 ) -> float:
     """The part of an expected `rise` that counts. `_real_part` explains the last three."""
     real_part = _real_part(rows, expected, rises)
-    return float(rise * real_part * trust(rise * nats_per_loss / _NATS_OF_NOISE))
+    return float(rise * real_part * trust(np.array(rise * nats_per_loss / _NATS_OF_NOISE)))
 
 
 def importance(

@@ -29,8 +29,7 @@ CONFIG = record(
 )
 STATE = record(random="u8", gain_by_chance="f8")
 
-# Bin 0 is for missing values, and `middle` is the bin of the median.
-COLUMN = record(n_bins="i4", is_nominal="i4", has_missing="i4", middle="i4")
+COLUMN = record(n_bins="i4", is_nominal="i4", has_missing="i4")  # Bin 0 is for missing values.
 # Its cells lie from `start` on in the histograms. `first` is the bin with which they begin.
 CANDIDATE = record(column="i8", n_cells="i8", start="i8", first="i8")
 
@@ -74,7 +73,7 @@ class Rows(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """A *sketch* is a row's Hessian, and then its gradient or three signed sums of its gradients."""
+    """A *sketch* is a row's Hessian, and its gradient or three signed sums of its gradients."""
 
     derivatives: Array  # float32 (n, 2, lanes): Hessians, and gradients with their sign turned
     sizes: Array  # float32 (n,): of the rows' gradients

@@ -97,19 +97,26 @@ def choose_candidates(
 
 
 @inline
-def set_bins(split: Any, columns: Array, work: Workspace, c: int, cell: int, stride: int) -> None:
+def set_bins(
+    split: Any, state: Any, columns: Array, work: Workspace, c: int, cell: int, stride: int
+) -> None:
     """Let a split keep inside one cell of a category, or the cells of numbers up to this one."""
     candidate = work.candidates[c]
     column, split.attribute = columns[candidate.column], candidate.column
     if column.is_nominal:
         split.low, split.span = (candidate.first + cell) % (column.n_bins + 1), 0
         return
-    top, most = 0, np.int64(column.n_bins)
+    top, most = 0, int(np.int64(column.n_bins))
     while top < most:
         middle = (top + most + 1) >> 1
         top, most = (
             (middle, most) if work.cell_of[c, middle] <= cell * stride else (top, middle - 1)
         )
-    # If no value was missing, those go with most rows.
-    low = candidate.first if column.has_missing else int(top < column.middle)
+    # If no value was missing, those go to a side by the chance that a row does. Over many trees
+    # they then get the mean.
+    inside, whole = 0.0, 0.0
+    for at in range(0, 0 if column.has_missing else stride, work.sketches.shape[1]):
+        inside += work.histograms[candidate.start + cell * stride + at]
+        whole += work.totals[at]
+    low = candidate.first if column.has_missing else int(uniform(state) * whole >= inside)
     split.low, split.span = low, top - low

@@ -143,11 +143,11 @@ def _split_level(
         if work.choices[leaf] < 0 or best[leaf] < least or tree.n_leaves >= config.max_leaves:
             continue
         split, (c, cell) = splits[tree.n_splits], divmod(work.choices[leaf], MAX_CELLS)
-        set_bins(split, columns, work, c, cell, stride)
+        set_bins(split, state, columns, work, c, cell, stride)
         split.parent, split.next_inside, split.next_outside = leaf, 0, 0
         work.merits[split.attribute] += math.sqrt(best[leaf] / state.gain_by_chance)
         if not config.is_symmetric:
-            _link(splits, work, leaf, np.int64(tree.n_splits))
+            _link(splits, work, leaf, int(np.int64(tree.n_splits)))
         tree.n_leaves += tree.n_leaves if config.is_symmetric else 1
         tree.n_splits += 1
 
@@ -167,7 +167,7 @@ def grow_tree(
         return
     weigh_columns(work)
     for _ in range(config.n_levels):
-        n_leaves, n_before = np.int64(tree.n_leaves), np.int64(tree.n_splits)
+        n_leaves, n_before = int(np.int64(tree.n_leaves)), int(np.int64(tree.n_splits))
         n_padded = (n_leaves + 7) & -8 if n_leaves > 4 else (n_leaves + 1) & -2  # Whole vectors.
         stride = n_padded * work.sketches.shape[1]
         size = choose_candidates(config.n_cells, state, rows.columns, work, stride)

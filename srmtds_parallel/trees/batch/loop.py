@@ -60,5 +60,5 @@ def boost(configs: Array, states: Array, rows: Rows, forest: Forest, work: Works
         take_derivatives(config, rows, work)
         n_drawn = draw_rows(config, state, work)
         grow_tree(config, state, rows, tree, forest.splits[first_split:], work, n_drawn)
-        _fit_leaves(config, rows, np.int64(tree.n_leaves), forest.values[first_leaf:], work)
+        _fit_leaves(config, rows, int(np.int64(tree.n_leaves)), forest.values[first_leaf:], work)
         first_split, first_leaf = first_split + tree.n_splits, first_leaf + tree.n_leaves
