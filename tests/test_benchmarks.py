@@ -9,6 +9,7 @@ from helpers import ROOT
 
 from benchmarks import (
     accuracy,
+    batch,
     clock,
     events,
     explaining,
@@ -40,6 +41,8 @@ def _with_few_data_sets(monkeypatch):
             monkeypatch.delitem(listed, name)
     for module in (hybrid, hybrid_parts):
         monkeypatch.setattr(module, "NINE", ["adult", "bank", "magic", "waveform40"])
+    monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
+    monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
 
 
 @pytest.mark.parametrize("section", [name for name in speed.SECTIONS if name != "first"])
@@ -101,7 +104,7 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     ("bench", "section"),
     [
         (bench, name)
-        for bench in (clock, events, explaining, monitoring, service)
+        for bench in (batch, clock, events, explaining, monitoring, service)
         for name in bench.SECTIONS
     ],
     ids=lambda x: getattr(x, "__name__", x),
