@@ -109,7 +109,16 @@ class Drift:
         return _labels(self._reference.marks[at], self._lone_values[at], categories)
 
     def _predictions(self) -> dict[str, Any]:
-        old, new = self._reference.counts[-1], self._counts[-1]
+        """New rows get predictions between those of the learned rows and of the held-out ones."""
+        old, held, new = (
+            self._reference.counts[-1],
+            self._reference.held_out_counts,
+            self._counts[-1],
+        )
+        if held.size:
+            learned = old * held.sum() / old.sum()
+            mixtures = (share * held + (1 - share) * learned for share in np.linspace(0, 1, 11))
+            old = min(mixtures, key=lambda mixture: between_histograms(mixture, new).score)
         measure, categories = self._predictor.objective.describe_watched(self._schema)
         labels = self._labels(-1, categories)
         return _entry(between_histograms(old, new), old, new, labels, measure)

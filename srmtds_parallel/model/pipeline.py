@@ -327,7 +327,8 @@ class Pipeline:
         if not self.is_export and self._reference_at != self.n_rows:
             has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
             settled = self.freeze(SETTLED) if has_enough else None
-            self._reference = Reference.of(settled, self.summary) if settled else None
+            held_out = self.refitting.held_out() if settled and self.refitting else None
+            self._reference = Reference.of(settled, self.summary, held_out) if settled else None
             self._reference_at = self.n_rows
         return self._reference
 

@@ -35,6 +35,9 @@ class Reference(NamedTuple):
     is_blanked: Array  # bool (features,): whether it is made missing for the predictions' histogram
     trust: Array  # float64 (features,): see `trust_in_features`
     dates: Array = np.zeros(0, np.int64)  # Attributes that are watched by their dates, not hours.
+    # int64 (N_BINS,), or empty: the predictions' histogram again, from rows that were held out. A
+    # model is surer of the rows that it has learned than of any others.
+    held_out_counts: Array = np.zeros(0, np.int64)
 
     @staticmethod
     def empty() -> "Reference":
@@ -42,14 +45,20 @@ class Reference(NamedTuple):
         return Reference(table, table, table.astype(np.int64), table, flags, flags, np.zeros(0))
 
     @staticmethod
-    def of(predictor: Predictor, summary: StreamSummary) -> "Reference":
+    def of(predictor: Predictor, summary: StreamSummary, held_out: Array | None) -> "Reference":
+        """`held_out` are predictions for rows that had not been learned."""
         schema, features = predictor.schema, predictor.encoder.features
         rows = summary.rows.in_order()
         watched = watched_features(
             features, dates := _dates_out_of_order(predictor.encoder, rows.values)
         )
         is_counter = are_counters(rows.values[watched], rows.numbers)
-        is_blanked = _are_blanked(summary, np.array(watched, np.int64)[is_counter])
+        # These features would let a model tell its training rows from any others.
+        is_blanked = have_small_categories(summary) & (held_out is None)
+        is_blanked |= np.array(
+            [x.part == ELAPSED and x.attribute not in dates for x in features], bool
+        )
+        is_blanked[np.array(watched, np.int64)[is_counter]] = True
         votes = predictor.predict_features(np.where(is_blanked[:, None], np.nan, rows.values))
         columns = []
         for at in watched:
@@ -65,14 +74,20 @@ class Reference(NamedTuple):
         attributes = np.array([feature.attribute for feature in features], np.int64)
         made_up = background(rows.values, summary.attributes["nominal"] != 0, attributes, votes)
         trust = trust_in_features(summary)
-        return Reference(made_up, marks, counts, lone, is_counter, is_blanked, trust, dates)
+        found = Reference(made_up, marks, counts, lone, is_counter, is_blanked, trust, dates)
+        if held_out is None:
+            return found
+        values, n_categories = predictor.objective.watched(held_out)
+        return found._replace(held_out_counts=histogram(values, marks[-1], n_categories))
 
     def validate(self, n_attributes: int, summary: StreamSummary) -> None:
         what, n = "the reference", n_attributes + 1
         check_values(self.background, summary, what)
         shapes = [(n, N_MARKS), (n, N_BINS), (n, N_BINS), (n_attributes,)]
         shapes += [summary.attributes.shape] * 2
-        require([array.shape for array in self[1:-1]] == shapes, what)
+        require([array.shape for array in self[1:-2]] == shapes, what)
+        require(self.held_out_counts.shape in ((0,), (N_BINS,)), what)
+        require(within(self.held_out_counts, 0, 2**40) and self.counts[-1].any(), what)
         require(1 <= self.background.shape[1] <= MOST_ROWS, what)
         require(within(self.counts, 0, 2**40) and within(self.trust, 0, 1), what)
 
@@ -114,13 +129,6 @@ def have_small_categories(summary: StreamSummary) -> Array:
     """Whether each feature has many categories with few rows each."""
     most = max(_MANY_CATEGORIES, summary.n_rows / _FEW_ROWS_EACH)
     found: Array = summary.attributes["n_categories"] > most
-    return found
-
-
-def _are_blanked(summary: StreamSummary, counters: Array) -> Array:
-    """Which features would let a model tell its training rows from any others."""
-    found = have_small_categories(summary)
-    found[counters] = True
     return found
 
 

@@ -81,6 +81,11 @@ class Refitting:
         final = self._final(self.refitter.sample.n_rows) if with_final else None
         return Fits(final, self.refitter.weight if final else 0.0, self.refitter.running)
 
+    def held_out(self) -> Array | None:
+        """The trials' predictions, if the final fit answers alone and had every row."""
+        final = self.fits(True).final if self.refitter.sample.is_whole else None
+        return final.fits[0].held_out if final else None
+
     def as_saved(self) -> RefitState:
         """The state of a frozen copy, which cannot wait for a final fit. A light one stands in.
 

@@ -117,3 +117,15 @@ def test_no_rows_is_an_error_and_the_page_may_not_replace_an_input():
     table(5, 0)[:0].to_csv("none.csv", index=False)
     assert "no rows" in in_process("drift", "m.srmtds", "none.csv", code=2).stderr
     assert "destroy" in in_process("drift", "m.srmtds", "d.csv", "--report", "d.csv", code=2).stderr
+
+
+def test_a_model_that_is_surer_of_its_training_rows_raises_no_alarm_on_others():
+    def rows(n, seed):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame(random.normal(size=(n, 12))).add_prefix("x")
+        frame["shop"] = [f"s{shop}" for shop in random.integers(60, size=n)]
+        return frame.assign(y=1 * (frame["x0"] * frame["x1"] + frame["x2"] * frame["x3"] > 0))
+
+    Model().learn((frame := rows(700, 0)).drop(columns="y"), frame["y"]).save("m.srmtds")
+    assert not drift_of(new := rows(3000, 1))["drifted"]
+    assert drift_of(new.assign(x0=new["x1"]))["predictions"]["drifted"]

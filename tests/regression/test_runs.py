@@ -216,7 +216,7 @@ def test_the_text_the_page_and_inspect_speak_of_numbers():
 @pytest.mark.parametrize("least", [-100, -25, 100])
 def test_inspect_gives_each_nodes_mean_whatever_its_sign(least):
     x = np.random.default_rng(0).random(3000)
-    y = least + 50 * x
+    y = least + 200 * (x - 0.5) ** 2
     Model(**TASK).learn({"x": x}, y).save("m.srmtds")
     shown = json.loads(in_process("inspect", "m.srmtds", "--tree", 0, "--json").stdout)
     reached = []
