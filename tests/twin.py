@@ -114,3 +114,24 @@ def predict(predictor, values):
         if predictor.schema.has_numeric_target
         else softmax(np.log(outputs).mean(axis=0))
     )
+
+
+def batch_leaves(forest, tree, bins):
+    """The leaf of each row of `bins`, in one tree of a batch booster."""
+    leaves = np.zeros(len(bins), int)
+    for at in range(1, tree["n_splits"]):
+        split = forest.splits[tree["first_split"] + at]
+        low, column = int(split["low"]), bins[:, split["attribute"]].astype(int)
+        is_out = (column < low) | (column > low + int(split["span"]))
+        if tree["is_symmetric"]:
+            leaves[is_out] += 2 ** (at - 1)
+        else:
+            leaves[is_out & (leaves == split["parent"])] = at
+    return leaves
+
+
+def batch_scores(forest, bins):
+    scores = np.zeros((len(bins), forest.values.shape[1]))
+    for tree in forest.trees:
+        scores += forest.values[tree["first_leaf"] + batch_leaves(forest, tree, bins)]
+    return scores

@@ -213,5 +213,8 @@ def finish(headers: Array, shifts: Array, scores: Array, out: Array) -> None:
             out[row, 1] = scores[row, 0] * out[row, 0]
         else:
             softmax(scores, row * lanes, lanes)
+            whole = 0.0  # They must add up to 1 in float64 too.
             for label in range(header.n_classes):
-                out[row, label] = scores[row, label]
+                whole += scores[row, label]
+            for label in range(header.n_classes):
+                out[row, label] = scores[row, label] / whole

@@ -1,0 +1,97 @@
+"""Fits depend on the rows and the settings, and on nothing else."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from helpers import answers_of, logged_events, run, table_for
+
+from srmtds_parallel import Model
+from srmtds_parallel.model.fitting import PoolRunner
+
+N_ROWS = 9000
+WIDE = 60  # With so many columns, the rows outgrow a sample of 2 MB.
+TASKS = {"classes": {}, "number": {"task": "regression"}}
+
+
+def frame_of(kind, settings):
+    if kind == "log":
+        frame = pd.DataFrame(logged_events(N_ROWS)).astype({"user_id": "Int64"})
+        number = frame["size"] + 2 * (frame["label"] == "low")
+        return frame.assign(label=number.round(3)) if settings else frame
+    frame = pd.DataFrame(table_for(settings, N_ROWS)).replace("", None).astype({"weight": float})
+    noise = np.random.default_rng(0).normal(size=(N_ROWS, WIDE * (kind == "thinned"))).round(2)
+    return pd.concat([pd.DataFrame(noise).add_prefix("x"), frame], axis=1)
+
+
+def learned(frame, stops, settings, between=lambda model, rows: model):
+    model, rows = Model(**settings), frame.drop(columns="label")
+    for start, stop in zip([0, *stops], [*stops, len(frame)], strict=True):
+        model = between(model.learn(rows[start:stop], frame["label"][start:stop]), rows[:3])
+    return model
+
+
+def both_votes(model, rows):
+    model.save("m.srmtds")
+    return [answers_of(Model.load("m.srmtds", vote=vote), rows) for vote in ("settled", "live")]
+
+
+def asked(model, rows):
+    model.predict(rows)
+    return pickle.loads(pickle.dumps(model))
+
+
+def caught_up(model, rows):
+    both_votes(model, rows)
+    return Model.load("m.srmtds")
+
+
+@pytest.mark.parametrize("kind", ["table", "log", "thinned"])
+@pytest.mark.parametrize("task", TASKS)
+def test_batches_questions_and_copies_on_the_way_change_neither_vote(task, kind):
+    frame = frame_of(kind, TASKS[task])
+    settings = TASKS[task] | {"effort": 0.5, "max_memory": "2MB", "vote": "settled"}
+    rows, stops = frame.drop(columns="label")[::40], [1500, 1501, 4096, 8800]
+    expected = both_votes(learned(frame, [], settings), rows)
+    for between in (asked, caught_up):
+        found = both_votes(learned(frame, stops, settings, between), rows)
+        np.testing.assert_array_equal(found, expected)
+    eager = learned(frame, stops, settings | {"vote": "live"})
+    np.testing.assert_array_equal(both_votes(eager, rows), expected)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_workers_share_a_fit_and_one_that_is_killed_in_it_changes_nothing(task, monkeypatch):
+    frame = frame_of("table", TASKS[task])
+    frame.to_csv("d.csv", index=False)
+    others, rows, deal = set(psutil.Process().children()), frame.iloc[::40, :-1], PoolRunner._dealt
+
+    def trained(**settings):
+        report = run("d.csv", learner="hybrid", save="m.srmtds", **TASKS[task], **settings)
+        return report, answers_of(Model.load("m.srmtds"), rows)
+
+    def kill_then_deal(*arguments):
+        monkeypatch.setattr(PoolRunner, "_dealt", deal)
+        servers = set(psutil.Process().children()) - others
+        next(worker for server in servers for worker in server.children()).kill()
+        return deal(*arguments)
+
+    _, expected = trained()
+    report, found = trained(workers=2)
+    np.testing.assert_array_equal(found, expected)
+    assert sorted(tree["worker"] for tree in report["trees"]) == [0, 0, 1, 1]
+    monkeypatch.setattr(PoolRunner, "_dealt", kill_then_deal)
+    report, found = trained(workers=2)
+    np.testing.assert_array_equal(found, expected)
+    assert "carries on" in report["warnings"][0]
+
+
+def test_a_sample_that_has_been_thinned_keeps_the_odds_of_a_rare_class():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(40_000, WIDE))
+    labels = 1 * (random.random(40_000) < 0.04 * (rows[:, 0] > 0))
+    model = Model(max_memory="8MB").learn(rows, labels)
+    found = model.predict_proba(random.normal(size=(5000, WIDE)))[:, model.classes.index(1)]
+    assert found.mean() == pytest.approx(labels.mean(), rel=0.15)
