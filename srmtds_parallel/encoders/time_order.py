@@ -19,9 +19,11 @@ _COLUMN = record(
     mean="f8",
     known_in_order="i8",  # After so many rows of the stream; or 0.
     known_out_of_order="i8",  # The same. This holds for good.
+    known_past_a_year="i8",  # The same: it has come so far from its first.
 )
 _LEAST_ROWS, _LEAST_EARLY, _EARLY_SHARE = 50, 8, 0.25
 _MEAN_ROWS = 200
+_YEAR = 366 * 24 * 60
 
 
 class TimeOrder(NamedTuple):
@@ -46,10 +48,15 @@ class TimeOrder(NamedTuple):
         rows = self.columns["known_out_of_order"]
         return {at: int(rows[at]) - 1 for at in np.flatnonzero(rows).tolist()}
 
-    def has_one_in_order(self, n_rows: int) -> bool:
-        """As was known after so many rows."""
-        begun, ended = self.columns["known_in_order"], self.columns["known_out_of_order"]
-        return bool(((begun > 0) & (begun <= n_rows) & ((ended == 0) | (ended > n_rows))).any())
+    def _by(self, field: str, n_rows: int) -> Array:
+        found: Array = (self.columns[field] > 0) & (self.columns[field] <= n_rows)
+        return found
+
+    def in_order(self, n_rows: int) -> dict[int, bool]:
+        """Each such attribute, and whether it spans over a year, as was known after so many rows."""
+        is_in_order = self._by("known_in_order", n_rows) & ~self._by("known_out_of_order", n_rows)
+        is_long = self._by("known_past_a_year", n_rows)
+        return {at: bool(is_long[at]) for at in np.flatnonzero(is_in_order).tolist()}
 
     def validate(self, n_attributes: int) -> None:
         is_sound = within(np.array(self.columns.tolist()), -(2**62), 2**62)
@@ -67,6 +74,8 @@ def _observe(columns: Array, minutes: Array, n_before: int) -> None:
         column.n_early += column.n_rows > 0 and minutes[row] < column.mean - 0.5
         column.n_rows += 1
         column.mean += (minutes[row] - column.mean) / min(column.n_rows, _MEAN_ROWS)
+        if not column.known_past_a_year and column.mean > column.first + _YEAR:
+            column.known_past_a_year = n_before + row + 1
         if column.n_early >= max(_LEAST_EARLY, _EARLY_SHARE * column.n_rows):
             column.known_out_of_order = n_before + row + 1
         elif (

@@ -39,13 +39,18 @@ class Columns(NamedTuple):
         A log's rows keep the scores that their identifiers and words had at the time. In any other
         table those scores depend on the order of the rows, so a fit makes its own statistics. One
         that `is_live` answers the next rows of that same order, and takes both.
+
+        In a log's first year, a month only names a stretch of rows that will not come again.
         """
-        roles = Roles([], [], [], {}, is_log := self.times.has_one_in_order(n_rows))
+        spans_a_year = self.times.in_order(n_rows)
+        roles = Roles([], [], [], {}, is_log := bool(spans_a_year))
         identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
         for place, feature in enumerate(self.features):
             at, part = feature
             is_time = self.schema.attributes[at].event_kind == DATETIME
             if feature.is_retired or (part >= FIRST_OUTPUT and not (is_log or is_live or is_time)):
+                continue
+            if part == MONTH and not (is_live or spans_a_year.get(at, True)):
                 continue
             if is_nominal := feature.categories(self.schema) is not None:
                 roles.nominal.append(place)

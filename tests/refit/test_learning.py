@@ -160,3 +160,12 @@ def test_a_key_that_never_repeats_makes_an_export_no_larger(random):
     frame["y"] = 1 * (frame["x0"] * frame["x1"] + random.logistic(size=30_000) > 0)
     keys = pd.Series([f"r{key:x}" for key in random.integers(2**60, size=30_000)], name="request")
     assert size(pd.concat([keys, frame], axis=1)) < 1.25 * size(frame)
+
+
+@pytest.mark.parametrize(("n_days", "is_used"), [(300, False), (1100, True)])
+def test_a_log_uses_its_months_once_they_have_come_round_again(n_days, is_used):
+    times = pd.date_range("2021-01-01", periods=4 * n_days, freq="6h")
+    model = Model().learn(pd.DataFrame({"at": times}), times.month % 2)
+    later = pd.date_range("2025-01-01", periods=300, freq="D")
+    accuracy = np.mean(model.predict(pd.DataFrame({"at": later})) == later.month % 2)
+    assert accuracy > 0.95 if is_used else accuracy < 0.8
