@@ -300,7 +300,14 @@ class Refitter:
         self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
 
     def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:
-        """Do the work on the next running fit that is due after so many rows."""
+        """Do the work on the next running fit that is due after so many rows.
+
+        A fit that is of no use even while it is new has no successor at the next doubling.
+        """
+        last = self.running.fits[0].n_rows if self.running else 0
+        is_judged = last and n_rows == marks.next_review(marks.next_review(last))
+        if is_judged and running_weight() < _USELESS_WEIGHT:
+            self._next_start = 4 * last
         start, end = self._next_start, marks.next_review(self._next_start)
         if n_rows <= start:
             return
@@ -312,8 +319,7 @@ class Refitter:
             self._n_steps += 1
         self._under_way = steps
         if n_rows >= end and self._made:
-            is_useless = self.running and running_weight() < _USELESS_WEIGHT
-            self.running, self._next_start = _frozen(self._made), start * (4 if is_useless else 2)
+            self.running, self._next_start = _frozen(self._made), 2 * start
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:
