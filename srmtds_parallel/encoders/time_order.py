@@ -53,7 +53,7 @@ class TimeOrder(NamedTuple):
         return found
 
     def in_order(self, n_rows: int) -> dict[int, bool]:
-        """Each such attribute, and whether it spans over a year, as was known after so many rows."""
+        """Each such attribute, and whether it spans a year, as was known after so many rows."""
         is_in_order = self._by("known_in_order", n_rows) & ~self._by("known_out_of_order", n_rows)
         is_long = self._by("known_past_a_year", n_rows)
         return {at: bool(is_long[at]) for at in np.flatnonzero(is_in_order).tolist()}

@@ -79,7 +79,8 @@ class Pipeline:
         is_balanced = settings.class_weight == "balanced"
         self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
         self.ensemble = Ensemble(settings, backend, notices, start, seconds)
-        self._reference, self._reference_at = start and start.reference, -1
+        self._reference = start and start.reference
+        self._reference_at: tuple[int, object] | None = None
         self.first_rows = (start and start.first_rows) or (None if self.n_rows else FirstRows())
         self._predictors = weakref.WeakSet[Predictor]()
         self.is_whole = True  # False while a span of rows is half learned.
@@ -324,13 +325,16 @@ class Pipeline:
 
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
-        if not self.is_export and self._reference_at != self.n_rows:
+        if not self.is_export and self._reference_at != self._progress():
             has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
             settled = self.freeze(SETTLED) if has_enough else None
             held_out = self.refitting.held_out() if settled and self.refitting else None
             self._reference = Reference.of(settled, self.summary, held_out) if settled else None
-            self._reference_at = self.n_rows
+            self._reference_at = self._progress()
         return self._reference
+
+    def _progress(self) -> tuple[int, object]:
+        return self.n_rows, self.refitting and self.refitting.refitter.latest_final
 
     def snapshot(self) -> tuple[ModelState, list[float]]:
         """The `state` with copies of the members, and the CPU seconds taken so far."""

@@ -36,6 +36,7 @@ _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
 _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35
+_SLOW_FIT_ROWS = 2**13
 
 _TOTALS = record(
     weight="f8",  # Of the final fit in the settled vote. The long booster has the rest.
@@ -140,6 +141,7 @@ class Refitter:
         self._under_way: Steps[None] | None = None
         self._made: Fit | None = None  # The next running fit, if it is ready before its time.
         self._n_steps = self._mark_without_fit = 0
+        self.postpones = False  # Whether slow final fits are left to `postponed_fitting`.
 
     @property
     def _n_features(self) -> int:
@@ -235,20 +237,37 @@ class Refitter:
         n_rows, budget = self.sample.n_rows, self._budget.lightened()
         return completed(self.fitting(n_rows, budget, in_turn))
 
+    def _is_due(self, mark: int) -> bool:
+        is_wanted = self.weight and mark not in (0, self._mark_without_fit)
+        return bool(is_wanted) and not self._is_for(self._final, mark)
+
+    def _is_postponed(self, mark: int) -> bool:
+        return self.postpones and self.sample.n_kept >= _SLOW_FIT_ROWS and self._is_due(mark)
+
+    @property
+    def has_postponed(self) -> bool:
+        """Whether an earlier final fit stands in for the one that is due."""
+        return self._is_postponed(self._marks(self.sample.n_rows)[0])
+
+    def postponed_fitting(self) -> Steps[tuple[int, Fit]]:
+        """The arguments for `take_final`. More rows may be learned between its steps."""
+        mark, _ = self._marks(self.sample.n_rows)
+        return mark, (yield from self.fitting(mark, self._budget, in_turn))
+
+    def take_final(self, mark: int, fit: Fit) -> None:
+        self._final, self._frozen_final = self._marked(fit, mark), _frozen(fit)
+        self._top_up, self._topped_up = Fit.none(), None
+        self._mark_without_fit = 0 if fit.header.size else mark
+
     def final(self, n_rows: int, run: Runner) -> FrozenFit | None:
         """The final fit with its top-up, after so many rows since the last review."""
         mark, top_mark = self._marks(n_rows)
+        if self._is_postponed(mark):
+            return self.latest_final
+        if self._is_due(mark):
+            self.take_final(mark, completed(self.fitting(mark, self._final_budget, run)))
         if not self.weight or mark in (0, self._mark_without_fit):
             return None
-        if not self._is_for(self._final, mark):
-            final = completed(self.fitting(mark, self._final_budget, run))
-            self._final, self._top_up, self._frozen_final, self._topped_up = (
-                final,
-                Fit.none(),
-                None,
-                None,
-            )
-            self._mark_without_fit = 0 if self._marked(final, mark).header.size else mark
         self._frozen_final = self._frozen_final or _frozen(self._final)
         if not self._frozen_final or self.sample.n_before(top_mark) == self.sample.n_before(mark):
             return self._frozen_final
@@ -278,6 +297,7 @@ class Refitter:
         """Take the final fit of a twin, which has learned the same rows."""
         self._final, self._top_up = other._final, other._top_up
         self._frozen_final, self._topped_up = other._frozen_final, other._topped_up
+        self._mark_without_fit = other._mark_without_fit
 
     def _fullness(self) -> float:
         most_rows = int(MOST_ROWS * max(self._budget.effort, 1))

@@ -208,7 +208,8 @@ def leads_with_the_paper(report: Report) -> bool:
 def headlines(report: Report) -> list[Headline]:
     settings, parts = report["settings"], [_of_the_paper(report), _of_the_vote(report)]
     lines = [*chain(*(parts if leads_with_the_paper(report) else parts[::-1]))]
-    if _description(settings).restarts_on_drift and report["rows"].get("train"):
+    has_members = any("batch" not in x.get("kind", "") for x in report["trees"])
+    if _description(settings).restarts_on_drift and has_members and report["rows"].get("train"):
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
         lines.append(("Restarts", count(n_restarts), "of all trees; steady data causes some too"))
     if report["confidence"] is not None:

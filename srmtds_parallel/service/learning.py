@@ -1,22 +1,23 @@
 """Learning beside answering, with two replicas of the model.
 
 One serves requests. A thread trains the other, swaps the two under `serving_lock`, and then trains
-the first on the same batches. So no prediction waits for a tree to grow or for a checkpoint.
+the first on the same batches. So no prediction waits for a tree to grow or for a checkpoint. A slow
+fit is made a little at a time between batches, so no label waits for one.
 """
 
 import collections
 import contextlib
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from ..combiners.base import SETTLED
 from ..errors import RunError
 from ..model import file, state
 from ..notices import Notices
+from ..refit.fit import Fit
+from ..refit.fitting import Steps
 from .priority import Priority
 from .quality import Quality
 from .refusal import Refusal, not_now
@@ -32,6 +33,7 @@ _CHECKPOINT_ROWS, _CHECKPOINT_BATCHES, _CHECKPOINT_BYTES = 50_000, 5000, 64 * 2*
 _CHECKPOINT_SECONDS, _LEAST_SECONDS, _RETRY_SECONDS = 600.0, 2.0, 5.0
 _MOST_CHECKPOINTS_OWED = 4.0
 _BEHIND_SECONDS = 2.0
+_FITTING_SECONDS, _FITTING_BESIDE_BATCHES = 0.2, 0.03  # At a time.
 _COPIED_BYTES = 2**16
 
 Save = Callable[[state.ModelState, int], None]  # Takes the number of the last batch learned.
@@ -51,8 +53,10 @@ class Learning:
         priority: Priority,
         notices: Notices,
     ) -> None:
+        replica.fit_at_once(replica.pipeline.options())
         replica.get_ready()
         self.serving, self._standby = replica, replica.twin()
+        self._standby.adopt_fits(replica)
         self.serving_lock, self._changed = threading.Lock(), threading.Condition()
         self._quality, self._save, self._notices = quality, save, notices
         self._position, self._max_backlog = position, limits.max_backlog
@@ -63,6 +67,8 @@ class Learning:
         self._queue: collections.deque[TrainingBatch] = collections.deque()
         self._wanted_files: list[tuple[int, Future[bytearray]]] = []
         self.n_accepted, self._n_queued_cells, self._is_stopping = replica.n_rows, 0, False
+        self._fitting: Steps[tuple[int, Fit]] | None = None
+        self._n_fitted: int | None = None  # While a fit is awaited: the rows when none was.
         self._checkpoints_owed, self._is_unsaved = 0.0, False
         self._n_alarms_saved = quality.n_alarms.total()
         self._saved_at = self._failed_at = time.monotonic()
@@ -73,8 +79,14 @@ class Learning:
         self._thread.start()
 
     @property
-    def n_queued(self) -> int:
+    def _n_unlearned(self) -> int:
         return max(0, self.n_accepted - self._quality.n_learned)
+
+    @property
+    def n_queued(self) -> int:
+        """The accepted rows that the answers do not yet reflect."""
+        n_unlearned, n_fitted = self._n_unlearned, self._n_fitted
+        return n_unlearned if n_fitted is None else self.n_accepted - n_fitted
 
     @property
     def lag(self) -> float:
@@ -84,7 +96,7 @@ class Learning:
 
     @property
     def _is_full(self) -> bool:
-        return self.n_queued >= self._max_backlog or self._n_queued_cells >= MAX_QUEUED_CELLS
+        return self._n_unlearned >= self._max_backlog or self._n_queued_cells >= MAX_QUEUED_CELLS
 
     @property
     def is_behind(self) -> bool:
@@ -106,7 +118,7 @@ class Learning:
             return self.failure or self.save_failure
         if self._is_full and not self.failure:
             self._notices.warn("learning has fallen behind, so labels were refused for a while")
-            return f"learning is behind by {self.n_queued:,} rows. Try again in a moment"
+            return f"learning is behind by {self._n_unlearned:,} rows. Try again in a moment"
         return self.failure
 
     def put(self, batch: TrainingBatch) -> None:
@@ -145,6 +157,8 @@ class Learning:
                     self._is_unsaved |= self._has_answered
                     if batches:
                         self._learn(batches)
+                    if self.serving.awaits_fit:
+                        self._go_on_fitting()
                     if not self._keeps_first_rows and self._standby.pipeline.first_rows:
                         self.serving.pipeline.first_rows = self._standby.pipeline.first_rows = None
                         self._checkpoints_owed += 1
@@ -169,28 +183,51 @@ class Learning:
         batches, n_rows = [], 0
         with self._changed:
             self._changed.wait_for(
-                lambda: self._queue or self._wanted_files or self._is_stopping, 1
+                lambda: self._queue or self._wanted_files or self._is_stopping,
+                1 if self._n_fitted is None else 0,
             )
             self._changed.wait_for(self._has_gathered, self._gathers_until - time.monotonic())
             seconds = _GATHERING_BESIDE_ANSWERS if self._has_answered else _GATHERING_SECONDS
             self._gathers_until = time.monotonic() + (seconds if self._queue else 0)
-            # A fit costs the same however few rows are new, so all that wait share it.
-            most = math.inf if self._standby.is_refitted else _ROWS_AT_ONCE
             for batch in self._queue:
                 batches.append(batch)
-                if (n_rows := n_rows + batch.batch.labels.size) >= most:
+                if (n_rows := n_rows + batch.batch.labels.size) >= _ROWS_AT_ONCE:
                     break
         return batches
 
     def _has_gathered(self) -> bool:
         enough = min(_ROWS_AT_ONCE, self._max_backlog // 4)
-        return not self._gathers_until or self.n_queued >= enough
+        return not self._gathers_until or self._n_unlearned >= enough
 
-    def _learn(self, batches: list[TrainingBatch]) -> None:
-        learned = self._standby.learn(batches)
+    def _swap(self) -> None:
         self._standby.get_ready()
+        if self._standby.awaits_fit and self._n_fitted is None:
+            self._n_fitted = self.serving.n_rows
         with self.serving_lock:
             self.serving, self._standby = self._standby, self.serving
+        if not self.serving.awaits_fit:
+            self._n_fitted = self._fitting = None
+
+    def _go_on_fitting(self) -> None:
+        if self._standby.awaits_fit:  # Unless it has made the fit for a file.
+            self._fitting = self._fitting or self._standby.fitting()
+            is_busy = self._n_unlearned >= _ROWS_AT_ONCE
+            end = time.monotonic() + (_FITTING_BESIDE_BATCHES if is_busy else _FITTING_SECONDS)
+            try:
+                while time.monotonic() < end:
+                    next(self._fitting)
+                return
+            except StopIteration as finished:
+                self._standby.take_fit(*finished.value)
+        self._fitting, self._is_unsaved = None, True
+        self._swap()
+        self._standby.adopt_fits(self.serving)
+
+    def _learn(self, batches: list[TrainingBatch]) -> None:
+        if any(batch.again for batch in batches):
+            self._fitting = None
+        learned = self._standby.learn(batches)
+        self._swap()
         with self._changed:
             for _ in batches:
                 self._n_queued_cells -= self._queue.popleft().batch.values.size
@@ -207,9 +244,7 @@ class Learning:
             n_rows, wanted = self._standby.n_rows, self._wanted_files
             due = [future for n_needed, future in wanted if n_needed <= n_rows]
         if due:
-            self._standby.pipeline.fits(SETTLED)
-            model = self._standby.pipeline.state()._replace(choice=None)  # It will stand frozen.
-            pieces = file.pieces_of(state.encode(model, copies=False))
+            pieces = file.pieces_of(state.encode(self._standby.as_file(), copies=False))
             data = bytearray()
             for piece in pieces:  # A little at a time, since a copy holds Python's lock.
                 for start in range(0, len(piece), _COPIED_BYTES):

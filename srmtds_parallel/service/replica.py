@@ -3,6 +3,7 @@
 import itertools
 from typing import NamedTuple
 
+from ..combiners.base import SETTLED, PredictionOptions
 from ..model import state
 from ..model.contexts import learn_with_contexts
 from ..model.ensemble import Predicted
@@ -10,6 +11,9 @@ from ..model.explaining import Explainer
 from ..model.pipeline import Pipeline
 from ..model.predictor import Predictor
 from ..notices import Notices
+from ..refit.fit import Fit
+from ..refit.fitting import Steps
+from ..refit.refitter import Refitter
 from ..settings import Settings
 from ..streams.columns import Plan
 from ..streams.rows import EncodedBatch, Schema, is_labelled
@@ -32,21 +36,51 @@ class Replica:
         self, settings: Settings, start: state.ModelState | None, plan: Plan, notices: Notices
     ) -> None:
         schema = start.schema if start else Schema()
-        self.pipeline = Pipeline(settings, schema, InlineBackend(), notices, start)
-        self.pipeline.catch_up()
         self._settings, self._notices = settings, notices
+        self._begin(schema, start)
         self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
         self._predictor: Predictor | None = None
         self._explainer: Explainer | None = None
+
+    def _begin(self, schema: Schema, start: state.ModelState | None = None) -> None:
+        self.pipeline = Pipeline(self._settings, schema, InlineBackend(), self._notices, start)
+        self.pipeline.catch_up()
+        if self._refitter:
+            self._refitter.postpones = True
 
     @property
     def n_rows(self) -> int:
         return self.pipeline.n_rows
 
     @property
-    def is_refitted(self) -> bool:
-        """Whether a final fit gives its answers."""
-        return bool(self.pipeline.refitting and self.pipeline.options().is_settled)
+    def _refitter(self) -> Refitter | None:
+        return self.pipeline.refitting.refitter if self.pipeline.refitting else None
+
+    def fit_at_once(self, options: PredictionOptions) -> None:
+        """Make this vote's fits. Slow ones are otherwise left to `fitting`."""
+        if refitter := self._refitter:
+            refitter.postpones = False
+            self.pipeline.fits(options)
+            refitter.postpones, self._predictor, self._explainer = True, None, None
+
+    @property
+    def awaits_fit(self) -> bool:
+        """Whether it answers with an earlier fit than the one that is due."""
+        refitter = self._refitter
+        return bool(refitter and self.pipeline.options().is_settled and refitter.has_postponed)
+
+    def fitting(self) -> Steps[tuple[int, Fit]]:
+        assert self._refitter is not None
+        return self._refitter.postponed_fitting()
+
+    def take_fit(self, mark: int, fit: Fit) -> None:
+        assert self._refitter is not None
+        self._refitter.take_final(mark, fit)
+        self._predictor = self._explainer = None
+
+    def as_file(self) -> state.ModelState:
+        self.fit_at_once(SETTLED)
+        return self.pipeline.state()._replace(choice=None)  # It will stand frozen.
 
     def twin(self) -> "Replica":
         copy = state.decode(state.encode(self.pipeline.state(), copies=False), "the model")
@@ -55,8 +89,9 @@ class Replica:
 
     def adopt_fits(self, twin: "Replica") -> None:
         """Spare it the work that a twin has done for the same rows."""
-        if (own := self.pipeline.refitting) and (other := twin.pipeline.refitting):
-            own.refitter.adopt_fits(other.refitter)
+        if (own := self._refitter) and (other := twin._refitter):
+            own.adopt_fits(other)
+            self._predictor = self._explainer = None
 
     def predictor(self) -> Predictor:
         if self._predictor is None:
@@ -81,9 +116,7 @@ class Replica:
         for start, stop in itertools.pairwise([*starts, len(batches)]):
             run, last = batches[start:stop], batches[stop - 1]
             if run[0].again:
-                self.pipeline = Pipeline(
-                    self._settings, last.schema, InlineBackend(), self._notices
-                )
+                self._begin(last.schema)
             if last.schema is not self.reader.schema:
                 self.reader = Reader(last.schema, last.plan, self._settings, last.first_rows)
                 self.pipeline.schema, self.pipeline.first_rows = last.schema, last.first_rows

@@ -1,6 +1,7 @@
 """What the service learns is what a run would, and each row is learned once."""
 
 import json
+import threading
 import time
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from serving import Local, learned_parts, split
 
 from srmtds_parallel import Model
 from srmtds_parallel.model import file
+from srmtds_parallel.refit.refitter import Refitter
 from srmtds_parallel.service.refusal import Refusal
 
 KINDS = {"datetime": "at", "hashed": "user_id", "text": "note", "nominal": "shop"}
@@ -209,3 +211,28 @@ def test_explanations_add_up_to_the_answer(task):
         )
         assert each["base"] + sum(each["effects"].values()) == pytest.approx(answer)
     assert [*top["effects"]] == [*reply["explanations"][0]["effects"]][:1]
+
+
+def test_labels_are_learned_while_a_fit_is_made_and_then_the_answers_are_pythons(monkeypatch):
+    def held_up(refitter):
+        steps = fitting(refitter)
+        next(steps)
+        while not may_finish.wait(0.005):
+            yield
+        return (yield from steps)
+
+    fitting, may_finish = Refitter.postponed_fitting, threading.Event()
+    monkeypatch.setattr(Refitter, "postponed_fitting", held_up)
+    rows, labels = split(rows_of(table_for({}, 12_000)))
+    with Local(target="label", max_backlog=3000) as service:
+        learning = service.service.learning
+        for start in range(0, 12_000, 2000):
+            service("/learn", rows=rows[start : start + 2000], labels=labels[start : start + 2000])
+            wait_until(lambda: learning.serving.n_rows == learning.n_accepted and not learning.lag)
+            assert len(service("/predict", rows=rows[:5])["predictions"]) == 5
+        assert service.status.report()["queued"] == 4000
+        may_finish.set()
+        wait_until(lambda: not service.status.report()["queued"])
+        found = pd.DataFrame(service("/predict", rows=rows[:200])["probabilities"])
+    model = Model().learn(rows, labels)
+    np.testing.assert_array_equal(found[model.classes], model.predict_proba(rows[:200]))
