@@ -72,7 +72,8 @@ class Status:
         service.catch_up(waits=False)
         # In this order, so that no row can be between the two and count in neither.
         is_joining = service.labelling.is_behind or service.labelling.lock.locked()
-        quality, counts = service.quality.report(), service.labelling.counts()
+        n_queued, quality = learning.n_queued, service.quality.report()
+        counts = service.labelling.counts()
         status = {
             "version": __version__,
             "task": service.settings.task,
@@ -81,7 +82,7 @@ class Status:
             "target": service.ingest.reader.plan.target,
             "started": self._started,
             "rows_learned": quality["rows_learned"],
-            "queued": max(int(is_joining), learning.n_accepted - quality["rows_learned"]),
+            "queued": max(int(is_joining), n_queued, learning.n_accepted - quality["rows_learned"]),
             "lag_seconds": learning.lag,
             "behind": learning.is_behind,
             "pending": counts["pending"],
