@@ -19,7 +19,7 @@ def answers_and_labels(n, n_classes):
 
 class ObviousPool:
     def __init__(self, memory, least):
-        self.weights, self.kept, self.gradients = np.full(3, 1 / 3), 1 - 16 / memory, []
+        self.weights, self.kept, self.gradients = np.array([4, 1, 1]) / 6, 1 - 16 / memory, []
         self.curvature, self.least = np.zeros((3, 3)), least
 
     def answer(self, inputs):

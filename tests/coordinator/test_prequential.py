@@ -79,6 +79,7 @@ def test_no_label_leaks(settings, delay, label, monkeypatch):
     table = table_for(settings, 900)
     if is_regression(settings):  # Nor may a label reach its own interval, in either vote.
         settings |= {"interval": 0.9, "vote": "settled" if label == "no" else "live"}
+        settings |= {"effort": 0.25} if label == "no" else {}  # It fits at a hundred marks.
         label = {"yes": 4.5, "no": -3.25, "never seen": 1e9}[label]
     table["label"] = table["label"].astype(object)
     before = predictions(monkeypatch, write_table("a.csv", table), label_delay=delay, **settings)

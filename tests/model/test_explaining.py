@@ -91,7 +91,9 @@ def test_rows_that_river_learned_one_by_one_are_sampled_alike():
     for row, label in zip(X.to_dict("records"), frame["label"], strict=True):
         adapter.learn_one(row, label)
     adapter.save("m.srmtds")
-    assert (Model.load("m.srmtds").explain(X[:5]) == Model().learn(frame).explain(X[:5])).all()
+    assert (
+        Model.load("m.srmtds").explain(X[:5]) == Model(learner="srmtds").learn(frame).explain(X[:5])
+    ).all()
 
 
 def test_the_sample_is_uniform_over_the_stream():

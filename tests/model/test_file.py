@@ -208,7 +208,7 @@ def test_a_field_that_a_file_lacks_gets_its_value_in_a_new_tree():
     ],
 )
 def test_what_only_a_later_release_knows_is_named_and_not_dropped(where, name, value, named):
-    Model().learn(columns(50)).save("m.srmtds")
+    Model(learner="srmtds").learn(columns(50)).save("m.srmtds")
     body = file.read("m.srmtds")
     where(body)[name] = value
     Path("m.srmtds").write_bytes(file.pack(body))
@@ -223,7 +223,7 @@ def test_no_binary_in_a_file_passes_the_limit(monkeypatch):
     model.save("m.srmtds")
     outer = msgpack.unpackb(Path("m.srmtds").read_bytes(), max_bin_len=1000)
     assert len(outer["body"]) > 50
-    assert msgpack.unpackb(b"".join(outer["body"]), max_bin_len=1000)["members"]
+    assert msgpack.unpackb(b"".join(outer["body"]), max_bin_len=1000)["refit"]
     assert (Model.load("m.srmtds").predict_proba(rows) == model.predict_proba(rows)).all()
 
 

@@ -92,7 +92,8 @@ def test_heavy_tails_are_learned(targets, means):
     assert report["metrics"]["rmse"] < 1.15 * np.sqrt(np.mean((targets - means) ** 2))
     assert report["metrics"]["r2"] > 0.1
     assert table["prediction"].mean() == pytest.approx(targets.mean(), rel=0.2)
-    assert 0.87 < report["metrics"]["coverage"] < 0.94
+    zeros = np.mean(targets == 0)  # Every interval holds a value that is so common.
+    assert max(0.87, zeros - 0.01) < report["metrics"]["coverage"] < max(0.94, zeros + 0.01)
     assert (table["lower"].min() >= 0) == (targets.min() >= 0)
 
 

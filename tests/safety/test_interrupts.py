@@ -14,6 +14,7 @@ from safety.subjects import KINDS, Subject, every_subject, rows
 from srmtds_parallel import Model, RunError, sklearn
 from srmtds_parallel.learners.single_row import NEEDS_ROOM
 from srmtds_parallel.learners.srmtds.learner import SrmtdsLearner
+from srmtds_parallel.refit.sample import Sample
 
 
 @contextlib.contextmanager
@@ -182,8 +183,11 @@ def test_an_interrupted_fit_leaves_the_earlier_fit_or_the_whole_new_one():
         assert estimator.score(X[:99], y[:99]) > 0.5
 
 
-def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
-    (X, y), model, saved = rows(100_000), Model(), []
+@pytest.mark.parametrize(
+    ("settings", "n"), [({"learner": "srmtds"}, 100_000), ({"effort": 0.1}, 40_000)], ids=str
+)
+def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on(settings, n):
+    (X, y), model, saved = rows(n), Model(**settings), []
 
     def save():
         model.save("m.srmtds")
@@ -191,8 +195,10 @@ def test_a_handler_that_returns_may_save_the_model_and_learning_goes_on():
 
     with repeatedly(save):
         model.learn(X, y)
-    assert any(0 < n < 100_000 for n in saved)
-    assert (model.predict_proba(X[:99]) == Model().learn(X, y).predict_proba(X[:99])).all()
+    assert any(0 < n_saved < n for n_saved in saved)
+    assert (
+        model.predict_proba(X[:99]) == Model(**settings).learn(X, y).predict_proba(X[:99])
+    ).all()
 
 
 @pytest.mark.parametrize("n_rows", [2000, 60_000], ids=["one by one", "many"])
@@ -261,15 +267,18 @@ def test_rivers_fast_way_refuses_a_model_that_failed_halfway(monkeypatch):
         subject.labels(rows(1)[0])
 
 
-def test_a_failure_in_the_middle_of_learning_never_reaches_a_file(monkeypatch):
-    model = Model().learn(*rows(500))
+@pytest.mark.parametrize(
+    ("learner", "failing"), [("srmtds", (SrmtdsLearner, "learn")), ("hybrid", (Sample, "add"))]
+)
+def test_a_failure_in_the_middle_of_learning_never_reaches_a_file(learner, failing, monkeypatch):
+    model = Model(learner=learner).learn(*rows(500))
     model.save("m.srmtds")
 
     def fail(*_):
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(SrmtdsLearner, "learn", fail)
+        patch.setattr(*failing, fail)
         with pytest.raises(MemoryError):
             model.learn(*rows(500))
     with pytest.raises(RunError, match="Load the last saved one"):

@@ -77,7 +77,7 @@ def test_a_cap_too_small_for_a_late_class_refuses_the_whole_call(learner):
 @pytest.mark.parametrize("first_row", [0, 98, 99])
 def test_columns_for_which_no_bins_are_left_refuse_the_whole_call(first_row):
     categories = {f"c{i}": [f"v{row}" for row in range(4096)] for i in range(15)}
-    model = Model(trees=1, leaf="majority", nominal=list(categories)).learn(
+    model = Model(learner="srmtds", trees=1, leaf="majority", nominal=list(categories)).learn(
         categories, [0, 1] * 2048
     )
     before, few = pickle.dumps(model), {name: c[:100] for name, c in categories.items()}

@@ -78,6 +78,7 @@ def adapt(booster: Booster) -> None:
         state.n_sampled = 0
         forget_model(booster)
         target.centre += target.t / n * target.scale
+        error = min(error, target.tt / n - (target.t / n) ** 2)  # It now predicts the run's mean.
     else:
         iterations.scale_weights(booster, min(target.usual_error / error, 1.0) ** 2)
         state.n_sampled = n_sampled
