@@ -58,6 +58,7 @@ _COLUMN_SETTINGS = (
 )
 ROWS_BETWEEN_SIGNALS = 16_000
 _MOST_FROZEN = 8  # Each level of an interval has its own.
+_MANY_FITS = 8
 
 
 def _checked_weights(given: Any, n_rows: int) -> Array:
@@ -184,6 +185,11 @@ class LocalModel:
             self._pipeline.fits(options)
             if warning := self._pipeline.outlier_warning():
                 self.once.warn(warning)
+            if self._pipeline.refitting.refitter.n_slow_fits >= _MANY_FITS:
+                self.once.warn(
+                    "this model is often asked between calls that learn, and fits its rows again "
+                    'each time that they have grown a little. vote="live" is far quicker for that'
+                )
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():

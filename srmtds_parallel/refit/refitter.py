@@ -141,6 +141,7 @@ class Refitter:
         self._under_way: Steps[None] | None = None
         self._made: Fit | None = None  # The next running fit, if it is ready before its time.
         self._n_steps = self._mark_without_fit = 0
+        self.n_slow_fits = 0  # Final ones, that this object has had.
         self.postpones = False  # Whether slow final fits are left to `postponed_fitting`.
 
     @property
@@ -257,6 +258,7 @@ class Refitter:
     def take_final(self, mark: int, fit: Fit) -> None:
         self._final, self._frozen_final = self._marked(fit, mark), _frozen(fit)
         self._top_up, self._topped_up = Fit.none(), None
+        self.n_slow_fits += self.sample.n_kept >= _SLOW_FIT_ROWS
         self._mark_without_fit = 0 if fit.header.size else mark
 
     def final(self, n_rows: int, run: Runner) -> FrozenFit | None:

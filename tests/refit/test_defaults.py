@@ -83,3 +83,12 @@ def test_more_effort_more_trees_and_smaller_steps_make_a_larger_model(task, name
         new(**{name: value}).fit(rows, y).save("m.srmtds")
         sizes.append(sum(tree["nodes"] for tree in json_of("inspect", "m.srmtds")["trees"]))
     assert sizes == sorted(set(sizes))
+
+
+def test_a_loop_that_keeps_causing_fits_is_told_of_the_live_vote(caplog):
+    rows, model = np.random.default_rng(0).normal(size=(14_000, 2)), Model(effort=0.1)
+    model.learn(rows[:9000], rows[:9000, 0] > 0).predict(rows[:1])
+    assert not caplog.text
+    for part in np.split(rows[9000:], 10):
+        model.learn(part, part[:, 0] > 0).predict(part)
+    assert caplog.text.count('vote="live" is far quicker') == 1

@@ -73,9 +73,10 @@ def test_workers_share_a_fit_and_one_that_is_killed_in_it_changes_nothing(task, 
         return report, answers_of(Model.load("m.srmtds"), rows)
 
     def kill_then_deal(*arguments):
-        monkeypatch.setattr(PoolRunner, "_dealt", deal)
-        servers = set(psutil.Process().children()) - others
-        next(worker for server in servers for worker in server.children()).kill()
+        if arguments[0]._sent is not None:  # The workers have the table, and will not get it again.
+            monkeypatch.setattr(PoolRunner, "_dealt", deal)
+            servers = set(psutil.Process().children()) - others
+            next(worker for server in servers for worker in server.children()).kill()
         return deal(*arguments)
 
     _, expected = trained()
