@@ -1,9 +1,9 @@
 """Training a fit's boosters on the workers.
 
-The table goes to all of them once. In each round, every worker gets a list of jobs. It answers after
-a short while with what it has finished, and keeps the job that it is in the middle of. The jobs
-that nobody has begun are then dealt out again. A replaced worker gets the table again, and begins
-its job anew.
+The table goes to all of them once. In each round, every worker gets a list of jobs. It answers
+after a short while with what it has finished, and keeps the job that it is in the middle of. The
+jobs that nobody has begun are then dealt out again. A replaced worker gets the table again, and
+begins its job anew.
 """
 
 import itertools
@@ -72,9 +72,7 @@ class PoolRunner:
         with DeferredSignals():  # A handler may use the model, and so the pool.
             return self._pool.ask(item)
 
-    def _round(
-        self, table: Table, call: int, lists: list[Any]
-    ) -> list[tuple[int, int, float, Any]]:
+    def _round(self, table: Table, call: int, lists: list[Any]) -> list[tuple[Any, ...]]:
         """The workers' replies, each after the number of its worker."""
         if self.is_overdue():
             raise Abandoned
