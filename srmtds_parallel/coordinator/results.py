@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import InputError
 from ..evaluation import baselines
 from ..evaluation.evaluator import Evaluator
+from ..model.cautions import outlier_warning
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.source import Source
@@ -165,7 +166,7 @@ def check_trained(
         raise InputError(f"{source.name} has no values to learn from besides the target")
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
-    if outliers := pipeline.outlier_warning():
+    if outliers := outlier_warning(pipeline):
         notices.warn(outliers)
     settings = pipeline.settings
     n_rows = 0 if settings.joins_labels and settings.prequential else counts.n_used

@@ -19,6 +19,7 @@ from ..evaluation.evaluator import Evaluator
 from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
+from ..model.cautions import warn_of_vote
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.rows import Header, ParsedBatch, Schema
@@ -136,7 +137,7 @@ class Session:
         settings = self._settings
         if (settings.save or not settings.prequential) and self._is_fitted:
             follows_on = bool(settings.test or settings.save)
-            self._pipelines[0].warn_of_vote(follows_on, 0 if settings.prequential else math.inf)
+            warn_of_vote(self._pipelines[0], follows_on, 0 if settings.prequential else math.inf)
 
     def _check_positive(self, evaluator: Evaluator) -> None:
         """A run that cannot be repeated still gives its report."""

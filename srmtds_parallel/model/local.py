@@ -33,6 +33,7 @@ from ..support.layer import InlineBackend
 from ..support.signals import DeferredSignals
 from ..support.values import CLASS, whole
 from . import explaining, file, inspection, state, warming
+from .cautions import outlier_warning
 from .contexts import learn_with_contexts
 from .dict_rows import DictRows
 from .events import Events
@@ -183,7 +184,7 @@ class LocalModel:
         ):
             self._load_kernels(self.plan, learns=False)
             self._pipeline.fits(options)
-            if warning := self._pipeline.outlier_warning():
+            if warning := outlier_warning(self._pipeline):
                 self.once.warn(warning)
             if self._pipeline.refitting.refitter.n_slow_fits >= _MANY_FITS:
                 self.once.warn(

@@ -11,23 +11,21 @@ River's single rows may take a shorter way to the same members, in `dict_rows`.
 
 import contextlib
 import copy
-import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..combiners.base import SETTLED, PredictionOptions, Usage
+from ..combiners.base import SETTLED, PredictionOptions
 from ..encoders import encoder
 from ..encoders.encoder import Asked, FeatureEncoder, Position
 from ..encoders.features import AS_IT_IS, are_nominal
-from ..encoders.outliers import outlier_warning
 from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..refit import roles
-from ..refit.refitter import Fits, RefitState
+from ..refit.state import Fits, RefitState
 from ..settings import Settings
 from ..streams.first_rows import FirstRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
@@ -48,7 +46,7 @@ from .refitting import Refitting, cuts
 from .state import ModelState, can_refit
 from .stored_settings import ONLY_PREDICTS
 from .turns import Turns, as_unseen
-from .voting import Outputs, held_out_of
+from .voting import Outputs
 
 Pause = Callable[[], None]
 
@@ -72,7 +70,7 @@ class Pipeline:
         seconds: Sequence[float] = (),
     ) -> None:
         """`seconds` are those of `snapshot`, if the times are to carry on too."""
-        self.settings, self.schema, self._notices = settings, schema, notices
+        self.settings, self.schema, self.notices = settings, schema, notices
         self.is_export = bool(start and start.is_export)
         self._lacking = start.lacking_members if start else []
         self.encoder = FeatureEncoder(settings, start and start.encoder)
@@ -154,7 +152,7 @@ class Pipeline:
         n_categories = schema.n_categories
         n_classes = len(schema.classes.names)
         try:
-            batch = schema.learn(parsed, self._notices)
+            batch = schema.learn(parsed, self.notices)
             if not self.surely_has_room():
                 values, features = self.encoder.tried(schema, batch, self._position)
                 self.ensemble.binner.check_room(values, batch.strata, are_nominal(features, schema))
@@ -303,25 +301,6 @@ class Pipeline:
             for job in self.ensemble.local_jobs:
                 job.members = copy.deepcopy(job.members)
             self._predictors.clear()
-
-    def warn_of_vote(self, follows_on: bool = True, n_ahead: float = math.inf) -> None:
-        """Warn if the vote does not suit this `Usage`."""
-        final = self.refitting.fits(self.options().is_settled).final if self.refitting else None
-        usage = Usage(
-            self.settings.vote is not None,
-            follows_on,
-            n_ahead,
-            held_out_of(final) if final else None,
-        )
-        for warning in self.ensemble.voting.combiner.warnings(self.options(), usage):
-            self._notices.warn(warning)
-
-    def outlier_warning(self) -> str | None:
-        """Of the targets that the vote has left out. A final fit judges them for itself."""
-        is_settled = self.options().is_settled
-        if self.refitting and is_settled and (final := self.refitting.refitter.latest_final):
-            return outlier_warning(*final.fits[0].header[0][["n_outliers", "last_outlier"]].item())
-        return self.encoder.outliers.warning()
 
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""

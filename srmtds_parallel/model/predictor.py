@@ -16,7 +16,7 @@ from ..combiners.base import LIVE, SETTLED, PredictionOptions, no_inputs, with_a
 from ..encoders.encoder import FeatureEncoder, Position
 from ..learners.base import Learner
 from ..refit.frozen import FrozenFit
-from ..refit.refitter import Fits
+from ..refit.state import Fits
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, Tokens
 from ..support import Array, share

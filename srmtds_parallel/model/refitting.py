@@ -17,8 +17,9 @@ from ..refit.fit import Fit
 from ..refit.frozen import FrozenFit
 from ..refit.inspection import describe_boosters
 from ..refit.mixing import learned_weight
-from ..refit.refitter import Fits, RefitState, Refitter
+from ..refit.refitter import Refitter
 from ..refit.roles import Columns
+from ..refit.state import Fits, RefitState
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch

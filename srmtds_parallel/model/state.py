@@ -9,8 +9,9 @@ from ..encoders.encoder import EncoderState, FeatureEncoder
 from ..encoders.features import FIRST_OUTPUT, Feature, as_features
 from ..learners.base import Learner
 from ..refit.mixing import check_evidence, no_evidence
-from ..refit.refitter import LEAST_MEMORY, Fits, RefitState, Refitter
+from ..refit.refitter import LEAST_MEMORY, Refitter
 from ..refit.roles import Columns
+from ..refit.state import Fits, RefitState
 from ..settings import LABEL_RULES, Settings
 from ..streams.columns import IGNORED
 from ..streams.columns.planning import KIND_SETTINGS

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..encoders.features import AS_IT_IS, Feature, are_nominal
-from ..refit.refitter import RefitState
+from ..refit.state import RefitState
 from ..streams.rows import Schema
 from ..streams.rows.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from ..support import Array, require, within

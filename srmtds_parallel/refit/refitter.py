@@ -17,7 +17,7 @@ import numpy as np
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch
-from ..support import Array, record, require, within
+from ..support import Array
 from . import marks
 from .fit import Fit
 from .fitting import Runner, Steps, completed, fitting, in_turn
@@ -26,7 +26,8 @@ from .importance import importance
 from .kinds import Budget
 from .outliers import finding_outliers
 from .roles import Columns, Roles
-from .sample import MOST_ROWS, Sample, SampleState
+from .sample import MOST_ROWS, Sample
+from .state import TOTALS, RefitState, frozen_if_any
 from .top_up import anchors_among, top_up
 
 LEAST_MEMORY = 2**20  # With less, there are no fits.
@@ -37,83 +38,6 @@ _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35
 _SLOW_FIT_ROWS = 2**13
-
-_TOTALS = record(
-    weight="f8",  # Of the final fit in the settled vote. The long booster has the rest.
-    next_start="i8",  # Of a running fit.
-)
-
-
-class RefitState(NamedTuple):
-    totals: Array  # _TOTALS (1,)
-    sample: SampleState  # An export's has no rows.
-    final: Fit  # Either of these two may be lacking, except in an export.
-    top_up: Fit
-    running: Fit
-    importance: Array = np.zeros(0)  # float64: by attribute in an export, and otherwise empty
-
-    @staticmethod
-    def new(n_rows: int = 0) -> "RefitState":
-        """A model that has learned rows already goes on without a fit, until one proves itself."""
-        totals = np.array(
-            [(not n_rows, max(marks.FIRST_REVIEW, 1 << n_rows.bit_length()))], _TOTALS
-        )
-        return RefitState(totals, SampleState.empty(n_rows), Fit.none(), Fit.none(), Fit.none())
-
-    @property
-    def weight(self) -> float:
-        return float(self.totals["weight"][0])
-
-    @property
-    def is_whole(self) -> bool:
-        return self.sample.numbers.size == self.sample.n_rows
-
-    @property
-    def answers_alone(self) -> bool:
-        """Whether its final fit is there, and is all that the settled vote needs."""
-        return bool(self.final.header.size and self.weight == 1)
-
-    def frozen(self) -> "Fits":
-        """The fits that it has, which must be up to date."""
-        has_final = bool(self.final.header.size and self.weight)
-        parts = [self.final, self.top_up][: 1 + bool(self.top_up.boosters.size)]
-        final = FrozenFit(parts) if has_final else None
-        return Fits(final, self.weight if final else 0.0, _frozen(self.running))
-
-    def exported(self, importance: Array, has_running: bool) -> "RefitState":
-        sample, running = (
-            SampleState.empty(self.sample.n_rows),
-            self.running if has_running else Fit.none(),
-        )
-        return self._replace(sample=sample, running=running, importance=importance)
-
-    def validate(self, n_rows: int, n_features: int, n_attributes: int, n_classes: int) -> None:
-        what = "the fits"
-        require(self.totals.size == 1 and within(self.totals["weight"], 0, 1), what)
-        require(
-            self.sample.n_rows == n_rows and self.totals["next_start"][0] >= marks.FIRST_REVIEW,
-            what,
-        )
-        require(
-            self.importance.size in (0, n_attributes) and within(self.importance, 0, 1e30), what
-        )
-        self.sample.validate(n_attributes, n_classes)
-        for fit in (self.final, self.top_up, self.running):
-            fit.validate(n_features, n_attributes, n_classes)
-        has_base = self.final.header.size and self.top_up.n_classes == self.final.n_classes
-        require(has_base or not self.top_up.header.size, what)
-
-
-class Fits(NamedTuple):
-    """What a predictor has of the refitter."""
-
-    final: FrozenFit | None = None
-    weight: float = 0
-    running: FrozenFit | None = None
-
-
-def _frozen(fit: Fit) -> FrozenFit | None:
-    return FrozenFit([fit]) if fit.header.size else None
 
 
 class _Prepared(NamedTuple):
@@ -135,7 +59,11 @@ class Refitter:
         self._is_numeric, self._columns = target_of(settings).is_numeric, columns
         self.weight, self._next_start = state.totals[0].item()
         self.sample = Sample(state.sample, np.float64 if self._is_numeric else np.int32)
-        self._final, self._top_up, self.running = state.final, state.top_up, _frozen(state.running)
+        self._final, self._top_up, self.running = (
+            state.final,
+            state.top_up,
+            frozen_if_any(state.running),
+        )
         self._frozen_final: FrozenFit | None = None
         self._topped_up: FrozenFit | None = None
         self._under_way: Steps[None] | None = None
@@ -154,7 +82,7 @@ class Refitter:
         has_final = bool(self.weight) and self._is_for(self._final, final)
         has_top_up = has_final and self._is_for(self._top_up, top_up)
         return RefitState(
-            np.array([(self.weight, self._next_start)], _TOTALS),
+            np.array([(self.weight, self._next_start)], TOTALS),
             self.sample.state(self._n_features),
             self._final if has_final else Fit.none(),
             self._top_up if has_top_up else Fit.none(),
@@ -256,7 +184,7 @@ class Refitter:
         return mark, (yield from self.fitting(mark, self._budget, in_turn))
 
     def take_final(self, mark: int, fit: Fit) -> None:
-        self._final, self._frozen_final = self._marked(fit, mark), _frozen(fit)
+        self._final, self._frozen_final = self._marked(fit, mark), frozen_if_any(fit)
         self._top_up, self._topped_up = Fit.none(), None
         self.n_slow_fits += self.sample.n_kept >= _SLOW_FIT_ROWS
         self._mark_without_fit = 0 if fit.header.size else mark
@@ -270,7 +198,7 @@ class Refitter:
             self.take_final(mark, completed(self.fitting(mark, self._final_budget, run)))
         if not self.weight or mark in (0, self._mark_without_fit):
             return None
-        self._frozen_final = self._frozen_final or _frozen(self._final)
+        self._frozen_final = self._frozen_final or frozen_if_any(self._final)
         if not self._frozen_final or self.sample.n_before(top_mark) == self.sample.n_before(mark):
             return self._frozen_final
         if not self._is_for(self._top_up, top_mark):
@@ -341,7 +269,7 @@ class Refitter:
             self._n_steps += 1
         self._under_way = steps
         if n_rows >= end and self._made:
-            self.running, self._next_start = _frozen(self._made), 2 * start
+            self.running, self._next_start = frozen_if_any(self._made), 2 * start
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...model import inspection
+from ...model.cautions import warn_of_vote
 from ...settings import Settings
 from ...tasks.base import task_of
 from .. import results
@@ -32,7 +33,7 @@ def evaluate(
         counts.warn(source.name, notices)
         if not evaluator.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")
-        pipeline.warn_of_vote()
+        warn_of_vote(pipeline)
         write_tested(evaluator, tested, control, source.live)
         found = results.of_test(evaluator, {})
         report = results.report(pipeline, evaluator, found, notices)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..._compile import fallback_warning
 from ...errors import InputError
+from ...model.cautions import warn_of_vote
 from ...model.explaining import Explainer
 from ...model.inspection import check_tree_number
 from ...model.pipeline import Pipeline
@@ -100,7 +101,7 @@ def predict(
                     if output.sink:
                         output.sink.keys = keys_of(parsed, messages, counts.n_used)
                     batch = model.schema.encode(parsed, notices)
-                    model.warn_of_vote(n_ahead=n_rows)
+                    warn_of_vote(model, n_ahead=n_rows)
                     predictions = predictor.predict(batch, counts.n_used)
                     reasons = None
                     if explainer:
