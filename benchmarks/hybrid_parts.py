@@ -1,4 +1,4 @@
-"""What each part of the hybrid learner is worth: `python -m benchmarks.hybrid_parts [SCALE]`.
+"""What each part of the hybrid's live vote is worth: `python -m benchmarks.hybrid_parts [SCALE]`.
 
 Each line gives the points lost without that part, with one seed.
 """
@@ -21,10 +21,11 @@ from srmtds_parallel.learners.adaptive.learner import VOTE_RATE
 from srmtds_parallel.learners.boosted import learner as boosted
 from srmtds_parallel.learners.boosted.parameters import Parameters
 from srmtds_parallel.learners.hybrid import learner as hybrid
+from srmtds_parallel.refit.refitter import Refitter
 
 from . import product, streams
 from .hybrid import late_accuracy
-from .tables import LATE_ACCURACY, NINE, Tables
+from .tables import LATE_ACCURACY, Tables
 
 
 def _with_recipes(chosen: list[Parameters]) -> list[Any]:
@@ -62,7 +63,7 @@ def _variants() -> dict[str, tuple[list[Any], dict[str, Any]]]:
         "stacker": ([mock.patch.object(hybrid.HybridLearner, "new_combiner", _weighted_vote)], {}),
         "linear models": (_with_boosters(linear_rate=0), {}),
         "self-tuning": (_with_boosters("long", n_validation=0), {}),
-        "settled vote": ([], {"vote": "live"}),
+        "running fit": ([mock.patch.object(Refitter, "advance")], {}),
     }
 
 
@@ -71,17 +72,14 @@ def main(size: float = 1) -> None:
     with tempfile.TemporaryDirectory() as folder:
         tables, n_rows = Tables(Path(folder), size), int(600_000 * size)
         load = functools.partial(product.load, learner="hybrid")
-        splits = [(load(train), test) for train, test in map(tables.split, NINE)]
         late = [load(tables.late_stream(name)) for name in LATE_ACCURACY]
         prompt = [load(streams.path_of(n), max_rows=n_rows) for n in streams.MOA_ACCURACY]
 
         def accuracies(**settings: Any) -> Any:
             settings = {"learner": "hybrid"} | settings
-            held = (product.hold_out(*split, **settings) for split in splits)
             tested = (product.test_then_train(rows, **settings) for rows in prompt)
-            on_tables = 100 * mean(metrics["accuracy"] for metrics, _ in held)
             when_late = mean(late_accuracy(rows, **settings)[0] for rows in late)
-            return np.array([on_tables, when_late, 100 * mean(m["accuracy"] for m, _ in tested)])
+            return np.array([when_late, 100 * mean(m["accuracy"] for m, _ in tested)])
 
         whole, lines = accuracies(), []
         for part, (patches, settings) in _variants().items():
@@ -89,7 +87,7 @@ def main(size: float = 1) -> None:
                 for patch in patches:
                     stack.enter_context(patch)
                 lines.append([part, *(f"{x:.2f}" for x in whole - accuracies(**settings))])
-    print(table(["without", "tables", "late labels", "prompt labels"], lines, left=1))
+    print(table(["without", "late labels", "prompt labels"], lines, left=1))
 
 
 if __name__ == "__main__":

@@ -39,8 +39,7 @@ def _with_few_data_sets(monkeypatch):
     ):
         for name in listed.keys() - kept:
             monkeypatch.delitem(listed, name)
-    for module in (hybrid, hybrid_parts):
-        monkeypatch.setattr(module, "NINE", ["adult", "bank", "magic", "waveform40"])
+    monkeypatch.setattr(hybrid, "NINE", ["adult", "bank", "magic", "waveform40"])
     monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
 
@@ -97,7 +96,7 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     hybrid_parts.main(0.01)
     lines = capsys.readouterr().out.splitlines()[2:]
     assert len(lines) == 8
-    assert all(any(map(float, line.split()[-3:])) for line in lines)
+    assert all(any(map(float, line.split()[-2:])) for line in lines)
 
 
 @pytest.mark.parametrize(
