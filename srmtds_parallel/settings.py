@@ -51,7 +51,7 @@ class Settings(Hyperparameters):
     task: str = _learner(
         registry.DEFAULT_TASK.name,
         values.key_of(registry.TASKS),
-        "predict a class or a number; a continuous target is a number unless --learner is given",
+        "predict a class or a number; hybrid and boosted take a continuous target as a number",
     )
 
     test: tuple[str, ...] = _testing((), values.PATHS, "separate test rows")

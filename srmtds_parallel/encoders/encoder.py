@@ -105,7 +105,7 @@ class FeatureEncoder:
     """Turns rows into features. On most tables it `is_plain`: their own values serve."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
-        state = state or EncoderState.plain()
+        state, self._refits = state or EncoderState.plain(), settings.description.refits
         features, self._table, self._evidence, self._watch, self.outliers = state[:5]
         self.sketches, self.times = state.sketches, state.times
         self.features: list[Feature] = []
@@ -183,7 +183,7 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return batch._replace(values=batch.values[: len(self.features)])
         return self._assembled(
-            schema, plain_columns(schema, batch, self._dated(None)) | encodings, batch
+            schema, plain_columns(schema, batch, self._dated(schema, None)) | encodings, batch
         )
 
     def update(
@@ -229,12 +229,14 @@ class FeatureEncoder:
                 return None
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
-        columns = plain_columns(schema, batch, self._dated(n_before)) | encodings
+        columns = plain_columns(schema, batch, self._dated(schema, n_before)) | encodings
         self._add_those_with_values(columns)
         return self._assembled(schema, columns, batch)
 
-    def _dated(self, n_before: int | None) -> dict[int, int]:
-        """The times that are out of order, and from which of the next rows on that is known."""
+    def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
+        """The times that have ELAPSED, and from which of the next rows on."""
+        if self._refits or schema.has_numeric_target:
+            return dict.fromkeys(range(len(schema.attributes)), 0)
         found = self.times.out_of_order.items()
         return {at: 0 if n_before is None else max(row - n_before, 0) for at, row in found}
 
@@ -288,7 +290,8 @@ class FeatureEncoder:
         sources["score"] = np.arange(sources.size)
         sources["line"] = np.cumsum(sources["role"] == row_tokens.MANY_TOKENS) - 1
         is_hashed = np.isin(sources["attribute"], hashed)
-        sources["first_row"][is_hashed] = self._watch.columns[hashed]["first_row"]
+        for name in ("first_row", "is_one_way"):
+            sources[name][is_hashed] = self._watch.columns[hashed][name]
         return sources
 
     def _encodings(

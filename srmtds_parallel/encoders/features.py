@@ -20,8 +20,8 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     FIRST_OUTPUT + output
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
-# A time itself: a number often follows a trend. Classes have it only for a time that is out of
-# order, since their trees would learn the days of the events by heart.
+# A time itself: a target often follows a trend. A classifier without batch boosters has it only for
+# a time that is out of order, since its trees would learn the days of the events by heart.
 ELAPSED = -1
 # From here down, parts are retired: the column has since been given another kind. Such a part also
 # holds the feature's place, and its number of categories.
@@ -108,17 +108,15 @@ def check_features(features: list[Feature], schema: Schema) -> None:
     require(len({at for at, _ in features}) == len(schema.attributes), "the features")
 
 
-def plain_columns(schema: Schema, batch: EncodedBatch, out_of_order: Mapping[int, int]) -> Columns:
-    """`out_of_order` has such times, and the first of these rows for which that is known."""
+def plain_columns(schema: Schema, batch: EncodedBatch, dated: Mapping[int, int]) -> Columns:
+    """`dated` has the times that are features themselves, and from which of these rows on."""
     columns: Columns = {}
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:
             columns |= {Feature(at, part): column for part, column in _calendar(values)}
-            if schema.has_numeric_target or at in out_of_order:
-                days = columns[Feature(at, ELAPSED)] = np.where(
-                    values > UNDATED / 2, values / 1440, np.nan
-                )
-                days[: 0 if schema.has_numeric_target else out_of_order[at]] = np.nan
+            if at in dated:
+                days = np.where(values > UNDATED / 2, values / 1440, np.nan)
+                days[: dated[at]], columns[Feature(at, ELAPSED)] = np.nan, days
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)

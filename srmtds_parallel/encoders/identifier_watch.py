@@ -22,6 +22,7 @@ MAX_HASHED = 16  # Columns.
 _COLUMN = record(
     state="i8",
     first_row="i8",  # From which it is hashed.
+    is_one_way="i8",  # Whether its keys cannot be read back. In older files they can.
     n_new="i8",  # Values that the memory did not have.
     lead="f8",  # Of the same value over one nearby: a sum of terms...
     sizes="f8",  # ...the sum of their sizes...
@@ -47,6 +48,7 @@ class Watch(NamedTuple):
     def with_columns(self, are_watched: list[bool]) -> "Watch":
         added = np.zeros(len(are_watched), _COLUMN)
         added["state"] = np.where(are_watched, WATCHED, DISMISSED)
+        added["is_one_way"] = 1
         if not self.memory.size:
             memory, class_rows = np.zeros(_MEMORY_SLOTS, np.uint32), np.zeros(MAX_CLASSES)
             return Watch(np.append(self.columns, added), memory, class_rows)

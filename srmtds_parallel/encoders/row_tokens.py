@@ -23,6 +23,7 @@ SOURCE = record(
     score="i8",  # That its tokens add to. The last is for those of no attribute.
     line="i8",  # Of `TokenRows.starts`, for MANY_TOKENS.
     first_row="i8",  # Of the stream, for ONE_VALUE.
+    is_one_way="i8",  # For a ONE_VALUE that is a plain number, and no hash yet.
 )
 LISTED = record(key="i8", slot="i8", score="i4", amount="f4")
 
@@ -50,6 +51,12 @@ def mixed(first: int, second: int) -> int:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return int(np.int64(bits ^ (bits >> np.uint64(31))) | 1)
+
+
+@inline
+def one_way(first: int, second: int) -> int:
+    """As `mixed`, whose steps can be undone to read `second`. Those of a sum of two cannot."""
+    return int(np.int64(mixed(first, second) + mixed(first + 1, second)) | 1)
 
 
 @inline
@@ -105,7 +112,8 @@ def list_tokens(
                 key = mixed(source.attribute + 1, rows.hashes[place])
                 n = _add(listed, n, key, source.score, amount)
         elif source.role == ONE_VALUE and value == value and now >= source.first_row:
-            n = _add(listed, n, value_key(source.attribute, value), source.score, 1.0)
+            key = value_key(source.attribute, value)
+            n = _add(listed, n, one_way(0, key) if source.is_one_way else key, source.score, 1.0)
         elif source.role == TIME and value > UNDATED / 2:
             n = _add_time(sources, at, rows.values, row, listed, n)
     if n == 0:

@@ -14,10 +14,10 @@ from ..settings import NO_TIME, Settings
 
 def settings_for(name: str, given: Mapping[str, Any]) -> Settings:
     """`name` is `learner`, `learner:leaf` or `learner:leaf:height`."""
-    Settings.of(given)  # Raises by itself if the fault is not in the name.
+    task = Settings.of(given).task  # This raises if the fault is not in the name. None may guess.
     parts = dict(zip(("learner", "leaf", "height"), name.strip().split(":", 2), strict=False))
     try:
-        settings = Settings.of({**given, **parts})
+        settings = Settings.of({"task": task, **given, **parts})
     except InputError as error:
         raise InputError(f"--learners {name}: {error}") from None
     trees = settings.trees if settings.description.is_random else 1  # All would be the same.

@@ -83,6 +83,7 @@ class Fit(NamedTuple):
     def validate(self, n_features: int, n_attributes: int, n_classes: int) -> None:
         """Raise ValueError unless kernels can trust it. `n_classes` is 0 for a number."""
         if not self.header.size:
+            require(not self.boosters.size, "a fit")
             return
         what, header, lanes = "a fit", self.header[0], lanes_of(self.n_classes)
         require(self.header.size == 1 and bool(n_classes) <= self.n_classes <= n_classes, what)

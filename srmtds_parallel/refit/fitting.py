@@ -113,6 +113,8 @@ def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runne
     rows = np.concatenate([np.flatnonzero(table.folds == fold) for fold in range(n_folds)])
     scores = np.array([np.concatenate([trial.held_out for trial in own]) for own in trials])
     weights = blend(scores, prior, table.targets[rows], table.weights[rows], blank.n_classes)
+    if is_log:  # What would rescale its latest rows is a trend, and wrong for all others.
+        weights = weights / weights.sum() if weights.any() else np.full(n_kinds, 1 / n_kinds)
     blended = prior + (weights[:, None, None] * (scores - prior)).sum(axis=0)
     paths = list(map(_path, jobs[::n_folds], trials))
     return _Plan(paths, weights, rows, blended.astype(np.float32))
@@ -176,7 +178,9 @@ def fitting(
 ) -> Steps[Fit]:
     """`n_classes` is 0 for a number."""
     goal, header, shifts = goal_of(rows, n_classes)
-    table, encoding = table_of(rows, roles, goal, budget.seed % 2**63, budget.n_pairs)
+    table, encoding = table_of(
+        rows, roles, goal, budget.seed % 2**63, budget.limits(goal.targets.shape[1])
+    )
     yield
     blank = Job(budget.kinds[0], 0, n_classes, 0, 0.0, dispersion=min(n_classes, 1))
     if n_classes == 1:

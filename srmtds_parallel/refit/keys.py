@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import inline, kernel
-from ..encoders.row_tokens import bits_of, mixed
+from ..encoders.row_tokens import bits_of, mixed, one_way
 from ..streams.rows import Tokens
 from ..support import Array, record
 
@@ -76,8 +76,8 @@ def key_of(source: Any, inputs: Inputs, row: int, at: int) -> int:
     salt = mixed(mixed(source.feature, source.line), mixed(source.other_feature, source.other_line))
     if source.has_words:
         return mixed(salt + 1, inputs.hashes[inputs.starts[source.line, row] + 1 + at])
-    key = mixed(salt, _key_of_column(inputs, source.feature, source.line, row))
-    return mixed(key, _key_of_column(inputs, source.other_feature, source.other_line, row))
+    key = one_way(salt, _key_of_column(inputs, source.feature, source.line, row))
+    return one_way(key, _key_of_column(inputs, source.other_feature, source.other_line, row))
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..learners.hyperparameters import Hyperparameters
 from ..trees.boosting.booster import MAX_LEAVES, SPLIT
+from .sources import Limits
 
 
 class Kind(NamedTuple):
@@ -66,9 +67,10 @@ class Budget(NamedTuple):
     def kinds(self) -> tuple[Kind, ...]:
         return (QUICK,) if self.n_boosters == 1 else (SYMMETRIC, DEEP, SHALLOW)
 
-    @property
-    def n_pairs(self) -> int:
-        return round(_N_PAIRS * math.pow(min(self.effort, 1), 1.5))
+    def limits(self, lanes: int) -> Limits:
+        """Keys get half of a booster's memory. Each has an effect and a statistic by lane."""
+        n_pairs = round(_N_PAIRS * math.pow(min(self.effort, 1), 1.5))
+        return Limits(n_pairs, self.max_memory // 2 // (12 + 8 * lanes))
 
     @property
     def n_trial_trees(self) -> int:
@@ -110,5 +112,4 @@ class Budget(NamedTuple):
         return kind._replace(n_levels=self.height, max_leaves=MAX_LEAVES)
 
     def most_trees(self, kind: Kind, lanes: int) -> int:
-        """Half of a booster's memory is left for its effects."""
         return self.max_memory // 2 // (kind.max_leaves * (4 * lanes + SPLIT.itemsize))

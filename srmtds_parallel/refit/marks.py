@@ -27,3 +27,8 @@ def next_review(n_rows: int) -> int:
 
 def is_review(n_rows: int) -> bool:
     return n_rows > 0 and next_review(n_rows - 1) == n_rows
+
+
+def first_running(n_rows: int) -> int:
+    """The mark of the first running fit of a sample that begins after so many rows."""
+    return max(FIRST_REVIEW, 1 << n_rows.bit_length())

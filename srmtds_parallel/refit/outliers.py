@@ -2,7 +2,8 @@
 
 A *cluster* is some targets beyond a gap that is several times as wide as the range of the others.
 If the columns tell which rows have them, they are a rare kind of row, and are learned. So is a tail
-of many different values. Anything else is a glitch or a code, and is left out.
+of many different values, and a value that keeps coming, like a fixed payout. Anything else is a
+glitch or a code, and is left out.
 """
 
 import itertools
@@ -20,6 +21,7 @@ _RANGES, _FEW_ROWS = 6.0, 30.0  # With n rows, a gap is 6 * (1 + 30 / n) ranges 
 _MOST_SHARE, _LEAST_ROWS = 0.25, 5  # Of the rows, beyond a gap; and in all.
 _FAR_RANGES, _FAR_SHARE = 1000.0, 0.01  # A tail that is so far out must have so many of the rows.
 _TAIL_ROWS, _RARE_ROWS = 20, 3
+_COMMON_SHARE = 0.02
 _MOST_TESTED, _OTHERS_EACH, _LEAST_OTHERS = 200, 10, 60  # Rows of a cluster, and others.
 _EXPLAINED = 0.4  # Of the way from chance to certainty.
 _MOST_CLUSTERS = 4  # That are tested, at each end.
@@ -69,6 +71,16 @@ def _is_explained(rows: EncodedBatch, cluster: Array, roles: Roles, seed: int) -
     return bool(fit.held_out[is_own, 1].mean() > chance + _EXPLAINED * (1 - chance))
 
 
+def _keeps_coming(targets: Array, cluster: Array) -> bool:
+    """Whether these rows' one value is more than a glitch that lasted, and is no code of nines."""
+    n_runs = 1 + np.count_nonzero(np.diff(np.sort(cluster)) > 1)
+    is_common = cluster.size >= max(_TAIL_ROWS, _COMMON_SHARE * targets.size)
+    is_code = (
+        set(f"{abs(targets[cluster[0]]):.15g}") <= set("9.") and abs(targets[cluster[0]]) > 998
+    )
+    return bool((n_runs >= _TAIL_ROWS or is_common) and not is_code)
+
+
 def finding_outliers(rows: EncodedBatch, roles: Roles, seed: int) -> Steps[Array]:
     """Whether each row is to be left out."""
     targets = rows.labels
@@ -77,7 +89,10 @@ def finding_outliers(rows: EncodedBatch, roles: Roles, seed: int) -> Steps[Array
         for at, (cluster, distance) in enumerate(_clusters(side)):
             is_far, n = distance > _FAR_RANGES, cluster.size
             n_of_a_tail = max(_TAIL_ROWS, _FAR_SHARE * targets.size if is_far else 0)
-            if n >= n_of_a_tail and np.ptp(side[cluster]) > 0:
+            if np.ptp(side[cluster]) > 0:
+                if n >= n_of_a_tail:
+                    continue
+            elif not is_far and _keeps_coming(targets, cluster):
                 continue
             is_tested = at < _MOST_CLUSTERS and n >= (_TAIL_ROWS if is_far else _RARE_ROWS)
             is_kept = is_tested and (yield from _is_explained(rows, cluster, roles, seed))

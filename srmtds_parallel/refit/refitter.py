@@ -70,7 +70,7 @@ class Refitter:
         self._made: Fit | None = None  # The next running fit, if it is ready before its time.
         self._n_steps = self._mark_without_fit = 0
         self.n_slow_fits = 0  # Final ones, that this object has had.
-        self.postpones = False  # Whether slow final fits are left to `postponed_fitting`.
+        self.postpones = False  # Whether final fits are left to `postponed_fitting`.
 
     @property
     def _n_features(self) -> int:
@@ -93,10 +93,15 @@ class Refitter:
         """The marks of the final fit and its top-up, after so many rows since the last review."""
         own = np.append(0, self.sample.marks)
         final = own[own.searchsorted(n_rows, "right") - 1]
-        if not self.sample.is_whole:
-            return final, np.maximum(final, marks.rounded_down(n_rows, _THINNED_DIGITS))
-        final = np.maximum(final, marks.rounded_down(n_rows, _FINAL_DIGITS))
-        return final, np.maximum(final, marks.rounded_down(n_rows, _TOP_UP_DIGITS))
+        first, is_thinned = self.sample.first_row, self.sample.is_thinned
+
+        def rounded(n_digits: int) -> Array:
+            found: Array = np.maximum(final, first + marks.rounded_down(n_rows - first, n_digits))
+            return found
+
+        if is_thinned:
+            return final, rounded(_THINNED_DIGITS)
+        return rounded(_FINAL_DIGITS), rounded(_TOP_UP_DIGITS)
 
     def _marks(self, n_rows: int) -> tuple[int, int]:
         final, top_up = self.marks_at(np.array([n_rows]))
@@ -171,7 +176,7 @@ class Refitter:
         return bool(is_wanted) and not self._is_for(self._final, mark)
 
     def _is_postponed(self, mark: int) -> bool:
-        return self.postpones and self.sample.n_kept >= _SLOW_FIT_ROWS and self._is_due(mark)
+        return self.postpones and self._is_due(mark)
 
     @property
     def has_postponed(self) -> bool:
@@ -193,7 +198,8 @@ class Refitter:
         """The final fit with its top-up, after so many rows since the last review."""
         mark, top_mark = self._marks(n_rows)
         if self._is_postponed(mark):
-            return self.latest_final
+            earlier = self.latest_final
+            return earlier if earlier and earlier.n_outputs == self.sample.n_strata else None
         if self._is_due(mark):
             self.take_final(mark, completed(self.fitting(mark, self._final_budget, run)))
         if not self.weight or mark in (0, self._mark_without_fit):
@@ -246,7 +252,10 @@ class Refitter:
         The running fit shows what a fit is worth on later rows. But their order may mean nothing.
         """
         share = self.sample.n_kept / self.sample.n_rows
-        weight = max(min(running_weight, _MOST_SHOWN) if self.running else 0, share**2)
+        has_shown = self.running and self.sample.n_rows > marks.next_review(
+            marks.first_running(self.sample.first_row)
+        )
+        weight = max(min(running_weight, _MOST_SHOWN) if has_shown else 0, share**2)
         self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
 
     def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..encoders.encoder import FeatureEncoder
-from ..encoders.features import AS_IT_IS, DAY, FIRST_OUTPUT, MONTH, Feature
+from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_OUTPUT, MONTH, Feature
 from ..encoders.time_order import TimeOrder
 from ..streams.rows import DATETIME, Schema
 
@@ -17,6 +17,9 @@ class Roles(NamedTuple):
     nominal: list[int]
     keyed: dict[int, int]  # By attribute: the feature whose values are its keys, if it has one.
     is_log: bool  # Whether the rows are in order of time.
+    eras: tuple[
+        int, ...
+    ] = ()  # Unsloped times with only a few bins, so no day is learned by heart.
 
     @property
     def has_identifiers(self) -> bool:
@@ -54,6 +57,9 @@ class Columns(NamedTuple):
                 continue
             if is_nominal := feature.categories(self.schema) is not None:
                 roles.nominal.append(place)
+            elif part == ELAPSED and at in spans_a_year and not self.schema.has_numeric_target:
+                roles.unsloped.append(place)
+                roles = roles._replace(eras=(*roles.eras, place))
             else:
                 (roles.unsloped if part in (DAY, MONTH) else roles.sloped).append(place)
             if part == AS_IT_IS and (is_nominal or at in identifiers):

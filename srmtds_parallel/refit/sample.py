@@ -46,7 +46,10 @@ class SampleState(NamedTuple):
         """`n_classes` is 0 for a number. The values are checked with the layout."""
         what, n = "the sample", self.numbers.size
         require(self.class_rows.size == self.rates.size <= max(n_classes, 1), what)
-        require(within(self.class_rows, 0, self.n_rows) and within(self.rates, 1e-18, 1), what)
+        require(
+            within(self.class_rows, 0, self.n_rows) and self.class_rows.sum() <= self.n_rows, what
+        )
+        require(within(self.rates, 1e-18, 1), what)
         for numbers in (self.marks, self.numbers + 1):
             require(within(numbers, 1, self.n_rows) and (np.diff(numbers) > 0).all(), what)
         require(self.values.shape[1] == self.labels.size == self.weights.size == n, what)
@@ -93,6 +96,19 @@ class Sample:
     def is_whole(self) -> bool:
         return self.n_kept == self.n_rows
 
+    @property
+    def is_thinned(self) -> bool:
+        return bool(self._rates.min(initial=1) < 1)
+
+    @property
+    def first_row(self) -> int:
+        """Of the stream. A model from before there were samples begins one late."""
+        return self.n_rows - int(self._class_rows.sum())
+
+    @property
+    def n_strata(self) -> int:
+        return self._rates.size
+
     def add(self, rows: EncodedBatch) -> None:
         """The rows are copied. Their weights are in fixed point."""
         strata, first = rows.strata, self.n_rows
@@ -105,7 +121,7 @@ class Sample:
             self.marks = np.union1d(self.marks, first + 1 + places[so_far & (so_far - 1) == 0])
         self._class_rows, self.n_rows = before + counts, first + strata.size
         new = _Part(np.arange(first, self.n_rows), rows)
-        new = new.take(np.arange(strata.size)) if self._rates.min() == 1 else self._sampled(new)
+        new = new.take(np.arange(strata.size)) if not self.is_thinned else self._sampled(new)
         while self._parts and self._parts[-1].numbers.size <= min(
             _SMALL_PART, 2 * new.numbers.size
         ):

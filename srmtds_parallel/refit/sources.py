@@ -15,7 +15,13 @@ MOST_CATEGORIES = 32  # That the trees tell apart one by one.
 _FEW_CATEGORIES = 4  # So few need no statistics.
 _PAIRED_CATEGORIES, _MOST_PAIRED = 16, 12  # Columns with more are paired, up to so many columns.
 _EVIDENCE, _EVIDENCE_OF_PAIRS = 1.5, 4.0  # In standard errors.
+_LEAST_ROWS = 2
 _MOST_COLUMNS = 256  # Of statistics.
+
+
+class Limits(NamedTuple):
+    n_pairs: int
+    n_keys: int  # Of all sources together.
 
 
 class Keyed(NamedTuple):
@@ -36,9 +42,14 @@ class Keyed(NamedTuple):
     def counts(self) -> Array:
         return np.bincount(self.entries.numbers, minlength=self.known.size)
 
-    def repeated(self) -> "Keyed":
-        """Without the keys that only one row has."""
-        return Keyed(self.source, *keys.only(self.known, self.entries, self.counts > 1))
+    def repeated(self, least: int = _LEAST_ROWS) -> "Keyed":
+        """Without the keys that fewer rows have."""
+        known, entries = keys.only(self.known, self.entries, is_kept := self.counts >= least)
+        sums = None if self.sums is None else self.sums[is_kept]
+        return self._replace(known=known, entries=entries, sums=sums)
+
+    def without_statistics(self) -> "Keyed":
+        return Keyed(self.source, self.known, self.entries)
 
 
 def _keyed(
@@ -64,14 +75,15 @@ def _tested(keyed: Keyed, targets: Array, order: Array, least: float) -> Keyed:
 
 
 def sources_of(
-    inputs: Inputs, attributes: list[int], roles: Roles, targets: Array, n_pairs: int
+    inputs: Inputs, attributes: list[int], roles: Roles, targets: Array, limits: Limits
 ) -> list[Keyed]:
-    """The single columns and texts, and then up to `n_pairs` pairs.
+    """The single columns and texts, and then the pairs.
 
     `attributes` are those of the lines of tokens. See `encode_in_order` for the `targets`. Without
     any, no statistics are taken.
     """
     n, lines = inputs.values.shape[1], {at: line for line, at in enumerate(attributes)}
+    n_pairs = limits.n_pairs
     order = np.argsort(row_hashes(0, 0, n)) if roles.keyed or lines else np.arange(0)
     found, paired = list[Keyed](), list[tuple[int, int]]()
     for at in sorted({*roles.keyed, *lines}):
@@ -94,8 +106,17 @@ def sources_of(
     found += [each for each in pairs if each.evidence]
     ranked = sorted(range(len(found)), key=lambda at: (found[at].is_pair, -found[at].evidence))
     has_room = set(ranked[: _MOST_COLUMNS // max(targets.shape[1], 1)])
-    found = [x if x.evidence and at in has_room else x.repeated() for at, x in enumerate(found)]
-    return [each for each in found if each.evidence or (each.known.size > 1 and not each.is_pair)]
+    found = [x if at in has_room else x.without_statistics() for at, x in enumerate(found)]
+    found = [each for each in found if each.evidence or not each.is_pair]
+    least = _least_rows(found, limits.n_keys)
+    found = [each.repeated(least) for each in found]
+    return [each for each in found if each.known.size > (0 if each.evidence else 1)]
+
+
+def _least_rows(found: list[Keyed], most_keys: int) -> int:
+    """How many rows a key needs. With only one, its statistics would give that row's label away."""
+    counts = np.sort(np.concatenate([np.zeros(0, np.int64), *(each.counts for each in found)]))
+    return max(int(counts[-most_keys - 1]) + 1 if counts.size > most_keys else 0, _LEAST_ROWS)
 
 
 def _pairs(columns: list[tuple[int, int]]) -> list[tuple[tuple[int, int], tuple[int, int]]]:

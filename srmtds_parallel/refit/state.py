@@ -27,7 +27,7 @@ class RefitState(NamedTuple):
     @staticmethod
     def new(n_rows: int = 0) -> "RefitState":
         """A model that has learned rows already goes on without a fit, until one proves itself."""
-        totals = np.array([(not n_rows, max(marks.FIRST_REVIEW, 1 << n_rows.bit_length()))], TOTALS)
+        totals = np.array([(not n_rows, marks.first_running(n_rows))], TOTALS)
         return RefitState(totals, SampleState.empty(n_rows), Fit.none(), Fit.none(), Fit.none())
 
     @property
@@ -55,7 +55,8 @@ class RefitState(NamedTuple):
             SampleState.empty(self.sample.n_rows),
             self.running if has_running else Fit.none(),
         )
-        return self._replace(sample=sample, running=running, importance=importance)
+        final, top_up, running = map(_without_outlier, (self.final, self.top_up, running))
+        return RefitState(self.totals, sample, final, top_up, running, importance)
 
     def validate(self, n_rows: int, n_features: int, n_attributes: int, n_classes: int) -> None:
         what = "the fits"
@@ -72,6 +73,12 @@ class RefitState(NamedTuple):
             fit.validate(n_features, n_attributes, n_classes)
         has_base = self.final.header.size and self.top_up.n_classes == self.final.n_classes
         require(has_base or not self.top_up.header.size, what)
+
+
+def _without_outlier(fit: Fit) -> Fit:
+    header = fit.header.copy()
+    header["n_outliers"] = header["last_outlier"] = 0
+    return fit._replace(header=header)
 
 
 class Fits(NamedTuple):

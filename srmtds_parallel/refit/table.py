@@ -9,16 +9,17 @@ from ..streams.rows.hashing import row_hashes
 from ..support import Array
 from ..trees.batch.booster import COLUMN
 from ..trees.boosting.booster import N_BYTE_VALUES
-from .bins import bin_columns, edges_of, edges_of_codes
+from .bins import bin_columns, edges_of, edges_of_codes, edges_of_eras
 from .fit import PLAIN, Encoding
 from .keys import NONE, PRIOR_ROWS, SOURCE, Entries, Inputs
 from .kinds import N_FOLDS
 from .roles import Roles
-from .sources import MOST_CATEGORIES, Keyed, sources_of
+from .sources import MOST_CATEGORIES, Keyed, Limits, sources_of
 
 _STEPS = 8  # Of a statistic's bins, in a standard deviation. Finer ones would tell rows apart.
 _TAIL, _BEYOND_TAIL = 0.002, 0.25  # The linear model clips a value so far past that quantile.
 _LARGEST = 1e300
+_STRETCHES = 4
 
 
 class Table(NamedTuple):
@@ -97,11 +98,15 @@ def _terms(goal: Goal) -> Array:
     return np.hstack([weights * targets, weights]) if goal.n_statistics else np.zeros((0, 1))
 
 
-def _folds(goal: Goal, seed: int, is_log: bool) -> Array:
-    """Fold 0 of a log is its latest rows. Other folds have like shares of the targets."""
+def _folds(goal: Goal, seed: int, roles: Roles) -> Array:
+    """A log's folds are stretches of time, and 0 has the latest. Others have like targets.
+
+    With classes each has several stretches, since a new rate in the only one would stop the trials.
+    """
     n, lanes = goal.targets.shape
-    if is_log:
-        return np.array(np.arange(n)[::-1] * N_FOLDS // n, np.uint8)
+    if roles.is_log:
+        n_stretches = N_FOLDS * (_STRETCHES if roles.eras else 1)
+        return np.array(np.arange(n)[::-1] * n_stretches // n % N_FOLDS, np.uint8)
     kinds = goal.targets[:, 0] if lanes == 1 else goal.targets.argmax(axis=1)
     folds, order = np.empty(n, np.uint8), np.argsort(row_hashes(seed, 0, n))
     folds[order[np.argsort(kinds[order], kind="stable")]] = np.arange(n) % N_FOLDS
@@ -117,12 +122,12 @@ def _statistics(keyed: Keyed, width: int) -> tuple[Array, list[Array]]:
     others = np.zeros(keyed.encoded.shape[1])
     if not keyed.source["has_words"] and keyed.known.size > MOST_CATEGORIES:
         by_key[:, -1] = keyed.counts
-        others = by_key[keyed.entries.numbers, -1] - 1.0
+        others[np.diff(keyed.entries.starts) > 0] = by_key[keyed.entries.numbers, -1] - 1.0
     return by_key, [*(np.round(_STEPS * keyed.encoded) / _STEPS), others]
 
 
 def table_of(
-    rows: EncodedBatch, roles: Roles, goal: Goal, seed: int, n_pairs: int
+    rows: EncodedBatch, roles: Roles, goal: Goal, seed: int, limits: Limits
 ) -> tuple[Table, Encoding]:
     plain, columns, edges, bins, centres = [], [], [], [], []
     for feature in (*roles.sloped, *roles.unsloped, *roles.nominal):
@@ -130,9 +135,10 @@ def table_of(
         n_categories = int(np.fmax.reduce(values, initial=-1)) + 1 if is_nominal else 0
         if n_categories > MOST_CATEGORIES and goal.n_statistics:
             continue
-        own_edges = (
-            edges_of_codes(min(n_categories, N_BYTE_VALUES - 2)) if is_nominal else edges_of(values)
-        )
+        if is_nominal:
+            own_edges = edges_of_codes(min(n_categories, N_BYTE_VALUES - 2))
+        else:
+            own_edges = (edges_of_eras if feature in roles.eras else edges_of)(values)
         own_bins = _binned(own_edges, values)
         if own_bins.min() == own_bins.max():
             continue
@@ -151,7 +157,7 @@ def table_of(
     )
     keyed = {at: x for at, x in roles.keyed.items() if not np.isnan(rows.values[x]).all()}
     terms = _terms(goal) if keyed or attributes else np.zeros((0, goal.n_statistics + 1))
-    found = sources_of(inputs, attributes, roles._replace(keyed=keyed), terms, n_pairs)
+    found = sources_of(inputs, attributes, roles._replace(keyed=keyed), terms, limits)
     sources, statistics = np.zeros(len(found), SOURCE), [np.zeros((0, terms.shape[1]), np.float32)]
     for at, each in enumerate(found):
         by_key, by_row = _statistics(each, terms.shape[1])
@@ -170,7 +176,7 @@ def table_of(
         np.array(bins, np.uint8).reshape(-1, n),
         np.array(centres, np.float32).reshape(-1, N_BYTE_VALUES),
         *goal[:3],
-        _folds(goal, seed, roles.is_log),
+        _folds(goal, seed, roles),
         sources,
         *_joined([each.entries for each in found], n),
         terms,

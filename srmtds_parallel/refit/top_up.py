@@ -58,7 +58,9 @@ def top_up(
         header["high"] = new[is_near].max(initial=header["high"][0])
     scores, targets = frozen.scores(rows.values, rows.tokens), as_targets(rows.labels, header)
     targets[:n_anchors] = _as_predicted(fit, scores[:n_anchors])
-    table, encoding = table_of(rows, roles, Goal(targets, weights, scores, 0), 0, 0)
+    table, encoding = table_of(
+        rows, roles, Goal(targets, weights, scores, 0), 0, budget.limits(scores.shape[1])
+    )
     dispersion, kind = (
         float(header["dispersion"][0]),
         budget.shaped(TOP_UP, fit.n_classes, weights.size),

@@ -1,7 +1,7 @@
 """Learning beside answering, with two replicas of the model.
 
 One serves requests. A thread trains the other, swaps the two under `serving_lock`, and then trains
-the first on the same batches. So no prediction waits for a tree to grow or for a checkpoint. A slow
+the first on the same batches. So no prediction waits for a tree to grow or for a checkpoint. A
 fit is made a little at a time between batches, so no label waits for one.
 """
 
@@ -249,6 +249,8 @@ class Learning:
             for piece in pieces:  # A little at a time, since a copy holds Python's lock.
                 for start in range(0, len(piece), _COPIED_BYTES):
                     data += piece[start : start + _COPIED_BYTES]
+            if self.serving.awaits_fit:  # Then it takes the file's.
+                self._go_on_fitting()
             with self._changed:
                 self._wanted_files = [each for each in self._wanted_files if each[1] not in due]
             for future in filter(Future.set_running_or_notify_cancel, due):

@@ -57,7 +57,7 @@ class Replica:
         return self.pipeline.refitting.refitter if self.pipeline.refitting else None
 
     def fit_at_once(self, options: PredictionOptions) -> None:
-        """Make this vote's fits. Slow ones are otherwise left to `fitting`."""
+        """Make this vote's fits. They are otherwise left to `fitting`."""
         if refitter := self._refitter:
             refitter.postpones = False
             self.pipeline.fits(options)

@@ -230,7 +230,7 @@ def test_labels_are_learned_while_a_fit_is_made_and_then_the_answers_are_pythons
             service("/learn", rows=rows[start : start + 2000], labels=labels[start : start + 2000])
             wait_until(lambda: learning.serving.n_rows == learning.n_accepted and not learning.lag)
             assert len(service("/predict", rows=rows[:5])["predictions"]) == 5
-        assert service.status.report()["queued"] == 4000
+        assert service.status.report()["queued"] == 12_000
         may_finish.set()
         wait_until(lambda: not service.status.report()["queued"])
         found = pd.DataFrame(service("/predict", rows=rows[:200])["probabilities"])

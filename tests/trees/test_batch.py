@@ -8,6 +8,7 @@ from srmtds_parallel.refit import jobs
 from srmtds_parallel.refit.goals import goal_of
 from srmtds_parallel.refit.kinds import DEEP, SHALLOW, SYMMETRIC
 from srmtds_parallel.refit.roles import Roles
+from srmtds_parallel.refit.sources import Limits
 from srmtds_parallel.refit.table import table_of
 from srmtds_parallel.streams.rows import EncodedBatch
 from srmtds_parallel.trees.batch.booster import STATE, Forest, Workspace
@@ -31,7 +32,7 @@ class Booster:
         values[1, ::9] = np.nan
         batch = EncodedBatch(values, labels, random.uniform(0.5, 2, N_ROWS))
         roles = Roles([0, 1], [], [2], {2: 2}, is_log=False)
-        table, _ = table_of(batch, roles, goal_of(batch, n_classes)[0], 0, 0)
+        table, _ = table_of(batch, roles, goal_of(batch, n_classes)[0], 0, Limits(0, 99))
         job = jobs.Job(kind, 0, n_classes, 4, 0.3, fold=0)
         order, self.n = jobs._order(table, job)
         self.rows, self.linear = jobs._rows(table, order, self.n), jobs._linear(table, kind, order)
