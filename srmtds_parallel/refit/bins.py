@@ -10,7 +10,6 @@ _N_BINS = N_BYTE_VALUES - 1
 _MOST_VALUES = 50_000  # That the edges are chosen from.
 _MOST_COMMON = 60  # Values with a bin of their own.
 _BY_WIDTH = 0.2  # This part of the bins goes to where values lie far apart.
-_N_ERAS = 12
 _LARGEST = np.finfo(np.float64).max / 4
 
 
@@ -38,15 +37,6 @@ def edges_of(column: Array) -> Array:
     lower = values[cuts := _cuts(values, counts)]
     middles = np.maximum(lower / 2 + values[cuts + 1] / 2, np.nextafter(lower, np.inf))
     return _as_edges(middles)
-
-
-def edges_of_eras(times: Array) -> Array:
-    """A few stretches of time with like numbers of rows."""
-    if not (present := times[~np.isnan(times)]).size:
-        return _as_edges(present)
-    return _as_edges(
-        np.unique(np.quantile(present, np.arange(1, _N_ERAS) / _N_ERAS, method="lower"))
-    )
 
 
 def edges_of_codes(n_categories: int) -> Array:

@@ -17,9 +17,6 @@ class Roles(NamedTuple):
     nominal: list[int]
     keyed: dict[int, int]  # By attribute: the feature whose values are its keys, if it has one.
     is_log: bool  # Whether the rows are in order of time.
-    eras: tuple[
-        int, ...
-    ] = ()  # Unsloped times with only a few bins, so no day is learned by heart.
 
     @property
     def has_identifiers(self) -> bool:
@@ -43,6 +40,7 @@ class Columns(NamedTuple):
         table those scores depend on the order of the rows, so a fit makes its own statistics. One
         that `is_live` answers the next rows of that same order, and takes both.
 
+        A time's scores tell of its own day. So they help in a table, and not on a log's later days.
         In a log's first year, a month only names a stretch of rows that will not come again.
         """
         spans_a_year = self.times.in_order(n_rows)
@@ -51,15 +49,15 @@ class Columns(NamedTuple):
         for place, feature in enumerate(self.features):
             at, part = feature
             is_time = self.schema.attributes[at].event_kind == DATETIME
-            if feature.is_retired or (part >= FIRST_OUTPUT and not (is_log or is_live or is_time)):
+            keeps_scores = is_live or is_log != is_time
+            if feature.is_retired or (part >= FIRST_OUTPUT and not keeps_scores):
                 continue
             if part == MONTH and not (is_live or spans_a_year.get(at, True)):
                 continue
             if is_nominal := feature.categories(self.schema) is not None:
                 roles.nominal.append(place)
             elif part == ELAPSED and at in spans_a_year and not self.schema.has_numeric_target:
-                roles.unsloped.append(place)
-                roles = roles._replace(eras=(*roles.eras, place))
+                roles.unsloped.append(place)  # Later rows get the latest odds, and no more.
             else:
                 (roles.unsloped if part in (DAY, MONTH) else roles.sloped).append(place)
             if part == AS_IT_IS and (is_nominal or at in identifiers):

@@ -6,10 +6,11 @@ import numpy as np
 
 from ..streams.rows import EncodedBatch
 from ..streams.rows.hashing import row_hashes
+from ..streams.rows.parsed import are_numbers
 from ..support import Array
 from ..trees.batch.booster import COLUMN
 from ..trees.boosting.booster import N_BYTE_VALUES
-from .bins import bin_columns, edges_of, edges_of_codes, edges_of_eras
+from .bins import bin_columns, edges_of, edges_of_codes
 from .fit import PLAIN, Encoding
 from .keys import NONE, PRIOR_ROWS, SOURCE, Entries, Inputs
 from .kinds import N_FOLDS
@@ -20,6 +21,7 @@ _STEPS = 8  # Of a statistic's bins, in a standard deviation. Finer ones would t
 _TAIL, _BEYOND_TAIL = 0.002, 0.25  # The linear model clips a value so far past that quantile.
 _LARGEST = 1e300
 _STRETCHES = 4
+_LARGE_COUNT = 8
 
 
 class Table(NamedTuple):
@@ -98,14 +100,14 @@ def _terms(goal: Goal) -> Array:
     return np.hstack([weights * targets, weights]) if goal.n_statistics else np.zeros((0, 1))
 
 
-def _folds(goal: Goal, seed: int, roles: Roles) -> Array:
+def _folds(goal: Goal, seed: int, is_log: bool, has_classes: bool) -> Array:
     """A log's folds are stretches of time, and 0 has the latest. Others have like targets.
 
     With classes each has several stretches, since a new rate in the only one would stop the trials.
     """
     n, lanes = goal.targets.shape
-    if roles.is_log:
-        n_stretches = N_FOLDS * (_STRETCHES if roles.eras else 1)
+    if is_log:
+        n_stretches = N_FOLDS * (_STRETCHES if has_classes else 1)
         return np.array(np.arange(n)[::-1] * n_stretches // n % N_FOLDS, np.uint8)
     kinds = goal.targets[:, 0] if lanes == 1 else goal.targets.argmax(axis=1)
     folds, order = np.empty(n, np.uint8), np.argsort(row_hashes(seed, 0, n))
@@ -121,8 +123,10 @@ def _statistics(keyed: Keyed, width: int) -> tuple[Array, list[Array]]:
     by_key[:, :-1] = keyed.sums[:, :-1] / (keyed.sums[:, -1:] + PRIOR_ROWS)
     others = np.zeros(keyed.encoded.shape[1])
     if not keyed.source["has_words"] and keyed.known.size > MOST_CATEGORIES:
-        by_key[:, -1] = keyed.counts
-        others[np.diff(keyed.entries.starts) > 0] = by_key[keyed.entries.numbers, -1] - 1.0
+        counts = keyed.counts
+        others[np.diff(keyed.entries.starts) > 0] = counts[keyed.entries.numbers] - 1.0
+        # A new row has one more other row. But a large count names its key, and must not change.
+        by_key[:, -1] = counts - (counts >= _LARGE_COUNT)
     return by_key, [*(np.round(_STEPS * keyed.encoded) / _STEPS), others]
 
 
@@ -138,7 +142,7 @@ def table_of(
         if is_nominal:
             own_edges = edges_of_codes(min(n_categories, N_BYTE_VALUES - 2))
         else:
-            own_edges = (edges_of_eras if feature in roles.eras else edges_of)(values)
+            own_edges = edges_of(values)
         own_bins = _binned(own_edges, values)
         if own_bins.min() == own_bins.max():
             continue
@@ -176,7 +180,7 @@ def table_of(
         np.array(bins, np.uint8).reshape(-1, n),
         np.array(centres, np.float32).reshape(-1, N_BYTE_VALUES),
         *goal[:3],
-        _folds(goal, seed, roles),
+        _folds(goal, seed, roles.is_log, not are_numbers(rows.labels)),
         sources,
         *_joined([each.entries for each in found], n),
         terms,

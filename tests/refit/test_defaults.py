@@ -92,3 +92,14 @@ def test_a_loop_that_keeps_causing_fits_is_told_of_the_live_vote(caplog):
     for part in np.split(rows[9000:], 10):
         model.learn(part, part[:, 0] > 0).predict(part)
     assert caplog.text.count('vote="live" is far quicker') == 1
+
+
+def test_compare_includes_the_hybrid_and_does_not_let_it_guess_the_task():
+    names = [each["learner"] for each in json_of("compare", STREAM, "--workers", 0)["learners"]]
+    assert "hybrid" in names
+    pd.DataFrame(np.random.default_rng(0).random((300, 2))).add_prefix("x").to_csv(
+        "d.csv", index=False
+    )
+    refusal = in_process("compare", "d.csv", "--workers", 0, code=2).stderr
+    assert "--task regression" in refusal
+    assert "so this is regression" not in refusal

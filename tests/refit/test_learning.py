@@ -169,3 +169,47 @@ def test_a_log_uses_its_months_once_they_have_come_round_again(n_days, is_used):
     later = pd.date_range("2025-01-01", periods=300, freq="D")
     accuracy = np.mean(model.predict(pd.DataFrame({"at": later})) == later.month % 2)
     assert accuracy > 0.95 if is_used else accuracy < 0.8
+
+
+@pytest.mark.parametrize("change_at", [0.5, 0.9])
+def test_a_log_whose_class_rate_has_changed_predicts_the_new_rate(random, change_at):
+    n, x = 12_000, random.normal(size=14_000)
+    times = pd.date_range("2022-01-01", periods=x.size, freq="80min")
+    odds = np.exp(x + np.where(np.arange(x.size) > change_at * n, 1.5, -1.5))
+    rows, labels = (
+        pd.DataFrame({"x": x, "at": times}),
+        1 * (random.random(x.size) < odds / (1 + odds)),
+    )
+    model = Model().learn(rows[:n], labels[:n])
+    found = model.predict_proba(rows[n:])[:, model.classes.index(1)]
+    assert log_loss(labels[n:], found) < 1.1 * log_loss(labels[n:], (odds / (1 + odds))[n:])
+
+
+def test_a_trend_in_a_logs_latest_rows_does_not_rescale_the_earlier_ones(random):
+    store, day = np.tile(np.arange(20), 400), np.arange(400).repeat(20)
+    dates = np.datetime64("2022-01-01") + day
+    rows = pd.DataFrame({"store": named("s", store), "date": np.datetime_as_string(dates)})
+    means = (10 + 10 * store) * np.exp(day / 200)
+    found = Model(**NUMERIC).learn(rows, random.poisson(means)).predict(rows)
+    assert np.polyfit(means, found, 1)[0] == pytest.approx(1, abs=0.02)
+
+
+def test_a_count_that_names_its_category_means_the_same_for_new_rows(random):
+    sizes, (city, x) = (
+        random.lognormal(5, 1.5, 50),
+        (random.integers(50, size=9000), random.random(9000)),
+    )
+    rows, y = (
+        pd.DataFrame({"city": named("c", city), "x": x}),
+        random.poisson(sizes[city] * (1 + x)),
+    )
+    model = Model(**NUMERIC).learn(rows[:6000], y[:6000])
+    lower, upper = model.predict_interval(rows[6000:], 0.9).T
+    assert np.mean((lower <= y[6000:]) & (y[6000:] <= upper)) > 0.88
+
+
+@pytest.mark.parametrize("share", [0.01, 0.17])
+def test_a_fixed_payout_that_nothing_explains_counts_in_the_mean(random, share):
+    y = np.where(random.random(6000) < share, 100, random.integers(4, size=6000))
+    model = Model(**NUMERIC).learn(rows := random.normal(size=(6000, 3)), y)
+    assert model.predict(rows).mean() == pytest.approx(y.mean(), rel=0.05)

@@ -1,6 +1,7 @@
 """Fits depend on the rows and the settings, and on nothing else."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from helpers import answers_of, logged_events, run, table_for
 
 from srmtds_parallel import Model
+from srmtds_parallel.model import file, state
 from srmtds_parallel.model.fitting import PoolRunner
 
 N_ROWS = 9000
@@ -96,3 +98,31 @@ def test_a_sample_that_has_been_thinned_keeps_the_odds_of_a_rare_class():
     model = Model(max_memory="8MB").learn(rows, labels)
     found = model.predict_proba(random.normal(size=(5000, WIDE)))[:, model.classes.index(1)]
     assert found.mean() == pytest.approx(labels.mean(), rel=0.15)
+
+
+def without_a_sample(n_old):
+    """A model as earlier releases saved it, more rows, and their targets."""
+    rows = np.random.default_rng(0).normal(size=(46_000, 4))
+    y = np.sin(2 * rows[:, 0]) * rows[:, 1] + rows[:, 2] * rows[:, 3]
+    Model(task="regression", vote="live").learn(rows[:n_old], y[:n_old]).save("m.srmtds")
+    body = file.read("m.srmtds")
+    del body["refit"], body["evidence"]
+    Path("m.srmtds").write_bytes(file.pack(body))
+    return Model.load("m.srmtds", vote="settled"), rows, y
+
+
+def test_a_model_that_began_without_a_sample_catches_up_with_a_new_one():
+    old, rows, y = without_a_sample(4090)
+    old.learn(rows[4090:42_000], y[4090:42_000])
+    both, later = (old, Model(task="regression").learn(rows[:42_000], y[:42_000])), rows[42_000:]
+    errors = [np.std(model.predict(later) - y[42_000:]) for model in both]
+    widths = [np.diff(model.predict_interval(later, 0.9)).mean() for model in both]
+    assert errors[0] < 1.2 * errors[1]
+    assert widths[0] < 1.2 * widths[1]
+
+
+def test_a_fit_of_a_few_new_rows_has_no_say_until_it_has_shown_its_worth():
+    model, rows, y = without_a_sample(32_700)
+    model.learn(rows[32_700:37_000], y[32_700:37_000]).save("m.srmtds")
+    refit = state.load("m.srmtds").refit
+    assert (refit.running.n_rows, refit.weight) == (32_768, 0)

@@ -1,5 +1,6 @@
 """What the service learns is what a run would, and each row is learned once."""
 
+import itertools
 import json
 import threading
 import time
@@ -63,7 +64,8 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
             if at >= delay:
                 local("/labels", ids=[at - delay], labels=[labels[at - delay]])
                 local.service.learning.hurry()
-                while local.service.quality.n_learned <= at - delay:
+                learning, quality = local.service.learning, local.service.quality
+                while quality.n_learned <= at - delay or learning.n_queued:
                     time.sleep(0.0002)
         status, data = local.settled(), local.model_file()
     expected = pd.read_parquet("p.parquet").drop(columns="at", errors="ignore")
@@ -236,3 +238,14 @@ def test_labels_are_learned_while_a_fit_is_made_and_then_the_answers_are_pythons
         found = pd.DataFrame(service("/predict", rows=rows[:200])["probabilities"])
     model = Model().learn(rows, labels)
     np.testing.assert_array_equal(found[model.classes], model.predict_proba(rows[:200]))
+
+
+def test_a_class_that_the_fit_at_hand_lacks_is_answered_for_at_once(monkeypatch):
+    with Local(target="label", positive="new") as service:
+        service("/learn", rows=ROWS, labels=LABELS)
+        service.settled()
+        monkeypatch.setattr(Refitter, "postponed_fitting", lambda _: itertools.repeat(None))
+        service("/learn", rows=ROWS[:3], labels=["new"] * 3)
+        wait_until(lambda: service.service.learning.serving.n_rows == 603)
+        reply = service("/predict", rows=ROWS[:1], explain=True)
+        assert reply["probabilities"][0].keys() == {*LABELS, "new"}
