@@ -319,7 +319,7 @@ print(found, len(read._plain.signatures), fallback_warning())
 def test_a_numba_with_other_internals_gives_the_same_answers(tmp_path):
     script = f"""{BREAKAGES["a missing name"]}
 import json, srmtds_parallel
-print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", workers=0)))
+print(json.dumps(srmtds_parallel.run("gen:agrawal,rows=9000", learner="srmtds", workers=0)))
 """
     report = json.loads(python(script, XDG_CACHE_HOME=str(tmp_path), NUMBA_OPT="0"))  # Sooner.
     assert errors(report) == errors(run("gen:agrawal,rows=9000"))

@@ -104,13 +104,14 @@ class Refitting:
     ) -> Refitted:
         """The running fit's; and the final fits' for the first rows, after so many `turns` each.
 
-        Rows that only test the model make do with the final fit at hand.
+        Rows that only test the model make do with the final fit at hand; or, if which one that is
+        depends on timing, with the long booster.
         """
         refitter, n = self.refitter, rows.labels.size
         running = Fitted.of(refitter.running, rows)
         which, finals = np.full(n, NO_FIT), list[FrozenFit]()
         if turns is not None and is_test:
-            if latest := refitter.latest_final:
+            if not refitter.postpones and (latest := refitter.latest_final):
                 n_rows = latest.fits[0].n_rows
                 which[: turns.size], finals = (
                     np.where((n_rows <= turns) & (_RECENT * turns <= n_rows), 0, NO_FIT),

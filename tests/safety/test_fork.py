@@ -49,7 +49,8 @@ def test_a_forked_child_predicts_learns_and_saves(kind, learner):
 @every_subject
 def test_a_fork_beside_a_learning_thread_gets_a_whole_model(kind, learner):
     (X, y), done = rows(1500), threading.Event()
-    subject = Subject(kind, learner).learn(X, y)
+    effort = {"effort": 0.1} if learner in ("hybrid", "regression") else {}  # Each child fits.
+    subject = Subject(kind, learner, **effort).learn(X, y)
     subject.assert_works()
 
     def learn():

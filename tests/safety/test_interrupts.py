@@ -175,9 +175,9 @@ def test_an_interrupted_save_leaves_the_old_file_or_the_new():
 
 def test_an_interrupted_fit_leaves_the_earlier_fit_or_the_whole_new_one():
     (X, y), random = rows(20_000), np.random.default_rng(0)
-    whole = seconds_of(lambda: sklearn.SRMTDSClassifier().fit(X, y))
+    whole = seconds_of(lambda: sklearn.SRMTDSClassifier(effort=0.25).fit(X, y))
     for _ in range(10):
-        estimator = sklearn.SRMTDSClassifier().fit(X[:99], y[:99])
+        estimator = sklearn.SRMTDSClassifier(effort=0.25).fit(X[:99], y[:99])
         interrupted(lambda e=estimator: e.fit(X, y), random.random() * whole, signal.SIGALRM)
         assert estimator._model.n_rows in (99, 20_000)
         assert estimator.score(X[:99], y[:99]) > 0.5
@@ -240,7 +240,7 @@ def test_a_handler_cannot_learn_in_the_middle_of_a_call(kind):
 
 @pytest.mark.slow
 def test_a_handler_may_save_beside_other_saves_of_the_same_file():
-    (X, y), model, done = rows(20_000), Model(), threading.Event()
+    (X, y), model, done = rows(20_000), Model(learner="srmtds"), threading.Event()
 
     def keep_saving():
         while not done.wait(0.001):

@@ -193,7 +193,7 @@ def test_a_broker_that_goes_down_is_waited_for_and_nothing_is_lost(cluster, topi
     steps, control = [], JobControl(on_progress=lambda progress: disturb(progress.n_rows))
     if comes_back:
         report = launch.run([topic], Settings.of(settings), control)
-        assert errors(report) == errors(run(as_file(ROWS[:1200])))
+        assert errors(report) == errors(run(as_file(ROWS[:1200]), learner="hybrid"))
         assert "stopped answering" in report["warnings"][0]
     else:
         with pytest.raises(RunError, match=r"cannot reach .* 1,100 rows before are saved"):

@@ -141,10 +141,12 @@ def typed(values):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(len(LABELS)))
-def test_a_model_from_any_route_predicts_the_same_by_every_other(seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("seed", "learner"), [*((seed, "srmtds") for seed in range(len(LABELS))), (0, "hybrid")]
+)
+def test_a_model_from_any_route_predicts_the_same_by_every_other(seed, learner, monkeypatch):
     monkeypatch.setattr(logging.getLogger("srmtds"), "handlers", [])  # A command sets its own.
-    table, settings = Table(seed), {"trees": 3, "n_min": 20}
+    table, settings = Table(seed), {"learner": learner, "trees": 3, "n_min": 20}
     untyped = [table.csv(), table.arff()]
     files = [*untyped, table.parquet(), table.folder(), table.jsonl(), table.workbook()]
     in_memory = {"frame": table.frame(), "dicts": table.dicts()}
