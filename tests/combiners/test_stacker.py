@@ -18,8 +18,8 @@ def answers_and_labels(n, n_classes):
 
 
 class ObviousPool:
-    def __init__(self, memory, least):
-        self.weights, self.kept, self.gradients = np.array([4, 1, 1]) / 6, 1 - 16 / memory, []
+    def __init__(self, weights, memory, least):
+        self.weights, self.kept, self.gradients = np.array(weights), 1 - 16 / memory, []
         self.curvature, self.least = np.zeros((3, 3)), least
 
     def answer(self, inputs):
@@ -37,9 +37,9 @@ class ObviousPool:
             self.weights, self.gradients, self.curvature = moved, [], self.kept * self.curvature
 
 
-def obvious_votes(answers, labels, delay):
+def obvious_votes(answers, labels, delay, weights=(4 / 6, 1 / 6, 1 / 6)):
     inputs = np.stack([np.log(answers[group] + 1e-3).mean(axis=0) for group in GROUPS], axis=1)
-    blends = [ObviousPool(600, 0), ObviousPool(20_000, -0.5)]
+    blends = [ObviousPool(weights, 600, 0), ObviousPool(weights, 20_000, -0.5)]
     for row in range(labels.size):
         yield np.mean([blend.answer(inputs[row]) for blend in blends], axis=0)
         for blend in blends if row >= delay else ():
@@ -50,8 +50,9 @@ def obvious_votes(answers, labels, delay):
 def test_it_agrees_with_the_obvious_stacker_and_follows_the_better_member(n_classes):
     (answers, labels), stacker = answers_and_labels(3000, n_classes), Stacker(4, GROUPS, 0)
     rows = BinnedBatch(None, labels, np.full(3000, 16, np.uint16))
+    stacker.state.weights[:] = even = [1 / 3] * 3
     [votes] = stacker.update(answers, rows, [LIVE], None).predictions
-    np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0)), atol=1e-3)
+    np.testing.assert_allclose(votes, list(obvious_votes(answers, labels, 0, even)), atol=1e-3)
     worst, middling, best = stacker.state.weights[0]
     assert best > middling > 5 * worst
 

@@ -70,14 +70,15 @@ def test_a_flag_at_a_restart_corrects_a_kind_and_the_rest_of_the_model_stays(lea
         service("/predict", rows=rows[1500:2000], ids=list(range(500)))
         without_it = [{"x": row["x"], "user": row["user"]} for row in asked[0]]
         before = service("/predict", rows=without_it)["probabilities"]
-        was_right = accuracy(service, without_it, asked[1])
     with Local(numeric="amount") as service:
         assert "'amount' was nominal. From now on it is numeric" in service.settled()["warnings"][0]
         assert service.settled()["rows_learned"] == 1500
-        if learner == "hybrid":  # It fits its sample again, without the column.
-            assert accuracy(service, without_it, asked[1]) >= was_right - 0.01
+        after = service("/predict", rows=without_it)["probabilities"]
+        if learner == "hybrid":  # It fits its sample again. Without the column, half is chance.
+            chances = [0.5 * (row["x"] > 0.3) for row in without_it]
+            assert np.abs(np.subtract([each["yes"] for each in after], chances)).mean() < 0.06
         else:
-            assert service("/predict", rows=without_it)["probabilities"] == before
+            assert after == before
         saved(service)
         write_table("t.csv", {name: [row[name] for row in rows] for name in rows[0]})
         assert "amount" in in_process("drift", "m.srmtds", "t.csv").stdout

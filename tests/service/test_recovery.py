@@ -219,10 +219,11 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
     """It has a checkpoint of 300 rows, 150 more in its log, and 50 that wait.
 
     The expected model is from a release whose bins paid no heed to rare classes, and whose members
-    learned every text by its score as it was given.
+    learned every text by its score as it was given, and a time only by its calendar.
     """
     limits = learner.budget
     monkeypatch.setattr("srmtds_parallel.encoders.encoder._YOUNG_ROWS", 0)
+    monkeypatch.setattr("srmtds_parallel.encoders.encoder.FeatureEncoder._dated", lambda *_: {})
     monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
     with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
         archive.extractall(filter="data")
@@ -233,7 +234,8 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
         assert local("/learn", rows=rows, ids=ids)["repeated"] == ids
         assert local("/labels", ids=list(range(400, 500)), labels=["low"] * 100)["learned"] == 50
         files = local.model_file(), Path("expected.srmtds").read_bytes()
-        assert without_spare_places(files[0]) == without_spare_places(files[1])
+    found, expected = map(without_spare_places, files)
+    assert [name for name in found | expected if found[name] != expected[name]] == []
 
 
 def without_spare_places(data):
