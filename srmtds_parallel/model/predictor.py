@@ -19,7 +19,7 @@ from ..refit.frozen import FrozenFit
 from ..refit.state import Fits
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, Tokens
-from ..support import Array, share
+from ..support import CELLS_OF_A_PREDICTION, Array, share
 from ..trees.core import BinnedBatch, Layout
 from .objective import objective_of
 from .pending import Context
@@ -27,7 +27,6 @@ from .refitted import Fitted
 from .voting import Outputs, Voting
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**24  # Of one workspace.
-_WORK_OF_A_ROW = 100  # In the cells that `share` counts.
 
 
 class Parts(NamedTuple):
@@ -139,7 +138,7 @@ class Predictor:
             self._spare.append(work)
             return found
         shares = share(
-            lambda rows: self._run_part(values, tokens, rows, first), n, n * _WORK_OF_A_ROW
+            lambda rows: self._run_part(values, tokens, rows, first), n, n * CELLS_OF_A_PREDICTION
         )
         parts = [each for part in shares for each in part]
         predictions, inputs = zip(*parts, strict=True)

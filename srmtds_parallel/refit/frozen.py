@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compile import Call, kernel, reading_kernel, run_all, step
 from ..streams.rows import Tokens
-from ..support import Array, share
+from ..support import CELLS_OF_A_PREDICTION, Array, share
 from ..trees.batch.booster import Forest
 from ..trees.batch.forest import add_trees
 from ..trees.boosting.booster import TILE, TREES_AT_ONCE
@@ -16,8 +16,6 @@ from ..trees.simd.softmax import exp_in_place, softmax
 from .bins import put_bins
 from .fit import Encoding, Fit
 from .keys import NONE, Inputs, amount_of, key_of, n_keys_of, number_of, slots_of
-
-_WORK_OF_A_ROW = 100  # In the cells that `share` counts.
 
 
 class Merged(NamedTuple):
@@ -129,7 +127,7 @@ class FrozenFit:
             return out
 
         n = values.shape[1]
-        return np.concatenate(share(predict_part, n, n * _WORK_OF_A_ROW, TILE))
+        return np.concatenate(share(predict_part, n, n * CELLS_OF_A_PREDICTION, TILE))
 
 
 @step

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+CELLS_OF_A_PREDICTION = 100  # The work for one row.
 _LEAST_CELLS = 50_000  # For one part. Handing over less would take longer than the work.
 _helpers = contextvars.ContextVar[tuple[Any, int] | None]("helpers", default=None)  # An executor.
 _own = threading.local()
