@@ -105,7 +105,7 @@ class FeatureEncoder:
     """Turns rows into features. On most tables it `is_plain`: their own values serve."""
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
-        state, self._refits = state or EncoderState.plain(), settings.description.refits
+        state, self.has_every_time = state or EncoderState.plain(), settings.description.refits
         features, self._table, self._evidence, self._watch, self.outliers = state[:5]
         self.sketches, self.times = state.sketches, state.times
         self.features: list[Feature] = []
@@ -235,7 +235,7 @@ class FeatureEncoder:
 
     def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
         """The times that have ELAPSED, and from which of the next rows on."""
-        if self._refits or schema.has_numeric_target:
+        if self.has_every_time or schema.has_numeric_target:
             return dict.fromkeys(range(len(schema.attributes)), 0)
         found = self.times.out_of_order.items()
         return {at: 0 if n_before is None else max(row - n_before, 0) for at, row in found}

@@ -20,8 +20,8 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
     FIRST_OUTPUT + output
     for output in (token_model.LIKELIEST, token_model.TOP_SCORE, token_model.FIRST_SCORE)
 )
-# A time itself: a target often follows a trend. A classifier without batch boosters has it only for
-# a time that is out of order, since its trees would learn the days of the events by heart.
+# A time itself: a target often follows a trend. A classifier's online members get it only for a
+# time that is out of order, since their trees would learn the days of the events by heart.
 ELAPSED = -1
 # From here down, parts are retired: the column has since been given another kind. Such a part also
 # holds the feature's place, and its number of categories.

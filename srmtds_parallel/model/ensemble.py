@@ -76,8 +76,10 @@ class Ensemble:
         notices: Notices,
         start: ModelState | None,
         seconds: Sequence[float],
+        hidden_after: Callable[[int], list[int]],
     ) -> None:
-        self._settings = settings
+        """`hidden_after` so many rows are the features that members get as missing."""
+        self._settings, self._hidden_after, self._hidden = settings, hidden_after, list[int]()
         self.binner = Binner(start.layout, start.summary) if start else Binner()
         self.learner = self.learner_for(self.binner.layout)
         untrained = (
@@ -158,6 +160,15 @@ class Ensemble:
             )
             yield from (slice(start, min(start + size, stop)) for start in range(first, stop, size))
 
+    def _begin_span(self) -> None:
+        self._hidden = self._hidden_after(self.binner.summary.n_rows)
+
+    def _rows_item(self, rows: BinnedBatch, mode: str, has_outputs: bool) -> WorkItem:
+        if hidden := [place for place in self._hidden if place < len(rows.values)]:
+            rows = rows._replace(values=rows.values.copy())
+            rows.values[hidden] = np.nan
+        return members.rows_item(self.learner, rows, mode, has_outputs)
+
     def _changes(self, batch: EncodedBatch, span: slice) -> list[tuple[int, LayoutChange]]:
         changes = self.binner.advance(batch.values, batch.strata, span)
         return [each for each in changes if self.learner.uses_bins or not each[1].only_changes_bins]
@@ -190,6 +201,7 @@ class Ensemble:
     ) -> list[Submission]:
         """The work items for a span: its rows, and between them the changes of layout."""
         batch, truths, deliver, _, refitted = training
+        self._begin_span()
 
         def learning(rows: slice, asks_last: bool = False) -> Submission:
             own = refitted.take(slice(rows.start - span.start, rows.stop - span.start))
@@ -218,7 +230,7 @@ class Ensemble:
         rows = BinnedBatch(values[: self.learner.layout.n_attributes], labels, weights)
         has_outputs = bool(deliver or self.voting.combiner.learns)
         mode = members.PREDICT if asks_last and labels.size == 1 else members.LEARN
-        item = self._timed(members.rows_item(self.learner, rows, mode, has_outputs))
+        item = self._timed(self._rows_item(rows, mode, has_outputs))
 
         def vote(outputs: Array, replies: list[Any]) -> None:
             predictions, _ = self._update(outputs, refitted, rows, features, None, were_asked)
@@ -239,6 +251,7 @@ class Ensemble:
 
         `refitted` is for the asked rows, and then the due ones.
         """
+        self._begin_span()
         n_due, n_asked = turns.numbers.size, turns.ask.turns.size
         changes = self._changes(turns.due, slice(0, n_due)) if n_due else []
         submissions, start, first = [], 0, 0
@@ -270,7 +283,7 @@ class Ensemble:
         refitted = refitted.take(origins)
         has_outputs = bool(asked.size or self.voting.combiner.learns)
         mode = members.LEARN if due.size else members.PREDICT
-        item = self._timed(members.rows_item(self.learner, rows, mode, has_outputs))
+        item = self._timed(self._rows_item(rows, mode, has_outputs))
         pending, numbers, oldest = turns.pending, turns.numbers, turns.oldest
 
         def vote(outputs: Array | None, replies: list[Any]) -> None:
@@ -318,6 +331,7 @@ class Ensemble:
         self, batch: EncodedBatch, fitted: Outputs, features: list[Feature], deliver: Deliver
     ) -> None:
         """Predict labelled rows. The members of `fitted` are batch boosters, and come last."""
+        self._begin_span()
         values, truths = batch.values[: self.learner.layout.n_attributes], batch.labels
         rows = BinnedBatch.unlabelled(values, self.learner.label_dtype)
 
@@ -332,7 +346,7 @@ class Ensemble:
         if self.is_deferring:
             vote(fitted.of_members[:0], [])
         else:
-            self.pool.submit(members.rows_item(self.learner, rows, members.PREDICT, True), vote)
+            self.pool.submit(self._rows_item(rows, members.PREDICT, True), vote)
 
 
 def _restarts(replies: list[Any]) -> list[tuple[int, int]]:

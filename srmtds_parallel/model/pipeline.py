@@ -76,7 +76,7 @@ class Pipeline:
         self.encoder = FeatureEncoder(settings, start and start.encoder)
         is_balanced = settings.class_weight == "balanced"
         self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
-        self.ensemble = Ensemble(settings, backend, notices, start, seconds)
+        self.ensemble = Ensemble(settings, backend, notices, start, seconds, self._hidden)
         self._reference = start and start.reference
         self._reference_at: tuple[int, object] | None = None
         self.first_rows = (start and start.first_rows) or (None if self.n_rows else FirstRows())
@@ -93,6 +93,9 @@ class Pipeline:
 
     def _columns(self) -> roles.Columns:
         return roles.Columns.of(self.encoder, self.schema)
+
+    def _hidden(self, n_rows: int) -> list[int]:
+        return roles.for_fits_alone(self.encoder, self.schema, n_rows)
 
     @property
     def n_rows(self) -> int:
@@ -406,7 +409,7 @@ class Pipeline:
         return Featuring(self.settings, self.schema, self.encoder, self.ensemble, self.refitting)
 
     def _cuts(self, n_rows: int) -> list[int]:
-        return cuts(self.n_rows, n_rows) if self.refitting else []
+        return cuts(self.n_rows, n_rows) if self.settings.description.refits else []
 
     def _submit(self, submissions: list[Submission], started: float, n_learned: int) -> None:
         self.ensemble.shared_seconds += cpu_time() - started

@@ -7,15 +7,17 @@ It holds read-only views of those members: see `trees.boosting.frozen` for a boo
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import resolved, run_all
+from .._compile import Call, resolved, run_all
 from ..combiners.base import LIVE, SETTLED, PredictionOptions, no_inputs, with_answers
 from ..encoders.encoder import FeatureEncoder, Position
 from ..learners.base import Learner
 from ..refit.frozen import FrozenFit
+from ..refit.roles import for_fits_alone
 from ..refit.state import Fits
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, Tokens
@@ -178,7 +180,8 @@ class _Workspace:
             members = {
                 at: learner.along_trail(x, predictor.trail, places) for at, x in members.items()
             }
-        prepared, self.calls = learner.preparing(rows) if members else (None, [])
+        self.calls: list[Call] = []
+        prepared = self._prepared(predictor, learner, rows) if members else None
         self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
         self._tokens: dict[int, Tokens] = {}
         running, final = (
@@ -200,6 +203,19 @@ class _Workspace:
         )
         self._answers, self.is_resolved = self.predictions[:, : learner.n_outputs], False
         self._dtype = learner.output_dtype
+
+    def _prepared(self, predictor: Predictor, learner: Learner[Any], rows: BinnedBatch) -> Any:
+        if hidden := for_fits_alone(predictor.encoder, predictor.schema, predictor.n_rows):
+            shown, is_shown = (
+                np.full_like(rows.values, np.nan),
+                np.ones((len(rows.values), 1), bool),
+            )
+            is_shown[hidden] = False
+            self.calls.append(partial(np.copyto, shown, rows.values, "no", is_shown))
+            rows = rows._replace(values=shown)
+        prepared, calls = learner.preparing(rows)
+        self.calls += calls
+        return prepared
 
     def _fitted(self, fit: FrozenFit, values: Array) -> Fitted:
         calls, predictions = fit.predicting(values, self._tokens)

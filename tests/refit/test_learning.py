@@ -124,6 +124,22 @@ def test_a_classifier_sees_the_order_of_birthdays_and_drift_sees_them_collapse(r
     assert (column["drifted"], column["measure"]) == (True, "date")
 
 
+@pytest.mark.parametrize("is_in_order", [True, False])
+def test_online_members_see_a_time_itself_only_if_it_is_out_of_order(random, is_in_order):
+    """Only the time itself tells the class, which changes with the year."""
+    days = random.integers(365 * 8, size=6000)
+    dates = np.datetime64("2001-01-01") + (np.sort(days) if is_in_order else days)
+    frame = pd.DataFrame({"on": np.datetime_as_string(dates), "y": dates < np.datetime64("2003")})
+    in_parts = Model(vote="live")
+    for start in range(0, 6000, 700):
+        in_parts.learn(frame[start : start + 700])
+    (whole := Model(vote="live").learn(frame)).save("m.srmtds")
+    shown = in_process("inspect", "m.srmtds", "--tree", 0).stdout
+    assert ("on in days since 1970" in shown) != is_in_order
+    rows = frame[["on"]][::50]
+    np.testing.assert_array_equal(in_parts.predict_proba(rows), whole.predict_proba(rows))
+
+
 def test_a_rare_price_that_a_column_explains_is_learned(random):
     plans = np.where(random.random(20_000) < 0.003, "top", random.choice(list("abc"), 20_000))
     prices = pd.Series(plans).map({"a": 9.99, "b": 19.99, "c": 49.99, "top": 499.0})
