@@ -150,10 +150,6 @@ class Refitting:
                 rows, unfiltered, refitted.running.predictions[-rows.labels.size :, 0]
             )
 
-    def _running_weight(self) -> float:
-        self._ensemble.pool.drain()
-        return learned_weight(self._ensemble.voting.evidence)
-
     def after_rows(self, outliers: OutlierFilter) -> None:
         """Call this once the members have been given the rows that the sample has."""
         refitter, n_rows = self.refitter, self.refitter.sample.n_rows
@@ -163,7 +159,7 @@ class Refitting:
         if self._ensemble.is_deferring:
             return
         started = cpu_time()
-        refitter.advance(n_rows, self._running_weight)
+        refitter.advance(n_rows)
         if is_full:
             refitter.thin()
         self._ensemble.shared_seconds += cpu_time() - started
@@ -171,7 +167,8 @@ class Refitting:
             marks.is_review(n_rows) and marks.is_round(n_rows, marks.REVIEW_DIGITS)
         )
         if is_due and not refitter.sample.is_whole:
-            refitter.reweigh(self._running_weight())
+            self._ensemble.pool.drain()
+            refitter.reweigh(learned_weight(self._ensemble.voting.evidence))
 
     def catch_up(self, outliers: OutlierFilter) -> None:
         """`outliers` is the encoder's filter, which has had the rows already."""
@@ -195,7 +192,7 @@ class Refitting:
                     training, slice(0, weights.size), features, schema
                 ):
                     ensemble.pool.submit(*submission)
-                self.refitter.advance(span.stop, self._running_weight)
+                self.refitter.advance(span.stop)
             ensemble.pool.drain()
 
     def _deferred_spans(self) -> Iterator[slice]:

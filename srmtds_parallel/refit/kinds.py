@@ -60,8 +60,11 @@ class Budget(NamedTuple):
         return Budget(given.seed, given.effort, n_boosters, *own)
 
     def lightened(self) -> "Budget":
-        """For the fits that are made while a stream goes on."""
+        """For a fit that stands in for the final one."""
         return self._replace(effort=self.effort / 4, n_boosters=1, learning_rate=None)
+
+    def for_running(self) -> "Budget":
+        return self.lightened()._replace(effort=self.effort / 16)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:

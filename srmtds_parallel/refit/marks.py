@@ -6,6 +6,7 @@ from ..support import Array
 
 FIRST_REVIEW, _LONGEST_GAP = 1024, 2**14
 REVIEW_DIGITS = 4
+_LONGEST_RUNNING_GAP = 2**20
 
 
 def rounded_down(n_rows: Array, n_digits: int) -> Array:
@@ -32,3 +33,8 @@ def is_review(n_rows: int) -> bool:
 def first_running(n_rows: int) -> int:
     """The mark of the first running fit of a sample that begins after so many rows."""
     return max(FIRST_REVIEW, 1 << n_rows.bit_length())
+
+
+def next_running(mark: int) -> int:
+    """These are so far apart that the running fits cost a small part of what the members do."""
+    return min(4 * mark, mark + _LONGEST_RUNNING_GAP)

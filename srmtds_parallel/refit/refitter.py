@@ -2,8 +2,8 @@
 
 The *final* fit gives the settled vote. It is made when that vote is asked for, from the rows up to
 the latest mark, and is topped up with nearly all rows since. The *running* fit is a light one, for
-the live vote. It is begun each time that the stream has doubled, is made a little at a time while
-the next rows are learned, and comes into force at the next review.
+the live vote. It is of the latest rows before its mark, is made a little at a time while the next
+rows are learned, and comes into force at the next review.
 """
 
 import contextlib
@@ -121,9 +121,8 @@ class Refitter:
     def _preparing(self, mark: int, is_running: bool = False) -> Steps["_Prepared | None"]:
         """The sampled rows before a mark. None if there are none, or too many classes."""
         columns, stop = self._columns(), self.sample.n_before(mark)
-        rows = self.sample.weighted(
-            np.arange(max(0, stop - _RUNNING_ROWS) if is_running else 0, stop), self._n_features
-        )
+        n_latest = min(max(mark // 2, marks.FIRST_REVIEW), _RUNNING_ROWS) if is_running else stop
+        rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
         roles = columns.roles(mark, is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
         has_tokens = roles.has_identifiers or any(each.used.size for each in rows.tokens.values())
@@ -258,15 +257,8 @@ class Refitter:
         weight = max(min(running_weight, _MOST_SHOWN) if has_shown else 0, share**2)
         self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
 
-    def advance(self, n_rows: int, running_weight: Callable[[], float]) -> None:
-        """Do the work on the next running fit that is due after so many rows.
-
-        A fit that is of no use even while it is new has no successor at the next doubling.
-        """
-        last = self.running.fits[0].n_rows if self.running else 0
-        is_judged = last and n_rows == marks.next_review(marks.next_review(last))
-        if is_judged and running_weight() < _USELESS_WEIGHT:
-            self._next_start = 4 * last
+    def advance(self, n_rows: int) -> None:
+        """Do the work on the next running fit that is due after so many rows."""
         start, end = self._next_start, marks.next_review(self._next_start)
         if n_rows <= start:
             return
@@ -278,10 +270,8 @@ class Refitter:
             self._n_steps += 1
         self._under_way = steps
         if n_rows >= end and self._made:
-            self.running, self._next_start = frozen_if_any(self._made), 2 * start
+            self.running, self._next_start = frozen_if_any(self._made), marks.next_running(start)
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:
-        self._made = yield from self.fitting(
-            mark, self._budget.lightened(), in_turn, is_running=True
-        )
+        self._made = yield from self.fitting(mark, self._budget.for_running(), in_turn, True)
