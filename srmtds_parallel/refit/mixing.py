@@ -10,7 +10,7 @@ from ..support import Array, record, require, within
 _EVIDENCE = record(n_rows="f8", products="f8", squares="f8")
 
 _FIRST_WEIGHT, _FIRST_ROWS = 0.3, 100.0
-_MEMORY_ROWS = 3000.0
+_MEMORY_ROWS = 30_000.0  # With fewer, the weight chases luck, which late labels make costly.
 _LARGEST_STEP = 10.0  # In the target's standard deviations.
 
 

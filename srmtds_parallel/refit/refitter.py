@@ -274,4 +274,4 @@ class Refitter:
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:
-        self._made = yield from self.fitting(mark, self._budget.for_running(), in_turn, True)
+        self._made = yield from self.fitting(mark, self._budget.for_running(mark), in_turn, True)

@@ -58,7 +58,8 @@ class Columns(NamedTuple):
             if is_nominal := feature.categories(self.schema) is not None:
                 roles.nominal.append(place)
             elif part == ELAPSED and at in spans_a_year and not self.schema.has_numeric_target:
-                roles.unsloped.append(place)  # Later rows get the latest odds, and no more.
+                if not is_live:  # A running fit has only the latest rows anyway.
+                    roles.unsloped.append(place)  # Later rows get the latest odds, and no more.
             else:
                 (roles.unsloped if part in (DAY, MONTH) else roles.sloped).append(place)
             if part == AS_IT_IS and (is_nominal or at in identifiers):

@@ -137,7 +137,7 @@ def test_the_running_fits_weight_has_the_least_squared_error_on_earlier_rows():
     truths[::10] = np.nan
     mixing.weigh(own, fitted, truths, 1.0, mixing.no_evidence(), weights := np.empty(n))
     known = np.flatnonzero(~np.isnan(truths[:-1]))
-    decay, steps = (1 - 1 / 3000) ** np.arange(known.size)[::-1], (fitted - own)[known, 0]
+    decay, steps = (1 - 1 / 30_000) ** np.arange(known.size)[::-1], (fitted - own)[known, 0]
     least = decay @ (steps * (truths - own[:, 0])[known]) / (decay @ steps**2)
     assert weights[-1] == pytest.approx((decay.sum() * least + 30) / (decay.sum() + 100))
     mixing.mix(mixed := own.copy(), fitted, weights)
