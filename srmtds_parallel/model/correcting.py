@@ -10,13 +10,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..encoders.features import FEATURE
+from ..notices import Notices
 from ..streams.columns import IGNORED, NOMINAL
 from ..streams.rows import EVENT_KINDS, Attribute, Codes, Header
+from ..support.layer import InlineBackend
+from .pipeline import Pipeline
 from .state import ModelState
 
 
 def with_kinds(model: ModelState, kinds: Mapping[str, str]) -> ModelState:
     """The model with these columns' kinds stated, which differ from those that it has."""
+    model = _caught_up(model)
     schema, attributes = model.schema, list(model.schema.attributes)
     places = [at for at, attribute in enumerate(attributes) if attribute.name in kinds]
     for at in places:
@@ -35,6 +39,15 @@ def with_kinds(model: ModelState, kinds: Mapping[str, str]) -> ModelState:
     header = _with_kinds(schema.header, kinds)
     schema = dataclasses.replace(schema, header=header, attributes=attributes)
     return model._replace(schema=schema, encoder=encoder)
+
+
+def _caught_up(model: ModelState) -> ModelState:
+    """Deferred members must learn the earlier rows by the kinds that those had."""
+    if model.members:
+        return model
+    pipeline = Pipeline(model.settings, model.schema, InlineBackend(), Notices(), model)
+    pipeline.catch_up()
+    return pipeline.state()
 
 
 def _with_kinds(header: Header, kinds: Mapping[str, str]) -> Header:

@@ -192,8 +192,8 @@ class Pipeline:
         self._scaler.warm_up(turns.due.weights)
         turns = turns._replace(ask=as_unseen(turns, self.schema, self._n_categories_learned()))
         self.catch_up()
-        reviews = np.array(self._cuts(turns.numbers.size), np.int64)
-        cuts = (reviews + np.searchsorted(turns.ask.turns, reviews)).tolist()
+        of_due = np.array(self._cuts(turns.numbers.size), np.int64)
+        cuts = (of_due + np.searchsorted(turns.ask.turns, of_due)).tolist()
         for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True, cuts):
             self.stop_sharing()
             self.is_whole, started = False, cpu_time()

@@ -34,13 +34,11 @@ _RECENT = 0.8  # A fit of this share of the rows may stand in for the final one 
 
 
 def cuts(n_before: int, n_rows: int) -> list[int]:
-    """After how many of the next rows each review falls."""
-    reviews = itertools.accumulate(
-        itertools.repeat(0), lambda n, _: marks.next_review(n), initial=n_before
-    )
-    return [n - n_before for n in itertools.takewhile(lambda n: n <= n_before + n_rows, reviews)][
-        1:
-    ]
+    """After how many of the next rows each cut falls."""
+    found, at = [], n_before
+    while (at := marks.next_cut(at)) <= n_before + n_rows:
+        found.append(at - n_before)
+    return found
 
 
 class Refitting:

@@ -6,6 +6,7 @@ from ..support import Array
 
 FIRST_REVIEW, _LONGEST_GAP = 1024, 2**14
 REVIEW_DIGITS = 4
+_FIRST_CUT = 32
 _LONGEST_RUNNING_GAP = 2**20
 
 
@@ -24,6 +25,11 @@ def next_review(n_rows: int) -> int:
     """At a *review* the sample may be thinned, and the running fit may change."""
     gap = min(1 << max(n_rows.bit_length() - REVIEW_DIGITS, 0), _LONGEST_GAP)
     return max((n_rows // gap + 1) * gap, FIRST_REVIEW)
+
+
+def next_cut(n_rows: int) -> int:
+    """A span of rows ends at each review, and before the first at each doubling."""
+    return min(next_review(n_rows), max(1 << n_rows.bit_length(), _FIRST_CUT))
 
 
 def is_review(n_rows: int) -> bool:

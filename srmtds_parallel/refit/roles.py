@@ -7,7 +7,7 @@ from ..encoders.encoder import FeatureEncoder
 from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_OUTPUT, MONTH, Feature
 from ..encoders.time_order import TimeOrder
 from ..streams.rows import DATETIME, Schema
-from .marks import next_review
+from .marks import next_cut
 
 
 class Roles(NamedTuple):
@@ -70,10 +70,10 @@ class Columns(NamedTuple):
 def for_fits_alone(encoder: FeatureEncoder, schema: Schema, n_rows: int) -> list[int]:
     """The features that are hidden from the members after so many rows. See `ELAPSED`.
 
-    This changes only at a review, where every span of rows ends.
+    This changes only at a cut, where every span of rows ends.
     """
     if not encoder.times.columns.size or not encoder.has_every_time or schema.has_numeric_target:
         return []
-    shown = [at for at, row in encoder.times.out_of_order.items() if next_review(row) <= n_rows]
+    shown = [at for at, row in encoder.times.out_of_order.items() if next_cut(row) <= n_rows]
     features = enumerate(encoder.features)
     return [place for place, (at, part) in features if part == ELAPSED and at not in shown]

@@ -140,6 +140,12 @@ def test_online_members_see_a_time_itself_only_if_it_is_out_of_order(random, is_
     np.testing.assert_array_equal(in_parts.predict_proba(rows), whole.predict_proba(rows))
 
 
+def test_the_live_vote_sees_the_order_of_birthdays_in_the_first_rows(random):
+    born = np.datetime64("1940-01-01") + random.integers(365 * 65, size=1000)
+    frame = pd.DataFrame({"born": np.datetime_as_string(born), "y": born < np.datetime64("1972")})
+    assert metrics_of(frame, prequential=True)["accuracy"] > 0.93
+
+
 def test_a_rare_price_that_a_column_explains_is_learned(random):
     plans = np.where(random.random(20_000) < 0.003, "top", random.choice(list("abc"), 20_000))
     prices = pd.Series(plans).map({"a": 9.99, "b": 19.99, "c": 49.99, "top": 499.0})

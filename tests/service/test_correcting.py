@@ -93,6 +93,17 @@ def test_a_flag_at_a_restart_corrects_a_kind_and_the_rest_of_the_model_stays(lea
     assert sorted(Model.load("m.srmtds").importance) == ["amount", "user", "x"]
 
 
+def test_a_correction_gives_the_same_live_vote_whether_or_not_that_was_asked_before():
+    rows, labels = events(3000, 0)
+    rows = [row | {"on": str(np.datetime64("2001-01-01") + at)} for at, row in enumerate(rows)]
+    answers = []
+    for vote in ("settled", "live"):
+        Model(vote=vote).learn(rows, labels).save("m.srmtds")
+        with Local(state=vote, from_model="m.srmtds", vote="live", ignore="on") as service:
+            answers.append(service("/predict", rows=rows[::60])["probabilities"])
+    assert answers[0] == answers[1]
+
+
 @pytest.mark.parametrize("flag", ["nominal", "hashed", "text", "ignore"])
 def test_a_numeric_column_can_be_given_any_other_kind(flag):
     rows, labels = events(1500, 0)
