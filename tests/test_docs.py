@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import COMMAND, ROOT, free_port, json_of, mixed_table, write, write_table
+from helpers import ROOT, free_port, json_of, mixed_table, write, write_table
 
 from srmtds_parallel import Model
 
@@ -41,7 +41,8 @@ def test_shell_examples(page, request):
     for name in ("run.py", "configs"):
         Path(name).symlink_to(ROOT / name)
     Path("bin").mkdir()
-    Path(write("bin/srmtds", f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"')).chmod(0o755)
+    command = shlex.join([sys.executable, "-c", "from srmtds_parallel.cli import main; main()"])
+    Path(write("bin/srmtds", f'#!/bin/sh\nexec {command} "$@"')).chmod(0o755)
     folders = [Path("bin").resolve(), Path(sys.executable).parent, os.environ["PATH"]]
     script = "set -e\ntrap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n" + "".join(
         blocks(page, "sh")
