@@ -111,6 +111,8 @@ def vocabulary(source: Array, inputs: Inputs) -> tuple[Array, Entries]:
 
 def only(known: Array, entries: Entries, is_kept: Array) -> tuple[Array, Entries]:
     """The same vocabulary with only some of its keys."""
+    if is_kept.all():
+        return known, entries
     stays = is_kept[entries.numbers]
     starts = np.append(0, stays.cumsum())[entries.starts]
     numbers = (is_kept.cumsum(dtype=np.int32) - 1)[entries.numbers[stays]]

@@ -1,6 +1,6 @@
 """What every layer may use. Importing this loads neither numba nor numpy."""
 
-from .arrays import Array, Shapes, record, require, within
+from .arrays import Array, Shapes, joined_records, record, require, within
 from .cpus import cpu_quota, usable_cpus
 from .extensions import EXTENSIONS, compression_of, extension, format_of, is_topic, named_format
 from .helpers import CELLS_OF_A_PREDICTION, cpu_time, helper_threads, seconds_helped, share, shared

@@ -30,3 +30,11 @@ def record(**fields: Any) -> "dtype[Any]":
     import numpy as np
 
     return np.dtype(list(fields.items()))
+
+
+def joined_records(*parts: Array) -> Array:
+    """A new array of these records. numpy copies bytes many times as fast as it does fields."""
+    import numpy as np
+
+    whole = np.dtype((np.void, parts[0].itemsize))
+    return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)

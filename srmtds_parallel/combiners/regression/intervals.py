@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support import Array, record, require, within
+from ...support import Array, joined_records, record, require, within
 
 _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
 _LEAST_WINDOW = 40
@@ -72,11 +72,11 @@ class RecentErrors(NamedTuple):
             new["ratio"] /= np.maximum(volatilities, least)
         signs = np.where(targets > 0, _POSITIVE, 0) | np.where(targets < 0, _NEGATIVE, 0)
         new["signs"] = np.bitwise_or.accumulate(signs) | int(self.errors["signs"][-1:].sum())
-        return RecentErrors(self.n_errors + targets.size, np.concatenate([self.errors, new]))
+        return RecentErrors(self.n_errors + targets.size, joined_records(self.errors, new))
 
     def latest(self) -> "RecentErrors":
         """The latest errors, as many as a later window can hold."""
-        return self._replace(errors=self.errors[-_WINDOW - _PERIOD :].copy())
+        return self._replace(errors=joined_records(self.errors[-_WINDOW - _PERIOD :]))
 
     @property
     def n_in_window(self) -> int:

@@ -21,7 +21,7 @@ from ...notices import Notices
 from ...settings import Settings
 from ...streams.rows import Schema
 from ...streams.rows.hashing import row_hashes
-from ...support import Array, record, require
+from ...support import Array, joined_records, record, require
 from .tables import write_tested_numbers
 
 _SAMPLE_SIZE = 2000
@@ -77,8 +77,9 @@ class NumberEvaluator(Evaluator):
             new = np.zeros(rows.size, _SAMPLED)
             new["hash"], new["row"] = hashes[rows], self.n_rows + rows + 1
             new["target"], new["prediction"] = targets[rows], predictions[rows]
-            both = np.concatenate([old, new])
-            self._sums = self._sums._replace(sample=both[both["hash"].argsort()[:_SAMPLE_SIZE]])
+            both = joined_records(old, new)
+            kept = both["hash"].argsort()[:_SAMPLE_SIZE]
+            self._sums = self._sums._replace(sample=both.take(kept))
 
     def for_plots(self) -> dict[str, Any]:
         sample = np.sort(self._sums.sample, order="row")
