@@ -13,12 +13,12 @@ from ..model import state
 from ..model.ensemble import Predicted
 from ..model.file import codec
 from ..model.pipeline import Pipeline
-from ..model.predictor import Predictor
 from ..notices import Notices
 from ..streams.rows import ParsedBatch
 from ..streams.rows.hashing import row_hashes
 from ..support import Array, require
 from .evaluator import Evaluator
+from .frozen_copy import FrozenCopy
 
 _FIRST_ROW, _GROWTH = 1000, 4
 _MOST_ROWS, _MOST_NUMBERS = 2**15, 2**20  # Of a span's sample, and of its predictions.
@@ -50,7 +50,9 @@ class FrozenTest:
     def __init__(self, pipeline: Pipeline, evaluator: type[Evaluator]) -> None:
         self._pipeline, self._evaluator = pipeline, evaluator
         self._n_rows, self._next_start, self._spans = 0, _FIRST_ROW, list[_Span]()
-        self._frozen: tuple[state.ModelState, Predictor] | None = None
+        # By its span's start: the copy that is being asked, and those that still owe predictions.
+        self._copies: dict[int, FrozenCopy] = {}
+        self._frozen: FrozenCopy | None = None
         self._n_before = 0  # The rows of a finished run that this one resumes.
 
     @property
@@ -64,31 +66,47 @@ class FrozenTest:
         """
         if self._n_rows == self._next_start:
             self._spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
+            self._copies = {
+                start: each
+                for start, each in self._copies.items()
+                if start >= _LEAST_START * self._n_rows and not each.is_ready
+            }
             self._frozen, self._next_start = None, self._n_rows + self._n_rows // _GROWTH
             if self._pipeline.n_rows and self._n_rows >= _LEAST_START * (self._n_rows + n_at_hand):
-                self._use(self._pipeline.as_saved())
+                self._use(
+                    FrozenCopy(self._pipeline.settings, *self._pipeline.as_saved()), self._n_rows
+                )
                 self._spans.append(_Span.empty(self._n_rows))
         return self._next_start - self._n_rows
 
-    def _use(self, model: state.ModelState) -> None:
-        self._frozen = model, model.predictor(self._pipeline.settings)
+    def _use(self, frozen: FrozenCopy, start: int) -> None:
+        self._frozen = self._copies[start] = frozen
+
+    def _answered(self, at: int) -> _Span:
+        """The span at this place, with a prediction for each of its rows."""
+        span = self._spans[at]
+        if (frozen := self._copies.get(span.start)) and (found := frozen.predictions()):
+            earlier = [span.frozen] if len(span.frozen) else []
+            self._spans[at] = span._replace(frozen=np.concatenate(earlier + found))
+        return self._spans[at]
 
     def ask(self, parsed: ParsedBatch) -> None:
         first, self._n_rows = self._n_rows, self._n_rows + len(parsed)
         if not self._frozen:
             return
-        (_, predictor), span = self._frozen, self._spans[-1]
-        n_wanted = min(_MOST_ROWS, _MOST_NUMBERS // predictor.layout.n_classes)
+        span = self._spans[-1]
+        n_wanted = min(_MOST_ROWS, _MOST_NUMBERS // self._frozen.n_classes)
         stride = -(-(self._next_start - span.start) // n_wanted)
         rows = np.flatnonzero(row_hashes(_SEED, first, len(parsed)) % np.uint64(stride) == 0)
         if rows.size:
-            sample = parsed[rows] if rows.size < len(parsed) else parsed
-            found = predictor.predict(predictor.schema.encode(sample, Notices()))
+            is_all = rows.size == len(parsed) and self._frozen.is_ready
+            self._frozen.ask(parsed if is_all else parsed[rows])  # Rows that wait are copied.
             self._spans[-1] = span._replace(
                 numbers=np.append(span.numbers, first + rows),
                 labels=np.append(span.labels, np.full(rows.size, np.nan)),
-                frozen=np.concatenate([span.frozen, found]) if span.numbers.size else found,
             )
+            if self._frozen.is_ready:
+                self._answered(-1)
 
     def label(self, numbers: Array, labels: Array, given: Array | None = None) -> None:
         """The labels are in the pipeline's schema. `given` are its own predictions for the rows."""
@@ -108,8 +126,12 @@ class FrozenTest:
         """By use: of the frozen copies, and on the same rows of the model that went on learning."""
         pipeline, found = self._pipeline, dict[str, Evaluator]()
         of_one = dataclasses.replace(pipeline.settings, trees=1)  # The vote stands in as a member.
-        spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
-        for span in [x for x in spans if not np.isnan(x.labels).all()][-2:]:
+        places = [
+            at
+            for at, span in enumerate(self._spans)
+            if span.start >= _LEAST_START * self._n_rows and not np.isnan(span.labels).all()
+        ]
+        for span in map(self._answered, places[-2:]):
             rows = np.flatnonzero(~np.isnan(span.labels))
             labels = span.labels[rows].astype(pipeline.learner.label_dtype)
             for use, table in (("frozen", span.frozen), ("learning", span.given)):
@@ -125,8 +147,8 @@ class FrozenTest:
         """A finished run keeps only when the next span is due."""
         if is_finished:
             return {"counts": [self._n_rows, self._next_start, self._n_rows], "spans": []}
-        spans = list(map(codec.encode, self._spans))
-        model = self._frozen and state.encode(self._frozen[0])
+        spans = [codec.encode(self._answered(at)) for at in range(len(self._spans))]
+        model = self._frozen and state.encode(self._frozen.model())
         counts = [self._n_rows, self._next_start, self._n_before]
         return {"counts": counts, "spans": spans, "model": model}
 
@@ -143,4 +165,5 @@ class FrozenTest:
                 require(np.isin(labels[~np.isnan(labels)], np.arange(n_classes)), what)
                 require(max(frozen.shape[1], given.shape[1]) <= n_classes, what)
         if self._spans and saved["model"]:
-            self._use(state.decode(saved["model"], path))
+            model = state.decode(saved["model"], path)
+            self._use(FrozenCopy(self._pipeline.settings, model, None), self._spans[-1].start)

@@ -25,6 +25,7 @@ from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..refit import roles
+from ..refit.fit import Fit
 from ..refit.state import Fits, RefitState
 from ..settings import Settings
 from ..streams.first_rows import FirstRows
@@ -285,16 +286,19 @@ class Pipeline:
         self._predictors.add(predictor)
         return predictor
 
-    def as_saved(self) -> ModelState:
-        """A copy of what a model saved now would predict with. Its members may be on workers."""
+    def as_saved(self) -> tuple[ModelState, Callable[[], Fit] | None]:
+        """A copy of what a model saved now would predict with. Its members may be on workers.
+
+        A copy that still lacks its final fit comes with the call that makes it.
+        """
         self._require_whole()
-        refit = self.refitting.as_saved() if self.refitting else None
-        if refit and (self.settings.vote == "live" or not refit.answers_alone):
+        refit, make_fit = self.refitting.as_saved() if self.refitting else (None, None)
+        if self.settings.vote == "live" or not make_fit:
             self.catch_up()
         members = self.ensemble.members_that_answer()
         shared = self._state([], None)._replace(summary=self.summary.without_sample(), choice=None)
         own = copy.deepcopy(shared._replace(first_rows=None, is_export=True))
-        return own._replace(members=members, refit=refit)
+        return own._replace(members=members, refit=refit), make_fit
 
     def stop_sharing(self) -> None:
         """Leave the present arrays to the predictors still in use, before a change."""

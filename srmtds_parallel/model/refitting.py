@@ -85,17 +85,16 @@ class Refitting:
         final = self.fits(True).final if self.refitter.sample.is_whole else None
         return final.fits[0].held_out if final else None
 
-    def as_saved(self) -> RefitState:
-        """The state of a frozen copy, which cannot wait for a final fit. A light one stands in.
+    def as_saved(self) -> tuple[RefitState, Callable[[], Fit] | None]:
+        """The state of a frozen copy, and what makes a light stand-in for its final fit.
 
-        On a long stream, that is the running fit together with the long booster.
+        On a long stream the running fit and the long booster stand in, and none is needed.
         """
         state, refitter = RefitState.new(n_rows := self.refitter.sample.n_rows), self.refitter
         state = state._replace(running=refitter.running.fits[0] if refitter.running else Fit.none())
         if refitter.weight < 1 or (refitter.running and n_rows > _LONG_STREAM):
-            return state
-        state.totals["weight"] = 1
-        return state._replace(final=refitter.light_fit())
+            return state, None
+        return state, refitter.stand_in()
 
     def predictions(
         self, rows: EncodedBatch, turns: Array | None = None, is_test: bool = False

@@ -7,6 +7,7 @@ rows are learned, and comes into force at the next review.
 """
 
 import contextlib
+import copy
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
@@ -45,6 +46,10 @@ class _Prepared(NamedTuple):
     n_classes: int  # 0 for a number.
     roles: Roles
     outliers: Array  # The targets that are not among the rows.
+
+
+def _most_classes(roles: Roles, has_tokens: bool) -> int:
+    return _MOST_CLASSES_WITH_TOKENS if has_tokens or roles.has_identifiers else _MOST_CLASSES
 
 
 class Refitter:
@@ -125,8 +130,8 @@ class Refitter:
         rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
         roles = columns.roles(mark, is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
-        has_tokens = roles.has_identifiers or any(each.used.size for each in rows.tokens.values())
-        if not stop or n_classes > (_MOST_CLASSES_WITH_TOKENS if has_tokens else _MOST_CLASSES):
+        has_tokens = any(each.used.size for each in rows.tokens.values())
+        if not stop or n_classes > _most_classes(roles, has_tokens):
             return None
         if (
             self._is_numeric
@@ -165,10 +170,17 @@ class Refitter:
         finally:
             self._final_budget = self._budget
 
-    def light_fit(self) -> Fit:
-        """A quick stand-in for the final fit, of all rows so far."""
-        n_rows, budget = self.sample.n_rows, self._budget.lightened()
-        return completed(self.fitting(n_rows, budget, in_turn))
+    def stand_in(self) -> Callable[[], Fit] | None:
+        """What makes a quick stand-in for the final fit; None if there are too many classes.
+
+        That fit is of the rows so far, however late it is made.
+        """
+        sample, columns = self.sample.copy(), copy.deepcopy(self._columns())
+        if sample.n_strata > _most_classes(columns.roles(sample.n_rows), sample.has_tokens):
+            return None
+        twin = copy.copy(self)
+        twin.sample, twin._columns = sample, lambda: columns
+        return lambda: completed(twin.fitting(sample.n_rows, twin._budget.lightened(), in_turn))
 
     def _is_due(self, mark: int) -> bool:
         is_wanted = self.weight and mark not in (0, self._mark_without_fit)

@@ -4,6 +4,7 @@ From then on each class is sampled at a rate of its own, which favours the rare 
 is a hash of its number, and the rates only ever fall.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +88,16 @@ class Sample:
         tokens = {at: Tokens.of(counts, hashes) for at, counts, hashes in lines}
         rows = EncodedBatch(state.values, state.labels.astype(label_dtype), state.weights, tokens)
         self._parts = [_Part(state.numbers, rows)]
+
+    def copy(self) -> "Sample":
+        """The sample as it is now, whatever is added or thinned later. No row is copied."""
+        twin = copy.copy(self)
+        twin._parts = list(self._parts)
+        return twin
+
+    @property
+    def has_tokens(self) -> bool:
+        return any(x.used.size for part in self._parts for x in part.rows.tokens.values())
 
     @property
     def n_kept(self) -> int:

@@ -43,6 +43,12 @@ class RefitState(NamedTuple):
         """Whether its final fit is there, and is all that the settled vote needs."""
         return bool(self.final.header.size and self.weight == 1)
 
+    def answered_by(self, final: Fit) -> "RefitState":
+        """With a final fit that answers alone."""
+        totals = self.totals.copy()
+        totals["weight"] = 1
+        return self._replace(totals=totals, final=final)
+
     def frozen(self) -> "Fits":
         """The fits that it has, which must be up to date."""
         has_final = bool(self.final.header.size and self.weight)

@@ -10,6 +10,7 @@ from serving import Local, learned_parts, split
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model, river
+from srmtds_parallel.refit.state import RefitState
 from srmtds_parallel.trees.core.layout import DAY_OF_MONTH, NO_CYCLE
 
 
@@ -91,6 +92,25 @@ def test_rows_in_order_without_a_time_get_the_figure_for_the_last_rows_too():
     assert report["split"] == "random"
     assert last < auc_on("m", log[12_000:]) + 0.08 < report["metrics"]["auc"]
     assert "Last rows, frozen" in in_process("d.csv", "--learner", "hybrid").stdout
+
+
+@pytest.mark.parametrize(("n_rows", "memory"), [(12_000, "64MB"), (40_000, "1MB")])
+def test_only_the_copies_that_count_are_fitted_and_as_if_at_once(n_rows, memory, monkeypatch):
+    """The smaller sample is thinned between the making of the last copies and their fits."""
+    drifting(n_rows, has_time=False).to_csv("d.csv", index=False)
+    fitted, answered_by = [], RefitState.answered_by
+
+    def counted(state, final):
+        fitted.append(final.n_rows)
+        return answered_by(state, final)
+
+    monkeypatch.setattr(RefitState, "answered_by", counted)
+    late = run("d.csv", learner="hybrid", max_memory=memory)["last_rows"]
+    of_late, fitted[:] = fitted[:], []
+    monkeypatch.setattr("srmtds_parallel.evaluation.frozen_copy._WAITING_SHARE", 0)
+    assert run("d.csv", learner="hybrid", max_memory=memory)["last_rows"] == late != {}
+    assert len(fitted) > 2
+    assert of_late == fitted[-2:]
 
 
 def test_the_thresholds_of_a_stream_are_those_of_predict():
