@@ -48,10 +48,10 @@ def run(
     with Stop().on([signal.SIGINT], abort) as stop:
         control = JobControl(stop, Notices(to_log), config=os.fsdecode(config) if config else None)
         report = launch.run(paths, checked, control, client)
-    if checked.report:
+    if model := report.pop("model", None):
         from .report import run_page
 
-        run_page.write(report, report.pop("model"), paths, checked)
+        run_page.write(report, model, paths, checked)
     return report
 
 

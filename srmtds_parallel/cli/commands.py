@@ -45,7 +45,7 @@ def _finish_run(options: Namespace, report: dict[str, Any], settings: Settings) 
 
     model = report.pop("model", None)
     try:
-        if settings.report:
+        if model:
             from ..report import run_page
 
             run_page.write(report, model, options.data, settings, vars(options).get("model"))

@@ -149,8 +149,11 @@ class Session:
                 raise
             self._notices.warn(str(error))
 
-    def describe_model(self, tree: int | None) -> dict[str, Any]:
-        """Describe the model for a page, with what the page plots of the tested rows."""
+    def describe_model(self, tree: int | None) -> dict[str, Any] | None:
+        """Describe the model, if it was fitted, with what a page plots of the tested rows."""
+        if not self._is_fitted:
+            self._notices.warn(f"the run did not finish, so {self._settings.report} is not written")
+            return None
         description = inspection.describe(
             self._pipelines[0].snapshot()[0], tree or 0, is_public=True
         )
@@ -385,7 +388,7 @@ class Session:
             evaluators = score(self._pipelines, batches, control, tested, self._is_fitted)
         self._evaluators = evaluators
         self._results = [
-            results.of_test(each, self._training.last_rows(at))
+            results.of_test(each, self._training.last_rows(at, may_fit=not self._stop.signal))
             for at, each in enumerate(evaluators)
         ]
         if (earlier := (self._origin.run or {}).get("results")) and not evaluators[0].n_rows:
@@ -404,7 +407,7 @@ class Session:
             self._test_counts.warn(source.name, self._notices)
             if not evaluator.n_rows and not self._stop.signal:
                 raise InputError(f"{source.name} has no labelled rows to test on")
-        elif not evaluator.n_rows and self._split:
+        elif not evaluator.n_rows and self._split and not self._stop.signal:
             self._notices.warn("there are too few rows to hold any out, so no error was measured")
 
     def _learn_latest_rows(self) -> None:

@@ -184,9 +184,9 @@ class Training:
         own = self.arrivals and not self._settings.ttl and self.arrivals.fitting_ttl
         return own or self._saved.get("label_ttl")
 
-    def last_rows(self, at: int) -> dict[str, Any]:
+    def last_rows(self, at: int, may_fit: bool = True) -> dict[str, Any]:
         """The figures of a pipeline's frozen test, by use."""
-        evaluators = self._frozen_tests[at].evaluators() if self._frozen_tests else {}
+        evaluators = self._frozen_tests[at].evaluators(may_fit) if self._frozen_tests else {}
         found = {use: results.figures(evaluator) for use, evaluator in evaluators.items()}
         return found or dict(self._saved.get("last_rows") or {})
 

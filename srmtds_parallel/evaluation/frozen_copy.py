@@ -1,11 +1,13 @@
 """A copy of a model as it stood after some row, and its predictions for later rows.
 
 A hybrid's copy needs a fit of its own, and most copies turn out too early to count. So the fit is
-made only once the predictions are wanted, or the rows that wait for it take too much room.
+made only once the predictions are wanted, or the copy and the rows that wait for it take too much
+room. A run that saves does not put it off, since a checkpoint after a signal must be quick.
 """
 
 from collections.abc import Callable
 
+from ..learners.base import n_bytes
 from ..model.predictor import Predictor
 from ..model.state import ModelState
 from ..notices import Notices
@@ -26,7 +28,8 @@ class FrozenCopy:
         self.n_classes = model.layout.n_classes
         self._predictor: Predictor | None = None
         self._waiting: list[EncodedBatch] = []
-        self._n_bytes = 0  # Of all rows that were asked about.
+        # With all rows that were asked about.
+        self._n_bytes = n_bytes((model.encoder, *filter(None, model.members)))
 
     @property
     def is_ready(self) -> bool:
@@ -41,7 +44,7 @@ class FrozenCopy:
     def ask(self, parsed: ParsedBatch) -> None:
         self._waiting.append(batch := self._model.schema.encode(parsed, Notices()))
         self._n_bytes += batch.values.nbytes + sum(x.used.nbytes for x in batch.tokens.values())
-        if self._n_bytes > _WAITING_SHARE * self._settings.max_memory:
+        if self._settings.save or self._n_bytes > _WAITING_SHARE * self._settings.max_memory:
             self.model()
 
     def predictions(self) -> list[Array]:

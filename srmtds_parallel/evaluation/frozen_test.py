@@ -122,14 +122,20 @@ class FrozenTest:
                 table[places[rows], : given.shape[1]] = given[rows]
                 self._spans[at] = span._replace(given=table)
 
-    def evaluators(self) -> dict[str, Evaluator]:
-        """By use: of the frozen copies, and on the same rows of the model that went on learning."""
+    def evaluators(self, may_fit: bool) -> dict[str, Evaluator]:
+        """By use: of the frozen copies, and on the same rows of the model that went on learning.
+
+        Without `may_fit`, a copy that still lacks its fit is left out.
+        """
+        lacking = [start for start, each in self._copies.items() if not each.is_ready]
         pipeline, found = self._pipeline, dict[str, Evaluator]()
         of_one = dataclasses.replace(pipeline.settings, trees=1)  # The vote stands in as a member.
         places = [
             at
             for at, span in enumerate(self._spans)
-            if span.start >= _LEAST_START * self._n_rows and not np.isnan(span.labels).all()
+            if span.start >= _LEAST_START * self._n_rows
+            and not np.isnan(span.labels).all()
+            and (may_fit or span.start not in lacking)
         ]
         for span in map(self._answered, places[-2:]):
             rows = np.flatnonzero(~np.isnan(span.labels))

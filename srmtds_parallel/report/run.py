@@ -230,17 +230,22 @@ def _wall_time(report: Report) -> Headline:
     return "Wall time", seconds(wall), f"{where}, {rate}"
 
 
-def render(report: Report) -> str:
+def _trees(report: Report) -> str:
     header, rows = tree_table(report)
     trees = table(header, rows[:_MOST_TREES])
     if len(rows) > _MOST_TREES:
         trees += left_out(plural(len(rows) - _MOST_TREES, "more tree"))
+    return trees
+
+
+def render(report: Report) -> str:
     parts = [table(None, headlines(report), left=3)]
     if report["best_tree"] is not None:
         parts += task_in(report).presenter.tables(report)
     if report["alarms"]:
         parts.append(curves.alarm_text(report, task_in(report)))
-    parts = [trees, *parts] if leads_with_the_paper(report) else [*parts, trees]
+    if report["trees"]:  # A signal can come before any is grown.
+        parts.insert(0 if leads_with_the_paper(report) else len(parts), _trees(report))
     parts.insert(0, describe_data(report))
     if report["rows"].get("train"):
         parts += _description(report["settings"]).advice

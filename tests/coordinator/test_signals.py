@@ -6,6 +6,13 @@ import psutil
 import pytest
 from helpers import busy_workers, is_gone, start, wait_until
 
+from srmtds_parallel.coordinator import launch
+from srmtds_parallel.coordinator.job_control import JobControl
+from srmtds_parallel.refit.fitting import in_turn
+from srmtds_parallel.refit.refitter import Refitter
+from srmtds_parallel.report.run import render
+from srmtds_parallel.settings import Settings
+
 
 @pytest.fixture
 def running(tmp_path):
@@ -61,3 +68,27 @@ def test_a_second_signal_ends_the_run_at_once(running):
     _, err = process.communicate(timeout=10)
     assert process.returncode in (130, 143)
     assert "stopped by SIG" in err
+
+
+@pytest.mark.parametrize("save", [None, "m.srmtds"])
+def test_no_fit_is_made_once_a_signal_is_overdue(save, monkeypatch):
+    def stop_midway(progress):
+        if progress.n_rows >= 8000 and not control.stop.signal:
+            control.stop.request(signal.SIGTERM)
+
+    def noted(refitter, *arguments):
+        late.extend([arguments] if control.stop.signal and arguments[-1] is in_turn else [])
+        return fitting(refitter, *arguments)
+
+    control, late, fitting = JobControl(on_progress=stop_midway), [], Refitter.fitting
+    monkeypatch.setattr(Refitter, "fitting", noted)
+    monkeypatch.setattr("srmtds_parallel.coordinator.testing._GRACE", -1)
+    settings = Settings.of({"workers": 0, "batch_size": 500, "save": save, "report": "r.html"})
+    report = launch.run(["gen:waveform21,rows=1e6"], settings, control)
+    assert not late
+    assert report["model"] is None
+    assert report["warnings"] == [
+        "the signal came before the model was fitted, so nothing was tested",
+        "the run did not finish, so r.html is not written",
+    ]
+    assert "Interrupted" in render(report)

@@ -1,5 +1,6 @@
 """What a report measured is what `predict`, `serve`, `Model` and River then give."""
 
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from serving import Local, learned_parts, split
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model, river
+from srmtds_parallel.evaluation import frozen_copy
+from srmtds_parallel.learners.base import n_bytes
 from srmtds_parallel.refit.state import RefitState
 from srmtds_parallel.trees.core.layout import DAY_OF_MONTH, NO_CYCLE
 
@@ -105,12 +108,30 @@ def test_only_the_copies_that_count_are_fitted_and_as_if_at_once(n_rows, memory,
         return answered_by(state, final)
 
     monkeypatch.setattr(RefitState, "answered_by", counted)
+    monkeypatch.setattr(frozen_copy, "_WAITING_SHARE", 64)
     late = run("d.csv", learner="hybrid", max_memory=memory)["last_rows"]
     of_late, fitted[:] = fitted[:], []
-    monkeypatch.setattr("srmtds_parallel.evaluation.frozen_copy._WAITING_SHARE", 0)
-    assert run("d.csv", learner="hybrid", max_memory=memory)["last_rows"] == late != {}
+    saved = run("d.csv", learner="hybrid", max_memory=memory, save="m.srmtds")
+    assert saved["last_rows"] == late != {}
     assert len(fitted) > 2
     assert of_late == fitted[-2:]
+
+
+def test_no_two_copies_hold_a_large_table_of_tokens(monkeypatch):
+    table = drifting(12_000, has_time=False)
+    table.insert(0, "note", [f"w{i} v{i % 3001} u{i % 997}" for i in range(len(table))])
+    table.to_csv("d.csv", index=False)
+    alive, sizes, make = weakref.WeakSet(), [], frozen_copy.FrozenCopy.__init__
+
+    def watched(copy, settings, model, make_fit):
+        sizes.extend(n_bytes(each._model.encoder) for each in alive)
+        make(copy, settings, model, make_fit)
+        alive.add(copy)
+
+    monkeypatch.setattr(frozen_copy.FrozenCopy, "__init__", watched)
+    report = run("d.csv", learner="hybrid", text="note", max_memory="2MB", batch_size=500)
+    assert report["last_rows"]["frozen"]
+    assert max(sizes, default=0) <= 2**19
 
 
 def test_the_thresholds_of_a_stream_are_those_of_predict():
