@@ -39,7 +39,7 @@ _TRIAL_TREES, _FINAL_TREES = 200, 250
 _VALIDATION_ROWS, _TRIAL_ROWS = 2500, 400_000
 _FEW_ROWS, _MOST_GROWTH, _LEVELS_PER_DOUBLING = 10_000, 5.0, 2  # Deep trees grow with more rows.
 _N_PAIRS = 48
-_LONG_STREAM = 2**18
+_LIGHTEST_UNTIL = 2**18
 _REGRESSION_PENALTY = 3  # A row has a Hessian of 1 there, and of at most a quarter with classes.
 
 
@@ -67,7 +67,7 @@ class Budget(NamedTuple):
     def for_running(self, mark: int) -> "Budget":
         """On a short stream it is lighter still, since there are fewer rows to share its cost."""
         light = self.lightened()
-        return light._replace(effort=light.effort / (4 if mark < _LONG_STREAM else 1))
+        return light._replace(effort=light.effort / (4 if mark < _LIGHTEST_UNTIL else 1))
 
     @property
     def kinds(self) -> tuple[Kind, ...]:

@@ -130,8 +130,7 @@ class Refitter:
         rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
         roles = columns.roles(mark, is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
-        has_tokens = any(each.used.size for each in rows.tokens.values())
-        if not stop or n_classes > _most_classes(roles, has_tokens):
+        if not stop or n_classes > _most_classes(roles, rows.has_tokens):
             return None
         if (
             self._is_numeric
@@ -286,4 +285,5 @@ class Refitter:
             self._under_way = self._made = None
 
     def _running_fitting(self, mark: int) -> Steps[None]:
-        self._made = yield from self.fitting(mark, self._budget.for_running(mark), in_turn, True)
+        budget = self._budget.for_running(mark)
+        self._made = yield from self.fitting(mark, budget, in_turn, is_running=True)

@@ -97,7 +97,7 @@ class Sample:
 
     @property
     def has_tokens(self) -> bool:
-        return any(x.used.size for part in self._parts for x in part.rows.tokens.values())
+        return any(part.rows.has_tokens for part in self._parts)
 
     @property
     def n_kept(self) -> int:

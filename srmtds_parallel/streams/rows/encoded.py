@@ -21,6 +21,10 @@ class EncodedBatch(NamedTuple):
         """The groups by which rows are weighed and sampled: their classes, or one for all."""
         return np.zeros(self.labels.size, np.int32) if are_numbers(self.labels) else self.labels
 
+    @property
+    def has_tokens(self) -> bool:
+        return any(each.used.size for each in self.tokens.values())
+
     def part(self, start: int, stop: int) -> "EncodedBatch":
         return self.take(slice(start, stop))
 
