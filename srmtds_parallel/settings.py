@@ -119,6 +119,10 @@ class Settings(Hyperparameters):
         (), values.COLUMNS, "columns of identifiers, or of categories without limit"
     )
     weight: str | None = _columns(None, values.COLUMN, "a column of row weights")
+    entity: tuple[str, ...] = _columns(
+        (), values.COLUMNS, "columns whose history is kept (a log's repeating identifiers)"
+    )
+    history: bool = _columns(True, values.EITHER, "make features of each entity's earlier events")
 
     input_format: str | None = _reading(
         None, values.key_of(EXTENSIONS), "format of the input (from its extension, else csv)"
@@ -212,7 +216,7 @@ class Settings(Hyperparameters):
         """
         parsed = {}
         for name, value in stated.items():
-            if name in ("no_header", "no_drift") and value in (True, False):
+            if name in ("no_header", "no_drift", "no_history") and value in (True, False):
                 name, value = name.removeprefix("no_"), not value
             if name not in DECLARATIONS:
                 close = difflib.get_close_matches(name, DECLARATIONS, 1)

@@ -72,7 +72,10 @@ def report(
     if "vote" in settings.description.uses:
         is_settled = pipeline.options().is_settled or (split == "time" and not settings.vote)
         in_force["vote"] = "settled" if is_settled else "live"
-    shown = schema.for_report(pipeline.encoder.state().hashed_numbers(schema))
+    tracker, hashed = pipeline.tracker, pipeline.encoder.state().hashed_numbers(schema)
+    shown = schema.for_report(hashed, tracker.entities if tracker else ())
+    if warning := tracker and tracker.warning():
+        notices.warn(warning)
     for attribute in shown["attributes"]:
         if "date_order" in attribute:  # A flag overrules the model's own.
             attribute["date_order"] = settings.date_order or attribute["date_order"]
@@ -97,6 +100,7 @@ def report(
         "metrics": metrics,
         "last_rows": {"frozen": None, "learning": None} | test["last_rows"],
         "labels": None,
+        "history": tracker and tracker.for_report(),
         "alarms": [],
         "trees": trees,
         "workers": pipeline.ensemble.pool.health(),

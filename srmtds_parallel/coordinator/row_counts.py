@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +11,11 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import ParsedBatch, Schema, is_labelled
 from ..streams.rows.shuffling import Shuffler
-from ..support import plural
+from ..support import Array, plural
 
 Batches = Generator[ParsedBatch, None, None]
+# Takes whole rows that are not usable, and the number of usable rows before each.
+OnSkipped = Callable[[ParsedBatch, Array], None]
 
 
 @dataclass
@@ -40,7 +42,9 @@ class RowCounts:
             self.n_bad += int(parsed.bad.sum())
             self.first_fault = self.first_fault or parsed.fault.cause
 
-    def usable(self, parsed: ParsedBatch, needs_label: bool = True) -> ParsedBatch:
+    def usable(
+        self, parsed: ParsedBatch, needs_label: bool = True, on_skipped: OnSkipped | None = None
+    ) -> ParsedBatch:
         """The rows that are whole and labelled, and that weigh something."""
         if parsed.bad is None and parsed.weights is None and is_labelled(parsed.labels).all():
             return parsed
@@ -52,15 +56,17 @@ class RowCounts:
         if parsed.weights is not None:
             self.n_weightless += int((keep & ~(parsed.weights > 0)).sum())
             keep &= parsed.weights > 0
+        if on_skipped and (rows := np.flatnonzero(parsed.good_rows() & ~keep)).size:
+            on_skipped(parsed[rows], self.n_used + keep.cumsum()[rows])
         return parsed.where(keep)
 
-    def batches_of(self, every: Batches, settings: Settings) -> Batches:
+    def batches_of(self, every: Batches, settings: Settings, on_skipped: OnSkipped) -> Batches:
         """The usable rows, mixed if the settings say so."""
         needs_label = not (settings.joins_labels and settings.prequential)
         with contextlib.closing(every) as batches:
             period = None if settings.shuffle else settings.checkpoint_every
             parts = (part for x in batches for part in self._parts(x, period, needs_label))
-            usable = (self.usable(part, needs_label) for part in parts)
+            usable = (self.usable(part, needs_label, on_skipped) for part in parts)
             yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
 
     def _parts(

@@ -22,9 +22,9 @@ from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
-from ..streams.rows import Header, ParsedBatch, Schema
+from ..streams.rows import EVENT_TIME, Header, ParsedBatch, Schema
 from ..streams.rows.spool import Spool
-from ..support import seconds_helped
+from ..support import Array, seconds_helped
 from ..tasks.base import task_of
 from . import results
 from .backtest.labelling import RunLabels
@@ -32,6 +32,7 @@ from .job_control import JobControl, Progress
 from .resuming.checkpoint import Checkpoints
 from .resuming.origin import Origin
 from .row_counts import RowCounts
+from .skipped_events import SkippedEvents
 from .sources import open_sources
 from .startup.conflicts import check_learner
 from .startup.launcher import WorkerLauncher
@@ -45,6 +46,7 @@ from .testing import (
     tests_last_rows,
     write_tested,
 )
+from .tracking import RunHistory, tracker_for
 from .training import Training, learn_tested_rows
 
 
@@ -76,6 +78,11 @@ class Session:
         held = random_rows, self._tested
         self._checkpoints = Checkpoints(self._source, settings, *held, self._notices)
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
+        self._skipped = resources.enter_context(contextlib.closing(SkippedEvents()))
+        if origin.run and "history" in origin.run:
+            with file.blamed_on(origin.path):
+                self._skipped.restore(origin.run["history"]["skipped"], not self._source.live)
+        self._history: RunHistory | None = None
         self._test_counts, self._seconds_reading, self._cpu_reading = RowCounts(), 0.0, 0.0
         self._pipelines: list[Pipeline] = []
         self._has_begun, self._is_fitted = False, True
@@ -85,7 +92,8 @@ class Session:
     def run(self, started: float) -> list[dict[str, Any]]:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
         self._labelling.load(self._source, lambda: self._stop.signal)
-        usable = self._counts.batches_of(self._labelling.batches(self._source), self._settings)
+        every = self._labelling.batches(self._source)
+        usable = self._counts.batches_of(every, self._settings, self._note_skipped)
         batches = self._resources.enter_context(contextlib.closing(usable))
         first = next(batches)  # Bad input is refused before any wait for the kernels.
         while self._source.is_task_open:  # The batches are empty until the first rows have come.
@@ -118,6 +126,10 @@ class Session:
             "serial_seconds": cpu + self._seconds_drawing() - drawn,
         }
         return [self._report(at) | times for at in range(len(evaluators))]
+
+    def _note_skipped(self, parsed: ParsedBatch, positions: Array) -> None:
+        if self._history or (not self._has_begun and EVENT_TIME in parsed.stamps):
+            self._skipped.add(parsed, positions)
 
     def _seconds_drawing(self) -> float:
         """The CPU time of the threads that read ahead for the parsing threads."""
@@ -194,6 +206,7 @@ class Session:
         settings, run, self._has_begun = self._settings, self._origin.run or {}, True
         split = split_of(settings, header, self._source, run)
         with self._checking_checkpoint():
+            self._begin_history(run, split)
             if split == "time":
                 self._holdout = self._checkpoints.latest_rows(run)
                 self._resources.callback(self._holdout.close)
@@ -203,6 +216,19 @@ class Session:
             if run.get("labels"):
                 n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
                 self._labelling.restore(run["labels"], n_events, not self._source.live)
+
+    def _begin_history(self, run: dict[str, Any], split: str | None) -> None:
+        eager = [each for each in self._pipelines if each.settings.description.reads_events]
+        settings = (eager or self._pipelines)[0].settings
+        if not (tracker := tracker_for(self._source, self._start, settings, bool(run))):
+            return
+        assert tracker.history is not None
+        for pipeline in eager:
+            pipeline.tracker = tracker
+        self._schema.derived, self._checkpoints.keeps_held_rows = tracker.derived, split == "random"
+        self._training.history = self._history = RunHistory(tracker.history, self._skipped, settings)
+        if run:
+            self._history.restore(run["history"])
 
     @property
     def _prequentials(self) -> list[Prequential]:
@@ -261,6 +287,8 @@ class Session:
                 raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
                 self._training.finish()
+                if self._history and self._split != "time":
+                    self._history.finish()
         if not self._settings.prequential:
             self._training.settle()
         if failure := self._curve_failure:
@@ -347,23 +375,35 @@ class Session:
         if not self._has_begun:
             self._begin(parsed.header or self._schema.header)
         position, is_new = self._counts.n_used, not self._is_replaying
-        training, held = self._holdout.divide(parsed, position)
         if is_new:  # Rows that are held out can settle how later ones are read.
             self._schema.header = parsed.header or self._schema.header
-        if is_new and len(training):
-            self._stop.has_work_to_keep = True
-            self._training.take(training)
+        held = self._divide(parsed, position, is_new)
         self._checkpoints.follow(parsed, position)
-        self._holdout.keep(held)
+        for rows in held:
+            self._holdout.keep(rows)
         self._counts.count(parsed)
         self._labelling.count(parsed)
         period = self._settings.checkpoint_every
         if is_new and period and self._counts.n_used % period == 0 and self._has_work:
             self._save()
 
+    def _divide(self, parsed: ParsedBatch, position: int, is_new: bool) -> list[ParsedBatch]:
+        """Train on some rows, if they are new, and return those that the hold-out is to keep."""
+        if self._checkpoints.keeps_held_rows and isinstance(self._holdout, RandomRows):
+            is_held = self._holdout.chosen(len(parsed), position)
+            self._stop.has_work_to_keep |= is_new
+            return list(self._training.take_but(parsed, is_held)) if is_new else []
+        training, held = self._holdout.divide(parsed, position)
+        if is_new and len(training):
+            self._stop.has_work_to_keep = True
+            self._training.take(training)
+        return [held]
+
     def _save(self, finished: bool = False) -> None:
         has_waiting = not finished or self._checkpoints.may_go_on
         own = self._training.state(has_waiting) | {"labels": self._labelling.state()}
+        if self._history:
+            own["history"] = self._history.state(self._source.live)
         if self._split == "time":
             own["split"] = "time"
             own["results"] = self._results[0] if finished else None
@@ -383,8 +423,7 @@ class Session:
         if self._prequentials:
             evaluators = [prequential.evaluator for prequential in self._prequentials]
         else:
-            source, held = self._test_source, self._holdout.batches()
-            batches = labelled_batches(source, self._test_counts) if source else held
+            batches = self._rows_to_test()
             evaluators = score(self._pipelines, batches, control, tested, self._is_fitted)
         self._evaluators = evaluators
         self._results = [
@@ -402,6 +441,13 @@ class Session:
             self._save_at_the_end()
         return evaluators
 
+    def _rows_to_test(self) -> Iterator[ParsedBatch]:
+        if source := self._test_source:
+            tracker = next(filter(None, (each.tracker for each in self._pipelines)), None)
+            return labelled_batches(source, self._test_counts, tracker, self._notices)
+        held = self._holdout.batches()
+        return self._history.as_asked(held) if self._history and self._split == "time" else held
+
     def _check_tested(self, evaluator: Evaluator) -> None:
         if source := self._test_source:
             self._test_counts.warn(source.name, self._notices)
@@ -412,8 +458,10 @@ class Session:
 
     def _learn_latest_rows(self) -> None:
         """A first signal waits for this."""
-        batches, control = self._holdout.batches(), self._control
-        evaluators = learn_tested_rows(self._pipelines, self._settings, batches, control)
+        batches, control, history = self._holdout.batches(), self._control, self._history
+        evaluators = learn_tested_rows(self._pipelines, self._settings, batches, control, history)
+        if history:
+            history.finish()
         for own, evaluator in zip(self._results, evaluators, strict=True):
             own["last_rows"] = results.by_use(own, evaluator)
         if self._settings.save:

@@ -13,7 +13,9 @@ from ..evaluation.tested_rows import TestedRows
 from ..model import file
 from ..model.ensemble import Predicted
 from ..model.fitting import Abandoned
+from ..model.history.tracker import Tracker
 from ..model.pipeline import Pipeline
+from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch, Header, ParsedBatch
@@ -22,6 +24,7 @@ from ..tasks.base import task_of
 from .job_control import JobControl, Progress
 from .row_counts import RowCounts
 from .startup.outputs import as_file
+from .tracking import with_answers
 
 # Held-out rows come in small batches, and leaves answer many rows faster.
 _BATCH_VALUES = 1_000_000
@@ -79,8 +82,10 @@ def write_tested(
         evaluator.write_tested(path, tested)
 
 
-def labelled_batches(source: Source, counts: RowCounts) -> Iterator[ParsedBatch]:
-    for parsed in source.batches():
+def labelled_batches(
+    source: Source, counts: RowCounts, tracker: Tracker | None, notices: Notices
+) -> Iterator[ParsedBatch]:
+    for parsed in with_answers(source.batches(), tracker, source.name, notices):
         yield counts.usable(parsed)
 
 

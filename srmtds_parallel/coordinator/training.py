@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,14 @@ from ..model.vote_choice import SETTLED_VOTE, VoteChoice
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import ParsedBatch, no_labels_like
+from ..support import Array
 from ..tasks.base import task_of
 from . import results
 from .backtest.arrivals import Arrivals, Round
 from .backtest.label_source import LabelSource
 from .job_control import JobControl, Progress
 from .testing import leaves_a_trail, overlapping
+from .tracking import RunHistory
 
 
 def _with_own_labels(settings: Settings) -> Settings:
@@ -55,6 +57,7 @@ class Training:
             PendingStore
         ] = []  # If rows wait, and no prequential has their contexts.
         self.labels: LabelSource | None = None  # If they come beside the rows.
+        self.history: RunHistory | None = None
         self.is_stopped: Callable[[], object] = lambda: False
         self.is_between_batches = True
         for pipeline in pipelines if settings.prequential else ():
@@ -89,7 +92,8 @@ class Training:
 
     def _begin_late(self, settings: Settings) -> None:
         saved, first = self._saved, self._pipelines[0]
-        self.arrivals, earlier = Arrivals(settings, first), saved.get("prequential") or {}
+        late = self.history if settings.prequential else None
+        self.arrivals, earlier = Arrivals(settings, first, late), saved.get("prequential") or {}
         if "arrivals" in saved:
             self.arrivals.restore(saved["arrivals"])
         elif earlier.get("waiting"):
@@ -102,21 +106,46 @@ class Training:
             combiner = first.ensemble.voting.combiner
             pending.restore(saved["pending"], end - start, first.schema, combiner)
 
+    def _n_rows_in_span(self, n_at_hand: int) -> int:
+        return min((x.n_rows_in_span(n_at_hand) for x in self._frozen_tests), default=n_at_hand)
+
     def take(self, parsed: ParsedBatch) -> None:
         if self._tested:
             self._tested.add_keys(parsed)
         while len(parsed):
-            sizes = [test.n_rows_in_span(len(parsed)) for test in self._frozen_tests]
-            n = min(sizes, default=len(parsed))
-            self._take(parsed if n >= len(parsed) else parsed[:n])
+            n = self._n_rows_in_span(len(parsed))
+            self._take(*self._with_history(parsed if n >= len(parsed) else parsed[:n]))
             parsed = parsed[n:]
 
-    def _take(self, parsed: ParsedBatch) -> None:
+    def take_but(self, parsed: ParsedBatch, is_held: Array) -> Iterator[ParsedBatch]:
+        """Rows that are held out are events too. They come back with their history's features."""
+        while len(parsed):
+            used = np.flatnonzero(~is_held)
+            n = self._n_rows_in_span(used.size)
+            stop = int(used[n - 1]) + 1 if 0 < n <= used.size else len(parsed)
+            (own, for_tests), rows = self._with_history(parsed[:stop]), used[:n]
+            if rows.size:
+                self._take(own[rows], [each[rows] for each in for_tests])
+            self.is_between_batches = True
+            yield own.where(is_held[:stop])
+            parsed, is_held = parsed[stop:], is_held[stop:]
+
+    def _with_history(self, parsed: ParsedBatch) -> tuple[ParsedBatch, list[ParsedBatch]]:
+        """The rows as the pipelines get them, and as each frozen test does."""
+        if (history := self.history) is None:
+            return parsed, [parsed] * len(self._frozen_tests)
+        self.is_between_batches = False
+        copies = (test.history for test in self._frozen_tests)
+        for_tests = [history.as_frozen(copy, parsed) if copy else parsed for copy in copies]
+        is_late = self.arrivals and self.arrivals.history
+        return parsed if is_late else history.learn(parsed), for_tests
+
+    def _take(self, parsed: ParsedBatch, for_tests: list[ParsedBatch]) -> None:
         first = self._frozen_tests[0].n_asked if self._frozen_tests else 0
         batch = None if self.arrivals else self._pipelines[0].ingest(parsed)
         self.is_between_batches = False
-        for test in self._frozen_tests:
-            test.ask(parsed)
+        for test, own in zip(self._frozen_tests, for_tests, strict=True):
+            test.ask(own)
         if self.arrivals:
             schema = self._pipelines[0].schema
             schema.header = parsed.header or schema.header  # Waiting rows keep none.
@@ -225,6 +254,7 @@ def learn_tested_rows(
     settings: Settings,
     batches: Iterable[ParsedBatch],
     control: JobControl,
+    history: RunHistory | None,
 ) -> list[Evaluator]:
     """Predict a log's latest rows and then learn them, as a service would. Returns the measures.
 
@@ -232,6 +262,7 @@ def learn_tested_rows(
     """
     settings = dataclasses.replace(_with_own_labels(settings), prequential=True)
     with contextlib.closing(Training(pipelines, settings, Notices())) as training:
+        training.history = history
         training.begin(bool(pipelines[0].schema.header.time), tests_last_rows=False)
         with overlapping(pipelines), contextlib.ExitStack() as stack:
             for refitting in filter(None, (pipeline.refitting for pipeline in pipelines)):

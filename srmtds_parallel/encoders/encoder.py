@@ -16,12 +16,14 @@ from .evidence import Evidence
 from .features import (
     AS_IT_IS,
     FEATURE,
+    FIRST_DERIVED,
     FIRST_OUTPUT,
     FIRST_SCORE,
     Columns,
     Feature,
     as_features,
     check_features,
+    derived_features,
     parts_of,
     plain_columns,
 )
@@ -110,6 +112,8 @@ class FeatureEncoder:
         self.sketches, self.times = state.sketches, state.times
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
+        # The places of the history's features and their own in a batch; the others with theirs.
+        self._derived, self._others = np.zeros((2, 0), np.intp), list[tuple[int, Feature]]()
         self._add(as_features(features))
         self._watches, self._max_bytes = settings.description.reads_events, settings.max_memory // 2
 
@@ -139,6 +143,8 @@ class FeatureEncoder:
         header = schema.header
         if not self._is_in_order or (self._watch.columns.size and self._watch.hashed):
             return False
+        if schema.derived and self._watches:
+            return False
         if not header.event_kinds and not header.hashes_categories:
             return True
         others = (a for a in schema.attributes if a.event_kind or a.categories)
@@ -151,7 +157,11 @@ class FeatureEncoder:
         scored = self._scored(schema, len(schema.attributes))
         parts = [parts_of(each, at in scored, schema) for at, each in enumerate(schema.attributes)]
         possible = (Feature(at, part) for at, own in enumerate(parts) for part in own)
-        return [each.n_categories(schema) for each in dict.fromkeys([*self.features, *possible])]
+        every = dict.fromkeys([*self.features, *possible, *self._derived_to_come(schema)])
+        return [each.n_categories(schema) for each in every]
+
+    def _derived_to_come(self, schema: Schema) -> list[Feature]:
+        return derived_features(schema) if self._watches else []
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
         """The categories of the most features that numbers can add by proving to be identifiers."""
@@ -230,8 +240,14 @@ class FeatureEncoder:
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch, self._dated(schema, n_before)) | encodings
-        self._add_those_with_values(columns)
+        self._add_those_with_values(columns | self._new_derived(schema, batch))
         return self._assembled(schema, columns, batch)
+
+    def _new_derived(self, schema: Schema, batch: EncodedBatch) -> Columns:
+        if (history := batch.history) is None:
+            return {}
+        new = set(self._derived_to_come(schema)).difference(self.features)
+        return {feature: history[:, feature.part - FIRST_DERIVED] for feature in new}
 
     def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
         """The times that have ELAPSED, and from which of the next rows on."""
@@ -244,6 +260,11 @@ class FeatureEncoder:
         places = enumerate(features, len(self.features))
         self._is_in_order &= all(feature == (at, AS_IT_IS) for at, feature in places)
         self.features += features
+        if features:
+            every = list(enumerate(self.features))
+            derived = [(at, x.part - FIRST_DERIVED) for at, x in every if x.is_derived]
+            self._derived = np.array(derived, np.intp).reshape(-1, 2).T
+            self._others = [(at, feature) for at, feature in every if not feature.is_derived]
 
     def _add_those_with_values(self, columns: Columns) -> None:
         new = columns.keys() - set(self.features) if columns else ()
@@ -254,8 +275,11 @@ class FeatureEncoder:
     def _assembled(self, schema: Schema, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
         """The rows keep their tokens, and an identifier becomes one."""
         values = np.empty((len(self.features), batch.labels.size))
-        for out, feature in zip(values, self.features, strict=True):
-            out[:] = columns.get(feature, np.nan)
+        for at, feature in self._others:
+            values[at] = columns.get(feature, np.nan)
+        places, own_places = self._derived
+        if places.size:
+            values[places] = np.nan if batch.history is None else batch.history[:, own_places].T
         tokens = dict(batch.tokens)
         for at, (attribute, own) in enumerate(zip(schema.attributes, batch.values, strict=False)):
             if attribute.event_kind == HASHED:

@@ -23,6 +23,7 @@ LIKELIEST, TOP_SCORE, FIRST_SCORE = (
 # A time itself: a target often follows a trend. A classifier's online members get it only for a
 # time that is out of order, since their trees would learn the days of the events by heart.
 ELAPSED = -1
+FIRST_DERIVED = 2**20  # From here up, a part is a place in `Schema.derived`.
 # From here down, parts are retired: the column has since been given another kind. Such a part also
 # holds the feature's place, and its number of categories.
 _RETIRED, _RETIRED_STEP = -2, MAX_CATEGORIES + 2
@@ -41,6 +42,14 @@ class Feature(NamedTuple):
     @property
     def is_retired(self) -> bool:
         return self.part <= _RETIRED
+
+    @property
+    def is_score(self) -> bool:
+        return FIRST_OUTPUT <= self.part < FIRST_DERIVED
+
+    @property
+    def is_derived(self) -> bool:
+        return self.part >= FIRST_DERIVED
 
     def retired(self, place: int, schema: Schema) -> "Feature":
         n = self.n_categories(schema)
@@ -65,6 +74,8 @@ class Feature(NamedTuple):
             return "(as its earlier kind)"
         if self.part in _NAMES:
             return _NAMES[self.part]
+        if self.is_derived:
+            return schema.derived[self.part - FIRST_DERIVED].name
         if schema.has_numeric_target:
             return "score"
         return f"score for {schema.classes.names[self.part - FIRST_SCORE]}"
@@ -94,13 +105,25 @@ def parts_of(attribute: Attribute, is_scored: bool, schema: Schema) -> list[int]
     return plain + ([*range(LIKELIEST, FIRST_SCORE + n_scored)] if n_classes > 2 else [FIRST_SCORE])
 
 
+def derived_features(schema: Schema) -> list[Feature]:
+    """Those whose columns are all inputs. A history may have been given the target among others."""
+    places = {a.name: at for at, a in enumerate(schema.attributes if schema.derived else ())}
+    inputs = places.keys() - schema.header.left_out
+    return [
+        Feature(places[each.column], part)
+        for part, each in enumerate(schema.derived, FIRST_DERIVED)
+        if each.column in inputs and inputs.issuperset(each.others)
+    ]
+
+
 def check_parts(features: list[Feature], schema: Schema) -> None:
     attributes = schema.attributes
     require(len(set(features)) == len(features), "the features")
     for feature in features:
         require(0 <= feature.attribute < len(attributes), "the features")
         parts = parts_of(attributes[feature.attribute], True, schema)
-        require(feature.is_retired or feature.part in parts, "the features")
+        is_derived = 0 <= feature.part - FIRST_DERIVED < len(schema.derived)
+        require(feature.is_retired or is_derived or feature.part in parts, "the features")
 
 
 def check_features(features: list[Feature], schema: Schema) -> None:

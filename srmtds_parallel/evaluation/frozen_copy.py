@@ -8,6 +8,7 @@ room. A run that saves does not put it off, since a checkpoint after a signal mu
 from collections.abc import Callable
 
 from ..learners.base import n_bytes
+from ..model.history.history import History
 from ..model.predictor import Predictor
 from ..model.state import ModelState
 from ..notices import Notices
@@ -35,6 +36,14 @@ class FrozenCopy:
     def is_ready(self) -> bool:
         return self._make_fit is None
 
+    @property
+    def history(self) -> History | None:
+        return self._model.tracker.history if self._model.tracker else None
+
+    def drop_history(self) -> None:
+        """No more rows will be asked about."""
+        self._model = self._model._replace(tracker=None)
+
     def model(self) -> ModelState:
         if self._make_fit and self._model.refit:
             refit = self._model.refit.answered_by(self._make_fit())
@@ -44,6 +53,7 @@ class FrozenCopy:
     def ask(self, parsed: ParsedBatch) -> None:
         self._waiting.append(batch := self._model.schema.encode(parsed, Notices()))
         self._n_bytes += batch.values.nbytes + sum(x.used.nbytes for x in batch.tokens.values())
+        self._n_bytes += 0 if batch.history is None else batch.history.nbytes
         if self._settings.save or self._n_bytes > _WAITING_SHARE * self._settings.max_memory:
             self.model()
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..model import state
 from ..model.ensemble import Predicted
 from ..model.file import codec
+from ..model.history.history import History
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.rows import ParsedBatch
@@ -59,12 +60,19 @@ class FrozenTest:
     def n_asked(self) -> int:
         return self._n_rows - self._n_before
 
+    @property
+    def history(self) -> History | None:
+        """That of the copy that is being asked. It must get every event, sampled or not."""
+        return self._frozen.history if self._frozen else None
+
     def n_rows_in_span(self, n_at_hand: int) -> int:
         """How many more rows may be asked before the next call. This freezes the model when due.
 
         No span is made that the next `n_at_hand` rows would already leave too early to count.
         """
         if self._n_rows == self._next_start:
+            if self._frozen:
+                self._frozen.drop_history()
             self._spans = [x for x in self._spans if x.start >= _LEAST_START * self._n_rows]
             self._copies = {
                 start: each

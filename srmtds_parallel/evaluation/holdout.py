@@ -32,10 +32,14 @@ class RandomRows:
         """The rows to train on now and those to `keep`, of a batch from row `position` on."""
         if not self._fraction or self.n_held >= self._most:
             return parsed, IDLE
-        chosen = row_hashes(self._seed, position, len(parsed)) < np.uint64(self._fraction * 2**64)
-        held = np.flatnonzero(chosen)[: self._most - self.n_held]
-        chosen[held.max(initial=-1) + 1 :] = False
-        return parsed.where(~chosen), parsed[held]
+        chosen = self.chosen(len(parsed), position)
+        return parsed.where(~chosen), parsed[np.flatnonzero(chosen)]
+
+    def chosen(self, n_rows: int, position: int) -> Array:
+        """A mask of the rows to hold out."""
+        chosen: Array = row_hashes(self._seed, position, n_rows) < np.uint64(self._fraction * 2**64)
+        chosen[np.flatnonzero(chosen)[self._most - self.n_held :]] = False
+        return chosen
 
     def keep(self, parsed: ParsedBatch) -> None:
         if len(parsed):

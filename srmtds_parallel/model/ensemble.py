@@ -221,7 +221,7 @@ class Ensemble:
         self, training: Training, span: slice, features: list[Feature], asks_last: bool
     ) -> Submission:
         """The work item that learns a span. If it `asks_last`, that row is not learned."""
-        (values, labels, weights, _), truths, deliver, were_asked, refitted = training
+        (values, labels, weights, *_), truths, deliver, were_asked, refitted = training
         assert weights is not None
         values, labels, weights = values[:, span], labels[span], weights[span]
         truths = truths[span].copy() if deliver else no_labels_like(labels)

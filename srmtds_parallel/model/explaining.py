@@ -56,7 +56,7 @@ class Explainer:
         bases, effects = np.empty(n_rows), np.empty((n_rows, len(self.names)))
         size = max(1, _CELLS_AT_ONCE // max(1, self._orders.size))
         for rows in (slice(start, start + size) for start in range(0, n_rows, size)):
-            values, _, _, tokens = self._predictor.features_of(batch.part(rows.start, rows.stop))
+            values, _, _, tokens, _ = self._predictor.features_of(batch.part(rows.start, rows.stop))
             votes = self._vote(values, tokens)
             if outputs is None:
                 own = self._predictor.objective.explained(votes)

@@ -70,11 +70,13 @@ def describe(model: ModelState, tree: int | None = None, is_public: bool = False
         in_force["vote"] = (
             "settled" if model.voting(model.settings).options().is_settled else "live"
         )
+    tracker, hashed = model.tracker, model.encoder.hashed_numbers(model.schema)
     description = {
         "settings": model.settings.as_dict(LEARNER) | rules_of(model) | in_force,
         "is_export": model.is_export,
         "rows": {"train": model.n_rows},
-        "schema": model.schema.for_report(model.encoder.hashed_numbers(model.schema)),
+        "schema": model.schema.for_report(hashed, tracker.entities if tracker else ()),
+        "history": tracker and tracker.for_report(),
         "importance": importance(model),
         "trees": [
             {"tree": n} | learner.describe(each) for n, each in enumerate(model.members) if each

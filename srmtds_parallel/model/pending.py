@@ -11,7 +11,6 @@ import numpy as np
 from ..combiners.base import Combiner, Delay, no_inputs
 from ..encoders.features import (
     FEATURE,
-    FIRST_OUTPUT,
     LIKELIEST,
     Columns,
     Feature,
@@ -101,7 +100,7 @@ class PendingStore:
         inputs = no_inputs(n_rows)
         inputs = codec.decode(state["given"], inputs) if "given" in state else inputs
         require(values.shape == (features.size, n_rows) and len(inputs) == n_rows, what)
-        require(features["part"] >= FIRST_OUTPUT, what)
+        require([feature.is_score for feature in as_features(features)], what)
         check_parts(as_features(features), schema)
         likeliest = np.nan_to_num(values[features["part"] == LIKELIEST], posinf=0)
         require(within(likeliest, 0, n_classes - 1), what)

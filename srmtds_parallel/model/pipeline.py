@@ -78,6 +78,7 @@ class Pipeline:
         is_balanced = settings.class_weight == "balanced"
         self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
         self.ensemble = Ensemble(settings, backend, notices, start, seconds, self._hidden)
+        self.tracker = start and start.tracker  # Whoever reads the rows gives it the events.
         self._reference = start and start.reference
         self._reference_at: tuple[int, object] | None = None
         self.first_rows = (start and start.first_rows) or (None if self.n_rows else FirstRows())
@@ -352,6 +353,7 @@ class Pipeline:
             choice=self.ensemble.voting.choice,
             refit=refit,
             evidence=self.ensemble.voting.evidence,
+            tracker=self.tracker if self.tracker and self.tracker.is_active else None,
         )
 
     def _local_members(self) -> list[Any]:
@@ -448,6 +450,8 @@ class Pipeline:
         """Refuse an export or too small a cap. Returns the encoder's `n_categories_to_come`."""
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
+        if self.tracker:
+            self.schema.derived = self.tracker.derived
         n_strata, cap = self.schema.n_strata, self.settings.max_memory
         n_categories = self.encoder.n_categories_to_come(self.schema)
         if (sizes := (n_strata, len(n_categories))) != self._checked_sizes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..encoders.encoder import FeatureEncoder
-from ..encoders.features import AS_IT_IS, ELAPSED, FIRST_OUTPUT, FIRST_SCORE, HOUR, LENGTH, Feature
+from ..encoders.features import AS_IT_IS, ELAPSED, FIRST_SCORE, HOUR, LENGTH, Feature
 from ..errors import InputError
 from ..support import Array, require, within
 from ..trees.binning.summary import StreamSummary
@@ -56,7 +56,8 @@ class Reference(NamedTuple):
         # These features would let a model tell its training rows from any others.
         is_blanked = have_small_categories(summary) & (held_out is None)
         is_blanked |= np.array(
-            [x.part == ELAPSED and x.attribute not in dates for x in features], bool
+            [x.is_derived or (x.part == ELAPSED and x.attribute not in dates) for x in features],
+            bool,
         )
         is_blanked[np.array(watched, np.int64)[is_counter]] = True
         votes = predictor.predict_features(np.where(is_blanked[:, None], np.nan, rows.values))
@@ -66,7 +67,7 @@ class Reference(NamedTuple):
             is_binned = features[at].part != FIRST_SCORE and not features[at].is_retired
             columns.append((sample, features[at].n_categories(schema), is_binned))
         # A row has the scores that it got before it was learned. Early ones had little to go on.
-        has_scores = any(feature.part >= FIRST_OUTPUT for feature in features)
+        has_scores = any(feature.is_score for feature in features)
         late_votes = votes[len(votes) // 2 :] if has_scores else votes
         columns.append((*predictor.objective.watched(late_votes), True))
         histograms = map(np.array, zip(*(_fitted(*column) for column in columns), strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState, FeatureEncoder
-from ..encoders.features import FIRST_OUTPUT, Feature, as_features
+from ..encoders.features import Feature, as_features
 from ..learners.base import Learner
 from ..refit.mixing import check_evidence, no_evidence
 from ..refit.refitter import LEAST_MEMORY, Refitter
@@ -27,6 +27,7 @@ from ..trees.core import Layout
 from . import file, validation
 from .file import codec
 from .file.parts import refuse_unknown
+from .history.tracker import Tracker
 from .members import decode_member
 from .predictor import Parts, Predictor
 from .rare_values import with_many_values_sealed, with_rare_values_sealed
@@ -38,7 +39,7 @@ from .voting import Voting
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
     *("boosts", "run", "is_export", "reference", "service", "first_rows", "choice", "waiting"),
-    *("refit", "evidence"),
+    *("refit", "evidence", "history"),
 )
 
 
@@ -60,6 +61,7 @@ class ModelState(NamedTuple):
     choice: VoteChoice | None = None  # Without one, a trained model gives its settled vote.
     refit: RefitState | None = None
     evidence: Array | None = None  # For the running fit's weight.
+    tracker: Tracker | None = None
 
     @property
     def n_rows(self) -> int:
@@ -132,13 +134,17 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
         **({"choice": codec.encode(model.choice)} if model.choice else {}),
         **({"refit": codec.encode(model.refit, copies)} if model.refit else {}),
         **({"evidence": codec.encode(model.evidence)} if model.refit else {}),
+        **({"history": model.tracker.state()} if model.tracker else {}),
     } | _of_an_export(model)
 
 
 def _roles_of(model: ModelState) -> dict[str, Any]:
     """The settings that name columns, until the first row has put them in the schema."""
     roles = {} if model.schema.target else model.settings.as_dict("target", *KIND_SETTINGS)
-    return {name: value for name, value in roles.items() if value}
+    if model.tracker and model.tracker.is_young:
+        roles |= model.settings.as_dict("entity")
+    stated = {name: value for name, value in roles.items() if value}
+    return stated | ({} if model.n_rows or model.settings.history else {"history": False})
 
 
 def rules_of(model: ModelState) -> dict[str, Any]:
@@ -167,6 +173,8 @@ def decode(body: file.Body, name: str) -> ModelState:
     with file.blamed_on(name):
         refuse_unknown(body, _PARTS, "part")
         schema = _decode_schema(body["schema"])
+        tracker = Tracker.restored(body["history"], settings) if "history" in body else None
+        schema.derived = tracker.derived if tracker else ()
         layout = codec.decode(body["layout"], Layout.empty())
         summary = codec.decode(body["summary"], StreamSummary.empty())
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())
@@ -216,7 +224,8 @@ def decode(body: file.Body, name: str) -> ModelState:
         require(not first_rows or first_rows.n_learned == summary.n_rows, "the first rows")
         choice = decode_choice(body["choice"]) if "choice" in body else None
     shared = settings, schema, encoder, layout, summary, totals, combiner.state, boosts
-    return ModelState(*shared, members, is_export, reference, first_rows, choice, refit, evidence)
+    more = is_export, reference, first_rows, choice, refit, evidence, tracker
+    return ModelState(*shared, members, *more)
 
 
 def decode_choice(encoded: Any) -> VoteChoice:
@@ -241,11 +250,12 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
         for fit in (fits.final.fits if fits.final else ())
         for at in fit.encoding.plain["feature"]
     ]
-    scored = {features[at].attribute for at in read if features[at].part >= FIRST_OUTPUT}
+    scored = {features[at].attribute for at in read if features[at].is_score}
     encoder = model.encoder.exported(lambda attribute: bool(kept) or attribute in scored)
     summary, schema = model.summary.without_sample(), model.discreet_schema(is_for_export=True)
     model = model._replace(schema=schema, is_export=True, reference=reference, first_rows=None)
-    return model._replace(encoder=encoder, summary=summary, members=members)
+    tracker = model.tracker if any(feature.is_derived for feature in features) else None
+    return model._replace(encoder=encoder, summary=summary, members=members, tracker=tracker)
 
 
 def load(path: str) -> ModelState:

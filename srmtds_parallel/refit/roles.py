@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..encoders.encoder import FeatureEncoder
-from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_OUTPUT, MONTH, Feature
+from ..encoders.features import AS_IT_IS, DAY, ELAPSED, MONTH, Feature
 from ..encoders.time_order import TimeOrder
+from ..settings import Settings
 from ..streams.rows import DATETIME, Schema
 from .marks import next_cut
 
@@ -45,13 +46,14 @@ class Columns(NamedTuple):
         In a log's first year, a month only names a stretch of rows that will not come again.
         """
         spans_a_year = self.times.in_order(n_rows)
-        roles = Roles([], [], [], {}, is_log := bool(spans_a_year))
+        has_history = bool(self.schema.derived) and n_rows > Settings.infer_rows
+        roles = Roles([], [], [], {}, is_log := bool(spans_a_year) or has_history)
         identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
         for place, feature in enumerate(self.features):
             at, part = feature
             is_time = self.schema.attributes[at].event_kind == DATETIME
             keeps_scores = is_live or is_log != is_time
-            if feature.is_retired or (part >= FIRST_OUTPUT and not keeps_scores):
+            if feature.is_retired or (feature.is_score and not keeps_scores):
                 continue
             if part == MONTH and not (is_live or spans_a_year.get(at, True)):
                 continue

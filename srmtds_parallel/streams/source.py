@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import KnownNames, cpu_time, format_of, key, listing
-from .columns import Nesting, Plan, instants, planning, timing
+from .columns import Nesting, Plan, instants, kept_cells, planning, timing
 from .columns.converting import convert
 from .columns.naming import find_columns, words_in
 from .columns.planning import KIND_SETTINGS, with_late_columns
@@ -50,6 +50,14 @@ class _Parsed(NamedTuple):
 
 
 _Head = list[tuple[ParseJob, RawBatch]]
+
+
+def _first_rows(head: _Head, n_rows: int, plan: Plan) -> RawBatch:
+    parts = []
+    for _, cells in head:
+        parts.append(kept_cells.rows_at(plan.matched(cells), slice(n_rows)))
+        n_rows -= parts[-1].n_rows
+    return kept_cells.merged(parts)
 
 
 def _until_a_fault(
@@ -100,6 +108,7 @@ class Source:
         self._needs_target = purpose is not Purpose.PREDICT and not has_labels_apart
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
         self._plan: Plan | None = None
+        self.first_events: tuple[RawBatch, Plan] | None = None  # Those that settled the time.
         self._n_finished, self._names_seen = 0, set[str]()
         names = list(map(display_name, paths))
         shown = names if len(names) < 5 else [f"{names[0]} and {len(names) - 1:,} more"]
@@ -224,7 +233,7 @@ class Source:
         context, settings, schema = self._context, self._settings, self._schema
         named = (*(name for flag in KIND_SETTINGS for name in getattr(settings, flag)), *self._keep)
         known = schema.columns if schema else ()
-        roles = settings.target, settings.weight, settings.time, settings.id
+        roles = settings.target, settings.weight, settings.time, settings.id, *settings.entity
         wanted = [*words_in((*roles, *named)), *known]
         partitions = find_partitions(self.files, wanted)
         context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
@@ -292,6 +301,7 @@ class Source:
             is_last |= sum(cells.n_bytes(cells.n_rows) for _, cells in head) >= MAX_FIRST_BYTES
             sample = planning.first_cells([cells for _, cells in head], n_rows, self._schema)
             if found := timing.with_times(plan, sample, settings, is_last, self._notices):
+                self.first_events = _first_rows(head, n_rows if found.time else 0, found), found
                 return found
             n_rows = min(2 * n_rows, instants.MOST_ROWS)
 

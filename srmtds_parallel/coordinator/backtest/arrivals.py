@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...model.file import codec
-from ...model.labels.backlog import backlog_of_rows, rows_of
+from ...model.labels.backlog import arrays_of, backlog_of_arrays, backlog_of_rows, rows_of
 from ...model.labels.clock import EventClock, Timed
 from ...model.labels.join import LabelJoin, end_step, label_steps
 from ...model.pipeline import Pipeline
@@ -20,6 +20,7 @@ from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatc
 from ...streams.rows.spool import Spool
 from ...support import Array, require, within
 from ...support.values import Duration
+from ..tracking import RunHistory
 from .agenda import AT_THE_TTL, FUTURE, Agenda
 
 _N_LATEST = 3  # The clock of the labels is that of so late a one, in case the latest are absurd.
@@ -52,7 +53,9 @@ class Round(NamedTuple):
 
 
 class Arrivals:
-    def __init__(self, settings: Settings, model: Pipeline) -> None:
+    def __init__(self, settings: Settings, model: Pipeline, history: RunHistory | None) -> None:
+        """A `history` gets the rows and their labels from here."""
+        self.history, self._features = history, backlog_of_arrays()
         self._settings, self.join = settings, LabelJoin(settings, may_use_disk=True)
         self.join.start_from(model.schema, model.summary)
         # A delay that is the same for all rows favours no class, so no row need be held.
@@ -93,7 +96,8 @@ class Arrivals:
                 after = np.where(_are_in_snapshots(numbers, timed.n_alike), NO_INSTANT, after)
             self._expect(numbers, parsed, after, stated)
             self._redate(timed, first)
-        self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps={}, header=None))
+        stamps = {EVENT_TIME: parsed.stamps[EVENT_TIME]} if self.history else {}
+        self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps=stamps, header=None))
         some = self._agenda.pop_before(int(marks[-1]))
         places = np.maximum(
             np.searchsorted(marks, some["after"], "right"), some["number"] + 1 - first
@@ -199,14 +203,37 @@ class Arrivals:
         oldest = join.tail
         for due in join.take(steps, room=max(self._settings.batch_size, len(parsed))):
             numbers, stop, rows = due["number"].copy(), join.n_events, IDLE
+            asked = self._with_history(parsed[start - first : stop - first], start)
             if due.size:
                 labels = join.as_parsed(due["label"])
-                rows = dataclasses.replace(rows_of(self._rows, numbers), header=None, **labels)
+                rows = dataclasses.replace(self._waiting(numbers), header=None, **labels)
             turns = np.searchsorted(due["n_events"], np.arange(start, stop), "right")
             if due.size or turns.size:
-                yield Round(parsed[start - first : stop - first], turns, rows, numbers, oldest)
+                yield Round(asked, turns, rows, numbers, oldest)
             start, oldest = stop, join.tail
             self._rows.drop_before(oldest)
+            self._features.drop_before(oldest)
+
+    def _with_history(self, parsed: ParsedBatch, first: int) -> ParsedBatch:
+        """Give the history the rows from number `first` on, and the labels that came among them."""
+        if self.history is None:
+            return parsed
+        arrived = self.join.arrived
+        labelled = rows_of(self._rows, arrived["number"]) if arrived.size else IDLE
+        labels, places = self.join.as_read(arrived["label"]), arrived["n_events"] - first
+        parsed = self.history.observe(parsed, labelled, labels, places)
+        self._keep_features(parsed)
+        return parsed
+
+    def _keep_features(self, parsed: ParsedBatch) -> None:
+        if self.history and parsed.history is not None:
+            self._features.put(len(parsed), {"history": parsed.history})
+
+    def _waiting(self, numbers: Array) -> ParsedBatch:
+        rows = rows_of(self._rows, numbers)
+        if self.history is None:
+            return rows
+        return dataclasses.replace(rows, **arrays_of(self._features, numbers, np.nan))
 
     def counts(self) -> dict[str, int]:
         return self.join.counts() | self._counts | self._clock.counts()
@@ -214,7 +241,7 @@ class Arrivals:
     def state(self) -> dict[str, Any]:
         spool, join = Spool(file := io.BytesIO()), self.join
         if join.tail < join.n_events:
-            spool.write(rows_of(self._rows, np.arange(join.tail, join.n_events)))
+            spool.write(self._waiting(np.arange(join.tail, join.n_events)))
         return {
             "join": join.state(),
             "clock": codec.encode(self._clock),
@@ -238,9 +265,12 @@ class Arrivals:
         self._has_only_dates = bool(state["has_only_dates"])
         require(self._longest_delays.size == _N_LATEST, what)
         self._counts = {name: int(state["counts"][name]) for name in self._counts}
-        self._rows = backlog_of_rows(join.tail)
+        self._rows, self._features = backlog_of_rows(join.tail), backlog_of_arrays(join.tail)
         for parsed in Spool(io.BytesIO(state["rows"])).batches():
-            self._rows.put(len(parsed), parsed)
+            self._keep_features(parsed)
+            own = dataclasses.replace(parsed, history=None) if self.history else parsed
+            self._rows.put(len(parsed), own)
+        require(not self.history or self._features.end == join.n_events, what)
         require(self._rows.end == join.n_events and self._latest_labels.size == _N_LATEST, what)
         require(within(future["number"], 0, join.n_events - 1), what)
         require(
@@ -254,3 +284,4 @@ class Arrivals:
 
     def close(self) -> None:
         self._rows.close()
+        self._features.close()

@@ -29,7 +29,8 @@ def evaluate(
         own = pipeline.settings
         task_of(own).evaluator(pipeline.schema, own, notices).check_positive()
         stop.has_work_to_keep = True
-        [evaluator] = score([pipeline], labelled_batches(source, counts), control, tested, grace=0)
+        batches = labelled_batches(source, counts, pipeline.tracker, notices)
+        [evaluator] = score([pipeline], batches, control, tested, grace=0)
         counts.warn(source.name, notices)
         if not evaluator.n_rows and not stop.signal:
             raise InputError(f"{source.name} has no labelled rows to test on")

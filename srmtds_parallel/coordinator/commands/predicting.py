@@ -27,6 +27,7 @@ from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
 from ..startup.conflicts import check_topics
 from ..startup.outputs import check_outputs, claimed, files_read, not_predictions
+from ..tracking import with_answers
 from .saved_model import SavedModel
 
 _EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
@@ -88,7 +89,8 @@ def predict(
         predictor = model.freeze(model.options()._replace(member=output.tree))
         own, writer = task_of(model.settings).columns(model, output, notices), None
         explainer = _explainer(model, path) if output.n_reasons else None
-        batches = stack.enter_context(closing(source.batches()))
+        rows = stack.enter_context(closing(source.batches()))
+        batches = with_answers(rows, model.tracker, source.name, notices)
         try:
             for parsed in _in_parts(batches) if output.n_reasons else batches:
                 if len(parsed):

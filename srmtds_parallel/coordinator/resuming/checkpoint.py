@@ -53,6 +53,8 @@ class Checkpoints:
         self._tested = SideFile(tested.file) if tested and settings.prequential else None
         self._owns_its_file, self._mode = settings.resume, 0
         self._latest: LatestRows | None = None
+        # Held-out rows with a history's features cannot be made again by reading the input.
+        self.keeps_held_rows = False
         self.replay_until = 0  # Rows before this one have been learned already.
 
     @property
@@ -80,8 +82,9 @@ class Checkpoints:
                 self._topic.position.restore(run["kafka"])
             position, sizes = int(run["position"]), run["sizes"]
             tested = [int(run["tested"][at]) for at in (0, 1)] if "tested" in run else None
+            held = tuple(map(int, run["held"] if self._live else run.get("held", ())))
             if self._live:
-                counts, held = RowCounts(**run["row_counts"]), tuple(map(int, run["held"]))
+                counts = RowCounts(**run["row_counts"])
                 position = counts.n_read
                 for warning in run.get("warnings", []):  # The pipe's first rows do not come again.
                     self._notices.warn(str(warning))
@@ -103,10 +106,11 @@ class Checkpoints:
             )
         if self._tested:
             self._restore_tested(self._tested, tested)
+        if held:
+            self._restore_held(*held)
         if not self._live:
             self._has_resized = sizes != self._sizes
             return RowCounts()
-        self._restore_held(*held)
         return counts
 
     @property
@@ -166,12 +170,13 @@ class Checkpoints:
             run["tested"] = self._tested.keep(self._tested_path)
         if self._topic:
             run["kafka"] = self._topic.state(counts.n_read)
-        if self._live:
-            warnings = self._notices.warnings
-            run["warnings"] = [text for text in warnings if text.startswith("column ")]
+        if self._live or self.keeps_held_rows:
             run["held"] = [0, 0, 0]
             if may_resume:
                 run["held"] = [self._holdout.n_held, *self._held.keep(self._held_path)]
+        if self._live:
+            warnings = self._notices.warnings
+            run["warnings"] = [text for text in warnings if text.startswith("column ")]
             if self._latest and not finished:
                 run["latest_rows"] = self._latest.state()
             run["row_counts"] = dataclasses.asdict(counts)

@@ -124,6 +124,7 @@ class Backlog(Generic[Part]):
 
 def _n_bytes_of_rows(parsed: ParsedBatch) -> int:
     arrays = [parsed.values, *parsed.stamps.values(), *(x.used for x in parsed.tokens.values())]
+    arrays += [] if parsed.history is None else [parsed.history]
     n_names = sum(map(len, filter(None, parsed.categories)))
     return sum(each.nbytes for each in [*arrays, *parsed.kept.values()]) + 64 * n_names
 

@@ -82,6 +82,10 @@ class EventClock(NamedTuple):
     def watermark(self) -> int:
         return int(self.state["watermark"][0])
 
+    @property
+    def latest(self) -> int:
+        return int(self.state["latest"][0])
+
     def advance(self, instants: Array) -> Timed:
         n = instants.size
         counts = np.zeros((2, n), np.int32)

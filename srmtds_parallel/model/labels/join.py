@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import InputError
 from ...settings import Settings
 from ...streams.columns.instants import later_by
-from ...streams.columns.targets import target_of
+from ...streams.columns.targets import Labels, target_of
 from ...streams.first_rows import FirstRows
 from ...streams.rows import NO_INSTANT, NO_LABEL, Codes, Schema
 from ...streams.rows.limits import MAX_CLASSES, MAX_TARGET
@@ -33,6 +33,7 @@ from .maturing import (
     STEP,
     TOTALS,
     JoinState,
+    Outcomes,
 )
 from .problems import problem_of
 from .records import let_go, new_records
@@ -71,6 +72,7 @@ class LabelJoin:
         totals["most_rows"], totals["default"] = MOST_ROWS + 1, np.nan
         self._state = JoinState(totals, Samples.empty(), np.zeros(_FIRST_SIZE, ROW))
         self._labelled: list[Array] | None = None  # The rows to make wait again, after a failure.
+        self.arrived = np.zeros(0, DUE)  # The labels that became known as the last rows fell due.
 
     def _total(self, name: str) -> int:
         return int(self._state.totals[name][0])
@@ -189,6 +191,10 @@ class LabelJoin:
         codes = np.nan_to_num(labels, nan=NO_LABEL).astype(np.int32)
         return {"labels": codes, "classes": [*self.classes.names], "raw_labels": self._typed()}
 
+    def as_read(self, labels: Array) -> Labels:
+        own = self.as_parsed(labels)
+        return Labels(own["labels"], own["classes"])
+
     def as_given(self, labels: Array) -> list[Any]:
         """The join's labels as Python values."""
         if self.is_numeric:
@@ -242,12 +248,14 @@ class LabelJoin:
         return self._take(steps, room, takes_all=True)[1]
 
     def _take(self, steps: Array, room: int, takes_all: bool) -> tuple[int, Array]:
-        due = np.empty(room + steps.size + 1, DUE)
+        due, arrived = np.empty(size := room + steps.size + 1, DUE), np.empty(size + steps.size, DUE)
+        arrived["number"][-1] = 0
         if self._labelled is not None:
             numbers = steps["number"][steps["kind"] == LABEL]
             self._labelled.append(numbers[self.waits(numbers)])
         stretch = self.n_events // _EVENTS_IN_MEMORY
-        n_taken = maturing.take_steps(self._state, steps, due, room, takes_all)
+        n_taken = maturing.take_steps(self._state, steps, Outcomes(due, arrived), room, takes_all)
+        self.arrived = arrived[: arrived["number"][-1]]
         if self.n_events // _EVENTS_IN_MEMORY > stretch:  # Labels touch rows all over the ring.
             let_go(self._state.rows)
         return n_taken, due[: due["number"][-1]]

@@ -60,6 +60,13 @@ class JoinState(NamedTuple):
     rows: Array  # ROW: a ring, whose size is a power of two
 
 
+class Outcomes(NamedTuple):
+    """DUE records. The last of each array holds their number."""
+
+    due: Array
+    arrived: Array  # Labels as they become known. A default does so when its row is due.
+
+
 @inline
 def _is_up(state: JoinState, number: int) -> bool:
     totals, deadline = state.totals[0], state.rows[number & (state.rows.size - 1)].deadline
@@ -77,9 +84,24 @@ def _is_too_young(state: JoinState) -> bool:
 
 
 @inline
-def _put_due(state: JoinState, number: int, label: float, due: Array, n_due: int) -> int:
+def _put(state: JoinState, number: int, label: float, records: Array, at: int) -> None:
+    own: Any = records[at]
+    own.number, own.label, own.n_events = number, label, state.totals[0].n_events
+
+
+@inline
+def _put_arrived(state: JoinState, number: int, label: float, arrived: Array) -> None:
+    count: Any = arrived[arrived.size - 1]
+    _put(state, number, label, arrived, count.number)
+    count.number += 1
+
+
+@inline
+def _put_due(state: JoinState, number: int, label: float, out: Outcomes, n_due: int) -> int:
     totals: Any = state.totals[0]
-    due[n_due].number, due[n_due].label, due[n_due].n_events = number, label, totals.n_events
+    _put(state, number, label, out.due, n_due)
+    if label == totals.default:
+        _put_arrived(state, number, label, out.arrived)
     totals.learned += 1
     totals.last_learned_at = totals.n_events
     count_label(state.samples, USUAL, label)
@@ -87,8 +109,8 @@ def _put_due(state: JoinState, number: int, label: float, due: Array, n_due: int
 
 
 @step
-def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
-    """Let rows leave, until `due` has `room` of them. Returns how many it has."""
+def _release(state: JoinState, out: Outcomes, n_due: int, room: int) -> int:
+    """Let rows leave, until `room` of them are due. Returns how many are."""
     totals, samples, mask = state.totals[0], state.samples, state.rows.size - 1
     has_default, is_judged, is_unfair = totals.default == totals.default, False, False
     totals.has_more = 1
@@ -100,7 +122,7 @@ def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
                 totals.defaulted += has_default
                 totals.expired += not has_default
                 if has_default:
-                    n_due = _put_due(state, totals.tail, totals.default, due, n_due)
+                    n_due = _put_due(state, totals.tail, totals.default, out, n_due)
             totals.tail += 1
             continue
         if totals.head == totals.n_events:
@@ -119,7 +141,7 @@ def _release(state: JoinState, due: Array, n_due: int, room: int) -> int:
             totals.withheld += is_held
             if not is_held:
                 samples.sizes[USUAL].n_rows += 1
-                n_due = _put_due(state, totals.head, row.label, due, n_due)
+                n_due = _put_due(state, totals.head, row.label, out, n_due)
         elif row.status == WAITING:
             is_overtaken = totals.head < totals.frontier and not (has_default or is_unfair)
             is_overdue = totals.n_events - row.overtaken_at >= totals.patience
@@ -186,7 +208,7 @@ def _follow_lag(state: JoinState, label: float, lag: int) -> None:
 
 
 @inline
-def _take_label(state: JoinState, given: Any, due: Array, n_due: int) -> int:
+def _take_label(state: JoinState, given: Any, out: Outcomes, n_due: int) -> int:
     totals: Any = state.totals[0]
     number, mask = given.number, state.rows.size - 1
     row = state.rows[number & mask]
@@ -205,8 +227,10 @@ def _take_label(state: JoinState, given: Any, due: Array, n_due: int) -> int:
     count_label(state.samples, RECENT, given.label)
     row.status, row.label = LABELLED, given.label
     totals.pending -= 1
+    if given.label != totals.default:
+        _put_arrived(state, number, given.label, out.arrived)
     if number < totals.head:
-        return _put_due(state, number, given.label, due, n_due)
+        return _put_due(state, number, given.label, out, n_due)
     totals.held += 1
     return n_due
 
@@ -235,29 +259,29 @@ def _judge_the_last_rows(state: JoinState) -> None:
 
 
 @kernel
-def take_steps(state: JoinState, steps: Array, due: Array, room: int, takes_all: bool) -> int:
-    """Fill `due`, which has `room` places and one for each step. Its last gets their number.
+def take_steps(state: JoinState, steps: Array, out: Outcomes, room: int, takes_all: bool) -> int:
+    """Fill `out`, whose arrays have `room` places and one for each step.
 
     Returns the steps taken. Unless it `takes_all`, it stops early while more rows are due.
     """
     totals, n_due, n_taken = state.totals[0], 0, 0
     if totals.has_more:
-        n_due = _release(state, due, n_due, room)
+        n_due = _release(state, out, n_due, room)
     while n_taken < steps.size and (takes_all or not totals.has_more):
         given, may_release = steps[n_taken], True
         if given.kind == EVENT:
             may_release = _take_event(state, given)
         elif given.kind == LABEL:
-            n_due = _take_label(state, given, due, n_due)
+            n_due = _take_label(state, given, out, n_due)
         elif given.kind == EXPIRY:
             totals.n_forced = max(totals.n_forced, min(given.number, totals.n_events))
         else:
             totals.last_tick = max(totals.watermark, given.time)
             _judge_the_last_rows(state)
         if may_release:
-            n_due = _release(state, due, n_due, room)
+            n_due = _release(state, out, n_due, room)
         n_taken += 1
-    due[due.size - 1].number = n_due
+    out.due[out.due.size - 1].number = n_due
     return n_taken
 
 

@@ -35,6 +35,32 @@ _DATE = re.compile(
 
 _LABEL_TIME = re.compile(r"(label(l?ed)?|charge[ _-]?back)[ _.-]?(at|on|ts|date|time(stamp)?)")
 
+_ACTOR = (
+    "user|customer|cust|client|member|account|acct|card|cc|buyer|payer|sender|rater|reviewer|author"
+    "|patient|student|player|driver|rider|employee|subscriber|visitor|person|email|phone|msisdn|ip"
+    "|machine|device|sensor|host|server|node|engine|turbine|meter|vehicle|truck|case|ticket|session"
+)
+_ACTED_ON = (
+    "merchant|seller|vendor|supplier|store|shop|terminal|atm|product|item|article|movie|sku|app"
+    "|channel|campaign|site|station|team|payee|recipient|receiver|ratee|agent|doctor|skill|series"
+)
+_ROLE = r"(?:(?:src|dst|source|dest|destination|target|from|to|orig|origin|home|away|[ab])[ _.-])"
+_KEY_WORD = r"(?:[ _.-]?(?:id|uuid|guid|key|hash|no|nr|num|number|code|name|addr|address))?"
+_AN_ACTOR = re.compile(rf"{_ROLE}?({_ACTOR}){_KEY_WORD}")
+_AN_ENTITY = re.compile(rf"{_ROLE}?({_ACTOR}|{_ACTED_ON}){_KEY_WORD}")
+_AMOUNT = re.compile(r"(.*[ _.-])?(amount|amt|price|value|total|cost|spend|bytes|size)([ _.-].*)?")
+_QUANTITY = re.compile(
+    r"(.*[ _.-])?(age|rank|points|score|height|ht|weight|count|qty|quantity|distance|year|month|day"
+    r"|hour|minute|second|time|delay|level|rate|volume|balance|fee|sales|units)s?([ _.-].*)?"
+)
+# Words that tell apart two columns of the same entities.
+_PARTNERS = [
+    *(("a", "b"), ("1", "2"), ("home", "away"), ("from", "to"), ("src", "dst"), ("src", "dest")),
+    *(("source", "target"), ("source", "destination"), ("orig", "dest"), ("origin", "dest")),
+    *(("origin", "destination"), ("sender", "receiver"), ("sender", "recipient")),
+    *(("payer", "payee"), ("rater", "ratee"), ("caller", "callee"), ("white", "black")),
+]
+
 
 def in_words(name: str) -> str:
     """`createdAt` as `created_at`."""
@@ -50,6 +76,32 @@ def names_a_thing(name: str) -> bool:
     """Whether a whole number under this name stands for a thing, and is no quantity."""
     is_key = names_a_key(name) and not _PLACE.fullmatch(key(name))
     return is_key or bool(_THING.fullmatch(key(name)))
+
+
+def names_an_entity(name: str) -> bool:
+    """Whether it names someone or something that comes up again and again in a log."""
+    return bool(_AN_ENTITY.fullmatch(in_words(name)))
+
+
+def names_an_actor(name: str) -> bool:
+    """Whether it names an entity whose own doings the events are."""
+    return bool(_AN_ACTOR.fullmatch(in_words(name)))
+
+
+def names_an_amount(name: str) -> bool:
+    return bool(_AMOUNT.fullmatch(in_words(name)))
+
+
+def names_a_quantity(name: str) -> bool:
+    is_measured = _QUANTITY.fullmatch(in_words(name)) or _DURATION.fullmatch(in_words(name))
+    return not names_a_key(name) and (names_an_amount(name) or bool(is_measured))
+
+
+def name_partners(first: str, second: str) -> bool:
+    """Whether the two names differ only as `home_team` and `away_team` do."""
+    one, other = (set(re.findall(r"[a-z]+|\d+", in_words(name))) for name in (first, second))
+    own = (*(one - other), *(other - one))
+    return len(one) == len(other) and (own in _PARTNERS or own[::-1] in _PARTNERS)
 
 
 def names_a_personal_number(name: str) -> bool:

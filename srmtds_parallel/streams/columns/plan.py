@@ -33,7 +33,7 @@ class Plan:
     time: TimeColumn | None = None
     label_time: TimeColumn | None = None
     id: str = ""
-    reads_stamps: bool = False  # Only a run's training rows and its labels have any.
+    reads_stamps: bool = False  # Only a run's rows and labels have any, and a history's rows.
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
     # Then even an empty row needs a prediction, or all later ones would shift.

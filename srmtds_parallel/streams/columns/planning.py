@@ -400,6 +400,6 @@ def plan_from(
     numeric = [column for name, column in sample.columns.items() if roles.get(name) == NUMERIC]
     notation = _notation(plain, numeric, sample, notices)
     plan = new_plan(schema.columns, schema.target, notation, settings, schema)
-    plan.kinds, plan.is_closed = kinds, True
+    plan.kinds, plan.is_closed, plan.reads_stamps = kinds, True, bool(schema.derived)
     plan.has_numeric_labels = are_numbers(from_texts(schema.classes.names), Notation(()))
     return plan

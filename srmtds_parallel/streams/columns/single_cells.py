@@ -42,6 +42,18 @@ def minutes_of(cell: Any, notation: Notation) -> float | None:
     return written if is_as_written else None
 
 
+def instant_of(cell: Any) -> int | None:
+    """An event's time. See `read_instants`."""
+    if type(cell) is not str or not _ISO.fullmatch(cell):
+        return None
+    try:
+        time = datetime.datetime.fromisoformat(cell)
+    except ValueError:
+        return None
+    offset = time.utcoffset() or datetime.timedelta()
+    return (time.replace(tzinfo=None) - offset - _EPOCH) // datetime.timedelta.resolution
+
+
 def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens | None] | None:
     """The cell as an identifier, and if it `is_text` its tokens."""
     if cell is None or (type(cell) is int and abs(cell) < 2**63):

@@ -22,8 +22,9 @@ from .parsed import (
     attribute_order,
     first_rows,
     is_labelled,
+    joined_histories,
     no_labels_like,
     recode,
 )
-from .schema import LOOKS_CONTINUOUS, Attribute, Schema
+from .schema import LOOKS_CONTINUOUS, Attribute, Derived, Schema
 from .tokens import Tokens

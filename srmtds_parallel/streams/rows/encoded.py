@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array, share
-from .parsed import are_numbers
+from .parsed import are_numbers, joined_histories
 from .tokens import Tokens
 
 
@@ -15,6 +15,7 @@ class EncodedBatch(NamedTuple):
     labels: Array  # (rows,): int32 codes of classes, or float64 numbers
     weights: Array | None = None  # float64 (rows,)
     tokens: Mapping[int, Tokens] = {}  # By attribute: of text, and of categories that are hashed.
+    history: Array | None = None  # float32 (rows, features): see `Schema.derived`
 
     @property
     def strata(self) -> Array:
@@ -32,12 +33,13 @@ class EncodedBatch(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
         values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
-        return EncodedBatch(values, self.labels[rows], weights, tokens)
+        history = None if self.history is None else self.history[rows]
+        return EncodedBatch(values, self.labels[rows], weights, tokens, history)
 
     def to_learn(self, weights: Array) -> "EncodedBatch":
         """A copy to learn: contiguous values, fixed-point weights and labels that may change."""
         values = np.ascontiguousarray(self.values)
-        return EncodedBatch(values, self.labels.copy(), weights, self.tokens)
+        return EncodedBatch(values, self.labels.copy(), weights, self.tokens, self.history)
 
     def tokens_of(self, attribute: int) -> Tokens:
         return self.tokens.get(attribute) or Tokens.none(self.labels.size)
@@ -60,7 +62,8 @@ class EncodedBatch(NamedTuple):
         share(join, n_attributes, values.size)
         places = sorted({at for part in parts for at in part.tokens})
         tokens = {at: Tokens.joined([part.tokens_of(at) for part in parts]) for at in places}
+        history = joined_histories([(part.labels.size, part.history) for part in parts])
         if all(part.weights is None for part in parts):
-            return EncodedBatch(values, labels, None, tokens)
+            return EncodedBatch(values, labels, None, tokens, history)
         weights = [np.ones(p.labels.size) if p.weights is None else p.weights for p in parts]
-        return EncodedBatch(values, labels, np.concatenate(weights), tokens)
+        return EncodedBatch(values, labels, np.concatenate(weights), tokens, history)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array
-from .parsed import ParsedBatch, are_numbers, attribute_order, recode
+from .parsed import ParsedBatch, are_numbers, attribute_order, joined_histories, recode
 from .tokens import Tokens
 
 
@@ -52,6 +52,7 @@ def joined(parts: Sequence[ParsedBatch]) -> ParsedBatch:
             for name in {name: None for part in parts for name in part.tokens}
         },
         stamps={name: np.concatenate([x.stamps[name] for x in parts]) for name in last.stamps},
+        history=joined_histories([(len(part), part.history) for part in parts]),
     )
 
 

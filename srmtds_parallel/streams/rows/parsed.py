@@ -1,7 +1,7 @@
 """A batch: some rows as they were read, with their own dictionaries of categories and classes."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -93,6 +93,7 @@ class ParsedBatch:
     raw_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
     tokens: dict[str, Tokens] = field(default_factory=dict)  # Of the text columns.
     stamps: dict[str, Array] = field(default_factory=dict)  # int64 (rows,) each
+    history: Array | None = None  # float32 (rows, features): see `Schema.derived`
     # The order that a column's dates were read in, and from which row. A part has none of these.
     date_orders: dict[str, tuple[str, int]] = field(default_factory=dict)
 
@@ -111,6 +112,7 @@ class ParsedBatch:
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},
             stamps={name: each[rows] for name, each in self.stamps.items()},
+            history=None if self.history is None else self.history[rows],
             date_orders={},
         )
 
@@ -144,6 +146,14 @@ def _taken(values: Array, rows: Array) -> Array:
 
 def _rows_of(column: Any, rows: slice | Array) -> Any:
     return column[rows] if isinstance(rows, slice) else column.take(rows)
+
+
+def joined_histories(parts: Sequence[tuple[int, Array | None]]) -> Array | None:
+    """The histories' features of several batches, each given with its number of rows."""
+    if not (widths := [own.shape[1] for _, own in parts if own is not None]):
+        return None
+    blank = np.full((1, widths[0]), np.nan, np.float32)
+    return np.concatenate([blank.repeat(n, axis=0) if own is None else own for n, own in parts])
 
 
 def attribute_order(name: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ same row are numbered by name, so the order of a file's columns never matters.
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,15 @@ class Attribute:
     @property
     def kind(self) -> str:
         return self.event_kind or ("numeric" if self.categories is None else "nominal")
+
+
+class Derived(NamedTuple):
+    """A feature that the history of a row's entities gives."""
+
+    column: str  # The one that it counts under.
+    name: str  # It follows the column's.
+    topic: str  # Features of one topic make one reason in an explanation.
+    others: tuple[str, ...] = ()  # The other columns that it is made from.
 
 
 def _warn_if_all_unknown(
@@ -81,6 +90,7 @@ class Schema:
     attributes: list[Attribute] = field(default_factory=list)
     classes: Codes = field(default_factory=Codes)
     raw_labels: dict[str, Label] = field(default_factory=dict)  # Of classes that came typed.
+    derived: tuple[Derived, ...] = ()  # What a batch's `history` holds.
 
     @property
     def target(self) -> str:
@@ -172,7 +182,7 @@ class Schema:
             codes = None if parsed.categories[column] is None else Codes()
             self.attributes.append(Attribute(name, codes, self.header.event_kinds.get(name, "")))
         newly_hashed = self._learn_categories(parsed, notices) if any(parsed.categories) else []
-        values, _, _, tokens = self.encode(parsed, notices)
+        values, _, _, tokens, history = self.encode(parsed, notices)
         for at in newly_hashed:  # Hashing starts on the row that brought one category too many.
             first = int((values[at] >= limits.UNHASHED_CATEGORIES).argmax())
             tokens = {**tokens, at: tokens[at].from_row(first)}
@@ -181,7 +191,7 @@ class Schema:
             values = values.copy() if first_value_rows and values is parsed.values else values
             for at, row in enumerate(first_value_rows, len(values) - len(first_value_rows)):
                 values[at, :row] = np.nan
-        return EncodedBatch(values, labels, parsed.weights, tokens)
+        return EncodedBatch(values, labels, parsed.weights, tokens, history)
 
     def _learn_classes(self, parsed: ParsedBatch, notices: Notices) -> Array:
         """Take in new classes, and return the labels in the schema's codes."""
@@ -241,7 +251,7 @@ class Schema:
         columns = self._columns_in(parsed)
         is_as_it_is = not any(parsed.categories) and not parsed.tokens
         if is_as_it_is and columns == list(range(len(parsed.names))):
-            return EncodedBatch(parsed.values, parsed.labels)
+            return EncodedBatch(parsed.values, parsed.labels, history=parsed.history)
         values, tokens = np.empty((len(columns), len(parsed))), dict[int, Tokens]()
         tables: dict[int, list[float]] = {}
         for at, (attribute, column) in enumerate(zip(self.attributes, columns, strict=True)):
@@ -269,7 +279,7 @@ class Schema:
                 _warn_if_all_unknown(attribute, table, values[at], names, notices)
             elif at not in tokens:
                 tokens[at] = tokens_of_categories(names, parsed.values[column])
-        return EncodedBatch(values, parsed.labels, None, tokens)
+        return EncodedBatch(values, parsed.labels, None, tokens, parsed.history)
 
     def limited_to(self, n_categories: list[int], n_classes: int) -> "Schema":
         """The schema as it was with so many classes, attributes and categories of each."""
@@ -318,7 +328,7 @@ class Schema:
         places = {name: place for place, name in enumerate(self.columns)}
         return sorted(names, key=lambda name: places.get(name, len(places)))
 
-    def for_report(self, hashed_numbers: Collection[str] = ()) -> dict[str, Any]:
+    def for_report(self, hashed_numbers: Collection[str] = (), entities: Iterable[str] = ()) -> dict[str, Any]:
         """Attributes are in the table's order. Some numeric ones may have been hashed as well."""
         entries: dict[str, dict[str, Any]] = {}
         for attribute in self.attributes:
@@ -334,4 +344,5 @@ class Schema:
             "attributes": [entries[name] for name in self.in_table_order(entries)],
             "ignored": self.ignored,
             "time": self.header.time and self.header.time.name,
+            "entities": self.in_table_order(entities),
         }

@@ -4,7 +4,7 @@ import contextlib
 import struct
 import tempfile
 from collections.abc import Iterator, Mapping
-from typing import IO
+from typing import IO, Any
 
 import msgpack
 import numpy as np
@@ -70,16 +70,19 @@ class Spool:
         arrays = [parsed.values, codes, *([] if parsed.weights is None else [parsed.weights])]
         names = [parsed.names, parsed.categories, classes]
         labels = {name: stored_label(label) for name, label in parsed.raw_labels.items()}
-        more = {
+        more: dict[str, Any] = {
             "labels": labels,
             "stamps": list(parsed.stamps),
             "kept": packed_columns(parsed.kept),
         }
+        if parsed.history is not None:
+            more["history"] = parsed.history.shape[1]
         sizes = len(parsed), len(arrays)
         head = msgpack.packb([*sizes, parsed.absent, *names, *parsed.tokens, more])
         arrays += numbers
         arrays += [array for each in parsed.tokens.values() for array in (each.counts, each.used)]
         arrays += parsed.stamps.values()
+        arrays += [] if parsed.history is None else [parsed.history]
         with writing_temporarily("rows"):
             self.file.write(_LENGTH.pack(len(head)) + head)
             for array in arrays:
@@ -106,7 +109,12 @@ class Spool:
                 raw_labels={name: loaded_label(*x) for name, x in more.get("labels", {}).items()},
                 tokens=tokens,
                 stamps={name: self._read_stamps(n) for name in more.get("stamps", [])},
+                history=self._read_history(n, more["history"]) if "history" in more else None,
             )
+
+    def _read_history(self, n_rows: int, n_features: int) -> Array:
+        data = self.file.read(4 * n_rows * n_features)
+        return np.frombuffer(data, np.float32).reshape(n_rows, n_features)
 
     def _read_stamps(self, n_rows: int) -> Array:
         stamps = np.frombuffer(self.file.read(8 * n_rows), np.int64).copy()

@@ -1,0 +1,161 @@
+"""A run's rows on their way through its history, which gives each its features."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..model.history import choosing
+from ..model.history.events import Events
+from ..model.history.history import History
+from ..model.history.questions import Questions
+from ..model.history.tracker import Tracker
+from ..model.state import ModelState
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.columns.targets import Labels
+from ..streams.rows import ParsedBatch, no_labels_like
+from ..streams.source import Source
+from ..support import Array, quoted
+from .skipped_events import POSITION, SkippedEvents
+
+_ANY_POSITION = 2**62
+
+
+class _Piece(NamedTuple):
+    """Some of a batch's rows, among the skipped events that came with them."""
+
+    events: Events
+    rows: slice
+    places: Array  # Of those rows among the events.
+
+
+def tracker_for(
+    source: Source, start: ModelState | None, settings: Settings, is_resumed: bool
+) -> Tracker | None:
+    """The tracker of a run, once its source has given a batch. A trained model keeps what it has."""
+    tracker = start.tracker if start else None
+    if not tracker and not (start and (start.n_rows or is_resumed)):
+        tracker = Tracker(settings) if choosing.wants_history(settings) else None
+    if tracker and tracker.is_young and source.first_events:
+        cells, plan = source.first_events
+        tracker.follow(settings)
+        tracker.begin(choosing.recipe_of(cells, plan, tracker.settings), plan)
+    if tracker and tracker.history and source.first_events and not source.header.time:
+        raise InputError(
+            f"the model keeps a history, and so needs rows in the order of their time, "
+            f"{quoted(tracker.history.recipe.time.name)}. Sort them by it, and leave out --shuffle"
+        )
+    return tracker if tracker and tracker.history else None
+
+
+def with_answers(
+    batches: Iterable[ParsedBatch], tracker: Tracker | None, name: str, notices: Notices
+) -> Iterator[ParsedBatch]:
+    """Rows that are only asked about, with their features. `name` is their source's."""
+    if not (history := tracker and tracker.history):
+        yield from batches
+        return
+    questions, has_warned = Questions(history), False
+    for parsed in batches:
+        if len(parsed):
+            features = questions.features(Events.of(parsed, history.recipe.columns))
+            parsed = dataclasses.replace(parsed, history=features)
+        if questions.n_past and not has_warned:
+            has_warned = True
+            notices.warn(
+                f"{name} has rows from before the end of the model's history. They see nothing "
+                "later than themselves, and so know less of their entities than new rows do"
+            )
+        yield parsed
+
+
+class RunHistory:
+    def __init__(self, history: History, skipped: SkippedEvents, settings: Settings) -> None:
+        self._history, self._skipped, self._columns = history, skipped, history.recipe.columns
+        self._is_prompt = "label_delay" in settings.explicit
+        self._position = 0  # The usable rows that the history has taken.
+
+    def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
+        """The rows from a `position` on, and the skipped events before the position `stop`."""
+        events, start = Events.of(parsed, self._columns), 0
+        for skipped in self._skipped.between(position, stop):
+            before = skipped.stamps[POSITION] - position
+            rows, others = slice(start, int(before[-1])), Events.of(skipped, self._columns)
+            is_row = np.insert(np.ones(rows.stop - start, np.bool_), before - start, False)
+            order = np.argsort(~is_row, kind="stable").argsort()
+            both = Events.joined([events.take(rows), others]).take(order)
+            yield _Piece(both, rows, np.flatnonzero(is_row))
+            start = rows.stop
+        rows = slice(start, len(parsed))
+        yield _Piece(events.take(rows), rows, np.arange(len(parsed) - start))
+
+    def _through(
+        self, take: Callable[[_Piece], Array], parsed: ParsedBatch, position: int
+    ) -> tuple[ParsedBatch, int]:
+        """The rows with their features, and the number of skipped events that were among them."""
+        parts, n_skipped = [], 0
+        for piece in self._pieces(parsed, position, position + len(parsed)):
+            n_skipped += (n := piece.events.times.size - piece.places.size)
+            parts.append(take(piece)[piece.places if n else slice(None)])
+        features = np.concatenate(parts) if parts[1:] else parts[0]
+        return dataclasses.replace(parsed, history=features), n_skipped
+
+    def _take(self, take: Callable[[_Piece], Array], parsed: ParsedBatch) -> ParsedBatch:
+        parsed, n_skipped = self._through(take, parsed, self._position)
+        self._position += len(parsed)
+        self._skipped.drop(n_skipped, self._position)
+        return parsed
+
+    def learn(self, parsed: ParsedBatch) -> ParsedBatch:
+        """Take the next rows with their own labels."""
+
+        def take(piece: _Piece) -> Array:
+            labels = no_labels_like(np.empty(piece.events.times.size, parsed.labels.dtype))
+            labels[piece.places] = parsed.labels[piece.rows]
+            return self._history.learn(piece.events, Labels(labels, parsed.classes), self._is_prompt)
+
+        return self._take(take, parsed)
+
+    def observe(
+        self, parsed: ParsedBatch, labelled: ParsedBatch, labels: Labels, places: Array
+    ) -> ParsedBatch:
+        """Take the next rows, and the labels of some rows, each after so many of the next."""
+        arrived = self._history.arrived(Events.of(labelled, self._columns), labels, places)
+
+        def take(piece: _Piece) -> Array:
+            nonlocal arrived
+            n = arrived.places.searchsorted(piece.rows.stop, "right")
+            own, arrived = arrived.take(slice(n)), arrived.take(slice(n, None))
+            among = np.append(0, piece.places + 1)[own.places - piece.rows.start]
+            return self._history.observe(piece.events, own._replace(places=among))
+
+        return self._take(take, parsed)
+
+    def as_frozen(self, copy: History, parsed: ParsedBatch) -> ParsedBatch:
+        """The next rows as a copy sees them, which gets no more labels."""
+        return self._through(lambda x: copy.observe(x.events), parsed, self._position)[0]
+
+    def as_asked(self, batches: Iterable[ParsedBatch]) -> Iterator[ParsedBatch]:
+        """The next rows as `predict` would see them."""
+        questions, position = Questions(self._history), self._position
+        for parsed in batches:
+            yield self._through(lambda x: questions.features(x.events), parsed, position)[0]
+            position += len(parsed)
+
+    def finish(self) -> None:
+        """Take what is left after the last usable row."""
+        for skipped in self._skipped.between(self._position, _ANY_POSITION):
+            self._history.observe(Events.of(skipped, self._columns))
+            self._skipped.drop(len(skipped), self._position)
+        self._skipped.drop(0, _ANY_POSITION)
+        self._history.release()
+
+    def state(self, is_live: bool) -> dict[str, Any]:
+        skipped = self._skipped.state(self._position if is_live else None)
+        return {"position": self._position, "skipped": skipped}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._position = int(state["position"])

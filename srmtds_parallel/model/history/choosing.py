@@ -1,0 +1,252 @@
+"""Choosing a recipe from a log's first events: its entities, its windows and its features.
+
+Nothing here depends on the labels, which may be a week away, or on the order of the columns.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import InputError
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.columns import IGNORED, NOMINAL, NUMERIC, Plan, RawBatch, name_hints
+from ...streams.columns.converting import Tolerance, convert
+from ...streams.columns.naming import find_columns
+from ...streams.rows import DATETIME, EVENT_TIME, HASHED, NO_INSTANT, TEXT, attribute_order
+from ...support import Array, quoted
+from . import recipe as r
+from .events import Events
+from .recipe import FORMULA, NO_COLUMN, SUBJECT, Formulas, Recipe, Tracked
+
+MOST_STATED, _MOST_RECOGNISED, _MOST_CATEGORIES, _MOST_NUMBERS = 8, 3, 2, 8
+_MANY_VALUES, _FEW_VALUES = 50, 20
+_ROUGH = 4.0  # How many times chance the counts of neighbouring values differ, among identifiers.
+_LEAST_SHARED = 0.25  # Of the smaller of two columns' values, if both name the same entities.
+_SECOND = 10**6
+_MINUTE, _HOUR, _DAY = 60 * _SECOND, 3600 * _SECOND, 86_400 * _SECOND
+
+NO_TIME = (
+    "--entity needs the time of each event, and no column of times has its first rows in order. "
+    "Sort the rows by time, or name the column in --time"
+)
+# How sure it is that a column names entities.
+_BY_NAME, _BY_KIND, _BY_VALUES, _NOT = range(4)
+
+
+class _Column(NamedTuple):
+    tracked: Tracked
+    values: Array  # As `Events` has them, row by row.
+    distinct: Array
+    counts: Array  # Of the distinct values.
+
+    @property
+    def name(self) -> str:
+        return self.tracked.name
+
+    @property
+    def is_number(self) -> bool:
+        return self.tracked.kind == NUMERIC
+
+
+def wants_history(settings: Settings) -> bool:
+    return settings.history and settings.description.reads_events and not settings.shuffle
+
+
+def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
+    """None if the log has no entities. The plan has the kinds, and reads the events' times."""
+    stated = find_columns(settings.entity, cells.names, "--entity", cells.from_folders)
+    if plan.time is None:
+        if stated:
+            raise InputError(NO_TIME)
+        return None
+    parsed = convert(cells, plan, Notices(), Tolerance.ANY)
+    names = [x for x in parsed.names if x != plan.time.name and plan.kinds[x] != DATETIME]
+    tracked = tuple(
+        Tracked(x, HASHED if plan.kinds[x] == TEXT else plan.kinds[x], plan.conventions.get(x, ""))
+        for x in names
+    )
+    every = Events.of(parsed, tracked).cells.T
+    columns = {
+        each.name: _Column(each, own, *np.unique(own[own == own], return_counts=True))
+        for each, own in zip(tracked, every, strict=True)
+        if plan.kinds[each.name] != TEXT or each.name in stated
+    }
+    entities = _stated(stated, columns, plan) if stated else _recognised(columns, plan)
+    if not entities:
+        return None
+    others = [x for name, x in columns.items() if name not in [each.name for each in entities]]
+    categories, numbers = _categories(others), _numbers(others, plan)
+    windows = _windows(parsed.stamps[EVENT_TIME], entities[0].values)
+    subjects = _subjects(entities, len(categories))
+    n_keys = len(entities) + len(categories)
+    features = _features(subjects, len(entities), n_keys, len(numbers))
+    formulas = Formulas(len(entities), n_keys, cells.n_rows, windows, subjects, features)
+    return Recipe(plan.time, tuple(x.tracked for x in entities + categories + numbers), formulas)
+
+
+def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_Column]:
+    for name in names:
+        if name not in columns:
+            why = "is left out" if plan.kind_of(name) == IGNORED else "has no value in the first rows"
+            why = "holds times" if plan.kind_of(name) == DATETIME else why
+            why = "is the event's time" if plan.time and name == plan.time.name else why
+            why = {plan.id: "is the --id of one row", plan.target: "is the target"}.get(name, why)
+            raise InputError(f"--entity: column {quoted(name)} {why}")
+    if len(names := list(dict.fromkeys(names))) > MOST_STATED:
+        raise InputError(f"--entity takes at most {MOST_STATED} columns")
+    return sorted((columns[name] for name in names), key=_rank)
+
+
+def _rank(column: _Column) -> tuple[bool, int, tuple[str, str]]:
+    """Those who act come first, and then the columns with more values."""
+    is_passive = not name_hints.names_an_actor(column.name)
+    return is_passive, -column.distinct.size, attribute_order(column.name)
+
+
+def _evidence(column: _Column, plan: Plan) -> int:
+    name, n_distinct, repeats = column.name, column.distinct.size, column.counts.max(initial=0) > 1
+    if n_distinct < 2 or (column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())):
+        return _NOT
+    if name_hints.names_an_entity(name):
+        return _BY_NAME
+    if not repeats or name_hints.names_a_quantity(name):
+        return _NOT
+    if column.tracked.kind == HASHED or (name_hints.names_a_key(name) and n_distinct > _FEW_VALUES):
+        return _BY_KIND
+    has_many = n_distinct >= _MANY_VALUES and (not column.is_number or _is_rough(column))
+    return _BY_VALUES if has_many else _NOT
+
+
+def _is_rough(column: _Column) -> bool:
+    """A quantity's neighbouring values are about as common as each other, round ones aside."""
+    counts = column.counts[column.distinct % 5 != 0]
+    return bool(counts.size > _FEW_VALUES and np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > _ROUGH)
+
+
+def _recognised(columns: dict[str, _Column], plan: Plan) -> list[_Column]:
+    """A column that only its values speak for is taken where there is no surer one."""
+    evidence = {name: _evidence(column, plan) for name, column in columns.items()}
+    least = _BY_KIND if min(evidence.values(), default=_NOT) <= _BY_KIND else _BY_VALUES
+    found: list[_Column] = []
+    for column in sorted(columns.values(), key=_rank):
+        if evidence[column.name] <= least and not any(_are_one(column, x) for x in found):
+            found.append(column)
+    others = sorted(found[1:], key=lambda x: (evidence[x.name], -x.distinct.size))
+    return sorted(found[:1] + others[: _MOST_RECOGNISED - 1], key=_rank)
+
+
+def _are_one(first: _Column, second: _Column) -> bool:
+    """Whether each column's value tells the other's, as a customer's number and email do."""
+    pairs = np.column_stack([first.values, second.values])
+    pairs = pairs[~np.isnan(pairs).any(axis=1)]
+    n = len(np.unique(pairs, axis=0))
+    return n + _FEW_VALUES <= len(pairs) and all(np.unique(own).size == n for own in pairs.T)
+
+
+def _categories(others: list[_Column]) -> list[_Column]:
+    """Those with more values tell more."""
+    found = [x for x in others if not x.is_number and x.distinct.size > 1 and x.counts.max() > 1]
+    return sorted(found, key=lambda x: (-x.distinct.size, attribute_order(x.name)))[:_MOST_CATEGORIES]
+
+
+def _numbers(others: list[_Column], plan: Plan) -> list[_Column]:
+    """Amounts come first, and then the columns with more values."""
+    found = [
+        x for x in others if x.is_number and x.distinct.size > 2 and _evidence(x, plan) > _BY_KIND
+    ]
+    found.sort(key=lambda x: (-x.distinct.size, attribute_order(x.name)))
+    return sorted(found, key=lambda x: not name_hints.names_an_amount(x.name))[:_MOST_NUMBERS]
+
+
+def _windows(times: Array, entities: Array) -> Array:
+    """They suit the pace of the stream, and that of an entity's own events where those are dense."""
+    is_timed = times != NO_INSTANT
+    times, entities = times[is_timed], entities[is_timed]
+    order = np.lexsort((times, entities))
+    gaps = np.diff(times[order])[np.diff(entities[order]) == 0]
+    pace = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / times.size if times.size else 0
+    if pace > _HOUR:
+        return np.array([7, 30, 365]) * _DAY
+    if pace > 10 * _MINUTE or not (times % _DAY).any():
+        return np.array([1, 7, 30]) * _DAY
+    if pace > 3 * _SECOND:
+        return np.array([_HOUR, _DAY, 7 * _DAY])
+    is_dense = 2 * gaps.size > times.size and np.median(gaps) < _SECOND and (times % _SECOND).any()
+    return np.array([_SECOND, _MINUTE, _HOUR] if is_dense else [_MINUTE, _HOUR, _DAY])
+
+
+def _are_twins(first: _Column, second: _Column) -> bool:
+    """Whether two columns name the same entities, such as a sender and a recipient.
+
+    Small numbers are shared by chance, so the names must go together too.
+    """
+    if first.is_number != second.is_number:
+        return False
+    n_shared = np.intersect1d(first.distinct, second.distinct).size
+    are_partners = name_hints.name_partners(first.name, second.name)
+    is_shared = n_shared >= _LEAST_SHARED * min(first.distinct.size, second.distinct.size)
+    return are_partners or (is_shared and not first.is_number)
+
+
+def _subjects(entities: list[_Column], n_categories: int) -> Array:
+    """Each entity is paired with the first, and that one with each category too."""
+    n = len(entities)
+    found = [(r.ENTITY, at, NO_COLUMN, at) for at in range(n)]
+    pairs = [(0, other) for other in range(1, n + n_categories)]
+    twins = (x for x in itertools.combinations(range(n), 2) if _are_twins(*(entities[i] for i in x)))
+    twin = next(twins, None)
+    pairs += [twin] if twin and twin not in pairs else []
+    found += [(r.PAIR, *pair, n + at) for at, pair in enumerate(pairs)]
+    if twin:
+        (first, second), family = twin, n + len(pairs)
+        found += [(r.OTHER_ROLE, first, NO_COLUMN, second), (r.OTHER_ROLE, second, NO_COLUMN, first)]
+        found += [(r.REVERSED, second, first, n + pairs.index(twin))]
+        found += [(r.RATING, column, NO_COLUMN, family) for column in twin]
+    return np.array(found, SUBJECT)
+
+
+def _features(subjects: Array, n_entities: int, n_keys: int, n_numbers: int) -> Array:
+    drop = os.environ.get("DROP", "").split(",")
+    found = []
+    for tag, *own in _all(subjects, n_entities, n_keys, n_numbers):
+        if tag not in drop:
+            found.append(tuple(own))
+    return np.array(found, FORMULA)
+
+
+def _all(subjects, n_entities, n_keys, n_numbers):
+    N = NO_COLUMN
+    for at, (role, first, second, _) in enumerate(subjects.tolist()):
+        if role == r.ENTITY:
+            for tag, m, d in [("count", r.COUNT, 0), ("gap", r.GAP, 0), ("age", r.AGE, 0), ("w0", r.IN_WINDOW, 0), ("w1", r.IN_WINDOW, 1), ("w2", r.IN_WINDOW, 2),
+                ("last", r.LAST_LABEL, 0), ("lage", r.LABEL_AGE, 0), ("chg", r.CHANGE_AGE, 0), ("lsum", r.LABEL_SUM, 0), ("unl", r.N_UNLABELLED, 0)]:
+                yield tag, m, at, N, d
+            for lane in range(3):
+                yield "usual", r.USUAL_LABEL, at, N, lane
+                yield "recent", r.RECENT_LABEL, at, N, lane
+            for c in range(n_keys, n_keys + (n_numbers if at == 0 else min(n_numbers, 1))):
+                for tag, m in [("ratio", r.RATIO), ("step", r.STEP), ("dev", r.DEVIATION), ("mean", r.USUAL_NUMBER)]:
+                    yield tag, m, at, c, 0
+            for c in range(n_entities, n_keys) if at == 0 else ():
+                for back in range(3):
+                    yield f"prev{back}", r.PREVIOUS, at, c, back
+                yield "run", r.RUN, at, c, 0
+        elif role == r.PAIR:
+            k = "p" if second < n_entities else "c"
+            for tag, m in [("count", r.COUNT), ("gap", r.GAP), ("usual", r.USUAL_LABEL), ("last", r.LAST_LABEL), ("share", r.SHARE)]:
+                yield k + tag, m, at, N, 0
+            yield k + "dist", r.DISTINCT, first, second, 0
+            if second < n_entities:
+                yield k + "dist", r.DISTINCT, second, first, 0
+        elif role == r.OTHER_ROLE:
+            for tag, m in [("ocount", r.COUNT), ("ogap", r.GAP), ("ousual", r.USUAL_LABEL)]:
+                yield tag, m, at, N, 0
+        elif role == r.REVERSED:
+            for tag, m in [("rgap", r.GAP), ("rusual", r.USUAL_LABEL)]:
+                yield tag, m, at, N, 0
+        elif subjects["role"][at - 1] == r.RATING:
+            yield "lead", r.LEAD, at - 1, N, at

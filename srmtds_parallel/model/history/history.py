@@ -1,0 +1,242 @@
+"""A history: the records of a log's entities, after the events and the labels so far."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...streams.columns.targets import Labels
+from ...streams.rows import Codes, are_numbers, first_rows, is_labelled
+from ...support import Array, require, within
+from ..file import codec
+from ..labels.clock import EventClock
+from . import statistics
+from .events import Events
+from .latest import LatestEvents
+from .recipe import N_LANES, OTHER_ROLE, Recipe
+from .statistics import LARGEST, TOTALS, Memory, Records, Steps
+from .table import Table, check_records, record_bytes
+
+_MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
+_LEAST_RECORDS = 1024  # Of a table, however small the memory.
+_NO_ROWS = np.zeros(0, np.bool_)
+
+
+class Arrived(NamedTuple):
+    """Labels, each with its own event."""
+
+    events: Events
+    labels: Array  # float64: numbers, or codes in the history's `classes`
+    places: Array  # int64: after so many of the next events. Withheld ones have a time instead.
+
+    @staticmethod
+    def none(n_columns: int) -> "Arrived":
+        return Arrived(Events.none(n_columns), np.zeros(0), np.zeros(0, np.int64))
+
+    def take(self, rows: slice | Array) -> "Arrived":
+        return Arrived(self.events.take(rows), self.labels[rows], self.places[rows])
+
+    def followed_by(self, other: "Arrived") -> "Arrived":
+        if not self.labels.size or not other.labels.size:
+            return self if self.labels.size else other
+        labels, places = np.append(self.labels, other.labels), np.append(self.places, other.places)
+        return Arrived(Events.joined([self.events, other.events]), labels, places)
+
+
+class _Stored(NamedTuple):
+    totals: Array
+    priors: Array
+    entity_times: Array
+    entity_numbers: Array
+    pair_times: Array
+    pair_numbers: Array
+    n_forgotten: Array
+    clock: EventClock
+    withheld: Arrived
+    latest: LatestEvents
+
+
+class History:
+    """Each method that takes events returns their features: float32 (events, features)."""
+
+    def __init__(self, recipe: Recipe, max_bytes: int, classes: list[str] | None) -> None:
+        """`classes` is None for a numeric target. The first class has no label features."""
+        self.recipe, self.classes = recipe, None if classes is None else Codes(classes)
+        formulas, n_columns = recipe.formulas, len(recipe.columns)
+        self._widths = (
+            (statistics.ENTITY_TIMES, statistics.n_entity_numbers(formulas, n_columns)),
+            (statistics.PAIR_TIMES, statistics.PAIR_NUMBERS),
+        )
+        has_pairs = (formulas.subjects["role"] > OTHER_ROLE).any()
+        shares = (0.75, 0.25) if has_pairs else (1, 0)
+        self.most = [
+            max(int(share * max_bytes) // record_bytes(*own), _LEAST_RECORDS)
+            for share, own in zip(shares, self._widths, strict=True)
+        ]
+        totals, places = np.zeros(1, TOTALS), np.zeros(formulas.subjects.size, np.int64)
+        totals["n_classes"] = classes is not None
+        own, base = self._new_records(0), self._new_records(1)
+        self._memory = Memory(totals, np.zeros(N_LANES), own, base, places)
+        self._n_forgotten = np.zeros(2, np.int64)  # Entities and pairs.
+        self.clock, self._withheld = EventClock.new(), Arrived.none(n_columns)
+        self.latest: LatestEvents | None = LatestEvents.new(formulas.features.size)
+
+    def _new_records(self, capacity: int) -> Records:
+        return Records(*(Table.new(capacity, *own) for own in self._widths))
+
+    @property
+    def n_events(self) -> int:
+        return int(self._memory.totals["n_events"][0])
+
+    def counts(self) -> dict[str, int]:
+        entities, pairs = (table.n_records for table in self._memory.own)
+        sizes = {"events": self.n_events, "entities": entities, "pairs": pairs}
+        forgotten = zip(("forgotten_entities", "forgotten_pairs"), self._n_forgotten, strict=True)
+        return sizes | {"most_entities": self.most[0]} | {name: int(n) for name, n in forgotten}
+
+    def draft(self, n_steps: int) -> "History":
+        """A history that goes on from this one, which must not change while that is in use.
+
+        It copies only the records that it needs. `n_steps` is a guess at its events and labels.
+        """
+        draft, (totals, priors, own, _, places) = copy.copy(self), self._memory
+        records = self._new_records(min((n_steps + 1) * places.size, *self.most))
+        draft._memory = Memory(totals.copy(), priors.copy(), records, own, places.copy())
+        draft.clock, draft.latest = EventClock(self.clock.state.copy()), None
+        draft._n_forgotten = self._n_forgotten.copy()
+        return draft
+
+    def has_room(self, n_steps: int) -> bool:
+        """Whether it will forget nothing within so many events and labels."""
+        n_more = (n_steps + self._withheld.labels.size + 1) * self._memory.places.size
+        tables = zip(self._memory.own, self.most, strict=True)
+        return all(not x.n_records or x.n_records + n_more <= most for x, most in tables)
+
+    def arrived(self, events: Events, labels: Labels, places: Array) -> Arrived:
+        """Labels as `observe` takes them. New classes are numbered in this order."""
+        values = labels.values
+        if not are_numbers(values):
+            assert self.classes is not None
+            names = labels.classes
+            if new := [code for code, name in enumerate(names) if self.classes.find(name) is None]:
+                self.classes = classes = self.classes.copy()  # A draft shares the old ones.
+                for _, code in first_rows(np.where(values < 0, np.nan, values), new, len(names)):
+                    if classes.find(names[code]) is None:
+                        classes.add(names[code])
+            values = np.array([self.classes.find(name) or 0 for name in names] + [0])[values]
+        arrived = Arrived(events, np.clip(values, -LARGEST, LARGEST, dtype=np.float64), places)
+        has_label = is_labelled(labels.values)
+        return arrived if has_label.all() else arrived.take(has_label)
+
+    def observe(self, events: Events, arrived: Arrived | None = None) -> Array:
+        """Take events, and any labels that arrive between them."""
+        timed = self.clock.advance(events.times)
+        return self._take(Events(timed.times, events.cells), timed.watermarks, arrived)
+
+    def learn(self, events: Events, labels: Labels, is_prompt: bool) -> Array:
+        """Take events with their labels, which are withheld from other events of the same time.
+
+        If it `is_prompt`, a label is known to the very next event.
+        """
+        timed, n = self.clock.advance(events.times), events.times.size
+        events = Events(timed.times, events.cells)
+        own = self.arrived(events, labels, np.arange(1, n + 1))
+        if is_prompt:
+            return self._take(events, timed.watermarks, own)
+        return self._take(events, timed.watermarks, None, own)
+
+    def answer(self, events: Events, are_past: Array) -> Array:
+        """Take a draft's events as they are timed. See `Steps` for those that `are_past`."""
+        return self._take(events, np.maximum.accumulate(events.times), None, None, are_past)
+
+    def release(self) -> None:
+        """At the end of a log, the withheld labels are known."""
+        withheld, self._withheld = self._withheld, self._withheld.take(slice(0))
+        self.observe(self._withheld.events, withheld._replace(places=withheld.places * 0))
+
+    def _released(self, watermarks: Array, new: Arrived | None) -> Arrived | None:
+        """The labels that some event of a later time may know. The others stay withheld."""
+        n_old, n = self._withheld.labels.size, watermarks.size
+        if new is None and not (n and n_old and self._withheld.places.min() < watermarks.max()):
+            return None
+        every, soonest = self._withheld, np.zeros(n_old, np.int64)
+        if new is not None:
+            every = every.followed_by(new._replace(places=new.events.times))
+            soonest = np.append(soonest, new.places)
+        places = np.full(soonest.size, n)
+        # The clock may be set back, and so each stretch of it is searched apart.
+        bounds = [0, *(np.flatnonzero(watermarks[1:] < watermarks[:-1]) + 1), n]
+        for start, stop in zip(bounds[-2::-1], bounds[:0:-1], strict=True):
+            found = start + watermarks[start:stop].searchsorted(every.places, "right")
+            places = np.where((found := np.maximum(found, soonest)) < stop, found, places)
+        is_known = places < n
+        is_known[np.flatnonzero(~is_known)[:-_MOST_WITHHELD]] = True
+        self._withheld = every.take(~is_known)
+        return every._replace(places=places).take(is_known)
+
+    def _take(
+        self,
+        events: Events,
+        watermarks: Array,
+        arrived: Arrived | None,
+        to_withhold: Arrived | None = None,
+        are_past: Array = _NO_ROWS,
+    ) -> Array:
+        if (released := self._released(watermarks, to_withhold)) is not None:
+            arrived = released.followed_by(arrived) if arrived else released
+            arrived = arrived.take(arrived.places.argsort(kind="stable"))
+        arrived, formulas = arrived or self._withheld.take(slice(0)), self.recipe.formulas
+        steps = Steps(*events, are_past, *arrived.events, arrived.labels, arrived.places)
+        features = np.empty((events.times.size, formulas.features.size), np.float32)
+        done, n_before = np.zeros(2, np.int64), self.n_events
+        while not statistics.take_steps(formulas, self._memory, steps, features, done):
+            self._make_room()
+        if self.latest:
+            self.latest.add(events, features, n_before)
+        return features
+
+    def _make_room(self) -> None:
+        pairs = zip(self._memory.own, self.most, strict=True)
+        tables, n_forgotten = zip(
+            *(table.with_room(self._memory.places.size, most) for table, most in pairs), strict=True
+        )
+        self._n_forgotten += n_forgotten
+        self._memory = self._memory._replace(own=Records(*tables))
+
+    def _stored(self) -> _Stored:
+        totals, priors, (entities, pairs), _, _ = self._memory
+        assert self.latest is not None
+        rest = self._n_forgotten, self.clock, self._withheld, self.latest.filled(self.n_events)
+        return _Stored(totals, priors, *entities.records, *pairs.records, *rest)
+
+    def state(self) -> dict[str, Any]:
+        classes = self.classes and list(self.classes.names)
+        stored = codec.encode(self._stored())
+        return {"recipe": self.recipe.state(), "classes": classes, "records": stored}
+
+    @staticmethod
+    def restored(state: dict[str, Any], max_bytes: int, is_numeric: bool) -> "History":
+        """Raise ValueError or TypeError if the `state` is unsound."""
+        recipe, what = Recipe.restored(state["recipe"]), "the history"
+        history = History(recipe, max_bytes, None if is_numeric else [*map(str, state["classes"])])
+        stored, memory = codec.decode(state["records"], history._stored()), history._memory
+        require(stored.totals.size == 1 and stored.priors.size == N_LANES, what)
+        [totals], tables = stored.totals, []
+        require(within(np.array(totals.item()[:-1]), 0, 2**62), what)
+        require(stored.n_forgotten.size == 2 and is_numeric == (totals["n_classes"] == 0), what)
+        for records, like, most in zip(
+            (stored[2:4], stored[4:6]), memory.own, history.most, strict=True
+        ):
+            times, numbers = map(np.asarray, records)
+            check_records(times, numbers, like, totals["n_steps"])
+            require(len(times) <= most, what)
+            tables.append(Table.of(times, numbers, len(times)))
+        events, labels, places = history._withheld = stored.withheld
+        events.validate(len(recipe.columns))
+        require(events.times.size == labels.size == places.size, what)
+        require(within(labels, -LARGEST if is_numeric else 0, LARGEST), what)
+        stored.clock.validate()
+        history._memory = Memory(stored.totals, stored.priors, Records(*tables), *memory[3:])
+        history._n_forgotten, history.clock = stored.n_forgotten, stored.clock
+        history.latest = stored.latest.restored(history.n_events, recipe.formulas.features.size)
+        return history
