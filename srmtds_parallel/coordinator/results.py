@@ -100,7 +100,7 @@ def report(
         "metrics": metrics,
         "last_rows": {"frozen": None, "learning": None} | test["last_rows"],
         "labels": None,
-        "history": tracker and tracker.for_report(),
+        "history": tracker and tracker.for_report(pipeline.encoder.features),
         "alarms": [],
         "trees": trees,
         "workers": pipeline.ensemble.pool.health(),

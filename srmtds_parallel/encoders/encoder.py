@@ -27,6 +27,7 @@ from .features import (
     parts_of,
     plain_columns,
 )
+from .history_screen import NOT_YET, Screen, groups_of
 from .identifier_watch import MAX_HASHED, Watch
 from .outliers import OutlierFilter
 from .row_tokens import SOURCE, TokenRows
@@ -48,13 +49,14 @@ class EncoderState(NamedTuple):
     outliers: OutlierFilter
     sketches: Sketches
     times: TimeOrder
+    screen: Screen
 
     @staticmethod
     def plain(n_attributes: int = 0) -> "EncoderState":
         """The state of an encoder for which each attribute is a feature as it is."""
         features = np.array([(at, AS_IT_IS) for at in range(n_attributes)], FEATURE)
         learned = TokenTable.empty(), Evidence.empty(), Watch.empty(), OutlierFilter.empty()
-        return EncoderState(features, *learned, Sketches.empty(), TimeOrder.empty())
+        return EncoderState(features, *learned, Sketches.empty(), TimeOrder.empty(), Screen.new())
 
     def hashed_numbers(self, schema: Schema) -> list[str]:
         return [schema.attributes[at].name for at in self.watch.hashed]
@@ -66,7 +68,9 @@ class EncoderState(NamedTuple):
         ]
         is_kept = np.array([any(of_each), *of_each]).take(self.table.owners, mode="clip")
         table, watch = self.table.only(is_kept), self.watch.without_rows()
-        return self._replace(table=table, watch=watch, outliers=OutlierFilter.empty())
+        return self._replace(
+            table=table, watch=watch, outliers=OutlierFilter.empty(), screen=Screen.new()
+        )
 
     def validate(self, schema: Schema) -> None:
         check_features(as_features(self.features), schema)
@@ -74,6 +78,7 @@ class EncoderState(NamedTuple):
         self.evidence.validate()
         self.outliers.validate()
         self.sketches.validate()
+        self.screen.validate(len(schema.derived))
         self.times.validate(len(schema.attributes))
         self.watch.validate([attribute.kind == "numeric" for attribute in schema.attributes])
 
@@ -109,7 +114,7 @@ class FeatureEncoder:
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
         state, self.has_every_time = state or EncoderState.plain(), settings.description.refits
         features, self._table, self._evidence, self._watch, self.outliers = state[:5]
-        self.sketches, self.times = state.sketches, state.times
+        self.sketches, self.times, self._screen = state[5:]
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         # The places of the history's features and their own in a batch; the others with theirs.
@@ -132,9 +137,8 @@ class FeatureEncoder:
         watch = self._watch.limited_to(self.n_attributes)
         evidence = self._evidence.without_unused()
         features = np.array(self.features, FEATURE)
-        return EncoderState(
-            features, self._table, evidence, watch, self.outliers, self.sketches, self.times
-        )
+        learned = self._table, evidence, watch, self.outliers, self.sketches, self.times
+        return EncoderState(features, *learned, self._screen)
 
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
@@ -157,11 +161,9 @@ class FeatureEncoder:
         scored = self._scored(schema, len(schema.attributes))
         parts = [parts_of(each, at in scored, schema) for at, each in enumerate(schema.attributes)]
         possible = (Feature(at, part) for at, own in enumerate(parts) for part in own)
-        every = dict.fromkeys([*self.features, *possible, *self._derived_to_come(schema)])
+        derived = derived_features(schema) if self._watches else []
+        every = dict.fromkeys([*self.features, *possible, *derived])
         return [each.n_categories(schema) for each in every]
-
-    def _derived_to_come(self, schema: Schema) -> list[Feature]:
-        return derived_features(schema) if self._watches else []
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
         """The categories of the most features that numbers can add by proving to be identifiers."""
@@ -220,6 +222,11 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return Encodings({}, {})
         learned = batch.part(span.start, span.stop)
+        if self._watches and learned.history is not None:
+            if not self._screen.candidates.size:
+                self._screen = Screen.new(len(schema.derived))
+            groups = groups_of(learned.labels, standardised if schema.has_numeric_target else None)
+            self._screen.observe(learned.history, groups, at.n_rows)
         if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
             self.times = self.times.with_rows(times, learned.values, at.n_rows)
         own = ask or Asked(learned, np.arange(learned.labels.size))
@@ -240,14 +247,23 @@ class FeatureEncoder:
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
         columns = plain_columns(schema, batch, self._dated(schema, n_before)) | encodings
-        self._add_those_with_values(columns | self._new_derived(schema, batch))
-        return self._assembled(schema, columns, batch)
+        admitted = self._admitted(schema, batch, n_before)
+        self._add_those_with_values(columns | admitted)
+        encoded = self._assembled(schema, columns, batch)
+        for feature in admitted.keys() & self.features if admitted else ():
+            encoded.values[self.features.index(feature)] = admitted[feature]
+        return encoded
 
-    def _new_derived(self, schema: Schema, batch: EncodedBatch) -> Columns:
-        if (history := batch.history) is None:
-            return {}
-        new = set(self._derived_to_come(schema)).difference(self.features)
-        return {feature: history[:, feature.part - FIRST_DERIVED] for feature in new}
+    def _admitted(self, schema: Schema, batch: EncodedBatch, n_before: int) -> Columns:
+        """The history's features that have passed the screen, and have yet to have a value."""
+        first_rows, found = self._screen.first_rows, Columns()
+        if batch.history is None or np.count_nonzero(first_rows != NOT_YET) == self._derived.shape[1]:
+            return found
+        for feature in set(derived_features(schema)).difference(self.features):
+            if (first_row := first_rows[at := feature.part - FIRST_DERIVED]) != NOT_YET:
+                found[feature] = batch.history[:, at].copy()
+                found[feature][: max(first_row - n_before, 0)] = np.nan
+        return found
 
     def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
         """The times that have ELAPSED, and from which of the next rows on."""

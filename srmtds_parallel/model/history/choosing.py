@@ -4,7 +4,6 @@ Nothing here depends on the labels, which may be a week away, or on the order of
 """
 
 import itertools
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,16 +12,17 @@ import numpy as np
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.columns import IGNORED, NOMINAL, NUMERIC, Plan, RawBatch, name_hints
+from ...streams.columns import IGNORED, NUMERIC, Column, Plan, RawBatch, name_hints, to_text
 from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.naming import find_columns
+from ...streams.columns.planning import are_numbers
 from ...streams.rows import DATETIME, EVENT_TIME, HASHED, NO_INSTANT, TEXT, attribute_order
 from ...support import Array, quoted
 from . import recipe as r
 from .events import Events
 from .recipe import FORMULA, NO_COLUMN, SUBJECT, Formulas, Recipe, Tracked
 
-MOST_STATED, _MOST_RECOGNISED, _MOST_CATEGORIES, _MOST_NUMBERS = 8, 3, 2, 8
+MOST_STATED, _MOST_RECOGNISED, _MOST_CATEGORIES, _MOST_NUMBERS = 8, 3, 2, 6
 _MANY_VALUES, _FEW_VALUES = 50, 20
 _ROUGH = 4.0  # How many times chance the counts of neighbouring values differ, among identifiers.
 _LEAST_SHARED = 0.25  # Of the smaller of two columns' values, if both name the same entities.
@@ -35,6 +35,7 @@ NO_TIME = (
 )
 # How sure it is that a column names entities.
 _BY_NAME, _BY_KIND, _BY_VALUES, _NOT = range(4)
+_Formula = tuple[int, int, int, int]  # See FORMULA.
 
 
 class _Column(NamedTuple):
@@ -42,6 +43,7 @@ class _Column(NamedTuple):
     values: Array  # As `Events` has them, row by row.
     distinct: Array
     counts: Array  # Of the distinct values.
+    has_digits: bool  # Whether its cells are numbers, whatever its kind.
 
     @property
     def name(self) -> str:
@@ -71,7 +73,7 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
     )
     every = Events.of(parsed, tracked).cells.T
     columns = {
-        each.name: _Column(each, own, *np.unique(own[own == own], return_counts=True))
+        each.name: _column(each, own, cells.columns[cells.names.index(each.name)], plan)
         for each, own in zip(tracked, every, strict=True)
         if plan.kinds[each.name] != TEXT or each.name in stated
     }
@@ -83,9 +85,15 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
     windows = _windows(parsed.stamps[EVENT_TIME], entities[0].values)
     subjects = _subjects(entities, len(categories))
     n_keys = len(entities) + len(categories)
-    features = _features(subjects, len(entities), n_keys, len(numbers))
+    features = np.array([*_formulas(subjects, len(entities), n_keys, numbers)], FORMULA)
     formulas = Formulas(len(entities), n_keys, cells.n_rows, windows, subjects, features)
     return Recipe(plan.time, tuple(x.tracked for x in entities + categories + numbers), formulas)
+
+
+def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan) -> _Column:
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    has_digits = tracked.kind == NUMERIC or are_numbers(to_text(cells), plan.notation)
+    return _Column(tracked, values, distinct, counts, has_digits)
 
 
 def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_Column]:
@@ -168,12 +176,14 @@ def _windows(times: Array, entities: Array) -> Array:
     times, entities = times[is_timed], entities[is_timed]
     order = np.lexsort((times, entities))
     gaps = np.diff(times[order])[np.diff(entities[order]) == 0]
-    pace = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / times.size if times.size else 0
+    steps, are_dates = np.sort(np.diff(np.sort(times))), not (times % _DAY).any()
+    # The longest pauses, such as nights, say little of the pace; but all of it, between dates.
+    pace = float(steps[: steps.size - 1 if are_dates else int(0.9 * steps.size)].sum()) / (times.size or 1)
     if pace > _HOUR:
         return np.array([7, 30, 365]) * _DAY
-    if pace > 10 * _MINUTE or not (times % _DAY).any():
+    if pace > 10 * _MINUTE or are_dates:
         return np.array([1, 7, 30]) * _DAY
-    if pace > 3 * _SECOND:
+    if pace > 2 * _SECOND:
         return np.array([_HOUR, _DAY, 7 * _DAY])
     is_dense = 2 * gaps.size > times.size and np.median(gaps) < _SECOND and (times % _SECOND).any()
     return np.array([_SECOND, _MINUTE, _HOUR] if is_dense else [_MINUTE, _HOUR, _DAY])
@@ -189,7 +199,7 @@ def _are_twins(first: _Column, second: _Column) -> bool:
     n_shared = np.intersect1d(first.distinct, second.distinct).size
     are_partners = name_hints.name_partners(first.name, second.name)
     is_shared = n_shared >= _LEAST_SHARED * min(first.distinct.size, second.distinct.size)
-    return are_partners or (is_shared and not first.is_number)
+    return are_partners or (is_shared and not first.has_digits)
 
 
 def _subjects(entities: list[_Column], n_categories: int) -> Array:
@@ -209,44 +219,36 @@ def _subjects(entities: list[_Column], n_categories: int) -> Array:
     return np.array(found, SUBJECT)
 
 
-def _features(subjects: Array, n_entities: int, n_keys: int, n_numbers: int) -> Array:
-    drop = os.environ.get("DROP", "").split(",")
-    found = []
-    for tag, *own in _all(subjects, n_entities, n_keys, n_numbers):
-        if tag not in drop:
-            found.append(tuple(own))
-    return np.array(found, FORMULA)
-
-
-def _all(subjects, n_entities, n_keys, n_numbers):
-    N = NO_COLUMN
+def _formulas(subjects: Array, n_entities: int, n_keys: int, numbers: list[_Column]) -> Iterator[_Formula]:
     for at, (role, first, second, _) in enumerate(subjects.tolist()):
+        measures: tuple[int, ...] = ()
         if role == r.ENTITY:
-            for tag, m, d in [("count", r.COUNT, 0), ("gap", r.GAP, 0), ("age", r.AGE, 0), ("w0", r.IN_WINDOW, 0), ("w1", r.IN_WINDOW, 1), ("w2", r.IN_WINDOW, 2),
-                ("last", r.LAST_LABEL, 0), ("lage", r.LABEL_AGE, 0), ("chg", r.CHANGE_AGE, 0), ("lsum", r.LABEL_SUM, 0), ("unl", r.N_UNLABELLED, 0)]:
-                yield tag, m, at, N, d
-            for lane in range(3):
-                yield "usual", r.USUAL_LABEL, at, N, lane
-                yield "recent", r.RECENT_LABEL, at, N, lane
-            for c in range(n_keys, n_keys + (n_numbers if at == 0 else min(n_numbers, 1))):
-                for tag, m in [("ratio", r.RATIO), ("step", r.STEP), ("dev", r.DEVIATION), ("mean", r.USUAL_NUMBER)]:
-                    yield tag, m, at, c, 0
-            for c in range(n_entities, n_keys) if at == 0 else ():
-                for back in range(3):
-                    yield f"prev{back}", r.PREVIOUS, at, c, back
-                yield "run", r.RUN, at, c, 0
+            yield from _of_an_entity(at, range(n_entities, n_keys), numbers)
         elif role == r.PAIR:
-            k = "p" if second < n_entities else "c"
-            for tag, m in [("count", r.COUNT), ("gap", r.GAP), ("usual", r.USUAL_LABEL), ("last", r.LAST_LABEL), ("share", r.SHARE)]:
-                yield k + tag, m, at, N, 0
-            yield k + "dist", r.DISTINCT, first, second, 0
-            if second < n_entities:
-                yield k + "dist", r.DISTINCT, second, first, 0
-        elif role == r.OTHER_ROLE:
-            for tag, m in [("ocount", r.COUNT), ("ogap", r.GAP), ("ousual", r.USUAL_LABEL)]:
-                yield tag, m, at, N, 0
-        elif role == r.REVERSED:
-            for tag, m in [("rgap", r.GAP), ("rusual", r.USUAL_LABEL)]:
-                yield tag, m, at, N, 0
+            measures = (r.COUNT, r.GAP, r.USUAL_LABEL) if second < n_entities else (r.SHARE,)
+            yield r.DISTINCT, first, second, 0
+            yield from [(r.DISTINCT, second, first, 0)] if second < n_entities else []
+        elif role != r.RATING:
+            measures = (r.USUAL_LABEL,) if role == r.OTHER_ROLE else (r.GAP,)
         elif subjects["role"][at - 1] == r.RATING:
-            yield "lead", r.LEAD, at - 1, N, at
+            yield r.LEAD, at - 1, NO_COLUMN, at
+        yield from ((measure, at, NO_COLUMN, 0) for measure in measures)
+
+
+def _of_an_entity(at: int, categories: range, numbers: list[_Column]) -> Iterator[_Formula]:
+    """Only the first entity follows the categories, and more than one number."""
+    for measure in (r.COUNT, r.GAP, r.AGE, r.LAST_LABEL, r.CHANGE_AGE, r.LABEL_SUM):
+        yield measure, at, NO_COLUMN, 0
+    for measure, n in ((r.IN_WINDOW, r.N_WINDOWS), (r.USUAL_LABEL, r.N_LANES), (r.RECENT_LABEL, r.N_LANES)):
+        yield from ((measure, at, NO_COLUMN, detail) for detail in range(n))
+    for column, number in enumerate(numbers[: 1 if at else None], categories.stop):
+        yield r.RATIO if _is_a_size(number) else r.DEVIATION, at, column, 0
+        yield r.STEP, at, column, 0
+    for column in () if at else categories:
+        yield from ((r.PREVIOUS, at, column, back) for back in range(r.N_PREVIOUS))
+
+
+def _is_a_size(number: _Column) -> bool:
+    """Whether its values differ by factors, as amounts do and temperatures do not."""
+    low, high = np.quantile(number.values[~np.isnan(number.values)], [0.05, 0.95])
+    return bool(low >= 0 and (high > 2 * low or name_hints.names_an_amount(number.name)))

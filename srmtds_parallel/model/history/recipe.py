@@ -27,27 +27,23 @@ SUBJECT = record(role="i8", first="i8", second="i8", family="i8")  # Two columns
 (
     COUNT,
     GAP,
-    LAST_LABEL,
-    LABEL_AGE,
     USUAL_LABEL,  # A lane.
     SHARE,
-    LEAD,  # The other rating's subject. From here on, measures need an entity's record.
+    LEAD,  # The other rating's subject. The later measures need an entity's record.
     AGE,
     IN_WINDOW,  # A window.
+    LAST_LABEL,
     RECENT_LABEL,  # A lane.
     CHANGE_AGE,
     LABEL_SUM,
-    N_UNLABELLED,
-    DISTINCT,
+    DISTINCT,  # From here on, measures are of a column too.
     RATIO,
     STEP,
     DEVIATION,
-    USUAL_NUMBER,
     PREVIOUS,  # How many events back, less 1.
-    RUN,
-) = MEASURES = range(20)
-N_PREVIOUS = 3
-OF_LABELS = (LAST_LABEL, LABEL_AGE, USUAL_LABEL, LEAD, RECENT_LABEL, CHANGE_AGE, LABEL_SUM)
+) = MEASURES = range(16)
+N_PREVIOUS = 2
+OF_LABELS = (USUAL_LABEL, LEAD, LAST_LABEL, RECENT_LABEL, CHANGE_AGE, LABEL_SUM)
 FORMULA = record(measure="i8", subject="i8", column="i8", detail="i8")
 
 
@@ -120,6 +116,8 @@ def _check_features(formulas: Formulas, n_columns: int) -> None:
         columns = range(NO_COLUMN, 0)
         if measure >= DISTINCT:
             columns = range(n_keys) if measure == DISTINCT else range(n_keys, n_columns)
-        require(column in (range(n_entities, n_keys) if measure >= PREVIOUS else columns), _WHAT)
-        require(0 <= detail < (subjects.size if measure == LEAD else N_LANES), _WHAT)
+        require(column in (range(n_entities, n_keys) if measure == PREVIOUS else columns), _WHAT)
+        n_details = {LEAD: subjects.size, PREVIOUS: N_PREVIOUS, IN_WINDOW: N_WINDOWS}
+        require(0 <= detail < n_details.get(measure, N_LANES), _WHAT)
+        require(measure != SHARE or roles[subject] == PAIR, _WHAT)
         require(measure != LEAD or roles[subject] == roles[detail] == RATING, _WHAT)

@@ -17,18 +17,15 @@ from .recipe import (
     AGE,
     CHANGE_AGE,
     COUNT,
-    DEVIATION,
     DISTINCT,
     ENTITY,
     GAP,
     IN_WINDOW,
-    LABEL_AGE,
     LABEL_SUM,
     LAST_LABEL,
     LEAD,
     N_LANES,
     N_PREVIOUS,
-    N_UNLABELLED,
     N_WINDOWS,
     NO_COLUMN,
     OTHER_ROLE,
@@ -37,7 +34,6 @@ from .recipe import (
     RATING,
     RATIO,
     RECENT_LABEL,
-    RUN,
     SHARE,
     STEP,
     USUAL_LABEL,
@@ -46,25 +42,25 @@ from .recipe import (
 from .table import KEY, NO_RECORD, TOUCHED, Table, copy_record, slot_of
 
 N_EXACT = 8  # An entity has the times of so many events. Beyond them, a window's count is decayed.
+MOST_COUNTED = 50.0  # A count that grew for ever would tell the age of the stream, and no more.
 LARGEST = 1e30  # Numbers are clipped to this, so that float32 holds their sums.
 
-# A record's times. A pair's end with `_LAST`, and an entity's with N_EXACT - 1 earlier ones.
-_LABELLED, _LAST = 2, 3
-_CHANGED, _FIRST = _LAST + N_EXACT, _LAST + N_EXACT + 1
+# A record's times. A pair's end with `_LAST`, where an entity has N_EXACT of them, newest first.
+# Then come those of its latest labelled event, of the latest with another label, and of its first.
+_LAST = 2
+_LABELLED, _CHANGED, _FIRST = range(_LAST + N_EXACT, _LAST + N_EXACT + 3)
 PAIR_TIMES, ENTITY_TIMES = _LAST + 1, _FIRST + 1
 # Its numbers. An entity's go on with a count of each key column's distinct values, and then with
 # fields for each category and number.
-_N, _N_LABELS, _LAST_LABEL, _USUAL = range(4)
+_N, _N_LABELS, _USUAL = range(3)
 PAIR_NUMBERS = _RECENT = _USUAL + N_LANES
-_LABEL_SUM = _RECENT + N_LANES
-_DECAYED = _LABEL_SUM + 1
+_LAST_LABEL, _LABEL_SUM, _DECAYED = range(_RECENT + N_LANES, _RECENT + N_LANES + 3)
 _DISTINCT = _DECAYED + N_WINDOWS
-_RUN = N_PREVIOUS
-_VALUE, _MEAN, _SIZE, _SPREAD = range(4)
-_COLUMN_FIELDS = 4
+_VALUE, _MEAN, _SPREAD = range(_COLUMN_FIELDS := 3)
 
 # The least rates of the running means. They are higher while few values have come.
-_USUAL_RATE, _RECENT_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.02, 0.3, 0.05, 1e-4
+_USUAL_RATE, _RECENT_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.02, 0.3, 0.01, 1e-4
+_RATING_RATE, _RATING_PRIOR = 0.04, 8  # A new rating is as firm as so many labels would make it.
 _NONE, _SECOND = int(NO_INSTANT), 1e6
 
 TOTALS = record(
@@ -113,8 +109,11 @@ def _fields_of(formulas: Formulas, column: int) -> int:
 
 
 @inline
-def _seconds(later: int, earlier: int) -> float:
-    return np.nan if earlier == _NONE else max(float(later) - float(earlier), 0.0) / _SECOND
+def _log_seconds(later: int, earlier: int) -> float:
+    """The linear models take features as they are, and so suit a logarithm."""
+    if earlier == _NONE:
+        return np.nan
+    return math.log1p(max(float(later) - float(earlier), 0.0) / _SECOND)
 
 
 @inline
@@ -198,15 +197,11 @@ def _has_lane(memory: Memory, table: Table, place: int, lane: int) -> bool:
 @inline
 def _of_any(memory: Memory, table: Table, place: int, feature: Any, time: int) -> float:
     if feature.measure == COUNT:
-        return float(table.numbers[place, _N])
+        return min(float(table.numbers[place, _N]), MOST_COUNTED)
     if feature.measure == GAP:
-        return _seconds(time, table.times[place, _LAST])
-    if feature.measure == LABEL_AGE:
-        return _seconds(time, table.times[place, _LABELLED])
-    if not _has_lane(memory, table, place, feature.detail):
-        return np.nan
-    field = _LAST_LABEL if feature.measure == LAST_LABEL else _USUAL + feature.detail
-    return float(table.numbers[place, field])
+        return _log_seconds(time, table.times[place, _LAST])
+    has_lane = _has_lane(memory, table, place, feature.detail)
+    return float(table.numbers[place, _USUAL + feature.detail]) if has_lane else np.nan
 
 
 @inline
@@ -220,21 +215,26 @@ def _in_window(table: Table, place: int, time: int, windows: Array, at: int) -> 
 
 @inline
 def _of_entity(formulas: Formulas, memory: Memory, place: int, feature: Any, time: int) -> float:
-    table, measure = memory.own.entities, feature.measure
+    table, measure, longest = memory.own.entities, feature.measure, formulas.windows[N_WINDOWS - 1]
     if measure == IN_WINDOW:
         return _in_window(table, place, time, formulas.windows, feature.detail)
     if measure == AGE:
-        return _seconds(time, table.times[place, _FIRST])
-    if measure == N_UNLABELLED:
-        return float(table.numbers[place, _N] - table.numbers[place, _N_LABELS])
+        first = table.times[place, _FIRST]
+        return _log_seconds(time, first if first == _NONE else max(first, time - longest))
     if not _has_lane(memory, table, place, feature.detail):
         return np.nan
     if measure == CHANGE_AGE:
-        return _seconds(time, table.times[place, _CHANGED])
+        return _log_seconds(time, table.times[place, _CHANGED])
     if measure == LABEL_SUM:
-        decay = _decay(time, table.times[place, _LABELLED], formulas.windows[N_WINDOWS - 1])
+        decay = _decay(time, table.times[place, _LABELLED], longest)
         return float(table.numbers[place, _LABEL_SUM] * decay)
-    return float(table.numbers[place, _RECENT + feature.detail])
+    field = _LAST_LABEL if measure == LAST_LABEL else _RECENT + feature.detail
+    return float(table.numbers[place, field])
+
+
+@inline
+def _clipped(number: float) -> float:
+    return min(max(number, -LARGEST), LARGEST)
 
 
 @inline
@@ -244,19 +244,13 @@ def _of_column(formulas: Formulas, numbers: Array, place: int, feature: Any, cel
         return float(numbers[place, _DISTINCT + feature.column])
     if measure == PREVIOUS:
         return float(numbers[place, fields + feature.detail])
-    if measure == RUN:
-        is_same = numbers[place, fields] == np.float32(cell)
-        return float(numbers[place, fields + _RUN]) if is_same else 0.0
-    value = np.float64(np.float32(min(max(cell, -LARGEST), LARGEST)))
+    value = np.float64(np.float32(_clipped(cell)))  # So that an equal one has a step of 0.
+    mean, spread = numbers[place, fields + _MEAN], numbers[place, fields + _SPREAD]
     if measure == STEP:
         return float(value - numbers[place, fields + _VALUE])
     if measure == RATIO:
-        size = numbers[place, fields + _SIZE]
-        return float(value / size) if size > 0 else np.nan
-    if measure == DEVIATION:
-        spread = numbers[place, fields + _SPREAD]
-        return float((value - numbers[place, fields + _MEAN]) / spread) if spread > 0 else np.nan
-    return float(numbers[place, fields + _MEAN])
+        return float(value / mean) if mean > 0 else np.nan
+    return float((value - mean) / spread) if spread > 0 else np.nan
 
 
 @inline
@@ -292,13 +286,11 @@ def _measure(
         feature = formulas.features[at]
         cell = 0.0 if feature.column == NO_COLUMN else cells[row, feature.column]
         value = np.nan if is_blank else _value(formulas, memory, feature, cell, time)
-        out[row, at] = value if value != value else min(max(value, -LARGEST), LARGEST)
+        out[row, at] = value if value != value else _clipped(value)
 
 
 @inline
 def _add_category(numbers: Array, place: int, fields: int, cell: float) -> None:
-    is_same = numbers[place, fields] == np.float32(cell)
-    numbers[place, fields + _RUN] = numbers[place, fields + _RUN] + 1 if is_same else 1
     for back in range(N_PREVIOUS - 1, 0, -1):
         numbers[place, fields + back] = numbers[place, fields + back - 1]
     numbers[place, fields] = cell
@@ -306,16 +298,15 @@ def _add_category(numbers: Array, place: int, fields: int, cell: float) -> None:
 
 @inline
 def _add_number(numbers: Array, place: int, fields: int, cell: float) -> None:
-    value, mean = min(max(cell, -LARGEST), LARGEST), numbers[place, fields + _MEAN]
-    numbers[place, fields + _VALUE] = value
+    numbers[place, fields + _VALUE] = _clipped(cell)
+    value, mean = np.float64(numbers[place, fields + _VALUE]), numbers[place, fields + _MEAN]
     if mean != mean:
-        numbers[place, fields + _MEAN], numbers[place, fields + _SIZE] = value, abs(value)
-        numbers[place, fields + _SPREAD] = 0
+        numbers[place, fields + _MEAN], numbers[place, fields + _SPREAD] = value, 0
         return
-    rate = max(1 / (numbers[place, _N] + 1), _NUMBER_RATE)
-    numbers[place, fields + _MEAN] += rate * (value - mean)
-    numbers[place, fields + _SIZE] += rate * (abs(value) - numbers[place, fields + _SIZE])
-    numbers[place, fields + _SPREAD] += rate * (abs(value - mean) - numbers[place, fields + _SPREAD])
+    n_earlier, spread = np.float64(numbers[place, _N]), numbers[place, fields + _SPREAD]
+    numbers[place, fields + _MEAN] += max(1 / (n_earlier + 1), _NUMBER_RATE) * (value - mean)
+    rate = max(1 / max(n_earlier, 1), _NUMBER_RATE)
+    numbers[place, fields + _SPREAD] += rate * (abs(value - mean) - spread)
 
 
 @step
@@ -350,14 +341,12 @@ def _in_lane(memory: Memory, label: float, lane: int) -> float:
 
 
 @inline
-def _label_any(memory: Memory, table: Table, place: int, label: float, time: int) -> None:
+def _label_any(memory: Memory, table: Table, place: int, label: float) -> None:
     n_labels = table.numbers[place, _N_LABELS]
     rate = max(1 / (n_labels + 2), _USUAL_RATE)  # The prior counts as one label.
     for lane in range(N_LANES):
         usual = table.numbers[place, _USUAL + lane] if n_labels else memory.priors[lane]
         table.numbers[place, _USUAL + lane] = usual + rate * (_in_lane(memory, label, lane) - usual)
-    if time >= table.times[place, _LABELLED]:
-        table.times[place, _LABELLED], table.numbers[place, _LAST_LABEL] = time, label
     table.numbers[place, _N_LABELS] += 1
 
 
@@ -369,12 +358,14 @@ def _label_entity(memory: Memory, place: int, label: float, time: int, window: i
         recent = table.numbers[place, _RECENT + lane]
         table.numbers[place, _RECENT + lane] += rate * (_in_lane(memory, label, lane) - recent)
     last = table.times[place, _LABELLED]
-    if time >= last and table.numbers[place, _LAST_LABEL] != np.float32(label):
-        table.times[place, _CHANGED] = last
+    if table.numbers[place, _LAST_LABEL] != np.float32(label):
+        table.times[place, _CHANGED] = max(table.times[place, _CHANGED], min(last, time))
+    if time >= last:
+        table.times[place, _LABELLED], table.numbers[place, _LAST_LABEL] = time, label
     earlier = table.numbers[place, _LABEL_SUM] * _decay(time, last, window)
     own = _in_lane(memory, label, 0) * (_decay(last, time, window) if last > time else 1.0)
     table.numbers[place, _LABEL_SUM] = earlier + own
-    _label_any(memory, table, place, label, time)
+    _label_any(memory, table, place, label)
 
 
 @inline
@@ -383,10 +374,10 @@ def _rate(memory: Memory, first: int, second: int, label: float) -> None:
     numbers = memory.own.pairs.numbers
     lead = numbers[first, _USUAL] - numbers[second, _USUAL]
     error = _in_lane(memory, label, 0) - memory.priors[0] - lead
-    numbers[first, _USUAL] += error * max(1 / (numbers[first, _N_LABELS] + 8), _USUAL_RATE * 2)
-    numbers[second, _USUAL] -= error * max(1 / (numbers[second, _N_LABELS] + 8), _USUAL_RATE * 2)
-    numbers[first, _N_LABELS] += 1
-    numbers[second, _N_LABELS] += 1
+    for place, change in ((first, error), (second, -error)):
+        rate = max(1 / (numbers[place, _N_LABELS] + _RATING_PRIOR), _RATING_RATE)
+        numbers[place, _USUAL] += rate * change
+        numbers[place, _N_LABELS] += 1
 
 
 @step
@@ -404,7 +395,7 @@ def _add_label(formulas: Formulas, memory: Memory, label: float, time: int) -> N
         if place != NO_RECORD and role == ENTITY:
             _label_entity(memory, place, label, time, formulas.windows[N_WINDOWS - 1])
         elif place != NO_RECORD and role == PAIR:
-            _label_any(memory, memory.own.pairs, place, label, time)
+            _label_any(memory, memory.own.pairs, place, label)
         elif place != NO_RECORD and role == RATING:
             if rated != NO_RECORD:
                 _rate(memory, rated, place, label)

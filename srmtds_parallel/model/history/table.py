@@ -11,7 +11,7 @@ KEY, TOUCHED = range(2)  # The first of a record's `times`. The latter is a step
 NO_RECORD = -1
 
 _INDEX_BYTES = 12  # For each record, on average.
-_FORGOTTEN_AT_ONCE = 8  # One in so many.
+_FORGOTTEN_AT_ONCE = 4  # One in so many.
 
 
 class Table(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...encoders.features import FIRST_DERIVED, Feature
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import NO_TIME, Settings
@@ -198,12 +199,15 @@ class Tracker:
         ]
         return renamed
 
-    def for_report(self) -> dict[str, Any] | None:
+    def for_report(self, features: Sequence[Feature] = ()) -> dict[str, Any] | None:
+        """`features` are the model's, among which are those that have passed the screen."""
         with lock_of(self):
             if self.history is None:
                 return None
             windows = self.history.recipe.formulas.windows // 10**6
-            return {"windows": windows.tolist(), **self.history.counts()}
+            used = (self.derived[x.part - FIRST_DERIVED] for x in sorted(features) if x.is_derived)
+            names = [f"{each.column}: {each.name}" for each in used]
+            return {"windows": windows.tolist(), "features": names, **self.history.counts()}
 
     def warning(self) -> str | None:
         counts = self.for_report()

@@ -8,24 +8,20 @@ _UNITS = {"year": 365 * 86_400, "week": 7 * 86_400, "day": 86_400, "hour": 3600,
 _LANES = ("", " (third class)", " (fourth class)")
 _OF_A_SUBJECT = {
     r.COUNT: "earlier events",
-    r.GAP: "seconds since the last event",
+    r.GAP: "log seconds since the last event",
     r.LAST_LABEL: "last label",
-    r.LABEL_AGE: "seconds since the last labelled event",
     r.USUAL_LABEL: "usual label",
     r.SHARE: "share of events",
     r.LEAD: "lead in rating",
-    r.AGE: "seconds since the first event",
+    r.AGE: "log seconds since the first event",
     r.RECENT_LABEL: "recent labels",
-    r.CHANGE_AGE: "seconds since another label",
+    r.CHANGE_AGE: "log seconds since another label",
     r.LABEL_SUM: "decayed sum of labels",
-    r.N_UNLABELLED: "events without a label",
 }
 _OF_A_COLUMN = {
     r.RATIO: "over the usual of this {}",
     r.STEP: "less the last of this {}",
     r.DEVIATION: "in deviations of this {}",
-    r.USUAL_NUMBER: "as is usual for this {}",
-    r.RUN: "in a row for this {}",
 }
 
 
