@@ -14,7 +14,6 @@ except ImportError as error:
 from .errors import InputError
 from .model import adapters, questions
 from .model.adapters import Path, constructor, plain_state, set_state, settings_of
-from .model.contexts import packed_contexts
 from .model.local import LocalModel
 from .notices import to_log
 from .registry import CLASSIFICATION, PAPERS_LEARNER, REGRESSION, TASKS
@@ -57,8 +56,8 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
         predictions, contexts = None, [b""] * len(digests)
         if model:
             frozen = model.frozen(keeps_context=True)
-            context = frozen.context_of(frozen.read(rows, Matching.ANY_NAMES))
-            predictions, contexts = context.predictions, packed_contexts(context, frozen.predictor)
+            context = frozen.context_of(batch := frozen.ask(rows, Matching.ANY_NAMES))
+            predictions, contexts = context.predictions, frozen.packed(context, batch)
         questions.remember(self.__dict__.setdefault("_questions", {}), digests, contexts)
         return predictions
 

@@ -171,7 +171,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with lock_of(self):
             check_is_fitted(self, "_model")
             rows = self._rows(X, reset=False)
-            bases, effects = self._model.explain(rows, positive, self._matching)
+            bases, effects, _ = self._model.explain(rows, positive, self._matching)
             places = {name: at for at, name in enumerate(self._model.attributes)}
             names = self._model.inputs[: self.n_features_in_]
         with_unused = np.pad(effects, ((0, 0), (0, 1)))

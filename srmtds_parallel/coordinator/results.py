@@ -74,8 +74,8 @@ def report(
         in_force["vote"] = "settled" if is_settled else "live"
     tracker, hashed = pipeline.tracker, pipeline.encoder.state().hashed_numbers(schema)
     shown = schema.for_report(hashed, tracker.entities if tracker else ())
-    if warning := tracker and tracker.warning():
-        notices.warn(warning)
+    if tracker and (is_full := tracker.warning()):
+        notices.warn(is_full)
     for attribute in shown["attributes"]:
         if "date_order" in attribute:  # A flag overrules the model's own.
             attribute["date_order"] = settings.date_order or attribute["date_order"]
@@ -100,7 +100,7 @@ def report(
         "metrics": metrics,
         "last_rows": {"frozen": None, "learning": None} | test["last_rows"],
         "labels": None,
-        "history": tracker and tracker.for_report(pipeline.encoder.features),
+        "entity_history": tracker and tracker.for_report(pipeline.encoder.features),
         "alarms": [],
         "trees": trees,
         "workers": pipeline.ensemble.pool.health(),

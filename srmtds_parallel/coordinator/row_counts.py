@@ -60,7 +60,9 @@ class RowCounts:
             on_skipped(parsed[rows], self.n_used + keep.cumsum()[rows])
         return parsed.where(keep)
 
-    def batches_of(self, every: Batches, settings: Settings, on_skipped: OnSkipped) -> Batches:
+    def batches_of(
+        self, every: Batches, settings: Settings, on_skipped: OnSkipped | None = None
+    ) -> Batches:
         """The usable rows, mixed if the settings say so."""
         needs_label = not (settings.joins_labels and settings.prequential)
         with contextlib.closing(every) as batches:

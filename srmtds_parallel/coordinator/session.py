@@ -220,13 +220,15 @@ class Session:
     def _begin_history(self, run: dict[str, Any], split: str | None) -> None:
         eager = [each for each in self._pipelines if each.settings.description.reads_events]
         settings = (eager or self._pipelines)[0].settings
-        if not (tracker := tracker_for(self._source, self._start, settings, bool(run))):
-            return
-        assert tracker.history is not None
+        tracker = tracker_for(self._source, self._start, settings, bool(run))
         for pipeline in eager:
             pipeline.tracker = tracker
+        if not (tracker and tracker.history):
+            return
         self._schema.derived, self._checkpoints.keeps_held_rows = tracker.derived, split == "random"
-        self._training.history = self._history = RunHistory(tracker.history, self._skipped, settings)
+        self._training.history = self._history = RunHistory(
+            tracker.history, self._skipped, settings
+        )
         if run:
             self._history.restore(run["history"])
 

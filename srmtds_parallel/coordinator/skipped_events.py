@@ -1,4 +1,4 @@
-"""Rows that a run neither learns nor tests, such as those without a label, on their way to its history.
+"""Rows that a run skips, such as those without a label, on their way to its history.
 
 Each has a *position*: the number of usable rows before it. They wait, since a time split holds the
 usable rows back.

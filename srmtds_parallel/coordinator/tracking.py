@@ -10,8 +10,8 @@ from ..errors import InputError
 from ..model.history import choosing
 from ..model.history.events import Events
 from ..model.history.history import History
-from ..model.history.questions import Questions
-from ..model.history.tracker import Tracker
+from ..model.history.questions import PAST, Questions
+from ..model.history.tracker import Tracker, refuse_other_entities, tracker_of
 from ..model.state import ModelState
 from ..notices import Notices
 from ..settings import Settings
@@ -35,13 +35,13 @@ class _Piece(NamedTuple):
 def tracker_for(
     source: Source, start: ModelState | None, settings: Settings, is_resumed: bool
 ) -> Tracker | None:
-    """The tracker of a run, once its source has given a batch. A trained model keeps what it has."""
-    tracker = start.tracker if start else None
-    if not tracker and not (start and (start.n_rows or is_resumed)):
-        tracker = Tracker(settings) if choosing.wants_history(settings) else None
+    """The tracker of a run that keeps a history, once its source has given a batch."""
+    saved, is_trained = start and start.tracker, bool(start and (start.n_rows or is_resumed))
+    if is_trained and not is_resumed:
+        refuse_other_entities(settings, saved, str(settings.from_model))
+    tracker = tracker_of(settings, saved, is_trained)
     if tracker and tracker.is_young and source.first_events:
         cells, plan = source.first_events
-        tracker.follow(settings)
         tracker.begin(choosing.recipe_of(cells, plan, tracker.settings), plan)
     if tracker and tracker.history and source.first_events and not source.header.time:
         raise InputError(
@@ -65,10 +65,7 @@ def with_answers(
             parsed = dataclasses.replace(parsed, history=features)
         if questions.n_past and not has_warned:
             has_warned = True
-            notices.warn(
-                f"{name} has rows from before the end of the model's history. They see nothing "
-                "later than themselves, and so know less of their entities than new rows do"
-            )
+            notices.warn(f"some rows of {name} {PAST}")
         yield parsed
 
 
@@ -115,7 +112,9 @@ class RunHistory:
         def take(piece: _Piece) -> Array:
             labels = no_labels_like(np.empty(piece.events.times.size, parsed.labels.dtype))
             labels[piece.places] = parsed.labels[piece.rows]
-            return self._history.learn(piece.events, Labels(labels, parsed.classes), self._is_prompt)
+            return self._history.learn(
+                piece.events, Labels(labels, parsed.classes), self._is_prompt
+            )
 
         return self._take(take, parsed)
 

@@ -257,7 +257,10 @@ class FeatureEncoder:
     def _admitted(self, schema: Schema, batch: EncodedBatch, n_before: int) -> Columns:
         """The history's features that have passed the screen, and have yet to have a value."""
         first_rows, found = self._screen.first_rows, Columns()
-        if batch.history is None or np.count_nonzero(first_rows != NOT_YET) == self._derived.shape[1]:
+        if (
+            batch.history is None
+            or np.count_nonzero(first_rows != NOT_YET) == self._derived.shape[1]
+        ):
             return found
         for feature in set(derived_features(schema)).difference(self.features):
             if (first_row := first_rows[at := feature.part - FIRST_DERIVED]) != NOT_YET:

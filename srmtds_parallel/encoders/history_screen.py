@@ -21,7 +21,7 @@ _OCTAVES, _LEAST_OCTAVE = 9, -4
 _MISSING, _N_BINS = 2 * _OCTAVES, 2 * _OCTAVES + 1
 _LEAST_RATE = 1e-3
 _LEAST_SHARE = 0.003  # Of the labels' entropy.
-_STANDARD_ERRORS, _MARGIN = 4.0, 8.0
+_STANDARD_ERRORS, _MARGIN = 3.0, 4.0
 _REVIEW_ROWS, _YOUNG_ROWS, _LATER_REVIEW_ROWS = 128, 4096, 1024
 _MOST_RARE = 8192  # Rows besides those of the largest group. Then all counts are halved.
 
@@ -36,7 +36,7 @@ class Screen(NamedTuple):
     @staticmethod
     def new(n_features: int = 0) -> "Screen":
         candidates = np.zeros(n_features, _CANDIDATE)
-        candidates["first_row"] = 0 if __import__("os").environ.get("ALL") else NOT_YET
+        candidates["first_row"] = NOT_YET
         counts = np.zeros((n_features, _N_BINS, N_GROUPS), np.float32)
         return Screen(np.zeros(1, np.int64), candidates, counts)
 
@@ -72,7 +72,9 @@ def _bin_of(candidate: Any, value: float) -> int:
     if not distance > 1e-6 * candidate.deviation > 0:
         return 0
     octave = (np.float64(distance / candidate.deviation).view(np.int64) >> 52) - 1023
-    return int(min(max(octave - _LEAST_OCTAVE, 0), _OCTAVES - 1) + _OCTAVES * (value > candidate.mean))
+    return int(
+        min(max(octave - _LEAST_OCTAVE, 0), _OCTAVES - 1) + _OCTAVES * (value > candidate.mean)
+    )
 
 
 @step
@@ -83,7 +85,11 @@ def _passes(counts: Array, at: int, totals: Array) -> bool:
         totals[group] = 0
         for place in range(_N_BINS):
             totals[group] += counts[at, place, group]
-        n, largest, n_groups = n + totals[group], max(largest, totals[group]), n_groups + (totals[group] > 0)
+        n, largest, n_groups = (
+            n + totals[group],
+            max(largest, totals[group]),
+            n_groups + (totals[group] > 0),
+        )
     for group in range(N_GROUPS):
         entropy -= totals[group] * math.log(totals[group] / n) if totals[group] else 0.0
     information, n_bins = 0.0, 0
@@ -116,6 +122,8 @@ def _observe(screen: Screen, history: Array, groups: Array, n_before: int, total
         for at in range(screen.candidates.size):
             candidate = screen.candidates[at]
             if candidate.first_row == NOT_YET:
-                screen.counts[at, _bin_of(candidate, np.float64(history[row, at])), groups[row]] += 1
+                screen.counts[
+                    at, _bin_of(candidate, np.float64(history[row, at])), groups[row]
+                ] += 1
                 if is_reviewed and _passes(screen.counts, at, totals):
                     candidate.first_row = n_before + row + 1

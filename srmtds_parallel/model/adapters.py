@@ -26,6 +26,7 @@ _OF_BOTH = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARN
 del _OF_BOTH["task"]  # It goes with the adapter's class.
 # River cannot inspect an empty tuple.
 _COLUMNS = dict.fromkeys(["numeric", "nominal", "datetime", "text", "hashed", "date_order"])
+_COLUMNS |= dict.fromkeys(["entity", "history"])
 _OF_REGRESSION = ("trees", "seed", "height", "max_memory", "effort", "learning_rate", "l2", "vote")
 SETTINGS = {
     CLASSIFICATION.name: _OF_BOTH | {"ranges": None} | _COLUMNS,
@@ -104,7 +105,7 @@ def load(path: Path, task: str, vote: str | None) -> Loaded:
     if labels:
         if len(labels) < len(start.schema.labels):
             raise InputError(f"{name} has labels that Python takes to be equal; use Model.load")
-        start = start._replace(schema=_with_labels(start.schema, range(len(labels))))
+        start = start.with_schema(_with_labels(start.schema, range(len(labels))))
     stored = start.settings.as_dict(LEARNER)
     stored["ranges"] = stored["ranges"] or None
     arguments = {name: stored[name] for name in SETTINGS[task] if name in stored}

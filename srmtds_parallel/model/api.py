@@ -51,7 +51,7 @@ class Model:
         return self._frozen().decide(X)
 
     def observe(self, X: Any, ids: Any = None, *, proba: bool = False) -> Array:
-        """Predict rows as events. With `ids` they wait for `label`, and are learned when mature.
+        """Predict rows as events, which enter any history. With `ids` they wait for `label`.
 
         It returns what `predict` does; or with `proba`, what `predict_proba` does.
 
@@ -63,10 +63,12 @@ class Model:
         """
         if proba:
             self._model.require("predict_proba")
-        if ids is None:
-            return self.predict_proba(X) if proba else self.predict(X)
         with lock_of(self):
-            return observing.observe(self._model, X, ids, proba)
+            if ids is not None:
+                return observing.observe(self._model, X, ids, proba)
+            if self._model.tracker:
+                return observing.observe_without_ids(self._model, X, proba)
+        return self.predict_proba(X) if proba else self.predict(X)
 
     def label(self, ids: Any, y: Any) -> "Model":
         """Give the labels of rows that were observed, or are yet to be."""
@@ -109,8 +111,24 @@ class Model:
         base. With `return_base`, the result is the effects and each row's base.
         """
         with lock_of(self):
-            bases, effects = self._model.explain(X, positive)
+            bases, effects, _ = self._model.explain(X, positive)
         return (effects, bases) if return_base else effects
+
+    def reasons(self, X: Any, n: int = 3, *, positive: Any = None) -> list[list[tuple[str, float]]]:
+        """Each row's `n` largest effects, as in `explain`, each with its reason.
+
+        That is the column's name, and what its history says if that is behind the effect:
+        "card: 6 events in the last hour".
+        """
+        with lock_of(self):
+            _, effects, texts = self._model.explain(X, positive).reasons(n)
+        return [list(zip(*own, strict=True)) for own in zip(texts, effects.tolist(), strict=True)]
+
+    @property
+    def entities(self) -> list[str]:
+        """The columns whose history is kept. The first 1,000 events settle them."""
+        with lock_of(self):
+            return sorted(tracker.entities) if (tracker := self._model.tracker) else []
 
     @property
     def attributes(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 Each row's bytes are a length, its *form* in msgpack, and then its numbers. A model that has learned
 nothing gives no bytes. The form has a *tag* of the name and kind of each encoded column, since
-a column's kind and place may change while the row waits.
+a column's kind and place may change while the row waits. `history.carrying` may put more in front.
 """
 
 import dataclasses
@@ -21,6 +21,7 @@ from ..settings import Settings
 from ..streams.rows import Attribute, EncodedBatch, Schema
 from ..support import Array
 from ..support.layer import InlineBackend
+from .history.carrying import features_in, without_features
 from .pending import Context
 from .pipeline import Pipeline
 from .predictor import Predictor
@@ -77,7 +78,8 @@ def _blank(reference: str, trees: int, interval: float | None) -> Context:
 
 def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[Context]:
     """A context for each run of rows of one form."""
-    for form, run in itertools.groupby(rows, _form_of):
+    bare = (without_features(row) or b"" for row in rows)
+    for form, run in itertools.groupby(bare, _form_of):
         alike = list(run)
         if not form:
             n, blank = len(alike), _blank(settings.reference, settings.trees, settings.interval)
@@ -110,7 +112,12 @@ def learn_with_contexts(
     `outcomes` gets the predictions that the others were given, with their labels.
     """
     start = 0
-    for is_unasked, run in itertools.groupby(contexts, lambda context: context is None):
+    if (tracker := pipeline.tracker) and tracker.history:
+        features = features_in(contexts, len(tracker.derived), tracker.tag, batch.history)
+        batch = batch._replace(history=features)
+    for is_unasked, run in itertools.groupby(
+        map(without_features, contexts), lambda context: context is None
+    ):
         alike = [context or b"" for context in run]
         part = batch.part(start, start + len(alike))
         if is_unasked:

@@ -16,6 +16,7 @@ from ..streams.first_rows import FirstRows
 from ..streams.rows import NO_INSTANT
 from ..streams.values import Notation
 from ..support import Array, require
+from .history.calls import Call
 from .labels.backlog import Backlog
 from .labels.event_times import EventTimes
 from .labels.ids import NO_ROW, REPEATED, IdTable
@@ -53,6 +54,7 @@ class Events:
         self.join.follow_settings()
         self._settings, self._known_time = settings, model.schema.header.time
         self._times = EventTimes(settings, self._known_time)
+        self._tracker = model.tracker
         self._start_at(0)
         self._counts = dict.fromkeys(["given", "matched", "repeated", "early", "repeated_ids"], 0)
 
@@ -76,8 +78,8 @@ class Events:
         self._counts["repeated_ids"] += ids.size - found.size
         return found
 
-    def observe(self, cells: RawBatch, ids: Array, plan: Plan) -> Iterator[slice | Array]:
-        """Let new rows wait. It gives the rows to `answer` and those that are DUE, in turn."""
+    def observe(self, cells: RawBatch, ids: Array, plan: Plan) -> Iterator[slice | Call | Array]:
+        """Let new rows wait. In turn it gives rows to `answer`, and what `label` does."""
         join, first, n = self.join, self.join.n_events, ids.size
         if self._times.search(cells, plan):
             self._redate(plan)
@@ -92,15 +94,24 @@ class Events:
         for due in join.take(
             np.append(steps, label_steps(first + has_label, early[has_label])), _ROWS_AT_ONCE
         ):
-            for part in (
-                np.split(due, np.flatnonzero(np.diff(due["n_events"])) + 1) if due.size else ()
-            ):
-                if (stop := int(part["n_events"][0]) - first) > start:
+            arrived = self._arrived(due[:0])
+            for n_events in np.union1d(due["n_events"], arrived["n_events"]).tolist():
+                if (stop := n_events - first) > start:
                     yield slice(start, start := stop)
-                yield part
+                yield from self._outcomes(*(x[x["n_events"] == n_events] for x in (arrived, due)))
         if start < n:
             yield slice(start, n)
         self._drop_the_rest()
+
+    def _arrived(self, none: Array) -> Array:
+        return self.join.arrived if self._tracker and self._tracker.is_active else none
+
+    def _outcomes(self, arrived: Array, due: Array) -> Iterator[Call | Array]:
+        if arrived.size:
+            cells, labels = self._cells_of(arrived["number"]), self.join.as_read(arrived["label"])
+            yield Call(cells, labels, are_events=False)
+        if due.size:
+            yield due
 
     def _redate(self, plan: Plan) -> None:
         if (waiting := np.arange(self.join.tail, self.join.n_events)).size:
@@ -110,8 +121,8 @@ class Events:
     def answer(self, contexts: list[bytes]) -> None:
         self._contexts.put(len(contexts), np.array(contexts, object))
 
-    def label(self, ids: Array, given: Labels) -> Iterator[Array]:
-        """Take in labels, and give the rows that are DUE."""
+    def label(self, ids: Array, given: Labels) -> Iterator[Call | Array]:
+        """Take in labels. It gives those for the history, and the rows that are DUE."""
         labels = self.join.labels_of(given.values, given.classes, given.given)
         ids, labels = ids[~np.isnan(labels)], labels[~np.isnan(labels)]
         numbers = self._ids.add_labels(
@@ -122,9 +133,8 @@ class Events:
         self._counts["given"] += ids.size
         self._counts["matched"] += rows.size
         self._counts["repeated"] += int(np.count_nonzero(numbers == REPEATED))
-        yield from filter(
-            len, self.join.take(label_steps(numbers[rows], labels[rows]), _ROWS_AT_ONCE)
-        )
+        for due in self.join.take(label_steps(numbers[rows], labels[rows]), _ROWS_AT_ONCE):
+            yield from self._outcomes(self._arrived(due[:0]), due)
         self._drop_the_rest()
 
     def _drop_the_rest(self) -> None:

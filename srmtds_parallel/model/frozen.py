@@ -9,11 +9,15 @@ from ..notices import Notices, UnkeptNotices, to_log
 from ..settings import Settings
 from ..streams.columns import Nesting, Plan
 from ..streams.columns.converting import Tolerance
-from ..streams.frames import FrameReader, Matching
+from ..streams.frames import FrameReader, Matching, listed
 from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch
 from ..support import Array, helper_threads
 from ..support.locks import delaying_forks
+from .contexts import packed_contexts
+from .history.calls import Rows
+from .history.carrying import with_features
+from .history.tracker import Tracker
 from .pending import Context
 from .predictor import Predictor
 from .voting import held_out_of
@@ -23,12 +27,18 @@ NOTICES = UnkeptNotices(to_log)
 
 class FrozenModel:
     def __init__(
-        self, predictor: Predictor, plan: Plan, settings: Settings, n_threads: int, once: Notices
+        self,
+        predictor: Predictor,
+        plan: Plan,
+        settings: Settings,
+        n_threads: int,
+        once: Notices,
+        tracker: Tracker | None,
     ) -> None:
         """`once` passes each warning on only once, however many calls give it."""
         self.predictor, self._plan, self._settings = predictor, plan, settings
         self._n_threads, self._once = n_threads, once
-        self._has_warned = False
+        self._has_warned, self._tracker = False, tracker
 
     @functools.cached_property
     def _known(self) -> KnownRows:
@@ -55,7 +65,15 @@ class FrozenModel:
             values = self._known.plain_values(X)
             if values is not None:
                 return predictor.predict_packed(values)
-        batch = self.read(X, matching)
+        return self._answers(self.ask(X, matching))
+
+    def answers(self, batch: EncodedBatch) -> Array:
+        """As `predict`, for rows that have been read."""
+        with delaying_forks():
+            return self._answers(batch)
+
+    def _answers(self, batch: EncodedBatch) -> Array:
+        predictor = self.predictor
         self._warn_of_vote(batch.labels.size)
         if self._n_threads == 1:
             return predictor.predict(batch)
@@ -66,6 +84,29 @@ class FrozenModel:
         """Predict rows that will be learned when their labels come."""
         with delaying_forks(), helper_threads(self._n_threads):
             return self.predictor.context_of(batch)
+
+    def ask(self, X: Any, matching: Matching) -> EncodedBatch:
+        """Read rows that are no events, with what the history says of them."""
+        if not (self._tracker and self._tracker.history):
+            return self.read(X, matching)
+        batch, rows = self.read_events(X, matching)
+        return batch._replace(history=self._tracker.ask(rows, self._plan, self._once))
+
+    def read_events(self, X: Any, matching: Matching) -> tuple[EncodedBatch, Rows]:
+        """Read rows for the model, and for its history."""
+        assert self._tracker is not None
+        X = X if type(X) is dict else listed(X)
+        batch, schema = self.read(X, matching), self.predictor.schema
+        reader = FrameReader(schema, self._plan, self._settings, self._once, matching)
+        row = X[0] if type(X) is list and len(X) == 1 else X
+        return batch, self._tracker.rows(row, lambda: reader.cells(X), self._plan)
+
+    def packed(self, context: Context, batch: EncodedBatch) -> list[bytes]:
+        """The contexts of rows that are to wait."""
+        contexts = packed_contexts(context, self.predictor)
+        if self._tracker is None or batch.history is None:
+            return contexts
+        return with_features(contexts, batch.history, self._tracker.tag)
 
     def read(
         self, X: Any, matching: Matching, tolerance: Tolerance = Tolerance.WORDS

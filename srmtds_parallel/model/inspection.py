@@ -76,7 +76,7 @@ def describe(model: ModelState, tree: int | None = None, is_public: bool = False
         "is_export": model.is_export,
         "rows": {"train": model.n_rows},
         "schema": model.schema.for_report(hashed, tracker.entities if tracker else ()),
-        "history": tracker and tracker.for_report(model.features),
+        "entity_history": tracker and tracker.for_report(model.features),
         "importance": importance(model),
         "trees": [
             {"tree": n} | learner.describe(each) for n, each in enumerate(model.members) if each

@@ -23,10 +23,11 @@ from ..streams.columns import Nesting, Plan, RawBatch
 from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
+from ..streams.columns.targets import Labels
 from ..streams.first_rows import FirstRows, Review
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
-from ..streams.rows import ParsedBatch, Schema, is_labelled
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled, no_labels_like
 from ..support import Array, plural
 from ..support.declarations import LEARNER
 from ..support.layer import InlineBackend
@@ -39,10 +40,12 @@ from .dict_rows import DictRows
 from .events import Events
 from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
-from .pipeline import Pipeline
+from .history.calls import Call
+from .history.tracker import Tracker, tracker_of
+from .pipeline import Pause, Pipeline
 from .positive import class_named
 from .stored_settings import ONLY_PREDICTS
-from .unused_settings import warn_of_hyperparameters
+from .unused_settings import check_history, warn_of_hyperparameters
 from .vote_choice import LIVE_VOTE, VoteChoice
 
 # The model file's bytes, the threads, the settings of columns, and each column's kind.
@@ -55,6 +58,8 @@ _COLUMN_SETTINGS = (
     "date_order",
     "positive",
     "id",
+    "entity",
+    "history",
     *LABEL_RULES,
 )
 ROWS_BETWEEN_SIGNALS = 16_000
@@ -84,6 +89,8 @@ class LocalModel:
         except (ValueError, TypeError):
             raise InputError(f"threads must be a whole number from 1, not {threads!r}") from None
         self._settings, schema = settings, start.schema if start else Schema()
+        is_trained = bool(start and start.n_rows)
+        self._tracker = tracker_of(settings, start and start.tracker, is_trained)
         self._pipeline = self._new_pipeline(schema, start)
         self.plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = self._is_learning = self.has_problem = False
@@ -97,7 +104,18 @@ class LocalModel:
     def _new_pipeline(self, schema: Schema, start: state.ModelState | None = None) -> Pipeline:
         backend = InlineBackend(min(self._threads, self._settings.trees))
         in_parts = dataclasses.replace(self._settings, batch_size=ROWS_BETWEEN_SIGNALS)
-        return Pipeline(in_parts, schema, backend, NOTICES, start)
+        pipeline = Pipeline(in_parts, schema, backend, NOTICES, start)
+        pipeline.tracker = self._tracker
+        return pipeline
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """None unless the model has a history, or may yet get one."""
+        return self._tracker if self._tracker and self._tracker.is_active else None
+
+    def track(self, call: Call) -> Array | None:
+        """Give the history events or labels. Returns the events' features, if it has any yet."""
+        return tracker.take(call, self.plan, self.once) if (tracker := self.tracker) else None
 
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
@@ -108,6 +126,7 @@ class LocalModel:
             if DECLARATIONS[name].group != LEARNER and name not in _COLUMN_SETTINGS:
                 raise InputError(f"{name} is a setting of run(), not of Model")
         warn_of_hyperparameters(checked, NOTICES)
+        check_history(checked, NOTICES)
         return cls(checked.with_id_ignored(), threads)
 
     def pickled(self) -> Pickled:
@@ -203,7 +222,7 @@ class LocalModel:
         self.fit()
         with DeferredSignals():
             model = self.snapshot()
-            body = state.encode(model._replace(schema=changed(model.schema)))
+            body = state.encode(model.with_schema(changed(model.schema)))
             return body | ({"waiting": self._events.state()} if self._events else {})
 
     def save(
@@ -236,7 +255,9 @@ class LocalModel:
         predictor = self._pipeline.freeze(
             self._pipeline.options()._replace(level=level), keeps_context
         )
-        found = FrozenModel(predictor, self.plan, self._settings, self._threads, self.once)
+        found = FrozenModel(
+            predictor, self.plan, self._settings, self._threads, self.once, self.tracker
+        )
         if kept is not self._frozen:  # A signal handler has made the model learn meanwhile.
             return self.frozen(level, keeps_context)
         if len(kept) == _MOST_FROZEN:
@@ -260,13 +281,15 @@ class LocalModel:
 
     def _explain(self, X: Any, positive: Any, matching: Matching) -> Explanations:
         frozen = self.frozen()
-        batch = frozen.read(X, matching)
+        batch = frozen.ask(X, matching)
         if not self.n_rows:
             raise InputError("this model has not learned any rows, so it has nothing to explain")
         name = self._settings.positive if positive is None else CLASS.parse(positive)
         code = class_named(name, frozen.predictor.schema)
         explaining.warm_up()
-        explainer = Explainer(frozen.predictor, self._pipeline.reference(), "this model")
+        explainer = Explainer(
+            frozen.predictor, self._pipeline.reference(), "this model", self.tracker
+        )
         return explainer.explain(batch, code)
 
     def learn(
@@ -313,20 +336,30 @@ class LocalModel:
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
-        parsed, plan, review = reader.to_learn(X, y, self.first_rows, upcoming)
+        parsed, plan, review, cells = reader.to_learn(X, y, self.first_rows, upcoming)
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
             weights = _checked_weights(sample_weight, len(parsed))
             parsed = dataclasses.replace(parsed, weights=weights)
             is_usable = is_usable & (weights > 0)
+        events, tracker = None, None if isinstance(X, RawBatch) else self.tracker
+        if tracker and tracker.may_need(len(parsed), plan):
+            tracker.check(rows := tracker.rows(None, cells, plan), "entity")
+            labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
+            events = Call(rows, Labels(labels, parsed.classes))
         if n_unlabelled:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers
         try:
             self._is_learning = True
             self._learn_parsed(
-                parsed, is_usable, plan.after(parsed.date_orders, len(parsed)), review, contexts
+                parsed,
+                is_usable,
+                plan.after(parsed.date_orders, len(parsed)),
+                review,
+                contexts,
+                events,
             )
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
@@ -350,6 +383,7 @@ class LocalModel:
         plan: Plan,
         review: Review | None,
         contexts: list[bytes | None] | None,
+        events: Call | None,
     ) -> None:
         usable = parsed.where(is_usable)
         if len(usable) or self.n_rows:
@@ -373,8 +407,10 @@ class LocalModel:
             if batch is None:
                 pipeline.stop_sharing()
                 pipeline.schema.header = plan.header
+                self._with_history(EncodedBatch(parsed.values, parsed.labels), events, is_usable)
                 return
             if contexts:
+                batch = self._with_history(batch, events, is_usable)
                 own = list(itertools.compress(contexts, is_usable))
                 learn_with_contexts(pipeline, batch, own, pipeline.learn, [])
                 return
@@ -384,7 +420,34 @@ class LocalModel:
             # A judgement holds only with all of its rows, so signals wait until those are learned.
             n_judged = len(review.first_rows.cells) - len(review.first_rows.labels) if review else 0
             n_at_once = self.n_rows + np.count_nonzero(is_usable[:n_judged])
-            pipeline.learn(batch, lambda: signals.deliver() if self.n_rows >= n_at_once else None)
+
+            def pause() -> None:
+                if self.n_rows >= n_at_once:
+                    signals.deliver()
+
+            if events is None:
+                pipeline.learn(batch, pause)
+            else:
+                self._learn_events(batch, events, is_usable, pause)
+
+    def _with_history(
+        self, batch: EncodedBatch, events: Call | None, is_usable: Array
+    ) -> EncodedBatch:
+        features = events and self.track(events)
+        return batch if features is None else batch._replace(history=features[is_usable])
+
+    def _learn_events(
+        self, batch: EncodedBatch, events: Call, is_usable: Array, pause: Pause
+    ) -> None:
+        """The history and the members go in step, so that a signal finds both after one row."""
+        firsts = np.flatnonzero(is_usable)[ROWS_BETWEEN_SIGNALS - 1 : -1 : ROWS_BETWEEN_SIGNALS] + 1
+        with self._pipeline.forgetting_unlearned():
+            for at, (start, stop) in enumerate(itertools.pairwise([0, *firsts, is_usable.size])):
+                if at:
+                    pause()
+                part = batch.part(at * ROWS_BETWEEN_SIGNALS, (at + 1) * ROWS_BETWEEN_SIGNALS)
+                own = events.part(slice(start, stop)) if firsts.size else events
+                self._pipeline.learn(self._with_history(part, own, is_usable[start:stop]))
 
     def learn_dict(self, row: Mapping[Any, Any], label: int) -> bool:
         """Learn a row in the fast way, with a class's code. False if it must go the usual way."""
@@ -424,6 +487,8 @@ class LocalModel:
                 self.once.warn(warning)
         if plan.header.event_kinds or not self._pipeline.encoder.is_plain(self._pipeline.schema):
             encoder.warm_up()
+        if self._tracker and self._tracker.history:
+            warming.warm_up_history()
 
     def new_dict_rows(self) -> DictRows | None:
         """The fast way for one dict at a time, where the learner and the settings allow it."""

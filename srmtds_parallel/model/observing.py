@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..notices import Notices
 from ..streams.columns import RawBatch, kept_cells
 from ..streams.columns.converting import Tolerance
 from ..streams.frames import Matching, column_of, read_labels
 from ..streams.rows import EncodedBatch, is_labelled
 from ..support import Array, plural
 from ..support.signals import DeferredSignals
-from .contexts import packed_contexts
 from .events import Events, hashes_of
 from .frozen import NOTICES
+from .history.calls import Call, Rows
 from .local import ROWS_BETWEEN_SIGNALS, LocalModel
 
 
@@ -23,6 +24,21 @@ class _Labels(list[Any]):
     """Labels that keep the name of the series that they came in, which may be the target's."""
 
     name: Any = None
+
+
+def observe_without_ids(model: LocalModel, X: Any, as_numbers: bool) -> Array:
+    """Answer rows that enter the history, and will get no labels."""
+    with model.busy():
+        batch, rows = (frozen := model.frozen()).read_events(X, Matching.ALL_NAMES)
+        _check_entities(model, rows)
+        with DeferredSignals():
+            found = frozen.answers(batch._replace(history=model.track(Call(rows))))
+        return found if as_numbers else frozen.decision_rule(found)
+
+
+def _check_entities(model: LocalModel, rows: Rows) -> None:
+    if model.tracker:
+        model.tracker.check(rows, "entity")
 
 
 def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
@@ -33,6 +49,7 @@ def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
         hashes = hashes_of(column_of(ids, cells.n_rows, "ids", "id"))
         events = model.events()
         events.check_time(cells, model.plan)
+        _check_entities(model, cells)
         answers, n_learned = list[tuple[Array, Array]](), model.n_rows
         try:
             for start in range(0, cells.n_rows, ROWS_BETWEEN_SIGNALS):
@@ -60,11 +77,15 @@ def _observed(
 ) -> list[tuple[Array, Array]]:
     """Some rows' places with their answers. `batch` has them all, if they have just been read."""
 
-    def answer(places: Array) -> list[bytes]:
+    def answer(places: Array, are_events: bool = True) -> list[bytes]:
         own = batch if batch and places.size == rows.size and model.n_rows == n_rows else None
-        if own is None:
-            part = kept_cells.rows_at(cells, places)
-            own = model.frozen().read(part, Matching.ANY_NAMES, Tolerance.ANY)
+        part = cells if places.size == cells.n_rows else kept_cells.rows_at(cells, places)
+        own = own or model.frozen().read(part, Matching.ANY_NAMES, Tolerance.ANY)
+        if tracker := model.tracker:
+            features = (
+                model.track(Call(part)) if are_events else tracker.ask(part, model.plan, Notices())
+            )
+            own = own._replace(history=features)
         found, contexts = _answer(model, own, as_numbers)
         answers.append((places, found))
         return contexts
@@ -73,7 +94,7 @@ def _observed(
     n_rows = model.n_rows
     new = rows[events.new_rows(ids[rows])]
     if new.size < rows.size:
-        answer(np.setdiff1d(rows, new))
+        answer(np.setdiff1d(rows, new), are_events=False)
         model.once.warn("rows whose ids had come before were answered, and do not wait again")
     for turn in (
         events.observe(kept_cells.rows_at(cells, new), ids[new], model.plan) if new.size else ()
@@ -89,7 +110,7 @@ def _answer(model: LocalModel, batch: EncodedBatch, as_numbers: bool) -> tuple[A
     frozen = model.frozen(keeps_context=True)
     context = frozen.context_of(batch)
     found = context.predictions if as_numbers else frozen.decision_rule(context.predictions)
-    return found, packed_contexts(context, frozen.predictor)
+    return found, frozen.packed(context, batch)
 
 
 def _in_order(answers: list[tuple[Array, Array]]) -> Array:
@@ -126,8 +147,13 @@ def _warn_of_labels(model: LocalModel, events: Events) -> None:
     model.has_problem = problem is not None
 
 
-def _learn(model: LocalModel, events: Events, every: Iterable[Array], name: Any = None) -> None:
+def _learn(
+    model: LocalModel, events: Events, every: Iterable[Call | Array], name: Any = None
+) -> None:
     for due in every:
+        if isinstance(due, Call):
+            model.track(due)
+            continue
         cells, labels, contexts, upcoming = events.rows(due, model.first_rows)
         (named := _Labels(labels)).name = name
         try:

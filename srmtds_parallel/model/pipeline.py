@@ -174,8 +174,14 @@ class Pipeline:
 
     def learn(self, batch: EncodedBatch, pause: Pause | None = None) -> None:
         """`pause` is called between spans of rows. If it raises, the earlier ones stay learned."""
-        try:
+        with self.forgetting_unlearned():
             self._train(batch, pause=pause)
+
+    @contextlib.contextmanager
+    def forgetting_unlearned(self) -> Iterator[None]:
+        """After a failure, the schema loses what only rows that were not learned have brought."""
+        try:
+            yield
         except BaseException:
             self.schema.become(self._learned_schema())
             self.encoder.forget_unlearned()

@@ -82,6 +82,12 @@ class ModelState(NamedTuple):
         """Its final fit is lacking if the model was saved before anyone had asked for that."""
         return self.refit.frozen() if self.refit else Fits()
 
+    def with_schema(self, schema: Schema) -> "ModelState":
+        """The model with a schema that differs in the names of the classes."""
+        names = self.schema.classes.names, schema.classes.names
+        tracker = self.tracker and self.tracker.with_classes_renamed(*names)
+        return self._replace(schema=schema, tracker=tracker)
+
     def refitter(self) -> Refitter | None:
         """A refitter of its sample, for work in this thread. An export has none."""
         if not self.refit or self.is_export:
@@ -174,7 +180,9 @@ def decode(body: file.Body, name: str) -> ModelState:
         refuse_unknown(body, _PARTS, "part")
         schema = _decode_schema(body["schema"])
         tracker = Tracker.restored(body["history"], settings) if "history" in body else None
-        schema.derived = tracker.derived if tracker else ()
+        if tracker and tracker.history:
+            schema.derived = tracker.derived
+            schema.header = schema.header._replace(time=tracker.history.recipe.time)
         layout = codec.decode(body["layout"], Layout.empty())
         summary = codec.decode(body["summary"], StreamSummary.empty())
         totals = codec.decode(body["weight_totals"], WeightTotals.empty())

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from ..errors import InputError
 from ..learners.hyperparameters import USED_BY_ALL, Hyperparameters
 from ..notices import Notices
-from ..settings import DECLARATIONS, Settings
+from ..settings import DECLARATIONS, NO_TIME, Settings
 from ..support.declarations import declarations_of
 
 
@@ -27,3 +28,18 @@ def warn_of_hyperparameters(settings: Settings, notices: Notices) -> None:
     changed = list(filter(settings.is_changed, hyperparameters))
     for warning in description.settings_warnings(settings, changed):
         notices.warn(warning)
+
+
+def check_history(settings: Settings, notices: Notices) -> None:
+    """Refuse entities that can have no history."""
+    if not settings.description.reads_events:
+        warn_of_unused(settings, ["entity"], f"with the learner {settings.learner}", notices)
+    elif settings.entity and (not settings.history or settings.shuffle or settings.time == NO_TIME):
+        other = (
+            "--shuffle"
+            if settings.shuffle
+            else "--time none"
+            if settings.history
+            else "--no-history"
+        )
+        raise InputError(f"--entity keeps a history in order of time, so it cannot go with {other}")

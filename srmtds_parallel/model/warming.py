@@ -8,14 +8,29 @@ import numpy as np
 
 from .._compile import cache
 from ..combiners.base import LIVE, SETTLED
+from ..encoders.history_screen import Screen
 from ..encoders.identifier_watch import Watch
 from ..encoders.outliers import OutlierFilter
 from ..refit import warming as refit_warming
 from ..settings import Settings
 from ..streams.columns.targets import target_of
+from ..streams.rows import HASHED, TimeColumn
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout
 from . import compilers
+from .history.events import Events
+from .history.history import History
+from .history.questions import Questions
+from .history.recipe import (
+    ENTITY,
+    FORMULA,
+    N_WINDOWS,
+    NO_COLUMN,
+    SUBJECT,
+    Formulas,
+    Recipe,
+    Tracked,
+)
 from .labels.clock import EventClock
 from .labels.join import LabelJoin
 from .members import encode_blank_rows, warm_up
@@ -72,6 +87,18 @@ def warm_up_model(settings: Settings, learns: bool = True) -> None:
             stack.enter_context(compilers.on_spare_cpus(f"{__name__}:help_with_members", request))
         warm_up_coordinator(settings.reference)
         warm_up(settings.reference, learns)
+
+
+@functools.cache
+def warm_up_history() -> None:
+    time, columns = TimeColumn("t"), (Tracked("e", HASHED),)
+    subjects, features = np.array([(ENTITY, 0, NO_COLUMN, 0)], SUBJECT), np.zeros(0, FORMULA)
+    formulas = Formulas(1, 1, 0, np.ones(N_WINDOWS, np.int64), subjects, features)
+    history = History(Recipe(time, columns, formulas), 0, None)
+    events = Events(np.arange(8), np.arange(8.0)[:, None])
+    found = history.observe(events)
+    Questions(history).features(events)
+    Screen.new().observe(found, events.times, 0)
 
 
 def warm_up_labels(settings: Settings) -> None:

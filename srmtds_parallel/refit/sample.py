@@ -186,7 +186,9 @@ class Sample:
         return rows._replace(weights=rows.weights / self._rates[rows.strata])
 
     def state(self, n_features: int) -> SampleState:
-        numbers, (values, labels, weights, tokens, _) = whole = _Part.joined(self._parts, n_features)
+        numbers, (values, labels, weights, tokens, _) = whole = _Part.joined(
+            self._parts, n_features
+        )
         self._parts, lines = (
             [whole],
             {at: tokens[at] for at in sorted(tokens) if tokens[at].used.size},

@@ -92,6 +92,18 @@ def _of_the_test(report: Report) -> Iterator[str]:
             yield f"{heading}: {'; '.join(parts)}."
 
 
+def _of_the_history(report: Report) -> Iterator[str]:
+    if not (history := report.get("entity_history")):
+        return
+    names, n = ", ".join(map(printable, report["schema"]["entities"])), len(history["features"])
+    held = f"{history['entities']:,} {'entity' if history['entities'] == 1 else 'entities'}"
+    for what in ("entities", "pairs"):
+        if n_forgotten := history[f"forgotten_{what}"]:
+            held += f"; full, so {n_forgotten:,} idle {what} were forgotten"
+    used = f"{plural(n, 'feature')} in use" if n else "No feature of it has proved useful"
+    yield f"History of {names}: {held}. {used}."
+
+
 def describe_data(report: Report) -> str:
     schema, rows = report["schema"], report["rows"]
     kinds = [attribute["kind"] for attribute in schema["attributes"]]
@@ -113,6 +125,7 @@ def describe_data(report: Report) -> str:
         + (f", {n_others:,} of other kinds" if n_others else "")
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
         *_readings(schema["attributes"]),
+        *_of_the_history(report),
         "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
     ]
     lines += _of_the_test(report)

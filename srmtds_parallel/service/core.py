@@ -10,6 +10,7 @@ import numpy as np
 from ..model import file
 from ..model.contexts import packed_contexts, unpacked
 from ..model.explaining import Explainer
+from ..model.history.carrying import with_features
 from ..notices import Notices
 from ..settings import USUAL_TTL
 from ..streams.rows import EncodedBatch
@@ -28,6 +29,7 @@ from .storage import packing
 from .storage.durable_join import DurableJoin
 from .storage.folder import Folder, Start
 from .storage.joining import check_same_rows, sort_ids
+from .tracking import Recorded
 
 Reply = dict[str, Any]
 
@@ -41,13 +43,13 @@ def _explanations(
     explainer: Explainer, replies: Replies, batch: EncodedBatch, predictions: Array, n_reasons: int
 ) -> list[Reply | None]:
     columns, classes = replies.explained(predictions)
-    bases, effects = explainer.explain(batch, columns)
-    orders = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :n_reasons].tolist()
+    found = explainer.explain(batch, columns)
+    bases, effects, texts = found.reasons(n_reasons)
+    names = ([explainer.names[at] for at in order] for order in found.order(n_reasons).tolist())
+    by_name = (dict(zip(*own, strict=True)) for own in zip(names, effects.tolist(), strict=True))
     return [
-        {"class": name, "base": base, "effects": {explainer.names[at]: own[at] for at in order}}
-        for name, base, own, order in zip(
-            classes, bases.tolist(), effects.tolist(), orders, strict=True
-        )
+        {"class": name, "base": base, "effects": own, "reasons": reasons}
+        for name, base, own, reasons in zip(classes, bases.tolist(), by_name, texts, strict=True)
     ]
 
 
@@ -57,12 +59,15 @@ class Service:
     ) -> None:
         self.settings, self.limits, self.store = start.settings, limits, folder.store
         self.store.ttl = (self.settings.ttl or Duration.of(USUAL_TTL)).seconds
-        self.ingest, self.quality, self.learning = recover(folder, start, limits, notices)
+        parts = recover(folder, start, limits, notices)
+        self.ingest, self.quality, self.learning, self.tracking = parts
         self._notices = notices
         try:
             with file.blamed_on(f"the label join in {folder.path}"):
                 durable = DurableJoin(self.store, self.settings, self.ingest.reader.schema)
-            self.labelling = Labelling(self.store, durable, self.ingest, self.learning, limits)
+            self.labelling = Labelling(
+                self.store, durable, self.ingest, self.learning, limits, self.tracking
+            )
             self.labelling.begin()
         except BaseException:
             self.learning.stop()
@@ -100,6 +105,7 @@ class Service:
     def expire_first_rows(self) -> None:
         """The first rows are kept no longer than any other, and so settle the kinds by then."""
         ingest, now = self.ingest, self.store.clock.now()
+        self.tracking.expire_first_events(now, self.store.ttl)
         if not (ingest.reader.first_rows and ingest.reader.first_rows.cells):
             return
         ingest.first_row_at = ingest.first_row_at or now
@@ -109,6 +115,10 @@ class Service:
             self.learning.forget_first_rows()
 
     def predict(self, body: Body) -> Reply:
+        with self.tracking.lock:
+            return self._predict_or_repeat(body)
+
+    def _predict_or_repeat(self, body: Body) -> Reply:
         rows = body.rows or []
         try:
             return self._predict(body, rows)
@@ -128,14 +138,18 @@ class Service:
         if not rows:
             empty = {"explanations": None} | ({} if body.ids is None else {"repeated": list[str]()})
             return self._with_warnings(self._replies.of([]) | empty, notices)
+        packed = [] if body.ids is None else packing.pack_rows(body)
         with self.learning.serving_lock:
             replica = self.learning.serving
             if self._schema is not replica.reader.schema:
                 self._schema = replica.reader.schema
                 self._replies = task_of(self.settings).replies(self._schema, self.settings)
             batch = replica.reader.to_predict(rows, notices)
-            now = replica.predictor().context_of(batch)
+            features, tag, calls = self._history_of(body, rows, packed, notices)
+            now = replica.predictor().context_of(batch := batch._replace(history=features))
             contexts = [] if body.ids is None else packed_contexts(now, replica.predictor())
+            if contexts and features is not None:
+                contexts = with_features(contexts, features, tag)
             replies, schema, is_trained = self._replies, self._schema, replica.n_rows > 0
             if body.n_reasons and is_trained:
                 explainer = replica.explainer()
@@ -144,7 +158,7 @@ class Service:
                 )
         votes, repeated = now.predictions.tolist(), list[int]()
         if body.ids is not None:
-            earlier = self._keep(body, contexts)
+            earlier = self._keep(body, packed, contexts, calls)
             for at, context in earlier.items():
                 [first] = unpacked([context], self.settings, schema)
                 vote_now, votes[at] = votes[at], first.predictions[0].tolist()
@@ -160,12 +174,43 @@ class Service:
             reply["repeated"] = [body.ids[at] for at in repeated]
         return self._with_warnings(reply, notices)
 
-    def _keep(self, body: Body, contexts: list[bytes]) -> dict[int, bytes]:
+    def _history_of(
+        self, body: Body, rows: list[Row], packed: list[bytes], notices: Notices
+    ) -> tuple[Array | None, bytes, list[Recorded]]:
+        """The rows' features with their tag, and what the history is to take once they wait."""
+        tracking, ids = self.tracking, list(map(str, body.ids or []))
+        if not (tracking.tracker and ids):
+            return tracking.ask(rows, notices), b"", []
+        fresh = list(range(len(ids)))
+        if len(set(ids)) < len(ids) or self.store.has_any(ids):
+            fresh = sort_ids(ids, self.store.find(ids)).fresh
+        if not fresh:
+            return tracking.ask(rows, Notices()), tracking.tracker.tag, []
+        own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
+        features, tag = tracking.tried(own.call)
+        if features is not None and len(fresh) < len(ids):
+            others = tracking.ask(rows, Notices())
+            every = (
+                np.full((len(ids), features.shape[1]), np.nan, np.float32)
+                if others is None
+                else others
+            )
+            every[fresh], features = features, every
+        return features, tag, [own]
+
+    def _add_waiting(self, events: list[tuple[str, bytes, bytes]], calls: list[Recorded]) -> bool:
+        if is_added := self.store.add_waiting(events, self.tracking.records(calls)):
+            self.tracking.commit(calls)
+        return is_added
+
+    def _keep(
+        self, body: Body, packed: list[bytes], contexts: list[bytes], calls: list[Recorded]
+    ) -> dict[int, bytes]:
         """Let the rows wait. Returns the first context for each place whose id has come before."""
         ids = list(map(str, body.ids or []))
-        events = list(zip(ids, packing.pack_rows(body), contexts, strict=True))
+        events = list(zip(ids, packed, contexts, strict=True))
         store, most = self.store, self.limits.max_pending
-        if store.counts.pending + len(ids) <= most and store.add_waiting(events):
+        if store.counts.pending + len(ids) <= most and self._add_waiting(events, calls):
             return {}
         while True:  # Another thread may take an id in between.
             found = store.find(ids)
@@ -178,7 +223,7 @@ class Service:
                     f"{store.counts.pending:,} rows wait for labels, and the limit is {most:,} "
                     "(--max-pending, --label-ttl). Predictions without ids still work"
                 )
-            if store.add_waiting([events[at] for at in places.fresh]):
+            if self._add_waiting([events[at] for at in places.fresh], calls):
                 break
         firsts = {each: event.context for each, event in found.items() if event.context is not None}
         return {at: firsts.get(ids[at], contexts[at]) for at in sorted(places.known + places.twice)}
@@ -201,7 +246,7 @@ class Service:
         rows, given, notices = body.rows or [], body.ids or [], Notices()
         labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
         ids, packed, labelling = list(map(str, given)), packing.pack_rows(body), self.labelling
-        with labelling.lock:
+        with labelling.lock, self.tracking.lock:
             found, is_target = self.store.find(ids), self.ingest.reader.is_target
             fresh, waiting = list(range(len(rows))), list[int]()
             if found or len(set(ids)) < len(ids):

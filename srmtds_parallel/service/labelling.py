@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..model.labels.join import expiry_step, label_steps
 from ..model.labels.maturing import STEP
 from ..notices import Notices
-from ..streams.columns import RawBatch, kept_cells
+from ..streams.columns import RawBatch
 from ..streams.rows import Schema
 from ..support import Array, plural
 from ..support.values import format_duration
@@ -28,6 +28,7 @@ from .settings import MAX_FOUND_BYTES, ServiceSettings
 from .storage import packing
 from .storage.durable_join import DurableJoin
 from .storage.store import Change, Event, EventStore
+from .tracking import Recorded, Tracking
 
 _EVENTS_AT_ONCE, _ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 10_000, 2000, 400
 _LEAST_UNKNOWN = 100  # Labels without a row, for a problem.
@@ -52,10 +53,12 @@ class Labelling:
         ingest: Ingest,
         learning: Learning,
         limits: ServiceSettings,
+        tracking: Tracking,
     ) -> None:
         self._store, self._durable, self.join = store, durable, durable.join
         self._ingest, self._learning, self._limits = ingest, learning, limits
         self.lock, self._batches = threading.Lock(), list[TrainingBatch]()
+        self._tracking, self._calls = tracking, list[Recorded]()
         self.failure: str | None = None  # Of the last catching up.
 
     def begin(self) -> None:
@@ -71,11 +74,22 @@ class Labelling:
     @contextlib.contextmanager
     def _transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
         self._batches = batches = list[TrainingBatch]()
-        with self._ingest.undone_on_failure(), self._durable.transaction(is_snapshot) as change:
+        self._calls = []
+        with (
+            self._ingest.undone_on_failure(),
+            self._durable.transaction(self._write, is_snapshot) as change,
+        ):
             yield change
         first = self._store.counts.last_entry + 1 - len(batches)
         for number, batch in enumerate(batches, first):
             self._learning.put(batch._replace(number=number))
+
+    def _write(self, change: Change) -> None:
+        with self._tracking.lock:
+            calls = self._calls if self._tracking.tracker else []
+            change.history = self._tracking.records(calls)
+            self._store.write(change)
+            self._tracking.commit(calls)
 
     @property
     def is_behind(self) -> bool:
@@ -126,13 +140,8 @@ class Labelling:
         for first in range(start, stop, _ROWS_READ_AT_ONCE):
             events = self._store.events(range(first + 1, min(first + _ROWS_READ_AT_ONCE, stop) + 1))
             if rows := {event.number - 1: event.row for event in events if event.row}:
-                yield np.array(list(rows)), self._read(packing.unpack_rows(list(rows.values())))
-
-    def _read(self, rows: list[Row]) -> RawBatch:
-        """Rows from several requests may have too many keys between them."""
-        with contextlib.suppress(*(InputError, Refusal) if rows[1:] else ()):
-            return self._ingest.reader.cells(rows)
-        return kept_cells.merged([self._read([row]) for row in rows])
+                cells = self._ingest.reader.accepted_cells(packing.unpack_rows(list(rows.values())))
+                yield np.array(list(rows)), cells
 
     def _search(self, n_new: int) -> bool:
         times, first = self._durable.times, self.join.n_events
@@ -241,15 +250,22 @@ class Labelling:
 
     def learn(self, entry: Entry, packed: list[bytes], change: Change, notices: Notices) -> None:
         """Log rows that came with their labels. One bad row refuses them all."""
-        self._durable.note_learned(self.codes_of(entry.labels, notices))
+        self._durable.note_learned(codes := self.codes_of(entry.labels, notices))
+        if self._tracking.tracker:
+            self._calls.append(
+                self._tracking.recorded(entry.rows, packed, self.join.as_read(codes))
+            )
+            entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call))
         self._log(entry, packed, True, change, notices)
 
     def _log_due(
         self, due: Array, change: Change, notices: Notices, known: dict[int, Event] | None = None
     ) -> None:
         numbers, known = (due["number"] + 1).tolist(), known or {}
-        others = self._store.events([number for number in numbers if number not in known])
-        known |= {event.number: event for event in others}
+        arrived = self.join.arrived if self._tracking.tracker else due[:0]
+        needed = dict.fromkeys([*numbers, *(arrived["number"] + 1).tolist()])
+        known |= {x.number: x for x in self._store.events([x for x in needed if x not in known])}
+        self._track_labels(arrived, known)
         labels = dict(zip(numbers, self.join.as_given(due["label"]), strict=True))
         if events := [known[number] for number in numbers if number in known and known[number].row]:
             packed = [event.row or b"" for event in events]
@@ -258,6 +274,15 @@ class Labelling:
             self._log_in_parts(entry, packed, change, notices)
             digests = packing.digests(rows, self._ingest.reader.is_target)
             change.logged |= dict(zip((event.number for event in events), digests, strict=True))
+
+    def _track_labels(self, arrived: Array, known: dict[int, Event]) -> None:
+        rows = [
+            x.row if (x := known.get(number + 1)) else None for number in arrived["number"].tolist()
+        ]
+        if packed := list(filter(None, rows)):
+            labels = self.join.as_read(arrived["label"][np.array(list(map(bool, rows)))])
+            own = packing.unpack_rows(packed), packed, labels
+            self._calls.append(self._tracking.recorded(*own, are_events=False))
 
     def _upcoming(self, due: Array) -> list[Row]:
         numbers = self.join.upcoming(due, self._ingest.reader.first_rows)

@@ -52,7 +52,9 @@ class Learning:
         ttl: float,
         priority: Priority,
         notices: Notices,
+        owed_by_history: Callable[[], float],
     ) -> None:
+        self._owed_by_history = owed_by_history  # Checkpoints.
         replica.fit_at_once(replica.pipeline.options())
         replica.get_ready()
         self.serving, self._standby = replica, replica.twin()
@@ -154,7 +156,7 @@ class Learning:
             while (batches := self._next_batches()) or not self._is_stopping or self._queue:
                 with self.giving_way():
                     self._has_answered = self._quality.watch_seen()
-                    self._is_unsaved |= self._has_answered
+                    self._is_unsaved |= self._has_answered or self._owed_by_history() > 0
                     if batches:
                         self._learn(batches)
                     if self.serving.awaits_fit:
@@ -166,7 +168,7 @@ class Learning:
                     if self._is_checkpoint_due():
                         self._checkpoint()
             self._deliver_files()
-            if self._is_unsaved:
+            if self._is_unsaved or self._owed_by_history():
                 self._checkpoint()
         except Exception as error:
             logging.getLogger("srmtds").debug("learning failed", exc_info=True)
@@ -264,7 +266,7 @@ class Learning:
         # Or after a kill the watches would go back to before the alarm, and raise it again.
         has_alarm = self._quality.n_alarms.total() > self._n_alarms_saved
         is_urgent = has_alarm and now > self._saved_at + _RETRY_SECONDS
-        return is_old or is_urgent or self._checkpoints_owed >= 1
+        return is_old or is_urgent or self._checkpoints_owed + self._owed_by_history() >= 1
 
     def _checkpoint(self) -> None:
         try:

@@ -25,6 +25,7 @@ from .settings import ServiceSettings
 from .storage import packing
 from .storage.alarm_journal import AlarmJournal
 from .storage.folder import Folder, Start
+from .tracking import Tracking
 
 _ROWS_AT_ONCE = 5000
 
@@ -39,7 +40,7 @@ class ServiceParts(NamedTuple):
         start: Start, plan: Plan, limits: ServiceSettings, notices: Notices, journal: AlarmJournal
     ) -> "ServiceParts":
         (settings, model, saved, *_), schema = start, start.schema
-        replica = Replica(settings, model, plan, notices)
+        replica = Replica(settings, model, plan, notices, start.tracker)
         first = Sizes.of(schema, plan) if replica.n_rows else None
         if saved:
             first = saved["first_sizes"] and Sizes(*map(int, saved["first_sizes"]))
@@ -68,9 +69,10 @@ class ServiceParts(NamedTuple):
 
 def recover(
     folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
-) -> tuple[Ingest, Quality, Learning]:
+) -> tuple[Ingest, Quality, Learning, Tracking]:
     def save(model: state.ModelState, position: int) -> None:
         folder.save(model, start, parts.state(position))
+        tracking.note_checkpoint()
 
     if not warming.is_compiled(start.settings):
         notices.inform(warming.notice_of_compiling(start.settings))
@@ -85,6 +87,10 @@ def recover(
         saved_at = int(start.saved.get("position", 0))
     if start.schema.columns and (start.earlier or not start.saved):
         _warn_of_unknown(start, notices)
+    # The history reads rows by its own kinds, so a reader of its own need not follow the model's.
+    tracking = Tracking(start.tracker, Reader(then.schema, plan, then.settings, None), notices)
+    with file.blamed_on(f"the history in {folder.path}"):
+        tracking.replay(folder.store)
     with parts.quality.replaying():
         position = _replay(folder, parts, saved_at)
     if start.earlier:
@@ -94,7 +100,7 @@ def recover(
         parts = ServiceParts.of(now, first_plan(now.schema, now.settings), limits, notices, journal)
     if start.earlier or not start.saved:  # A later replay needs these settings.
         save(parts.replica.pipeline.state(), position)
-    elif position > saved_at:
+    elif position > saved_at or tracking.checkpoints_owed:
         try:
             save(parts.replica.pipeline.state(), position)
         except (RunError, Refusal) as error:  # The log still has it all.
@@ -102,9 +108,17 @@ def recover(
     priority = Priority(folder.store.lock)
     replica, quality = parts.replica, parts.quality
     learning = Learning(
-        replica, position, quality, save, limits, folder.store.ttl, priority, notices
+        replica,
+        position,
+        quality,
+        save,
+        limits,
+        folder.store.ttl,
+        priority,
+        notices,
+        lambda: tracking.checkpoints_owed,
     )
-    return parts.ingest, parts.quality, learning
+    return parts.ingest, parts.quality, learning, tracking
 
 
 def _warn_of_unknown(start: Start, notices: Notices) -> None:
@@ -164,4 +178,6 @@ def warm_up(learner: str, task: str) -> None:
     contexts = packed_contexts(context, parts.replica.predictor())
     parts.learn([parts.batch(Entry(rows[:1], [0], [*contexts], 0))])
     warming.warm_up_labels(settings)
+    if settings.description.reads_events:
+        warming.warm_up_history()
     parts.quality.report()

@@ -8,6 +8,7 @@ from ..model import state
 from ..model.contexts import learn_with_contexts
 from ..model.ensemble import Predicted
 from ..model.explaining import Explainer
+from ..model.history.tracker import Tracker
 from ..model.pipeline import Pipeline
 from ..model.predictor import Predictor
 from ..notices import Notices
@@ -33,10 +34,16 @@ class Replica:
     """A pipeline with its reader and predictor, for one thread at a time."""
 
     def __init__(
-        self, settings: Settings, start: state.ModelState | None, plan: Plan, notices: Notices
+        self,
+        settings: Settings,
+        start: state.ModelState | None,
+        plan: Plan,
+        notices: Notices,
+        tracker: Tracker | None,
     ) -> None:
+        """All replicas share one `tracker`, which the requests keep up to date."""
         schema = start.schema if start else Schema()
-        self._settings, self._notices = settings, notices
+        self._settings, self._notices, self._tracker = settings, notices, tracker
         self._begin(schema, start)
         self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
         self._predictor: Predictor | None = None
@@ -44,6 +51,7 @@ class Replica:
 
     def _begin(self, schema: Schema, start: state.ModelState | None = None) -> None:
         self.pipeline = Pipeline(self._settings, schema, InlineBackend(), self._notices, start)
+        self.pipeline.tracker = self._tracker
         self.pipeline.catch_up()
         if self._refitter:
             self._refitter.postpones = True
@@ -85,7 +93,7 @@ class Replica:
     def twin(self) -> "Replica":
         copy = state.decode(state.encode(self.pipeline.state(), copies=False), "the model")
         start = copy._replace(schema=self.reader.schema)
-        return Replica(self._settings, start, self.reader.plan, self._notices)
+        return Replica(self._settings, start, self.reader.plan, self._notices, self._tracker)
 
     def adopt_fits(self, twin: "Replica") -> None:
         """Spare it the work that a twin has done for the same rows."""
@@ -105,7 +113,9 @@ class Replica:
     def explainer(self) -> Explainer:
         if self._explainer is None:
             predictor = self.pipeline.freeze(self.predictor().options._replace(level=None))
-            self._explainer = Explainer(predictor, self.pipeline.reference(), "the model")
+            self._explainer = Explainer(
+                predictor, self.pipeline.reference(), "the model", self._tracker
+            )
         return self._explainer
 
     def learn(self, batches: list[TrainingBatch]) -> Learned:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +77,7 @@ class Labelled(NamedTuple):
     parsed: ParsedBatch
     plan: Plan
     review: Review | None  # While the model keeps its first rows.
+    cells: Callable[[], RawBatch]  # The rows as they came.
 
 
 def plan_for_frames(schema: Schema, settings: Settings, kinds: Mapping[str, str]) -> Plan:
@@ -103,7 +104,7 @@ def _are_dicts(rows: Any) -> bool:
     return isinstance(rows, list | tuple) and bool(rows) and isinstance(rows[0], Mapping)
 
 
-def _listed(rows: Any) -> Any:
+def listed(rows: Any) -> Any:
     """One row and an iterator as a list, and any library's table as Arrow's."""
     rows = [dict(rows.items())] if _is_one_row(rows) else _in_arrow(rows, _SOURCE)
     rows = list(rows) if isinstance(rows, Iterator) else rows
@@ -160,12 +161,12 @@ class FrameReader:
 
     def cells(self, rows: Any) -> RawBatch:
         """Rows that are to wait for their labels. The other methods take these too."""
-        dense, _ = self._without_sparse_keys(_listed(rows), learns=True)
+        dense, _ = self._without_sparse_keys(listed(rows), learns=True)
         found = self._cells(dense, has_target=False)
         return found if isinstance(found, RawBatch) else found.cells()
 
     def to_predict(self, rows: Any) -> ParsedBatch:
-        rows, plan = _listed(rows), self.plan
+        rows, plan = listed(rows), self.plan
         found = self._cells(self._without_sparse_keys(rows, learns=False)[0], has_target=False)
         if DATETIME in plan.header.event_kinds.values():  # No row may change another's answer.
             plan = dataclasses.replace(plan, settles_dates=False)
@@ -180,7 +181,7 @@ class FrameReader:
         has_many = hasattr(labels, "__len__") and is_nested(labels) and len(labels) > 1
         if _is_series(rows) and has_many:
             raise InputError("a series is one row. To learn from it as a column, pass X.to_frame()")
-        rows = _listed(rows)
+        rows = listed(rows)
         dense, n_before_sparse = self._without_sparse_keys(rows, learns=True)
         if n_before_sparse and not self.plan.target:
             # The roles come first, or the target and the ignored keys would be among the words.
@@ -209,7 +210,9 @@ class FrameReader:
             tokens=parsed.tokens,
             date_orders=parsed.date_orders,
         )
-        return Labelled(labelled, plan, review)
+        return Labelled(
+            labelled, plan, review, found.cells if isinstance(found, _Matrix) else lambda: found
+        )
 
     def _judged(
         self,

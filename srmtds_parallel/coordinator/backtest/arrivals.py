@@ -233,7 +233,8 @@ class Arrivals:
         rows = rows_of(self._rows, numbers)
         if self.history is None:
             return rows
-        return dataclasses.replace(rows, **arrays_of(self._features, numbers, np.nan))
+        features = arrays_of(self._features, numbers, np.nan)["history"]
+        return dataclasses.replace(rows, history=features)
 
     def counts(self) -> dict[str, int]:
         return self.join.counts() | self._counts | self._clock.counts()

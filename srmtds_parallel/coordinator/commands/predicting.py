@@ -17,7 +17,6 @@ from ...streams.inputs import columns_of
 from ...streams.kafka.address import Address
 from ...streams.kafka.producing import Sink, keys_of
 from ...streams.output.predictions import Output, open_predictions
-from ...streams.output.reasons import Reasons
 from ...streams.output.tables import check_table_name
 from ...streams.rows import ParsedBatch, Schema
 from ...support import KnownNames, is_topic, plural
@@ -48,7 +47,8 @@ def _check_output(output: Output, saved: SavedModel) -> None:
 
 
 def _explainer(model: Pipeline, path: str) -> Explainer:
-    return Explainer(model.freeze(model.options()._replace(level=None)), model.reference(), path)
+    predictor = model.freeze(model.options()._replace(level=None))
+    return Explainer(predictor, model.reference(), path, model.tracker)
 
 
 def _in_parts(batches: Iterable[ParsedBatch]) -> Iterator[ParsedBatch]:
@@ -108,7 +108,7 @@ def predict(
                     reasons = None
                     if explainer:
                         found = explainer.explain(batch, own.explained(predictions), counts.n_used)
-                        reasons = Reasons(explainer.names, *found)
+                        reasons = found.reasons(output.n_reasons)
                     writer.write(parsed, predictions, reasons)
                     if warning := fallback_warning():  # Now, since the input may never end.
                         notices.warn(warning)

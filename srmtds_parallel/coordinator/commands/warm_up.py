@@ -54,6 +54,7 @@ def _use(name: str, task: str, folder: str) -> None:
         _run(name, task, os.path.join(folder, str(os.getpid())))
         _use_in_python(name, task)
         warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
+        warming.warm_up_history()
 
 
 def _run(name: str, task: str, save: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...errors import InputError
-from ...model.unused_settings import warn_of_hyperparameters, warn_of_unused
+from ...model.unused_settings import check_history, warn_of_hyperparameters, warn_of_unused
 from ...notices import Notices
 from ...settings import DECLARATIONS, Settings
 from ...support import is_topic
@@ -67,6 +67,7 @@ def check_learner(settings: Settings, notices: Notices) -> None:
     """Check the settings that depend on the task and the learner."""
     check_task(settings)
     warn_of_hyperparameters(settings, notices)
+    check_history(settings, notices)
     if settings.workers == 0:
         names = ("max_restarts", "worker_timeout")
         warn_of_unused(settings, names, "without worker processes", notices)

@@ -99,7 +99,9 @@ def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan) -> _Colu
 def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_Column]:
     for name in names:
         if name not in columns:
-            why = "is left out" if plan.kind_of(name) == IGNORED else "has no value in the first rows"
+            why = (
+                "is left out" if plan.kind_of(name) == IGNORED else "has no value in the first rows"
+            )
             why = "holds times" if plan.kind_of(name) == DATETIME else why
             why = "is the event's time" if plan.time and name == plan.time.name else why
             why = {plan.id: "is the --id of one row", plan.target: "is the target"}.get(name, why)
@@ -117,7 +119,9 @@ def _rank(column: _Column) -> tuple[bool, int, tuple[str, str]]:
 
 def _evidence(column: _Column, plan: Plan) -> int:
     name, n_distinct, repeats = column.name, column.distinct.size, column.counts.max(initial=0) > 1
-    if n_distinct < 2 or (column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())):
+    if n_distinct < 2 or (
+        column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
+    ):
         return _NOT
     if name_hints.names_an_entity(name):
         return _BY_NAME
@@ -132,7 +136,10 @@ def _evidence(column: _Column, plan: Plan) -> int:
 def _is_rough(column: _Column) -> bool:
     """A quantity's neighbouring values are about as common as each other, round ones aside."""
     counts = column.counts[column.distinct % 5 != 0]
-    return bool(counts.size > _FEW_VALUES and np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > _ROUGH)
+    return bool(
+        counts.size > _FEW_VALUES
+        and np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > _ROUGH
+    )
 
 
 def _recognised(columns: dict[str, _Column], plan: Plan) -> list[_Column]:
@@ -158,7 +165,9 @@ def _are_one(first: _Column, second: _Column) -> bool:
 def _categories(others: list[_Column]) -> list[_Column]:
     """Those with more values tell more."""
     found = [x for x in others if not x.is_number and x.distinct.size > 1 and x.counts.max() > 1]
-    return sorted(found, key=lambda x: (-x.distinct.size, attribute_order(x.name)))[:_MOST_CATEGORIES]
+    return sorted(found, key=lambda x: (-x.distinct.size, attribute_order(x.name)))[
+        :_MOST_CATEGORIES
+    ]
 
 
 def _numbers(others: list[_Column], plan: Plan) -> list[_Column]:
@@ -171,18 +180,20 @@ def _numbers(others: list[_Column], plan: Plan) -> list[_Column]:
 
 
 def _windows(times: Array, entities: Array) -> Array:
-    """They suit the pace of the stream, and that of an entity's own events where those are dense."""
+    """They suit the pace of the stream, and that of an entity where its events are dense."""
     is_timed = times != NO_INSTANT
     times, entities = times[is_timed], entities[is_timed]
     order = np.lexsort((times, entities))
     gaps = np.diff(times[order])[np.diff(entities[order]) == 0]
     steps, are_dates = np.sort(np.diff(np.sort(times))), not (times % _DAY).any()
     # The longest pauses, such as nights, say little of the pace; but all of it, between dates.
-    pace = float(steps[: steps.size - 1 if are_dates else int(0.9 * steps.size)].sum()) / (times.size or 1)
+    pace = float(steps[: steps.size - 1 if are_dates else int(0.9 * steps.size)].sum()) / (
+        times.size or 1
+    )
     if pace > _HOUR:
-        return np.array([7, 30, 365]) * _DAY
+        return np.array([7 * _DAY, 30 * _DAY, 365 * _DAY])
     if pace > 10 * _MINUTE or are_dates:
-        return np.array([1, 7, 30]) * _DAY
+        return np.array([_DAY, 7 * _DAY, 30 * _DAY])
     if pace > 2 * _SECOND:
         return np.array([_HOUR, _DAY, 7 * _DAY])
     is_dense = 2 * gaps.size > times.size and np.median(gaps) < _SECOND and (times % _SECOND).any()
@@ -207,39 +218,48 @@ def _subjects(entities: list[_Column], n_categories: int) -> Array:
     n = len(entities)
     found = [(r.ENTITY, at, NO_COLUMN, at) for at in range(n)]
     pairs = [(0, other) for other in range(1, n + n_categories)]
-    twins = (x for x in itertools.combinations(range(n), 2) if _are_twins(*(entities[i] for i in x)))
+    twins = (
+        x for x in itertools.combinations(range(n), 2) if _are_twins(*(entities[i] for i in x))
+    )
     twin = next(twins, None)
     pairs += [twin] if twin and twin not in pairs else []
     found += [(r.PAIR, *pair, n + at) for at, pair in enumerate(pairs)]
     if twin:
         (first, second), family = twin, n + len(pairs)
-        found += [(r.OTHER_ROLE, first, NO_COLUMN, second), (r.OTHER_ROLE, second, NO_COLUMN, first)]
+        found += [
+            (r.OTHER_ROLE, first, NO_COLUMN, second),
+            (r.OTHER_ROLE, second, NO_COLUMN, first),
+        ]
         found += [(r.REVERSED, second, first, n + pairs.index(twin))]
         found += [(r.RATING, column, NO_COLUMN, family) for column in twin]
     return np.array(found, SUBJECT)
 
 
-def _formulas(subjects: Array, n_entities: int, n_keys: int, numbers: list[_Column]) -> Iterator[_Formula]:
+def _formulas(
+    subjects: Array, n_entities: int, n_keys: int, numbers: list[_Column]
+) -> Iterator[_Formula]:
     for at, (role, first, second, _) in enumerate(subjects.tolist()):
-        measures: tuple[int, ...] = ()
         if role == r.ENTITY:
             yield from _of_an_entity(at, range(n_entities, n_keys), numbers)
-        elif role == r.PAIR:
-            measures = (r.COUNT, r.GAP, r.USUAL_LABEL) if second < n_entities else (r.SHARE,)
-            yield r.DISTINCT, first, second, 0
-            yield from [(r.DISTINCT, second, first, 0)] if second < n_entities else []
+        elif role == r.PAIR and second >= n_entities:
+            yield from [(r.SHARE, at, NO_COLUMN, 0), (r.DISTINCT, first, second, 0)]
         elif role != r.RATING:
-            measures = (r.USUAL_LABEL,) if role == r.OTHER_ROLE else (r.GAP,)
+            yield from ((x, at, NO_COLUMN, 0) for x in (r.COUNT, r.GAP, r.USUAL_LABEL))
         elif subjects["role"][at - 1] == r.RATING:
             yield r.LEAD, at - 1, NO_COLUMN, at
-        yield from ((measure, at, NO_COLUMN, 0) for measure in measures)
+        if role == r.PAIR and second < n_entities:
+            yield from [(r.DISTINCT, first, second, 0), (r.DISTINCT, second, first, 0)]
 
 
 def _of_an_entity(at: int, categories: range, numbers: list[_Column]) -> Iterator[_Formula]:
     """Only the first entity follows the categories, and more than one number."""
     for measure in (r.COUNT, r.GAP, r.AGE, r.LAST_LABEL, r.CHANGE_AGE, r.LABEL_SUM):
         yield measure, at, NO_COLUMN, 0
-    for measure, n in ((r.IN_WINDOW, r.N_WINDOWS), (r.USUAL_LABEL, r.N_LANES), (r.RECENT_LABEL, r.N_LANES)):
+    for measure, n in (
+        (r.IN_WINDOW, r.N_WINDOWS),
+        (r.USUAL_LABEL, r.N_LANES),
+        (r.RECENT_LABEL, r.N_LANES),
+    ):
         yield from ((measure, at, NO_COLUMN, detail) for detail in range(n))
     for column, number in enumerate(numbers[: 1 if at else None], categories.stop):
         yield r.RATIO if _is_a_size(number) else r.DEVIATION, at, column, 0

@@ -88,6 +88,10 @@ class History:
     def n_events(self) -> int:
         return int(self._memory.totals["n_events"][0])
 
+    @property
+    def has_forgotten(self) -> bool:
+        return bool(self._n_forgotten[0])
+
     def counts(self) -> dict[str, int]:
         entities, pairs = (table.n_records for table in self._memory.own)
         sizes = {"events": self.n_events, "entities": entities, "pairs": pairs}
@@ -207,7 +211,8 @@ class History:
         totals, priors, (entities, pairs), _, _ = self._memory
         assert self.latest is not None
         rest = self._n_forgotten, self.clock, self._withheld, self.latest.filled(self.n_events)
-        return _Stored(totals, priors, *entities.records, *pairs.records, *rest)
+        records = *entities.records, *pairs.records
+        return _Stored(totals, priors, *records, *rest)
 
     def state(self) -> dict[str, Any]:
         classes = self.classes and list(self.classes.names)

@@ -27,7 +27,9 @@ class LatestEvents(NamedTuple):
     def new(n_features: int) -> "LatestEvents":
         features, last = np.zeros((N_LATEST, n_features), np.float32), np.zeros(1, _LAST_TIME)
         last["time"] = NO_INSTANT
-        return LatestEvents(np.zeros(N_LATEST, np.int64), np.full(N_LATEST, NO_INSTANT), features, last)
+        return LatestEvents(
+            np.zeros(N_LATEST, np.int64), np.full(N_LATEST, NO_INSTANT), features, last
+        )
 
     def add(self, events: Events, features: Array, n_before: int) -> None:
         _add(self, events, features, n_before)
@@ -41,7 +43,8 @@ class LatestEvents(NamedTuple):
         return np.where(self.digests[places] == digests, places, -1)
 
     def filled(self, n_events: int) -> "LatestEvents":
-        return LatestEvents(*(ring[:n_events] for ring in self[:3]), self.last_time)
+        digests, times, features = (ring[:n_events] for ring in self[:3])
+        return LatestEvents(digests, times, features, self.last_time)
 
     def restored(self, n_events: int, n_features: int) -> "LatestEvents":
         """The whole rings of what was `filled`. Raise ValueError if that is unsound."""

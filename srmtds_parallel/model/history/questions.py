@@ -13,6 +13,11 @@ from .events import Events
 from .history import History
 from .latest import digests_of
 
+PAST = (
+    "are from before the end of the model's history. They see nothing later than themselves, and "
+    "so know less of their entities than new rows do"
+)
+
 _MOST_LATE = 60 * 10**6  # A row that is no later than this may still have been on its way.
 
 

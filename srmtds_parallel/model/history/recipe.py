@@ -104,7 +104,8 @@ def _check_subjects(formulas: Formulas, n_columns: int) -> None:
     require(within(roles, ENTITY, RATING) and ((roles == ENTITY) == is_own).all(), _WHAT)
     require(subjects["first"][is_own] == np.arange(n_entities), _WHAT)
     require(within(subjects["first"], 0, n_entities - 1), _WHAT)
-    require(within(subjects["second"], np.where(roles == PAIR, 0, NO_COLUMN), n_keys - 1), _WHAT)
+    require(within(subjects["second"], NO_COLUMN, n_keys - 1), _WHAT)
+    require(subjects["second"][roles == PAIR] != NO_COLUMN, _WHAT)
 
 
 def _check_features(formulas: Formulas, n_columns: int) -> None:

@@ -33,10 +33,8 @@ from .recipe import (
     PREVIOUS,
     RATING,
     RATIO,
-    RECENT_LABEL,
     SHARE,
     STEP,
-    USUAL_LABEL,
     Formulas,
 )
 from .table import KEY, NO_RECORD, TOUCHED, Table, copy_record, slot_of
@@ -59,7 +57,7 @@ _DISTINCT = _DECAYED + N_WINDOWS
 _VALUE, _MEAN, _SPREAD = range(_COLUMN_FIELDS := 3)
 
 # The least rates of the running means. They are higher while few values have come.
-_USUAL_RATE, _RECENT_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.02, 0.3, 0.01, 1e-4
+_USUAL_RATE, _RECENT_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.05, 0.3, 0.01, 1e-4
 _RATING_RATE, _RATING_PRIOR = 0.04, 8  # A new rating is as firm as so many labels would make it.
 _NONE, _SECOND = int(NO_INSTANT), 1e6
 
@@ -125,16 +123,16 @@ def _decay(later: int, earlier: int, window: int) -> float:
 def _found(own: Table, base: Table, key: int, past: int, n_zeros: int) -> int:
     """A key's place in `own`. A record of the time `past`, or later, gives way to a fresh one."""
     slot = slot_of(own, key)
-    if own.index[slot] and past == _NONE:
-        return int(own.index[slot] - 1)
-    known = base.index[slot_of(base, key)] - 1
+    if own.slots[slot] and past == _NONE:
+        return int(own.slots[slot] - 1)
+    known = base.slots[slot_of(base, key)] - 1
     if known != NO_RECORD and _NONE < past <= base.times[known, _LAST]:
         key, known = mixed(0, key), NO_RECORD
         slot = slot_of(own, key)
-    if own.index[slot]:
-        return int(own.index[slot] - 1)
+    if own.slots[slot]:
+        return int(own.slots[slot] - 1)
     place = own.n_used[0]
-    own.index[slot], own.n_used[0] = place + 1, place + 1
+    own.slots[slot], own.n_used[0] = place + 1, place + 1
     if known != NO_RECORD:
         copy_record(base, known, own, place)
         return int(place)

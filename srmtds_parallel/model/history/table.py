@@ -1,4 +1,4 @@
-"""A table of records by their keys. When it is full, it forgets those that were idle the longest."""
+"""A table of records by their keys. A full one forgets those that were idle the longest."""
 
 from typing import NamedTuple
 
@@ -18,15 +18,15 @@ class Table(NamedTuple):
     """Records lie side by side in the order of their arrival. An index finds them by hashing."""
 
     n_used: Array  # int64 (1,)
-    index: Array  # int32 (a power of two,): a record's place plus 1, or 0
+    slots: Array  # int32 (a power of two,): a record's place plus 1, or 0
     times: Array  # int64 (capacity, fields)
     numbers: Array  # float32 (capacity, fields)
 
     @staticmethod
     def new(capacity: int, n_times: int, n_numbers: int) -> "Table":
-        index = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
+        slots = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int32)
         times, numbers = np.empty((capacity, n_times), np.int64), (capacity, n_numbers)
-        return Table(np.zeros(1, np.int64), index, times, np.empty(numbers, np.float32))
+        return Table(np.zeros(1, np.int64), slots, times, np.empty(numbers, np.float32))
 
     @staticmethod
     def of(times: Array, numbers: Array, capacity: int) -> "Table":
@@ -76,9 +76,9 @@ def check_records(times: Array, numbers: Array, like: Table, n_steps: int) -> No
 @inline
 def slot_of(table: Table, key: int) -> int:
     """The slot of the index that has this key's record, or else the one that would get it."""
-    mask = table.index.size - 1
+    mask = table.slots.size - 1
     slot = (key >> 20) & mask
-    while table.index[slot] and table.times[table.index[slot] - 1, KEY] != key:
+    while table.slots[slot] and table.times[table.slots[slot] - 1, KEY] != key:
         slot = (slot + 1) & mask
     return int(slot)
 
@@ -94,12 +94,12 @@ def copy_record(source: Table, place: int, target: Table, new_place: int) -> Non
 @kernel
 def _keep_since(table: Table, step: int) -> None:
     """Keep only the records that were touched from this step on, and index them."""
-    for slot in range(table.index.size):
-        table.index[slot] = 0
+    for slot in range(table.slots.size):
+        table.slots[slot] = 0
     n = 0
     for place in range(table.n_used[0]):
         if table.times[place, TOUCHED] >= step:
             copy_record(table, place, table, n)
-            table.index[slot_of(table, table.times[n, KEY])] = n + 1
+            table.slots[slot_of(table, table.times[n, KEY])] = n + 1
             n += 1
     table.n_used[0] = n

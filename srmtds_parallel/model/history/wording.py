@@ -4,7 +4,7 @@ from ...streams.rows import Derived
 from . import recipe as r
 from .recipe import NO_COLUMN, Recipe
 
-_UNITS = {"year": 365 * 86_400, "week": 7 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
+UNITS = {"year": 365 * 86_400, "week": 7 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
 _LANES = ("", " (third class)", " (fourth class)")
 _OF_A_SUBJECT = {
     r.COUNT: "earlier events",
@@ -28,9 +28,9 @@ _OF_A_COLUMN = {
 def window_name(microseconds: int) -> str:
     """Such as `hour`, or `30 days`."""
     seconds = microseconds // 10**6
-    if own := [unit for unit, size in (_UNITS | {"second": 1}).items() if size == seconds]:
+    if own := [unit for unit, size in (UNITS | {"second": 1}).items() if size == seconds]:
         return own[0]
-    return f"{seconds // _UNITS['day']} days"
+    return f"{seconds // UNITS['day']} days"
 
 
 def derived_of(recipe: Recipe) -> tuple[Derived, ...]:
@@ -57,6 +57,11 @@ def _derived(recipe: Recipe, measure: int, subject: int, column: int, detail: in
     if second == NO_COLUMN:
         return Derived(entity, what if role == r.ENTITY else f"{what} as {names[family]}", topic)
     if second >= formulas.n_entities:
-        return Derived(names[second], f"{what} for this {entity}", f"{first} column {second}", (entity,))
-    way = "with this" if role == r.PAIR else "the other way round with this"
-    return Derived(entity, f"{what} {way} {names[second]}", topic, (names[second],))
+        return Derived(
+            names[second], f"{what} for this {entity}", f"{first} column {second}", (entity,)
+        )
+    if role == r.REVERSED:
+        return Derived(
+            names[second], f"{what} with this {entity}, the other way round", topic, (entity,)
+        )
+    return Derived(entity, f"{what} with this {names[second]}", topic, (names[second],))

@@ -248,7 +248,10 @@ class LabelJoin:
         return self._take(steps, room, takes_all=True)[1]
 
     def _take(self, steps: Array, room: int, takes_all: bool) -> tuple[int, Array]:
-        due, arrived = np.empty(size := room + steps.size + 1, DUE), np.empty(size + steps.size, DUE)
+        due, arrived = (
+            np.empty(size := room + steps.size + 1, DUE),
+            np.empty(size + steps.size, DUE),
+        )
         arrived["number"][-1] = 0
         if self._labelled is not None:
             numbers = steps["number"][steps["kind"] == LABEL]

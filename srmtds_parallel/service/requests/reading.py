@@ -1,5 +1,6 @@
 """A request's rows and labels as a batch. Values mean what they do in a file of JSON Lines."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.columns import IGNORED, NUMERIC, Plan, RawBatch
+from ...streams.columns import IGNORED, NUMERIC, Plan, RawBatch, kept_cells
 from ...streams.columns.arrays import is_flat_list
 from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.nesting import Nesting, parents
@@ -20,7 +21,7 @@ from ...streams.known_rows import KnownRows
 from ...streams.rows import TEXT, EncodedBatch, ParsedBatch, Schema, is_labelled
 from ...streams.rows.limits import check_width
 from ...support import Array, KnownNames, key, likeliest, listing, quoted
-from ..refusal import BadRow, too_large
+from ..refusal import BadRow, Refusal, too_large
 from ..settings import MAX_CATEGORY_LENGTH, MAX_CELLS, MAX_NAME_LENGTH
 from .bodies import Row, check_labels
 from .misspelling import Lacking, meanings_of
@@ -109,6 +110,12 @@ class Reader:
     def cells(self, rows: list[Row]) -> RawBatch:
         """Rows that were accepted earlier, as they are."""
         return self._cells(rows, None, False)
+
+    def accepted_cells(self, rows: list[Row]) -> RawBatch:
+        """As `cells`, for rows of several requests, which may have too many keys between them."""
+        with contextlib.suppress(*(InputError, Refusal) if rows[1:] else ()):
+            return self.cells(rows)
+        return kept_cells.merged([self.cells([row]) for row in rows])
 
     def read_labels(self, labels: list[Any]) -> Labels:
         """Labels that may have to wait for their turn, and cannot be refused then."""

@@ -44,6 +44,8 @@ _TABLES = (
     CREATE INDEX early_by_time ON early (time);
     -- The label join: a snapshot, and then the steps that it has taken since.
     CREATE TABLE joining (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    -- The calls that the history has taken since the checkpoint.
+    CREATE TABLE history (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     """,
 )
 

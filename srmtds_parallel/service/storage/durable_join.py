@@ -4,7 +4,7 @@ The join numbers events from 0, and the store from 1.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
@@ -28,7 +28,7 @@ class DurableJoin:
 
     def __init__(self, store: EventStore, settings: Settings, schema: Schema) -> None:
         """Raise ValueError if the store's records are unsound."""
-        self._store, self._settings = store, settings
+        self._settings = settings
         self.join = join = LabelJoin(settings, may_use_disk=True)
         self.times = EventTimes(settings, schema.header.time)
         self.counts = dict.fromkeys(["given", "matched", "repeated", "early"], 0)
@@ -80,7 +80,9 @@ class DurableJoin:
         self.join.note_learned(labels)
 
     @contextlib.contextmanager
-    def transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
+    def transaction(
+        self, write: Callable[[Change], None], is_snapshot: bool = False
+    ) -> Iterator[Change]:
         """The change is written with the join's steps. If anything fails, they are undone."""
         join, change, self._calls = self.join, Change(), []
         counts, clock = dict(self.counts), self.times.clock.state.copy()
@@ -105,7 +107,7 @@ class DurableJoin:
                     record["classes"] = [*join.classes.names[n_classes:], *record["labels"]]
                     record["calls"] = self._calls
                 change.record = data = msgpack.packb(record)
-                self._store.write(change)
+                write(change)
         except BaseException:
             self.counts, self.times.clock.state[:] = counts, clock
             raise

@@ -12,6 +12,7 @@ from ...coordinator.startup.conflicts import check_learner
 from ...errors import InputError, explain
 from ...model import file, state
 from ...model.file import codec
+from ...model.history.tracker import Tracker, refuse_other_entities, tracker_of
 from ...model.positive import class_named
 from ...model.stored_settings import ONLY_PREDICTS
 from ...notices import Notices
@@ -34,7 +35,12 @@ _KEPT_SETTINGS = (
     "positive",
     "interval",
     "id",
+    "entity",
+    "history",
 )
+# A new service's history stands only while these stay the same.
+_OF_A_HISTORY = ("target", "task", "max_memory", "time", "entity", "label_default", *KIND_SETTINGS)
+_EVERY_RECORD = 2**62
 
 
 class Start(NamedTuple):
@@ -43,6 +49,7 @@ class Start(NamedTuple):
     saved: dict[str, Any]  # What a checkpoint has besides its model. Empty in a new folder.
     origin: str | None  # A hash of the file that the model came from.
     earlier: Settings | None = None  # Those that the log was written under, if they differ.
+    tracker: Tracker | None = None
 
     @property
     def schema(self) -> Schema:
@@ -86,7 +93,29 @@ class Folder:
         return InputError(f"{how}. Restore the whole folder, or start a new one{otherwise}")
 
     def start(self, given: dict[str, Any], notices: Notices) -> Start:
-        """Start from the checkpoint. Until a model has a row, the command alone defines it."""
+        """Start from the checkpoint. Until a model has a row, the command alone defines it.
+
+        But the events that it has been asked about stay in its history, if that would be the same.
+        """
+        start, body = self._start(given, notices)
+        saved = start.model.tracker if start.model else None
+        if body and not start.model and body["service"].get("rules") == _rules(start.settings):
+            saved = state.decode(body, self.checkpoint).tracker
+        is_trained = bool(start.model and start.model.n_rows)
+        then = start.earlier if start.saved else Settings()
+        if (
+            is_trained
+            and then
+            and (then.entity, then.history) != (start.settings.entity, start.settings.history)
+        ):
+            refuse_other_entities(start.settings, saved, "the model")
+        tracker = tracker_of(start.settings, saved, is_trained)
+        if tracker is not saved or (start.model and not start.saved):
+            self.store.cut("history", _EVERY_RECORD)
+        return start._replace(tracker=tracker)
+
+    def _start(self, given: dict[str, Any], notices: Notices) -> tuple[Start, file.Body | None]:
+        body = None
         has_log = self.store.counts.last_entry > 0
         if self.store.has_lost_its_log:
             notices.warn(
@@ -101,7 +130,7 @@ class Folder:
                 raise InputError(f"{self.checkpoint} is not a service's. Name another --state")
             model = state.decode(body, self.checkpoint)
             if model.n_rows or has_log:
-                return self._resumed(body, model, given, notices)
+                return self._resumed(body, model, given, notices), body
         elif has_log:
             raise self.damaged(f"{self.checkpoint} is missing")
         if not (path := given.get("from_model")):
@@ -109,7 +138,7 @@ class Folder:
                 raise InputError("a new service needs --target NAME, or --from-model FILE")
             settings = Settings.of(given)
             settings = dataclasses.replace(settings, explicit=frozenset(given))
-            return Start(_checked(settings, notices), None, {}, None)
+            return Start(_checked(settings, notices), None, {}, None), body
         body = file.read(path)
         model = state.decode(body, path)
         if model.is_export:
@@ -119,7 +148,7 @@ class Folder:
             notices.warn(f"{path} has rows that wait for labels. Send them to /predict again")
         settings = _of_model(given, body, model, path, notices)
         class_named(settings.positive if model.n_rows else None, model.schema)
-        return Start(settings, model, {}, _digest(path))
+        return Start(settings, model, {}, _digest(path)), None
 
     def _resumed(
         self, body: file.Body, model: state.ModelState, given: dict[str, Any], notices: Notices
@@ -149,15 +178,21 @@ class Folder:
         kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
         service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
         service["choice"], model = codec.encode(model.choice), model._replace(choice=None)
+        service["rules"], body = _rules(start.settings), state.encode(model, copies=False)
         self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
         with file.replacing(self.checkpoint, OWNER_ONLY) as out:
-            file.write(out, state.encode(model, copies=False) | {"service": service})
+            file.write(out, body | {"service": service})
         force_to_disk(self._descriptor)
-        self.store.cut_log(own["position"])
+        self.store.cut("log", own["position"])
+        self.store.cut("history", body["history"]["n_calls"] if model.tracker else _EVERY_RECORD)
 
     def close(self) -> None:
         self.store.close()
         os.close(self._descriptor)
+
+
+def _rules(settings: Settings) -> dict[str, Any]:
+    return settings.as_dict("history", *_OF_A_HISTORY)
 
 
 def _overruled(kept: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...errors import InputError
 from ...support.drafts import force_to_disk
@@ -29,6 +29,8 @@ _INSERT = "INSERT OR ROLLBACK INTO events"
 _COLUMNS = "number, id, row, digest, answer, has_label"
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 _WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
+
+HistoryRecords = Sequence[tuple[int, bytes]]  # Each with its number.
 
 
 class Event(NamedTuple):
@@ -52,6 +54,7 @@ class Change:
     no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
     record: bytes | None = None  # Of the join.
     is_snapshot: bool = False  # Then it replaces the earlier records.
+    history: HistoryRecords = ()
 
 
 class EventCounts(NamedTuple):
@@ -119,20 +122,34 @@ class EventStore:
             raise not_now(f"{self.failure} Predictions without ids still work") from None
         self.counts, self.failure = counts, None
 
-    def add_waiting(self, events: list[tuple[str, bytes, bytes]]) -> bool:
+    def add_waiting(
+        self, events: list[tuple[str, bytes, bytes]], history: HistoryRecords = ()
+    ) -> bool:
         """Add each id, row and context. False, with nothing added, if an id is taken."""
         ids, n = [event[0] for event in events], len(events)
         with self.lock:
             if len(set(ids)) < n or self._ids.numbers(ids):
                 return False
             (pending, expired, last, *others), now = self.counts, self.clock.now()
-            with self._writing(EventCounts(pending + n, expired, last + n, *others), n <= AT_ONCE):
+            with self._writing(
+                EventCounts(pending + n, expired, last + n, *others), n <= AT_ONCE and not history
+            ):
+                self._write_history(history)
                 for part in parts(list(enumerate(events, last + 1))):
                     insert = f"{_INSERT} VALUES {marks(len(part), '(?,?,?,?,NULL,?,NULL)')}"
                     self._db.execute(insert, [x for at, event in part for x in (at, now, *event)])
             self._ids.recent.update(zip(ids, range(last + 1, last + n + 1), strict=True))
             self.largest_row = max(self.largest_row, *(len(event[1]) for event in events))
         return True
+
+    def _write_history(self, records: HistoryRecords) -> None:
+        if records:
+            self._db.executemany("INSERT OR ROLLBACK INTO history VALUES (?, ?)", records)
+
+    def has_any(self, ids: list[str]) -> bool:
+        """Whether any of these ids may have come before."""
+        with self.lock:
+            return bool(self._ids.numbers(ids))
 
     def find(self, ids: list[str]) -> dict[str, Event]:
         """Look up events by id, after forgetting those whose time has run out."""
@@ -274,6 +291,7 @@ class EventStore:
                         ],
                     )
                 n_early = self._write_join(change, now)
+                self._write_history(change.history)
             self._ids.recent.update(new)
             self.n_early += n_early
 
@@ -297,18 +315,23 @@ class EventStore:
         """The log's entries after `number`. Call it only before the store is shared."""
         return self._db.execute("SELECT * FROM log WHERE number > ? ORDER BY number", [number])
 
-    def cut_log(self, number: int) -> None:
+    def cut(self, table: Literal["log", "history"], number: int) -> None:
         """Drop the entries up to this one."""
         while True:
             with self.lock:
-                [first] = self._db.execute("SELECT min(number) FROM log").fetchone()
+                [first] = self._db.execute(f"SELECT min(number) FROM {table}").fetchone()
                 if first is None or first > number:
                     return
                 with self._writing(self.counts):
                     last = min(number, first + AT_ONCE)
-                    self._db.execute("DELETE FROM log WHERE number <= ?", [last])
+                    self._db.execute(f"DELETE FROM {table} WHERE number <= ?", [last])
                 self._has_deleted = True
             time.sleep(_TURN_SECONDS)
+
+    def history_records(self, after: int) -> Iterator[tuple[int, bytes]]:
+        """Call it only before the store is shared."""
+        query = "SELECT number, record FROM history WHERE number > ? ORDER BY number"
+        return iter(self._db.execute(query, [after]))
 
     def alarms(self) -> list[dict[str, Any]]:
         with self.lock:

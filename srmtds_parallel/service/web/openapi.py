@@ -41,7 +41,8 @@ _ROWS = _list(_of("object"), "Each is keyed by column name") | _FEW
 _IDS = _list(_ID, "One for each row") | _FEW
 _LABELS = _list(_of("string", "number", "boolean") | _SHORT, "One for each row") | _FEW
 _BY_NAME = _of("object") | {"additionalProperties": _NUMBER}
-_EXPLANATION = _object(base=_NUMBER, effects=_BY_NAME) | _of("object", "null")
+_REASONS = _list(_of("string"), "For each effect, its column, and what any history says of that")
+_EXPLANATION = _object(base=_NUMBER, effects=_BY_NAME, reasons=_REASONS) | _of("object", "null")
 _WARNINGS = _list(_of("string"), "Such as columns that the model does not know")
 _REPEATED = _list(_ID, "Those that had come before, and changed nothing")
 _LEARNED = _of("integer", about="Rows whose labels are now kept. Each is learned when it is mature")

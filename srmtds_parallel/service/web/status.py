@@ -73,7 +73,8 @@ class Status:
         # In this order, so that no row can be between the two and count in neither.
         is_joining = service.labelling.is_behind or service.labelling.lock.locked()
         n_queued, quality = learning.n_queued, service.quality.report()
-        counts = service.labelling.counts()
+        counts, tracker = service.labelling.counts(), service.tracking.tracker
+        features = list(learning.serving.pipeline.encoder.features)
         status = {
             "version": __version__,
             "task": service.settings.task,
@@ -89,6 +90,8 @@ class Status:
             "held": counts["held"],
             "expired": counts["expired"],
             "labels": counts,
+            "entities": sorted(tracker.entities) if tracker else [],
+            "entity_history": tracker and tracker.for_report(features),
             "vote": "settled" if learning.serving.pipeline.options().is_settled else "live",
             **self.traffic.lately(),
             "problems": self.problems(),

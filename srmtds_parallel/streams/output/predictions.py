@@ -47,7 +47,7 @@ class PredictionWriter:
         is_good, kept = parsed.good_rows(), parsed.kept.values()
         columns = list(map(_as_written, kept) if format_of(self._output.path) == "csv" else kept)
         columns += self._own.columns(predictions, is_good)
-        columns += reasons.columns(self._output.n_reasons, is_good) if reasons else []
+        columns += reasons.columns(is_good) if reasons else []
         self._table.write(columns)
 
 

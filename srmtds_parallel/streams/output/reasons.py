@@ -14,16 +14,16 @@ def reason_names(n_reasons: int) -> list[str]:
 
 
 class Reasons(NamedTuple):
-    names: list[str]  # Of the attributes.
-    bases: Array  # float64 (rows,)
-    effects: Array  # float64 (rows, attributes)
+    """Each row's largest effects, in order."""
 
-    def columns(self, n_reasons: int, is_good: Array) -> list[Column]:
-        """The largest effects first, whatever their sign. A bad row gets nulls."""
-        order = np.argsort(-np.abs(self.effects), axis=1, kind="stable")[:, :n_reasons]
-        largest, names = np.take_along_axis(self.effects, order, axis=1), from_texts(self.names)
-        columns = [from_numpy(self.bases, is_good)]
-        for places, effects in zip(order.T, largest.T, strict=True):
-            columns.append(names.take(from_numpy(places.astype(np.int32), is_good)))
+    bases: Array  # float64 (rows,)
+    effects: Array  # float64 (rows, reasons)
+    texts: list[list[str]]
+
+    def columns(self, is_good: Array) -> list[Column]:
+        """A bad row gets nulls."""
+        columns, rows = [from_numpy(self.bases, is_good)], np.arange(is_good.size)
+        for texts, effects in zip(zip(*self.texts, strict=True), self.effects.T, strict=True):
+            columns.append(from_texts(texts).take(from_numpy(rows, is_good)))
             columns.append(from_numpy(effects.copy(), is_good))
         return columns

@@ -328,7 +328,9 @@ class Schema:
         places = {name: place for place, name in enumerate(self.columns)}
         return sorted(names, key=lambda name: places.get(name, len(places)))
 
-    def for_report(self, hashed_numbers: Collection[str] = (), entities: Iterable[str] = ()) -> dict[str, Any]:
+    def for_report(
+        self, hashed_numbers: Collection[str] = (), entities: Iterable[str] = ()
+    ) -> dict[str, Any]:
         """Attributes are in the table's order. Some numeric ones may have been hashed as well."""
         entries: dict[str, dict[str, Any]] = {}
         for attribute in self.attributes:

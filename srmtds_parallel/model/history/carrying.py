@@ -1,0 +1,49 @@
+"""A waiting row's features from the history, as bytes in front of its context.
+
+They begin with a mark that no context does, and a tag of the recipe that made them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...support import Array
+
+_ASKED, _UNASKED = b"\xff", b"\xfe"  # A row of the latter has no context besides.
+_SIZE, _START = slice(5, 7), 7  # After the mark and four bytes of the tag.
+
+
+def with_features(contexts: Sequence[bytes | None], features: Array, tag: bytes) -> list[bytes]:
+    size, data = 4 * features.shape[1], features.tobytes()
+    head = tag + size.to_bytes(2)
+    return [
+        b"".join(
+            [_UNASKED if own is None else _ASKED, head, data[start : start + size], own or b""]
+        )
+        for own, start in zip(contexts, range(0, len(data), size), strict=True)
+    ]
+
+
+def without_features(context: bytes | None) -> bytes | None:
+    if not context or context[:1] not in (_ASKED, _UNASKED):
+        return context
+    return context[_START + int.from_bytes(context[_SIZE]) :] if context[:1] == _ASKED else None
+
+
+def features_in(
+    contexts: Sequence[bytes | None], n_features: int, tag: bytes, fresh: Array | None
+) -> Array:
+    """Rows without any context get their `fresh` features, and other rows that lack them none."""
+    size = 4 * n_features
+    head, blank = tag + size.to_bytes(2), np.full(n_features, np.nan, np.float32).tobytes()
+    rows = [
+        own[_START : _START + size]
+        if own and own[0] >= _UNASKED[0] and own[1:_START] == head
+        else blank
+        for own in contexts
+    ]
+    features = np.frombuffer(bytearray().join(rows), np.float32).reshape(len(rows), n_features)
+    if fresh is not None:
+        is_unasked = np.array([own is None for own in contexts])
+        features[is_unasked] = fresh[is_unasked]
+    return features

@@ -1,0 +1,125 @@
+"""The service's history on disk: the checkpoint's, and then a record of each call since.
+
+A record is written in the transaction of its request, and only then does the history take the call.
+So a request that is refused, or that a kill cuts short, leaves no trace, and its retry counts once.
+"""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+
+from ..model.history.calls import Call, Rows
+from ..model.history.carrying import with_features
+from ..model.history.tracker import Tracker
+from ..notices import Notices
+from ..streams.columns import RawBatch
+from ..streams.columns.targets import Labels, target_of
+from ..support import Array, require, within
+from ..support.locks import lock_of
+from .requests.bodies import Row
+from .requests.reading import Reader
+from .storage import packing
+from .storage.store import EventStore, HistoryRecords
+
+# A checkpoint is due after so many calls or bytes of records, which bounds a restart's work.
+_CHECKPOINT_CALLS, _CHECKPOINT_BYTES = 20_000, 32 * 2**20
+
+
+class Recorded(NamedTuple):
+    call: Call
+    record: bytes
+
+
+class Tracking:
+    """Hold `lock` from the first look at a request's ids until it has been committed."""
+
+    def __init__(self, tracker: Tracker | None, reader: Reader, notices: Notices) -> None:
+        self._tracker, self._reader, self._notices = tracker, reader, notices
+        self._n_calls = self._n_bytes = 0  # Since the last checkpoint.
+        self._first_event_at: float | None = None
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """None unless the model has a history, or may yet get one."""
+        return self._tracker if self._tracker and self._tracker.is_active else None
+
+    @property
+    def lock(self) -> Any:
+        return lock_of(tracker) if (tracker := self.tracker) else contextlib.nullcontext()
+
+    @property
+    def checkpoints_owed(self) -> float:
+        return max(self._n_calls / _CHECKPOINT_CALLS, self._n_bytes / _CHECKPOINT_BYTES)
+
+    def note_checkpoint(self) -> None:
+        self._n_calls = self._n_bytes = 0
+
+    def _rows(self, rows: list[Row]) -> Rows:
+        def read() -> RawBatch:
+            return self._reader.accepted_cells(rows)
+
+        assert self._tracker is not None
+        return self._tracker.rows(rows[0] if len(rows) == 1 else None, read, self._reader.plan)
+
+    def recorded(
+        self, rows: list[Row], packed: list[bytes], labels: Labels | None, are_events: bool = True
+    ) -> Recorded:
+        given = labels and [labels.values.tobytes(), list(labels.classes)]
+        record = msgpack.packb([packed, given, are_events])
+        return Recorded(Call(self._rows(rows), labels, are_events), record)
+
+    def ask(self, rows: list[Row], notices: Notices) -> Array | None:
+        """The features of rows that are no events."""
+        if not (self._tracker and self._tracker.history):
+            return None
+        return self._tracker.ask(self._rows(rows), self._reader.plan, notices)
+
+    def tried(self, call: Call) -> tuple[Array | None, bytes]:
+        """The features that a call's events will have, and their tag. It changes nothing."""
+        assert self._tracker is not None
+        self._tracker.check(call.rows, "--entity")
+        draft = self._tracker.draft(call.n_rows)
+        return draft.take(call, self._reader.plan, Notices()), draft.tag
+
+    def contexts(self, call: Call) -> list[bytes | None]:
+        """Those of events that come with their labels, and so are never predicted."""
+        none, (features, tag) = [None] * call.n_rows, self.tried(call)
+        return [*(none if features is None else with_features(none, features, tag))]
+
+    def records(self, calls: list[Recorded]) -> HistoryRecords:
+        first = self._tracker.n_calls + 1 if self._tracker else 0
+        return list(enumerate((each.record for each in calls), first))
+
+    def commit(self, calls: list[Recorded]) -> None:
+        """Take calls whose `records` have been written."""
+        for call, record in calls if self._tracker else ():
+            assert self._tracker is not None
+            self._tracker.take(call, self._reader.plan, self._notices)
+            self._n_calls, self._n_bytes = self._n_calls + 1, self._n_bytes + len(record)
+
+    def replay(self, store: EventStore) -> None:
+        """Raise ValueError if the store's records are unsound."""
+        if (tracker := self._tracker) is None:
+            return
+        dtype = np.float64 if target_of(tracker.settings).is_numeric else np.int32
+        for number, record in store.history_records(tracker.n_calls):
+            packed, given, are_events = msgpack.unpackb(record)
+            labels = given and Labels(np.frombuffer(given[0], dtype), [*map(str, given[1])])
+            require(number == tracker.n_calls + 1 and (labels or are_events), "its order")
+            require(not labels or labels.values.size == len(packed), "its labels")
+            if labels and dtype is np.int32:
+                require(within(labels.values, 0, len(labels.classes) - 1), "its labels")
+            call = Call(self._rows(packing.unpack_rows(packed)), labels, bool(are_events))
+            self.commit([Recorded(call, record)])
+
+    def expire_first_events(self, now: float, ttl: float) -> None:
+        """The first events are kept no longer than any other row."""
+        if not ((tracker := self._tracker) and tracker.has_first_events):
+            self._first_event_at = None
+        elif now > (first := self._first_event_at or now) + ttl:
+            tracker.forget_first_events(self._reader.plan, self._notices)
+            self._n_calls += _CHECKPOINT_CALLS
+        else:
+            self._first_event_at = first
