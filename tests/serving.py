@@ -22,7 +22,8 @@ from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.support.layer import InlineBackend
 
-_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice", "waiting"}
+_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice"}
+_NOT_LEARNED |= {"waiting", "history"}  # These are of the events.
 JSON = {"Content-Type": "application/json"}
 
 

@@ -27,7 +27,7 @@ from .features import (
     parts_of,
     plain_columns,
 )
-from .history_screen import NOT_YET, Screen, groups_of
+from .history_screen import BYTES_PER_FEATURE, NOT_YET, Screen, groups_of
 from .identifier_watch import MAX_HASHED, Watch
 from .outliers import OutlierFilter
 from .row_tokens import SOURCE, TokenRows
@@ -121,6 +121,7 @@ class FeatureEncoder:
         self._derived, self._others = np.zeros((2, 0), np.intp), list[tuple[int, Feature]]()
         self._add(as_features(features))
         self._watches, self._max_bytes = settings.description.reads_events, settings.max_memory // 2
+        self._most_derived = settings.max_memory // BYTES_PER_FEATURE
 
     @property
     def n_attributes(self) -> int:
@@ -161,9 +162,10 @@ class FeatureEncoder:
         scored = self._scored(schema, len(schema.attributes))
         parts = [parts_of(each, at in scored, schema) for at, each in enumerate(schema.attributes)]
         possible = (Feature(at, part) for at, own in enumerate(parts) for part in own)
-        derived = derived_features(schema) if self._watches else []
-        every = dict.fromkeys([*self.features, *possible, *derived])
-        return [each.n_categories(schema) for each in every]
+        every = dict.fromkeys([*self.features, *possible])
+        n_derived = min(len(schema.derived), self._most_derived) if self._watches else 0
+        to_admit = [None] * (n_derived - self._derived.shape[1])
+        return [*(each.n_categories(schema) for each in every), *to_admit]
 
     def n_categories_of_watch(self, schema: Schema) -> list[int | None]:
         """The categories of the most features that numbers can add by proving to be identifiers."""
@@ -223,10 +225,10 @@ class FeatureEncoder:
             return Encodings({}, {})
         learned = batch.part(span.start, span.stop)
         if self._watches and learned.history is not None:
-            if not self._screen.candidates.size:
+            if not self._screen.candidates.size and not np.isnan(learned.history).all():
                 self._screen = Screen.new(len(schema.derived))
             groups = groups_of(learned.labels, standardised if schema.has_numeric_target else None)
-            self._screen.observe(learned.history, groups, at.n_rows)
+            self._screen.observe(learned.history, groups, at.n_rows, self._most_derived)
         if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
             self.times = self.times.with_rows(times, learned.values, at.n_rows)
         own = ask or Asked(learned, np.arange(learned.labels.size))
@@ -257,10 +259,8 @@ class FeatureEncoder:
     def _admitted(self, schema: Schema, batch: EncodedBatch, n_before: int) -> Columns:
         """The history's features that have passed the screen, and have yet to have a value."""
         first_rows, found = self._screen.first_rows, Columns()
-        if (
-            batch.history is None
-            or np.count_nonzero(first_rows != NOT_YET) == self._derived.shape[1]
-        ):
+        n_admitted = np.count_nonzero(first_rows != NOT_YET)
+        if batch.history is None or n_admitted == self._derived.shape[1]:
             return found
         for feature in set(derived_features(schema)).difference(self.features):
             if (first_row := first_rows[at := feature.part - FIRST_DERIVED]) != NOT_YET:

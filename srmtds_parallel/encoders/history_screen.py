@@ -13,6 +13,9 @@ from .._compile import inline, kernel, step
 from ..support import Array, record, require, within
 
 NOT_YET = np.iinfo(np.int64).max
+BYTES_PER_FEATURE = (
+    2**16
+)  # Of --max-memory, for each that is admitted: a booster's root takes 9 KB.
 N_GROUPS = 8  # Of labels: classes share them in turn, and numbers are cut at `_TARGET_CUTS`.
 
 _TARGET_CUTS = np.array([-1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 1.0])  # In standard deviations.
@@ -45,9 +48,11 @@ class Screen(NamedTuple):
         """The learned row from which each feature is used."""
         return self.candidates["first_row"]
 
-    def observe(self, history: Array, groups: Array, n_before: int) -> None:
+    def observe(self, history: Array, groups: Array, n_before: int, most: int) -> None:
+        """No more than `most` features are ever admitted."""
         features = np.require(history, np.float32, ["C", "W"])
-        _observe(self, features, groups.astype(np.int64), n_before, np.zeros(N_GROUPS))
+        room = most - int(np.count_nonzero(self.first_rows != NOT_YET))
+        _observe(self, features, groups.astype(np.int64), n_before, room, np.zeros(N_GROUPS))
 
     def validate(self, n_features: int) -> None:
         what, n = "the history's screen", self.candidates.size
@@ -72,9 +77,8 @@ def _bin_of(candidate: Any, value: float) -> int:
     if not distance > 1e-6 * candidate.deviation > 0:
         return 0
     octave = (np.float64(distance / candidate.deviation).view(np.int64) >> 52) - 1023
-    return int(
-        min(max(octave - _LEAST_OCTAVE, 0), _OCTAVES - 1) + _OCTAVES * (value > candidate.mean)
-    )
+    side = _OCTAVES if value > candidate.mean else 0
+    return side + min(max(int(octave) - _LEAST_OCTAVE, 0), _OCTAVES - 1)
 
 
 @step
@@ -85,11 +89,9 @@ def _passes(counts: Array, at: int, totals: Array) -> bool:
         totals[group] = 0
         for place in range(_N_BINS):
             totals[group] += counts[at, place, group]
-        n, largest, n_groups = (
-            n + totals[group],
-            max(largest, totals[group]),
-            n_groups + (totals[group] > 0),
-        )
+        n += totals[group]
+        largest = max(largest, totals[group])
+        n_groups += totals[group] > 0
     for group in range(N_GROUPS):
         entropy -= totals[group] * math.log(totals[group] / n) if totals[group] else 0.0
     information, n_bins = 0.0, 0
@@ -109,7 +111,9 @@ def _passes(counts: Array, at: int, totals: Array) -> bool:
 
 
 @kernel
-def _observe(screen: Screen, history: Array, groups: Array, n_before: int, totals: Array) -> None:
+def _observe(
+    screen: Screen, history: Array, groups: Array, n_before: int, room: int, totals: Array
+) -> None:
     for row in range(groups.size):
         has_any = False
         for at in range(screen.candidates.size):
@@ -122,8 +126,8 @@ def _observe(screen: Screen, history: Array, groups: Array, n_before: int, total
         for at in range(screen.candidates.size):
             candidate = screen.candidates[at]
             if candidate.first_row == NOT_YET:
-                screen.counts[
-                    at, _bin_of(candidate, np.float64(history[row, at])), groups[row]
-                ] += 1
-                if is_reviewed and _passes(screen.counts, at, totals):
+                place = _bin_of(candidate, np.float64(history[row, at]))
+                screen.counts[at, place, groups[row]] += 1
+                if is_reviewed and _passes(screen.counts, at, totals) and room > 0:
                     candidate.first_row = n_before + row + 1
+                    room -= 1

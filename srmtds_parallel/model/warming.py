@@ -98,7 +98,7 @@ def warm_up_history() -> None:
     events = Events(np.arange(8), np.arange(8.0)[:, None])
     found = history.observe(events)
     Questions(history).features(events)
-    Screen.new().observe(found, events.times, 0)
+    Screen.new().observe(found, events.times, 0, 0)
 
 
 def warm_up_labels(settings: Settings) -> None:

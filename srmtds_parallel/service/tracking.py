@@ -14,7 +14,6 @@ from ..model.history.calls import Call, Rows
 from ..model.history.carrying import with_features
 from ..model.history.tracker import Tracker
 from ..notices import Notices
-from ..streams.columns import RawBatch
 from ..streams.columns.targets import Labels, target_of
 from ..support import Array, require, within
 from ..support.locks import lock_of
@@ -56,19 +55,19 @@ class Tracking:
     def note_checkpoint(self) -> None:
         self._n_calls = self._n_bytes = 0
 
-    def _rows(self, rows: list[Row]) -> Rows:
-        def read() -> RawBatch:
-            return self._reader.accepted_cells(rows)
-
+    def _rows(self, rows: list[Row], are_events: bool = True) -> Rows:
+        """Events come in one request. The rows that get labels may have come in many."""
         assert self._tracker is not None
-        return self._tracker.rows(rows[0] if len(rows) == 1 else None, read, self._reader.plan)
+        read = self._reader.cells if are_events else self._reader.accepted_cells
+        only = rows[0] if len(rows) == 1 else None
+        return self._tracker.rows(only, lambda: read(rows), self._reader.plan)
 
     def recorded(
         self, rows: list[Row], packed: list[bytes], labels: Labels | None, are_events: bool = True
     ) -> Recorded:
         given = labels and [labels.values.tobytes(), list(labels.classes)]
         record = msgpack.packb([packed, given, are_events])
-        return Recorded(Call(self._rows(rows), labels, are_events), record)
+        return Recorded(Call(self._rows(rows, are_events), labels, are_events), record)
 
     def ask(self, rows: list[Row], notices: Notices) -> Array | None:
         """The features of rows that are no events."""
@@ -107,12 +106,12 @@ class Tracking:
         for number, record in store.history_records(tracker.n_calls):
             packed, given, are_events = msgpack.unpackb(record)
             labels = given and Labels(np.frombuffer(given[0], dtype), [*map(str, given[1])])
-            require(number == tracker.n_calls + 1 and (labels or are_events), "its order")
+            require(number == tracker.n_calls + 1 and bool(labels or are_events), "its order")
             require(not labels or labels.values.size == len(packed), "its labels")
             if labels and dtype is np.int32:
                 require(within(labels.values, 0, len(labels.classes) - 1), "its labels")
-            call = Call(self._rows(packing.unpack_rows(packed)), labels, bool(are_events))
-            self.commit([Recorded(call, record)])
+            rows = self._rows(packing.unpack_rows(packed), are_events)
+            self.commit([Recorded(Call(rows, labels, bool(are_events)), record)])
 
     def expire_first_events(self, now: float, ttl: float) -> None:
         """The first events are kept no longer than any other row."""

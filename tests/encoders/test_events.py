@@ -124,7 +124,7 @@ def test_a_resumed_run_with_late_labels_equals_an_unbroken_one(stop, frame):
 
 
 def test_a_model_learns_as_the_command_does_in_any_batches(frame):
-    run("d.csv", learner="hybrid", test_fraction=0, save="m.srmtds", infer_rows=300)
+    run("d.csv", learner="hybrid", test_fraction=0, save="m.srmtds")
     expected, model = Model.load("m.srmtds").predict_proba(frame), Model(learner="hybrid")
     for row in frame[:20].to_dict("records"):
         model.learn(row)

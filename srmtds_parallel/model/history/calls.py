@@ -105,16 +105,16 @@ class FirstCalls:
             assert cells is not None
             require(0 <= n_rows <= cells.n_rows - start and bool(given or are_events), _WHAT)
             rows = kept_cells.rows_at(cells, slice(start, start := start + n_rows))
-            first.keep(Call(rows, given and _labels(*given, n_rows, is_numeric), bool(are_events)))
+            first.keep(Call(rows, given and _labels(given, n_rows, is_numeric), bool(are_events)))
         require(first.n_events < first.n_wanted <= instants.MOST_ROWS, _WHAT)
         return first
 
 
-def _labels(values: list[float], classes: list[str], n_rows: int, is_numeric: bool) -> Labels:
+def _labels(stored: list[Any], n_rows: int, is_numeric: bool) -> Labels:
+    values, classes = stored
     own = np.array(values, np.float64 if is_numeric else np.int32)
-    require(
-        own.shape == (n_rows,) and (are_numbers(own) or within(own, -1, len(classes) - 1)), _WHAT
-    )
+    require(own.shape == (n_rows,), _WHAT)
+    require(are_numbers(own) or within(own, -1, len(classes) - 1), _WHAT)
     return Labels(own, list(map(str, classes)))
 
 

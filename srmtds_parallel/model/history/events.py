@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...notices import Notices
-from ...streams.columns import NOMINAL, NUMERIC, Plan, RawBatch, from_texts
+from ...streams.columns import IGNORED, NOMINAL, NUMERIC, Plan, RawBatch, from_texts
 from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.instants import SECONDS
 from ...streams.columns.numbers import MOST_EXACT
@@ -77,6 +77,7 @@ class EventReader:
         self._recipe, columns = recipe, recipe.columns
         self._plan = Plan([recipe.time.name], "", like.notation, like.target_reader)
         self._plan.kinds = {column.name: column.kind for column in columns}
+        self._plan.kinds[recipe.time.name] = IGNORED  # It is read as a stamp alone.
         self._plan.conventions = {column.name: column.convention for column in columns}
         self._plan.time, self._plan.reads_stamps, self._plan.is_closed = recipe.time, True, True
 
