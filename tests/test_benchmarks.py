@@ -14,6 +14,7 @@ from benchmarks import (
     events,
     explaining,
     growth,
+    history,
     hybrid,
     hybrid_parts,
     monitoring,
@@ -103,7 +104,7 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     ("bench", "section"),
     [
         (bench, name)
-        for bench in (batch, clock, events, explaining, monitoring, service)
+        for bench in (batch, clock, events, explaining, history, monitoring, service)
         for name in bench.SECTIONS
     ],
     ids=lambda x: getattr(x, "__name__", x),

@@ -1,7 +1,8 @@
 """The screen that a history's features must pass, since each costs every member time.
 
 It counts learned rows by a feature's bin and their label. A feature is admitted for good once the
-two share enough information, and a G-test shows that this is no chance.
+two share enough information, and a G-test shows that this is no chance. Where a class is rare, only
+as many are admitted as its rows can support, the best first.
 """
 
 import math
@@ -26,13 +27,15 @@ _LEAST_RATE = 1e-3
 _LEAST_SHARE = 0.003  # Of the labels' entropy.
 _STANDARD_ERRORS, _MARGIN = 3.0, 4.0
 _REVIEW_ROWS, _YOUNG_ROWS, _LATER_REVIEW_ROWS = 128, 4096, 1024
-_MOST_RARE = 8192  # Rows besides those of the largest group. Then all counts are halved.
+# Rare rows are those besides the largest group's.
+_RARE_PER_FEATURE = 10  # The usual rule of events per variable.
+_MOST_RARE = 8192  # Then a feature's counts are halved.
 
-_CANDIDATE = record(first_row="i8", n_values="i8", mean="f8", deviation="f8")
+_CANDIDATE = record(first_row="i8", n_values="i8", mean="f8", deviation="f8", merit="f8")
 
 
 class Screen(NamedTuple):
-    n_rows: Array  # int64 (1,): those that had any of the features
+    n_rows: Array  # int64 (N_GROUPS,): those that had any of the features
     candidates: Array  # _CANDIDATE (features,)
     counts: Array  # float32 (features, _N_BINS, N_GROUPS)
 
@@ -41,7 +44,7 @@ class Screen(NamedTuple):
         candidates = np.zeros(n_features, _CANDIDATE)
         candidates["first_row"] = NOT_YET
         counts = np.zeros((n_features, _N_BINS, N_GROUPS), np.float32)
-        return Screen(np.zeros(1, np.int64), candidates, counts)
+        return Screen(np.zeros(N_GROUPS, np.int64), candidates, counts)
 
     @property
     def first_rows(self) -> Array:
@@ -51,13 +54,12 @@ class Screen(NamedTuple):
     def observe(self, history: Array, groups: Array, n_before: int, most: int) -> None:
         """No more than `most` features are ever admitted."""
         features = np.require(history, np.float32, ["C", "W"])
-        room = most - int(np.count_nonzero(self.first_rows != NOT_YET))
-        _observe(self, features, groups.astype(np.int64), n_before, room, np.zeros(N_GROUPS))
+        _observe(self, features, groups.astype(np.int64), n_before, most, np.zeros(N_GROUPS))
 
     def validate(self, n_features: int) -> None:
         what, n = "the history's screen", self.candidates.size
         require(n in (0, n_features) and self.counts.shape == (n, _N_BINS, N_GROUPS), what)
-        require(self.n_rows.size == 1 and within(self.counts, 0, 1e30), what)
+        require(self.n_rows.size == N_GROUPS and within(self.counts, 0, 1e30), what)
         require(within(self.first_rows, 0, NOT_YET), what)
 
 
@@ -82,8 +84,11 @@ def _bin_of(candidate: Any, value: float) -> int:
 
 
 @step
-def _passes(counts: Array, at: int, totals: Array) -> bool:
-    """Judge one feature's counts, and let old ones fade. `totals` is room for the groups'."""
+def _merit(counts: Array, at: int, totals: Array) -> float:
+    """The share of the labels' entropy that a feature explains, or 0 if it fails the test.
+
+    Its old counts fade meanwhile. `totals` is room for the groups'.
+    """
     n, largest, entropy, n_groups = 0.0, 0.0, 0.0, 0
     for group in range(N_GROUPS):
         totals[group] = 0
@@ -107,27 +112,46 @@ def _passes(counts: Array, at: int, totals: Array) -> bool:
     freedom = (n_bins - 1) * (n_groups - 1)
     excess = 2 * information - freedom
     by_chance = _STANDARD_ERRORS * math.sqrt(2 * freedom) + _MARGIN
-    return bool(excess > max(by_chance, 2 * _LEAST_SHARE * entropy))
+    return excess / (2 * entropy) if excess > max(by_chance, 2 * _LEAST_SHARE * entropy) else 0.0
+
+
+@step
+def _review(screen: Screen, next_row: int, most: int, totals: Array) -> None:
+    n_rows, largest, n_admitted, candidates = 0, 0, 0, screen.candidates
+    for group in range(N_GROUPS):
+        n_rows += screen.n_rows[group]
+        largest = max(largest, screen.n_rows[group])
+    for at in range(candidates.size):
+        is_admitted = candidates[at].first_row != NOT_YET
+        n_admitted += is_admitted
+        candidates[at].merit = 0.0 if is_admitted else _merit(screen.counts, at, totals)
+    for _ in range(min(most, (n_rows - largest) // _RARE_PER_FEATURE) - n_admitted):
+        best = 0
+        for at in range(candidates.size):
+            best = at if candidates[at].merit > candidates[best].merit else best
+        if not candidates[best].merit:
+            return
+        candidates[best].first_row, candidates[best].merit = next_row, 0.0
 
 
 @kernel
 def _observe(
-    screen: Screen, history: Array, groups: Array, n_before: int, room: int, totals: Array
+    screen: Screen, history: Array, groups: Array, n_before: int, most: int, totals: Array
 ) -> None:
+    n_rows = 0
+    for group in range(N_GROUPS):
+        n_rows += screen.n_rows[group]
     for row in range(groups.size):
         has_any = False
         for at in range(screen.candidates.size):
             has_any |= history[row, at] == history[row, at]
         if not has_any:
             continue
-        screen.n_rows[0] += 1
-        period = _REVIEW_ROWS if screen.n_rows[0] < _YOUNG_ROWS else _LATER_REVIEW_ROWS
-        is_reviewed = screen.n_rows[0] % period == 0
+        n_rows += 1
+        screen.n_rows[groups[row]] += 1
         for at in range(screen.candidates.size):
-            candidate = screen.candidates[at]
-            if candidate.first_row == NOT_YET:
-                place = _bin_of(candidate, np.float64(history[row, at]))
+            if screen.candidates[at].first_row == NOT_YET:
+                place = _bin_of(screen.candidates[at], np.float64(history[row, at]))
                 screen.counts[at, place, groups[row]] += 1
-                if is_reviewed and _passes(screen.counts, at, totals) and room > 0:
-                    candidate.first_row = n_before + row + 1
-                    room -= 1
+        if n_rows % (_REVIEW_ROWS if n_rows < _YOUNG_ROWS else _LATER_REVIEW_ROWS) == 0:
+            _review(screen, n_before + row + 1, most, totals)

@@ -24,6 +24,7 @@ from .recipe import FORMULA, NO_COLUMN, SUBJECT, Formulas, Recipe, Tracked
 
 MOST_STATED, _MOST_RECOGNISED, _MOST_CATEGORIES, _MOST_NUMBERS = 8, 3, 2, 6
 _MANY_VALUES, _FEW_VALUES = 50, 20
+_MOST_KINDS = 4  # A `channel` or a `product` with no more values than this is a category.
 _ROUGH = 4.0  # How many times chance the counts of neighbouring values differ, among identifiers.
 _LEAST_SHARED = 0.25  # Of the smaller of two columns' values, if both name the same entities.
 _SECOND = 10**6
@@ -123,7 +124,7 @@ def _evidence(column: _Column, plan: Plan) -> int:
         column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
     ):
         return _NOT
-    if name_hints.names_an_entity(name):
+    if name_hints.names_an_actor(name) or (name_hints.names_an_entity(name) and n_distinct > _MOST_KINDS):
         return _BY_NAME
     if not repeats or name_hints.names_a_quantity(name):
         return _NOT
