@@ -124,7 +124,9 @@ def _evidence(column: _Column, plan: Plan) -> int:
         column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
     ):
         return _NOT
-    if name_hints.names_an_actor(name) or (name_hints.names_an_entity(name) and n_distinct > _MOST_KINDS):
+    if name_hints.names_an_actor(name) or (
+        name_hints.names_an_entity(name) and n_distinct > _MOST_KINDS
+    ):
         return _BY_NAME
     if not repeats or name_hints.names_a_quantity(name):
         return _NOT
