@@ -100,7 +100,7 @@ class _Trial:
         settings = Settings.of({"learner": "hybrid"} | self.settings)
         batches = list((source := Source([str(self.path)], settings, Notices())).batches())
         tracker = tracker_for(source, None, settings, is_resumed=False)
-        history = tracker and tracker.history
+        history = tracker.history if tracker else None
         assert history is not None
         events = Events.joined([Events.of(each, history.recipe.columns) for each in batches])
         values = self.labels.astype(np.int32 if self.classes else np.float64)
@@ -113,7 +113,7 @@ class _Trial:
         table = self.frame.iloc[:, 1:-1].copy()
         table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
         if not pd.api.types.is_numeric_dtype(times := self.frame.iloc[:, 0]):
-            table["hour"], table["weekday"] = (t := pd.to_datetime(times).dt).hour, t.weekday
+            table["hour"], table["weekday"] = (t := pd.to_datetime(times).dt).hour, t.day_of_week
         if has_history:
             table = table.join(pd.DataFrame(self.history()).add_prefix("history_"))
         tried = (self._refitted(table, settings) for settings in ({}, _CAUTIOUS))

@@ -262,7 +262,8 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
     encoder = model.encoder.exported(lambda attribute: bool(kept) or attribute in scored)
     summary, schema = model.summary.without_sample(), model.discreet_schema(is_for_export=True)
     model = model._replace(schema=schema, is_export=True, reference=reference, first_rows=None)
-    tracker = model.tracker if any(feature.is_derived for feature in features) else None
+    is_used = any(feature.is_derived for feature in features)
+    tracker = model.tracker.exported() if model.tracker and is_used else None
     return model._replace(encoder=encoder, summary=summary, members=members, tracker=tracker)
 
 

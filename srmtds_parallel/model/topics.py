@@ -12,6 +12,9 @@ from .history.reasons import PLAINNESS, phrase
 from .history.tracker import Tracker
 from .predictor import Predictor
 
+# A bare name says less than a topic's words, and so its own effect must be far larger to prevail.
+_CLAIM_OF_A_NAME = 0.2
+
 
 class Topics:
     def __init__(self, predictor: Predictor, background: Array, tracker: Tracker | None) -> None:
@@ -48,7 +51,9 @@ class Topics:
         assert self._history is not None
         signs = np.sign(np.take_along_axis(self.by_attribute(effects), attributes, axis=1))
         is_own = self.attributes == attributes[:, :, None]
-        leading = np.where(is_own, signs[:, :, None] * effects[:, None], -np.inf).argmax(axis=2)
+        claims = signs[:, :, None] * effects[:, None]
+        claims[:, :, : len(self._names)] *= _CLAIM_OF_A_NAME
+        leading = np.where(is_own, claims, -np.inf).argmax(axis=2)
         for player in self._features:
             rows, ranks = np.nonzero(leading == player)
             places = self._most_telling(player, features[rows])

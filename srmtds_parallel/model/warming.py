@@ -97,7 +97,7 @@ def warm_up_history() -> None:
     history = History(Recipe(time, columns, formulas), 0, None)
     events = Events(np.arange(8), np.arange(8.0)[:, None])
     found = history.observe(events)
-    Questions(history).features(events)
+    Questions(history.exported()).features(events)
     Screen.new().observe(found, events.times, 0, 0)
 
 

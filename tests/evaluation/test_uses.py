@@ -138,7 +138,7 @@ def test_the_thresholds_of_a_stream_are_those_of_predict():
     in_process("generate", "gen:payments,rows=100000", "-o", "log.parquet")
     log = pd.read_parquet("log.parquet")
     log[:75_000].to_parquet("d.parquet")
-    report = run("d.parquet", learner="hybrid", prequential=True, save="m")
+    report = run("d.parquet", learner="hybrid", prequential=True, history=False, save="m")
     thresholds, model = report["metrics"]["thresholds"], Model.load("m")
     assert thresholds == report["last_rows"]["frozen"]["metrics"]["thresholds"]
     found = model.predict_proba(log[75_000:])[

@@ -37,3 +37,8 @@ def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
     nominal = ((a.name, a.categories.names) for a in small.schema.attributes if a.categories)
     if readable := [name for name, values in nominal if not all(map(is_sealed, values))]:
         notices.inform(f"it names the common categories of {listing(readable)}")
+    if small.tracker:
+        notices.inform(
+            f"it keeps the history of {listing(sorted(small.tracker.entities))} under hashes: each "
+            "one's latest times, numbers and labels"
+        )

@@ -10,11 +10,20 @@ from ...streams.rows import Codes, are_numbers, first_rows, is_labelled
 from ...support import Array, require, within
 from ..file import codec
 from ..labels.clock import EventClock
-from . import statistics
 from .events import Events
 from .latest import LatestEvents
 from .recipe import N_LANES, OTHER_ROLE, Recipe
-from .statistics import LARGEST, TOTALS, Memory, Records, Steps
+from .records import (
+    ENTITY_TIMES,
+    LARGEST,
+    PAIR_NUMBERS,
+    PAIR_TIMES,
+    TOTALS,
+    Memory,
+    Records,
+    n_entity_numbers,
+)
+from .steps import Steps, seal, take_steps
 from .table import Table, check_records, record_bytes
 
 _MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
@@ -64,8 +73,8 @@ class History:
         self.recipe, self.classes = recipe, None if classes is None else Codes(classes)
         formulas, n_columns = recipe.formulas, len(recipe.columns)
         self._widths = (
-            (statistics.ENTITY_TIMES, statistics.n_entity_numbers(formulas, n_columns)),
-            (statistics.PAIR_TIMES, statistics.PAIR_NUMBERS),
+            (ENTITY_TIMES, n_entity_numbers(formulas, n_columns)),
+            (PAIR_TIMES, PAIR_NUMBERS),
         )
         has_pairs = (formulas.subjects["role"] > OTHER_ROLE).any()
         shares = (0.75, 0.25) if has_pairs else (1, 0)
@@ -109,6 +118,13 @@ class History:
         draft.clock, draft.latest = EventClock(self.clock.state.copy()), None
         draft._n_forgotten = self._n_forgotten.copy()
         return draft
+
+    def exported(self) -> "History":
+        """A history that shares this one's records, and has no readable cell of any row."""
+        exported, (times, cells) = copy.copy(self), self._withheld.events
+        seal(cells := cells.copy(), self.recipe.formulas.n_keys)
+        exported._withheld = self._withheld._replace(events=Events(times, cells))
+        return exported
 
     def has_room(self, n_steps: int) -> bool:
         """Whether it will forget nothing within so many events and labels."""
@@ -193,7 +209,7 @@ class History:
         steps = Steps(*events, are_past, *arrived.events, arrived.labels, arrived.places)
         features = np.empty((events.times.size, formulas.features.size), np.float32)
         done, n_before = np.zeros(2, np.int64), self.n_events
-        while not statistics.take_steps(formulas, self._memory, steps, features, done):
+        while not take_steps(formulas, self._memory, steps, features, done):
             self._make_room()
         if self.latest:
             self.latest.add(events, features, n_before)

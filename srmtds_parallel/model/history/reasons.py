@@ -5,7 +5,8 @@ import math
 from ...support import plural, quoted
 from . import recipe as r
 from .history import History
-from .statistics import MOST_COUNTED, N_EXACT
+from .measuring import MOST_COUNTED
+from .records import N_EXACT
 from .wording import UNITS, window_name
 
 # How plainly a measure speaks, if not as well as most. It is set against how unusual a value is.

@@ -214,6 +214,11 @@ class Tracker:
         renamed._first = self._first and self._first.with_classes(names)
         return renamed
 
+    def exported(self) -> "Tracker":
+        exported = copy.copy(self)
+        exported.history = self.history and self.history.exported()
+        return exported
+
     def for_report(self, features: Sequence[Feature]) -> dict[str, Any] | None:
         """`features` are the model's, among which are those that have passed the screen."""
         with lock_of(self):

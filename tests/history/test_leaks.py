@@ -1,0 +1,88 @@
+"""No label reaches a prediction through the history before it was known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import run, slow_except
+from history_logs import START, bursts, plain
+from payment_log import apart, fraud_in
+from sklearn.metrics import roc_auc_score
+
+from srmtds_parallel import Model
+
+HYBRID, N_ROWS = {"learner": "hybrid", "target": "fraud"}, 6000
+WAYS = {
+    "hold-out": {},
+    "random hold-out": {"split": "random"},
+    "no delay": {"prequential": True},
+    "0 rows": {"prequential": True, "label_delay": 0},
+    "1 row": {"label_delay": 1},
+    "300 rows": {"label_delay": 300},
+    "a second": {"label_delay": "1s"},
+    "a day": {"label_delay": "1d"},
+    "their own times": {"label_time": "known"},
+}
+QUICK = ("hold-out", "no delay", "0 rows", "a day")
+
+
+def with_noise(step):
+    log = bursts(N_ROWS, n_cards=40).drop(columns="id")
+    noise = np.random.default_rng(1).choice(["yes", "no"], N_ROWS)
+    return log.assign(time=log.time.dt.floor(step), known=log.time.dt.floor(step), fraud=noise)
+
+
+def auc(log, way):
+    log.drop(columns=[] if "label_time" in way else "known").to_csv("log.csv", index=False)
+    report = run("log.csv", **HYBRID, **way)
+    assert "card" in report["schema"]["entities"]
+    return report["metrics"]["auc"]
+
+
+@pytest.mark.parametrize("step", ["s", "D"])
+@pytest.mark.parametrize("way", slow_except(WAYS, QUICK.__contains__))
+def test_noise_scores_as_chance(way, step):
+    assert auc(with_noise(step), WAYS[way]) == pytest.approx(0.5, abs=0.05)
+
+
+def shared_within_a_day():
+    """The rows of one card and day share a label, which nothing else foretells."""
+    log = with_noise("D")
+    return log.assign(fraud=log.groupby(["card", "time"]).fraud.transform("first"))
+
+
+@pytest.mark.parametrize("way", ["hold-out", "no delay", "a second", "their own times"])
+def test_a_label_is_hidden_from_the_rows_of_its_own_time(way):
+    assert auc(shared_within_a_day(), WAYS[way]) < 0.62
+
+
+def test_without_any_delay_a_label_tells_the_next_row():
+    assert auc(shared_within_a_day(), WAYS["0 rows"]) > 0.9
+
+
+def test_a_number_that_is_noise_is_predicted_no_better_than_by_its_mean():
+    log = plain(bursts(N_ROWS)).assign(fraud=np.random.default_rng(1).normal(size=N_ROWS))
+    log.to_csv("log.csv", index=False)
+    how = HYBRID | WAYS["0 rows"] | {"task": "regression"}
+    kept, none = (run("log.csv", **how, history=x)["metrics"]["r2"] for x in (True, False))
+    assert none - 0.005 < kept < 0.005
+
+
+def test_a_chargeback_enters_the_history_when_it_comes_and_not_when_its_row_is_learned():
+    """A terminal is compromised for five days, which is over before any of its rows is learned."""
+    random, n = np.random.default_rng(0), 20_000
+    log, days = bursts(n), np.arange(n) * 60 / n
+    terminals = random.integers(60, size=n)
+    is_fraud = (random.random((60, 12)) < 0.1)[terminals, (days // 5).astype(int)]
+    log["time"] = START + pd.to_timedelta((86_400 * days).round(), "s")
+    log["terminal"], log["fraud"] = terminals, np.where(is_fraud, "yes", "no")
+    log["known"] = log.time + pd.Timedelta(hours=12)
+    run("rows.csv", **HYBRID | apart(log, "yes"), label_default="no", predictions="p.parquet")
+    assert roc_auc_score(is_fraud[n // 2 :], fraud_in("p.parquet")[n // 2 :]) > 0.85
+
+
+def test_predict_reads_no_label_and_no_later_row():
+    log = plain(bursts(4000))
+    model, later = Model().learn(log[:3000]), log[3000:]
+    expected = model.predict_proba(later)
+    np.testing.assert_array_equal(model.predict_proba(later.assign(fraud="yes")), expected)
+    np.testing.assert_array_equal(model.predict_proba(later[:400]), expected[:400])
