@@ -42,6 +42,10 @@ _FITTED = (
 )
 
 
+def _taken(X: Any, rows: Array) -> Any:
+    return X.take(rows) if hasattr(X, "take") and hasattr(X, "columns") else X[rows]
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     __setstate__ = set_state
     _task: str
@@ -81,6 +85,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn afresh. The rows are mixed first, since a table may well be sorted.
 
+        Only a log with entities keeps its order, for their history.
         A call that is refused or interrupted keeps the earlier fit.
         """
         with lock_of(self):
@@ -88,11 +93,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             draft.__dict__.pop("_model", None)
             draft.__dict__.pop("_is_loaded", None)
             X, y = draft._prepare(X, y, None)
-            order = np.random.default_rng(draft._seed).permutation(y.size)
-            weights = draft._weights(y, sample_weight)
-            X = X.take(order) if hasattr(X, "take") and hasattr(X, "columns") else X[order]
-            weights = None if weights is None else weights[order]
-            draft._model.learn(X, y[order], weights, Matching.POSITION, adds_note=False)
+            order, weights = np.arange(y.size), draft._weights(y, sample_weight)
+            if not (hasattr(X, "columns") and draft._model.is_log(lambda n: _taken(X, order[:n]))):
+                order = np.random.default_rng(draft._seed).permutation(y.size)
+            rows, weights = _taken(X, order), None if weights is None else weights[order]
+            draft._model.learn(rows, y[order], weights, Matching.POSITION, adds_note=False)
             self._adopt(draft)
         return self
 

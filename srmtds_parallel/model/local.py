@@ -23,17 +23,16 @@ from ..streams.columns import Nesting, Plan, RawBatch
 from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
-from ..streams.columns.targets import Labels
 from ..streams.first_rows import FirstRows, Review
 from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
-from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled, no_labels_like
+from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled
 from ..support import Array, plural
 from ..support.declarations import LEARNER
 from ..support.layer import InlineBackend
 from ..support.signals import DeferredSignals
 from ..support.values import CLASS, whole
-from . import explaining, file, inspection, state, warming
+from . import explaining, file, inspection, logs, state, warming
 from .cautions import outlier_warning
 from .contexts import learn_with_contexts
 from .dict_rows import DictRows
@@ -42,7 +41,7 @@ from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
 from .history.calls import Call
 from .history.tracker import Tracker, tracker_of
-from .pipeline import Pause, Pipeline
+from .pipeline import Pipeline
 from .positive import class_named
 from .stored_settings import ONLY_PREDICTS
 from .unused_settings import check_history, warn_of_hyperparameters
@@ -116,6 +115,11 @@ class LocalModel:
     def track(self, call: Call) -> Array | None:
         """Give the history events or labels. Returns the events' features, if it has any yet."""
         return tracker.take(call, self.plan, self.once) if (tracker := self.tracker) else None
+
+    def is_log(self, first_rows: Callable[[int | None], Any]) -> bool:
+        """`first_rows` gives so many of a table's rows, or all. See `logs.is_log`."""
+        reader = self.reader(Matching.POSITION)
+        return logs.is_log(lambda n: reader.cells(first_rows(n)), self.plan, self._settings)
 
     @classmethod
     def new(cls, threads: int, settings: Mapping[str, Any]) -> Self:
@@ -336,31 +340,22 @@ class LocalModel:
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
-        parsed, plan, review, cells = reader.to_learn(X, y, self.first_rows, upcoming)
+        parsed, plan, review, _ = rows = reader.to_learn(X, y, self.first_rows, upcoming)
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
         if sample_weight is not None:
             weights = _checked_weights(sample_weight, len(parsed))
             parsed = dataclasses.replace(parsed, weights=weights)
             is_usable = is_usable & (weights > 0)
-        events, tracker = None, None if isinstance(X, RawBatch) else self.tracker
-        if tracker and tracker.may_need(len(parsed), plan):
-            tracker.check(rows := tracker.rows(None, cells, plan), "entity")
-            labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
-            events = Call(rows, Labels(labels, parsed.classes))
+        # Rows that have waited were events when they came.
+        events = None if isinstance(X, RawBatch) else logs.events_of(rows, is_usable, self.tracker)
         if n_unlabelled:
             NOTICES.warn(f"skipped {plural(n_unlabelled, 'row')} without a label")
         n_before, n_outliers = self.n_rows, self._pipeline.encoder.outliers.n_outliers
         try:
             self._is_learning = True
-            self._learn_parsed(
-                parsed,
-                is_usable,
-                plan.after(parsed.date_orders, len(parsed)),
-                review,
-                contexts,
-                events,
-            )
+            later_plan = plan.after(parsed.date_orders, len(parsed))
+            self._learn_parsed(parsed, is_usable, later_plan, review, contexts, events)
         except BaseException as error:
             if n_learned := self.n_rows - n_before:
                 n_first = int(np.flatnonzero(is_usable)[n_learned - 1]) + 1
@@ -427,27 +422,20 @@ class LocalModel:
 
             if events is None:
                 pipeline.learn(batch, pause)
-            else:
-                self._learn_events(batch, events, is_usable, pause)
+                return
+            # A signal must find the history and the members after the same row.
+            with pipeline.forgetting_unlearned():
+                parts = logs.in_step(batch, events, is_usable, ROWS_BETWEEN_SIGNALS)
+                for at, part in enumerate(parts):
+                    if at:
+                        pause()
+                    pipeline.learn(self._with_history(*part))
 
     def _with_history(
         self, batch: EncodedBatch, events: Call | None, is_usable: Array
     ) -> EncodedBatch:
         features = events and self.track(events)
         return batch if features is None else batch._replace(history=features[is_usable])
-
-    def _learn_events(
-        self, batch: EncodedBatch, events: Call, is_usable: Array, pause: Pause
-    ) -> None:
-        """The history and the members go in step, so that a signal finds both after one row."""
-        firsts = np.flatnonzero(is_usable)[ROWS_BETWEEN_SIGNALS - 1 : -1 : ROWS_BETWEEN_SIGNALS] + 1
-        with self._pipeline.forgetting_unlearned():
-            for at, (start, stop) in enumerate(itertools.pairwise([0, *firsts, is_usable.size])):
-                if at:
-                    pause()
-                part = batch.part(at * ROWS_BETWEEN_SIGNALS, (at + 1) * ROWS_BETWEEN_SIGNALS)
-                own = events.part(slice(start, stop)) if firsts.size else events
-                self._pipeline.learn(self._with_history(part, own, is_usable[start:stop]))
 
     def learn_dict(self, row: Mapping[Any, Any], label: int) -> bool:
         """Learn a row in the fast way, with a class's code. False if it must go the usual way."""

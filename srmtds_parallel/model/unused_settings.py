@@ -35,11 +35,6 @@ def check_history(settings: Settings, notices: Notices) -> None:
     if not settings.description.reads_events:
         warn_of_unused(settings, ["entity"], f"with the learner {settings.learner}", notices)
     elif settings.entity and (not settings.history or settings.shuffle or settings.time == NO_TIME):
-        other = (
-            "--shuffle"
-            if settings.shuffle
-            else "--time none"
-            if settings.history
-            else "--no-history"
-        )
+        other = "--shuffle" if settings.shuffle else "--time none"
+        other = other if settings.history else "--no-history"
         raise InputError(f"--entity keeps a history in order of time, so it cannot go with {other}")

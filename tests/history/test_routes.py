@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.model import file
+from srmtds_parallel.sklearn import SRMTDSClassifier
 
 HYBRID = {"learner": "hybrid", "target": "fraud"}
 
@@ -152,6 +153,15 @@ def test_rows_from_long_before_see_nothing_later_and_leave_the_new_ones_alone():
     model, found = Model.load("m"), fraud_in("p.parquet")
     expected = model.predict_proba(log[11_000:])[:, model.classes.index("yes")]
     np.testing.assert_array_equal(found[11_000:], expected)
+
+
+def test_scikit_learn_keeps_the_order_of_a_log_and_mixes_any_other_table(model, log):
+    first, later = log[:3000], log[3000:][FEATURES]
+    fitted = SRMTDSClassifier().fit(first[FEATURES], first.fraud)
+    expected = model.predict_proba(later)[:, model.classes.index("yes")]
+    np.testing.assert_array_equal(fitted.predict_proba(later)[:, 1], expected)
+    by_class = first.sort_values("fraud", kind="stable")
+    assert not SRMTDSClassifier(effort=0.25).fit(by_class[FEATURES], by_class.fraud)._model.tracker
 
 
 def test_a_retried_or_refused_request_is_not_counted(model, log):

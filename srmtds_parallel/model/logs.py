@@ -1,0 +1,54 @@
+"""A caller's table as a log: its rows are events for the history, besides rows to learn."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..notices import Notices
+from ..settings import Settings
+from ..streams.columns import Plan, RawBatch, instants
+from ..streams.columns.targets import Labels
+from ..streams.frames import Labelled
+from ..streams.rows import EncodedBatch, no_labels_like
+from ..support import Array
+from .history.calls import Call
+from .history.choosing import wants_history
+from .history.events import Events
+from .history.tracker import Tracker
+from .labels.clock import EventClock
+
+_MOST_OUT_OF_ORDER = 0.01
+
+
+def is_log(first_rows: Callable[[int | None], RawBatch], plan: Plan, settings: Settings) -> bool:
+    """Whether a new model would keep a history of a table, all of which is in order of time."""
+    if not wants_history(settings):
+        return False
+    (tracker := Tracker(settings)).take(Call(first_rows(instants.MOST_ROWS)), plan, Notices())
+    if tracker.history is None:
+        return False
+    events, clock = tracker.rows(None, lambda: first_rows(None), plan), EventClock.new()
+    assert isinstance(events, Events)
+    clock.advance(events.times)
+    return clock.counts()["out_of_order"] <= _MOST_OUT_OF_ORDER * events.times.size
+
+
+def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call | None:
+    """Every row is an event, but only a usable one brings its label."""
+    parsed, plan, _, cells = rows
+    if not (tracker and tracker.may_need(len(parsed), plan)):
+        return None
+    tracker.check(own := tracker.rows(None, cells, plan), "entity")
+    labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
+    return Call(own, Labels(labels, parsed.classes))
+
+
+def in_step(
+    batch: EncodedBatch, events: Call, is_usable: Array, size: int
+) -> Iterator[tuple[EncodedBatch, Call, Array]]:
+    """Parts of so many usable rows, each with its events and which of those are the rows."""
+    firsts = np.flatnonzero(is_usable)[size - 1 : -1 : size] + 1
+    for at, (start, stop) in enumerate(itertools.pairwise([0, *firsts, is_usable.size])):
+        own = events.part(slice(start, stop)) if firsts.size else events
+        yield batch.part(at * size, (at + 1) * size), own, is_usable[start:stop]
