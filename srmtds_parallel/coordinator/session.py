@@ -46,7 +46,7 @@ from .testing import (
     tests_last_rows,
     write_tested,
 )
-from .tracking import RunHistory, tracker_for
+from .tracking import RunHistory, begin_history
 from .training import Training, learn_tested_rows
 
 
@@ -206,7 +206,9 @@ class Session:
         settings, run, self._has_begun = self._settings, self._origin.run or {}, True
         split = split_of(settings, header, self._source, run)
         with self._checking_checkpoint():
-            self._begin_history(run, split)
+            own = self._pipelines, self._source, self._start, self._skipped
+            self._training.history = self._history = begin_history(*own, run)
+            self._checkpoints.keeps_held_rows = bool(self._history) and split == "random"
             if split == "time":
                 self._holdout = self._checkpoints.latest_rows(run)
                 self._resources.callback(self._holdout.close)
@@ -216,21 +218,6 @@ class Session:
             if run.get("labels"):
                 n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
                 self._labelling.restore(run["labels"], n_events, not self._source.live)
-
-    def _begin_history(self, run: dict[str, Any], split: str | None) -> None:
-        eager = [each for each in self._pipelines if each.settings.description.reads_events]
-        settings = (eager or self._pipelines)[0].settings
-        tracker = tracker_for(self._source, self._start, settings, bool(run))
-        for pipeline in eager:
-            pipeline.tracker = tracker
-        if not (tracker and tracker.history):
-            return
-        self._schema.derived, self._checkpoints.keeps_held_rows = tracker.derived, split == "random"
-        self._training.history = self._history = RunHistory(
-            tracker.history, self._skipped, settings
-        )
-        if run:
-            self._history.restore(run["history"])
 
     @property
     def _prequentials(self) -> list[Prequential]:

@@ -12,6 +12,7 @@ from ..model.history.events import Events
 from ..model.history.history import History
 from ..model.history.questions import PAST, Questions
 from ..model.history.tracker import Tracker, refuse_other_entities, tracker_of
+from ..model.pipeline import Pipeline
 from ..model.state import ModelState
 from ..notices import Notices
 from ..settings import Settings
@@ -51,6 +52,25 @@ def tracker_for(
     return tracker if tracker and tracker.history else None
 
 
+def begin_history(
+    pipelines: list[Pipeline],
+    source: Source,
+    start: ModelState | None,
+    skipped: SkippedEvents,
+    run: dict[str, Any],
+) -> "RunHistory | None":
+    """One history for all of the pipelines that use one. `run` is from any checkpoint."""
+    eager = [each for each in pipelines if each.settings.description.reads_events]
+    settings = (eager or pipelines)[0].settings
+    tracker = tracker_for(source, start, settings, bool(run))
+    for pipeline in eager:
+        pipeline.tracker = tracker
+    if not (tracker and tracker.history):
+        return None
+    pipelines[0].schema.derived = tracker.derived
+    return RunHistory(tracker.history, skipped, settings, run["history"]["position"] if run else 0)
+
+
 def with_answers(
     batches: Iterable[ParsedBatch], tracker: Tracker | None, name: str, notices: Notices
 ) -> Iterator[ParsedBatch]:
@@ -70,10 +90,12 @@ def with_answers(
 
 
 class RunHistory:
-    def __init__(self, history: History, skipped: SkippedEvents, settings: Settings) -> None:
+    def __init__(
+        self, history: History, skipped: SkippedEvents, settings: Settings, position: int
+    ) -> None:
         self._history, self._skipped, self._columns = history, skipped, history.recipe.columns
         self._is_prompt = "label_delay" in settings.explicit
-        self._position = 0  # The usable rows that the history has taken.
+        self._position = int(position)  # The usable rows that the history has taken.
 
     def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
         """The rows from a `position` on, and the skipped events before the position `stop`."""
@@ -155,6 +177,3 @@ class RunHistory:
     def state(self, is_live: bool) -> dict[str, Any]:
         skipped = self._skipped.state(self._position if is_live else None)
         return {"position": self._position, "skipped": skipped}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._position = int(state["position"])

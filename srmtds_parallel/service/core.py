@@ -190,11 +190,8 @@ class Service:
         features, tag = tracking.tried(own.call)
         if features is not None and len(fresh) < len(ids):
             others = tracking.ask(rows, Notices())
-            every = (
-                np.full((len(ids), features.shape[1]), np.nan, np.float32)
-                if others is None
-                else others
-            )
+            blank = np.full((len(ids), features.shape[1]), np.nan, np.float32)
+            every = blank if others is None else others
             every[fresh], features = features, every
         return features, tag, [own]
 

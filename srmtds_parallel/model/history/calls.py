@@ -72,10 +72,8 @@ class FirstCalls:
         """A plan with the events' kinds and any time. None if more events must tell."""
         cells, is_early = self.cells(), self.n_wanted < Settings.infer_rows and not is_last
         if not (is_early and _may_have_a_time(cells, plan, settings)):
-            sample, own = (
-                planning.first_cells([cells], cells.n_rows, None),
-                _kinds(cells, plan, settings),
-            )
+            sample = planning.first_cells([cells], cells.n_rows, None)
+            own = _kinds(cells, plan, settings)
             if found := timing.with_times(own, sample, settings, is_last or is_early, Notices()):
                 return found
         self.n_wanted = min(max(2 * self.n_wanted, Settings.infer_rows), instants.MOST_ROWS)

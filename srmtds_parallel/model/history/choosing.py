@@ -97,16 +97,19 @@ def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan) -> _Colu
     return _Column(tracked, values, distinct, counts, has_digits)
 
 
+def _why_unfit(name: str, plan: Plan) -> str:
+    time = plan.time and plan.time.name
+    roles = {time: "is the event's time", plan.id: "is the --id of one row"}
+    if role := (roles | {plan.target: "is the target"}).get(name):
+        return role
+    kinds: dict[str | None, str] = {IGNORED: "is left out", DATETIME: "holds times"}
+    return kinds.get(plan.kind_of(name), "has no value in the first rows")
+
+
 def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_Column]:
     for name in names:
         if name not in columns:
-            why = (
-                "is left out" if plan.kind_of(name) == IGNORED else "has no value in the first rows"
-            )
-            why = "holds times" if plan.kind_of(name) == DATETIME else why
-            why = "is the event's time" if plan.time and name == plan.time.name else why
-            why = {plan.id: "is the --id of one row", plan.target: "is the target"}.get(name, why)
-            raise InputError(f"--entity: column {quoted(name)} {why}")
+            raise InputError(f"--entity: column {quoted(name)} {_why_unfit(name, plan)}")
     if len(names := list(dict.fromkeys(names))) > MOST_STATED:
         raise InputError(f"--entity takes at most {MOST_STATED} columns")
     return sorted((columns[name] for name in names), key=_rank)
@@ -120,9 +123,8 @@ def _rank(column: _Column) -> tuple[bool, int, tuple[str, str]]:
 
 def _evidence(column: _Column, plan: Plan) -> int:
     name, n_distinct, repeats = column.name, column.distinct.size, column.counts.max(initial=0) > 1
-    if n_distinct < 2 or (
-        column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
-    ):
+    is_quantity = column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
+    if n_distinct < 2 or is_quantity:
         return _NOT
     if name_hints.names_an_actor(name) or (
         name_hints.names_an_entity(name) and n_distinct > _MOST_KINDS
@@ -168,9 +170,8 @@ def _are_one(first: _Column, second: _Column) -> bool:
 def _categories(others: list[_Column]) -> list[_Column]:
     """Those with more values tell more."""
     found = [x for x in others if not x.is_number and x.distinct.size > 1 and x.counts.max() > 1]
-    return sorted(found, key=lambda x: (-x.distinct.size, attribute_order(x.name)))[
-        :_MOST_CATEGORIES
-    ]
+    found.sort(key=lambda x: (-x.distinct.size, attribute_order(x.name)))
+    return found[:_MOST_CATEGORIES]
 
 
 def _numbers(others: list[_Column], plan: Plan) -> list[_Column]:
@@ -190,9 +191,8 @@ def _windows(times: Array, entities: Array) -> Array:
     gaps = np.diff(times[order])[np.diff(entities[order]) == 0]
     steps, are_dates = np.sort(np.diff(np.sort(times))), not (times % _DAY).any()
     # The longest pauses, such as nights, say little of the pace; but all of it, between dates.
-    pace = float(steps[: steps.size - 1 if are_dates else int(0.9 * steps.size)].sum()) / (
-        times.size or 1
-    )
+    n_usual = steps.size - 1 if are_dates else int(0.9 * steps.size)
+    pace = float(steps[:n_usual].sum()) / (times.size or 1)
     if pace > _HOUR:
         return np.array([7 * _DAY, 30 * _DAY, 365 * _DAY])
     if pace > 10 * _MINUTE or are_dates:

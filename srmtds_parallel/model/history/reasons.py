@@ -54,9 +54,8 @@ def _of_events(formulas: r.Formulas, measure: int, detail: int, value: float) ->
         about, window = "about " if value > N_EXACT else "", window_name(formulas.windows[detail])
         return f"{about}{plural(round(value), 'event')} in the last {window}"
     if measure == r.COUNT:
-        return (
-            f"{'at least ' if value >= MOST_COUNTED else ''}{plural(int(value), 'earlier event')}"
-        )
+        at_least = "at least " if value >= MOST_COUNTED else ""
+        return at_least + plural(int(value), "earlier event")
     if measure == r.GAP:
         return f"{_duration(value)} since the last event"
     is_capped = math.expm1(value) > 0.999 * formulas.windows[-1] / 10**6

@@ -143,9 +143,9 @@ class Tracker:
             features = self._taken(self.history, rest, plan)
         if warning := self.warning():
             notices.warn(warning)
-        return (
-            np.pad(features, [(n_kept, 0), (0, 0)], constant_values=np.nan) if n_kept else features
-        )
+        if n_kept:
+            features = np.pad(features, [(n_kept, 0), (0, 0)], constant_values=np.nan)
+        return features
 
     def _taken(self, history: History, call: Call, plan: Plan) -> Array:
         events = self._events(history, call.rows, plan)
@@ -249,9 +249,8 @@ class Tracker:
         """Raise ValueError or TypeError if the `state` is unsound."""
         tracker, is_numeric = Tracker(settings), target_of(settings).is_numeric
         tracker.n_calls = int(state["n_calls"])
-        tracker._first = (
-            FirstCalls.restored(state["first"], is_numeric) if "first" in state else None
-        )
+        first = state.get("first")
+        tracker._first = None if first is None else FirstCalls.restored(first, is_numeric)
         if state.get("kept"):
             tracker._use(History.restored(state["kept"], settings.max_memory, is_numeric))
         return tracker
