@@ -49,6 +49,8 @@ from .testing import (
 from .tracking import RunHistory, begin_history
 from .training import Training, learn_tested_rows
 
+_MOST_SKIPPED = 2**15
+
 
 class Session:
     """One run, with a pipeline for each launcher. Only a lone pipeline is loaded or saved."""
@@ -266,6 +268,7 @@ class Session:
                         self._take(part)
                     if not len(parsed):
                         self._training.idle()
+                        self._take_skipped(_MOST_SKIPPED)
                     for pipeline in self._pipelines:
                         pipeline.ensemble.pool.poll()
                     self._show_progress()
@@ -275,6 +278,8 @@ class Session:
                 kind = InputError if isinstance(error, InputError) else RunError
                 raise kind(f"{error}{self._rescue()}") from None
             if not (self._is_cut_short and self._has_learned):
+                if not self._has_begun:
+                    self._take_skipped(0)
                 self._training.finish()
                 if self._history and self._split != "time":
                     self._history.finish()
@@ -293,6 +298,15 @@ class Session:
         results.check_trained(trained, self._counts, self._source, n_held, self._notices)
         if self._split != "time" or self._stop.signal:
             self._save_at_the_end()
+
+    def _take_skipped(self, most: int) -> None:
+        """Let the history have the skipped events, if more than so many wait for a usable row."""
+        if self._skipped.n_waiting <= most or self._is_replaying:
+            return
+        if not self._has_begun:
+            self._begin(self._source.header)
+        if not (self._split == "time" and self._holdout.n_held):  # Those rows must come first.
+            self._training.take_skipped()
 
     def _fit(self) -> None:
         self._control.on_progress(Progress("fitting", self._counts.n_used))

@@ -43,6 +43,10 @@ class SkippedEvents:
         self._rows.put(n, bare[n_passed:])
         self._parts.append(_Part(start, start + n, int(positions[n_passed]), int(positions[-1])))
 
+    @property
+    def n_waiting(self) -> int:
+        return self._rows.end - self._parts[0].start if self._parts else 0
+
     def between(self, start: int, stop: int) -> Iterator[ParsedBatch]:
         """Those with a position from `start` to before `stop`, in parts."""
         for part in self._parts:

@@ -21,10 +21,10 @@ from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch, Header, ParsedBatch
 from ..streams.source import Source
 from ..tasks.base import task_of
+from .asking import with_answers
 from .job_control import JobControl, Progress
 from .row_counts import RowCounts
 from .startup.outputs import as_file
-from .tracking import with_answers
 
 # Held-out rows come in small batches, and leaves answer many rows faster.
 _BATCH_VALUES = 1_000_000
@@ -85,7 +85,7 @@ def write_tested(
 def labelled_batches(
     source: Source, counts: RowCounts, tracker: Tracker | None, notices: Notices
 ) -> Iterator[ParsedBatch]:
-    for parsed in with_answers(source.batches(), tracker, source.name, notices):
+    for parsed in with_answers(source.batches(), tracker, source, notices):
         yield counts.usable(parsed)
 
 

@@ -1,7 +1,7 @@
 """A run's rows on their way through its history, which gives each its features."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +10,16 @@ from ..errors import InputError
 from ..model.history import choosing
 from ..model.history.events import Events
 from ..model.history.history import History
-from ..model.history.questions import PAST, Questions
+from ..model.history.questions import Questions, starts_within
 from ..model.history.tracker import Tracker, refuse_other_entities, tracker_of
 from ..model.pipeline import Pipeline
 from ..model.state import ModelState
-from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.targets import Labels
-from ..streams.rows import ParsedBatch, no_labels_like
+from ..streams.rows import NO_INSTANT, ParsedBatch, no_labels_like
 from ..streams.source import Source
 from ..support import Array, quoted
 from .skipped_events import POSITION, SkippedEvents
-
-_ANY_POSITION = 2**62
 
 
 class _Piece(NamedTuple):
@@ -47,7 +44,8 @@ def tracker_for(
     if tracker and tracker.history and source.first_events and not source.header.time:
         raise InputError(
             f"the model keeps a history, and so needs rows in the order of their time, "
-            f"{quoted(tracker.history.recipe.time.name)}. Sort them by it, and leave out --shuffle"
+            f"{quoted(tracker.history.recipe.time.name)}. Sort them by it, and pass neither "
+            "--shuffle nor another --time"
         )
     return tracker if tracker and tracker.history else None
 
@@ -68,34 +66,25 @@ def begin_history(
     if not (tracker and tracker.history):
         return None
     pipelines[0].schema.derived = tracker.derived
-    return RunHistory(tracker.history, skipped, settings, run["history"]["position"] if run else 0)
-
-
-def with_answers(
-    batches: Iterable[ParsedBatch], tracker: Tracker | None, name: str, notices: Notices
-) -> Iterator[ParsedBatch]:
-    """Rows that are only asked about, with their features. `name` is their source's."""
-    if not (history := tracker and tracker.history):
-        yield from batches
-        return
-    questions, has_warned = Questions(history), False
-    for parsed in batches:
-        if len(parsed):
-            features = questions.features(Events.of(parsed, history.recipe.columns))
-            parsed = dataclasses.replace(parsed, history=features)
-        if questions.n_past and not has_warned:
-            has_warned = True
-            notices.warn(f"some rows of {name} {PAST}")
-        yield parsed
+    return RunHistory(tracker.history, skipped, settings, run["history"] if run else None)
 
 
 class RunHistory:
     def __init__(
-        self, history: History, skipped: SkippedEvents, settings: Settings, position: int
+        self, history: History, skipped: SkippedEvents, settings: Settings, saved: Any
     ) -> None:
         self._history, self._skipped, self._columns = history, skipped, history.recipe.columns
         self._is_prompt = "label_delay" in settings.explicit
-        self._position = int(position)  # The usable rows that the history has taken.
+        self._position = int(saved["position"]) if saved else 0  # Of the next usable row.
+        history.held_until = int(saved["held_until"]) if saved else NO_INSTANT
+        self._may_overlap = bool(history.n_events and (not saved or saved["may_overlap"]))
+
+    def _note_overlap(self, events: Events) -> None:
+        """A file that begins within a saved history has rows that must not count again."""
+        if self._may_overlap and (events.times != NO_INSTANT).any():
+            self._may_overlap = False
+            if starts_within(self._history, events):
+                self._history.held_until = self._history.clock.latest
 
     def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
         """The rows from a `position` on, and the skipped events before the position `stop`."""
@@ -123,7 +112,11 @@ class RunHistory:
         return dataclasses.replace(parsed, history=features), n_skipped
 
     def _take(self, take: Callable[[_Piece], Array], parsed: ParsedBatch) -> ParsedBatch:
-        parsed, n_skipped = self._through(take, parsed, self._position)
+        def noted(piece: _Piece) -> Array:
+            self._note_overlap(piece.events)
+            return take(piece)
+
+        parsed, n_skipped = self._through(noted, parsed, self._position)
         self._position += len(parsed)
         self._skipped.drop(n_skipped, self._position)
         return parsed
@@ -166,14 +159,20 @@ class RunHistory:
             yield self._through(lambda x: questions.features(x.events), parsed, position)[0]
             position += len(parsed)
 
-    def finish(self) -> None:
-        """Take what is left after the last usable row."""
-        for skipped in self._skipped.between(self._position, _ANY_POSITION):
-            self._history.observe(Events.of(skipped, self._columns))
+    def take_skipped(self, copies: Sequence[History] = ()) -> None:
+        """Take the skipped events since the last usable row. Any frozen `copies` get them too."""
+        for skipped in self._skipped.between(self._position, self._position + 1):
+            self._note_overlap(events := Events.of(skipped, self._columns))
+            for history in (self._history, *copies):
+                history.observe(events)
             self._skipped.drop(len(skipped), self._position)
-        self._skipped.drop(0, _ANY_POSITION)
-        self._history.release()
+        self._skipped.drop(0, self._position + 1)
+
+    def finish(self) -> None:
+        self.take_skipped()
+        self._history.held_until = NO_INSTANT
 
     def state(self, is_live: bool) -> dict[str, Any]:
         skipped = self._skipped.state(self._position if is_live else None)
-        return {"position": self._position, "skipped": skipped}
+        overlap = {"held_until": int(self._history.held_until), "may_overlap": self._may_overlap}
+        return {"position": self._position, "skipped": skipped} | overlap

@@ -130,6 +130,11 @@ class Training:
             yield own.where(is_held[:stop])
             parsed, is_held = parsed[stop:], is_held[stop:]
 
+    def take_skipped(self) -> None:
+        """While no usable row comes, the events that are skipped must not pile up."""
+        if self.history:
+            self.history.take_skipped([x.history for x in self._frozen_tests if x.history])
+
     def _with_history(self, parsed: ParsedBatch) -> tuple[ParsedBatch, list[ParsedBatch]]:
         """The rows as the pipelines get them, and as each frozen test does."""
         if (history := self.history) is None:

@@ -15,6 +15,7 @@ from ..support import Array
 from .history.calls import Call
 from .history.choosing import wants_history
 from .history.events import Events
+from .history.questions import reaches_the_end
 from .history.tracker import Tracker
 from .labels.clock import EventClock
 
@@ -37,11 +38,16 @@ def is_log(first_rows: Callable[[int | None], RawBatch], plan: Plan, settings: S
 def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call | None:
     """Every row is an event, but only a usable one brings its label."""
     parsed, plan, _, cells = rows
-    if not (tracker and tracker.may_need(len(parsed), plan)):
+    if tracker:
+        tracker.rule_out_table(len(parsed), plan)
+    if not (tracker and tracker.is_active):
         return None
     tracker.check(own := tracker.rows(None, cells, plan), "entity")
     labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
-    return Call(own, Labels(labels, parsed.classes))
+    call, history = Call(own, Labels(labels, parsed.classes)), tracker.history
+    if history and isinstance(own, Events) and reaches_the_end(history, own):
+        return call._replace(held_until=history.clock.latest)
+    return call
 
 
 def in_step(

@@ -20,6 +20,7 @@ class Topics:
     def __init__(self, predictor: Predictor, background: Array, tracker: Tracker | None) -> None:
         """`background` has usual values of the features: (features, rows)."""
         schema, self._history = predictor.schema, tracker.history if tracker else None
+        self._target = schema.target
         self._names = [attribute.name for attribute in schema.attributes]
         players = {(at, ""): at for at in range(len(self._names))}
         # For each topic, its features' places in a batch's history, and their usual values.
@@ -57,10 +58,11 @@ class Topics:
         for player in self._features:
             rows, ranks = np.nonzero(leading == player)
             places = self._most_telling(player, features[rows])
-            for row, rank, place in zip(
-                rows.tolist(), ranks.tolist(), places.tolist(), strict=True
-            ):
-                texts[row][rank] += f": {phrase(self._history, place, float(features[row, place]))}"
+            subjects = self._history.recipe.formulas.features["subject"]
+            for row, rank, place in np.column_stack([rows, ranks, places]).tolist():
+                if not np.isnan(features[row, subjects == subjects[place]]).all():  # It has one.
+                    words = phrase(self._history, place, float(features[row, place]), self._target)
+                    texts[row][rank] += f": {words}"
         return texts
 
     def _most_telling(self, player: int, features: Array) -> Array:

@@ -28,6 +28,7 @@ from .kinds import Budget
 from .outliers import finding_outliers
 from .roles import Columns, Roles
 from .sample import MOST_ROWS, Sample
+from .staleness import with_stale_labels
 from .state import TOTALS, RefitState, frozen_if_any
 from .top_up import anchors_among, top_up
 
@@ -128,6 +129,8 @@ class Refitter:
         columns, stop = self._columns(), self.sample.n_before(mark)
         n_latest = min(max(mark // 2, marks.FIRST_REVIEW), _RUNNING_ROWS) if is_running else stop
         rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
+        if not is_running:
+            rows = with_stale_labels(rows, columns.features, columns.schema)
         roles = columns.roles(mark, is_running)
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
         if not stop or n_classes > _most_classes(roles, rows.has_tokens):

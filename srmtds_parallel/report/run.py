@@ -94,8 +94,12 @@ def _of_the_test(report: Report) -> Iterator[str]:
 
 def _of_the_history(report: Report) -> Iterator[str]:
     if not (history := report.get("entity_history")):
+        settings, is_log = report["settings"], report["schema"].get("time")
+        if is_log and settings.get("history") and _description(settings).reads_events:
+            yield "No history is kept. If a column names a card, user or machine, pass --entity."
         return
-    names, n = ", ".join(map(printable, report["schema"]["entities"])), len(history["features"])
+    entities = sorted(report["schema"]["entities"], key=lambda name: name != history["first"])
+    names, n = ", ".join(map(printable, entities)), len(history["features"])
     held = f"{history['entities']:,} {'entity' if history['entities'] == 1 else 'entities'}"
     for what in ("entities", "pairs"):
         if n_forgotten := history[f"forgotten_{what}"]:

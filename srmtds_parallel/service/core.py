@@ -187,7 +187,7 @@ class Service:
         if not fresh:
             return tracking.ask(rows, Notices()), tracking.tracker.tag, []
         own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
-        features, tag = tracking.tried(own.call)
+        features, tag = tracking.tried(own.call, notices)
         if features is not None and len(fresh) < len(ids):
             others = tracking.ask(rows, Notices())
             blank = np.full((len(ids), features.shape[1]), np.nan, np.float32)

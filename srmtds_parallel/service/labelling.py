@@ -255,7 +255,7 @@ class Labelling:
             self._calls.append(
                 self._tracking.recorded(entry.rows, packed, self.join.as_read(codes))
             )
-            entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call))
+            entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call, notices))
         self._log(entry, packed, True, change, notices)
 
     def _log_due(

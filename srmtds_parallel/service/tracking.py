@@ -12,6 +12,8 @@ import numpy as np
 
 from ..model.history.calls import Call, Rows
 from ..model.history.carrying import with_features
+from ..model.history.events import Events
+from ..model.history.questions import UNTIMED, are_any_untimed
 from ..model.history.tracker import Tracker
 from ..notices import Notices
 from ..streams.columns.targets import Labels, target_of
@@ -37,6 +39,7 @@ class Tracking:
     def __init__(self, tracker: Tracker | None, reader: Reader, notices: Notices) -> None:
         self._tracker, self._reader, self._notices = tracker, reader, notices
         self._n_calls = self._n_bytes = 0  # Since the last checkpoint.
+        self._is_checkpoint_due = False
         self._first_event_at: float | None = None
 
     @property
@@ -50,10 +53,12 @@ class Tracking:
 
     @property
     def checkpoints_owed(self) -> float:
-        return max(self._n_calls / _CHECKPOINT_CALLS, self._n_bytes / _CHECKPOINT_BYTES)
+        shares = self._n_calls / _CHECKPOINT_CALLS, self._n_bytes / _CHECKPOINT_BYTES
+        return max(*shares, float(self._is_checkpoint_due))
 
     def note_checkpoint(self) -> None:
         self._n_calls = self._n_bytes = 0
+        self._is_checkpoint_due = False
 
     def _rows(self, rows: list[Row], are_events: bool = True) -> Rows:
         """Events come in one request. The rows that get labels may have come in many."""
@@ -75,16 +80,18 @@ class Tracking:
             return None
         return self._tracker.ask(self._rows(rows), self._reader.plan, notices)
 
-    def tried(self, call: Call) -> tuple[Array | None, bytes]:
+    def tried(self, call: Call, notices: Notices) -> tuple[Array | None, bytes]:
         """The features that a call's events will have, and their tag. It changes nothing."""
         assert self._tracker is not None
         self._tracker.check(call.rows, "--entity")
+        if isinstance(call.rows, Events) and are_any_untimed(call.rows):
+            notices.warn(f"some rows {UNTIMED}")
         draft = self._tracker.draft(call.n_rows)
         return draft.take(call, self._reader.plan, Notices()), draft.tag
 
-    def contexts(self, call: Call) -> list[bytes | None]:
-        """Those of events that come with their labels, and so are never predicted."""
-        none, (features, tag) = [None] * call.n_rows, self.tried(call)
+    def contexts(self, call: Call, notices: Notices) -> list[bytes | None]:
+        """The contexts of events that come with their labels, and so are never predicted."""
+        none, (features, tag) = [None] * call.n_rows, self.tried(call, notices)
         return [*(none if features is None else with_features(none, features, tag))]
 
     def records(self, calls: list[Recorded]) -> HistoryRecords:
@@ -119,6 +126,6 @@ class Tracking:
             self._first_event_at = None
         elif now > (first := self._first_event_at or now) + ttl:
             tracker.forget_first_events(self._reader.plan, self._notices)
-            self._n_calls += _CHECKPOINT_CALLS
+            self._is_checkpoint_due = True
         else:
             self._first_event_at = first

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run
+from helpers import in_process, run
 from history_logs import START, bursts, names_of, plain, tracked
 
 from srmtds_parallel import InputError, Model
@@ -26,6 +26,9 @@ def log_of(seconds=60.0, **columns):
         ({"machine": WHO % 3, "temperature": WHO / 7}, ["machine"]),
         ({"user": WHO, "email": [f"{x}@example.org" for x in WHO]}, ["email"]),
         ({"user": WHO, "channel": np.array(["web", "shop"])[WHO % 2]}, ["user"]),
+        ({"nr": RANDOM.integers(1000, 2200, N_ROWS), "producto": WHO % 80}, ["nr", "producto"]),
+        ({"id_cliente": WHO, "importe": RANDOM.poisson(300, N_ROWS)}, ["id_cliente"]),
+        ({"设备": [f"m{at % 40}" for at in range(N_ROWS)], "温度": WHO / 7}, ["设备"]),
         ({"age": WHO % 70, "size": WHO / 7, "colour": np.array(["a", "b"])[WHO % 2]}, []),
         ({"order_id": [f"o{at}" for at in range(N_ROWS)], "size": WHO / 7}, []),
     ],
@@ -33,7 +36,7 @@ def log_of(seconds=60.0, **columns):
 )
 def test_entities_are_recognised_in_a_run_and_in_python(columns, entities):
     tracker = tracked(log := log_of(**columns))[0]
-    assert (tracker.entities if tracker else []) == entities
+    assert (sorted(tracker.entities) if tracker else []) == entities
     assert Model(learner="boosted", effort=0.25).learn(log).entities == entities
 
 
@@ -50,6 +53,25 @@ def test_the_order_of_the_columns_does_not_matter():
 def test_the_windows_suit_the_pace(seconds, windows):
     recipe = tracked(log_of(seconds, user=WHO))[0].history.recipe
     assert (recipe.formulas.windows // 10**6).tolist() == windows
+
+
+def test_a_panels_windows_are_longer_than_its_round():
+    log = log_of(machine=np.arange(N_ROWS) % 40)
+    log["time"] = START + pd.to_timedelta(log.index // 40, "h")
+    assert tracked(log)[0].history.recipe.formulas.windows[0] == DAY * 10**6
+
+
+def test_a_user_comes_before_an_address_unless_they_are_named_the_other_way_round():
+    log = log_of(ip=[f"10.0.{at % 700}.1" for at in range(N_ROWS)], user=WHO)
+    assert tracked(log)[0].entities == ["user", "ip"]
+    assert tracked(log, entity="ip,user")[0].entities == ["ip", "user"]
+
+
+def test_a_log_without_entities_says_how_to_name_one():
+    log_of(size=WHO / 7).to_csv("d.csv", index=False)
+    flags = "d.csv", "--learner=boosted", "--prequential", "--workers=0"
+    assert "No history is kept" in in_process(*flags).stdout
+    assert "history" not in in_process(*flags, "--no-history").stdout
 
 
 def test_a_table_without_a_time_is_untouched():

@@ -46,7 +46,7 @@ class Twin:
     def of_any(self, rows):
         return {
             "earlier events": min(len(rows), 50),
-            "log seconds since the last event": self.since(last(rows.t)),
+            "log seconds since the last event": self.since(last(rows.t)) if len(rows) else 20,
             "usual label": self.usual(rows, 0),
         }
 
@@ -79,7 +79,11 @@ class Twin:
                 spread += max(1 / n, 0.01) * (abs(value - mean) - spread)
                 mean += max(1 / (n + 1), 0.01) * (value - mean)
         value = self.row[column]
+        values = pd.Series([*rows[column].dropna(), value])
+        recent = last(values.ewm(alpha=0.3, adjust=False).mean())
+        lately = (recent - mean) / spread if spread and not np.isnan(value) else np.nan
         return {
+            f"lately, in deviations of this {entity}": lately,
             f"over the usual of this {entity}": value / mean,
             f"in deviations of this {entity}": (value - mean) / spread if spread else np.nan,
             f"less the last of this {entity}": value - last(rows[column].dropna()),

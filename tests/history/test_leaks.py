@@ -9,6 +9,7 @@ from payment_log import apart, fraud_in
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model
+from srmtds_parallel.streams.frames import Matching
 
 HYBRID, N_ROWS = {"learner": "hybrid", "target": "fraud"}, 6000
 WAYS = {
@@ -42,6 +43,33 @@ def auc(log, way):
 @pytest.mark.parametrize("way", slow_except(WAYS, QUICK.__contains__))
 def test_noise_scores_as_chance(way, step):
     assert auc(with_noise(step), WAYS[way]) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("way", ["hold-out", "no delay", "0 rows", "a day"])
+def test_features_that_are_in_use_tell_nothing_of_a_labels_noise(way):
+    """Half of the cards never see fraud, which admits label features. The others toss a coin."""
+    log = with_noise("D").drop(columns="known")
+    is_tossed = log.card.str[-1].isin([*"02468"])
+    log["fraud"] = log.fraud.where(is_tossed, "no")
+    log.to_csv("log.csv", index=False)
+    report = run("log.csv", **HYBRID, **WAYS[way], predictions="p.parquet")
+    assert "card: usual label" in report["entity_history"]["features"]
+    found = fraud_in("p.parquet")[-(N_ROWS // 6) :]
+    tested, is_tossed = log[-found.size :], is_tossed[-found.size :].to_numpy()
+    area = roc_auc_score(tested.fraud[is_tossed] == "yes", found[is_tossed])
+    assert area == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_saved_run_still_hides_the_labels_of_its_last_time():
+    log = shared_within_a_day().drop(columns="known")
+    first, later = log[:-100], log[-100:]
+    first.to_csv("log.csv", index=False)
+    run("log.csv", **HYBRID, test_fraction=0, save="m")
+    saved, other = Model.load("m"), Model().learn(first)
+    asked = saved._model.frozen().ask(later, Matching.ALL_NAMES).history
+    np.testing.assert_array_equal(
+        asked, other._model.frozen().ask(later, Matching.ALL_NAMES).history
+    )
 
 
 def shared_within_a_day():

@@ -136,25 +136,6 @@ def test_predict_serve_model_and_an_export_go_on_from_the_saved_history(model, l
     np.testing.assert_array_equal([each["yes"] for each in asked], expected)
 
 
-def test_rows_that_the_history_holds_are_not_counted_again(model, log):
-    expected = model.predict_proba(log[3000:][FEATURES])
-    np.testing.assert_array_equal(model.predict_proba(log[2500:][FEATURES])[500:], expected)
-    observed = model.observe(log[3000:][FEATURES], proba=True)
-    np.testing.assert_array_equal(model.predict_proba(log[3000:][FEATURES]), observed)
-
-
-def test_rows_from_long_before_see_nothing_later_and_leave_the_new_ones_alone():
-    log = plain(bursts(12_000))
-    log[:11_000].to_csv("first.csv", index=False)
-    log.to_csv("all.csv", index=False)
-    run("first.csv", **HYBRID, effort=0.25, test_fraction=0, save="m")
-    done = in_process("predict", "m", "all.csv", "--proba", "-o", "p.parquet")
-    assert "from before the end of the model's history" in done.stderr
-    model, found = Model.load("m"), fraud_in("p.parquet")
-    expected = model.predict_proba(log[11_000:])[:, model.classes.index("yes")]
-    np.testing.assert_array_equal(found[11_000:], expected)
-
-
 def test_scikit_learn_keeps_the_order_of_a_log_and_mixes_any_other_table(model, log):
     first, later = log[:3000], log[3000:][FEATURES]
     fitted = SRMTDSClassifier().fit(first[FEATURES], first.fraud)

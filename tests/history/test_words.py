@@ -88,3 +88,13 @@ def test_an_export_says_what_it_keeps_and_has_no_readable_identifier(log):
     np.testing.assert_array_equal(
         Model.load("e.srmtds").predict_proba(later), model.predict_proba(later)
     )
+
+
+@pytest.mark.parametrize("n_rows", [15, 500])
+def test_a_young_model_keeps_no_ignored_column(log, n_rows):
+    first = log[:n_rows].assign(ssn="secret")
+    Model(ignore="ssn", target="fraud").learn(first).save("m.srmtds")
+    assert b"secret" not in Path("m.srmtds").read_bytes()
+    with Local(target="fraud", ignore="ssn") as service:
+        service("/learn", rows=first.astype({"time": str}).to_dict("records"))
+        assert b"secret" not in service.model_file()

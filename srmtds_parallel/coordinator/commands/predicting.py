@@ -22,11 +22,11 @@ from ...streams.rows import ParsedBatch, Schema
 from ...support import KnownNames, is_topic, plural
 from ...support.drafts import can_be_drafted
 from ...tasks.base import task_of
+from ..asking import with_answers
 from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
 from ..startup.conflicts import check_topics
 from ..startup.outputs import check_outputs, claimed, files_read, not_predictions
-from ..tracking import with_answers
 from .saved_model import SavedModel
 
 _EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
@@ -90,7 +90,7 @@ def predict(
         own, writer = task_of(model.settings).columns(model, output, notices), None
         explainer = _explainer(model, path) if output.n_reasons else None
         rows = stack.enter_context(closing(source.batches()))
-        batches = with_answers(rows, model.tracker, source.name, notices)
+        batches = with_answers(rows, model.tracker, source, notices)
         try:
             for parsed in _in_parts(batches) if output.n_reasons else batches:
                 if len(parsed):

@@ -11,7 +11,7 @@ from ...streams.columns import IGNORED, Plan, RawBatch, instants, kept_cells, pl
 from ...streams.columns.name_hints import names_a_time
 from ...streams.columns.naming import words_in
 from ...streams.columns.targets import Labels
-from ...streams.rows import DATETIME, are_numbers
+from ...streams.rows import DATETIME, NO_INSTANT, are_numbers
 from ...streams.rows.limits import MAX_FIRST_BYTES
 from ...support import KnownNames, require, within
 from .events import Events
@@ -27,6 +27,7 @@ class Call(NamedTuple):
     rows: Rows
     labels: Labels | None = None
     are_events: bool = True
+    held_until: int = NO_INSTANT  # See `History`.
 
     @property
     def n_rows(self) -> int:
@@ -37,7 +38,21 @@ class Call(NamedTuple):
         labels = self.labels and Labels(self.labels.values[rows].copy(), list(self.labels.classes))
         places, own = np.arange(*rows.indices(self.n_rows)), self.rows
         taken = own.take(places) if isinstance(own, Events) else kept_cells.rows_at(own, places)
-        return Call(taken, labels, self.are_events)
+        return self._replace(rows=taken, labels=labels)
+
+
+def without_ignored(call: Call, plan: Plan, settings: Settings) -> Call:
+    """A call as a model's file may hold it. The target and ignored columns have no part in it."""
+    cells = call.rows
+    assert isinstance(cells, RawBatch)
+    known = KnownNames(cells.names)
+    words = [*words_in(settings.ignore), plan.target, settings.target or ""]
+    words += [name for name, kind in plan.stated.items() if kind == IGNORED]
+    unwanted = set(map(known.find, words)) - {known.find(settings.time or "")}
+    kept = {x: own for x, own in zip(cells.names, cells.columns, strict=True) if x not in unwanted}
+    mixed = {name: own for name, own in cells.mixed.items() if name in kept}
+    bare = dataclasses.replace(cells, names=list(kept), columns=list(kept.values()), mixed=mixed)
+    return call._replace(rows=bare)
 
 
 @dataclasses.dataclass
@@ -64,7 +79,7 @@ class FirstCalls:
         return self.n_events >= instants.MOST_ROWS or self.n_bytes >= MAX_FIRST_BYTES
 
     def cells(self, with_labelled: bool = False) -> RawBatch:
-        """Those of the events, and perhaps those of the rows whose labels came later."""
+        """The events' cells, and perhaps those of the rows that were given labels later."""
         rows = (call.rows for call in self.calls if call.are_events or with_labelled)
         return kept_cells.merged([each for each in rows if isinstance(each, RawBatch)])
 

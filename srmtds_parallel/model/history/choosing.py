@@ -26,11 +26,20 @@ MOST_STATED, _MOST_RECOGNISED, _MOST_CATEGORIES, _MOST_NUMBERS = 8, 3, 2, 6
 _MANY_VALUES, _FEW_VALUES = 50, 20
 _MOST_KINDS = 4  # A `channel` or a `product` with no more values than this is a category.
 _ROUGH = 4.0  # How many times chance the counts of neighbouring values differ, among identifiers.
+_SERIAL_VALUES, _LEVEL = 150, 0.1  # The most by which their distribution is off a uniform one.
+_EVEN = 0.15  # The variance of a panel's counts, over that which chance gives.
 _LEAST_SHARED = 0.25  # Of the smaller of two columns' values, if both name the same entities.
 _SECOND = 10**6
 _MINUTE, _HOUR, _DAY = 60 * _SECOND, 3600 * _SECOND, 86_400 * _SECOND
+_WINDOWS = (
+    (_SECOND, _MINUTE, _HOUR),
+    (_MINUTE, _HOUR, _DAY),
+    (_HOUR, _DAY, 7 * _DAY),
+    (_DAY, 7 * _DAY, 30 * _DAY),
+    (7 * _DAY, 30 * _DAY, 365 * _DAY),
+)
 
-NO_TIME = (
+_NEEDS_TIME = (
     "--entity needs the time of each event, and no column of times has its first rows in order. "
     "Sort the rows by time, or name the column in --time"
 )
@@ -64,7 +73,7 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
     stated = find_columns(settings.entity, cells.names, "--entity", cells.from_folders)
     if plan.time is None:
         if stated:
-            raise InputError(NO_TIME)
+            raise InputError(_NEEDS_TIME)
         return None
     parsed = convert(cells, plan, Notices(), Tolerance.ANY)
     names = [x for x in parsed.names if x != plan.time.name and plan.kinds[x] != DATETIME]
@@ -82,7 +91,7 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
     if not entities:
         return None
     others = [x for name, x in columns.items() if name not in [each.name for each in entities]]
-    categories, numbers = _categories(others), _numbers(others, plan)
+    categories, numbers = _categories(others, entities[0]), _numbers(others, plan)
     windows = _windows(parsed.stamps[EVENT_TIME], entities[0].values)
     subjects = _subjects(entities, len(categories))
     n_keys = len(entities) + len(categories)
@@ -112,13 +121,13 @@ def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_
             raise InputError(f"--entity: column {quoted(name)} {_why_unfit(name, plan)}")
     if len(names := list(dict.fromkeys(names))) > MOST_STATED:
         raise InputError(f"--entity takes at most {MOST_STATED} columns")
-    return sorted((columns[name] for name in names), key=_rank)
+    return [columns[name] for name in names]
 
 
-def _rank(column: _Column) -> tuple[bool, int, tuple[str, str]]:
-    """Those who act come first, and then the columns with more values."""
-    is_passive = not name_hints.names_an_actor(column.name)
-    return is_passive, -column.distinct.size, attribute_order(column.name)
+def _rank(column: _Column) -> tuple[int, int, tuple[str, str]]:
+    """Those who act come first, then their means, and then the columns with more values."""
+    part = min(name_hints.part_in_events(column.name), name_hints.ACTED_ON)
+    return part, -column.distinct.size, attribute_order(column.name)
 
 
 def _evidence(column: _Column, plan: Plan) -> int:
@@ -126,16 +135,31 @@ def _evidence(column: _Column, plan: Plan) -> int:
     is_quantity = column.is_number and (plan.stated.get(name) or (column.distinct % 1).any())
     if n_distinct < 2 or is_quantity:
         return _NOT
-    if name_hints.names_an_actor(name) or (
-        name_hints.names_an_entity(name) and n_distinct > _MOST_KINDS
-    ):
+    part = name_hints.part_in_events(name)
+    if part == name_hints.ACTOR or (part != name_hints.NO_ENTITY and n_distinct > _MOST_KINDS):
         return _BY_NAME
     if not repeats or name_hints.names_a_quantity(name):
         return _NOT
     if column.tracked.kind == HASHED or (name_hints.names_a_key(name) and n_distinct > _FEW_VALUES):
         return _BY_KIND
-    has_many = n_distinct >= _MANY_VALUES and (not column.is_number or _is_rough(column))
-    return _BY_VALUES if has_many else _NOT
+    is_no_quantity = not column.is_number or _is_rough(column) or _is_level(column)
+    has_many = n_distinct >= _MANY_VALUES and is_no_quantity
+    return _BY_VALUES if has_many or _takes_turns(column) else _NOT
+
+
+def _is_level(column: _Column) -> bool:
+    """Serial numbers fill their range evenly, where a quantity has a peak."""
+    distinct = column.distinct
+    places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
+    gaps = np.abs(places - column.counts.cumsum() / column.counts.sum())
+    return bool(distinct.size >= _SERIAL_VALUES and gaps.max() < _LEVEL)
+
+
+def _takes_turns(column: _Column) -> bool:
+    """In a panel each entity reports once a round, so their counts are nearly equal."""
+    counts, moves_on = column.counts, np.mean(np.diff(column.values) != 0) > 0.9
+    is_even = counts.mean() >= 2 and counts.var() < _EVEN * counts.mean()
+    return bool(counts.size > _MOST_KINDS and is_even and moves_on)
 
 
 def _is_rough(column: _Column) -> bool:
@@ -148,9 +172,11 @@ def _is_rough(column: _Column) -> bool:
 
 
 def _recognised(columns: dict[str, _Column], plan: Plan) -> list[_Column]:
-    """A column that only its values speak for is taken where there is no surer one."""
+    """A column that only its values speak for is taken where no surer one is an actor."""
     evidence = {name: _evidence(column, plan) for name, column in columns.items()}
-    least = _BY_KIND if min(evidence.values(), default=_NOT) <= _BY_KIND else _BY_VALUES
+    sure = [name for name, own in evidence.items() if own <= _BY_KIND]
+    has_actor = any(name_hints.part_in_events(name) != name_hints.ACTED_ON for name in sure)
+    least = _BY_KIND if has_actor else _BY_VALUES
     found: list[_Column] = []
     for column in sorted(columns.values(), key=_rank):
         if evidence[column.name] <= least and not any(_are_one(column, x) for x in found):
@@ -159,17 +185,23 @@ def _recognised(columns: dict[str, _Column], plan: Plan) -> list[_Column]:
     return sorted(found[:1] + others[: _MOST_RECOGNISED - 1], key=_rank)
 
 
-def _are_one(first: _Column, second: _Column) -> bool:
-    """Whether each column's value tells the other's, as a customer's number and email do."""
+def _tells(first: _Column, second: _Column) -> bool:
+    """Whether the first column's value has always told the second's, and often enough."""
     pairs = np.column_stack([first.values, second.values])
     pairs = pairs[~np.isnan(pairs).any(axis=1)]
     n = len(np.unique(pairs, axis=0))
-    return n + _FEW_VALUES <= len(pairs) and all(np.unique(own).size == n for own in pairs.T)
+    return n + _FEW_VALUES <= len(pairs) and np.unique(pairs[:, 0]).size == n
 
 
-def _categories(others: list[_Column]) -> list[_Column]:
-    """Those with more values tell more."""
+def _are_one(first: _Column, second: _Column) -> bool:
+    """Such as a customer's number and email."""
+    return _tells(first, second) and _tells(second, first)
+
+
+def _categories(others: list[_Column], entity: _Column) -> list[_Column]:
+    """Those with more values tell more. One that has proved fixed for each entity does not."""
     found = [x for x in others if not x.is_number and x.distinct.size > 1 and x.counts.max() > 1]
+    found = [x for x in found if entity.counts.mean() < _FEW_VALUES or not _tells(entity, x)]
     found.sort(key=lambda x: (-x.distinct.size, attribute_order(x.name)))
     return found[:_MOST_CATEGORIES]
 
@@ -193,14 +225,14 @@ def _windows(times: Array, entities: Array) -> Array:
     # The longest pauses, such as nights, say little of the pace; but all of it, between dates.
     n_usual = steps.size - 1 if are_dates else int(0.9 * steps.size)
     pace = float(steps[:n_usual].sum()) / (times.size or 1)
-    if pace > _HOUR:
-        return np.array([7 * _DAY, 30 * _DAY, 365 * _DAY])
-    if pace > 10 * _MINUTE or are_dates:
-        return np.array([_DAY, 7 * _DAY, 30 * _DAY])
-    if pace > 2 * _SECOND:
-        return np.array([_HOUR, _DAY, 7 * _DAY])
     is_dense = 2 * gaps.size > times.size and np.median(gaps) < _SECOND and (times % _SECOND).any()
-    return np.array([_SECOND, _MINUTE, _HOUR] if is_dense else [_MINUTE, _HOUR, _DAY])
+    at = 0 if is_dense else 1 + sum(pace > most for most in (2 * _SECOND, 10 * _MINUTE, _HOUR))
+    at = max(at, 3) if are_dates else at
+    # Where entities report at regular times, a window within their gap would never hold an event.
+    least_gap = np.quantile(gaps, 0.1) if 2 * gaps.size > times.size else 0
+    while at + 1 < len(_WINDOWS) and _WINDOWS[at][0] <= least_gap:
+        at += 1
+    return np.array(_WINDOWS[at])
 
 
 def _are_twins(first: _Column, second: _Column) -> bool:
@@ -267,6 +299,8 @@ def _of_an_entity(at: int, categories: range, numbers: list[_Column]) -> Iterato
     for column, number in enumerate(numbers[: 1 if at else None], categories.stop):
         yield r.RATIO if _is_a_size(number) else r.DEVIATION, at, column, 0
         yield r.STEP, at, column, 0
+        if not at:
+            yield r.SHIFT, at, column, 0
     for column in () if at else categories:
         yield from ((r.PREVIOUS, at, column, back) for back in range(r.N_PREVIOUS))
 

@@ -9,13 +9,14 @@ from ...streams.columns.targets import Labels
 from ...streams.rows import Codes, are_numbers, first_rows, is_labelled
 from ...support import Array, require, within
 from ..file import codec
-from ..labels.clock import EventClock
+from ..labels.clock import EventClock, Timed
 from .events import Events
-from .latest import LatestEvents
+from .latest import LatestEvents, digests_of
 from .recipe import N_LANES, OTHER_ROLE, Recipe
 from .records import (
     ENTITY_TIMES,
     LARGEST,
+    NEVER,
     PAIR_NUMBERS,
     PAIR_TIMES,
     TOTALS,
@@ -27,6 +28,7 @@ from .steps import Steps, seal, take_steps
 from .table import Table, check_records, record_bytes
 
 _MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
+_MANY_WITHHELD = 512
 _LEAST_RECORDS = 1024  # Of a table, however small the memory.
 _NO_ROWS = np.zeros(0, np.bool_)
 
@@ -36,7 +38,7 @@ class Arrived(NamedTuple):
 
     events: Events
     labels: Array  # float64: numbers, or codes in the history's `classes`
-    places: Array  # int64: after so many of the next events. Withheld ones have a time instead.
+    places: Array  # int64: after so many of the next events. Withheld labels have none.
 
     @staticmethod
     def none(n_columns: int) -> "Arrived":
@@ -65,6 +67,15 @@ class _Stored(NamedTuple):
     latest: LatestEvents
 
 
+def _spread(features: Array, are_new: Array | None) -> Array:
+    """The features of the new events, among blanks for the others."""
+    if are_new is None:
+        return features
+    every = np.full((are_new.size, features.shape[1]), np.nan, np.float32)
+    every[are_new] = features
+    return every
+
+
 class History:
     """Each method that takes events returns their features: float32 (events, features)."""
 
@@ -89,6 +100,9 @@ class History:
         self._n_forgotten = np.zeros(2, np.int64)  # Entities and pairs.
         self.clock, self._withheld = EventClock.new(), Arrived.none(n_columns)
         self.latest: LatestEvents | None = LatestEvents.new(formulas.features.size)
+        # While a log is given again, events up to this time are not taken, and get no features.
+        self.held_until = NEVER
+        self._ahead: History | None = None  # See `as_of`.
 
     def _new_records(self, capacity: int) -> Records:
         return Records(*(Table.new(capacity, *own) for own in self._widths))
@@ -96,6 +110,10 @@ class History:
     @property
     def n_events(self) -> int:
         return int(self._memory.totals["n_events"][0])
+
+    @property
+    def n_diverted(self) -> int:
+        return int(self._memory.totals["n_diverted"][0])
 
     @property
     def has_forgotten(self) -> bool:
@@ -116,7 +134,7 @@ class History:
         records = self._new_records(min((n_steps + 1) * places.size, *self.most))
         draft._memory = Memory(totals.copy(), priors.copy(), records, own, places.copy())
         draft.clock, draft.latest = EventClock(self.clock.state.copy()), None
-        draft._n_forgotten = self._n_forgotten.copy()
+        draft._n_forgotten, draft._ahead = self._n_forgotten.copy(), None
         return draft
 
     def exported(self) -> "History":
@@ -148,46 +166,81 @@ class History:
         has_label = is_labelled(labels.values)
         return arrived if has_label.all() else arrived.take(has_label)
 
+    def _timed(self, events: Events) -> tuple[Events, Timed]:
+        """An event whose time the clock does not believe is taken to have none."""
+        timed = self.clock.advance(events.times)
+        return events._replace(
+            times=np.where(timed.times == events.times, timed.times, NEVER)
+        ), timed
+
+    def _are_new(self, events: Events) -> Array:
+        """See `held_until`."""
+        are_new: Array = (events.times > self.held_until) | (events.times == NEVER)
+        if self.latest and (rows := np.flatnonzero(events.times == self.held_until)).size:
+            are_new[rows] |= self.latest.places_of(digests_of(events.take(rows))) < 0
+        return are_new
+
     def observe(self, events: Events, arrived: Arrived | None = None) -> Array:
         """Take events, and any labels that arrive between them."""
-        timed = self.clock.advance(events.times)
-        return self._take(Events(timed.times, events.cells), timed.watermarks, arrived)
+        are_new = None if self.held_until == NEVER else self._are_new(events)
+        if are_new is not None:
+            events = events.take(are_new)
+        if are_new is not None and arrived:
+            times, places = arrived.events.times, np.append(0, are_new.cumsum())[arrived.places]
+            is_kept = (times >= self.held_until) | (times == NEVER)
+            arrived = arrived._replace(places=places).take(is_kept)
+        events, timed = self._timed(events)
+        return _spread(self._take(events, timed.watermarks, arrived), are_new)
 
     def learn(self, events: Events, labels: Labels, is_prompt: bool) -> Array:
         """Take events with their labels, which are withheld from other events of the same time.
 
         If it `is_prompt`, a label is known to the very next event.
         """
-        timed, n = self.clock.advance(events.times), events.times.size
-        events = Events(timed.times, events.cells)
-        own = self.arrived(events, labels, np.arange(1, n + 1))
-        if is_prompt:
-            return self._take(events, timed.watermarks, own)
-        return self._take(events, timed.watermarks, None, own)
+        are_new = None if self.held_until == NEVER else self._are_new(events)
+        if are_new is not None:
+            events, labels = events.take(are_new), labels._replace(values=labels.values[are_new])
+        events, timed = self._timed(events)
+        places = np.arange(1, events.times.size + 1)
+        own = self.arrived(events._replace(times=timed.times), labels, places)
+        given = (own, None) if is_prompt else (None, own)
+        return _spread(self._take(events, timed.watermarks, *given), are_new)
 
     def answer(self, events: Events, are_past: Array) -> Array:
-        """Take a draft's events as they are timed. See `Steps` for those that `are_past`."""
+        """Take a draft's events as questions. See `Steps` for those that `are_past`."""
         return self._take(events, np.maximum.accumulate(events.times), None, None, are_past)
 
-    def release(self) -> None:
-        """At the end of a log, the withheld labels are known."""
-        withheld, self._withheld = self._withheld, self._withheld.take(slice(0))
-        self.observe(self._withheld.events, withheld._replace(places=withheld.places * 0))
+    def as_of(self, time: int) -> "History":
+        """The history for questions from this time on, which may share one copy.
+
+        Each would else have to add all of the withheld labels to its draft.
+        """
+        withheld = self._withheld
+        if withheld.labels.size < _MANY_WITHHELD or time <= withheld.events.times.max():
+            return self
+        if self._ahead is None:
+            ahead = copy.deepcopy(self)
+            ahead._withheld = withheld.take(slice(0))
+            ahead.observe(ahead._withheld.events, withheld._replace(places=withheld.places * 0))
+            self._ahead = ahead
+        return self._ahead
 
     def _released(self, watermarks: Array, new: Arrived | None) -> Arrived | None:
         """The labels that some event of a later time may know. The others stay withheld."""
         n_old, n = self._withheld.labels.size, watermarks.size
-        if new is None and not (n and n_old and self._withheld.places.min() < watermarks.max()):
+        if new is None and not (
+            n and n_old and self._withheld.events.times.min() < watermarks.max()
+        ):
             return None
         every, soonest = self._withheld, np.zeros(n_old, np.int64)
         if new is not None:
-            every = every.followed_by(new._replace(places=new.events.times))
+            every = every.followed_by(new)
             soonest = np.append(soonest, new.places)
         places = np.full(soonest.size, n)
         # The clock may be set back, and so each stretch of it is searched apart.
         bounds = [0, *(np.flatnonzero(watermarks[1:] < watermarks[:-1]) + 1), n]
         for start, stop in zip(bounds[-2::-1], bounds[:0:-1], strict=True):
-            found = start + watermarks[start:stop].searchsorted(every.places, "right")
+            found = start + watermarks[start:stop].searchsorted(every.events.times, "right")
             places = np.where((found := np.maximum(found, soonest)) < stop, found, places)
         is_known = places < n
         is_known[np.flatnonzero(~is_known)[:-_MOST_WITHHELD]] = True
@@ -202,6 +255,7 @@ class History:
         to_withhold: Arrived | None = None,
         are_past: Array = _NO_ROWS,
     ) -> Array:
+        self._ahead = None
         if (released := self._released(watermarks, to_withhold)) is not None:
             arrived = released.followed_by(arrived) if arrived else released
             arrived = arrived.take(arrived.places.argsort(kind="stable"))
@@ -243,12 +297,14 @@ class History:
         stored, memory = codec.decode(state["records"], history._stored()), history._memory
         require(stored.totals.size == 1 and stored.priors.size == N_LANES, what)
         [totals], tables = stored.totals, []
-        require(within(np.array(totals.item()[:-1]), 0, 2**62), what)
+        *counts, time = totals.item()
+        require(within(np.array(counts), 0, 2**62) and abs(time) < 2**62, what)
         require(stored.n_forgotten.size == 2 and is_numeric == (totals["n_classes"] == 0), what)
-        for records, like, most in zip(
-            (stored[2:4], stored[4:6]), memory.own, history.most, strict=True
-        ):
-            times, numbers = map(np.asarray, records)
+        both = (
+            (stored.entity_times, stored.entity_numbers),
+            (stored.pair_times, stored.pair_numbers),
+        )
+        for (times, numbers), like, most in zip(both, memory.own, history.most, strict=True):
             check_records(times, numbers, like, totals["n_steps"])
             require(len(times) <= most, what)
             tables.append(Table.of(times, numbers, len(times)))
@@ -257,7 +313,9 @@ class History:
         require(events.times.size == labels.size == places.size, what)
         require(within(labels, -LARGEST if is_numeric else 0, LARGEST), what)
         stored.clock.validate()
-        history._memory = Memory(stored.totals, stored.priors, Records(*tables), *memory[3:])
+        history._memory = memory._replace(
+            totals=stored.totals, priors=stored.priors, own=Records(*tables)
+        )
         history._n_forgotten, history.clock = stored.n_forgotten, stored.clock
         history.latest = stored.latest.restored(history.n_events, recipe.formulas.features.size)
         return history

@@ -23,10 +23,12 @@ from .recipe import (
     PREVIOUS,
     RATIO,
     SHARE,
+    SHIFT,
     STEP,
     Formulas,
 )
 from .records import (
+    ABSURDLY_AHEAD,
     CHANGED_AT,
     DECAYED,
     FIRST_AT,
@@ -41,6 +43,8 @@ from .records import (
     N_LABELS,
     NEVER,
     RECENT,
+    RECENT_MEAN,
+    RECENT_RATE,
     SPREAD,
     USUAL,
     VALUE,
@@ -52,13 +56,15 @@ from .records import (
 from .table import NO_RECORD, Table
 
 MOST_COUNTED = 50.0  # A count that grew for ever would tell the age of the stream, and no more.
+# As for 15 years. Trees that had never met a missing gap would take it for the shortest.
+NO_GAP = 20.0
 _SECOND = 1e6
 
 
 @inline
 def _log_seconds(later: int, earlier: int) -> float:
     """The linear models take features as they are, and so suit a logarithm."""
-    if earlier == NEVER:
+    if earlier == NEVER or later == NEVER or earlier - ABSURDLY_AHEAD > later:
         return np.nan
     return math.log1p(max(float(later) - float(earlier), 0.0) / _SECOND)
 
@@ -74,7 +80,8 @@ def _of_any(memory: Memory, table: Table, place: int, feature: Any, time: int) -
     if feature.measure == COUNT:
         return min(float(table.numbers[place, N_EVENTS]), MOST_COUNTED)
     if feature.measure == GAP:
-        return _log_seconds(time, table.times[place, LAST_AT])
+        gap = _log_seconds(time, table.times[place, LAST_AT])
+        return gap if gap == gap else NO_GAP
     has_lane = _has_lane(memory, table, place, feature.detail)
     return float(table.numbers[place, USUAL + feature.detail]) if has_lane else np.nan
 
@@ -91,17 +98,19 @@ def _in_window(table: Table, place: int, time: int, windows: Array, at: int) -> 
 @inline
 def _of_entity(formulas: Formulas, memory: Memory, place: int, feature: Any, time: int) -> float:
     table, measure, longest = memory.own.entities, feature.measure, formulas.windows[N_WINDOWS - 1]
+    if measure == IN_WINDOW and time == NEVER:
+        return 1.0
     if measure == IN_WINDOW:
         return _in_window(table, place, time, formulas.windows, feature.detail)
     if measure == AGE:
-        first = table.times[place, FIRST_AT]
-        return _log_seconds(time, first if first == NEVER else max(first, time - longest))
+        age = _log_seconds(time, table.times[place, FIRST_AT])
+        return age if age != age else min(age, _log_seconds(longest, 0))
     if not _has_lane(memory, table, place, feature.detail):
         return np.nan
     if measure == CHANGE_AGE:
         return _log_seconds(time, table.times[place, CHANGED_AT])
     if measure == LABEL_SUM:
-        decay = decay_of(time, table.times[place, LABELLED_AT], longest)
+        decay = decay_of(memory.totals[0].time, table.times[place, LABELLED_AT], longest)
         return float(table.numbers[place, LABELS_DECAYED] * decay)
     field = LABEL if measure == LAST_LABEL else RECENT + feature.detail
     return float(table.numbers[place, field])
@@ -120,6 +129,9 @@ def _of_column(formulas: Formulas, numbers: Array, place: int, feature: Any, cel
         return float(value - numbers[place, fields + VALUE])
     if measure == RATIO:
         return float(value / mean) if mean > 0 else np.nan
+    if measure == SHIFT:
+        recent = numbers[place, fields + RECENT_MEAN]
+        value = recent + RECENT_RATE * (value - recent)
     return float((value - mean) / spread) if spread > 0 else np.nan
 
 

@@ -1,24 +1,58 @@
 """Rows that are only asked about: they see a history and each other, and leave it as it was.
 
 A row that is among the history's latest events gets the features that it had then. Any other row
-from before the history's end is *past*. It sees an entity's record only if that ends before it, and
-otherwise what the earlier rows asked about have shown.
+sees no record that has a later event, and gets a spare one with what the other rows have shown.
 """
 
 import numpy as np
 
+from ...settings import Settings
+from ...streams.columns.instants import Order
 from ...streams.rows import NO_INSTANT
 from ...support import Array
 from .events import Events
 from .history import History
 from .latest import digests_of
+from .steps import MOST_LATE
 
+N_JUDGED = Settings.infer_rows  # So many first rows tell whether all must be sorted.
 PAST = (
-    "are from before the end of the model's history. They see nothing later than themselves, and "
-    "so know less of their entities than new rows do"
+    "come after later events of their entities, in the model's history or among the rows before "
+    "them. They see nothing later than themselves, and so know less than new rows in order of time "
+    "do. To test on such rows, train with --no-history"
 )
+UNTIMED = "have no time, and so count in none of the history's windows"
+_LEAST_REPEATED = 20
 
-_MOST_LATE = 60 * 10**6  # A row that is no later than this may still have been on its way.
+
+def need_sorting(times: Array) -> bool:
+    """Rows that are nearly in order are taken as they come, as they would be live."""
+    first = times[:N_JUDGED][times[:N_JUDGED] != NO_INSTANT]
+    return bool((first[1:] < first[:-1]).any()) and not Order.of(first).is_in_order
+
+
+def are_any_untimed(events: Events) -> bool:
+    """A row that could not be read has no cells either."""
+    is_untimed = events.times == NO_INSTANT
+    return bool(is_untimed.any() and not np.isnan(events.cells[is_untimed]).all())
+
+
+def starts_within(history: History, events: Events) -> bool:
+    """Whether the first event is one that the history holds, or is well before its end."""
+    assert history.latest is not None
+    first = events.take(np.flatnonzero(events.times != NO_INSTANT)[:1])
+    is_held = history.latest.places_of(digests_of(first)) >= 0
+    return bool((is_held | (first.times + MOST_LATE < history.clock.watermark)).any())
+
+
+def reaches_the_end(history: History, events: Events) -> bool:
+    """Whether they have so many of the history's latest events that it is no chance."""
+    assert history.latest is not None
+    early = events.take(events.times <= history.clock.latest)
+    if early.times.size < _LEAST_REPEATED:
+        return False
+    places = history.latest.places_of(digests_of(early))
+    return np.unique(places[places >= 0]).size >= _LEAST_REPEATED
 
 
 class Questions:
@@ -28,10 +62,22 @@ class Questions:
         assert history.latest is not None
         self._latest, self._draft = history.latest, history.draft(n_rows)
         self._end, self._watermark = history.clock.latest, history.clock.watermark
-        self.n_past = 0
         self._n_repeated: int | None = None  # Of the rows at the last time, if all are asked again.
+        self._has_untimed = False
+
+    def warnings(self) -> list[str]:
+        """Each goes on from "some rows"."""
+        return [PAST] * bool(self._draft.n_diverted) + [UNTIMED] * self._has_untimed
+
+    def features_of_all(self, events: Events) -> Array:
+        """For rows in any order."""
+        if events.times.size < 2 or not need_sorting(events.times):
+            return self.features(events)
+        order = events.times.argsort(kind="stable")
+        return self.features(events.take(order))[order.argsort()]
 
     def features(self, events: Events) -> Array:
+        self._has_untimed |= are_any_untimed(events)
         may_be_held = (events.times <= self._end) & (events.times != NO_INSTANT)
         if not may_be_held.any():
             return self._draft.answer(events, may_be_held)
@@ -39,7 +85,6 @@ class Questions:
         places = self._latest.places_of(digests)
         are_past = may_be_held & (events.times < self._first_new) | self._repeat(events, digests)
         features, others = self._latest.features[places], np.flatnonzero(places < 0)
-        self.n_past += int(np.count_nonzero(are_past[others]))
         features[others] = self._draft.answer(events.take(others), are_past[others])
         return features
 
@@ -47,7 +92,7 @@ class Questions:
     def _first_new(self) -> int:
         """From this time on, a row that is not among the latest events is a new one."""
         first_known = int(self._latest.times.min()) + 1
-        return min(self._watermark, max(self._end - _MOST_LATE, first_known))
+        return min(self._watermark, max(self._end - MOST_LATE, first_known))
 
     def _repeat(self, events: Events, digests: Array) -> Array:
         """The rows that repeat those of the last time, which may be more than the latest events."""

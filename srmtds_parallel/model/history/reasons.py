@@ -5,12 +5,13 @@ import math
 from ...support import plural, quoted
 from . import recipe as r
 from .history import History
-from .measuring import MOST_COUNTED
+from .measuring import MOST_COUNTED, NO_GAP
 from .records import N_EXACT
 from .wording import UNITS, window_name
 
 # How plainly a measure speaks, if not as well as most. It is set against how unusual a value is.
-PLAINNESS = {r.IN_WINDOW: 0.2, r.RATIO: 0.2, r.DEVIATION: 0.2, r.RECENT_LABEL: 0.1}
+PLAINNESS = {r.IN_WINDOW: 0.2, r.RATIO: 0.2, r.DEVIATION: 0.2, r.SHIFT: 0.2}
+PLAINNESS |= {r.RECENT_LABEL: 0.1, r.GAP: 0.1, r.COUNT: -0.1, r.DISTINCT: -0.1}
 PLAINNESS |= {r.PREVIOUS: -1.0, r.LABEL_SUM: -0.3, r.CHANGE_AGE: -0.3, r.AGE: -0.1}
 
 
@@ -24,14 +25,15 @@ def _duration(log_seconds: float) -> str:
     return plural(round(seconds / size), unit)
 
 
-def phrase(history: History, place: int, value: float) -> str:
+def phrase(history: History, place: int, value: float, target: str) -> str:
     """The words for the value of the feature at this place of the recipe."""
     formulas, names = history.recipe.formulas, [each.name for each in history.recipe.columns]
     measure, subject, column, detail = formulas.features[place].tolist()
     role, first, second, family = formulas.subjects[subject].tolist()
     if measure == r.DISTINCT:
         n, window = max(round(value), 1) if value == value else 0, window_name(formulas.windows[-1])
-        return f"about {plural(n, 'value')} of {names[column]} in the last {window}"
+        values = f"about {n:,} values of" if n > 1 else "no other"
+        return f"{values} {names[column]} in the last {window}"
     if measure > r.DISTINCT or measure == r.SHARE:
         return _of_a_column(measure, value, f"this {names[first]}")
     if measure == r.LEAD:
@@ -43,12 +45,12 @@ def phrase(history: History, place: int, value: float) -> str:
         other = names[second if role == r.PAIR else first]
         where = f" with this {other}" + (", the other way round" if role == r.REVERSED else "")
     if measure in r.OF_LABELS:
-        return _of_labels(history, measure, detail, value) + where
+        return _of_labels(history, measure, detail, value, target) + where
     return _of_events(formulas, measure, detail, value) + where
 
 
 def _of_events(formulas: r.Formulas, measure: int, detail: int, value: float) -> str:
-    if value != value or (measure == r.COUNT and not value):
+    if value != value or (measure, value) in ((r.COUNT, 0), (r.GAP, NO_GAP)):
         return "no earlier event"
     if measure == r.IN_WINDOW:
         about, window = "about " if value > N_EXACT else "", window_name(formulas.windows[detail])
@@ -62,15 +64,15 @@ def _of_events(formulas: r.Formulas, measure: int, detail: int, value: float) ->
     return f"first seen {'at least ' if is_capped else ''}{_duration(value)} ago"
 
 
-def _of_labels(history: History, measure: int, lane: int, value: float) -> str:
+def _of_labels(history: History, measure: int, lane: int, value: float, target: str) -> str:
+    label = target if history.classes is None else "label"
     if value != value:
-        return "no change of label" if measure == r.CHANGE_AGE else "no label yet"
+        return f"no change of {label}" if measure == r.CHANGE_AGE else f"no {label} yet"
     if measure == r.CHANGE_AGE:
-        return f"{_duration(value)} since it had another label"
+        return f"{_duration(value)} since it had another {label}"
     kind = {r.USUAL_LABEL: "usual", r.LAST_LABEL: "last"}.get(measure, "recent")
     if history.classes is None:
-        what = "recent labels add up to" if measure == r.LABEL_SUM else f"{kind} label"
-        return f"{what} {_number(value)}"
+        return f"{kind} {label} {'adds up to ' if measure == r.LABEL_SUM else ''}{_number(value)}"
     names = [*map(quoted, history.classes.names), "another class"]
     name = names[min(int(value) if measure == r.LAST_LABEL else lane + 1, len(names) - 1)]
     if measure == r.LAST_LABEL:
@@ -85,8 +87,9 @@ def _of_a_column(measure: int, value: float, entity: str) -> str:
         return f"nothing earlier of {entity} to compare with"
     if measure == r.RATIO:
         return f"{value:,.{1 if abs(value) >= 1 else 2}f} times {entity}'s usual"
-    if measure == r.DEVIATION:
-        return f"{abs(value):,.1f} deviations {'below' if value < 0 else 'above'} {entity}'s usual"
+    if measure in (r.DEVIATION, r.SHIFT):
+        lately, side = "lately " if measure == r.SHIFT else "", "below" if value < 0 else "above"
+        return f"{lately}{abs(value):,.1f} deviations {side} {entity}'s usual"
     if measure == r.STEP:
         way = f"{_number(abs(value))} {'less' if value < 0 else 'more'} than"
         return f"{way if value else 'the same as'} {entity}'s last"

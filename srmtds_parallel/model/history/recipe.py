@@ -40,8 +40,9 @@ SUBJECT = record(role="i8", first="i8", second="i8", family="i8")  # Two columns
     RATIO,
     STEP,
     DEVIATION,
+    SHIFT,  # As DEVIATION, of the recent mean with the event's own value.
     PREVIOUS,  # How many events back, less 1.
-) = MEASURES = range(16)
+) = MEASURES = range(17)
 N_PREVIOUS = 2
 OF_LABELS = (USUAL_LABEL, LEAD, LAST_LABEL, RECENT_LABEL, CHANGE_AGE, LABEL_SUM)
 FORMULA = record(measure="i8", subject="i8", column="i8", detail="i8")

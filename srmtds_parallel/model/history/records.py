@@ -10,6 +10,7 @@ from .recipe import N_LANES, N_WINDOWS, Formulas
 from .table import Table
 
 N_EXACT = 8  # An entity has the times of so many events. Beyond them, a window's count is decayed.
+RECENT_RATE = 0.3  # Of the means that follow an entity's latest labels and numbers.
 LARGEST = 1e30  # Numbers are clipped to this, so that float32 holds their sums.
 
 # A record's times. A pair's end with `LAST_AT`, where an entity has N_EXACT of them, newest first.
@@ -23,16 +24,18 @@ N_EVENTS, N_LABELS, USUAL = range(3)
 PAIR_NUMBERS = RECENT = USUAL + N_LANES
 LABEL, LABELS_DECAYED, DECAYED = range(RECENT + N_LANES, RECENT + N_LANES + 3)
 N_DISTINCT = DECAYED + N_WINDOWS
-VALUE, MEAN, SPREAD = range(_COLUMN_FIELDS := 3)
+VALUE, MEAN, SPREAD, RECENT_MEAN = range(_COLUMN_FIELDS := 4)
 
 NEVER = int(NO_INSTANT)
+ABSURDLY_AHEAD = 300 * 86_400 * 10**6  # A record's time that is so far ahead has a wrong year.
 
 TOTALS = record(
     n_steps="i8",
     n_events="i8",
     n_labels="i8",
     n_classes="i8",  # That labels have shown so far; 0 for numbers.
-    time="i8",  # Of the last event.
+    n_diverted="i8",  # Records that questions could not use, since those had later events.
+    time="i8",  # Of the last event that had one.
 )
 
 

@@ -19,16 +19,16 @@ from ...settings import NO_TIME, Settings
 from ...streams.columns import Plan, RawBatch, instants
 from ...streams.columns.naming import find_columns
 from ...streams.columns.targets import target_of
-from ...streams.rows import DATETIME, Codes, Derived
+from ...streams.rows import DATETIME, NO_INSTANT, Codes, Derived
 from ...streams.values import Notation, name_of
 from ...support import Array, KnownNames, listing
 from ...support.locks import lock_of
 from ...support.values import format_size
 from . import choosing
-from .calls import Call, FirstCalls, Rows
+from .calls import Call, FirstCalls, Rows, without_ignored
 from .events import EventReader, Events
 from .history import History
-from .questions import PAST, Questions
+from .questions import UNTIMED, Questions, are_any_untimed
 from .recipe import Recipe
 from .wording import derived_of
 
@@ -107,13 +107,12 @@ class Tracker:
         if self.is_young and not self.has_first_events and isinstance(rows, RawBatch):
             find_columns(self.settings.entity if rows.n_rows else (), rows.names, flag)
 
-    def may_need(self, n_rows: int, plan: Plan) -> bool:
-        """Whether it wants rows that the plan has judged. Most tables have no time at all."""
+    def rule_out_table(self, n_rows: int, plan: Plan) -> None:
+        """Keep no history if the plan has judged so many first rows, and has found no time."""
         time, is_first = self.settings.time, self.is_young and not self.has_first_events
         has_time = time != NO_TIME and (time or DATETIME in plan.kinds.values())
         if is_first and n_rows >= Settings.infer_rows and not (has_time or self.settings.entity):
             self._first = None
-        return self.is_active
 
     def ask(self, rows: Rows, plan: Plan, notices: Notices) -> Array | None:
         """The features of rows that are no events."""
@@ -121,9 +120,10 @@ class Tracker:
             if self.history is None:
                 return None
             events = self._events(self.history, rows, plan)
-            features = (questions := Questions(self.history, events.times.size)).features(events)
-        if questions.n_past:
-            notices.warn(f"some rows {PAST}")
+            history = self.history.as_of(int(events.times.min(initial=2**62)))
+            features = (questions := Questions(history, events.times.size)).features_of_all(events)
+        for warning in questions.warnings():
+            notices.warn(f"some rows {warning}")
         return features
 
     def take(self, call: Call, plan: Plan, notices: Notices) -> Array | None:
@@ -133,14 +133,18 @@ class Tracker:
             n_kept = 0
             while (first := self._first) and n_kept < call.n_rows:
                 n_more = first.n_wanted - first.n_events if call.are_events else call.n_rows
-                first.keep(part := call.part(slice(n_kept, n_kept + n_more)))
+                part = call.part(slice(n_kept, n_kept + n_more))
+                first.keep(without_ignored(part, plan, self.settings))
                 n_kept += part.n_rows
                 if first.n_events >= first.n_wanted or first.is_full:
                     self._settle(first, plan, notices, first.is_full)
             if self.history is None:
                 return None
             rest = call.part(slice(n_kept, None)) if n_kept else call
-            features = self._taken(self.history, rest, plan)
+            events = self._events(self.history, rest.rows, plan)
+            features = self._taken(self.history, rest._replace(rows=events), plan)
+        if call.are_events and are_any_untimed(events):
+            notices.warn(f"some rows {UNTIMED}")
         if warning := self.warning():
             notices.warn(warning)
         if n_kept:
@@ -152,7 +156,11 @@ class Tracker:
         if call.labels is None:
             return history.observe(events)
         if call.are_events:
-            return history.learn(events, call.labels, is_prompt=False)
+            try:
+                history.held_until = call.held_until
+                return history.learn(events, call.labels, is_prompt=False)
+            finally:
+                history.held_until = NO_INSTANT
         arrived = history.arrived(events, call.labels, np.zeros(call.n_rows, np.int64))
         return history.observe(events.take(slice(0)), arrived)
 
@@ -227,7 +235,8 @@ class Tracker:
             windows = self.history.recipe.formulas.windows // 10**6
             parts = sorted(x.part - FIRST_DERIVED for x in features if x.is_derived)
             names = [f"{self.derived[at].column}: {self.derived[at].name}" for at in parts]
-            return {"windows": windows.tolist(), "features": names, **self.history.counts()}
+            recipe = {"first": self.entities[0], "windows": windows.tolist(), "features": names}
+            return recipe | self.history.counts()
 
     def warning(self) -> str | None:
         if self.history is None or not self.history.has_forgotten:

@@ -14,6 +14,7 @@ from .recipe import (
     Formulas,
 )
 from .records import (
+    ABSURDLY_AHEAD,
     CHANGED_AT,
     DECAYED,
     FIRST_AT,
@@ -26,7 +27,10 @@ from .records import (
     N_EVENTS,
     N_EXACT,
     N_LABELS,
+    NEVER,
     RECENT,
+    RECENT_MEAN,
+    RECENT_RATE,
     SPREAD,
     USUAL,
     VALUE,
@@ -38,7 +42,7 @@ from .records import (
 from .table import NO_RECORD, Table
 
 # The least rates of the running means. They are higher while few values have come.
-_USUAL_RATE, _RECENT_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.05, 0.3, 0.01, 1e-4
+_USUAL_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.05, 0.01, 1e-4
 _RATING_RATE, _RATING_PRIOR = 0.04, 8  # A new rating is as firm as so many labels would make it.
 
 
@@ -77,7 +81,10 @@ def _add_number(numbers: Array, place: int, fields: int, cell: float) -> None:
     value, mean = np.float64(numbers[place, fields + VALUE]), numbers[place, fields + MEAN]
     if mean != mean:
         numbers[place, fields + MEAN], numbers[place, fields + SPREAD] = value, 0
+        numbers[place, fields + RECENT_MEAN] = value
         return
+    recent = numbers[place, fields + RECENT_MEAN]
+    numbers[place, fields + RECENT_MEAN] += RECENT_RATE * (value - recent)
     n_earlier, spread = np.float64(numbers[place, N_EVENTS]), numbers[place, fields + SPREAD]
     numbers[place, fields + MEAN] += max(1 / (n_earlier + 1), _NUMBER_RATE) * (value - mean)
     rate = max(1 / max(n_earlier, 1), _NUMBER_RATE)
@@ -90,7 +97,7 @@ def add_event(formulas: Formulas, memory: Memory, cells: Array, row: int, time: 
     for at in range(formulas.subjects.size):
         role, place = formulas.subjects[at].role, memory.places[at]
         if place != NO_RECORD and (role == PAIR or role == RATING):  # noqa: SIM109
-            pairs.times[place, LAST_AT] = time
+            pairs.times[place, LAST_AT] = pairs.times[place, LAST_AT] if time == NEVER else time
             pairs.numbers[place, N_EVENTS] += 1
         if place == NO_RECORD or role != ENTITY:
             continue
@@ -100,12 +107,13 @@ def add_event(formulas: Formulas, memory: Memory, cells: Array, row: int, time: 
                 _add_category(entities.numbers, place, fields, cell)
             elif cell == cell:
                 _add_number(entities.numbers, place, fields, cell)
-        for back in range(N_EXACT - 1, 0, -1):
-            entities.times[place, LAST_AT + back] = entities.times[place, LAST_AT + back - 1]
-        if not entities.numbers[place, N_EVENTS]:
-            entities.times[place, FIRST_AT] = time
-        entities.times[place, LAST_AT] = time
         entities.numbers[place, N_EVENTS] += 1
+        if time != NEVER:
+            for back in range(N_EXACT - 1, 0, -1):
+                entities.times[place, LAST_AT + back] = entities.times[place, LAST_AT + back - 1]
+            first = entities.times[place, FIRST_AT]
+            entities.times[place, FIRST_AT] = time if first == NEVER else min(first, time)
+            entities.times[place, LAST_AT] = time
 
 
 @inline
@@ -128,10 +136,13 @@ def _label_any(memory: Memory, table: Table, place: int, label: float) -> None:
 @inline
 def _label_entity(memory: Memory, place: int, label: float, time: int, window: int) -> None:
     table = memory.own.entities
-    rate = _RECENT_RATE if table.numbers[place, N_LABELS] else 1.0
+    rate = RECENT_RATE if table.numbers[place, N_LABELS] else 1.0
     for lane in range(N_LANES):
         recent = table.numbers[place, RECENT + lane]
         table.numbers[place, RECENT + lane] += rate * (_in_lane(memory, label, lane) - recent)
+    for field in range(LABELLED_AT, CHANGED_AT + 1):
+        if table.times[place, field] > max(time, memory.totals[0].time) + ABSURDLY_AHEAD:
+            table.times[place, field] = time
     last = table.times[place, LABELLED_AT]
     if table.numbers[place, LABEL] != np.float32(label):
         table.times[place, CHANGED_AT] = max(table.times[place, CHANGED_AT], min(last, time))

@@ -22,6 +22,7 @@ _OF_A_COLUMN = {
     r.RATIO: "over the usual of this {}",
     r.STEP: "less the last of this {}",
     r.DEVIATION: "in deviations of this {}",
+    r.SHIFT: "lately, in deviations of this {}",
 }
 
 
@@ -34,7 +35,10 @@ def window_name(microseconds: int) -> str:
 
 
 def derived_of(recipe: Recipe) -> tuple[Derived, ...]:
-    return tuple(_derived(recipe, *formula) for formula in recipe.formulas.features.tolist())
+    return tuple(
+        _derived(recipe, *formula)._replace(is_of_labels=formula[0] in r.OF_LABELS)
+        for formula in recipe.formulas.features.tolist()
+    )
 
 
 def _derived(recipe: Recipe, measure: int, subject: int, column: int, detail: int) -> Derived:

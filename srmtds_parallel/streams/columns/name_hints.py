@@ -37,17 +37,21 @@ _LABEL_TIME = re.compile(r"(label(l?ed)?|charge[ _-]?back)[ _.-]?(at|on|ts|date|
 
 _ACTOR = (
     "user|customer|cust|client|member|account|acct|card|cc|buyer|payer|sender|rater|reviewer|author"
-    "|patient|student|player|driver|rider|employee|subscriber|visitor|person|email|phone|msisdn|ip"
-    "|machine|device|sensor|host|server|node|engine|turbine|meter|vehicle|truck|case|ticket|session"
+    "|patient|student|player|driver|rider|employee|subscriber|visitor|person|email|phone|msisdn"
+    "|machine|sensor|host|server|node|engine|turbine|meter|vehicle|truck|case|ticket|asset|pump"
+    "|equipment|serial|kunden?|konto|karten?|(be)?nutzer|maschinen?|anlagen?|cliente|usu[aá]rio"
+    "|cuenta|tarjeta|m[aá]quina|utilisateur|compte|utente|klant"
 )
+_MEANS = "ip|device|session"  # What an actor acts through.
 _ACTED_ON = (
     "merchant|seller|vendor|supplier|store|shop|terminal|atm|product|item|article|movie|sku|app"
     "|channel|campaign|site|station|team|payee|recipient|receiver|ratee|agent|doctor|skill|series"
+    "|artikel|produ[ck]?to?|produit|filiale|tienda"
 )
-_ROLE = r"(?:(?:src|dst|source|dest|destination|target|from|to|orig|origin|home|away|[ab])[ _.-])"
-_KEY_WORD = r"(?:[ _.-]?(?:id|uuid|guid|key|hash|no|nr|num|number|code|name|addr|address))?"
-_AN_ACTOR = re.compile(rf"{_ROLE}?({_ACTOR}){_KEY_WORD}")
-_AN_ENTITY = re.compile(rf"{_ROLE}?({_ACTOR}|{_ACTED_ON}){_KEY_WORD}")
+_ROLE = r"(?:(?:src|dst|source|dest(ination)?|target|from|to|orig(in)?|home|away|[ab]|id)[ _.-])"
+_KEY_WORD = r"(?:[ _.-]?(?:id|uuid|guid|key|hash|no|nr|num|number|nummer|code|name|addr|address))?"
+_ENTITIES = [re.compile(rf"{_ROLE}?({x}){_KEY_WORD}") for x in (_ACTOR, _MEANS, _ACTED_ON)]
+ACTOR, MEANS, ACTED_ON, NO_ENTITY = range(4)
 _AMOUNT = re.compile(r"(.*[ _.-])?(amount|amt|price|value|total|cost|spend|bytes|size)([ _.-].*)?")
 _QUANTITY = re.compile(
     r"(.*[ _.-])?(age|rank|points|score|height|ht|weight|count|qty|quantity|distance|year|month|day"
@@ -78,14 +82,9 @@ def names_a_thing(name: str) -> bool:
     return is_key or bool(_THING.fullmatch(key(name)))
 
 
-def names_an_entity(name: str) -> bool:
-    """Whether it names someone or something that comes up again and again in a log."""
-    return bool(_AN_ENTITY.fullmatch(in_words(name)))
-
-
-def names_an_actor(name: str) -> bool:
-    """Whether it names an entity whose own doings the events are."""
-    return bool(_AN_ACTOR.fullmatch(in_words(name)))
+def part_in_events(name: str) -> int:
+    """Whether it names one whose doings a log's events are, their means or their object."""
+    return next((at for at, x in enumerate(_ENTITIES) if x.fullmatch(in_words(name))), NO_ENTITY)
 
 
 def names_an_amount(name: str) -> bool:

@@ -49,6 +49,7 @@ class Derived(NamedTuple):
     name: str  # It follows the column's.
     topic: str  # Features of one topic make one reason in an explanation.
     others: tuple[str, ...] = ()  # The other columns that it is made from.
+    is_of_labels: bool = False
 
 
 def _warn_if_all_unknown(
