@@ -68,6 +68,7 @@ def _in_order_of_time(
             for start in range(0, order.size, _SORTED_AT_ONCE):
                 rows = order[start : start + _SORTED_AT_ONCE]
                 file.write(questions.features(events.take(rows)).data)
+                yield parsed[:0]
             file.flush()
         features = np.memmap(file, np.float32, "r", shape=(order.size, n_features))
         places, start = order.argsort(), 0

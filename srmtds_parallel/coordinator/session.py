@@ -209,7 +209,7 @@ class Session:
         split = split_of(settings, header, self._source, run)
         with self._checking_checkpoint():
             own = self._pipelines, self._source, self._start, self._skipped
-            self._training.history = self._history = begin_history(*own, run)
+            self._training.history = self._history = begin_history(*own, run, self._notices)
             self._checkpoints.keeps_held_rows = bool(self._history) and split == "random"
             if split == "time":
                 self._holdout = self._checkpoints.latest_rows(run)

@@ -10,10 +10,12 @@ from ..errors import InputError
 from ..model.history import choosing
 from ..model.history.events import Events
 from ..model.history.history import History
-from ..model.history.questions import Questions, starts_within
+from ..model.history.overlap import OVERLAP, Overlap, starts_within
+from ..model.history.questions import Questions
 from ..model.history.tracker import Tracker, refuse_other_entities, tracker_of
 from ..model.pipeline import Pipeline
 from ..model.state import ModelState
+from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.targets import Labels
 from ..streams.rows import NO_INSTANT, ParsedBatch, no_labels_like
@@ -56,6 +58,7 @@ def begin_history(
     start: ModelState | None,
     skipped: SkippedEvents,
     run: dict[str, Any],
+    notices: Notices,
 ) -> "RunHistory | None":
     """One history for all of the pipelines that use one. `run` is from any checkpoint."""
     eager = [each for each in pipelines if each.settings.description.reads_events]
@@ -66,25 +69,33 @@ def begin_history(
     if not (tracker and tracker.history):
         return None
     pipelines[0].schema.derived = tracker.derived
-    return RunHistory(tracker.history, skipped, settings, run["history"] if run else None)
+    return RunHistory(tracker.history, skipped, settings, run["history"] if run else None, notices)
 
 
 class RunHistory:
     def __init__(
-        self, history: History, skipped: SkippedEvents, settings: Settings, saved: Any
+        self,
+        history: History,
+        skipped: SkippedEvents,
+        settings: Settings,
+        saved: Any,
+        notices: Notices,
     ) -> None:
         self._history, self._skipped, self._columns = history, skipped, history.recipe.columns
-        self._is_prompt = "label_delay" in settings.explicit
+        self._is_prompt, self._notices = "label_delay" in settings.explicit, notices
         self._position = int(saved["position"]) if saved else 0  # Of the next usable row.
-        history.held_until = int(saved["held_until"]) if saved else NO_INSTANT
+        history.overlap = (
+            Overlap(*map(int, saved["overlap"])) if saved and saved["overlap"] else None
+        )
         self._may_overlap = bool(history.n_events and (not saved or saved["may_overlap"]))
 
     def _note_overlap(self, events: Events) -> None:
         """A file that begins within a saved history has rows that must not count again."""
         if self._may_overlap and (events.times != NO_INSTANT).any():
             self._may_overlap = False
-            if starts_within(self._history, events):
-                self._history.held_until = self._history.clock.latest
+            if self._history.latest and starts_within(self._history.latest, events):
+                self._history.overlap = self._history.overlap_from_here()
+                self._notices.warn(OVERLAP)
 
     def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
         """The rows from a `position` on, and the skipped events before the position `stop`."""
@@ -170,9 +181,9 @@ class RunHistory:
 
     def finish(self) -> None:
         self.take_skipped()
-        self._history.held_until = NO_INSTANT
+        self._history.overlap = None
 
     def state(self, is_live: bool) -> dict[str, Any]:
         skipped = self._skipped.state(self._position if is_live else None)
-        overlap = {"held_until": int(self._history.held_until), "may_overlap": self._may_overlap}
+        overlap = {"overlap": self._history.overlap, "may_overlap": self._may_overlap}
         return {"position": self._position, "skipped": skipped} | overlap

@@ -15,7 +15,7 @@ from ..support import Array
 from .history.calls import Call
 from .history.choosing import wants_history
 from .history.events import Events
-from .history.questions import reaches_the_end
+from .history.overlap import repeats_the_end
 from .history.tracker import Tracker
 from .labels.clock import EventClock
 
@@ -45,8 +45,13 @@ def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call
     tracker.check(own := tracker.rows(None, cells, plan), "entity")
     labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
     call, history = Call(own, Labels(labels, parsed.classes)), tracker.history
-    if history and isinstance(own, Events) and reaches_the_end(history, own):
-        return call._replace(held_until=history.clock.latest)
+    if (
+        history
+        and history.latest
+        and isinstance(own, Events)
+        and repeats_the_end(history.latest, own)
+    ):
+        return call._replace(overlap=history.overlap_from_here())
     return call
 
 

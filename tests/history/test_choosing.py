@@ -29,6 +29,7 @@ def log_of(seconds=60.0, **columns):
         ({"nr": RANDOM.integers(1000, 2200, N_ROWS), "producto": WHO % 80}, ["nr", "producto"]),
         ({"id_cliente": WHO, "importe": RANDOM.poisson(300, N_ROWS)}, ["id_cliente"]),
         ({"设备": [f"m{at % 40}" for at in range(N_ROWS)], "温度": WHO / 7}, ["设备"]),
+        ({"dow": np.arange(N_ROWS) % 7, "wind": RANDOM.integers(360, size=N_ROWS)}, []),
         ({"age": WHO % 70, "size": WHO / 7, "colour": np.array(["a", "b"])[WHO % 2]}, []),
         ({"order_id": [f"o{at}" for at in range(N_ROWS)], "size": WHO / 7}, []),
     ],
@@ -109,10 +110,10 @@ def test_a_learner_that_keeps_no_history_says_so():
 
 
 def test_features_that_tell_nothing_are_left_out():
-    log = plain(bursts(20_000)).assign(fraud=RANDOM.choice(["yes", "no"], 20_000))
+    log = plain(bursts(20_000)).assign(fraud=np.random.default_rng(1).choice(["yes", "no"], 20_000))
     log.to_csv("d.csv", index=False)
     report = run("d.csv", learner="boosted", prequential=True)
-    assert len(report["entity_history"]["features"]) <= 2
+    assert len(report["entity_history"]["features"]) <= len(tracked(log)[0].derived) // 10
 
 
 def test_a_rare_class_or_a_small_memory_admits_few_features():

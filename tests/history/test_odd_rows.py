@@ -97,6 +97,7 @@ def test_a_run_does_not_count_the_rows_again_that_its_model_has(model, start, wa
     LOG[start:].to_csv("again.csv", index=False)
     report = run("again.csv", from_model="m.srmtds", save="again", **way)
     assert report["entity_history"]["events"] == len(LOG)
+    assert any("in the model's history already" in each for each in report["warnings"])
     asked = LATER[-200:].assign(time=LOG.time.max() + pd.Timedelta(hours=1))
     expected = features_of(model.learn(LATER), asked)
     own = expected.filter(regex="events|distinct|amount").columns
@@ -109,10 +110,34 @@ def test_learning_a_log_again_does_not_count_it_again(model):
     assert n_events(model.learn(LOG)) == len(LOG)
 
 
-def test_a_file_without_any_label_brings_a_history_up_to_date(model):
+def test_new_rows_that_look_like_those_of_their_date_all_count():
+    random, n = np.random.default_rng(0), 4000
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n) // 800, "D")
+    log = pd.DataFrame({"date": dates, "user": random.integers(100, size=n), "fraud": "no"})
+    log.loc[log.user < 20, "fraud"] = "yes"
+    model = Model(**HYBRID)
+    for start in range(0, 2800, 200):
+        model.learn(log[start : start + 200])
+    model.save("m.srmtds")
+    log[2800:].to_csv("rest.csv", index=False)
+    assert run("rest.csv", from_model="m.srmtds")["entity_history"]["events"] == n
+
+
+def test_a_file_of_other_rows_from_the_same_period_counts(model):
+    FIRST.assign(card="other " + FIRST.card).to_csv("other.csv", index=False)
+    assert run("other.csv", from_model="m.srmtds")["entity_history"]["events"] == 2 * len(FIRST)
+
+
+def test_events_may_come_in_one_file_and_again_with_their_labels_in_the_next(model):
     LATER.assign(fraud=None).to_csv("new.csv", index=False)
     run("new.csv", from_model="m.srmtds", save="new")
     assert n_events(Model.load("new")) == len(LOG)
+    LATER.to_csv("labelled.csv", index=False)
+    report = run("labelled.csv", from_model="new", save="labelled")
+    assert report["metrics"]["auc"] > 0.85
+    asked = LATER[-200:].assign(time=LOG.time.max() + pd.Timedelta(hours=1))
+    found, expected = (features_of(x, asked) for x in (Model.load("labelled"), model.learn(LATER)))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3)
 
 
 def test_rows_without_a_label_do_not_pile_up(monkeypatch):

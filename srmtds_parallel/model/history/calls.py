@@ -11,10 +11,11 @@ from ...streams.columns import IGNORED, Plan, RawBatch, instants, kept_cells, pl
 from ...streams.columns.name_hints import names_a_time
 from ...streams.columns.naming import words_in
 from ...streams.columns.targets import Labels
-from ...streams.rows import DATETIME, NO_INSTANT, are_numbers
+from ...streams.rows import DATETIME, are_numbers
 from ...streams.rows.limits import MAX_FIRST_BYTES
 from ...support import KnownNames, require, within
 from .events import Events
+from .overlap import Overlap
 
 Rows = RawBatch | Events  # The latter only once there is a recipe.
 
@@ -27,7 +28,7 @@ class Call(NamedTuple):
     rows: Rows
     labels: Labels | None = None
     are_events: bool = True
-    held_until: int = NO_INSTANT  # See `History`.
+    overlap: Overlap | None = None
 
     @property
     def n_rows(self) -> int:

@@ -16,7 +16,7 @@ from ...streams.columns import IGNORED, NUMERIC, Column, Plan, RawBatch, name_hi
 from ...streams.columns.converting import Tolerance, convert
 from ...streams.columns.naming import find_columns
 from ...streams.columns.planning import are_numbers
-from ...streams.rows import DATETIME, EVENT_TIME, HASHED, NO_INSTANT, TEXT, attribute_order
+from ...streams.rows import DATETIME, HASHED, NO_INSTANT, TEXT, attribute_order
 from ...support import Array, quoted
 from . import recipe as r
 from .events import Events
@@ -54,6 +54,7 @@ class _Column(NamedTuple):
     distinct: Array
     counts: Array  # Of the distinct values.
     has_digits: bool  # Whether its cells are numbers, whatever its kind.
+    changes_within_times: bool
 
     @property
     def name(self) -> str:
@@ -81,10 +82,10 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
         Tracked(x, HASHED if plan.kinds[x] == TEXT else plan.kinds[x], plan.conventions.get(x, ""))
         for x in names
     )
-    every = Events.of(parsed, tracked).cells.T
+    times, every = Events.of(parsed, tracked)
     columns = {
-        each.name: _column(each, own, cells.columns[cells.names.index(each.name)], plan)
-        for each, own in zip(tracked, every, strict=True)
+        each.name: _column(each, own, cells.columns[cells.names.index(each.name)], plan, times)
+        for each, own in zip(tracked, every.T, strict=True)
         if plan.kinds[each.name] != TEXT or each.name in stated
     }
     entities = _stated(stated, columns, plan) if stated else _recognised(columns, plan)
@@ -92,7 +93,7 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
         return None
     others = [x for name, x in columns.items() if name not in [each.name for each in entities]]
     categories, numbers = _categories(others, entities[0]), _numbers(others, plan)
-    windows = _windows(parsed.stamps[EVENT_TIME], entities[0].values)
+    windows = _windows(times, entities[0].values)
     subjects = _subjects(entities, len(categories))
     n_keys = len(entities) + len(categories)
     features = np.array([*_formulas(subjects, len(entities), n_keys, numbers)], FORMULA)
@@ -100,10 +101,11 @@ def recipe_of(cells: RawBatch, plan: Plan, settings: Settings) -> Recipe | None:
     return Recipe(plan.time, tuple(x.tracked for x in entities + categories + numbers), formulas)
 
 
-def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan) -> _Column:
+def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan, times: Array) -> _Column:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     has_digits = tracked.kind == NUMERIC or are_numbers(to_text(cells), plan.notation)
-    return _Column(tracked, values, distinct, counts, has_digits)
+    changes = bool(((np.diff(times) == 0) & (np.diff(values) != 0)).any())
+    return _Column(tracked, values, distinct, counts, has_digits, changes)
 
 
 def _why_unfit(name: str, plan: Plan) -> str:
@@ -152,14 +154,17 @@ def _is_level(column: _Column) -> bool:
     distinct = column.distinct
     places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     gaps = np.abs(places - column.counts.cumsum() / column.counts.sum())
-    return bool(distinct.size >= _SERIAL_VALUES and gaps.max() < _LEVEL)
+    is_cyclic = distinct[-1] <= 366  # As degrees and the days of a year are.
+    return bool(distinct.size >= _SERIAL_VALUES and gaps.max() < _LEVEL and not is_cyclic)
 
 
 def _takes_turns(column: _Column) -> bool:
     """In a panel each entity reports once a round, so their counts are nearly equal."""
     counts, moves_on = column.counts, np.mean(np.diff(column.values) != 0) > 0.9
     is_even = counts.mean() >= 2 and counts.var() < _EVEN * counts.mean()
-    return bool(counts.size > _MOST_KINDS and is_even and moves_on)
+    # A column of the calendar takes turns too, but never within one time.
+    is_no_calendar = column.changes_within_times or (counts.size > 12 and not column.has_digits)
+    return bool(counts.size > _MOST_KINDS and is_even and moves_on and is_no_calendar)
 
 
 def _is_rough(column: _Column) -> bool:

@@ -12,6 +12,7 @@ from ..file import codec
 from ..labels.clock import EventClock, Timed
 from .events import Events
 from .latest import LatestEvents, digests_of
+from .overlap import Overlap
 from .recipe import N_LANES, OTHER_ROLE, Recipe
 from .records import (
     ENTITY_TIMES,
@@ -67,15 +68,6 @@ class _Stored(NamedTuple):
     latest: LatestEvents
 
 
-def _spread(features: Array, are_new: Array | None) -> Array:
-    """The features of the new events, among blanks for the others."""
-    if are_new is None:
-        return features
-    every = np.full((are_new.size, features.shape[1]), np.nan, np.float32)
-    every[are_new] = features
-    return every
-
-
 class History:
     """Each method that takes events returns their features: float32 (events, features)."""
 
@@ -100,8 +92,7 @@ class History:
         self._n_forgotten = np.zeros(2, np.int64)  # Entities and pairs.
         self.clock, self._withheld = EventClock.new(), Arrived.none(n_columns)
         self.latest: LatestEvents | None = LatestEvents.new(formulas.features.size)
-        # While a log is given again, events up to this time are not taken, and get no features.
-        self.held_until = NEVER
+        self.overlap: Overlap | None = None  # While a log is given again.
         self._ahead: History | None = None  # See `as_of`.
 
     def _new_records(self, capacity: int) -> Records:
@@ -173,38 +164,56 @@ class History:
             times=np.where(timed.times == events.times, timed.times, NEVER)
         ), timed
 
-    def _are_new(self, events: Events) -> Array:
-        """See `held_until`."""
-        are_new: Array = (events.times > self.held_until) | (events.times == NEVER)
-        if self.latest and (rows := np.flatnonzero(events.times == self.held_until)).size:
-            are_new[rows] |= self.latest.places_of(digests_of(events.take(rows))) < 0
-        return are_new
+    def overlap_from_here(self) -> Overlap:
+        [totals] = self._memory.totals
+        labelled = int(totals["labelled_time"]) if totals["n_labels"] else NEVER
+        return Overlap(self.clock.latest, int(self._withheld.events.times.max(initial=labelled)))
+
+    def _held(self, events: Events, overlap: Overlap) -> tuple[Array, Array]:
+        """Which events are new, and features with those that the others had, if they are known."""
+        assert self.latest is not None
+        places = self.latest.places_of(digests_of(events))
+        features = np.where(places[:, None] < 0, np.float32(np.nan), self.latest.features[places])
+        return overlap.are_new(events, places), features
 
     def observe(self, events: Events, arrived: Arrived | None = None) -> Array:
         """Take events, and any labels that arrive between them."""
-        are_new = None if self.held_until == NEVER else self._are_new(events)
-        if are_new is not None:
-            events = events.take(are_new)
-        if are_new is not None and arrived:
-            times, places = arrived.events.times, np.append(0, are_new.cumsum())[arrived.places]
-            is_kept = (times >= self.held_until) | (times == NEVER)
-            arrived = arrived._replace(places=places).take(is_kept)
-        events, timed = self._timed(events)
-        return _spread(self._take(events, timed.watermarks, arrived), are_new)
+        if not (overlap := self.overlap):
+            events, timed = self._timed(events)
+            return self._take(events, timed.watermarks, arrived)
+        are_new, features = self._held(events, overlap)
+        if arrived:
+            arrived = arrived._replace(places=np.append(0, are_new.cumsum())[arrived.places])
+            times = arrived.events.times
+            arrived = arrived.take(overlap.lack_labels(times) | (times >= overlap.end))
+        events, timed = self._timed(events.take(are_new))
+        features[are_new] = self._take(events, timed.watermarks, arrived)
+        return features
 
     def learn(self, events: Events, labels: Labels, is_prompt: bool) -> Array:
         """Take events with their labels, which are withheld from other events of the same time.
 
         If it `is_prompt`, a label is known to the very next event.
         """
-        are_new = None if self.held_until == NEVER else self._are_new(events)
-        if are_new is not None:
-            events, labels = events.take(are_new), labels._replace(values=labels.values[are_new])
-        events, timed = self._timed(events)
-        places = np.arange(1, events.times.size + 1)
-        own = self.arrived(events._replace(times=timed.times), labels, places)
-        given = (own, None) if is_prompt else (None, own)
-        return _spread(self._take(events, timed.watermarks, *given), are_new)
+        if not (overlap := self.overlap):
+            return self._learn(events, labels, is_prompt)
+        (are_new, features), times = self._held(events, overlap), events.times
+        rows = ~are_new & overlap.lack_labels(times)
+        own = labels._replace(values=labels.values[rows])
+        arrived = self.arrived(events.take(rows), own, np.zeros(own.values.size, np.int64))
+        is_known = (arrived.events.times < overlap.end) | is_prompt
+        none = events.take(slice(0))
+        self._take(none, none.times, arrived.take(is_known), arrived.take(~is_known))
+        own = labels._replace(values=labels.values[are_new])
+        features[are_new] = self._learn(events.take(are_new), own, is_prompt)
+        return features
+
+    def _learn(self, events: Events, labels: Labels, is_prompt: bool) -> Array:
+        (events, timed), n = self._timed(events), events.times.size
+        own = self.arrived(Events(timed.times, events.cells), labels, np.arange(1, n + 1))
+        if is_prompt:
+            return self._take(events, timed.watermarks, own)
+        return self._take(events, timed.watermarks, None, own)
 
     def answer(self, events: Events, are_past: Array) -> Array:
         """Take a draft's events as questions. See `Steps` for those that `are_past`."""
@@ -297,7 +306,7 @@ class History:
         stored, memory = codec.decode(state["records"], history._stored()), history._memory
         require(stored.totals.size == 1 and stored.priors.size == N_LANES, what)
         [totals], tables = stored.totals, []
-        *counts, time = totals.item()
+        *counts, time, _ = totals.item()
         require(within(np.array(counts), 0, 2**62) and abs(time) < 2**62, what)
         require(stored.n_forgotten.size == 2 and is_numeric == (totals["n_classes"] == 0), what)
         both = (

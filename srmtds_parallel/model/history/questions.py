@@ -22,7 +22,6 @@ PAST = (
     "do. To test on such rows, train with --no-history"
 )
 UNTIMED = "have no time, and so count in none of the history's windows"
-_LEAST_REPEATED = 20
 
 
 def need_sorting(times: Array) -> bool:
@@ -35,24 +34,6 @@ def are_any_untimed(events: Events) -> bool:
     """A row that could not be read has no cells either."""
     is_untimed = events.times == NO_INSTANT
     return bool(is_untimed.any() and not np.isnan(events.cells[is_untimed]).all())
-
-
-def starts_within(history: History, events: Events) -> bool:
-    """Whether the first event is one that the history holds, or is well before its end."""
-    assert history.latest is not None
-    first = events.take(np.flatnonzero(events.times != NO_INSTANT)[:1])
-    is_held = history.latest.places_of(digests_of(first)) >= 0
-    return bool((is_held | (first.times + MOST_LATE < history.clock.watermark)).any())
-
-
-def reaches_the_end(history: History, events: Events) -> bool:
-    """Whether they have so many of the history's latest events that it is no chance."""
-    assert history.latest is not None
-    early = events.take(events.times <= history.clock.latest)
-    if early.times.size < _LEAST_REPEATED:
-        return False
-    places = history.latest.places_of(digests_of(early))
-    return np.unique(places[places >= 0]).size >= _LEAST_REPEATED
 
 
 class Questions:

@@ -36,6 +36,7 @@ TOTALS = record(
     n_classes="i8",  # That labels have shown so far; 0 for numbers.
     n_diverted="i8",  # Records that questions could not use, since those had later events.
     time="i8",  # Of the last event that had one.
+    labelled_time="i8",  # Of the latest that has a label.
 )
 
 

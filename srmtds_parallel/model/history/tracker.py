@@ -19,7 +19,7 @@ from ...settings import NO_TIME, Settings
 from ...streams.columns import Plan, RawBatch, instants
 from ...streams.columns.naming import find_columns
 from ...streams.columns.targets import target_of
-from ...streams.rows import DATETIME, NO_INSTANT, Codes, Derived
+from ...streams.rows import DATETIME, Codes, Derived
 from ...streams.values import Notation, name_of
 from ...support import Array, KnownNames, listing
 from ...support.locks import lock_of
@@ -28,6 +28,7 @@ from . import choosing
 from .calls import Call, FirstCalls, Rows, without_ignored
 from .events import EventReader, Events
 from .history import History
+from .overlap import OVERLAP
 from .questions import UNTIMED, Questions, are_any_untimed
 from .recipe import Recipe
 from .wording import derived_of
@@ -145,7 +146,7 @@ class Tracker:
             features = self._taken(self.history, rest._replace(rows=events), plan)
         if call.are_events and are_any_untimed(events):
             notices.warn(f"some rows {UNTIMED}")
-        if warning := self.warning():
+        for warning in filter(None, [self.warning(), call.overlap and OVERLAP]):
             notices.warn(warning)
         if n_kept:
             features = np.pad(features, [(n_kept, 0), (0, 0)], constant_values=np.nan)
@@ -157,10 +158,10 @@ class Tracker:
             return history.observe(events)
         if call.are_events:
             try:
-                history.held_until = call.held_until
+                history.overlap = call.overlap
                 return history.learn(events, call.labels, is_prompt=False)
             finally:
-                history.held_until = NO_INSTANT
+                history.overlap = None
         arrived = history.arrived(events, call.labels, np.zeros(call.n_rows, np.int64))
         return history.observe(events.take(slice(0)), arrived)
 

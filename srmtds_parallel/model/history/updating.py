@@ -169,6 +169,7 @@ def _rate(memory: Memory, first: int, second: int, label: float) -> None:
 @step
 def add_label(formulas: Formulas, memory: Memory, label: float, time: int) -> None:
     totals = memory.totals[0]
+    totals.labelled_time = max(totals.labelled_time, time) if totals.n_labels else time
     totals.n_labels += 1
     if totals.n_classes:
         totals.n_classes = max(totals.n_classes, int(label) + 1)
