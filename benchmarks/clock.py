@@ -28,6 +28,8 @@ from .tables import Tables
 
 _WEEK = pd.Timedelta(days=7)
 _FIRST_WEEK = 2  # Counted from 0. No label has come in the first, and few in the second.
+# A history gains from labels that come sooner, which would hide what the join does with them.
+_JOIN_ALONE: dict[str, Any] = {"learner": "hybrid", "history": False}
 
 
 class Bench:
@@ -40,12 +42,12 @@ class Bench:
 
     def _backtest(self, data: str, **settings: Any) -> Array:
         path = self._folder / "predictions.parquet"
-        srmtds_parallel.run(data, learner="hybrid", id="id", predictions=path, **settings)
+        srmtds_parallel.run(data, id="id", predictions=path, **_JOIN_ALONE, **settings)
         return np.asarray(pd.read_parquet(path)["p_1"].fillna(0))
 
     def _live(self, rows: Any, labels: Any, **settings: Any) -> Array:
         """A `Model` gets the rows and the labels an hour at a time."""
-        model, scores = Model(learner="hybrid", **settings), np.zeros(len(rows))
+        model, scores = Model(**_JOIN_ALONE, **settings), np.zeros(len(rows))
         hours = pd.date_range(rows["TX_DATETIME"].min(), rows["TX_DATETIME"].max(), freq="h")
         row_ends = [*np.searchsorted(rows["TX_DATETIME"], hours[1:]), len(rows)]
         label_ends = np.searchsorted(labels["known"], hours)
@@ -142,7 +144,8 @@ class Bench:
 
     def joining(self) -> Iterator[Figure]:
         """Whole commands on two CPUs, in turns."""
-        n_rows, hybrid = max(4000, int(1e6 * self._size)), ["--learner=hybrid", "--id=id"]
+        n_rows = max(4000, int(1e6 * self._size))
+        hybrid = ["--learner=hybrid", "--id=id", "--no-history"]
         joined, apart = [self._payments(n_rows, "joined")], self._apart(n_rows)
         write_bytecode()
         for what, flags in (("backtest", ["--label-time=labelled_at"]), ("hold-out", [])):

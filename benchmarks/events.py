@@ -156,9 +156,10 @@ class Bench:
         """Whole commands on two CPUs, in turns. Both test each row and then train on it."""
         path, frame, truth = self._events("flights")
         vowpal.write_examples(frame, truth, 0, examples := self._folder / "flights.vw")
-        hybrid = [*SRMTDS, path, "--learner=hybrid", "--prequential", "--json"]
+        usual = [*SRMTDS, path, "--learner=hybrid", "--prequential", "--json"]
         commands = (
-            hybrid,
+            usual,
+            hybrid := [*usual, "--no-history"],
             [*hybrid, "--effort=0.1"],
             vowpal.command(examples),
             vowpal.command(examples, self._folder / "scores.txt"),
@@ -168,11 +169,13 @@ class Bench:
             turns = [
                 [timed(each).seconds for each in commands] for _ in range(2 * len(self._seeds) + 1)
             ]
-        ours, least_effort, theirs, with_scores = map(median, zip(*turns[1:], strict=True))
-        what = "time for flights over Vowpal Wabbit's"
+        medians = map(median, zip(*turns[1:], strict=True))
+        with_history, ours, least_effort, theirs, with_scores = medians
+        what = "time for flights, without a history, over Vowpal Wabbit's"
         yield Figure(what, ours / theirs, f"{ours:.2f} s to {theirs:.2f} s", most=3)
         yield Figure("  when it writes the scores that AUC needs", ours / with_scores)
         yield Figure("  with --effort 0.1", least_effort / theirs)
+        yield Figure("  with a history, when it writes the scores", with_history / with_scores)
 
     def memory(self) -> Iterator[Figure]:
         """Every row has a new identifier."""
