@@ -35,9 +35,10 @@ def with_stale_labels(
         return rows
     n, values = rows.labels.size, rows.values.copy()
     draws = _DRAWS[row_hashes(_SEED, 0, n) % np.uint64(_DRAWS.size)]
+    names = [attribute.name for attribute in schema.attributes]
     for columns, places in by_columns.items():
         keys = np.zeros(n, np.uint64)
-        for at in map(schema.attribute_names.index, columns):
+        for at in map(names.index, columns):
             keys = keys * _MIXER + _keys(rows, features, at)
         values[places] = rows.values[places][:, _sources(keys, draws)]
         values[np.ix_(places, draws == _BLANK)] = np.nan
@@ -45,15 +46,14 @@ def with_stale_labels(
 
 
 def _keys(rows: EncodedBatch, features: Sequence[Feature], attribute: int) -> Array:
-    """A number for each row's value: its own bits, or else the sum of its tokens."""
-    if (plain := Feature(attribute, AS_IT_IS)) in features and attribute not in rows.tokens:
-        bits: Array = np.ascontiguousarray(rows.values[features.index(plain)], np.float64)
-        return bits.view(np.uint64) ^ (bits.view(np.uint64) >> np.uint64(32))
-    if attribute not in rows.tokens:
-        return np.arange(rows.labels.size, dtype=np.uint64)
-    tokens = rows.tokens[attribute]
-    sums: Array = np.append(np.uint64(0), tokens.used.cumsum())[tokens.starts - tokens.starts[0]]
-    return sums[1:] - sums[:-1]
+    """A number for each row's value. A column may have plain values, tokens, or both."""
+    keys = np.zeros(rows.labels.size, np.uint64)
+    if (plain := Feature(attribute, AS_IT_IS)) in features:
+        keys += np.unique(rows.values[features.index(plain)], return_inverse=True)[1].astype("u8")
+    if tokens := rows.tokens.get(attribute):
+        sums = np.append(np.uint64(0), tokens.used.cumsum())[tokens.starts - tokens.starts[0]]
+        keys += sums[1:] - sums[:-1]
+    return keys
 
 
 def _sources(keys: Array, draws: Array) -> Array:

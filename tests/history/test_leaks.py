@@ -9,6 +9,7 @@ from payment_log import apart, fraud_in
 from sklearn.metrics import roc_auc_score
 
 from srmtds_parallel import Model
+from srmtds_parallel.refit import refitter
 from srmtds_parallel.streams.frames import Matching
 
 HYBRID, N_ROWS = {"learner": "hybrid", "target": "fraud"}, 6000
@@ -114,3 +115,20 @@ def test_predict_reads_no_label_and_no_later_row():
     expected = model.predict_proba(later)
     np.testing.assert_array_equal(model.predict_proba(later.assign(fraud="yes")), expected)
     np.testing.assert_array_equal(model.predict_proba(later[:400]), expected[:400])
+
+
+def test_a_fits_stale_label_features_are_those_of_an_earlier_row_of_the_same_entity(monkeypatch):
+    calls, stale = [], refitter.with_stale_labels
+    monkeypatch.setattr(refitter, "with_stale_labels", lambda *x: stale(*(calls.append(x) or x)))
+    log = plain(bursts(3000))
+    Model(effort=0.25).learn(log)
+    rows, features, schema = calls[-1]
+    names = [f"{schema.attributes[x.attribute].name}: {x.part_name(schema)}" for x in features]
+    at, numbers = names.index("card: last label"), np.arange(rows.labels.size)
+    rows.values[at] = numbers
+    sources = stale(rows, features, schema).values[at]
+    has_any = ~np.isnan(sources)
+    sources, numbers = sources[has_any].astype(int), numbers[has_any]
+    assert (sources <= numbers).all()
+    assert (sources < numbers).mean() > 0.2
+    assert log.card[sources].tolist() == log.card[numbers].tolist()
