@@ -199,8 +199,7 @@ class Bench:
                     ]
                 kept, none = map(median, zip(*turns, strict=True))
                 beside = f"{kept:.2f} s to {none:.2f} s"
-                most = 2.5 if more else np.inf
-                yield Figure(f"{name}, {what}: time over none", kept / none, beside, most=most)
+                yield Figure(f"{name}, {what}: time over none", kept / none, beside, most=2.5)
 
     def service(self) -> Iterator[Figure]:
         """One payment with its id in each request, to two services in turns."""
