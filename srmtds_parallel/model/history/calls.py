@@ -50,10 +50,7 @@ def without_ignored(call: Call, plan: Plan, settings: Settings) -> Call:
     words = [*words_in(settings.ignore), plan.target, settings.target or ""]
     words += [name for name, kind in plan.stated.items() if kind == IGNORED]
     unwanted = set(map(known.find, words)) - {known.find(settings.time or "")}
-    kept = {x: own for x, own in zip(cells.names, cells.columns, strict=True) if x not in unwanted}
-    mixed = {name: own for name, own in cells.mixed.items() if name in kept}
-    bare = dataclasses.replace(cells, names=list(kept), columns=list(kept.values()), mixed=mixed)
-    return call._replace(rows=bare)
+    return call._replace(rows=kept_cells.without(cells, unwanted))
 
 
 @dataclasses.dataclass

@@ -160,9 +160,8 @@ class History:
     def _timed(self, events: Events) -> tuple[Events, Timed]:
         """An event whose time the clock does not believe is taken to have none."""
         timed = self.clock.advance(events.times)
-        return events._replace(
-            times=np.where(timed.times == events.times, timed.times, NEVER)
-        ), timed
+        times = np.where(timed.times == events.times, timed.times, NEVER)
+        return Events(times, events.cells), timed
 
     def overlap_from_here(self) -> Overlap:
         [totals] = self._memory.totals
@@ -172,8 +171,11 @@ class History:
     def _held(self, events: Events, overlap: Overlap) -> tuple[Array, Array]:
         """Which events are new, and features with those that the others had, if they are known."""
         assert self.latest is not None
-        places = self.latest.places_of(digests_of(events))
-        features = np.where(places[:, None] < 0, np.float32(np.nan), self.latest.features[places])
+        places = np.full(events.times.size, -1)
+        features = np.full((places.size, self.recipe.formulas.features.size), np.nan, np.float32)
+        if (rows := np.flatnonzero(events.times <= overlap.end)).size:
+            places[rows] = self.latest.places_of(digests_of(events.take(rows)))
+            features[places >= 0] = self.latest.features[places[places >= 0]]
         return overlap.are_new(events, places), features
 
     def observe(self, events: Events, arrived: Arrived | None = None) -> Array:

@@ -7,11 +7,11 @@ import numpy as np
 from ...streams.rows import NO_INSTANT
 from ...support import Array
 from .events import Events
-from .latest import LatestEvents, digests_of
+from .latest import N_LATEST, LatestEvents, digests_of
 
 OVERLAP = (
     "some rows are in the model's history already. Rows up to its end are not counted again, and "
-    "all but its last 8,192 are learned without its features"
+    f"all but its last {N_LATEST:,} are learned without its features"
 )
 _LEAST_REPEATED, _LEAST_SHARE = 20, 0.9
 

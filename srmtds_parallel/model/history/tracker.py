@@ -60,6 +60,20 @@ def refuse_other_entities(settings: Settings, tracker: "Tracker | None", name: s
         raise InputError(f"{name} keeps {has}, and that cannot be changed. Train a new model")
 
 
+def _taken(history: History, events: Events, call: Call) -> Array:
+    """Give a history a call, whose rows have been read as `events`."""
+    if call.labels is None:
+        return history.observe(events)
+    if call.are_events:
+        try:
+            history.overlap = call.overlap
+            return history.learn(events, call.labels, is_prompt=False)
+        finally:
+            history.overlap = None
+    arrived = history.arrived(events, call.labels, np.zeros(call.n_rows, np.int64))
+    return history.observe(events.take(slice(0)), arrived)
+
+
 class Tracker:
     """Threads may share it. It takes its own lock, and a caller takes that around a `draft`."""
 
@@ -143,7 +157,7 @@ class Tracker:
                 return None
             rest = call.part(slice(n_kept, None)) if n_kept else call
             events = self._events(self.history, rest.rows, plan)
-            features = self._taken(self.history, rest._replace(rows=events), plan)
+            features = _taken(self.history, events, rest)
         if call.are_events and are_any_untimed(events):
             notices.warn(f"some rows {UNTIMED}")
         for warning in filter(None, [self.warning(), call.overlap and OVERLAP]):
@@ -151,19 +165,6 @@ class Tracker:
         if n_kept:
             features = np.pad(features, [(n_kept, 0), (0, 0)], constant_values=np.nan)
         return features
-
-    def _taken(self, history: History, call: Call, plan: Plan) -> Array:
-        events = self._events(history, call.rows, plan)
-        if call.labels is None:
-            return history.observe(events)
-        if call.are_events:
-            try:
-                history.overlap = call.overlap
-                return history.learn(events, call.labels, is_prompt=False)
-            finally:
-                history.overlap = None
-        arrived = history.arrived(events, call.labels, np.zeros(call.n_rows, np.int64))
-        return history.observe(events.take(slice(0)), arrived)
 
     def draft(self, n_rows: int) -> "Tracker":
         """A tracker that takes the next so many rows just as this one would."""
@@ -205,7 +206,7 @@ class Tracker:
             events, start = self._events(history, self._first.cells(with_labelled=True), plan), 0
             for call in self._first.calls:
                 rows = slice(start, start := start + call.n_rows)
-                self._taken(history, call._replace(rows=events.take(rows)), plan)
+                _taken(history, events.take(rows), call)
         self._use(history)
 
     def _use(self, history: History) -> None:

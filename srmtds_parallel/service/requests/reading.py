@@ -256,7 +256,7 @@ class Reader:
             )
         if more:
             notices.warn(f"the columns {listing(more)} look misspelt too, and were left out")
-        return _without(cells, list(meanings))
+        return kept_cells.without(cells, list(meanings))
 
     def _admitted(self, cells: RawBatch, room: int, is_strict: bool, notices: Notices) -> RawBatch:
         """The batch without misspelt columns, or any beyond `room`."""
@@ -267,7 +267,7 @@ class Reader:
                 row = _first_row_with(cells, excess[0])
                 raise BadRow(row, f"column {quoted(excess[0])} is {limit}")
             notices.warn(f"{listing(excess)}: {limit}, and left out")
-            cells = _without(cells, excess)
+            cells = kept_cells.without(cells, excess)
         self._report_unknown(cells, "is new, and is learned from now on", notices)
         return cells
 
@@ -299,13 +299,6 @@ def _first_few(names: list[str]) -> tuple[list[str], list[str]]:
     """Split names into those that get a warning each and the rest, which is never just one."""
     n = _MOST_NAMED if len(names) > _MOST_NAMED + 1 else len(names)
     return names[:n], names[n:]
-
-
-def _without(cells: RawBatch, unwanted: list[str]) -> RawBatch:
-    kept = dict(zip(cells.names, cells.columns, strict=True))
-    for name in unwanted:
-        del kept[name]
-    return dataclasses.replace(cells, names=list(kept), columns=list(kept.values()))
 
 
 def _without_faults(parsed: ParsedBatch) -> ParsedBatch:

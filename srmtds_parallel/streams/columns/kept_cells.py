@@ -1,7 +1,8 @@
 """Raw batches that wait for their labels. They are read only then, once the kinds are known."""
 
+import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,3 +81,10 @@ def unpacked(state: dict[str, Any]) -> RawBatch:
     )
     own = {x: Values(column, mixed.get(x), x in state["nominal"]) for x, column in columns.items()}
     return cells_of_values(own, n_rows, _locate)
+
+
+def without(cells: RawBatch, unwanted: Collection[str | None]) -> RawBatch:
+    """The batch less some of its columns."""
+    kept = {x: own for x, own in zip(cells.names, cells.columns, strict=True) if x not in unwanted}
+    mixed = {name: own for name, own in cells.mixed.items() if name in kept}
+    return dataclasses.replace(cells, names=list(kept), columns=list(kept.values()), mixed=mixed)
