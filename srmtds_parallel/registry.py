@@ -15,6 +15,7 @@ from .learners.boosted import Boosted, BoostedRegression
 from .learners.description import Description
 from .learners.hoeffding import Vfdt, Vfdtc
 from .learners.hybrid import Hybrid, HybridRegression
+from .learners.hyperparameters import OF_REGRESSION
 from .learners.rdt import Rdt
 from .learners.srmtds import Srmtds
 
@@ -25,6 +26,9 @@ _REFUSALS = {
     "proba": "a model for {task} has no probabilities; --interval 0.9 gives bounds",
     "predict_proba": "a model for {task} has no probabilities; see predict_interval",
     "interval": "--interval needs a model that predicts a number, trained with --task regression",
+    "loss": "--loss is that of a regressor, and this is {task}",
+    "quantiles": "--quantiles needs a model that predicts a number, and this is {task}",
+    "horizon": "--horizon forecasts a number, and this is {task}",
     "predict_interval": "an interval needs a model for regression; see predict_proba",
 }
 
@@ -78,7 +82,9 @@ CLASSIFICATION = TaskDescription(
     compared=("srmtds", "srmtds:majority", "vfdtc", "vfdtc:majority", "rdt", "adaptive", "hybrid"),
 )
 _NUMBERS = f"{__package__}.tasks.regression.task:TASK"
-REGRESSION = TaskDescription("regression", _NUMBERS, offers=("interval", "predict_interval"))
+REGRESSION = TaskDescription(
+    "regression", _NUMBERS, offers=("interval", "predict_interval", *OF_REGRESSION)
+)
 register(CLASSIFICATION, Hybrid(), Srmtds(), Adaptive(), Boosted(), Vfdt(), Vfdtc(), Rdt())
 register(REGRESSION, HybridRegression(), BoostedRegression())
 

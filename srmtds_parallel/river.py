@@ -6,6 +6,8 @@ from itertools import islice
 from types import MappingProxyType
 from typing import Any, Self
 
+import numpy as np
+
 try:
     from river import base
 except ImportError as error:
@@ -223,7 +225,7 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
     def _predicted(self, rows: Any) -> list[float]:
         with lock_of(self):
             found = self._ask(rows)
-            return [0.0] * len(rows) if found is None else list(found[:, 0].tolist())
+            return [0.0] * len(rows) if found is None else np.nan_to_num(found[:, 0]).tolist()
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         self._learn([x], [y])
@@ -233,6 +235,14 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
 
     def predict_one(self, x: dict[Any, Any]) -> float:
         return self._predicted([x])[0]
+
+    def predict_quantiles_one(self, x: dict[Any, Any]) -> dict[float, float]:
+        """By each of the model's `quantiles`. They are NaN before any learning."""
+        with lock_of(self):
+            model = self._model or self._new_model()
+            levels = model.quantiles(None)
+            [found] = model.frozen(quantiles=levels).predict([x], Matching.ANY_NAMES)
+        return dict(zip(levels, found[1:].tolist(), strict=True))
 
     def predict_many(self, X: Any) -> Any:
         import pandas

@@ -13,7 +13,7 @@ from typing import Any
 from . import registry
 from .errors import InputError, explain
 from .learners.description import Description
-from .learners.hyperparameters import Hyperparameters
+from .learners.hyperparameters import OF_REGRESSION, Hyperparameters
 from .support import EXTENSIONS, declarations, is_topic, values
 from .support.declarations import (
     COLUMNS,
@@ -120,7 +120,9 @@ class Settings(Hyperparameters):
     )
     weight: str | None = _columns(None, values.COLUMN, "a column of row weights")
     entity: tuple[str, ...] = _columns(
-        (), values.COLUMNS, "columns whose history is kept (a log's repeating identifiers)"
+        (),
+        values.COLUMNS,
+        "columns whose history is kept (a log's repeating identifiers), or that name a series",
     )
     history: bool = _columns(True, values.EITHER, "make features of each entity's earlier events")
 
@@ -205,8 +207,12 @@ class Settings(Hyperparameters):
         description = self.description
         object.__setattr__(self, "trees", self.trees or description.default_members)
         object.__setattr__(self, "label_default", self.label_default or None)
-        if self.class_weight:
-            self.task_description.require("class_weight")
+        object.__setattr__(self, "quantiles", tuple(self.quantiles))
+        if self.horizon and not self.vote:  # Online members learn a year's season too slowly.
+            object.__setattr__(self, "vote", "settled")
+        for name in ("class_weight", *OF_REGRESSION):
+            if getattr(self, name) != getattr(Hyperparameters, name):
+                self.task_description.require(name)
 
     @staticmethod
     def of(stated: Mapping[str, Any], usual_learner: str = "") -> "Settings":
@@ -225,12 +231,14 @@ class Settings(Hyperparameters):
             if value is not None:
                 parsed[name] = DECLARATIONS[name].parse(value)
         names = frozenset(parsed)
+        if any(parsed.get(name) for name in OF_REGRESSION):
+            parsed.setdefault("task", registry.REGRESSION.name)
         task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
         parsed.setdefault(
             "learner", usual_learner if usual_learner in task.learners else task.default_learner
         )
         is_endless = any(map(is_topic, parsed.get("labels", ()))) and not parsed.get("until_end")
-        if parsed.get("label_delay") or "label_time" in parsed or is_endless:
+        if parsed.get("label_delay") or {"label_time", "horizon"} & names or is_endless:
             parsed["prequential"] = True
         return Settings(**parsed, explicit=names, usual_learner=usual_learner)
 
@@ -251,7 +259,9 @@ class Settings(Hyperparameters):
         """Whether a run may take the task from its target."""
         n_tasks = sum(self.learner in task.learners for task in registry.TASKS.values())
         has_choice = "learner" not in self.explicit or n_tasks > 1
-        return has_choice and not {"task", "class_weight", "positive"} & self.explicit
+        return (
+            has_choice and not {"task", "class_weight", "positive", *OF_REGRESSION} & self.explicit
+        )
 
     def for_task(self, task: str) -> "Settings":
         return Settings.of(self.explicit_values() | {"task": task}, self.usual_learner)
@@ -283,7 +293,24 @@ class Settings(Hyperparameters):
         if self.label_ttl or self.label_default is None:
             return values.Duration.of(self.label_ttl) if self.label_ttl else None
         delay = self.label_delay if isinstance(self.label_delay, str) else USUAL_TTL
-        return max(map(values.Duration.of, (USUAL_TTL, delay)))
+        return max(self.usual_ttl, values.Duration.of(delay))
+
+    @property
+    def usual_ttl(self) -> values.Duration:
+        """A forecast's label cannot come before its horizon has passed."""
+        ahead = values.Duration.of(self.horizon).seconds if self.horizon else 0
+        return values.Duration(values.Duration.of(USUAL_TTL).seconds + 2 * ahead)
+
+    @property
+    def band_level(self) -> float | None:
+        """The share of the targets that the interval is to hold, or else the outer quantiles."""
+        outer = round(self.quantiles[-1] - self.quantiles[0], 9) if self.quantiles[1:] else None
+        return self.interval or outer
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        """The columns that name a forecast's series. They are categories, even if numbered."""
+        return self.entity if self.horizon else ()
 
     @property
     def joins_labels(self) -> bool:
@@ -292,12 +319,14 @@ class Settings(Hyperparameters):
 
     @property
     def has_late_labels(self) -> bool:
-        return bool(self.label_delay) or self.joins_labels
+        return bool(self.label_delay or self.horizon) or self.joins_labels
 
     @property
     def needs_time(self) -> bool:
         is_stated = self.time not in (None, NO_TIME) or self.split == "time"
-        return is_stated or bool(self.label_time) or isinstance(self.label_delay, str)
+        return (
+            is_stated or bool(self.label_time or self.horizon) or isinstance(self.label_delay, str)
+        )
 
     @property
     def task_description(self) -> registry.TaskDescription:

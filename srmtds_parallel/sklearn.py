@@ -330,3 +330,11 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """An array (rows, 2) of bounds that hold about `level` of the targets."""
         return self._predicted(X, level or 0)[:, 1:]
+
+    def predict_quantiles(self, X: Any, quantiles: Any = None) -> Array:
+        """An array (rows, quantiles), in rising order: of the model's own, unless you name others."""
+        with lock_of(self):
+            check_is_fitted(self, "_model")
+            frozen = self._model.frozen(quantiles=self._model.quantiles(quantiles))
+            rows = self._rows(X, reset=False)
+        return frozen.predict(rows, self._matching)[:, 1:]

@@ -26,6 +26,7 @@ _EXAMPLES = """examples:
   srmtds drift model.srmtds new.csv
   srmtds serve --state live/ --from-model model.srmtds
   srmtds prices.csv --task regression --interval 0.9 --predictions tested.csv
+  srmtds sales.csv --entity store --horizon 7d --quantiles 0.05,0.5,0.95 --save sales.srmtds
 """
 # The help of a command that trains opens with these.
 _MOST_USED = ("target", "learner", "task", "save", "report", "test", "prequential", "shuffle")
@@ -131,12 +132,12 @@ def _predict(parser: _Parser) -> None:
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
-    _model_and_data(parser, "vote", "positive", "interval")
+    _model_and_data(parser, "vote", "positive", "interval", "quantiles")
     parser.add_output(json=False)
 
 
 def _evaluate(parser: _Parser) -> None:
-    _model_and_data(parser, "vote", "positive", "predictions", "interval", "report")
+    _model_and_data(parser, "vote", "positive", "predictions", "interval", "quantiles", "report")
     parser.add_output()
 
 

@@ -17,6 +17,16 @@ class PredictionOptions(NamedTuple):
     is_settled: bool = False
     level: float | None = None  # Of the intervals, which follow the prediction as two more columns.
     member: int | None = None  # Whose own outputs are wanted, in place of the vote.
+    quantiles: tuple[float, ...] = ()  # They rise, and each has a column after the others.
+    is_median: bool = False  # Whether a number is to be the median, and not the mean.
+
+    @property
+    def n_bounds(self) -> int:
+        """The columns that follow a number."""
+        return (0 if self.level is None else 2) + len(self.quantiles)
+
+    def without_bounds(self) -> "PredictionOptions":
+        return self._replace(level=None, quantiles=())
 
 
 LIVE, SETTLED = PredictionOptions(is_settled=False), PredictionOptions(is_settled=True)
@@ -56,6 +66,8 @@ class HeldOut(NamedTuple):
     targets: Array
     low: float
     high: float
+    sizes: Array | None = None  # That were expected of their errors, if the fit has spreads.
+    quantiles: tuple[float, ...] = ()  # Of the spreads after the first.
 
 
 class Usage(NamedTuple):
@@ -130,8 +142,17 @@ class Combiner(ABC):
         """As `combining`, for rows whose places on the trail are then in `places`."""
         return self.combining(outputs, options)
 
-    def with_bounds(self, found: Combination, level: float, held_out: HeldOut) -> Combination:
-        """Predictions that were made elsewhere, followed by their bounds if it gives any."""
+    def with_sizes(self, sizes: Array) -> "Combiner":
+        """The combiner for rows whose errors are expected to be so many times the usual.
+
+        It reads the `sizes` when its calls are run. After an `update`, its state is the true one.
+        """
+        return self
+
+    def with_bounds(
+        self, found: Combination, options: PredictionOptions, held_out: HeldOut, spreads: Array
+    ) -> Combination:
+        """A fit's predictions, followed by their bounds if it gives any."""
         return found
 
     def update(

@@ -1,18 +1,21 @@
 """A source's rows as questions to a history: in `predict`, `evaluate` and `--test`."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ..model.history.events import Events
 from ..model.history.history import History
 from ..model.history.questions import N_JUDGED, Questions, need_sorting
+from ..model.history.series.history import SeriesHistory
 from ..model.history.tracker import Tracker
 from ..notices import Notices
+from ..streams.columns.targets import Labels
 from ..streams.rows import ParsedBatch
 from ..streams.rows.spool import Spool, writing_temporarily
 from ..streams.source import Source
@@ -26,6 +29,9 @@ def with_answers(
     """The rows with their features. Files may be in any order; a pipe cannot be waited for."""
     if not (history := tracker.history if tracker else None):
         yield from batches
+        return
+    if isinstance(history, SeriesHistory):
+        yield from _of_series(batches, history, source, notices)
         return
     first, questions, columns = list[ParsedBatch](), Questions(history), history.recipe.columns
     for parsed in () if source.live else batches:
@@ -47,6 +53,28 @@ def with_answers(
         for warning in sorted(set(questions.warnings()) - given):
             given.add(warning)
             notices.warn(f"some rows of {source.name} {warning}")
+        yield parsed
+
+
+def _of_series(
+    batches: Iterator[ParsedBatch], history: SeriesHistory, source: Source, notices: Notices
+) -> Iterator[ParsedBatch]:
+    for parsed in batches:
+        columns, warnings = history.questioned(Events.of(parsed, history.recipe.columns))
+        for warning in warnings:
+            notices.warn(f"some rows of {source.name} {warning}")
+        yield dataclasses.replace(parsed, history=columns)
+
+
+def rolled_forward(batches: Iterable[ParsedBatch], history: SeriesHistory) -> Iterator[ParsedBatch]:
+    """Labelled rows, each of which knows those that are a horizon earlier. The model is frozen."""
+    history = copy.deepcopy(history)
+    for parsed in batches:
+        if len(parsed):
+            columns = history.learn(
+                Events.of(parsed, history.recipe.columns), Labels(parsed.labels)
+            )
+            parsed = dataclasses.replace(parsed, history=columns)
         yield parsed
 
 

@@ -127,15 +127,16 @@ def _warn_of_coverage(
     coverage: float | None, n_rows: int, pipeline: Pipeline, notices: Notices
 ) -> None:
     settings, has_time = pipeline.settings, pipeline.schema.header.time
-    if coverage is None or (level := settings.interval) is None:
+    if coverage is None or (level := settings.band_level) is None:
         return
     if coverage < level - 0.03 - 3 * math.sqrt(level * (1 - level) / n_rows):
+        what = "intervals" if settings.interval else "outer quantiles"
         advice = "" if has_time else ". If the rows are sorted, use --shuffle"
         if not settings.prequential:
             advice += ". If the target changes over time, the model must go on learning"
             advice += ", as with --prequential"
         notices.warn(
-            f"the intervals held only {coverage:.0%} of the targets: the tested rows are unlike "
+            f"the {what} held only {coverage:.0%} of the targets: the tested rows are unlike "
             f"the last ones learned{advice}"
         )
 

@@ -11,6 +11,7 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import ParsedBatch, Schema, is_labelled
 from ..streams.rows.shuffling import Shuffler
+from ..streams.rows.sorting import in_order_of_time
 from ..support import Array, plural
 
 Batches = Generator[ParsedBatch, None, None]
@@ -61,15 +62,22 @@ class RowCounts:
         return parsed.where(keep)
 
     def batches_of(
-        self, every: Batches, settings: Settings, on_skipped: OnSkipped | None = None
+        self,
+        every: Batches,
+        settings: Settings,
+        on_skipped: OnSkipped | None = None,
+        is_sorted: bool = False,
     ) -> Batches:
-        """The usable rows, mixed if the settings say so."""
+        """The usable rows, mixed if the settings say so, or perhaps sorted by their time."""
         needs_label = not (settings.joins_labels and settings.prequential)
         with contextlib.closing(every) as batches:
-            period = None if settings.shuffle else settings.checkpoint_every
+            period = None if settings.shuffle or is_sorted else settings.checkpoint_every
             parts = (part for x in batches for part in self._parts(x, period, needs_label))
             usable = (self.usable(part, needs_label, on_skipped) for part in parts)
-            yield from Shuffler(settings.seed).shuffled(usable) if settings.shuffle else usable
+            if settings.shuffle:
+                yield from Shuffler(settings.seed).shuffled(usable)
+            else:
+                yield from in_order_of_time(usable) if is_sorted else usable
 
     def _parts(
         self, parsed: ParsedBatch, period: int | None, needs_label: bool

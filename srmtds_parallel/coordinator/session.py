@@ -39,6 +39,7 @@ from .startup.launcher import WorkerLauncher
 from .testing import (
     fit,
     labelled_batches,
+    needs_sorting,
     overlapping,
     score,
     split_of,
@@ -95,7 +96,8 @@ class Session:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
         self._labelling.load(self._source, lambda: self._stop.signal)
         every = self._labelling.batches(self._source)
-        usable = self._counts.batches_of(every, self._settings, self._note_skipped)
+        is_sorted = needs_sorting(self._settings, self._source)
+        usable = self._counts.batches_of(every, self._settings, self._note_skipped, is_sorted)
         batches = self._resources.enter_context(contextlib.closing(usable))
         first = next(batches)  # Bad input is refused before any wait for the kernels.
         while self._source.is_task_open:  # The batches are empty until the first rows have come.
@@ -130,7 +132,8 @@ class Session:
         return [self._report(at) | times for at in range(len(evaluators))]
 
     def _note_skipped(self, parsed: ParsedBatch, positions: Array) -> None:
-        if self._history or (not self._has_begun and EVENT_TIME in parsed.stamps):
+        has_history = self._history or (not self._has_begun and EVENT_TIME in parsed.stamps)
+        if has_history and not self._settings.horizon:  # A series has only labelled rows.
             self._skipped.add(parsed, positions)
 
     def _seconds_drawing(self) -> float:

@@ -13,15 +13,18 @@ from ..evaluation.tested_rows import TestedRows
 from ..model import file
 from ..model.ensemble import Predicted
 from ..model.fitting import Abandoned
+from ..model.history.series.history import SeriesHistory
 from ..model.history.tracker import Tracker
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns.targets import target_of
+from ..streams.folders import GENERATOR_PREFIX
 from ..streams.rows import EncodedBatch, Header, ParsedBatch
+from ..streams.rows.sorting import in_order_of_time
 from ..streams.source import Source
 from ..tasks.base import task_of
-from .asking import with_answers
+from .asking import rolled_forward, with_answers
 from .job_control import JobControl, Progress
 from .row_counts import RowCounts
 from .startup.outputs import as_file
@@ -45,6 +48,12 @@ def split_of(settings: Settings, header: Header, source: Source, run: dict[str, 
     return settings.split or ("time" if header.time and not is_endless else "random")
 
 
+def needs_sorting(settings: Settings, source: Source) -> bool:
+    """A forecast's file is often sorted by series, which its first rows need not show."""
+    are_generated = all(file.path.startswith(GENERATOR_PREFIX) for file in source.files)
+    return bool(settings.horizon) and not (source.live or source.topic or are_generated)
+
+
 def leaves_a_trail(settings: Settings) -> bool:
     """Whether a saved regressor is meant for the next rows, as many as labels were late."""
     delay, is_live = settings.label_delay, settings.vote == "live" and not settings.joins_labels
@@ -55,6 +64,8 @@ def leaves_a_trail(settings: Settings) -> bool:
 def tests_last_rows(settings: Settings, split: str | None) -> bool:
     """Whether a `FrozenTest` is worth its time. The paper's learners are timed without one."""
     if settings.shuffle or settings.description.is_from_paper or leaves_a_trail(settings):
+        return False
+    if settings.horizon:  # A frozen copy would soon be beyond it.
         return False
     if settings.prequential:
         return settings.description.reads_events or settings.save is not None
@@ -85,6 +96,13 @@ def write_tested(
 def labelled_batches(
     source: Source, counts: RowCounts, tracker: Tracker | None, notices: Notices
 ) -> Iterator[ParsedBatch]:
+    if tracker and isinstance(tracker.history, SeriesHistory):
+        usable = map(counts.usable, source.batches())
+        is_sorted = needs_sorting(source.settings, source)
+        yield from rolled_forward(
+            in_order_of_time(usable) if is_sorted else usable, tracker.history
+        )
+        return
     for parsed in with_answers(source.batches(), tracker, source, notices):
         yield counts.usable(parsed)
 

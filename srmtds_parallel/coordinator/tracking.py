@@ -12,7 +12,8 @@ from ..model.history.events import Events
 from ..model.history.history import History
 from ..model.history.overlap import OVERLAP, Overlap, starts_within
 from ..model.history.questions import Questions
-from ..model.history.tracker import Tracker, refuse_other_entities, tracker_of
+from ..model.history.series.recipe import SeriesRecipe
+from ..model.history.tracker import AnyHistory, Tracker, refuse_other_entities, tracker_of
 from ..model.pipeline import Pipeline
 from ..model.state import ModelState
 from ..notices import Notices
@@ -42,7 +43,10 @@ def tracker_for(
     tracker = tracker_of(settings, saved, is_trained)
     if tracker and tracker.is_young and source.first_events:
         cells, plan = source.first_events
-        tracker.begin(choosing.recipe_of(cells, plan, tracker.settings), plan)
+        if settings.horizon:
+            tracker.begin_series(SeriesRecipe.of(cells, plan, tracker.settings))
+        else:
+            tracker.begin(choosing.recipe_of(cells, plan, tracker.settings), plan)
     if tracker and tracker.history and source.first_events and not source.header.time:
         raise InputError(
             f"the model keeps a history, and so needs rows in the order of their time, "
@@ -75,7 +79,7 @@ def begin_history(
 class RunHistory:
     def __init__(
         self,
-        history: History,
+        history: AnyHistory,
         skipped: SkippedEvents,
         settings: Settings,
         saved: Any,
@@ -84,17 +88,22 @@ class RunHistory:
         self._history, self._skipped, self._columns = history, skipped, history.recipe.columns
         self._is_prompt, self._notices = "label_delay" in settings.explicit, notices
         self._position = int(saved["position"]) if saved else 0  # Of the next usable row.
-        history.overlap = (
-            Overlap(*map(int, saved["overlap"])) if saved and saved["overlap"] else None
-        )
+        if isinstance(history, History):
+            overlap = saved and saved["overlap"]
+            history.overlap = Overlap(*map(int, overlap)) if overlap else None
         self._may_overlap = bool(history.n_events and (not saved or saved["may_overlap"]))
 
     def _note_overlap(self, events: Events) -> None:
         """A file that begins within a saved history has rows that must not count again."""
         if self._may_overlap and (events.times != NO_INSTANT).any():
             self._may_overlap = False
-            if self._history.latest and starts_within(self._history.latest, events):
-                self._history.overlap = self._history.overlap_from_here()
+            history = self._history
+            if (
+                isinstance(history, History)
+                and history.latest
+                and starts_within(history.latest, events)
+            ):
+                history.overlap = history.overlap_from_here()
                 self._notices.warn(OVERLAP)
 
     def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
@@ -165,6 +174,7 @@ class RunHistory:
 
     def as_asked(self, batches: Iterable[ParsedBatch]) -> Iterator[ParsedBatch]:
         """The next rows as `predict` would see them."""
+        assert isinstance(self._history, History)
         questions, position = Questions(self._history), self._position
         for parsed in batches:
             yield self._through(lambda x: questions.features(x.events), parsed, position)[0]

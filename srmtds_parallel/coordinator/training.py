@@ -92,7 +92,9 @@ class Training:
 
     def _begin_late(self, settings: Settings) -> None:
         saved, first = self._saved, self._pipelines[0]
-        late = self.history if settings.prequential else None
+        # A series hides the values within the horizon itself, whatever the clock makes of a gap.
+        is_by_join = settings.joins_labels or settings.label_delay or not settings.horizon
+        late = self.history if settings.prequential and is_by_join else None
         self.arrivals, earlier = Arrivals(settings, first, late), saved.get("prequential") or {}
         if "arrivals" in saved:
             self.arrivals.restore(saved["arrivals"])

@@ -115,13 +115,14 @@ class FeatureEncoder:
         state, self.has_every_time = state or EncoderState.plain(), settings.description.refits
         features, self._table, self._evidence, self._watch, self.outliers = state[:5]
         self.sketches, self.times, self._screen = state[5:]
+        self.is_forecast, self.stated_time = settings.horizon is not None, settings.time
         self.features: list[Feature] = []
         self._is_in_order = True  # Feature i is attribute i, as it is.
         # The places of the history's features and their own in a batch; the others with theirs.
         self._derived, self._others = np.zeros((2, 0), np.intp), list[tuple[int, Feature]]()
         self._add(as_features(features))
         self._watches, self._max_bytes = settings.description.reads_events, settings.max_memory // 2
-        self._most_derived = settings.max_memory // BYTES_PER_FEATURE
+        self._most_derived = settings.max_memory // (1 if self.is_forecast else BYTES_PER_FEATURE)
 
     @property
     def n_attributes(self) -> int:
@@ -227,6 +228,8 @@ class FeatureEncoder:
         if self._watches and learned.history is not None:
             if not self._screen.candidates.size and not np.isnan(learned.history).all():
                 self._screen = Screen.new(len(schema.derived))
+                if self.is_forecast:
+                    self._screen.first_rows[:] = 0
             groups = groups_of(learned.labels, standardised if schema.has_numeric_target else None)
             self._screen.observe(learned.history, groups, at.n_rows, self._most_derived)
         if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
@@ -270,6 +273,8 @@ class FeatureEncoder:
 
     def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
         """The times that have ELAPSED, and from which of the next rows on."""
+        if self.is_forecast:  # Later rows would all get the last day's luck.
+            return {}
         if self.has_every_time or schema.has_numeric_target:
             return dict.fromkeys(range(len(schema.attributes)), 0)
         found = self.times.out_of_order.items()

@@ -38,7 +38,8 @@ class FrozenCopy:
 
     @property
     def history(self) -> History | None:
-        return self._model.tracker.history if self._model.tracker else None
+        history = self._model.tracker.history if self._model.tracker else None
+        return history if isinstance(history, History) else None
 
     def drop_history(self) -> None:
         """No more rows will be asked about."""

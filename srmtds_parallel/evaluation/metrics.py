@@ -9,6 +9,8 @@ NO_METRICS: dict[str, Any] = dict.fromkeys(
         *("auc", "average_precision", "brier", "calibration_error"),
         *("positive", "classes", "confusion", "per_class", "thresholds"),
         *("rmse", "mae", "r2", "mean_rmse", "previous_value_rmse", "coverage", "interval_width"),
+        *("pinball_loss", "quantiles", "wape", "mase", "last_value_wape", "last_value_mase"),
+        *("seasonal_wape", "seasonal_mase", "last_third"),
     ]
 )
 

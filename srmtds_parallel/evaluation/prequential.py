@@ -50,8 +50,8 @@ class Prequential:
         self._model, self.evaluator, self._tested = model, evaluator, tested
         self.frozen_test: FrozenTest | None = None
         self._pending, self._given = PendingStore(), backlog_of_arrays()
-        # The numbers and labels of rows that are learned, and the oldest that is needed after them.
-        self._unmeasured = collections.deque[tuple[Array, Array, int]]()
+        # Rows that are learned with their numbers, and the oldest that is needed after them.
+        self._unmeasured = collections.deque[tuple[Array, EncodedBatch, int]]()
         self._restarts = list[tuple[int, int]]()  # The first row that each affects, and its member.
         if state:
             evaluator.restore(state)
@@ -85,7 +85,7 @@ class Prequential:
         """Rows whose labels come late. See `Turns`."""
         if numbers.size:
             self.alarms.take_rows(self._model.schema, due)
-            self._unmeasured.append((numbers, due.labels, oldest))
+            self._unmeasured.append((numbers, due, oldest))
         elif not self._unmeasured:
             self._given.drop_before(oldest)
         pending = self._pending
@@ -94,7 +94,7 @@ class Prequential:
         )
 
     def _keep(self, predicted: Predicted) -> None:
-        outputs, predictions, no_labels, restarts = predicted
+        outputs, predictions, no_labels, restarts, _ = predicted
         self._restarts += [(self._given.end + n_before, member) for n_before, member in restarts]
         widths = np.tile([outputs.shape[2], predictions.shape[1]], (no_labels.size, 1))
         self._given.put(
@@ -103,13 +103,16 @@ class Prequential:
         if self._tested:
             self._tested.add(predictions, no_labels)
         while self._unmeasured and self._unmeasured[0][0].max() < self._given.end:
-            numbers, labels, oldest = self._unmeasured.popleft()
+            numbers, due, oldest = self._unmeasured.popleft()
             self._given.drop_before(oldest)
             is_new = numbers >= self._given.start  # A checkpoint of format 3 has measured its rows.
             if is_new.any():
-                self._measure_late(numbers[is_new], labels[is_new])
+                self._measure_late(
+                    numbers[is_new], due if is_new.all() else due.take(np.flatnonzero(is_new))
+                )
 
-    def _measure_late(self, numbers: Array, labels: Array) -> None:
+    def _measure_late(self, numbers: Array, due: EncodedBatch) -> None:
+        labels = due.labels
         given = _Given(**arrays_of(self._given, numbers, 0))
         if self._tested:
             self._tested.add_labels(self._given.end - numbers, labels)
@@ -123,7 +126,9 @@ class Prequential:
                 (int(latest.searchsorted(at)), x) for at, x in self._restarts if at <= latest[-1]
             ]
             self._restarts = self._restarts[len(restarts) :]
-            self._measure(Predicted(outputs, predictions, labels[rows], []), restarts)
+            self._measure(
+                Predicted(outputs, predictions, labels[rows], [], due.take(rows)), restarts
+            )
             if self.frozen_test:
                 self.frozen_test.label(numbers[rows], labels[rows], predictions)
 

@@ -7,6 +7,9 @@ from ..support import values
 from ..support.declarations import LEARNER, setting
 
 USED_BY_ALL = ("trees", "seed", "max_memory", "class_weight")
+LEAST_MEMORY_FOR_FITS = 2**20
+SQUARED_LOSS, ABSOLUTE_LOSS, POISSON_LOSS = "squared", "absolute", "poisson"
+OF_REGRESSION = ("loss", "quantiles", "horizon")  # Any of them makes that the task.
 
 _learner = functools.partial(setting, LEARNER)
 
@@ -58,4 +61,15 @@ class Hyperparameters:
         values.choice("live", "settled"),
         "weigh members by the latest labels, or ask those that remember the whole stream "
         "(settled, until labels show that live is better)",
+    )
+    loss: str = _learner(
+        SQUARED_LOSS,
+        values.choice(SQUARED_LOSS, ABSOLUTE_LOSS, POISSON_LOSS),
+        "what a regressor minimises: for the mean, the median, or the mean of counts",
+    )
+    quantiles: tuple[float, ...] = _learner(
+        (), values.QUANTILES, "for regression: also predict these quantiles, such as 0.05,0.5,0.95"
+    )
+    horizon: str | None = _learner(
+        None, values.HORIZON, "forecast the target so far ahead, for each --entity, such as 7d"
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..learners.hyperparameters import OF_REGRESSION
 from ..registry import CLASSIFICATION, REGRESSION
 from ..settings import DECLARATIONS
 from ..streams.rows import Codes, Schema
@@ -24,15 +25,18 @@ Path = str | os.PathLike[str]
 
 _OF_BOTH = {d.name: d.default for d in DECLARATIONS.values() if d.group == LEARNER}
 del _OF_BOTH["task"]  # It goes with the adapter's class.
+_OF_NUMBERS = {name: _OF_BOTH.pop(name) or None for name in OF_REGRESSION}
 # River cannot inspect an empty tuple.
 _COLUMNS = dict.fromkeys(["numeric", "nominal", "datetime", "text", "hashed", "date_order"])
 _COLUMNS |= dict.fromkeys(["entity", "history"])
-_OF_REGRESSION = ("trees", "seed", "height", "max_memory", "effort", "learning_rate", "l2", "vote")
+_SHARED = ("trees", "seed", "height", "max_memory", "effort", "learning_rate", "l2", "vote")
 SETTINGS = {
     CLASSIFICATION.name: _OF_BOTH | {"ranges": None} | _COLUMNS,
     REGRESSION.name: {"learner": REGRESSION.default_learner}
-    | {name: _OF_BOTH[name] for name in _OF_REGRESSION}
-    | _COLUMNS,
+    | {name: _OF_BOTH[name] for name in _SHARED}
+    | _OF_NUMBERS
+    | _COLUMNS
+    | {"time": None},
 }
 
 
@@ -107,6 +111,7 @@ def load(path: Path, task: str, vote: str | None) -> Loaded:
             raise InputError(f"{name} has labels that Python takes to be equal; use Model.load")
         start = start.with_schema(_with_labels(start.schema, range(len(labels))))
     stored = start.settings.as_dict(LEARNER)
-    stored["ranges"] = stored["ranges"] or None
+    stored |= {name: stored[name] or None for name in ("ranges", "quantiles")}
+    stored |= {"entity": list(start.settings.series)} if start.settings.series else {}
     arguments = {name: stored[name] for name in SETTINGS[task] if name in stored}
     return Loaded(arguments, LocalModel(start.settings, 1, start), labels)

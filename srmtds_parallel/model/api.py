@@ -20,7 +20,7 @@ class Model:
     file, from the first 1,000 rows, unless `numeric`, `nominal`, `datetime`, `text` or `hashed`
     names it.
 
-    With `task="regression"` the labels are numbers.
+    With `task="regression"`, a `loss`, `quantiles` or a `horizon`, the labels are numbers.
 
     Threads may share a model, and predict at the same time. A call that is refused changes nothing.
 
@@ -85,7 +85,13 @@ class Model:
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A regressor's bounds, shaped (rows, 2), that hold about `level` of the targets."""
         self._model.require("predict_interval")
-        return self._frozen(level or 0).predict(X)[:, 1:]
+        return self._frozen(level or 0).predict(X)[:, 1:3]
+
+    def predict_quantiles(self, X: Any, quantiles: Any = None) -> Array:
+        """An array (rows, quantiles), in rising order: of the model's own, unless you name others."""
+        with lock_of(self):
+            frozen = self._model.frozen(quantiles=self._model.quantiles(quantiles))
+        return frozen.predict(X)[:, 1:]
 
     def _frozen(self, level: float | None = None) -> FrozenModel:
         with lock_of(self):

@@ -66,10 +66,12 @@ def _form_of(row: bytes) -> bytes:
 
 
 @functools.lru_cache(maxsize=16)
-def _blank(reference: str, trees: int, interval: float | None) -> Context:
+def _blank(
+    reference: str, trees: int, interval: float | None, quantiles: tuple[float, ...]
+) -> Context:
     """An untrained model's context for one row."""
     settings = dataclasses.replace(
-        Settings.for_reference(reference), trees=trees, interval=interval
+        Settings.for_reference(reference), trees=trees, interval=interval, quantiles=quantiles
     )
     pipeline = Pipeline(settings, Schema(), InlineBackend(), Notices())
     predictor = pipeline.freeze(pipeline.options(), keeps_context=True)
@@ -82,7 +84,8 @@ def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[
     for form, run in itertools.groupby(bare, _form_of):
         alike = list(run)
         if not form:
-            n, blank = len(alike), _blank(settings.reference, settings.trees, settings.interval)
+            bounds = settings.interval, settings.quantiles
+            n, blank = len(alike), _blank(settings.reference, settings.trees, *bounds)
             yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
         n_outputs, shape, features, *tags = msgpack.unpackb(form[_LENGTH_BYTES:])
@@ -105,11 +108,11 @@ def learn_with_contexts(
     batch: EncodedBatch,
     contexts: Sequence[bytes | None],
     learn_unasked: Callable[[EncodedBatch], object],
-    outcomes: list[tuple[Array, Array]],
+    outcomes: list[tuple[Array, EncodedBatch]],
 ) -> None:
     """Learn rows in order. Those without a context were never predicted.
 
-    `outcomes` gets the predictions that the others were given, with their labels.
+    `outcomes` gets the predictions that the others were given, with those rows.
     """
     start = 0
     if (tracker := pipeline.tracker) and tracker.history:
@@ -127,6 +130,4 @@ def learn_with_contexts(
         own = list(unpacked(alike, pipeline.settings, pipeline.schema))
         pipeline.learn_answered(part, own)
         for predictions, _, _ in own:
-            outcomes.append(
-                (predictions, batch.labels[start : (start := start + len(predictions))])
-            )
+            outcomes.append((predictions, batch.part(start, start := start + len(predictions))))

@@ -47,6 +47,7 @@ class Predicted(NamedTuple):
     # The row after which a member started again, and that member. With late labels, the number of
     # rows before it did.
     restarts: list[tuple[int, int]]
+    rows: EncodedBatch | None = None  # With their history. A forecast's figures need those.
 
 
 Deliver = Callable[[Predicted], object]

@@ -16,6 +16,8 @@ from .._compile import kernel
 from ..streams.output.reasons import Reasons
 from ..streams.rows import EncodedBatch, Tokens
 from ..support import Array
+from .history.series import scaling
+from .history.series.columns import SCALE
 from .history.tracker import Tracker
 from .predictor import Predictor
 from .reference import Reference, required
@@ -80,7 +82,9 @@ class Explainer:
                 own = np.broadcast_to(outputs, n_rows)[rows]
             bases[rows] = means[own]
             effects[rows] = self._effects(np.array(values, order="C"), tokens, votes, own)
-        if self._predictor.trail.size:  # The latest target is part of the base.
+        if is_forecast := self._predictor.settings.horizon:
+            effects *= scaling.columns_of(batch)[:, SCALE, None]
+        if self._predictor.trail.size or is_forecast:  # The latest targets are part of the base.
             bases = self._predictor.predict(batch, first)[:, 0] - effects.sum(axis=1)
         totals, attributes = self._topics.by_attribute(effects), np.array(self._table_order)
 

@@ -14,6 +14,7 @@ from ..streams.rows import EncodedBatch, Schema
 from ..support import Array
 from ..trees.binning.weights import WeightScaler
 from .ensemble import Ensemble, Training
+from .history.series import scaling
 from .refitted import Refitted
 from .refitting import Refitting
 from .turns import Turns, as_known_then, with_blanks
@@ -56,8 +57,12 @@ class Featuring(NamedTuple):
         """The rows learned before each of some that are asked about, if the vote is settled."""
         return self._position.n_rows + turns if self.ensemble.voting.options().is_settled else None
 
+    def _weigh(self, rows: EncodedBatch) -> None:
+        if self.settings.horizon and rows.weights is not None:
+            scaling.weigh(scaling.columns_of(rows), rows.weights)
+
     def of_training(self, training: Training, span: slice) -> tuple[Training, slice]:
-        batch = training.batch
+        self._weigh((batch := training.batch).take(span))
         unfiltered = _targets_of(batch, span) if self.refitting else batch
         encodings = self.encoder.update(self.schema, batch, None, span, self._position).asked
         if encoded := self._with_features_added(batch, span, encodings):
@@ -82,6 +87,7 @@ class Featuring(NamedTuple):
         due, span = turns.due.to_learn(weights := np.empty(n, np.uint16)), slice(0, n)
         if n:
             scaler.scale(turns.due.weights, due.strata, at.n_rows, weights)
+            self._weigh(due)
             unfiltered = _targets_of(due, span)
             asked, fresh = self.encoder.update(schema, due, ask, span, at)
         else:

@@ -19,12 +19,12 @@ from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import Notices, UnrepeatedNotices, to_log
 from ..settings import DECLARATIONS, LABEL_RULES, Settings
-from ..streams.columns import Nesting, Plan, RawBatch
+from ..streams.columns import Nesting, Plan, RawBatch, kept_cells
 from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.first_rows import FirstRows, Review
-from ..streams.frames import FrameReader, Matching, plan_for_frames
+from ..streams.frames import FrameReader, Matching, NamedLabels, plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled
 from ..support import Array, plural
@@ -98,7 +98,7 @@ class LocalModel:
         self.once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
         self.dict_rows: DictRows | None = None
-        self._frozen: dict[tuple[bool, float | None], FrozenModel] = {}
+        self._frozen: dict[tuple[object, ...], FrozenModel] = {}
 
     def _new_pipeline(self, schema: Schema, start: state.ModelState | None = None) -> Pipeline:
         backend = InlineBackend(min(self._threads, self._settings.trees))
@@ -249,25 +249,36 @@ class LocalModel:
         """Refuse a feature that the model's task does not offer."""
         self._settings.task_description.require(feature)
 
-    def frozen(self, level: Any = None, keeps_context: bool = False) -> FrozenModel:
-        """The model as it is now. With a `level`, its predictions have bounds."""
+    def quantiles(self, given: Any) -> tuple[float, ...]:
+        """A caller's quantiles, or else the model's own."""
+        self.require("quantiles")
+        found = (
+            self._settings.quantiles if given is None else DECLARATIONS["quantiles"].parse(given)
+        )
+        if not found:
+            raise InputError("name the quantiles, such as [0.05, 0.5, 0.95], here or in training")
+        return found
+
+    def frozen(
+        self, level: Any = None, keeps_context: bool = False, quantiles: tuple[float, ...] = ()
+    ) -> FrozenModel:
+        """The model as it is now. With a `level` or `quantiles`, its predictions have bounds."""
         level = None if level is None else DECLARATIONS["interval"].parse(level)
-        if found := (kept := self._frozen).get((keeps_context, level)):
+        if found := (kept := self._frozen).get((keeps_context, level, quantiles)):
             return found
         self._load_kernels(self.plan, learns=False)
         self.fit()
-        predictor = self._pipeline.freeze(
-            self._pipeline.options()._replace(level=level), keeps_context
-        )
+        options = self._pipeline.options()._replace(level=level, quantiles=quantiles)
+        predictor = self._pipeline.freeze(options, keeps_context)
         found = FrozenModel(
             predictor, self.plan, self._settings, self._threads, self.once, self.tracker
         )
         if kept is not self._frozen:  # A signal handler has made the model learn meanwhile.
-            return self.frozen(level, keeps_context)
+            return self.frozen(level, keeps_context, quantiles)
         if len(kept) == _MOST_FROZEN:
             kept.clear()
         if not (self._is_learning or self.dict_rows):  # Those would go on behind its back.
-            kept[keeps_context, level] = found
+            kept[keeps_context, level, quantiles] = found
         return found
 
     def explain(
@@ -340,11 +351,23 @@ class LocalModel:
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
-        parsed, plan, review, _ = rows = reader.to_learn(X, y, self.first_rows, upcoming)
+        rows = reader.to_learn(X, y, self.first_rows, upcoming)
+        weights = (
+            None if sample_weight is None else _checked_weights(sample_weight, len(rows.parsed))
+        )
+        has_order = isinstance(X, RawBatch) or contexts
+        if not has_order and (order := logs.order_of_time(rows, self.tracker)) is not None:
+            labels = (
+                None
+                if y is None
+                else NamedLabels.of(rows.parsed.labels[order].tolist(), getattr(y, "name", None))
+            )
+            rows = reader.to_learn(kept_cells.rows_at(rows.cells(), order), labels, self.first_rows)
+            weights = None if weights is None else weights[order]
+        parsed, plan, review, _ = rows
         is_usable = is_labelled(parsed.labels)
         n_unlabelled = len(parsed) - int(np.count_nonzero(is_usable))
-        if sample_weight is not None:
-            weights = _checked_weights(sample_weight, len(parsed))
+        if weights is not None:
             parsed = dataclasses.replace(parsed, weights=weights)
             is_usable = is_usable & (weights > 0)
         # Rows that have waited were events when they came.
@@ -475,7 +498,9 @@ class LocalModel:
                 self.once.warn(warning)
         if plan.header.event_kinds or not self._pipeline.encoder.is_plain(self._pipeline.schema):
             encoder.warm_up()
-        if self._tracker and self._tracker.history:
+        if self._settings.horizon:
+            warming.warm_up_series()
+        elif self._tracker and self._tracker.history:
             warming.warm_up_history()
 
     def new_dict_rows(self) -> DictRows | None:

@@ -24,8 +24,8 @@ _MOST_OUT_OF_ORDER = 0.01
 
 def is_log(first_rows: Callable[[int | None], RawBatch], plan: Plan, settings: Settings) -> bool:
     """Whether a new model would keep a history of a table, all of which is in order of time."""
-    if not wants_history(settings):
-        return False
+    if settings.horizon or not wants_history(settings):
+        return bool(settings.horizon)
     (tracker := Tracker(settings)).take(Call(first_rows(instants.MOST_ROWS)), plan, Notices())
     if tracker.history is None:
         return False
@@ -35,6 +35,15 @@ def is_log(first_rows: Callable[[int | None], RawBatch], plan: Plan, settings: S
     return clock.counts()["out_of_order"] <= _MOST_OUT_OF_ORDER * events.times.size
 
 
+def order_of_time(rows: Labelled, tracker: Tracker | None) -> Array | None:
+    """The order in which a forecast learns a table's rows; None if that is their own."""
+    if not (tracker and tracker.settings.horizon and len(rows.parsed) > 1):
+        return None
+    tracker.check(cells := rows.cells(), rows.plan, "entity")
+    times = tracker.times_of(cells, rows.plan)
+    return times.argsort(kind="stable") if (times[1:] < times[:-1]).any() else None
+
+
 def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call | None:
     """Every row is an event, but only a usable one brings its label."""
     parsed, plan, _, cells = rows
@@ -42,7 +51,7 @@ def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call
         tracker.rule_out_table(len(parsed), plan)
     if not (tracker and tracker.is_active):
         return None
-    tracker.check(own := tracker.rows(None, cells, plan), "entity")
+    tracker.check(own := tracker.rows(None, cells, plan), plan, "entity")
     labels = np.where(is_usable, parsed.labels, no_labels_like(parsed.labels))
     call, history = Call(own, Labels(labels, parsed.classes)), tracker.history
     if (

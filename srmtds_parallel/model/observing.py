@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..notices import Notices
 from ..streams.columns import RawBatch, kept_cells
 from ..streams.columns.converting import Tolerance
-from ..streams.frames import Matching, column_of, read_labels
+from ..streams.frames import Matching, NamedLabels, column_of, read_labels
 from ..streams.rows import EncodedBatch, is_labelled
 from ..support import Array, plural
 from ..support.signals import DeferredSignals
@@ -18,12 +17,6 @@ from .events import Events, hashes_of
 from .frozen import NOTICES
 from .history.calls import Call, Rows
 from .local import ROWS_BETWEEN_SIGNALS, LocalModel
-
-
-class _Labels(list[Any]):
-    """Labels that keep the name of the series that they came in, which may be the target's."""
-
-    name: Any = None
 
 
 def observe_without_ids(model: LocalModel, X: Any, as_numbers: bool) -> Array:
@@ -38,7 +31,7 @@ def observe_without_ids(model: LocalModel, X: Any, as_numbers: bool) -> Array:
 
 def _check_entities(model: LocalModel, rows: Rows) -> None:
     if model.tracker:
-        model.tracker.check(rows, "entity")
+        model.tracker.check(rows, model.plan, "entity")
 
 
 def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
@@ -83,7 +76,7 @@ def _observed(
         own = own or model.frozen().read(part, Matching.ANY_NAMES, Tolerance.ANY)
         if tracker := model.tracker:
             features = (
-                model.track(Call(part)) if are_events else tracker.ask(part, model.plan, Notices())
+                model.track(Call(part)) if are_events else tracker.ask(part, model.plan, None)
             )
             own = own._replace(history=features)
         found, contexts = _answer(model, own, as_numbers)
@@ -155,7 +148,7 @@ def _learn(
             model.track(due)
             continue
         cells, labels, contexts, upcoming = events.rows(due, model.first_rows)
-        (named := _Labels(labels)).name = name
+        named = NamedLabels.of(labels, name)
         try:
             model.learn_table(cells, named, None, Matching.ANY_NAMES, False, contexts, upcoming)
         except InputError as error:  # They were accepted, though together they are past a limit.

@@ -40,10 +40,12 @@ from ..trees.binning.weights import WeightScaler
 from ..trees.core import Layout
 from .ensemble import Deliver, Ensemble, Submission, Training
 from .featuring import Featuring
+from .history.series import scaling
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
 from .reference import LEAST_SAMPLED, Reference
 from .refitting import Refitting, cuts
+from .rescaling import rescaling
 from .state import ModelState, can_refit
 from .stored_settings import ONLY_PREDICTS
 from .turns import Turns, as_unseen
@@ -199,6 +201,9 @@ class Pipeline:
             encoder.warm_up()
         self._scaler.warm_up(turns.due.weights)
         turns = turns._replace(ask=as_unseen(turns, self.schema, self._n_categories_learned()))
+        if self.settings.horizon:
+            turns = turns._replace(due=scaling.as_scores(turns.due))
+        deliver = deliver and self._in_units(deliver, turns.ask.batch)
         self.catch_up()
         of_due = np.array(self._cuts(turns.numbers.size), np.int64)
         cuts = (of_due + np.searchsorted(turns.ask.turns, of_due)).tolist()
@@ -271,6 +276,7 @@ class Pipeline:
         """Predict labelled rows on the workers, with the outputs of every tested member."""
         self.fits(options := self.options())
         schema, features, ensemble = self.schema, self.encoder.features, self.ensemble
+        deliver = self._in_units(deliver, batch)
         for span in ensemble.spans(batch.labels.size, len(features), schema.n_strata, True):
             part = batch.part(span.start, span.stop)
             encodings = self.encoder.encodings(schema, part, self._position)
@@ -394,6 +400,8 @@ class Pipeline:
         self._scaler.warm_up(batch.weights)
         if deliver or self.settings.vote == "live":
             self.catch_up()
+        deliver = deliver and self._in_units(deliver, batch)
+        batch = scaling.as_scores(batch) if self.settings.horizon else batch
         started = cpu_time()
         has_outputs = bool(deliver) or ensemble.voting.combiner.learns
         weights = np.empty(n := batch.labels.size, np.uint16)
@@ -416,6 +424,9 @@ class Pipeline:
             started = cpu_time()
         if not self._is_overlapping:
             ensemble.pool.drain()
+
+    def _in_units(self, deliver: Deliver, batch: EncodedBatch) -> Deliver:
+        return rescaling(deliver, batch, self.options()) if self.settings.horizon else deliver
 
     def _featuring(self) -> Featuring:
         return Featuring(self.settings, self.schema, self.encoder, self.ensemble, self.refitting)

@@ -23,6 +23,7 @@ from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, Tokens
 from ..support import CELLS_OF_A_PREDICTION, Array, share
 from ..trees.core import BinnedBatch, Layout
+from .history.series import scaling
 from .objective import objective_of
 from .pending import Context
 from .refitted import Fitted
@@ -69,6 +70,7 @@ class Predictor:
         self.members = {number: freeze(members[number]) for number in needed}
         self.trail = np.zeros(0) if options.is_settled else self.voting.combiner.trail
         has_all = len(self.encoder.features) == len(self.schema.attributes)
+        has_all = has_all and not self.settings.horizon
         self.is_plain = has_all and self.encoder.is_plain(self.schema)  # Attributes are features.
         self._spare: list[_Workspace] = []  # For one row. Each call takes one and puts it back.
 
@@ -78,10 +80,18 @@ class Predictor:
     def predict(self, batch: EncodedBatch, first: int = 0) -> Array:
         """(rows, columns), such as a probability for each class. `first` rows came before."""
         features = self.features_of(batch)
-        return self._run(features.values, features.tokens, first)[0]
+        return self._in_units(self._run(features.values, features.tokens, first)[0], batch)
+
+    def _in_units(self, predictions: Array, batch: EncodedBatch) -> Array:
+        if not self.settings.horizon:
+            return predictions
+        return scaling.with_bounds(predictions, scaling.columns_of(batch), self.options)
 
     def predict_features(self, values: Array, tokens: Mapping[int, Tokens] = {}) -> Array:
-        """Predict rows that are in features already, as `features_of` gives them."""
+        """Predict rows that are in features already, as `features_of` gives them.
+
+        A forecast's predictions are scores.
+        """
         return self._run(values, tokens, None)[0]
 
     def context_of(self, batch: EncodedBatch) -> Context:
@@ -89,7 +99,7 @@ class Predictor:
         encodings = self.encoder.encodings(self.schema, batch, self._position)
         features = self.encoder.in_features(self.schema, batch, encodings)
         predictions, inputs = self._run(features.values, features.tokens, 0)
-        return Context(predictions, encodings, inputs)
+        return Context(self._in_units(predictions, batch), encodings, inputs)
 
     def features_of(self, batch: EncodedBatch) -> EncodedBatch:
         """The rows as members and fits take them."""
@@ -184,8 +194,10 @@ class _Workspace:
         prepared = self._prepared(predictor, learner, rows) if members else None
         self.calls += [learner.predicting(x, prepared, outputs[at]) for at, x in members.items()]
         self._tokens: dict[int, Tokens] = {}
+        options = predictor.options
+        has_bounds = bool(options.n_bounds or options.is_median or predictor._keeps_context)
         running, final = (
-            self._fitted(x, values) if x else None for x in (fits.running, fits.final)
+            self._fitted(x, values, has_bounds) if x else None for x in (fits.running, fits.final)
         )
         given, features = (
             Outputs(outputs, running, final, fits.weight),
@@ -217,10 +229,11 @@ class _Workspace:
         self.calls += calls
         return prepared
 
-    def _fitted(self, fit: FrozenFit, values: Array) -> Fitted:
+    def _fitted(self, fit: FrozenFit, values: Array, has_bounds: bool) -> Fitted:
         calls, predictions = fit.predicting(values, self._tokens)
-        self.calls += calls
-        return Fitted(fit, predictions)
+        spreading, spreads = fit.spreading(values, self._tokens, predictions)
+        self.calls += [*calls, *(spreading if has_bounds else ())]
+        return Fitted(fit, predictions, spreads if has_bounds else spreads[:, :0])
 
     def set_tokens(self, tokens: Mapping[int, Tokens], rows: slice) -> None:
         self._tokens.clear()

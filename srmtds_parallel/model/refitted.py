@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compile import run_all
 from ..refit.frozen import FrozenFit
 from ..streams.rows import EncodedBatch
 from ..support import Array
@@ -12,14 +13,23 @@ NO_FIT = -1
 
 
 class Fitted(NamedTuple):
-    """One fit's predictions, (rows, outputs)."""
+    """One fit's predictions, (rows, outputs), and those of its spreads, (rows, spreads)."""
 
     fit: FrozenFit
     predictions: Array
+    spreads: Array
 
     @staticmethod
     def of(fit: FrozenFit | None, rows: EncodedBatch) -> "Fitted | None":
-        return Fitted(fit, fit.predict(rows.values, rows.tokens)) if fit else None
+        if fit is None:
+            return None
+        predictions = fit.predict(rows.values, rows.tokens)
+        calls, spreads = fit.spreading(rows.values, rows.tokens, predictions)
+        run_all(calls)
+        return Fitted(fit, predictions, spreads)
+
+    def take(self, rows: slice | Array) -> "Fitted":
+        return Fitted(self.fit, self.predictions[rows], self.spreads[rows])
 
 
 class Refitted(NamedTuple):
@@ -28,11 +38,11 @@ class Refitted(NamedTuple):
     running: Fitted | None = None
     finals: tuple[FrozenFit, ...] = ()
     which: Array = np.zeros(0, np.int64)  # (rows,): the place of each row's among those, or NO_FIT
-    predictions: Array = np.zeros((0, 0))  # Theirs, filled up with zeros.
+    predictions: Array = np.zeros((0, 0))  # Theirs and then their spreads', filled up with zeros.
     weight: float = 0  # Of a final fit, against the long booster.
 
     def take(self, rows: slice | Array) -> "Refitted":
-        running = self.running and Fitted(self.running.fit, self.running.predictions[rows])
+        running = self.running and self.running.take(rows)
         if not self.finals:
             return self._replace(running=running)
         return Refitted(running, self.finals, self.which[rows], self.predictions[rows], self.weight)
@@ -42,5 +52,6 @@ class Refitted(NamedTuple):
         found = []
         for at in np.unique(self.which[self.which != NO_FIT]).tolist():
             rows, fit = np.flatnonzero(self.which == at), self.finals[at]
-            found.append((rows, Fitted(fit, self.predictions[rows, : fit.n_outputs].copy())))
+            own, spreads = self.predictions[rows, : fit.n_outputs], self.predictions[rows, 1:]
+            found.append((rows, Fitted(fit, own.copy(), spreads[:, : len(fit.fits[0].spreads)])))
         return found

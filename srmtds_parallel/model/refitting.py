@@ -120,10 +120,12 @@ class Refitting:
                 if (final := self._final(mark)) and final not in finals[-1:]:
                     finals.append(final)
                 which[first : turns.size] = len(finals) - 1 if final else NO_FIT
-        predictions = np.zeros((n if finals else 0, max((x.n_outputs for x in finals), default=0)))
+        widths = [each.n_outputs + len(each.fits[0].spreads) for each in finals]
+        predictions = np.zeros((n if finals else 0, max(widths, default=0)))
         for at, final in enumerate(finals):
-            own = rows.take(places := np.flatnonzero(which == at))
-            predictions[places, : final.n_outputs] = final.predict(own.values, own.tokens)
+            own = Fitted.of(final, rows.take(places := np.flatnonzero(which == at)))
+            assert own is not None
+            predictions[places, : widths[at]] = np.hstack([own.predictions, own.spreads])
         return Refitted(
             running, tuple(finals), which if finals else which[:0], predictions, refitter.weight
         )

@@ -8,8 +8,9 @@ from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState, FeatureEncoder
 from ..encoders.features import Feature, as_features
 from ..learners.base import Learner
+from ..learners.hyperparameters import LEAST_MEMORY_FOR_FITS
 from ..refit.mixing import check_evidence, no_evidence
-from ..refit.refitter import LEAST_MEMORY, Refitter
+from ..refit.refitter import Refitter
 from ..refit.roles import Columns
 from ..refit.state import Fits, RefitState
 from ..settings import LABEL_RULES, Settings
@@ -121,7 +122,7 @@ class ModelState(NamedTuple):
 
 
 def can_refit(settings: Settings) -> bool:
-    return settings.description.refits and settings.max_memory >= LEAST_MEMORY
+    return settings.description.refits and settings.max_memory >= LEAST_MEMORY_FOR_FITS
 
 
 def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = True) -> file.Body:
@@ -147,7 +148,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
 def _roles_of(model: ModelState) -> dict[str, Any]:
     """The settings that name columns, until the first row has put them in the schema."""
     roles = {} if model.schema.target else model.settings.as_dict("target", *KIND_SETTINGS)
-    if model.tracker and model.tracker.is_young:
+    if model.tracker and (model.tracker.is_young or model.settings.horizon):
         roles |= model.settings.as_dict("entity")
     stated = {name: value for name, value in roles.items() if value}
     return stated | ({} if model.n_rows or model.settings.history else {"history": False})
@@ -262,7 +263,7 @@ def exported(model: ModelState, reference: Reference | None, kept: list[int]) ->
     encoder = model.encoder.exported(lambda attribute: bool(kept) or attribute in scored)
     summary, schema = model.summary.without_sample(), model.discreet_schema(is_for_export=True)
     model = model._replace(schema=schema, is_export=True, reference=reference, first_rows=None)
-    is_used = any(feature.is_derived for feature in features)
+    is_used = model.settings.horizon or any(feature.is_derived for feature in features)
     tracker = model.tracker.exported() if model.tracker and is_used else None
     return model._replace(encoder=encoder, summary=summary, members=members, tracker=tracker)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..encoders.features import FIRST_DERIVED
 from ..support import Array
+from .history.history import History
 from .history.reasons import PLAINNESS, phrase
 from .history.tracker import Tracker
 from .predictor import Predictor
@@ -20,7 +21,7 @@ class Topics:
     def __init__(self, predictor: Predictor, background: Array, tracker: Tracker | None) -> None:
         """`background` has usual values of the features: (features, rows)."""
         schema, self._history = predictor.schema, tracker.history if tracker else None
-        self._target = schema.target
+        self._target, self._derived = schema.target, schema.derived
         self._names = [attribute.name for attribute in schema.attributes]
         players = {(at, ""): at for at in range(len(self._names))}
         # For each topic, its features' places in a batch's history, and their usual values.
@@ -57,6 +58,10 @@ class Topics:
         leading = np.where(is_own, claims, -np.inf).argmax(axis=2)
         for player in self._features:
             rows, ranks = np.nonzero(leading == player)
+            if not isinstance(self._history, History):
+                for row, rank in zip(rows, ranks, strict=True):
+                    texts[row][rank] += f": {self._derived[self._features[player][0][0]].topic}"
+                continue
             places = self._most_telling(player, features[rows])
             subjects = self._history.recipe.formulas.features["subject"]
             for row, rank, place in np.column_stack([rows, ranks, places]).tolist():
@@ -67,7 +72,7 @@ class Topics:
 
     def _most_telling(self, player: int, features: Array) -> Array:
         """The place of each row's feature that is furthest from the usual, among plain ones."""
-        assert self._history is not None
+        assert isinstance(self._history, History)
         measures, scores = self._history.recipe.formulas.features["measure"], []
         own = sorted(self._features[player], key=lambda each: each[0])
         for place, usual in own:

@@ -3,7 +3,12 @@
 from collections.abc import Iterable
 
 from ..errors import InputError
-from ..learners.hyperparameters import USED_BY_ALL, Hyperparameters
+from ..learners.hyperparameters import (
+    LEAST_MEMORY_FOR_FITS,
+    OF_REGRESSION,
+    USED_BY_ALL,
+    Hyperparameters,
+)
 from ..notices import Notices
 from ..settings import DECLARATIONS, NO_TIME, Settings
 from ..support.declarations import declarations_of
@@ -34,7 +39,12 @@ def check_history(settings: Settings, notices: Notices) -> None:
     """Refuse entities that can have no history."""
     if not settings.description.reads_events:
         warn_of_unused(settings, ["entity"], f"with the learner {settings.learner}", notices)
-    elif settings.entity and (not settings.history or settings.shuffle or settings.time == NO_TIME):
+    elif (settings.entity or settings.horizon) and (
+        not settings.history or settings.shuffle or settings.time == NO_TIME
+    ):
+        flag = "--horizon" if settings.horizon else "--entity"
         other = "--shuffle" if settings.shuffle else "--time none"
         other = other if settings.history else "--no-history"
-        raise InputError(f"--entity keeps a history in order of time, so it cannot go with {other}")
+        raise InputError(f"{flag} keeps a history in order of time, so it cannot go with {other}")
+    if settings.max_memory < LEAST_MEMORY_FOR_FITS and any(map(settings.is_changed, OF_REGRESSION)):
+        raise InputError("--horizon, --loss and --quantiles need a --max-memory of at least 1MB")

@@ -18,6 +18,7 @@ from ..combiners import base
 from ..combiners.base import SETTLED, Combination, Combiner, Delay, HeldOut, PredictionOptions
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
+from ..learners.hyperparameters import ABSOLUTE_LOSS
 from ..refit import mixing
 from ..refit.frozen import FrozenFit
 from ..settings import Settings
@@ -39,7 +40,14 @@ class Outputs(NamedTuple):
 
 def held_out_of(frozen: FrozenFit) -> HeldOut:
     fit, (low, high) = frozen.fits[0], frozen.fits[-1].header[0][["low", "high"]].item()
-    return HeldOut(fit.held_out[:, 0], fit.targets, low, high)
+    sizes = fit.spreads[0].held_out[:, 0] if fit.spreads else None
+    quantiles = tuple(float(each.header["quantile"][0]) for each in fit.spreads[1:])
+    return HeldOut(fit.held_out[:, 0], fit.targets, low, high, sizes, quantiles)
+
+
+def options_of(settings: Settings, is_settled: bool) -> PredictionOptions:
+    is_median = settings.loss == ABSOLUTE_LOSS
+    return PredictionOptions(is_settled, settings.interval, None, settings.quantiles, is_median)
 
 
 class Voting:
@@ -55,12 +63,12 @@ class Voting:
     ) -> None:
         """`evidence` is for the running fit's weight."""
         self.combiner, self.boost, self.choice, self.evidence = combiner, boost, choice, evidence
-        self._vote, self._level = settings.vote, settings.interval
+        self._vote, self._options = settings.vote, options_of(settings, is_settled=False)
 
     def options(self) -> PredictionOptions:
         """The vote that answers now."""
         is_settled = self._vote == "settled" if self._vote else self.choice.is_settled
-        return PredictionOptions(is_settled, self._level)
+        return self._options._replace(is_settled=is_settled)
 
     def _is_settled(self, options: PredictionOptions) -> bool:
         """Whether the options choose the settled vote. A learner's only vote counts as live."""
@@ -94,8 +102,19 @@ class Voting:
             after.append(partial(np.copyto, own, kept))
         return before, after
 
+    def _sized(self, running: Fitted | None) -> tuple[list[Call], Combiner]:
+        """The combiner with the running fit's sizes of the errors, and the calls that give those."""
+        if not (running and running.spreads.shape[1]):
+            return [], self.combiner
+        usual, sizes = (
+            running.fit.fits[0].spreads[0].header["scale"],
+            np.empty(len(running.spreads)),
+        )
+        dividing = partial(np.divide, running.spreads[:, 0], usual, sizes)
+        return [dividing], self.combiner.with_sizes(sizes)
+
     def _with_final(
-        self, outputs: Array, final: Fitted, weight: float, level: float | None
+        self, outputs: Array, final: Fitted, weight: float, options: PredictionOptions
     ) -> Combination:
         n = len(final.predictions)
         found = Combination([], final.predictions, base.no_inputs(n))
@@ -104,11 +123,9 @@ class Voting:
             found.calls.append(
                 partial(mixing.mix, found.predictions, final.predictions, np.full(n, weight))
             )
-        return (
-            found
-            if level is None
-            else self.combiner.with_bounds(found, level, held_out_of(final.fit))
-        )
+        if not options.n_bounds:
+            return found
+        return self.combiner.with_bounds(found, options, held_out_of(final.fit), final.spreads)
 
     def combining(
         self,
@@ -123,17 +140,18 @@ class Voting:
         if options.member is not None:
             return Combination([], outputs[options.member], base.no_inputs(n))
         if options.is_settled and given.final:
-            return self._with_final(outputs, given.final, given.final_weight, options.level)
+            return self._with_final(outputs, given.final, given.final_weight, options)
         weights = np.full(n if given.running else 0, mixing.learned_weight(self.evidence))
         before, after = self._mixing(outputs, given.running, weights)
+        sizing, combiner = self._sized(given.running)
         if on_trail is not None:
-            found = self.combiner.along_trail(outputs, options, on_trail)
+            found = combiner.along_trail(outputs, options, on_trail)
         else:
-            found = self.combiner.combining(outputs, options)
+            found = combiner.combining(outputs, options)
         if places := self._boosted(features, outputs):
             which, boost = int(self._is_settled(options)), self.boost.apply
             after.append(partial(boost, which, places, rows.values, rows.labels, found.predictions))
-        return found._replace(calls=[*before, *found.calls, *after])
+        return found._replace(calls=[*before, *sizing, *found.calls, *after])
 
     def update(
         self,
@@ -157,15 +175,17 @@ class Voting:
         if places or is_weighing:  # Each vote has a boost of its own.
             live = options._replace(is_settled=False)
             votes = [live, options._replace(is_settled=True)][: 1 + self._is_settled(SETTLED)]
-        finals = self._finals(outputs, refitted, options.level) if options.is_settled else []
+        finals = self._finals(outputs, refitted, options) if options.is_settled else []
         answers = _as_outputs(finals, outputs) if is_weighing else None
         rivals = None if answers is None else self._as_given(answers, labelled, delay)
         delay = delay and delay._replace(earlier=delay.earlier[:, : self.combiner.n_inputs])
         before, after = self._mixing(
             outputs, refitted.running, self._weights(outputs, refitted, rows)
         )
-        run_all(before)
-        found, inputs, gains = self.combiner.update(outputs, rows, votes, delay, rivals)
+        sizing, combiner = self._sized(refitted.running)
+        run_all([*before, *sizing])
+        found, inputs, gains = combiner.update(outputs, rows, votes, delay, rivals)
+        self.combiner.state = combiner.state
         run_all(after)
         for which, vote in enumerate(found if places else []):
             self.boost.apply(which, places, rows.values, rows.labels, vote)
@@ -180,14 +200,12 @@ class Voting:
         return predictions, inputs
 
     def _finals(
-        self, outputs: Array, refitted: Refitted, level: float | None
+        self, outputs: Array, refitted: Refitted, options: PredictionOptions
     ) -> list[tuple[Array, Array]]:
         """The rows that each final fit answers, and the settled vote for them."""
+        weight = refitted.weight
         return [
-            (
-                rows,
-                self._with_final(outputs.take(rows, axis=1), final, refitted.weight, level).run(),
-            )
+            (rows, self._with_final(outputs.take(rows, axis=1), final, weight, options).run())
             for rows, final in refitted.by_final()
         ]
 

@@ -13,7 +13,7 @@ from ..encoders.identifier_watch import Watch
 from ..encoders.outliers import OutlierFilter
 from ..refit import warming as refit_warming
 from ..settings import Settings
-from ..streams.columns.targets import target_of
+from ..streams.columns.targets import Labels, target_of
 from ..streams.rows import HASHED, TimeColumn
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout
@@ -31,6 +31,8 @@ from .history.recipe import (
     Recipe,
     Tracked,
 )
+from .history.series.history import SeriesHistory
+from .history.series.recipe import SeriesRecipe
 from .labels.clock import EventClock
 from .labels.join import LabelJoin
 from .members import encode_blank_rows, warm_up
@@ -98,6 +100,15 @@ def warm_up_history() -> None:
     events = Events(np.arange(8), np.arange(8.0)[:, None])
     found = history.observe(events)
     Questions(history.exported()).features(events)
+    Screen.new().observe(found, events.times, 0, 0)
+
+
+@functools.cache
+def warm_up_series() -> None:
+    recipe = SeriesRecipe(TimeColumn("t"), (Tracked("e", HASHED),), 1)
+    events = Events(np.arange(8) * 10**6, np.zeros((8, 1)))
+    history = SeriesHistory(recipe, 0, "1s")
+    found = history.learn(events, Labels(np.zeros(8)))
     Screen.new().observe(found, events.times, 0, 0)
 
 

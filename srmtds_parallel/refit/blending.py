@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 
 from ..support import Array
+from ..trees.batch.booster import LOGISTIC, PINBALL, POISSON, SQUARED
+from ..trees.batch.losses import KINK
 from ..trees.simd.softmax import ABSENT
 
 _MOST_ROWS = 8192
@@ -14,13 +16,21 @@ _GRAIN = 2**14  # The weights are rounded, since processors may differ in the la
 
 
 def _sums(
-    added: Array, scores: Array, targets: Array, weights: Array, n_classes: int
+    added: Array, scores: Array, targets: Array, weights: Array, loss: int
 ) -> tuple[Array, Array]:
     """The slopes of the log likelihood by each kind's weight, and its curvatures."""
-    if not n_classes:
+    if loss == SQUARED:
         precision = 1 / (np.mean(weights * (targets - scores) ** 2) + 1e-12)
         errors, moves = precision * (targets - scores), precision * added
-    elif n_classes == 2:
+    elif loss == POISSON:
+        means = np.exp(scores.clip(-30, 30))
+        precision = means.mean() / (np.mean(weights * (targets - means) ** 2) + 1e-12)
+        errors, moves = precision * (targets - means), precision * means * added
+    elif loss == PINBALL:
+        usual = np.mean(weights * np.abs(targets - scores)) + 1e-9
+        precisions = 1 / (usual * np.abs(targets - scores).clip(KINK * usual))
+        errors, moves = precisions * (targets - scores), precisions * added
+    elif loss == LOGISTIC:
         p = 1 / (1 + np.exp(-scores.clip(-30, 30)))
         errors, moves = targets - p, p * (1 - p) * added
     else:
@@ -42,11 +52,11 @@ def _least_without_negatives(curvatures: Array, slopes: Array) -> Array:
     return best.clip(max=_LARGEST_WEIGHT)
 
 
-def blend(scores: Array, prior: Array, targets: Array, weights: Array, n_classes: int) -> Array:
+def blend(scores: Array, prior: Array, targets: Array, weights: Array, loss: int) -> Array:
     """`scores` is (kinds, rows, lanes). The weights are not negative, and also calibrate."""
     rows, lanes = slice(None, None, 1 + weights.size // _MOST_ROWS), prior > ABSENT
     added = (scores[:, rows] - prior)[..., lanes].astype(np.float64)
-    own = targets[rows][:, lanes], weights[rows, None], n_classes
+    own = targets[rows][:, lanes], weights[rows, None], loss
     n_kinds = len(added)
     found, pull = np.full(n_kinds, 1 / n_kinds), _PULL * n_kinds
     for _ in range(_N_STEPS):

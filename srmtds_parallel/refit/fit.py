@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support import Array, record, require, within
-from ..trees.batch.booster import LOGISTIC, SOFTMAX, SQUARED, Forest
+from ..trees.batch.booster import LOGISTIC, PINBALL, POISSON, SOFTMAX, SQUARED, Forest
 from ..trees.boosting.booster import MAX_LEAVES, N_BYTE_VALUES
 from ..trees.simd.softmax import n_lanes
 from .keys import NONE, SOURCE
@@ -22,6 +22,9 @@ HEADER = record(
     dispersion="f8",  # The mean squared error of the score in validation; 1 for classes.
     n_outliers="i8",  # Targets that were left out.
     last_outlier="f8",
+    loss="i8",  # For a number. With POISSON, a score is the logarithm of what `scale` multiplies.
+    quantile="f8",  # Of the pinball loss.
+    n_features="i8",  # That one of the `spreads` has before its last, which is the prediction.
 )
 # A column that is a feature. The linear model takes ((its value clipped) - centre) * factor.
 PLAIN = record(feature="i8", is_nominal="i8", low="f8", high="f8", centre="f8", factor="f8")
@@ -55,6 +58,7 @@ class Fit(NamedTuple):
     effects: Array  # float32 (linear models, keys that are no pairs, lanes)
     held_out: Array  # float64 (rows, outputs): the trials' predictions for rows that they left out
     targets: Array  # float64 (rows,): those rows', for a number
+    spreads: "tuple[Fit, ...]" = ()  # See `spread`.
 
     @staticmethod
     def none() -> "Fit":
@@ -112,14 +116,22 @@ class Fit(NamedTuple):
             self.targets.size == (0 if n_classes else n_held) and np.isfinite(self.targets).all(),
             what,
         )
+        require(header["loss"] in (SQUARED, POISSON, PINBALL) and 0 <= header["quantile"] < 1, what)
+        for each in self.spreads:
+            require(each.header.size == 1 and not (each.spreads or n_classes), what)
+            n_own = int(each.header["n_features"][0])
+            require(0 <= n_own == self.spreads[0].header["n_features"][0] <= n_features, what)
+            each.validate(n_own + 1, n_attributes, 0)
+        for first in self.spreads[:1]:
+            require(first.held_out.shape == self.held_out.shape and first.held_out > 0, what)
 
 
 def lanes_of(n_classes: int) -> int:
     return n_lanes(n_classes) if n_classes > 2 else 1
 
 
-def loss_of(n_classes: int) -> int:
-    return SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else SQUARED
+def loss_of(n_classes: int, of_a_number: int) -> int:
+    return SOFTMAX if n_classes > 2 else LOGISTIC if n_classes else of_a_number
 
 
 def _check_encoding(encoding: Encoding, n_features: int, n_attributes: int) -> None:

@@ -13,11 +13,11 @@ import numpy as np
 
 from ..streams.rows import EncodedBatch
 from ..support import Array
-from ..trees.batch.booster import Forest
+from ..trees.batch.booster import POISSON, Forest
 from .blending import blend
-from .fit import BOOSTER, Encoding, Fit
+from .fit import BOOSTER, Encoding, Fit, loss_of
 from .frozen import finish
-from .goals import goal_of
+from .goals import as_targets, goal_of
 from .jobs import TREES_IN_A_STEP, Job, Trained, n_single_sources, training
 from .keys import NONE
 from .kinds import KINDS, Budget, Kind
@@ -91,32 +91,37 @@ def _n_telling(table: Table, n_classes: int) -> float:
     return min(n, _ROWS_PER_RARE * (n - most)) if n_classes else n
 
 
-def _planning(table: Table, blank: Job, budget: Budget, is_log: bool, run: Runner) -> Steps[_Plan]:
+def _planning(table: Table, blank: Job, budget: Budget, roles: Roles, run: Runner) -> Steps[_Plan]:
     n, n_kinds, prior = table.weights.size, len(budget.kinds), table.offsets[0]
     if n < _LEAST_TRIAL_ROWS:
         weights = np.full(n_kinds, 1 / n_kinds)
         return _Plan(
             [_UNTRIED_PATH] * n_kinds, weights, np.arange(n), table.offsets.repeat(n, axis=0)
         )
-    n_folds, jobs = (
-        1 if is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes)),
-        list[Job](),
-    )
-    blank = blank._replace(n_trees=_in_steps(budget.n_trial_trees))
-    for kind, fold in itertools.product(budget.kinds, range(n_folds)):
+    n_folds = 1 if roles.is_log else budget.n_trial_folds(n, _n_telling(table, blank.n_classes))
+    n_held = max(n_folds, budget.n_held_folds(n))
+    n_folds = n_held if roles.is_forecast or budget.only_kind else n_folds
+    # The other folds only give predictions, so that asking for those changes no booster.
+    pairs = sorted(itertools.product(range(n_kinds), range(n_held)), key=lambda x: x[1] >= n_folds)
+    blank, jobs = blank._replace(n_trees=_in_steps(budget.n_trial_trees)), list[Job]()
+    for kind, fold in ((budget.kinds[k], fold) for k, fold in pairs):
         job = blank._replace(kind=budget.shaped(kind, blank.n_classes, n), fold=fold)
         jobs.append(
             job._replace(seed=_seed(budget, len(jobs)), learning_rate=budget.trial_rate(kind))
         )
-    done = yield from run(table, jobs)
-    trials = [done[start : start + n_folds] for start in range(0, len(jobs), n_folds)]
-    rows = np.concatenate([np.flatnonzero(table.folds == fold) for fold in range(n_folds)])
+    done = dict(zip(pairs, (yield from run(table, jobs)), strict=True))
+    trials = [[done[k, fold] for fold in range(n_held)] for k in range(n_kinds)]
+    rows = np.concatenate([np.flatnonzero(table.folds == fold) for fold in range(n_held)])
     scores = np.array([np.concatenate([trial.held_out for trial in own]) for own in trials])
-    weights = blend(scores, prior, table.targets[rows], table.weights[rows], blank.n_classes)
-    if is_log:  # What would rescale its latest rows is a trend, and wrong for all others.
+    used, loss = rows[table.folds[rows] < n_folds], loss_of(blank.n_classes, blank.loss)
+    weights = np.ones(1)
+    if not budget.only_kind:
+        own = scores[:, : used.size], prior, table.targets[used], table.weights[used]
+        weights = blend(*own, loss)
+    if roles.is_log:  # What would rescale its latest rows is a trend, and wrong for all others.
         weights = weights / weights.sum() if weights.any() else np.full(n_kinds, 1 / n_kinds)
     blended = prior + (weights[:, None, None] * (scores - prior)).sum(axis=0)
-    paths = list(map(_path, jobs[::n_folds], trials))
+    paths = [_path(jobs[k * n_folds], own[:n_folds]) for k, own in enumerate(trials)]
     return _Plan(paths, weights, rows, blended.astype(np.float32))
 
 
@@ -173,20 +178,33 @@ def assembled(
     )
 
 
+class Validated(NamedTuple):
+    fit: Fit
+    rows: Array  # The places of all that the trials held out, rising...
+    predictions: Array  # ...and the trials' predictions for them: (rows, outputs)
+
+
 def fitting(
     rows: EncodedBatch, n_classes: int, roles: Roles, budget: Budget, run: Runner
 ) -> Steps[Fit]:
     """`n_classes` is 0 for a number."""
-    goal, header, shifts = goal_of(rows, n_classes)
+    return (yield from validating(rows, n_classes, roles, budget, run)).fit
+
+
+def validating(
+    rows: EncodedBatch, n_classes: int, roles: Roles, budget: Budget, run: Runner
+) -> Steps[Validated]:
+    goal, header, shifts = goal_of(rows, n_classes, budget)
     table, encoding = table_of(
         rows, roles, goal, budget.seed % 2**63, budget.limits(goal.targets.shape[1])
     )
     yield
     blank = Job(budget.kinds[0], 0, n_classes, 0, 0.0, dispersion=min(n_classes, 1))
+    blank = blank._replace(loss=budget.loss, quantile=budget.quantile)
     if n_classes == 1:
         plan = _Plan([0.0], np.ones(1), np.arange(1), goal.offsets)
     else:
-        plan = yield from _planning(table, blank, budget, roles.is_log, run)
+        plan = yield from _planning(table, blank, budget, roles, run)
     places = _shares(plan.weights, budget.n_boosters)
     kinds = [budget.kinds[k] for k in places]
     jobs = [_final_job(blank, budget.kinds[k], plan.paths[k], budget, table) for k in places]
@@ -197,13 +215,17 @@ def fitting(
     return _with_held_out(fit._replace(prior=goal.offsets[0], shifts=shifts), plan, rows, table)
 
 
-def _with_held_out(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Fit:
-    """With the predictions for some of the rows that were held out, in the rows' order."""
+def _with_held_out(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> Validated:
+    """The fit keeps the predictions for some of the rows that were held out."""
+    order = np.argsort(plan.held_out)
+    places, predictions = plan.held_out[order], np.empty((order.size, max(fit.n_classes, 1)))
+    finish(fit.header, fit.shifts, plan.scores[order], predictions)
     if not fit.n_classes:
-        squares = (plan.scores - table.targets[plan.held_out]) ** 2
+        is_logarithm = fit.header["loss"][0] == POISSON
+        own = as_targets(predictions[order.argsort(), 0], fit.header) if is_logarithm else None
+        squares = ((plan.scores if own is None else own) - table.targets[plan.held_out]) ** 2
         fit.header["dispersion"] = squares.mean(dtype=np.float64) + 1e-9
-    kept = np.argsort(plan.held_out)[:: 1 + plan.held_out.size // (_MOST_HELD_OUT + 1)]
-    held_out = np.empty((kept.size, max(fit.n_classes, 1)))
-    finish(fit.header, fit.shifts, plan.scores[kept], held_out)
-    targets = np.zeros(0) if fit.n_classes else rows.labels[plan.held_out[kept]]
-    return fit._replace(held_out=held_out, targets=targets)
+    kept = slice(None, None, 1 + places.size // (_MOST_HELD_OUT + 1))
+    targets = np.zeros(0) if fit.n_classes else rows.labels[places[kept]]
+    fit = fit._replace(held_out=predictions[kept].copy(), targets=targets)
+    return Validated(fit, places, predictions)

@@ -9,7 +9,7 @@ import numpy as np
 from .._compile import Call, kernel, reading_kernel, run_all, step
 from ..streams.rows import Tokens
 from ..support import CELLS_OF_A_PREDICTION, Array, share
-from ..trees.batch.booster import Forest
+from ..trees.batch.booster import POISSON, Forest
 from ..trees.batch.forest import add_trees
 from ..trees.boosting.booster import TILE, TREES_AT_ONCE
 from ..trees.simd.softmax import exp_in_place, softmax
@@ -86,6 +86,10 @@ class FrozenFit:
     def __init__(self, fits: Sequence[Fit], merged: Sequence[Merged] = ()) -> None:
         self.fits, self.merged = fits, merged or list(map(Merged.of, fits))
 
+    @functools.cached_property
+    def _spreads(self) -> "list[FrozenFit]":
+        return [FrozenFit([each]) for each in self.fits[0].spreads]
+
     @property
     def n_outputs(self) -> int:
         return max(self.fits[0].n_classes, 1)
@@ -115,6 +119,24 @@ class FrozenFit:
             *calls,
             functools.partial(finish, last.header.copy(), last.shifts.copy(), scores, out),
         ], out
+
+    def spreading(
+        self, values: Array, tokens: Mapping[int, Tokens], predictions: Array
+    ) -> tuple[list[Call], Array]:
+        """As `predicting`, for the fit's `spreads`: (rows, spreads). It may have none."""
+        out = np.empty((len(predictions), len(self._spreads)))
+        if not self._spreads:
+            return [], out
+        n = int(self.fits[0].spreads[0].header["n_features"][0])
+        features = np.empty((n + 1, len(predictions)))
+        calls: list[Call] = [
+            functools.partial(np.copyto, features[:n], values[:n]),
+            functools.partial(np.copyto, features[n], predictions[:, 0]),
+        ]
+        for column, each in zip(out.T, self._spreads, strict=True):
+            own, found = each.predicting(features, tokens)
+            calls += [*own, functools.partial(np.copyto, column, found[:, 0])]
+        return calls, out
 
     def predict(self, values: Array, tokens: Mapping[int, Tokens]) -> Array:
         """float64 (rows, outputs): each class's probability, or the number."""
@@ -200,6 +222,8 @@ def finish(headers: Array, shifts: Array, scores: Array, out: Array) -> None:
         for lane in range(lanes):
             scores[row, lane] += shifts[lane]
         if header.n_classes == 0:
+            if header.loss == POISSON:
+                exp_in_place(scores[row])
             out[row, 0] = min(
                 max(header.centre + header.scale * scores[row, 0], header.low), header.high
             )

@@ -5,8 +5,10 @@ import numpy as np
 from ..streams.rows import EncodedBatch
 from ..streams.rows.parsed import are_numbers
 from ..support import Array
+from ..trees.batch.booster import PINBALL, POISSON
 from ..trees.simd.softmax import ABSENT
 from .fit import HEADER, lanes_of
+from .kinds import Budget
 from .table import Goal
 
 _MOST_STATISTICS = 32  # Classes past these have none.
@@ -45,7 +47,31 @@ def _as_scores(odds: Array, absent: float) -> Array:
     return scores
 
 
-def goal_of(rows: EncodedBatch, n_classes: int) -> tuple[Goal, Array, Array]:
+def _quantile(values: Array, weights: Array, share: float) -> float:
+    """With few values it lies further out, so that the next one falls below it by that chance."""
+    order, totals = (order := values.argsort(kind="stable")), weights[order].cumsum(dtype=float)
+    places = totals / (totals[-1] * (1 + 1 / totals.size))
+    return float(np.interp(share, places, values[order]))
+
+
+def _standardise(header: Array, labels: Array, weights: Array, budget: Budget) -> None:
+    """Set the centre and the scale, so that a score of 0 is the best constant under the loss."""
+    low, high = header["low"], header["high"] = labels.min(), labels.max()
+    shares = (labels - low) / (unit := max(high - low, _LEAST_SCALE))
+    mean = np.average(shares, weights=weights)
+    if budget.loss == POISSON:
+        centre, scale = 0, low + mean * unit
+    elif budget.loss == PINBALL:
+        own, header["quantile"] = _quantile(shares, weights, budget.quantile), budget.quantile
+        centre, scale = low + own * unit, np.average(np.abs(shares - mean), weights=weights) * unit
+    else:
+        spread = np.sqrt(np.average((shares - mean) ** 2, weights=weights))
+        centre, scale = low + mean * unit, spread * unit
+    header["centre"], header["scale"] = centre, max(scale, _LEAST_SCALE)
+    header["loss"] = budget.loss
+
+
+def goal_of(rows: EncodedBatch, n_classes: int, budget: Budget) -> tuple[Goal, Array, Array]:
     """The goal of a fit from nothing, its header, and the classes' shifts."""
     header, (weights, means), labels = (
         np.zeros(1, HEADER),
@@ -55,11 +81,7 @@ def goal_of(rows: EncodedBatch, n_classes: int) -> tuple[Goal, Array, Array]:
     header["n_classes"], header["scale"], header["dispersion"] = n_classes, 1, 1
     prior = shifts = np.zeros(1, np.float32)
     if are_numbers(labels):
-        low, high = header["low"], header["high"] = labels.min(), labels.max()
-        shares = (labels - low) / (unit := max(high - low, _LEAST_SCALE))
-        mean = np.average(shares, weights=weights)
-        spread = np.sqrt(np.average((shares - mean) ** 2, weights=weights))
-        header["centre"], header["scale"] = low + mean * unit, max(spread * unit, _LEAST_SCALE)
+        _standardise(header, labels, weights, budget)
     else:
         prior = _as_scores(np.bincount(labels, minlength=n_classes).clip(0.5), ABSENT)
         means = np.append(means, np.zeros(n_classes - means.size))

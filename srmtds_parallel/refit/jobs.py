@@ -8,7 +8,7 @@ import numpy as np
 from .._compile import kernel
 from ..streams.rows.hashing import row_hashes
 from ..support import Array
-from ..trees.batch.booster import CONFIG, STATE, Forest, Rows, Workspace, in_whole_tiles
+from ..trees.batch.booster import CONFIG, SQUARED, STATE, Forest, Rows, Workspace, in_whole_tiles
 from ..trees.batch.linear import FIRST_PENALTY, GROUP, Linear, sweep
 from ..trees.batch.loop import boost
 from ..trees.batch.losses import validation_loss
@@ -35,6 +35,8 @@ class Job(NamedTuple):
     fold: int = NONE  # A trial leaves this out, and stops early on it.
     least_gain: float = 0  # With any, it stops once no split is found.
     dispersion: float = 0  # See `sweep`.
+    loss: int = SQUARED  # For a number.
+    quantile: float = 0.5
 
     @property
     def cost(self) -> float:
@@ -129,7 +131,8 @@ def _config(job: Job, n_training: int) -> Array:
     config = np.zeros(1, CONFIG)
     for name in ("is_symmetric", "n_levels", "max_leaves", "n_cells", "penalty", "selectivity"):
         config[name] = getattr(job.kind, name)
-    config["loss"], config["n_classes"] = loss_of(job.n_classes), job.n_classes
+    config["loss"], config["n_classes"] = loss_of(job.n_classes, job.loss), job.n_classes
+    config["quantile"] = job.quantile
     config["n_training"], config["learning_rate"] = n_training, job.learning_rate
     config["least_gain"] = job.least_gain
     config["drawn_share"] = (

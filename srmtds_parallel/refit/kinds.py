@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ..learners.hyperparameters import Hyperparameters
+from ..learners.hyperparameters import ABSOLUTE_LOSS, POISSON_LOSS, Hyperparameters
+from ..trees.batch.booster import PINBALL, POISSON, SQUARED
 from ..trees.boosting.booster import MAX_LEAVES, SPLIT
 from .sources import Limits
 
@@ -30,7 +31,9 @@ DEEP = Kind("deep", False, 8, 48, 8, 0.22, 4, cost=1, selectivity=0.1, has_effec
 SHALLOW = Kind("shallow", True, 3, 8, 16, 0.3, 2, cost=0.6, has_slopes=True, has_effects=True)
 QUICK = Kind("quick", True, 6, 64, 16, 0.2, 2, cost=1, has_slopes=True, has_effects=True)
 TOP_UP = Kind("top-up", False, 6, 16, 32, 0.25, 2, cost=1, candidates=4, has_effects=True)
-KINDS = (SYMMETRIC, DEEP, SHALLOW, QUICK, TOP_UP)  # Files hold places in this list.
+SPREAD = Kind("spread", True, 4, 16, 16, 0.25, 4, cost=1, has_slopes=True, has_effects=True)
+SHAPE = Kind("shape", True, 3, 8, 16, 0.3, 6, cost=1, candidates=2)
+KINDS = (SYMMETRIC, DEEP, SHALLOW, QUICK, TOP_UP, SPREAD, SHAPE)  # Files hold places in this list.
 
 N_FOLDS = 5
 _LOW_EFFORT = 0.5  # Under this, there is one quick booster.
@@ -51,6 +54,10 @@ class Budget(NamedTuple):
     height: int | None
     learning_rate: float | None
     l2: float | None
+    loss: int = SQUARED  # For a number.
+    quantile: float = 0.5  # Of the pinball loss.
+    n_held_out: int = 0  # So many rows, if there are, get predictions that have not learned them.
+    only_kind: Kind | None = None
 
     @staticmethod
     def of(given: Hyperparameters, default_members: int) -> "Budget":
@@ -58,7 +65,8 @@ class Budget(NamedTuple):
         usual = _N_BOOSTERS if given.effort >= _LOW_EFFORT else 1
         n_boosters = min(math.ceil(usual * given.trees / default_members), _MOST_BOOSTERS)
         own = given.max_memory, given.height, given.learning_rate, given.l2
-        return Budget(given.seed, given.effort, n_boosters, *own)
+        loss = {ABSOLUTE_LOSS: PINBALL, POISSON_LOSS: POISSON}.get(given.loss, SQUARED)
+        return Budget(given.seed, given.effort, n_boosters, *own, loss)
 
     def lightened(self) -> "Budget":
         """For a fit that stands in for the final one."""
@@ -71,6 +79,8 @@ class Budget(NamedTuple):
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
+        if self.only_kind:
+            return (self.only_kind,)
         return (QUICK,) if self.n_boosters == 1 else (SYMMETRIC, DEEP, SHALLOW)
 
     def limits(self, lanes: int) -> Limits:
@@ -90,6 +100,9 @@ class Budget(NamedTuple):
         """Enough for the validation, unless many rows make each costly."""
         wanted = math.ceil(_VALIDATION_ROWS * self.effort * N_FOLDS / max(n_telling, 1))
         return min(N_FOLDS, wanted, math.ceil(_TRIAL_ROWS * self.effort / n_rows))
+
+    def n_held_folds(self, n_rows: int) -> int:
+        return min(N_FOLDS, math.ceil(N_FOLDS * self.n_held_out / n_rows))
 
     def trial_rate(self, kind: Kind) -> float:
         return max(kind.learning_rate / self.effort**0.25, self.learning_rate or 0)

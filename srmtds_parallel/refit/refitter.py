@@ -19,23 +19,25 @@ from ..settings import Settings
 from ..streams.columns.targets import target_of
 from ..streams.rows import EncodedBatch
 from ..support import Array
+from ..trees.batch.booster import SQUARED
 from . import marks
 from .fit import Fit
-from .fitting import Runner, Steps, completed, fitting, in_turn
+from .fitting import Runner, Steps, completed, in_turn, validating
 from .frozen import FrozenFit
 from .importance import importance
 from .kinds import Budget
 from .outliers import finding_outliers
 from .roles import Columns, Roles
 from .sample import MOST_ROWS, Sample
+from .spread import N_HELD_OUT, with_spreads
 from .staleness import with_stale_labels
 from .state import TOTALS, RefitState, frozen_if_any
 from .top_up import anchors_among, top_up
 
-LEAST_MEMORY = 2**20  # With less, there are no fits.
 _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 # Binary digits of the marks of final fits, and of top-ups: before the first thinning, and after.
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
+_FORECAST_DIGITS = 3, 6  # The first two. A backtest makes each fit, and features carry the news.
 _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35
@@ -63,6 +65,7 @@ class Refitter:
             settings, settings.description.default_members
         )
         self._is_numeric, self._columns = target_of(settings).is_numeric, columns
+        self._settings = settings
         self.weight, self._next_start = state.totals[0].item()
         self.sample = Sample(state.sample, np.float64 if self._is_numeric else np.int32)
         self._final, self._top_up, self.running = (
@@ -107,7 +110,8 @@ class Refitter:
 
         if is_thinned:
             return final, rounded(_THINNED_DIGITS)
-        return rounded(_FINAL_DIGITS), rounded(_TOP_UP_DIGITS)
+        digits = _FORECAST_DIGITS if self._settings.horizon else (_FINAL_DIGITS, _TOP_UP_DIGITS)
+        return rounded(digits[0]), rounded(digits[1])
 
     def _marks(self, n_rows: int) -> tuple[int, int]:
         final, top_up = self.marks_at(np.array([n_rows]))
@@ -115,7 +119,8 @@ class Refitter:
 
     def _signature(self) -> int:
         retired = [at for at, each in enumerate(self._columns().features) if each.is_retired]
-        return zlib.crc32(repr((*self._final_budget, retired)).encode())
+        work = self._final_budget[: Budget._fields.index("loss")]  # The loss never changes.
+        return zlib.crc32(repr((*work, retired)).encode())
 
     def _is_for(self, fit: Fit, mark: int) -> bool:
         return bool(fit.n_rows == mark > 0 and fit.header["signature"][0] == self._signature())
@@ -132,8 +137,10 @@ class Refitter:
         if not is_running:
             rows = with_stale_labels(rows, columns.features, columns.schema)
         roles = columns.roles(mark, is_running)
+        if roles.is_forecast:  # Rows whose series had no past teach nothing.
+            rows = rows.take(np.flatnonzero(np.asarray(rows.weights)))
         n_classes = 0 if self._is_numeric else int(rows.labels.max(initial=0)) + 1
-        if not stop or n_classes > _most_classes(roles, rows.has_tokens):
+        if not rows.labels.size or n_classes > _most_classes(roles, rows.has_tokens):
             return None
         if (
             self._is_numeric
@@ -150,7 +157,14 @@ class Refitter:
         if not (prepared := (yield from self._preparing(mark, is_running))):
             return Fit.none()
         rows, n_classes, roles, outliers = prepared
-        fit = yield from fitting(rows, n_classes, roles, budget, run)
+        settings = self._settings
+        is_asked = not (is_running and settings.vote == "settled")
+        has_spreads = bool(settings.quantiles or settings.horizon) and is_asked
+        budget = budget._replace(n_held_out=N_HELD_OUT if has_spreads else 0)
+        fit = (made := (yield from validating(rows, n_classes, roles, budget, run))).fit
+        if has_spreads:
+            quantiles = () if is_running else settings.quantiles
+            fit = yield from with_spreads(made, rows, roles, budget, quantiles)
         fit.header["n_outliers"], fit.header["last_outlier"] = outliers.size, outliers[-1:].sum()
         fit.header["n_rows"] = mark
         return fit
@@ -264,11 +278,14 @@ class Refitter:
 
         The running fit shows what a fit is worth on later rows. But their order may mean nothing.
         """
+        if self._settings.horizon or self._budget.loss != SQUARED:
+            return  # That booster knows neither.
         share = self.sample.n_kept / self.sample.n_rows
         has_shown = self.running and self.sample.n_rows > marks.next_review(
             marks.first_running(self.sample.first_row)
         )
         weight = max(min(running_weight, _MOST_SHOWN) if has_shown else 0, share**2)
+        weight = max(weight, _USELESS_WEIGHT) if self._settings.quantiles else weight
         self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
 
     def advance(self, n_rows: int) -> None:

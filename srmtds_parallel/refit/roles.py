@@ -8,6 +8,7 @@ from ..encoders.features import AS_IT_IS, DAY, ELAPSED, MONTH, Feature
 from ..encoders.time_order import TimeOrder
 from ..settings import Settings
 from ..streams.rows import DATETIME, Schema
+from ..support import key
 from .marks import next_cut
 
 
@@ -19,6 +20,7 @@ class Roles(NamedTuple):
     nominal: list[int]
     keyed: dict[int, int]  # By attribute: the feature whose values are its keys, if it has one.
     is_log: bool  # Whether the rows are in order of time.
+    is_forecast: bool = False
 
     @property
     def has_identifiers(self) -> bool:
@@ -30,10 +32,14 @@ class Columns(NamedTuple):
     schema: Schema
     identifiers: Mapping[int, int]  # Numeric attributes that have proved to be such, and when.
     times: TimeOrder
+    is_forecast: bool
+    time: str  # The name of the events' time, if it is known.
 
     @staticmethod
     def of(encoder: FeatureEncoder, schema: Schema) -> "Columns":
-        return Columns(encoder.features, schema, encoder.identifiers, encoder.times)
+        time = schema.header.time.name if schema.header.time else encoder.stated_time or ""
+        own = encoder.identifiers, encoder.times, encoder.is_forecast, time
+        return Columns(encoder.features, schema, *own)
 
     def roles(self, n_rows: int, is_live: bool = False) -> Roles:
         """The roles as they were after so many rows.
@@ -44,16 +50,22 @@ class Columns(NamedTuple):
 
         A time's scores tell of its own day. So they help in a table, and not on a log's later days.
         In a log's first year, a month only names a stretch of rows that will not come again.
+
+        A forecast has its series' past in place of any score, and of the time as a number.
         """
         spans_a_year = self.times.in_order(n_rows)
         has_history = bool(self.schema.derived) and n_rows > Settings.infer_rows
-        roles = Roles([], [], [], {}, is_log := bool(spans_a_year) or has_history)
+        is_log = bool(spans_a_year) or has_history or self.is_forecast
+        roles = Roles([], [], [], {}, is_log, self.is_forecast)
         identifiers: Collection[int] = [at for at, row in self.identifiers.items() if row <= n_rows]
         for place, feature in enumerate(self.features):
             at, part = feature
             is_time = self.schema.attributes[at].event_kind == DATETIME
             keeps_scores = is_live or is_log != is_time
             if feature.is_retired or (feature.is_score and not keeps_scores):
+                continue
+            is_the_time = key(self.schema.attributes[at].name) == key(self.time)
+            if self.is_forecast and (feature.is_score or (is_the_time and part == AS_IT_IS)):
                 continue
             if part == MONTH and not (is_live or spans_a_year.get(at, True)):
                 continue

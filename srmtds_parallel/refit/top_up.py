@@ -9,6 +9,7 @@ import numpy as np
 
 from ..streams.rows import EncodedBatch
 from ..support import Array
+from ..trees.batch.booster import POISSON
 from .fit import Fit
 from .fitting import assembled, completed
 from .frozen import FrozenFit, finish
@@ -32,6 +33,10 @@ def anchors_among(n_earlier: int, n_new: int) -> Array:
 def _as_predicted(fit: Fit, scores: Array) -> Array:
     """Targets that these scores meet exactly."""
     if not fit.n_classes:
+        if fit.header["loss"][0] == POISSON:
+            own = np.empty(scores.shape)
+            finish(fit.header, fit.shifts, scores.copy(), own)
+            return as_targets(own[:, 0], fit.header)
         return scores
     shares = np.zeros((len(scores), max(fit.n_classes, fit.prior.size)))
     finish(fit.header, np.zeros_like(fit.shifts), scores.copy(), shares)
@@ -66,6 +71,7 @@ def top_up(
         budget.shaped(TOP_UP, fit.n_classes, weights.size),
     )
     job = Job(kind, budget.seed % 2**63, fit.n_classes, _MOST_TREES, kind.learning_rate)
+    job = job._replace(loss=budget.loss)
     done = completed(
         training(table, job._replace(least_gain=_LEAST_GAIN * dispersion, dispersion=dispersion))
     )

@@ -79,7 +79,9 @@ def _of_the_test(report: Report) -> Iterator[str]:
         yield f"Event time: {time}."
     if delay := settings.get("label_delay"):
         yield f"Labels came {plural(delay, 'row') if isinstance(delay, int) else delay} late."
-    if n := report["rows"].get("unanswered"):
+    if (n := report["rows"].get("unanswered")) and settings.get("horizon"):
+        yield f"With nothing known before them, {plural(n, 'row')} had no forecast. No figure has those."
+    elif n:
         yield f"Before the first label, {plural(n, 'row')} had no prediction. No figure has those."
     for heading, words in (
         ("Of the rows", _OF_ROWS),
@@ -92,11 +94,24 @@ def _of_the_test(report: Report) -> Iterator[str]:
             yield f"{heading}: {'; '.join(parts)}."
 
 
+def _of_the_series(history: Report, entities: list[str]) -> str:
+    which = f"{history['entities']:,} series"
+    which += f", by {', '.join(map(printable, entities))}" if entities else ""
+    if n_forgotten := history["forgotten_entities"]:
+        which += f" ({n_forgotten:,} more were forgotten)"
+    step = f" A step is {history['step']}." if history["step"] else ""
+    seasons = f" Seasons: {', '.join(history['seasons'])}." if history["seasons"] else ""
+    return f"Forecasts {history['horizon']} ahead for {which}.{step}{seasons}"
+
+
 def _of_the_history(report: Report) -> Iterator[str]:
     if not (history := report.get("entity_history")):
         settings, is_log = report["settings"], report["schema"].get("time")
         if is_log and settings.get("history") and _description(settings).reads_events:
             yield "No history is kept. If a column names a card, user or machine, pass --entity."
+        return
+    if "horizon" in history:
+        yield _of_the_series(history, report["schema"]["entities"])
         return
     entities = sorted(report["schema"]["entities"], key=lambda name: name != history["first"])
     names, n = ", ".join(map(printable, entities)), len(history["features"])

@@ -12,12 +12,10 @@ from ..model.contexts import packed_contexts, unpacked
 from ..model.explaining import Explainer
 from ..model.history.carrying import with_features
 from ..notices import Notices
-from ..settings import USUAL_TTL
 from ..streams.rows import EncodedBatch
 from ..streams.values import PLACEHOLDERS
 from ..support import Array
 from ..support.discretion import without_values
-from ..support.values import Duration
 from ..tasks.base import Replies, task_of
 from .labelling import Labelling
 from .recovery import recover
@@ -58,7 +56,7 @@ class Service:
         self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
     ) -> None:
         self.settings, self.limits, self.store = start.settings, limits, folder.store
-        self.store.ttl = (self.settings.ttl or Duration.of(USUAL_TTL)).seconds
+        self.store.ttl = (self.settings.ttl or self.settings.usual_ttl).seconds
         parts = recover(folder, start, limits, notices)
         self.ingest, self.quality, self.learning, self.tracking = parts
         self._notices = notices
@@ -185,11 +183,11 @@ class Service:
         if len(set(ids)) < len(ids) or self.store.has_any(ids):
             fresh = sort_ids(ids, self.store.find(ids)).fresh
         if not fresh:
-            return tracking.ask(rows, Notices()), tracking.tracker.tag, []
+            return tracking.ask(rows, None), tracking.tracker.tag, []
         own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
         features, tag = tracking.tried(own.call, notices)
         if features is not None and len(fresh) < len(ids):
-            others = tracking.ask(rows, Notices())
+            others = tracking.ask(rows, None)
             blank = np.full((len(ids), features.shape[1]), np.nan, np.float32)
             every = blank if others is None else others
             every[fresh], features = features, every

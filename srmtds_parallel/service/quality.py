@@ -115,8 +115,9 @@ class Quality:
         if learned.warning:
             self._notices.warn(without_values(learned.warning, ()))
 
-    def _score(self, predictions: Array, labels: Array) -> None:
-        predicted = Predicted(predictions[None].astype(self._output_dtype), predictions, labels, [])
+    def _score(self, predictions: Array, rows: EncodedBatch) -> None:
+        outputs, labels = predictions[None].astype(self._output_dtype), rows.labels
+        predicted = Predicted(outputs, predictions, labels, [], rows)
         errors = self._evaluator.errors_of(predicted, self._evaluator.add(predicted))
         self._alarms.take_errors(errors)
         new = np.stack([labels, errors])[:, ~np.isnan(errors)]

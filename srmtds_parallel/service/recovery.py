@@ -178,6 +178,8 @@ def warm_up(learner: str, task: str) -> None:
     contexts = packed_contexts(context, parts.replica.predictor())
     parts.learn([parts.batch(Entry(rows[:1], [0], [*contexts], 0))])
     warming.warm_up_labels(settings)
-    if settings.description.reads_events:
+    if settings.horizon:
+        warming.warm_up_series()
+    elif settings.description.reads_events:
         warming.warm_up_history()
     parts.quality.report()

@@ -3,6 +3,8 @@
 import itertools
 from typing import NamedTuple
 
+import numpy as np
+
 from ..combiners.base import SETTLED, PredictionOptions
 from ..model import state
 from ..model.contexts import learn_with_contexts
@@ -25,7 +27,7 @@ from .requests.reading import Reader
 
 
 class Learned(NamedTuple):
-    outcomes: list[tuple[Array, Array]]  # The predictions that rows were given, and their labels.
+    outcomes: list[tuple[Array, EncodedBatch]]  # The predictions that rows were given, and those.
     unseen: list[tuple[EncodedBatch, Schema]]  # The rows that had not been predicted before.
     warning: str | None = None
 
@@ -112,7 +114,7 @@ class Replica:
 
     def explainer(self) -> Explainer:
         if self._explainer is None:
-            predictor = self.pipeline.freeze(self.predictor().options._replace(level=None))
+            predictor = self.pipeline.freeze(self.predictor().options.without_bounds())
             self._explainer = Explainer(
                 predictor, self.pipeline.reference(), "the model", self._tracker
             )
@@ -142,8 +144,9 @@ class Replica:
         batch = EncodedBatch.joined([each for each, _ in parts], len(schema.attributes))
 
         def keep(predicted: Predicted) -> None:
-            asked = is_labelled(predicted.labels)
-            learned.outcomes.append((predicted.predictions[asked], predicted.labels[asked]))
+            asked, labels = np.flatnonzero(is_labelled(predicted.labels)), predicted.labels
+            rows = predicted.rows or EncodedBatch(np.empty((0, labels.size)), labels)
+            learned.outcomes.append((predicted.predictions[asked], rows.take(asked)))
 
         def test_and_learn(part: EncodedBatch) -> None:
             learned.unseen.append((part, schema))

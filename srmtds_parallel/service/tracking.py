@@ -13,7 +13,6 @@ import numpy as np
 from ..model.history.calls import Call, Rows
 from ..model.history.carrying import with_features
 from ..model.history.events import Events
-from ..model.history.questions import UNTIMED, are_any_untimed
 from ..model.history.tracker import Tracker
 from ..notices import Notices
 from ..streams.columns.targets import Labels, target_of
@@ -74,7 +73,7 @@ class Tracking:
         record = msgpack.packb([packed, given, are_events])
         return Recorded(Call(self._rows(rows, are_events), labels, are_events), record)
 
-    def ask(self, rows: list[Row], notices: Notices) -> Array | None:
+    def ask(self, rows: list[Row], notices: Notices | None) -> Array | None:
         """The features of rows that are no events."""
         if not (self._tracker and self._tracker.history):
             return None
@@ -83,11 +82,14 @@ class Tracking:
     def tried(self, call: Call, notices: Notices) -> tuple[Array | None, bytes]:
         """The features that a call's events will have, and their tag. It changes nothing."""
         assert self._tracker is not None
-        self._tracker.check(call.rows, "--entity")
-        if isinstance(call.rows, Events) and are_any_untimed(call.rows):
-            notices.warn(f"some rows {UNTIMED}")
+        self._tracker.check(call.rows, self._reader.plan, "--entity")
         draft = self._tracker.draft(call.n_rows)
-        return draft.take(call, self._reader.plan, Notices()), draft.tag
+        features = draft.take(call, self._reader.plan, Notices())
+        for warning in (
+            draft.warnings_of(call.rows, features) if isinstance(call.rows, Events) else ()
+        ):
+            notices.warn(f"some rows {warning}")
+        return features, draft.tag
 
     def contexts(self, call: Call, notices: Notices) -> list[bytes | None]:
         """The contexts of events that come with their labels, and so are never predicted."""

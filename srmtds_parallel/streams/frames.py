@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import Array, KnownNames, listing, quoted
-from .columns import IGNORED, NUMERIC, Nesting, Plan, RawBatch, objects
+from .columns import IGNORED, NOMINAL, NUMERIC, Nesting, Plan, RawBatch, objects
 from .columns.converting import Tolerance, convert
 from .columns.naming import column_name, find_columns, is_numbered, numbered, unique_names
 from .columns.numbers import MOST_EXACT
@@ -69,6 +69,17 @@ class _Matrix(NamedTuple):
         return (
             may_have and max(int(values.max(initial=0)), -int(values.min(initial=0))) > MOST_EXACT
         )
+
+
+class NamedLabels(list[Any]):
+    """Labels that keep the name of the series that they came in, which may be the target's."""
+
+    name: Any = None
+
+    @staticmethod
+    def of(labels: Iterable[Any], name: Any) -> "NamedLabels":
+        (named := NamedLabels(labels)).name = name
+        return named
 
 
 class Labelled(NamedTuple):
@@ -287,6 +298,7 @@ class FrameReader:
                 if kind in EVENT_KINDS and named.get(name, kind) != kind:
                     raise InputError(f"column {quoted(name)} is both {named[name]} and {kind}")
                 named[name] = kind
+        named = dict.fromkeys(find_columns(settings.series, names, "entity"), NOMINAL) | named
         named[target] = IGNORED
         columns = names if has_target else [*names, target]
         kinds = plan.kinds | named

@@ -306,12 +306,13 @@ class Source:
             n_rows = min(2 * n_rows, instants.MOST_ROWS)
 
     def _with_kept(self, plan: Plan, first: RawBatch) -> Plan:
-        """--predictions has each row's id and time."""
+        """--predictions has each row's id and time, and its series."""
         names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
         found = find_columns(self._keep, first.names, "--keep", first.from_folders)
         keep = {names[shown]: shown.strip() for shown in found}
         if self._settings.predictions and self._purpose is not Purpose.LABELS:
             wanted = [plan.id or self._settings.id, plan.time and plan.time.name]
+            wanted += words_in(self._settings.series)
             own = map(KnownNames(names.values()).find, filter(None, wanted))
             keep |= {name: name for name in own if name}
         return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 _MULTIPLES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LONGEST_MONTH = 31 * 86400
+_MOST_QUANTILES = 25
 
 
 class Kind(NamedTuple):
@@ -106,6 +107,12 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / _SECONDS[unit]:.6f}".rstrip("0").rstrip(".") + unit
 
 
+def _horizon(value: Any) -> str:
+    """A bare number could be meant as steps, and would be taken as seconds."""
+    _require(isinstance(value, datetime.timedelta) or str(value).strip()[-1:].isalpha())
+    return _duration(value)
+
+
 def _delay(value: Any) -> int | str:
     is_duration = isinstance(value, datetime.timedelta) or str(value).strip()[-1:].isalpha()
     return _duration(value) if is_duration else int(whole(0, 10**7).parse(value))
@@ -153,6 +160,13 @@ def _words(value: Any) -> tuple[str, ...]:
     return tuple(word.strip() for item in _several(value) for word in str(item).split(","))
 
 
+def _quantiles(value: Any) -> tuple[float, ...]:
+    given = value.tolist() if hasattr(value, "tolist") else value
+    shares = sorted({number(0.001, 0.999).parse(word) for word in _words(given)})
+    _require(len(shares) <= _MOST_QUANTILES)
+    return tuple(shares)
+
+
 def parse_range(text: str) -> tuple[str, tuple[float, float]]:
     name, _, ends = text.rpartition("=")
     low, high = map(float, ends.split(":"))
@@ -167,6 +181,10 @@ def _ranges(value: Any) -> tuple[str, ...]:
 RANGES = Kind("COLUMN=LOW:HIGH", "like age=0:100, or 0:1 for all columns", _ranges, repeats=True)
 SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
 DURATION = Kind("TIME", "a duration such as 30s, 15m, 6h, 7d, 2w or 1mo", _duration)
+HORIZON = Kind("TIME", "a number with a unit, such as 6h, 7d, 2w or 1mo", _horizon)
+QUANTILES = Kind(
+    "X,X", f"up to {_MOST_QUANTILES} numbers from 0.001 to 0.999, such as 0.05,0.5,0.95", _quantiles
+)
 DELAY = Kind("N|TIME", "up to 10,000,000 rows, or a duration such as 6h or 7d", _delay)
 HOST = Kind("ADDRESS", "an address such as 127.0.0.1", _host)
 SWITCH = Kind("", "true or false", _switch)

@@ -1,4 +1,4 @@
-"""Prediction intervals, from the quantiles of recent errors that were made before their rows were
+"""Intervals and quantiles, from the quantiles of recent errors that were made before their rows were
 learned: split conformal prediction (Papadopoulos and others, 2002) over a moving window.
 
 Each error is first divided by two things that were known when the prediction was given: the size of
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array, joined_records, record, require, within
+from ..base import HeldOut, PredictionOptions
 
 _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as the model improves.
 _LEAST_WINDOW = 40
@@ -82,18 +83,20 @@ class RecentErrors(NamedTuple):
     def n_in_window(self) -> int:
         return _window_size(int(_last_refresh(np.array(self.n_errors))))
 
-    def bounds(self, level: float, outputs: Array, volatilities: Array, ages: Array) -> Array:
-        """The bounds, (rows, 2). A row's `age` is minus the number of errors since its prediction.
+    def bounds(
+        self, options: PredictionOptions, outputs: Array, volatilities: Array, ages: Array
+    ) -> Array:
+        """See `bounds_from`. A row's `age` is minus the number of errors since its prediction.
 
         The bounds are NaN before the first error. The ages must not fall.
         """
-        bounds = np.full((outputs.size, 2), np.nan)
+        bounds = np.full((outputs.size, options.n_bounds), np.nan)
         counts, starts = np.unique(_last_refresh(self.n_errors + ages), return_index=True)
         for count, start, stop in zip(counts, starts, [*starts[1:], outputs.size], strict=True):
             if count:
                 end, rows = count - self.n_errors + self.errors.size, slice(start, stop)
                 window = self.errors[end - _window_size(count) : end]
-                bounds[rows] = bounds_from(window, level, outputs[rows], volatilities[rows])
+                bounds[rows] = bounds_from(window, options, outputs[rows], volatilities[rows])
         return bounds
 
 
@@ -102,28 +105,41 @@ def are_enough(n_errors: int, level: float) -> bool:
     return (n_errors + 1) * (1 - level) >= 2 - 1e-9
 
 
-def window_of(outputs: Array, targets: Array, low: float, high: float) -> Array:
-    """Errors that were made on held-out rows, of a target with this range."""
+def window_of(held_out: HeldOut) -> Array:
+    outputs, targets, low, high, sizes, _ = held_out
     window = np.zeros(targets.size, _ERROR)
-    window["answer"], window["ratio"] = outputs, targets - outputs
+    window["answer"], window["ratio"] = (
+        outputs,
+        (targets - outputs) / (1 if sizes is None else sizes),
+    )
     window["target"], window["has_target"] = targets, True
     window["signs"] = (_POSITIVE if high > 0 else 0) | (_NEGATIVE if low < 0 else 0)
     return window
 
 
-def bounds_from(window: Array, level: float, outputs: Array, volatilities: Array) -> Array:
-    signs, is_idle = window["signs"][-1], window["is_idle"]
-    window = window[~is_idle] if is_idle.any() and not is_idle.all() else window
-    centres, sizes = _profile(window)
-    ratios = window["ratio"] / _size_at(window["answer"], centres, sizes)
-    ends = _ends(ratios, level)
-    with np.errstate(over="ignore"):
-        widths = (volatilities * _size_at(outputs, centres, sizes))[:, None] * ends
-    centre = outputs[:, None]
+def with_known_sign(window: Array, outputs: Array, errors: Array) -> Array:
+    """The outputs plus these errors, (rows, n). None has a sign that no target has had."""
+    signs, centre = window["signs"][-1], outputs[:, None]
     low = -LARGEST_NUMBER if signs & _NEGATIVE else np.minimum(centre, 0)
     high = LARGEST_NUMBER if signs & _POSITIVE else np.maximum(centre, 0)
-    bounds: Array = np.clip(centre + widths, low, high)
-    if (commonest := _commonest(window[window["has_target"]], level, outputs)) is not None:
+    return np.asarray(np.clip(centre + errors, low, high))
+
+
+def bounds_from(
+    whole: Array, options: PredictionOptions, outputs: Array, volatilities: Array
+) -> Array:
+    """From a window of errors: any interval's two bounds and then the quantiles, (rows, n)."""
+    level, is_idle = options.level, whole["is_idle"]
+    window = whole[~is_idle] if is_idle.any() and not is_idle.all() else whole
+    centres, sizes = _profile(window)
+    ratios = window["ratio"] / _size_at(window["answer"], centres, sizes)
+    ends = np.zeros(0) if level is None else _ends(ratios, level)
+    if options.quantiles:
+        ends = np.append(ends, np.quantile(ratios, options.quantiles, method="weibull"))
+    with np.errstate(over="ignore"):
+        widths = (volatilities * _size_at(outputs, centres, sizes))[:, None] * ends
+    bounds = with_known_sign(whole, outputs, widths)
+    if level and (commonest := _commonest(window[window["has_target"]], level, outputs)):
         value, rows = commonest
         bounds[rows, 0], bounds[rows, 1] = (
             bounds[rows, 0].clip(max=value),

@@ -1,5 +1,6 @@
 """The stacker for regression, behind the interface of a combiner."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -18,10 +19,12 @@ from .intervals import (
     are_enough,
     bounds_from,
     window_of,
+    with_known_sign,
 )
 from .state import NumberStackerState, Trail
 
 _LIVE, _LIVE_VOLATILITY = -2, -1  # Places in a record.
+_MEDIAN = PredictionOptions(quantiles=(0.5,))
 _FEW_ROWS = 20  # So many may be predicted between two labels, as if each came at once.
 _ENOUGH_ROWS, _STALE, _LEANING = 100, 2.0, 1.5  # The last two are ratios of errors.
 
@@ -38,11 +41,15 @@ def _as_records(inputs: Array) -> Array:
 def _put_predictions(
     records: Array, options: PredictionOptions, errors: RecentErrors, ages: Array, out: Array
 ) -> None:
-    """`out` is (rows, 1), or with a level (rows, 3): the prediction and its interval's bounds."""
+    """`out` has the prediction, and then its bounds. The members predict means."""
     out[:, 0] = predicted = records[:, 0 if options.is_settled else _LIVE]
-    if options.level is not None:
+    if options.n_bounds or options.is_median:
         volatility = np.ones(len(records)) if options.is_settled else records[:, _LIVE_VOLATILITY]
-        out[:, 1:] = errors.bounds(options.level, predicted, volatility, ages)
+        if options.n_bounds:
+            out[:, 1:] = errors.bounds(options, predicted, volatility, ages)
+        if options.is_median:
+            [median] = errors.bounds(_MEDIAN, predicted, volatility, ages).T
+            out[:, 0] = np.where(np.isnan(median), predicted, median)
 
 
 def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
@@ -77,6 +84,7 @@ class NumberStacker(Combiner):
 
     learns = True
     state: NumberStackerState
+    _sizes: Array | None = None
 
     def __init__(self, groups: list[list[int]]) -> None:
         self._groups, self.settled_members = groups, groups[0]
@@ -123,17 +131,33 @@ class NumberStacker(Combiner):
             calls = [partial(_put_means, outputs, self._groups[:1], records.T)]
         else:
             calls = [partial(_put_means, outputs, self._groups, means), filling]
-        n, width = len(records), 1 if options.level is None else 3
-        out, ages = np.empty((n, width)), np.zeros(n, np.int64)
+            if self._sizes is not None:
+                own = records[:, _LIVE_VOLATILITY]
+                calls.append(partial(np.multiply, own, self._sizes, own))
+        out, ages = np.empty((len(records), 1 + options.n_bounds)), np.zeros(len(records), np.int64)
         putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
         return Combination([*calls, putting], out, _as_inputs(records))
 
-    def with_bounds(self, found: Combination, level: float, held_out: HeldOut) -> Combination:
-        out, errors = np.empty((len(found.predictions), 3)), window_of(*held_out)
+    def with_sizes(self, sizes: Array) -> Combiner:
+        twin = copy.copy(self)
+        twin._sizes = sizes
+        return twin
+
+    def with_bounds(
+        self, found: Combination, options: PredictionOptions, held_out: HeldOut, spreads: Array
+    ) -> Combination:
+        out, errors = np.empty((len(spreads), 1 + options.n_bounds)), window_of(held_out)
+        quantiles = out[:, out.shape[1] - len(options.quantiles) :]
+        learned = [at for at, each in enumerate(options.quantiles) if each in held_out.quantiles]
+        places = [1 + held_out.quantiles.index(options.quantiles[at]) for at in learned]
 
         def put() -> None:
             out[:, 0] = predicted = found.predictions[:, 0]
-            out[:, 1:] = bounds_from(errors, level, predicted, np.ones(predicted.size))
+            sizes = np.ones(predicted.size) if held_out.sizes is None else spreads[:, 0]
+            out[:, 1:] = bounds_from(errors, options, predicted, sizes)
+            own = sizes[:, None] * spreads[:, places]
+            quantiles[:, learned] = with_known_sign(errors, predicted, own)
+            quantiles.sort(axis=1)
 
         return Combination([*found.calls, put], out, found.inputs)
 
@@ -169,6 +193,9 @@ class NumberStacker(Combiner):
             if self.trail.size and is_learned.any():
                 self.state = state = state._replace(trail=Trail.empty())
 
+        if self._sizes is not None:
+            records[:, _LIVE_VOLATILITY] *= self._sizes
+            queue[n_earlier:, _LIVE_VOLATILITY] *= self._sizes[is_asked]
         given, truths = queue[places], labels[is_learned]
         gains = _gains(given, rivals, truths) if len(votes) > 1 else np.zeros(0)
         counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
@@ -180,7 +207,7 @@ class NumberStacker(Combiner):
         if truths.size:
             self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
 
-        found = [np.empty((labels.size, 1 if each.level is None else 3)) for each in votes]
+        found = [np.empty((labels.size, 1 + each.n_bounds)) for each in votes]
         for options, out in zip(votes, found, strict=True):
             errors = settled if options.is_settled else live
             _put_predictions(records, options, errors, n_before - truths.size, out)
@@ -194,6 +221,12 @@ class NumberStacker(Combiner):
             yield (
                 f"the model has learned too few rows for an interval of {options.level:g}, so the "
                 "bounds are its largest errors so far, and will hold fewer targets than that"
+            )
+        tails = [min(each, 1 - each) for each in options.quantiles]
+        if tails and not are_enough(n_errors, 1 - 2 * min(tails)):
+            yield (
+                "the model has learned too few rows for its outer quantiles, which are its largest "
+                "errors so far, and lie too close"
             )
         has_enough = totals["n_rows"] > _ENOUGH_ROWS
         without_targets = sizes[:2].min()  # The error of the better group that is not told them.

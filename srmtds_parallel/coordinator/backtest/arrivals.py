@@ -14,7 +14,7 @@ from ...model.labels.backlog import arrays_of, backlog_of_arrays, backlog_of_row
 from ...model.labels.clock import EventClock, Timed
 from ...model.labels.join import LabelJoin, end_step, label_steps
 from ...model.pipeline import Pipeline
-from ...settings import USUAL_TTL, Settings
+from ...settings import Settings
 from ...streams.columns.instants import later_by
 from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatch, is_labelled
 from ...streams.rows.spool import Spool
@@ -72,6 +72,7 @@ class Arrivals:
         """Whether the delay is in rows. If the rows have a time, that takes the flag."""
         settings = self._settings
         is_stated = "label_delay" in settings.explicit and isinstance(settings.label_delay, int)
+        is_stated = is_stated and not settings.horizon
         return EVENT_TIME not in parsed.stamps or (is_stated and LABEL_TIME not in parsed.stamps)
 
     def take(self, parsed: ParsedBatch) -> Iterator[Round]:
@@ -113,11 +114,15 @@ class Arrivals:
 
     def _soonest(self, times: Array) -> Array:
         """When the labels of rows at these times are known, at the earliest."""
-        delay = self._settings.label_delay
-        return later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
+        delay, horizon = self._settings.label_delay, self._settings.horizon
+        soonest = later_by(times, Duration.of(delay)) if isinstance(delay, str) else times
+        if horizon:  # A row that is just so much later knows them.
+            ahead = np.where(times == NO_INSTANT, times, later_by(times, Duration.of(horizon)) - 1)
+            soonest = np.maximum(soonest, ahead)
+        return soonest
 
     def _deadlines(self, times: Array) -> Array:
-        return later_by(times, self._settings.ttl or Duration.of(USUAL_TTL))
+        return later_by(times, self._settings.ttl or self._settings.usual_ttl)
 
     def _redate(self, timed: Timed, first: int) -> None:
         """No label waits for a time of its row that has proved absurd."""
@@ -137,7 +142,7 @@ class Arrivals:
     def fitting_ttl(self) -> str | None:
         """A ttl that covers the labels' delays, if the usual one would not."""
         days = _MARGIN * int(self._longest_delays[0]) / _DAY
-        is_long = self._longest_delays[0] > Duration.of(USUAL_TTL).seconds * 10**6
+        is_long = self._longest_delays[0] > self._settings.usual_ttl.seconds * 10**6
         return f"{min(math.ceil(days), _MOST_DAYS)}d" if is_long else None
 
     def _label_times(self, parsed: ParsedBatch, times: Array) -> tuple[Array, Array | None]:

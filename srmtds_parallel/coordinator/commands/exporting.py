@@ -38,7 +38,8 @@ def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
     if readable := [name for name, values in nominal if not all(map(is_sealed, values))]:
         notices.inform(f"it names the common categories of {listing(readable)}")
     if small.tracker:
+        whose = listing(sorted(small.tracker.entities)) or "its series"
         notices.inform(
-            f"it keeps the history of {listing(sorted(small.tracker.entities))} under hashes: each "
-            "one's latest times, numbers and labels"
+            f"it keeps the history of {whose} under hashes: each one's latest times, numbers and "
+            "labels"
         )

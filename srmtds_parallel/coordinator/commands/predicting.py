@@ -1,5 +1,6 @@
 """`predict`: a saved model's answer for each new row, and its reasons."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
@@ -42,12 +43,14 @@ def _check_output(output: Output, saved: SavedModel) -> None:
         raise InputError("--explain explains the vote, so it cannot go with --tree")
     if output.proba or output.threshold is not None:
         saved.settings.task_description.require("proba")
+    if output.tree is not None and "quantiles" in saved.settings.explicit:
+        raise InputError("--quantiles are those of the vote, so they cannot go with --tree")
     if output.tree is not None and saved.settings.interval is not None:
         raise InputError("--interval is that of the vote, so it cannot go with --tree")
 
 
 def _explainer(model: Pipeline, path: str) -> Explainer:
-    predictor = model.freeze(model.options()._replace(level=None))
+    predictor = model.freeze(model.options().without_bounds())
     return Explainer(predictor, model.reference(), path, model.tracker)
 
 
@@ -70,6 +73,8 @@ def predict(
         raise InputError("the answers cannot go to the topic that is read; name another --output")
     counts, saved = RowCounts(), SavedModel.load(path, settings)
     _check_output(output, saved)
+    if output.tree is not None:
+        saved = saved._replace(settings=dataclasses.replace(saved.settings, quantiles=()))
     if is_topic(output.path):
         output = output._replace(sink=Sink(output.path, settings.kafka_config))
     is_file = output.path != "-" and not is_topic(output.path)

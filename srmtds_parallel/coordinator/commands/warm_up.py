@@ -55,6 +55,7 @@ def _use(name: str, task: str, folder: str) -> None:
         _use_in_python(name, task)
         warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
         warming.warm_up_history()
+        warming.warm_up_series()
 
 
 def _run(name: str, task: str, save: str) -> None:

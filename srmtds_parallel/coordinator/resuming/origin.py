@@ -48,6 +48,7 @@ def identity(settings: Settings) -> dict[str, Any]:
 def with_models_settings(settings: Settings, body: file.Body, path: str) -> Settings:
     """A model keeps its learner's settings, and by default those that are named here."""
     own = settings_in(body, path).with_vote(settings.vote)
+    own = dataclasses.replace(own, quantiles=settings.quantiles or own.quantiles)
     for name in own.as_dict(LEARNER):
         if name in settings.explicit and getattr(settings, name) != getattr(own, name):
             flag, value = DECLARATIONS[name].flag, getattr(own, name)
@@ -55,6 +56,7 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     missing = own.missing if settings.missing is None else settings.missing
     weight, positive = settings.weight or own.weight, settings.positive or own.positive
     kept = own.as_dict(LEARNER)
+    kept["entity"] = settings.entity or own.series
     return dataclasses.replace(settings, missing=missing, weight=weight, positive=positive, **kept)
 
 
@@ -64,7 +66,10 @@ def find_origin(settings: Settings) -> Origin:
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)
-        origin = Origin(with_models_settings(settings, body, path), path, body)
+        own = with_models_settings(settings, body, path)
+        origin = Origin(
+            dataclasses.replace(own, prequential=own.prequential or bool(own.horizon)), path, body
+        )
     if (path := settings.save) and settings.resume and file.start_of(path):
         body = file.read(path)
         if body.get("is_export"):

@@ -14,7 +14,8 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
     _check_labels(settings, notices)
     if settings.prequential and (settings.test or settings.split):
         flags = ("prequential", "label_delay", "label_time", "labels")
-        flag = next(DECLARATIONS[name].flag for name in flags if settings.is_changed(name))
+        changed = (DECLARATIONS[name].flag for name in flags if settings.is_changed(name))
+        flag = "--horizon" if settings.horizon else next(changed)
         other = "--test" if settings.test else "--split"
         raise InputError(f"{flag} tests on the training rows, so it cannot go with {other}")
     if settings.test and settings.split:
@@ -38,8 +39,9 @@ def _check_labels(settings: Settings, notices: Notices) -> None:
         raise InputError("--labels needs --id, the column that both the rows and the labels have")
     if settings.shuffle and (settings.needs_time or (settings.labels and settings.prequential)):
         raise InputError("--shuffle would undo the order of time that the other flags rely on")
-    if settings.label_time and delay and isinstance(delay, int):
-        raise InputError("beside --label-time, --label-delay must be a duration, such as 7d")
+    if (settings.label_time or settings.horizon) and delay and isinstance(delay, int):
+        other = "--label-time" if settings.label_time else "--horizon"
+        raise InputError(f"beside {other}, --label-delay must be a duration, such as 7d")
     if (
         settings.label_ttl
         and isinstance(delay, str)

@@ -1,6 +1,7 @@
 """Boosters of semi-random trees, under a stacker."""
 
 from ..description import Description
+from ..hyperparameters import OF_REGRESSION
 
 
 class Boosted(Description):
@@ -13,5 +14,5 @@ class Boosted(Description):
 class BoostedRegression(Description):
     name, default_members = Boosted.name, 2
     reference = ".regression:BoostedRegressor"
-    uses = ("effort", "height", "learning_rate", "l2", "vote")
+    uses = (*Boosted.uses, *OF_REGRESSION)
     reads_events = refits = restarts_on_drift = True

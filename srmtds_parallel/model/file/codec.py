@@ -1,6 +1,7 @@
 """State as msgpack can hold it, with every field under its name.
 
     a named tuple        {name: value, ...}
+    a plain tuple        [value, ...], of named tuples like the one that holds it
     an array             {"shape": [...], "type": "<f8", "data": [bytes, ...]}
     an array of records  {"shape": [...], "fields": {name: {"type": ..., "data": ...}, ...}}
 
@@ -26,6 +27,8 @@ def encode(state: Any, copies: bool = True) -> Any:
     """A whole number, an array, or a named tuple of these. Unless it `copies`, it shares memory."""
     if isinstance(state, int):
         return state
+    if type(state) is tuple:
+        return [encode(each, copies) for each in state]
     if not isinstance(state, np.ndarray):
         return {name: encode(value, copies) for name, value in state._asdict().items()}
     if state.dtype.names:
@@ -52,7 +55,12 @@ def decode(encoded: Any, like: State) -> State:
         return cast(State, _decode_array(encoded, like))
     examples = cast(Any, like)._asdict()
     refuse_unknown(encoded.keys(), examples, "field")
-    found = {name: decode(value, examples[name]) for name, value in encoded.items()}
+    found = {
+        name: tuple(decode(each, like) for each in value)
+        if type(examples[name]) is tuple
+        else decode(value, examples[name])
+        for name, value in encoded.items()
+    }
     return type(like)(**examples | found)
 
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from ...notices import Notices
 from ...settings import NO_TIME, Settings
-from ...streams.columns import IGNORED, Plan, RawBatch, instants, kept_cells, planning, timing
+from ...streams.columns import (
+    IGNORED,
+    NOMINAL,
+    Plan,
+    RawBatch,
+    instants,
+    kept_cells,
+    planning,
+    timing,
+)
 from ...streams.columns.name_hints import names_a_time
 from ...streams.columns.naming import words_in
 from ...streams.columns.targets import Labels
@@ -129,6 +138,14 @@ def _labels(stored: list[Any], n_rows: int, is_numeric: bool) -> Labels:
     return Labels(own, list(map(str, classes)))
 
 
+def with_kinds_and_time(cells: RawBatch, plan: Plan, settings: Settings) -> Plan:
+    """The plan for a forecast's first call, which cannot wait for more rows."""
+    sample = planning.first_cells([cells], instants.MOST_ROWS, None)
+    found = timing.with_times(_kinds(cells, plan, settings), sample, settings, True, Notices())
+    assert found is not None
+    return found
+
+
 def _may_have_a_time(cells: RawBatch, plan: Plan, settings: Settings) -> bool:
     if settings.time is not None or settings.datetime:
         return settings.time != NO_TIME
@@ -143,6 +160,8 @@ def _kinds(cells: RawBatch, plan: Plan, settings: Settings) -> Plan:
     known, stated = KnownNames(cells.names), dict(plan.stated)
     for flag, kind in planning.KIND_SETTINGS.items():
         stated |= {x: kind for x in map(known.find, words_in(getattr(settings, flag))) if x}
+    series = filter(None, map(known.find, words_in(settings.series)))
+    stated = dict.fromkeys(series, NOMINAL) | stated
     target = plan.target or known.find(settings.target or "") or ""
     stated[target] = IGNORED
     own = dataclasses.replace(

@@ -108,7 +108,7 @@ def _column(tracked: Tracked, values: Array, cells: Column, plan: Plan, times: A
     return _Column(tracked, values, distinct, counts, has_digits, changes)
 
 
-def _why_unfit(name: str, plan: Plan) -> str:
+def why_unfit(name: str, plan: Plan) -> str:
     time = plan.time and plan.time.name
     roles = {time: "is the event's time", plan.id: "is the --id of one row"}
     if role := (roles | {plan.target: "is the target"}).get(name):
@@ -120,7 +120,7 @@ def _why_unfit(name: str, plan: Plan) -> str:
 def _stated(names: list[str], columns: dict[str, _Column], plan: Plan) -> list[_Column]:
     for name in names:
         if name not in columns:
-            raise InputError(f"--entity: column {quoted(name)} {_why_unfit(name, plan)}")
+            raise InputError(f"--entity: column {quoted(name)} {why_unfit(name, plan)}")
     if len(names := list(dict.fromkeys(names))) > MOST_STATED:
         raise InputError(f"--entity takes at most {MOST_STATED} columns")
     return [columns[name] for name in names]

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from ...streams.columns.instants import SECONDS
 from ...streams.columns.numbers import MOST_EXACT
 from ...streams.columns.single_cells import hash_of, instant_of
 from ...streams.columns.texts import may_be_rounded, read_identifiers
-from ...streams.rows import EVENT_TIME, NO_INSTANT, ParsedBatch, recode
+from ...streams.rows import EVENT_TIME, NO_INSTANT, ParsedBatch, TimeColumn, recode
 from ...streams.values import Notation, meaning, name_of
 from ...support import LONGEST_CACHED, Array, require
-from .recipe import Recipe, Tracked
+from .recipe import Tracked
 
 _AS_WRITTEN = Notation(())
 
@@ -69,10 +69,18 @@ def _hash_of_category(name: str) -> float:
     return float(_hashes_of([name])[0])
 
 
+class _Recipe(Protocol):
+    @property
+    def time(self) -> TimeColumn: ...
+
+    @property
+    def columns(self) -> tuple[Tracked, ...]: ...
+
+
 class EventReader:
     """Reads a caller's rows by the recipe's kinds, since a model may have yet to learn its own."""
 
-    def __init__(self, recipe: Recipe, like: Plan) -> None:
+    def __init__(self, recipe: _Recipe, like: Plan) -> None:
         """`like` says how values are written."""
         self._recipe, columns = recipe, recipe.columns
         self._plan = Plan([recipe.time.name], "", like.notation, like.target_reader)

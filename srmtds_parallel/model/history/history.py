@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...streams.columns.targets import Labels
-from ...streams.rows import Codes, are_numbers, first_rows, is_labelled
+from ...streams.rows import Codes, Derived, are_numbers, first_rows, is_labelled
 from ...support import Array, require, within
 from ..file import codec
 from ..labels.clock import EventClock, Timed
@@ -27,6 +27,7 @@ from .records import (
 )
 from .steps import Steps, seal, take_steps
 from .table import Table, check_records, record_bytes
+from .wording import derived_of
 
 _MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
 _MANY_WITHHELD = 512
@@ -109,6 +110,14 @@ class History:
     @property
     def has_forgotten(self) -> bool:
         return bool(self._n_forgotten[0])
+
+    @property
+    def derived(self) -> tuple[Derived, ...]:
+        return derived_of(self.recipe)
+
+    def for_report(self) -> dict[str, Any]:
+        windows = self.recipe.formulas.windows // 10**6
+        return {"first": self.recipe.entities[0], "windows": windows.tolist()} | self.counts()
 
     def counts(self) -> dict[str, int]:
         entities, pairs = (table.n_records for table in self._memory.own)

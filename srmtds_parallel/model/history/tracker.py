@@ -25,13 +25,16 @@ from ...support import Array, KnownNames, listing
 from ...support.locks import lock_of
 from ...support.values import format_size
 from . import choosing
-from .calls import Call, FirstCalls, Rows, without_ignored
+from .calls import Call, FirstCalls, Rows, with_kinds_and_time, without_ignored
 from .events import EventReader, Events
 from .history import History
 from .overlap import OVERLAP
 from .questions import UNTIMED, Questions, are_any_untimed
 from .recipe import Recipe
-from .wording import derived_of
+from .series.history import SeriesHistory
+from .series.recipe import SeriesRecipe
+
+AnyHistory = History | SeriesHistory
 
 
 def tracker_of(settings: Settings, saved: "Tracker | None", is_trained: bool) -> "Tracker | None":
@@ -60,11 +63,13 @@ def refuse_other_entities(settings: Settings, tracker: "Tracker | None", name: s
         raise InputError(f"{name} keeps {has}, and that cannot be changed. Train a new model")
 
 
-def _taken(history: History, events: Events, call: Call) -> Array:
+def _taken(history: AnyHistory, events: Events, call: Call) -> Array:
     """Give a history a call, whose rows have been read as `events`."""
     if call.labels is None:
         return history.observe(events)
-    if call.are_events:
+    if call.are_events and isinstance(history, SeriesHistory):
+        return history.learn(events, call.labels)
+    if call.are_events and isinstance(history, History):
         try:
             history.overlap = call.overlap
             return history.learn(events, call.labels, is_prompt=False)
@@ -79,7 +84,7 @@ class Tracker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.n_calls = settings, 0
-        self.history: History | None = None
+        self.history: AnyHistory | None = None
         self.derived: tuple[Derived, ...] = ()
         self.tag = b""  # See `carrying`.
         self._first: FirstCalls | None = FirstCalls()
@@ -102,12 +107,12 @@ class Tracker:
     def entities(self) -> list[str]:
         return self.history.recipe.entities if self.history else []
 
-    def _reader(self, history: History, plan: Plan) -> EventReader:
+    def _reader(self, history: AnyHistory, plan: Plan) -> EventReader:
         if plan.notation not in self._readers:
             self._readers[plan.notation] = EventReader(history.recipe, plan)
         return self._readers[plan.notation]
 
-    def _events(self, history: History, rows: Rows, plan: Plan) -> Events:
+    def _events(self, history: AnyHistory, rows: Rows, plan: Plan) -> Events:
         return rows if isinstance(rows, Events) else self._reader(history, plan).of_cells(rows)
 
     def rows(self, row: Any, read: Callable[[], RawBatch], plan: Plan) -> Rows:
@@ -117,28 +122,47 @@ class Tracker:
         reader = self._reader(history, plan)
         return (reader.of_row(row) if type(row) is dict else None) or reader.of_cells(read())
 
-    def check(self, rows: Rows, flag: str) -> None:
-        """Refuse first rows that lack a stated entity."""
+    def check(self, rows: Rows, plan: Plan, flag: str) -> None:
+        """Refuse first rows that lack a stated entity, or a forecast's time."""
         if self.is_young and not self.has_first_events and isinstance(rows, RawBatch):
             find_columns(self.settings.entity if rows.n_rows else (), rows.names, flag)
+            if self.settings.horizon and rows.n_rows:
+                self._series_recipe(rows, plan)
+
+    def _series_recipe(self, cells: RawBatch, plan: Plan) -> SeriesRecipe:
+        own = without_ignored(Call(cells), plan, self.settings).rows
+        assert isinstance(own, RawBatch)
+        return SeriesRecipe.of(own, with_kinds_and_time(own, plan, self.settings), self.settings)
+
+    def times_of(self, cells: RawBatch, plan: Plan) -> Array:
+        """The times of a forecast's rows."""
+        recipe = self.history.recipe if self.history else self._series_recipe(cells, plan)
+        return EventReader(recipe._replace(columns=()), plan).of_cells(cells).times
 
     def rule_out_table(self, n_rows: int, plan: Plan) -> None:
         """Keep no history if the plan has judged so many first rows, and has found no time."""
         time, is_first = self.settings.time, self.is_young and not self.has_first_events
         has_time = time != NO_TIME and (time or DATETIME in plan.kinds.values())
-        if is_first and n_rows >= Settings.infer_rows and not (has_time or self.settings.entity):
+        is_wanted = self.settings.entity or self.settings.horizon
+        if is_first and n_rows >= Settings.infer_rows and not (has_time or is_wanted):
             self._first = None
 
-    def ask(self, rows: Rows, plan: Plan, notices: Notices) -> Array | None:
-        """The features of rows that are no events."""
+    def ask(self, rows: Rows, plan: Plan, notices: Notices | None) -> Array | None:
+        """The features of rows that are no events. Without `notices` they were events before."""
         with lock_of(self):
             if self.history is None:
                 return None
             events = self._events(self.history, rows, plan)
-            history = self.history.as_of(int(events.times.min(initial=2**62)))
-            features = (questions := Questions(history, events.times.size)).features_of_all(events)
-        for warning in questions.warnings():
-            notices.warn(f"some rows {warning}")
+            if isinstance(self.history, History):
+                history = self.history.as_of(int(events.times.min(initial=2**62)))
+                questions = Questions(history, events.times.size)
+                features, warnings = questions.features_of_all(events), questions.warnings()
+            elif notices:
+                features, warnings = self.history.questioned(events)
+            else:
+                return self.history.ask(events)
+        for warning in warnings:
+            (notices or Notices()).warn(f"some rows {warning}")
         return features
 
     def take(self, call: Call, plan: Plan, notices: Notices) -> Array | None:
@@ -146,6 +170,9 @@ class Tracker:
         with lock_of(self):
             self.n_calls += 1
             n_kept = 0
+            if self.settings.horizon and self.is_young and call.n_rows:
+                assert isinstance(call.rows, RawBatch)
+                self.begin_series(self._series_recipe(call.rows, plan))
             while (first := self._first) and n_kept < call.n_rows:
                 n_more = first.n_wanted - first.n_events if call.are_events else call.n_rows
                 part = call.part(slice(n_kept, n_kept + n_more))
@@ -158,13 +185,19 @@ class Tracker:
             rest = call.part(slice(n_kept, None)) if n_kept else call
             events = self._events(self.history, rest.rows, plan)
             features = _taken(self.history, events, rest)
-        if call.are_events and are_any_untimed(events):
-            notices.warn(f"some rows {UNTIMED}")
+        for warning in self.warnings_of(events, features) if call.are_events else ():
+            notices.warn(f"some rows {warning}")
         for warning in filter(None, [self.warning(), call.overlap and OVERLAP]):
             notices.warn(warning)
         if n_kept:
             features = np.pad(features, [(n_kept, 0), (0, 0)], constant_values=np.nan)
         return features
+
+    def warnings_of(self, events: Events, features: Array | None) -> list[str]:
+        """Of events that have been given their features. Each goes on from "some rows"."""
+        if isinstance(self.history, SeriesHistory) and features is not None:
+            return self.history.warnings_of_events(events, features)
+        return [UNTIMED] * are_any_untimed(events)
 
     def draft(self, n_rows: int) -> "Tracker":
         """A tracker that takes the next so many rows just as this one would."""
@@ -209,16 +242,19 @@ class Tracker:
                 _taken(history, events.take(rows), call)
         self._use(history)
 
-    def _use(self, history: History) -> None:
+    def begin_series(self, recipe: SeriesRecipe) -> None:
+        self._use(SeriesHistory(recipe, self.settings.max_memory, str(self.settings.horizon)))
+
+    def _use(self, history: AnyHistory) -> None:
         """Another thread that finds the history must find the rest too."""
-        self.derived = derived_of(history.recipe)
+        self.derived = history.derived
         self.tag = zlib.crc32(repr(self.derived).encode()).to_bytes(4)
         self.history, self._first = history, None
 
     def with_classes_renamed(self, old: Sequence[str], new: Sequence[str]) -> "Tracker":
         """A tracker that shares this one's records, for a model whose classes get other names."""
         renamed, names = copy.copy(self), dict(zip(old, new, strict=False))
-        if self.history and self.history.classes:
+        if isinstance(self.history, History) and self.history.classes:
             renamed.history = copy.copy(self.history)
             renamed.history.classes = Codes([names.get(x, x) for x in self.history.classes.names])
         renamed._first = self._first and self._first.with_classes(names)
@@ -234,11 +270,9 @@ class Tracker:
         with lock_of(self):
             if self.history is None:
                 return None
-            windows = self.history.recipe.formulas.windows // 10**6
             parts = sorted(x.part - FIRST_DERIVED for x in features if x.is_derived)
             names = [f"{self.derived[at].column}: {self.derived[at].name}" for at in parts]
-            recipe = {"first": self.entities[0], "windows": windows.tolist(), "features": names}
-            return recipe | self.history.counts()
+            return self.history.for_report() | {"features": names}
 
     def warning(self) -> str | None:
         if self.history is None or not self.history.has_forgotten:
@@ -262,6 +296,9 @@ class Tracker:
         tracker.n_calls = int(state["n_calls"])
         first = state.get("first")
         tracker._first = None if first is None else FirstCalls.restored(first, is_numeric)
-        if state.get("kept"):
+        if state.get("kept") and settings.horizon:
+            own = state["kept"], settings.max_memory, settings.horizon
+            tracker._use(SeriesHistory.restored(*own))
+        elif state.get("kept"):
             tracker._use(History.restored(state["kept"], settings.max_memory, is_numeric))
         return tracker

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.columns import IGNORED, NUMERIC, Plan, RawBatch, kept_cells
+from ...streams.columns import IGNORED, NOMINAL, NUMERIC, Plan, RawBatch, kept_cells
 from ...streams.columns.arrays import is_flat_list
 from ...streams.columns.converting import Tolerance, convert
+from ...streams.columns.naming import words_in
 from ...streams.columns.nesting import Nesting, parents
 from ...streams.columns.objects import cells_of_values, columns_of_rows, is_nested, values_of
 from ...streams.columns.planning import KIND_SETTINGS, with_late_columns
@@ -40,7 +41,9 @@ def stated_kinds(schema: Schema, settings: Settings) -> dict[str, str]:
                 [name] = known.learn([word])
                 if name != target and named.setdefault(name, kind) != kind:
                     raise InputError(f"column {quoted(name)} is both {named[name]} and {kind}")
-    return named
+    series = () if schema.attributes else filter(str.strip, words_in(settings.series))
+    words = (word for word in series if "," not in word or known.find(word))
+    return {known.learn([word])[0]: NOMINAL for word in words} | named
 
 
 def first_plan(schema: Schema, settings: Settings) -> Plan:

@@ -54,6 +54,7 @@ _PREDICT = _route(
         predictions=_list(_of("string", "number", "boolean", "null"), "Null before any learning"),
         probabilities=_list(_BY_NAME, "By class; null in regression", "null"),
         intervals=_list(_list(_NUMBER, "Lower and upper"), "With --interval"),
+        quantiles=_list(_BY_NAME, "With --quantiles: by name, such as q0.05"),
         explanations=_list(_EXPLANATION, "With explain", "null"),
         repeated=_REPEATED,
         warnings=_WARNINGS,

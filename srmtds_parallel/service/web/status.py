@@ -34,7 +34,11 @@ _QUALITY = {
     "mae": "Mean absolute error",
     "log_loss": "Mean log loss",
     "auc": "Area under the ROC curve",
-    "coverage": "The share of targets within their intervals",
+    "coverage": "The share of targets within their intervals, or their outer quantiles",
+    "pinball_loss": "The mean over the quantiles",
+    "wape": "A forecast's total absolute error over the total",
+    "last_value_wape": "Its baseline: each series' last known value",
+    "mase": "A forecast's mean absolute scaled error",
 }
 
 

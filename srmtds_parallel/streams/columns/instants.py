@@ -24,6 +24,7 @@ LEAST_ROWS = 20  # Fewer may be in order by chance.
 MOST_ROWS = 100_000  # That are looked at while a column of times has had only one value.
 
 _MILLION, _MOST_SECONDS = 10**6, 2.0**62 / 10**6
+_DAY = 86_400 * _MILLION
 # Rows are nearly in order if sorting moves at most a tenth of them by over a tenth of the sample.
 _NEARLY = 0.1
 
@@ -58,6 +59,14 @@ def later_by(instants: Array, duration: Duration) -> Array:
     last_days = (later + 1).astype("datetime64[D]") - 1
     moved = np.minimum(later + (days - months), last_days) + (moments - days)
     found: Array = np.where(instants == NO_INSTANT, NO_INSTANT, moved.astype(np.int64))
+    return found
+
+
+def earlier_by(instants: Array, duration: Duration) -> Array:
+    """The latest instants that `later_by` does not take past these."""
+    found = later_by(instants, Duration(-duration.seconds, -duration.n_months))
+    for _ in range(3 if duration.n_months else 0):  # Several days may lead to a month's last.
+        found = np.where(later_by(found + _DAY, duration) <= instants, found + _DAY, found)
     return found
 
 

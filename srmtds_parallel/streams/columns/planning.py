@@ -135,6 +135,9 @@ def plan_training(
             if plan.kinds.setdefault(name, kind) != kind:
                 raise InputError(f"column {quoted(name)} is both {plan.kind_of(name)} and {kind}")
     _leave_out_keys(plan, settings, names, first)
+    if known is None:
+        series = find_columns(settings.series, names, "--entity", first.from_folders)
+        plan.kinds = dict.fromkeys(series, NOMINAL) | plan.kinds
     plan.stated |= plan.kinds
     evidence = [x for name, x in sample.columns.items() if _may_be_numeric(name, x, plan, known)]
     notation = plan.notation = _notation(plain, evidence, sample, notices)

@@ -41,6 +41,10 @@ class Target(ABC):
     default_name = "target"  # For labels that come apart from a table.
     expected = "a label"  # Completes "the target must be".
 
+    def under(self, settings: Settings) -> "Target":
+        """The target under settings that may rule out some labels."""
+        return self
+
     @abstractmethod
     def read(self, column: Column, notation: Notation, mixed: list[Any] | None = None) -> Labels:
         """`mixed` has the Python values behind a column that had to become text."""
@@ -62,7 +66,7 @@ class Target(ABC):
 
 def target_of(settings: Settings) -> Target:
     target: Target = settings.task_description.task.target
-    return target
+    return target.under(settings)
 
 
 class TargetSample(NamedTuple):

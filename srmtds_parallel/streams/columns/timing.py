@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import NO_TIME, Settings
@@ -14,6 +16,7 @@ from .judging import judge
 from .naming import find_columns
 from .plan import Plan
 from .planning import FirstCells
+from .times import read_times
 
 
 def with_times(
@@ -21,7 +24,14 @@ def with_times(
 ) -> Plan | None:
     """The plan that reads stamps. None if more rows must tell, unless the sample `is_last`."""
     time = None
-    if settings.time not in (None, NO_TIME):
+    if settings.horizon and settings.time is None and not plan.time:
+        if (name := _most_varied(plan, sample, settings, is_last)) is None:
+            return None
+        order, column = settings.date_order or plan.date_orders.get(name), sample.columns[name]
+        time = instants.stated_time_column(name, column, plan.notation, order, "--horizon")
+    elif settings.horizon and settings.time is None:
+        time = plan.time
+    elif settings.time not in (None, NO_TIME):
         time = _stated(plan, sample, settings)
     elif settings.time is None and not settings.shuffle:
         orders = _orders(plan, sample, settings)
@@ -39,6 +49,24 @@ def with_times(
     return dataclasses.replace(plan, time=time, label_time=label_time, reads_stamps=True)
 
 
+def _most_varied(plan: Plan, sample: FirstCells, settings: Settings, is_last: bool) -> str | None:
+    """A forecast's time, whose rows may be in any order. None if more rows must tell."""
+    orders = _orders(plan, sample, settings)
+    if not orders:
+        raise InputError(
+            "--horizon needs each row's time, and no column has dates or times. Name it in --time"
+        )
+    ranks = []
+    for time, order in orders.items():
+        column = sample.columns[time.name]
+        is_unsure = not (time.unit or time.order) and read_times(column, plan.notation).is_ambiguous
+        if (is_unsure or (order.is_open and len(orders) > 1)) and not is_last:
+            return None
+        n_distinct = np.unique(instants.read_instants(column, plan.notation, time)[0]).size
+        ranks.append((-n_distinct, not order.is_in_order, -order.middle, time.name))
+    return min(ranks)[-1]
+
+
 def _stated(plan: Plan, sample: FirstCells, settings: Settings) -> TimeColumn:
     names = [*sample.columns, *plan.columns] if sample.first.keyed else list(sample.columns)
     [name, *_] = find_columns((str(settings.time),), names, "--time", sample.first.from_folders)
@@ -52,7 +80,8 @@ def _stated(plan: Plan, sample: FirstCells, settings: Settings) -> TimeColumn:
     if bad is not None and 2 * bad.sum() > bad.size:
         raise InputError(f"--time: {quoted(name)} holds neither times nor seconds")
     own = Order.of(found[found != NO_INSTANT])
-    if found.size >= instants.LEAST_ROWS and not (own.is_open or own.is_in_order):
+    may_be_in_order = own.is_open or own.is_in_order or found.size < instants.LEAST_ROWS
+    if not (may_be_in_order or settings.horizon):
         raise InputError(
             f"--time: the first rows are not in the order of {quoted(name)}. Sort them by it"
         )

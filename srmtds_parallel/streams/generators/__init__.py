@@ -19,6 +19,7 @@ from ..formats.context import ParseJob, ReadContext
 from . import concepts
 from .friedman import friedman
 from .payments import TABLES, payments
+from .shops import shops
 from .transactions import transactions
 from .variables import WANTED, RowSpan, Variable
 
@@ -40,6 +41,8 @@ _OPTIONS = {
     "fraud": values.number(0, 1),
     "cards": values.whole(1, 10**8),
     "terminals": values.whole(1, 10**8),
+    "shops": values.whole(1, 10**6),
+    "size": values.number(0.001, 1e9),
     "table": values.choice(*TABLES),
     "shift": values.number(-1e12, 1e12),
 }
@@ -59,6 +62,7 @@ GENERATORS: dict[str, tuple[Callable[..., list[Variable]], dict[str, Any]]] = {
     ),
     "transactions": (transactions, _DRIFT | {"merchants": 50_000, "fraud": 0.005}),
     "payments": (payments, {"cards": 5000, "terminals": 2000, "table": TABLES[0]}),
+    "shops": (shops, {"shops": 50, "size": 30.0}),
     "friedman": (friedman, _DRIFT | {"noise": 1.0, "shift": 0.0}),
 }
 # Here the noise is a standard deviation, and not a share.

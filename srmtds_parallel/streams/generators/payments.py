@@ -22,7 +22,7 @@ _BURST_ROWS, _ROWS_BETWEEN_BURSTS, _SHARE_OF_A_BURST = 40, 1000, 0.125
 _COMPROMISED_DAYS, _COMPROMISED, _FRAUD_IF_COMPROMISED = 14, 0.006, 0.8
 
 
-def _uniform(seed: int, salt: int, keys: Array) -> Array:
+def uniform_by_key(seed: int, salt: int, keys: Array) -> Array:
     """The same number from 0 to 1 for each key, whichever span of rows asks."""
     [offset] = scramble(np.array([(16 * seed + salt) % 2**64], np.uint64))
     return scramble(keys.astype(np.uint64) + offset) / 2.0**64
@@ -37,18 +37,18 @@ def payments(span: RowSpan, cards: int, terminals: int, table: str) -> list[Vari
     days = (rows + random.random(n)) / _ROWS_A_DAY
     days += 0.12 * np.sin(2 * np.pi * days)  # Payments are sparse at night.
     card, terminal = random.integers(cards, size=n), (terminals * random.random(n) ** 2).astype(int)
-    amount = np.exp(2.5 + 1.5 * _uniform(seed, 0, card) + 0.6 * random.normal(size=n))
+    amount = np.exp(2.5 + 1.5 * uniform_by_key(seed, 0, card) + 0.6 * random.normal(size=n))
     is_online = random.random(n) < 0.3
 
     bursts, places = np.divmod(rows, _ROWS_BETWEEN_BURSTS)
-    places -= (_uniform(seed, 1, bursts) * (_ROWS_BETWEEN_BURSTS - _BURST_ROWS)).astype(int)
+    places -= (uniform_by_key(seed, 1, bursts) * (_ROWS_BETWEEN_BURSTS - _BURST_ROWS)).astype(int)
     is_stolen = (places >= 0) & (places < _BURST_ROWS) & (random.random(n) < _SHARE_OF_A_BURST)
-    card = np.where(is_stolen, _uniform(seed, 2, bursts) * cards, card).astype(np.int64)
+    card = np.where(is_stolen, uniform_by_key(seed, 2, bursts) * cards, card).astype(np.int64)
     amount *= np.where(is_stolen, random.uniform(2, 10, n), 1)
     is_online |= is_stolen & (random.random(n) < 0.8)
 
-    periods = (days / _COMPROMISED_DAYS + _uniform(seed, 3, terminal)).astype(np.int64)
-    is_compromised = _uniform(seed, 4, terminal + (periods << 32)) < _COMPROMISED
+    periods = (days / _COMPROMISED_DAYS + uniform_by_key(seed, 3, terminal)).astype(np.int64)
+    is_compromised = uniform_by_key(seed, 4, terminal + (periods << 32)) < _COMPROMISED
     is_fraud = is_stolen | (is_compromised & (random.random(n) < _FRAUD_IF_COMPROMISED))
 
     times = _START + np.floor(_DAY * days)

@@ -15,14 +15,18 @@ from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Rmse
 from ...evaluation.metrics import NO_METRICS
 from ...evaluation.tested_rows import TestedRows
+from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...model.ensemble import Predicted
 from ...model.file import codec
 from ...notices import Notices
 from ...settings import Settings
-from ...streams.rows import Schema
+from ...streams.columns.naming import words_in
+from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.hashing import row_hashes
-from ...support import Array, joined_records, record, require
-from .tables import write_tested_numbers
+from ...support import Array, KnownNames, joined_records, record, require
+from . import quantiles
+from .forecasts import DrawnSeries, ForecastSums
+from .tables import NumberColumns, band_of, write_tested_numbers
 
 _SAMPLE_SIZE = 2000
 
@@ -41,6 +45,9 @@ class ErrorSums(NamedTuple):
     totals: Array  # _TOTALS (1,)
     member_norms: Array  # float64 (members,)
     sample: Array  # _SAMPLED: the rows whose numbers have the least hashes, in that order
+    quantiles: Array  # See `quantiles.no_sums`.
+    forecasts: ForecastSums
+    series: DrawnSeries
 
 
 class NumberEvaluator(Evaluator):
@@ -49,7 +56,9 @@ class NumberEvaluator(Evaluator):
     def __init__(self, schema: Schema, settings: Settings, notices: Notices) -> None:
         super().__init__(schema, settings, notices)
         empty = np.zeros(1, _TOTALS), np.zeros(settings.trees), np.zeros(0, _SAMPLED)
-        self._sums = ErrorSums(*empty)
+        more = quantiles.no_sums(settings.quantiles), ForecastSums.new(), DrawnSeries.none()
+        self._sums, band = ErrorSums(*empty, *more), band_of(settings)
+        self._with_band = [0, *band.columns] if band else [0]
 
     @property
     def n_rows(self) -> int:
@@ -65,9 +74,36 @@ class NumberEvaluator(Evaluator):
         votes, targets = predicted.predictions.compress(asked, axis=0), predicted.labels[asked]
         self._sample_from(targets, votes[:, 0])
         members = predicted.outputs[:, :, 0].compress(asked, axis=1)
-        _add_rows(self._sums.totals, self._sums.member_norms, members, votes, targets)
+        # A row that was answered before a restart may have had other bounds.
+        n_columns = len(NumberColumns(self.settings).names)
+        if votes.shape[1] != n_columns:
+            votes = np.pad(votes[:, :1], [(0, 0), (0, n_columns - 1)], constant_values=np.nan)
+        banded = votes.take(self._with_band, axis=1)
+        _add_rows(self._sums.totals, self._sums.member_norms, members, banded, targets)
+        if levels := self.settings.quantiles:
+            own = self._sums.quantiles, levels, votes[:, -len(levels) :], targets
+            self._sums = self._sums._replace(quantiles=quantiles.with_rows(*own))
+        if self.settings.horizon and predicted.rows:
+            self._add_forecasts(predicted.rows.take(np.flatnonzero(asked)), banded)
         errors: Array = targets - votes[:, 0]
         return errors
+
+    def _time_and_entities(self) -> tuple[int, list[int]] | None:
+        """The attributes that place a forecast's row, if the schema has them all."""
+        places = {attribute.name: at for at, attribute in enumerate(self.schema.attributes)}
+        time, known = self.schema.header.time, KnownNames(places)
+        if not (self.settings.horizon and time and time.name in places):
+            return None
+        names = dict.fromkeys(filter(None, map(known.find, words_in(self.settings.entity))))
+        return places[time.name], [places[name] for name in names]
+
+    def _add_forecasts(self, rows: EncodedBatch, banded: Array) -> None:
+        sums, places = self._sums, self._time_and_entities()
+        sums = sums._replace(forecasts=sums.forecasts.with_rows(rows, banded[:, 0]))
+        if places and max([places[0], *places[1]]) < len(rows.values):
+            own = banded if banded.shape[1] == 3 else banded.repeat(3, axis=1)
+            sums = sums._replace(series=sums.series.with_rows(rows, *places, own))
+        self._sums = sums
 
     def _sample_from(self, targets: Array, predictions: Array) -> None:
         old, hashes = self._sums.sample, row_hashes(0, self.n_rows, targets.size)
@@ -83,7 +119,10 @@ class NumberEvaluator(Evaluator):
 
     def for_plots(self) -> dict[str, Any]:
         sample = np.sort(self._sums.sample, order="row")
-        return {"sample": {name: sample[name].tolist() for name in ("row", "target", "prediction")}}
+        found = {name: sample[name].tolist() for name in ("row", "target", "prediction")}
+        places = self._time_and_entities()
+        series = {"series": self._sums.series.for_plots(self.schema, *places)} if places else {}
+        return {"sample": found} | series
 
     def errors_of(self, predicted: Predicted, outcomes: Array) -> Array:
         sizes: Array = np.abs(outcomes)
@@ -95,7 +134,7 @@ class NumberEvaluator(Evaluator):
 
     def errors(self, member: int | None = None) -> dict[str, Any]:
         """The `error_rate` is the RMSE."""
-        totals, norms, _ = self._sums
+        totals, norms, *_ = self._sums
         norm = totals["error_norm"][0] if member is None else norms[member]
         return {"errors": None, "error_rate": self._root_mean(norm)}
 
@@ -111,7 +150,8 @@ class NumberEvaluator(Evaluator):
         if n := int(totals["n_bounded"]):
             metrics["coverage"] = int(totals["n_covered"]) / n
             metrics["interval_width"] = float(totals["mean_width"])
-        return metrics
+        metrics |= quantiles.metrics_of(self._sums.quantiles, self.settings.quantiles)
+        return metrics | self._sums.forecasts.metrics()
 
     def recent(self, labels: Array, errors: Array) -> dict[str, float]:
         measure, n = self.measure, labels.size
@@ -122,7 +162,11 @@ class NumberEvaluator(Evaluator):
         rmse, of_mean, of_previous = (metrics[f"{x}rmse"] for x in ("", "mean_", "previous_value_"))
         if not rmse or not of_mean:
             return None
+        if self.settings.horizon:
+            return _short_of_naive(metrics["last_third"], self.settings)
         margin = 1 - 0.5 / math.sqrt(self.n_rows)
+        if self.settings.loss == ABSOLUTE_LOSS:  # A median may well have a larger RMSE.
+            return None
         if rmse >= margin * of_mean:
             unlike = "The tested rows are unlike those learned"
             unlike += "" if self.schema.header.time else ": if they are in order, use --shuffle"
@@ -136,6 +180,8 @@ class NumberEvaluator(Evaluator):
         return Shortfall("repeating the previous value", rmse >= of_previous, [cause])
 
     def stream_metrics(self) -> dict[str, Any]:
+        if self.settings.horizon:  # The previous row may be another series'.
+            return {}
         return {"previous_value_rmse": self._root_mean(self._sums.totals["previous_norm"][0])}
 
     def state(self) -> dict[str, Any]:
@@ -147,10 +193,27 @@ class NumberEvaluator(Evaluator):
         require(shapes[0] == shapes[1] and sums.sample.size <= _SAMPLE_SIZE, "the errors")
         numbers = [*sums.totals[0].item(), *sums.member_norms]
         require(np.isfinite(numbers).all() and min(numbers[:4]) >= 0, "the errors")
+        sums.forecasts.validate()
+        sums.series.validate()
+        if sums.quantiles.shape != self._sums.quantiles.shape:  # A service may be given others.
+            sums = sums._replace(quantiles=self._sums.quantiles)
+        require((sums.quantiles >= 0).all(), "the errors")
         self._sums = sums
 
     def write_tested(self, path: str, tested: TestedRows) -> None:
-        write_tested_numbers(path, self.settings.interval is not None, tested)
+        write_tested_numbers(path, self.settings, tested)
+
+
+def _short_of_naive(last: dict[str, Any] | None, settings: Settings) -> Shortfall | None:
+    if not last or last["wape"] is None:
+        return None
+    baselines = {"last_value_wape": "each series' last value", "seasonal_wape": "the season before"}
+    if last["wape"] <= last[best := min(baselines, key=last.__getitem__)]:
+        return None
+    cause = "The series may be too short, or may move like a random walk"
+    if settings.loss != ABSOLUTE_LOSS:
+        cause += ". If most values are 0, WAPE favours the median, which --loss absolute gives"
+    return Shortfall(f"repeating {baselines[best]}", True, [cause])
 
 
 @kernel

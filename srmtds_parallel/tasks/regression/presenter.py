@@ -1,9 +1,14 @@
 """What a report of regression has of its own: its main figures, and the plots of its page."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ...display import BLUE, GREY, ORANGE, Report, Section, number, percent, plot
+from ...display.text import table
+from ...settings import Settings
 from ..presenter import LiveMeasure, Presenter, Show, has_late_labels
+from . import forecast_report
+from .quantiles import name_of
 
 
 class NumberPresenter(Presenter):
@@ -26,7 +31,10 @@ class NumberPresenter(Presenter):
         return "" if rmse is None else f"the previous value {number(rmse)}"
 
     def compared_metrics(self, settings: Report) -> dict[str, tuple[str, Show]]:
-        return {} if settings["interval"] is None else {"coverage": ("coverage", percent)}
+        found: dict[str, tuple[str, Show]] = (
+            {"WAPE": ("wape", percent)} if settings["horizon"] else {}
+        )
+        return found | ({"coverage": ("coverage", percent)} if _band(settings) else {})
 
     def headlines(self, report: dict[str, Any], vote_remark: str) -> list[tuple[str, str, str]]:
         settings, metrics = report["settings"], report["metrics"]
@@ -35,21 +43,52 @@ class NumberPresenter(Presenter):
             ("RMSE of the vote", number(metrics["rmse"]), vote_remark),
             ("RMSE of the mean", number(metrics["mean_rmse"]), "always predicting the mean"),
         ]
+        if settings.get("horizon"):  # The mean of all series is no baseline for any of them.
+            lines = [*forecast_report.headlines(report), lines[0]]
         if (previous := metrics["previous_value_rmse"]) is not None:
             remark = "always predicting the previous value"
             remark += ", as if labels were prompt" if has_late_labels(report) else ""
             lines.append(("RMSE of the previous", number(previous), remark))
-        lines.append(("MAE", number(metrics["mae"]), f"R² {r2}"))
+        lines.append(("MAE", number(metrics["mae"]), "" if settings.get("horizon") else f"R² {r2}"))
         if metrics["coverage"] is not None:
             width = number(metrics["interval_width"])
-            level = 100 * settings["interval"]
-            remark = f"of the {level:g}% intervals; their mean width is {width}"
+            remark = f"of the {_band(settings)}s; their mean width is {width}"
             lines.append(("Coverage", percent(metrics["coverage"]), remark))
+        if (loss := metrics.get("pinball_loss")) is not None:
+            lines.append(("Pinball loss", number(loss), "the mean over the quantiles"))
         return lines
 
+    def tables(self, report: Report) -> Iterator[str]:
+        yield from forecast_report.tables(report)
+        if report["metrics"].get("quantiles"):
+            yield table(*_quantiles(report), left=1)
+
     def sections(self, report: Report, plots: Report, of_stream: list[Section]) -> list[Section]:
-        sample = plots["sample"]
-        return [_sample_section(report, sample), *of_stream] if sample["row"] else of_stream
+        own, sample = (
+            [*forecast_report.sections(report, plots, _band(report["settings"]))],
+            plots["sample"],
+        )
+        if report["metrics"].get("quantiles"):
+            header, rows = _quantiles(report)
+            own.append(Section("Quantiles", header=header, rows=rows))
+        return own + ([_sample_section(report, sample)] if sample["row"] else []) + of_stream
+
+
+def _band(settings: Report) -> str:
+    """Such as "90% interval", if there is one."""
+    own = Settings(
+        task=settings["task"], interval=settings["interval"], quantiles=settings["quantiles"]
+    )
+    level = own.band_level
+    return f"{100 * level:g}% {'interval' if own.interval else 'band'}" if level else ""
+
+
+def _quantiles(report: Report) -> tuple[list[str], list[list[object]]]:
+    rows: list[list[object]] = [
+        [name_of(each["quantile"]), percent(each["share_below"]), number(each["pinball_loss"])]
+        for each in report["metrics"]["quantiles"]
+    ]
+    return ["quantile", "targets below it", "pinball loss"], rows
 
 
 def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> Section:

@@ -1,15 +1,33 @@
 """A regressor's columns in the tables of `predict` and --predictions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...evaluation.tested_rows import TestedRows
+from ...settings import Settings
 from ...streams.columns import Column, from_numpy
 from ...support import Array
+from .quantiles import name_of
+
+
+class Band(NamedTuple):
+    """The bounds whose coverage is measured: an interval's, or else the outer quantiles."""
+
+    level: float
+    columns: tuple[int, int]  # Among the predictions'.
+
+
+def band_of(settings: Settings) -> Band | None:
+    if (level := settings.band_level) is None:
+        return None
+    return Band(level, (1, 2) if settings.interval else (1, len(settings.quantiles)))
 
 
 class NumberColumns:
-    def __init__(self, has_interval: bool) -> None:
-        self.names = ["prediction", "lower", "upper"] if has_interval else ["prediction"]
+    def __init__(self, settings: Settings) -> None:
+        bounds = ["lower", "upper"] if settings.interval else []
+        self.names = ["prediction", *bounds, *map(name_of, settings.quantiles)]
 
     def columns(self, predictions: Array, is_good: Array) -> list[Column]:
         return [from_numpy(each.copy(), is_good & ~np.isnan(each)) for each in predictions.T]
@@ -19,8 +37,8 @@ class NumberColumns:
         return np.zeros(len(predictions), np.int64)
 
 
-def write_tested_numbers(path: str, has_interval: bool, tested: TestedRows) -> None:
-    own = NumberColumns(has_interval)
+def write_tested_numbers(path: str, settings: Settings, tested: TestedRows) -> None:
+    own = NumberColumns(settings)
 
     def columns(votes: Array, targets: Array) -> list[Column]:
         return own.columns(np.column_stack([targets, votes]), np.ones(targets.size, np.bool_))

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...errors import InputError
+from ...model.history.series.first_steps import N_TIMES
+from ...model.history.series.history import SeriesHistory
 from ...model.objective import Objective
 from ...model.pipeline import Pipeline
 from ...notices import Notices
@@ -16,6 +19,7 @@ from ...support import Array, quoted
 from ..base import Task
 from .evaluator import NumberEvaluator
 from .presenter import NumberPresenter
+from .quantiles import name_of
 from .tables import NumberColumns
 from .target import NumberTarget
 
@@ -30,16 +34,33 @@ class NumberObjective(Objective):
 
 class NumberReplies(NamedTuple):
     has_interval: bool
+    quantiles: list[str]  # Their names.
 
     def of(self, predictions: list[list[float]]) -> dict[str, Any]:
-        numbers = [own[0] for own in predictions]
-        reply: dict[str, Any] = {"predictions": numbers, "probabilities": None}
+        """A row that was first answered with other bounds than today's has none."""
+        reply: dict[str, Any] = {"predictions": [x[0] for x in predictions], "probabilities": None}
+        n_bounds = (first := 2 * self.has_interval) + len(self.quantiles)
+        bounds = [own[1:] if len(own) == 1 + n_bounds else [None] * n_bounds for own in predictions]
         if self.has_interval:
-            reply["intervals"] = [own[1:] or [None, None] for own in predictions]
+            reply["intervals"] = [own[:2] for own in bounds]
+        if self.quantiles:
+            reply["quantiles"] = [dict(zip(self.quantiles, x[first:], strict=True)) for x in bounds]
         return reply
 
     def explained(self, predictions: Array) -> tuple[Array, list[Any]]:
         return np.zeros(len(predictions), np.int64), [None] * len(predictions)
+
+
+def _warnings_of_series(model: Pipeline) -> Iterator[str]:
+    history = model.tracker.history if model.tracker else None
+    if isinstance(history, SeriesHistory) and not history.has_steps:
+        raise InputError(f"a forecast needs a series with at least {N_TIMES} different times")
+    if isinstance(history, SeriesHistory) and history.has_crowded_steps:
+        hint = "further " if history.recipe.n_entities else ""
+        yield (
+            "most steps have several rows of one series, whose mean is taken as its value. If "
+            f"{hint}columns tell those rows apart, name them in --entity"
+        )
 
 
 class Regression(Task):
@@ -49,13 +70,15 @@ class Regression(Task):
     presenter = NumberPresenter()
 
     def columns(self, model: Pipeline, output: Output, notices: Notices) -> NumberColumns:
-        return NumberColumns(model.settings.interval is not None)
+        return NumberColumns(model.settings)
 
     def replies(self, schema: Schema, settings: Settings) -> NumberReplies:
-        return NumberReplies(settings.interval is not None)
+        return NumberReplies(settings.interval is not None, [*map(name_of, settings.quantiles)])
 
     def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterator[str]:
-        if (only := model.encoder.outliers.only_value) is not None:
+        if model.settings.horizon:
+            yield from _warnings_of_series(model)
+        elif (only := model.encoder.outliers.only_value) is not None:
             target = quoted(model.schema.target)
             yield f"every training row has the same value, {only:g}, in the target {target}"
 

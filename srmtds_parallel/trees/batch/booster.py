@@ -8,13 +8,14 @@ from ...support import Array, record
 from ..boosting.booster import MAX_LEAVES, N_BYTE_VALUES, SPLIT, TILE
 from ..simd.float32x4 import WIDTH
 
-SQUARED, LOGISTIC, SOFTMAX = range(3)
+SQUARED, LOGISTIC, SOFTMAX, POISSON, PINBALL = LOSSES = range(5)  # Files hold these numbers.
 MAX_CELLS = 128  # Of one candidate.
 _SPARE_CELLS = 3  # For missing values, and for the parts of cells at both ends.
 _PADDED_LEAVES = MAX_LEAVES + 1
 
 CONFIG = record(
     loss="i8",
+    quantile="f4",  # Of the pinball loss. At 0.5 that is the absolute error.
     n_classes="i8",
     n_training="i8",  # The rows after these are for validation.
     is_symmetric="i8",  # Then all leaves of a level share one split.

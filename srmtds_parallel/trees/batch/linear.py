@@ -21,13 +21,13 @@ from ..simd.float32x4 import (
     splat_like,
     store,
 )
-from .booster import LOGISTIC, SOFTMAX, SQUARED, Rows, Workspace
+from .booster import LOGISTIC, POISSON, SOFTMAX, SQUARED, Rows, Workspace
 from .losses import sum_of, take_derivatives
 
 GROUP = record(start="i8", stop="i8", penalty="f8")  # The keys of one column.
 FIRST_PENALTY = 10.0
 _LEAST_PENALTY, _MOST_PENALTY = 1e-2, 1e4
-_LARGEST_STEP = 1.0  # For classes.
+_LARGEST_STEP, _LARGEST_POISSON_STEP = 1.0, 0.25  # The squared error needs no limit.
 
 
 class Linear(NamedTuple):
@@ -59,7 +59,8 @@ def _descend(
     """One coordinate's Newton step. Returns its degrees of freedom, summed over the classes."""
     lanes, derivatives, n_training, freedom = weights.size, work.derivatives, config.n_training, 0.0
     scores = rows.scores
-    limit = splat_like(zeros, 1e30 if config.loss == SQUARED else _LARGEST_STEP)
+    largest = _LARGEST_POISSON_STEP if config.loss == POISSON else _LARGEST_STEP
+    limit = splat_like(zeros, 1e30 if config.loss == SQUARED else largest)
     damping = splat_like(zeros, 0.5 if config.loss == SOFTMAX else 1.0)
     for lane in range(0, lanes, width):
         gradient, hessian = zeros, zeros
@@ -118,7 +119,7 @@ def _fill_line(config: Any, rows: Rows, linear: Linear, a: int, work: Workspace)
     )
     for i in range(line.size):
         line[i] = centres[bins[i]]
-    if config.loss != LOGISTIC:
+    if config.loss != LOGISTIC and config.loss != POISSON:
         return 0.0
     total, whole = 0.0, 1e-30
     for i in range(config.n_training):

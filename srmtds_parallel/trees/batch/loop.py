@@ -7,13 +7,14 @@ import numpy as np
 from ..._compile import inline, kernel, step
 from ...support import Array
 from ..simd.float32x4 import WIDTH, four_zeros, load_like, one_zero, store, two_zeros
-from .booster import Forest, Rows, Workspace
+from .booster import POISSON, Forest, Rows, Workspace
 from .forest import add_values
 from .grower import grow_tree
 from .losses import take_derivatives
 from .sampling import draw_rows
 
 _LARGEST_STEP = np.float32(6)  # For classes, where a Hessian may be nearly 0.
+_LARGEST_POISSON_STEP = np.float32(2)  # Newton's method overshoots a count that is far too low.
 
 
 @inline
@@ -40,6 +41,7 @@ def _fit_leaves(config: Any, rows: Rows, n_leaves: int, values: Array, work: Wor
     else:
         _sum_by_leaf(four_zeros(), WIDTH, 2 * lanes, config.n_training, work)
     limit = _LARGEST_STEP if config.n_classes > 1 else np.float32(np.inf)
+    limit = _LARGEST_POISSON_STEP if config.loss == POISSON else limit
     for leaf in range(n_leaves):
         for lane in range(lanes):
             newton = sums[leaf, 1, lane] / sums[leaf, 0, lane]

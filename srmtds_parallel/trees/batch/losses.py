@@ -9,10 +9,12 @@ from ...support import Array
 from ..simd.float32x4 import WIDTH, first, larger, load, splat, store, total
 from ..simd.records import flat
 from ..simd.softmax import exp_in_place, softmax, take_logarithms
-from .booster import LOGISTIC, SQUARED, Rows, Workspace
+from .booster import LOGISTIC, PINBALL, POISSON, SQUARED, Rows, Workspace
 
 _LEAST_PROBABILITY = 1e-7
 _NEGLIGIBLE = 1e-10  # The squares of smaller probabilities could be denormal, which is slow.
+KINK = 0.15  # Within so many usual errors of 0, the pinball loss is rounded to a parabola.
+_OVER_RELAXATION, _LEAST_ERROR = 1.8, 1e-5
 
 
 @inline
@@ -57,6 +59,27 @@ def _of_softmax(n: int, rows: Rows, work: Workspace) -> None:
 
 
 @step
+def _of_pinball(quantile: float, n: int, rows: Rows, work: Workspace) -> None:
+    """The loss has no curvature, so each row gets that of a parabola that lies above it.
+
+    That is iteratively reweighted least squares, whose steps suit errors of any size.
+    """
+    f, sizes, weights, out = np.float32, work.sizes, rows.weights, flat(work.derivatives, 2 * n)
+    targets, scores = flat(rows.targets, n), flat(rows.scores, n)
+    for i in range(n):
+        sizes[i] = np.sqrt(abs(targets[i] - scores[i]))
+    root = sum_of(sizes, n) / n
+    usual = f(max(root * root, _LEAST_ERROR))
+    kink, half = f(KINK) * usual, f(0.5)
+    for i in range(n):
+        error, weight = targets[i] - scores[i], weights[i] * usual
+        slope = f(quantile) - half + half * min(max(error / kink, f(-1)), f(1))
+        gradient = f(_OVER_RELAXATION) * weight * slope
+        hessian = weight * (half if abs(error) < kink else abs(slope)) / max(abs(error), kink)
+        out[2 * i], out[2 * i + 1], sizes[i] = hessian, gradient, gradient * gradient
+
+
+@step
 def take_derivatives(config: Any, rows: Rows, work: Workspace) -> None:
     """Fill `derivatives` for the training rows, and `sizes` with their squared gradients."""
     n, one, sizes, weights = config.n_training, np.float32(1), work.sizes, rows.weights
@@ -77,13 +100,39 @@ def take_derivatives(config: Any, rows: Rows, work: Workspace) -> None:
             p = one / (one + sizes[i])
             gradient, hessian = weights[i] * (targets[i] - p), weights[i] * p * (one - p)
             out[2 * i], out[2 * i + 1], sizes[i] = hessian, gradient, gradient * gradient
+    elif config.loss == POISSON:
+        for i in range(n):
+            sizes[i] = scores[i]
+        exp_in_place(sizes[:n])
+        for i in range(n):
+            gradient, hessian = weights[i] * (targets[i] - sizes[i]), weights[i] * sizes[i]
+            out[2 * i], out[2 * i + 1], sizes[i] = hessian, gradient, gradient * gradient
+    elif config.loss == PINBALL:
+        _of_pinball(float(np.float64(config.quantile)), n, rows, work)
     else:
         _of_softmax(n, rows, work)
 
 
+@step
+def _poisson_deviance(n: int, scores: Array, targets: Array, weights: Array, out: Array) -> float:
+    """Half of it. `out` is room for `n` numbers."""
+    for i in range(n):
+        out[i] = targets[i]
+    take_logarithms(out, _LEAST_PROBABILITY)
+    for i in range(n):
+        out[i] = weights[i] * targets[i] * (out[i] - scores[i] - np.float32(1))
+    whole = sum_of(out, n)
+    for i in range(n):
+        out[i] = scores[i]
+    exp_in_place(out)
+    for i in range(n):
+        out[i] *= weights[i]
+    return max(whole + sum_of(out, n), 0.0)
+
+
 @kernel
 def validation_loss(configs: Array, rows: Rows, work: Workspace) -> float:
-    """The weighted sum of the squared errors, or of the log losses."""
+    """The weighted sum of the rows' losses."""
     config, lanes, one = configs[0], rows.scores.shape[1], np.float32(1)
     start, n = config.n_training, rows.weights.size - config.n_training
     losses, weights = work.sizes[:n], rows.weights[start:]
@@ -91,6 +140,13 @@ def validation_loss(configs: Array, rows: Rows, work: Workspace) -> float:
     if config.loss == SQUARED:
         for i in range(n):
             losses[i] = weights[i] * (scores[i] - targets[i]) * (scores[i] - targets[i])
+        return sum_of(losses, n)
+    if config.loss == POISSON:
+        return _poisson_deviance(n, scores, targets, weights, losses)
+    if config.loss == PINBALL:
+        for i in range(n):
+            error = targets[i] - scores[i]
+            losses[i] = weights[i] * max(config.quantile * error, (config.quantile - one) * error)
         return sum_of(losses, n)
     if config.loss == LOGISTIC:
         for i in range(n):

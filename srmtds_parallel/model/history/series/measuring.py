@@ -1,0 +1,296 @@
+"""The kernel that gives each row its columns, from its series' values up to the cutoff.
+
+The ring is first unrolled by *lag*, the number of steps before the row's own, with running sums.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._compile import inline, kernel, step
+from ....support import Array
+from ..records import NEVER
+from ..table import NO_RECORD, Table
+from .columns import (
+    ADJUSTED_LAST,
+    AGE,
+    DEVIATION,
+    FIRST_LAG,
+    FIRST_OF_COLUMNS,
+    FIRST_OF_SEASONS,
+    LAST_VALUE,
+    LEVEL,
+    LONG_MEAN,
+    MEAN_AGO,
+    N_KNOWN,
+    N_LAGS,
+    NAIVE_ERROR,
+    NOISE,
+    OF_A_SEASON,
+    OFFSET,
+    RISE_AGO,
+    SCALE,
+    SEASONAL_VALUE,
+    SHORT_MEAN,
+    SIZE,
+    SLOW_MEAN,
+    USUAL_RISE,
+    VALUE_AGO,
+    WEIGHT,
+    WIDENING,
+    ZEROS,
+)
+from .grid import FRACTION_BITS
+from .rings import (
+    FIRST_SLOT,
+    N_POOLED,
+    POOLED,
+    POOLED_SQUARES,
+    Rings,
+    Shape,
+    add_label,
+    as_stored,
+    key_of,
+    place_in,
+)
+
+_LONG_CYCLES, _RECENT_CYCLES, _LEAST_PAIRS = 13, 4, 4
+# The scale is at least these parts of the mean size of all values kept, and of those that are not 0.
+_OF_THE_MEAN, _OF_A_SALE = 0.3, 0.1
+_OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
+_USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
+_LEAST_SCALE = 1e-30
+
+
+class Steps(NamedTuple):
+    """Events, and labels between them. An event without a time has the position NEVER."""
+
+    positions: Array
+    cutoffs: Array
+    cells: Array
+    label_positions: Array
+    label_cells: Array
+    labels: Array
+    label_places: Array  # int64, rising: so many of these events come before each
+
+
+class Past(NamedTuple):
+    values: Array  # float64 (slots,): by lag; NaN where none is known
+    sums: Array  # float64 (slots + 1,): of the values before each lag
+    counts: Array  # float64 (slots + 1,)
+
+    @staticmethod
+    def new(n_slots: int) -> "Past":
+        return Past(np.empty(n_slots), np.zeros(n_slots + 1), np.zeros(n_slots + 1))
+
+
+@step
+def _unroll(table: Table, place: int, number: int, cutoff: int, past: Past) -> int:
+    """Returns the lag of the latest known value, or 0 if there is none."""
+    if place == NO_RECORD:
+        return 0
+    positions, means, n = table.times[place, FIRST_SLOT:], table.numbers[place], past.values.size
+    slot, latest, total, count = number % n, 0, 0.0, 0.0
+    for lag in range(n):
+        is_known = (positions[slot] >> FRACTION_BITS == number - lag) & (positions[slot] <= cutoff)
+        past.values[lag] = means[slot] if is_known else np.nan
+        total, count = total + (means[slot] if is_known else 0.0), count + is_known
+        past.sums[lag + 1], past.counts[lag + 1] = total, count
+        latest = lag if is_known and not latest else latest
+        slot = slot - 1 if slot else n - 1
+    return latest
+
+
+@inline
+def _unrolled(rings: Rings, key: int, number: int, cutoff: int, past: Past) -> int:
+    place = place_in(rings.own, key)
+    if place != NO_RECORD:
+        return _unroll(rings.own, place, number, cutoff, past)
+    return _unroll(rings.base, place_in(rings.base, key), number, cutoff, past)
+
+
+@inline
+def _mean(past: Past, lag: int, n: int) -> float:
+    """Of so many steps from a lag back."""
+    start, stop = min(lag, past.values.size), min(lag + n, past.values.size)
+    count = past.counts[stop] - past.counts[start]
+    return float((past.sums[stop] - past.sums[start]) / count) if count else np.nan
+
+
+@inline
+def _value(past: Past, lag: int) -> float:
+    return float(past.values[lag]) if lag < past.values.size else np.nan
+
+
+@step
+def _mean_change(past: Past, latest: int, n: int, apart: int) -> float:
+    """The mean size of the changes over so many steps, within the `n` latest."""
+    total, count = 0.0, 0
+    for lag in range(latest, min(latest + n, past.values.size - apart)):
+        change = abs(past.values[lag] - past.values[lag + apart])
+        total, count = total + (change if change == change else 0.0), count + (change == change)
+    return total / count if count >= _LEAST_PAIRS else np.nan
+
+
+@step
+def _scale(shape: Shape, past: Past, latest: int, out: Array) -> None:
+    """Fill the offset, the scale and the share of zeros. A series of zeros has no scale."""
+    sizes, n_sales, recent, negatives = 0.0, 0, 0.0, 0.0
+    stop = min(latest + shape.n_level, past.values.size)
+    for lag in range(latest, past.values.size):
+        value = past.values[lag] if past.values[lag] == past.values[lag] else 0.0
+        sizes, n_sales = sizes + abs(value), n_sales + (value != 0)
+        if lag < stop:
+            recent, negatives = sizes, negatives + min(value, 0.0)
+    n, n_recent = past.counts[past.values.size], past.counts[stop]
+    least = max(_OF_THE_MEAN * sizes / n, _OF_A_SALE * sizes / max(n_sales, 1))
+    out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, least)
+    out[ZEROS] = 1 - n_sales / n
+
+
+@step
+def _measure_season(shape: Shape, past: Past, latest: int, at: int, out: Array) -> None:
+    """A *rise* is how far a step lay above the level that was known a horizon before it."""
+    own, season = out[FIRST_OF_SEASONS + OF_A_SEASON * at :], shape.seasons[at]
+    offset, scale, first = np.float64(out[OFFSET]), np.float64(out[SCALE]), -(-latest // season)
+    values, n_values, rises, n_rises, changes, n_changes = 0.0, 0, 0.0, 0, 0.0, 0
+    for cycle in range(first, first + shape.n_cycles[at]):
+        value, then = _value(past, cycle * season), latest + cycle * season
+        if value != value:
+            continue
+        if not n_values:
+            own[VALUE_AGO] = (value - offset) / scale
+            if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
+                out[SEASONAL_VALUE] = value
+        if n_values < _RECENT_CYCLES:
+            values, n_values = values + value, n_values + 1
+            own[MEAN_AGO] = (values / n_values - offset) / scale
+        level = _mean(past, then, shape.n_level)
+        if level == level:
+            unit = scale if offset else max(abs(level), _OF_THE_SCALE * scale)
+            rises, n_rises = rises + (value - level) / unit, n_rises + 1
+            own[RISE_AGO], own[USUAL_RISE] = (
+                own[RISE_AGO] if n_rises > 1 else rises,
+                rises / n_rises,
+            )
+            change = (value - _value(past, then)) / unit
+            if change == change:
+                changes, n_changes = changes + change, n_changes + 1
+                own[ADJUSTED_LAST] = out[FIRST_LAG] + changes / n_changes
+
+
+@step
+def _measure_series(shape: Shape, past: Past, latest: int, out: Array) -> None:
+    offset, scale, n_all = np.float64(out[OFFSET]), np.float64(out[SCALE]), past.values.size
+    n_long = _LONG_CYCLES * shape.n_short
+    out[LEVEL] = (_mean(past, latest, shape.n_level) - offset) / scale
+    if shape.n_short > 1:
+        out[SHORT_MEAN] = (_mean(past, latest, shape.n_short) - offset) / scale
+    out[LONG_MEAN] = (_mean(past, latest, n_long) - offset) / scale
+    out[SLOW_MEAN] = (_mean(past, latest, n_all) - offset) / scale
+    if shape.n_entities:  # In one series it would only tell the date.
+        out[SIZE] = math.log(scale)
+    out[N_KNOWN], out[AGE] = min(past.counts[n_all], n_long), max(latest - shape.n_ahead, 0)
+    out[LAST_VALUE], n_lags = past.values[latest], 0
+    for lag in range(latest, n_all):
+        if past.values[lag] == past.values[lag]:
+            out[FIRST_LAG + n_lags], n_lags = (past.values[lag] - offset) / scale, n_lags + 1
+            if n_lags == N_LAGS:
+                break
+    for at in range(shape.seasons.size):
+        if shape.seasons[at]:
+            _measure_season(shape, past, latest, at, out)
+    out[NAIVE_ERROR] = _mean_change(past, latest, n_all, shape.n_naive)
+    noise = out[NOISE] = _mean_change(past, latest, n_long, shape.n_short) / scale
+    out[WEIGHT] = 1 / (1 + ((noise if noise == noise else _UNKNOWN_NOISE) / _USUAL_NOISE) ** 2)
+
+
+@step
+def _measure_columns(
+    shape: Shape, table: Table, place: int, steps: Steps, row: int, out: Array
+) -> None:
+    """A number less its recent mean, over the largest of those; or a category's recent share."""
+    number, n_columns = steps.positions[row] >> FRACTION_BITS, shape.n_columns
+    for column in range(n_columns):
+        own, total, count = as_stored(shape, steps.cells, row, column), 0.0, 0
+        largest = max(abs(own), _LEAST_SCALE)
+        is_category = shape.n_entities + column < shape.n_keys
+        for lag in range(shape.n_column_slots - 1, 0, -1):
+            slot = (number - lag) % shape.n_column_slots
+            position = table.times[place, FIRST_SLOT + shape.n_slots + slot]
+            then = table.numbers[place, 2 * shape.n_slots + slot * n_columns + column]
+            is_known = position >> FRACTION_BITS == number - lag and position <= steps.cutoffs[row]
+            if is_known and then == then:
+                total += (1.0 if then == own else 0.0) if is_category else then
+                count, largest = count + 1, max(largest, abs(then))
+        if count and own == own:
+            mean = total / count
+            out[FIRST_OF_COLUMNS + column] = mean if is_category else (own - mean) / largest
+
+
+@step
+def _latest_of_all(shape: Shape, table: Table, number: int, cutoff: int) -> int:
+    """The lag of the latest step that any series is known for; 0 if there is none."""
+    place = place_in(table, POOLED)
+    for lag in range(1, shape.n_slots if place != NO_RECORD else 0):
+        position = table.times[place, FIRST_SLOT + (number - lag) % shape.n_slots]
+        if position >> FRACTION_BITS == number - lag and position <= cutoff:
+            return lag
+    return 0
+
+
+@step
+def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out: Array) -> None:
+    number, cutoff = steps.positions[row] >> FRACTION_BITS, steps.cutoffs[row]
+    if rings.own.n_used[0]:
+        of_all = _latest_of_all(shape, rings.own, number, cutoff)
+    else:
+        of_all = _latest_of_all(shape, rings.base, number, cutoff)
+    key = key_of(shape, steps.cells, row)
+    latest = _unrolled(rings, key, number, cutoff, past)
+    if not (latest or of_all):
+        return
+    reach = max(shape.n_ahead, rings.totals[0].usual_gap)
+    out[WIDENING] = math.sqrt(max(of_all / reach, 1.0))
+    if not latest:
+        mean = _mean(past, _unrolled(rings, POOLED, number, cutoff, past), shape.n_level)
+        square = _mean(past, _unrolled(rings, POOLED_SQUARES, number, cutoff, past), shape.n_level)
+        out[OFFSET] = out[LAST_VALUE] = out[SEASONAL_VALUE] = mean
+        out[SCALE], out[WEIGHT], out[DEVIATION] = 0, 0, math.sqrt(max(square - mean * mean, 0.0))
+        return
+    _scale(shape, past, latest, out)
+    if out[SCALE] < _LEAST_SCALE:
+        out[OFFSET] = out[SCALE] = out[WEIGHT] = out[LAST_VALUE] = out[SEASONAL_VALUE] = 0
+        return
+    _measure_series(shape, past, latest, out)
+    if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
+        out[SEASONAL_VALUE] = out[LAST_VALUE]
+    place = place_in(rings.own, key)
+    if place != NO_RECORD:
+        _measure_columns(shape, rings.own, place, steps, row, out)
+    else:
+        _measure_columns(shape, rings.base, place_in(rings.base, key), steps, row, out)
+
+
+@kernel
+def take_steps(
+    shape: Shape, rings: Rings, steps: Steps, past: Past, out: Array, done: Array
+) -> bool:
+    """Fill `out`, which is all NaN. `done` counts the events and the labels that were taken.
+
+    Returns False if the table must first have room for more records.
+    """
+    while done[0] < steps.positions.size or done[1] < steps.labels.size:
+        row, at = done[0], done[1]
+        if at < steps.labels.size and steps.label_places[at] <= row:
+            if rings.own.n_used[0] + N_POOLED + 1 > rings.own.times.shape[0]:
+                return False
+            position = steps.label_positions[at]
+            add_label(shape, rings, steps.label_cells, at, position, steps.labels[at])
+            done[1] += 1
+            continue
+        if steps.positions[row] != NEVER:
+            _measure(shape, rings, steps, row, past, out[row])
+        done[0] += 1
+    return True

@@ -1,0 +1,69 @@
+"""Between a forecast's values and the pipeline's scores, in which all series have one size."""
+
+import statistics
+
+import numpy as np
+
+from ....combiners.base import PredictionOptions
+from ....streams.rows import EncodedBatch
+from ....support import Array
+from ....trees.core.layout import MAX_WEIGHT
+from .columns import DEVIATION, FIRST_OF_COLUMNS, LEVEL, OFFSET, SCALE, WEIGHT, WIDENING
+
+_LARGEST_SCORE = 100.0
+_STEADIEST = 8  # The weight of a row without noise, in rows.
+
+
+def columns_of(batch: EncodedBatch) -> Array:
+    """Rows that came before there was a history have none."""
+    if batch.history is None:
+        return np.full((batch.labels.size, FIRST_OF_COLUMNS), np.nan, np.float32)
+    return batch.history
+
+
+def as_scores(batch: EncodedBatch) -> EncodedBatch:
+    """Labelled rows as the pipeline learns them. One without a scale gets no weight."""
+    columns = columns_of(batch)
+    has_scale = columns[:, SCALE] > 0
+    scores = (batch.labels - columns[:, OFFSET]) / np.where(has_scale, columns[:, SCALE], 1)
+    return batch._replace(
+        labels=np.where(has_scale, scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE), 1)
+    )
+
+
+def weigh(columns: Array, weights: Array) -> None:
+    """Make fixed-point weights smaller for noisy series, whose scores say less."""
+    factors = _STEADIEST * np.nan_to_num(columns[:, WEIGHT])
+    weights[:] = np.ceil(weights * factors).clip(max=MAX_WEIGHT)
+
+
+def as_values(scores: Array, columns: Array) -> Array:
+    """`scores` is (..., rows, n). Where a model has learned nothing, the level stands in."""
+    scores = np.where(np.isnan(scores), np.nan_to_num(columns[:, LEVEL, None]), scores)
+    values: Array = columns[:, OFFSET, None] + columns[:, SCALE, None] * scores
+    return values
+
+
+def with_bounds(predictions: Array, columns: Array, options: PredictionOptions) -> Array:
+    """The values of some predictions, (rows, n), and of the bounds that follow each."""
+    values = as_values(predictions, columns)
+    if values.shape[1] == 1:
+        return values
+    centres, bounds = values[:, :1], values[:, 1:]
+    bounds[np.isnan(predictions[:, 1:])] = np.nan
+    if (rows := np.flatnonzero(~np.isnan(columns[:, DEVIATION]))).size:
+        bounds[rows] = _of_new_series(centres[rows], columns[rows, DEVIATION, None], options)
+    if (rows := np.flatnonzero(columns[:, WIDENING] > 1)).size:
+        wider = centres[rows] + columns[rows, WIDENING, None] * (bounds[rows] - centres[rows])
+        is_positive = (bounds[rows] >= 0).all(axis=1) & (columns[rows, OFFSET] >= 0)
+        bounds[rows] = np.where(is_positive[:, None], wider.clip(0), wider)
+    return values
+
+
+def _of_new_series(means: Array, deviations: Array, options: PredictionOptions) -> Array:
+    """The quantiles of all series' values: of a lognormal, or about a mean that is not positive."""
+    ends = () if options.level is None else (0.5 - options.level / 2, 0.5 + options.level / 2)
+    normal = np.array([*map(statistics.NormalDist().inv_cdf, (*ends, *options.quantiles))])
+    variances = np.log1p((deviations / np.where(means > 0, means, np.inf)) ** 2)
+    skewed = means * np.exp(np.sqrt(variances) * normal - variances / 2)
+    return np.asarray(np.where(means > 0, skewed, means + deviations * normal))

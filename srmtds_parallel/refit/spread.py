@@ -1,0 +1,51 @@
+"""A regressor's *spreads*: further fits, which tell how far the target lies from a prediction.
+
+They learn the errors that the trials made on rows that they had held out, from the features and
+the prediction. The first gives the size of a row's error, by the Poisson loss. Each of the others
+gives one quantile of the error over that size, by the pinball loss. So all rows tell of the width,
+and the few rows in a tail need tell only how the shape differs.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..streams.rows import EncodedBatch
+from ..trees.batch.booster import PINBALL, POISSON
+from .fit import Fit
+from .fitting import Steps, Validated, fitting, in_turn, validating
+from .kinds import SHAPE, SPREAD, Budget
+from .roles import Roles
+
+N_HELD_OUT = 20_000  # Errors that are enough to learn from.
+_MOST_EFFORT = 0.4
+_LEAST_SIZE = 0.01  # Of the mean size.
+
+
+def with_spreads(
+    made: Validated, rows: EncodedBatch, roles: Roles, budget: Budget, quantiles: Sequence[float]
+) -> Steps[Fit]:
+    held, n_features = rows.take(made.rows), len(rows.values)
+    errors, n = held.labels - made.predictions[:, 0], made.rows.size
+    held = held._replace(values=np.vstack([held.values, made.predictions.T]))
+    if roles.is_forecast:  # Its weights favour steady series, and bounds must hold for all.
+        held = held._replace(weights=np.ones(n))
+    roles = roles._replace(sloped=[*roles.sloped, n_features])
+    effort = min(budget.effort, _MOST_EFFORT)
+    budget = Budget(budget.seed, effort, 1, budget.max_memory, None, None, None, n_held_out=n)
+
+    of_sizes = budget._replace(loss=POISSON, only_kind=SPREAD)
+    sized = held._replace(labels=np.abs(errors))
+    size, _, sizes = yield from validating(sized, 0, roles, of_sizes, in_turn)
+    least = size.header["low"] = _LEAST_SIZE * size.header["scale"]
+    size.header["high"] = np.maximum(size.header["high"], least)
+    spreads = [size._replace(held_out=size.held_out.clip(least), targets=size.targets * 0)]
+
+    ratios = held._replace(labels=errors / sizes[:, 0].clip(least))
+    for quantile in quantiles:
+        own = budget._replace(loss=PINBALL, quantile=quantile, only_kind=SHAPE)
+        fit = yield from fitting(ratios, 0, roles, own, in_turn)
+        spreads.append(fit._replace(held_out=fit.held_out[:0], targets=fit.targets[:0]))
+    for each in spreads:
+        each.header["n_features"], each.header["n_rows"] = n_features, n
+    return made.fit._replace(spreads=tuple(spreads))

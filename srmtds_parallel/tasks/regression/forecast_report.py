@@ -1,0 +1,89 @@
+"""What the report of a forecast has of its own: its baselines, and the plots of a few series."""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...display import BLUE, GREY, Report, Section, percent, plot
+from ...display.plots import shortened
+from ...display.text import table
+from ..presenter import Headline
+from .forecasts import FORECASTERS
+
+
+def _names(report: Report) -> list[str | None]:
+    """Of the FORECASTERS. A step that implies no season has no such baseline."""
+    seasons = report["entity_history"]["seasons"]
+    return ["the model", "the last known value", f"a {seasons[0]} ago" if seasons else None]
+
+
+def _ratio(x: float | None) -> str:
+    return "-" if x is None else f"{x:.3f}"
+
+
+def headlines(report: Report) -> Iterator[Headline]:
+    metrics, (_, last, seasonal) = report["metrics"], _names(report)
+    if metrics["last_third"] is None:
+        return
+    for name, own, remark in (
+        ("WAPE", metrics, "of all forecasts"),
+        ("WAPE, last third", metrics["last_third"], "once the model had learned more"),
+    ):
+        others = f"{last} has {percent(own['last_value_wape'])}"
+        others += f", and that of {seasonal} {percent(own['seasonal_wape'])}" if seasonal else ""
+        yield name, percent(own["wape"]), f"{remark}; {others}"
+    yield "MASE", _ratio(metrics["mase"]), "under 1 beats the series' naive forecast in its past"
+
+
+def _comparison(report: Report) -> tuple[list[str], list[list[object]]]:
+    parts = report["metrics"], report["metrics"]["last_third"]
+    rows: list[list[object]] = [
+        [
+            name,
+            *(x for own in parts for x in (percent(own[f"{key}wape"]), _ratio(own[f"{key}mase"]))),
+        ]
+        for name, key in zip(_names(report), FORECASTERS, strict=True)
+        if name
+    ]
+    return ["forecast", "WAPE", "MASE", "WAPE, last third", "MASE, last third"], rows
+
+
+def tables(report: Report) -> Iterator[str]:
+    if report["metrics"].get("last_third"):
+        yield table(*_comparison(report), left=1)
+
+
+def _draw(axes: Any, series: dict[str, Any], band: str) -> None:
+    dates = importlib.import_module("matplotlib.dates")
+    times = np.array(series["time"])
+    if series["has_dates"]:
+        times = times / 1440  # Days since 1970 are matplotlib's own unit.
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axes.plot(times, series["target"], ".-", color=GREY, linewidth=0.7, markersize=3, label="true")
+    axes.plot(times, series["prediction"], color=BLUE, linewidth=1.3, label="forecast")
+    if band:
+        bounds = series["lower"], series["upper"]
+        axes.fill_between(times, *bounds, color=BLUE, alpha=0.18, linewidth=0, label=band)
+    axes.set(title=shortened(series["name"], 40))
+    axes.yaxis.set_major_formatter("{x:,.10g}")
+
+
+def sections(report: Report, plots: Report, band: str) -> Iterator[Section]:
+    """`band` names the bounds, if there are any."""
+    if not plots.get("series"):
+        return
+    with plot(len(plots["series"]), 2.7, most_across=2) as drawn:
+        for axes, series in zip(drawn.axes, plots["series"], strict=True):
+            _draw(axes, series, band)
+        drawn.axes[0].margins(y=0.2)
+        drawn.axes[0].legend(ncols=3, loc="upper left", borderpad=0, columnspacing=1)
+        which = "the first few series" if report["entity_history"]["entities"] > 1 else "the series"
+        note = (
+            f"The latest tested rows of {which}. Each forecast knew only what was known "
+            f"{report['settings']['horizon']} before."
+        )
+        header, rows = _comparison(report)
+        yield Section("Forecasts", note, drawn.image(), header=header, rows=rows)
