@@ -35,6 +35,7 @@ _LEAST_RATE, _MOST_RATE = 0.005, 0.9  # The second is a part of the trial's.
 _MOST_TREES = 12  # Times the usual number, with a learning rate that the user has set.
 _ROWS_PER_RARE = 10  # What a row counts for, unless it has the commonest class.
 _LEAST_WEIGHT = 0.04
+_ROWS_FOR_A_PATH = 2000
 _MOST_HELD_OUT = 3000
 
 
@@ -60,6 +61,7 @@ class _Plan(NamedTuple):
     weights: Array
     held_out: Array  # The rows that the trials left out...
     scores: Array  # ...and their blended scores.
+    n_used: int | None = None  # The first of those, which the plan was made from; None for all.
 
 
 def _in_steps(n_trees: float) -> int:
@@ -120,9 +122,16 @@ def _planning(table: Table, blank: Job, budget: Budget, roles: Roles, run: Runne
         weights = blend(*own, loss)
     if roles.is_log:  # What would rescale its latest rows is a trend, and wrong for all others.
         weights = weights / weights.sum() if weights.any() else np.full(n_kinds, 1 / n_kinds)
+    least_path = 0.0
+    if roles.is_forecast and not budget.only_kind:
+        # A fold may hold the only Christmas. That says little of the next, so trials count less.
+        weights = (weights + 1 / n_kinds) / 2
+        least_path = _UNTRIED_PATH * min(n / _ROWS_FOR_A_PATH, 1)
     blended = prior + (weights[:, None, None] * (scores - prior)).sum(axis=0)
-    paths = [_path(jobs[k * n_folds], own[:n_folds]) for k, own in enumerate(trials)]
-    return _Plan(paths, weights, rows, blended.astype(np.float32))
+    paths = [
+        max(_path(jobs[k * n_folds], own[:n_folds]), least_path) for k, own in enumerate(trials)
+    ]
+    return _Plan(paths, weights, rows, blended.astype(np.float32), used.size)
 
 
 def _shares(weights: Array, n_boosters: int) -> list[int]:
@@ -224,7 +233,7 @@ def _with_held_out(fit: Fit, plan: _Plan, rows: EncodedBatch, table: Table) -> V
         is_logarithm = fit.header["loss"][0] == POISSON
         own = as_targets(predictions[order.argsort(), 0], fit.header) if is_logarithm else None
         squares = ((plan.scores if own is None else own) - table.targets[plan.held_out]) ** 2
-        fit.header["dispersion"] = squares.mean(dtype=np.float64) + 1e-9
+        fit.header["dispersion"] = squares[: plan.n_used].mean(dtype=np.float64) + 1e-9
     kept = slice(None, None, 1 + places.size // (_MOST_HELD_OUT + 1))
     targets = np.zeros(0) if fit.n_classes else rows.labels[places[kept]]
     fit = fit._replace(held_out=predictions[kept].copy(), targets=targets)

@@ -31,7 +31,7 @@ DEEP = Kind("deep", False, 8, 48, 8, 0.22, 4, cost=1, selectivity=0.1, has_effec
 SHALLOW = Kind("shallow", True, 3, 8, 16, 0.3, 2, cost=0.6, has_slopes=True, has_effects=True)
 QUICK = Kind("quick", True, 6, 64, 16, 0.2, 2, cost=1, has_slopes=True, has_effects=True)
 TOP_UP = Kind("top-up", False, 6, 16, 32, 0.25, 2, cost=1, candidates=4, has_effects=True)
-SPREAD = Kind("spread", True, 4, 16, 16, 0.25, 4, cost=1, has_slopes=True, has_effects=True)
+SPREAD = Kind("spread", True, 4, 16, 16, 0.25, 4, cost=1, has_effects=True)
 SHAPE = Kind("shape", True, 3, 8, 16, 0.3, 6, cost=1, candidates=2)
 KINDS = (SYMMETRIC, DEEP, SHALLOW, QUICK, TOP_UP, SPREAD, SHAPE)  # Files hold places in this list.
 

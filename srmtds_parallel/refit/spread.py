@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..streams.rows import EncodedBatch
+from ..support import Array
 from ..trees.batch.booster import PINBALL, POISSON
 from .fit import Fit
 from .fitting import Steps, Validated, fitting, in_turn, validating
@@ -18,8 +19,22 @@ from .kinds import SHAPE, SPREAD, Budget
 from .roles import Roles
 
 N_HELD_OUT = 20_000  # Errors that are enough to learn from.
+# A forecast's later errors count more, since they had a longer past. See `_by_age`.
+_OF_SIZES, _OF_QUANTILES = (2, 1000), (6, 200)
 _MOST_EFFORT = 0.4
 _LEAST_SIZE = 0.01  # Of the mean size.
+
+
+def _by_age(n: int, power: int, n_even: int) -> Array:
+    """Weights that rise by a power. Up to about `n_even` rows weigh nearly the same."""
+    found: Array = n_even / n + np.prod([np.arange(n) / n] * power, axis=0)
+    return found
+
+
+def _latest(fit: Fit) -> Fit:
+    """With the held-out rows that a forecast's other bounds are taken from."""
+    rows = slice(-max(len(fit.held_out) // 3, _OF_QUANTILES[1]), None)
+    return fit._replace(held_out=fit.held_out[rows], targets=fit.targets[rows])
 
 
 def with_spreads(
@@ -28,8 +43,11 @@ def with_spreads(
     held, n_features = rows.take(made.rows), len(rows.values)
     errors, n = held.labels - made.predictions[:, 0], made.rows.size
     held = held._replace(values=np.vstack([held.values, made.predictions.T]))
-    if roles.is_forecast:  # Its weights favour steady series, and bounds must hold for all.
-        held = held._replace(weights=np.ones(n))
+    if roles.is_forecast:
+        # Its weights favour steady series, and bounds must hold for all. The day and the month
+        # would name single surprises.
+        held = held._replace(weights=_by_age(n, *_OF_SIZES))
+        roles = roles._replace(unsloped=[])
     roles = roles._replace(sloped=[*roles.sloped, n_features])
     effort = min(budget.effort, _MOST_EFFORT)
     budget = Budget(budget.seed, effort, 1, budget.max_memory, None, None, None, n_held_out=n)
@@ -42,6 +60,9 @@ def with_spreads(
     spreads = [size._replace(held_out=size.held_out.clip(least), targets=size.targets * 0)]
 
     ratios = held._replace(labels=errors / sizes[:, 0].clip(least))
+    if roles.is_forecast:
+        ratios = ratios._replace(weights=_by_age(n, *_OF_QUANTILES))
+        made, spreads = made._replace(fit=_latest(made.fit)), [_latest(spreads[0])]
     for quantile in quantiles:
         own = budget._replace(loss=PINBALL, quantile=quantile, only_kind=SHAPE)
         fit = yield from fitting(ratios, 0, roles, own, in_turn)

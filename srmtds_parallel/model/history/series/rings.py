@@ -24,7 +24,7 @@ LARGEST = 1e18  # Values are clipped to this, so that float32 holds their square
 
 _LONGEST_SEASON, _LONGEST_SEASON_OF_ONE = 2048, 20_000  # Steps; the latter with only one series.
 _SPAN = 700  # Steps that are kept for the sake of a season's earlier cycles.
-_MOST_CYCLES, _MOST_YEARS = 13, 4
+_MOST_CYCLES, _MOST_YEARS = 52, 4
 _LEVEL_CYCLES, _MOST_LEVEL_STEPS, _LEAST_SPAN = 4, 400, 64
 _MOST_COLUMN_STEPS = 28
 _CATEGORY_BITS = 2**24 - 1  # As many as float32 holds.
