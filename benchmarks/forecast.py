@@ -122,7 +122,7 @@ class Trial:
         ratios, dates = self.targets / level, pd.to_datetime(self.frame[self._time]).dt
         features = [self.lagged(lag) / level for lag in lags] + [slow / level, np.log(level)]
         features += [self.lagged(lag, ratios) for lag in lags[4:]]
-        features += [dates.dayofyear, dates.weekday, dates.hour]
+        features += [dates.day_of_year, dates.day_of_week, dates.hour]
         X = self.frame.iloc[:, 1:-1].assign(**{f"f{at}": x for at, x in enumerate(features)})
         words = [self._series, *X.select_dtypes(exclude="number")]
         X, found = X.astype(dict.fromkeys(words, "category")), np.full(level.size, np.nan)

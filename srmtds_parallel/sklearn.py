@@ -332,7 +332,7 @@ class SRMTDSRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._predicted(X, level or 0)[:, 1:]
 
     def predict_quantiles(self, X: Any, quantiles: Any = None) -> Array:
-        """An array (rows, quantiles), in rising order: of the model's own, unless you name others."""
+        """An array (rows, quantiles), in rising order: the model's own, or those named."""
         with lock_of(self):
             check_is_fitted(self, "_model")
             frozen = self._model.frozen(quantiles=self._model.quantiles(quantiles))

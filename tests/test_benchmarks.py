@@ -13,6 +13,7 @@ from benchmarks import (
     clock,
     events,
     explaining,
+    forecast,
     growth,
     history,
     hybrid,
@@ -104,7 +105,7 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     ("bench", "section"),
     [
         (bench, name)
-        for bench in (batch, clock, events, explaining, history, monitoring, service)
+        for bench in (batch, clock, events, explaining, forecast, history, monitoring, service)
         for name in bench.SECTIONS
     ],
     ids=lambda x: getattr(x, "__name__", x),

@@ -88,7 +88,7 @@ class Model:
         return self._frozen(level or 0).predict(X)[:, 1:3]
 
     def predict_quantiles(self, X: Any, quantiles: Any = None) -> Array:
-        """An array (rows, quantiles), in rising order: of the model's own, unless you name others."""
+        """An array (rows, quantiles), in rising order: the model's own, or those named."""
         with lock_of(self):
             frozen = self._model.frozen(quantiles=self._model.quantiles(quantiles))
         return frozen.predict(X)[:, 1:]

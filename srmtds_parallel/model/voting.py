@@ -103,7 +103,7 @@ class Voting:
         return before, after
 
     def _sized(self, running: Fitted | None) -> tuple[list[Call], Combiner]:
-        """The combiner with the running fit's sizes of the errors, and the calls that give those."""
+        """The combiner with the running fit's sizes of the errors, and the calls for those."""
         if not (running and running.spreads.shape[1]):
             return [], self.combiner
         usual, sizes = (

@@ -80,7 +80,7 @@ def _of_the_test(report: Report) -> Iterator[str]:
     if delay := settings.get("label_delay"):
         yield f"Labels came {plural(delay, 'row') if isinstance(delay, int) else delay} late."
     if (n := report["rows"].get("unanswered")) and settings.get("horizon"):
-        yield f"With nothing known before them, {plural(n, 'row')} had no forecast. No figure has those."
+        yield f"The first {plural(n, 'row')} had no past to forecast from. No figure has those."
     elif n:
         yield f"Before the first label, {plural(n, 'row')} had no prediction. No figure has those."
     for heading, words in (

@@ -1,4 +1,4 @@
-"""Intervals and quantiles, from the quantiles of recent errors that were made before their rows were
+"""Intervals and quantiles, from the recent errors that were made before their rows were
 learned: split conformal prediction (Papadopoulos and others, 2002) over a moving window.
 
 Each error is first divided by two things that were known when the prediction was given: the size of

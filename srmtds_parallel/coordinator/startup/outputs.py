@@ -26,6 +26,7 @@ _OWN_CONTENT = {
     "--csv": ("a table of scale's or compare's", rb"oversubscribed|error_rate_std"),
 }
 _NO_TABLE = re.compile(rb"[\w .]*\n?")  # Nothing, or a word or two.
+_MOST_KEYS = 10  # The id, the time and the columns of a series, before those of --predictions.
 _SMALL_BYTES = 2**15
 
 
@@ -118,7 +119,7 @@ def _check_predictions(path: str, start: bytes) -> None:
     check_table_name(path)
     if _NO_TABLE.fullmatch(start):
         return
-    first_names = columns_of(path, Settings(header=True))[:4]  # The id and the time come first.
+    first_names = columns_of(path, Settings(header=True))[: _MOST_KEYS + 2]
     if ("label", "prediction") not in itertools.pairwise(first_names):
         raise InputError(not_predictions("--predictions", path))
 

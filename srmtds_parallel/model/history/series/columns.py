@@ -5,8 +5,9 @@ from .grid import SEASONS
 
 # A score of the pipeline is a value less the OFFSET, over the SCALE. So the level is about 1.
 (
-    OFFSET,  # 0 unless the series has negative values.
+    OFFSET,  # 0 unless the series has had negative values lately.
     SCALE,  # 0 for a new series, whose forecast is then the mean of all.
+    FLOOR,  # 0 unless any value that is kept of it is negative.
     WEIGHT,  # Of the row in learning, from 0 to 1.
     WIDENING,  # Of the bounds: over 1 if the latest labels are further back than the horizon.
     DEVIATION,  # Among all series; only for a new one.
@@ -23,7 +24,7 @@ from .grid import SEASONS
     N_KNOWN,
     AGE,
     FIRST_LAG,
-) = range(18)
+) = range(19)
 N_LAGS = 4
 FIRST_OF_SEASONS = FIRST_LAG + N_LAGS
 # Each season has these.

@@ -168,7 +168,7 @@ class SeriesHistory:
             self._n_forgotten += n_forgotten
 
     def _refuse_beyond_horizon(self, events: Events) -> None:
-        """Refuse rows that lie further after the last label than any that the model is tested on."""
+        """Refuse rows that lie further after the last label than a backtest's rows do."""
         totals, own, _ = self._rings
         if not own.n_records or not (times := events.times[events.times != NO_INSTANT]).size:
             return
@@ -179,8 +179,9 @@ class SeriesHistory:
         ahead = np.where(places, steps - known[places - 1], 0)
         if (is_beyond := ahead > max(self._shape.n_ahead, totals["usual_gap"][0])).any():
             first = int(np.flatnonzero(is_beyond)[times[is_beyond].argmin()])
+            when = self._in_words(int(times[first]))
             raise InputError(
-                f"the model forecasts up to {self.horizon} ahead, and {self._in_words(int(times[first]))} is "
+                f"the model forecasts up to {self.horizon} ahead, and {when} is "
                 f"{ahead[first]:,} steps of {self.grid.in_words()} after the last value that it "
                 "knows. Let it learn the values since, or train one with a longer --horizon"
             )

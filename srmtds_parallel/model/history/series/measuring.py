@@ -19,6 +19,7 @@ from .columns import (
     FIRST_LAG,
     FIRST_OF_COLUMNS,
     FIRST_OF_SEASONS,
+    FLOOR,
     LAST_VALUE,
     LEVEL,
     LONG_MEAN,
@@ -56,7 +57,7 @@ from .rings import (
 )
 
 _LONG_CYCLES, _RECENT_CYCLES, _LEAST_PAIRS = 13, 4, 4
-# The scale is at least these parts of the mean size of all values kept, and of those that are not 0.
+# The scale is at least these parts of the mean size of all values, and of those that are not 0.
 _OF_THE_MEAN, _OF_A_SALE = 0.3, 0.1
 _OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
 _USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
@@ -135,17 +136,18 @@ def _mean_change(past: Past, latest: int, n: int, apart: int) -> float:
 
 @step
 def _scale(shape: Shape, past: Past, latest: int, out: Array) -> None:
-    """Fill the offset, the scale and the share of zeros. A series of zeros has no scale."""
-    sizes, n_sales, recent, negatives = 0.0, 0, 0.0, 0.0
+    """Fill the offset, the scale, the floor and the share of zeros."""
+    sizes, n_sales, recent, negatives, least = 0.0, 0, 0.0, 0.0, 0.0
     stop = min(latest + shape.n_level, past.values.size)
     for lag in range(latest, past.values.size):
         value = past.values[lag] if past.values[lag] == past.values[lag] else 0.0
-        sizes, n_sales = sizes + abs(value), n_sales + (value != 0)
+        sizes, n_sales, least = sizes + abs(value), n_sales + (value != 0), min(least, value)
         if lag < stop:
             recent, negatives = sizes, negatives + min(value, 0.0)
     n, n_recent = past.counts[past.values.size], past.counts[stop]
-    least = max(_OF_THE_MEAN * sizes / n, _OF_A_SALE * sizes / max(n_sales, 1))
-    out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, least)
+    out[FLOOR] = -np.inf if least < 0 else 0.0
+    smallest = max(_OF_THE_MEAN * sizes / n, _OF_A_SALE * sizes / max(n_sales, 1))
+    out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, smallest)
     out[ZEROS] = 1 - n_sales / n
 
 
@@ -257,10 +259,11 @@ def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out
         mean = _mean(past, _unrolled(rings, POOLED, number, cutoff, past), shape.n_level)
         square = _mean(past, _unrolled(rings, POOLED_SQUARES, number, cutoff, past), shape.n_level)
         out[OFFSET] = out[LAST_VALUE] = out[SEASONAL_VALUE] = mean
+        out[FLOOR] = 0.0 if mean > 0 else -np.inf
         out[SCALE], out[WEIGHT], out[DEVIATION] = 0, 0, math.sqrt(max(square - mean * mean, 0.0))
         return
     _scale(shape, past, latest, out)
-    if out[SCALE] < _LEAST_SCALE:
+    if out[SCALE] < _LEAST_SCALE:  # It has had nothing but zeros.
         out[OFFSET] = out[SCALE] = out[WEIGHT] = out[LAST_VALUE] = out[SEASONAL_VALUE] = 0
         return
     _measure_series(shape, past, latest, out)

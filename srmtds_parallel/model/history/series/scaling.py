@@ -8,7 +8,7 @@ from ....combiners.base import PredictionOptions
 from ....streams.rows import EncodedBatch
 from ....support import Array
 from ....trees.core.layout import MAX_WEIGHT
-from .columns import DEVIATION, FIRST_OF_COLUMNS, LEVEL, OFFSET, SCALE, WEIGHT, WIDENING
+from .columns import DEVIATION, FIRST_OF_COLUMNS, FLOOR, LEVEL, OFFSET, SCALE, WEIGHT, WIDENING
 
 _LARGEST_SCORE = 100.0
 _STEADIEST = 8  # The weight of a row without noise, in rows.
@@ -40,8 +40,8 @@ def weigh(columns: Array, weights: Array) -> None:
 def as_values(scores: Array, columns: Array) -> Array:
     """`scores` is (..., rows, n). Where a model has learned nothing, the level stands in."""
     scores = np.where(np.isnan(scores), np.nan_to_num(columns[:, LEVEL, None]), scores)
-    values: Array = columns[:, OFFSET, None] + columns[:, SCALE, None] * scores
-    return values
+    values = columns[:, OFFSET, None] + columns[:, SCALE, None] * scores
+    return np.asarray(np.maximum(values, columns[:, FLOOR, None]))
 
 
 def with_bounds(predictions: Array, columns: Array, options: PredictionOptions) -> Array:
@@ -55,8 +55,7 @@ def with_bounds(predictions: Array, columns: Array, options: PredictionOptions) 
         bounds[rows] = _of_new_series(centres[rows], columns[rows, DEVIATION, None], options)
     if (rows := np.flatnonzero(columns[:, WIDENING] > 1)).size:
         wider = centres[rows] + columns[rows, WIDENING, None] * (bounds[rows] - centres[rows])
-        is_positive = (bounds[rows] >= 0).all(axis=1) & (columns[rows, OFFSET] >= 0)
-        bounds[rows] = np.where(is_positive[:, None], wider.clip(0), wider)
+        bounds[rows] = np.maximum(wider, columns[rows, FLOOR, None])
     return values
 
 

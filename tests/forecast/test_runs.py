@@ -1,0 +1,242 @@
+"""Forecasts from files: the backtest, its report, and the saved model."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import in_process, json_of, run
+from panels import QUICK, WEEK, backtest, daily, wape
+
+from srmtds_parallel import Model
+from srmtds_parallel.coordinator.session import Session
+from srmtds_parallel.errors import InputError
+
+BOUNDS = ["q0.05", "q0.5", "q0.95"]
+FORECASTS = ["prediction", *BOUNDS]
+QUANTILES = {"quantiles": "0.05,0.5,0.95"}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The first 140 days of 147 are in a report, tested rows, a page and a model."""
+    frame, folder = daily(147), tmp_path_factory.mktemp("forecast")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        report, tested = backtest(frame[:560], save="model", **QUANTILES)
+    return frame, report, tested, folder / "model"
+
+
+def predicted(model, rows, *flags):
+    rows.drop(columns="sales").to_csv("next.csv", index=False)
+    done = in_process("predict", model, "next.csv", *flags)
+    return pd.read_csv(io.StringIO(done.stdout)), done.stderr
+
+
+def test_nothing_inside_the_horizon_reaches_a_forecast(trained):
+    frame, _, tested, _ = trained
+    rows = frame[:560].copy()
+    rows.loc[400:, "sales"] *= 3  # From day 100 on.
+    _, changed = backtest(rows, **QUANTILES)
+    pd.testing.assert_frame_equal(
+        changed[FORECASTS][:428], tested[FORECASTS][:428], check_exact=True
+    )
+    assert (changed["prediction"][428:432] != tested["prediction"][428:432]).all()
+
+
+def test_the_report_has_the_figures_of_the_tested_rows_beside_the_baselines(trained):
+    frame, report, tested, _ = trained
+    metrics, own = report["metrics"], tested.dropna(subset="prediction")
+    assert list(tested) == ["date", "store", "label", *FORECASTS]
+    assert (len(own), report["rows"]["unanswered"]) == (532, 28)
+    assert metrics["wape"] == pytest.approx(wape(own.label, own.prediction))
+    assert metrics["last_value_wape"] == pytest.approx(wape(own.label, frame.sales[:532]))
+    assert metrics["seasonal_wape"] == metrics["last_value_wape"]
+    last = own[-metrics["last_third"]["rows"] :]
+    assert metrics["last_third"]["wape"] == pytest.approx(wape(last.label, last.prediction))
+    assert metrics["last_third"]["wape"] < 0.6 * metrics["last_third"]["last_value_wape"]
+    sales = frame.sales[:560].to_numpy().reshape(-1, 4)
+    scales = pd.DataFrame(np.abs(sales[7:] - sales[:-7])).expanding(4).mean().to_numpy()[:-7]
+    errors = np.abs(tested.label - tested.prediction).to_numpy().reshape(-1, 4)[14:]
+    assert metrics["mase"] == pytest.approx(np.nanmean(errors / scales), 1e-5)
+    own = own.dropna()  # There are no bounds before the first error.
+    errors = own.label - own["q0.95"]
+    loss = np.maximum(0.95 * errors, -0.05 * errors).mean()
+    assert metrics["quantiles"][2]["pinball_loss"] == pytest.approx(loss)
+    assert metrics["coverage"] == own.label.between(own["q0.05"], own["q0.95"]).mean()
+    assert metrics["previous_value_rmse"] is None
+    assert (np.diff(own[BOUNDS]) >= 0).all()
+    assert report["entity_history"].items() >= {"step": "1 day", "entities": 4}.items()
+
+
+def test_the_text_and_the_page_show_baselines_and_series():
+    daily(30).to_csv("panel.csv", index=False)
+    flags = "--entity=store", "--horizon=7d", "--effort=0.1", "--interval=0.8", "--workers=0"
+    text = in_process("panel.csv", *flags, "--report=page.html").stdout
+    assert "Forecasts 7d ahead for 4 series, by store. A step is 1 day." in text
+    assert all(words in text for words in ("the last known value", "a week ago", "80% intervals"))
+    assert "knew only what was known 7d before" in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize("order", ["by store", "newest first"])
+def test_a_file_in_any_order_gives_the_same_backtest(trained, order):
+    frame, report, tested, _ = trained
+    by = ("store", True) if order == "by store" else ("date", False)
+    rows = frame[:560].sort_values(by[0], ascending=by[1], kind="stable")
+    other, found = backtest(rows, batch_size=50, **QUANTILES)
+    pd.testing.assert_frame_equal(found, tested, check_exact=True)
+    assert other["metrics"] == report["metrics"]
+
+
+def test_predict_gives_each_future_day_and_so_do_python_and_an_export(trained):
+    frame, _, _, model = trained
+    future = frame[560:].sample(frac=1, random_state=0)
+    found, warnings = predicted(model, future)
+    assert (list(found), warnings) == (FORECASTS, "")
+    means = future.store.map({1: 5, 2: 40, 3: 300, 4: 2000}) * (1 + 0.5 * future.promotion)
+    assert wape(means * WEEK[future.index // 4 % 7], found.prediction) < 0.08
+    loaded, rows = Model.load(model), future.drop(columns="sales")
+    assert loaded.predict(rows).tolist() == found.prediction.tolist()
+    assert loaded.predict(rows.iloc[0].to_dict()) == found.prediction[0]
+    assert loaded.predict_quantiles(rows).tolist() == found[BOUNDS].to_numpy().tolist()
+    in_process("export", model, "-o", "small")
+    pd.testing.assert_frame_equal(predicted("small", future)[0], found, check_exact=True)
+    other, _ = predicted("small", future, "--quantiles=0.25,0.95", "--interval=0.5")
+    assert list(other) == ["prediction", "lower", "upper", "q0.25", "q0.95"]
+    assert other["q0.95"].tolist() == found["q0.95"].tolist()
+
+
+def test_effects_add_up_to_the_forecast(trained):
+    frame, _, _, model = trained
+    loaded, rows = Model.load(model), frame[560:].drop(columns="sales")
+    effects, bases = loaded.explain(rows, return_base=True)
+    np.testing.assert_allclose(effects.sum(axis=1) + bases, loaded.predict(rows))
+    largest = np.flatnonzero((rows.store == 4) & (rows.promotion == 1))
+    assert (effects[largest, loaded.attributes.index("promotion")] > 300).all()
+    assert "store: the season of the week" in str(loaded.reasons(rows))
+
+
+def test_a_row_beyond_the_horizon_is_refused_and_nothing_is_written(trained):
+    model = trained[3]
+    daily(148)[560:].to_csv("far.csv", index=False)
+    done = in_process("predict", model, "far.csv", "-o", "out.csv", code=2)
+    assert "up to 7d ahead, and 2024-05-27 is 8 steps of 1 day after" in done.stderr
+    assert not Path("out.csv").exists()
+
+
+def test_evaluate_rolls_forward_with_the_files_own_values(trained):
+    daily(200)[560:].sort_values("store", kind="stable").to_csv("later.csv", index=False)
+    metrics = json_of("evaluate", trained[3], "later.csv", "--workers=0")["metrics"]
+    assert metrics["wape"] < 0.6 * metrics["last_value_wape"]
+
+
+def test_a_new_series_gets_wide_bounds_and_a_row_without_a_time_no_forecast(trained):
+    frame, _, _, model = trained
+    rows = frame[560:562].assign(store=[99, 1], date=[frame.date[560], ""])
+    found, warnings = predicted(model, rows)
+    assert found["q0.05"][0] < 100 < found.prediction[0] < 1500 < found["q0.95"][0]
+    assert found.iloc[1].isna().all()
+    assert "no known value" in warnings
+    assert "they have no time" in warnings
+
+
+def test_a_model_goes_on_from_its_series_with_no_flags(trained):
+    frame, _, _, model = trained
+    frame[560:].to_csv("more.csv", index=False)
+    report = run("more.csv", from_model=model, save="later", predictions="tested.csv")
+    assert (report["rows"]["test"], report["rows"]["unanswered"]) == (28, 0)
+    assert list(pd.read_csv("tested.csv"))[:2] == ["date", "store"]
+    assert predicted("later", daily(154)[588:])[0].notna().all(axis=None)
+
+
+def test_a_resumed_backtest_is_the_unbroken_one(trained):
+    frame, report, tested, _ = trained
+    frame[:560].to_csv("panel.csv", index=False)
+    own = (
+        QUICK | QUANTILES | {"save": "model", "predictions": "tested.csv", "checkpoint_every": 250}
+    )
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        save = Session._save
+        patch.setattr(Session, "_save", lambda *x, **y: stop(save(*x, **y)))
+        with pytest.raises(KeyboardInterrupt):
+            run("panel.csv", **own)
+    assert run("panel.csv", resume=True, **own)["metrics"] == report["metrics"]
+    pd.testing.assert_frame_equal(pd.read_csv("tested.csv"), tested)
+
+
+def test_odd_series_side_by_side():
+    """Tiny and huge ones, zeros, a negative one, a gap, and one that begins late."""
+    frame = daily(150, sizes=(1000, 1000, 0.1, 0, 1000, 1000, 1000))
+    frame["sales"] = frame.sales * frame.store.map({1: 1e-9, 2: 1e9, 5: -1}).fillna(1)
+    days = frame.index // 7
+    frame = frame[
+        ~((frame.store == 6) & (days >= 80) & (days < 115) | (frame.store == 7) & (days < 100))
+    ]
+    _, tested = backtest(frame, effort=0.3, interval=0.9)
+    late = dict(list(tested[tested.date >= "2024-04-25"].groupby("store")))
+    assert all(wape(late[x].label, late[x].prediction) < 0.15 for x in (1, 2, 5, 6, 7))
+    assert late[3].prediction.between(0, 0.5).all()
+    assert (late[4][["prediction", "lower", "upper"]] == 0).all(axis=None)
+
+
+def test_one_monthly_series_with_a_trend_and_a_season():
+    months = pd.period_range("2010-01", periods=132, freq="M")
+    values = 100 * 1.01 ** np.arange(132) * (1 + 0.3 * np.sin(np.arange(132) * np.pi / 6))
+    frame = pd.DataFrame({"month": months.to_timestamp(how="end").date, "visits": values})
+    report, _ = backtest(frame, entity=None, horizon="3mo", effort=1)
+    last = report["metrics"]["last_third"]
+    assert last["wape"] < 0.02 < 0.1 < last["seasonal_wape"] < last["last_value_wape"]
+
+
+def test_two_columns_name_a_series_and_leaving_one_out_is_told():
+    frame = daily(20)
+    frame = frame.assign(item=frame.store % 2, store=frame.store > 2)[
+        ["date", "store", "item", "sales"]
+    ]
+    report, _ = backtest(frame, entity="store,item")
+    assert report["entity_history"]["entities"] == 4
+    assert "several rows" not in json.dumps(report["warnings"])
+    assert "name them in --entity" in json.dumps(backtest(frame)[0]["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"horizon": "7"}, "a number with a unit"),
+        ({"entity": "shop"}, "--entity.*shop"),
+        ({"entity": "sales"}, "--entity"),
+        ({"ignore": "date"}, "needs each row's time"),
+        ({"task": "classification"}, "--horizon forecasts a number"),
+        ({"learner": "srmtds"}, "cannot do regression"),
+        ({"shuffle": True}, "--shuffle"),
+        ({"history": False}, "--horizon keeps a history"),
+        ({"split": "time"}, "--horizon tests on the training rows"),
+        ({"label_delay": 5}, "must be a duration"),
+        ({"max_rows": 12}, "at least 4 different times"),
+        ({"max_memory": "100KB"}, "at least 1MB"),
+    ],
+)
+def test_what_cannot_be_a_forecast_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        backtest(daily(10), **settings)
+
+
+def test_the_shops_have_seasons_promotions_and_counts():
+    in_process("generate", "gen:shops,rows=36400", "-o", "shops.csv")
+    frame = pd.read_csv("shops.csv", parse_dates=["date"])
+    ratios = frame.sales / frame.groupby("store").sales.transform("mean")
+    assert frame.sales.dtype == int
+    assert frame.groupby("store").sales.mean().agg(lambda x: x.max() / x.min()) > 50
+    for groups, least in (
+        (frame.promotion, 1.5),
+        (frame.date.dt.day_of_week, 1.4),
+        (frame.date.dt.month, 1.2),
+    ):
+        means = ratios.groupby(groups).mean()
+        assert means.max() / means.min() > least

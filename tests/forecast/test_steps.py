@@ -1,0 +1,154 @@
+"""A forecast's grid, its history's columns beside pandas, and the sorting of its rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from srmtds_parallel.model.history.events import Events
+from srmtds_parallel.model.history.recipe import Tracked
+from srmtds_parallel.model.history.series import columns as c
+from srmtds_parallel.model.history.series.history import SeriesHistory
+from srmtds_parallel.model.history.series.recipe import SeriesRecipe
+from srmtds_parallel.streams.columns.instants import earlier_by, later_by
+from srmtds_parallel.streams.columns.targets import Labels
+from srmtds_parallel.streams.rows import EVENT_TIME, ParsedBatch, TimeColumn, sorting
+from srmtds_parallel.support.values import Duration
+
+
+def instants(times):
+    return pd.DatetimeIndex(times).as_unit("us").asi8.copy()
+
+
+def new_history(horizon, max_bytes=2**26):
+    columns = Tracked("store", "numeric"), Tracked("price", "numeric")
+    return SeriesHistory(SeriesRecipe(TimeColumn("t"), columns, 1), max_bytes, horizon)
+
+
+def learned(history, times, values, stores=0.0, prices=1.0):
+    cells = np.column_stack(np.broadcast_arrays(stores, prices, times)[:2]).astype(float)
+    return history.learn(Events(times, cells), Labels(np.array(values, float)))
+
+
+@pytest.mark.parametrize(
+    ("frequency", "zone", "horizon", "step", "seasons", "lag"),
+    [
+        ("h", None, "1d", "1 hour", ["day", "week"], 24),
+        ("15min", None, "1h", "15 minutes", ["day", "week"], 4),
+        ("D", None, "7d", "1 day", ["week", "year"], 7),
+        ("D", None, "1h", "1 day", ["week", "year"], 1),
+        ("W-FRI", None, "7d", "1 week", ["year"], 1),
+        ("W-FRI", None, "10d", "1 week", ["year"], 2),
+        ("28D", None, "4w", "4 weeks", ["year"], 1),
+        ("MS", None, "1mo", "1 month", ["year"], 1),
+        ("ME", None, "1mo", "1 month", ["year"], 1),
+        ("ME", None, "3mo", "1 month", ["year"], 3),
+        ("MS", "UTC", "12mo", "1 month", ["year"], 12),
+        ("QS", None, "6mo", "3 months", ["year"], 2),
+        ("YS", None, "12mo", "12 months", [], 1),
+    ],
+)
+def test_the_step_its_seasons_and_the_last_known_value(
+    frequency, zone, horizon, step, seasons, lag
+):
+    times = instants(pd.date_range("2023-01-01", periods=80, freq=frequency, tz=zone))
+    history = new_history(horizon)
+    found = learned(history, times, np.arange(1, 81))
+    assert (history.for_report()["step"], history.for_report()["seasons"]) == (step, seasons)
+    assert found[30:, c.LAST_VALUE].tolist() == list(range(31 - lag, 81 - lag))
+    assert (found[30:, c.WIDENING] == 1).all()
+
+
+def test_monday_follows_friday_within_a_horizon_of_a_day():
+    days = instants(pd.bdate_range("2024-01-01", periods=31))
+    learned(history := new_history("1d"), days[:-1], np.arange(1, 31))
+    monday, warnings = history.questioned(Events(days[-1:], np.ones((1, 2)) * [0, 1]))
+    assert (monday[0, c.LAST_VALUE], monday[0, c.WIDENING], warnings) == (30, 1, [])
+
+
+def test_months_back_undo_months_on():
+    days, month = instants(pd.date_range("2023-12-01", "2024-06-01")), Duration.of("1mo")
+    back = earlier_by(days, month)
+    assert (later_by(back, month) <= days).all()
+    assert (later_by(back + 86_400 * 10**6, month) > days).all()
+
+
+def test_the_columns_are_those_of_pandas_with_gaps_and_several_rows_in_a_step():
+    random, dates = np.random.default_rng(0), pd.date_range("2022-01-01", periods=420)
+    rows = pd.MultiIndex.from_product([dates, [1.0, 2.0], [0, 1]]).to_frame(name=["t", "s", "_"])
+    rows = rows.reset_index(drop=True).assign(y=lambda x: x.s * random.uniform(50, 150, len(x)))
+    rows = rows[(random.random(len(rows)) < 0.7) | (rows.t < dates[5])]
+    found = learned(new_history("7d"), instants(rows.t), rows.y, rows.s)
+    means = rows.pivot_table("y", "t", "s").reindex(dates)
+    for row in random.choice(np.flatnonzero(rows.t > dates[380]), 25):
+        time, store, own = rows.t.iloc[row], rows.s.iloc[row], found[row]
+        known = means[store][: time - pd.Timedelta(days=7)].dropna()
+        end, day = known.index[-1], pd.Timedelta(days=1)
+        level, weekly = (
+            known[end - 27 * day :].mean(),
+            known[known.index.day_of_week == time.weekday()],
+        )
+        ago, then = means[store][time - 364 * day], means[store][end - 391 * day : end - 364 * day]
+        expected = {
+            c.SCALE: level,
+            c.OFFSET: 0,
+            c.LAST_VALUE: known.iloc[-1],
+            c.FIRST_LAG + 3: known.iloc[-4] / level,
+            c.SHORT_MEAN: known[end - 6 * day :].mean() / level,
+            c.AGE: (time - end).days - 7,
+            c.SEASONAL_VALUE: weekly.iloc[-1],
+            c.FIRST_OF_SEASONS + c.OF_A_SEASON + c.MEAN_AGO: weekly.iloc[-4:].mean() / level,
+        }
+        if (time - end).days == 7:  # With a longer gap, that year's level is cut short.
+            expected[c.FIRST_OF_SEASONS + 2 * c.OF_A_SEASON + c.RISE_AGO] = ago / then.mean() - 1
+        np.testing.assert_allclose(own[list(expected)], list(expected.values()), 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("jitter", [0, 20, 3000], ids=["regular", "jittered", "irregular"])
+def test_no_value_within_the_horizon_is_in_any_column(jitter):
+    random = np.random.default_rng(0)
+    seconds = np.sort(3600 * np.arange(400) + random.integers(jitter + 1, size=400))
+    times, values = (1_700_000_000 + seconds) * 10**6, random.uniform(1, 2, 400)
+    usual = learned(new_history("6h"), times, values, prices=values)
+    for row in random.choice(np.arange(20, 400), 40):
+        is_hidden = times > times[row] - 6 * 3600 * 10**6
+        other = np.where(is_hidden, 100, values)
+        prices = np.where(np.arange(400) == row, values, other)
+        found = learned(new_history("6h"), times, other, prices=prices)
+        np.testing.assert_array_equal(found[row], usual[row])
+        assert usual[row, c.LAST_VALUE] > 0
+
+
+def test_an_absurd_time_spoils_no_series():
+    times, values = instants(pd.date_range("2024-01-01", periods=60)), np.arange(1.0, 61)
+    usual, history = learned(new_history("1d"), times, values), new_history("1d")
+    learned(history, times[:30], values[:30])
+    learned(history, instants(["2204-01-31"]), [7])
+    found = learned(history, times[30:], values[30:])
+    np.testing.assert_array_equal(found[:, c.LAST_VALUE], usual[30:, c.LAST_VALUE])
+
+
+def test_a_history_stays_one_size_and_a_full_one_forgets_idle_series():
+    history, dates = new_history("1d", max_bytes=1), pd.date_range("2024-01-01", periods=300)
+    stores = np.column_stack([np.zeros(300), np.arange(300) // 2 + 1]).ravel()
+    found = learned(history, instants(dates).repeat(2), 1 + stores, stores)
+    counts = history.for_report()
+    assert counts["entities"] + counts["forgotten_entities"] == 151
+    assert counts["entities"] < counts["most_entities"] == 64
+    assert found[-2, c.N_KNOWN] == 91
+
+
+def test_sorting_on_disk_keeps_the_order_within_a_time(monkeypatch):
+    monkeypatch.setattr(sorting, "_RUN_CELLS", 3000)
+    monkeypatch.setattr(sorting, "_LEAST_CHUNK", 7)
+    times, rows = np.random.default_rng(0).integers(40, size=3000), np.arange(3000.0)
+    names = [f"n{row % 9}" for row in range(9)]
+    whole = ParsedBatch(["x"], [names], rows[None] % 9, [], rows, stamps={EVENT_TIME: times})
+    parts = [
+        each for each in sorting.in_order_of_time(whole.split_at_multiples(100, 0)) if len(each)
+    ]
+    order = times.argsort(kind="stable").tolist()
+    assert [x for each in parts for x in each.labels] == order
+    assert [each.categories[0][int(x)] for each in parts for x in each.values[0]] == [
+        names[x % 9] for x in order
+    ]
+    assert max(map(len, parts)) < 500
