@@ -231,8 +231,9 @@ class Settings(Hyperparameters):
             if value is not None:
                 parsed[name] = DECLARATIONS[name].parse(value)
         names = frozenset(parsed)
-        if any(parsed.get(name) for name in OF_REGRESSION):
-            parsed.setdefault("task", registry.REGRESSION.name)
+        for name in filter(parsed.get, OF_REGRESSION):
+            able = (each.name for each in registry.TASKS.values() if name in each.offers)
+            parsed.setdefault("task", next(able))
         task = registry.TASKS[parsed.get("task", registry.DEFAULT_TASK.name)]
         parsed.setdefault(
             "learner", usual_learner if usual_learner in task.learners else task.default_learner
