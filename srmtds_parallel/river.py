@@ -58,7 +58,9 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
         predictions, contexts = None, [b""] * len(digests)
         if model:
             frozen = model.frozen(keeps_context=True)
-            context = frozen.context_of(batch := frozen.ask(rows, Matching.ANY_NAMES))
+            context = frozen.context_of(
+                batch := frozen.ask(rows, Matching.ANY_NAMES, refuses=False)
+            )
             predictions, contexts = context.predictions, frozen.packed(context, batch)
         questions.remember(self.__dict__.setdefault("_questions", {}), digests, contexts)
         return predictions
@@ -241,7 +243,8 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
         with lock_of(self):
             model = self._model or self._new_model()
             levels = model.quantiles(None)
-            [found] = model.frozen(quantiles=levels).predict([x], Matching.ANY_NAMES)
+            frozen = model.frozen(quantiles=levels)
+            [found] = frozen.answers(frozen.ask([x], Matching.ANY_NAMES, refuses=False))
         return dict(zip(levels, found[1:].tolist(), strict=True))
 
     def predict_many(self, X: Any) -> Any:

@@ -60,7 +60,7 @@ def _of_series(
     batches: Iterator[ParsedBatch], history: SeriesHistory, source: Source, notices: Notices
 ) -> Iterator[ParsedBatch]:
     for parsed in batches:
-        columns, warnings = history.questioned(Events.of(parsed, history.recipe.columns))
+        columns, warnings = history.ask(Events.of(parsed, history.recipe.columns))
         for warning in warnings:
             notices.warn(f"some rows of {source.name} {warning}")
         yield dataclasses.replace(parsed, history=columns)

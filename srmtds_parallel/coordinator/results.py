@@ -7,6 +7,8 @@ from ..errors import InputError
 from ..evaluation import baselines
 from ..evaluation.evaluator import Evaluator
 from ..model.cautions import outlier_warning
+from ..model.history.series import advice
+from ..model.history.series.history import SeriesHistory
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.source import Source
@@ -169,6 +171,11 @@ def check_trained(
         raise InputError(f"{source.name} has no labelled rows to train on; {remedy}")
     if not schema.attributes:
         raise InputError(f"{source.name} has no values to learn from besides the target")
+    if pipeline.tracker and isinstance(series := pipeline.tracker.history, SeriesHistory):
+        if not source.live:  # More of it may come after --resume.
+            advice.refuse_if_too_short(series)
+        for warning in advice.warnings(series):
+            notices.warn(warning)
     if empty := schema.empty:
         notices.warn(f"columns without a value in any training row are left out: {listing(empty)}")
     if outliers := outlier_warning(pipeline):

@@ -12,6 +12,8 @@ from ..model.history.events import Events
 from ..model.history.history import History
 from ..model.history.overlap import OVERLAP, Overlap, starts_within
 from ..model.history.questions import Questions
+from ..model.history.records import NEVER
+from ..model.history.series.history import LEARNED_BEFORE, SeriesHistory
 from ..model.history.series.recipe import SeriesRecipe
 from ..model.history.tracker import AnyHistory, Tracker, refuse_other_entities, tracker_of
 from ..model.pipeline import Pipeline
@@ -91,7 +93,20 @@ class RunHistory:
         if isinstance(history, History):
             overlap = saved and saved["overlap"]
             history.overlap = Overlap(*map(int, overlap)) if overlap else None
+        # The last step of a forecast that the run began with.
+        self._last_step = history.newest_step if isinstance(history, SeriesHistory) else NEVER
+        self._last_step = int(saved.get("last_step", NEVER)) if saved else self._last_step
         self._may_overlap = bool(history.n_events and (not saved or saved["may_overlap"]))
+
+    def without_learned(self, parsed: ParsedBatch) -> ParsedBatch:
+        """A forecast would be tested on rows that it has learned, and would learn them twice."""
+        if not isinstance(self._history, SeriesHistory) or self._last_step == NEVER:
+            return parsed
+        steps = self._history.learned_steps(Events.of(parsed, self._columns))
+        is_new = (steps == NEVER) | (steps > self._last_step)
+        if not is_new.all():
+            self._notices.warn(f"some rows {LEARNED_BEFORE}")
+        return parsed.where(is_new)
 
     def _note_overlap(self, events: Events) -> None:
         """A file that begins within a saved history has rows that must not count again."""
@@ -196,4 +211,8 @@ class RunHistory:
     def state(self, is_live: bool) -> dict[str, Any]:
         skipped = self._skipped.state(self._position if is_live else None)
         overlap = {"overlap": self._history.overlap, "may_overlap": self._may_overlap}
-        return {"position": self._position, "skipped": skipped} | overlap
+        return {
+            "position": self._position,
+            "skipped": skipped,
+            "last_step": self._last_step,
+        } | overlap

@@ -142,6 +142,9 @@ class FeatureEncoder:
         learned = self._table, evidence, watch, self.outliers, self.sketches, self.times
         return EncoderState(features, *learned, self._screen)
 
+    def outlier_warning(self, n_before: int = 0) -> str | None:
+        return self.outliers.warning(n_before, self.is_forecast)
+
     def forget_unlearned(self) -> None:
         self._watch = self._watch.limited_to(self.n_attributes)
 

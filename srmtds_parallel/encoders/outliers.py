@@ -38,10 +38,13 @@ _TOTALS = record(
 )
 
 
-def outlier_warning(n: int, last: float) -> str | None:
+def outlier_warning(n: int, last: float, is_forecast: bool) -> str | None:
+    """A forecast's `last` is a score, which would tell the user nothing."""
     if n <= 0:
         return None
     what = "a target that lay" if n == 1 else f"{n:,} targets that lay"
+    if is_forecast:
+        return f"did not learn {what} far from its series' level. List any code in --missing"
     found = f"did not learn {what} far from the others{':' if n == 1 else ', most lately'} {last:g}"
     return found if n == 1 else f"{found}. If that is a code, list it in --missing"
 
@@ -65,9 +68,11 @@ class OutlierFilter(NamedTuple):
         high, low = self.extremes[:, :, 0].max(axis=0) * [1, -1]
         return float(high) if high == low and not self.totals["deviation"][0] else None
 
-    def warning(self, n_before: int = 0) -> str | None:
+    def warning(self, n_before: int = 0, is_forecast: bool = False) -> str | None:
         """A warning of the outliers after the first `n_before`, if there are any."""
-        return outlier_warning(self.n_outliers - n_before, self.totals["last_outlier"].sum())
+        return outlier_warning(
+            self.n_outliers - n_before, self.totals["last_outlier"].sum(), is_forecast
+        )
 
     def validate(self) -> None:
         totals, extremes = self

@@ -23,5 +23,6 @@ def outlier_warning(pipeline: Pipeline) -> str | None:
     refitting = pipeline.refitting
     if refitting and pipeline.options().is_settled and (final := refitting.refitter.latest_final):
         header = final.fits[0].header[0]
-        return outliers.outlier_warning(*header[["n_outliers", "last_outlier"]].item())
-    return pipeline.encoder.outliers.warning()
+        n, last = header[["n_outliers", "last_outlier"]].item()
+        return outliers.outlier_warning(n, last, pipeline.encoder.is_forecast)
+    return pipeline.encoder.outlier_warning()

@@ -85,12 +85,12 @@ class FrozenModel:
         with delaying_forks(), helper_threads(self._n_threads):
             return self.predictor.context_of(batch)
 
-    def ask(self, X: Any, matching: Matching) -> EncodedBatch:
-        """Read rows that are no events, with what the history says of them."""
+    def ask(self, X: Any, matching: Matching, refuses: bool = True) -> EncodedBatch:
+        """Read rows that are no events, with what the history says of them. See `Tracker.ask`."""
         if not (self._tracker and self._tracker.history):
             return self.read(X, matching)
         batch, rows = self.read_events(X, matching)
-        return batch._replace(history=self._tracker.ask(rows, self._plan, self._once))
+        return batch._replace(history=self._tracker.ask(rows, self._plan, self._once, refuses))
 
     def read_events(self, X: Any, matching: Matching) -> tuple[EncodedBatch, Rows]:
         """Read rows for the model, and for its history."""

@@ -19,12 +19,12 @@ from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import Notices, UnrepeatedNotices, to_log
 from ..settings import DECLARATIONS, LABEL_RULES, Settings
-from ..streams.columns import Nesting, Plan, RawBatch, kept_cells
+from ..streams.columns import Nesting, Plan, RawBatch
 from ..streams.columns.converting import Tolerance
 from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.first_rows import FirstRows, Review
-from ..streams.frames import FrameReader, Matching, NamedLabels, plan_for_frames
+from ..streams.frames import FrameReader, Matching, plan_for_frames
 from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled
 from ..support import Array, plural
@@ -355,14 +355,8 @@ class LocalModel:
         weights = (
             None if sample_weight is None else _checked_weights(sample_weight, len(rows.parsed))
         )
-        has_order = isinstance(X, RawBatch) or contexts
-        if not has_order and (order := logs.order_of_time(rows, self.tracker)) is not None:
-            labels = (
-                None
-                if y is None
-                else NamedLabels.of(rows.parsed.labels[order].tolist(), getattr(y, "name", None))
-            )
-            rows = reader.to_learn(kept_cells.rows_at(rows.cells(), order), labels, self.first_rows)
+        if self._settings.horizon and self.tracker and not (contexts or isinstance(X, RawBatch)):
+            rows, order = logs.in_order_to_learn(rows, y, reader, self.first_rows, self.tracker)
             weights = None if weights is None else weights[order]
         parsed, plan, review, _ = rows
         is_usable = is_labelled(parsed.labels)
@@ -391,7 +385,7 @@ class LocalModel:
         finally:
             self._is_learning = False
         has_fits = self._pipeline.refitting and self._pipeline.options().is_settled
-        if not has_fits and (warning := self._pipeline.encoder.outliers.warning(n_outliers)):
+        if not has_fits and (warning := self._pipeline.encoder.outlier_warning(n_outliers)):
             NOTICES.warn(warning)
 
     def _learn_parsed(

@@ -2,16 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.columns import Plan, RawBatch, instants
+from ..streams.columns import Plan, RawBatch, instants, kept_cells
 from ..streams.columns.targets import Labels
-from ..streams.frames import Labelled
+from ..streams.first_rows import FirstRows
+from ..streams.frames import FrameReader, Labelled, NamedLabels
 from ..streams.rows import EncodedBatch, no_labels_like
 from ..support import Array
+from .frozen import NOTICES
 from .history.calls import Call
 from .history.choosing import wants_history
 from .history.events import Events
@@ -35,13 +38,15 @@ def is_log(first_rows: Callable[[int | None], RawBatch], plan: Plan, settings: S
     return clock.counts()["out_of_order"] <= _MOST_OUT_OF_ORDER * events.times.size
 
 
-def order_of_time(rows: Labelled, tracker: Tracker | None) -> Array | None:
-    """The order in which a forecast learns a table's rows; None if that is their own."""
-    if not (tracker and tracker.settings.horizon and len(rows.parsed) > 1):
-        return None
-    tracker.check(cells := rows.cells(), rows.plan, "entity")
-    times = tracker.times_of(cells, rows.plan)
-    return times.argsort(kind="stable") if (times[1:] < times[:-1]).any() else None
+def in_order_to_learn(
+    rows: Labelled, y: Any, reader: FrameReader, first_rows: FirstRows | None, tracker: Tracker
+) -> tuple[Labelled, Array | slice]:
+    """A forecast's rows, read again if they must be sorted or some skipped; and their places."""
+    if (order := tracker.order_to_learn(rows.cells(), rows.plan, NOTICES)) is None:
+        return rows, slice(None)
+    labels = NamedLabels.of(rows.parsed.labels[order].tolist(), getattr(y, "name", None))
+    cells = kept_cells.rows_at(rows.cells(), order)
+    return reader.to_learn(cells, None if y is None else labels, first_rows), order
 
 
 def events_of(rows: Labelled, is_usable: Array, tracker: Tracker | None) -> Call | None:

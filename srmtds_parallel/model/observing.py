@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..notices import Notices
 from ..streams.columns import RawBatch, kept_cells
 from ..streams.columns.converting import Tolerance
 from ..streams.frames import Matching, NamedLabels, column_of, read_labels
@@ -76,7 +77,9 @@ def _observed(
         own = own or model.frozen().read(part, Matching.ANY_NAMES, Tolerance.ANY)
         if tracker := model.tracker:
             features = (
-                model.track(Call(part)) if are_events else tracker.ask(part, model.plan, None)
+                model.track(Call(part))
+                if are_events
+                else tracker.ask(part, model.plan, Notices(), refuses=False)
             )
             own = own._replace(history=features)
         found, contexts = _answer(model, own, as_numbers)

@@ -37,7 +37,7 @@ from .top_up import anchors_among, top_up
 _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 # Binary digits of the marks of final fits, and of top-ups: before the first thinning, and after.
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
-_FORECAST_DIGITS = 3, 4  # The first two. A backtest makes each fit, and features carry the news.
+_FORECAST_DIGITS = 3, 6  # The first two. A backtest makes each fit, and features carry the news.
 _RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35

@@ -107,7 +107,12 @@ def _of_the_series(history: Report, entities: list[str]) -> str:
 def _of_the_history(report: Report) -> Iterator[str]:
     if not (history := report.get("entity_history")):
         settings, is_log = report["settings"], report["schema"].get("time")
-        if is_log and settings.get("history") and _description(settings).reads_events:
+        if (
+            is_log
+            and settings.get("history")
+            and not settings.get("horizon")
+            and _description(settings).reads_events
+        ):
             yield "No history is kept. If a column names a card, user or machine, pass --entity."
         return
     if "horizon" in history:

@@ -183,11 +183,11 @@ class Service:
         if len(set(ids)) < len(ids) or self.store.has_any(ids):
             fresh = sort_ids(ids, self.store.find(ids)).fresh
         if not fresh:
-            return tracking.ask(rows, None), tracking.tracker.tag, []
+            return tracking.ask(rows, Notices(), refuses=False), tracking.tracker.tag, []
         own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
         features, tag = tracking.tried(own.call, notices)
         if features is not None and len(fresh) < len(ids):
-            others = tracking.ask(rows, None)
+            others = tracking.ask(rows, Notices(), refuses=False)
             blank = np.full((len(ids), features.shape[1]), np.nan, np.float32)
             every = blank if others is None else others
             every[fresh], features = features, every
@@ -247,6 +247,8 @@ class Service:
             if found or len(set(ids)) < len(ids):
                 check_same_rows(ids, rows, found, is_target)
                 fresh, waiting, _ = sort_ids(ids, found)
+            with _blaming(fresh):
+                fresh = fresh and self.tracking.in_order(rows, fresh, notices)
             with labelling.taking_labels(notices) as change:
                 if fresh:
                     own = [rows[at] for at in fresh]

@@ -77,6 +77,8 @@ def recover(
     if not warming.is_compiled(start.settings):
         notices.inform(warming.notice_of_compiling(start.settings))
     warm_up(start.settings.learner, start.settings.task)
+    if start.settings.horizon:
+        warming.warm_up_series()
     if warning := fallback_warning():
         notices.warn(warning)
     then = start._replace(settings=start.earlier or start.settings)
@@ -178,8 +180,6 @@ def warm_up(learner: str, task: str) -> None:
     contexts = packed_contexts(context, parts.replica.predictor())
     parts.learn([parts.batch(Entry(rows[:1], [0], [*contexts], 0))])
     warming.warm_up_labels(settings)
-    if settings.horizon:
-        warming.warm_up_series()
-    elif settings.description.reads_events:
+    if settings.description.reads_events:
         warming.warm_up_history()
     parts.quality.report()

@@ -135,7 +135,7 @@ class Replica:
             if run[0].again:  # These rows have been scored already.
                 self._learn([run[0].again], Learned([], []))
             self._learn([(each.batch, each.contexts) for each in run], learned)
-        return learned._replace(warning=self.pipeline.encoder.outliers.warning(n_outliers))
+        return learned._replace(warning=self.pipeline.encoder.outlier_warning(n_outliers))
 
     def _learn(
         self, parts: list[tuple[EncodedBatch, list[bytes | None]]], learned: Learned

@@ -73,11 +73,19 @@ class Tracking:
         record = msgpack.packb([packed, given, are_events])
         return Recorded(Call(self._rows(rows, are_events), labels, are_events), record)
 
-    def ask(self, rows: list[Row], notices: Notices | None) -> Array | None:
+    def ask(self, rows: list[Row], notices: Notices, refuses: bool = True) -> Array | None:
         """The features of rows that are no events."""
         if not (self._tracker and self._tracker.history):
             return None
-        return self._tracker.ask(self._rows(rows), self._reader.plan, notices)
+        return self._tracker.ask(self._rows(rows), self._reader.plan, notices, refuses)
+
+    def in_order(self, rows: list[Row], places: list[int], notices: Notices) -> list[int]:
+        """Of some rows' places, those that are to be learned, in that order."""
+        if not (self._tracker and self._tracker.settings.horizon):
+            return places
+        cells = self._reader.cells([rows[at] for at in places])
+        order = self._tracker.order_to_learn(cells, self._reader.plan, notices)
+        return places if order is None else [places[at] for at in order]
 
     def tried(self, call: Call, notices: Notices) -> tuple[Array | None, bytes]:
         """The features that a call's events will have, and their tag. It changes nothing."""

@@ -110,7 +110,8 @@ def format_duration(seconds: float) -> str:
 def _horizon(value: Any) -> str:
     """A bare number could be meant as steps, and would be taken as seconds."""
     _require(isinstance(value, datetime.timedelta) or str(value).strip()[-1:].isalpha())
-    return _duration(value)
+    years = re.fullmatch(r"(\d+)y", str(value).strip().lower())
+    return _duration(f"{12 * int(years[1])}mo" if years else value)
 
 
 def _delay(value: Any) -> int | str:
@@ -181,7 +182,7 @@ def _ranges(value: Any) -> tuple[str, ...]:
 RANGES = Kind("COLUMN=LOW:HIGH", "like age=0:100, or 0:1 for all columns", _ranges, repeats=True)
 SIZE = Kind("SIZE", "a size such as 512KB or 64MB", _size)
 DURATION = Kind("TIME", "a duration such as 30s, 15m, 6h, 7d, 2w or 1mo", _duration)
-HORIZON = Kind("TIME", "a number with a unit, such as 6h, 7d, 2w or 1mo", _horizon)
+HORIZON = Kind("TIME", "a number with a unit, such as 6h, 7d, 2w, 1mo or 1y", _horizon)
 QUANTILES = Kind(
     "X,X", f"up to {_MOST_QUANTILES} numbers from 0.001 to 0.999, such as 0.05,0.5,0.95", _quantiles
 )

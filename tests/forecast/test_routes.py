@@ -70,6 +70,7 @@ def test_the_adapters_forecast(expected):
     streaming.learn_many(X, y)
     [row] = records(FUTURE[:1])
     assert streaming.predict_one(row) == expected[0][0]
+    assert streaming.predict_one(row | {"date": "2024-04-01"}) > 0  # A stream may have gaps.
     assert streaming.predict_quantiles_one(row) == dict(
         zip([0.1, 0.9], expected[1][0], strict=True)
     )
@@ -86,17 +87,20 @@ def test_the_service_forecasts_and_goes_on_after_a_restart(expected):
             service("/predict", rows=far)
         assert service.service.store.ttl == 21 * 86_400
         service("/labels", ids=ids, labels=FRAME.sales[280:].tolist())
+    with pytest.raises(InputError, match="For others, name a new --state"):
+        Local(quantiles="0.25,0.75")
     with Local() as service:
         metrics = service.settled()["metrics"]
         assert metrics["wape"] == pytest.approx(wape(FRAME.sales[280:], expected[0]))
         assert None not in service("/predict", rows=far)["predictions"]
 
 
-def test_a_new_service_learns_to_forecast_and_widens_bounds_while_labels_are_overdue():
+def test_a_new_service_learns_to_forecast_and_widens_bounds_while_labels_are_overdue(expected):
     with Local(target="sales", **SETTINGS) as service:
         assert service("/predict", rows=records(FUTURE[:1]))["predictions"] == [None]
-        service("/learn", rows=records(PAST))
+        service("/learn", rows=records(PAST.sort_values("store", kind="stable")))
         service.settled()
+        assert service("/predict", rows=records(FUTURE))["predictions"] == expected[0]
         rows = [{"date": date, "store": 4, "promotion": 0} for date in ("2024-03-17", "2024-05-12")]
         reply = service("/predict", rows=rows, ids=[1, 2])
     near, far = (x["q0.9"] - x["q0.1"] for x in reply["quantiles"])

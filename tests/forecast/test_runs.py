@@ -13,6 +13,7 @@ from panels import QUICK, WEEK, backtest, daily, wape
 from srmtds_parallel import Model
 from srmtds_parallel.coordinator.session import Session
 from srmtds_parallel.errors import InputError
+from srmtds_parallel.model.history.series.history import LEARNED_BEFORE
 
 BOUNDS = ["q0.05", "q0.5", "q0.95"]
 FORECASTS = ["prediction", *BOUNDS]
@@ -76,7 +77,9 @@ def test_the_text_and_the_page_show_baselines_and_series():
     flags = "--entity=store", "--horizon=7d", "--effort=0.1", "--interval=0.8", "--workers=0"
     text = in_process("panel.csv", *flags, "--report=page.html").stdout
     assert "Forecasts 7d ahead for 4 series, by store. A step is 1 day." in text
-    assert all(words in text for words in ("the last known value", "a week ago", "80% intervals"))
+    assert all(
+        words in text for words in ("the last known value", "the last known week", "80% intervals")
+    )
     assert "knew only what was known 7d before" in Path("page.html").read_text()
 
 
@@ -138,7 +141,7 @@ def test_a_new_series_gets_wide_bounds_and_a_row_without_a_time_no_forecast(trai
     found, warnings = predicted(model, rows)
     assert found["q0.05"][0] < 100 < found.prediction[0] < 1500 < found["q0.95"][0]
     assert found.iloc[1].isna().all()
-    assert "no known value" in warnings
+    assert "mean of other series" in warnings
     assert "they have no time" in warnings
 
 
@@ -149,6 +152,67 @@ def test_a_model_goes_on_from_its_series_with_no_flags(trained):
     assert (report["rows"]["test"], report["rows"]["unanswered"]) == (28, 0)
     assert list(pd.read_csv("tested.csv"))[:2] == ["date", "store"]
     assert predicted("later", daily(154)[588:])[0].notna().all(axis=None)
+
+
+def test_a_file_that_has_grown_brings_only_its_new_rows(trained):
+    frame, _, _, model = trained
+    frame[560:].to_csv("new.csv", index=False)
+    frame.to_csv("all.csv", index=False)
+    new, whole = (run(f"{x}.csv", from_model=model, save=x) for x in ("new", "all"))
+    assert whole["metrics"] == new["metrics"]
+    assert [x for x in whole["warnings"] if x not in new["warnings"]] == [
+        f"some rows {LEARNED_BEFORE}"
+    ]
+    future = daily(154)[588:].drop(columns="sales")
+    in_python = Model.load(model).learn(frame)
+    for other in (Model.load("all"), in_python, in_python.learn(frame)):
+        assert other.rows_learned == 588
+        assert other.predict(future).tolist() == Model.load("new").predict(future).tolist()
+    assert run("all.csv", from_model="all", save="again")["rows"]["test"] == 0
+    assert Model.load("again").rows_learned == 588
+
+
+def test_times_with_offsets_go_by_their_own_clock():
+    times = pd.date_range("2023-10-22", periods=240, freq="h", tz="Europe/Berlin")
+    frame = pd.DataFrame({"time": times, "load": 10 + 90 * (times.hour == 18)})
+    report, _ = backtest(frame, entity=None, horizon="1d")
+    assert report["metrics"]["last_third"]["last_value_wape"] == 0
+
+
+def test_a_new_item_in_a_store_starts_from_that_item_and_that_store():
+    frame = daily(20, sizes=(10, 1000, 30, 3000))[["date", "store", "sales"]]
+    frame = frame.assign(item=(frame.store - 1) % 2, store=(frame.store - 1) // 2)
+    model = Model(**QUICK | {"entity": "store,item", "target": "sales"}).learn(frame)
+    rows = pd.DataFrame({"date": "2024-01-22", "store": 7, "item": [0, 1]})
+    assert model.predict(rows) == pytest.approx([20, 2000], 0.3)
+
+
+@pytest.mark.parametrize(
+    ("change", "horizon", "words"),
+    [
+        (lambda x: x[x.sales > 0], "7d", "add their rows, with 0"),
+        (
+            lambda x: x.assign(date=pd.Timestamp("2024") + pd.to_timedelta(x.index**1.2, "h")),
+            "1d",
+            "irregular",
+        ),
+        (
+            lambda x: x.assign(date=np.datetime64("2020-01") + x.index.to_numpy() // 2),
+            "6m",
+            "write 6mo",
+        ),
+    ],
+)
+def test_a_likely_misunderstanding_is_told(change, horizon, words):
+    report, _ = backtest(change(daily(30, sizes=(0.7, 1))), horizon=horizon)
+    assert words in json.dumps(report["warnings"])
+
+
+def test_two_columns_of_times_need_a_choice():
+    frame = daily(12).assign(opened=lambda x: "2001-02-0" + x.store.astype(str))
+    with pytest.raises(InputError, match="Name that of the target in --time"):
+        backtest(frame, target="sales")
+    assert backtest(frame, target="sales", time="date")[0]["schema"]["time"] == "date"
 
 
 def test_a_resumed_backtest_is_the_unbroken_one(trained):
@@ -182,7 +246,7 @@ def test_odd_series_side_by_side():
     late = dict(list(tested[tested.date >= "2024-04-25"].groupby("store")))
     assert all(wape(late[x].label, late[x].prediction) < 0.15 for x in (1, 2, 5, 6, 7))
     assert late[3].prediction.between(0, 0.5).all()
-    assert (late[4][["prediction", "lower", "upper"]] == 0).all(axis=None)
+    assert late[4].prediction.between(0, 0.05).all()
 
 
 def test_one_monthly_series_with_a_trend_and_a_season():
@@ -202,7 +266,7 @@ def test_two_columns_name_a_series_and_leaving_one_out_is_told():
     report, _ = backtest(frame, entity="store,item")
     assert report["entity_history"]["entities"] == 4
     assert "several rows" not in json.dumps(report["warnings"])
-    assert "name them in --entity" in json.dumps(backtest(frame)[0]["warnings"])
+    assert "name those in --entity" in json.dumps(backtest(frame)[0]["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -219,6 +283,7 @@ def test_two_columns_name_a_series_and_leaving_one_out_is_told():
         ({"split": "time"}, "--horizon tests on the training rows"),
         ({"label_delay": 5}, "must be a duration"),
         ({"max_rows": 12}, "at least 4 different times"),
+        ({"horizon": "1y"}, "span less than --horizon 12mo"),
         ({"max_memory": "100KB"}, "at least 1MB"),
     ],
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from srmtds_parallel.errors import InputError
 from srmtds_parallel.model.history.events import Events
 from srmtds_parallel.model.history.recipe import Tracked
 from srmtds_parallel.model.history.series import columns as c
@@ -61,7 +62,7 @@ def test_the_step_its_seasons_and_the_last_known_value(
 def test_monday_follows_friday_within_a_horizon_of_a_day():
     days = instants(pd.bdate_range("2024-01-01", periods=31))
     learned(history := new_history("1d"), days[:-1], np.arange(1, 31))
-    monday, warnings = history.questioned(Events(days[-1:], np.ones((1, 2)) * [0, 1]))
+    monday, warnings = history.ask(Events(days[-1:], np.ones((1, 2)) * [0, 1]))
     assert (monday[0, c.LAST_VALUE], monday[0, c.WIDENING], warnings) == (30, 1, [])
 
 
@@ -127,6 +128,52 @@ def test_an_absurd_time_spoils_no_series():
     np.testing.assert_array_equal(found[:, c.LAST_VALUE], usual[30:, c.LAST_VALUE])
 
 
+def asked(history, times, store=0):
+    return history.ask(Events(instants(times), np.tile([store, 1.0], (len(times), 1))))
+
+
+@pytest.mark.parametrize("glitch", [30_000, 1e15, -9999])
+@pytest.mark.parametrize("day", [40, 52], ids=["earlier", "last known"])
+def test_a_lone_glitch_is_as_a_missing_value(glitch, day):
+    times = instants(pd.date_range("2024-01-01", periods=60))
+    values = np.random.default_rng(0).uniform(200, 400, 60)
+    found, without = (
+        learned(new_history("7d"), times, np.where(np.arange(60) == day, x, values))[-1]
+        for x in (glitch, np.nan)
+    )
+    np.testing.assert_array_equal(found[: c.FIRST_OF_COLUMNS], without[: c.FIRST_OF_COLUMNS])
+
+
+def test_a_far_level_that_stays_is_followed():
+    times, values = instants(pd.date_range("2024-01-01", periods=60)), np.repeat([3, 900], [57, 3])
+    assert learned(new_history("1d"), times, values)[-1, c.LAST_VALUE] == 900
+
+
+def test_long_gaps_do_not_lengthen_the_horizon():
+    days = ["1970-01-01", "2023-01-01", *pd.date_range("2024-01-01", periods=30)]
+    learned(history := new_history("7d"), instants(pd.to_datetime(days)), np.ones(32))
+    with pytest.raises(InputError, match="8 steps of 1 day after"):
+        asked(history, ["2024-02-07"])
+
+
+def test_a_series_that_has_stopped_gets_wider_bounds_and_a_warning():
+    days, history = instants(pd.date_range("2024-01-01", periods=100)), new_history("7d")
+    learned(history, days[:38], np.ones(38), stores=1)
+    learned(history, days, np.ones(100))
+    (live, none), (stopped, [warning]) = (asked(history, ["2024-04-10"], x) for x in (0, 1))
+    assert (live[0, c.WIDENING], none, stopped[0, c.WIDENING]) == (1, [], 3)
+    assert "wider bounds" in warning
+
+
+def test_much_older_values_leave_the_latest_ones_alone():
+    history = new_history("24h")
+    for year in (2024, 2020):
+        learned(
+            history, instants(pd.date_range(f"{year}-06-01", periods=960, freq="h")), [year] * 960
+        )
+    assert asked(history, ["2024-07-11"])[0][0, c.LAST_VALUE] == 2024
+
+
 def test_a_history_stays_one_size_and_a_full_one_forgets_idle_series():
     history, dates = new_history("1d", max_bytes=1), pd.date_range("2024-01-01", periods=300)
     stores = np.column_stack([np.zeros(300), np.arange(300) // 2 + 1]).ravel()
@@ -140,6 +187,9 @@ def test_a_history_stays_one_size_and_a_full_one_forgets_idle_series():
 def test_sorting_on_disk_keeps_the_order_within_a_time(monkeypatch):
     monkeypatch.setattr(sorting, "_RUN_CELLS", 3000)
     monkeypatch.setattr(sorting, "_LEAST_CHUNK", 7)
+    monkeypatch.setattr(sorting, "_BATCH_ROWS", 50)
+    sizes, sort = [], sorting._sorted
+    monkeypatch.setattr(sorting, "_sorted", lambda x: sizes.append(sum(map(len, x))) or sort(x))
     times, rows = np.random.default_rng(0).integers(40, size=3000), np.arange(3000.0)
     names = [f"n{row % 9}" for row in range(9)]
     whole = ParsedBatch(["x"], [names], rows[None] % 9, [], rows, stamps={EVENT_TIME: times})
@@ -151,4 +201,4 @@ def test_sorting_on_disk_keeps_the_order_within_a_time(monkeypatch):
     assert [each.categories[0][int(x)] for each in parts for x in each.values[0]] == [
         names[x % 9] for x in order
     ]
-    assert max(map(len, parts)) < 500
+    assert max(sizes) < 500

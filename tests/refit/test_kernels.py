@@ -14,6 +14,7 @@ from srmtds_parallel.refit.keys import NONE, SOURCE, Inputs
 from srmtds_parallel.refit.kinds import Budget
 from srmtds_parallel.refit.roles import Roles
 from srmtds_parallel.streams.rows import EncodedBatch, Tokens
+from srmtds_parallel.trees.batch.booster import LOGISTIC
 
 
 def bins_by(edges, values):
@@ -125,7 +126,7 @@ def test_the_blend_has_the_least_loss_that_weights_without_a_minus_can_give():
         return np.logaddexp(0, (1 - 2 * targets) * np.tensordot(weights, parts, 1)).sum()
 
     best = scipy.optimize.minimize(loss, np.ones(3) / 3, bounds=[(0, None)] * 3).x
-    found = blend(parts, np.zeros(1, np.float32), targets, np.ones(n), 2)
+    found = blend(parts, np.zeros(1, np.float32), targets, np.ones(n), LOGISTIC)
     np.testing.assert_allclose(found, best, atol=0.01)
     assert found[2] == 0
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import Trained, table_for, write_table
 
-from srmtds_parallel.combiners.base import LIVE
+from srmtds_parallel.combiners.base import LIVE, PredictionOptions
 from srmtds_parallel.combiners.regression.intervals import RecentErrors
 from srmtds_parallel.combiners.regression.stacker import NumberStacker
 from srmtds_parallel.trees.core.layout import BinnedBatch
@@ -45,7 +45,9 @@ def test_the_stackers_weights_have_the_least_error_among_those_that_sum_to_one()
 def test_bounds_are_the_quantiles_of_the_errors_before(level):
     errors = np.random.default_rng(0).normal(size=60)
     recent = RecentErrors.empty().extended(np.zeros(60), errors)
-    bounds = recent.bounds(level, np.zeros(60), np.ones(60), np.arange(-60, 0))
+    bounds = recent.bounds(
+        PredictionOptions(level=level), np.zeros(60), np.ones(60), np.arange(-60, 0)
+    )
     assert np.isnan(bounds[0]).all()
     for row, side in itertools.product(range(20, 60), (0, 1)):
         window = errors[max(0, row - 40) : row]

@@ -2,22 +2,24 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
 from twin import batch_leaves, batch_scores, softmax
 
 from srmtds_parallel.refit import jobs
 from srmtds_parallel.refit.goals import goal_of
-from srmtds_parallel.refit.kinds import DEEP, SHALLOW, SYMMETRIC
+from srmtds_parallel.refit.kinds import DEEP, SHALLOW, SYMMETRIC, Budget
 from srmtds_parallel.refit.roles import Roles
 from srmtds_parallel.refit.sources import Limits
 from srmtds_parallel.refit.table import table_of
 from srmtds_parallel.streams.rows import EncodedBatch
-from srmtds_parallel.trees.batch.booster import STATE, Forest, Workspace
+from srmtds_parallel.trees.batch.booster import PINBALL, POISSON, STATE, Forest, Workspace
 from srmtds_parallel.trees.batch.linear import sweep
 from srmtds_parallel.trees.batch.loop import boost
 from srmtds_parallel.trees.batch.losses import validation_loss
 
 N_ROWS = 700
 CLASSES = [0, 2, 3, 7]  # A number has none.
+BUDGET = Budget(0, 1, 1, 2**20, None, None, None)
 
 
 class Booster:
@@ -32,7 +34,7 @@ class Booster:
         values[1, ::9] = np.nan
         batch = EncodedBatch(values, labels, random.uniform(0.5, 2, N_ROWS))
         roles = Roles([0, 1], [], [2], {2: 2}, is_log=False)
-        table, _ = table_of(batch, roles, goal_of(batch, n_classes)[0], 0, Limits(0, 99))
+        table, _ = table_of(batch, roles, goal_of(batch, n_classes, BUDGET)[0], 0, Limits(0, 99))
         job = jobs.Job(kind, 0, n_classes, 4, 0.3, fold=0)
         order, self.n = jobs._order(table, job)
         self.rows, self.linear = jobs._rows(table, order, self.n), jobs._linear(table, kind, order)
@@ -162,3 +164,34 @@ def test_sweeps_end_at_the_ridge_regression_whose_penalties_follow_its_size(n_cl
     curvatures = keys[:n].T @ hessians[:n]
     freedom = (curvatures / (curvatures + of_keys)).sum()
     assert of_keys == pytest.approx(freedom / (linear.effects**2).sum(), rel=0.01)
+
+
+def test_the_poisson_loss_is_half_the_deviance_and_leaves_take_its_newton_step():
+    booster = Booster(0, SYMMETRIC, loss=POISSON, n_levels=0)
+    rows, n = booster.rows, booster.n
+    rows.targets[:] = np.maximum(rows.targets + 0.8, 0)
+    targets, weights = rows.targets[:, 0].astype(float), rows.weights.astype(float)
+    score = booster.grown(1).values[0, 0]
+    newton = weights[:n] @ (targets[:n] - 1) / (weights[:n].sum() + SYMMETRIC.penalty)
+    assert score == pytest.approx(0.3 * newton, rel=1e-3)
+    means = np.full(N_ROWS - n, np.exp(score))
+    deviance = mean_poisson_deviance(targets[n:], means, sample_weight=weights[n:])
+    found = validation_loss(booster.config, rows, booster.work)
+    assert found == pytest.approx(deviance / 2 * weights[n:].sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize("quantile", [0.1, 0.5, 0.95])
+def test_trees_without_splits_end_at_the_quantile_of_the_pinball_loss(quantile):
+    booster = Booster(0, SYMMETRIC, loss=PINBALL, quantile=quantile, n_levels=0)
+    booster.grown(100)
+    (targets, scores), weights, n = (
+        (x[:, 0] for x in (booster.rows.targets, booster.rows.scores)),
+        booster.rows.weights,
+        booster.n,
+    )
+    assert np.average((targets < scores)[:n], weights=weights[:n]) == pytest.approx(
+        quantile, abs=0.015
+    )
+    loss = mean_pinball_loss(targets[n:], scores[n:], alpha=quantile, sample_weight=weights[n:])
+    found = validation_loss(booster.config, booster.rows, booster.work)
+    assert found == pytest.approx(loss * weights[n:].sum(), rel=1e-3)

@@ -152,9 +152,10 @@ class RunLabels:
         if n := counts.get("repeated_ids", 0):
             yield f"{plural(n, 'row')} had the id of an earlier row, and so could see its own label"
         if (n := counts.get("out_of_order", 0)) > max(_MANY * n_rows, _FEW):
+            other = "give them as a file" if self._settings.horizon else "pass --time none"
             yield (
                 f"{plural(n, 'row')} were far out of the order of time, so the test was not "
-                "only of later rows. Sort the rows by time, or pass --time none"
+                f"only of later rows. Sort the rows by time, or {other}"
             )
         default, given = self._settings.label_default, self.source.classes if self.source else []
         if default and len(given) > 1 and Codes(given).find_loosely(default) is None:

@@ -107,7 +107,7 @@ class EventReader:
 
     def _time(self, cell: Any) -> int | None:
         if self._recipe.time.unit != SECONDS:
-            return None if self._recipe.time.unit else instant_of(cell)
+            return None if self._recipe.time.unit else instant_of(cell, self._recipe.time.clock)
         return round(cell * 1e6) if type(cell) in (int, float) and abs(cell) < 2**32 else None
 
     def _cell(self, column: Tracked, cell: Any) -> float | None:

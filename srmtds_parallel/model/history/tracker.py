@@ -31,7 +31,8 @@ from .history import History
 from .overlap import OVERLAP
 from .questions import UNTIMED, Questions, are_any_untimed
 from .recipe import Recipe
-from .series.history import SeriesHistory
+from .records import NEVER
+from .series.history import LEARNED_BEFORE, SeriesHistory
 from .series.recipe import SeriesRecipe
 
 AnyHistory = History | SeriesHistory
@@ -134,10 +135,23 @@ class Tracker:
         assert isinstance(own, RawBatch)
         return SeriesRecipe.of(own, with_kinds_and_time(own, plan, self.settings), self.settings)
 
-    def times_of(self, cells: RawBatch, plan: Plan) -> Array:
-        """The times of a forecast's rows."""
-        recipe = self.history.recipe if self.history else self._series_recipe(cells, plan)
-        return EventReader(recipe._replace(columns=()), plan).of_cells(cells).times
+    def order_to_learn(self, cells: RawBatch, plan: Plan, notices: Notices) -> Array | None:
+        """The places of a call's rows in the order in which a forecast learns them; None if as is.
+
+        One step that it knows may be getting more rows. Several show that rows have come again.
+        """
+        if not self.settings.horizon or cells.n_rows < 2:
+            return None
+        with lock_of(self):
+            recipe = self.history.recipe if self.history else self._series_recipe(cells, plan)
+            events = EventReader(recipe, plan).of_cells(cells)
+            order = events.times.argsort(kind="stable")
+            if isinstance(self.history, SeriesHistory):
+                steps = self.history.learned_steps(events)
+                if np.unique(steps[steps != NEVER]).size > 1:
+                    notices.warn(f"some rows {LEARNED_BEFORE}")
+                    order = order[steps[order] == NEVER]
+        return None if np.array_equal(order, np.arange(cells.n_rows)) else order
 
     def rule_out_table(self, n_rows: int, plan: Plan) -> None:
         """Keep no history if the plan has judged so many first rows, and has found no time."""
@@ -147,8 +161,8 @@ class Tracker:
         if is_first and n_rows >= Settings.infer_rows and not (has_time or is_wanted):
             self._first = None
 
-    def ask(self, rows: Rows, plan: Plan, notices: Notices | None) -> Array | None:
-        """The features of rows that are no events. Without `notices` they were events before."""
+    def ask(self, rows: Rows, plan: Plan, notices: Notices, refuses: bool = True) -> Array | None:
+        """The features of rows that are no events. See `SeriesHistory.ask` for `refuses`."""
         with lock_of(self):
             if self.history is None:
                 return None
@@ -157,12 +171,10 @@ class Tracker:
                 history = self.history.as_of(int(events.times.min(initial=2**62)))
                 questions = Questions(history, events.times.size)
                 features, warnings = questions.features_of_all(events), questions.warnings()
-            elif notices:
-                features, warnings = self.history.questioned(events)
             else:
-                return self.history.ask(events)
+                features, warnings = self.history.ask(events, refuses)
         for warning in warnings:
-            (notices or Notices()).warn(f"some rows {warning}")
+            notices.warn(f"some rows {warning}")
         return features
 
     def take(self, call: Call, plan: Plan, notices: Notices) -> Array | None:

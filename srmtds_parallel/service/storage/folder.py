@@ -166,6 +166,9 @@ class Folder:
             )
         if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
             raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
+        if Settings.of(given).quantiles not in ((), own := model.settings.quantiles):
+            has = f"--quantiles {','.join(map(str, own))}" if own else "no quantiles"
+            raise InputError(f"{self.path} has {has}. For others, name a new --state")
         with file.blamed_on(self.checkpoint):
             model = model._replace(choice=state.decode_choice(saved.get("choice")))
         settings = _of_model(_overruled(kept, given) | given, body, model, self.path, notices)

@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...support import Array, quoted
 from ...support.values import Duration
 from ..rows import DATETIME, NO_INSTANT, UNDATED, TimeColumn
+from ..rows.parsed import WALL_CLOCK
 from ..values import Notation
 from . import times, zones
 from .arrays import Column
@@ -41,9 +42,10 @@ def read_instants(
         ticks = np.round(np.where(is_time, seconds, 0) * _MILLION).astype(np.int64)
         return np.where(is_time, ticks, NO_INSTANT), bad
     own = notation._replace(convention=time.unit)
-    found = times.as_written(column, own, time.order or None, False, True, has_seconds=True)
+    is_in_utc = time.clock != WALL_CLOCK
+    found = times.as_written(column, own, time.order or None, False, is_in_utc, has_seconds=True)
     is_time = found.minutes > UNDATED / 2
-    offsets = 0 if found.offsets is None else np.nan_to_num(found.offsets)
+    offsets = np.nan_to_num(found.offsets) if is_in_utc and found.offsets is not None else 0
     minutes = np.where(is_time, found.minutes - offsets, 0).astype(np.int64)
     past = np.round(np.where(is_time, found.seconds, 0) * _MILLION).astype(np.int64)
     return np.where(is_time, 60 * _MILLION * minutes + past, NO_INSTANT), found.bad

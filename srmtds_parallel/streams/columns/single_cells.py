@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..rows import Tokens
+from ..rows.parsed import WALL_CLOCK
 from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
 from ..values import Notation
 from . import zones
@@ -42,7 +43,7 @@ def minutes_of(cell: Any, notation: Notation) -> float | None:
     return written if is_as_written else None
 
 
-def instant_of(cell: Any) -> int | None:
+def instant_of(cell: Any, clock: str = "") -> int | None:
     """An event's time. See `read_instants`."""
     if type(cell) is not str or not _ISO.fullmatch(cell):
         return None
@@ -50,7 +51,7 @@ def instant_of(cell: Any) -> int | None:
         time = datetime.datetime.fromisoformat(cell)
     except ValueError:
         return None
-    offset = time.utcoffset() or datetime.timedelta()
+    offset = (None if clock == WALL_CLOCK else time.utcoffset()) or datetime.timedelta()
     return (time.replace(tzinfo=None) - offset - _EPOCH) // datetime.timedelta.resolution
 
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 
-import numpy as np
-
 from ...errors import InputError
 from ...notices import Notices
 from ...settings import NO_TIME, Settings
 from ...support import listing, quoted
 from ..rows import DATETIME, NO_INSTANT, TimeColumn
+from ..rows.parsed import WALL_CLOCK
 from . import instants
 from .categories import read_categories
 from .instants import Order
@@ -25,7 +24,7 @@ def with_times(
     """The plan that reads stamps. None if more rows must tell, unless the sample `is_last`."""
     time = None
     if settings.horizon and settings.time is None and not plan.time:
-        if (name := _most_varied(plan, sample, settings, is_last)) is None:
+        if (name := _only_time(plan, sample, settings, is_last)) is None:
             return None
         order, column = settings.date_order or plan.date_orders.get(name), sample.columns[name]
         time = instants.stated_time_column(name, column, plan.notation, order, "--horizon")
@@ -46,25 +45,26 @@ def with_times(
             "those learned. Later rows may do much worse"
         )
     label_time = plan.label_time and _of_labels(plan.label_time.name, time, plan, sample, settings)
+    if settings.horizon:  # Its seasons go by the clock on the wall.
+        time, label_time = (x and x._replace(clock=WALL_CLOCK) for x in (time, label_time))
     return dataclasses.replace(plan, time=time, label_time=label_time, reads_stamps=True)
 
 
-def _most_varied(plan: Plan, sample: FirstCells, settings: Settings, is_last: bool) -> str | None:
+def _only_time(plan: Plan, sample: FirstCells, settings: Settings, is_last: bool) -> str | None:
     """A forecast's time, whose rows may be in any order. None if more rows must tell."""
-    orders = _orders(plan, sample, settings)
-    if not orders:
+    times = list(_orders(plan, sample, settings))
+    if not times:
         raise InputError(
-            "--horizon needs each row's time, and no column has dates or times. Name it in --time"
+            "--horizon needs each row's time, and no column has dates or times. Write them as "
+            "2024-03-31 or 2024-03, in a column and not an index; or name numbered periods in "
+            "--time"
         )
-    ranks = []
-    for time, order in orders.items():
-        column = sample.columns[time.name]
-        is_unsure = not (time.unit or time.order) and read_times(column, plan.notation).is_ambiguous
-        if (is_unsure or (order.is_open and len(orders) > 1)) and not is_last:
-            return None
-        n_distinct = np.unique(instants.read_instants(column, plan.notation, time)[0]).size
-        ranks.append((-n_distinct, not order.is_in_order, -order.middle, time.name))
-    return min(ranks)[-1]
+    if times[1:]:
+        names = listing([each.name for each in times])
+        raise InputError(f"--horizon: {names} all hold times. Name that of the target in --time")
+    [(name, unit, order, _)] = times
+    is_unsure = not (unit or order) and read_times(sample.columns[name], plan.notation).is_ambiguous
+    return None if is_unsure and not is_last else name
 
 
 def _stated(plan: Plan, sample: FirstCells, settings: Settings) -> TimeColumn:

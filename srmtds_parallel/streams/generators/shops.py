@@ -37,7 +37,7 @@ def shops(span: RowSpan, shops: int, size: float) -> list[Variable]:
     means *= np.where(is_promoted, 1.3 + 0.7 * trait[5], 1)
     return [
         Variable("date", to_text(from_numpy(dates.astype(np.int32)).cast(pa.date32()))),
-        Variable("store", named("s", shop, 6)),
+        Variable("store", named("s", shop, 12)),
         Variable("promotion", is_promoted, ("no", "yes")),
         Variable("sales", random.poisson(means * random.gamma(_SHAPE, 1 / _SHAPE, n))),
     ]

@@ -4,6 +4,7 @@ from ...errors import InputError
 
 MAX_COLUMNS = 5000  # Besides the target.
 MAX_CLASSES = 1000
+MAX_FORECAST = 1e18  # Of a series' values, so that float32 holds their squares.
 MAX_TARGET = 1e300  # In size, for regression. Sums of such errors stay finite.
 MAX_CATEGORIES = 4096  # In one column. Later ones are not refused, but count as missing.
 # A learner that reads events hashes a nominal column as well once it has more than so many

@@ -15,8 +15,8 @@ from .joining import joined
 from .parsed import EVENT_TIME, IDLE, ParsedBatch
 from .spool import Spool
 
-_RUN_CELLS, _CHUNKS_OF_A_RUN = 2**21, 32
-_LEAST_CHUNK = 4096  # Rows.
+_RUN_CELLS, _CHUNKS_OF_A_RUN = 2**21, 64
+_LEAST_CHUNK, _BATCH_ROWS = 2048, 2**15  # Rows.
 _OTHER_CELLS = 8  # What a row's label, stamps and kept columns count for.
 _NUMBER = "number"  # A stamp: the row's place in the input.
 
@@ -51,7 +51,7 @@ def _merged(spool: Spool, chunks: list[_Chunk]) -> Iterator[ParsedBatch]:
     for chunk, following in zip(chunks, [*chunks[1:], None], strict=True):
         spool.file.seek(chunk.offset)
         waiting.append(next(spool.batches(rewinds=False)))
-        if following and (n_read := n_read + len(waiting[-1])) < max(n_waiting, 8 * _LEAST_CHUNK):
+        if following and (n_read := n_read + len(waiting[-1])) < max(n_waiting, _BATCH_ROWS):
             continue
         n = len(rows := _sorted(waiting))
         if following:
@@ -59,7 +59,7 @@ def _merged(spool: Spool, chunks: list[_Chunk]) -> Iterator[ParsedBatch]:
             is_tied = (times == following.time) & (numbers < following.number)
             n = int(np.count_nonzero((times < following.time) | is_tied))
         waiting, n_waiting, n_read = [rows[n:]], len(rows) - n, 0
-        yield rows[:n]
+        yield from rows[:n].split_at_multiples(_BATCH_ROWS, 0)
 
 
 def in_order_of_time(batches: Iterable[ParsedBatch]) -> Generator[ParsedBatch, None, None]:

@@ -195,9 +195,8 @@ class NumberEvaluator(Evaluator):
         require(np.isfinite(numbers).all() and min(numbers[:4]) >= 0, "the errors")
         sums.forecasts.validate()
         sums.series.validate()
-        if sums.quantiles.shape != self._sums.quantiles.shape:  # A service may be given others.
-            sums = sums._replace(quantiles=self._sums.quantiles)
-        require((sums.quantiles >= 0).all(), "the errors")
+        is_sound = sums.quantiles.shape == self._sums.quantiles.shape
+        require(is_sound and (sums.quantiles >= 0).all(), "the errors")
         self._sums = sums
 
     def write_tested(self, path: str, tested: TestedRows) -> None:

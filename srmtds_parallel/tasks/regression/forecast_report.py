@@ -16,7 +16,8 @@ from .forecasts import FORECASTERS
 def _names(report: Report) -> list[str | None]:
     """Of the FORECASTERS. A step that implies no season has no such baseline."""
     seasons = report["entity_history"]["seasons"]
-    return ["the model", "the last known value", f"a {seasons[0]} ago" if seasons else None]
+    seasonal = f"the last known {'week' if 'week' in seasons else seasons[0]}" if seasons else None
+    return ["the model", "the last known value", seasonal]
 
 
 def _ratio(x: float | None) -> str:
@@ -29,12 +30,15 @@ def headlines(report: Report) -> Iterator[Headline]:
         return
     for name, own, remark in (
         ("WAPE", metrics, "of all forecasts"),
-        ("WAPE, last third", metrics["last_third"], "once the model had learned more"),
+        ("WAPE, last third", metrics["last_third"], "of the latest"),
     ):
         others = f"{last} has {percent(own['last_value_wape'])}"
-        others += f", and that of {seasonal} {percent(own['seasonal_wape'])}" if seasonal else ""
+        others += f", and {seasonal} {percent(own['seasonal_wape'])}" if seasonal else ""
         yield name, percent(own["wape"]), f"{remark}; {others}"
-    yield "MASE", _ratio(metrics["mase"]), "under 1 beats the series' naive forecast in its past"
+    remark = (
+        f"the error over a series' usual change; {last} has {_ratio(metrics['last_value_mase'])}"
+    )
+    yield "MASE", _ratio(metrics["mase"]), remark
 
 
 def _comparison(report: Report) -> tuple[list[str], list[list[object]]]:
@@ -80,7 +84,11 @@ def sections(report: Report, plots: Report, band: str) -> Iterator[Section]:
             _draw(axes, series, band)
         drawn.axes[0].margins(y=0.2)
         drawn.axes[0].legend(ncols=3, loc="upper left", borderpad=0, columnspacing=1)
-        which = "the first few series" if report["entity_history"]["entities"] > 1 else "the series"
+        which = (
+            "a few series, from large to small"
+            if report["entity_history"]["entities"] > 1
+            else "the series"
+        )
         note = (
             f"The latest tested rows of {which}. Each forecast knew only what was known "
             f"{report['settings']['horizon']} before."

@@ -11,13 +11,14 @@ import numpy as np
 from ...model.history.series.columns import LAST_VALUE, NAIVE_ERROR, SEASONAL_VALUE
 from ...model.history.series.scaling import columns_of
 from ...streams.rows import DATETIME, EncodedBatch, Schema
-from ...support import Array, require
+from ...support import Array, require, within
 from .quantiles import added
 
 FORECASTERS = ("", "last_value_", "seasonal_")  # They begin the names of metrics.
 _N_BLOCKS = 48
 _ROWS, _SIZES, _SCALED_ROWS, _ERRORS, _SCALED_ERRORS, _N_SUMS = 0, 1, 2, 3, 6, 9
-_N_DRAWN, _MOST_POINTS = 4, 120
+_N_KEPT, _N_DRAWN, _MOST_POINTS = 64, 4, 120
+_FIELDS = ("time", "target", "prediction", "lower", "upper")
 
 
 def _figures(sums: Array) -> dict[str, Any]:
@@ -74,44 +75,50 @@ class ForecastSums(NamedTuple):
 
 
 class DrawnSeries(NamedTuple):
-    """The latest tested rows of the first few series."""
+    """The latest tested rows of the first series, of which a page draws a few."""
 
     keys: Array  # float64 (series, entities): as the schema encodes them
-    points: Array  # float64 (rows, 4): the series' place, the time, the target and the forecast
-    bounds: Array  # float64 (rows, 2)
+    points: Array  # float64 (rows, 6): the series' place, and then the _FIELDS
 
     @staticmethod
     def none() -> "DrawnSeries":
-        return DrawnSeries(np.zeros((0, 0)), np.zeros((0, 4)), np.zeros((0, 2)))
+        return DrawnSeries(np.zeros((0, 0)), np.zeros((0, 1 + len(_FIELDS))))
 
     def validate(self) -> None:
-        is_sound = self.points.shape == (len(self.bounds), 4) and self.bounds.shape[1] == 2
-        require(is_sound and len(self.keys) <= _N_DRAWN, "the drawn series")
+        what = "the drawn series"
+        require(self.points.shape[1] == 1 + len(_FIELDS) and len(self.keys) <= _N_KEPT, what)
+        require(within(self.points[:, 0], 0, len(self.keys) - 1), what)
 
     def with_rows(
         self, rows: EncodedBatch, time: int, entities: list[int], forecasts: Array
     ) -> "DrawnSeries":
         """`time` and `entities` are attributes. `forecasts` has each prediction and its bounds."""
-        cells = np.nan_to_num(rows.values[entities].T, nan=-1)
-        keys, is_free = list(self.keys), ~np.isnan(forecasts[:, 0])
-        points, bounds = [], []
-        for at in range(_N_DRAWN):
-            if at == len(keys):
-                if not is_free.any():
-                    break
-                keys.append(cells[is_free.argmax()])
-            own = np.flatnonzero(is_free & (cells == keys[at]).all(axis=1))
-            is_free[own], is_old = False, self.points[:, 0] == at
-            new = np.full(own.size, at), rows.values[time, own], rows.labels[own], forecasts[own, 0]
-            points.append(np.vstack([self.points[is_old], np.column_stack(new)])[-_MOST_POINTS:])
-            bounds.append(np.vstack([self.bounds[is_old], forecasts[own, 1:]])[-_MOST_POINTS:])
-        return DrawnSeries(np.array(keys), np.vstack(points), np.vstack(bounds)) if keys else self
+        answered = np.flatnonzero(~np.isnan(forecasts[:, 0]))
+        cells = np.nan_to_num(rows.values[entities].T[answered], nan=-1)
+        cells = np.vstack([self.keys, cells]) if len(self.keys) else cells
+        _, firsts, inverse = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        places = firsts.argsort().argsort()[inverse.ravel()][len(self.keys) :]
+        own, places = answered[places < _N_KEPT], places[places < _N_KEPT]
+        new = np.column_stack([places, rows.values[time, own], rows.labels[own], forecasts[own]])
+        points = np.vstack([self.points, new])
+        points = points[points[:, 0].argsort(kind="stable")]
+        n_later = points[:, 0].searchsorted(points[:, 0], "right") - np.arange(len(points))
+        return DrawnSeries(cells[np.sort(firsts)[:_N_KEPT]], points[n_later <= _MOST_POINTS])
+
+    def _drawn(self) -> list[int]:
+        """The places of some series, at even ranks of their size."""
+        places = self.points[:, 0].astype(np.int64)
+        sizes = np.bincount(places, np.abs(self.points[:, 2])) / np.bincount(places).clip(1)
+        ranks = np.linspace(0, 0.9 * (sizes.size - 1), min(sizes.size, _N_DRAWN))
+        return list(
+            dict.fromkeys((-sizes).argsort(kind="stable")[np.ceil(ranks).astype(int)].tolist())
+        )
 
     def for_plots(self, schema: Schema, time: int, entities: list[int]) -> list[dict[str, Any]]:
         """Times are in minutes since 1970, unless they are bare numbers."""
         found = []
-        for at, codes in enumerate(self.keys.tolist()):
-            names = []
+        for at in self._drawn():
+            names, codes = [], self.keys[at].tolist()
             for attribute, code in zip(
                 (schema.attributes[x] for x in entities), codes, strict=True
             ):
@@ -120,10 +127,8 @@ class DrawnSeries(NamedTuple):
                     f"{attribute.name} {known[int(code)] if 0 <= code < len(known) else '?'}"
                 )
             is_own = self.points[:, 0] == at
-            columns = np.hstack([self.points[is_own, 1:], self.bounds[is_own]]).T.tolist()
-            own = dict(
-                zip(("time", "target", "prediction", "lower", "upper"), columns, strict=True)
-            )
+            columns = self.points[is_own, 1:].T.tolist()
+            own = dict(zip(_FIELDS, columns, strict=True))
             has_dates = schema.attributes[time].event_kind == DATETIME
             found.append({"name": ", ".join(names) or schema.target, "has_dates": has_dates} | own)
         return found

@@ -27,6 +27,8 @@ class NumberPresenter(Presenter):
         return [f"MAE {number(metrics['mae'])}", *coverage]
 
     def describe_previous(self, metrics: Report) -> str:
+        if (wape := metrics.get("last_value_wape")) is not None:
+            return f"each series' last known value has a WAPE of {percent(wape)}"
         rmse = metrics["previous_value_rmse"]
         return "" if rmse is None else f"the previous value {number(rmse)}"
 

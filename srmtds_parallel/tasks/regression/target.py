@@ -1,5 +1,6 @@
 """Reading the target as numbers."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...streams.columns.numbers import read_numbers
 from ...streams.columns.targets import Labels, Target
 from ...streams.columns.times import holds_times
 from ...streams.rows import Schema
-from ...streams.rows.limits import MAX_TARGET
+from ...streams.rows.limits import MAX_FORECAST, MAX_TARGET
 from ...streams.values import Notation, as_text
 from ...support import Array, quoted
 
@@ -21,18 +22,23 @@ from ...support import Array, quoted
 class NumberTarget(Target):
     """Adding 0.0 to a label turns -0 into 0."""
 
-    is_numeric, expected = True, f"a finite number (within {MAX_TARGET:g} of 0)"
+    is_numeric = True
 
-    least = -MAX_TARGET
+    def __init__(self, is_count: bool = False, most: float = MAX_TARGET) -> None:
+        self.least, self.most = 0.0 if is_count else -most, most
+        self.expected = f"a finite number (within {most:g} of 0)"
+        self.expected += " that is not negative, under the Poisson loss" * is_count
 
     def under(self, settings: Settings) -> Target:
-        return _COUNTS if settings.loss == POISSON_LOSS else self
+        return _limited(
+            settings.loss == POISSON_LOSS, MAX_FORECAST if settings.horizon else MAX_TARGET
+        )
 
     def read(self, column: Column, notation: Notation, mixed: list[Any] | None = None) -> Labels:
         numbers, are_words = read_numbers(column, notation, with_truths=True)
         if holds_times(column):  # Their ticks would depend on the type's unit.
             are_words = has_value(column)
-        bad = (numbers < self.least) | (numbers > MAX_TARGET)
+        bad = (numbers < self.least) | (numbers > self.most)
         bad |= False if are_words is None else are_words
         if not bad.any():
             return Labels(numbers + 0.0)
@@ -40,7 +46,7 @@ class NumberTarget(Target):
         return Labels(np.where(bad, np.nan, numbers + 0.0), bad=bad, first_bad=first)
 
     def read_known(self, labels: list[Any], schema: Schema, notation: Notation) -> Array | None:
-        are_plain = all(type(x) in (int, float) and self.least <= x <= MAX_TARGET for x in labels)
+        are_plain = all(type(x) in (int, float) and self.least <= x <= self.most for x in labels)
         is_sure = are_plain and not notation.missing and schema.has_numeric_target
         return np.array(labels, np.float64) + 0.0 if is_sure else None
 
@@ -58,8 +64,6 @@ class NumberTarget(Target):
             )
 
 
-class _CountTarget(NumberTarget):
-    least, expected = 0.0, "a finite number that is not negative, under the Poisson loss"
-
-
-_COUNTS = _CountTarget()
+@functools.cache
+def _limited(is_count: bool, most: float) -> NumberTarget:
+    return NumberTarget(is_count, most)

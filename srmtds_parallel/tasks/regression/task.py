@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
-from ...model.history.series.first_steps import N_TIMES
-from ...model.history.series.history import SeriesHistory
 from ...model.objective import Objective
 from ...model.pipeline import Pipeline
 from ...notices import Notices
@@ -51,18 +48,6 @@ class NumberReplies(NamedTuple):
         return np.zeros(len(predictions), np.int64), [None] * len(predictions)
 
 
-def _warnings_of_series(model: Pipeline) -> Iterator[str]:
-    history = model.tracker.history if model.tracker else None
-    if isinstance(history, SeriesHistory) and not history.has_steps:
-        raise InputError(f"a forecast needs a series with at least {N_TIMES} different times")
-    if isinstance(history, SeriesHistory) and history.has_crowded_steps:
-        hint = "further " if history.recipe.n_entities else ""
-        yield (
-            "most steps have several rows of one series, whose mean is taken as its value. If "
-            f"{hint}columns tell those rows apart, name them in --entity"
-        )
-
-
 class Regression(Task):
     target = NumberTarget()
     objective = NumberObjective()
@@ -76,9 +61,7 @@ class Regression(Task):
         return NumberReplies(settings.interval is not None, [*map(name_of, settings.quantiles)])
 
     def training_warnings(self, model: Pipeline, n_rows: int, n_changes: int) -> Iterator[str]:
-        if model.settings.horizon:
-            yield from _warnings_of_series(model)
-        elif (only := model.encoder.outliers.only_value) is not None:
+        if (only := model.encoder.outliers.only_value) is not None and not model.settings.horizon:
             target = quoted(model.schema.target)
             yield f"every training row has the same value, {only:g}, in the target {target}"
 

@@ -8,7 +8,7 @@ from ...support import Array, record
 from ..boosting.booster import MAX_LEAVES, N_BYTE_VALUES, SPLIT, TILE
 from ..simd.float32x4 import WIDTH
 
-SQUARED, LOGISTIC, SOFTMAX, POISSON, PINBALL = LOSSES = range(5)  # Files hold these numbers.
+SQUARED, LOGISTIC, SOFTMAX, POISSON, PINBALL = range(5)  # Files hold these numbers.
 MAX_CELLS = 128  # Of one candidate.
 _SPARE_CELLS = 3  # For missing values, and for the parts of cells at both ends.
 _PADDED_LEAVES = MAX_LEAVES + 1

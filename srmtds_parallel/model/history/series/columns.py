@@ -6,7 +6,7 @@ from .grid import SEASONS
 # A score of the pipeline is a value less the OFFSET, over the SCALE. So the level is about 1.
 (
     OFFSET,  # 0 unless the series has had negative values lately.
-    SCALE,  # 0 for a new series, whose forecast is then the mean of all.
+    SCALE,  # 0 for a new series, whose forecast is then the mean of its like.
     FLOOR,  # 0 unless any value that is kept of it is negative.
     WEIGHT,  # Of the row in learning, from 0 to 1.
     WIDENING,  # Of the bounds: over 1 if the latest labels are further back than the horizon.
@@ -23,8 +23,9 @@ from .grid import SEASONS
     ZEROS,
     N_KNOWN,
     AGE,
+    N_LAST_ZEROS,
     FIRST_LAG,
-) = range(19)
+) = range(20)
 N_LAGS = 4
 FIRST_OF_SEASONS = FIRST_LAG + N_LAGS
 # Each season has these.
@@ -33,7 +34,7 @@ FIRST_OF_COLUMNS = FIRST_OF_SEASONS + OF_A_SEASON * len(SEASONS)
 
 _OF_THE_PAST = (
     *("level", "mean of the last cycle", "mean of 13 cycles", "mean of all kept", "size"),
-    *("noise", "share of zeros", "known steps", "steps since the last value"),
+    *("noise", "share of zeros", "known steps", "steps since the last value", "zeros in a row"),
     *(f"value {back + 1} back" for back in range(N_LAGS)),
 )
 _OF_A_SEASON = (

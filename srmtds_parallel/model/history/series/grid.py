@@ -26,6 +26,7 @@ _TOLERANCE = 0.05  # Of a step: a clock that is put forward moves a day by an ho
 _MOST_SKIPPED = 8  # Steps, in the shortest gap of regular times.
 _MOST_AHEAD, _MOST_AHEAD_IF_IRREGULAR = 1024, 48  # Steps in the horizon. More make the step longer.
 _MOST_STEPS = 2**37
+_LONGEST_PAUSE = 4 * _DAY  # From a Friday to the Tuesday after a holiday.
 
 
 def _months_and_rests(times: Array) -> tuple[Array, Array]:
@@ -92,6 +93,10 @@ class Grid(NamedTuple):
             return -(-horizon.n_months // self.n_months) + (not self.is_regular)
         step = self.step or self.n_months * _LONGEST_MONTH
         return math.ceil(horizon.seconds * _SECOND / step) + (not self.is_regular)
+
+    @property
+    def n_steps_in_a_pause(self) -> int:
+        return _LONGEST_PAUSE // self.step if self.step else 0
 
     def seasons(self, longest: int) -> list[int]:
         """The steps in each of the SEASONS, or 0. A year has 52 weeks, so that weekdays match."""

@@ -21,20 +21,27 @@ from .first_steps import N_TIMES, FirstSteps
 from .grid import FRACTION_BITS, SEASONS, Grid
 from .measuring import Past, Steps, take_steps
 from .recipe import SeriesRecipe
-from .rings import FIRST_SLOT, N_POOLED, POOLED, POOLED_SQUARES, TOTALS, Rings, Shape
+from .rings import FIRST_SLOT, POOLED, TOTALS, Rings, Shape, find_learned
 
 TIMES_MAX_MEMORY = 8  # A panel's series all come in turn, so none can be spared.
 _LEAST_RECORDS = 64
 _NO_GRID = Grid(0, 0, 0, 0)
-NEW_SERIES = (
-    "are of series that have no known value, and so get the mean of all series, with wide bounds"
+_OVERDUE_WIDENING = 1.4
+# Each of these goes on from "some rows".
+_NEW_SERIES = (
+    "are of series that have no value from a horizon before them. They get the mean of other "
+    "series, with wide bounds"
 )
-NO_FORECAST = "get no forecast: they have no time, or lie before the steps that the model keeps"
-UNTIMED = "have no time, and so get no forecast and teach nothing"
-TOO_OLD = "lie before the steps that the model keeps, and so teach nothing"
-OVERDUE = "lie far beyond the horizon from the last known value, and so get wider bounds"
-_OVERDUE = 1.4
-TOO_YOUNG = f"get no forecast: the model must first learn {N_TIMES} steps of a series"
+_NO_FORECAST = (
+    "get no forecast: they have no time, or the model keeps no value from a horizon before them"
+)
+_TOO_YOUNG = f"get no forecast: the model must first learn {N_TIMES} steps of a series"
+_UNTIMED = "have no time, and so get no forecast and teach nothing"
+_OVERDUE = "lie far beyond the horizon from their series' last known value, and so get wider bounds"
+LEARNED_BEFORE = (
+    "are skipped: the model has a value for their series and time already, or has moved on from "
+    "that time. To change its past, train a new one"
+)
 
 
 class _Stored(NamedTuple):
@@ -49,7 +56,7 @@ class _Stored(NamedTuple):
 class SeriesHistory:
     """Each method that takes events returns their `columns`: float32 (events, columns)."""
 
-    classes = latest = overlap = None  # A label that comes again leaves its step's mean as it is.
+    classes = latest = overlap = None
 
     def __init__(self, recipe: SeriesRecipe, max_bytes: int, horizon: str) -> None:
         self.recipe, self.horizon, self._ahead = recipe, horizon, Duration.of(horizon)
@@ -66,8 +73,8 @@ class SeriesHistory:
         columns = recipe.n_entities, recipe.n_keys, len(recipe.columns) - recipe.n_entities
         self._shape = shape = Shape.of(grid, self._ahead, *columns)
         self.most = [max(self._max_bytes // record_bytes(*shape.widths), _LEAST_RECORDS)]
-        tables = (Table.new(capacity, *shape.widths) for capacity in (1, 1))
-        self.grid, self._rings = grid, Rings(self._rings.totals, *tables)
+        own, base = Table.new(1, *shape.widths), Table.new(1, *shape.widths)
+        self.grid, self._rings = grid, Rings(self._rings.totals, own, base)
         self._first = FirstSteps.none(len(recipe.columns))
 
     @property
@@ -83,11 +90,23 @@ class SeriesHistory:
         return bool(self._n_forgotten)
 
     @property
-    def has_crowded_steps(self) -> bool:
-        """Whether regular times mostly have several rows of one series."""
+    def n_forecasts(self) -> int:
+        return int(self._rings.totals["n_forecasts"][0])
+
+    @property
+    def newest_step(self) -> int:
+        return int(self._rings.totals["newest"][0])
+
+    def _are_series(self) -> Array:
+        own = self._rings.own
+        return own.records[0][:, KEY] & 1 == 1 if own.n_records else np.zeros(0, np.bool_)
+
+    def slots(self, most: int) -> tuple[Array, Array, Array]:
+        """The steps, the values and the counts of rows of up to so many series: (series, slots)."""
         (times, numbers), n = self._rings.own.records, self._shape.n_slots
-        counts = numbers[~np.isin(times[:, KEY], (POOLED, POOLED_SQUARES)), n : 2 * n]
-        return bool(self.grid.is_regular and 2 * np.sum(counts > 1) > np.count_nonzero(counts))
+        rows = np.flatnonzero(self._are_series())[:most]
+        steps = times[rows, FIRST_SLOT : FIRST_SLOT + n] >> FRACTION_BITS
+        return steps, numbers[rows, :n], numbers[rows, n : 2 * n]
 
     def for_report(self) -> dict[str, Any]:
         seasons = zip(SEASONS, self._shape.seasons, strict=True) if self.has_steps else ()
@@ -96,7 +115,7 @@ class SeriesHistory:
             "step": self.grid.in_words() if self.has_steps else None,
             "seasons": [name for name, n_steps in seasons if n_steps],
             "events": self.n_events,
-            "entities": max(self._rings.own.n_records - N_POOLED, 0),
+            "entities": int(self._are_series().sum()),
             "most_entities": self.most[0],
             "forgotten_entities": self._n_forgotten,
         }
@@ -109,7 +128,8 @@ class SeriesHistory:
         return draft
 
     def has_room(self, n_steps: int) -> bool:
-        return not self.has_steps or self._rings.own.n_records + n_steps + N_POOLED < self.most[0]
+        n_more = (n_steps + 1) * self._shape.n_records_of_a_label if self.has_steps else 0
+        return self._rings.own.n_records + n_more <= self.most[0]
 
     def exported(self) -> "SeriesHistory":
         exported = copy.copy(self)
@@ -143,27 +163,50 @@ class SeriesHistory:
         self._rings.totals["n_events"] += n
         if self.has_steps:
             self._take(events.take(slice(n_blank, None)), arrived, out[n_blank:])
+            self._rings.totals["n_forecasts"] += np.count_nonzero(~np.isnan(out[:, SCALE]))
         return out
 
-    def ask(self, events: Events) -> Array:
-        """The columns of rows that are no events. This changes nothing."""
+    def learned_steps(self, events: Events) -> Array:
+        """The step of each row whose value it has, or has moved on from. NEVER for the others."""
+        positions, found = self._positions(events.times), np.zeros(events.times.size, np.bool_)
+        if self.has_steps:
+            find_learned(self._shape, self._rings.own, positions, events.cells, found)
+        return np.where(found, positions >> FRACTION_BITS, NEVER)
+
+    def _positions(self, times: Array) -> Array:
+        is_timed = (times != NO_INSTANT) & self.has_steps
+        if not is_timed.any():
+            return np.full(times.size, NEVER)
+        return np.where(is_timed, self.grid.positions(np.where(is_timed, times, 0)), NEVER)
+
+    def ask(self, events: Events, refuses: bool = True) -> tuple[Array, list[str]]:
+        """The columns of rows that are no events, and any warnings. This changes nothing.
+
+        It `refuses` rows beyond the horizon, or else widens their bounds.
+        """
         out = self._blank(events)
         if self.has_steps:
+            if refuses:
+                self._refuse_beyond_horizon(events)
             self._take(events, self._first.labels, out)
-        return out
+        is_read = (events.times != NO_INSTANT) | ~np.isnan(events.cells).all(axis=1)
+        is_blank = np.isnan(out[:, SCALE]) & (is_read | (not events.cells.size))
+        found = [_NO_FORECAST if self.has_steps else _TOO_YOUNG] * bool(is_blank.any())
+        found += [_NEW_SERIES] * bool((~np.isnan(out[:, DEVIATION])).any())
+        return out, found + [_OVERDUE] * bool((out[:, WIDENING] > _OVERDUE_WIDENING).any())
 
     def _blank(self, events: Events) -> Array:
         return np.full((events.times.size, len(self.derived)), np.nan, np.float32)
 
     def _take(self, events: Events, arrived: Arrived, out: Array) -> None:
-        grid, is_timed = self.grid, events.times != NO_INSTANT
-        times = np.where(is_timed, events.times, 0)
-        positions = np.where(is_timed, grid.positions(times), NEVER)
+        grid, positions = self.grid, self._positions(events.times)
+        times = np.where(positions == NEVER, 0, events.times)
         labels = grid.positions(arrived.events.times), arrived.events.cells, *arrived[1:]
         steps = Steps(positions, grid.cutoffs(times, self._ahead), events.cells, *labels)
         past, done = Past.new(self._shape.n_slots), np.zeros(2, np.int64)
-        while not take_steps(self._shape, self._rings, steps, past, out, done):
-            table, n_forgotten = self._rings.own.with_room(N_POOLED + 1, self.most[0])
+        n_more = self._shape.n_records_of_a_label
+        while not take_steps(self._shape, self._rings, steps, past, n_more, out, done):
+            table, n_forgotten = self._rings.own.with_room(n_more, self.most[0])
             self._rings = self._rings._replace(own=table)
             self._n_forgotten += n_forgotten
 
@@ -191,30 +234,10 @@ class SeriesHistory:
             return f"the time {instant / 10**6:.15g}"
         return str(np.datetime64(instant // 10**6, "s")).removesuffix("T00:00:00")
 
-    def questioned(self, events: Events) -> tuple[Array, list[str]]:
-        """As `ask`, for a user's rows, with warnings. Those beyond the horizon are refused."""
-        self._refuse_beyond_horizon(events)
-        return (columns := self.ask(events)), self.warnings(events, columns)
-
-    def warnings(self, events: Events, columns: Array) -> list[str]:
-        """Of rows that were asked. Each goes on from "some rows"."""
-        is_read = (events.times != NO_INSTANT) | ~np.isnan(events.cells).all(axis=1)
-        is_blank = np.isnan(columns[:, SCALE]) & (is_read | (not events.cells.size))
-        found = [NO_FORECAST if self.has_steps else TOO_YOUNG] * bool(is_blank.any())
-        return found + [NEW_SERIES] * bool((~np.isnan(columns[:, DEVIATION])).any())
-
     def warnings_of_events(self, events: Events, columns: Array) -> list[str]:
         """A stream's first rows have no forecast either, which is no cause for a warning."""
-        is_timed, newest = events.times != NO_INSTANT, self._rings.totals["newest"][0]
-        found = [UNTIMED] * (not is_timed.all())
-        if self.has_steps and newest != NEVER:
-            steps = self.grid.positions(events.times[is_timed]) >> FRACTION_BITS
-            is_blank = np.isnan(columns[is_timed, SCALE])
-            found += [TOO_OLD] * bool(
-                is_blank.size > self._shape.n_slots
-                and 2 * np.count_nonzero(is_blank & (steps < newest)) > is_blank.size
-            )
-        return found + [OVERDUE] * bool((columns[:, WIDENING] > _OVERDUE).any())
+        found = [_UNTIMED] * bool((events.times == NO_INSTANT).any())
+        return found + [_OVERDUE] * bool((columns[:, WIDENING] > _OVERDUE_WIDENING).any())
 
     def _stored(self) -> _Stored:
         totals, own, _ = self._rings
@@ -240,8 +263,12 @@ class SeriesHistory:
             history._use(grid)
             check_records(times, numbers, history._rings.own, totals["n_steps"][0])
             has_pooled = POOLED in times[:, KEY] or not len(times)
+            require(within(totals["usual_gap"], 0, history._shape.n_pause), what)
             require(
-                has_pooled and len(times) <= history.most[0] and not np.isinf(numbers).any(), what
+                has_pooled
+                and len(times) <= history.most[0]
+                and np.isfinite(numbers[:, : 2 * history._shape.n_slots]).all(),
+                what,
             )
             own = Table.of(times, numbers, max(len(times), 1))
             history._rings = history._rings._replace(own=own)

@@ -26,6 +26,7 @@ from .columns import (
     MEAN_AGO,
     N_KNOWN,
     N_LAGS,
+    N_LAST_ZEROS,
     NAIVE_ERROR,
     NOISE,
     OF_A_SEASON,
@@ -42,26 +43,29 @@ from .columns import (
     WIDENING,
     ZEROS,
 )
-from .grid import FRACTION_BITS
+from .grid import FRACTION_BITS, SEASONS
 from .rings import (
     FIRST_SLOT,
-    N_POOLED,
     POOLED,
     POOLED_SQUARES,
     Rings,
     Shape,
     add_label,
     as_stored,
+    group_key,
     key_of,
     place_in,
 )
 
+_YEAR = SEASONS.index("year")
 _LONG_CYCLES, _RECENT_CYCLES, _LEAST_PAIRS = 13, 4, 4
 # The scale is at least these parts of the mean size of all values, and of those that are not 0.
 _OF_THE_MEAN, _OF_A_SALE = 0.3, 0.1
 _OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
 _USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
-_LEAST_SCALE = 1e-30
+_LEAST_SCALE, _WEIGHT_OF_ZEROS = 1e-30, 0.01
+_FAR, _SUSPECT = 20.0, 4.0  # Times the typical size of a value that is not 0, and the mean size.
+_CHANCE_GAPS = 3.0  # Times a series' mean gap, which chance may give.
 
 
 class Steps(NamedTuple):
@@ -87,23 +91,48 @@ class Past(NamedTuple):
 
 
 @step
+def _hide_glitches(values: Array) -> None:
+    """Make unknown each value that is far larger than the others, unless its neighbour is too.
+
+    The typical size is the square of the mean root, which a few such values hardly move.
+    """
+    roots, n = 0.0, 0
+    for lag in range(values.size):
+        if abs(values[lag]) > 0:
+            roots, n = roots + math.sqrt(abs(values[lag])), n + 1
+    limit, run, last = _FAR * (roots / n) ** 2, 0, 0
+    for lag in range(values.size):
+        if abs(values[lag]) > limit:
+            run, last = run + 1, lag
+        elif values[lag] == values[lag]:
+            values[last], run = np.nan if run == 1 else values[last], 0
+    values[last] = np.nan if run == 1 else values[last]
+
+
+@step
 def _unroll(table: Table, place: int, number: int, cutoff: int, past: Past) -> int:
     """Returns the lag of the latest known value, or 0 if there is none."""
     if place == NO_RECORD:
         return 0
     positions, means, n = table.times[place, FIRST_SLOT:], table.numbers[place], past.values.size
-    slot, latest, total, count = number % n, 0, 0.0, 0.0
+    slot, sizes, largest, n_sales = number % n, 0.0, 0.0, 0
     for lag in range(n):
         is_known = (positions[slot] >> FRACTION_BITS == number - lag) & (positions[slot] <= cutoff)
-        past.values[lag] = means[slot] if is_known else np.nan
-        total, count = total + (means[slot] if is_known else 0.0), count + is_known
+        past.values[lag], size = means[slot] if is_known else np.nan, abs(means[slot]) * is_known
+        sizes, largest, n_sales = sizes + size, max(largest, size), n_sales + (size > 0)
+        slot = slot - 1 if slot else n - 1
+    if largest * n_sales > _SUSPECT * sizes:
+        _hide_glitches(past.values)
+    latest, total, count = 0, 0.0, 0.0
+    for lag in range(n):
+        is_known = past.values[lag] == past.values[lag]
+        total, count = total + (past.values[lag] if is_known else 0.0), count + is_known
         past.sums[lag + 1], past.counts[lag + 1] = total, count
         latest = lag if is_known and not latest else latest
-        slot = slot - 1 if slot else n - 1
     return latest
 
 
-@inline
+@step
 def _unrolled(rings: Rings, key: int, number: int, cutoff: int, past: Past) -> int:
     place = place_in(rings.own, key)
     if place != NO_RECORD:
@@ -163,7 +192,7 @@ def _measure_season(shape: Shape, past: Past, latest: int, at: int, out: Array) 
             continue
         if not n_values:
             own[VALUE_AGO] = (value - offset) / scale
-            if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
+            if at != _YEAR or shape.n_short == 1:
                 out[SEASONAL_VALUE] = value
         if n_values < _RECENT_CYCLES:
             values, n_values = values + value, n_values + 1
@@ -200,6 +229,10 @@ def _measure_series(shape: Shape, past: Past, latest: int, out: Array) -> None:
             out[FIRST_LAG + n_lags], n_lags = (past.values[lag] - offset) / scale, n_lags + 1
             if n_lags == N_LAGS:
                 break
+    lag = latest
+    while lag < n_all and not abs(past.values[lag]) > 0:
+        lag += 1
+    out[N_LAST_ZEROS] = past.counts[lag]
     for at in range(shape.seasons.size):
         if shape.seasons[at]:
             _measure_season(shape, past, latest, at, out)
@@ -231,42 +264,61 @@ def _measure_columns(
             out[FIRST_OF_COLUMNS + column] = mean if is_category else (own - mean) / largest
 
 
+@inline
+def _pooled_level(
+    shape: Shape, rings: Rings, key: int, number: int, cutoff: int, past: Past
+) -> float:
+    latest = _unrolled(rings, key, number, cutoff, past)
+    return _mean(past, latest, shape.n_level) if latest else np.nan
+
+
 @step
-def _latest_of_all(shape: Shape, table: Table, number: int, cutoff: int) -> int:
-    """The lag of the latest step that any series is known for; 0 if there is none."""
-    place = place_in(table, POOLED)
-    for lag in range(1, shape.n_slots if place != NO_RECORD else 0):
-        position = table.times[place, FIRST_SLOT + (number - lag) % shape.n_slots]
-        if position >> FRACTION_BITS == number - lag and position <= cutoff:
-            return lag
-    return 0
+def _measure_new(
+    shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out: Array
+) -> None:
+    """The mean of all series, times what each cell of this one's name has been worth in others."""
+    number, cutoff = steps.positions[row] >> FRACTION_BITS, steps.cutoffs[row]
+    mean, factor = _pooled_level(shape, rings, POOLED, number, cutoff, past), 1.0
+    square = _pooled_level(shape, rings, POOLED_SQUARES, number, cutoff, past)
+    for column in range(shape.n_entities if shape.n_entities > 1 and mean > 0 else 0):
+        own = _pooled_level(shape, rings, group_key(steps.cells, row, column), number, cutoff, past)
+        factor *= own / mean if own > 0 else 1.0
+    out[OFFSET] = out[LAST_VALUE] = out[SEASONAL_VALUE] = factor * mean
+    out[DEVIATION] = factor * math.sqrt(max(square - mean * mean, 0.0))
+    out[SCALE], out[WEIGHT], out[FLOOR] = 0, 0, 0.0 if mean > 0 else -np.inf
+
+
+@step
+def _widening(past: Past, latest: int, reach: int) -> float:
+    """Errors grow as in a random walk, beyond the gaps that are usual in this series."""
+    oldest = past.values.size - 1
+    while past.values[oldest] != past.values[oldest]:
+        oldest -= 1
+    gap = (oldest - latest + 1) / past.counts[past.values.size]
+    return math.sqrt(max(latest / (reach + _CHANCE_GAPS * (gap - 1)), 1.0))
 
 
 @step
 def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out: Array) -> None:
     number, cutoff = steps.positions[row] >> FRACTION_BITS, steps.cutoffs[row]
-    if rings.own.n_used[0]:
-        of_all = _latest_of_all(shape, rings.own, number, cutoff)
-    else:
-        of_all = _latest_of_all(shape, rings.base, number, cutoff)
     key = key_of(shape, steps.cells, row)
     latest = _unrolled(rings, key, number, cutoff, past)
-    if not (latest or of_all):
-        return
-    reach = max(shape.n_ahead, rings.totals[0].usual_gap)
-    out[WIDENING] = math.sqrt(max(of_all / reach, 1.0))
     if not latest:
-        mean = _mean(past, _unrolled(rings, POOLED, number, cutoff, past), shape.n_level)
-        square = _mean(past, _unrolled(rings, POOLED_SQUARES, number, cutoff, past), shape.n_level)
-        out[OFFSET] = out[LAST_VALUE] = out[SEASONAL_VALUE] = mean
-        out[FLOOR] = 0.0 if mean > 0 else -np.inf
-        out[SCALE], out[WEIGHT], out[DEVIATION] = 0, 0, math.sqrt(max(square - mean * mean, 0.0))
+        if _unrolled(rings, POOLED, number, cutoff, past):
+            _measure_new(shape, rings, steps, row, past, out)
         return
+    out[WIDENING] = _widening(past, latest, max(shape.n_ahead, rings.totals[0].usual_gap))
     _scale(shape, past, latest, out)
-    if out[SCALE] < _LEAST_SCALE:  # It has had nothing but zeros.
-        out[OFFSET] = out[SCALE] = out[WEIGHT] = out[LAST_VALUE] = out[SEASONAL_VALUE] = 0
-        return
+    has_only_zeros = out[SCALE] < _LEAST_SCALE
+    if has_only_zeros:  # Its first value may be a count of 1, unless all others are smaller.
+        square = _pooled_level(shape, rings, POOLED_SQUARES, number, cutoff, past)
+        size = square / abs(
+            _pooled_level(shape, rings, POOLED, number, cutoff, past) + _LEAST_SCALE
+        )
+        out[SCALE] = max(_OF_A_SALE * min(size if size == size else 0.0, 1.0), _LEAST_SCALE)
+        _unrolled(rings, key, number, cutoff, past)
     _measure_series(shape, past, latest, out)
+    out[WEIGHT] = _WEIGHT_OF_ZEROS if has_only_zeros else out[WEIGHT]
     if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
         out[SEASONAL_VALUE] = out[LAST_VALUE]
     place = place_in(rings.own, key)
@@ -278,16 +330,16 @@ def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out
 
 @kernel
 def take_steps(
-    shape: Shape, rings: Rings, steps: Steps, past: Past, out: Array, done: Array
+    shape: Shape, rings: Rings, steps: Steps, past: Past, n_more: int, out: Array, done: Array
 ) -> bool:
     """Fill `out`, which is all NaN. `done` counts the events and the labels that were taken.
 
-    Returns False if the table must first have room for more records.
+    Returns False if the table must first have room for `n_more` records.
     """
     while done[0] < steps.positions.size or done[1] < steps.labels.size:
         row, at = done[0], done[1]
         if at < steps.labels.size and steps.label_places[at] <= row:
-            if rings.own.n_used[0] + N_POOLED + 1 > rings.own.times.shape[0]:
+            if rings.own.n_used[0] + n_more > rings.own.times.shape[0]:
                 return False
             position = steps.label_positions[at]
             add_label(shape, rings, steps.label_cells, at, position, steps.labels[at])

@@ -12,9 +12,6 @@ from ..choosing import MOST_STATED, why_unfit
 from ..recipe import Tracked
 
 _MOST_FOLLOWED = 6
-NEEDS_TIME = (
-    "--horizon needs the time of each row, and no column holds dates or times. Name it in --time"
-)
 
 
 class SeriesRecipe(NamedTuple):
@@ -33,8 +30,7 @@ class SeriesRecipe(NamedTuple):
     @staticmethod
     def of(cells: RawBatch, plan: Plan, settings: Settings) -> "SeriesRecipe":
         """The plan has the kinds of the first rows' columns, and their time."""
-        if plan.time is None:
-            raise InputError(NEEDS_TIME)
+        assert plan.time is not None
         if plan.stated.get(plan.time.name) == IGNORED:
             raise InputError(
                 f"a forecast needs its time, so {quoted(plan.time.name)} cannot be ignored"

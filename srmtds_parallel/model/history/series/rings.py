@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._compile import inline, step
+from ...._compile import inline, kernel, step
 from ....encoders.row_tokens import bits_of, mixed, one_way
+from ....streams.rows.limits import MAX_FORECAST
 from ....support import Array, record
 from ....support.values import Duration
 from ..records import NEVER
@@ -17,24 +18,24 @@ from ..table import KEY, NO_RECORD, TOUCHED, Table, copy_record, slot_of
 from .grid import FRACTION_BITS, SEASONS, Grid
 
 FIRST_SLOT = TOUCHED + 1
-# Two more records are of all series together: of their values, and of the squares of those.
-POOLED, POOLED_SQUARES = 1 << 20 | 1, 2 << 20 | 1
-N_POOLED = 2
-LARGEST = 1e18  # Values are clipped to this, so that float32 holds their squares.
+# A series' key is odd. Even ones are of pooled records: of all values, of their squares, and, where
+# several columns name a series, of the values that have one cell in common.
+POOLED, POOLED_SQUARES = 1 << 20, 2 << 20
 
 _LONGEST_SEASON, _LONGEST_SEASON_OF_ONE = 2048, 20_000  # Steps; the latter with only one series.
 _SPAN = 700  # Steps that are kept for the sake of a season's earlier cycles.
 _MOST_CYCLES, _MOST_YEARS = 52, 4
 _LEVEL_CYCLES, _MOST_LEVEL_STEPS, _LEAST_SPAN = 4, 400, 64
-_MOST_COLUMN_STEPS = 28
+_MOST_COLUMN_STEPS, _ABSURD_LAPS = 28, 4
 _CATEGORY_BITS = 2**24 - 1  # As many as float32 holds.
 
 TOTALS = record(
     n_steps="i8",
     n_events="i8",
+    n_forecasts="i8",  # Of those, that had anything to go by.
     newest="i8",  # Of the steps with a label.
-    longest_gap="i8",  # From one such step to the next, and...
-    usual_gap="i8",  # ...the second longest, such as a weekend.
+    longest_gap="i8",  # From one such step to the next, among those that may be a pause.
+    usual_gap="i8",  # The second longest of them.
 )
 
 
@@ -47,6 +48,7 @@ class Shape(NamedTuple):
     n_level: int  # Whose mean is the level.
     n_short: int  # The shortest season under a year, or 1.
     n_naive: int  # The lag of the naive forecast whose errors MASE divides by.
+    n_pause: int  # The longest gap that may be a night or a weekend.
     seasons: Array  # int64 (SEASONS,)
     n_cycles: Array  # int64 (SEASONS,)
     n_entities: int
@@ -66,8 +68,12 @@ class Shape(NamedTuple):
         n_slots: int = n_ahead + span + n_level + 1
         n_column_slots = n_ahead + min(n_level, _MOST_COLUMN_STEPS) + 1
         n_naive = int(seasons[2] or 1) if grid.n_months else n_short
-        windows = n_level, n_short, n_naive, seasons, n_cycles
+        windows = n_level, n_short, n_naive, grid.n_steps_in_a_pause, seasons, n_cycles
         return Shape(n_ahead, n_slots, n_column_slots, *windows, n_entities, n_keys, n_columns)
+
+    @property
+    def n_records_of_a_label(self) -> int:
+        return 3 + (self.n_entities if self.n_entities > 1 else 0)
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -95,6 +101,12 @@ def key_of(shape: Shape, cells: Array, row: int) -> int:
     return int(one_way(0, key))
 
 
+@step
+def group_key(cells: Array, row: int, column: int) -> int:
+    cell = cells[row, column]
+    return int(one_way(column + 1, bits_of(cell) if cell == cell else 1) & -2)
+
+
 @inline
 def place_in(table: Table, key: int) -> int:
     return int(table.slots[slot_of(table, key)] - 1)
@@ -105,7 +117,7 @@ def as_stored(shape: Shape, cells: Array, row: int, column: int) -> float:
     cell = cells[row, shape.n_entities + column]
     if shape.n_entities + column < shape.n_keys and cell == cell:
         return float(mixed(0, bits_of(cell)) >> 20 & _CATEGORY_BITS)
-    return float(min(max(cell, -LARGEST), LARGEST)) if cell == cell else np.nan
+    return float(min(max(cell, -MAX_FORECAST), MAX_FORECAST)) if cell == cell else np.nan
 
 
 @step
@@ -127,10 +139,14 @@ def _own_place(rings: Rings, key: int) -> int:
     return int(place)
 
 
-@inline
-def _is_past(shape: Shape, held: int, number: int) -> bool:
-    """Whether a slot has moved on from this step. One that is absurdly far ahead gives way."""
-    return bool(0 < (held >> FRACTION_BITS) - number <= 8 * shape.n_slots)
+@step
+def _has_moved_on(ring: Array, number: int) -> bool:
+    """Whether a step's slot is of a later one. A lone slot that is absurdly far ahead gives way."""
+    n = ring.size
+    held = ring[number % n] >> FRACTION_BITS
+    before, after = ring[(number - 1) % n] >> FRACTION_BITS, ring[(number + 1) % n] >> FRACTION_BITS
+    is_alone = abs(before - held) > n and abs(after - held) > n
+    return bool(held > number and not (is_alone and held - number > _ABSURD_LAPS * n))
 
 
 @step
@@ -138,7 +154,7 @@ def _add_value(shape: Shape, table: Table, place: int, position: int, value: flo
     times, numbers = table.times[place], table.numbers[place]
     number = position >> FRACTION_BITS
     slot = number % shape.n_slots
-    if _is_past(shape, times[FIRST_SLOT + slot], number):
+    if _has_moved_on(times[FIRST_SLOT : FIRST_SLOT + shape.n_slots], number):
         return
     if times[FIRST_SLOT + slot] >> FRACTION_BITS != number:
         times[FIRST_SLOT + slot], numbers[slot], numbers[shape.n_slots + slot] = position, 0, 0
@@ -155,17 +171,32 @@ def add_label(
     totals.n_steps += 1
     if number > totals.newest:
         gap = number - totals.newest if totals.newest != NEVER else 0
+        gap = gap if gap <= shape.n_pause else 0
         totals.usual_gap = max(totals.usual_gap, min(totals.longest_gap, gap))
         totals.longest_gap, totals.newest = max(totals.longest_gap, gap), number
-    label, own = min(max(label, -LARGEST), LARGEST), rings.own
+    own = rings.own
     _add_value(shape, own, _own_place(rings, POOLED), position, label)
     _add_value(shape, own, _own_place(rings, POOLED_SQUARES), position, label * label)
+    for column in range(shape.n_entities if shape.n_entities > 1 else 0):
+        _add_value(shape, own, _own_place(rings, group_key(cells, row, column)), position, label)
     place = _own_place(rings, key_of(shape, cells, row))
     _add_value(shape, own, place, position, label)
     slot, n_columns = number % shape.n_column_slots, shape.n_columns
     field = FIRST_SLOT + shape.n_slots + slot
-    if n_columns and not _is_past(shape, own.times[place, field], number):
+    if n_columns and not _has_moved_on(own.times[place, FIRST_SLOT + shape.n_slots :], number):
         own.times[place, field] = position
         for column in range(n_columns):
             at = 2 * shape.n_slots + slot * n_columns + column
             own.numbers[place, at] = as_stored(shape, cells, row, column)
+
+
+@kernel
+def find_learned(shape: Shape, table: Table, positions: Array, cells: Array, out: Array) -> None:
+    """Whether each row's series has a value as late in its step, or has moved on from that."""
+    for row in range(positions.size):
+        place, number = place_in(table, key_of(shape, cells, row)), positions[row] >> FRACTION_BITS
+        if place != NO_RECORD and positions[row] != NEVER:
+            ring = table.times[place, FIRST_SLOT : FIRST_SLOT + shape.n_slots]
+            held = ring[number % shape.n_slots]
+            is_held = held >> FRACTION_BITS == number and held >= positions[row]
+            out[row] = is_held or _has_moved_on(ring, number)
