@@ -24,7 +24,7 @@ HEADER = record(
     last_outlier="f8",
     loss="i8",  # For a number. With POISSON, a score is the logarithm of what `scale` multiplies.
     quantile="f8",  # Of the pinball loss.
-    n_features="i8",  # That one of the `spreads` has before its last, which is the prediction.
+    n_features="i8",  # That one of the `spreads` has before its last, which is of the prediction.
 )
 # A column that is a feature. The linear model takes ((its value clipped) - centre) * factor.
 PLAIN = record(feature="i8", is_nominal="i8", low="f8", high="f8", centre="f8", factor="f8")

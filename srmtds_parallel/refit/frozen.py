@@ -136,6 +136,8 @@ class FrozenFit:
         for column, each in zip(out.T, self._spreads, strict=True):
             own, found = each.predicting(features, tokens)
             calls += [*own, functools.partial(np.copyto, column, found[:, 0])]
+            if each is self._spreads[0]:
+                calls.append(functools.partial(np.divide, features[n], column, features[n]))
         return calls, out
 
     def predict(self, values: Array, tokens: Mapping[int, Tokens]) -> Array:

@@ -2,8 +2,9 @@
 
 They learn the errors that the trials made on rows that they had held out, from the features and
 the prediction. The first gives the size of a row's error, by the Poisson loss. Each of the others
-gives one quantile of the error over that size, by the pinball loss. So all rows tell of the width,
-and the few rows in a tail need tell only how the shape differs.
+gives one quantile of the error over that size, by the pinball loss. Their last feature is the
+prediction over that size, which tells how near 0 is. So all rows tell of the width, and the few
+rows in a tail need tell only how the shape differs.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ N_HELD_OUT = 20_000  # Errors that are enough to learn from.
 # A forecast's later errors count more, since they had a longer past. See `_by_age`.
 _OF_SIZES, _OF_QUANTILES = (2, 1000), (6, 200)
 _MOST_EFFORT = 0.4
-_LEAST_SIZE = 0.01  # Of the mean size.
+_LEAST_SIZE, _ROUNDING = 0.01, 1e-12  # Of the mean size, and of the largest prediction.
 
 
 def _by_age(n: int, power: int, n_even: int) -> Array:
@@ -55,11 +56,14 @@ def with_spreads(
     of_sizes = budget._replace(loss=POISSON, only_kind=SPREAD)
     sized = held._replace(labels=np.abs(errors))
     size, _, sizes = yield from validating(sized, 0, roles, of_sizes, in_turn)
-    least = size.header["low"] = _LEAST_SIZE * size.header["scale"]
+    least = max(_LEAST_SIZE * size.header["scale"][0], _ROUNDING * np.abs(held.values[-1]).max())
+    size.header["low"], size.header["scale"] = least, np.maximum(size.header["scale"], least)
     size.header["high"] = np.maximum(size.header["high"], least)
     spreads = [size._replace(held_out=size.held_out.clip(least), targets=size.targets * 0)]
 
-    ratios = held._replace(labels=errors / sizes[:, 0].clip(least))
+    sizes = sizes[:, 0].clip(least)
+    values = np.vstack([held.values[:-1], made.predictions[:, 0] / sizes])
+    ratios = held._replace(values=values, labels=errors / sizes)
     if roles.is_forecast:
         ratios = ratios._replace(weights=_by_age(n, *_OF_QUANTILES))
         made, spreads = made._replace(fit=_latest(made.fit)), [_latest(spreads[0])]

@@ -242,11 +242,22 @@ def test_odd_series_side_by_side():
     frame = frame[
         ~((frame.store == 6) & (days >= 80) & (days < 115) | (frame.store == 7) & (days < 100))
     ]
-    _, tested = backtest(frame, effort=0.3, interval=0.9)
+    _, tested = backtest(frame, effort=1, interval=0.9)
     late = dict(list(tested[tested.date >= "2024-04-25"].groupby("store")))
     assert all(wape(late[x].label, late[x].prediction) < 0.15 for x in (1, 2, 5, 6, 7))
     assert late[3].prediction.between(0, 0.5).all()
     assert late[4].prediction.between(0, 0.05).all()
+
+
+def test_series_that_wake_from_zeros_teach_no_wild_forecast():
+    """One sells for 40 days in the middle, and is then without sales for as long as before."""
+    frame = daily(160, sizes=(50, 60, 70))
+    days = frame.index // 3
+    frame.loc[(frame.store == 3) & ((days < 50) | (days >= 90)), "sales"] = 0
+    _, tested = backtest(frame, effort=0.5, quantiles="0.05,0.95")
+    late = tested[(tested.store == 3) & (tested.date >= "2024-05-15")]
+    assert late.prediction.mean() < 10
+    assert late["q0.95"].max() < 200
 
 
 def test_one_monthly_series_with_a_trend_and_a_season():

@@ -18,6 +18,7 @@ from .intervals import (
     RecentErrors,
     are_enough,
     bounds_from,
+    snapped,
     window_of,
     with_known_sign,
 )
@@ -151,12 +152,14 @@ class NumberStacker(Combiner):
         learned = [at for at, each in enumerate(options.quantiles) if each in held_out.quantiles]
         places = [1 + held_out.quantiles.index(options.quantiles[at]) for at in learned]
 
+        span = held_out.high - held_out.low  # A large size may meet a long tail.
+
         def put() -> None:
             out[:, 0] = predicted = found.predictions[:, 0]
             sizes = np.ones(predicted.size) if held_out.sizes is None else spreads[:, 0]
             out[:, 1:] = bounds_from(errors, options, predicted, sizes)
-            own = sizes[:, None] * spreads[:, places]
-            quantiles[:, learned] = with_known_sign(errors, predicted, own)
+            own = (sizes[:, None] * spreads[:, places]).clip(-span, span)
+            quantiles[:, learned] = snapped(errors, with_known_sign(errors, predicted, own), sizes)
             quantiles.sort(axis=1)
 
         return Combination([*found.calls, put], out, found.inputs)

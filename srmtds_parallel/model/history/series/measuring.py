@@ -59,8 +59,7 @@ from .rings import (
 
 _YEAR = SEASONS.index("year")
 _LONG_CYCLES, _RECENT_CYCLES, _LEAST_PAIRS = 13, 4, 4
-# The scale is at least these parts of the mean size of all values, and of those that are not 0.
-_OF_THE_MEAN, _OF_A_SALE = 0.3, 0.1
+_OF_A_SALE = 0.4  # The scale is at least this part of the mean size of the values that are not 0.
 _OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
 _USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
 _LEAST_SCALE, _WEIGHT_OF_ZEROS = 1e-30, 0.01
@@ -175,7 +174,7 @@ def _scale(shape: Shape, past: Past, latest: int, out: Array) -> None:
             recent, negatives = sizes, negatives + min(value, 0.0)
     n, n_recent = past.counts[past.values.size], past.counts[stop]
     out[FLOOR] = -np.inf if least < 0 else 0.0
-    smallest = max(_OF_THE_MEAN * sizes / n, _OF_A_SALE * sizes / max(n_sales, 1))
+    smallest = _OF_A_SALE * sizes / max(n_sales, 1)
     out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, smallest)
     out[ZEROS] = 1 - n_sales / n
 
@@ -232,7 +231,7 @@ def _measure_series(shape: Shape, past: Past, latest: int, out: Array) -> None:
     lag = latest
     while lag < n_all and not abs(past.values[lag]) > 0:
         lag += 1
-    out[N_LAST_ZEROS] = past.counts[lag]
+    out[N_LAST_ZEROS] = min(past.counts[lag], shape.n_level)
     for at in range(shape.seasons.size):
         if shape.seasons[at]:
             _measure_season(shape, past, latest, at, out)

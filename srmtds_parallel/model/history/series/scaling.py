@@ -8,9 +8,20 @@ from ....combiners.base import PredictionOptions
 from ....streams.rows import EncodedBatch
 from ....support import Array
 from ....trees.core.layout import MAX_WEIGHT
-from .columns import DEVIATION, FIRST_OF_COLUMNS, FLOOR, LEVEL, OFFSET, SCALE, WEIGHT, WIDENING
+from .columns import (
+    DEVIATION,
+    FIRST_OF_COLUMNS,
+    FLOOR,
+    LEVEL,
+    OFFSET,
+    SCALE,
+    WEIGHT,
+    WIDENING,
+    ZEROS,
+)
 
-_LARGEST_SCORE = 100.0
+_LARGEST_SCORE = 30.0  # A larger surprise would draw all of a fit to itself.
+_LARGEST_FIRST_SCORE = 5.0  # After nothing but zeros, where the scale is a guess.
 _STEADIEST = 8  # The weight of a row without noise, in rows.
 
 
@@ -26,9 +37,8 @@ def as_scores(batch: EncodedBatch) -> EncodedBatch:
     columns = columns_of(batch)
     has_scale = columns[:, SCALE] > 0
     scores = (batch.labels - columns[:, OFFSET]) / np.where(has_scale, columns[:, SCALE], 1)
-    return batch._replace(
-        labels=np.where(has_scale, scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE), 1)
-    )
+    largest = np.where(columns[:, ZEROS] == 1, _LARGEST_FIRST_SCORE, _LARGEST_SCORE)
+    return batch._replace(labels=np.where(has_scale, scores.clip(-largest, largest), 1))
 
 
 def weigh(columns: Array, weights: Array) -> None:
