@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..encoders.encoder import FeatureEncoder
-from ..encoders.features import AS_IT_IS, DAY, ELAPSED, MONTH, Feature
+from ..encoders.features import AS_IT_IS, DAY, ELAPSED, FIRST_DERIVED, MONTH, Feature
 from ..encoders.time_order import TimeOrder
 from ..settings import Settings
 from ..streams.rows import DATETIME, Schema
@@ -21,6 +21,7 @@ class Roles(NamedTuple):
     keyed: dict[int, int]  # By attribute: the feature whose values are its keys, if it has one.
     is_log: bool  # Whether the rows are in order of time.
     is_forecast: bool = False
+    level: int | None = None  # See `Derived.is_level`.
 
     @property
     def has_identifiers(self) -> bool:
@@ -67,6 +68,8 @@ class Columns(NamedTuple):
             is_the_time = key(self.schema.attributes[at].name) == key(self.time)
             if self.is_forecast and (feature.is_score or (is_the_time and part == AS_IT_IS)):
                 continue
+            if feature.is_derived and self.schema.derived[part - FIRST_DERIVED].is_level:
+                roles = roles._replace(level=place)
             if part == MONTH and not (is_live or spans_a_year.get(at, True)):
                 continue
             if is_nominal := feature.categories(self.schema) is not None:

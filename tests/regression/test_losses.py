@@ -33,6 +33,14 @@ def test_quantiles_follow_a_width_and_a_skew_that_the_mean_does_not_show():
     assert (np.diff(many) >= 0).all()
 
 
+def test_a_lower_quantile_is_exactly_0_where_zeros_are_likely_and_not_elsewhere():
+    rates = np.exp(4 * X[:, 0] - 1)
+    counts = np.random.default_rng(1).poisson(rates)
+    [lower] = Model(quantiles=0.05, effort=0.5).learn(X, counts).predict_quantiles(X).T
+    assert (lower[rates < 2] == 0).mean() > 0.97
+    assert 0.03 < (counts < lower)[rates > 6].mean() < 0.07
+
+
 def test_the_absolute_loss_gives_the_median_and_the_poisson_loss_the_mean_of_counts():
     medians = np.exp(X[:, 0])
     skewed = medians * noise("lognormal", 0, 1.2)

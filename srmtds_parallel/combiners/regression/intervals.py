@@ -21,7 +21,6 @@ _PERIOD = 64  # The quantiles are worked out again after so many errors, and soo
 _ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
 _LARGEST_RATIO = 100.0
 _COMMON_SHARE = 0.2  # Of the targets, that have one value.
-_SNAPPED_SHARE, _NEAR = 0.05, 0.7  # The same; and a part of the size of an error.
 _STRETCH = (
     3.0  # Times the range of the predictions that it came with, past which it is not expected.
 )
@@ -147,15 +146,6 @@ def bounds_from(
             bounds[rows, 1].clip(value),
         )
     return bounds
-
-
-def snapped(window: Array, quantiles: Array, sizes: Array) -> Array:
-    """A quantile that is learned comes only near a common target, such as 0, and would miss it."""
-    values, counts = np.unique(window["target"], return_counts=True)
-    if counts.max(initial=0) < _SNAPPED_SHARE * max(window.size, 5 * _LEAST_WINDOW):
-        return quantiles
-    is_near = np.abs(quantiles - (value := values[counts.argmax()])) < _NEAR * sizes[:, None]
-    return np.where(is_near, value, quantiles)
 
 
 def _commonest(window: Array, level: float, outputs: Array) -> tuple[float, Array] | None:

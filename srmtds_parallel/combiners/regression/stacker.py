@@ -18,7 +18,6 @@ from .intervals import (
     RecentErrors,
     are_enough,
     bounds_from,
-    snapped,
     window_of,
     with_known_sign,
 )
@@ -159,7 +158,7 @@ class NumberStacker(Combiner):
             sizes = np.ones(predicted.size) if held_out.sizes is None else spreads[:, 0]
             out[:, 1:] = bounds_from(errors, options, predicted, sizes)
             own = (sizes[:, None] * spreads[:, places]).clip(-span, span)
-            quantiles[:, learned] = snapped(errors, with_known_sign(errors, predicted, own), sizes)
+            quantiles[:, learned] = with_known_sign(errors, predicted, own)
             quantiles.sort(axis=1)
 
         return Combination([*found.calls, put], out, found.inputs)

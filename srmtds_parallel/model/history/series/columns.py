@@ -3,9 +3,9 @@
 from ....streams.rows import Derived
 from .grid import SEASONS
 
-# A score of the pipeline is a value less the OFFSET, over the SCALE. So the level is about 1.
+# A score of the pipeline is a value less the OFFSET, over the SCALE. A score of 1 is the level.
 (
-    OFFSET,  # 0 unless the series has had negative values lately.
+    OFFSET,  # 0 unless the series has had negative values lately, or has nearly stopped.
     SCALE,  # 0 for a new series, whose forecast is then the mean of its like.
     FLOOR,  # 0 unless any value that is kept of it is negative.
     WEIGHT,  # Of the row in learning, from 0 to 1.
@@ -14,7 +14,7 @@ from .grid import SEASONS
     LAST_VALUE,  # This and the next are the baselines.
     SEASONAL_VALUE,
     NAIVE_ERROR,  # By which MASE divides.
-    LEVEL,  # From here on they are features, and values are scores.
+    LEVEL,  # From here on they are features, and values are over the scale.
     SHORT_MEAN,
     LONG_MEAN,
     SLOW_MEAN,
@@ -56,7 +56,7 @@ def derived_of(owner: str, others: list[str]) -> tuple[Derived, ...]:
     )
     return (
         *[Derived("", "", "")] * LEVEL,
-        *(Derived(owner, name, RECENT) for name in _OF_THE_PAST),
+        *(Derived(owner, name, RECENT, is_level=name == "level") for name in _OF_THE_PAST),
         *seasons,
         *(Derived(name, "beside its recent values", "beside its recent values") for name in others),
     )

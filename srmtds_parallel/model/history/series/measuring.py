@@ -317,6 +317,8 @@ def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out
         out[SCALE] = max(_OF_A_SALE * min(size if size == size else 0.0, 1.0), _LEAST_SCALE)
         _unrolled(rings, key, number, cutoff, past)
     _measure_series(shape, past, latest, out)
+    if out[LEVEL] < 1 - 1e-4:  # Where the fits know no better, the forecast is then the level.
+        out[OFFSET] -= (1 - out[LEVEL]) * out[SCALE]
     out[WEIGHT] = _WEIGHT_OF_ZEROS if has_only_zeros else out[WEIGHT]
     if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
         out[SEASONAL_VALUE] = out[LAST_VALUE]

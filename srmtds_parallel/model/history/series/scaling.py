@@ -12,7 +12,6 @@ from .columns import (
     DEVIATION,
     FIRST_OF_COLUMNS,
     FLOOR,
-    LEVEL,
     OFFSET,
     SCALE,
     WEIGHT,
@@ -49,7 +48,7 @@ def weigh(columns: Array, weights: Array) -> None:
 
 def as_values(scores: Array, columns: Array) -> Array:
     """`scores` is (..., rows, n). Where a model has learned nothing, the level stands in."""
-    scores = np.where(np.isnan(scores), np.nan_to_num(columns[:, LEVEL, None]), scores)
+    scores = np.where(np.isnan(scores), 1, scores)
     values = columns[:, OFFSET, None] + columns[:, SCALE, None] * scores
     return np.asarray(np.maximum(values, columns[:, FLOOR, None]))
 
