@@ -20,6 +20,7 @@ from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
+from ..model.history.series.history import SeriesHistory
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.rows import EVENT_TIME, Header, ParsedBatch, Schema
@@ -29,6 +30,7 @@ from ..tasks.base import task_of
 from . import results
 from .backtest.labelling import RunLabels
 from .job_control import JobControl, Progress
+from .repeats import with_repeats_marked
 from .resuming.checkpoint import Checkpoints
 from .resuming.origin import Origin
 from .row_counts import RowCounts
@@ -98,6 +100,9 @@ class Session:
         every = self._labelling.batches(self._source)
         is_sorted = needs_sorting(self._settings, self._source)
         usable = self._counts.batches_of(every, self._settings, self._note_skipped, is_sorted)
+        history = self._start.tracker.history if self._start and self._start.tracker else None
+        if isinstance(history, SeriesHistory) and history.has_steps:
+            usable = with_repeats_marked(usable, history, self._source.live)
         batches = self._resources.enter_context(contextlib.closing(usable))
         first = next(batches)  # Bad input is refused before any wait for the kernels.
         while self._source.is_task_open:  # The batches are empty until the first rows have come.
@@ -492,14 +497,15 @@ class Session:
         own, pipeline = self._results[at], self._pipelines[at]
         n_held = own["rows"]["test"] if self._split == "time" else 0  # If a finished run resumes.
         n_trained = self._counts.n_used - (self._holdout.n_held or n_held)
-        n_skipped = self._counts.n_skipped + self._test_counts.n_skipped
+        n_repeats = self._history.n_repeats if self._history else 0
+        n_skipped = self._counts.n_skipped + self._test_counts.n_skipped + n_repeats
         sources = filter(None, [self._source, self._test_source])
         repeats = 1 - self._counts.n_label_changes / max(self._counts.n_used, 1)
         report = results.report(
             pipeline, self._evaluators[at], own, self._notices, repeats, self._split
         )
         return report | {
-            "rows": {"train": n_trained, **own["rows"], "skipped": n_skipped},
+            "rows": {"train": n_trained - n_repeats, **own["rows"], "skipped": n_skipped},
             "labels": self._label_counts(),
             "missing": self._counts.missing(self._schema),
             "interrupted": self._stop.signal is not None,

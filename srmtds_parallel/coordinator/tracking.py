@@ -12,8 +12,7 @@ from ..model.history.events import Events
 from ..model.history.history import History
 from ..model.history.overlap import OVERLAP, Overlap, starts_within
 from ..model.history.questions import Questions
-from ..model.history.records import NEVER
-from ..model.history.series.history import LEARNED_BEFORE, SeriesHistory
+from ..model.history.series.history import warning_of_repeats
 from ..model.history.series.recipe import SeriesRecipe
 from ..model.history.tracker import AnyHistory, Tracker, refuse_other_entities, tracker_of
 from ..model.pipeline import Pipeline
@@ -24,6 +23,7 @@ from ..streams.columns.targets import Labels
 from ..streams.rows import NO_INSTANT, ParsedBatch, no_labels_like
 from ..streams.source import Source
 from ..support import Array, quoted
+from .repeats import without_repeats
 from .skipped_events import POSITION, SkippedEvents
 
 
@@ -93,20 +93,14 @@ class RunHistory:
         if isinstance(history, History):
             overlap = saved and saved["overlap"]
             history.overlap = Overlap(*map(int, overlap)) if overlap else None
-        # The last step of a forecast that the run began with.
-        self._last_step = history.newest_step if isinstance(history, SeriesHistory) else NEVER
-        self._last_step = int(saved.get("last_step", NEVER)) if saved else self._last_step
+        self.n_repeats = int(saved.get("n_repeats", 0)) if saved else 0
         self._may_overlap = bool(history.n_events and (not saved or saved["may_overlap"]))
 
-    def without_learned(self, parsed: ParsedBatch) -> ParsedBatch:
+    def without_repeats(self, parsed: ParsedBatch) -> ParsedBatch:
         """A forecast would be tested on rows that it has learned, and would learn them twice."""
-        if not isinstance(self._history, SeriesHistory) or self._last_step == NEVER:
-            return parsed
-        steps = self._history.learned_steps(Events.of(parsed, self._columns))
-        is_new = (steps == NEVER) | (steps > self._last_step)
-        if not is_new.all():
-            self._notices.warn(f"some rows {LEARNED_BEFORE}")
-        return parsed.where(is_new)
+        new = without_repeats(parsed)
+        self.n_repeats += len(parsed) - len(new)
+        return new
 
     def _note_overlap(self, events: Events) -> None:
         """A file that begins within a saved history has rows that must not count again."""
@@ -207,6 +201,8 @@ class RunHistory:
     def finish(self) -> None:
         self.take_skipped()
         self._history.overlap = None
+        if self.n_repeats:
+            self._notices.warn(warning_of_repeats(self.n_repeats))
 
     def state(self, is_live: bool) -> dict[str, Any]:
         skipped = self._skipped.state(self._position if is_live else None)
@@ -214,5 +210,5 @@ class RunHistory:
         return {
             "position": self._position,
             "skipped": skipped,
-            "last_step": self._last_step,
+            "n_repeats": self.n_repeats,
         } | overlap

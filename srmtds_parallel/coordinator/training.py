@@ -112,7 +112,7 @@ class Training:
         return min((x.n_rows_in_span(n_at_hand) for x in self._frozen_tests), default=n_at_hand)
 
     def take(self, parsed: ParsedBatch) -> None:
-        parsed = self.history.without_learned(parsed) if self.history else parsed
+        parsed = self.history.without_repeats(parsed) if self.history else parsed
         if self._tested and len(parsed):
             self._tested.add_keys(parsed)
         while len(parsed):

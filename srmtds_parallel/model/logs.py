@@ -42,7 +42,9 @@ def in_order_to_learn(
     rows: Labelled, y: Any, reader: FrameReader, first_rows: FirstRows | None, tracker: Tracker
 ) -> tuple[Labelled, Array | slice]:
     """A forecast's rows, read again if they must be sorted or some skipped; and their places."""
-    if (order := tracker.order_to_learn(rows.cells(), rows.plan, NOTICES)) is None:
+    if (
+        order := tracker.order_to_learn(rows.cells(), rows.parsed.labels, rows.plan, NOTICES)
+    ) is None:
         return rows, slice(None)
     labels = NamedLabels.of(rows.parsed.labels[order].tolist(), getattr(y, "name", None))
     cells = kept_cells.rows_at(rows.cells(), order)

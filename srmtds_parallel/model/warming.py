@@ -109,7 +109,7 @@ def warm_up_series() -> None:
     events = Events(np.arange(8) * 10**6, np.zeros((8, 1)))
     history = SeriesHistory(recipe, 0, "1s")
     found = history.learn(events, Labels(np.zeros(8)))
-    history.learned_steps(events)
+    history.are_repeats(events, np.zeros(8))
     Screen.new().observe(found, events.times, 0, 0)
 
 

@@ -247,8 +247,13 @@ class Service:
             if found or len(set(ids)) < len(ids):
                 check_same_rows(ids, rows, found, is_target)
                 fresh, waiting, _ = sort_ids(ids, found)
-            with _blaming(fresh):
-                fresh = fresh and self.tracking.in_order(rows, fresh, notices)
+            if fresh and self.settings.horizon:
+                with _blaming(fresh):
+                    values = labelling.codes_of([labels[at] for at in fresh], notices)
+                    order = self.tracking.order_to_learn(
+                        [rows[at] for at in fresh], values, notices
+                    )
+                fresh = fresh if order is None else [fresh[at] for at in order]
             with labelling.taking_labels(notices) as change:
                 if fresh:
                     own = [rows[at] for at in fresh]

@@ -79,13 +79,11 @@ class Tracking:
             return None
         return self._tracker.ask(self._rows(rows), self._reader.plan, notices, refuses)
 
-    def in_order(self, rows: list[Row], places: list[int], notices: Notices) -> list[int]:
-        """Of some rows' places, those that are to be learned, in that order."""
-        if not (self._tracker and self._tracker.settings.horizon):
-            return places
-        cells = self._reader.cells([rows[at] for at in places])
-        order = self._tracker.order_to_learn(cells, self._reader.plan, notices)
-        return places if order is None else [places[at] for at in order]
+    def order_to_learn(self, rows: list[Row], labels: Array, notices: Notices) -> Array | None:
+        """For a forecast's rows. See `Tracker.order_to_learn`."""
+        assert self._tracker is not None
+        cells, plan = self._reader.cells(rows), self._reader.plan
+        return self._tracker.order_to_learn(cells, labels, plan, notices)
 
     def tried(self, call: Call, notices: Notices) -> tuple[Array | None, bytes]:
         """The features that a call's events will have, and their tag. It changes nothing."""

@@ -13,7 +13,6 @@ from panels import QUICK, WEEK, backtest, daily, wape
 from srmtds_parallel import Model
 from srmtds_parallel.coordinator.session import Session
 from srmtds_parallel.errors import InputError
-from srmtds_parallel.model.history.series.history import LEARNED_BEFORE
 
 BOUNDS = ["q0.05", "q0.5", "q0.95"]
 FORECASTS = ["prediction", *BOUNDS]
@@ -160,9 +159,8 @@ def test_a_file_that_has_grown_brings_only_its_new_rows(trained):
     frame.to_csv("all.csv", index=False)
     new, whole = (run(f"{x}.csv", from_model=model, save=x) for x in ("new", "all"))
     assert whole["metrics"] == new["metrics"]
-    assert [x for x in whole["warnings"] if x not in new["warnings"]] == [
-        f"some rows {LEARNED_BEFORE}"
-    ]
+    assert whole["rows"] == new["rows"] | {"skipped": 560}
+    assert "skipped 560 rows that the model has learned" in json.dumps(whole["warnings"])
     future = daily(154)[588:].drop(columns="sales")
     in_python = Model.load(model).learn(frame)
     for other in (Model.load("all"), in_python, in_python.learn(frame)):
@@ -170,6 +168,28 @@ def test_a_file_that_has_grown_brings_only_its_new_rows(trained):
         assert other.predict(future).tolist() == Model.load("new").predict(future).tolist()
     assert run("all.csv", from_model="all", save="again")["rows"]["test"] == 0
     assert Model.load("again").rows_learned == 588
+
+
+@pytest.mark.parametrize("period", [1000, 7])
+def test_several_rows_in_a_step_are_skipped_only_if_they_are_the_same_again(period):
+    """Two rows a day. A third comes late for one store, and another store brings its whole past."""
+    old = daily(20, sizes=(500, 600, 700, 800)).assign(store=lambda x: x.store % 2)
+    backtest(old, save="model")
+    late = old[old.store == 0][::2].assign(sales=123)
+    other = old[old.store == 1].assign(store=2)
+    pd.concat([old[old.store == 1], late, other]).to_csv("more.csv", index=False)
+    report = run("more.csv", from_model="model", save="later", checkpoint_every=period)
+    assert (report["rows"]["train"], report["rows"]["skipped"]) == (60, 40)
+    assert Model.load("model").learn(pd.read_csv("more.csv")).rows_learned == 140
+
+
+def test_a_day_that_is_sent_twice_is_learned_once_and_equal_rows_of_a_step_all_are():
+    frame = daily(12)
+    assert Model(**QUICK).learn(frame[:40]).learn(frame[36:]).rows_learned == 48
+    twins, model = frame[:32].iloc[np.arange(32).repeat(2)], Model(**QUICK)
+    for row in twins.to_dict("records"):
+        model.learn(row)
+    assert model.rows_learned == 64
 
 
 def test_times_with_offsets_go_by_their_own_clock():
@@ -185,6 +205,16 @@ def test_a_new_item_in_a_store_starts_from_that_item_and_that_store():
     model = Model(**QUICK | {"entity": "store,item", "target": "sales"}).learn(frame)
     rows = pd.DataFrame({"date": "2024-01-22", "store": 7, "item": [0, 1]})
     assert model.predict(rows) == pytest.approx([20, 2000], 0.3)
+
+
+def test_a_new_series_among_series_of_both_signs_lies_within_them():
+    frame = daily(20, sizes=(10,) * 4)[["date", "store"]]
+    frame = frame.assign(
+        sales=np.tile([100, -100, 80, -79.9], 20), item=frame.store % 2, store=frame.store
+    )
+    model = Model(**QUICK | {"entity": "store,item", "target": "sales"}).learn(frame)
+    [[lower, upper]] = model.predict_interval(row := {"date": "2024-01-22", "store": 3, "item": 0})
+    assert -200 < lower < -100 < model.predict(row)[0] < 100 < upper < 200
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,22 @@ def test_a_lone_glitch_is_as_a_missing_value(glitch, day):
     np.testing.assert_array_equal(found[: c.FIRST_OF_COLUMNS], without[: c.FIRST_OF_COLUMNS])
 
 
+def test_a_glitch_among_few_sales_is_hidden_and_a_peak_that_keeps_coming_is_not():
+    times, days = instants(pd.date_range("2024-01-01", periods=100)), np.arange(100)
+    sparse = np.where(days == 90, 99_999, days % 40 == 5)
+    assert learned(new_history("1d"), times, sparse)[-1, c.SCALE] < 1
+    peaks = np.where(days % 30 == 8, 10_000, 100)
+    assert learned(new_history("1d"), times, peaks)[-1, c.LAST_VALUE] == 10_000
+
+
+def test_the_scale_follows_a_series_that_has_fallen():
+    times, values = (
+        instants(pd.date_range("2024-01-01", periods=140)),
+        np.repeat([1000, 90], [100, 40]),
+    )
+    assert learned(new_history("1d"), times, values)[-1, c.SCALE] == 90
+
+
 def test_a_far_level_that_stays_is_followed():
     times, values = instants(pd.date_range("2024-01-01", periods=60)), np.repeat([3, 900], [57, 3])
     assert learned(new_history("1d"), times, values)[-1, c.LAST_VALUE] == 900

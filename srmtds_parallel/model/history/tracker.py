@@ -31,8 +31,7 @@ from .history import History
 from .overlap import OVERLAP
 from .questions import UNTIMED, Questions, are_any_untimed
 from .recipe import Recipe
-from .records import NEVER
-from .series.history import LEARNED_BEFORE, SeriesHistory
+from .series.history import SeriesHistory, warning_of_repeats
 from .series.recipe import SeriesRecipe
 
 AnyHistory = History | SeriesHistory
@@ -135,22 +134,27 @@ class Tracker:
         assert isinstance(own, RawBatch)
         return SeriesRecipe.of(own, with_kinds_and_time(own, plan, self.settings), self.settings)
 
-    def order_to_learn(self, cells: RawBatch, plan: Plan, notices: Notices) -> Array | None:
+    def order_to_learn(
+        self, cells: RawBatch, labels: Array, plan: Plan, notices: Notices
+    ) -> Array | None:
         """The places of a call's rows in the order in which a forecast learns them; None if as is.
 
-        One step that it knows may be getting more rows. Several show that rows have come again.
+        Where steps have several rows, a call about one step may be like its others by chance.
         """
-        if not self.settings.horizon or cells.n_rows < 2:
+        if not cells.n_rows:
             return None
         with lock_of(self):
             recipe = self.history.recipe if self.history else self._series_recipe(cells, plan)
             events = EventReader(recipe, plan).of_cells(cells)
-            order = events.times.argsort(kind="stable")
-            if isinstance(self.history, SeriesHistory):
-                steps = self.history.learned_steps(events)
-                if np.unique(steps[steps != NEVER]).size > 1:
-                    notices.warn(f"some rows {LEARNED_BEFORE}")
-                    order = order[steps[order] == NEVER]
+            order, history = events.times.argsort(kind="stable"), self.history
+            if (
+                isinstance(history, SeriesHistory)
+                and (known := history.are_repeats(events, labels)).any()
+            ):
+                is_one_step = not np.ptp(history.steps_of(events.times[known]))
+                if not (is_one_step and history.has_crowded_steps):
+                    notices.warn(warning_of_repeats(int(known.sum())))
+                    order = order[~known[order]]
         return None if np.array_equal(order, np.arange(cells.n_rows)) else order
 
     def rule_out_table(self, n_rows: int, plan: Plan) -> None:

@@ -9,7 +9,7 @@ from ....errors import InputError
 from ....streams.columns.instants import SECONDS
 from ....streams.columns.targets import Labels
 from ....streams.rows import NO_INSTANT, is_labelled
-from ....support import Array, require, within
+from ....support import Array, plural, require, within
 from ....support.values import Duration
 from ...file import codec
 from ..events import Events
@@ -21,7 +21,8 @@ from .first_steps import N_TIMES, FirstSteps
 from .grid import FRACTION_BITS, SEASONS, Grid
 from .measuring import Past, Steps, take_steps
 from .recipe import SeriesRecipe
-from .rings import FIRST_SLOT, POOLED, TOTALS, Rings, Shape, find_learned
+from .repeats import are_repeats, steps_of
+from .rings import FIRST_SLOT, POOLED, TOTALS, Rings, Shape
 
 TIMES_MAX_MEMORY = 8  # A panel's series all come in turn, so none can be spared.
 _LEAST_RECORDS = 64
@@ -38,10 +39,13 @@ _NO_FORECAST = (
 _TOO_YOUNG = f"get no forecast: the model must first learn {N_TIMES} steps of a series"
 _UNTIMED = "have no time, and so get no forecast and teach nothing"
 _OVERDUE = "lie far beyond the horizon from their series' last known value, and so get wider bounds"
-LEARNED_BEFORE = (
-    "are skipped: the model has a value for their series and time already, or has moved on from "
-    "that time. To change its past, train a new one"
-)
+
+
+def warning_of_repeats(n_rows: int) -> str:
+    return (
+        f"skipped {plural(n_rows, 'row')} that the model has learned, or that lie before the steps "
+        "that it keeps"
+    )
 
 
 class _Stored(NamedTuple):
@@ -166,12 +170,20 @@ class SeriesHistory:
             self._rings.totals["n_forecasts"] += np.count_nonzero(~np.isnan(out[:, SCALE]))
         return out
 
-    def learned_steps(self, events: Events) -> Array:
-        """The step of each row whose value it has, or has moved on from. NEVER for the others."""
-        positions, found = self._positions(events.times), np.zeros(events.times.size, np.bool_)
-        if self.has_steps:
-            find_learned(self._shape, self._rings.own, positions, events.cells, found)
-        return np.where(found, positions >> FRACTION_BITS, NEVER)
+    def steps_of(self, times: Array) -> Array:
+        return steps_of(self.grid, times)
+
+    def are_repeats(self, events: Events, labels: Array) -> Array:
+        """Whether it has learned each row. They must be all the rows that come for their steps."""
+        if not self.has_steps:
+            return np.zeros(labels.size, np.bool_)
+        return are_repeats(self._shape, self._rings, self.steps_of(events.times), events, labels)
+
+    @property
+    def has_crowded_steps(self) -> bool:
+        """Whether it is usual for a step to have several rows of one series."""
+        totals = self._rings.totals[0]
+        return bool(100 * totals["n_joining"] > totals["n_steps"])
 
     def _positions(self, times: Array) -> Array:
         is_timed = (times != NO_INSTANT) & self.has_steps

@@ -59,11 +59,17 @@ from .rings import (
 
 _YEAR = SEASONS.index("year")
 _LONG_CYCLES, _RECENT_CYCLES, _LEAST_PAIRS = 13, 4, 4
-_OF_A_SALE = 0.4  # The scale is at least this part of the mean size of the values that are not 0.
+_OF_A_SALE = 0.4  # The scale is at least this part of the mean size of the last values besides 0.
 _OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
 _USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
 _LEAST_SCALE, _WEIGHT_OF_ZEROS = 1e-30, 0.01
-_FAR, _SUSPECT = 20.0, 4.0  # Times the typical size of a value that is not 0, and the mean size.
+_FAR, _SUSPECT = (
+    20.0,
+    5.0,
+)  # Times the typical size of a value that is not 0; times the others' mean.
+_LEAST_PEAKS, _LEAST_SALES = 3, 8
+_MOST_VARIED, _LEAST_VARIED = 10.0, 0.5  # The deviation among series, over their mean.
+_LEAST_FACTOR, _MOST_FACTOR = 1e-3, 10.0  # The latter is over the largest mean of its like.
 _CHANCE_GAPS = 3.0  # Times a series' mean gap, which chance may give.
 
 
@@ -93,15 +99,19 @@ class Past(NamedTuple):
 def _hide_glitches(values: Array) -> None:
     """Make unknown each value that is far larger than the others, unless its neighbour is too.
 
-    The typical size is the square of the mean root, which a few such values hardly move.
+    The typical size is the square of the mean root, which a few such values hardly move. Several
+    positive ones are peaks of the series itself.
     """
-    roots, n = 0.0, 0
+    roots, largest, n = 0.0, 0.0, 0
     for lag in range(values.size):
         if abs(values[lag]) > 0:
-            roots, n = roots + math.sqrt(abs(values[lag])), n + 1
-    limit, run, last = _FAR * (roots / n) ** 2, 0, 0
+            root = math.sqrt(abs(values[lag]))
+            roots, largest, n = roots + root, max(largest, root), n + 1
+    limit, n_peaks, run, last = _FAR * ((roots - largest) / (n - 1)) ** 2, 0, 0, 0
     for lag in range(values.size):
-        if abs(values[lag]) > limit:
+        n_peaks += values[lag] > limit
+    for lag in range(values.size):
+        if values[lag] < -limit or (values[lag] > limit and n_peaks < _LEAST_PEAKS):
             run, last = run + 1, lag
         elif values[lag] == values[lag]:
             values[last], run = np.nan if run == 1 else values[last], 0
@@ -120,7 +130,7 @@ def _unroll(table: Table, place: int, number: int, cutoff: int, past: Past) -> i
         past.values[lag], size = means[slot] if is_known else np.nan, abs(means[slot]) * is_known
         sizes, largest, n_sales = sizes + size, max(largest, size), n_sales + (size > 0)
         slot = slot - 1 if slot else n - 1
-    if largest * n_sales > _SUSPECT * sizes:
+    if n_sales > 2 and largest * (n_sales - 1) > _SUSPECT * (sizes - largest):
         _hide_glitches(past.values)
     latest, total, count = 0, 0.0, 0.0
     for lag in range(n):
@@ -165,17 +175,18 @@ def _mean_change(past: Past, latest: int, n: int, apart: int) -> float:
 @step
 def _scale(shape: Shape, past: Past, latest: int, out: Array) -> None:
     """Fill the offset, the scale, the floor and the share of zeros."""
-    sizes, n_sales, recent, negatives, least = 0.0, 0, 0.0, 0.0, 0.0
+    sizes, n_sales, recent, negatives, least, sale = 0.0, 0, 0.0, 0.0, 0.0, 0.0
     stop = min(latest + shape.n_level, past.values.size)
     for lag in range(latest, past.values.size):
         value = past.values[lag] if past.values[lag] == past.values[lag] else 0.0
         sizes, n_sales, least = sizes + abs(value), n_sales + (value != 0), min(least, value)
+        if n_sales <= max(shape.n_level, _LEAST_SALES):
+            sale = sizes / max(n_sales, 1)
         if lag < stop:
             recent, negatives = sizes, negatives + min(value, 0.0)
     n, n_recent = past.counts[past.values.size], past.counts[stop]
     out[FLOOR] = -np.inf if least < 0 else 0.0
-    smallest = _OF_A_SALE * sizes / max(n_sales, 1)
-    out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, smallest)
+    out[OFFSET], out[SCALE] = 2 * negatives / n_recent, max(recent / n_recent, _OF_A_SALE * sale)
     out[ZEROS] = 1 - n_sales / n
 
 
@@ -279,12 +290,16 @@ def _measure_new(
     number, cutoff = steps.positions[row] >> FRACTION_BITS, steps.cutoffs[row]
     mean, factor = _pooled_level(shape, rings, POOLED, number, cutoff, past), 1.0
     square = _pooled_level(shape, rings, POOLED_SQUARES, number, cutoff, past)
-    for column in range(shape.n_entities if shape.n_entities > 1 and mean > 0 else 0):
+    deviation = max(math.sqrt(max(square - mean * mean, 0.0)), _LEAST_VARIED * abs(mean))
+    is_positive, largest = _MOST_VARIED * mean > deviation, mean
+    for column in range(shape.n_entities if shape.n_entities > 1 and is_positive else 0):
         own = _pooled_level(shape, rings, group_key(steps.cells, row, column), number, cutoff, past)
-        factor *= own / mean if own > 0 else 1.0
+        if own >= 0:
+            factor, largest = factor * max(own / mean, _LEAST_FACTOR), max(largest, own)
+    factor = min(factor, _MOST_FACTOR * largest / mean) if is_positive else 1.0
     out[OFFSET] = out[LAST_VALUE] = out[SEASONAL_VALUE] = factor * mean
-    out[DEVIATION] = factor * math.sqrt(max(square - mean * mean, 0.0))
-    out[SCALE], out[WEIGHT], out[FLOOR] = 0, 0, 0.0 if mean > 0 else -np.inf
+    out[DEVIATION] = factor * deviation
+    out[SCALE], out[WEIGHT], out[FLOOR] = 0, 0, 0.0 if is_positive else -np.inf
 
 
 @step
@@ -319,7 +334,12 @@ def _measure(shape: Shape, rings: Rings, steps: Steps, row: int, past: Past, out
     _measure_series(shape, past, latest, out)
     if out[LEVEL] < 1 - 1e-4:  # Where the fits know no better, the forecast is then the level.
         out[OFFSET] -= (1 - out[LEVEL]) * out[SCALE]
-    out[WEIGHT] = _WEIGHT_OF_ZEROS if has_only_zeros else out[WEIGHT]
+    if has_only_zeros:  # Its rows must teach nothing of a series that has stopped.
+        out[WEIGHT], out[N_LAST_ZEROS], out[NOISE] = _WEIGHT_OF_ZEROS, 0, np.nan
+        for at in range(SHORT_MEAN, SIZE):
+            out[at] = 1
+        for at in range(FIRST_LAG, FIRST_OF_COLUMNS):
+            out[at] = 1 if out[at] == out[at] else np.nan
     if out[SEASONAL_VALUE] != out[SEASONAL_VALUE]:
         out[SEASONAL_VALUE] = out[LAST_VALUE]
     place = place_in(rings.own, key)

@@ -17,7 +17,7 @@ from ..records import NEVER
 from ..table import KEY, NO_RECORD, TOUCHED, Table, copy_record, slot_of
 from .grid import FRACTION_BITS, SEASONS, Grid
 
-FIRST_SLOT = TOUCHED + 1
+FIRST_SLOT, MOVED_ON = TOUCHED + 1, NO_RECORD - 1
 # A series' key is odd. Even ones are of pooled records: of all values, of their squares, and, where
 # several columns name a series, of the values that have one cell in common.
 POOLED, POOLED_SQUARES = 1 << 20, 2 << 20
@@ -33,6 +33,7 @@ TOTALS = record(
     n_steps="i8",
     n_events="i8",
     n_forecasts="i8",  # Of those, that had anything to go by.
+    n_joining="i8",  # Labels of a series and step that had one already.
     newest="i8",  # Of the steps with a label.
     longest_gap="i8",  # From one such step to the next, among those that may be a pause.
     usual_gap="i8",  # The second longest of them.
@@ -181,6 +182,7 @@ def add_label(
         _add_value(shape, own, _own_place(rings, group_key(cells, row, column)), position, label)
     place = _own_place(rings, key_of(shape, cells, row))
     _add_value(shape, own, place, position, label)
+    totals.n_joining += own.numbers[place, shape.n_slots + number % shape.n_slots] > 1
     slot, n_columns = number % shape.n_column_slots, shape.n_columns
     field = FIRST_SLOT + shape.n_slots + slot
     if n_columns and not _has_moved_on(own.times[place, FIRST_SLOT + shape.n_slots :], number):
@@ -191,12 +193,13 @@ def add_label(
 
 
 @kernel
-def find_learned(shape: Shape, table: Table, positions: Array, cells: Array, out: Array) -> None:
-    """Whether each row's series has a value as late in its step, or has moved on from that."""
-    for row in range(positions.size):
-        place, number = place_in(table, key_of(shape, cells, row)), positions[row] >> FRACTION_BITS
-        if place != NO_RECORD and positions[row] != NEVER:
+def find_slots(shape: Shape, table: Table, numbers: Array, cells: Array, places: Array) -> None:
+    """The place of each row's record, if that has the row's step; or MOVED_ON, or NO_RECORD."""
+    for row in range(numbers.size):
+        place, places[row] = place_in(table, key_of(shape, cells, row)), NO_RECORD
+        if place != NO_RECORD:
             ring = table.times[place, FIRST_SLOT : FIRST_SLOT + shape.n_slots]
-            held = ring[number % shape.n_slots]
-            is_held = held >> FRACTION_BITS == number and held >= positions[row]
-            out[row] = is_held or _has_moved_on(ring, number)
+            if ring[numbers[row] % shape.n_slots] >> FRACTION_BITS == numbers[row]:
+                places[row] = place
+            elif _has_moved_on(ring, numbers[row]):
+                places[row] = MOVED_ON

@@ -61,17 +61,19 @@ def with_bounds(predictions: Array, columns: Array, options: PredictionOptions) 
     centres, bounds = values[:, :1], values[:, 1:]
     bounds[np.isnan(predictions[:, 1:])] = np.nan
     if (rows := np.flatnonzero(~np.isnan(columns[:, DEVIATION]))).size:
-        bounds[rows] = _of_new_series(centres[rows], columns[rows, DEVIATION, None], options)
+        bounds[rows] = _of_new_series(centres[rows], columns[rows], options)
     if (rows := np.flatnonzero(columns[:, WIDENING] > 1)).size:
         wider = centres[rows] + columns[rows, WIDENING, None] * (bounds[rows] - centres[rows])
         bounds[rows] = np.maximum(wider, columns[rows, FLOOR, None])
     return values
 
 
-def _of_new_series(means: Array, deviations: Array, options: PredictionOptions) -> Array:
-    """The quantiles of all series' values: of a lognormal, or about a mean that is not positive."""
+def _of_new_series(means: Array, columns: Array, options: PredictionOptions) -> Array:
+    """The quantiles of all series' values: of a lognormal, or if they have signs of a normal."""
     ends = () if options.level is None else (0.5 - options.level / 2, 0.5 + options.level / 2)
     normal = np.array([*map(statistics.NormalDist().inv_cdf, (*ends, *options.quantiles))])
-    variances = np.log1p((deviations / np.where(means > 0, means, np.inf)) ** 2)
+    deviations = columns[:, DEVIATION, None]
+    is_positive = (columns[:, FLOOR, None] == 0) & (means > 0)
+    variances = np.log1p((deviations / np.where(is_positive, means, np.inf)) ** 2)
     skewed = means * np.exp(np.sqrt(variances) * normal - variances / 2)
-    return np.asarray(np.where(means > 0, skewed, means + deviations * normal))
+    return np.asarray(np.where(is_positive, skewed, means + deviations * normal))
