@@ -35,6 +35,7 @@ _JOIN_ALONE: dict[str, Any] = {"learner": "hybrid", "history": False}
 class Bench:
     def __init__(self, folder: Path, size: float, n_seeds: int) -> None:
         self._folder, self._size, self._seeds = folder, size, range(n_seeds)
+        self._thinning = max(1, round(0.05 / size))
 
     def _written(self, frame: Any, name: str) -> str:
         frame.to_csv(path := self._folder / f"{name}.csv", index=False)
@@ -46,9 +47,10 @@ class Bench:
         return np.asarray(pd.read_parquet(path)["p_1"].fillna(0))
 
     def _live(self, rows: Any, labels: Any, **settings: Any) -> Array:
-        """A `Model` gets the rows and the labels an hour at a time."""
+        """A `Model` gets rows and labels an hour at a time; of a thinned log, less often."""
         model, scores = Model(**_JOIN_ALONE, **settings), np.zeros(len(rows))
         hours = pd.date_range(rows["TX_DATETIME"].min(), rows["TX_DATETIME"].max(), freq="h")
+        hours = hours[:: self._thinning]
         row_ends = [*np.searchsorted(rows["TX_DATETIME"], hours[1:]), len(rows)]
         label_ends = np.searchsorted(labels["known"], hours)
         row = label = 0
@@ -65,7 +67,7 @@ class Bench:
     def chargebacks(self) -> Iterator[Figure]:
         """The Handbook's log. Fraud is known after 1 to 7 days, and any other label after 7."""
         log = pd.read_csv(public("logs/handbook.csv.gz"), parse_dates=["TX_DATETIME"])
-        log = log[:: max(1, round(0.05 / self._size))].reset_index(drop=True)
+        log = log[:: self._thinning].reset_index(drop=True)
         log.insert(0, "id", np.arange(len(log)))
         is_fraud, times = log["TX_FRAUD"].to_numpy() == 1, log["TX_DATETIME"]
         seconds = np.random.default_rng(0).integers(86_400, 7 * 86_400, len(log))

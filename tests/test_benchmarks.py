@@ -38,9 +38,12 @@ def _with_few_data_sets(monkeypatch):
     for listed, kept in (
         (streams.MOA_ACCURACY, ("elec", "nursery", "sea_abrupt")),
         (tables.LATE_ACCURACY, ("elec", "bank", "weather")),
+        (history.LOGS, ("handbook", "bpi13", "kt-algebra05")),
+        (forecast.PANELS, ("walmart", "shops")),
     ):
         for name in listed.keys() - kept:
             monkeypatch.delitem(listed, name)
+    monkeypatch.setattr(forecast, "_N_REFITS", 2)
     monkeypatch.setattr(hybrid, "NINE", ["adult", "bank", "magic", "waveform40"])
     monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
