@@ -218,3 +218,24 @@ def test_sorting_on_disk_keeps_the_order_within_a_time(monkeypatch):
         names[x % 9] for x in order
     ]
     assert max(sizes) < 500
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda records: records["grid"].update(step=3600 * 10**6),
+        lambda records: records["grid"].update(step=0),
+        lambda records: records.update(times=records["totals"]),
+        lambda records: records["numbers"].update(shape=records["numbers"]["shape"][::-1]),
+    ],
+    ids=["another step", "no step", "other times", "other numbers"],
+)
+def test_a_stored_history_is_restored_unless_its_rings_do_not_fit_its_grid(change):
+    days, history = instants(pd.date_range("2024-01-01", periods=30)), new_history("7d")
+    learned(history, days, np.arange(30))
+    state = history.state()
+    again = SeriesHistory.restored(state, 2**26, "7d")
+    np.testing.assert_array_equal(*(asked(each, ["2024-02-02"])[0] for each in (history, again)))
+    change(state["records"])
+    with pytest.raises(ValueError, match=r"wrong"):
+        SeriesHistory.restored(state, 2**26, "7d")
