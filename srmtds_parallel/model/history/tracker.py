@@ -144,9 +144,11 @@ class Tracker:
         if not cells.n_rows:
             return None
         with lock_of(self):
-            recipe = self.history.recipe if self.history else self._series_recipe(cells, plan)
-            events = EventReader(recipe, plan).of_cells(cells)
-            order, history = events.times.argsort(kind="stable"), self.history
+            if history := self.history:
+                events = self._events(history, cells, plan)
+            else:
+                events = EventReader(self._series_recipe(cells, plan), plan).of_cells(cells)
+            order = events.times.argsort(kind="stable")
             if (
                 isinstance(history, SeriesHistory)
                 and (known := history.are_repeats(events, labels)).any()

@@ -45,9 +45,7 @@ class TimeColumn(NamedTuple):
     name: str
     unit: str = ""  # Of bare numbers, unless their size tells it.
     order: str = ""  # Of dates such as 01/02/2024.
-    clock: str = (
-        ""  # WALL_CLOCK if offsets are left out, so that a day's hours are those of its place.
-    )
+    clock: str = ""  # WALL_CLOCK if offsets are left out, so that hours are those of the place.
 
 
 WALL_CLOCK = "wall"

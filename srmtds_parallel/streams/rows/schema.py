@@ -50,9 +50,8 @@ class Derived(NamedTuple):
     topic: str  # Features of one topic make one reason in an explanation.
     others: tuple[str, ...] = ()  # The other columns that it is made from.
     is_of_labels: bool = False
-    is_level: bool = (
-        False  # A series' level over its scale. A value of 0 has the score 1 less that.
-    )
+    # A series' level over its scale. A value of 0 has the score 1 less that.
+    is_level: bool = False
 
 
 def _warn_if_all_unknown(

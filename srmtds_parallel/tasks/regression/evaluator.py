@@ -26,7 +26,7 @@ from ...streams.rows.hashing import row_hashes
 from ...support import Array, KnownNames, joined_records, record, require
 from . import quantiles
 from .forecasts import DrawnSeries, ForecastSums
-from .tables import NumberColumns, band_of, write_tested_numbers
+from .tables import NumberColumns, band_columns, write_tested_numbers
 
 _SAMPLE_SIZE = 2000
 
@@ -57,8 +57,8 @@ class NumberEvaluator(Evaluator):
         super().__init__(schema, settings, notices)
         empty = np.zeros(1, _TOTALS), np.zeros(settings.trees), np.zeros(0, _SAMPLED)
         more = quantiles.no_sums(settings.quantiles), ForecastSums.new(), DrawnSeries.none()
-        self._sums, band = ErrorSums(*empty, *more), band_of(settings)
-        self._with_band = [0, *band.columns] if band else [0]
+        self._sums, self._with_band = ErrorSums(*empty, *more), [0, *band_columns(settings)]
+        self._n_columns = len(NumberColumns(settings).names)
 
     @property
     def n_rows(self) -> int:
@@ -75,9 +75,8 @@ class NumberEvaluator(Evaluator):
         self._sample_from(targets, votes[:, 0])
         members = predicted.outputs[:, :, 0].compress(asked, axis=1)
         # A row that was answered before a restart may have had other bounds.
-        n_columns = len(NumberColumns(self.settings).names)
-        if votes.shape[1] != n_columns:
-            votes = np.pad(votes[:, :1], [(0, 0), (0, n_columns - 1)], constant_values=np.nan)
+        if votes.shape[1] != self._n_columns:
+            votes = np.pad(votes[:, :1], [(0, 0), (0, self._n_columns - 1)], constant_values=np.nan)
         banded = votes.take(self._with_band, axis=1)
         _add_rows(self._sums.totals, self._sums.member_norms, members, banded, targets)
         if levels := self.settings.quantiles:

@@ -1,7 +1,5 @@
 """A regressor's columns in the tables of `predict` and --predictions."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ...evaluation.tested_rows import TestedRows
@@ -11,17 +9,11 @@ from ...support import Array
 from .quantiles import name_of
 
 
-class Band(NamedTuple):
-    """The bounds whose coverage is measured: an interval's, or else the outer quantiles."""
-
-    level: float
-    columns: tuple[int, int]  # Among the predictions'.
-
-
-def band_of(settings: Settings) -> Band | None:
-    if (level := settings.band_level) is None:
-        return None
-    return Band(level, (1, 2) if settings.interval else (1, len(settings.quantiles)))
+def band_columns(settings: Settings) -> tuple[int, ...]:
+    """Of the bounds whose coverage is measured: an interval's, or else the outer quantiles."""
+    if settings.band_level is None:
+        return ()
+    return (1, 2) if settings.interval else (1, len(settings.quantiles))
 
 
 class NumberColumns:

@@ -186,9 +186,7 @@ class SeriesHistory:
         return bool(100 * totals["n_joining"] > totals["n_steps"])
 
     def _positions(self, times: Array) -> Array:
-        is_timed = (times != NO_INSTANT) & self.has_steps
-        if not is_timed.any():
-            return np.full(times.size, NEVER)
+        is_timed = times != NO_INSTANT
         return np.where(is_timed, self.grid.positions(np.where(is_timed, times, 0)), NEVER)
 
     def ask(self, events: Events, refuses: bool = True) -> tuple[Array, list[str]]:

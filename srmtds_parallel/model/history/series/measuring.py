@@ -63,10 +63,8 @@ _OF_A_SALE = 0.4  # The scale is at least this part of the mean size of the last
 _OF_THE_SCALE = 0.2  # The least by which an earlier rise is divided.
 _USUAL_NOISE, _UNKNOWN_NOISE = 0.1, 0.3
 _LEAST_SCALE, _WEIGHT_OF_ZEROS = 1e-30, 0.01
-_FAR, _SUSPECT = (
-    20.0,
-    5.0,
-)  # Times the typical size of a value that is not 0; times the others' mean.
+_FAR = 20.0  # Times the typical size of a value that is not 0.
+_SUSPECT = 5.0  # Times the others' mean.
 _LEAST_PEAKS, _LEAST_SALES = 3, 8
 _MOST_VARIED, _LEAST_VARIED = 10.0, 0.5  # The deviation among series, over their mean.
 _LEAST_FACTOR, _MOST_FACTOR = 1e-3, 10.0  # The latter is over the largest mean of its like.
