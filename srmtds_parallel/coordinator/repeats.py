@@ -18,20 +18,24 @@ from .row_counts import Batches
 _IS_REPEAT = "is repeat"  # A stamp.
 
 
-def _marked(parsed: ParsedBatch, history: SeriesHistory) -> Iterator[ParsedBatch]:
+def _marked(
+    parsed: ParsedBatch, history: SeriesHistory, repeated: set[int] | None
+) -> Iterator[ParsedBatch]:
     if len(parsed):
-        found = history.are_repeats(Events.of(parsed, history.recipe.columns), parsed.labels)
+        events = Events.of(parsed, history.recipe.columns)
+        found = history.are_repeats(events, parsed.labels, repeated)
         yield dataclasses.replace(parsed, stamps=parsed.stamps | {_IS_REPEAT: found})
 
 
 def with_repeats_marked(batches: Batches, history: SeriesHistory, is_live: bool) -> Batches:
     """Up to the history's last step, the rows of a batch's last step wait for the next batch."""
     last_step, waiting = history.newest_step, IDLE
+    repeated = None if is_live else set[int]()  # A stream is no table, and has to go on.
     with contextlib.closing(batches):
         for parsed in batches:
             if not len(parsed):
                 if is_live:
-                    yield from _marked(waiting, history)
+                    yield from _marked(waiting, history, repeated)
                     waiting = IDLE
                 yield parsed
                 continue
@@ -40,8 +44,8 @@ def with_repeats_marked(batches: Batches, history: SeriesHistory, is_live: bool)
             if steps[-1] <= last_step:
                 n = int(np.flatnonzero(np.append(True, steps != steps[-1]))[-1])
                 rows, waiting = rows[:n], rows[n:]
-            yield from _marked(rows, history) if steps.min() <= last_step else [rows]
-        yield from _marked(waiting, history)
+            yield from _marked(rows, history, repeated) if steps.min() <= last_step else [rows]
+        yield from _marked(waiting, history, repeated)
 
 
 def without_repeats(parsed: ParsedBatch) -> ParsedBatch:

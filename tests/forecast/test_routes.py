@@ -99,6 +99,8 @@ def test_a_new_service_learns_to_forecast_and_widens_bounds_while_labels_are_ove
     with Local(target="sales", **SETTINGS) as service:
         assert service("/predict", rows=records(FUTURE[:1]))["predictions"] == [None]
         service("/learn", rows=records(PAST.sort_values("store", kind="stable")))
+        with pytest.raises(InputError, match="change a value of 2024-03-10"):
+            service("/learn", rows=records(PAST.assign(sales=PAST.sales + (PAST.index == 279))))
         service.settled()
         assert service("/predict", rows=records(FUTURE))["predictions"] == expected[0]
         rows = [{"date": date, "store": 4, "promotion": 0} for date in ("2024-03-17", "2024-05-12")]

@@ -170,6 +170,33 @@ def test_a_file_that_has_grown_brings_only_its_new_rows(trained):
     assert Model.load("again").rows_learned == 588
 
 
+@pytest.mark.parametrize(("row", "n_rows"), [(500, 588), (559, 588), (559, 560)])
+def test_a_table_that_changes_a_learned_value_is_refused_and_changes_nothing(trained, row, n_rows):
+    frame, _, _, model = trained
+    changed, future = frame[:n_rows].copy(), frame[560:].drop(columns="sales")
+    changed.loc[row, "sales"] += 50
+    changed.to_csv("all.csv", index=False)
+    Path("model").write_bytes(model.read_bytes())
+    with pytest.raises(InputError, match=f"change a value of {frame.date[row]}"):
+        run("all.csv", from_model="model", save="model")
+    assert Path("model").read_bytes() == model.read_bytes()
+    in_python = Model.load(model)
+    with pytest.raises(InputError, match=f"change a value of {frame.date[row]}"):
+        in_python.learn(changed)
+    assert in_python.predict(future).tolist() == Model.load(model).predict(future).tolist()
+    assert in_python.learn(changed.drop(row)).rows_learned == n_rows
+
+
+def test_an_hour_that_the_clock_repeats_is_no_changed_value():
+    """One meter reads the same in both, and the other does not."""
+    times = pd.date_range("2023-10-28", periods=28, freq="h", tz="Europe/Berlin").repeat(2)
+    frame = pd.DataFrame(
+        {"time": times, "store": [1, 2] * 28, "load": np.arange(56) * ([0, 1] * 28)}
+    )
+    model = Model(**QUICK | {"horizon": "1h"}).learn(frame[:54]).learn(frame[54:])
+    assert model.rows_learned == 55
+
+
 @pytest.mark.parametrize("period", [1000, 7])
 def test_several_rows_in_a_step_are_skipped_only_if_they_are_the_same_again(period):
     """Two rows a day. A third comes late for one store, and another store brings its whole past."""

@@ -151,7 +151,7 @@ class Tracker:
             order = events.times.argsort(kind="stable")
             if (
                 isinstance(history, SeriesHistory)
-                and (known := history.are_repeats(events, labels)).any()
+                and (known := history.are_repeats(events, labels, set())).any()
             ):
                 is_one_step = not np.ptp(history.steps_of(events.times[known]))
                 if not (is_one_step and history.has_crowded_steps):

@@ -21,7 +21,7 @@ from .first_steps import N_TIMES, FirstSteps
 from .grid import FRACTION_BITS, SEASONS, Grid
 from .measuring import Past, Steps, take_steps
 from .recipe import SeriesRecipe
-from .repeats import are_repeats, steps_of
+from .repeats import compared, steps_of
 from .rings import FIRST_SLOT, POOLED, TOTALS, Rings, Shape
 
 TIMES_MAX_MEMORY = 8  # A panel's series all come in turn, so none can be spared.
@@ -173,11 +173,25 @@ class SeriesHistory:
     def steps_of(self, times: Array) -> Array:
         return steps_of(self.grid, times)
 
-    def are_repeats(self, events: Events, labels: Array) -> Array:
-        """Whether it has learned each row. They must be all the rows that come for their steps."""
+    def are_repeats(self, events: Events, labels: Array, repeated: set[int] | None = None) -> Array:
+        """Whether it has learned each row. They must be all the rows that come for their steps.
+
+        `repeated` gathers the steps that one table repeats. With several, the table states the past
+        again. A row that differs is then a correction, and is refused: it would be averaged in.
+        """
         if not self.has_steps:
             return np.zeros(labels.size, np.bool_)
-        return are_repeats(self._shape, self._rings, self.steps_of(events.times), events, labels)
+        steps = self.steps_of(events.times)
+        found, differing = compared(self._shape, self._rings, steps, events, labels)
+        if repeated is not None and not self.has_crowded_steps:
+            repeated.update(np.unique(steps[found])[:2].tolist())
+            if differing.size and len(repeated) > 1:
+                when = self._in_words(int(events.times[differing].min()))
+                raise InputError(
+                    f"the rows repeat some that the model has learned, but change a value of {when}"
+                    ". A forecast cannot unlearn one: train afresh, or leave out the changed rows"
+                )
+        return found
 
     @property
     def has_crowded_steps(self) -> bool:

@@ -1,7 +1,7 @@
 """Finding the rows that a forecast has learned already, as when a whole grown table comes again.
 
 The rows of one series and step are a repeat if that step has just so many, with the same mean.
-Otherwise they are more rows of it.
+With just so many and another mean they *differ*: they may be more rows of it, or a correction.
 """
 
 import numpy as np
@@ -22,8 +22,13 @@ def steps_of(grid: Grid, times: Array) -> Array:
     return np.where(is_timed, steps, NO_INSTANT)
 
 
-def are_repeats(shape: Shape, rings: Rings, steps: Array, events: Events, labels: Array) -> Array:
-    """Rows of steps that their series has moved on from count too, since they can teach nothing."""
+def compared(
+    shape: Shape, rings: Rings, steps: Array, events: Events, labels: Array
+) -> tuple[Array, Array]:
+    """Whether each row is a repeat, and the places of those that differ.
+
+    Rows of steps that their series has moved on from are repeats too, since they can teach nothing.
+    """
     rows = np.flatnonzero((steps != NO_INSTANT) & ~np.isnan(labels))
     places, found = np.empty(rows.size, np.int64), np.zeros(steps.size, np.bool_)
     find_slots(shape, rings.own, steps[rows], events.cells[rows], places)
@@ -35,5 +40,6 @@ def are_repeats(shape: Shape, rings: Rings, steps: Array, events: Events, labels
         (np.bincount(groups, x) / counts)[groups] for x in (labels[rows], abs(labels[rows]))
     )
     own_means, own_counts = (rings.own.numbers[places, slots + x] for x in (0, shape.n_slots))
-    found[rows] = (own_counts == counts[groups]) & (np.abs(means - own_means) <= _ROUNDING * sizes)
-    return found
+    are_as_many = own_counts == counts[groups]
+    found[rows] = are_as_many & (np.abs(means - own_means) <= _ROUNDING * sizes)
+    return found, rows[are_as_many & ~found[rows]]
