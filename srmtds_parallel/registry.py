@@ -75,6 +75,11 @@ def register(task: TaskDescription, *learners: Description) -> None:
         LEARNERS.setdefault(learner.name, learner)
 
 
+def modules() -> list[str]:
+    """Those that another process must import to know every learner and task that this one does."""
+    return sorted({type(x).__module__ for task in TASKS.values() for x in task.learners.values()})
+
+
 CLASSIFICATION = TaskDescription(
     "classification",
     f"{__package__}.tasks.classification.task:TASK",

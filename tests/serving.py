@@ -5,6 +5,7 @@ import http.client
 import json
 import re
 import signal
+import threading
 
 from helpers import start, wait_until
 
@@ -13,11 +14,13 @@ from srmtds_parallel.model import file, state
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.service.core import Service
+from srmtds_parallel.service.learning.messages import Wanted
+from srmtds_parallel.service.learning.worker import work
 from srmtds_parallel.service.requests import bodies
 from srmtds_parallel.service.settings import SERVICE_DECLARATIONS, ServiceSettings
 from srmtds_parallel.service.storage.folder import Folder
-from srmtds_parallel.service.web.posts import Posts
 from srmtds_parallel.service.web.responses import json_response
+from srmtds_parallel.service.web.routes import POSTS
 from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.support.layer import InlineBackend
@@ -76,20 +79,26 @@ def ask(port, path, body=None, headers=None):
         return response.status, json.loads(reply) if is_json else reply, response.headers
 
 
+def on_a_thread(theirs):
+    """A worker that is spared the seconds that a process takes, and that sees a test's patches."""
+    thread = threading.Thread(target=work, args=[theirs, lambda: None], daemon=True)
+    thread.start()
+    return lambda: thread.join() or "has ended"
+
+
 class Local:
-    """Without HTTP, and so without the seconds that a process takes. A refusal is raised."""
+    """Without HTTP, and with its worker on a thread. A refusal is raised."""
 
     def __init__(self, state="live", **given):
         limits, self.notices = ServiceSettings.of(given | {"state": state}), Notices()
         of_model = Settings.of({k: x for k, x in given.items() if k not in SERVICE_DECLARATIONS})
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(contextlib.closing(Folder(state)))
-            start = folder.start(of_model.explicit_values(), self.notices)
-            self.service = Service(folder, start, limits, self.notices)
+            given = of_model.explicit_values()
+            self.service = Service(folder, given, limits, self.notices, on_a_thread)
             stack.callback(self.service.learning.stop)
             self._stack = stack.pop_all()
         self.status = Status(self.service, self.notices)
-        self._routes = Posts(self.service, {}).routes
 
     def __enter__(self):
         return self
@@ -97,18 +106,27 @@ class Local:
     def __exit__(self, *_):
         self._stack.close()
 
+    def kill(self):
+        """End the worker without a checkpoint."""
+        self.service.learning.close()
+
     def __call__(self, path, **body):
-        work, _, *keys = self._routes[path]
-        return json.loads(json_response(work(bodies.parse(json.dumps(body).encode(), *keys))).body)
+        service = self.service
+        work = {"/predict": service.predict, "/labels": service.label, "/learn": service.learn}
+        parsed = bodies.parse(json.dumps(body).encode(), *POSTS[path])
+        return json.loads(json_response(work[path](parsed)).body)
 
     def settled(self):
         self.model_file()
         return self.status.report()
 
     def model_file(self):
-        future = self.service.model_file()
-        self.service.learning.hurry()
-        return bytes(future.result(60))
+        return self.service.fetch(Wanted.MODEL_FILE).result(60)[1].tobytes()
+
+    def kept(self):
+        """The number of the version with all that was accepted, which is now a kept one."""
+        self.settled()
+        return self.service.fetch(Wanted.CHECKPOINT).result(60)[0]
 
 
 def learned_parts(data):

@@ -61,7 +61,7 @@ def _form(
     return len(form).to_bytes(_LENGTH_BYTES) + form
 
 
-def _form_of(row: bytes) -> bytes:
+def form_of(row: bytes) -> bytes:
     return row[: _LENGTH_BYTES + int.from_bytes(row[:_LENGTH_BYTES])]
 
 
@@ -81,7 +81,7 @@ def _blank(
 def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[Context]:
     """A context for each run of rows of one form."""
     bare = (without_features(row) or b"" for row in rows)
-    for form, run in itertools.groupby(bare, _form_of):
+    for form, run in itertools.groupby(bare, form_of):
         alike = list(run)
         if not form:
             bounds = settings.interval, settings.quantiles

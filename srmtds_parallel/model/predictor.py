@@ -6,6 +6,7 @@ It holds read-only views of those members: see `trees.boosting.frozen` for a boo
 `trees.core.storage` for a tree's. All that a prediction writes to is in a workspace of its own.
 """
 
+import copy
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -74,6 +75,16 @@ class Predictor:
         self.is_plain = has_all and self.encoder.is_plain(self.schema)  # Attributes are features.
         self._spare: list[_Workspace] = []  # For one row. Each call takes one and puts it back.
 
+    def without_context(self, options: PredictionOptions | None = None) -> "Predictor":
+        """A predictor of the same vote that shares its arrays, and asks only what that needs."""
+        own = copy.copy(self)
+        own.options, own._keeps_context, own._spare = options or self.options, False, []
+        own._votes, (final, weight, running) = [own.options], self.fits
+        own.fits = Fits(final, weight, None if final else running)
+        needed = self.voting.members_for(own.options, self.settings.trees, weight)
+        own.members = {number: self.members[number] for number in needed}
+        return own
+
     def _new_learner(self) -> Learner[Any]:
         return self.settings.description.learner(self.settings, self.layout)
 
@@ -119,9 +130,8 @@ class Predictor:
         return predictions
 
     def get_ready(self) -> None:
-        """Make now what the next single row would have to wait for."""
-        for _ in range(2):
-            self._spare.append(self._workspace_for_one_row())
+        """Do a part of what the next single row would have to wait for. Two calls do all."""
+        self._spare.append(self._workspace_for_one_row())
 
     @property
     def _position(self) -> Position:

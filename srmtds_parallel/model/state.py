@@ -110,11 +110,11 @@ class ModelState(NamedTuple):
         evidence = no_evidence() if self.evidence is None else self.evidence
         return Voting(settings, combiner, ClassBoost(self.boosts), choice, evidence)
 
-    def predictor(self, settings: Settings) -> Predictor:
+    def predictor(self, settings: Settings, keeps_context: bool = False) -> Predictor:
         """A predictor that shares its arrays."""
         encoder, voting = FeatureEncoder(settings, self.encoder), self.voting(settings)
         parts = Parts(settings, self.schema, encoder, self.layout, self.n_rows, voting, self.fits)
-        return Predictor(parts, self.members, voting.options())
+        return Predictor(parts, self.members, voting.options(), keeps_context)
 
     @property
     def learner(self) -> Learner[Any]:

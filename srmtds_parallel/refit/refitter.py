@@ -256,12 +256,6 @@ class Refitter:
         """The final fit that was last asked for."""
         return (self._topped_up or self._frozen_final) if self.weight else None
 
-    def adopt_fits(self, other: "Refitter") -> None:
-        """Take the final fit of a twin, which has learned the same rows."""
-        self._final, self._top_up = other._final, other._top_up
-        self._frozen_final, self._topped_up = other._frozen_final, other._topped_up
-        self._mark_without_fit = other._mark_without_fit
-
     def _fullness(self) -> float:
         most_rows = int(MOST_ROWS * max(self._budget.effort, 1))
         return self.sample.fullness(most_rows, self._budget.max_memory, self._n_features)

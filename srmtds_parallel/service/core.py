@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 
 from ..model import file
-from ..model.contexts import packed_contexts, unpacked
-from ..model.explaining import Explainer
-from ..model.history.carrying import with_features
+from ..model.history.carrying import with_features, without_features
 from ..notices import Notices
-from ..streams.rows import EncodedBatch
 from ..streams.values import PLACEHOLDERS
-from ..support import Array
+from ..support import Array, plural
 from ..support.discretion import without_values
-from ..tasks.base import Replies, task_of
+from .answering import Answerer, Reply
 from .labelling import Labelling
-from .recovery import recover
+from .learning.launching import Launch, in_a_process
+from .learning.messages import Wanted
+from .learning.supervisor import Fetched, Learning
 from .refusal import BadRow, not_now
 from .requests.bodies import Body, Row
-from .requests.reading import Entry
+from .requests.ingest import Ingest
+from .requests.reading import Entry, Reader
+from .rollback import roll_back
 from .settings import ServiceSettings
 from .storage import packing
 from .storage.durable_join import DurableJoin
-from .storage.folder import Folder, Start
+from .storage.events import Event
+from .storage.folder import Folder
 from .storage.joining import check_same_rows, sort_ids
-from .tracking import Recorded
-
-Reply = dict[str, Any]
+from .tracking import Recorded, Tracking
 
 _UNEXPLAINED = (
     "a repeated id gets its first answer, which the model can no longer explain. "
@@ -37,41 +37,46 @@ _UNEXPLAINED = (
 )
 
 
-def _explanations(
-    explainer: Explainer, replies: Replies, batch: EncodedBatch, predictions: Array, n_reasons: int
-) -> list[Reply | None]:
-    columns, classes = replies.explained(predictions)
-    found = explainer.explain(batch, columns)
-    bases, effects, texts = found.reasons(n_reasons)
-    names = ([explainer.names[at] for at in order] for order in found.order(n_reasons).tolist())
-    by_name = (dict(zip(*own, strict=True)) for own in zip(names, effects.tolist(), strict=True))
-    return [
-        {"class": name, "base": base, "effects": own, "reasons": reasons}
-        for name, base, own, reasons in zip(classes, bases.tolist(), by_name, texts, strict=True)
-    ]
-
-
 class Service:
     def __init__(
-        self, folder: Folder, start: Start, limits: ServiceSettings, notices: Notices
+        self,
+        folder: Folder,
+        given: dict[str, Any],
+        limits: ServiceSettings,
+        notices: Notices,
+        launch: Launch = in_a_process,
     ) -> None:
-        self.settings, self.limits, self.store = start.settings, limits, folder.store
-        self.store.ttl = (self.settings.ttl or self.settings.usual_ttl).seconds
-        parts = recover(folder, start, limits, notices)
-        self.ingest, self.quality, self.learning, self.tracking = parts
-        self._notices = notices
-        try:
-            with file.blamed_on(f"the label join in {folder.path}"):
-                durable = DurableJoin(self.store, self.settings, self.ingest.reader.schema)
-            self.labelling = Labelling(
-                self.store, durable, self.ingest, self.learning, limits, self.tracking
+        """`given` has the model's settings."""
+        self._folder, self.limits, self.store, self._notices = folder, limits, folder.store, notices
+        if self.store.has_lost_its_log:
+            notices.warn(
+                f"the service was killed, and {limits.state} has no events.sqlite-wal. Unless "
+                "another program has merged that file, the last requests before the kill are lost"
             )
-            self.labelling.begin()
+        self.learning = Learning(folder, given, limits, notices, launch)
+        try:
+            self._begin()
         except BaseException:
-            self.learning.stop()
+            self.learning.close()
             raise
-        self._schema = self.learning.serving.reader.schema  # That the replies are for.
-        self._replies = task_of(self.settings).replies(self._schema, self.settings)
+        self.learning.resume()
+
+    def _begin(self) -> None:
+        ready, limits = self.learning.start(), self.limits
+        self.settings, published = self.learning.settings, ready.published
+        reader = Reader(
+            published.predictor.schema, published.plan, self.settings, published.first_rows
+        )
+        self.ingest = Ingest(reader, self.settings, limits, ready.first_sizes)
+        self.tracking = Tracking(
+            ready.tracker, Reader(*ready.tracked, self.settings, None), self._notices
+        )
+        with file.blamed_on(f"the label join in {limits.state}"):
+            durable = DurableJoin(self.store, self.settings, reader.schema)
+        self.labelling = Labelling(
+            self.store, durable, self.ingest, self.learning, limits, self.tracking
+        )
+        self.labelling.begin(ready)
 
     def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
         reply["warnings"] = notices.warnings
@@ -93,24 +98,35 @@ class Service:
     def expire(self) -> bool:
         """End some of the waits whose time has run out. Returns whether to go on."""
         has_moved = self.catch_up(expires=True)
-        return self.store.expire(self.labelling.join.tail) or has_moved
+        last = min(self.labelling.join.tail, self.store.last_unlogged())
+        return self.store.expire(last) or has_moved
 
-    def model_file(self) -> Future[bytearray]:
+    def fetch(self, wanted: Wanted) -> Future[Fetched]:
+        """The worker's answer, with all rows that have been accepted so far."""
         while self.catch_up():
             pass
-        return self.learning.model_file()
+        return self.learning.ask(wanted, self.store.counts.last_entry)
 
     def expire_first_rows(self) -> None:
         """The first rows are kept no longer than any other, and so settle the kinds by then."""
-        ingest, now = self.ingest, self.store.clock.now()
-        self.tracking.expire_first_events(now, self.store.ttl)
-        if not (ingest.reader.first_rows and ingest.reader.first_rows.cells):
+        store, first_rows = self.store, self.ingest.reader.first_rows
+        self.tracking.expire_first_events(store)
+        self.learning.expire_versions()
+        if not (first_rows and first_rows.cells):
             return
-        ingest.first_row_at = ingest.first_row_at or now
-        if now > ingest.first_row_at + self.store.ttl:
+        if (since := store.noted("first_row_at")) is None:
+            store.note(first_row_at=store.clock.now())
+        elif since < store.oldest:
             with self.labelling.lock:
-                ingest.forget_first_rows()
-            self.learning.forget_first_rows()
+                self.labelling.settle_kinds()
+
+    def roll_back(self, version: int) -> Reply:
+        with self.labelling.lock:
+            counts = roll_back(version, self._folder, self.learning, self.labelling, self.tracking)
+        n_rows = self.learning.quality["rows_learned"]
+        undone = plural(counts["labels_undone"], "label")
+        self._notices.warn(f"went back to version {version}, and undid {undone}")
+        return {"model_version": version, "rows_learned": n_rows} | counts
 
     def predict(self, body: Body) -> Reply:
         with self.tracking.lock:
@@ -126,51 +142,59 @@ class Service:
                 raise
         # The row was good when it first came, and it still gets that answer.
         check_same_rows(ids, rows, found, self.ingest.reader.is_target)
-        answered = {each for each, event in found.items() if event.context is not None}
+        answered = {each for each, event in found.items() if _is_answered(event)}
         unasked = [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
         return self._predict(body, unasked)
 
     def _predict(self, body: Body, rows: list[Row]) -> Reply:
         """The reply to `/predict`, with `rows` read in place of the body's."""
-        notices, explanations = Notices(), None
+        notices, model, has_ids = Notices(), self.learning.serving, body.ids is not None
         if not rows:
-            empty = {"explanations": None} | ({} if body.ids is None else {"repeated": list[str]()})
-            return self._with_warnings(self._replies.of([]) | empty, notices)
-        packed = [] if body.ids is None else packing.pack_rows(body)
-        with self.learning.serving_lock:
-            replica = self.learning.serving
-            if self._schema is not replica.reader.schema:
-                self._schema = replica.reader.schema
-                self._replies = task_of(self.settings).replies(self._schema, self.settings)
-            batch = replica.reader.to_predict(rows, notices)
-            features, tag, calls = self._history_of(body, rows, packed, notices)
-            now = replica.predictor().context_of(batch := batch._replace(history=features))
-            contexts = [] if body.ids is None else packed_contexts(now, replica.predictor())
-            if contexts and features is not None:
-                contexts = with_features(contexts, features, tag)
-            replies, schema, is_trained = self._replies, self._schema, replica.n_rows > 0
-            if body.n_reasons and is_trained:
-                explainer = replica.explainer()
-                explanations = _explanations(
-                    explainer, replies, batch, now.predictions, body.n_reasons
+            return self._with_warnings(
+                model.reply([]) | ({"repeated": []} if has_ids else {}), notices
+            )
+        packed = packing.pack_rows(body) if has_ids else []
+        batch = model.reader.to_predict(rows, notices, is_strict=body.answered is None)
+        features, tag, calls = self._history_of(body, rows, packed, notices)
+        batch = batch if features is None else batch._replace(history=features)
+        version, given = model.version, self._as_answered(body, model)
+        if given:
+            version, predictions, contexts = given
+        else:
+            predictions, contexts = model.predict(batch, has_ids)
+        if contexts and features is not None:
+            contexts = with_features(contexts, features, tag)
+        explanations = model.explanations(batch, predictions, body.n_reasons, self.tracking.tracker)
+        votes = predictions.tolist()
+        earlier = self._keep(body, packed, contexts, version, calls) if has_ids else {}
+        if earlier:
+            model = self.learning.serving  # A first answer may be of a later version than this one.
+        for at, event in earlier.items():
+            if event and event.context is not None and _is_answered(event):
+                vote_now, votes[at] = votes[at], model.first_prediction(event.context)
+                version = (
+                    version if event.version is None or len(earlier) < len(rows) else event.version
                 )
-        votes, repeated = now.predictions.tolist(), list[int]()
-        if body.ids is not None:
-            earlier = self._keep(body, packed, contexts, calls)
-            for at, context in earlier.items():
-                [first] = unpacked([context], self.settings, schema)
-                vote_now, votes[at] = votes[at], first.predictions[0].tolist()
                 if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
                     explanations[at] = None
                     notices.warn(_UNEXPLAINED)
-            repeated = list(earlier)
-        if is_trained and len(repeated) < len(rows):
-            self.quality.see(batch, schema)
-        reply = (self._replies if repeated else replies).of(votes)
-        reply["explanations"] = explanations
+        if model.predictor.n_rows and len(earlier) < len(rows):
+            self.learning.see(body.data)
+        reply = model.reply(votes, explanations)
+        reply["model_version"] = version
         if body.ids is not None:
-            reply["repeated"] = [body.ids[at] for at in repeated]
+            reply["repeated"] = [body.ids[at] for at in earlier]
         return self._with_warnings(reply, notices)
+
+    def _as_answered(self, body: Body, model: Answerer) -> tuple[int, Array, list[bytes]] | None:
+        """A replica's version, predictions and contexts, if rows can be learned with those."""
+        if body.answered is None or model.needs_history:
+            return None
+        lineage, version, contexts = body.answered
+        if lineage != self.learning.versions.lineage or self.store.undone.has(version):
+            return None
+        predictions = model.predictions_in(contexts) if 0 <= version <= model.version else None
+        return None if predictions is None else (version, predictions, contexts)
 
     def _history_of(
         self, body: Body, rows: list[Row], packed: list[bytes], notices: Notices
@@ -181,7 +205,7 @@ class Service:
             return tracking.ask(rows, notices), b"", []
         fresh = list(range(len(ids)))
         if len(set(ids)) < len(ids) or self.store.has_any(ids):
-            fresh = sort_ids(ids, self.store.find(ids)).fresh
+            fresh = sort_ids(ids, self.store.known(ids)).fresh
         if not fresh:
             return tracking.ask(rows, Notices(), refuses=False), tracking.tracker.tag, []
         own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
@@ -193,41 +217,47 @@ class Service:
             every[fresh], features = features, every
         return features, tag, [own]
 
-    def _add_waiting(self, events: list[tuple[str, bytes, bytes]], calls: list[Recorded]) -> bool:
-        if is_added := self.store.add_waiting(events, self.tracking.records(calls)):
+    def _add_waiting(
+        self, events: list[tuple[str, bytes, bytes]], version: int, calls: list[Recorded]
+    ) -> bool:
+        if is_added := self.store.add_waiting(events, version, self.tracking.records(calls)):
             self.tracking.commit(calls)
         return is_added
 
     def _keep(
-        self, body: Body, packed: list[bytes], contexts: list[bytes], calls: list[Recorded]
-    ) -> dict[int, bytes]:
-        """Let the rows wait. Returns the first context for each place whose id has come before."""
+        self,
+        body: Body,
+        packed: list[bytes],
+        contexts: list[bytes],
+        version: int,
+        calls: list[Recorded],
+    ) -> dict[int, Event | None]:
+        """Let the rows wait. Returns the places whose ids have come before, with any event."""
         ids = list(map(str, body.ids or []))
         events = list(zip(ids, packed, contexts, strict=True))
-        store, most = self.store, self.limits.max_pending
-        if store.counts.pending + len(ids) <= most and self._add_waiting(events, calls):
+        labelling, most = self.labelling, self.limits.max_pending
+        if labelling.n_waiting + len(ids) <= most and self._add_waiting(events, version, calls):
             return {}
         while True:  # Another thread may take an id in between.
-            found = store.find(ids)
+            found = self.store.find(ids)
             places = sort_ids(ids, found)
             check_same_rows(ids, body.rows or [], found, self.ingest.reader.is_target)
             if not places.fresh:
                 break
-            if store.counts.pending + len(places.fresh) > most:
+            if labelling.n_waiting + len(places.fresh) > most:
                 raise not_now(
-                    f"{store.counts.pending:,} rows wait for labels, and the limit is {most:,} "
+                    f"{labelling.n_waiting:,} rows wait for labels, and the limit is {most:,} "
                     "(--max-pending, --label-ttl). Predictions without ids still work"
                 )
-            if self._add_waiting([events[at] for at in places.fresh], calls):
+            if self._add_waiting([events[at] for at in places.fresh], version, calls):
                 break
-        firsts = {each: event.context for each, event in found.items() if event.context is not None}
-        return {at: firsts.get(ids[at], contexts[at]) for at in sorted(places.known + places.twice)}
+        return {at: found.get(ids[at]) for at in sorted(places.known + places.twice)}
 
     def label(self, body: Body) -> Reply:
         given, labels, notices = body.ids or [], body.labels or [], Notices()
         ids, labelling = list(map(str, given)), self.labelling
         with labelling.lock:
-            found = self.store.find(ids)
+            found = self.store.known(ids)
             with labelling.taking_labels(notices) as change:
                 taken = labelling.label(ids, labels, found, change, notices)
             problem = labelling.problem()
@@ -242,10 +272,10 @@ class Service:
         labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
         ids, packed, labelling = list(map(str, given)), packing.pack_rows(body), self.labelling
         with labelling.lock, self.tracking.lock:
-            found, is_target = self.store.find(ids), self.ingest.reader.is_target
+            found, is_target = self.store.known(ids), self.ingest.reader.is_target
             fresh, waiting = list(range(len(rows))), list[int]()
             if found or len(set(ids)) < len(ids):
-                check_same_rows(ids, rows, found, is_target)
+                check_same_rows(ids, rows, self.store.find(list(found)), is_target)
                 fresh, waiting, _ = sort_ids(ids, found)
             if fresh and self.settings.horizon:
                 with _blaming(fresh):
@@ -258,12 +288,11 @@ class Service:
                 if fresh:
                     own = [rows[at] for at in fresh]
                     entry = Entry(own, [labels[at] for at in fresh], [None] * len(fresh), 0)
+                    own_ids = [ids[at] for at in fresh] if ids else []
                     with _blaming(fresh):
-                        labelling.learn(entry, [packed[at] for at in fresh], change, notices)
-                    digests = (
-                        zip(fresh, packing.digests(own, is_target), strict=True) if ids else ()
-                    )
-                    change.fresh = {ids[at]: digest for at, digest in digests}
+                        labelling.learn(
+                            entry, [packed[at] for at in fresh], own_ids, change, notices
+                        )
                 if waiting:
                     late = [ids[at] for at in waiting], [labels[at] for at in waiting]
                     with _blaming(waiting):
@@ -272,6 +301,10 @@ class Service:
         learned = {*fresh, *waiting}
         repeated = [each for at, each in enumerate(given) if at not in learned]
         return self._with_warnings({"learned": len(learned), "repeated": repeated}, notices)
+
+
+def _is_answered(event: Event) -> bool:
+    return without_features(event.context) is not None
 
 
 @contextlib.contextmanager

@@ -19,18 +19,21 @@ from ..streams.columns import RawBatch
 from ..streams.rows import Schema
 from ..support import Array, plural
 from ..support.values import format_duration
-from .learning import Learning
+from .learning.messages import Ready
+from .learning.supervisor import Learning
+from .logbook import Logbook
 from .refusal import Refusal, not_now
-from .requests.bodies import Row
-from .requests.ingest import Ingest, TrainingBatch
+from .requests.ingest import Ingest
 from .requests.reading import Entry
 from .settings import MAX_FOUND_BYTES, ServiceSettings
 from .storage import packing
+from .storage.changes import Change, Undoing
 from .storage.durable_join import DurableJoin
-from .storage.store import Change, Event, EventStore
+from .storage.store import EventStore, Known
 from .tracking import Recorded, Tracking
 
-_EVENTS_AT_ONCE, _ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 10_000, 2000, 400
+_EVENTS_AT_ONCE, _ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 10_000, 2000, 200
+_FEW_EVENTS, _FEW_ROWS = 300, 32  # That a quick request may have to join, and let fall due.
 _LEAST_UNKNOWN = 100  # Labels without a row, for a problem.
 
 
@@ -57,39 +60,60 @@ class Labelling:
     ) -> None:
         self._store, self._durable, self.join = store, durable, durable.join
         self._ingest, self._learning, self._limits = ingest, learning, limits
-        self.lock, self._batches = threading.Lock(), list[TrainingBatch]()
+        self.lock, self._logbook = threading.RLock(), Logbook(store, ingest)
         self._tracking, self._calls = tracking, list[Recorded]()
         self.failure: str | None = None  # Of the last catching up.
+        self.is_busy = False  # With a transaction.
+        self._n_gone = self._n_held = 0
 
-    def begin(self) -> None:
+    def begin(self, ready: Ready) -> None:
         """Put the settings' rules in force, for the rows that wait too."""
-        durable, model = self._durable, self._learning.serving.pipeline
         with self._transaction(is_snapshot=True):
             if not self.join.knows_usual_labels:
-                self.join.start_from(model.schema, model.summary)
+                self.join.start_from(ready.published.predictor.schema, ready.published.summary)
             self.join.follow_settings(most_rows=2**62)
-            if durable.has_new_rules:
+            if self._durable.has_new_rules:
                 self._redate()
 
     @contextlib.contextmanager
     def _transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
-        self._batches = batches = list[TrainingBatch]()
-        self._calls = []
-        with (
-            self._ingest.undone_on_failure(),
-            self._durable.transaction(self._write, is_snapshot) as change,
-        ):
-            yield change
-        first = self._store.counts.last_entry + 1 - len(batches)
-        for number, batch in enumerate(batches, first):
-            self._learning.put(batch._replace(number=number))
+        self._calls, self.is_busy = [], True
+        try:
+            with (
+                self._ingest.undone_on_failure(),
+                self._durable.transaction(self._write, is_snapshot) as change,
+            ):
+                yield change
+            first = self._store.counts.last_entry + 1 - len(change.entries)
+            n_columns = len(self._ingest.reader.schema.attributes)
+            for number, entry in enumerate(change.entries, first):
+                self._learning.backlog.add(number, entry.n_rows, n_columns)
+            counts = self.join.counts()
+            self._n_held = counts["held"]
+            self._n_gone = self.join.n_events - counts["pending"] - counts["held"]
+        finally:
+            self.is_busy = False
 
     def _write(self, change: Change) -> None:
+        if (change.labels or change.early) and not change.entries:
+            self._logbook.note(change)  # Every label has its position in the log.
         with self._tracking.lock:
             calls = self._calls if self._tracking.tracker else []
             change.history = self._tracking.records(calls)
+            change.n_calls = self._tracking.n_calls + len(calls)
             self._store.write(change)
             self._tracking.commit(calls)
+
+    @property
+    def n_waiting(self) -> int:
+        """The rows that wait for a label, or for their turn. It needs no lock."""
+        return self._store.counts.last_event - self._n_gone
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a few labels are sure to be little work."""
+        n_new = self._store.counts.last_event - self.join.n_events
+        return n_new <= _FEW_EVENTS and self._n_held <= _FEW_ROWS and not self.join.has_more
 
     @property
     def is_behind(self) -> bool:
@@ -136,12 +160,12 @@ class Labelling:
         return True
 
     def _cells(self, start: int, stop: int) -> Iterator[tuple[Array, RawBatch]]:
-        """The rows of some events, as far as the store has them, with their numbers in the join."""
-        for first in range(start, stop, _ROWS_READ_AT_ONCE):
-            events = self._store.events(range(first + 1, min(first + _ROWS_READ_AT_ONCE, stop) + 1))
-            if rows := {event.number - 1: event.row for event in events if event.row}:
+        """The rows of some events that have not been learned, with their numbers in the join."""
+        for first in self._store.priority.paced(range(start, stop, _ROWS_READ_AT_ONCE)):
+            last = min(first + _ROWS_READ_AT_ONCE, stop)
+            if rows := self._store.unlearned_rows(first, last):
                 cells = self._ingest.reader.accepted_cells(packing.unpack_rows(list(rows.values())))
-                yield np.array(list(rows)), cells
+                yield np.array(list(rows)) - 1, cells
 
     def _search(self, n_new: int) -> bool:
         times, first = self._durable.times, self.join.n_events
@@ -163,32 +187,34 @@ class Labelling:
         """The steps of the next events, and then of the labels that have waited for those."""
         first, durable = self.join.n_events, self._durable
         steps = self.join.event_steps(n_new, None)
-        waiting = {
-            n - 1: each for n, each, has_row in self._store.ids_after(first, n_new) if has_row
-        }
+        waiting = dict[int, str | None]()
+        for start in self._store.priority.paced(range(first, first + n_new, _FEW_EVENTS)):
+            found = self._store.unlabelled_ids(start, min(start + _FEW_EVENTS, first + n_new))
+            waiting |= {number - 1: each for number, each in found.items()}
         ids = {each: number for number, each in waiting.items() if each}
         for numbers, cells in self._cells(first, first + n_new) if durable.times.column else ():
             timed = durable.times.of(cells, self._ingest.reader.plan)
             steps[numbers - first] = self.join.event_steps(numbers.size, timed)
         steps["label"] = 0  # The others came with their labels.
         steps["label"][[number - first for number in waiting]] = np.nan
-        early = sorted(
-            (ids[x], label, x) for x, label in self._store.early_labels(list(ids)).items()
-        )
+        early = sorted((ids[x], *own, x) for x, own in self._store.early_labels(list(ids)).items())
         if not early:
             return steps
-        own, labels, their_ids = zip(*early, strict=True)
+        own, labels, accepted, their_ids = zip(*early, strict=True)
         change.no_longer_early += their_ids
-        change.labelled += [number + 1 for number in own]
+        numbers = np.array(own)
+        deadlines = steps["number"][numbers - first].tolist()
+        change.labels += zip((numbers + 1).tolist(), labels, deadlines, strict=True)
+        change.accepted.update(zip((numbers + 1).tolist(), accepted, strict=True))
         durable.counts["early"] += len(early)
         durable.counts["matched"] += len(early)
-        return np.append(steps, label_steps(np.array(own), np.array(labels)))
+        return np.append(steps, label_steps(numbers, np.array(labels)))
 
     def label(
         self,
         ids: list[str],
         labels: list[Any],
-        found: dict[str, Event],
+        found: Known,
         change: Change,
         notices: Notices,
     ) -> Taken:
@@ -204,10 +230,10 @@ class Labelling:
                     counts["repeated"] += 1
                 else:
                     change.early[each] = float(values[at])
-            elif event.has_label or event.number in events:
+            elif event[1] or event[0] in events:
                 taken.repeated.append(at)
             else:
-                events[event.number] = at
+                events[event[0]] = at
         if (
             self._store.n_early + len(change.early) > (most := self._limits.max_pending)
             and change.early
@@ -216,13 +242,14 @@ class Labelling:
         counts["given"] += len(ids)
         counts["repeated"] += len(taken.repeated)
         counts["matched"] += len(events)
-        change.labelled += events
         numbers = np.array(sorted(events), np.int64)
         places = [events[number] for number in numbers.tolist()]
+        own = numbers, values[places], join.deadlines(numbers - 1)
+        change.labels += zip(*(each.tolist() for each in own), strict=True)
         for at, is_late in zip(places, join.are_late(numbers - 1).tolist(), strict=True):
             (taken.late if is_late else taken.accepted).append(at)
         due = self._durable.take(label_steps(numbers - 1, values[places]), self._room(len(ids)))
-        self._log_due(due, change, notices, {event.number: event for event in found.values()})
+        self._log_due(due, change, notices)
         return taken
 
     @contextlib.contextmanager
@@ -230,11 +257,14 @@ class Labelling:
         """A request's transaction. Its events must have been found before this."""
         if refusal := self._learning.refusal():
             raise not_now(refusal)
+        self.take_new_events(notices)
+        with self._transaction() as change:
+            yield change
+
+    def take_new_events(self, notices: Notices) -> None:
         last = self._store.counts.last_event
         while self.join.n_events < last:
             self._catch_up(notices)
-        with self._transaction() as change:
-            yield change
 
     def codes_of(self, labels: list[Any], notices: Notices) -> Array:
         """The labels as the join takes them. A bad one, or a class too many, is refused."""
@@ -248,71 +278,77 @@ class Labelling:
         self._ingest.check_labels(labels, codes, join.classes.names, n_known, notices)
         return codes
 
-    def learn(self, entry: Entry, packed: list[bytes], change: Change, notices: Notices) -> None:
-        """Log rows that came with their labels. One bad row refuses them all."""
+    def learn(
+        self, entry: Entry, packed: list[bytes], ids: list[str], change: Change, notices: Notices
+    ) -> None:
+        """Log rows that came with their labels, and perhaps ids. One bad row refuses them all."""
         self._durable.note_learned(codes := self.codes_of(entry.labels, notices))
         if self._tracking.tracker:
             self._calls.append(
                 self._tracking.recorded(entry.rows, packed, self.join.as_read(codes))
             )
             entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call, notices))
-        self._log(entry, packed, True, change, notices)
+        self._logbook.add_rows(entry, packed, change, notices)
+        own = zip(packed, entry.contexts, codes.tolist(), strict=True)
+        change.fresh = dict(zip(ids, own, strict=True)) if ids else {}
 
-    def _log_due(
-        self, due: Array, change: Change, notices: Notices, known: dict[int, Event] | None = None
-    ) -> None:
-        numbers, known = (due["number"] + 1).tolist(), known or {}
-        arrived = self.join.arrived if self._tracking.tracker else due[:0]
-        needed = dict.fromkeys([*numbers, *(arrived["number"] + 1).tolist()])
-        known |= {x.number: x for x in self._store.events([x for x in needed if x not in known])}
-        self._track_labels(arrived, known)
-        labels = dict(zip(numbers, self.join.as_given(due["label"]), strict=True))
-        if events := [known[number] for number in numbers if number in known and known[number].row]:
-            packed = [event.row or b"" for event in events]
-            rows, own = packing.unpack_rows(packed), [labels[event.number] for event in events]
-            entry = Entry(rows, own, [x.context for x in events], 0, self._upcoming(due["number"]))
-            self._log_in_parts(entry, packed, change, notices)
-            digests = packing.digests(rows, self._ingest.reader.is_target)
-            change.logged |= dict(zip((event.number for event in events), digests, strict=True))
+    def _log_due(self, due: Array, change: Change, notices: Notices) -> None:
+        if self._tracking.tracker:
+            self._track_labels(self.join.arrived)
+        if due.size:
+            upcoming = self.join.upcoming(due["number"], self._ingest.reader.first_rows) + 1
+            upcoming = upcoming[: MAX_FOUND_BYTES // self._store.largest_row].tolist()
+            numbers, labels = (due["number"] + 1).tolist(), self.join.as_given(due["label"])
+            self._logbook.add_events(numbers, labels, upcoming, change, notices)
 
-    def _track_labels(self, arrived: Array, known: dict[int, Event]) -> None:
-        rows = [
-            x.row if (x := known.get(number + 1)) else None for number in arrived["number"].tolist()
-        ]
-        if packed := list(filter(None, rows)):
-            labels = self.join.as_read(arrived["label"][np.array(list(map(bool, rows)))])
-            own = packing.unpack_rows(packed), packed, labels
-            self._calls.append(self._tracking.recorded(*own, are_events=False))
+    def _track_labels(self, arrived: Array) -> None:
+        for start in self._store.priority.paced(range(0, arrived.size, _ROWS_READ_AT_ONCE)):
+            part = arrived[start : start + _ROWS_READ_AT_ONCE]
+            rows = self._store.rows(numbers := (part["number"] + 1).tolist())
+            if packed := [rows[number] for number in numbers if number in rows]:
+                labels = self.join.as_read(part["label"][[number in rows for number in numbers]])
+                own = packing.unpack_rows(packed), packed, labels
+                self._calls.append(self._tracking.recorded(*own, are_events=False))
 
-    def _upcoming(self, due: Array) -> list[Row]:
-        numbers = self.join.upcoming(due, self._ingest.reader.first_rows)
-        events = self._store.events(
-            (numbers[: MAX_FOUND_BYTES // self._store.largest_row] + 1).tolist()
+    def settle_kinds(self) -> None:
+        """Keep the first rows no longer."""
+        with self._transaction() as change:
+            self._ingest.forget_first_rows()
+            self._logbook.note(change, settles_kinds=True)
+
+    def undo(self, undoing: Undoing, labels: Array, ready: Ready) -> dict[str, int]:
+        """Go back to a version. `labels` are those that it has not learned; see `rollback`.
+
+        Those that it had accepted stand, and their rows are learned again.
+        """
+        join, published = self.join, ready.published
+        is_undone = labels["accepted"] > undoing.position
+        has_time = labels["has_time"] & join.have_time(labels["number"], labels["deadline"])
+        waiting, again = labels[is_undone & has_time], labels[~is_undone & has_time]
+        again = np.sort(again[again["learned"] > 0], order=["learned", "number"])
+        early = self._store.query(
+            "SELECT DISTINCT label FROM early WHERE accepted <= ?", undoing.position
         )
-        return packing.unpack_rows([event.row for event in events if event.row]) if events else []
-
-    def _log_in_parts(
-        self, entry: Entry, packed: list[bytes], change: Change, notices: Notices
-    ) -> None:
-        """Rows that are due cannot be refused, though together they may be past a limit."""
-        with contextlib.suppress(*(InputError, Refusal) if packed[1:] or entry.upcoming else ()):
-            return self._log(entry, packed, False, change, notices)
-        if entry.upcoming:
-            return self._log_in_parts(entry._replace(upcoming=()), packed, change, notices)
-        for half in (slice(len(packed) // 2), slice(len(packed) // 2, None)):
-            part = Entry(entry.rows[half], entry.labels[half], entry.contexts[half], 0)
-            self._log_in_parts(part, packed[half], change, notices)
-        return None
-
-    def _log(
-        self, entry: Entry, packed: list[bytes], is_strict: bool, change: Change, notices: Notices
-    ) -> None:
-        entry = entry._replace(room=self._ingest.room)
-        batch, reader = self._ingest.prepare(entry, is_strict, notices)
-        self._ingest.check(batch)
-        self._ingest.accept(reader)
-        change.entries.append(data := packing.pack_entry(entry, packed))
-        self._batches.append(batch._replace(n_bytes=len(data)))
+        kept = np.append(labels["label"][~is_undone], early)
+        n_early, before = self._store.n_early, join.state()
+        try:
+            with self._transaction(is_snapshot=True) as change:
+                change.undoing = undoing
+                n_unlearned = int(np.count_nonzero(labels["learned"])) - again.size
+                undone = labels["number"][is_undone]
+                join.take_back(undone, waiting["number"], waiting["deadline"], n_unlearned)
+                join.start_again(published.predictor.schema, published.summary, kept)
+                own = published.predictor.schema, published.plan, published.first_rows
+                self._ingest.begin_again(*own, ready.first_sizes)
+                for start in range(0, again.size, _ROWS_AT_ONCE):
+                    part = again[start : start + _ROWS_AT_ONCE]
+                    numbers, given = (part["number"] + 1).tolist(), join.as_given(part["label"])
+                    self._logbook.add_events(numbers, given, [], change, Notices())
+        except BaseException:
+            join.restore(before)
+            raise
+        n_undone = undone.size + n_early - self._store.n_early
+        return {"labels_undone": n_undone, "waiting_again": waiting.size}
 
     def problem(self) -> str | None:
         n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]

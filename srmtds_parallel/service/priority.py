@@ -1,40 +1,31 @@
-"""Letting a prediction go first, before the threads that learn and report.
+"""Letting predictions go first, before the threads that take labels and new models.
 
-Each of a prediction's kernels lets go of Python's lock, and a busy thread takes it every time. That
-would make a prediction ten times as slow. So those threads look, at each of their own calls,
-whether a prediction has begun, and if so sleep until it is likely to be over.
+Each of a prediction's kernels lets go of Python's lock, and a busy thread that takes it keeps it
+for milliseconds. So those threads work in short steps, and give way between them.
 """
 
-import contextlib
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
-_PAUSE_SECONDS = 0.001
+T = TypeVar("T")
+
+_LONGEST_WAIT = 0.002  # The prediction may itself be waiting for the thread.
 
 
 class Priority:
-    def __init__(self, needed: threading.Lock) -> None:
-        """Requests need that lock, so no thread pauses while it is held."""
-        self._is_held = needed.locked
-        self.urgent: object = None  # The request that is under way. Only the event loop sets it.
+    def __init__(self) -> None:
+        self.answering = threading.RLock()  # The event loop holds it while it serves a request.
 
-    @contextlib.contextmanager
-    def giving_way(self) -> Iterator[None]:
-        """Pause this thread for requests, but only once for each, so that it always gets on."""
-        passed = None
+    def give_way(self) -> None:
+        time.sleep(0)  # This hands Python's lock to any thread that waits for it.
+        if self.answering.acquire(timeout=_LONGEST_WAIT):
+            self.answering.release()
 
-        def look(frame: Any, event: str, argument: Any) -> None:
-            nonlocal passed
-            if self.urgent is not None and self.urgent is not passed and not self._is_held():
-                passed = self.urgent
-                time.sleep(_PAUSE_SECONDS)
-
-        before = sys.getprofile()
-        sys.setprofile(look)
-        try:
-            yield
-        finally:
-            sys.setprofile(before)
+    def paced(self, steps: Iterable[T]) -> Iterator[T]:
+        """The steps, with a chance for predictions between any two."""
+        for number, step in enumerate(steps):
+            if number:
+                self.give_way()
+            yield step

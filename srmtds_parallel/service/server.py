@@ -1,20 +1,18 @@
 """The life of the service: claim the folder and the port, recover, serve, and save."""
 
 import contextlib
-import gc
 import importlib.util
 import os
 import socket
 import sys
-import time
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from ..coordinator.stopping import Stop
 from ..errors import InputError, RunError, explain
 from ..notices import Listener, Notices
-from ..settings import Settings
-from ..support import quoted
+from ..settings import DECLARATIONS, Settings
+from ..support import listing, plural, quoted
 from ..support.values import format_duration
 from .recent_warnings import RecentWarnings
 from .refusal import Refusal
@@ -22,12 +20,10 @@ from .settings import SERVICE_DECLARATIONS, ServiceSettings
 from .web.guards import TOKEN_VARIABLE, check_address
 
 if TYPE_CHECKING:
-    from .core import Service
+    from .web.routes import Routes
 
 _EXTRA = ("fastapi", "uvicorn", "httptools", "prometheus_client")
-# The longest that a request waits for another thread to let go of Python. The default is 5 ms.
-_SWITCH_SECONDS = 0.0001
-_SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
+_OF_A_REPLICA = ("state", "host", "port", "follow", "max_pending")
 
 
 def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
@@ -39,22 +35,74 @@ def serve(given: dict[str, Any], stop: Stop, listener: Listener) -> None:
     check_address(limits.host, token)
     if not all(map(importlib.util.find_spec, _EXTRA)):
         raise InputError("serve needs FastAPI and uvicorn: install this package's `serve` extra")
+    notices = RecentWarnings(listener)
+    if not limits.follow:
+        _lead(of_model.explicit_values(), limits, token, stop, notices)
+    elif others := [name for name in given if name not in _OF_A_REPLICA]:
+        flags = listing([(SERVICE_DECLARATIONS | DECLARATIONS)[name].flag for name in others])
+        raise InputError(f"a replica has its leader's model and settings, so leave out {flags}")
+    else:
+        _follow(limits.follow, limits, token, stop, notices)
+
+
+def _lead(
+    given: dict[str, Any], limits: ServiceSettings, token: str, stop: Stop, notices: Notices
+) -> None:
     from .core import Service  # Only now: it loads LLVM and Arrow.
     from .storage.folder import Folder
+    from .web.leading import Leading
 
-    notices = RecentWarnings(listener)
     with contextlib.closing(Folder(limits.state)) as folder:
-        start = folder.start(of_model.explicit_values(), notices)
         with _bound(limits.host, limits.port) as listening:
             try:
-                service = Service(folder, start, limits, notices)
+                service = Service(folder, given, limits, notices)
             except Refusal as error:
                 raise RunError(str(error)) from None
-            _run(service, listening, token, stop, notices)
-        service.learning.stop()
-        if failure := service.learning.failure or service.learning.save_failure:
+            learning = service.learning
+            news = [f"with {learning.quality['rows_learned']:,} rows learned"]
+            if (default := service.settings.label_default) is not None:
+                wait = format_duration(service.store.ttl)
+                news.append(
+                    f"a row that has had no label for {wait} is learned as {quoted(default)}"
+                )
+            try:
+                _run(Leading(service, notices), listening, token, stop, notices, news)
+            except BaseException:
+                learning.close()
+                raise
+        learning.stop()
+        if failure := learning.failure or learning.save_failure:
             raise RunError(f"{failure}. The log in {limits.state} has all that was accepted")
-        notices.inform(f"stopped, with {service.quality.n_learned:,} rows saved in {limits.state}")
+        notices.inform(
+            f"stopped, with {learning.quality['rows_learned']:,} rows saved in {limits.state}"
+        )
+
+
+def _follow(url: str, limits: ServiceSettings, token: str, stop: Stop, notices: Notices) -> None:
+    from .following.leader import Leader
+    from .following.replica import Replica
+    from .following.routes import Following
+    from .storage.folder import Paths, locked
+
+    leader = Leader(url, token)
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, locked(limits.state))
+        if os.path.exists(Paths(limits.state).store):
+            raise InputError(
+                f"{limits.state} is the folder of a service that learns. Name another --state"
+            )
+        listening = stack.enter_context(_bound(limits.host, limits.port))
+        replica = Replica(leader, limits, notices)
+        replica.updater.begin()
+        (routes := Following(replica, leader.url, notices)).begin()
+        _run(routes, listening, token, stop, notices, [f"as a replica of {leader.url}"])
+        replica.updater.save()
+        replica.outbox.sync()
+        if n_rows := replica.outbox.n_rows:
+            notices.warn(
+                f"{limits.state} keeps {plural(n_rows, 'row')} for the leader. "
+                "Start this replica again to pass them on"
+            )
 
 
 def _bound(host: str, port: int) -> socket.socket:
@@ -78,17 +126,22 @@ def _cannot_listen(host: str, port: int, error: Exception) -> InputError:
 
 
 def _run(
-    service: "Service", listening: socket.socket, token: str, stop: Stop, notices: Notices
+    routes: "Routes",
+    listening: socket.socket,
+    token: str,
+    stop: Stop,
+    notices: Notices,
+    news: list[str],
 ) -> None:
+    """The first of the `news` goes on from "serving ADDRESS"."""
     import uvicorn
 
     from .web.app import new_app
     from .web.connections import Connection
-    from .web.status import Status
 
-    status, (host, port, *_) = Status(service, notices), listening.getsockname()
+    host, port, *_ = listening.getsockname()
     config = uvicorn.Config(
-        new_app(service, status, token),
+        new_app(routes, token),
         http=Connection,
         log_config=None,
         log_level="error",
@@ -102,10 +155,6 @@ def _run(
     )
     config.load()
     server = uvicorn.Server(config)
-    gc.collect()
-    gc.freeze()  # A collection among the libraries' objects would hold up answers.
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    status.sample()
     stop.has_work_to_keep = True
     try:
         listening.listen(config.backlog)
@@ -115,32 +164,11 @@ def _run(
     thread = Thread(target=server.run, args=[[listening]], name="srmtds-http", daemon=True)
     thread.start()
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    notices.inform(f"serving {address} with {service.quality.n_learned:,} rows learned")
-    if (default := service.settings.label_default) is not None:
-        wait = format_duration(service.store.ttl)
-        notices.inform(f"a row that has had no label for {wait} is learned as {quoted(default)}")
+    for line in (f"serving {address} {news[0]}", *news[1:]):
+        notices.inform(line)
     while not stop.signal and thread.is_alive():
-        _keep_house(service, time.monotonic() + _SYNC_SECONDS, stop)
-        status.sample()
+        routes.keep_house(lambda: bool(stop.signal))
     server.should_exit = True
     thread.join()
     if not stop.signal:
         raise RunError("the HTTP server has stopped")
-
-
-def _keep_house(service: "Service", until: float, stop: Stop) -> None:
-    """Failures to write show in the status, and the next round tries again."""
-    with contextlib.suppress(Refusal):
-        service.store.sync()
-    with contextlib.suppress(Refusal):
-        service.store.index()
-    with contextlib.suppress(Refusal):
-        until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
-        while time.monotonic() < until and service.expire():
-            pass
-    with contextlib.suppress(Refusal):
-        service.store.wipe()
-    service.expire_first_rows()
-    while time.monotonic() < until and not stop.signal:
-        if not (service.catch_up() and service.labelling.is_far_behind):
-            time.sleep(_NAP_SECONDS)

@@ -21,6 +21,9 @@ MAX_CATEGORY_LENGTH = 100_000  # Of a value in a column that is not known to hol
 MAX_BODY_SECONDS = 60.0
 MAX_FIRST_REQUEST_SECONDS = 10.0  # From a new connection to the end of its first headers.
 MAX_QUEUED_CELLS = 20_000_000
+MAX_UNWATCHED_BYTES = (
+    64 * 2**20
+)  # Of answered requests. Beyond these, rows are not watched for drift.
 
 _service = functools.partial(setting, "the service")
 
@@ -34,6 +37,9 @@ class ServiceSettings:
         "127.0.0.1", values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
     )
     port: int = _service(8000, values.whole(0, 65535), "0 picks a free one")
+    follow: str | None = _service(
+        None, values.PATH._replace(metavar="URL"), "be a replica of the service at this address"
+    )
     max_pending: int = _service(10_000_000, values.whole(1), "most rows that may wait")
     max_backlog: int = _service(
         50_000, values.whole(1), "labels are refused while so many rows are unlearned"

@@ -2,9 +2,11 @@
 
 A record is written in the transaction of its request, and only then does the history take the call.
 So a request that is refused, or that a kill cuts short, leaves no trace, and its retry counts once.
+The worker has a history of its own, which takes the same records and goes into the checkpoints.
 """
 
 import contextlib
+import threading
 from typing import Any, NamedTuple
 
 import msgpack
@@ -17,14 +19,13 @@ from ..model.history.tracker import Tracker
 from ..notices import Notices
 from ..streams.columns.targets import Labels, target_of
 from ..support import Array, require, within
-from ..support.locks import lock_of
 from .requests.bodies import Row
 from .requests.reading import Reader
 from .storage import packing
-from .storage.store import EventStore, HistoryRecords
+from .storage.changes import HistoryRecords, insert_history
+from .storage.store import EventStore
 
-# A checkpoint is due after so many calls or bytes of records, which bounds a restart's work.
-_CHECKPOINT_CALLS, _CHECKPOINT_BYTES = 20_000, 32 * 2**20
+FORGETTING: bytes = msgpack.packb(None)  # The record of `Tracker.forget_first_events`.
 
 
 class Recorded(NamedTuple):
@@ -37,8 +38,7 @@ class Tracking:
 
     def __init__(self, tracker: Tracker | None, reader: Reader, notices: Notices) -> None:
         self._tracker, self._reader, self._notices = tracker, reader, notices
-        self._n_calls = self._n_bytes = 0  # Since the last checkpoint.
-        self._is_checkpoint_due = False
+        self._lock = threading.RLock()
         self._first_event_at: float | None = None
 
     @property
@@ -48,16 +48,14 @@ class Tracking:
 
     @property
     def lock(self) -> Any:
-        return lock_of(tracker) if (tracker := self.tracker) else contextlib.nullcontext()
+        return self._lock if self.tracker else contextlib.nullcontext()
 
     @property
-    def checkpoints_owed(self) -> float:
-        shares = self._n_calls / _CHECKPOINT_CALLS, self._n_bytes / _CHECKPOINT_BYTES
-        return max(*shares, float(self._is_checkpoint_due))
+    def n_calls(self) -> int:
+        return self._tracker.n_calls if self._tracker else 0
 
-    def note_checkpoint(self) -> None:
-        self._n_calls = self._n_bytes = 0
-        self._is_checkpoint_due = False
+    def use(self, tracker: Tracker | None) -> None:
+        self._tracker = tracker
 
     def _rows(self, rows: list[Row], are_events: bool = True) -> Rows:
         """Events come in one request. The rows that get labels may have come in many."""
@@ -103,37 +101,41 @@ class Tracking:
         return [*(none if features is None else with_features(none, features, tag))]
 
     def records(self, calls: list[Recorded]) -> HistoryRecords:
-        first = self._tracker.n_calls + 1 if self._tracker else 0
-        return list(enumerate((each.record for each in calls), first))
+        return list(enumerate((each.record for each in calls), self.n_calls + 1)) if calls else ()
 
     def commit(self, calls: list[Recorded]) -> None:
         """Take calls whose `records` have been written."""
-        for call, record in calls if self._tracker else ():
+        for call, _ in calls if self._tracker else ():
             assert self._tracker is not None
             self._tracker.take(call, self._reader.plan, self._notices)
-            self._n_calls, self._n_bytes = self._n_calls + 1, self._n_bytes + len(record)
 
-    def replay(self, store: EventStore) -> None:
-        """Raise ValueError if the store's records are unsound."""
+    def replay(self, records: HistoryRecords) -> None:
+        """Take the next of the store's records. Raise ValueError if they are unsound."""
         if (tracker := self._tracker) is None:
             return
         dtype = np.float64 if target_of(tracker.settings).is_numeric else np.int32
-        for number, record in store.history_records(tracker.n_calls):
+        for number, record in records:
+            require(number == tracker.n_calls + 1, "its order")
+            if record == FORGETTING:
+                tracker.n_calls += 1
+                tracker.forget_first_events(self._reader.plan, self._notices)
+                continue
             packed, given, are_events = msgpack.unpackb(record)
             labels = given and Labels(np.frombuffer(given[0], dtype), [*map(str, given[1])])
-            require(number == tracker.n_calls + 1 and bool(labels or are_events), "its order")
-            require(not labels or labels.values.size == len(packed), "its labels")
+            require(labels.values.size == len(packed) if labels else are_events, "its labels")
             if labels and dtype is np.int32:
                 require(within(labels.values, 0, len(labels.classes) - 1), "its labels")
             rows = self._rows(packing.unpack_rows(packed), are_events)
             self.commit([Recorded(Call(rows, labels, bool(are_events)), record)])
 
-    def expire_first_events(self, now: float, ttl: float) -> None:
+    def expire_first_events(self, store: EventStore) -> None:
         """The first events are kept no longer than any other row."""
-        if not ((tracker := self._tracker) and tracker.has_first_events):
-            self._first_event_at = None
-        elif now > (first := self._first_event_at or now) + ttl:
-            tracker.forget_first_events(self._reader.plan, self._notices)
-            self._is_checkpoint_due = True
-        else:
-            self._first_event_at = first
+        with self.lock:
+            if not ((tracker := self._tracker) and tracker.has_first_events):
+                self._first_event_at = None
+            elif (first := self._first_event_at or store.clock.now()) < store.oldest:
+                with store.transaction() as db:
+                    insert_history(db, records := [(self.n_calls + 1, FORGETTING)])
+                self.replay(records)
+            else:
+                self._first_event_at = first

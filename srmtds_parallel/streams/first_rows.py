@@ -75,6 +75,10 @@ class FirstRows(NamedTuple):
         n_rows = max(len(self.cells), self.n_judged_ahead)
         return n_rows >= _N_ROWS or self.n_bytes >= MAX_FIRST_BYTES
 
+    def as_data(self) -> "FirstRows":
+        """Without the standing judgements, which only save time, and which cannot be pickled."""
+        return self._replace(standing={}, steady=frozenset())
+
     def n_wanted(self, n_due: int, n_waiting: int) -> int:
         """How many of the waiting rows, among which are those due, to give `review` as upcoming."""
         n = min(n_waiting, _N_ROWS - len(self.cells))

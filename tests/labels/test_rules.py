@@ -234,7 +234,7 @@ def test_a_service_lets_rows_wait_as_long_as_the_backtests_labels_took():
 def test_a_service_that_has_taken_labels_keeps_its_task():
     with Local(target="y") as service:
         service("/labels", ids=["a"], labels=[700])
-    with pytest.raises(InputError, match="has taken labels for --task classification"):
+    with pytest.raises(InputError, match="has --task classification"):
         Local(target="y", task="regression")
 
 

@@ -14,6 +14,7 @@ from serving import JSON, Local, Server, split
 
 from srmtds_parallel import Model
 from srmtds_parallel.service.web.app import new_app
+from srmtds_parallel.service.web.leading import Leading
 
 ROWS, LABELS = split(rows_of(table_for({}, 400)))
 BODY = {"rows": ROWS[:1]}
@@ -53,7 +54,7 @@ def test_status_and_metrics_count_the_traffic(server):
 
 def test_the_schema_has_every_route_and_the_keys_of_its_reply(server):
     paths = server("/openapi.json")["paths"]
-    assert len(paths) == 8
+    assert len(paths) == 11
     bodies = {"/predict": BODY | {"ids": ["a"]}, "/labels": {"ids": [0], "labels": [1]}}
     for path, body in (bodies | {"/learn": {"rows": []}}).items():
         reply = paths[path]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
@@ -125,7 +126,7 @@ def test_a_body_that_stalls_is_given_up(monkeypatch, has_begun):
     monkeypatch.setattr("srmtds_parallel.service.web.gate.MAX_BODY_SECONDS", 0.05)
     parts, sent, headers = [], [], [(b"content-type", b"application/json")]
     with Local(target="y") as local:
-        app = new_app(local.service, local.status, "")
+        app = new_app(Leading(local.service, local.notices), "")
         scope = {"type": "http", "method": "POST", "path": "/learn", "headers": headers}
         with ThreadPoolExecutor() as thread:  # Playwright may have a loop on this one.
             thread.submit(asyncio.run, app(scope, receive, send)).result()

@@ -24,6 +24,7 @@ from serving import Local, learned_parts, split
 from srmtds_parallel import Model
 from srmtds_parallel.model import file
 from srmtds_parallel.refit.refitter import Refitter
+from srmtds_parallel.service.learning.trainer import Trainer
 from srmtds_parallel.service.refusal import Refusal
 
 KINDS = {"datetime": "at", "hashed": "user_id", "text": "note", "nominal": "shop"}
@@ -63,9 +64,8 @@ def test_a_client_that_waits_gets_the_answers_of_a_run_with_late_labels(table, d
                 replies.append(local("/predict", rows=[rows[at]], ids=[at]))
             if at >= delay:
                 local("/labels", ids=[at - delay], labels=[labels[at - delay]])
-                local.service.learning.hurry()
-                learning, quality = local.service.learning, local.service.quality
-                while quality.n_learned <= at - delay or learning.n_queued:
+                (learning := local.service.learning).hurry()
+                while learning.quality["rows_learned"] <= at - delay or learning.n_queued:
                     time.sleep(0.0002)
         status, data = local.settled(), local.model_file()
     expected = pd.read_parquet("p.parquet").drop(columns="at", errors="ignore")
@@ -159,16 +159,15 @@ def test_when_learning_is_behind_labels_are_refused_and_answers_go_on(monkeypatc
     with Local(target="label", max_backlog=150) as local:
         local("/learn", rows=ROWS[:100], labels=LABELS[:100])
         local.settled()
-        learning, standby = local.service.learning, local.service.learning._standby
-        learn, is_held = standby.learn, [True]
+        learn, is_held = Trainer.learn, [True]
         monkeypatch.setattr(
-            standby, "learn", lambda x: wait_until(lambda: not is_held) and learn(x)
+            Trainer, "learn", lambda *x: wait_until(lambda: not is_held) and learn(*x)
         )
         local("/learn", rows=ROWS[100:300], labels=LABELS[100:300])
         assert local("/predict", rows=ROWS[:1], ids=["a"])["predictions"][0] in LABELS
         with pytest.raises(Refusal, match="behind by 200 rows") as refusal:
             local("/labels", ids=["a"], labels=["no"])
-        assert (refusal.value.status, learning.is_behind) == (429, True)
+        assert (refusal.value.status, local.status.report()["behind"]) == (429, True)
         is_held.clear()
         assert not local.settled()["behind"]
         assert local("/labels", ids=["a"], labels=["no"])["learned"] == 1
@@ -179,7 +178,7 @@ def saved_alarms():
 
 
 def test_columns_that_move_raise_an_alarm_before_any_label_and_errors_after(monkeypatch):
-    monkeypatch.setattr("srmtds_parallel.service.learning._RETRY_SECONDS", 0)
+    monkeypatch.setattr("srmtds_parallel.service.learning.saving._RETRY_SECONDS", 0)
     random = np.random.default_rng(0)
     rows = [{"a": a, "b": b} for a, b in random.normal(size=(9000, 2)).tolist()]
     with Local(target="y", learner="adaptive") as local:
@@ -230,7 +229,7 @@ def test_labels_are_learned_while_a_fit_is_made_and_then_the_answers_are_pythons
         learning = service.service.learning
         for start in range(0, 12_000, 2000):
             service("/learn", rows=rows[start : start + 2000], labels=labels[start : start + 2000])
-            wait_until(lambda: learning.serving.n_rows == learning.n_accepted and not learning.lag)
+            wait_until(lambda: not learning.backlog.n_rows)
             assert len(service("/predict", rows=rows[:5])["predictions"]) == 5
         assert service.status.report()["queued"] == 12_000
         may_finish.set()
@@ -246,6 +245,6 @@ def test_a_class_that_the_fit_at_hand_lacks_is_answered_for_at_once(monkeypatch)
         service.settled()
         monkeypatch.setattr(Refitter, "postponed_fitting", lambda _: itertools.repeat(None))
         service("/learn", rows=ROWS[:3], labels=["new"] * 3)
-        wait_until(lambda: service.service.learning.serving.n_rows == 603)
+        wait_until(lambda: service.service.learning.serving.predictor.n_rows == 603)
         reply = service("/predict", rows=ROWS[:1], explain=True)
         assert reply["probabilities"][0].keys() == {*LABELS, "new"}

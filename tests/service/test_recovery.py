@@ -25,7 +25,7 @@ from srmtds_parallel.encoders.time_order import TimeOrder
 from srmtds_parallel.learners.boosted import learner
 from srmtds_parallel.model import file, state
 from srmtds_parallel.model.file import codec
-from srmtds_parallel.service import learning
+from srmtds_parallel.service.learning import progress
 from srmtds_parallel.trees.core.storage import BUFFER, STATISTICS
 
 ROWS, LABELS = split(rows_of(table_for({}, 2000)))
@@ -130,7 +130,7 @@ def test_a_full_disk_refuses_writes_and_plain_predictions_go_on():
 
 
 def test_checkpoints_keep_the_log_short(monkeypatch):
-    monkeypatch.setattr(learning, "_CHECKPOINT_ROWS", 500)
+    monkeypatch.setattr(progress, "_CHECKPOINT_ROWS", 500)
     with Local(target="label") as local:
         for start in range(0, 2000, 100):
             local("/learn", rows=ROWS[start : start + 100], labels=LABELS[start : start + 100])
@@ -164,7 +164,7 @@ def test_a_folder_keeps_its_model_whatever_the_command_says():
 def test_new_flags_are_saved_at_once_and_do_not_change_the_log_before_them():
     for flags, row in [({}, {"a": 1}), ({"nominal": "b"}, {"b": 1}), ({}, {"b": "x", "c": 2})]:
         with Local(target="y", **flags) as local:
-            local.service.learning._save = lambda *_: None  # As if it were killed.
+            local.kill()
             local("/learn", rows=[row], labels=["no"])
     Local().__exit__()
     assert state.load("live/checkpoint.srmtds").schema.n_categories == [None, 2, None]

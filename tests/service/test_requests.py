@@ -291,7 +291,7 @@ def test_whatever_is_accepted_is_learned_and_a_replay_gives_the_same(
     folder, n_accepted = tmp_path_factory.mktemp("live"), 0
     with Local(str(folder), target="y", task=task) as local:
         first = (folder / "checkpoint.srmtds").read_bytes()
-        local.service.learning._save = lambda *_: None  # As if it were killed.
+        local.kill()
         for at, (rows, is_late) in enumerate(requests):
             labelled = {
                 "ids": [f"{at} {n}" for n in range(len(rows))],

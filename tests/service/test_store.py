@@ -8,7 +8,9 @@ import pytest
 
 from srmtds_parallel.service.requests import bodies
 from srmtds_parallel.service.storage import id_index, packing
-from srmtds_parallel.service.storage.store import Change, Event, EventStore
+from srmtds_parallel.service.storage.changes import Change, NewEntry
+from srmtds_parallel.service.storage.events import Event
+from srmtds_parallel.service.storage.store import EventStore
 
 
 def opened():
@@ -24,30 +26,38 @@ def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeyp
     monkeypatch.setattr("srmtds_parallel.service.storage.clock._elapsed", lambda: now)
     now = 0
     store, draws, events, times, n_expired = opened(), random.Random(0), {}, {}, 0
+    labelled = set()
     for now in range(400):
         ids = [str(n) for n in draws.sample(range(3000), draws.choice([1, 5, 300]))]
         if draws.random() < 0.1:
             store.close()
             store = opened()
         for each in [each for each in events if times[each] < now - 30]:
-            n_expired += events.pop(each).row is not None
+            n_expired += events.pop(each).number not in labelled
         assert store.find(ids) == {each: events[each] for each in ids if each in events}
+        numbers = {each: events[each].number for each in ids if each in events}
+        assert store.known(ids) == {each: (n, n in labelled) for each, n in numbers.items()}
         new = [each for each in ids if each not in events]
         times |= dict.fromkeys(new, now)
         numbered = list(enumerate(new, store.counts.last_event + 1))
         if draws.random() < 0.3:
-            store.write(Change([b"entry"], fresh=dict.fromkeys(ids, 7)))
-            events |= {each: Event(n, each, None, None, None, None) for n, each in numbered}
-            events |= {x: events[x]._replace(row=None, digest=7, has_label=True) for x in ids}
+            fresh = {x: (b"own", None, 1.0) for x in ids if numbers.get(x) not in labelled}
+            store.write(Change([NewEntry(b"entry", len(fresh))], fresh))
+            events |= {each: Event(n, b"own", None, None, None) for n, each in numbered}
+            labelled |= {events[each].number for each in ids}
         elif new:
-            assert new == ids or not store.add_waiting([(each, b"row", b"a") for each in ids])
-            assert store.add_waiting([(each, b"row", b"a") for each in new])
-            events |= {each: Event(n, each, b"row", None, b"a", None) for n, each in numbered}
+            assert new == ids or not store.add_waiting([(each, b"row", b"a") for each in ids], now)
+            assert store.add_waiting([(each, b"row", b"a") for each in new], now)
+            events |= {each: Event(n, b"row", None, b"a", now) for n, each in numbered}
         if draws.random() < 0.3:
             store.index()
             while store.expire(store.counts.last_event):
                 pass
-            assert store.counts.pending == sum(e.row is not None for e in events.values())
+            left = {event.number for event in events.values()}
+            assert (
+                store.rows(range(store.first_event(), store.counts.last_event + 1)).keys() == left
+            )
+            assert {n for [n] in store.query("SELECT number FROM labels")} == left & labelled
     assert n_expired > 1000
 
 

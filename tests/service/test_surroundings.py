@@ -111,16 +111,16 @@ def test_a_clock_that_jumps_ahead_and_back_expires_nothing(monkeypatch):
         return store
 
     real, store = time.time, opened()
-    store.add_waiting([("before", b"{}", b"")])
+    store.add_waiting([("before", b"{}", b"")], 0)
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: real() + 30 * 86400)
-        store.add_waiting([("during", b"{}", b"")])
+        store.add_waiting([("during", b"{}", b"")], 0)
         store.sync()
         assert not store.expire(2)
         store.close()
         store = opened()
         assert not store.expire(2)
-    store.add_waiting([("after", b"{}", b"")])
+    store.add_waiting([("after", b"{}", b"")], 0)
     store.sync()
     assert len(store.find(["before", "during", "after"])) == 3
     store.close()

@@ -81,6 +81,10 @@ class FirstCalls:
             self.n_events += call.n_rows
             self.n_bytes += call.rows.n_bytes(call.n_rows)
 
+    def drop_labels_after(self, n_calls: int) -> None:
+        later = self.calls[n_calls:]
+        self.calls[n_calls:] = [call._replace(labels=None) for call in later if call.are_events]
+
     @property
     def is_full(self) -> bool:
         return self.n_events >= instants.MOST_ROWS or self.n_bytes >= MAX_FIRST_BYTES

@@ -30,6 +30,13 @@ def without_features(context: bytes | None) -> bytes | None:
     return context[_START + int.from_bytes(context[_SIZE]) :] if context[:1] == _ASKED else None
 
 
+def as_unasked(context: bytes | None) -> bytes | None:
+    """The context of the same row, had it never been predicted."""
+    if not context or context[:1] not in (_ASKED, _UNASKED):
+        return None
+    return _UNASKED + context[1 : _START + int.from_bytes(context[_SIZE])]
+
+
 def features_in(
     contexts: Sequence[bytes | None], n_features: int, tag: bytes, fresh: Array | None
 ) -> Array:

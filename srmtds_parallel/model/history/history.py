@@ -16,6 +16,8 @@ from .overlap import Overlap
 from .recipe import N_LANES, OTHER_ROLE, Recipe
 from .records import (
     ENTITY_TIMES,
+    LABEL_FIELDS,
+    LABEL_TOTALS,
     LARGEST,
     NEVER,
     PAIR_NUMBERS,
@@ -143,6 +145,16 @@ class History:
         seal(cells := cells.copy(), self.recipe.formulas.n_keys)
         exported._withheld = self._withheld._replace(events=Events(times, cells))
         return exported
+
+    def take_labels_of(self, earlier: "History") -> None:
+        """Keep the events, but know only the labels that it knew `earlier`, which is used up."""
+        (totals, priors, own, *_), then = self._memory, earlier._memory
+        for name in LABEL_TOTALS:
+            totals[name] = then.totals[name]
+        priors[:] = then.priors
+        for table, old, fields in zip(own, then.own, LABEL_FIELDS, strict=True):
+            table.take_fields_of(old, *fields)
+        self.classes, self._withheld, self._ahead = earlier.classes, earlier._withheld, None
 
     def has_room(self, n_steps: int) -> bool:
         """Whether it will forget nothing within so many events and labels."""

@@ -27,6 +27,13 @@ N_DISTINCT = DECAYED + N_WINDOWS
 VALUE, MEAN, SPREAD, RECENT_MEAN = range(_COLUMN_FIELDS := 4)
 
 NEVER = int(NO_INSTANT)
+# What labels change: the totals; and of entities and then pairs, the times and the numbers, each
+# with its value in a new record.
+LABEL_TOTALS = ("n_labels", "n_classes", "labelled_time")
+LABEL_FIELDS = (
+    ({LABELLED_AT: NEVER, CHANGED_AT: NEVER}, dict.fromkeys(range(N_LABELS, DECAYED), 0.0)),
+    (dict[int, int](), dict.fromkeys(range(N_LABELS, PAIR_NUMBERS), 0.0)),
+)
 ABSURDLY_AHEAD = 300 * 86_400 * 10**6  # A record's time that is so far ahead has a wrong year.
 
 TOTALS = record(

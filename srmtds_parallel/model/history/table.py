@@ -1,5 +1,6 @@
 """A table of records by their keys. A full one forgets those that were idle the longest."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,17 @@ class Table(NamedTuple):
     @property
     def records(self) -> tuple[Array, Array]:
         return self.times[: self.n_records], self.numbers[: self.n_records]
+
+    def take_fields_of(
+        self, other: "Table", times: Mapping[int, float], numbers: Mapping[int, float]
+    ) -> None:
+        """Copy these fields from the records of the same keys. The others get the given values."""
+        keys = self.records[0][:, KEY], other.records[0][:, KEY]
+        _, own, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        for new, old, fields in zip(self.records, other.records, (times, numbers), strict=True):
+            for field, blank in fields.items():
+                new[:, field] = blank
+                new[own, field] = old[theirs, field]
 
     def with_room(self, n_more: int, most: int) -> tuple["Table", int]:
         """A table that can take so many more records, and how many it has forgotten for that."""

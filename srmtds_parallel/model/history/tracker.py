@@ -269,6 +269,21 @@ class Tracker:
         self.tag = zlib.crc32(repr(self.derived).encode()).to_bytes(4)
         self.history, self._first = history, None
 
+    def take_labels_of(self, earlier: "Tracker | None", plan: Plan) -> None:
+        """Forget the labels that it has taken since it was `earlier`, which is used up."""
+        earlier = earlier or Tracker(self.settings)
+        if self._first:
+            self._first.drop_labels_after(len(earlier._first.calls) if earlier._first else 0)
+        elif isinstance(self.history, SeriesHistory):  # It keeps nothing of other events.
+            if earlier.history is None:
+                earlier.begin_series(self.history.recipe)
+            self.history = earlier.history
+        elif self.history:
+            if earlier.history is None:
+                earlier.begin(self.history.recipe, plan)
+            assert isinstance(earlier.history, History)
+            self.history.take_labels_of(earlier.history)
+
     def with_classes_renamed(self, old: Sequence[str], new: Sequence[str]) -> "Tracker":
         """A tracker that shares this one's records, for a model whose classes get other names."""
         renamed, names = copy.copy(self), dict(zip(old, new, strict=False))

@@ -264,9 +264,11 @@ class LabelJoin:
         return n_taken, due[: due["number"][-1]]
 
     def _make_room(self, steps: Array) -> None:
+        self._make_room_from(self.tail, int(np.count_nonzero(steps["kind"] == EVENT)))
+
+    def _make_room_from(self, first: int, n_new: int) -> None:
         old, tail, end = self._state.rows, self.tail, self.n_events
-        n_rows = end - tail + int(np.count_nonzero(steps["kind"] == EVENT))
-        if n_rows >= old.size:
+        if (n_rows := end - first + n_new) >= old.size:
             rows = new_records(1 << n_rows.bit_length(), ROW, self._may_use_disk)
             for start in range(tail, end, _COPIED_AT_ONCE):
                 numbers = np.arange(start, min(start + _COPIED_AT_ONCE, end))
@@ -290,6 +292,58 @@ class LabelJoin:
         is_held &= numbers >= self._total("head")
         numbers = np.union1d(due, numbers[is_held | self.waits(numbers)])
         return numbers[: first_rows.n_wanted(due.size, numbers.size)]
+
+    def deadlines(self, numbers: Array) -> Array:
+        found: Array = self._state.rows["deadline"][numbers % self._state.rows.size]
+        return found
+
+    def have_time(self, numbers: Array, deadlines: Array) -> Array:
+        """Whether each of these rows could still wait."""
+        found: Array = (numbers >= self._total("n_forced")) & (deadlines >= self.watermark)
+        return found
+
+    def take_back(self, undone: Array, waiting: Array, deadlines: Array, n_unlearned: int) -> None:
+        """Forget the labels of the `undone` rows, of which those that are `waiting` wait again.
+
+        A row that had been learned now counts as passed over, so its next label is due at once.
+        """
+        tail, first = self.tail, int(waiting.min(initial=self.tail))
+        self._make_room_from(first, 0)
+        totals, _, rows = self._state
+        head, mask = self._total("head"), rows.size - 1
+        rows["status"][np.arange(first, tail) & mask] = maturing.LEARNED_APART
+        held = undone[undone >= head]
+        held = held[rows["status"][held & mask] == maturing.LABELLED]
+        rows["status"][np.append(held, waiting) & mask] = maturing.WAITING
+        rows["deadline"][waiting & mask], rows["overtaken_at"][waiting & mask] = (
+            deadlines,
+            self.n_events,
+        )
+        labelled = np.flatnonzero(
+            rows["status"][np.arange(head, self.n_events) & mask] == maturing.LABELLED
+        )
+        totals["tail"], totals["frontier"] = first, head + labelled.max(initial=-1) + 1
+        totals["pending"] += np.union1d(held, waiting).size
+        totals["held"] -= held.size
+        totals["learned"] -= min(n_unlearned, self._total("learned"))
+        totals["has_gaps"], totals["has_more"] = 0, 1
+
+    def start_again(self, schema: Schema, summary: StreamSummary, kept: Array) -> None:
+        """As `start_from`, forgetting the labels so far, and classes that only they have brought.
+
+        `kept` are the labels that stay in force.
+        """
+        codes = [self.classes.find(name) or 0 for name in schema.classes.names]
+        used = np.concatenate([codes, kept, self._state.totals["default"], [-1]])
+        names = [] if self.is_numeric else self.classes.names[: int(np.nanmax(used)) + 1]
+        self.classes = Codes(names)
+        self.raw_labels = {
+            name: self.raw_labels[name]
+            for name in self.raw_labels
+            if self.classes.find(name) is not None
+        }
+        self._state = self._state._replace(samples=Samples.empty().with_classes(len(names)))
+        self.start_from(schema, summary)
 
     def are_late(self, numbers: Array) -> Array:
         """Whether a label for each of these rows would now be too late."""

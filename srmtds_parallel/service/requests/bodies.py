@@ -1,5 +1,7 @@
 """The bodies of requests: parsed, and checked for their form. `reading` judges the values."""
 
+import base64
+import contextlib
 import difflib
 from typing import Any, NamedTuple
 
@@ -17,6 +19,14 @@ Id = str | int
 _ALL_COLUMNS = 2**31
 
 
+class Answered(NamedTuple):
+    """What a replica passes on with the rows that it has answered."""
+
+    lineage: str
+    version: int
+    contexts: list[bytes]
+
+
 class Body(NamedTuple):
     """The lists that are there are equally long."""
 
@@ -25,6 +35,7 @@ class Body(NamedTuple):
     labels: list[Any] | None
     n_reasons: int
     data: bytes  # As it came.
+    answered: Answered | None = None
 
     @property
     def n_rows(self) -> int:
@@ -35,6 +46,7 @@ def parse(data: bytes, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     found = _object(data, required)
     known = (*required, *optional)
     for name in found.keys() - known:
+        known = tuple(each for each in known if each != "answered")
         close = difflib.get_close_matches(name[:MAX_NAME_LENGTH], known, 1)
         hint = f"Did you mean {quoted(close[0])}?" if close else f"It takes {listing(list(known))}"
         if name == "interval":
@@ -53,7 +65,40 @@ def parse(data: bytes, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     _check_lengths(ids, "id")
     if labels is not None:
         check_labels(labels)
-    return Body(rows, ids, labels, _n_reasons(found.get("explain"), len(rows or ())), data)
+    n_reasons = _n_reasons(found.get("explain"), len(rows or ()))
+    return Body(
+        rows, ids, labels, n_reasons, data, _answered(found.get("answered"), len(ids or ()))
+    )
+
+
+def rows_in(data: bytes) -> list[Row]:
+    """The rows of a body that has passed `parse`."""
+    rows: list[Row] = _object(data, ())["rows"]
+    return rows
+
+
+def version_in(data: bytes) -> int:
+    found = _object(data, ("version",))
+    if found.keys() != {"version"} or type(found["version"]) is not int:
+        raise Refusal('send {"version": N}, with a whole number from /versions')
+    return found["version"]
+
+
+def passed_on(ids: list[Id], packed_rows: list[bytes], answered: Answered) -> bytes:
+    """The body of a replica's request to its leader."""
+    contexts = (base64.b64encode(each).decode() for each in answered.contexts)
+    others = map(pydantic_core.to_json, (ids, [answered.lineage, answered.version, *contexts]))
+    return b'{"rows":[%s],"ids":%s,"answered":%s}' % (b",".join(packed_rows), *others)
+
+
+def _answered(given: Any, n_ids: int) -> Answered | None:
+    if given is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        lineage, version, *contexts = given
+        if type(version) is int and len(contexts) == n_ids > 0:
+            return Answered(str(lineage), version, list(map(base64.b64decode, contexts)))
+    raise Refusal("'answered' is only for what a replica passes on")
 
 
 def check_labels(labels: list[Any]) -> None:

@@ -1,10 +1,10 @@
 """The ingest: labelled rows become training batches that the model is sure to be able to learn.
 
-Its schema runs ahead of the model's, by the training batches that are queued.
+The service and its worker each have one, and give it the same entries. The service's runs ahead,
+so all that can refuse a row does so before it is logged.
 """
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -34,9 +34,6 @@ class TrainingBatch(NamedTuple):
     plan: Plan
     first_rows: FirstRows | None
     again: tuple[EncodedBatch, list[bytes | None]] | None  # See `Read`.
-    accepted_at: float  # By `time.monotonic`.
-    number: int = 0  # Of its entry in the log.
-    n_bytes: int = 0  # Of that entry.
 
 
 class Sizes(NamedTuple):
@@ -58,7 +55,6 @@ class Ingest:
         """`first` is what the model began with; None until it has a row."""
         self.reader, self._settings, self._limits = reader, settings, limits
         self.first = first
-        self.first_row_at: float | None = None  # By the store's clock.
         self.room = self._room_after(reader)
 
     def _room_after(self, reader: Reader) -> int:
@@ -74,7 +70,7 @@ class Ingest:
         """Read an entry, and change nothing. Pass the reader to `accept` once it is in the log."""
         batch, reader, again = self.reader.to_learn(entry, is_strict, notices)
         read = reader.schema, reader.plan, reader.first_rows, again
-        return TrainingBatch(batch, entry.contexts, *read, time.monotonic()), reader
+        return TrainingBatch(batch, entry.contexts, *read), reader
 
     def check_labels(
         self, labels: list[Any], codes: Array, names: list[str], n_known: int, notices: Notices
@@ -117,6 +113,12 @@ class Ingest:
         except BaseException:
             self.reader, self.first, self.room = before
             raise
+
+    def begin_again(
+        self, schema: Schema, plan: Plan, first_rows: FirstRows | None, first: Sizes | None
+    ) -> None:
+        self.reader, self.first = Reader(schema, plan, self._settings, first_rows), first
+        self.room = self._room_after(self.reader)
 
     def forget_first_rows(self) -> None:
         self.reader = Reader(self.reader.schema, self.reader.plan, self._settings, None)

@@ -131,7 +131,16 @@ class Reader:
         _check_labelled(read.values, labels)
         return read
 
-    def to_predict(self, rows: list[Row], notices: Notices) -> EncodedBatch:
+    def knows_labels(self, labels: list[Any]) -> bool:
+        plan = self.plan
+        return plan.target_reader.read_known(labels, self.schema, plan.notation) is not None
+
+    def knows(self, rows: list[Row]) -> bool:
+        """Whether learning these rows, with labels that it knows, would leave it as it is."""
+        return not self.first_rows and self._known.batch(rows, True) is not None
+
+    def to_predict(self, rows: list[Row], notices: Notices, is_strict: bool = True) -> EncodedBatch:
+        """Unless `is_strict`, a bad value is missing."""
         _check_size(len(rows), len(self.schema.attributes))
         if batch := self._known.batch(rows):
             return batch
@@ -139,6 +148,8 @@ class Reader:
         self._report_unknown(cells, "is unknown to the model, and was not used", notices)
         plan = dataclasses.replace(self.plan, settles_dates=False, only_predicts=True)
         parsed = convert(cells, plan, notices)
+        if parsed.fault and not is_strict:
+            parsed = convert(cells, plan, notices, Tolerance.ANY)
         if parsed.fault and self.first_rows:  # With these rows, the column may have another kind.
             review = self.first_rows.review(cells, plan, Notices())
             if not convert(cells, review.plan, Notices()).fault:

@@ -1,24 +1,26 @@
 """The service's alarms, each written down as it is raised, since a checkpoint may be far off."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Protocol
+import json
+from collections.abc import Callable, Iterator
 
 from ...evaluation.alarms import ERROR, Alarm
 from ..refusal import Refusal
+from .store import EventStore
 
 MOST_ALARMS = 100  # The latest are kept.
 
 
-class AlarmStore(Protocol):
-    def alarms(self) -> list[Alarm]: ...
-
-    def add_alarm(self, alarm: Alarm, n_kept: int) -> None: ...
+def write_down(store: EventStore, alarm: Alarm) -> None:
+    with contextlib.suppress(Refusal), store.transaction() as db:  # The status shows a failure.
+        added = db.execute("INSERT INTO alarms VALUES (NULL, ?)", [json.dumps(alarm)])
+        db.execute("DELETE FROM alarms WHERE number + ? <= ?", [MOST_ALARMS, added.lastrowid])
 
 
 class AlarmJournal:
-    def __init__(self, store: AlarmStore | None = None) -> None:
-        self._store, self._alarms = store, store.alarms() if store else []
+    def __init__(self, alarms: list[Alarm], keep: Callable[[Alarm], None]) -> None:
+        """`keep` has a new alarm written down."""
+        self._alarms, self._keep = alarms, keep
         self._may_recur: list[Alarm] = []
 
     def latest(self, in_checkpoint: list[Alarm]) -> list[Alarm]:
@@ -45,7 +47,5 @@ class AlarmJournal:
                 alarm |= first
                 return False
         self._alarms = [*self._alarms, alarm][-MOST_ALARMS:]
-        if self._store:
-            with contextlib.suppress(Refusal):  # The status shows that failure.
-                self._store.add_alarm(alarm, MOST_ALARMS)
+        self._keep(alarm)
         return True

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import pathlib
 import sqlite3
 
 from ...errors import InputError, explain
@@ -10,7 +11,7 @@ from ...support.drafts import OWNER_ONLY, for_the_owner
 from . import id_index
 
 VERSION = 2
-COUNTS = "pending, expired, last_event, last_indexed, last_entry"
+COUNTS = "expired, last_event, last_indexed, last_entry"
 
 _OLDEST_SQLITE = (3, 24)  # It brought `ON CONFLICT DO UPDATE`.
 # What each version adds.
@@ -20,32 +21,54 @@ _TABLES = (
         number INTEGER PRIMARY KEY,
         time REAL,       -- Of its first request, by the store's clock.
         id TEXT,
-        row BLOB,        -- In JSON. Null once it is in the log,
+        row BLOB,        -- In JSON. Version 1 made it null once it was in the log,
         digest INTEGER,  -- and this then stands for it.
         answer BLOB      -- Null if it was never predicted.
     );
     {id_index.TABLE}
     CREATE TABLE log (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
-    -- It may lag behind. All events after its `last_event` are pending.
-    CREATE TABLE counts ({COUNTS});
+    -- Its `last_event` may lag behind.
+    CREATE TABLE counts (pending, {COUNTS});
     INSERT INTO counts VALUES (0, 0, 0, 0, 0);
     """,
-    """
+    f"""
+    ALTER TABLE counts RENAME TO old_counts;
+    CREATE TABLE counts AS SELECT {COUNTS} FROM old_counts;
+    DROP TABLE old_counts;
     CREATE TABLE alarms (number INTEGER PRIMARY KEY, alarm TEXT NOT NULL);  -- In JSON.
     CREATE TABLE life (
-        is_open,  -- Until the service stops in good order.
-        skew      -- See `Clock`.
+        is_open DEFAULT 0,        -- Until the service stops in good order.
+        skew DEFAULT 0.0,         -- See `Clock`.
+        first_row_at,             -- By that clock.
+        lineage,                  -- It tells this folder's versions from another's.
+        version DEFAULT -1,       -- The one that answers,
+        version_mark,             -- and its `Published.mark`.
+        last_version DEFAULT -1,  -- A rollback gives no number out again.
+        is_restoring DEFAULT 0    -- From a rollback's commit until its checkpoint is in place.
     );
-    INSERT INTO life VALUES (0, 0.0);
-    ALTER TABLE events ADD COLUMN has_label;  -- A row that got the default is null, and has none.
-    UPDATE events SET has_label = 1 WHERE row IS NULL;
+    INSERT INTO life (lineage) VALUES (lower(hex(randomblob(8))));
+    -- Now an event keeps its row until it expires, since a rollback may make it wait again.
+    ALTER TABLE events ADD COLUMN version;  -- Of the model that answered.
+    CREATE TABLE labels (
+        number INTEGER PRIMARY KEY,  -- Of the event. A row that got the default has no label.
+        label REAL,                  -- As the join has it,
+        deadline INTEGER,            -- like this.
+        accepted INTEGER,            -- The first entry of the log from then on.
+        learned INTEGER              -- The entry that has the row, if any has.
+    );
+    INSERT INTO labels SELECT number, NULL, NULL, 0, 0 FROM events WHERE row IS NULL;
+    ALTER TABLE log ADD COLUMN n_calls;      -- That the history had taken by then.
+    ALTER TABLE log ADD COLUMN first_event;  -- The oldest that the entry refers to.
     -- Labels that came before their rows.
-    CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL) WITHOUT ROWID;
+    CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL, accepted) WITHOUT ROWID;
     CREATE INDEX early_by_time ON early (time);
     -- The label join: a snapshot, and then the steps that it has taken since.
     CREATE TABLE joining (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     -- The calls that the history has taken since the checkpoint.
     CREATE TABLE history (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+    -- See `Version`. The metrics are in JSON.
+    CREATE TABLE versions (version INTEGER PRIMARY KEY, time, position, expires_at, figures);
+    CREATE TABLE undone (after, last);  -- Spans of versions.
     """,
 )
 
@@ -70,6 +93,11 @@ def connect(path: str) -> sqlite3.Connection:
         PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY; PRAGMA checkpoint_fullfsync = ON;"""
     )
     return db
+
+
+def connect_to_read(path: str) -> sqlite3.Connection:
+    address = f"{pathlib.Path(path).absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(address, isolation_level=None, uri=True)
 
 
 def migrate(db: sqlite3.Connection, path: str) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ...errors import InputError
 from ...model.labels.event_times import EventTimes
 from ...model.labels.join import LabelJoin
 from ...model.labels.maturing import LABEL, STEP
@@ -18,7 +17,8 @@ from ...settings import Settings
 from ...streams.rows import Schema
 from ...streams.values import loaded_label, stored_label
 from ...support import Array, require, within
-from .store import Change, EventStore
+from .changes import Change
+from .store import EventStore
 
 _LEAST_BYTES = 2**20  # Of the records after a snapshot, before a new one replaces them.
 
@@ -37,11 +37,6 @@ class DurableJoin:
         snapshot = next(records, None)
         self.has_new_rules = bool(snapshot and snapshot["rules"] != self._rules)
         if not snapshot or snapshot["task"] != settings.task:  # Until a label comes, it may change.
-            if snapshot and [snapshot, *records][-1]["counts"]["given"]:
-                raise InputError(
-                    f"the service has taken labels for --task {snapshot['task']}. Pass that, or "
-                    "name a new --state"
-                )
             join.begin_at(store.first_event() - 1, store.counts.expired)
             return
         join.restore(snapshot["join"])

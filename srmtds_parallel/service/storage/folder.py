@@ -1,238 +1,135 @@
-"""The state folder: its lock, its checkpoint, and the model and settings to start from."""
+"""The state folder: its lock, and its files."""
 
 import contextlib
-import dataclasses
 import fcntl
-import hashlib
+import glob
 import os
-from typing import Any, NamedTuple
+import shutil
+from typing import NamedTuple
 
-from ...coordinator.resuming.origin import with_models_settings
-from ...coordinator.startup.conflicts import check_learner
 from ...errors import InputError, explain
-from ...model import file, state
-from ...model.file import codec
-from ...model.history.tracker import Tracker, refuse_other_entities, tracker_of
-from ...model.positive import class_named
-from ...model.stored_settings import ONLY_PREDICTS
-from ...notices import Notices
-from ...settings import LABEL_RULES, Settings
-from ...streams.columns.naming import words_in
-from ...streams.columns.planning import KIND_SETTINGS
-from ...streams.columns.sparse_keys import refuse_if_sparse
-from ...streams.rows import Schema
-from ...support import key, quoted
 from ...support.drafts import OWNER_ONLY, force_to_disk
-from .database import VERSION
 from .store import EventStore
 
-_KEPT_SETTINGS = (
-    "target",
-    "task",
-    "learner",
-    *KIND_SETTINGS,
-    "date_order",
-    "positive",
-    "interval",
-    "id",
-    "entity",
-    "history",
-)
-# A new service's history stands only while these stay the same.
-_OF_A_HISTORY = ("target", "task", "max_memory", "time", "entity", "label_default", *KIND_SETTINGS)
-_EVERY_RECORD = 2**62
 
+class Paths(NamedTuple):
+    folder: str
 
-class Start(NamedTuple):
-    settings: Settings
-    model: state.ModelState | None
-    saved: dict[str, Any]  # What a checkpoint has besides its model. Empty in a new folder.
-    origin: str | None  # A hash of the file that the model came from.
-    earlier: Settings | None = None  # Those that the log was written under, if they differ.
-    tracker: Tracker | None = None
+    def of(self, *names: str) -> str:
+        return os.path.join(self.folder, *names)
 
     @property
-    def schema(self) -> Schema:
-        return self.model.schema if self.model else Schema()
+    def store(self) -> str:
+        return self.of("events.sqlite")
 
+    @property
+    def outbox(self) -> str:
+        """A replica's."""
+        return self.of("outbox.sqlite")
 
-class Folder:
-    """The state folder, which is locked until it is closed or the process ends."""
+    @property
+    def checkpoint(self) -> str:
+        return self.of("checkpoint.srmtds")
 
-    def __init__(self, path: str) -> None:
-        self.path, self.checkpoint = path, os.path.join(path, "checkpoint.srmtds")
-        try:
-            os.makedirs(path, 0o700, exist_ok=True)
-            self._descriptor = os.open(path, os.O_RDONLY)
-        except OSError as error:
-            cause = "it is a file" if os.path.isfile(path) else explain(error)
-            raise InputError(f"cannot use {path} as the state folder: {cause}") from None
-        try:
-            self._lock()
-            self.store = self._open_store(os.path.join(path, "events.sqlite"))
-        except BaseException:
-            os.close(self._descriptor)
-            raise
+    @property
+    def restored(self) -> str:
+        """The next checkpoint, during a rollback."""
+        return self.of("restored.srmtds")
 
-    def _lock(self) -> None:
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"another service is using {self.path}. Stop it, or name another --state"
-            ) from None
+    @property
+    def undone(self) -> str:
+        """The last checkpoint before a rollback."""
+        return self.of("undone.srmtds")
 
-    def _open_store(self, path: str) -> EventStore:
-        if os.path.exists(self.checkpoint) and not os.path.exists(path):
-            raise self.damaged(f"{path} is missing")
-        return EventStore(path)
+    def version(self, number: int) -> str:
+        return self.of("versions", f"{number}.srmtds")
 
     def damaged(self, how: str) -> InputError:
         has_model = os.path.exists(self.checkpoint)
         otherwise = f" with --from-model {self.checkpoint}" if has_model else ""
         return InputError(f"{how}. Restore the whole folder, or start a new one{otherwise}")
 
-    def start(self, given: dict[str, Any], notices: Notices) -> Start:
-        """Start from the checkpoint. Until a model has a row, the command alone defines it.
 
-        But the events that it has been asked about stay in its history, if that would be the same.
-        """
-        start, body = self._start(given, notices)
-        saved = start.model.tracker if start.model else None
-        if body and not start.model and body["service"].get("rules") == _rules(start.settings):
-            saved = state.decode(body, self.checkpoint).tracker
-        is_trained = bool(start.model and start.model.n_rows)
-        then = start.earlier if start.saved else Settings()
-        if (
-            is_trained
-            and then
-            and (then.entity, then.history) != (start.settings.entity, start.settings.history)
-        ):
-            refuse_other_entities(start.settings, saved, "the model")
-        tracker = tracker_of(start.settings, saved, is_trained)
-        if tracker is not saved or (start.model and not start.saved):
-            self.store.cut("history", _EVERY_RECORD)
-        return start._replace(tracker=tracker)
+def locked(path: str) -> int:
+    """A descriptor of the folder, which is locked until that is closed or the process ends."""
+    try:
+        os.makedirs(path, 0o700, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError as error:
+        cause = "it is a file" if os.path.isfile(path) else explain(error)
+        raise InputError(f"cannot use {path} as the state folder: {cause}") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InputError(
+            f"another service is using {path}. Stop it, or name another --state"
+        ) from None
+    return descriptor
 
-    def _start(self, given: dict[str, Any], notices: Notices) -> tuple[Start, file.Body | None]:
-        body = None
-        has_log = self.store.counts.last_entry > 0
-        if self.store.has_lost_its_log:
-            notices.warn(
-                f"the service was killed, and {self.path} has no events.sqlite-wal. Unless another "
-                "program has merged that file, the last requests before the kill are lost"
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(path)
+
+
+def link(path: str, second: str) -> None:
+    """Give a file a second name; or copy it, where the file system has no such names."""
+    remove(second)
+    try:
+        os.link(path, second)
+    except OSError:
+        shutil.copy(path, second)
+
+
+class Folder:
+    """The folder of a service that learns. Only the service's own process replaces a file in it."""
+
+    def __init__(self, path: str) -> None:
+        self.paths, self._descriptor = Paths(path), locked(path)
+        try:
+            self.store = self._open_store()
+        except BaseException:
+            os.close(self._descriptor)
+            raise
+
+    def _open_store(self) -> EventStore:
+        paths = self.paths
+        if os.path.exists(paths.outbox):
+            raise InputError(
+                f"{paths.folder} is a replica's. Pass --follow, or name another --state"
             )
-        if os.path.exists(self.checkpoint):
-            with contextlib.suppress(OSError):
-                os.chmod(self.checkpoint, OWNER_ONLY)
-            body = file.read(self.checkpoint)
-            if "service" not in body:
-                raise InputError(f"{self.checkpoint} is not a service's. Name another --state")
-            model = state.decode(body, self.checkpoint)
-            if model.n_rows or has_log:
-                return self._resumed(body, model, given, notices), body
-        elif has_log:
-            raise self.damaged(f"{self.checkpoint} is missing")
-        if not (path := given.get("from_model")):
-            if not given.get("target"):
-                raise InputError("a new service needs --target NAME, or --from-model FILE")
-            settings = Settings.of(given)
-            settings = dataclasses.replace(settings, explicit=frozenset(given))
-            return Start(_checked(settings, notices), None, {}, None), body
-        body = file.read(path)
-        model = state.decode(body, path)
-        if model.is_export:
-            raise InputError(f"{path} {ONLY_PREDICTS}")
-        refuse_if_sparse(model.schema)
-        if "cells" in body.get("waiting", {}):
-            notices.warn(f"{path} has rows that wait for labels. Send them to /predict again")
-        settings = _of_model(given, body, model, path, notices)
-        class_named(settings.positive if model.n_rows else None, model.schema)
-        return Start(settings, model, {}, _digest(path)), None
+        if os.path.exists(paths.checkpoint) and not os.path.exists(paths.store):
+            raise paths.damaged(f"{paths.store} is missing")
+        with contextlib.suppress(OSError):
+            os.chmod(paths.checkpoint, OWNER_ONLY)
+        return EventStore(paths.store)
 
-    def _resumed(
-        self, body: file.Body, model: state.ModelState, given: dict[str, Any], notices: Notices
-    ) -> Start:
-        with file.blamed_on(self.checkpoint):
-            saved = dict(body["service"])
-            version, origin, kept = int(saved["version"]), saved["origin"], dict(saved["settings"])
-        if version > VERSION:
-            raise InputError(f"{self.path} is from a later release. Upgrade srmtds-parallel")
-        given = dict(given)
-        if (path := given.pop("from_model", None)) and _digest(path) not in (None, origin):
-            notices.warn(
-                f"{path} is not used, since {self.path} has a model of its own, from another "
-                "start. To serve that file, name a new --state"
-            )
-        if kept.get("target") and key(given.get("target", kept["target"])) != key(kept["target"]):
-            raise InputError(f"{self.path} has the target {quoted(kept['target'])}")
-        if Settings.of(given).quantiles not in ((), own := model.settings.quantiles):
-            has = f"--quantiles {','.join(map(str, own))}" if own else "no quantiles"
-            raise InputError(f"{self.path} has {has}. For others, name a new --state")
-        with file.blamed_on(self.checkpoint):
-            model = model._replace(choice=state.decode_choice(saved.get("choice")))
-        settings = _of_model(_overruled(kept, given) | given, body, model, self.path, notices)
-        earlier = _of_model(kept, body, model, self.path, Notices())
-        return Start(settings, model, saved, origin, None if earlier == settings else earlier)
+    def tidy(self) -> None:
+        """Finish or give up what a kill has cut short. No worker may be running."""
+        paths = self.paths
+        if self.store.noted("is_restoring"):
+            self.finish_restoring()
+        for path in [
+            paths.restored,
+            *glob.glob(os.path.join(glob.escape(paths.folder), "draft-*")),
+        ]:
+            remove(path)
 
-    def save(self, model: state.ModelState, start: Start, own: dict[str, Any]) -> None:
-        """`own` has the `position` in the log that the model has reached, which is then cut."""
-        settings = start.settings.explicit_values()
-        kept = {name: settings[name] for name in _KEPT_SETTINGS if name in settings}
-        service = {"version": VERSION, "origin": start.origin, "settings": kept} | own
-        service["choice"], model = codec.encode(model.choice), model._replace(choice=None)
-        service["rules"], body = _rules(start.settings), state.encode(model, copies=False)
-        self.store.sync()  # Or a power cut could leave the log behind the checkpoint.
-        with file.replacing(self.checkpoint, OWNER_ONLY) as out:
-            file.write(out, body | {"service": service})
+    def replace(self, draft: str, path: str) -> None:
+        os.replace(draft, path)
         force_to_disk(self._descriptor)
-        self.store.cut("log", own["position"])
-        self.store.cut("history", body["history"]["n_calls"] if model.tracker else _EVERY_RECORD)
+
+    def finish_restoring(self) -> None:
+        """Put the checkpoint of a rollback in place, once the store has committed that."""
+        paths = self.paths
+        if os.path.exists(paths.restored):
+            self.store.sync()
+            link(paths.checkpoint, paths.undone)
+            os.utime(paths.undone)
+            self.replace(paths.restored, paths.checkpoint)
+        self.store.note(is_restoring=0)
 
     def close(self) -> None:
         self.store.close()
         os.close(self._descriptor)
-
-
-def _rules(settings: Settings) -> dict[str, Any]:
-    return settings.as_dict("history", *_OF_A_HISTORY)
-
-
-def _overruled(kept: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The kept settings, without the columns to which new flags give a kind."""
-    named = {key(word) for flag in KIND_SETTINGS for word in words_in(given.get(flag, ()))}
-
-    def others(item: str) -> str:
-        words = [] if key(item) in named else item.split(",")
-        return ",".join(word for word in words if key(word) not in named)
-
-    flags = KIND_SETTINGS.keys() & kept.keys()
-    return kept | {flag: tuple(filter(None, map(others, kept[flag]))) for flag in flags}
-
-
-def _of_model(
-    given: dict[str, Any], body: file.Body, model: state.ModelState, name: str, notices: Notices
-) -> Settings:
-    rules = {name: x for name, x in model.settings.explicit_values().items() if name in LABEL_RULES}
-    settings = with_models_settings(Settings.of(rules | given), body, name)
-    target = model.schema.target
-    if not target and not settings.target:
-        raise InputError(f"{name} has not learned any rows, so it needs --target NAME")
-    if target and key(settings.target or target) != key(target):
-        raise InputError(f"the model's target is {quoted(target)}, not {quoted(given['target'])}")
-    if settings.weight:
-        notices.warn(f"the service gives all rows one weight, whatever their {settings.weight}")
-    return _checked(settings, notices)
-
-
-def _checked(settings: Settings, notices: Notices) -> Settings:
-    check_learner(settings, notices)
-    return settings
-
-
-def _digest(path: str) -> str | None:
-    try:
-        with open(path, "rb") as source:
-            return hashlib.file_digest(source, "sha256").hexdigest()
-    except OSError:
-        return None

@@ -9,16 +9,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 TABLE = "CREATE TABLE ids (id TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;"
-AT_ONCE = 199  # Rows in one statement. Before 3.32, SQLite takes at most 999 values.
+AT_ONCE = 199  # Rows of five values in one statement. Before 3.32, SQLite takes at most 999 values.
 _MOST_RECENT = 30_000
 
 
-def parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
+def parts(items: Sequence[Any], size: int = AT_ONCE) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def marks(n: int, each: str = "?") -> str:
     return ",".join([each] * n)
+
+
+def among(numbers: Sequence[int]) -> str:
+    return f"WHERE number IN ({marks(len(numbers))})"
 
 
 class IdIndex:

@@ -1,14 +1,14 @@
 """Which of a request's ids are new, which wait for a label, and which have come before."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from http import HTTPStatus
 from typing import NamedTuple
 
 from ...support import quoted
 from ..refusal import BadRow
 from ..requests.bodies import Row
+from .events import Event
 from .packing import digests, unpack_rows
-from .store import Event
 
 
 class Sorted(NamedTuple):
@@ -19,7 +19,7 @@ class Sorted(NamedTuple):
     twice: list[int]  # All later places of either.
 
 
-def sort_ids(ids: list[str], found: dict[str, Event]) -> Sorted:
+def sort_ids(ids: list[str], found: Container[str]) -> Sorted:
     result, seen = Sorted([], [], []), set[str]()
     for at, each in enumerate(ids):
         if each in seen:

@@ -1,8 +1,8 @@
 """Rows and log entries as bytes. A row is kept as JSON, and mostly as the very bytes that came."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgpack
 import pydantic_core
@@ -15,7 +15,7 @@ _MOST_EXACT = 2**53  # A float holds every whole number up to this one.
 
 
 def pack_rows(body: Body) -> list[bytes]:
-    """Compress each row. Where the only braces are the body's and the rows', they mark rows."""
+    """Each row as JSON. Where the only braces are the body's and the rows', they mark rows."""
     rows, [_, *pieces] = body.rows or [], body.data.split(b"{")[1:]
     if len(pieces) == len(rows) == body.data.count(b"}") - 1:
         return [b"{" + piece[: piece.index(b"}") + 1] for piece in pieces]
@@ -63,14 +63,32 @@ def digests(rows: list[Row], is_target: Callable[[str], bool]) -> list[int]:
     return found
 
 
+class Reference(NamedTuple):
+    """An `Entry` whose rows have waited, and so are among the events."""
+
+    events: list[int]
+    labels: list[Any]
+    room: int = 0
+    upcoming: Sequence[int] = ()
+    settles_kinds: bool = False  # After it, no first rows are kept.
+
+
 def pack_entry(entry: Entry, packed_rows: list[bytes]) -> bytes:
     """The labels are JSON too, since msgpack's integers end at 64 bits."""
-    labels, upcoming = pydantic_core.to_json(entry.labels), pydantic_core.to_json(entry.upcoming)
-    packed: bytes = msgpack.packb([packed_rows, labels, entry.contexts, entry.room, upcoming])
+    labels = pydantic_core.to_json(entry.labels)
+    packed: bytes = msgpack.packb([packed_rows, labels, entry.contexts, entry.room])
     return packed
 
 
-def unpack_entry(data: bytes) -> Entry:
-    packed_rows, labels, contexts, room, *upcoming = msgpack.unpackb(data)
-    rows, labels = unpack_rows(packed_rows), pydantic_core.from_json(labels)
-    return Entry(rows, labels, contexts, room, *map(pydantic_core.from_json, upcoming))
+def pack_reference(reference: Reference) -> bytes:
+    labels = pydantic_core.to_json(reference.labels)
+    packed: bytes = msgpack.packb(reference._asdict() | {"labels": labels})
+    return packed
+
+
+def unpack_entry(data: bytes) -> Entry | Reference:
+    found = msgpack.unpackb(data)
+    if isinstance(found, dict):
+        return Reference(**found | {"labels": pydantic_core.from_json(found["labels"])})
+    packed_rows, labels, contexts, room = found
+    return Entry(unpack_rows(packed_rows), pydantic_core.from_json(labels), contexts, room)

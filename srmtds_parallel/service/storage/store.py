@@ -1,64 +1,38 @@
-"""The store: rows that wait for labels, and the log of labelled rows, in one SQLite file.
+"""The store: the events, their labels, and the log of rows to learn, in one SQLite file.
 
 A transaction is in the system's hands when it returns, so it outlives the process. `sync` puts it
 on the disk. What is deleted is overwritten, and `wipe` takes it out of SQLite's own log too.
 """
 
 import contextlib
-import json
 import math
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ...errors import InputError
 from ...support.drafts import force_to_disk
 from ...support.values import format_size
+from ..priority import Priority
 from ..refusal import Refusal, not_now, too_large
 from ..settings import MAX_FOUND_BYTES
-from . import database
+from . import changes, database
+from .changes import Change, HistoryRecords
 from .clock import Clock
-from .id_index import AT_ONCE, IdIndex, marks, parts
+from .events import Event, Undone, read_events
+from .id_index import AT_ONCE, IdIndex, among, marks, parts
 
-# Without `OR ROLLBACK`, SQLite copies every page that it changes, to be able to undo one statement.
-_INSERT = "INSERT OR ROLLBACK INTO events"
-_COLUMNS = "number, id, row, digest, answer, has_label"
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 _WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
+_FOUND_AT_ONCE = 100
 
-HistoryRecords = Sequence[tuple[int, bytes]]  # Each with its number.
-
-
-class Event(NamedTuple):
-    number: int  # From 1.
-    id: str | None  # None once a later event may take it.
-    row: bytes | None
-    digest: int | None
-    context: bytes | None  # See `contexts`. Its column is named `answer`.
-    has_label: bool | None
-
-
-@dataclass
-class Change:
-    """What one transaction writes of a request, or of the join's own steps."""
-
-    entries: list[bytes] = field(default_factory=list)  # For the log.
-    logged: dict[int, int] = field(default_factory=dict)  # Their rows' digests, by event number.
-    fresh: dict[str, int] = field(default_factory=dict)  # By id, of rows that never waited.
-    labelled: list[int] = field(default_factory=list)  # Events.
-    early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
-    no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
-    record: bytes | None = None  # Of the join.
-    is_snapshot: bool = False  # Then it replaces the earlier records.
-    history: HistoryRecords = ()
+Known = dict[str, tuple[int, bool]]  # By id: the event's number, and whether it has a label.
 
 
 class EventCounts(NamedTuple):
-    pending: int  # The rows that the store holds.
     expired: int  # Before the store had a join, which counts them now.
     last_event: int
     last_indexed: int  # The ids of all events up to this one are in their table.
@@ -70,7 +44,7 @@ class EventStore:
 
     def __init__(self, path: str) -> None:
         self._path, self.ttl = path, math.inf  # The settings are known only later.
-        self.largest_row = 1
+        self.largest_row, self.priority = 1, Priority()
         self.lock, self._syncing = threading.Lock(), threading.Lock()
         self.failure: str | None = None  # Of the last write.
         self.sync_failure: str | None = None
@@ -82,26 +56,42 @@ class EventStore:
             last = "SELECT number, time FROM events ORDER BY number DESC LIMIT 1"
             number, last_time = self._db.execute(last).fetchone() or (0, 0.0)
             self._ids = IdIndex(self._db, saved.last_indexed)
-            was_open, self._skew = self._db.execute("SELECT * FROM life").fetchone()
+            was_open, self._skew = self._db.execute("SELECT is_open, skew FROM life").fetchone()
             [self.n_early] = self._db.execute("SELECT count(*) FROM early").fetchone()
+            self.undone = Undone.of(self._db)
             self._own_log = os.open(f"{path}-wal", os.O_RDONLY)
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot open {path}: {error}") from None
         self.clock = Clock(self._skew, last_time)
         self.has_lost_its_log = was_open and not has_own_log
-        n = max(0, number - saved.last_event)
-        self.counts = saved._replace(pending=saved.pending + n, last_event=saved.last_event + n)
+        self.counts = saved._replace(last_event=max(number, saved.last_event))
         self._has_deleted, self._wiped_at = True, 0.0
         self._seen = self.counts.last_event, self.counts.last_entry  # At the last call of `wipe`.
         with contextlib.suppress(Refusal):  # A full disk does not keep it from answering.
-            self._set("is_open", 1)
+            self.note(is_open=1)
             self.wipe()  # The mark must be in the main file.
 
-    def _set(self, name: str, value: float) -> None:
-        with self.lock, self._writing(self.counts):
-            self._db.execute(f"UPDATE life SET {name} = ?", [value])
+    def query(self, statement: str, *values: Any) -> list[Any]:
+        with self.lock:
+            return self._db.execute(statement, values).fetchall()
 
-    def _oldest(self) -> float:
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self.lock, self._writing(self.counts):
+            yield self._db
+
+    def noted(self, name: str) -> Any:
+        """A column of the table `life`."""
+        return self.query(f"SELECT {name} FROM life")[0][0]
+
+    def note(self, **values: Any) -> None:
+        with self.lock, self._writing(self.counts, is_one_statement=True):
+            settings = ", ".join(f"{name} = :{name}" for name in values)
+            self._db.execute(f"UPDATE life SET {settings}", values)
+
+    @property
+    def oldest(self) -> float:
+        """Events from before this time have expired."""
         return self.clock.now() - self.ttl
 
     @contextlib.contextmanager
@@ -112,7 +102,7 @@ class EventStore:
                 self._db.execute("BEGIN IMMEDIATE")
             yield
             if not is_one_statement:
-                self._db.execute(f"UPDATE counts SET ({database.COUNTS}) = (?, ?, ?, ?, ?)", counts)
+                self._db.execute(f"UPDATE counts SET ({database.COUNTS}) = (?, ?, ?, ?)", counts)
                 self._db.execute("COMMIT")
         except BaseException as error:
             self._db.rollback()
@@ -123,76 +113,93 @@ class EventStore:
         self.counts, self.failure = counts, None
 
     def add_waiting(
-        self, events: list[tuple[str, bytes, bytes]], history: HistoryRecords = ()
+        self, events: list[tuple[str, bytes, bytes]], version: int, history: HistoryRecords = ()
     ) -> bool:
         """Add each id, row and context. False, with nothing added, if an id is taken."""
         ids, n = [event[0] for event in events], len(events)
         with self.lock:
             if len(set(ids)) < n or self._ids.numbers(ids):
                 return False
-            (pending, expired, last, *others), now = self.counts, self.clock.now()
-            with self._writing(
-                EventCounts(pending + n, expired, last + n, *others), n <= AT_ONCE and not history
-            ):
-                self._write_history(history)
-                for part in parts(list(enumerate(events, last + 1))):
-                    insert = f"{_INSERT} VALUES {marks(len(part), '(?,?,?,?,NULL,?,NULL)')}"
-                    self._db.execute(insert, [x for at, event in part for x in (at, now, *event)])
+            (expired, last, *others), now = self.counts, self.clock.now()
+            counts = EventCounts(expired, last + n, *others)
+            with self._writing(counts, n <= AT_ONCE and not history):
+                changes.insert_events(self._db, last + 1, now, events, version)
+                changes.insert_history(self._db, history)
             self._ids.recent.update(zip(ids, range(last + 1, last + n + 1), strict=True))
             self.largest_row = max(self.largest_row, *(len(event[1]) for event in events))
         return True
-
-    def _write_history(self, records: HistoryRecords) -> None:
-        if records:
-            self._db.executemany("INSERT OR ROLLBACK INTO history VALUES (?, ?)", records)
 
     def has_any(self, ids: list[str]) -> bool:
         """Whether any of these ids may have come before."""
         with self.lock:
             return bool(self._ids.numbers(ids))
 
-    def find(self, ids: list[str]) -> dict[str, Event]:
-        """Look up events by id, after forgetting those whose time has run out."""
-        found, n_bytes = dict[str, Event](), 0
-        for part in parts(list(dict.fromkeys(ids))):
+    def known(self, ids: list[str], reads_all: bool = False) -> Known:
+        """Look up events by id, after forgetting those whose time has run out.
+
+        The caller may then read the rows that lack a label, or if it `reads_all` every one.
+        """
+        found, n_bytes = Known(), 0
+        select = (
+            "SELECT id, number, accepted IS NOT NULL, time, ifnull(length(row), 0) "
+            "FROM events LEFT JOIN labels USING (number) "
+        )
+        for part in self.priority.paced(parts(list(dict.fromkeys(ids)), _FOUND_AT_ONCE)):
             with self.lock:
-                numbers, oldest = list(self._ids.numbers(part).values()), self._oldest()
-                lengths = f"SELECT total(length(row)) FROM events {_among(numbers)}"
-                n_bytes += self._db.execute(lengths, numbers).fetchone()[0]
-                if n_bytes > MAX_FOUND_BYTES:
-                    raise too_large(
-                        "the rows that wait under these ids are over the limit of "
-                        f"{format_size(MAX_FOUND_BYTES)}. Send fewer ids at once"
-                    )
-                query = f"SELECT time, {_COLUMNS} FROM events {_among(numbers)}"
-                events = self._db.execute(query, numbers).fetchall()
-                self._free_ids([Event(*event[1:]) for event in events if event[0] < oldest])
-            found |= {event[2]: Event(*event[1:]) for event in events if event[0] >= oldest}
+                numbers, oldest = list(self._ids.numbers(part).values()), self.oldest
+                events = self._db.execute(select + among(numbers), numbers).fetchall()
+                self._free_ids({event[0]: event[1] for event in events if event[3] < oldest})
+            found |= {event[0]: event[1:3] for event in events if event[3] >= oldest}
+            n_bytes += sum(event[4] for event in events if reads_all or not event[2])
+            if n_bytes > MAX_FOUND_BYTES:
+                raise too_large(
+                    "the rows that wait under these ids are over the limit of "
+                    f"{format_size(MAX_FOUND_BYTES)}. Send fewer ids at once"
+                )
         return found
 
-    def _free_ids(self, events: list[Event]) -> None:
+    def find(self, ids: list[str]) -> dict[str, Event]:
+        """The whole events of those ids that are `known`."""
+        id_of = {number: each for each, (number, _) in self.known(ids, reads_all=True).items()}
+        return {id_of[event.number]: event for event in self.events(list(id_of))}
+
+    def _free_ids(self, events: dict[str, int]) -> None:
         """The join may still need these rows, to give them the default."""
         if events:
-            numbers, ids = [event.number for event in events], [str(event.id) for event in events]
+            ids, numbers = list(events), list(events.values())
             with self._writing(self.counts):
-                self._db.execute(f"UPDATE events SET id = NULL {_among(numbers)}", numbers)
+                self._db.execute(f"UPDATE events SET id = NULL {among(numbers)}", numbers)
                 self._ids.delete(ids)
             self._ids.drop_recent(ids)
 
     def events(self, numbers: Sequence[int]) -> list[Event]:
         """Those of the events that it still has, in the same order."""
-        found = dict[int, Event]()
+        found = list[Event]()
         for part in parts(numbers):
             with self.lock:
-                query = f"SELECT {_COLUMNS} FROM events {_among(part)}"
-                found |= {event[0]: Event(*event) for event in self._db.execute(query, part)}
-        return [found[number] for number in numbers if number in found]
+                found += read_events(self._db, part, self.undone)
+        return found
 
-    def ids_after(self, number: int, most: int) -> list[tuple[int, str | None, bool]]:
-        """The number and the id of the next events, and whether each has its row."""
-        query = "SELECT number, id, row IS NOT NULL FROM events WHERE number > ? AND number <= ?"
-        with self.lock:
-            return self._db.execute(query, [number, number + most]).fetchall()
+    def rows(self, numbers: Sequence[int]) -> dict[int, bytes]:
+        """The rows that it still has of these events."""
+        select = "SELECT number, row FROM events {} AND row IS NOT NULL"
+        return dict(
+            x for part in parts(numbers) for x in self.query(select.format(among(part)), *part)
+        )
+
+    def unlearned_rows(self, after: int, last: int) -> dict[int, bytes]:
+        select = (
+            "SELECT number, row FROM events LEFT JOIN labels USING (number) "
+            "WHERE number > ? AND number <= ? AND learned IS NULL ORDER BY number"
+        )
+        return dict(self.query(select, after, last))
+
+    def unlabelled_ids(self, after: int, last: int) -> dict[int, str | None]:
+        select = (
+            "SELECT number, id FROM events LEFT JOIN labels USING (number) "
+            "WHERE number > ? AND number <= ? AND accepted IS NULL"
+        )
+        return dict(self.query(select, after, last))
 
     def first_event(self) -> int:
         """The number of the oldest event, or else of the next."""
@@ -204,22 +211,24 @@ class EventStore:
         """The last of the events after a number whose time has run out, or else that number."""
         query = "SELECT max(number) FROM events WHERE number > ? AND number <= ? AND time < ?"
         with self.lock:
-            [last] = self._db.execute(query, [after, after + most, self._oldest()]).fetchone()
+            [last] = self._db.execute(query, [after, after + most, self.oldest]).fetchone()
         return int(last or after)
 
-    def early_labels(self, ids: Sequence[str]) -> dict[str, float]:
-        found = dict[str, float]()
-        for part in parts(ids if self.n_early else ()):
-            with self.lock:
-                query = (
-                    f"SELECT id, label FROM early WHERE time >= ? AND id IN ({marks(len(part))})"
-                )
-                found.update(self._db.execute(query, [self._oldest(), *part]))
-        return found
+    def early_labels(self, ids: Sequence[str]) -> dict[str, tuple[float, int]]:
+        """Each label, and where in the log it was accepted."""
+        select = "SELECT id, label, accepted FROM early WHERE time >= ? AND id IN ({})"
+        return {
+            each: (label, accepted)
+            for part in parts(ids if self.n_early else ())
+            for each, label, accepted in self.query(
+                select.format(marks(len(part))), self.oldest, *part
+            )
+        }
 
-    def _n_waiting(self, numbers: Sequence[int]) -> int:
-        select = "SELECT count(row) FROM events "
-        return sum(self._db.execute(select + _among(x), x).fetchone()[0] for x in parts(numbers))
+    def last_unlogged(self) -> int:
+        """No entry of the log refers to this event, or to an earlier one."""
+        [[first]] = self.query("SELECT min(first_event) FROM log")
+        return self.counts.last_event if first is None else int(first) - 1
 
     def expire(self, last: int) -> bool:
         """Forget some of the events up to `last`, and some early labels, if their time has run out.
@@ -228,18 +237,19 @@ class EventStore:
         """
         first = f"SELECT number, time, id FROM events ORDER BY number LIMIT {AT_ONCE}"
         with self.lock:
-            select = f"SELECT number, id FROM ({first}) WHERE time < ? AND number <= ?"
-            oldest = self._oldest()
+            select, oldest = (
+                f"SELECT number, id FROM ({first}) WHERE time < ? AND number <= ?",
+                self.oldest,
+            )
             events = dict(self._db.execute(select, [oldest, last]))
             select = f"SELECT id FROM early WHERE time < ? LIMIT {AT_ONCE}"
             early = [each for [each] in self._db.execute(select, [oldest])]
             if not events and not early:
                 return False
             numbers, ids = list(events), list(filter(None, events.values()))
-            with self._writing(
-                self.counts._replace(pending=self.counts.pending - self._n_waiting(numbers))
-            ):
-                self._db.execute(f"DELETE FROM events {_among(numbers)}", numbers)
+            with self._writing(self.counts):
+                for table in ("events", "labels"):
+                    self._db.execute(f"DELETE FROM {table} {among(numbers)}", numbers)
                 self._db.execute(f"DELETE FROM early WHERE id IN ({marks(len(early))})", early)
                 self._ids.delete(ids)
             self._ids.drop_recent(ids)
@@ -262,58 +272,25 @@ class EventStore:
 
     def write(self, change: Change) -> None:
         with self.lock:
-            old, now, db = self.counts, self.clock.now(), self._db
+            old, now = self.counts, self.clock.now()
             # Another thread may have let a row wait under such an id meanwhile.
             taken = self._ids.numbers(list(change.fresh))
-            logged = change.logged | {number: change.fresh[each] for each, number in taken.items()}
             fresh = (each for each in change.fresh if each not in taken)
             new = {each: number for number, each in enumerate(fresh, old.last_event + 1)}
             counts = old._replace(
-                pending=old.pending - self._n_waiting(list(logged)),
                 last_event=old.last_event + len(new),
                 last_entry=old.last_entry + len(change.entries),
             )
             with self._writing(counts):
-                db.executemany(
-                    "INSERT INTO log VALUES (?, ?)", enumerate(change.entries, old.last_entry + 1)
-                )
-                update = "UPDATE OR ROLLBACK events SET row = NULL, digest = ?2 WHERE number = ?1"
-                db.executemany(update, logged.items())
-                for part in parts([*change.labelled, *taken.values()]):
-                    db.execute(f"UPDATE OR ROLLBACK events SET has_label = 1 {_among(part)}", part)
-                for part in parts(list(new.items())):
-                    db.execute(
-                        f"{_INSERT} VALUES {marks(len(part), '(?,?,?,NULL,?,NULL,1)')}",
-                        [
-                            x
-                            for each, number in part
-                            for x in (number, now, each, change.fresh[each])
-                        ],
-                    )
-                n_early = self._write_join(change, now)
-                self._write_history(change.history)
+                n_early = changes.write(self._db, change, old.last_entry + 1, now, taken, new)
             self._ids.recent.update(new)
             self.n_early += n_early
-
-    def _write_join(self, change: Change, now: float) -> int:
-        """Returns by how many the early labels have grown."""
-        db, gone = self._db, [*change.no_longer_early, *change.early]  # One may be past its time.
-        n_gone = db.executemany("DELETE FROM early WHERE id = ?", zip(gone)).rowcount if gone else 0
-        early = [(each, now, label) for each, label in change.early.items()]
-        db.executemany("INSERT INTO early VALUES (?, ?, ?)", early)
-        if change.is_snapshot:
-            db.execute("DELETE FROM joining")
-        if change.record is not None:
-            db.execute("INSERT INTO joining VALUES (NULL, ?)", [change.record])
-        return len(early) - n_gone
+            if change.undoing:
+                self.undone, self._has_deleted = Undone.of(self._db), True
 
     def join_records(self) -> Iterator[bytes]:
         """Call it only before the store is shared."""
         return (each for [each] in self._db.execute("SELECT record FROM joining ORDER BY number"))
-
-    def entries_after(self, number: int) -> Iterator[tuple[int, bytes]]:
-        """The log's entries after `number`. Call it only before the store is shared."""
-        return self._db.execute("SELECT * FROM log WHERE number > ? ORDER BY number", [number])
 
     def cut(self, table: Literal["log", "history"], number: int) -> None:
         """Drop the entries up to this one."""
@@ -328,20 +305,8 @@ class EventStore:
                 self._has_deleted = True
             time.sleep(_TURN_SECONDS)
 
-    def history_records(self, after: int) -> Iterator[tuple[int, bytes]]:
-        """Call it only before the store is shared."""
-        query = "SELECT number, record FROM history WHERE number > ? ORDER BY number"
-        return iter(self._db.execute(query, [after]))
-
-    def alarms(self) -> list[dict[str, Any]]:
-        with self.lock:
-            found = self._db.execute("SELECT alarm FROM alarms ORDER BY number").fetchall()
-        return [json.loads(text) for [text] in found]
-
-    def add_alarm(self, alarm: dict[str, Any], n_kept: int) -> None:
-        with self.lock, self._writing(self.counts):
-            added = self._db.execute("INSERT INTO alarms VALUES (NULL, ?)", [json.dumps(alarm)])
-            self._db.execute("DELETE FROM alarms WHERE number + ? <= ?", [n_kept, added.lastrowid])
+    def history_records(self, after: int) -> list[tuple[int, bytes]]:
+        return self.query("SELECT * FROM history WHERE number > ? ORDER BY number", after)
 
     @contextlib.contextmanager
     def _checkpointing(self) -> Iterator[None]:
@@ -359,7 +324,7 @@ class EventStore:
             force_to_disk(self._own_log)
             self._background.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         if abs((skew := self.clock.skew) - self._skew) > 1:
-            self._set("skew", skew)
+            self.note(skew=skew)
             self._skew = skew
 
     def wipe(self) -> None:
@@ -377,11 +342,7 @@ class EventStore:
 
     def close(self) -> None:
         with contextlib.suppress(Refusal):
-            self._set("is_open", 0)
+            self.note(is_open=0)
         self._background.close()
         self._db.close()
         os.close(self._own_log)
-
-
-def _among(numbers: Sequence[int]) -> str:
-    return f"WHERE number IN ({marks(len(numbers))})"

@@ -1,6 +1,5 @@
 """The application: the routes that only read, and the schema of all routes."""
 
-import asyncio
 from http import HTTPStatus
 from typing import Any
 
@@ -10,19 +9,17 @@ from starlette.exceptions import HTTPException
 
 from ..._version import __version__
 from ...support import quoted
-from ..core import Service
 from ..refusal import Refusal
 from . import openapi
 from .gate import Gate
-from .posts import Posts
 from .responses import json_response, page_response, refused
-from .status import Status
+from .routes import Routes
 from .traffic import SPANS
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def new_app(service: Service, status: Status, token: str) -> Gate:
+def new_app(routes: Routes, token: str) -> Gate:
     app = FastAPI(
         title="srmtds", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False
     )
@@ -40,8 +37,8 @@ def new_app(service: Service, status: Status, token: str) -> Gate:
     @app.get("/health", openapi_extra=openapi.HEALTH)
     async def health() -> Response:
         """Whether it answers and learns. It needs no token."""
-        if service.learning.failure:
-            content: dict[str, Any] = {"ready": False, "error": "learning has stopped"}
+        if failure := routes.failure():
+            content: dict[str, Any] = {"ready": False, "error": failure}
             return json_response(content, HTTPStatus.SERVICE_UNAVAILABLE)
         return json_response({"ready": True})
 
@@ -50,22 +47,27 @@ def new_app(service: Service, status: Status, token: str) -> Gate:
         """Counts, rates, latency, quality and alarms."""
         if (span := request.query_params.get("history")) not in (None, *SPANS):
             raise Refusal(f"history must be {' or '.join(SPANS)}")
-        service.learning.hurry()  # The caller may be waiting for `rows_learned`.
-        with service.learning.giving_way():
-            return json_response(status.report(span))
+        return json_response(routes.status(span))
+
+    @app.get("/versions", openapi_extra=openapi.VERSIONS)
+    async def versions() -> Response:
+        """The versions that can be gone back to, oldest first."""
+        return await routes.versions()
 
     @app.get("/model", response_class=Response)
     async def model() -> Response:
         """The model file, with all rows that were accepted before this request."""
-        data = await asyncio.wrap_future(await asyncio.to_thread(service.model_file))
-        headers = {"content-disposition": 'attachment; filename="model.srmtds"'}
-        return Response(memoryview(data), headers=headers, media_type="application/octet-stream")
+        return await routes.model()
+
+    @app.get("/frozen", response_class=Response)
+    async def frozen(request: Request) -> Response:
+        """For replicas: the model that answers, without its training rows."""
+        return await routes.frozen(request.headers.get("if-none-match"))
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """The status in Prometheus's text format."""
-        with service.learning.giving_way():
-            return Response(generate_latest(status.registry), media_type=_PROMETHEUS_TEXT)
+        return Response(generate_latest(routes.registry), media_type=_PROMETHEUS_TEXT)
 
     @app.get("/", response_class=Response)
     async def page() -> Response:
@@ -75,5 +77,4 @@ def new_app(service: Service, status: Status, token: str) -> Gate:
     schema = app.openapi()  # FastAPI keeps this very object.
     schema["paths"] = openapi.POSTS | schema["paths"]
     schema.update(openapi.BEARER if token else {})
-    posts = Posts(service, status.traffic.totals)
-    return Gate(app, posts, token, status.traffic, service.learning.priority)
+    return Gate(app, routes, token)

@@ -10,13 +10,11 @@ from starlette.types import Message, Receive, Scope, Send
 
 from ...errors import InputError
 from ...support.values import format_size
-from ..priority import Priority
 from ..refusal import Refusal, not_now, too_large
 from ..settings import MAX_BODY_BYTES, MAX_BODY_SECONDS, MAX_BYTES_IN_FLIGHT
 from . import guards
-from .posts import Posts
 from .responses import page_response, refused
-from .traffic import Traffic
+from .routes import POSTS, Routes
 
 _PRIVATE = [
     (b"cache-control", b"no-store"),
@@ -38,19 +36,15 @@ async def _before(deadline: float, receive: Receive) -> Message:
 
 
 class Gate:
-    """An ASGI application. It hands a request to `posts`, or else to `app`."""
+    """An ASGI application. A POST is spared FastAPI's work, and any other request goes to `app`."""
 
-    def __init__(
-        self, app: FastAPI, posts: Posts, token: str, traffic: Traffic, priority: Priority
-    ) -> None:
-        self._app, self._posts, self._token = app, posts, token
-        self._traffic, self._priority, self._n_bytes_in_flight = traffic, priority, 0
+    def __init__(self, app: FastAPI, routes: Routes, token: str) -> None:
+        self._app, self._routes, self._token = app, routes, token
+        self._traffic, self._n_bytes_in_flight = routes.traffic, 0
         self._paths = {*app.openapi()["paths"], app.openapi_url}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, path, status = time.perf_counter(), scope["path"], 0
-        if path in self._posts.routes:
-            self._priority.urgent = started
 
         async def send_privately(message: Message) -> None:
             nonlocal status
@@ -67,7 +61,7 @@ class Gate:
                 failure = Refusal("an unexpected failure", HTTPStatus.INTERNAL_SERVER_ERROR)
                 await refused(failure)(scope, receive, send_privately)
         finally:
-            self._priority.urgent, route = None, path if path in self._paths else "other"
+            route = path if path in self._paths else "other"
             self._traffic.count(route, status, time.perf_counter() - started)
 
     async def _responder(self, scope: Scope, receive: Receive) -> Response | FastAPI:
@@ -76,7 +70,7 @@ class Gate:
             guards.check_site(headers, path == "/", bool(self._token))
             if self._token and path != "/health":
                 guards.check_token(headers, self._token)
-            if path not in self._posts.routes:
+            if path not in POSTS:
                 return self._app
             if scope["method"] != "POST":
                 raise Refusal(f"{path} takes POST", HTTPStatus.METHOD_NOT_ALLOWED)
@@ -106,6 +100,6 @@ class Gate:
                     raise too_large(_TOO_LARGE)
                 if has_more and self._n_bytes_in_flight > MAX_BYTES_IN_FLIGHT:
                     raise not_now("too many large requests are under way. Try again in a moment")
-            return await self._posts.serve(path, b"".join(parts))
+            return await self._routes.post(path, b"".join(parts))
         finally:
             self._n_bytes_in_flight -= n_bytes

@@ -47,6 +47,8 @@ _WARNINGS = _list(_of("string"), "Such as columns that the model does not know")
 _REPEATED = _list(_ID, "Those that had come before, and changed nothing")
 _LEARNED = _of("integer", about="Rows whose labels are now kept. Each is learned when it is mature")
 
+_VERSION = _of("integer", about="Of the model that answers")
+
 HEALTH: Schema = _route(_object("ready", ready=_of("boolean"))) | {"security": []}
 _PREDICT = _route(
     _object(
@@ -56,6 +58,7 @@ _PREDICT = _route(
         intervals=_list(_list(_NUMBER, "Lower and upper"), "With --interval"),
         quantiles=_list(_BY_NAME, "With --quantiles: by name, such as q0.05"),
         explanations=_list(_EXPLANATION, "With explain", "null"),
+        model_version=_VERSION,
         repeated=_REPEATED,
         warnings=_WARNINGS,
     ),
@@ -85,12 +88,32 @@ _LEARN = _route(
     _object("learned", learned=_LEARNED, repeated=_REPEATED, warnings=_WARNINGS),
     _object("rows", rows=_ROWS, labels=_LABELS, ids=_IDS),
 )
+_ROLLBACK = _route(
+    _object(
+        *("model_version", "rows_learned", "labels_undone", "waiting_again"),
+        model_version=_VERSION,
+        rows_learned=_of("integer"),
+        labels_undone=_of("integer", about="Of rows with ids, which had not expired"),
+        waiting_again=_of("integer", about="Rows that now take another label"),
+    ),
+    _object("version", version=_of("integer", about="One of /versions")),
+)
+_KEPT = _object(
+    *("version", "time", "rows_learned", "metrics"),
+    **dict.fromkeys(["version", "rows_learned", "rows_scored"], _of("integer")),
+    **dict.fromkeys(["metrics", "recent"], _of("object", about="As /status had them")),
+    time=_of("number", about="Seconds since 1970"),
+)
+VERSIONS = _route(
+    _object("versions", versions=_list(_KEPT, "Oldest first"), model_version=_VERSION)
+)
 POSTS = {
     path: {"post": {"operationId": path[1:], "summary": summary} | route}
     for path, summary, route in (
         ("/predict", "Answer rows. Those with ids wait for their labels", _PREDICT),
         ("/labels", "Learn the rows that were predicted with these ids", _LABELLING),
         ("/learn", "Learn rows with their labels. With ids, a retry is not learned twice", _LEARN),
+        ("/rollback", "Go back to a version, and undo the labels that came after it", _ROLLBACK),
     )
 }
 STATUS = _route(
@@ -98,6 +121,7 @@ STATUS = _route(
         *("rows_learned", "pending", "expired", "metrics", "alarms"),
         **dict.fromkeys(["rows_learned", "queued", "pending", "held", "expired"], _of("integer")),
         **dict.fromkeys(["rates", "latency", "recent", "labels"], _BY_NAME),
+        model_version=_VERSION,
         behind=_of("boolean"),
         metrics=_of("object", about="As in the report of a run"),
         alarms=_list(_of("object"), "The latest last"),

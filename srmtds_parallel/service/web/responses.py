@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from importlib import resources
@@ -26,6 +27,22 @@ def json_response(
 ) -> Response:
     data = pydantic_core.to_json(content, inf_nan_mode="null")
     return Response(data, status, headers, "application/json")
+
+
+def file_response(data: memoryview, headers: Mapping[str, str] = {}) -> Response:
+    own = {"content-disposition": 'attachment; filename="model.srmtds"', **headers}
+    return Response(data, headers=own, media_type="application/octet-stream")
+
+
+def tag_of(lineage: str, version: int) -> str:
+    """The ETag of a version."""
+    return f'"{lineage}-{version}"'
+
+
+def parts_of_tag(tag: str) -> tuple[str, int] | None:
+    """A proxy that compresses a reply marks its tag as weak."""
+    found = re.fullmatch(r'(?:W/)?"([0-9a-f]+)-([0-9]{1,18})"', tag)
+    return (found[1], int(found[2])) if found else None
 
 
 def refused(refusal: Refusal) -> Response:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..._version import __version__
@@ -12,14 +11,16 @@ from ...evaluation.alarms import COLUMNS, ERROR
 from ...notices import Notices
 from ...tasks.base import task_of
 from ..core import Service
-from .traffic import Traffic
+from .traffic import Traffic, new_registry
 
 # The key in the status, and the help.
 _COUNTERS = {
     "rows_learned": "Rows that the answering model has learned",
+    "workers_replaced": "Times that the process that learns has died",
     "expired": "Rows whose label did not come within --label-ttl",
 }
 _GAUGES = {
+    "model_version": "That answers",
     "pending": "Rows that wait for their label",
     "held": "Rows that have their label, and wait for earlier rows to get theirs",
     "queued": "Labelled rows that are accepted and not yet learned",
@@ -45,11 +46,8 @@ _QUALITY = {
 class Status:
     def __init__(self, service: Service, notices: Notices) -> None:
         self._service, self._notices, self._started = service, notices, time.time()
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = CollectorRegistry()
+        self.registry = new_registry(self)
         self.traffic = Traffic(self.registry)
-        ProcessCollector(registry=self.registry)
-        self.registry.register(self)
 
     def problems(self) -> list[str]:
         learning, store = self._service.learning, self._service.store
@@ -68,17 +66,17 @@ class Status:
             "pending": service.labelling.counts()["pending"],
             "queued": service.learning.n_queued,
         }
-        self.traffic.sample(levels | {"recent": service.quality.recent()})
+        self.traffic.sample(levels | {"recent": service.learning.quality["recent"]})
 
     def report(self, span: str | None = None) -> dict[str, Any]:
-        """The status, with the `history` of a span."""
+        """The status, and with a span what the page needs besides."""
         service, learning = self._service, self._service.learning
         service.catch_up(waits=False)
         # In this order, so that no row can be between the two and count in neither.
-        is_joining = service.labelling.is_behind or service.labelling.lock.locked()
-        n_queued, quality = learning.n_queued, service.quality.report()
+        is_joining = service.labelling.is_behind or service.labelling.is_busy
+        n_queued, quality = learning.n_queued, learning.quality
         counts, tracker = service.labelling.counts(), service.tracking.tracker
-        features = list(learning.serving.pipeline.encoder.features)
+        serving = learning.serving
         status = {
             "version": __version__,
             "task": service.settings.task,
@@ -86,23 +84,28 @@ class Status:
             "learner": service.settings.learner,
             "target": service.ingest.reader.plan.target,
             "started": self._started,
+            "model_version": serving.version,
+            "workers_replaced": learning.n_replaced,
             "rows_learned": quality["rows_learned"],
-            "queued": max(int(is_joining), n_queued, learning.n_accepted - quality["rows_learned"]),
-            "lag_seconds": learning.lag,
-            "behind": learning.is_behind,
+            "queued": max(int(is_joining), n_queued),
+            "lag_seconds": learning.backlog.lag,
+            "behind": learning.backlog.is_behind,
             "pending": counts["pending"],
             "held": counts["held"],
             "expired": counts["expired"],
             "labels": counts,
             "entities": sorted(tracker.entities) if tracker else [],
-            "entity_history": tracker and tracker.for_report(features),
-            "vote": "settled" if learning.serving.pipeline.options().is_settled else "live",
+            "entity_history": tracker and tracker.for_report(serving.predictor.encoder.features),
+            "vote": "settled" if serving.predictor.options.is_settled else "live",
             **self.traffic.lately(),
             "problems": self.problems(),
             "warnings": self._notices.warnings,
             **quality,
         }
-        return status | ({"history": self.traffic.history(span)} if span else {})
+        if not span:
+            return status
+        versions = [each.shown() for each in learning.versions.kept]
+        return status | {"history": self.traffic.history(span), "versions": versions}
 
     def collect(self) -> Iterator[Metric]:
         """The metrics for Prometheus. No label holds a user's text."""
@@ -129,5 +132,5 @@ class Status:
             yield from [family] if family.samples else []
         alarms = CounterMetricFamily("srmtds_alarms", "Drift alarms", labels=["kind"])
         for kind in (ERROR, COLUMNS):
-            alarms.add_metric([kind], self._service.quality.n_alarms[kind])
+            alarms.add_metric([kind], self._service.learning.n_alarms[kind])
         yield alarms

@@ -7,7 +7,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from ...support import Array
 
@@ -22,6 +28,15 @@ class _Sample(NamedTuple):
     totals: dict[str, float]  # Since the start.
     latencies: Array  # How many answers of `/predict` took at most each bound, and then all.
     levels: dict[str, Any]
+
+
+def new_registry(collector: Any) -> CollectorRegistry:
+    """With the process's own metrics. The `collector` has a method `collect`."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(collector)
+    return registry
 
 
 class Traffic:

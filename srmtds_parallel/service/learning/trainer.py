@@ -1,29 +1,26 @@
-"""A replica: one copy of the model. It predicts rows, and later learns them."""
+"""The trainer: the worker's model, which learns the log's batches and fits between them."""
 
 import itertools
+import time
 from typing import NamedTuple
 
 import numpy as np
 
-from ..combiners.base import SETTLED, PredictionOptions
-from ..model import state
-from ..model.contexts import learn_with_contexts
-from ..model.ensemble import Predicted
-from ..model.explaining import Explainer
-from ..model.history.tracker import Tracker
-from ..model.pipeline import Pipeline
-from ..model.predictor import Predictor
-from ..notices import Notices
-from ..refit.fit import Fit
-from ..refit.fitting import Steps
-from ..refit.refitter import Refitter
-from ..settings import Settings
-from ..streams.columns import Plan
-from ..streams.rows import EncodedBatch, Schema, is_labelled
-from ..support import Array
-from ..support.layer import InlineBackend
-from .requests.ingest import TrainingBatch
-from .requests.reading import Reader
+from ...combiners.base import SETTLED, PredictionOptions
+from ...model import state
+from ...model.contexts import learn_with_contexts
+from ...model.ensemble import Predicted
+from ...model.history.tracker import Tracker
+from ...model.pipeline import Pipeline
+from ...notices import Notices
+from ...refit.fit import Fit
+from ...refit.fitting import Steps
+from ...refit.refitter import Refitter
+from ...settings import Settings
+from ...streams.rows import EncodedBatch, Schema, is_labelled
+from ...support import Array
+from ...support.layer import InlineBackend
+from ..requests.ingest import TrainingBatch
 
 
 class Learned(NamedTuple):
@@ -32,29 +29,22 @@ class Learned(NamedTuple):
     warning: str | None = None
 
 
-class Replica:
-    """A pipeline with its reader and predictor, for one thread at a time."""
-
+class Trainer:
     def __init__(
         self,
         settings: Settings,
         start: state.ModelState | None,
-        plan: Plan,
         notices: Notices,
         tracker: Tracker | None,
     ) -> None:
-        """All replicas share one `tracker`, which the requests keep up to date."""
-        schema = start.schema if start else Schema()
         self._settings, self._notices, self._tracker = settings, notices, tracker
-        self._begin(schema, start)
-        self.reader = Reader(schema, plan, settings, self.pipeline.first_rows)
-        self._predictor: Predictor | None = None
-        self._explainer: Explainer | None = None
+        self._begin(start.schema if start else Schema(), start)
 
     def _begin(self, schema: Schema, start: state.ModelState | None = None) -> None:
         self.pipeline = Pipeline(self._settings, schema, InlineBackend(), self._notices, start)
         self.pipeline.tracker = self._tracker
         self.pipeline.catch_up()
+        self._fitting: Steps[tuple[int, Fit]] | None = None
         if self._refitter:
             self._refitter.postpones = True
 
@@ -67,11 +57,11 @@ class Replica:
         return self.pipeline.refitting.refitter if self.pipeline.refitting else None
 
     def fit_at_once(self, options: PredictionOptions) -> None:
-        """Make this vote's fits. They are otherwise left to `fitting`."""
+        """Make this vote's fits. They are otherwise left to `go_on_fitting`."""
         if refitter := self._refitter:
             refitter.postpones = False
             self.pipeline.fits(options)
-            refitter.postpones, self._predictor, self._explainer = True, None, None
+            refitter.postpones, self._fitting = True, None
 
     @property
     def awaits_fit(self) -> bool:
@@ -79,59 +69,32 @@ class Replica:
         refitter = self._refitter
         return bool(refitter and self.pipeline.options().is_settled and refitter.has_postponed)
 
-    def fitting(self) -> Steps[tuple[int, Fit]]:
+    def go_on_fitting(self, seconds: float) -> bool:
+        """Work on the fit that it awaits. Returns whether it now has a new one."""
         assert self._refitter is not None
-        return self._refitter.postponed_fitting()
-
-    def take_fit(self, mark: int, fit: Fit) -> None:
-        assert self._refitter is not None
-        self._refitter.take_final(mark, fit)
-        self._predictor = self._explainer = None
+        self._fitting = self._fitting or self._refitter.postponed_fitting()
+        end = time.monotonic() + seconds
+        try:
+            while time.monotonic() < end:
+                next(self._fitting)
+        except StopIteration as finished:
+            self._refitter.take_final(*finished.value)
+            self._fitting = None
+        return self._fitting is None
 
     def as_file(self) -> state.ModelState:
         self.fit_at_once(SETTLED)
         return self.pipeline.state()._replace(choice=None)  # It will stand frozen.
 
-    def twin(self) -> "Replica":
-        copy = state.decode(state.encode(self.pipeline.state(), copies=False), "the model")
-        start = copy._replace(schema=self.reader.schema)
-        return Replica(self._settings, start, self.reader.plan, self._notices, self._tracker)
-
-    def adopt_fits(self, twin: "Replica") -> None:
-        """Spare it the work that a twin has done for the same rows."""
-        if (own := self._refitter) and (other := twin._refitter):
-            own.adopt_fits(other)
-            self._predictor = self._explainer = None
-
-    def predictor(self) -> Predictor:
-        if self._predictor is None:
-            self._predictor = self.pipeline.freeze(self.pipeline.options(), keeps_context=True)
-        return self._predictor
-
-    def get_ready(self) -> None:
-        """Spare the next request the freezing."""
-        self.predictor().get_ready()
-
-    def explainer(self) -> Explainer:
-        if self._explainer is None:
-            predictor = self.pipeline.freeze(self.predictor().options.without_bounds())
-            self._explainer = Explainer(
-                predictor, self.pipeline.reference(), "the model", self._tracker
-            )
-        return self._explainer
-
     def learn(self, batches: list[TrainingBatch]) -> Learned:
         """A row that was never predicted is predicted now, just before it is learned."""
-        self._predictor = self._explainer = None
         learned, n_outliers = Learned([], []), self.pipeline.encoder.outliers.n_outliers
         starts = [at for at, each in enumerate(batches) if at == 0 or each.again]
         for start, stop in itertools.pairwise([*starts, len(batches)]):
             run, last = batches[start:stop], batches[stop - 1]
             if run[0].again:
                 self._begin(last.schema)
-            if last.schema is not self.reader.schema:
-                self.reader = Reader(last.schema, last.plan, self._settings, last.first_rows)
-                self.pipeline.schema, self.pipeline.first_rows = last.schema, last.first_rows
+            self.pipeline.schema, self.pipeline.first_rows = last.schema, last.first_rows
             if run[0].again:  # These rows have been scored already.
                 self._learn([run[0].again], Learned([], []))
             self._learn([(each.batch, each.contexts) for each in run], learned)
@@ -140,7 +103,7 @@ class Replica:
     def _learn(
         self, parts: list[tuple[EncodedBatch, list[bytes | None]]], learned: Learned
     ) -> None:
-        pipeline, schema = self.pipeline, self.reader.schema
+        pipeline, schema = self.pipeline, self.pipeline.schema
         batch = EncodedBatch.joined([each for each, _ in parts], len(schema.attributes))
 
         def keep(predicted: Predicted) -> None:

@@ -1,28 +1,25 @@
 """How good the answers were when they were given, and whether the rows have changed."""
 
-import collections
 import contextlib
 import dataclasses
-import threading
 import time
 from typing import Any
 
 import numpy as np
 
-from ..evaluation import alarms
-from ..model.ensemble import Predicted
-from ..model.file import codec
-from ..notices import Notices
-from ..settings import Settings
-from ..streams.rows import EncodedBatch, Schema
-from ..support import Array, require
-from ..support.discretion import without_values
-from ..tasks.base import task_of
-from .replica import Learned
-from .storage.alarm_journal import AlarmJournal
+from ...evaluation import alarms
+from ...model.ensemble import Predicted
+from ...model.file import codec
+from ...notices import Notices
+from ...settings import Settings
+from ...streams.rows import EncodedBatch, Schema
+from ...support import Array, require
+from ...support.discretion import without_values
+from ...tasks.base import task_of
+from ..storage.alarm_journal import AlarmJournal
+from .trainer import Learned
 
 RECENT_ROWS = 1000
-_MOST_UNWATCHED_CELLS = 4_000_000  # Beyond these, answered rows are not watched.
 
 
 def _has_grown_from(schema: Schema, earlier: Schema) -> bool:
@@ -34,8 +31,6 @@ def _has_grown_from(schema: Schema, earlier: Schema) -> bool:
 
 
 class Quality:
-    """The service's metrics. Only the learning thread changes them; any may `see` or `report`."""
-
     def __init__(
         self,
         schema: Schema,
@@ -45,7 +40,7 @@ class Quality:
         journal: AlarmJournal,
         saved: Any = None,
     ) -> None:
-        self._lock, self._journal = threading.Lock(), journal
+        self._journal = journal
         self._output_dtype = settings.description.learner.output_dtype
         self._schema, self._notices, self.n_learned = dataclasses.replace(schema), notices, n_rows
         # The vote stands in as the only member.
@@ -53,9 +48,7 @@ class Quality:
         self._evaluator = task_of(settings).evaluator(self._schema, of_one, notices)
         self._alarms = alarms.Alarms(self._evaluator.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
-        self._seen: collections.deque[tuple[EncodedBatch, Schema]] = collections.deque()
-        self._n_seen_cells, self._overall = 0, dict[str, Any]()
-        self.n_alarms = collections.Counter[str]()  # Since this start.
+        self._overall, self.n_alarms = dict[str, Any](), 0  # The latter since this start.
         if saved:
             self._evaluator.restore(saved)
             self._alarms.restore(saved["alarms"], len(schema.attributes))
@@ -63,34 +56,19 @@ class Quality:
             require(len(self._recent) == 2 and np.isfinite(self._recent).all(), "the recent rows")
 
     def state(self) -> dict[str, Any]:
-        with self._lock:
-            own = {"alarms": self._alarms.state(), "recent": codec.encode(self._recent)}
-            return self._evaluator.state() | own
+        own = {"alarms": self._alarms.state(), "recent": codec.encode(self._recent)}
+        return self._evaluator.state() | own
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._evaluator.measure)}
         if self._journal.add(alarm):
-            self.n_alarms[alarm["kind"]] += 1
+            self.n_alarms += 1
             self._notices.inform(f"alarm: {alarm['text']}")
 
     def replaying(self) -> contextlib.AbstractContextManager[None]:
         return self._journal.replaying(self._alarms.raised())
 
-    def see(self, batch: EncodedBatch, schema: Schema) -> None:
-        """Rows that have just been answered. Their columns can drift long before a label comes."""
-        if self._n_seen_cells < _MOST_UNWATCHED_CELLS:
-            self._seen.append((batch, schema))
-            self._n_seen_cells += batch.values.size
-
-    def watch_seen(self) -> bool:
-        """Check the rows that `see` has queued for drift. Returns whether there were any."""
-        batches, self._n_seen_cells = [self._seen.popleft() for _ in range(len(self._seen))], 0
-        if batches:
-            with self._lock:
-                self._watch(batches)
-        return bool(batches)
-
-    def _watch(self, seen: list[tuple[EncodedBatch, Schema]]) -> None:
+    def watch(self, seen: list[tuple[EncodedBatch, Schema]]) -> None:
         """Rows that were read before a kind changed are passed over."""
         fits = {id(schema): schema for _, schema in seen}
         fitting = {key for key, schema in fits.items() if _has_grown_from(self._schema, schema)}
@@ -105,13 +83,12 @@ class Quality:
 
     def add(self, schema: Schema, n_rows: int, learned: Learned) -> None:
         """`schema` and `n_rows` are the model's, now that it has `learned`."""
-        with self._lock:
-            self.take_schema(schema)
-            if learned.unseen:
-                self._watch(learned.unseen)
-            for outcome in learned.outcomes:
-                self._score(*outcome)
-            self.n_learned, self._overall = n_rows, {}
+        self.take_schema(schema)
+        if learned.unseen:
+            self.watch(learned.unseen)
+        for outcome in learned.outcomes:
+            self._score(*outcome)
+        self.n_learned, self._overall = n_rows, {}
         if learned.warning:
             self._notices.warn(without_values(learned.warning, ()))
 
@@ -131,16 +108,14 @@ class Quality:
         return {"rows": errors.size} | figures | of_task
 
     def report(self) -> dict[str, Any]:
-        """All metrics, as of one moment."""
-        with self._lock:
-            if not self._overall:
-                self._overall = self._evaluator.metrics()
-                self._overall |= self._evaluator.stream_metrics() if self._evaluator.n_rows else {}
-            return {
-                "rows_learned": self.n_learned,
-                "rows_scored": self._evaluator.n_rows,
-                "rows_unanswered": self._evaluator.n_unanswered,
-                "metrics": self._overall,
-                "recent": self.recent(),
-                "alarms": self._journal.latest(self._alarms.raised()),
-            }
+        if not self._overall:
+            self._overall = self._evaluator.metrics()
+            self._overall |= self._evaluator.stream_metrics() if self._evaluator.n_rows else {}
+        return {
+            "rows_learned": self.n_learned,
+            "rows_scored": self._evaluator.n_rows,
+            "rows_unanswered": self._evaluator.n_unanswered,
+            "metrics": self._overall,
+            "recent": self.recent(),
+            "alarms": self._journal.latest(self._alarms.raised()),
+        }

@@ -1,0 +1,119 @@
+"""What one transaction writes: a request's labels, the join's own steps, or a rollback."""
+
+import itertools
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .id_index import among, marks, parts
+
+HistoryRecords = Sequence[tuple[int, bytes]]  # Each with its number.
+
+
+class NewEntry(NamedTuple):
+    """An entry for the log."""
+
+    data: bytes
+    n_rows: int
+    events: Sequence[int] = ()  # Those that it has the worker learn.
+    first_event: int | None = None  # The oldest that it refers to.
+
+
+class Undoing(NamedTuple):
+    version: int  # To go back to.
+    position: int  # Of that version in the log.
+    mark: int  # Its new `Published.mark`.
+
+
+@dataclass
+class Change:
+    entries: list[NewEntry] = field(default_factory=list)
+    # By id, the row, the context and the label of each that came with its label. They are the rows
+    # of the first entry.
+    fresh: dict[str, tuple[bytes, bytes | None, float]] = field(default_factory=dict)
+    labels: list[tuple[int, float, int]] = field(default_factory=list)  # Event, label and deadline.
+    accepted: dict[int, int] = field(default_factory=dict)  # Of those labels that came earlier.
+    early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
+    no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
+    record: bytes | None = None  # Of the join.
+    is_snapshot: bool = False  # Then it replaces the earlier records.
+    history: HistoryRecords = ()
+    n_calls: int = 0  # Of the history, with those records.
+    undoing: Undoing | None = None
+
+
+def _insert(db: sqlite3.Connection, table: str, each: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Without `OR ROLLBACK`, SQLite copies every page that it changes, to undo one statement."""
+    for part in parts(rows):
+        statement = f"INSERT OR ROLLBACK INTO {table} VALUES {marks(len(part), each)}"
+        db.execute(statement, list(itertools.chain.from_iterable(part)))
+
+
+def insert_events(
+    db: sqlite3.Connection,
+    first: int,
+    now: float,
+    events: Sequence[tuple[str, bytes, bytes | None]],
+    version: int | None,
+) -> None:
+    rows = [(number, now, *event) for number, event in enumerate(events, first)]
+    _insert(db, "events", f"(?,?,?,?,NULL,?,{'NULL' if version is None else int(version)})", rows)
+
+
+def insert_history(db: sqlite3.Connection, records: HistoryRecords) -> None:
+    _insert(db, "history", "(?,?)", records)
+
+
+def write(
+    db: sqlite3.Connection,
+    change: Change,
+    first_entry: int,
+    now: float,
+    taken: dict[str, int],
+    new: dict[str, int],
+) -> int:
+    """`taken` and `new` number the fresh rows' events. Returns the growth of the early labels."""
+    n_early = -_undo(db, change.undoing) if change.undoing else 0
+    entries = list(enumerate(change.entries, first_entry))
+    rows = [(number, x.data, change.n_calls, x.first_event) for number, x in entries]
+    _insert(db, "log", "(?,?,?,?)", rows)
+    if new:
+        events = [(each, *change.fresh[each][:2]) for each in new]
+        insert_events(db, next(iter(new.values())), now, events, None)
+    learned = {event: number for number, entry in entries for event in entry.events}
+    labels: list[tuple[Any, ...]] = [
+        (event, label, deadline, change.accepted.get(event, first_entry), learned.pop(event, None))
+        for event, label, deadline in change.labels
+    ]
+    for each, event in (taken | new).items():
+        labels.append((event, change.fresh[each][2], None, first_entry, first_entry))
+    _insert(db, "labels", "(?,?,?,?,?)", labels)
+    for number, held in itertools.groupby(learned, learned.__getitem__):
+        for part in parts(list(held)):
+            db.execute(f"UPDATE OR ROLLBACK labels SET learned = ? {among(part)}", [number, *part])
+    gone = [*change.no_longer_early, *change.early]  # One may be past its time.
+    n_early -= db.executemany("DELETE FROM early WHERE id = ?", zip(gone)).rowcount if gone else 0
+    early = [(each, now, label, first_entry) for each, label in change.early.items()]
+    _insert(db, "early", "(?,?,?,?)", early)
+    if change.is_snapshot:
+        db.execute("DELETE FROM joining")
+    if change.record is not None:
+        db.execute("INSERT INTO joining VALUES (NULL, ?)", [change.record])
+    insert_history(db, change.history)
+    return n_early + len(early)
+
+
+def _undo(db: sqlite3.Connection, undoing: Undoing) -> int:
+    """Returns how many early labels that takes away."""
+    for statement in (
+        "DELETE FROM log",
+        "DELETE FROM labels WHERE accepted > :position",
+        "DELETE FROM versions WHERE version > :version",
+        "DELETE FROM undone WHERE after >= :version",
+        "INSERT INTO undone SELECT :version, last_version FROM life",
+        "UPDATE life SET version = :version, version_mark = :mark, is_restoring = 1",
+        "UPDATE life SET first_row_at = NULL",
+    ):
+        db.execute(statement, undoing._asdict())
+    return db.execute("DELETE FROM early WHERE accepted > ?", [undoing.position]).rowcount

@@ -1,0 +1,142 @@
+"""The routes of the service that learns.
+
+A small request is served on the event loop, which is fastest. A large one goes to a thread.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Response
+
+from ...notices import Notices
+from ..answering import Reply
+from ..core import Service
+from ..learning.messages import Wanted
+from ..learning.supervisor import Fetched
+from ..refusal import Refusal
+from ..requests import bodies
+from .responses import file_response, json_response, parts_of_tag, tag_of
+from .routes import POSTS
+from .status import Status
+
+_SMALL_BYTES, _FEW_ROWS = 2**14, 8
+_SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
+_KEEPING_SECONDS = 5.0  # The longest that /versions waits for the latest one to be kept.
+
+
+class _Lane:
+    """Predictions and labels each have their own, so that neither kind waits for the other."""
+
+    def __init__(self, name: str) -> None:
+        self.n_on_thread, self._thread = 0, ThreadPoolExecutor(1, f"srmtds-{name}")
+
+    async def on_thread(self, work: Callable[[], Reply]) -> Reply:
+        self.n_on_thread += 1
+        try:
+            return await asyncio.wrap_future(self._thread.submit(work))
+        finally:
+            self.n_on_thread -= 1
+
+
+class Leading:
+    def __init__(self, service: Service, notices: Notices) -> None:
+        self._service, self._status = service, Status(service, notices)
+        self.traffic, self.registry = self._status.traffic, self._status.registry
+        self._answering, self._labelling = _Lane("predictions"), _Lane("labels")
+        self._frozen: Fetched = -1, None
+        self._status.sample()
+
+    async def post(self, path: str, data: bytes) -> Response:
+        service, totals = self._service, self.traffic.totals
+        if path == "/rollback":
+            version = bodies.version_in(data)
+            return json_response(
+                await self._labelling.on_thread(lambda: service.roll_back(version))
+            )
+        body = bodies.parse(data, *POSTS[path]) if len(data) <= _SMALL_BYTES else None
+        is_small = body and body.n_rows <= _FEW_ROWS and not body.n_reasons
+        if path == "/predict":
+            if body and is_small and not self._answering.n_on_thread:
+                with service.store.priority.answering:
+                    reply = service.predict(body)
+            else:
+                reply = await self._answering.on_thread(
+                    lambda: service.predict(body or bodies.parse(data, *POSTS[path]))
+                )
+            totals["predictions"] += len(reply["predictions"])
+            return json_response(reply)
+        work, labelling = service.label if path == "/labels" else service.learn, service.labelling
+        is_quick = is_small and not self._labelling.n_on_thread and labelling.is_quick
+        if body and is_quick and labelling.lock.acquire(blocking=False):
+            try:
+                reply = work(body)
+            finally:
+                labelling.lock.release()
+        else:
+            reply = await self._labelling.on_thread(
+                lambda: work(body or bodies.parse(data, *POSTS[path]))
+            )
+        totals["labels"] += reply["learned"]
+        return json_response(reply)
+
+    def failure(self) -> str | None:
+        return self._service.learning.failure and "learning has stopped"
+
+    def status(self, span: str | None) -> dict[str, Any]:
+        status = self._status.report(span)
+        self._service.learning.hurry()  # The caller may be waiting for `rows_learned`.
+        return status
+
+    async def versions(self) -> Response:
+        learning = self._service.learning
+        if not learning.versions.is_current_kept:
+            with contextlib.suppress(Refusal, TimeoutError):
+                await asyncio.wait_for(
+                    asyncio.wrap_future(learning.ask(Wanted.CHECKPOINT)), _KEEPING_SECONDS
+                )
+        shown = [each.shown() for each in learning.versions.kept]
+        return json_response({"versions": shown, "model_version": learning.serving.version})
+
+    async def model(self) -> Response:
+        future = await asyncio.to_thread(self._service.fetch, Wanted.MODEL_FILE)
+        _, data = await asyncio.wrap_future(future)
+        assert data is not None
+        return file_response(data.data)
+
+    async def frozen(self, known: str | None) -> Response:
+        learning = self._service.learning
+        serving, lineage = learning.serving, learning.versions.lineage
+        headers = {"etag": tag_of(lineage, serving.version)}
+        if parts_of_tag(known or "") == (lineage, serving.version):
+            return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers)
+        if serving.needs_history:
+            return Response(status_code=HTTPStatus.NO_CONTENT, headers=headers)
+        if self._frozen[0] != serving.version:
+            self._frozen = await asyncio.wrap_future(learning.ask(Wanted.FROZEN_FILE))
+        version, data = self._frozen
+        headers = {"etag": tag_of(lineage, version)}
+        if data is None or learning.serving.needs_history:
+            return Response(status_code=HTTPStatus.NO_CONTENT, headers=headers)
+        return file_response(data.data, headers)
+
+    def keep_house(self, is_stopping: Callable[[], bool]) -> None:
+        """Failures to write show in the status, and the next round tries again."""
+        service, until = self._service, time.monotonic() + _SYNC_SECONDS
+        for chore in (service.store.sync, service.store.index, service.expire_first_rows):
+            with contextlib.suppress(Refusal):
+                chore()
+        with contextlib.suppress(Refusal):
+            until = max(until, time.monotonic() + _SYNC_SECONDS / 2)
+            while time.monotonic() < until and service.expire():
+                pass
+        with contextlib.suppress(Refusal):
+            service.store.wipe()
+        while time.monotonic() < until and not is_stopping():
+            if not (service.catch_up() and service.labelling.is_far_behind):
+                time.sleep(_NAP_SECONDS)
+        self._status.sample()
