@@ -22,6 +22,14 @@ Kind = ArrayKind | TupleKind | type  # A number's is its class.
 Signature = tuple[Kind, ...]
 
 
+_dtypes: dict[np.dtype[Any], np.dtype[Any]] = {}
+
+
+def usual_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The equal dtype that kernels have met first. They compare any other one field by field."""
+    return _dtypes.setdefault(dtype, dtype)
+
+
 def signature_of(arguments: tuple[Any, ...]) -> Signature:
     return tuple(map(_kind_of, arguments))
 
@@ -30,7 +38,7 @@ def _kind_of(value: Any) -> Kind:
     if isinstance(value, np.ndarray):
         flags = value.flags
         order = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
-        return ArrayKind(value.dtype, value.ndim, order, flags.writeable)
+        return ArrayKind(usual_dtype(value.dtype), value.ndim, order, flags.writeable)
     if isinstance(value, tuple):
         return TupleKind(type(value), signature_of(value))
     if isinstance(value, int | float | np.integer | np.floating | np.bool_):

@@ -107,8 +107,10 @@ class Predictor:
 
     def context_of(self, batch: EncodedBatch) -> Context:
         """Predict rows that will be learned when their labels come."""
-        encodings = self.encoder.encodings(self.schema, batch, self._position)
-        features = self.encoder.in_features(self.schema, batch, encodings)
+        features, encodings = batch, {}
+        if not self.is_plain:
+            encodings = self.encoder.encodings(self.schema, batch, self._position)
+            features = self.encoder.in_features(self.schema, batch, encodings)
         predictions, inputs = self._run(features.values, features.tokens, 0)
         return Context(self._in_units(predictions, batch), encodings, inputs)
 
@@ -153,7 +155,8 @@ class Predictor:
         if (n := values.shape[1]) == 1:
             work = self._workspace_for_one_row()
             work.values[:] = values
-            work.set_tokens(tokens, slice(0, 1))
+            if not self.is_plain:
+                work.set_tokens(tokens, slice(0, 1))
             work.place(first)
             run_all(work.calls)
             found = work.predictions.copy(), work.inputs()

@@ -40,33 +40,46 @@ class Answerer:
             if earlier and earlier.reader is reader
             else task_of(settings).replies(reader.schema, settings)
         )
+        self.asks_few_members = len(self._for_questions.members) < len(predictor.members)
         self._explainer: Explainer | None = None
-        self._used = set[bool]()  # Whether rows have come with ids, and whether without.
+        self._used = set[bool]()  # Whether single rows have had whole contexts, and whether not.
 
     def get_ready(self, earlier: "Answerer | None", priority: Priority) -> None:
         """Spare the first requests the making of workspaces, if they are like the earlier ones."""
-        for has_ids in earlier._used.copy() if earlier else ():
+        for is_whole in earlier._used.copy() if earlier else ():
             for _ in range(2):
                 priority.give_way()
-                (self.predictor if has_ids else self._for_questions).get_ready()
+                (self.predictor if is_whole else self._for_questions).get_ready()
 
     @property
     def needs_history(self) -> bool:
         features = self.predictor.encoder.features
         return bool(self.predictor.settings.horizon) or any(x.is_derived for x in features)
 
-    def predict(self, batch: EncodedBatch, has_ids: bool) -> tuple[Array, list[bytes]]:
-        """The predictions, and the contexts with which rows that have ids are to wait."""
-        self._used.add(has_ids)
+    def predict(
+        self, batch: EncodedBatch, has_ids: bool, defers: bool = False
+    ) -> tuple[Array, list[bytes]]:
+        """The predictions, and the contexts with which rows that have ids are to wait.
+
+        If it `defers`, those lack the live vote's inputs.
+        """
+        self._used.add(is_whole := has_ids and not defers)
+        predictor = self.predictor if is_whole else self._for_questions
         if not has_ids:
-            return self._for_questions.predict(batch), []
-        context = self.predictor.context_of(batch)
-        return context.predictions, packed_contexts(context, self.predictor)
+            return predictor.predict(batch), []
+        context = predictor.context_of(batch)
+        return context.predictions, packed_contexts(context, predictor)
 
     @functools.cached_property
     def _example(self) -> bytes:
         values = np.full((len(self.reader.schema.attributes), 1), np.nan)
         return self.predict(EncodedBatch(values, np.full(1, NO_LABEL, np.int32)), True)[1][0]
+
+    @functools.cached_property
+    def has_inputs(self) -> bool:
+        """Whether its whole contexts have any."""
+        [example] = unpacked([self._example], self.predictor.settings, self.reader.schema)
+        return bool(example.inputs.size)
 
     def predictions_in(self, contexts: list[bytes]) -> Array | None:
         """The predictions in a replica's contexts. None unless this model could have made those."""

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..streams.values import PLACEHOLDERS
 from ..support import Array, plural
 from ..support.discretion import without_values
 from .answering import Answerer, Reply
+from .deferring import Deferring, Incomplete
 from .labelling import Labelling
 from .learning.launching import Launch, in_a_process
 from .learning.messages import Wanted
@@ -35,6 +36,16 @@ _UNEXPLAINED = (
     "a repeated id gets its first answer, which the model can no longer explain. "
     "Ask without the id to have the present answer explained"
 )
+
+
+class _ToKeep(NamedTuple):
+    """What is stored of a request with ids."""
+
+    rows: list[bytes]
+    contexts: list[bytes]
+    version: int
+    calls: list[Recorded]
+    incomplete: Incomplete | None
 
 
 class Service:
@@ -73,8 +84,10 @@ class Service:
         )
         with file.blamed_on(f"the label join in {limits.state}"):
             durable = DurableJoin(self.store, self.settings, reader.schema)
+        self._deferring = Deferring(self.store)
+        self._deferring.recover(durable.join.n_events, self.learning.serving, self.tracking.tracker)
         self.labelling = Labelling(
-            self.store, durable, self.ingest, self.learning, limits, self.tracking
+            self.store, durable, self.ingest, self.learning, limits, self.tracking, self._deferring
         )
         self.labelling.begin(ready)
 
@@ -97,9 +110,9 @@ class Service:
 
     def expire(self) -> bool:
         """End some of the waits whose time has run out. Returns whether to go on."""
-        has_moved = self.catch_up(expires=True)
-        last = min(self.labelling.join.tail, self.store.last_unlogged())
-        return self.store.expire(last) or has_moved
+        store, join = self.store, self.labelling.join
+        has_moved = store.last_expired(join.tail, 1) > join.tail and self.catch_up(expires=True)
+        return store.expire(min(join.tail, store.last_unlogged())) or has_moved
 
     def fetch(self, wanted: Wanted) -> Future[Fetched]:
         """The worker's answer, with all rows that have been accepted so far."""
@@ -155,18 +168,24 @@ class Service:
             )
         packed = packing.pack_rows(body) if has_ids else []
         batch = model.reader.to_predict(rows, notices, is_strict=body.answered is None)
-        features, tag, calls = self._history_of(body, rows, packed, notices)
+        tracker = self.tracking.tracker
+        features, tag, calls = (
+            self._history_of(body, rows, packed, notices) if tracker else (None, b"", [])
+        )
         batch = batch if features is None else batch._replace(history=features)
-        version, given = model.version, self._as_answered(body, model)
-        if given:
+        version, defers = model.version, False
+        if given := self._as_answered(body, model):
             version, predictions, contexts = given
         else:
-            predictions, contexts = model.predict(batch, has_ids)
+            defers = has_ids and self._deferring.is_due(model, len(rows))
+            predictions, contexts = model.predict(batch, has_ids, defers)
         if contexts and features is not None:
             contexts = with_features(contexts, features, tag)
-        explanations = model.explanations(batch, predictions, body.n_reasons, self.tracking.tracker)
+        explanations = model.explanations(batch, predictions, body.n_reasons, tracker)
         votes = predictions.tolist()
-        earlier = self._keep(body, packed, contexts, version, calls) if has_ids else {}
+        incomplete = Incomplete(0, model, batch, predictions, contexts[0]) if defers else None
+        kept = _ToKeep(packed, contexts, version, calls, incomplete)
+        earlier = self._keep(body, kept) if has_ids else {}
         if earlier:
             model = self.learning.serving  # A first answer may be of a later version than this one.
         for at, event in earlier.items():
@@ -201,7 +220,7 @@ class Service:
     ) -> tuple[Array | None, bytes, list[Recorded]]:
         """The rows' features with their tag, and what the history is to take once they wait."""
         tracking, ids = self.tracking, list(map(str, body.ids or []))
-        if not (tracking.tracker and ids):
+        if not (ids and tracking.tracker):
             return tracking.ask(rows, notices), b"", []
         fresh = list(range(len(ids)))
         if len(set(ids)) < len(ids) or self.store.has_any(ids):
@@ -217,26 +236,21 @@ class Service:
             every[fresh], features = features, every
         return features, tag, [own]
 
-    def _add_waiting(
-        self, events: list[tuple[str, bytes, bytes]], version: int, calls: list[Recorded]
-    ) -> bool:
-        if is_added := self.store.add_waiting(events, version, self.tracking.records(calls)):
-            self.tracking.commit(calls)
-        return is_added
+    def _add_waiting(self, events: list[tuple[str, bytes, bytes]], kept: _ToKeep) -> bool:
+        with self._deferring.lock:
+            first = self.store.add_waiting(events, kept.version, self.tracking.records(kept.calls))
+            if first and kept.incomplete:
+                self._deferring.add(Incomplete(first, *kept.incomplete[1:]))
+        if first:
+            self.tracking.commit(kept.calls)
+        return bool(first)
 
-    def _keep(
-        self,
-        body: Body,
-        packed: list[bytes],
-        contexts: list[bytes],
-        version: int,
-        calls: list[Recorded],
-    ) -> dict[int, Event | None]:
+    def _keep(self, body: Body, kept: _ToKeep) -> dict[int, Event | None]:
         """Let the rows wait. Returns the places whose ids have come before, with any event."""
         ids = list(map(str, body.ids or []))
-        events = list(zip(ids, packed, contexts, strict=True))
+        events = list(zip(ids, kept.rows, kept.contexts, strict=True))
         labelling, most = self.labelling, self.limits.max_pending
-        if labelling.n_waiting + len(ids) <= most and self._add_waiting(events, version, calls):
+        if labelling.n_waiting + len(ids) <= most and self._add_waiting(events, kept):
             return {}
         while True:  # Another thread may take an id in between.
             found = self.store.find(ids)
@@ -249,7 +263,7 @@ class Service:
                     f"{labelling.n_waiting:,} rows wait for labels, and the limit is {most:,} "
                     "(--max-pending, --label-ttl). Predictions without ids still work"
                 )
-            if self._add_waiting([events[at] for at in places.fresh], version, calls):
+            if self._add_waiting([events[at] for at in places.fresh], kept):
                 break
         return {at: found.get(ids[at]) for at in sorted(places.known + places.twice)}
 

@@ -19,6 +19,7 @@ from ..streams.columns import RawBatch
 from ..streams.rows import Schema
 from ..support import Array, plural
 from ..support.values import format_duration
+from .deferring import Deferring
 from .learning.messages import Ready
 from .learning.supervisor import Learning
 from .logbook import Logbook
@@ -57,11 +58,13 @@ class Labelling:
         learning: Learning,
         limits: ServiceSettings,
         tracking: Tracking,
+        deferring: Deferring,
     ) -> None:
         self._store, self._durable, self.join = store, durable, durable.join
         self._ingest, self._learning, self._limits = ingest, learning, limits
         self.lock, self._logbook = threading.RLock(), Logbook(store, ingest)
         self._tracking, self._calls = tracking, list[Recorded]()
+        self._deferring = deferring
         self.failure: str | None = None  # Of the last catching up.
         self.is_busy = False  # With a transaction.
         self._n_gone = self._n_held = 0
@@ -88,6 +91,7 @@ class Labelling:
             n_columns = len(self._ingest.reader.schema.attributes)
             for number, entry in enumerate(change.entries, first):
                 self._learning.backlog.add(number, entry.n_rows, n_columns)
+            self._deferring.forget(len(change.contexts))
             counts = self.join.counts()
             self._n_held = counts["held"]
             self._n_gone = self.join.n_events - counts["pending"] - counts["held"]
@@ -113,7 +117,8 @@ class Labelling:
     def is_quick(self) -> bool:
         """Whether a few labels are sure to be little work."""
         n_new = self._store.counts.last_event - self.join.n_events
-        return n_new <= _FEW_EVENTS and self._n_held <= _FEW_ROWS and not self.join.has_more
+        n_rows = max(self._n_held, self._deferring.n_rows)
+        return n_new <= _FEW_EVENTS and n_rows <= _FEW_ROWS and not self.join.has_more
 
     @property
     def is_behind(self) -> bool:
@@ -187,6 +192,7 @@ class Labelling:
         """The steps of the next events, and then of the labels that have waited for those."""
         first, durable = self.join.n_events, self._durable
         steps = self.join.event_steps(n_new, None)
+        change.contexts = self._deferring.completed(first + n_new)
         waiting = dict[int, str | None]()
         for start in self._store.priority.paced(range(first, first + n_new, _FEW_EVENTS)):
             found = self._store.unlabelled_ids(start, min(start + _FEW_EVENTS, first + n_new))

@@ -31,6 +31,7 @@ from .values import NOT_A_NUMBER, name_of
 Row = Mapping[Any, Any]
 
 _NO_NUMBER = frozenset(["", *NOT_A_NUMBER])
+_NO_LABEL = np.full(1, NO_LABEL, np.int32)
 _MOST_SPELLINGS = 10_000  # That are remembered for a column.
 
 
@@ -150,6 +151,8 @@ class KnownRows:
             if (own := self.plain_values(row)) is None:
                 return None
             packed += own
+        if len(rows) == 1 and self.is_all_plain:
+            return EncodedBatch(np.frombuffer(packed)[:, None], _NO_LABEL.copy())
         values = np.frombuffer(packed).reshape(len(rows), len(self._places)).T.copy()
         if self._missing:
             numbers = values[self._numeric]

@@ -30,6 +30,11 @@ def without_features(context: bytes | None) -> bytes | None:
     return context[_START + int.from_bytes(context[_SIZE]) :] if context[:1] == _ASKED else None
 
 
+def in_place_of(context: bytes, new: bytes) -> bytes:
+    """A `new` context, with any features of the earlier one."""
+    return context[: len(context) - len(without_features(context) or b"")] + new
+
+
 def as_unasked(context: bytes | None) -> bytes | None:
     """The context of the same row, had it never been predicted."""
     if not context or context[:1] not in (_ASKED, _UNASKED):

@@ -24,7 +24,6 @@ from ..web.traffic import Traffic, new_registry
 from .leader import Fetched, error_in
 from .replica import Replica
 
-_SMALL_BYTES = 2**14
 _N_THREADS = 16  # Of each kind of request. They mostly wait for the leader.
 _STATUS_SECONDS, _NAP_SECONDS = 2.0, 0.1
 _RELAYED = ("content-type", "content-disposition", "retry-after")
@@ -61,14 +60,17 @@ class Following:
                 self._notices.warn(f"following the leader failed, and is tried again: {error}")
                 time.sleep(1)
 
+    def post_at_once(self, path: str, data: bytes) -> Response | None:
+        body = bodies.parse(data, *POSTS[path]) if path == "/predict" else None
+        if not body or body.ids is not None or body.n_reasons:
+            return None
+        if not (reply := self._replica.answer_at_once(body)):
+            return None
+        self.traffic.totals["predictions"] += body.n_rows
+        return json_response(reply)
+
     async def post(self, path: str, data: bytes) -> Response:
         replica, totals = self._replica, self.traffic.totals
-        if path == "/predict" and len(data) <= _SMALL_BYTES:
-            body = bodies.parse(data, *POSTS[path])
-            is_question = body.ids is None and not body.n_reasons
-            if is_question and (reply := replica.answer_at_once(body)):
-                totals["predictions"] += body.n_rows
-                return json_response(reply)
 
         def work() -> tuple[Response, int]:
             if path == "/rollback":

@@ -1,17 +1,39 @@
 """A socket between the service and its own worker. It carries pickles, so no other may use it."""
 
 import contextlib
+import functools
 import io
 import pickle
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..._compile.signatures import usual_dtype
+
 _SIZE = struct.Struct("q")
 _LEAST_APART = 2**15  # Bytes. Larger arrays are read straight into place, without Python's lock.
+
+
+@functools.lru_cache(maxsize=1000)
+def _dtype_of(data: bytes) -> np.dtype[Any]:
+    return usual_dtype(pickle.loads(data))
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, out: io.BytesIO, known: set[int], is_small: Callable[[Any], bool]) -> None:
+        super().__init__(out, 5, buffer_callback=is_small)
+        self._known = known
+
+    def persistent_id(self, value: Any) -> int | None:
+        return id(value) if id(value) in self._known else None
+
+    def reducer_override(self, value: Any) -> Any:
+        return (
+            (_dtype_of, (pickle.dumps(value),)) if isinstance(value, np.dtype) else NotImplemented
+        )
 
 
 class Channel:
@@ -32,13 +54,7 @@ class Channel:
                 apart.append(raw)
             return raw.nbytes < _LEAST_APART
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, value: Any) -> int | None:
-                return id(value) if id(value) in known else None
-
-        (Pickler if known else pickle.Pickler)(out, 5, buffer_callback=is_small).dump(
-            (message, kept)
-        )
+        _Pickler(out, known, is_small).dump((message, kept))
         self._sent = kept or self._sent
         sizes = [1 + len(apart), out.tell(), *(each.nbytes for each in apart)]
         self._socket.sendall(b"".join([*map(_SIZE.pack, sizes), out.getbuffer()]))

@@ -36,6 +36,7 @@ class Change:
     accepted: dict[int, int] = field(default_factory=dict)  # Of those labels that came earlier.
     early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
     no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
+    contexts: dict[int, bytes] = field(default_factory=dict)  # Of events, now that they are whole.
     record: bytes | None = None  # Of the join.
     is_snapshot: bool = False  # Then it replaces the earlier records.
     history: HistoryRecords = ()
@@ -78,6 +79,13 @@ def write(
     entries = list(enumerate(change.entries, first_entry))
     rows = [(number, x.data, change.n_calls, x.first_event) for number, x in entries]
     _insert(db, "log", "(?,?,?,?)", rows)
+    for part in parts(list(change.contexts.items())):
+        update = (
+            f"WITH own (number, context) AS (VALUES {marks(len(part), '(?,?)')}) "
+            "UPDATE OR ROLLBACK events SET answer = (SELECT context FROM own WHERE number = events.number) "
+            "WHERE number IN (SELECT number FROM own)"
+        )
+        db.execute(update, list(itertools.chain.from_iterable(part)))
     if new:
         events = [(each, *change.fresh[each][:2]) for each in new]
         insert_events(db, next(iter(new.values())), now, events, None)

@@ -28,6 +28,8 @@ from .id_index import AT_ONCE, IdIndex, among, marks, parts
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 _WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
 _FOUND_AT_ONCE = 100
+_ADD_ONE = """INSERT OR ROLLBACK INTO events SELECT ?1, ?2, ?3, ?4, NULL, ?5, ?6
+WHERE NOT EXISTS (SELECT 1 FROM ids WHERE id = ?3)"""
 
 Known = dict[str, tuple[int, bool]]  # By id: the event's number, and whether it has a label.
 
@@ -108,26 +110,49 @@ class EventStore:
             self._db.rollback()
             if not isinstance(error, sqlite3.OperationalError):
                 raise
-            self.failure = database.why_not_written(self._path, error)
-            raise not_now(f"{self.failure} Predictions without ids still work") from None
+            raise self._refusal(error) from None
         self.counts, self.failure = counts, None
+
+    def _refusal(self, error: sqlite3.OperationalError) -> Refusal:
+        self.failure = database.why_not_written(self._path, error)
+        return not_now(f"{self.failure} Predictions without ids still work")
 
     def add_waiting(
         self, events: list[tuple[str, bytes, bytes]], version: int, history: HistoryRecords = ()
-    ) -> bool:
-        """Add each id, row and context. False, with nothing added, if an id is taken."""
+    ) -> int:
+        """Add each id, row and context. Returns the first one's number; or 0 if an id is taken."""
+        if len(events) == 1 and not history:
+            return self._add_one(*events[0], version)
         ids, n = [event[0] for event in events], len(events)
         with self.lock:
             if len(set(ids)) < n or self._ids.numbers(ids):
-                return False
+                return 0
             (expired, last, *others), now = self.counts, self.clock.now()
             counts = EventCounts(expired, last + n, *others)
             with self._writing(counts, n <= AT_ONCE and not history):
                 changes.insert_events(self._db, last + 1, now, events, version)
-                changes.insert_history(self._db, history)
+                if history:
+                    changes.insert_history(self._db, history)
             self._ids.recent.update(zip(ids, range(last + 1, last + n + 1), strict=True))
             self.largest_row = max(self.largest_row, *(len(event[1]) for event in events))
-        return True
+        return last + 1
+
+    def _add_one(self, own_id: str, row: bytes, context: bytes, version: int) -> int:
+        """In one statement, since SQLite takes and frees its locks for each."""
+        with self.lock:
+            if own_id in self._ids.recent:
+                return 0
+            expired, last, last_indexed, last_entry = self.counts
+            event = last + 1, self.clock.now(), own_id, row, context, version
+            try:
+                if not self._db.execute(_ADD_ONE, event).rowcount:
+                    return 0
+            except sqlite3.OperationalError as error:
+                raise self._refusal(error) from None
+            self.counts = EventCounts(expired, last + 1, last_indexed, last_entry)
+            self._ids.recent[own_id], self.failure = last + 1, None
+            self.largest_row = max(self.largest_row, len(row))
+        return last + 1
 
     def has_any(self, ids: list[str]) -> bool:
         """Whether any of these ids may have come before."""
@@ -209,10 +234,11 @@ class EventStore:
 
     def last_expired(self, after: int, most: int) -> int:
         """The last of the events after a number whose time has run out, or else that number."""
-        query = "SELECT max(number) FROM events WHERE number > ? AND number <= ? AND time < ?"
-        with self.lock:
-            [last] = self._db.execute(query, [after, after + most, self.oldest]).fetchone()
-        return int(last or after)
+        # Times never fall, so the search ends at the first event that has some left.
+        query = "SELECT min(number) FROM events WHERE number > ? AND number <= ? AND time >= ?"
+        last = min(after + most, self.counts.last_event)
+        [[first_left]] = self.query(query, after, last, self.oldest)
+        return max(last if first_left is None else int(first_left) - 1, after)
 
     def early_labels(self, ids: Sequence[str]) -> dict[str, tuple[float, int]]:
         """Each label, and where in the log it was accepted."""

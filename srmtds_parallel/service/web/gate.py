@@ -14,7 +14,7 @@ from ..refusal import Refusal, not_now, too_large
 from ..settings import MAX_BODY_BYTES, MAX_BODY_SECONDS, MAX_BYTES_IN_FLIGHT
 from . import guards
 from .responses import page_response, refused
-from .routes import POSTS, Routes
+from .routes import POSTS, SMALL_BYTES, Routes
 
 _PRIVATE = [
     (b"cache-control", b"no-store"),
@@ -35,6 +35,11 @@ async def _before(deadline: float, receive: Receive) -> Message:
         raise not_now("the service is stopping") from None
 
 
+def _failed() -> Response:
+    logging.getLogger("srmtds").exception("a request failed")
+    return refused(Refusal("an unexpected failure", HTTPStatus.INTERNAL_SERVER_ERROR))
+
+
 class Gate:
     """An ASGI application. A POST is spared FastAPI's work, and any other request goes to `app`."""
 
@@ -42,6 +47,27 @@ class Gate:
         self._app, self._routes, self._token = app, routes, token
         self._traffic, self._n_bytes_in_flight = routes.traffic, 0
         self._paths = {*app.openapi()["paths"], app.openapi_url}
+
+    def post_at_once(self, path: str, headers: guards.Headers, data: bytes) -> Response | None:
+        """The response to a small POST that has come whole. None if it must take the usual way."""
+        started = time.perf_counter()
+        try:
+            self._check(path, headers)
+            guards.check_json(headers)
+            response = self._routes.post_at_once(path, data)
+        except (InputError, Refusal):  # Nothing has changed.
+            return None
+        except Exception:
+            response = _failed()
+        if response:
+            response.raw_headers += _PRIVATE
+            self._traffic.count(path, response.status_code, time.perf_counter() - started)
+        return response
+
+    def _check(self, path: str, headers: guards.Headers) -> None:
+        guards.check_site(headers, path == "/", bool(self._token))
+        if self._token and path != "/health":
+            guards.check_token(headers, self._token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, path, status = time.perf_counter(), scope["path"], 0
@@ -56,10 +82,9 @@ class Gate:
             respond = await self._responder(scope, receive)
             await respond(scope, receive, send_privately)
         except Exception:
-            logging.getLogger("srmtds").exception("a request failed")
+            failure = _failed()
             if not status:
-                failure = Refusal("an unexpected failure", HTTPStatus.INTERNAL_SERVER_ERROR)
-                await refused(failure)(scope, receive, send_privately)
+                await failure(scope, receive, send_privately)
         finally:
             route = path if path in self._paths else "other"
             self._traffic.count(route, status, time.perf_counter() - started)
@@ -67,9 +92,7 @@ class Gate:
     async def _responder(self, scope: Scope, receive: Receive) -> Response | FastAPI:
         path, headers = scope["path"], dict(scope["headers"])
         try:
-            guards.check_site(headers, path == "/", bool(self._token))
-            if self._token and path != "/health":
-                guards.check_token(headers, self._token)
+            self._check(path, headers)
             if path not in POSTS:
                 return self._app
             if scope["method"] != "POST":
@@ -100,6 +123,8 @@ class Gate:
                     raise too_large(_TOO_LARGE)
                 if has_more and self._n_bytes_in_flight > MAX_BYTES_IN_FLIGHT:
                     raise not_now("too many large requests are under way. Try again in a moment")
-            return await self._routes.post(path, b"".join(parts))
+            data = b"".join(parts)
+            response = self._routes.post_at_once(path, data) if n_bytes <= SMALL_BYTES else None
+            return response or await self._routes.post(path, data)
         finally:
             self._n_bytes_in_flight -= n_bytes

@@ -1,7 +1,4 @@
-"""The routes of the service that learns.
-
-A small request is served on the event loop, which is fastest. A large one goes to a thread.
-"""
+"""The routes of the service that learns."""
 
 import asyncio
 import contextlib
@@ -24,8 +21,8 @@ from .responses import file_response, json_response, parts_of_tag, tag_of
 from .routes import POSTS
 from .status import Status
 
-_SMALL_BYTES, _FEW_ROWS = 2**14, 8
-_SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.05
+_FEW_ROWS = 8
+_SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.1
 _KEEPING_SECONDS = 5.0  # The longest that /versions waits for the latest one to be kept.
 
 
@@ -48,40 +45,44 @@ class Leading:
         self._service, self._status = service, Status(service, notices)
         self.traffic, self.registry = self._status.traffic, self._status.registry
         self._answering, self._labelling = _Lane("predictions"), _Lane("labels")
+        self._work = {
+            "/predict": service.predict,
+            "/labels": service.label,
+            "/learn": service.learn,
+        }
         self._frozen: Fetched = -1, None
         self._status.sample()
 
+    def post_at_once(self, path: str, data: bytes) -> Response | None:
+        service, is_prediction = self._service, path == "/predict"
+        lane = self._answering if is_prediction else self._labelling
+        if path == "/rollback" or lane.n_on_thread:
+            return None
+        body = bodies.parse(data, *POSTS[path])
+        if body.n_rows > _FEW_ROWS or body.n_reasons:
+            return None
+        if is_prediction:
+            with service.store.priority.answering:
+                return self._counted(service.predict(body))
+        if not (service.labelling.is_quick and service.labelling.lock.acquire(blocking=False)):
+            return None
+        try:
+            return self._counted(self._work[path](body))
+        finally:
+            service.labelling.lock.release()
+
     async def post(self, path: str, data: bytes) -> Response:
-        service, totals = self._service, self.traffic.totals
-        if path == "/rollback":
-            version = bodies.version_in(data)
-            return json_response(
-                await self._labelling.on_thread(lambda: service.roll_back(version))
-            )
-        body = bodies.parse(data, *POSTS[path]) if len(data) <= _SMALL_BYTES else None
-        is_small = body and body.n_rows <= _FEW_ROWS and not body.n_reasons
-        if path == "/predict":
-            if body and is_small and not self._answering.n_on_thread:
-                with service.store.priority.answering:
-                    reply = service.predict(body)
-            else:
-                reply = await self._answering.on_thread(
-                    lambda: service.predict(body or bodies.parse(data, *POSTS[path]))
-                )
-            totals["predictions"] += len(reply["predictions"])
-            return json_response(reply)
-        work, labelling = service.label if path == "/labels" else service.learn, service.labelling
-        is_quick = is_small and not self._labelling.n_on_thread and labelling.is_quick
-        if body and is_quick and labelling.lock.acquire(blocking=False):
-            try:
-                reply = work(body)
-            finally:
-                labelling.lock.release()
-        else:
-            reply = await self._labelling.on_thread(
-                lambda: work(body or bodies.parse(data, *POSTS[path]))
-            )
-        totals["labels"] += reply["learned"]
+        def work() -> Reply:
+            if path == "/rollback":
+                return self._service.roll_back(bodies.version_in(data))
+            return self._work[path](bodies.parse(data, *POSTS[path]))
+
+        lane = self._answering if path == "/predict" else self._labelling
+        return self._counted(await lane.on_thread(work))
+
+    def _counted(self, reply: Reply) -> Response:
+        self.traffic.totals["predictions"] += len(reply.get("predictions", ()))
+        self.traffic.totals["labels"] += reply.get("learned", 0)
         return json_response(reply)
 
     def failure(self) -> str | None:

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry
 
 from .traffic import Traffic
 
+SMALL_BYTES = 2**14  # Of a body.
 # The keys that a body must have, and those that it may.
 POSTS = {
     "/predict": (("rows",), ("ids", "explain", "answered")),
@@ -20,6 +21,9 @@ POSTS = {
 class Routes(Protocol):
     traffic: Traffic
     registry: CollectorRegistry
+
+    def post_at_once(self, path: str, data: bytes) -> Response | None:
+        """Serve a small request on the event loop, which is fastest. None if it may take long."""
 
     async def post(self, path: str, data: bytes) -> Response: ...
 
