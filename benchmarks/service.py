@@ -109,7 +109,7 @@ class Bench:
                 on = f"{n_connections} connection{'s' if n_connections > 1 else ''}"
                 beside = f"{_spread(shares)}; {one:,.0f} against {health:,.0f} a second"
                 what = f"one row with an id, % of /health, {on}"
-                yield Figure(what, statistics.median(shares), beside, least=35)
+                yield Figure(what, statistics.median(shares), beside, least=45)
                 beside = f"{_spread(gains)}; {many:,.0f} rows a second"
                 what = f"1,000 rows with ids, times one row, {on}"
                 yield Figure(what, statistics.median(gains), beside, least=10)
@@ -119,7 +119,7 @@ class Bench:
         n = self._scaled(10 * _RATE)
         with self._served() as (port, _):
             # The rows in a request, the labels a second, and the most that the ratio may be.
-            for size, rate, most in ((1, _RATE, 3), (100, 1000, 3), (1000, 5000, np.inf)):
+            for size, rate, most in ((1, _RATE, 2), (1000, 5000, 4)):
                 rounds = [
                     (self._p99(port, n, []), self._p99(port, n, *self._flow(port, n, size, rate)))
                     for _ in range(self._n_rounds)

@@ -74,7 +74,10 @@ class Settings(Hyperparameters):
         None, values.CLASS, "the class that AUC, --threshold and --explain are about"
     )
     predictions: str | None = _testing(
-        None, values.PATH, "write each tested row's label, prediction and probabilities"
+        None,
+        values.PATH,
+        "write each tested row's label, prediction and probabilities; or, to "
+        "kafka://HOST:PORT/TOPIC, each answer as it is given",
     )
     interval: float | None = _testing(
         None,
@@ -191,7 +194,9 @@ class Settings(Hyperparameters):
     )
     batch_size: int = _running(40_000, values.whole(1), "most rows in a batch")
     scheduler: str | None = _running(
-        None, values.ADDRESS, "run the trees on the Dask cluster at this address"
+        None,
+        values.ADDRESS,
+        "the Dask cluster that runs the trees, or that scores the parts for predict",
     )
     max_restarts: int = _running(
         3, values.whole(0), "how often each worker may die and be replaced"

@@ -13,6 +13,7 @@ from benchmarks import (
     clock,
     events,
     explaining,
+    exports,
     forecast,
     growth,
     history,
@@ -45,6 +46,7 @@ def _with_few_data_sets(monkeypatch):
             monkeypatch.delitem(listed, name)
     monkeypatch.setattr(forecast, "_N_REFITS", 2)
     monkeypatch.setattr(hybrid, "NINE", ["adult", "bank", "magic", "waveform40"])
+    monkeypatch.setattr(exports, "TABLES", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
 
@@ -108,7 +110,17 @@ def test_each_part_of_the_hybrid_learner_can_be_taken_away(data, capsys):
     ("bench", "section"),
     [
         (bench, name)
-        for bench in (batch, clock, events, explaining, forecast, history, monitoring, service)
+        for bench in (
+            batch,
+            clock,
+            events,
+            explaining,
+            exports,
+            forecast,
+            history,
+            monitoring,
+            service,
+        )
         for name in bench.SECTIONS
     ],
     ids=lambda x: getattr(x, "__name__", x),

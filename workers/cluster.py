@@ -16,13 +16,11 @@ import msgpack
 import numpy as np
 
 from .backend import UNNUMBERED
-from .discovery import QUIET_SECONDS, ClusterError, Discovery
+from .discovery import CONNECT_SECONDS, QUIET_SECONDS, ClusterError, Discovery, connect
 from .host import Host
 from .job import Array, WorkerError, WorkItem
 from .logs import log, log_received
 from .messages import Message, describe, message_for
-
-_CONNECT_SECONDS = 5
 
 
 class _Link(threading.Thread):
@@ -106,12 +104,8 @@ class ClusterBackend:
         self._messages: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
         self._staged: dict[int, tuple[bytes, Array | None]] = {}
         self._members: dict[int, range] = {}
-        try:
-            if self._owns_client:
-                options = {"set_as_default": False, "direct_to_workers": True}
-                self._client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, **options)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise ClusterError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+        if self._owns_client:
+            self._client = connect(scheduler)
         package = preload[0].partition(".")[0]
         self._discovery = Discovery(self._client, package, version, timeout, warn)
         try:
@@ -185,4 +179,4 @@ class ClusterBackend:
                 link.future.cancel()
         self._links.clear()
         if self._owns_client:
-            self._client.close(timeout=_CONNECT_SECONDS)
+            self._client.close(timeout=CONNECT_SECONDS)

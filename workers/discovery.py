@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 QUIET_SECONDS = 2  # A longer wait is announced.
+CONNECT_SECONDS = 5
 
 _SECONDS_FOR_A_FIRST_WORKER = 5  # The cluster may be starting.
 _SECONDS_FOR_A_REPLACEMENT = 30  # It may be restarting a worker.
@@ -12,6 +13,16 @@ _SECONDS_FOR_A_REPLACEMENT = 30  # It may be restarting a worker.
 
 class ClusterError(ValueError):
     """The cluster cannot be used as it is."""
+
+
+def connect(scheduler: str) -> Any:
+    import distributed
+
+    options = {"set_as_default": False, "direct_to_workers": True}
+    try:
+        return distributed.Client(scheduler, timeout=CONNECT_SECONDS, **options)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ClusterError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
 
 
 class Discovery:

@@ -15,7 +15,7 @@ from ..support import values
 from ..support.declarations import COLUMNS, LEARNER, READING, Declaration
 
 _DATA = (
-    "files, folders or quoted patterns, read in order; - for standard input; "
+    "files, folders or quoted patterns, here or in s3://, read in order; - for standard input; "
     "kafka://HOST:PORT/TOPIC; or a generator: gen:waveform40,rows=100000"
 )
 _TABLES = ".csv, .tsv, .parquet, .jsonl or .json, perhaps with .gz"
@@ -132,7 +132,9 @@ def _predict(parser: _Parser) -> None:
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
     add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
-    _model_and_data(parser, "vote", "positive", "interval", "quantiles")
+    _model_and_data(
+        parser, "vote", "positive", "interval", "quantiles", "scheduler", "worker_timeout"
+    )
     parser.add_output(json=False)
 
 
@@ -156,7 +158,10 @@ def _inspect(parser: _Parser) -> None:
 
 def _export(parser: _Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the smaller model")
+    about = "the smaller model; as ONNX if it ends in .onnx"
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=about)
+    about = "let an ONNX file name even categories that look personal"
+    parser.add_argument("--name-categories", action="store_true", help=about)
     about = "keep even the members that the model's own vote does not need, for --vote and --tree"
     parser.add_argument("--all-members", action="store_true", help=about)
     parser.add_output(json=False)
@@ -247,7 +252,7 @@ _COMMANDS = {
     "evaluate": (_evaluate, "score a saved model on labelled rows"),
     "drift": (_drift, "show how far new rows have moved from a saved model's training rows"),
     "inspect": (_inspect, "show a saved model's settings, attributes and trees"),
-    "export": (_export, "write a small model that only predicts, and holds no training rows"),
+    "export": (_export, "write a model that only predicts, and holds no training rows; or ONNX"),
     "generate": (_generate, "write a generator's rows to a file"),
     "scale": (_scale, "time worker counts beside the single-process baseline"),
     "compare": (_compare, "run several learners on one reading of the rows"),

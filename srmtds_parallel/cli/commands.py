@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..notices import Notices, to_log
 from ..report.live import messages_shown, progress_bar
 from ..settings import Settings
+from ..support import extension
 from .standard_streams import print_result
 
 
@@ -103,9 +104,16 @@ def _inspect(options: Namespace, control: JobControl) -> None:
 
 
 def _export(options: Namespace, control: JobControl) -> None:
-    from ..coordinator.commands.exporting import export
+    from ..coordinator.commands.exporting import export, export_onnx
 
-    export(options.model, as_file(options.output), options.all_members, control.notices)
+    output, is_onnx = as_file(options.output), extension(options.output) == ".onnx"
+    if options.all_members if is_onnx else options.name_categories:
+        flag, kind = ("--all-members", "not ") if is_onnx else ("--name-categories", "only ")
+        raise InputError(f"{flag} is {kind}for an output that ends in .onnx")
+    if is_onnx:
+        export_onnx(options.model, output, options.name_categories, control.notices)
+    else:
+        export(options.model, output, options.all_members, control.notices)
 
 
 def _generate(options: Namespace, control: JobControl) -> None:

@@ -20,7 +20,8 @@ def run(data: Sequence[str], settings: Settings, control: JobControl, client: An
     with outputs_of_run(data, settings, control.config):
         origin = find_origin(settings)
         check_evaluation(origin.settings, control.notices)
-        check_topics([*data, *settings.test, *settings.labels], settings, control.notices)
+        paths = [*data, *settings.test, *settings.labels, settings.predictions or ""]
+        check_topics(paths, settings, control.notices)
         if not origin.is_task_open:  # Otherwise the session does this.
             check_learner(origin.settings, control.notices)
         with WorkerLauncher(origin.settings, control.notices, client) as launcher:

@@ -25,9 +25,10 @@ from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.rows import EVENT_TIME, Header, ParsedBatch, Schema
 from ..streams.rows.spool import Spool
-from ..support import Array, seconds_helped
+from ..support import Array, is_topic, seconds_helped
 from ..tasks.base import task_of
 from . import results
+from .answers import AnswerTopic
 from .backtest.labelling import RunLabels
 from .job_control import JobControl, Progress
 from .repeats import with_repeats_marked
@@ -80,6 +81,7 @@ class Session:
         random_rows = RandomRows(settings, resources.enter_context(contextlib.closing(Spool())))
         self._holdout: HoldOut = random_rows
         self._tested = resources.enter_context(tested_rows(settings))
+        self._answers = AnswerTopic(settings) if is_topic(settings.predictions or "") else None
         held = random_rows, self._tested
         self._checkpoints = Checkpoints(self._source, settings, *held, self._notices)
         self._counts = self._checkpoints.resume(origin) if origin.run else RowCounts()
@@ -98,6 +100,7 @@ class Session:
         """A report for each pipeline. `started` is when the run began, by `time.perf_counter`."""
         self._labelling.load(self._source, lambda: self._stop.signal)
         every = self._labelling.batches(self._source)
+        every = self._answers.keyed(every, self._source) if self._answers else every
         is_sorted = needs_sorting(self._settings, self._source)
         usable = self._counts.batches_of(every, self._settings, self._note_skipped, is_sorted)
         history = self._start.tracker.history if self._start and self._start.tracker else None
@@ -193,9 +196,11 @@ class Session:
             pipeline = Pipeline(settings, self._schema, backend, notices, self._start, seconds)
             self._pipelines.append(pipeline)
         with self._checking_checkpoint():
-            own = self._settings, notices, self._tested, run, self._announce
+            own = self._settings, notices, self._answers or self._tested, run, self._announce
             self._training = training = Training(self._pipelines, *own)
         self._resources.callback(training.close)
+        if self._answers:
+            self._answers.write_tested = training.prequentials[0].evaluator.write_tested
         training.labels, training.is_stopped = self._labelling.endless, lambda: self._stop.signal
         if run:
             self._begin(self._schema.header)
@@ -278,7 +283,8 @@ class Session:
                         self._training.idle()
                         self._take_skipped(_MOST_SKIPPED)
                     for pipeline in self._pipelines:
-                        pipeline.ensemble.pool.poll()
+                        pool = pipeline.ensemble.pool
+                        (pool.drain if self._answers else pool.poll)()  # Answers must not wait.
                     self._show_progress()
                     if self._is_cut_short:
                         break

@@ -23,6 +23,7 @@ from ..streams.folders import GENERATOR_PREFIX
 from ..streams.rows import EncodedBatch, Header, ParsedBatch
 from ..streams.rows.sorting import in_order_of_time
 from ..streams.source import Source
+from ..support import is_topic
 from ..tasks.base import task_of
 from .asking import rolled_forward, with_answers
 from .job_control import JobControl, Progress
@@ -74,9 +75,9 @@ def tests_last_rows(settings: Settings, split: str | None) -> bool:
 
 @contextlib.contextmanager
 def tested_rows(settings: Settings) -> Iterator[TestedRows | None]:
-    """A store for the tested rows, if --predictions wants them."""
+    """A store for the tested rows, if --predictions wants them in a file."""
     with contextlib.ExitStack() as stack:
-        is_wanted = settings.predictions
+        is_wanted = settings.predictions and not is_topic(settings.predictions)
         yield stack.enter_context(contextlib.closing(TestedRows())) if is_wanted else None
 
 

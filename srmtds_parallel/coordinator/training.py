@@ -12,7 +12,7 @@ from ..evaluation.alarms import Alarm
 from ..evaluation.evaluator import Evaluator
 from ..evaluation.frozen_test import FrozenTest
 from ..evaluation.prequential import Prequential
-from ..evaluation.tested_rows import TestedRows
+from ..evaluation.tested_rows import Tested
 from ..model.labels.join import REMEMBERED_IDS
 from ..model.pending import PendingStore
 from ..model.pipeline import Pipeline
@@ -44,7 +44,7 @@ class Training:
         pipelines: Sequence[Pipeline],
         settings: Settings,
         notices: Notices,
-        tested: TestedRows | None = None,
+        tested: Tested | None = None,
         saved: dict[str, Any] | None = None,
         on_alarm: Callable[[Alarm], None] = lambda alarm: None,
     ) -> None:

@@ -10,7 +10,7 @@ from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..support import Array
 from .baselines import Shortfall
 from .measures import Measure
-from .tested_rows import TestedRows
+from .tested_rows import Tested
 
 
 class Evaluator(ABC):
@@ -57,7 +57,7 @@ class Evaluator(ABC):
         """Raise ValueError if a checkpoint's `state` is unsound."""
 
     @abstractmethod
-    def write_tested(self, path: str, tested: TestedRows) -> None:
+    def write_tested(self, path: str, tested: Tested) -> None:
         """Write the tested rows, for --predictions."""
 
     def for_plots(self) -> dict[str, Any]:

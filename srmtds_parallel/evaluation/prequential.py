@@ -21,7 +21,7 @@ from .alarms import Alarm, Alarms
 from .curve import Curve
 from .evaluator import Evaluator
 from .frozen_test import FrozenTest
-from .tested_rows import TestedRows
+from .tested_rows import Tested
 
 
 class _Given(NamedTuple):
@@ -42,7 +42,7 @@ class Prequential:
         self,
         model: Pipeline,
         evaluator: Evaluator,
-        tested: TestedRows | None = None,
+        tested: Tested | None = None,
         state: dict[str, Any] | None = None,
         on_alarm: Callable[[Alarm], None] = lambda alarm: None,
     ) -> None:

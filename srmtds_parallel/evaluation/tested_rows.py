@@ -11,6 +11,7 @@ import os
 import struct
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,18 @@ _VOTES, _KEYS, _LABELS = 0, 2**63, 2**63 + 1
 _LATE_LABEL = record(row="i8", label="f8")
 
 Columns = Callable[[Array, Array], list[Column]]  # Of some rows' votes and labels.
+
+
+class Tested(Protocol):
+    """What takes the tested rows. See `TestedRows`."""
+
+    def add(self, votes: Array, labels: Array) -> None: ...
+
+    def add_keys(self, parsed: ParsedBatch) -> None: ...
+
+    def add_labels(self, ages: Array, labels: Array) -> None: ...
+
+    def write(self, path: str, names: list[str], is_numeric: bool, columns: Columns) -> None: ...
 
 
 class TestedRows:

@@ -68,6 +68,7 @@ class Labelling:
         self.failure: str | None = None  # Of the last catching up.
         self.is_busy = False  # With a transaction.
         self._n_gone = self._n_held = 0
+        self._matched_early = set[int]()  # Events, since the request's were found.
 
     def begin(self, ready: Ready) -> None:
         """Put the settings' rules in force, for the rows that wait too."""
@@ -136,6 +137,7 @@ class Labelling:
         if not (expires or self.is_behind) or not self.lock.acquire(waits):
             return False
         try:
+            self._matched_early.clear()
             has_moved, self.failure = self._catch_up(notices, expires), None
         except (InputError, Refusal) as error:
             has_moved, self.failure = False, str(error)
@@ -211,6 +213,7 @@ class Labelling:
         numbers = np.array(own)
         deadlines = steps["number"][numbers - first].tolist()
         change.labels += zip((numbers + 1).tolist(), labels, deadlines, strict=True)
+        self._matched_early.update((numbers + 1).tolist())
         change.accepted.update(zip((numbers + 1).tolist(), accepted, strict=True))
         durable.counts["early"] += len(early)
         durable.counts["matched"] += len(early)
@@ -236,7 +239,7 @@ class Labelling:
                     counts["repeated"] += 1
                 else:
                     change.early[each] = float(values[at])
-            elif event[1] or event[0] in events:
+            elif event[1] or event[0] in events or event[0] in self._matched_early:
                 taken.repeated.append(at)
             else:
                 events[event[0]] = at
@@ -263,8 +266,15 @@ class Labelling:
         """A request's transaction. Its events must have been found before this."""
         if refusal := self._learning.refusal():
             raise not_now(refusal)
-        self.take_new_events(notices)
+        self._matched_early = set[int]()
+        n_new = self._store.counts.last_event - self.join.n_events
+        if n_new > _FEW_EVENTS or self._durable.times.is_searching:
+            self.take_new_events(notices)
+            n_new = 0
         with self._transaction() as change:
+            if n_new:  # A transaction of their own would double the request's time.
+                due = self._durable.take(self._new_events(n_new, change), self._room())
+                self._log_due(due, change, notices)
             yield change
 
     def take_new_events(self, notices: Notices) -> None:
@@ -294,6 +304,7 @@ class Labelling:
                 self._tracking.recorded(entry.rows, packed, self.join.as_read(codes))
             )
             entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call, notices))
+        change.fresh_entry = len(change.entries)
         self._logbook.add_rows(entry, packed, change, notices)
         own = zip(packed, entry.contexts, codes.tolist(), strict=True)
         change.fresh = dict(zip(ids, own, strict=True)) if ids else {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-from ..support import values
+from ..support import refuse_url, values
 from ..support.declarations import declarations_of, setting
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -56,6 +56,7 @@ class ServiceSettings:
         """Other names are passed over."""
         if not given.get("state"):
             raise InputError("serve needs --state DIR, a folder for the model and waiting rows")
+        refuse_url(str(given["state"]), "--state")
         own = SERVICE_DECLARATIONS.keys() & given.keys()
         return ServiceSettings(**{n: SERVICE_DECLARATIONS[n].parse(given[n]) for n in own})
 

@@ -1,6 +1,7 @@
 """The files that folders and patterns stand for. Importing this loads nothing heavy."""
 
 import contextlib
+import fnmatch
 import glob
 import os
 import re
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..notices import Notices
-from ..support import extension, is_topic, listing, named_format
+from ..support import extension, is_topic, listing, named_format, scheme_of
+from . import s3
 from .kafka.address import Address
 
 GENERATOR_PREFIX = "gen:"
@@ -19,11 +21,13 @@ _WILDCARD = re.compile(r"[*?\[]")
 _PERHAPS_TABLES = ("", ".txt", ".data", ".dat", ".log", ".c000")
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-.*?)(\.gz)?\.metadata\.json")
 _LOGGED_TABLES = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+_LOG_IN_S3 = re.compile(rf"(.*?)/(?:(_delta_log|\.hoodie)/|metadata/{_ICEBERG_METADATA.pattern}$)")
 
 
 class InputFile(NamedTuple):
     path: str  # Or `-`, a generator or a topic.
     root: str | None = None  # For a *part*: the folder it was found in, or a pattern's fixed start.
+    size: int | None = None  # Of an object in S3.
 
 
 def list_inputs(
@@ -36,6 +40,8 @@ def list_inputs(
             raise InputError(f"{path!r} is not the name of a file")
         if is_topic(path):
             files.append(InputFile(str(Address.of(path))))
+        elif scheme := scheme_of(path):
+            files += _in_s3(_as_s3(path, scheme), input_format, notices)
         elif path == "-" or path.startswith(GENERATOR_PREFIX):
             files.append(InputFile(path))
         elif os.path.isdir(path) or (is_pattern(path) and not os.path.lexists(path)):
@@ -59,7 +65,15 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
         tops = [top for top in glob.glob(pattern, recursive=True) if _is_shown(top, root, pattern)]
     _refuse_logged(tops, input_format, notices)
     found = sorted({file for top in tops for file in _files_in(top, ())}, key=_natural_order)
-    found = _each_once(found)
+    return [
+        InputFile(x, root)
+        for x in _tables_in(path, _each_once(found), is_folder, input_format, notices)
+    ]
+
+
+def _tables_in(
+    path: str, found: list[str], is_folder: bool, input_format: str | None, notices: Notices
+) -> list[str]:
     if not found:
         raise InputError(f"{path} has no files" if is_folder else f"no file matches {path}")
     chosen = _tables_among(found, input_format, is_folder)
@@ -76,7 +90,56 @@ def _parts(path: str, input_format: str | None, notices: Notices) -> list[InputF
             f"{path} has files of several formats, such as {listing(sorted(examples.values()))}, "
             "and all are read as data; --input-format takes only one"
         )
-    return [InputFile(file, root) for file in chosen]
+    return chosen
+
+
+def _as_s3(path: str, scheme: str) -> str:
+    if scheme in ("s3", "s3a"):  # The latter is Spark's spelling.
+        return s3.checked(s3.PREFIX + path.partition("://")[2])
+    way = "Name the file by its path" if scheme == "file" else "Copy the data, or pipe it in as -"
+    raise InputError(f"{scheme}:// is not read; only files, s3:// and kafka:// are. {way}")
+
+
+def _in_s3(path: str, input_format: str | None, notices: Notices) -> list[InputFile]:
+    """An object, or those of a folder or a pattern, by the rules for files."""
+    if (size := s3.size_of(path)) is not None:
+        _refuse_logged_in_s3(path.rpartition("/")[0], [], False, input_format, notices)
+        return [InputFile(path, None, size)]
+    is_folder = not is_pattern(path)
+    root = path if is_folder else _WILDCARD.split(path)[0].rpartition("/")[0]
+    sizes, wanted = s3.sizes_in(root), path[len(root) :].split("/")[1:]
+    matching = [name for name in sizes if _matches(name[len(root) + 1 :].split("/"), wanted)]
+    _refuse_logged_in_s3(root, list(sizes), is_folder, input_format, notices)
+    found = sorted((x for x in matching if _is_shown(x, root, path)), key=_natural_order)
+    tables = _tables_in(path, found, is_folder, input_format, notices)
+    return [InputFile(name, root, sizes[name]) for name in tables]
+
+
+def _matches(names: list[str], wanted: list[str]) -> bool:
+    """Whether a pattern names a path, or a folder above it."""
+    if not (wanted and names):
+        return not wanted
+    if wanted[0] == "**":
+        return any(_matches(names[at:], wanted[1:]) for at in range(len(names)))
+    return fnmatch.fnmatchcase(names[0], wanted[0]) and _matches(names[1:], wanted[1:])
+
+
+def _refuse_logged_in_s3(
+    folder: str, objects: list[str], is_named: bool, input_format: str | None, notices: Notices
+) -> None:
+    """As `_refuse_logged`. `objects` are those within the folder."""
+    names = folder.split("/")
+    for above in ("/".join(names[:n]) for n in range(3, len(names) + 1)):
+        objects += [f"{above}/{log}/" for log in _LOGGED_TABLES if s3.exists(f"{above}/{log}")]
+        if s3.exists(f"{above}/metadata"):
+            with contextlib.suppress(InputError):
+                objects += s3.sizes_in(f"{above}/metadata", is_deep=False)
+    if found := next(filter(None, map(_LOG_IN_S3.match, objects)), None):
+        table, kind = found[1], _LOGGED_TABLES.get(found[2], "an Iceberg")
+        if input_format is None or is_named:
+            is_within = table.startswith(folder)
+            raise _logged(table if is_within else folder, kind, is_root=is_within)
+        notices.warn(f"{folder} has files of {kind} table, which may hold deleted rows")
 
 
 def _each_once(files: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import extension, format_of, is_topic, listing
-from . import generators
+from . import generators, s3
 from .columns import IGNORED, Plan, RawBatch
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import read_format
@@ -35,7 +35,7 @@ def check_input(path: str, given: str | None) -> None:
         return
     if is_topic(path):
         return
-    if not is_live(path):
+    if not (is_live(path) or s3.is_s3(path)):
         open_file(path).close()
     if given is None and extension(path) in _ARCHIVES:
         raise InputError(f"{path} is an archive. Unpack it, and name the table or the folder")
@@ -54,9 +54,10 @@ def open_topic(files: list[InputFile], settings: Settings, notices: Notices) -> 
     return Topic(files[0].path, settings, notices)
 
 
-def size_of(path: str) -> int | None:
-    """The input's size in bytes, if it is a file."""
-    return os.path.getsize(path) if path != "-" and os.path.isfile(path) else None
+def size_of(file: InputFile) -> int | None:
+    """The input's size in bytes, if it is a file or an object."""
+    path = file.path
+    return os.path.getsize(path) if path != "-" and os.path.isfile(path) else file.size
 
 
 def read_input(
@@ -66,7 +67,7 @@ def read_input(
     if path.startswith(GENERATOR_PREFIX):
         yield from generators.read_generator(path, context)
         return
-    if is_part and size_of(path) == 0:
+    if is_part and size_of(file) == 0:
         return
     name = format_of(path, context.settings.input_format)
     # Parquet's writers fill a folder from frames whose columns come and go.

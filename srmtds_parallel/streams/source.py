@@ -20,7 +20,7 @@ from .columns.planning import KIND_SETTINGS, with_late_columns
 from .columns.raw import NOMINAL, RawBatch, joined
 from .columns.sparse_keys import refuse_if_sparse
 from .columns.targets import OtherTaskError
-from .folders import list_inputs
+from .folders import InputFile, list_inputs
 from .formats.context import ParseJob, ReadContext
 from .formats.text import display_name, is_live
 from .inputs import check_columns, check_input, open_topic, read_input, size_of
@@ -88,14 +88,17 @@ class Source:
         keep: tuple[str, ...] = (),
         is_task_open: bool = False,
         resumed: Schema | None = None,
+        part: tuple[InputFile, Partition] | None = None,
     ) -> None:
         """`keep` names columns to carry along as they are. A `resumed` run has read these rows.
 
-        If the task is open, the target may change `settings` to those of another task.
+        If the task is open, the target may change `settings` to those of another task. A `part` is
+        one of the files that another source has listed, and is read in place of the `paths`.
         """
         if not paths:
             raise InputError("no input was named")
-        self.files = list_inputs(paths, settings.input_format, notices)
+        self._part = part
+        self.files = [part[0]] if part else list_inputs(paths, settings.input_format, notices)
         for file in self.files:
             check_input(file.path, settings.input_format)
         formats = {format_of(file.path, settings.input_format) for file in self.files}
@@ -185,7 +188,10 @@ class Source:
             self.topic.answered()
 
     def _all_batches(self) -> Generator[ParsedBatch, None, None]:
-        started, has_said = time.monotonic(), self._schema is not None or not self.live
+        started, has_said = (
+            time.monotonic(),
+            self._schema is not None or not self.live or self._context.n_first_rows == 1,
+        )
         results: Generator[list[_Parsed | InputError] | None, None, None]
         if self.reads_ahead:
             results = prefetch(self._jobs(), self._context.n_threads, self._context.closed)
@@ -228,14 +234,19 @@ class Source:
             part = parsed[start:stop] if starts[1:] else parsed
             yield dataclasses.replace(part, header=self._plan.header)
 
-    def _prepare(self) -> list[Partition]:
-        """Tell the readers what is known by now. A test source's schema has just been learned."""
-        context, settings, schema = self._context, self._settings, self._schema
+    def partitions(self) -> list[Partition]:
+        """The columns that each file's folders name."""
+        settings, schema = self._settings, self._schema
         named = (*(name for flag in KIND_SETTINGS for name in getattr(settings, flag)), *self._keep)
         known = schema.columns if schema else ()
         roles = settings.target, settings.weight, settings.time, settings.id, *settings.entity
         wanted = [*words_in((*roles, *named)), *known]
-        partitions = find_partitions(self.files, wanted)
+        return [self._part[1]] if self._part else find_partitions(self.files, wanted)
+
+    def _prepare(self) -> list[Partition]:
+        """Tell the readers what is known by now. A test source's schema has just been learned."""
+        context, settings, schema = self._context, self._settings, self._schema
+        partitions = self.partitions()
         context.nesting = Nesting.of((*settings.ignore, *self._keep), schema)
         if schema is not None:
             in_folders = set(map(key, partitions[0].values))
@@ -248,7 +259,7 @@ class Source:
         """The parse jobs, each with its file's size if it may be all of a small file."""
         for number, (file, partition) in enumerate(zip(self.files, self._prepare(), strict=True)):
             self._n_finished, clock, own_clock = number, cpu_time(), time.thread_time()
-            size = None if self.live else size_of(file.path)
+            size = None if self.live else size_of(file)
             for job in read_input(file, partition, self._context, self.topic):
                 self.seconds += cpu_time() - clock
                 self.serial_seconds += time.thread_time() - own_clock

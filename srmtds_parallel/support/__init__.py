@@ -2,7 +2,16 @@
 
 from .arrays import Array, Shapes, joined_records, record, require, within
 from .cpus import cpu_quota, usable_cpus
-from .extensions import EXTENSIONS, compression_of, extension, format_of, is_topic, named_format
+from .extensions import (
+    EXTENSIONS,
+    compression_of,
+    extension,
+    format_of,
+    is_topic,
+    named_format,
+    refuse_url,
+    scheme_of,
+)
 from .helpers import CELLS_OF_A_PREDICTION, cpu_time, helper_threads, seconds_helped, share, shared
 from .names import (
     LONGEST_CACHED,

@@ -1,6 +1,9 @@
 """What a file's name says about it. Importing this loads nothing heavy."""
 
 import os
+import re
+
+from ..errors import InputError
 
 COMPRESSIONS = {
     ".gz": "gzip",
@@ -23,6 +26,21 @@ _FORMATS = {extension: name for name, each in EXTENSIONS.items() for extension i
 
 def is_topic(path: str) -> bool:
     return path.lower().startswith("kafka://")
+
+
+def scheme_of(path: str) -> str | None:
+    """The scheme of a URL, in lower case. A message may show that, but not the rest."""
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.:-]+)://", path)
+    return found[1].lower() if found else None
+
+
+def refuse_url(path: str, what: str) -> None:
+    """`what` must be a file of this machine."""
+    if scheme := scheme_of(path):
+        raise InputError(
+            f"{what} must be a local file, not an address with {scheme}://. "
+            "Copy it with that store's own tool"
+        )
 
 
 def compression_of(path: str) -> str | None:

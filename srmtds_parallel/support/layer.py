@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from workers.job import WorkerError as WorkerError
     from workers.job import WorkItem as WorkItem
     from workers.local import LocalBackend as LocalBackend
+    from workers.mapping import in_order as in_order
     from workers.pool import Policy as Policy
     from workers.pool import Pool as Pool
 else:
@@ -30,6 +31,7 @@ else:
         "WorkItem": "job",
         "WorkerError": "job",
         "LocalBackend": "local",
+        "in_order": "mapping",
         "Policy": "pool",
         "Pool": "pool",
     }

@@ -165,7 +165,8 @@ def test_a_pipes_answers_reach_the_file_as_they_are_given(finished):
 
 @pytest.mark.parametrize("name", ["model.onnx", "MODEL.ONNX", "model.pmml"])
 def test_our_own_format_never_goes_under_another_formats_name(finished, name):
-    for arguments in (["export", "prod.model", "-o", name], ["good.csv", "--save", name]):
+    exporting = [["export", "prod.model", "-o", name]] * name.endswith("pmml")
+    for arguments in (*exporting, ["good.csv", "--save", name]):
         assert "own format" in in_process(*arguments, code=2).stderr
     with pytest.raises(InputError, match="own format"):
         Model.load("prod.model").save(name)

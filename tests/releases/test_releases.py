@@ -142,3 +142,5 @@ def test_a_services_state_opens_whole(stored, release, case, name):
         assert first_answers[-record.N_QUESTIONS :] == EXPECTED[release, case, name]
         assert local("/labels", ids=ids, labels=labels)["learned"] == record.N_WAITING
         assert local.settled()["rows_learned"] == n_learned + len(rows)
+        assert local.service.roll_back(0)["waiting_again"] == record.N_WAITING
+        assert local.settled()["rows_learned"] == n_learned + record.N_LOGGED

@@ -79,3 +79,28 @@ def test_with_a_token_it_opens_from_a_form_or_from_the_address(browser):
         page.goto(f"{server.url}/#token=a+b/c=")
         expect(page.locator("#cards")).to_contain_text("RMSE")
         assert page.url == f"{server.url}/"
+
+
+@pytest.mark.slow
+def test_it_lists_the_versions_and_goes_back_to_one_once_that_is_confirmed(browser):
+    with Server("--target", "label", env=os.environ | {"SRMTDS_TOKEN": "s3cret"}) as server:
+        server.headers, page = (
+            {"Authorization": "Bearer s3cret"},
+            browser.new_page(viewport={"width": 390, "height": 900}),
+        )
+        for part in (slice(600), slice(600, 1200)):
+            server("/learn", rows=ROWS[part], labels=LABELS[part], ids=list(range(1200))[part])
+            server.settled()
+            server("/versions")
+        page.goto(f"{server.url}/#token=s3cret")
+        rows = page.locator("#versions tbody tr")
+        expect(rows).to_have_count(3)
+        expect(rows.first).to_contain_text("answers now")
+        assert page.evaluate("document.body.scrollWidth") == 390
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        rows.nth(2).get_by_role("button").click()
+        page.once("dialog", lambda dialog: dialog.accept())
+        rows.nth(1).get_by_role("button").click()
+        expect(page.locator("#outcome")).to_contain_text("Rows that wait again: 600")
+        expect(rows).to_have_count(2)
+        assert server.settled()["rows_learned"] == 600

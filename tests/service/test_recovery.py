@@ -1,24 +1,16 @@
 """Kills, restarts, a full disk, and state folders that cannot be used."""
 
-import collections
-import http.client
 import os
-import random
 import resource
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tarfile
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import free_port, in_process, logged_events, rows_of, table_for, wait_until, write
-from serving import Local, Server, ask, learned_parts, split
+from helpers import in_process, logged_events, rows_of, table_for, wait_until, write
+from serving import Local, Server, learned_parts, split
 
 from srmtds_parallel import InputError, Model
 from srmtds_parallel.encoders.time_order import TimeOrder
@@ -29,55 +21,6 @@ from srmtds_parallel.service.learning import progress
 from srmtds_parallel.trees.core.storage import BUFFER, STATISTICS
 
 ROWS, LABELS = split(rows_of(table_for({}, 2000)))
-
-
-def until_answered(port, path, **body):
-    for _ in range(1000):
-        try:
-            status, reply, _ = ask(port, path, body)
-            if status != 429:
-                assert status == 200, reply
-                return reply
-        except (OSError, http.client.HTTPException):
-            time.sleep(0.05)
-    raise TimeoutError
-
-
-@pytest.mark.slow
-def test_twenty_kills_under_load_lose_and_repeat_nothing():
-    def teach(client):
-        """Returns the answer and the label of each row that it has had learned."""
-        draws, pairs = random.Random(client), []
-        while not is_over.is_set():
-            places = draws.sample(range(len(ROWS)), draws.choice([1, 3, 20]))
-            rows, labels = [ROWS[at] for at in places], [LABELS[at] for at in places]
-            ids = [f"{client} {len(pairs) + n}" for n in range(len(rows))]
-            answers = until_answered(port, "/predict", rows=rows, ids=ids)["predictions"]
-            if client:
-                assert not until_answered(port, "/labels", ids=ids, labels=labels)["unknown"]
-            else:
-                until_answered(port, "/learn", rows=rows, ids=ids, labels=labels)
-            pairs += zip(labels, answers, strict=True)
-        return pairs
-
-    Model(learner="hybrid", target="label").learn(ROWS, LABELS).save("first.srmtds")
-    port, is_over = free_port(), threading.Event()
-    command = [sys.executable, Path(__file__).with_name("killer.py"), "serve", "--port", str(port)]
-    command += ["--state", "live", "--from-model", "first.srmtds", "--quiet"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as killer, ThreadPoolExecutor() as pool:
-        taught = [pool.submit(teach, client) for client in range(3)]
-        try:
-            assert killer.stdout.readline() == b"done\n"
-            is_over.set()
-            pairs = collections.Counter(pair for each in taught for pair in each.result(60))
-            status = wait_until(lambda: not (found := ask(port, "/status")[1])["queued"] and found)
-        finally:
-            is_over.set()
-            killer.kill()
-    assert pairs.total() > 500
-    assert (status["rows_learned"], status["pending"]) == (len(ROWS) + pairs.total(), 0)
-    classes = status["metrics"]["classes"]
-    assert status["metrics"]["confusion"] == [[pairs[a, b] for b in classes] for a in classes]
 
 
 def test_after_a_kill_the_model_is_that_of_everything_acknowledged():

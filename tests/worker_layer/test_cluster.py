@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dask
 import distributed
+import pandas as pd
 import pytest
 from helpers import (
     FOR_PLUMBING,
@@ -17,6 +18,7 @@ from helpers import (
     command,
     command_json,
     errors,
+    in_process,
     run,
     start,
     table_for,
@@ -24,6 +26,8 @@ from helpers import (
     write,
     write_table,
 )
+from history_logs import bursts, plain
+from s3_server import s3_store
 
 import srmtds_parallel
 from benchmarks.cluster import WORKER_FLAGS, dask_process, local_cluster
@@ -232,3 +236,52 @@ def test_without_dask_the_extra_is_named():
     done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 2
     assert "`dask` extra" in done.stderr
+
+
+def parts_and_a_model():
+    frame = pd.DataFrame(table_for({}, 3000))
+    for day in range(7):
+        Path(f"parts/day={day}").mkdir(parents=True)
+        frame[day::7].to_csv(f"parts/day={day}/part.csv", index=False)
+    in_process("parts", "--learner", "hybrid", "--effort", 0.1, "--workers", 0, "--save", "m")
+
+
+def test_predict_on_the_workers_writes_what_one_machine_does(address):
+    parts_and_a_model()
+    command = ["predict", "m", "parts", "--proba", "--keep", "day,size"]
+    for flags in (["--explain", 1, "--max-rows", 1000], ["--threshold", 0.3, "--positive", "yes"]):
+        local = in_process(*command, *flags).stdout
+        assert in_process(*command, *flags, "--scheduler", address).stdout == local
+    with open("parts/day=5/part.csv", "a") as part:
+        part.write("many,red,1,no\n")
+    far = [*command, "-o", "p.csv", "--scheduler", address]
+    message = in_process(*far, code=2).stderr
+    assert "day=5/part.csv, line 430" in message
+    assert "p.csv is not written" in message
+    assert "skipped 1 row" in in_process(*far, "--on-bad-rows", "skip").stderr
+    assert len(pd.read_csv("p.csv")) == 3001
+    wait_until(lambda: not leftovers(address), 10)
+
+
+def test_predict_refuses_the_cluster_where_a_row_needs_those_before_it(address):
+    plain(bursts(4000)).to_csv("log.csv", index=False)
+    in_process("log.csv", "--learner", "hybrid", "--effort", 0.1, "--workers", 0, "--save", "m")
+    for data, words in (("log.csv", "reads the history of"), ("gen:sea", "must be files")):
+        assert words in in_process("predict", "m", data, "--scheduler", address, code=2).stderr
+
+
+@pytest.mark.slow
+def test_the_workers_read_their_own_parts_from_s3_and_one_may_be_lost(monkeypatch):
+    parts_and_a_model()
+    with s3_store() as store:
+        store.put("scored", {str(path): path.read_bytes() for path in Path().glob("parts/*/*")})
+        for name, value in store.environment.items():
+            monkeypatch.setenv(name, value)
+        with local_cluster(2) as (address, workers):
+            store.answer_instead = lambda request: (
+                workers[0].kill() if "day%3D3/part" in request else None
+            )
+            monkeypatch.setattr("srmtds_parallel.streams.s3.open_object", None)  # Only here.
+            far = in_process("predict", "m", "s3://scored/parts", "--proba", "--scheduler", address)
+            assert workers[0].wait(10) == -signal.SIGKILL
+    assert far.stdout == in_process("predict", "m", "parts", "--proba").stdout

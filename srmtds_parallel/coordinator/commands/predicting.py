@@ -2,35 +2,42 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ..._compile import fallback_warning
-from ...errors import InputError
-from ...model.cautions import warn_of_vote
-from ...model.explaining import Explainer
+from ...errors import InputError, RunError, SourceLostError
 from ...model.inspection import check_tree_number
 from ...model.pipeline import Pipeline
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.inputs import columns_of
-from ...streams.kafka.address import Address
 from ...streams.kafka.producing import Sink, keys_of
 from ...streams.output.predictions import Output, open_predictions
 from ...streams.output.tables import check_table_name
-from ...streams.rows import ParsedBatch, Schema
+from ...streams.rows import Schema
 from ...support import KnownNames, is_topic, plural
 from ...support.drafts import can_be_drafted
-from ...tasks.base import task_of
-from ..asking import with_answers
+from ...support.layer import InlineBackend
 from ..job_control import JobControl, Progress
 from ..row_counts import RowCounts
 from ..startup.conflicts import check_topics
-from ..startup.outputs import check_outputs, claimed, files_read, not_predictions
+from ..startup.outputs import (
+    check_outputs,
+    claimed,
+    files_read,
+    not_predictions,
+    refuse_topic_that_is_read,
+)
+from .reloading import Reloader
 from .saved_model import SavedModel
+from .scoring import Scorer
 
-_EXPLAINED_AT_ONCE = 500  # Rows. Progress and Ctrl-C wait for so many.
+
+class _Start(NamedTuple):
+    model: SavedModel
+    offsets: dict[str, Any] | None = None  # Where an earlier model has stopped.
 
 
 class _Unfinished(Exception):
@@ -49,15 +56,18 @@ def _check_output(output: Output, saved: SavedModel) -> None:
         raise InputError("--interval is that of the vote, so it cannot go with --tree")
 
 
-def _explainer(model: Pipeline, path: str) -> Explainer:
-    predictor = model.freeze(model.options().without_bounds())
-    return Explainer(predictor, model.reference(), path, model.tracker)
+def _loaded(path: str, settings: Settings, output: Output) -> SavedModel:
+    _check_output(output, saved := SavedModel.load(path, settings))
+    if output.tree is None:
+        return saved
+    return saved._replace(settings=dataclasses.replace(saved.settings, quantiles=()))
 
 
-def _in_parts(batches: Iterable[ParsedBatch]) -> Iterator[ParsedBatch]:
-    """A live source's empty batches are passed on, so that a signal is noticed."""
-    for parsed in batches:
-        yield from parsed.split_at_multiples(_EXPLAINED_AT_ONCE, 0) if len(parsed) else [parsed]
+def _tried(saved: SavedModel, output: Output) -> SavedModel:
+    """A model that is sure to answer, and at once."""
+    model = Pipeline(saved.settings, saved.state.schema, InlineBackend(), Notices(), saved.state)
+    Scorer(model, saved.path, output, Notices())
+    return saved.with_fits_of(model)
 
 
 def predict(
@@ -66,74 +76,84 @@ def predict(
     """Write one row for each input row, in order."""
     inputs, notices = files_read(data, settings, path, control.config), control.notices
     check_topics([*data, output.path], settings, notices)
-    if not is_topic(output.path):
-        check_table_name(output.path)
+    if is_topic(output.path):
+        refuse_topic_that_is_read(output.path, "--output", inputs)
+    else:
         check_outputs({"--output": output.path}, inputs)
-    elif str(Address.of(output.path)) in inputs:
-        raise InputError("the answers cannot go to the topic that is read; name another --output")
-    counts, saved = RowCounts(), SavedModel.load(path, settings)
-    _check_output(output, saved)
-    if output.tree is not None:
-        saved = saved._replace(settings=dataclasses.replace(saved.settings, quantiles=()))
+        check_table_name(output.path)
+    reloader, counts = None, RowCounts()
+    if is_topic(output.path) and is_topic(data[0]) and not settings.until_end:
+        reloader = Reloader(path, lambda: _tried(_loaded(path, settings, output), output), notices)
+    start: _Start | None = _Start(_loaded(path, settings, output))
     if is_topic(output.path):
         output = output._replace(sink=Sink(output.path, settings.kafka_config))
     is_file = output.path != "-" and not is_topic(output.path)
-    with (
-        claimed(output.path) if is_file else nullcontext(),
-        suppress(_Unfinished),
-        saved.to_predict(data, notices, output.keep) as (model, source),
-        ExitStack() as stack,
-    ):
-        output = output._replace(streams=source.live)
+    with claimed(output.path) if is_file else nullcontext(), suppress(_Unfinished):
+        while start := start and _write(start, data, output, control, counts, reloader):
+            notices.inform(f"{path} was replaced, and answers from row {counts.n_used + 1:,} on")
+
+
+def _write(
+    start: _Start,
+    data: Sequence[str],
+    output: Output,
+    control: JobControl,
+    counts: RowCounts,
+    reloader: Reloader | None,
+) -> _Start | None:
+    """Write one model's answers. If another takes its place, returns where that starts."""
+    saved, notices, writer = start.model, control.notices, None
+    with saved.to_predict(data, notices, output.keep) as (model, source), ExitStack() as stack:
+        output, topic = output._replace(streams=source.live), source.topic
+        is_file = output.path != "-" and not is_topic(output.path)
         is_drafted = is_file and not source.live and can_be_drafted(output.path)
         left = f"{output.path} is {'unchanged' if os.path.exists(output.path) else 'not written'}"
-        _check_place(output.path, data, model.schema, settings, notices)
-        if source.topic:
-            source.topic.follow_group(output.path == "-" or is_topic(output.path))
-        output = output._replace(n_reasons=min(output.n_reasons, len(model.schema.attributes)))
-        predictor = model.freeze(model.options()._replace(member=output.tree))
-        own, writer = task_of(model.settings).columns(model, output, notices), None
-        explainer = _explainer(model, path) if output.n_reasons else None
-        rows = stack.enter_context(closing(source.batches()))
-        batches = with_answers(rows, model.tracker, source, notices)
+        _check_place(output.path, data, model.schema, saved.settings, notices)
+        if topic:
+            topic.follow_group(not is_file)
+        if topic and start.offsets:
+            topic.position.restore(start.offsets)
+        scorer = Scorer(model, saved.path, output, notices)
+        if saved.settings.scheduler:
+            from . import on_cluster  # Only now, since most runs have no use for it.
+
+            on_cluster.check(source, scorer)
+            batches = on_cluster.scored(saved, model, source, output, counts)
+        else:
+            batches = scorer.scored(source, counts, notices)
         try:
-            for parsed in _in_parts(batches) if output.n_reasons else batches:
-                if len(parsed):
+            for n_rows, kept, own in stack.enter_context(closing(batches)):
+                if n_rows:
                     if writer is None:  # Only now, so that a bad pipe leaves an older file alone.
-                        writer = stack.enter_context(open_predictions(output, [*parsed.kept], own))
+                        writer = stack.enter_context(
+                            open_predictions(output, [*kept], scorer.names)
+                        )
                     control.stop.has_work_to_keep = True
-                    counts.note_bad(parsed)
-                    topic, n_rows = source.topic, counts.n_used + len(parsed)
-                    messages = topic.position.reach(n_rows) if topic else []
+                    messages = topic.position.reach(counts.n_used + n_rows) if topic else []
                     if output.sink:
-                        output.sink.keys = keys_of(parsed, messages, counts.n_used)
-                    batch = model.schema.encode(parsed, notices)
-                    warn_of_vote(model, n_ahead=n_rows)
-                    predictions = predictor.predict(batch, counts.n_used)
-                    reasons = None
-                    if explainer:
-                        found = explainer.explain(batch, own.explained(predictions), counts.n_used)
-                        reasons = found.reasons(output.n_reasons)
-                    writer.write(parsed, predictions, reasons)
-                    if warning := fallback_warning():  # Now, since the input may never end.
-                        notices.warn(warning)
-                    counts.n_used = n_rows
+                        ids = next(iter(kept.values()), None)
+                        output.sink.keys = keys_of(n_rows, ids, messages, counts.n_used)
+                    writer.write(kept.values(), own)
+                    counts.n_used += n_rows
                     if topic:
                         topic.answered()
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))
                 if control.stop.signal:
                     break
-        except InputError as error:
-            if not counts.n_used or output.path == "-":
+                if topic and reloader and (new := reloader.new_model()):
+                    return _Start(new, topic.state(counts.n_used))
+        except (InputError, SourceLostError) as error:
+            if not counts.n_used or output.path == "-" or (topic and isinstance(error, RunError)):
                 raise
             has_part = f"{output.path} has only the {plural(counts.n_used, 'row')} before"
-            raise InputError(f"{error}. {left if is_drafted else has_part}") from None
+            raise type(error)(f"{error}. {left if is_drafted else has_part}") from None
         if control.stop.signal and is_drafted:
             notices.inform(f"stopped after {plural(counts.n_used, 'row')}, so {left}")
             raise _Unfinished
         if writer is None:
-            stack.enter_context(open_predictions(output, list(output.keep), own))
+            stack.enter_context(open_predictions(output, list(output.keep), scorer.names))
         counts.warn(source.name, notices)
+    return None
 
 
 def _holds_data(path: str, schema: Schema, settings: Settings) -> bool:

@@ -33,6 +33,12 @@ class SavedModel(NamedTuple):
             raise InputError(f"{path} has not learned any rows")
         return SavedModel(path, model, settings)
 
+    def with_fits_of(self, pipeline: Pipeline) -> "SavedModel":
+        """With the fit that a pipeline of this model has made, if its file had none."""
+        if self.state.is_export:
+            return self
+        return self._replace(state=pipeline.state()._replace(choice=self.state.choice))
+
     @contextlib.contextmanager
     def on_workers(
         self, data: Sequence[str], notices: Notices

@@ -46,7 +46,7 @@ class Checkpoints:
         if self._topic and settings.save and settings.shuffle:
             raise InputError("--shuffle cannot go with --save for a topic: offsets need its order")
         self._notices, self._has_resized = notices, False
-        sizes = [size_of(file.path) for file in source.files if settings.save and not source.live]
+        sizes = [size_of(file) for file in source.files if settings.save and not source.live]
         self._sizes = [size for size in sizes if size is not None]
         self._fingerprint = self._expected = 0
         self.path, self._held = str(settings.save), SideFile(holdout.spool.file)

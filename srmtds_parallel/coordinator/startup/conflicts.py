@@ -27,6 +27,10 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
     if settings.predictions and not is_tested:
         raise InputError("--predictions needs test rows, and --test-fraction 0 holds none out")
     if not settings.prequential:
+        if is_topic(settings.predictions or ""):
+            raise InputError(
+                "--predictions to a topic needs --prequential, which answers every row"
+            )
         if settings.curve:
             raise InputError("--curve needs --prequential")
         names = ("curve_every", "label_order")

@@ -17,7 +17,8 @@ from ...model import file
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.folders import GENERATOR_PREFIX, list_inputs
-from ...support import is_topic
+from ...streams.kafka.address import Address
+from ...support import is_topic, refuse_url
 
 # For a flag: what it writes, and how that is recognised.
 _OWN_CONTENT = {
@@ -79,12 +80,21 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> N
     paths = {f: p if f == "--output" else as_file(p) for f, p in outputs.items() if p is not None}
     for flag, path in paths.items():
         if is_topic(path):
-            raise InputError(f"{flag} cannot be a topic; only predict's --output can")
+            raise InputError(
+                f"{flag} cannot be a topic; only predict's --output and a run's --predictions can"
+            )
+        refuse_url(path, flag)
     refuse_overwriting(paths, inputs)
     for flag, path in paths.items():
         if path != "-":
             _check_writable(path, may_be_pipe=flag in ("--output", "--curve", "--predictions"))
             _refuse_other_content(flag, path)
+
+
+def refuse_topic_that_is_read(path: str, flag: str, inputs: Sequence[str]) -> None:
+    """One cluster has many addresses, so only one that is spelt alike is found."""
+    if str(Address.of(path)) in inputs:
+        raise InputError(f"the answers cannot go to the topic that is read; name another {flag}")
 
 
 def _check_writable(path: str, may_be_pipe: bool) -> None:
@@ -146,7 +156,10 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     save, start = settings.save and as_file(settings.save), settings.from_model
     inputs = files_read(data, settings, start, config)
     others = {f"--{name}": getattr(settings, name) for name in ("curve", "report", "predictions")}
+    if is_topic(others["--predictions"] or ""):
+        refuse_topic_that_is_read(others.pop("--predictions"), "--predictions", inputs)
     if save is not None:
+        refuse_url(save, "--save")
         goes_on_in_place = bool(start and same_file(save, start))
         names = [save, file.partial_path(save), f"{save}.held", f"{save}.tested"]
         saved = {"--save" if name == save else f"--save, for {name},": name for name in names}
@@ -155,7 +168,7 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
         refuse_overwriting(written, read)
     check_outputs(others, inputs)
     with contextlib.ExitStack() as claims:
-        for path in filter(None, [save, settings.curve, settings.predictions]):
+        for path in filter(None, [save, settings.curve, others.get("--predictions")]):
             claims.enter_context(claimed(path))
         if save is not None:
             file.check_writable(save)

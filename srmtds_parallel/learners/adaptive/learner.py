@@ -12,7 +12,18 @@ from ...combiners.vote import MeanVote, WeightedVote
 from ...support import Array, Shapes, require, within
 from ...trees.binning.encoding import binned_shapes
 from ...trees.binning.summary import StreamSummary
-from ...trees.core import DISCRETE, LEAF, NEVER, NEW, NONE, WAITING, BinnedBatch, LayoutChange, Tree
+from ...trees.core import (
+    DISCRETE,
+    LEAF,
+    NEVER,
+    NEW,
+    NONE,
+    STATISTICS,
+    WAITING,
+    BinnedBatch,
+    LayoutChange,
+    Tree,
+)
 from ...trees.core.importance import findings_in_splits
 from ...trees.core.validation import check_tree
 from ..base import Learner
@@ -86,6 +97,12 @@ class AdaptiveLearner(Learner[Tree]):
         if self._relayout is None or self._relayout.change is not change:
             self._relayout = Relayout(change)
         return self._relayout.of(member, self.hyperparameters.max_memory)
+
+    def freeze(self, member: Tree) -> Any:
+        """Without spare places and value lists, which the service would else copy every time."""
+        statistics = member.statistics[: member.buffers["used"][STATISTICS]]
+        lists = {name: getattr(member, name)[:0] for name in ("entries", "entry_values")}
+        return super().freeze(member._replace(statistics=statistics, **lists))
 
     def release(self, member: Tree, limit: int) -> Tree:
         return memory.release(member, limit)

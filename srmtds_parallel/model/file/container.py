@@ -13,6 +13,7 @@ from typing import IO, Any
 import msgpack
 
 from ...errors import InputError, explain
+from ...support import refuse_url
 from .parts import NewerFileError, in_parts
 
 FORMAT, VERSION = "srmtds-model", 4
@@ -122,6 +123,7 @@ def unpack(data: bytes, name: str) -> Body:
 
 
 def read(path: str) -> Body:
+    refuse_url(path, "a model")
     try:
         with open(path, "rb") as file:
             start = file.read(1 + len(_START))  # A large file of another kind is not read in.

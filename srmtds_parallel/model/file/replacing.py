@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from ...errors import InputError, RunError, explain
-from ...support import extension
+from ...support import extension, refuse_url
 from ...support.drafts import force_to_disk, try_to_lock
 from ...support.signals import DeferredSignals
 from .container import is_cut_model, is_model
@@ -85,12 +85,14 @@ def _partial_file(path: str) -> Iterator[IO[bytes]]:
 
 def check_writable(path: str) -> None:
     """Refuse a path that cannot be written, or that holds anything but a model."""
+    refuse_url(path, "a model")
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError(f"cannot write {path or repr(path)}: it is not a regular file")
     if (ending := extension(path)) in _OTHER_FORMATS:
         raise InputError(
             f"cannot write {path}: a model is saved only in srmtds's own format, which is not "
             f"{_OTHER_FORMATS[ending]}. Name a file such as model.srmtds"
+            + (", and then `export` that to ONNX" if ending == ".onnx" else "")
         )
     if (start := start_of(path)) and not is_model(start):
         raise InputError(

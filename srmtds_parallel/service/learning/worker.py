@@ -54,8 +54,9 @@ from .starting import start_of, start_of_version
 
 _ROWS_AT_ONCE = 2000
 # Learning has a fixed cost, which labels that trickle in should share: more so beside predictions.
-_GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.2
-_GATHERING_OVER_PUBLISHING = 4  # A large model takes long to publish.
+_GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.3
+# A large model takes long to publish, and so costs the service's process time too.
+_GATHERING_OVER_PUBLISHING, _BESIDE_ANSWERS_OVER_PUBLISHING, _LONGEST_GATHERING = 4, 80, 0.8
 _POLL_SECONDS = 0.02
 _FITTING_SECONDS, _FITTING_BESIDE_BATCHES = 0.1, 0.03  # At a time.
 _NICENESS = 10  # Requests get the processor first.
@@ -183,8 +184,13 @@ class _Worker:
         if entries:
             progress.learn(entries)
             self._publish()
-            has_answered = time.monotonic() < self._answered_at + 5 * _GATHERING_BESIDE_ANSWERS
-            seconds = _GATHERING_BESIDE_ANSWERS if has_answered else _GATHERING_SECONDS
+            has_answered = time.monotonic() < self._answered_at + 2 * _LONGEST_GATHERING
+            seconds = _GATHERING_SECONDS
+            if has_answered:
+                own = min(
+                    _BESIDE_ANSWERS_OVER_PUBLISHING * self._publishing_seconds, _LONGEST_GATHERING
+                )
+                seconds = max(_GATHERING_BESIDE_ANSWERS, own)
             seconds = max(seconds, _GATHERING_OVER_PUBLISHING * self._publishing_seconds)
             self._gathers_until = time.monotonic() + seconds
 

@@ -29,9 +29,9 @@ class Undoing(NamedTuple):
 @dataclass
 class Change:
     entries: list[NewEntry] = field(default_factory=list)
-    # By id, the row, the context and the label of each that came with its label. They are the rows
-    # of the first entry.
+    # By id, the row, the context and the label of each that came with its label.
     fresh: dict[str, tuple[bytes, bytes | None, float]] = field(default_factory=dict)
+    fresh_entry: int = 0  # The place of the entry that has those.
     labels: list[tuple[int, float, int]] = field(default_factory=list)  # Event, label and deadline.
     accepted: dict[int, int] = field(default_factory=dict)  # Of those labels that came earlier.
     early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
@@ -82,7 +82,8 @@ def write(
     for part in parts(list(change.contexts.items())):
         update = (
             f"WITH own (number, context) AS (VALUES {marks(len(part), '(?,?)')}) "
-            "UPDATE OR ROLLBACK events SET answer = (SELECT context FROM own WHERE number = events.number) "
+            "UPDATE OR ROLLBACK events "
+            "SET answer = (SELECT context FROM own WHERE number = events.number) "
             "WHERE number IN (SELECT number FROM own)"
         )
         db.execute(update, list(itertools.chain.from_iterable(part)))
@@ -95,7 +96,8 @@ def write(
         for event, label, deadline in change.labels
     ]
     for each, event in (taken | new).items():
-        labels.append((event, change.fresh[each][2], None, first_entry, first_entry))
+        own = first_entry + change.fresh_entry
+        labels.append((event, change.fresh[each][2], None, own, own))
     _insert(db, "labels", "(?,?,?,?,?)", labels)
     for number, held in itertools.groupby(learned, learned.__getitem__):
         for part in parts(list(held)):

@@ -15,6 +15,7 @@ const millis = (x) => `${short(1000 * x)} ms`;
 const shown = (x, format) => (x == null ? "–" : format(x));
 const clock = (time, seconds) =>
   new Date(1000 * time).toLocaleTimeString([], { timeStyle: seconds ? "medium" : "short" });
+const when = (time) => new Date(1000 * time).toLocaleString();
 
 function element(tag, text, ...children) {
   const made = document.createElement(tag);
@@ -101,7 +102,56 @@ function drawChart(id, title, history, lines, { format, isShare, leastStep = 0, 
   svg.replaceChildren(...parts);
 }
 
+function authorisation() {
+  const token = sessionStorage.getItem("token");
+  return token ? { Authorization: `Bearer ${token}` } : {};
+}
+
+async function rollBack({ version, time }) {
+  const question = `Go back to version ${version}? All labels since ${when(time)} are undone, and later versions are dropped.`;
+  if (!confirm(question)) return;
+  const outcome = find("#outcome");
+  outcome.textContent = `Going back to version ${version}`;
+  try {
+    const headers = { ...authorisation(), "Content-Type": "application/json" };
+    const response = await fetch("rollback", { method: "POST", headers, body: JSON.stringify({ version }) });
+    const reply = await response.json();
+    outcome.textContent = response.ok
+      ? `Back at version ${version}. Labels undone: ${whole(reply.labels_undone)}. Rows that wait again: ${whole(reply.waiting_again)}.`
+      : `Refused: ${reply.error}`;
+  } catch {
+    outcome.textContent = "The service did not answer. The table shows whether it went back.";
+  }
+  await refresh();
+}
+
+function drawVersions({ versions, model_version: current, measure }, format) {
+  const body = find("#versions tbody");
+  const state = JSON.stringify([versions.map((each) => each.version), versions.at(-1)?.version === current]);
+  if (body.dataset.state === state) return; // So that a button is not replaced under a click.
+  body.dataset.state = state;
+  const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
+  const titles = ["Version", "Time", "Rows learned", `${measure.name}, latest labels`, ""];
+  find("#versions thead").replaceChildren(row("th", titles));
+  const rows = versions.map((each) => {
+    const button = element("button", "Go back");
+    button.addEventListener("click", () => rollBack(each));
+    const figure = shown(each.recent[measure.key], format);
+    const action = each.version === current ? "answers now" : button;
+    return row("td", [String(each.version), when(each.time), whole(each.rows_learned), figure, action]);
+  });
+  body.replaceChildren(...rows.reverse());
+}
+
+// A replica has only this much to say while its leader is down.
+function drawAlone({ model_version: version, replica, problems }) {
+  find("#lead").textContent = `A replica of ${replica.leader}, with version ${version}. Rows that wait for the leader: ${whole(replica.outbox)}`;
+  find("#data").hidden = find("#span").hidden = true;
+  fillList("problems", problems);
+}
+
 function draw(status) {
+  if (!status.measure) return drawAlone(status);
   const { history, recent, metrics, rates, latency } = status;
   const { name, key, baseline, baseline_key: baselineKey, is_share: isShare } = status.measure;
   const format = isShare ? percent : short;
@@ -111,7 +161,8 @@ function draw(status) {
 
   document.title = `${status.target} – srmtds`;
   find("#title").textContent = `Predicting “${status.target}”`;
-  find("#lead").textContent = `${status.learner}, ${status.task}. Updated at ${clock(Date.now() / 1000, true)}`;
+  const role = status.replica ? `, on a replica of ${status.replica.leader}` : "";
+  find("#lead").textContent = `${status.learner}, ${status.task}, version ${status.model_version}${role}. Updated at ${clock(Date.now() / 1000, true)}`;
   find("#data").hidden = find("#span").hidden = false;
   const cards = [
     ["Rows learned", whole(status.rows_learned), `${whole(status.queued)} more are queued`],
@@ -145,15 +196,15 @@ function draw(status) {
 
   const behind = `Learning is behind by ${whole(status.queued)} rows, or ${short(status.lag_seconds)} seconds.`;
   fillList("problems", [...status.problems, ...(status.behind ? [behind] : [])]);
-  const when = (alarm) => new Date(1000 * alarm.time).toLocaleString();
-  fillList("alarms", status.alarms.map((alarm) => `${when(alarm)}: ${alarm.text}`).reverse(), "None");
+  drawVersions(status, format);
+  fillList("alarms", status.alarms.map((alarm) => `${when(alarm.time)}: ${alarm.text}`).reverse(), "None");
   fillList("warnings", status.warnings);
 }
 
 async function refresh() {
   try {
     const token = sessionStorage.getItem("token");
-    const headers = token ? { Authorization: `Bearer ${token}` } : {};
+    const headers = authorisation();
     const signal = AbortSignal.timeout(10000);
     const response = await fetch(`status?history=${find("#span").value}`, { headers, signal });
     find("#login").hidden = response.status !== 401;

@@ -17,6 +17,7 @@ from pyarrow._parquet import ParquetReader
 
 from ...errors import InputError, explain
 from ...support import share
+from .. import s3
 from ..columns import IGNORED, NOMINAL, RawBatch, unique_names
 from ..columns.arrays import is_bytes, to_text, whole
 from ..columns.kinds import kind_of_type
@@ -28,6 +29,7 @@ from .text import display_name, is_live
 
 _CELLS_PER_JOB = 1_600_000
 _SMALL_BYTES = 2**20  # Such a file is read in one call, not one for each column.
+_SMALL_OBJECT = 2**24  # In S3, where each call is a request.
 
 
 class _Frame(NamedTuple):
@@ -43,10 +45,14 @@ def read_parquet(path: str, context: ReadContext) -> Iterator[ParseJob]:
     if is_live(path):
         raise InputError(f"{name}: Parquet must be a file, since its index is at the end")
     try:
-        with pa.OSFile(os.fsencode(path)) as file:
-            is_small = file.size() < _SMALL_BYTES
+        with s3.open_object(path) if s3.is_s3(path) else pa.OSFile(os.fsencode(path)) as file:
+            is_small = file.size() < (
+                _SMALL_BYTES if isinstance(file, pa.OSFile) else _SMALL_OBJECT
+            )
             yield from _jobs(name, pa.BufferReader(file.read()) if is_small else file, context)
     except (OSError, pa.ArrowException, UnicodeError) as error:
+        if isinstance(error, OSError) and s3.is_failure(error):
+            raise s3.failure(path, error) from None
         raise _unreadable(name, error) from None
 
 
@@ -58,7 +64,12 @@ def _unreadable(source: str, error: Exception) -> InputError:
 def _open(file: Any, metadata: Any = None, **more: Any) -> Any:
     """INT96 times are read in microseconds, since nanoseconds end in the year 2262."""
     reader, buffer_size = ParquetReader(), 0 if isinstance(file, pa.BufferReader) else 2**16
-    options = {"buffer_size": buffer_size, "pre_buffer": False, "page_checksum_verification": True}
+    is_remote = not isinstance(file, pa.BufferReader | pa.OSFile)  # Then it joins small reads.
+    options = {
+        "buffer_size": buffer_size,
+        "pre_buffer": is_remote,
+        "page_checksum_verification": True,
+    }
     reader.open(file, metadata=metadata, coerce_int96_timestamp_unit="us", **options, **more)
     return reader
 

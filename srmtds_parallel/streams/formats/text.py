@@ -16,6 +16,7 @@ import numpy as np
 
 from ...errors import InputError, explain
 from ...support import compression_of, is_topic
+from .. import s3
 from ..rows.limits import MAX_FIRST_BYTES, MAX_LINE_BYTES
 from ..values import as_text
 from . import compression
@@ -138,13 +139,18 @@ class _Bytes:
 
     def __init__(self, path: str, context: ReadContext) -> None:
         self._context, self._name, self.live = context, display_name(path), is_live(path)
-        self._file, self._compression = open_file(path), compression_of(path)
-        self._size, self._stream = os.fstat(self._file.fileno()).st_size, cast(Any, None)
+        self._compression, self._stream = compression_of(path), cast(Any, None)
+        self._file: Any
+        if is_remote := s3.is_s3(path):
+            self._file, self._size = s3.open_buffered(path)
+        else:
+            self._file = open_file(path)
+            self._size = os.fstat(self._file.fileno()).st_size
         if self._compression:
             self._stream = compression.decompressed(self._file, self._compression)
         else:
             file = self._file
-            self._stream = file if self.live else _WholeLines(file)
+            self._stream = file if self.live or is_remote else _WholeLines(file)
             if self.live and hasattr(select, "poll"):  # On Windows, reading a pipe just blocks.
                 self._stream = _Pipe(file, context.closed)
 

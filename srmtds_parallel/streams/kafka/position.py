@@ -1,6 +1,7 @@
 """How far a topic's messages have been used. The reader runs ahead of that, on its own thread."""
 
 import collections
+import itertools
 from typing import Any
 
 from ...support import require
@@ -33,6 +34,11 @@ class Offsets:
                 self.n_tombstones += 1
         self.last_row = (*passed[-1][:2], passed[-1][4]) if passed else self.last_row
         return passed
+
+    def peek(self, n_rows: int) -> list[Message]:
+        """The messages of the next rows."""
+        rows = (message for message in self.ahead.copy() if message[3] == ROW)
+        return list(itertools.islice(rows, n_rows))
 
     def state(self) -> dict[str, Any]:
         counts = {"rows": self.n_rows, "tombstones": self.n_tombstones}

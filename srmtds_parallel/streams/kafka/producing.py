@@ -3,8 +3,7 @@
 from typing import Any
 
 from ...errors import InputError, RunError
-from ..columns.arrays import to_objects
-from ..rows import ParsedBatch
+from ..columns.arrays import Column, to_objects
 from ..values import as_text
 from .address import Address
 from .client import Client, read_properties
@@ -15,12 +14,12 @@ _DEFAULTS = {"message.timeout.ms": "60000", "partitioner": "murmur2_random"}
 _POLL_SECONDS = 0.1
 
 
-def keys_of(parsed: ParsedBatch, messages: list[Message], n_before: int) -> list[bytes]:
-    """Each row's message's key; or else its first kept column; or else its place in the input."""
-    own = [key for _, _, key, *_ in messages] or [None] * len(parsed)
-    kept = next((to_objects(column) for column in parsed.kept.values()), [None] * len(parsed))
+def keys_of(n_rows: int, ids: Column | None, messages: list[Message], n_before: int) -> list[bytes]:
+    """Each row's message's key; or else its id; or else its place in the input."""
+    own = [key for _, _, key, *_ in messages] or [None] * n_rows
+    kept = [None] * n_rows if ids is None else to_objects(ids)
     places = [f"{partition}:{offset}" for partition, offset, *_ in messages]
-    others = zip(kept, places or range(n_before + 1, n_before + 1 + len(parsed)), strict=True)
+    others = zip(kept, places or range(n_before + 1, n_before + 1 + n_rows), strict=True)
     texts = (as_text(place if value is None else value) for value, place in others)
     return [text.encode() if key is None else key for key, text in zip(own, texts, strict=True)]
 

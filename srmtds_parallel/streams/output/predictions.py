@@ -1,14 +1,13 @@
 """The table that `predict` writes: kept columns, the task's own, and reasons."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from ...support import Array, format_of
 from ..columns import Column, from_texts, is_text
-from ..rows import ParsedBatch
 from ..values import as_text
 from .reasons import Reasons, reason_names
 from .tables import TableWriter, names_beside, open_table
@@ -39,29 +38,32 @@ class PredictionColumns(Protocol):
         """The column of each row's prediction that --explain is about."""
 
 
-class PredictionWriter:
-    def __init__(self, table: TableWriter, output: Output, own: PredictionColumns) -> None:
-        self._table, self._output, self._own = table, output, own
+def names_of(own: PredictionColumns, n_reasons: int) -> list[str]:
+    return [*own.names, *reason_names(n_reasons)]
 
-    def write(self, parsed: ParsedBatch, predictions: Array, reasons: Reasons | None) -> None:
-        is_good, kept = parsed.good_rows(), parsed.kept.values()
-        columns = list(map(_as_written, kept) if format_of(self._output.path) == "csv" else kept)
-        columns += self._own.columns(predictions, is_good)
-        columns += reasons.columns(is_good) if reasons else []
-        self._table.write(columns)
+
+def columns_of(
+    own: PredictionColumns, predictions: Array, reasons: Reasons | None, is_good: Array
+) -> list[Column]:
+    return [*own.columns(predictions, is_good), *(reasons.columns(is_good) if reasons else ())]
+
+
+class PredictionWriter:
+    def __init__(self, table: TableWriter, path: str) -> None:
+        self._table, self._is_csv = table, format_of(path) == "csv"
+
+    def write(self, kept: Iterable[Column], own: list[Column]) -> None:
+        self._table.write([*(map(_as_written, kept) if self._is_csv else kept), *own])
 
 
 @contextlib.contextmanager
-def open_predictions(
-    output: Output, kept: list[str], own: PredictionColumns
-) -> Iterator[PredictionWriter]:
-    added = [*own.names, *reason_names(output.n_reasons)]
-    names = names_beside(output.path, kept, added)
+def open_predictions(output: Output, kept: list[str], own: list[str]) -> Iterator[PredictionWriter]:
+    names = names_beside(output.path, kept, own)
     if output.sink:
-        yield PredictionWriter(JsonWriter(output.sink, names, is_array=False), output, own)
+        yield PredictionWriter(JsonWriter(output.sink, names, is_array=False), output.path)
     else:
         with open_table(output.path, names, output.raw, output.streams) as table:
-            yield PredictionWriter(table, output, own)
+            yield PredictionWriter(table, output.path)
 
 
 def _as_written(column: Column) -> Column:

@@ -9,7 +9,7 @@ from ...evaluation.baselines import Shortfall
 from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Accuracy
 from ...evaluation.metrics import NO_METRICS
-from ...evaluation.tested_rows import TestedRows
+from ...evaluation.tested_rows import Tested
 from ...model.ensemble import Predicted
 from ...model.file import codec
 from ...model.positive import no_such_class
@@ -129,7 +129,7 @@ class ClassEvaluator(Evaluator):
                 "calibration, so the report lacks them"
             )
 
-    def write_tested(self, path: str, tested: TestedRows) -> None:
+    def write_tested(self, path: str, tested: Tested) -> None:
         write_tested_rows(path, self.schema, self.classes, tested)
 
     def widen(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ...evaluation.tested_rows import TestedRows
+from ...evaluation.tested_rows import Tested
 from ...model.pipeline import Pipeline
 from ...model.positive import class_named
 from ...model.state import ModelState
@@ -72,19 +72,19 @@ def _rarer_in_training(model: ModelState) -> int:
     return rarer(names, n_rows)
 
 
-def write_tested_rows(path: str, schema: Schema, classes: list[str], tested: TestedRows) -> None:
+def write_tested_rows(path: str, schema: Schema, classes: list[str], tested: Tested) -> None:
     """`classes` ends with any that training never had."""
     texts, unknown = class_texts(schema), classes[len(schema.labels) :]
     labels = _typed(schema.labels + unknown, texts + unknown)
     labels = from_texts(texts + unknown) if format_of(path) == "csv" else labels
 
     def columns(votes: Array, true: Array) -> list[Column]:
-        shares = np.zeros((len(texts), true.size))
+        shares = np.zeros((max(len(texts), 1), true.size))
         shares[: votes.shape[1]] = votes.T
         has_outputs = np.full(true.size, votes.size > 0)  # Not before the first label.
         predicted = from_numpy(shares.argmax(axis=0).astype(np.int32), has_outputs)
         chosen = [labels.take(codes) for codes in (from_numpy(true, true >= 0), predicted)]
-        return [*chosen, *(from_numpy(each, has_outputs) for each in shares)]
+        return [*chosen, *(from_numpy(each, has_outputs) for each in shares[: len(texts)])]
 
     tested.write(path, ["label", "prediction", *(f"p_{text}" for text in texts)], False, columns)
 

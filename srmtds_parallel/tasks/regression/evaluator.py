@@ -14,7 +14,7 @@ from ...evaluation.baselines import IN_ORDER, Shortfall
 from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Rmse
 from ...evaluation.metrics import NO_METRICS
-from ...evaluation.tested_rows import TestedRows
+from ...evaluation.tested_rows import Tested
 from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...model.ensemble import Predicted
 from ...model.file import codec
@@ -198,7 +198,7 @@ class NumberEvaluator(Evaluator):
         require(is_sound and (sums.quantiles >= 0).all(), "the errors")
         self._sums = sums
 
-    def write_tested(self, path: str, tested: TestedRows) -> None:
+    def write_tested(self, path: str, tested: Tested) -> None:
         write_tested_numbers(path, self.settings, tested)
 
 

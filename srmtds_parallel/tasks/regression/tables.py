@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...evaluation.tested_rows import TestedRows
+from ...evaluation.tested_rows import Tested
 from ...settings import Settings
 from ...streams.columns import Column, from_numpy
 from ...support import Array
@@ -29,7 +29,7 @@ class NumberColumns:
         return np.zeros(len(predictions), np.int64)
 
 
-def write_tested_numbers(path: str, settings: Settings, tested: TestedRows) -> None:
+def write_tested_numbers(path: str, settings: Settings, tested: Tested) -> None:
     own = NumberColumns(settings)
 
     def columns(votes: Array, targets: Array) -> list[Column]:

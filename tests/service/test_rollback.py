@@ -1,0 +1,230 @@
+"""Versions, and going back to one: wrong labels leave no trace, and corrected ones are taken."""
+
+import os
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import rows_of, table_for, wait_until
+from history_logs import bursts, plain
+from serving import Local, Server, learned_parts, split
+
+from srmtds_parallel import Model
+from srmtds_parallel.model import file
+from srmtds_parallel.service.refusal import Refusal
+from srmtds_parallel.service.storage import versions
+from srmtds_parallel.service.storage.folder import Folder
+from srmtds_parallel.service.storage.store import EventStore
+
+ROWS, LABELS = split(rows_of(table_for({}, 2400)))
+WRONG = ["yes" if label == "no" else "no" for label in LABELS]
+IDS = list(range(2400))
+
+
+def ask(service, part):
+    return service("/predict", rows=ROWS[part], ids=IDS[part])
+
+
+def label(service, part, labels=LABELS):
+    return service("/labels", ids=IDS[part], labels=labels[part])
+
+
+def answers(service):
+    reply = service("/predict", rows=ROWS[:20])
+    return reply["model_version"], reply["probabilities"]
+
+
+@pytest.fixture
+def first():
+    Model(target="label", effort=0.2).learn(ROWS[:1500], LABELS[:1500]).save("first.srmtds")
+    return "first.srmtds"
+
+
+def test_wrong_labels_are_undone_across_a_kill_and_their_corrections_taken(first):
+    good, bad, waiting = slice(1500, 1800), slice(1800, 2200), slice(2200, 2400)
+    with Server("--from-model", first) as server:
+        began = answers(server)
+        ask(server, slice(1500, 2400))
+        label(server, good)
+        status, before, model = server.settled(), answers(server), server("/model")
+        kept = server("/versions")["versions"]
+        assert [(x["version"], x["rows_learned"]) for x in kept] == [(0, 1500), (before[0], 1800)]
+        assert kept[1]["metrics"]["accuracy"] == status["metrics"]["accuracy"]
+        assert began[0] == 0 < status["model_version"] == before[0]
+        assert time.time() - 60 < kept[0]["time"] <= kept[1]["time"]
+
+        label(server, bad, WRONG)
+        server("/labels", ids=["not yet asked"], labels=["typo"])
+        spoiled = server.settled()["model_version"]
+        assert label(server, bad)["learned"] == 0
+        counts = {"rows_learned": 1800, "labels_undone": 401, "waiting_again": 400}
+        assert server("/rollback", version=before[0]) == {"model_version": before[0]} | counts
+        assert answers(server) == before
+    with Server() as server:
+        after = server.settled()
+        assert (answers(server), after["pending"]) == (before, 600)
+        assert (after["metrics"], after["labels"]["learned"]) == (status["metrics"], 300)
+        assert learned_parts(server("/model")) == learned_parts(model)
+        code, reply, _ = server.ask("/rollback", {"version": spoiled})
+        assert (code, "undone" in reply["error"]) == (404, True)
+        assert label(server, good)["learned"] == 0
+        assert label(server, bad)["learned"] + label(server, waiting)["learned"] == 600
+        assert server.settled()["model_version"] > spoiled
+        corrected = server("/model")
+
+        assert server("/rollback", version=0)["waiting_again"] == 900
+        assert answers(server) == began
+        for body in ({"version": "0"}, {"version": 0, "to": 1}, {}):
+            assert server.ask("/rollback", body)[0] == 400
+    with Local("clean", from_model=first) as clean:
+        ask(clean, slice(1500, 2400))
+        label(clean, slice(1500, 2400))
+        assert learned_parts(clean.model_file()) == learned_parts(corrected)
+    assert Model.load("live/undone.srmtds").rows_learned >= 1800
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_service_from_nothing_goes_back_to_nothing_with_its_classes_and_columns(task):
+    rows, labels = split(rows_of(table_for({"task": task}, 300)))
+    junk = [1e6] * 100 if task == "regression" else [f"junk {n}" for n in range(100)]
+    with Local(target="label", task=task) as local:
+        local("/learn", rows=[x | {"stray": 1} for x in rows[:100]], labels=junk)
+        local("/learn", rows=rows[100:200], labels=junk, ids=IDS[100:200])
+        local.settled()
+        local("/predict", rows=rows[200:], ids=IDS[200:300])
+        assert local.service.roll_back(0)["waiting_again"] == 100
+        assert local("/predict", rows=rows[200:201], ids=[200])["predictions"] == [None]
+        assert (
+            local("/learn", rows=rows[100:200], labels=labels[100:200], ids=IDS[100:200])["learned"]
+            == 100
+        )
+        assert local("/labels", ids=IDS[200:300], labels=labels[200:])["learned"] == 100
+        status, data = local.settled(), local.model_file()
+    assert (status["rows_learned"], status["pending"], status["problems"]) == (200, 0, [])
+    schema = file.unpack(data, "it")["schema"]
+    assert "stray" not in schema["columns"]
+    assert set(schema["classes"]) <= {"yes", "no", "maybe", ""}
+
+
+def test_labels_that_the_version_had_accepted_stand_though_it_had_not_learned_them(first):
+    with Local(from_model=first, label_default="no") as local:
+        ask(local, slice(1500, 1600))
+        label(local, slice(1510, 1550))
+        version = local.kept()
+        label(local, slice(1560, 1570), WRONG)
+        label(local, slice(1500, 1510), WRONG)
+        assert [local.settled()[key] for key in ("rows_learned", "held")] == [1550, 10]
+        assert local.service.roll_back(version)["waiting_again"] == 20
+        status = local.settled()
+        assert [status[key] for key in ("rows_learned", "held", "pending")] == [1540, 0, 60]
+        assert label(local, slice(1500, 1600))["learned"] == 60
+        assert local.settled()["rows_learned"] == 1600
+        assert local.service.roll_back(version)["waiting_again"] == 60
+        assert local.settled()["rows_learned"] == 1540
+
+
+def test_a_row_whose_time_is_up_does_not_wait_again(first):
+    with Local(from_model=first, label_ttl=2) as local:
+        ask(local, slice(1500, 1600))
+        label(local, slice(1500, 1600), WRONG)
+        time.sleep(2.1)
+        ask(local, slice(1600, 1610))
+        label(local, slice(1600, 1610), WRONG)
+        assert local.service.roll_back(0)["waiting_again"] == 10
+        reply = label(local, slice(1500, 1610))
+        assert (reply["learned"], len(reply["unknown"])) == (10, 100)
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "holds"), [(EventStore, "write", False), (Folder, "finish_restoring", True)]
+)
+def test_a_rollback_that_is_cut_short_holds_whole_or_not_at_all(
+    first, monkeypatch, where, name, holds
+):
+    def die(*_):
+        local.service.learning.resume = lambda: None
+        raise KeyboardInterrupt
+
+    with Local(from_model=first) as local:
+        ask(local, slice(1500, 1600))
+        label(local, slice(1500, 1600), WRONG)
+        local.kept()
+        with monkeypatch.context() as patch:
+            patch.setattr(where, name, die)
+            with pytest.raises(KeyboardInterrupt):
+                local.service.roll_back(0)
+    with Local() as local:
+        status = local.settled()
+        assert (status["rows_learned"], status["pending"]) == ((1500, 100) if holds else (1600, 0))
+    assert not os.path.exists("live/restored.srmtds")
+
+
+def test_a_version_that_cannot_be_loaded_changes_nothing(first):
+    with Local(from_model=first) as local:
+        ask(local, slice(1500, 1600))
+        label(local, slice(1500, 1550))
+        local.kept()
+        os.truncate("live/versions/0.srmtds", 100)
+        with pytest.raises(Refusal, match="version 0 could not be loaded"):
+            local.service.roll_back(0)
+        label(local, slice(1550, 1600))
+        assert local.settled()["rows_learned"] == 1600
+
+
+def test_the_history_keeps_every_event_and_forgets_the_undone_labels():
+    log = bursts(3600)
+    Model(target="fraud", effort=0.2).learn(plain(log[:3000])).save("m.srmtds")
+    rows, labels = split(plain(log[3000:]).astype({"time": str}).to_dict("records"), "fraud")
+
+    def history_after(state, has_wrong_labels):
+        with Local(state, from_model="m.srmtds") as local:
+            local("/predict", rows=rows[:300], ids=IDS[:300])
+            local("/labels", ids=IDS[:100], labels=labels[:100])
+            version = local.kept()
+            if has_wrong_labels:
+                local("/labels", ids=IDS[100:300], labels=["yes"] * 200)
+            local("/predict", rows=rows[300:590], ids=IDS[300:590])
+            if has_wrong_labels:
+                local.settled()
+                local.service.roll_back(version)
+            local.settled()
+            found = local("/predict", rows=rows[590:595], ids=IDS[590:595])["probabilities"]
+            local.kill()
+        with Local(state) as local:
+            return found + local("/predict", rows=rows[595:])["probabilities"]
+
+    assert history_after("spoiled", True) == history_after("clean", False)
+
+
+def test_a_forecast_takes_corrected_values():
+    days = pd.date_range("2024-01-01", periods=120).astype(str)
+    rows = [{"date": day, "store": store} for day in days for store in "ab"]
+    sales = (100 + 10 * (np.arange(240) // 2 % 7)).tolist()
+    with Local(target="sales", horizon="7d", entity="store", effort=0.2) as local:
+        local("/learn", rows=rows[:200], labels=sales[:200])
+        version = local.kept()
+        local("/learn", rows=rows[200:226], labels=[9000] * 26, ids=IDS[200:226])
+        local.settled()
+        local.service.roll_back(version)
+        local("/learn", rows=rows[200:226], labels=sales[200:226], ids=IDS[200:226])
+        local.settled()
+        assert local("/predict", rows=rows[226:])["predictions"] == pytest.approx(sales[226:], 0.05)
+
+
+def test_the_series_is_bounded_and_keeps_the_first_and_those_before_a_pause(monkeypatch):
+    monkeypatch.setattr(versions, "MOST_VERSIONS", 5)
+    with Local(target="label", learner="adaptive") as local:
+        numbers = []
+        for at in range(12):
+            local("/learn", rows=ROWS[at : at + 1], labels=LABELS[at : at + 1])
+            numbers.append(local.kept())
+            time.sleep(1.5 if at == 3 else 0)
+        kept = [each.version for each in local.service.learning.versions.kept]
+        assert len(kept) == 5
+        assert {0, numbers[3], numbers[-1]} < set(kept)
+        assert sorted(os.listdir("live/versions")) == sorted(f"{n}.srmtds" for n in kept)
+        with pytest.raises(Refusal, match=r"is not kept\. The last one before it is"):
+            local.service.roll_back(next(n for n in numbers if n not in kept))
+        local("/learn", rows=ROWS[:1], labels=LABELS[:1])
+        wait_until(lambda: local.service.learning.versions.kept[-1].version > numbers[-1])
