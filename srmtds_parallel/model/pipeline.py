@@ -43,7 +43,7 @@ from .featuring import Featuring
 from .history.series import scaling
 from .pending import Context, PendingStore
 from .predictor import Parts, Predictor
-from .reference import LEAST_SAMPLED, Reference
+from .reference import Reference, has_sampled_enough
 from .refitting import Refitting, cuts
 from .rescaling import rescaling
 from .state import ModelState, can_refit
@@ -325,8 +325,7 @@ class Pipeline:
     def reference(self) -> Reference | None:
         """The histograms for `drift`; None if the model has sampled too few of its rows."""
         if not self.is_export and self._reference_at != self._progress():
-            has_enough = self.summary.rows.n_kept >= max(1, min(self.n_rows, LEAST_SAMPLED))
-            settled = self.freeze(SETTLED) if has_enough else None
+            settled = self.freeze(SETTLED) if has_sampled_enough(self.summary) else None
             held_out = self.refitting.held_out() if settled and self.refitting else None
             self._reference = Reference.of(settled, self.summary, held_out) if settled else None
             self._reference_at = self._progress()

@@ -93,6 +93,10 @@ class Reference(NamedTuple):
         require(within(self.counts, 0, 2**40) and within(self.trust, 0, 1), what)
 
 
+def has_sampled_enough(summary: StreamSummary) -> bool:
+    return summary.rows.n_kept >= max(1, min(summary.n_rows, LEAST_SAMPLED))
+
+
 def required(reference: Reference | None, model: str, need: str) -> Reference:
     if reference is None:
         raise InputError(

@@ -28,7 +28,7 @@ class Answerer:
         version: int,
         predictor: Predictor,
         reader: Reader,
-        reference: Callable[[Predictor], Reference | None],
+        reference: Callable[[], Reference | None],
         earlier: "Answerer | None" = None,
     ) -> None:
         """The `predictor` keeps contexts. `reference` is called for the first explanation."""
@@ -103,7 +103,7 @@ class Answerer:
             return None
         if self._explainer is None:
             predictor = self.predictor.without_context(self.predictor.options.without_bounds())
-            self._explainer = Explainer(predictor, self._reference(predictor), "the model", tracker)
+            self._explainer = Explainer(predictor, self._reference(), "the model", tracker)
         explainer, (columns, classes) = self._explainer, self.replies.explained(predictions)
         found = explainer.explain(batch, columns)
         bases, effects, texts = found.reasons(n_reasons)

@@ -117,7 +117,7 @@ class Updater:
         reader = Reader(model.schema, first_plan(model.schema, settings), settings, None)
         reference = model.reference
         predictor = model.predictor(settings, keeps_context=True)
-        answerer = Answerer(found[1], predictor, reader, lambda _: reference, earlier)
+        answerer = Answerer(found[1], predictor, reader, lambda: reference, earlier)
         answerer.get_ready(earlier, self._priority)
         self.followed = Followed(tag, *found, answerer)
 

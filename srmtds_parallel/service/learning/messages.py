@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ...evaluation.alarms import Alarm
 from ...model.history.tracker import Tracker
 from ...model.predictor import Predictor
+from ...model.reference import Reference, has_sampled_enough
 from ...settings import Settings
 from ...streams.columns import Plan
 from ...streams.first_rows import FirstRows
@@ -73,6 +74,13 @@ class Published(NamedTuple):
     def mark(self) -> int:
         """Two models with one mark are one version."""
         return 2 * self.position + (not self.awaits_fit)
+
+    def reference(self) -> Reference | None:
+        """None if the model has sampled too few of its rows."""
+        if not has_sampled_enough(self.summary):
+            return None
+        predictor = self.predictor.without_context(self.predictor.options.without_bounds())
+        return Reference.of(predictor, self.summary, self.held_out)
 
 
 class Drafted(NamedTuple):

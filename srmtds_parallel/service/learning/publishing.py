@@ -18,20 +18,25 @@ class Publisher:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._derived = progress, progress.trainer.pipeline.schema.derived
 
-    def published(self) -> tuple[Published, list[Any]]:
-        """The frozen model, which shares the pipeline's arrays, and its parts that never change."""
+    def _frozen(self) -> Published:
         progress, reader = self._progress, self._progress.ingest.reader
         pipeline = progress.trainer.pipeline
         predictor = pipeline.freeze(pipeline.options(), keeps_context=True)
-        final, _, running = predictor.fits
+        final = predictor.fits.final
         is_whole = pipeline.refitting and pipeline.refitting.refitter.sample.is_whole
         held_out = final.fits[0].held_out if final and is_whole else None
         first_rows = reader.first_rows and reader.first_rows.as_data()
         own = predictor, reader.plan, first_rows, pipeline.summary, held_out
-        published = Published(
+        return Published(
             progress.position, progress.trainer.awaits_fit, *own, progress.quality.report()
         )
-        lasting: list[Any] = [reader.plan, predictor.settings]
+
+    def published(self) -> tuple[Published, list[Any]]:
+        """The frozen model, which shares the pipeline's arrays, and its parts that never change."""
+        published = self._frozen()
+        predictor = published.predictor
+        final, _, running = predictor.fits
+        lasting: list[Any] = [published.plan, predictor.settings]
         lasting += [part for fit in (final, running) if fit for part in (*fit.fits, *fit.merged)]
         # The pipeline sets this one field of a schema.
         derived, self._derived = self._derived, predictor.schema.derived
@@ -57,9 +62,8 @@ class Publisher:
         model = model._replace(
             members=members, encoder=encoder, summary=model.summary.without_sample()
         )
-        model = model._replace(
-            is_export=True, reference=pipeline.reference(), first_rows=None, tracker=None
-        )
+        reference = self._frozen().reference()
+        model = model._replace(is_export=True, reference=reference, first_rows=None, tracker=None)
         service = {"settings": settings.explicit_values()}
         return _bytes_of(state.encode(model, copies=False) | {"service": service})
 

@@ -11,8 +11,6 @@ from typing import Any
 
 from ... import registry
 from ...errors import InputError, RunError, explain
-from ...model.predictor import Predictor
-from ...model.reference import LEAST_SAMPLED, Reference
 from ...notices import Notices
 from ...settings import Settings
 from ...support import Array
@@ -253,7 +251,7 @@ class Learning:
 
     def take(self, published: Published, is_new: bool = False) -> None:
         """Answer with this model from now on."""
-        predictor, summary = published.predictor, published.summary
+        predictor = published.predictor
         earlier: Answerer | None = getattr(self, "serving", None)
         reader = earlier and earlier.reader
         parts = predictor.schema, published.plan, published.first_rows
@@ -263,13 +261,9 @@ class Learning:
         ):
             reader = Reader(predictor.schema, published.plan, self.settings, published.first_rows)
 
-        def reference(of: Predictor) -> Reference | None:
-            has_enough = summary.rows.n_kept >= max(1, min(summary.n_rows, LEAST_SAMPLED))
-            return Reference.of(of, summary, published.held_out) if has_enough else None
-
         self._store.priority.give_way()
         version = self.versions.number(published.mark, is_new)
-        serving = Answerer(version, predictor, reader, reference, earlier)
+        serving = Answerer(version, predictor, reader, published.reference, earlier)
         serving.get_ready(earlier, self._store.priority)
         if not published.awaits_fit:
             self._n_fitted = None
