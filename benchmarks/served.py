@@ -18,6 +18,10 @@ class Served(NamedTuple):
     port: int
     pid: int
 
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
 
 @contextlib.contextmanager
 def served(*flags: object) -> Iterator[Served]:

@@ -5,6 +5,7 @@ python -m benchmarks.service [SECTION ...] [--scale X] [--seeds ROUNDS]
 
 import contextlib
 import itertools
+import json
 import multiprocessing
 import statistics
 import sys
@@ -147,6 +148,36 @@ class Bench:
         Client(port).wait_until_learned()
         return float(np.quantile(latencies, 0.99))
 
+    def replica(self) -> Iterator[Figure]:
+        """Each label comes as the last has taken effect, which is when it has longest to wait."""
+        with (
+            self._served() as leader,
+            served("--state", self._folder / "replica", "--follow", leader.url) as replica,
+        ):
+            client, seconds = Client(replica.port), []
+
+            def version(ids: list[str] | None = None) -> int:
+                reply = client.ask(request("/predict", {"rows": self._next(1)[0], "ids": ids}))
+                return int(json.loads(reply)["model_version"])
+
+            for _ in range(self._scaled(20) * self._n_rounds):
+                before, label = version(ids := _ids(1)), self._labels[self._at - 1]
+                started = time.perf_counter()
+                client.ask(request("/labels", {"ids": ids, "labels": [label]}))
+                while version() == before:
+                    time.sleep(1 / _RATE)
+                seconds.append(time.perf_counter() - started)
+            what = "seconds from a label to a replica's answers, at most"
+            yield Figure(what, max(seconds), f"median {statistics.median(seconds):.2f}", most=5)
+            n = self._scaled(3000)
+            for what, requests in (
+                ("with an id", lambda: self._predictions(n, 1)),
+                ("without", lambda: [request("/predict", {"rows": self._next(1)[0]})] * n),
+            ):
+                own, other = (_rate(x.port, requests(), _CONNECTIONS) for x in (replica, leader))
+                beside = f"{own:,.0f} against {other:,.0f} a second"
+                yield Figure(f"one row {what}, replica over leader", own / other, beside)
+
     def _learning(self) -> Iterator[Figure]:
         parts = [self._next(1000) for _ in range(self._scaled(200))]
         requests = [request("/learn", {"rows": rows, "labels": labels}) for rows, labels in parts]
@@ -192,7 +223,8 @@ class Bench:
                 late.append(request("/labels", {"ids": ids[::5], "labels": labels[::5]}))
                 if len(late) > n_late:
                     client.ask(late.pop(0))
-                sizes.append((process.memory_info().rss, _size_of(state)))
+                memory = sum(each.memory_info().rss for each in (process, *process.children()))
+                sizes.append((memory, _size_of(state)))
         # The first quarter ends with the first checkpoint. Each later one has another.
         _, second, _, last = (np.array(part) / 2**20 for part in np.array_split(sizes, 4))
         for at, name in enumerate(["memory", "disk"]):
@@ -204,11 +236,13 @@ class Bench:
 
 
 def _size_of(folder: Path) -> int:
-    total = 0
-    for path in folder.iterdir():
+    """A file with two names counts once."""
+    sizes = {}
+    for path in folder.rglob("*"):
         with contextlib.suppress(FileNotFoundError):  # A checkpoint has just been renamed.
-            total += path.stat().st_size
-    return total
+            status = path.stat()
+            sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 SECTIONS = sections_of(Bench)

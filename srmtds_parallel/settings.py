@@ -244,7 +244,8 @@ class Settings(Hyperparameters):
             "learner", usual_learner if usual_learner in task.learners else task.default_learner
         )
         is_endless = any(map(is_topic, parsed.get("labels", ()))) and not parsed.get("until_end")
-        if parsed.get("label_delay") or {"label_time", "horizon"} & names or is_endless:
+        is_live = is_endless or is_topic(parsed.get("predictions") or "")
+        if parsed.get("label_delay") or {"label_time", "horizon"} & names or is_live:
             parsed["prequential"] = True
         return Settings(**parsed, explicit=names, usual_learner=usual_learner)
 

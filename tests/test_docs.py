@@ -4,16 +4,13 @@ import doctest
 import gzip
 import importlib
 import io
-import os
 import re
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
+import manual
 import pandas as pd
 import pytest
-from helpers import ROOT, free_port, json_of, mixed_table, write, write_table
+from helpers import ROOT, free_port, json_of, mixed_table, write_table
 
 from srmtds_parallel import Model
 
@@ -21,7 +18,11 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    return manual.blocks(page.read_text(), language)
+
+
+# The deployment page needs servers, and has tests of its own.
+WITH_SCRIPTS = [page for page in PAGES if blocks(page, "sh") and page.name != "deployment.md"]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -32,7 +33,7 @@ def test_python_examples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", WITH_SCRIPTS, ids=lambda p: p.name)
 def test_shell_examples(page, request):
     if page.name == "tutorial.md":
         packed = request.getfixturevalue("data") / "uci/bank-additional-full.csv.gz"
@@ -40,24 +41,15 @@ def test_shell_examples(page, request):
     write_table("data.csv", mixed_table(2000))
     for name in ("run.py", "configs"):
         Path(name).symlink_to(ROOT / name)
-    Path("bin").mkdir()
-    command = shlex.join([sys.executable, "-c", "from srmtds_parallel.cli import main; main()"])
-    Path(write("bin/srmtds", f'#!/bin/sh\nexec {command} "$@"')).chmod(0o755)
-    folders = [Path("bin").resolve(), Path(sys.executable).parent, os.environ["PATH"]]
-    script = "set -e\ntrap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n" + "".join(
-        blocks(page, "sh")
+    script = "".join(blocks(page, "sh"))
+    printed = manual.run_script(
+        script.replace("8000", str(free_port())) if page.name == "service.md" else script
     )
     if page.name == "service.md":
-        script = script.replace("8000", str(free_port()))
-    environment = os.environ | {"PATH": os.pathsep.join(map(str, folders))}
-    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    if page.name == "service.md":
-        for shown in blocks(page, "text")[0].splitlines():
-            assert re.search(".*".join(map(re.escape, shown.split("..."))), done.stdout.decode())
+        manual.assert_printed(blocks(page, "text")[0], printed)
         assert Model.load("model.srmtds").rows_learned == 41
     if page.name == "tutorial.md":
-        check_tutorial(page, done.stdout.decode())
+        check_tutorial(page, printed)
 
 
 def check_tutorial(page, printed):

@@ -31,7 +31,7 @@ def test_the_topic_gets_the_answers_that_a_file_does(cluster, settings):
     events, answers = cluster.new_topic(), cluster.new_topic()
     keys = [f"key{at}" if at % 2 else None for at in range(1501)]
     cluster.send(events, [*rows[:1200], "no object", *rows[1200:]], keys=keys)
-    how = settings | {"id": "id", "prequential": True, "label_delay": 20, "target": "label"}
+    how = settings | {"id": "id", "label_delay": 20, "target": "label"}
     run(events, predictions=answers, until_end=True, on_bad_rows="skip", **how)
     run(
         write("d.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows)),
@@ -49,7 +49,8 @@ def test_the_topic_gets_the_answers_that_a_file_does(cluster, settings):
 
 def test_answers_need_a_topic_of_their_own_and_every_row_tested(cluster):
     events, answers = cluster.new_topic(), cluster.new_topic()
-    assert "needs --prequential" in in_process(events, "--predictions", answers, code=2).stderr
+    refusal = in_process(events, "--predictions", answers, "--split", "time", code=2).stderr
+    assert "--predictions tests on the training rows" in refusal
     flags = ["--labels", answers, "--id", "id", "--target", "y", "--predictions"]
     for topic in (events, answers):
         assert "the topic that is read" in in_process(events, *flags, topic, code=2).stderr

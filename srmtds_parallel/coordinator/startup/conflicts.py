@@ -13,7 +13,7 @@ from ...support.values import Duration
 def check_evaluation(settings: Settings, notices: Notices) -> None:
     _check_labels(settings, notices)
     if settings.prequential and (settings.test or settings.split):
-        flags = ("prequential", "label_delay", "label_time", "labels")
+        flags = ("prequential", "label_delay", "label_time", "labels", "predictions")
         changed = (DECLARATIONS[name].flag for name in flags if settings.is_changed(name))
         flag = "--horizon" if settings.horizon else next(changed)
         other = "--test" if settings.test else "--split"
@@ -27,10 +27,6 @@ def check_evaluation(settings: Settings, notices: Notices) -> None:
     if settings.predictions and not is_tested:
         raise InputError("--predictions needs test rows, and --test-fraction 0 holds none out")
     if not settings.prequential:
-        if is_topic(settings.predictions or ""):
-            raise InputError(
-                "--predictions to a topic needs --prequential, which answers every row"
-            )
         if settings.curve:
             raise InputError("--curve needs --prequential")
         names = ("curve_every", "label_order")
