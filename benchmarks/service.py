@@ -170,11 +170,12 @@ class Bench:
             what = "seconds from a label to a replica's answers, at most"
             yield Figure(what, max(seconds), f"median {statistics.median(seconds):.2f}", most=5)
             n = self._scaled(3000)
-            for what, requests in (
-                ("with an id", lambda: self._predictions(n, 1)),
-                ("without", lambda: [request("/predict", {"rows": self._next(1)[0]})] * n),
-            ):
-                own, other = (_rate(x.port, requests(), _CONNECTIONS) for x in (replica, leader))
+            questions = [request("/predict", {"rows": self._next(1)[0]}) for _ in range(n)]
+            for what, same in (("with an id", None), ("without", questions)):
+                own, other = (
+                    _rate(each.port, same or self._predictions(n, 1), _CONNECTIONS)
+                    for each in (replica, leader)
+                )
                 beside = f"{own:,.0f} against {other:,.0f} a second"
                 yield Figure(f"one row {what}, replica over leader", own / other, beside)
 

@@ -3,49 +3,31 @@
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..model import file
-from ..model.history.carrying import with_features, without_features
 from ..notices import Notices
 from ..streams.values import PLACEHOLDERS
-from ..support import Array, plural
+from ..support import plural
 from ..support.discretion import without_values
-from .answering import Answerer, Reply
-from .deferring import Deferring, Incomplete
+from .answering import Reply
+from .deferring import Deferring
 from .labelling import Labelling
 from .learning.launching import Launch, in_a_process
 from .learning.messages import Wanted
 from .learning.supervisor import Fetched, Learning
-from .refusal import BadRow, not_now
-from .requests.bodies import Body, Row
+from .predicting import Predicting
+from .refusal import BadRow
+from .requests.bodies import Body
 from .requests.ingest import Ingest
 from .requests.reading import Entry, Reader
 from .rollback import roll_back
 from .settings import ServiceSettings
 from .storage import packing
 from .storage.durable_join import DurableJoin
-from .storage.events import Event
 from .storage.folder import Folder
 from .storage.joining import check_same_rows, sort_ids
-from .tracking import Recorded, Tracking
-
-_UNEXPLAINED = (
-    "a repeated id gets its first answer, which the model can no longer explain. "
-    "Ask without the id to have the present answer explained"
-)
-
-
-class _ToKeep(NamedTuple):
-    """What is stored of a request with ids."""
-
-    rows: list[bytes]
-    contexts: list[bytes]
-    version: int
-    calls: list[Recorded]
-    incomplete: Incomplete | None
+from .tracking import Tracking
 
 
 class Service:
@@ -90,6 +72,15 @@ class Service:
             self.store, durable, self.ingest, self.learning, limits, self.tracking, self._deferring
         )
         self.labelling.begin(ready)
+        self._predicting = Predicting(
+            self.store,
+            self.learning,
+            self.tracking,
+            self.labelling,
+            self._deferring,
+            self.ingest,
+            limits.max_pending,
+        )
 
     def _with_warnings(self, reply: Reply, notices: Notices) -> Reply:
         reply["warnings"] = notices.warnings
@@ -143,129 +134,7 @@ class Service:
 
     def predict(self, body: Body) -> Reply:
         with self.tracking.lock:
-            return self._predict_or_repeat(body)
-
-    def _predict_or_repeat(self, body: Body) -> Reply:
-        rows = body.rows or []
-        try:
-            return self._predict(body, rows)
-        except BadRow as error:
-            ids = list(map(str, body.ids or []))
-            if not ids or ids[error.row] not in (found := self.store.find(ids)):
-                raise
-        # The row was good when it first came, and it still gets that answer.
-        check_same_rows(ids, rows, found, self.ingest.reader.is_target)
-        answered = {each for each, event in found.items() if _is_answered(event)}
-        unasked = [{} if i in answered else r for i, r in zip(ids, rows, strict=True)]
-        return self._predict(body, unasked)
-
-    def _predict(self, body: Body, rows: list[Row]) -> Reply:
-        """The reply to `/predict`, with `rows` read in place of the body's."""
-        notices, model, has_ids = Notices(), self.learning.serving, body.ids is not None
-        if not rows:
-            return self._with_warnings(
-                model.reply([]) | ({"repeated": []} if has_ids else {}), notices
-            )
-        packed = packing.pack_rows(body) if has_ids else []
-        batch = model.reader.to_predict(rows, notices, is_strict=body.answered is None)
-        tracker = self.tracking.tracker
-        features, tag, calls = (
-            self._history_of(body, rows, packed, notices) if tracker else (None, b"", [])
-        )
-        batch = batch if features is None else batch._replace(history=features)
-        version, defers = model.version, False
-        if given := self._as_answered(body, model):
-            version, predictions, contexts = given
-        else:
-            defers = has_ids and self._deferring.is_due(model, len(rows))
-            predictions, contexts = model.predict(batch, has_ids, defers)
-        if contexts and features is not None:
-            contexts = with_features(contexts, features, tag)
-        explanations = model.explanations(batch, predictions, body.n_reasons, tracker)
-        votes = predictions.tolist()
-        incomplete = Incomplete(0, model, batch, predictions, contexts[0]) if defers else None
-        kept = _ToKeep(packed, contexts, version, calls, incomplete)
-        earlier = self._keep(body, kept) if has_ids else {}
-        if earlier:
-            model = self.learning.serving  # A first answer may be of a later version than this one.
-        for at, event in earlier.items():
-            if event and event.context is not None and _is_answered(event):
-                vote_now, votes[at] = votes[at], model.first_prediction(event.context)
-                version = (
-                    version if event.version is None or len(earlier) < len(rows) else event.version
-                )
-                if explanations and not np.array_equal(vote_now, votes[at], equal_nan=True):
-                    explanations[at] = None
-                    notices.warn(_UNEXPLAINED)
-        if model.predictor.n_rows and len(earlier) < len(rows):
-            self.learning.see(body.data)
-        reply = model.reply(votes, explanations)
-        reply["model_version"] = version
-        if body.ids is not None:
-            reply["repeated"] = [body.ids[at] for at in earlier]
-        return self._with_warnings(reply, notices)
-
-    def _as_answered(self, body: Body, model: Answerer) -> tuple[int, Array, list[bytes]] | None:
-        """A replica's version, predictions and contexts, if rows can be learned with those."""
-        if body.answered is None or model.needs_history:
-            return None
-        lineage, version, contexts = body.answered
-        if lineage != self.learning.versions.lineage or self.store.undone.has(version):
-            return None
-        predictions = model.predictions_in(contexts) if 0 <= version <= model.version else None
-        return None if predictions is None else (version, predictions, contexts)
-
-    def _history_of(
-        self, body: Body, rows: list[Row], packed: list[bytes], notices: Notices
-    ) -> tuple[Array | None, bytes, list[Recorded]]:
-        """The rows' features with their tag, and what the history is to take once they wait."""
-        tracking, ids = self.tracking, list(map(str, body.ids or []))
-        if not (ids and tracking.tracker):
-            return tracking.ask(rows, notices), b"", []
-        fresh = list(range(len(ids)))
-        if len(set(ids)) < len(ids) or self.store.has_any(ids):
-            fresh = sort_ids(ids, self.store.known(ids)).fresh
-        if not fresh:
-            return tracking.ask(rows, Notices(), refuses=False), tracking.tracker.tag, []
-        own = tracking.recorded([rows[at] for at in fresh], [packed[at] for at in fresh], None)
-        features, tag = tracking.tried(own.call, notices)
-        if features is not None and len(fresh) < len(ids):
-            others = tracking.ask(rows, Notices(), refuses=False)
-            blank = np.full((len(ids), features.shape[1]), np.nan, np.float32)
-            every = blank if others is None else others
-            every[fresh], features = features, every
-        return features, tag, [own]
-
-    def _add_waiting(self, events: list[tuple[str, bytes, bytes]], kept: _ToKeep) -> bool:
-        with self._deferring.lock:
-            first = self.store.add_waiting(events, kept.version, self.tracking.records(kept.calls))
-            if first and kept.incomplete:
-                self._deferring.add(Incomplete(first, *kept.incomplete[1:]))
-        if first:
-            self.tracking.commit(kept.calls)
-        return bool(first)
-
-    def _keep(self, body: Body, kept: _ToKeep) -> dict[int, Event | None]:
-        """Let the rows wait. Returns the places whose ids have come before, with any event."""
-        ids = list(map(str, body.ids or []))
-        events = list(zip(ids, kept.rows, kept.contexts, strict=True))
-        labelling, most = self.labelling, self.limits.max_pending
-        if labelling.n_waiting + len(ids) <= most and self._add_waiting(events, kept):
-            return {}
-        while True:  # Another thread may take an id in between.
-            found = self.store.find(ids)
-            places = sort_ids(ids, found)
-            check_same_rows(ids, body.rows or [], found, self.ingest.reader.is_target)
-            if not places.fresh:
-                break
-            if labelling.n_waiting + len(places.fresh) > most:
-                raise not_now(
-                    f"{labelling.n_waiting:,} rows wait for labels, and the limit is {most:,} "
-                    "(--max-pending, --label-ttl). Predictions without ids still work"
-                )
-            if self._add_waiting([events[at] for at in places.fresh], kept):
-                break
-        return {at: found.get(ids[at]) for at in sorted(places.known + places.twice)}
+            return self._with_warnings(*self._predicting.predict(body))
 
     def label(self, body: Body) -> Reply:
         given, labels, notices = body.ids or [], body.labels or [], Notices()
@@ -315,10 +184,6 @@ class Service:
         learned = {*fresh, *waiting}
         repeated = [each for at, each in enumerate(given) if at not in learned]
         return self._with_warnings({"learned": len(learned), "repeated": repeated}, notices)
-
-
-def _is_answered(event: Event) -> bool:
-    return without_features(event.context) is not None
 
 
 @contextlib.contextmanager

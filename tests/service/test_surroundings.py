@@ -127,7 +127,7 @@ def test_a_clock_that_jumps_ahead_and_back_expires_nothing(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: real() + 3700)  # While it is stopped.
     with contextlib.closing(opened()) as store:
         assert store.expire(3)
-        assert store.counts.pending == 0
+        assert not store.find(["before", "during", "after"])
 
 
 @pytest.mark.slow

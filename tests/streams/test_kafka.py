@@ -239,7 +239,7 @@ def test_what_cannot_work_is_refused(cluster, topic):
         ([topic, "--until-end"], "has no rows"),
         ([f"{topic}-x", "--until-end"], "Unknown topic"),
         (["kafka://127.0.0.1:9092"], "kafka://HOST:PORT/TOPIC"),
-        (["rows.jsonl", "--predictions", topic], "cannot be a topic"),
+        (["rows.jsonl", "--report", topic], "cannot be a topic"),
     ]:
         assert cause in in_process(*arguments, "--workers", 0, code=2).stderr
 
