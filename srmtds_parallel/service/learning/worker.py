@@ -31,6 +31,7 @@ from ..storage.id_index import parts
 from ..storage.log_reader import LogReader
 from . import recovery
 from .channel import Channel
+from .gathering import Gathering
 from .messages import (
     Answer,
     Ask,
@@ -53,10 +54,6 @@ from .saving import Saver
 from .starting import start_of, start_of_version
 
 _ROWS_AT_ONCE = 2000
-# Learning has a fixed cost, which labels that trickle in should share: more so beside predictions.
-_GATHERING_SECONDS, _GATHERING_BESIDE_ANSWERS = 0.01, 0.3
-# A large model takes long to publish, and so costs the service's process time too.
-_GATHERING_OVER_PUBLISHING, _BESIDE_ANSWERS_OVER_PUBLISHING, _LONGEST_GATHERING = 4, 80, 0.8
 _POLL_SECONDS = 0.02
 _FITTING_SECONDS, _FITTING_BESIDE_BATCHES = 0.1, 0.03  # At a time.
 _NICENESS = 10  # Requests get the processor first.
@@ -109,7 +106,7 @@ class _Worker:
         self._channel, self._inbox, self._log, self._progress = channel, inbox, log, progress
         self._publisher, self._saver = Publisher(progress), Saver(progress, paths)
         self._asks, self._is_stopping, self._is_behind = list[Ask](), False, False
-        self._gathers_until = self._answered_at = self._publishing_seconds = 0.0
+        self._gathering, self._publishing_seconds = Gathering(), 0.0
 
     def begin(self, begin: Begin, is_changed: bool) -> None:
         progress, start, saver = self._progress, self._progress.start, self._saver
@@ -153,7 +150,7 @@ class _Worker:
                 self._asks.append(message)
             self._is_stopping |= message is Order.STOP
             if not isinstance(message, Ask) or message.position:
-                self._gathers_until = 0.0
+                self._gathering.end()
 
     def _watch_seen(self) -> None:
         seen, quality, reader = (
@@ -163,7 +160,8 @@ class _Worker:
         )
         if not seen:
             return
-        self._answered_at, n_alarms = time.monotonic(), quality.n_alarms
+        self._gathering.note_answers()
+        n_alarms = quality.n_alarms
         rows = [row for _ in range(len(seen)) for row in bodies.rows_in(seen.popleft())]
         for part in parts(rows, min(_ROWS_AT_ONCE, MAX_CELLS // max(len(reader.plan.kinds), 1))):
             with contextlib.suppress(InputError, Refusal):  # Together they may be past a limit.
@@ -174,7 +172,7 @@ class _Worker:
 
     def _learn(self) -> None:
         progress = self._progress
-        if time.monotonic() < self._gathers_until and not (self._is_behind or self._is_stopping):
+        if not (self._gathering.is_over or self._is_behind or self._is_stopping):
             return
         entries = self._log.entries_after(progress.position, _ROWS_AT_ONCE)
         while progress.track(self._log, entries[-1].number if entries else progress.position):
@@ -184,15 +182,7 @@ class _Worker:
         if entries:
             progress.learn(entries)
             self._publish()
-            has_answered = time.monotonic() < self._answered_at + 2 * _LONGEST_GATHERING
-            seconds = _GATHERING_SECONDS
-            if has_answered:
-                own = min(
-                    _BESIDE_ANSWERS_OVER_PUBLISHING * self._publishing_seconds, _LONGEST_GATHERING
-                )
-                seconds = max(_GATHERING_BESIDE_ANSWERS, own)
-            seconds = max(seconds, _GATHERING_OVER_PUBLISHING * self._publishing_seconds)
-            self._gathers_until = time.monotonic() + seconds
+            self._gathering.begin(self._publishing_seconds)
 
     def _publish(self) -> None:
         published, started = self._publisher.published(), time.thread_time()
