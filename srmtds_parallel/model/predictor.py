@@ -31,6 +31,7 @@ from .refitted import Fitted
 from .voting import Outputs, Voting
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**24  # Of one workspace.
+_USES_TO_RESOLVE = 200  # Looking its kernels up takes as long as it then saves in so many.
 
 
 class Parts(NamedTuple):
@@ -132,7 +133,7 @@ class Predictor:
         return predictions
 
     def get_ready(self) -> None:
-        """Do a part of what the next single row would have to wait for. Two calls do all."""
+        """Make the workspace that the next single row would have to wait for."""
         self._spare.append(self._workspace_for_one_row())
 
     @property
@@ -144,8 +145,9 @@ class Predictor:
             work = self._spare.pop()
         except IndexError:
             return _Workspace(self, self._new_learner(), np.empty((len(self.encoder.features), 1)))
-        if not work.is_resolved:  # That pays only from the second use on.
-            work.calls, work.is_resolved = list(map(resolved, work.calls)), True
+        work.n_uses += 1
+        if work.n_uses == _USES_TO_RESOLVE:
+            work.calls = list(map(resolved, work.calls))
         return work
 
     def _run(
@@ -226,7 +228,7 @@ class _Workspace:
         self._keeps_answers = bool(
             final and predictor._keeps_context and not predictor.settings.vote
         )
-        self._answers, self.is_resolved = self.predictions[:, : learner.n_outputs], False
+        self._answers, self.n_uses = self.predictions[:, : learner.n_outputs], 0
         self._dtype = learner.output_dtype
 
     def _prepared(self, predictor: Predictor, learner: Learner[Any], rows: BinnedBatch) -> Any:

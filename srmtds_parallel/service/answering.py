@@ -47,9 +47,8 @@ class Answerer:
     def get_ready(self, earlier: "Answerer | None", priority: Priority) -> None:
         """Spare the first requests the making of workspaces, if they are like the earlier ones."""
         for is_whole in earlier._used.copy() if earlier else ():
-            for _ in range(2):
-                priority.give_way()
-                (self.predictor if is_whole else self._for_questions).get_ready()
+            priority.give_way()
+            (self.predictor if is_whole else self._for_questions).get_ready()
 
     @property
     def needs_history(self) -> bool:

@@ -43,7 +43,7 @@ class Saver:
         earned = (time.monotonic() - self._tried_at) * _BYTES_A_SECOND
         return min(self._ration + earned, _RATION_BYTES)
 
-    def is_due(self, is_wanted: bool) -> bool:
+    def is_due(self, is_wanted: bool, is_gathering: bool) -> bool:
         now, progress = time.monotonic(), self._progress
         if self.failure:
             return now > self._tried_at + _RETRY_SECONDS
@@ -58,7 +58,8 @@ class Saver:
             or (has_alarm and now > self._tried_at + _RETRY_SECONDS)
         ):
             return True
-        has_paused = now > self._changed_at + _PAUSE_SECONDS and not progress.trainer.awaits_fit
+        is_idle = not (is_gathering or progress.trainer.awaits_fit)
+        has_paused = is_idle and now > self._changed_at + _PAUSE_SECONDS
         left = self._ration_left()
         return (is_wanted and left > 0) or (has_paused and left > _RATION_BYTES / 2)
 

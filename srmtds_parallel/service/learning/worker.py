@@ -107,6 +107,7 @@ class _Worker:
         self._publisher, self._saver = Publisher(progress), Saver(progress, paths)
         self._asks, self._is_stopping, self._is_behind = list[Ask](), False, False
         self._gathering, self._publishing_seconds = Gathering(), 0.0
+        self._is_gathering = False
 
     def begin(self, begin: Begin, is_changed: bool) -> None:
         progress, start, saver = self._progress, self._progress.start, self._saver
@@ -172,7 +173,8 @@ class _Worker:
 
     def _learn(self) -> None:
         progress = self._progress
-        if not (self._gathering.is_over or self._is_behind or self._is_stopping):
+        self._is_gathering = not (self._gathering.is_over or self._is_behind or self._is_stopping)
+        if self._is_gathering:
             return
         entries = self._log.entries_after(progress.position, _ROWS_AT_ONCE)
         while progress.track(self._log, entries[-1].number if entries else progress.position):
@@ -202,7 +204,7 @@ class _Worker:
                 self._publish()
         if Wanted.FROZEN_FILE in wanted:
             files[Wanted.FROZEN_FILE] = self._publisher.frozen_file()
-        if self._saver.is_due(Wanted.CHECKPOINT in wanted):
+        if self._saver.is_due(Wanted.CHECKPOINT in wanted, self._is_gathering):
             self._save()
         for each in due:
             self._channel.send(Answer(each.number, files.get(each.wanted)))
