@@ -14,7 +14,7 @@ from . import registry
 from .errors import InputError, explain
 from .learners.description import Description
 from .learners.hyperparameters import OF_REGRESSION, Hyperparameters
-from .support import EXTENSIONS, declarations, is_topic, values
+from .support import EXTENSIONS, declarations, is_topic, refuse_url, values
 from .support.declarations import (
     COLUMNS,
     EVALUATION,
@@ -243,11 +243,17 @@ class Settings(Hyperparameters):
         parsed.setdefault(
             "learner", usual_learner if usual_learner in task.learners else task.default_learner
         )
-        is_endless = any(map(is_topic, parsed.get("labels", ()))) and not parsed.get("until_end")
-        is_live = is_endless or is_topic(parsed.get("predictions") or "")
-        if parsed.get("label_delay") or {"label_time", "horizon"} & names or is_live:
-            parsed["prequential"] = True
-        return Settings(**parsed, explicit=names, usual_learner=usual_learner)
+        own = Settings(**parsed, explicit=names, usual_learner=usual_learner)
+        is_live = own.has_endless_labels or is_topic(own.predictions or "")
+        if own.label_delay or {"label_time", "horizon"} & names or is_live:
+            return dataclasses.replace(own, prequential=True)
+        return own
+
+    @property
+    def has_endless_labels(self) -> bool:
+        """Whether more may come to their topic: in this run, or in one that resumes it."""
+        goes_on = not self.until_end or self.resume or bool(self.checkpoint_every)
+        return goes_on and any(map(is_topic, self.labels))
 
     @staticmethod
     def for_reference(reference: str) -> "Settings":
@@ -361,6 +367,7 @@ def read_config(path: str | os.PathLike[str], others: Collection[str] = ()) -> d
 
     A command may have `others` of its own, and checks those itself.
     """
+    refuse_url(os.fspath(path), "--config")
     try:
         with open(path, encoding="utf-8-sig") as file:
             stated = {k.replace("-", "_"): value for k, value in tomllib.loads(file.read()).items()}

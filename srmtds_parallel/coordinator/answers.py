@@ -10,13 +10,14 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from ..errors import InputError
 from ..evaluation.tested_rows import Columns, Tested
 from ..settings import Settings
 from ..streams.columns import Column
 from ..streams.kafka.producing import Sink, keys_of
 from ..streams.output.tables import names_beside
 from ..streams.output.text_tables import JsonWriter
-from ..streams.rows import ParsedBatch, joining
+from ..streams.rows import ParsedBatch, is_labelled, joining
 from ..streams.source import Source
 from ..support import Array, KnownNames
 from .row_counts import Batches
@@ -28,7 +29,7 @@ class AnswerTopic:
     """It stands in for `TestedRows`."""
 
     def __init__(self, settings: Settings) -> None:
-        self._path, self._id = str(settings.predictions), settings.id
+        self._settings, self._path, self._id = settings, str(settings.predictions), settings.id
         self._sink = Sink(self._path, settings.kafka_config)
         self._kept = dict[str, Column]()  # Of the rows that have yet to be answered.
         self._answered: tuple[Array, Array] | None = None
@@ -47,7 +48,21 @@ class AnswerTopic:
                     keys = pa.array(keys_of(len(parsed), ids, messages, n_rows), pa.binary())
                     parsed = dataclasses.replace(parsed, kept={**parsed.kept, _KEY: keys})
                 n_rows += len(parsed)
+                if (at := self._first_unusable(parsed)) is not None:
+                    yield parsed[:at]
+                    raise InputError(
+                        f"{source.name}: a row has no label or no weight, and would get no answer. "
+                        "Pass --labels if the labels come apart, use `predict` only to answer, or "
+                        "pass over such rows with --on-bad-rows skip"
+                    )
                 yield parsed
+
+    def _first_unusable(self, parsed: ParsedBatch) -> int | None:
+        if self._settings.on_bad_rows == "skip" or not len(parsed):
+            return None
+        is_usable = is_labelled(parsed.labels) | self._settings.joins_labels
+        is_usable &= True if parsed.weights is None else parsed.weights > 0
+        return None if is_usable.all() else int(is_usable.argmin())
 
     def add_keys(self, parsed: ParsedBatch) -> None:
         n_old, n_new, old = len(self._kept.get(_KEY, ())), len(parsed), self._kept

@@ -163,6 +163,8 @@ def check_trained(
     counts.warn(source.name, notices)
     if not pipeline.n_rows:
         remedy = f"the target {target} is empty, so name another with --target"
+        if source.settings.has_endless_labels:
+            remedy = "no label has come for any of them yet"
         if counts.n_weightless:
             remedy = "none has a weight above 0"
         if counts.n_bad:

@@ -274,6 +274,8 @@ class Session:
         return self._has_learned or bool(self._training.arrivals and self._source.live)
 
     def _train(self, batches: Iterable[ParsedBatch]) -> None:
+        if self._origin.run and self._source.topic:  # Rows may wait for labels, and no more come.
+            self._begin(self._schema.header)
         with overlapping(self._pipelines):
             try:
                 for parsed in batches:
@@ -401,7 +403,10 @@ class Session:
         self._counts.count(parsed)
         self._labelling.count(parsed)
         period = self._settings.checkpoint_every
-        if is_new and period and self._counts.n_used % period == 0 and self._has_work:
+        # Under `auto.offset.reset=latest`, only a checkpoint can tell where a topic was begun.
+        is_first = self._source.topic and self._settings.resume and not position
+        is_due = is_first or (period and self._counts.n_used % period == 0)
+        if is_new and is_due and self._has_work:
             self._save()
 
     def _divide(self, parsed: ParsedBatch, position: int, is_new: bool) -> list[ParsedBatch]:

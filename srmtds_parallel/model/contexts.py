@@ -116,7 +116,7 @@ def learn_with_contexts(
     """
     start = 0
     if (tracker := pipeline.tracker) and tracker.history:
-        features = features_in(contexts, len(tracker.derived), tracker.tag, batch.history)
+        features = features_in(contexts, tracker.derived, tracker.tag, batch.history)
         batch = batch._replace(history=features)
     for is_unasked, run in itertools.groupby(
         map(without_features, contexts), lambda context: context is None

@@ -143,6 +143,7 @@ def describe_data(report: Report) -> str:
         parts = {"test": then, "skipped": "skipped"}
     presenter = task_in(report).presenter
     what = presenter.describe_target(schema)
+    counts = [f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)]
     lines = [
         f"Target {printable(schema['target'])}: {what}. "
         f"Attributes: {n_numeric:,} numeric, {n_nominal:,} nominal"
@@ -150,7 +151,7 @@ def describe_data(report: Report) -> str:
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
         *_readings(schema["attributes"]),
         *_of_the_history(report),
-        "Rows: " + ", ".join(f"{rows[k]:,} {parts[k]}" for k in parts if rows.get(k)) + ".",
+        f"Rows: {', '.join(counts) or 'none with a label'}.",
     ]
     lines += _of_the_test(report)
     if missing := report.get("missing"):

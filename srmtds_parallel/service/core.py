@@ -1,6 +1,7 @@
 """What the routes do, apart from HTTP. Each method may be called on any thread."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -46,6 +47,7 @@ class Service:
                 f"the service was killed, and {limits.state} has no events.sqlite-wal. Unless "
                 "another program has merged that file, the last requests before the kill are lost"
             )
+        self._expiring = threading.Lock()  # A rollback needs rows that the join has let go.
         self.learning = Learning(folder, given, limits, notices, launch)
         try:
             self._begin()
@@ -103,7 +105,8 @@ class Service:
         """End some of the waits whose time has run out. Returns whether to go on."""
         store, join = self.store, self.labelling.join
         has_moved = store.last_expired(join.tail, 1) > join.tail and self.catch_up(expires=True)
-        return store.expire(min(join.tail, store.last_unlogged())) or has_moved
+        with self._expiring:
+            return store.expire(min(join.tail, store.last_unlogged())) or has_moved
 
     def fetch(self, wanted: Wanted) -> Future[Fetched]:
         """The worker's answer, with all rows that have been accepted so far."""
@@ -113,20 +116,19 @@ class Service:
 
     def expire_first_rows(self) -> None:
         """The first rows are kept no longer than any other, and so settle the kinds by then."""
-        store, first_rows = self.store, self.ingest.reader.first_rows
+        store = self.store
         self.tracking.expire_first_events(store)
         self.learning.expire_versions()
-        if not (first_rows and first_rows.cells):
-            return
-        if (since := store.noted("first_row_at")) is None:
-            store.note(first_row_at=store.clock.now())
-        elif since < store.oldest:
+        if not self.labelling.has_first_rows:
+            store.forget("first_row_at")
+        elif store.since("first_row_at") < store.oldest:
             with self.labelling.lock:
                 self.labelling.settle_kinds()
 
     def roll_back(self, version: int) -> Reply:
         with self.labelling.lock:
-            counts = roll_back(version, self._folder, self.learning, self.labelling, self.tracking)
+            own = self._folder, self.learning, self.labelling, self.tracking, self._expiring
+            counts = roll_back(version, *own)
         n_rows = self.learning.quality["rows_learned"]
         undone = plural(counts["labels_undone"], "label")
         self._notices.warn(f"went back to version {version}, and undid {undone}")
@@ -140,8 +142,7 @@ class Service:
         given, labels, notices = body.ids or [], body.labels or [], Notices()
         ids, labelling = list(map(str, given)), self.labelling
         with labelling.lock:
-            found = self.store.known(ids)
-            with labelling.taking_labels(notices) as change:
+            with labelling.taking_labels(ids, notices) as (found, change):
                 taken = labelling.label(ids, labels, found, change, notices)
             problem = labelling.problem()
         lists = {name: [given[at] for at in sorted(own)] for name, own in taken._asdict().items()}
@@ -154,10 +155,14 @@ class Service:
         rows, given, notices = body.rows or [], body.ids or [], Notices()
         labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
         ids, packed, labelling = list(map(str, given)), packing.pack_rows(body), self.labelling
-        with labelling.lock, self.tracking.lock:
-            found, is_target = self.store.known(ids), self.ingest.reader.is_target
+        with (
+            labelling.lock,
+            self.tracking.lock,
+            labelling.taking_labels(ids, notices) as (found, change),
+        ):
             fresh, waiting = list(range(len(rows))), list[int]()
             if found or len(set(ids)) < len(ids):
+                is_target = self.ingest.reader.is_target
                 check_same_rows(ids, rows, self.store.find(list(found)), is_target)
                 fresh, waiting, _ = sort_ids(ids, found)
             if fresh and self.settings.horizon:
@@ -167,20 +172,17 @@ class Service:
                         [rows[at] for at in fresh], values, notices
                     )
                 fresh = fresh if order is None else [fresh[at] for at in order]
-            with labelling.taking_labels(notices) as change:
-                if fresh:
-                    own = [rows[at] for at in fresh]
-                    entry = Entry(own, [labels[at] for at in fresh], [None] * len(fresh), 0)
-                    own_ids = [ids[at] for at in fresh] if ids else []
-                    with _blaming(fresh):
-                        labelling.learn(
-                            entry, [packed[at] for at in fresh], own_ids, change, notices
-                        )
-                if waiting:
-                    late = [ids[at] for at in waiting], [labels[at] for at in waiting]
-                    with _blaming(waiting):
-                        accepted = labelling.label(*late, found, change, notices).accepted
-                    waiting = [waiting[at] for at in accepted]
+            if fresh:
+                own = [rows[at] for at in fresh]
+                entry = Entry(own, [labels[at] for at in fresh], [None] * len(fresh), 0)
+                own_ids = [ids[at] for at in fresh] if ids else []
+                with _blaming(fresh):
+                    labelling.learn(entry, [packed[at] for at in fresh], own_ids, change, notices)
+            if waiting:
+                late = [ids[at] for at in waiting], [labels[at] for at in waiting]
+                with _blaming(waiting):
+                    accepted = labelling.label(*late, found, change, notices).accepted
+                waiting = [waiting[at] for at in accepted]
         learned = {*fresh, *waiting}
         repeated = [each for at, each in enumerate(given) if at not in learned]
         return self._with_warnings({"learned": len(learned), "repeated": repeated}, notices)

@@ -60,7 +60,7 @@ class Deferring:
         """Find the rows that a kill has left incomplete. The present model stands in for theirs."""
         settings, reader = model.predictor.settings, model.reader
         for numbers in parts(range(after + 1, self._store.counts.last_event + 1)):
-            for number, row, _, context, _ in self._store.events(numbers):
+            for number, row, _, context, *_ in self._store.events(numbers):
                 if not (row and context and without_features(context)):
                     continue
                 [given] = unpacked([context], settings, reader.schema)
@@ -68,7 +68,7 @@ class Deferring:
                     continue
                 batch = reader.to_predict(packing.unpack_rows([row]), Notices(), is_strict=False)
                 if tracker and tracker.history:
-                    features = features_in([context], len(tracker.derived), tracker.tag, None)
+                    features = features_in([context], tracker.derived, tracker.tag, None)
                     batch = batch._replace(history=features)
                 self.add(Incomplete(number, model, batch, given.predictions, context))
 

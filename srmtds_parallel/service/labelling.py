@@ -36,6 +36,10 @@ from .tracking import Recorded, Tracking
 _EVENTS_AT_ONCE, _ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 10_000, 2000, 200
 _FEW_EVENTS, _FEW_ROWS = 300, 32  # That a quick request may have to join, and let fall due.
 _LEAST_UNKNOWN = 100  # Labels without a row, for a problem.
+_DIFFERS = (
+    "a repeated id has another label than at first, and the first stands. To correct labels, go "
+    "back to one of /versions from before them with /rollback, and send all labels since again"
+)
 
 
 class Taken(NamedTuple):
@@ -102,6 +106,7 @@ class Labelling:
     def _write(self, change: Change) -> None:
         if (change.labels or change.early) and not change.entries:
             self._logbook.note(change)  # Every label has its position in the log.
+        change.default = self.join.default
         with self._tracking.lock:
             calls = self._calls if self._tracking.tracker else []
             change.history = self._tracking.records(calls)
@@ -113,6 +118,11 @@ class Labelling:
     def n_waiting(self) -> int:
         """The rows that wait for a label, or for their turn. It needs no lock."""
         return self._store.counts.last_event - self._n_gone
+
+    @property
+    def has_first_rows(self) -> bool:
+        first_rows = self._ingest.reader.first_rows
+        return bool(first_rows and first_rows.cells)
 
     @property
     def is_quick(self) -> bool:
@@ -248,6 +258,9 @@ class Labelling:
             and change.early
         ):
             raise not_now(f"{plural(most, 'label')} may wait for their rows (--max-pending)")
+        first = self._store.labels([found[ids[at]][0] for at in taken.repeated])
+        if any(first.get(found[ids[at]][0], values[at]) != values[at] for at in taken.repeated):
+            notices.warn(_DIFFERS)
         counts["given"] += len(ids)
         counts["repeated"] += len(taken.repeated)
         counts["matched"] += len(events)
@@ -262,8 +275,11 @@ class Labelling:
         return taken
 
     @contextlib.contextmanager
-    def taking_labels(self, notices: Notices) -> Iterator[Change]:
-        """A request's transaction. Its events must have been found before this."""
+    def taking_labels(self, ids: list[str], notices: Notices) -> Iterator[tuple[Known, Change]]:
+        """A request's transaction, and the events of its ids.
+
+        An event that is stored meanwhile has yet to come, for the join and the request alike.
+        """
         if refusal := self._learning.refusal():
             raise not_now(refusal)
         self._matched_early = set[int]()
@@ -271,11 +287,13 @@ class Labelling:
         if n_new > _FEW_EVENTS or self._durable.times.is_searching:
             self.take_new_events(notices)
             n_new = 0
+        last = self.join.n_events + n_new
+        found = {each: own for each, own in self._store.known(ids).items() if own[0] <= last}
         with self._transaction() as change:
             if n_new:  # A transaction of their own would double the request's time.
                 due = self._durable.take(self._new_events(n_new, change), self._room())
                 self._log_due(due, change, notices)
-            yield change
+            yield found, change
 
     def take_new_events(self, notices: Notices) -> None:
         last = self._store.counts.last_event
@@ -311,17 +329,18 @@ class Labelling:
 
     def _log_due(self, due: Array, change: Change, notices: Notices) -> None:
         if self._tracking.tracker:
-            self._track_labels(self.join.arrived)
+            self._track_labels(self.join.arrived, change)
         if due.size:
             upcoming = self.join.upcoming(due["number"], self._ingest.reader.first_rows) + 1
             upcoming = upcoming[: MAX_FOUND_BYTES // self._store.largest_row].tolist()
             numbers, labels = (due["number"] + 1).tolist(), self.join.as_given(due["label"])
             self._logbook.add_events(numbers, labels, upcoming, change, notices)
 
-    def _track_labels(self, arrived: Array) -> None:
+    def _track_labels(self, arrived: Array, change: Change) -> None:
         for start in self._store.priority.paced(range(0, arrived.size, _ROWS_READ_AT_ONCE)):
             part = arrived[start : start + _ROWS_READ_AT_ONCE]
             rows = self._store.rows(numbers := (part["number"] + 1).tolist())
+            change.tracked += numbers
             if packed := [rows[number] for number in numbers if number in rows]:
                 labels = self.join.as_read(part["label"][[number in rows for number in numbers]])
                 own = packing.unpack_rows(packed), packed, labels
@@ -341,13 +360,15 @@ class Labelling:
         join, published = self.join, ready.published
         is_undone = labels["accepted"] > undoing.position
         has_time = labels["has_time"] & join.have_time(labels["number"], labels["deadline"])
-        waiting, again = labels[is_undone & has_time], labels[~is_undone & has_time]
+        waiting, again = labels[is_undone & has_time], labels[~is_undone]
+        untracked = np.sort(again[again["tracked"] > undoing.position], order=["tracked", "number"])
         again = np.sort(again[again["learned"] > 0], order=["learned", "number"])
         early = self._store.query(
             "SELECT DISTINCT label FROM early WHERE accepted <= ?", undoing.position
         )
         kept = np.append(labels["label"][~is_undone], early)
         n_early, before = self._store.n_early, join.state()
+        n_learned = self._learning.serving.predictor.n_rows + self._learning.backlog.n_rows
         try:
             with self._transaction(is_snapshot=True) as change:
                 change.undoing = undoing
@@ -357,6 +378,8 @@ class Labelling:
                 join.start_again(published.predictor.schema, published.summary, kept)
                 own = published.predictor.schema, published.plan, published.first_rows
                 self._ingest.begin_again(*own, ready.first_sizes)
+                if ready.tracker and ready.tracker.is_active:
+                    self._track_labels(untracked, change)
                 for start in range(0, again.size, _ROWS_AT_ONCE):
                     part = again[start : start + _ROWS_AT_ONCE]
                     numbers, given = (part["number"] + 1).tolist(), join.as_given(part["label"])
@@ -365,7 +388,9 @@ class Labelling:
             join.restore(before)
             raise
         n_undone = undone.size + n_early - self._store.n_early
-        return {"labels_undone": n_undone, "waiting_again": waiting.size}
+        n_back = published.predictor.n_rows + again.size + np.count_nonzero(waiting["learned"])
+        counts = {"labels_undone": n_undone, "waiting_again": waiting.size}
+        return counts | {"rows_lost": max(int(n_learned - n_back), 0)}
 
     def problem(self) -> str | None:
         n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]

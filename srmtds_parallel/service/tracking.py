@@ -39,7 +39,6 @@ class Tracking:
     def __init__(self, tracker: Tracker | None, reader: Reader, notices: Notices) -> None:
         self._tracker, self._reader, self._notices = tracker, reader, notices
         self._lock = threading.RLock()
-        self._first_event_at: float | None = None
 
     @property
     def tracker(self) -> Tracker | None:
@@ -53,6 +52,10 @@ class Tracking:
     @property
     def n_calls(self) -> int:
         return self._tracker.n_calls if self._tracker else 0
+
+    @property
+    def has_first_events(self) -> bool:
+        return bool(self._tracker and self._tracker.has_first_events)
 
     def use(self, tracker: Tracker | None) -> None:
         self._tracker = tracker
@@ -131,11 +134,9 @@ class Tracking:
     def expire_first_events(self, store: EventStore) -> None:
         """The first events are kept no longer than any other row."""
         with self.lock:
-            if not ((tracker := self._tracker) and tracker.has_first_events):
-                self._first_event_at = None
-            elif (first := self._first_event_at or store.clock.now()) < store.oldest:
+            if not self.has_first_events:
+                store.forget("first_event_at")
+            elif store.since("first_event_at") < store.oldest:
                 with store.transaction() as db:
                     insert_history(db, records := [(self.n_calls + 1, FORGETTING)])
                 self.replay(records)
-            else:
-                self._first_event_at = first

@@ -41,7 +41,7 @@ def list_inputs(
         if is_topic(path):
             files.append(InputFile(str(Address.of(path))))
         elif scheme := scheme_of(path):
-            files += _in_s3(_as_s3(path, scheme), input_format, notices)
+            files += _in_s3(_as_s3(path, scheme), path.endswith("/"), input_format, notices)
         elif path == "-" or path.startswith(GENERATOR_PREFIX):
             files.append(InputFile(path))
         elif os.path.isdir(path) or (is_pattern(path) and not os.path.lexists(path)):
@@ -100,9 +100,12 @@ def _as_s3(path: str, scheme: str) -> str:
     raise InputError(f"{scheme}:// is not read; only files, s3:// and kafka:// are. {way}")
 
 
-def _in_s3(path: str, input_format: str | None, notices: Notices) -> list[InputFile]:
+def _in_s3(
+    path: str, has_slash: bool, input_format: str | None, notices: Notices
+) -> list[InputFile]:
     """An object, or those of a folder or a pattern, by the rules for files."""
-    if (size := s3.size_of(path)) is not None:
+    size = None if has_slash else s3.size_of(path)
+    if size or (size == 0 and not s3.is_folder(path)):  # Some tools mark a folder by an empty one.
         _refuse_logged_in_s3(path.rpartition("/")[0], [], False, input_format, notices)
         return [InputFile(path, None, size)]
     is_folder = not is_pattern(path)

@@ -16,6 +16,7 @@ from ..errors import InputError, SourceLostError
 PREFIX = "s3://"
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]+")
+_QUERY = re.compile(r"\?[\w-]{3,}=")  # A pattern such as `y?=*` is none.
 _SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 _REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
@@ -33,7 +34,7 @@ def is_s3(path: str) -> bool:
 def checked(path: str) -> str:
     """The message does not repeat a bad address, which may hold a key."""
     bucket, _, name = path[len(PREFIX) :].partition("/")
-    if not _BUCKET.fullmatch(bucket) or re.search(r"\?.*=", name):
+    if not _BUCKET.fullmatch(bucket) or _QUERY.search(name):
         raise InputError(
             "name data in S3 as s3://BUCKET/PATH. Keys go in AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY, and another server in AWS_ENDPOINT_URL"
@@ -118,6 +119,12 @@ def sizes_in(folder: str, is_deep: bool = True) -> dict[str, int]:
     return {PREFIX + x.path: x.size or 0 for x in found if x.is_file or not is_deep}
 
 
+def is_folder(path: str) -> bool:
+    with contextlib.suppress(InputError):
+        return bool(sizes_in(path, is_deep=False))
+    return False
+
+
 def exists(path: str) -> bool:
     """False too if the key may not look there."""
     import pyarrow.fs
@@ -133,6 +140,13 @@ def open_object(path: str) -> Any:
     with reading(path):
         system, own = _place(path)
         return system.open_input_file(own)
+
+
+def check_unchanged(path: str, file: Any) -> None:
+    """Each read is a request of its own, and so may have had its bytes from a later object."""
+    with open_object(path) as now:
+        if now.metadata().get("ETag") != file.metadata().get("ETag"):
+            raise SourceLostError(f"{path} was replaced while it was being read")
 
 
 class _Object(io.RawIOBase):
@@ -151,7 +165,10 @@ class _Object(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with reading(self._path):
-            return int(self._file.readinto(buffer))
+            start, n_bytes = self._file.tell(), int(self._file.readinto(buffer))
+        if start and n_bytes:
+            check_unchanged(self._path, self._file)
+        return n_bytes
 
 
 def open_buffered(path: str) -> tuple[io.BufferedReader, int]:

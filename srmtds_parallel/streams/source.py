@@ -112,7 +112,8 @@ class Source:
         self._context = ReadContext(settings, notices, n_threads, len(self.files) > 1)
         self._plan: Plan | None = None
         self.first_events: tuple[RawBatch, Plan] | None = None  # Those that settled the time.
-        self._n_finished, self._names_seen = 0, set[str]()
+        self._n_finished, self.names_seen = 0, set[str]()
+        self.is_continued = False  # Another source has read earlier rows, and checked `keep`.
         names = list(map(display_name, paths))
         shown = names if len(names) < 5 else [f"{names[0]} and {len(names) - 1:,} more"]
         self.name = ", ".join(shown)
@@ -140,8 +141,8 @@ class Source:
                 yield parsed
                 if left == 0:
                     break
-        attributes = self._schema.inputs if self._schema and self._names_seen else []
-        if unseen := [a.name for a in attributes if a.name not in self._names_seen]:
+        attributes = self._schema.inputs if self._schema and self.names_seen else []
+        if unseen := [a.name for a in attributes if a.name not in self.names_seen]:
             self._notices.warn(f"{self.name} never has {listing(unseen)}, which counts as missing")
 
     @property
@@ -219,7 +220,7 @@ class Source:
         if is_stale:
             check_columns(plan, raw, self._needs_target, self._context)
         if raw.absent != 0:
-            self._names_seen.update(raw.names)
+            self.names_seen.update(raw.names)
         if done.parsed is not None and not is_stale:
             return done.parsed
         self._plan, raw = with_late_columns(plan, raw, self._notices)
@@ -319,12 +320,16 @@ class Source:
     def _with_kept(self, plan: Plan, first: RawBatch) -> Plan:
         """--predictions has each row's id and time, and its series."""
         names = dict(zip(first.names, KnownNames(plan.columns).match(first.names), strict=True))
-        found = find_columns(self._keep, first.names, "--keep", first.from_folders)
-        keep = {names[shown]: shown.strip() for shown in found}
+        may_lack = self.is_continued or bool(self.topic)  # One message need not have every key.
+        found = find_columns(self._keep, first.names, "--keep", first.from_folders, may_lack)
+        keep = {names.get(shown, shown): shown.strip() for shown in found}
+        if (lacking := [x for x in found if x not in names]) and not self.is_continued:
+            self._notices.warn(f"--keep: the first message of {self.name} lacks {listing(lacking)}")
         if self._settings.predictions and self._purpose is not Purpose.LABELS:
             wanted = [plan.id or self._settings.id, plan.time and plan.time.name]
             wanted += words_in(self._settings.series)
-            own = map(KnownNames(names.values()).find, filter(None, wanted))
+            known = KnownNames(names.values())
+            own = (known.find(name) or (self.topic and name) for name in filter(None, wanted))
             keep |= {name: name for name in own if name}
         return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
 
@@ -362,7 +367,8 @@ class Source:
 
     def _make_plan(self, head: list[RawBatch]) -> Plan:
         settings, schema, first = self._settings, self._schema, head[0]
-        if first.faults and not any(cells.names for cells in head):
+        skips = self.topic and schema is not None and settings.on_bad_rows == "skip"
+        if first.faults and not skips and not any(cells.names for cells in head):
             row, cause = min(first.faults.items())
             raise InputError(f"{first.locate(row)}: {cause}")
         if schema is not None:

@@ -91,6 +91,22 @@ def test_two_classes_come_in_the_models_order_and_spellings_of_a_category_agree(
     check_agreement(model, session, pd.DataFrame(texts | {"_0": 0.5}))
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["ab    ", "abcde ", "c     "],
+        ["+1", "2.00", "-0.0"],
+        ["01234", "1234", "02000"],
+        ["e\u0301", "a ", " b"],
+    ],
+)
+def test_categories_match_as_the_training_data_spelt_them(spellings):
+    rows = pd.DataFrame({"code": spellings * 200})
+    model = Model(nominal="code", effort=0.1).learn(rows, ["x", "y", "z"] * 200)
+    check_agreement(model, session := exported(model), pd.DataFrame({"code": [*spellings, "2000"]}))
+    assert len(json.loads(session.get_modelmeta().custom_metadata_map["categories"])["code"]) > 1
+
+
 def test_one_class_and_an_export_without_categories_are_written_too():
     rows = frame_for({}, 300)[0][["size", "weight"]]
     model = Model(effort=0.2).learn(rows, ["only"] * 300)

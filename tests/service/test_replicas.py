@@ -17,6 +17,7 @@ from history_logs import bursts, plain
 from serving import Server, ask, split
 
 from srmtds_parallel import Model
+from srmtds_parallel.service.following.outbox import Letter, Outbox
 
 ROWS, LABELS = split(rows_of(table_for({}, 2000)))
 
@@ -85,7 +86,6 @@ def test_any_request_goes_to_either_and_an_outage_loses_nothing(first):
         pairs = zip(given["predictions"] + alone["predictions"], LABELS[1200:1600], strict=True)
         assert status["metrics"]["accuracy"] == sum(a == b for a, b in pairs) / 400
         assert replica("/rollback", version=0)["waiting_again"] == 400
-        in_step(leader, replica)
         assert replica("/predict", rows=ROWS[1200:1500])["probabilities"] == given["probabilities"]
         wait_until(lambda: not replica("/status")["problems"])
 
@@ -125,6 +125,31 @@ def test_with_a_history_only_the_leader_answers_and_a_replica_says_so():
         leader.stop(signal.SIGKILL)
         status, reply, _ = replica.ask("/predict", {"rows": rows[50:]})
         assert (status, "history" in reply["error"]) == (429, True)
+        wait_until(lambda: replica.ask("/health")[0] == 503)
+
+
+def test_a_full_leader_refuses_through_its_replica_and_a_lost_reply_is_no_refusal(first):
+    with Server("--from-model", first, "--max-pending", 10) as leader, following(leader) as replica:
+        replica("/predict", rows=ROWS[:10], ids=list(range(10)))
+        assert replica.ask("/predict", {"rows": ROWS[:1], "ids": [10]})[0] == 429
+        assert replica.ask("/predict", {"rows": ROWS[1:2], "ids": [0]})[0] == 409
+        body = {"rows": ROWS[:1], "labels": LABELS[:1]}
+        leader.process.send_signal(signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            asked = [pool.submit(replica.ask, "/learn", x) for x in (body, body | {"ids": ["a"]})]
+            time.sleep(1)
+            leader.stop(signal.SIGKILL)
+        assert [each.result()[0] for each in asked] == [502, 429]
+        assert replica.ask("/learn", body)[0] == 429
+
+
+def test_a_row_that_is_delivered_twice_takes_no_other_out_of_the_outbox():
+    with contextlib.closing(Outbox("outbox.sqlite")) as outbox:
+        outbox.add([Letter(None, 0, "a", b"", b"", "", 0)])
+        outbox.remove(delivered := outbox.oldest(1))
+        outbox.add([Letter(None, 0, "b", b"", b"", "", 0)])
+        outbox.remove(delivered)
+        assert [each.id for each in outbox.oldest(9)] == ["b"]
 
 
 def test_what_cannot_be_a_replica_is_refused(first):

@@ -12,6 +12,7 @@ from serving import Local, Server, learned_parts, split
 
 from srmtds_parallel import Model
 from srmtds_parallel.model import file
+from srmtds_parallel.model.history.carrying import features_in
 from srmtds_parallel.service.refusal import Refusal
 from srmtds_parallel.service.storage import versions
 from srmtds_parallel.service.storage.folder import Folder
@@ -57,10 +58,14 @@ def test_wrong_labels_are_undone_across_a_kill_and_their_corrections_taken(first
         label(server, bad, WRONG)
         server("/labels", ids=["not yet asked"], labels=["typo"])
         spoiled = server.settled()["model_version"]
-        assert label(server, bad)["learned"] == 0
-        counts = {"rows_learned": 1800, "labels_undone": 401, "waiting_again": 400}
+        server("/versions")
+        too_soon = label(server, bad)
+        assert (too_soon["learned"], "/rollback" in too_soon["warnings"][0]) == (0, True)
+        counts = {"rows_learned": 1800, "labels_undone": 401, "waiting_again": 400, "rows_lost": 0}
         assert server("/rollback", version=before[0]) == {"model_version": before[0]} | counts
         assert answers(server) == before
+        assert server("/rollback", version=before[0])["labels_undone"] == 0
+        assert Model.load("live/undone.srmtds").rows_learned == 2200
     with Server() as server:
         after = server.settled()
         assert (answers(server), after["pending"]) == (before, 600)
@@ -68,7 +73,7 @@ def test_wrong_labels_are_undone_across_a_kill_and_their_corrections_taken(first
         assert learned_parts(server("/model")) == learned_parts(model)
         code, reply, _ = server.ask("/rollback", {"version": spoiled})
         assert (code, "undone" in reply["error"]) == (404, True)
-        assert label(server, good)["learned"] == 0
+        assert [label(server, good)[key] for key in ("learned", "warnings")] == [0, []]
         assert label(server, bad)["learned"] + label(server, waiting)["learned"] == 600
         assert server.settled()["model_version"] > spoiled
         corrected = server("/model")
@@ -93,7 +98,8 @@ def test_a_service_from_nothing_goes_back_to_nothing_with_its_classes_and_column
         local("/learn", rows=rows[100:200], labels=junk, ids=IDS[100:200])
         local.settled()
         local("/predict", rows=rows[200:], ids=IDS[200:300])
-        assert local.service.roll_back(0)["waiting_again"] == 100
+        counts = local.service.roll_back(0)
+        assert (counts["waiting_again"], counts["rows_lost"]) == (100, 100)
         assert local("/predict", rows=rows[200:201], ids=[200])["predictions"] == [None]
         assert (
             local("/learn", rows=rows[100:200], labels=labels[100:200], ids=IDS[100:200])["learned"]
@@ -122,6 +128,32 @@ def test_labels_that_the_version_had_accepted_stand_though_it_had_not_learned_th
         assert local.settled()["rows_learned"] == 1600
         assert local.service.roll_back(version)["waiting_again"] == 60
         assert local.settled()["rows_learned"] == 1540
+
+
+def test_rows_that_have_had_the_default_since_are_learned_again():
+    log = bursts(3600)
+    rows, _ = split(plain(log).astype({"time": str}).to_dict("records"), "fraud")
+    ttl = f"{int((log['time'].iloc[3200] - log['time'].iloc[3000]).total_seconds())}s"
+    Model(target="fraud", effort=0.2).learn(plain(log[:3000])).save("m.srmtds")
+
+    def outcome(state, goes_back):
+        with Local(state, from_model="m.srmtds", label_default="no", label_ttl=ttl) as local:
+            local("/predict", rows=rows[3000:3100], ids=IDS[:100])
+            local("/labels", ids=IDS[50:70], labels=["yes"] * 20)
+            version = local.kept()
+            local("/predict", rows=rows[3100:3500], ids=IDS[100:500])
+            if goes_back:
+                local("/labels", ids=IDS[480:500], labels=["yes"] * 20)
+                local.settled()
+                assert local.service.roll_back(version)["rows_lost"] == 0
+            status = local.settled()
+            found = local("/predict", rows=rows[3500:])["probabilities"]
+        return status["rows_learned"], status["labels"]["learned"], [x["yes"] for x in found]
+
+    (*counts, found), (*expected, usual) = outcome("back", True), outcome("clean", False)
+    assert counts == expected
+    assert counts[0] > 3200
+    assert found == pytest.approx(usual, abs=0.01)
 
 
 def test_a_row_whose_time_is_up_does_not_wait_again(first):
@@ -197,19 +229,116 @@ def test_the_history_keeps_every_event_and_forgets_the_undone_labels():
     assert history_after("spoiled", True) == history_after("clean", False)
 
 
-def test_a_forecast_takes_corrected_values():
-    days = pd.date_range("2024-01-01", periods=120).astype(str)
-    rows = [{"date": day, "store": store} for day in days for store in "ab"]
-    sales = (100 + 10 * (np.arange(240) // 2 % 7)).tolist()
-    with Local(target="sales", horizon="7d", entity="store", effort=0.2) as local:
-        local("/learn", rows=rows[:200], labels=sales[:200])
+DAYS = pd.date_range("2024-01-01", periods=160).astype(str)
+STORES = [{"date": day, "store": store} for day in DAYS for store in "ab"]
+SALES = (100 + 10 * (np.arange(320) // 2 % 7)).tolist()
+
+
+def forecaster(state="live"):
+    local = Local(state, target="sales", horizon="7d", entity="store", effort=0.2)
+    local("/learn", rows=STORES[:200], labels=SALES[:200])
+    return local
+
+
+@pytest.mark.parametrize("route", ["/learn", "/labels"])
+def test_a_forecast_takes_corrected_values_and_learns_nothing_from_the_wrong_ones(route):
+    def teach(values):
+        for part in (slice(at, at + 10) for at in range(200, 280, 10)):
+            body = {"rows": STORES[part], "ids": IDS[part]}
+            if route == "/labels":
+                local("/predict", **body)
+                del body["rows"]
+            assert local(route, labels=values[part], **body)["learned"] == 10
+        return local.settled()
+
+    with forecaster() as local:
         version = local.kept()
-        local("/learn", rows=rows[200:226], labels=[9000] * 26, ids=IDS[200:226])
-        local.settled()
+        teach([100 * value for value in SALES])
         local.service.roll_back(version)
-        local("/learn", rows=rows[200:226], labels=sales[200:226], ids=IDS[200:226])
+        assert teach(SALES)["metrics"]["rmse"] < 20
+        found = local("/predict", rows=STORES[280:294])["predictions"]
+        assert found == pytest.approx(SALES[280:294], 0.05)
+
+
+def test_the_history_keeps_a_label_that_came_before_the_version_and_its_row_after():
+    with forecaster() as local:
+        local("/labels", ids=IDS[200:214], labels=SALES[200:214])
+        version = local.kept()
+        local("/predict", rows=STORES[200:214], ids=IDS[200:214])
         local.settled()
-        assert local("/predict", rows=rows[226:])["predictions"] == pytest.approx(sales[226:], 0.05)
+        assert local.service.roll_back(version)["rows_lost"] == 0
+        assert local.settled()["rows_learned"] == 214
+        before = local("/predict", rows=STORES[214:228])["predictions"]
+        assert before == pytest.approx(SALES[214:228], 0.05)
+        local.kill()
+    with Local() as local:
+        assert local("/predict", rows=STORES[214:228])["predictions"] == before
+
+
+def test_rows_that_saw_undone_labels_lose_the_features_of_labels_and_keep_the_others():
+    log = bursts(3300)
+    Model(target="fraud", effort=0.2).learn(plain(log[:3000])).save("m.srmtds")
+    rows, _ = split(plain(log[3000:]).astype({"time": str}).to_dict("records"), "fraud")
+    with Local(from_model="m.srmtds", label_order="arrival") as local:
+
+        def features():
+            tracker, events = local.service.tracking.tracker, local.service.store.events(IDS[1:301])
+            found = features_in([x.context for x in events], tracker.derived, tracker.tag, None)
+            return found, np.array([each.is_of_labels for each in tracker.derived])
+
+        local("/predict", rows=rows[:100], ids=IDS[:100])
+        local("/labels", ids=IDS[:100], labels=["yes"] * 100)
+        local("/predict", rows=rows[100:200], ids=IDS[100:200])
+        expected, of_labels = features()
+        local.service.roll_back(0)
+        local("/predict", rows=rows[200:], ids=IDS[200:300])
+        assert not np.isnan(expected[100:, of_labels]).all()
+        expected[100:, of_labels] = np.nan
+        np.testing.assert_array_equal(features()[0][:200], expected)
+        assert not np.isnan(features()[0][200:, of_labels]).all()
+
+
+def test_asking_for_the_versions_keeps_one_with_every_label_so_far(first):
+    with Server("--from-model", first) as server:
+        server("/learn", rows=ROWS[1500:1800], labels=LABELS[1500:1800])
+        reply = server("/versions")
+        assert (reply["versions"][-1]["rows_learned"], reply["has_all_labels"]) == (1800, True)
+
+
+def test_a_young_versions_rows_go_at_their_own_time_even_after_a_rollback():
+    with Local(target="label", learner="adaptive", label_ttl=1000) as local:
+        service, store = local.service, local.service.store
+        local("/learn", rows=ROWS[:1], labels=LABELS[:1])
+        store.note(first_row_at=(first_at := store.clock.now() - 900))
+        version = local.kept()
+        local("/learn", rows=ROWS[1:1100], labels=LABELS[1:1100])
+        local.kept()
+        service.expire_first_rows()
+        service.roll_back(version)
+        assert service.learning.versions.find(version).expires_at == pytest.approx(
+            first_at + 1000, abs=0.01
+        )
+        assert store.noted("first_row_at") == pytest.approx(first_at, abs=0.01)
+        store.ttl = 800
+        service.expire_first_rows()
+        assert not service.labelling.has_first_rows
+
+
+@pytest.mark.parametrize("route", ["/labels", "/learn"])
+def test_a_label_that_races_its_row_is_learned_once(first, route):
+    def known(ids, **options):
+        del store.known
+        found = store.known(ids, **options)
+        ask(local, part)
+        return found
+
+    with Local(from_model=first) as local:
+        store, part = local.service.store, slice(1500, 1510)
+        store.known = known
+        rows = {"rows": ROWS[part]} if route == "/learn" else {}
+        local(route, ids=IDS[part], labels=LABELS[part], **rows)
+        status = local.settled()
+    assert (status["rows_learned"], status["pending"]) == (1510, 0)
 
 
 def test_the_series_is_bounded_and_keeps_the_first_and_those_before_a_pause(monkeypatch):

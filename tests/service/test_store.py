@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -43,12 +44,12 @@ def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeyp
         if draws.random() < 0.3:
             fresh = {x: (b"own", None, 1.0) for x in ids if numbers.get(x) not in labelled}
             store.write(Change([NewEntry(b"entry", len(fresh))], fresh))
-            events |= {each: Event(n, b"own", None, None, None) for n, each in numbered}
+            events |= {each: Event(n, b"own", None, None, None, ANY) for n, each in numbered}
             labelled |= {events[each].number for each in ids}
         elif new:
             assert new == ids or not store.add_waiting([(each, b"row", b"a") for each in ids], now)
             assert store.add_waiting([(each, b"row", b"a") for each in new], now)
-            events |= {each: Event(n, b"row", None, b"a", now) for n, each in numbered}
+            events |= {each: Event(n, b"row", None, b"a", now, ANY) for n, each in numbered}
         if draws.random() < 0.3:
             store.index()
             while store.expire(store.counts.last_event):

@@ -56,6 +56,61 @@ def test_answers_need_a_topic_of_their_own_and_every_row_tested(cluster):
         assert "the topic that is read" in in_process(events, *flags, topic, code=2).stderr
 
 
+def test_a_row_waits_for_its_label_from_one_run_to_the_end_of_the_topics_to_the_next(cluster):
+    (rows, labels), topics = events_and_labels({}, 300), [cluster.new_topic() for _ in range(3)]
+    how = {"labels": topics[1], "predictions": topics[2], "id": "id", "target": "label"}
+    turns = (
+        (rows[:200], labels[:10]),
+        ([], labels[10:100]),
+        ([], []),
+        (rows[200:], labels[100:250]),
+        ([], labels[250:]),
+    )
+    for new_rows, new_labels in turns:
+        cluster.send(topics[0], new_rows)
+        cluster.send(topics[1], new_labels)
+        run(topics[0], learner="adaptive", save="m.srmtds", resume=True, until_end=True, **how)
+    assert state.load("m.srmtds").n_rows == len(cluster.messages(topics[2])) == 300
+
+
+def test_a_row_that_would_get_no_answer_stops_the_run_and_an_id_may_come_late(cluster):
+    rows, events, answers = rows_of(table_for({}, 1200)), cluster.new_topic(), cluster.new_topic()
+    Model(target="label", learner="adaptive").learn(*split(rows[:1100])).save("m.srmtds")
+    cluster.send(events, [rows[0], rows[1] | {"id": "z"}, {"size": 1}, rows[2]])
+    flags = ["--from-model", "m.srmtds", "--id", "id", "--until-end", "--predictions", answers]
+    assert "would get no answer" in in_process(events, *flags, "--workers", 0, code=2).stderr
+    assert [key for key, _ in cluster.messages(answers)] == ["0:0", "z"]
+
+
+def test_predict_begins_at_a_message_that_is_bad_or_lacks_a_kept_column(cluster):
+    sizes, events, answers = np.linspace(-1, 1, 200), cluster.new_topic(), cluster.new_topic()
+    Model(effort=0.1).learn({"size": sizes}, sizes > 0).save("m.srmtds")
+    flags = ["-o", answers, "--keep", "note", "--on-bad-rows", "skip"]
+    with start("predict", "m.srmtds", events, *flags) as process:
+        for n, message in enumerate(["junk", {"size": 1, "note": "a"}]):
+            cluster.send(events, [message])
+            wait_until(lambda: cluster.messages(answers)[n:] or process.poll())  # noqa: B023
+        process.terminate()
+        assert "lacks 'note'" in process.communicate(timeout=60)[1]
+    found = [(x.get("note"), x.get("prediction")) for _, x in cluster.messages(answers)]
+    assert found == [(None, None), ("a", True)]
+
+
+@pytest.mark.slow
+def test_a_run_from_the_latest_offset_keeps_its_start_across_an_early_kill(cluster):
+    rows, events, answers = rows_of(table_for({}, 1200)), cluster.new_topic(), cluster.new_topic()
+    Model(target="label", learner="adaptive").learn(*split(rows[:1100])).save("first.srmtds")
+    command = [events, "--from-model", "first.srmtds", "--predictions", answers, "--workers", 0]
+    command += ["--kafka-config", write("k.properties", "auto.offset.reset=latest")]
+    command += ["--save", "m.srmtds", "--checkpoint-every", 10_000, "--resume"]
+    with start(*command) as process:
+        wait_until(lambda: cluster.send(events, rows[:1]) or os.path.exists("m.srmtds"))
+        process.kill()
+    cluster.send(events, rows[:50], keys=[f"later {n}" for n in range(50)])
+    in_process(*command, "--until-end")
+    assert sum(key.startswith("later") for key, _ in cluster.messages(answers)) == 50
+
+
 @pytest.mark.slow
 def test_after_any_kill_each_row_is_learned_once_and_answered_at_least_once(cluster):
     (rows, labels), moments = events_and_labels({}, 4000), random.Random(0)
@@ -107,6 +162,9 @@ def test_predict_takes_up_a_replaced_model_and_passes_over_a_broken_one(cluster,
             write("m.srmtds", "no model")
             assert "The earlier model goes on answering" in process.stderr.readline()
             assert next_answer() is True
+            Model(effort=0.1).learn({"other": sizes}, sizes < 0).save("other.srmtds")
+            os.replace("other.srmtds", "m.srmtds")
+            assert "which no message has had" in process.stderr.readline()
             os.replace(shutil.copy("new.srmtds", "next"), "m.srmtds")
             wait_until(lambda: next_answer() == "down")
         finally:

@@ -46,6 +46,31 @@ def test_each_format_gives_the_rows_of_the_file(store, monkeypatch):
         assert read(f"s3://formats/{name}") == read(name), name
 
 
+def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(store, monkeypatch):
+    monkeypatch.setattr(s3, "_READ_BYTES", 10_000)
+    store.put("replaced", {"d.csv": CSV})
+    file, _ = s3.open_buffered("s3://replaced/d.csv")
+    assert file.read(15_000) == CSV[:15_000]
+    store.put("replaced", {"d.csv": CSV.replace(b"1", b"2")})
+    with pytest.raises(RunError, match="was replaced while"):
+        file.read()
+
+
+def test_a_folder_may_have_a_marker_and_its_key_no_rights_above_it(store):
+    store.put("marked", {"t": b"", "t/y1=a/d.csv": CSV})
+    assert read("s3://marked/t") == read("s3://marked/t/y?=*") == (rows := read("s3://marked/t/"))
+    denied = "403 Forbidden", "AccessDenied", "Access Denied"
+    store.answer_instead = lambda request: request == "HEAD /marked/t" and denied
+    assert read("s3://marked/t/") == rows
+
+
+def test_no_other_flag_repeats_an_address_with_a_key():
+    for flag in ("--config", "--kafka-config"):
+        done = in_process("kafka://127.0.0.1:1/t", flag, f"s3://key:{SECRET}@bucket/f", code=2)
+        assert "must be a local file" in done.stderr
+        assert SECRET not in done.stderr
+
+
 def test_folders_and_patterns_follow_the_rules_for_files(store):
     for day, part in zip((9, 10, 11), (FRAME[:500], FRAME[500:900], FRAME[900:]), strict=True):
         Path(f"t/day={day}").mkdir(parents=True)

@@ -263,6 +263,13 @@ def test_predict_on_the_workers_writes_what_one_machine_does(address):
     wait_until(lambda: not leftovers(address), 10)
 
 
+def test_a_later_part_may_lack_a_kept_column(address):
+    parts_and_a_model()
+    pd.read_csv(last := "parts/day=6/part.csv").drop(columns="label").to_csv(last, index=False)
+    command = ["predict", "m", "parts", "--keep", "label"]
+    assert in_process(*command, "--scheduler", address).stdout == in_process(*command).stdout
+
+
 def test_predict_refuses_the_cluster_where_a_row_needs_those_before_it(address):
     plain(bursts(4000)).to_csv("log.csv", index=False)
     in_process("log.csv", "--learner", "hybrid", "--effort", 0.1, "--workers", 0, "--save", "m")

@@ -20,7 +20,7 @@ from ...streams.rows.joining import in_codes
 from ...streams.rows.limits import MAX_CLASSES
 from ...streams.source import Purpose, Source
 from ...streams.values import Label, loaded_label, stored_label
-from ...support import Array, is_topic, listing
+from ...support import Array, listing
 from ..row_counts import RowCounts
 
 _BUSY_BATCH = 1000  # After a batch of so many labels, more are likely to be there.
@@ -32,7 +32,7 @@ class LabelSource:
     def __init__(
         self, settings: Settings, schema: Schema, is_task_open: bool, notices: Notices
     ) -> None:
-        self.is_endless = any(map(is_topic, settings.labels)) and not settings.until_end
+        self.is_endless = settings.has_endless_labels
         own = dataclasses.replace(settings, max_rows=None, target=schema.target or settings.target)
         if self.is_endless:
             if own.target is None:

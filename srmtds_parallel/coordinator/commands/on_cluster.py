@@ -56,13 +56,14 @@ def _loaded(shared: bytes) -> tuple[_Job, state.ModelState, Scorer]:
     return job, model, Scorer(pipeline, job.path, job.output, Notices())
 
 
-def score_part(shared: bytes, part: tuple[InputFile, Partition]) -> _Result:
+def score_part(shared: bytes, numbered: tuple[int, tuple[InputFile, Partition]]) -> _Result:
     """This runs on a Dask worker."""
     (job, model, scorer), notices, counts = _loaded(shared), Notices(), RowCounts()
-    scored = list[Scored]()
+    scored, (number, part) = list[Scored](), numbered
     try:
         reading = job.settings, notices, 1, Purpose.PREDICT, model.schema
         source = Source([part[0].path], *reading, keep=job.output.keep, part=part)
+        source.is_continued = number > 0
         scored += filter(lambda each: each.n_rows, scorer.scored(source, counts, notices))
     except (InputError, RunError) as error:
         return _Result(scored, counts, notices.warnings, error)
@@ -96,7 +97,7 @@ def scored(
     how = (
         f"{__name__}:score_part",
         shared,
-        parts,
+        enumerate(parts),
         __version__,
         settings.worker_timeout,
         notices.warn,

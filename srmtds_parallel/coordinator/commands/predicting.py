@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +37,8 @@ from .scoring import Scorer
 
 class _Start(NamedTuple):
     model: SavedModel
-    offsets: dict[str, Any] | None = None  # Where an earlier model has stopped.
+    offsets: dict[str, Any] | None = None  # Where an earlier model has stopped,
+    names_seen: Collection[str] = ()  # and the columns that it had met.
 
 
 class _Unfinished(Exception):
@@ -113,6 +114,7 @@ def _write(
             topic.follow_group(not is_file)
         if topic and start.offsets:
             topic.position.restore(start.offsets)
+            source.is_continued, source.names_seen = True, set(start.names_seen)
         scorer = Scorer(model, saved.path, output, notices)
         if saved.settings.scheduler:
             from . import on_cluster  # Only now, since most runs have no use for it.
@@ -140,8 +142,8 @@ def _write(
                 control.on_progress(Progress("predicting", counts.n_used, source.share_read))
                 if control.stop.signal:
                     break
-                if topic and reloader and (new := reloader.new_model()):
-                    return _Start(new, topic.state(counts.n_used))
+                if topic and reloader and (new := reloader.new_model(source.names_seen)):
+                    return _Start(new, topic.state(counts.n_used), source.names_seen)
         except (InputError, SourceLostError) as error:
             if not counts.n_used or output.path == "-" or (topic and isinstance(error, RunError)):
                 raise

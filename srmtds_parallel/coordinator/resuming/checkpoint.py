@@ -99,6 +99,7 @@ class Checkpoints:
         if (
             self._settings.has_late_labels
             and self._settings.prequential
+            and not self._settings.has_endless_labels
             and run.get("seconds") is None
         ):
             self._notices.warn(

@@ -138,6 +138,11 @@ class LabelJoin:
             totals["share_of_others"] = 1 - usual[int(default)] / usual.sum()
         totals["has_more"] |= totals["held"] > 0  # Other rules may let those go.
 
+    @property
+    def default(self) -> float:
+        """The `default_label` that is in force."""
+        return float(self._state.totals["default"][0])
+
     def default_label(self) -> float:
         if (text := self._settings.label_default) is None:
             return np.nan

@@ -1,15 +1,25 @@
 """The graph's inputs, one for each column, and the features that they give."""
 
+import unicodedata
+
 import numpy as np
 
 from ...encoders.features import AS_IT_IS
 from ...streams.columns.numbers import missing_numbers
 from ...streams.frames import plan_for_frames
 from ...streams.rows import Attribute
-from ...streams.values import TRUTHS, name_of
+from ...streams.values import TRUTHS, as_number, name_of
 from ...support import Array
 from ..predictor import Predictor
 from .graph import DOUBLE, ML, Graph
+
+_WIDEST_PADDED = 32
+
+
+def _spellings_of_number(name: str) -> list[str]:
+    whole, _, fraction = name.partition(".")
+    forms = [name, name.lstrip("0"), *(f"{whole}.{fraction.ljust(n, '0')}" for n in range(1, 7))]
+    return [sign + form for sign in ("", "+", "-") for form in forms]
 
 
 class Features:
@@ -69,8 +79,12 @@ class Features:
 
         truths = [spelling for word in TRUTHS for spelling in (word, word.title(), word.upper())]
         texts = [*notation.missing_anywhere, *codes.names, *truths]
-        texts += [f"{name}.0" for name in [*codes.names, "0", "1"] if name.lstrip("-").isdecimal()]
-        texts += ["0", "1", *(f" {text}" for text in texts)]
+        numbers = [name for name in ["0", "1", *codes.names] if as_number(name) is not None]
+        texts += [x for name in numbers for x in _spellings_of_number(name)]
+        texts += [unicodedata.normalize("NFD", name) for name in codes.names]
+        texts += [own for text in texts for own in (f" {text}", f"{text} ")]
+        # SQL pads a char(n) with spaces.
+        texts += [name.ljust(n) for name in ["", *codes.names] for n in range(_WIDEST_PADDED + 1)]
         unseen = len(codes.names) + 1 if len(codes.names) < most else 0
         found = {text: index(text) for text in texts}
         return {text: at for text, at in found.items() if at != unseen or not text}, unseen

@@ -60,6 +60,9 @@ def onnx_file(predictor: Predictor, names_people: bool) -> bytes:
     about = {"target": schema.target}
     if not schema.has_numeric_target:
         about["classes"] = json.dumps(schema.labels, default=as_text)
+    about["categories"] = json.dumps(
+        {x.name: x.categories.names for x in schema.inputs if x.categories}
+    )
     for key, value in about.items():
         model.metadata_props.add(key=key, value=value)
     if model.ByteSize() > _LARGEST_FILE:

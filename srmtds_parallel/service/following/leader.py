@@ -7,13 +7,18 @@ import select
 import threading
 import urllib.parse
 from email.message import Message
+from http import HTTPStatus
 from typing import NamedTuple
 
 from ...errors import InputError, explain
 
 
 class Unreachable(Exception):
-    """The leader gave no reply. It may have taken the request all the same."""
+    """The leader did not take the request."""
+
+
+class Unanswered(Unreachable):
+    """The leader gave no reply, but may have taken the request."""
 
 
 class Fetched(NamedTuple):
@@ -51,15 +56,21 @@ class Leader:
         own = (
             self._headers | (headers or {}) | ({"content-type": "application/json"} if data else {})
         )
-        connection = self._connection(seconds)
+        connection, failure = self._connection(seconds), Unreachable
         try:
+            if not connection.sock:
+                connection.connect()
+            failure = Unanswered
             connection.request("GET" if data is None else "POST", self._prefix + path, data, own)
             response = connection.getresponse()
-            return Fetched(response.status, response.headers, response.read())
+            fetched = Fetched(response.status, response.headers, response.read())
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             cause = explain(error) if isinstance(error, OSError) else "it does not speak HTTP"
-            raise Unreachable(f"the leader {self.url} does not answer: {cause}") from None
+            raise failure(f"the leader {self.url} does not answer: {cause}") from None
+        if fetched.status >= HTTPStatus.BAD_GATEWAY:  # A proxy speaks for the leader.
+            raise Unanswered(f"the leader {self.url} does not answer: {error_in(fetched)}")
+        return fetched
 
     def _connection(self, seconds: float) -> http.client.HTTPConnection:
         kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection

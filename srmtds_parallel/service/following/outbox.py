@@ -17,7 +17,8 @@ from ..storage.id_index import among, marks, parts
 _VERSION = 1
 _TABLE = f"""
 CREATE TABLE IF NOT EXISTS outbox (
-    number INTEGER PRIMARY KEY, time REAL, id TEXT UNIQUE, row BLOB, context BLOB, lineage, version
+    number INTEGER PRIMARY KEY AUTOINCREMENT,  -- Two threads may deliver one row, and remove it.
+    time REAL, id TEXT UNIQUE, row BLOB, context BLOB, lineage, version
 );
 PRAGMA user_version = {_VERSION};"""
 

@@ -10,6 +10,7 @@ import time
 from http import HTTPStatus
 
 from ...notices import Notices
+from ...settings import Settings
 from ...support import plural
 from ...support.discretion import without_values
 from ..answering import Answerer, Reply
@@ -21,12 +22,13 @@ from ..storage import packing
 from ..storage.events import Event
 from ..storage.folder import Paths
 from ..storage.joining import check_same_rows, sort_ids
-from .leader import Fetched, Leader, Unreachable, error_in
+from .leader import Fetched, Leader, Unanswered, Unreachable, error_in
 from .outbox import Letter, Outbox
 from .updating import HISTORY, Updater
 
 _PASSING_SECONDS, _SECONDS_A_ROW = 1.0, 0.001  # Before rows go to the outbox instead.
-_FORWARDING_SECONDS = 600.0  # A rollback or a model's file may wait for a fit.
+_FORWARDING_SECONDS = 15.0  # For rows and labels.
+_LONGEST_SECONDS = 600.0  # A rollback or a model's file may wait for a fit.
 _ROWS_AT_ONCE = 200
 _UNDELIVERABLE = (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
@@ -41,22 +43,34 @@ class Replica:
         self.updater = Updater(leader, paths.of("model.srmtds"), self.priority, notices)
         self._keeping = threading.Lock()
         self.outage: str | None = None  # Why the last rows could not be passed on.
-        self.n_dropped = 0
+        self.n_dropped, self._ttl = 0, Settings().usual_ttl.seconds
 
-    def forward(
-        self, path: str, data: bytes | None, seconds: float = _FORWARDING_SECONDS
-    ) -> Fetched:
+    def forward(self, path: str, data: bytes | None, seconds: float = _LONGEST_SECONDS) -> Fetched:
         try:
             return self._leader.ask(path, data, seconds)
         except Unreachable as error:
             raise not_now(f"{error}. Try again") from None
 
+    def roll_back(self, data: bytes) -> Fetched:
+        fetched = self.forward("/rollback", data)
+        self.updater.update()  # The caller's next request must not meet the undone model here.
+        return fetched
+
     def label(self, path: str, body: Body) -> Fetched:
         """Any of the labels' rows that are still here go first."""
-        letters = self.outbox.find(list(map(str, body.ids or [])))
-        if letters and not self._deliver(sorted(letters.values())):
-            raise not_now(f"{self.outage}. Try again")
-        return self.forward(path, body.data)
+        if letters := self.outbox.find(list(map(str, body.ids or []))):
+            self._deliver(sorted(letters.values()))
+        try:
+            return self._leader.ask(
+                path, body.data, _FORWARDING_SECONDS + _SECONDS_A_ROW * body.n_rows
+            )
+        except Unreachable as error:
+            if isinstance(error, Unanswered) and body.ids is None:
+                raise Refusal(
+                    f"{error}. It may have learned these rows. Give them ids, to retry safely",
+                    HTTPStatus.BAD_GATEWAY,
+                ) from None
+            raise not_now(f"{error}. Try again") from None
 
     def answer_at_once(self, body: Body) -> Reply | None:
         """The reply to a small question, which has no ids. None if that would mean a wait."""
@@ -114,7 +128,7 @@ class Replica:
         }, contexts
 
     def _passed_on(self, data: bytes, seconds: float) -> Fetched | None:
-        """The leader's reply, unless it cannot take rows now."""
+        """The leader's reply, unless it is down."""
         return None if self.outage else self._sent(data, seconds)
 
     def _sent(self, data: bytes, seconds: float) -> Fetched | None:
@@ -123,7 +137,7 @@ class Replica:
         except Unreachable as error:
             self.outage = str(error)
             return None
-        if fetched.status == HTTPStatus.OK or fetched.status in _UNDELIVERABLE:
+        if fetched.status in (HTTPStatus.OK, HTTPStatus.TOO_MANY_REQUESTS, *_UNDELIVERABLE):
             self.outage = None
             return fetched
         self.outage = f"the leader {self._leader.url} takes no rows: {error_in(fetched)}"
@@ -186,6 +200,8 @@ class Replica:
         fits = len(data) <= MAX_BODY_BYTES or len(letters) == 1
         if fits and not (fetched := self._sent(data, 10 * _PASSING_SECONDS)):
             return False
+        if fetched and fetched.status == HTTPStatus.TOO_MANY_REQUESTS:
+            return False
         if fetched and fetched.status == HTTPStatus.OK:
             self.outbox.remove(letters)
         elif half := len(letters) // 2:
@@ -199,8 +215,9 @@ class Replica:
 
     def expire(self) -> None:
         followed = self.updater.followed
-        if followed and followed.model and self.outbox.n_rows:
+        if followed and followed.model:
             settings = followed.model.predictor.settings
-            if n_rows := self.outbox.expire((settings.ttl or settings.usual_ttl).seconds):
-                self.n_dropped += n_rows
-                self._notices.warn(f"{plural(n_rows, 'row')} expired while the leader was down")
+            self._ttl = (settings.ttl or settings.usual_ttl).seconds
+        if self.outbox.n_rows and (n_rows := self.outbox.expire(self._ttl)):
+            self.n_dropped += n_rows
+            self._notices.warn(f"{plural(n_rows, 'row')} expired while the leader was down")

@@ -16,12 +16,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from ..._version import __version__
 from ...notices import Notices
-from ..refusal import Refusal, not_now
+from ..refusal import Refusal
 from ..requests import bodies
 from ..web.responses import json_response
 from ..web.routes import POSTS
 from ..web.traffic import Traffic, new_registry
-from .leader import Fetched, error_in
+from .leader import Fetched
 from .replica import Replica
 
 _N_THREADS = 16  # Of each kind of request. They mostly wait for the leader.
@@ -31,8 +31,6 @@ _RELAYED = ("content-type", "content-disposition", "retry-after")
 
 def _relayed(fetched: Fetched) -> Response:
     headers = {name: fetched.headers[name] for name in _RELAYED if name in fetched.headers}
-    if fetched.status >= HTTPStatus.BAD_GATEWAY:  # A proxy speaks for a leader that is down.
-        raise not_now(f"the leader does not answer: {error_in(fetched)}. Try again")
     return Response(fetched.data, fetched.status, headers)
 
 
@@ -74,7 +72,7 @@ class Following:
 
         def work() -> tuple[Response, int]:
             if path == "/rollback":
-                return _relayed(replica.forward(path, data)), 0
+                return _relayed(replica.roll_back(data)), 0
             body = bodies.parse(data, *POSTS[path])
             found = replica.predict(body) if path == "/predict" else replica.label(path, body)
             return _relayed(found) if isinstance(found, Fetched) else json_response(
@@ -88,7 +86,9 @@ class Following:
         return response
 
     def failure(self) -> str | None:
-        return None
+        updater = self._replica.updater
+        is_helpless = updater.failure and not (updater.followed and updater.followed.model)
+        return "only the leader can answer, and it does not" if is_helpless else None
 
     def _own_status(self) -> dict[str, Any]:
         replica, followed = self._replica, self._replica.updater.followed

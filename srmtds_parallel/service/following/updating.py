@@ -1,6 +1,7 @@
 """Keeping a replica's model up to date. With its copy, it can start while the leader is down."""
 
 import os
+import threading
 import time
 from http import HTTPStatus
 from typing import NamedTuple
@@ -38,14 +39,14 @@ class Followed(NamedTuple):
 
 
 class Updater:
-    """One thread calls `update`. Any may read `followed`."""
+    """Any thread may `update`, or read `followed`."""
 
     def __init__(self, leader: Leader, path: str, priority: Priority, notices: Notices) -> None:
         self._leader, self._path, self._priority, self._notices = leader, path, priority, notices
         self.followed: Followed | None = None
         self.failure: str | None = None
         self._unsaved: file.Body | None = None
-        self._saved_at = -_SAVE_SECONDS
+        self._saved_at, self._lock = -_SAVE_SECONDS, threading.Lock()
         if os.path.exists(path):
             try:
                 body = file.read(path)
@@ -63,12 +64,20 @@ class Updater:
 
     def update(self, seconds: float = _SILENT_SECONDS) -> float:
         """Take the leader's model, if it has another. Returns the seconds to pause."""
+        with self._lock:
+            return self._update(seconds)
+
+    def _update(self, seconds: float) -> float:
         started, known = time.thread_time(), self.followed
         try:
             headers = {"if-none-match": known.tag} if known else {}
             self._take(self._leader.ask("/frozen", None, seconds, headers))
+            if self.failure and known:
+                self._notices.inform(f"the leader {self._leader.url} answers again")
             self.failure = None
         except (Unreachable, InputError) as error:
+            if known and not self.failure:
+                self._notices.warn(str(error))
             self.failure = str(error)
             if not isinstance(error, Unreachable) and not known:
                 raise

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...model.history.carrying import is_tainted
 from ...notices import Notices
 from ..requests.ingest import Ingest, Sizes
 from ..requests.reading import Reader, first_plan
@@ -62,6 +63,10 @@ class Progress:
             if entry.rows:
                 batch, reader = self.ingest.prepare(entry, False, Notices())
                 self.ingest.accept(reader)
+                if self.start.settings.horizon and any(map(is_tainted, entry.contexts)):
+                    # A forecast's features hold nothing past a row's cutoff, so it is not too late.
+                    fresh = self._tracking.ask(entry.rows, Notices(), refuses=False)
+                    batch = batch._replace(batch=batch.batch._replace(history=fresh))
                 batches.append(batch)
             if settles_kinds:
                 self.ingest.forget_first_rows()

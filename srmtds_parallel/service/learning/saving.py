@@ -13,9 +13,9 @@ from .starting import checkpoint_of
 
 _CHECKPOINT_SECONDS, _LEAST_SECONDS, _RETRY_SECONDS = 600.0, 2.0, 5.0
 _MOST_OWED = 4.0
-# A pause in learning, or a client, may call for a checkpoint before it is due. Those are rationed,
-# so that a trickle of labels does not wear out the disk. Pauses leave half to clients.
-_PAUSE_SECONDS = 1.0
+# A pause in learning, a stretch of it, or a client may call for a checkpoint before it is due.
+# Those are rationed, so that a trickle of labels does not wear out the disk. Half is for clients.
+_PAUSE_SECONDS, _STRETCH_SECONDS = 1.0, 10.0
 _RATION_BYTES, _BYTES_A_SECOND = 2**30, 2**18
 
 
@@ -60,8 +60,11 @@ class Saver:
             return True
         is_idle = not (is_gathering or progress.trainer.awaits_fit)
         has_paused = is_idle and now > self._changed_at + _PAUSE_SECONDS
+        has_gone_on = self._changed_at < math.inf and now > self._tried_at + _STRETCH_SECONDS
         left = self._ration_left()
-        return (is_wanted and left > 0) or (has_paused and left > _RATION_BYTES / 2)
+        return (is_wanted and left > 0) or (
+            (has_paused or has_gone_on) and left > _RATION_BYTES / 2
+        )
 
     def draft(self) -> Drafted:
         """Raises RunError if it cannot be written."""

@@ -302,6 +302,12 @@ class Learning:
                     is_first,
                 )
 
+    def has_kept(self, position: int) -> bool:
+        """Whether a kept version has the log up to here. A rollback moves its version along."""
+        versions = self.versions
+        is_served = self.position >= position and versions.is_current_kept
+        return is_served or any(each.position >= position for each in versions.kept)
+
     def expire_versions(self) -> None:
         if self._keeping.acquire(blocking=False):
             try:

@@ -1,6 +1,7 @@
 """What one transaction writes: a request's labels, the join's own steps, or a rollback."""
 
 import itertools
+import math
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Undoing(NamedTuple):
     version: int  # To go back to.
     position: int  # Of that version in the log.
     mark: int  # Its new `Published.mark`.
+    first_row_at: float | None  # If it has first rows.
 
 
 @dataclass
@@ -37,9 +39,11 @@ class Change:
     early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
     no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
     contexts: dict[int, bytes] = field(default_factory=dict)  # Of events, now that they are whole.
+    default: float = math.nan  # The label of the entries' events that have none.
     record: bytes | None = None  # Of the join.
     is_snapshot: bool = False  # Then it replaces the earlier records.
     history: HistoryRecords = ()
+    tracked: list[int] = field(default_factory=list)  # The events whose labels those records have.
     n_calls: int = 0  # Of the history, with those records.
     undoing: Undoing | None = None
 
@@ -57,9 +61,11 @@ def insert_events(
     now: float,
     events: Sequence[tuple[str, bytes, bytes | None]],
     version: int | None,
+    position: int,
 ) -> None:
     rows = [(number, now, *event) for number, event in enumerate(events, first)]
-    _insert(db, "events", f"(?,?,?,?,NULL,?,{'NULL' if version is None else int(version)})", rows)
+    own = f"{'NULL' if version is None else int(version)},{int(position)}"
+    _insert(db, "events", f"(?,?,?,?,NULL,?,{own})", rows)
 
 
 def insert_history(db: sqlite3.Connection, records: HistoryRecords) -> None:
@@ -89,7 +95,9 @@ def write(
         db.execute(update, list(itertools.chain.from_iterable(part)))
     if new:
         events = [(each, *change.fresh[each][:2]) for each in new]
-        insert_events(db, next(iter(new.values())), now, events, None)
+        insert_events(
+            db, next(iter(new.values())), now, events, None, first_entry + change.fresh_entry
+        )
     learned = {event: number for number, entry in entries for event in entry.events}
     labels: list[tuple[Any, ...]] = [
         (event, label, deadline, change.accepted.get(event, first_entry), learned.pop(event, None))
@@ -98,10 +106,18 @@ def write(
     for each, event in (taken | new).items():
         own = first_entry + change.fresh_entry
         labels.append((event, change.fresh[each][2], None, own, own))
-    _insert(db, "labels", "(?,?,?,?,?)", labels)
+    _insert(db, "labels", "(?,?,?,?,?,NULL)", labels)
+    for part in parts(change.tracked):
+        db.execute(f"UPDATE OR ROLLBACK labels SET tracked = ? {among(part)}", [first_entry, *part])
     for number, held in itertools.groupby(learned, learned.__getitem__):
         for part in parts(list(held)):
             db.execute(f"UPDATE OR ROLLBACK labels SET learned = ? {among(part)}", [number, *part])
+            if not math.isnan(change.default):
+                db.execute(
+                    f"REPLACE INTO defaulted SELECT number, ?, ? FROM events {among(part)} "
+                    "AND NOT EXISTS (SELECT 1 FROM labels WHERE labels.number = events.number)",
+                    [change.default, number, *part],
+                )
     gone = [*change.no_longer_early, *change.early]  # One may be past its time.
     n_early -= db.executemany("DELETE FROM early WHERE id = ?", zip(gone)).rowcount if gone else 0
     early = [(each, now, label, first_entry) for each, label in change.early.items()]
@@ -121,9 +137,10 @@ def _undo(db: sqlite3.Connection, undoing: Undoing) -> int:
         "DELETE FROM labels WHERE accepted > :position",
         "DELETE FROM versions WHERE version > :version",
         "DELETE FROM undone WHERE after >= :version",
-        "INSERT INTO undone SELECT :version, last_version FROM life",
+        "INSERT INTO undone SELECT :version, last_version, :position, "
+        "(SELECT ifnull(max(number), 0) FROM events) FROM life",
         "UPDATE life SET version = :version, version_mark = :mark, is_restoring = 1",
-        "UPDATE life SET first_row_at = NULL",
+        "UPDATE life SET first_row_at = :first_row_at",
     ):
         db.execute(statement, undoing._asdict())
     return db.execute("DELETE FROM early WHERE accepted > ?", [undoing.position]).rowcount

@@ -39,7 +39,8 @@ _TABLES = (
     CREATE TABLE life (
         is_open DEFAULT 0,        -- Until the service stops in good order.
         skew DEFAULT 0.0,         -- See `Clock`.
-        first_row_at,             -- By that clock.
+        first_row_at,             -- By that clock, while the model keeps its first rows,
+        first_event_at,           -- and the history its first events.
         lineage,                  -- It tells this folder's versions from another's.
         version DEFAULT -1,       -- The one that answers,
         version_mark,             -- and its `Published.mark`.
@@ -49,14 +50,18 @@ _TABLES = (
     INSERT INTO life (lineage) VALUES (lower(hex(randomblob(8))));
     -- Now an event keeps its row until it expires, since a rollback may make it wait again.
     ALTER TABLE events ADD COLUMN version;  -- Of the model that answered.
+    ALTER TABLE events ADD COLUMN position;  -- The last entry whose labels its features may have.
     CREATE TABLE labels (
-        number INTEGER PRIMARY KEY,  -- Of the event. A row that got the default has no label.
+        number INTEGER PRIMARY KEY,  -- Of the event.
         label REAL,                  -- As the join has it,
         deadline INTEGER,            -- like this.
         accepted INTEGER,            -- The first entry of the log from then on.
-        learned INTEGER              -- The entry that has the row, if any has.
+        learned INTEGER,             -- The entry that has the row, if any has.
+        tracked INTEGER              -- The first entry since a history took it, if one has.
     );
-    INSERT INTO labels SELECT number, NULL, NULL, 0, 0 FROM events WHERE row IS NULL;
+    -- Rows that were learned with the default. Any label for one of them came too late.
+    CREATE TABLE defaulted (number INTEGER PRIMARY KEY, label REAL, learned INTEGER);
+    INSERT INTO labels SELECT number, NULL, NULL, 0, 0, NULL FROM events WHERE row IS NULL;
     ALTER TABLE log ADD COLUMN n_calls;      -- That the history had taken by then.
     ALTER TABLE log ADD COLUMN first_event;  -- The oldest that the entry refers to.
     -- Labels that came before their rows.
@@ -68,7 +73,7 @@ _TABLES = (
     CREATE TABLE history (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     -- See `Version`. The metrics are in JSON.
     CREATE TABLE versions (version INTEGER PRIMARY KEY, time, position, expires_at, figures);
-    CREATE TABLE undone (after, last);  -- Spans of versions.
+    CREATE TABLE undone (after, last, position, last_event);  -- See `Rollback`.
     """,
 )
 

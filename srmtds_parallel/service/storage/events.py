@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...model.history.carrying import as_unasked
+from ...model.history.carrying import as_tainted, as_unasked
 from .id_index import among, parts
 
 
@@ -14,30 +14,40 @@ class Event(NamedTuple):
     digest: int | None
     context: bytes | None  # See `contexts`. Its column is named `answer`.
     version: int | None  # Of the model that answered.
+    position: int | None = None  # Of the log, when it came.
+
+
+class Rollback(NamedTuple):
+    after: int  # The versions after this one are undone,
+    last: int  # up to this one.
+    position: int  # A history's features had undone labels from this place in the log on,
+    last_event: int  # up to this event.
 
 
 class Undone(NamedTuple):
-    """The versions that rollbacks have undone."""
-
-    spans: list[tuple[int, int]]  # Each is after its first number, up to its second.
+    rollbacks: list[Rollback]
 
     @staticmethod
     def of(db: sqlite3.Connection) -> "Undone":
-        return Undone(db.execute("SELECT * FROM undone").fetchall())
+        return Undone([*map(Rollback._make, db.execute("SELECT * FROM undone"))])
 
     def has(self, version: int | None) -> bool:
-        return version is not None and any(after < version <= last for after, last in self.spans)
+        return version is not None and any(x.after < version <= x.last for x in self.rollbacks)
+
+    def applied_to(self, event: Event) -> Event:
+        """An answer of an undone version counts as never given."""
+        context, position = event.context, event.position or 0
+        context = as_unasked(context) if self.has(event.version) else context
+        if any(x.position < position and event.number <= x.last_event for x in self.rollbacks):
+            context = as_tainted(context)
+        return event._replace(context=context)
 
 
 def read_events(db: sqlite3.Connection, numbers: Sequence[int], undone: Undone) -> list[Event]:
-    """Those that the store has, in order. An answer of an undone version counts as never given."""
+    """Those that the store has, in order."""
     found = dict[int, Event]()
     for part in parts(numbers):
-        select = f"SELECT number, row, digest, answer, version FROM events {among(part)}"
+        select = f"SELECT number, row, digest, answer, version, position FROM events {among(part)}"
         found |= {event[0]: Event(*event) for event in db.execute(select, part)}
     events = [found[number] for number in numbers if number in found]
-    if not undone.spans:
-        return events
-    return [
-        x._replace(context=as_unasked(x.context)) if undone.has(x.version) else x for x in events
-    ]
+    return [*map(undone.applied_to, events)] if undone.rollbacks else events

@@ -5,6 +5,7 @@ import fcntl
 import glob
 import os
 import shutil
+import time
 from typing import NamedTuple
 
 from ...errors import InputError, explain
@@ -120,13 +121,16 @@ class Folder:
         os.replace(draft, path)
         force_to_disk(self._descriptor)
 
+    def keep_as_undone(self, age: float) -> None:
+        """Keep the checkpoint, until it is older than the ttl."""
+        link(self.paths.checkpoint, self.paths.undone)
+        os.utime(self.paths.undone, (time.time() - age,) * 2)
+
     def finish_restoring(self) -> None:
         """Put the checkpoint of a rollback in place, once the store has committed that."""
         paths = self.paths
         if os.path.exists(paths.restored):
             self.store.sync()
-            link(paths.checkpoint, paths.undone)
-            os.utime(paths.undone)
             self.replace(paths.restored, paths.checkpoint)
         self.store.note(is_restoring=0)
 

@@ -28,7 +28,7 @@ from .id_index import AT_ONCE, IdIndex, among, marks, parts
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 _WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
 _FOUND_AT_ONCE = 100
-_ADD_ONE = """INSERT OR ROLLBACK INTO events SELECT ?1, ?2, ?3, ?4, NULL, ?5, ?6
+_ADD_ONE = """INSERT OR ROLLBACK INTO events SELECT ?1, ?2, ?3, ?4, NULL, ?5, ?6, ?7
 WHERE NOT EXISTS (SELECT 1 FROM ids WHERE id = ?3)"""
 
 Known = dict[str, tuple[int, bool]]  # By id: the event's number, and whether it has a label.
@@ -91,6 +91,21 @@ class EventStore:
             settings = ", ".join(f"{name} = :{name}" for name in values)
             self._db.execute(f"UPDATE life SET {settings}", values)
 
+    def since(self, name: str) -> float:
+        """The time in a column of `life`, which is now if it had none."""
+        if (moment := self.noted(name)) is None:
+            self.note(**{name: (moment := self.clock.now())})
+        return float(moment)
+
+    def forget(self, name: str) -> None:
+        if self.noted(name) is not None:
+            self.note(**{name: None})
+
+    def first_rows_at(self) -> float:
+        """When the oldest came that a young model or history keeps as it came; at latest, now."""
+        [times] = self.query("SELECT first_row_at, first_event_at FROM life")
+        return float(min([self.clock.now(), *filter(None, times)]))
+
     @property
     def oldest(self) -> float:
         """Events from before this time have expired."""
@@ -130,7 +145,7 @@ class EventStore:
             (expired, last, *others), now = self.counts, self.clock.now()
             counts = EventCounts(expired, last + n, *others)
             with self._writing(counts, n <= AT_ONCE and not history):
-                changes.insert_events(self._db, last + 1, now, events, version)
+                changes.insert_events(self._db, last + 1, now, events, version, counts.last_entry)
                 if history:
                     changes.insert_history(self._db, history)
             self._ids.recent.update(zip(ids, range(last + 1, last + n + 1), strict=True))
@@ -143,7 +158,7 @@ class EventStore:
             if own_id in self._ids.recent:
                 return 0
             expired, last, last_indexed, last_entry = self.counts
-            event = last + 1, self.clock.now(), own_id, row, context, version
+            event = last + 1, self.clock.now(), own_id, row, context, version, last_entry
             try:
                 if not self._db.execute(_ADD_ONE, event).rowcount:
                     return 0
@@ -212,6 +227,12 @@ class EventStore:
             x for part in parts(numbers) for x in self.query(select.format(among(part)), *part)
         )
 
+    def labels(self, numbers: Sequence[int]) -> dict[int, float]:
+        select = "SELECT number, label FROM labels {} AND label IS NOT NULL"
+        return dict(
+            x for part in parts(numbers) for x in self.query(select.format(among(part)), *part)
+        )
+
     def unlearned_rows(self, after: int, last: int) -> dict[int, bytes]:
         select = (
             "SELECT number, row FROM events LEFT JOIN labels USING (number) "
@@ -274,7 +295,7 @@ class EventStore:
                 return False
             numbers, ids = list(events), list(filter(None, events.values()))
             with self._writing(self.counts):
-                for table in ("events", "labels"):
+                for table in ("events", "labels", "defaulted"):
                     self._db.execute(f"DELETE FROM {table} {among(numbers)}", numbers)
                 self._db.execute(f"DELETE FROM early WHERE id IN ({marks(len(early))})", early)
                 self._ids.delete(ids)

@@ -80,7 +80,9 @@ class Versions:
     ) -> None:
         """Keep a checkpoint of the current version. One that `is_first` replaces all others."""
         earlier = [] if is_first else [x for x in self.kept if x.version != self.current]
-        expires_at = self._store.clock.now() + self._store.ttl if has_rows and earlier else None
+        expires_at = (
+            self._store.first_rows_at() + self._store.ttl if has_rows and not is_first else None
+        )
         kept = [*earlier, Version(self.current, self._since, position, expires_at, figures)]
         if len(kept) > MOST_VERSIONS:
             del kept[least_missed([each.time for each in kept], time.time())]

@@ -23,7 +23,7 @@ from .status import Status
 
 _FEW_ROWS = 8
 _SYNC_SECONDS, _NAP_SECONDS = 1.0, 0.1
-_KEEPING_SECONDS = 5.0  # The longest that /versions waits for the latest one to be kept.
+_KEEPING_SECONDS = 20.0  # The longest that /versions waits for the latest one to be kept.
 
 
 class _Lane:
@@ -94,14 +94,19 @@ class Leading:
         return status
 
     async def versions(self) -> Response:
-        learning = self._service.learning
-        if not learning.versions.is_current_kept:
+        """It first keeps a version with all labels so far, unless there is one."""
+        service, learning = self._service, self._service.learning
+        position = service.store.counts.last_entry
+        if not (learning.has_kept(position) and learning.versions.is_current_kept):
             with contextlib.suppress(Refusal, TimeoutError):
-                await asyncio.wait_for(
-                    asyncio.wrap_future(learning.ask(Wanted.CHECKPOINT)), _KEEPING_SECONDS
-                )
+                keeping = asyncio.wrap_future(learning.ask(Wanted.CHECKPOINT, position))
+                await asyncio.wait_for(keeping, _KEEPING_SECONDS)
         shown = [each.shown() for each in learning.versions.kept]
-        return json_response({"versions": shown, "model_version": learning.serving.version})
+        own = {
+            "model_version": learning.serving.version,
+            "has_all_labels": learning.has_kept(position),
+        }
+        return json_response({"versions": shown} | own)
 
     async def model(self) -> Response:
         future = await asyncio.to_thread(self._service.fetch, Wanted.MODEL_FILE)

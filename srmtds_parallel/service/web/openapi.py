@@ -90,11 +90,12 @@ _LEARN = _route(
 )
 _ROLLBACK = _route(
     _object(
-        *("model_version", "rows_learned", "labels_undone", "waiting_again"),
+        *("model_version", "rows_learned", "labels_undone", "waiting_again", "rows_lost"),
         model_version=_VERSION,
         rows_learned=_of("integer"),
         labels_undone=_of("integer", about="Of rows with ids, which had not expired"),
         waiting_again=_of("integer", about="Rows that now take another label"),
+        rows_lost=_of("integer", about="Learned rows that had no id, or no time left"),
     ),
     _object("version", version=_of("integer", about="One of /versions")),
 )
@@ -105,7 +106,12 @@ _KEPT = _object(
     time=_of("number", about="Seconds since 1970"),
 )
 VERSIONS = _route(
-    _object("versions", versions=_list(_KEPT, "Oldest first"), model_version=_VERSION)
+    _object(
+        "versions",
+        versions=_list(_KEPT, "Oldest first"),
+        model_version=_VERSION,
+        has_all_labels=_of("boolean", about="Whether the last version has all labels so far"),
+    )
 )
 POSTS = {
     path: {"post": {"operationId": path[1:], "summary": summary} | route}

@@ -117,7 +117,7 @@ async function rollBack({ version, time }) {
     const response = await fetch("rollback", { method: "POST", headers, body: JSON.stringify({ version }) });
     const reply = await response.json();
     outcome.textContent = response.ok
-      ? `Back at version ${version}. Labels undone: ${whole(reply.labels_undone)}. Rows that wait again: ${whole(reply.waiting_again)}.`
+      ? `Back at version ${version}. Labels undone: ${whole(reply.labels_undone)}. Rows that wait again: ${whole(reply.waiting_again)}. Rows lost: ${whole(reply.rows_lost)}.`
       : `Refused: ${reply.error}`;
   } catch {
     outcome.textContent = "The service did not answer. The table shows whether it went back.";

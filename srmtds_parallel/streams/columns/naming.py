@@ -50,11 +50,16 @@ def words_in(wanted: tuple[str | None, ...]) -> list[str]:
 
 
 def find_columns(
-    wanted: tuple[str, ...], names: list[str], flag: str, unnumbered: Collection[str] = ()
+    wanted: tuple[str, ...],
+    names: list[str],
+    flag: str,
+    unnumbered: Collection[str] = (),
+    may_lack: bool = False,
 ) -> list[str]:
     """The columns that a flag means: by name, else as a list with commas, else by 0-based index.
 
     Partition columns are `unnumbered`, so that an index means the same as in one of the files.
+    If the `names` `may_lack` a column, its word stands for it.
     """
     known, own, found = KnownNames(names), [name for name in names if name not in unnumbered], []
     for item in wanted:
@@ -63,6 +68,8 @@ def find_columns(
                 found.append(name)
             elif re.fullmatch(r"\s*-?\d{1,9}\s*", word) and -len(own) <= int(word) < len(own):
                 found.append(own[int(word)])
+            elif may_lack:
+                found.append(word.strip())
             else:
                 meant = likeliest(word, names)
                 hint = "" if meant is None else f"Did you mean {quoted(meant)}? "

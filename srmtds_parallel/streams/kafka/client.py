@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...errors import InputError, SourceLostError, explain
+from ...support import refuse_url
 from .address import Address
 
 _PROPERTY = re.compile(r"([a-z][a-z0-9_.]*)\s*=\s*(.*)")
@@ -35,6 +36,7 @@ def read_properties(path: str | None) -> dict[str, str]:
     """Lines of `name=value`, as Kafka's own tools take them."""
     if path is None:
         return {}
+    refuse_url(path, "--kafka-config")
     try:
         with open(path, encoding="utf-8-sig") as file:
             lines = [line.strip() for line in file]
