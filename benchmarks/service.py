@@ -22,6 +22,7 @@ import psutil
 from river import forest
 
 from srmtds_parallel import Model
+from srmtds_parallel.service.storage.versions import MOST_VERSIONS
 from srmtds_parallel.streams.output.generating import generate
 
 from .figures import Figure, run_sections, sections_of
@@ -145,7 +146,9 @@ class Bench:
         labeller.start()
         latencies = _paced(port, requests, _RATE)
         labeller.join()
-        Client(port).wait_until_learned()
+        (client := Client(port)).wait_until_learned()
+        client.ask(request("/versions"))  # Or this round's checkpoint would fall into the next.
+        time.sleep(2 * self._scale)  # So would the wiping of its log.
         return float(np.quantile(latencies, 0.99))
 
     def replica(self) -> Iterator[Figure]:
@@ -234,16 +237,16 @@ class Bench:
                 f"{early:,.0f} to {end:,.0f} MB; at most {max(x[at] for x in sizes) / 2**20:,.0f}"
             )
             yield Figure(f"{name}, last quarter over second", end / early, beside, most=1.15)
+        beside = f"{_size_of(state / 'versions') / 2**20:,.0f} MB more on the disk"
+        yield Figure("kept versions", len([*state.glob("versions/*")]), beside, most=MOST_VERSIONS)
 
 
 def _size_of(folder: Path) -> int:
-    """A file with two names counts once."""
-    sizes = {}
-    for path in folder.rglob("*"):
+    total = 0
+    for path in folder.iterdir():
         with contextlib.suppress(FileNotFoundError):  # A checkpoint has just been renamed.
-            status = path.stat()
-            sizes[status.st_ino] = status.st_size
-    return sum(sizes.values())
+            total += path.stat().st_size
+    return total
 
 
 SECTIONS = sections_of(Bench)

@@ -101,6 +101,10 @@ class Service:
         self._log(notices)
         return has_moved
 
+    def take_inbox(self) -> None:
+        if self.labelling.inbox:
+            self.catch_up()
+
     def expire(self) -> bool:
         """End some of the waits whose time has run out. Returns whether to go on."""
         store, join = self.store, self.labelling.join
@@ -137,6 +141,21 @@ class Service:
     def predict(self, body: Body) -> Reply:
         with self.tracking.lock:
             return self._with_warnings(*self._predicting.predict(body))
+
+    def label_later(self, body: Body) -> Reply | None:
+        """As `label`, in less time; or None, where that must do the work."""
+        ids, labelling = list(map(str, body.ids or [])), self.labelling
+        with labelling.lock:
+            if not labelling.label_later(ids, body.labels or []):
+                return None
+        warnings = [*filter(None, [labelling.last_problem])]
+        return {
+            "learned": len(ids),
+            "unknown": [],
+            "repeated": [],
+            "late": [],
+            "warnings": warnings,
+        }
 
     def label(self, body: Body) -> Reply:
         given, labels, notices = body.ids or [], body.labels or [], Notices()

@@ -20,6 +20,7 @@ from ..streams.rows import Schema
 from ..support import Array, plural
 from ..support.values import format_duration
 from .deferring import Deferring
+from .inbox import Inbox
 from .learning.messages import Ready
 from .learning.supervisor import Learning
 from .logbook import Logbook
@@ -28,7 +29,7 @@ from .requests.ingest import Ingest
 from .requests.reading import Entry
 from .settings import MAX_FOUND_BYTES, ServiceSettings
 from .storage import packing
-from .storage.changes import Change, Undoing
+from .storage.changes import Change
 from .storage.durable_join import DurableJoin
 from .storage.store import EventStore, Known
 from .tracking import Recorded, Tracking
@@ -65,18 +66,19 @@ class Labelling:
         deferring: Deferring,
     ) -> None:
         self._store, self._durable, self.join = store, durable, durable.join
-        self._ingest, self._learning, self._limits = ingest, learning, limits
-        self.lock, self._logbook = threading.RLock(), Logbook(store, ingest)
+        self.ingest, self._learning, self._limits = ingest, learning, limits
+        self.lock, self.logbook = threading.RLock(), Logbook(store, ingest)
         self._tracking, self._calls = tracking, list[Recorded]()
-        self._deferring = deferring
+        self._deferring, self.inbox = deferring, Inbox(store)
+        self.last_problem: str | None = None
         self.failure: str | None = None  # Of the last catching up.
         self.is_busy = False  # With a transaction.
         self._n_gone = self._n_held = 0
-        self._matched_early = set[int]()  # Events, since the request's were found.
+        self._just_labelled = set[int]()  # Events, since the request's were found.
 
     def begin(self, ready: Ready) -> None:
         """Put the settings' rules in force, for the rows that wait too."""
-        with self._transaction(is_snapshot=True):
+        with self.transaction(is_snapshot=True):
             if not self.join.knows_usual_labels:
                 self.join.start_from(ready.published.predictor.schema, ready.published.summary)
             self.join.follow_settings(most_rows=2**62)
@@ -84,19 +86,22 @@ class Labelling:
                 self._redate()
 
     @contextlib.contextmanager
-    def _transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
+    def transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
         self._calls, self.is_busy = [], True
         try:
             with (
-                self._ingest.undone_on_failure(),
+                self.ingest.undone_on_failure(),
                 self._durable.transaction(self._write, is_snapshot) as change,
             ):
                 yield change
             first = self._store.counts.last_entry + 1 - len(change.entries)
-            n_columns = len(self._ingest.reader.schema.attributes)
+            n_columns = len(self.ingest.reader.schema.attributes)
             for number, entry in enumerate(change.entries, first):
                 self._learning.backlog.add(number, entry.n_rows, n_columns)
             self._deferring.forget(len(change.contexts))
+            if change.empties_inbox:
+                self.inbox.clear()
+                self.problem()
             counts = self.join.counts()
             self._n_held = counts["held"]
             self._n_gone = self.join.n_events - counts["pending"] - counts["held"]
@@ -105,7 +110,7 @@ class Labelling:
 
     def _write(self, change: Change) -> None:
         if (change.labels or change.early) and not change.entries:
-            self._logbook.note(change)  # Every label has its position in the log.
+            self.logbook.note(change)  # Every label has its position in the log.
         change.default = self.join.default
         with self._tracking.lock:
             calls = self._calls if self._tracking.tracker else []
@@ -121,20 +126,21 @@ class Labelling:
 
     @property
     def has_first_rows(self) -> bool:
-        first_rows = self._ingest.reader.first_rows
+        first_rows = self.ingest.reader.first_rows
         return bool(first_rows and first_rows.cells)
 
     @property
     def is_quick(self) -> bool:
         """Whether a few labels are sure to be little work."""
         n_new = self._store.counts.last_event - self.join.n_events
-        n_rows = max(self._n_held, self._deferring.n_rows)
+        n_rows = max(self._n_held + len(self.inbox), self._deferring.n_rows)
         return n_new <= _FEW_EVENTS and n_rows <= _FEW_ROWS and not self.join.has_more
 
     @property
     def is_behind(self) -> bool:
         """Whether rows may be due that are not in the log."""
-        return self.join.has_more or self.join.n_events < self._store.counts.last_event
+        has_new = self.join.n_events < self._store.counts.last_event or bool(self.inbox)
+        return self.join.has_more or has_new
 
     @property
     def is_far_behind(self) -> bool:
@@ -147,7 +153,7 @@ class Labelling:
         if not (expires or self.is_behind) or not self.lock.acquire(waits):
             return False
         try:
-            self._matched_early.clear()
+            self._just_labelled.clear()
             has_moved, self.failure = self._catch_up(notices, expires), None
         except (InputError, Refusal) as error:
             has_moved, self.failure = False, str(error)
@@ -165,13 +171,13 @@ class Labelling:
         n_new = min(store.counts.last_event - join.n_events, _EVENTS_AT_ONCE)
         n_expired = store.last_expired(join.tail, _EVENTS_AT_ONCE) if expires else 0
         is_due = room and (join.has_more or n_expired > join.tail)
-        if not n_new and not is_due:
+        if not (n_new or is_due or self.inbox):
             return False
         has_found_time = n_new and self._durable.times.is_searching and self._search(n_new)
-        with self._transaction(is_snapshot=bool(has_found_time)) as change:
+        with self.transaction(is_snapshot=bool(has_found_time)) as change:
             if has_found_time:
                 self._redate()
-            steps = self._new_events(n_new, change) if n_new else np.zeros(0, STEP)
+            steps = self._new_steps(n_new, change)
             steps = np.append(steps, expiry_step(n_expired)) if n_expired > join.tail else steps
             self._log_due(self._durable.take(steps, room), change, notices)
         return True
@@ -181,24 +187,41 @@ class Labelling:
         for first in self._store.priority.paced(range(start, stop, _ROWS_READ_AT_ONCE)):
             last = min(first + _ROWS_READ_AT_ONCE, stop)
             if rows := self._store.unlearned_rows(first, last):
-                cells = self._ingest.reader.accepted_cells(packing.unpack_rows(list(rows.values())))
+                cells = self.ingest.reader.accepted_cells(packing.unpack_rows(list(rows.values())))
                 yield np.array(list(rows)) - 1, cells
 
     def _search(self, n_new: int) -> bool:
         times, first = self._durable.times, self.join.n_events
         return any(
-            times.search(cells, self._ingest.reader.plan)
+            times.search(cells, self.ingest.reader.plan)
             for _, cells in self._cells(first, first + n_new)
         )
 
     def _redate(self) -> None:
-        times, plan = self._durable.times, self._ingest.reader.plan
+        times, plan = self._durable.times, self.ingest.reader.plan
         waiting = self.join.tail, self.join.n_events
         for _, cells in self._cells(*waiting):
             if not times.is_searching or times.search(cells, plan):
                 break
         for numbers, cells in self._cells(*waiting):
             self.join.redate(numbers, times.of(cells, plan))
+
+    def _new_steps(self, n_new: int, change: Change) -> Array:
+        """Those of the next events, with the inbox's labels in their places."""
+        first, counts = self.join.n_events, self._durable.counts
+        steps = self._new_events(n_new, change) if n_new else np.zeros(0, STEP)
+        if not self.inbox:
+            return steps
+        own, change.empties_inbox = self.inbox.labels(), True
+        change.labels += [(number, label, None) for number, label, _ in own.tolist()]
+        self._just_labelled.update(own["number"].tolist())
+        counts["given"] += own.size
+        counts["matched"] += own.size
+        events, early, places = steps[:n_new], steps[n_new:], own["last_event"] - first
+        # An early label goes before the first one that came after its row.
+        before = np.append(places, n_new)[np.searchsorted(places, early["number"] + 1 - first)]
+        labels = np.append(early, label_steps(own["number"] - 1, own["label"]))
+        return np.insert(events, np.append(before, places), labels)
 
     def _new_events(self, n_new: int, change: Change) -> Array:
         """The steps of the next events, and then of the labels that have waited for those."""
@@ -211,7 +234,7 @@ class Labelling:
             waiting |= {number - 1: each for number, each in found.items()}
         ids = {each: number for number, each in waiting.items() if each}
         for numbers, cells in self._cells(first, first + n_new) if durable.times.column else ():
-            timed = durable.times.of(cells, self._ingest.reader.plan)
+            timed = durable.times.of(cells, self.ingest.reader.plan)
             steps[numbers - first] = self.join.event_steps(numbers.size, timed)
         steps["label"] = 0  # The others came with their labels.
         steps["label"][[number - first for number in waiting]] = np.nan
@@ -223,11 +246,34 @@ class Labelling:
         numbers = np.array(own)
         deadlines = steps["number"][numbers - first].tolist()
         change.labels += zip((numbers + 1).tolist(), labels, deadlines, strict=True)
-        self._matched_early.update((numbers + 1).tolist())
+        self._just_labelled.update((numbers + 1).tolist())
         change.accepted.update(zip((numbers + 1).tolist(), accepted, strict=True))
         durable.counts["early"] += len(early)
         durable.counts["matched"] += len(early)
         return np.append(steps, label_steps(numbers, np.array(labels)))
+
+    def label_later(self, ids: list[str], labels: list[Any]) -> bool:
+        """Put labels in the inbox, if they trickle in and the join is sure to take them all."""
+        join, store, times = self.join, self._store, self._durable.times
+        if not self.inbox.note_request() or not 0 < len(ids) <= _FEW_ROWS:
+            return False
+        may_be_late = times.is_searching or (times.column and self._learning.settings.ttl)
+        if may_be_late or self._tracking.tracker or self._learning.refusal():
+            return False
+        found, codes = store.known(ids), self._known_codes(labels)
+        numbers = [found[x][0] for x in ids if x in found and not found[x][1]]
+        last = store.counts.last_event
+        if codes is None or len(set(numbers)) < len(ids) or any(x in self.inbox for x in numbers):
+            return False
+        joined = [number - 1 for number in numbers if number <= join.n_events]
+        if max(last - join.n_events, len(self.inbox)) > _ROWS_AT_ONCE or (
+            len(joined) < len(ids) and store.early_labels(ids)
+        ):
+            return False
+        if joined and not join.waits(np.array(joined)).all():
+            return False
+        self.inbox.add(numbers, codes.tolist(), last)
+        return True
 
     def label(
         self,
@@ -249,7 +295,7 @@ class Labelling:
                     counts["repeated"] += 1
                 else:
                     change.early[each] = float(values[at])
-            elif event[1] or event[0] in events or event[0] in self._matched_early:
+            elif event[1] or event[0] in events or event[0] in self._just_labelled:
                 taken.repeated.append(at)
             else:
                 events[event[0]] = at
@@ -282,34 +328,41 @@ class Labelling:
         """
         if refusal := self._learning.refusal():
             raise not_now(refusal)
-        self._matched_early = set[int]()
+        self._just_labelled = set[int]()
         n_new = self._store.counts.last_event - self.join.n_events
         if n_new > _FEW_EVENTS or self._durable.times.is_searching:
             self.take_new_events(notices)
             n_new = 0
         last = self.join.n_events + n_new
         found = {each: own for each, own in self._store.known(ids).items() if own[0] <= last}
-        with self._transaction() as change:
-            if n_new:  # A transaction of their own would double the request's time.
-                due = self._durable.take(self._new_events(n_new, change), self._room())
+        with self.transaction() as change:
+            if n_new or self.inbox:  # A transaction of their own would double the request's time.
+                due = self._durable.take(self._new_steps(n_new, change), self._room())
                 self._log_due(due, change, notices)
             yield found, change
 
     def take_new_events(self, notices: Notices) -> None:
         last = self._store.counts.last_event
-        while self.join.n_events < last:
+        while self.join.n_events < last or self.inbox:
             self._catch_up(notices)
+
+    def _known_codes(self, labels: list[Any]) -> Array | None:
+        join, reader = self.join, self.ingest.reader
+        known = Schema(reader.schema.header, classes=join.classes)
+        codes = reader.plan.target_reader.read_known(labels, known, reader.plan.notation)
+        if codes is None:
+            return None
+        names = [] if join.is_numeric else [join.classes.names[x] for x in set(codes.tolist())]
+        return codes.astype(np.float64) if all(x in join.raw_labels for x in names) else None
 
     def codes_of(self, labels: list[Any], notices: Notices) -> Array:
         """The labels as the join takes them. A bad one, or a class too many, is refused."""
-        join, reader, n_known = self.join, self._ingest.reader, len(self.join.classes.names)
-        known = Schema(reader.schema.header, classes=join.classes)
-        codes = reader.plan.target_reader.read_known(labels, known, reader.plan.notation)
-        if codes is not None and len(join.raw_labels) == n_known:
-            return codes.astype(np.float64)
+        join, reader, n_known = self.join, self.ingest.reader, len(self.join.classes.names)
+        if (codes := self._known_codes(labels)) is not None:
+            return codes
         read = reader.read_labels(labels)
         codes = join.labels_of(read.values, read.classes, read.given)
-        self._ingest.check_labels(labels, codes, join.classes.names, n_known, notices)
+        self.ingest.check_labels(labels, codes, join.classes.names, n_known, notices)
         return codes
 
     def learn(
@@ -323,20 +376,20 @@ class Labelling:
             )
             entry = entry._replace(contexts=self._tracking.contexts(self._calls[-1].call, notices))
         change.fresh_entry = len(change.entries)
-        self._logbook.add_rows(entry, packed, change, notices)
+        self.logbook.add_rows(entry, packed, change, notices)
         own = zip(packed, entry.contexts, codes.tolist(), strict=True)
         change.fresh = dict(zip(ids, own, strict=True)) if ids else {}
 
     def _log_due(self, due: Array, change: Change, notices: Notices) -> None:
         if self._tracking.tracker:
-            self._track_labels(self.join.arrived, change)
+            self.track_labels(self.join.arrived, change)
         if due.size:
-            upcoming = self.join.upcoming(due["number"], self._ingest.reader.first_rows) + 1
+            upcoming = self.join.upcoming(due["number"], self.ingest.reader.first_rows) + 1
             upcoming = upcoming[: MAX_FOUND_BYTES // self._store.largest_row].tolist()
             numbers, labels = (due["number"] + 1).tolist(), self.join.as_given(due["label"])
-            self._logbook.add_events(numbers, labels, upcoming, change, notices)
+            self.logbook.add_events(numbers, labels, upcoming, change, notices)
 
-    def _track_labels(self, arrived: Array, change: Change) -> None:
+    def track_labels(self, arrived: Array, change: Change) -> None:
         for start in self._store.priority.paced(range(0, arrived.size, _ROWS_READ_AT_ONCE)):
             part = arrived[start : start + _ROWS_READ_AT_ONCE]
             rows = self._store.rows(numbers := (part["number"] + 1).tolist())
@@ -348,51 +401,15 @@ class Labelling:
 
     def settle_kinds(self) -> None:
         """Keep the first rows no longer."""
-        with self._transaction() as change:
-            self._ingest.forget_first_rows()
-            self._logbook.note(change, settles_kinds=True)
-
-    def undo(self, undoing: Undoing, labels: Array, ready: Ready) -> dict[str, int]:
-        """Go back to a version. `labels` are those that it has not learned; see `rollback`.
-
-        Those that it had accepted stand, and their rows are learned again.
-        """
-        join, published = self.join, ready.published
-        is_undone = labels["accepted"] > undoing.position
-        has_time = labels["has_time"] & join.have_time(labels["number"], labels["deadline"])
-        waiting, again = labels[is_undone & has_time], labels[~is_undone]
-        untracked = np.sort(again[again["tracked"] > undoing.position], order=["tracked", "number"])
-        again = np.sort(again[again["learned"] > 0], order=["learned", "number"])
-        early = self._store.query(
-            "SELECT DISTINCT label FROM early WHERE accepted <= ?", undoing.position
-        )
-        kept = np.append(labels["label"][~is_undone], early)
-        n_early, before = self._store.n_early, join.state()
-        n_learned = self._learning.serving.predictor.n_rows + self._learning.backlog.n_rows
-        try:
-            with self._transaction(is_snapshot=True) as change:
-                change.undoing = undoing
-                n_unlearned = int(np.count_nonzero(labels["learned"])) - again.size
-                undone = labels["number"][is_undone]
-                join.take_back(undone, waiting["number"], waiting["deadline"], n_unlearned)
-                join.start_again(published.predictor.schema, published.summary, kept)
-                own = published.predictor.schema, published.plan, published.first_rows
-                self._ingest.begin_again(*own, ready.first_sizes)
-                if ready.tracker and ready.tracker.is_active:
-                    self._track_labels(untracked, change)
-                for start in range(0, again.size, _ROWS_AT_ONCE):
-                    part = again[start : start + _ROWS_AT_ONCE]
-                    numbers, given = (part["number"] + 1).tolist(), join.as_given(part["label"])
-                    self._logbook.add_events(numbers, given, [], change, Notices())
-        except BaseException:
-            join.restore(before)
-            raise
-        n_undone = undone.size + n_early - self._store.n_early
-        n_back = published.predictor.n_rows + again.size + np.count_nonzero(waiting["learned"])
-        counts = {"labels_undone": n_undone, "waiting_again": waiting.size}
-        return counts | {"rows_lost": max(int(n_learned - n_back), 0)}
+        with self.transaction() as change:
+            self.ingest.forget_first_rows()
+            self.logbook.note(change, settles_kinds=True)
 
     def problem(self) -> str | None:
+        self.last_problem = self._problem()
+        return self.last_problem
+
+    def _problem(self) -> str | None:
         n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]
         if n_unknown < _LEAST_UNKNOWN or 2 * n_unknown <= n_given:
             return self.join.problem()

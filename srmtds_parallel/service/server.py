@@ -70,6 +70,7 @@ def _lead(
             except BaseException:
                 learning.close()
                 raise
+        service.take_inbox()
         learning.stop()
         if failure := learning.failure or learning.save_failure:
             raise RunError(f"{failure}. The log in {limits.state} has all that was accepted")

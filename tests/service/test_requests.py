@@ -2,6 +2,7 @@
 
 import functools
 import json
+from unittest import mock
 
 import pytest
 from helpers import rows_of, table_for
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from serving import Local, split
 
 from srmtds_parallel import InputError, Model
+from srmtds_parallel.service.learning.saving import Saver
 from srmtds_parallel.service.refusal import Refusal
 from srmtds_parallel.service.requests.misspelling import is_misspelling
 
@@ -289,9 +291,11 @@ def test_whatever_is_accepted_is_learned_and_a_replay_gives_the_same(
     tmp_path_factory, requests, task
 ):
     folder, n_accepted = tmp_path_factory.mktemp("live"), 0
-    with Local(str(folder), target="y", task=task) as local:
+    with (
+        mock.patch.object(Saver, "is_due", return_value=False),
+        Local(str(folder), target="y", task=task) as local,
+    ):
         first = (folder / "checkpoint.srmtds").read_bytes()
-        local.kill()
         for at, (rows, is_late) in enumerate(requests):
             labelled = {
                 "ids": [f"{at} {n}" for n in range(len(rows))],
@@ -308,6 +312,7 @@ def test_whatever_is_accepted_is_learned_and_a_replay_gives_the_same(
             assert local("/labels", **labelled)["learned"] == (len(rows) if is_late else 0)
             n_accepted += len(rows)
         data, status = local.model_file(), local.settled()
+        local.kill()
     assert (status["rows_learned"], (folder / "checkpoint.srmtds").read_bytes()) == (
         n_accepted,
         first,

@@ -28,12 +28,14 @@ class Saver:
         self._seconds = min(_CHECKPOINT_SECONDS, max(ttl, _LEAST_SECONDS))
         self._tried_at, self._n_alarms = time.monotonic(), progress.quality.n_alarms
         self._ration = float(_RATION_BYTES)
-        self._changed_at = math.inf  # While the last version is kept.
+        # Of the first and the last version since one was kept.
+        self._first_changed_at = self._changed_at = math.inf
         self.is_unsaved = False
         self.failure: str | None = None
 
     def note_version(self) -> None:
         self.is_unsaved, self._changed_at = True, time.monotonic()
+        self._first_changed_at = min(self._first_changed_at, self._changed_at)
 
     @property
     def is_overdue(self) -> bool:
@@ -60,7 +62,7 @@ class Saver:
             return True
         is_idle = not (is_gathering or progress.trainer.awaits_fit)
         has_paused = is_idle and now > self._changed_at + _PAUSE_SECONDS
-        has_gone_on = self._changed_at < math.inf and now > self._tried_at + _STRETCH_SECONDS
+        has_gone_on = now > self._first_changed_at + _STRETCH_SECONDS
         left = self._ration_left()
         return (is_wanted and left > 0) or (
             (has_paused or has_gone_on) and left > _RATION_BYTES / 2
@@ -84,4 +86,4 @@ class Saver:
         self._ration, self._tried_at, self.failure = self._ration_left(), time.monotonic(), failure
         if not failure:
             self._n_alarms, self._progress.checkpoints_owed = self._progress.quality.n_alarms, 0.0
-            self.is_unsaved, self._changed_at = False, math.inf
+            self.is_unsaved, self._first_changed_at, self._changed_at = False, math.inf, math.inf

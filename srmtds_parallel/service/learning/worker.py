@@ -55,7 +55,7 @@ from .starting import start_of, start_of_version
 
 _ROWS_AT_ONCE = 2000
 _POLL_SECONDS = 0.02
-_FITTING_SECONDS, _FITTING_BESIDE_BATCHES = 0.1, 0.03  # At a time.
+_LEARNING_SECONDS, _FITTING_SECONDS = 0.5, 0.1  # At a time.
 _NICENESS = 10  # Requests get the processor first.
 
 
@@ -136,9 +136,7 @@ class _Worker:
             self._learn()
             if self._is_stopping and not self._is_behind:
                 break
-            if trainer.awaits_fit and trainer.go_on_fitting(
-                _FITTING_BESIDE_BATCHES if self._is_behind else _FITTING_SECONDS
-            ):
+            if trainer.awaits_fit and trainer.go_on_fitting(_FITTING_SECONDS):
                 self._publish()
             self._answer()
         self._answer()
@@ -176,6 +174,16 @@ class _Worker:
         self._is_gathering = not (self._gathering.is_over or self._is_behind or self._is_stopping)
         if self._is_gathering:
             return
+        position, until = progress.position, time.monotonic() + _LEARNING_SECONDS
+        self._learn_batch()
+        while self._is_behind and progress.checkpoints_owed < 1 and time.monotonic() < until:
+            self._learn_batch()
+        if progress.position > position:
+            self._publish()
+            self._gathering.begin(self._publishing_seconds)
+
+    def _learn_batch(self) -> None:
+        progress = self._progress
         entries = self._log.entries_after(progress.position, _ROWS_AT_ONCE)
         while progress.track(self._log, entries[-1].number if entries else progress.position):
             if not (entries or self._asks or self._is_stopping):
@@ -183,8 +191,6 @@ class _Worker:
         self._is_behind = sum(max(len(each.entry.rows), 1) for each in entries) >= _ROWS_AT_ONCE
         if entries:
             progress.learn(entries)
-            self._publish()
-            self._gathering.begin(self._publishing_seconds)
 
     def _publish(self) -> None:
         published, started = self._publisher.published(), time.thread_time()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .id_index import among, marks, parts
 
 HistoryRecords = Sequence[tuple[int, bytes]]  # Each with its number.
+Labelled = tuple[int, float, int | None]  # An event, its label and any deadline.
 
 
 class NewEntry(NamedTuple):
@@ -34,11 +35,12 @@ class Change:
     # By id, the row, the context and the label of each that came with its label.
     fresh: dict[str, tuple[bytes, bytes | None, float]] = field(default_factory=dict)
     fresh_entry: int = 0  # The place of the entry that has those.
-    labels: list[tuple[int, float, int]] = field(default_factory=list)  # Event, label and deadline.
+    labels: list[Labelled] = field(default_factory=list)
     accepted: dict[int, int] = field(default_factory=dict)  # Of those labels that came earlier.
     early: dict[str, float] = field(default_factory=dict)  # Labels that wait for their rows,
     no_longer_early: list[str] = field(default_factory=list)  # and the ids of those that have done.
     contexts: dict[int, bytes] = field(default_factory=dict)  # Of events, now that they are whole.
+    empties_inbox: bool = False
     default: float = math.nan  # The label of the entries' events that have none.
     record: bytes | None = None  # Of the join.
     is_snapshot: bool = False  # Then it replaces the earlier records.
@@ -66,6 +68,10 @@ def insert_events(
     rows = [(number, now, *event) for number, event in enumerate(events, first)]
     own = f"{'NULL' if version is None else int(version)},{int(position)}"
     _insert(db, "events", f"(?,?,?,?,NULL,?,{own})", rows)
+
+
+def insert_into_inbox(db: sqlite3.Connection, rows: Sequence[tuple[int, float, int]]) -> None:
+    _insert(db, "inbox", "(NULL,?,?,?)", rows)
 
 
 def insert_history(db: sqlite3.Connection, records: HistoryRecords) -> None:
@@ -122,6 +128,8 @@ def write(
     n_early -= db.executemany("DELETE FROM early WHERE id = ?", zip(gone)).rowcount if gone else 0
     early = [(each, now, label, first_entry) for each, label in change.early.items()]
     _insert(db, "early", "(?,?,?,?)", early)
+    if change.empties_inbox:
+        db.execute("DELETE FROM inbox")
     if change.is_snapshot:
         db.execute("DELETE FROM joining")
     if change.record is not None:

@@ -67,6 +67,8 @@ _TABLES = (
     -- Labels that came before their rows.
     CREATE TABLE early (id TEXT PRIMARY KEY, time REAL, label REAL, accepted) WITHOUT ROWID;
     CREATE INDEX early_by_time ON early (time);
+    -- See `Inbox`.
+    CREATE TABLE inbox (turn INTEGER PRIMARY KEY, number, label, last_event);
     -- The label join: a snapshot, and then the steps that it has taken since.
     CREATE TABLE joining (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     -- The calls that the history has taken since the checkpoint.

@@ -64,10 +64,12 @@ class Leading:
         if is_prediction:
             with service.store.priority.answering:
                 return self._counted(service.predict(body))
-        if not (service.labelling.is_quick and service.labelling.lock.acquire(blocking=False)):
+        if not service.labelling.lock.acquire(blocking=False):
             return None
         try:
-            return self._counted(self._work[path](body))
+            if path == "/labels" and (reply := service.label_later(body)):
+                return self._counted(reply)
+            return self._counted(self._work[path](body)) if service.labelling.is_quick else None
         finally:
             service.labelling.lock.release()
 
@@ -96,6 +98,7 @@ class Leading:
     async def versions(self) -> Response:
         """It first keeps a version with all labels so far, unless there is one."""
         service, learning = self._service, self._service.learning
+        await asyncio.to_thread(service.take_inbox)
         position = service.store.counts.last_entry
         if not (learning.has_kept(position) and learning.versions.is_current_kept):
             with contextlib.suppress(Refusal, TimeoutError):
@@ -143,6 +146,7 @@ class Leading:
         with contextlib.suppress(Refusal):
             service.store.wipe()
         while time.monotonic() < until and not is_stopping():
-            if not (service.catch_up() and service.labelling.is_far_behind):
+            labelling = service.labelling
+            if labelling.inbox.is_filling or not (service.catch_up() and labelling.is_far_behind):
                 time.sleep(_NAP_SECONDS)
         self._status.sample()
