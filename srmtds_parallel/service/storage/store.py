@@ -28,7 +28,6 @@ from .id_index import AT_ONCE, IdIndex, among, marks, parts
 _TURN_SECONDS = 0.001  # For requests, between two transactions of upkeep.
 _WIPE_SECONDS = 30.0  # Between two wipes, while rows keep coming.
 _FOUND_AT_ONCE = 100
-_INDEXING_TURNS = 600  # Answers wait for each, so they are short unless it has fallen behind.
 _ADD_ONE = """INSERT OR ROLLBACK INTO events SELECT ?1, ?2, ?3, ?4, NULL, ?5, ?6, ?7
 WHERE NOT EXISTS (SELECT 1 FROM ids WHERE id = ?3)"""
 
@@ -313,9 +312,9 @@ class EventStore:
         """Write the recent ids, if there are enough."""
         with self.lock:
             due, last = self._ids.due(), self.counts.last_event
-        for part in parts(sorted(due), min(len(due) // _INDEXING_TURNS + 1, AT_ONCE)):
+        for part in parts(sorted(due)):
             with self.lock:
-                with self._writing(self.counts):
+                with self._writing(self.counts, is_one_statement=True):
                     self._ids.write(part)
                 self._ids.drop_recent(part)
             time.sleep(_TURN_SECONDS)

@@ -25,8 +25,10 @@ class ClassTarget(Target):
         return Labels(*read_labels(column, notation, mixed))
 
     def read_known(self, labels: list[Any], schema: Schema, notation: Notation) -> Array | None:
-        codes = [schema.classes.find(name_of(label, notation)) for label in labels]
-        return None if None in codes else np.array(codes, np.int32)
+        texts = list(map(repr, labels))  # Many are alike, and naming one takes far longer.
+        distinct = dict(zip(texts, labels, strict=True)).items()
+        codes = {text: schema.classes.find(name_of(label, notation)) for text, label in distinct}
+        return None if None in codes.values() else np.array([codes[x] for x in texts], np.int32)
 
     def check_task(
         self, name: str, column: Column, notation: Notation, others: Mapping[str, Column]
