@@ -252,7 +252,7 @@ class Settings(Hyperparameters):
     @property
     def has_endless_labels(self) -> bool:
         """Whether more may come to their topic: in this run, or in one that resumes it."""
-        goes_on = not self.until_end or self.resume or bool(self.checkpoint_every)
+        goes_on = not self.until_end or bool(self.save and not (self.test or self.split))
         return goes_on and any(map(is_topic, self.labels))
 
     @staticmethod

@@ -274,8 +274,6 @@ class Session:
         return self._has_learned or bool(self._training.arrivals and self._source.live)
 
     def _train(self, batches: Iterable[ParsedBatch]) -> None:
-        if self._origin.run and self._source.topic:  # Rows may wait for labels, and no more come.
-            self._begin(self._schema.header)
         with overlapping(self._pipelines):
             try:
                 for parsed in batches:

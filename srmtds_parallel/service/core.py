@@ -110,7 +110,7 @@ class Service:
         store, join = self.store, self.labelling.join
         has_moved = store.last_expired(join.tail, 1) > join.tail and self.catch_up(expires=True)
         with self._expiring:
-            return store.expire(min(join.tail, store.last_unlogged())) or has_moved
+            return store.expire(min(self.labelling.tail, store.last_unlogged())) or has_moved
 
     def fetch(self, wanted: Wanted) -> Future[Fetched]:
         """The worker's answer, with all rows that have been accepted so far."""

@@ -74,6 +74,7 @@ class Labelling:
         self.failure: str | None = None  # Of the last catching up.
         self.is_busy = False  # With a transaction.
         self._n_gone = self._n_held = 0
+        self.tail = 0  # The join's, as of its last commit. Only the log needs earlier rows.
         self._just_labelled = set[int]()  # Events, since the request's were found.
 
     def begin(self, ready: Ready) -> None:
@@ -103,7 +104,7 @@ class Labelling:
                 self.inbox.clear()
                 self.problem()
             counts = self.join.counts()
-            self._n_held = counts["held"]
+            self._n_held, self.tail = counts["held"], self.join.tail
             self._n_gone = self.join.n_events - counts["pending"] - counts["held"]
         finally:
             self.is_busy = False
@@ -305,6 +306,7 @@ class Labelling:
         ):
             raise not_now(f"{plural(most, 'label')} may wait for their rows (--max-pending)")
         first = self._store.labels([found[ids[at]][0] for at in taken.repeated])
+        first |= {number: label for number, label, _ in change.labels if taken.repeated}
         if any(first.get(found[ids[at]][0], values[at]) != values[at] for at in taken.repeated):
             notices.warn(_DIFFERS)
         counts["given"] += len(ids)
@@ -312,9 +314,10 @@ class Labelling:
         counts["matched"] += len(events)
         numbers = np.array(sorted(events), np.int64)
         places = [events[number] for number in numbers.tolist()]
-        own = numbers, values[places], join.deadlines(numbers - 1)
+        are_late = join.are_late(numbers - 1)
+        own = numbers, np.where(are_late, np.nan, values[places]), join.deadlines(numbers - 1)
         change.labels += zip(*(each.tolist() for each in own), strict=True)
-        for at, is_late in zip(places, join.are_late(numbers - 1).tolist(), strict=True):
+        for at, is_late in zip(places, are_late.tolist(), strict=True):
             (taken.late if is_late else taken.accepted).append(at)
         due = self._durable.take(label_steps(numbers - 1, values[places]), self._room(len(ids)))
         self._log_due(due, change, notices)

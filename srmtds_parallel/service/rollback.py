@@ -18,6 +18,7 @@ from .refusal import not_now
 from .storage.changes import Undoing
 from .storage.folder import Folder
 from .storage.store import EventStore
+from .storage.versions import Version
 from .tracking import Tracking
 
 _LABEL = np.dtype(
@@ -34,7 +35,7 @@ _LABEL = np.dtype(
 _NO_DEADLINE = np.iinfo(np.int64).max
 # The labels that the version lacks. A default counts as accepted from the start.
 _SELECT = f"""
-SELECT number - 1, label, ifnull(deadline, {_NO_DEADLINE}), accepted, ifnull(learned, 0),
+SELECT number - 1, ifnull(label, 0), ifnull(deadline, {_NO_DEADLINE}), accepted, ifnull(learned, 0),
     ifnull(tracked, 0), id IS NOT NULL AND time >= ?2
 FROM labels JOIN events USING (number)
 WHERE number > ?3 AND number <= ?4 AND (learned IS NULL OR learned > ?1)
@@ -61,7 +62,7 @@ def roll_back(
             ready = learning.start_from(number)
             assert ready.drafted is not None
             folder.replace(ready.drafted.path, folder.paths.restored)
-            if versions.current != number:  # Or a repeated request would replace that file.
+            if not _is_repeated(version, store):
                 is_young = labelling.has_first_rows or tracking.has_first_events
                 folder.keep_as_undone(store.clock.now() - store.first_rows_at() if is_young else 0)
         except (InputError, RunError, OSError) as error:
@@ -81,6 +82,13 @@ def roll_back(
         folder.finish_restoring()
         store.cut("history", ready.drafted.n_calls or 0)
     return counts
+
+
+def _is_repeated(version: Version, store: EventStore) -> bool:
+    """Whether the last rollback was to this version too, and no label has come since."""
+    if [each.after for each in store.undone.rollbacks[-1:]] != [version.version]:
+        return False
+    return not store.query("SELECT 1 FROM labels WHERE accepted > ? LIMIT 1", version.position)
 
 
 def _labels_after(position: int, store: EventStore, n_events: int) -> Array:

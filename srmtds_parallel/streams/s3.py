@@ -165,8 +165,8 @@ class _Object(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with reading(self._path):
-            start, n_bytes = self._file.tell(), int(self._file.readinto(buffer))
-        if start and n_bytes:
+            n_bytes = int(self._file.readinto(buffer))
+        if n_bytes:
             check_unchanged(self._path, self._file)
         return n_bytes
 

@@ -124,6 +124,10 @@ def test_labels_that_the_version_had_accepted_stand_though_it_had_not_learned_th
         assert local.service.roll_back(version)["waiting_again"] == 20
         status = local.settled()
         assert [status[key] for key in ("rows_learned", "held", "pending")] == [1540, 0, 60]
+        undone = os.stat("live/undone.srmtds").st_ino
+        local.kept()
+        assert local.service.roll_back(version)["labels_undone"] == 0
+        assert os.stat("live/undone.srmtds").st_ino == undone
         assert label(local, slice(1500, 1600))["learned"] == 60
         assert local.settled()["rows_learned"] == 1600
         assert local.service.roll_back(version)["waiting_again"] == 60
@@ -142,6 +146,7 @@ def test_rows_that_have_had_the_default_since_are_learned_again():
             local("/labels", ids=IDS[50:70], labels=["yes"] * 20)
             version = local.kept()
             local("/predict", rows=rows[3100:3500], ids=IDS[100:500])
+            assert local("/labels", ids=IDS[:9], labels=["yes"] * 9)["late"] == IDS[:9]
             if goes_back:
                 local("/labels", ids=IDS[480:500], labels=["yes"] * 20)
                 local.settled()

@@ -53,7 +53,8 @@ class Replica:
 
     def roll_back(self, data: bytes) -> Fetched:
         fetched = self.forward("/rollback", data)
-        self.updater.update()  # The caller's next request must not meet the undone model here.
+        if fetched.status == HTTPStatus.OK:
+            self.updater.follow_rollback()
         return fetched
 
     def label(self, path: str, body: Body) -> Fetched:

@@ -67,6 +67,14 @@ class Updater:
         with self._lock:
             return self._update(seconds)
 
+    def follow_rollback(self) -> None:
+        """Neither the next request nor a restart must meet the undone model."""
+        with self._lock:
+            self._update(_SILENT_SECONDS)
+            self.save()
+            if self.failure:
+                remove(self._path)
+
     def _update(self, seconds: float) -> float:
         started, known = time.thread_time(), self.followed
         try:

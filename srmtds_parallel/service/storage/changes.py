@@ -78,6 +78,11 @@ def insert_history(db: sqlite3.Connection, records: HistoryRecords) -> None:
     _insert(db, "history", "(?,?)", records)
 
 
+def _mark(db: sqlite3.Connection, column: str, entry: int, events: Sequence[int]) -> None:
+    update = f"UPDATE OR ROLLBACK labels SET {column} = ? {among(events)} AND label IS NOT NULL"
+    db.execute(update, [entry, *events])
+
+
 def write(
     db: sqlite3.Connection,
     change: Change,
@@ -114,14 +119,14 @@ def write(
         labels.append((event, change.fresh[each][2], None, own, own))
     _insert(db, "labels", "(?,?,?,?,?,NULL)", labels)
     for part in parts(change.tracked):
-        db.execute(f"UPDATE OR ROLLBACK labels SET tracked = ? {among(part)}", [first_entry, *part])
+        _mark(db, "tracked", first_entry, part)
     for number, held in itertools.groupby(learned, learned.__getitem__):
         for part in parts(list(held)):
-            db.execute(f"UPDATE OR ROLLBACK labels SET learned = ? {among(part)}", [number, *part])
+            _mark(db, "learned", number, part)
             if not math.isnan(change.default):
                 db.execute(
                     f"REPLACE INTO defaulted SELECT number, ?, ? FROM events {among(part)} "
-                    "AND NOT EXISTS (SELECT 1 FROM labels WHERE labels.number = events.number)",
+                    "AND (SELECT label FROM labels WHERE labels.number = events.number) IS NULL",
                     [change.default, number, *part],
                 )
     gone = [*change.no_longer_early, *change.early]  # One may be past its time.

@@ -53,7 +53,7 @@ _TABLES = (
     ALTER TABLE events ADD COLUMN position;  -- The last entry whose labels its features may have.
     CREATE TABLE labels (
         number INTEGER PRIMARY KEY,  -- Of the event.
-        label REAL,                  -- As the join has it,
+        label REAL,                  -- Null if it came too late. As the join has it,
         deadline INTEGER,            -- like this.
         accepted INTEGER,            -- The first entry of the log from then on.
         learned INTEGER,             -- The entry that has the row, if any has.

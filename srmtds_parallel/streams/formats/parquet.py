@@ -50,7 +50,7 @@ def read_parquet(path: str, context: ReadContext) -> Iterator[ParseJob]:
                 _SMALL_BYTES if isinstance(file, pa.OSFile) else _SMALL_OBJECT
             )
             yield from _jobs(name, pa.BufferReader(file.read()) if is_small else file, context)
-            if s3.is_s3(path) and not is_small:
+            if s3.is_s3(path):
                 s3.check_unchanged(path, file)
     except (OSError, pa.ArrowException, UnicodeError) as error:
         if isinstance(error, OSError) and s3.is_failure(error):
