@@ -280,8 +280,7 @@ class Session:
                     for part in self._parts(parsed):
                         self._take(part)
                     if not len(parsed):
-                        self._training.idle()
-                        self._take_skipped(_MOST_SKIPPED)
+                        self._idle()
                     for pipeline in self._pipelines:
                         pool = pipeline.ensemble.pool
                         (pool.drain if self._answers else pool.poll)()  # Answers must not wait.
@@ -321,6 +320,16 @@ class Session:
             self._begin(self._source.header)
         if not (self._split == "time" and self._holdout.n_held):  # Those rows must come first.
             self._training.take_skipped()
+
+    def _idle(self) -> None:
+        """Labels that come while no rows do are work to keep, and bring checkpoints too."""
+        before, period = self._pipelines[0].n_rows, self._settings.checkpoint_every
+        self._training.idle()
+        after = self._pipelines[0].n_rows
+        self._stop.has_work_to_keep |= after > before
+        self._take_skipped(_MOST_SKIPPED)
+        if period and after // period > before // period:
+            self._save()
 
     def _fit(self) -> None:
         self._control.on_progress(Progress("fitting", self._counts.n_used))

@@ -73,6 +73,23 @@ def test_a_row_waits_for_its_label_from_one_run_to_the_end_of_the_topics_to_the_
     assert state.load("m.srmtds").n_rows == len(cluster.messages(topics[2])) == 300
 
 
+@pytest.mark.slow
+def test_labels_that_come_without_rows_bring_a_checkpoint_and_are_kept_at_a_stop(cluster):
+    (rows, labels), events = events_and_labels({}, 300), cluster.new_topic()
+    command = [events, "--labels", of_labels := cluster.new_topic(), "--id", "id", "--workers", 0]
+    command += ["--target", "label", "--learner", "adaptive", "--save", "m.srmtds", "--resume"]
+    cluster.send(events, rows)
+    cluster.send(of_labels, labels[:10])
+    in_process(*command, "--until-end")
+    cluster.send(of_labels, labels[10:])
+    with start(*command, "--checkpoint-every", 100, "--json") as process:
+        try:
+            wait_until(lambda: state.load("m.srmtds").n_rows == 300)
+        finally:
+            process.terminate()
+        assert json.loads(process.communicate(timeout=60)[0])["labels"]["learned"] == 300
+
+
 def test_a_row_that_would_get_no_answer_stops_the_run_and_an_id_may_come_late(cluster):
     rows, events, answers = rows_of(table_for({}, 1200)), cluster.new_topic(), cluster.new_topic()
     Model(target="label", learner="adaptive").learn(*split(rows[:1100])).save("m.srmtds")
