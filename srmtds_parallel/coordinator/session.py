@@ -324,7 +324,8 @@ class Session:
     def _idle(self) -> None:
         """Labels that come while no rows do are work to keep, and bring checkpoints too."""
         before, period = self._pipelines[0].n_rows, self._settings.checkpoint_every
-        self._training.idle()
+        if not self._is_replaying:
+            self._training.idle()
         after = self._pipelines[0].n_rows
         self._stop.has_work_to_keep |= after > before
         self._take_skipped(_MOST_SKIPPED)

@@ -14,7 +14,10 @@ from helpers import in_process, rows_of, run, start, table_for, wait_until, writ
 from serving import split
 
 from srmtds_parallel import Model
-from srmtds_parallel.model import state
+from srmtds_parallel.coordinator.backtest.labelling import RunLabels
+from srmtds_parallel.coordinator.resuming.checkpoint import Checkpoints
+from srmtds_parallel.model import file, state
+from srmtds_parallel.streams.source import IDLE
 
 
 def events_and_labels(settings, n):
@@ -88,6 +91,28 @@ def test_labels_that_come_without_rows_bring_a_checkpoint_and_are_kept_at_a_stop
         finally:
             process.terminate()
         assert json.loads(process.communicate(timeout=60)[0])["labels"]["learned"] == 300
+
+
+def test_labels_bring_no_checkpoint_while_a_file_is_read_again(cluster, monkeypatch):
+    def after_a_pause(self, rows):
+        yield IDLE
+        yield from batches(self, rows)
+
+    def save_and_die(*arguments):
+        save(*arguments)
+        raise SystemError
+
+    (rows, labels), batches, save = events_and_labels({}, 300), RunLabels.batches, Checkpoints.save
+    path = write("d.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    how = {"labels": cluster.new_topic(), "id": "id", "target": "label", "learner": "adaptive"}
+    how |= {"save": "m.srmtds", "resume": True, "checkpoint_every": 100, "infer_rows": 50}
+    monkeypatch.setattr(RunLabels, "batches", after_a_pause)
+    monkeypatch.setattr(Checkpoints, "save", save_and_die)
+    for position, new in ((100, labels[:1]), (200, labels[1:])):
+        cluster.send(how["labels"], new)
+        with pytest.raises(SystemError):
+            run(path, **how)
+        assert file.read("m.srmtds")["run"]["position"] == position
 
 
 def test_a_row_that_would_get_no_answer_stops_the_run_and_an_id_may_come_late(cluster):
