@@ -33,14 +33,17 @@ _LABEL = np.dtype(
     ]
 )
 _NO_DEADLINE = np.iinfo(np.int64).max
-# The labels that the version lacks. A default counts as accepted from the start.
+# The labels that the version lacks. A default counts as accepted from the start, and a late label,
+# which is NULL, was never used.
 _SELECT = f"""
-SELECT number - 1, ifnull(label, 0), ifnull(deadline, {_NO_DEADLINE}), accepted, ifnull(learned, 0),
+SELECT number - 1, label, ifnull(deadline, {_NO_DEADLINE}), accepted, ifnull(learned, 0),
     ifnull(tracked, 0), id IS NOT NULL AND time >= ?2
 FROM labels JOIN events USING (number)
-WHERE number > ?3 AND number <= ?4 AND (learned IS NULL OR learned > ?1)
+WHERE number > ?3 AND number <= ?4 AND label IS NOT NULL AND (learned IS NULL OR learned > ?1)
 UNION ALL SELECT number - 1, label, 0, 0, learned, learned, 0
 FROM defaulted WHERE number > ?3 AND number <= ?4 AND learned > ?1 ORDER BY 1"""
+_COUNT_AGAIN = """SELECT (SELECT count(*) FROM labels WHERE learned > ?1 AND accepted <= ?1)
+    + (SELECT count(*) FROM defaulted WHERE learned > ?1)"""
 _EVENTS_AT_ONCE, _ROWS_AT_ONCE = 1000, 2000
 
 
@@ -62,7 +65,8 @@ def roll_back(
             ready = learning.start_from(number)
             assert ready.drafted is not None
             folder.replace(ready.drafted.path, folder.paths.restored)
-            if not _is_repeated(version, store):
+            n_learned = learning.serving.predictor.n_rows + learning.backlog.n_rows
+            if not _is_repeated(version, n_learned - ready.published.predictor.n_rows, store):
                 is_young = labelling.has_first_rows or tracking.has_first_events
                 folder.keep_as_undone(store.clock.now() - store.first_rows_at() if is_young else 0)
         except (InputError, RunError, OSError) as error:
@@ -72,7 +76,6 @@ def roll_back(
         undoing = Undoing(number, version.position, ready.published.mark, first_row_at)
         with expiring:
             labels = _labels_after(version.position, store, labelling.join.n_events)
-            n_learned = learning.serving.predictor.n_rows + learning.backlog.n_rows
             counts = _undo(labelling, store, n_learned, undoing, labels, ready)
         with tracking.lock:
             tracking.use(ready.tracker)
@@ -84,11 +87,11 @@ def roll_back(
     return counts
 
 
-def _is_repeated(version: Version, store: EventStore) -> bool:
-    """Whether the last rollback was to this version too, and no label has come since."""
+def _is_repeated(version: Version, n_since: int, store: EventStore) -> bool:
+    """Whether the last rollback was to it too, and the rows learned since will all be again."""
     if [each.after for each in store.undone.rollbacks[-1:]] != [version.version]:
         return False
-    return not store.query("SELECT 1 FROM labels WHERE accepted > ? LIMIT 1", version.position)
+    return bool(n_since <= store.query(_COUNT_AGAIN, version.position)[0][0])
 
 
 def _labels_after(position: int, store: EventStore, n_events: int) -> Array:

@@ -134,19 +134,47 @@ def test_labels_that_the_version_had_accepted_stand_though_it_had_not_learned_th
         assert local.settled()["rows_learned"] == 1540
 
 
-def test_rows_that_have_had_the_default_since_are_learned_again():
-    log = bursts(3600)
+def test_a_second_rollback_keeps_the_checkpoint_that_alone_has_rows_without_ids(first):
+    with Local(from_model=first) as local:
+        for n in (10, 30):
+            local("/learn", rows=ROWS[1500:][:n], labels=LABELS[1500:][:n])
+            local.kept()
+            assert local.service.roll_back(0)["rows_lost"] == n
+            assert Model.load("live/undone.srmtds").rows_learned == 1500 + n
+
+
+def payments(n):
+    """Rows, and the settings under which those after the first 3,000 wait for about 200 more."""
+    log = bursts(n)
     rows, _ = split(plain(log).astype({"time": str}).to_dict("records"), "fraud")
     ttl = f"{int((log['time'].iloc[3200] - log['time'].iloc[3000]).total_seconds())}s"
     Model(target="fraud", effort=0.2).learn(plain(log[:3000])).save("m.srmtds")
+    return rows, {"from_model": "m.srmtds", "label_default": "no", "label_ttl": ttl}
+
+
+def test_a_row_whose_label_came_late_does_not_wait_again():
+    rows, how = payments(7000)
+    with Local(**how) as local:
+        for start in range(3000, 7000, 100):
+            local("/predict", rows=rows[start : start + 100], ids=[*range(start, start + 100)])
+            local.settled()
+        version, before, late = local.kept(), local.settled(), [*range(3000, 6000)]
+        assert local("/labels", ids=late, labels=["yes"] * 3000)["late"] == late
+        assert local.service.roll_back(version)["waiting_again"] == 0
+        assert local.settled()["rows_learned"] == before["rows_learned"]
+
+
+def test_rows_that_have_had_the_default_since_are_learned_again():
+    rows, how = payments(3600)
 
     def outcome(state, goes_back):
-        with Local(state, from_model="m.srmtds", label_default="no", label_ttl=ttl) as local:
+        with Local(state, **how) as local:
             local("/predict", rows=rows[3000:3100], ids=IDS[:100])
             local("/labels", ids=IDS[50:70], labels=["yes"] * 20)
             version = local.kept()
-            local("/predict", rows=rows[3100:3500], ids=IDS[100:500])
-            assert local("/labels", ids=IDS[:9], labels=["yes"] * 9)["late"] == IDS[:9]
+            for start, stop, late in ((100, 350, IDS[:9]), (350, 500, IDS[9:18])):
+                local("/predict", rows=rows[3000:][start:stop], ids=IDS[start:stop])
+                assert local("/labels", ids=late, labels=["yes"] * 9)["late"] == late
             if goes_back:
                 local("/labels", ids=IDS[480:500], labels=["yes"] * 20)
                 local.settled()

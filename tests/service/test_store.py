@@ -62,6 +62,19 @@ def test_through_indexing_expiry_and_restarts_it_holds_what_a_dict_would(monkeyp
     assert n_expired > 1000
 
 
+def test_an_id_that_was_freed_before_a_restart_is_not_indexed(monkeypatch):
+    monkeypatch.setattr(id_index, "_MOST_RECENT", 2)
+    store = opened()
+    store.add_waiting([("old", b"row", b"a")], 0)
+    store.ttl = -1
+    assert not store.known(["old"])
+    store.close()
+    store = opened()
+    store.add_waiting([("a", b"row", b"a"), ("b", b"row", b"a")], 0)
+    store.index()
+    assert store.query("SELECT * FROM ids") == [("a", 2), ("b", 3)]
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -110,10 +110,10 @@ def write(
             db, next(iter(new.values())), now, events, None, first_entry + change.fresh_entry
         )
     learned = {event: number for number, entry in entries for event in entry.events}
-    labels: list[tuple[Any, ...]] = [
-        (event, label, deadline, change.accepted.get(event, first_entry), learned.pop(event, None))
-        for event, label, deadline in change.labels
-    ]
+    labels = list[tuple[Any, ...]]()
+    for event, label, deadline in change.labels:
+        entry = None if math.isnan(label) else learned.pop(event, None)  # A late one is NaN.
+        labels.append((event, label, deadline, change.accepted.get(event, first_entry), entry))
     for each, event in (taken | new).items():
         own = first_entry + change.fresh_entry
         labels.append((event, change.fresh[each][2], None, own, own))

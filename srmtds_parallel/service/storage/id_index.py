@@ -29,7 +29,7 @@ class IdIndex:
     """The caller holds the store's lock, and changes `recent` only after a commit."""
 
     def __init__(self, db: sqlite3.Connection, last_indexed: int) -> None:
-        self._db, select = db, "SELECT id, number FROM events WHERE number > ?"
+        self._db, select = db, "SELECT id, number FROM events WHERE number > ? AND id IS NOT NULL"
         self.recent: dict[str, int] = dict(db.execute(select, [last_indexed]))
 
     def numbers(self, ids: Sequence[str]) -> dict[str, int]:
