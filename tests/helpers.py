@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -34,6 +35,12 @@ COMMAND = [sys.executable, str(ROOT / "run.py")]
 LEARNERS = {name: {"learner": name} for name in registry.LEARNERS}
 # For the checks that hold in both tasks. In regression, `boosted` is a part of `hybrid`.
 OF_BOTH_TASKS = LEARNERS | {"regression": {"learner": "hybrid", "task": "regression"}}
+
+
+def unpack(archive_path, folder):
+    with tarfile.open(archive_path) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # New in 3.11.4.
+        archive.extractall(folder)
 
 
 def slow_except(cases, is_quick):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, json_of, run
+from helpers import ROOT, json_of, run, unpack
 from releases import record
 from serving import Local
 
@@ -35,7 +35,7 @@ def recorded(*names):
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     for release in {key[0] for key in EXPECTED}:
-        shutil.unpack_archive(FOLDER / f"{release}.tar.xz", folder / release, filter="data")
+        unpack(FOLDER / f"{release}.tar.xz", folder / release)
     return folder
 
 

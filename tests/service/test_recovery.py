@@ -4,12 +4,11 @@ import os
 import resource
 import shutil
 import sqlite3
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import in_process, logged_events, rows_of, table_for, wait_until, write
+from helpers import in_process, logged_events, rows_of, table_for, unpack, wait_until, write
 from serving import Local, Server, learned_parts, split
 
 from srmtds_parallel import InputError, Model
@@ -168,8 +167,7 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
     monkeypatch.setattr("srmtds_parallel.encoders.encoder._YOUNG_ROWS", 0)
     monkeypatch.setattr("srmtds_parallel.encoders.encoder.FeatureEncoder._dated", lambda *_: {})
     monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
-    with tarfile.open(Path(__file__).with_name("state-1.tar.xz")) as archive:
-        archive.extractall(filter="data")
+    unpack(Path(__file__).with_name("state-1.tar.xz"), ".")
     with Local(label_ttl=1e10) as local:
         status = local.settled()
         assert (status["rows_learned"], status["rows_scored"], status["pending"]) == (450, 450, 50)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .quotes import as_stray
 
-STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+STRING = r"""'(?>[^'\\\n]|\\.)*+'|"(?>[^"\\\n]|\\.)*+\""""
 LINE_BREAK = (
     "\ufdd0"  # Stands for one until the rows are parsed. Unicode reserves it for such uses.
 )

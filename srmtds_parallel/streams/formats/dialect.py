@@ -10,7 +10,8 @@ class Dialect:
     """A delimiter of " " stands for any run of spaces and tabs.
 
     The patterns are put together from the parts below. A quote opens a string only at the start of
-    a cell.
+    a cell. A group that repeats possessively is atomic too: otherwise, before Python 3.11.5, it
+    keeps a part of its last, failed attempt.
     """
 
     delimiter: str
@@ -28,9 +29,9 @@ class Dialect:
     def _run_without(self, characters: str, also: str = "") -> str:
         """A pattern for any text up to one of `characters` that is not escaped."""
         if not self.escape:
-            return f"(?:[^{characters}]++{also})*+" if also else f"[^{characters}]*+"
+            return f"(?>[^{characters}]++{also})*+" if also else f"[^{characters}]*+"
         escape = re.escape(self.escape)
-        return f"(?:[^{characters}{escape}]++|{escape}(?s:.){also})*+"
+        return f"(?>[^{characters}{escape}]++|{escape}(?s:.){also})*+"
 
     def _string(self, on_one_line: bool = False) -> str:
         quote = self.quote
@@ -44,13 +45,13 @@ class Dialect:
     def _record(self, on_one_line: bool = False) -> str:
         string = self._string(on_one_line)
         cell = f"{self._padding}(?:{string}|(?!{self.quote})){self._rest_of_cell}"
-        return rf"{cell}(?:[{self._delimiters}]{cell})*+\n"
+        return rf"{cell}(?>[{self._delimiters}]{cell})*+\n"
 
     def _well_formed(self, width: int | None) -> str:
         string = self._string() + self._padding
         cell = f"{self._padding}(?:{string}|(?!{self.quote}){self._rest_of_cell})"
         repeats = "*+" if width is None else f"{{{width - 1}}}+"
-        return rf"{cell}(?:[{self._delimiters}]{cell}){repeats}\n"
+        return rf"{cell}(?>[{self._delimiters}]{cell}){repeats}\n"
 
     @functools.cached_property
     def record(self) -> re.Pattern[bytes]:
@@ -65,7 +66,7 @@ class Dialect:
     def ordinary_records(self, width: int) -> re.Pattern[bytes]:
         """A pattern for records that are each on one line, or well-formed and of this width."""
         short = self._record(on_one_line=True)
-        return re.compile(f"(?:{short}|{self._well_formed(width)})*+".encode())
+        return re.compile(f"(?>{short}|{self._well_formed(width)})*+".encode())
 
     def may_span_lines(self, data: bytes) -> bool:
         return self.quote.encode() in data or bool(self.escape and self.escape.encode() in data)
