@@ -16,8 +16,9 @@ setup: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python $(PYTEST)
 
+# Many of these wait for a timeout, which leaves room for a third process.
 test-slow: .venv/.installed-dev
-	$(BIN)/python $(PYTEST) -m slow
+	$(BIN)/python $(PYTEST) -n 3 -m slow
 
 # In a folder of its own, so that nothing is imported from the checkout.
 test-wheel:

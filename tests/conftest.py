@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests that ask for more time begin first, so that no run ends with one of them alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets."""
