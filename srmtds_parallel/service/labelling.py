@@ -75,7 +75,6 @@ class Labelling:
         self.is_busy = False  # With a transaction.
         self._n_gone = self._n_held = 0
         self.tail = 0  # The join's, as of its last commit. Only the log needs earlier rows.
-        self._just_labelled = set[int]()  # Events, since the request's were found.
 
     def begin(self, ready: Ready) -> None:
         """Put the settings' rules in force, for the rows that wait too."""
@@ -154,7 +153,6 @@ class Labelling:
         if not (expires or self.is_behind) or not self.lock.acquire(waits):
             return False
         try:
-            self._just_labelled.clear()
             has_moved, self.failure = self._catch_up(notices, expires), None
         except (InputError, Refusal) as error:
             has_moved, self.failure = False, str(error)
@@ -215,7 +213,6 @@ class Labelling:
             return steps
         own, change.empties_inbox = self.inbox.labels(), True
         change.labels += [(number, label, None) for number, label, _ in own.tolist()]
-        self._just_labelled.update(own["number"].tolist())
         counts["given"] += own.size
         counts["matched"] += own.size
         events, early, places = steps[:n_new], steps[n_new:], own["last_event"] - first
@@ -247,7 +244,6 @@ class Labelling:
         numbers = np.array(own)
         deadlines = steps["number"][numbers - first].tolist()
         change.labels += zip((numbers + 1).tolist(), labels, deadlines, strict=True)
-        self._just_labelled.update((numbers + 1).tolist())
         change.accepted.update(zip((numbers + 1).tolist(), accepted, strict=True))
         durable.counts["early"] += len(early)
         durable.counts["matched"] += len(early)
@@ -289,6 +285,7 @@ class Labelling:
         values = self.codes_of(labels, notices)
         early = self._store.early_labels([x for x in ids if x not in found])
         events = dict[int, int]()
+        unwritten = {number: label for number, label, _ in change.labels}  # So `found` lacks them.
         for at, each in enumerate(ids):
             if (event := found.get(each)) is None:
                 taken.unknown.append(at)
@@ -296,7 +293,7 @@ class Labelling:
                     counts["repeated"] += 1
                 else:
                     change.early[each] = float(values[at])
-            elif event[1] or event[0] in events or event[0] in self._just_labelled:
+            elif event[1] or event[0] in events or event[0] in unwritten:
                 taken.repeated.append(at)
             else:
                 events[event[0]] = at
@@ -305,8 +302,7 @@ class Labelling:
             and change.early
         ):
             raise not_now(f"{plural(most, 'label')} may wait for their rows (--max-pending)")
-        first = self._store.labels([found[ids[at]][0] for at in taken.repeated])
-        first |= {number: label for number, label, _ in change.labels if taken.repeated}
+        first = self._store.labels([found[ids[at]][0] for at in taken.repeated]) | unwritten
         if any(first.get(found[ids[at]][0], values[at]) != values[at] for at in taken.repeated):
             notices.warn(_DIFFERS)
         counts["given"] += len(ids)
@@ -331,7 +327,6 @@ class Labelling:
         """
         if refusal := self._learning.refusal():
             raise not_now(refusal)
-        self._just_labelled = set[int]()
         n_new = self._store.counts.last_event - self.join.n_events
         if n_new > _FEW_EVENTS or self._durable.times.is_searching:
             self.take_new_events(notices)

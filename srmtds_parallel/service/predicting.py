@@ -91,10 +91,8 @@ class Predicting:
         incomplete = Incomplete(0, model, batch, predictions, contexts[0]) if defers else None
         kept = _ToKeep(packed, contexts, version, calls, incomplete)
         earlier = self._keep(body, kept) if has_ids else {}
-        if earlier:
-            model = (
-                self._learning.serving
-            )  # A first answer may be of a later version than this one.
+        if earlier:  # A first answer may be of a later version than this one.
+            model = self._learning.serving
         for at, event in earlier.items():
             if event and event.context is not None and _is_answered(event):
                 vote_now, votes[at] = votes[at], model.first_prediction(event.context)

@@ -226,13 +226,13 @@ class EventStore:
 
     def rows(self, numbers: Sequence[int]) -> dict[int, bytes]:
         """The rows that it still has of these events."""
-        select = "SELECT number, row FROM events {} AND row IS NOT NULL"
-        return dict(
-            x for part in parts(numbers) for x in self.query(select.format(among(part)), *part)
-        )
+        return self._by_number("events", "row", numbers)
 
     def labels(self, numbers: Sequence[int]) -> dict[int, float]:
-        select = "SELECT number, label FROM labels {} AND label IS NOT NULL"
+        return self._by_number("labels", "label", numbers)
+
+    def _by_number(self, table: str, column: str, numbers: Sequence[int]) -> dict[int, Any]:
+        select = f"SELECT number, {column} FROM {table} {{}} AND {column} IS NOT NULL"
         return dict(
             x for part in parts(numbers) for x in self.query(select.format(among(part)), *part)
         )
