@@ -13,9 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..model.labels.join import expiry_step, label_steps
-from ..model.labels.maturing import STEP
 from ..notices import Notices
-from ..streams.columns import RawBatch
 from ..streams.rows import Schema
 from ..support import Array, plural
 from ..support.values import format_duration
@@ -24,6 +22,7 @@ from .inbox import Inbox
 from .learning.messages import Ready
 from .learning.supervisor import Learning
 from .logbook import Logbook
+from .new_events import NewEvents
 from .refusal import Refusal, not_now
 from .requests.ingest import Ingest
 from .requests.reading import Entry
@@ -70,6 +69,7 @@ class Labelling:
         self.lock, self.logbook = threading.RLock(), Logbook(store, ingest)
         self._tracking, self._calls = tracking, list[Recorded]()
         self._deferring, self.inbox = deferring, Inbox(store)
+        self._new = NewEvents(store, durable, ingest, deferring, self.inbox)
         self.last_problem: str | None = None
         self.failure: str | None = None  # Of the last catching up.
         self.is_busy = False  # With a transaction.
@@ -83,7 +83,7 @@ class Labelling:
                 self.join.start_from(ready.published.predictor.schema, ready.published.summary)
             self.join.follow_settings(most_rows=2**62)
             if self._durable.has_new_rules:
-                self._redate()
+                self._new.redate()
 
     @contextlib.contextmanager
     def transaction(self, is_snapshot: bool = False) -> Iterator[Change]:
@@ -172,82 +172,14 @@ class Labelling:
         is_due = room and (join.has_more or n_expired > join.tail)
         if not (n_new or is_due or self.inbox):
             return False
-        has_found_time = n_new and self._durable.times.is_searching and self._search(n_new)
+        has_found_time = n_new and self._durable.times.is_searching and self._new.search(n_new)
         with self.transaction(is_snapshot=bool(has_found_time)) as change:
             if has_found_time:
-                self._redate()
-            steps = self._new_steps(n_new, change)
+                self._new.redate()
+            steps = self._new.steps(n_new, change)
             steps = np.append(steps, expiry_step(n_expired)) if n_expired > join.tail else steps
             self._log_due(self._durable.take(steps, room), change, notices)
         return True
-
-    def _cells(self, start: int, stop: int) -> Iterator[tuple[Array, RawBatch]]:
-        """The rows of some events that have not been learned, with their numbers in the join."""
-        for first in self._store.priority.paced(range(start, stop, _ROWS_READ_AT_ONCE)):
-            last = min(first + _ROWS_READ_AT_ONCE, stop)
-            if rows := self._store.unlearned_rows(first, last):
-                cells = self.ingest.reader.accepted_cells(packing.unpack_rows(list(rows.values())))
-                yield np.array(list(rows)) - 1, cells
-
-    def _search(self, n_new: int) -> bool:
-        times, first = self._durable.times, self.join.n_events
-        return any(
-            times.search(cells, self.ingest.reader.plan)
-            for _, cells in self._cells(first, first + n_new)
-        )
-
-    def _redate(self) -> None:
-        times, plan = self._durable.times, self.ingest.reader.plan
-        waiting = self.join.tail, self.join.n_events
-        for _, cells in self._cells(*waiting):
-            if not times.is_searching or times.search(cells, plan):
-                break
-        for numbers, cells in self._cells(*waiting):
-            self.join.redate(numbers, times.of(cells, plan))
-
-    def _new_steps(self, n_new: int, change: Change) -> Array:
-        """Those of the next events, with the inbox's labels in their places."""
-        first, counts = self.join.n_events, self._durable.counts
-        steps = self._new_events(n_new, change) if n_new else np.zeros(0, STEP)
-        if not self.inbox:
-            return steps
-        own, change.empties_inbox = self.inbox.labels(), True
-        change.labels += [(number, label, None) for number, label, _ in own.tolist()]
-        counts["given"] += own.size
-        counts["matched"] += own.size
-        events, early, places = steps[:n_new], steps[n_new:], own["last_event"] - first
-        # An early label goes before the first one that came after its row.
-        before = np.append(places, n_new)[np.searchsorted(places, early["number"] + 1 - first)]
-        labels = np.append(early, label_steps(own["number"] - 1, own["label"]))
-        return np.insert(events, np.append(before, places), labels)
-
-    def _new_events(self, n_new: int, change: Change) -> Array:
-        """The steps of the next events, and then of the labels that have waited for those."""
-        first, durable = self.join.n_events, self._durable
-        steps = self.join.event_steps(n_new, None)
-        change.contexts = self._deferring.completed(first + n_new)
-        waiting = dict[int, str | None]()
-        for start in self._store.priority.paced(range(first, first + n_new, _FEW_EVENTS)):
-            found = self._store.unlabelled_ids(start, min(start + _FEW_EVENTS, first + n_new))
-            waiting |= {number - 1: each for number, each in found.items()}
-        ids = {each: number for number, each in waiting.items() if each}
-        for numbers, cells in self._cells(first, first + n_new) if durable.times.column else ():
-            timed = durable.times.of(cells, self.ingest.reader.plan)
-            steps[numbers - first] = self.join.event_steps(numbers.size, timed)
-        steps["label"] = 0  # The others came with their labels.
-        steps["label"][[number - first for number in waiting]] = np.nan
-        early = sorted((ids[x], *own, x) for x, own in self._store.early_labels(list(ids)).items())
-        if not early:
-            return steps
-        own, labels, accepted, their_ids = zip(*early, strict=True)
-        change.no_longer_early += their_ids
-        numbers = np.array(own)
-        deadlines = steps["number"][numbers - first].tolist()
-        change.labels += zip((numbers + 1).tolist(), labels, deadlines, strict=True)
-        change.accepted.update(zip((numbers + 1).tolist(), accepted, strict=True))
-        durable.counts["early"] += len(early)
-        durable.counts["matched"] += len(early)
-        return np.append(steps, label_steps(numbers, np.array(labels)))
 
     def label_later(self, ids: list[str], labels: list[Any]) -> bool:
         """Put labels in the inbox, if they trickle in and the join is sure to take them all."""
@@ -335,7 +267,7 @@ class Labelling:
         found = {each: own for each, own in self._store.known(ids).items() if own[0] <= last}
         with self.transaction() as change:
             if n_new or self.inbox:  # A transaction of their own would double the request's time.
-                due = self._durable.take(self._new_steps(n_new, change), self._room())
+                due = self._durable.take(self._new.steps(n_new, change), self._room())
                 self._log_due(due, change, notices)
             yield found, change
 
