@@ -1,6 +1,8 @@
 """The River adapters."""
 
+import functools
 import logging
+import math
 from collections.abc import Mapping
 from itertools import islice
 from types import MappingProxyType
@@ -17,8 +19,9 @@ from .errors import InputError
 from .model import adapters, questions
 from .model.adapters import Path, constructor, plain_state, set_state, settings_of
 from .model.local import LocalModel
+from .model.questions import Questions
 from .notices import to_log
-from .registry import CLASSIFICATION, PAPERS_LEARNER, REGRESSION, TASKS
+from .registry import CLASSIFICATION, REGRESSION, TASKS
 from .settings import Settings
 from .streams.columns.objects import is_missing
 from .streams.frames import Matching
@@ -43,6 +46,12 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         set_state(self, state, was_live=True)
+        if "_questions" in state:
+            self._questions = Questions(dict(state["_questions"]))
+
+    @functools.cached_property
+    def _questions(self) -> Questions:
+        return Questions()
 
     @property
     def _has_two_votes(self) -> bool:
@@ -62,11 +71,30 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
                 batch := frozen.ask(rows, Matching.ANY_NAMES, refuses=False)
             )
             predictions, contexts = context.predictions, frozen.packed(context, batch)
-        questions.remember(self.__dict__.setdefault("_questions", {}), digests, contexts)
+        self._questions.remember(digests, contexts)
         return predictions
 
+    def _ask_one(self, row: Any) -> list[float]:
+        """As `_ask`, but empty before any learning."""
+        fast = (model := self._model) and model.dict_rows()
+        if not (fast and (answer := fast.ask(row))):
+            return [] if (found := self._ask([row])) is None else found[0].tolist()
+        predictions: list[float] = answer.predictions.tolist()[0]
+        if answer.keeps_context:
+            self._questions.remember_one(row, fast.context())
+        return predictions
+
+    def _teach_one(self, row: Any, label: Any) -> bool:
+        """Learn a row in the fast way, with a class's code or a number; or return False."""
+        if (model := self._model) is None or type(row) is not dict:
+            return False
+        context, digest = self._questions.find_one(row)
+        if is_learned := model.learn_dict(row, label, context):
+            self._questions.forget_one(digest)
+        return is_learned
+
     def _teach(self, model: LocalModel, rows: Any, labels: list[Any]) -> None:
-        asked = vars(self).get("_questions", {})
+        asked = self._questions.contexts
         digests = (asked and questions.digests_of(rows)) or []
         contexts = list(map(asked.get, digests))
         is_late = any(context is not None for context in contexts)
@@ -96,7 +124,9 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         with lock_of(self):
-            return plain_state(self.__dict__)
+            state = plain_state(self.__dict__)
+            asked = state.pop("_questions", Questions()).contexts
+            return state | ({"_questions": dict(asked)} if asked else {})
 
     def clone(self, *arguments: Any, **options: Any) -> Any:
         with lock_of(self):
@@ -132,7 +162,7 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
     'in'
     """
 
-    __init__ = constructor(CLASSIFICATION.name, learner=PAPERS_LEARNER)
+    __init__ = constructor(CLASSIFICATION.name)
     _task = CLASSIFICATION.name
     # The code of each. Those from the model's `n_classes` on are left over from a call that was
     # refused or interrupted.
@@ -162,27 +192,22 @@ class SRMTDSClassifier(_Estimator, base.MiniBatchClassifier):  # type: ignore[mi
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         with lock_of(self):
             try:
-                model, code = self._model, self._labels.get(y)
+                code = self._labels.get(y)
             except TypeError:  # The usual way says why.
-                model = code = None
-            if model is None or code is None or not model.learn_dict(x, code):
+                code = None
+            if code is None or not self._teach_one(x, code):
                 self._learn([x], [y])
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """Each class's probability; empty before any learning."""
         with lock_of(self):
-            fast = (model := self._model) and (model.dict_rows or model.new_dict_rows())
-            if not (probabilities := fast and fast.predict(x, True)):
-                [probabilities] = [[]] if (found := self._ask([x])) is None else found.tolist()
             # Passing `strict` is slow, and this runs for every row.
-            return dict(zip(self._labels, probabilities))  # noqa: B905
+            return dict(zip(self._labels, self._ask_one(x)))  # noqa: B905
 
-    def predict_one(self, x: dict[Any, Any], **options: Any) -> Any:
+    def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         with lock_of(self):
-            fast = self._model and self._model.dict_rows
-            if fast and (code := fast.predict(x)) is not None:
-                return [*self._labels][code]
-            return super().predict_one(x, **options)
+            found = self._ask_one(x)
+            return [*self._labels][found.index(max(found))] if found else None
 
     def learn_many(self, X: Any, y: Any) -> None:
         with lock_of(self):
@@ -230,13 +255,17 @@ class SRMTDSRegressor(_Estimator, base.MiniBatchRegressor):  # type: ignore[misc
             return [0.0] * len(rows) if found is None else np.nan_to_num(found[:, 0]).tolist()
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        self._learn([x], [y])
+        with lock_of(self):
+            if not self._teach_one(x, y):
+                self._learn([x], [y])
 
     def learn_many(self, X: Any, y: Any) -> None:
         self._learn(self._as_rows(X), list(y))
 
     def predict_one(self, x: dict[Any, Any]) -> float:
-        return self._predicted([x])[0]
+        with lock_of(self):
+            [found, *_] = self._ask_one(x) or [0.0]
+        return found if math.isfinite(found) else float(np.nan_to_num(found))
 
     def predict_quantiles_one(self, x: dict[Any, Any]) -> dict[float, float]:
         """By each of the model's `quantiles`. They are NaN before any learning."""

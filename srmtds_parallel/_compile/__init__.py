@@ -65,13 +65,6 @@ def run_all(calls: Iterable[Call]) -> None:
         call()
 
 
-def resolved(call: Call) -> Call:
-    """The same call with its kernel's code looked up once, for a call that is repeated."""
-    if isinstance(call, functools.partial) and isinstance(call.func, Kernel):
-        return functools.partial(call.func.code_for(call.args), *call.args)
-    return call
-
-
 def fallback_warning() -> str | None:
     """A warning if this process has had to compile with plain numba."""
     return Driver.failure and (

@@ -1,7 +1,8 @@
 """A kernel's entry: the LLVM code that checks and unpacks its arguments, and then calls it.
 
 It is a Python function in the C API's "fast call" form. numba's own wrapper would need numba's
-dispatcher to check the types, and takes as long to compile as a small kernel does.
+dispatcher to check the types, and takes as long to compile as a small kernel does. Given `...`
+after the arguments, it returns their frame and calls nothing.
 """
 
 import itertools
@@ -12,7 +13,8 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from .loader import CONSTANTS, ENTRY
+from .frames import FIRST_ARGUMENT, FUNCTION, RESULT, add_runner, frame_type
+from .loader import CONSTANTS, ENTRY, FAILED
 from .signatures import ArrayKind, Kind, Signature, TupleKind
 
 _INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
@@ -52,21 +54,35 @@ class _Entry:
         with builder.goto_block(self._misfit):
             builder.ret(self._new_reference(NotImplemented))
         self._array_class = self._constant(np.ndarray)
-        self._require(builder.icmp_signed("==", n_given, _LONG(len(signature))))
-        objects = [builder.load(builder.gep(given, [_LONG(at)])) for at in range(len(signature))]
-        arguments = list(map(self._argument, objects, signature))
+        self._require(builder.icmp_signed(">=", n_given, _LONG(len(signature))))
+        last = builder.load(builder.gep(given, [builder.sub(n_given, _LONG(1))]))
+        wants_frame = builder.icmp_unsigned("==", last, self._constant(...))
+        self._require_equal(builder.sub(n_given, builder.zext(wants_frame, _LONG)), len(signature))
+        runner = add_runner(builder.module, self._context, unit)
+        frame = cgutils.alloca_once(builder, shape := frame_type(self._context, unit))
+        builder.store(runner, self._field(frame, FUNCTION))
+        for at, kind in enumerate(signature):
+            item = builder.load(builder.gep(given, [_LONG(at)]))
+            self._unpack(item, kind, self._field(frame, FIRST_ARGUMENT + at))
         with builder.if_then(cgutils.is_not_null(builder, self._call("PyErr_Occurred", _OBJECT))):
             builder.ret(_OBJECT(None))  # An integer was too large.
+        start, size = builder.bitcast(frame, _OBJECT), _LONG(self._context.get_abi_sizeof(shape))
+        with builder.if_then(wants_frame):
+            builder.ret(self._call("PyBytes_FromStringAndSize", _OBJECT, start, size))
 
         thread = self._call("PyEval_SaveThread", _OBJECT)
-        status, result = unit.call(self._context, builder, arguments)
+        outcome = builder.call(runner, [start])
         self._call("PyEval_RestoreThread", ir.VoidType(), thread)
-        with builder.if_then(status.is_error):  # Only a bounds check raises anything.
+        # Only a bounds check raises anything.
+        with builder.if_then(builder.icmp_signed("==", outcome, _LONG(FAILED))):
             text = f"an index is out of bounds in {unit.step.__qualname__}"
             message = self._context.insert_const_string(builder.module, text)
             self._call("PyErr_SetString", ir.VoidType(), self._constant(IndexError), message)
             builder.ret(_OBJECT(None))
-        builder.ret(self._pack(result, unit.returned))
+        builder.ret(self._pack(builder.load(self._field(frame, RESULT)), unit.returned))
+
+    def _field(self, address: Any, at: int) -> Any:
+        return cgutils.gep_inbounds(self._builder, address, 0, at)
 
     def _call(self, name: str, returned: Any, *arguments: Any) -> Any:
         shape = ir.FunctionType(returned, [argument.type for argument in arguments])
@@ -96,26 +112,21 @@ class _Entry:
         address = self._builder.gep(item, [_LONG(object.__basicsize__ + offset)])
         return self._builder.bitcast(address, kind.as_pointer())
 
-    def _argument(self, item: Any, kind: Kind) -> Any:
-        value = self._unpack(item, kind)
-        if not isinstance(numba_type(kind), types.BaseNamedTuple):
-            return value
-        address = cgutils.alloca_once_value(self._builder, value)
-        return self._builder.bitcast(address, _OBJECT)
-
-    def _unpack(self, item: Any, kind: Kind) -> Any:
+    def _unpack(self, item: Any, kind: Kind, place: Any) -> None:
         builder, wanted = self._builder, numba_type(kind)
         expected = self._item(self._function.args[0], next(self._places))
         own_class = builder.load(self._after_header(item, -8, _OBJECT))  # The header ends with it.
         if isinstance(kind, ArrayKind):
             is_array = self._call("PyType_IsSubtype", _INT, own_class, self._array_class)
             self._require_equal(is_array, 1)
-            return self._unpack_array(self._after_header(item, 0, _ARRAY), kind, expected)
+            self._unpack_array(self._after_header(item, 0, _ARRAY), kind, expected, place)
+            return
         self._require(builder.icmp_unsigned("==", own_class, expected))
         if isinstance(kind, TupleKind):
             self._require_equal(self._call("PyTuple_Size", _LONG, item), len(kind.items))
-            items = [self._unpack(self._item(item, at), own) for at, own in enumerate(kind.items)]
-            return self._context.make_tuple(builder, wanted, items)
+            for at, own in enumerate(kind.items):
+                self._unpack(self._item(item, at), own, self._field(place, at))
+            return
         if isinstance(wanted, types.Float):
             number, read_as = self._call("PyFloat_AsDouble", _DOUBLE, item), types.float64
         elif isinstance(wanted, types.Boolean):
@@ -123,9 +134,9 @@ class _Entry:
         else:
             name = "PyLong_AsLongLong" if wanted.signed else "PyLong_AsUnsignedLongLongMask"
             number, read_as = self._call(name, _LONG, item), types.int64
-        return self._context.cast(builder, number, read_as, wanted)
+        builder.store(self._context.cast(builder, number, read_as, wanted), place)
 
-    def _unpack_array(self, fields: Any, kind: ArrayKind, dtype: Any) -> Any:
+    def _unpack_array(self, fields: Any, kind: ArrayKind, dtype: Any, place: Any) -> None:
         builder, context, wanted = self._builder, self._context, numba_type(kind)
 
         def field(at: int) -> Any:
@@ -142,12 +153,11 @@ class _Entry:
         self._require_equal(builder.and_(field(_FLAGS), _INT(mask)), flags)
         is_alike = self._call("PyObject_RichCompareBool", _INT, field(_DTYPE), dtype, _INT(_EQUAL))
         self._require_equal(is_alike, 1)
-        array = context.make_array(wanted)(context, builder)
+        array = context.make_array(wanted)(context, builder, ref=place)
         data = builder.bitcast(field(_DATA), array.data.type)
         layout = {"shape": sizes(_SHAPE), "strides": sizes(_STRIDES)}
         itemsize = _LONG(kind.dtype.itemsize)
         context.populate_array(array, data=data, itemsize=itemsize, meminfo=None, **layout)
-        return array._getvalue()
 
     def _pack(self, value: Any, kind: Any) -> Any:
         if kind == types.none:

@@ -90,6 +90,14 @@ class Kernel(Step):
                 return result
         return self.code_for(arguments)(*arguments)
 
+    def frame_for(self, arguments: tuple[Any, ...]) -> bytes | None:
+        """The call as a `Chain` keeps it. Plain numba has no such form."""
+        for code in () if Driver.failure else self._codes:
+            if isinstance(frame := code(*arguments, ...), bytes):
+                return frame
+        code = self.code_for(arguments)
+        return None if Driver.failure else code(*arguments, ...)
+
     def code_for(self, arguments: tuple[Any, ...]) -> Code:
         """A function for arguments of these types. For any others it returns NotImplemented."""
         if (signature := signature_of(arguments)) not in self.signatures:

@@ -14,7 +14,8 @@ from .target import new_machine
 Code = Callable[..., Any]
 ENTRY = "srmtds_entry"
 # An entry's first argument is a tuple of these, and then of the signature's `expected_objects`.
-CONSTANTS = (np.ndarray, NotImplemented, None, IndexError)
+CONSTANTS = (np.ndarray, NotImplemented, None, IndexError, ...)
+DONE, FAILED = 1, -1  # See `frames`.
 
 _METH_FASTCALL = 0x80
 

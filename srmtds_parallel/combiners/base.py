@@ -79,6 +79,14 @@ class Usage(NamedTuple):
     held_out: HeldOut | None = None  # If the settled vote's bounds come from these.
 
 
+class RowUpdate(NamedTuple):
+    """The calls that learn one labelled row, and what they fill."""
+
+    calls: list[Call]
+    inputs: Array  # Those that it was learned with.
+    gains: Array  # (1,) if it had a rival, and otherwise empty
+
+
 class NoState(NamedTuple):
     pass
 
@@ -169,6 +177,18 @@ class Combiner(ABC):
         """
         n_asked = int(delay.is_asked.sum()) if delay else 0
         return Updated([self.combining(outputs, each).run() for each in votes], no_inputs(n_asked))
+
+    def updating_one(
+        self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None
+    ) -> RowUpdate | None:
+        """As `update`, for a chain; None if it has no such way. `end_of_rows` must follow in time.
+
+        `given` has the inputs of the row's prediction, if it had one.
+        """
+        return None if self.learns else RowUpdate([], no_inputs(1), np.zeros(0))
+
+    def end_of_rows(self, inputs: Array, labels: Array, weights: Array) -> None:
+        """Do what `updating_one` has left for these rows. Only bounds and medians depend on it."""
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterable[str]:
         """Warnings about the predictions that the combiner would give now."""

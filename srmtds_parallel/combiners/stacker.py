@@ -20,7 +20,16 @@ from ..trees.simd.denormals import LOW_FLOOR
 from ..trees.simd.float32x4 import WIDTH, first, load, splat, store, total
 from ..trees.simd.records import flat
 from ..trees.simd.softmax import ABSENT, n_lanes, softmax, take_logarithms
-from .base import Combination, Combiner, Delay, PredictionOptions, Updated, joined_inputs, no_inputs
+from .base import (
+    Combination,
+    Combiner,
+    Delay,
+    PredictionOptions,
+    RowUpdate,
+    Updated,
+    joined_inputs,
+    no_inputs,
+)
 from .vote import WeightedVote
 
 _FLOOR = 1e-3  # Added to each probability, so that no member can rule a class out.
@@ -111,11 +120,20 @@ class Stacker(Combiner):
         stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2], gains)
         stacking()
         if rivals is not None:
-            at = np.arange(len(given)), labels[labels >= 0]
-            own = np.log(rivals[at] + _FLOOR, dtype=np.float64)
-            gains += np.where(rivals.any(axis=1), given[:, 0][at] - own, 0)
+            _weigh_rivals(given, labels[labels >= 0], rivals, gains)
         found = [self._settled(outputs).run() if each.is_settled else vote for each in votes]
         return Updated(found, asked, gains)
+
+    def updating_one(
+        self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None
+    ) -> RowUpdate:
+        calls, inputs = self._making_inputs(outputs, row.labels, row.weights)
+        given, gains = inputs if given is None else given, np.zeros(0 if rival is None else 1)
+        stacking, _ = self._stacking(inputs, given, *row[1:3], outputs.shape[2], gains)
+        weighing = (
+            [] if rival is None else [partial(_weigh_rivals, given, row.labels, rival, gains)]
+        )
+        return RowUpdate([*calls, stacking, *weighing], given, gains)
 
     def _making_inputs(
         self, outputs: Array, labels: Array, weights: Array
@@ -204,6 +222,17 @@ def _normalised_powers(logarithms: Array, vote: Array) -> None:
             whole += vote[row, label]
         for label in range(vote.shape[1]):
             vote[row, label] /= whole
+
+
+@kernel
+def _weigh_rivals(given: Array, labels: Array, rivals: Array, gains: Array) -> None:
+    """Let each of the `gains` be over the row's rival, if it has one, and not the first input."""
+    for row in range(gains.size):
+        has_rival, label = False, labels[row]
+        for other in range(rivals.shape[1]):
+            has_rival |= rivals[row, other] != 0
+        if has_rival:
+            gains[row] += given[row, 0, label] - math.log(rivals[row, label] + _FLOOR)
 
 
 @inline

@@ -12,7 +12,7 @@ from ..trees.core import ONE_ROW, BinnedBatch
 from ..trees.simd.float32x4 import WIDTH, lane_of, load, splat, splat_like, widened
 from ..trees.simd.hints import prefetch
 from ..trees.simd.records import flat
-from .base import Combination, Combiner, Delay, PredictionOptions, Updated, no_inputs
+from .base import Combination, Combiner, Delay, PredictionOptions, RowUpdate, Updated, no_inputs
 
 # After each row this part of the vote is shared out evenly, so that a member can come back.
 _SHARED = 0.002
@@ -79,6 +79,12 @@ class WeightedVote(MeanVote):
         call, vote = self.updating(outputs, rows.labels, rows.weights)
         call()
         return Updated([vote] * len(votes), no_inputs(int(delay.is_asked.sum()) if delay else 0))
+
+    def updating_one(
+        self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None
+    ) -> RowUpdate:
+        call, _ = self.updating(outputs, row.labels, row.weights)
+        return RowUpdate([call], no_inputs(1), np.zeros(0))
 
     def validate(self) -> None:
         is_whole = self.proportions.shape == self._equal_proportions.shape

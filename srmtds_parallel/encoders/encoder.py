@@ -18,7 +18,7 @@ from .features import (
     FEATURE,
     FIRST_DERIVED,
     FIRST_OUTPUT,
-    FIRST_SCORE,
+    TIME_PARTS,
     Columns,
     Feature,
     as_features,
@@ -26,6 +26,7 @@ from .features import (
     derived_features,
     parts_of,
     plain_columns,
+    split_times,
 )
 from .history_screen import BYTES_PER_FEATURE, NOT_YET, Screen, groups_of
 from .identifier_watch import MAX_HASHED, Watch
@@ -36,7 +37,7 @@ from .time_order import TimeOrder
 from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
-_YOUNG_ROWS = 8192
+YOUNG_ROWS = 8192
 _NO_TARGETS = np.zeros(0)
 _NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
 
@@ -113,7 +114,7 @@ class FeatureEncoder:
 
     def __init__(self, settings: Settings, state: EncoderState | None = None) -> None:
         state, self.has_every_time = state or EncoderState.plain(), settings.description.refits
-        features, self._table, self._evidence, self._watch, self.outliers = state[:5]
+        features, self.table, self.evidence, self.watch, self.outliers = state[:5]
         self.sketches, self.times, self._screen = state[5:]
         self.is_forecast, self.stated_time = settings.horizon is not None, settings.time
         self.features: list[Feature] = []
@@ -132,25 +133,29 @@ class FeatureEncoder:
     @property
     def identifiers(self) -> dict[int, int]:
         """The numeric attributes that have proved to be identifiers, and from which row on."""
-        return {at: int(self._watch.columns["first_row"][at]) for at in self._watch.hashed}
+        return {at: int(self.watch.columns["first_row"][at]) for at in self.watch.hashed}
+
+    @property
+    def table_can_grow(self) -> bool:
+        return self.table.keys.size < token_table.most_slots(self.table.n_classes, self._max_bytes)
 
     def state(self) -> EncoderState:
         """The encoder's state, which shares its arrays."""
-        watch = self._watch.limited_to(self.n_attributes)
-        evidence = self._evidence.without_unused()
+        watch = self.watch.limited_to(self.n_attributes)
+        evidence = self.evidence.without_unused()
         features = np.array(self.features, FEATURE)
-        learned = self._table, evidence, watch, self.outliers, self.sketches, self.times
+        learned = self.table, evidence, watch, self.outliers, self.sketches, self.times
         return EncoderState(features, *learned, self._screen)
 
     def outlier_warning(self, n_before: int = 0) -> str | None:
         return self.outliers.warning(n_before, self.is_forecast)
 
     def forget_unlearned(self) -> None:
-        self._watch = self._watch.limited_to(self.n_attributes)
+        self.watch = self.watch.limited_to(self.n_attributes)
 
     def is_plain(self, schema: Schema) -> bool:
         header = schema.header
-        if not self._is_in_order or (self._watch.columns.size and self._watch.hashed):
+        if not self._is_in_order or (self.watch.columns.size and self.watch.hashed):
             return False
         if schema.derived and self._watches:
             return False
@@ -201,7 +206,7 @@ class FeatureEncoder:
         if self.is_plain(schema):
             return batch._replace(values=batch.values[: len(self.features)])
         return self._assembled(
-            schema, plain_columns(schema, batch, self._dated(schema, None)) | encodings, batch
+            schema, plain_columns(schema, batch, self.dated(schema, None)) | encodings, batch
         )
 
     def update(
@@ -235,10 +240,13 @@ class FeatureEncoder:
                     self._screen.first_rows[:] = 0
             groups = groups_of(learned.labels, standardised if schema.has_numeric_target else None)
             self._screen.observe(learned.history, groups, at.n_rows, self._most_derived)
-        if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
-            self.times = self.times.with_rows(times, learned.values, at.n_rows)
+        self.follow_times(schema, learned.values, at.n_rows)
         own = ask or Asked(learned, np.arange(learned.labels.size))
         return self._encodings(schema, own, learned, at, standardised)
+
+    def follow_times(self, schema: Schema, values: Array, n_before: int) -> None:
+        if times := [a for a, each in enumerate(schema.attributes) if each.event_kind == DATETIME]:
+            self.times = self.times.with_rows(times, values, n_before)
 
     def add_features(
         self, schema: Schema, batch: EncodedBatch, span: slice, encodings: Columns, n_before: int
@@ -254,7 +262,7 @@ class FeatureEncoder:
                 return None
         batch = batch.part(span.start, span.stop)
         self.sketches = self.sketches.with_rows(schema, batch)
-        columns = plain_columns(schema, batch, self._dated(schema, n_before)) | encodings
+        columns = plain_columns(schema, batch, self.dated(schema, n_before)) | encodings
         admitted = self._admitted(schema, batch, n_before)
         self._add_those_with_values(columns | admitted)
         encoded = self._assembled(schema, columns, batch)
@@ -274,7 +282,7 @@ class FeatureEncoder:
                 found[feature][: max(first_row - n_before, 0)] = np.nan
         return found
 
-    def _dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
+    def dated(self, schema: Schema, n_before: int | None) -> dict[int, int]:
         """The times that have ELAPSED, and from which of the next rows on."""
         if self.is_forecast:  # Later rows would all get the last day's luck.
             return {}
@@ -300,40 +308,35 @@ class FeatureEncoder:
         self._add([feature for _, feature in found])
 
     def _assembled(self, schema: Schema, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
-        """The rows keep their tokens, and an identifier becomes one."""
         values = np.empty((len(self.features), batch.labels.size))
         for at, feature in self._others:
             values[at] = columns.get(feature, np.nan)
         places, own_places = self._derived
         if places.size:
             values[places] = np.nan if batch.history is None else batch.history[:, own_places].T
-        tokens = dict(batch.tokens)
-        for at, (attribute, own) in enumerate(zip(schema.attributes, batch.values, strict=False)):
-            if attribute.event_kind == HASHED:
-                tokens[at] = Tokens.of(is_known := own == own, own[is_known].view(np.uint64))
-        return EncodedBatch(values, batch.labels, batch.weights, tokens)
+        return EncodedBatch(values, batch.labels, batch.weights, with_identifiers(schema, batch))
 
     def _watch_for_identifiers(
         self, schema: Schema, values: Array, labels: Array, span: slice, now: int
     ) -> None:
-        if (new := schema.attributes[self._watch.columns.size :]) or not self._watch.memory.size:
+        if (new := schema.attributes[self.watch.columns.size :]) or not self.watch.memory.size:
             stated = schema.header.stated
             are_watched = [a.kind == "numeric" and a.name not in stated for a in new]
-            self._watch = self._watch.with_columns(are_watched)
-        self._watch.observe(values, labels, span, now)
+            self.watch = self.watch.with_columns(are_watched)
+        self.watch.observe(values, labels, span, now)
 
     def _scored(self, schema: Schema, n_attributes: int) -> dict[int, int]:
         """The role of each attribute that has target encodings."""
-        roles = dict.fromkeys(self._watch.hashed, row_tokens.ONE_VALUE)
+        roles = dict.fromkeys(self.watch.hashed, row_tokens.ONE_VALUE)
         by_kind = {HASHED: row_tokens.ONE_VALUE, DATETIME: row_tokens.TIME}
         for at, attribute in enumerate(schema.attributes):
             if attribute.event_kind or schema.has_hashed_categories(attribute):
                 roles[at] = by_kind.get(attribute.event_kind, row_tokens.MANY_TOKENS)
         return {at: roles[at] for at in sorted(roles) if at < n_attributes}
 
-    def _sources(self, schema: Schema, n_attributes: int) -> Array:
+    def sources(self, schema: Schema, n_attributes: int) -> Array:
         """The attributes that give tokens, beginning with those that have target encodings."""
-        roles, hashed = self._scored(schema, n_attributes), self._watch.hashed
+        roles, hashed = self._scored(schema, n_attributes), self.watch.hashed
         nominal = [at for at, a in enumerate(schema.attributes[:n_attributes]) if a.categories]
         sources = np.zeros(len(roles) + len(nominal[:_MOST_CONTEXTS]), SOURCE)
         sources["role"], sources["role"][: len(roles)] = row_tokens.CONTEXT, list(roles.values())
@@ -342,7 +345,7 @@ class FeatureEncoder:
         sources["line"] = np.cumsum(sources["role"] == row_tokens.MANY_TOKENS) - 1
         is_hashed = np.isin(sources["attribute"], hashed)
         for name in ("first_row", "is_one_way"):
-            sources[name][is_hashed] = self._watch.columns[hashed][name]
+            sources[name][is_hashed] = self.watch.columns[hashed][name]
         return sources
 
     def _encodings(
@@ -355,7 +358,7 @@ class FeatureEncoder:
     ) -> Encodings:
         """Encode the rows to `ask`, while the token model learns the `learned` ones."""
         asked, turns = ask.batch, np.array(ask.turns, np.int64)
-        sources, n_rows = self._sources(schema, len(asked.values)), asked.labels.size
+        sources, n_rows = self.sources(schema, len(asked.values)), asked.labels.size
         scored = sources["attribute"][sources["role"] != row_tokens.CONTEXT].tolist()
         first = _token_rows(asked, sources)
         is_alone = learned is None or learned is asked
@@ -367,17 +370,17 @@ class FeatureEncoder:
         n_classes = max(n_known, int(labels.max(initial=0)) + 1)
         n_tokens = max(row_tokens.most_tokens(sources, rows) for rows in (first, second))
         work = token_model.new_workspace(n_tokens, scored, n_classes, n_known)
-        n_outputs = token_model.FIRST_SCORE + min(n_classes, token_model.MAX_SCORED_CLASSES)
+        n_outputs = token_model.n_outputs(n_classes)
         outputs, done = np.full((len(scored), n_outputs, n_rows), np.nan), np.zeros(2, np.int64)
         texts = [a for a in scored if schema.attributes[a].event_kind == TEXT and not is_alone]
-        n_young = min(max(_YOUNG_ROWS - at.n_rows, 0), labels.size) if texts else 0
+        n_young = min(max(YOUNG_ROWS - at.n_rows, 0), labels.size) if texts else 0
         fresh = np.full((len(scored), n_outputs, n_young), np.nan)
-        evidence = self._evidence.widened(max(scored, default=0) + 1, n_classes)
+        evidence = self.evidence.widened(max(scored, default=0) + 1, n_classes)
         if learned:  # Predicting changes nothing, so threads may share the encoder.
-            self._evidence = evidence
+            self.evidence = evidence
         while True:
-            table = self._table
-            can_grow = table.keys.size < token_table.most_slots(table.n_classes, self._max_bytes)
+            table = self.table
+            can_grow = self.table_can_grow
             rows = sources, first, second, is_alone, labels, standardised, weights, at.n_rows, turns
             if token_model.score_and_learn(
                 table, evidence, can_grow, *rows, work, outputs, fresh, done
@@ -385,16 +388,25 @@ class FeatureEncoder:
                 break
             row = int(done[1])
             n_needed = max(int(work.n_classes[0]), int(labels[row]) + 1)
-            self._table = token_table.with_room(table, n_needed, self._max_bytes, at.n_rows + row)
-        parts = range(FIRST_OUTPUT, FIRST_OUTPUT + n_outputs) if n_classes > 2 else [FIRST_SCORE]
+            self.table = token_table.with_room(table, n_needed, self._max_bytes, at.n_rows + row)
+        parts = token_model.outputs_in_use(n_classes)
 
         def columns(found: Array, attributes: list[int]) -> Columns:
             lines = ((a, found[scored.index(a)]) for a in attributes)
             return {
-                Feature(a, part): own[part - FIRST_OUTPUT] for a, own in lines for part in parts
+                Feature(a, FIRST_OUTPUT + part): own[part] for a, own in lines for part in parts
             }
 
         return Encodings(columns(outputs, scored), columns(fresh, texts if n_young else []))
+
+
+def with_identifiers(schema: Schema, batch: EncodedBatch) -> dict[int, Tokens]:
+    """The rows' tokens, among which an identifier is one."""
+    tokens = dict(batch.tokens)
+    for at, (attribute, own) in enumerate(zip(schema.attributes, batch.values, strict=False)):
+        if attribute.event_kind == HASHED:
+            tokens[at] = Tokens.of(is_known := own == own, own[is_known].view(np.uint64))
+    return tokens
 
 
 def _token_rows(batch: EncodedBatch, sources: Array) -> TokenRows:
@@ -410,4 +422,5 @@ def warm_up() -> None:
     schema = Schema(Header(event_kinds={"x": HASHED}), [Attribute("x", None, HASHED)])
     batch = EncodedBatch(np.zeros((1, 1)), np.zeros(1, np.int32), np.zeros(1, np.uint16))
     TimeOrder.empty().with_rows([0], batch.values, 0)
+    split_times(batch.values[0], np.empty((len(TIME_PARTS), 1)))
     FeatureEncoder(Settings()).update(schema, batch, None, slice(0, 1), Position(0, 0))

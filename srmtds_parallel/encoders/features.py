@@ -4,11 +4,12 @@ A feature is one *part* of an attribute. It exists from the first learned row wi
 and those that begin on one row are numbered by attribute and part.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from .._compile import kernel
 from ..streams.rows import DATETIME, TEXT, UNDATED, Attribute, EncodedBatch, Schema
 from ..streams.rows.limits import MAX_CATEGORIES
 from ..support import Array, require
@@ -30,7 +31,10 @@ _RETIRED, _RETIRED_STEP = -2, MAX_CATEGORIES + 2
 _NAMES = {HOUR: "hour", WEEKDAY: "weekday", DAY: "day", MONTH: "month", LENGTH: "length"}
 _NAMES |= {ELAPSED: "in days since 1970", AS_IT_IS: ""}
 _NAMES |= {LIKELIEST: "likeliest class", TOP_SCORE: "top score"}
-_PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: [ELAPSED, HOUR, WEEKDAY, DAY, MONTH], TEXT: [LENGTH]}
+TIME_PARTS = [ELAPSED, HOUR, WEEKDAY, DAY, MONTH]
+_PLAIN_PARTS = {"": [AS_IT_IS], DATETIME: TIME_PARTS, TEXT: [LENGTH]}
+_DAYS_OF_4_YEARS, _DAYS_OF_A_CENTURY, _DAYS_OF_400_YEARS = 1461, 36_524, 146_097
+_DAYS_TO_1970 = 719_468  # From 1 March of the year 0.
 
 FEATURE = np.dtype([("attribute", "i8"), ("part", "i8")])
 
@@ -136,10 +140,12 @@ def plain_columns(schema: Schema, batch: EncodedBatch, dated: Mapping[int, int])
     columns: Columns = {}
     for at, (attribute, values) in enumerate(zip(schema.attributes, batch.values, strict=False)):
         if attribute.event_kind == DATETIME:
-            columns |= {Feature(at, part): column for part, column in _calendar(values)}
+            split_times(values.copy(), parts := np.empty((len(TIME_PARTS), values.size)))
+            columns |= {Feature(at, part): x for part, x in zip(TIME_PARTS, parts, strict=True)}
             if at in dated:
-                days = np.where(values > UNDATED / 2, values / 1440, np.nan)
-                days[: dated[at]], columns[Feature(at, ELAPSED)] = np.nan, days
+                columns[Feature(at, ELAPSED)][: dated[at]] = np.nan
+            else:
+                del columns[Feature(at, ELAPSED)]
         elif attribute.event_kind == TEXT:
             n_tokens = batch.tokens_of(at).counts  # The first is the whole text.
             columns[Feature(at, LENGTH)] = np.where(n_tokens > 0, n_tokens - 1.0, np.nan)
@@ -148,16 +154,25 @@ def plain_columns(schema: Schema, batch: EncodedBatch, dated: Mapping[int, int])
     return columns
 
 
-def _calendar(minutes: Array) -> Iterator[tuple[int, Array]]:
-    """The hour has a fraction. Monday, the first of a month and January are 1."""
-    days = np.floor(minutes / 1440)
-    yield HOUR, (minutes - 1440 * days) / 60
-    is_dated = minutes > UNDATED / 2
-    dates = np.where(is_dated, days, 0).astype(np.int64).astype("datetime64[D]")
-    months = dates.astype("datetime64[M]")
-    for part, numbers in (
-        (WEEKDAY, (dates.astype(np.int64) + 3) % 7),  # 1970 began on a Thursday.
-        (DAY, (dates - months).astype(np.int64)),
-        (MONTH, months.astype(np.int64) % 12),
-    ):
-        yield part, np.where(is_dated, numbers + 1.0, np.nan)
+@kernel
+def split_times(minutes: Array, parts: Array) -> None:
+    """Fill a line for each of the TIME_PARTS.
+
+    The hour has a fraction. Monday, the first of a month and January are 1.
+    """
+    for row in range(minutes.size):
+        days = np.floor(minutes[row] / 1440)
+        parts[1, row] = (minutes[row] - 1440 * days) / 60
+        if not minutes[row] > UNDATED / 2:
+            parts[0, row] = parts[2, row] = parts[3, row] = parts[4, row] = np.nan
+            continue
+        # Years that begin in March end with their leap day, and 400 of them repeat.
+        day = (int(days) + _DAYS_TO_1970) % _DAYS_OF_400_YEARS
+        century = min(day // _DAYS_OF_A_CENTURY, 3)
+        day = (day - century * _DAYS_OF_A_CENTURY) % _DAYS_OF_4_YEARS
+        day -= 365 * min(day // 365, 3)
+        month = (5 * day + 2) // 153  # Each five months from March on have 153 days.
+        parts[0, row] = minutes[row] / 1440
+        parts[2, row] = (int(days) + 3) % 7 + 1  # 1970 began on a Thursday.
+        parts[3, row] = day - (153 * month + 2) // 5 + 1
+        parts[4, row] = (month + 2) % 12 + 1

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import inline, kernel
+from .._compile import Call, inline, kernel
 from ..streams.rows.limits import MAX_CATEGORIES_BESIDE_HASHING, MAX_CLASSES
 from ..support import Array, record, require, share, within
 from .row_tokens import bits_of, mixed, value_key
@@ -84,6 +84,15 @@ class Watch(NamedTuple):
         if self.memory.size:
             _observe(self, watched, values, labels[: span.stop], span.start, n_before)
 
+    def observing(self, values: Array, labels: Array, standardised: Array, clock: Array) -> Call:
+        """The call for one row, after as many as the `clock` then says.
+
+        A number's side of the mean stands for its label, if there is one in `standardised`.
+        """
+        watched = np.flatnonzero(self.columns["state"] == WATCHED)
+        labels = np.zeros(1, np.int32) if standardised.size else labels
+        return functools.partial(_observe_row, self, watched, values, labels, standardised, clock)
+
 
 def _large(columns: Array, values: Array, places: range) -> Array:
     own = columns[places.start : places.stop]
@@ -137,3 +146,12 @@ def _observe(
                 column.squares += term * term
                 if n_hashed < MAX_HASHED and _is_identifier(column):
                     column.state, column.first_row, n_hashed = HASHED, now + 1, n_hashed + 1
+
+
+@kernel
+def _observe_row(
+    watch: Watch, watched: Array, values: Array, labels: Array, standardised: Array, clock: Array
+) -> None:
+    if standardised.size:
+        labels[0] = standardised[0] < 0
+    _observe(watch, watched, values, labels, 0, clock[0])

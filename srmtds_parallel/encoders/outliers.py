@@ -7,11 +7,12 @@ row: from its third time, or its thirtieth if it is very far out. An outlier's r
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import inline, kernel
+from .._compile import Call, inline, kernel
 from ..streams.rows import EncodedBatch
 from ..streams.rows.limits import MAX_TARGET
 from ..support import Array, record, require, within
@@ -84,20 +85,22 @@ class OutlierFilter(NamedTuple):
 
     def apply(self, targets: Array, weights: Array) -> Array:
         """Change the outliers in place. Returns the targets in deviations from the recent mean."""
-        standardised = np.empty(targets.size)
-        _filter(self, targets, weights, standardised)
+        call, standardised = self.applying(targets, weights)
+        call()
         return standardised
 
-    def take_back(
+    def applying(self, targets: Array, weights: Array) -> tuple[Call, Array]:
+        standardised = np.empty(targets.size)
+        return partial(_filter, self, targets, weights, standardised), standardised
+
+    def taking_back(
         self, filtered: EncodedBatch, unfiltered: EncodedBatch, predictions: Array
-    ) -> None:
-        """Restore the outliers that were predicted from their columns."""
+    ) -> Call:
+        """The call that restores the outliers which were predicted from their columns."""
         assert filtered.weights is not None
         assert unfiltered.weights is not None
-        targets = unfiltered.labels
-        rows = np.abs(targets - predictions) < _EXPLAINED * np.abs(targets - filtered.labels)
-        filtered.labels[rows], filtered.weights[rows] = targets[rows], unfiltered.weights[rows]
-        self.totals["n_outliers"] -= np.count_nonzero(rows)
+        rows = filtered.labels, filtered.weights, unfiltered.labels, unfiltered.weights
+        return partial(_take_back, self.totals, *rows, predictions)
 
 
 @inline
@@ -191,3 +194,19 @@ def _filter(outliers: OutlierFilter, targets: Array, weights: Array, standardise
             totals.n_far = 0
             end, rank = divmod(at, _N_EXTREMES)
             extremes[1, end, rank], extremes[0, end, rank] = extremes[0, end, rank], -np.inf
+
+
+@kernel
+def _take_back(
+    totals: Array,
+    targets: Array,
+    weights: Array,
+    raw_targets: Array,
+    raw_weights: Array,
+    predictions: Array,
+) -> None:
+    for row in range(targets.size):
+        target = raw_targets[row]
+        if abs(target - predictions[row, 0]) < _EXPLAINED * abs(target - targets[row]):
+            targets[row], weights[row] = target, raw_weights[row]
+            totals[0].n_outliers -= 1

@@ -48,6 +48,15 @@ class Workspace(NamedTuple):
     owners: Array  # int64 (scores,): see `TokenTable`
 
 
+def n_outputs(n_classes: int) -> int:
+    return FIRST_SCORE + min(n_classes, MAX_SCORED_CLASSES)
+
+
+def outputs_in_use(n_classes: int) -> range:
+    """With two classes, one score says all."""
+    return range(n_outputs(n_classes)) if n_classes > 2 else range(FIRST_SCORE, FIRST_SCORE + 1)
+
+
 def new_workspace(n_tokens: int, scored: list[int], most_classes: int, n_classes: int) -> Workspace:
     """There is a score for each of the `scored` attributes, and one of no attribute."""
     n_scores, width = len(scored), max(most_classes, 1)
@@ -202,6 +211,13 @@ def _learn_number(
 
 
 @kernel
+def has_room(table: TokenTable, can_grow: bool, n_classes: int) -> bool:
+    """Whether the table will do for the next row."""
+    is_crowded = can_grow and 2 * table.n_used[0] > table.keys.size
+    return bool(not is_crowded and WEIGHTS + 2 * n_classes <= table.entries.shape[1])
+
+
+@kernel
 def score_and_learn(
     table: TokenTable,
     evidence: Evidence,
@@ -244,8 +260,7 @@ def score_and_learn(
                 _look_up(table, work, n, now)
             if row < fresh.shape[2]:
                 _write_outputs(evidence, sources, work, fresh, row)
-        is_crowded = can_grow and 2 * table.n_used[0] > table.keys.size
-        if n and (is_crowded or WEIGHTS + 2 * n_classes > table.entries.shape[1]):
+        if n and not has_room(table, can_grow, n_classes):
             return False
         work.n_classes[0] = n_classes
         if n:

@@ -11,10 +11,8 @@ from ..combiners.base import Combiner
 from ..combiners.vote import MeanVote
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, binning
-from ..trees.binning.summary import StreamSummary
 from ..trees.core import BINARY, BinnedBatch, Layout, LayoutChange, Tree
 from .hyperparameters import Hyperparameters
-from .single_row import SingleRow
 
 Member = TypeVar("Member", bound=tuple[Any, ...])
 
@@ -37,7 +35,6 @@ class Learner(ABC, Generic[Member]):
     uses_bins = True
     label_dtype: Any = np.int32  # Codes of classes. A numeric target has float64.
     output_dtype: Any = np.float32
-    has_single_row = False  # See `single_row`.
     tests_importance = False  # On rows that it has not learned. Then a counter cannot mislead it.
 
     def __init__(self, hyperparameters: Hyperparameters, layout: Layout) -> None:
@@ -85,6 +82,14 @@ class Learner(ABC, Generic[Member]):
         learned. It may be empty whatever the combiner, as when a new worker catches up. Also
         returns the rows after which the member restarted.
         """
+
+    def learning(self, member: Member, rows: Any, outputs: Array) -> list[Call]:
+        """The kernels' calls that do for one row what `learn` does, if the learner has such.
+
+        The last returns 0 if it has not taken the row, which `learn` must then do. It may leave
+        other work to the next of these calls, or to `learn`.
+        """
+        return []
 
     def freeze(self, member: Member) -> Any:
         """What `predicting` needs of a member, as read-only views of its arrays."""
@@ -134,12 +139,6 @@ class Learner(ABC, Generic[Member]):
 
     def new_combiner(self) -> Combiner:
         return MeanVote(range(self.hyperparameters.trees))
-
-    def single_row(
-        self, members: list[Member], summary: StreamSummary, combiner: Combiner
-    ) -> SingleRow | None:
-        """A faster way for one row at a time, if the learner has one. It updates `members`."""
-        return None
 
     def is_compiled(self) -> bool:
         """Whether the first call of `learn` will be quick."""

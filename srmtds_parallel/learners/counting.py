@@ -2,12 +2,15 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from .._compile import Call
 from ..support import Array, Shapes
 from ..trees.binning.encoding import binned_shapes, suits_bits
 from ..trees.core import BinnedBatch, LayoutChange, Tree
+from ..trees.core.routing import start_at_root
 from ..trees.counting import bayes, memory
 from ..trees.counting.relayout import relayout
 from ..trees.counting.tree import information, learn_batch
@@ -34,13 +37,22 @@ class CountingLearner(Learner[Tree]):
         return binned_shapes(self.layout, n, bool(as_bits))
 
     @abstractmethod
-    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
-        """Call the kernel. Returns the batch's length, or the row at which room ran out."""
+    def kernel_for(self, tree: Tree, rows: BinnedBatch, outputs: Array) -> Callable[[int], int]:
+        """The kernel, given all but its first row. It returns where the rows or the room end."""
 
     def learn(self, member: Tree, rows: BinnedBatch, outputs: Array) -> tuple[Tree, Sequence[int]]:
-        kernel = functools.partial(self.learn_from, rows, outputs)
+        def learn_from(tree: Tree, row: int) -> int:
+            return self.kernel_for(tree, rows, outputs)(row)
+
         cap = self.hyperparameters.max_memory
-        return learn_batch(member, kernel, rows.labels.size, self.work, cap), ()
+        return learn_batch(member, learn_from, rows.labels.size, self.work, cap), ()
+
+    def learning(self, member: Tree, rows: BinnedBatch, outputs: Array) -> list[Call]:
+        return [
+            functools.partial(start_at_root, self.work.routes),
+            functools.partial(np.copyto, self.work.cursor.view(np.int64), 0),
+            functools.partial(self.kernel_for(member, rows, outputs), 0),
+        ]
 
     def predicting(self, frozen: Tree, rows: BinnedBatch, outputs: Array) -> Call:
         return functools.partial(bayes.predict, frozen, self.layout, rows, self.work, outputs)

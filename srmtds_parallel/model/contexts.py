@@ -34,8 +34,7 @@ def packed_contexts(context: Context, predictor: Predictor) -> list[bytes]:
     (predictions, encodings, inputs), schema = context, predictor.schema
     if not predictor.n_rows or not len(predictions):
         return [b""] * len(predictions)
-    tags = {feature.attribute: _tag(schema.attributes[feature.attribute]) for feature in encodings}
-    form = _form(predictions.shape[1], inputs.shape[1:], tuple(encodings), tuple(tags.items()))
+    form = form_for(predictions.shape[1], inputs.shape[1:], tuple(encodings), schema)
     if len(predictions) == 1:
         parts = [predictions, *encodings.values(), inputs]
         return [b"".join([form, *(part.tobytes() for part in parts)])]
@@ -44,6 +43,14 @@ def packed_contexts(context: Context, predictor: Predictor) -> list[bytes]:
     table = np.hstack([numbers.view(np.uint8), flat.view(np.uint8)])
     data, size = table.tobytes(), table.shape[1]
     return [form + data[start : start + size] for start in range(0, len(data), size)]
+
+
+def form_for(
+    n_columns: int, shape: tuple[int, ...], features: tuple[Feature, ...], schema: Schema
+) -> bytes:
+    """For predictions of so many columns, inputs of this `shape`, and these target encodings."""
+    tags = {feature.attribute: _tag(schema.attributes[feature.attribute]) for feature in features}
+    return _form(n_columns, shape, features, tuple(tags.items()))
 
 
 def _tag(attribute: Attribute) -> int:

@@ -1,61 +1,158 @@
-"""Learning and predicting a dict row in one compiled call, with exactly the usual way's results."""
+"""A caller's dict rows, one at a time. Those that bring nothing new go to `SingleRows`."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..learners.single_row import NEEDS_REVIEW, NEEDS_ROOM, PREDICT, SingleRow
+import numpy as np
+
+from ..notices import Notices
+from ..refit.state import Fits
+from ..streams.columns import Nesting
+from ..streams.columns.naming import column_name
+from ..streams.columns.numbers import MOST_EXACT
+from ..streams.columns.targets import Labels
+from ..streams.frames import FrameReader
 from ..streams.known_rows import KnownRows
 from ..support.signals import DeferredSignals
+from .answering import Answering
+from .frozen import NOTICES
+from .history.calls import Call
+from .pipeline import Pipeline
+from .single_rows import SingleRows
+
+Row = Mapping[Any, Any]
 
 
 class DictRows:
-    """Valid until the model next learns in any other way."""
+    """Valid until the model next learns in any other way.
 
-    def __init__(self, single: SingleRow, known: KnownRows) -> None:
-        self._single, self._kernel, self._table = single, single.kernel, single.table
-        self._n_classes, self._values_of = single.context.layout.n_classes, known.plain_values
-        self._cells = single.context.rows.values.reshape(-1).data.cast("B")
-        self._vote = single.context.vote[0].data
-        self.has_settled_kinds = False  # Until then, the model must keep each row too.
+    Where a method returns None or False, nothing has changed, and the row must go the usual way.
+    """
+
+    def __init__(self, pipeline: Pipeline, reader: FrameReader, fits: Callable[[], Fits]) -> None:
+        """See `SingleRows` for `fits`."""
+        self._pipeline, self._reader, self._fits, schema = pipeline, reader, fits, pipeline.schema
+        self._known = KnownRows(schema, reader.plan, Nesting.of(reader.settings.ignore, schema))
+        self._n_classes = None if schema.has_numeric_target else pipeline.layout.n_classes
+        self._has_missing_codes = reader.plan.notation.missing is not None
+        tracker = pipeline.tracker
+        self._tracker = tracker if tracker and tracker.is_young else None
+        self._events: dict[int, tuple[Row, float]] = {}  # For that, by the number of the row.
+        self._is_young = True  # Then the model must keep each row too.
         self.is_in_use = False  # Then a signal handler that calls the model must go the usual way.
+        self.is_retired = False
 
-    def learn(self, row: Mapping[Any, Any], label: int) -> bool:
-        """Learn a row with a class's code, or return False if it must go the usual way."""
-        if label >= self._n_classes or self.is_in_use:
-            return False
-        try:
-            self.is_in_use = True
-            if (values := self._values_of(row)) is None:
-                return False
-            self._cells[:] = values
-            if (outcome := self._kernel(self._table, label)) == NEEDS_ROOM:
-                self.finish()
-            return outcome != NEEDS_REVIEW
-        except BaseException:  # A signal may come just as the kernel asks for room.
-            self.finish()
-            raise
-        finally:
-            self.is_in_use = False
+    @functools.cached_property
+    def _single(self) -> SingleRows:
+        return SingleRows(self._pipeline, self._fits)
 
-    def retire(self) -> None:
-        """Send every later row the usual way, even from a caller that still holds this object."""
-        self.is_in_use = True
+    @property
+    def _has_begun(self) -> bool:
+        return "_single" in vars(self)
 
-    def finish(self) -> None:
-        """See that all trees have learned the last row."""
-        with DeferredSignals():
-            self._single.finish()
+    def _put(self, row: Row, learns: bool) -> Mapping[int, Any] | None:
+        """Hand a row over, and return its tokens."""
+        if self._known.is_all_plain:
+            if (values := self._known.plain_values(row)) is None:
+                return None
+            self._single.row.packed_values[:] = values
+            return {}
+        batch = self._known.batch([row], learns)
+        return batch.tokens if batch and self._single.row.put(batch) else None
 
-    def predict(self, row: Mapping[Any, Any], as_probabilities: bool = False) -> Any:
-        """The most likely class's code, or a list of probabilities; or None, for the usual way."""
-        if self.is_in_use:
+    def ask(self, row: Row) -> Answering | None:
+        """The row's answer, which is valid until the next call."""
+        if self.is_in_use or self.is_retired:
             return None
         try:
             self.is_in_use = True
-            if (values := self._values_of(row)) is None:
+            if self._put(row, False) is None:
                 return None
-            self._cells[:] = values
-            code = self._kernel(self._table, PREDICT)
-            return self._vote.tolist() if as_probabilities else code
+            answer = self._single.ask()
+            self.is_retired = answer is None and self._single.is_retired
+            return answer
         finally:
             self.is_in_use = False
+
+    def context(self) -> bytes:
+        """That of the latest answer."""
+        return self._single.context()
+
+    def learn(self, row: Row, label: Any, context: bytes | None) -> bool:
+        """The `label` is a class's code, or a number. `context` is that of the row's answer."""
+        if self.is_in_use or self.is_retired or not self._is_known(label):
+            return False
+        try:
+            self.is_in_use = True
+            if (tokens := self._put(row, True)) is None:
+                return False
+            if self._n_classes is None:
+                return self._learn_number(row, float(label), context, tokens)
+            if self._is_young:
+                return self._learn_young(row, label, context, tokens)
+            return self._single.learn(label, context, tokens)
+        finally:
+            self.is_in_use = False
+
+    def _is_known(self, label: Any) -> bool:
+        if self._n_classes is not None:
+            return bool(label < self._n_classes)
+        is_number = type(label) is int or isinstance(label, float)
+        return is_number and abs(label) <= MOST_EXACT and not self._has_missing_codes
+
+    def _learn_number(self, row: Row, label: float, context: bytes | None, tokens: Any) -> bool:
+        pipeline = self._pipeline
+        n_outliers = pipeline.encoder.outliers.n_outliers
+        if self._is_young:
+            is_learned = self._learn_young(row, label, context, tokens)
+        else:
+            is_learned = self._single.learn(label, context, tokens)
+        if pipeline.encoder.outliers.n_outliers > n_outliers:
+            pipeline.warn_of_outliers(n_outliers)
+        return is_learned
+
+    def _learn_young(self, row: Row, label: float, context: bytes | None, tokens: Any) -> bool:
+        """The first rows have yet to settle the kinds of the columns, or whether it is a log."""
+        pipeline, plan, found = self._pipeline, self._reader.plan, Notices()
+        first_rows, tracker = pipeline.first_rows, self._tracker
+        self._is_young = bool(first_rows or tracker)
+        if self._is_young and (type(row) is not dict or dict in map(type, row.values())):
+            return False
+        if tracker:
+            self._events.pop(pipeline.n_rows, None)
+            if len(self._events) >= tracker.n_only_kept:
+                return False
+            self._events[pipeline.n_rows] = dict(row), label
+        if first_rows:
+            are_names = set(map(type, row)) == {str}
+            named = row if are_names else {column_name(key): x for key, x in row.items()}
+            review = first_rows.review_row(named, plan, found)
+            if not review or review.plan is not plan:
+                return False
+            pipeline.expect_first_rows(review.first_rows.with_outcomes([label], (), [context]))
+        if not self._single.learn(label, context, tokens):
+            return False
+        for warning in found.warnings:
+            NOTICES.warn(warning)
+        return True
+
+    def flush(self) -> None:
+        """Leave the model as if the rows so far had gone the usual way."""
+        if self._has_begun:
+            self._single.flush()
+        learned = [at for at in self._events if at < self._pipeline.n_rows]
+        if self._tracker and learned:
+            with DeferredSignals():
+                rows, labels = zip(*map(self._events.pop, learned), strict=True)
+                values = np.array(labels, self._pipeline.learner.label_dtype)
+                own = Labels(values, list(self._pipeline.schema.classes.names))
+                call = Call(self._reader.cells(list(rows)), own)
+                self._tracker.take(call, self._reader.plan, self._reader.notices)
+
+    def retire(self) -> None:
+        """Send every later row the usual way, even from a caller that still holds this object."""
+        self.flush()
+        self.is_retired = True
+        if self._has_begun:
+            self._single.retire()

@@ -17,22 +17,21 @@ import numpy as np
 from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import InputError, RunError
-from ..notices import Notices, UnrepeatedNotices, to_log
+from ..notices import UnrepeatedNotices, to_log
+from ..refit.state import Fits
 from ..settings import DECLARATIONS, LABEL_RULES, Settings
-from ..streams.columns import Nesting, Plan, RawBatch
+from ..streams.columns import Plan, RawBatch
 from ..streams.columns.converting import Tolerance
-from ..streams.columns.naming import column_name
 from ..streams.columns.planning import KIND_SETTINGS
 from ..streams.first_rows import FirstRows, Review
 from ..streams.frames import FrameReader, Matching, plan_for_frames
-from ..streams.known_rows import KnownRows
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema, is_labelled
 from ..support import Array, plural
 from ..support.declarations import LEARNER
 from ..support.layer import InlineBackend
 from ..support.signals import DeferredSignals
 from ..support.values import CLASS, whole
-from . import explaining, file, inspection, logs, state, warming
+from . import explaining, file, inspection, logs, single_rows, state, warming
 from .cautions import outlier_warning
 from .contexts import learn_with_contexts
 from .dict_rows import DictRows
@@ -97,7 +96,7 @@ class LocalModel:
         self._kernels_loaded: set[bool] = set()
         self.once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
-        self.dict_rows: DictRows | None = None
+        self._dict_rows: DictRows | None = None
         self._frozen: dict[tuple[object, ...], FrozenModel] = {}
 
     def _new_pipeline(self, schema: Schema, start: state.ModelState | None = None) -> Pipeline:
@@ -200,6 +199,7 @@ class LocalModel:
 
     def fit(self) -> None:
         """Make now any fit that the next prediction would have to wait for."""
+        self._flush_dict_rows()
         if (
             self.n_rows
             and (options := self._pipeline.options()).is_settled
@@ -217,8 +217,7 @@ class LocalModel:
 
     def snapshot(self) -> state.ModelState:
         with DeferredSignals():
-            if self.dict_rows:  # A signal handler may be saving in the middle of a row.
-                self.dict_rows.finish()
+            self._flush_dict_rows()
             return self._pipeline.snapshot()[0]
 
     def body(self, changed: Callable[[Schema], Schema] = lambda same: same) -> file.Body:
@@ -242,7 +241,7 @@ class LocalModel:
 
     def refuse_if_busy(self) -> None:
         """Locks keep other threads out, but a signal handler runs in the middle of a call."""
-        if self._is_busy or (self.dict_rows and self.dict_rows.is_in_use):
+        if self._is_busy or self._is_in_a_row:
             raise RunError("a model cannot learn from within another of its calls")
 
     def require(self, feature: str) -> None:
@@ -277,7 +276,7 @@ class LocalModel:
             return self.frozen(level, keeps_context, quantiles)
         if len(kept) == _MOST_FROZEN:
             kept.clear()
-        if not (self._is_learning or self.dict_rows):  # Those would go on behind its back.
+        if not (self._is_learning or self._is_in_a_row):  # Those would go on behind its back.
             kept[keeps_context, level, quantiles] = found
         return found
 
@@ -348,6 +347,7 @@ class LocalModel:
         upcoming: RawBatch | None = None,
     ) -> None:
         """`contexts` are those of the rows' predictions. Rows that waited cannot be refused."""
+        self._retire_dict_rows()
         reader = self.reader(
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
@@ -384,9 +384,7 @@ class LocalModel:
             raise
         finally:
             self._is_learning = False
-        has_fits = self._pipeline.refitting and self._pipeline.options().is_settled
-        if not has_fits and (warning := self._pipeline.encoder.outlier_warning(n_outliers)):
-            NOTICES.warn(warning)
+        self._pipeline.warn_of_outliers(n_outliers)
 
     def _learn_parsed(
         self,
@@ -401,9 +399,7 @@ class LocalModel:
         if len(usable) or self.n_rows:
             self._load_kernels(plan, learns=True)
         with DeferredSignals() as signals:
-            if self.dict_rows:
-                self.dict_rows.retire()
-            self.dict_rows, self._frozen = None, {}
+            self._frozen = {}
             pipeline = self._pipeline
             if review and review.is_overturned and self.n_rows:
                 pipeline = self._new_pipeline(Schema())
@@ -454,28 +450,11 @@ class LocalModel:
         features = events and self.track(events)
         return batch if features is None else batch._replace(history=features[is_usable])
 
-    def learn_dict(self, row: Mapping[Any, Any], label: int) -> bool:
-        """Learn a row in the fast way, with a class's code. False if it must go the usual way."""
-        if not (fast := self.dict_rows or self.new_dict_rows()):
-            return False
-        if fast.has_settled_kinds:
-            return fast.learn(row, label)
-        if (first_rows := self._pipeline.first_rows) is None:
-            fast.has_settled_kinds = True
-            return fast.learn(row, label)
-        if type(row) is not dict or fast.is_in_use:
-            return False
-        are_names, found = set(map(type, row)) == {str}, Notices()
-        named = row if are_names else {column_name(key): x for key, x in row.items()}
-        review = first_rows.review_row(named, self.plan, found)
-        if not review or review.plan is not self.plan or fast.is_in_use:
-            return False
-        self._pipeline.expect_first_rows(review.first_rows.with_outcomes([label]))
-        if not fast.learn(row, label):
-            return False
-        for warning in found.warnings:
-            NOTICES.warn(warning)
-        return True
+    def learn_dict(self, row: Mapping[Any, Any], label: Any, context: bytes | None) -> bool:
+        """Learn a row in the fast way, or return False. See `DictRows.learn`."""
+        if self._frozen:
+            self._frozen = {}
+        return bool((fast := self.dict_rows()) and fast.learn(row, label, context))
 
     def reader(self, matching: Matching, tolerance: Tolerance = Tolerance.WORDS) -> FrameReader:
         schema = self._pipeline.schema
@@ -497,27 +476,35 @@ class LocalModel:
         elif self._tracker and self._tracker.history:
             warming.warm_up_history()
 
-    def new_dict_rows(self) -> DictRows | None:
-        """The fast way for one dict at a time, where the learner and the settings allow it."""
-        settings, schema, pipeline = self._settings, self._pipeline.schema, self._pipeline
-        if settings.class_weight or settings.missing or min(self._threads, settings.trees) > 1:
+    def dict_rows(self) -> DictRows | None:
+        """The fast way for one dict at a time, where the model allows it."""
+        if (found := self._dict_rows) and (found.is_in_use or not found.is_retired):
+            return found
+        if self._is_busy:
             return None
-        if not pipeline.learner.has_single_row:
-            return None
-        if self._is_busy or pipeline.is_export or not pipeline.is_whole:
-            return None
-        if not 0 < pipeline.layout.n_attributes == len(schema.attributes):
-            return None
-        if not pipeline.encoder.is_plain(schema):
-            return None
-        try:
-            self._is_busy = self._is_learning = True
-            self._frozen = {}
-            pipeline.stop_sharing()
-            [job], combiner = pipeline.ensemble.local_jobs, pipeline.ensemble.voting.combiner
-            if single := job.learner.single_row(job.members, pipeline.summary, combiner):
-                nesting = Nesting.of(settings.ignore, pipeline.schema)
-                self.dict_rows = DictRows(single, KnownRows(pipeline.schema, self.plan, nesting))
-        finally:
-            self._is_busy = self._is_learning = False
-        return self.dict_rows
+        self._retire_dict_rows()
+        if single_rows.suits(self._pipeline):
+            self._load_kernels(self.plan, learns=True)
+            self._frozen, reader = {}, self.reader(Matching.ANY_NAMES)
+            self._dict_rows = DictRows(self._pipeline, reader, self._settled_fits)
+        return self._dict_rows
+
+    def _settled_fits(self) -> Fits:
+        self.fit()
+        return self._pipeline.fits(self._pipeline.options(), keeps_context=True)
+
+    def _flush_dict_rows(self) -> None:
+        """Deferred members may be about to catch up, which the fast way would not notice."""
+        if self._pipeline.ensemble.is_deferring:
+            self._retire_dict_rows()
+        elif self._dict_rows:
+            self._dict_rows.flush()
+
+    def _retire_dict_rows(self) -> None:
+        if found := self._dict_rows:
+            found.retire()
+            self._dict_rows = found if found.is_in_use else None
+
+    @property
+    def _is_in_a_row(self) -> bool:
+        return bool(self._dict_rows and self._dict_rows.is_in_use)

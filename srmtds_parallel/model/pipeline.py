@@ -6,7 +6,7 @@
 `learn` takes labelled rows, and `observe` predicts each first. With late labels, `take_turns`
 predicts new rows and learns earlier ones, and `learn_answered` learns what a predictor answered.
 `freeze` gives a predictor, which shares the pipeline's arrays for as long as they stay unchanged.
-River's single rows may take a shorter way to the same members, in `dict_rows`.
+River's single rows may take a shorter way to the same members, in `single_rows`.
 """
 
 import contextlib
@@ -78,7 +78,7 @@ class Pipeline:
         self._lacking = start.lacking_members if start else []
         self.encoder = FeatureEncoder(settings, start and start.encoder)
         is_balanced = settings.class_weight == "balanced"
-        self._scaler = WeightScaler(is_balanced, start and start.weight_totals)
+        self.scaler = WeightScaler(is_balanced, start and start.weight_totals)
         self.ensemble = Ensemble(settings, backend, notices, start, seconds, self._hidden)
         self.tracker = start and start.tracker  # Whoever reads the rows gives it the events.
         self._reference = start and start.reference
@@ -199,7 +199,7 @@ class Pipeline:
         n_features = len(self._check_can_learn())
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
-        self._scaler.warm_up(turns.due.weights)
+        self.scaler.warm_up(turns.due.weights)
         turns = turns._replace(ask=as_unseen(turns, self.schema, self._n_categories_learned()))
         if self.settings.horizon:
             turns = turns._replace(due=scaling.as_scores(turns.due))
@@ -210,7 +210,7 @@ class Pipeline:
         for span in self.ensemble.spans(turns.n_rows, n_features, self.schema.n_strata, True, cuts):
             self.stop_sharing()
             self.is_whole, started = False, cpu_time()
-            encoded, refitted = self._featuring().of_turns(turns.within(span), self._scaler)
+            encoded, refitted = self._featuring().of_turns(turns.within(span), self.scaler)
             own = encoded, refitted, deliver, self.encoder.features, self.schema
             self._submit(self.ensemble.taking_turns(*own), started, encoded.numbers.size)
         if not self._is_overlapping:
@@ -234,6 +234,12 @@ class Pipeline:
             pending.put_inputs(context.inputs)
         nobody = Asked(batch.part(0, 0), np.zeros(0, np.int64))
         self.take_turns(Turns(nobody, batch, np.arange(n), pending, n, 0), None)
+
+    def warn_of_outliers(self, n_before: int) -> None:
+        """Of those after the first so many; unless a fit answers, which has its own warning."""
+        has_fits = self.refitting and self.options().is_settled
+        if not has_fits and (warning := self.encoder.outlier_warning(n_before)):
+            self.notices.warn(warning)
 
     def catch_up(self) -> None:
         """Let the members learn any rows that they have deferred, and defer no more."""
@@ -354,7 +360,7 @@ class Pipeline:
             encoder=self.encoder.state(),
             layout=self.layout,
             summary=self.summary,
-            weight_totals=self._scaler.totals.with_classes(self.layout.n_classes),
+            weight_totals=self.scaler.totals.with_classes(self.layout.n_classes),
             combiner=self.ensemble.voting.combiner.state,
             boosts=self.ensemble.voting.boost.boosts,
             members=members,
@@ -396,7 +402,7 @@ class Pipeline:
         n_features, ensemble = len(self._check_can_learn()), self.ensemble
         if not self.encoder.is_plain(self.schema):
             encoder.warm_up()
-        self._scaler.warm_up(batch.weights)
+        self.scaler.warm_up(batch.weights)
         if deliver or self.settings.vote == "live":
             self.catch_up()
         deliver = deliver and self._in_units(deliver, batch)
@@ -412,7 +418,7 @@ class Pipeline:
             self.stop_sharing()
             self.is_whole = False
             own = None if batch.weights is None else batch.weights[span]
-            self._scaler.scale(own, strata[span], self.n_rows, weights[span])
+            self.scaler.scale(own, strata[span], self.n_rows, weights[span])
             encoded, rows = self._featuring().of_training(training, span)
             submissions = []
             if ensemble.is_deferring:

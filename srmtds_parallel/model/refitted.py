@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import run_all
+from .._compile import Call, run_all
 from ..refit.frozen import FrozenFit
+from ..refit.keys import AnyTokens
 from ..streams.rows import EncodedBatch
 from ..support import Array
 
@@ -27,6 +28,16 @@ class Fitted(NamedTuple):
         calls, spreads = fit.spreading(rows.values, rows.tokens, predictions)
         run_all(calls)
         return Fitted(fit, predictions, spreads)
+
+    @staticmethod
+    def filled_by(
+        calls: list[Call], fit: FrozenFit, values: Array, tokens: AnyTokens, has_spreads: bool
+    ) -> "Fitted":
+        """Adds to `calls` those that predict whatever is then in `values` and `tokens`."""
+        predicting, predictions = fit.predicting(values, tokens)
+        spreading, spreads = fit.spreading(values, tokens, predictions)
+        calls += [*predicting, *(spreading if has_spreads else ())]
+        return Fitted(fit, predictions, spreads if has_spreads else spreads[:, :0])
 
     def take(self, rows: slice | Array) -> "Fitted":
         return Fitted(self.fit, self.predictions[rows], self.spreads[rows])

@@ -145,9 +145,8 @@ class Refitting:
     ) -> None:
         """Let the members learn the outliers that the running fit explains. `rows` are the last."""
         if self._is_numeric and refitted.running:
-            outliers.take_back(
-                rows, unfiltered, refitted.running.predictions[-rows.labels.size :, 0]
-            )
+            predictions = refitted.running.predictions[-rows.labels.size :]
+            outliers.taking_back(rows, unfiltered, np.ascontiguousarray(predictions))()
 
     def after_rows(self, outliers: OutlierFilter) -> None:
         """Call this once the members have been given the rows that the sample has."""

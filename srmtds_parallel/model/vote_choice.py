@@ -5,11 +5,12 @@ predicted and then get their labels. So a model answers with the live vote if it
 way from its first row on, or once such rows have shown the live vote to be better.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import kernel
+from .._compile import Call, kernel
 from ..support import Array, record, require, within
 
 UNTRAINED, SETTLED_VOTE, LIVE_VOTE = range(3)
@@ -37,6 +38,9 @@ class VoteChoice(NamedTuple):
     def weigh(self, gains: Array) -> int:
         """Take in the live vote's gains, until it is chosen. Returns how many that took."""
         return _weigh(self.state, gains)
+
+    def weighing(self, gains: Array) -> Call:
+        return partial(_weigh, self.state, gains)
 
     def validate(self) -> None:
         is_sound = self.state.size == 1 and within(self.state["vote"], UNTRAINED, LIVE_VOTE)

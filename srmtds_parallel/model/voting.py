@@ -15,7 +15,15 @@ import numpy as np
 
 from .._compile import Call, run_all
 from ..combiners import base
-from ..combiners.base import SETTLED, Combination, Combiner, Delay, HeldOut, PredictionOptions
+from ..combiners.base import (
+    SETTLED,
+    Combination,
+    Combiner,
+    Delay,
+    HeldOut,
+    PredictionOptions,
+    RowUpdate,
+)
 from ..encoders.class_boost import ClassBoost
 from ..encoders.features import Feature
 from ..learners.hyperparameters import ABSOLUTE_LOSS
@@ -70,6 +78,11 @@ class Voting:
         is_settled = self._vote == "settled" if self._vote else self.choice.is_settled
         return self._options._replace(is_settled=is_settled)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether a setting has chosen the vote."""
+        return bool(self._vote)
+
     def _is_settled(self, options: PredictionOptions) -> bool:
         """Whether the options choose the settled vote. A learner's only vote counts as live."""
         return options.is_settled and self.combiner.settled_members is not None
@@ -88,12 +101,20 @@ class Voting:
         return self.boost.places(features, outputs.shape[2]) if self.combiner.learns else []
 
     def _mixing(
-        self, outputs: Array, running: Fitted | None, weights: Array
+        self, outputs: Array, running: Fitted | None, rows: BinnedBatch
     ) -> tuple[list[Call], list[Call]]:
-        """The calls that mix the running fit into the long boosters' outputs, and undo that."""
-        before, after = list[Call](), list[Call]()
-        for own in (outputs[at] for at in (running and self.combiner.settled_members) or ()):
-            assert running is not None
+        """The calls that mix the running fit into the long boosters' outputs, and undo that.
+
+        Any labels of the rows are evidence for its weight in the later ones.
+        """
+        if not (running and (long := self.combiner.settled_members)):
+            return [], []
+        header, weights = running.fit.fits[0].header[0], np.empty(rows.labels.size)
+        scale = 0.0 if header["n_classes"] else float(header["scale"])
+        known = outputs[long[0]], running.predictions, rows.labels, rows.weights
+        before: list[Call] = [partial(mixing.weigh, *known, scale, self.evidence, weights)]
+        after: list[Call] = []
+        for own in (outputs[at] for at in long):
             kept = np.empty_like(own)
             before += [
                 partial(np.copyto, kept, own),
@@ -141,8 +162,7 @@ class Voting:
             return Combination([], outputs[options.member], base.no_inputs(n))
         if options.is_settled and given.final:
             return self._with_final(outputs, given.final, given.final_weight, options)
-        weights = np.full(n if given.running else 0, mixing.learned_weight(self.evidence))
-        before, after = self._mixing(outputs, given.running, weights)
+        before, after = self._mixing(outputs, given.running, rows)
         sizing, combiner = self._sized(given.running)
         if on_trail is not None:
             found = combiner.along_trail(outputs, options, on_trail)
@@ -179,9 +199,7 @@ class Voting:
         answers = _as_outputs(finals, outputs) if is_weighing else None
         rivals = None if answers is None else self._as_given(answers, labelled, delay)
         delay = delay and delay._replace(earlier=delay.earlier[:, : self.combiner.n_inputs])
-        before, after = self._mixing(
-            outputs, refitted.running, self._weights(outputs, refitted, rows)
-        )
+        before, after = self._mixing(outputs, refitted.running, rows)
         sizing, combiner = self._sized(refitted.running)
         run_all([*before, *sizing])
         found, inputs, gains = combiner.update(outputs, rows, votes, delay, rivals)
@@ -209,17 +227,25 @@ class Voting:
             for rows, final in refitted.by_final()
         ]
 
-    def _weights(self, outputs: Array, refitted: Refitted, rows: BinnedBatch) -> Array:
-        """The running fit's weight in each row."""
-        weights = np.empty(rows.labels.size)
-        if (running := refitted.running) and (long := self.combiner.settled_members):
-            header = running.fit.fits[0].header[0]
-            truths = np.where(is_labelled(rows.labels) & (rows.weights > 0), rows.labels, np.nan)
-            scale = 0.0 if header["n_classes"] else float(header["scale"])
-            mixing.weigh(
-                outputs[long[0]], running.predictions, truths, scale, self.evidence, weights
-            )
-        return weights
+    def updating_one(
+        self, given: Outputs, row: BinnedBatch, features: list[Feature], inputs: Array | None
+    ) -> RowUpdate | None:
+        """As `update`, for a chain; None if there is no such way.
+
+        `inputs` are those of the row's prediction, if any, with room for the final fit's answer.
+        """
+        outputs, rival = given.of_members, None
+        if self._boosted(features, outputs) or self._sized(given.running)[0]:
+            return None
+        if inputs is not None:
+            inputs, answer = np.split(inputs, [self.combiner.n_inputs], axis=1)
+            if not self._vote and self._is_settled(self.options()):
+                rival = answer[:, 0].view(outputs.dtype)[:, : outputs.shape[2]]
+        if not (found := self.combiner.updating_one(outputs, row, inputs, rival)):
+            return None
+        before, _ = self._mixing(outputs, given.running, row)
+        weighing = [] if rival is None else [self.choice.weighing(found.gains)]
+        return found._replace(calls=[*before, *found.calls, *weighing])
 
     def _as_given(self, answers: Array, labelled: Array, delay: Delay | None) -> Array:
         """The final fit's answer that each labelled row was given; zeros if it got none."""

@@ -14,7 +14,7 @@ from ..encoders.outliers import OutlierFilter
 from ..refit import warming as refit_warming
 from ..settings import Settings
 from ..streams.columns.targets import Labels, target_of
-from ..streams.rows import HASHED, TimeColumn
+from ..streams.rows import HASHED, EncodedBatch, TimeColumn
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout
 from . import compilers
@@ -58,7 +58,9 @@ def warm_up_coordinator(reference: str) -> None:
     if settings.description.refits:
         refit_warming.warm_up(target_of(settings).is_numeric)
     if target_of(settings).is_numeric:
-        OutlierFilter.empty(1).apply(np.zeros(1), np.zeros(1, np.uint16))
+        outliers, rows = OutlierFilter.empty(1), BinnedBatch.unlabelled(values, np.float64)
+        outliers.apply(np.zeros(1), rows.weights)
+        outliers.taking_back(own := EncodedBatch(*rows[:3]), own, values)()
 
 
 def is_compiled(settings: Settings) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._compile import Call, kernel, reading_kernel, run_all, step
 from ..streams.rows import Tokens
+from ..streams.rows.tokens import TokenSlots
 from ..support import CELLS_OF_A_PREDICTION, Array, share
 from ..trees.batch.booster import POISSON, Forest
 from ..trees.batch.forest import add_trees
@@ -15,7 +16,7 @@ from ..trees.boosting.booster import TILE, TREES_AT_ONCE
 from ..trees.simd.softmax import exp_in_place, softmax
 from .bins import put_bins
 from .fit import Encoding, Fit
-from .keys import NONE, Inputs, amount_of, key_of, n_keys_of, number_of, slots_of
+from .keys import NONE, AnyTokens, Inputs, amount_of, key_of, n_keys_of, number_of, slots_of
 
 
 class Merged(NamedTuple):
@@ -43,11 +44,11 @@ class Merged(NamedTuple):
         forest = Forest(trees if only is None else trees[fit.trees_of(only)], splits, values)
         return Merged(fit.encoding, slots_of(fit.encoding.keys), forest, slopes, effects)
 
-    def adding(self, values: Array, tokens: Mapping[int, Tokens], scores: Array) -> Call:
+    def adding(self, values: Array, tokens: AnyTokens, scores: Array) -> Call:
         """The call that adds to `scores` those of whatever is then in `values` and `tokens`."""
         encoding, scratch = self.encoding, Scratch.new(self.encoding)
-        if not encoding.attributes.size:
-            inputs = Inputs.of(values, {}, encoding.attributes)
+        if isinstance(tokens, TokenSlots) or not encoding.attributes.size:
+            inputs = Inputs.of(values, tokens, encoding.attributes)
             return functools.partial(_add_scores, self, inputs, scratch, scores)
         return lambda: _add_scores(
             self, Inputs.of(values, tokens, encoding.attributes), scratch, scores
@@ -100,10 +101,10 @@ class FrozenFit:
     def only(self, booster: int) -> "FrozenFit":
         return FrozenFit(self.fits, [Merged.of(self.fits[0], booster), *self.merged[1:]])
 
-    def _scoring(self, values: Array, tokens: Mapping[int, Tokens]) -> tuple[list[Call], Array]:
+    def _scoring(self, values: Array, tokens: AnyTokens) -> tuple[list[Call], Array]:
         scores = np.empty((values.shape[1], self.fits[0].prior.size), np.float32)
         adding = [each.adding(values, tokens, scores) for each in self.merged]
-        return [functools.partial(scores.fill, 0), *adding], scores
+        return [functools.partial(np.copyto, scores, 0), *adding], scores
 
     def scores(self, values: Array, tokens: Mapping[int, Tokens]) -> Array:
         """The rows' scores, without the classes' shifts."""
@@ -111,7 +112,7 @@ class FrozenFit:
         run_all(calls)
         return scores
 
-    def predicting(self, values: Array, tokens: Mapping[int, Tokens]) -> tuple[list[Call], Array]:
+    def predicting(self, values: Array, tokens: AnyTokens) -> tuple[list[Call], Array]:
         """The calls that predict whatever is then in `values` and `tokens`, and what they fill."""
         (calls, scores), last = self._scoring(values, tokens), self.fits[-1]
         out = np.empty((len(scores), self.n_outputs))
@@ -121,7 +122,7 @@ class FrozenFit:
         ], out
 
     def spreading(
-        self, values: Array, tokens: Mapping[int, Tokens], predictions: Array
+        self, values: Array, tokens: AnyTokens, predictions: Array
     ) -> tuple[list[Call], Array]:
         """As `predicting`, for the fit's `spreads`: (rows, spreads). It may have none."""
         out = np.empty((len(predictions), len(self._spreads)))

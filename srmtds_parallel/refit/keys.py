@@ -13,7 +13,10 @@ import numpy as np
 from .._compile import inline, kernel
 from ..encoders.row_tokens import bits_of, mixed, one_way
 from ..streams.rows import Tokens
+from ..streams.rows.tokens import TokenSlots
 from ..support import Array, record
+
+AnyTokens = Mapping[int, Tokens] | TokenSlots
 
 NONE = -1
 PRIOR_ROWS = 2.0
@@ -38,8 +41,10 @@ class Inputs(NamedTuple):
     hashes: Array  # uint64
 
     @staticmethod
-    def of(values: Array, tokens: Mapping[int, Tokens], attributes: Array) -> "Inputs":
+    def of(values: Array, tokens: AnyTokens, attributes: Array) -> "Inputs":
         """There is a line of tokens for each of the `attributes`."""
+        if isinstance(tokens, TokenSlots):
+            return Inputs(values, *tokens.lines(attributes.tolist()))
         n = values.shape[1]
         lines = [tokens.get(at) or Tokens.none(n) for at in attributes.tolist()]
         every = Tokens.joined([Tokens.none(0), *lines])

@@ -40,20 +40,27 @@ def _clipped(step: float) -> float:
 
 @kernel
 def weigh(
-    own: Array, fitted: Array, truths: Array, scale: float, evidence: Array, weights: Array
+    own: Array,
+    fitted: Array,
+    labels: Array,
+    row_weights: Array,
+    scale: float,
+    evidence: Array,
+    weights: Array,
 ) -> None:
-    """Give each row the weight that the earlier ones have shown, and take in its truth.
+    """Give each row the weight that the earlier ones have shown, and take in any label.
 
-    `scale` is a number's, and 0 for classes. `truths` are float64, and NaN where there is none.
+    `scale` is a number's, and 0 for classes.
     """
     sums, kept, unit = evidence[0], 1 - 1 / _MEMORY_ROWS, scale if scale else 1.0
     for row in range(own.shape[0]):
         weights[row] = _weight(sums.n_rows, sums.products, sums.squares)
-        if truths[row] != truths[row]:
+        label = labels[row]
+        if not row_weights[row] or label != label or (label < 0 and not scale):
             continue
         products, squares = kept * sums.products, kept * sums.squares
         for at in range(fitted.shape[1]):
-            truth = truths[row] if scale else 1.0 if truths[row] == at else 0.0
+            truth = label if scale else 1.0 if label == at else 0.0
             step = _clipped((fitted[row, at] - own[row, at]) / unit)
             products += _clipped((truth - own[row, at]) / unit) * step
             squares += step * step

@@ -20,6 +20,7 @@ def warm_up(is_numeric: bool) -> None:
     fit = completed(fitting(rows, 0, Roles([0], [], [1], {1: 1}, False), budget, in_turn))
     fitted, weights = FrozenFit([fit]).predict(rows.values, {}), np.empty(codes.size)
     own = fitted.astype(np.float64 if is_numeric else np.float32)
-    mixing.weigh(own, fitted, rows.labels, 1.0, mixing.no_evidence(), weights)
+    labels = codes.astype(np.float64 if is_numeric else np.int32)
+    mixing.weigh(own, fitted, labels, codes.astype(np.uint16), 1.0, mixing.no_evidence(), weights)
     for each in (own, fitted.copy()):
         mixing.mix(each, fitted, weights)

@@ -27,6 +27,7 @@ from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, plain_value, values_of
 from .columns.samples import ENOUGH_ROWS, Judgement
+from .columns.single_cells import is_plain_time
 from .columns.times import holds_times, within_the_calendar
 from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET
@@ -130,11 +131,9 @@ class FirstRows(NamedTuple):
             if not is_due and all(abs(x) <= MOST_EXACT for x in row.values()):
                 grown = self._replace(cells=(*self.cells, dict(row)), n_bytes=n_bytes)
                 return Review(grown, plan, False)
-        if not types <= _SINGLE_TYPES:
+        if not all(type(x) in _SINGLE_TYPES or is_plain_time(x) for x in row.values()):
             return None
-        cells = {name: x for name, x in row.items() if x is not None and x == x}
-        if np.float64 in map(type, cells.values()):
-            cells = {name: plain_value(x) for name, x in cells.items()}
+        cells = {name: plain_value(x) for name, x in row.items() if x is not None and x == x}
         for name in cells.keys() - self.standing.keys():
             if IGNORED not in (plan.stated.get(name), self.declared.get(name)):
                 return None

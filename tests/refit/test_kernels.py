@@ -136,7 +136,15 @@ def test_the_running_fits_weight_has_the_least_squared_error_on_earlier_rows():
     own, fitted = random.normal(size=(2, n, 1))
     truths = (0.3 * own + 0.7 * fitted)[:, 0] + 0.1 * random.normal(size=n)
     truths[::10] = np.nan
-    mixing.weigh(own, fitted, truths, 1.0, mixing.no_evidence(), weights := np.empty(n))
+    mixing.weigh(
+        own,
+        fitted,
+        truths,
+        np.ones(n, np.uint16),
+        1.0,
+        mixing.no_evidence(),
+        weights := np.empty(n),
+    )
     known = np.flatnonzero(~np.isnan(truths[:-1]))
     decay, steps = (1 - 1 / 30_000) ** np.arange(known.size)[::-1], (fitted - own)[known, 0]
     least = decay @ (steps * (truths - own[:, 0])[known]) / (decay @ steps**2)

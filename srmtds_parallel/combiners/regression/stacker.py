@@ -6,10 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from ..._compile import Call
+from ..._compile import Call, kernel
 from ...support import Array, plural, require
 from ...trees.core import BinnedBatch
-from ..base import Combination, Combiner, Delay, HeldOut, PredictionOptions, Updated, Usage
+from ..base import (
+    Combination,
+    Combiner,
+    Delay,
+    HeldOut,
+    PredictionOptions,
+    RowUpdate,
+    Updated,
+    Usage,
+)
 from .blends import stack
 from .inputs import fill_along_trail
 from .intervals import (
@@ -59,14 +68,21 @@ def _put_means(outputs: Array, groups: list[list[int]], means: Array) -> None:
         mean[:] = outputs[group[0], :, 0] if is_alone else sum(outputs[group, :, 0] / len(group))
 
 
-def _gains(records: Array, rivals: Array | None, targets: Array) -> Array:
+def _putting_means(outputs: Array, groups: list[list[int]], means: Array) -> list[Call]:
+    if max(map(len, groups)) > 1:
+        return [partial(_put_means, outputs, groups, means)]
+    pairs = zip(means, groups, strict=False)
+    return [partial(np.copyto, mean, outputs[member, :, 0]) for mean, [member] in pairs]
+
+
+@kernel
+def _put_gains(records: Array, rivals: Array, targets: Array, gains: Array) -> None:
     """The difference of the two votes' errors over their sum, which is free of any scale."""
-    answers = (
-        records[:, 0] if rivals is None else np.where(rivals[:, 0], rivals[:, 0], records[:, 0])
-    )
-    settled, live = np.abs(answers - targets), np.abs(records[:, _LIVE] - targets)
-    gains: Array = np.nan_to_num((settled - live) / (settled + live + LEAST_NUMBER))
-    return gains
+    for row in range(gains.size):
+        answer = rivals[row, 0] if rivals[row, 0] != 0 else records[row, 0]
+        settled, live = abs(answer - targets[row]), abs(records[row, _LIVE] - targets[row])
+        gain = (settled - live) / (settled + live + LEAST_NUMBER)
+        gains[row] = gain if gain == gain else 0.0
 
 
 def _is_stale(held_out: HeldOut) -> bool:
@@ -128,14 +144,16 @@ class NumberStacker(Combiner):
         """`filling` makes the live vote's records from the groups' means."""
         calls: list[Call]
         if options.is_settled:
-            calls = [partial(_put_means, outputs, self._groups[:1], records.T)]
+            calls = _putting_means(outputs, self._groups[:1], records.T)
         else:
-            calls = [partial(_put_means, outputs, self._groups, means), filling]
+            calls = [*_putting_means(outputs, self._groups, means), filling]
             if self._sizes is not None:
                 own = records[:, _LIVE_VOLATILITY]
                 calls.append(partial(np.multiply, own, self._sizes, own))
         out, ages = np.empty((len(records), 1 + options.n_bounds)), np.zeros(len(records), np.int64)
         putting = partial(_put_predictions, records, options, self._errors(options), ages, out)
+        if not (options.n_bounds or options.is_median):
+            putting = partial(np.copyto, out[:, 0], records[:, 0 if options.is_settled else _LIVE])
         return Combination([*calls, putting], out, _as_inputs(records))
 
     def with_sizes(self, sizes: Array) -> Combiner:
@@ -199,21 +217,49 @@ class NumberStacker(Combiner):
             records[:, _LIVE_VOLATILITY] *= self._sizes
             queue[n_earlier:, _LIVE_VOLATILITY] *= self._sizes[is_asked]
         given, truths = queue[places], labels[is_learned]
-        gains = _gains(given, rivals, truths) if len(votes) > 1 else np.zeros(0)
-        counts = (weights[is_learned] > 0) & ~np.isnan(given[:, 0])
+        gains = np.zeros(len(given) if len(votes) > 1 else 0)
+        if gains.size:
+            _put_gains(
+                given, np.zeros((gains.size, 1)) if rivals is None else rivals, truths, gains
+            )
         n_new = np.zeros(labels.size, np.int64)
-        n_new[is_learned] = counts
-        given, truths, n_before = given[counts], truths[counts], np.cumsum(n_new) - n_new
-        live = state.live_errors.extended(given[:, _LIVE], truths, given[:, _LIVE_VOLATILITY])
-        settled = state.settled_errors.extended(given[:, 0], truths)
-        if truths.size:
-            self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
+        live, settled, n_new[is_learned] = self._add_errors(given, truths, weights[is_learned])
+        ages = np.cumsum(n_new) - n_new - n_new.sum()
 
         found = [np.empty((labels.size, 1 + each.n_bounds)) for each in votes]
         for options, out in zip(votes, found, strict=True):
             errors = settled if options.is_settled else live
-            _put_predictions(records, options, errors, n_before - truths.size, out)
+            _put_predictions(records, options, errors, ages, out)
         return Updated(found, _as_inputs(queue[n_earlier:]), gains)
+
+    def _add_errors(
+        self, given: Array, targets: Array, weights: Array
+    ) -> tuple[RecentErrors, RecentErrors, Array]:
+        """Returns the two votes' errors with none dropped yet, and which rows have counted."""
+        counts, state = (weights > 0) & ~np.isnan(given[:, 0]), self.state
+        given, targets = given[counts], targets[counts]
+        live = state.live_errors.extended(given[:, _LIVE], targets, given[:, _LIVE_VOLATILITY])
+        settled = state.settled_errors.extended(given[:, 0], targets)
+        if targets.size:
+            self.state = state._replace(live_errors=live.latest(), settled_errors=settled.latest())
+        return live, settled, counts
+
+    def updating_one(
+        self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None
+    ) -> RowUpdate | None:
+        if self.trail.size:
+            return None
+        means, width, is_new = np.empty((len(self._groups), 1)), self.n_inputs, given is None
+        queue = np.empty((1, width)) if given is None else _as_records(given)
+        own = row.labels, row.weights, np.full(1, is_new), queue, 0, np.zeros(1, np.int64)
+        stacking = partial(stack, self.state, means, *own, np.empty((1, width)), np.empty(width))
+        gains = np.zeros(0 if rival is None else 1)
+        weighing = [] if rival is None else [partial(_put_gains, queue, rival, row.labels, gains)]
+        calls: list[Call] = [*_putting_means(outputs, self._groups, means), stacking, *weighing]
+        return RowUpdate(calls, _as_inputs(queue), gains)
+
+    def end_of_rows(self, inputs: Array, labels: Array, weights: Array) -> None:
+        self._add_errors(_as_records(inputs), labels, weights)
 
     def warnings(self, options: PredictionOptions, usage: Usage) -> Iterator[str]:
         sizes, totals = self.state.groups["error_size"], self.state.totals[0]

@@ -8,10 +8,9 @@ import numpy as np
 
 from ..._compile import Call, is_compiled
 from ...combiners.base import Combiner
-from ...combiners.vote import MeanVote, WeightedVote
+from ...combiners.vote import WeightedVote
 from ...support import Array, Shapes, require, within
 from ...trees.binning.encoding import binned_shapes
-from ...trees.binning.summary import StreamSummary
 from ...trees.core import (
     DISCRETE,
     LEAF,
@@ -25,9 +24,9 @@ from ...trees.core import (
     Tree,
 )
 from ...trees.core.importance import findings_in_splits
+from ...trees.core.routing import start_at_root
 from ...trees.core.validation import check_tree
 from ..base import Learner
-from ..single_row import SingleRow, new_context
 from . import growth, memory
 from .features import Features, Scaling, feature_shapes, fill_features, new_tile
 from .leaf_models import check_leaf_models, information_in_leaves
@@ -40,7 +39,6 @@ _STEADY_RATE = 0.1
 
 
 class AdaptiveLearner(Learner[Tree]):
-    has_single_row = True
     _relayout: Relayout | None = None
 
     @property
@@ -90,6 +88,12 @@ class AdaptiveLearner(Learner[Tree]):
                     work.routes.forget()
         return tree, restarts
 
+    def learning(self, member: Tree, rows: Features, outputs: Array) -> list[Call]:
+        return [
+            functools.partial(start_at_root, self._work.routes),
+            functools.partial(growth.learn, member, self.layout, rows, self._work, outputs, 0),
+        ]
+
     def predicting(self, frozen: Tree, rows: Features, outputs: Array) -> Call:
         return functools.partial(predict, frozen, self.layout, rows, self._work, outputs)
 
@@ -134,17 +138,6 @@ class AdaptiveLearner(Learner[Tree]):
 
     def new_combiner(self) -> Combiner:
         return WeightedVote(range(self.hyperparameters.trees), VOTE_RATE)
-
-    def single_row(
-        self, members: list[Tree], summary: StreamSummary, combiner: Combiner
-    ) -> SingleRow:
-        from .single_row import new_scratch, take_row
-
-        assert isinstance(combiner, MeanVote)
-        context = new_context(self.layout, summary, combiner)
-        scratch = new_scratch(self._work, self._scaling, context.rows)
-        within_cap = functools.partial(memory.make_room, cap=self.hyperparameters.max_memory)
-        return SingleRow(take_row, context, scratch, members, within_cap)
 
     def is_compiled(self) -> bool:
         return is_compiled(growth.learn)

@@ -1,7 +1,7 @@
 """Boosters behind the interface of a learner."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class BoostedLearner(Learner[Booster]):
         booster, limits, row = member, self._budget_of(member), 0
         while True:
             work = self._workspace(booster.sample.rows.size, limits.max_subsample)
-            row = self._run(booster, limits, rows, work, outputs, row)
+            row = self._run(booster, self._kernel_for(booster, limits, rows, work, outputs), row)
             state, n_places = booster.state[0], booster.sample.rows.size
             if state["n_rows"] == state["next_iteration"]:
                 booster = memory.with_room_for_a_tree(booster, limits)
@@ -87,24 +87,27 @@ class BoostedLearner(Learner[Booster]):
                 n_places = min(n_places * 3 // 2 // TILE * TILE, limits.max_rows)
                 booster = memory.with_rows(booster, n_places)
 
-    def _run(
-        self,
-        booster: Booster,
-        limits: Budget,
-        rows: BinnedBatch,
-        work: Workspace,
-        outputs: Array,
-        row: int,
-    ) -> int:
-        """Call the kernel from `row` on, and return where it stopped."""
+    def learning(self, member: Booster, rows: BinnedBatch, outputs: Array) -> list[Call]:
+        limits = self._budget_of(member)
+        work = self._workspace(member.sample.rows.size, limits.max_subsample)
+        return [functools.partial(self._kernel_for(member, limits, rows, work, outputs), 0)]
+
+    def _kernel_for(
+        self, booster: Booster, limits: Budget, rows: BinnedBatch, work: Workspace, outputs: Array
+    ) -> Callable[[int], int]:
+        """The kernel, given all but its first row. It returns where it stopped."""
         batch = (self._booster_layout.nominal, rows.values, rows.labels, rows.weights)
-        return loop.learn(booster, limits.config, *batch, work, outputs, row)
+        return functools.partial(loop.learn, booster, limits.config, *batch, work, outputs)
+
+    def _run(self, booster: Booster, learn_from: Callable[[int], int], row: int) -> int:
+        return learn_from(row)
 
     def _thin(self, booster: Booster, limits: Budget) -> None:
         """The kernel thins a sample that is over its limit, before it looks for rows to learn."""
         rows = BinnedBatch.unlabelled(np.zeros((self.layout.n_attributes, 0)), self.label_dtype)
         outputs = np.zeros((0, 0), self.output_dtype)
-        self._run(booster, limits, rows, self._workspace(booster.sample.rows.size), outputs, 0)
+        work = self._workspace(booster.sample.rows.size)
+        self._run(booster, self._kernel_for(booster, limits, rows, work, outputs), 0)
 
     def freeze(self, member: Booster) -> Any:
         return read_only(FrozenBooster.of(member, self._booster_layout.nominal))

@@ -1,7 +1,7 @@
 """Boosters that predict a number."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,21 +83,20 @@ class BoostedRegressor(BoostedLearner):
             predict, booster, has_lags, trail, places, rows.values, *scratch, outputs
         )
 
-    def _run(
-        self,
-        booster: Booster,
-        limits: Budget,
-        rows: BinnedBatch,
-        work: Workspace,
-        outputs: Array,
-        row: int,
-    ) -> int:
-        nominal, n_changes = self._booster_layout.nominal, booster.target["n_changes"]
+    def _kernel_for(
+        self, booster: Booster, limits: Budget, rows: BinnedBatch, work: Workspace, outputs: Array
+    ) -> Callable[[int], int]:
+        nominal = self._booster_layout.nominal
         scratch = self._scratch = self._scratch or new_scratch(nominal.size)
         new, numbers = NewRows(rows.values, rows.labels, rows.weights), outputs.reshape(-1)
+        own = booster, limits.config, nominal, new, work, scratch, numbers
+        return functools.partial(loop.learn, *own)
+
+    def _run(self, booster: Booster, learn_from: Callable[[int], int], row: int) -> int:
+        n_changes = booster.target["n_changes"]
         while True:
             n_before = int(n_changes[0])
-            row = loop.learn(booster, limits.config, nominal, new, work, scratch, numbers, row)
+            row = learn_from(row)
             if n_changes[0] == n_before:
                 return row
             self._restarts.append(row - 1)

@@ -1,5 +1,7 @@
 """VFDTc and VFDT behind the interface of a learner."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from ..._compile import is_compiled
@@ -17,10 +19,10 @@ class VfdtcLearner(CountingLearner):
         seed = self.hyperparameters.seed
         return new_counting_tree(seed, number, growth.STATE, self.layout, self.has_leaf_models)
 
-    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
+    def kernel_for(self, tree: Tree, rows: BinnedBatch, outputs: Array) -> Callable[[int], int]:
         given, splits_numbers = self.hyperparameters, self.splits_numbers
         params = growth.Params(given.n_min, given.delta, given.tau, splits_numbers)
-        return growth.learn(tree, self.layout, rows, self.work, params, outputs, row)
+        return functools.partial(growth.learn, tree, self.layout, rows, self.work, params, outputs)
 
     def validate(self, member: Tree) -> None:
         check_counting_tree(member, self.new(0), self.layout)

@@ -58,6 +58,10 @@ class HybridLearner(Learner[Member]):
         owner = self._owner(member)
         return owner.learn(member, rows[owner], outputs)
 
+    def learning(self, member: Member, rows: Any, outputs: Array) -> list[Call]:
+        owner = self._owner(member)
+        return owner.learning(member, rows[owner], outputs)
+
     def freeze(self, member: Member) -> Any:
         return self._owner(member).freeze(member)
 

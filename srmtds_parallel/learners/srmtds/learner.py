@@ -1,19 +1,15 @@
 """SRMTDS behind the interface of a learner."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from ..._compile import is_compiled
-from ...combiners.base import Combiner
-from ...combiners.vote import MeanVote
 from ...support import Array, require, within
-from ...trees.binning.summary import StreamSummary
 from ...trees.core import NEVER, BinnedBatch, Layout, SortSpace, Tree, new_sort_space
 from ...trees.counting.framework import confidence
-from ...trees.counting.memory import make_room
 from ...trees.counting.tree import check_counting_tree, new_counting_tree
 from ..counting import CountingLearner
-from ..single_row import SingleRow, new_context
 from . import growth
 from .state import STATE, Params
 
@@ -27,8 +23,6 @@ def default_height(layout: Layout, naive_bayes: bool) -> int:
 
 
 class SrmtdsLearner(CountingLearner):
-    has_single_row = True
-
     @functools.cached_property
     def _params(self) -> Params:
         given = self.hyperparameters
@@ -49,25 +43,14 @@ class SrmtdsLearner(CountingLearner):
         seed = self.hyperparameters.seed
         return new_counting_tree(seed, number, STATE, self.layout, self.has_leaf_models)
 
-    def learn_from(self, rows: BinnedBatch, outputs: Array, tree: Tree, row: int) -> int:
-        work, space, params = self.work, self._space, self._params
-        return growth.learn(tree, self.layout, rows, work, space, params, outputs, row)
+    def kernel_for(self, tree: Tree, rows: BinnedBatch, outputs: Array) -> Callable[[int], int]:
+        scratch = self.work, self._space, self._params
+        return functools.partial(growth.learn, tree, self.layout, rows, *scratch, outputs)
 
     def validate(self, member: Tree) -> None:
         check_counting_tree(member, self.new(0), self.layout, self._params.max_split_rows)
         earliest = member.state["n_rows"][0] if member.state["growing"][0] else 0
         require(within(member.state["next_scan"], earliest, NEVER + 2**61), "a tree's next rescan")
-
-    def single_row(
-        self, members: list[Tree], summary: StreamSummary, combiner: Combiner
-    ) -> SingleRow:
-        from .single_row import Scratch, take_row
-
-        assert isinstance(combiner, MeanVote)
-        context = new_context(self.layout, summary, combiner)
-        scratch = Scratch(self.work, self._space, self._params)
-        within_cap = functools.partial(make_room, cap=self.hyperparameters.max_memory)
-        return SingleRow(take_row, context, scratch, members, within_cap)
 
     def is_compiled(self) -> bool:
         return is_compiled(growth.learn)

@@ -104,6 +104,12 @@ class Tracker:
         return bool((first := self._first) and first.calls)
 
     @property
+    def n_only_kept(self) -> int:
+        """So many more events will only be kept, before the next are judged."""
+        first = self._first
+        return first.n_wanted - first.n_events - 1 if first and first.calls else 0
+
+    @property
     def entities(self) -> list[str]:
         return self.history.recipe.entities if self.history else []
 

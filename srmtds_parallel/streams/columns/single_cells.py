@@ -25,9 +25,15 @@ _ISO = re.compile(
 _EPOCH, _MINUTE = datetime.datetime(1970, 1, 1), datetime.timedelta(minutes=1)
 
 
+def is_plain_time(cell: Any) -> bool:
+    return type(cell) is datetime.datetime and cell.tzinfo is None and 1700 <= cell.year < 2200
+
+
 def minutes_of(cell: Any, notation: Notation) -> float | None:
     if cell is None:
         return math.nan
+    if is_plain_time(cell):
+        return float((cell - _EPOCH) // _MINUTE)
     if type(cell) is not str or notation.missing is not None or not _ISO.fullmatch(cell):
         return None
     try:

@@ -6,6 +6,8 @@ import numpy as np
 
 from ...support import Array
 
+_SLOT = 512  # Tokens of one cell.
+
 
 class Tokens(NamedTuple):
     starts: Array  # int64 (rows + 1,): row i has `hashes[starts[i] : starts[i + 1]]`
@@ -46,3 +48,46 @@ class Tokens(NamedTuple):
     def from_row(self, row: int) -> "Tokens":
         """The same tokens, with none in the rows before `row`."""
         return Tokens(np.maximum(self.starts, self.starts[row]), self.hashes)
+
+
+class TokenSlots:
+    """One row's tokens at a time, in arrays that stay the same, as a chain needs them."""
+
+    def __init__(self, attributes: list[int]) -> None:
+        self.attributes = attributes
+        self._hashes = np.zeros(_SLOT * len(attributes), np.uint64)
+        self._firsts = {at: _SLOT * place for place, at in enumerate(attributes)}
+        self._tables: dict[tuple[int, ...], Array] = {}
+        self._counts = dict.fromkeys(attributes, 0)
+        self._lines: dict[int, list[Array]] = {at: [] for at in attributes}
+
+    def lines(self, attributes: list[int]) -> tuple[Array, Array]:
+        """Where these attributes' tokens start and stop, (attributes, 2), and all hashes."""
+        if (own := tuple(attributes)) not in self._tables:
+            self._tables[own] = table = np.zeros((len(own), 2), np.int64)
+            for at, line in zip(own, table, strict=True):
+                if at in self._lines:
+                    line[:] = self._firsts[at], self._firsts[at] + self._counts[at]
+                    self._lines[at].append(line)
+        return self._tables[own], self._hashes
+
+    def n_tokens(self, attribute: int) -> int:
+        return self._counts[attribute]
+
+    def put(self, attribute: int, tokens: Tokens | None) -> bool:
+        """Returns False if they are too many."""
+        return self._put(attribute, self._hashes[:0] if tokens is None else tokens.used)
+
+    def put_identifier(self, attribute: int, value: Array) -> None:
+        """`value` is float64 (1,). Its bits are its token, unless it is missing."""
+        self._put(attribute, value.view(np.uint64)[: int(value[0] == value[0])])
+
+    def _put(self, attribute: int, hashes: Array) -> bool:
+        if hashes.size > _SLOT:
+            return False
+        first = self._firsts[attribute]
+        self._hashes[first : first + hashes.size] = hashes
+        self._counts[attribute] = hashes.size
+        for line in self._lines[attribute]:
+            line[1] = first + hashes.size
+        return True

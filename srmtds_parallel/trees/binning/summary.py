@@ -97,11 +97,11 @@ def _reaches(values: Array, start: int, stop: int, limit: float) -> bool:
     return n_reaching > 0
 
 
-@kernel
-def observe(
+@step
+def _next_review(
     summary: StreamSummary, layout: Layout, values: Array, labels: Array, start: int
 ) -> int:
-    """Take in rows from `start` up to the next review. Returns its row, or else the row count."""
+    """The row of the next review, which those from `start` on may bring forward."""
     clock, n = summary.clock[0], labels.size
     zero = clock.n_rows - start  # The place in the stream of this batch's first row.
     review, gap = clock.next_review - zero, least_gap(summary.attributes[: layout.nominal.size])
@@ -123,6 +123,21 @@ def observe(
             if values[a, np.uint64(row)] >= limit:
                 review = min(review, _rounded_up(zero + row, gap) - zero)
                 break
+    return int(review)
+
+
+@kernel
+def is_before_review(summary: StreamSummary, layout: Layout, values: Array, labels: Array) -> bool:
+    return bool(_next_review(summary, layout, values, labels, 0) >= labels.size)
+
+
+@kernel
+def observe(
+    summary: StreamSummary, layout: Layout, values: Array, labels: Array, start: int
+) -> int:
+    """Take in rows from `start` up to the next review. Returns its row, or else the row count."""
+    clock, n = summary.clock[0], labels.size
+    zero, review = clock.n_rows - start, _next_review(summary, layout, values, labels, start)
     stop = min(review + 1, n)
     for a in range(values.shape[0]):
         _observe_attribute(summary, a, values[a], zero, start, stop)

@@ -35,6 +35,11 @@ class WeightScaler:
     def __init__(self, balanced: bool, totals: WeightTotals | None = None) -> None:
         self._balanced, self.totals = balanced, totals or WeightTotals.empty()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether a row without a weight gets ONE_ROW, and changes nothing here."""
+        return not self._balanced and not self.totals.overall["n_rows"][0]
+
     def warm_up(self, given: Array | None) -> None:
         """Load the kernel if these weights need it. Most runs have none, and need not wait."""
         if given is not None or self._balanced:
@@ -43,7 +48,7 @@ class WeightScaler:
     def scale(self, given: Array | None, labels: Array, position: int, out: Array) -> None:
         """Fill `out` for the rows from `position` on in the stream."""
         overall = self.totals.overall
-        if given is None and not self._balanced and not overall["n_rows"][0]:
+        if given is None and self.is_idle:
             out[:] = ONE_ROW
             return
         n_unweighted = position - overall["n_rows"][0]  # Those rows each weighed 1.

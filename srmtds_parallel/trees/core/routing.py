@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._compile import inline, step
+from ..._compile import inline, kernel, step
 from ...support import Array, record
 from ..simd.hints import fetch_ahead, prefetch, unlikely
 from ..simd.uint16x8 import compare, partition
@@ -49,6 +49,13 @@ def new_routes() -> Routes:
         groups=np.empty(WINDOW + 1, _GROUP),
         sweep_space=new_sweep_space(WINDOW),
     )
+
+
+@kernel
+def start_at_root(routes: Routes) -> None:
+    """Mark a lone row as routed to the root, so that no tree routes it ahead."""
+    routes.window[0].start = routes.reached[0] = 0
+    routes.window[0].stop = 1
 
 
 @inline

@@ -1,15 +1,10 @@
-"""Operations on whole records and tuples."""
+"""Operations on whole records and arrays."""
 
 from typing import Any
 
-import numba
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-from ...._compile.kernels import Driver
-from ...._compile.references import ByReference
-from ..records import ENTRY_BYTES
 
 
 def _clear(_: Any, record: Any) -> Any:
@@ -67,41 +62,3 @@ def _flat(_: Any, array: Any, size: Any) -> Any:
 
 
 flat = intrinsic(_flat)
-
-
-def _data(context: Any, builder: Any, entry_type: Any, entry: Any) -> Any:
-    return context.make_array(entry_type)(context, builder, entry).data
-
-
-def _store(_: Any, entry: Any, item: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[1]
-        if isinstance(item, ByReference):
-            whole = context.get_value_type(item.target)
-            value = builder.load(builder.bitcast(value, whole.as_pointer()))
-        assert context.get_abi_sizeof(value.type) <= ENTRY_BYTES
-        data = _data(context, builder, entry, arguments[0])
-        builder.store(value, builder.bitcast(data, value.type.as_pointer()))
-        return context.get_dummy_value()
-
-    return types.none(entry, item), emit
-
-
-store_in_entry = intrinsic(_store)
-
-
-def entry_reader(example: tuple[Any, ...]) -> Any:
-    kind = ByReference(numba.typeof(example)) if Driver.works() else numba.typeof(example)
-
-    def read(_: Any, entry: Any) -> Any:
-        def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            data = _data(context, builder, entry, arguments[0])
-            if isinstance(kind, ByReference):
-                return builder.bitcast(data, cgutils.voidptr_t)
-            value = builder.load(builder.bitcast(data, context.get_value_type(kind).as_pointer()))
-            context.nrt.incref(builder, kind, value)  # The caller will release a reference.
-            return value
-
-        return kind(entry), emit
-
-    return intrinsic(read)
