@@ -69,7 +69,7 @@ def test_rivers_own_checks_of_a_regressor(check):
     check(river.SRMTDSRegressor())
 
 
-@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive", "hybrid"])
 def test_progressive_validation_in_river(learner):
     model = river.SRMTDSClassifier(learner=learner)
     assert (

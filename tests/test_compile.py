@@ -290,7 +290,7 @@ def test_kernels_can_be_run_with_bounds_checks(variable, tmp_path):
     write("kernels.py", KERNELS)
     script = """
 from kernels import *
-import srmtds_parallel.river, srmtds_parallel.learners.adaptive.single_row
+import srmtds_parallel.river
 try:
     read(records("x"), 1)
 except IndexError:
@@ -306,8 +306,9 @@ def test_a_driver_that_fails_its_probe_gives_way_to_plain_numba_and_says_so(brea
     script = f"""{BREAKAGES[breakage]}
 from functools import partial
 from kernels import *
-from srmtds_parallel._compile import fallback_warning, resolved
-found = resolved(partial(read, records("y", "x"), 0))()
+from srmtds_parallel._compile import fallback_warning
+from srmtds_parallel._compile.chains import Chain
+found = int(Chain([partial(read, records("y", "x"), 0)]).run())
 print(found, len(read._plain.signatures), fallback_warning())
 """
     output = python(script, XDG_CACHE_HOME=str(tmp_path))

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from .kernels import Driver, Intrinsic, Kernel, Step
-from .target import BOUNDS_CHECKS, vector_bytes
+from .target import BOUNDS_CHECKS, lookup_bytes, vector_bytes
 
 # Kernels may choose their way by this, as long as every way gives the same result.
-VECTOR_BYTES = vector_bytes()
+VECTOR_BYTES, LOOKUP_BYTES = vector_bytes(), lookup_bytes()
 Call = Callable[[], object]  # A function with its arguments. It fills arrays among those.
 F = TypeVar("F", bound=Callable[..., Any])
 

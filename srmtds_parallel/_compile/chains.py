@@ -14,7 +14,7 @@ from ..support import Array
 from . import Call, intrinsics, kernel
 from .kernels import Kernel
 from .links import as_compiled
-from .loader import DONE, FAILED
+from .loader import DONE, FAILED, Code
 
 [_run_frame] = intrinsics(f"{__package__}.frames", "run_frame")
 
@@ -32,10 +32,9 @@ class Chain:
         self._next = np.full(1, self._addresses.size)
         # Then no signal handler can run between two of the calls.
         self.is_compiled = bool(self._addresses.all())
-        has_frames = self._addresses.any()
-        self._code = (
-            cast(Kernel, _run).code_for((self._addresses, self._next, 0)) if has_frames else None
-        )
+        self._code: Code = _stay
+        if self._addresses.any():
+            self._code = cast(Kernel, _run).code_for((self._addresses, self._next, 0))
 
     @property
     def position(self) -> int:
@@ -51,22 +50,22 @@ class Chain:
 
     def run(self, start: int = 0) -> bool:
         """Returns False if it has stopped."""
-        if start == len(self._calls):
-            self._next[0] = start
-        while start < len(self._calls):
-            if self._code and self._frames[start] is not None:
-                if (outcome := self._code(self._addresses, self._next, start)) == FAILED:
-                    raise IndexError(f"an index is out of bounds in {self._calls[self.position]}")
-                if outcome != DONE or self.is_compiled:
-                    return bool(outcome)
-                start = self.position
-            else:
-                self._next[0], call = start, self._calls[start]
-                outcome = call()
-                if _is_of_a_kernel(call) and outcome == 0:
-                    return False
-                self._next[0] = start = start + 1
-        return True
+        while True:
+            outcome = self._code(self._addresses, self._next, start)
+            if outcome == FAILED:
+                raise IndexError(f"an index is out of bounds in {self._calls[self.position]}")
+            if self.is_compiled or outcome != DONE or self.position == len(self._calls):
+                return outcome == DONE  # type: ignore[no-any-return]
+            result = (call := self._calls[self.position])()
+            if _is_of_a_kernel(call) and result == 0:
+                return False
+            start = self.position + 1
+
+
+def _stay(_: Array, position: Array, start: int) -> int:
+    """`_run` for calls of which none has a frame."""
+    position[0] = start
+    return DONE
 
 
 def _is_of_a_kernel(call: Call) -> bool:

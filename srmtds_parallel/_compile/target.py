@@ -38,6 +38,11 @@ def vector_bytes() -> int:
     return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
 
 
+def lookup_bytes() -> int:
+    """The size of the largest table in a register from which bytes can be picked at once."""
+    return 64 if "+avx512vbmi" in processor()[2].split(",") else min(vector_bytes(), 32)
+
+
 def new_machine(optimisation: int = 0) -> Any:
     """LLVM's target machine, for code that may be loaded at any address."""
     llvm.initialize_native_target()

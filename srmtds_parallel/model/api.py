@@ -44,11 +44,11 @@ class Model:
     def predict_proba(self, X: Any) -> Array:
         """An array (rows, classes) in the order of `classes`: no columns before any learning."""
         self._model.require("predict_proba")
-        return self._frozen().predict(X)
+        return (self._model.at_rest() or self._frozen()).predict(X)
 
     def predict(self, X: Any) -> Array:
         """The most likely class of each row, or its number. Before any learning: None, or NaN."""
-        return self._frozen().decide(X)
+        return (self._model.at_rest() or self._frozen()).decide(X)
 
     def observe(self, X: Any, ids: Any = None, *, proba: bool = False) -> Array:
         """Predict rows as events, which enter any history. With `ids` they wait for `label`.

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..combiners.base import Usage
 from ..notices import Notices, UnkeptNotices, to_log
 from ..settings import Settings
-from ..streams.columns import Nesting, Plan
+from ..streams.columns import NUMERIC, Nesting, Plan
 from ..streams.columns.converting import Tolerance
 from ..streams.frames import FrameReader, Matching, listed
 from ..streams.known_rows import KnownRows
@@ -38,7 +40,8 @@ class FrozenModel:
         """`once` passes each warning on only once, however many calls give it."""
         self.predictor, self._plan, self._settings = predictor, plan, settings
         self._n_threads, self._once = n_threads, once
-        self._has_warned, self._tracker = False, tracker
+        self._tracker, self._takes_packed_rows = tracker, False
+        self._n_warned_of = 0  # The most rows of one call.
 
     @functools.cached_property
     def _known(self) -> KnownRows:
@@ -49,23 +52,37 @@ class FrozenModel:
     def decision_rule(self) -> Callable[[Array], Array]:
         return self.predictor.objective.decision_rule(self.predictor.schema)
 
+    @functools.cached_property
+    def _places_in_array(self) -> Array | None:
+        """Each attribute's column, if all are numbers and the table has no others."""
+        attributes = self.predictor.schema.attributes
+        others = (name for name in self._plan.columns if name != self._plan.target)
+        places = {name: at for at, name in enumerate(others)}
+        found = [places.get(x.name) if x.kind == NUMERIC else None for x in attributes]
+        return None if None in found or len(found) != len(places) else np.array(found)
+
     def decide(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
         """Each row's class or number."""
-        with delaying_forks():
-            return self.decision_rule(self._predict(X, matching))
+        return self.decision_rule(self.predict(X, matching))
 
     def predict(self, X: Any, matching: Matching = Matching.ALL_NAMES) -> Array:
         """Each row's probabilities, or its number and perhaps its bounds: (rows, columns)."""
+        if self._takes_packed_rows:
+            values = self._known.plain_values(X) if type(X) is dict else self._packed_array(X)
+            if values is not None and (found := self.predictor.predict_packed(values)) is not None:
+                return found
         with delaying_forks():
-            return self._predict(X, matching)
+            found = self._answers(self.ask(X, matching))
+            if len(found) == 1 and self._n_warned_of and self.predictor.is_plain:
+                self._takes_packed_rows = self._known.is_all_plain
+            return found
 
-    def _predict(self, X: Any, matching: Matching) -> Array:
-        predictor = self.predictor
-        if type(X) is dict and self._has_warned and predictor.is_plain and self._known.is_all_plain:
-            values = self._known.plain_values(X)
-            if values is not None:
-                return predictor.predict_packed(values)
-        return self._answers(self.ask(X, matching))
+    def _packed_array(self, X: Any) -> bytes | None:
+        places = self._places_in_array if type(X) is np.ndarray else None
+        if places is None or X.shape != (1, places.size) or X.dtype.kind not in "iuf":
+            return None
+        values: bytes = X.take(places).astype(np.float64, copy=False).tobytes()
+        return values
 
     def answers(self, batch: EncodedBatch) -> Array:
         """As `predict`, for rows that have been read."""
@@ -120,9 +137,9 @@ class FrozenModel:
 
     def _warn_of_vote(self, n_rows: int) -> None:
         predictor = self.predictor
-        if n_rows and predictor.n_rows:
+        if n_rows > self._n_warned_of and predictor.n_rows:
             held_out = held_out_of(final) if (final := predictor.fits.final) else None
             usage = Usage(self._settings.vote is not None, True, n_rows, held_out)
             for warning in predictor.voting.combiner.warnings(predictor.options, usage):
                 self._once.warn(warning)
-            self._has_warned = True
+            self._n_warned_of = n_rows

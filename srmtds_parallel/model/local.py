@@ -258,6 +258,11 @@ class LocalModel:
             raise InputError("name the quantiles, such as [0.05, 0.5, 0.95], here or in training")
         return found
 
+    def at_rest(self) -> FrozenModel | None:
+        """What `frozen()` would give, if that is at hand. This alone needs no lock."""
+        found = self._frozen.get((False, None, ()))
+        return None if self._is_busy else found
+
     def frozen(
         self, level: Any = None, keeps_context: bool = False, quantiles: tuple[float, ...] = ()
     ) -> FrozenModel:

@@ -130,12 +130,20 @@ class Predictor:
         encodings = self.encoder.encodings(self.schema, batch, self._position)
         return self.encoder.in_features(self.schema, batch, encodings)
 
-    def predict_packed(self, values: bytes) -> Array:
-        """Predict one row of a plain model, from a float64 for each attribute."""
-        work = self._workspace_for_one_row()
-        work.row.packed_values[:] = values
-        work.run(0)
-        predictions: Array = work.predictions.copy()
+    def predict_packed(self, values: bytes) -> Array | None:
+        """Predict one row of a plain model, from a float64 for each attribute.
+
+        Returns None unless a chain is ready for that. A chain takes no library's lock.
+        """
+        try:
+            work = self._spare.pop()
+        except IndexError:
+            return None
+        predictions = None
+        if work.chain and not self.trail.size:
+            work.row.packed_values[:] = values
+            work.chain.run()
+            predictions = work.predictions.copy()
         self._spare.append(work)
         return predictions
 
@@ -248,15 +256,15 @@ class _RowWorkspace(_Workspace):
             first = [*self.row.encoding(), gathering, hiding]
         super().__init__(predictor, predictor._new_learner(), values, shown, self.row.tokens)
         self.calls[:0], self._n_uses = first, 0
-        self._chain: Chain | None = None
+        self.chain: Chain | None = None
 
     def run(self, first: int) -> None:
         if self._n_places:
             self.place(first)
-        if self._chain:
-            self._chain.run()
+        if self.chain:
+            self.chain.run()
             return
         run_all(self.calls)
         self._n_uses += 1
         if self._n_uses == _USES_TO_CHAIN:
-            self._chain = Chain(self.calls)
+            self.chain = Chain(self.calls)

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Call, kernel, reading_kernel, run_all, step
+from .._compile import Call, inline, kernel, reading_kernel, run_all, step
 from ..streams.rows import Tokens
 from ..streams.rows.tokens import TokenSlots
 from ..support import CELLS_OF_A_PREDICTION, Array, share
 from ..trees.batch.booster import POISSON, Forest
 from ..trees.batch.forest import add_trees
+from ..trees.batch.lanes import Lanes, add_trees_to_row
 from ..trees.boosting.booster import TILE, TREES_AT_ONCE
+from ..trees.simd.float32x4 import WIDTH, load, splat, store
+from ..trees.simd.records import flat
 from ..trees.simd.softmax import exp_in_place, softmax
 from .bins import put_bins
 from .fit import Encoding, Fit
@@ -44,11 +47,14 @@ class Merged(NamedTuple):
         forest = Forest(trees if only is None else trees[fit.trees_of(only)], splits, values)
         return Merged(fit.encoding, slots_of(fit.encoding.keys), forest, slopes, effects)
 
-    def adding(self, values: Array, tokens: AnyTokens, scores: Array) -> Call:
+    def adding(self, values: Array, tokens: AnyTokens, scores: Array, lanes: Lanes | None) -> Call:
         """The call that adds to `scores` those of whatever is then in `values` and `tokens`."""
         encoding, scratch = self.encoding, Scratch.new(self.encoding)
         if isinstance(tokens, TokenSlots) or not encoding.attributes.size:
             inputs = Inputs.of(values, tokens, encoding.attributes)
+            if lanes:
+                own = scratch, lanes, lanes.new_scratch()
+                return functools.partial(_add_scores_of_row, self, inputs, *own, scores)
             return functools.partial(_add_scores, self, inputs, scratch, scores)
         return lambda: _add_scores(
             self, Inputs.of(values, tokens, encoding.attributes), scratch, scores
@@ -91,6 +97,10 @@ class FrozenFit:
     def _spreads(self) -> "list[FrozenFit]":
         return [FrozenFit([each]) for each in self.fits[0].spreads]
 
+    @functools.cached_property
+    def _lanes(self) -> list[Lanes | None]:
+        return [Lanes.of(each.forest) for each in self.merged]
+
     @property
     def n_outputs(self) -> int:
         return max(self.fits[0].n_classes, 1)
@@ -103,7 +113,9 @@ class FrozenFit:
 
     def _scoring(self, values: Array, tokens: AnyTokens) -> tuple[list[Call], Array]:
         scores = np.empty((values.shape[1], self.fits[0].prior.size), np.float32)
-        adding = [each.adding(values, tokens, scores) for each in self.merged]
+        every = self._lanes if isinstance(tokens, TokenSlots) else [None] * len(self.merged)
+        pairs = zip(self.merged, every, strict=True)
+        adding = [each.adding(values, tokens, scores, lanes) for each, lanes in pairs]
         return [functools.partial(np.copyto, scores, 0), *adding], scores
 
     def scores(self, values: Array, tokens: Mapping[int, Tokens]) -> Array:
@@ -155,6 +167,18 @@ class FrozenFit:
         return np.concatenate(share(predict_part, n, n * CELLS_OF_A_PREDICTION, TILE))
 
 
+@inline
+def _add_term(line: Array, slopes: Array, scores: Array) -> None:
+    if slopes.size == 1:  # This loop vectorises.
+        own, slope = flat(scores, line.size), slopes[0]
+        for row in range(line.size):
+            own[row] += np.float32(line[row]) * slope
+    for lane in range(0, slopes.size & -WIDTH, WIDTH):
+        for row in range(line.size):
+            at = row * slopes.size + lane
+            store(scores, at, load(scores, at) + splat(line[row]) * load(slopes, lane))
+
+
 @step
 def _add_plain(
     fit: Merged, values: Array, start: int, n: int, scratch: Scratch, scores: Array
@@ -170,9 +194,7 @@ def _add_plain(
                     min(max(own[row], column.low), column.high) - column.centre
                 ) * column.factor
                 line[row] = standardised if own[row] == own[row] else 0.0
-            for row in range(n):
-                for lane in range(scores.shape[1]):
-                    scores[row, lane] += np.float32(line[row]) * slopes[at, lane]
+            _add_term(line[:n], slopes[at], scores)
     for row in range(n):
         for lane in range(scores.shape[1]):
             scores[row, lane] += slopes[-1, lane]
@@ -215,6 +237,15 @@ def _add_scores(fit: Merged, inputs: Inputs, scratch: Scratch, scores: Array) ->
         _add_plain(fit, inputs.values, start, n, scratch, own)
         _add_keys(fit, inputs, start, n, scratch, own)
         add_trees(fit.forest, scratch.bins, n, scratch.leaf_of, own)
+
+
+@reading_kernel
+def _add_scores_of_row(
+    fit: Merged, inputs: Inputs, scratch: Scratch, lanes: Lanes, leaves: Array, scores: Array
+) -> None:
+    _add_plain(fit, inputs.values, 0, 1, scratch, scores)
+    _add_keys(fit, inputs, 0, 1, scratch, scores)
+    add_trees_to_row(lanes, fit.forest.values, scratch.bins, leaves, scores)
 
 
 @kernel

@@ -12,7 +12,7 @@ from helpers import wait_until
 from safety.subjects import KINDS, Subject, every_subject, rows
 
 from srmtds_parallel import Model, RunError, sklearn
-from srmtds_parallel.learners.single_row import NEEDS_ROOM
+from srmtds_parallel._compile.chains import Chain
 from srmtds_parallel.learners.srmtds.learner import SrmtdsLearner
 from srmtds_parallel.refit.sample import Sample
 
@@ -107,25 +107,25 @@ def test_after_50_interrupts_the_model_is_that_of_a_first_part_of_the_rows(kind,
         subject.assert_works()
 
 
-@pytest.mark.parametrize("learner", ["srmtds", "adaptive"])
-def test_an_interrupt_just_as_rivers_fast_way_asks_for_room(learner):
-    (X, y), n_interrupts = rows(3000, n_shops=0), 0
-    subject = Subject("river", learner, n_min=40).learn(X[:20], y[:20])
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive", "hybrid"])
+def test_an_interrupt_just_as_rivers_fast_way_asks_for_room(learner, monkeypatch):
+    (X, y), n_interrupts, usual = rows(3000, n_shops=0), 0, Chain.run
+    settings = {"n_min": 40} | ({"vote": "live"} if learner == "hybrid" else {})
+    subject = Subject("river", learner, **settings).learn(X[:20], y[:20])
 
-    def kernel(table, label):
-        if (outcome := fast._single.kernel(table, label)) == NEEDS_ROOM:
-            raise KeyboardInterrupt
-        return outcome
+    def run(chain, start=0):
+        if not (is_done := usual(chain, start)) and not start and chain.position > 12:
+            raise KeyboardInterrupt  # The calls before that place are no member's.
+        return is_done
 
+    monkeypatch.setattr(Chain, "run", run)
     for row, label in zip(X[20:].to_dict("records"), y[20:], strict=True):
-        if fast := subject.object._model.new_dict_rows():
-            fast._kernel = kernel
         try:
             subject.object.learn_one(row, label)
         except KeyboardInterrupt:
             n_interrupts += 1
     assert n_interrupts > 0
-    assert subject.model_file() == Subject("river", learner, n_min=40).learn(X, y).model_file()
+    assert subject.model_file() == Subject("river", learner, **settings).learn(X, y).model_file()
 
 
 def test_the_interrupt_says_how_many_of_the_calls_rows_were_learned():

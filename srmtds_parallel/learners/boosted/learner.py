@@ -38,6 +38,7 @@ class BoostedLearner(Learner[Booster]):
         self._budgets: dict[tuple[Parameters, int], Budget] = {}
         self._work: Workspace | None = None
         self._room = (0, 0)
+        self._row_scores: dict[int, tuple[TileScores, Array]] = {}  # By the id of that state.
 
     def _budget(self, parameters: Parameters, memory_limit: int = -1) -> Budget:
         cap = self.hyperparameters.max_memory
@@ -90,6 +91,11 @@ class BoostedLearner(Learner[Booster]):
     def learning(self, member: Booster, rows: BinnedBatch, outputs: Array) -> list[Call]:
         limits = self._budget_of(member)
         work = self._workspace(member.sample.rows.size, limits.max_subsample)
+        if (number := id(member.state)) not in self._row_scores:
+            d, lanes = member.attributes.size, member.log_prior.size
+            own = TileScores.new(d, lanes)._replace(scored=np.full(d + 1, -1))
+            self._row_scores[number] = own, member.state
+        work = work._replace(new=self._row_scores[number][0])
         return [functools.partial(self._kernel_for(member, limits, rows, work, outputs), 0)]
 
     def _kernel_for(

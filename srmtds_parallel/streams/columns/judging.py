@@ -205,7 +205,11 @@ class _Judge(Sample):
 
     def _are_numbered_times(self) -> bool:
         """Numbers such as 1700000000, 20240131 or a spreadsheet's 45322."""
-        numbers, self.margin = self.numbers, 0
+        numbers = self.numbers
+        n_too_small = int(np.count_nonzero(numbers < times.LEAST_NUMBERED))
+        if self.is_over(n_too_small, numbers.size / 2):
+            return False
+        self.margin = 0
         is_duration = name_hints.names_a_fine_unit(self.name) and numbers.max() < 1e11
         if is_duration or times.may_be_hours(numbers):
             return False

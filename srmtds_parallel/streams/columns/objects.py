@@ -47,13 +47,17 @@ class Values(NamedTuple):
 
 def values_of(given: Any) -> Values:
     """Values of several types become text. Arrow would convert them, each batch in its own way."""
-    if hasattr(given, "to_arrow"):
+    if hasattr(type(given), "to_arrow"):
         given = given.to_arrow()
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return Values(whole(given))
-    if getattr(given, "dtype", np.dtype(object)) != np.dtype(object):
+    if (dtype := getattr(given, "dtype", np.dtype(object))) != np.dtype(object):
+        # Arrow takes far longer over a series than over its array.
+        is_series = isinstance(dtype, np.dtype) and hasattr(type(given), "to_numpy")
         with contextlib.suppress(*_CANNOT_CONVERT):
-            return Values(whole(pa.array(given, from_pandas=True)))
+            return Values(
+                whole(pa.array(given.to_numpy() if is_series else given, from_pandas=True))
+            )
     found = _of_objects(given.tolist() if hasattr(given, "tolist") else list(given))
     is_categorical = getattr(getattr(given, "dtype", None), "name", "") == "category"
     if is_categorical and not pa.types.is_nested(found.column.type):

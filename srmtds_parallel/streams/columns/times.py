@@ -22,6 +22,7 @@ _SMALL_NUMBER = 10**8  # Of seconds, which then end in March 1973.
 _SPREADSHEET_EPOCH = 25_569  # The day that a spreadsheet counts for 1 January 1970.
 # Since 1970: the years 1980 to 2099. There each unit has its own range.
 _RECENT_DAYS = 3652, 47_482
+LEAST_NUMBERED = _SPREADSHEET_EPOCH + _RECENT_DAYS[0]  # No smaller number is a recent time.
 _NOT_A_TIME = (*NOT_A_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00")
 _NUMBER = r"(?i)^\s*-?\d+([.,]\d*)?(e\+?\d+)?\s*$"
 _OFFSET = r"(?P<offset>[+-]\d\d(?::?\d\d)?)?$"

@@ -205,15 +205,20 @@ class TileScores(NamedTuple):
 
     bins: Array  # uint8 (d, TILE)
     leaf_of: Array  # uint8 (TREES_AT_ONCE * TILE,)
+    walks: Array  # uint64 (256,): of a lone row through as many trees
     features: Array  # float32 (TILE,): one attribute's standardised values
     trees: Array  # float32 (TILE, lanes)
     linear: Array  # float32 (TILE, lanes)
+    # int64: empty, unless these serve one booster and lone rows. Then the bits of the last row's
+    # values, and the number of rows that the booster had learned.
+    scored: Array = np.zeros(0, np.int64)
 
     @staticmethod
     def new(d: int, lanes: int) -> "TileScores":
         bins, leaf_of = np.zeros((d, TILE), np.uint8), np.empty(TREES_AT_ONCE * TILE, np.uint8)
         trees, linear = np.empty((2, TILE, lanes), np.float32)
-        return TileScores(bins, leaf_of, np.empty(TILE, np.float32), trees, linear)
+        walks = np.empty(N_BYTE_VALUES, np.uint64)
+        return TileScores(bins, leaf_of, walks, np.empty(TILE, np.float32), trees, linear)
 
 
 class Workspace(NamedTuple):

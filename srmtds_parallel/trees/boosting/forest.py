@@ -9,9 +9,11 @@ from ...support import Array
 from ..simd import uint8x128
 from ..simd.float32x4 import WIDTH, Lanes, load, splat, store
 from ..simd.hints import fetch_ahead
-from .booster import MAX_LEAVES, TILE, TREES_AT_ONCE, Booster, Forest
+from .booster import TILE, TREES_AT_ONCE, Booster, Forest, TileScores
 
-_WALKED_LEAVES = 40  # A walk from the root costs about as much as so many splits of a whole tile.
+_WALKED_ROWS = 3  # Up to so many are faster one by one than as a tile.
+# A walk has its next split in the lowest byte, then its tree, and then where that tree starts.
+_BYTE, _FIRST = np.uint64(255), np.uint64(16)
 
 
 @inline
@@ -47,35 +49,42 @@ def _route_in_pair(forest: Forest, t: int, tile: Array, out: Array, at: int) -> 
     uint8x128.store(out, at + TILE, of_other)
 
 
-@inline
-def walk(splits: Array, first: int, tile: Array, row: int) -> int:
-    """One row's leaf, in a tree with at least one split."""
-    leaf, at = 0, 1
-    while at:
-        split = splits[np.uint64(first + at)]
-        is_outside = np.uint8(tile[split.attribute, row] - split.low) > split.span
-        leaf = at if is_outside else leaf
-        at = split.next_outside if is_outside else split.next_inside
-    return leaf
+@step
+def _score_row(forest: Forest, n_trees: int, row: int, scores: TileScores) -> None:
+    """Walk many trees a level at a time, so that none waits for memory or mispredicts a branch."""
+    tile, leaf_of, walks, lanes = scores.bins, scores.leaf_of, scores.walks, scores.trees.shape[1]
+    for start in range(0, n_trees, walks.size):
+        trees, n_walking = forest.trees[start : min(start + walks.size, n_trees)], np.uint64(0)
+        for t in range(trees.size):
+            walks[n_walking], leaf_of[t] = (
+                (np.uint64(trees[t].first) << _FIRST) + np.uint64(256 * t + 1),
+                0,
+            )
+            n_walking += np.uint64(trees[t].n_leaves > 1)
+        while n_walking:
+            n_before, n_walking = n_walking, np.uint64(0)
+            for k in range(n_before):
+                walk = walks[k]
+                at, tree = walk & _BYTE, np.uint8(walk >> np.uint64(8))
+                split = forest.splits[(walk >> _FIRST) + at]
+                is_outside = np.uint8(tile[split.attribute, row] - split.low) > split.span
+                mask = np.uint8(-np.int64(is_outside))
+                leaf_of[tree] = max(leaf_of[tree], np.uint8(at & mask))  # A later split is deeper.
+                following = split.next_inside ^ ((split.next_inside ^ split.next_outside) & mask)
+                walks[n_walking] = walk - at + following
+                n_walking += np.uint64(following != 0)
+        for lane in range(0, lanes, WIDTH):
+            score = load(scores.trees, row * lanes + lane)
+            for t in range(trees.size):
+                value = load(forest.values, (np.int64(trees[t].first) + leaf_of[t]) * lanes + lane)
+                score += splat(trees[t].weight) * value
+            store(scores.trees, row * lanes + lane, score)
 
 
 @inline
 def _fetch_values(forest: Forest, t: int) -> None:
     tree, n_bytes = forest.trees[t], 4 * forest.values.shape[1]
     fetch_ahead(forest.values, tree.first * n_bytes, (tree.first + tree.n_leaves) * n_bytes)
-
-
-@inline
-def _find_leaves(forest: Forest, t: int, tile: Array, n: int, leaf_of: Array, at: int) -> None:
-    """Write the leaves of a tile's first `n` rows in tree `t`, from place `at`."""
-    tree = forest.trees[t]
-    first = int(np.int64(tree.first))
-    if n * _WALKED_LEAVES < tree.n_leaves:
-        for row in range(n):
-            leaf_of[np.uint64(at + row)] = walk(forest.splits, first, tile, row)
-    else:
-        _fetch_values(forest, t)
-        route_tile(forest.splits, first, tree.n_leaves, tile, leaf_of, at)
 
 
 @inline
@@ -113,22 +122,27 @@ def _add_four_trees(
 
 
 @step
-def score_with_trees(
-    forest: Forest, n_trees: int, tile: Array, n: int, leaf_of: Array, scores: Array
-) -> None:
-    """Fill the first `n` rows of `scores`."""
+def score_with_trees(forest: Forest, n_trees: int, n: int, scratch: TileScores) -> None:
+    """Fill the `trees` scores of the first `n` rows, from their `bins`."""
+    tile, leaf_of, scores = scratch.bins, scratch.leaf_of, scratch.trees
     lanes = scores.shape[1]
     for at in range(0, n * lanes, WIDTH):
         store(scores, at, splat(0.0))
+    if n <= _WALKED_ROWS:
+        for row in range(n):
+            _score_row(forest, n_trees, row, scratch)
+        return
     for t in range(0, n_trees, TREES_AT_ONCE):
         n_at_once = min(TREES_AT_ONCE, n_trees - t)
-        n_paired = n_at_once & -2 if n * _WALKED_LEAVES >= MAX_LEAVES else 0
-        for k in range(0, n_paired, 2):
+        for k in range(0, n_at_once - 1, 2):
             _fetch_values(forest, t + k)
             _fetch_values(forest, t + k + 1)
             _route_in_pair(forest, t + k, tile, leaf_of, k * TILE)
-        for k in range(n_paired, n_at_once):
-            _find_leaves(forest, t + k, tile, n, leaf_of, k * TILE)
+        if n_at_once & 1:
+            last = forest.trees[t + n_at_once - 1]
+            route_tile(
+                forest.splits, last.first, last.n_leaves, tile, leaf_of, (n_at_once - 1) * TILE
+            )
         if n_at_once < TREES_AT_ONCE:
             for k in range(n_at_once):
                 _add_one_tree(forest, t + k, n, leaf_of, k * TILE, scores)

@@ -58,7 +58,7 @@ def score_tile(
 ) -> None:
     """Bin and score `n` rows from `start` on, with a booster that is frozen or not."""
     bin_rows(booster.attributes, booster.edges, nominal, values, start, n, scores.bins)
-    score_with_trees(booster.forest, n_trees, scores.bins, n, scores.leaf_of, scores.trees)
+    score_with_trees(booster.forest, n_trees, n, scores)
     score_linearly(booster.attributes, booster.slopes, values, start, n, scores)
 
 

@@ -77,6 +77,18 @@ def _iterate(booster: Booster, config: Any, nominal: Array, work: Workspace, siz
     pace.schedule_next(booster, config, difficulty)
 
 
+@inline
+def _is_scored(state: Any, values: Array, scored: Array) -> bool:
+    """Whether a lone row is the last that was scored, as when its label follows its prediction."""
+    if scored.size == 0:
+        return False
+    is_same, scored[-1] = scored[-1] == state.n_rows, state.n_rows
+    for a in range(scored.size - 1):
+        bits = np.float64(values[a, 0]).view(np.int64)
+        is_same, scored[a] = is_same & (scored[a] == bits), bits
+    return bool(is_same)
+
+
 @step
 def _predict_tile(
     booster: Booster,
@@ -92,7 +104,8 @@ def _predict_tile(
     for lane in range(prior.size):
         shift = booster.classes[lane].shift if lane < booster.classes.size else 0.0
         prior[lane] = booster.log_prior[lane] + shift
-    score_tile(booster, state.n_trees, nominal, values, start, n, new)
+    if not _is_scored(state, values, new.scored):
+        score_tile(booster, state.n_trees, nominal, values, start, n, new)
     for i in range(n if outputs.size else 0):
         calibrated(state, prior, new.trees, new.linear, i, shares)
         for label in range(outputs.shape[1]):

@@ -48,7 +48,7 @@ def _address(context: Any, builder: Any, kind: Any, place: Any, vector: Vector) 
     return builder.bitcast(builder.gep(data, [at]), vector.code.as_pointer())
 
 
-def _loading(vector: Vector) -> Callable[..., Any]:
+def loading(vector: Vector) -> Callable[..., Any]:
     """The array and the place are the last two arguments."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,11 +63,11 @@ def zeros_of(vector: Vector) -> Any:
 
 
 def load_of(vector: Vector) -> Any:
-    return intrinsic(lambda _, array, at: (vector(array, types.int64), _loading(vector)))
+    return intrinsic(lambda _, array, at: (vector(array, types.int64), loading(vector)))
 
 
 def _load_like(_: Any, like: Any, array: Any, at: Any) -> Any:
-    return like(like, array, types.int64), _loading(like)
+    return like(like, array, types.int64), loading(like)
 
 
 def _splat_like(_: Any, like: Any, number: Any) -> Any:

@@ -1,0 +1,138 @@
+"""Rows that go one at a time through a chain get exactly what they get in batches."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from srmtds_parallel import Model
+from srmtds_parallel.encoders.features import split_times
+from srmtds_parallel.model import file, single_rows
+from srmtds_parallel.model.local import LocalModel
+from srmtds_parallel.river import SRMTDSClassifier, SRMTDSRegressor
+from srmtds_parallel.streams.rows import UNDATED
+from srmtds_parallel.trees.batch.lanes import Lanes
+
+START = datetime.datetime(2023, 12, 30)
+
+
+def stream(n, kind, task, n_classes=3):
+    """With a gap, a late column, a late category and a late class; or with an outlier."""
+    random, rows = np.random.default_rng(0), []
+    x, shops = random.normal(size=n), random.integers(40, size=n)
+    for at in range(n):
+        row = {"x": None if at % 17 == 5 else x[at], "tint": f"t{at % (3 if at < 150 else 4)}"}
+        row |= {"late": at % 5} if at > 100 else {}
+        if kind == "events":
+            row["born"] = START - datetime.timedelta(hours=int(random.integers(9999)))
+            row["shop"], row["note"] = f"s{shops[at]}", f"word{shops[at] % 7} w{at % 11}"
+        if kind == "log":
+            row["date"], row["user_id"] = START + datetime.timedelta(hours=at), f"u{at * 7 % 90}"
+        rows.append(row)
+    y = x + shops % 2 + 0.3 * random.normal(size=n)
+    y[n // 2] = 1e9
+    if task is SRMTDSRegressor:
+        return rows, y.tolist()
+    return rows, (np.digitize(y, np.linspace(0, 1, n_classes - 1)) + (y > 9)).tolist()
+
+
+def played(task, kind, n, delay=0, n_unasked=0, **settings):
+    """Each answer, the model's file, and how many rows went in batches."""
+    settings |= {"hashed": "shop", "text": "note"} if kind == "events" else {}
+    (rows, labels), model, found, batches = stream(n, kind, task), task(**settings), [], []
+    predict = model.predict_one if task is SRMTDSRegressor else model.predict_proba_one
+    with pytest.MonkeyPatch.context() as patch:
+        usual = LocalModel.learn
+        patch.setattr(LocalModel, "learn", lambda *x, **y: batches.append(usual(*x, **y)))
+        for at, row in enumerate(rows):
+            found += [predict(row)] if at >= n_unasked else []
+            if at >= delay:
+                model.learn_one(
+                    dict(rows[at - delay]) if at % 2 else rows[at - delay], labels[at - delay]
+                )
+            if at == n * 2 // 3:
+                model.save("m.srmtds")
+    body = model._model.body()
+    body.pop("history", None)  # It counts the calls.
+    return found, file.pack(body), len(batches)
+
+
+SLOW = pytest.mark.slow
+CASES = [
+    pytest.param(SRMTDSClassifier, "table", {"n": 300}, id="hybrid"),
+    pytest.param(SRMTDSRegressor, "events", {"n": 300, "delay": 7}, id="number, late"),
+    pytest.param(SRMTDSClassifier, "table", {"n": 300, "learner": "vfdtc"}, id="vfdtc"),
+    *(
+        pytest.param(task, kind, given, id=f"{task.__name__}, {kind}, {given}", marks=SLOW)
+        for task, kind, given in [
+            (SRMTDSClassifier, "events", {"n": 1400, "delay": 30}),
+            (SRMTDSRegressor, "table", {"n": 1400}),
+            (SRMTDSClassifier, "table", {"n": 340, "n_unasked": 300, "effort": 0.1}),
+            (SRMTDSRegressor, "events", {"n": 340, "n_unasked": 300, "effort": 0.1}),
+            (SRMTDSRegressor, "table", {"n": 400, "trees": 5, "max_memory": "64KB"}),
+        ]
+    ),
+]
+
+
+@pytest.mark.parametrize(("task", "kind", "given"), CASES)
+def test_the_chain_gives_the_answers_and_the_model_of_batches(task, kind, given, monkeypatch):
+    answers, model, n_batches = played(task, kind, **given)
+    monkeypatch.setattr(single_rows, "suits", lambda _: False)
+    usual_answers, usual_model, n_rows = played(task, kind, **given)
+    assert answers == usual_answers
+    assert model == usual_model
+    assert n_batches < n_rows / 3
+
+
+@SLOW
+def test_a_log_begins_its_history_at_the_same_row(monkeypatch):
+    answers, *_ = played(SRMTDSClassifier, "log", 1060)
+    assert Model.load("m.srmtds").rows_learned == 707
+    monkeypatch.setattr(single_rows, "suits", lambda _: False)
+    assert answers == played(SRMTDSClassifier, "log", 1060)[0]
+
+
+def test_a_pickle_between_a_rows_answer_and_its_label_keeps_its_context():
+    (rows, labels), model = stream(200, "table", SRMTDSClassifier), SRMTDSClassifier()
+    for row, label in zip(rows[:-1], labels, strict=False):
+        model.predict_one(row)
+        model.learn_one(row, label)
+    model.predict_one(rows[-1])
+    twins = model, pickle.loads(pickle.dumps(model))
+    for each in twins:
+        each.learn_one(rows[0], labels[0])
+        each.learn_one(rows[-1], labels[-1])
+    first, second = (each._model.pickled()[0] for each in twins)
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_columns"), [(2, 3), (6, 3), pytest.param(2, 300, marks=SLOW), (0, 90)]
+)
+def test_a_lone_row_gets_the_bits_that_it_gets_in_a_batch(n_classes, n_columns):
+    X = np.random.default_rng(0).normal(size=(600, n_columns))
+    y = X[:, 0] * X[:, 1] + X.sum(axis=1)
+    y, X[::9, 1] = (y.argsort().argsort() * n_classes // 600 if n_classes else y), np.nan
+    frame = pd.DataFrame(X, columns=[f"c{n_columns - at}" for at in range(n_columns)])
+    model = Model(task="classification" if n_classes else "regression").learn(frame, y)
+    predict = model.predict_proba if n_classes else model.predict
+    expected = predict(X[:40])
+    for rows in (frame[:40].to_dict("records"), X[:40, None]):
+        assert np.array_equal(np.concatenate(list(map(predict, rows))), expected)
+    [merged, *_] = model._model.frozen().predictor.fits.final.merged
+    assert (Lanes.of(merged.forest) is None) == (n_columns > 256)
+
+
+def test_the_parts_of_a_time_are_numpys():
+    days = np.append(np.arange(-1500, 12_000), np.random.default_rng(0).integers(-7e5, 3e6, 9999))
+    minutes = np.append(days * 1440.0 + days % 1440, [UNDATED + 90, np.nan])
+    split_times(minutes, parts := np.empty((5, minutes.size)))
+    dates = days.astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    expected = days % 1440 / 60, (days + 3) % 7 + 1, (dates - months).astype(int) + 1
+    assert np.array_equal(parts[1:, :-2], [*expected, months.astype(int) % 12 + 1])
+    assert np.array_equal(parts[:, -2], [np.nan, 1.5, np.nan, np.nan, np.nan], equal_nan=True)
+    assert np.isnan(parts[:, -1]).all()
