@@ -37,6 +37,7 @@ class _Pending:
     outputs: Array | None
     on_done: OnDone | None
     replies: dict[int, Any] = field(default_factory=dict)
+    followers: list[Callable[[], None]] = field(default_factory=list)
 
 
 class Pool:
@@ -95,6 +96,13 @@ class Pool:
                 self._request_snapshot(None)
         self.poll()
 
+    def then(self, call: Callable[[], None]) -> None:
+        """Make a call once the items so far are done, and before any later one is."""
+        if self._pending:
+            next(reversed(self._pending.values())).followers.append(call)
+        else:
+            call()
+
     def drain(self) -> None:
         """Wait for every item."""
         while self._pending:
@@ -150,6 +158,8 @@ class Pool:
                 replies = [pending.replies[w] for w in sorted(pending.replies)]
                 pending.on_done(pending.outputs, replies)
             self.backend.finish(sequence)
+            for call in pending.followers:
+                call()
 
     def _request_snapshot(self, deliver: Callable[[list[Any]], None] | None) -> None:
         """A snapshot that nobody waits for goes in the slot that the last such one left free."""

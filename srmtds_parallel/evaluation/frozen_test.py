@@ -14,6 +14,7 @@ from ..model.ensemble import Predicted
 from ..model.file import codec
 from ..model.history.history import History
 from ..model.pipeline import Pipeline
+from ..model.saved_copy import SavedCopy
 from ..notices import Notices
 from ..streams.rows import ParsedBatch
 from ..streams.rows.hashing import row_hashes
@@ -77,12 +78,12 @@ class FrozenTest:
             self._copies = {
                 start: each
                 for start, each in self._copies.items()
-                if start >= _LEAST_START * self._n_rows and not each.is_ready
+                if start >= _LEAST_START * self._n_rows and each.owes_predictions
             }
             self._frozen, self._next_start = None, self._n_rows + self._n_rows // _GROWTH
             if self._pipeline.n_rows and self._n_rows >= _LEAST_START * (self._n_rows + n_at_hand):
                 self._use(
-                    FrozenCopy(self._pipeline.settings, *self._pipeline.as_saved()), self._n_rows
+                    FrozenCopy(self._pipeline.settings, self._pipeline.as_saved()), self._n_rows
                 )
                 self._spans.append(_Span.empty(self._n_rows))
         return self._next_start - self._n_rows
@@ -135,7 +136,7 @@ class FrozenTest:
 
         Without `may_fit`, a copy that still lacks its fit is left out.
         """
-        lacking = [start for start, each in self._copies.items() if not each.is_ready]
+        lacking = [start for start, each in self._copies.items() if not each.saved.has_fit]
         pipeline, found = self._pipeline, dict[str, Evaluator]()
         of_one = dataclasses.replace(pipeline.settings, trees=1)  # The vote stands in as a member.
         places = [
@@ -162,7 +163,7 @@ class FrozenTest:
         if is_finished:
             return {"counts": [self._n_rows, self._next_start, self._n_rows], "spans": []}
         spans = [codec.encode(self._answered(at)) for at in range(len(self._spans))]
-        model = self._frozen and state.encode(self._frozen.model())
+        model = self._frozen and state.encode(self._frozen.saved.whole())
         counts = [self._n_rows, self._next_start, self._n_before]
         return {"counts": counts, "spans": spans, "model": model}
 
@@ -180,4 +181,4 @@ class FrozenTest:
                 require(max(frozen.shape[1], given.shape[1]) <= n_classes, what)
         if self._spans and saved["model"]:
             model = state.decode(saved["model"], path)
-            self._use(FrozenCopy(self._pipeline.settings, model, None), self._spans[-1].start)
+            self._use(FrozenCopy(self._pipeline.settings, SavedCopy(model)), self._spans[-1].start)

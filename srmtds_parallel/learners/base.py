@@ -1,5 +1,6 @@
 """The interface of a learner."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -120,8 +121,8 @@ class Learner(ABC, Generic[Member]):
         return member
 
     def only_predicting(self, member: Member) -> Member:
-        """As `without_rows`, for a member whose importance nobody will ask for."""
-        return self.without_rows(member)
+        """A copy `without_rows`, whose importance nobody will ask for."""
+        return self.without_rows(copy.deepcopy(member))
 
     def can_learn(self, member: Member) -> bool:
         """Whether the member has what `learn` needs, which `without_rows` may take."""

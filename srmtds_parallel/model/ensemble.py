@@ -122,12 +122,21 @@ class Ensemble:
         copies = [members.decode_member(x["member"], self.learner, n) for n, x in enumerate(states)]
         return copies, [self.shared_seconds, *(state["train_seconds"] for state in states)]
 
-    def members_that_answer(self) -> list[Any]:
-        """A copy of each member that a saved model's vote asks, without its rows; else None."""
+    def copy_members(self, deliver: Callable[[list[Any]], None]) -> None:
+        """Deliver a copy of each member that a saved model's vote asks, without its rows.
+
+        The others are None. This comes in its turn, with the voting as it is after the same rows.
+        """
+        learner = self.learner
+
+        def decode(_: Array | None, replies: list[Any]) -> None:
+            found = enumerate(each for reply in replies for each in reply)
+            deliver([members.decode_member(each, learner, n) for n, each in found])
+
         if self.is_deferring:
-            return []
-        found = [each for reply in self.pool.ask(WorkItem(members.EXPORT)) for each in reply]
-        return [members.decode_member(each, self.learner, n) for n, each in enumerate(found)]
+            deliver([])
+        else:
+            self.pool.submit(WorkItem(members.EXPORT), decode)
 
     def describe_members(self) -> list[dict[str, Any]]:
         if self.is_deferring:

@@ -1,6 +1,5 @@
 """The members that one worker owns. This is the job that the process layer runs."""
 
-import copy
 import functools
 import sys
 import time
@@ -151,9 +150,7 @@ class MemberJob:
         is_live = self._settings.vote == "live"
         wanted = (not is_live and self.learner.new_combiner().settled_members) or self._numbers
         return [
-            codec.encode(self.learner.only_predicting(copy.deepcopy(member)))
-            if number in wanted
-            else None
+            codec.encode(self.learner.only_predicting(member)) if number in wanted else None
             for number, member in zip(self._numbers, self.members, strict=True)
         ]
 

@@ -25,7 +25,6 @@ from ..errors import InputError, RunError
 from ..learners.base import Learner, n_bytes
 from ..notices import Notices
 from ..refit import roles
-from ..refit.fit import Fit
 from ..refit.state import Fits, RefitState
 from ..settings import Settings
 from ..streams.first_rows import FirstRows
@@ -46,6 +45,7 @@ from .predictor import Parts, Predictor
 from .reference import Reference, has_sampled_enough
 from .refitting import Refitting, cuts
 from .rescaling import rescaling
+from .saved_copy import SavedCopy
 from .state import ModelState, can_refit
 from .stored_settings import ONLY_PREDICTS
 from .turns import Turns, as_unseen
@@ -305,19 +305,25 @@ class Pipeline:
         self._predictors.add(predictor)
         return predictor
 
-    def as_saved(self) -> tuple[ModelState, Callable[[], Fit] | None]:
-        """A copy of what a model saved now would predict with. Its members may be on workers.
-
-        A copy that still lacks its final fit comes with the call that makes it.
-        """
+    def as_saved(self) -> SavedCopy:
+        """A copy of what a model saved now would predict with. Its members may be on workers."""
         self._require_whole()
         refit, make_fit = self.refitting.as_saved() if self.refitting else (None, None)
         if self.settings.vote == "live" or not make_fit:
             self.catch_up()
-        members = self.ensemble.members_that_answer()
         shared = self._state([], None)._replace(summary=self.summary.without_sample(), choice=None)
         own = copy.deepcopy(shared._replace(first_rows=None, is_export=True))
-        return own._replace(members=members, refit=refit), make_fit
+        saved = SavedCopy(own._replace(refit=refit), make_fit, self.ensemble.pool.drain)
+
+        def complete(members: list[Any]) -> None:
+            voting = self.ensemble.voting
+            learned = voting.combiner.state, voting.boost.boosts, voting.evidence
+            saved.complete(members, *copy.deepcopy(learned))
+
+        self.ensemble.copy_members(complete)
+        if not self._is_overlapping:
+            self.ensemble.pool.drain()
+        return saved
 
     def stop_sharing(self) -> None:
         """Leave the present arrays to the predictors still in use, before a change."""

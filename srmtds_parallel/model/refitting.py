@@ -165,8 +165,11 @@ class Refitting:
             marks.is_review(n_rows) and marks.is_round(n_rows, marks.REVIEW_DIGITS)
         )
         if is_due and not refitter.sample.is_whole:
-            self._ensemble.pool.drain()
-            refitter.reweigh(learned_weight(self._ensemble.voting.evidence))
+            ensemble, reweigh = self._ensemble, refitter.reweighing()
+            ensemble.pool.then(lambda: reweigh(learned_weight(ensemble.voting.evidence)))
+            # Otherwise nothing reads the weight while workers are busy.
+            if refitter.weight == 1 or ensemble.voting.options().is_settled:
+                ensemble.pool.drain()
 
     def catch_up(self, outliers: OutlierFilter) -> None:
         """`outliers` is the encoder's filter, which has had the rows already."""

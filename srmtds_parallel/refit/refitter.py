@@ -3,12 +3,12 @@
 The *final* fit gives the settled vote. It is made when that vote is asked for, from the rows up to
 the latest mark, and is topped up with nearly all rows since. The *running* fit is a light one, for
 the live vote. It is of the latest rows before its mark, is made a little at a time while the next
-rows are learned, and comes into force at the next review.
+rows are learned, and comes into force at a later review.
 """
 
 import contextlib
 import copy
-import itertools
+import functools
 import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -33,12 +33,12 @@ from .spread import N_HELD_OUT, with_spreads
 from .staleness import with_stale_labels
 from .state import TOTALS, RefitState, frozen_if_any
 from .top_up import anchors_among, top_up
+from .upcoming import Upcoming
 
 _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 # Binary digits of the marks of final fits, and of top-ups: before the first thinning, and after.
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
 _FORECAST_DIGITS = 3, 6  # The first two. A backtest makes each fit, and features carry the news.
-_RUNNING_ROWS, _RUNNING_STEPS = 2**16, 100
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35
 _SLOW_FIT_ROWS = 2**13
@@ -75,9 +75,8 @@ class Refitter:
         )
         self._frozen_final: FrozenFit | None = None
         self._topped_up: FrozenFit | None = None
-        self._under_way: Steps[None] | None = None
-        self._made: Fit | None = None  # The next running fit, if it is ready before its time.
-        self._n_steps = self._mark_without_fit = 0
+        self._upcoming = Upcoming(state.upcoming) if state.upcoming.header.size else None
+        self._mark_without_fit = 0
         self.n_slow_fits = 0  # Final ones, that this object has had.
         self.postpones = False  # Whether final fits are left to `postponed_fitting`.
 
@@ -90,12 +89,14 @@ class Refitter:
         final, top_up = self._marks(self.sample.n_rows)
         has_final = bool(self.weight) and self._is_for(self._final, final)
         has_top_up = has_final and self._is_for(self._top_up, top_up)
+        is_needed = self._upcoming and self.sample.marks.max(initial=0) > self._next_start
         return RefitState(
             np.array([(self.weight, self._next_start)], TOTALS),
             self.sample.state(self._n_features),
             self._final if has_final else Fit.none(),
             self._top_up if has_top_up else Fit.none(),
             self.running.fits[0] if self.running else Fit.none(),
+            upcoming=self._upcoming.fit() if self._upcoming and is_needed else Fit.none(),
         )
 
     def marks_at(self, n_rows: Array) -> tuple[Array, Array]:
@@ -132,7 +133,9 @@ class Refitter:
     def _preparing(self, mark: int, is_running: bool = False) -> Steps["_Prepared | None"]:
         """The sampled rows before a mark. None if there are none, or too many classes."""
         columns, stop = self._columns(), self.sample.n_before(mark)
-        n_latest = min(max(mark // 2, marks.FIRST_REVIEW), _RUNNING_ROWS) if is_running else stop
+        n_latest = (
+            min(max(mark // 2, marks.FIRST_REVIEW), marks.RUNNING_ROWS) if is_running else stop
+        )
         rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
         if not is_running:
             rows = with_stale_labels(rows, columns.features, columns.schema)
@@ -191,12 +194,17 @@ class Refitter:
 
         That fit is of the rows so far, however late it is made.
         """
-        sample, columns = self.sample.copy(), copy.deepcopy(self._columns())
-        if sample.n_strata > _most_classes(columns.roles(sample.n_rows), sample.has_tokens):
+        sample, roles = self.sample, self._columns().roles(self.sample.n_rows)
+        if sample.n_strata > _most_classes(roles, sample.has_tokens):
             return None
-        twin = copy.copy(self)
-        twin.sample, twin._columns = sample, lambda: columns
-        return lambda: completed(twin.fitting(sample.n_rows, twin._budget.lightened(), in_turn))
+        twin, n_rows = self._as_it_is(), sample.n_rows
+        return lambda: completed(twin.fitting(n_rows, twin._budget.lightened(), in_turn))
+
+    def _as_it_is(self) -> "Refitter":
+        """A refitter for `fitting`, which later rows do not change."""
+        twin, columns = copy.copy(self), self._columns().copy()
+        twin.sample, twin._columns, twin._upcoming = self.sample.copy(), lambda: columns, None
+        return twin
 
     def _is_due(self, mark: int) -> bool:
         is_wanted = self.weight and mark not in (0, self._mark_without_fit)
@@ -267,37 +275,35 @@ class Refitter:
     def thin(self) -> None:
         self.sample.thin(self._fullness())
 
-    def reweigh(self, running_weight: float) -> None:
-        """Set the final fit's weight, once the sample lacks rows that the long booster has had.
+    def reweighing(self) -> Callable[[float], None]:
+        """What sets the final fit's weight as of now, given that of the running fit.
 
-        The running fit shows what a fit is worth on later rows. But their order may mean nothing.
+        The sample lacks rows that the long booster has had. The running fit shows what a fit is
+        worth on later rows. But their order may mean nothing.
         """
-        if self._settings.horizon or self._budget.loss != SQUARED:
-            return  # That booster knows neither.
-        share = self.sample.n_kept / self.sample.n_rows
-        has_shown = self.running and self.sample.n_rows > marks.next_review(
-            marks.first_running(self.sample.first_row)
-        )
-        weight = max(min(running_weight, _MOST_SHOWN) if has_shown else 0, share**2)
-        weight = max(weight, _USELESS_WEIGHT) if self._settings.quantiles else weight
-        self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
+        share, first = self.sample.n_kept / self.sample.n_rows, self.sample.first_row
+        first_end = marks.end_of_running(marks.first_running(first))
+        has_shown = self.running and self.sample.n_rows > first_end
+
+        def reweigh(running_weight: float) -> None:
+            if self._settings.horizon or self._budget.loss != SQUARED:
+                return  # That booster knows neither.
+            weight = max(min(running_weight, _MOST_SHOWN) if has_shown else 0, share**2)
+            weight = max(weight, _USELESS_WEIGHT) if self._settings.quantiles else weight
+            self.weight = weight if weight >= _USELESS_WEIGHT else 0.0
+
+        return reweigh
 
     def advance(self, n_rows: int) -> None:
         """Do the work on the next running fit that is due after so many rows."""
-        start, end = self._next_start, marks.next_review(self._next_start)
+        start, end = self._next_start, marks.end_of_running(self._next_start)
         if n_rows <= start:
             return
-        if not self._under_way:
-            self._under_way, self._n_steps = self._running_fitting(start), 0
-        n_due = _RUNNING_STEPS * (n_rows - start) // (end - start)
-        steps, self._under_way = self._under_way, None  # An interrupted generator is of no use.
-        for _ in itertools.islice(steps, None if n_rows >= end else max(n_due - self._n_steps, 0)):
-            self._n_steps += 1
-        self._under_way = steps
-        if n_rows >= end and self._made:
-            self.running, self._next_start = frozen_if_any(self._made), marks.next_running(start)
-            self._under_way = self._made = None
-
-    def _running_fitting(self, mark: int) -> Steps[None]:
-        budget = self._budget.for_running(mark)
-        self._made = yield from self.fitting(mark, budget, in_turn, is_running=True)
+        if not self._upcoming:
+            own = start, self._budget.for_running(start), in_turn, True
+            self._upcoming = Upcoming(functools.partial(self._as_it_is().fitting, *own))
+        if n_rows < end:
+            self._upcoming.advance((n_rows - start) / (end - start))
+            return
+        self.running, self._upcoming = frozen_if_any(self._upcoming.fit()), None
+        self._next_start = marks.next_running(start)

@@ -42,6 +42,10 @@ class Columns(NamedTuple):
         own = encoder.identifiers, encoder.times, encoder.is_forecast, time
         return Columns(encoder.features, schema, *own)
 
+    def copy(self) -> "Columns":
+        """The columns as they are now. The order of times is replaced, and never changed."""
+        return self._replace(features=list(self.features), schema=self.schema.copy())
+
     def roles(self, n_rows: int, is_live: bool = False) -> Roles:
         """The roles as they were after so many rows.
 

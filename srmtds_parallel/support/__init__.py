@@ -12,7 +12,16 @@ from .extensions import (
     refuse_url,
     scheme_of,
 )
-from .helpers import CELLS_OF_A_PREDICTION, cpu_time, helper_threads, seconds_helped, share, shared
+from .helpers import (
+    CELLS_OF_A_PREDICTION,
+    cpu_time,
+    has_helpers,
+    helper_threads,
+    in_background,
+    seconds_helped,
+    share,
+    shared,
+)
 from .names import (
     LONGEST_CACHED,
     KnownNames,

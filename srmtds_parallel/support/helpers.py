@@ -4,30 +4,71 @@ The caller waits for them, and so nothing changes its order. Outside `helper_thr
 one thread, the caller does all the work itself.
 """
 
+import collections
 import contextlib
 import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 CELLS_OF_A_PREDICTION = 100  # The work for one row.
 _LEAST_CELLS = 50_000  # For one part. Handing over less would take longer than the work.
-_helpers = contextvars.ContextVar[tuple[Any, int] | None]("helpers", default=None)  # An executor.
 _own = threading.local()
+
+
+class _Helpers(NamedTuple):
+    executor: Any
+    n_threads: int
+    background: Any  # An executor of its own, so that no share waits for long work.
+    is_closed: threading.Event
+
+
+_helpers = contextvars.ContextVar[_Helpers | None]("helpers", default=None)
 
 
 @contextlib.contextmanager
 def helper_threads(n_threads: int) -> Iterator[None]:
     from concurrent.futures import ThreadPoolExecutor  # It loads `logging`, which --help need not.
 
-    with ThreadPoolExecutor(n_threads, "srmtds-helper") as executor:
-        token = _helpers.set((executor, n_threads))
+    with (
+        ThreadPoolExecutor(n_threads, "srmtds-helper") as executor,
+        ThreadPoolExecutor(n_threads, "srmtds-background") as background,
+    ):
+        token = _helpers.set(own := _Helpers(executor, n_threads, background, threading.Event()))
         try:
             yield
         finally:
+            own.is_closed.set()
             _helpers.reset(token)
+
+
+def has_helpers() -> bool:
+    return (helpers := _helpers.get()) is not None and helpers.n_threads > 1
+
+
+def in_background(steps: Iterator[object]) -> Callable[[], None] | None:
+    """Go through `steps` while the caller goes on, if there are helpers.
+
+    Returns what waits for their end, and must come before any use of what they touch.
+    """
+    if (helpers := _helpers.get()) is None or not has_helpers():
+        return None
+
+    def take_steps() -> float:
+        started = time.thread_time()
+        for _ in steps:
+            if helpers.is_closed.is_set():
+                break
+        return time.thread_time() - started
+
+    def wait() -> None:
+        _own.seconds = seconds_helped() + future.result()
+        collections.deque(steps, 0)  # Any that were left when the helpers ended.
+
+    future = helpers.background.submit(take_steps)
+    return wait
 
 
 def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1) -> list[T]:
@@ -35,7 +76,7 @@ def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1)
 
     `n_cells` is about how many numbers it goes through in all. It should release the GIL.
     """
-    executor, n_threads = _helpers.get() or (None, 1)
+    executor, n_threads, *_ = _helpers.get() or (None, 1)
     n_parts = min(n_threads, n_items // step, n_cells // _LEAST_CELLS)
     if executor is None or n_parts < 2:
         return [work(range(n_items))]

@@ -16,6 +16,7 @@ from ...trees.simd.float32x4 import (
     WIDTH,
     Lanes,
     first,
+    joined,
     load,
     load_like,
     splat,
@@ -55,13 +56,16 @@ def _sum_some_terms(
     bins, scores = features.rows.bins[np.uint64(row)], features.scores[np.uint64(row)]
     by_bins, by_slopes = load_like(zeros, model, BINS * lanes + lane), zeros
     distance = load_like(zeros, model, FAR * lanes + lane)
-    for i in range(features.n_bins[np.uint64(row)]):
-        by_bins += load_like(zeros, model, BINS * lanes + lane + bins[i] * lanes)
-    for j in range(scores.size):
+    n_bins = features.n_bins[np.uint64(row)]
+    for j in range(scores.size):  # Each sum waits for its last term, so the three share a loop.
+        if j < n_bins:
+            by_bins += load_like(zeros, model, BINS * lanes + lane + bins[j] * lanes)
         score, slope = splat_like(zeros, scores[j]), features.slopes[j] + lane
         gap = score - load_like(zeros, model, slope + lanes)
         by_slopes += score * load_like(zeros, model, slope)
         distance += gap * gap
+    for i in range(scores.size, n_bins):
+        by_bins += load_like(zeros, model, BINS * lanes + lane + bins[np.uint64(i)] * lanes)
     trust = splat_like(zeros, model[np.uint64(COEFFICIENTS * lanes)])
     return by_bins + by_slopes + trust * load_like(zeros, model, RECENT * lanes + lane), distance
 
@@ -121,30 +125,46 @@ def is_wrong(activations: Array, at: int, lanes: int, label: int) -> bool:
 
 
 @inline
-def _add_change(
+def _change_bins(
     change: Lanes, model: Array, lanes: int, lane: int, features: Features, row: int
 ) -> None:
-    bins, scores = features.rows.bins[np.uint64(row)], features.scores[np.uint64(row)]
-    bias = BINS * lanes + lane
+    bins, bias = features.rows.bins[np.uint64(row)], BINS * lanes + lane
     store(model, bias, load_like(change, model, bias) + change)
     for i in range(features.n_bins[np.uint64(row)]):
         at = bias + bins[i] * lanes
         store(model, at, load_like(change, model, at) + change)
+
+
+@inline
+def _add_change(
+    change: Lanes, model: Array, lanes: int, lane: int, features: Features, row: int
+) -> None:
+    scores = features.scores[np.uint64(row)]
+    _change_bins(change, model, lanes, lane, features, row)
     for j in range(scores.size):
         at = features.slopes[j] + lane
         store(model, at, load_like(change, model, at) + change * splat_like(change, scores[j]))
 
 
 @inline
-def _move_centroid(model: Array, lanes: int, features: Features, row: int, label: int) -> None:
-    scores, far, rate = features.scores[np.uint64(row)], np.uint64(label), _CENTROID_RATE
-    if model[far] > 1:
-        model[far], rate = SEEN, 1.0
-    pull, start = float32x4.one_at(label & 3) * splat(rate), lanes + (label & -WIDTH)
+def _move_centroid(
+    pull: Lanes, model: Array, lanes: int, features: Features, row: int, label: int
+) -> None:
+    scores, start = features.scores[np.uint64(row)], lanes + (label & -WIDTH)
     for j in range(scores.size):
         at = start + features.slopes[j]
         centroid = load(model, at)
         store(model, at, centroid + pull * (splat(scores[j]) + splat(FLOOR) - centroid))
+
+
+@inline
+def _move_both(change: Lanes, pull: Lanes, model: Array, features: Features, row: int) -> None:
+    """With four lanes, an attribute's slope and centroid fit one vector."""
+    scores, rates = features.scores[np.uint64(row)], joined(change, pull)
+    floors, is_centroid = joined(splat(0.0), splat(FLOOR)), joined(splat(0.0), splat(1.0))
+    for j in range(scores.size):
+        both, score = load_like(rates, model, features.slopes[j]), splat_like(rates, scores[j])
+        store(model, features.slopes[j], both + rates * (score + floors - is_centroid * both))
 
 
 @inline
@@ -179,7 +199,15 @@ def backward(
     model[of_recent] = min(max(coefficient, -_LARGEST_COEFFICIENT), _LARGEST_COEFFICIENT)
     coefficient = model[of_nearness] + rates.nearness * weight * first(total(for_nearness))
     model[of_nearness] = min(max(coefficient, 0.0), _LARGEST_COEFFICIENT)
-    _move_centroid(model, lanes, features, row, label)
+    is_unseen = model[np.uint64(label)] > 1  # See FAR.
+    if is_unseen:
+        model[np.uint64(label)] = SEEN
+    pull = float32x4.one_at(label & 3) * splat(1.0 if is_unseen else _CENTROID_RATE)
+    if is_worth_a_step and lanes == WIDTH:
+        _change_bins(load(activations, changes), model, lanes, 0, features, row)
+        _move_both(load(activations, changes), pull, model, features, row)
+        return
+    _move_centroid(pull, model, lanes, features, row, label)
     if is_worth_a_step:
         for lane in range(0, lanes & -16, 16):
             sixteen = load_like(float32x4.sixteen_zeros(), activations, changes + lane)

@@ -1,5 +1,6 @@
 """Boosters behind the interface of a learner."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -150,6 +151,8 @@ class BoostedLearner(Learner[Booster]):
         return self.only_predicting(member._replace(importance=self._importance(member)))
 
     def only_predicting(self, member: Booster) -> Booster:
+        all_but_rows = copy.deepcopy(member._replace(sample=None))  # type: ignore[arg-type]
+        member = all_but_rows._replace(sample=member.sample)
         if not member.importance.size:
             member = member._replace(importance=np.zeros(member.attributes.size))
         booster = memory.without_rows(member, self._booster_layout.nominal)

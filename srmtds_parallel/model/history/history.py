@@ -7,7 +7,7 @@ import numpy as np
 
 from ...streams.columns.targets import Labels
 from ...streams.rows import Codes, Derived, are_numbers, first_rows, is_labelled
-from ...support import Array, require, within
+from ...support import Array, has_helpers, require, share, within
 from ..file import codec
 from ..labels.clock import EventClock, Timed
 from .events import Events
@@ -23,17 +23,19 @@ from .records import (
     PAIR_NUMBERS,
     PAIR_TIMES,
     TOTALS,
+    VISIT,
     Memory,
     Records,
     n_entity_numbers,
 )
-from .steps import Steps, seal, take_steps
+from .steps import N_SHARDS, Block, Steps, find_block, seal, take_block, take_steps
 from .table import Table, check_records, record_bytes
 from .wording import derived_of
 
 _MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
 _MANY_WITHHELD = 512
 _LEAST_RECORDS = 1024  # Of a table, however small the memory.
+_BLOCK, _SHARED_BLOCK, _SHARED_STEPS = 2**9, 2**15, 2**11
 _NO_ROWS = np.zeros(0, np.bool_)
 
 
@@ -85,13 +87,13 @@ class History:
         has_pairs = (formulas.subjects["role"] > OTHER_ROLE).any()
         shares = (0.75, 0.25) if has_pairs else (1, 0)
         self.most = [
-            max(int(share * max_bytes) // record_bytes(*own), _LEAST_RECORDS)
-            for share, own in zip(shares, self._widths, strict=True)
+            max(int(part * max_bytes) // record_bytes(*own), _LEAST_RECORDS)
+            for part, own in zip(shares, self._widths, strict=True)
         ]
-        totals, places = np.zeros(1, TOTALS), np.zeros(formulas.subjects.size, np.int64)
+        totals, present = np.zeros(1, TOTALS), np.zeros(formulas.subjects.size, VISIT)
         totals["n_classes"] = classes is not None
         own, base = self._new_records(0), self._new_records(1)
-        self._memory = Memory(totals, np.zeros(N_LANES), own, base, places)
+        self._memory = Memory(totals, np.zeros(N_LANES), own, base, present)
         self._n_forgotten = np.zeros(2, np.int64)  # Entities and pairs.
         self.clock, self._withheld = EventClock.new(), Arrived.none(n_columns)
         self.latest: LatestEvents | None = LatestEvents.new(formulas.features.size)
@@ -132,9 +134,9 @@ class History:
 
         It copies only the records that it needs. `n_steps` is a guess at its events and labels.
         """
-        draft, (totals, priors, own, _, places) = copy.copy(self), self._memory
-        records = self._new_records(min((n_steps + 1) * places.size, *self.most))
-        draft._memory = Memory(totals.copy(), priors.copy(), records, own, places.copy())
+        draft, (totals, priors, own, _, present) = copy.copy(self), self._memory
+        records = self._new_records(min((n_steps + 1) * present.size, *self.most))
+        draft._memory = Memory(totals.copy(), priors.copy(), records, own, present.copy())
         draft.clock, draft.latest = EventClock(self.clock.state.copy()), None
         draft._n_forgotten, draft._ahead = self._n_forgotten.copy(), None
         return draft
@@ -158,7 +160,7 @@ class History:
 
     def has_room(self, n_steps: int) -> bool:
         """Whether it will forget nothing within so many events and labels."""
-        n_more = (n_steps + self._withheld.labels.size + 1) * self._memory.places.size
+        n_more = (n_steps + self._withheld.labels.size + 1) * self._memory.present.size
         tables = zip(self._memory.own, self.most, strict=True)
         return all(not x.n_records or x.n_records + n_more <= most for x, most in tables)
 
@@ -294,17 +296,46 @@ class History:
         arrived, formulas = arrived or self._withheld.take(slice(0)), self.recipe.formulas
         steps = Steps(*events, are_past, *arrived.events, arrived.labels, arrived.places)
         features = np.empty((events.times.size, formulas.features.size), np.float32)
-        done, n_before = np.zeros(2, np.int64), self.n_events
-        while not take_steps(formulas, self._memory, steps, features, done):
-            self._make_room()
+        n_before = self.n_events
+        self._take_steps(steps, features)
         if self.latest:
             self.latest.add(events, features, n_before)
         return features
 
+    def _take_steps(self, steps: Steps, features: Array) -> None:
+        formulas, done = self.recipe.formulas, np.zeros(2, np.int64)
+        n_steps = steps.times.size + steps.labels.size
+        is_shared = n_steps >= _SHARED_STEPS and not steps.are_past.size and has_helpers()
+        # Which record a question finds depends on what the last one has left in them.
+        most = 1 if steps.are_past.size else _SHARED_BLOCK if is_shared else _BLOCK
+        block = Block.new(min(n_steps, most), formulas.subjects.size)
+        while True:
+            if is_shared:
+                while n := find_block(formulas, self._memory, steps, done, block):
+                    self._share_block(steps, block, n, features)
+            else:
+                take_steps(formulas, self._memory, steps, done, block, features)
+            if done[0] + done[1] == n_steps:
+                return
+            self._make_room()
+
+    def _share_block(self, steps: Steps, block: Block, n_steps: int, features: Array) -> None:
+        totals, priors, own, base, present = self._memory
+
+        def take(shards: range) -> Memory:
+            memory = Memory(totals.copy(), priors.copy(), own, base, present.copy())
+            span = n_steps, shards.start, shards.stop
+            take_block(self.recipe.formulas, memory, steps, block, *span, features)
+            return memory
+
+        [first, *_] = share(take, N_SHARDS, n_steps * features.shape[1])
+        totals[:], priors[:] = first.totals, first.priors
+
     def _make_room(self) -> None:
         pairs = zip(self._memory.own, self.most, strict=True)
         tables, n_forgotten = zip(
-            *(table.with_room(self._memory.places.size, most) for table, most in pairs), strict=True
+            *(table.with_room(self._memory.present.size, most) for table, most in pairs),
+            strict=True,
         )
         self._n_forgotten += n_forgotten
         self._memory = self._memory._replace(own=Records(*tables))

@@ -76,14 +76,14 @@ def _has_lane(memory: Memory, table: Table, place: int, lane: int) -> bool:
 
 
 @inline
-def _of_any(memory: Memory, table: Table, place: int, feature: Any, time: int) -> float:
+def _of_any(memory: Memory, table: Table, visit: Any, feature: Any, time: int) -> float:
     if feature.measure == COUNT:
-        return min(float(table.numbers[place, N_EVENTS]), MOST_COUNTED)
+        return min(float(visit.n_events), MOST_COUNTED)
     if feature.measure == GAP:
-        gap = _log_seconds(time, table.times[place, LAST_AT])
+        gap = _log_seconds(time, visit.last_at)
         return gap if gap == gap else NO_GAP
-    has_lane = _has_lane(memory, table, place, feature.detail)
-    return float(table.numbers[place, USUAL + feature.detail]) if has_lane else np.nan
+    has_lane = _has_lane(memory, table, visit.place, feature.detail)
+    return float(table.numbers[visit.place, USUAL + feature.detail]) if has_lane else np.nan
 
 
 @inline
@@ -139,7 +139,8 @@ def _of_column(formulas: Formulas, numbers: Array, place: int, feature: Any, cel
 def _value(formulas: Formulas, memory: Memory, feature: Any, cell: float, time: int) -> float:
     """`cell` is that of the feature's column, if it has one."""
     entities, pairs = memory.own.entities, memory.own.pairs
-    subject, place = formulas.subjects[feature.subject], memory.places[feature.subject]
+    subject, visit = formulas.subjects[feature.subject], memory.present[feature.subject]
+    place = visit.place
     if place == NO_RECORD or cell != cell:
         return np.nan
     if feature.column != NO_COLUMN:
@@ -147,16 +148,16 @@ def _value(formulas: Formulas, memory: Memory, feature: Any, cell: float, time: 
     if feature.measure > LEAD:
         return _of_entity(formulas, memory, place, feature, time)
     if feature.measure == LEAD:
-        other = memory.places[feature.detail]
+        other = memory.present[feature.detail].place
         if other == NO_RECORD:
             return np.nan
         return float(pairs.numbers[place, USUAL] - pairs.numbers[other, USUAL])
     if subject.role <= OTHER_ROLE:
-        return _of_any(memory, entities, place, feature, time)
+        return _of_any(memory, entities, visit, feature, time)
     if feature.measure != SHARE:
-        return _of_any(memory, pairs, place, feature, time)
-    n_events = entities.numbers[memory.places[subject.first], N_EVENTS]
-    return min(float(pairs.numbers[place, N_EVENTS] / n_events), 1.0) if n_events else np.nan
+        return _of_any(memory, pairs, visit, feature, time)
+    n_events = entities.numbers[memory.present[subject.first].place, N_EVENTS]
+    return min(float(visit.n_events / n_events), 1.0) if n_events else np.nan
 
 
 @step
@@ -166,6 +167,13 @@ def measure_event(
     is_blank = memory.totals[0].n_events < formulas.n_blank
     for at in range(formulas.features.size):
         feature = formulas.features[at]
+        owner = (
+            formulas.subjects[feature.subject].first
+            if feature.measure == SHARE
+            else feature.subject
+        )
+        if not memory.present[owner].is_own:
+            continue
         cell = 0.0 if feature.column == NO_COLUMN else cells[row, feature.column]
         value = np.nan if is_blank else _value(formulas, memory, feature, cell, time)
         out[row, at] = value if value != value else clipped(value)

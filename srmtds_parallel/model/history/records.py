@@ -47,6 +47,11 @@ TOTALS = record(
 )
 
 
+# A step's use of one subject's record. Entities need a pair's events too, and other threads may
+# have those entities. So a pair's events are counted when it is found, and this has them as before.
+VISIT = record(key="i8", place="i8", last_at="i8", n_events="f4", is_own="?")
+
+
 class Records(NamedTuple):
     entities: Table
     pairs: Table
@@ -59,7 +64,7 @@ class Memory(NamedTuple):
     priors: Array  # float64 (N_LANES,): the mean label of all entities
     own: Records
     base: Records
-    places: Array  # int64 (subjects,): of the present step's records
+    present: Array  # VISIT (subjects,): of the present step, as far as this thread has them
 
 
 def n_entity_numbers(formulas: Formulas, n_columns: int) -> int:

@@ -86,10 +86,15 @@ def check_records(times: Array, numbers: Array, like: Table, n_steps: int) -> No
 
 
 @inline
+def first_slot(table: Table, key: int) -> int:
+    return int((key >> 20) & (table.slots.size - 1))
+
+
+@inline
 def slot_of(table: Table, key: int) -> int:
     """The slot of the index that has this key's record, or else the one that would get it."""
     mask = table.slots.size - 1
-    slot = (key >> 20) & mask
+    slot = first_slot(table, key)
     while table.slots[slot] and table.times[table.slots[slot] - 1, KEY] != key:
         slot = (slot + 1) & mask
     return int(slot)

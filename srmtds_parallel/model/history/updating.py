@@ -46,12 +46,19 @@ _USUAL_RATE, _NUMBER_RATE, _PRIOR_RATE = 0.05, 0.01, 1e-4
 _RATING_RATE, _RATING_PRIOR = 0.04, 8  # A new rating is as firm as so many labels would make it.
 
 
+@inline
+def _own_place(memory: Memory, subject: int) -> int:
+    return int(memory.present[subject].place if memory.present[subject].is_own else NO_RECORD)
+
+
 @step
 def count_event(formulas: Formulas, memory: Memory, time: int) -> None:
     """Bring the decayed counts up to an event, and add that."""
     entities, longest = memory.own.entities, formulas.windows[N_WINDOWS - 1]
+    n = formulas.n_entities
     for at in range(formulas.subjects.size):
-        subject, place = formulas.subjects[at], memory.places[at]
+        subject, visit = formulas.subjects[at], memory.present[at]
+        place = _own_place(memory, at)
         if place != NO_RECORD and subject.role == ENTITY:
             decay = 0.0
             for window in range(N_WINDOWS):
@@ -60,12 +67,15 @@ def count_event(formulas: Formulas, memory: Memory, time: int) -> None:
                 entities.numbers[place, DECAYED + window] = count * decay + 1
             for column in range(formulas.n_keys):
                 entities.numbers[place, N_DISTINCT + column] *= decay
-        elif place != NO_RECORD and subject.role == PAIR:
+        elif visit.place != NO_RECORD and subject.role == PAIR:
             # A value counts as much as its last event does.
-            gain = 1 - decay_of(time, memory.own.pairs.times[place, LAST_AT], longest)
-            entities.numbers[memory.places[subject.first], N_DISTINCT + subject.second] += gain
-            if subject.second < formulas.n_entities:
-                entities.numbers[memory.places[subject.second], N_DISTINCT + subject.first] += gain
+            gain = 1 - decay_of(time, visit.last_at, longest)
+            first = _own_place(memory, subject.first)
+            if first != NO_RECORD:
+                entities.numbers[first, N_DISTINCT + subject.second] += gain
+            second = _own_place(memory, subject.second) if subject.second < n else NO_RECORD
+            if second != NO_RECORD:
+                entities.numbers[second, N_DISTINCT + subject.first] += gain
 
 
 @inline
@@ -93,13 +103,11 @@ def _add_number(numbers: Array, place: int, fields: int, cell: float) -> None:
 
 @step
 def add_event(formulas: Formulas, memory: Memory, cells: Array, row: int, time: int) -> None:
-    entities, pairs = memory.own.entities, memory.own.pairs
-    for at in range(formulas.subjects.size):
-        role, place = formulas.subjects[at].role, memory.places[at]
-        if place != NO_RECORD and (role == PAIR or role == RATING):  # noqa: SIM109
-            pairs.times[place, LAST_AT] = pairs.times[place, LAST_AT] if time == NEVER else time
-            pairs.numbers[place, N_EVENTS] += 1
-        if place == NO_RECORD or role != ENTITY:
+    """Add an event to its entities. See VISIT for its pairs."""
+    entities = memory.own.entities
+    for at in range(formulas.n_entities):
+        place = _own_place(memory, at)
+        if place == NO_RECORD:
             continue
         for column in range(formulas.n_entities, cells.shape[1]):
             cell, fields = cells[row, column], fields_of(formulas, column)
@@ -178,7 +186,7 @@ def add_label(formulas: Formulas, memory: Memory, label: float, time: int) -> No
         memory.priors[lane] += rate * (_in_lane(memory, label, lane) - memory.priors[lane])
     rated = NO_RECORD
     for at in range(formulas.subjects.size):
-        role, place = formulas.subjects[at].role, memory.places[at]
+        role, place = formulas.subjects[at].role, _own_place(memory, at)
         if place != NO_RECORD and role == ENTITY:
             _label_entity(memory, place, label, time, formulas.windows[N_WINDOWS - 1])
         elif place != NO_RECORD and role == PAIR:

@@ -1,6 +1,5 @@
 """The model as it leaves the worker: frozen for the service, or as a file."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ class Publisher:
                 model.refit.totals, model.refit.sample, first, top_up, model.refit.running
             )
             model = model._replace(refit=refit.exported(np.zeros(0), has_running=True))
-        members = [pipeline.learner.only_predicting(copy.deepcopy(each)) for each in model.members]
+        members = [pipeline.learner.only_predicting(each) for each in model.members]
         encoder = model.encoder._replace(
             watch=model.encoder.watch.without_rows(), screen=Screen.new()
         )

@@ -3,7 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from ...support import Array, plural, quoted
 from ..columns import NOMINAL, NUMERIC, Plan, RawBatch
-from ..columns.arrays import Column, from_numpy, whole
+from ..columns.arrays import Column, from_numpy, has_value, view, whole
 from ..values import Notation
 from .context import ReadContext
 from .dialect import Dialect
@@ -20,12 +20,28 @@ from .text import CHUNK_BYTES, Chunk, count_lines
 
 _TYPES = {NUMERIC: pa.float64(), NOMINAL: pa.dictionary(pa.int32(), pa.string())}
 _BLOCK_BYTES, _FEW_COLUMNS = 300_000, 100
+LEAST_SIFTED = 2**20  # Bytes of a chunk.
 _ESCAPE_REMEDY = "if a backslash escapes quotes here, pass --escape-char '\\'"
 
 
 def chunk_bytes(width: int) -> int:
     """The size of a chunk. Each column costs something in each, so wide tables get larger ones."""
     return max(2 * CHUNK_BYTES, 8192 * width)
+
+
+class _Options(NamedTuple):
+    names: list[str]  # The columns' places.
+    converting: Any
+
+
+class _QuickForm(NamedTuple):
+    """Arrow's options under a plan: for whole lines, and for the two parts of `Sifted` ones."""
+
+    plan: Plan
+    is_numeric: Array
+    of_lines: _Options
+    of_others: _Options
+    of_odd: _Options
 
 
 @dataclass
@@ -37,41 +53,72 @@ class RecordParser:
     context: ReadContext
     declared: dict[str, str] = field(default_factory=dict)
     _needs_care: bool = False  # Numbers here have needed the careful path, so go straight to it.
-    _options: tuple[Plan, Any] | None = None  # The quick path's, for the last plan.
+    _has_short_decimals: bool = True  # Until a chunk shows that most numbers here are not.
+    _form: _QuickForm | None = None  # For the last plan.
 
     def parse(self, chunk: Chunk, plan: Plan | None) -> RawBatch:
         data = self.dialect.tidy(chunk.data)
         if plan is not None and plan.notation.decimal is not None and not self._needs_care:
             try:
-                columns, n_rows = self._read(data, self._quick_options(plan), None)
+                columns, n_rows = self._read_quickly(data, self._quick_form(plan))
                 return self._cells(chunk, columns, n_rows, {})
             except pa.ArrowInvalid:
                 return self._parse_carefully(chunk, data, has_failed=True)
         return self._parse_carefully(chunk, data, has_failed=False)
 
-    def _quick_options(self, plan: Plan) -> Any:
-        if (options := self._options) is None or options[0] is not plan:
-            types = [_TYPES.get(kind, pa.string()) for kind in plan.parse_as(self.names)]
-            options = self._options = plan, self._convert_options(types, plan.notation.decimal)
-        return options[1]
+    def _quick_form(self, plan: Plan) -> _QuickForm:
+        if (form := self._form) is None or form.plan is not plan:
+            kinds = plan.parse_as(self.names)
+            types = [_TYPES.get(kind, pa.string()) for kind in kinds]
+            others = [each for each in types if each != pa.float64()]
+            parts = types, [*others, pa.null()], [pa.float64(), pa.null()]
+            options = (self._convert_options(each, plan.notation.decimal) for each in parts)
+            form = self._form = _QuickForm(plan, np.array(kinds) == NUMERIC, *options)
+        return form
+
+    def _read_quickly(self, data: bytes, form: _QuickForm) -> tuple[list[Column], int]:
+        is_numeric, delimiter, point = (
+            form.is_numeric,
+            self.dialect.delimiter,
+            form.plan.notation.decimal,
+        )
+        is_worth_sifting = len(data) >= LEAST_SIFTED and is_numeric.mean() > 0.5
+        is_plain = self.context.settings.missing is None and point and point != delimiter
+        found = None
+        if self._has_short_decimals and is_worth_sifting and is_plain and is_numeric.size > 1:
+            from .decimals import sifted  # Only now, since small files have no use for it.
+
+            if not self.dialect.may_span_lines(data):
+                found = sifted(data, is_numeric, delimiter, str(point))
+        if found is None:
+            return self._read(data, form.of_lines, None)
+        numbers, valid, others = found.numbers, None, list[Column]()
+        if found.places.size:
+            self._has_short_decimals = 2 * found.places.size < numbers.size
+            [odd, _], _ = self._read(found.odd.tobytes(), form.of_odd, None)
+            numbers.put(found.places, view(odd, np.float64))
+            (valid := np.ones(numbers.shape, np.bool_)).put(found.places, has_value(odd))
+        if not is_numeric.all():
+            others, _ = self._read(found.others.tobytes(), form.of_others, None)
+        masks = [None] * len(numbers) if valid is None else valid
+        numeric, rest = map(from_numpy, numbers, masks), iter(others)
+        return [next(numeric if own else rest) for own in is_numeric], numbers.shape[1]
 
     @functools.cached_property
-    def _text_options(self) -> Any:
+    def _text_options(self) -> _Options:
         return self._convert_options([pa.string()] * len(self.names), ".")
 
-    @functools.cached_property
-    def _places(self) -> list[str]:
-        return [str(place) for place in range(len(self.names))]
-
-    def _convert_options(self, types: list[Any], decimal: str | None) -> Any:
-        return pyarrow.csv.ConvertOptions(
+    def _convert_options(self, types: list[Any], decimal: str | None) -> _Options:
+        names = list(map(str, range(len(types))))
+        converting = pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict(zip(self._places, types, strict=True)),
+            column_types=dict(zip(names, types, strict=True)),
             null_values=Notation(self.context.settings.missing).missing_anywhere,
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
             decimal_point=decimal,
         )
+        return _Options(names, converting)
 
     def _parse_carefully(self, chunk: Chunk, data: bytes, has_failed: bool) -> RawBatch:
         """Read every cell as text, and keep an empty row in the place of each ragged one."""
@@ -98,7 +145,7 @@ class RecordParser:
         return f"{cause}: {quoted(text)}{hint}"
 
     def _read(
-        self, data: bytes, options: Any, ragged: list[Any] | None
+        self, data: bytes, options: _Options, ragged: list[Any] | None
     ) -> tuple[list[Column], int]:
         """Ragged rows are set aside, if there is a list for them."""
 
@@ -108,13 +155,14 @@ class RecordParser:
             return "skip"
 
         may_span_lines, size = self.dialect.may_span_lines(data), len(data) + 2
+        names = options.names
         # Arrow reads a block once for each column, which is faster if it stays in the cache.
         # It refuses a row longer than a block, and the careful path then takes the chunk whole.
-        if ragged is None and not may_span_lines and len(self.names) <= _FEW_COLUMNS:
+        if ragged is None and not may_span_lines and len(names) <= _FEW_COLUMNS:
             size = min(size, _BLOCK_BYTES)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data or b"\n"),
-            pyarrow.csv.ReadOptions(column_names=self._places, use_threads=False, block_size=size),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size),
             pyarrow.csv.ParseOptions(
                 delimiter=self.dialect.delimiter,
                 quote_char=self.dialect.quote,
@@ -122,7 +170,7 @@ class RecordParser:
                 newlines_in_values=may_span_lines,
                 invalid_row_handler=None if ragged is None else set_aside,
             ),
-            options,
+            options.converting,
         )
         if len(batches := table.to_batches()) == 1:
             return batches[0].columns, table.num_rows

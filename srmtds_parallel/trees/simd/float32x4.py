@@ -13,7 +13,7 @@ Lanes = Any  # They also take +, -, * and /.
 
 _CODE = f"{__package__}.llvm.float32x4"
 load, splat, one_at = intrinsics(_CODE, "load", "splat", "one_at")
-lane_of, widened = intrinsics(_CODE, "lane_of", "widened")
+lane_of, widened, joined = intrinsics(_CODE, "lane_of", "widened", "joined")
 larger, smaller, power_of_two = intrinsics(_CODE, "larger", "smaller", "power_of_two")
 largest, smallest, total = intrinsics(_CODE, "largest", "smallest", "total")
 # For code that serves several widths. It is given a vector of zeros, and makes others like that.

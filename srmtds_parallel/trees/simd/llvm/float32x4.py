@@ -40,6 +40,13 @@ def _widened(_: Any, lanes: Any) -> Any:
     return wide(_LANES), lambda _, builder, __, a: builder.fpext(a[0], wide.code)
 
 
+def _joined(_: Any, low: Any, high: Any) -> Any:
+    """Two vectors as one of eight lanes."""
+    places = ir.Constant(Vector(types.int32, 2 * WIDTH).code, list(range(2 * WIDTH)))
+    signature = Vector(types.float32, 2 * WIDTH)(_LANES, _LANES)
+    return signature, lambda _, builder, __, pair: builder.shuffle_vector(*pair, places)
+
+
 def _power_of_two(_: Any, lanes: Any) -> Any:
     """2^x for whole numbers from -126 to 127."""
 
@@ -96,6 +103,6 @@ one_zero, two_zeros, four_zeros, eight_zeros, sixteen_zeros = (
     zeros_of(Vector(types.float32, n)) for n in (1, 2, 4, 8, 16)
 )
 splat, one_at, power_of_two = map(intrinsic, (_splat, _one_at, _power_of_two))
-lane_of, widened = map(intrinsic, (_lane, _widened))
+lane_of, widened, joined = map(intrinsic, (_lane, _widened, _joined))
 larger, smaller = _each(_pick(">")), _each(_pick("<"))
 largest, smallest, total = _across(_pick(">")), _across(_pick("<")), _across(ir.IRBuilder.fadd)
