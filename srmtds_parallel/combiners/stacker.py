@@ -113,9 +113,11 @@ class Stacker(Combiner):
             asked = no_inputs(0)
             given = inputs if labels.min(initial=0) >= 0 else inputs[labels >= 0]
         else:
-            asked = inputs[delay.is_asked]
-            given = joined_inputs([delay.earlier, asked])[delay.places]
-            given[given == 0] = math.log(_FLOOR)  # Of classes that were unknown then.
+            asked = inputs.compress(delay.is_asked, axis=0)
+            given = joined_inputs([delay.earlier, asked]).take(delay.places, axis=0)
+            of_classes = given[:, :, : outputs.shape[2]]
+            if not of_classes.all():
+                of_classes[of_classes == 0] = math.log(_FLOOR)  # They were unknown then.
         gains = np.zeros(len(given) if len(votes) > 1 else 0)
         stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2], gains)
         stacking()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..settings import Settings
 from ..streams.rows import DATETIME, HASHED, TEXT, Attribute, EncodedBatch, Header, Schema, Tokens
-from ..support import Array
+from ..support import Array, share
 from ..trees.core import ONE_ROW
 from . import row_tokens, token_model, token_table
 from .evidence import Evidence
@@ -38,6 +38,7 @@ from .token_table import TokenTable
 
 _MOST_CONTEXTS = 6  # The nominal attributes that times are crossed with.
 YOUNG_ROWS = 8192
+_TRANSPOSED_ROWS = 1024  # So many stay in the cache.
 _NO_TARGETS = np.zeros(0)
 _NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int32), np.zeros(0, np.uint16)
 
@@ -198,8 +199,13 @@ class FeatureEncoder:
         """The target encodings of rows that are not learned."""
         if self.is_plain(schema):
             return {}
-        ask = Asked(batch, np.zeros(batch.labels.size, np.int64))
-        return self._encodings(schema, ask, None, at).asked
+
+        def encode(rows: range) -> Columns:
+            ask = Asked(batch.part(rows.start, rows.stop), np.zeros(len(rows), np.int64))
+            return self._encodings(schema, ask, None, at).asked
+
+        first, *others = parts = share(encode, batch.labels.size, 20 * batch.labels.size)
+        return {x: np.concatenate([each[x] for each in parts]) for x in first} if others else first
 
     def in_features(self, schema: Schema, batch: EncodedBatch, encodings: Columns) -> EncodedBatch:
         """Rows to predict, as members take them."""
@@ -309,11 +315,17 @@ class FeatureEncoder:
 
     def _assembled(self, schema: Schema, columns: Columns, batch: EncodedBatch) -> EncodedBatch:
         values = np.empty((len(self.features), batch.labels.size))
-        for at, feature in self._others:
-            values[at] = columns.get(feature, np.nan)
-        places, own_places = self._derived
-        if places.size:
-            values[places] = np.nan if batch.history is None else batch.history[:, own_places].T
+        (places, own_places), history = self._derived, batch.history
+
+        def fill(rows: range) -> None:
+            own = slice(rows.start, rows.stop)
+            for at, feature in self._others:
+                values[at, own] = columns[feature][own] if feature in columns else np.nan
+            for start in rows[::_TRANSPOSED_ROWS] if places.size else ():
+                own = slice(start, min(start + _TRANSPOSED_ROWS, rows.stop))
+                values[places, own] = np.nan if history is None else history[own].T[own_places]
+
+        share(fill, batch.labels.size, values.size)
         return EncodedBatch(values, batch.labels, batch.weights, with_identifiers(schema, batch))
 
     def _watch_for_identifiers(

@@ -160,19 +160,25 @@ def split_times(minutes: Array, parts: Array) -> None:
 
     The hour has a fraction. Monday, the first of a month and January are 1.
     """
+    last, last_days = 0, np.nan
     for row in range(minutes.size):
         days = np.floor(minutes[row] / 1440)
         parts[1, row] = (minutes[row] - 1440 * days) / 60
         if not minutes[row] > UNDATED / 2:
             parts[0, row] = parts[2, row] = parts[3, row] = parts[4, row] = np.nan
             continue
+        parts[0, row] = minutes[row] / 1440
+        if days == last_days:  # As in most rows of a log.
+            for part in range(2, 5):
+                parts[part, row] = parts[part, last]
+            continue
+        last, last_days = row, days
         # Years that begin in March end with their leap day, and 400 of them repeat.
         day = (int(days) + _DAYS_TO_1970) % _DAYS_OF_400_YEARS
         century = min(day // _DAYS_OF_A_CENTURY, 3)
         day = (day - century * _DAYS_OF_A_CENTURY) % _DAYS_OF_4_YEARS
         day -= 365 * min(day // 365, 3)
         month = (5 * day + 2) // 153  # Each five months from March on have 153 days.
-        parts[0, row] = minutes[row] / 1440
         parts[2, row] = (int(days) + 3) % 7 + 1  # 1970 began on a Thursday.
         parts[3, row] = day - (153 * month + 2) // 5 + 1
         parts[4, row] = (month + 2) % 12 + 1

@@ -72,7 +72,7 @@ def _bin_of(candidate: Any, value: float) -> int:
     if value != value:
         return _MISSING
     candidate.n_values += 1
-    rate = max(1 / candidate.n_values, _LEAST_RATE)
+    rate = 1 / candidate.n_values if candidate.n_values * _LEAST_RATE < 1 else _LEAST_RATE
     candidate.mean += rate * (value - candidate.mean)
     distance = abs(value - candidate.mean)
     candidate.deviation += rate * (distance - candidate.deviation)
@@ -142,10 +142,10 @@ def _observe(
     for group in range(N_GROUPS):
         n_rows += screen.n_rows[group]
     for row in range(groups.size):
-        has_any = False
-        for at in range(screen.candidates.size):
-            has_any |= history[row, at] == history[row, at]
-        if not has_any:
+        n_missing = 0
+        while n_missing < history.shape[1] and np.isnan(history[row, n_missing]):
+            n_missing += 1
+        if n_missing >= screen.candidates.size:
             continue
         n_rows += 1
         screen.n_rows[groups[row]] += 1

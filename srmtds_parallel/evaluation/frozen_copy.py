@@ -5,7 +5,6 @@ made only once the predictions are wanted, or the copy and the rows that wait fo
 room. A run that saves does not put it off, since a checkpoint after a signal must be quick.
 """
 
-
 from ..learners.base import n_bytes
 from ..model.history.history import History
 from ..model.predictor import Predictor

@@ -121,7 +121,11 @@ class FrozenTest:
         """The labels are in the pipeline's schema. `given` are its own predictions for the rows."""
         numbers = numbers + self._n_before
         for at, span in enumerate(self._spans):
-            if not span.numbers.size or span.numbers[-1] < numbers.min():
+            if (
+                not span.numbers.size
+                or span.numbers[-1] < numbers.min()
+                or span.numbers[0] > numbers.max()
+            ):
                 continue
             places = np.searchsorted(span.numbers, numbers).clip(max=span.numbers.size - 1)
             rows = np.flatnonzero(span.numbers[places] == numbers)

@@ -16,7 +16,7 @@ from ..model.pending import PendingStore
 from ..model.pipeline import Pipeline
 from ..model.turns import Turns
 from ..streams.rows import EncodedBatch, is_labelled
-from ..support import Array, require, within
+from ..support import Array, require, share, within
 from .alarms import Alarm, Alarms
 from .curve import Curve
 from .evaluator import Evaluator
@@ -30,6 +30,18 @@ class _Given(NamedTuple):
     outputs: Array  # (rows, members, outputs of one)
     predictions: Array  # float64 (rows, columns)
     widths: Array  # int64 (rows, 2): of the two, at the time
+
+
+def _by_member(outputs: Array) -> Array:
+    """A copy of (rows, members, outputs of one) with the members first."""
+    found = np.empty((outputs.shape[1], len(outputs), outputs.shape[2]), outputs.dtype)
+
+    def copy(members: range) -> None:
+        for member in members:
+            found[member] = outputs[:, member]
+
+    share(copy, len(found), found.size)
+    return found
 
 
 class Prequential:
@@ -69,7 +81,9 @@ class Prequential:
         def measure(predicted: Predicted) -> None:
             nonlocal first
             is_asked = is_labelled(predicted.labels)
-            votes, labels = predicted.predictions[is_asked], predicted.labels[is_asked]
+            votes, labels = predicted.predictions, predicted.labels
+            if not is_asked.all():
+                votes, labels = votes.compress(is_asked, axis=0), labels[is_asked]
             if self._tested:
                 self._tested.add(votes, labels)
             # A restart belongs to the window of the next asked row, the first that it affects.
@@ -119,7 +133,7 @@ class Prequential:
         changes = np.flatnonzero((given.widths[1:] != given.widths[:-1]).any(axis=1)) + 1
         for start, stop in itertools.pairwise([0, *changes.tolist(), numbers.size]):
             rows, (n_outputs, n_columns) = slice(start, stop), given.widths[start]
-            outputs = given.outputs[rows, :, :n_outputs].swapaxes(0, 1).copy()
+            outputs = _by_member(given.outputs[rows, :, :n_outputs])
             predictions = given.predictions[rows, :n_columns].copy()
             latest = np.maximum.accumulate(numbers[rows])
             restarts = [

@@ -19,7 +19,7 @@ from ..notices import Notices
 from ..refit.mixing import no_evidence
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, Schema, no_labels_like
-from ..support import Array, cpu_time
+from ..support import Array, cpu_time, share
 from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout, LayoutChange
@@ -174,8 +174,8 @@ class Ensemble:
         self._hidden = self._hidden_after(self.binner.summary.n_rows)
 
     def _rows_item(self, rows: BinnedBatch, mode: str, has_outputs: bool) -> WorkItem:
+        """Features are only hidden where they are an array of their own, whose fits have had it."""
         if hidden := [place for place in self._hidden if place < len(rows.values)]:
-            rows = rows._replace(values=rows.values.copy())
             rows.values[hidden] = np.nan
         return members.rows_item(self.learner, rows, mode, has_outputs)
 
@@ -283,10 +283,16 @@ class Ensemble:
         no_label = no_labels_like(np.empty(n, self.learner.label_dtype))
         rows = BinnedBatch(np.empty((d, n)), no_label.copy(), np.zeros(n, np.uint16))
         is_asked = np.zeros(n, np.bool_)
-        if asked.size:
-            rows.values[:, asked], is_asked[asked] = turns.ask.batch.values[:d], True
+        is_asked[asked] = True
+
+        def interleave(features: range) -> None:
+            own = slice(features.start, features.stop)
+            for places, batch in ((asked, turns.ask.batch), (due, turns.due)):
+                if places.size:
+                    rows.values[own, places] = batch.values[own]
+
+        share(interleave, d, rows.values.size)
         if due.size:
-            rows.values[:, due] = turns.due.values[:d]
             rows.labels[due], rows.weights[due] = turns.due.labels, turns.due.weights
         origins = np.empty(n, np.int64)
         origins[due], origins[asked] = asked.size + np.arange(due.size), np.arange(asked.size)

@@ -40,7 +40,10 @@ class Fitted(NamedTuple):
         return Fitted(fit, predictions, spreads if has_spreads else spreads[:, :0])
 
     def take(self, rows: slice | Array) -> "Fitted":
-        return Fitted(self.fit, self.predictions[rows], self.spreads[rows])
+        both = self.predictions, self.spreads
+        # Indexing with an array is slow where rows are short.
+        own = (x[rows] if isinstance(rows, slice) else x.take(rows, axis=0) for x in both)
+        return Fitted(self.fit, *own)
 
 
 class Refitted(NamedTuple):

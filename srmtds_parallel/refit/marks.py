@@ -45,9 +45,9 @@ def first_running(n_rows: int) -> int:
 def end_of_running(mark: int) -> int:
     """The review at which the running fit of a mark comes into force.
 
-    A large one gets twice as many rows as it is made of, so that another CPU can make it meanwhile.
+    A large one gets longer, so that another CPU can make it while the members learn on.
     """
-    return next_review(mark + (min(mark, 2 * RUNNING_ROWS) - 1 if mark >= RUNNING_ROWS else 0))
+    return next_review(mark + (min(mark // 2, 2 * RUNNING_ROWS) - 1 if mark >= RUNNING_ROWS else 0))
 
 
 def next_running(mark: int) -> int:

@@ -4,7 +4,7 @@ import bisect
 
 import numpy as np
 
-from ...support import Array, record
+from ...support import Array, joined_records, record
 
 # A label that arrives before the first row whose time, or number, is past `after`. That is
 # never before the time that is `stated` for it.
@@ -20,7 +20,7 @@ class Agenda:
 
     def add(self, labels: Array) -> None:
         while self._runs and self._runs[-1].size <= 2 * labels.size:
-            labels = np.concatenate([self._runs.pop(), labels])
+            labels = joined_records(self._runs.pop(), labels)
         if (labels["after"][1:] < labels["after"][:-1]).any():
             labels = labels.take(labels["after"].argsort(kind="stable"))
         if labels.size:
@@ -31,7 +31,7 @@ class Agenda:
         ends = [bisect.bisect_left(run["after"], mark) for run in self._runs]
         pairs = list(zip(self._runs, ends, strict=True))
         self._runs = [run[end:] for run, end in pairs if end < run.size]
-        return np.concatenate([np.zeros(0, FUTURE), *(run[:end] for run, end in pairs)])
+        return joined_records(np.zeros(0, FUTURE), *(run[:end] for run, end in pairs))
 
     def in_order(self) -> Array:
         labels = np.concatenate([np.zeros(0, FUTURE), *self._runs])

@@ -108,9 +108,10 @@ class Arrivals:
         some, places = some[is_now], places[is_now]
         order = np.lexsort((some["number"], places))
         labels = label_steps(some["number"][order], some["label"][order])
-        yield from self._rounds(
-            np.insert(self.join.event_steps(n, timed), places[order], labels), parsed
-        )
+        events = self.join.event_steps(n, timed)
+        whole = np.dtype((np.void, events.itemsize))  # Else each field is moved by itself.
+        steps = np.insert(events.view(whole), places[order], labels.view(whole))
+        yield from self._rounds(steps.view(events.dtype), parsed)
 
     def _soonest(self, times: Array) -> Array:
         """When the labels of rows at these times are known, at the earliest."""

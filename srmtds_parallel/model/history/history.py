@@ -28,7 +28,7 @@ from .records import (
     Records,
     n_entity_numbers,
 )
-from .steps import N_SHARDS, Block, Steps, find_block, seal, take_block, take_steps
+from .steps import N_SHARDS, Block, Steps, find_block, keys_of, seal, take_block, take_steps
 from .table import Table, check_records, record_bytes
 from .wording import derived_of
 
@@ -294,7 +294,9 @@ class History:
             arrived = released.followed_by(arrived) if arrived else released
             arrived = arrived.take(arrived.places.argsort(kind="stable"))
         arrived, formulas = arrived or self._withheld.take(slice(0)), self.recipe.formulas
-        steps = Steps(*events, are_past, *arrived.events, arrived.labels, arrived.places)
+        labelled = arrived.events.times, keys_of(formulas, arrived.events.cells)
+        own = *events, keys_of(formulas, events.cells), are_past
+        steps = Steps(*own, *labelled, arrived.labels, arrived.places)
         features = np.empty((events.times.size, formulas.features.size), np.float32)
         n_before = self.n_events
         self._take_steps(steps, features)

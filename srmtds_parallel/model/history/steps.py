@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._compile import inline, kernel, step
 from ...encoders.row_tokens import bits_of, mixed, one_way
-from ...support import Array
+from ...support import Array, share
 from ...trees.simd.hints import CACHE_LINE, prefetch
 from ...trees.simd.records import copy_record as copy_whole
 from .measuring import measure_event
@@ -37,9 +37,10 @@ class Steps(NamedTuple):
 
     times: Array  # int64 (events,); NEVER for those that are to count in no window
     cells: Array  # float64 (events, columns)
+    keys: Array  # See `keys_of`.
     are_past: Array  # bool, for questions alone: those that the base's records may hold already
     label_times: Array  # Those of the labels' events, like the next.
-    label_cells: Array
+    label_keys: Array
     labels: Array  # float64: numbers, or the codes of classes
     label_places: Array  # int64, rising: so many of these events come before each
 
@@ -110,24 +111,38 @@ def _found(own: Table, base: Table, key: int, own_until: int, base_until: int, n
     return int(place)
 
 
-@inline
-def _put_keys(formulas: Formulas, cells: Array, row: int, visits: Array) -> None:
-    for at in range(formulas.subjects.size):
-        subject = formulas.subjects[at]
-        first = cells[row, subject.first]
-        second = 0.0 if subject.second == NO_COLUMN else cells[row, subject.second]
-        key = one_way(subject.family, mixed(bits_of(_sealed(first)), bits_of(_sealed(second))))
-        visits[at].key = key if first == first and second == second else _NO_KEY
+@kernel
+def _put_keys(formulas: Formulas, cells: Array, keys: Array) -> None:
+    for row in range(cells.shape[0]):
+        for at in range(formulas.subjects.size):
+            subject = formulas.subjects[at]
+            first = cells[row, subject.first]
+            second = 0.0 if subject.second == NO_COLUMN else cells[row, subject.second]
+            both = mixed(bits_of(_sealed(first)), bits_of(_sealed(second)))
+            is_there = first == first and second == second
+            keys[row, at] = one_way(subject.family, both) if is_there else _NO_KEY
+
+
+def keys_of(formulas: Formulas, cells: Array) -> Array:
+    """int64 (rows, subjects)."""
+    keys = np.empty((len(cells), formulas.subjects.size), np.int64)
+
+    def put(rows: range) -> None:
+        _put_keys(formulas, cells[rows.start : rows.stop], keys[rows.start : rows.stop])
+
+    share(put, len(cells), 8 * keys.size)
+    return keys
 
 
 @step
-def _list(formulas: Formulas, steps: Steps, done: Array, block: Block) -> int:
+def _list(steps: Steps, done: Array, block: Block) -> int:
     """Fill the block with the next steps and their keys, and return how many there are."""
     row, at, n = done[0], done[1], 0
     while n < block.rows.size and (row < steps.times.size or at < steps.labels.size):
         is_label = at < steps.labels.size and steps.label_places[at] <= row
-        cells, own = (steps.label_cells, at) if is_label else (steps.cells, row)
-        _put_keys(formulas, cells, own, block.visits[n])
+        for subject in range(block.visits.shape[1]):
+            key = steps.label_keys[at, subject] if is_label else steps.keys[row, subject]
+            block.visits[n, subject].key = key
         block.rows[n] = ~at if is_label else row
         row, at, n = row + (not is_label), at + is_label, n + 1
     return n
@@ -200,7 +215,7 @@ def find_block(formulas: Formulas, memory: Memory, steps: Steps, done: Array, bl
     `done` counts the events and the labels. It stops early if a table must first have room for
     another record of each subject.
     """
-    n, n_more, visits = _list(formulas, steps, done, block), formulas.subjects.size, block.visits
+    n, n_more, visits = _list(steps, done, block), formulas.subjects.size, block.visits
     for at in range(n):
         if not (_has_room(memory.own.entities, n_more) and _has_room(memory.own.pairs, n_more)):
             return at

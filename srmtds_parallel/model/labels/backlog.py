@@ -1,6 +1,6 @@
 """A backlog: something for each of the rows that wait, in the parts that it came in.
 
-Rows are numbered from 0 as they are put. Any may be taken, in any order. Beyond a few megabytes the
+Rows are numbered from 0 as they are put. Any may be taken, in any order. Beyond 32 MB the
 newest parts go to files without a name, since the oldest are wanted first.
 """
 
@@ -20,7 +20,7 @@ from ...support import Array
 
 Part = TypeVar("Part")
 
-_RESIDENT_BYTES, _FILE_BYTES, _PART_BYTES = 8 * 2**20, 64 * 2**20, 2**20
+_RESIDENT_BYTES, _FILE_BYTES, _PART_BYTES = 32 * 2**20, 64 * 2**20, 2**20
 _BYTES_OF_A_PART = 2000  # Besides its arrays.
 
 
@@ -175,11 +175,14 @@ def arrays_of(backlog: Backlog[Arrays], numbers: Array, filler: float) -> Arrays
     joined = {}
     for key in {key: None for _, part in parts for key in part}:
         own = [part[key] for _, part in parts if key in part]
-        shape: Sequence[int] = np.max([each.shape for each in own], axis=0)[1:]
-        whole, start = np.full((numbers.size, *shape), filler, own[-1].dtype), 0
-        for n_rows, part in parts:
-            if key in part:
-                whole[slice(start, start + n_rows), *map(slice, part[key].shape[1:])] = part[key]
-            start += n_rows
-        joined[key] = whole if places is None else whole[places]
+        if len(own) == len(parts) and len({(x.shape[1:], x.dtype) for x in own}) == 1:
+            whole = np.concatenate(own)
+        else:
+            shape: Sequence[int] = np.max([each.shape for each in own], axis=0)[1:]
+            whole, start = np.full((numbers.size, *shape), filler, own[-1].dtype), 0
+            for n_rows, part in parts:
+                if (found := part.get(key)) is not None:
+                    whole[slice(start, start + n_rows), *map(slice, found.shape[1:])] = found
+                start += n_rows
+        joined[key] = whole if places is None else whole.take(places, axis=0)
     return joined

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...support import Array, share
-from .parsed import are_numbers, joined_histories
+from .parsed import are_numbers, joined_histories, taken
 from .tokens import Tokens
 
 
@@ -32,7 +32,7 @@ class EncodedBatch(NamedTuple):
     def take(self, rows: slice | Array) -> "EncodedBatch":
         weights = None if self.weights is None else self.weights[rows]
         tokens = {at: each.take(rows) for at, each in self.tokens.items()}
-        values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, axis=1)
+        values = self.values[:, rows] if isinstance(rows, slice) else taken(self.values, rows)
         history = None if self.history is None else self.history[rows]
         return EncodedBatch(values, self.labels[rows], weights, tokens, history)
 

@@ -106,7 +106,7 @@ class ParsedBatch:
 
     def __getitem__(self, rows: slice | Array) -> "ParsedBatch":
         """The rows of a slice, or at some indexes."""
-        values = self.values[:, rows] if isinstance(rows, slice) else _taken(self.values, rows)
+        values = self.values[:, rows] if isinstance(rows, slice) else taken(self.values, rows)
         return dataclasses.replace(
             self,
             values=values,
@@ -136,7 +136,7 @@ class ParsedBatch:
             start = stop
 
 
-def _taken(values: Array, rows: Array) -> Array:
+def taken(values: Array, rows: Array) -> Array:
     """`take` keeps each column's values adjacent, which indexing with an array does not."""
     out = np.empty((len(values), len(rows)))
 

@@ -15,7 +15,9 @@ class Tokens(NamedTuple):
 
     @staticmethod
     def of(counts: Array, hashes: Array) -> "Tokens":
-        return Tokens(np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]), hashes)
+        starts = np.zeros(len(counts) + 1, np.int64)
+        starts[1:] = counts  # A sum that converts as it goes is several times slower.
+        return Tokens(starts.cumsum(out=starts), hashes)
 
     @staticmethod
     def none(n_rows: int) -> "Tokens":
@@ -28,7 +30,8 @@ class Tokens(NamedTuple):
 
     @property
     def counts(self) -> Array:
-        return np.diff(self.starts)
+        counts: Array = self.starts[1:] - self.starts[:-1]
+        return counts
 
     @property
     def used(self) -> Array:
