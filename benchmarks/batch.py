@@ -177,7 +177,7 @@ def _summary(tables: dict[str, Results], slack: float = 0) -> Iterator[Figure]:
     yield Figure(f"  with --effort {_LOW_EFFORT}, over LightGBM's", ratio, most=1)
     predicting = functools.partial(_ratio, tables.values(), "ours", measure="predicting_seconds")
     beside = f"{predicting('catboost'):.2f} times CatBoost's"
-    yield Figure("time to predict over LightGBM's", predicting("lightgbm"), beside, most=1.5)
+    yield Figure("time to predict over LightGBM's", predicting("lightgbm"), beside, most=0.5)
 
 
 def _by_table(tables: dict[str, Results]) -> Iterator[Figure]:

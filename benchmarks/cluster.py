@@ -1,4 +1,4 @@
-"""A real Dask scheduler and workers on 127.0.0.1, for benchmarks and tests."""
+"""A real Dask scheduler and workers, on 127.0.0.1 or on `hosts`, for benchmarks and tests."""
 
 import contextlib
 import json
@@ -10,17 +10,25 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-_LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+from .hosts import THIS_HOST, Host
+
 WORKER_FLAGS = ["--nthreads", "1", "--no-nanny"]
+Cluster = tuple[str, list["subprocess.Popen[bytes]"]]  # The scheduler's address, and the workers.
 
 _ROOT = Path(__file__).parent.parent
+_AWAIT_WORKERS = """import sys, distributed
+with distributed.Client(sys.argv[1]) as client:
+    client.wait_for_workers(int(sys.argv[2]), timeout=60)"""
 
 
 @contextlib.contextmanager
-def dask_process(*arguments: str, code: Path = _ROOT) -> Iterator["subprocess.Popen[bytes]"]:
+def dask_process(
+    *arguments: str, code: Path = _ROOT, host: Host = THIS_HOST
+) -> Iterator["subprocess.Popen[bytes]"]:
     """A scheduler or a worker, which imports from `code` first."""
+    where = ["--host", host.address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "dask", *arguments, *_LOCAL]
+        command = [*host.prefix, sys.executable, "-m", "dask", *arguments, *where]
         environment = os.environ | {"PYTHONPATH": str(code), "TMPDIR": folder}
         with subprocess.Popen(
             command, cwd=folder, env=environment, stderr=subprocess.DEVNULL
@@ -32,26 +40,30 @@ def dask_process(*arguments: str, code: Path = _ROOT) -> Iterator["subprocess.Po
 
 
 @contextlib.contextmanager
-def local_cluster(
-    n_workers: int, code: Path = _ROOT, flags: Sequence[str] = ()
-) -> Iterator[tuple[str, list["subprocess.Popen[bytes]"]]]:
-    """Yields the scheduler's address and the workers."""
+def cluster_on(
+    first: Host, others: Sequence[Host], code: Path = _ROOT, flags: Sequence[str] = ()
+) -> Iterator[Cluster]:
+    """The scheduler is on the `first` host, and a worker on each of the `others`."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
-        def start(*arguments: str) -> "subprocess.Popen[bytes]":
-            return stack.enter_context(dask_process(*arguments, *flags, code=code))
+        def start(host: Host, *arguments: str) -> "subprocess.Popen[bytes]":
+            return stack.enter_context(dask_process(*arguments, *flags, code=code, host=host))
 
         card = Path(folder, "scheduler.json")
-        scheduler = start("scheduler", "--port", "0", "--scheduler-file", str(card))
+        scheduler = start(first, "scheduler", "--port", "0", "--scheduler-file", str(card))
         while not (card.exists() and card.read_text().rstrip().endswith("}")):
             if scheduler.poll() is not None:
                 raise RuntimeError("the Dask scheduler did not start")
             time.sleep(0.05)
         address = json.loads(card.read_text())["address"]
-        workers = [start("worker", address, *WORKER_FLAGS) for _ in range(n_workers)]
-        import distributed
-
-        with distributed.Client(address, set_as_default=False) as client:
-            if n_workers:
-                client.wait_for_workers(n_workers, timeout=60)
+        workers = [start(host, "worker", address, *WORKER_FLAGS) for host in others]
+        if workers:
+            waiting = [sys.executable, "-c", _AWAIT_WORKERS, address, str(len(workers))]
+            subprocess.run([*first.prefix, *waiting], check=True)
         yield address, workers
+
+
+def local_cluster(
+    n_workers: int, code: Path = _ROOT, flags: Sequence[str] = ()
+) -> contextlib.AbstractContextManager[Cluster]:
+    return cluster_on(THIS_HOST, [THIS_HOST] * n_workers, code, flags)

@@ -45,4 +45,4 @@ def serial_share(name: str, job: Sequence[object], n_rounds: int) -> Line:
     serial, whole = [r["serial_seconds"] for r in reports], list(map(_cpu_seconds, reports))
     remark = f"{statistics.median(serial):.3g} s of {statistics.median(whole):.3g} s"
     shares = [100 * part / total for part, total in zip(serial, whole, strict=True)]
-    return Line(f"serial share from Parquet, {name}", shares, "%", remark)
+    return Line(f"serial share, {name}", shares, "%", remark)

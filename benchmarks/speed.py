@@ -28,9 +28,10 @@ from srmtds_parallel.settings import Settings
 from srmtds_parallel.streams.output.generating import generate
 from srmtds_parallel.streams.source import Purpose, Source
 
-from . import moa, parallel, product, streams
+from . import links, moa, parallel, product, single_rows, streams, vowpal
 from .cluster import local_cluster
-from .commands import SRMTDS, report_of, timed
+from .commands import SRMTDS, report_of, timed, write_bytecode
+from .hosts import NoNamespacesError
 from .ratios import Line, Measure, beside, pinned
 
 TREE, FOREST = "trees.HoeffdingTree", "meta.AdaptiveRandomForest -s 10"
@@ -186,47 +187,26 @@ class Bench:
             yield self._beside("with worker recovery: without", running, unguarded)
 
     def vowpal(self) -> Iterator[Line]:
-        csv, text = (
-            self._file(f"gen:waveform40,rows={self._n // 5}", "csv"),
-            self._folder / "rows.vw",
-        )
-        with open(csv) as lines, open(text, "w") as out:
-            for *values, label in (line.rstrip().split(",") for line in list(lines)[1:]):
-                print(int(label) + 1, "|", *(f"{at}:{x}" for at, x in enumerate(values)), file=out)
-        script = f"import vowpalwabbit as v; w = v.Workspace('--oaa 3 --quiet -d {text}')"
-        script += "; print(w.get_sum_loss() / w.get_weighted_examples())"
-
-        def theirs() -> tuple[float, float]:
-            finished = timed([sys.executable, "-c", script])
-            return finished.seconds, 1 - float(finished.output)
-
-        ours = self._command(csv, "--learner", "adaptive", "--prequential")
-        with pinned(2):
-            yield self._beside(
-                "adaptive, file to report: Vowpal Wabbit's linear model", ours, theirs
-            )
+        for n_rows in (self._n // 5, 2 * self._n):
+            csv, text = self._file(f"gen:waveform40,rows={n_rows}", "csv"), self._folder / "rows.vw"
+            ours = self._command(csv, "--learner", "adaptive", "--prequential")
+            theirs = vowpal.one_against_all(csv, text, n_classes=3)
+            os.sync()
+            with pinned(2):
+                yield self._beside(
+                    f"adaptive, {n_rows:,} rows to report: Vowpal Wabbit", ours, theirs
+                )
 
     def river(self) -> Iterator[Line]:
-        from river import forest
+        yield from single_rows.beside_river(int(50_000 * self._size), self._n_rounds)
 
-        from srmtds_parallel.river import SRMTDSClassifier
-
-        rows = pyarrow.csv.read_csv(streams.path_of("elec")).to_pylist()[: int(50_000 * self._size)]
-        labels = [row.pop("class") for row in rows]
-
-        def progressively(model: Any) -> tuple[float, float]:
-            start, n_right = time.process_time(), 0
-            for row, label in zip(rows, labels, strict=True):
-                n_right += model.predict_one(row) == label
-                model.learn_one(row, label)
-            return time.process_time() - start, n_right / len(rows)
-
-        def ours() -> tuple[float, float]:
-            return progressively(SRMTDSClassifier(learner="adaptive"))
-
-        ours()
-        theirs: Measure = lambda: progressively(forest.ARFClassifier(n_models=10, seed=0))  # noqa: E731
-        yield self._beside("River adapter on elec: River's forest", ours, theirs)
+    def row(self) -> Iterator[Line]:
+        with pinned(1):
+            yield from (
+                single_rows.beside_lightgbm(x, self._size, self._n_rounds)
+                for x in single_rows.TABLES
+            )
+        yield single_rows.whole_command(self._folder, self._size, self._n_rounds)
 
     def workers(self) -> Iterator[Line]:
         covtype = [streams.path_of("covtype"), "--prequential", "--max-rows", self._n, "--learner"]
@@ -250,6 +230,10 @@ class Bench:
         for name, flags in jobs.items():
             job = [self._file(self._wave, "parquet"), *flags]
             yield parallel.serial_share(name, job, self._n_rounds)
+        for name, log, delay in (("handbook", "logs", 67_000), ("flights", "events", 1000)):
+            job = [streams.public(f"{log}/{name}.csv.gz"), "--learner=hybrid", "--prequential"]
+            job += ["--label-delay", max(1, int(self._size * delay)), "--max-rows", self._n]
+            yield parallel.serial_share(f"hybrid, with a history, {name}", job, self._n_rounds)
 
     def classes(self) -> Iterator[Line]:
         def measure(n_classes: int) -> Measure:
@@ -282,6 +266,12 @@ class Bench:
         yield Line("  a tree's time for a row", [each * of_tree], " us", "")
         yield Line("  the coordinator's serial time", [each * report["serial_seconds"]], " us", "")
 
+    def links(self) -> Iterator[Line]:
+        try:
+            yield from links.calculated_and_measured(self._n // 10, self._n_rounds)
+        except NoNamespacesError as error:
+            print(f"Slow links are not measured, for want of network namespaces: {error}")
+
     def start(self) -> Iterator[Line]:
         adult = [streams.public("clean/adult-train.csv.gz"), "--trees", 5, "--workers", 5]
         for what, arguments in (("the whole command on Adult", adult), ("--help", ["--help"])):
@@ -313,6 +303,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args(arguments)
+    write_bytecode()
     keep_freed_memory()  # As the command line does.
     logging.getLogger("srmtds").setLevel(logging.ERROR)
     print(f"{len(os.sched_getaffinity(0))} CPUs. Median, range, and the times and accuracies.")

@@ -1,4 +1,4 @@
-"""Vowpal Wabbit on logged events: logistic regression on 22 bits of hashed tokens."""
+"""Vowpal Wabbit: on logged events, logistic regression on 22 bits of hashed tokens."""
 
 import sys
 from pathlib import Path
@@ -10,6 +10,7 @@ import pandas as pd
 from srmtds_parallel.support import Array
 
 from .commands import timed
+from .ratios import Measure
 
 _TIMES, _TEXTS = ("departs", "rated_at"), ("message", "genres")
 
@@ -57,3 +58,19 @@ def scores(frame: Any, is_positive: Array, delay: int, folder: Path) -> Array:
     timed(command(examples, predictions))
     found: Array = np.loadtxt(predictions)[asked]
     return found
+
+
+def one_against_all(csv: Path, examples: Path, n_classes: int) -> Measure:
+    """Its linear model, tested then trained on numeric columns, with classes from 0."""
+    with open(csv) as lines, open(examples, "w") as out:
+        next(lines)
+        for *values, label in (line.rstrip().split(",") for line in lines):
+            print(int(label) + 1, "|", *(f"{at}:{x}" for at, x in enumerate(values)), file=out)
+    script = f"import vowpalwabbit as v; w = v.Workspace('--oaa {n_classes} --quiet -d {examples}')"
+    script += "; print(w.get_sum_loss() / w.get_weighted_examples())"
+
+    def measure() -> tuple[float, float]:
+        finished = timed([sys.executable, "-c", script])
+        return finished.seconds, 1 - float(finished.output)
+
+    return measure

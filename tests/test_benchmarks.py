@@ -25,6 +25,7 @@ from benchmarks import (
     regression,
     release,
     service,
+    single_rows,
     speed,
     streams,
     tables,
@@ -47,6 +48,7 @@ def _with_few_data_sets(monkeypatch):
     monkeypatch.setattr(forecast, "_N_REFITS", 2)
     monkeypatch.setattr(hybrid, "NINE", ["adult", "bank", "magic", "waveform40"])
     monkeypatch.setattr(exports, "TABLES", ["tables/credit-g", "tables/reg-concrete"])
+    monkeypatch.setattr(single_rows, "TABLES", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
 
@@ -57,7 +59,8 @@ def test_each_section_of_the_speed_benchmark_runs(section, data, capsys):
         pytest.skip("MOA's timing harness needs a JDK")
     speed.main([section, "--scale", "0.004", "--rounds", "1"])
     lines = capsys.readouterr().out.splitlines()[1:]
-    assert lines
+    if "network namespaces" in lines[0]:
+        pytest.skip(lines[0])
     assert all(re.search(r"\d\.\d\d(x|%| u?s)", line) for line in lines)
 
 
