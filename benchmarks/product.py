@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from srmtds_parallel.coordinator.job_control import JobControl
 from srmtds_parallel.coordinator.testing import score
 from srmtds_parallel.coordinator.training import Training
-from srmtds_parallel.model import warming
+from srmtds_parallel.model import event_warming, warming
 from srmtds_parallel.model.pipeline import Pipeline
 from srmtds_parallel.notices import Notices
 from srmtds_parallel.registry import PAPERS_LEARNER
@@ -60,7 +60,7 @@ def test_then_train(rows: Loaded, **settings: Any) -> tuple[dict[str, Any], floa
     is_late = bool(settings.get("label_delay"))
     schema = Schema() if is_late else rows.schema
     empty, _ = train(Loaded(schema, []), **settings | {"prequential": True})
-    warming.warm_up_labels(empty.settings)
+    event_warming.warm_up_labels(empty.settings)
     start, training = time.process_time(), Training([empty], empty.settings, Notices())
     training.begin(has_time=False, tests_last_rows=False)
     [tests] = training.prequentials

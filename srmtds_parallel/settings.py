@@ -13,7 +13,7 @@ from typing import Any
 from . import registry
 from .errors import InputError, explain
 from .learners.description import Description
-from .learners.hyperparameters import OF_REGRESSION, Hyperparameters
+from .learners.hyperparameters import LEAST_MEMORY_FOR_FITS, OF_REGRESSION, Hyperparameters
 from .support import EXTENSIONS, declarations, is_topic, refuse_url, values
 from .support.declarations import (
     COLUMNS,
@@ -266,6 +266,10 @@ class Settings(Hyperparameters):
     def reference(self) -> str:
         """The names by which another process finds the learner and the task. No file has them."""
         return f"{self.learner}@{self.task}@{type(self.description).__module__}"
+
+    @property
+    def can_refit(self) -> bool:
+        return self.description.refits and self.max_memory >= LEAST_MEMORY_FOR_FITS
 
     @property
     def leaves_task_open(self) -> bool:

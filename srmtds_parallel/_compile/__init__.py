@@ -8,9 +8,10 @@ or a bool, and a step also a tuple of these. Of a named tuple they may use only 
 numba is imported only to compile. Cached code runs without it, which halves a command's start-up.
 """
 
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
 from .kernels import Driver, Intrinsic, Kernel, Step
@@ -58,6 +59,16 @@ def intrinsics(module: str, *names: str) -> list[Any]:
 def is_compiled(compiled: Any) -> bool:
     """Whether a kernel's first call will be quick."""
     return bool(compiled.is_compiled())
+
+
+@contextlib.contextmanager
+def announcing(announce: Call) -> Iterator[None]:
+    """Within this, the first kernel that is not in the cache makes the call."""
+    Driver.announce = announce
+    try:
+        yield
+    finally:
+        Driver.announce = None
 
 
 def run_all(calls: Iterable[Call]) -> None:

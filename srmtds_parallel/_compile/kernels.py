@@ -22,6 +22,7 @@ class Driver:
 
     building: ModuleType | None = None
     failure: str | None = None
+    announce: Callable[[], object] | None = None  # Called once, if a kernel must be compiled.
     _lock = threading.RLock()
 
     @classmethod
@@ -108,6 +109,9 @@ class Kernel(Step):
     def _code(self, signature: Signature) -> Code:
         name = self.name_for(describe(signature))
         if (files := cache.read(f"{name}.code")) is None:
+            if announce := Driver.announce:
+                Driver.announce = None
+                announce()
             if not Driver.works() or Driver.building is None:
                 return self._plain  # type: ignore[no-any-return]
             cache.remove_old_code()

@@ -24,10 +24,10 @@ from ..support.layer import Backend, InlineBackend, Policy, Pool, WorkItem
 from ..trees.binning.binner import Binner
 from ..trees.core import BinnedBatch, Layout, LayoutChange
 from ..trees.core.layout import DAY_OF_MONTH, DAY_OF_WEEK, MONTH_OF_YEAR, NO_CYCLE
-from . import members
+from . import members, warming
 from .file import codec
 from .refitted import Refitted
-from .state import ModelState, can_refit
+from .state import ModelState
 from .turns import Turns
 from .vote_choice import UNTRAINED, VoteChoice
 from .voting import Outputs, Voting
@@ -81,6 +81,7 @@ class Ensemble:
     ) -> None:
         """`hidden_after` so many rows are the features that members get as missing."""
         self._settings, self._hidden_after, self._hidden = settings, hidden_after, list[int]()
+        self._notices = notices
         self.binner = Binner(start.layout, start.summary) if start else Binner()
         self.learner = self.learner_for(self.binner.layout)
         untrained = (
@@ -93,7 +94,7 @@ class Ensemble:
         # The CPU time of learning work that is done once for all members, then that of each.
         self.shared_seconds, *own_seconds = [*seconds, *[0.0] * (settings.trees + 1)]
         states = None
-        self.is_deferring = not start.members if start and start.n_rows else can_refit(settings)
+        self.is_deferring = not start.members if start and start.n_rows else settings.can_refit
         if start and start.members and not self.is_deferring:
             layout = codec.encode(start.layout)
             pairs = zip(start.members, own_seconds, strict=False)
@@ -188,9 +189,20 @@ class Ensemble:
         if self._changes(batch, span):
             self.learner = self.learner_for(self.binner.layout)
 
+    def load_members(self) -> None:
+        """Load the kernels of deferred members, where the workers' machine is this one."""
+        if self._settings.scheduler:
+            return
+        if not warming.has_members_compiled(self._settings):
+            self._notices.inform(warming.notice_of_compiling(self._settings, "online "))
+        elif self.pool.backend.can_lose_workers:  # They have loaded their own.
+            return
+        warming.warm_up_model(self._settings)
+
     @contextlib.contextmanager
     def catching_up(self) -> Iterator[None]:
         """Within this, the rows that were deferred are to be learned, from the first on."""
+        self.load_members()
         binner, self.binner, self.is_deferring = self.binner, Binner(), False
         self.binner.add_attributes((binner.summary.attributes["nominal"] != 0).tolist())
         self.learner = self.learner_for(self.binner.layout)

@@ -31,7 +31,7 @@ from ..support.declarations import LEARNER
 from ..support.layer import InlineBackend
 from ..support.signals import DeferredSignals
 from ..support.values import CLASS, whole
-from . import explaining, file, inspection, logs, single_rows, state, warming
+from . import event_warming, explaining, file, inspection, logs, single_rows, state, warming
 from .cautions import outlier_warning
 from .contexts import learn_with_contexts
 from .dict_rows import DictRows
@@ -93,7 +93,7 @@ class LocalModel:
         self.plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = self._is_learning = self.has_problem = False
         self._events: Events | None = None
-        self._kernels_loaded: set[bool] = set()
+        self._kernels_loaded: set[tuple[bool, bool]] = set()
         self.once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
         self._dict_rows: DictRows | None = None
@@ -402,7 +402,7 @@ class LocalModel:
     ) -> None:
         usable = parsed.where(is_usable)
         if len(usable) or self.n_rows:
-            self._load_kernels(plan, learns=True)
+            self._load_kernels(plan, learns=True, is_live=contexts is not None)
         with DeferredSignals() as signals:
             self._frozen = {}
             pipeline = self._pipeline
@@ -465,21 +465,23 @@ class LocalModel:
         schema = self._pipeline.schema
         return FrameReader(schema, self.plan, self._settings, self.once, matching, tolerance)
 
-    def _load_kernels(self, plan: Plan, learns: bool) -> None:
+    def _load_kernels(self, plan: Plan, learns: bool, is_live: bool = False) -> None:
         """Compile the kernels before signals are held back, since that takes too long to wait."""
-        if learns not in self._kernels_loaded:
-            is_quick = self._pipeline.learner.is_compiled()
+        is_live |= self._settings.vote == "live"
+        defers = self._pipeline.ensemble.is_deferring and not is_live
+        if (learns, defers) not in self._kernels_loaded:
+            is_quick = warming.is_compiled(self._settings, defers)
             with DeferredSignals() if is_quick else contextlib.nullcontext():
-                warming.warm_up_model(self._settings, learns)
-            self._kernels_loaded.add(learns)
+                warming.warm_up_model(self._settings, learns, defers)
+            self._kernels_loaded.add((learns, defers))
             if warning := fallback_warning():
                 self.once.warn(warning)
         if plan.header.event_kinds or not self._pipeline.encoder.is_plain(self._pipeline.schema):
             encoder.warm_up()
         if self._settings.horizon:
-            warming.warm_up_series()
+            event_warming.warm_up_series()
         elif self._tracker and self._tracker.history:
-            warming.warm_up_history()
+            event_warming.warm_up_history()
 
     def dict_rows(self) -> DictRows | None:
         """The fast way for one dict at a time, where the model allows it."""
@@ -489,7 +491,7 @@ class LocalModel:
             return None
         self._retire_dict_rows()
         if single_rows.suits(self._pipeline):
-            self._load_kernels(self.plan, learns=True)
+            self._load_kernels(self.plan, learns=True, is_live=True)
             self._frozen, reader = {}, self.reader(Matching.ANY_NAMES)
             self._dict_rows = DictRows(self._pipeline, reader, self._settled_fits)
         return self._dict_rows

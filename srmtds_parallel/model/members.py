@@ -10,9 +10,7 @@ import numpy as np
 
 from .._compile import run_all
 from ..learners.base import Learner, n_bytes
-from ..refit import warming as refit_warming
 from ..settings import Settings
-from ..streams.columns.targets import target_of
 from ..support import Array, share
 from ..support.declarations import LEARNER
 from ..support.layer import WorkItem
@@ -186,7 +184,7 @@ def encode_blank_rows(learner: str) -> None:
 
 @functools.cache
 def warm_up(learner: str, learns: bool = True) -> None:
-    """Load the kernels that a worker needs, so that no member's time includes that.
+    """Load the members' kernels, so that no member's time includes that.
 
     `learner` is the `reference` of its settings. Its first two members may be of two kinds.
     """
@@ -197,8 +195,6 @@ def warm_up(learner: str, learns: bool = True) -> None:
     job.handle(relayout_item(LayoutChange(Layout.empty(), layout, *no_moves, ["x"])), None)
     labels = np.zeros(1, job.learner.label_dtype)
     rows = BinnedBatch(np.zeros((1, 1)), labels, np.ones(1, np.uint16))
-    if settings.description.refits:
-        refit_warming.warm_up(target_of(settings).is_numeric)
     if learns:
         moves = (np.arange(1), np.ones((1, N_INTERVALS, N_INTERVALS)))
         wider = layout._replace(n_classes=5)

@@ -46,7 +46,7 @@ from .reference import Reference, has_sampled_enough
 from .refitting import Refitting, cuts
 from .rescaling import rescaling
 from .saved_copy import SavedCopy
-from .state import ModelState, can_refit
+from .state import ModelState
 from .stored_settings import ONLY_PREDICTS
 from .turns import Turns, as_unseen
 from .voting import Outputs
@@ -57,7 +57,7 @@ Pause = Callable[[], None]
 def _refit_of(settings: Settings, start: ModelState | None) -> RefitState | None:
     if start and (start.refit or start.is_export):
         return start.refit
-    return RefitState.new(start.n_rows if start else 0) if can_refit(settings) else None
+    return RefitState.new(start.n_rows if start else 0) if settings.can_refit else None
 
 
 class Pipeline:
@@ -246,6 +246,7 @@ class Pipeline:
         if self.refitting and self.ensemble.is_deferring and not self.is_export:
             self._require_whole()
             self.stop_sharing()
+            self.ensemble.load_members()  # Compiling takes too long to hold signals back.
             with DeferredSignals():
                 self.is_whole = False
                 self.refitting.catch_up(self.encoder.outliers)

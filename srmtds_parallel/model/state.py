@@ -8,7 +8,6 @@ from ..encoders.class_boost import ClassBoost, check_boosts
 from ..encoders.encoder import EncoderState, FeatureEncoder
 from ..encoders.features import Feature, as_features
 from ..learners.base import Learner
-from ..learners.hyperparameters import LEAST_MEMORY_FOR_FITS
 from ..refit.mixing import check_evidence, no_evidence
 from ..refit.refitter import Refitter
 from ..refit.roles import Columns
@@ -121,10 +120,6 @@ class ModelState(NamedTuple):
         return self.settings.description.learner(self.settings, self.layout)
 
 
-def can_refit(settings: Settings) -> bool:
-    return settings.description.refits and settings.max_memory >= LEAST_MEMORY_FOR_FITS
-
-
 def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = True) -> file.Body:
     """`run` says how far the run that made the model had got. See `codec.encode` for `copies`."""
     arrays = ("encoder", "layout", "summary", "weight_totals", "combiner", "boosts")
@@ -223,7 +218,7 @@ def decode(body: file.Body, name: str) -> ModelState:
             needed = []
         require(len(members) == settings.trees or not (members or needed), "the number of trees")
         require([members[number] is not None for number in needed], "the number of trees")
-        require(not refit or can_refit(settings), "the fits")
+        require(not refit or settings.can_refit, "the fits")
         for member in filter(None, members):
             learner.validate(member)
             require(is_export or learner.can_learn(member), "a member's rows")

@@ -4,12 +4,18 @@ import functools
 
 import numpy as np
 
+from .. import _compile
 from ..streams.rows import EncodedBatch
+from ..trees.batch.loop import boost
 from . import mixing
 from .fitting import completed, fitting, in_turn
 from .frozen import FrozenFit
 from .kinds import Budget
 from .roles import Roles
+
+
+def is_compiled() -> bool:
+    return _compile.is_compiled(boost)
 
 
 @functools.cache

@@ -123,9 +123,9 @@ def test_no_two_copies_hold_a_large_table_of_tokens(monkeypatch):
     table.to_csv("d.csv", index=False)
     alive, sizes, make = weakref.WeakSet(), [], frozen_copy.FrozenCopy.__init__
 
-    def watched(copy, settings, model, make_fit):
-        sizes.extend(n_bytes(each._model.encoder) for each in alive)
-        make(copy, settings, model, make_fit)
+    def watched(copy, settings, saved):
+        sizes.extend(n_bytes(each.saved.state.encoder) for each in alive)
+        make(copy, settings, saved)
         alive.add(copy)
 
     monkeypatch.setattr(frozen_copy.FrozenCopy, "__init__", watched)

@@ -87,7 +87,7 @@ def test_a_wide_table_is_explained_from_fewer_rows():
 
 def test_rows_that_river_learned_one_by_one_are_sampled_alike():
     frame = frame_for({}, 2500).drop(columns="colour").fillna(0)
-    adapter, X = river.SRMTDSClassifier(), frame.drop(columns="label")
+    adapter, X = river.SRMTDSClassifier(learner="srmtds"), frame.drop(columns="label")
     for row, label in zip(X.to_dict("records"), frame["label"], strict=True):
         adapter.learn_one(row, label)
     adapter.save("m.srmtds")

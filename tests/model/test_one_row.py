@@ -114,7 +114,8 @@ def test_plain_rows_do_take_the_fast_way_and_are_not_changed(monkeypatch):
     model = Model(target="label").learn(rows)
     monkeypatch.setattr("srmtds_parallel.model.frozen.FrameReader", None)
     model.predict(rows)
-    model.predict(rows[0])
+    for row in rows[:10]:
+        model.predict(row)
     monkeypatch.setattr(KnownRows, "batch", None)
     assert model.predict({"size": 2.0})[0] == "yes"
     monkeypatch.undo()

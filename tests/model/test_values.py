@@ -88,7 +88,7 @@ def test_a_column_of_mixed_objects_gives_one_model_in_any_batches(column, caplog
     expected = in_batches(frame, Y, 600).predict_proba(frame)
     assert ("other values count as missing" in caplog.text) == (column == "a late word")
     assert (in_batches(frame, Y, 25).predict_proba(frame) == expected).all()
-    one_by_one = river.SRMTDSClassifier(n_min=30)
+    one_by_one = river.SRMTDSClassifier(learner="srmtds", n_min=30)
     for row, label in zip(frame.to_dict("records"), Y.tolist(), strict=True):
         one_by_one.learn_one(row, label)
     assert (one_by_one.predict_proba_many(frame).to_numpy() == expected).all()

@@ -164,7 +164,7 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
     learned every text by its score as it was given, and a time only by its calendar.
     """
     limits = learner.budget
-    monkeypatch.setattr("srmtds_parallel.encoders.encoder._YOUNG_ROWS", 0)
+    monkeypatch.setattr("srmtds_parallel.encoders.encoder.YOUNG_ROWS", 0)
     monkeypatch.setattr("srmtds_parallel.encoders.encoder.FeatureEncoder._dated", lambda *_: {})
     monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
     unpack(Path(__file__).with_name("state-1.tar.xz"), ".")

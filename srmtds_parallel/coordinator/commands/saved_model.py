@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..._compile import fallback_warning
+from ..._compile import announcing, fallback_warning
 from ...errors import InputError
 from ...model import file, state, warming
 from ...model.pipeline import Pipeline
@@ -59,9 +59,10 @@ class SavedModel(NamedTuple):
         settings, schema = self.settings, self.state.schema
         n_threads = read_threads(settings)
         source = Source(data, settings, notices, n_threads, Purpose.PREDICT, schema, keep=keep)
-        if not warming.is_compiled(settings):
-            notices.inform(warming.notice_of_compiling(settings))
-        with helper_threads(settings.workers or n_threads):
+        with (
+            announcing(lambda: notices.inform(warming.notice_of_compiling(settings))),
+            helper_threads(settings.workers or n_threads),
+        ):
             yield Pipeline(settings, schema, InlineBackend(), notices, self.state), source
         if warning := fallback_warning():
             notices.warn(warning)

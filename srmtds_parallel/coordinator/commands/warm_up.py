@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._compile import cache
 from ...errors import RunError, explain
-from ...model import compilers, observing, state, warming
+from ...model import compilers, event_warming, observing, state, warming
 from ...model.local import LocalModel
 from ...notices import Notices
 from ...registry import TASKS
@@ -53,9 +53,9 @@ def _use(name: str, task: str, folder: str) -> None:
     with compilers.no_more():
         _run(name, task, os.path.join(folder, str(os.getpid())))
         _use_in_python(name, task)
-        warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
-        warming.warm_up_history()
-        warming.warm_up_series()
+        event_warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
+        event_warming.warm_up_history()
+        event_warming.warm_up_series()
 
 
 def _run(name: str, task: str, save: str) -> None:

@@ -13,7 +13,14 @@ from ...settings import Settings
 from ...support import helper_threads, layer, usable_cpus
 from .machine import fit_to_machine, has_worker_processes
 
-_WARM_UP = "srmtds_parallel.model.members:warm_up"
+_WARM_UP = "srmtds_parallel.model.warming:warm_up_worker"
+_DEFERRING_WARM_UP = "srmtds_parallel.model.warming:warm_up_deferring_worker"
+
+
+def _defers(settings: Settings) -> bool:
+    """Whether the run starts without its members. See `model.refitting`."""
+    is_live = settings.prequential or settings.vote == "live" or settings.labels
+    return settings.can_refit and not (is_live or settings.resume or settings.from_model)
 
 
 def _slot_bytes() -> int:
@@ -54,7 +61,8 @@ class WorkerLauncher:
         elif not has_worker_processes():
             self._n_threads = self.settings.workers or 1
         elif self.settings.workers:
-            self._server = layer.ForkServer(_WARM_UP, settings.reference)
+            entry = _DEFERRING_WARM_UP if _defers(settings) else _WARM_UP
+            self._server = layer.ForkServer(entry, settings.reference)
             self._started.callback(self._server.close)
 
     def __enter__(self) -> "WorkerLauncher":
@@ -96,20 +104,21 @@ class WorkerLauncher:
         return backend
 
     def _load_kernels(self) -> None:
-        from ...model.warming import is_compiled, notice_of_compiling
+        from ..._compile import run_all
+        from ...model import compilers, warming
         from . import compiling
 
-        settings, with_alarms = self.settings, self.settings.prequential
-        *own, of_members = compiling.parts_of(settings.reference, with_alarms)
+        settings, defers = self.settings, _defers(self.settings)
+        what = settings.reference, settings.prequential, defers
+        parts = compiling.parts_of(*what)
         with contextlib.ExitStack() as stack:
-            if must_compile := not settings.scheduler and not is_compiled(settings):
-                self._notices.inform(notice_of_compiling(settings))
-                n_compiling = 2 if self._server else 1
-                stack.enter_context(compiling.on_spare_cpus(settings, with_alarms, n_compiling))
-            for part in own:
-                part()
-            if must_compile or not (self._server or settings.scheduler):
-                of_members()
+            if not (settings.scheduler or warming.is_compiled(settings, defers)):
+                self._notices.inform(warming.notice_of_compiling(settings))
+                entry = f"{compiling.__name__}:help_to_compile"
+                stack.enter_context(compilers.on_spare_cpus(entry, what, 2 if self._server else 1))
+            elif (self._server or settings.scheduler) and not defers:
+                parts.pop()
+            run_all(parts)
 
     def _join_cluster(self) -> "layer.Backend":
         settings = self.settings

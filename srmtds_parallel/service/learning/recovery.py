@@ -4,7 +4,7 @@ import contextlib
 import functools
 
 from ...encoders import encoder
-from ...model import correcting, file, warming
+from ...model import correcting, event_warming, file, warming
 from ...model.contexts import packed_contexts
 from ...model.explaining import Explainer
 from ...model.history.tracker import Tracker
@@ -123,9 +123,9 @@ def warm_up(learner: str, task: str, is_forecast: bool) -> None:
     contexts = packed_contexts(predictor.context_of(batch), predictor)
     Explainer(predictor, pipeline.reference(), "the model", None).explain(batch, 0)
     progress.learn([Logged(2, Entry(rows[:1], [0], [*contexts], 0), False, 0)])
-    warming.warm_up_labels(settings)
+    event_warming.warm_up_labels(settings)
     if settings.description.reads_events:
-        warming.warm_up_history()
+        event_warming.warm_up_history()
     if is_forecast:
-        warming.warm_up_series()
+        event_warming.warm_up_series()
     progress.quality.report()
