@@ -5,7 +5,6 @@ import difflib
 import functools
 import importlib
 import os
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -371,6 +370,8 @@ def read_config(path: str | os.PathLike[str], others: Collection[str] = ()) -> d
 
     A command may have `others` of its own, and checks those itself.
     """
+    import tomllib
+
     refuse_url(os.fspath(path), "--config")
     try:
         with open(path, encoding="utf-8-sig") as file:

@@ -124,6 +124,8 @@ def serve(descriptor: int, coordinator: int, preload: str, argument: str) -> Non
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     die_with(coordinator)
     gc.disable()
+    import psutil  # noqa: F401  Each worker would else load it for itself.
+
     from .job import resolve
     from .worker import work
 

@@ -3,8 +3,7 @@
 import ctypes
 import os
 import time
-
-import psutil
+from typing import Any
 
 from .job import Job
 
@@ -25,13 +24,16 @@ class MemoryMonitor:
     """The limit on growth is twice the allowance, since a snapshot is packed, plus `margin`."""
 
     def __init__(self, job: Job, margin: int, may_shrink: bool) -> None:
-        self._job, self._may_shrink, self._process = job, may_shrink, psutil.Process()
-        self.peak = self._start = self._measure()
+        self._job, self._may_shrink = job, may_shrink
+        self._process: Any = None
+        self.peak = self._start = self._measure() if may_shrink else 0
         self._margin = margin
         self.pressure, self._next_check = False, 0.0
 
     def _measure(self) -> int:
-        if self._process.pid != os.getpid():  # The caller has forked.
+        if not self._process or self._process.pid != os.getpid():  # The caller may have forked.
+            import psutil  # A job that only answers from its own process never comes here.
+
             self._process = psutil.Process()
         info = self._process.memory_info()
         return int(info.rss - getattr(info, "shared", 0))  # Leaves out the ring and libraries.

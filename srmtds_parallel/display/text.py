@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich.cells import cell_len
 
 Report = dict[str, Any]  # As --json prints it, or a part of that.
 
@@ -44,6 +43,8 @@ def left_out(what: str) -> str:
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], left: int = 0) -> str:
     """Aligned columns, never cut to fit. The first `left` are flush left, the rest right."""
+    from rich.cells import cell_len
+
     lines = [[printable(str(x)) for x in row] for row in [*([header] if header else []), *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 

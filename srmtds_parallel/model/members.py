@@ -83,8 +83,13 @@ class MemberJob:
         self._began_with_compiler = "numba" in sys.modules
         self._use(Layout.empty())
         self._fitting = JobsOfAWorker(numbers.start)
-        self.members = [self.learner.new(number) for number in numbers]
         self._train_seconds, self._test_seconds = [0.0] * len(numbers), [0.0] * len(numbers)
+
+    @functools.cached_property
+    def members(self) -> list[Any]:
+        """They are made at their first use, which deferred ones may never have."""
+        learner = self._settings.description.learner(self._settings, Layout.empty())
+        return [learner.new(number) for number in self._numbers]
 
     @property
     def allowance(self) -> int:

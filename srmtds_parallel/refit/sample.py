@@ -55,7 +55,7 @@ class SampleState(NamedTuple):
             require(within(numbers, 1, self.n_rows) and (np.diff(numbers) > 0).all(), what)
         require(self.values.shape[1] == self.labels.size == self.weights.size == n, what)
         require(within(self.weights, 0, MAX_WEIGHT) and (self.rates.size or not n), what)
-        is_sound = np.isin(self.labels, np.arange(self.rates.size)).all()
+        is_sound = within(self.labels, 0, self.rates.size - 1) and not np.modf(self.labels)[0].any()
         require(is_sound if n_classes else within(self.labels, -MAX_TARGET, MAX_TARGET), what)
         require(within(self.attributes, 0, n_attributes - 1), what)
         require(self.n_tokens.shape == (self.attributes.size, n), what)

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..notices import Notices
 from ..settings import Settings
 from ..support import extension, format_of, is_topic, listing
-from . import generators, s3
+from . import s3
 from .columns import IGNORED, Plan, RawBatch
 from .folders import GENERATOR_PREFIX, InputFile
 from .formats import read_format
@@ -31,6 +31,8 @@ _OTHER_TABLES = (".orc", ".avro", ".feather", ".arrow", ".pkl", ".pickle", ".h5"
 def check_input(path: str, given: str | None) -> None:
     """Refuse at once what could never be read, without taking anything from a pipe."""
     if path.startswith(GENERATOR_PREFIX):
+        from . import generators  # Only now, since it loads numpy's random numbers.
+
         generators.parse(path)
         return
     if is_topic(path):
@@ -65,6 +67,8 @@ def read_input(
 ) -> Iterator[ParseJob]:
     path, is_part = file.path, file.root is not None
     if path.startswith(GENERATOR_PREFIX):
+        from . import generators
+
         yield from generators.read_generator(path, context)
         return
     if is_part and size_of(file) == 0:
@@ -131,5 +135,7 @@ def same_rows(path: str) -> str:
     """Equal for two inputs if one starts with the rows of the other."""
     if not path.startswith(GENERATOR_PREFIX):
         return os.path.realpath(path)
+    from . import generators
+
     name, options = generators.parse(path)
     return f"{name} {options | {'rows': 0}}"

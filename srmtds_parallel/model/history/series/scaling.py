@@ -1,7 +1,5 @@
 """Between a forecast's values and the pipeline's scores, in which all series have one size."""
 
-import statistics
-
 import numpy as np
 
 from ....combiners.base import PredictionOptions
@@ -70,6 +68,8 @@ def with_bounds(predictions: Array, columns: Array, options: PredictionOptions) 
 
 def _of_new_series(means: Array, columns: Array, options: PredictionOptions) -> Array:
     """The quantiles of all series' values: of a lognormal, or if they have signs of a normal."""
+    import statistics
+
     ends = () if options.level is None else (0.5 - options.level / 2, 0.5 + options.level / 2)
     normal = np.array([*map(statistics.NormalDist().inv_cdf, (*ends, *options.quantiles))])
     deviations = columns[:, DEVIATION, None]
