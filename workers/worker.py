@@ -16,6 +16,8 @@ from .messages import Channel, Message, array_at
 
 # The modes that a worker handles itself.
 OPEN, SNAPSHOT, HEALTH = "open", "snapshot", "health"
+# Where CPUs are too few for all, the coordinator's threads go first, since all workers wait on them.
+_NICENESS = 3
 
 
 class Worker:
@@ -79,6 +81,7 @@ def _n_bytes(item: Any) -> int:
 
 def work(descriptors: list[int], log_level: int) -> None:
     """A worker process's whole life: serve until the coordinator goes."""
+    os.nice(_NICENESS)
     socket_descriptor, ring_descriptor, *own_slots = descriptors
     channel = Channel(socket.socket(fileno=socket_descriptor))
     ring = mmap.mmap(ring_descriptor, 0)

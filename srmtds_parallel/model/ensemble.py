@@ -36,6 +36,7 @@ _CYCLES = {WEEKDAY: DAY_OF_WEEK, MONTH: MONTH_OF_YEAR, DAY: DAY_OF_MONTH}
 _JOB = f"{members.__name__}:{members.MemberJob.__name__}"
 # Of a row with all that a learner encodes of it: for each feature, and besides.
 _MOST_BYTES_EACH, _OTHER_BYTES = 17, 80
+_CACHED_VALUES, _LEAST_CACHED_ROWS = 2**19, 8192
 
 
 class Predicted(NamedTuple):
@@ -165,6 +166,10 @@ class Ensemble:
         output_bytes = self._settings.trees * learner.output_bytes if has_outputs else 0
         row_bytes = _MOST_BYTES_EACH * n_features + _OTHER_BYTES + output_bytes
         most = max(1, min(self._settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
+        if (
+            not has_outputs
+        ):  # Then a span costs the coordinator little, and may as well stay cached.
+            most = min(most, max(_CACHED_VALUES // max(n_features, 1), _LEAST_CACHED_ROWS))
         for first, stop in itertools.pairwise([0, *cuts, n_rows]):
             size = (
                 math.ceil((stop - first) / math.ceil((stop - first) / most)) if stop > first else 1

@@ -313,7 +313,8 @@ class Pipeline:
         if self.settings.vote == "live" or not make_fit:
             self.catch_up()
         shared = self._state([], None)._replace(summary=self.summary.without_sample(), choice=None)
-        own = copy.deepcopy(shared._replace(first_rows=None, is_export=True))
+        is_new = {id(shared.schema): shared.schema}  # So it needs no copy.
+        own = copy.deepcopy(shared._replace(first_rows=None, is_export=True), is_new)
         saved = SavedCopy(own._replace(refit=refit), make_fit, self.ensemble.pool.drain)
 
         def complete(members: list[Any]) -> None:

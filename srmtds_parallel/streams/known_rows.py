@@ -39,6 +39,15 @@ class _Unusual(Exception):
     """The rows must go the usual way."""
 
 
+class _Spellings(dict[Any, float]):
+    """A column's codes by the values that rows have had. No NaN equals another, so none is a key."""
+
+    def __missing__(self, value: Any) -> float:
+        if type(value) is float and value != value:
+            return value
+        raise KeyError
+
+
 class KnownRows:
     """Valid until the schema or the plan changes. Threads may share it."""
 
@@ -50,8 +59,10 @@ class KnownRows:
         self._inputs = {a.name: self._places[a.name] for a in schema.inputs}
         # Times, identifiers and text are read a column at a time. Other values are *plain*.
         self._events = {at: attributes[at] for at in schema.event_places}
-        self._codes: dict[int, dict[Any, float]] = {
-            at: {} for at, a in enumerate(attributes) if a.categories and at not in self._events
+        self._codes = {
+            at: _Spellings()
+            for at, a in enumerate(attributes)
+            if a.categories and at not in self._events
         }
         self._readers: dict[int, Callable[[str], float | None]] = {}
         others = self._codes.keys() | self._events

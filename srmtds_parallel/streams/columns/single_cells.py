@@ -16,7 +16,7 @@ from ..rows.parsed import WALL_CLOCK
 from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
 from ..values import Notation
 from . import zones
-from .texts import as_values, may_be_rounded
+from .texts import as_value, may_be_rounded
 
 _ISO = re.compile(
     r"[12]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-][01]\d:[0-5]\d)?)?",
@@ -69,7 +69,7 @@ def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens
         return None
     text = "" if cell.strip() in notation.missing_anywhere else cell.strip()
     hashes = hash_texts(np.array([0, len(text)]), np.frombuffer(bytearray(text, "ascii"), np.uint8))
-    return as_values(hashes)[0], tokenise(text + END, hashes) if is_text else None
+    return as_value(hashes.item()), tokenise(text + END, hashes) if is_text else None
 
 
 @functools.lru_cache(maxsize=2**12)

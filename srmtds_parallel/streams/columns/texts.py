@@ -100,3 +100,7 @@ def _buffers(texts: Column) -> tuple[Array, Array]:
 
 def as_values(hashes: Array) -> Array:
     return np.where(hashes == 0, np.nan, hashes >> np.uint64(11))
+
+
+def as_value(own_hash: int) -> float:
+    return float(own_hash >> 11) if own_hash else np.nan

@@ -83,7 +83,7 @@ def hash_texts(starts: Array, data: Array) -> Array:
     """A uint64 for each whole text in some bytes, and 0 for an empty one."""
     hashes = np.zeros(starts.size - 1, np.uint64)
     _hash_cells(starts, data, hashes)
-    return scramble(hashes)
+    return hashes
 
 
 def tokenise(texts: str, wholes: Array) -> Tokens:
@@ -188,6 +188,9 @@ def _plain_number(data: Array, start: int, stop: int) -> tuple[int, int]:
     return start if data[start] == _MINUS else first, end
 
 
+_scrambled = inline(scramble)
+
+
 @kernel
 def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
     for row in range(hashes.size):
@@ -196,4 +199,4 @@ def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
             bits = _FNV_START
             for at in range(start, stop):
                 bits = _extended(bits, data[at])
-            hashes[row] = bits
+            hashes[row] = _scrambled(np.uint64(bits))
