@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import ROOT, command, errors, run, write
+from helpers import ROOT, command, errors, in_process, run, write
 
 from srmtds_parallel._compile import cache, inline, kernel, target
+from srmtds_parallel.model import file
 
 PACKAGE = ROOT / "srmtds_parallel"
 KERNELS = """
@@ -173,6 +174,36 @@ def test_warm_up_fills_an_empty_cache_for_every_command(tmp_path):
     assert set(tmp_path.glob("cache/*/*/*")) == files
 
 
+@pytest.mark.slow
+def test_the_online_members_are_compiled_only_when_a_sample_overflows(tmp_path):
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_OPT": "1"}
+
+    def said(*arguments):
+        done = command(*arguments, env=environment)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    table = ["gen:waveform40,rows=9000", "--learner", "boosted", "--save", "m"]
+    assert "compiling the boosted kernels" in said(*table)
+    assert not list(tmp_path.glob("cache/*/*/*boosting.loop*"))
+    assert said(*table) == ""
+    assert "compiling the online boosted kernels" in said(*table, "--max-memory", "1MB")
+    assert file.read("m")["members"]
+
+
+def test_predicting_from_an_export_loads_nothing_that_only_learning_needs():
+    in_process("generate", "gen:sea,rows=300", "-o", "d.csv")
+    run("d.csv", learner="hybrid", save="m")
+    in_process("export", "m", "-o", "small")
+    in_process("predict", "small", "d.csv")
+    script = """
+import sys, srmtds_parallel.cli as cli
+assert cli.exit_code(["predict", "small", "d.csv", "-o", "answers.csv"]) == 0
+print({"numba", "numpy.ma", "numpy.random", "pandas", "psutil", "rich"} & set(sys.modules))
+"""
+    assert python(script) == "set()"
+
+
 def test_a_compiler_that_a_worker_imports_late_shrinks_no_tree():
     script = """
 from srmtds_parallel.model.members import MemberJob, job_spec
@@ -250,7 +281,10 @@ for learner in ("srmtds", "adaptive"):
     for rows in ("gen:waveform40,rows=60000", "gen:rbf,rows=30000,classes=27"):
         report = srmtds_parallel.run(rows, learner=learner, workers=0)
         print(json.dumps(report["metrics"]))
+model = srmtds_parallel.Model.load("m.srmtds")
+print([model.predict_proba([[x / 9] * 40]).tolist() for x in range(20)])
 """
+    run("gen:waveform40,rows=3000", learner="hybrid", save="m.srmtds")
     assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features) == python(script)
 
 

@@ -16,7 +16,7 @@ from .messages import Channel, Message, array_at
 
 # The modes that a worker handles itself.
 OPEN, SNAPSHOT, HEALTH = "open", "snapshot", "health"
-# Where CPUs are too few for all, the coordinator's threads go first, since all workers wait on them.
+# Where CPUs are too few, the coordinator's threads go first, since all workers wait on them.
 _NICENESS = 3
 
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
 Report = dict[str, Any]  # As --json prints it, or a part of that.
 
 

@@ -40,7 +40,7 @@ class _Unusual(Exception):
 
 
 class _Spellings(dict[Any, float]):
-    """A column's codes by the values that rows have had. No NaN equals another, so none is a key."""
+    """A column's codes by the values that rows have had. NaN equals none of those."""
 
     def __missing__(self, value: Any) -> float:
         if type(value) is float and value != value:

@@ -165,7 +165,7 @@ def test_a_state_of_version_1_opens_whole(monkeypatch):
     """
     limits = learner.budget
     monkeypatch.setattr("srmtds_parallel.encoders.encoder.YOUNG_ROWS", 0)
-    monkeypatch.setattr("srmtds_parallel.encoders.encoder.FeatureEncoder._dated", lambda *_: {})
+    monkeypatch.setattr("srmtds_parallel.encoders.encoder.FeatureEncoder.dated", lambda *_: {})
     monkeypatch.setattr(learner, "budget", lambda x, *y: limits(x._replace(rare_share=0), *y))
     unpack(Path(__file__).with_name("state-1.tar.xz"), ".")
     with Local(label_ttl=1e10) as local:

@@ -52,6 +52,17 @@ def test_answers_come_in_order_from_every_member(n_workers):
         assert sums(pool) == EXPECTED
 
 
+@pytest.mark.parametrize("n_workers", [0, 2])
+def test_a_call_comes_between_the_items_before_it_and_those_after(n_workers):
+    with toy_pool(n_workers) as pool:
+        order = []
+        for n in range(0, 40, 2):
+            pool.then(lambda n=n: order.append(n))
+            pool.submit(WorkItem("nothing"), lambda *_, n=n: order.append(n + 1))
+        pool.drain()
+        assert order == list(range(40))
+
+
 def test_killed_workers_are_replaced_without_changing_an_answer():
     with toy_pool(3, max_restarts=2, journal_bytes=40_000) as pool:
         pids = [worker["pid"] for worker in pool.health()]
