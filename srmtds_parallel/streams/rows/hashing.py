@@ -1,5 +1,7 @@
 """Hashes that depend on a row's number, never on the batch that it came in."""
 
+from typing import Any
+
 import numpy as np
 
 from ...support import Array
@@ -7,7 +9,8 @@ from ...support import Array
 
 def scramble(bits: Array) -> Array:
     """Scramble uint64 values one to one (the finaliser of SplitMix64)."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    own: Any = np.uint64(bits)  # Within a kernel, one value comes as an int64.
+    bits = (own ^ (own >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     mixed: Array = bits ^ (bits >> np.uint64(31))
     return mixed

@@ -199,4 +199,4 @@ def _hash_cells(starts: Array, data: Array, hashes: Array) -> None:
             bits = _FNV_START
             for at in range(start, stop):
                 bits = _extended(bits, data[at])
-            hashes[row] = _scrambled(np.uint64(bits))
+            hashes[row] = _scrambled(bits)
