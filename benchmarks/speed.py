@@ -283,15 +283,15 @@ class Bench:
             )
 
     def first(self) -> Iterator[Line]:
-        def seconds(learner: str) -> float:
+        def seconds(flags: str) -> float:
             with tempfile.TemporaryDirectory() as cache:
-                job = ["gen:waveform40,rows=10000", "--learner", learner]
+                job = ["gen:waveform40,rows=10000", "--learner", *flags.split()]
                 return timed(["env", f"XDG_CACHE_HOME={cache}", *SRMTDS, *job]).seconds
 
         with pinned(2):
-            for learner in ("srmtds", "hybrid"):
-                times = [seconds(learner) for _ in range(self._n_rounds)]
-                yield Line(f"the first run of {learner}, compilation included", times, " s", "")
+            for flags in ("srmtds", "hybrid", "hybrid --prequential"):
+                times = [seconds(flags) for _ in range(self._n_rounds)]
+                yield Line(f"the first run of {flags}, compilation included", times, " s", "")
 
 
 SECTIONS = [name for name in vars(Bench) if not name.startswith("_")]

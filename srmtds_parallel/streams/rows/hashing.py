@@ -7,7 +7,7 @@ import numpy as np
 from ...support import Array
 
 
-def scramble(bits: Array) -> Array:
+def scramble(bits: Any) -> Array:
     """Scramble uint64 values one to one (the finaliser of SplitMix64)."""
     own: Any = np.uint64(bits)  # Within a kernel, one value comes as an int64.
     bits = (own ^ (own >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
