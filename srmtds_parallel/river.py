@@ -79,14 +79,14 @@ class _Estimator(base.Estimator):  # type: ignore[misc]
         fast = (model := self._model) and model.dict_rows()
         if not (fast and (answer := fast.ask(row))):
             return [] if (found := self._ask([row])) is None else found[0].tolist()
-        predictions: list[float] = answer.predictions.tolist()[0]
-        if answer.keeps_context:
-            self._questions.remember_one(row, fast.context())
+        predictions, context = answer
+        if context is not None:
+            self._questions.remember_one(row, context)
         return predictions
 
     def _teach_one(self, row: Any, label: Any) -> bool:
         """Learn a row in the fast way, with a class's code or a number; or return False."""
-        if (model := self._model) is None or type(row) is not dict:
+        if (model := self._model) is None or not isinstance(row, dict):
             return False
         context, digest = self._questions.find_one(row)
         if is_learned := model.learn_dict(row, label, context):

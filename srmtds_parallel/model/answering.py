@@ -32,7 +32,10 @@ class Question(NamedTuple):
 
 
 class Answering:
-    """The fits read `values` and `tokens`, and the members have had the `rows`."""
+    """The `calls` that fill `predictions`, from the members' `outputs` for the `rows`.
+
+    The fits read the same rows from `values` and `tokens`.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Answering:
     ) -> None:
         options, keeps_context = question
         has_bounds = bool(options.n_bounds or options.is_median or keeps_context)
-        self.keeps_context, self.calls = keeps_context, list[Call]()
+        self.calls = list[Call]()
         running, final = (
             Fitted.filled_by(self.calls, fit, values, tokens, has_bounds) if fit else None
             for fit in (fits.running, fits.final)

@@ -10,16 +10,14 @@ from ..notices import Notices
 from ..refit.state import Fits
 from ..streams.columns import Nesting
 from ..streams.columns.naming import column_name
-from ..streams.columns.numbers import MOST_EXACT
-from ..streams.columns.targets import Labels
+from ..streams.columns.targets import Labels, target_of
 from ..streams.frames import FrameReader
-from ..streams.known_rows import KnownRows
+from ..streams.known_rows import KnownRows, plain
 from ..support.signals import DeferredSignals
-from .answering import Answering
 from .frozen import NOTICES
 from .history.calls import Call
 from .pipeline import Pipeline
-from .single_rows import SingleRows
+from .single_rows import Answer, SingleRows
 
 Row = Mapping[Any, Any]
 
@@ -27,7 +25,7 @@ Row = Mapping[Any, Any]
 class DictRows:
     """Valid until the model next learns in any other way.
 
-    Where a method returns None or False, nothing has changed, and the row must go the usual way.
+    Where a method returns None or False, nothing has changed, and the row must go in a batch.
     """
 
     def __init__(self, pipeline: Pipeline, reader: FrameReader, fits: Callable[[], Fits]) -> None:
@@ -35,7 +33,7 @@ class DictRows:
         self._pipeline, self._reader, self._fits, schema = pipeline, reader, fits, pipeline.schema
         self._known = KnownRows(schema, reader.plan, Nesting.of(reader.settings.ignore, schema))
         self._n_classes = None if schema.has_numeric_target else pipeline.layout.n_classes
-        self._has_missing_codes = reader.plan.notation.missing is not None
+        self._target, self._notation = target_of(pipeline.settings), reader.plan.notation
         tracker = pipeline.tracker
         self._tracker = tracker if tracker and tracker.is_young else None
         self._events: dict[int, tuple[Row, float]] = {}  # For that, by the number of the row.
@@ -61,63 +59,50 @@ class DictRows:
         batch = self._known.batch([row], learns)
         return batch.tokens if batch and self._single.row.put(batch) else None
 
-    def ask(self, row: Row) -> Answering | None:
-        """The row's answer, which is valid until the next call."""
+    def ask(self, row: Row) -> Answer | None:
         if self.is_in_use or self.is_retired:
             return None
         try:
             self.is_in_use = True
-            if self._put(row, False) is None:
-                return None
-            answer = self._single.ask()
-            self.is_retired = answer is None and self._single.is_retired
+            answer = None if self._put(row, False) is None else self._single.ask()
+            self.is_retired = answer is None and self._has_begun and self._single.is_retired
             return answer
         finally:
             self.is_in_use = False
 
-    def context(self) -> bytes:
-        """That of the latest answer."""
-        return self._single.context()
-
     def learn(self, row: Row, label: Any, context: bytes | None) -> bool:
         """The `label` is a class's code, or a number. `context` is that of the row's answer."""
-        if self.is_in_use or self.is_retired or not self._is_known(label):
+        if self.is_in_use or self.is_retired or (label := self._known_label(label)) is None:
             return False
         try:
             self.is_in_use = True
             if (tokens := self._put(row, True)) is None:
                 return False
-            if self._n_classes is None:
-                return self._learn_number(row, float(label), context, tokens)
-            if self._is_young:
-                return self._learn_young(row, label, context, tokens)
-            return self._single.learn(label, context, tokens)
+            learn = (
+                functools.partial(self._learn_young, row) if self._is_young else self._single.learn
+            )
+            if self._n_classes is not None:
+                return learn(label, context, tokens)
+            outliers = self._pipeline.encoder.outliers
+            n_outliers, is_learned = outliers.n_outliers, learn(label, context, tokens)
+            if outliers.n_outliers > n_outliers:
+                self._pipeline.warn_of_outliers(n_outliers)
+            return is_learned
         finally:
             self.is_in_use = False
 
-    def _is_known(self, label: Any) -> bool:
+    def _known_label(self, label: Any) -> float | None:
         if self._n_classes is not None:
-            return bool(label < self._n_classes)
-        is_number = type(label) is int or isinstance(label, float)
-        return is_number and abs(label) <= MOST_EXACT and not self._has_missing_codes
-
-    def _learn_number(self, row: Row, label: float, context: bytes | None, tokens: Any) -> bool:
-        pipeline = self._pipeline
-        n_outliers = pipeline.encoder.outliers.n_outliers
-        if self._is_young:
-            is_learned = self._learn_young(row, label, context, tokens)
-        else:
-            is_learned = self._single.learn(label, context, tokens)
-        if pipeline.encoder.outliers.n_outliers > n_outliers:
-            pipeline.warn_of_outliers(n_outliers)
-        return is_learned
+            return label if label < self._n_classes else None
+        found = self._target.read_known([plain(label)], self._pipeline.schema, self._notation)
+        return None if found is None else found.item()
 
     def _learn_young(self, row: Row, label: float, context: bytes | None, tokens: Any) -> bool:
         """The first rows have yet to settle the kinds of the columns, or whether it is a log."""
         pipeline, plan, found = self._pipeline, self._reader.plan, Notices()
         first_rows, tracker = pipeline.first_rows, self._tracker
         self._is_young = bool(first_rows or tracker)
-        if self._is_young and (type(row) is not dict or dict in map(type, row.values())):
+        if self._is_young and any(isinstance(value, Mapping) for value in row.values()):
             return False
         if tracker:
             self._events.pop(pipeline.n_rows, None)
@@ -126,7 +111,7 @@ class DictRows:
             self._events[pipeline.n_rows] = dict(row), label
         if first_rows:
             are_names = set(map(type, row)) == {str}
-            named = row if are_names else {column_name(key): x for key, x in row.items()}
+            named = dict(row) if are_names else {column_name(key): x for key, x in row.items()}
             review = first_rows.review_row(named, plan, found)
             if not review or review.plan is not plan:
                 return False

@@ -166,9 +166,8 @@ class Ensemble:
         output_bytes = self._settings.trees * learner.output_bytes if has_outputs else 0
         row_bytes = _MOST_BYTES_EACH * n_features + _OTHER_BYTES + output_bytes
         most = max(1, min(self._settings.batch_size, self.pool.backend.batch_bytes // row_bytes))
-        if (
-            not has_outputs
-        ):  # Then a span costs the coordinator little, and may as well stay cached.
+        # Without outputs a span costs the coordinator little, and may as well stay cached.
+        if not has_outputs:
             most = min(most, max(_CACHED_VALUES // max(n_features, 1), _LEAST_CACHED_ROWS))
         for first, stop in itertools.pairwise([0, *cuts, n_rows]):
             size = (

@@ -35,13 +35,16 @@ class Questions:
 
     @property
     def contexts(self) -> dict[bytes, bytes]:
+        self._store_latest()
+        return self._contexts
+
+    def _store_latest(self) -> None:
         if latest := self._latest:
             self._add([_digest_of(latest[0])], [latest[1]])
             self._latest = None
-        return self._contexts
 
     def remember(self, digests: list[bytes], contexts: Iterable[bytes]) -> None:
-        self._contexts = self.contexts
+        self._store_latest()
         self._add(digests, contexts)
 
     def _add(self, digests: list[bytes], contexts: Iterable[bytes]) -> None:
@@ -60,7 +63,7 @@ class Questions:
             self._latest = dict(row), context
 
     def find_one(self, row: Mapping[Any, Any]) -> tuple[bytes | None, bytes | None]:
-        """The row's context, if it has one; and what to `forget_one` once it is learned."""
+        """The row's context, if it has one; and its digest, if it took one to look that up."""
         if (latest := self._latest) and _are_the_same(latest[0], row):
             return latest[1], None
         if not (known := self.contexts):

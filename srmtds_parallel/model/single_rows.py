@@ -34,9 +34,11 @@ from .refitted import Fitted
 from .voting import Outputs
 
 MOST_BUFFERED = 256
+# A row's predictions; and with two votes its context, as `packed_contexts` gives it.
+Answer = tuple[list[float], bytes | None]
 
 
-class _Way(NamedTuple):
+class _Program(NamedTuple):
     chain: Chain
     n_guarded: int  # The first so many calls change nothing, so a stop among them refuses the row.
     members: dict[int, int]  # By the place of each one's last call.
@@ -94,8 +96,8 @@ class SingleRows:
         )
         self._guards = list(map(unless_changed, watched))
         self._question = Question(pipeline.options(), bool(self._voting.combiner.settled_members))
-        self._asking: _Way | None = None
-        self._learning: dict[bool, _Way | None] = {}  # By whether the row has a context.
+        self._asking: _Program | None = None
+        self._learning: dict[bool, _Program | None] = {}  # By whether the row has a context.
         self._init_contexts()
         self._buffers: dict[str, RowBuffer] = {}
         self._tokens: dict[int, Any] = {}  # By the number of the row.
@@ -135,22 +137,21 @@ class SingleRows:
         """Refuse every later row, even one whose call a signal handler has interrupted."""
         self._is_retired[0] = 1
 
-    def ask(self) -> Answering | None:
-        """The row's answer, which is valid until the next call; None if it is refused."""
+    def ask(self) -> Answer | None:
+        """Returns None if the row is refused."""
         if self._asking and self._question.options.is_settled and self._n_fitted != self._n_rows[0]:
             self._asking = self._asking if self._fits_now() == self._fits else None
-        if (way := self._asking or self._new_asking()) is None:
+        if (program := self._asking or self._new_asking()) is None:
             return None
-        if not way.chain.run() and not self._go_on(way):
+        if not program.chain.run() and not self._go_on(program):
             self.retire()
             return None
-        return self._answering
-
-    def context(self) -> bytes:
-        """That of the latest answer, as `packed_contexts` gives it."""
-        predictions, inputs = self._answering.predictions, self._answering.inputs()
-        parts = self._forms[inputs.shape[1]], predictions, self._packed_encodings, inputs
-        return b"".join(parts)  # type: ignore[arg-type]
+        predictions, context = self._answering.predictions, None
+        if self._question.keeps_context:
+            inputs = self._answering.inputs()
+            parts = self._forms[inputs.shape[1]], predictions, self._packed_encodings, inputs
+            context = b"".join(parts)  # type: ignore[arg-type]
+        return predictions.tolist()[0], context
 
     def learn(self, label: float, context: bytes | None, tokens: Any = None) -> bool:
         """Returns False, with nothing changed, if the row is refused."""
@@ -161,19 +162,19 @@ class SingleRows:
         has_context = context is not None
         if has_context not in self._learning:
             self._learning[has_context] = self._new_learning(has_context)
-        way = self._learning[has_context]
-        if way is None or (context is not None and not self._take_context(context)):
+        program = self._learning[has_context]
+        if program is None or (context is not None and not self._take_context(context)):
             return False
         self._label[0] = label  # type: ignore[call-overload]
-        if tokens:
-            self._tokens[self._n_rows[0]] = tokens
+        if tokens or self._tokens:  # A refused row may have left its own.
+            self._tokens[self._n_rows[0]] = tokens or {}
         try:
-            if way.chain.is_compiled:
-                return way.chain.run() or self._go_on(way)
+            if program.chain.is_compiled:
+                return program.chain.run() or self._go_on(program)
             with DeferredSignals():
-                return way.chain.run() or self._go_on(way)
+                return program.chain.run() or self._go_on(program)
         except BaseException:  # A signal may come just as a member asks for room.
-            self._go_on(way)
+            self._go_on(program)
             raise
 
     def _take_context(self, context: bytes) -> bool:
@@ -186,30 +187,30 @@ class SingleRows:
                 return True
         return False
 
-    def _go_on(self, way: _Way) -> bool:
+    def _go_on(self, program: _Program) -> bool:
         """Make room for each member at which a chain stops. Returns False if a guard has."""
         with DeferredSignals():
-            while (at := way.chain.position) in way.members:
-                number = way.members[at]
-                self._let_learn(number, self._prepared, way.outputs[number])
-                way.chain.run(at + 1)
-        return way.chain.position >= way.n_guarded
+            while (at := program.chain.position) in program.members:
+                number = program.members[at]
+                self._let_learn(number, self._prepared, program.outputs[number])
+                program.chain.run(at + 1)
+        return program.chain.position >= program.n_guarded
 
     def _let_learn(self, number: int, rows: Any, outputs: Array) -> None:
         member, _ = self._learner.learn(earlier := self._job.members[number], rows, outputs)
         if member is not earlier:
             self._job.members[number] = member
-            for way in filter(None, [self._asking, *self._learning.values()]):
-                calls = self._learner.learning(member, self._prepared, way.outputs[number])
-                way.chain.replace([*way.members][number] + 1 - len(calls), calls)
+            for program in filter(None, [self._asking, *self._learning.values()]):
+                calls = self._learner.learning(member, self._prepared, program.outputs[number])
+                program.chain.replace([*program.members][number] + 1 - len(calls), calls)
 
     def flush(self) -> None:
         """Leave the pipeline as if the rows so far had come in batches."""
         if self._n_rows[0] == self._n_flushed:
             return
         with DeferredSignals():
-            for way in filter(None, self._learning.values()):
-                self._go_on(way)
+            for program in filter(None, self._learning.values()):
+                self._go_on(program)
             if not self._is_deferring:
                 none = BinnedBatch.unlabelled(self._rows.values[:, :0], self._rows.labels.dtype)
                 rows = self._learner.prepared(none)
@@ -238,16 +239,16 @@ class SingleRows:
             refitting.add(rows, rows)
             refitting.after_rows(encoder.outliers)
 
-    def _way(
+    def _program(
         self, guarded: list[Call], before: list[Call], outputs: Array, after: list[Call]
-    ) -> _Way | None:
+    ) -> _Program | None:
         calls, members = [*guarded, *before], {}
         for number, member in enumerate(() if self._is_deferring else self._job.members):
             if not (own := self._learner.learning(member, self._prepared, outputs[number])):
                 return None
             calls += own
             members[len(calls) - 1] = number
-        return _Way(Chain(calls + after), len(guarded), members, outputs)
+        return _Program(Chain(calls + after), len(guarded), members, outputs)
 
     def _fits_now(self) -> Fits:
         if self._question.options.is_settled:
@@ -257,7 +258,7 @@ class SingleRows:
         refitting = self._pipeline.refitting
         return Fits(running=refitting.refitter.running if refitting else None)
 
-    def _new_asking(self) -> _Way | None:
+    def _new_asking(self) -> _Program | None:
         if self._is_deferring:
             return None
         self._fits, rows, outputs = self._fits_now(), self._rows, self._new_outputs()
@@ -267,7 +268,7 @@ class SingleRows:
         )
         before = [*self.row.encoding(), self._gathering, self._hiding, *self._preparing]
         before.append(partial(np.copyto, rows.labels, self._no_label))
-        self._asking = self._way(self._guards, before, outputs, self._answering.calls)
+        self._asking = self._program(self._guards, before, outputs, self._answering.calls)
         return self._asking
 
     def _keeping(self, name: str, array: Array) -> Call:
@@ -275,7 +276,7 @@ class SingleRows:
             self._buffers[name] = RowBuffer(array, MOST_BUFFERED)
         return self._buffers[name].keeping(array)
 
-    def _new_learning(self, has_context: bool) -> _Way | None:
+    def _new_learning(self, has_context: bool) -> _Program | None:
         pipeline, rows, raw, row = self._pipeline, self._rows, self._raw, self.row
         encoder, is_numeric = pipeline.encoder, pipeline.schema.has_numeric_target
         if has_context and self._is_deferring:
@@ -302,7 +303,7 @@ class SingleRows:
             calls += [self._keeping("cells", row.cells), self._keeping("raw", raw.labels)]
         outputs = self._new_outputs()
         if self._is_deferring:
-            return self._way(guarded, calls, outputs, [])
+            return self._program(guarded, calls, outputs, [])
         running = pipeline.refitting.refitter.running if pipeline.refitting else None
         fitted = (
             Fitted.filled_by(calls, running, self._features, row.tokens, True) if running else None
@@ -323,4 +324,4 @@ class SingleRows:
             kept = {"inputs": update.inputs, "labels": rows.labels, "weights": rows.weights}
             after += [self._keeping(*each) for each in kept.items()]
         outputs = outputs if self._voting.combiner.learns else outputs[:, :0]
-        return self._way(guarded, [*calls, self._hiding, *self._preparing], outputs, after)
+        return self._program(guarded, [*calls, self._hiding, *self._preparing], outputs, after)

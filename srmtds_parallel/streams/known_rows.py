@@ -7,6 +7,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class _Unusual(Exception):
     """The rows must go the usual way."""
 
 
+def plain(value: Any) -> Any:
+    """One of numpy's numbers as Python's. Its durations are integers too, but in any unit."""
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind in "iuf" else value
+
+
 class _Spellings(dict[Any, float]):
     """A column's codes by the values that rows have had. NaN equals none of those."""
 
@@ -69,7 +75,7 @@ class KnownRows:
         self._numeric = [at for at in range(len(attributes)) if at not in others]
         self.is_all_plain = not self._events and not self._missing  # Then `plain_values` will do.
         self._pack = struct.Struct(f"{len(attributes)}d").pack
-        self._expect(list(self._inputs))
+        self._expect([])  # Only a row that has been checked shows that the types are plain.
 
     def _expect(self, keys: list[Any]) -> None:
         """Expect the keys of a full row: the attributes' in order, then those left out."""
@@ -124,10 +130,13 @@ class KnownRows:
         return self._pack(*values)
 
     def _plain_value(self, at: int, value: Any) -> float:
+        categories = self._schema.attributes[at].categories
+        if categories is None or not isinstance(value, np.floating):  # A float32 has its own name.
+            value = float(value) if categories is None and type(value) is Decimal else plain(value)
         if not isinstance(value, str | float | int | None):
             raise _Unusual
         is_exact = not isinstance(value, int) or abs(value) <= MOST_EXACT
-        if (categories := self._schema.attributes[at].categories) is None:
+        if categories is None:
             if isinstance(value, str):
                 return self._number_in(at, value)
             if not is_exact:

@@ -1,15 +1,18 @@
 """Rows that go one at a time through a chain get exactly what they get in batches."""
 
 import datetime
+import gc
 import pickle
+from collections import OrderedDict
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from srmtds_parallel import Model
+from srmtds_parallel import InputError, Model
 from srmtds_parallel.encoders.features import split_times
 from srmtds_parallel.model import file, single_rows
+from srmtds_parallel.model.dict_rows import DictRows
 from srmtds_parallel.model.local import LocalModel
 from srmtds_parallel.river import SRMTDSClassifier, SRMTDSRegressor
 from srmtds_parallel.streams.rows import UNDATED
@@ -136,3 +139,68 @@ def test_the_parts_of_a_time_are_numpys():
     assert np.array_equal(parts[1:, :-2], [*expected, months.astype(int) % 12 + 1])
     assert np.array_equal(parts[:, -2], [np.nan, 1.5, np.nan, np.nan, np.nan], equal_nan=True)
     assert np.isnan(parts[:, -1]).all()
+
+
+def taught(model, rows, labels):
+    """Returns how many rows went in batches."""
+    with pytest.MonkeyPatch.context() as patch:
+        usual, batches = LocalModel.learn, []
+        patch.setattr(LocalModel, "learn", lambda *x, **y: batches.append(usual(*x, **y)))
+        for row, label in zip(rows, labels, strict=True):
+            model.predict_one(row)
+            model.learn_one(row, label)
+    return len(batches)
+
+
+def test_a_count_that_is_negative_is_refused_in_a_chain_too():
+    model = SRMTDSRegressor(loss="poisson")
+    taught(model, [{"x": at % 7} for at in range(100)], [at % 7 for at in range(100)])
+    with pytest.raises(InputError, match="not negative"):
+        model.learn_one({"x": 1}, -5)
+    assert model._model.n_rows == 100
+
+
+def test_numpys_numbers_and_kinds_of_dicts_go_in_chains_as_plain_ones_do():
+    rows = [{"x": None if at % 9 == 4 else at % 7 / 2, "c": at % 3} for at in range(200)]
+    labels = [at % 7 + at % 3 for at in range(200)]
+    plain, other = (SRMTDSRegressor(nominal="c", vote="live") for _ in range(2))
+    for model in (plain, other):  # Past the rows that settle the kinds.
+        model.learn_many(rows * 6, labels * 6)
+    typed = [OrderedDict(x=row["x"] and np.float32(row["x"]), c=np.int64(row["c"])) for row in rows]
+    assert taught(other, typed, np.array(labels)) == taught(plain, rows, labels) < 50
+    assert other.predict_many(pd.DataFrame(rows)).equals(plain.predict_many(pd.DataFrame(rows)))
+
+
+def test_a_lone_duration_of_numpys_is_its_seconds():
+    frame = pd.DataFrame({"wait": pd.to_timedelta(np.arange(300) % 9, "s"), "x": 1.0})
+    model = Model(task="regression").learn(frame, np.arange(300) % 9)
+    rows = [{"wait": np.timedelta64(seconds * 10**9, "ns"), "x": 1.0} for seconds in range(12)]
+    assert [model.predict(row)[0] for row in rows[:9]] == model.predict(frame[:9]).tolist()
+
+
+def test_a_prediction_in_the_middle_of_another_changes_nothing_that_is_learned(monkeypatch):
+    """As a signal handler's may be."""
+    rows, labels = stream(200, "table", SRMTDSClassifier)
+    calm, interrupted, ask = SRMTDSClassifier(), SRMTDSClassifier(), DictRows.ask
+    taught(calm, rows, labels)
+
+    def ask_twice(fast, row):
+        answer = ask(fast, row)
+        ask(fast, {"x": 9.0, "tint": "t0"})
+        return answer
+
+    monkeypatch.setattr(DictRows, "ask", ask_twice)
+    taught(interrupted, rows, labels)
+    assert interrupted.predict_proba_one(rows[0]) == calm.predict_proba_one(rows[0])
+
+
+def test_members_that_were_copied_leave_no_scratch_behind():
+    rows, labels = stream(100, "table", SRMTDSClassifier)
+    taught(model := SRMTDSClassifier(learner="boosted"), rows, labels)
+    for at in range(10):
+        model.learn_many(rows[:1], labels[:1])
+        model.predict_one({"x": 1.0, "tint": f"unseen{at}"})
+        model.predict_one(rows[0])
+    gc.collect()
+    [job] = model._model._pipeline.ensemble.local_jobs
+    assert 0 < len(job.learner._row_scores) <= 6

@@ -80,8 +80,8 @@ def _use_in_python(name: str, task: str) -> None:
     model.explain({"x": x[:1]})
     observing.observe(model, {"x": x[:1]}, [0], as_numbers=True)
     observing.label(model, [0], few[:1])
-    if (rows := model.dict_rows()) and rows.ask({"x": 0.0}):
-        rows.learn({"x": 0.0}, 0, rows.context())
+    if (rows := model.dict_rows()) and (answer := rows.ask({"x": 0.0})):
+        rows.learn({"x": 0.0}, 0, answer[1])
     # Many classes bring the boost of the likeliest, and make a booster with little memory shrink.
     model = LocalModel.new(1, given | {"hashed": "x", "max_memory": "256KB"})
     model.learn({"x": x % 70}, many)

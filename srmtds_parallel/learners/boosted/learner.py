@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ class BoostedLearner(Learner[Booster]):
         self._budgets: dict[tuple[Parameters, int], Budget] = {}
         self._work: Workspace | None = None
         self._room = (0, 0)
-        self._row_scores: dict[int, tuple[TileScores, Array]] = {}  # By the id of that state.
+        self._row_scores: dict[int, TileScores] = {}  # By the id of a live booster's state.
 
     def _budget(self, parameters: Parameters, memory_limit: int = -1) -> Budget:
         cap = self.hyperparameters.max_memory
@@ -95,8 +96,9 @@ class BoostedLearner(Learner[Booster]):
         if (number := id(member.state)) not in self._row_scores:
             d, lanes = member.attributes.size, member.log_prior.size
             own = TileScores.new(d, lanes)._replace(scored=np.full(d + 1, -1))
-            self._row_scores[number] = own, member.state
-        work = work._replace(new=self._row_scores[number][0])
+            self._row_scores[number] = own
+            weakref.finalize(member.state, self._row_scores.pop, number).atexit = False
+        work = work._replace(new=self._row_scores[number])
         return [functools.partial(self._kernel_for(member, limits, rows, work, outputs), 0)]
 
     def _kernel_for(
