@@ -43,8 +43,10 @@ class Link(NamedTuple):
     def cut(self) -> Iterator[None]:
         """Neither end is told: packets just vanish."""
         self.coordinator.run(f"ip link set dev {self.name} nomaster")
-        yield
-        self.coordinator.run(f"ip link set dev {self.name} master switch")
+        try:
+            yield
+        finally:
+            self.coordinator.run(f"ip link set dev {self.name} master switch")
 
 
 @contextlib.contextmanager

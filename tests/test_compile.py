@@ -164,7 +164,10 @@ def test_warm_up_fills_an_empty_cache_for_every_command(tmp_path):
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
     assert command("warm-up", "--learner", "hybrid", env=environment).returncode == 0
     files, rows = set(tmp_path.glob("cache/*/*/*")), "gen:transactions,rows=5000"
+    in_process("generate", "gen:waveform40,rows=20000", "-o", "large.csv")
     for arguments in (
+        ["large.csv", "--learner", "hybrid", "--effort", 0.1],
+        ["gen:payments,rows=20000", "--learner", "hybrid", "--id", "id", "--read-threads", 2],
         [rows, "--learner", "hybrid", "--save", "m", "--report", "r.html"],
         ["predict", "m", rows, "--explain", 2, "--max-rows", 10],
         ["drift", "m", rows],
@@ -187,7 +190,10 @@ def test_the_online_members_are_compiled_only_when_a_sample_overflows(tmp_path):
     assert "compiling the boosted kernels" in said(*table)
     assert not list(tmp_path.glob("cache/*/*/*boosting.loop*"))
     assert said(*table) == ""
-    assert "compiling the online boosted kernels" in said(*table, "--max-memory", "1MB")
+    done = command(*table, "--max-memory", "1MB", "--json", env=environment)
+    assert "compiling the online boosted kernels" in done.stderr
+    phases = json.loads(done.stdout)["phase_seconds"]
+    assert max(phases, key=phases.get) == "startup"
     assert file.read("m")["members"]
 
 

@@ -81,7 +81,8 @@ def _n_bytes(item: Any) -> int:
 
 def work(descriptors: list[int], log_level: int) -> None:
     """A worker process's whole life: serve until the coordinator goes."""
-    os.nice(_NICENESS)
+    with contextlib.suppress(OSError):
+        os.nice(_NICENESS)
     socket_descriptor, ring_descriptor, *own_slots = descriptors
     channel = Channel(socket.socket(fileno=socket_descriptor))
     ring = mmap.mmap(ring_descriptor, 0)

@@ -117,20 +117,21 @@ class Session:
         drawn = self._seconds_drawing()
         self._train(chain([first], self._timed(batches)))
         batches.close()
-        trained = time.perf_counter()
+        trained, loaded_in_training = time.perf_counter(), self._seconds_loading()[0]
         waited = sum(pipeline.ensemble.seconds_waited for pipeline in self._pipelines)
         evaluators = self._test()
         self._check_positive(evaluators[0])
         self._warn_of_labels()
         self._warn_of_vote()
+        loaded, cpu_loading = self._seconds_loading()
         phases = {
-            "startup": ready - started,
+            "startup": ready - started + loaded,
             "reading": self._seconds_reading,
-            "training": trained - ready - self._seconds_reading - waited,
+            "training": trained - ready - self._seconds_reading - waited - loaded_in_training,
             "waiting": waited,
-            "testing": time.perf_counter() - trained,
+            "testing": time.perf_counter() - trained - (loaded - loaded_in_training),
         }
-        cpu = time.thread_time() - cpu
+        cpu = time.thread_time() - cpu - cpu_loading
         times = {
             "phase_seconds": phases,
             "coordinator_seconds": cpu - self._cpu_reading,
@@ -143,6 +144,12 @@ class Session:
         has_history = self._history or (not self._has_begun and EVENT_TIME in parsed.stamps)
         if has_history and not self._settings.horizon:  # A series has only labelled rows.
             self._skipped.add(parsed, positions)
+
+    def _seconds_loading(self) -> list[float]:
+        """The time and the CPU time for the kernels of deferred members. It counts as start-up."""
+        return [
+            sum(float(x.ensemble.loading_seconds[at]) for x in self._pipelines) for at in (0, 1)
+        ]
 
     def _seconds_drawing(self) -> float:
         """The CPU time of the threads that read ahead for the parsing threads."""

@@ -6,6 +6,7 @@ It takes rows in features, keeps the layout up to date, and turns both into work
 import contextlib
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -83,6 +84,7 @@ class Ensemble:
         """`hidden_after` so many rows are the features that members get as missing."""
         self._settings, self._hidden_after, self._hidden = settings, hidden_after, list[int]()
         self._notices = notices
+        self.loading_seconds = np.zeros(2)  # Of `load_members`: by the clock, and of CPU.
         self.binner = Binner(start.layout, start.summary) if start else Binner()
         self.learner = self.learner_for(self.binner.layout)
         untrained = (
@@ -179,7 +181,7 @@ class Ensemble:
         self._hidden = self._hidden_after(self.binner.summary.n_rows)
 
     def _rows_item(self, rows: BinnedBatch, mode: str, has_outputs: bool) -> WorkItem:
-        """Features are only hidden where they are an array of their own, whose fits have had it."""
+        """Hides features in place: the array is the span's own, and the fits have had it."""
         if hidden := [place for place in self._hidden if place < len(rows.values)]:
             rows.values[hidden] = np.nan
         return members.rows_item(self.learner, rows, mode, has_outputs)
@@ -194,14 +196,18 @@ class Ensemble:
             self.learner = self.learner_for(self.binner.layout)
 
     def load_members(self) -> None:
-        """Load the kernels of deferred members, where the workers' machine is this one."""
-        if self._settings.scheduler:
+        """Load the kernels of deferred members, and compile them for any local workers."""
+        if self.loading_seconds.any():
             return
-        if not warming.has_members_compiled(self._settings):
-            self._notices.inform(warming.notice_of_compiling(self._settings, "online "))
-        elif self.pool.backend.can_lose_workers:  # They have loaded their own.
-            return
-        warming.warm_up_model(self._settings)
+        settings, started, cpu = self._settings, time.perf_counter(), time.thread_time()
+        has_processes = self.pool.backend.can_lose_workers
+        if settings.scheduler or (has_processes and warming.are_members_loaded_at_once(settings)):
+            warming.warm_up_vote(settings.reference)
+        else:
+            if not warming.has_members_compiled(settings):
+                self._notices.inform(warming.notice_of_compiling(settings, "online "))
+            warming.warm_up_model(settings)
+        self.loading_seconds[:] = time.perf_counter() - started, time.thread_time() - cpu
 
     @contextlib.contextmanager
     def catching_up(self) -> Iterator[None]:

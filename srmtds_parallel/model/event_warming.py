@@ -29,12 +29,13 @@ from .vote_choice import SETTLED_VOTE, VoteChoice
 
 
 @functools.cache
-def warm_up_history() -> None:
+def warm_up_history(n_events: int = 8) -> None:
+    """Many events bring the kernels with which helper threads share them."""
     time, columns = TimeColumn("t"), (Tracked("e", HASHED),)
     subjects, features = np.array([(ENTITY, 0, NO_COLUMN, 0)], SUBJECT), np.zeros(0, FORMULA)
     formulas = Formulas(1, 1, 0, np.ones(N_WINDOWS, np.int64), subjects, features)
     history = History(Recipe(time, columns, formulas), 0, None)
-    events = Events(np.arange(8), np.arange(8.0)[:, None])
+    events = Events(np.arange(n_events), np.arange(float(n_events))[:, None] % 8)
     found = history.observe(events)
     Questions(history.exported()).features(events)
     Screen.new().observe(found, events.times, 0, 0)

@@ -18,6 +18,7 @@ from .._compile import fallback_warning
 from ..encoders import encoder
 from ..errors import InputError, RunError
 from ..notices import UnrepeatedNotices, to_log
+from ..refit.sample import may_outgrow
 from ..refit.state import Fits
 from ..settings import DECLARATIONS, LABEL_RULES, Settings
 from ..streams.columns import Plan, RawBatch
@@ -402,7 +403,9 @@ class LocalModel:
     ) -> None:
         usable = parsed.where(is_usable)
         if len(usable) or self.n_rows:
-            self._load_kernels(plan, learns=True, is_live=contexts is not None)
+            n_rows = self.n_rows + len(usable)
+            may_overflow = may_outgrow(n_rows, len(usable.names), self._settings.max_memory)
+            self._load_kernels(plan, True, needs_members=contexts is not None or may_overflow)
         with DeferredSignals() as signals:
             self._frozen = {}
             pipeline = self._pipeline
@@ -465,10 +468,10 @@ class LocalModel:
         schema = self._pipeline.schema
         return FrameReader(schema, self.plan, self._settings, self.once, matching, tolerance)
 
-    def _load_kernels(self, plan: Plan, learns: bool, is_live: bool = False) -> None:
+    def _load_kernels(self, plan: Plan, learns: bool, needs_members: bool = False) -> None:
         """Compile the kernels before signals are held back, since that takes too long to wait."""
-        is_live |= self._settings.vote == "live"
-        defers = self._pipeline.ensemble.is_deferring and not is_live
+        needs_members |= self._settings.vote == "live"
+        defers = self._pipeline.ensemble.is_deferring and not needs_members
         if (learns, defers) not in self._kernels_loaded:
             is_quick = warming.is_compiled(self._settings, defers)
             with DeferredSignals() if is_quick else contextlib.nullcontext():
@@ -491,7 +494,7 @@ class LocalModel:
             return None
         self._retire_dict_rows()
         if single_rows.suits(self._pipeline):
-            self._load_kernels(self.plan, learns=True, is_live=True)
+            self._load_kernels(self.plan, learns=True, needs_members=True)
             self._frozen, reader = {}, self.reader(Matching.ANY_NAMES)
             self._dict_rows = DictRows(self._pipeline, reader, self._settled_fits)
         return self._dict_rows

@@ -313,8 +313,8 @@ class Pipeline:
         if self.settings.vote == "live" or not make_fit:
             self.catch_up()
         shared = self._state([], None)._replace(summary=self.summary.without_sample(), choice=None)
-        is_new = {id(shared.schema): shared.schema}  # So it needs no copy.
-        own = copy.deepcopy(shared._replace(first_rows=None, is_export=True), is_new)
+        memo = {id(shared.schema): shared.schema}  # It is a copy already.
+        own = copy.deepcopy(shared._replace(first_rows=None, is_export=True), memo)
         saved = SavedCopy(own._replace(refit=refit), make_fit, self.ensemble.pool.drain)
 
         def complete(members: list[Any]) -> None:

@@ -167,7 +167,7 @@ class Refitting:
         if is_due and not refitter.sample.is_whole:
             ensemble, reweigh = self._ensemble, refitter.reweighing()
             ensemble.pool.then(lambda: reweigh(learned_weight(ensemble.voting.evidence)))
-            # Otherwise nothing reads the weight while workers are busy.
+            # Only these read the weight while workers are busy.
             if refitter.weight == 1 or ensemble.voting.options().is_settled:
                 ensemble.pool.drain()
 

@@ -72,9 +72,14 @@ def warm_up_worker(reference: str) -> None:
     warm_up_fits(reference)
 
 
+def are_members_loaded_at_once(settings: Settings) -> bool:
+    """By deferring workers. Without a cache, each would else compile them for itself."""
+    return has_members_compiled(settings) or not cache.is_writable()
+
+
 def warm_up_deferring_worker(reference: str) -> None:
     warm_up_fits(reference)
-    if has_members_compiled(Settings.for_reference(reference)):
+    if are_members_loaded_at_once(Settings.for_reference(reference)):
         members.warm_up(reference)
 
 
@@ -90,7 +95,8 @@ def unwritable_cache() -> str:
     return f"cannot write to {cache.cache_folder()}. Set XDG_CACHE_HOME to a writable folder"
 
 
-def _parts(reference: str, learns: bool, defers: bool) -> list[Call]:
+def parts_of(reference: str, learns: bool, defers: bool) -> list[Call]:
+    """The calls that load a model's kernels. Any that only members use come last."""
     parts = [functools.partial(each, reference) for each in (warm_up_features, warm_up_fits)]
     if not defers:
         parts += [functools.partial(warm_up_vote, reference)]
@@ -101,7 +107,7 @@ def _parts(reference: str, learns: bool, defers: bool) -> list[Call]:
 def help_with_model(request: str) -> None:
     """The work of a process on a spare CPU."""
     number, what = json.loads(request)
-    run_all(compilers.in_own_order(_parts(*what), number))
+    run_all(compilers.in_own_order(parts_of(*what), number))
 
 
 def warm_up_model(settings: Settings, learns: bool = True, defers: bool = False) -> None:
@@ -110,4 +116,4 @@ def warm_up_model(settings: Settings, learns: bool = True, defers: bool = False)
     with contextlib.ExitStack() as stack:
         if not is_compiled(settings, defers):
             stack.enter_context(compilers.on_spare_cpus(f"{__name__}:help_with_model", what))
-        run_all(_parts(*what))
+        run_all(parts_of(*what))

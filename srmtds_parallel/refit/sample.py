@@ -23,6 +23,11 @@ _SEED = 2**41
 _ROW_BYTES = 18  # Its number, label and weight.
 
 
+def may_outgrow(n_rows: int, n_columns: int, most_bytes: int) -> bool:
+    """A guess, before the rows are encoded, of whether a sample will have to be thinned."""
+    return n_rows > MOST_ROWS or n_rows * (_ROW_BYTES + 16 * n_columns) > most_bytes
+
+
 class SampleState(NamedTuple):
     n_rows: int  # Of the stream.
     class_rows: Array  # int64 (classes,): as many as were offered. A number has one class.

@@ -23,7 +23,7 @@ class RefitState(NamedTuple):
     top_up: Fit
     running: Fit
     importance: Array = np.zeros(0)  # float64: by attribute in an export, and otherwise empty
-    upcoming: Fit = Fit.none()  # The next running fit, if the sample has since lost its rows.
+    upcoming: Fit = Fit.none()  # The next running fit, if the sample has had a mark since its own.
 
     @staticmethod
     def new(n_rows: int = 0) -> "RefitState":

@@ -1,9 +1,10 @@
 """The next running fit, which is made while rows are learned: on a spare CPU, or between them."""
 
+import collections
 import itertools
 from collections.abc import Callable
 
-from ..support import in_background
+from ..support import Background, has_helpers
 from .fit import Fit
 from .fitting import Steps
 
@@ -15,30 +16,38 @@ class Upcoming:
         """The `source` is the fit itself, or what begins to make it."""
         self._source, self._n_steps = source, 0
         self._steps: Steps[None] | None = None
-        self._wait: Callable[[], None] | None = None
+        self._background: Background | None = None
 
     def _making(self, begin: Callable[[], Steps[Fit]]) -> Steps[None]:
         self._source = yield from begin()
 
-    def advance(self, share: float | None) -> None:
-        """Do about this share of the work, unless it is being done in the background; or all."""
-        if self._wait or isinstance(source := self._source, Fit):
-            return
-        steps, self._steps = self._steps, None  # An interrupted generator is of no use.
+    def _taken_steps(self) -> Steps[None]:
+        """The steps that are left. An interrupted generator is of no use, so none is kept."""
+        steps, self._steps = self._steps, None
         if steps is None:
-            steps, self._n_steps = self._making(source), 0
-        if share is not None and (wait := in_background(steps)):
-            self._wait = wait
+            assert callable(self._source)
+            steps, self._n_steps = self._making(self._source), 0
+        return steps
+
+    def advance(self, share: float) -> None:
+        """Do about this share of the work, unless it can be done in the background."""
+        if self._background:
+            self._background.count_seconds()
+        elif isinstance(self._source, Fit):
             return
-        n_due = None if share is None else max(int(_USUAL_STEPS * share) - self._n_steps, 0)
-        for _ in itertools.islice(steps, n_due):
-            self._n_steps += 1
-        self._steps = steps
+        elif has_helpers():
+            self._background = Background(self._taken_steps())
+        else:
+            steps = self._taken_steps()
+            for _ in itertools.islice(steps, max(int(_USUAL_STEPS * share) - self._n_steps, 0)):
+                self._n_steps += 1
+            self._steps = steps
 
     def fit(self) -> Fit:
-        wait, self._wait = self._wait, None
-        if wait:
-            wait()
-        self.advance(None)
+        background, self._background = self._background, None
+        if background:
+            background.wait()
+        if not isinstance(self._source, Fit):
+            collections.deque(self._taken_steps(), 0)
         assert isinstance(self._source, Fit)
         return self._source

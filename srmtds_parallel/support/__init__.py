@@ -14,10 +14,10 @@ from .extensions import (
 )
 from .helpers import (
     CELLS_OF_A_PREDICTION,
+    Background,
     cpu_time,
     has_helpers,
     helper_threads,
-    in_background,
     seconds_helped,
     share,
     shared,

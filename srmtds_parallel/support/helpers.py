@@ -1,7 +1,7 @@
 """Helper threads: they share the work on one batch that the caller would else do alone.
 
-The caller waits for them, and so nothing changes its order. Outside `helper_threads`, or with only
-one thread, the caller does all the work itself.
+The caller waits for its shares, and so nothing changes its order. Only `Background` work goes on
+beside it. Outside `helper_threads`, or with only one thread, the caller does all the work itself.
 """
 
 import collections
@@ -48,27 +48,35 @@ def has_helpers() -> bool:
     return (helpers := _helpers.get()) is not None and helpers.n_threads > 1
 
 
-def in_background(steps: Iterator[object]) -> Callable[[], None] | None:
-    """Go through `steps` while the caller goes on, if there are helpers.
+class Background:
+    """Goes through `steps` while the caller goes on, for one that `has_helpers`.
 
-    Returns what waits for their end, and must come before any use of what they touch.
+    `wait` must come before any use of what they touch.
     """
-    if (helpers := _helpers.get()) is None or not has_helpers():
-        return None
 
-    def take_steps() -> float:
+    def __init__(self, steps: Iterator[object]) -> None:
+        helpers = _helpers.get()
+        assert helpers is not None
+        self._steps, self._seconds, self._counted = steps, 0.0, 0.0
+        self._future = helpers.background.submit(self._take_steps, helpers.is_closed)
+
+    def _take_steps(self, is_closed: threading.Event) -> None:
         started = time.thread_time()
-        for _ in steps:
-            if helpers.is_closed.is_set():
-                break
-        return time.thread_time() - started
+        for _ in self._steps:
+            self._seconds = time.thread_time() - started
+            if is_closed.is_set():
+                return
+        self._seconds = time.thread_time() - started
 
-    def wait() -> None:
-        _own.seconds = seconds_helped() + future.result()
-        collections.deque(steps, 0)  # Any that were left when the helpers ended.
+    def count_seconds(self) -> None:
+        """Add its time so far to the caller's `seconds_helped`."""
+        earlier, self._counted = self._counted, self._seconds
+        _own.seconds = seconds_helped() + self._counted - earlier
 
-    future = helpers.background.submit(take_steps)
-    return wait
+    def wait(self) -> None:
+        self._future.result()
+        self.count_seconds()
+        collections.deque(self._steps, 0)  # Any that were left when the helpers ended.
 
 
 def share(work: Callable[[range], T], n_items: int, n_cells: int, step: int = 1) -> list[T]:

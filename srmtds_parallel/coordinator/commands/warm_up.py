@@ -11,10 +11,13 @@ import numpy as np
 from ..._compile import cache
 from ...errors import RunError, explain
 from ...model import compilers, event_warming, observing, state, warming
+from ...model.history.history import SHARED_STEPS
 from ...model.local import LocalModel
 from ...notices import Notices
 from ...registry import TASKS
 from ...settings import DECLARATIONS, Settings
+from ...streams.formats.decimals import sifted
+from ...support import helper_threads
 from .. import launch
 from ..job_control import JobControl
 
@@ -54,8 +57,11 @@ def _use(name: str, task: str, folder: str) -> None:
         _run(name, task, os.path.join(folder, str(os.getpid())))
         _use_in_python(name, task)
         event_warming.warm_up_labels(Settings.of({"learner": name, "task": task}))
+        with helper_threads(2):
+            event_warming.warm_up_history(SHARED_STEPS)
         event_warming.warm_up_history()
         event_warming.warm_up_series()
+        sifted(b"1,2\n", np.ones(2, np.bool_), ",", ".")
 
 
 def _run(name: str, task: str, save: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._compile import Call, run_all
 from ...evaluation.alarms import Alarms
-from ...model import compilers, members, warming
+from ...model import compilers, warming
 from ...model.ensemble import Predicted
 from ...notices import Notices
 from ...settings import Settings
@@ -34,15 +34,9 @@ def _warm_up_evaluation(settings: Settings, with_alarms: bool) -> None:
 
 
 def parts_of(reference: str, is_prequential: bool, defers: bool) -> list[Call]:
-    """Any members' kernels come last."""
-    settings = Settings.for_reference(reference)
-    return [
-        functools.partial(warming.warm_up_features, reference),
-        *([] if defers else [functools.partial(warming.warm_up_vote, reference)]),
-        functools.partial(_warm_up_evaluation, settings, is_prequential),
-        functools.partial(warming.warm_up_fits, reference),
-        *([] if defers else [functools.partial(members.warm_up, reference)]),
-    ]
+    """A run's are the evaluation's, and then the model's."""
+    own = functools.partial(_warm_up_evaluation, Settings.for_reference(reference), is_prequential)
+    return [own, *warming.parts_of(reference, True, defers)]
 
 
 def help_to_compile(request: str) -> None:

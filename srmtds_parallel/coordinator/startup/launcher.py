@@ -117,7 +117,7 @@ class WorkerLauncher:
                 entry = f"{compiling.__name__}:help_to_compile"
                 stack.enter_context(compilers.on_spare_cpus(entry, what, 2 if self._server else 1))
             elif (self._server or settings.scheduler) and not defers:
-                parts.pop()
+                parts.pop()  # The workers load the members' for themselves.
             run_all(parts)
 
     def _join_cluster(self) -> "layer.Backend":

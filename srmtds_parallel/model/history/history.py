@@ -35,7 +35,7 @@ from .wording import derived_of
 _MOST_WITHHELD = 2**18  # Labels. Beyond them, the oldest are known at once.
 _MANY_WITHHELD = 512
 _LEAST_RECORDS = 1024  # Of a table, however small the memory.
-_BLOCK, _SHARED_BLOCK, _SHARED_STEPS = 2**9, 2**15, 2**11
+_BLOCK, _SHARED_BLOCK, SHARED_STEPS = 2**9, 2**15, 2**11
 _NO_ROWS = np.zeros(0, np.bool_)
 
 
@@ -307,7 +307,7 @@ class History:
     def _take_steps(self, steps: Steps, features: Array) -> None:
         formulas, done = self.recipe.formulas, np.zeros(2, np.int64)
         n_steps = steps.times.size + steps.labels.size
-        is_shared = n_steps >= _SHARED_STEPS and not steps.are_past.size and has_helpers()
+        is_shared = n_steps >= SHARED_STEPS and not steps.are_past.size and has_helpers()
         # Which record a question finds depends on what the last one has left in them.
         most = 1 if steps.are_past.size else _SHARED_BLOCK if is_shared else _BLOCK
         block = Block.new(min(n_steps, most), formulas.subjects.size)

@@ -3,7 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ from .context import ReadContext
 from .dialect import Dialect
 from .quotes import stray_line
 from .text import CHUNK_BYTES, Chunk, count_lines
+
+if TYPE_CHECKING:
+    from .decimals import Sifted
 
 _TYPES = {NUMERIC: pa.float64(), NOMINAL: pa.dictionary(pa.int32(), pa.string())}
 _BLOCK_BYTES, _FEW_COLUMNS = 300_000, 100
@@ -77,21 +80,25 @@ class RecordParser:
         return form
 
     def _read_quickly(self, data: bytes, form: _QuickForm) -> tuple[list[Column], int]:
-        is_numeric, delimiter, point = (
-            form.is_numeric,
-            self.dialect.delimiter,
-            form.plan.notation.decimal,
-        )
-        is_worth_sifting = len(data) >= LEAST_SIFTED and is_numeric.mean() > 0.5
-        is_plain = self.context.settings.missing is None and point and point != delimiter
-        found = None
-        if self._has_short_decimals and is_worth_sifting and is_plain and is_numeric.size > 1:
-            from .decimals import sifted  # Only now, since small files have no use for it.
+        if found := self._sifted(data, form):
+            return self._joined(found, form)
+        return self._read(data, form.of_lines, None)
 
-            if not self.dialect.may_span_lines(data):
-                found = sifted(data, is_numeric, delimiter, str(point))
-        if found is None:
-            return self._read(data, form.of_lines, None)
+    def _sifted(self, data: bytes, form: _QuickForm) -> "Sifted | None":
+        is_numeric, point = form.is_numeric, form.plan.notation.decimal
+        delimiter = self.dialect.delimiter
+        is_worth_it = len(data) >= LEAST_SIFTED and is_numeric.size > 1 and is_numeric.mean() > 0.5
+        is_plain = self.context.settings.missing is None and point and point != delimiter
+        if not (self._has_short_decimals and is_worth_it and is_plain):
+            return None
+        from .decimals import sifted  # Only now, since small files have no use for it.
+
+        has_quotes = self.dialect.may_span_lines(data)
+        return None if has_quotes else sifted(data, is_numeric, delimiter, str(point))
+
+    def _joined(self, found: "Sifted", form: _QuickForm) -> tuple[list[Column], int]:
+        """The columns, with what Arrow makes of the cells that were left."""
+        is_numeric = form.is_numeric
         numbers, valid, others = found.numbers, None, list[Column]()
         if found.places.size:
             self._has_short_decimals = 2 * found.places.size < numbers.size
