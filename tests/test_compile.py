@@ -191,7 +191,7 @@ def test_the_online_members_are_compiled_only_when_a_sample_overflows(tmp_path):
     assert not list(tmp_path.glob("cache/*/*/*boosting.loop*"))
     assert said(*table) == ""
     done = command(*table, "--max-memory", "1MB", "--json", env=environment)
-    assert "compiling the online boosted kernels" in done.stderr
+    assert "compiling more boosted kernels" in done.stderr
     phases = json.loads(done.stdout)["phase_seconds"]
     assert max(phases, key=phases.get) == "startup"
     assert file.read("m")["members"]

@@ -178,6 +178,9 @@ class Combiner(ABC):
         n_asked = int(delay.is_asked.sum()) if delay else 0
         return Updated([self.combining(outputs, each).run() for each in votes], no_inputs(n_asked))
 
+    def fill_in(self, given: Array, n_outputs: int) -> None:
+        """Complete earlier rows' inputs, which have zeros for classes that were unknown then."""
+
     def updating_one(
         self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None
     ) -> RowUpdate | None:

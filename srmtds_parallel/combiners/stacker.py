@@ -115,9 +115,7 @@ class Stacker(Combiner):
         else:
             asked = inputs.compress(delay.is_asked, axis=0)
             given = joined_inputs([delay.earlier, asked]).take(delay.places, axis=0)
-            of_classes = given[:, :, : outputs.shape[2]]
-            if not of_classes.all():
-                of_classes[of_classes == 0] = math.log(_FLOOR)  # They were unknown then.
+            self.fill_in(given, outputs.shape[2])
         gains = np.zeros(len(given) if len(votes) > 1 else 0)
         stacking, vote = self._stacking(inputs, given, labels, weights, outputs.shape[2], gains)
         stacking()
@@ -125,6 +123,11 @@ class Stacker(Combiner):
             _weigh_rivals(given, labels[labels >= 0], rivals, gains)
         found = [self._settled(outputs).run() if each.is_settled else vote for each in votes]
         return Updated(found, asked, gains)
+
+    def fill_in(self, given: Array, n_outputs: int) -> None:
+        of_classes = given[:, :, :n_outputs]
+        if not of_classes.all():
+            of_classes[of_classes == 0] = math.log(_FLOOR)
 
     def updating_one(
         self, outputs: Array, row: BinnedBatch, given: Array | None, rival: Array | None

@@ -85,14 +85,17 @@ def _blank(
     return predictor.context_of(EncodedBatch(np.empty((0, 1)), np.zeros(1, np.int32)))
 
 
+def blank_context(settings: Settings) -> Context:
+    return _blank(settings.reference, settings.trees, settings.interval, settings.quantiles)
+
+
 def unpacked(rows: list[bytes], settings: Settings, schema: Schema) -> Iterator[Context]:
     """A context for each run of rows of one form."""
     bare = (without_features(row) or b"" for row in rows)
     for form, run in itertools.groupby(bare, form_of):
         alike = list(run)
         if not form:
-            bounds = settings.interval, settings.quantiles
-            n, blank = len(alike), _blank(settings.reference, settings.trees, *bounds)
+            n, blank = len(alike), blank_context(settings)
             yield Context(blank.predictions.repeat(n, axis=0), {}, blank.inputs.repeat(n, axis=0))
             continue
         n_outputs, shape, features, *tags = msgpack.unpackb(form[_LENGTH_BYTES:])

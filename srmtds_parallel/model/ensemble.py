@@ -205,7 +205,7 @@ class Ensemble:
             warming.warm_up_vote(settings.reference)
         else:
             if not warming.has_members_compiled(settings):
-                self._notices.inform(warming.notice_of_compiling(settings, "online "))
+                self._notices.inform(warming.notice_of_compiling(settings))
             warming.warm_up_model(settings)
         self.loading_seconds[:] = time.perf_counter() - started, time.thread_time() - cpu
 

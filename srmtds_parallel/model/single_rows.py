@@ -28,7 +28,7 @@ from ..support.signals import DeferredSignals
 from ..trees.binning.summary import is_before_review, observe
 from ..trees.core import NEVER, ONE_ROW, BinnedBatch
 from .answering import Answering, Question
-from .contexts import form_for
+from .contexts import blank_context, form_for
 from .pipeline import Pipeline
 from .refitted import Fitted
 from .voting import Outputs
@@ -178,6 +178,12 @@ class SingleRows:
             raise
 
     def _take_context(self, context: bytes) -> bool:
+        if not (context or self.row.encoded):  # The model had learned nothing when it was asked.
+            [blank], given = blank_context(self._pipeline.settings).inputs, self._given
+            given[:] = 0
+            given[0, : len(blank), : blank.shape[1]] = blank
+            self._voting.combiner.fill_in(given[:, :-1], self._learner.n_outputs)
+            return True
         for form in self._forms.values():
             if context.startswith(form):
                 start = len(form) + self._n_predicted_bytes

@@ -83,8 +83,9 @@ def warm_up_deferring_worker(reference: str) -> None:
         members.warm_up(reference)
 
 
-def notice_of_compiling(settings: Settings, kind: str = "") -> str:
-    what = f"compiling the {kind}{settings.learner} kernels"
+def notice_of_compiling(settings: Settings) -> str:
+    has_some = settings.description.refits and refit_warming.is_compiled()
+    what = f"compiling {'more' if has_some else 'the'} {settings.learner} kernels"
     what += "" if settings.task == Settings.task else f" for {settings.task}"
     if cache.is_writable():
         return f"{what}; later runs reuse them"

@@ -7,6 +7,7 @@ for their labels count too, as they would in a file.
 """
 
 import dataclasses
+import datetime
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +28,6 @@ from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, plain_value, values_of
 from .columns.samples import ENOUGH_ROWS, Judgement
-from .columns.single_cells import is_plain_time
 from .columns.times import holds_times, within_the_calendar
 from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET
@@ -40,7 +40,7 @@ _ROWS_BEFORE_NOTICES = 200  # If rows come a few at a time, an earlier judgement
 _GROWTH = 1.25  # Waiting rows are judged again once there are so many times as many.
 _NUMBER_BYTES = 8
 _PLAIN_TYPES = frozenset([str, float, int, bool])
-_SINGLE_TYPES = _PLAIN_TYPES | {type(None), np.float64}
+_SINGLE_TYPES = _PLAIN_TYPES | {type(None), np.float64, np.float32, np.int64, np.int32}
 
 
 class Review(NamedTuple):
@@ -131,7 +131,7 @@ class FirstRows(NamedTuple):
             if not is_due and all(abs(x) <= MOST_EXACT for x in row.values()):
                 grown = self._replace(cells=(*self.cells, dict(row)), n_bytes=n_bytes)
                 return Review(grown, plan, False)
-        if not all(type(x) in _SINGLE_TYPES or is_plain_time(x) for x in row.values()):
+        if not all(type(x) in _SINGLE_TYPES or _is_a_time(x) for x in row.values()):
             return None
         cells = {name: plain_value(x) for name, x in row.items() if x is not None and x == x}
         for name in cells.keys() - self.standing.keys():
@@ -277,6 +277,12 @@ def _n_bytes(row: Cells) -> int:
 def _is_plain(cell: Any) -> bool:
     is_list = type(cell) is list and all(type(item) is str for item in cell)
     return is_list or type(cell) in _PLAIN_TYPES
+
+
+def _is_a_time(cell: Any) -> bool:
+    """One that is written alike by itself and in a column: with any zone, or as pandas has it."""
+    is_a_time = isinstance(cell, datetime.datetime) and not getattr(cell, "nanosecond", 0)
+    return is_a_time and 1700 <= cell.year < 2200
 
 
 def _plain_cells(column: Column, mixed: list[Any] | None) -> list[Any]:

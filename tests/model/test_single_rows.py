@@ -1,5 +1,6 @@
 """Rows that go one at a time through a chain get exactly what they get in batches."""
 
+import contextlib
 import datetime
 import gc
 import pickle
@@ -41,14 +42,20 @@ def stream(n, kind, task, n_classes=3):
     return rows, (np.digitize(y, np.linspace(0, 1, n_classes - 1)) + (y > 9)).tolist()
 
 
+@contextlib.contextmanager
+def batches_learned():
+    with pytest.MonkeyPatch.context() as patch:
+        usual, batches = LocalModel.learn, []
+        patch.setattr(LocalModel, "learn", lambda *x, **y: batches.append(usual(*x, **y)))
+        yield batches
+
+
 def played(task, kind, n, delay=0, n_unasked=0, **settings):
     """Each answer, the model's file, and how many rows went in batches."""
     settings |= {"hashed": "shop", "text": "note"} if kind == "events" else {}
-    (rows, labels), model, found, batches = stream(n, kind, task), task(**settings), [], []
+    (rows, labels), model, found = stream(n, kind, task), task(**settings), []
     predict = model.predict_one if task is SRMTDSRegressor else model.predict_proba_one
-    with pytest.MonkeyPatch.context() as patch:
-        usual = LocalModel.learn
-        patch.setattr(LocalModel, "learn", lambda *x, **y: batches.append(usual(*x, **y)))
+    with batches_learned() as batches:
         for at, row in enumerate(rows):
             found += [predict(row)] if at >= n_unasked else []
             if at >= delay:
@@ -66,6 +73,8 @@ SLOW = pytest.mark.slow
 CASES = [
     pytest.param(SRMTDSClassifier, "table", {"n": 300}, id="hybrid"),
     pytest.param(SRMTDSRegressor, "events", {"n": 300, "delay": 7}, id="number, late"),
+    pytest.param(SRMTDSClassifier, "table", {"n": 400, "delay": 20}, id="late"),
+    pytest.param(SRMTDSRegressor, "table", {"n": 200, "delay": 40}, id="number, plain and late"),
     pytest.param(SRMTDSClassifier, "table", {"n": 300, "learner": "vfdtc"}, id="vfdtc"),
     *(
         pytest.param(task, kind, given, id=f"{task.__name__}, {kind}, {given}", marks=SLOW)
@@ -143,9 +152,7 @@ def test_the_parts_of_a_time_are_numpys():
 
 def taught(model, rows, labels):
     """Returns how many rows went in batches."""
-    with pytest.MonkeyPatch.context() as patch:
-        usual, batches = LocalModel.learn, []
-        patch.setattr(LocalModel, "learn", lambda *x, **y: batches.append(usual(*x, **y)))
+    with batches_learned() as batches:
         for row, label in zip(rows, labels, strict=True):
             model.predict_one(row)
             model.learn_one(row, label)
@@ -204,3 +211,30 @@ def test_members_that_were_copied_leave_no_scratch_behind():
     gc.collect()
     [job] = model._model._pipeline.ensemble.local_jobs
     assert 0 < len(job.learner._row_scores) <= 6
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/London", "+01:00"])
+def test_the_first_rows_go_in_chains_with_pandas_times_and_numpys_numbers(zone, monkeypatch):
+    """In April, an offset of one hour shows that the place may be on UTC in winter."""
+    times = pd.date_range("2024-03-25", periods=120, freq="3h", tz=zone)
+    rows = [
+        {"born": at, "x": np.float32(n % 7 / 10), "n": np.int64(n % 5)}
+        for n, at in enumerate(times)
+    ]
+    labels, (chained, batched) = [n % 3 for n in range(120)], (SRMTDSClassifier() for _ in range(2))
+    assert taught(chained, rows, labels) < 60
+    monkeypatch.setattr(single_rows, "suits", lambda _: False)
+    taught(batched, rows, labels)
+    assert chained.predict_proba_one(rows[0]) == batched.predict_proba_one(rows[0])
+    at_once = Model().learn(rows, labels)
+    assert chained._model.plan.conventions == at_once._model.plan.conventions
+
+
+def test_rows_that_were_asked_about_before_any_learning_go_in_chains():
+    rows, model = [{"x": at / 7} for at in range(100)], SRMTDSClassifier()
+    for row in rows:
+        model.predict_one(row)
+    with batches_learned() as batches:
+        for at, row in enumerate(rows):
+            model.learn_one(row, at % 2)
+    assert len(batches) < 30

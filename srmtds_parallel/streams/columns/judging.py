@@ -50,6 +50,7 @@ _CODE = re.compile(r"(?=.*\d)[A-Za-z\d]+([ -][A-Za-z\d]+)?")  # Such as `K1A 0B1
 _CLOCK_DURATION = re.compile(r"\d{1,5}:[0-5]\d(:[0-5]\d)?(\.\d+)?")
 _CODE_LETTER = re.compile("[A-JLN-Z]")  # K and M multiply.
 _DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d:-])\d\d?[-/.] ?\d\d?[-/.]")
+_IN_WINTER = re.compile(r"\d{4}-(0[1-3]|1[12])-\d\d[T ]")  # Then +01:00 is no summer time.
 _MONTH = re.compile(r"\d{4}-\d\d")  # Months are few enough to be categories.
 
 
@@ -299,12 +300,14 @@ class _Judge(Sample):
             return self.for_now(found)
         seen = set(map(zones.zone_in, self.words))
         may_be_british = clock == zones.LOCAL and any(zone.startswith("+01") for zone in seen)
-        if may_be_british or ("" in seen and len(seen) > 1):
+        if "" in seen and len(seen) > 1:
             return self.for_now(found)
 
         def admits(cell: Any) -> bool:
             may_show_order = order is None and _DAY_OR_MONTH_FIRST.search(str(cell))
-            return type(cell) is str and zones.zone_in(cell) in seen and not may_show_order
+            if type(cell) is not str or may_show_order or (zone := zones.zone_in(cell)) not in seen:
+                return False
+            return not (may_be_british and zone.startswith("+01")) or bool(_IN_WINTER.match(cell))
 
         return found._replace(admits=admits)
 
