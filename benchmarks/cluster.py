@@ -10,13 +10,16 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import dask
+
 from .hosts import THIS_HOST, Host
 
 WORKER_FLAGS = ["--nthreads", "1", "--no-nanny"]
 Cluster = tuple[str, list["subprocess.Popen[bytes]"]]  # The scheduler's address, and the workers.
 
 _ROOT = Path(__file__).parent.parent
-_AWAIT_WORKERS = """import sys, distributed
+_AWAIT_WORKERS = """import json, sys, dask, distributed
+dask.config.update(dask.config.config, json.loads(sys.argv[3]))
 with distributed.Client(sys.argv[1]) as client:
     client.wait_for_workers(int(sys.argv[2]), timeout=60)"""
 
@@ -58,7 +61,8 @@ def cluster_on(
         address = json.loads(card.read_text())["address"]
         workers = [start(host, "worker", address, *WORKER_FLAGS) for host in others]
         if workers:
-            waiting = [sys.executable, "-c", _AWAIT_WORKERS, address, str(len(workers))]
+            config = json.dumps(dask.config.config)  # The caller's, with any keys for TLS.
+            waiting = [sys.executable, "-c", _AWAIT_WORKERS, address, str(len(workers)), config]
             subprocess.run([*first.prefix, *waiting], check=True)
         yield address, workers
 
