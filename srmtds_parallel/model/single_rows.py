@@ -96,6 +96,7 @@ class SingleRows:
         )
         self._guards = list(map(unless_changed, watched))
         self._question = Question(pipeline.options(), bool(self._voting.combiner.settled_members))
+        self._has_final_fit = bool(self._question.options.is_settled and pipeline.refitting)
         self._asking: _Program | None = None
         self._learning: dict[bool, _Program | None] = {}  # By whether the row has a context.
         self._init_contexts()
@@ -139,7 +140,7 @@ class SingleRows:
 
     def ask(self) -> Answer | None:
         """Returns None if the row is refused."""
-        if self._asking and self._question.options.is_settled and self._n_fitted != self._n_rows[0]:
+        if self._asking and self._has_final_fit and self._n_fitted != self._n_rows[0]:
             self._asking = self._asking if self._fits_now() == self._fits else None
         if (program := self._asking or self._new_asking()) is None:
             return None
@@ -257,7 +258,7 @@ class SingleRows:
         return _Program(Chain(calls + after), len(guarded), members, outputs)
 
     def _fits_now(self) -> Fits:
-        if self._question.options.is_settled:
+        if self._has_final_fit:
             self.flush()
             fits, self._n_fitted = self._settled_fits(), self._n_rows[0]
             return self._question.needed(fits)

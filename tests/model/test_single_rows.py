@@ -81,6 +81,7 @@ CASES = [
         for task, kind, given in [
             (SRMTDSClassifier, "events", {"n": 1400, "delay": 30}),
             (SRMTDSRegressor, "table", {"n": 1400}),
+            (SRMTDSClassifier, "events", {"n": 1400, "learner": "adaptive"}),
             (SRMTDSClassifier, "table", {"n": 340, "n_unasked": 300, "effort": 0.1}),
             (SRMTDSRegressor, "events", {"n": 340, "n_unasked": 300, "effort": 0.1}),
             (SRMTDSRegressor, "table", {"n": 400, "trees": 5, "max_memory": "64KB"}),
@@ -157,6 +158,14 @@ def taught(model, rows, labels):
             model.predict_one(row)
             model.learn_one(row, label)
     return len(batches)
+
+
+@pytest.mark.parametrize("learner", ["hybrid", "adaptive", "srmtds"])
+def test_an_answer_that_needs_no_final_fit_waits_for_no_flush(learner, monkeypatch):
+    flush, flushes = single_rows.SingleRows.flush, []
+    monkeypatch.setattr(single_rows.SingleRows, "flush", lambda x: flushes.append(flush(x)))
+    taught(SRMTDSClassifier(learner=learner), *stream(400, "table", SRMTDSClassifier))
+    assert 0 < len(flushes) < 100
 
 
 def test_a_count_that_is_negative_is_refused_in_a_chain_too():
