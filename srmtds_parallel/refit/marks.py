@@ -8,7 +8,6 @@ FIRST_REVIEW, _LONGEST_GAP = 1024, 2**14
 REVIEW_DIGITS = 4
 _FIRST_CUT = 32
 _LONGEST_RUNNING_GAP = 2**20
-RUNNING_ROWS = 2**16  # The most of a running fit.
 
 
 def rounded_down(n_rows: Array, n_digits: int) -> Array:
@@ -40,14 +39,6 @@ def is_review(n_rows: int) -> bool:
 def first_running(n_rows: int) -> int:
     """The mark of the first running fit of a sample that begins after so many rows."""
     return max(FIRST_REVIEW, 1 << n_rows.bit_length())
-
-
-def end_of_running(mark: int) -> int:
-    """The review at which the running fit of a mark comes into force.
-
-    A large one gets longer, so that another CPU can make it while the members learn on.
-    """
-    return next_review(mark + (min(mark // 2, 2 * RUNNING_ROWS) - 1 if mark >= RUNNING_ROWS else 0))
 
 
 def next_running(mark: int) -> int:

@@ -3,7 +3,7 @@
 The *final* fit gives the settled vote. It is made when that vote is asked for, from the rows up to
 the latest mark, and is topped up with nearly all rows since. The *running* fit is a light one, for
 the live vote. It is of the latest rows before its mark, is made a little at a time while the next
-rows are learned, and comes into force at a later review.
+rows are learned, and comes into force at the next review.
 """
 
 import contextlib
@@ -39,6 +39,7 @@ _MOST_CLASSES, _MOST_CLASSES_WITH_TOKENS = 128, 32
 # Binary digits of the marks of final fits, and of top-ups: before the first thinning, and after.
 _FINAL_DIGITS, _TOP_UP_DIGITS, _THINNED_DIGITS = 5, 8, 6
 _FORECAST_DIGITS = 3, 6  # The first two. A backtest makes each fit, and features carry the news.
+_RUNNING_ROWS = 2**16
 _USELESS_WEIGHT = 0.1
 _MOST_SHOWN = 0.35
 _SLOW_FIT_ROWS = 2**13
@@ -75,7 +76,7 @@ class Refitter:
         )
         self._frozen_final: FrozenFit | None = None
         self._topped_up: FrozenFit | None = None
-        self._upcoming = Upcoming(state.upcoming) if state.upcoming.header.size else None
+        self._upcoming: Upcoming | None = None
         self._mark_without_fit = 0
         self.n_slow_fits = 0  # Final ones, that this object has had.
         self.postpones = False  # Whether final fits are left to `postponed_fitting`.
@@ -89,14 +90,12 @@ class Refitter:
         final, top_up = self._marks(self.sample.n_rows)
         has_final = bool(self.weight) and self._is_for(self._final, final)
         has_top_up = has_final and self._is_for(self._top_up, top_up)
-        is_needed = self._upcoming and self.sample.marks.max(initial=0) > self._next_start
         return RefitState(
             np.array([(self.weight, self._next_start)], TOTALS),
             self.sample.state(self._n_features),
             self._final if has_final else Fit.none(),
             self._top_up if has_top_up else Fit.none(),
             self.running.fits[0] if self.running else Fit.none(),
-            upcoming=self._upcoming.fit() if self._upcoming and is_needed else Fit.none(),
         )
 
     def marks_at(self, n_rows: Array) -> tuple[Array, Array]:
@@ -133,9 +132,7 @@ class Refitter:
     def _preparing(self, mark: int, is_running: bool = False) -> Steps["_Prepared | None"]:
         """The sampled rows before a mark. None if there are none, or too many classes."""
         columns, stop = self._columns(), self.sample.n_before(mark)
-        n_latest = (
-            min(max(mark // 2, marks.FIRST_REVIEW), marks.RUNNING_ROWS) if is_running else stop
-        )
+        n_latest = min(max(mark // 2, marks.FIRST_REVIEW), _RUNNING_ROWS) if is_running else stop
         rows = self.sample.weighted(np.arange(max(stop - n_latest, 0), stop), self._n_features)
         if not is_running:
             rows = with_stale_labels(rows, columns.features, columns.schema)
@@ -282,7 +279,7 @@ class Refitter:
         worth on later rows. But their order may mean nothing.
         """
         share, first = self.sample.n_kept / self.sample.n_rows, self.sample.first_row
-        first_end = marks.end_of_running(marks.first_running(first))
+        first_end = marks.next_review(marks.first_running(first))
         has_shown = self.running and self.sample.n_rows > first_end
 
         def reweigh(running_weight: float) -> None:
@@ -296,7 +293,7 @@ class Refitter:
 
     def advance(self, n_rows: int) -> None:
         """Do the work on the next running fit that is due after so many rows."""
-        start, end = self._next_start, marks.end_of_running(self._next_start)
+        start, end = self._next_start, marks.next_review(self._next_start)
         if n_rows <= start:
             return
         if not self._upcoming:

@@ -23,7 +23,6 @@ class RefitState(NamedTuple):
     top_up: Fit
     running: Fit
     importance: Array = np.zeros(0)  # float64: by attribute in an export, and otherwise empty
-    upcoming: Fit = Fit.none()  # The next running fit, if the sample has had a mark since its own.
 
     @staticmethod
     def new(n_rows: int = 0) -> "RefitState":
@@ -76,7 +75,7 @@ class RefitState(NamedTuple):
             self.importance.size in (0, n_attributes) and within(self.importance, 0, 1e30), what
         )
         self.sample.validate(n_attributes, n_classes)
-        for fit in (self.final, self.top_up, self.running, self.upcoming):
+        for fit in (self.final, self.top_up, self.running):
             fit.validate(n_features, n_attributes, n_classes)
         has_base = self.final.header.size and self.top_up.n_classes == self.final.n_classes
         require(has_base or not self.top_up.header.size, what)

@@ -12,28 +12,27 @@ _USUAL_STEPS = 100
 
 
 class Upcoming:
-    def __init__(self, source: Fit | Callable[[], Steps[Fit]]) -> None:
-        """The `source` is the fit itself, or what begins to make it."""
-        self._source, self._n_steps = source, 0
+    def __init__(self, begin: Callable[[], Steps[Fit]]) -> None:
+        self._begin, self._n_steps = begin, 0
+        self._made: Fit | None = None
         self._steps: Steps[None] | None = None
         self._background: Background | None = None
 
-    def _making(self, begin: Callable[[], Steps[Fit]]) -> Steps[None]:
-        self._source = yield from begin()
+    def _making(self) -> Steps[None]:
+        self._made = yield from self._begin()
 
     def _taken_steps(self) -> Steps[None]:
         """The steps that are left. An interrupted generator is of no use, so none is kept."""
         steps, self._steps = self._steps, None
         if steps is None:
-            assert callable(self._source)
-            steps, self._n_steps = self._making(self._source), 0
+            steps, self._n_steps = self._making(), 0
         return steps
 
     def advance(self, share: float) -> None:
         """Do about this share of the work, unless it can be done in the background."""
         if self._background:
             self._background.count_seconds()
-        elif isinstance(self._source, Fit):
+        elif self._made:
             return
         elif has_helpers():
             self._background = Background(self._taken_steps())
@@ -47,7 +46,7 @@ class Upcoming:
         background, self._background = self._background, None
         if background:
             background.wait()
-        if not isinstance(self._source, Fit):
+        if not self._made:
             collections.deque(self._taken_steps(), 0)
-        assert isinstance(self._source, Fit)
-        return self._source
+        assert self._made
+        return self._made

@@ -92,18 +92,26 @@ def test_workers_share_a_fit_and_one_that_is_killed_in_it_changes_nothing(task, 
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_running_fit_in_the_background_outlasts_thinnings_and_a_resume(task, monkeypatch):
-    """Each fit from 1,024 rows on takes half as many again to come into force."""
-    monkeypatch.setattr("srmtds_parallel.refit.marks.RUNNING_ROWS", 1024)
-    frame_of("thinned", TASKS[task]).to_csv("d.csv", index=False)
+def test_a_running_fit_in_the_background_outlasts_a_resume(task):
+    """The run stops while the fit of 4,096 rows is being made, and after a new class has come."""
+    frame = frame_of("thinned", TASKS[task])
+    if not TASKS[task]:
+        frame.loc[4200::100, "label"] = "late"
+    frame.to_csv("d.csv", index=False)
     settings = TASKS[task] | {"learner": "hybrid", "prequential": True, "max_memory": "2MB"}
     expected = run("d.csv", save="alone.srmtds", **settings)
     settings |= {"read_threads": 2, "save": "helped.srmtds", "batch_size": 700}
-    run("d.csv", max_rows=5000, **settings)
+    run("d.csv", max_rows=4300, **settings)
     assert run("d.csv", resume=True, **settings)["vote"] == expected["vote"]
     alone, helped = (file.read(f"{name}.srmtds") for name in ("alone", "helped"))
     assert state.load("helped.srmtds").refit.running.n_rows == 4096
     assert (helped["refit"], helped["members"]) == (alone["refit"], alone["members"])
+
+
+def test_a_large_running_fit_comes_into_force_at_the_next_review():
+    """Any longer wait costs precision on a stream that changes."""
+    run("gen:sea,rows=73728", learner="boosted", prequential=True, save="m.srmtds")
+    assert state.load("m.srmtds").refit.running.n_rows == 65_536
 
 
 def test_a_sample_that_has_been_thinned_keeps_the_odds_of_a_rare_class():
