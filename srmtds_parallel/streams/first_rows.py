@@ -280,9 +280,12 @@ def _is_plain(cell: Any) -> bool:
 
 
 def _is_a_time(cell: Any) -> bool:
-    """One that is written alike by itself and in a column: with any zone, or as pandas has it."""
+    """One that is written alike by itself and in a column, which moves a time that clocks skip."""
     is_a_time = isinstance(cell, datetime.datetime) and not getattr(cell, "nanosecond", 0)
-    return is_a_time and 1700 <= cell.year < 2200
+    if not (is_a_time and 1700 <= cell.year < 2200):
+        return False
+    moved = cell.astimezone(datetime.UTC).astimezone(cell.tzinfo) if cell.tzinfo else cell
+    return bool(moved.utcoffset() == cell.utcoffset())
 
 
 def _plain_cells(column: Column, mixed: list[Any] | None) -> list[Any]:

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import gc
 import pickle
+import zoneinfo
 from collections import OrderedDict
 
 import numpy as np
@@ -237,6 +238,22 @@ def test_the_first_rows_go_in_chains_with_pandas_times_and_numpys_numbers(zone, 
     assert chained.predict_proba_one(rows[0]) == batched.predict_proba_one(rows[0])
     at_once = Model().learn(rows, labels)
     assert chained._model.plan.conventions == at_once._model.plan.conventions
+
+
+def test_a_time_that_clocks_skip_is_learned_again_as_in_a_batch(monkeypatch):
+    """The first rows are learned again when `k` turns to words."""
+    night = datetime.datetime(2024, 3, 31, tzinfo=zoneinfo.ZoneInfo("Europe/Paris"))
+    rows = [
+        {"born": night.replace(hour=n % 4, minute=n % 60), "k": n % 3 if n < 80 else f"w{n % 3}"}
+        for n in range(130)
+    ]
+    labels = [n % 4 == 2 for n in range(130)]
+    chained, batched = SRMTDSClassifier(), SRMTDSClassifier()
+    taught(chained, rows, labels)
+    monkeypatch.setattr(single_rows, "suits", lambda _: False)
+    taught(batched, rows, labels)
+    assert chained._model.first_rows.cells == batched._model.first_rows.cells
+    assert chained.predict_proba_one(rows[2]) == batched.predict_proba_one(rows[2])
 
 
 def test_rows_that_were_asked_about_before_any_learning_go_in_chains():
