@@ -27,7 +27,7 @@ def _write(table: Any, path: Path) -> None:
 
 def _seconds(path: Path, workers: int) -> float:
     started = time.perf_counter()
-    run(path, workers=workers)
+    run(path, learner="srmtds", workers=workers)  # The lightest learner, so that reading shows.
     return time.perf_counter() - started
 
 
