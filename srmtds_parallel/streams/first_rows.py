@@ -28,6 +28,7 @@ from .columns.kinds import has_any_value
 from .columns.numbers import MOST_EXACT
 from .columns.objects import cells_of_values, plain_value, values_of
 from .columns.samples import ENOUGH_ROWS, Judgement
+from .columns.single_cells import PLAIN_YEARS
 from .columns.times import holds_times, within_the_calendar
 from .rows import NO_LABEL, EncodedBatch, ParsedBatch, Schema
 from .rows.limits import MAX_FIRST_BYTES, MAX_TARGET
@@ -282,7 +283,7 @@ def _is_plain(cell: Any) -> bool:
 def _is_a_time(cell: Any) -> bool:
     """One that is written alike by itself and in a column, which moves a time that clocks skip."""
     is_a_time = isinstance(cell, datetime.datetime) and not getattr(cell, "nanosecond", 0)
-    if not (is_a_time and 1700 <= cell.year < 2200):
+    if not (is_a_time and cell.year in PLAIN_YEARS):
         return False
     moved = cell.astimezone(datetime.UTC).astimezone(cell.tzinfo) if cell.tzinfo else cell
     return bool(moved.utcoffset() == cell.utcoffset())

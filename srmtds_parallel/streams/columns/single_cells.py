@@ -23,10 +23,11 @@ _ISO = re.compile(
     re.ASCII,
 )
 _EPOCH, _MINUTE = datetime.datetime(1970, 1, 1), datetime.timedelta(minutes=1)
+PLAIN_YEARS = range(1700, 2200)  # Well within what a column of nanoseconds can hold.
 
 
 def is_plain_time(cell: Any) -> bool:
-    return type(cell) is datetime.datetime and cell.tzinfo is None and 1700 <= cell.year < 2200
+    return type(cell) is datetime.datetime and cell.tzinfo is None and cell.year in PLAIN_YEARS
 
 
 def minutes_of(cell: Any, notation: Notation) -> float | None:
