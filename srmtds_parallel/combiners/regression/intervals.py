@@ -19,7 +19,7 @@ _WINDOW = 3000  # Errors. Until there are twice as many it is the later half, as
 _LEAST_WINDOW = 40
 _PERIOD = 64  # The quantiles are worked out again after so many errors, and sooner at first.
 _ERRORS_PER_GROUP, _MOST_GROUPS = 150, 10
-_LARGEST_RATIO = 100.0
+_LARGEST_RATIO, _FEW_ERRORS = 100.0, 32
 _COMMON_SHARE = 0.2  # Of the targets, that have one value.
 _STRETCH = (
     3.0  # Times the range of the predictions that it came with, past which it is not expected.
@@ -69,11 +69,26 @@ class RecentErrors(NamedTuple):
         if volatilities is not None:
             new["is_idle"] = (volatilities == 0) & (errors == 0)  # The target has been constant.
             sizes = np.maximum(np.abs(errors), LEAST_NUMBER)
-            least = np.where(volatilities > 0, sizes / _LARGEST_RATIO, sizes)
+            least = sizes / _LARGEST_RATIO
+            if (unscaled := np.flatnonzero(~(volatilities > 0))).size:
+                least[unscaled] = self._sizes_lately(errors, unscaled)
             new["ratio"] /= np.maximum(volatilities, least)
         signs = np.where(targets > 0, _POSITIVE, 0) | np.where(targets < 0, _NEGATIVE, 0)
         new["signs"] = np.bitwise_or.accumulate(signs) | int(self.errors["signs"][-1:].sum())
         return RecentErrors(self.n_errors + targets.size, joined_records(self.errors, new))
+
+    def _sizes_lately(self, errors: Array, rows: Array) -> Array:
+        """For some of the new `errors`: the mean size of the last few that were not 0, up to each.
+
+        It stands in for the volatility of a row that was answered before any error was known. With
+        late labels there are many such rows, and they must show how the errors are spread.
+        """
+        old = self.errors[1 - _FEW_ERRORS :]
+        earlier = np.where(old["has_target"], old["target"] - old["answer"], 0)
+        sizes = np.abs(np.r_[np.zeros(_FEW_ERRORS - 1 - old.size), earlier, errors])
+        lately = np.lib.stride_tricks.sliding_window_view(sizes, _FEW_ERRORS)[rows]
+        means = lately.cumsum(axis=1)[:, -1] / np.count_nonzero(lately, axis=1).clip(1)
+        return np.asarray(means.clip(LEAST_NUMBER))
 
     def latest(self) -> "RecentErrors":
         """The latest errors, as many as a later window can hold."""
