@@ -24,7 +24,7 @@ _LEARNERS = ("hybrid", "adaptive", "srmtds")
 _WITHIN = 2000  # Rows after a change.
 _TIMED = [
     *((Alarms, "take_rows"), (Alarms, "take_errors")),
-    *((Sketches, "with_rows"), (Counts, "table"), (baselines, "warning")),
+    *((Sketches, "with_rows"), (Counts, "tables"), (baselines, "warning")),
 ]
 
 

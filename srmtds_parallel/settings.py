@@ -156,7 +156,9 @@ class Settings(Hyperparameters):
         None, values.whole(0), "lines above the table (from the first rows)"
     )
     missing: tuple[str, ...] | None = _reading(
-        None, values.WORDS, "what marks a missing value (?, and NA or null in numbers)"
+        None,
+        values.WORDS,
+        "all words for a missing value, in place of the usual (?; NA and the like in numbers)",
     )
     infer_rows: int = _reading(1000, values.whole(1), "rows that settle columns' kinds")
     on_bad_rows: str = _reading(

@@ -19,7 +19,7 @@ from srmtds_parallel.learners.description import Description
 from srmtds_parallel.model.objective import Objective
 from srmtds_parallel.streams.columns.targets import Labels, Target
 from srmtds_parallel.tasks.base import Task
-from srmtds_parallel.tasks.presenter import Presenter
+from srmtds_parallel.tasks.presenter import Figure, Presenter
 
 POINTS = {"N": 0, "E": 90, "S": 180, "W": 270, "": np.nan, None: np.nan}
 
@@ -138,6 +138,9 @@ class DirectionPresenter(Presenter):
 
     def headlines(self, report, vote_remark):
         yield "Mean turn", f"{report['metrics']['mean_turn']:.0f} degrees", vote_remark
+
+    def figures(self, metrics, settings):
+        return [Figure("Mean turn", f"{metrics['mean_turn']:.0f} degrees", "", "Up to 180.")]
 
 
 class Bearings:

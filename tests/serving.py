@@ -6,7 +6,9 @@ import json
 import re
 import signal
 import threading
+import time
 
+import numpy as np
 from helpers import start, wait_until
 
 from srmtds_parallel.combiners.base import SETTLED
@@ -25,7 +27,7 @@ from srmtds_parallel.service.web.status import Status
 from srmtds_parallel.settings import Settings
 from srmtds_parallel.support.layer import InlineBackend
 
-_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice"}
+_NOT_LEARNED = {"settings", "schema", "run", "service", "first_rows", "choice", "test"}
 _NOT_LEARNED |= {"waiting", "history"}  # These are of the events.
 JSON = {"Content-Type": "application/json"}
 
@@ -145,3 +147,35 @@ def split(rows, target="label"):
     return [{k: x for k, x in row.items() if k != target} for row in rows], [
         r[target] for r in rows
     ]
+
+
+class FakeClock:
+    """Takes the place of the service's clock and the system's, beginning a day ago."""
+
+    def __init__(self, local):
+        self.time, self.skew = time.time() - 86_400, 0.0
+        self.install(local)
+
+    def install(self, local):
+        local.service.store.clock = self
+        local.status = Status(local.service, local.notices)
+
+    def now(self):
+        return self.time
+
+    def run(self, local, seconds, step=1):
+        for _ in range(seconds // step):
+            self.time += step
+            local.status.sample()
+
+
+def teach(local, n_rows, is_flipped=False, noise=None):
+    """Rows are answered, and then get their labels: classes, or with some `noise` numbers."""
+    first = local.service.store.counts.last_event
+    random, ids = np.random.default_rng(first), list(range(first, first + n_rows))
+    x = random.normal(size=n_rows)
+    labels = np.where((x + 0.2 * random.normal(size=n_rows) > 0) != is_flipped, "yes", "no")
+    labels = labels if noise is None else x + noise * random.normal(size=n_rows)
+    local("/predict", rows=[{"x": each} for each in x.tolist()], ids=ids)
+    local("/labels", ids=ids, labels=labels.tolist())
+    return local.settled()

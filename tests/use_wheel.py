@@ -35,7 +35,7 @@ if __name__ == "__main__":
     report = json.loads(command("gen:led24,rows=5000", "--workers", "2", *outputs))
     assert len(report["workers"]) == 2
     assert report["vote"]["error_rate"] < 0.1
-    assert "Error of the vote" in Path("m.html").read_text()
+    assert "The model is " in Path("m.html").read_text()
     assert len(command("predict", "m.srmtds", "gen:led24,rows=9").splitlines()) == 10
     assert srmtds_parallel.Model.load("m.srmtds").rows_learned == report["rows"]["train"]
     assert b"table7" in command("reproduce", "table7", "--quick", "--json", "-q")

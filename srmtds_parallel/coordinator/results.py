@@ -9,6 +9,7 @@ from ..evaluation.evaluator import Evaluator
 from ..model.cautions import outlier_warning
 from ..model.history.series import advice
 from ..model.history.series.history import SeriesHistory
+from ..model.own_test import OwnTest, own_test
 from ..model.pipeline import Pipeline
 from ..notices import Notices
 from ..streams.source import Source
@@ -49,6 +50,13 @@ def of_test(evaluator: Evaluator, last_rows: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def to_keep(test: dict[str, Any], is_learning: bool) -> OwnTest | None:
+    """The figures that hold for the saved model: those of a frozen one, where there are any."""
+    frozen = test["last_rows"].get("frozen") if is_learning else None
+    kept = frozen if frozen and frozen["error_rate"] is not None else _brief(test)
+    return None if kept["error_rate"] is None else own_test(kept["rows"], kept["metrics"])
+
+
 def report(
     pipeline: Pipeline,
     evaluator: Evaluator,
@@ -83,14 +91,16 @@ def report(
             attribute["date_order"] = settings.date_order or attribute["date_order"]
     metrics, frozen = test["metrics"], test["last_rows"].get("frozen")
     if settings.prequential and frozen and frozen["metrics"]["positive"] == metrics["positive"]:
-        metrics = metrics | {"thresholds": frozen["metrics"]["thresholds"] or metrics["thresholds"]}
+        tables = frozen["metrics"] if frozen["metrics"].get("costs") else metrics
+        metrics = metrics | {name: tables[name] for name in ("thresholds", "budgets", "costs")}
     if split == "random" and frozen and is_tested:
         _warn_of_order(test["vote"]["error_rate"], frozen, evaluator, notices)
     _warn_of_coverage(metrics["coverage"], evaluator.n_rows, pipeline, notices)
-    has_enough = evaluator.n_rows - evaluator.n_unanswered >= baselines.LEAST_ROWS
-    if has_enough and (shortfall := evaluator.shortfall(metrics, repeats)):
+    grade, shortfall = evaluator.judge(metrics, repeats)
+    if shortfall:
         notices.warn(baselines.warning(shortfall, metrics, pipeline, repeats))
     return {
+        "verdict": grade,
         "min_error_rate": best.get("error_rate"),
         "best_tree": best.get("tree"),
         "max_train_seconds": max((tree["train_seconds"] for tree in trees), default=0.0),
@@ -131,7 +141,7 @@ def _warn_of_coverage(
     settings, has_time = pipeline.settings, pipeline.schema.header.time
     if coverage is None or (level := settings.band_level) is None:
         return
-    if coverage < level - 0.03 - 3 * math.sqrt(level * (1 - level) / n_rows):
+    if baselines.is_short_of(level, coverage, n_rows):
         what = "intervals" if settings.interval else "outer quantiles"
         advice = "" if has_time else ". If the rows are sorted, use --shuffle"
         if not settings.prequential:

@@ -21,6 +21,7 @@ from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
 from ..model.history.series.history import SeriesHistory
+from ..model.own_test import OwnTest
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.rows import EVENT_TIME, Header, ParsedBatch, Schema
@@ -34,6 +35,7 @@ from .job_control import JobControl, Progress
 from .repeats import with_repeats_marked
 from .resuming.checkpoint import Checkpoints
 from .resuming.origin import Origin
+from .resuming.rescue import rescue
 from .row_counts import RowCounts
 from .skipped_events import SkippedEvents
 from .sources import open_sources
@@ -370,25 +372,8 @@ class Session:
         raise RunError(f"{failure}. {saved}")
 
     def _save_part(self) -> str:
-        """Save an unfinished run, and say so. It replaces no model but one of its own.
-
-        The sender of a pipe counts its rows, whether or not they were usable.
-        """
-        kept, remedy = "", "--resume"
-        if self._checkpoints.step_aside(self._counts.n_used):
-            kept = f"{self._settings.save} is unchanged. "
-            remedy = f"--save {self._checkpoints.path} --resume"
-        self._save()
-        n_rows, then = self._counts.n_used, "carries on from there"
-        if self._source.live and not self._source.topic:
-            n_rows = self._counts.n_read
-            then = f"takes the rows after row {n_rows:,} of the input"
-        saved = f"The {n_rows:,} rows before are saved in {self._checkpoints.path}"
-        if self._split == "time" and self._holdout.n_held:
-            saved += (
-                f", though the latest {self._holdout.n_held:,} are held out and not yet learned"
-            )
-        return f"{kept}{saved}; {remedy} {then}{', in that file' if kept else ''}"
+        n_unlearned = self._holdout.n_held if self._split == "time" else 0
+        return rescue(self._checkpoints, self._save, self._source, self._counts, n_unlearned)
 
     def _show_progress(self) -> None:
         stage = "catching up" if self._is_replaying else "training"
@@ -444,7 +429,16 @@ class Session:
         if self._split == "time":
             own["split"] = "time"
             own["results"] = self._results[0] if finished else None
-        self._checkpoints.save(self._pipelines[0], self._counts, own, finished)
+        test = self._own_test() if finished else None
+        self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test)
+
+    def _own_test(self) -> OwnTest | None:
+        if self._prequentials:
+            last_rows = self._training.last_rows(0)
+            return results.to_keep(
+                results.of_test(self._prequentials[0].evaluator, last_rows), True
+            )
+        return results.to_keep(self._results[0], False) if self._results else None
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""
@@ -472,10 +466,15 @@ class Session:
             return evaluators
         self._check_tested(evaluators[0])
         write_tested(evaluators[0], tested, control, self._source.live)
+        is_tested = evaluators[0].n_rows > 0
         if self._split == "time" and not self._stop.signal:
             self._learn_latest_rows()
         elif self._split == "time" and not was_stopped:
             self._save_at_the_end()
+        elif self._settings.save and not (self._stop.signal or self._prequentials) and is_tested:
+            self._save(
+                finished=True
+            )  # With its figures. It was saved first, since a test can fail.
         return evaluators
 
     def _rows_to_test(self) -> Iterator[ParsedBatch]:

@@ -1,5 +1,6 @@
 """What reports are made of: terminal text, plots and pages."""
 
-from .page import Section, write_page
+from .page import Card, Page, Section, Table, write_page
 from .plots import BLUE, GREY, ORANGE, Image, Plot, named_bars, plot
-from .text import Report, count, left_out, number, percent, seconds, table
+from .text import Report, count, left_out, number, percent, seconds, share, table
+from .verdict import FAIR, GOOD, POOR, UNKNOWN, Step, Verdict

@@ -1,8 +1,8 @@
 """Drawing with matplotlib, which is imported only when a plot is asked for."""
 
-import base64
 import contextlib
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,8 +11,11 @@ from ..errors import InputError, RunError, explain
 from ..support.drafts import draft_of
 from .text import printable
 
-BLUE, ORANGE, GREY = "#2f74b5", "#d9822b", "#7b8794"
-RED, PURPLE = "#c23030", "#8854b8"
+# The style sheet has the same colours. They stand out on a light page and on a dark one.
+BLUE, ORANGE, GREY, RED, PURPLE = "#3b82c4", "#d9822b", "#8793a0", "#d64545", "#9a6ad0"
+GREEN = "#3a9e6a"
+_COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, "#a8795a", "#d86fb5", "#2aa9b8", "#a3a32b", GREY)
+INK = "#1c2530"  # A dark page replaces it.
 _WIDE_INCHES, _NARROW_INCHES = 10.3, 3.6
 _STYLE = {
     "text.parse_math": False,  # A dollar sign in a name is not mathematics.
@@ -22,11 +25,13 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "legend.frameon": False,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
+    "axes.edgecolor": GREY,
 }
 
 
 class Image(NamedTuple):
-    """One plot as two data URLs."""
+    """One plot as two SVG elements, in which matplotlib has escaped all text."""
 
     wide: str
     narrow: str  # For a phone: its panels lie one under another.
@@ -39,19 +44,19 @@ class Plot:
         self.axes = [figure.add_subplot(grid[at]) for at in range(n_panels)]
         figure.set_size_inches(_WIDE_INCHES, height * n_down)
 
-    def _url(self) -> str:
-        image = io.BytesIO()
-        self.figure.savefig(image, format="svg", metadata={"Date": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    def _svg(self) -> str:
+        image, nothing = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        self.figure.savefig(image, format="svg", metadata=nothing, transparent=True)
+        return "<svg" + image.getvalue().partition("<svg")[2]
 
     def image(self) -> Image:
         """The plot as an image. Making it leaves the figure narrow."""
-        wide, grid = self._url(), self.figure.add_gridspec(len(self.axes), 1)
+        wide, grid = self._svg(), self.figure.add_gridspec(len(self.axes), 1)
         for at, axes in enumerate(self.axes):
             axes.set_subplotspec(grid[at])
         self.figure.get_layout_engine().set(h_pad=0.1)
         self.figure.set_size_inches(_NARROW_INCHES, self._height * len(self.axes))
-        return Image(wide, self._url())
+        return Image(wide, self._svg())
 
     def save(self, path: str) -> None:
         try:
@@ -67,15 +72,22 @@ class Plot:
 def plot(n_panels: int = 1, height: float = 2.9, most_across: int = 3) -> Iterator[Plot]:
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    style = _STYLE | {"axes.prop_cycle": cycler(color=_COLOURS)}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text in its own fonts.
         yield Plot(Figure(layout="constrained"), n_panels, height, most_across)
 
 
-def shortened(name: str, most: int = 32) -> str:
-    name = printable(name)
-    return name if len(name) <= most else name[: most - 1] + "…"
+def colour_at(place: int) -> str:
+    """The colour of one of several lines."""
+    return _COLOURS[place % len(_COLOURS)]
+
+
+def wrapped(name: str, width: int = 40) -> str:
+    """A user's name for a title, on up to four lines."""
+    return textwrap.fill(printable(name), width, max_lines=4, placeholder="…")
 
 
 def named_bars(
@@ -87,9 +99,10 @@ def named_bars(
     spreads: Sequence[float] = (),
 ) -> Any:
     """Horizontal bars, the first on top."""
-    bars = axes.barh(range(len(names)), values, color=BLUE, xerr=spreads if any(spreads) else None)
-    axes.set_yticks(range(len(names)), [shortened(name, 26) for name in names])
-    axes.bar_label(bars, fmt=form, padding=3, bbox={"color": "white", "pad": 0.5})
+    errors = spreads if any(spreads) else None
+    bars = axes.barh(range(len(names)), values, color=BLUE, xerr=errors, ecolor=INK)
+    axes.set_yticks(range(len(names)), [wrapped(name, 24) for name in names])
+    axes.bar_label(bars, fmt=form, padding=3)
     axes.set(title=title, ylim=(len(names) - 0.4, -0.6), xticks=[])
     axes.margins(x=0.2)
     axes.spines["bottom"].set_visible(False)

@@ -11,6 +11,19 @@ def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{100 * rate:.2f}%"
 
 
+def share(rate: float | None, n_decimals: int = 1) -> str:
+    """A percentage for a sentence. It has more decimals where it is near 0% or 100%."""
+    if rate is None:
+        return "-"
+    while n_decimals < 4 and 0 < 100 * min(abs(rate), abs(1 - rate)) < 10 ** (0.5 - n_decimals):
+        n_decimals += 1
+    return f"{100 * rate:,.{n_decimals if rate else 0}f}%"
+
+
+def decimals(x: float | None, n: int = 4) -> str:
+    return "-" if x is None else f"{x:.{n}f}"
+
+
 def number(x: float | None) -> str:
     """A number in a target's unit: four digits or more, and an exponent only where it helps."""
     if x is None:

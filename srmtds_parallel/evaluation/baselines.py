@@ -1,5 +1,6 @@
 """Whether a model beats its baselines; and if not, the likely causes and their remedies."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,6 +23,11 @@ class Shortfall(NamedTuple):
     is_worse: bool  # Or else it is better by too little.
     causes: list[str]
     has_runs: bool = False  # Whether the label changed far less often than in mixed rows.
+
+
+def is_short_of(level: float, coverage: float, n_rows: float) -> bool:
+    """Whether bounds have held clearly fewer of the targets than they should."""
+    return coverage < level - 0.03 - 3 * math.sqrt(level * (1 - level) / n_rows)
 
 
 def warning(shortfall: Shortfall, metrics: Metrics, model: Pipeline, repeats: float | None) -> str:

@@ -8,8 +8,9 @@ from ..notices import Notices
 from ..settings import Settings
 from ..streams.rows import EncodedBatch, ParsedBatch, Schema
 from ..support import Array
-from .baselines import Shortfall
+from .baselines import LEAST_ROWS, Shortfall
 from .measures import Measure
+from .metrics import Sums
 from .tested_rows import Tested
 
 
@@ -75,6 +76,22 @@ class Evaluator(ABC):
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
         """A warning if the model does not beat its baselines."""
         return None
+
+    def grade(self, metrics: dict[str, Any], shortfall: Shortfall | None) -> str | None:
+        """Whether the model is "good", "fair" or "poor"; None if the rows cannot tell."""
+        return None
+
+    def judge(
+        self, metrics: dict[str, Any], repeats: float | None = None
+    ) -> tuple[str | None, Shortfall | None]:
+        """The grade and the shortfall, if enough rows were tested."""
+        if self.n_rows - self.n_unanswered < LEAST_ROWS:
+            return None, None
+        shortfall = self.shortfall(metrics, repeats)
+        return self.grade(metrics, shortfall), shortfall
+
+    def sums(self) -> Sums:
+        return Sums()
 
     def warn_of_labels(self) -> None:
         """Warn about the test rows' labels, once all have been encoded."""

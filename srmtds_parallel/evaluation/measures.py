@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ..display import number
 from ..support import Array
 
 
@@ -55,7 +56,7 @@ class Rmse:
         return f"RMSE {figure:.4g}"
 
     def describe_rise(self, before: float, after: float) -> str:
-        return f"the typical error rose from {before:.4g} to {after:.4g}"
+        return f"the typical error rose from {number(before)} to {number(after)}"
 
     def extended(self, total: float, outcomes: Array) -> float:
         return float(np.hypot.reduce(outcomes[~np.isnan(outcomes)], initial=total))

@@ -32,6 +32,7 @@ def _totals(report: dict[str, Any]) -> dict[str, Any]:
     return {
         "learner": settings["learner"],
         "trees": len(trees),
+        "verdict": report["verdict"],
         "error_rate": report["vote"]["error_rate"],
         "min_error_rate": report["min_error_rate"],
         "train_seconds": report["shared_seconds"] + sum(t["train_seconds"] for t in trees),

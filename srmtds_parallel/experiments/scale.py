@@ -19,6 +19,8 @@ from ..streams.formats.text import is_live
 from ..support import format_of
 from .trial import measure
 
+_LONG_STARTUP = 0.5  # Of the wall time.
+
 
 def _check(data: Sequence[str], settings: Settings, cpus: list[int], n_usable: int) -> None:
     files = list_inputs([*data, *settings.test], settings.input_format)
@@ -95,8 +97,9 @@ def scale(
         "rows": first["rows"],
         "repeats": repeats,
         "parts": parts,
-        "limit": _limit(parts, data, settings),
-        "projection": _project(parts, runs[0]["wall_seconds"], cpus[-1], settings.trees),
+        "limit": _limit(runs[-1], parts, data, settings),
+        "projection": _project(parts, runs, cpus[-1], settings.trees),
+        "schema": first["schema"],
         "settings": first["settings"],
         "warnings": first["warnings"],
     }
@@ -154,39 +157,52 @@ def _parts(reports: list[Report]) -> dict[str, float]:
     return {name: median(parts[name] for parts in each) for name in each[0]}
 
 
-def _limit(parts: dict[str, float], data: Sequence[str], settings: Settings) -> str:
+def _limit(run: Report, parts: dict[str, float], data: Sequence[str], settings: Settings) -> str:
+    """What bounds the last `run`. Its start-up is wall time, and the other parts are CPU time."""
+    startup = run["phase_seconds"]["startup"] / run["wall_seconds"]
+    text = f"Start-up is {startup:.0%} of the last run's wall time"
+    if startup >= _LONG_STARTUP:
+        return f"{text}, and no worker shortens it; a longer stream would show more of a speed-up."
+    parts = {name: seconds for name, seconds in parts.items() if name != "startup"}
     largest = max(parts, key=parts.__getitem__)
     first = list_inputs(data, settings.input_format)[0].path
     is_text = not first.startswith("gen:") and format_of(first, settings.input_format) != "parquet"
     subject, advice = {
-        "startup": ("Start-up takes", "a longer stream would show more of a speed-up"),
         "reading": (
-            "Reading takes",
+            "reading takes",
             "Parquet would help" if is_text else "more CPUs to read with would help",
         ),
         "trees": (
-            "The trees take",
+            "the trees take",
             f"more CPUs would help, up to one for each of the {settings.trees} trees",
         ),
-        "helpers": ("Binning and scoring take", "more CPUs would help"),
-        "coordinator": ("The coordinator's own work takes", "more CPUs would not help"),
+        "helpers": ("binning and scoring take", "more CPUs would help"),
+        "coordinator": ("the coordinator's own work takes", "more CPUs would not help"),
     }[largest]
-    return f"{subject} {parts[largest] / sum(parts.values()):.0%} of the time; {advice}."
+    share = parts[largest] / sum(parts.values())
+    return f"{text}. Of the CPU time after it, in all processes, {subject} {share:.0%}; {advice}."
+
+
+def _bounds(parts: dict[str, float], cpus: int, n_workers: int, n_trees: int) -> dict[str, float]:
+    """After start-up, a run lasts as long as the slowest of these, which overlap."""
+    return {
+        "all CPUs busy": (sum(parts.values()) - parts["startup"]) / cpus,
+        "the busiest worker": parts["trees"] * math.ceil(n_trees / n_workers) / n_trees,
+        "the coordinator": parts["coordinator"] + parts["helpers"] / min(cpus, MOST_THREADS),
+    }
 
 
 def _project(
-    parts: dict[str, float], baseline: float, most_cpus: int, n_trees: int
+    parts: dict[str, float], runs: list[Report], most_cpus: int, n_trees: int
 ) -> list[Report]:
-    """After start-up, a run lasts as long as the slowest of its three overlapping bounds."""
-    projected = []
+    """What the last run took beyond its bounds is taken to stay, like its start-up."""
+    last, projected = runs[-1], []
+    explained = max(_bounds(parts, last["cpus"], last["workers"] or 1, n_trees).values())
+    fixed = max(parts["startup"], last["wall_seconds"] - explained)
     for cpus in (n for n in (2**k for k in range(1, 12)) if most_cpus < n <= 16 * most_cpus):
-        bounds = {
-            "all CPUs busy": (sum(parts.values()) - parts["startup"]) / cpus,
-            "the busiest worker": parts["trees"] * math.ceil(n_trees / cpus) / n_trees,
-            "the coordinator": parts["coordinator"] + parts["helpers"] / min(cpus, MOST_THREADS),
-        }
+        bounds = _bounds(parts, cpus, cpus, n_trees)
         bound = max(bounds, key=bounds.__getitem__)
-        seconds = parts["startup"] + bounds[bound]
-        times = {"cpus": cpus, "wall_seconds": seconds}
-        projected.append(times | {"speedup": baseline / seconds, "bound": bound})
+        times = {"cpus": cpus, "wall_seconds": fixed + bounds[bound]}
+        speedup = runs[0]["wall_seconds"] / times["wall_seconds"]
+        projected.append(times | {"speedup": speedup, "bound": bound})
     return projected

@@ -154,6 +154,11 @@ class LocalModel:
             with file.blamed_on(name):
                 self.events().restore(body["waiting"], self.plan)
 
+    def note_label(self) -> None:
+        if (choice := self._pipeline.ensemble.voting.choice).awaits_a_label:
+            choice.note_label()
+            self._frozen = {}
+
     def events(self) -> Events:
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")

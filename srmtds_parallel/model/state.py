@@ -29,6 +29,7 @@ from .file import codec
 from .file.parts import refuse_unknown
 from .history.tracker import Tracker
 from .members import decode_member
+from .own_test import OwnTest, checked
 from .predictor import Parts, Predictor
 from .rare_values import with_many_values_sealed, with_rare_values_sealed
 from .reference import Reference
@@ -39,7 +40,7 @@ from .voting import Voting
 _PARTS = (
     *("settings", "schema", "encoder", "layout", "summary", "weight_totals", "combiner", "members"),
     *("boosts", "run", "is_export", "reference", "service", "first_rows", "choice", "waiting"),
-    *("refit", "evidence", "history"),
+    *("refit", "evidence", "history", "test"),
 )
 
 
@@ -62,6 +63,7 @@ class ModelState(NamedTuple):
     refit: RefitState | None = None
     evidence: Array | None = None  # For the running fit's weight.
     tracker: Tracker | None = None
+    own_test: OwnTest | None = None  # Until it learns more.
 
     @property
     def n_rows(self) -> int:
@@ -137,6 +139,7 @@ def encode(model: ModelState, run: dict[str, Any] | None = None, copies: bool = 
         **({"refit": codec.encode(model.refit, copies)} if model.refit else {}),
         **({"evidence": codec.encode(model.evidence)} if model.refit else {}),
         **({"history": model.tracker.state()} if model.tracker else {}),
+        **({"test": model.own_test} if model.own_test else {}),
     } | _of_an_export(model)
 
 
@@ -227,8 +230,9 @@ def decode(body: file.Body, name: str) -> ModelState:
         )
         require(not first_rows or first_rows.n_learned == summary.n_rows, "the first rows")
         choice = decode_choice(body["choice"]) if "choice" in body else None
+        test = checked(body["test"]) if "test" in body else None
     shared = settings, schema, encoder, layout, summary, totals, combiner.state, boosts
-    more = is_export, reference, first_rows, choice, refit, evidence, tracker
+    more = is_export, reference, first_rows, choice, refit, evidence, tracker, test
     return ModelState(*shared, members, *more)
 
 

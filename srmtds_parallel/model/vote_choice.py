@@ -3,6 +3,9 @@
 The settled vote is what a hold-out test measures. The live one suits only a stream whose rows are
 predicted and then get their labels. So a model answers with the live vote if it has learned in that
 way from its first row on, or once such rows have shown the live vote to be better.
+
+The saved model of a backtest with late labels is used in both ways. It gives the settled vote, as
+`predict` does, until a label comes. Then it gives the live one, which the backtest measured.
 """
 
 from functools import partial
@@ -13,7 +16,7 @@ import numpy as np
 from .._compile import Call, kernel
 from ..support import Array, record, require, within
 
-UNTRAINED, SETTLED_VOTE, LIVE_VOTE = range(3)
+UNTRAINED, SETTLED_VOTE, LIVE_VOTE, LIVE_AFTER_A_LABEL = range(4)
 
 _MEMORY_ROWS, _LEAST_ROWS, _STANDARD_ERRORS = 1000.0, 30, 3.0
 
@@ -29,9 +32,20 @@ class VoteChoice(NamedTuple):
 
     @property
     def is_settled(self) -> bool:
-        return bool(self.state["vote"][0] == SETTLED_VOTE)
+        return bool(self.state["vote"][0] in (SETTLED_VOTE, LIVE_AFTER_A_LABEL))
+
+    @property
+    def awaits_a_label(self) -> bool:
+        return bool(self.state["vote"][0] == LIVE_AFTER_A_LABEL)
+
+    def note_label(self) -> None:
+        """A label has come apart from its row, though that may be learned much later."""
+        if self.awaits_a_label:
+            self.state["vote"] = LIVE_VOTE
 
     def note_rows(self, were_asked: bool) -> None:
+        if were_asked:
+            self.note_label()
         if self.state["vote"][0] == UNTRAINED:
             self.state["vote"] = LIVE_VOTE if were_asked else SETTLED_VOTE
 
@@ -43,7 +57,9 @@ class VoteChoice(NamedTuple):
         return partial(_weigh, self.state, gains)
 
     def validate(self) -> None:
-        is_sound = self.state.size == 1 and within(self.state["vote"], UNTRAINED, LIVE_VOTE)
+        is_sound = self.state.size == 1 and within(
+            self.state["vote"], UNTRAINED, LIVE_AFTER_A_LABEL
+        )
         require(is_sound and within(self.state["squares"], 0, 1e18), "the choice of the vote")
 
 

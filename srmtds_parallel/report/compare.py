@@ -2,19 +2,40 @@
 
 import contextlib
 import functools
+import math
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..display import GREY, Plot, Section, count, named_bars, plot, seconds, table, write_page
-from ..display.ranking import draw_ranking
+from ..display import (
+    FAIR,
+    GOOD,
+    GREY,
+    POOR,
+    Page,
+    Plot,
+    Section,
+    Step,
+    Table,
+    Verdict,
+    count,
+    named_bars,
+    plot,
+    seconds,
+    table,
+    write_page,
+)
+from ..display.plots import colour_at, wrapped
+from ..display.ranking import Curve, draw_ranking
 from ..display.text import Report
 from ..evaluation.metrics import baseline_error
 from ..streams.output.tables import write_records
-from ..support import plural
+from ..support import plural, quoted
 from ..support.values import format_size
+from ..tasks.base import task_in
 from ..tasks.presenter import Show
 from .curves import draw_curve
-from .run import describe_data, error_text, task_in
+from .run import describe_data, error_text
 
 _KEY = "Times are CPU time, and with memory are those of all of a learner's trees together."
 
@@ -53,8 +74,47 @@ def _table(report: Report) -> tuple[list[str], list[list[Any]]]:
     ]
 
 
+def _is_level(first: Report, second: Report, report: Report) -> bool:
+    """Whether chance may explain the gap between two learners' errors, or the gap is tiny."""
+    errors, n_rows = (first["error_rate"], second["error_rate"]), report["rows"]["test"]
+    chance = max(errors) / math.sqrt(2 * n_rows)
+    if not task_in(report).evaluator.measure.has_sizes:
+        chance = math.sqrt(max(errors) * (1 - max(errors)) / n_rows)
+    return bool(abs(errors[0] - errors[1]) <= max(chance, 0.01 * max(errors)))
+
+
+def _verdict(report: Report) -> Verdict:
+    rows, presenter = report["learners"], task_in(report).presenter
+    best = min(rows, key=lambda row: row["error_rate"])
+    level = [row for row in rows if row is not best and _is_level(best, row, report)]
+    error, name = error_text(report, best["error_rate"]), presenter.error_name
+    findings = [
+        f"On the same {plural(report['rows']['test'], 'row')}, its {name} is {error}, and "
+        f"{presenter.baseline} gives {error_text(report, _baseline(report))}."
+    ]
+    if level:
+        names = ", ".join(row["name"] for row in level)
+        findings.append(f"The gap to {names} is too small to count on.")
+    if (ranked := [row for row in rows if row["metrics"]["auc"] is not None])[1:]:
+        top = max(ranked, key=lambda row: row["metrics"]["auc"])
+        findings.append(f"{top['name']} has the highest AUC, {top['metrics']['auc']:.3f}.")
+    fastest = min(rows, key=lambda row: row["train_seconds"])
+    findings.append(f"{fastest['name']} trains fastest, in {seconds(fastest['train_seconds'])}")
+    findings[-1] += (
+        "." if fastest is best else f"; {best['name']} takes {seconds(best['train_seconds'])}."
+    )
+    grade = best["verdict"] or FAIR
+    how = {GOOD: ", and is good", POOR: ", but does not clearly beat a simple guess"}.get(grade, "")
+    flags = zip(("--learner", "--leaf", "--height"), best["name"].strip().split(":"), strict=False)
+    step = Step(f"For its full report, train it alone with {' '.join(map(' '.join, flags))}.")
+    return Verdict(grade, f"{best['name']} has the lowest {name}{how}", findings, [step])
+
+
 def render(report: Report) -> str:
-    return "\n\n".join([describe_data(report), table(*_table(report), left=1), _key(report)])
+    _, headline, findings, _ = _verdict(report)
+    verdict = textwrap.fill(" ".join([f"{headline}.", *findings]), 100)
+    parts = [describe_data(report), verdict, table(*_table(report), left=1), _key(report)]
+    return "\n\n".join(parts)
 
 
 def write_table(report: Report, path: str) -> None:
@@ -89,53 +149,64 @@ def _draw_bars(report: Report, panels: Any) -> None:
         panels[0].set_title(f"{error[0]}; dashed: baseline")
 
 
+def _hardest(report: Report, plots: list[Report]) -> tuple[str, list[Curve]]:
+    """Of the classes that have curves, the one with the lowest AUC, and each learner's curve."""
+    names = [x for x in plots[0].get("curves", {}) if all(x in own["curves"] for own in plots)]
+    if not names:
+        return "", []
+    classes = [each for row in report["learners"] for each in row["metrics"]["per_class"]]
+    hardest = min(names, key=lambda name: sum(x["auc"] or 0 for x in classes if x["class"] == name))
+    return hardest, [own["curves"][hardest] for own in plots]
+
+
 @contextlib.contextmanager
-def _overlaid(report: Report, plots: list[Report], with_errors: bool) -> Iterator[Plot]:
-    """The curves that the runs have: of learning, and of one class's ranking."""
+def _overlaid(report: Report, plots: list[Report], is_alone: bool) -> Iterator[Plot]:
+    """The curves that the runs have. A plot that `is_alone` also has the errors and a legend."""
     rows, has_curve = report["learners"], bool(report["learners"][0]["curve"])
-    ranked = next(iter(plots[0].get("curves", {})), None)
-    pairs = zip(rows, (own.get("curves", {}) for own in plots), strict=True)
-    curves = {row["name"]: own[ranked] for row, own in pairs if ranked in own}
-    n_panels = with_errors + has_curve + 2 * bool(curves)
+    ranked, curves = _hardest(report, plots)
+    n_panels = is_alone + has_curve + 2 * bool(curves)
     with plot(n_panels, 3.1, most_across=2 if n_panels == 4 else 3) as drawn:
-        if with_errors:
+        if is_alone:
             _draw_bars(report, drawn.axes[:1])
         if has_curve:
-            axes = drawn.axes[with_errors]
+            axes = drawn.axes[is_alone]
             for at, row in enumerate(rows):
-                draw_curve(axes, row["curve"], task_in(report), color=f"C{at}")
-            axes.legend(axes.lines, [row["name"] for row in rows])
+                draw_curve(axes, row["curve"], task_in(report), color=colour_at(at))
             axes.set_title("learning curve")
         if curves:
-            draw_ranking(drawn.axes[-2], drawn.axes[-1], curves, ranked)
+            draw_ranking(drawn.axes[-2], drawn.axes[-1], curves)
+            drawn.axes[-2].set_title(wrapped(f"ROC of the class {ranked}"))
+        if is_alone and n_panels > 1:
+            lines, names = drawn.axes[1].lines[: len(rows)], [row["name"] for row in rows]
+            drawn.figure.legend(lines, names, loc="outside lower center", ncols=4)
         yield drawn
 
 
 def save_plot(report: Report, plots: list[Report], path: str) -> None:
-    with _overlaid(report, plots, with_errors=True) as drawn:
+    with _overlaid(report, plots, is_alone=True) as drawn:
         drawn.save(path)
 
 
+def _curves(report: Report, plots: list[Report]) -> Section:
+    rows, (ranked, _), notes = report["learners"], _hardest(report, plots), []
+    if ranked and rows[0]["metrics"]["positive"] is None:
+        notes.append(f"Of the largest classes, {quoted(ranked)} is the hardest to find.")
+    if report["seeds"][1:]:
+        notes += ["Learning curves are means over the seeds."] if rows[0]["curve"] else []
+        notes += ["Ranking curves are the first seed's."] if ranked else []
+    legend = [(row["name"], colour_at(at)) for at, row in enumerate(rows)]
+    with _overlaid(report, plots, is_alone=False) as drawn:
+        return Section("Curves", " ".join(notes), drawn.image(), legend=legend)
+
+
 def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
-    rows, cards = report["learners"], []
-    measures: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "error_rate": ("Lowest error", functools.partial(error_text, report)),
-        "train_seconds": ("Fastest to train", seconds),
-        "model_bytes": ("Smallest", format_size),
-    }
-    for name, (label, show) in measures.items():
-        _, best = min((row[name], at) for at, row in enumerate(rows))
-        cards.append((label, show(rows[best][name]), rows[best]["name"]))
-    baseline = error_text(report, _baseline(report))
-    cards.insert(1, ("Baseline", baseline, task_in(report).presenter.baseline))
+    rows = report["learners"]
     with plot(3, 0.7 + 0.32 * len(rows)) as drawn:
         _draw_bars(report, drawn.axes)
-        sections = [Section("Learners", _key(report), drawn.image(), *_table(report))]
-    if rows[0]["curve"] or plots[0].get("curves"):
-        with _overlaid(report, plots, with_errors=False) as drawn:
-            note = "Learning curves are means over the seeds. " if rows[0]["curve"] else ""
-            note += "Ranking curves are the first seed's." if plots[0].get("curves") else ""
-            sections.append(Section("Curves", note if report["seeds"][1:] else "", drawn.image()))
-    sections.append(Section("To repeat this", text=command))
-    lead = describe_data(report)
-    write_page(path, "Learners side by side", lead, cards, sections, report["warnings"])
+        sections = [Section("Learners", _key(report), drawn.image(), [Table(*_table(report))])]
+    if rows[0]["curve"] or _hardest(report, plots)[1]:
+        sections.append(_curves(report, plots))
+    sections.append(Section("The data", describe_data(report)))
+    lead = f"{plural(len(rows), 'learner')} predict {quoted(report['schema']['target'])}."
+    page = Page("Learners side by side", lead, _verdict(report), command, sections=sections)
+    write_page(path, page, report["warnings"], report["schema"]["classes"] or ())

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..display import Report, Section, count, left_out, table
-from ..display.plots import BLUE, GREY, ORANGE, PURPLE, RED, plot
+from ..display import Report, Section, Table, count, left_out, table
+from ..display.page import PROSE
+from ..display.plots import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, plot
 from ..evaluation.alarms import COLUMNS, ERROR, describe
 from ..tasks.base import Task
 
@@ -42,33 +43,36 @@ def draw_curve(axes: Any, points: list[dict[str, Any]], task: Task, **style: Any
 
 
 def _curve(report: Report, task: Task) -> Section:
-    points, metrics = report["curve"], report["metrics"]
+    points, metrics, measure = report["curve"], report["metrics"], task.evaluator.measure
+    legend = [("the model", BLUE)]
     with plot(height=3.1) as drawn:
         axes = drawn.axes[0]
         across = {"transform": axes.get_xaxis_transform(), "linewidth": 1}
         draw_curve(axes, points, task, color=BLUE, zorder=3)
+        pairs = zip(task.presenter.curve_baselines, (GREY, GREEN), strict=False)
+        for (key, name), colour in () if report["settings"]["horizon"] else pairs:
+            if metrics.get(key) is not None:
+                axes.axhline(measure.unit * metrics[key], color=colour, linestyle="--", linewidth=1)
+                legend.append((f"baseline: {name}", colour))
         if drifts := [point for point in points if point["drifts"]]:
             most = max(point["drifts"] for point in drifts)
             heights = [0.02 + 0.1 * point["drifts"] / most for point in drifts]
-            places = [point["rows"] for point in drifts]
-            axes.vlines(places, 0, heights, ORANGE, label="trees restarting", **across)
-        marks = (ERROR, 0, RED, "error"), (COLUMNS, 0.9, PURPLE, "columns")
+            axes.vlines([point["rows"] for point in drifts], 0, heights, ORANGE, **across)
+            legend.append(("trees that started afresh", ORANGE))
+        marks = (ERROR, 0, RED, "the error rose"), (COLUMNS, 0.9, PURPLE, "columns moved")
         for kind, low, colour, name in marks:
             if rows := [alarm["row"] for alarm in report["alarms"] if alarm["kind"] == kind]:
-                axes.vlines(rows, low, 1, colour, label=f"alarm: {name}", **across)
-        for (key, name), style in zip(task.presenter.curve_baselines, ("--", ":"), strict=False):
-            if metrics.get(key) is not None:
-                level = task.evaluator.measure.unit * metrics[key]
-                axes.axhline(level, color=GREY, linestyle=style, linewidth=1, label=name)
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-        if task.evaluator.measure.has_sizes:
+                axes.vlines(rows, low, 1, colour, **across)
+                legend.append((f"alarm: {name}", colour))
+        if measure.has_sizes:
             axes.set_ylim(bottom=0)
-        return Section("Learning curve", image=drawn.image())
+        better = "Lower" if measure.has_sizes else "Higher"
+        note = f"Each point is of the rows since the point before. {better} is better."
+        return Section("Learning curve", note, drawn.image(), legend=legend)
 
 
 def sections(report: Report, task: Task) -> Iterator[Section]:
     if report.get("curve"):
         yield _curve(report, task)
     if report["alarms"]:
-        yield Section("Alarms", "", None, *_alarm_table(report, task), is_prose=True)
+        yield Section("Alarms", tables=[Table(*_alarm_table(report, task), layout=PROSE)])

@@ -1,19 +1,41 @@
 """The report of `drift`, as terminal text and as a page."""
 
-from ..display import Report, Section, count, left_out, table, write_page
-from ..display.plots import BLUE, GREY, ORANGE, named_bars, plot, shortened
-from ..evaluation.distances import LEAST_SCORE
-from ..support import listing, plural
+from collections.abc import Iterator
 
-_MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS = 20, 11, 5
+from ..display import (
+    FAIR,
+    GOOD,
+    POOR,
+    Page,
+    Report,
+    Section,
+    Step,
+    Table,
+    Verdict,
+    count,
+    left_out,
+    table,
+    write_page,
+)
+from ..display.page import PANEL, PROSE, WIDE
+from ..display.plots import BLUE, GREY, ORANGE
+from ..evaluation.distances import LEAST_SCORE
+from ..support import listing, plural, quoted
+
+_MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS, _MOST_FINDINGS = 20, 11, 5, 3
 _KEY = (
     "A score is the population stability index, less what chance gives. A shift of one deviation\n"
     f"scores about 1. From {LEAST_SCORE:g} it counts as drift, unless the rows are too few to tell."
 )
+_ESTIMATES = "Shares in training are estimates from a sample of its rows, good to about 3 points."
 _OF_MEASURES = {
     "tokens": "which values or words are common",
     "counter": "it counts up, so only gaps are compared",
 }
+
+
+def _estimate(share: float) -> str:
+    return f"about {share:.0%}" if share >= 0.005 else "under 1%"
 
 
 def _change(entry: Report) -> str:
@@ -23,8 +45,8 @@ def _change(entry: Report) -> str:
         return _OF_MEASURES.get(entry["measure"], "")
     largest = max(bins, key=lambda each: (each["now"] > each["training"], each["score"]))
     what = "" if entry["measure"] in ("values", "counter", "presence") else f"{entry['measure']} "
-    shares = f"{largest['now']:.1%} of rows, in training {largest['training']:.1%}"
-    return f"{what}{largest['label']}: {shares}"
+    shares = f"{largest['now']:.1%} of rows, in training {_estimate(largest['training'])}"
+    return f"{what.replace('p_', 'probability of ', 1)}{largest['label']}: {shares}"
 
 
 def _line(name: str, entry: Report) -> list[object]:
@@ -39,7 +61,7 @@ def _table(report: Report) -> tuple[list[str], list[list[object]]]:
 
 def _lead(report: Report) -> str:
     rows, columns = report["rows"], report["columns"]
-    lead = f"{plural(rows['compared'], 'row')} against the {count(rows['train'])} of training. "
+    lead = f"{plural(rows['compared'], 'new row')} beside the {count(rows['train'])} of training. "
     drifted = [column["name"] for column in columns if column["drifted"]]
     if drifted:
         of_all = f"{len(drifted):,} of {plural(len(columns), 'column')}"
@@ -56,51 +78,74 @@ def render(report: Report) -> str:
     text = table(header, rows[: 1 + _MOST_LINES], left=4)
     if (n_more := len(rows) - 1 - _MOST_LINES) > 0:
         text += left_out(plural(n_more, "more column"))
-    return "\n\n".join([_lead(report), text, _KEY])
+    return "\n\n".join([_lead(report), text, f"{_KEY}\n{_ESTIMATES}"])
 
 
 def _scores(columns: list[Report]) -> Section:
-    with plot(1, 0.5 + 0.21 * len(columns)) as drawn:
-        names, scores = [c["name"] for c in columns], [c["score"] for c in columns]
-        bars = named_bars(drawn.axes[0], names, scores, "", "%.2f")
-        for bar, column in zip(bars, columns, strict=True):
-            bar.set_color(ORANGE if column["drifted"] else BLUE)
-        drawn.axes[0].axvline(LEAST_SCORE, color=GREY, linestyle=":", linewidth=1)
-        return Section("Columns by score", _KEY.replace("\n", " "), drawn.image())
+    largest = max(LEAST_SCORE, *(column["score"] for column in columns))
+    rows = [[column["name"], f"{column['score']:.2f}"] for column in columns]
+    bars = [[(max(x["score"], 0) / largest, ORANGE if x["drifted"] else BLUE)] for x in columns]
+    scores = Table((), rows, layout=WIDE, bars=bars)
+    legend = [("drifted", ORANGE), ("not drifted", BLUE)]
+    return Section("Columns by score", _KEY.replace("\n", " "), tables=[scores], legend=legend)
 
 
-def _histograms(entries: list[tuple[str, Report]]) -> Section:
-    n_bins = max(len(entry["bins"]) for _, entry in entries)
-    with plot(len(entries), 0.9 + 0.14 * n_bins) as drawn:
-        for axes, (name, entry) in zip(drawn.axes, entries, strict=False):
-            bins = entry["bins"]
-            for shift, key, colour in ((-0.2, "training", GREY), (0.2, "now", ORANGE)):
-                places = [at + shift for at in range(len(bins))]
-                axes.barh(places, [100 * b[key] for b in bins], 0.4, color=colour, label=key)
-            axes.set_yticks(range(len(bins)), [shortened(each["label"], 22) for each in bins])
-            measure = "" if entry["measure"] == "values" else f", {entry['measure']}"
-            title = f"{shortened(name + measure, 28)}: {entry['score']:.2f}"
-            axes.set(title=title, xlabel="% of rows", ylim=(len(bins) - 0.4, -0.6))
-        handles = drawn.axes[0].get_legend_handles_labels()
-        drawn.figure.legend(*handles, loc="outside upper center", ncols=2)
-        return Section("The predictions, and the columns that moved most", image=drawn.image())
+def _histogram(name: str, entry: Report) -> Table:
+    bins = entry["bins"]
+    largest = max(max(each["training"], each["now"]) for each in bins) or 1
+    rows = [[x["label"], f"~{x['training']:.0%}", f"{x['now']:.0%}"] for x in bins]
+    bars = [[(x["training"] / largest, GREY), (x["now"] / largest, ORANGE)] for x in bins]
+    measure = "values" if entry["measure"] in ("counter", "presence") else entry["measure"]
+    title = f"{name}: score {entry['score']:.2f}"
+    return Table(
+        [measure.replace("p_", "P of ", 1), "training", "now"], rows, title, PANEL, bars=bars
+    )
+
+
+def _histograms(report: Report) -> Section:
+    columns = [column for column in report["columns"] if len(column["bins"]) > 1]
+    n_shown = min(max(sum(x["drifted"] for x in columns), _LEAST_PLOTS), _MOST_PLOTS)
+    tables = [_histogram(column["name"], column) for column in columns[:n_shown]]
+    return Section(
+        "The predictions, and the columns that moved most",
+        f"The share of the rows that have each value. {_ESTIMATES}",
+        tables=[_histogram("The predictions", report["predictions"]), *tables],
+        legend=[("in training", GREY), ("now", ORANGE)],
+    )
+
+
+def _findings(report: Report) -> Iterator[str]:
+    yield _lead(report).replace("\n", " ")
+    for column in [each for each in report["columns"] if each["drifted"]][:_MOST_FINDINGS]:
+        where = "at" if column["bins"] else "in"
+        yield f"The largest change in {quoted(column['name'])} is {where} {_change(column)}."
+
+
+def _verdict(report: Report) -> Verdict:
+    evaluate = Step(
+        "Only labels can show whether the model is still right. Once you have some, run:",
+        "srmtds evaluate MODEL LABELLED_ROWS",
+    )
+    findings = list(_findings(report))
+    if not report["drifted"]:
+        return Verdict(GOOD, "The new rows are like the training rows", findings, [evaluate])
+    steps = [
+        Step("Check that the change is real, and no new unit, spelling or gap in the export."),
+        evaluate,
+        Step("If it has got worse, train it again on rows that include the latest."),
+    ]
+    if report["predictions"]["drifted"]:
+        return Verdict(POOR, "The predictions have drifted", findings, steps)
+    return Verdict(FAIR, "Some columns have drifted, but not the predictions", findings, steps)
 
 
 def write(report: Report, path: str, command: str) -> None:
-    columns, predictions = report["columns"], report["predictions"]
-    n_drifted = sum(column["drifted"] for column in columns)
-    cards = [
-        ("Columns that drifted", count(n_drifted), f"of {len(columns):,}"),
-        ("Score of the predictions", f"{predictions['score']:.3f}", _change(predictions)),
-    ]
-    n_plots = min(max(n_drifted, _LEAST_PLOTS), _MOST_PLOTS)
-    drawn = [(column["name"], column) for column in columns if len(column["bins"]) > 1][:n_plots]
+    columns = report["columns"]
     sections = [
         *([_scores(columns[:_MOST_LINES])] if columns else []),
-        _histograms([("predictions", predictions), *drawn]),
-        Section("All columns", "", None, *_table(report), is_prose=True),
-        Section("To repeat this", text=command),
+        _histograms(report),
+        Section("All columns", _ESTIMATES, tables=[Table(*_table(report), layout=PROSE)]),
     ]
-    title = "The data has drifted" if report["drifted"] else "No drift"
-    names = [column["name"] for column in columns]
-    write_page(path, title, _lead(report), cards, sections, report["warnings"], names)
+    lead = "New rows beside those that the model was trained on."
+    page = Page("Drift", lead, _verdict(report), command, sections=sections)
+    write_page(path, page, report["warnings"], [column["name"] for column in columns])

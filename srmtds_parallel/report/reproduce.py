@@ -3,7 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..display import Image, Report, Section, plot, table, write_page
+from ..display import (
+    FAIR,
+    GOOD,
+    UNKNOWN,
+    Page,
+    Report,
+    Section,
+    Table,
+    Verdict,
+    plot,
+    table,
+    write_page,
+)
+from ..display.plots import colour_at
+from ..support import plural
 
 _MEASURES = {
     "error": ("error, %", ".2f"),
@@ -55,7 +69,8 @@ def _verdict(experiment: Report) -> str:
 
 def _lead(report: Report) -> str:
     quick = " --quick trains and tests on fewer rows than the paper." if report["quick"] else ""
-    return f"Ours is the median of {report['seeds']} seed(s); the paper's is in brackets.{quick}"
+    seeds = plural(report["seeds"], "seed")
+    return f"Ours is the median of {seeds}; the paper's is in brackets.{quick}"
 
 
 def render(report: Report) -> str:
@@ -68,7 +83,7 @@ def render(report: Report) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _picture(experiment: Report) -> Image:
+def _section(experiment: Report) -> Section:
     results, measures = experiment["cells"], experiment["measures"]
     series = _distinct(results, "case", "arm") if experiment["x"] else _distinct(results, "arm")
     with plot(len(measures), 3.2) as drawn:
@@ -77,9 +92,9 @@ def _picture(experiment: Report) -> Image:
                 own = [x for x in results if names in ((x["arm"],), (x["case"], x["arm"]))]
                 xs = [result["x"] if experiment["x"] else result["case"] for result in own]
                 line, dotted = ("-", ":") if experiment["x"] else ("", "")
-                style = {"color": f"C{at}", "markersize": 4}
+                style = {"color": colour_at(at), "markersize": 4}
                 ys = [result[measure] for result in own]
-                axes.plot(xs, ys, marker="o", linestyle=line, label=", ".join(names), **style)
+                axes.plot(xs, ys, marker="o", linestyle=line, **style)
                 if measure in ("error", "error_ratio"):
                     published = [result["paper"].get(measure, float("nan")) for result in own]
                     axes.plot(xs, published, marker="x", linestyle=dotted, **style)
@@ -88,22 +103,25 @@ def _picture(experiment: Report) -> Image:
             title = _MEASURES[measure][0] + note
             axes.set(title=title, xlabel=experiment["x"] or "", ylim=(0, None))
             axes.tick_params(axis="x", labelrotation=0 if experiment["x"] else 30)
-        entries = drawn.axes[0].get_legend_handles_labels()
-        drawn.figure.legend(
-            *entries, loc="outside lower center", ncols=2, fontsize=7, columnspacing=1
-        )
-        return drawn.image()
+        image = drawn.image()
+    legend = [(", ".join(names), colour_at(at)) for at, names in enumerate(series)]
+    tables = [Table(header, rows, title) for title, header, rows in _tables(experiment)]
+    return Section(experiment["title"], _verdict(experiment), image, tables, legend)
+
+
+def _overall(experiments: list[Report]) -> Verdict:
+    scores = [_score(experiment, "error") for experiment in experiments]
+    n_good, n = sum(good for good, _ in scores), sum(n for _, n in scores)
+    if not n:
+        return Verdict(UNKNOWN, "The paper gives no errors to set beside these")
+    pairs = zip(experiments, scores, strict=True)
+    counts = [f"{x['title'].partition(':')[0]}: {good} of {of}" for x, (good, of) in pairs if of]
+    headline = f"SRMTDS is at or under the paper's error in {n_good} of {n} results"
+    return Verdict(GOOD if 2 * n_good > n else FAIR, headline, [f"{'. '.join(counts)}."])
 
 
 def write(report: Report, path: str, command: str) -> None:
-    sections, cards = [], []
-    for experiment in (each for each in report["experiments"] if each["cells"]):
-        sections.append(Section(experiment["title"], _verdict(experiment), _picture(experiment)))
-        name = experiment["title"].partition(":")[0]
-        for title, top, rows in _tables(experiment):
-            sections.append(Section(f"{name}: {title}", "", None, top, rows))
-        good, n = _score(experiment, "error")
-        if n:
-            cards.append((name, f"{good} of {n}", "results at or under the paper's error"))
-    sections.append(Section("To repeat this", text=command))
-    write_page(path, "The paper, run again", _lead(report), cards, sections, report["warnings"])
+    experiments = [each for each in report["experiments"] if each["cells"]]
+    sections, verdict = list(map(_section, experiments)), _overall(experiments)
+    page = Page("The paper, run again", _lead(report), verdict, command, sections=sections)
+    write_page(path, page, report["warnings"])

@@ -1,23 +1,24 @@
 """The report of a run, as terminal text."""
 
+import textwrap
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 from ..display import Report
-from ..display.text import count, left_out, percent, printable, seconds, table
-from ..evaluation.metrics import baseline_error
+from ..display.text import bold, count, left_out, percent, printable, seconds, table
 from ..learners.description import Description
-from ..registry import TASKS
 from ..settings import Settings
 from ..support import plural
 from ..support.values import format_size
-from ..tasks.base import Task
+from ..tasks.base import task_in
 from ..tasks.presenter import Headline
 from . import curves
+from .verdict import verdict_of
 
 _MOST_TREES, _MOST_NAMES = 20, 12
 _LONG_START_SECONDS = 3
+_LINE_WIDTH = 100
 _OF_ROWS = {
     "defaulted": "got the default label",
     "pending": "still without a label",
@@ -34,11 +35,6 @@ _OF_LABELS = {
     "untimed_labels": "had no time",
 }
 _OF_TIMES = {"untimed": "rows had none", "out_of_order": "were out of order"}
-
-
-def task_in(report: Report) -> Task:
-    task: Task = TASKS[report["settings"]["task"]].task
-    return task
 
 
 def error_text(report: Report, error_rate: float | None) -> str:
@@ -188,15 +184,13 @@ def with_kinds(
 
 def _vote_remark(report: Report) -> str:
     settings = report["settings"]
-    has_two = "vote" in _description(settings).uses
     if settings["prequential"]:
-        vote = f"the {settings['vote']} vote, " if has_two else ""
-        return f"{vote}while it goes on learning, as in serve"
+        return "while the model goes on learning, as in serve"
     if report["split"] == "time":
-        return "standing frozen, as in predict"
-    if not has_two:
-        return f"{plural(settings['trees'], 'tree')} together; predictions use this"
-    return f"the {settings['vote']} vote; predictions use this"
+        return "with no further learning, as in predict"
+    if "vote" in _description(settings).uses:
+        return "the whole model, which is what predictions use"
+    return f"{plural(settings['trees'], 'tree')} together, which is what predictions use"
 
 
 def _of_the_last_rows(report: Report) -> Iterator[Headline]:
@@ -208,7 +202,9 @@ def _of_the_last_rows(report: Report) -> Iterator[Headline]:
             "Last rows, frozen",
             "as in predict, by a model that had learned only earlier rows",
         ),
-        ("learning", "Learning on" if is_by_time else "Last rows, learning on", "as in serve"),
+        ("learning", "Learning on", "as in serve, if each label comes at once")
+        if is_by_time
+        else ("learning", "Last rows, learning on", "as in serve"),
     ):
         own = report["last_rows"][use]
         if own and own["error_rate"] is not None and not (is_by_time and use == "frozen"):
@@ -217,17 +213,15 @@ def _of_the_last_rows(report: Report) -> Iterator[Headline]:
             yield name, presenter.error_text(own["error_rate"]), remark
 
 
-def _of_the_paper(report: Report) -> Iterator[Headline]:
+def papers_figures(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
-        baseline = error_text(report, baseline_error(report["metrics"]))
-        remark = f"tree {report['best_tree']}"
-        remark += "; picked by the test labels, so it flatters" if report["trees"][1:] else ""
+        remark = "of the only tree"
+        if report["trees"][1:]:
+            remark = f"of tree {report['best_tree']}, the best on these rows, so it flatters"
         name = f"Minimum {task_in(report).presenter.error_name}"
-        if leads_with_the_paper(report):
-            remark += f". The baseline has {baseline}"
         yield name, error_text(report, report["min_error_rate"]), remark
     if report["rows"].get("train"):
-        remark = f"per tree; {seconds(report['shared_seconds'])} more is shared by all"
+        remark = f"of one tree; {seconds(report['shared_seconds'])} more is shared by all"
         yield "Maximum training time", seconds(report["max_train_seconds"]), remark
 
 
@@ -244,15 +238,17 @@ def leads_with_the_paper(report: Report) -> bool:
 
 
 def headlines(report: Report) -> list[Headline]:
-    settings, parts = report["settings"], [_of_the_paper(report), _of_the_vote(report)]
+    settings, parts = report["settings"], [papers_figures(report), _of_the_vote(report)]
     lines = [*chain(*(parts if leads_with_the_paper(report) else parts[::-1]))]
     has_members = any("batch" not in x.get("kind", "") for x in report["trees"])
     if _description(settings).restarts_on_drift and has_members and report["rows"].get("train"):
         n_restarts = sum(tree["restarts"] for tree in report["trees"])
         lines.append(("Restarts", count(n_restarts), "of all trees; steady data causes some too"))
     if report["confidence"] is not None:
-        remark = f"that some tree draws a given attribute in its top {settings['height']} levels"
-        lines.append(("Confidence", percent(report["confidence"]), remark))
+        remark = (
+            f"the chance that some tree tries a given column in its top {settings['height']} levels"
+        )
+        lines.append(("Paper's confidence", percent(report["confidence"]), remark))
     return [*lines, _wall_time(report)]
 
 
@@ -276,6 +272,11 @@ def _trees(report: Report) -> str:
     return trees
 
 
+def _verdict(report: Report) -> str:
+    _, headline, findings, _ = verdict_of(report)
+    return "\n".join([bold(f"{headline}."), *textwrap.wrap(" ".join(findings), _LINE_WIDTH)])
+
+
 def render(report: Report) -> str:
     parts = [table(None, headlines(report), left=3)]
     if report["best_tree"] is not None:
@@ -284,7 +285,7 @@ def render(report: Report) -> str:
         parts.append(curves.alarm_text(report, task_in(report)))
     if report["trees"]:  # A signal can come before any is grown.
         parts.insert(0 if leads_with_the_paper(report) else len(parts), _trees(report))
-    parts.insert(0, describe_data(report))
+    parts[:0] = [describe_data(report), _verdict(report)]
     if report["rows"].get("train"):
         parts += _description(report["settings"]).advice
     if report["interrupted"]:

@@ -1,69 +1,77 @@
-"""The report of a run, as a page."""
+"""The report of a run or an evaluation, as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..display import Report
-from ..display.page import Section, command_line, write_page
-from ..display.plots import GREY, ORANGE, named_bars, numbered_bars, plot
+from ..display import BLUE, Card, Page, Report, Section, Table, share, write_page
+from ..display.page import PROSE, WIDE, command_line
 from ..settings import Settings
-from ..support.values import format_size
-from . import curves
-from .model import tree_text
-from .run import describe_data, headlines, leads_with_the_paper, task_in, tree_table
+from ..support import plural, quoted
+from ..tasks.base import task_in
+from . import curves, members_page, verdict
+from .run import describe_data, leads_with_the_paper, papers_figures
 
-_MOST_ATTRIBUTES = 20
-
-
-def _trees(report: Report) -> Section:
-    trees, is_tested = report["trees"], report["best_tree"] is not None
-    phase, what = ("train", "training") if report["rows"]["train"] else ("test", "testing")
-    with plot(1 + is_tested) as drawn:
-        times = [tree[f"{phase}_seconds"] for tree in trees]
-        numbered_bars(drawn.axes[-1], times, f"{what}, CPU seconds", "tree")
-        if is_tested:
-            axes = drawn.axes[0]
-            presenter = task_in(report).presenter
-            unit, title = presenter.error_unit, presenter.error_axis
-            bars = numbered_bars(axes, [unit * t["error_rate"] for t in trees], title, "tree")
-            best = bars[[tree["tree"] for tree in trees].index(report["best_tree"])]
-            best.set(color=ORANGE, label="best tree")
-            vote = axes.axhline(unit * report["vote"]["error_rate"], color="black", label="vote")
-            axes.margins(y=0.22)
-            axes.legend(handles=[best, vote], ncols=2, loc="upper right")
-        header, rows = tree_table(report)
-        return Section("Trees", image=drawn.image(), header=header, rows=rows)
-
-
-def _memory(report: Report) -> Section:
-    cap, busy = report["settings"]["max_memory"], {tree["worker"] for tree in report["trees"]}
-    workers = [worker for worker in report["workers"] if worker["worker"] in busy]
-    members = report["trees"]
-    owned = [[t["model_bytes"] for t in members if t["worker"] == w["worker"]] for w in workers]
-    with plot(2, 2.5) as drawn:
-        trees, processes = drawn.axes
-        numbered_bars(trees, [sum(sizes) / 2**20 for sizes in owned], "trees, MB", "worker")
-        places, caps = range(len(owned)), [len(sizes) * cap / 2**20 for sizes in owned]
-        trees.bar(places, caps, fill=False, edgecolor=GREY, linestyle="--", label="cap")
-        trees.set(yscale="log", ylim=(min(map(sum, owned)) / 2**20 / 10, 8 * max(caps)))
-        trees.yaxis.set_major_formatter("{x:g}")
-        trees.minorticks_off()
-        trees.legend(loc="upper right")
-        peaks = [worker["peak_memory_bytes"] / 2**20 for worker in workers]
-        numbered_bars(processes, peaks, "whole process at its peak, MB", "worker")
-        largest = format_size(max(map(max, owned)))
-        note = f"The largest member has {largest} of {format_size(cap)}."
-        return Section("Memory", note, drawn.image())
+_MOST_COLUMNS, _N_CARDS = 20, 3
 
 
 def _importance(model: dict[str, Any]) -> Section:
-    shares = list(model["importance"].items())[:_MOST_ATTRIBUTES]
-    with plot(1, 0.4 + 0.21 * len(shares)) as drawn:
-        names = [name for name, _ in shares]
-        named_bars(drawn.axes[0], names, [100 * x for _, x in shares], "", "%.1f%%")
-        is_cut = len(shares) < len(model["importance"])
-        note = f"The {len(shares)} most important." if is_cut else ""
-        return Section("Attribute importance", note, drawn.image())
+    shares = list(model["importance"].items())[:_MOST_COLUMNS]
+    largest = max((x for _, x in shares), default=0) or 1
+    rows, bars = (
+        [[name, share(x)] for name, x in shares],
+        [[(x / largest, BLUE)] for _, x in shares],
+    )
+    note = "Each column's share of what the model has learned. The shares add up to 100%."
+    if len(shares) < len(model["importance"]):
+        note += f" These are the {len(shares)} largest of {len(model['importance']):,}."
+    return Section("Which columns matter", note, tables=[Table((), rows, layout=WIDE, bars=bars)])
+
+
+def _other_tests(report: Report) -> Iterator[tuple[str, str, Report]]:
+    """The heading of each, what it means, and its metrics."""
+    if own := report.get("own_test"):
+        about = f"The model's own test was on {plural(own['rows'], 'row')}, when it was trained."
+        yield "its own test", about, verdict.own_metrics(report)
+    frozen, learning = (report["last_rows"][use] for use in ("frozen", "learning"))
+    if frozen and frozen["error_rate"] is not None and report["split"] != "time":
+        about = (
+            f"“Last rows, frozen” are {plural(frozen['rows'], 'row')} near the end, predicted by a "
+            "model that had learned only earlier ones, as in predict."
+        )
+        yield "last rows, frozen", about, frozen["metrics"]
+    if learning and learning["error_rate"] is not None:
+        labels = "" if report["use"] == "learning" else ", if each label comes at once"
+        about = f"“Learning on” is the same rows, with a model that learns as in serve{labels}."
+        yield "learning on", about, learning["metrics"]
+
+
+def _figures(report: Report) -> Section:
+    presenter, settings = task_in(report).presenter, report["settings"]
+    others = list(_other_tests(report))
+    beside = [{x.name: x.value for x in presenter.figures(own, settings)} for *_, own in others]
+    rows = [
+        [x.name, x.value, x.baseline, *(each.get(x.name, "") for each in beside), x.scale]
+        for x in presenter.figures(report["metrics"], settings)
+    ]
+    header = ["figure", "this test", "baseline", *(name for name, *_ in others), "what it means"]
+    note = " ".join(
+        [f"The baseline is {presenter.baseline_of(settings)}.", *(x[1] for x in others)]
+    )
+    return Section("All figures", note, tables=[Table(header, rows, layout=PROSE)])
+
+
+def _cards(report: Report) -> Iterator[Card]:
+    presenter, settings, own = task_in(report).presenter, report["settings"], report.get("own_test")
+    if leads_with_the_paper(report):
+        yield from papers_figures(report)
+    if report["vote"]["error_rate"] is None:
+        return
+    before = presenter.figures(verdict.own_metrics(report), settings) if own else []
+    n_cards = _N_CARDS - leads_with_the_paper(report)
+    for figure in presenter.figures(report["metrics"], settings)[:n_cards]:
+        beside = [f"Baseline: {figure.baseline}."] if figure.baseline else []
+        beside += [f"Its own test: {x.value}." for x in before if x.name == figure.name]
+        yield figure.name, figure.value, " ".join([*beside, figure.scale])
 
 
 def write(
@@ -74,23 +82,26 @@ def write(
     model_path: str | None = None,
 ) -> None:
     """`model` is the description of the model, with its best tree. `evaluate` gives its path."""
-    task = task_in(report)
-    sections = task.presenter.sections(report, model, list(curves.sections(report, task)))
-    sections.append(_importance(model))
-    sections.insert(0 if leads_with_the_paper(report) else len(sections), _trees(report))
-    if tree := model.get("tree"):
-        top = tree_text(tree["nodes"], deepest=4)
-        [member] = (each for each in report["trees"] if each["tree"] == tree["tree"])
-        is_booster = "booster" in member.get("kind", "")
-        what = "the newest of many trees in booster" if is_booster else "tree"
-        sections.append(Section(f"The top of {what} {tree['tree']}", text=top))
-    command, words = ("run", data) if model_path is None else ("evaluate", [model_path, *data])
-    repeat = command_line(command, words, settings.explicit_values())
-    sections += [_memory(report), Section("To repeat this run", text=repeat)]
-    title = f"{model_path or report['settings']['learner']} on {', '.join(data)}"
-    lead = describe_data(report)
-    if report["interrupted"]:
-        lead += "\nInterrupted: these are the rows read so far."
-    schema, cards = report["schema"], headlines(report)
+    task, schema = task_in(report), report["schema"]
+    if model_path is None:
+        steps = verdict.steps_after_training(report, model["importance"])
+        command = command_line("run", data, settings.explicit_values())
+        lead = f"The {report['settings']['learner']} learner, trained on {', '.join(data)}."
+    else:
+        steps = verdict.steps_after_evaluating(report, model_path, data)
+        command = command_line("evaluate", [model_path, *data], settings.explicit_values())
+        lead = f"The model {model_path}, tested on {', '.join(data)}."
+    lead += " It was interrupted: these are the rows read so far." if report["interrupted"] else ""
+    sections = []
+    if report["vote"]["error_rate"] is not None:
+        sections = task.presenter.sections(report, model, list(curves.sections(report, task)))
+        sections.insert(bool(report["metrics"]["costs"] or model.get("series")), _figures(report))
+    sections += [_importance(model), Section("The data", describe_data(report))]
+    details = list(members_page.sections(report, model))
+    if leads_with_the_paper(report):
+        sections.insert(0, details.pop(0))
+    found = verdict.verdict_of(report)._replace(steps=list(steps))
+    title = f"Predicting {quoted(schema['target'])}"
+    page = Page(title, lead, found, command, list(_cards(report)), sections, details)
     names = [schema["target"], *schema["ignored"], *model["importance"], *(schema["classes"] or ())]
-    write_page(str(settings.report), title, lead, cards, sections, report["warnings"], names)
+    write_page(str(settings.report), page, report["warnings"], names)

@@ -1,17 +1,38 @@
 """A scaling experiment, as terminal text, CSV, a plot and a page."""
 
-from ..display import GREY, Plot, Report, Section, count, plot, seconds, table, write_page
+import textwrap
+
+from ..display import (
+    FAIR,
+    GOOD,
+    GREY,
+    POOR,
+    UNKNOWN,
+    Page,
+    Plot,
+    Report,
+    Section,
+    Step,
+    Table,
+    Verdict,
+    count,
+    plot,
+    seconds,
+    table,
+    write_page,
+)
+from ..display.plots import colour_at
 from ..streams.output.tables import write_records
 from ..support import plural
 from .run import error_text
 
-Table = tuple[list[str], list[list[object]]]
 _PHASES = ("startup", "reading", "training", "waiting", "testing")
 _KEY = (
-    "Wall time is the whole command's. Training alone starts from rows in memory, so it owes\n"
-    "nothing to parsing threads. A speed-up is the baseline's time divided by this one, and each\n"
-    "efficiency (eff.) is the speed-up before it divided by the CPUs."
+    "Wall time is the whole command's, with the range of the repeats. Training alone starts\n"
+    "from rows in memory. A speed-up is the baseline's time divided by this one: 1x is no gain.\n"
+    "Efficiency is the speed-up before it, divided by the CPUs."
 )
+_NOTABLE_GAP, _NOISE_OF_ONE_RUN, _GOOD_EFFICIENCY = 1.05, 1.2, 0.6
 
 
 def _key(report: Report) -> str:
@@ -25,27 +46,25 @@ def _name(run: Report) -> str:
 
 
 def _times(report: Report) -> Table:
-    header = ["workers", "CPUs", "wall", "spread", "speed-up", "eff.", "alone", "speed-up", "eff."]
-    return [*header, "rows/s", "max/tree"], [
+    header = ["workers", "CPUs", "wall", "range", "speed-up", "efficiency", "training alone"]
+    rows = [
         [
             *(_name(run), run["cpus"], seconds(run["wall_seconds"])),
             f"{run['min_wall_seconds']:.2f}-{run['max_wall_seconds']:.2f}",
-            *(
-                f"{run['speedup']:.2f}x",
-                f"{run['efficiency']:.0%}",
-                seconds(run["training_seconds"]),
-            ),
+            *(f"{run['speedup']:.2f}x", f"{run['efficiency']:.0%}"),
+            seconds(run["training_seconds"]),
             *(f"{run['training_speedup']:.2f}x", f"{run['training_efficiency']:.0%}"),
             *(count(run["rows_per_second"]), seconds(run["max_train_seconds"])),
         ]
         for run in report["runs"]
     ]
+    return Table([*header, "speed-up", "efficiency", "rows/s", "slowest tree"], rows)
 
 
 def _phases(report: Report) -> Table:
     runs = report["runs"]
     rows = [[_name(r), r["cpus"], *(seconds(r["phase_seconds"][p]) for p in _PHASES)] for r in runs]
-    return ["workers", "CPUs", "start-up", *_PHASES[1:]], rows
+    return Table(["workers", "CPUs", "start-up", *_PHASES[1:]], rows)
 
 
 def _projection(report: Report) -> Table:
@@ -53,26 +72,54 @@ def _projection(report: Report) -> Table:
     rows = [
         [p["cpus"], seconds(p["wall_seconds"]), f"{p['speedup']:.2f}x", p["bound"]] for p in ahead
     ]
-    return ["CPUs", "wall", "speed-up", "bound by"], rows
+    return Table(["CPUs", "wall", "speed-up", "bound by"], rows)
+
+
+def _verdict(report: Report) -> Verdict:
+    baseline, *others = report["runs"]
+    if not others:
+        return Verdict(UNKNOWN, "Only one process was timed")
+    best = max(others, key=lambda run: run["speedup"])
+    who = f"{plural(best['workers'], 'worker')} on {plural(best['cpus'], 'CPU')}"
+    grade, headline = FAIR, "Workers make little difference to this job"
+    notable = _NOISE_OF_ONE_RUN if report["repeats"] == 1 else _NOTABLE_GAP
+    if best["speedup"] >= notable:
+        grade = GOOD if best["efficiency"] >= _GOOD_EFFICIENCY else FAIR
+        headline = f"With {who}, this job is {best['speedup']:.2f}x as fast as in one process"
+    elif best["speedup"] <= 1 / notable:
+        grade, headline = POOR, "Workers make this job slower"
+    findings = [
+        f"One process with one thread took {seconds(baseline['wall_seconds'])}. The best run with "
+        f"workers, {who}, took {seconds(best['wall_seconds'])}; its training alone was "
+        f"{best['training_speedup']:.2f}x as fast."
+    ]
+    flag = f"--workers {best['workers'] if best['speedup'] >= notable else 0}"
+    steps = [Step(f"Run this job with {flag}."), Step(report["limit"])]
+    if report["repeats"] == 1:
+        findings.append("Each was timed only once, so a gap of a fifth may be noise.")
+        steps.append(Step("For times that you can rely on, pass --repeats 5."))
+    return Verdict(grade, headline, findings, steps)
 
 
 def _lead(report: Report) -> str:
+    runs = "one run each" if report["repeats"] == 1 else f"medians of {report['repeats']} runs"
     return (
         f"{report['settings']['trees']} {report['settings']['learner']} trees, "
-        f"{report['rows']['train']:,} training rows, "
-        f"median of {report['repeats']}. All runs gave the same errors "
-        f"(vote: {error_text(report, report['vote']['error_rate'])}; "
-        f"baseline guess: {error_text(report, report['baseline_error_rate'])})."
+        f"{report['rows']['train']:,} training rows, {runs}. All runs gave the same errors "
+        f"(the model: {error_text(report, report['vote']['error_rate'])}; "
+        f"a constant guess: {error_text(report, report['baseline_error_rate'])})."
     )
 
 
 def render(report: Report) -> str:
+    _, headline, findings, _ = _verdict(report)
     parts = [
         _lead(report),
-        table(*_times(report), left=1) + "\n\n" + _key(report),
-        "Where the coordinator's time went, in the median run:\n" + table(*_phases(report), left=1),
-        report["limit"],
-        "A projection from these parts, not a measurement:\n" + table(*_projection(report)),
+        textwrap.fill(" ".join([f"{headline}.", *findings]), 100),
+        table(*_times(report)[:2], left=1) + "\n\n" + _key(report),
+        "Where the coordinator's time went:\n" + table(*_phases(report)[:2], left=1),
+        textwrap.fill(report["limit"], 100),
+        "A projection from the last run, not a measurement:\n" + table(*_projection(report)[:2]),
     ]
     return "\n\n".join(parts)
 
@@ -102,7 +149,7 @@ def _draw(report: Report, drawn: Plot) -> Plot:
         workers = [run["workers"] for run in own]
         for times, form, name in (("wall", "o-", "end to end"), ("training", "s--", "training")):
             middles, spreads = _speedups(own, runs[0][f"{times}_seconds"], times)
-            style = {"fmt": form, "color": f"C{at}", "capsize": 3, "label": f"{name}, {on}"}
+            style = {"fmt": form, "color": colour_at(at), "capsize": 3, "label": f"{name}, {on}"}
             speeds.errorbar(workers, middles, spreads, **style)
     speeds.axhline(1, color=GREY, linewidth=0.8, label="baseline")
     speeds.set(title="speed-up; bars span the repeats", xlabel="workers", ylim=(0, None))
@@ -131,21 +178,13 @@ def save_plot(report: Report, path: str) -> None:
 
 
 def write(report: Report, path: str, command: str) -> None:
-    baseline, best = report["runs"][0], max(report["runs"], key=lambda run: run["speedup"])
-    where = f"workers: {_name(best)}; CPUs: {best['cpus']}"
-    cards = [
-        ("Baseline", seconds(baseline["wall_seconds"]), "one process, one thread"),
-        ("Best speed-up", f"{best['speedup']:.2f}x", where),
-        ("Training alone", f"{best['training_speedup']:.2f}x", "the same run, from rows in memory"),
-        ("Rows a second", count(best["rows_per_second"]), "end to end"),
-    ]
     with plot(2, 3.7) as drawn:
         image = _draw(report, drawn).image()
-        calculated = "Calculated from the parts above, not measured."
-        sections = [
-            Section("Speed-up", _key(report).replace("\n", " "), image, *_times(report)),
-            Section("Where the coordinator's time went", report["limit"], None, *_phases(report)),
-            Section("Projection", calculated, None, *_projection(report)),
-            Section("To repeat this", text=command),
-        ]
-    write_page(path, "Scaling", _lead(report), cards, sections, report["warnings"])
+    calculated = "Calculated from the last run, and not measured. Take it as an upper bound."
+    sections = [
+        Section("Speed-up", _key(report).replace("\n", " "), image, [_times(report)]),
+        Section("Where the coordinator's time went", tables=[_phases(report)]),
+        Section("With more CPUs", calculated, tables=[_projection(report)]),
+    ]
+    page = Page("Scaling", _lead(report), _verdict(report), command, sections=sections)
+    write_page(path, page, report["warnings"], report["schema"]["classes"] or ())

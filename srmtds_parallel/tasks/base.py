@@ -11,6 +11,7 @@ from ..evaluation.evaluator import Evaluator
 from ..model.objective import Objective
 from ..model.pipeline import Pipeline
 from ..notices import Notices
+from ..registry import TASKS
 from ..settings import Settings
 from ..streams.columns.targets import Target
 from ..streams.output.predictions import Output, PredictionColumns
@@ -49,4 +50,9 @@ class Task(ABC):
 
 def task_of(settings: Settings) -> Task:
     task: Task = settings.task_description.task
+    return task
+
+
+def task_in(report: dict[str, Any]) -> Task:
+    task: Task = TASKS[report["settings"]["task"]].task
     return task

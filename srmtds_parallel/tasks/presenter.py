@@ -4,10 +4,32 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..display import Report, Section, number
+from ..display import FAIR, GOOD, POOR, UNKNOWN, Report, Section, Step, number
 
 Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 Show = Callable[[Any], str]
+HEADLINES = {
+    GOOD: "The model is good",
+    FAIR: "The model is fair: better than guessing, but not by much",
+    POOR: "The model is poor: it does not clearly beat a simple guess",
+    UNKNOWN: "The tested rows cannot tell whether the model is good",
+}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    baseline: str  # Its value, if it has one.
+    scale: str  # What the figure is, and which values are good.
+
+
+class Change(NamedTuple):
+    """A figure in the model's own test, and in a later one."""
+
+    name: str
+    before: str
+    now: str
+    gain: float  # Negative if it got worse; 0 if the change is small, or may be chance.
 
 
 def has_late_labels(report: Report) -> bool:
@@ -15,13 +37,15 @@ def has_late_labels(report: Report) -> bool:
 
 
 class LiveMeasure(NamedTuple):
-    """The figure that the service's page follows. Keys are those of the evaluator's `recent`."""
+    """The figure that the service's page follows, from the evaluator's `sums`."""
 
     name: str
     key: str
     baseline: str
     baseline_key: str
     is_share: bool = False
+    is_root: bool = False  # Of the mean of squares.
+    is_loss: bool = True  # Whether lower is better.
 
 
 class Presenter(ABC):
@@ -29,7 +53,13 @@ class Presenter(ABC):
     error_axis, error_unit, error_format = "error", 1.0, "%.4g"  # In plots.
     baseline = "always predicting the same"
     curve_baselines: Sequence[tuple[str, str]] = ()  # To draw with a curve: each metric and name.
-    live_measure = LiveMeasure("Error", "error", "always the same", "baseline_error")
+
+    def live_measure(self, settings: Report) -> LiveMeasure:
+        return LiveMeasure("Error", "error", "always the same", "baseline_error")
+
+    def baseline_of(self, settings: Report) -> str:
+        """That of the `figures`."""
+        return self.baseline
 
     def error_text(self, error_rate: float | None) -> str:
         return number(error_rate)
@@ -56,6 +86,22 @@ class Presenter(ABC):
 
     @abstractmethod
     def headlines(self, report: Report, vote_remark: str) -> Iterable[Headline]: ...
+
+    @abstractmethod
+    def figures(self, metrics: Report, settings: Report) -> list[Figure]:
+        """For a page, the most telling first. The metrics may lack those of each class."""
+
+    def findings(self, metrics: Report, settings: Report, has_late_labels: bool) -> Iterable[str]:
+        """Sentences on how good the model is, and against what."""
+        return ()
+
+    def changes(self, before: Report, now: Report, n_before: int, n_now: int) -> Iterable[Change]:
+        """From the metrics of two tests, and their numbers of rows."""
+        return ()
+
+    def steps(self, report: Report, model: str) -> Iterable[Step]:
+        """What to do with a model that is of use. A command names it as `model`."""
+        return ()
 
     def tables(self, report: Report) -> Iterable[str]:
         """The task's tables for the terminal."""

@@ -82,7 +82,9 @@ def test_the_report_leads_with_the_vote_unless_the_learner_is_the_papers(learner
         "Baseline: majority",
         "AUC",
     ]
-    assert min([*names, "precision  recall", "threshold  flagged"], key=printed.index) == first
+    verdict, figures = printed.split("\n\n", 2)[1:]
+    assert verdict.startswith("The model is good.")
+    assert min([*names, "precision  recall", "threshold  flagged"], key=figures.index) == first
 
 
 def test_help_opens_with_the_flags_that_most_people_need():

@@ -83,7 +83,7 @@ def test_a_log_is_tested_on_its_latest_rows_and_the_saved_model_learns_those_too
     assert report["last_rows"]["learning"]["metrics"]["auc"] > report["metrics"]["auc"] + 0.1
     out = in_process("d.csv", "--learner", "hybrid").stdout
     assert "The tested rows are the latest by at. The model has since learned those too." in out
-    assert "standing frozen, as in predict" in out
+    assert "with no further learning, as in predict" in out
     assert "as in serve" in out
 
 

@@ -106,7 +106,7 @@ def test_reproduce_needs_no_files_for_generated_data_and_says_where_to_get_the_o
         "adult.test is not in ./ (--data); get it from https://archive.ics.uci.edu" in done.stderr
     )
     assert "0.00 (0)" in done.stdout
-    assert "Table 9: error" in Path("r.html").read_text()
+    assert "<h2>Table 9" in Path("r.html").read_text()
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_the_text_and_the_page_show_baselines_and_series():
     text = in_process("panel.csv", *flags, "--report=page.html").stdout
     assert "Forecasts 7d ahead for 4 series, by store. A step is 1 day." in text
     assert all(
-        words in text for words in ("the last known value", "the last known week", "80% intervals")
+        words in text for words in ("the last known value", "a week before", "80% intervals")
     )
     assert "knew only what was known 7d before" in Path("page.html").read_text()
 

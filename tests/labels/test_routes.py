@@ -50,6 +50,36 @@ def test_the_service_agrees_too_across_a_restart(case):
     assert counts.items() <= model.label_counts.items()
 
 
+def test_a_backtests_model_answers_as_predict_does_until_a_label_comes_and_then_as_it_was_tested():
+    log = payments(3000)
+    run("rows.csv", **HYBRID | apart(log), save="m")
+    later = payments(40, "later.csv", days=1, seed=1).drop(columns=["id", "known", "fraud"])
+    rows = later.assign(time=str(log["time"].iloc[-1])).to_dict("records")
+    settled, live = (Model.load("m", vote=x).predict_proba(rows[:1]) for x in ("settled", "live"))
+    assert not np.allclose(settled, live)
+    model = Model.load("m")
+    np.testing.assert_array_equal(model.predict_proba(rows[:1]), settled)
+    model.save("copy")
+    for each in (model, Model.load("copy")):
+        each.label(["an earlier row"], ["yes"])
+        np.testing.assert_array_equal(each.predict_proba(rows[:1]), live)
+
+    def answer(service):
+        service.settled()
+        return [[*service("/predict", rows=rows[:1])["probabilities"][0].values()]]
+
+    with Local(from_model="m") as service:
+        np.testing.assert_array_equal(answer(service), settled)
+        version = service.kept()
+        service("/labels", ids=["an earlier row"], labels=["yes"])
+        np.testing.assert_array_equal(answer(service), live)
+        service.kill()
+    with Local() as service:
+        np.testing.assert_array_equal(answer(service), live)
+        service.service.roll_back(version)
+        np.testing.assert_array_equal(answer(service), settled)
+
+
 def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():
     log, how = payments(3000), HYBRID | {"id": "id", "label_time": "known"}
     joined = run("log.csv", **how, predictions="a.parquet")

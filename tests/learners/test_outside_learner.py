@@ -50,7 +50,7 @@ def test_it_works_in_python_in_compare_and_on_a_page(lines):
     srmtds_parallel.run("d.csv", learner=NAME, test_fraction=0, save="m.srmtds", report="r.html")
     model = pickle.loads(pickle.dumps(Model(learner=NAME, threads=2).learn(frame)))
     assert (Model.load("m.srmtds").predict_proba(frame) == model.predict_proba(frame)).all()
-    assert f"{NAME} on d.csv" in Path("r.html").read_text()
+    assert f"{NAME} learner, trained on d.csv" in Path("r.html").read_text()
     [_, ours] = compare(["d.csv"], ["srmtds", NAME], {}, JobControl())["learners"]
     assert ours["metrics"] == run("d.csv", learner=NAME)["metrics"]
 

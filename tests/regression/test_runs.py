@@ -125,10 +125,12 @@ def test_the_figures_are_those_of_the_predictions_file(path, how):
     }
     if "prequential" in how:
         expected["previous_value_rmse"] = np.sqrt((table["label"].diff()[31:] ** 2).mean())
+    of_median = (y - y.median()).abs().mean()  # Estimated from a sample of the rows.
+    assert ours.pop("median_mae") == pytest.approx(of_median, rel=0.05)
     assert {name: x for name, x in ours.items() if x is not None} == pytest.approx(expected)
     assert bounded["prediction"].between(bounded["lower"], bounded["upper"]).all()
     assert report["min_error_rate"] == min(tree["error_rate"] for tree in report["trees"])
-    assert ours.keys() == run(path, target="colour")["metrics"].keys()
+    assert {*ours, "median_mae"} == run(path, target="colour")["metrics"].keys()
 
 
 def test_the_curve_has_each_windows_rmse(path):
@@ -199,8 +201,9 @@ def test_the_text_the_page_and_inspect_speak_of_numbers():
     steps = np.random.default_rng(0).normal(size=(2, 3000)).round(3)
     path = write_table("d.csv", {"x": steps[0], "y": 500 + steps[1].cumsum()})
     done = in_process(path, "--prequential", "--report", "p.html", "--save", "m.srmtds")
+    assert all(f"RMSE of the {what}" in done.stdout for what in ("vote", "mean", "previous"))
     for text in (done.stdout, Path("p.html").read_text()):
-        assert all(f"RMSE of the {what}" in text for what in ("vote", "mean", "previous"))
+        assert all(words in text for words in ("predicting the mean", "Repeating the previous"))
         assert "Confusion" not in text
     assert "<h2>Predictions</h2>" in Path("p.html").read_text()
     nodes = json.loads(in_process("inspect", "m.srmtds", "--tree", 2, "--json").stdout)["tree"][

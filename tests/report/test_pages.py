@@ -1,4 +1,3 @@
-import base64
 import html
 import json
 import os
@@ -23,12 +22,19 @@ for (const [page, width] of jobs) {
   const frame = document.createElement("iframe");
   Object.assign(frame, {src: page, width, height: 30000});
   frame.onload = () => {
-    const inner = frame.contentDocument, images = [...inner.images];
+    const inner = frame.contentDocument;
+    inner.querySelector("details")?.setAttribute("open", "");
+    const plots = [...inner.querySelectorAll("svg")].filter(each => each.clientWidth);
+    const names = [...inner.querySelectorAll("td:first-child span, h3, .legend span")];
     found.push({
       page, width, text: inner.body.innerText, scripts: inner.scripts.length,
       fits: inner.documentElement.scrollWidth <= width,
-      scales: images.map(image => image.clientWidth / image.naturalWidth),
-      sources: images.map(image => image.currentSrc.slice(0, 18)),
+      scales: plots.map(each => each.clientWidth / each.width.baseVal.value),
+      cut: names.filter(each => each.scrollWidth > each.clientWidth + 1).length,
+      smallest: Math.min(...[...inner.querySelectorAll("td")].map(
+        each => parseFloat(getComputedStyle(each).fontSize))),
+      sticky: getComputedStyle(inner.querySelector(".tables > :not(.prose) td")).position,
+      images: inner.images.length,
     });
     if (found.length == jobs.length) document.title = JSON.stringify(found);
   };
@@ -58,25 +64,23 @@ def write_pages():
 
 
 def drawn_texts(page):
-    sources = re.findall(r'(?:src|srcset)="data:image/svg\+xml;base64,([^"]+)"', page)
-    assert len(sources) == 2 * page.count("<img ")
-    return [
-        text for s in sources for text in ElementTree.fromstring(base64.b64decode(s)).itertext()
-    ]
+    plots = re.findall(r"<svg.*?</svg>", page, re.DOTALL)
+    assert len(plots) == page.count("<figure ")
+    return [text for each in plots for text in ElementTree.fromstring(each).itertext()]
 
 
 def check_page_of_run(name, report):
     """It is whole in itself, and its command repeats the run."""
     page = Path(f"{name}.html").read_text()
-    titles = ["Trees", "Classes", "Confusion matrix", "Attribute importance", "Memory"]
+    titles = ["Trees", "Classes", "Confusion matrix", "Which columns matter", "Memory"]
     titles += [] if name == "evaluate" else ["Learning curve", "Alarms"]
     assert all(f"<h2>{title}</h2>" in page for title in titles)
     assert not re.search(r"<script|<link|<img src=x", page)
     drawn = drawn_texts(page)
-    assert {"ROC", "precision against recall", "calibration", "by threshold"} <= set(drawn)
-    assert ("alarm: columns" in drawn) == (name != "evaluate")
-    assert any(text.startswith(NAME[:24]) for text in drawn)
-    assert any(text.startswith("_class 0" if name == "many" else LABEL[:24]) for text in drawn)
+    assert {"ROC", "precision against recall", "calibration"} <= set(drawn)
+    assert ("alarm: columns moved" in page) == (name != "evaluate")
+    assert NAME in html.unescape(page)
+    assert ("class _class 0" if name == "many" else f"class {LABEL}") in html.unescape(page)
     words = shlex.split(html.unescape(re.findall(r">srmtds (.*)</pre>", page)[0]))
     assert errors(json_of(*words)) == errors(report)
 
@@ -99,8 +103,10 @@ def test_pages_are_whole_and_in_a_browser_fit_both_widths_and_keep_names_as_text
     assert len(views) == 2 * len(reports)
     for view in views:
         assert view["fits"], view["page"]
-        assert min(view["scales"]) > 0.9, view["page"]  # So their text can be read.
-        assert (view["scripts"], set(view["sources"])) == (0, {"data:image/svg+xml"})
+        assert min(view["scales"], default=1) > 0.9, view["page"]  # So their text can be read.
+        assert (view["scripts"], view["images"], view["cut"]) == (0, 0, 0), view["page"]
+        assert (view["smallest"] >= 12, view["sticky"]) == (True, "sticky"), view["page"]
+        assert not re.search("settled|chain", view["text"])
         if view["page"] != "compare.html":
             assert (NAME if view["page"] == "drift.html" else LABEL) in view["text"]
 
@@ -122,6 +128,6 @@ def test_a_comparison_has_means_spreads_a_table_and_overlaid_curves():
     )
     drawn = list(ElementTree.parse("c.svg").getroot().itertext())
     assert "learning curve" in drawn
-    assert drawn.count("vfdtc") == 3
-    assert all(words in Path("c.html").read_text() for words in ("Lowest error", "Baseline", "±"))
+    assert drawn.count("vfdtc") == 2
+    assert all(words in Path("c.html").read_text() for words in ("lowest error", "Baseline", "±"))
     assert "pipe" in in_process("compare", "-", "--seeds", 2, code=2).stderr

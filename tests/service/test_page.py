@@ -9,7 +9,7 @@ import threading
 import pytest
 from helpers import rows_of, table_for, write
 from playwright.sync_api import expect, sync_playwright
-from serving import Server, split
+from serving import FakeClock, Local, Server, split, teach
 
 ROWS, LABELS = split(rows_of(table_for({}, 1200)))
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -42,12 +42,15 @@ def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
     with Server("--target", MARKUP) as server:
         page.goto(server.url)
         expect(page.locator("h1")).to_have_text(f"Predicting “{MARKUP}”")
+        expect(page.locator("#verdict")).to_contain_text("too few labels")
+        assert "%" not in page.locator("#cards").inner_text()
         server("/learn", rows=ROWS, labels=LABELS)
-        accuracy = server.settled()["recent"]["accuracy"]
+        accuracy = server.settled()["metrics"]["accuracy"]
         server("/predict", rows=[ROWS[0] | {MARKUP + "!": 1}], ids=["a"])
         expect(page.locator(".card b").first).to_have_text("1,200")
         expect(page.locator("#warnings")).to_contain_text(MARKUP)
-        assert page.locator(".card b").nth(1).inner_text() == f"{accuracy:.1%}"
+        expect(page.locator(".card b").nth(1)).to_have_text(f"{accuracy:.1%}")
+        expect(page.locator("#verdict")).to_contain_text("The model is good")
         expect(page.locator("#quality path")).to_have_count(2)
         assert page.evaluate("[document.images.length, document.body.scrollWidth]") == [0, 390]
         assert all(url.startswith(server.url) for url in requested)
@@ -71,10 +74,15 @@ def test_with_a_token_it_opens_from_a_form_or_from_the_address(browser):
     with Server(*flags, env=os.environ | environment) as server:
         page = browser.new_page()
         page.goto(server.url)
-        for token, lead in (("wrong", "That token was refused"), ("a+b/c=", "hybrid, regression")):
-            page.fill("#token", token)
-            page.click("button")
-            expect(page.locator("#lead")).to_contain_text(lead)
+        page.fill("#token", "wrong")
+        page.click("button")
+        expect(page.locator("form #refusal")).to_have_text("That token was refused.")
+        page.fill("#token", "a+b/c=")
+        page.click("button")
+        expect(page.locator("#lead")).to_contain_text("The hybrid learner")
+        page = browser.new_page()
+        page.goto(f"{server.url}/#token=100%")
+        expect(page.locator("form #refusal")).to_have_text("That token was refused.")
         page = browser.new_page()
         page.goto(f"{server.url}/#token=a+b/c=")
         expect(page.locator("#cards")).to_contain_text("RMSE")
@@ -104,3 +112,27 @@ def test_it_lists_the_versions_and_goes_back_to_one_once_that_is_confirmed(brows
         expect(page.locator("#outcome")).to_contain_text("Rows that wait again: 600")
         expect(rows).to_have_count(2)
         assert server.settled()["rows_learned"] == 600
+
+
+@pytest.mark.slow
+def test_trouble_comes_first_and_a_day_with_a_dip_and_a_restart_is_drawn_in_both_colours(browser):
+    with Local(target="label") as service:
+        clock = FakeClock(service)
+        for hour in range(24):
+            teach(service, 1000 if hour else 4000, is_flipped=hour == 20)
+            clock.run(service, 3600, step=300)
+    with Server() as server:
+        server("/labels", ids=[f"stray {n}" for n in range(2000)], labels=["no"] * 2000)
+        for scheme, is_dark in (("light", False), ("dark", True)):
+            page = browser.new_page(color_scheme=scheme)
+            page.goto(server.url)
+            page.select_option("#span", "24h")
+            expect(page.locator("#problems")).to_contain_text("2,000 labels")
+            expect(page.locator("#alarms")).to_contain_text("the error rose from")
+            expect(page.locator("#quality .legend")).to_contain_text("worst")
+            expect(page.locator("#quality line.restart")).to_have_count(1)
+            tops = [page.locator(x).bounding_box()["y"] for x in ("#problems", "#alarms", "#cards")]
+            assert tops == sorted(tops)
+            assert page.locator("#quality path").last.bounding_box()["height"] > 80  # Of 138.
+            ground = page.evaluate("getComputedStyle(document.body).backgroundColor")
+            assert (int(ground[4:].split(",")[0]) < 128) == is_dark

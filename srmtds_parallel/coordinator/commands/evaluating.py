@@ -1,5 +1,6 @@
 """`evaluate`: a saved model's report on labelled rows."""
 
+import dataclasses
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,14 @@ from ..testing import labelled_batches, score, tested_rows, write_tested
 from .saved_model import SavedModel
 
 
+def _with_own_positive(saved: SavedModel) -> SavedModel:
+    """The positive class stays that of the model's own test, even if it is no longer the rarer."""
+    positive = saved.state.own_test["metrics"].get("positive") if saved.state.own_test else None
+    if saved.settings.positive or positive not in saved.state.schema.classes.names:
+        return saved
+    return saved._replace(settings=dataclasses.replace(saved.settings, positive=positive))
+
+
 def evaluate(
     path: str, data: Sequence[str], settings: Settings, control: JobControl
 ) -> dict[str, Any]:
@@ -24,7 +33,7 @@ def evaluate(
     started, counts, stop, notices = time.perf_counter(), RowCounts(), control.stop, control.notices
     outputs = {"--predictions": settings.predictions, "--report": settings.report}
     check_outputs(outputs, files_read(data, settings, path, control.config))
-    saved = SavedModel.load(path, settings)
+    saved = _with_own_positive(SavedModel.load(path, settings))
     with saved.on_workers(data, notices) as (pipeline, source), tested_rows(settings) as tested:
         own = pipeline.settings
         task_of(own).evaluator(pipeline.schema, own, notices).check_positive()
@@ -40,6 +49,7 @@ def evaluate(
         report = results.report(pipeline, evaluator, found, notices)
         report |= {
             "rows": {"train": 0, **found["rows"], "skipped": counts.n_skipped},
+            "own_test": saved.state.own_test,
             "interrupted": stop.signal is not None,
             "read_seconds": source.seconds,
             "warnings": notices.warnings,

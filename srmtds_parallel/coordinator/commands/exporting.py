@@ -30,7 +30,8 @@ def export(path: str, output: str, all_members: bool, notices: Notices) -> None:
         weight = pipeline.fits(SETTLED).weight
         pipeline.fits(options)
         kept = pipeline.ensemble.voting.members_for(options, model.settings.trees, weight)
-        model = model if model.is_export else pipeline.state()._replace(choice=model.choice)
+        if not model.is_export:
+            model = pipeline.state()._replace(choice=model.choice, own_test=model.own_test)
         body = state.encode(small := state.exported(model, reference, kept))
         with file.replacing(output) as out:
             file.write(out, body)

@@ -14,7 +14,9 @@ from ...errors import InputError
 from ...evaluation.holdout import LatestRows, RandomRows
 from ...evaluation.tested_rows import TestedRows
 from ...model import file, state
+from ...model.own_test import OwnTest
 from ...model.pipeline import Pipeline
+from ...model.vote_choice import LIVE_AFTER_A_LABEL, VoteChoice
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.inputs import size_of
@@ -30,6 +32,15 @@ from .side_file import SideFile
 
 def _kind_of_input(is_live: object, topic: str) -> str:
     return f"the topic {quoted(topic)}" if topic else "a pipe" if is_live else "a file"
+
+
+def _saved_choice(model: state.ModelState) -> VoteChoice | None:
+    settings, choice = model.settings, model.choice
+    is_live = choice and (choice.awaits_a_label or not choice.is_settled)
+    is_backtest = settings.prequential and settings.has_late_labels and model.schema.header.time
+    has_choice = "vote" in settings.description.uses and not settings.vote
+    is_due = is_live and is_backtest and has_choice and model.n_rows
+    return VoteChoice.of(LIVE_AFTER_A_LABEL) if is_due else None
 
 
 class Checkpoints:
@@ -152,7 +163,12 @@ class Checkpoints:
         )
 
     def save(
-        self, pipeline: Pipeline, counts: RowCounts, own: dict[str, Any], finished: bool
+        self,
+        pipeline: Pipeline,
+        counts: RowCounts,
+        own: dict[str, Any],
+        finished: bool,
+        test: OwnTest | None,
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
@@ -186,7 +202,9 @@ class Checkpoints:
         if ttl := own.get("label_ttl"):
             model = model._replace(settings=dataclasses.replace(model.settings, label_ttl=ttl))
         with file.replacing(self.path, self._mode) as out:
-            file.write(out, state.encode(model._replace(choice=None), run))
+            file.write(
+                out, state.encode(model._replace(choice=_saved_choice(model), own_test=test), run)
+            )
         self._owns_its_file = True
 
     def step_aside(self, n_rows: int) -> bool:

@@ -12,15 +12,19 @@ from ...support import Array, listing, require, share
 from ..measures import Measure
 from .columns import ColumnWatch
 from .errors import ErrorWatch, watch_errors
+from .moves import in_words, move_of
 
 Alarm = dict[str, Any]
 ERROR, COLUMNS = "error", "columns"
 _MOST_ALARMS = 1000  # Of each kind. The latest are kept.
+_MOST_MOVES = 3  # Columns of one alarm whose moves are put in words.
 
 
 def describe(alarm: Alarm, measure: Measure) -> str:
     if alarm["kind"] == COLUMNS:
-        return f"{listing(alarm['columns'])} moved (score {alarm['size']:.2f})"
+        told = list(map(in_words, alarm.get("moves") or ()))  # Older alarms have none.
+        others = alarm["columns"][len(told) :]
+        return "; ".join(told + ([f"{listing(others)} moved"] if others else []))
     return measure.describe_rise(alarm["before"], alarm["after"])
 
 
@@ -46,12 +50,14 @@ class Alarms:
         watch = self._columns = self._columns.with_columns(are_nominal)
         values, moves = np.ascontiguousarray(values), collections.defaultdict(list)
         for found in share(lambda part: watch.moves(part, values), len(values), values.size):
-            for row, at, score in found:
-                moves[row].append((-score, at))
+            for each in found:
+                moves[each.row].append(each)
         watch.n_rows[0] += batch.labels.size
         for row, moved in sorted(moves.items()):
-            names = [schema.attributes[at].name for _, at in sorted(moved)]
-            self._raise(COLUMNS, row, -min(moved)[0], names)
+            moved.sort(key=lambda each: (-each.score, each.column))
+            names = [schema.attributes[each.column].name for each in moved]
+            told = [move_of(schema.attributes[x.column], x) for x in moved[:_MOST_MOVES]]
+            self._raise(COLUMNS, row, moved[0].score, columns=names, moves=told)
 
     def restart_columns(self) -> None:
         self._columns = ColumnWatch.new(int(self._columns.n_rows[0]))
@@ -63,20 +69,13 @@ class Alarms:
             row = watch_errors(self._errors, self._measure.has_sizes, errors, row, means)
             if means.any():
                 before, after = means.tolist()
-                self._raise(ERROR, int(self._errors.n_rows[0]), after - before, [], before, after)
+                now = int(self._errors.n_rows[0])
+                self._raise(ERROR, now, after - before, before=before, after=after)
                 means[:] = 0
 
-    def _raise(
-        self,
-        kind: str,
-        row: int,
-        size: float,
-        columns: list[str],
-        before: float | None = None,
-        after: float | None = None,
-    ) -> None:
-        alarm = {"row": row, "kind": kind, "size": size, "columns": columns}
-        self._raised[kind].append(alarm | {"before": before, "after": after})
+    def _raise(self, kind: str, row: int, size: float, **details: Any) -> None:
+        none: Alarm = {"columns": [], "moves": [], "before": None, "after": None}
+        self._raised[kind].append({"row": row, "kind": kind, "size": size} | none | details)
         del self._raised[kind][:-_MOST_ALARMS]
         self._on_alarm(self._raised[kind][-1])
 

@@ -36,6 +36,18 @@ _COLUMN = record(
 )
 
 
+class Moved(NamedTuple):
+    """What a column was like at its alarm."""
+
+    row: int  # In the stream.
+    column: int
+    score: float
+    edges: Array
+    before: Array  # The histogram of the steps before the move,
+    after: Array  # and of those since.
+    values: Array  # Those of the last step.
+
+
 class ColumnWatch(NamedTuple):
     n_rows: Array  # int64 (1,)
     columns: Array  # _COLUMN (d,)
@@ -58,18 +70,21 @@ class ColumnWatch(NamedTuple):
         pairs = zip(self[1:], added[1:], strict=True)
         return ColumnWatch(self.n_rows, *(np.concatenate(pair) for pair in pairs))
 
-    def moves(self, columns: range, values: Array) -> list[tuple[int, int, float]]:
-        """Take in some columns of a batch. Returns each move's row in the stream, column and score.
-
-        The caller counts the rows, once all columns have had them.
-        """
-        own, found, row = slice(columns.start, columns.stop), [], 0
+    def moves(self, columns: range, values: Array) -> list[Moved]:
+        """Take in some columns of a batch. The caller counts the rows, once all have had them."""
+        own, found, row = slice(columns.start, columns.stop), list[Moved](), 0
         part = ColumnWatch(self.n_rows.copy(), *(array[own] for array in self[1:]))
-        scores, taken = np.zeros(len(columns)), np.empty(_N_SAMPLED, np.uint64)
+        scores, taken = np.zeros((len(columns), 2)), np.empty(_N_SAMPLED, np.uint64)
         while row < values.shape[1]:
             row = _watch_columns(part, values[own], row, scores, taken)
-            now = int(part.n_rows[0])
-            found += [(now, columns[at], float(scores[at])) for at in np.flatnonzero(scores)]
+            for at in np.flatnonzero(scores[:, 0]).tolist():
+                n_steps, n_recent = int(part.columns["n_steps"][at]), int(scores[at, 1])
+                before, last = part.totals[
+                    at, np.array([n_steps - n_recent, n_steps]) % (_N_STEPS + 1)
+                ]
+                seen = part.edges[at].copy(), before, last - before, part.sampled[at].copy()
+                found.append(Moved(int(part.n_rows[0]), columns[at], float(scores[at, 0]), *seen))
+                _restart(part, at)
             scores[:] = 0
         return found
 
@@ -95,6 +110,11 @@ def _start_afresh(watch: ColumnWatch, a: int) -> None:
     for bin_id in range(_N_BINS):
         watch.totals[a, 0, bin_id] = 0
     watch.columns[a].n_steps = 0 if n else -1
+
+
+@kernel
+def _restart(watch: ColumnWatch, a: int) -> None:
+    _start_afresh(watch, a)
 
 
 @inline
@@ -160,8 +180,8 @@ def _significant_psi(middle: Array, last: Array, n: int, m: int) -> float:
 
 
 @step
-def _move_of(watch: ColumnWatch, a: int) -> float:
-    """The score of the latest steps, or 0 if they call for no alarm."""
+def _move_of(watch: ColumnWatch, a: int, scores: Array) -> bool:
+    """Whether the latest steps call for an alarm. `scores` then has their score and number."""
     column, totals, size = watch.columns[a], watch.totals[a], _N_STEPS + 1
     n_steps, score, n_recent = column.n_steps, 0.0, 1
     last, least = totals[n_steps % size], LEAST_SCORE + _TIMES_USUAL * max(column.usual_change, 0)
@@ -169,7 +189,9 @@ def _move_of(watch: ColumnWatch, a: int) -> float:
         middle = totals[(n_steps - n_recent) % size]
         n, m = (n_steps - n_recent) * _N_SAMPLED, n_recent * _N_SAMPLED
         if _distance(middle, middle, last, True, n, m) > least:
-            score = max(score, _significant_psi(middle, last, n, m))
+            psi = _significant_psi(middle, last, n, m)
+            if psi > score:
+                score, scores[a, 1] = psi, n_recent
         n_recent *= 2
     if n_steps >= 2 and score < LEAST_SCORE:
         first, middle = totals[(n_steps - 2) % size], totals[(n_steps - 1) % size]
@@ -180,18 +202,18 @@ def _move_of(watch: ColumnWatch, a: int) -> float:
         lasting = min(change, column.change_before) if column.n_changes > 2 else change
         column.usual_change += rate * (lasting - column.usual_change)
         column.last_change, column.change_before = change, column.last_change
-    return score if score >= LEAST_SCORE else 0.0
+    scores[a, 0] = score if score >= LEAST_SCORE else 0.0
+    return score >= LEAST_SCORE
 
 
 @step
 def _end_step(watch: ColumnWatch, scores: Array) -> bool:
     has_alarm = False
-    for a in range(scores.size):
+    for a in range(scores.shape[0]):
         if watch.columns[a].n_steps >= 0:
             _count_step(watch, a)
-            scores[a] = _move_of(watch, a)
-            has_alarm |= scores[a] > 0
-        if watch.columns[a].n_steps < 0 or scores[a] > 0:
+            has_alarm |= _move_of(watch, a, scores)
+        else:
             _start_afresh(watch, a)
     return has_alarm
 
@@ -200,7 +222,7 @@ def _end_step(watch: ColumnWatch, scores: Array) -> bool:
 def _watch_columns(watch: ColumnWatch, values: Array, row: int, scores: Array, taken: Array) -> int:
     """Take in rows from `row` on, and return where it stopped.
 
-    That is early after an alarm, and `scores` then has those of the columns that moved.
+    That is early after an alarm, and the caller then restarts the columns that have a score.
     """
     while row < values.shape[1]:
         now = watch.n_rows[0]

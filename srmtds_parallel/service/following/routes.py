@@ -41,7 +41,7 @@ class Following:
         self.traffic = Traffic(self.registry)
         self._answering = ThreadPoolExecutor(_N_THREADS, "srmtds-predictions")
         self._labelling = ThreadPoolExecutor(_N_THREADS, "srmtds-labels")
-        self.traffic.sample({})
+        self.traffic.sample()
 
     def begin(self) -> None:
         replica = self._replica
@@ -164,6 +164,6 @@ class Following:
         with contextlib.suppress(Refusal):
             self._replica.expire()
         self._replica.outbox.sync()
-        self.traffic.sample({})
+        self.traffic.sample()
         for _ in range(10):
             time.sleep(0 if is_stopping() else _NAP_SECONDS)

@@ -68,6 +68,8 @@ class Progress:
                     fresh = self._tracking.ask(entry.rows, Notices(), refuses=False)
                     batch = batch._replace(batch=batch.batch._replace(history=fresh))
                 batches.append(batch)
+            elif not settles_kinds:  # It stands for labels whose rows are not yet due.
+                self.trainer.pipeline.ensemble.voting.choice.note_label()
             if settles_kinds:
                 self.ingest.forget_first_rows()
             shares = len(entry.rows) / _CHECKPOINT_ROWS, n_bytes / _CHECKPOINT_BYTES

@@ -115,6 +115,8 @@ class Quality:
             "rows_learned": self.n_learned,
             "rows_scored": self._evaluator.n_rows,
             "rows_unanswered": self._evaluator.n_unanswered,
+            "verdict": self._evaluator.judge(self._overall)[0],
+            "sums": self._evaluator.sums(),
             "metrics": self._overall,
             "recent": self.recent(),
             "alarms": self._journal.latest(self._alarms.raised()),

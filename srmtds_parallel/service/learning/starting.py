@@ -110,7 +110,7 @@ def _start(
         raise InputError(f"{path} {ONLY_PREDICTS}")
     refuse_if_sparse(model.schema)
     if "cells" in body.get("waiting", {}):
-        notices.warn(f"{path} has rows that wait for labels. Send them to /predict again")
+        notices.warn(f"{path} has rows that wait for labels, which the service does not take over")
     settings = _of_model(given, body, model, path, notices)
     class_named(settings.positive if model.n_rows else None, model.schema)
     return Start(settings, model, {}, _digest(path)), None

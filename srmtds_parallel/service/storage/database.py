@@ -76,6 +76,8 @@ _TABLES = (
     -- See `Version`. The metrics are in JSON.
     CREATE TABLE versions (version INTEGER PRIMARY KEY, time, position, expires_at, figures);
     CREATE TABLE undone (after, last, position, last_event);  -- See `Rollback`.
+    -- See `Timeline`. An interval is in JSON.
+    CREATE TABLE timeline (span, start, interval, PRIMARY KEY (span, start)) WITHOUT ROWID;
     """,
 )
 

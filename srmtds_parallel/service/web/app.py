@@ -14,7 +14,7 @@ from . import openapi
 from .gate import Gate
 from .responses import json_response, page_response, refused
 from .routes import Routes
-from .traffic import SPANS
+from .timeline import SPANS
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -51,7 +51,6 @@ class Leading:
             "/learn": service.learn,
         }
         self._frozen: Fetched = -1, None
-        self._status.sample()
 
     def post_at_once(self, path: str, data: bytes) -> Response | None:
         service, is_prediction = self._service, path == "/predict"
@@ -76,7 +75,7 @@ class Leading:
     async def post(self, path: str, data: bytes) -> Response:
         def work() -> Reply:
             if path == "/rollback":
-                return self._service.roll_back(bodies.version_in(data))
+                return self._status.rolled_back(self._service.roll_back(bodies.version_in(data)))
             return self._work[path](bodies.parse(data, *POSTS[path]))
 
         lane = self._answering if path == "/predict" else self._labelling
@@ -85,6 +84,8 @@ class Leading:
     def _counted(self, reply: Reply) -> Response:
         self.traffic.totals["predictions"] += len(reply.get("predictions", ()))
         self.traffic.totals["labels"] += reply.get("learned", 0)
+        self.traffic.totals["unmatched"] += len(reply.get("unknown", ()))
+        self.traffic.totals["late"] += len(reply.get("late", ()))
         return json_response(reply)
 
     def failure(self) -> str | None:

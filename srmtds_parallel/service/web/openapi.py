@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..settings import MAX_EXPLAINED_ROWS, MAX_NAME_LENGTH, MAX_ROWS
-from .traffic import SPANS
+from .timeline import SPANS
 
 Schema = dict[str, Any]
 
@@ -134,6 +134,8 @@ STATUS = _route(
         problems=_list(
             _of("string"), "Failures to write, and causes for not learning, that still hold"
         ),
+        concerns=_list(_of("string"), "Signs that the answers or the labels have gone wrong"),
+        verdict=_of("string", "null", about="good, fair or poor, over all labels so far"),
         warnings=_WARNINGS,
     )
 ) | {"parameters": [{"name": "history", "in": "query", "schema": {"enum": list(SPANS)}}]}

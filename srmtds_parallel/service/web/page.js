@@ -1,37 +1,8 @@
-"use strict";
-// Draws /status every two seconds. Whatever comes from the service is set as text, never as HTML.
+// Draws /status every two seconds.
 
-const COLOURS = ["#2f6fb3", "#d9822b", "#c23030"];
-const SVG = "http://www.w3.org/2000/svg";
-const find = (selector) => document.querySelector(selector);
+const DAY_SECONDS = 86400;
 
-const whole = (x) => Math.round(x).toLocaleString("en");
-const short = (x) =>
-  x !== 0 && (Math.abs(x) < 1e-3 || Math.abs(x) >= 1e12)
-    ? x.toExponential(2)
-    : x.toLocaleString("en", { maximumSignificantDigits: Math.abs(x) < 1000 ? 3 : 4, notation: Math.abs(x) < 1e5 ? "standard" : "compact" });
-const percent = (x) => `${(100 * x).toFixed(1)}%`;
-const millis = (x) => `${short(1000 * x)} ms`;
-const shown = (x, format) => (x == null ? "–" : format(x));
-const clock = (time, seconds) =>
-  new Date(1000 * time).toLocaleTimeString([], { timeStyle: seconds ? "medium" : "short" });
-const when = (time) => new Date(1000 * time).toLocaleString();
-
-function element(tag, text, ...children) {
-  const made = document.createElement(tag);
-  made.append(text, ...children);
-  return made;
-}
-
-function shape(tag, attributes, text = "") {
-  const made = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.textContent = text;
-  return made;
-}
-
-function fillList(id, texts, whenEmpty) {
-  const items = texts.length || !whenEmpty ? texts : [whenEmpty];
+function fillList(id, items) {
   const list = find(`#${id} ul`);
   find(`#${id}`).hidden = !items.length;
   // Left alone if it is the same, so that a selection or a scroll position stays.
@@ -39,67 +10,6 @@ function fillList(id, texts, whenEmpty) {
     list.dataset.items = JSON.stringify(items);
     list.replaceChildren(...items.map((text) => element("li", text)));
   }
-}
-
-// Round values that span `low` to `high` in about four steps.
-function ticks(low, high, leastStep) {
-  const rough = Math.max((high - low) / 4, leastStep) || Math.abs(high) / 4 || 1;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 5, 10].find((times) => times * power >= rough * 0.999) * power;
-  const first = Math.floor(low / step + 1e-9);
-  const last = Math.max(Math.ceil(high / step - 1e-9), first + 1);
-  return Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step);
-}
-
-// `lines` maps a name to the function that finds its value in a point of the history.
-function drawChart(id, title, history, lines, { format, isShare, leastStep = 0, alarms = [] }) {
-  const svg = find(`#${id} svg`);
-  const entries = Object.entries(lines);
-  find(`#${id} h2`).textContent = title;
-  svg.setAttribute("aria-label", title);
-  const marks = alarms.filter((alarm) => history.length && alarm.time >= history[0].time);
-  const names = [...entries.map(([name]) => name), ...(marks.length ? ["alarm"] : [])];
-  find(`#${id} .legend`).replaceChildren(
-    ...names.map((name, at) => {
-      const swatch = element("i", "");
-      swatch.style.background = COLOURS[at];
-      return element("span", swatch, name);
-    }),
-  );
-
-  const [left, right, top, bottom] = [62, svg.clientWidth - 8, 10, 148];
-  const values = entries.flatMap(([, of]) => history.map(of)).filter((value) => value != null);
-  if (!values.length) {
-    const middle = { x: svg.clientWidth / 2, y: 85, "text-anchor": "middle" };
-    return svg.replaceChildren(shape("text", middle, "Nothing yet"));
-  }
-  const low = isShare ? Math.min(...values, 0.99) : 0;
-  const levels = ticks(low, Math.max(...values), leastStep);
-  const [start, end] = [history[0].time, history.at(-1).time];
-  const x = (time) => left + (right - left) * Math.min((time - start) / (end - start || 1), 1);
-  const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
-
-  const parts = levels.flatMap((level) => [
-    shape("line", { x1: left, x2: right, y1: y(level), y2: y(level), stroke: "#edf0f3" }),
-    shape("text", { x: left - 6, y: y(level) + 4, "text-anchor": "end" }, format(level)),
-  ]);
-  parts.push(shape("text", { x: left, y: 165 }, clock(start, end - start < 900)));
-  parts.push(shape("text", { x: right, y: 165, "text-anchor": "end" }, clock(end, end - start < 900)));
-  for (const { time } of marks) {
-    const ends = { x1: x(time), x2: x(time), y1: top, y2: bottom };
-    parts.push(shape("line", { ...ends, stroke: COLOURS[2], "stroke-dasharray": "3 3" }));
-  }
-  entries.forEach(([, of], at) => {
-    // A gap starts a new stroke, and `h0` gives a lone point a dot.
-    const steps = history.map((point, row) => {
-      if (of(point) == null) return "";
-      const place = `${x(point.time).toFixed(1)} ${y(of(point)).toFixed(1)}`;
-      return row && of(history[row - 1]) != null ? `L${place}` : `M${place}h0`;
-    });
-    const pen = { stroke: COLOURS[at], "stroke-width": 2, "stroke-linecap": "round", "stroke-linejoin": "round" };
-    parts.splice(parts.length - at, 0, shape("path", { d: steps.join(""), fill: "none", ...pen }));
-  });
-  svg.replaceChildren(...parts);
 }
 
 function authorisation() {
@@ -131,12 +41,12 @@ function drawVersions({ versions, model_version: current, measure }, format) {
   if (body.dataset.state === state) return; // So that a button is not replaced under a click.
   body.dataset.state = state;
   const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
-  const titles = ["Version", "Time", "Rows learned", `${measure.name}, latest labels`, ""];
+  const titles = ["Version", "Time", "Rows learned", `${measure.name} then`, ""];
   find("#versions thead").replaceChildren(row("th", titles));
   const rows = versions.map((each) => {
     const button = element("button", "Go back");
     button.addEventListener("click", () => rollBack(each));
-    const figure = shown(each.recent[measure.key], format);
+    const figure = shown(each.recent[measure.key] ?? each.metrics[measure.key], format);
     const action = each.version === current ? "answers now" : button;
     return row("td", [String(each.version), when(each.time), whole(each.rows_learned), figure, action]);
   });
@@ -150,25 +60,30 @@ function drawAlone({ model_version: version, replica, problems }) {
   fillList("problems", problems);
 }
 
-function draw(status) {
-  if (!status.measure) return drawAlone(status);
-  const { history, recent, metrics, rates, latency } = status;
-  const { name, key, baseline, baseline_key: baselineKey, is_share: isShare } = status.measure;
-  const format = isShare ? percent : short;
-  const beside = (figures) => `${baseline}: ${shown(figures[baselineKey], format)}`;
-  const auc = metrics.auc == null ? "" : `; AUC ${metrics.auc.toFixed(3)}`;
-  const coverage = metrics.coverage == null ? "" : `; intervals hold ${percent(metrics.coverage)}`;
+function drawVerdict(status, hasTrouble) {
+  const nScored = status.rows_scored - status.rows_unanswered;
+  const basis = status.findings.length
+    ? `That is over all ${whole(nScored)} labels so far, each set against the answer that its row was given.`
+    : "Send rows with ids to /predict, and then their labels to /labels. Each answer is scored when its label comes.";
+  const isOverruled = hasTrouble && status.verdict === "good";
+  const headline = isOverruled ? "The model has been good overall, but see the trouble above" : status.headline;
+  find("#verdict").className = `verdict ${isOverruled ? "fair" : (status.verdict ?? "unknown")}`;
+  const texts = [headline, ...status.findings, basis];
+  if (find("#verdict").textContent !== texts.join("")) {
+    find("#verdict").replaceChildren(...texts.map((text, at) => element(at ? "p" : "h2", text)));
+  }
+}
 
-  document.title = `${status.target} – srmtds`;
-  find("#title").textContent = `Predicting “${status.target}”`;
-  const role = status.replica ? `, on a replica of ${status.replica.leader}` : "";
-  find("#lead").textContent = `${status.learner}, ${status.task}, version ${status.model_version}${role}. Updated at ${clock(Date.now() / 1000, true)}`;
-  find("#data").hidden = find("#span").hidden = false;
+function drawCards(status, format) {
+  const { latest, rates, latency, labels, measure } = status;
+  const beside = latest.rows ? `${measure.baseline}: ${shown(latest[measure.baseline_key], format)}` : "no labels in the last 24 hours";
+  const level = status.band_level && `of the latest true values; the aim is ${percent(status.band_level)}`;
   const cards = [
     ["Rows learned", whole(status.rows_learned), `${whole(status.queued)} more are queued`],
-    [`${name}, last ${whole(recent.rows)} labels`, shown(recent[key], format), beside(recent)],
-    [`${name}, all ${whole(status.rows_scored)} labels`, shown(metrics[key], format), beside(metrics) + auc + coverage],
-    ["Waiting for labels", whole(status.pending), `${whole(status.held)} more are held behind them; ${whole(status.expired)} have expired`],
+    [latest.rows ? `${measure.name}, last ${whole(latest.rows)} labels` : measure.name, shown(latest[measure.key], format), beside],
+    ...(level ? [["Within the bounds", shown(latest.coverage, percent), level]] : []),
+    ["Rows that wait for a label", whole(status.pending), `${whole(status.held)} labelled ones wait behind them; ${whole(status.expired)} never got one`],
+    ["Labels that match no id", whole(labels.unknown), `${whole(labels.late)} others came too late`],
     ["Predictions a second", short(rates.predictions), `and ${short(rates.labels)} labels`],
     ["Latency of /predict, p99", shown(latency.p99, millis), `median: ${shown(latency.p50, millis)}`],
   ];
@@ -179,43 +94,78 @@ function draw(status) {
       return card;
     }),
   );
+}
 
-  const quality = { model: (p) => p.recent[key], [baseline]: (p) => p.recent[baselineKey] };
-  const ofQuality = { format, isShare, leastStep: isShare ? 0.005 : 0, alarms: status.alarms };
-  drawChart("quality", `${name} of the latest labels`, history, quality, ofQuality);
+function drawCharts({ history, measure, alarms, band_level: level }, format) {
+  find("#coverage").hidden = !level; // First, since that changes the others' widths.
+  const quality = {
+    "the model": (p) => p.recent[measure.key],
+    [measure.baseline]: (p) => p.recent[measure.baseline_key],
+    "its worst 1,000 labels in a row": (p) => p.recent.worst,
+  };
+  const title = `${measure.name} in each interval; ${measure.is_loss ? "lower" : "higher"} is better`;
+  drawChart("quality", title, history, quality, { format, isShare: !measure.is_loss, leastStep: measure.is_share ? 0.005 : 0, alarms });
+  if (level) {
+    const coverage = { held: (p) => p.recent.coverage, "the aim": () => level };
+    drawChart("coverage", "True values within the bounds", history, coverage, { format: percent, isShare: true, leastStep: 0.02 });
+  }
   const flows = {
     "rows predicted": (p) => p.rates.predictions,
     labels: (p) => p.rates.labels,
-    "requests refused": (p) => p.rates.refused,
+    "requests refused": (p) => p.rates.refused || null,
+    "labels that match no id": (p) => p.rates.unmatched || null,
   };
-  drawChart("rates", "Each second", history, flows, { format: short });
+  drawChart("rates", "Traffic, each second", history, flows, { format: short });
   const quantiles = { median: (p) => p.latency.p50, p99: (p) => p.latency.p99 };
   drawChart("latency", "Latency of /predict", history, quantiles, { format: millis });
   const waiting = { "for a label": (p) => p.pending, "to be learned": (p) => p.queued };
-  drawChart("waiting", "Waiting rows", history, waiting, { format: short, leastStep: 1 });
+  drawChart("waiting", "Most rows that waited", history, waiting, { format: short, leastStep: 1 });
+}
+
+function draw(status) {
+  if (!status.measure) return drawAlone(status);
+  const format = status.measure.is_share ? percent : short;
+  document.title = `${status.target} – srmtds`;
+  find("#title").textContent = `Predicting “${status.target}”`;
+  const role = status.replica ? `, on a replica of ${status.replica.leader}` : "";
+  find("#lead").textContent = `The ${status.learner} learner, version ${status.model_version}${role}. Running since ${when(status.started)}; updated at ${clock(status.time, true)}.`;
+  find("#data").hidden = find("#span").hidden = false;
 
   const behind = `Learning is behind by ${whole(status.queued)} rows, or ${short(status.lag_seconds)} seconds.`;
-  fillList("problems", [...status.problems, ...(status.behind ? [behind] : [])]);
-  drawVersions(status, format);
-  fillList("alarms", status.alarms.map((alarm) => `${when(alarm.time)}: ${alarm.text}`).reverse(), "None");
+  const trouble = [...status.problems, ...(status.behind ? [behind] : []), ...status.concerns];
+  const alarms = (isRecent) =>
+    status.alarms
+      .filter((alarm) => alarm.time > status.time - DAY_SECONDS === isRecent)
+      .map((alarm) => `${when(alarm.time)}: ${alarm.text}`)
+      .reverse();
+  fillList("problems", trouble);
+  fillList("alarms", alarms(true));
   fillList("warnings", status.warnings);
+  fillList("earlier", alarms(false));
+  drawVerdict(status, trouble.length + alarms(true).length > 0);
+  drawCards(status, format);
+  drawCharts(status, format);
+  drawVersions(status, format);
+}
+
+function askForToken(error) {
+  find("#login").hidden = false;
+  find("#refusal").textContent = error;
+  find("#token").setAttribute("aria-invalid", Boolean(error));
+  find("#lead").textContent = "This service needs its token.";
+  find("#data").hidden = find("#span").hidden = find("#problems").hidden = true;
 }
 
 async function refresh() {
   try {
     const token = sessionStorage.getItem("token");
-    const headers = authorisation();
     const signal = AbortSignal.timeout(10000);
-    const response = await fetch(`status?history=${find("#span").value}`, { headers, signal });
-    find("#login").hidden = response.status !== 401;
-    if (response.status === 401) {
-      find("#lead").textContent = token ? "That token was refused" : "This service needs its token";
-      find("#data").hidden = find("#span").hidden = find("#problems").hidden = true;
-    } else if (response.ok) {
-      draw(await response.json());
-    } else {
-      fillList("problems", [`The service answers with the status ${response.status}.`]);
-    }
+    const response = await fetch(`status?history=${find("#span").value}`, { headers: authorisation(), signal });
+    if (token !== sessionStorage.getItem("token")) return; // The reply is to an earlier one.
+    if (response.status === 401) return askForToken(token ? "That token was refused." : "");
+    find("#login").hidden = true;
+    if (response.ok) draw(await response.json());
+    else fillList("problems", [`The service answers with the status ${response.status}.`]);
   } catch {
     fillList("problems", ["The service does not answer. Any figures below are its last."]);
   }
@@ -226,12 +176,21 @@ function useToken(token) {
   return refresh();
 }
 
+// A % that starts no escape stands for itself.
+function unescaped(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 // A browser does not send what follows the #, so a token there reaches no log.
 function takeTokenFromAddress() {
   const found = /^[#?]token=(.+)/.exec(location.hash || location.search);
   if (found) {
     window.history.replaceState(null, "", location.pathname);
-    useToken(decodeURIComponent(found[1]));
+    useToken(unescaped(found[1]));
   }
 }
 

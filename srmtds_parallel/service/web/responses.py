@@ -12,8 +12,10 @@ from typing import Any
 import pydantic_core
 from fastapi import Response
 
+from ...display.page import style_sheet
 from ..refusal import Refusal
 
+_PAGE_FILES = ("page.html", "charts.js", "page.js")
 _HEADERS_OF_REFUSALS = {
     HTTPStatus.UNAUTHORIZED: {"www-authenticate": "Bearer"},
     HTTPStatus.METHOD_NOT_ALLOWED: {"allow": "POST"},
@@ -54,12 +56,14 @@ def refused(refusal: Refusal) -> Response:
 def _page() -> tuple[str, str]:
     """The page's text, and a policy that lets only its script run and reach only this service."""
     folder = resources.files(__package__)
-    html, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.html", "page.js"))
+    html, *parts = (folder.joinpath(name).read_text("utf-8") for name in _PAGE_FILES)
+    script = "".join(parts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
         "img-src data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'"
     )
+    html = html.replace("<style>", f"<style>{style_sheet()}")
     return html.replace("<script></script>", f"<script>{script}</script>"), policy
 
 

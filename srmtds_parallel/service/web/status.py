@@ -7,10 +7,17 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..._version import __version__
+from ...display import UNKNOWN
 from ...evaluation.alarms import COLUMNS, ERROR
+from ...evaluation.baselines import LEAST_ROWS
+from ...evaluation.metrics import Sums
 from ...notices import Notices
 from ...tasks.base import task_of
+from ...tasks.presenter import HEADLINES
+from ..answering import Reply
 from ..core import Service
+from .concerns import concerns
+from .timeline import Timeline, figures_of
 from .traffic import Traffic, new_registry
 
 # The key in the status, and the help.
@@ -48,6 +55,17 @@ class Status:
         self._service, self._notices, self._started = service, notices, time.time()
         self.registry = new_registry(self)
         self.traffic = Traffic(self.registry)
+        self._presenter = task_of(service.settings).presenter
+        self._measure = self._presenter.live_measure(service.settings.as_dict())
+        self._timeline = Timeline(service.store, self._measure, self.traffic.sample(), self._sums())
+
+    def _sums(self) -> Sums:
+        sums: Sums = self._service.learning.quality["sums"]
+        return sums
+
+    def rolled_back(self, reply: Reply) -> Reply:
+        self._timeline.note_rollback(self._sums())
+        return reply
 
     def problems(self) -> list[str]:
         learning, store = self._service.learning, self._service.store
@@ -66,7 +84,23 @@ class Status:
             "pending": service.labelling.counts()["pending"],
             "queued": service.learning.n_queued,
         }
-        self.traffic.sample(levels | {"recent": service.learning.quality["recent"]})
+        self._timeline.add(self.traffic.sample(), self._sums(), levels)
+
+    def _for_the_page(self, span: str, quality: dict[str, Any]) -> dict[str, Any]:
+        settings, sums = self._service.settings, self._timeline.recent_sums()
+        headline, findings = "There are too few labels yet to tell whether the model is good", []
+        if quality["rows_scored"] - quality["rows_unanswered"] >= LEAST_ROWS:
+            headline = HEADLINES[quality["verdict"] or UNKNOWN]
+            findings = [*self._presenter.findings(quality["metrics"], settings.as_dict(), True)]
+        return {
+            "time": time.time(),
+            "headline": headline,
+            "findings": findings,
+            "band_level": settings.band_level,
+            "latest": {"rows": round(sums.rows)} | figures_of(sums, self._measure),
+            "history": list(self._timeline.points(span)),
+            "versions": [each.shown() for each in self._service.learning.versions.kept],
+        }
 
     def report(self, span: str | None = None) -> dict[str, Any]:
         """The status, and with a span what the page needs besides."""
@@ -76,11 +110,11 @@ class Status:
         is_joining = service.labelling.is_behind or service.labelling.is_busy
         n_queued, quality = learning.n_queued, learning.quality
         counts, tracker = service.labelling.counts(), service.tracking.tracker
-        serving = learning.serving
+        serving, level = learning.serving, service.settings.band_level
         status = {
             "version": __version__,
             "task": service.settings.task,
-            "measure": task_of(service.settings).presenter.live_measure._asdict(),
+            "measure": self._measure._asdict(),
             "learner": service.settings.learner,
             "target": service.ingest.reader.plan.target,
             "started": self._started,
@@ -99,13 +133,11 @@ class Status:
             "vote": "settled" if serving.predictor.options.is_settled else "live",
             **self.traffic.lately(),
             "problems": self.problems(),
+            "concerns": [*concerns(self._timeline, self._measure, level, counts["unknown"])],
             "warnings": self._notices.warnings,
-            **quality,
+            **{name: figures for name, figures in quality.items() if name != "sums"},
         }
-        if not span:
-            return status
-        versions = [each.shown() for each in learning.versions.kept]
-        return status | {"history": self.traffic.history(span), "versions": versions}
+        return status | (self._for_the_page(span, quality) if span else {})
 
     def collect(self) -> Iterator[Metric]:
         """The metrics for Prometheus. No label holds a user's text."""
@@ -124,6 +156,10 @@ class Status:
             yield GaugeMetricFamily(f"srmtds_{name}", about, float(status[name]))
         about = "Failures to write, and causes for not learning, that still hold"
         yield GaugeMetricFamily("srmtds_problems", about, len(status["problems"]))
+        about = "Signs that the answers or the labels have gone wrong"
+        yield GaugeMetricFamily("srmtds_concerns", about, len(status["concerns"]))
+        about = "Labels for which no row has come"
+        yield GaugeMetricFamily("srmtds_unmatched_labels", about, status["labels"]["unknown"])
         for name, about in _QUALITY.items():
             family = GaugeMetricFamily(f"srmtds_{name}", about, labels=["window"])
             for window, figures in (("recent", status["recent"]), ("overall", status["metrics"])):

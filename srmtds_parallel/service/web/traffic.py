@@ -1,12 +1,11 @@
-"""Requests and their latency, counted for Prometheus and sampled over time for the page."""
+"""Requests and their latency, counted for Prometheus and for the status."""
 
+import bisect
 import collections
 import threading
 import time
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -15,19 +14,25 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from ...support import Array
-
 PREDICT, TIMED_ROUTES = "/predict", ("/predict", "/labels", "/learn")
-SPANS = {"10m": (2.0, 300), "24h": (300.0, 288)}  # Seconds between two samples, and how many.
+_TOTALS = ("requests", "refused", "predictions", "labels", "unmatched", "late")
 _RATE_SECONDS = 10.0
 _BOUNDS = [float(f"{x}e{power}") for power in range(-4, 1) for x in (1, 1.5, 2, 3, 5, 7)]
 
 
-class _Sample(NamedTuple):
-    time: float
-    totals: dict[str, float]  # Since the start.
-    latencies: Array  # How many answers of `/predict` took at most each bound, and then all.
-    levels: dict[str, Any]
+class Counted(NamedTuple):
+    """The traffic since the start, or of an interval."""
+
+    totals: dict[str, int]
+    latencies: list[int]  # How many answers of `/predict` took at most each bound, and then all.
+
+    def plus(self, other: "Counted", times: int = 1) -> "Counted":
+        totals = {name: n + times * other.totals[name] for name, n in self.totals.items()}
+        pairs = zip(self.latencies, other.latencies, strict=True)
+        return Counted(totals, [a + times * b for a, b in pairs])
+
+    def less(self, other: "Counted") -> "Counted":
+        return self.plus(other, -1)
 
 
 def new_registry(collector: Any) -> CollectorRegistry:
@@ -49,9 +54,9 @@ class Traffic:
         )
         self._latencies = {route: latency.labels(route) for route in TIMED_ROUTES}
         self._counters: dict[tuple[str, int], Counter] = {}
-        self.totals = dict.fromkeys(["requests", "refused", "predictions", "labels"], 0)
+        self.totals = dict.fromkeys(_TOTALS, 0)
         self._lock = threading.Lock()
-        self._samples = {x: collections.deque[_Sample](maxlen=n + 1) for x, (_, n) in SPANS.items()}
+        self._samples = collections.deque[tuple[float, Counted]](maxlen=2 * int(_RATE_SECONDS))
 
     def count(self, route: str, status: int, seconds: float) -> None:
         """Count a request. Only the event loop's thread may, which also adds to `totals`."""
@@ -65,47 +70,39 @@ class Traffic:
             else:
                 self.totals["refused"] += 1
 
-    def _now(self, levels: dict[str, Any]) -> _Sample:
+    def _now(self) -> tuple[float, Counted]:
         [family] = self._latencies[PREDICT].collect()
-        counts = [each.value for each in family.samples if each.name.endswith("_bucket")]
-        return _Sample(time.time(), dict(self.totals), np.array(counts), levels)
+        counts = [int(each.value) for each in family.samples if each.name.endswith("_bucket")]
+        return time.monotonic(), Counted(dict(self.totals), counts)
 
-    def sample(self, levels: dict[str, Any]) -> None:
+    def sample(self) -> Counted:
         """Call this every second or so."""
-        now = self._now(levels)
+        now = self._now()
         with self._lock:
-            for name, samples in self._samples.items():
-                if not samples or abs(now.time - samples[-1].time) >= SPANS[name][0] * 0.95:
-                    samples.append(now)
+            self._samples.append(now)
+        return now[1]
 
     def lately(self) -> dict[str, Any]:
-        now = self._now({})
+        now = self._now()
         with self._lock:
-            samples = self._samples["10m"]
-            before = next((s for s in samples if s.time >= now.time - _RATE_SECONDS), now)
-        return _between(before, now)
-
-    def history(self, span: str) -> list[dict[str, Any]]:
-        with self._lock:
-            samples, latest = list(self._samples[span]), list(self._samples["10m"])[-1:]
-        samples += [each for each in latest if each is not samples[-1]]
-        return [{"time": b.time} | _between(a, b) | b.levels for a, b in pairwise(samples)]
+            before = next((x for x in self._samples if x[0] >= now[0] - _RATE_SECONDS), now)
+        return rates_of(now[1].less(before[1]), now[0] - before[0])
 
 
-def _between(first: _Sample, second: _Sample) -> dict[str, Any]:
-    seconds, counts = max(second.time - first.time, 1e-3), second.latencies - first.latencies
+def rates_of(counted: Counted, seconds: float) -> dict[str, Any]:
+    counts = counted.latencies
     return {
-        "rates": {name: (n - first.totals[name]) / seconds for name, n in second.totals.items()},
+        "rates": {name: n / max(seconds, 1e-3) for name, n in counted.totals.items()},
         "latency": {"p50": _quantile(counts, 0.5), "p99": _quantile(counts, 0.99)},
     }
 
 
-def _quantile(counts: Array, share: float) -> float | None:
+def _quantile(counts: list[int], share: float) -> float | None:
     """A quantile, interpolated within its bucket as Prometheus does."""
     if not counts[-1]:
         return None
     rank = share * counts[-1]
-    at = min(int(np.searchsorted(counts, rank)), len(_BOUNDS) - 1)
+    at = min(bisect.bisect_left(counts, rank), len(_BOUNDS) - 1)
     low, n_below = (_BOUNDS[at - 1], counts[at - 1]) if at else (0.0, 0.0)
     part = min(1, (rank - n_below) / max(counts[at] - n_below, 1e-9))
     return float(low + (_BOUNDS[at] - low) * part)

@@ -8,7 +8,7 @@ from ...evaluation.baselines import IN_ORDER, RANKS_WELL, Metrics, Shortfall
 from ...settings import Settings
 from ...support import quoted
 
-_RARE = 0.15  # All other classes together.
+RARE = 0.15  # All other classes together.
 _WIDE_MARGIN = 0.2  # Of the baseline's errors.
 
 
@@ -34,7 +34,7 @@ def shortfall(metrics: Metrics, n_rows: int, settings: Settings) -> Shortfall | 
                 "--class-weight gives up error for the recall of rare classes, and inflates their "
                 "probabilities: judge by AUC, precision and recall"
             )
-        elif largest["rows"] > (1 - _RARE) * n_rows:
+        elif largest["rows"] > (1 - RARE) * n_rows:
             causes.append(_of_a_rare_class(metrics))
         baseline = f"always predicting the majority class {quoted(largest['class'])}"
         return Shortfall(baseline, n_errors >= n_of_majority, causes)

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...evaluation.baselines import Shortfall
 from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Accuracy
-from ...evaluation.metrics import NO_METRICS
+from ...evaluation.metrics import NO_METRICS, Sums
 from ...evaluation.tested_rows import Tested
 from ...model.ensemble import Predicted
 from ...model.file import codec
@@ -19,8 +19,9 @@ from ...streams.rows import Codes, EncodedBatch, ParsedBatch, Schema, first_rows
 from ...streams.rows.limits import MAX_CLASSES
 from ...streams.values import loosely
 from ...support import Array, listing, quoted
-from . import baselines
+from . import baselines, verdict
 from .error_counts import ErrorCounts, count_errors
+from .main_classes import main_classes
 from .objective import rarer
 from .probabilities import ProbabilityEvaluator, ProbabilityState
 from .tables import write_tested_rows
@@ -107,7 +108,7 @@ class ClassEvaluator(Evaluator):
         self.widen()
         support, positive = self.counts.confusion.sum(axis=1), self._positive_code()
         counts = self.probabilities.counts(support)
-        largest = np.argsort(-support, kind="stable")[:_MOST_CURVES].tolist()
+        largest = sorted(main_classes(support), key=lambda code: -support[code])[:_MOST_CURVES]
         drawn = ((code, counts[code]) for code in (largest if positive is None else [positive]))
         return {"curves": {self.classes[code]: each.curves() for code, each in drawn if each}}
 
@@ -160,7 +161,9 @@ class ClassEvaluator(Evaluator):
     def _positive_code(self) -> int | None:
         if self._positive is not None:
             return self._named_positive(self._positive)
-        return rarer(self.classes, self.counts.support) if len(self.classes) == 2 else None
+        if len(main := main_classes(self.counts.support)) != 2:
+            return None
+        return main[rarer([self.classes[code] for code in main], self.counts.support[main])]
 
     def metrics(self) -> dict[str, Any]:
         """The metrics as scikit-learn defines them. The confusion matrix's rows are the truth."""
@@ -179,6 +182,8 @@ class ClassEvaluator(Evaluator):
             metrics["log_loss"] = self.counts.log_loss()
             metrics["majority_accuracy"] = int(support.max()) / n
         positive = self._positive_code()
+        if n and positive is not None:
+            metrics["positive_share"] = int(support[positive]) / n
         overall, by_class = self.probabilities.metrics(confusion.sum(axis=1), positive)
         columns = {"rows": support, "precision": precision, "recall": recall, "f1": f1}
         return (
@@ -205,6 +210,14 @@ class ClassEvaluator(Evaluator):
     def shortfall(self, metrics: dict[str, Any], repeats: float | None) -> Shortfall | None:
         found = baselines.shortfall(metrics, self._n_answered, self.settings)
         return found and found._replace(has_runs=baselines.has_runs(metrics, repeats or 0))
+
+    def grade(self, metrics: dict[str, Any], shortfall: Shortfall | None) -> str | None:
+        return verdict.grade(metrics, shortfall)
+
+    def sums(self) -> Sums:
+        """Rows that were right, as was the class that had been most common before each."""
+        totals, n = self.counts.totals[0], self._n_answered
+        return Sums(n, n, n - int(totals["n_errors"]), int(totals["n_majority"]))
 
     def stream_metrics(self) -> dict[str, Any]:
         """The accuracy of repeating the previous label and of the majority class so far."""

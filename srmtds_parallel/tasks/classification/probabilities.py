@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._compile import kernel
 from ...support import Array, require, within
+from .main_classes import main_classes
 from .ranking import Ranking, RankingState
 from .thresholds import Counts
 
@@ -57,8 +58,8 @@ class ProbabilityEvaluator:
     ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The overall figures, and those of each class.
 
-        Without a `positive` class, AUC and average precision are means over the tested classes,
-        and the Brier score is the sum over all.
+        Without a `positive` class, AUC and average precision are means over the tested classes
+        that are no strays, and the Brier score is the sum over all.
         """
         n, none = self._n_rows, dict.fromkeys(_OF_A_CLASS)
         if not n or n != support.sum():
@@ -71,7 +72,7 @@ class ProbabilityEvaluator:
         if positive is not None:
             overall = rows[positive]
         else:
-            ranked = [row[:2] for row in rows if row[0] is not None]
+            ranked = [rows[at][:2] for at in main_classes(support) if rows[at][0] is not None]
             means = np.mean(np.array(ranked), axis=0) if ranked else (None, None)
             overall = [*means, self._squared_errors.sum() / n]
 
@@ -79,7 +80,7 @@ class ProbabilityEvaluator:
             return {k: x if x is None else float(x) for k, x in zip(_OF_A_CLASS, row, strict=True)}
 
         calibration = {"calibration_error": float(np.abs(self._gaps).sum()) / n}
-        thresholds = {"thresholds": of_positive.table() if of_positive else None}
+        thresholds = of_positive.tables() if of_positive else {}
         return named(overall) | calibration | thresholds, list(map(named, rows))
 
 

@@ -38,6 +38,13 @@ class ClassReplies:
         return codes, [self._labels[code] for code in codes]
 
 
+def _minds_order(model: Pipeline) -> bool:
+    """Batch boosters that have every row are as good whatever the order."""
+    settings, refitting = model.settings, model.refitting
+    is_batch = refitting and refitting.refitter.sample.is_whole and not model.schema.header.time
+    return not is_batch or settings.prequential or settings.vote == "live" or bool(settings.split)
+
+
 class Classification(Task):
     target = ClassTarget()
     objective = ClassObjective()
@@ -55,7 +62,7 @@ class Classification(Task):
         if len(classes) == 1:
             only = quoted(classes[0])
             yield f"every training row has the same class, {only}, in the target {target}"
-        elif n_changes < 2 * len(classes) and n_rows >= 10 * len(classes):
+        elif _minds_order(model) and n_changes < 2 * len(classes) and n_rows >= 10 * len(classes):
             yield "the rows are sorted by class, which hurts a stream learner; use --shuffle"
 
 

@@ -13,7 +13,7 @@ from ..._compile import kernel
 from ...evaluation.baselines import IN_ORDER, Shortfall
 from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Rmse
-from ...evaluation.metrics import NO_METRICS
+from ...evaluation.metrics import NO_METRICS, Sums
 from ...evaluation.tested_rows import Tested
 from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...model.ensemble import Predicted
@@ -24,7 +24,7 @@ from ...streams.columns.naming import words_in
 from ...streams.rows import EncodedBatch, Schema
 from ...streams.rows.hashing import row_hashes
 from ...support import Array, KnownNames, joined_records, record, require
-from . import quantiles
+from . import quantiles, verdict
 from .forecasts import DrawnSeries, ForecastSums
 from .tables import NumberColumns, band_columns, write_tested_numbers
 
@@ -144,6 +144,9 @@ class NumberEvaluator(Evaluator):
         metrics["mean_rmse"] = self._root_mean(totals["mean_norm"])
         if totals["n_answered"]:
             metrics["mae"] = float(totals["mean_error"])
+        if (targets := self._sums.sample["target"]).size:
+            distances = np.abs(targets - np.median(targets))
+            metrics["median_mae"] = float((distances / targets.size).sum())
         if metrics["mean_rmse"]:
             metrics["r2"] = 1 - min(metrics["rmse"] / metrics["mean_rmse"], 1e150) ** 2
         if n := int(totals["n_bounded"]):
@@ -165,7 +168,9 @@ class NumberEvaluator(Evaluator):
             return _short_of_naive(metrics["last_third"], self.settings)
         margin = 1 - 0.5 / math.sqrt(self.n_rows)
         if self.settings.loss == ABSOLUTE_LOSS:  # A median may well have a larger RMSE.
-            return None
+            if metrics["mae"] < margin * (of_median := metrics["median_mae"] or math.inf):
+                return None
+            return Shortfall("always predicting the median", metrics["mae"] >= of_median, [])
         if rmse >= margin * of_mean:
             unlike = "The tested rows are unlike those learned"
             unlike += "" if self.schema.header.time else ": if they are in order, use --shuffle"
@@ -177,6 +182,18 @@ class NumberEvaluator(Evaluator):
             f"The rows are in order, and the target moves little from one to the next. {IN_ORDER}"
         )
         return Shortfall("repeating the previous value", rmse >= of_previous, [cause])
+
+    def grade(self, metrics: dict[str, Any], shortfall: Shortfall | None) -> str | None:
+        return verdict.grade(metrics, shortfall, self.settings.loss)
+
+    def sums(self) -> Sums:
+        """Squared errors, beside the mean's; or a forecast's errors, beside the last value's."""
+        totals = self._sums.totals[0]
+        n, *bounds = (int(totals[name]) for name in ("n_answered", "n_bounded", "n_covered"))
+        if self.settings.horizon:
+            return Sums(n, *self._sums.forecasts.totals(), *bounds)
+        model, baseline = (min(float(totals[x]), 1e150) ** 2 for x in ("error_norm", "mean_norm"))
+        return Sums(n, n, model, baseline, *bounds)
 
     def stream_metrics(self) -> dict[str, Any]:
         if self.settings.horizon:  # The previous row may be another series'.

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...display import BLUE, GREY, Report, Section, percent, plot
-from ...display.plots import shortened
+from ...display import BLUE, GREY, Report, Section, Table, percent, plot
+from ...display.plots import wrapped
 from ...display.text import table
-from ..presenter import Headline
+from ..presenter import Figure, Headline
 from .forecasts import FORECASTERS
+from .verdict import best_naive
 
 
 def _names(report: Report) -> list[str | None]:
     """Of the FORECASTERS. A step that implies no season has no such baseline."""
     seasons = report["entity_history"]["seasons"]
-    seasonal = f"the last known {'week' if 'week' in seasons else seasons[0]}" if seasons else None
+    seasonal = f"a {'week' if 'week' in seasons else seasons[0]} before" if seasons else None
     return ["the model", "the last known value", seasonal]
 
 
@@ -39,6 +40,19 @@ def headlines(report: Report) -> Iterator[Headline]:
         f"the error over a series' usual change; {last} has {_ratio(metrics['last_value_mase'])}"
     )
     yield "MASE", _ratio(metrics["mase"]), remark
+
+
+def figures(metrics: Report) -> Iterator[Figure]:
+    scale = "The total error over the total of the true values. Lower is better."
+    if (last := metrics["last_third"]) and last["wape"] is not None:
+        naive = percent(best_naive(last)[1])
+        yield Figure("WAPE, last third", percent(last["wape"]), naive, scale)
+        scale = "The same, with the first forecasts too, for which the model had seen little."
+    yield Figure("WAPE", percent(metrics["wape"]), percent(best_naive(metrics)[1]), scale)
+    if metrics["mase"] is not None:
+        naive = _ratio(min(metrics["last_value_mase"], metrics["seasonal_mase"]))
+        scale = "Each error over its series' usual change, so small series count as much."
+        yield Figure("MASE", _ratio(metrics["mase"]), naive, f"{scale} Lower is better.")
 
 
 def _comparison(report: Report) -> tuple[list[str], list[list[object]]]:
@@ -66,12 +80,12 @@ def _draw(axes: Any, series: dict[str, Any], band: str) -> None:
         times = times / 1440  # Days since 1970 are matplotlib's own unit.
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    axes.plot(times, series["target"], ".-", color=GREY, linewidth=0.7, markersize=3, label="true")
-    axes.plot(times, series["prediction"], color=BLUE, linewidth=1.3, label="forecast")
+    axes.plot(times, series["target"], ".-", color=GREY, linewidth=0.7, markersize=3)
+    axes.plot(times, series["prediction"], color=BLUE, linewidth=1.3)
     if band:
         bounds = series["lower"], series["upper"]
-        axes.fill_between(times, *bounds, color=BLUE, alpha=0.18, linewidth=0, label=band)
-    axes.set(title=shortened(series["name"], 40))
+        axes.fill_between(times, *bounds, color=BLUE, alpha=0.18, linewidth=0)
+    axes.set(title=wrapped(series["name"]))
     axes.yaxis.set_major_formatter("{x:,.10g}")
 
 
@@ -82,8 +96,6 @@ def sections(report: Report, plots: Report, band: str) -> Iterator[Section]:
     with plot(len(plots["series"]), 2.7, most_across=2) as drawn:
         for axes, series in zip(drawn.axes, plots["series"], strict=True):
             _draw(axes, series, band)
-        drawn.axes[0].margins(y=0.2)
-        drawn.axes[0].legend(ncols=3, loc="upper left", borderpad=0, columnspacing=1)
         which = (
             "a few series, from large to small"
             if report["entity_history"]["entities"] > 1
@@ -93,5 +105,5 @@ def sections(report: Report, plots: Report, band: str) -> Iterator[Section]:
             f"The latest tested rows of {which}. Each forecast knew only what was known "
             f"{report['settings']['horizon']} before."
         )
-        header, rows = _comparison(report)
-        yield Section("Forecasts", note, drawn.image(), header=header, rows=rows)
+        legend = [("true", GREY), ("forecast", BLUE), *([(band, f"{BLUE}50")] if band else [])]
+        yield Section("Forecasts", note, drawn.image(), [Table(*_comparison(report))], legend)

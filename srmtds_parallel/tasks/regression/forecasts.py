@@ -66,6 +66,11 @@ class ForecastSums(NamedTuple):
                 )
         return ForecastSums(size, blocks)
 
+    def totals(self) -> tuple[float, float, float]:
+        """The sum of the values' sizes, of the model's errors, and of the last value's."""
+        sums = self.blocks.sum(axis=0).tolist()
+        return sums[_SIZES], sums[_ERRORS], sums[_ERRORS + 1]
+
     def metrics(self) -> dict[str, Any]:
         if not (n_used := np.count_nonzero(self.blocks[:, _ROWS])):
             return {}

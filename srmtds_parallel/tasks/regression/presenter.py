@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...display import BLUE, GREY, ORANGE, Report, Section, number, percent, plot
+from ...display import BLUE, GREY, ORANGE, Report, Section, Step, Table, number, percent, plot
 from ...display.text import table
+from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...settings import Settings
-from ..presenter import LiveMeasure, Presenter, Show, has_late_labels
-from . import forecast_report
+from ..presenter import Change, Figure, LiveMeasure, Presenter, Show, has_late_labels
+from . import forecast_report, verdict
 from .quantiles import name_of
 
 
 class NumberPresenter(Presenter):
     error_name = error_axis = "RMSE"
     baseline = "always predicting the mean"
-    live_measure = LiveMeasure("RMSE", "rmse", "always the mean", "mean_rmse")
     curve_baselines = (("mean_rmse", "the mean"), ("previous_value_rmse", "previous value"))
+
+    def live_measure(self, settings: Report) -> LiveMeasure:
+        if settings["horizon"]:
+            return LiveMeasure("WAPE", "wape", "the last known value", "last_value_wape", True)
+        return LiveMeasure("RMSE", "rmse", "always the mean", "mean_rmse", is_root=True)
+
+    def baseline_of(self, settings: Report) -> str:
+        if settings["horizon"]:
+            return "the better of two naive forecasts: the last known value, and a season before"
+        return "always predicting the mean, or for the MAE the median"
 
     def describe_target(self, schema: Report) -> str:
         return "a number"
@@ -60,6 +70,43 @@ class NumberPresenter(Presenter):
             lines.append(("Pinball loss", number(loss), "the mean over the quantiles"))
         return lines
 
+    def figures(self, metrics: Report, settings: Report) -> list[Figure]:
+        is_forecast, units = metrics["wape"] is not None, "in the target's units. Lower is better."
+        of_mean, of_median = (
+            "" if is_forecast else number(metrics.get(key)) for key in ("mean_rmse", "median_mae")
+        )
+        errors = [
+            Figure("RMSE", number(metrics["rmse"]), of_mean, f"The typical error, {units}"),
+            Figure("MAE", number(metrics["mae"]), of_median, f"The mean error, {units}"),
+        ]
+        errors = errors[::-1] if settings["loss"] == ABSOLUTE_LOSS else errors
+        own = list(forecast_report.figures(metrics)) if is_forecast else errors
+        if metrics["coverage"] is not None and (band := _band(settings)):
+            width = number(metrics["interval_width"])
+            scale = f"The share of true values within the {band}s, whose mean width is {width}."
+            own.insert(2, Figure("Coverage", percent(metrics["coverage"]), "", scale))
+        if is_forecast:
+            own += errors
+        elif metrics["r2"] is not None:
+            scale = "The share of the variance that it explains. 1 is perfect."
+            own.append(Figure("R²", f"{metrics['r2']:.3g}", "0", scale))
+        if (loss := metrics.get("pinball_loss")) is not None:
+            own.append(Figure("Pinball loss", number(loss), "", f"The quantiles' error, {units}"))
+        return own
+
+    def findings(self, metrics: Report, settings: Report, has_late_labels: bool) -> Iterator[str]:
+        return verdict.findings(metrics, settings["loss"], _level(settings), has_late_labels)
+
+    def changes(self, before: Report, now: Report, n_before: int, n_now: int) -> Iterator[Change]:
+        return verdict.changes(before, now, n_before, n_now)
+
+    def steps(self, report: Report, model: str) -> Iterator[Step]:
+        if not _level(report["settings"]):
+            yield Step(
+                "Predict new rows, with bounds that should hold nine true values in ten:",
+                f"srmtds predict {model} NEW_ROWS --interval 0.9",
+            )
+
     def tables(self, report: Report) -> Iterator[str]:
         yield from forecast_report.tables(report)
         if report["metrics"].get("quantiles"):
@@ -71,18 +118,23 @@ class NumberPresenter(Presenter):
             plots["sample"],
         )
         if report["metrics"].get("quantiles"):
-            header, rows = _quantiles(report)
-            own.append(Section("Quantiles", header=header, rows=rows))
+            note = "Below q0.05 should lie 5% of the true values, and so on."
+            of_stream = [
+                Section("Quantiles", note, tables=[Table(*_quantiles(report))]),
+                *of_stream,
+            ]
         return own + ([_sample_section(report, sample)] if sample["row"] else []) + of_stream
+
+
+def _level(settings: Report) -> float | None:
+    own = {name: settings[name] for name in ("task", "interval", "quantiles")}
+    return Settings(**own).band_level
 
 
 def _band(settings: Report) -> str:
     """Such as "90% interval", if there is one."""
-    own = Settings(
-        task=settings["task"], interval=settings["interval"], quantiles=settings["quantiles"]
-    )
-    level = own.band_level
-    return f"{100 * level:g}% {'interval' if own.interval else 'band'}" if level else ""
+    level = _level(settings)
+    return f"{100 * level:g}% {'interval' if settings['interval'] else 'band'}" if level else ""
 
 
 def _quantiles(report: Report) -> tuple[list[str], list[list[object]]]:
@@ -112,7 +164,8 @@ def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> S
         over_time.locator_params(axis="x", nbins=6)
         n_tested, (low, high) = report["rows"]["test"], ends
         note = f"{len(rows):,} of the {n_tested:,} tested rows, drawn at random."
-        notes = [note] if len(rows) < n_tested - report["rows"]["unanswered"] else []
+        notes = ["A perfect model would have every point on the lines."]
+        notes += [note] if len(rows) < n_tested - report["rows"]["unanswered"] else []
         if n_beyond := sum(not low <= true <= high for true in targets):
             notes.append(f"Targets far from the rest are off the scale: {n_beyond:,}.")
         return Section("Predictions", " ".join(notes), drawn.image())

@@ -1,0 +1,98 @@
+"""The history behind the page, and the concerns, on a fake clock."""
+
+import pytest
+from serving import FakeClock, Local, teach
+
+FLAGS = {"target": "label", "learner": "adaptive"}
+
+
+def figures(service, span, name="accuracy"):
+    found = (point["recent"][name] for point in service.status.report(span)["history"])
+    return [each for each in found if each is not None]
+
+
+def test_a_new_service_has_no_figure_and_no_verdict():
+    with Local(**FLAGS) as service:
+        teach(service, 10)
+        FakeClock(service).run(service, 4)
+        status = service.status.report("10m")
+    assert (status["verdict"], status["findings"], status["concerns"]) == (None, [], [])
+    assert (status["latest"]["accuracy"], status["recent"]["accuracy"]) == (None, None)
+
+
+def test_a_point_covers_its_whole_interval_so_a_burst_between_two_looks_shows():
+    with Local(**FLAGS) as service:
+        teach(service, 2000)
+        clock = FakeClock(service)
+        teach(service, 2000)
+        clock.run(service, 10)
+        before = teach(service, 1000)["metrics"]["accuracy"]
+        clock.run(service, 10)
+        teach(service, 5000, is_flipped=True)
+        teach(service, 1000, is_flipped=True)
+        after = teach(service, 1000, is_flipped=True)
+        assert after["recent"]["accuracy"] > 0.85
+        clock.run(service, 2)
+        burst = (after["metrics"]["accuracy"] * 10_000 - before * 3000) / 7000
+        assert figures(service, "10m")[-1] == pytest.approx(burst)
+        assert burst < 0.35
+
+
+def test_a_day_keeps_its_dip_and_outlives_a_kill_which_is_marked():
+    with Local(**FLAGS) as service:
+        clock = FakeClock(service)
+        teach(service, 2000)
+        clock.run(service, 3600, step=60)
+        for is_flipped in (False, True, False, False, False):
+            teach(service, 1000 if is_flipped else 3000, is_flipped)
+            clock.run(service, 30)
+        clock.run(service, 20 * 3600, step=100)
+        [whole], [worst] = figures(service, "24h"), figures(service, "24h", "worst")
+        assert worst < 0.15 < 0.5 < whole
+        assert figures(service, "10m") == []
+        teach(service, 500)  # Too late for the last look.
+        service.kill()
+    clock.time += 600
+    with Local() as service:
+        clock.install(service)
+        clock.run(service, 60)
+        history = service.status.report("24h")["history"]
+        assert [point["mark"] for point in history[-2:]] == [None, "restart"]
+        assert history[-1]["start"] - history[-2]["time"] == pytest.approx(600)
+        assert history[-1]["recent"]["rows"] == 500
+        assert figures(service, "24h", "worst")[0] == worst
+        clock.run(service, 5 * 3600, step=100)
+        history = service.status.report("24h")["history"]
+        assert 86_400 <= history[-1]["time"] - history[0]["start"] <= 86_700
+        assert len(figures(service, "24h")) == 1  # The dip is over a day old.
+        [[n_stored]] = service.service.store.query("SELECT count(*) FROM timeline")
+        assert n_stored < 300
+
+
+def test_after_a_rollback_the_next_labels_show():
+    with Local(**FLAGS) as service:
+        clock = FakeClock(service)
+        teach(service, 2000)
+        version = service.kept()
+        teach(service, 3000, is_flipped=True)
+        clock.run(service, 2)
+        assert "worse than a simple guess" in service.status.report()["concerns"][0]
+        service.status.rolled_back(service.service.roll_back(version))
+        service("/labels", ids=list(range(2000, 5000)), labels=["yes"] * 3000)
+        service.settled()
+        clock.run(service, 2)
+        last = service.status.report("10m")["history"][-1]
+        assert last["mark"] == "rollback"
+
+
+def test_bounds_that_stop_holding_are_a_concern():
+    with Local(target="y", task="regression", interval=0.9) as service:
+        clock = FakeClock(service)
+        for noise, n_concerns in ((0.1, 0), (0.1, 0), (0.1, 0), (0.5, 1)):
+            teach(service, 1500, noise=noise)
+            clock.run(service, 2)
+            assert len(concerns := service.status.report()["concerns"]) == n_concerns
+        assert "They should hold 90%" in concerns[0]
+        assert (
+            figures(service, "10m", "coverage")[-1] < 0.5 < figures(service, "10m", "coverage")[-2]
+        )
