@@ -11,11 +11,12 @@ import moa.streams.ArffFileStream;
 
 /**
  * Times MOA on rows in memory, in one JVM that stays warm. Each line of input is, between tabs: a
- * learner, an ARFF file to learn, and one to test on or "-" to test each row before it is learned.
- * Each answer is the CPU seconds of training and of testing, and the accuracy.
+ * learner, an ARFF file to learn, and then an ARFF file to test on, or "-" to test each row before
+ * it is learned. Each answer is the CPU seconds of training and of testing, and the accuracy.
  *
- * <p>If the target is a number, the third field is the rows by which labels come late. Each row is
- * then tested before it is learned, and the answer ends with the RMSE after the first label.
+ * <p>The third field may also be the number of rows by which labels come late. Each row is then
+ * tested before it is learned, and the answer ends with the accuracy, or for a numeric target the
+ * RMSE, of the rows after the first label.
  */
 public class Timing {
     static double now() {
@@ -44,6 +45,15 @@ public class Timing {
         return (now() - start) + " 0 " + Math.sqrt(squares / (rows.size() - delay - 1));
     }
 
+    static String classify(Classifier learner, List<Instance> rows, int delay) {
+        double right = 0, start = now();
+        for (int at = 0; at < rows.size(); at++) {
+            if (at > delay) right += isRight(learner, rows.get(at));
+            if (at >= delay) learner.trainOnInstance(rows.get(at - delay));
+        }
+        return (now() - start) + " 0 " + right / (rows.size() - delay - 1);
+    }
+
     public static void main(String[] arguments) throws Exception {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         String loaded = "";
@@ -57,6 +67,10 @@ public class Timing {
             learner.prepareForUse();
             if (rows.get(0).classAttribute().isNumeric()) {
                 System.out.println(regress(learner, rows, Integer.parseInt(parts[2])));
+                continue;
+            }
+            if (parts[2].matches("[0-9]+")) {
+                System.out.println(classify(learner, rows, Integer.parseInt(parts[2])));
                 continue;
             }
             boolean interleaved = parts[2].equals("-");

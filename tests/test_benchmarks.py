@@ -29,6 +29,7 @@ from benchmarks import (
     speed,
     streams,
     tables,
+    unseen_streams,
 )
 
 pytestmark = pytest.mark.slow
@@ -49,6 +50,7 @@ def _with_few_data_sets(monkeypatch):
     monkeypatch.setattr(hybrid, "NINE", ["adult", "bank", "magic", "waveform40"])
     monkeypatch.setattr(exports, "TABLES", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(single_rows, "TABLES", ["tables/credit-g", "tables/reg-concrete"])
+    monkeypatch.setattr(unseen_streams, "STREAMS", ["clean/elec", "clean/weather"])
     monkeypatch.setattr(batch, "TUNED", ["tables/credit-g", "tables/reg-concrete"])
     monkeypatch.setattr(batch, "UNSEEN", ["tables/cylinder-bands", "tables/reg-wine"])
 
@@ -90,7 +92,7 @@ def test_each_part_of_the_adaptive_learner_can_be_taken_away(capsys):
 
 @pytest.mark.parametrize(
     ("bench", "section"),
-    [(bench, name) for bench in (hybrid, regression) for name in bench.SECTIONS],
+    [(bench, name) for bench in (hybrid, regression, unseen_streams) for name in bench.SECTIONS],
     ids=lambda x: getattr(x, "__name__", x),
 )
 def test_each_section_of_the_benchmarks_beside_moa_runs(bench, section, data, capsys):

@@ -82,6 +82,7 @@ def _add_setting(section: Any, setting: Declaration) -> None:
             "action": "store_true" if kind is values.SWITCH else argparse.BooleanOptionalAction
         }
     shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
+    shown = "on" if default is True else shown
     suffix = "" if default is None or default is False or default == () else f" ({shown})"
     options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
     section.add_argument(setting.flag, help=setting.help + suffix, **options)
@@ -122,7 +123,7 @@ def _model_and_data(parser: _Parser, *settings: str) -> None:
 
 def _predict(parser: _Parser) -> None:
     add = parser.add_argument
-    about = f"{_TABLES}; or kafka://HOST:PORT/TOPIC (standard output, as CSV)"
+    about = f"where to write: {_TABLES}; or kafka://HOST:PORT/TOPIC (standard output, as CSV)"
     add("-o", "--output", default="-", metavar="FILE", help=about)
     add("--proba", action="store_true", help="add each class's probability")
     about = "predict the positive class from this probability on"
@@ -130,7 +131,7 @@ def _predict(parser: _Parser) -> None:
     about = "add the N columns that moved each prediction most, and their effects"
     add("--explain", type=_positive, default=0, metavar="N", help=about)
     add("--keep", action="append", default=[], metavar="COLUMNS", help="copy these input columns")
-    add("--tree", type=int, metavar="N", help="ask one tree instead of the vote")
+    add("--tree", type=int, metavar="N", help="ask one tree instead of the whole model")
     add("--raw", action="store_true", help="do not guard text that looks like a formula")
     _model_and_data(
         parser, "vote", "positive", "interval", "quantiles", "scheduler", "worker_timeout"
@@ -152,7 +153,7 @@ def _inspect(parser: _Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file written by --save")
     add("--tree", type=int, metavar="N", help="show this tree (dot: tree 0)")
-    add("--format", choices=["text", "dot", "json"], default="text", help="(text)")
+    add("--format", choices=["text", "dot", "json"], default="text", help="how to print it (text)")
     add("--json", action="store_true", help="the same as --format json")
 
 
@@ -187,7 +188,7 @@ def _serve(parser: _Parser) -> None:
 
 def _generate(parser: _Parser) -> None:
     parser.add_argument("generator", metavar="gen:NAME,...", help="such as gen:led24,noise=0.1")
-    about = f".arff, {_TABLES} (standard output)"
+    about = f"where to write: .arff, {_TABLES} (standard output)"
     parser.add_argument("-o", "--output", default="-", metavar="FILE", help=about)
 
 
@@ -221,7 +222,9 @@ def _scale(parser: _Parser) -> None:
 def _compare(parser: _Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     usual = (f"{x.name}: {','.join(x.compared or x.learners)}" for x in registry.TASKS.values())
-    parser.add_argument("--learners", metavar="NAME,NAME:LEAF", help=f"({'; '.join(usual)})")
+    parser.add_argument(
+        "--learners", metavar="NAME,NAME:LEAF", help=f"those to compare ({'; '.join(usual)})"
+    )
     about = "seeds to take means over (1)"
     parser.add_argument("--seeds", type=_positive, default=1, metavar="N", help=about)
     _add_table_and_plot(parser)
@@ -241,11 +244,13 @@ def _reproduce(parser: _Parser) -> None:
 
 def _warm_up(parser: _Parser) -> None:
     names = ",".join(registry.LEARNERS)
-    parser.add_argument("--learner", default=names, metavar="NAME,NAME", help=f"({names})")
+    parser.add_argument(
+        "--learner", default=names, metavar="NAME,NAME", help=f"those to compile ({names})"
+    )
     parser.add_output(json=False)
 
 
-_COMMANDS = {
+COMMANDS = {
     "run": (_run, "train and evaluate (the default command)"),
     "predict": (_predict, "write a saved model's prediction for each row"),
     "serve": (_serve, "answer over HTTP, and keep learning from labels that come later"),
@@ -263,18 +268,27 @@ _COMMANDS = {
 
 def _refuse_misspelt_command(word: str) -> None:
     """A bare word that is no command would be taken for data."""
-    if word in _COMMANDS or not re.fullmatch(r"[^\W_][\w-]*", word) or os.path.lexists(word):
+    if word in COMMANDS or not re.fullmatch(r"[^\W_][\w-]*", word) or os.path.lexists(word):
         return
-    close = difflib.get_close_matches(word.lower(), _COMMANDS, 1)
-    hint = f"Did you mean {close[0]}?" if close else f"The commands are {', '.join(_COMMANDS)}"
+    close = difflib.get_close_matches(word.lower(), COMMANDS, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The commands are {', '.join(COMMANDS)}"
     raise InputError(f"there is no command, file or folder {word!r}. {hint}")
+
+
+def parser_of(command: str) -> _Parser:
+    build, about = COMMANDS[command]
+    parser = _Parser(prog=f"srmtds {command}", description=about)
+    build(parser)
+    positionals = " ".join(str(a.metavar) for a in parser._actions if not a.option_strings)
+    parser.usage = f"{parser.prog} [FLAGS] {positionals}".rstrip()
+    return parser
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
     """The options of one command. `settings` has those given by flag or in a config file."""
     first = arguments[0] if arguments else "--help"
     if first in ("-h", "--help", "--version"):
-        commands = "\n".join(f"  {name:10} {about}" for name, (_, about) in _COMMANDS.items())
+        commands = "\n".join(f"  {name:10} {about}" for name, (_, about) in COMMANDS.items())
         parser = _Parser(
             prog="srmtds",
             usage="srmtds [COMMAND] [FLAGS] DATA...",
@@ -288,13 +302,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             parser.error("name some data, such as data.csv or gen:waveform40")
         parser.parse_args([first])
     _refuse_misspelt_command(first)
-    command, rest = (first, arguments[1:]) if first in _COMMANDS else ("run", arguments)
-    build, about = _COMMANDS[command]
-    parser = _Parser(prog=f"srmtds {command}", description=about)
-    build(parser)
-    positionals = " ".join(str(a.metavar) for a in parser._actions if not a.option_strings)
-    parser.usage = f"{parser.prog} [FLAGS] {positionals}".rstrip()
-    options = parser.parse_all(rest)
+    command, rest = (first, arguments[1:]) if first in COMMANDS else ("run", arguments)
+    options = parser_of(command).parse_all(rest)
     flags = {k.removeprefix("setting_"): v for k, v in vars(options).items() if "setting_" in k}
     config, others = vars(options).get("config"), SERVICE_DECLARATIONS if command == "serve" else ()
     options.settings = (read_config(config, others) if config else {}) | flags

@@ -6,12 +6,14 @@ from typing import Any
 from ..errors import InputError
 from ..evaluation import baselines
 from ..evaluation.evaluator import Evaluator
+from ..evaluation.metrics import telling
 from ..model.cautions import outlier_warning
 from ..model.history.series import advice
 from ..model.history.series.history import SeriesHistory
 from ..model.own_test import OwnTest, own_test
 from ..model.pipeline import Pipeline
 from ..notices import Notices
+from ..settings import Settings
 from ..streams.source import Source
 from ..support import listing, quoted
 from ..support.values import format_size
@@ -50,11 +52,14 @@ def of_test(evaluator: Evaluator, last_rows: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def to_keep(test: dict[str, Any], is_learning: bool) -> OwnTest | None:
+def to_keep(test: dict[str, Any], settings: Settings) -> OwnTest | None:
     """The figures that hold for the saved model: those of a frozen one, where there are any."""
-    frozen = test["last_rows"].get("frozen") if is_learning else None
+    frozen = test["last_rows"].get("frozen") if settings.prequential else None
     kept = frozen if frozen and frozen["error_rate"] is not None else _brief(test)
-    return None if kept["error_rate"] is None else own_test(kept["rows"], kept["metrics"])
+    if kept["error_rate"] is None:
+        return None
+    metrics = telling(kept["metrics"], settings.as_dict())
+    return own_test(metrics.get("rows", kept["rows"]), metrics)
 
 
 def report(

@@ -433,12 +433,11 @@ class Session:
         self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test)
 
     def _own_test(self) -> OwnTest | None:
-        if self._prequentials:
-            last_rows = self._training.last_rows(0)
-            return results.to_keep(
-                results.of_test(self._prequentials[0].evaluator, last_rows), True
-            )
-        return results.to_keep(self._results[0], False) if self._results else None
+        tests = self._results or [
+            results.of_test(each.evaluator, self._training.last_rows(0))
+            for each in self._prequentials
+        ]
+        return results.to_keep(tests[0], self._settings) if tests else None
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""

@@ -3,4 +3,4 @@
 from .page import Card, Page, Section, Table, write_page
 from .plots import BLUE, GREY, ORANGE, Image, Plot, named_bars, plot
 from .text import Report, count, left_out, number, percent, seconds, share, table
-from .verdict import FAIR, GOOD, POOR, UNKNOWN, Step, Verdict
+from .verdict import GOOD, MODERATE, POOR, UNKNOWN, Step, Verdict

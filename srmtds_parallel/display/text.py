@@ -15,7 +15,8 @@ def share(rate: float | None, n_decimals: int = 1) -> str:
     """A percentage for a sentence. It has more decimals where it is near 0% or 100%."""
     if rate is None:
         return "-"
-    while n_decimals < 4 and 0 < 100 * min(abs(rate), abs(1 - rate)) < 10 ** (0.5 - n_decimals):
+    most, points = 4 if rate < 0.5 else 2, 100 * min(abs(rate), abs(1 - rate))
+    while n_decimals < most and 0 < points < 10 ** (0.5 - n_decimals):
         n_decimals += 1
     return f"{100 * rate:,.{n_decimals if rate else 0}f}%"
 

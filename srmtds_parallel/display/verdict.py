@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-GOOD, FAIR, POOR, UNKNOWN = "good", "fair", "poor", "unknown"  # Also classes of the style sheet.
+# The grades. The style sheet has a class for each.
+GOOD, MODERATE, POOR, UNKNOWN = "good", "moderate", "poor", "unknown"
 
 
 class Step(NamedTuple):

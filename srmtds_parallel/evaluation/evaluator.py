@@ -78,7 +78,7 @@ class Evaluator(ABC):
         return None
 
     def grade(self, metrics: dict[str, Any], shortfall: Shortfall | None) -> str | None:
-        """Whether the model is "good", "fair" or "poor"; None if the rows cannot tell."""
+        """Whether the model is "good", "moderate" or "poor"; None if the rows cannot tell."""
         return None
 
     def judge(

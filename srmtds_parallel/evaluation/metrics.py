@@ -31,6 +31,12 @@ class Sums(NamedTuple):
     covered: float = 0  # and those whose target was within it.
 
 
+def telling(metrics: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """The metrics that say most. A new forecast's first rows show a model that had seen little."""
+    is_new = settings["prequential"] and not settings["from_model"]
+    return metrics | metrics["last_third"] if is_new and metrics["last_third"] else metrics
+
+
 def baseline_error(metrics: dict[str, Any]) -> float | None:
     """The error rate of always predicting the majority class, or the RMSE of the mean."""
     accuracy = metrics["majority_accuracy"]

@@ -24,7 +24,7 @@ class Hyperparameters:
     height: int | None = _learner(
         None,
         values.whole(1, 40),
-        "most levels of a batch booster's trees; of the random framework, h0 (from the data)",
+        "most levels of a boosted tree; for srmtds and rdt, the paper's h0 (from the data)",
     )
     n_min: int = _learner(
         300, values.whole(2, 1_000_000), "rows between two attempts to cut a node"
@@ -39,7 +39,9 @@ class Hyperparameters:
     max_scan_period: int = _learner(
         1000, values.whole(1), "rows between two rescans for leaves to grow"
     )
-    max_memory: int = _learner(64 * 2**20, values.SIZE, "cap on each tree's size")
+    max_memory: int = _learner(
+        64 * 2**20, values.SIZE, "cap on each tree, on the sample of rows, and on a history"
+    )
     drift: bool = _learner(True, values.EITHER, "adaptive trees restart when errors jump")
     ranges: tuple[str, ...] = _learner(
         (), values.RANGES, "rdt's value ranges (from the first rows)"
@@ -48,10 +50,10 @@ class Hyperparameters:
         None, values.choice("balanced"), "let every class weigh the same"
     )
     effort: float = _learner(
-        1.0, values.number(0.1, 100), "work of the boosted members, relative to the usual"
+        1.0, values.number(0.1, 100), "time spent on boosting, relative to the usual"
     )
     learning_rate: float | None = _learner(
-        None, values.number(0.001, 1), "of the batch boosters (from the data)"
+        None, values.number(0.001, 1), "the step of batch boosting (from the data)"
     )
     l2: float | None = _learner(
         None, values.number(0.001, 1e6), "penalty on the batch boosters' leaves (2 to 12)"
@@ -59,8 +61,8 @@ class Hyperparameters:
     vote: str | None = _learner(
         None,
         values.choice("live", "settled"),
-        "weigh members by the latest labels, or ask those that remember the whole stream "
-        "(settled, until labels show that live is better)",
+        "answer from trees that follow the latest labels, or from boosting on all rows "
+        "(settled; live once predictions get labels and that does better)",
     )
     loss: str = _learner(
         SQUARED_LOSS,

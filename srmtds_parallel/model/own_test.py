@@ -9,10 +9,7 @@ OwnTest = dict[str, Any]  # The number of `rows`, and their `metrics`, which are
 
 
 def own_test(n_rows: int, metrics: dict[str, Any]) -> OwnTest:
-    """A forecast's last third is nearest to what the saved model will do."""
-    last = dict(metrics.get("last_third") or {})
-    n_rows = last.pop("rows", n_rows)
-    kept = {name: x for name, x in (metrics | last).items() if isinstance(x, float | str)}
+    kept = {name: x for name, x in metrics.items() if isinstance(x, float | str)}
     return {"rows": n_rows, "metrics": kept}
 
 

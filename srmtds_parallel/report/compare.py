@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..display import (
-    FAIR,
     GOOD,
     GREY,
+    MODERATE,
     POOR,
     Page,
     Plot,
@@ -103,7 +103,7 @@ def _verdict(report: Report) -> Verdict:
     findings[-1] += (
         "." if fastest is best else f"; {best['name']} takes {seconds(best['train_seconds'])}."
     )
-    grade = best["verdict"] or FAIR
+    grade = best["verdict"] or MODERATE
     how = {GOOD: ", and is good", POOR: ", but does not clearly beat a simple guess"}.get(grade, "")
     flags = zip(("--learner", "--leaf", "--height"), best["name"].strip().split(":"), strict=False)
     step = Step(f"For its full report, train it alone with {' '.join(map(' '.join, flags))}.")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..display import (
-    FAIR,
     GOOD,
+    MODERATE,
     POOR,
     Page,
     Report,
@@ -136,7 +136,7 @@ def _verdict(report: Report) -> Verdict:
     ]
     if report["predictions"]["drifted"]:
         return Verdict(POOR, "The predictions have drifted", findings, steps)
-    return Verdict(FAIR, "Some columns have drifted, but not the predictions", findings, steps)
+    return Verdict(MODERATE, "Some columns have drifted, but not the predictions", findings, steps)
 
 
 def write(report: Report, path: str, command: str) -> None:

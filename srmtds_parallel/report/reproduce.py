@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..display import (
-    FAIR,
     GOOD,
+    MODERATE,
     UNKNOWN,
     Page,
     Report,
@@ -117,7 +117,7 @@ def _overall(experiments: list[Report]) -> Verdict:
     pairs = zip(experiments, scores, strict=True)
     counts = [f"{x['title'].partition(':')[0]}: {good} of {of}" for x, (good, of) in pairs if of]
     headline = f"SRMTDS is at or under the paper's error in {n_good} of {n} results"
-    return Verdict(GOOD if 2 * n_good > n else FAIR, headline, [f"{'. '.join(counts)}."])
+    return Verdict(GOOD if 2 * n_good > n else MODERATE, headline, [f"{'. '.join(counts)}."])
 
 
 def write(report: Report, path: str, command: str) -> None:

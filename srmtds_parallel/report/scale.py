@@ -3,9 +3,9 @@
 import textwrap
 
 from ..display import (
-    FAIR,
     GOOD,
     GREY,
+    MODERATE,
     POOR,
     UNKNOWN,
     Page,
@@ -81,10 +81,10 @@ def _verdict(report: Report) -> Verdict:
         return Verdict(UNKNOWN, "Only one process was timed")
     best = max(others, key=lambda run: run["speedup"])
     who = f"{plural(best['workers'], 'worker')} on {plural(best['cpus'], 'CPU')}"
-    grade, headline = FAIR, "Workers make little difference to this job"
+    grade, headline = MODERATE, "Workers make little difference to this job"
     notable = _NOISE_OF_ONE_RUN if report["repeats"] == 1 else _NOTABLE_GAP
     if best["speedup"] >= notable:
-        grade = GOOD if best["efficiency"] >= _GOOD_EFFICIENCY else FAIR
+        grade = GOOD if best["efficiency"] >= _GOOD_EFFICIENCY else MODERATE
         headline = f"With {who}, this job is {best['speedup']:.2f}x as fast as in one process"
     elif best["speedup"] <= 1 / notable:
         grade, headline = POOR, "Workers make this job slower"

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from ..display import FAIR, GOOD, POOR, UNKNOWN, Report, Step, Verdict
+from ..display import GOOD, MODERATE, POOR, UNKNOWN, Report, Step, Verdict
 from ..evaluation.baselines import LEAST_ROWS
 from ..evaluation.metrics import NO_METRICS
 from ..registry import TASKS
@@ -76,7 +76,7 @@ def _of_frozen_use(report: Report) -> Iterator[str]:
         figures = task_in(report).presenter.figures(frozen["metrics"], report["settings"])[:2]
         yield (
             f"With no further learning, as in predict, the last {plural(frozen['rows'], 'row')} "
-            f"gave these. {' '.join(f'{x.name}: {x.value}.' for x in figures)}"
+            f"gave {' and '.join(f'{x.value} ({x.name})' for x in figures)}."
         )
 
 
@@ -87,8 +87,8 @@ def verdict_of(report: Report) -> Verdict:
     presenter, changes = task_in(report).presenter, changes_since_own_test(report)
     grade = report["verdict"] or UNKNOWN
     headline = HEADLINES[grade]
-    if _direction(changes) < 0 and grade in (GOOD, FAIR):
-        grade, headline = FAIR, "The model has got worse since it was trained"
+    if _direction(changes) < 0 and grade in (GOOD, MODERATE):
+        grade, headline = MODERATE, "The model has got worse since it was trained"
     # A backtest's thresholds are of another use than its main figures.
     metrics = report["metrics"] | ({"budgets": None} if report["use"] == "learning" else {})
     findings = [
@@ -119,7 +119,7 @@ def _to_improve(report: Report) -> Iterator[Step]:
     best = TASKS[settings["task"]].default_learner
     if settings["learner"] != best:
         yield Step(f"For a lower error, try --learner {best}.")
-    elif report["verdict"] in (FAIR, POOR):
+    elif report["verdict"] in (MODERATE, POOR):
         yield Step(
             f"To do better, add columns that say more about {quoted(report['schema']['target'])}, "
             "or more rows. Tuning seldom gains as much."
@@ -132,7 +132,7 @@ def steps_after_training(report: Report, importance: dict[str, float]) -> Iterat
         yield Step("Test it on more labelled rows: with a larger --test-fraction, or evaluate.")
     if grade == POOR:
         yield Step("Do not use it yet. The warnings below give the likely causes.")
-    if grade in (GOOD, FAIR):
+    if grade in (GOOD, MODERATE):
         yield from _of_the_columns(importance)
     yield from _to_improve(report)
     if grade == POOR:

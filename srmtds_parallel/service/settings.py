@@ -34,9 +34,9 @@ class ServiceSettings:
         None, values.PATH._replace(metavar="DIR"), "the folder that keeps everything"
     )
     host: str = _service(
-        "127.0.0.1", values.HOST, "any other than this machine's own needs SRMTDS_TOKEN"
+        "127.0.0.1", values.HOST, "where to listen; any but the loopback needs SRMTDS_TOKEN"
     )
-    port: int = _service(8000, values.whole(0, 65535), "0 picks a free one")
+    port: int = _service(8000, values.whole(0, 65535), "the port; 0 picks a free one")
     follow: str | None = _service(
         None, values.PATH._replace(metavar="URL"), "be a replica of the service at this address"
     )

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..display import FAIR, GOOD, POOR, UNKNOWN, Report, Section, Step, number
+from ..display import GOOD, MODERATE, POOR, UNKNOWN, Report, Section, Step, number
 
 Headline = tuple[str, str, str]  # What a main figure is, its value, and a remark.
 Show = Callable[[Any], str]
 HEADLINES = {
     GOOD: "The model is good",
-    FAIR: "The model is fair: better than guessing, but not by much",
+    MODERATE: "The model is moderately good: it beats guessing, but not by a wide margin",
     POOR: "The model is poor: it does not clearly beat a simple guess",
     UNKNOWN: "The tested rows cannot tell whether the model is good",
 }

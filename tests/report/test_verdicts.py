@@ -26,13 +26,13 @@ def text_of(page):
     ("y", "settings", "verdict"),
     [
         (X + 0.3 * NOISE > 0, {}, "good"),
-        (X + 2 * NOISE > 0, {}, "fair"),
+        (X + 2 * NOISE > 0, {}, "moderate"),
         (NOISE > 0, {}, "poor"),
         (X + NOISE > 3.2, {}, "good"),  # It errs as often as the majority class does, but ranks.
         (NOISE > 2.2, {}, "poor"),
         (X > 3.1, {}, None),
         (X + 0.3 * NOISE, {}, "good"),
-        (X + 2 * NOISE, {}, "fair"),
+        (X + 2 * NOISE, {}, "moderate"),
         (NOISE, {}, "poor"),
         (X + 0.3 * NOISE, {"loss": "absolute"}, "good"),
         (NOISE, {"loss": "absolute"}, "poor"),

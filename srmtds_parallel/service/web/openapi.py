@@ -135,7 +135,7 @@ STATUS = _route(
             _of("string"), "Failures to write, and causes for not learning, that still hold"
         ),
         concerns=_list(_of("string"), "Signs that the answers or the labels have gone wrong"),
-        verdict=_of("string", "null", about="good, fair or poor, over all labels so far"),
+        verdict=_of("string", "null", about="good, moderate or poor, over all labels so far"),
         warnings=_WARNINGS,
     )
 ) | {"parameters": [{"name": "history", "in": "query", "schema": {"enum": list(SPANS)}}]}

@@ -67,7 +67,7 @@ function drawVerdict(status, hasTrouble) {
     : "Send rows with ids to /predict, and then their labels to /labels. Each answer is scored when its label comes.";
   const isOverruled = hasTrouble && status.verdict === "good";
   const headline = isOverruled ? "The model has been good overall, but see the trouble above" : status.headline;
-  find("#verdict").className = `verdict ${isOverruled ? "fair" : (status.verdict ?? "unknown")}`;
+  find("#verdict").className = `verdict ${isOverruled ? "moderate" : (status.verdict ?? "unknown")}`;
   const texts = [headline, ...status.findings, basis];
   if (find("#verdict").textContent !== texts.join("")) {
     find("#verdict").replaceChildren(...texts.map((text, at) => element(at ? "p" : "h2", text)));

@@ -47,7 +47,7 @@ def threshold_tables(metrics: Metrics) -> list[Table]:
     outcome = ["flagged", "precision", "recall"]
     budgets = [[f"{100 * x['budget']:g}%", _threshold(x), *_outcome(x)] for x in metrics["budgets"]]
     costs = [
-        [x["miss_cost"], _threshold(x), *_outcome(x), share(x["saving"], 0)]
+        [x["miss_cost"], _threshold(x), *_outcome(x), f"{round(100 * x['saving'])}%"]
         for x in metrics["costs"]
     ]
     tables = [

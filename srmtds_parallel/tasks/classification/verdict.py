@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ...display import FAIR, GOOD, POOR, count, share
+from ...display import GOOD, MODERATE, POOR, count, share
 from ...evaluation.baselines import RANKS_WELL, Metrics, Shortfall
 from ...support import plural, quoted
 from ..presenter import Change
@@ -50,13 +50,13 @@ def grade(metrics: Metrics, shortfall: Shortfall | None) -> str | None:
         return GOOD
     if not _has_ranking(metrics):
         ranks_well = (metrics["auc"] or 0) >= _GOOD_AUC
-        return FAIR if ranks_well or not shortfall else POOR
+        return MODERATE if ranks_well or not shortfall else POOR
     auc, least = metrics["auc"], metrics["auc"] - 2 * _auc_error(metrics, _n_rows(metrics))
     good_precision = max(_GOOD_PRECISION, _GOOD_LIFT * metrics["positive_share"])
     ranks_well = auc >= _GOOD_AUC or metrics["average_precision"] >= good_precision
     if ranks_well and least > RANKS_WELL and (is_rare(metrics) or not shortfall):
         return GOOD
-    return FAIR if not shortfall or (auc >= RANKS_WELL and least > 0.5) else POOR
+    return MODERATE if not shortfall or (auc >= RANKS_WELL and least > 0.5) else POOR
 
 
 def _of_the_error(metrics: Metrics) -> str:

@@ -13,7 +13,7 @@ from ..._compile import kernel
 from ...evaluation.baselines import IN_ORDER, Shortfall
 from ...evaluation.evaluator import Evaluator
 from ...evaluation.measures import Rmse
-from ...evaluation.metrics import NO_METRICS, Sums
+from ...evaluation.metrics import NO_METRICS, Sums, telling
 from ...evaluation.tested_rows import Tested
 from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...model.ensemble import Predicted
@@ -165,7 +165,7 @@ class NumberEvaluator(Evaluator):
         if not rmse or not of_mean:
             return None
         if self.settings.horizon:
-            return _short_of_naive(metrics["last_third"], self.settings)
+            return _short_of_naive(telling(metrics, self.settings.as_dict()), self.settings)
         margin = 1 - 0.5 / math.sqrt(self.n_rows)
         if self.settings.loss == ABSOLUTE_LOSS:  # A median may well have a larger RMSE.
             if metrics["mae"] < margin * (of_median := metrics["median_mae"] or math.inf):
@@ -184,7 +184,9 @@ class NumberEvaluator(Evaluator):
         return Shortfall("repeating the previous value", rmse >= of_previous, [cause])
 
     def grade(self, metrics: dict[str, Any], shortfall: Shortfall | None) -> str | None:
-        return verdict.grade(metrics, shortfall, self.settings.loss)
+        return verdict.grade(
+            telling(metrics, self.settings.as_dict()), shortfall, self.settings.loss
+        )
 
     def sums(self) -> Sums:
         """Squared errors, beside the mean's; or a forecast's errors, beside the last value's."""
@@ -219,8 +221,8 @@ class NumberEvaluator(Evaluator):
         write_tested_numbers(path, self.settings, tested)
 
 
-def _short_of_naive(last: dict[str, Any] | None, settings: Settings) -> Shortfall | None:
-    if not last or last["wape"] is None:
+def _short_of_naive(last: dict[str, Any], settings: Settings) -> Shortfall | None:
+    if last["wape"] is None:
         return None
     baselines = {"last_value_wape": "each series' last value", "seasonal_wape": "the season before"}
     if last["wape"] <= last[best := min(baselines, key=last.__getitem__)]:

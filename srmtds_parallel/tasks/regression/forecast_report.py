@@ -9,6 +9,7 @@ import numpy as np
 from ...display import BLUE, GREY, Report, Section, Table, percent, plot
 from ...display.plots import wrapped
 from ...display.text import table
+from ...evaluation.metrics import telling
 from ..presenter import Figure, Headline
 from .forecasts import FORECASTERS
 from .verdict import best_naive
@@ -42,9 +43,9 @@ def headlines(report: Report) -> Iterator[Headline]:
     yield "MASE", _ratio(metrics["mase"]), remark
 
 
-def figures(metrics: Report) -> Iterator[Figure]:
+def figures(metrics: Report, settings: Report) -> Iterator[Figure]:
     scale = "The total error over the total of the true values. Lower is better."
-    if (last := metrics["last_third"]) and last["wape"] is not None:
+    if (last := telling(metrics, settings)) is not metrics and last["wape"] is not None:
         naive = percent(best_naive(last)[1])
         yield Figure("WAPE, last third", percent(last["wape"]), naive, scale)
         scale = "The same, with the first forecasts too, for which the model had seen little."

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...display import BLUE, GREY, ORANGE, Report, Section, Step, Table, number, percent, plot
 from ...display.text import table
+from ...evaluation.metrics import telling
 from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ...settings import Settings
 from ..presenter import Change, Figure, LiveMeasure, Presenter, Show, has_late_labels
@@ -80,7 +81,7 @@ class NumberPresenter(Presenter):
             Figure("MAE", number(metrics["mae"]), of_median, f"The mean error, {units}"),
         ]
         errors = errors[::-1] if settings["loss"] == ABSOLUTE_LOSS else errors
-        own = list(forecast_report.figures(metrics)) if is_forecast else errors
+        own = list(forecast_report.figures(metrics, settings)) if is_forecast else errors
         if metrics["coverage"] is not None and (band := _band(settings)):
             width = number(metrics["interval_width"])
             scale = f"The share of true values within the {band}s, whose mean width is {width}."
@@ -95,7 +96,8 @@ class NumberPresenter(Presenter):
         return own
 
     def findings(self, metrics: Report, settings: Report, has_late_labels: bool) -> Iterator[str]:
-        return verdict.findings(metrics, settings["loss"], _level(settings), has_late_labels)
+        own = telling(metrics, settings)
+        return verdict.findings(own, settings["loss"], _level(settings), has_late_labels)
 
     def changes(self, before: Report, now: Report, n_before: int, n_now: int) -> Iterator[Change]:
         return verdict.changes(before, now, n_before, n_now)

@@ -1,9 +1,12 @@
-"""Whether a regressor or a forecast is good, and the sentences that say why."""
+"""Whether a regressor or a forecast is good, and the sentences that say why.
+
+The metrics are the `telling` ones, which have `rows` if they are of a forecast's last third.
+"""
 
 import math
 from collections.abc import Iterator
 
-from ...display import FAIR, GOOD, POOR, number, share
+from ...display import GOOD, MODERATE, POOR, number, share
 from ...evaluation.baselines import Metrics, Shortfall
 from ...learners.hyperparameters import ABSOLUTE_LOSS
 from ..presenter import Change
@@ -22,8 +25,8 @@ def best_naive(figures: Metrics) -> tuple[str, float]:
 
 def _errors(metrics: Metrics, loss: str) -> tuple[float | None, float | None]:
     """The model's and the baseline's, by the measure that suits it."""
-    if last := metrics["last_third"]:
-        return (None, None) if last["wape"] is None else (last["wape"], best_naive(last)[1])
+    if metrics["last_third"]:
+        return metrics["wape"], None if metrics["wape"] is None else best_naive(metrics)[1]
     if loss == ABSOLUTE_LOSS:
         return metrics["mae"], metrics["median_mae"]
     return metrics["rmse"], metrics["mean_rmse"]
@@ -36,7 +39,7 @@ def grade(metrics: Metrics, shortfall: Shortfall | None, loss: str) -> str | Non
     if shortfall or not baseline:
         return POOR
     good_ratio = _GOOD_FORECAST_RATIO if metrics["last_third"] else _GOOD_RATIO
-    return GOOD if error <= good_ratio * baseline else FAIR
+    return GOOD if error <= good_ratio * baseline else MODERATE
 
 
 def _beside(error: float, baseline: float | None) -> str:
@@ -53,11 +56,11 @@ def findings(
     error, baseline = _errors(metrics, loss)
     if error is None:
         yield "Every tested value is 0."
-    elif last := metrics["last_third"]:
+    elif metrics["last_third"]:
+        which = ", over the last third of the forecasts" if "rows" in metrics else ""
         yield (
-            f"Its errors add up to {share(error)} of the true values (the WAPE), over the last "
-            f"third of the forecasts. Repeating {best_naive(last)[0]} gives {share(baseline)}"
-            + _beside(error, baseline)
+            f"Its errors add up to {share(error)} of the true values (the WAPE){which}. Repeating "
+            f"{best_naive(metrics)[0]} gives {share(baseline)}" + _beside(error, baseline)
         )
     elif loss == ABSOLUTE_LOSS:
         yield (
