@@ -6,7 +6,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 # The tests start many commands, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test test-slow test-wheel test-oldest test-newest snapshot lint
+.PHONY: demo setup test test-slow test-wheel test-oldest test-newest snapshot reference lint
 
 demo: setup
 	$(BIN)/python run.py --trees 5 --workers 5 gen:waveform40,rows=1000000
@@ -43,6 +43,9 @@ test-newest:
 
 snapshot: .venv/.installed-dev
 	$(BIN)/python tests/snapshot/renew.py
+
+reference: .venv/.installed-dev
+	$(BIN)/python tests/flag_reference.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ from srmtds_parallel.streams.output.generating import generate
 
 pytestmark = pytest.mark.slow
 
-OPENING, *_OTHERS = (ROOT / "docs/deployment.md").read_text().split("\n## ")
+OPENING, *_OTHERS = (ROOT / "docs/guides/deployment.md").read_text().split("\n## ")
 SECTIONS = dict(each.split("\n", 1) for each in _OTHERS)
 
 
@@ -48,6 +48,12 @@ def more_loans(n_rows):
 def test_every_section_has_its_test():
     names = (f"test_{name.lower().replace(' ', '_')}" for name in SECTIONS)
     assert [name for name in names if name not in globals()] == []
+
+
+def test_a_service():
+    printed = run_section("A service", {"8000": free_port()})
+    assert_printed(blocks(SECTIONS["A service"], "text")[0], printed)
+    assert Model.load("latest.srmtds").rows_learned == Model.load("loans.srmtds").rows_learned + 2
 
 
 def test_onnx():

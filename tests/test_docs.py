@@ -1,31 +1,47 @@
-"""The examples in the docs and docstrings run. Blocks marked `console` take too long to."""
+"""The examples in the docs and docstrings run, and the reference is complete.
+
+Blocks marked `console` take too long to run.
+"""
 
 import doctest
 import gzip
 import importlib
-import io
 import re
 from pathlib import Path
 
+import flag_reference
 import manual
 import pandas as pd
 import pytest
 from helpers import ROOT, free_port, json_of, mixed_table, write_table
 
 from srmtds_parallel import Model
+from srmtds_parallel.service.web.routes import POSTS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# Deployment needs servers, and has tests of its own.
+GUIDES = [page for page in PAGES if page.parent.name == "guides" and page.stem != "deployment"]
+OTHERS = [page for page in PAGES if page.parent.name != "guides"]
 
 
 def blocks(page, language):
     return manual.blocks(page.read_text(), language)
 
 
-# The deployment page needs servers, and has tests of its own.
-WITH_SCRIPTS = [page for page in PAGES if blocks(page, "sh") and page.name != "deployment.md"]
+def each_of(pages, language=None):
+    pages = [page for page in pages if not language or blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def run_shell(page):
+    for name in ("run.py", "configs"):
+        Path(name).symlink_to(ROOT / name)
+    script = re.sub(r"\b8000\b", str(free_port()), "".join(blocks(page, "sh")))
+    return manual.run_script(script)
+
+
+@each_of(OTHERS, "python")
 def test_python_examples(page):
     write_table("data.csv", mixed_table(2000))
     for block in blocks(page, "python"):
@@ -33,38 +49,57 @@ def test_python_examples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", WITH_SCRIPTS, ids=lambda p: p.name)
-def test_shell_examples(page, request):
-    if page.name == "tutorial.md":
+@each_of(OTHERS, "sh")
+def test_shell_examples(page):
+    write_table("data.csv", mixed_table(2000))
+    printed = run_shell(page)
+    if page == README:
+        manual.assert_printed(
+            re.sub(r"[\d.]+ s|[\d,]+ rows/s", "...", blocks(page, "text")[0]), printed
+        )
+
+
+@pytest.mark.slow
+@each_of(GUIDES)
+def test_a_guide_runs_and_prints_what_it_shows(page, request):
+    if page.stem == "table":
         packed = request.getfixturevalue("data") / "uci/bank-additional-full.csv.gz"
         Path(packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
-    write_table("data.csv", mixed_table(2000))
-    for name in ("run.py", "configs"):
-        Path(name).symlink_to(ROOT / name)
-    script = "".join(blocks(page, "sh"))
-    printed = manual.run_script(
-        script.replace("8000", str(free_port())) if page.name == "service.md" else script
+    manual.assert_printed("".join(blocks(page, "text")), run_shell(page))
+    for block in blocks(page, "python"):
+        exec(block, {})
+    if page.stem == "table":
+        assert "leans most on &#39;duration" in Path("first.html").read_text()
+        scored, outcomes = pd.read_csv("scored.csv"), pd.read_csv("new.csv", sep=";")["y"] == "yes"
+        assert outcomes[scored["prediction"] == "yes"].mean() > 3 * outcomes.mean()
+
+
+def test_the_page_of_flags_is_what_their_declarations_give():
+    assert flag_reference.PATH.read_text() == flag_reference.text(), "run `make reference`"
+
+
+def lacking(names, page):
+    named = set(
+        re.findall(r"[\w/]+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / page).read_text())))
     )
-    if page.name == "service.md":
-        manual.assert_printed(blocks(page, "text")[0], printed)
-        assert Model.load("model.srmtds").rows_learned == 41
-    if page.name == "tutorial.md":
-        check_tutorial(page, printed)
+    return set(names) - named
 
 
-def check_tutorial(page, printed):
-    """It prints the page's figures, and its list is ranked, thresholded and worth having."""
-    *reports, head = blocks(page, "text")
-    lines = [line.split() for line in printed.splitlines()]
-    assert [x for shown in reports for x in shown.splitlines() if x.split() not in lines] == []
-    calls, outcomes = pd.read_csv("to-call.csv"), pd.read_csv("new.csv", sep=";", index_col=0)["y"]
-    pd.testing.assert_frame_equal(calls[:2], pd.read_csv(io.StringIO(head)), atol=0.00051)
-    assert calls["p_yes"].is_monotonic_decreasing
-    assert len(calls) == (pd.read_csv("scored.csv")["p_yes"] >= 0.2).sum()
-    assert (outcomes[calls["customer"]] == "yes").mean() > 3 * (outcomes == "yes").mean()
-    assert printed.index("No column has drifted") < printed.index("Drift in")
-    auc = json_of("evaluate", "bank.srmtds", "latest.csv")["metrics"]["auc"]
-    assert f"the AUC has fallen to {auc:.2f}." in page.read_text()
+def test_the_reference_has_every_key_of_a_report_every_route_and_all_of_model():
+    json_of("gen:sea,rows=500", "--save", "m")
+    for report in (
+        json_of("gen:sea,rows=500", "--prequential"),
+        json_of("evaluate", "m", "gen:sea,rows=50"),
+    ):
+        assert not lacking([*report, *report["metrics"]], "docs/reference/reports.md")
+    assert not lacking([name for name in vars(Model) if name[0] != "_"], "docs/reference/python.md")
+    source = (ROOT / "srmtds_parallel/service/web/app.py").read_text()
+    routes = [*POSTS, *re.findall(r'@app.get\("([^"]+)"', source)]
+    assert not lacking(routes, "docs/reference/service.md")
+
+
+def test_the_readme_is_short():
+    assert len(README.read_text().split()) < 1000
 
 
 @pytest.mark.parametrize("name", ["", ".model.api", ".sklearn", ".river"])
@@ -73,7 +108,23 @@ def test_docstring_examples(name):
     assert result.attempted > 0 == result.failed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors_of(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@each_of(PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []
+
+
+def test_the_manuals_first_page_leads_to_every_other():
+    linked = set(re.findall(r"\]\(([^)#]+)", (ROOT / "docs/README.md").read_text()))
+    pages = {str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/**/*.md")}
+    assert pages - linked == {"README.md"}

@@ -79,7 +79,8 @@ def _verdict(report: Report) -> Verdict:
     baseline, *others = report["runs"]
     if not others:
         return Verdict(UNKNOWN, "Only one process was timed")
-    best = max(others, key=lambda run: run["speedup"])
+    most = max(run["speedup"] for run in others)
+    best = next(run for run in others if run["speedup"] * _NOTABLE_GAP >= most)  # The fewest.
     who = f"{plural(best['workers'], 'worker')} on {plural(best['cpus'], 'CPU')}"
     grade, headline = MODERATE, "Workers make little difference to this job"
     notable = _NOISE_OF_ONE_RUN if report["repeats"] == 1 else _NOTABLE_GAP
@@ -89,9 +90,9 @@ def _verdict(report: Report) -> Verdict:
     elif best["speedup"] <= 1 / notable:
         grade, headline = POOR, "Workers make this job slower"
     findings = [
-        f"One process with one thread took {seconds(baseline['wall_seconds'])}. The best run with "
-        f"workers, {who}, took {seconds(best['wall_seconds'])}; its training alone was "
-        f"{best['training_speedup']:.2f}x as fast."
+        f"One process with one thread took {seconds(baseline['wall_seconds'])}. The run with "
+        f"{who}, which no other clearly beat, took {seconds(best['wall_seconds'])}; its "
+        f"training alone was {best['training_speedup']:.2f}x as fast."
     ]
     flag = f"--workers {best['workers'] if best['speedup'] >= notable else 0}"
     steps = [Step(f"Run this job with {flag}."), Step(report["limit"])]

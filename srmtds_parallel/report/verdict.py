@@ -74,9 +74,12 @@ def _of_frozen_use(report: Report) -> Iterator[str]:
     frozen = report["last_rows"]["frozen"]
     if report["use"] == "learning" and frozen and frozen["error_rate"] is not None:
         figures = task_in(report).presenter.figures(frozen["metrics"], report["settings"])[:2]
+        named = (
+            f"{x.name if x.name[:2].isupper() else x.name.lower()} is {x.value}" for x in figures
+        )
         yield (
-            f"With no further learning, as in predict, the last {plural(frozen['rows'], 'row')} "
-            f"gave {' and '.join(f'{x.value} ({x.name})' for x in figures)}."
+            f"With no further learning, as in predict, on the last {plural(frozen['rows'], 'row')} "
+            f"its {' and its '.join(named)}."
         )
 
 

@@ -339,10 +339,15 @@ class Labelling:
         self.last_problem = self._problem()
         return self.last_problem
 
+    @property
+    def are_most_unmatched(self) -> bool:
+        n_unknown = self.counts()["unknown"]
+        return n_unknown >= _LEAST_UNKNOWN and 2 * n_unknown > self._durable.counts["given"]
+
     def _problem(self) -> str | None:
-        n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]
-        if n_unknown < _LEAST_UNKNOWN or 2 * n_unknown <= n_given:
+        if not self.are_most_unmatched:
             return self.join.problem()
+        n_given, n_unknown = self._durable.counts["given"], self.counts()["unknown"]
         ttl = format_duration(self._store.ttl)
         return self.join.problem() or (
             f"{n_unknown:,} of {n_given:,} labels have found no row. Check that /predict gets the "

@@ -111,6 +111,7 @@ class Status:
         n_queued, quality = learning.n_queued, learning.quality
         counts, tracker = service.labelling.counts(), service.tracking.tracker
         serving, level = learning.serving, service.settings.band_level
+        n_unknown = 0 if service.labelling.are_most_unmatched else counts["unknown"]  # A problem.
         status = {
             "version": __version__,
             "task": service.settings.task,
@@ -133,7 +134,7 @@ class Status:
             "vote": "settled" if serving.predictor.options.is_settled else "live",
             **self.traffic.lately(),
             "problems": self.problems(),
-            "concerns": [*concerns(self._timeline, self._measure, level, counts["unknown"])],
+            "concerns": [*concerns(self._timeline, self._measure, level, n_unknown)],
             "warnings": self._notices.warnings,
             **{name: figures for name, figures in quality.items() if name != "sums"},
         }
