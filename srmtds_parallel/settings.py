@@ -93,7 +93,7 @@ class Settings(Hyperparameters):
         None, values.COLUMN, "when each label became known: a column of --labels or of the rows"
     )
     label_delay: int | str = _labels(
-        0, values.DELAY, "test, then train, with labels so many rows or so long late"
+        0, values.DELAY, "test, then train, with labels so many rows or so long late (none)"
     )
     label_ttl: str | None = _labels(
         None,

@@ -83,7 +83,8 @@ def _add_setting(section: Any, setting: Declaration) -> None:
         }
     shown = values.format_size(default).replace(" ", "") if kind is values.SIZE else default
     shown = "on" if default is True else shown
-    suffix = "" if default is None or default is False or default == () else f" ({shown})"
+    is_said = default is None or default is False or default == () or setting.help.endswith(")")
+    suffix = "" if is_said else f" ({shown})"
     options |= {"default": argparse.SUPPRESS, "dest": f"setting_{setting.name}"}
     section.add_argument(setting.flag, help=setting.help + suffix, **options)
 

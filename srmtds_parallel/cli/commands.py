@@ -88,7 +88,7 @@ def _drift(options: Namespace, control: JobControl) -> None:
     settings = Settings.of(options.settings)
     with _with_progress_bar(control, options.quiet) as control:
         report = drift(options.model, options.data, settings, control)
-    _finish(options, report, show, settings.report)
+    _finish(options, report, show, settings.report, options.model, options.data)
 
 
 def _inspect(options: Namespace, control: JobControl) -> None:

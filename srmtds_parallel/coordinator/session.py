@@ -21,7 +21,7 @@ from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
 from ..model.history.series.history import SeriesHistory
-from ..model.own_test import OwnTest
+from ..model.own_test import OwnTest, surer
 from ..model.pipeline import Pipeline
 from ..model.stored_settings import ONLY_PREDICTS
 from ..streams.rows import EVENT_TIME, Header, ParsedBatch, Schema
@@ -429,15 +429,15 @@ class Session:
         if self._split == "time":
             own["split"] = "time"
             own["results"] = self._results[0] if finished else None
-        test = self._own_test() if finished else None
+        test = self._own_test(finished)
         self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test)
 
-    def _own_test(self) -> OwnTest | None:
-        tests = self._results or [
-            results.of_test(each.evaluator, self._training.last_rows(0))
-            for each in self._prequentials
-        ]
-        return results.to_keep(tests[0], self._settings) if tests else None
+    def _own_test(self, finished: bool) -> OwnTest | None:
+        earlier = self._start.own_test if self._start else None
+        tests = self._results if finished else []
+        if finished and not tests and self._prequentials:
+            tests = [results.of_test(self._prequentials[0].evaluator, self._training.last_rows(0))]
+        return surer(earlier, results.to_keep(tests[0], self._settings) if tests else None)
 
     def _rescue(self) -> str:
         """After bad input, save what was learned, and say so."""

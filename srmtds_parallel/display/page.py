@@ -70,6 +70,7 @@ def command_line(command: str, words: Sequence[str], settings: dict[str, Any]) -
                 flags.append(setting.flag if value else "--no-" + setting.flag[2:])
         elif value is not None and name != "report":
             items = value if isinstance(value, list) else [value]
+            items = items if setting.kind.repeats else [",".join(map(str, items))]
             flags += [f"{setting.flag}={item}" for item in items]
     return shlex.join(["srmtds", command, *words, *flags])
 

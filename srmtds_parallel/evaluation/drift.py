@@ -110,6 +110,8 @@ class Drift:
 
     def _predictions(self) -> dict[str, Any]:
         """New rows get predictions between those of the learned rows and of the held-out ones."""
+        if self._predictor.settings.horizon:  # Without its series' past, a forecast is no number.
+            return {"score": 0.0, "drifted": False, "measure": "none", "bins": []}
         old, held, new = (
             self._reference.counts[-1],
             self._reference.held_out_counts,

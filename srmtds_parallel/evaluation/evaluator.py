@@ -93,6 +93,13 @@ class Evaluator(ABC):
     def sums(self) -> Sums:
         return Sums()
 
+    def sums_since(self, earlier: Sums, labels: Array, errors: Array) -> Sums:
+        """Of the rows that were added since `sums` gave `earlier`, which have these `errors`.
+
+        `labels` are those of some rows before them, and then their own.
+        """
+        return Sums(*(a - b for a, b in zip(self.sums(), earlier, strict=True)))
+
     def warn_of_labels(self) -> None:
         """Warn about the test rows' labels, once all have been encoded."""
 

@@ -10,7 +10,7 @@ NO_METRICS: dict[str, Any] = dict.fromkeys(
         *("positive", "positive_share"),
         *("classes", "confusion", "per_class", "thresholds", "budgets", "costs"),
         *("rmse", "mae", "r2", "mean_rmse", "median_mae", "previous_value_rmse"),
-        *("coverage", "interval_width"),
+        *("mean_residual", "coverage", "interval_width"),
         *("pinball_loss", "quantiles", "wape", "mase", "last_value_wape", "last_value_mase"),
         *("seasonal_wape", "seasonal_mase", "last_third"),
     ]

@@ -44,6 +44,7 @@ from .history.tracker import Tracker, tracker_of
 from .pipeline import Pipeline
 from .positive import class_named
 from .stored_settings import ONLY_PREDICTS
+from .unstated_task import refuse_other_task
 from .unused_settings import check_history, warn_of_hyperparameters
 from .vote_choice import LIVE_VOTE, VoteChoice
 
@@ -363,6 +364,8 @@ class LocalModel:
             matching, Tolerance.ANY if isinstance(X, RawBatch) else Tolerance.WORDS
         )
         rows = reader.to_learn(X, y, self.first_rows, upcoming)
+        if not self.n_rows and not isinstance(X, RawBatch):
+            refuse_other_task(rows, y, self._settings)
         weights = (
             None if sample_weight is None else _checked_weights(sample_weight, len(rows.parsed))
         )

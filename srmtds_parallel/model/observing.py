@@ -133,9 +133,9 @@ def label(model: LocalModel, ids: Any, y: Any) -> None:
         if n_missing := int(np.count_nonzero(~is_labelled(labels.values))):
             NOTICES.warn(f"skipped {plural(n_missing, 'id')} without a label")
         with DeferredSignals():
-            if n_missing < hashes.size:
-                model.note_label()
             _learn(model, events, events.label(hashes, labels), getattr(y, "name", None))
+            if n_missing < hashes.size:  # Only now, since the labels may have been refused.
+                model.note_label()
         _warn_of_labels(model, events)
 
 

@@ -63,7 +63,7 @@ class ModelState(NamedTuple):
     refit: RefitState | None = None
     evidence: Array | None = None  # For the running fit's weight.
     tracker: Tracker | None = None
-    own_test: OwnTest | None = None  # Until it learns more.
+    own_test: OwnTest | None = None  # Only runs and exports keep it.
 
     @property
     def n_rows(self) -> int:

@@ -38,6 +38,14 @@ class VoteChoice(NamedTuple):
     def awaits_a_label(self) -> bool:
         return bool(self.state["vote"][0] == LIVE_AFTER_A_LABEL)
 
+    def for_a_file(self) -> "VoteChoice | None":
+        """A file stands frozen at first. That of a live model is live again once labels come."""
+        return VoteChoice.of(LIVE_AFTER_A_LABEL) if self.awaits_a_label or self.is_live else None
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.state["vote"][0] == LIVE_VOTE)
+
     def note_label(self) -> None:
         """A label has come apart from its row, though that may be learned much later."""
         if self.awaits_a_label:

@@ -35,7 +35,7 @@ from ..support.values import format_size
 from ..tasks.base import task_in
 from ..tasks.presenter import Show
 from .curves import draw_curve
-from .run import describe_data, error_text
+from .run import describe_data, error_text, names_in
 
 _KEY = "Times are CPU time, and with memory are those of all of a learner's trees together."
 
@@ -87,10 +87,11 @@ def _verdict(report: Report) -> Verdict:
     rows, presenter = report["learners"], task_in(report).presenter
     best = min(rows, key=lambda row: row["error_rate"])
     level = [row for row in rows if row is not best and _is_level(best, row, report)]
-    error, name = error_text(report, best["error_rate"]), presenter.error_name
+    name, n_seeds = presenter.error_name, len(report["seeds"])
+    means = f" or so, for each of {n_seeds} seeds" if n_seeds > 1 else ""
     findings = [
-        f"On the same {plural(report['rows']['test'], 'row')}, its {name} is {error}, and "
-        f"{presenter.baseline} gives {error_text(report, _baseline(report))}."
+        *presenter.findings(best["metrics"] | {"budgets": None}, report["settings"], True),
+        f"All learners were tested on the same {plural(report['rows']['test'], 'row')}{means}.",
     ]
     if level:
         names = ", ".join(row["name"] for row in level)
@@ -142,7 +143,7 @@ def _draw_bars(report: Report, panels: Any) -> None:
     for axes, (name, (title, unit)) in zip(panels, measures.items(), strict=False):
         values = [unit * row[name] for row in rows]
         spreads = [unit * (row["spread"][name] or 0) for row in rows]
-        form = presenter.error_format if name == "error_rate" else "%.2f"
+        form = presenter.error_format if name == "error_rate" else "%.3g"
         named_bars(axes, [row["name"] for row in rows], values, title, form, spreads)
     if (baseline := _baseline(report)) is not None:
         panels[0].axvline(error[1] * baseline, color=GREY, linestyle="--", linewidth=1)
@@ -190,7 +191,7 @@ def save_plot(report: Report, plots: list[Report], path: str) -> None:
 def _curves(report: Report, plots: list[Report]) -> Section:
     rows, (ranked, _), notes = report["learners"], _hardest(report, plots), []
     if ranked and rows[0]["metrics"]["positive"] is None:
-        notes.append(f"Of the largest classes, {quoted(ranked)} is the hardest to find.")
+        notes.append(f"The class {quoted(ranked)} is among the hardest to find.")
     if report["seeds"][1:]:
         notes += ["Learning curves are means over the seeds."] if rows[0]["curve"] else []
         notes += ["Ranking curves are the first seed's."] if ranked else []
@@ -209,4 +210,4 @@ def write(report: Report, path: str, command: str, plots: list[Report]) -> None:
     sections.append(Section("The data", describe_data(report)))
     lead = f"{plural(len(rows), 'learner')} predict {quoted(report['schema']['target'])}."
     page = Page("Learners side by side", lead, _verdict(report), command, sections=sections)
-    write_page(path, page, report["warnings"], report["schema"]["classes"] or ())
+    write_page(path, page, report["warnings"], names_in(report["schema"]))

@@ -1,6 +1,7 @@
 """The report of `drift`, as terminal text and as a page."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from ..display import (
     GOOD,
@@ -23,6 +24,7 @@ from ..evaluation.distances import LEAST_SCORE
 from ..support import listing, plural, quoted
 
 _MOST_LINES, _MOST_PLOTS, _LEAST_PLOTS, _MOST_FINDINGS = 20, 11, 5, 3
+_LARGE_SCORE = 0.25
 _KEY = (
     "A score is the population stability index, less what chance gives. A shift of one deviation\n"
     f"scores about 1. From {LEAST_SCORE:g} it counts as drift, unless the rows are too few to tell."
@@ -46,7 +48,8 @@ def _change(entry: Report) -> str:
     largest = max(bins, key=lambda each: (each["now"] > each["training"], each["score"]))
     what = "" if entry["measure"] in ("values", "counter", "presence") else f"{entry['measure']} "
     shares = f"{largest['now']:.1%} of rows, in training {_estimate(largest['training'])}"
-    return f"{what.replace('p_', 'probability of ', 1)}{largest['label']}: {shares}"
+    what = f"probability of {quoted(what[2:-1])} " if what.startswith("p_") else what
+    return f"{what}{largest['label']}: {shares}"
 
 
 def _line(name: str, entry: Report) -> list[object]:
@@ -56,7 +59,11 @@ def _line(name: str, entry: Report) -> list[object]:
 def _table(report: Report) -> tuple[list[str], list[list[object]]]:
     lines = [_line(column["name"], column) for column in report["columns"]]
     header = ["column", "score", "drifted", "largest change"]
-    return header, [_line("(the predictions)", report["predictions"]), *lines]
+    predictions = report["predictions"]
+    return header, [
+        *([_line("(the predictions)", predictions)] if predictions["bins"] else []),
+        *lines,
+    ]
 
 
 def _lead(report: Report) -> str:
@@ -68,7 +75,9 @@ def _lead(report: Report) -> str:
         lead += f"Drift in {of_all}: {listing(drifted, 5)}."
     else:
         lead += "No column has drifted."
-    lead += f" The predictions have {'' if report['predictions']['drifted'] else 'not '}drifted."
+    if report["predictions"]["bins"]:
+        how = "drifted" if report["predictions"]["drifted"] else "not drifted"
+        lead += f" The predictions have {how}."
     remark = "\nInterrupted: these are the rows read so far." if report["interrupted"] else ""
     return lead + remark
 
@@ -103,13 +112,19 @@ def _histogram(name: str, entry: Report) -> Table:
 
 
 def _histograms(report: Report) -> Section:
-    columns = [column for column in report["columns"] if len(column["bins"]) > 1]
+    columns = [
+        column
+        for column in report["columns"]
+        if column["bins"][1:] and column["score"] >= LEAST_SCORE / 10
+    ]
     n_shown = min(max(sum(x["drifted"] for x in columns), _LEAST_PLOTS), _MOST_PLOTS)
     tables = [_histogram(column["name"], column) for column in columns[:n_shown]]
+    if report["predictions"]["bins"]:
+        tables.insert(0, _histogram("The predictions", report["predictions"]))
     return Section(
-        "The predictions, and the columns that moved most",
+        "What moved most",
         f"The share of the rows that have each value. {_ESTIMATES}",
-        tables=[_histogram("The predictions", report["predictions"]), *tables],
+        tables=tables,
         legend=[("in training", GREY), ("now", ORANGE)],
     )
 
@@ -121,10 +136,10 @@ def _findings(report: Report) -> Iterator[str]:
         yield f"The largest change in {quoted(column['name'])} is {where} {_change(column)}."
 
 
-def _verdict(report: Report) -> Verdict:
+def _verdict(report: Report, model: str) -> Verdict:
     evaluate = Step(
         "Only labels can show whether the model is still right. Once you have some, run:",
-        "srmtds evaluate MODEL LABELLED_ROWS",
+        f"srmtds evaluate {shlex.quote(model)} LABELLED_ROWS",
     )
     findings = list(_findings(report))
     if not report["drifted"]:
@@ -134,18 +149,20 @@ def _verdict(report: Report) -> Verdict:
         evaluate,
         Step("If it has got worse, train it again on rows that include the latest."),
     ]
-    if report["predictions"]["drifted"]:
+    if (predictions := report["predictions"])["drifted"] and predictions["score"] >= _LARGE_SCORE:
         return Verdict(POOR, "The predictions have drifted", findings, steps)
-    return Verdict(MODERATE, "Some columns have drifted, but not the predictions", findings, steps)
+    if not any(column["drifted"] for column in report["columns"]):
+        return Verdict(MODERATE, "The predictions have drifted a little", findings, [evaluate])
+    return Verdict(MODERATE, "Some columns have drifted", findings, steps)
 
 
-def write(report: Report, path: str, command: str) -> None:
+def write(report: Report, path: str, command: str, model: str, data: Sequence[str]) -> None:
     columns = report["columns"]
     sections = [
         *([_scores(columns[:_MOST_LINES])] if columns else []),
-        _histograms(report),
+        *(each for each in [_histograms(report)] if each.tables),
         Section("All columns", _ESTIMATES, tables=[Table(*_table(report), layout=PROSE)]),
     ]
-    lead = "New rows beside those that the model was trained on."
-    page = Page("Drift", lead, _verdict(report), command, sections=sections)
+    lead = f"The rows of {', '.join(data)}, beside those that {model} was trained on."
+    page = Page("Drift", lead, _verdict(report, model), command, sections=sections)
     write_page(path, page, report["warnings"], [column["name"] for column in columns])

@@ -42,7 +42,7 @@ def _memory(report: Report) -> Section:
         )
         places, caps = range(len(owned)), [len(sizes) * cap / 2**20 for sizes in owned]
         trees.bar(places, caps, fill=False, edgecolor=GREY, linestyle="--")
-        trees.set(yscale="log", ylim=(min(map(sum, owned)) / 2**20 / 10, 8 * max(caps)))
+        trees.set(yscale="log", ylim=(max(min(map(sum, owned)), 1) / 2**20 / 10, 8 * max(caps)))
         trees.yaxis.set_major_formatter("{x:g}")
         trees.minorticks_off()
         peaks = [worker["peak_memory_bytes"] / 2**20 for worker in workers]

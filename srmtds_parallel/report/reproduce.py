@@ -68,7 +68,7 @@ def _verdict(experiment: Report) -> str:
 
 
 def _lead(report: Report) -> str:
-    quick = " --quick trains and tests on fewer rows than the paper." if report["quick"] else ""
+    quick = " --quick uses fewer rows, for which it may have none." if report["quick"] else ""
     seeds = plural(report["seeds"], "seed")
     return f"Ours is the median of {seeds}; the paper's is in brackets.{quick}"
 
@@ -92,14 +92,14 @@ def _section(experiment: Report) -> Section:
                 own = [x for x in results if names in ((x["arm"],), (x["case"], x["arm"]))]
                 xs = [result["x"] if experiment["x"] else result["case"] for result in own]
                 line, dotted = ("-", ":") if experiment["x"] else ("", "")
-                style = {"color": colour_at(at), "markersize": 4}
+                style = {"color": colour_at(at), "markersize": 5}
                 ys = [result[measure] for result in own]
                 axes.plot(xs, ys, marker="o", linestyle=line, **style)
                 if measure in ("error", "error_ratio"):
                     published = [result["paper"].get(measure, float("nan")) for result in own]
                     axes.plot(xs, published, marker="x", linestyle=dotted, **style)
             is_published = "error" in measure and any(measure in each["paper"] for each in results)
-            note = "; x: the paper" if is_published else ""
+            note = "; crosses: the paper's" if is_published else ""
             title = _MEASURES[measure][0] + note
             axes.set(title=title, xlabel=experiment["x"] or "", ylim=(0, None))
             axes.tick_params(axis="x", labelrotation=0 if experiment["x"] else 30)

@@ -22,9 +22,9 @@ _LINE_WIDTH = 100
 _OF_ROWS = {
     "defaulted": "got the default label",
     "pending": "still without a label",
-    "held": "with a label, behind those",
+    "held": "have a label, but must wait for those",
     "expired": "got none in time",
-    "withheld": "had one that was no fair sample",
+    "withheld": "had labels that were no representative sample",
     "repeated_ids": "repeated an id",
 }
 _OF_LABELS = {
@@ -39,6 +39,12 @@ _OF_TIMES = {"untimed": "rows had none", "out_of_order": "were out of order"}
 
 def error_text(report: Report, error_rate: float | None) -> str:
     return task_in(report).presenter.error_text(error_rate)
+
+
+def names_in(schema: Report) -> list[str]:
+    """Those of its columns and classes, which a page's warnings may quote."""
+    columns = [schema["target"], *schema["ignored"], *(x["name"] for x in schema["attributes"])]
+    return [*columns, *(schema["classes"] or ())]
 
 
 def _description(settings: dict[str, Any]) -> Description:
@@ -143,7 +149,7 @@ def describe_data(report: Report) -> str:
     lines = [
         f"Target {printable(schema['target'])}: {what}. "
         f"Attributes: {n_numeric:,} numeric, {n_nominal:,} nominal"
-        + (f", {n_others:,} of other kinds" if n_others else "")
+        + (f", {n_others:,} of times, identifiers or text" if n_others else "")
         + (f", {len(schema['ignored']):,} left out." if schema["ignored"] else "."),
         *_readings(schema["attributes"]),
         *_of_the_history(report),
@@ -217,7 +223,7 @@ def papers_figures(report: Report) -> Iterator[Headline]:
     if report["best_tree"] is not None:
         remark = "of the only tree"
         if report["trees"][1:]:
-            remark = f"of tree {report['best_tree']}, the best on these rows, so it flatters"
+            remark = f"of tree {report['best_tree']} alone, picked as the best on the test rows"
         name = f"Minimum {task_in(report).presenter.error_name}"
         yield name, error_text(report, report["min_error_rate"]), remark
     if report["rows"].get("train"):

@@ -3,25 +3,31 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..display import BLUE, Card, Page, Report, Section, Table, share, write_page
+from ..display import BLUE, Card, Page, Report, Section, Table, write_page
 from ..display.page import PROSE, WIDE, command_line
 from ..settings import Settings
-from ..support import plural, quoted
+from ..support import listing, plural
 from ..tasks.base import task_in
 from . import curves, members_page, verdict
-from .run import describe_data, leads_with_the_paper, papers_figures
+from .run import describe_data, leads_with_the_paper, names_in, papers_figures
 
 _MOST_COLUMNS, _N_CARDS = 20, 3
 
 
-def _importance(model: dict[str, Any]) -> Section:
+def _importance(report: Report, model: dict[str, Any]) -> Section:
     shares = list(model["importance"].items())[:_MOST_COLUMNS]
     largest = max((x for _, x in shares), default=0) or 1
     rows, bars = (
-        [[name, share(x)] for name, x in shares],
+        [[name, f"{x:.1%}"] for name, x in shares],
         [[(x / largest, BLUE)] for _, x in shares],
     )
     note = "Each column's share of what the model has learned. The shares add up to 100%."
+    schema = report["schema"]
+    if report["settings"]["horizon"]:
+        owner = listing(schema["entities"][:1] or [schema["time"]])
+        note += f" A series' own past values count under {owner}."
+    elif schema["entities"]:
+        note += f" Those of {listing(schema['entities'])} include their history."
     if len(shares) < len(model["importance"]):
         note += f" These are the {len(shares)} largest of {len(model['importance']):,}."
     return Section("Which columns matter", note, tables=[Table((), rows, layout=WIDE, bars=bars)])
@@ -85,7 +91,9 @@ def write(
     task, schema = task_in(report), report["schema"]
     if model_path is None:
         steps = verdict.steps_after_training(report, model["importance"])
-        command = command_line("run", data, settings.explicit_values())
+        learner = report["settings"]["learner"]  # It may be the default of run.py alone.
+        own = {} if learner == settings.task_description.default_learner else {"learner": learner}
+        command = command_line("run", data, own | settings.explicit_values())
         lead = f"The {report['settings']['learner']} learner, trained on {', '.join(data)}."
     else:
         steps = verdict.steps_after_evaluating(report, model_path, data)
@@ -96,12 +104,11 @@ def write(
     if report["vote"]["error_rate"] is not None:
         sections = task.presenter.sections(report, model, list(curves.sections(report, task)))
         sections.insert(bool(report["metrics"]["costs"] or model.get("series")), _figures(report))
-    sections += [_importance(model), Section("The data", describe_data(report))]
+    sections += [_importance(report, model), Section("The data", describe_data(report))]
     details = list(members_page.sections(report, model))
     if leads_with_the_paper(report):
         sections.insert(0, details.pop(0))
     found = verdict.verdict_of(report)._replace(steps=list(steps))
-    title = f"Predicting {quoted(schema['target'])}"
+    title = f"Predicting “{schema['target']}”"
     page = Page(title, lead, found, command, list(_cards(report)), sections, details)
-    names = [schema["target"], *schema["ignored"], *model["importance"], *(schema["classes"] or ())]
-    write_page(str(settings.report), page, report["warnings"], names)
+    write_page(str(settings.report), page, report["warnings"], names_in(schema))

@@ -24,7 +24,7 @@ from ..display import (
 from ..display.plots import colour_at
 from ..streams.output.tables import write_records
 from ..support import plural
-from .run import error_text
+from .run import error_text, names_in
 
 _PHASES = ("startup", "reading", "training", "waiting", "testing")
 _KEY = (
@@ -58,7 +58,7 @@ def _times(report: Report) -> Table:
         ]
         for run in report["runs"]
     ]
-    return Table([*header, "speed-up", "efficiency", "rows/s", "slowest tree"], rows)
+    return Table([*header, "its speed-up", "its efficiency", "rows/s", "slowest tree"], rows)
 
 
 def _phases(report: Report) -> Table:
@@ -90,9 +90,9 @@ def _verdict(report: Report) -> Verdict:
     elif best["speedup"] <= 1 / notable:
         grade, headline = POOR, "Workers make this job slower"
     findings = [
-        f"One process with one thread took {seconds(baseline['wall_seconds'])}. The run with "
-        f"{who}, which no other clearly beat, took {seconds(best['wall_seconds'])}; its "
-        f"training alone was {best['training_speedup']:.2f}x as fast."
+        f"One process with one thread took {seconds(baseline['wall_seconds'])}. With {who} it "
+        f"took {seconds(best['wall_seconds'])}, and training alone was "
+        f"{best['training_speedup']:.2f}x as fast. No other count of workers was clearly faster."
     ]
     flag = f"--workers {best['workers'] if best['speedup'] >= notable else 0}"
     steps = [Step(f"Run this job with {flag}."), Step(report["limit"])]
@@ -188,4 +188,4 @@ def write(report: Report, path: str, command: str) -> None:
         Section("With more CPUs", calculated, tables=[_projection(report)]),
     ]
     page = Page("Scaling", _lead(report), _verdict(report), command, sections=sections)
-    write_page(path, page, report["warnings"], report["schema"]["classes"] or ())
+    write_page(path, page, report["warnings"], names_in(report["schema"]))

@@ -39,7 +39,7 @@ def _which_rows(report: Report) -> str:
     if report["split"] == "time":
         return f"That is on the last {rows}, by a model that had learned only the earlier ones."
     if report["split"] == "random":
-        return f"That is on {rows} that were held out at random, and not trained on."
+        return f"That is on {rows}, held out at random and not trained on."
     return f"That is on the {rows} of the test data."
 
 
@@ -64,7 +64,9 @@ def _direction(changes: Sequence[Change]) -> int:
 
 
 def _of_changes(changes: Sequence[Change]) -> str:
-    how = {-1: "worse than", 0: "about as well as", 1: "better than"}[_direction(changes)]
+    how = {-1: "worse than", 0: "not clearly better or worse than", 1: "better than"}[
+        _direction(changes)
+    ]
     figures = ", and ".join(f"the {x.name} was {x.before} and is now {x.now}" for x in changes)
     return f"It does {how} in its own test, when it was trained: {figures}."
 
@@ -135,7 +137,7 @@ def steps_after_training(report: Report, importance: dict[str, float]) -> Iterat
         yield Step("Test it on more labelled rows: with a larger --test-fraction, or evaluate.")
     if grade == POOR:
         yield Step("Do not use it yet. The warnings below give the likely causes.")
-    if grade in (GOOD, MODERATE):
+    if grade in (GOOD, MODERATE) and not settings["horizon"]:
         yield from _of_the_columns(importance)
     yield from _to_improve(report)
     if grade == POOR:
@@ -153,7 +155,7 @@ def steps_after_evaluating(report: Report, model: str, data: Sequence[str]) -> I
     if direction < 0 or report["verdict"] == POOR:
         command = shlex.join(["srmtds", "drift", model, *data])
         yield Step("See whether the columns have changed since training:", command)
-        yield Step("Then train it again, on rows that include the latest.")
+        yield Step("Whether or not they have, train it again on rows that include the latest.")
         return
     if direction > 0:
         yield Step("Check that it was not trained on these rows, which would flatter it.")
@@ -161,4 +163,4 @@ def steps_after_evaluating(report: Report, model: str, data: Sequence[str]) -> I
         yield Step("Test it on more labelled rows.")
     else:
         yield from task_in(report).presenter.steps(report, shlex.quote(model))
-        yield Step("Go on using it, and evaluate it again as new labels come.")
+        yield Step("Evaluate it again as new labels come.")

@@ -90,7 +90,8 @@ def listing(names: list[str], most: int = 8) -> str:
 
 
 def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    """A long text loses its middle, since long names often differ only at the end."""
+    return repr(text if len(text) <= 60 else f"{text[:30]}...{text[-27:]}")
 
 
 def plural(n: int, noun: str) -> str:

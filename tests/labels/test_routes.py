@@ -59,6 +59,9 @@ def test_a_backtests_model_answers_as_predict_does_until_a_label_comes_and_then_
     assert not np.allclose(settled, live)
     model = Model.load("m")
     np.testing.assert_array_equal(model.predict_proba(rows[:1]), settled)
+    with pytest.raises(ValueError, match="classes"):
+        model.label(range(1500), [f"class {n}" for n in range(1500)])
+    np.testing.assert_array_equal(model.predict_proba(rows[:1]), settled)
     model.save("copy")
     for each in (model, Model.load("copy")):
         each.label(["an earlier row"], ["yes"])
@@ -73,11 +76,34 @@ def test_a_backtests_model_answers_as_predict_does_until_a_label_comes_and_then_
         version = service.kept()
         service("/labels", ids=["an earlier row"], labels=["yes"])
         np.testing.assert_array_equal(answer(service), live)
+        Path("fetched").write_bytes(service.model_file())
         service.kill()
+    np.testing.assert_array_equal(
+        (fetched := Model.load("fetched")).predict_proba(rows[:1]), settled
+    )
+    np.testing.assert_array_equal(fetched.label([0], ["yes"]).predict_proba(rows[:1]), live)
     with Local() as service:
         np.testing.assert_array_equal(answer(service), live)
         service.service.roll_back(version)
         np.testing.assert_array_equal(answer(service), settled)
+
+
+def test_a_run_that_goes_on_from_a_model_takes_its_labels_in_the_same_way():
+    log = payments(3000)
+    log[:2000].to_csv("first.csv", index=False)
+    log[2000:].to_csv("then.csv", index=False)
+    run("first.csv", **HYBRID, id="id", label_time="known", save="m")
+    for settings, use in (({}, "learning"), ({"split": "time"}, "frozen")):
+        report = run("then.csv", from_model="m", **settings)
+        assert (report["use"], report["settings"]["label_time"]) == (
+            use,
+            None if settings else "known",
+        )
+    run("rows.csv", **HYBRID | apart(log[:2000], "yes"), label_default="no", save="m")
+    assert (
+        run("rows.csv", **HYBRID | apart(log[2000:], "yes"), from_model="m")["labels"]["defaulted"]
+        > 100
+    )
 
 
 def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():

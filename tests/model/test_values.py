@@ -237,6 +237,15 @@ def test_an_outlier_among_the_weights_does_not_mute_later_rows(rows, weight, cla
     assert (Model(class_weight=class_weight).learn(x, y, weights).predict(x) == y).mean() > 0.9
 
 
+@pytest.mark.parametrize("y", [X[:, 0], (500 + 90 * X[:, 0] + 90 * X[:, 1]).round().astype(int)])
+def test_a_quantity_is_refused_unless_the_task_is_stated(y):
+    for rows in ((X, y), (pd.DataFrame(X).add_prefix("x").assign(price=y),)):
+        with pytest.raises(ValueError, match="To predict a number, pass task='regression'"):
+            (model := Model()).learn(*rows)
+        assert model.rows_learned == 0
+    assert len(Model(task="classification", learner="adaptive").learn(X, y).classes) > 50
+
+
 def test_labels_that_look_continuous_get_one_warning(caplog):
     in_batches(X[:500], X[:500, 0], 10)
     assert caplog.text.count("looks continuous") == 1

@@ -127,10 +127,11 @@ def test_the_figures_are_those_of_the_predictions_file(path, how):
         expected["previous_value_rmse"] = np.sqrt((table["label"].diff()[31:] ** 2).mean())
     of_median = (y - y.median()).abs().mean()  # Estimated from a sample of the rows.
     assert ours.pop("median_mae") == pytest.approx(of_median, rel=0.05)
+    assert ours.pop("mean_residual") == pytest.approx((y - predicted).mean(), abs=0.1 * ours["mae"])
     assert {name: x for name, x in ours.items() if x is not None} == pytest.approx(expected)
     assert bounded["prediction"].between(bounded["lower"], bounded["upper"]).all()
     assert report["min_error_rate"] == min(tree["error_rate"] for tree in report["trees"])
-    assert {*ours, "median_mae"} == run(path, target="colour")["metrics"].keys()
+    assert {*ours, "median_mae", "mean_residual"} == run(path, target="colour")["metrics"].keys()
 
 
 def test_the_curve_has_each_windows_rmse(path):

@@ -80,7 +80,7 @@ def check_page_of_run(name, report):
     assert {"ROC", "precision against recall", "calibration"} <= set(drawn)
     assert ("alarm: columns moved" in page) == (name != "evaluate")
     assert NAME in html.unescape(page)
-    assert ("class _class 0" if name == "many" else f"class {LABEL}") in html.unescape(page)
+    assert ("class _class " if name == "many" else f"class {LABEL}") in html.unescape(page)
     words = shlex.split(html.unescape(re.findall(r">srmtds (.*)</pre>", page)[0]))
     assert errors(json_of(*words)) == errors(report)
 

@@ -42,7 +42,7 @@ def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
     with Server("--target", MARKUP) as server:
         page.goto(server.url)
         expect(page.locator("h1")).to_have_text(f"Predicting “{MARKUP}”")
-        expect(page.locator("#verdict")).to_contain_text("too few labels")
+        expect(page.locator("#verdict")).to_contain_text("Too few rows")
         assert "%" not in page.locator("#cards").inner_text()
         server("/learn", rows=ROWS, labels=LABELS)
         accuracy = server.settled()["metrics"]["accuracy"]

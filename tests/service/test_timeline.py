@@ -1,5 +1,6 @@
 """The history behind the page, and the concerns, on a fake clock."""
 
+import numpy as np
 import pytest
 from serving import FakeClock, Local, teach
 
@@ -72,17 +73,64 @@ def test_a_day_keeps_its_dip_and_outlives_a_kill_which_is_marked():
 def test_after_a_rollback_the_next_labels_show():
     with Local(**FLAGS) as service:
         clock = FakeClock(service)
-        teach(service, 2000)
+        for _ in range(2):
+            teach(service, 1000)
         version = service.kept()
         teach(service, 3000, is_flipped=True)
         clock.run(service, 2)
         assert "worse than a simple guess" in service.status.report()["concerns"][0]
         service.status.rolled_back(service.service.roll_back(version))
-        service("/labels", ids=list(range(2000, 5000)), labels=["yes"] * 3000)
+        assert [each["is_undone"] for each in service.status.report()["alarms"]] == [True]
+        x = np.random.default_rng(2000).normal(size=3000)  # As `teach` drew them.
+        service(
+            "/labels", ids=list(range(2000, 5000)), labels=np.where(x > 0, "yes", "no").tolist()
+        )
         service.settled()
         clock.run(service, 2)
         last = service.status.report("10m")["history"][-1]
-        assert last["mark"] == "rollback"
+        assert (last["mark"], last["recent"]["rows"]) == ("rollback", 3000)
+        assert last["recent"]["accuracy"] > 0.85
+
+
+def test_one_huge_label_does_not_hide_later_errors():
+    with Local(target="y", task="regression") as service:
+        clock = FakeClock(service)
+        teach(service, 1000, noise=0.3)
+        service("/learn", rows=[{"x": 0.1}], labels=[1e15])
+        for _ in range(3):
+            recent = teach(service, 1000, noise=0.3)["recent"]
+            clock.run(service, 2)
+        latest = service.status.report("10m")["latest"]
+    assert latest["rmse"] == pytest.approx(recent["rmse"])
+    assert latest["mean_rmse"] == pytest.approx(recent["mean_rmse"], rel=0.02)
+
+
+def test_time_goes_on_after_a_restart_with_the_clock_set_back():
+    with Local(**FLAGS) as service:
+        (clock := FakeClock(service)).run(service, 10)
+    clock.time -= 1800
+    with Local(**FLAGS) as service:
+        clock.install(service)
+        service.status.traffic.totals["predictions"] += 20
+        clock.run(service, 2)
+        last = service.status.report("10m")["history"][-1]
+    assert (last["rates"]["predictions"], last["time"]) == pytest.approx((10, clock.time))
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("unmatched", "matched no id"), ("late", "came too late"), ("refused", "got a refusal")],
+)
+def test_more_than_a_few_lost_labels_or_requests_are_a_concern_for_a_day(name, words):
+    with Local(**FLAGS) as service:
+        clock, totals = FakeClock(service), service.status.traffic.totals
+        service("/labels", ids=list(range(50)), labels=["no"] * 50)
+        totals.update(labels=1000, requests=1000)
+        for n, seconds, is_shown in ((5, 2, False), (45, 2, True), (0, 87_000, False)):
+            totals[name] += n
+            clock.run(service, seconds, step=min(seconds, 300))
+            clock.run(service, 600, step=300)
+            assert (words in "".join(service.status.report()["concerns"])) == is_shown
 
 
 def test_bounds_that_stop_holding_are_a_concern():

@@ -21,7 +21,8 @@ from .saved_model import SavedModel
 def _with_own_positive(saved: SavedModel) -> SavedModel:
     """The positive class stays that of the model's own test, even if it is no longer the rarer."""
     positive = saved.state.own_test["metrics"].get("positive") if saved.state.own_test else None
-    if saved.settings.positive or positive not in saved.state.schema.classes.names:
+    classes = saved.state.schema.classes.names
+    if saved.settings.positive or len(classes) > 2 or positive not in classes:
         return saved
     return saved._replace(settings=dataclasses.replace(saved.settings, positive=positive))
 

@@ -16,7 +16,7 @@ from ...evaluation.tested_rows import TestedRows
 from ...model import file, state
 from ...model.own_test import OwnTest
 from ...model.pipeline import Pipeline
-from ...model.vote_choice import LIVE_AFTER_A_LABEL, VoteChoice
+from ...model.vote_choice import VoteChoice
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.inputs import size_of
@@ -35,12 +35,10 @@ def _kind_of_input(is_live: object, topic: str) -> str:
 
 
 def _saved_choice(model: state.ModelState) -> VoteChoice | None:
-    settings, choice = model.settings, model.choice
-    is_live = choice and (choice.awaits_a_label or not choice.is_settled)
+    settings = model.settings
     is_backtest = settings.prequential and settings.has_late_labels and model.schema.header.time
     has_choice = "vote" in settings.description.uses and not settings.vote
-    is_due = is_live and is_backtest and has_choice and model.n_rows
-    return VoteChoice.of(LIVE_AFTER_A_LABEL) if is_due else None
+    return model.choice.for_a_file() if model.choice and is_backtest and has_choice else None
 
 
 class Checkpoints:

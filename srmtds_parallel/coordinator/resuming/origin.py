@@ -10,6 +10,9 @@ from ...settings import DECLARATIONS, Settings
 from ...support.declarations import COLUMNS, LEARNER
 from ..startup.outputs import same_file
 
+# With any of these, a command has said how its rows get their labels and are tested.
+_OF_TESTS = {"labels", "label_time", "label_delay", "prequential", "split", "test", "test_fraction"}
+
 
 class Origin(NamedTuple):
     settings: Settings
@@ -60,13 +63,34 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     return dataclasses.replace(settings, missing=missing, weight=weight, positive=positive, **kept)
 
 
+def _with_label_rules(settings: Settings, body: file.Body, path: str) -> Settings:
+    """New rows get their labels as the model's own did, unless a flag says otherwise."""
+    stated, kept = settings.explicit, settings_in(body, path).explicit_values()
+    rules: dict[str, Any] = {
+        name: kept[name] for name in ("label_ttl", "label_default", "label_order") if name in kept
+    }
+    with file.blamed_on(path):
+        then = dict((body.get("run") or {}).get("settings", {}))
+    if not stated & _OF_TESTS and not then.get("labels"):
+        timing = {name: then.get(name) for name in ("label_time", "label_delay")}
+        rules |= (timing := {name: x for name, x in timing.items() if isinstance(x, str)})
+        rules = rules if timing else {}
+    elif not stated & {"labels", "label_time"}:
+        return settings
+    return (
+        Settings.of(rules | settings.explicit_values(), settings.usual_learner)
+        if rules
+        else settings
+    )
+
+
 def find_origin(settings: Settings) -> Origin:
     if settings.save is None and (settings.resume or settings.checkpoint_every):
         raise InputError("--resume and --checkpoint-every need --save FILE")
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)
-        own = with_models_settings(settings, body, path)
+        own = with_models_settings(_with_label_rules(settings, body, path), body, path)
         origin = Origin(
             dataclasses.replace(own, prequential=own.prequential or bool(own.horizon)), path, body
         )

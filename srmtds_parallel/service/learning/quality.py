@@ -17,6 +17,7 @@ from ...support import Array, require
 from ...support.discretion import without_values
 from ...tasks.base import task_of
 from ..storage.alarm_journal import AlarmJournal
+from .running_sums import RunningSums
 from .trainer import Learned
 
 RECENT_ROWS = 1000
@@ -49,6 +50,9 @@ class Quality:
         self._alarms = alarms.Alarms(self._evaluator.measure, 0, self._announce)
         self._recent = np.zeros((2, 0))  # Each row's truth, and the size of its error.
         self._overall, self.n_alarms = dict[str, Any](), 0  # The latter since this start.
+        self._sums = (
+            RunningSums.decoded(saved["sums"]) if "sums" in (saved or ()) else RunningSums()
+        )
         if saved:
             self._evaluator.restore(saved)
             self._alarms.restore(saved["alarms"], len(schema.attributes))
@@ -57,13 +61,13 @@ class Quality:
 
     def state(self) -> dict[str, Any]:
         own = {"alarms": self._alarms.state(), "recent": codec.encode(self._recent)}
-        return self._evaluator.state() | own
+        return self._evaluator.state() | own | {"sums": self._sums.encoded()}
 
     def _announce(self, alarm: alarms.Alarm) -> None:
         alarm |= {"time": time.time(), "text": alarms.describe(alarm, self._evaluator.measure)}
         if self._journal.add(alarm):
             self.n_alarms += 1
-            self._notices.inform(f"alarm: {alarm['text']}")
+            self._notices.inform(f"alarm: {without_values(alarm['text'], alarm['columns'])}")
 
     def replaying(self) -> contextlib.AbstractContextManager[None]:
         return self._journal.replaying(self._alarms.raised())
@@ -95,10 +99,13 @@ class Quality:
     def _score(self, predictions: Array, rows: EncodedBatch) -> None:
         outputs, labels = predictions[None].astype(self._output_dtype), rows.labels
         predicted = Predicted(outputs, predictions, labels, [], rows)
+        earlier = self._evaluator.sums()
         errors = self._evaluator.errors_of(predicted, self._evaluator.add(predicted))
         self._alarms.take_errors(errors)
         new = np.stack([labels, errors])[:, ~np.isnan(errors)]
-        self._recent = np.concatenate([self._recent, new], axis=1)[:, -RECENT_ROWS:]
+        both = np.concatenate([self._recent, new], axis=1)
+        self._sums = self._sums.plus(self._evaluator.sums_since(earlier, both[0], new[1]))
+        self._recent = both[:, -RECENT_ROWS:]
 
     def recent(self) -> dict[str, Any]:
         """Figures for the last labelled rows, beside their best constant prediction."""
@@ -116,8 +123,16 @@ class Quality:
             "rows_scored": self._evaluator.n_rows,
             "rows_unanswered": self._evaluator.n_unanswered,
             "verdict": self._evaluator.judge(self._overall)[0],
-            "sums": self._evaluator.sums(),
+            "sums": self._sums,
             "metrics": self._overall,
             "recent": self.recent(),
-            "alarms": self._journal.latest(self._alarms.raised()),
+            "alarms": self._latest_alarms(),
         }
+
+    def _latest_alarms(self) -> list[alarms.Alarm]:
+        """The journal also has those that a rollback has undone, with the labels behind them."""
+        standing = {each["time"] for each in self._alarms.raised()}
+        return [
+            each | {"is_undone": each["kind"] == alarms.ERROR and each["time"] not in standing}
+            for each in self._journal.latest(self._alarms.raised())
+        ]

@@ -84,7 +84,8 @@ class Trainer:
 
     def as_file(self) -> state.ModelState:
         self.fit_at_once(SETTLED)
-        return self.pipeline.state()._replace(choice=None)  # It will stand frozen.
+        choice = self.pipeline.ensemble.voting.choice.for_a_file() if self._refitter else None
+        return self.pipeline.state()._replace(choice=choice)
 
     def learn(self, batches: list[TrainingBatch]) -> Learned:
         """A row that was never predicted is predicted now, just before it is learned."""

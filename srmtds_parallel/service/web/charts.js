@@ -2,7 +2,7 @@
 // Words for figures, and charts of the history. Whatever comes from the service is set as text.
 
 const COLOURS = ["var(--blue)", "var(--orange)", "var(--red)", "var(--purple)"];
-const MARKS = { alarm: "var(--red)", restart: "var(--grey)", rollback: "var(--purple)" };
+const MARKS = { alarm: "var(--red)", restart: "var(--grey)", rollback: "var(--good)" };
 const SVG = "http://www.w3.org/2000/svg";
 const find = (selector) => document.querySelector(selector);
 
@@ -88,7 +88,7 @@ function drawChart(id, title, history, lines, { format, isShare, leastStep = 0, 
   const x = (time) => left + (right - left) * Math.min((time - start) / (end - start || 1), 1);
   const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
   const label = (time) => (end - start > 43200 ? `${weekday(time)} ` : "") + clock(time, end - start < 900);
-  const pen = { fill: "none", "stroke-width": 2, "stroke-linecap": "round", "stroke-linejoin": "round" };
+  const pen = { fill: "none", "stroke-linecap": "round", "stroke-linejoin": "round" };
   svg.replaceChildren(
     ...levels.flatMap((level) => [
       shape("line", { x1: left, x2: right, y1: y(level), y2: y(level), stroke: "var(--rule)" }),
@@ -99,7 +99,10 @@ function drawChart(id, title, history, lines, { format, isShare, leastStep = 0, 
     ...marks.map(([kind, time]) =>
       shape("line", { class: kind, x1: x(time), x2: x(time), y1: top, y2: bottom, stroke: MARKS[kind], "stroke-dasharray": "3 3" }),
     ),
-    ...drawn.reverse().map((line) => shape("path", { d: steps(history, line.of, x, y), stroke: line.colour, ...pen })),
+    ...drawn.reverse().map((line) =>
+      // The first line is thinner, so that another shows beneath it.
+      shape("path", { d: steps(history, line.of, x, y), stroke: line.colour, "stroke-width": line === drawn.at(-1) ? 1.8 : 3, ...pen }),
+    ),
   );
 }
 

@@ -10,7 +10,7 @@ from ...support import plural
 from ...tasks.presenter import LiveMeasure
 from .timeline import Timeline, figures_of
 
-_LEAST_LABELS = 100
+_LEAST_LABELS, _FEW_UNMATCHED = 100, 20
 _NOTABLE_SHARE = 0.01  # Of the labels, or of the requests.
 
 
@@ -42,10 +42,10 @@ def concerns(
             f"values. They should hold {100 * level:g}%."
         )
     n_unmatched = min(n_unknown, timeline.total("unmatched"))
-    if n_unmatched > _NOTABLE_SHARE * timeline.total("labels"):
+    if n_unmatched > max(_NOTABLE_SHARE * timeline.total("labels"), _FEW_UNMATCHED):
         yield (
-            f"{plural(n_unmatched, 'label')} of the last 24 hours matched no id. Check that "
-            "/predict and /labels get the same ids."
+            f"{plural(n_unmatched, 'label')} of the last 24 hours matched no id. Unless their rows "
+            "are from before the service began, check that /predict and /labels get the same ids."
         )
     if (n_late := timeline.total("late")) > _NOTABLE_SHARE * timeline.total("labels"):
         yield (

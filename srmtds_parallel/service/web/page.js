@@ -62,11 +62,16 @@ function drawAlone({ model_version: version, replica, problems }) {
 
 function drawVerdict(status, hasTrouble) {
   const nScored = status.rows_scored - status.rows_unanswered;
+  const isWaiting = status.pending + status.held > 0;
+  const advice = isWaiting
+    ? "A row is scored once it has its label, and earlier rows have had their time to get theirs."
+    : "Send rows with ids to /predict, and then their labels to /labels.";
   const basis = status.findings.length
     ? `That is over all ${whole(nScored)} labels so far, each set against the answer that its row was given.`
-    : "Send rows with ids to /predict, and then their labels to /labels. Each answer is scored when its label comes.";
-  const isOverruled = hasTrouble && status.verdict === "good";
-  const headline = isOverruled ? "The model has been good overall, but see the trouble above" : status.headline;
+    : advice;
+  const isOverruled = hasTrouble && ["good", "moderate"].includes(status.verdict);
+  const grade = status.verdict === "good" ? "good" : "moderately good";
+  const headline = isOverruled ? `The model has been ${grade} overall, but see the trouble above` : status.headline;
   find("#verdict").className = `verdict ${isOverruled ? "moderate" : (status.verdict ?? "unknown")}`;
   const texts = [headline, ...status.findings, basis];
   if (find("#verdict").textContent !== texts.join("")) {
@@ -75,14 +80,15 @@ function drawVerdict(status, hasTrouble) {
 }
 
 function drawCards(status, format) {
-  const { latest, rates, latency, labels, measure } = status;
-  const beside = latest.rows ? `${measure.baseline}: ${shown(latest[measure.baseline_key], format)}` : "no labels in the last 24 hours";
+  const { rates, latency, labels, measure } = status;
+  const latest = measure.key in status.recent ? { ...status.latest, ...status.recent } : status.latest;
+  const beside = latest.rows ? `${measure.baseline}: ${shown(latest[measure.baseline_key], format)}` : "no rows have been scored lately";
   const level = status.band_level && `of the latest true values; the aim is ${percent(status.band_level)}`;
   const cards = [
     ["Rows learned", whole(status.rows_learned), `${whole(status.queued)} more are queued`],
     [latest.rows ? `${measure.name}, last ${whole(latest.rows)} labels` : measure.name, shown(latest[measure.key], format), beside],
     ...(level ? [["Within the bounds", shown(latest.coverage, percent), level]] : []),
-    ["Rows that wait for a label", whole(status.pending), `${whole(status.held)} labelled ones wait behind them; ${whole(status.expired)} never got one`],
+    ["Rows that wait for a label", whole(status.pending), `${whole(status.held)} more have one, but must wait for those; ${whole(status.expired)} never got one`],
     ["Labels that match no id", whole(labels.unknown), `${whole(labels.late)} others came too late`],
     ["Predictions a second", short(rates.predictions), `and ${short(rates.labels)} labels`],
     ["Latency of /predict, p99", shown(latency.p99, millis), `median: ${shown(latency.p50, millis)}`],
@@ -135,8 +141,8 @@ function draw(status) {
   const trouble = [...status.problems, ...(status.behind ? [behind] : []), ...status.concerns];
   const alarms = (isRecent) =>
     status.alarms
-      .filter((alarm) => alarm.time > status.time - DAY_SECONDS === isRecent)
-      .map((alarm) => `${when(alarm.time)}: ${alarm.text}`)
+      .filter((alarm) => (alarm.time > status.time - DAY_SECONDS && !alarm.is_undone) === isRecent)
+      .map((alarm) => `${when(alarm.time)}: ${alarm.text}${alarm.is_undone ? " (undone by a rollback)" : ""}`)
       .reverse();
   fillList("problems", trouble);
   fillList("alarms", alarms(true));

@@ -10,12 +10,12 @@ from ..._version import __version__
 from ...display import UNKNOWN
 from ...evaluation.alarms import COLUMNS, ERROR
 from ...evaluation.baselines import LEAST_ROWS
-from ...evaluation.metrics import Sums
 from ...notices import Notices
 from ...tasks.base import task_of
 from ...tasks.presenter import HEADLINES
 from ..answering import Reply
 from ..core import Service
+from ..learning.running_sums import RunningSums
 from .concerns import concerns
 from .timeline import Timeline, figures_of
 from .traffic import Traffic, new_registry
@@ -59,8 +59,8 @@ class Status:
         self._measure = self._presenter.live_measure(service.settings.as_dict())
         self._timeline = Timeline(service.store, self._measure, self.traffic.sample(), self._sums())
 
-    def _sums(self) -> Sums:
-        sums: Sums = self._service.learning.quality["sums"]
+    def _sums(self) -> RunningSums:
+        sums: RunningSums = self._service.learning.quality["sums"]
         return sums
 
     def rolled_back(self, reply: Reply) -> Reply:
@@ -88,7 +88,10 @@ class Status:
 
     def _for_the_page(self, span: str, quality: dict[str, Any]) -> dict[str, Any]:
         settings, sums = self._service.settings, self._timeline.recent_sums()
-        headline, findings = "There are too few labels yet to tell whether the model is good", []
+        headline, findings = (
+            "Too few rows have been scored yet to tell whether the model is good",
+            [],
+        )
         if quality["rows_scored"] - quality["rows_unanswered"] >= LEAST_ROWS:
             headline = HEADLINES[quality["verdict"] or UNKNOWN]
             findings = [*self._presenter.findings(quality["metrics"], settings.as_dict(), True)]

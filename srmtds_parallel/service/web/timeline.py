@@ -15,6 +15,7 @@ from typing import Any
 
 from ...evaluation.metrics import Sums
 from ...tasks.presenter import LiveMeasure
+from ..learning.running_sums import RunningSums
 from ..refusal import Refusal
 from ..storage.store import EventStore
 from .traffic import Counted, rates_of
@@ -33,18 +34,20 @@ class Interval:
     end: float
     counted: Counted
     sums: Sums  # Of the labels that were scored in it,
-    all_sums: Sums  # and of all up to its end.
+    all_sums: RunningSums  # and of all up to its end.
     levels: dict[str, int]  # The highest.
     worst: float | None = None  # Figure, over any `RECENT_LABELS` in a row.
     mark: str | None = None  # What happened at its start.
 
     def encoded(self) -> str:
-        return json.dumps(dataclasses.astuple(self))
+        return json.dumps([*(vars(self) | {"all_sums": self.all_sums.encoded()}).values()])
 
     @staticmethod
     def decoded(text: str) -> "Interval":
         start, end, counted, sums, all_sums, *rest = json.loads(text)
-        return Interval(start, end, Counted(*counted), Sums(*sums), Sums(*all_sums), *rest)
+        return Interval(
+            start, end, Counted(*counted), Sums(*sums), RunningSums.decoded(all_sums), *rest
+        )
 
 
 def figures_of(sums: Sums, measure: LiveMeasure) -> dict[str, Any]:
@@ -74,7 +77,7 @@ class Timeline:
     """One thread adds to it, and any may read it."""
 
     def __init__(
-        self, store: EventStore, measure: LiveMeasure, counted: Counted, sums: Sums
+        self, store: EventStore, measure: LiveMeasure, counted: Counted, sums: RunningSums
     ) -> None:
         """`counted` and `sums` are the totals as they stand."""
         self._store, self._measure, self._lock = store, measure, threading.Lock()
@@ -82,24 +85,26 @@ class Timeline:
         for span, text in store.query("SELECT span, interval FROM timeline ORDER BY start"):
             self._intervals[span].append(Interval.decoded(text))
         ends = (own[-1].end for own in self._intervals.values() if own)
-        self._time = self._written_at = max([store.clock.now(), *ends])
+        now = store.clock.now()
+        self._time = self._written_at = max([now, *ends])
+        self._lead = self._time - now  # If the system's clock was set back while it was stopped.
         # Labels that were scored after the last write count in the first interval.
         earlier = [each.all_sums for each in self._intervals[LONG][-1:]]
         self._counted, self._sums = counted, min([sums, *earlier], key=lambda each: each.rows)
         self._mark = RESTART if self._intervals[LONG] else None
         self._is_active = True  # Whether there is more to write than idle time.
 
-    def note_rollback(self, sums: Sums) -> None:
+    def note_rollback(self, sums: RunningSums) -> None:
         with self._lock:
             self._sums, self._mark = sums, ROLLBACK
 
-    def add(self, counted: Counted, sums: Sums, levels: dict[str, int]) -> None:
+    def add(self, counted: Counted, sums: RunningSums, levels: dict[str, int]) -> None:
         """Take in the totals as they stand. Call this every second or so."""
         with self._lock:
-            now = max(self._store.clock.now(), self._time)
+            now = max(self._store.clock.now() + self._lead, self._time)
             # A new worker's sums are behind until it has caught up.
             sums = self._sums if sums.rows < self._sums.rows else sums
-            news = counted.less(self._counted), _added(sums, self._sums, -1)
+            news = counted.less(self._counted), sums.since(self._sums)
             latest = Interval(self._time, now, *news, sums, levels, None, self._mark)
             self._time, self._counted, self._sums, self._mark = now, counted, sums, None
             self._is_active |= bool(latest.mark or latest.sums.rows or news[0].totals["requests"])
@@ -163,10 +168,12 @@ class Timeline:
 
     def points(self, span: str) -> Iterator[dict[str, Any]]:
         """Times are by the system's clock."""
-        own, skew = self._copy(span), self._store.clock.skew
+        own, skew = self._copy(span), self._store.clock.skew - self._lead
         for at, each in enumerate(own):
             sums = _reaching_back(own, at, _LEAST_LABELS) if each.sums.rows else Sums()
-            recent = {"rows": each.sums.rows, "worst": each.worst} | figures_of(sums, self._measure)
+            recent = {"rows": round(each.sums.rows), "worst": each.worst} | figures_of(
+                sums, self._measure
+            )
             times = {"start": each.start + skew, "time": each.end + skew, "mark": each.mark}
             rates = rates_of(each.counted, each.end - each.start)
             yield times | rates | each.levels | {"recent": recent}

@@ -104,13 +104,13 @@ class ClassEvaluator(Evaluator):
         return 1.0 - outcomes
 
     def for_plots(self) -> dict[str, Any]:
-        """The curves of the positive class, or else of the largest ones."""
+        """The curves of the positive class, or else of those with the lowest AUC."""
         self.widen()
         support, positive = self.counts.confusion.sum(axis=1), self._positive_code()
         counts = self.probabilities.counts(support)
-        largest = sorted(main_classes(support), key=lambda code: -support[code])[:_MOST_CURVES]
-        drawn = ((code, counts[code]) for code in (largest if positive is None else [positive]))
-        return {"curves": {self.classes[code]: each.curves() for code, each in drawn if each}}
+        codes = main_classes(support) if positive is None else [positive]
+        ranked = sorted((own.areas()[0], code, own) for code in codes if (own := counts[code]))
+        return {"curves": {self.classes[code]: x.curves() for _, code, x in ranked[:_MOST_CURVES]}}
 
     def state(self) -> dict[str, Any]:
         self.widen()

@@ -6,15 +6,12 @@ from ...support import Array
 
 _MOST_STRAY_ROWS = 9
 _TIMES_FEWER = 10  # Than the second largest class has.
-_NEGLIGIBLE = 0.01  # Of the second largest class, for all smaller ones together.
 
 
 def main_classes(support: Array) -> list[int]:
     """The codes of the classes that are no strays. `support` has the rows of each class."""
     if support.size <= 2:
         return list(range(support.size))
-    second, rest = (ordered := np.sort(support))[-2], ordered[:-2]
+    second = np.sort(support)[-2]
     is_stray = (support <= _MOST_STRAY_ROWS) & (support * _TIMES_FEWER <= second)
-    if rest.sum() <= _NEGLIGIBLE * second:
-        is_stray = support < second
     return [code for code in range(support.size) if not is_stray[code]]

@@ -28,6 +28,10 @@ _OTHER_FIGURES: list[tuple[str, str, Show, str]] = [
 ]
 
 
+def _short_of_one(x: float | None) -> str:
+    return decimals(x, 4 if x and x > 0.999 else 3)
+
+
 class ClassPresenter(Presenter):
     error_axis, error_unit, error_format = "error, %", 100.0, "%.2f"
     baseline = "always predicting the majority class"
@@ -101,13 +105,13 @@ class ClassPresenter(Presenter):
         of_ranking = [
             Figure(
                 "AUC",
-                decimals(metrics["auc"], 3),
+                _short_of_one(metrics["auc"]),
                 "0.500",
                 f"How well it ranks the rows{about}: 0.5 is chance, and 1 is perfect.",
             ),
             Figure(
                 "Average precision",
-                decimals(metrics["average_precision"], 3),
+                _short_of_one(metrics["average_precision"]),
                 decimals(metrics["positive_share"], 3) if metrics["positive_share"] else "",
                 f"The mean precision over all thresholds{about}. 1 is perfect.",
             ),

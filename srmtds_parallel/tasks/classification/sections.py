@@ -16,12 +16,19 @@ _FEW_CLASSES, _LONGEST_HEADING = 3, 4  # Past both, a matrix's columns are numbe
 _MARKED_BUDGET, _MARKED_COST = 0.01, 10
 
 
+def _sorting_key(name: str) -> tuple[int, str]:
+    return len(name) if name.isdigit() else 0, name
+
+
 def _largest(metrics: Metrics, most: int) -> list[int]:
     """The largest classes, and always the positive one."""
     classes = metrics["per_class"]
     order = sorted(range(len(classes)), key=lambda code: -classes[code]["rows"])
     others = [code for code in order[most:] if classes[code]["class"] == metrics["positive"]]
-    return order[: most - len(others)] + others
+    shown = order[: most - len(others)] + others
+    if len(shown) > MOST_LINES:  # Among so many, one is looked up by its name.
+        shown.sort(key=lambda code: _sorting_key(classes[code]["class"]))
+    return shown
 
 
 def class_table(metrics: Metrics, most: int) -> Table:
@@ -121,7 +128,7 @@ def ranking(report: Report, curves: dict[str, Curve]) -> Section:
         image = drawn.image()
     which = "Each class is set against the rest. " if metrics["positive"] is None else ""
     if which and len(curves) < len(metrics["per_class"]):
-        which = f"These are the {len(curves)} largest classes, each against the rest. "
+        which = f"These are the {len(curves)} classes with the lowest AUC, each against the rest. "
     note = (
         f"{which}In the first two plots, higher is better and a dotted line is chance. In the "
         "third, probabilities can be taken at their word where the points lie on the dotted line."

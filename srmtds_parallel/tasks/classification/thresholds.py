@@ -102,14 +102,15 @@ class Counts(NamedTuple):
         for cost in _MISS_COSTS:
             threshold = float(f"{1 / (1 + cost):.2g}")
             true, false = self._flagged(threshold)
-            best = int((cost * self.true - self.false).argmax())
+            most = lines[-1]["threshold"] if lines else 1.0  # A dearer miss must not raise it.
+            first = max(int(np.count_nonzero(self.scores >= most)) - 1, 0)
+            best = first + int((cost * self.true - self.false)[first:].argmax())
             more_true, more_false = self.true[best] - true, self.false[best] - false
             chance = math.sqrt(cost**2 * abs(more_true) + abs(more_false))
             plain = min(cost * n_positive, n_negative)
             if cost * more_true - more_false > max(_CLEAR_SAVING * chance, _LEAST_SAVING * plain):
                 threshold = self._threshold_at(best)
-            threshold = min(threshold, lines[-1]["threshold"]) if lines else threshold
-            true, false = self._flagged(threshold)
+            true, false = self._flagged(threshold := min(threshold, most))
             saving = 1 - (cost * (n_positive - true) + false) / plain
             lines.append({"miss_cost": cost} | self._line(threshold) | {"saving": saving})
         return lines

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...display import GOOD, MODERATE, POOR, count, share
 from ...evaluation.baselines import RANKS_WELL, Metrics, Shortfall
-from ...support import plural, quoted
+from ...support import listing, plural, quoted
 from ..presenter import Change
 from .baselines import RARE
+from .main_classes import main_classes
 
-_GOOD_AUC, _GOOD_ERROR_RATIO = 0.8, 0.5
+_GOOD_AUC, _GOOD_ERROR_RATIO, _LEVEL_RATIO = 0.8, 0.5, 0.9
 _GOOD_PRECISION, _GOOD_LIFT = 0.3, 5.0  # An average precision, and its ratio to chance.
-_LEAST_POSITIVE_ROWS = 10
+_LEAST_POSITIVE_ROWS, _WEAK_RECALL = 10, 0.5
 _NOTABLE_AUC, _NOTABLE_RATIO = 0.02, 1.2  # Smaller changes are none, however many rows show them.
 
 
@@ -89,6 +92,19 @@ def _of_the_ranking(metrics: Metrics) -> str:
     )
 
 
+def _of_the_classes(metrics: Metrics) -> Iterator[str]:
+    """What a figure over many classes would hide."""
+    classes = metrics["per_class"]
+    main = [classes[at] for at in main_classes(np.array([each["rows"] for each in classes]))]
+    judged = [each for each in main if each["rows"] >= _LEAST_POSITIVE_ROWS]
+    weakest = min(judged, key=lambda each: each["recall"], default=None)
+    if main[2:] and weakest and weakest["recall"] < _WEAK_RECALL:
+        found, name = share(weakest["recall"], 0), quoted(weakest["class"])
+        yield f"Its weakest class is {name}: it finds {found} of its {count(weakest['rows'])} rows."
+    if strays := [each["class"] for each in classes if each["rows"] and each not in main]:
+        yield f"Too few rows to count in the AUC have the label {listing(strays, 3)}."
+
+
 def findings(metrics: Metrics, has_late_labels: bool) -> Iterator[str]:
     if (n := _n_outside_majority(metrics)) < _LEAST_POSITIVE_ROWS:
         yield (
@@ -97,9 +113,10 @@ def findings(metrics: Metrics, has_late_labels: bool) -> Iterator[str]:
         )
     texts = [_of_the_error(metrics), *([_of_the_ranking(metrics)] if _has_ranking(metrics) else [])]
     yield from texts[::-1] if is_rare(metrics) else texts
-    is_level = metrics["accuracy"] <= metrics["majority_accuracy"]
+    yield from _of_the_classes(metrics)
+    is_level = 1 - metrics["accuracy"] > _LEVEL_RATIO * (1 - metrics["majority_accuracy"])
     if is_level and _has_ranking(metrics) and metrics["auc"] >= RANKS_WELL:
-        yield "So what it has to offer is its ranking, and not the class that it finds likeliest."
+        yield "So use its ranking, and not the class that it finds likeliest."
     previous = metrics.get("previous_label_accuracy")
     if previous is not None and previous > metrics["majority_accuracy"] and not has_late_labels:
         yield f"Repeating the previous row's label is wrong on {share(1 - previous)}."

@@ -144,9 +144,12 @@ class NumberEvaluator(Evaluator):
         metrics["mean_rmse"] = self._root_mean(totals["mean_norm"])
         if totals["n_answered"]:
             metrics["mae"] = float(totals["mean_error"])
-        if (targets := self._sums.sample["target"]).size:
-            distances = np.abs(targets - np.median(targets))
-            metrics["median_mae"] = float((distances / targets.size).sum())
+        if (sample := self._sums.sample).size:
+            # On the same rows, a few large targets cancel out of the difference.
+            targets = sample["target"]
+            gaps = np.abs(targets - np.median(targets)) - np.abs(targets - sample["prediction"])
+            metrics["median_mae"] = max(metrics["mae"] + float((gaps / gaps.size).sum()), 0.0)
+            metrics["mean_residual"] = float(((targets - sample["prediction"]) / gaps.size).sum())
         if metrics["mean_rmse"]:
             metrics["r2"] = 1 - min(metrics["rmse"] / metrics["mean_rmse"], 1e150) ** 2
         if n := int(totals["n_bounded"]):
@@ -189,13 +192,20 @@ class NumberEvaluator(Evaluator):
         )
 
     def sums(self) -> Sums:
-        """Squared errors, beside the mean's; or a forecast's errors, beside the last value's."""
+        """A forecast's has its errors, beside those of the last value."""
         totals = self._sums.totals[0]
         n, *bounds = (int(totals[name]) for name in ("n_answered", "n_bounded", "n_covered"))
-        if self.settings.horizon:
-            return Sums(n, *self._sums.forecasts.totals(), *bounds)
-        model, baseline = (min(float(totals[x]), 1e150) ** 2 for x in ("error_norm", "mean_norm"))
-        return Sums(n, n, model, baseline, *bounds)
+        own = self._sums.forecasts.totals() if self.settings.horizon else (n, 0, 0)
+        return Sums(n, *own, *bounds)
+
+    def sums_since(self, earlier: Sums, labels: Array, errors: Array) -> Sums:
+        """Otherwise they are of squared errors, beside those of the recent targets' mean."""
+        sums = super().sums_since(earlier, labels, errors)
+        if self.settings.horizon or not errors.size:
+            return sums
+        distances = np.abs(labels[-errors.size :] - (labels / labels.size).sum())
+        model, baseline = (float((x.clip(max=1e140) ** 2).sum()) for x in (errors, distances))
+        return sums._replace(model=model, baseline=baseline)
 
     def stream_metrics(self) -> dict[str, Any]:
         if self.settings.horizon:  # The previous row may be another series'.

@@ -103,10 +103,12 @@ class NumberPresenter(Presenter):
         return verdict.changes(before, now, n_before, n_now)
 
     def steps(self, report: Report, model: str) -> Iterator[Step]:
-        if not _level(report["settings"]):
+        settings = report["settings"]
+        if settings["interval"] or not settings["quantiles"]:
+            level = settings["interval"] or 0.9
             yield Step(
-                "Predict new rows, with bounds that should hold nine true values in ten:",
-                f"srmtds predict {model} NEW_ROWS --interval 0.9",
+                f"Predict new rows, with bounds for {100 * level:g}% of the true values:",
+                f"srmtds predict {model} NEW_ROWS --interval {level:g}",
             )
 
     def tables(self, report: Report) -> Iterator[str]:
@@ -150,7 +152,7 @@ def _quantiles(report: Report) -> tuple[list[str], list[list[object]]]:
 def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> Section:
     rows, targets, predictions = sample["row"], sample["target"], sample["prediction"]
     residuals = [true - predicted for true, predicted in zip(targets, predictions, strict=True)]
-    dots = {"s": 7, "color": BLUE, "alpha": 0.35 if len(rows) > 200 else 0.9, "linewidths": 0}
+    dots = {"s": 7, "color": BLUE, "alpha": 0.5 if len(rows) > 200 else 0.9, "linewidths": 0}
     with plot(2, 3.6) as drawn:
         against, over_time = drawn.axes
         against.scatter(targets, predictions, **dots)
@@ -160,9 +162,16 @@ def _sample_section(report: dict[str, Any], sample: dict[str, list[float]]) -> S
         against.set(xlim=ends, ylim=ends)
         over_time.scatter(rows, residuals, **dots)
         over_time.axhline(0, color=GREY, linewidth=1)
-        over_time.set(title="residuals over time", xlabel="tested rows", ylim=_limits(residuals))
+        over_time.set(
+            title="residuals, in the order of the rows",
+            xlabel="tested rows",
+            ylim=_limits(residuals),
+        )
         over_time.set(ylabel="true - predicted")
         over_time.xaxis.set_major_formatter("{x:,.0f}")
+        for axis in (against.xaxis, against.yaxis, over_time.yaxis):
+            axis.set_major_formatter("{x:,.10g}")
+        against.locator_params(axis="x", nbins=4)
         over_time.locator_params(axis="x", nbins=6)
         n_tested, (low, high) = report["rows"]["test"], ends
         note = f"{len(rows):,} of the {n_tested:,} tested rows, drawn at random."

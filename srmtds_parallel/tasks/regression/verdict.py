@@ -13,6 +13,7 @@ from ..presenter import Change
 
 _GOOD_RATIO = 0.7  # Of the error to a constant's. For the RMSE, that is an R² of about 0.5.
 _GOOD_FORECAST_RATIO = 0.85  # To that of the better naive forecast, which is harder to beat.
+_NOTABLE_BIAS = 0.6  # Of the mean absolute error.
 _NOTABLE_RATIO = 1.2  # A smaller change is none, however many rows show it.
 
 
@@ -55,7 +56,7 @@ def findings(
     """`level` is the share of the targets that the bounds should hold."""
     error, baseline = _errors(metrics, loss)
     if error is None:
-        yield "Every tested value is 0."
+        yield "The values that it is judged on are all 0."
     elif metrics["last_third"]:
         which = ", over the last third of the forecasts" if "rows" in metrics else ""
         yield (
@@ -72,6 +73,10 @@ def findings(
             f"Its typical error (the RMSE) is {number(error)}, in the target's own units. Always "
             f"predicting the mean gives {number(baseline)}" + _beside(error, baseline)
         )
+    bias = metrics["mean_residual"]
+    if loss != ABSOLUTE_LOSS and abs(bias) > _NOTABLE_BIAS * metrics["mae"]:
+        side = "low" if bias > 0 else "high"
+        yield f"Its predictions are too {side}, by about {number(abs(bias))} on average."
     previous = metrics.get("previous_value_rmse")
     if previous is not None and previous < metrics["mean_rmse"] and not has_late_labels:
         yield f"Repeating the previous row's value gives an RMSE of {number(previous)}."
@@ -84,7 +89,10 @@ def findings(
 
 def changes(before: Metrics, now: Metrics, n_before: int, n_now: int) -> Iterator[Change]:
     key, show = ("wape", share) if before["wape"] and now["wape"] else ("rmse", number)
-    old, new = before[key], now[key]
+    if (old := before[key]) is None or (new := now[key]) is None:
+        return
     least = max(_NOTABLE_RATIO, 1 + 3 * math.sqrt(1 / n_before + 1 / n_now))
     is_clear = max(old, new) > least * min(old, new)
+    if key == "wape":  # A week that is harder for the naive forecasts too is no change.
+        is_clear &= (new - old) * (new * best_naive(before)[1] - old * best_naive(now)[1]) > 0
     yield Change(key.upper(), show(old), show(new), old - new if is_clear else 0)
