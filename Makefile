@@ -45,7 +45,7 @@ snapshot: .venv/.installed-dev
 	$(BIN)/python tests/snapshot/renew.py
 
 reference: .venv/.installed-dev
-	$(BIN)/python tests/flag_reference.py
+	$(BIN)/python tests/flag_reference.py docs/reference/commands.md
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
-"""Writes docs/reference/commands.md from the declarations of the flags: `make reference`."""
+"""Writes the page of flags from their declarations, to the named file: `make reference`."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from srmtds_parallel import registry
@@ -10,7 +11,6 @@ from srmtds_parallel.service.settings import SERVICE_DECLARATIONS
 from srmtds_parallel.settings import DECLARATIONS
 from srmtds_parallel.support.declarations import LEARNER
 
-PATH = Path(__file__).parent.parent / "docs/reference/commands.md"
 OPENING = """\
 <!-- Written by `make reference`. Change the declarations, and not this file. -->
 # Commands and settings
@@ -48,7 +48,6 @@ def spelling(action):
 
 
 def sentence(text):
-    text = text.removesuffix(" (default: %(default)s)")
     is_name = text.startswith(("rdt", "librdkafka", "table1"))
     return text if is_name else text[0].upper() + text[1:]
 
@@ -91,8 +90,7 @@ def of_command(command):
 
 def learners_using(name):
     every = [each for task in registry.TASKS.values() for each in task.learners.values()]
-    ours = [each for each in every if type(each).__module__.startswith("srmtds_parallel.")]
-    names = dict.fromkeys(f"`{each.name}`" for each in ours if name in each.uses)
+    names = dict.fromkeys(f"`{each.name}`" for each in every if name in each.uses)
     return "All" if name in (*USED_BY_ALL, "learner", "task") else ", ".join(names)
 
 
@@ -119,4 +117,4 @@ def text():
 
 
 if __name__ == "__main__":
-    PATH.write_text(text())
+    Path(sys.argv[1]).write_text(text())

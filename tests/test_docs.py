@@ -7,9 +7,10 @@ import doctest
 import gzip
 import importlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
-import flag_reference
 import manual
 import pandas as pd
 import pytest
@@ -75,7 +76,10 @@ def test_a_guide_runs_and_prints_what_it_shows(page, request):
 
 
 def test_the_page_of_flags_is_what_their_declarations_give():
-    assert flag_reference.PATH.read_text() == flag_reference.text(), "run `make reference`"
+    """In a process of its own, since other tests register learners and tasks."""
+    subprocess.run([sys.executable, ROOT / "tests/flag_reference.py", "new.md"], check=True)
+    kept = (ROOT / "docs/reference/commands.md").read_text()
+    assert kept == Path("new.md").read_text(), "run `make reference`"
 
 
 def lacking(names, page):

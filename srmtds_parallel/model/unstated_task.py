@@ -10,8 +10,11 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..settings import Settings
+from ..streams.columns.name_hints import names_a_quantity
 from ..streams.columns.targets import OtherTaskError
 from ..streams.frames import Labelled, column_of
+
+_ENOUGH_ROWS = 500  # In fewer, the codes of many classes are mostly different, like amounts.
 
 
 def refuse_other_task(rows: Labelled, y: Any, settings: Settings) -> None:
@@ -27,6 +30,12 @@ def refuse_other_task(rows: Labelled, y: Any, settings: Settings) -> None:
         return
     # The name that labels without one get is no hint of what they are.
     name = "y" if y is not None and getattr(y, "name", None) != plan.target else plan.target
+    if (
+        pa.types.is_integer(labels.type)
+        and len(labels) < _ENOUGH_ROWS
+        and not names_a_quantity(name)
+    ):
+        return
     try:
         plan.target_reader.check_task(name, labels, plan.notation, columns)
     except OtherTaskError as error:

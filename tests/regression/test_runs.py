@@ -102,7 +102,9 @@ def test_many_whole_numbers_get_both_readings_and_python_never_guesses():
     assert "each is a class. If it is a quantity, use --task regression" in report["warnings"][0]
     with pytest.raises(InputError, match=r"nearly every row.* --task regression"):
         run(write_table("d.csv", {"x": x % 7, "y": 3 * x}))
-    assert len(Model().learn({"x": x}, x % 30 / 7).classes) == 30
+    with pytest.raises(InputError, match="task='regression'"):
+        Model().learn({"x": x}, x % 30 / 7)
+    assert len(Model(task="classification").learn({"x": x}, x % 30 / 7).classes) == 30
 
 
 @pytest.mark.parametrize("how", [{}, {"shuffle": True}, {"prequential": True, "label_delay": 30}])
