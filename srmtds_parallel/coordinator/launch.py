@@ -18,7 +18,7 @@ def run(data: Sequence[str], settings: Settings, control: JobControl, client: An
     """Train on `data`, evaluate, and return the report; with `--report` also the `model`."""
     started = time.perf_counter()
     with outputs_of_run(data, settings, control.config):
-        origin = find_origin(settings)
+        origin = find_origin(settings, control.notices)
         check_evaluation(origin.settings, control.notices)
         paths = [*data, *settings.test, *settings.labels, settings.predictions or ""]
         check_topics(paths, settings, control.notices)

@@ -434,8 +434,9 @@ class Session:
 
     def _own_test(self, finished: bool) -> OwnTest | None:
         earlier = self._start.own_test if self._start else None
-        tests = self._results if finished else []
-        if finished and not tests and self._prequentials:
+        if not finished:
+            return earlier
+        if not (tests := self._results) and self._prequentials:
             tests = [results.of_test(self._prequentials[0].evaluator, self._training.last_rows(0))]
         return surer(earlier, results.to_keep(tests[0], self._settings) if tests else None)
 

@@ -93,8 +93,8 @@ class Evaluator(ABC):
     def sums(self) -> Sums:
         return Sums()
 
-    def sums_since(self, earlier: Sums, labels: Array, errors: Array) -> Sums:
-        """Of the rows that were added since `sums` gave `earlier`, which have these `errors`.
+    def sums_since(self, earlier: Sums, predicted: Predicted, labels: Array, errors: Array) -> Sums:
+        """Of the `predicted` rows, added since `sums` gave `earlier`, which have these `errors`.
 
         `labels` are those of some rows before them, and then their own.
         """

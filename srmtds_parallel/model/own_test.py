@@ -19,9 +19,8 @@ def own_test(n_rows: int, metrics: dict[str, Any]) -> OwnTest:
 
 
 def surer(earlier: OwnTest | None, new: OwnTest | None) -> OwnTest | None:
-    """A model that is trained on a few more rows keeps its earlier test."""
-    is_small = earlier and new and new["rows"] < _LEAST_SHARE * earlier["rows"]
-    return earlier if is_small or not new else new
+    """A model that is tested on a few more rows keeps its earlier test."""
+    return earlier if earlier and new and new["rows"] < _LEAST_SHARE * earlier["rows"] else new
 
 
 def checked(stored: Any) -> OwnTest:

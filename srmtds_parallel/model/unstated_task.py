@@ -11,9 +11,10 @@ import pyarrow as pa
 from ..errors import InputError
 from ..settings import Settings
 from ..streams.columns.name_hints import names_a_quantity
-from ..streams.columns.targets import OtherTaskError
+from ..streams.columns.targets import OtherTaskError, TargetSample
 from ..streams.frames import Labelled, column_of
 
+_FEW_ROWS = 30
 _ENOUGH_ROWS = 500  # In fewer, the codes of many classes are mostly different, like amounts.
 
 
@@ -30,11 +31,9 @@ def refuse_other_task(rows: Labelled, y: Any, settings: Settings) -> None:
         return
     # The name that labels without one get is no hint of what they are.
     name = "y" if y is not None and getattr(y, "name", None) != plan.target else plan.target
-    if (
-        pa.types.is_integer(labels.type)
-        and len(labels) < _ENOUGH_ROWS
-        and not names_a_quantity(name)
-    ):
+    has_fractions = TargetSample.of(labels, plan.notation).has_fractions
+    n_needed = _FEW_ROWS if has_fractions or names_a_quantity(name) else _ENOUGH_ROWS
+    if len(labels) < n_needed:
         return
     try:
         plan.target_reader.check_task(name, labels, plan.notation, columns)

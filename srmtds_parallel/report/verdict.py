@@ -64,11 +64,13 @@ def _direction(changes: Sequence[Change]) -> int:
 
 
 def _of_changes(changes: Sequence[Change]) -> str:
-    how = {-1: "worse than", 0: "not clearly better or worse than", 1: "better than"}[
-        _direction(changes)
-    ]
+    how = {
+        -1: "It does worse than in",
+        0: "There is no clear change from",
+        1: "It does better than in",
+    }
     figures = ", and ".join(f"the {x.name} was {x.before} and is now {x.now}" for x in changes)
-    return f"It does {how} in its own test, when it was trained: {figures}."
+    return f"{how[_direction(changes)]} its own test, when it was trained: {figures}."
 
 
 def _of_frozen_use(report: Report) -> Iterator[str]:

@@ -93,17 +93,30 @@ def test_a_run_that_goes_on_from_a_model_takes_its_labels_in_the_same_way():
     log[:2000].to_csv("first.csv", index=False)
     log[2000:].to_csv("then.csv", index=False)
     run("first.csv", **HYBRID, id="id", label_time="known", save="m")
-    for settings, use in (({}, "learning"), ({"split": "time"}, "frozen")):
+    for settings, use in (
+        ({}, "learning"),
+        ({"prequential": True}, "learning"),
+        ({"split": "time"}, "frozen"),
+    ):
         report = run("then.csv", from_model="m", **settings)
         assert (report["use"], report["settings"]["label_time"]) == (
             use,
-            None if settings else "known",
+            None if use == "frozen" else "known",
         )
     run("rows.csv", **HYBRID | apart(log[:2000], "yes"), label_default="no", save="m")
     assert (
         run("rows.csv", **HYBRID | apart(log[2000:], "yes"), from_model="m")["labels"]["defaulted"]
         > 100
     )
+
+
+def test_a_run_that_goes_on_from_a_model_keeps_its_default_for_empty_labels():
+    log = payments(3000).drop(columns="known").replace({"fraud": {"no": None}})
+    log[:1500].to_csv("first.csv", index=False)
+    log[1500:].to_csv("then.csv", index=False)
+    run("first.csv", **HYBRID, id="id", label_default="no", save="m")
+    assert run("then.csv", from_model="m")["rows"]["skipped"] == 0
+    assert run("then.csv", from_model="m", label_default="")["rows"]["skipped"] > 1000
 
 
 def test_labels_in_the_rows_or_apart_in_any_order_give_one_result():

@@ -102,7 +102,7 @@ def test_an_evaluation_of_a_model_or_its_export_is_set_beside_its_own_test(flags
     for model in ("m", "small"):
         same = json_of("evaluate", model, table("same.csv", 2, 2), "--report", "r.html")
         assert same["own_test"]["metrics"]["auc"] == own["metrics"]["auc"]
-        assert "not clearly better or worse than in its own test" in text_of("r.html")
+        assert "no clear change from its own test" in text_of("r.html")
     outputs = ["--report", "r.html", "--predictions", "p.csv"]
     worse = json_of("evaluate", "m", table("worse.csv", 0.5, -1), *outputs)["metrics"]
     tested = pd.read_csv("p.csv")

@@ -45,7 +45,7 @@ def test_it_updates_itself_shows_text_as_text_and_loads_nothing_else(browser):
         expect(page.locator("#verdict")).to_contain_text("Too few rows")
         assert "%" not in page.locator("#cards").inner_text()
         server("/learn", rows=ROWS, labels=LABELS)
-        accuracy = server.settled()["metrics"]["accuracy"]
+        accuracy = server.settled()["recent"]["accuracy"]
         server("/predict", rows=[ROWS[0] | {MARKUP + "!": 1}], ids=["a"])
         expect(page.locator(".card b").first).to_have_text("1,200")
         expect(page.locator("#warnings")).to_contain_text(MARKUP)

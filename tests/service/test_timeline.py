@@ -105,6 +105,18 @@ def test_one_huge_label_does_not_hide_later_errors():
     assert latest["mean_rmse"] == pytest.approx(recent["mean_rmse"], rel=0.02)
 
 
+def test_one_huge_value_does_not_hide_a_forecasts_later_errors():
+    with Local(target="y", horizon="1d", effort=0.1) as service:
+        clock, days = FakeClock(service), np.datetime64("2020-01-01") + np.arange(400)
+        values = np.random.default_rng(0).normal(10, 1, 400)
+        values[100] = 9e17
+        for part in (slice(200), slice(200, 400)):
+            service("/learn", rows=[{"date": str(x)} for x in days[part]], labels=[*values[part]])
+            service.settled()
+            clock.run(service, 2)
+        assert 0.05 < figures(service, "10m", "wape")[-1] < 0.3
+
+
 def test_time_goes_on_after_a_restart_with_the_clock_set_back():
     with Local(**FLAGS) as service:
         (clock := FakeClock(service)).run(service, 10)

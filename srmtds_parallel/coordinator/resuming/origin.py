@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 from ...errors import InputError
 from ...model import file
 from ...model.stored_settings import ONLY_PREDICTS, settings_in
+from ...notices import Notices
 from ...settings import DECLARATIONS, Settings
 from ...support.declarations import COLUMNS, LEARNER
 from ..startup.outputs import same_file
 
-# With any of these, a command has said how its rows get their labels and are tested.
-_OF_TESTS = {"labels", "label_time", "label_delay", "prequential", "split", "test", "test_fraction"}
+# With any of these, a command has said when its labels come, or that it is no backtest.
+_OF_TIMING = {"label_time", "label_delay", "split", "test", "test_fraction"}
 
 
 class Origin(NamedTuple):
@@ -63,34 +64,35 @@ def with_models_settings(settings: Settings, body: file.Body, path: str) -> Sett
     return dataclasses.replace(settings, missing=missing, weight=weight, positive=positive, **kept)
 
 
-def _with_label_rules(settings: Settings, body: file.Body, path: str) -> Settings:
-    """New rows get their labels as the model's own did, unless a flag says otherwise."""
-    stated, kept = settings.explicit, settings_in(body, path).explicit_values()
-    rules: dict[str, Any] = {
-        name: kept[name] for name in ("label_ttl", "label_default", "label_order") if name in kept
-    }
-    with file.blamed_on(path):
+def _inherited(settings: Settings, body: file.Body, path: str) -> dict[str, Any]:
+    """The model's own rules for labels, where no flag says otherwise."""
+    own = settings_in(body, path)
+    with file.blamed_on(path):  # A run's file may have a ttl that only a service needs.
         then = dict((body.get("run") or {}).get("settings", {}))
-    if not stated & _OF_TESTS and not then.get("labels"):
-        timing = {name: then.get(name) for name in ("label_time", "label_delay")}
-        rules |= (timing := {name: x for name, x in timing.items() if isinstance(x, str)})
-        rules = rules if timing else {}
-    elif not stated & {"labels", "label_time"}:
-        return settings
-    return (
-        Settings.of(rules | settings.explicit_values(), settings.usual_learner)
-        if rules
-        else settings
-    )
+    rules = {"label_default": own.label_default, "label_ttl": then.get("label_ttl", own.label_ttl)}
+    if not _OF_TIMING & settings.explicit:
+        rules["label_delay"] = then.get("label_delay")
+        if bool(then.get("labels")) == bool(settings.labels):  # Then the column is where it was.
+            rules["label_time"] = then.get("label_time")
+    rules["id"] = then.get("id") if settings.labels else None
+    rules["label_order"] = own.label_order if own.is_changed("label_order") else None
+    return {k: x for k, x in rules.items() if isinstance(x, str) and k not in settings.explicit}
 
 
-def find_origin(settings: Settings) -> Origin:
+def find_origin(settings: Settings, notices: Notices) -> Origin:
     if settings.save is None and (settings.resume or settings.checkpoint_every):
         raise InputError("--resume and --checkpoint-every need --save FILE")
     origin = Origin(settings)
     if path := settings.from_model:
         body = file.read(path)
-        own = with_models_settings(_with_label_rules(settings, body, path), body, path)
+        if rules := _inherited(settings, body, path):
+            flags = " ".join(f"{DECLARATIONS[name].flag} {x}" for name, x in rules.items())
+            notices.inform(
+                f"labels are taken as they were for {path}: {flags}. To undo that, pass "
+                "--label-delay 0 or --label-default ''"
+            )
+            settings = Settings.of(rules | settings.explicit_values(), settings.usual_learner)
+        own = with_models_settings(settings, body, path)
         origin = Origin(
             dataclasses.replace(own, prequential=own.prequential or bool(own.horizon)), path, body
         )

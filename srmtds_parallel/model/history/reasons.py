@@ -39,7 +39,11 @@ def phrase(history: History, place: int, value: float, target: str) -> str:
     if measure == r.LEAD:
         other = names[formulas.subjects["first"][detail]]
         side = "below" if value < 0 else "above"
-        return f"rated {_number(abs(value))} {side} this {other}" if value == value else "no rating"
+        return (
+            f"Elo rating {_number(abs(value))} {side} this {other}'s"
+            if value == value
+            else "no Elo rating"
+        )
     where = "" if role == r.ENTITY else f" as {names[family]}" if role == r.OTHER_ROLE else ""
     if role in (r.PAIR, r.REVERSED):
         other = names[second if role == r.PAIR else first]

@@ -104,7 +104,9 @@ class Quality:
         self._alarms.take_errors(errors)
         new = np.stack([labels, errors])[:, ~np.isnan(errors)]
         both = np.concatenate([self._recent, new], axis=1)
-        self._sums = self._sums.plus(self._evaluator.sums_since(earlier, both[0], new[1]))
+        self._sums = self._sums.plus(
+            self._evaluator.sums_since(earlier, predicted, both[0], new[1])
+        )
         self._recent = both[:, -RECENT_ROWS:]
 
     def recent(self) -> dict[str, Any]:

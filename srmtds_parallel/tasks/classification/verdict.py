@@ -131,4 +131,7 @@ def changes(before: Metrics, now: Metrics, n_before: int, n_now: int) -> Iterato
     old, new = 1 - before["accuracy"], 1 - now["accuracy"]
     chance = math.sqrt(old * (1 - old) / n_before + new * (1 - new) / n_now)
     is_clear = abs(new - old) > 2 * chance and max(old, new) > _NOTABLE_RATIO * min(old, new)
+    # More of a rare class brings more errors, for the baseline too.
+    old_base, new_base = (1 - each["majority_accuracy"] for each in (before, now))
+    is_clear &= (new - old) * (new * old_base - old * new_base) > 0
     yield Change("error", share(old), share(new), old - new if is_clear else 0)

@@ -192,17 +192,19 @@ class NumberEvaluator(Evaluator):
         )
 
     def sums(self) -> Sums:
-        """A forecast's has its errors, beside those of the last value."""
+        """Only the counts. Errors are summed batch by batch, so that a huge one hides no other."""
         totals = self._sums.totals[0]
         n, *bounds = (int(totals[name]) for name in ("n_answered", "n_bounded", "n_covered"))
-        own = self._sums.forecasts.totals() if self.settings.horizon else (n, 0, 0)
-        return Sums(n, *own, *bounds)
+        return Sums(n, n, 0, 0, *bounds)
 
-    def sums_since(self, earlier: Sums, labels: Array, errors: Array) -> Sums:
-        """Otherwise they are of squared errors, beside those of the recent targets' mean."""
-        sums = super().sums_since(earlier, labels, errors)
-        if self.settings.horizon or not errors.size:
+    def sums_since(self, earlier: Sums, predicted: Predicted, labels: Array, errors: Array) -> Sums:
+        """Squared errors, and the recent mean's; or a forecast's errors, and the last value's."""
+        sums = super().sums_since(earlier, predicted, labels, errors)
+        if not errors.size:
             return sums
+        if self.settings.horizon and predicted.rows:
+            own = ForecastSums.new().with_rows(predicted.rows, predicted.predictions[:, 0])
+            return Sums(sums.rows, *own.totals(), sums.bounded, sums.covered)
         distances = np.abs(labels[-errors.size :] - (labels / labels.size).sum())
         model, baseline = (float((x.clip(max=1e140) ** 2).sum()) for x in (errors, distances))
         return sums._replace(model=model, baseline=baseline)

@@ -14,6 +14,8 @@ from ..presenter import Figure, Headline
 from .forecasts import FORECASTERS
 from .verdict import best_naive
 
+_LEAST_POINTS = 4  # Of a series, for a plot.
+
 
 def _names(report: Report) -> list[str | None]:
     """Of the FORECASTERS. A step that implies no season has no such baseline."""
@@ -26,14 +28,17 @@ def _ratio(x: float | None) -> str:
     return "-" if x is None else f"{x:.3f}"
 
 
+def _is_new(report: Report) -> bool:
+    return telling(report["metrics"], report["settings"]) is not report["metrics"]
+
+
 def headlines(report: Report) -> Iterator[Headline]:
     metrics, (_, last, seasonal) = report["metrics"], _names(report)
     if metrics["last_third"] is None:
         return
-    for name, own, remark in (
-        ("WAPE", metrics, "of all forecasts"),
-        ("WAPE, last third", metrics["last_third"], "of the latest"),
-    ):
+    parts = [("WAPE", metrics, "of all forecasts")]
+    parts += [("WAPE, last third", metrics["last_third"], "of the latest")] * _is_new(report)
+    for name, own, remark in parts:
         others = f"{last} has {percent(own['last_value_wape'])}"
         others += f", and {seasonal} {percent(own['seasonal_wape'])}" if seasonal else ""
         yield name, percent(own["wape"]), f"{remark}; {others}"
@@ -57,7 +62,7 @@ def figures(metrics: Report, settings: Report) -> Iterator[Figure]:
 
 
 def _comparison(report: Report) -> tuple[list[str], list[list[object]]]:
-    parts = report["metrics"], report["metrics"]["last_third"]
+    parts = [report["metrics"], *[report["metrics"]["last_third"]] * _is_new(report)]
     rows: list[list[object]] = [
         [
             name,
@@ -66,7 +71,8 @@ def _comparison(report: Report) -> tuple[list[str], list[list[object]]]:
         for name, key in zip(_names(report), FORECASTERS, strict=True)
         if name
     ]
-    return ["forecast", "WAPE", "MASE", "WAPE, last third", "MASE, last third"], rows
+    header = ["forecast", "WAPE", "MASE", "WAPE, last third", "MASE, last third"]
+    return header[: 1 + 2 * len(parts)], rows
 
 
 def tables(report: Report) -> Iterator[str]:
@@ -93,6 +99,9 @@ def _draw(axes: Any, series: dict[str, Any], band: str) -> None:
 def sections(report: Report, plots: Report, band: str) -> Iterator[Section]:
     """`band` names the bounds, if there are any."""
     if not plots.get("series"):
+        return
+    if max(len(series["time"]) for series in plots["series"]) < _LEAST_POINTS:
+        yield Section("Forecasts", tables=[Table(*_comparison(report))])
         return
     with plot(len(plots["series"]), 2.7, most_across=2) as drawn:
         for axes, series in zip(drawn.axes, plots["series"], strict=True):
