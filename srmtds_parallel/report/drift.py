@@ -132,8 +132,7 @@ def _histograms(report: Report) -> Section:
 def _findings(report: Report) -> Iterator[str]:
     yield _lead(report).replace("\n", " ")
     for column in [each for each in report["columns"] if each["drifted"]][:_MOST_FINDINGS]:
-        where = "at" if column["bins"] else "in"
-        yield f"The largest change in {quoted(column['name'])} is {where} {_change(column)}."
+        yield f"{quoted(column['name'])} has drifted ({_change(column)})."
 
 
 def _verdict(report: Report, model: str) -> Verdict:

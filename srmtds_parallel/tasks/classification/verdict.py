@@ -102,7 +102,7 @@ def _of_the_classes(metrics: Metrics) -> Iterator[str]:
         found, name = share(weakest["recall"], 0), quoted(weakest["class"])
         yield f"Its weakest class is {name}: it finds {found} of its {count(weakest['rows'])} rows."
     if strays := [each["class"] for each in classes if each["rows"] and each not in main]:
-        yield f"Too few rows to count in the AUC have the label {listing(strays, 3)}."
+        yield f"The AUC leaves out labels with too few rows: {listing(strays, 3)}."
 
 
 def findings(metrics: Metrics, has_late_labels: bool) -> Iterator[str]:
