@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -95,7 +96,10 @@ def command(*arguments, **options):
 
 
 def in_process(*arguments, code=0, usual=registry.PAPERS_LEARNER):
-    """A command that must end with `code`, without the second that a new process takes."""
+    """A command that must end with `code`, without the second that a new process takes.
+
+    Notices of compiling are left out, since they depend on which tests have run before.
+    """
     err, log = io.StringIO(), logging.getLogger("srmtds")
     with contextlib.ExitStack() as stack:
         out, before = stack.enter_context(tempfile.TemporaryFile("w+")), os.dup(1)
@@ -106,7 +110,15 @@ def in_process(*arguments, code=0, usual=registry.PAPERS_LEARNER):
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             assert exit_code(list(map(str, arguments)), usual) == code, err.getvalue()
         out.seek(0)
-        return subprocess.CompletedProcess(arguments, code, out.read(), err.getvalue())
+        said = re.sub(r"(?m)^compiling .*; later runs reuse them\n", "", err.getvalue())
+        return subprocess.CompletedProcess(arguments, code, out.read(), said)
+
+
+def read_exactly(csv):
+    """By default pandas 2 may misread a number's last bit."""
+    import pandas as pd
+
+    return pd.read_csv(csv, **{"float_precision": "round_trip"} if pd.__version__ < "3" else {})
 
 
 def json_of(*arguments):

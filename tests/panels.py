@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from helpers import run
+from helpers import read_exactly, run
 
 QUICK = {"effort": 0.1, "horizon": "7d", "entity": "store"}
 WEEK = np.array([0.7, 0.8, 0.9, 1.0, 1.2, 1.6, 0.8])
@@ -26,7 +26,7 @@ def backtest(frame, **settings):
     """The report, and the tested rows."""
     frame.to_csv("panel.csv", index=False)
     report = run("panel.csv", predictions="tested.csv", **QUICK | settings)
-    return report, pd.read_csv("tested.csv")
+    return report, read_exactly("tested.csv")
 
 
 def wape(targets, forecasts):

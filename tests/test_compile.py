@@ -203,9 +203,12 @@ def test_predicting_from_an_export_loads_nothing_that_only_learning_needs():
     in_process("export", "m", "-o", "small")
     in_process("predict", "small", "d.csv")
     script = """
-import sys, srmtds_parallel.cli as cli
+import sys, numpy
+of_numpy = set(sys.modules)  # Before version 2, that is all of its parts.
+import srmtds_parallel.cli as cli
 assert cli.exit_code(["predict", "small", "d.csv", "-o", "answers.csv"]) == 0
-print({"numba", "numpy.ma", "numpy.random", "pandas", "psutil", "rich"} & set(sys.modules))
+loaded = set(sys.modules) - of_numpy
+print({"numba", "numpy.ma", "numpy.random", "pandas", "psutil", "rich"} & loaded)
 """
     assert python(script) == "set()"
 

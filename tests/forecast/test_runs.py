@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import in_process, json_of, run
+from helpers import in_process, json_of, read_exactly, run
 from panels import QUICK, WEEK, backtest, daily, wape
 
 from srmtds_parallel import Model
@@ -32,7 +32,7 @@ def trained(tmp_path_factory):
 def predicted(model, rows, *flags):
     rows.drop(columns="sales").to_csv("next.csv", index=False)
     done = in_process("predict", model, "next.csv", *flags)
-    return pd.read_csv(io.StringIO(done.stdout)), done.stderr
+    return read_exactly(io.StringIO(done.stdout)), done.stderr
 
 
 def test_nothing_inside_the_horizon_reaches_a_forecast(trained):
@@ -288,7 +288,7 @@ def test_a_resumed_backtest_is_the_unbroken_one(trained):
         with pytest.raises(KeyboardInterrupt):
             run("panel.csv", **own)
     assert run("panel.csv", resume=True, **own)["metrics"] == report["metrics"]
-    pd.testing.assert_frame_equal(pd.read_csv("tested.csv"), tested)
+    pd.testing.assert_frame_equal(read_exactly("tested.csv"), tested)
 
 
 def test_odd_series_side_by_side():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import in_process, run
+from helpers import in_process, read_exactly, run
 from scipy import stats
 from serving import Local
 
@@ -70,7 +70,7 @@ def test_a_held_out_test_predict_and_the_service_have_the_quantiles():
     flags = "--loss=poisson", "--quantiles=0.9,0.1", "--workers=0", "--effort=0.2"
     assert "Pinball loss" in in_process("rows.csv", *flags, "--save=model").stdout
     in_process("predict", "model", "rows.csv", "-o", "out.csv")
-    found = pd.read_csv("out.csv")
+    found = read_exactly("out.csv")
     with Local(from_model="model") as service:
         reply = service("/predict", rows=frame[:3].to_dict("records"))
     assert reply["quantiles"] == found[["q0.1", "q0.9"]][:3].to_dict("records")

@@ -184,6 +184,8 @@ def test_large_measurements_are_numbers():
 
 @pytest.mark.parametrize("typed", [True, False])
 def test_parquet_uuids_are_their_usual_text(typed):
+    if typed:
+        pytest.importorskip("pyarrow", "18", "older versions cannot write the type")
     ids = [uuid.UUID(int=(at % 6 + 1) * 7**40) for at in range(60)]
     stored = pa.array([each.bytes for each in ids], pa.binary(16))
     stored = pa.ExtensionArray.from_storage(pa.uuid(), stored) if typed else stored

@@ -314,5 +314,5 @@ class _Judge(Sample):
 
 def _are_rounded(numbers: Array) -> bool:
     """Whether floats are so close that there is none between them, as no measurements are."""
-    distinct = np.unique(numbers[np.abs(numbers) < 2**64])
+    distinct = np.unique(numbers[np.abs(numbers) < 2.0**64])
     return bool(2 * np.count_nonzero(np.diff(distinct) <= np.spacing(distinct[1:])) > distinct.size)

@@ -55,7 +55,7 @@ def are_rounded(column: Column) -> Array | None:
     elif pa.types.is_floating(column.type):
         sizes = np.abs(view(column.cast(pa.float64()), np.float64))
         most_exact = MOST_EXACT if column.type == pa.float64() else 2**24
-        found = (sizes > most_exact) & (sizes <= 2**64)
+        found = (sizes > most_exact) & (sizes <= 2.0**64)
     elif column.type == pa.string() and (_buffers(column)[1] == ord("+")).any():
         found = truths(compute().match_substring_regex(column, _IN_POWERS))
     else:
@@ -71,7 +71,7 @@ def _spelled(column: Column) -> Column:
         return to_text(column)
     # Integers turn into floats beside a missing value, and Arrow spells large ones with an e.
     numbers = view(column.cast(pa.float64()), np.float64, np.nan)
-    is_whole = (np.abs(numbers) < 2**63) & (numbers == np.floor(numbers))
+    is_whole = (np.abs(numbers) < 2.0**63) & (numbers == np.floor(numbers))
     wholes = from_numpy(np.where(is_whole, numbers, 0).astype(np.int64), is_whole)
     others = column.take(from_numpy(np.arange(numbers.size), ~is_whole & ~np.isnan(numbers)))
     return compute().coalesce(to_text(wholes), to_text(others))
