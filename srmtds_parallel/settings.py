@@ -336,6 +336,12 @@ class Settings(Hyperparameters):
         return bool(self.labels or self.label_time or self.label_default is not None)
 
     @property
+    def hands_over(self) -> bool:
+        """Whether a run leaves the rows that still wait beside its model. See `handover`."""
+        is_backtest = self.prequential and self.joins_labels and not (self.horizon or self.shuffle)
+        return bool(self.save and self.id and is_backtest)
+
+    @property
     def has_late_labels(self) -> bool:
         return bool(self.label_delay or self.horizon) or self.joins_labels
 

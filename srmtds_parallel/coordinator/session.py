@@ -20,6 +20,7 @@ from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
+from ..model.handover import Handover
 from ..model.history.series.history import SeriesHistory
 from ..model.own_test import OwnTest, surer
 from ..model.pipeline import Pipeline
@@ -225,7 +226,7 @@ class Session:
                 refusal = error
         raise refusal
 
-    def _begin(self, header: Header) -> None:
+    def _begin(self, header: Header, first: ParsedBatch | None = None) -> None:
         """How rows are held out and when their labels come depend on the event time."""
         settings, run, self._has_begun = self._settings, self._origin.run or {}, True
         split = split_of(settings, header, self._source, run)
@@ -242,6 +243,9 @@ class Session:
             if run.get("labels"):
                 n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
                 self._labelling.restore(run["labels"], n_events, not self._source.live)
+        origin = self._origin
+        if origin.body and (found := Handover.of(origin.path, origin.body)):
+            self._training.take_over(found, self._labelling.source, first, self._notices)
 
     @property
     def _prequentials(self) -> list[Prequential]:
@@ -392,7 +396,7 @@ class Session:
 
     def _take(self, parsed: ParsedBatch) -> None:
         if not self._has_begun:
-            self._begin(parsed.header or self._schema.header)
+            self._begin(parsed.header or self._schema.header, parsed)
         position, is_new = self._counts.n_used, not self._is_replaying
         if is_new:  # Rows that are held out can settle how later ones are read.
             self._schema.header = parsed.header or self._schema.header
@@ -429,8 +433,8 @@ class Session:
         if self._split == "time":
             own["split"] = "time"
             own["results"] = self._results[0] if finished else None
-        test = self._own_test(finished)
-        self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test)
+        test, leaving = self._own_test(finished), self._training.leaving() if finished else None
+        self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test, leaving)
 
     def _own_test(self, finished: bool) -> OwnTest | None:
         earlier = self._start.own_test if self._start else None

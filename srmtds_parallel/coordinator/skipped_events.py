@@ -38,7 +38,7 @@ class SkippedEvents:
         if n_passed == len(parsed):
             return
         stamps = {EVENT_TIME: parsed.stamps[EVENT_TIME], POSITION: positions}
-        bare = dataclasses.replace(parsed, stamps=stamps, kept={}, header=None, bad=None)
+        bare = dataclasses.replace(parsed, stamps=stamps, kept={}, cells={}, header=None, bad=None)
         start, n = self._rows.end, len(parsed) - n_passed
         self._rows.put(n, bare[n_passed:])
         self._parts.append(_Part(start, start + n, int(positions[n_passed]), int(positions[-1])))

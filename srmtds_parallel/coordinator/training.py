@@ -13,6 +13,7 @@ from ..evaluation.evaluator import Evaluator
 from ..evaluation.frozen_test import FrozenTest
 from ..evaluation.prequential import Prequential
 from ..evaluation.tested_rows import Tested
+from ..model.handover import Handover
 from ..model.labels.join import REMEMBERED_IDS
 from ..model.pending import PendingStore
 from ..model.pipeline import Pipeline
@@ -24,11 +25,14 @@ from ..streams.rows import ParsedBatch, no_labels_like
 from ..support import Array
 from ..tasks.base import task_of
 from . import results
+from .backtest import handing_over
 from .backtest.arrivals import Arrivals, Round
 from .backtest.label_source import LabelSource
 from .job_control import JobControl, Progress
 from .testing import leaves_a_trail, overlapping
 from .tracking import RunHistory
+
+_NONE_WAITING = {"pending": 0, "held": 0}
 
 
 def _with_own_labels(settings: Settings) -> Settings:
@@ -107,6 +111,36 @@ class Training:
             self._pending = [pending := PendingStore(start)]
             combiner = first.ensemble.voting.combiner
             pending.restore(saved["pending"], end - start, first.schema, combiner)
+
+    def take_over(
+        self,
+        found: Handover,
+        labels: LabelSource | None,
+        first: ParsedBatch | None,
+        notices: Notices,
+    ) -> None:
+        """After `begin`. `first` are the first rows, unless the run resumes a finished one."""
+        if "arrivals" in self._saved:  # The checkpoint has the rows itself.
+            return
+        if not handing_over.can_take_over(found, self._settings, labels, first, notices):
+            return
+        with found.opened(notices) as opened:
+            if opened and self.arrivals and labels:
+                own = self.arrivals, self.prequentials[0], labels
+                handing_over.take_over(opened, *own, counts_labels=not self._saved)
+                for test in self._frozen_tests:
+                    test.skip(self.arrivals.join.n_events)
+                counts = self._saved.get("label_counts")  # They wait once, not twice.
+                self._saved = self._saved | {"label_counts": counts and counts | _NONE_WAITING}
+
+    def leaving(self) -> handing_over.Leaving | None:
+        """The rows to hand over, once the run has finished."""
+        arrivals, settings = self.arrivals, self._settings
+        has_time = self._pipelines[0].schema.header.time
+        if not (arrivals and arrivals.join.n_waiting and has_time and settings.hands_over):
+            return None
+        leaving = handing_over.Leaving(arrivals, self.prequentials[0], settings)
+        return leaving if leaving.n_waiting else None
 
     def _n_rows_in_span(self, n_at_hand: int) -> int:
         return min((x.n_rows_in_span(n_at_hand) for x in self._frozen_tests), default=n_at_hand)
@@ -249,7 +283,7 @@ class Training:
             state["arrivals"] = self.arrivals.state()
         if self._pending and start is not None:
             self._pipelines[0].ensemble.pool.drain()
-            state["pending"] = self._pending[0].state(start)
+            state["pending"] = self._pending[0].state(start, self._pending[0].n_asked)
         return state
 
     def close(self) -> None:

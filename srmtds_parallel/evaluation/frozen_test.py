@@ -55,7 +55,7 @@ class FrozenTest:
         # By its span's start: the copy that is being asked, and those that still owe predictions.
         self._copies: dict[int, FrozenCopy] = {}
         self._frozen: FrozenCopy | None = None
-        self._n_before = 0  # The rows of a finished run that this one resumes.
+        self._n_before = 0  # The rows of a finished run that this one resumes, less any skipped.
 
     @property
     def n_asked(self) -> int:
@@ -65,6 +65,10 @@ class FrozenTest:
     def history(self) -> History | None:
         """That of the copy that is being asked. It must get every event, sampled or not."""
         return self._frozen.history if self._frozen else None
+
+    def skip(self, n_rows: int) -> None:
+        """So many numbers belong to rows that it is not asked about."""
+        self._n_before -= n_rows
 
     def n_rows_in_span(self, n_at_hand: int) -> int:
         """How many more rows may be asked before the next call. This freezes the model when due.
@@ -176,7 +180,7 @@ class FrozenTest:
         self._n_rows, self._next_start, self._n_before = map(int, saved["counts"])
         self._spans = [codec.decode(each, _Span.empty()) for each in saved["spans"]]
         schema, what = self._pipeline.schema, "the test of the last rows"
-        require(0 <= self._n_before <= self._n_rows <= self._next_start >= _FIRST_ROW, what)
+        require(max(self._n_before, 0) <= self._n_rows <= self._next_start >= _FIRST_ROW, what)
         for _, numbers, labels, frozen, given in self._spans:
             require(len(given) <= numbers.size == labels.size == len(frozen), what)
             if not schema.has_numeric_target:

@@ -157,16 +157,19 @@ class Prequential:
         own: dict[str, Any] = {"curve": self.curve.state(), "alarms": self.alarms.state()}
         own["choice"] = codec.encode(self._model.ensemble.voting.choice)
         if start is not None and start < self._given.end:
-            given = arrays_of(
-                self._given, np.arange(max(start, self._given.start), self._given.end), 0
-            )
-            own |= self._pending.state(start) | {"answers": codec.encode(_Given(**given))}
-            own["restarts"] = self._restarts
+            own |= self.waiting(start, self._given.end) | {"restarts": self._restarts}
         return self.evaluator.state() | own
 
+    def waiting(self, start: int, stop: int) -> dict[str, Any]:
+        """The contexts and answers of these rows."""
+        self._model.ensemble.pool.drain()
+        given = arrays_of(self._given, np.arange(max(start, self._given.start), stop), 0)
+        return self._pending.state(start, stop) | {"answers": codec.encode(_Given(**given))}
+
     def restore_waiting(self, state: dict[str, Any], start: int, end: int) -> None:
-        """Raise ValueError if a checkpoint's `state` is unsound."""
-        model, self._pending = self._model, PendingStore(start)
+        """These rows wait, after any that do already. Raise ValueError if they are unsound."""
+        model = self._model
+        self._pending = self._pending if self._pending.n_asked == start else PendingStore(start)
         self._pending.restore(state, end - start, model.schema, model.ensemble.voting.combiner)
         outputs = np.zeros((0, model.settings.trees, 0), model.learner.output_dtype)
         none = _Given(outputs, np.zeros((0, 0)), np.zeros((0, 2), np.int64))
@@ -180,7 +183,8 @@ class Prequential:
             within(given.widths, 0, np.array(widths)) and widths[0] <= model.learner.n_outputs, what
         )
         require(model.schema.has_numeric_target or widths[1] <= model.layout.n_classes, what)
-        self._given = backlog_of_arrays(end - n_rows)
+        if self._given.end != end - n_rows:
+            self._given = backlog_of_arrays(end - n_rows)
         self._given.put(n_rows, given._asdict())
         self._restarts = [(int(at), int(x)) for at, x in state.get("restarts", [])]
 

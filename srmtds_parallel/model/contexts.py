@@ -31,9 +31,12 @@ _LENGTH_BYTES = 4
 
 def packed_contexts(context: Context, predictor: Predictor) -> list[bytes]:
     """Each row's context as bytes."""
-    (predictions, encodings, inputs), schema = context, predictor.schema
-    if not predictor.n_rows or not len(predictions):
-        return [b""] * len(predictions)
+    n_rows = len(context.predictions)
+    return packed_for(context, predictor.schema) if predictor.n_rows and n_rows else [b""] * n_rows
+
+
+def packed_for(context: Context, schema: Schema) -> list[bytes]:
+    predictions, encodings, inputs = context
     form = form_for(predictions.shape[1], inputs.shape[1:], tuple(encodings), schema)
     if len(predictions) == 1:
         parts = [predictions, *encodings.values(), inputs]

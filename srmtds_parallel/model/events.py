@@ -1,7 +1,7 @@
 """The rows that `Model.observe` has answered, while they wait for `Model.label`."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..streams.first_rows import FirstRows
 from ..streams.rows import NO_INSTANT
 from ..streams.values import Notation
 from ..support import Array, require
+from .handover import Waiting
 from .history.calls import Call
 from .labels.backlog import Backlog
 from .labels.event_times import EventTimes
@@ -196,6 +197,18 @@ class Events:
         if state["rules"] != self._rules:
             self._times = EventTimes(self._settings, self._times.column or self._known_time)
             self._redate(plan)
+
+    def take_over(self, join: dict[str, Any], parts: Iterable[Waiting], plan: Plan) -> None:
+        """Begin with a backtest's rows. Raise ValueError if they are unsound."""
+        self.join.take_over(join)
+        self._start_at(self.join.tail)
+        for ids, cells, contexts in parts:
+            self._ids.add_rows(ids, self._cells.end + np.arange(ids.size), are_kept=True)
+            self._cells.put(ids.size, cells)
+            self.answer(contexts)
+        require(self._cells.end == self.join.n_events, "the waiting rows")
+        self.join.follow_settings()
+        self._redate(plan)
 
     @property
     def _rules(self) -> list[Any]:

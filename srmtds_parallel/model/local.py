@@ -39,6 +39,7 @@ from .dict_rows import DictRows
 from .events import Events
 from .explaining import Explainer, Explanations
 from .frozen import NOTICES, FrozenModel
+from .handover import Handover, as_waiting
 from .history.calls import Call
 from .history.tracker import Tracker, tracker_of
 from .pipeline import Pipeline
@@ -95,6 +96,7 @@ class LocalModel:
         self.plan = plan_for_frames(schema, settings, kinds)
         self._is_busy = self._is_learning = self.has_problem = False
         self._events: Events | None = None
+        self._handover: tuple[Handover, int] | None = None  # With the rows learned until then.
         self._kernels_loaded: set[tuple[bool, bool]] = set()
         self.once = UnrepeatedNotices(to_log)  # For warnings that would else come at every call.
         # Both are dropped when the model learns in the usual way.
@@ -154,6 +156,8 @@ class LocalModel:
         if "waiting" in body:
             with file.blamed_on(name):
                 self.events().restore(body["waiting"], self.plan)
+        elif found := Handover.of(name, body):  # It is read only if events come.
+            self._handover = found._replace(path=os.path.abspath(found.path)), self.n_rows
 
     def note_label(self) -> None:
         if (choice := self._pipeline.ensemble.voting.choice).awaits_a_label:
@@ -163,11 +167,22 @@ class LocalModel:
     def events(self) -> Events:
         if self.is_export:
             raise InputError(f"this model {ONLY_PREDICTS}")
-        self._events = self._events or Events(self._settings, self._pipeline)
+        self._events = self._events or self._first_events()
         return self._events
 
+    def _first_events(self) -> Events:
+        """A backtest's rows wait on, unless `learn` has been given others, or those again."""
+        events, pipeline = Events(self._settings, self._pipeline), self._pipeline
+        if self._handover and self._handover[1] == self.n_rows:
+            model = pipeline.schema, pipeline.ensemble.voting.combiner, self._tracker
+            with self._handover[0].opened(self.once) as opened:
+                if opened:
+                    parts = (as_waiting(part, *model) for part in opened.parts)
+                    events.take_over(opened.head["join"], parts, self.plan)
+        return events
+
     def label_counts(self) -> dict[str, int]:
-        return (self._events or Events(self._settings, self._pipeline)).counts()
+        return (self.events() if self._handover else self._events or self._first_events()).counts()
 
     def __deepcopy__(self, memo: Any) -> Self:
         """River's `clone` copies an adapter's attributes one by one."""
@@ -233,7 +248,8 @@ class LocalModel:
         with DeferredSignals():
             model = self.snapshot()
             body = state.encode(model.with_schema(changed(model.schema)))
-            return body | ({"waiting": self._events.state()} if self._events else {})
+            events = self._events or (self._handover and self.events())
+            return body | ({"waiting": events.state()} if events else {})
 
     def save(
         self, path: str | os.PathLike[str], changed: Callable[[Schema], Schema] = lambda same: same

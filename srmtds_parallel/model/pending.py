@@ -62,13 +62,13 @@ class PendingStore:
         found = arrays_of(self._encodings, numbers, UNKNOWN)
         return {Feature(*key): column for key, column in found.items()}
 
-    def _inputs_of(self, numbers: Array) -> Array:
+    def inputs(self, numbers: Array) -> Array:
         return arrays_of(self._inputs, numbers, 0).get("inputs", no_inputs(0))
 
     def delay(self, numbers: Array, is_asked: Array) -> Delay:
         """For the combiner, which gets the labels of these rows and asks about the next ones."""
         is_earlier = numbers < self._inputs.end
-        earlier = self._inputs_of(numbers[is_earlier])
+        earlier = self.inputs(numbers[is_earlier])
         of_asked = len(earlier) + numbers - self._inputs.end
         return Delay(earlier, is_asked, np.where(is_earlier, is_earlier.cumsum() - 1, of_asked))
 
@@ -79,16 +79,16 @@ class PendingStore:
     def close(self) -> None:
         self.drop_before(self.n_asked)
 
-    def state(self, start: int) -> dict[str, Any]:
-        """The contexts from row `start` on, for a checkpoint, once the workers have finished."""
-        numbers = np.arange(start, self.n_asked)
+    def state(self, start: int, stop: int) -> dict[str, Any]:
+        """The contexts of these rows, once the workers have finished."""
+        numbers = np.arange(start, stop)
         encodings = self.encodings(numbers)
         features = sorted(encodings)
         values = np.array([encodings[feature] for feature in features]).reshape(
             -1, numbers.size or 1
         )
         stored = _StoredEncodings(np.array(features, FEATURE), values[:, : numbers.size])
-        return {"scores": codec.encode(stored), "given": codec.encode(self._inputs_of(numbers))}
+        return {"scores": codec.encode(stored), "given": codec.encode(self.inputs(numbers))}
 
     def restore(
         self, state: dict[str, Any], n_rows: int, schema: Schema, combiner: Combiner

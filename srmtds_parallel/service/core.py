@@ -28,6 +28,7 @@ from .storage import packing
 from .storage.durable_join import DurableJoin
 from .storage.folder import Folder
 from .storage.joining import check_same_rows, sort_ids
+from .taking_over import Aliases, take_over
 from .tracking import Tracking
 
 
@@ -50,13 +51,13 @@ class Service:
         self._expiring = threading.Lock()  # A rollback needs rows that the join has let go.
         self.learning = Learning(folder, given, limits, notices, launch)
         try:
-            self._begin()
+            self._begin(given.get("from_model"))
         except BaseException:
             self.learning.close()
             raise
         self.learning.resume()
 
-    def _begin(self) -> None:
+    def _begin(self, from_model: str | None) -> None:
         ready, limits = self.learning.start(), self.limits
         self.settings, published = self.learning.settings, ready.published
         reader = Reader(
@@ -66,6 +67,9 @@ class Service:
         self.tracking = Tracking(
             ready.tracker, Reader(*ready.tracked, self.settings, None), self._notices
         )
+        if from_model:
+            take_over(from_model, self.store, ready, limits.max_pending, self._notices)
+        self._aliases = Aliases(self.store, Reader(reader.schema, reader.plan, self.settings, None))
         with file.blamed_on(f"the label join in {limits.state}"):
             durable = DurableJoin(self.store, self.settings, reader.schema)
         self._deferring = Deferring(self.store)
@@ -110,7 +114,10 @@ class Service:
         store, join = self.store, self.labelling.join
         has_moved = store.last_expired(join.tail, 1) > join.tail and self.catch_up(expires=True)
         with self._expiring:
-            return store.expire(min(self.labelling.tail, store.last_unlogged())) or has_moved
+            has_expired = store.expire(min(self.labelling.tail, store.last_unlogged()))
+        if has_expired:
+            self._aliases.note_expiry()
+        return has_expired or has_moved
 
     def fetch(self, wanted: Wanted) -> Future[Fetched]:
         """The worker's answer, with all rows that have been accepted so far."""
@@ -139,11 +146,17 @@ class Service:
         return {"model_version": version, "rows_learned": n_rows} | counts
 
     def predict(self, body: Body) -> Reply:
+        aliased = self._aliases.applied_to(body)
         with self.tracking.lock:
-            return self._with_warnings(*self._predicting.predict(body))
+            reply = self._with_warnings(*self._predicting.predict(aliased))
+        if aliased is not body:
+            given = dict(zip(aliased.ids or [], body.ids or [], strict=True))
+            reply["repeated"] = [given[each] for each in reply["repeated"]]
+        return reply
 
     def label_later(self, body: Body) -> Reply | None:
         """As `label`, in less time; or None, where that must do the work."""
+        body = self._aliases.applied_to(body)
         ids, labelling = list(map(str, body.ids or [])), self.labelling
         with labelling.lock:
             if not labelling.label_later(ids, body.labels or []):
@@ -159,7 +172,7 @@ class Service:
 
     def label(self, body: Body) -> Reply:
         given, labels, notices = body.ids or [], body.labels or [], Notices()
-        ids, labelling = list(map(str, given)), self.labelling
+        ids, labelling = list(map(str, self._aliases.applied_to(body).ids or [])), self.labelling
         with labelling.lock:
             with labelling.taking_labels(ids, notices) as (found, change):
                 taken = labelling.label(ids, labels, found, change, notices)
@@ -171,9 +184,14 @@ class Service:
 
     def learn(self, body: Body) -> Reply:
         """A row that waits under its id only gets its label."""
-        rows, given, notices = body.rows or [], body.ids or [], Notices()
+        given, body = body.ids or [], self._aliases.applied_to(body)
+        rows, notices = body.rows or [], Notices()
         labels = self.ingest.reader.labels_in(rows) if body.labels is None else body.labels
-        ids, packed, labelling = list(map(str, given)), packing.pack_rows(body), self.labelling
+        ids, packed, labelling = (
+            list(map(str, body.ids or [])),
+            packing.pack_rows(body),
+            self.labelling,
+        )
         with (
             labelling.lock,
             self.tracking.lock,

@@ -331,7 +331,10 @@ class Source:
             known = KnownNames(names.values())
             own = (known.find(name) or (self.topic and name) for name in filter(None, wanted))
             keep |= {name: name for name in own if name}
-        return dataclasses.replace(plan, keep=keep, only_predicts=not self._needs_target)
+        keeps_cells = self._is_training and self._settings.hands_over
+        return dataclasses.replace(
+            plan, keep=keep, keeps_cells=keeps_cells, only_predicts=not self._needs_target
+        )
 
     def _read_head(self, jobs: Iterator[tuple[ParseJob, int]]) -> _Head:
         head, n_rows, n_bytes, context = [], 0, 0, self._context

@@ -16,7 +16,7 @@ from ...model.labels.join import LabelJoin, end_step, label_steps
 from ...model.pipeline import Pipeline
 from ...settings import Settings
 from ...streams.columns.instants import later_by
-from ...streams.rows import EVENT_TIME, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatch, is_labelled
+from ...streams.rows import EVENT_TIME, ID, IDLE, LABEL_TIME, NO_INSTANT, ParsedBatch, is_labelled
 from ...streams.rows.spool import Spool
 from ...support import Array, require, within
 from ...support.values import Duration
@@ -97,8 +97,7 @@ class Arrivals:
                 after = np.where(_are_in_snapshots(numbers, timed.n_alike), NO_INSTANT, after)
             self._expect(numbers, parsed, after, stated)
             self._redate(timed, first)
-        stamps = {EVENT_TIME: parsed.stamps[EVENT_TIME]} if self.history else {}
-        self._rows.put(n, dataclasses.replace(parsed, kept={}, stamps=stamps, header=None))
+        self._keep_rows(parsed)
         some = self._agenda.pop_before(int(marks[-1]))
         places = np.maximum(
             np.searchsorted(marks, some["after"], "right"), some["number"] + 1 - first
@@ -112,6 +111,15 @@ class Arrivals:
         whole = np.dtype((np.void, events.itemsize))  # Else each field is moved by itself.
         steps = np.insert(events.view(whole), places[order], labels.view(whole))
         yield from self._rounds(steps.view(events.dtype), parsed)
+
+    def _keep_rows(self, parsed: ParsedBatch) -> None:
+        wanted = (
+            [EVENT_TIME, ID] if self._settings.hands_over else [EVENT_TIME] * bool(self.history)
+        )
+        stamps = {name: parsed.stamps[name] for name in wanted if name in parsed.stamps}
+        history = None if self.history else parsed.history
+        own = dataclasses.replace(parsed, kept={}, stamps=stamps, header=None, history=history)
+        self._rows.put(len(parsed), own)
 
     def _soonest(self, times: Array) -> Array:
         """When the labels of rows at these times are known, at the earliest."""
@@ -245,10 +253,37 @@ class Arrivals:
     def counts(self) -> dict[str, int]:
         return self.join.counts() | self._counts | self._clock.counts()
 
+    def rows(self, start: int, stop: int) -> ParsedBatch:
+        return self._waiting(np.arange(start, stop))
+
+    def packed_rows(self, start: int, stop: int) -> bytes:
+        spool = Spool(file := io.BytesIO())
+        if start < stop:
+            spool.write(self.rows(start, stop))
+        return file.getvalue()
+
+    def take_over(self, join: dict[str, Any]) -> None:
+        """Begin with an earlier run's join, whose rows must then come to `take_waiting`."""
+        self.join.take_over(join)
+        self.join.follow_settings()
+        self._start_at(self.join.tail)
+
+    def _start_at(self, number: int) -> None:
+        self._rows, self._features = backlog_of_rows(number), backlog_of_arrays(number)
+
+    def take_waiting(self, parsed: ParsedBatch) -> None:
+        """Rows that were events in an earlier run, with the labels that this one has for them."""
+        numbers = self._rows.end + np.arange(len(parsed))
+        timed = self._clock.advance(parsed.stamps[EVENT_TIME])
+        self.join.redate(numbers, timed)
+        if (waits := self.join.waits(numbers)).any():
+            own = parsed.where(waits)
+            self._expect(numbers[waits], own, *self._label_times(own, timed.times[waits]))
+        self._keep_features(parsed)
+        self._keep_rows(parsed)
+
     def state(self) -> dict[str, Any]:
-        spool, join = Spool(file := io.BytesIO()), self.join
-        if join.tail < join.n_events:
-            spool.write(self._waiting(np.arange(join.tail, join.n_events)))
+        join = self.join
         return {
             "join": join.state(),
             "clock": codec.encode(self._clock),
@@ -257,7 +292,7 @@ class Arrivals:
             "longest": codec.encode(self._longest_delays),
             "has_only_dates": self._has_only_dates,
             "counts": self._counts,
-            "rows": file.getvalue(),
+            "rows": self.packed_rows(join.tail, join.n_events),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -272,11 +307,10 @@ class Arrivals:
         self._has_only_dates = bool(state["has_only_dates"])
         require(self._longest_delays.size == _N_LATEST, what)
         self._counts = {name: int(state["counts"][name]) for name in self._counts}
-        self._rows, self._features = backlog_of_rows(join.tail), backlog_of_arrays(join.tail)
+        self._start_at(join.tail)
         for parsed in Spool(io.BytesIO(state["rows"])).batches():
             self._keep_features(parsed)
-            own = dataclasses.replace(parsed, history=None) if self.history else parsed
-            self._rows.put(len(parsed), own)
+            self._keep_rows(parsed)
         require(not self.history or self._features.end == join.n_events, what)
         require(self._rows.end == join.n_events and self._latest_labels.size == _N_LATEST, what)
         require(within(future["number"], 0, join.n_events - 1), what)

@@ -13,7 +13,7 @@ from typing import Any
 from ...errors import InputError
 from ...evaluation.holdout import LatestRows, RandomRows
 from ...evaluation.tested_rows import TestedRows
-from ...model import file, state
+from ...model import file, handover, state
 from ...model.own_test import OwnTest
 from ...model.pipeline import Pipeline
 from ...model.vote_choice import VoteChoice
@@ -22,7 +22,8 @@ from ...settings import Settings
 from ...streams.inputs import size_of
 from ...streams.rows import ParsedBatch
 from ...streams.source import Source
-from ...support import quoted
+from ...support import plural, quoted
+from ..backtest.handing_over import Leaving
 from ..row_counts import RowCounts
 from ..startup.outputs import same_file
 from . import fingerprint
@@ -167,6 +168,7 @@ class Checkpoints:
         own: dict[str, Any],
         finished: bool,
         test: OwnTest | None,
+        leaving: Leaving | None,
     ) -> None:
         """A finished run's file has no times in it, so the same run always gives the same bytes."""
         settings = self._settings
@@ -199,10 +201,21 @@ class Checkpoints:
             run["goes_on"] = True
         if ttl := own.get("label_ttl"):
             model = model._replace(settings=dataclasses.replace(model.settings, label_ttl=ttl))
+        if leaving:
+            run["handover"] = {"mark": leaving.mark(run), "n_waiting": leaving.n_waiting}
         with file.replacing(self.path, self._mode) as out:
             file.write(
                 out, state.encode(model._replace(choice=_saved_choice(model), own_test=test), run)
             )
+            if leaving:
+                handover.write(self.path, leaving.records(run["handover"]["mark"]))
+        if leaving:
+            self._notices.inform(
+                f"{handover.path_beside(self.path)} has the {plural(leaving.n_waiting, 'row')} "
+                "whose labels may yet come. Keep it beside the model, to go on learning from there"
+            )
+        else:
+            handover.remove(self.path)
         self._owns_its_file = True
 
     def step_aside(self, n_rows: int) -> bool:
@@ -217,7 +230,7 @@ class Checkpoints:
     def _may_take(self, path: str, n_rows: int) -> bool:
         """Whether the name is free, or has a part that is no longer than this one."""
         if not os.path.lexists(path):
-            return not any(os.path.lexists(f"{path}.{x}") for x in ("held", "tested"))
+            return not any(os.path.lexists(f"{path}.{x}") for x in ("held", "tested", "waiting"))
         if same_file(path, self._settings.from_model or ""):
             return False
         try:

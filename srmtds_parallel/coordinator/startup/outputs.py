@@ -161,7 +161,8 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
     if save is not None:
         refuse_url(save, "--save")
         goes_on_in_place = bool(start and same_file(save, start))
-        names = [save, file.partial_path(save), f"{save}.held", f"{save}.tested"]
+        beside = (f"{save}.{name}" for name in ("held", "tested", "waiting"))
+        names = [save, file.partial_path(save), *beside]
         saved = {"--save" if name == save else f"--save, for {name},": name for name in names}
         written = saved | {flag: path and as_file(path) for flag, path in others.items()}
         read = files_read(data, settings, config) if goes_on_in_place else inputs
@@ -172,6 +173,10 @@ def outputs_of_run(data: Sequence[str], settings: Settings, config: str | None) 
             claims.enter_context(claimed(path))
         if save is not None:
             file.check_writable(save)
+        if save is not None and settings.hands_over:
+            from ...model import handover
+
+            handover.check_writable(save)
         yield
 
 

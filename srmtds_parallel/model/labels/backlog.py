@@ -125,8 +125,9 @@ class Backlog(Generic[Part]):
 def _n_bytes_of_rows(parsed: ParsedBatch) -> int:
     arrays = [parsed.values, *parsed.stamps.values(), *(x.used for x in parsed.tokens.values())]
     arrays += [] if parsed.history is None else [parsed.history]
+    columns = [*parsed.kept.values(), *parsed.cells.values()]
     n_names = sum(map(len, filter(None, parsed.categories)))
-    return sum(each.nbytes for each in [*arrays, *parsed.kept.values()]) + 64 * n_names
+    return sum(each.nbytes for each in [*arrays, *columns]) + 64 * n_names
 
 
 def backlog_of_rows(start: int = 0) -> Backlog[ParsedBatch]:

@@ -32,7 +32,7 @@ class IdTable:
 
     def add_labels(self, ids: Array, labels: Array, times: Array, n_events: int) -> Array:
         """Returns each label's row number, NO_ROW or REPEATED. An id's earliest label stands."""
-        keys, found = _keys(ids), np.empty(ids.size, np.int64)
+        keys, found = keys_of(ids), np.empty(ids.size, np.int64)
         given = np.array(labels, np.float64), np.array(times, np.int64)
         self._make_room(keys.size)
         for rows in self._in_windows(keys):
@@ -42,7 +42,7 @@ class IdTable:
 
     def add_rows(self, ids: Array, numbers: Array, are_kept: bool) -> Array:
         """Returns each id's ENTRY as it was. Unlabelled rows take room only if they `are_kept`."""
-        keys, found = _keys(ids), np.zeros(ids.size, ENTRY)
+        keys, found = keys_of(ids), np.zeros(ids.size, ENTRY)
         self._make_room(keys.size if are_kept else 0)
         for rows in self._in_windows(keys):
             table = self._entries, self._n_used, self.oldest
@@ -52,6 +52,14 @@ class IdTable:
     def find(self, ids: Array) -> Array:
         """Each id's ENTRY. An unknown one has no label, and NO_ROW."""
         return self.add_rows(ids, np.full(ids.size, NO_ROW), are_kept=False)
+
+    def keys_between(self, start: int, stop: int) -> Array:
+        """The key of each of these rows."""
+        keys = np.zeros(stop - start, np.uint64)
+        for part in self._kept():
+            part = part[(part["number"] >= start) & (part["number"] < stop)]
+            keys[part["number"] - start] = part["key"]
+        return keys
 
     def _in_windows(self, keys: Array) -> Iterator[Array]:
         """The places of the keys, a window of the table at a time. Equal ones stay in order."""
@@ -99,7 +107,8 @@ class IdTable:
         self._n_used[0], self.oldest = entries.size, int(state["oldest"])
 
 
-def _keys(ids: Array) -> Array:
+def keys_of(ids: Array) -> Array:
+    """What a table keeps of ids."""
     return scramble(ids.view(np.uint64))
 
 

@@ -87,6 +87,11 @@ class LabelJoin:
         return self._total("tail")
 
     @property
+    def n_waiting(self) -> int:
+        """The rows that wait for a label, or for their turn."""
+        return self._total("pending") + self._total("held")
+
+    @property
     def watermark(self) -> int:
         return self._total("watermark")
 
@@ -298,6 +303,12 @@ class LabelJoin:
         numbers = np.union1d(due, numbers[is_held | self.waits(numbers)])
         return numbers[: first_rows.n_wanted(due.size, numbers.size)]
 
+    def held_labels(self, numbers: Array) -> Array:
+        """The labels of those rows that wait for their turn, and NaN for the others."""
+        rows = self._state.rows[numbers % self._state.rows.size]
+        is_held = (rows["status"] == maturing.LABELLED) & (numbers >= self._total("head"))
+        return np.where(is_held, rows["label"], np.nan)
+
     def deadlines(self, numbers: Array) -> Array:
         found: Array = self._state.rows["deadline"][numbers % self._state.rows.size]
         return found
@@ -401,6 +412,14 @@ class LabelJoin:
             "classes": list(self.classes.names),
             "raw_labels": {name: stored_label(label) for name, label in self.raw_labels.items()},
         }
+
+    def take_over(self, state: Mapping[str, Any]) -> None:
+        """Go on with the rows of another stream's join, but not with its account of the past."""
+        self.restore(state)
+        totals = self._state.totals
+        totals["n_in_doubt"] = totals["last_label_at"] = self.n_events
+        for name in set(COUNTS) - {"pending", "held"}:
+            totals[name] = 0
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Raise ValueError if the `state` is unsound."""

@@ -8,6 +8,10 @@ A row is *overtaken* when a later row gets its label first. It is *passed over* 
 for longer than the *patience*, which covers nearly all recent labels of each class, unless the
 labels are unfair. If its own comes after all, it is learned then.
 Rows whose time is up leave at the next *tick* of the clock.
+
+Rows may be *taken over* from an earlier stream. If the new one begins long after them, and has
+brought none of their labels, those may have come in between. Such rows cannot be given the default,
+so they are *abandoned*: none of them is learned.
 """
 
 from typing import Any, NamedTuple
@@ -31,6 +35,8 @@ _LAG_LABELS, _MOST_OVERDUE = 100.0, 0.05
 # The longest delay may yet grow until the stream is so many times as old, or more with few labels.
 _SETTLED_AGE, _FEW_LABELS = 1.5, 10
 _LEAST_LABELLED = 0.8  # Of the usual share, among the last rows with a numeric target.
+_LONGEST_GAP = 32  # In ticks: a quarter of the ttl.
+_FIRST_EVENTS = 20  # Of a new stream. By then the clock believes any jump that it began with.
 
 ROW = record(deadline="i8", overtaken_at="i8", label="f8", status="i8")
 # An EVENT has its deadline, the watermark, the clock's `n_redated`, and a `label` if it was learned
@@ -47,6 +53,7 @@ TOTALS = np.dtype(
         *((name, "i8") for name in ("longest_delay", "last_label_at", "n_passed_over")),
         *((name, "i8") for name in ("has_gaps", "has_more")),
         *((name, "i8") for name in ("tick", "most_rows", "is_by_arrival")),
+        *((name, "i8") for name in ("n_in_doubt", "n_abandoned")),  # Of the rows taken over.
         ("default", "f8"),
         ("share_of_others", "f8"),  # Of the classes besides the default, when that was set.
         *((name, "i8") for name in COUNTS),
@@ -118,10 +125,11 @@ def _release(state: JoinState, out: Outcomes, n_due: int, room: int) -> int:
         last = state.rows[totals.tail & mask]
         if totals.tail < totals.head and (last.status != WAITING or _is_up(state, totals.tail)):
             if last.status == WAITING:
+                gets_default = has_default and totals.tail >= totals.n_abandoned
                 totals.pending -= 1
-                totals.defaulted += has_default
-                totals.expired += not has_default
-                if has_default:
+                totals.defaulted += gets_default
+                totals.expired += not gets_default
+                if gets_default:
                     n_due = _put_due(state, totals.tail, totals.default, out, n_due)
             totals.tail += 1
             continue
@@ -137,6 +145,7 @@ def _release(state: JoinState, out: Outcomes, n_due: int, room: int) -> int:
             if is_held and not _is_up(state, totals.head):
                 totals.has_more = 0
                 break
+            is_held |= totals.head < totals.n_abandoned
             totals.held -= 1
             totals.withheld += is_held
             if not is_held:
@@ -171,6 +180,12 @@ def _set_deadline(state: JoinState, number: int, event: Any) -> None:
 
 
 @inline
+def _abandon(totals: Any) -> None:
+    if totals.default == totals.default:
+        totals.n_abandoned = max(totals.n_abandoned, totals.n_in_doubt)
+
+
+@inline
 def _take_event(state: JoinState, given: Any) -> bool:
     """Returns whether the clock ticks."""
     totals: Any = state.totals[0]
@@ -180,6 +195,10 @@ def _take_event(state: JoinState, given: Any) -> bool:
     totals.pending += row.status == WAITING
     totals.n_events += 1
     is_tick = totals.n_events % _TICK_EVENTS == 0
+    if given.time != _NONE and totals.n_in_doubt:
+        if given.time > totals.watermark + _LONGEST_GAP * totals.tick:
+            _abandon(totals)
+        totals.n_in_doubt *= totals.n_events < totals.n_in_doubt + _FIRST_EVENTS
     if given.time != _NONE:
         totals.watermark = given.time
         is_tick |= totals.tick > 0 and given.time // totals.tick != totals.last_tick // totals.tick
@@ -217,6 +236,7 @@ def _take_label(state: JoinState, given: Any, out: Outcomes, n_due: int) -> int:
     if is_gone or max(totals.watermark, given.time) > row.deadline:
         totals.late += 1
         return n_due
+    totals.n_in_doubt *= number >= totals.n_in_doubt
     totals.longest_delay = max(totals.longest_delay, totals.n_events - 1 - number)
     is_overtaken = number < totals.frontier
     _follow_lag(state, given.label, totals.n_events - row.overtaken_at if is_overtaken else 0)
@@ -274,6 +294,7 @@ def take_steps(state: JoinState, steps: Array, out: Outcomes, room: int, takes_a
         elif given.kind == LABEL:
             n_due = _take_label(state, given, out, n_due)
         elif given.kind == EXPIRY:
+            _abandon(totals)
             totals.n_forced = max(totals.n_forced, min(given.number, totals.n_events))
         else:
             totals.last_tick = max(totals.watermark, given.time)

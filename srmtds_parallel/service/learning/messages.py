@@ -109,6 +109,7 @@ class Ready(NamedTuple):
     tracker: Tracker | None
     drops_history: bool  # See `Start`.
     tracked: tuple[Schema, Plan]  # By which the history reads rows.
+    origin: str | None  # See `Start`.
 
 
 class Measured(NamedTuple):

@@ -109,11 +109,9 @@ def _start(
     if model.is_export:
         raise InputError(f"{path} {ONLY_PREDICTS}")
     refuse_if_sparse(model.schema)
-    if "cells" in body.get("waiting", {}):
-        notices.warn(f"{path} has rows that wait for labels, which the service does not take over")
     settings = _of_model(given, body, model, path, notices)
     class_named(settings.positive if model.n_rows else None, model.schema)
-    return Start(settings, model, {}, _digest(path)), None
+    return Start(settings, model, {}, digest_of(path)), None
 
 
 def _resumed(
@@ -125,7 +123,7 @@ def _resumed(
     if version > VERSION:
         raise InputError(f"{paths.folder} is from a later release. Upgrade srmtds-parallel")
     given = dict(given)
-    if (path := given.pop("from_model", None)) and _digest(path) not in (None, origin):
+    if (path := given.pop("from_model", None)) and digest_of(path) not in (None, origin):
         notices.warn(
             f"{path} is not used, since {paths.folder} has a model of its own, from another "
             "start. To serve that file, name a new --state"
@@ -187,7 +185,7 @@ def _checked(settings: Settings, notices: Notices) -> Settings:
     return settings
 
 
-def _digest(path: str) -> str | None:
+def digest_of(path: str) -> str | None:
     try:
         with open(path, "rb") as source:
             return hashlib.file_digest(source, "sha256").hexdigest()

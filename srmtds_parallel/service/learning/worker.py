@@ -118,7 +118,7 @@ class _Worker:
             drafted = saver.draft()
         published, lasting = self._publisher.published()
         tracker = None if begin.is_replacement else start.tracker
-        own = progress.ingest.first, tracker, start.drops_history, progress.tracked
+        own = progress.ingest.first, tracker, start.drops_history, progress.tracked, start.origin
         self._channel.send(Ready(published, drafted, is_new, is_changed, *own), lasting)
         del published
         self._inbox.reply()

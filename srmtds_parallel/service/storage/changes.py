@@ -70,6 +70,25 @@ def insert_events(
     _insert(db, "events", f"(?,?,?,?,NULL,?,{own})", rows)
 
 
+def insert_taken_over(
+    db: sqlite3.Connection,
+    now: float,
+    events: Sequence[tuple[int, str, bytes, bytes]],
+    labels: Sequence[Labelled],
+) -> None:
+    """Events and labels from before the log began. Of rows with one id, the last has it."""
+    rows = [(number, now, *others) for number, *others in events]
+    _insert(db, "events", "(?,?,?,?,NULL,?,NULL,0)", rows)
+    db.executemany("REPLACE INTO ids VALUES (?2, ?1)", (event[:2] for event in events))
+    _insert(db, "labels", "(?,?,?,0,NULL,0)", labels)
+
+
+def insert_join_record(db: sqlite3.Connection, record: bytes, is_snapshot: bool = True) -> None:
+    if is_snapshot:
+        db.execute("DELETE FROM joining")
+    db.execute("INSERT INTO joining VALUES (NULL, ?)", [record])
+
+
 def insert_into_inbox(db: sqlite3.Connection, rows: Sequence[tuple[int, float, int]]) -> None:
     _insert(db, "inbox", "(NULL,?,?,?)", rows)
 
@@ -135,10 +154,8 @@ def write(
     _insert(db, "early", "(?,?,?,?)", early)
     if change.empties_inbox:
         db.execute("DELETE FROM inbox")
-    if change.is_snapshot:
-        db.execute("DELETE FROM joining")
     if change.record is not None:
-        db.execute("INSERT INTO joining VALUES (NULL, ?)", [change.record])
+        insert_join_record(db, change.record, change.is_snapshot)
     insert_history(db, change.history)
     return n_early + len(early)
 

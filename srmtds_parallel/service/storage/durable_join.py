@@ -21,6 +21,14 @@ from .changes import Change
 from .store import EventStore
 
 _LEAST_BYTES = 2**20  # Of the records after a snapshot, before a new one replaces them.
+_COUNTS = ("given", "matched", "repeated", "early")
+
+
+def first_record(join: LabelJoin, settings: Settings) -> bytes:
+    """A snapshot of a join that was taken over. It has no rules, so its rows will be redated."""
+    own = {"join": join.state(), "task": settings.task, "rules": None, "times": None}
+    record: bytes = msgpack.packb(own | {"counts": dict.fromkeys(_COUNTS, 0)})
+    return record
 
 
 class DurableJoin:
@@ -31,7 +39,7 @@ class DurableJoin:
         self._settings = settings
         self.join = join = LabelJoin(settings, may_use_disk=True)
         self.times = EventTimes(settings, schema.header.time)
-        self.counts = dict.fromkeys(["given", "matched", "repeated", "early"], 0)
+        self.counts = dict.fromkeys(_COUNTS, 0)
         self._calls: list[Any] = []  # Of the transaction that is under way.
         self._n_bytes_left, records = 0, map(msgpack.unpackb, store.join_records())
         snapshot = next(records, None)

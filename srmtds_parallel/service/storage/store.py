@@ -78,8 +78,8 @@ class EventStore:
             return self._db.execute(statement, values).fetchall()
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self.lock, self._writing(self.counts):
+    def transaction(self, counts: EventCounts | None = None) -> Iterator[sqlite3.Connection]:
+        with self.lock, self._writing(counts or self.counts):
             yield self._db
 
     def noted(self, name: str) -> Any:

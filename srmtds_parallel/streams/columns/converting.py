@@ -94,6 +94,7 @@ class _Conversion:
             bad=self._bad if self._causes else None,
             fault=self._first_fault(),
             kept={shown: self._columns.get(name, nothing) for name, shown in plan.keep.items()},
+            cells=self._cells_to_keep() if plan.keeps_cells else {},
             is_complete=not np.isnan(values.min(initial=0)),
             raw_labels=given,
             tokens=self._tokens,
@@ -131,6 +132,14 @@ class _Conversion:
                 outs[name][:] = codes
                 outs[name][codes == NO_LABEL] = np.nan
         return ordered, list(map(categories.get, ordered)), values
+
+    def _cells_to_keep(self) -> dict[str, Column]:
+        kinds, time = self._plan.kinds, self._plan.time
+        readers = {DATETIME: self._single, HASHED: self._single, TEXT: self._words}
+        found = {x: readers[kinds[x]](x) for x in self._columns if kinds.get(x) in readers}
+        if time and time.name in self._columns and kinds.get(time.name, IGNORED) == IGNORED:
+            found[time.name] = self._columns[time.name]
+        return found
 
     def _single(self, name: str) -> Column:
         """A column in which lists are missing values."""

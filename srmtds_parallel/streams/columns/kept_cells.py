@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...support import Array, require
+from ..rows import ParsedBatch
 from ..rows.spool import packed_columns, unpacked_columns
-from .arrays import concatenated, from_numpy, to_objects
+from .arrays import concatenated, from_numpy, from_texts, to_objects
 from .objects import Values, cells_of_values, plain_value, values_of
 from .raw import NOMINAL, RawBatch
 
@@ -60,6 +61,31 @@ def merged(parts: Sequence[RawBatch]) -> RawBatch:
                 [x for each in own for x in each.mixed or to_objects(each.column)]
             )
     return cells_of_values(columns, sum(part.n_rows for part in parts), _locate)
+
+
+def of_parsed(parsed: ParsedBatch) -> RawBatch:
+    """Cells that read as these rows did, which must have kept theirs."""
+    columns = {name: Values(column) for name, column in parsed.cells.items()}
+    for name, categories, values in zip(
+        parsed.names, parsed.categories, parsed.values, strict=True
+    ):
+        if name in columns:
+            continue
+        has_value = ~np.isnan(values)
+        if categories is None:
+            columns[name] = Values(from_numpy(values, has_value))
+        else:
+            codes = from_numpy(np.nan_to_num(values).astype(np.int64), has_value)
+            columns[name] = Values(from_texts(categories).take(codes))
+    return cells_of_values(columns, len(parsed), _locate)
+
+
+def as_dicts(cells: RawBatch) -> list[dict[str, Any]]:
+    """The rows in JSON's types."""
+    columns = [
+        map(plain_value, own.mixed or to_objects(own.column)) for own in _columns_of(cells).values()
+    ]
+    return [dict(zip(cells.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def packed(cells: RawBatch) -> dict[str, Any]:

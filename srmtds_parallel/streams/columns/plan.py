@@ -35,6 +35,7 @@ class Plan:
     id: str = ""
     reads_stamps: bool = False  # Only a run's rows and labels have any, and a history's rows.
     keep: dict[str, str] = field(default_factory=dict)  # For each column, its name in the output.
+    keeps_cells: bool = False  # Those that a batch's values do not tell. See `ParsedBatch.cells`.
     has_numeric_labels: bool = False  # Then NaN and the like are missing labels, not classes.
     # Then even an empty row needs a prediction, or all later ones would shift.
     only_predicts: bool = False

@@ -16,7 +16,7 @@ def in_codes(local: Array, names: list[str], codes: dict[str, int]) -> Array:
 
 
 def joined(parts: Sequence[ParsedBatch]) -> ParsedBatch:
-    """The rows of one input, without bad ones. They all have the same stamps and kept columns."""
+    """The rows of one input, without bad ones. They all have the same stamps."""
     if len(parts) == 1:
         return parts[0]
     last, starts = parts[-1], np.cumsum([0, *map(len, parts)])
@@ -41,10 +41,8 @@ def joined(parts: Sequence[ParsedBatch]) -> ParsedBatch:
         np.concatenate(labels),
         None if all(part.weights is None for part in parts) else np.concatenate(weights),
         last.absent,
-        kept={
-            name: joined_cells([x.kept.get(name, pa.nulls(len(x))) for x in parts])
-            for name in last.kept
-        },
+        kept=_joined_columns([(len(part), part.kept) for part in parts]),
+        cells=_joined_columns([(len(part), part.cells) for part in parts]),
         header=last.header,
         raw_labels={name: x for part in parts[::-1] for name, x in part.raw_labels.items()},
         tokens={
@@ -54,6 +52,13 @@ def joined(parts: Sequence[ParsedBatch]) -> ParsedBatch:
         stamps={name: np.concatenate([x.stamps[name] for x in parts]) for name in last.stamps},
         history=joined_histories([(len(part), part.history) for part in parts]),
     )
+
+
+def _joined_columns(parts: list[tuple[int, dict[str, pa.Array]]]) -> dict[str, pa.Array]:
+    return {
+        name: joined_cells([own[name] if name in own else pa.nulls(n) for n, own in parts])
+        for name in {name: None for _, own in parts for name in own}
+    }
 
 
 def joined_cells(columns: list[pa.Array]) -> pa.Array:

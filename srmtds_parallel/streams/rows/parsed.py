@@ -92,6 +92,8 @@ class ParsedBatch:
     bad: Array | None = None  # bool (rows,): rows that could not be read
     fault: Fault | None = None  # Of the first of them.
     kept: dict[str, Any] = field(default_factory=dict)  # Arrow columns to copy to the output.
+    # Arrow columns of the times, identifiers and texts, if the rows may be handed over.
+    cells: dict[str, Any] = field(default_factory=dict)
     is_complete: bool = False  # It is known that no value is missing.
     header: Header | None = None
     raw_labels: dict[str, Label] = field(default_factory=dict)  # By class, if they had types.
@@ -114,6 +116,7 @@ class ParsedBatch:
             weights=None if self.weights is None else self.weights[rows],
             bad=None if self.bad is None else self.bad[rows],
             kept={name: _rows_of(column, rows) for name, column in self.kept.items()},
+            cells={name: _rows_of(column, rows) for name, column in self.cells.items()},
             tokens={name: tokens.take(rows) for name, tokens in self.tokens.items()},
             stamps={name: each[rows] for name, each in self.stamps.items()},
             history=None if self.history is None else self.history[rows],

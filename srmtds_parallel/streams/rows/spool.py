@@ -75,6 +75,8 @@ class Spool:
             "stamps": list(parsed.stamps),
             "kept": packed_columns(parsed.kept),
         }
+        if parsed.cells:
+            more["cells"] = packed_columns(parsed.cells)
         if parsed.history is not None:
             more["history"] = parsed.history.shape[1]
         sizes = len(parsed), len(arrays)
@@ -106,6 +108,7 @@ class Spool:
             yield ParsedBatch(
                 *rows,
                 kept=unpacked_columns(more.get("kept", b"")),
+                cells=unpacked_columns(more.get("cells", b"")),
                 raw_labels={name: loaded_label(*x) for name, x in more.get("labels", {}).items()},
                 tokens=tokens,
                 stamps={name: self._read_stamps(n) for name in more.get("stamps", [])},

@@ -1,0 +1,275 @@
+"""The rows that wait at a backtest's end go on waiting in whatever goes on from its model."""
+
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import run
+from payment_log import (
+    FEATURES,
+    apart,
+    fraud_in,
+    payments,
+    through_model,
+    through_service,
+    timeline,
+)
+from serving import Local
+
+from srmtds_parallel import Model
+from srmtds_parallel.errors import InputError
+from srmtds_parallel.model import file, handover
+from srmtds_parallel.streams.rows import ID
+
+HOW = {"learner": "hybrid", "label_default": "no"}
+N_FIRST = 2200
+
+
+@pytest.fixture(autouse=True)
+def _in_several_parts(monkeypatch):
+    monkeypatch.setattr(handover, "ROWS_AT_ONCE", 200)
+
+
+def backtest(log, stop=N_FIRST, start=0, only="yes", **settings):
+    """Of some rows, with the labels that were known at the last of them."""
+    given = apart(log, only)
+    log[start:stop][["id", *FEATURES]].to_csv("rows.csv", index=False)
+    labels = pd.read_csv("labels.csv", parse_dates=["known"])
+    labels[labels["known"] < log["time"][stop - 1]].to_csv("labels.csv", index=False)
+    return run("rows.csv", **(HOW if only else {"learner": "hybrid"}) | given | settings)
+
+
+def after(log, only="yes", start=N_FIRST):
+    """The later rows one by one, and the labels that `backtest` did not have."""
+    known = set(log["id"][log["known"] < log["time"][start - 1]])
+    earlier = set(log["id"][:start])
+    for kind, ids, data in timeline(log, only):
+        for each, own in zip(ids, data, strict=True):
+            if each not in (earlier if kind == "rows" else known):
+                yield kind, [each], [own]
+
+
+def row_of(log, at):
+    return log[FEATURES].astype({"time": str}).iloc[at].to_dict()
+
+
+def test_model_the_service_and_a_run_go_on_as_one_long_backtest_does():
+    log = payments(2400)
+    whole = backtest(log, 2400, predictions="whole.parquet")["labels"]
+    expected = fraud_in("whole.parquet")[N_FIRST:]
+    first = backtest(log, save="m")["labels"]
+    assert first["pending"] > 400
+    assert first["held"] > 5
+    assert os.stat("m.waiting").st_mode & 0o777 == 0o600
+    events = list(after(log))
+
+    model = Model.load("m", vote="live")
+    found = through_model(model, events)
+    # The first part's end lets a few rows leave sooner, and the saved model has another fit.
+    assert np.abs(found - expected).mean() < 0.005
+    assert (model.label_counts["unknown"], model.label_counts["late"]) == (0, 0)
+
+    with Local(from_model="m", vote="live") as service:
+        assert service.settled()["rows_learned"] == first["learned"]
+        served = through_service(service, events[:100])
+        service.kill()
+    with Local(from_model="m", vote="live") as service:
+        served = np.append(served, through_service(service, events[100:]))
+        status = service.settled()
+    np.testing.assert_array_equal(served, found)
+    assert status["labels"].items() <= model.label_counts.items()
+    assert not status["problems"]
+
+    then = backtest(log, 2400, N_FIRST, from_model="m", predictions="then.parquet")
+    np.testing.assert_array_equal(fraud_in("then.parquet"), found)
+    assert then["labels"]["learned"] == then["rows"]["test"] == whole["learned"] - first["learned"]
+    assert then["labels"]["pending"] == whole["pending"]
+
+
+def test_daily_runs_learn_all_that_one_run_does():
+    log = payments(2400)
+    whole = backtest(log, 2400, save="whole")
+    backtest(log, save="m")
+    for start in range(N_FIRST, 2400, 50):
+        backtest(log, start + 50, start, from_model="m", save="m")
+    assert Model.load("m").rows_learned == whole["labels"]["learned"]
+    ours, theirs = (Model.load(name).label_counts for name in ("m", "whole"))
+    assert ours == theirs
+
+
+def test_without_a_ttl_only_the_rows_that_a_service_would_keep_are_handed_over():
+    log = payments(2400)
+    log.loc[5, "known"] = pd.Timestamp("2030-01-01")
+    backtest(log, only=None, save="m")
+    model = Model.load("m")
+    is_recent = log["time"][:N_FIRST] >= log["time"][N_FIRST - 1] - pd.Timedelta("7D")
+    assert 400 < model.label_counts["pending"] + model.label_counts["held"] <= is_recent.sum()
+    through_model(model, (x for x in after(log, None) if x[1] != ["p5"]))
+    assert model.label_counts["unknown"] == 0
+    assert model.rows_learned >= 2390
+
+
+@pytest.mark.parametrize("sends_labels", [False, True])
+def test_after_a_gap_the_rows_get_no_default_unless_their_labels_were_sent(sends_labels):
+    log = payments(2400)
+    first = backtest(log, save="m")["labels"]
+    later = payments(30, days=1, seed=1)
+    later = later.assign(time=later["time"] + pd.Timedelta("60D"), id="n" + later["id"])
+    events = [x for x in after(log[:N_FIRST]) if sends_labels]
+    events += [("rows", [later["id"][at]], [row_of(later, at)]) for at in range(30)]
+    through_model(model := Model.load("m"), events)
+    with Local(from_model="m") as service:
+        through_service(service, events)
+        assert service.settled()["rows_learned"] == model.rows_learned
+    n_waited = first["pending"] + first["held"]
+    assert model.rows_learned == first["learned"] + sends_labels * n_waited
+    assert model.label_counts["pending"] == 30
+
+
+def test_a_service_that_stays_idle_gives_those_rows_no_default(monkeypatch):
+    first = backtest(payments(2400), save="m")["labels"]
+    with Local(from_model="m") as service:
+        monkeypatch.setattr(service.service.store, "ttl", 0)
+        while service.service.expire():
+            pass
+        status = service.settled()
+    assert (status["rows_learned"], status["pending"]) == (first["learned"], 0)
+
+
+def test_the_service_knows_such_a_row_when_it_comes_again_and_a_new_one_under_its_id():
+    log = payments(2400)
+    n_pending = backtest(log, save="m", predictions="p.parquet")["labels"]["pending"]
+    last, before = (f"p{N_FIRST - n}" for n in (1, 2))
+    with Local(from_model="m") as service:
+        reply = service("/predict", ids=[last], rows=[row_of(log, N_FIRST - 1) | {"id": last}])
+        assert reply["repeated"] == [last]
+        assert reply["probabilities"][0]["yes"] == fraud_in("p.parquet")[-1]
+        version = service.kept()
+        service("/learn", ids=[last], rows=[row_of(log, N_FIRST - 1) | {"fraud": "yes"}])
+        assert service("/labels", ids=[last], labels=["yes"])["repeated"] == [last]
+        assert service.settled()["pending"] == n_pending - 1
+        service.service.roll_back(version)
+        assert service.settled()["pending"] == n_pending
+        assert service("/predict", ids=[before], rows=[row_of(log, N_FIRST)])["repeated"] == []
+        service("/labels", ids=[before], labels=["yes"])
+        assert service("/labels", ids=[last], labels=["yes"])["learned"] == 1
+        assert service.service.store.known([before])[before][1]
+    with pytest.raises(InputError, match="Raise --max-pending"):
+        Local("other", from_model="m", max_pending=100)
+
+
+def test_a_models_own_waiting_rows_go_to_a_service_and_its_copies_have_the_backtests():
+    log = payments(2400)
+    backtest(log, save="m")
+    events, model = list(after(log))[:120], Model.load("m")
+    copy = pickle.loads(pickle.dumps(model))
+    through_model(model, events[:60])
+    model.save("own")
+    expected = through_model(model, events[60:])
+    np.testing.assert_array_equal(through_model(copy, events)[-expected.size :], expected)
+    with Local(from_model="own") as service:
+        np.testing.assert_array_equal(through_service(service, events[60:]), expected)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.jsonl"])
+@pytest.mark.parametrize("learner", ["hybrid", "srmtds"])
+def test_the_rows_read_in_the_service_as_they_did_in_the_run(name, learner):
+    log, random = payments(1500), np.random.default_rng(0)
+    given = apart(log, "yes")
+    rows = log[["id", *FEATURES]].assign(
+        id=np.arange(1500) + 2**60,
+        share=[f"{x}%" for x in random.integers(100, size=1500)],
+        is_new=random.random(1500) < 0.3,
+        note=[" ".join(random.choice(list("abcdefghijé"), 6) + "word") for _ in range(1500)],
+        born=pd.Timestamp("1970-01-01") + pd.to_timedelta(random.integers(9000, size=1500), "D"),
+        secret="a private remark",
+    )
+    rows.loc[::7, ["card", "channel", "amount", "note"]] = None
+    log.assign(id=rows["id"])[log["fraud"] == "yes"][["id", "known", "fraud"]].to_csv(
+        "labels.csv", index=False
+    )
+    rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
+    rows.to_parquet("rows.parquet")
+    rows.to_json("rows.jsonl", orient="records", lines=True, date_format="iso")
+    kinds = {"ignore": "secret", "hashed": "card", "text": "note", "max_rows": 1400}
+    run(name, **HOW | given | kinds | {"learner": learner}, save="m")
+    assert b"private" not in Path("m.waiting").read_bytes()
+    assert b"aword" not in Path("m").read_bytes()
+    with Local(from_model="m") as service:
+        store, reader = service.service.store, service.service.ingest.reader
+        found = [x for [x] in store.query("SELECT row FROM events ORDER BY number")]
+        found = reader.to_predict([json.loads(x) for x in found], service.notices)
+        with handover.Handover.of("m", file.read("m")).opened(service.notices) as opened:
+            parts = [handover.rows_in(part) for part in opened.parts]
+        expected = np.hstack([reader.schema.encode(x, service.notices).values for x in parts])
+        np.testing.assert_array_equal(found.values, expected)
+        ids = rows["id"][1400 - sum(x.stamps[ID].size for x in parts) : 1400].tolist()
+        assert not service.notices.warnings
+        assert service("/labels", ids=ids, labels=["no"] * len(ids))["unknown"] == []
+
+
+@pytest.mark.parametrize("flags", [{}, {"interval": 0.8}])
+def test_a_regressors_rows_are_taken_over_whatever_the_bounds(flags):
+    log = payments(1500)
+    log["fraud"] = log["amount"].pow(0.5) + (log["channel"] == "web")
+    first = backtest(log, 1400, only=None, task="regression", save="m")["labels"]
+    events = [x for x in after(log, None, 1400) if x[0] == "labels"]
+    with Local(from_model="m", **flags) as service:
+        service("/labels", ids=[x[1][0] for x in events], labels=[x[2][0] for x in events])
+        status = service.settled()
+    assert status["rows_scored"] == first["pending"] + first["held"] > 200
+    assert status["metrics"]["rmse"] < log["fraud"].std() / 2
+
+
+def test_a_run_leaves_out_rows_that_it_is_given_again_or_has_no_labels_for():
+    log = payments(2400)
+    backtest(log, save="m")
+    for start in (0, N_FIRST - 10):
+        report = backtest(log, 2400, start, from_model="m")
+        assert any("do not begin after them" in each for each in report["warnings"])
+        assert sum(report["labels"][x] for x in ("learned", "pending", "held")) == 2400 - start
+    log[N_FIRST:].to_csv("later.csv", index=False)
+    assert any("with --labels" in x for x in run("later.csv", from_model="m")["warnings"])
+
+
+def test_a_finished_run_resumes_to_the_same_files_or_with_more_rows():
+    log = payments(2400)
+    first = backtest(log, save="m", resume=True)["labels"]
+    data = Path("m").read_bytes()
+    assert backtest(log, save="m", resume=True)["labels"] == first
+    assert Path("m").read_bytes() == data
+    log[["id", *FEATURES]].to_csv("rows.csv", index=False)
+    given = {"labels": "labels.csv", "id": "id", "label_time": "known", "target": "fraud"} | HOW
+    resumed = run("rows.csv", **given, save="m", resume=True)
+    assert resumed["labels"] == run("rows.csv", **given)["labels"]
+
+
+def test_a_missing_foreign_or_damaged_file_is_named_and_a_stale_one_is_removed(caplog):
+    log = payments(2400)
+    backtest(log, 2000, save="other")
+    backtest(log, save="m")
+    data = Path("m.waiting").read_bytes()
+    for cut in (len(data) - 9, 8 + int.from_bytes(data[:8])):
+        Path("m.waiting").write_bytes(data[:cut])
+        Model.load("m").predict(row_of(log, N_FIRST))
+        with pytest.raises(InputError, match=r"m\.waiting is damaged"):
+            Model.load("m").label(["p1"], ["yes"])
+        with pytest.raises(InputError, match=r"m\.waiting is damaged"):
+            Local(from_model="m")
+    shutil.copy("other.waiting", "m.waiting")
+    assert Model.load("m").label_counts["pending"] == 0
+    assert "it is another model's" in caplog.text
+    os.remove("m.waiting")
+    with Local(from_model="m") as service:
+        assert "m.waiting, which cannot be used" in service.notices.warnings[0]
+        assert service.settled()["pending"] == 0
+    Path("m.waiting").write_text("my notes")
+    with pytest.raises(InputError, match=r"would destroy m\.waiting"):
+        backtest(log, save="m")
+    run("log.csv", save="other", learner="srmtds")
+    assert not Path("other.waiting").exists()
