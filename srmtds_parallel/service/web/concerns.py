@@ -44,8 +44,8 @@ def concerns(
     n_unmatched = min(n_unknown, timeline.total("unmatched"))
     if n_unmatched > max(_NOTABLE_SHARE * timeline.total("labels"), _FEW_UNMATCHED):
         yield (
-            f"{plural(n_unmatched, 'label')} of the last 24 hours matched no id. Unless their rows "
-            "are from before the service began, check that /predict and /labels get the same ids."
+            f"{plural(n_unmatched, 'label')} of the last 24 hours matched no id. Unless the model "
+            "never had their rows, check that /predict and /labels get the same ids."
         )
     if (n_late := timeline.total("late")) > _NOTABLE_SHARE * timeline.total("labels"):
         yield (
